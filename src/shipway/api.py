@@ -1,0 +1,101 @@
+"""`load`, `plan` and `check`, for Python programs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from shipway.pipeline.loading import Pipeline
+    from shipway.pipeline.model import Waiver
+    from shipway.pipeline.planning import Plan
+    from shipway.rules.gate import Outcome
+    from shipway.rules.rule import Finding
+
+FilePath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class BinaryVerdict:
+    """One kind of code, in one architecture slice of one file."""
+
+    artifact: str
+    path: str
+    format: str
+    arch: str
+    code: str
+    verdict: str
+    evidence: str
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    ok: bool
+    exit_status: int
+    binaries: tuple[BinaryVerdict, ...]
+    findings: tuple[Finding, ...]
+    _outcome: Outcome = field(repr=False, compare=False)
+
+    def to_json(self) -> dict[str, Any]:
+        """The document that `shipway check --format json` prints."""
+        from shipway.report.json import document
+
+        return document(self._outcome)
+
+    def render(self, format: str = "text") -> str:
+        """The report as text, json, sarif, junit, github, markdown or html."""
+        from shipway.report import render
+
+        return render(self._outcome, format)
+
+
+def load(pipeline: FilePath | Pipeline) -> Pipeline:
+    """Read and validate a pipeline file. Raises PipelineError, with the file, line and column of each fault."""
+    from shipway.pipeline import loading
+
+    return pipeline if isinstance(pipeline, loading.Pipeline) else loading.load(pipeline)
+
+
+def plan(pipeline: FilePath | Pipeline) -> Plan:
+    """The cells that a pipeline expands to. Starts no process."""
+    from shipway.pipeline.planning import expand
+
+    return expand(load(pipeline).release)
+
+
+def check(
+    paths: FilePath | Iterable[FilePath],
+    *,
+    pipeline: FilePath | Pipeline | None = None,
+    waivers: FilePath | None = None,
+    strict: bool = False,
+    progress: Callable[[str, float], None] | None = None,
+) -> CheckResult:
+    """Run the gate on wheels, NuGet packages, bare binaries and folders.
+
+    A file that cannot be read gives a finding, not an exception. `progress` is called, from any thread, with the
+    name of the file in hand and the share of all bytes that has been read.
+    """
+    from shipway.inspect.artifacts import find_files, inspect_files
+    from shipway.rules.gate import judge
+
+    release = load(pipeline).release if pipeline is not None else None
+    extra_waivers: tuple[Waiver, ...] = ()
+    if waivers is not None:
+        from shipway.pipeline.loading import load_waivers
+
+        extra_waivers = load_waivers(waivers)
+    files = find_files(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    outcome = judge(inspect_files(files, progress), release, waivers=extra_waivers, strict=strict)
+    binaries = tuple(
+        BinaryVerdict(
+            row.package.artifact.name,
+            *(row.binary.path, row.binary.format, row.binary.arch),
+            *(row.code, row.facts.verdict, row.facts.evidence),
+        )
+        for row in outcome.rows()
+    )
+    return CheckResult(outcome.ok, outcome.exit_status, binaries, outcome.findings, outcome)

@@ -1,0 +1,68 @@
+"""The command line: thin commands over the library. Each imports what it needs when it runs."""
+
+import io
+import json
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import shipway
+from shipway.cli import check, plan
+from shipway.errors import ShipwayError, UsageError
+from shipway.printable import printable_lines
+
+app = typer.Typer(
+    help="Build CPU and GPU wheels and NuGet packages from one pipeline, prove that they are optimized, and publish.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (plan.plan, check.check, check.explain, plan.schema):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"shipway {shipway.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # A cancelled CI job cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="shipway")
+    except Exception as error:
+        if os.environ.get("SHIPWAY_TRACEBACK"):
+            raise
+        sys.exit(_report(error))
+
+
+def _report(error: Exception) -> int:
+    from shipway.secrets import redact
+
+    if isinstance(error, OSError):
+        error = UsageError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    elif not isinstance(error, ShipwayError):
+        error = UsageError(f"shipway itself failed: {error!r}. Set SHIPWAY_TRACEBACK=1 to see where")
+    message = redact(str(error))
+    print(printable_lines(message), file=sys.stderr)
+    arguments = " ".join(sys.argv).replace("--format=", "--format ").lower()
+    if "--format json" in arguments:
+        print(json.dumps({"schema": 1, "ok": False, "error": message}))
+    return error.exit_status

@@ -1,0 +1,36 @@
+"""Arguments and output that several commands share."""
+
+import json
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from shipway.printable import printable, printable_lines
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+PipelineFile = Annotated[Path, typer.Argument(help="The pipeline file.", metavar="PIPELINE", show_default=False)]
+FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="json prints one document.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Fail on unknown verdicts, and on cells that are not built.")]
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, indent=1))
+
+
+def say(text: str) -> None:
+    """Progress, which goes to standard error."""
+    print(printable_lines(text), file=sys.stderr, flush=True)
+
+
+def table(rows: list[tuple[str, ...]]) -> str:
+    rows = [tuple(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,0 +1,57 @@
+"""`shipway plan` and `shipway schema`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from shipway.cli.options import Format, FormatOption, PipelineFile, print_json
+from shipway.printable import printable_lines
+
+
+def plan(pipeline: PipelineFile, format: FormatOption = Format.TEXT) -> None:
+    """Show the cells, their flags, the builder that each gets here, and what is skipped."""
+    from shipway import api
+    from shipway.build.selection import Machine
+
+    loaded = api.load(pipeline)
+    planned = api.plan(loaded)
+    choices = Machine(loaded).choose_all(planned)
+    if format == Format.JSON:
+        document = planned.to_json()
+        for cell in document["cells"]:
+            cell |= {"builder": choices[cell["id"]].builder, "unavailable": choices[cell["id"]].obstacle}
+        print_json(document)
+    else:
+        project = loaded.release.project
+        lines = [f"{project.name} ({project.backend}), {loaded.release.configuration.name}: {len(planned.cells)} cells"]
+        for cell in planned.cells:
+            choice = choices[cell.id]
+            here = f"builder: {choice.builder}" if choice.builder else f"cannot be built here: {choice.obstacle}"
+            lines += ["", f"{cell.id}  {cell.kind} {cell.name}  {here}"]
+            lines += [f"  {tool:<7}{' '.join(flags)}" for tool, flags in planned.flags(cell).items()]
+            lines += [f"  env    {name}={value}" for name, value in cell.environment.items()]
+            lines += [f"  from   {', '.join(cell.needs)}"] * bool(cell.needs)
+        lines += [""] * bool(planned.skipped)
+        for skipped in planned.skipped:
+            what = " ".join(filter(None, (skipped.variant, skipped.platform, skipped.python)))
+            lines.append(f"skipped {what}: {skipped.reason}")
+        print(printable_lines("\n".join(lines)))
+    raise typer.Exit(0 if planned.cells else 3)
+
+
+class Document(StrEnum):
+    PIPELINE = "pipeline"
+    REPORT = "report"
+
+
+def schema(document: Annotated[Document, typer.Argument(help="What to describe.")] = Document.PIPELINE) -> None:
+    """Print the JSON Schema of a pipeline file, or of `check --format json`."""
+    from importlib.resources import files
+
+    from shipway.pipeline.schema import pipeline_schema
+
+    if document == Document.PIPELINE:
+        print_json(pipeline_schema())
+    else:
+        print(files("shipway.report").joinpath("report.schema.json").read_text(encoding="utf-8"), end="")

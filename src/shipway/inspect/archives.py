@@ -1,0 +1,101 @@
+"""Read a zip archive's members as streams, within limits. No member's name ever reaches the file system."""
+
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from isal import isal_zlib
+
+from shipway.inspect.blob import Blob, MalformedError
+
+MAX_MEMBERS = 250_000
+MAX_UNPACKED = 32 << 30
+MAX_RATIO, RATIO_APPLIES_FROM = 200, 128 << 20
+MAX_NESTING = 3
+# Larger pieces fall out of the cache, and cost a page fault for every page.
+_READ, _INFLATE = 1 << 18, 1 << 20
+_ENCRYPTED = 0x41
+
+
+@dataclass(frozen=True)
+class Archive:
+    blob: Blob
+    members: list[zipfile.ZipInfo]
+
+    def chunks(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
+        """A member's content. Its size and checksum are verified by the time that the last chunk is taken."""
+        if member.flag_bits & _ENCRYPTED:
+            raise MalformedError("it is encrypted")
+        size = checksum = 0
+        try:
+            for chunk in self._unpack(member):
+                size, checksum = size + len(chunk), isal_zlib.crc32(chunk, checksum)
+                if size > member.file_size:
+                    break
+                yield chunk
+        except (isal_zlib.IsalError, zipfile.BadZipFile, EOFError) as error:
+            raise MalformedError(f"damaged: it does not decompress ({error})") from error
+        if size != member.file_size or checksum != member.CRC:
+            raise MalformedError("damaged: its size or CRC checksum is not the one that the archive states")
+
+    def read(self, member: zipfile.ZipInfo, limit: int = 16 << 20) -> bytes:
+        if member.file_size > limit:
+            raise MalformedError(f"{member.filename} is larger than the limit of {limit >> 20} MiB")
+        return b"".join(self.chunks(member))
+
+    def _unpack(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
+        signature, name_size, extra_size = self.blob.unpack("<4s22xHH", member.header_offset)
+        if signature != b"PK\x03\x04":
+            raise MalformedError("damaged: its header is missing")
+        start = member.header_offset + 30 + name_size + extra_size
+        end = start + member.compress_size
+        pieces = (self.blob.read(at, min(_READ, end - at)) for at in range(start, end, _READ))
+        if member.compress_type == zipfile.ZIP_STORED:
+            yield from pieces
+        elif member.compress_type == zipfile.ZIP_DEFLATED:
+            inflater = isal_zlib.decompressobj(-15)
+            for piece in pieces:
+                while piece and not inflater.eof:
+                    yield inflater.decompress(piece, _INFLATE)
+                    piece = inflater.unconsumed_tail
+            yield inflater.flush()
+        else:
+            yield from self._unpack_rare_method(member)
+
+    def _unpack_rare_method(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
+        try:
+            with zipfile.ZipFile(self.blob.stream()) as archive, archive.open(member) as stream:
+                yield from iter(lambda: stream.read(_READ), b"")
+        except Exception as error:
+            raise MalformedError(f"its compression method {member.compress_type} cannot be read ({error})") from error
+
+
+def open_archive(blob: Blob, allowance: int = MAX_UNPACKED) -> Archive:
+    """`allowance` is how much an archive may unpack to. A nested one gets what its parents left."""
+    _refuse_too_many(_stated_member_count(blob))
+    try:
+        with zipfile.ZipFile(blob.stream()) as archive:
+            members = [member for member in archive.infolist() if not member.filename.endswith("/") or member.file_size]
+    except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError, OverflowError) as error:
+        cut = blob.peek(0, 2) == b"PK"
+        cause = "cut short or damaged: the zip directory at its end cannot be read" if cut else "not a zip archive"
+        raise MalformedError(cause if blob.size else "the file is empty") from error
+    _refuse_too_many(len(members))
+    total = sum(member.file_size for member in members)
+    if total > min(allowance, MAX_UNPACKED):
+        raise MalformedError(f"it unpacks to {total:,} bytes, past the limit of {min(allowance, MAX_UNPACKED):,}")
+    for unpacked, packed in ((total, blob.size), *((m.file_size, m.compress_size) for m in members)):
+        if unpacked > max(RATIO_APPLIES_FROM, packed * MAX_RATIO):
+            raise MalformedError(f"{packed:,} bytes unpack to {unpacked:,}, past the limit on the ratio, {MAX_RATIO}:1")
+    return Archive(blob, members)
+
+
+def _refuse_too_many(count: int) -> None:
+    if count > MAX_MEMBERS:
+        raise MalformedError(f"it has {count:,} members, past the limit of {MAX_MEMBERS:,}")
+
+
+def _stated_member_count(blob: Blob) -> int:
+    """Read ahead of zipfile, which takes seconds to list a million members. Only Zip64 can state so many."""
+    tail = blob.peek(max(blob.size - 98, 0), 98)
+    return int.from_bytes(tail[32:40], "little") if tail.startswith(b"PK\x06\x06") else 0

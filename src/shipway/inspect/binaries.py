@@ -1,0 +1,95 @@
+"""Recognise a binary by its content, and gather the facts about it."""
+
+import re
+from dataclasses import replace
+
+from shipway.inspect import cuda, macho, managed
+from shipway.inspect.blob import Blob, MalformedError
+from shipway.inspect.facts import Binary, DeviceCode, NativeCode
+from shipway.inspect.image import Image
+from shipway.inspect.machine.screen import Mapper
+from shipway.inspect.machine.verdict import judge_image
+
+HEAD_SIZE = 4096
+_AMDGPU = DeviceCode("unknown", "AMDGPU device code is not inspected", accelerator="rocm")
+_BINARY_NAME = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd|exe|fatbin|cubin)$", re.IGNORECASE)
+# What can rightly stand under a library's name: a linker script, a link's target, or a static library.
+_STAND_IN = re.compile(rb"\s*(/\*|INPUT\b|GROUP\b|OUTPUT_FORMAT\b|!<arch>)|[\w./+-]+\.(so[.\d]*|dylib)\Z")
+
+
+def recognise(head: bytes, name: str) -> str | None:
+    """The format of a file that starts so. "damaged" is for a file whose name promises a binary that is not there."""
+    if head.startswith(b"\x7fELF"):
+        return "elf"
+    if _is_pe(head):
+        return "pe"
+    if macho.recognise(head):
+        return "macho"
+    if head.startswith(cuda.MAGIC):
+        return "fatbin"
+    if cuda.is_ptx(head) and name.lower().endswith(".ptx"):
+        return "ptx"
+    if not _BINARY_NAME.search(name) or _STAND_IN.match(head) or name.rpartition("/")[2].startswith("._"):
+        return None
+    return "wasm" if head.startswith(b"\0asm") else "damaged"
+
+
+def _is_pe(head: bytes) -> bool:
+    # Any text can start with MZ, so the PE signature has to follow, or the header that linkers write.
+    offset = int.from_bytes(head[0x3C:0x40], "little")
+    return head[:2] == b"MZ" and (head[offset : offset + 4] == b"PE\0\0" or head[:4] in (b"MZ\x90\0", b"MZx\0"))
+
+
+def read_images(blob: Blob, format: str) -> list[Image]:
+    # Imported here, because a package seldom holds more than one format.
+    if format == "elf":
+        from shipway.inspect import elf
+
+        return [elf.read(blob)]
+    if format == "pe":
+        from shipway.inspect import pe
+
+        return [pe.read(blob)]
+    return macho.read(blob)
+
+
+def inspect_binary(blob: Blob, path: str, format: str, mapper: Mapper = map, judge: bool = True) -> list[Binary]:
+    """Raises MalformedError for a file that cannot be read whole. Without `judge`, its code is not looked at."""
+    if format == "damaged":
+        cause = "it is empty" if not blob.size else "it is not ELF, PE or Mach-O"
+        raise MalformedError(f"named like a binary, but {cause}")
+    if format == "wasm":
+        native = NativeCode("unknown", "shipway cannot read WebAssembly code", blob.size, unreadable=True)
+        return [Binary(path, format, "wasm32", "object", blob.size, native=native)]
+    try:
+        if format in ("fatbin", "ptx"):
+            device = cuda.read_fatbin(blob) if format == "fatbin" else cuda.read_ptx(blob)
+            return [Binary(path, format, "cuda", "device", blob.size, device=device)]
+        return [
+            _describe(image, blob, path, mapper) if judge else _outline(image, path)
+            for image in read_images(blob, format)
+        ]
+    except (MalformedError, OSError):
+        raise
+    except Exception as error:
+        # The libraries that read headers and compressed cubins fail in many ways on bad bytes.
+        raise MalformedError(f"cut short or damaged: not valid {format.upper()} ({error})") from error
+
+
+def _outline(image: Image, path: str) -> Binary:
+    return Binary(path, image.format, image.arch, image.kind, image.size, image.os, image.linkage, image.symbols)
+
+
+def _describe(image: Image, blob: Blob, path: str, mapper: Mapper) -> Binary:
+    if image.kind == "device":
+        device = cuda.read_cubin(blob) if image.arch == "cuda" else _AMDGPU
+        return replace(_outline(image, path), device=device)
+    assembly = managed.read(image.clr_metadata) if image.clr_metadata else None
+    native = judge_image(image, mapper) if image.code or (assembly is None and image.kind != "symbols") else None
+    if assembly and native and native.verdict == "unknown" and (image.ready_to_run or not native.unreadable):
+        # ReadyToRun code is a cache of the IL, which was judged. The start-up stub of any assembly says nothing.
+        native = None
+    device = cuda.read_sections(image.data)
+    if device is None and any(section.name in (".hip_fatbin", ".hip_fat") for section in image.data):
+        device = _AMDGPU
+    return replace(_outline(image, path), native=native, managed=assembly, device=device)

@@ -1,0 +1,114 @@
+"""Bounds-checked reading. Large files are read in pieces, so memory stays flat."""
+
+import io
+import mmap
+import struct
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Addresses = NDArray[np.int64]
+NO_ADDRESSES: Addresses = np.zeros(0, np.int64)
+_WINDOW = 4 << 20
+
+
+class MalformedError(Exception):
+    """The bytes are cut short, damaged, or past a limit."""
+
+
+class Blob:
+    """A range of bytes, in memory or in an open file."""
+
+    def __init__(self, source: bytes | IO[bytes], size: int, start: int = 0, lock: Any = None) -> None:
+        self._source, self.size, self._start = source, size, start
+        self._lock = lock or threading.Lock()
+
+    @classmethod
+    def of(cls, data: bytes) -> "Blob":
+        return cls(data, len(data))
+
+    def require(self, offset: int, size: int, what: str = "data") -> None:
+        if offset < 0 or size < 0 or offset + size > self.size:
+            raise MalformedError(f"cut short or damaged: {what} at {offset:#x} runs past the end ({self.size:,} bytes)")
+
+    def part(self, offset: int, size: int, what: str = "data") -> "Blob":
+        self.require(offset, size, what)
+        return Blob(self._source, size, self._start + offset, self._lock)
+
+    def read(self, offset: int, size: int) -> bytes:
+        self.require(offset, size)
+        offset += self._start
+        if isinstance(self._source, bytes):
+            return self._source[offset : offset + size]
+        with self._lock:
+            self._source.seek(offset)
+            return self._source.read(size)
+
+    def peek(self, offset: int, size: int) -> bytes:
+        """Like read, but content with what there is."""
+        return self.read(offset, min(size, self.size - offset)) if 0 <= offset < self.size else b""
+
+    def unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
+        return struct.unpack(layout, self.read(offset, struct.calcsize(layout)))
+
+    def array(self, dtype: DTypeLike, offset: int, count: int) -> NDArray[Any]:
+        return np.frombuffer(self.read(offset, count * np.dtype(dtype).itemsize), dtype)
+
+    def text(self, offset: int, limit: int = 1024) -> str:
+        self.require(offset, 1, "a name")
+        return self.peek(offset, limit).partition(b"\0")[0].decode(errors="replace")
+
+    def find_all(self, needle: bytes) -> Iterator[int]:
+        for offset in range(0, self.size, _WINDOW):
+            window = self.peek(offset, _WINDOW + len(needle) - 1)
+            at = window.find(needle)
+            while at >= 0:
+                yield offset + at
+                at = window.find(needle, at + 1)
+
+    def holds(self, needle: bytes) -> bool:
+        return next(self.find_all(needle), None) is not None
+
+    def stream(self) -> IO[bytes]:
+        return io.BufferedReader(_Cursor(self))
+
+    @contextmanager
+    def mapped(self) -> Iterator[bytes | mmap.mmap]:
+        """The whole file, for a reader that slices it. Only the pages that it touches are loaded."""
+        if isinstance(self._source, bytes):
+            yield self._source
+        else:
+            with mmap.mmap(self._source.fileno(), 0, access=mmap.ACCESS_READ) as view:
+                yield view
+
+
+class _Cursor(io.RawIOBase):
+    def __init__(self, blob: Blob) -> None:
+        self._blob, self._position = blob, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self._blob.size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._blob.peek(self._position, len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def names_at(table: bytes, offsets: NDArray[Any]) -> Iterator[bytes]:
+    """The NUL-terminated names at these offsets in a string table."""
+    for offset in offsets.tolist():
+        if (end := table.find(b"\0", offset, offset + 4096)) > offset:
+            yield table[offset:end]

@@ -1,0 +1,174 @@
+"""Read CUDA device code: fat binaries wherever they lie, and loose cubin and PTX files."""
+
+import re
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from shipway.inspect.blob import Blob, MalformedError
+from shipway.inspect.facts import DeviceCode, GpuTarget
+from shipway.inspect.image import Section
+
+MAGIC = b"\x50\xed\x55\xba\x01\x00\x10\x00"
+NVCC_SECTIONS = (".nv_fatbin", ".nv_fatb", "__nv_fatbin")
+MAX_CUBIN = 256 << 20
+_ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
+_PTX, _CUBIN = 1, 2
+_DEBUG, _LZ4, _ZSTD, _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x2, 0x2000, 0x8000, 0x100000, 0x200000
+_PTXAS_OPTIONS = re.compile(rb"ptxas\0Cuda compilation tools[^\0]{0,200}\0[^\0]{0,200}\0([^\0]{0,4000})")
+_LEVEL = re.compile(rb"(?:^|[\s\0])(?:-O ?|--?opt-level[ =])(\d)")
+_PTX_HEAD = re.compile(rb"(?:\s|//[^\n]*\n)*+\.version\s+\d+\.\d+(?:\s|//[^\n]*\n)++\.target\s+sm_(\d+)([af]?)(.*)")
+_DEBUG_BUILD, _NO_OPTIMIZER = "-G", "-Xptxas -O0"
+
+
+@dataclass(frozen=True)
+class _Unit:
+    """One source file's device code, for each target that it was built for."""
+
+    targets: tuple[GpuTarget, ...]
+    cause: str | None
+
+
+@dataclass(frozen=True)
+class _Entry:
+    target: GpuTarget
+    flags: int
+    options: bytes
+    payload: Blob
+    unpacked_size: int
+
+
+def is_ptx(head: bytes) -> bool:
+    return b".version" in head and _PTX_HEAD.match(head) is not None
+
+
+def read_ptx(blob: Blob) -> DeviceCode | None:
+    header = _PTX_HEAD.match(blob.peek(0, 1 << 16))
+    if header is None:
+        return None
+    target = GpuTarget(int(header[1]), header[2].decode(), ptx=True)
+    return _summarise([_Unit((target,), _DEBUG_BUILD if b"debug" in header[3] else None)])
+
+
+def read_cubin(blob: Blob) -> DeviceCode | None:
+    abi, flags = blob.read(8, 1)[0], blob.unpack("<I", 48)[0]
+    number = flags >> 8 & 0xFF if abi >= 8 else flags & 0xFF
+    options = _ptxas_options(blob)
+    suffix = re.search(rb"-arch sm_\d+([af])", options)
+    target = GpuTarget(number, suffix[1].decode() if suffix else "a" if abi < 8 and flags & 0x800 else "", ptx=False)
+    # Cubins from before CUDA 12.8 record no options. Only -G gives one the table of its registers.
+    debug = b" -g " in b" " + options if options else blob.holds(b".nv_debug_info_reg_sass\0")
+    return _summarise([_Unit((target,), _DEBUG_BUILD if debug else _NO_OPTIMIZER if _level_zero(options) else None)])
+
+
+def read_sections(sections: Iterable[Section]) -> DeviceCode | None:
+    units: list[_Unit] = []
+    for section in sections:
+        units += _walk(section.content) if section.name in NVCC_SECTIONS else _search(section.content)
+    return _summarise(units)
+
+
+def read_fatbin(blob: Blob) -> DeviceCode | None:
+    return _summarise(list(_walk(blob)))
+
+
+def _walk(blob: Blob) -> Iterator[_Unit]:
+    """A place that holds only containers and padding. Damage here is an error."""
+    at = 0
+    while at < blob.size:
+        if blob.peek(at, len(MAGIC)) != MAGIC:
+            skip = next(blob.part(at, min(blob.size - at, 4096)).find_all(MAGIC), None)
+            skip = next(blob.part(at, blob.size - at).find_all(MAGIC), None) if skip is None else skip
+            if skip is None:
+                return
+            at += skip
+        entries, size = _container(blob, at)
+        yield _unit(entries)
+        at += size
+
+
+def _search(blob: Blob) -> Iterator[_Unit]:
+    """Ordinary data, in which the magic can also stand for other reasons, as it does in the CUDA runtime."""
+    end = 0
+    for at in blob.find_all(MAGIC):
+        try:
+            entries, size = _container(blob, at) if at >= end else ([], 0)
+        except MalformedError:
+            continue
+        if entries:
+            end = at + size
+            yield _unit(entries)
+
+
+def _container(blob: Blob, start: int) -> tuple[list[_Entry], int]:
+    size = blob.unpack("<Q", start + 8)[0]
+    body, entries, at = blob.part(start + 16, size, "a CUDA fat binary"), [], 0
+    while at < size:
+        kind, header_size, stored, packed, number, flags, unpacked = _ENTRY.unpack(body.read(at, _ENTRY.size))
+        if not 48 <= header_size <= 1 << 20:
+            raise MalformedError("damaged: an entry of a CUDA fat binary has no valid header")
+        payload = body.part(at + header_size, stored, "an entry of a CUDA fat binary")
+        if kind in (_PTX, _CUBIN):
+            suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
+            options = body.read(at + _ENTRY.size, max(header_size - _ENTRY.size, 0))
+            payload = payload.part(0, packed) if flags & (_LZ4 | _ZSTD) else payload
+            entries.append(_Entry(GpuTarget(number, suffix, kind == _PTX), flags, options, payload, unpacked))
+        at += header_size + stored
+    return entries, 16 + size
+
+
+def _unit(entries: list[_Entry]) -> _Unit:
+    targets = tuple(sorted({entry.target for entry in entries}))
+    if any(entry.flags & _DEBUG for entry in entries):
+        return _Unit(targets, _DEBUG_BUILD)
+    # nvcc gives ptxas the same options for each target, so the smallest cubin speaks for all.
+    cubin = min((e for e in entries if not e.target.ptx), key=lambda entry: entry.payload.size, default=None)
+    options = [entry.options for entry in entries if entry.target.ptx]
+    options += [_ptxas_options(_unpack(cubin))] if cubin else []
+    return _Unit(targets, _NO_OPTIMIZER if any(map(_level_zero, options)) else None)
+
+
+def _unpack(entry: _Entry) -> Blob:
+    if not entry.flags & (_LZ4 | _ZSTD):
+        return entry.payload
+    if entry.unpacked_size > MAX_CUBIN:
+        raise MalformedError(f"a compressed cubin unpacks to more than the limit of {MAX_CUBIN >> 20} MiB")
+    if entry.flags & _LZ4:
+        import lz4.block
+
+        return Blob.of(lz4.block.decompress(entry.payload.read(0, entry.payload.size), entry.unpacked_size))
+    import zstandard
+
+    return Blob.of(zstandard.ZstdDecompressor().stream_reader(entry.payload.stream()).read(entry.unpacked_size))
+
+
+def _ptxas_options(cubin: Blob) -> bytes:
+    """The options in the cubin's .note.nv.tkinfo, which is found through the section table."""
+    if cubin.peek(0, 5) != b"\x7fELF\x02":
+        return b""
+    table, count = cubin.unpack("<Q12xH", 40)
+    for kind, offset, size in struct.iter_unpack("<4xI16xQQ24x", cubin.read(table, 64 * count)):
+        if kind == 7 and (found := _PTXAS_OPTIONS.findall(cubin.peek(offset, min(size, 1 << 20)))):
+            return bytes(next(filter(_level_zero, found), found[0]))
+    return b""
+
+
+def _level_zero(options: bytes) -> bool:
+    return _LEVEL.findall(options)[-1:] == [b"0"]
+
+
+def _summarise(units: list[_Unit]) -> DeviceCode | None:
+    if not (units := [unit for unit in units if unit.targets]):
+        return None
+    targets = tuple(sorted({target for unit in units for target in unit.targets}, key=lambda t: (t.ptx, t)))
+    target_sets = tuple(sorted({unit.targets for unit in units}))
+    faults = [unit.cause for unit in units if unit.cause]
+    listed = ", ".join(map(str, targets))
+    if not faults:
+        evidence = f"none of {len(units)} CUDA modules was built with -G or -Xptxas -O0; targets: {listed}"
+        return DeviceCode("optimized", evidence, targets, target_sets)
+    causes = tuple(sorted(set(faults)))
+    evidence = f"{len(faults)} of {len(units)} CUDA modules built with {' or '.join(causes)}; targets: {listed}"
+    return DeviceCode(
+        "unoptimized" if len(faults) == len(units) else "mixed", evidence, targets, target_sets, causes=causes
+    )

@@ -1,0 +1,200 @@
+"""What inspection finds out. Rules read these, and never the files."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+Verdict = Literal["optimized", "unoptimized", "mixed", "unknown"]
+
+
+class Names:
+    """A table of symbol names. Most tables are never asked, so each is decoded on first use."""
+
+    def __init__(self, decode: Callable[[], Iterable[bytes]] = tuple, table: bytes | None = None) -> None:
+        """`table` holds every name, and lets a search for an absent one end without decoding."""
+        self._decode, self._table = decode, table
+
+    @cached_property
+    def _all(self) -> frozenset[bytes]:
+        return frozenset(self._decode())
+
+    def __contains__(self, name: str) -> bool:
+        return not self._surely_lacks(name) and name.encode() in self._all
+
+    def _surely_lacks(self, text: str) -> bool:
+        return "_all" not in vars(self) and self._table is not None and text.encode() not in self._table
+
+    def starting_with(self, prefix: str) -> list[str]:
+        if self._surely_lacks(prefix):
+            return []
+        wanted = prefix.encode()
+        return sorted(name.decode(errors="replace") for name in self._all if name.startswith(wanted))
+
+
+@dataclass(frozen=True)
+class Need:
+    name: str
+    optional: bool = False
+    """Weak or delay-loaded: the binary loads without it."""
+
+
+@dataclass(frozen=True)
+class Linkage:
+    needs: tuple[Need, ...] = ()
+    search_paths: tuple[str, ...] = ()
+    inherits_search_paths: bool = True
+    """False for ELF's RUNPATH, which neither reaches a library's dependencies nor lets a parent's RPATH in."""
+    own_name: str | None = None
+    exports: Names = field(default_factory=Names)
+    imports: Names = field(default_factory=Names)
+    glibc: tuple[int, ...] | None = None
+    macos: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Symbols:
+    embedded: bool = False
+    """The file itself holds debug info."""
+    build_id: str | None = None
+    """What ties the file to its symbols: a GNU build id, a PDB's GUID and age, or a Mach-O UUID."""
+
+
+@dataclass(frozen=True)
+class Region:
+    """A run of unoptimized functions."""
+
+    address: int
+    size: int
+    position: float
+    """Where it starts in the binary's code, from 0 to 1."""
+    functions: int
+    names: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class NativeCode:
+    verdict: Verdict
+    evidence: str
+    size: int = 0
+    regions: tuple[Region, ...] = ()
+    toolchain: str | None = None
+    recorded_flags: str | None = None
+    """What the compiler recorded for an unoptimized source file."""
+    unreadable: bool = False
+    """There is substantial code, and shipway cannot judge it."""
+    by_design: tuple[str, ...] = ()
+    """Known third-party code in it that has to be, or always is, unoptimized."""
+
+
+@dataclass(frozen=True)
+class PInvoke:
+    module: str
+    entry_point: str
+    method: str
+    exact_spelling: bool
+    unicode: bool
+
+
+@dataclass(frozen=True)
+class ManagedCode:
+    verdict: Verdict
+    evidence: str
+    runs_code: bool
+    """False for facades and reference assemblies."""
+    configuration: str | None = None
+    pinvokes: tuple[PInvoke, ...] = ()
+
+
+@dataclass(frozen=True, order=True)
+class GpuTarget:
+    number: int
+    suffix: str
+    ptx: bool
+
+    def __str__(self) -> str:
+        return f"{'compute' if self.ptx else 'sm'}_{self.number}{self.suffix}"
+
+
+@dataclass(frozen=True)
+class DeviceCode:
+    verdict: Verdict
+    evidence: str
+    targets: tuple[GpuTarget, ...] = ()
+    units: tuple[tuple[GpuTarget, ...], ...] = ()
+    """The distinct sets of targets that its fat binaries have."""
+    accelerator: str = "cuda"
+    causes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Binary:
+    """One file or, for a universal Mach-O file, one slice of it."""
+
+    path: str
+    format: str
+    arch: str
+    kind: str
+    """library, executable, object, symbols or device."""
+    size: int
+    os: str | None = None
+    linkage: Linkage = Linkage()
+    symbols: Symbols = Symbols()
+    native: NativeCode | None = None
+    managed: ManagedCode | None = None
+    device: DeviceCode | None = None
+    nested: bool = False
+    """It lies in an archive inside the package, where no loader looks."""
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def loadable(self) -> bool:
+        return self.kind in ("library", "executable") and not self.nested
+
+
+@dataclass(frozen=True)
+class SymbolFile:
+    path: str
+    build_id: str | None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that could not be read."""
+
+    path: str | None
+    cause: str
+
+
+@dataclass(frozen=True)
+class Metadata:
+    name: str
+    version: str
+    tags: tuple[str, ...] = ()
+    """The platform tags in a wheel's name."""
+    requires: tuple[str, ...] = ()
+    dependencies: tuple[tuple[str, str], ...] = ()
+    """A NuGet package's dependencies, as id and version range."""
+    generator: str | None = None
+
+
+@dataclass(frozen=True)
+class Artifact:
+    file: Path
+    kind: str
+    """wheel, nuget, nuget-symbols, sdist, symbols, archive or binary."""
+    size: int
+    metadata: Metadata | None = None
+    members: tuple[str, ...] = ()
+    binaries: tuple[Binary, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    symbol_files: tuple[SymbolFile, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.file.name

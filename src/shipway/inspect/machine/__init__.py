@@ -1,0 +1,1 @@
+"""Judge from machine code alone whether a compiler optimized it."""

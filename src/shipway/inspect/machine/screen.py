@@ -1,0 +1,105 @@
+"""Split a binary's code into functions, and pick out those worth decoding, in one vectorised pass over every byte."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shipway.inspect.blob import NO_ADDRESSES, Addresses
+from shipway.inspect.image import Image, Section
+from shipway.inspect.machine.steps import Processor
+
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+# Small enough to stay in the processor's cache through all the passes.
+_CHUNK = 1 << 20
+_SMALLEST_GAP = 20
+# Unoptimized code touches its frame at least this often.
+_BYTES_PER_ACCESS = 28
+_NEARBY_ACCESSES, _NEARBY_BYTES = 3, 32
+
+
+@dataclass(frozen=True)
+class Functions:
+    """Sorted by address."""
+
+    starts: Addresses
+    sizes: Addresses
+    suspect: NDArray[np.bool_]
+
+
+def screen(image: Image, processor: Processor, mapper: Mapper) -> Functions:
+    starts, first_rows = np.unique(image.function_starts, return_index=True)
+    ends = None if image.function_ends is None else image.function_ends[first_rows]
+    table = _Table(starts, ends, np.unique(image.entry_points), complete=image.ready_to_run)
+    chunks = [chunk for section in sorted(image.code, key=lambda s: s.address) for chunk in _chunks(section, starts)]
+    parts = list(mapper(partial(_screen_chunk, table, processor), chunks))
+    empty = (NO_ADDRESSES, NO_ADDRESSES, np.zeros(0, np.bool_))
+    return Functions(*(np.concatenate(column) for column in zip(empty, *parts, strict=True)))
+
+
+def _chunks(section: Section, starts: Addresses) -> Iterator[Section]:
+    at, size = 0, section.content.size
+    while at < size:
+        end = min(at + _CHUNK, size)
+        # End at a function, if one starts soon enough.
+        following = starts[np.searchsorted(starts, section.address + end) :][:1] - section.address
+        end = int(following[0]) if len(following) and following[0] < min(end + _CHUNK, size) else end
+        yield Section(section.name, section.address + at, section.content.part(at, end - at))
+        at = end
+
+
+@dataclass(frozen=True)
+class _Table:
+    starts: Addresses
+    ends: Addresses | None
+    entry_points: Addresses
+    complete: bool
+    """Whatever it does not list is not machine code."""
+
+    def functions_in(self, chunk: Section, code: NDArray[np.uint8], processor: Processor) -> tuple[Addresses, ...]:
+        """Starts and ends, as offsets into the chunk."""
+        bounds = (chunk.address, chunk.address + len(code))
+        rows = slice(*np.searchsorted(self.starts, bounds))
+        starts = self.starts[rows] - chunk.address
+        following = np.append(starts[1:], len(code))[: len(starts)]
+        ends = following if self.ends is None else np.clip(self.ends[rows] - chunk.address, starts + 1, following)
+        gap_starts, gap_ends = np.append(0, ends), np.append(starts, len(code))
+        wide = gap_ends - gap_starts >= _SMALLEST_GAP
+        if self.complete or not wide.any():
+            return starts, ends
+        exported = self.entry_points[slice(*np.searchsorted(self.entry_points, bounds))] - chunk.address
+        found = np.append(processor.find_starts(code), exported)
+        gap = np.searchsorted(gap_starts, found, side="right") - 1
+        # A stated length of one instruction stands for "unknown": that function runs on into its gap.
+        open_ended = np.append(False, ends - starts <= 4)
+        all_starts = np.unique(np.concatenate([starts, gap_starts[wide & ~open_ended], found[found < gap_ends[gap]]]))
+        all_ends = np.append(all_starts[1:], len(code))
+        closed = ~open_ended[1:]
+        all_ends[np.searchsorted(all_starts, starts[closed])] = ends[closed]
+        return all_starts, all_ends
+
+
+def _screen_chunk(table: _Table, processor: Processor, chunk: Section) -> tuple[Any, ...]:
+    code = np.frombuffer(chunk.content.read(0, chunk.content.size), np.uint8)
+    starts, ends = table.functions_in(chunk, code, processor)
+    positions, slots, loads, long_lived = processor.accesses(code)
+    repeats = np.zeros(len(positions), np.bool_)
+    for back in range(1, _NEARBY_ACCESSES + 1):
+        repeats[back:] |= (slots[back:] == slots[:-back]) & (positions[back:] - positions[:-back] <= _NEARBY_BYTES)
+    first, last = np.searchsorted(positions, starts - 1), np.searchsorted(positions, ends - 1)
+
+    def per_function(flags: NDArray[np.bool_]) -> Any:
+        rows = np.flatnonzero(flags)
+        return np.searchsorted(rows, last) - np.searchsorted(rows, first)
+
+    accesses, reloads = last - first, per_function(repeats & loads)
+    suspect = (
+        (reloads * 10 >= np.maximum(accesses, 1))
+        & (accesses * _BYTES_PER_ACCESS >= ends - starts)
+        & (per_function(long_lived) * 10 <= accesses)
+    )
+    return starts + chunk.address, ends - starts, suspect

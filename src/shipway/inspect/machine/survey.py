@@ -1,0 +1,125 @@
+"""Decode the functions that matter, and gather the unoptimized ones into runs.
+
+The linker keeps a source file's code together, so an unoptimized file is a run of neighbours.
+"""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+
+import numpy as np
+
+from shipway.inspect.image import Image
+from shipway.inspect.machine.function import MAX_BYTES, Looks, judge
+from shipway.inspect.machine.screen import Functions
+from shipway.inspect.machine.steps import Processor
+
+_DECODE_ALL_UP_TO = 160
+_SAMPLE, _SAMPLED_EXPORTS = 40, 24
+_LONE_SUSPECTS, _NEIGHBOURHOOD, _LARGE = 100, 4, 1024
+_OPTIMIZED_ENDS_RUN, _UNCLEAR_ENDS_RUN = 2, 12
+# Past this many unoptimized functions the verdict is settled, and a run is only probed for its extent.
+_SETTLED, _PROBE_EVERY = 400, 24
+
+
+@dataclass(frozen=True)
+class Run:
+    first: int
+    last: int
+    unoptimized: tuple[int, ...]
+    """The functions in it that were decoded and look unoptimized."""
+    certain: int
+    """How many of them leave no doubt."""
+    estimated: int
+    """How many more were passed over, between two that are."""
+
+
+class Survey:
+    def __init__(self, image: Image, processor: Processor, functions: Functions) -> None:
+        self.processor, self.functions = processor, functions
+        self._sections = sorted(image.code, key=lambda section: section.address)
+        self._addresses = [section.address for section in self._sections]
+        self.looks: dict[int, Looks] = {}
+        self._found = 0
+        self.count = len(functions.starts)
+        self.exports = self._sampled_exports(image)
+        self.sample = _spread(self.count, self.count if self.count <= _DECODE_ALL_UP_TO else _SAMPLE)
+        seeds = {index for index in (*self.sample, *self.exports) if self.look(index) == Looks.UNOPTIMIZED}
+        self.runs: list[Run] = []
+        reached = -1
+        for index in sorted(seeds.union(self._suspects())):
+            if index > reached and self.look(index) == Looks.UNOPTIMIZED:
+                self.runs.append(self._grow(index, reached))
+                reached = self.runs[-1].last
+
+    def _code_at(self, address: int, size: int) -> bytes:
+        section = self._sections[bisect_right(self._addresses, address) - 1]
+        return section.content.peek(address - section.address, size)
+
+    def look(self, index: int) -> Looks:
+        if index not in self.looks:
+            code = self._code_at(int(self.functions.starts[index]), min(int(self.functions.sizes[index]), MAX_BYTES))
+            self.looks[index] = judge(code, self.processor)
+            self._found += self.looks[index] == Looks.UNOPTIMIZED
+        return self.looks[index]
+
+    def _sampled_exports(self, image: Image) -> list[int]:
+        if not self.count:
+            return []
+        addresses = np.unique(image.entry_points)
+        starts, found = self.functions.starts, []
+        addresses = addresses[(addresses >= starts[0]) & (addresses < starts[-1] + self.functions.sizes[-1])]
+        for address in addresses[_spread(len(addresses), _SAMPLED_EXPORTS)].tolist():
+            # MSVC's incremental linker exports a table of jumps.
+            if image.format == "pe" and len(jumps := self._code_at(address, 6)) == 6 and jumps[0] == jumps[5] == 0xE9:
+                address += 5 + int.from_bytes(jumps[1:5], "little", signed=True)
+            index = int(np.searchsorted(starts, address, side="right")) - 1
+            if index >= 0 and address - starts[index] < 16:
+                found.append(index)
+        return found
+
+    def _suspects(self) -> list[int]:
+        suspects = np.flatnonzero(self.functions.suspect)
+        if len(suspects) > _LONE_SUSPECTS:
+            close = np.diff(suspects) <= _NEIGHBOURHOOD
+            has_company = np.append(close, False) | np.append(False, close)
+            suspects = suspects[has_company | (self.functions.sizes[suspects] >= _LARGE)]
+        return list(suspects.tolist())
+
+    def _grow(self, seed: int, floor: int) -> Run:
+        before, _ = self._extend(seed, -1, floor)
+        after, estimated = self._extend(seed, 1, self.count)
+        members = (*reversed(before), seed, *after)
+        certain = sum(self.looks[index] == Looks.UNOPTIMIZED for index in members)
+        return Run(members[0], members[-1], members, certain, estimated)
+
+    def _extend(self, index: int, direction: int, bound: int) -> tuple[list[int], int]:
+        members: list[int] = []
+        estimated = optimized = unclear = 0
+        while (index := index + direction) != bound and optimized < _OPTIMIZED_ENDS_RUN and unclear < _UNCLEAR_ENDS_RUN:
+            if self._found > _SETTLED and direction > 0 and members and not optimized and not unclear:
+                ahead = np.flatnonzero(self.functions.suspect[index : index + _PROBE_EVERY])
+                if len(ahead) * 3 >= _PROBE_EVERY and self.look(index + int(ahead[-1])) == Looks.UNOPTIMIZED:
+                    index, estimated = index + int(ahead[-1]), estimated + len(ahead) - 1
+            looks = self.look(index)
+            if looks >= Looks.WASTEFUL:
+                members.append(index)
+                optimized = unclear = 0
+            elif looks == Looks.UNCLEAR:
+                unclear += 1
+            else:
+                optimized += 1
+        return members, estimated
+
+    def size_of(self, run: Run) -> int:
+        return int(self.functions.sizes[run.first : run.last + 1].sum())
+
+    def code_of(self, run: Run) -> bytes:
+        return self._code_at(int(self.functions.starts[run.first]), self.size_of(run))
+
+    def around(self, run: Run, margin: int) -> range:
+        return range(max(run.first - margin, 0), min(run.last + margin + 1, self.count))
+
+
+def _spread(count: int, wanted: int) -> list[int]:
+    """Evenly spaced, so that the same input always gives the same report."""
+    return list(range(count)) if count <= wanted else [(2 * n + 1) * count // (2 * wanted) for n in range(wanted)]

@@ -1,0 +1,179 @@
+"""Turn a survey of a binary's functions into one verdict, with its evidence."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from shipway.inspect.facts import NativeCode, Region, Verdict
+from shipway.inspect.image import Image, Origin
+from shipway.inspect.machine import by_design, toolchain
+from shipway.inspect.machine.function import Looks
+from shipway.inspect.machine.screen import Mapper, screen
+from shipway.inspect.machine.steps import Processor
+from shipway.inspect.machine.survey import Run, Survey
+from shipway.sizes import format_size
+
+# Healthy libraries leave up to this many neighbouring functions unoptimized on purpose.
+_ON_PURPOSE = 3
+# Start-up code that the linker adds is optimized whatever the flags, and stays under this.
+_STARTUP_BYTES = 512
+SUBSTANTIAL_BYTES = 4096
+_MAX_REGIONS, _NAMES_PER_REGION = 200, 5
+
+
+def judge_image(image: Image, mapper: Mapper = map) -> NativeCode:
+    size = sum(section.content.size for section in image.code)
+    processor = _processor(image)
+    if processor is None:
+        evidence = f"shipway cannot read {image.arch} code ({format_size(size)})"
+        return NativeCode("unknown", evidence, size, unreadable=size >= SUBSTANTIAL_BYTES)
+    survey = Survey(image, processor, screen(image, processor, mapper))
+    runs = [run for run in survey.runs if not _belongs_to_runtime(survey, run)]
+    starts = survey.functions.starts
+    origins = (
+        image.origins([int(starts[i]) for run in runs[:_MAX_REGIONS] for i in run.unoptimized[:50]]) if runs else {}
+    )
+    own_code = _own_code_is_unoptimized(survey, runs)
+    faulty = [run for run in runs if own_code or _is_source_file(survey, run, origins)]
+    if image.ready_to_run and _share(survey, faulty) < 0.5:
+        # The ReadyToRun compiler leaves static constructors and very large methods unoptimized by design.
+        faulty = []
+    excused = _unoptimized_by_design(image, survey, faulty, origins)
+    faulty = [run for run in faulty if run not in excused]
+    if faulty:
+        return _failure(image, survey, faulty, origins, own_code, size)
+    passed = _no_failure(image, survey, [run for run in runs if run not in excused], origins, size)
+    if not excused:
+        return passed
+    titles = tuple(dict.fromkeys(excused.values()))
+    return replace(passed, evidence=f"{passed.evidence}; unoptimized by design: {', '.join(titles)}", by_design=titles)
+
+
+def _unoptimized_by_design(image: Image, survey: Survey, runs: list[Run], origins: dict[int, Origin]) -> dict[Run, str]:
+    excused: dict[Run, str] = {}
+    if sum(map(survey.size_of, runs)) > by_design.MAX_BYTES:
+        return excused
+    code = b"".join(map(survey.code_of, runs))
+    names = {run: [origin.name for origin in _origins_of(survey, run, origins) if origin.name] for run in runs}
+    for known in by_design.KNOWN:
+        own = [r for r in runs if known.matches(by_design.Candidate(image, code, len(r.unoptimized), names[r]))]
+        if sum(map(survey.size_of, own)) <= known.max_bytes:
+            excused |= dict.fromkeys(own, known.title)
+    return excused
+
+
+def _processor(image: Image) -> Processor | None:
+    if image.arch in ("x86", "x86_64"):
+        from shipway.inspect.machine import x86
+
+        return x86.processor(image.arch, image.os)
+    if image.arch == "aarch64":
+        from shipway.inspect.machine import aarch64
+
+        return aarch64.PROCESSOR
+    return None
+
+
+def _belongs_to_runtime(survey: Survey, run: Run) -> bool:
+    nearby = survey.around(run, 2)
+    return len(run.unoptimized) <= 8 and any(survey.look(index) == Looks.RUNTIME for index in nearby)
+
+
+def _optimized_bytes(survey: Survey) -> int:
+    return sum(int(survey.functions.sizes[i]) for i, looks in survey.looks.items() if looks == Looks.OPTIMIZED)
+
+
+def _own_code_is_unoptimized(survey: Survey, runs: list[Run]) -> bool:
+    """What a library exports is its own code, however large the runtime beside it."""
+    exported = Counter(survey.looks[index] for index in survey.exports)
+    if not runs or exported[Looks.OPTIMIZED] * 5 > exported[Looks.UNOPTIMIZED] + exported[Looks.WASTEFUL]:
+        return False
+    if survey.count <= len(survey.sample) and _optimized_bytes(survey) < _STARTUP_BYTES:
+        return True
+    return any(index in survey.around(run, 2) for run in runs for index in survey.exports)
+
+
+def _is_source_file(survey: Survey, run: Run, origins: dict[int, Origin]) -> bool:
+    count = len(run.unoptimized)
+    if count > _ON_PURPOSE and run.certain >= min(_ON_PURPOSE + 1, count - 1):
+        return True
+    if count >= 4 * _ON_PURPOSE and run.certain >= 2 and count * 2 > run.last - run.first:
+        return True
+    # A program exports nothing, so its own few functions cannot be told from the runtime in any other way.
+    if run.certain >= _ON_PURPOSE and not survey.exports:
+        return True
+    return any(toolchain.means_unoptimized(_level(origin)) for origin in _origins_of(survey, run, origins))
+
+
+def _origins_of(survey: Survey, run: Run, origins: dict[int, Origin]) -> list[Origin]:
+    addresses = survey.functions.starts[list(run.unoptimized[:50])].tolist()
+    return [origins[address] for address in addresses if address in origins]
+
+
+def _level(origin: Origin) -> str | None:
+    return toolchain.recorded_level(origin.flags) if origin.flags else None
+
+
+def _share(survey: Survey, runs: list[Run]) -> float:
+    return sum(map(survey.size_of, runs)) / max(int(survey.functions.sizes.sum()), 1)
+
+
+def _failure(
+    image: Image, survey: Survey, runs: list[Run], origins: dict[int, Origin], own_code: bool, size: int
+) -> NativeCode:
+    share = _share(survey, runs)
+    verdict: Verdict = "unoptimized" if own_code or share >= (0.7 if survey.exports else 0.5) else "mixed"
+    estimated = sum(run.estimated for run in runs)
+    count = sum(len(run.unoptimized) for run in runs) + estimated
+    evidence = (
+        f"{'about ' * bool(estimated)}{count:,} of {survey.count:,} functions have unoptimized code "
+        f"({format_size(sum(map(survey.size_of, runs)))}, {share:.{0 if share >= 0.01 else 2}%} of the code)"
+    )
+    if own_code and share < 0.5:
+        evidence += "; they are the binary's own, and the rest comes from runtimes and libraries"
+    levels = (_level(origin) for run in runs for origin in _origins_of(survey, run, origins))
+    recorded = next(filter(toolchain.means_unoptimized, [*levels, *toolchain.recorded_levels(image)]), None)
+    if recorded:
+        evidence += f"; the compiler recorded {recorded}"
+    before = np.cumsum(survey.functions.sizes) - survey.functions.sizes
+    total = int(survey.functions.sizes.sum())
+    largest = sorted(sorted(runs, key=survey.size_of, reverse=True)[:_MAX_REGIONS], key=lambda run: run.first)
+    regions = tuple(_region(survey, run, origins, int(before[run.first]) / total) for run in largest)
+    return NativeCode(verdict, evidence, size, regions, toolchain.identify(image), recorded)
+
+
+def _region(survey: Survey, run: Run, origins: dict[int, Origin], position: float) -> Region:
+    known = _origins_of(survey, run, origins)
+    return Region(
+        address=int(survey.functions.starts[run.first]),
+        size=survey.size_of(run),
+        position=round(position, 5),
+        functions=len(run.unoptimized) + run.estimated,
+        names=tuple(origin.name for origin in known if origin.name)[:_NAMES_PER_REGION],
+        sources=tuple(dict.fromkeys(origin.source for origin in known if origin.source))[:_NAMES_PER_REGION],
+    )
+
+
+def _no_failure(image: Image, survey: Survey, strays: list[Run], origins: dict[int, Origin], size: int) -> NativeCode:
+    decoded = Counter(survey.looks.values())
+    if decoded[Looks.RUNTIME] * 4 > len(survey.looks) >= 20:
+        return NativeCode("optimized", "Go code, which its compiler optimizes unless told not to", size)
+    exported = any(survey.looks[index] == Looks.OPTIMIZED for index in survey.exports)
+    if not exported and _optimized_bytes(survey) < _STARTUP_BYTES:
+        if size < 8 * SUBSTANTIAL_BYTES:
+            return NativeCode("unknown", f"too little code to judge ({format_size(size)})", size)
+        return NativeCode(
+            "unknown", f"no compiled functions were recognised in {format_size(size)}", size, unreadable=True
+        )
+    evidence = (
+        f"no unoptimized source file among {survey.count:,} functions; "
+        f"{decoded[Looks.OPTIMIZED]:,} of the {len(survey.looks):,} decoded keep values in registers"
+    )
+    if strays:
+        names = [origin.name for run in strays for origin in _origins_of(survey, run, origins) if origin.name][:3]
+        evidence += f"; {sum(len(run.unoptimized) for run in strays)} isolated look unoptimized"
+        evidence += f" ({', '.join(names)})" * bool(names)
+    if levels := [level for level in toolchain.recorded_levels(image) if not toolchain.means_unoptimized(level)]:
+        evidence += f"; the compiler recorded {', '.join(levels)}"
+    return NativeCode("optimized", evidence, size)

@@ -1,0 +1,66 @@
+"""A configuration is an intent. This is what each one means to each toolchain."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Configuration:
+    name: str
+    optimized: bool
+    symbols: bool
+    gcc: tuple[str, ...]
+    msvc: tuple[str, ...]
+    meson: str
+    cargo_level: str
+
+    @property
+    def nvcc(self) -> tuple[str, ...]:
+        if not self.optimized:
+            return ("-G", "-g")
+        return ("-O3", "-lineinfo") if self.symbols else ("-O3",)
+
+    @property
+    def meson_arguments(self) -> tuple[str, ...]:
+        return (f"-Dbuildtype={self.meson}", f"-Db_ndebug={_boolean(self.optimized)}")
+
+    @property
+    def cargo_profile(self) -> str:
+        return "release" if self.optimized else "dev"
+
+    @property
+    def cargo_environment(self) -> dict[str, str]:
+        prefix = f"CARGO_PROFILE_{self.cargo_profile.upper()}"
+        settings = {f"{prefix}_OPT_LEVEL": self.cargo_level, f"{prefix}_DEBUG": _boolean(self.symbols)}
+        return settings | ({f"{prefix}_STRIP": "false"} if self.symbols else {})
+
+    def dotnet_arguments(self, declared: tuple[str, ...] = (), embed_symbols: bool = False) -> tuple[str, ...]:
+        """`declared` holds the configurations that the .NET project defines itself."""
+        # Under a name that it does not know, a project would skip its Release-only settings.
+        own = self.name.casefold() in map(str.casefold, declared)
+        name = self.name if own or not self.optimized else "Release"
+        debug_type = "none" if not self.symbols else "embedded" if embed_symbols else "portable"
+        return (
+            *("-c", name),
+            f"-p:Optimize={_boolean(self.optimized)}",
+            f"-p:DebugType={debug_type}",
+            f"-p:DebugSymbols={_boolean(self.symbols)}",
+            f"-p:IncludeSymbols={_boolean(debug_type == 'portable')}",
+            "-p:SymbolPackageFormat=snupkg",
+        )
+
+
+def _boolean(value: bool) -> str:
+    return "true" if value else "false"
+
+
+CONFIGURATIONS = {
+    configuration.name: configuration
+    for configuration in (
+        Configuration("Release", True, False, ("-O3", "-DNDEBUG"), ("/O2", "/DNDEBUG"), "release", "3"),
+        Configuration(
+            "RelWithDebInfo", True, True, ("-O2", "-g", "-DNDEBUG"), ("/O2", "/Z7", "/DNDEBUG"), "debugoptimized", "3"
+        ),
+        Configuration("MinSizeRel", True, False, ("-Os", "-DNDEBUG"), ("/O1", "/DNDEBUG"), "minsize", "s"),
+        Configuration("Debug", False, True, ("-O0", "-g"), ("/Od", "/Z7"), "debug", "0"),
+    )
+}

@@ -1,0 +1,136 @@
+"""The kinds of value in a pipeline file: how each is read, and how the JSON Schema describes it."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, TypeVar
+from urllib.parse import urlsplit
+
+from packaging.requirements import InvalidRequirement, Requirement
+from pydantic import AfterValidator, BeforeValidator, GetJsonSchemaHandler, WithJsonSchema
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema
+
+from shipway.errors import unknown_word
+from shipway.pipeline.accelerators import ACCELERATORS
+from shipway.pipeline.configurations import CONFIGURATIONS
+from shipway.pipeline.platforms import PLATFORMS
+from shipway.rule_ids import RULE_IDS
+
+BUILDERS = ("auto", "cibuildwheel", "host", "cross")
+
+
+def choose(what: str, word: str, options: Iterable[str]) -> str:
+    """The option that a word names, in any letter case."""
+    by_folded = {option.casefold(): option for option in options}
+    if (found := by_folded.get(word.strip().casefold())) is None:
+        raise ValueError(unknown_word(what, word, by_folded.values()))
+    return found
+
+
+class _Word:
+    """One of a fixed set of words, in any letter case."""
+
+    def __init__(self, what: str, options: Iterable[str]) -> None:
+        self.what, self.options = what, tuple(options)
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> CoreSchema:
+        validator = AfterValidator(lambda word: choose(self.what, word, self.options))
+        return validator.__get_pydantic_core_schema__(source, handler)
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        any_case = ("".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in word) for word in self.options)
+        return {"anyOf": [{"enum": list(self.options)}, {"type": "string", "pattern": f"^({'|'.join(any_case)})$"}]}
+
+
+class _OrLoneValue:
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        array = handler(schema)
+        return {"anyOf": [array, array["items"]]}
+
+
+def _matching(pattern: str, expected: str) -> Callable[[str], str]:
+    def validate(text: str) -> str:
+        if not re.fullmatch(pattern, text.strip(), re.ASCII):
+            raise ValueError(f'"{text}" is not {expected}')
+        return text.strip()
+
+    return validate
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("this cannot be blank")
+    return text.strip()
+
+
+def _requirement(text: str) -> str:
+    try:
+        Requirement(text)
+    except InvalidRequirement as error:
+        raise ValueError(f'"{text}" is not a valid requirement: {str(error).splitlines()[0]}') from error
+    return text.strip()
+
+
+def without_credentials(text: str) -> str:
+    if "://" in text and "@" in urlsplit(text).netloc:
+        raise ValueError("an address cannot hold credentials. They come from the environment")
+    return _not_blank(text)
+
+
+def _words(command: Any) -> Any:
+    """Split a command line at spaces and quotes. No shell is involved, so backslashes stay."""
+    if not isinstance(command, str):
+        return command
+    lexer = shlex.shlex(command, posix=True, punctuation_chars=False)
+    lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
+    words = list(lexer)
+    if operator := next((word for word in words if word in ("&&", "||", "|", ";", ">", "<", ">>")), None):
+        raise ValueError(f'commands run without a shell, so "{operator}" has no meaning. Use one entry per command')
+    return words
+
+
+def _program_and_arguments(words: tuple[str, ...]) -> tuple[str, ...]:
+    if not words:
+        raise ValueError("the command is empty")
+    return words
+
+
+T = TypeVar("T")
+_SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
+
+Many = Annotated[
+    tuple[T, ...], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]), _OrLoneValue()
+]
+Scalar = Annotated[str, _SCALAR]
+Text = Annotated[str, AfterValidator(_not_blank)]
+Pattern = Annotated[str, AfterValidator(_not_blank), _SCALAR]
+RelativePath = Annotated[Text, AfterValidator(lambda text: text.replace("\\", "/"))]
+Address = Annotated[str, AfterValidator(without_credentials)]
+Dependency = Annotated[str, AfterValidator(_requirement)]
+Command = Annotated[
+    tuple[Scalar, ...],
+    BeforeValidator(_words),
+    AfterValidator(_program_and_arguments),
+    _OrLoneValue(),
+]
+ConfigurationName = Annotated[str, _Word("configuration", CONFIGURATIONS)]
+PlatformName = Annotated[str, _Word("platform", PLATFORMS)]
+AcceleratorName = Annotated[str, _Word("accelerator", ("none", *ACCELERATORS))]
+BuilderName = Annotated[str, _Word("builder", BUILDERS)]
+AbiName = Annotated[str, _Word("abi", ("auto", "cpython", "abi3", "none", "pure"))]
+SymbolsPlace = Annotated[str, _Word("place for symbols", ("beside", "inside"))]
+RuleId = Annotated[str, _Word("rule", RULE_IDS)]
+PythonVersion = Annotated[
+    str,
+    AfterValidator(_matching(r"3\.([89]|[1-9]\d)|3\.(1[3-9]|[2-9]\d)t", 'a Python version such as "3.11" or "3.14t"')),
+    WithJsonSchema({"type": ["string", "number"], "pattern": r"^3\.\d+t?$"}),
+]
+VariantName = Annotated[
+    str, AfterValidator(_matching(r"[0-9a-z][0-9a-z_.]*", 'a variant name: use lower case, digits, "_" and "."'))
+]
+VariableName = Annotated[str, AfterValidator(_matching(r"[A-Za-z_]\w*", "the name of an environment variable"))]
+CMakeName = Annotated[str, AfterValidator(_matching(r"\w[\w./+-]*(:[A-Z]+)?", "a CMake variable (leave out -D)"))]
+NuGetId = Annotated[str, AfterValidator(_matching(r"\w+([.-]\w+)*", "a NuGet package id"))]
+CudaVersion = Annotated[str, AfterValidator(_matching(r"\d+\.\d+(\.\d+)?", 'a CUDA version such as "12.9"')), _SCALAR]
+CUDA_ARCHITECTURE = r"(\d{2,3})([af]?)(?:-(real|virtual))?"

@@ -1,0 +1,40 @@
+"""What a release's destinations accept."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+if TYPE_CHECKING:
+    from shipway.pipeline.model import Publish
+
+_PYPI_FILE_SIZE = 100 << 20
+
+
+@dataclass(frozen=True)
+class IndexLimits:
+    max_file_size: int | None = None
+    pypi_rules: bool = False
+
+
+def is_pypi(repository: str) -> bool:
+    """Whether a name or an upload URL means PyPI or TestPyPI. Their addresses are twine's."""
+    if "://" not in repository:
+        return repository in ("pypi", "testpypi")
+    from twine.utils import DEFAULT_REPOSITORY, TEST_REPOSITORY
+
+    return urlsplit(repository).hostname in (urlsplit(url).hostname for url in (DEFAULT_REPOSITORY, TEST_REPOSITORY))
+
+
+def index_limits(publish: Publish, repository: str | None = None) -> dict[str, IndexLimits]:
+    """By kind of artifact. `repository` stands in for the pipeline's own."""
+    limits = {}
+    if repository := repository or (publish.pypi.repository if publish.pypi else None):
+        stated = publish.pypi.pypi_rules if publish.pypi else None
+        pypi_rules = is_pypi(repository) if stated is None else stated
+        size = (publish.pypi and publish.pypi.max_file_size) or (_PYPI_FILE_SIZE if pypi_rules else None)
+        limits = dict.fromkeys(("wheel", "sdist"), IndexLimits(size, pypi_rules))
+    if publish.nuget:
+        limits |= dict.fromkeys(("nuget", "nuget-symbols"), IndexLimits(publish.nuget.max_file_size))
+    return limits

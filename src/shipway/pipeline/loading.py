@@ -1,0 +1,133 @@
+"""Load a pipeline file, together with the project that it describes."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from shipway.errors import UsageError
+from shipway.pipeline import document
+from shipway.pipeline.configurations import CONFIGURATIONS, Configuration
+from shipway.pipeline.document import Node
+from shipway.pipeline.model import Settings, Waiver, WaiverFile
+from shipway.pipeline.project import DotnetProject, Project, is_project, read_dotnet_project, read_project
+from shipway.pipeline.validation import check_selectors, validate
+from shipway.pipeline.versions import nuget_version
+
+
+@dataclass(frozen=True)
+class Release:
+    """All that a plan depends on. It is the same on every machine, and a manifest stores it."""
+
+    settings: Settings
+    project: Project
+    dotnet: DotnetProject | None = None
+
+    @property
+    def configuration(self) -> Configuration:
+        return CONFIGURATIONS[self.settings.configuration]
+
+    @property
+    def symbols_inside(self) -> bool:
+        configuration = self.configuration
+        return configuration.symbols and (self.settings.symbols == "inside" or not configuration.optimized)
+
+    def distribution_name(self, variant: str) -> str:
+        settings = self.settings.variants[variant]
+        template = settings.name or ("{name}" if settings.accelerator == "none" else "{name}-{variant}")
+        return template.replace("{name}", self.project.name).replace("{variant}", variant)
+
+    def nuget_id(self, variant: str | None) -> str | None:
+        """The id of a variant's native package or, for None, of the managed package."""
+        if self.dotnet is None or self.settings.dotnet is None:
+            return None
+        base = self.settings.dotnet.name or self.dotnet.package_id
+        if variant is None:
+            return f"{base}.Managed"
+        settings = self.settings.variants[variant]
+        return base if settings.accelerator == "none" and not settings.name else f"{base}.{variant.capitalize()}"
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A validated pipeline file, and where its project is on this machine."""
+
+    file: Path
+    project_folder: Path
+    release: Release
+    files: tuple[Path, ...]
+    """The file itself, and those that it takes settings from."""
+
+
+def load(file: str | os.PathLike[str]) -> Pipeline:
+    """Read and validate a pipeline. Raises PipelineError with the file, line and column of each fault."""
+    path = Path(file)
+    root = document.read_extending(path)
+    settings = validate(Settings, root)
+    check_selectors(settings, root)
+    folder = _project_folder(path, settings, root)
+    release = Release(settings, read_project(folder), _dotnet_project(folder, settings, root))
+    _check_variants(release, root)
+    if release.dotnet and release.project.version:
+        try:
+            nuget_version(release.project.version)
+        except UsageError as error:
+            raise root.find("dotnet").place.error(str(error)) from None
+    files = dict.fromkeys(node.place.file.resolve() for node in _walk(root))
+    return Pipeline(path, folder, release, tuple(files))
+
+
+def load_waivers(file: str | os.PathLike[str]) -> tuple[Waiver, ...]:
+    """Read a list of waivers, bare or under the key `waivers`."""
+    root = document.read(Path(file))
+    if isinstance(root.value, list):
+        root = Node({"waivers": root}, root.place)
+    return validate(WaiverFile, root).waivers
+
+
+def _walk(node: Node) -> Iterator[Node]:
+    yield node
+    for child in node.value.values() if isinstance(node.value, dict) else ():
+        yield from _walk(child)
+
+
+def _project_folder(file: Path, settings: Settings, root: Node) -> Path:
+    if settings.project is None:
+        if folder := next(filter(is_project, file.resolve().parents), None):
+            return folder
+        raise root.place.error('no pyproject.toml or setup.py is beside or above this file. Set "project"')
+    node = root.find("project")
+    folder = node.as_path().resolve()
+    if folder.is_file():
+        folder = folder.parent
+    if not is_project(folder):
+        raise node.place.error(f"{folder} holds no pyproject.toml or setup.py")
+    return folder
+
+
+def _dotnet_project(folder: Path, settings: Settings, root: Node) -> DotnetProject | None:
+    for index, test in enumerate(settings.smoke):
+        if test.dotnet and not (settings.dotnet and (folder / test.dotnet).is_file()):
+            cause = f"{folder / test.dotnet} is not a file" if settings.dotnet else 'this needs a "dotnet" section'
+            raise root.find("smoke", index, "dotnet").place.error(cause)
+    if settings.dotnet is None:
+        return None
+    file = folder / settings.dotnet.project
+    if not file.is_file():
+        raise root.find("dotnet", "project").place.error(f"{file} is not a file. The path is relative to the project")
+    return read_dotnet_project(file)
+
+
+def _check_variants(release: Release, root: Node) -> None:
+    owners: dict[str, str] = {}
+    for variant in release.settings.variants:
+        name, place = release.distribution_name(variant), root.find("variants", variant, "name").place
+        if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", name, re.ASCII):
+            raise place.error(f'"{name}" is not a valid distribution name. Only {{name}} and {{variant}} are replaced')
+        if (owner := owners.setdefault(canonicalize_name(name), variant)) != variant:
+            raise place.error(f'the variants "{owner}" and "{variant}" would both be named "{name}". Give one a "name"')
+    if release.settings.abi == "pure" and release.settings.dotnet and release.settings.dotnet.natives:
+        raise root.find("abi").place.error('a pure project has no libraries for "dotnet.natives"')

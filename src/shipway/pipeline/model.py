@@ -1,0 +1,281 @@
+"""The settings of a pipeline file. The JSON Schema for editors is generated from these classes."""
+
+import re
+from datetime import date
+from fnmatch import fnmatchcase
+from typing import Any, Self
+
+from pydantic import BaseModel, ByteSize, ConfigDict, Field, field_validator, model_validator
+
+from shipway.pipeline import fields
+from shipway.pipeline.fields import Many, Pattern, Scalar, Text
+
+SCHEMA_VERSION = 1
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+        serialize_by_alias=True,
+        alias_generator=lambda name: name.rstrip("_").replace("_", "-"),
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_absent(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return {} if data is None else data
+        known = {field.alias for field in cls.model_fields.values()}
+        # Keys that start with "x-" only hold anchors.
+        return {k: v for k, v in data.items() if (v is not None or k not in known) and not k.startswith("x-")}
+
+
+def matches(patterns: tuple[str, ...] | None, value: str | None) -> bool:
+    """Whether a selector accepts a value. An absent selector accepts everything."""
+    return patterns is None or (value is not None and any(value == p or fnmatchcase(value, p) for p in patterns))
+
+
+class Selector(Section):
+    variant: Many[Pattern] | None = None
+    """Variant names, or patterns with *."""
+    platform: Many[Pattern] | None = None
+    """Platform names, or patterns such as windows-*."""
+
+    def applies_to(self, variant: str | None, platform: str | None) -> bool:
+        return matches(self.variant, variant) and matches(self.platform, platform)
+
+
+class CellSelector(Selector):
+    python: Many[Pattern] | None = None
+    """Python versions, or patterns with *."""
+
+    def selects(self, variant: str | None, platform: str | None, python: str | None) -> bool:
+        return self.applies_to(variant, platform) and matches(self.python, python)
+
+
+class BuildSettings(Section):
+    cmake: dict[fields.CMakeName, Scalar | None] = {}
+    """CMake cache variables. Null takes an inherited one back."""
+    environment: dict[fields.VariableName, Scalar | None] = {}
+    """Environment variables for the build. Never secrets."""
+    config_settings: dict[Text, Scalar | None] = {}
+    """Settings for the build backend, as with `build -C`."""
+
+    @field_validator("cmake")
+    @classmethod
+    def _leave_the_build_type_alone(cls, value: dict[str, str | None]) -> dict[str, str | None]:
+        if any(name.partition(":")[0] == "CMAKE_BUILD_TYPE" for name in value):
+            raise ValueError('CMAKE_BUILD_TYPE comes from "configuration". Remove it here')
+        return value
+
+
+class Variant(BuildSettings):
+    name: Text | None = None
+    """The distribution's name, in which {name} and {variant} are replaced."""
+    accelerator: fields.AcceleratorName = "none"
+    architectures: Many[Pattern] = ()
+    """GPU architectures, as CMake writes them: 80, 90a, 100f, 80-real, 90-virtual."""
+    cuda: fields.CudaVersion | None = None
+    """The CUDA toolkit that CI runners use."""
+    platforms: Many[fields.PlatformName] | None = None
+    """Narrows the pipeline's platforms."""
+    dependencies: Many[fields.Dependency] = ()
+    """Added to this variant's requirements."""
+
+    @field_validator("architectures")
+    @classmethod
+    def _fit_the_accelerator(cls, value: tuple[str, ...], info: Any) -> tuple[str, ...]:
+        accelerator = info.data.get("accelerator")
+        if value and accelerator == "none":
+            raise ValueError('architectures need an accelerator. Add "accelerator: cuda"')
+        if accelerator != "cuda":
+            return value
+        names = tuple(name.removeprefix("sm_") for name in value)
+        if wrong := next((name for name in names if not re.fullmatch(fields.CUDA_ARCHITECTURE, name)), None):
+            raise ValueError(f'"{wrong}" is not a CUDA architecture such as 80, 90a, 100f, 80-real or 90-virtual')
+        return tuple(dict.fromkeys(names))
+
+
+class Exclusion(CellSelector):
+    reason: Text | None = None
+
+    @model_validator(mode="after")
+    def _selects_something(self) -> Self:
+        if (self.variant, self.platform, self.python) == (None, None, None):
+            raise ValueError("an exclusion needs a variant, a platform or a python")
+        return self
+
+
+class Override(CellSelector, BuildSettings):
+    builder: fields.BuilderName | None = None
+    runner: Many[Text] | None = None
+    """The labels of the CI runner."""
+    image: Text | None = None
+    """The container image for cibuildwheel on Linux."""
+
+
+class Dotnet(Section):
+    project: fields.RelativePath
+    """The wrapper's project file, relative to the Python project."""
+    natives: Many[Pattern] = ()
+    """Which built libraries go under runtimes/<rid>/native."""
+    name: fields.NuGetId | None = None
+    """The CPU package's id. The default is the project's PackageId."""
+
+
+class SmokeTest(CellSelector):
+    run: fields.Command | None = None
+    """A command to run where the wheel is installed."""
+    dotnet: fields.RelativePath | None = None
+    """A C# program, relative to the project, to run against each native NuGet package."""
+    arguments: fields.Command | None = None
+    """The C# program's arguments."""
+    with_: dict[fields.VariableName, Many[Scalar]] = {}
+    """Values for {placeholders}. The test runs once for each combination."""
+    gpu: bool = False
+    """Whether the test needs a GPU. It then runs for accelerated variants only."""
+    timeout: int = Field(600, gt=0)
+    """Seconds."""
+
+    @model_validator(mode="after")
+    def _has_one_job(self) -> Self:
+        if (self.run is None) == (self.dotnet is None):
+            raise ValueError('a smoke test needs either "run" or "dotnet"')
+        if self.run and self.arguments:
+            raise ValueError('"arguments" goes with "dotnet". Put these into "run"')
+        for name, values in self.with_.items():
+            if not values:
+                raise ValueError(f'"with" gives no value for {name}, so the test would never run')
+            if not any(f"{{{name}}}" in word for word in self.run or self.arguments or ()):
+                raise ValueError(f'"with" sets {name}, but the command has no {{{name}}}')
+        return self
+
+
+class Waiver(Selector):
+    rule: fields.RuleId
+    path: Many[fields.RelativePath] | None = None
+    """Paths in the package, or patterns with *."""
+    symbol: Many[Pattern] | None = None
+    reason: Text
+    expires: date | None = None
+    """The last day on which the waiver applies."""
+
+    @field_validator("expires", mode="before")
+    @classmethod
+    def _unambiguous_date(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        if not (parts := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)([T ]00:00(:00)?Z?)?", value.strip())):
+            raise ValueError(f'write the date "{value}" as year-month-day, such as 2027-06-30')
+        return date(*map(int, parts.groups()[:3]))
+
+    @model_validator(mode="after")
+    def _hides_no_more_than_it_names(self) -> Self:
+        if self.rule == "release-complete":
+            raise ValueError('"release-complete" cannot be waived. Use "exclude" to leave a cell out of the release')
+        if self.rule == "native-exports" and not (self.symbol and all(s.strip("*?") for s in self.symbol)):
+            raise ValueError('a "native-exports" waiver has to name symbols, so that it cannot hide another')
+        return self
+
+
+class RequiredExports(Selector):
+    library: Pattern
+    """The library's file name, or a pattern with *."""
+    symbols: Many[Text]
+
+
+class PythonIndex(Section):
+    repository: fields.Address
+    """A name that twine knows, or an upload URL."""
+    index: fields.Address | None = None
+    """The simple index that lists what was uploaded."""
+    max_file_size: ByteSize | None = None
+    pypi_rules: bool | None = None
+    """Whether to refuse what PyPI refuses. The default is true for PyPI and TestPyPI only."""
+
+
+class NuGetFeed(Section):
+    source: fields.Address
+    """A name from nuget.config, a service index URL, or a folder."""
+    max_file_size: ByteSize | None = None
+
+
+class Publish(Section):
+    pypi: PythonIndex | None = None
+    nuget: NuGetFeed | None = None
+
+
+class Signing(Section):
+    binaries: fields.Command | None = None
+    """Signs {file} in place, or into {output}, before it is packed."""
+    binary_names: Many[Pattern] = ("*.dll", "*.pyd", "*.exe")
+    packages: fields.Command | None = None
+    """Signs the finished package {file} in place, or into {output}."""
+    package_names: Many[Pattern] = ("*.nupkg", "*.whl")
+
+    @field_validator("binaries", "packages")
+    @classmethod
+    def _names_the_file(cls, command: tuple[str, ...]) -> tuple[str, ...]:
+        if not any("{file}" in word for word in command):
+            raise ValueError("a signing command has to mention {file}")
+        return command
+
+
+class ContinuousIntegration(Section):
+    install: Many[Text] | None = None
+    """What a runner passes to `pip install` to get shipway."""
+    gpu_runner: Many[Text] | None = None
+    """The labels of a Linux x86-64 runner with a GPU, for smoke tests."""
+    secrets: Many[fields.VariableName] = ()
+    """Secrets that the signing commands need in their environment."""
+    timeout: int = Field(120, gt=0, le=360)
+    """Minutes for each job."""
+
+
+class Settings(BuildSettings):
+    """A shipway pipeline."""
+
+    schema_: int = Field(SCHEMA_VERSION, json_schema_extra={"const": SCHEMA_VERSION})
+    project: fields.RelativePath | None = None
+    """The Python project's folder, relative to this file."""
+    configuration: fields.ConfigurationName
+    python: Many[fields.PythonVersion] | None = None
+    abi: fields.AbiName = "auto"
+    platforms: Many[fields.PlatformName] | None = None
+    builder: fields.BuilderName = "auto"
+    variants: dict[fields.VariantName, Variant] = Field(default_factory=lambda: {"cpu": Variant()})
+    exclude: Many[Exclusion] = ()
+    overrides: Many[Override] = ()
+    """Settings for the cells that an entry selects. Later entries win."""
+    sdist: bool = True
+    symbols: fields.SymbolsPlace = "beside"
+    """Where RelWithDebInfo keeps its symbols."""
+    dotnet: Dotnet | None = None
+    smoke: Many[SmokeTest] = ()
+    exports: Many[RequiredExports] = ()
+    external: Many[Pattern] = ()
+    """Libraries that users get elsewhere. They are not bundled, and not reported as missing."""
+    waivers: Many[Waiver] = ()
+    sign: Signing | None = None
+    publish: Publish = Publish()
+    ci: ContinuousIntegration = ContinuousIntegration()
+
+    @field_validator("schema_")
+    @classmethod
+    def _known_schema(cls, version: int) -> int:
+        if version != SCHEMA_VERSION:
+            raise ValueError(f"this shipway reads schema {SCHEMA_VERSION}, not {version}")
+        return version
+
+    @field_validator("python", "platforms", "variants")
+    @classmethod
+    def _not_empty(cls, value: Any) -> Any:
+        if not value:
+            raise ValueError("this cannot be empty")
+        return value
+
+
+class WaiverFile(Section):
+    waivers: Many[Waiver]

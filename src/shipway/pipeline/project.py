@@ -1,0 +1,157 @@
+"""What a Python project and its .NET wrapper say about themselves, read without running anything."""
+
+import ast
+import configparser
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import InvalidVersion, Version
+
+from shipway.errors import UsageError
+
+PROJECT_FILES = ("pyproject.toml", "setup.py")
+_BACKENDS = {
+    "scikit_build_core.build": "scikit-build-core",
+    "setuptools.build_meta": "setuptools",
+    "setuptools.build_meta:__legacy__": "setuptools",
+    "mesonpy": "meson-python",
+    "maturin": "maturin",
+}
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    version: str | None
+    """None where the backend computes it."""
+    backend: str
+    abi: str
+    dynamic: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class DotnetProject:
+    package_id: str
+    configurations: tuple[str, ...]
+
+
+def is_project(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in PROJECT_FILES)
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig")) if file.is_file() else {}
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{file}: cannot be read: {error}") from error
+
+
+def lookup(table: Any, *keys: str) -> Any:
+    """A value in nested tables, or None."""
+    for key in keys:
+        table = table.get(key) if isinstance(table, dict) else None
+    return table
+
+
+def read_project(folder: Path) -> Project:
+    pyproject = read_toml(folder / "pyproject.toml")
+    setup_cfg, setup_call = _read_setup_cfg(folder / "setup.cfg"), _read_setup_call(folder / "setup.py")
+    name = (
+        lookup(pyproject, "project", "name")
+        or setup_call.get("name")
+        or lookup(setup_cfg, "metadata", "name")
+        or lookup(pyproject, "tool", "poetry", "name")
+        or _name_in_sdist(folder / "PKG-INFO")
+    )
+    if not isinstance(name, str):
+        raise UsageError(f"{folder}: the project's name is not stated in pyproject.toml, setup.cfg or setup.py")
+    version = lookup(pyproject, "project", "version")
+    try:
+        version = None if version is None else str(Version(str(version)))
+    except InvalidVersion:
+        raise UsageError(f'{folder / "pyproject.toml"}: "{version}" is not a valid version') from None
+    backend = _backend(pyproject)
+    abi = _abi(folder, backend, pyproject, setup_cfg, setup_call)
+    return Project(name, version, backend, abi, tuple(lookup(pyproject, "project", "dynamic") or ()))
+
+
+def _backend(pyproject: dict[str, Any]) -> str:
+    module = str(lookup(pyproject, "build-system", "build-backend") or "setuptools.build_meta")
+    if module in _BACKENDS or not lookup(pyproject, "build-system", "backend-path"):
+        return _BACKENDS.get(module, module)
+    # A backend inside the project is a thin wrapper around one that it requires.
+    try:
+        required = {Requirement(text).name.lower() for text in lookup(pyproject, "build-system", "requires") or ()}
+    except InvalidRequirement:
+        return module
+    return next((name for name in sorted(set(_BACKENDS.values())) if name in required), module)
+
+
+def _abi(folder: Path, backend: str, pyproject: Any, setup_cfg: Any, setup_call: Any) -> str:
+    tool = lookup(pyproject, "tool")
+    if backend == "scikit-build-core":
+        api = str(lookup(tool, "scikit-build", "wheel", "py-api") or "")
+        return "abi3" if api.startswith("cp3") else "none" if api.startswith("py") else "cpython"
+    if backend == "maturin":
+        if lookup(tool, "maturin", "bindings") in ("bin", "cffi", "uniffi"):
+            return "none"
+        cargo = read_toml(folder / str(lookup(tool, "maturin", "manifest-path") or "Cargo.toml"))
+        features = [lookup(tool, "maturin", "features"), lookup(cargo, "dependencies", "pyo3", "features")]
+        return "abi3" if "abi3" in str(features) else "cpython"
+    limited = (
+        lookup(tool, "meson-python", "limited-api"),
+        lookup(tool, "distutils", "bdist_wheel", "py-limited-api"),
+        lookup(tool, "distutils", "bdist_wheel", "py_limited_api"),
+        lookup(setup_cfg, "bdist_wheel", "py_limited_api"),
+        lookup(setup_call, "options", "bdist_wheel", "py_limited_api"),
+    )
+    return "abi3" if any(limited) else "cpython"
+
+
+def _read_setup_cfg(file: Path) -> dict[str, dict[str, str]]:
+    parser = configparser.ConfigParser(interpolation=None)
+    try:
+        parser.read(file, encoding="utf-8-sig")
+    except (configparser.Error, ValueError) as error:
+        raise UsageError(f"{file}: cannot be read: {error}") from error
+    return {name: {key.replace("-", "_"): value for key, value in section.items()} for name, section in parser.items()}
+
+
+def _read_setup_call(file: Path) -> dict[str, Any]:
+    """The arguments of setup() that are literals, or names bound to literals."""
+    try:
+        nodes = list(ast.walk(ast.parse(file.read_bytes()))) if file.is_file() else []
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"{file}: cannot be read: {error}") from error
+    bound = {ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
+    arguments = {}
+    for call in nodes:
+        if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("setup"):
+            for keyword in call.keywords:
+                try:
+                    arguments[str(keyword.arg)] = ast.literal_eval(bound.get(ast.unparse(keyword.value), keyword.value))
+                except (ValueError, TypeError):
+                    continue
+    return arguments
+
+
+def _name_in_sdist(file: Path) -> str | None:
+    found = re.search(rb"^Name: *([\w.-]+)", file.read_bytes(), re.MULTILINE) if file.is_file() else None
+    return found[1].decode() if found else None
+
+
+def read_dotnet_project(file: Path) -> DotnetProject:
+    try:
+        elements = list(ElementTree.parse(file).iter())
+    except (OSError, ElementTree.ParseError) as error:
+        raise UsageError(f"{file}: cannot be read: {error}") from error
+    properties = {element.tag.rpartition("}")[2]: (element.text or "").strip() for element in elements}
+    names = (properties.get("PackageId"), properties.get("AssemblyName"), file.stem)
+    package_id = next(name for name in names if name and "$(" not in name)
+    configurations = tuple(filter(None, map(str.strip, properties.get("Configurations", "").split(";"))))
+    return DotnetProject(package_id.removesuffix(".Managed"), configurations)

@@ -1,0 +1,87 @@
+"""Check a document against the model, and report each fault at the place where it was typed."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Any, TypeVar, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from shipway.errors import PipelineError, unknown_word
+from shipway.pipeline.document import Node
+from shipway.pipeline.model import Section, Selector, Settings
+from shipway.pipeline.platforms import PLATFORMS
+
+S = TypeVar("S", bound=Section)
+
+_MAX_FAULTS_SHOWN = 20
+_EXPECTED = {
+    "string_type": "one value",
+    "dict_type": 'a mapping of "key: value" lines',
+    "model_type": 'a mapping of "key: value" lines',
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
+    "int_parsing": "a whole number",
+    "int_type": "a whole number",
+}
+
+
+def validate(model: type[S], document: Node) -> S:
+    try:
+        return model.model_validate(document.plain())
+    except ValidationError as error:
+        # A misspelt key is also a missing one, and the misspelling is the cause.
+        details = sorted(error.errors(), key=lambda detail: detail["type"] == "missing")
+        faults = [_describe(model, document, detail) for detail in details[:_MAX_FAULTS_SHOWN]]
+        raise PipelineError("\n".join(dict.fromkeys(faults))) from None
+
+
+def _describe(model: type[Section], document: Node, detail: ErrorDetails) -> str:
+    steps, kind = detail["loc"], detail["type"]
+    node = document.find(*steps)
+    name = next((step for step in reversed(steps) if isinstance(step, str)), "the file")
+    if kind == "extra_forbidden":
+        return f"{node.key_place}: {unknown_word('key', name, _keys_at(model, steps[:-1]))}"
+    if kind == "missing":
+        return f'{node.place}: "{name}" is required'
+    place = node.key_place if name == "[key]" else node.place
+    if kind in _EXPECTED:
+        return f'{place}: "{name}" takes {_EXPECTED[kind]}'
+    if kind == "value_error":
+        return f"{place}: {detail['ctx']['error']}"
+    return f'{place}: "{name}": {detail["msg"]}'
+
+
+def _keys_at(model: type[Section], steps: tuple[int | str, ...]) -> list[str]:
+    remaining = iter(steps)
+    for step in remaining:
+        field = next((f for f in model.model_fields.values() if f.alias == step), None)
+        if field is not None:
+            model = next(_sections_in(field.annotation), model)
+            if step == "variants":
+                next(remaining, None)
+    return [str(field.alias) for field in model.model_fields.values()] + ["extends"] * (model is Settings)
+
+
+def _sections_in(annotation: Any) -> Iterator[type[Section]]:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _sections_in(argument)
+
+
+def check_selectors(settings: Settings, document: Node) -> None:
+    """A misspelt selector would silently select nothing."""
+    known = {"variant": tuple(settings.variants), "platform": tuple(PLATFORMS)}
+    for section in ("exclude", "overrides", "smoke", "exports", "waivers"):
+        entries: tuple[Selector, ...] = getattr(settings, section)
+        for index, entry in enumerate(entries):
+            for key, names in known.items():
+                for position, pattern in enumerate(getattr(entry, key) or ()):
+                    if not any(fnmatchcase(name, pattern) for name in names):
+                        place = document.find(section, index, key, position).place
+                        raise place.error(unknown_word(key, pattern, names))
+            for position, pattern in enumerate(getattr(entry, "python", None) or ()):
+                if not pattern.startswith(("3", "*")):
+                    place = document.find(section, index, "python", position).place
+                    raise place.error(f'"{pattern}" is not a Python version such as "3.11", or a pattern such as "*t"')

@@ -1,0 +1,36 @@
+"""The Python version is the source. This maps it to NuGet's form."""
+
+from packaging.version import Version
+
+from shipway.errors import UsageError
+
+_PRERELEASE_LABELS = {"a": "alpha", "b": "beta", "rc": "rc"}
+_MAX_NUGET_NUMBER = 2**31 - 1
+
+
+def nuget_version(python_version: str) -> str:
+    """`1.2.0rc1` becomes `1.2.0-rc.1`. A version that NuGet would order differently, or cut short, is refused."""
+    version = Version(python_version)
+    obstacles = {
+        "an epoch": version.epoch,
+        "a post-release": version.post is not None,
+        "a local part": version.local,
+        "more than four numbers": len(version.release) > 4,
+        "a number past 32 bits": max(version.release) > _MAX_NUGET_NUMBER,
+        "both a pre-release and a development number": version.pre and version.dev is not None,
+    }
+    if obstacle := next((name for name, present in obstacles.items() if present), None):
+        raise UsageError(f'the version "{python_version}" has {obstacle}, which NuGet cannot express')
+    numbers = (*version.release, 0, 0, 0)[:4]
+    text = ".".join(map(str, numbers if numbers[3] else numbers[:3]))
+    if version.pre:
+        return f"{text}-{_PRERELEASE_LABELS[version.pre[0]]}.{version.pre[1]}"
+    # A leading number sorts before "alpha", as a development release does in Python.
+    return text if version.dev is None else f"{text}-0.dev.{version.dev}"
+
+
+def normalize_nuget(version: str) -> str:
+    """The form under which a feed files a version."""
+    numbers, dash, label = version.partition("+")[0].lower().partition("-")
+    parts = [*(part.lstrip("0") or "0" for part in numbers.split(".")), "0", "0", "0"][:4]
+    return ".".join(parts[:3] if parts[3] == "0" else parts) + dash + label

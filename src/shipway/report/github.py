@@ -1,0 +1,20 @@
+"""GitHub Actions annotations, one for each cause."""
+
+from shipway.printable import printable
+from shipway.report.grouping import by_cause, headline, place, summary
+from shipway.rules.gate import Outcome
+
+_COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
+_PLACES_SHOWN = 10
+
+
+def render(outcome: Outcome) -> str:
+    commands = []
+    for group in by_cause(outcome.findings):
+        first = group[0]
+        lines = [first.message, *(f"{place(f)} {f.detail or ''}".strip() for f in group[:_PLACES_SHOWN])]
+        lines += [f"and {len(group) - _PLACES_SHOWN} more"] * (len(group) > _PLACES_SHOWN)
+        lines.append(f"waived: {first.waived}" if first.waived else f"fix: {first.fix}")
+        body = "%0A".join(printable(line).replace("%", "%25") for line in lines)
+        commands.append(f"::{_COMMANDS[first.severity]} title=shipway {first.rule}::{body}")
+    return "\n".join([*commands, f"{headline(outcome)}: {summary(outcome)}"]) + "\n"

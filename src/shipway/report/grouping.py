@@ -1,0 +1,40 @@
+"""What the formats that people read have in common."""
+
+from collections.abc import Iterable
+
+from shipway.rules.gate import Outcome
+from shipway.rules.rule import Finding
+
+
+def by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
+    groups: dict[tuple[object, ...], list[Finding]] = {}
+    for finding in findings:
+        cause = (finding.severity, finding.rule, finding.message, finding.fix, finding.waived)
+        groups.setdefault(cause, []).append(finding)
+    return list(groups.values())
+
+
+def label(finding: Finding) -> str:
+    return "waived" if finding.waived else finding.severity
+
+
+def place(finding: Finding) -> str:
+    if finding.path in (None, finding.artifact):
+        return finding.artifact or "waivers"
+    return f"{finding.artifact}: {finding.path}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def headline(outcome: Outcome) -> str:
+    return {0: "passed", 3: "nothing to inspect"}.get(outcome.exit_status, "failed")
+
+
+def summary(outcome: Outcome) -> str:
+    counts = outcome.counts()
+    verdicts = ", ".join(f"{counts[name]:,} {name}" for name in ("optimized", "unoptimized", "mixed", "unknown"))
+    findings = [plural(counts[f"{name}s"], name) for name in ("error", "warning")]
+    findings += [f"{counts['waived']:,} waived"] * bool(counts["waived"])
+    return f"{plural(len(outcome.packages), 'file')}; verdicts: {verdicts}; {', '.join(findings)}"

@@ -1,0 +1,68 @@
+"""The report for programs. report.schema.json describes it."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from shipway.inspect.facts import DeviceCode, NativeCode
+from shipway.rules.gate import Outcome, Row
+from shipway.rules.rule import Finding, Package
+
+
+def render(outcome: Outcome) -> str:
+    return json.dumps(document(outcome), indent=1) + "\n"
+
+
+def document(outcome: Outcome) -> dict[str, Any]:
+    return {
+        "schema": 1,
+        "ok": outcome.ok,
+        "summary": outcome.counts(),
+        "artifacts": [_artifact(package) for package in outcome.packages],
+        "binaries": [binary_row(row) for row in outcome.rows()],
+        "findings": [finding_row(finding) for finding in outcome.findings],
+    }
+
+
+def _artifact(package: Package) -> dict[str, Any]:
+    artifact, metadata = package.artifact, package.artifact.metadata
+    return {
+        "artifact": artifact.name,
+        "kind": artifact.kind,
+        "size": artifact.size,
+        "name": metadata.name if metadata else None,
+        "version": metadata.version if metadata else None,
+        "variant": package.variant,
+        "platform": package.platform(),
+    }
+
+
+def binary_row(row: Row) -> dict[str, Any]:
+    facts = row.facts
+    return {
+        "artifact": row.package.artifact.name,
+        "path": row.binary.path,
+        "format": row.binary.format,
+        "arch": row.binary.arch,
+        "code": row.code,
+        "verdict": facts.verdict,
+        "evidence": facts.evidence,
+        "size": row.binary.size,
+        "regions": [asdict(region) for region in facts.regions] if isinstance(facts, NativeCode) else [],
+        "architectures": list(map(str, facts.targets)) if isinstance(facts, DeviceCode) else [],
+    }
+
+
+def finding_row(finding: Finding) -> dict[str, Any]:
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "artifact": finding.artifact,
+        "path": finding.path,
+        "message": finding.full_message,
+        "fix": finding.fix,
+        "symbol": finding.symbol,
+        "variant": finding.variant,
+        "platform": finding.platform,
+        "waived": finding.waived,
+    }

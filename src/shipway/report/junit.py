@@ -1,0 +1,48 @@
+"""JUnit XML: a suite for each file, with a case for each verdict and each finding."""
+
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from shipway.printable import printable
+from shipway.rules.gate import Outcome
+
+
+def render(outcome: Outcome) -> str:
+    root = Element("testsuites", name="shipway")
+    suites: dict[str, Element] = {}
+
+    def add_case(artifact: str, name: str) -> Element:
+        if artifact not in suites:
+            suites[artifact] = SubElement(root, "testsuite", name=printable(artifact or "waivers"))
+        return SubElement(
+            suites[artifact], "testcase", classname=suites[artifact].get("name", ""), name=printable(name)
+        )
+
+    for row in outcome.rows():
+        if row.facts.verdict == "optimized":
+            case = add_case(row.package.artifact.name, f"{row.code}-optimized: {row.binary.path} ({row.binary.arch})")
+            SubElement(case, "system-out").text = printable(row.facts.evidence)
+    for finding in outcome.findings:
+        case = add_case(finding.artifact, ": ".join(filter(None, (finding.rule, finding.path, finding.symbol))))
+        message = printable(finding.full_message)
+        if finding.severity == "error":
+            SubElement(case, "failure", message=message, type=finding.rule).text = printable(f"fix: {finding.fix}")
+        elif finding.waived or finding.unknown:
+            SubElement(case, "skipped", message=printable(f"waived: {finding.waived}" if finding.waived else "unknown"))
+        SubElement(case, "system-out").text = f"{finding.severity}: {message}"
+    for package in outcome.packages:
+        if package.artifact.name not in suites:
+            add_case(package.artifact.name, "readable")
+    if outcome.exit_status == 3:
+        SubElement(add_case("shipway", "input"), "failure", message="nothing to inspect")
+    for element in (root, *suites.values()):
+        for attribute, tag in (
+            ("tests", "testcase"),
+            ("failures", "failure"),
+            ("errors", "error"),
+            ("skipped", "skipped"),
+        ):
+            element.set(attribute, str(len(element.findall(f".//{tag}"))))
+    ElementTree.indent(root)
+    document: bytes = ElementTree.tostring(root, encoding="us-ascii", xml_declaration=True)
+    return document.decode() + "\n"

@@ -1,0 +1,60 @@
+"""The report for a terminal. Findings with one cause are one paragraph."""
+
+import textwrap
+from collections.abc import Iterator
+
+from shipway.printable import printable, printable_lines
+from shipway.report.grouping import by_cause, headline, label, place, plural, summary
+from shipway.rules.gate import Outcome
+from shipway.rules.rule import Finding
+
+_WIDTH = 110
+_PLACES_SHOWN = 8
+
+
+def render(outcome: Outcome, verbose: bool = False) -> str:
+    lines = [*_verdicts(outcome), ""] if verbose else []
+    for group in by_cause(outcome.findings):
+        lines += [*_paragraph(group, len(group) if verbose else _PLACES_SHOWN), ""]
+    if outcome.exit_status == 3:
+        lines.append("nothing to inspect: found no wheel, NuGet package or binary")
+    else:
+        lines.append(f"{headline(outcome)}: {summary(outcome)}")
+    return printable_lines("\n".join(lines)) + "\n"
+
+
+def _verdicts(outcome: Outcome) -> Iterator[str]:
+    for row in outcome.rows():
+        where = ": ".join(dict.fromkeys((row.package.artifact.name, row.binary.path)))
+        yield printable(f"{row.facts.verdict:<12}{where} ({row.binary.arch}, {row.code})")
+        yield _wrap(row.facts.evidence, " " * 12)
+
+
+def _paragraph(group: list[Finding], shown: int) -> Iterator[str]:
+    first = group[0]
+    if len(group) == 1:
+        yield printable(f"{label(first)}[{first.rule}]  {place(first)}")
+        yield _wrap(first.full_message, "  ")
+    else:
+        yield f"{label(first)}[{first.rule}]  {plural(len(group), 'place')}"
+        yield _wrap(first.message, "  ")
+        previous = None
+        for finding in group[:shown]:
+            if place(finding) != previous:
+                yield printable(f"    {(previous := place(finding))}")
+            if finding.detail:
+                yield _wrap(finding.detail, "      ")
+        if len(group) > shown:
+            yield f"    and {len(group) - shown:,} more (--verbose lists all)"
+    yield _wrap(f"waived: {first.waived}" if first.waived else f"fix: {first.fix}", "  ")
+
+
+def _wrap(text: str, indent: str) -> str:
+    return textwrap.fill(
+        printable(text),
+        _WIDTH,
+        initial_indent=indent,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

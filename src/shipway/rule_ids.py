@@ -1,0 +1,7 @@
+"""The rules' ids, which waivers name and reports carry. Each is also a module in shipway.rules."""
+
+RULE_IDS = (
+    *("managed-optimized", "native-optimized", "device-optimized", "debug-runtime", "symbols", "native-exports"),
+    *("cpu-only", "gpu-coverage", "platform-arch", "platform-floor", "missing-library", "readable"),
+    *("index-ready", "release-complete"),
+)

@@ -1,0 +1,47 @@
+import re
+from collections.abc import Iterator
+
+from shipway.pipeline.accelerators import accelerator_of
+from shipway.rules.loaders import base_name
+from shipway.rules.rule import Context, Finding, Rule, Severity
+
+FIXES = {
+    "binaries": "switch the GPU code off in the CPU variant's settings, and build it from a clean folder",
+    "requirements": 'move it to the GPU variant\'s "dependencies", or into an extra',
+}
+_GPU_REQUIREMENT = re.compile(
+    r"(nvidia[-_.](?!ml)|cuda[-_.]toolkit|cupy[-_.](cuda|rocm)|rocm[-_.])[\w.-]*", re.IGNORECASE
+)
+
+
+def check(context: Context) -> Iterator[Finding]:
+    for package in context.packages:
+        if package.settings is None or package.settings.accelerator != "none":
+            continue
+        for binary in package.artifact.binaries:
+            if binary.device:
+                message = "The CPU variant holds GPU device code."
+                yield package.finding("error", binary, message, FIXES["binaries"], f"{binary.device.evidence}.")
+            elif bundled := accelerator_of(binary.name):
+                yield package.finding("error", binary, f"The CPU variant bundles {bundled.title}.", FIXES["binaries"])
+            for need in binary.linkage.needs:
+                accelerator = accelerator_of(name := base_name(need.name))
+                if accelerator and not need.optional:
+                    # Every Mac has Metal, so the package still loads.
+                    severity: Severity = "warning" if accelerator.name == "metal" else "error"
+                    message = f"The CPU variant needs {name}, which is part of {accelerator.title}."
+                    yield package.finding(severity, binary, message, FIXES["binaries"], symbol=name)
+        for requirement in package.artifact.metadata.requires if package.artifact.metadata else ():
+            if (found := _GPU_REQUIREMENT.match(requirement)) and not re.search(r"\bextra\s*==", requirement):
+                message = f"The CPU variant requires the GPU package {found[0]}."
+                yield package.finding("error", None, message, FIXES["requirements"], symbol=found[0])
+
+
+RULE = Rule(
+    "the CPU variant needs a GPU runtime or holds device code (pipeline only)",
+    """The CPU package has to install and import on a machine with no GPU software. Leftovers from a GPU build, or a
+    build that finds CUDA on its own, break that unnoticed, because the build machine has CUDA. A library that is
+    delay-loaded, weak, or opened at run time is allowed.""",
+    FIXES,
+    check,
+)

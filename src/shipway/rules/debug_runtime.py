@@ -1,0 +1,49 @@
+import re
+from collections.abc import Iterator
+
+from shipway.inspect.facts import Binary
+from shipway.rules.loaders import base_name
+from shipway.rules.rule import Context, Finding, Rule
+
+FIXES = {
+    "the debug C runtime": "link the release runtime: /MD in place of /MDd, which a Release configuration does",
+    "a debug Python": "build against a release Python, without Py_DEBUG or _DEBUG",
+    "a sanitizer runtime": "remove -fsanitize=... or /fsanitize from the compiler's and the linker's flags",
+}
+_LIBRARIES = {
+    "the debug C runtime": r"(ucrtbase|msvcrt|(msvc[rpm]|vcruntime|concrt|vccorlib|vcomp|vcamp|mfcm?)\d+(_\d)?u?)"
+    r"d(_\w+)?(-\w+)?\.dll",
+    "a debug Python": r"python3\d*t?_d\.dll|libpython3\.\d+t?dm?(-\w+)?\.(so.*|dylib)",
+    "a sanitizer runtime": r"lib(a|hwa|l|t|ub)san(-\w+)?\.(so.*|\d*\.?dylib)|(lib)?clang_rt\.(a|hwa|l|m|t|ub)san.*",
+}
+_SYMBOLS = {
+    "a debug Python": ("_Py_NegativeRefcount", "_Py_RefTotal", "_Py_INCREF_IncRefTotal", "_Py_DECREF_DecRefTotal"),
+    "a sanitizer runtime": ("__asan_init", "__hwasan_init", "__msan_init", "__tsan_init", "__ubsan_handle_"),
+}
+
+
+def check(context: Context) -> Iterator[Finding]:
+    for package, binary in context.binaries():
+        for runtime, fix in FIXES.items():
+            if signs := _signs(binary, runtime):
+                message, detail = f"This binary needs {runtime}, which users do not have.", f"It uses {signs}."
+                yield package.finding(context.optimization_severity, binary, message, fix, detail, symbol=signs)
+
+
+def _signs(binary: Binary, runtime: str) -> str | None:
+    names = (base_name(need.name) for need in binary.linkage.needs)
+    libraries = (name for name in names if re.fullmatch(_LIBRARIES[runtime], name, re.IGNORECASE))
+    symbols = (name for prefix in _SYMBOLS.get(runtime, ()) for name in binary.linkage.imports.starting_with(prefix))
+    # A program links the sanitizer's runtime statically, and exports it to its libraries.
+    static = runtime == "a sanitizer runtime" and binary.kind == "executable"
+    defined = (name for name in _SYMBOLS[runtime] if name in binary.linkage.exports) if static else iter(())
+    return next(libraries, None) or next(symbols, None) or next(defined, None)
+
+
+RULE = Rule(
+    "a binary needs the debug C runtime, a debug Python or a sanitizer runtime",
+    """These runtimes are on the build machine and on no user's. The package imports in CI, and then fails to load
+    everywhere else. Microsoft's debug runtime may not be redistributed either.""",
+    FIXES,
+    check,
+)

@@ -1,0 +1,109 @@
+"""The gate: inspect files, run every rule, and apply the waivers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import TYPE_CHECKING
+
+from packaging.utils import canonicalize_name
+
+from shipway.inspect.facts import Artifact, Binary, DeviceCode, ManagedCode, NativeCode
+from shipway.pipeline.indexes import IndexLimits, index_limits
+from shipway.rules import all_rules
+from shipway.rules.rule import Context, Finding, Package
+
+if TYPE_CHECKING:
+    from shipway.pipeline.loading import Release
+    from shipway.pipeline.model import Waiver
+    from shipway.pipeline.planning import Plan
+
+_SEVERITIES = ("error", "warning", "note")
+
+
+@dataclass(frozen=True)
+class Row:
+    """One kind of code, in one slice of one file."""
+
+    package: Package
+    binary: Binary
+    code: str
+    facts: NativeCode | ManagedCode | DeviceCode
+
+
+@dataclass(frozen=True)
+class Outcome:
+    packages: tuple[Package, ...]
+    findings: tuple[Finding, ...]
+
+    @property
+    def inspected_anything(self) -> bool:
+        return any(package.artifact.kind not in ("sdist", "nuget-symbols", "symbols") for package in self.packages)
+
+    @property
+    def exit_status(self) -> int:
+        failed = {finding.rule for finding in self.findings if finding.severity == "error"}
+        return 2 if "readable" in failed else 1 if failed else 0 if self.inspected_anything else 3
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_status == 0
+
+    def rows(self) -> Iterator[Row]:
+        for package in self.packages:
+            for binary in package.artifact.binaries:
+                for code, facts in (("native", binary.native), ("managed", binary.managed), ("device", binary.device)):
+                    if facts:
+                        yield Row(package, binary, code, facts)
+
+    def counts(self) -> dict[str, int]:
+        verdicts = Counter(row.facts.verdict for row in self.rows())
+        severities = Counter("waived" if finding.waived else f"{finding.severity}s" for finding in self.findings)
+        return {
+            **{verdict: verdicts[verdict] for verdict in ("optimized", "unoptimized", "mixed", "unknown")},
+            **{name: severities[name] for name in ("errors", "warnings", "notes", "waived")},
+        }
+
+
+def judge(
+    artifacts: Sequence[Artifact],
+    release: Release | None = None,
+    *,
+    whole: Plan | None = None,
+    indexes: Mapping[str, IndexLimits] | None = None,
+    sees_symbols: bool = False,
+    waivers: Sequence[Waiver] = (),
+    strict: bool = False,
+    today: date | None = None,
+) -> Outcome:
+    """`whole` is the plan of which the artifacts are meant to be the complete result."""
+    if indexes is None:
+        indexes = index_limits(release.settings.publish) if release else {}
+    sees_symbols = sees_symbols or any(artifact.kind == "symbols" for artifact in artifacts)
+    context = Context(tuple(_place(artifact, release) for artifact in artifacts), release, whole, indexes, sees_symbols)
+    findings = [
+        replace(finding, rule=rule_id, severity="error" if strict and finding.unknown else finding.severity)
+        for rule_id, rule in all_rules().items()
+        for finding in rule.check(context)
+    ]
+    if waivers := (*(release.settings.waivers if release else ()), *waivers):
+        from shipway.rules.waivers import apply_waivers
+
+        findings = apply_waivers(findings, waivers, today or date.today())
+    return Outcome(context.packages, tuple(sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))))
+
+
+def _place(artifact: Artifact, release: Release | None) -> Package:
+    """A package's name tells which variant it is, whatever built it."""
+    if release and artifact.metadata and artifact.kind in ("wheel", "nuget"):
+        name = artifact.metadata.name
+        for variant, settings in release.settings.variants.items():
+            if artifact.kind == "nuget":
+                is_it = name.lower() == (release.nuget_id(variant) or "").lower()
+            else:
+                is_it = canonicalize_name(name) == canonicalize_name(release.distribution_name(variant))
+            if is_it:
+                return Package(artifact, variant, settings)
+    return Package(artifact)

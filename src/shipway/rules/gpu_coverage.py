@@ -1,0 +1,121 @@
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from shipway.inspect.facts import Binary, GpuTarget
+from shipway.pipeline.accelerators import ACCELERATORS, Accelerator
+from shipway.rules.loaders import base_name
+from shipway.rules.rule import Context, Finding, Package, Rule
+from shipway.rules.targets import runtime_id_of
+
+FIXES = {
+    "no device code": "check that the variant's settings switch the GPU code on, and that the build found the toolkit",
+    "architecture": "build for it: set CMAKE_CUDA_ARCHITECTURES or pass -gencode, and let nothing in the project "
+    "override that",
+    "same paths": "tell users to install only one of the two, or give the variants separate import names",
+}
+_TEGRA = (53, 62, 72, 87)
+
+
+def check(context: Context) -> Iterator[Finding]:
+    for package in context.packages:
+        if package.settings and (accelerator := ACCELERATORS.get(package.settings.accelerator)):
+            for place, binaries in _by_platform(package).items():
+                for finding in _check_platform(package, accelerator, binaries):
+                    platform = package.platform(binaries[0]) if place else finding.platform
+                    yield replace(finding, path=finding.path or place, platform=platform)
+    yield from _same_paths(context)
+
+
+def _by_platform(package: Package) -> dict[str | None, list[Binary]]:
+    """A wheel is for one platform, and a NuGet package has to cover each of its runtime ids."""
+    binaries = package.artifact.binaries
+    places: dict[str | None, list[Binary]] = defaultdict(list)
+    for binary in binaries if package.artifact.kind == "nuget" else ():
+        if (runtime_id := runtime_id_of(binary.path)) and not binary.managed:
+            places[f"runtimes/{runtime_id}/native"].append(binary)
+    shared = [binary for binary in binaries if binary.device and not runtime_id_of(binary.path)]
+    return {place: own + shared for place, own in places.items()} or {None: list(binaries)}
+
+
+def _check_platform(package: Package, accelerator: Accelerator, binaries: list[Binary]) -> Iterator[Finding]:
+    holders = [binary for binary in binaries if binary.device and binary.device.accelerator == accelerator.name]
+    if accelerator.name != "cuda":
+        names = {base_name(need.name) for binary in binaries for need in binary.linkage.needs}
+        linked = sorted(filter(accelerator.owns, names | {binary.name for binary in binaries}))
+        if linked or holders:
+            message = f"{accelerator.title} device code was not inspected. This is judged by the libraries linked."
+            yield package.finding(
+                "note", None, message, "nothing needs to change", f"It links {', '.join(linked) or 'none'}."
+            )
+        else:
+            message = f"This variant links no {accelerator.title} library. Its device code was not inspected."
+            yield package.finding("error", None, message, FIXES["no device code"])
+    elif not holders:
+        yield package.finding("error", None, "This CUDA variant has no device code.", FIXES["no device code"])
+    else:
+        for architecture in package.settings.architectures if package.settings else ():
+            yield from _check_architecture(package, holders, architecture)
+
+
+def _check_architecture(package: Package, holders: list[Binary], architecture: str) -> Iterator[Finding]:
+    number, form = int(re.split(r"\D", architecture)[0]), architecture.partition("-")[2]
+
+    def covers(targets: tuple[GpuTarget, ...]) -> bool:
+        return any(runs_on(target, number) and (target.ptx or form != "virtual") for target in targets)
+
+    devices = [(binary, binary.device) for binary in holders if binary.device]
+    # Bundled runtime libraries have kernels for everything, and would hide a gap in the project's own.
+    own = [pair for pair in devices if not ACCELERATORS["cuda"].owns(pair[0].name)] or devices
+    wanted = f"PTX that runs on sm_{number}" if form == "virtual" else f"device code that runs on sm_{number}"
+    if not any(covers(device.targets) for _, device in own):
+        present = ", ".join(sorted({str(target) for _, device in own for target in device.targets}))
+        message = f"The pipeline declares {architecture}, but there is no {wanted}."
+        yield package.finding(
+            "error", own[0][0], message, FIXES["architecture"], f"It has {present}.", symbol=architecture
+        )
+        return
+    for binary, device in own:
+        # Projects do keep kernels for single architectures, and choose at run time.
+        if binary.kind != "device" and not all(map(covers, device.units)):
+            message = f"Some CUDA modules in this binary have no {wanted}."
+            yield package.finding("warning", binary, message, FIXES["architecture"], symbol=architecture)
+
+
+def runs_on(target: GpuTarget, gpu: int) -> bool:
+    """CUDA's compatibility rules."""
+    if target.suffix == "a" or (not target.ptx and (gpu in _TEGRA or target.number in _TEGRA)):
+        return target.number == gpu
+    return target.number <= gpu and (target.number // 10 == gpu // 10 or (target.ptx and not target.suffix))
+
+
+def _same_paths(context: Context) -> Iterator[Finding]:
+    wheels = [package for package in context.packages if package.artifact.kind == "wheel" and package.variant]
+    firsts: dict[tuple[str | None, str | None], Package] = {}
+    for package in wheels:
+        firsts.setdefault((package.variant, package.platform()), package)
+    reported = set()
+    for (variant, platform), package in firsts.items():
+        for (other_variant, other_platform), other in firsts.items():
+            pair = frozenset((variant, other_variant))
+            if platform != other_platform or len(pair) < 2 or pair in reported:
+                continue
+            if shared := sorted(set(package.artifact.members) & set(other.artifact.members)):
+                reported.add(pair)
+                message = (
+                    f"The variants {variant} and {other_variant} install the same paths, and overwrite each other."
+                )
+                detail = f"{len(shared)} files, such as {shared[0]}."
+                yield replace(other.finding("warning", None, message, FIXES["same paths"], detail), path=shared[0])
+
+
+RULE = Rule(
+    "a GPU variant has no device code, or none that runs on a declared architecture (pipeline only)",
+    """A build that does not find the toolkit often falls back to the CPU without a word. A cubin runs on its own major
+    version at the same or a later minor, and PTX on the same or any later architecture. A target such as 90a runs on
+    that architecture alone, 100f on later minors of its family, and Tegra needs its own cubin or PTX. ROCm, Metal and
+    DirectML are judged by the libraries linked. Two variants that install the same paths give a warning.""",
+    FIXES,
+    check,
+)

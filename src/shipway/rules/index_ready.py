@@ -1,0 +1,94 @@
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import (
+    InvalidSdistFilename,
+    InvalidWheelFilename,
+    canonicalize_name,
+    parse_sdist_filename,
+    parse_wheel_filename,
+)
+from packaging.version import InvalidVersion, Version
+
+from shipway.inspect.facts import Artifact, Metadata
+from shipway.rules.rule import Context, Finding, Rule
+from shipway.sizes import format_size
+
+FIXES = {
+    "size": 'make the file smaller, or get the limit raised and state it as "max-file-size" in the pipeline',
+    "tag": "repair a Linux wheel with auditwheel. From macOS 11 on, use a deployment target whose minor version is 0",
+    "version": "release from a clean, tagged revision, so that the version has no local part",
+    "metadata": "correct the project's metadata, and build again",
+}
+_PYPI_PLATFORM = re.compile(
+    r"any|win(32|_amd64|_arm64|_ia64)|linux_armv[67]l|(many|musl)linux(1|2010|2014|_\d+_\d+)_\w+"
+    r"|macosx_(10_\d+|(1[1-9]|[2-9]\d)_0)_\w+|(ios|android|pyodide|pyemscripten)_\w+"
+)
+
+
+def check(context: Context) -> Iterator[Finding]:
+    for package in context.packages if context.indexes else ():
+        artifact, limits = package.artifact, context.indexes.get(package.artifact.kind)
+        if limits is None or artifact.problems:
+            continue
+        faults = list(_faults(artifact, artifact.metadata, limits.pypi_rules) if artifact.metadata else _NO_METADATA)
+        if limits.max_file_size and artifact.size > limits.max_file_size:
+            sizes = f"it is {format_size(artifact.size)}, and the limit is {format_size(limits.max_file_size)}"
+            faults.append(("size", sizes))
+        if artifact.kind == "sdist" and limits.pypi_rules:
+            first = next(p.artifact for p in context.packages if p.artifact.kind == "sdist")
+            faults += [("metadata", f"a release takes one sdist, and {first.name} is one")] * (first is not artifact)
+        for kind, cause in faults:
+            finding = package.finding("error", None, f"The index would refuse this file: {cause}.", FIXES[kind])
+            yield replace(finding, symbol=kind)
+
+
+_NO_METADATA = (("metadata", "it has no metadata"),)
+
+
+def _faults(artifact: Artifact, metadata: Metadata, pypi_rules: bool) -> Iterator[tuple[str, str]]:
+    if unsafe := next((m for m in artifact.members if m.startswith("/") or ".." in m.split("/")), None):
+        yield "metadata", f"the member {unsafe} would lie outside it"
+    if artifact.kind.startswith("nuget"):
+        if not re.fullmatch(r"\w+([.-]\w+)*", metadata.name) or len(metadata.name) > 100:
+            yield "metadata", f'"{metadata.name}" is not a valid package id'
+        return
+    try:
+        parse = parse_wheel_filename if artifact.kind == "wheel" else parse_sdist_filename
+        name, version = parse(artifact.name)[:2]
+        if (name, version) != (canonicalize_name(metadata.name), Version(metadata.version)):
+            yield "metadata", f"its name disagrees with its metadata, which says {metadata.name} {metadata.version}"
+    except (InvalidWheelFilename, InvalidSdistFilename, InvalidVersion) as error:
+        yield "metadata", str(error)
+        return
+    if artifact.kind == "wheel":
+        for required in ("METADATA", "WHEEL", "RECORD"):
+            if not any(member.endswith(f".dist-info/{required}") for member in artifact.members):
+                yield "metadata", f"it has no {required} file"
+    if pypi_rules:
+        if version.local:
+            yield "version", f"PyPI takes no local version such as {version}"
+        yield from (
+            ("tag", f"PyPI does not take the tag {t}") for t in metadata.tags if not _PYPI_PLATFORM.fullmatch(t)
+        )
+        yield from (("metadata", f'PyPI does not take the requirement "{r}"') for r in metadata.requires if _is_url(r))
+
+
+def _is_url(requirement: str) -> bool:
+    try:
+        return Requirement(requirement).url is not None
+    except InvalidRequirement:
+        return True
+
+
+RULE = Rule(
+    "the target index would refuse the file (pipeline only)",
+    """twine stops at the first file that is refused, and the files before it stay published. For PyPI and TestPyPI this
+    checks the size (100 MiB unless the pipeline says otherwise), local versions, direct-URL requirements, platform
+    tags and a second sdist. For every index it checks that names agree with the metadata, and any size limit that the
+    pipeline states. Preflight adds `twine check`, and judges against the destinations that are really used.""",
+    FIXES,
+    check,
+)

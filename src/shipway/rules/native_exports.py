@@ -1,0 +1,171 @@
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from shipway.inspect.facts import Binary, PInvoke
+from shipway.pipeline.versions import normalize_nuget
+from shipway.rules.loaders import Loader
+from shipway.rules.rule import Context, Finding, Package, Rule
+from shipway.rules.system_libraries import is_system_library
+from shipway.rules.targets import runtime_id_of, runtime_target
+
+FIXES = {
+    "Windows": 'export it with __declspec(dllexport) or a .def file, and as extern "C"',
+    "Linux and macOS": 'give it default visibility and extern "C", and check any version script or export list',
+    "absent library": "add the library for this runtime id, under the name that the import states",
+}
+_NEVER_CALLED = ". If this build never calls it, waive the symbol"
+
+
+@dataclass(frozen=True)
+class _Place:
+    """The libraries that one package offers on one platform."""
+
+    package: Package
+    loader: Loader
+    runtime_id: str | None
+    libraries: list[Binary]
+
+
+def check(context: Context) -> Iterator[Finding]:
+    places = [place for package in context.packages for place in _places(package)]
+    findings = [finding for owner, assembly in context.binaries() for finding in _imports(owner, assembly, places)]
+    # One wrapper is often built for several frameworks.
+    yield from dict.fromkeys(findings)
+    for place in places:
+        yield from _required(context, place)
+
+
+def _places(package: Package) -> Iterator[_Place]:
+    loader, by_runtime = Loader(package.artifact), defaultdict(list)
+    for binary in loader.binaries:
+        if binary.native and (binary.kind == "library" or binary.format == "elf"):
+            by_runtime[runtime_id_of(binary.path) if package.artifact.kind == "nuget" else None].append(binary)
+    return (_Place(package, loader, runtime_id, libraries) for runtime_id, libraries in by_runtime.items())
+
+
+def _belong_together(wrapper: Package, natives: Package) -> bool:
+    first, second = wrapper.artifact, natives.artifact
+    if first is second or first.kind == second.kind == "binary":
+        return first is second or first.file.parent in second.file.parents
+    if not (first.kind == second.kind == "nuget" and first.metadata and second.metadata):
+        return first.kind == second.kind == "nuget"
+    # A folder can hold several releases, and a library answers only to its own wrapper.
+    for package, other in ((first.metadata, second.metadata), (second.metadata, first.metadata)):
+        for name, versions in package.dependencies:
+            if name.lower() == other.name.lower():
+                return normalize_nuget(versions.strip("[]() ").split(",")[0]) == normalize_nuget(other.version)
+    return normalize_nuget(first.metadata.version) == normalize_nuget(second.metadata.version)
+
+
+def _imports(owner: Package, assembly: Binary, places: list[_Place]) -> Iterator[Finding]:
+    by_module: dict[str, list[PInvoke]] = defaultdict(list)
+    for call in assembly.managed.pinvokes if assembly.managed else ():
+        by_module[call.module].append(call)
+    places = [p for p in places if by_module and _belong_together(owner, p.package) and _runs_on(owner, assembly, p)]
+    for module, calls in by_module.items():
+        matches = [
+            (place, [library for library in place.libraries if _answers_to(library, module)]) for place in places
+        ]
+        for place, libraries in matches:
+            for library in libraries:
+                yield from _missing_calls(place, library, calls)
+            shipped_elsewhere = any(found and other.package is place.package for other, found in matches)
+            if not libraries and place.runtime_id and shipped_elsewhere and _is_portable(module, by_module, place):
+                yield _absent_library(place, module, calls)
+
+
+def _runs_on(owner: Package, assembly: Binary, place: _Place) -> bool:
+    """An assembly under runtimes/, or built for a mobile framework, runs only there."""
+    there = runtime_target(place.runtime_id) if place.runtime_id else None
+    if there is None:
+        return True
+    if framework := re.match(r"lib/(?:net[\d.]+-|mono|xamarin\.?)(android|ios|maccatalyst|windows)", assembly.path):
+        return there.os == {"maccatalyst": "ios"}.get(framework[1], framework[1])
+    own = owner.target(assembly)
+    return own is None or (own.os == there.os and (not own.arches or not there.arches or own.arches == there.arches))
+
+
+def _answers_to(library: Binary, module: str) -> bool:
+    module = re.split(r"[/\\]", module)[-1]
+    if library.format == "pe":
+        return library.name.lower() in (module.lower(), f"{module.lower()}.dll")
+    suffix = ".dylib" if library.format == "macho" else ".so"
+    return library.name in (prefix + module + end for prefix in ("", "lib") for end in ("", suffix))
+
+
+def _is_portable(module: str, by_module: dict[str, list[PInvoke]], place: _Place) -> bool:
+    """Whether the wrapper has no other way to the same functions on this platform, and no system library is meant."""
+    if any(is_system_library(place.libraries[0].format, name) for name in (module, f"{module}.so", f"lib{module}.so")):
+        return False
+    wanted = {call.entry_point for call in by_module[module]}
+    others = (calls for other, calls in by_module.items() if any(_answers_to(lib, other) for lib in place.libraries))
+    return not any(call.entry_point in wanted for calls in others for call in calls)
+
+
+def _absent_library(place: _Place, module: str, calls: list[PInvoke]) -> Finding:
+    message = f'The wrapper imports from "{module}", but {place.runtime_id} has no library that answers to that name.'
+    detail = f"{calls[0].method} calls {calls[0].entry_point} in it."
+    finding = place.package.finding(
+        "error", place.libraries[0], message, FIXES["absent library"], detail, symbol=module
+    )
+    return replace(finding, path=f"runtimes/{place.runtime_id}/native")
+
+
+def _missing_calls(place: _Place, library: Binary, calls: list[PInvoke]) -> Iterator[Finding]:
+    # dlsym also searches a library's dependencies, and GetProcAddress does not.
+    searched = [library] if library.format == "pe" else place.loader.closure(library)
+    for call in calls:
+        if not any(_exports(candidate, call) for candidate in searched):
+            where = place.runtime_id or place.package.platform(library) or library.arch
+            message = "This library lacks an entry point that the .NET wrapper calls."
+            detail = f"{call.method} needs {call.entry_point} on {where}."
+            fix = _fix(library) + _NEVER_CALLED
+            yield place.package.finding("error", library, message, fix, detail, symbol=call.entry_point)
+
+
+def _exports(library: Binary, call: PInvoke) -> bool:
+    exports, names = library.linkage.exports, [call.entry_point]
+    if library.format == "pe" and not call.exact_spelling:
+        names.append(call.entry_point + ("W" if call.unicode else "A"))
+    if any(name in exports for name in names):
+        return True
+    return (library.format, library.arch) == ("pe", "x86") and any(exports.starting_with(f"_{n}@") for n in names)
+
+
+def _fix(library: Binary) -> str:
+    return FIXES["Windows" if library.format == "pe" else "Linux and macOS"]
+
+
+def _required(context: Context, place: _Place) -> Iterator[Finding]:
+    package = place.package
+    for entry in context.release.settings.exports if context.release else ():
+        platform = package.platform(place.libraries[0])
+        if not entry.applies_to(package.variant, platform):
+            continue
+        libraries = [b for b in place.libraries if fnmatchcase(b.name, entry.library) or _answers_to(b, entry.library)]
+        if not libraries and package.artifact.kind == "wheel":
+            message = f'The pipeline requires exports of "{entry.library}", but this package has no such library.'
+            fix = "ship the library, or narrow the entry with variant or platform"
+            yield package.finding("error", None, message, fix, symbol=entry.library)
+        for library in libraries:
+            for symbol in entry.symbols:
+                if symbol not in library.linkage.exports:
+                    message, detail = (
+                        "This library lacks an export that the pipeline requires.",
+                        f"{symbol} on {place.runtime_id or platform}.",
+                    )
+                    yield package.finding("error", library, message, _fix(library), detail, symbol=symbol)
+
+
+RULE = Rule(
+    "a P/Invoke entry point, or an export that the pipeline requires, is absent from a shipped library",
+    """.NET binds an entry point on its first call, so a missing export shows up only when a user reaches that method,
+    on that system. shipway reads every DllImport and LibraryImport from the metadata, and checks it against the
+    library for each runtime id, also where the two are in different packages of one version. Libraries that the set
+    does not ship are not checked. A waiver has to name symbols.""",
+    FIXES,
+    check,
+)

@@ -1,0 +1,82 @@
+from collections.abc import Iterator
+
+from shipway.inspect.facts import Binary, NativeCode, Region
+from shipway.rules.rule import Context, Finding, Package, Rule
+from shipway.sizes import format_size
+
+FIXES = {
+    "setuptools": "CFLAGS and CXXFLAGS replace Python's own flags, -O3 among them. Unset them, or add -O3 to them",
+    "CMake": "set CMAKE_BUILD_TYPE to Release or RelWithDebInfo (an empty or misspelt type passes no flags), "
+    "or pass --config Release to a multi-config generator",
+    "Meson": "set -Dbuildtype=release or debugoptimized",
+    "autoconf": "CFLAGS replaces configure's default -O2. Add -O2 to it where this library is built",
+    "cargo": "build with cargo's release profile (--release), and check opt-level in [profile.release]",
+    "MSVC": "build the Release configuration, or replace /Od with /O2",
+    "nvcc": "pass -O3 to nvcc, which does not optimize host code by default",
+    "any other": "compile with -O2 or -O3. A CFLAGS that is set replaces the default flags of setuptools and "
+    "autoconf, and CMake passes none without CMAKE_BUILD_TYPE=Release",
+}
+_GENERATORS = {"setuptools": "setuptools", "bdist_wheel": "setuptools", "scikit-build": "CMake", "skbuild": "CMake"}
+_GENERATORS |= {"meson": "Meson"}
+_REGIONS_SHOWN = 3
+
+
+def check(context: Context) -> Iterator[Finding]:
+    for package, binary in context.binaries():
+        if (code := binary.native) is None:
+            continue
+        if code.verdict == "unknown":
+            fix = "confirm how it was built, then waive it" if code.unreadable else "nothing needs to change"
+            message, detail = "Whether this code is optimized is unknown.", f"{code.evidence}."
+            yield package.finding(
+                "warning", binary, message, fix, detail, unknown=True, blocks_publishing=code.unreadable
+            )
+        elif code.verdict != "optimized":
+            whole = code.verdict == "unoptimized"
+            message = "This machine code is not optimized." if whole else "Part of this machine code is not optimized."
+            detail = f"{binary.arch}: {code.evidence}.{_where(code)}"
+            yield package.finding(context.optimization_severity, binary, message, _fix(package, binary, code), detail)
+        elif code.by_design:
+            message = f"This holds {' and '.join(code.by_design)}, which its makers leave unoptimized."
+            yield package.finding("note", binary, message, "nothing needs to change")
+
+
+def _where(code: NativeCode) -> str:
+    largest = sorted(code.regions, key=lambda region: -region.size)
+    more = len(largest) - _REGIONS_SHOWN
+    return f" Where: {'; '.join(map(_describe, largest[:_REGIONS_SHOWN]))}{f'; and {more} more places' * (more > 0)}."
+
+
+def _describe(region: Region) -> str:
+    names = ", ".join(name[:60] for name in (*region.sources[:3], *region.names[:3]))
+    return f"{format_size(region.size)} at {region.address:#x}{f' ({names})' * bool(names)}"
+
+
+def _fix(package: Package, binary: Binary, code: NativeCode) -> str:
+    if code.toolchain == "rustc" and code.verdict == "unoptimized":
+        return FIXES["cargo"]
+    if code.toolchain == "msvc":
+        fix = FIXES["MSVC"]
+    else:
+        generator = (package.artifact.metadata.generator or "") if package.artifact.metadata else ""
+        backend = next((name for sign, name in _GENERATORS.items() if sign in generator), "any other")
+        # The wheel's backend built its extension modules, and probably not the libraries beside them.
+        fix = FIXES[backend if binary.linkage.exports.starting_with("PyInit_") else "any other"]
+    if binary.device and binary.device.accelerator == "cuda":
+        fix += f". For .cu files, {FIXES['nvcc']}"
+    if code.toolchain == "rustc":
+        fix += f". For Rust code, {FIXES['cargo']}"
+    if code.recorded_flags == "-O0":
+        fix = f"remove the -O0 that the compiler recorded: the last -O wins. Otherwise: {fix}"
+    return f"find the source file or static library named above, then: {fix}" if code.verdict == "mixed" else fix
+
+
+RULE = Rule(
+    "machine code is unoptimized, wholly or in part",
+    """One stray CFLAGS, an empty build type or a forgotten profile gives a binary that passes every test and runs
+    several times slower. shipway reads the machine code itself, so it needs no symbols and no build log. `mixed`
+    means that a source file or a static library is unoptimized inside optimized code. `unknown` is a warning, and an
+    error under --strict. Substantial code that shipway cannot read blocks publishing until it is waived.""",
+    FIXES,
+    check,
+)

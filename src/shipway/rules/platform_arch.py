@@ -1,0 +1,88 @@
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from shipway.inspect.facts import Binary
+from shipway.rules.rule import Context, Finding, Package, Rule
+from shipway.rules.targets import FORMATS, Target
+
+FIXES = {
+    "wrong processor or format": "build this file for the package's platform. A cross build often picks up the "
+    "build machine's compiler or a prebuilt library: check CC, ARCHFLAGS and CMAKE_OSX_ARCHITECTURES",
+    "missing slice": 'build with ARCHFLAGS="-arch x86_64 -arch arm64", or tag the wheel for one processor',
+    "pure tag": "give the wheel a platform tag, by declaring the extension module to the build backend",
+}
+_TITLES = {"elf": "ELF", "pe": "PE", "macho": "Mach-O"}
+
+
+def check(context: Context) -> Iterator[Finding]:
+    for package in context.packages:
+        loadable = (binary for binary in package.artifact.binaries if binary.loadable and binary.arch != "anycpu")
+        files = [list(slices) for _, slices in groupby(loadable, lambda binary: binary.path)]
+        for slices in files:
+            if target := package.target(slices[0]):
+                yield from _check_file(package, target, slices, files)
+        yield from _check_pure_wheel(package, files)
+
+
+def _fits(target: Target, slices: list[Binary]) -> bool:
+    first = slices[0]
+    # IL runs on any system, and ReadyToRun code names its own.
+    system_fits = first.os in (None, target.os) if first.managed else first.format == FORMATS[target.os]
+    system_fits &= not (first.os == "ios" and target.os == "macos")
+    return system_fits and (not target.arches or any(binary.arch in target.arches for binary in slices))
+
+
+def _check_file(package: Package, target: Target, slices: list[Binary], files: list[list[Binary]]) -> Iterator[Finding]:
+    first, present = slices[0], [binary.arch for binary in slices]
+    if not _fits(target, slices):
+        found = f"{_TITLES[first.format]} for {' and '.join(present)}"
+        if _is_one_of_a_set(package, target, first, files):
+            message = f"This is {found}, beside a copy that fits {target.label}."
+            yield package.finding("warning", first, message, "leave it out, unless it serves other processes")
+        else:
+            message = f"This is {found}, but the package promises {target.label}."
+            yield package.finding("error", first, message, FIXES["wrong processor or format"])
+    elif set(target.arches) == {"x86_64", "aarch64"} and (missing := set(target.arches) - set(present)):
+        # A library can be meant for one processor, and loaded only there. An extension module cannot.
+        message = f"This has no {missing.pop()} slice, but the package promises {target.label}."
+        yield package.finding("error" if _is_extension(first) else "warning", first, message, FIXES["missing slice"])
+
+
+def _is_extension(binary: Binary) -> bool:
+    return bool(binary.linkage.exports.starting_with("PyInit_"))
+
+
+def _without_platform_words(path: str) -> str:
+    processors = r"x86[_-]64|amd64|aarch64|arm64|x64|x86|i[36]86|armv?\d?l?|32|64"
+    words = rf"{processors}|win(dows)?|linux|darwin|macos|osx|^lib|(?<=/)lib"
+    return re.sub(r"[_.-]", "", re.sub(rf"\.(exe|dll|dylib|so[.\d]*)$|{words}", "", path.lower()))
+
+
+def _is_one_of_a_set(package: Package, target: Target, binary: Binary, files: list[list[Binary]]) -> bool:
+    """Launchers and debuggers ship one helper for each processor, and pick at run time."""
+    if package.artifact.kind != "wheel":
+        return False
+    stem = _without_platform_words(binary.path)
+    return any(_fits(target, other) and _without_platform_words(other[0].path) == stem for other in files)
+
+
+def _check_pure_wheel(package: Package, files: list[list[Binary]]) -> Iterator[Finding]:
+    """A pure wheel may carry binaries for several platforms. An extension module for just one is a mistagged wheel."""
+    metadata = package.artifact.metadata
+    if metadata and metadata.tags == ("any",):
+        extensions = [slices[0] for slices in files if _is_extension(slices[0])]
+        if len({(binary.format, binary.arch) for binary in extensions}) == 1:
+            message = "This extension module is for one platform, but the wheel's tag promises any."
+            yield from (package.finding("warning", binary, message, FIXES["pure tag"]) for binary in extensions)
+
+
+RULE = Rule(
+    "a binary's format or processor contradicts the wheel's tag or the runtime id",
+    """A cross build that falls back to the build machine's compiler still produces a wheel with the right name. An
+    extension module in a universal2 wheel needs both slices. AnyCPU assemblies fit everywhere, CUDA and AMDGPU ELF
+    files are device code, and a wheel tagged `any` may carry binaries for several platforms. A foreign helper beside
+    a copy that fits, such as a 32-bit launcher, is a warning.""",
+    FIXES,
+    check,
+)

@@ -1,0 +1,26 @@
+from collections.abc import Iterator
+from dataclasses import replace
+
+from shipway.rules.rule import Context, Finding, Rule
+
+FIXES = {
+    "a whole file": "download or build it again",
+    "a member": "build the package again. If this member is broken on purpose, such as test data, waive its path",
+}
+
+
+def check(context: Context) -> Iterator[Finding]:
+    for package in context.packages:
+        for problem in package.artifact.problems:
+            fix = FIXES["a member" if problem.path else "a whole file"]
+            finding = package.finding("error", None, f"This could not be checked: {problem.cause}.", fix)
+            yield replace(finding, path=problem.path)
+
+
+RULE = Rule(
+    "a file is cut short, damaged, encrypted or past a limit",
+    """What cannot be read cannot pass. The other files are still checked, and the exit status is 2. A member can be
+    waived by its path, and a whole file cannot.""",
+    FIXES,
+    check,
+)

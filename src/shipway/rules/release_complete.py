@@ -1,0 +1,153 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from shipway.errors import UsageError
+from shipway.pipeline.platforms import PLATFORMS
+from shipway.pipeline.versions import normalize_nuget, nuget_version
+from shipway.rules.rule import Context, Finding, Package, Rule
+from shipway.rules.targets import runtime_id_of
+
+if TYPE_CHECKING:
+    from shipway.pipeline.planning import Cell, Plan
+
+FIXES = {
+    "missing": 'build that cell, or take it out of the release with "exclude"',
+    "doubled or unplanned": "build the release again into an empty folder",
+    "versions": "build every cell from the same source revision",
+    "foreign": "check the pipeline's project and the names of its variants",
+}
+
+
+def check(context: Context) -> Iterator[Finding]:
+    packages = [package for package in context.packages if package.artifact.metadata]
+    if context.plan:
+        yield from _check_cells(context.plan, packages)
+        yield from _check_versions(packages)
+        yield from _check_siblings(context.plan, packages)
+    elif context.release:
+        # Without a variant, the rules that keep CPU and GPU apart would pass it unseen.
+        managed = (context.release.nuget_id(None) or "").lower()
+        for package in packages:
+            if (
+                package.artifact.kind in ("wheel", "nuget")
+                and not package.variant
+                and _name(package).lower() != managed
+            ):
+                names = ", ".join(map(context.release.distribution_name, context.release.settings.variants))
+                message = (
+                    f'"{_name(package)}" is none of the pipeline\'s packages ({names}), so its variant is unknown.'
+                )
+                yield package.finding("error", None, message, FIXES["foreign"])
+
+
+def _name(package: Package) -> str:
+    return package.artifact.metadata.name if package.artifact.metadata else ""
+
+
+def _version(package: Package) -> str:
+    return package.artifact.metadata.version if package.artifact.metadata else ""
+
+
+def _fills(package: Package, cell: Cell) -> bool:
+    if package.artifact.kind != cell.kind or canonicalize_name(_name(package)) != canonicalize_name(cell.name):
+        return False
+    if cell.kind != "wheel":
+        return True
+    try:
+        tags = parse_wheel_filename(package.artifact.name)[3]
+    except InvalidWheelFilename:
+        return False
+    if cell.platform is None:
+        return any(tag.platform == "any" for tag in tags)
+    platform, target = PLATFORMS[cell.platform], package.target()
+    if target is None or (target.os, target.musl) != (platform.os, platform.musl) or platform.arch not in target.arches:
+        return False
+    python = str(cell.python)
+    if cell.abi == "none":
+        return any(tag.abi == "none" and tag.interpreter.startswith("py3") for tag in tags)
+    if cell.abi == "abi3":
+        oldest = [int(tag.interpreter[3:]) for tag in tags if tag.abi == "abi3" and tag.interpreter[3:].isdigit()]
+        return any(minor <= int(python[2:]) for minor in oldest)
+    wanted = f"cp{python.replace('.', '')}"
+    return any(tag.abi == wanted or (tag.interpreter == wanted and tag.abi in ("abi3", "none")) for tag in tags)
+
+
+def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
+    planned: set[int] = set()
+    for cell in plan.cells:
+        filling = [package for package in packages if _fills(package, cell)]
+        planned.update(map(id, filling))
+        if not filling:
+            message, detail = "A planned package is missing.", f"Nothing fills the cell {cell.id} ({cell.name})."
+            yield Finding("error", cell.id, None, message, FIXES["missing"], detail, None, cell.variant, cell.platform)
+        for package in filling[1:]:
+            message = f"The cell {cell.id} is filled twice, by this and by {filling[0].artifact.name}."
+            yield package.finding("error", None, message, FIXES["doubled or unplanned"])
+        wanted = {PLATFORMS[c.platform].runtime_id for c in plan.cells if c.id in cell.needs and c.platform}
+        for package in filling:
+            for runtime_id in sorted(wanted - {runtime_id_of(binary.path) for binary in package.artifact.binaries}):
+                yield package.finding("error", None, f"This has no library for {runtime_id}.", FIXES["missing"])
+    for package in packages:
+        if id(package) not in planned and package.artifact.kind != "nuget-symbols":
+            fix = (
+                "check that the pipeline's abi is the one that the project builds, and " + FIXES["doubled or unplanned"]
+            )
+            yield package.finding("error", None, "This package fills no cell of the plan.", fix)
+
+
+def _check_versions(packages: list[Package]) -> Iterator[Finding]:
+    first = next((package for package in packages if package.artifact.kind in ("wheel", "sdist")), None)
+    for package in packages if first else ():
+        if first and not _same_version(_version(first), package):
+            message = f"This has version {_version(package)}, but {first.artifact.name} has {_version(first)}."
+            yield package.finding("error", None, message, FIXES["versions"])
+
+
+def _same_version(python_version: str, package: Package) -> bool:
+    try:
+        if package.artifact.kind.startswith("nuget"):
+            return normalize_nuget(_version(package)) == nuget_version(python_version)
+        return Version(_version(package)) == Version(python_version)
+    except (InvalidVersion, UsageError):
+        return False
+
+
+def _check_siblings(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
+    """A dependency on another package of this release has to be met by this release."""
+    versions = {(p.artifact.kind, canonicalize_name(_name(p))): _version(p) for p in packages}
+    siblings = {(cell.kind, canonicalize_name(cell.name)) for cell in plan.cells}
+    for package in packages:
+        metadata, unmet = package.artifact.metadata, []
+        for name, accepted in metadata.dependencies if metadata and package.artifact.kind == "nuget" else ():
+            key = ("nuget", canonicalize_name(name))
+            if key in siblings and normalize_nuget(accepted.strip("[]")) != normalize_nuget(versions.get(key, "")):
+                unmet.append(f"{name} {accepted}")
+        for text in metadata.requires if metadata else ():
+            try:
+                requirement = Requirement(text)
+            except InvalidRequirement:
+                continue
+            key = ("wheel", canonicalize_name(requirement.name))
+            if key in siblings and not (key in versions and requirement.specifier.contains(versions[key], True)):
+                unmet.append(text)
+        for dependency in unmet:
+            message = f"This depends on {dependency}, which the release does not hold."
+            yield replace(package.finding("error", None, message, FIXES["versions"]), symbol=dependency)
+
+
+RULE = Rule(
+    "a planned package is missing or doubled, versions differ, or a sibling dependency is absent (whole releases only)",
+    """An upload cannot be taken back, and users on a forgotten platform fall back to building the sdist, or to an old
+    version. Every cell of the plan has to be filled exactly once, judging by the packages' own names and tags. NuGet
+    versions are compared through their mapping from the Python version. With `check --pipeline`, which accepts part
+    of a release, only a package that the pipeline does not know fails. This rule cannot be waived.""",
+    FIXES,
+    check,
+)

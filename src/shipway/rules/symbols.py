@@ -1,0 +1,65 @@
+from collections.abc import Iterator
+
+from shipway.inspect.facts import Binary
+from shipway.rules.rule import Context, Finding, Package, Rule
+from shipway.rules.system_libraries import is_bundled_by_repair
+
+FIXES = {
+    "debug info is shipped": "strip it, or remove -g, /Zi and DebugType from the project's own flags",
+    "symbols are lost": "remove -s, strip steps and DebugType=none from the build. Waive a prebuilt library",
+    "symbols do not match": "keep the symbols of the very build that is shipped, and build again",
+}
+
+
+def check(context: Context) -> Iterator[Finding]:
+    if (release := context.release) is None:
+        return
+    name, wanted = release.configuration.name, release.configuration.symbols
+    kept = {found.build_id for package in context.packages for found in package.artifact.symbol_files}
+    shipped = {binary.symbols.build_id for _, binary in context.binaries() if binary.kind != "symbols"}
+    for package in context.packages:
+        artifact, beside = package.artifact, package.artifact.kind in ("nuget-symbols", "symbols")
+        for found in artifact.symbol_files:
+            if not wanted or not (beside or release.symbols_inside):
+                message = f"{name} ships no symbol files{' inside its packages' * wanted}, and this is one."
+                yield _about_path(package, found.path, message, FIXES["debug info is shipped"])
+            elif found.build_id not in shipped and context.sees_symbols:
+                message = "This symbol file matches no binary of the release."
+                yield _about_path(package, found.path, message, FIXES["symbols do not match"])
+        for binary in artifact.binaries if artifact.kind != "binary" else ():
+            if not binary.loadable or is_bundled_by_repair(binary.path, binary.name):
+                continue
+            if binary.symbols.embedded and not release.symbols_inside:
+                message = f"{name} ships no debug info{' inside its packages' * wanted}, and this has some."
+                yield package.finding("error", binary, message, FIXES["debug info is shipped"])
+            elif wanted and not binary.symbols.embedded and binary.symbols.build_id not in kept:
+                yield from _lost(context, package, binary, name)
+
+
+def _about_path(package: Package, path: str, message: str, fix: str) -> Finding:
+    return Finding("error", package.artifact.name, path, message, fix, None, None, package.variant, package.platform())
+
+
+def _lost(context: Context, package: Package, binary: Binary, configuration: str) -> Iterator[Finding]:
+    if binary.managed and not binary.managed.runs_code:
+        return
+    message = f"{configuration} keeps symbols, but there are none that match this binary."
+    if binary.format == "macho":
+        # Apple's linker leaves debug info in the object files, and only dsymutil gathers it.
+        yield package.finding("warning", binary, message, "install dsymutil (LLVM has one) where this is built")
+    elif context.sees_symbols or (context.release and context.release.symbols_inside) or not binary.symbols.build_id:
+        yield package.finding("error", binary, message, FIXES["symbols are lost"])
+    else:
+        fix = "check the folder that holds the symbol archives as well"
+        yield package.finding("warning", binary, f"{configuration} keeps symbols, but none were given to compare.", fix)
+
+
+RULE = Rule(
+    "Release ships debug info, or RelWithDebInfo lost it or kept symbols that do not match (pipeline only)",
+    """Symbols are the real difference between the two configurations. Debug info makes a package several times larger,
+    and symbols from another build are useless when a crash report comes in. Each binary is matched by its GNU build id,
+    its PDB's GUID and age, or its Mach-O UUID. Libraries that a repair tool bundled are exempt. A Mach-O file without a
+    dSYM is a warning, because not every machine has dsymutil.""",
+    FIXES,
+    check,
+)

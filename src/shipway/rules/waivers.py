@@ -1,0 +1,52 @@
+"""Apply waivers to findings. A waived finding stays in the report, as a note."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+
+from shipway.pipeline.model import Waiver, matches
+from shipway.rules.rule import Finding
+
+
+def apply_waivers(findings: Sequence[Finding], waivers: Sequence[Waiver], today: date) -> list[Finding]:
+    used: set[int] = set()
+    result = []
+    for finding in findings:
+        matching = [index for index, waiver in enumerate(waivers) if _covers(waiver, finding)]
+        used.update(matching)
+        current = next((waivers[index] for index in matching if not _expired(waivers[index], today)), None)
+        result.append(replace(finding, severity="note", waived=current.reason) if current else finding)
+    for index, waiver in enumerate(waivers):
+        if _expired(waiver, today):
+            message, fix = f"expired on {waiver.expires}, and no longer applies", "fix the fault, or renew the waiver"
+        elif index not in used:
+            message, fix = "matches nothing that was checked", "remove the waiver, or correct its selectors"
+        else:
+            continue
+        result.append(Finding("warning", "", None, f"The waiver {_describe(waiver)} {message}.", fix, rule=waiver.rule))
+    return result
+
+
+def _expired(waiver: Waiver, today: date) -> bool:
+    return waiver.expires is not None and today > waiver.expires
+
+
+def _covers(waiver: Waiver, finding: Finding) -> bool:
+    if finding.rule == "readable" and not (finding.path and waiver.path):
+        return False
+    # "*/libx*" is also meant for a member at the top, and for a bare binary.
+    paths = (finding.path, f"/{finding.path}") if finding.path else (None,)
+    return (
+        waiver.rule == finding.rule
+        and any(matches(waiver.path, path) for path in paths)
+        and matches(waiver.symbol, finding.symbol)
+        and waiver.applies_to(finding.variant, finding.platform)
+    )
+
+
+def _describe(waiver: Waiver) -> str:
+    selectors = {"path": waiver.path, "symbol": waiver.symbol, "variant": waiver.variant, "platform": waiver.platform}
+    chosen = ", ".join(f"{name} {' or '.join(values)}" for name, values in selectors.items() if values)
+    return f'"{waiver.reason}"' + f" ({chosen})" * bool(chosen)
