@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import shipway
-from shipway.cli import check, plan
+from shipway.cli import build, check, plan
 from shipway.errors import ShipwayError, UsageError
 from shipway.printable import printable_lines
 
@@ -22,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (plan.plan, check.check, check.explain, plan.schema):
+for command in (plan.plan, build.build, check.check, build.collect, check.explain, plan.schema):
     app.command()(command)
 
 

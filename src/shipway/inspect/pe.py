@@ -19,6 +19,8 @@ _EXPORTS, _IMPORTS, _EXCEPTIONS, _DEBUG, _DELAYED_IMPORTS, _CLR = 0, 1, 3, 6, 13
 _EXECUTABLE, _DLL = 0x20000000, 0x2000
 _IL_ONLY, _NEEDS_32_BITS, _PREFERS_32_BITS = 0x1, 0x2, 0x20000
 _CODEVIEW, _EMBEDDED_PDB, _PORTABLE_PDB_VERSION = 2, 17, 0x504D
+# Where a linker exports everything, these come from its own start-up code.
+_STARTUP_EXPORTS = (b"\0_CRT_INIT\0", b"\0atexit\0")
 _COFF_SYMBOL = np.dtype([("name", "S8"), ("value", "<u4"), ("section", "<i2"), ("type", "<u2"), ("rest", "<u2")])
 
 
@@ -114,6 +116,8 @@ class _Reader:
                 first = int(offsets.min())
                 table, offsets = self._at(first).peek(0, int(offsets.max()) - first + 4096), offsets - first
                 addresses = addresses[self._at(indexes).array("<u2", 0, name_count)]
+                startup = [(b"\0" + table).find(name) for name in _STARTUP_EXPORTS]
+                image.entry_points = np.setdiff1d(image.entry_points, addresses[np.isin(offsets, startup)])
         exports = Names(lambda: [*names_at(table, offsets), *(b"#%d" % number for number in ordinals.tolist())])
         image.linkage = Linkage(tuple(dict.fromkeys(needs)), exports=exports)
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from shipway.pipeline import document
 from shipway.pipeline.configurations import CONFIGURATIONS, Configuration
 from shipway.pipeline.document import Node
 from shipway.pipeline.model import Settings, Waiver, WaiverFile
+from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.pipeline.project import DotnetProject, Project, is_project, read_dotnet_project, read_project
 from shipway.pipeline.validation import check_selectors, validate
 from shipway.pipeline.versions import nuget_version
@@ -60,6 +62,8 @@ class Pipeline:
     release: Release
     files: tuple[Path, ...]
     """The file itself, and those that it takes settings from."""
+    defaults_to_this_machine: bool
+    """It leaves out the Python versions or the platforms, so its plan differs from machine to machine."""
 
 
 def load(file: str | os.PathLike[str]) -> Pipeline:
@@ -69,7 +73,7 @@ def load(file: str | os.PathLike[str]) -> Pipeline:
     settings = validate(Settings, root)
     check_selectors(settings, root)
     folder = _project_folder(path, settings, root)
-    release = Release(settings, read_project(folder), _dotnet_project(folder, settings, root))
+    release = Release(_with_this_machine(settings), read_project(folder), _dotnet_project(folder, settings, root))
     _check_variants(release, root)
     if release.dotnet and release.project.version:
         try:
@@ -77,7 +81,19 @@ def load(file: str | os.PathLike[str]) -> Pipeline:
         except UsageError as error:
             raise root.find("dotnet").place.error(str(error)) from None
     files = dict.fromkeys(node.place.file.resolve() for node in _walk(root))
-    return Pipeline(path, folder, release, tuple(files))
+    stated_platforms = settings.platforms or any(variant.platforms for variant in settings.variants.values())
+    local = settings.python is None or not (stated_platforms or settings.abi == "pure")
+    return Pipeline(path, folder, release, tuple(files), local)
+
+
+def _with_this_machine(settings: Settings) -> Settings:
+    """Fill in what defaults to this machine, so that a stored release means the same on another."""
+    own_platforms = [name for variant in settings.variants.values() for name in variant.platforms or ()]
+    defaults = {
+        "python": (f"3.{sys.version_info.minor}",),
+        "platforms": tuple(dict.fromkeys(own_platforms)) or ((host_platform() or PLATFORMS["linux-x86_64"]).name,),
+    }
+    return settings.model_copy(update={key: value for key, value in defaults.items() if getattr(settings, key) is None})
 
 
 def load_waivers(file: str | os.PathLike[str]) -> tuple[Waiver, ...]:

@@ -1,6 +1,5 @@
 """Expand a pipeline into cells. A cell is one package, built in one place."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.loading import Release
 from shipway.pipeline.model import BuildSettings
-from shipway.pipeline.platforms import PLATFORMS, host_platform
+from shipway.pipeline.platforms import PLATFORMS
 
 
 @dataclass(frozen=True)
@@ -95,11 +94,10 @@ def _wheels(release: Release, variant_name: str) -> Iterator[Cell | Skipped]:
     variant = settings.variants[variant_name]
     abi = release.project.abi if settings.abi == "auto" else settings.abi
     pythons = sorted(
-        set(settings.python or [f"3.{sys.version_info.minor}"]),
+        set(settings.python or ()),
         key=lambda version: (version.endswith("t"), int(version[2:].rstrip("t"))),
     )
-    host = host_platform() or PLATFORMS["linux-x86_64"]
-    platforms = (None,) if abi == "pure" else dict.fromkeys(variant.platforms or settings.platforms or [host.name])
+    platforms = (None,) if abi == "pure" else dict.fromkeys(variant.platforms or settings.platforms or ())
     accelerator = ACCELERATORS.get(variant.accelerator)
     for platform in platforms:
         if platform and accelerator and (reason := accelerator.why_not_on(PLATFORMS[platform])):

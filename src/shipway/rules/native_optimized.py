@@ -12,6 +12,7 @@ FIXES = {
     "autoconf": "CFLAGS replaces configure's default -O2. Add -O2 to it where this library is built",
     "cargo": "build with cargo's release profile (--release), and check opt-level in [profile.release]",
     "MSVC": "build the Release configuration, or replace /Od with /O2",
+    "Go": "remove -N from -gcflags",
     "nvcc": "pass -O3 to nvcc, which does not optimize host code by default",
     "any other": "compile with -O2 or -O3. A CFLAGS that is set replaces the default flags of setuptools and "
     "autoconf, and CMake passes none without CMAKE_BUILD_TYPE=Release",
@@ -42,7 +43,8 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _where(code: NativeCode) -> str:
-    largest = sorted(code.regions, key=lambda region: -region.size)
+    if not (largest := sorted(code.regions, key=lambda region: -region.size)):
+        return ""
     more = len(largest) - _REGIONS_SHOWN
     return f" Where: {'; '.join(map(_describe, largest[:_REGIONS_SHOWN]))}{f'; and {more} more places' * (more > 0)}."
 
@@ -55,6 +57,8 @@ def _describe(region: Region) -> str:
 def _fix(package: Package, binary: Binary, code: NativeCode) -> str:
     if code.toolchain == "rustc" and code.verdict == "unoptimized":
         return FIXES["cargo"]
+    if code.toolchain == "go":
+        return FIXES["Go"]
     if code.toolchain == "msvc":
         fix = FIXES["MSVC"]
     else:

@@ -12,6 +12,8 @@ _SP, _FP, _LINK = 31, 29, 30
 _VECTORS = 32
 _CALL = Step(steps.CALL)
 _FAST_FAIL = 0xD43E0060
+# ldr x16, [x28, 16], with which Go functions begin.
+_GO_STACK_CHECK = 0xF9400B90
 
 
 def _bit(number: int, vector: int = 0) -> int:
@@ -137,8 +139,7 @@ def _memory(word: int) -> Step:
     if base == _SP and moves_base:
         return Step(steps.ADJUST, 0, writes, offset or 0)
     if base not in (_SP, _FP):
-        # Go alone keeps its stack limit at [x28 + 16], and loads it into x16.
-        return Step(steps.RUNTIME if word == 0xF9400B90 else steps.FETCH if loads else steps.ESCAPE, reads, writes)
+        return Step(steps.RUNTIME if word == _GO_STACK_CHECK else steps.FETCH if loads else steps.ESCAPE, reads, writes)
     if offset is None:
         return Step(steps.ADDRESS, reads, writes, 0, 0, base == _FP)
     if not vector and _LINK in (word & 31, word >> 10 & 31 if family == 0b10 else 0):
@@ -171,7 +172,7 @@ def _find_starts(code: NDArray[np.uint8]) -> NDArray[np.int64]:
         | ((first & 0xFBE00FE0) == 0xF8000FE0)  # str with [sp, -n]!
         | np.isin(first, (0xD503233F, 0xD503237F, 0xD503245F))  # paciasp, pacibsp, bti c
     )
-    return np.asarray(at[opens_frame] * 4 + 4)
+    return np.append(at[opens_frame] * 4 + 4, np.flatnonzero(words == _GO_STACK_CHECK) * 4)
 
 
 PROCESSOR = Processor(

@@ -64,8 +64,8 @@ class Habits(NamedTuple):
     """Writes to registers that survive calls."""
     polish: int
     """Tail calls and aligned loops."""
-    framed: bool
-    """Stack slots are addressed through a frame pointer."""
+    idle_jumps: int
+    """Jumps to the very next instruction."""
     giveaway: Looks | None
     """What a single instruction proves."""
     complete: bool
@@ -82,21 +82,28 @@ def judge(code: bytes, processor: Processor) -> Looks:
 def classify(habits: Habits, processor: Processor) -> Looks:
     if habits.giveaway is not None:
         return habits.giveaway
-    lives_in_frame = (habits.loads + habits.stores) * 8 >= habits.instructions and habits.carried * 5 <= habits.loads
-    if lives_in_frame and not habits.polish and (habits.reloads * 12 >= max(habits.loads, 1) or habits.parked_in_vain):
-        return Looks.UNOPTIMIZED if _leaves_no_doubt(habits, processor) else Looks.WASTEFUL
+    # A stack protector holds the result in a register while it checks its canary.
+    carried = habits.carried - (habits.parked_in_vain > 0 and habits.carried > 0 and not habits.kept)
+    lives_in_frame = (habits.loads + habits.stores) * 8 >= habits.instructions and carried * 5 <= habits.loads
+    wasteful = habits.reloads * 12 >= max(habits.loads, 1) or habits.parked_in_vain or habits.idle_jumps
+    if lives_in_frame and wasteful and not habits.polish:
+        return Looks.UNOPTIMIZED if _leaves_no_doubt(habits._replace(carried=carried), processor) else Looks.WASTEFUL
     if habits.polish or habits.carried * 2 > habits.loads or (habits.direct and not habits.stores):
         return Looks.OPTIMIZED
     return Looks.UNCLEAR
 
 
 def _leaves_no_doubt(habits: Habits, processor: Processor) -> bool:
-    if habits.direct or habits.carried * 10 > habits.loads or habits.kept * 8 > habits.loads:
+    if habits.carried * 10 > habits.loads or habits.kept * 8 > habits.loads:
+        return False
+    if habits.idle_jumps and (habits.idle_jumps > 1 or not habits.direct):
+        return True
+    if habits.direct:
         return False
     if habits.parked:
-        return habits.parked_in_vain > 0
+        return habits.parked_in_vain > 0 or (habits.parked > 1 and not habits.carried + habits.kept)
     # Without arguments in registers, the weight of the reloads has to tell.
-    if processor.stack_arguments and habits.framed and not habits.carried + habits.kept:
+    if processor.stack_arguments and habits.loads * 6 >= habits.instructions and not habits.carried + habits.kept:
         return habits.reloads >= 2
     return habits.reloads >= 3 and habits.reloads * 3 >= habits.loads and habits.loads * 6 >= habits.instructions
 
@@ -105,11 +112,11 @@ def observe(code: bytes, processor: Processor, limit: int) -> Habits:
     offsets, decoded = processor.decode(code, limit)
     labels = {step[3] for step in decoded if step[0] == BRANCH or step[0] == JUMP}
     frame_bit, long_lived = processor.frame_pointer, processor.long_lived & ~processor.accumulators
-    count = loads = reloads = stores = direct = carried = kept = polish = 0
-    stack = deepest = 0
+    count = loads = reloads = stores = direct = carried = kept = polish = idle_jumps = 0
+    stack = deepest = reach = 0
     frame: int | None = None
     giveaway: Looks | None = None
-    at_entry, addressed, calls, framed = True, False, False, False
+    at_entry, addressed, calls, complete = True, False, False, offsets[-1] + 4 > len(code) or len(decoded) < limit
     # Registers that this block has set, that hold a value from outside the frame, and that hold a copied argument.
     fresh = fetched = copies = 0
     recent: dict[int, int] = {}
@@ -118,7 +125,8 @@ def observe(code: bytes, processor: Processor, limit: int) -> Habits:
     reloaded_slots: set[int] = set()
     previous = COMPUTE
 
-    for position, (kind, reads, writes, offset, width, via_frame) in zip(offsets, decoded, strict=False):
+    for position, following, step in zip(offsets, offsets[1:], decoded, strict=False):
+        kind, reads, writes, offset, width, via_frame = step
         if position in labels and position:
             polish += previous == ALIGN
             fresh, at_entry = processor.accumulators, False
@@ -135,7 +143,6 @@ def observe(code: bytes, processor: Processor, limit: int) -> Habits:
 
         if LOAD <= kind <= UPDATE:
             slot = offset + (frame if via_frame and frame is not None else stack)
-            framed |= via_frame
             if kind == STORE:
                 if at_entry and stale:
                     if not stale & processor.long_lived:
@@ -201,12 +208,32 @@ def observe(code: bytes, processor: Processor, limit: int) -> Habits:
         if kind != BRANCH:
             recent.clear()
             polish += kind == JUMP and stack >= 0 and len(code) < MAX_BYTES and not 0 <= offset <= len(code)
-            stack = deepest if kind in (JUMP, DISPATCH, RETURN) else stack
+            idle_jumps += kind == JUMP and stores > 0 and offset == following < len(code)
+            stack = deepest
+        if kind == DISPATCH:
+            reach = len(code)
+        elif kind <= JUMP and offset < len(code):
+            reach = max(reach, offset)
+        # What follows is a landing pad, data, or a function that no table lists.
+        if kind != BRANCH and reach <= position and kind != RUNTIME:
+            complete = True
+            break
 
-    complete = offsets[-1] + 4 > len(code) or len(decoded) < limit
     in_vain = len(reloaded_slots.intersection(parked))
     if complete and not addressed and not direct + carried:
         in_vain += sum((private or not calls) and slot not in read_slots for slot, private in parked.items())
     return Habits(
-        count, loads, reloads, stores, len(parked), in_vain, direct, carried, kept, polish, framed, giveaway, complete
+        count,
+        loads,
+        reloads,
+        stores,
+        len(parked),
+        in_vain,
+        direct,
+        carried,
+        kept,
+        polish,
+        idle_jumps,
+        giveaway,
+        complete,
     )

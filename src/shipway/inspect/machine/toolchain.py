@@ -36,3 +36,10 @@ def means_unoptimized(level: str | None) -> bool:
 def recorded_levels(image: Image) -> list[str]:
     records = (record.decode() for record in _RECORD.findall(image.compiler_notes))
     return [level for level, _ in Counter(filter(None, map(recorded_level, records))).most_common()]
+
+
+def go_optimizer_is_off(image: Image) -> bool:
+    """Go's own code has no frame habits to judge by, but every Go binary records how it was built."""
+    contents = (section.content for section in image.data)
+    settings = (content.peek(at, 500) for content in contents for at in content.find_all(b"\nbuild\t-gcflags="))
+    return any(re.search(rb"[ =\"]-N\b", text[1:].partition(b"\n")[0]) for text in settings)

@@ -98,7 +98,7 @@ def _is_source_file(survey: Survey, run: Run, origins: dict[int, Origin]) -> boo
     count = len(run.unoptimized)
     if count > _ON_PURPOSE and run.certain >= min(_ON_PURPOSE + 1, count - 1):
         return True
-    if count >= 4 * _ON_PURPOSE and run.certain >= 2 and count * 2 > run.last - run.first:
+    if count >= 2 * _ON_PURPOSE and run.certain >= 2 and count * 2 > run.last - run.first:
         return True
     # A program exports nothing, so its own few functions cannot be told from the runtime in any other way.
     if run.certain >= _ON_PURPOSE and not survey.exports:
@@ -158,8 +158,16 @@ def _region(survey: Survey, run: Run, origins: dict[int, Origin], position: floa
 def _no_failure(image: Image, survey: Survey, strays: list[Run], origins: dict[int, Origin], size: int) -> NativeCode:
     decoded = Counter(survey.looks.values())
     if decoded[Looks.RUNTIME] * 4 > len(survey.looks) >= 20:
-        return NativeCode("optimized", "Go code, which its compiler optimizes unless told not to", size)
+        if toolchain.go_optimizer_is_off(image):
+            return NativeCode("unoptimized", "Go code, whose build settings record -gcflags=-N", size, toolchain="go")
+        return NativeCode("optimized", "Go code, whose build settings do not switch the optimizer off", size)
     exported = any(survey.looks[index] == Looks.OPTIMIZED for index in survey.exports)
+    if (
+        not exported
+        and any(survey.looks[index] >= Looks.WASTEFUL for index in survey.exports)
+        and survey.count <= len(survey.sample)
+    ):
+        return NativeCode("unknown", "too little code to judge: its few exported functions could be either", size)
     if not exported and _optimized_bytes(survey) < _STARTUP_BYTES:
         if size < 8 * SUBSTANTIAL_BYTES:
             return NativeCode("unknown", f"too little code to judge ({format_size(size)})", size)

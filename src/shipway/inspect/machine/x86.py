@@ -106,6 +106,9 @@ def _describe(instruction: Any, bitness: int) -> Step:
         return Step(steps.FILL if instruction.immediate32 == _FRAME_FILL else steps.COMPUTE, 0, writes)
     if mnemonic in _MERGING and target != source:
         reads &= ~_BITS[target]
+    if mnemonic == Mnemonic.CMP and target in _STACK and kinds[1] == OpKind.MEMORY:
+        # Only Go compares the stack pointer with a limit in memory.
+        return Step(steps.RUNTIME)
     if target in _STACK or source in _STACK or (target is not None and mnemonic in (Mnemonic.PUSH, Mnemonic.POP)):
         return _stack_step(instruction, target, source, reads, writes)
     if mnemonic == Mnemonic.PUSH:
@@ -127,9 +130,6 @@ def _stack_step(instruction: Any, target: Any, source: Any, reads: int, writes: 
         return Step(steps.ADJUST, offset=-amount if mnemonic == Mnemonic.SUB else amount)
     if mnemonic == Mnemonic.MOV and source in _STACK:
         return Step(steps.SET_FRAME if target in _FRAME else steps.ADDRESS, 0, writes)
-    # Only Go compares the stack pointer with a limit in memory.
-    if mnemonic == Mnemonic.CMP and instruction.op1_kind == OpKind.MEMORY:
-        return Step(steps.RUNTIME)
     return Step(steps.ADJUST)
 
 
@@ -196,6 +196,7 @@ def _find_starts(code: NDArray[np.uint8]) -> NDArray[np.int64]:
         | ((body & 0xFFC7FE) == 0x244488)  # mov [rsp + n], register
         | ((head & 0xFFFFFE) == 0x110FF2)  # movss or movsd, to memory
         | ((head & 0xFEFFFFFF) == 0xFA1E0FF3)  # endbr
+        | np.isin(head, (0x10663B49, 0x24648D4C, 0x24A48D4C))  # Go's stack check
     )
     # After a zero byte, only what follows a whole nop counts. int3 is always padding, except in /RTC's fill pattern.
     opens_frame[len(returns) :] &= (code[padded - 1] != 0) | _after_nop(code, padded)

@@ -1,0 +1,1 @@
+"""Turn cells into packages: staging, flags, builders and backends."""

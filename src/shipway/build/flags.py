@@ -1,0 +1,69 @@
+"""Make the declared configuration win over stray settings in the environment, and keep the user's other flags."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+
+from shipway.build import tools
+from shipway.secrets import is_secret_name
+
+# Zip files cannot state an earlier time.
+DEFAULT_EPOCH = "315532800"
+_WORD = r"""(?:[^\s"']|"[^"]*"|'[^']*'|["'])+"""
+_COMPILER = r"-O\w*|-g(gdb)?\d?|-[DU]NDEBUG(=\w*)?|/O[d12x]|/Ob0|/RTC\w+|/[DU]NDEBUG|/Z[7iI]|-s|-Wl,(-[sS]|--strip-\w+)"
+_NVCC = r"-G|--device-debug|-O\d|-g|(-Xptxas|-Xcompiler|--ptxas-options|--compiler-options)[= ]-O\d"
+_RUSTC = r"(-C|--codegen)[ =]?(opt-level|debuginfo|debug-assertions|strip)(=\S+)?|-g|-O"
+_BUILD_TYPE = r"(-D ?)?CMAKE_BUILD_TYPE(:\w+)?=[^\s;]*"
+_CONFLICTS = {
+    **dict.fromkeys(("CFLAGS", "CXXFLAGS", "CPPFLAGS", "FFLAGS", "FCFLAGS", "LDFLAGS", "OPT", "CL", "_CL_"), _COMPILER),
+    **dict.fromkeys(("CUDAFLAGS", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"), _NVCC),
+    **dict.fromkeys(("RUSTFLAGS", "CARGO_BUILD_RUSTFLAGS"), _RUSTC),
+    **dict.fromkeys(
+        ("CMAKE_ARGS", "SKBUILD_CMAKE_ARGS", "SKBUILD_CMAKE_DEFINE", "SKBUILD_CONFIGURE_OPTIONS"), _BUILD_TYPE
+    ),
+    "MATURIN_PEP517_ARGS": r"--profile[ =]\S+|--release|--strip",
+}
+# After these, the next word belongs to another program.
+_PASSES_ON = r"-X(linker|assembler|preprocessor|clang)\s+\S+"
+_NEVER_INHERITED = re.compile(
+    r"PYTHON(PATH|HOME)|VIRTUAL_ENV|GIT_(DIR|INDEX_FILE|WORK_TREE)|TWINE_\w+|NUGET_API_KEY|ACTIONS_ID_TOKEN_\w+"
+)
+# These differ from shell to shell or run to run, and no build depends on them.
+_VOLATILE = re.compile(
+    r"_|(OLD)?PWD|SHLVL|TERM\w*|COLORTERM|COLUMNS|LINES|(NO|FORCE)_COLOR|DISPLAY|WINDOWID|PS\d|PROMPT\w*|LS_COLORS|HIST\w+"
+    r"|(SSH|XDG|DBUS|TMUX|VSCODE|ITERM|WT|GNOME|KITTY|PYTEST|NOX|SHIPWAY|RUNNER|ACTIONS|AGENT|BUILD_BUILD|SYSTEM_JOB)\w*"
+    r"|GITHUB_(?!REF|SHA)\w+|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|HOSTNAME|TMPDIR|TE?MP"
+)
+
+
+def inherited_environment() -> dict[str, str]:
+    """What a build gets from the user's environment. The credentials for publishing are not among it."""
+    kept = {name: value for name, value in os.environ.items() if not _NEVER_INHERITED.fullmatch(name)}
+    return {"SOURCE_DATE_EPOCH": DEFAULT_EPOCH} | kept | {"PATH": tools.search_path()}
+
+
+def relevant_environment() -> dict[str, str]:
+    """A build script can read any variable, so all count for the cache but those known not to."""
+    return {k: v for k, v in inherited_environment().items() if not _VOLATILE.fullmatch(k) and not is_secret_name(k)}
+
+
+def without_conflicts(environment: Mapping[str, str]) -> dict[str, str]:
+    """Remove every flag that sets what the configuration sets."""
+    result = dict(environment)
+    for name in _CONFLICTS.keys() & result.keys():
+        separator = ";" if name.startswith("SKBUILD_CMAKE") else " "
+        word = "[^;]+" if separator == ";" else _WORD
+        pattern = rf"""({_PASSES_ON})|["']?(?:{_CONFLICTS[name]})["']?(?=[\s;]|$)|(?P<other>{word})"""
+        kept = (found[1] or found["other"] for found in re.finditer(pattern, result[name]))
+        result[name] = separator.join(filter(None, kept))
+    if flags := result.get("CARGO_ENCODED_RUSTFLAGS"):
+        result["CARGO_ENCODED_RUSTFLAGS"] = re.sub(r"(-C\x1f?)(opt-level|debuginfo)=\w+\x1f?", "", flags).strip("\x1f")
+    return result
+
+
+def append(environment: dict[str, str], additions: Mapping[str, Sequence[str]]) -> None:
+    """Ours come last, where they win."""
+    for name, flags in additions.items():
+        if flags:
+            environment[name] = f"{environment.get(name, '')} {shlex.join(flags)}".strip()

@@ -1,0 +1,48 @@
+"""The host and cross builders: `build`, with this machine's compiler or with zig."""
+
+import sys
+from pathlib import Path
+
+from shipway.build import cache, flags, tools
+from shipway.build.backends import recipe_for
+from shipway.build.backends.recipe import Request
+from shipway.build.environments import Backend, installed_versions
+from shipway.build.job import Job
+from shipway.errors import MissingToolError
+
+
+def build_wheel(job: Job) -> Path:
+    python = tools.python_for(job.cell.python, job.cell.abi) or (None if job.platform else tools.this_python())
+    if python is None:
+        raise MissingToolError(f"Python {job.cell.python} is missing")
+    variables, cross_files = job.environment(), None
+    if job.builder == "cross":
+        from shipway.build import cross
+
+        cross_files = cross.prepare(job, python, variables)
+    msvc = sys.platform == "win32" and job.builder == "host"
+    request = Request(job.cell, job.release.configuration, msvc, str(job.work / "build"), cross_files)
+    recipe = recipe_for(job.release.project.backend, request)
+    if job.platform and not msvc:
+        # Symbols then name sources relative to the project, and the bytes do not depend on where they were built.
+        for old, new in ((cache.root(), "shipway"), (job.work, ".."), (job.work / "src", ".")):
+            recipe.add("CFLAGS", f"-ffile-prefix-map={old}={new}")
+            recipe.add("CXXFLAGS", f"-ffile-prefix-map={old}={new}")
+    if job.cell.accelerator == "cuda":
+        variables["CUDACXX"] = str(tools.nvcc())
+    variables |= recipe.variables
+    flags.append(variables, recipe.flags)
+    job.notes += recipe.notes
+    for name in ("CFLAGS", "CXXFLAGS", "LDFLAGS"):
+        job.log.write(f"{name}={variables.get(name, '')}")
+    return _run_backend(job, Backend(job.project, python, job.log, variables, recipe.config_settings), "wheel")
+
+
+def build_sdist(job: Job) -> Path:
+    return _run_backend(job, Backend(job.project, tools.this_python(), job.log, job.environment()), "sdist")
+
+
+def _run_backend(job: Job, backend: Backend, distribution: str) -> Path:
+    built = backend.build(distribution, job.folder("built"))
+    job.tools |= installed_versions(backend.environment)
+    return built

@@ -1,0 +1,40 @@
+"""Bundle a host-built wheel's libraries with the platform's own repair tool."""
+
+import sys
+
+from shipway.build import tools
+from shipway.build.job import Job
+from shipway.build.wheel_tree import WheelTree
+from shipway.pipeline.accelerators import ACCELERATORS
+
+
+def excluded_libraries(job: Job) -> list[str]:
+    """Patterns for what users get elsewhere. A GPU runtime would also make the wheel outgrow an index."""
+    accelerator = ACCELERATORS.get(job.cell.accelerator or "")
+    windows = job.platform is not None and job.platform.os == "windows"
+    forms = ("{}.dll", "{}64_*.dll", "{}_*.dll") if windows else ("lib{}.so*", "lib{}[0-9_-]*.so*")
+    runtime = [form.format(stem) for stem in (accelerator.repair_excludes if accelerator else ()) for form in forms]
+    return [*runtime, *job.release.settings.external]
+
+
+def exclusion_arguments(job: Job) -> list[str]:
+    return [word for pattern in excluded_libraries(job) for word in ("--exclude", pattern)]
+
+
+def repair(tree: WheelTree, job: Job) -> WheelTree:
+    for file, image in tree.images() if job.platform and job.platform.os == "linux" else ():
+        needs_libc = any(need.name.startswith("libc.") for need in image.linkage.needs)
+        if image.format == "elf" and image.linkage.exports.starting_with("PyInit_") and not needs_libc:
+            # auditwheel tells glibc from musl by this entry, and fails on an extension that has none.
+            libc = f"libc.musl-{image.arch}.so.1" if job.platform and job.platform.musl else "libc.so.6"
+            job.log.run([tools.which("patchelf") or "patchelf", "--add-needed", libc, file])
+    wheel = tree.pack(job.folder("unrepaired"))
+    output, excluded = job.folder("repaired"), exclusion_arguments(job)
+    commands = {
+        "darwin": ["delocate.cmd.delocate_wheel", "--ignore-missing-dependencies", *excluded, "--wheel-dir"],
+        "win32": ["delvewheel", "repair", "--ignore-existing", *excluded, "--wheel-dir"],
+    }
+    command = commands.get(sys.platform, ["auditwheel", "repair", *excluded, "--wheel-dir"])
+    job.log.step(f"repairing with {command[0].partition('.')[0]}")
+    job.log.run([sys.executable, "-m", *command, output, wheel], env=job.environment())
+    return WheelTree(next(output.glob("*.whl")), job.folder("repaired-tree"))

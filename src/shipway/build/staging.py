@@ -1,0 +1,167 @@
+"""Decide which files are the project's sources, and copy them for each cell. The user's tree is only read."""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from shipway import files
+from shipway.build.processes import Log, output_of
+from shipway.errors import BuildError, UsageError
+from shipway.manifest import CHECKSUMS, FILE_NAME, Source
+from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.project import PROJECT_FILES
+
+_LEFTOVER_FOLDERS = re.compile(r"\.(git|hg|svn|nox|tox|eggs|vs|\w+_cache)|__pycache__|_skbuild|wheelhouse|.*\.egg-info")
+_LEFTOVER_FILES = re.compile(r"\.git|.*\.(o|pyc|pyd|whl|s?nupkg|abi3\.so|cpython-[\w-]+\.so)")
+_SIGNS_OF_OUTPUT = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG", "meson-private")
+
+
+@dataclass(frozen=True)
+class Sources:
+    root: Path
+    """The repository, so that a project in a subfolder keeps its neighbours."""
+    project: Path
+    """Relative to the root."""
+    hashes: dict[str, str]
+    build_key: str
+    """Changes whenever anything changes that a build can see."""
+    source: Source
+    needs_history: bool
+
+    def stage(self, folder: Path, log: Log) -> Path:
+        """Copy the sources into `folder`, and return the project's place in the copy."""
+        if self.needs_history:
+            log.run(["git", "clone", "--quiet", "--no-checkout", "--", self.root, folder], env=_git_environment())
+        for name, expected in self.hashes.items():
+            source, target = self.root / name, folder / name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if source.is_symlink():
+                link = source.readlink()
+                inside = not link.is_absolute() and source.resolve().is_relative_to(self.root)
+                target.symlink_to(link if inside else source.resolve(), source.is_dir())
+                continue
+            shutil.copy2(source, target)
+            target.chmod(target.stat().st_mode | 0o200)
+            if files.sha256(target) != expected:
+                raise BuildError(f"{source} changed during the build. Run it again")
+        if self.needs_history:
+            log.run(["git", "reset", "--quiet"], folder, _git_environment())
+        return folder / self.project
+
+
+def _git_environment() -> dict[str, str]:
+    # A git hook's variables would point git at the user's repository. Without the last, `status` writes its index.
+    kept = {
+        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+    }
+    return kept | {"GIT_OPTIONAL_LOCKS": "0"}
+
+
+def _git(folder: Path, *arguments: str) -> str | None:
+    return output_of(["git", *arguments], folder, _git_environment())
+
+
+def read_sources(pipeline: Pipeline, output: Path) -> Sources:
+    project, output = pipeline.project_folder, output.resolve()
+    repository = _repository(project)
+    root = repository or _common_root(pipeline)
+    if project.is_relative_to(output):
+        raise UsageError(f"the output folder {output} holds the project. Name a folder of its own, such as dist")
+    found = _in_repository(root) if repository else _in_folder(root)
+    paths = sorted({path for path in found if not path.is_relative_to(output) and os.path.lexists(path)})
+    hashes = {path.relative_to(root).as_posix(): _hash(path) for path in paths}
+    # A pipeline reaches a build through the cell, so a change to one variant leaves the others alone.
+    visible = [
+        (name, value, os.access(root / name, os.X_OK))
+        for name, value in hashes.items()
+        if root / name not in pipeline.files
+    ]
+    revision = (_git(root, "rev-parse", "HEAD") or "").strip() or None if repository else None
+    needs_history = revision is not None and pipeline.release.project.version is None
+    history = [revision, _git(root, "tag", "--merged")] if needs_history else None
+    dirty = bool(_git(root, "status", "--porcelain", "--untracked-files=no")) if revision else None
+    source = Source(revision=revision, dirty=dirty, digest=_portable_digest(root, hashes))
+    key = files.digest([project.relative_to(root).as_posix(), visible, history, dirty and needs_history])
+    return Sources(root, project.relative_to(root), hashes, key, source, needs_history)
+
+
+def _hash(path: Path) -> str:
+    if path.is_symlink():
+        targets = sorted(filter(Path.is_file, [path, *path.rglob("*")] if path.is_dir() else [path]))
+        return files.digest([str(path.readlink()), *map(files.sha256, targets)])
+    return files.sha256(path)
+
+
+def _portable_digest(root: Path, names: Iterable[str]) -> str:
+    """The same for one revision on every runner, though Windows checks out other line endings and no links."""
+    result = hashlib.sha256()
+    for name in sorted(names):
+        path = root / name
+        content = (
+            path.readlink().as_posix().encode() if path.is_symlink() else path.read_bytes().replace(b"\r\n", b"\n")
+        )
+        result.update(os.fsencode(name) + b"\0" + hashlib.sha256(content).digest())
+    return result.hexdigest()
+
+
+def _repository(project: Path) -> Path | None:
+    """The project's git repository. One that merely lies around it, and tracks none of it, does not count."""
+    top = (_git(project, "rev-parse", "--show-toplevel") or "").rstrip("\r\n")
+    if top and (Path(top).resolve() == project or _git(project, "ls-files", "--", *PROJECT_FILES)):
+        return Path(top).resolve()
+    return None
+
+
+def _common_root(pipeline: Pipeline) -> Path:
+    dotnet, project = pipeline.release.settings.dotnet, pipeline.project_folder
+    return Path(os.path.commonpath([project, (project / dotnet.project).resolve().parent])) if dotnet else project
+
+
+def _in_repository(root: Path) -> Iterator[Path]:
+    """What a clean checkout would hold, with the edits and the new files that git does not ignore."""
+
+    @cache
+    def in_leftovers(folder: Path) -> bool:
+        return folder != root and (_is_leftover(folder) or in_leftovers(folder.parent))
+
+    for options in (["--cached"], ["--others", "--exclude-standard"]):
+        for name in filter(None, (_git(root, "ls-files", "-z", *options) or "").split("\0")):
+            path, tracked = root / name, options == ["--cached"]
+            if not tracked and (
+                in_leftovers(path if name.endswith("/") else path.parent) or _LEFTOVER_FILES.fullmatch(path.name)
+            ):
+                continue
+            if path.is_dir() and not path.is_symlink():
+                yield from _in_repository(path) if (path / ".git").exists() else _in_folder(path)
+            elif "obj" not in path.parts or not any(_is_dotnet_output(p) for p in path.parents if p.name == "obj"):
+                yield path
+
+
+def _in_folder(root: Path) -> Iterator[Path]:
+    for path in root.iterdir():
+        if path.is_dir() and not path.is_symlink():
+            yield from () if _is_leftover(path) else _in_folder(path)
+        elif (path.is_file() or path.is_symlink()) and not _LEFTOVER_FILES.fullmatch(path.name):
+            yield path
+
+
+def _is_dotnet_output(folder: Path) -> bool:
+    return folder.name in ("bin", "obj") and any(folder.parent.glob("*.??proj"))
+
+
+def _is_leftover(folder: Path) -> bool:
+    """Output of an earlier build, which a new build would pick up as up to date."""
+    beside_project = any((folder.parent / name).exists() for name in PROJECT_FILES)
+    return (
+        _LEFTOVER_FOLDERS.fullmatch(folder.name) is not None
+        or (folder.name == "dist" and beside_project)
+        or (folder.parent.name == "build" and re.match(r"(lib|temp|bdist)(\.|$)", folder.name) is not None)
+        or _is_dotnet_output(folder)
+        or any((folder / sign).exists() for sign in _SIGNS_OF_OUTPUT)
+        or ((folder / FILE_NAME).exists() and (folder / CHECKSUMS).exists())
+    )

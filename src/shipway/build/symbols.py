@@ -1,0 +1,63 @@
+"""Put a wheel's symbols where the configuration wants them: nowhere, beside it, or inside it."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from shipway.build import elf_strip, tools
+from shipway.build.job import Job
+from shipway.build.wheel_tree import WheelTree, files_in, write_zip
+from shipway.inspect import symbol_files
+from shipway.inspect.blob import Blob, MalformedError
+from shipway.inspect.metadata import SYMBOLS_SUFFIX
+
+
+def place_symbols(tree: WheelTree, job: Job) -> None:
+    """What goes beside the wheel is gathered in the folder "symbols", laid out as debuggers look it up."""
+    wanted, inside = job.release.configuration.symbols, job.release.symbols_inside
+    pdbs = _pdbs_by_id(job.work)
+    for file, image in tree.images():
+        build_id = image.symbols.build_id or ""
+        if image.format == "elf" and image.symbols.embedded and image.kind in ("library", "executable") and not inside:
+            if wanted and build_id:
+                _copy(file, job.folder("symbols") / ".build-id" / build_id[:2] / f"{build_id[2:]}.debug")
+            elf_strip.strip(file)
+        elif wanted and (pdb := pdbs.get(build_id)):
+            _copy(
+                pdb,
+                file.with_name(pdb.name) if inside else job.folder("symbols") / pdb.name / build_id.upper() / pdb.name,
+            )
+        elif wanted and image.format == "macho" and build_id and (dsymutil := tools.dsymutil()):
+            bundle = (file.parent if inside else job.folder("symbols") / build_id.upper()) / f"{file.name}.dSYM"
+            bundle.parent.mkdir(exist_ok=True)
+            if "no debug symbols" in job.log.run([dsymutil, file, "-o", bundle], job.project):
+                shutil.rmtree(bundle, ignore_errors=True)
+    for leaked in _pdbs(tree.folder) if not inside else ():
+        leaked.unlink()
+
+
+def pack_symbols(job: Job, wheel: Path) -> list[Path]:
+    if not (members := files_in(job.folder("symbols"))):
+        return []
+    archive = wheel.with_name(wheel.stem + SYMBOLS_SUFFIX)
+    write_zip(archive, members.items())
+    return [archive]
+
+
+def _copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(shutil.SameFileError):
+        shutil.copyfile(source, target)
+
+
+def _pdbs(folder: Path) -> dict[Path, str]:
+    found = {}
+    for file in sorted(filter(Path.is_file, folder.rglob("*.pdb"))):
+        with file.open("rb") as stream, suppress(MalformedError):
+            if symbol_files.is_pdb(stream.read(64), file.name):
+                found[file] = symbol_files.pdb_id(Blob(stream, file.stat().st_size))
+    return found
+
+
+def _pdbs_by_id(folder: Path) -> dict[str, Path]:
+    return {build_id: file for file, build_id in _pdbs(folder).items()}

@@ -1,0 +1,68 @@
+"""The compiler commands of a cross build. They pass their arguments on to zig, less what is meant for this machine.
+
+This runs once for each compiler call, so it imports next to nothing.
+"""
+
+import json
+import os
+import subprocess
+import sys
+
+SETTINGS = "SHIPWAY_CROSS"
+_ELF_ONLY = (
+    "-Wl,-z,",
+    "-Wl,--build-id",
+    "-Wl,--as-needed",
+    "-Wl,--no-as-needed",
+    "-Wl,-Bsymbolic",
+    "-Wl,--exclude-libs",
+)
+_ELF_ONLY += ("-Wl,--version-script", "-Wl,--enable-new-dtags", "-Wl,-O1", "-Wl,--allow-shlib-undefined", "-Wl,-soname")
+_NOT_ON = {
+    "linux": (),
+    "windows": (*_ELF_ONLY, "-Wl,-rpath", "-flto", "-fno-fat-lto-objects"),
+    "macos": (*_ELF_ONLY, "-flto", "-fno-fat-lto-objects", "-Wl,--no-undefined"),
+}
+_PART_OF_LIBC = ("-lrt", "-ldl", "-lutil")
+
+
+def _compile(command: str) -> None:
+    settings = json.loads(os.environ[SETTINGS])
+    system, arguments = settings["os"], []
+    for argument in sys.argv[1:]:
+        if argument.startswith(_NOT_ON[system]) or (system != "linux" and argument in _PART_OF_LIBC):
+            continue
+        for folder in settings["host_includes"]:
+            if argument.removeprefix("-I").removeprefix("-isystem") == folder:
+                argument = argument.replace(folder, settings["include"])
+        if argument.removeprefix("-L") not in settings["host_libraries"]:
+            # zig cannot link a bundle, and Python loads a dynamic library just as well.
+            arguments.append("-shared" if argument == "-bundle" else argument)
+    if "-shared" in arguments or "-dynamiclib" in arguments:
+        arguments += settings["module_flags"]
+    # Unless told otherwise, zig keeps debug info, and adds UBSan to unoptimized code.
+    _run(command, "-target", settings["target"], "-fno-sanitize=undefined", "-g" if settings["symbols"] else "-g0", *arguments)
+
+
+def _run(*arguments: str) -> None:
+    sys.exit(subprocess.call([json.loads(os.environ[SETTINGS])["zig"], *arguments]))
+
+
+def cc() -> None:
+    _compile("cc")
+
+
+def cxx() -> None:
+    _compile("c++")
+
+
+def ar() -> None:
+    _run("ar", *sys.argv[1:])
+
+
+def ranlib() -> None:
+    _run("ranlib", *sys.argv[1:])
+
+
+def rc() -> None:
+    _run("rc", *sys.argv[1:])
