@@ -24,3 +24,4 @@ smoke:
     with: {level: [0, 2]}
 ci:
   install: .
+  tags: sample-v*

@@ -16,6 +16,7 @@ from shipway.build.environments import Backend, build_environment, installed_ver
 from shipway.build.job import Job
 from shipway.build.processes import Log
 from shipway.build.staging import Sources
+from shipway.pipeline.loading import Release
 from shipway.pipeline.planning import Cell, Plan
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.versions import nuget_version
@@ -60,20 +61,7 @@ class CellBuilder:
 
     def version(self, log: Log) -> str:
         """The project's version. The backend is asked for a dynamic one."""
-        release = self.plan.release
-        if release.project.version:
-            return release.project.version
-        remembered = (
-            cache.root() / "cells" / f"version-{files.digest([self.sources.build_key, flags.relevant_environment()])}"
-        )
-        if not remembered.is_file():
-            with cache.workspace(f"{release.project.name}-version", log) as work:
-                job = Job(Cell("version", "sdist", release.project.name, ""), release, self.sources, "host", log, work)
-                metadata = Backend(job.project, tools.this_python(), log, job.environment()).build("metadata", work)
-                files.write_text(
-                    remembered, str(BytesHeaderParser().parsebytes((metadata / "METADATA").read_bytes())["Version"])
-                )
-        return remembered.read_text(encoding="utf-8")
+        return self.plan.release.project.version or ask_backend("Version", self.plan.release, self.sources, log)
 
     def _programs(self, cell: Cell, builder: str, log: Log) -> dict[str, str]:
         programs: dict[str, str | None] = {}
@@ -128,6 +116,17 @@ class CellBuilder:
                 [files.sha256(file) for file in (*inputs.values(), *named) if file.is_file()],
             ]
         )[:32]
+
+
+def ask_backend(field: str, release: Release, sources: Sources, log: Log) -> str:
+    """A field of the project's metadata."""
+    remembered = cache.root() / "cells" / f"metadata-{files.digest([sources.build_key, flags.relevant_environment()])}"
+    if not remembered.is_file():
+        with cache.workspace(f"{release.project.name}-metadata", log) as work:
+            job = Job(Cell("metadata", "sdist", release.project.name, ""), release, sources, "host", log, work)
+            folder = Backend(job.project, tools.this_python(), log, job.environment()).build("metadata", work)
+            files.copy(folder / "METADATA", remembered)
+    return str(BytesHeaderParser().parsebytes(remembered.read_bytes())[field])
 
 
 @memoised

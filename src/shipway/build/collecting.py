@@ -99,7 +99,7 @@ def collect(paths: Sequence[Path], folder: Path, smoke_results: Sequence[Path] =
     manifest.cells = [cells[cell.id].record for cell in manifest.cells]
     manifest.files = [record for cell in manifest.cells for record in cells[cell.id].files]
     manifest.complete, manifest.gate = all(cell.status == "built" for cell in manifest.cells), None
-    with cache.locked(f"another build into {folder.resolve()}", Log(Processes())):
+    with cache.locked(f"another run in {folder.resolve()}", Log(Processes())):
         output.fill(folder, manifest, {name: path for built in cells.values() for name, path in built.paths.items()})
         return manifest, output.run_gate(folder, manifest, whole=True)
 

@@ -17,7 +17,7 @@ from shipway.pipeline.platforms import Platform
 
 _QUESTION = """
 import json, sysconfig as s
-print(json.dumps([[s.get_path("include"), s.get_path("platinclude")], [s.get_config_var(v) for v in ("LIBDIR", "LIBPL")]]))
+print(json.dumps([[s.get_path("include"), s.get_path("platinclude")], s.get_config_vars("LIBDIR", "LIBPL")]))
 """
 _DECLARED = re.compile(rb"PyAPI_(?:FUNC|DATA)\s*\((?:[^()]|\([^()]*\))*\)[^;{]*?\b(_?Py\w+)\s*[(\[;,)]")
 _MACHINES = {"x86_64": "i386:x86-64", "aarch64": "arm64", "x86": "i386"}

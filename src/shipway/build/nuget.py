@@ -95,7 +95,8 @@ def _nuspec(job: Job, managed: Path) -> tuple[str, bytes, dict[str, bytes]]:
     root = ElementTree.Element("package", xmlns=source.tag[1:].partition("}")[0])
     metadata = ElementTree.SubElement(root, "metadata")
     accelerator = ACCELERATORS.get(job.cell.accelerator or "")
-    description = f"{texts['description']}\n\nThis package has the native libraries for {accelerator.title if accelerator else 'the CPU'}."
+    processor = accelerator.title if accelerator else "the CPU"
+    description = f"{texts['description']}\n\nThis package has the native libraries for {processor}."
     for name, text in (("id", job.cell.name), ("version", texts["version"]), ("description", description)):
         ElementTree.SubElement(metadata, name).text = text
     for name in filter(stated.__contains__, _SHARED_METADATA):

@@ -39,7 +39,7 @@ class Processes:
             if self.stopped.is_set():
                 raise CancelledError
             process = subprocess.Popen(
-                list(map(os.fspath, command)),
+                list(command),
                 cwd=cwd,
                 env=env,
                 stdin=subprocess.DEVNULL,
@@ -110,7 +110,7 @@ class Log:
         timeout: float | None = None,
     ) -> str:
         """Returns the end of what the command printed."""
-        self.write(f"$ {shlex.join(map(os.fspath, command))}")
+        self.write(f"$ {shlex.join(map(str, command))}")
         program, lines, timed_out = Path(command[0]).name, deque[str](maxlen=_KEPT_LINES), False
         try:
             with self.processes.start(command, cwd, env) as process:

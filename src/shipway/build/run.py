@@ -68,7 +68,9 @@ def select(plan: Plan, options: Options) -> list[Cell]:
     if not chosen:
         reasons = "".join(f"\n  skipped {s.variant} {s.platform}: {s.reason}" for s in plan.skipped)
         raise NothingToDoError(f"nothing to build: no cell of the plan is selected{reasons}")
-    wanted = {cell.id for cell in chosen} | {need for cell in chosen for need in cell.needs if not options.inputs}
+    wanted = {cell.id for cell in chosen} | {
+        need for cell in chosen for need in cell.needs if not options.inputs or need == "nuget-managed"
+    }
     return [cell for cell in plan.cells if cell.id in wanted]
 
 
@@ -88,7 +90,7 @@ def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress
     )
     processes = Processes()
     log = Log(processes, report=lambda text: progress("build", text, True))
-    with cache.locked(f"another build into {folder.resolve()}", log), tempfile.TemporaryDirectory() as scratch:
+    with cache.locked(f"another run in {folder.resolve()}", log), tempfile.TemporaryDirectory() as scratch:
         builder = CellBuilder(plan, sources, None if options.use_cache else Path(scratch))
         if plan.release.dotnet and any(cell.kind == "nuget" or not options.cells for cell in selected):
             in_parallel([lambda: nuget_version(builder.version(log))], processes, 1)

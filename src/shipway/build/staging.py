@@ -90,6 +90,15 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
     return Sources(root, project.relative_to(root), hashes, key, source, needs_history)
 
 
+def source_files(project: Path) -> list[Path]:
+    repository = _repository(project)
+    return [
+        path
+        for path in (_in_repository(repository) if repository else _in_folder(project))
+        if path.is_relative_to(project)
+    ]
+
+
 def _hash(path: Path) -> str:
     if path.is_symlink():
         targets = sorted(filter(Path.is_file, [path, *path.rglob("*")] if path.is_dir() else [path]))

@@ -171,3 +171,22 @@ def dotnet_environment(program: str, base: Mapping[str, str]) -> dict[str, str]:
     off = ("UseSharedCompilation", "NuGetAudit", "DOTNET_GENERATE_ASPNET_CERTIFICATE")
     home = {"DOTNET_ROOT": str(Path(program).resolve().parent)}
     return {**base, **dict.fromkeys(on, "1"), **dict.fromkeys(off, "false"), **home}
+
+
+def inventory() -> dict[str, tuple[str | None, str]]:
+    """Each tool that a pipeline can need: what is here, and how to get it."""
+    programs = {
+        "C compiler": (compiler(), "install gcc, clang or the Visual Studio build tools"),
+        "zig": (zig(), 'install shipway\'s extra "cross"'),
+        "nvcc": (nvcc(), 'install the CUDA toolkit, or shipway\'s extra "cuda"'),
+        "cargo": (which("cargo"), "install Rust, for maturin projects"),
+        "container engine": (container_engine(), "start Docker or Podman, for cibuildwheel's Linux wheels"),
+        "conda": (conda(), "install micromamba, which fetches the .NET SDK and other platforms' Pythons"),
+        "dsymutil": (dsymutil(), "install LLVM, for macOS symbols"),
+        "wine": (which("wine", "wine64"), "install wine, to run Windows wheels on Linux"),
+        "qemu": (which("qemu-aarch64-static", "qemu-aarch64"), "install qemu-user-static, to run aarch64 wheels"),
+    }
+    found = {name: (program and version_of(program), how) for name, (program, how) in programs.items()}
+    dotnet_here = _installed_dotnet()
+    sdk = version_of(dotnet_here) if dotnet_here else "from conda-forge" if can_get_dotnet() else None
+    return found | {".NET SDK": (sdk, "put dotnet on PATH, or install micromamba")}

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from shipway.build import local_builders, variants
 from shipway.build.job import Job
 from shipway.build.repair import repair
@@ -22,6 +24,10 @@ def build_wheel(job: Job) -> list[Path]:
     if (tree.name_parts[-1] == "any") != (job.platform is None):
         setting = 'set "abi: pure", or find out why nothing was compiled' if job.platform else 'remove "abi: pure"'
         raise BuildError(f"the backend built {built.name}, which is not the kind of wheel that was planned: {setting}")
+    if canonicalize_name(tree.name_parts[0]) != canonicalize_name(job.release.project.name):
+        raise BuildError(
+            f'the backend built {built.name}, not "{job.release.project.name}". Set "name" in the pipeline'
+        )
     if job.builder == "cross":
         from shipway.build import cross
 

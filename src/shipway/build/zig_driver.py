@@ -9,15 +9,9 @@ import subprocess
 import sys
 
 SETTINGS = "SHIPWAY_CROSS"
-_ELF_ONLY = (
-    "-Wl,-z,",
-    "-Wl,--build-id",
-    "-Wl,--as-needed",
-    "-Wl,--no-as-needed",
-    "-Wl,-Bsymbolic",
-    "-Wl,--exclude-libs",
-)
-_ELF_ONLY += ("-Wl,--version-script", "-Wl,--enable-new-dtags", "-Wl,-O1", "-Wl,--allow-shlib-undefined", "-Wl,-soname")
+_ELF_OPTIONS = """-z, --build-id --as-needed --no-as-needed -Bsymbolic --exclude-libs --version-script
+--enable-new-dtags -O1 --allow-shlib-undefined -soname"""
+_ELF_ONLY = [f"-Wl,{option}" for option in _ELF_OPTIONS.split()]
 _NOT_ON = {
     "linux": (),
     "windows": (*_ELF_ONLY, "-Wl,-rpath", "-flto", "-fno-fat-lto-objects"),
@@ -41,7 +35,14 @@ def _compile(command: str) -> None:
     if "-shared" in arguments or "-dynamiclib" in arguments:
         arguments += settings["module_flags"]
     # Unless told otherwise, zig keeps debug info, and adds UBSan to unoptimized code.
-    _run(command, "-target", settings["target"], "-fno-sanitize=undefined", "-g" if settings["symbols"] else "-g0", *arguments)
+    _run(
+        command,
+        "-target",
+        settings["target"],
+        "-fno-sanitize=undefined",
+        "-g" if settings["symbols"] else "-g0",
+        *arguments,
+    )
 
 
 def _run(*arguments: str) -> None:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import shipway
-from shipway.cli import build, check, plan
+from shipway.cli import adopt, build, check, ci, plan, publish
 from shipway.errors import ShipwayError, UsageError
 from shipway.printable import printable_lines
 
@@ -22,7 +22,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (plan.plan, build.build, check.check, build.collect, check.explain, plan.schema):
+for command in (
+    *(adopt.init, adopt.doctor, plan.plan, build.build, check.check, build.smoke, build.collect),
+    *(publish.publish, publish.release, ci.ci, ci.setup_cuda, check.explain, plan.schema, adopt.cache),
+):
     app.command()(command)
 
 

@@ -76,6 +76,9 @@ def write_job_summary(outcome: Outcome) -> None:
     if file := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(file).open("a", encoding="utf-8") as stream:
             stream.write(report.render(outcome, "markdown"))
+    elif folder := os.environ.get("AGENT_TEMPDIRECTORY"):
+        (summary := Path(folder, "shipway.md")).write_text(report.render(outcome, "markdown"), encoding="utf-8")
+        print(f"##vso[task.uploadsummary]{summary}", file=sys.stderr)
 
 
 def explain(

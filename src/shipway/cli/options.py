@@ -16,6 +16,12 @@ class Format(StrEnum):
     JSON = "json"
 
 
+class Provider(StrEnum):
+    GITHUB = "github"
+    AZURE = "azure"
+
+
+Tag = Annotated[str, typer.Option(help="Fail unless this git tag agrees with the version.", show_default=False)]
 PipelineFile = Annotated[Path, typer.Argument(help="The pipeline file.", metavar="PIPELINE", show_default=False)]
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="json prints one document.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Fail on unknown verdicts, and on cells that are not built.")]

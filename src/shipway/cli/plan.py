@@ -5,17 +5,29 @@ from typing import Annotated
 
 import typer
 
-from shipway.cli.options import Format, FormatOption, PipelineFile, print_json
+from shipway.cli.options import Format, FormatOption, PipelineFile, Provider, Tag, print_json
 from shipway.printable import printable_lines
 
 
-def plan(pipeline: PipelineFile, format: FormatOption = Format.TEXT) -> None:
+def plan(
+    pipeline: PipelineFile,
+    format: FormatOption = Format.TEXT,
+    matrix: Annotated[Provider | None, typer.Option(help="Print the build jobs as this CI service's outputs.")] = None,
+    tag: Tag = "",
+) -> None:
     """Show the cells, their flags, the builder that each gets here, and what is skipped."""
     from shipway import api
     from shipway.build.selection import Machine
+    from shipway.ci.matrix import outputs
+    from shipway.pipeline.versions import check_tag
 
     loaded = api.load(pipeline)
     planned = api.plan(loaded)
+    if tag and loaded.release.project.version:
+        check_tag(tag, loaded.release.settings.ci.tags, loaded.release.project.version)
+    if matrix and planned.cells:
+        print(outputs(planned, matrix))
+        return
     choices = Machine(loaded).choose_all(planned)
     if format == Format.JSON:
         document = planned.to_json()

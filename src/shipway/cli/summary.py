@@ -83,7 +83,8 @@ def _checked(manifest: Manifest, cell: CellRecord) -> str:
 
 def _run(cell: CellRecord) -> str:
     counts = Counter(result.status for result in cell.smoke)
-    where = next((f" ({r.where})" for r in cell.smoke if r.status != "not run" and r.where not in (None, "native")), "")
+    places = dict.fromkeys(str(result.where) for result in cell.smoke if result.status == "passed")
+    where = f" ({', '.join(places)})" * (list(places) != ["native"])
     parts = (
         f"{counts[s]} {s.upper() if s == 'failed' else s}{where * (s == 'passed')}"
         for s in ("failed", "passed", "not run")

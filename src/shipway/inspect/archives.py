@@ -4,7 +4,7 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from isal import isal_zlib
+from isal import igzip_lib, isal_zlib
 
 from shipway.inspect.blob import Blob, MalformedError
 
@@ -33,7 +33,7 @@ class Archive:
                 if size > member.file_size:
                     break
                 yield chunk
-        except (isal_zlib.IsalError, zipfile.BadZipFile, EOFError) as error:
+        except igzip_lib.IsalError as error:
             raise MalformedError(f"damaged: it does not decompress ({error})") from error
         if size != member.file_size or checksum != member.CRC:
             raise MalformedError("damaged: its size or CRC checksum is not the one that the archive states")

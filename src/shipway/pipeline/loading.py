@@ -73,7 +73,9 @@ def load(file: str | os.PathLike[str]) -> Pipeline:
     settings = validate(Settings, root)
     check_selectors(settings, root)
     folder = _project_folder(path, settings, root)
-    release = Release(_with_this_machine(settings), read_project(folder), _dotnet_project(folder, settings, root))
+    release = Release(
+        _with_this_machine(settings), read_project(folder, settings.name), _dotnet_project(folder, settings, root)
+    )
     _check_variants(release, root)
     if release.dotnet and release.project.version:
         try:

@@ -3,7 +3,7 @@
 import re
 from datetime import date
 from fnmatch import fnmatchcase
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ByteSize, ConfigDict, Field, field_validator, model_validator
 
@@ -230,6 +230,8 @@ class ContinuousIntegration(Section):
     """The labels of a Linux x86-64 runner with a GPU, for smoke tests."""
     secrets: Many[fields.VariableName] = ()
     """Secrets that the signing commands need in their environment."""
+    tags: Annotated[str, Field(pattern=r"^[\w./-]*\*$")] = "v*"
+    """The tags that publish: a prefix and a star, which stands for the version."""
     timeout: int = Field(120, gt=0, le=360)
     """Minutes for each job."""
 
@@ -240,6 +242,8 @@ class Settings(BuildSettings):
     schema_: int = Field(SCHEMA_VERSION, json_schema_extra={"const": SCHEMA_VERSION})
     project: fields.RelativePath | None = None
     """The Python project's folder, relative to this file."""
+    name: Text | None = None
+    """The project's name, where only running its setup.py would tell."""
     configuration: fields.ConfigurationName
     python: Many[fields.PythonVersion] | None = None
     abi: fields.AbiName = "auto"

@@ -24,6 +24,10 @@ _BACKENDS = {
 }
 
 
+class UnnamedProjectError(UsageError):
+    """Only running the project's setup.py would tell its name."""
+
+
 @dataclass(frozen=True)
 class Project:
     name: str
@@ -31,7 +35,6 @@ class Project:
     """None where the backend computes it."""
     backend: str
     abi: str
-    dynamic: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -58,18 +61,21 @@ def lookup(table: Any, *keys: str) -> Any:
     return table
 
 
-def read_project(folder: Path) -> Project:
+def read_project(folder: Path, stated_name: str | None = None) -> Project:
     pyproject = read_toml(folder / "pyproject.toml")
     setup_cfg, setup_call = _read_setup_cfg(folder / "setup.cfg"), _read_setup_call(folder / "setup.py")
     name = (
         lookup(pyproject, "project", "name")
+        or stated_name
         or setup_call.get("name")
         or lookup(setup_cfg, "metadata", "name")
         or lookup(pyproject, "tool", "poetry", "name")
         or _name_in_sdist(folder / "PKG-INFO")
     )
     if not isinstance(name, str):
-        raise UsageError(f"{folder}: the project's name is not stated in pyproject.toml, setup.cfg or setup.py")
+        raise UnnamedProjectError(
+            f'{folder}: no file states the name of the project plainly. Set "name" in the pipeline'
+        )
     version = lookup(pyproject, "project", "version")
     try:
         version = None if version is None else str(Version(str(version)))
@@ -77,7 +83,7 @@ def read_project(folder: Path) -> Project:
         raise UsageError(f'{folder / "pyproject.toml"}: "{version}" is not a valid version') from None
     backend = _backend(pyproject)
     abi = _abi(folder, backend, pyproject, setup_cfg, setup_call)
-    return Project(name, version, backend, abi, tuple(lookup(pyproject, "project", "dynamic") or ()))
+    return Project(name, version, backend, abi)
 
 
 def _backend(pyproject: dict[str, Any]) -> str:

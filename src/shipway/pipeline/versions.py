@@ -1,8 +1,8 @@
-"""The Python version is the source. This maps it to NuGet's form."""
+"""The Python version is the source. A NuGet version and a git tag have to agree with it."""
 
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
-from shipway.errors import UsageError
+from shipway.errors import PublishError, UsageError
 
 _PRERELEASE_LABELS = {"a": "alpha", "b": "beta", "rc": "rc"}
 _MAX_NUGET_NUMBER = 2**31 - 1
@@ -34,3 +34,15 @@ def normalize_nuget(version: str) -> str:
     numbers, dash, label = version.partition("+")[0].lower().partition("-")
     parts = [*(part.lstrip("0") or "0" for part in numbers.split(".")), "0", "0", "0"][:4]
     return ".".join(parts[:3] if parts[3] == "0" else parts) + dash + label
+
+
+def check_tag(tag: str, pattern: str, version: str | None) -> None:
+    stated = tag.removeprefix("refs/tags/").removeprefix(pattern.removesuffix("*"))
+    try:
+        agrees = version is not None and Version(stated) == Version(version)
+    except InvalidVersion:
+        agrees = False
+    if not agrees:
+        raise PublishError(
+            f'the tag "{tag}" disagrees with the version {version}. It should be {pattern[:-1]}{version}'
+        )

@@ -23,7 +23,6 @@ from shipway.inspect.machine.steps import (
     MOVE,
     PADDING,
     PASS,
-    RETURN,
     RUNTIME,
     SET_FRAME,
     STORE,

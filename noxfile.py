@@ -1,0 +1,70 @@
+"""Developer sessions, and one for each cell of the sample. `python dev.py SESSION` sets up what they run in."""
+
+import sys
+from pathlib import Path
+
+import nox
+
+import shipway.nox
+
+nox.options.default_venv_backend = "none"
+nox.options.sessions = ["lint", "tests"]
+
+SAMPLE = "pipelines/release.yml"
+shipway.nox.sessions(SAMPLE)
+
+
+def python(session: nox.Session, *arguments: str) -> None:
+    session.run(sys.executable, *arguments)
+
+
+@nox.session
+def sample(session: nox.Session) -> None:
+    """Rehearse the sample's whole release."""
+    python(session, "-m", "shipway", "release", SAMPLE, "--dry-run", *session.posargs)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests."""
+    python(session, "-m", "pytest", "-n", "auto", "--dist", "loadgroup", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Run ruff on all code, and mypy on the source."""
+    python(session, "-m", "ruff", "check")
+    python(session, "-m", "ruff", "format", "--check")
+    python(session, "-m", "mypy")
+
+
+@nox.session
+def generate(session: nox.Session) -> None:
+    """Write the files that come from the source: the rules page, the pipeline's schema and the release workflows."""
+    for file, command in (("rules.md", ["explain", "--all"]), ("pipeline.schema.json", ["schema"])):
+        text = session.run(sys.executable, "-m", "shipway", *command, silent=True)
+        Path("docs", file).write_text(str(text), encoding="utf-8", newline="\n")
+    for pipeline in (SAMPLE, "pipelines/shipway.yml"):
+        python(session, "-m", "shipway", "ci", pipeline, "--provider", "github")
+
+
+@nox.session
+@nox.parametrize(
+    "name", [nox.param(name, id=name) for name in ("accuracy", "check_speed", "plan_speed", "build_speed")]
+)
+def benchmark(session: nox.Session, name: str) -> None:
+    """Measure what docs/measurements.md reports."""
+    python(session, f"benchmarks/{name}.py", *session.posargs)
+
+
+@nox.session
+def adopt(session: nox.Session) -> None:
+    """Take real public projects from their sdists through init, build and import."""
+    python(session, "benchmarks/real_projects.py", *session.posargs)
+
+
+@nox.session(venv_backend="venv")
+def fuzz(session: nox.Session) -> None:
+    """Fuzz the readers with atheris, for a minute unless told otherwise."""
+    session.install("--editable", ".[cross]", "atheris")
+    session.run("python", "tests/fuzz.py", session.create_tmp(), *(session.posargs or ["-max_total_time=60"]))

@@ -1,0 +1,1 @@
+"""Write a first pipeline for an existing project."""

@@ -1,0 +1,63 @@
+"""`shipway init`: a short pipeline that works as it stands."""
+
+import json
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from shipway.adopt.survey import Survey
+from shipway.build.cells import ask_backend
+from shipway.build.processes import Log, Processes
+from shipway.build.staging import read_sources
+from shipway.errors import UsageError
+from shipway.pipeline.loading import Pipeline, Release
+from shipway.pipeline.model import Settings
+from shipway.pipeline.platforms import host_platform
+from shipway.pipeline.project import UnnamedProjectError, is_project, read_project
+
+
+def write_pipeline(folder: Path, platforms: Sequence[str] = ()) -> Path:
+    if not is_project(folder):
+        raise UsageError(f"{folder} holds no pyproject.toml or setup.py")
+    file = folder / "pipelines" / "release.yml"
+    if file.exists():
+        raise UsageError(f"{file} exists already, and is left as it is")
+    text = _render(folder.resolve(), platforms)
+    file.parent.mkdir(exist_ok=True)
+    with file.open("x", encoding="utf-8", newline="\n") as stream:
+        stream.write(text)
+    return file
+
+
+def _render(folder: Path, platforms: Sequence[str]) -> str:
+    stated_name = None
+    try:
+        project = read_project(folder)
+    except UnnamedProjectError:
+        stated_name = _computed_name(folder)
+        project = read_project(folder, stated_name)
+    survey, host, running = Survey(folder, project.backend), host_platform(), f"3.{sys.version_info.minor}"
+    here = [host.name] if host and host.name in survey.platforms else survey.platforms
+    one_python = [running] if running in survey.pythons else survey.pythons[-1:]
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("shipway.adopt"), trim_blocks=True, keep_trailing_newline=True
+    )
+    templates.filters["text"] = lambda value: value if re.fullmatch(r"[A-Za-z][\w./-]*", value) else json.dumps(value)
+    templates.filters["texts"] = lambda values: f"[{', '.join(map(templates.filters['text'], values))}]"
+    return templates.get_template("release.yml").render(
+        project=project,
+        stated_name=stated_name,
+        survey=survey,
+        pythons=survey.pythons if survey.states_pythons else one_python,
+        platforms=list(platforms) or (survey.platforms if survey.states_platforms else here),
+    )
+
+
+def _computed_name(folder: Path) -> str:
+    """Only the backend can tell, and it is asked in a copy."""
+    release = Release(Settings.model_validate({"configuration": "Release"}), read_project(folder, "project"))
+    pipeline = Pipeline(folder / "pipelines" / "release.yml", folder, release, (), True)
+    return ask_backend("Name", release, read_sources(pipeline, folder / "dist"), Log(Processes()))

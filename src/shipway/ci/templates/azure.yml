@@ -1,0 +1,170 @@
+{% macro prepare() %}
+      - checkout: self
+        fetchDepth: 0
+        submodules: recursive
+        persistCredentials: false
+      - task: UsePythonVersion@0
+        inputs:
+          versionSpec: << python | text >>
+      - bash: python -m pip install{% for _ in ci.install %} "$SHIPWAY_INSTALL_<< loop.index >>"{% endfor +%}
+        displayName: Install shipway
+{%- endmacro %}
+{% macro download(patterns, folder) %}
+      - task: DownloadPipelineArtifact@2
+        inputs:
+          itemPattern: << patterns | join("\n") | text >>
+          targetPath: $(Agent.TempDirectory)/<< folder >>
+{%- endmacro %}
+{% macro signing_secrets() %}
+{% for secret in ci.secrets %}
+
+          << secret >>: $(<< secret >>)
+{%- endfor %}
+{% endmacro %}
+{% set builds = ["build"] + ["nuget"] * dotnet %}
+{% set gpu = ["gpu"] if ci.gpu_runner else [] %}
+<< mark >> Change the pipeline, not this file, then run `shipway ci` again.
+trigger:
+  tags:
+    include: [<< ci.tags | text >>]
+
+pr:
+  branches:
+    include: ["*"]
+
+variables:
+  CI: "true"
+  SHIPWAY_PIPELINE: << pipeline | text >>
+{% for argument in ci.install %}
+  SHIPWAY_INSTALL_<< loop.index >>: << argument | text >>
+{% endfor %}
+
+jobs:
+  - job: plan
+    timeoutInMinutes: 15
+    pool:
+      vmImage: << linux >>
+    steps:
+<< prepare() >>
+      - bash: |
+          tag=""
+          if [[ "$BUILD_SOURCEBRANCH" == refs/tags/* ]]; then tag="$BUILD_SOURCEBRANCH"; fi
+          shipway plan "$SHIPWAY_PIPELINE" --matrix azure --tag="$tag"
+        name: plan
+        displayName: Plan
+
+  - job: build
+    dependsOn: plan
+    timeoutInMinutes: << ci.timeout >>
+    strategy:
+      matrix: $[ dependencies.plan.outputs['plan.matrix'] ]
+    pool:
+      vmImage: $(image)
+    steps:
+<< prepare() >>
+      # Only a pull request restores a cache, so none can reach a release.
+      - task: Cache@2
+        condition: and(succeeded(), eq(variables['Build.Reason'], 'PullRequest'))
+        inputs:
+          key: '"cibuildwheel" | "$(name)"'
+          path: $(Pipeline.Workspace)/cibuildwheel
+      - bash: sudo apt-get update && sudo apt-get install -y qemu-user-static binfmt-support
+        displayName: Set up emulation
+        condition: and(succeeded(), eq(variables['emulated'], 'true'))
+{% if cuda %}
+      - bash: shipway setup-cuda "$CUDA" --provider azure
+        displayName: Set up CUDA
+        condition: and(succeeded(), ne(variables['cuda'], ''))
+{% endif %}
+      - bash: |
+          builder=()
+          if [[ "$EMULATED" == true ]]; then builder=(--builder cibuildwheel); fi
+          shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist "${builder[@]}"
+        displayName: Build, check and smoke-test
+        env:
+          CIBW_CACHE_PATH: $(Pipeline.Workspace)/cibuildwheel<< signing_secrets() >>
+      - publish: dist
+        artifact: build-$(name)
+{% if dotnet %}
+
+  - job: nuget
+    dependsOn: [plan, build]
+    timeoutInMinutes: << ci.timeout >>
+    pool:
+      vmImage: << linux >>
+    variables:
+      cells: $[ dependencies.plan.outputs['plan.nuget'] ]
+    steps:
+<< prepare() >>
+<< download(["build-*/**"], "builds") >>
+      - bash: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --from "$AGENT_TEMPDIRECTORY/builds" --output dist
+        displayName: Pack, check and smoke-test
+{% if ci.secrets %}
+        env:<< signing_secrets() >>
+{% endif %}
+      - publish: dist
+        artifact: nuget
+{% endif %}
+{% if gpu %}
+
+  - job: gpu
+    dependsOn: [<< builds | join(", ") >>]
+    timeoutInMinutes: << ci.timeout >>
+    pool:
+      name: << ci.gpu_runner[0] | text >>
+    steps:
+<< prepare() >>
+<< download(["build-*/**", "nuget/**"], "builds") >>
+      - bash: shipway collect "$AGENT_TEMPDIRECTORY/builds" --output dist
+        displayName: Collect
+      - bash: shipway smoke dist --pipeline "$SHIPWAY_PIPELINE" --gpu
+        displayName: Run the tests that need a GPU
+      - publish: dist/manifest.json
+        artifact: gpu-smoke
+{% endif %}
+
+  - job: collect
+    dependsOn: [<< (["plan"] + builds + gpu) | join(", ") >>]
+    # Also after a failed cell, so that the report names what is missing.
+    condition: and(not(canceled()), eq(dependencies.plan.result, 'Succeeded'))
+    timeoutInMinutes: << ci.timeout >>
+    pool:
+      vmImage: << linux >>
+    steps:
+<< prepare() >>
+<< download(["build-*/**", "nuget/**"], "builds") >>
+{% if gpu %}
+<< download(["gpu-smoke/**"], "smoke") >>
+{% endif %}
+      - bash: shipway collect "$AGENT_TEMPDIRECTORY/builds" --output dist --job-summary{% if gpu %} --smoke-results "$AGENT_TEMPDIRECTORY/smoke"{% endif +%}
+        displayName: Collect and gate
+      - bash: python -m pip install pypiserver
+        displayName: Install the rehearsal's index
+      - bash: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist
+        displayName: Rehearse
+      - publish: dist/report.html
+        artifact: report
+        condition: succeededOrFailed()
+      - publish: dist
+        artifact: release
+
+  - job: publish
+    dependsOn: [<< (builds + gpu + ["collect"]) | join(", ") >>]
+    condition: and(succeeded(), startsWith(variables['Build.SourceBranch'], 'refs/tags/'))
+    timeoutInMinutes: << ci.timeout >>
+    pool:
+      vmImage: << linux >>
+    steps:
+<< prepare() >>
+      - download: current
+        artifact: release
+      - bash: shipway publish "$PIPELINE_WORKSPACE/release" --tag="$BUILD_SOURCEBRANCH"
+        displayName: Publish
+        env:
+          TWINE_PASSWORD: $(TWINE_PASSWORD)
+{% if dotnet %}
+          NUGET_API_KEY: $(NUGET_API_KEY)
+{% endif %}
+      - publish: $(Pipeline.Workspace)/release/receipt.json
+        artifact: receipt-$(System.JobAttempt)
+        condition: succeededOrFailed()

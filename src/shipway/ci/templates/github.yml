@@ -1,0 +1,203 @@
+{% macro prepare(pythons=none) %}
+      - uses: << actions.checkout >>
+        with:
+          persist-credentials: false
+          fetch-depth: 0
+          submodules: recursive
+      - uses: << actions.setup_python >>
+        with:
+          python-version: << pythons or python | text >>
+      - name: Install shipway
+        run: python -m pip install{% for _ in ci.install %} "$SHIPWAY_INSTALL_<< loop.index >>"{% endfor +%}
+{%- endmacro %}
+{% macro download(pattern, path) %}
+      - uses: << actions.download >>
+        with:
+          pattern: << pattern >>
+          path: << path >>
+{%- endmacro %}
+{% macro upload(name, path, always=false) %}
+      - uses: << actions.upload >>
+        {% if always %}
+        if: ${{ !cancelled() }}
+        {% endif %}
+        with:
+          name: << name >>
+          path: << path >>
+          overwrite: true
+          if-no-files-found: << "ignore" if always else "error" >>
+{%- endmacro %}
+{% macro signing_secrets() %}
+{% for secret in ci.secrets %}
+
+          << secret >>: ${{ secrets.<< secret >> }}
+{%- endfor %}
+{% endmacro %}
+{% set builds = ["build"] + ["nuget"] * dotnet %}
+{% set gpu = ["gpu"] if ci.gpu_runner else [] %}
+<< mark >> Change the pipeline, not this file, then run `shipway ci` again.
+name: << name | text >>
+
+on:
+  pull_request:
+  workflow_dispatch:
+  push:
+    tags: [<< ci.tags | text >>]
+
+permissions: {}
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+defaults:
+  run:
+    shell: bash
+
+env:
+  SHIPWAY_PIPELINE: << pipeline | text >>
+  SHIPWAY_TAG: ${{ github.ref_type == 'tag' && github.ref_name || '' }}
+{% for argument in ci.install %}
+  SHIPWAY_INSTALL_<< loop.index >>: << argument | text >>
+{% endfor %}
+
+jobs:
+  plan:
+    name: Plan
+    runs-on: << linux >>
+    timeout-minutes: 15
+    permissions:
+      contents: read
+    outputs:
+      matrix: ${{ steps.plan.outputs.matrix }}
+      nuget: ${{ steps.plan.outputs.nuget }}
+    steps:
+<< prepare() >>
+      - name: Plan
+        id: plan
+        run: shipway plan "$SHIPWAY_PIPELINE" --matrix github --tag="$SHIPWAY_TAG" << '>>' >> "$GITHUB_OUTPUT"
+
+  build:
+    name: ${{ matrix.name }}
+    needs: plan
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: << ci.timeout >>
+    permissions:
+      contents: read
+    steps:
+<< prepare("${{ matrix.pythons }}") >>
+      # Only a pull request restores a cache, so none can reach a release.
+      - uses: << actions.cache >> # zizmor: ignore[cache-poisoning]
+        if: github.event_name == 'pull_request'
+        with:
+          path: ${{ runner.temp }}/cibuildwheel
+          key: cibuildwheel-${{ matrix.name }}
+{% if cuda %}
+      - name: Set up CUDA
+        if: matrix.cuda != ''
+        env:
+          CUDA: ${{ matrix.cuda }}
+        run: shipway setup-cuda "$CUDA" --provider github
+{% endif %}
+      - name: Build, check and smoke-test
+        env:
+          CELLS: ${{ matrix.cells }}
+          CIBW_CACHE_PATH: ${{ runner.temp }}/cibuildwheel<< signing_secrets() >>
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist
+<< upload("build-${{ matrix.name }}", "dist", always=true) >>
+{% if dotnet %}
+
+  nuget:
+    name: NuGet packages
+    needs: [plan, build]
+    runs-on: << linux >>
+    timeout-minutes: << ci.timeout >>
+    permissions:
+      contents: read
+    steps:
+<< prepare() >>
+<< download("build-*", "${{ runner.temp }}/builds") >>
+      - name: Pack, check and smoke-test
+        env:
+          CELLS: ${{ needs.plan.outputs.nuget }}<< signing_secrets() >>
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --from "$RUNNER_TEMP/builds" --output dist
+<< upload("nuget", "dist", always=true) >>
+{% endif %}
+{% if gpu %}
+
+  gpu:
+    name: GPU smoke tests
+    needs: [<< builds | join(", ") >>]
+    runs-on: [<< ci.gpu_runner | map("text") | join(", ") >>]
+    timeout-minutes: << ci.timeout >>
+    permissions:
+      contents: read
+    steps:
+<< prepare() >>
+<< download('"{build-*,nuget}"', "${{ runner.temp }}/builds") >>
+      - name: Collect
+        run: shipway collect "$RUNNER_TEMP/builds" --output dist
+      - name: Run the tests that need a GPU
+        run: shipway smoke dist --pipeline "$SHIPWAY_PIPELINE" --gpu
+<< upload("gpu-smoke", "dist/manifest.json", always=true) >>
+{% endif %}
+
+  collect:
+    name: Collect, gate and rehearse
+    needs: [<< (["plan"] + builds + gpu) | join(", ") >>]
+    # Also after a failed cell, so that the report names what is missing.
+    if: ${{ !cancelled() && needs.plan.result == 'success' }}
+    runs-on: << linux >>
+    timeout-minutes: << ci.timeout >>
+    permissions:
+      contents: read
+    steps:
+<< prepare() >>
+<< download('"{build-*,nuget}"', "${{ runner.temp }}/builds") >>
+{% if gpu %}
+<< download("gpu-smoke", "${{ runner.temp }}/smoke") >>
+{% endif %}
+      - name: Collect and gate
+        run: shipway collect "$RUNNER_TEMP/builds" --output dist --job-summary{% if gpu %} --smoke-results "$RUNNER_TEMP/smoke"{% endif +%}
+      - name: Install the rehearsal's index
+        run: python -m pip install pypiserver
+      - name: Rehearse
+        run: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist
+<< upload("report", "dist/report.html", always=true) >>
+<< upload("release", "dist") >>
+
+  publish:
+    name: Publish
+    needs: [<< (builds + gpu + ["collect"]) | join(", ") >>]
+    if: github.event_name == 'push' && github.ref_type == 'tag'
+    runs-on: << linux >>
+    timeout-minutes: << ci.timeout >>
+    environment: release
+    permissions:
+      contents: read
+{% if trusted %}
+      id-token: write # for trusted publishing
+{% endif %}
+    steps:
+<< prepare() >>
+      - uses: << actions.download >>
+        with:
+          name: release
+          path: dist
+      - name: Publish
+        env:
+{% if not publish.pypi or not (trusted or "://" in publish.pypi.repository) %}
+          TWINE_REPOSITORY_URL: ${{ vars.TWINE_REPOSITORY_URL }}
+          SHIPWAY_INDEX_URL: ${{ vars.SHIPWAY_INDEX_URL }}
+{% endif %}
+          TWINE_USERNAME: ${{ secrets.TWINE_USERNAME }}
+          TWINE_PASSWORD: ${{ secrets.TWINE_PASSWORD }}
+{% if dotnet %}
+          SHIPWAY_NUGET_SOURCE: ${{ vars.SHIPWAY_NUGET_SOURCE }}
+          NUGET_API_KEY: ${{ secrets.NUGET_API_KEY }}
+{% endif %}
+        run: shipway publish dist --tag="$SHIPWAY_TAG"
+<< upload("receipt", "dist/receipt.json", always=true) >>

@@ -1,0 +1,106 @@
+"""`shipway init`, `shipway doctor` and `shipway cache`: getting a project and a machine ready."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from shipway.cli.options import Format, FormatOption, print_json, table
+from shipway.errors import MissingToolError, UsageError
+from shipway.printable import printable_lines
+from shipway.sizes import format_size
+
+_USUAL_PIPELINE = Path("pipelines", "release.yml")
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project.")] = Path(),
+    platform: Annotated[list[str] | None, typer.Option(help="A platform to build for. Repeatable.")] = None,
+) -> None:
+    """Write pipelines/release.yml for an existing project. It asks nothing, and overwrites nothing."""
+    from shipway.adopt.init import write_pipeline
+    from shipway.pipeline.fields import choose
+    from shipway.pipeline.platforms import PLATFORMS
+
+    try:
+        platforms = [choose("platform", name, PLATFORMS) for name in platform or ()]
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    file = write_pipeline(folder, platforms)
+    print(printable_lines(f"wrote {file}\nNext: shipway release {file} --dry-run"))
+
+
+def doctor(
+    pipeline: Annotated[
+        Path | None, typer.Argument(metavar="PIPELINE", help=f"The default is {_USUAL_PIPELINE}.")
+    ] = None,
+    format: FormatOption = Format.TEXT,
+) -> None:
+    """Say which cells this machine can build and run, and what to install for the rest."""
+    from shipway import api
+    from shipway.build import tools
+    from shipway.build.selection import Machine
+
+    inventory = tools.inventory()
+    cells = []
+    if pipeline or _USUAL_PIPELINE.is_file():
+        loaded = api.load(pipeline or _USUAL_PIPELINE)
+        planned = api.plan(loaded)
+        choices = Machine(loaded).choose_all(planned)
+        for cell in planned.cells:
+            runs, why_not = _where_it_runs(cell.platform) if cell.kind == "wheel" else (None, None)
+            choice = choices[cell.id]
+            cells.append(
+                {
+                    "id": cell.id,
+                    "builder": choice.builder,
+                    "unavailable": choice.obstacle,
+                    "runs": runs,
+                    "not_run": why_not,
+                }
+            )
+    if format == Format.JSON:
+        print_json({"schema": 1, "tools": {name: found for name, (found, _) in inventory.items()}, "cells": cells})
+        return
+    print(table([("tool", "here"), *((name, found or f"missing: {how}") for name, (found, how) in inventory.items())]))
+    rows = [
+        (
+            str(c["id"]),
+            c["builder"] or f"no: {c['unavailable']}",
+            c["runs"] or (f"no: {c['not_run']}" if c["not_run"] else "-"),
+        )
+        for c in cells
+    ]
+    print("\n" + (table([("cell", "builds", "runs"), *rows]) if rows else "Name a pipeline to see its cells."))
+
+
+def _where_it_runs(platform: str | None) -> tuple[str | None, str | None]:
+    from shipway.pipeline.platforms import PLATFORMS
+    from shipway.smoke.machines import machine_for
+
+    try:
+        return machine_for(PLATFORMS[platform] if platform else None).name, None
+    except MissingToolError as error:
+        return None, str(error)
+
+
+class CacheAction(StrEnum):
+    INFO = "info"
+    CLEAN = "clean"
+
+
+def cache(
+    action: Annotated[
+        CacheAction, typer.Argument(help="clean forgets built cells and build environments.")
+    ] = CacheAction.INFO,
+    everything: Annotated[bool, typer.Option("--all", help="Also remove the tools that were fetched.")] = False,
+) -> None:
+    """Show or clean the cache."""
+    from shipway.build import cache as folder
+
+    if action == CacheAction.CLEAN:
+        folder.clean(tools=everything)
+    print(
+        table([("folder", str(folder.root())), *((name, format_size(size)) for name, size in folder.sizes().items())])
+    )

@@ -1,0 +1,36 @@
+"""Turn a pipeline into nox sessions."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import nox
+
+from shipway import api
+
+
+def sessions(pipeline: str | os.PathLike[str], *, output: str | os.PathLike[str] = "dist", prefix: str = "") -> None:
+    """Call this in a noxfile. It adds a session for each cell, tagged by variant and platform, `check` and `rehearse`.
+
+    A relative path is taken from the noxfile's folder. None of the sessions runs by default.
+    """
+    folder = Path(sys._getframe(1).f_globals.get("__file__", "noxfile.py")).resolve().parent
+    file, packages = str(folder / pipeline), str(folder / output)
+
+    def add(name: str, description: str, arguments: Sequence[str], tags: Sequence[str | None] = ()) -> None:
+        def run(session: nox.Session) -> None:
+            session.run(sys.executable, "-m", "shipway", *arguments, *session.posargs, external=True)
+
+        run.__doc__ = description
+        nox.session(name=prefix + name, python=False, default=False, tags=list(filter(None, tags)))(run)
+
+    for cell in api.plan(file).cells:
+        arguments = ["build", file, "--cell", cell.id, "--output", packages]
+        add(cell.id, f"Build {cell.name} ({cell.kind}).", arguments, [cell.variant, cell.platform, cell.kind])
+    add("check", "Run the gate on what was built.", ["check", packages, "--pipeline", file])
+    add(
+        "rehearse",
+        "Build everything, and publish to a throwaway index.",
+        ["release", file, "--dry-run", "--output", packages],
+    )

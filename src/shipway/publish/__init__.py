@@ -1,0 +1,1 @@
+"""Preflight, upload and verify a built release."""

@@ -1,0 +1,1 @@
+"""Install each package into a clean place, and run the pipeline's smoke tests on it."""
