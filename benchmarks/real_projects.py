@@ -10,7 +10,6 @@ import time
 from pathlib import Path
 
 import downloads
-
 from shipway.pipeline.platforms import host_platform
 
 WINDOWS = "windows-x86_64"
@@ -21,9 +20,21 @@ PROJECTS = (
     ("bitarray==3.7.2", "setup.py alone", "bitarray._bitarray", [WINDOWS]),
     ("msgpack==1.1.2", "Cython's output", "msgpack._cmsgpack", []),
     ("propcache==0.5.4", "Cython, with a backend of its own", "propcache._helpers_c", []),
-    ("mapbox-earcut==2.0.0", "scikit-build-core, nanobind", "mapbox_earcut._core", [WINDOWS, "macos-arm64"]),
-    ("siphash24==1.8", "meson-python, Cython", "siphash24", ["linux-aarch64"]),
+    ("mapbox-earcut==2.0.0", "scikit-build-core, nanobind", "mapbox_earcut._core", []),
+    ("levenshtein==0.27.1", "scikit-build-core, C++", "Levenshtein.levenshtein_cpp", [WINDOWS]),
+    ("contourpy==1.3.3", "meson-python, pybind11", "contourpy._contourpy", [WINDOWS]),
+    ("ahocorasick-rs==0.12.3", "maturin, PyO3", "ahocorasick_rs", []),
 )
+DEBIAN_CRATES = Path("/usr/share/cargo/registry")
+
+
+def use_debian_crates(cargo_home: Path) -> None:
+    """Where Debian's librust-pyo3-dev is installed, cargo needs no registry."""
+    if any(DEBIAN_CRATES.glob("pyo3-0.17*")):
+        sources = f'[source.crates-io]\nreplace-with = "debian"\n[source.debian]\ndirectory = "{DEBIAN_CRATES}"\n'
+        cargo_home.mkdir(parents=True, exist_ok=True)
+        (cargo_home / "config.toml").write_text(sources, encoding="utf-8")
+        os.environ["CARGO_HOME"] = str(cargo_home)
 
 
 def shipway(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
@@ -57,6 +68,7 @@ def adopt(requirement: str, module: str, platforms: list[str], scratch: Path) ->
 
 def main() -> int:
     failed = 0
+    use_debian_crates(downloads.CACHE / "cargo")
     for requirement, shows, module, others in PROJECTS:
         if sys.argv[1:] and requirement.partition("==")[0] not in sys.argv[1:]:
             continue

@@ -98,8 +98,8 @@ class Machine:
             return (
                 f"the cross builder compiles C and C++ through {', '.join(_CROSS_BACKENDS)}, not {backend}. {elsewhere}"
             )
-        if language := next((name for name in self._languages if name != "CUDA" or cell.accelerator == "cuda"), None):
-            return f"the cross builder compiles C and C++, and this project also has {language}. {elsewhere}"
+        if beyond := self._beyond_cross(cell):
+            return f"the cross builder only compiles C and C++, and this project {beyond}. {elsewhere}"
         if cell.accelerator not in (None, "cuda"):
             return f"the cross builder has no SDK for {cell.accelerator}. {elsewhere}"
         if sys.platform == "win32" and backend != "scikit-build-core":
@@ -120,17 +120,18 @@ class Machine:
         return None
 
     @cached_property
-    def _languages(self) -> list[str]:
-        """The languages beyond C and C++ that the project's main build files switch on."""
-        files = (
-            self._pipeline.project_folder / name
-            for name in ("CMakeLists.txt", "meson.build", "setup.py", "pyproject.toml")
-        )
-        text = re.sub(rb"#.*", b"", b"\n".join(file.read_bytes() for file in files if file.is_file()))
+    def _build_files(self) -> bytes:
+        """The project's main build files, without comments."""
+        names = ("CMakeLists.txt", "meson.build", "setup.py", "pyproject.toml")
+        files = (self._pipeline.project_folder / name for name in names)
+        return re.sub(rb"#.*", b"", b"\n".join(file.read_bytes() for file in files if file.is_file()))
+
+    def _beyond_cross(self, cell: Cell) -> str | None:
+        """Something in the project that zig cannot build, or that would have to run on the target."""
         declared = rb"(?i:\b(?:project|enable_language|add_languages)\s*\()(?:[^)]*[\s,\[])?'?%s'?[\s,)\]]"
-        signs = {
-            "CUDA": declared % rb"(?:CUDA|cuda(?='))" + rb"|CUDAExtension",
-            "Fortran": declared % rb"(?:Fortran|fortran(?='))",
-            "Rust": rb"setuptools[-_]rust",
-        }
-        return [language for language, sign in signs.items() if re.search(sign, text)]
+        signs = {"has Fortran": declared % rb"(?:Fortran|fortran(?='))", "has Rust": rb"setuptools[-_]rust"}
+        if cell.accelerator == "cuda":
+            signs["compiles host code with nvcc"] = declared % rb"(?:CUDA|cuda(?='))" + rb"|CUDAExtension"
+        if b"CMAKE_CROSSCOMPILING" not in self._build_files:
+            signs["runs what it builds"] = rb"(?i)\b(nanobind_add_stub|try_run|check_(c_|cxx_)?source_runs)\s*\("
+        return next((what for what, sign in signs.items() if re.search(sign, self._build_files)), None)

@@ -15,7 +15,7 @@ _ELF_ONLY = [f"-Wl,{option}" for option in _ELF_OPTIONS.split()]
 _NOT_ON = {
     "linux": (),
     "windows": (*_ELF_ONLY, "-Wl,-rpath", "-flto", "-fno-fat-lto-objects"),
-    "macos": (*_ELF_ONLY, "-flto", "-fno-fat-lto-objects", "-Wl,--no-undefined"),
+    "macos": (*_ELF_ONLY, "-flto", "-fno-fat-lto-objects", "-Wl,--no-undefined", "-Wl,@"),
 }
 _PART_OF_LIBC = ("-lrt", "-ldl", "-lutil")
 

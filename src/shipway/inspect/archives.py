@@ -33,7 +33,7 @@ class Archive:
                 if size > member.file_size:
                     break
                 yield chunk
-        except igzip_lib.IsalError as error:
+        except igzip_lib.IsalError as error:  # type: ignore[misc]  # its stub omits the base class
             raise MalformedError(f"damaged: it does not decompress ({error})") from error
         if size != member.file_size or checksum != member.CRC:
             raise MalformedError("damaged: its size or CRC checksum is not the one that the archive states")

@@ -73,9 +73,13 @@ class Plan:
     def to_json(self) -> dict[str, Any]:
         return {
             "schema": 1,
-            "cells": [vars(cell) | {"flags": self.flags(cell)} for cell in self.cells],
+            "cells": [_plain(cell) | {"flags": self.flags(cell)} for cell in self.cells],
             "skipped": [asdict(skipped) for skipped in self.skipped],
         }
+
+
+def _plain(cell: Cell) -> dict[str, Any]:
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in vars(cell).items()}
 
 
 def expand(release: Release) -> Plan:

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from shipway.inspect.facts import DeviceCode, NativeCode
+from shipway.inspect.facts import DeviceCode, NativeCode, Region
 from shipway.rules.gate import Outcome, Row
 from shipway.rules.rule import Finding, Package
 
@@ -48,9 +48,13 @@ def binary_row(row: Row) -> dict[str, Any]:
         "verdict": facts.verdict,
         "evidence": facts.evidence,
         "size": row.binary.size,
-        "regions": [asdict(region) for region in facts.regions] if isinstance(facts, NativeCode) else [],
+        "regions": [_region(region) for region in facts.regions] if isinstance(facts, NativeCode) else [],
         "architectures": list(map(str, facts.targets)) if isinstance(facts, DeviceCode) else [],
     }
+
+
+def _region(region: Region) -> dict[str, Any]:
+    return asdict(region) | {"names": list(region.names), "sources": list(region.sources)}
 
 
 def finding_row(finding: Finding) -> dict[str, Any]:

@@ -50,7 +50,7 @@ def _where(code: NativeCode) -> str:
 
 
 def _describe(region: Region) -> str:
-    names = ", ".join(name[:60] for name in (*region.sources[:3], *region.names[:3]))
+    names = ", ".join([*(source[-60:] for source in region.sources[:3]), *(name[:60] for name in region.names[:3])])
     return f"{format_size(region.size)} at {region.address:#x}{f' ({names})' * bool(names)}"
 
 

@@ -1,0 +1,71 @@
+import shutil
+
+import pytest
+
+import shipway
+from support import ROOT, cli, cli_json, need, setuptools_project, write
+
+
+def initialised(folder, *options):
+    cli("init", folder, *options)
+    return shipway.plan(folder / "pipelines" / "release.yml")
+
+
+def test_the_samples_cuda_option_and_wrapper_are_found(tmp_path):
+    plan = initialised(shutil.copytree(ROOT / "packaging" / "sample", tmp_path / "s"), "--platform", "linux-x86_64")
+    cpu, gpu = (cell for cell in plan.cells if cell.kind == "wheel")
+    assert (cpu.abi, cpu.cmake["SAMPLE_CUDA"], gpu.cmake["SAMPLE_CUDA"], gpu.name) == (
+        "abi3",
+        "OFF",
+        "ON",
+        "sample-gpu",
+    )
+    dotnet = plan.release.settings.dotnet
+    assert (dotnet.project, dotnet.natives) == ("dotnet/Sample/Sample.csproj", ("*samplecore*",))
+
+
+def test_cibuildwheels_settings_give_the_matrix(tmp_path):
+    settings = """requires-python = ">=3.11"
+    [tool.cibuildwheel]
+    build = ["cp310-*", "cp311-*", "cp313-*"]
+    skip = "*-win32 *-macosx_x86_64"
+    linux.archs = ["x86_64"]
+    windows.archs = ["AMD64", "ARM64"]"""
+    planned = initialised(setuptools_project(tmp_path, settings)).release.settings
+    assert planned.python == ("3.11", "3.13")
+    assert planned.platforms == ("linux-x86_64", "windows-x86_64", "windows-arm64", "macos-arm64")
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_the_pipeline_works_as_it_stands_even_with_a_computed_name(tmp_path, native):
+    extension = "ext_modules=[Extension('demo', ['demo.c'])], " if native and need("gcc") else ""
+    setup = (
+        f"from setuptools import *\nsetup(name='-'.join(['my', 'demo']), version='1.0', {extension}py_modules=['a'])\n"
+    )
+    (setuptools_project(tmp_path) / "pyproject.toml").unlink()
+    before = {*write(tmp_path, {"setup.py": setup, "a.py": ""}).iterdir()}
+    plan = initialised(tmp_path)
+    assert {*tmp_path.iterdir()} - before == {tmp_path / "pipelines"}
+    assert (plan.cells[0].name, plan.cells[0].abi) == ("my-demo", "cpython" if native else "pure")
+    assert cli_json("release", "pipelines/release.yml", "--dry-run", "--strict", cwd=tmp_path)["complete"]
+
+
+def test_nothing_is_overwritten(tmp_path):
+    assert "holds no pyproject.toml" in cli("init", tmp_path, status=2).stderr
+    write(setuptools_project(tmp_path), {"pipelines/release.yml": "mine"})
+    assert "exists already" in cli("init", cwd=tmp_path, status=2).stderr
+    assert (tmp_path / "pipelines" / "release.yml").read_text() == "mine"
+
+
+def test_doctor_says_what_builds_and_runs_here_and_what_to_install(sample_toolchains, tmp_path):
+    need("wine")
+    cells = {cell["id"]: cell for cell in cli_json("doctor", cwd=ROOT)["cells"]}
+    assert (cells["cpu-windows-x86_64-cp311"]["builder"], cells["cpu-windows-x86_64-cp311"]["runs"]) == (
+        "cross",
+        "wine",
+    )
+    assert cells["cpu-macos-arm64-cp311"]["not_run"] == "this machine cannot run code for macOS"
+    bare = {"PATH": str(tmp_path), "SHIPWAY_CACHE_DIR": str(tmp_path), "DOTNET_ROOT": "", "CONDA": ""}
+    report = cli("doctor", cwd=ROOT, env=bare).stdout
+    assert "no: the .NET SDK is missing: put dotnet on PATH, or install micromamba" in report
+    assert "only under wine: install it" in report

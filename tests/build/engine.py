@@ -1,0 +1,49 @@
+"""A stand-in for docker, with which the real cibuildwheel builds where no container engine runs.
+
+A container is a scratch folder as the root under bubblewrap, with this machine's system and this Python inside.
+"""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+state = Path(os.environ["ENGINE_STATE"])
+verb, *arguments = sys.argv[1:]
+
+
+def enter(name, command):
+    options = ["--bind", state / name, "/", "--dev", "/dev", "--proc", "/proc", "--clearenv"]
+    for folder in ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64", sys.base_prefix, sys.prefix):
+        options += ["--ro-bind-try", folder, folder]
+    for python in ("cp39-cp39", "cp{0}{1}-cp{0}{1}".format(*sys.version_info)):
+        options += ["--ro-bind", sys.prefix, f"/opt/python/{python}"]
+    # How this machine reaches its package index.
+    variables = {
+        k: v for k, v in os.environ.items() if k.upper().endswith(("_PROXY", "_CERT", "_CA_BUNDLE", "INDEX_URL"))
+    }
+    variables |= {"PATH": f"/usr/bin:/bin:{sys.prefix}/bin", "HOME": "/tmp", "CIBUILDWHEEL": "1"}
+    options += [word for pair in variables.items() for word in ("--setenv", *pair)]
+    os.execvp("bwrap", ["bwrap", *map(str, options), *command])
+
+
+if verb == "--version":
+    print("Docker version 28.0.0")
+elif verb == "version":
+    print(json.dumps({side: {"ApiVersion": "1.45", "Version": "28.0.0"} for side in ("Client", "Server")}))
+elif verb == "image":
+    print("linux/amd64")
+elif verb == "create":
+    (state / next(word[7:] for word in arguments if word.startswith("--name=")) / "tmp").mkdir(parents=True)
+    with (state / "images").open("a") as images:
+        print(arguments[-2], file=images)
+elif verb == "start":
+    enter(arguments[-1], ["/bin/bash"])
+elif verb == "exec":
+    enter(arguments[1], arguments[2:])
+elif verb == "cp":
+    name, _, path = arguments[0].partition(":/")
+    shutil.copytree(state / name / path, arguments[1], dirs_exist_ok=True)
+elif verb == "rm":
+    shutil.rmtree(state / arguments[-1])

@@ -1,0 +1,119 @@
+import json
+import sys
+
+import pytest
+import yaml
+
+import shipway
+from shipway.build import tools
+from shipway.ci import matrix
+from support import ROOT, cli, copy_sample, from_conda_forge, missing, pipeline, run, write
+
+EVERYTHING = """
+publish: {pypi: {repository: pypi}, nuget: {source: ./feed}}
+ci: {install: [., "tool>=1"], gpu-runner: [self-hosted, linux], secrets: [CERTIFICATE_PASSWORD]}
+"""
+
+
+def tool(name):
+    return tools.which(name) or missing(name)
+
+
+@pytest.mark.parametrize(
+    "overrides", [EVERYTHING, "dotnet:\nsmoke: []\nvariants: {gpu: {accelerator: metal, architectures: []}}"]
+)
+def test_generated_workflows_pass_the_validators(tmp_path, overrides):
+    file = copy_sample(tmp_path, overrides)
+    cli("ci", file, "--provider", "github")
+    cli("ci", file, "--provider", "azure")
+    workflow = tmp_path / ".github" / "workflows" / "test.yml"
+    run(from_conda_forge("actionlint", "actionlint"), workflow, cwd=tmp_path)
+    run(tool("zizmor"), "--offline", "--strict-collection", workflow)
+    run(tool("check-jsonschema"), "--builtin-schema", "vendor.github-workflows", workflow)
+    run(tool("check-jsonschema"), "--builtin-schema", "vendor.azure-pipelines", tmp_path / "azure-pipelines.yml")
+
+
+def test_our_own_workflows_pass_the_validators_and_have_not_drifted():
+    for name in ("release", "shipway"):
+        cli("ci", ROOT / "pipelines" / f"{name}.yml", "--provider", "github", "--check")
+    run(from_conda_forge("actionlint", "actionlint"), *(ROOT / ".github" / "workflows").iterdir(), cwd=ROOT)
+    run(tool("zizmor"), "--offline", "--strict-collection", ROOT / ".github")
+    run(
+        tool("check-jsonschema"), "--builtin-schema", "vendor.github-actions", ROOT / ".github/actions/check/action.yml"
+    )
+
+
+def test_only_the_publish_job_has_privileges_and_only_pull_requests_have_caches(tmp_path):
+    jobs = yaml.safe_load(cli("ci", copy_sample(tmp_path, EVERYTHING), "--provider", "github", "-o", "-").stdout)[
+        "jobs"
+    ]
+    assert list(jobs) == ["plan", "build", "nuget", "gpu", "collect", "publish"]
+    assert [name for name, job in jobs.items() if job["permissions"] != {"contents": "read"}] == ["publish"]
+    assert [name for name, job in jobs.items() if "NUGET_API_KEY" in str(job)] == ["publish"]
+    assert all(job["timeout-minutes"] for job in jobs.values())
+    steps = [step for job in jobs.values() for step in job["steps"]]
+    assert [step["if"] for step in steps if "cache" in step.get("uses", "")] == ["github.event_name == 'pull_request'"]
+    assert not any("${{" in step.get("run", "") for step in steps)
+
+
+def test_text_from_a_pipeline_stays_text(tmp_path):
+    file = pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: 'x\"; $(id) ${{ secrets.A }}'}")
+    workflow = yaml.safe_load(cli("ci", file, "--provider", "github", "-o", "-").stdout)
+    assert workflow["env"]["SHIPWAY_INSTALL_1"] == "x\"; $(id) ${{ '${{' }} secrets.A }}"
+    assert "$(id)" not in str(workflow["jobs"])
+    assert "would evaluate" in cli("ci", file, "--provider", "azure", status=2).stderr
+
+
+def test_drift_is_detected_and_a_users_file_is_never_overwritten(tmp_path):
+    file = pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: .}")
+    arguments = ["ci", file, "--provider", "azure", "--output", tmp_path / "a.yml"]
+    assert "does not exist" in cli(*arguments, "--check", status=1).stderr
+    cli(*arguments)
+    write(tmp_path, {"a.yml": (tmp_path / "a.yml").read_bytes().replace(b"\n", b"\r\n")})
+    cli(*arguments, "--check")
+    pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: ., timeout: 9}")
+    assert "To regenerate it, run: shipway ci " in cli(*arguments, "--check", status=1).stderr
+    write(tmp_path, {"a.yml": "jobs: mine"})
+    assert "left as it is" in cli(*arguments, status=2).stderr
+    assert (
+        '"python" and "platforms"'
+        in cli("ci", pipeline(tmp_path, "ci: {install: .}"), "--provider", "github", status=2).stderr
+    )
+
+
+def test_each_cell_gets_its_runner():
+    plan = shipway.plan(ROOT / "pipelines" / "release.yml")
+    jobs = {job["name"]: (job["runner"], job["cuda"]) for job in matrix.jobs(plan, "github")}
+    assert jobs["cpu-linux-aarch64-cp311"] == (["ubuntu-24.04-arm"], "")
+    assert jobs["cpu-macos-x86_64-cp311"] == (["macos-15-intel"], "")
+    assert jobs["gpu-windows-x86_64-cp311"] == (["windows-2025"], "13.1")
+    legs = json.loads(matrix.outputs(plan, "azure").splitlines()[0].partition("]")[2])
+    assert [leg["name"] for leg in legs.values() if leg["emulated"] == "true"] == ["cpu-linux-aarch64-cp311"]
+    assert all(name.isidentifier() for name in legs)
+
+
+def test_a_plan_past_the_limit_is_grouped_into_fewer_jobs(tmp_path):
+    variants = ", ".join(f"v{n}: {{name: d{n}}}" for n in range(67))
+    text = f"python: [3.10, 3.11, 3.12, 3.13, 3.14]\nplatforms: [linux-x86_64, windows-x86_64, macos-arm64]\nvariants: {{{variants}}}"
+    plan = shipway.plan(pipeline(tmp_path, text))
+    jobs = matrix.jobs(plan, "github")
+    assert 200 < len(jobs) <= 256
+    assert sorted(cell for job in jobs for cell in job["cells"].split(",")) == sorted(cell.id for cell in plan.cells)
+    assert all(len({cell.split("-")[1] for cell in job["cells"].split(",") if cell != "sdist"}) <= 1 for job in jobs)
+
+
+def test_one_call_in_a_noxfile_gives_a_session_for_each_cell(tmp_path):
+    copy_sample(tmp_path)
+    write(tmp_path, {"noxfile.py": "import shipway.nox\nshipway.nox.sessions('pipelines/release.yml')\n"})
+
+    def listed(*options):
+        return [
+            row["session"]
+            for row in json.loads(run(sys.executable, "-m", "nox", "--list", "--json", *options, cwd=tmp_path))
+        ]
+
+    assert listed("--tags", "windows-x86_64") == ["cpu-windows-x86_64-cp311", "gpu-windows-x86_64-cp311"]
+    assert listed("--tags", "gpu")[-1] == "gpu-nuget"
+    assert listed("--sessions", "check", "rehearse") == ["check", "rehearse"]
+    run(sys.executable, "-m", "nox", "--noxfile", tmp_path / "noxfile.py", "--sessions", "sdist")
+    assert (tmp_path / "dist" / "sample-1.2.0.tar.gz").is_file()

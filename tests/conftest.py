@@ -1,0 +1,38 @@
+import os
+
+import pytest
+from hypothesis import settings
+from platformdirs import user_cache_path
+
+from shipway.build import tools
+from support import cli, copy_sample, missing, need
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+# Fetched tools stay between runs, apart from the user's own cache.
+os.environ["SHIPWAY_CACHE_DIR"] = str(user_cache_path("shipway-tests"))
+# No test may find a real destination, a real credential, or a CI service's files.
+for name in list(os.environ):
+    if name.startswith(("TWINE_", "NUGET_API", "SHIPWAY_INDEX", "SHIPWAY_NUGET", "CIBW_", "GITHUB_", "ACTIONS_")):
+        del os.environ[name]
+os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.null.Keyring"
+# Where an engine runs, `auto` would pull images. The tests that want one bring their own.
+os.environ["CIBW_CONTAINER_ENGINE"] = "podman-that-is-not-there"
+
+
+@pytest.fixture(scope="session")
+def sample_toolchains():
+    need("gcc")
+    for name, present in (("zig", tools.zig()), ("nvcc", tools.nvcc()), ("the .NET SDK", tools.can_get_dotnet())):
+        if not present:
+            missing(name)
+
+
+@pytest.fixture(scope="session")
+def small_release(sample_toolchains, tmp_path_factory):
+    """The sample for Linux alone: two wheels, an sdist, three NuGet packages and their symbols."""
+    folder = tmp_path_factory.mktemp("small-release")
+    file = copy_sample(folder, "platforms: linux-x86_64\nsmoke: []", "RelWithDebInfo")
+    cli("build", file, "--output", folder / "dist", "--strict")
+    return folder / "dist"

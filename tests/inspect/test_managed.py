@@ -1,0 +1,71 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import shipway
+from shipway.build import tools
+from shipway.build.processes import Log, Processes
+from support import ROOT, SOURCES, cli, dotnet, need, run, verdicts, write
+
+PROJECT = """
+<Project Sdk="Microsoft.NET.Sdk">
+  <PropertyGroup><TargetFramework>net$(BundledNETCoreAppTargetFrameworkVersion)</TargetFramework>{}</PropertyGroup>
+  {}
+</Project>"""
+
+
+def test_plain_dotnet_pack_with_relwithdebinfo_fails_with_cause_and_fix(tmp_path):
+    project = shutil.copytree(ROOT / "packaging/sample/dotnet/Sample", tmp_path / "Sample")
+    dotnet("pack", "-c", "RelWithDebInfo", "-o", tmp_path / "dist", cwd=project)
+    report = " ".join(cli("check", tmp_path / "dist", status=1).stdout.split())
+    assert "error[managed-optimized] Sample.1.0.0.nupkg: lib/net" in report
+    assert 'built as "RelWithDebInfo", which is optimized in CMake but means nothing to the C# compiler' in report
+    assert "-p:Optimize=true" in report
+    reference = shipway.check(next(project.glob("obj/*/*/ref/Sample.dll")))
+    assert (reference.ok, reference.binaries[0].verdict, reference.findings[0].severity) == (
+        True,
+        "unoptimized",
+        "note",
+    )
+
+
+def test_fsharp(tmp_path):
+    offline = "<configuration><packageSources><clear /></packageSources></configuration>"
+    project = PROJECT.format("", '<ItemGroup><Compile Include="A.fs" /></ItemGroup>')
+    write(tmp_path, {"A.fsproj": project, "A.fs": "module A\nlet twice x = x * 2\n", "nuget.config": offline})
+    for configuration, expected in (("Debug", "unoptimized"), ("Release", "optimized")):
+        dotnet("build", "-c", configuration, "-o", configuration, cwd=tmp_path)
+        assert verdicts(tmp_path / configuration / "A.dll", "managed") == [expected]
+
+
+@pytest.mark.parametrize(
+    ("attribute", "expected"),
+    [("", "optimized"), ("Debuggable(true, false)", "optimized"), ("Debuggable(false, true)", "unoptimized")],
+)
+def test_no_attribute_and_the_two_boolean_constructor(tmp_path, attribute, expected):
+    header = f"[assembly: System.Diagnostics.{attribute}]" if attribute else ""
+    write(tmp_path, {"a.cs": header + "public class A { public int F() { return 1; } }"})
+    run(need("mcs"), "-target:library", "-out:a.pyd", "a.cs", cwd=tmp_path)
+    (row,) = shipway.check(tmp_path / "a.pyd").binaries
+    assert (row.code, row.arch, row.verdict) == ("managed", "anycpu", expected)
+
+
+def test_the_verdict_agrees_with_dotnets_own_reader_on_the_whole_sdk(tmp_path):
+    project = PROJECT.format("<OutputType>Exe</OutputType><UseAppHost>false</UseAppHost>", "")
+    write(tmp_path, {"Oracle.csproj": project, "Program.cs": (SOURCES / "oracle.cs").read_bytes()})
+    dotnet("build", "-o", "out", cwd=tmp_path)
+    sdk = Path(tools.dotnet(Log(Processes()))).resolve().parent
+    dotnet("out/Oracle.dll", sdk, "oracle.json", cwd=tmp_path)
+    expected = {Path(name): disabled for name, disabled in json.loads((tmp_path / "oracle.json").read_bytes()).items()}
+    assert len(expected) > 1000
+    assert any(expected.values())
+    rows = list(shipway.check(list(expected))._outcome.rows())
+    managed = {row.package.artifact.file: row.facts.verdict == "unoptimized" for row in rows if row.code == "managed"}
+    assert managed == {
+        file: disabled for file, disabled in expected.items() if not file.is_symlink() or file in managed
+    }
+    ready_to_run = [row for row in rows if row.code == "native"]
+    assert any(row.binary.name == "System.Private.CoreLib.dll" for row in ready_to_run)
+    assert all(row.facts.verdict == "optimized" or managed[row.package.artifact.file] for row in ready_to_run)

@@ -1,0 +1,185 @@
+import os
+import struct
+
+import pytest
+
+import shipway
+from support import (
+    LINUX,
+    MACOS,
+    SOURCES,
+    THREE,
+    WINDOWS,
+    cli,
+    findings,
+    from_conda_forge,
+    library,
+    many_functions,
+    need,
+    run,
+    verdicts,
+    wheel,
+    write,
+    zig,
+)
+
+COMPILERS = {
+    "gcc": (".so", lambda: [need("gcc")]),
+    "clang": (".so", lambda: [need("clang")]),
+    "gcc-aarch64": (".so", lambda: [need("aarch64-linux-gnu-gcc")]),
+    "mingw": (".dll", lambda: [need("x86_64-w64-mingw32-gcc")]),
+    "mingw-x86": (".dll", lambda: [need("i686-w64-mingw32-gcc")]),
+    "zig-windows": (".dll", lambda: zig(WINDOWS)),
+    "zig-macos-arm64": (".dylib", lambda: zig(MACOS)),
+    "zig-macos-x86_64": (".dylib", lambda: zig("x86_64-macos")),
+}
+each_compiler = pytest.mark.parametrize("name", COMPILERS)
+
+
+def build(folder, name, source, flags):
+    suffix, compiler = COMPILERS[name]
+    return library(folder / f"lib{suffix}", source, flags, compiler())
+
+
+def unoptimized_object(folder, compiler, source, *flags):
+    run(*compiler, "-O0", "-fPIC", *flags, "-c", write(folder, {"slow.c": source}) / "slow.c", "-o", folder / "slow.o")
+    return folder / "slow.o"
+
+
+@each_compiler
+@pytest.mark.parametrize("flags", ["-O0", "-O0 -fstack-protector-all -fno-asynchronous-unwind-tables"])
+def test_three_unoptimized_functions_are_enough(tmp_path, name, flags):
+    assert verdicts(build(tmp_path, name, THREE, flags.split())) == ["unoptimized"]
+
+
+@each_compiler
+def test_unoptimized_code_without_a_frame_pointer(tmp_path, name):
+    assert verdicts(build(tmp_path, name, many_functions("f", 6), ["-O0", "-fomit-frame-pointer"])) == ["unoptimized"]
+
+
+@each_compiler
+@pytest.mark.parametrize("flags", ["-O1", "-O3", "-Os", "-O2 -fno-omit-frame-pointer -fstack-protector-all"])
+def test_volatile_setjmp_and_functions_unoptimized_on_purpose_are_no_alarm(tmp_path, name, flags):
+    source = (SOURCES / "on_purpose.c").read_text(encoding="utf-8")
+    assert verdicts(build(tmp_path, name, source, flags.split())) == ["optimized"]
+
+
+@each_compiler
+def test_one_unoptimized_source_file_is_mixed(tmp_path, name):
+    slow = unoptimized_object(tmp_path, COMPILERS[name][1](), many_functions("slow", 6))
+    assert verdicts(build(tmp_path, name, many_functions("fast", 200), ["-O2", slow])) == ["mixed"]
+
+
+def test_the_finding_says_how_much_and_where(tmp_path):
+    slow = unoptimized_object(tmp_path, [need("gcc")], many_functions("slow", 6), "-g")
+    fast = write(tmp_path, {"fast.c": many_functions("fast", 100)}) / "fast.c"
+    run("gcc", "-shared", "-fPIC", "-O2", "-g", fast, slow, "-o", tmp_path / "lib.so")
+    (finding,) = findings(tmp_path / "lib.so", "native-optimized")
+    for expected in ("6 of ", "slow.c", "slow_3", "the compiler recorded -O0"):
+        assert expected in finding.full_message
+    assert "fast" not in finding.full_message
+    assert "the last -O wins" in finding.fix
+
+
+def test_a_recorded_flag_cannot_hide_unoptimized_code(tmp_path):
+    helper = write(tmp_path, {"helper.c": "int helper(int a) { return a * 3; }"}) / "helper.c"
+    run(need("gcc"), "-O3", "-frecord-gcc-switches", "-fPIC", "-c", helper, "-o", tmp_path / "helper.o")
+    file = library(tmp_path / "lib.so", many_functions("f", 20), ["-O0", tmp_path / "helper.o"], ["gcc"])
+    assert verdicts(file) == ["unoptimized"]
+
+
+def test_one_source_file_is_found_in_a_large_library(tmp_path):
+    """Past the size at which a member goes to a temporary file and its code is screened on several threads."""
+    fast = write(tmp_path, {"fast.c": many_functions("fast", 400, exported=False)}) / "fast.c"
+    run(need("gcc"), "-O2", "-fPIC", "-c", fast, "-o", tmp_path / "fast.o")
+    run(need("objcopy"), "--localize-hidden", tmp_path / "fast.o")
+    slow = unoptimized_object(tmp_path, ["gcc"], many_functions("slow", 5, exported=False))
+    file = library(
+        tmp_path / "big.so", THREE, ["-O2", *[tmp_path / "fast.o"] * 150, slow, *[tmp_path / "fast.o"] * 200], ["gcc"]
+    )
+    assert file.stat().st_size > 17 << 20
+    package = wheel(tmp_path, {"big.so": file})
+    first, second = (shipway.check(package).to_json() for _ in range(2))
+    assert first == second
+    assert (first["binaries"][0]["verdict"], first["binaries"][0]["regions"][0]["functions"]) == ("mixed", 5)
+
+
+@pytest.mark.parametrize(("level", "expected"), [("0", "unoptimized"), ("1", "optimized"), ("3", "optimized")])
+@pytest.mark.parametrize("program", ["three.rs", "words.rs"])
+def test_rust(tmp_path, program, level, expected):
+    options = ["--edition=2021", "--crate-type=cdylib", "-Cstrip=symbols", f"-Copt-level={level}"]
+    run(need("rustc"), *options, SOURCES / program, "-o", tmp_path / "lib.so")
+    result = shipway.check(tmp_path / "lib.so")
+    assert [row.verdict for row in result.binaries] == [expected]
+    assert ["--release" in finding.fix for finding in result.findings] == [True] * (level == "0")
+
+
+@pytest.mark.parametrize(("flag", "expected"), [("-O0", "unoptimized"), ("-O2 -flto", "optimized")])
+def test_cpp(tmp_path, flag, expected):
+    source = """
+    #include <map>
+    #include <string>
+    int count(const char **words, int n) {
+        std::map<std::string, int> seen;
+        while (n--) seen[words[n]]++;
+        return seen.size();
+    }
+    """
+    assert verdicts(library(tmp_path / "lib.so", source, flag.split(), [need("g++")], ".cpp")) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("arch", "flags", "expected"),
+    [("amd64", [], "optimized"), ("arm64", [], "optimized"), ("amd64", ["-gcflags=-N -l"], "unoptimized")],
+)
+def test_go(tmp_path, arch, flags, expected):
+    write(tmp_path, {"main.go": 'package main\nfunc main() { println("hello") }\n'})
+    environment = os.environ | {"GOARCH": arch, "CGO_ENABLED": "0", "GOPROXY": "off", "GOFLAGS": ""}
+    run(
+        from_conda_forge("go-nocgo", "go"),
+        "build",
+        *flags,
+        "-ldflags=-s -w",
+        "-o",
+        "hello",
+        "main.go",
+        cwd=tmp_path,
+        env=environment,
+    )
+    assert verdicts(tmp_path / "hello") == [expected]
+
+
+def test_each_slice_of_a_universal_binary_has_its_own_verdict(tmp_path):
+    intel = library(tmp_path / "a.dylib", flags=["-O0"], compiler=zig("x86_64-macos")).read_bytes()
+    arm = library(tmp_path / "b.dylib").read_bytes()
+    header = struct.pack(
+        ">12I", 0xCAFEBABE, 2, 0x1000007, 3, 1 << 14, len(intel), 14, 0x100000C, 0, 1 << 20, len(arm), 14
+    )
+    (tmp_path / "both").write_bytes((header.ljust(1 << 14, b"\0") + intel).ljust(1 << 20, b"\0") + arm)
+    rows = shipway.check(tmp_path / "both").binaries
+    assert [(row.format, row.arch, row.verdict) for row in rows] == [
+        ("macho", "x86_64", "unoptimized"),
+        ("macho", "aarch64", "optimized"),
+    ]
+
+
+def test_without_section_headers(tmp_path):
+    data = bytearray(library(tmp_path / "lib.so", many_functions("f", 9), ["-O0"]).read_bytes())
+    data[40:48], data[60:64] = bytes(8), bytes(4)
+    (tmp_path / "bare.so").write_bytes(data)
+    assert verdicts(tmp_path / "bare.so") == ["unoptimized"]
+
+
+def test_another_processor_is_unknown_and_blocks_publishing(tmp_path):
+    flags = ["-O0", "-nostdlib"]
+    result = shipway.check(library(tmp_path / "lib.so", many_functions("f", 60), flags, zig("riscv64-linux-none")))
+    (finding,) = result.findings
+    assert (result.ok, finding.severity, finding.blocks_publishing) == (True, "warning", True)
+    assert "cannot read riscv64" in result.binaries[0].evidence
+
+
+def test_too_little_code_is_a_warning_and_an_error_under_strict(tmp_path):
+    file = library(tmp_path / "lib.so", "int answer(void) { return 42; }", ["-O0"], zig(LINUX))
+    assert "1 unknown" in cli("check", file).stdout
+    assert "too little code" in cli("check", file, "--strict", status=1).stdout
+    assert not shipway.check(file).findings[0].blocks_publishing

@@ -1,0 +1,223 @@
+"""What the tests share: real compilers, small packages, and the command line."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import shipway
+from shipway.build import tools
+from shipway.build.processes import Log, Processes
+from shipway.errors import MissingToolError
+
+ROOT = Path(__file__).parent.parent
+SOURCES = ROOT / "tests" / "sources"
+THREE = (SOURCES / "three.c").read_text(encoding="utf-8")
+LINUX, WINDOWS, MACOS = "x86_64-linux-gnu.2.17", "x86_64-windows-gnu", "aarch64-macos.11.0"
+THIS_PYTHON = f"3.{sys.version_info.minor}"
+
+
+def missing(what):
+    """On Linux, CI installs every toolchain, so there a missing one is a failure."""
+    if os.environ.get("CI") and sys.platform == "linux":
+        pytest.fail(f"{what} is missing")
+    pytest.skip(f"{what} is missing")
+
+
+def need(program):
+    """The tests that name a program rely on its Linux build."""
+    return (sys.platform == "linux" and tools.which(program)) or missing(program)
+
+
+def from_conda_forge(package, program):
+    try:
+        return str(tools.from_conda_forge([package], Log(Processes())) / "bin" / program) if need("sh") else None
+    except MissingToolError:
+        missing(f"{package} (from conda-forge)")
+
+
+def run(*command, cwd=None, env=None):
+    done = subprocess.run(list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def dotnet(*arguments, cwd):
+    program = tools.dotnet(Log(Processes())) if tools.can_get_dotnet() else missing("the .NET SDK")
+    return run(program, *arguments, cwd=cwd, env=tools.dotnet_environment(program, os.environ))
+
+
+def nvcc(*arguments):
+    need("gcc")
+    return run(tools.nvcc() or missing("nvcc"), *arguments)
+
+
+def zig(target):
+    return [tools.zig() or missing("zig"), "cc", "-target", target, "-fno-sanitize=undefined"]
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        data = content if isinstance(content, bytes) else textwrap.dedent(content).lstrip("\n").encode()
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def library(output, source=THREE, flags=("-O2",), compiler=None, suffix=".c"):
+    """A stripped shared library. The default compiler is zig, for the system that the suffix suggests."""
+    target = {".dll": WINDOWS, ".pyd": WINDOWS, ".dylib": MACOS}.get(output.suffix, LINUX)
+    file = write(output.parent, {output.name + suffix: source}) / (output.name + suffix)
+    run(*(compiler or zig(target)), "-shared", "-fPIC", "-s", file, *flags, "-o", output)
+    return output
+
+
+def many_functions(prefix, count, exported=True):
+    """A source file of functions that differ, so that no linker folds them."""
+    body = """
+    {linkage} long {prefix}_{n}(const long *values, int count, long seed) {{
+        long total = seed + {n};
+        for (int i = 0; i < count; i++) total = total % 2 ? total * {n} + values[i] : total / 3 - values[i] * i;
+        return total;
+    }}"""
+    linkage = "" if exported else '__attribute__((visibility("hidden"), used))'
+    return "".join(body.format(prefix=prefix, n=n + 3, linkage=linkage) for n in range(count))
+
+
+def archive(file, members):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as packed:
+        for name, content in members.items():
+            packed.writestr(name, content.read_bytes() if isinstance(content, Path) else content)
+    return file
+
+
+def wheel(folder, members, tag="manylinux_2_17_x86_64", name="demo", version="1.0", requires=()):
+    stem = f"{name.replace('-', '_')}-{version}"
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+    info = {
+        f"{stem}.dist-info/METADATA": metadata + "".join(f"Requires-Dist: {text}\n" for text in requires),
+        f"{stem}.dist-info/WHEEL": f"Wheel-Version: 1.0\nTag: cp311-abi3-{tag}\n",
+        f"{stem}.dist-info/RECORD": "",
+    }
+    return archive(folder / f"{stem}-cp311-abi3-{tag}.whl", members | info)
+
+
+def nupkg(folder, name, members, version="1.0.0"):
+    nuspec = f"<package><metadata><id>{name}</id><version>{version}</version></metadata></package>"
+    return archive(folder / f"{name}.{version}.nupkg", {f"{name}.nuspec": nuspec} | members)
+
+
+def pipeline(folder, text="", configuration="Release"):
+    """A pipeline for a project named demo, of which only the name exists unless the test adds more."""
+    if not (folder / "pyproject.toml").exists() and not (folder / "setup.py").exists():
+        write(folder, {"pyproject.toml": '[project]\nname = "demo"\nversion = "1.0"\n'})
+    return write(folder, {"release.yml": f"configuration: {configuration}\n{textwrap.dedent(text)}"}) / "release.yml"
+
+
+def verdicts(path, code="native"):
+    return [row.verdict for row in shipway.check(path).binaries if row.code == code]
+
+
+def findings(paths, rule, severity="error", **options):
+    return [f for f in shipway.check(paths, **options).findings if (f.rule, f.severity) == (rule, severity)]
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "shipway", *map(str, arguments)]
+
+
+def cli(*arguments, status=0, cwd=None, env=None):
+    """Runs shipway as a user would, and checks its exit status."""
+    environment = os.environ | {"PYTHONIOENCODING": "utf-8"} | (env or {})
+    done = subprocess.run(command(*arguments), cwd=cwd, env=environment, capture_output=True, encoding="utf-8")
+    done.output = done.stdout + done.stderr
+    assert done.returncode == status, done.output
+    assert "shipway itself failed" not in done.output, done.output
+    return done
+
+
+def cli_json(*arguments, **options):
+    return json.loads(cli(*arguments, "--format", "json", **options).stdout)
+
+
+def members(package):
+    with zipfile.ZipFile(package) as packed:
+        return {name: packed.read(name) for name in packed.namelist()}
+
+
+def copy_sample(folder, overrides="", configuration="Release"):
+    """The sample and its pipeline, outside any repository."""
+    shutil.copytree(ROOT / "packaging" / "sample", folder / "packaging" / "sample")
+    shutil.copytree(ROOT / "pipelines", folder / "pipelines")
+    text = f"extends: release.yml\nconfiguration: {configuration}\n{textwrap.dedent(overrides)}"
+    return write(folder, {"pipelines/test.yml": text}) / "pipelines" / "test.yml"
+
+
+def commit(folder, tag=None):
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    for arguments in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "test"], *[["tag", tag]] * bool(tag)):
+        run(*git, *arguments, cwd=folder)
+    return folder
+
+
+EXTENSION = """
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#ifndef ANSWER
+#define ANSWER 42
+#endif
+static long triangle(long n) {
+    long sum = 0;
+    for (long i = 1; i <= n; i++) sum = (sum + i) % 1000003;
+    return sum;
+}
+static PyObject *total(PyObject *self, PyObject *number) {
+    long n = PyLong_AsLong(number);
+    return PyErr_Occurred() ? NULL : PyLong_FromLong(triangle(n));
+}
+static PyObject *answer(PyObject *self, PyObject *unused) { return PyLong_FromLong(ANSWER); }
+static PyMethodDef methods[] = {{"total", total, METH_O}, {"answer", answer, METH_NOARGS}, {NULL}};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "demo", NULL, 0, methods};
+PyMODINIT_FUNC PyInit_demo(void) { return PyModuleDef_Init(&module); }
+"""
+
+
+def setuptools_project(folder, extra=""):
+    pyproject = f"""
+    [build-system]
+    requires = ["setuptools>=77"]
+    build-backend = "setuptools.build_meta"
+    [project]
+    name = "demo"
+    version = "1.0"
+    {extra}"""
+    setup = (
+        'from setuptools import Extension, setup\nsetup(ext_modules=[Extension("demo", ["demo.c"])], py_modules=[])\n'
+    )
+    return write(folder, {"pyproject.toml": pyproject, "setup.py": setup, "demo.c": EXTENSION})
+
+
+def smoke_results(manifest):
+    return {
+        cell["id"]: [(r["status"], r["where"]) for r in cell["smoke"]] for cell in manifest["cells"] if cell["smoke"]
+    }
+
+
+def device_code(file, *flags, architectures=("80",)):
+    """A .fatbin, .cubin or .ptx file, as its suffix says."""
+    forms = ((name.removeprefix("ptx"), "compute" if name.startswith("ptx") else "sm") for name in architectures)
+    targets = [f"-gencode=arch=compute_{number},code={form}_{number}" for number, form in forms]
+    nvcc(f"--{file.suffix[1:]}", *targets, *flags, SOURCES / "kernel.cu", "-o", file)
+    return file
+
+
+def embedding(fatbin):
+    """C source that holds a fat binary in ordinary data, as users of the driver API do."""
+    return f"{THREE}\nconst unsigned char kernel[] = {{{','.join(map(str, fatbin.read_bytes()))}}};\n"
