@@ -23,7 +23,7 @@ PROJECTS = (
     ("mapbox-earcut==2.0.0", "scikit-build-core, nanobind", "mapbox_earcut._core", []),
     ("levenshtein==0.27.1", "scikit-build-core, C++", "Levenshtein.levenshtein_cpp", [WINDOWS]),
     ("contourpy==1.3.3", "meson-python, pybind11", "contourpy._contourpy", [WINDOWS]),
-    ("ahocorasick-rs==0.12.3", "maturin, PyO3", "ahocorasick_rs", []),
+    ("rbloom==0.1.2", "maturin, PyO3", "rbloom", []),
 )
 DEBIAN_CRATES = Path("/usr/share/cargo/registry")
 
@@ -45,6 +45,9 @@ def shipway(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
 def adopt(requirement: str, module: str, platforms: list[str], scratch: Path) -> list[str]:
     """Returns what went wrong."""
     folder = shutil.copytree(downloads.sdist(requirement), scratch / "my projects" / requirement.partition("==")[0])
+    if os.environ.get("CARGO_HOME") == str(downloads.CACHE / "cargo"):
+        # It pins other patch releases than Debian has.
+        (folder / "Cargo.lock").unlink(missing_ok=True)
     if (done := shipway(folder, "init", *(f"--platform={name}" for name in platforms))).returncode:
         return [done.stderr]
     smoke = {

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -16,9 +17,10 @@ os.environ["SHIPWAY_CACHE_DIR"] = str(user_cache_path("shipway-tests"))
 for name in list(os.environ):
     if name.startswith(("TWINE_", "NUGET_API", "SHIPWAY_INDEX", "SHIPWAY_NUGET", "CIBW_", "GITHUB_", "ACTIONS_")):
         del os.environ[name]
+os.environ["PYTHONIOENCODING"] = "utf-8"
 os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.null.Keyring"
 # Where an engine runs, `auto` would pull images. The tests that want one bring their own.
-os.environ["CIBW_CONTAINER_ENGINE"] = "podman-that-is-not-there"
+os.environ["DOCKER_HOST"] = Path(os.environ["SHIPWAY_CACHE_DIR"], "no-engine").as_uri().replace("file:", "unix:")
 
 
 @pytest.fixture(scope="session")

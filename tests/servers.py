@@ -105,7 +105,8 @@ def gitea(public_url):
 
         admin("migrate")
         admin(
-            "admin user create --admin --username release --random-password --email a@example.invalid --must-change-password=false"
+            "admin user create --admin --username release --random-password --email a@example.invalid "
+            "--must-change-password=false"
         )
         token = admin("admin user generate-access-token --username release --scopes all --raw").split()[-1]
         probe.close()

@@ -135,7 +135,7 @@ def command(*arguments):
 
 def cli(*arguments, status=0, cwd=None, env=None):
     """Runs shipway as a user would, and checks its exit status."""
-    environment = os.environ | {"PYTHONIOENCODING": "utf-8"} | (env or {})
+    environment = os.environ | (env or {})
     done = subprocess.run(command(*arguments), cwd=cwd, env=environment, capture_output=True, encoding="utf-8")
     done.output = done.stdout + done.stderr
     assert done.returncode == status, done.output

@@ -5,6 +5,7 @@ A container is a scratch folder as the root under bubblewrap, with this machine'
 
 import json
 import os
+import platform
 import shutil
 import sys
 from pathlib import Path
@@ -24,6 +25,8 @@ def enter(name, command):
         k: v for k, v in os.environ.items() if k.upper().endswith(("_PROXY", "_CERT", "_CA_BUNDLE", "INDEX_URL"))
     }
     variables |= {"PATH": f"/usr/bin:/bin:{sys.prefix}/bin", "HOME": "/tmp", "CIBUILDWHEEL": "1"}
+    # As a manylinux image does.
+    variables["AUDITWHEEL_PLAT"] = f"manylinux_{platform.libc_ver()[1].replace('.', '_')}_x86_64"
     options += [word for pair in variables.items() for word in ("--setenv", *pair)]
     os.execvp("bwrap", ["bwrap", *map(str, options), *command])
 

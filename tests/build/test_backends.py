@@ -29,10 +29,16 @@ STRAY = {
 }
 IMPORTS = 'smoke: {run: [python, -c, "import demo; assert (demo.total(4), demo.answer()) == (10, 7)"]}'
 METADATA = '[project]\nname = "demo"\nversion = "1.0"\n'
+
+
+def pyproject(requirement, backend):
+    return f'[build-system]\nrequires = ["{requirement}"]\nbuild-backend = "{backend}"\n{METADATA}'
+
+
 PROJECTS = {
     "scikit-build-core": {
-        "pyproject.toml": f'[build-system]\nrequires = ["scikit-build-core"]\nbuild-backend = "scikit_build_core.build"\n{METADATA}'
-        '[tool.scikit-build]\ncmake.build-type = "Debug"\n',
+        "pyproject.toml": pyproject("scikit-build-core", "scikit_build_core.build")
+        + '[tool.scikit-build]\ncmake.build-type = "Debug"\n',
         "CMakeLists.txt": """
             cmake_minimum_required(VERSION 3.18...3.31)
             project(demo CXX)
@@ -47,8 +53,8 @@ PROJECTS = {
         "demo.c": EXTENSION,
     },
     "meson-python": {
-        "pyproject.toml": f'[build-system]\nrequires = ["meson-python"]\nbuild-backend = "mesonpy"\n{METADATA}'
-        '[tool.meson-python.args]\nsetup = ["-Dbuildtype=debug"]\n',
+        "pyproject.toml": pyproject("meson-python", "mesonpy")
+        + '[tool.meson-python.args]\nsetup = ["-Dbuildtype=debug"]\n',
         "meson.build": "project('demo', 'c')\nimport('python').find_installation(pure: false)"
         ".extension_module('demo', 'demo.c', install: true)\n",
         "demo.c": EXTENSION,
@@ -94,10 +100,9 @@ def test_the_configuration_wins_and_other_flags_are_kept(tmp_path, backend):
 def test_maturin(tmp_path, configuration, verdict):
     need("cargo")
     files = {
-        "pyproject.toml": f'[build-system]\nrequires = ["maturin"]\nbuild-backend = "maturin"\n{METADATA}'
-        '[tool.maturin]\nbindings = "bin"\nstrip = true\n',
+        "pyproject.toml": pyproject("maturin", "maturin") + '[tool.maturin]\nbindings = "bin"\nstrip = true\n',
         "Cargo.toml": '[package]\nname = "demo"\nversion = "1.0.0"\nedition = "2021"\n[profile.release]\nopt-level = 0\n',
-        "src/main.rs": 'fn main() { let mut v: Vec<String> = std::env::args().collect(); v.sort(); println!("{v:?}"); }',
+        "src/main.rs": "fn main() { let mut v: Vec<_> = std::env::args().collect(); v.sort(); dbg!(v); }",
     }
     text = "platforms: [linux-x86_64, windows-x86_64]\nsmoke: {run: demo}"
     result = build(pipeline(write(tmp_path, files), text, configuration), env={"RUSTFLAGS": "-C opt-level=0"})

@@ -92,7 +92,7 @@ def engine(tmp_path):
     script = f'#!/bin/sh\nexec "{sys.executable}" "{Path(__file__).with_name("engine.py")}" "$@"\n'
     (write(tmp_path / "engine", {"docker": script}) / "docker").chmod(0o755)
     path = f"{tmp_path / 'engine'}{os.pathsep}{os.environ['PATH']}"
-    return {"PATH": path, "ENGINE_STATE": str(tmp_path / "engine"), "CIBW_CONTAINER_ENGINE": "docker"}
+    return {"PATH": path, "ENGINE_STATE": str(tmp_path / "engine")}
 
 
 def test_a_whole_linux_build(tmp_path, engine):
@@ -101,7 +101,7 @@ def test_a_whole_linux_build(tmp_path, engine):
     text = f"variants: {{own: {{name: demo-own}}}}\noverrides: {{image: own-image}}\nsdist: false\n{smoke}"
     file = pipeline(setuptools_project(tmp_path / "project", own), text, "RelWithDebInfo")
     result = cli_json("build", file, "--output", tmp_path / "dist", "--strict", env=engine)
-    wheel, symbols = result["files"]
+    symbols, wheel = sorted(result["files"], key=lambda file: file["kind"])
     assert (wheel["builder"], wheel["verdicts"][0]["verdict"], symbols["kind"]) == (
         "cibuildwheel",
         "optimized",

@@ -59,7 +59,7 @@ def test_the_cache_can_be_cleaned_and_heals_itself(project, tmp_path):
     next((tmp_path / "cache").glob("cells/*/*.whl")).write_bytes(b"damaged")
     assert cached(project, env=own) == [False]
     cli("cache", "clean", "--all", env=own)
-    assert sorted(path.name for path in (tmp_path / "cache").iterdir()) == ["keep.txt", "locks", "work"]
+    assert sorted(path.name for path in (tmp_path / "cache").iterdir()) == ["keep.txt", "locks"]
 
 
 def test_two_runs_at_once(project, tmp_path):
@@ -110,7 +110,8 @@ def test_one_variants_leftovers_never_reach_another(project):
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_leaves_no_child_and_no_half_package_and_the_build_resumes(project, tmp_path, interruption):
     marker = tmp_path / "started"
-    stall = f"p = subprocess.Popen(['sleep', '600'], start_new_session=True); open({str(marker)!r}, 'w').write(str(p.pid)); p.wait()"
+    stall = "p = subprocess.Popen(['sleep', '600'], start_new_session=True); "
+    stall += f"open({str(marker)!r}, 'w').write(str(p.pid)); p.wait()"
     before_setup(project, f"if os.environ.get('MODE') and not os.path.exists({str(marker)!r}): {stall}")
     arguments = ["build", pipeline(project, TWO_VARIANTS), "--output", project / "out", "--jobs", "1"]
     process = subprocess.Popen(

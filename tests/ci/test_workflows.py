@@ -30,7 +30,14 @@ def test_generated_workflows_pass_the_validators(tmp_path, overrides):
     run(from_conda_forge("actionlint", "actionlint"), workflow, cwd=tmp_path)
     run(tool("zizmor"), "--offline", "--strict-collection", workflow)
     run(tool("check-jsonschema"), "--builtin-schema", "vendor.github-workflows", workflow)
-    run(tool("check-jsonschema"), "--builtin-schema", "vendor.azure-pipelines", tmp_path / "azure-pipelines.yml")
+    run(
+        tool("check-jsonschema"),
+        "--builtin-schema",
+        "vendor.azure-pipelines",
+        "--regex-variant",
+        "nonunicode",
+        tmp_path / "azure-pipelines.yml",
+    )
 
 
 def test_our_own_workflows_pass_the_validators_and_have_not_drifted():
@@ -94,7 +101,8 @@ def test_each_cell_gets_its_runner():
 
 def test_a_plan_past_the_limit_is_grouped_into_fewer_jobs(tmp_path):
     variants = ", ".join(f"v{n}: {{name: d{n}}}" for n in range(67))
-    text = f"python: [3.10, 3.11, 3.12, 3.13, 3.14]\nplatforms: [linux-x86_64, windows-x86_64, macos-arm64]\nvariants: {{{variants}}}"
+    text = "python: [3.10, 3.11, 3.12, 3.13, 3.14]\nplatforms: [linux-x86_64, windows-x86_64, macos-arm64]"
+    text += f"\nvariants: {{{variants}}}"
     plan = shipway.plan(pipeline(tmp_path, text))
     jobs = matrix.jobs(plan, "github")
     assert 200 < len(jobs) <= 256

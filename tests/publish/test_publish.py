@@ -132,7 +132,8 @@ def test_a_whole_release_arrives_in_order_and_installs(servers, dist, tmp_path):
         env=isolated,
     )
     assert run(sys.executable, "-m", "sample.selftest", cwd=tmp_path / "site").startswith("ok")
-    project = """<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup><OutputType>Exe</OutputType><UseAppHost>false</UseAppHost>
+    project = """<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup><OutputType>Exe</OutputType>
+    <UseAppHost>false</UseAppHost>
     <TargetFramework>net$(BundledNETCoreAppTargetFrameworkVersion)</TargetFramework>
     <RestorePackagesPath>../packages</RestorePackagesPath></PropertyGroup>
     <ItemGroup><PackageReference Include="Sample" Version="1.2.0" /></ItemGroup></Project>"""

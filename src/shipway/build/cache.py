@@ -2,6 +2,8 @@
 
 import json
 import os
+import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -13,6 +15,7 @@ from platformdirs import user_cache_path
 
 from shipway import files
 from shipway.build.processes import Log
+from shipway.errors import UsageError
 
 _READY = ".shipway-ready"
 
@@ -21,11 +24,21 @@ def root() -> Path:
     return Path(os.environ.get("SHIPWAY_CACHE_DIR") or user_cache_path("shipway", appauthor=False)).resolve()
 
 
+def _work_root() -> Path:
+    """Outside the cache, so that a build's paths do not depend on where the cache is."""
+    folder = Path(tempfile.gettempdir()).resolve() / f"shipway-{os.getuid() if sys.platform != 'win32' else 'work'}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if sys.platform != "win32" and (folder.is_symlink() or folder.stat().st_uid != os.getuid()):
+        raise UsageError(f"{folder} belongs to another user. Remove it, or set TMPDIR")
+    return folder
+
+
 @contextmanager
-def locked(name: str, log: Log) -> Iterator[None]:
+def locked(name: str, log: Log, folder: Path | None = None) -> Iterator[None]:
     """Keeps other threads and other runs out. The system lifts the lock of a run that dies."""
-    (root() / "locks").mkdir(parents=True, exist_ok=True)
-    lock, announced = FileLock(root() / "locks" / f"{files.digest(name)[:24]}.lock"), False
+    locks = (folder or root()) / "locks"
+    locks.mkdir(parents=True, exist_ok=True)
+    lock, announced = FileLock(locks / f"{files.digest(name)[:24]}.lock"), False
     while True:
         try:
             lock.acquire(timeout=1)
@@ -62,8 +75,8 @@ def prepared(name: str, log: Log, prepare: Callable[[Path], object]) -> Path:
 @contextmanager
 def workspace(name: str, log: Log) -> Iterator[Path]:
     """An empty folder. Its path is the same each time, since compilers let paths into their output."""
-    folder = root() / "work" / name
-    with locked(f"another build of {name}", log):
+    folder = _work_root() / name
+    with locked(f"another build of {name}", log, folder.parent):
         files.remove_tree(folder)
         folder.mkdir(parents=True)
         try:

@@ -57,7 +57,7 @@ class CellBuilder:
         else:
             made = dotnet.pack_managed(job, nuget_version(self.version(job.log)))
         signing.sign_packages(job, made)
-        return sorted({*made, *(extra for file in made for extra in file.parent.glob(f"{file.name}.*"))})
+        return [*made, *sorted(extra for file in made for extra in file.parent.glob(f"{file.name}.*"))]
 
     def version(self, log: Log) -> str:
         """The project's version. The backend is asked for a dynamic one."""

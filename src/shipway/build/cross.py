@@ -12,9 +12,10 @@ from pathlib import Path
 
 from distlib.scripts import ScriptMaker
 
-from shipway.build import cache, cross_python, tools, zig_driver
+from shipway.build import cache, cross_python, repeatable, tools, zig_driver
 from shipway.build.cross_python import TargetPython
 from shipway.build.job import Job
+from shipway.build.symbols import find_pdbs
 from shipway.build.wheel_tree import WheelTree
 from shipway.files import digest
 from shipway.pipeline.platforms import PLATFORMS, Platform
@@ -130,9 +131,14 @@ def _write_meson_file(folder: Path, platform: Platform, commands: dict[str, Path
 def retarget(tree: WheelTree, job: Job) -> None:
     """Give the wheel the target's tag, and its extension modules the target's suffix."""
     platform = PLATFORMS[str(job.cell.platform)]
+    pdbs = find_pdbs(job.work)
     for file, image in tree.images():
+        if image.format == "pe" and image.symbols.build_id:
+            repeatable.settle_pe(file, image.symbols.build_id, pdbs)
+        elif image.format == "macho" and image.symbols.build_id:
+            repeatable.settle_macho(file, job.work)
         if image.linkage.exports.starting_with("PyInit_") and (found := _EXTENSION_SUFFIX.search(file.name)):
-            suffix = _suffix(platform, str(job.cell.python), found[2] if job.cell.abi == "cpython" else "abi3")
+            suffix = _suffix(platform, str(job.cell.python), job.cell.abi != "cpython" or found[2] == "abi3")
             file.rename(file.with_name(file.name[: found.start()] + suffix))
     if platform.os == "windows":
         # zig writes an import library beside each DLL, and setuptools packs whatever it finds.
@@ -152,10 +158,10 @@ def platform_tags(platform: Platform) -> list[str]:
     ]
 
 
-def _suffix(platform: Platform, python: str, built_as: str | None) -> str:
+def _suffix(platform: Platform, python: str, stable_abi: bool) -> str:
     digits = python.replace(".", "")
-    if built_as in (None, "abi3"):
-        return ".pyd" if platform.os == "windows" else ".abi3.so" if built_as else ".so"
+    if stable_abi:
+        return ".pyd" if platform.os == "windows" else ".abi3.so"
     if platform.os == "windows":
         return f".cp{digits}-{platform_tags(platform)[0]}.pyd"
     system = "darwin" if platform.os == "macos" else f"{platform.arch}-linux-{'musl' if platform.musl else 'gnu'}"

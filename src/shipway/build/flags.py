@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from shipway.build import tools
 from shipway.secrets import is_secret_name
 
-# Zip files cannot state an earlier time.
-DEFAULT_EPOCH = "315532800"
+# The first of January 2020. A commit's time would make each commit a rebuild.
+DEFAULT_EPOCH = "1577836800"
 _WORD = r"""(?:[^\s"']|"[^"]*"|'[^']*'|["'])+"""
 _COMPILER = r"-O\w*|-g(gdb)?\d?|-[DU]NDEBUG(=\w*)?|/O[d12x]|/Ob0|/RTC\w+|/[DU]NDEBUG|/Z[7iI]|-s|-Wl,(-[sS]|--strip-\w+)"
 _NVCC = r"-G|--device-debug|-O\d|-g|(-Xptxas|-Xcompiler|--ptxas-options|--compiler-options)[= ]-O\d"

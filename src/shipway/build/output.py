@@ -1,6 +1,7 @@
 """The output folder: each final package once, its manifest, and the gate's verdict on them."""
 
 from collections.abc import Mapping
+from json import loads
 from pathlib import Path
 
 from shipway import files
@@ -32,14 +33,27 @@ def earlier_manifest(folder: Path) -> Manifest | None:
         raise UsageError(f"{error}\nRemove that file, or name another output folder") from None
 
 
+def upload_state(folder: Path) -> str | None:
+    """ "begun" or "complete", if any of the folder's files may have reached a destination."""
+    try:
+        return "complete" if loads((folder / RECEIPT).read_bytes())["complete"] else "begun"
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
 def fill(folder: Path, manifest: Manifest, sources: Mapping[str, Path]) -> None:
     """Bring in the files that `sources` locates, and remove those of an earlier build. Other files are left alone."""
     earlier = earlier_manifest(folder)
     current = {record.name: record.sha256 for record in manifest.files}
-    for record in earlier.files if earlier else ():
-        if current.get(record.name) != record.sha256:
-            for stale in (folder / record.name, *folder.glob(f"{record.name}.*.attestation"), folder / RECEIPT):
-                stale.unlink(missing_ok=True)
+    replaced = [record for record in (earlier.files if earlier else ()) if current.get(record.name) != record.sha256]
+    if replaced and upload_state(folder) == "begun":
+        raise UsageError(
+            f"{folder} holds a release that is partly published, and only its very files can finish it. "
+            f"Run `shipway publish` on it, or name another output folder, or remove {folder / RECEIPT}"
+        )
+    for record in replaced:
+        for stale in (folder / record.name, *folder.glob(f"{record.name}.*.attestation"), folder / RECEIPT):
+            stale.unlink(missing_ok=True)
     # Saved first, so that a later run knows these files as shipway's, however this one ends.
     manifest.save(folder)
     for name, source in sources.items():

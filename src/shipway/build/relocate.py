@@ -3,17 +3,12 @@
 The new paths are never longer than the old ones, so they are written in place, and no tool is needed.
 """
 
-import hashlib
-import struct
 from collections.abc import Collection
 
-from shipway.errors import BuildError
+from shipway.build.macho_signature import sign_again
 from shipway.inspect import macho
 from shipway.inspect.blob import Blob
 from shipway.inspect.facts import Binary
-
-_CODE_DIRECTORY, _AD_HOC = 0xFADE0C02, 0x2
-_HASHES = {1: "sha1", 2: "sha256"}
 
 
 def flatten(data: bytes, binary: Binary, neighbours: Collection[str]) -> bytes:
@@ -55,22 +50,5 @@ def _flatten_macho(data: bytes, binary: Binary, neighbours: Collection[str]) -> 
                     command.size - at, b"\0"
                 )
         if signature and result[start : start + size] != data[start : start + size]:
-            _sign_again(result, start, start + signature, binary)
+            sign_again(result, start, start + signature, binary.path)
     return bytes(result)
-
-
-def _sign_again(data: bytearray, start: int, signature: int, binary: Binary) -> None:
-    """An ad hoc signature is only a hash of each page."""
-    for index in range(struct.unpack_from(">I", data, signature + 8)[0]):
-        directory = signature + struct.unpack_from(">I", data, signature + 16 + 8 * index)[0]
-        if struct.unpack_from(">I", data, directory)[0] != _CODE_DIRECTORY:
-            continue
-        flags, hashes, pages, limit, size, kind, shift = struct.unpack_from(">12xII8xIIBBxB", data, directory)
-        if not flags & _AD_HOC:
-            raise BuildError(
-                f"{binary.path} is signed, so its search paths cannot be changed. Link it with @rpath and @loader_path"
-            )
-        for page in range(pages):
-            content = data[start + (page << shift) : start + min(page + 1 << shift, limit)]
-            at = directory + hashes + page * size
-            data[at : at + size] = hashlib.new(_HASHES[kind], content).digest()[:size]

@@ -117,6 +117,10 @@ def _still_valid(folder: Path, manifest: Manifest, plan: Plan, done: dict[str, B
     ):
         return {}
     kept = {cell.id: Built.of(earlier, cell.id, folder) for cell in earlier.cells if cell.status == "built"}
+    for name, built in done.items():
+        # Building the same bytes again does not undo a failed smoke test.
+        if name in kept and kept[name].hashes == built.hashes:
+            built.record.smoke = [result for result in kept[name].record.smoke if result.status == "failed"]
     changed = {name for name, built in done.items() if name not in kept or kept[name].hashes != built.hashes}
     return {cell.id: kept[cell.id] for cell in plan.cells if cell.id in kept and not changed & set(cell.needs)}
 

@@ -10,11 +10,12 @@ from functools import cache
 from pathlib import Path
 
 from shipway import files
+from shipway.build.flags import DEFAULT_EPOCH
 from shipway.build.processes import Log, output_of
 from shipway.errors import BuildError, UsageError
 from shipway.manifest import CHECKSUMS, FILE_NAME, Source
 from shipway.pipeline.loading import Pipeline
-from shipway.pipeline.project import PROJECT_FILES
+from shipway.pipeline.project import PROJECT_FILES, lookup, read_toml
 
 _LEFTOVER_FOLDERS = re.compile(r"\.(git|hg|svn|nox|tox|eggs|vs|\w+_cache)|__pycache__|_skbuild|wheelhouse|.*\.egg-info")
 _LEFTOVER_FILES = re.compile(r"\.git|.*\.(o|pyc|pyd|whl|s?nupkg|abi3\.so|cpython-[\w-]+\.so)")
@@ -47,11 +48,33 @@ class Sources:
                 continue
             shutil.copy2(source, target)
             target.chmod(target.stat().st_mode | 0o200)
+            # Compilers record file times, so all get the same one. Cython must still see that its output is stale.
+            os.utime(target, (moment := int(DEFAULT_EPOCH) + 2 * _newer_than_its_output(source), moment))
             if files.sha256(target) != expected:
                 raise BuildError(f"{source} changed during the build. Run it again")
         if self.needs_history:
             log.run(["git", "reset", "--quiet"], folder, _git_environment())
         return folder / self.project
+
+
+def _newer_than_its_output(source: Path) -> bool:
+    outputs = (source.with_suffix(suffix) for suffix in (".c", ".cpp") if source.suffix in (".pyx", ".pxd", ".py"))
+    return any(output.is_file() and output.stat().st_mtime + 2 < source.stat().st_mtime for output in outputs)
+
+
+def commit_stage(folder: Path, log: Log, epoch: str) -> None:
+    """Make a staged copy a repository with nothing uncommitted. Meson packs only what is committed."""
+    who = {"NAME": "shipway", "EMAIL": "shipway@localhost", "DATE": f"@{epoch} +0000"}
+    identity = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in who.items()}
+    environment = _git_environment() | identity
+    log.run(["git", "init", "--quiet"], folder, environment)
+    log.run(["git", "add", "--all", "--force"], folder, environment)
+    if _git(folder, "status", "--porcelain"):
+        log.run(
+            ["git", "-c", "commit.gpgsign=false", "commit", "--quiet", "--no-verify", "-m", "Stage"],
+            folder,
+            environment,
+        )
 
 
 def _git_environment() -> dict[str, str]:
@@ -82,7 +105,8 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
         if root / name not in pipeline.files
     ]
     revision = (_git(root, "rev-parse", "HEAD") or "").strip() or None if repository else None
-    needs_history = revision is not None and pipeline.release.project.version is None
+    asks_git = re.search("scm|vcs|git|meson", str(lookup(read_toml(project / "pyproject.toml"), "build-system")))
+    needs_history = revision is not None and bool(pipeline.release.project.version is None or asks_git)
     history = [revision, _git(root, "tag", "--merged")] if needs_history else None
     dirty = bool(_git(root, "status", "--porcelain", "--untracked-files=no")) if revision else None
     source = Source(revision=revision, dirty=dirty, digest=_portable_digest(root, hashes))

@@ -15,7 +15,7 @@ from shipway.inspect.metadata import SYMBOLS_SUFFIX
 def place_symbols(tree: WheelTree, job: Job) -> None:
     """What goes beside the wheel is gathered in the folder "symbols", laid out as debuggers look it up."""
     wanted, inside = job.release.configuration.symbols, job.release.symbols_inside
-    pdbs = _pdbs_by_id(job.work)
+    pdbs = {build_id: file for file, build_id in find_pdbs(job.work).items()}
     for file, image in tree.images():
         build_id = image.symbols.build_id or ""
         if image.format == "elf" and image.symbols.embedded and image.kind in ("library", "executable") and not inside:
@@ -32,7 +32,7 @@ def place_symbols(tree: WheelTree, job: Job) -> None:
             bundle.parent.mkdir(exist_ok=True)
             if "no debug symbols" in job.log.run([dsymutil, file, "-o", bundle], job.project):
                 shutil.rmtree(bundle, ignore_errors=True)
-    for leaked in _pdbs(tree.folder) if not inside else ():
+    for leaked in find_pdbs(tree.folder) if not inside else ():
         leaked.unlink()
 
 
@@ -50,14 +50,11 @@ def _copy(source: Path, target: Path) -> None:
         shutil.copyfile(source, target)
 
 
-def _pdbs(folder: Path) -> dict[Path, str]:
+def find_pdbs(folder: Path) -> dict[Path, str]:
+    """Each PDB file, with its id."""
     found = {}
     for file in sorted(filter(Path.is_file, folder.rglob("*.pdb"))):
         with file.open("rb") as stream, suppress(MalformedError):
             if symbol_files.is_pdb(stream.read(64), file.name):
                 found[file] = symbol_files.pdb_id(Blob(stream, file.stat().st_size))
     return found
-
-
-def _pdbs_by_id(folder: Path) -> dict[str, Path]:
-    return {build_id: file for file, build_id in _pdbs(folder).items()}

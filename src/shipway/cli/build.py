@@ -132,9 +132,7 @@ def smoke(
 
     loaded, manifest = load_prebuilt(pipeline, folder)
     with TaskProgress() as progress:
-        SmokeRun(manifest, Origin(folder), loaded.project_folder, progress, use_cache=False, only_gpu=gpu).run(
-            again=True
-        )
+        SmokeRun(manifest, Origin(folder), loaded.project_folder, progress, use_cache=False, only_gpu=gpu).run()
     ran = any(r.status != "not run" and (r.gpu or not gpu) for cell in manifest.cells for r in cell.smoke)
     status = 1 if manifest.failed_smoke_tests() else 0 if ran else 3
     summary.show(manifest, None, folder, format, status)

@@ -78,7 +78,7 @@ def release(
         destinations = run.find_destinations(loaded.release.settings.publish, given, say)
         destinations.require({cell.kind for cell in api.plan(loaded).cells})
     with TaskProgress() as progress:
-        if prebuilt:
+        if prebuilt or (not dry_run and run.upload_has_begun(loaded, output)):
             manifest = load_prebuilt(pipeline, output)[1]
         else:
             options = Options(builder=known_builder(builder), jobs=jobs, use_cache=cache, strict=strict)

@@ -29,7 +29,7 @@ def show(
     for paragraph in _troubles(manifest, folder):
         print(printable_lines(paragraph), end="\n\n")
     if outcome and manifest.files and outcome.exit_status != 3:
-        print(text.render(outcome).replace("\npassed:", "\ngate passed:").replace("\nfailed:", "\ngate failed:"))
+        print(text.render(outcome, subject="gate "))
     shown = [cell for cell in manifest.cells if cell.status != "not selected"]
     rows = [("cell", "built by", "checked", "run", *["published"] * (published is not None))]
     for cell in shown:

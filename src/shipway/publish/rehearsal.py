@@ -42,7 +42,7 @@ def rehearse(manifest: Manifest, folder: Path, project: Path, progress: Progress
         # The real destinations are never contacted, but their limits apply.
         destinations = Destinations(index, NuGetFolder(feed), index_limits(manifest.pipeline.settings.publish))
         receipt = publish(manifest, folder, destinations, say, rehearsal=True, wait=10)
-        SmokeRun(manifest, Origin(folder, f"{url}simple/", feed), project, progress, False, jobs).run(again=True)
+        SmokeRun(manifest, Origin(folder, f"{url}simple/", feed), project, progress, False, jobs).run()
     return receipt
 
 

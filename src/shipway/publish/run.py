@@ -12,12 +12,14 @@ from typing import Any
 
 from shipway import files
 from shipway.build import cache
-from shipway.build.output import RECEIPT
+from shipway.build.output import RECEIPT, earlier_manifest, upload_state
 from shipway.build.processes import Log, Processes
+from shipway.build.staging import read_sources
 from shipway.errors import NothingToDoError, PublishError, UsageError
 from shipway.manifest import Manifest
 from shipway.pipeline.fields import without_credentials
 from shipway.pipeline.indexes import IndexLimits, index_limits
+from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.model import Publish
 from shipway.publish import preflight
 from shipway.publish.destination import Destination, Presence, TransientError, Upload, with_retries
@@ -115,6 +117,14 @@ class Receipt:
         files.write_text(folder / RECEIPT, json.dumps(document, indent=1) + "\n")
 
 
+def upload_has_begun(pipeline: Pipeline, folder: Path) -> bool:
+    """Whether the folder holds this very release, of which a destination may have files already."""
+    manifest = earlier_manifest(folder) if upload_state(folder) else None
+    return bool(
+        manifest and (manifest.pipeline, manifest.source) == (pipeline.release, read_sources(pipeline, folder).source)
+    )
+
+
 def publish(
     manifest: Manifest,
     folder: Path,
@@ -145,8 +155,17 @@ def publish(
         if dry_run:
             return receipt
         save: Callable[[], None] = (lambda: None) if rehearsal else partial(receipt.save, folder, manifest)
+        save()
         try:
             _upload_all(receipt, say, save)
+        except PublishError as error:
+            # A plain refusal of the first file leaves nothing to finish.
+            if not (
+                rehearsal or isinstance(error, TransientError) or set(receipt.states.values()) - {WAITING, NOT_TAKEN}
+            ):
+                (folder / RECEIPT).unlink()
+            raise
+        try:
             _verify(receipt, say, wait)
         finally:
             save()
@@ -165,8 +184,12 @@ def _upload_all(receipt: Receipt, say: Say, save: Callable[[], None]) -> None:
                 raise PublishError(preflight.conflict(upload, destination))
         except PublishError as error:
             done = sum(state != WAITING for state in receipt.states.values())
-            advice = "Run the same command again to finish" if done else "Nothing has been uploaded"
-            raise PublishError(
+            advice = (
+                "Run the same command again to finish"
+                if done or isinstance(error, TransientError)
+                else "Nothing was uploaded"
+            )
+            raise type(error)(
                 f"{upload.file.name}: {error}\n{done} of {len(receipt.states)} files are done. {advice}"
             ) from None
         receipt.states[upload] = NOT_VISIBLE if destination.lists(upload) else ACCEPTED

@@ -12,14 +12,14 @@ _WIDTH = 110
 _PLACES_SHOWN = 8
 
 
-def render(outcome: Outcome, verbose: bool = False) -> str:
+def render(outcome: Outcome, verbose: bool = False, subject: str = "") -> str:
     lines = [*_verdicts(outcome), ""] if verbose else []
     for group in by_cause(outcome.findings):
         lines += [*_paragraph(group, len(group) if verbose else _PLACES_SHOWN), ""]
     if outcome.exit_status == 3:
         lines.append("nothing to inspect: found no wheel, NuGet package or binary")
     else:
-        lines.append(f"{headline(outcome)}: {summary(outcome)}")
+        lines.append(f"{subject}{headline(outcome)}: {summary(outcome)}")
     return printable_lines("\n".join(lines)) + "\n"
 
 

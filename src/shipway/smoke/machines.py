@@ -33,7 +33,11 @@ class Machine:
             yield environment
             return
         with cache.locked("wine", log):
-            environment |= {"WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mshtml=;winemenubuilder.exe=d", "DISPLAY": ""}
+            environment |= {
+                "WINEDEBUG": "-all",
+                "WINEDLLOVERRIDES": "mshtml=;winemenubuilder.exe,winedbg.exe=d",
+                "DISPLAY": "",
+            }
             environment["WINEPREFIX"] = str(cache.root() / "tools" / "wine")
             try:
                 cache.prepared("wine", log, lambda _: self._boot(log, environment))
@@ -49,6 +53,7 @@ class Machine:
             env=environment | {"WINEDLLOVERRIDES": "mscoree=;mshtml="},
             timeout=300,
         )
+        log.run([*self.launcher, "winecfg", "-v", "win10"], env=environment, timeout=60)
         with suppress(BuildError):
             log.run([tools.which("wineserver") or "wineserver", "--wait"], env=environment, timeout=60)
 

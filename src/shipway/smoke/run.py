@@ -1,5 +1,6 @@
 """Run the smoke tests of every built cell. What cannot run here is recorded as not run, never as passed."""
 
+import re
 import tempfile
 from dataclasses import dataclass
 from functools import partial
@@ -24,8 +25,8 @@ from shipway.smoke.wheels import Installation
 def skip_smoke_tests(manifest: Manifest, folder: Path, reason: str) -> None:
     plan = manifest.expanded()
     for cell in plan.cells:
-        if (record := manifest.cell(cell.id)).status == "built" and not record.smoke:
-            record.smoke = [case.result("not run", reason=reason) for case in cases_for(plan, cell)]
+        if (record := manifest.cell(cell.id)).status == "built":
+            record.merge_smoke([case.result("not run", reason=reason) for case in cases_for(plan, cell)])
     manifest.save(folder)
 
 
@@ -39,17 +40,18 @@ class SmokeRun:
     jobs: int | None = None
     only_gpu: bool = False
 
-    def run(self, again: bool = False) -> None:
-        """Records the results in the manifest. Cells that have results keep them, unless `again`."""
+    def run(self) -> None:
+        """Records the results in the manifest."""
         processes, records = Processes(), {record.id: record for record in self.manifest.cells}
         plan = self.manifest.expanded()
-        cells = [c for c in plan.cells if records[c.id].status == "built" and (again or not records[c.id].smoke)]
+        cells = [c for c in plan.cells if records[c.id].status == "built"]
         tasks = [partial(self._cell, cell, cases_for(plan, cell), processes) for cell in cells]
         for cell, results in zip(cells, in_parallel(tasks, processes, self.jobs), strict=True):
             # What ran again just now replaces what an earlier run found.
             rerun = {result.command for result in results if result.status != "not run"}
-            records[cell.id].smoke = [known for known in records[cell.id].smoke if known.command not in rerun]
-            records[cell.id].merge_smoke(results)
+            earlier = [known for known in records[cell.id].smoke if known.command not in rerun]
+            records[cell.id].smoke = results
+            records[cell.id].merge_smoke([known for known in earlier if known.status != "not run" or self.only_gpu])
         self.manifest.save(self.origin.folder)
 
     def _cell(self, cell: Cell, cases: list[Case], processes: Processes) -> list[SmokeResult]:
@@ -161,5 +163,7 @@ class _Runner:
         except MissingToolError as error:
             return case.result("not run", reason=str(error))
         except BuildError as error:
+            if lacking := re.search(r"wine: .*[Uu]nimplemented function ([\w.-]+)", str(error)):
+                return case.result("not run", reason=f"this version of wine does not implement {lacking[1]}")
             return case.result("failed", machine.name, str(error))
         return case.result("passed", machine.name)

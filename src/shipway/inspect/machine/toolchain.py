@@ -5,6 +5,7 @@ from collections import Counter
 
 from shipway.inspect.image import Image
 
+_GO_SETTINGS = (".go.buildinfo", "__go_buildinfo", ".data")
 _LEVEL = re.compile(r"(?<!\S)-O(\w*)")
 _RECORD = re.compile(rb"(?:GNU (?:C|Fortran)|[\w ]{0,20}clang version )[ -~]{0,4000}")
 
@@ -40,6 +41,7 @@ def recorded_levels(image: Image) -> list[str]:
 
 def go_optimizer_is_off(image: Image) -> bool:
     """Go's own code has no frame habits to judge by, but every Go binary records how it was built."""
-    contents = (section.content for section in image.data)
+    contents = [section.content for section in image.data if section.name in _GO_SETTINGS]
+    contents = [content.part(0, min(content.size, 1 << 20)) for content in contents]
     settings = (content.peek(at, 500) for content in contents for at in content.find_all(b"\nbuild\t-gcflags="))
     return any(re.search(rb"[ =\"]-N\b", text[1:].partition(b"\n")[0]) for text in settings)

@@ -157,10 +157,8 @@ def _region(survey: Survey, run: Run, origins: dict[int, Origin], position: floa
 
 def _no_failure(image: Image, survey: Survey, strays: list[Run], origins: dict[int, Origin], size: int) -> NativeCode:
     decoded = Counter(survey.looks.values())
-    if decoded[Looks.RUNTIME] * 4 > len(survey.looks) >= 20:
-        if toolchain.go_optimizer_is_off(image):
-            return NativeCode("unoptimized", "Go code, whose build settings record -gcflags=-N", size, toolchain="go")
-        return NativeCode("optimized", "Go code, whose build settings do not switch the optimizer off", size)
+    if toolchain.go_optimizer_is_off(image):
+        return NativeCode("unoptimized", "Go code, whose build settings record -gcflags=-N", size, toolchain="go")
     exported = any(survey.looks[index] == Looks.OPTIMIZED for index in survey.exports)
     if (
         not exported
