@@ -29,6 +29,5 @@ if __name__ == "__main__":
         file = Path(folder, "release.yml")
         for label, text in (("1 cell", ""), ("1,000 cells", MATRIX)):
             file.write_text(f"configuration: Release\nsdist: false\n{text}", encoding="utf-8")
-            print(
-                f"{label}: {seconds(file, '--format=json'):.2f} s as JSON, {seconds(file, '--matrix=github'):.2f} s as a matrix"
-            )
+            as_json, as_matrix = seconds(file, "--format=json"), seconds(file, "--matrix=github")
+            print(f"{label}: {as_json:.2f} s as JSON, {as_matrix:.2f} s as a matrix")

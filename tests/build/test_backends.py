@@ -101,7 +101,8 @@ def test_maturin(tmp_path, configuration, verdict):
     need("cargo")
     files = {
         "pyproject.toml": pyproject("maturin", "maturin") + '[tool.maturin]\nbindings = "bin"\nstrip = true\n',
-        "Cargo.toml": '[package]\nname = "demo"\nversion = "1.0.0"\nedition = "2021"\n[profile.release]\nopt-level = 0\n',
+        "Cargo.toml": '[package]\nname = "demo"\nversion = "1.0.0"\nedition = "2021"\n'
+        "[profile.release]\nopt-level = 0\n",
         "src/main.rs": "fn main() { let mut v: Vec<_> = std::env::args().collect(); v.sort(); dbg!(v); }",
     }
     text = "platforms: [linux-x86_64, windows-x86_64]\nsmoke: {run: demo}"

@@ -1,8 +1,8 @@
 {% macro prepare() %}
       - checkout: self
-        fetchDepth: 0
+        fetchDepth: "0"
         submodules: recursive
-        persistCredentials: false
+        persistCredentials: "false"
       - task: UsePythonVersion@0
         inputs:
           versionSpec: << python | text >>
@@ -41,7 +41,7 @@ variables:
 
 jobs:
   - job: plan
-    timeoutInMinutes: 15
+    timeoutInMinutes: "15"
     pool:
       vmImage: << linux >>
     steps:
@@ -55,7 +55,7 @@ jobs:
 
   - job: build
     dependsOn: plan
-    timeoutInMinutes: << ci.timeout >>
+    timeoutInMinutes: "<< ci.timeout >>"
     strategy:
       matrix: $[ dependencies.plan.outputs['plan.matrix'] ]
     pool:
@@ -89,7 +89,7 @@ jobs:
 
   - job: nuget
     dependsOn: [plan, build]
-    timeoutInMinutes: << ci.timeout >>
+    timeoutInMinutes: "<< ci.timeout >>"
     pool:
       vmImage: << linux >>
     variables:
@@ -109,7 +109,7 @@ jobs:
 
   - job: gpu
     dependsOn: [<< builds | join(", ") >>]
-    timeoutInMinutes: << ci.timeout >>
+    timeoutInMinutes: "<< ci.timeout >>"
     pool:
       name: << ci.gpu_runner[0] | text >>
     steps:
@@ -127,7 +127,7 @@ jobs:
     dependsOn: [<< (["plan"] + builds + gpu) | join(", ") >>]
     # Also after a failed cell, so that the report names what is missing.
     condition: and(not(canceled()), eq(dependencies.plan.result, 'Succeeded'))
-    timeoutInMinutes: << ci.timeout >>
+    timeoutInMinutes: "<< ci.timeout >>"
     pool:
       vmImage: << linux >>
     steps:
@@ -151,7 +151,7 @@ jobs:
   - job: publish
     dependsOn: [<< (builds + gpu + ["collect"]) | join(", ") >>]
     condition: and(succeeded(), startsWith(variables['Build.SourceBranch'], 'refs/tags/'))
-    timeoutInMinutes: << ci.timeout >>
+    timeoutInMinutes: "<< ci.timeout >>"
     pool:
       vmImage: << linux >>
     steps:
