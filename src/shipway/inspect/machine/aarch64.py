@@ -157,7 +157,9 @@ def _accesses(code: NDArray[np.uint8]) -> Accesses:
     at = np.flatnonzero((words & 0x3A0003A0) == 0x380003A0)
     found = words[at]
     register = found & 0x0400001F
-    return Accesses(at * 4, found & 0xC13FFFE0, found & 0x00C00000 != 0, (register >= 19) & (register <= 28))
+    # Any code reloads what it saved around a call.
+    loads = (found & 0x00C00000 != 0) & (words.take(at - 1, mode="clip") >> 26 != 0b100101)
+    return Accesses(at * 4, found & 0xC13FFFE0, loads, (register >= 19) & (register <= 28))
 
 
 def _find_starts(code: NDArray[np.uint8]) -> NDArray[np.int64]:

@@ -16,7 +16,7 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 # Small enough to stay in the processor's cache through all the passes.
 _CHUNK = 1 << 20
-_SMALLEST_GAP = 20
+_SMALLEST_GAP, _BLOCK = 20, 16
 # Unoptimized code touches its frame at least this often.
 _BYTES_PER_ACCESS = 28
 _NEARBY_ACCESSES, _NEARBY_BYTES = 3, 32
@@ -72,7 +72,7 @@ class _Table:
         if self.complete or not wide.any():
             return starts, ends
         exported = self.entry_points[slice(*np.searchsorted(self.entry_points, bounds))] - chunk.address
-        found = np.append(processor.find_starts(code), exported)
+        found = np.append(_starts_in_gaps(code, gap_starts[wide], gap_ends[wide], processor), exported)
         gap = np.searchsorted(gap_starts, found, side="right") - 1
         # A stated length of one instruction stands for "unknown": that function runs on into its gap.
         open_ended = np.append(False, ends - starts <= 4)
@@ -81,6 +81,17 @@ class _Table:
         closed = ~open_ended[1:]
         all_ends[np.searchsorted(all_starts, starts[closed])] = ends[closed]
         return all_starts, all_ends
+
+
+def _starts_in_gaps(code: NDArray[np.uint8], starts: Addresses, ends: Addresses, processor: Processor) -> Addresses:
+    """Only the gaps are searched, in whole blocks, so that alignment and a little context are kept."""
+    if (ends - starts).sum() * 4 > len(code):
+        return processor.find_starts(code)
+    first, last = np.maximum(starts // _BLOCK - 1, 0), np.minimum(ends // _BLOCK + 1, len(code) // _BLOCK)
+    counts = last - first
+    blocks = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+    found = processor.find_starts(code[: len(code) // _BLOCK * _BLOCK].reshape(-1, _BLOCK)[blocks].ravel())
+    return np.asarray(blocks[found // _BLOCK] * _BLOCK + found % _BLOCK)
 
 
 def _screen_chunk(table: _Table, processor: Processor, chunk: Section) -> tuple[Any, ...]:

@@ -98,7 +98,9 @@ def _is_source_file(survey: Survey, run: Run, origins: dict[int, Origin]) -> boo
     count = len(run.unoptimized)
     if count > _ON_PURPOSE and run.certain >= min(_ON_PURPOSE + 1, count - 1):
         return True
-    if count >= 2 * _ON_PURPOSE and run.certain >= 2 and count * 2 > run.last - run.first:
+    # Where few leave no doubt, as in 32-bit code, the run has to be dense, and long or large.
+    weighty = count >= 2 * _ON_PURPOSE or (count > _ON_PURPOSE and survey.size_of(run) >= 1024)
+    if weighty and run.certain >= 2 and count * 2 > run.last - run.first:
         return True
     # A program exports nothing, so its own few functions cannot be told from the runtime in any other way.
     if run.certain >= _ON_PURPOSE and not survey.exports:
@@ -123,6 +125,7 @@ def _failure(
     image: Image, survey: Survey, runs: list[Run], origins: dict[int, Origin], own_code: bool, size: int
 ) -> NativeCode:
     share = _share(survey, runs)
+    own_code &= not any(survey.looks[index] == Looks.OPTIMIZED for index in survey.exports)
     verdict: Verdict = "unoptimized" if own_code or share >= (0.7 if survey.exports else 0.5) else "mixed"
     estimated = sum(run.estimated for run in runs)
     count = sum(len(run.unoptimized) for run in runs) + estimated

@@ -170,6 +170,8 @@ def _accesses(wide: bool, code: NDArray[np.uint8]) -> Accesses:
     register = (modrm >> 3 & 7) | np.where(extended, prefix << 1 & 8, 0)
     long_lived = ((register == 3) | (register == 5) | (register >= 12)) & ~vector & wide
     loads = np.where(vector, operation == 0x10, operation >= 0x8A)
+    # Any code reloads what it saved around a call.
+    loads &= code.take(at - 4 - extended, mode="clip") != 0xE8
     slots = np.where(indexed, code[at + 4], following).astype(np.uint16) << 8 | (modrm & 0xC7)
     return Accesses(at[keep], slots[keep], loads[keep], long_lived[keep])
 
