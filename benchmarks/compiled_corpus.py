@@ -53,7 +53,7 @@ PROGRAMS = (
     Program("brotli", "brotli==1.2.1", "c/[cd]*/*.c", True, "state.c", ("c/include",)),
     Program("ppmd", "pyppmd==1.3.3", "src/lib/ppmd/*.c", False, "Ppmd8Dec.c"),
     Program("lodepng", "zopfli==0.4.3", "zopfli/src/zopflipng/lodepng/*.cpp", False, "lodepng_util.cpp"),
-    Program("lz4", "lz4==4.4.5", "lz4libs/*.c", True, "lz4frame.c", (), ("lz4hc.c",)),
+    Program("lz4", "lz4==4.4.5", "lz4libs/*.c", True, "lz4frame.c"),
     Program(
         "argon2",
         "argon2-cffi-bindings==25.1.0",

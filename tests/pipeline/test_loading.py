@@ -57,6 +57,7 @@ def test_yaml_as_people_type_and_save_it(tmp_path, encoding, newline):
         ("exclude: {variant: cpuu}", ':2:20: unknown variant "cpuu". Did you mean "cpu"?'),
         ("python: 3.11\npython: 3.12", ':3:1: the key "python" is repeated (first on line 2)'),
         ("python: 3.1", ':2:9: "3.1" is not a Python version'),
+        ("python:\u00a03.11", ":2:8: this is a no-break space"),
         ("schema: 2", ":2:9: this shipway reads schema 1, not 2"),
         ("variants:\n\tcpu: {}", ":3:1: invalid YAML"),
         ("variants: {GPU: {}}", ':2:12: "GPU" is not a variant name'),

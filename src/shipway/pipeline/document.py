@@ -5,6 +5,7 @@ Every scalar stays text, so `3.10` is not 3.1 and `ON` is not True. The model co
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +19,8 @@ MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000
 MAX_DEPTH = 32
 MAX_EXTENDS = 32
+# In the indentation, or around a key's colon.
+_LOOKS_LIKE_SYNTAX = re.compile("(?m)^([ -]*(?:[A-Za-z][\\w-]*:? ?)?)(?:\u00a0|\u3000|\uff1a)".encode())
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,9 @@ def read(file: Path) -> Node:
         raise PipelineError(f"{file}: cannot be read: {error.strerror}") from error
     if len(data) > MAX_BYTES:
         raise Place(file).error(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB")
+    if found := _LOOKS_LIKE_SYNTAX.search(data):
+        place = Place(file, data.count(b"\n", 0, found.end()) + 1, len(found[1]) + 1)
+        raise place.error("this is a no-break space or a full-width character, as pasted text has. Type it again")
     try:
         documents = [root for root in yaml.compose_all(data, yaml.SafeLoader) if root.value != ""]
     except yaml.MarkedYAMLError as error:
