@@ -3,7 +3,7 @@
 import os
 import re
 
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|API_?KEY|PRIVATE_?KEY|ACCESS_?KEY", re.I)
+_SECRET_NAME = re.compile(r"TOKEN(?!I[SZ])|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|(API|PRIVATE|ACCESS)_?KEY", re.I)
 _CREDENTIALS_IN_URL = re.compile(r"(?<=://)[^/\s@]+(?=@)")
 # Shorter values, such as "1" or "false", are settings, and hiding them would garble a log.
 _SHORTEST = 6

@@ -1,6 +1,7 @@
 """The configuration and the variant reach each backend, with no change to the project."""
 
 import sys
+import tarfile
 
 import pytest
 
@@ -130,6 +131,19 @@ def test_cython_with_a_dynamic_version_in_a_subfolder_with_a_submodule(tmp_path)
     assert result["version"] == "2.5.0"
     assert list(smoke_results(result).values()) == [[("passed", "native")]]
     assert run("git", "status", "--porcelain", cwd=root) == "?? python/dist/\n"
+
+
+def test_a_meson_sdist_holds_edits_and_submodules_but_no_untracked_file(tmp_path):
+    vendored = commit(write(tmp_path / "vendored", {"answer.h": ""}))
+    root = commit(write(tmp_path / "project", PROJECTS["meson-python"]))
+    run("git", "-c", "protocol.file.allow=always", "submodule", "add", vendored, cwd=root)
+    write(commit(root), {".env": "PRIVATE=1", "demo.c": f"{EXTENSION}// edited"})
+    build(pipeline(root), "--cell", "sdist")
+    with tarfile.open(root / "dist" / "demo-1.0.tar.gz") as sdist:
+        names = {name.removeprefix("demo-1.0/") for name in sdist.getnames()}
+        assert sdist.extractfile("demo-1.0/demo.c").read().endswith(b"// edited")
+    assert "vendored/answer.h" in names
+    assert not names & {".env", "release.yml"}
 
 
 def test_a_variant_is_a_distribution_of_its_own(tmp_path):

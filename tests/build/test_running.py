@@ -8,6 +8,7 @@ import time
 import psutil
 import pytest
 
+from shipway.build.flags import relevant_environment
 from shipway.manifest import read_manifest
 from support import EXTENSION, cli, cli_json, command, need, pipeline, setuptools_project, write
 
@@ -42,6 +43,12 @@ def test_only_what_changed_is_rebuilt(project):
     write(project, {"demo.c": EXTENSION.replace("42", "43")})
     assert cached(project) == [False]
     assert [file.name.partition("-")[0] for file in (project / "out").glob("*.whl")] == ["demo"]
+
+
+@pytest.mark.parametrize("name", ["HISTOGRAM_BINS", "TERMINAL_UI", "TOKENIZER_KIND", "WTF_DEBUG", "SSH_BACKEND"])
+def test_a_variable_that_only_resembles_a_shells_or_a_secret_counts_for_the_cache(monkeypatch, name):
+    monkeypatch.setenv(name, "on")
+    assert relevant_environment()[name] == "on"
 
 
 def test_another_compiler_under_the_same_name_rebuilds(project, tmp_path):

@@ -102,20 +102,10 @@ class CellBuilder:
         # A signing command can name a certificate or a script that is no source file.
         words = [*(settings.sign.binaries or ()), *(settings.sign.packages or ())] if settings.sign else []
         named = (self.sources.root / self.sources.project / word for word in words)
-        return files.digest(
-            [
-                *(
-                    self.sources.build_key,
-                    vars(cell),
-                    variant and (variant.dependencies, variant.cuda),
-                    shared,
-                    builder,
-                ),
-                *(versions, flags.relevant_environment(), _own_code()),
-                [(path, Path(path).stat().st_mtime_ns) for path in programs.values()],
-                [files.sha256(file) for file in (*inputs.values(), *named) if file.is_file()],
-            ]
-        )[:32]
+        read = [files.sha256(file) for file in (*inputs.values(), *named) if file.is_file()]
+        asked = [vars(cell), variant and (variant.dependencies, variant.cuda), shared, flags.relevant_environment()]
+        toolchain = [builder, versions, [(path, Path(path).stat().st_mtime_ns) for path in programs.values()]]
+        return files.digest([self.sources.build_key, read, asked, toolchain, _own_code()])[:32]
 
 
 def ask_backend(field: str, release: Release, sources: Sources, log: Log) -> str:

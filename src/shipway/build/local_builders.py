@@ -8,7 +8,6 @@ from shipway.build.backends import recipe_for
 from shipway.build.backends.recipe import Request
 from shipway.build.environments import Backend, installed_versions
 from shipway.build.job import Job
-from shipway.build.staging import commit_stage
 from shipway.errors import MissingToolError
 
 
@@ -41,7 +40,7 @@ def build_wheel(job: Job) -> Path:
 
 def build_sdist(job: Job) -> Path:
     if job.release.project.backend == "meson-python":
-        commit_stage(job.work / "src", job.log, job.environment()["SOURCE_DATE_EPOCH"])
+        job.sources.commit(job.work / "src", job.log, job.environment()["SOURCE_DATE_EPOCH"])
     return _run_backend(job, Backend(job.project, tools.this_python(), job.log, job.environment()), "sdist")
 
 

@@ -34,7 +34,7 @@ def earlier_manifest(folder: Path) -> Manifest | None:
 
 
 def upload_state(folder: Path) -> str | None:
-    """ "begun" or "complete", if any of the folder's files may have reached a destination."""
+    """None if no file can have reached a destination, and otherwise "begun" or "complete" as the receipt says."""
     try:
         return "complete" if loads((folder / RECEIPT).read_bytes())["complete"] else "begun"
     except (OSError, ValueError, KeyError, TypeError):

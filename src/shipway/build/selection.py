@@ -48,14 +48,10 @@ class Machine:
         return choices
 
     def choose(self, cell: Cell) -> Choice:
+        if cell.needs:
+            return Choice("nuget")
         if cell.kind == "nuget":
-            return (
-                Choice("nuget")
-                if cell.needs
-                else Choice("dotnet")
-                if tools.can_get_dotnet()
-                else Choice(None, tools.NO_DOTNET)
-            )
+            return Choice("dotnet") if tools.can_get_dotnet() else Choice(None, tools.NO_DOTNET)
         if cell.platform is None:
             return Choice("host")
         platform, requested = PLATFORMS[cell.platform], self._builder or cell.requested_builder

@@ -33,6 +33,8 @@ class Sources:
     """Changes whenever anything changes that a build can see."""
     source: Source
     needs_history: bool
+    tracked: tuple[str, ...]
+    """The names that git knows. Without a commit, all of them."""
 
     def stage(self, folder: Path, log: Log) -> Path:
         """Copy the sources into `folder`, and return the project's place in the copy."""
@@ -56,25 +58,27 @@ class Sources:
             log.run(["git", "reset", "--quiet"], folder, _git_environment())
         return folder / self.project
 
+    def commit(self, folder: Path, log: Log, epoch: str) -> None:
+        """Commit the tracked files of a staged copy, with their edits. Meson packs only what is committed."""
+        who = {"NAME": "shipway", "EMAIL": "shipway@localhost", "DATE": f"@{epoch} +0000"}
+        identity = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in who.items()}
+        (names := folder.with_name("tracked")).write_bytes(b"\0".join(map(os.fsencode, self.tracked)))
+        steps = [
+            ["init", "--quiet"],
+            # A submodule's files then count as plain files.
+            ["read-tree", "--empty"],
+            ["--literal-pathspecs", "add", "--force", f"--pathspec-from-file={names}", "--pathspec-file-nul"],
+        ]
+        for step in steps:
+            log.run(["git", *step], folder, _git_environment())
+        if _git(folder, "status", "--porcelain", "--untracked-files=no"):
+            command = ["git", "-c", "commit.gpgsign=false", "commit", "--quiet", "--no-verify", "-m", "Stage"]
+            log.run(command, folder, _git_environment() | identity)
+
 
 def _newer_than_its_output(source: Path) -> bool:
     outputs = (source.with_suffix(suffix) for suffix in (".c", ".cpp") if source.suffix in (".pyx", ".pxd", ".py"))
     return any(output.is_file() and output.stat().st_mtime + 2 < source.stat().st_mtime for output in outputs)
-
-
-def commit_stage(folder: Path, log: Log, epoch: str) -> None:
-    """Make a staged copy a repository with nothing uncommitted. Meson packs only what is committed."""
-    who = {"NAME": "shipway", "EMAIL": "shipway@localhost", "DATE": f"@{epoch} +0000"}
-    identity = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in who.items()}
-    environment = _git_environment() | identity
-    log.run(["git", "init", "--quiet"], folder, environment)
-    log.run(["git", "add", "--all", "--force"], folder, environment)
-    if _git(folder, "status", "--porcelain"):
-        log.run(
-            ["git", "-c", "commit.gpgsign=false", "commit", "--quiet", "--no-verify", "-m", "Stage"],
-            folder,
-            environment,
-        )
 
 
 def _git_environment() -> dict[str, str]:
@@ -107,11 +111,13 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
     revision = (_git(root, "rev-parse", "HEAD") or "").strip() or None if repository else None
     asks_git = re.search("scm|vcs|git|meson", str(lookup(read_toml(project / "pyproject.toml"), "build-system")))
     needs_history = revision is not None and bool(pipeline.release.project.version is None or asks_git)
-    history = [revision, _git(root, "tag", "--merged")] if needs_history else None
+    known = set((_git(root, "ls-files", "-z", "--recurse-submodules") or "").split("\0")) if revision else hashes
+    tracked = tuple(name for name in hashes if name in known)
+    history = [revision, _git(root, "tag", "--merged"), tracked] if needs_history else None
     dirty = bool(_git(root, "status", "--porcelain", "--untracked-files=no")) if revision else None
     source = Source(revision=revision, dirty=dirty, digest=_portable_digest(root, hashes))
     key = files.digest([project.relative_to(root).as_posix(), visible, history, dirty and needs_history])
-    return Sources(root, project.relative_to(root), hashes, key, source, needs_history)
+    return Sources(root, project.relative_to(root), hashes, key, source, needs_history, tracked)
 
 
 def source_files(project: Path) -> list[Path]:
