@@ -1,5 +1,7 @@
+import json
 import os
 import struct
+import subprocess
 import zipfile
 
 import pytest
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 import shipway
 from fuzz import inspect_bytes, seeds
 from shipway.inspect import archives
-from support import archive, cli, cli_json, library, need, run, wheel, write
+from support import archive, cli, cli_json, command, library, need, run, wheel, write
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +45,21 @@ def test_nothing_to_inspect_never_passes(tmp_path):
     write(tmp_path, {"notes.txt": "MZ is how this text starts", "A.class": b"\xca\xfe\xba\xbe\0\0\0\x41"})
     assert cli_json("check", tmp_path, status=3)["ok"] is False
     assert "not a wheel" in cli("check", tmp_path / "notes.txt", status=2).stdout
+
+
+def test_a_linked_folder_is_followed_once_and_a_closed_one_is_named(tmp_path, good):
+    # Root reads everything, unless it gives up that right.
+    unprivileged = [need("setpriv"), "--bounding-set=-dac_override,-dac_read_search"]
+    (tmp_path / "linked").symlink_to(good.parent)
+    (tmp_path / "loop").symlink_to(tmp_path)
+    (tmp_path / "closed").mkdir(0)
+    arguments = [*unprivileged * (os.geteuid() == 0), *command("check", tmp_path, "--format=json")]
+    done = subprocess.run(arguments, capture_output=True)
+    (tmp_path / "closed").rmdir()
+    report = json.loads(done.stdout)
+    assert done.returncode == 2
+    assert [(f["artifact"], "cannot be read" in f["message"]) for f in report["findings"]] == [("closed", True)]
+    assert [row["artifact"] for row in report["binaries"]].count(good.name) == 1
 
 
 def test_a_damaged_member_that_is_no_binary(tmp_path, good):

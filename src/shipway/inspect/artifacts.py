@@ -36,15 +36,29 @@ def find_files(paths: Iterable[Path]) -> list[Path]:
     """What to inspect: every file that is named, and the packages and binaries in each folder."""
     found: dict[str, Path] = {}
     for path in paths:
-        inside = sorted(file for file in path.rglob("*") if _is_of_interest(file)) if path.is_dir() else [path]
-        for file in inside:
+        for file in sorted(_in_folder(path, set())) if path.is_dir() else [path]:
             found.setdefault(os.path.realpath(file), file)
     return list(found.values())
 
 
+def _in_folder(folder: Path, visited: set[str]) -> Iterator[Path]:
+    """Links are followed. A folder that cannot be listed is a result too, so that inspection reports it."""
+    visited.add(os.path.realpath(folder))
+    try:
+        entries = sorted((entry.is_symlink(), entry, entry.is_dir()) for entry in folder.iterdir())
+    except OSError:
+        yield folder
+        return
+    for _, entry, is_folder in entries:
+        if not is_folder:
+            yield from filter(_is_of_interest, [entry])
+        elif os.path.realpath(entry) not in visited:
+            yield from _in_folder(entry, visited)
+
+
 def _is_of_interest(file: Path) -> bool:
     if file.name.lower().endswith((*metadata.KINDS_BY_SUFFIX, metadata.SYMBOLS_SUFFIX, ".tar.gz")):
-        return not file.is_dir() and not file.name.startswith("._")
+        return not file.name.startswith("._")
     try:
         if not file.is_file():
             return False
@@ -89,7 +103,7 @@ class _Inspector:
         self._file_name, size = file.name, 0
         try:
             size = file.stat().st_size
-            if not file.is_file():
+            if not (file.is_file() or file.is_dir()):
                 raise MalformedError("not a regular file")
             if kind == "sdist":
                 return Artifact(file, kind, size, metadata.of_sdist(file))
