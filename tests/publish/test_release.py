@@ -1,11 +1,13 @@
 """`shipway release` and smoke tests, on a pure project."""
 
 import json
+import subprocess
+import time
 
 import pytest
 
 from shipway.publish.rehearsal import index_server
-from support import cli, cli_json, pipeline, smoke_results, write
+from support import cli, cli_json, command, pipeline, smoke_results, write
 
 PYPROJECT = '[build-system]\nrequires = ["setuptools>=77"]\n[project]\nname = "demo"\nversion = "1.0"\n'
 
@@ -40,6 +42,22 @@ def test_each_combination_runs_and_a_failure_blocks_publishing(project, tmp_path
     assert "the smoke test of cpu-any-py3 failed" in cli("publish", tmp_path / "dist", status=1).stderr
     assert "smoke test failed" in cli("release", file, "--dry-run", "-o", tmp_path / "dist", status=1).stdout
     cli("build", file, "-o", tmp_path / "dist", "--no-smoke", status=1)
+
+
+def test_an_interrupted_rehearsal_cannot_be_published_and_a_failed_test_runs_again(project, tmp_path):
+    script = write(tmp_path, {"test.py": "import os, time; os.remove(__file__); time.sleep(99)"}) / "test.py"
+    file = pipeline(project, f"abi: pure\nsmoke: {json.dumps({'run': ['python', str(script)]})}")
+    arguments = ["release", file, "--dry-run", "-o", tmp_path / "dist"]
+    with subprocess.Popen(command(*arguments)) as process:
+        while script.exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.terminate()
+    assert "the smoke tests of cpu-any-py3 did not finish" in cli("publish", tmp_path / "dist", status=1).stderr
+    assert "smoke test failed" in cli(*arguments, status=1).stdout
+    script.write_text("")
+    cli(*arguments, "--prebuilt", status=1)
+    assert smoke_results(cli_json(*arguments)) == {"cpu-any-py3": [("passed", "native")]}
 
 
 def test_the_environment_is_clean_and_a_test_that_hangs_is_stopped(project, tmp_path):

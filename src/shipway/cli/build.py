@@ -71,7 +71,7 @@ def build(
 
 
 def build_and_test(
-    pipeline: Pipeline, folder: Path, options: Options, progress: Progress, no_smoke: str | None
+    pipeline: Pipeline, folder: Path, options: Options, progress: Progress, no_smoke: str | None = None
 ) -> tuple[Manifest, Outcome]:
     """`no_smoke` is the reason not to run the smoke tests."""
     from shipway.build import run
@@ -86,10 +86,10 @@ def build_and_test(
     return manifest, outcome
 
 
-def exit_status(manifest: Manifest, required: list[str]) -> int:
+def exit_status(manifest: Manifest, required: list[str], with_smoke: bool = True) -> int:
     """`required` are the cells for which a missing tool is a failure."""
     failed = any(cell.status == "failed" or (cell.id in required and cell.status != "built") for cell in manifest.cells)
-    if failed or not (manifest.gate and manifest.gate.ok) or manifest.failed_smoke_tests():
+    if failed or not (manifest.gate and manifest.gate.ok) or (with_smoke and manifest.failed_smoke_tests()):
         return 1
     return 0 if manifest.files else 3
 

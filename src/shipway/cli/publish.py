@@ -65,7 +65,7 @@ def release(
 ) -> None:
     """Build, check, smoke-test and publish."""
     from shipway import api
-    from shipway.build.run import Options
+    from shipway.build.run import Options, build
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
     from shipway.publish import rehearsal, run
@@ -82,10 +82,11 @@ def release(
             manifest = load_prebuilt(pipeline, output)[1]
         else:
             options = Options(builder=known_builder(builder), jobs=jobs, use_cache=cache, strict=strict)
-            postponed = "the rehearsal stopped before it" if dry_run else None
-            manifest, outcome = build_and_test(loaded, output, options, progress, postponed)
+            # A rehearsal runs the smoke tests itself, from its index.
+            manifest, outcome = (build if dry_run else build_and_test)(loaded, output, options, progress)
         required = [cell.id for cell in manifest.cells] if strict or not dry_run else []
-        if dry_run and exit_status(manifest, required) == 0:
+        # A test that failed on another machine is not for this one to overrule.
+        if dry_run and exit_status(manifest, required, with_smoke=prebuilt) == 0:
             receipt = rehearsal.rehearse(manifest, output, loaded.project_folder, progress, jobs)
     if destinations and exit_status(manifest, required) == 0:
         receipt = run.publish(manifest, output, destinations, say, wait=wait)

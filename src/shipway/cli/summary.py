@@ -37,10 +37,9 @@ def show(
         rows.append(row if published is None else (*row, published.get(cell.id, "no")))
     print(table(rows), end="\n\n")
     absent = sum(cell.status != "built" for cell in manifest.cells)
-    state = f"Incomplete, so it cannot be published: {absent} of {len(manifest.cells)} cells are not built. " * bool(
-        absent
-    )
-    print(printable_lines(f"{state}{folder} holds {len(manifest.files)} files, {FILE_NAME} and {REPORT}."))
+    if absent:
+        print(f"Incomplete, so it cannot be published: {absent} of {len(manifest.cells)} cells are not built.")
+    print(printable_lines(f"{folder} holds {len(manifest.files)} files, {FILE_NAME} and {REPORT}."))
 
 
 def _troubles(manifest: Manifest, folder: Path) -> list[str]:
@@ -72,13 +71,9 @@ def _checked(manifest: Manifest, cell: CellRecord) -> str:
         return "-"
     names = {Path(record.name).name for record in manifest.files if record.cell == cell.id}
     found = Counter(finding["severity"] for finding in manifest.gate.findings if finding["artifact"] in names)
-    return (
-        "FAILED"
-        if found["error"]
-        else f"passed, {found['warning']} warning{'s' * (found['warning'] > 1)}"
-        if found["warning"]
-        else "passed"
-    )
+    if found["error"]:
+        return "FAILED"
+    return f"passed, {found['warning']} warning{'s' * (found['warning'] > 1)}" if found["warning"] else "passed"
 
 
 def _run(cell: CellRecord) -> str:

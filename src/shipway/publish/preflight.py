@@ -33,7 +33,8 @@ def check_record(manifest: Manifest, folder: Path, rehearsal: bool) -> None:
         faults.append("a Debug build is never published")
     if manifest.gate is None or not manifest.gate.ok:
         faults.append("the build did not pass the gate" if manifest.gate else "the build did not finish: run it again")
-    faults += [f"the smoke test of {cell} failed: {result.command}" for cell, result in manifest.failed_smoke_tests()]
+    for name, result in () if rehearsal else manifest.failed_smoke_tests():
+        faults.append(f"the smoke test of {name} failed: {result.command}")
     plan, records = manifest.expanded(), {record.id: record for record in manifest.cells}
     for cell in () if rehearsal else plan.cells:
         record = records.get(cell.id)
