@@ -1,5 +1,4 @@
 import os
-import shlex
 import sys
 import time
 from pathlib import Path
@@ -12,7 +11,18 @@ from shipway.build.job import Job
 from shipway.build.processes import Log, Processes
 from shipway.build.staging import read_sources
 from shipway.pipeline.platforms import PLATFORMS
-from support import THIS_PYTHON, cli_json, copy_sample, need, pipeline, run, setuptools_project, smoke_results, write
+from support import (
+    ROOT,
+    THIS_PYTHON,
+    cli_json,
+    copy_sample,
+    need,
+    pipeline,
+    run,
+    setuptools_project,
+    smoke_results,
+    write,
+)
 
 OWN_SETTINGS = """
 [build-system]
@@ -42,15 +52,15 @@ variants:
 """.replace(repr(AWKWARD), "'" + AWKWARD.replace("'", "''") + "'")
 
 
-def resolved(folder, cell_id):
+def resolved(folder, cell_id, settings=OWN_SETTINGS):
     """What the real cibuildwheel makes of the project's settings and ours."""
-    loaded = shipway.load(pipeline(write(folder / "p", {"pyproject.toml": OWN_SETTINGS}), MATRIX, "RelWithDebInfo"))
+    loaded = shipway.load(pipeline(write(folder / "p", {"pyproject.toml": settings}), MATRIX, "RelWithDebInfo"))
     cell = next(cell for cell in shipway.plan(loaded).cells if cell.id == cell_id)
     job = Job(
         cell, loaded.release, read_sources(loaded, folder / "dist"), "cibuildwheel", Log(Processes()), folder / "w"
     )
     options = cibuildwheel.resolve(job, cibuildwheel.environment_for(job)).build_options(cibuildwheel.identifier(cell))
-    return options, options.environment.as_dictionary({}), shlex.split(options.config_settings)
+    return options, options.environment.as_dictionary({}), options.config_settings
 
 
 @pytest.mark.parametrize(
@@ -72,8 +82,7 @@ def test_the_projects_own_settings_are_kept_and_the_configuration_wins(tmp_path,
     assert environment["SKBUILD_CMAKE_BUILD_TYPE"] == "RelWithDebInfo"
     assert ("ONLY_WINDOWS" in environment) == ("windows" in cell)
     assert environment["CFLAGS"] == "-O0 -Wextra" + " -O2 -g -DNDEBUG" * ("windows" not in cell)
-    assert "cmake.define.OWN=1" in settings
-    assert [word for word in settings if "GPU" in word] == [f"cmake.define.GPU={'ON' if 'cu12' in cell else 'OFF'}"]
+    assert (settings["cmake.define.OWN"], settings["cmake.define.GPU"]) == ("1", "ON" if "cu12" in cell else "OFF")
     assert any("abi3audit" in command for command in options.audit_command)
 
 
@@ -84,6 +93,13 @@ def test_cuda_cells_get_an_image_and_leave_cudas_libraries_out_of_repair(tmp_pat
     assert "--exclude cublas64_*.dll" in resolved(tmp_path / "b", "cu12-windows-x86_64-cp312")[0].repair_command
     cpu = resolved(tmp_path / "c", "cpu-linux-x86_64-cp312")[0]
     assert "cuda" not in cpu.manylinux_images["x86_64"] + cpu.repair_command
+
+
+def test_the_manuals_audit_settings_add_the_gate_to_cibuildwheels_own(tmp_path):
+    snippet = (ROOT / "docs" / "ci.md").read_text(encoding="utf-8").partition("```toml")[2].partition("```")[0]
+    options = resolved(tmp_path, "cpu-linux-x86_64-cp312", OWN_SETTINGS + snippet)[0]
+    assert [command.split()[0] for command in options.audit_command] == ["abi3audit", "shipway"]
+    assert options.audit_requires == ["abi3audit", "shipway @ git+URL@COMMIT"]
 
 
 @pytest.fixture
