@@ -74,7 +74,12 @@ def library(output, source=THREE, flags=("-O2",), compiler=None, suffix=".c"):
     """A stripped shared library. The default compiler is zig, for the system that the suffix suggests."""
     target = {".dll": WINDOWS, ".pyd": WINDOWS, ".dylib": MACOS}.get(output.suffix, LINUX)
     file = write(output.parent, {output.name + suffix: source}) / (output.name + suffix)
-    run(*(compiler or zig(target)), "-shared", "-fPIC", "-s", file, *flags, "-o", output)
+    compiler = compiler or zig(target)
+    if WINDOWS in compiler:
+        # zig spends a minute on mingw's runtime for each new set of flags that it links with.
+        run(*compiler, "-c", file, *(flag for flag in flags if isinstance(flag, str)), "-o", f"{file}.o")
+        file, flags = f"{file}.o", ["-O2", *(flag for flag in flags if isinstance(flag, Path))]
+    run(*compiler, "-shared", "-fPIC", "-s", file, *flags, "-o", output)
     return output
 
 
