@@ -131,8 +131,8 @@ def test_a_whole_linux_build(tmp_path, engine):
 
 def test_the_sample_builds_in_a_container(tmp_path, engine):
     file = copy_sample(tmp_path, f"python: '{THIS_PYTHON}'\nplatforms: linux-x86_64\nbuilder: cibuildwheel")
-    result = cli_json(
-        "build", file, "--variant", "cpu", "--platform", "linux-x86_64", "-o", tmp_path / "dist", env=engine
-    )
+    # cibuildwheel audits an abi3 wheel with a virtualenv that it downloads from the web.
+    offline = engine | {"CIBW_AUDIT_COMMAND": ""}
+    result = cli_json("build", file, "--variant=cpu", "--platform=linux-x86_64", "-o", tmp_path / "dist", env=offline)
     assert [file["builder"] for file in result["files"]] == ["cibuildwheel"]
     assert list(smoke_results(result).values()) == [[("passed", "native")] * 2]

@@ -141,8 +141,8 @@ def retarget(tree: WheelTree, job: Job) -> None:
             suffix = _suffix(platform, str(job.cell.python), job.cell.abi != "cpython" or found[2] == "abi3")
             file.rename(file.with_name(file.name[: found.start()] + suffix))
     if platform.os == "windows":
-        # zig writes an import library beside each DLL, and setuptools packs whatever it finds.
-        for file in list(tree.folder.rglob("*.lib")):
+        # zig writes an import library beside each module, and the backends pack it under this machine's name.
+        for file in [*tree.folder.rglob("*.lib"), *tree.folder.rglob("*.dll.a")]:
             if any(file.parent.glob(f"{file.name.partition('.')[0]}*.pyd")) or file.stat().st_size == 0:
                 file.unlink()
     tree.set_platform(platform_tags(platform))
