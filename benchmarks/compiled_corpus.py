@@ -124,12 +124,18 @@ def _build_c(program: Program, root: Path, files: list[Path], toolchain: str) ->
             output.parent.mkdir(parents=True, exist_ok=True)
             common = [*compiler.split(), "-w", "-fPIC", *(f"-I{root / folder}" for folder in program.includes)]
             common += ["-fno-sanitize=all", "-DCMARK_GFM_STATIC_DEFINE"]
-            inputs = [output.with_name(f"{output.name}.o") if file.name == odd_file else file for file in files]
-            for source, made in zip(files, inputs, strict=True):
-                if made != source:
-                    subprocess.run([*common, "-O0", "-c", source, "-o", made], check=True)
+            # zig spends a minute on mingw's runtime for each new set of flags that it links with.
+            link_apart = compiler.endswith("windows-gnu")
+            inputs = []
+            for source in files:
+                inputs.append(source)
+                if link_apart or source.name == odd_file:
+                    inputs[-1] = output.with_name(f"{output.name}-{source.stem}.o")
+                    own = ["-O0"] if source.name == odd_file else flags.split()
+                    subprocess.run([*common, *own, "-c", source, "-o", inputs[-1]], check=True)
             linker = ["-fuse-ld=lld"] if toolchain.startswith("clang") else []
-            command = [*common, *linker, *flags.split(), "-shared", "-s", *inputs, "-o", output]
+            command = [*common, *linker, *(["-O2"] if link_apart else flags.split()), "-shared", "-s", *inputs]
+            command += ["-o", output]
             if subprocess.run(command, capture_output=True).returncode:
                 print(f"left out, as it does not link: {program.name}/{output.name}", file=sys.stderr)
                 continue
