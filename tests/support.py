@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import struct
 import subprocess
 import sys
 import textwrap
@@ -83,6 +84,14 @@ def library(output, source=THREE, flags=("-O2",), compiler=None, suffix=".c"):
     return output
 
 
+def universal(output, intel, arm):
+    intel, arm = intel.read_bytes(), arm.read_bytes()
+    slices = (0x1000007, 3, 1 << 14, len(intel), 14, 0x100000C, 0, 1 << 20, len(arm), 14)
+    header = struct.pack(">12I", 0xCAFEBABE, 2, *slices)
+    output.write_bytes((header.ljust(1 << 14, b"\0") + intel).ljust(1 << 20, b"\0") + arm)
+    return output
+
+
 def many_functions(prefix, count, exported=True):
     """A source file of functions that differ, so that no linker folds them."""
     body = """
@@ -114,8 +123,10 @@ def wheel(folder, members, tag="manylinux_2_17_x86_64", name="demo", version="1.
     return archive(folder / f"{stem}-cp311-abi3-{tag}.whl", members | info)
 
 
-def nupkg(folder, name, members, version="1.0.0"):
-    nuspec = f"<package><metadata><id>{name}</id><version>{version}</version></metadata></package>"
+def nupkg(folder, name, members, version="1.0.0", needs=()):
+    needed = "".join(f'<dependency id="{other}" version="{allowed}"/>' for other, allowed in dict(needs).items())
+    described = f"<id>{name}</id><version>{version}</version><dependencies>{needed}</dependencies>"
+    nuspec = f"<package><metadata>{described}</metadata></package>"
     return archive(folder / f"{name}.{version}.nupkg", {f"{name}.nuspec": nuspec} | members)
 
 

@@ -1,5 +1,4 @@
 import os
-import struct
 
 import pytest
 
@@ -17,6 +16,7 @@ from support import (
     many_functions,
     need,
     run,
+    universal,
     verdicts,
     wheel,
     write,
@@ -81,6 +81,53 @@ def test_the_finding_says_how_much_and_where(tmp_path):
     assert "the last -O wins" in finding.fix
 
 
+@pytest.mark.parametrize("name", ["gcc", "mingw", "mingw-x86"])
+def test_debug_info_exposes_an_unoptimized_file_of_one_function(tmp_path, name):
+    suffix, compiler = COMPILERS[name]
+    slow = unoptimized_object(tmp_path, compiler(), many_functions("slow", 1), "-g")
+    fast = write(tmp_path, {"fast.c": many_functions("fast", 200)}) / "fast.c"
+    run(*compiler(), "-shared", "-fPIC", "-O2", "-g", fast, slow, "-o", tmp_path / f"lib{suffix}")
+    (finding,) = findings(tmp_path / f"lib{suffix}", "native-optimized")
+    assert "slow.c" in finding.full_message
+    assert "the compiler recorded -O0" in finding.full_message
+
+
+def test_debug_info_exposes_a_small_program_beside_a_static_c_library(tmp_path):
+    source = many_functions("f", 1) + "int main(int count, char **words) { return f_3((long *)words, count, 1); }"
+    run(need("gcc"), "-g", "-static", write(tmp_path, {"a.c": source}) / "a.c", "-o", tmp_path / "program")
+    assert "the compiler recorded no -O" in findings(tmp_path / "program", "native-optimized")[0].full_message
+
+
+def test_a_pragma_overrides_the_recorded_level_both_ways(tmp_path):
+    for pragma, flag, expected in (("O2", "-O0", "optimized"), ("O0", "-O2", "unoptimized")):
+        source = write(tmp_path, {"a.c": f'#pragma GCC optimize("{pragma}")\n{many_functions("f", 8)}'}) / "a.c"
+        run(need("gcc"), "-shared", "-fPIC", "-g", flag, source, "-o", tmp_path / "lib.so")
+        assert verdicts(tmp_path / "lib.so") == [expected]
+
+
+VECTORS = "#include <immintrin.h>\n" + "".join(
+    f"""void scale_{n}(double *values, int count, double by) {{
+        for (int i = 0; i + 4 <= count; i += 4)
+            _mm256_storeu_pd(values + i, _mm256_mul_pd(_mm256_loadu_pd(values + i), _mm256_set1_pd(by + i + {n})));
+    }}
+    double mean_{n}(double a, double b, int count) {{ double sum = a + b * {n}; return sum / count + sum * a; }}
+    """
+    for n in range(2, 6)
+)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize(("level", "expected"), [("-O0", "mixed"), ("-O2", "optimized")])
+def test_a_source_file_of_avx_code(tmp_path, compiler, level, expected):
+    vectors = unoptimized_object(tmp_path, [need(compiler)], VECTORS, "-mavx2", level)
+    assert verdicts(library(tmp_path / "lib.so", many_functions("f", 200), ["-O2", vectors], [compiler])) == [expected]
+
+
+def test_register_variables_do_not_pass_for_optimization(tmp_path):
+    source = many_functions("f", 8).replace("long total", "register long total").replace("int i", "register int i")
+    assert verdicts(library(tmp_path / "lib.so", source, ["-O0"], [need("gcc")])) != ["optimized"]
+
+
 def test_a_recorded_flag_cannot_hide_unoptimized_code(tmp_path):
     helper = write(tmp_path, {"helper.c": "int helper(int a) { return a * 3; }"}) / "helper.c"
     run(need("gcc"), "-O3", "-frecord-gcc-switches", "-fPIC", "-c", helper, "-o", tmp_path / "helper.o")
@@ -112,6 +159,16 @@ def test_rust(tmp_path, program, level, expected):
     result = shipway.check(tmp_path / "lib.so")
     assert [row.verdict for row in result.binaries] == [expected]
     assert ["--release" in finding.fix for finding in result.findings] == [True] * (level == "0")
+
+
+@pytest.mark.parametrize("flags", [[], ["-O"]])
+def test_a_rust_program_of_a_few_lines(tmp_path, flags):
+    source = """fn main() {
+        let squares: Vec<u64> = (0..100).map(|n| n * n).collect();
+        println!("{}", squares.iter().sum::<u64>());
+    }"""
+    run(need("rustc"), *flags, "-Cstrip=symbols", write(tmp_path, {"m.rs": source}) / "m.rs", "-o", tmp_path / "m")
+    assert shipway.check(tmp_path / "m").ok == bool(flags)
 
 
 @pytest.mark.parametrize(("flag", "expected"), [("-O0", "unoptimized"), ("-O2 -flto", "optimized")])
@@ -150,12 +207,8 @@ def test_go(tmp_path, arch, flags, expected):
 
 
 def test_each_slice_of_a_universal_binary_has_its_own_verdict(tmp_path):
-    intel = library(tmp_path / "a.dylib", flags=["-O0"], compiler=zig("x86_64-macos")).read_bytes()
-    arm = library(tmp_path / "b.dylib").read_bytes()
-    header = struct.pack(
-        ">12I", 0xCAFEBABE, 2, 0x1000007, 3, 1 << 14, len(intel), 14, 0x100000C, 0, 1 << 20, len(arm), 14
-    )
-    (tmp_path / "both").write_bytes((header.ljust(1 << 14, b"\0") + intel).ljust(1 << 20, b"\0") + arm)
+    intel = library(tmp_path / "a.dylib", flags=["-O0"], compiler=zig("x86_64-macos"))
+    universal(tmp_path / "both", intel, library(tmp_path / "b.dylib"))
     rows = shipway.check(tmp_path / "both").binaries
     assert [(row.format, row.arch, row.verdict) for row in rows] == [
         ("macho", "x86_64", "unoptimized"),

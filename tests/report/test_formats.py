@@ -85,7 +85,8 @@ def test_github_annotations_come_with_a_job_summary_and_further_reports(tmp_path
     assert done.stdout.startswith("::error title=shipway native-optimized::")
     assert summary.read_text(encoding="utf-8").startswith("## shipway: failed")
     assert (tmp_path / "r" / "a.html").is_file()
-    assert "would overwrite" in cli("check", slow, "--output", slow, status=2).stderr
+    for given in (slow, slow.parent):
+        assert "would overwrite" in cli("check", given, "--output", slow, status=2).stderr
 
 
 def test_the_html_report_in_chromium(tmp_path, slow):

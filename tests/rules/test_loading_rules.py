@@ -4,7 +4,7 @@ import pytest
 
 import shipway
 from shipway.build import tools
-from support import THREE, findings, library, need, nupkg, pipeline, run, wheel, write, zig
+from support import THREE, findings, library, need, nupkg, pipeline, run, universal, wheel, write, zig
 
 EXTENSION = THREE + "int PyInit_a(int a) { return a * 7; }"
 CALLS_HELPER = "int helper(int); int PyInit_a(int a) { return helper(a) + a; }"
@@ -41,15 +41,51 @@ def test_format_and_processor_against_the_runtime_id(tmp_path):
     ]
 
 
-def test_anycpu_assemblies_and_a_launcher_for_each_processor_fit(tmp_path):
+@pytest.mark.parametrize(("wide", "narrow"), [("hook_amd64", "hook_x86"), ("hook64bit", "hook32bit")])
+def test_anycpu_assemblies_and_a_launcher_for_each_processor_fit(tmp_path, wide, narrow):
     run(need("mcs"), "-target:library", write(tmp_path, {"a.cs": "class A { void F() {} }"}) / "a.cs")
     members = {
         "demo/a.dll": tmp_path / "a.dll",
-        "demo/hook_amd64.dll": library(tmp_path / "64.dll"),
-        "demo/hook_x86.dll": library(tmp_path / "32.dll", compiler=[need("i686-w64-mingw32-gcc")]),
+        f"demo/{wide}.dll": library(tmp_path / "64.dll"),
+        f"demo/{narrow}.dll": library(tmp_path / "32.dll", compiler=[need("i686-w64-mingw32-gcc")]),
     }
     (finding,) = shipway.check(wheel(tmp_path, members, "win_amd64")).findings
-    assert (finding.severity, finding.path) == ("warning", "demo/hook_x86.dll")
+    assert (finding.severity, finding.path) == ("warning", f"demo/{narrow}.dll")
+
+
+def test_two_modules_with_like_names_are_not_copies_of_one(tmp_path):
+    members = {
+        "demo/_f64.pyd": library(tmp_path / "a.pyd", EXTENSION.replace("PyInit_a", "PyInit__f64")),
+        "demo/_f32.pyd": library(tmp_path / "a.so", EXTENSION.replace("PyInit_a", "PyInit__f32")),
+    }
+    assert [f.path for f in findings(wheel(tmp_path, members, "win_amd64"), "platform-arch")] == ["demo/_f32.pyd"]
+
+
+def test_a_library_needs_every_slice_that_links_it(tmp_path):
+    built = {}
+    for arch in ("x86_64", "aarch64"):
+        compiler, flags = zig(f"{arch}-macos.11.0"), ["-O2", "-Wl,-install_name,@loader_path/libhelper.dylib"]
+        helper = library(tmp_path / arch / "libhelper.dylib", THREE.replace("add", "helper"), flags, compiler)
+        built[arch] = library(tmp_path / arch / "a.dylib", CALLS_HELPER, ["-O2", helper], compiler)
+    members = {"a.so": universal(tmp_path / "a.so", *built.values()), "libhelper.dylib": helper, "spare.dylib": helper}
+    package = wheel(tmp_path, members, "macosx_11_0_universal2")
+    assert [finding.path for finding in findings(package, "platform-arch")] == ["libhelper.dylib"]
+
+
+def test_a_musl_library_needs_a_musl_runtime_id(tmp_path):
+    source = "#include <stdio.h>\nint greet(const char *name) { return puts(name) + 1; }"
+    file = library(tmp_path / "a.so", source, compiler=zig("x86_64-linux-musl"))
+    paths = ("linux-x64/native/a.so", "linux-x64/native/a-musl.so", "linux-musl-x64/native/a.so")
+    (finding,) = findings(nupkg(tmp_path, "Demo", {f"runtimes/{path}": file for path in paths}), "platform-floor")
+    assert (finding.path, finding.message[:16]) == ("runtimes/linux-x64/native/a.so", "This needs musl,")
+
+
+@pytest.mark.parametrize(("tag", "warned"), [("manylinux_2_17_x86_64", True), ("manylinux_2_34_x86_64", False)])
+def test_the_floor_of_libstdcxx(tmp_path, tag, warned):
+    source = "#include <string>\nvoid grow(std::string &text) { text.resize(9); }"
+    package = wheel(tmp_path, {"a.so": library(tmp_path / "a.so", source, compiler=[need("g++")], suffix=".cpp")}, tag)
+    expected = [f"This needs GLIBCXX_3.4.21, but {tag} promises 3.4.19."] * warned
+    assert [finding.message for finding in findings(package, "platform-floor", "warning")] == expected
 
 
 @pytest.mark.parametrize(

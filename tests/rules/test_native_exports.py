@@ -68,6 +68,28 @@ def test_a_library_under_the_wrong_name_is_absent(tmp_path, assembly):
     assert "win-x64 has no library" in finding.message
 
 
+def test_a_wrong_name_is_found_where_each_runtime_id_has_its_own_package(tmp_path, assembly):
+    wrapper = nupkg(tmp_path, "Demo", {"lib/net8.0/Demo.dll": assembly})
+    linux = nupkg(tmp_path, "Demo.Linux", {"runtimes/linux-x64/native/libcore.so": library(tmp_path / "a.so")})
+    windows = nupkg(tmp_path, "Demo.Windows", {"runtimes/win-x64/native/libcore.dll": library(tmp_path / "a.dll")})
+    (finding,) = findings([wrapper, linux, windows], "native-exports")
+    assert "libcore.dll has these entry points" in finding.full_message
+    assert len(findings([wrapper, windows], "native-exports", "warning")) == 1
+
+
+@pytest.mark.parametrize(
+    ("allowed", "restored"),
+    [("0.9", "1.2.0-rc.2"), ("[1.2]", "1.2.0"), ("(1.2.0, 2)", "1.10.0"), ("(,1.1]", None), ("1.2.0-rc.10", "1.2.0")],
+)
+def test_a_wrapper_is_paired_with_the_version_that_nuget_would_restore(tmp_path, assembly, allowed, restored):
+    broken = {"runtimes/linux-x64/native/libcore.so": library(tmp_path / "a.so", THREE.replace("add", "plus"))}
+    for version in ("1.10.0", "1.2.0", "1.2.0-rc.2"):
+        nupkg(tmp_path / "feed", "Native", broken, version)
+    nupkg(tmp_path / "feed", "Demo", {"lib/net8.0/Demo.dll": assembly}, needs={"Native": allowed})
+    expected = [f"Native.{restored}.nupkg"] * bool(restored)
+    assert [finding.artifact for finding in findings(tmp_path / "feed", "native-exports")] == expected
+
+
 def test_a_library_of_another_release_is_not_held_against_the_wrapper(tmp_path, assembly):
     assert findings(release(tmp_path, assembly, "0.9.0", win=THREE.replace("add", "plus")), "native-exports") == []
 

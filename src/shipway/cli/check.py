@@ -34,13 +34,15 @@ def check(
 ) -> None:
     """Prove from their bytes that packages are optimized and fit to ship."""
     from shipway import api
+    from shipway.inspect.artifacts import find_files
     from shipway.report import text
 
     format = _known(format)
     files = parse_reports(reports) + ([(format, output)] if output else [])
-    inputs = [path for path in (*paths, pipeline, waivers) if path and path.is_file()]
-    if clash := next((file for _, file in files if file.exists() and any(map(file.samefile, inputs))), None):
-        raise UsageError(f"{clash} is an input, and a report would overwrite it")
+    if existing := [file for _, file in files if file.exists()]:
+        inputs = [path for path in (*find_files(paths), pipeline, waivers) if path and path.is_file()]
+        if clash := next((file for file in existing if any(map(file.samefile, inputs))), None):
+            raise UsageError(f"{clash} is an input, and a report would overwrite it")
     with CheckProgress() as progress:
         outcome = api.check(paths, pipeline=pipeline, waivers=waivers, strict=strict, progress=progress)._outcome
     write_reports(outcome, files)

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
 from elftools.elf.elffile import ELFFile
 from numpy.typing import NDArray
 
+from shipway.inspect import dwarf
 from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob, MalformedError, names_at
 from shipway.inspect.facts import Linkage, Names, Need, Symbols
 from shipway.inspect.image import Image, Origin, Section
@@ -24,7 +25,6 @@ _SYMBOL_FIELDS = {
 _ALLOC, _EXECUTABLE, _COMPRESSED = 0x2, 0x4, 0x800
 _FUNCTION, _FILE, _LOCAL, _GLOBAL = 2, 4, 0, 1
 _LINKER_STUBS = re.compile(r"\.(i?plt.*|init|fini)")
-_MAX_DWARF = 32 << 20
 _MAX_DYNAMIC_ENTRIES = 10_000
 # These stand for a glibc release without naming it.
 _GLIBC_FEATURES = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
@@ -32,6 +32,11 @@ _GLIBC_FEATURES = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 
 def read(blob: Blob) -> Image:
     return _Reader(blob).image()
+
+
+def _newest(library: str, versions: list[str]) -> tuple[int, ...] | None:
+    numbers = (found[1] for text in versions if (found := re.fullmatch(rf"{library}_(\d+(\.\d+)+)", text)))
+    return max((tuple(map(int, text.split("."))) for text in numbers), default=None)
 
 
 class _Reader:
@@ -90,7 +95,7 @@ class _Reader:
         if image.kind != "object":
             self._read_dynamic(image)
             self._read_functions(image)
-            image.origins = self._origins
+            image.origins, image.units = self._origins, cache(lambda: dwarf.units(self.named, self._dwarf))
         return image
 
     def _kind(self, arch: str) -> str:
@@ -150,6 +155,7 @@ class _Reader:
         exported = symbols[defined & (binding != _LOCAL) & (symbols["other"] & 3 != 2)]
         export_names, import_names = exported["name"].copy(), symbols[~defined & (binding == _GLOBAL)]["name"].copy()
         image.entry_points = exported[exported["info"] & 15 == _FUNCTION]["value"].astype(np.int64)
+        versions = self._needed_versions(tags, strings)
         image.linkage = Linkage(
             needs=tuple(map(Need, texts("DT_NEEDED"))),
             search_paths=tuple(part for text in texts("DT_RUNPATH") or texts("DT_RPATH") for part in text.split(":")),
@@ -157,7 +163,8 @@ class _Reader:
             own_name=next(iter(texts("DT_SONAME")), None),
             exports=Names(lambda: names_at(table, export_names), table),
             imports=Names(lambda: names_at(table, import_names)),
-            glibc=self._glibc(tags, strings),
+            glibc=_newest("GLIBC", versions),
+            libstdcxx=_newest("GLIBCXX", versions),
         )
 
     def _dynamic_symbols(self, tags: dict[str, list[int]]) -> NDArray[Any]:
@@ -173,7 +180,7 @@ class _Reader:
                 return symbols, self._content(self.headers[header.sh_link])
         return np.zeros(0, self.symbol_type), Blob.of(b"")
 
-    def _glibc(self, tags: dict[str, list[int]], strings: Blob) -> tuple[int, ...] | None:
+    def _needed_versions(self, tags: dict[str, list[int]], strings: Blob) -> list[str]:
         versions, at = [], 0
         for _ in range(min(tags.get("DT_VERNEEDNUM", [0])[0], 1000)):
             table = self._at(tags["DT_VERNEED"][0])
@@ -182,11 +189,11 @@ class _Reader:
             for _ in range(min(count, 200)):
                 weak, name, step = table.unpack(self.order + "4xH2xII", entry)
                 text = strings.text(name)
-                if not weak & 2 and re.fullmatch(r"GLIBC_\d+(\.\d+)+", text := _GLIBC_FEATURES.get(text, text)):
-                    versions.append(tuple(map(int, text[6:].split("."))))
+                if not weak & 2:
+                    versions.append(_GLIBC_FEATURES.get(text, text))
                 entry += step
             at += following
-        return max(versions, default=None)
+        return versions
 
     def _read_functions(self, image: Image) -> None:
         starts, sizes = self._unwind_table()
@@ -227,27 +234,7 @@ class _Reader:
                 # A source file's local symbols follow its name.
                 if symbols["info"][row] >> 4 == _LOCAL and (index := np.searchsorted(file_rows, row)):
                     files[address] = strings.text(int(symbols["name"][file_rows[index - 1]]))
-        units: dict[int, tuple[str, str]] = {}
-        # Debug info only adds detail, so a form that pyelftools cannot read costs no verdict.
-        with suppress(Exception):
-            units = self._compilation_units(addresses)
-        return {a: Origin(names.get(a), *units.get(a, (files.get(a) or None, None))) for a in addresses}
+        return {address: Origin(names.get(address), files.get(address) or None) for address in addresses}
 
-    def _compilation_units(self, addresses: Sequence[int]) -> dict[int, tuple[str, str]]:
-        if not 0 < sum(part.size for name, part in self.named.items() if name.startswith(".debug_")) < _MAX_DWARF:
-            return {}
-        dwarf = self.elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
-        ranges, units = dwarf.get_aranges(), {}
-        if ranges:
-            offsets = {address: ranges.cu_offset_at_addr(address) for address in addresses}
-            units = {address: dwarf.get_CU_at(offset) for address, offset in offsets.items() if offset is not None}
-        for unit in dwarf.iter_CUs() if not units else ():
-            attributes = unit.get_top_DIE().attributes
-            if "DW_AT_high_pc" in attributes:
-                low, size = attributes["DW_AT_low_pc"].value, attributes["DW_AT_high_pc"].value
-                units |= {address: unit for address in addresses if low <= address < low + size}
-
-        def attribute(unit: Any, name: str) -> str:
-            return str(unit.get_top_DIE().attributes[name].value.decode(errors="replace"))
-
-        return {a: (attribute(unit, "DW_AT_name"), attribute(unit, "DW_AT_producer")) for a, unit in units.items()}
+    def _dwarf(self) -> Any:
+        return self.elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)

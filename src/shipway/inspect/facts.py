@@ -51,6 +51,7 @@ class Linkage:
     imports: Names = field(default_factory=Names)
     glibc: tuple[int, ...] | None = None
     macos: tuple[int, ...] | None = None
+    libstdcxx: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,19 @@ class Origin:
 
     name: str | None = None
     source: str | None = None
-    flags: str | None = None
+    level: str | None = None
+    """The optimization level that the compiler recorded for the source file."""
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A stretch of code from one source file, as debug info describes it."""
+
+    start: int
+    size: int
+    source: str
+    producer: str
+    """The compiler's name and, from some compilers, its flags."""
 
 
 @dataclass
@@ -42,5 +54,6 @@ class Image:
     compiler_notes: bytes = b""
     """Text in which the compilers name themselves and their flags."""
     origins: Callable[[Sequence[int]], dict[int, Origin]] = lambda addresses: {}
+    units: Callable[[], list[Unit]] = list
     clr_metadata: Blob | None = None
     ready_to_run: bool = False

@@ -3,20 +3,23 @@
 import struct
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pefile
 
+from shipway.inspect import dwarf
 from shipway.inspect.blob import NO_ADDRESSES, Blob, MalformedError, names_at
 from shipway.inspect.facts import Linkage, Names, Need, Symbols
-from shipway.inspect.image import Image, Origin, Section
+from shipway.inspect.image import Image, Origin, Section, Unit
 
 _MACHINES = {0x14C: "x86", 0x8664: "x86_64", 0xAA64: "aarch64", 0x1C0: "arm", 0x1C4: "arm", 0x200: "ia64"}
 # ReadyToRun code for another system XORs its machine with one of these.
 _SYSTEMS = {0: "windows", 0x7B79: "linux", 0x4644: "macos", 0xADC4: "freebsd"}
 _EXPORTS, _IMPORTS, _EXCEPTIONS, _DEBUG, _DELAYED_IMPORTS, _CLR = 0, 1, 3, 6, 13, 14
-_EXECUTABLE, _DLL = 0x20000000, 0x2000
+_EXECUTABLE, _DLL, _PE32_PLUS = 0x20000000, 0x2000, 0x20B
 _IL_ONLY, _NEEDS_32_BITS, _PREFERS_32_BITS = 0x1, 0x2, 0x20000
 _CODEVIEW, _EMBEDDED_PDB, _PORTABLE_PDB_VERSION = 2, 17, 0x504D
 # Where a linker exports everything, these come from its own start-up code.
@@ -74,9 +77,21 @@ class _Reader:
         if image.code:
             self._read_linkage(image)
             self._read_functions(image)
-            notes = [section.content.peek(0, 1 << 20) for section in self.sections if section.name == ".debug_str"]
-            image.compiler_notes = b"\0".join([*notes, b"Microsoft linker" * (b"Rich" in self.blob.peek(0, 1024))])
+            self._read_compiler_records(image)
         return image
+
+    def _read_compiler_records(self, image: Image) -> None:
+        named, header = {section.name: section.content for section in self.sections}, self.pe.OPTIONAL_HEADER
+        # mingw writes each compiler's record into .debug_info itself.
+        notes = [named[name].peek(0, 1 << 20) for name in (".debug_str", ".debug_info") if name in named]
+        image.compiler_notes = b"\0".join([*notes, b"Microsoft linker" * (b"Rich" in self.blob.peek(0, 1024))])
+        base, address_size = header.ImageBase, 8 if header.Magic == _PE32_PLUS else 4
+
+        def units() -> list[Unit]:
+            found = dwarf.units(named, lambda: dwarf.from_sections(named, address_size))
+            return [replace(unit, start=unit.start - base) for unit in found]
+
+        image.units = cache(units)
 
     def _read_clr_header(self, image: Image, header: Blob) -> None:
         metadata, size, flags = header.unpack("<8xIII", 0)

@@ -36,6 +36,28 @@ def normalize_nuget(version: str) -> str:
     return ".".join(parts[:3] if parts[3] == "0" else parts) + dash + label
 
 
+def restored_nuget_version(allowed: str, available: list[str]) -> str | None:
+    """NuGet restores the lowest version in a range, and a bare `1.0` means "or later"."""
+    allowed = allowed.replace(" ", "")
+    low, comma, high = allowed.strip("[]()").partition(",")
+    high = low if allowed.startswith("[") and not comma else high
+
+    def fits(version: str) -> bool:
+        order = _nuget_order(version)
+        above = not low or order > _nuget_order(low) or (order == _nuget_order(low) and allowed[0] != "(")
+        return above and (
+            not high or order < _nuget_order(high) or (order == _nuget_order(high) and allowed[-1] != ")")
+        )
+
+    return min(filter(fits, available), key=_nuget_order, default=None)
+
+
+def _nuget_order(version: str) -> tuple[list[str], bool, list[str]]:
+    numbers, _, label = normalize_nuget(version).partition("-")
+    release, prerelease = ([p.zfill(20) if p.isdigit() else p for p in text.split(".")] for text in (numbers, label))
+    return release, not label, prerelease
+
+
 def check_tag(tag: str, pattern: str, version: str | None) -> None:
     stated = tag.removeprefix("refs/tags/").removeprefix(pattern.removesuffix("*"))
     try:

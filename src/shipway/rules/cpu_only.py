@@ -21,7 +21,8 @@ def check(context: Context) -> Iterator[Finding]:
         for binary in package.artifact.binaries:
             if binary.device:
                 message = "The CPU variant holds GPU device code."
-                yield package.finding("error", binary, message, FIXES["binaries"], f"{binary.device.evidence}.")
+                detail = f"Its targets: {', '.join(map(str, binary.device.targets))}." * bool(binary.device.targets)
+                yield package.finding("error", binary, message, FIXES["binaries"], detail or None)
             elif bundled := accelerator_of(binary.name):
                 yield package.finding("error", binary, f"The CPU variant bundles {bundled.title}.", FIXES["binaries"])
             for need in binary.linkage.needs:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from shipway.inspect.facts import Binary, PInvoke
-from shipway.pipeline.versions import normalize_nuget
+from shipway.pipeline.versions import normalize_nuget, restored_nuget_version
 from shipway.rules.loaders import Loader
-from shipway.rules.rule import Context, Finding, Package, Rule
+from shipway.rules.rule import Context, Finding, Package, Rule, Severity
 from shipway.rules.system_libraries import is_system_library
 from shipway.rules.targets import runtime_id_of, runtime_target
 
@@ -31,7 +31,12 @@ class _Place:
 
 def check(context: Context) -> Iterator[Finding]:
     places = [place for package in context.packages for place in _places(package)]
-    findings = [finding for owner, assembly in context.binaries() for finding in _imports(owner, assembly, places)]
+    findings = [
+        finding
+        for owner, assembly in context.binaries()
+        if assembly.managed and assembly.managed.pinvokes
+        for finding in _imports(assembly.managed.pinvokes, _serving(context, owner, assembly, places))
+    ]
     # One wrapper is often built for several frameworks.
     yield from dict.fromkeys(findings)
     for place in places:
@@ -46,35 +51,48 @@ def _places(package: Package) -> Iterator[_Place]:
     return (_Place(package, loader, runtime_id, libraries) for runtime_id, libraries in by_runtime.items())
 
 
-def _belong_together(wrapper: Package, natives: Package) -> bool:
+def _serving(context: Context, owner: Package, assembly: Binary, places: list[_Place]) -> list[_Place]:
+    return [p for p in places if _belong_together(context, owner, p.package) and _runs_on(owner, assembly, p)]
+
+
+def _belong_together(context: Context, wrapper: Package, natives: Package) -> bool:
     first, second = wrapper.artifact, natives.artifact
     if first is second or first.kind == second.kind == "binary":
-        return first is second or first.file.parent in second.file.parents
+        return first is second or first.file.absolute().parent in second.file.absolute().parents
     if not (first.kind == second.kind == "nuget" and first.metadata and second.metadata):
         return first.kind == second.kind == "nuget"
     # A folder can hold several releases, and a library answers only to its own wrapper.
     for package, other in ((first.metadata, second.metadata), (second.metadata, first.metadata)):
-        for name, versions in package.dependencies:
+        for name, allowed in package.dependencies:
             if name.lower() == other.name.lower():
-                return normalize_nuget(versions.strip("[]() ").split(",")[0]) == normalize_nuget(other.version)
+                return other.version == restored_nuget_version(allowed, _versions_of(context, name))
     return normalize_nuget(first.metadata.version) == normalize_nuget(second.metadata.version)
 
 
-def _imports(owner: Package, assembly: Binary, places: list[_Place]) -> Iterator[Finding]:
+def _versions_of(context: Context, name: str) -> list[str]:
+    described = (package.artifact.metadata for package in context.packages if package.artifact.kind == "nuget")
+    return [metadata.version for metadata in described if metadata and metadata.name.lower() == name.lower()]
+
+
+def _imports(pinvokes: tuple[PInvoke, ...], places: list[_Place]) -> Iterator[Finding]:
     by_module: dict[str, list[PInvoke]] = defaultdict(list)
-    for call in assembly.managed.pinvokes if assembly.managed else ():
+    for call in pinvokes:
         by_module[call.module].append(call)
-    places = [p for p in places if by_module and _belong_together(owner, p.package) and _runs_on(owner, assembly, p)]
     for module, calls in by_module.items():
         matches = [
             (place, [library for library in place.libraries if _answers_to(library, module)]) for place in places
         ]
+        served = [place for place, libraries in matches if libraries]
         for place, libraries in matches:
             for library in libraries:
                 yield from _missing_calls(place, library, calls)
-            shipped_elsewhere = any(found and other.package is place.package for other, found in matches)
-            if not libraries and place.runtime_id and shipped_elsewhere and _is_portable(module, by_module, place):
-                yield _absent_library(place, module, calls)
+            if libraries or not place.runtime_id or not _is_portable(module, by_module, place):
+                continue
+            misnamed = [library for library in place.libraries if all(_exports(library, call) for call in calls)]
+            only_hope = bool(misnamed) and not any(other.runtime_id == place.runtime_id for other in served)
+            if only_hope or any(other.package is place.package for other in served):
+                # Where no runtime id has the name, the wrapper may well map it with a resolver of its own.
+                yield _absent_library("error" if served else "warning", place, module, calls, misnamed)
 
 
 def _runs_on(owner: Package, assembly: Binary, place: _Place) -> bool:
@@ -105,11 +123,14 @@ def _is_portable(module: str, by_module: dict[str, list[PInvoke]], place: _Place
     return not any(call.entry_point in wanted for calls in others for call in calls)
 
 
-def _absent_library(place: _Place, module: str, calls: list[PInvoke]) -> Finding:
+def _absent_library(
+    severity: Severity, place: _Place, module: str, calls: list[PInvoke], misnamed: list[Binary]
+) -> Finding:
     message = f'The wrapper imports from "{module}", but {place.runtime_id} has no library that answers to that name.'
     detail = f"{calls[0].method} calls {calls[0].entry_point} in it."
+    detail += "".join(f" {library.name} has these entry points." for library in misnamed[:1])
     finding = place.package.finding(
-        "error", place.libraries[0], message, FIXES["absent library"], detail, symbol=module
+        severity, place.libraries[0], message, FIXES["absent library"], detail, symbol=module
     )
     return replace(finding, path=f"runtimes/{place.runtime_id}/native")
 

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from shipway.inspect.facts import Binary
+from shipway.rules.loaders import base_name
 from shipway.rules.rule import Context, Finding, Package, Rule
 from shipway.rules.targets import FORMATS, Target
 
@@ -44,17 +45,25 @@ def _check_file(package: Package, target: Target, slices: list[Binary], files: l
             message = f"This is {found}, but the package promises {target.label}."
             yield package.finding("error", first, message, FIXES["wrong processor or format"])
     elif set(target.arches) == {"x86_64", "aarch64"} and (missing := set(target.arches) - set(present)):
-        # A library can be meant for one processor, and loaded only there. An extension module cannot.
-        message = f"This has no {missing.pop()} slice, but the package promises {target.label}."
-        yield package.finding("error" if _is_extension(first) else "warning", first, message, FIXES["missing slice"])
+        # A library can be meant for one processor, and loaded only there.
+        arch = missing.pop()
+        needed = _modules(first) or _is_linked_on(arch, first, files)
+        message = f"This has no {arch} slice, but the package promises {target.label}."
+        yield package.finding("error" if needed else "warning", first, message, FIXES["missing slice"])
 
 
-def _is_extension(binary: Binary) -> bool:
-    return bool(binary.linkage.exports.starting_with("PyInit_"))
+def _is_linked_on(arch: str, library: Binary, files: list[list[Binary]]) -> bool:
+    there = [binary for slices in files for binary in slices if binary.arch == arch]
+    needs = {base_name(need.name) for binary in there for need in binary.linkage.needs if not need.optional}
+    return library.name in needs - {binary.name for binary in there}
+
+
+def _modules(binary: Binary) -> list[str]:
+    return binary.linkage.exports.starting_with("PyInit_")
 
 
 def _without_platform_words(path: str) -> str:
-    processors = r"x86[_-]64|amd64|aarch64|arm64|x64|x86|i[36]86|armv?\d?l?|32|64"
+    processors = r"x86[_-]64|amd64|aarch64|arm64|x64|x86|i[36]86|armv?\d?l?|(32|64)([_-]?bit)?"
     words = rf"{processors}|win(dows)?|linux|darwin|macos|osx|^lib|(?<=/)lib"
     return re.sub(r"[_.-]", "", re.sub(rf"\.(exe|dll|dylib|so[.\d]*)$|{words}", "", path.lower()))
 
@@ -64,14 +73,16 @@ def _is_one_of_a_set(package: Package, target: Target, binary: Binary, files: li
     if package.artifact.kind != "wheel":
         return False
     stem = _without_platform_words(binary.path)
-    return any(_fits(target, other) and _without_platform_words(other[0].path) == stem for other in files)
+    copies = (other[0] for other in files if _fits(target, other) and _without_platform_words(other[0].path) == stem)
+    # `_f32` and `_f64` are two modules, however alike their names.
+    return any(_modules(copy) == _modules(binary) for copy in copies)
 
 
 def _check_pure_wheel(package: Package, files: list[list[Binary]]) -> Iterator[Finding]:
     """A pure wheel may carry binaries for several platforms. An extension module for just one is a mistagged wheel."""
     metadata = package.artifact.metadata
     if metadata and metadata.tags == ("any",):
-        extensions = [slices[0] for slices in files if _is_extension(slices[0])]
+        extensions = [slices[0] for slices in files if _modules(slices[0])]
         if len({(binary.format, binary.arch) for binary in extensions}) == 1:
             message = "This extension module is for one platform, but the wheel's tag promises any."
             yield from (package.finding("warning", binary, message, FIXES["pure tag"]) for binary in extensions)
@@ -80,9 +91,9 @@ def _check_pure_wheel(package: Package, files: list[list[Binary]]) -> Iterator[F
 RULE = Rule(
     "a binary's format or processor contradicts the wheel's tag or the runtime id",
     """A cross build that falls back to the build machine's compiler still produces a wheel with the right name. An
-    extension module in a universal2 wheel needs both slices. AnyCPU assemblies fit everywhere, CUDA and AMDGPU ELF
-    files are device code, and a wheel tagged `any` may carry binaries for several platforms. A foreign helper beside
-    a copy that fits, such as a 32-bit launcher, is a warning.""",
+    extension module in a universal2 wheel needs both slices, and so does a library that both slices link. AnyCPU
+    assemblies fit everywhere, CUDA and AMDGPU ELF files are device code, and a wheel tagged `any` may carry binaries
+    for several platforms. A foreign helper beside a copy that fits, such as a 32-bit launcher, is a warning.""",
     FIXES,
     check,
 )

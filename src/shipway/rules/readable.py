@@ -4,7 +4,7 @@ from dataclasses import replace
 from shipway.rules.rule import Context, Finding, Rule
 
 FIXES = {
-    "a whole file": "download or build it again",
+    "a whole file": "check the path, then download or build the file again",
     "a member": "build the package again. If this member is broken on purpose, such as test data, waive its path",
 }
 

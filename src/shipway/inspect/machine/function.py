@@ -87,6 +87,9 @@ def classify(habits: Habits, processor: Processor) -> Looks:
     wasteful = habits.reloads * 12 >= max(habits.loads, 1) or habits.parked_in_vain or habits.idle_jumps
     if lives_in_frame and wasteful and not habits.polish:
         return Looks.UNOPTIMIZED if _leaves_no_doubt(habits._replace(carried=carried), processor) else Looks.WASTEFUL
+    # GCC honours `register` at -O0, so such variables are carried, while the arguments still live in the frame.
+    if habits.parked > 1 and habits.parked_in_vain and not habits.direct + habits.polish:
+        return Looks.WASTEFUL
     if habits.polish or habits.carried * 2 > habits.loads or (habits.direct and not habits.stores):
         return Looks.OPTIMIZED
     return Looks.UNCLEAR

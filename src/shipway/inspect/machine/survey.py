@@ -5,10 +5,12 @@ The linker keeps a source file's code together, so an unoptimized file is a run 
 
 from bisect import bisect_right
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
-from shipway.inspect.image import Image
+from shipway.inspect.image import Image, Unit
+from shipway.inspect.machine import toolchain
 from shipway.inspect.machine.function import MAX_BYTES, Looks, judge
 from shipway.inspect.machine.screen import Functions
 from shipway.inspect.machine.steps import Processor
@@ -44,10 +46,11 @@ class Survey:
         self.exports = self._sampled_exports(image)
         self.sample = _spread(self.count, self.count if self.count <= _DECODE_ALL_UP_TO else _SAMPLE)
         seeds = {index for index in (*self.sample, *self.exports) if self.look(index) == Looks.UNOPTIMIZED}
+        recorded = self._first_wasteful_of_each(toolchain.unoptimized_units(image))
         self.runs: list[Run] = []
         reached = -1
-        for index in sorted(seeds.union(self._suspects())):
-            if index > reached and self.look(index) == Looks.UNOPTIMIZED:
+        for index in sorted(seeds.union(self._suspects(), recorded)):
+            if index > reached and (index in recorded or self.look(index) == Looks.UNOPTIMIZED):
                 self.runs.append(self._grow(index, reached))
                 reached = self.runs[-1].last
 
@@ -75,6 +78,14 @@ class Survey:
             index = int(np.searchsorted(starts, address, side="right")) - 1
             if index >= 0 and address - starts[index] < 16:
                 found.append(index)
+        return found
+
+    def _first_wasteful_of_each(self, units: list[Unit]) -> set[int]:
+        """A recorded -O0 only says where to look, as a pragma can override it."""
+        found: set[int] = set()
+        for unit in units[:_SETTLED]:
+            first, end = np.searchsorted(self.functions.starts, (unit.start, unit.start + unit.size)).tolist()
+            found.update(islice((i for i in range(first, end)[:_SAMPLE] if self.look(i) >= Looks.WASTEFUL), 1))
         return found
 
     def _suspects(self) -> list[int]:

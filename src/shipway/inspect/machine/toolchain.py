@@ -1,9 +1,10 @@
 """Which compiler made a binary, and which flags it recorded. These sharpen the advice."""
 
 import re
+from bisect import bisect_right
 from collections import Counter
 
-from shipway.inspect.image import Image
+from shipway.inspect.image import Image, Origin, Unit
 
 _GO_SETTINGS = (".go.buildinfo", "__go_buildinfo", ".data")
 _LEVEL = re.compile(r"(?<!\S)-O(\w*)")
@@ -24,6 +25,8 @@ def identify(image: Image) -> str | None:
 
 def recorded_level(record: str) -> str | None:
     """The level in one compilation unit's record, where the last -O wins. None if it lists no flags."""
+    if not _RECORD.match(record.encode()):
+        return None
     if levels := _LEVEL.findall(record):
         return f"-O{levels[-1]}"
     # GCC's link-time pass keeps each function's own level, so its record says nothing.
@@ -37,6 +40,23 @@ def means_unoptimized(level: str | None) -> bool:
 def recorded_levels(image: Image) -> list[str]:
     records = (record.decode() for record in _RECORD.findall(image.compiler_notes))
     return [level for level, _ in Counter(filter(None, map(recorded_level, records))).most_common()]
+
+
+def unoptimized_units(image: Image) -> list[Unit]:
+    """Debug info is slow to read, so its text is searched first."""
+    if not any(map(means_unoptimized, recorded_levels(image))):
+        return []
+    return [unit for unit in image.units() if means_unoptimized(recorded_level(unit.producer))]
+
+
+def origins(image: Image, addresses: list[int]) -> dict[int, Origin]:
+    """Symbols name a function, and debug info adds its source file and that file's level."""
+    found, units = image.origins(addresses), sorted(image.units(), key=lambda unit: unit.start)
+    for address in addresses if units else ():
+        unit = units[bisect_right(units, address, key=lambda unit: unit.start) - 1]
+        if 0 <= address - unit.start < unit.size:
+            found[address] = Origin(found.get(address, Origin()).name, unit.source, recorded_level(unit.producer))
+    return found
 
 
 def go_optimizer_is_off(image: Image) -> bool:

@@ -16,6 +16,7 @@ from shipway.sizes import format_size
 
 # Healthy libraries leave up to this many neighbouring functions unoptimized on purpose.
 _ON_PURPOSE = 3
+_UNITS_APART = 16
 # Start-up code that the linker adds is optimized whatever the flags, and stays under this.
 _STARTUP_BYTES = 512
 SUBSTANTIAL_BYTES = 4096
@@ -31,9 +32,8 @@ def judge_image(image: Image, mapper: Mapper = map) -> NativeCode:
     survey = Survey(image, processor, screen(image, processor, mapper))
     runs = [run for run in survey.runs if not _belongs_to_runtime(survey, run)]
     starts = survey.functions.starts
-    origins = (
-        image.origins([int(starts[i]) for run in runs[:_MAX_REGIONS] for i in run.unoptimized[:50]]) if runs else {}
-    )
+    addresses = [int(starts[index]) for run in runs[:_MAX_REGIONS] for index in run.unoptimized[:50]]
+    origins = toolchain.origins(image, addresses) if runs else {}
     own_code = _own_code_is_unoptimized(survey, runs)
     faulty = [run for run in runs if own_code or _is_source_file(survey, run, origins)]
     if image.ready_to_run and _share(survey, faulty) < 0.5:
@@ -98,23 +98,26 @@ def _is_source_file(survey: Survey, run: Run, origins: dict[int, Origin]) -> boo
     count = len(run.unoptimized)
     if count > _ON_PURPOSE and run.certain >= min(_ON_PURPOSE + 1, count - 1):
         return True
+    levels = [origin.level for origin in _origins_of(survey, run, origins)]
+    if any(map(toolchain.means_unoptimized, levels)):
+        return True
+    # Flags such as -ffloat-store make optimized code wasteful, so the weaker signs below yield to a recorded level.
+    if levels and all(levels):
+        return False
     # Where few leave no doubt, as in 32-bit code, the run has to be dense, and long or large.
     weighty = count >= 2 * _ON_PURPOSE or (count > _ON_PURPOSE and survey.size_of(run) >= 1024)
     if weighty and run.certain >= 2 and count * 2 > run.last - run.first:
         return True
     # A program exports nothing, so its own few functions cannot be told from the runtime in any other way.
-    if run.certain >= _ON_PURPOSE and not survey.exports:
-        return True
-    return any(toolchain.means_unoptimized(_level(origin)) for origin in _origins_of(survey, run, origins))
+    # Rust splits even a small program into several units, with optimized code of its library between them.
+    nearby = survey.around(run, _UNITS_APART)
+    together = (other.certain for other in survey.runs if other.last >= nearby.start and other.first < nearby.stop)
+    return not survey.exports and run.certain >= 2 and sum(together) >= _ON_PURPOSE
 
 
 def _origins_of(survey: Survey, run: Run, origins: dict[int, Origin]) -> list[Origin]:
     addresses = survey.functions.starts[list(run.unoptimized[:50])].tolist()
     return [origins[address] for address in addresses if address in origins]
-
-
-def _level(origin: Origin) -> str | None:
-    return toolchain.recorded_level(origin.flags) if origin.flags else None
 
 
 def _share(survey: Survey, runs: list[Run]) -> float:
@@ -135,7 +138,7 @@ def _failure(
     )
     if own_code and share < 0.5:
         evidence += "; they are the binary's own, and the rest comes from runtimes and libraries"
-    levels = (_level(origin) for run in runs for origin in _origins_of(survey, run, origins))
+    levels = (origin.level for run in runs for origin in _origins_of(survey, run, origins))
     recorded = next(filter(toolchain.means_unoptimized, [*levels, *toolchain.recorded_levels(image)]), None)
     if recorded:
         evidence += f"; the compiler recorded {recorded}"

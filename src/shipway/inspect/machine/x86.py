@@ -24,14 +24,20 @@ from shipway.inspect.machine.steps import Accesses, Processor, Step
 _STACK, _FRAME = (Register.RSP, Register.ESP), (Register.RBP, Register.EBP)
 _READS = (OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
-_MOVES = (Mnemonic.MOV, Mnemonic.MOVZX, Mnemonic.MOVSX, Mnemonic.MOVAPS, Mnemonic.MOVAPD, Mnemonic.MOVQ, Mnemonic.MOVD)
-# These keep the upper part of their destination, which is no use of its old value.
-_MERGING = (Mnemonic.CVTSI2SD, Mnemonic.CVTSI2SS, Mnemonic.CVTSS2SD, Mnemonic.CVTSD2SS, Mnemonic.SQRTSD)
 _SEQUENTIAL, _CALL, _CONDITIONAL = FlowControl.NEXT, FlowControl.CALL, FlowControl.CONDITIONAL_BRANCH
 _UNCONDITIONAL = FlowControl.UNCONDITIONAL_BRANCH
 _DIRECT_CALL = Step(steps.CALL)
 _MAX_CACHED = 100_000
-_FAST_FAIL, _FRAME_FILL = 0x29, 0xCCCCCCCC
+_FAST_FAIL, _FRAME_FILL, _AVX_PREFIX = 0x29, 0xCCCCCCCC, 0xC5
+
+
+def _with_avx_forms(names: str) -> set[Any]:
+    return {getattr(Mnemonic, prefix + name) for name in names.split() for prefix in ("", "V")}
+
+
+_MOVES = {Mnemonic.MOV, Mnemonic.MOVZX, Mnemonic.MOVSX} | _with_avx_forms("MOVAPS MOVAPD MOVQ MOVD")
+# These keep the upper part of their last register but one, which is no use of its value.
+_MERGING = _with_avx_forms("CVTSI2SD CVTSI2SS CVTSS2SD CVTSD2SS SQRTSD")
 
 
 def _bit(register: Any) -> int:
@@ -84,7 +90,7 @@ def _describe(instruction: Any, bitness: int) -> Step:
     mnemonic, flow = instruction.mnemonic, instruction.flow_control
     if mnemonic == Mnemonic.NOP and instruction.len > 2:
         return Step(steps.ALIGN)
-    if mnemonic in (Mnemonic.NOP, Mnemonic.INT3, Mnemonic.ENDBR64, Mnemonic.ENDBR32):
+    if mnemonic in (Mnemonic.NOP, Mnemonic.INT3, Mnemonic.ENDBR64, Mnemonic.ENDBR32, Mnemonic.VZEROUPPER):
         return Step(steps.PADDING)
     if flow in (FlowControl.INTERRUPT, FlowControl.EXCEPTION):
         return Step(steps.RUNTIME if mnemonic == Mnemonic.INT and instruction.immediate8 == _FAST_FAIL else steps.TRAP)
@@ -104,8 +110,9 @@ def _describe(instruction: Any, bitness: int) -> Step:
     source = instruction.op1_register if kinds[1:2] == [OpKind.REGISTER] else None
     if mnemonic == Mnemonic.MOV and target == Register.EAX and kinds[1] == OpKind.IMMEDIATE32:
         return Step(steps.FILL if instruction.immediate32 == _FRAME_FILL else steps.COMPUTE, 0, writes)
-    if mnemonic in _MERGING and target != source:
-        reads &= ~_BITS[target]
+    if mnemonic in _MERGING:
+        merged, converted = (instruction.op_register(len(kinds) - back) for back in (2, 1))
+        reads &= ~(_BITS[merged] * (merged != converted))
     if mnemonic == Mnemonic.CMP and target in _STACK and kinds[1] == OpKind.MEMORY:
         # Only Go compares the stack pointer with a limit in memory.
         return Step(steps.RUNTIME)
@@ -166,7 +173,8 @@ def _accesses(wide: bool, code: NDArray[np.uint8]) -> Accesses:
     prefix, operation, modrm, following = head.view(np.uint8).reshape(-1, 4).T.copy()
     indexed, vector = modrm & 1 == 0, operation < 0x80
     extended = ((prefix & 0xF0) == 0x40) & wide
-    keep = (~indexed | (following == 0x24)) & ~(extended & (prefix & 1 == 1)) & (~vector | (prefix == 0x0F))
+    is_move = ~vector | (prefix == 0x0F) | (code.take(at - 1, mode="clip") == _AVX_PREFIX)
+    keep = (~indexed | (following == 0x24)) & ~(extended & (prefix & 1 == 1)) & is_move
     register = (modrm >> 3 & 7) | np.where(extended, prefix << 1 & 8, 0)
     long_lived = ((register == 3) | (register == 5) | (register >= 12)) & ~vector & wide
     loads = np.where(vector, operation == 0x10, operation >= 0x8A)
