@@ -123,6 +123,15 @@ def test_a_source_file_of_avx_code(tmp_path, compiler, level, expected):
     assert verdicts(library(tmp_path / "lib.so", many_functions("f", 200), ["-O2", vectors], [compiler])) == [expected]
 
 
+def test_a_recorded_level_explains_wasteful_floating_point_code(tmp_path):
+    body = "double turn_{n}(double a, double b, double *out) {{ double c = a * {n} + b, d = c * c - a; {use} }}"
+    uses = ["return c + d * a;", "*out = d / b; return c + d * a;", "*out = d / b; return c + d * a;"] * 2
+    source = many_functions("f", 60) + "".join(body.format(n=n + 2, use=use) for n, use in enumerate(uses))
+    flags = ["-shared", "-fPIC", "-g", "-O3", "-ffloat-store"]
+    run(need("gcc"), *flags, write(tmp_path, {"a.c": source}) / "a.c", "-o", tmp_path / "lib.so")
+    assert verdicts(tmp_path / "lib.so") == ["optimized"]
+
+
 def test_register_variables_do_not_pass_for_optimization(tmp_path):
     source = many_functions("f", 8).replace("long total", "register long total").replace("int i", "register int i")
     assert verdicts(library(tmp_path / "lib.so", source, ["-O0"], [need("gcc")])) != ["optimized"]
