@@ -163,3 +163,13 @@ def test_a_cell_without_its_tools_is_named_and_the_others_go_on(sample_toolchain
     cli(*arguments, "--strict", status=1)
     cli(*arguments, "--cell", "gpu-linux-x86_64-cp311", status=1)
     assert 'Did you mean "gpu"?' in cli(*arguments, "--variant", "gpus", status=2).stderr
+
+
+def test_an_unchanged_release_installs_nothing_again(sample_toolchains, tmp_path):
+    need("qemu-aarch64-static")
+    file = copy_sample(tmp_path, "platforms: [linux-x86_64, linux-aarch64]")
+    build = ("build", file, "--variant", "cpu", "--output", tmp_path / "dist")
+    first, again = cli(*build, "--no-cache").stderr, cli(*build).stderr
+    assert "restoring the package" in first
+    assert "restoring the package" not in again
+    assert "installing the wheel" not in again

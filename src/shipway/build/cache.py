@@ -114,13 +114,13 @@ def keep_product(folder: Path, made: list[Path], tools: dict[str, str], notes: l
 
 
 def sizes() -> dict[str, int]:
-    folders = (root() / name for name in ("cells", "smoke", "tools"))
+    folders = (root() / name for name in ("cells", "smoke", "pythons", "tools"))
     return {f.name: sum(path.lstat().st_size for path in f.rglob("*") if not path.is_dir()) for f in folders}
 
 
 def clean(tools: bool) -> None:
     """Only the folders that shipway makes are removed, whatever else SHIPWAY_CACHE_DIR holds."""
-    for name in ("cells", "smoke", *(["tools"] * tools)):
+    for name in ("cells", "smoke", "pythons", *(["tools"] * tools)):
         files.remove_tree(root() / name)
     for environment in (root() / "tools").glob("build-*"):
         files.remove_tree(environment)

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
@@ -28,6 +29,10 @@ class Machine:
         self._pipeline, self._builder, self._host = pipeline, builder, host_platform()
 
     def choose_all(self, plan: Plan) -> dict[str, Choice]:
+        # The search for an absent Python starts every other one, so the searches run side by side.
+        with ThreadPoolExecutor() as pool:
+            for python, abi in {(cell.python, cell.abi) for cell in plan.cells}:
+                pool.submit(tools.python_for, python, abi)
         choices: dict[str, Choice] = {}
         known: dict[tuple[object, ...], Choice] = {}
         for cell in plan.cells:

@@ -85,9 +85,9 @@ class Interpreter:
 def find_python(version: str) -> Interpreter | None:
     if version == this_python().version:
         return this_python()
-    from python_discovery import get_interpreter
+    from python_discovery import DiskCache, get_interpreter
 
-    found = get_interpreter(f"cpython{version}")
+    found = get_interpreter(f"cpython{version}", cache=DiskCache(cache_folder.root() / "pythons"))
     executable = found and (found.system_executable or found.executable)
     return (
         Interpreter(executable, version, ".".join(map(str, found.version_info[:3]))) if found and executable else None

@@ -162,7 +162,7 @@ class _Reader:
             inherits_search_paths="DT_RUNPATH" not in tags,
             own_name=next(iter(texts("DT_SONAME")), None),
             exports=Names(lambda: names_at(table, export_names), table),
-            imports=Names(lambda: names_at(table, import_names)),
+            imports=Names(lambda: names_at(table, import_names), table),
             glibc=_newest("GLIBC", versions),
             libstdcxx=_newest("GLIBCXX", versions),
         )

@@ -13,6 +13,11 @@ from shipway.smoke.machines import Machine
 from shipway.smoke.wheels import Installation
 
 
+def require_runtime(machine: Machine) -> None:
+    if machine.name not in ("native", "wine"):
+        raise MissingToolError(f"shipway does not run .NET under {machine.name}")
+
+
 def build_consumer(package: Path, managed: Path, feed: Path, program: Path | None, work: Path, log: Log) -> Path:
     """Returns the program's assembly. Without a program, an empty one shows that the package restores."""
     dotnet = tools.dotnet(log)
@@ -38,8 +43,6 @@ def launcher(assembly: Path, machine: Machine, log: Log) -> Installation:
     dotnet = tools.dotnet(log)
     if machine.name == "native":
         return Installation(lambda words: [dotnet, assembly, *words], tools.dotnet_environment(dotnet, {}))
-    if machine.name != "wine":
-        raise MissingToolError(f"shipway does not run .NET under {machine.name}")
     home = tools.from_conda_forge([f"dotnet-runtime={tools.version_of(dotnet).partition('.')[0]}"], log, "win-64")
     program = next(home.rglob("dotnet.exe"))
     variables = {"DOTNET_ROOT": machine.path(program.parent), "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}

@@ -135,6 +135,7 @@ class _Runner:
         if self._cell.kind == "wheel":
             self._log.step("installing the wheel")
             return wheels.install(self._cell, self._package, origin, machine, self._work, self._log)
+        nuget.require_runtime(machine)
         if case.program not in self._consumers:
             self._log.step("restoring the package")
             managed = Built.of(self._run.manifest, "nuget-managed", origin.folder).package
