@@ -16,6 +16,8 @@ from shipway.pipeline.planning import Plan, expand
 FILE_NAME = "manifest.json"
 CHECKSUMS = "SHA256SUMS"
 PACKAGE_KINDS = ("wheel", "sdist", "nuget", "nuget-symbols")
+INSTALL_ONLY = "(install only)"
+"""Stands for the command, where a rehearsal installs a package that has no smoke test."""
 
 
 class Source(BaseModel):
@@ -32,6 +34,11 @@ class SmokeResult(BaseModel):
     where: str | None = None
     reason: str | None = None
 
+    @property
+    def key(self) -> tuple[str, bool]:
+        """One command can be listed both with and without a GPU."""
+        return self.command, self.gpu
+
 
 class CellRecord(BaseModel):
     id: str
@@ -44,11 +51,11 @@ class CellRecord(BaseModel):
 
     def merge_smoke(self, results: list[SmokeResult]) -> None:
         """Results from another machine fill in what was not run, and never hide a failure."""
-        merged = {result.command: result for result in self.smoke}
+        merged = {result.key: result for result in self.smoke}
         for result in results:
-            known = merged.get(result.command)
+            known = merged.get(result.key)
             if known is None or result.status == "failed" or known.status == "not run":
-                merged[result.command] = result
+                merged[result.key] = result
         self.smoke = list(merged.values())
 
 

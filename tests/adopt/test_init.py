@@ -69,3 +69,17 @@ def test_doctor_says_what_builds_and_runs_here_and_what_to_install(sample_toolch
     report = cli("doctor", cwd=ROOT, env=bare).stdout
     assert "no: the .NET SDK is missing: put dotnet on PATH, or install micromamba" in report
     assert "only under wine: install it" in report
+
+
+@pytest.mark.parametrize(
+    ("files", "name"),
+    [
+        (["src/yaml/__init__.py", "src/yaml/inner/__init__.py", "tests/__init__.py"], "yaml"),
+        (["tools/__init__.py", "Demo/__init__.py"], "Demo"),
+        (["demolib.py", "release.py"], "demolib"),
+        (["release.py"], "demo"),
+    ],
+)
+def test_the_suggested_smoke_test_imports_the_projects_package(tmp_path, files, name):
+    initialised(write(setuptools_project(tmp_path), dict.fromkeys(files, "")))
+    assert f'"import {name}"' in (tmp_path / "pipelines" / "release.yml").read_text()

@@ -91,6 +91,8 @@ def test_cells_add_up_in_one_folder_and_other_files_are_left_alone(project):
     assert read_manifest(project / "out").complete
     assert len(list((project / "out").glob("*.whl"))) == 3
     assert "holds the project" in cli("build", file, "--output", project, status=2).stderr
+    write(project, {"src/a.py": ""})
+    assert "holds source files, such as a.py" in cli("build", file, "--output", project / "src", status=2).stderr
 
 
 def test_a_failed_cell_shows_its_error_hides_secrets_and_stops_no_other(project):
@@ -132,7 +134,9 @@ def test_an_interruption_leaves_no_child_and_no_half_package_and_the_build_resum
         time.sleep(0.05)
     children = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(interruption)
-    assert "Traceback" not in process.communicate(timeout=60)[1]
+    said = process.communicate(timeout=60)[1]
+    assert "Traceback" not in said
+    assert said.endswith("interrupted\n")
     assert process.returncode == 130
     assert int(marker.read_text()) in [child.pid for child in children]
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, timeout=2)[1])

@@ -7,7 +7,20 @@ import time
 import pytest
 
 from shipway.publish.rehearsal import index_server
-from support import cli, cli_json, command, pipeline, smoke_results, write
+from support import (
+    MACOS,
+    cli,
+    cli_json,
+    command,
+    commit,
+    nvcc,
+    pipeline,
+    run,
+    setuptools_project,
+    smoke_results,
+    write,
+    zig,
+)
 
 PYPROJECT = '[build-system]\nrequires = ["setuptools>=77"]\n[project]\nname = "demo"\nversion = "1.0"\n'
 
@@ -74,3 +87,54 @@ def test_a_debug_build_is_not_even_rehearsed(project, tmp_path):
         "a Debug build is never published"
         in cli("release", file, "--dry-run", "-o", tmp_path / "dist", status=1).stderr
     )
+
+
+def test_the_same_command_for_a_gpu_does_not_hide_a_failure(tmp_path):
+    nvcc("--version")
+    fails = "run: python -c 'raise SystemExit(3)'"
+    text = f"""
+    sdist: false
+    variants: {{gpu: {{accelerator: cuda}}}}
+    waivers: {{rule: gpu-coverage, reason: only the smoke tests matter here}}
+    smoke: [{{{fails}}}, {{{fails}, gpu: true}}, {{{fails}, timeout: 99}}]"""
+    result = cli_json("build", pipeline(setuptools_project(tmp_path / "p"), text), "-o", tmp_path / "dist", status=1)
+    plain, on_gpu = result["cells"][0]["smoke"]
+    assert (plain["status"], plain["gpu"], on_gpu["gpu"]) == ("failed", False, True)
+    assert "the smoke test of gpu-" in cli("publish", tmp_path / "dist", status=1).stderr
+
+
+def test_what_was_not_tested_is_said(project, tmp_path):
+    file = pipeline(project, "abi: pure\nsmoke: {run: python -V, gpu: true}")
+    report = cli("release", file, "--dry-run", "-o", tmp_path / "dist").stdout
+    assert "this smoke test applies to no cell: python -V" in report
+    assert "installed only" in report
+    assert "1 passed" not in report
+
+
+def test_publish_names_the_revision_and_the_tests_that_were_left_out(project, tmp_path):
+    file = pipeline(project, "abi: pure\nsmoke: {run: python -V}")
+    revision = run("git", "rev-parse", "HEAD", cwd=commit(project))[:12]
+    cli("build", file, "-o", tmp_path / "dist", "--no-smoke")
+    with index_server(tmp_path / "index") as url:
+        credentials = {"TWINE_USERNAME": "a", "TWINE_PASSWORD": "b"}
+        said = cli("publish", tmp_path / "dist", "--dry-run", "--repository-url", url, env=credentials).stderr
+    assert f"demo 1.0, built from revision {revision}\n" in said
+    assert "smoke tests were not run for cpu-any-py3: --no-smoke was given" in said
+
+
+def test_an_empty_wheel_is_no_release(project, tmp_path):
+    write(project, {"pyproject.toml": f"{PYPROJECT}[tool.setuptools]\npackages = []\n"})
+    report = cli("release", pipeline(project, "abi: pure"), "--dry-run", "-o", tmp_path / "dist", status=1).stdout
+    assert "holds nothing but its metadata" in report
+
+
+def test_an_optional_extension_that_failed_to_compile_is_not_published(tmp_path):
+    zig(MACOS)
+    extension = "Extension('demo', ['demo.c'], optional=True)"
+    setup = f"from setuptools import *\nsetup(ext_modules=[{extension}], py_modules=['a'])"
+    project = write(setuptools_project(tmp_path / "p"), {"setup.py": setup, "demo.c": "#error", "a.py": ""})
+    text = "sdist: false\nplatforms: macos-arm64\nbuilder: cross\n"
+    arguments = ["release", pipeline(project, text), "--dry-run", "-o", tmp_path / "dist"]
+    assert "holds no machine code" in cli(*arguments, status=1).stderr
+    pipeline(project, text + "waivers: {rule: native-optimized, reason: it falls back to Python there}")
+    assert "published (rehearsal)" in cli(*arguments).stdout

@@ -7,7 +7,7 @@ import pytest
 import shipway
 from shipway.inspect.artifacts import inspect_files
 from shipway.rules.gate import judge
-from support import SOURCES, archive, cli, findings, library, need, nupkg, pipeline, run, wheel, write
+from support import SOURCES, archive, cli, findings, library, many_functions, need, nupkg, pipeline, run, wheel, write
 
 
 def with_debug_info(file, level="-O2"):
@@ -33,6 +33,20 @@ def test_relwithdebinfo_needs_the_symbols_of_this_very_build(tmp_path):
     wrong = findings([package, archive(tmp_path / "b.symbols.zip", {"a.debug": other})], "symbols", pipeline=file)
     assert [finding.path for finding in wrong] == ["a.so", "a.debug"]
     assert len(findings(package, "symbols", "warning", pipeline=file)) == 1
+
+
+def test_the_symbols_beside_a_package_show_one_small_unoptimized_source_file(tmp_path):
+    write(tmp_path, {"big.c": many_functions("big", 40), "small.c": many_functions("small", 1)})
+    for name, level in (("big.c", "-O2"), ("small.c", "-O0")):
+        run(need("gcc"), "-c", "-fPIC", "-g", level, name, cwd=tmp_path)
+    run("gcc", "-shared", "-Wl,--build-id", "big.o", "small.o", "-o", "a.debug", cwd=tmp_path)
+    run(need("strip"), "a.debug", "-o", "a.so", cwd=tmp_path)
+    other, other_stripped = with_debug_info(tmp_path / "b.so")
+    package = wheel(tmp_path, {"a.so": tmp_path / "a.so", "b.so": other_stripped})
+    symbols = archive(tmp_path / "a.symbols.zip", {"a.debug": tmp_path / "a.debug", "b.debug": other})
+    (finding,) = findings([package, symbols], "native-optimized")
+    assert (finding.artifact, finding.path) == (package.name, "a.so")
+    assert "small.c" in finding.full_message
 
 
 def test_a_debug_pipeline_expects_unoptimized_code(tmp_path):
@@ -72,15 +86,22 @@ def test_a_whole_release_has_each_package_once_at_one_version(tmp_path):
     plan = shipway.plan(pipeline(write(tmp_path, {"X.csproj": "<Project/>"}), text))
 
     def faults(*files):
-        return [finding.full_message for finding in judge(inspect_files(files), plan.release, whole=plan).findings]
+        found = judge(inspect_files(files), plan.release, whole=plan).findings
+        return [
+            f"{finding.severity}: {finding.full_message}" for finding in found if finding.rule == "release-complete"
+        ]
 
-    linux, windows, managed = wheel(tmp_path, {}), wheel(tmp_path, {}, "win_amd64"), nupkg(tmp_path, "X.Managed", {})
+    code, managed = {"a.py": ""}, nupkg(tmp_path, "X.Managed", {})
+    linux, windows = wheel(tmp_path, code), wheel(tmp_path, code, "win_amd64")
     assert faults(linux, windows, managed) == []
     assert "Nothing fills the cell cpu-windows-x86_64-cp311" in faults(linux, managed)[0]
-    assert "filled twice" in faults(linux, windows, managed, wheel(tmp_path, {}, "manylinux_2_28_x86_64"))[0]
-    assert "fills no cell" in faults(linux, windows, managed, wheel(tmp_path, {}, "win32"))[0]
+    assert "filled twice" in faults(linux, windows, managed, wheel(tmp_path, code, "manylinux_2_28_x86_64"))[0]
+    assert "fills no cell" in faults(linux, windows, managed, wheel(tmp_path, code, "win32"))[0]
     assert "has version 1.0.1" in faults(linux, windows, nupkg(tmp_path, "X.Managed", {}, "1.0.1"))[0]
-    assert "does not hold" in faults(wheel(tmp_path, {}, requires=["demo[x]==2"]), windows, managed)[0]
+    assert "does not hold" in faults(wheel(tmp_path, code, requires=["demo[x]==2"]), windows, managed)[0]
+    empty = "This wheel holds nothing but its metadata."
+    assert faults(wheel(tmp_path, {}), windows, managed) == [f"error: {empty}"]
+    assert faults(wheel(tmp_path, {}, requires=["other"]), windows, managed) == [f"warning: {empty}"]
 
 
 @pytest.fixture

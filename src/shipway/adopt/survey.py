@@ -3,6 +3,7 @@
 import re
 import sys
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,16 @@ class Survey:
         has_sources = any(name.lower().endswith(_NATIVE_SUFFIXES) for name in self._files)
         builds_them = re.search(_BUILDS_NATIVE_CODE, self._text("setup.py", "setup.cfg", "pyproject.toml"))
         return not builds_them if self._backend == "setuptools" else not (has_sources or builds_them)
+
+    def import_name(self, distribution: str) -> str:
+        """The project's top-level package or module, whose name need not be the distribution's."""
+        plain = re.sub(r"[-.]+", "_", distribution).lower()
+        for pattern in (r"(\w+)/__init__\.py", r"(?!setup|noxfile|conftest)(\w+)\.pyx?"):
+            matches = (re.fullmatch(rf"(?:src/|python/|lib/)?{pattern}", name) for name in self._files)
+            if names := [found[1] for found in matches if found]:
+                close = get_close_matches(plain, names, 1, cutoff=0 if "__init__" in pattern else 0.5)
+                return close[0] if close else plain
+        return plain
 
     def _selected(self, python: str, platform: Platform) -> bool:
         def patterns(key: str, default: str) -> str:

@@ -45,12 +45,14 @@ class CellBuilder:
 
     def _make(self, job: Job, inputs: Mapping[str, Path]) -> list[Path]:
         # Imported here, so that a run that finds everything in the cache stays quick.
-        from shipway.build import dotnet, local_builders, nuget, signing, wheels
+        from shipway.build import dotnet, local_builders, nuget, review, signing, wheels
 
         if job.cell.kind == "wheel":
             made = wheels.build_wheel(job)
+            job.notes += review.review_wheel(job) if job.platform else ()
         elif job.cell.kind == "sdist":
             made = [local_builders.build_sdist(job)]
+            job.notes += review.review_sdist(job, made[0])
         elif job.cell.needs:
             sources = {PLATFORMS[c.platform]: inputs[c.id] for c in self.plan.cells if c.id in inputs and c.platform}
             made = nuget.pack_native(job, inputs["nuget-managed"], sources)
@@ -105,7 +107,9 @@ class CellBuilder:
         read = [files.sha256(file) for file in (*inputs.values(), *named) if file.is_file()]
         asked = [vars(cell), variant and (variant.dependencies, variant.cuda), shared, flags.relevant_environment()]
         toolchain = [builder, versions, [(path, Path(path).stat().st_mtime_ns) for path in programs.values()]]
-        return files.digest([self.sources.build_key, read, asked, toolchain, _own_code()])[:32]
+        # The notes on an sdist depend on what git tracks.
+        sources = [self.sources.build_key, cell.kind == "sdist" and self.sources.tracked]
+        return files.digest([sources, read, asked, toolchain, _own_code()])[:32]
 
 
 def ask_backend(field: str, release: Release, sources: Sources, log: Log) -> str:

@@ -19,6 +19,7 @@ from shipway.pipeline.project import PROJECT_FILES, lookup, read_toml
 
 _LEFTOVER_FOLDERS = re.compile(r"\.(git|hg|svn|nox|tox|eggs|vs|\w+_cache)|__pycache__|_skbuild|wheelhouse|.*\.egg-info")
 _LEFTOVER_FILES = re.compile(r"\.git|.*\.(o|pyc|pyd|whl|s?nupkg|abi3\.so|cpython-[\w-]+\.so)")
+_CODE_SUFFIXES = (".py", ".pyx", ".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".rs", ".cs", ".fs", ".f90")
 _SIGNS_OF_OUTPUT = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG", "meson-private")
 
 
@@ -99,7 +100,13 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
     root = repository or _common_root(pipeline)
     if project.is_relative_to(output):
         raise UsageError(f"the output folder {output} holds the project. Name a folder of its own, such as dist")
-    found = _in_repository(root) if repository else _in_folder(root)
+    found = set(_in_repository(root) if repository else _in_folder(root))
+    # Whatever lies in the output folder is left out of the build.
+    if code := sorted(path for path in found if path.is_relative_to(output) and path.suffix in _CODE_SUFFIXES):
+        raise UsageError(
+            f"the output folder {output} holds source files, such as {code[0].name}. "
+            "Name a folder of its own, such as dist"
+        )
     paths = sorted({path for path in found if not path.is_relative_to(output) and os.path.lexists(path)})
     hashes = {path.relative_to(root).as_posix(): _hash(path) for path in paths}
     # A pipeline reaches a build through the cell, so a change to one variant leaves the others alone.

@@ -50,6 +50,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="shipway")
+    except SystemExit as stop:
+        if stop.code == 130:
+            print("interrupted", file=sys.stderr)
+        raise
     except Exception as error:
         if os.environ.get("SHIPWAY_TRACEBACK"):
             raise

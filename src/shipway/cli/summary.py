@@ -1,5 +1,6 @@
 """How a build ends: what went wrong, the gate's report, and one table of the cells."""
 
+import shlex
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +12,7 @@ from shipway.manifest import FILE_NAME, CellRecord, Manifest
 from shipway.printable import printable_lines
 from shipway.report import text
 from shipway.rules.gate import Outcome
+from shipway.smoke.cases import tally, unused_tests
 
 
 def show(
@@ -33,7 +35,7 @@ def show(
     shown = [cell for cell in manifest.cells if cell.status != "not selected"]
     rows = [("cell", "built by", "checked", "run", *["published"] * (published is not None))]
     for cell in shown:
-        row = (cell.id, _built(cell), _checked(manifest, cell), _run(cell))
+        row = (cell.id, _built(cell), _checked(manifest, cell), tally(cell.smoke))
         rows.append(row if published is None else (*row, published.get(cell.id, "no")))
     print(table(rows), end="\n\n")
     absent = sum(cell.status != "built" for cell in manifest.cells)
@@ -57,6 +59,8 @@ def _troubles(manifest: Manifest, folder: Path) -> list[str]:
         for remark in dict.fromkeys(remarks):
             together.setdefault(remark, []).append(cell.id)
     paragraphs += [f"{label}: {', '.join(cells)}\n  {remark}" for (label, remark), cells in together.items()]
+    for test in unused_tests(manifest.expanded()):
+        paragraphs.append(f"note: this smoke test applies to no cell: {test.dotnet or shlex.join(test.run or ())}")
     if others := strangers(folder, manifest):
         paragraphs.append(f"note: not of this build, and neither checked nor published: {', '.join(others)}")
     return paragraphs
@@ -74,15 +78,3 @@ def _checked(manifest: Manifest, cell: CellRecord) -> str:
     if found["error"]:
         return "FAILED"
     return f"passed, {found['warning']} warning{'s' * (found['warning'] > 1)}" if found["warning"] else "passed"
-
-
-def _run(cell: CellRecord) -> str:
-    counts = Counter(result.status for result in cell.smoke)
-    places = dict.fromkeys(str(result.where) for result in cell.smoke if result.status == "passed")
-    where = f" ({', '.join(places)})" * (list(places) != ["native"])
-    parts = (
-        f"{counts[s]} {s.upper() if s == 'failed' else s}{where * (s == 'passed')}"
-        for s in ("failed", "passed", "not run")
-        if counts[s]
-    )
-    return ", ".join(parts) or "-"

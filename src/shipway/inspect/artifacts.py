@@ -83,7 +83,7 @@ def inspect_files(files: Sequence[Path], progress: Progress | None = None) -> li
     with ThreadPoolExecutor(threads) as chunks, ThreadPoolExecutor(threads) as members:
         inspector = _Inspector(members, chunks, advance)
         try:
-            return [inspector.artifact(file) for file in files]
+            return symbol_files.share_failures([inspector.artifact(file) for file in files])
         finally:
             inspector.stopped.set()
 
@@ -173,7 +173,7 @@ class _Inspector:
                     return self._nested(blob, path, depth + 1)
                 binaries = inspect_binary(blob, path, format, self._map_chunks, judge=not self._symbols_only)
                 if self._symbols_only or any(binary.kind == "symbols" for binary in binaries):
-                    return [SymbolFile(path, b.symbols.build_id if b.symbols.embedded else None) for b in binaries]
+                    return [symbol_files.of_binary(binary) for binary in binaries]
                 return [replace(binary, nested=depth > 0) for binary in binaries]
         except MalformedError as error:
             return [Problem(path, str(error))]

@@ -8,6 +8,7 @@ from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.facts import Binary, DeviceCode, NativeCode
 from shipway.inspect.image import Image
 from shipway.inspect.machine.screen import Mapper
+from shipway.inspect.machine.toolchain import unoptimized_units
 from shipway.inspect.machine.verdict import judge_image
 
 HEAD_SIZE = 4096
@@ -54,7 +55,10 @@ def read_images(blob: Blob, format: str) -> list[Image]:
 
 
 def inspect_binary(blob: Blob, path: str, format: str, mapper: Mapper = map, judge: bool = True) -> list[Binary]:
-    """Raises MalformedError for a file that cannot be read whole. Without `judge`, its code is not looked at."""
+    """Raises MalformedError for a file that cannot be read whole.
+
+    Without `judge`, its code is only looked at if its debug info records an unoptimized source file.
+    """
     if format == "damaged":
         cause = "it is empty" if not blob.size else "it is not ELF, PE or Mach-O"
         raise MalformedError(f"named like a binary, but {cause}")
@@ -66,7 +70,7 @@ def inspect_binary(blob: Blob, path: str, format: str, mapper: Mapper = map, jud
             device = cuda.read_fatbin(blob) if format == "fatbin" else cuda.read_ptx(blob)
             return [Binary(path, format, "cuda", "device", blob.size, device=device)]
         return [
-            _describe(image, blob, path, mapper) if judge else _outline(image, path)
+            _describe(image, blob, path, mapper) if judge or unoptimized_units(image) else _outline(image, path)
             for image in read_images(blob, format)
         ]
     except (MalformedError, OSError):

@@ -162,6 +162,8 @@ class Binary:
 class SymbolFile:
     path: str
     build_id: str | None
+    failure: NativeCode | None = None
+    """The verdict on its binary, where the debug info shows a source file that is unoptimized."""
 
 
 @dataclass(frozen=True)

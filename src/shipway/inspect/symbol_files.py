@@ -1,12 +1,29 @@
-"""The id by which a PDB file is tied to its binary, in the form that a PE file's Symbols has."""
+"""Tie a symbol file to its binary."""
 
 import uuid
+from dataclasses import replace
 
 from shipway.inspect import clr_tables
 from shipway.inspect.blob import Blob, MalformedError
+from shipway.inspect.facts import Artifact, Binary, SymbolFile
 
 _WINDOWS_PDB = b"Microsoft C/C++ MSF 7.00\r\n"
 _INFO_STREAM, _DBI_STREAM = 1, 3
+
+
+def of_binary(binary: Binary) -> SymbolFile:
+    failure = binary.native if binary.native and binary.native.verdict in ("unoptimized", "mixed") else None
+    return SymbolFile(binary.path, binary.symbols.build_id if binary.symbols.embedded else None, failure)
+
+
+def share_failures(artifacts: list[Artifact]) -> list[Artifact]:
+    """Debug info shows an unoptimized source file that is too small to be told in the stripped binary."""
+    failures = {f.build_id: f.failure for a in artifacts for f in a.symbol_files if f.build_id and f.failure}
+
+    def judged(binary: Binary) -> Binary:
+        return replace(binary, native=failures.get(binary.symbols.build_id or "", binary.native))
+
+    return [replace(a, binaries=tuple(map(judged, a.binaries))) for a in artifacts] if failures else artifacts
 
 
 def is_pdb(head: bytes, name: str) -> bool:
@@ -15,6 +32,7 @@ def is_pdb(head: bytes, name: str) -> bool:
 
 
 def pdb_id(blob: Blob) -> str:
+    """In the form that a PE file's Symbols has."""
     if blob.peek(0, 4) == clr_tables.MAGIC:
         if (stream := clr_tables.streams(blob).get("#Pdb")) is None:
             raise MalformedError("damaged: a portable PDB without its id")

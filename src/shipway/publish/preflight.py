@@ -42,9 +42,22 @@ def check_record(manifest: Manifest, folder: Path, rehearsal: bool) -> None:
             faults.append(
                 f"release-complete: the cell {cell.id} is missing ({record.status if record else 'not recorded'})"
             )
-        elif {case.label for case in cases_for(plan, cell)} - {result.command for result in record.smoke}:
+        elif {case.key for case in cases_for(plan, cell)} - {result.key for result in record.smoke}:
             faults.append(f"the smoke tests of {cell.id} did not finish: run the build again")
     refuse(faults)
+
+
+def describe(manifest: Manifest) -> Iterator[str]:
+    """What to know before an upload: a folder can be older than the sources, and a test can have been left out."""
+    source = manifest.source
+    origin = f", built from revision {source.revision[:12]}" if source.revision else ""
+    origin += " with uncommitted changes" * bool(source.dirty)
+    yield f"{manifest.pipeline.project.name} {manifest.version}{origin}"
+    untested: dict[str | None, dict[str, None]] = {}
+    for cell in manifest.cells:
+        for result in (result for result in cell.smoke if result.status == "not run"):
+            untested.setdefault(result.reason, {})[cell.id] = None
+    yield from (f"warning: smoke tests were not run for {', '.join(cells)}: {why}" for why, cells in untested.items())
 
 
 def check_packages(manifest: Manifest, folder: Path, limits: Mapping[str, IndexLimits], whole: bool) -> list[Upload]:
@@ -138,5 +151,5 @@ def ask_destinations(routes: Mapping[Upload, Destination]) -> dict[Upload, Prese
 def conflict(upload: Upload, destination: Destination) -> str:
     return (
         f"conflict: {destination.address} already has {upload.file.name}, with other bytes. "
-        "Publish the folder from which that one came, or release a new version"
+        "If the sources have changed, release a new version. If not, publish the folder from which that one came"
     )

@@ -138,6 +138,8 @@ def publish(
     # The same lock as a build's, so that no file changes between its check and its upload.
     with cache.locked(f"another run in {folder.resolve()}", Log(Processes(), report=say)):
         preflight.check_record(manifest, folder, rehearsal)
+        for line in () if rehearsal else preflight.describe(manifest):
+            say(line)
         uploads = preflight.check_packages(
             manifest, folder, destinations.limits, whole=manifest.complete or not rehearsal
         )

@@ -14,6 +14,8 @@ FIXES = {
     "MSVC": "build the Release configuration, or replace /Od with /O2",
     "Go": "remove -N from -gcflags",
     "nvcc": "pass -O3 to nvcc, which does not optimize host code by default",
+    "a pipeline": "shipway's flags win over the environment's, so look for a flag in the project's own build files",
+    "no code": "find out from the build's log why nothing was compiled. Waive a wheel that is meant to be so",
     "any other": "compile with -O2 or -O3. A CFLAGS that is set replaces the default flags of setuptools and "
     "autoconf, and CMake passes none without CMAKE_BUILD_TYPE=Release",
 }
@@ -23,6 +25,12 @@ _REGIONS_SHOWN = 3
 
 
 def check(context: Context) -> Iterator[Finding]:
+    for package in context.packages if context.release else ():
+        artifact = package.artifact
+        if artifact.kind == "wheel" and package.target() and not (artifact.binaries or artifact.problems):
+            # An optional extension that fails to compile leaves a wheel that works, slowly.
+            message = "This wheel is for one platform, but holds no machine code."
+            yield package.finding("warning", None, message, FIXES["no code"], unknown=True, blocks_publishing=True)
     for package, binary in context.binaries():
         if (code := binary.native) is None:
             continue
@@ -36,7 +44,9 @@ def check(context: Context) -> Iterator[Finding]:
             whole = code.verdict == "unoptimized"
             message = "This machine code is not optimized." if whole else "Part of this machine code is not optimized."
             detail = f"{binary.arch}: {code.evidence}.{_where(code)}"
-            yield package.finding(context.optimization_severity, binary, message, _fix(package, binary, code), detail)
+            fix = _fix(package, binary, code)
+            fix += f". If shipway built this: {FIXES['a pipeline']}" * bool(context.release)
+            yield package.finding(context.optimization_severity, binary, message, fix, detail)
         elif code.by_design:
             message = f"This holds {' and '.join(code.by_design)}, which its makers leave unoptimized."
             yield package.finding("note", binary, message, "nothing needs to change")
@@ -80,7 +90,8 @@ RULE = Rule(
     """One stray CFLAGS, an empty build type or a forgotten profile gives a binary that passes every test and runs
     several times slower. shipway reads the machine code itself, so it needs no symbols and no build log. `mixed`
     means that a source file or a static library is unoptimized inside optimized code. `unknown` is a warning, and an
-    error under --strict. Substantial code that shipway cannot read blocks publishing until it is waived.""",
+    error under --strict. Substantial code that shipway cannot read blocks publishing until it is waived, and so
+    does a pipeline's platform wheel that holds no machine code.""",
     FIXES,
     check,
 )

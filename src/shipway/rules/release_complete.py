@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 from shipway.errors import UsageError
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.versions import normalize_nuget, nuget_version
-from shipway.rules.rule import Context, Finding, Package, Rule
+from shipway.rules.rule import Context, Finding, Package, Rule, Severity
 from shipway.rules.targets import runtime_id_of
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ FIXES = {
     "missing": 'build that cell, or take it out of the release with "exclude"',
     "doubled or unplanned": "build the release again into an empty folder",
     "versions": "build every cell from the same source revision",
+    "empty": "tell the build backend where the project's packages and modules are",
     "foreign": "check the pipeline's project and the names of its variants",
 }
 
@@ -28,6 +29,7 @@ FIXES = {
 def check(context: Context) -> Iterator[Finding]:
     packages = [package for package in context.packages if package.artifact.metadata]
     if context.plan:
+        yield from _check_contents(packages)
         yield from _check_cells(context.plan, packages)
         yield from _check_versions(packages)
         yield from _check_siblings(context.plan, packages)
@@ -102,6 +104,16 @@ def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
             yield package.finding("error", None, "This package fills no cell of the plan.", fix)
 
 
+def _check_contents(packages: list[Package]) -> Iterator[Finding]:
+    for package in packages:
+        artifact = package.artifact
+        tops = {name.partition("/")[0] for name in artifact.members}
+        if artifact.kind == "wheel" and artifact.metadata and all(top.endswith(".dist-info") for top in tops):
+            # A package that only gathers its dependencies is meant to be so.
+            severity: Severity = "warning" if artifact.metadata.requires else "error"
+            yield package.finding(severity, None, "This wheel holds nothing but its metadata.", FIXES["empty"])
+
+
 def _check_versions(packages: list[Package]) -> Iterator[Finding]:
     first = next((package for package in packages if package.artifact.kind in ("wheel", "sdist")), None)
     for package in packages if first else ():
@@ -143,11 +155,12 @@ def _check_siblings(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
 
 
 RULE = Rule(
-    "a planned package is missing or doubled, versions differ, or a sibling dependency is absent (whole releases only)",
+    "a planned package is missing, empty or doubled, versions differ, or a sibling is absent (whole releases only)",
     """An upload cannot be taken back, and users on a forgotten platform fall back to building the sdist, or to an old
     version. Every cell of the plan has to be filled exactly once, judging by the packages' own names and tags. NuGet
-    versions are compared through their mapping from the Python version. With `check --pipeline`, which accepts part
-    of a release, only a package that the pipeline does not know fails. This rule cannot be waived.""",
+    versions are compared through their mapping from the Python version. An empty wheel that has dependencies is only a
+    warning. With `check --pipeline`, which accepts part of a release,
+    only a package that the pipeline does not know fails. This rule cannot be waived.""",
     FIXES,
     check,
 )

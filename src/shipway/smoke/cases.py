@@ -2,13 +2,15 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Literal
 
-from shipway.manifest import SmokeResult
+from shipway.manifest import INSTALL_ONLY, SmokeResult
+from shipway.pipeline.model import SmokeTest
 from shipway.pipeline.planning import Cell, Plan
 
 
@@ -20,10 +22,16 @@ class Case:
     timeout: int = 600
     program: str | None = None
     """The C# source file, for a NuGet package."""
+    install_only: bool = False
+
+    @property
+    def key(self) -> tuple[str, bool]:
+        """The same as that of its result."""
+        return self.label, self.gpu
 
     @property
     def label(self) -> str:
-        command = shlex.join(self.words)
+        command = INSTALL_ONLY if self.install_only else shlex.join(self.words)
         return f"{self.program} {command}".strip() + f" on {self.platform}" if self.program else command
 
     def arguments(self, project: str) -> list[str]:
@@ -46,16 +54,41 @@ class Origin:
 
 
 def cases_for(plan: Plan, cell: Cell) -> list[Case]:
-    if cell.kind == "wheel":
-        return list(_cases(plan, cell, dotnet=False))
-    wheels = (other for other in plan.cells if other.id in cell.needs and other.kind == "wheel")
-    return [case for wheel in wheels for case in _cases(plan, wheel, dotnet=True)]
+    """A case that several tests give runs once, under the shortest of their time limits."""
+    dotnet = cell.kind != "wheel"
+    wheels = [other for other in plan.cells if other.id in cell.needs and other.kind == "wheel"] if dotnet else [cell]
+    distinct: dict[tuple[str, bool], Case] = {}
+    for case in (case for wheel in wheels for case in _cases(plan, wheel, dotnet)):
+        distinct[case.key] = min(case, distinct.get(case.key, case), key=lambda case: case.timeout)
+    return list(distinct.values())
+
+
+def unused_tests(plan: Plan) -> list[SmokeTest]:
+    wheels = [cell for cell in plan.cells if cell.kind == "wheel"]
+    return [test for test in plan.release.settings.smoke if not any(_applies(test, wheel) for wheel in wheels)]
+
+
+def tally(results: Sequence[SmokeResult]) -> str:
+    """Such as "1 FAILED, 2 passed (wine)". An install alone is not called a test that passed."""
+    counts = Counter(result.status for result in results)
+    places = dict.fromkeys(str(result.where) for result in results if result.status == "passed")
+    where = f" ({', '.join(places)})" * (list(places) != ["native"])
+    tested = any(result.command != INSTALL_ONLY for result in results)
+    parts = {
+        f"{counts['failed']} FAILED": counts["failed"],
+        f"{counts['passed']} passed{where}" if tested else f"installed only{where}": counts["passed"],
+        f"{counts['not run']} not run": counts["not run"],
+    }
+    return ", ".join(text for text, count in parts.items() if count) or "-"
+
+
+def _applies(test: SmokeTest, wheel: Cell) -> bool:
+    return test.selects(wheel.variant, wheel.platform, wheel.python) and bool(wheel.accelerator or not test.gpu)
 
 
 def _cases(plan: Plan, wheel: Cell, dotnet: bool) -> Iterator[Case]:
     for test in plan.release.settings.smoke:
-        applies = test.selects(wheel.variant, wheel.platform, wheel.python) and (wheel.accelerator or not test.gpu)
-        for values in product(*test.with_.values()) if applies and dotnet == bool(test.dotnet) else ():
+        for values in product(*test.with_.values()) if _applies(test, wheel) and dotnet == bool(test.dotnet) else ():
             chosen = dict(zip(test.with_, values, strict=True))
             words = tuple(_fill(word, chosen) for word in test.run or test.arguments or ())
             yield Case(words, wheel.platform, test.gpu, test.timeout, test.dotnet)

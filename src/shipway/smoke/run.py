@@ -17,7 +17,7 @@ from shipway.manifest import Manifest, SmokeResult
 from shipway.pipeline.planning import Cell
 from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.smoke import nuget, wheels
-from shipway.smoke.cases import Case, Origin, cases_for
+from shipway.smoke.cases import Case, Origin, cases_for, tally
 from shipway.smoke.machines import Machine, has_gpu, machine_for
 from shipway.smoke.wheels import Installation
 
@@ -48,8 +48,8 @@ class SmokeRun:
         tasks = [partial(self._cell, cell, cases_for(plan, cell), processes) for cell in cells]
         for cell, results in zip(cells, in_parallel(tasks, processes, self.jobs), strict=True):
             # What ran again just now replaces what an earlier run found.
-            rerun = {result.command for result in results if result.status != "not run"}
-            earlier = [known for known in records[cell.id].smoke if known.command not in rerun]
+            rerun = {result.key for result in results if result.status != "not run"}
+            earlier = [known for known in records[cell.id].smoke if known.key not in rerun]
             records[cell.id].smoke = results
             records[cell.id].merge_smoke([known for known in earlier if known.status != "not run" or self.only_gpu])
         self.manifest.save(self.origin.folder)
@@ -60,35 +60,30 @@ class SmokeRun:
             # A rehearsal at least installs every package.
             host = host_platform()
             cases = [
-                Case(("python", "-c", "pass"), cell.platform)
+                Case(("python", "-c", "pass"), cell.platform, install_only=True)
                 if cell.kind == "wheel"
-                else Case((), host.name if host else None)
+                else Case((), host.name if host else None, install_only=True)
             ]
         if not cases:
             return []
         package = Built.of(self.manifest, cell.id, self.origin.folder).package
         remembered = cache.root() / "smoke" / self._key(package, cases)
         passed = remembered.read_text(encoding="utf-8").splitlines() if self.use_cache and remembered.is_file() else []
-        results = {result.command: result for result in map(SmokeResult.model_validate_json, passed)}
+        results = {result.key: result for result in map(SmokeResult.model_validate_json, passed)}
         log = Log(
             processes, self.origin.folder / "logs" / f"{cell.id}.smoke.log", lambda text: self.progress(cell.id, text)
         )
         with tempfile.TemporaryDirectory(prefix="shipway-smoke-", ignore_cleanup_errors=True) as work:
             runner = _Runner(self, cell, package, Path(work).resolve(), log)
             for _, group in groupby(
-                (c for c in cases if c.label not in results), lambda case: (case.platform, case.program)
+                (c for c in cases if c.key not in results), lambda case: (case.platform, case.program)
             ):
-                results |= {result.command: result for result in runner.run(list(group))}
-        ordered = [results[case.label] for case in cases]
+                results |= {result.key: result for result in runner.run(list(group))}
+        ordered = [results[case.key] for case in cases]
         files.write_text(
             remembered, "\n".join(r.model_dump_json() for r in ordered if r.status == "passed" and not r.gpu)
         )
-        counts = (
-            f"{n} {status}"
-            for status in ("passed", "failed", "not run")
-            if (n := sum(r.status == status for r in ordered))
-        )
-        self.progress(cell.id, f"smoke tests: {', '.join(counts)}", True)
+        self.progress(cell.id, f"smoke tests: {tally(ordered)}", True)
         return ordered
 
     def _key(self, package: Path, cases: list[Case]) -> str:

@@ -52,7 +52,7 @@ dotnet:
 {% endif %}
 # Commands that have to succeed where each wheel is installed:
 # smoke:
-#   - run: python -c "import {{ project.name | lower | replace("-", "_") | text }}"
+#   - run: python -c "import {{ survey.import_name(project.name) | text }}"
 # Where `shipway publish` uploads. There is no default.
 # publish:
 #   pypi: {repository: testpypi}
