@@ -25,6 +25,8 @@ class Source(BaseModel):
     dirty: bool | None
     digest: str
     """Of the content of every source file, whatever its line endings on this machine."""
+    untracked: list[str] = []
+    """The first few source files that the revision does not hold."""
 
 
 class SmokeResult(BaseModel):
@@ -46,6 +48,8 @@ class CellRecord(BaseModel):
     builder: str | None = None
     reason: str | None = None
     cached: bool = False
+    unsigned: bool = False
+    """The pipeline's signing commands were left out, here or in a cell that this one is made from."""
     notes: list[str] = []
     smoke: list[SmokeResult] = []
 

@@ -8,6 +8,8 @@ from pathlib import Path
 import nox
 
 from shipway import api
+from shipway.errors import ShipwayError
+from shipway.printable import printable_lines
 
 
 def sessions(pipeline: str | os.PathLike[str], *, output: str | os.PathLike[str] = "dist", prefix: str = "") -> None:
@@ -25,7 +27,12 @@ def sessions(pipeline: str | os.PathLike[str], *, output: str | os.PathLike[str]
         run.__doc__ = description
         nox.session(name=prefix + name, python=False, default=False, tags=list(filter(None, tags)))(run)
 
-    for cell in api.plan(file).cells:
+    try:
+        cells = api.plan(file).cells
+    except ShipwayError as error:
+        # nox would show a traceback.
+        raise SystemExit(printable_lines(str(error))) from error
+    for cell in cells:
         arguments = ["build", file, "--cell", cell.id, "--output", packages]
         add(cell.id, f"Build {cell.name} ({cell.kind}).", arguments, [cell.variant, cell.platform, cell.kind])
     add("check", "Run the gate on what was built.", ["check", packages, "--pipeline", file])

@@ -1,10 +1,12 @@
 import json
+import subprocess
 import sys
 
 import pytest
 import yaml
 
 import shipway
+from github_runner import expand
 from shipway.build import tools
 from shipway.ci import matrix
 from support import ROOT, cli, copy_sample, from_conda_forge, missing, pipeline, run, write
@@ -125,3 +127,59 @@ def test_one_call_in_a_noxfile_gives_a_session_for_each_cell(tmp_path):
     assert listed("--sessions", "check", "rehearse") == ["check", "rehearse"]
     run(sys.executable, "-m", "nox", "--noxfile", tmp_path / "noxfile.py", "--sessions", "sdist")
     assert (tmp_path / "dist" / "sample-1.2.0.tar.gz").is_file()
+
+
+def test_a_mistake_in_the_pipeline_is_no_traceback_in_nox(tmp_path):
+    pipeline(tmp_path, "", "Relase")
+    write(tmp_path, {"noxfile.py": "import shipway.nox\nshipway.nox.sessions('release.yml')\n"})
+    done = subprocess.run([sys.executable, "-m", "nox", "--list"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert 'Did you mean "Release"' in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_a_pull_request_gets_no_signing_secret(tmp_path):
+    file = copy_sample(tmp_path, EVERYTHING)
+    github, azure = (yaml.safe_load(cli("ci", file, "--provider", p, "-o", "-").stdout) for p in matrix.PROVIDERS)
+    steps = [step for job in github["jobs"].values() for step in job["steps"] if "CERTIFICATE_PASSWORD" in str(step)]
+    assert [step["run"].endswith('"$SHIPWAY_SIGNING"') for step in steps] == [True, True]
+    for event, expected in (("pull_request", ["--no-sign", ""]), ("push", ["--sign", "secret"])):
+        context = {"github": {"event_name": event}, "secrets": {"CERTIFICATE_PASSWORD": "secret"}}
+        for step in steps:
+            assert [
+                expand(step["env"][name], context) for name in ("SHIPWAY_SIGNING", "CERTIFICATE_PASSWORD")
+            ] == expected
+    steps = [step for job in azure["jobs"] for step in job["steps"] if "CERTIFICATE_PASSWORD" in str(step)]
+    places = [key for step in steps for key, value in step["env"].items() if "CERTIFICATE_PASSWORD" in value]
+    assert places == ["${{ else }}"] * 2
+
+
+def test_two_pipelines_of_a_repository_keep_their_workflows_apart(tmp_path):
+    first = pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: .}")
+    second = write(tmp_path, {"nightly.yml": "extends: release.yml"}) / "nightly.yml"
+    names = [yaml.safe_load(cli("ci", f, "--provider", "github", "-o", "-").stdout)["name"] for f in (first, second)]
+    assert names == ["Release demo", "Release demo (nightly)"]
+    cli("ci", second, "--provider", "azure")
+    assert "is the workflow of" in cli("ci", first, "--provider", "azure", status=2).stderr
+    second.unlink()
+    cli("ci", first, "--provider", "azure")
+
+
+def test_there_is_no_gpu_job_without_a_test_for_it(tmp_path):
+    done = cli("ci", copy_sample(tmp_path, f"{EVERYTHING}smoke: []"), "--provider", "github", "-o", "-")
+    assert "gpu" not in yaml.safe_load(done.stdout)["jobs"]
+    assert "there is no GPU job" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("abi", "python", "extra"), [("cpython", "3.11", "3.11"), ("abi3", "3.11", ""), ("abi3", "3.14", "3.14")]
+)
+def test_a_job_has_a_python_that_can_test_its_wheel(tmp_path, abi, python, extra):
+    text = f"abi: {abi}\npython: {python}\nplatforms: [linux-x86_64, macos-arm64]\nsdist: false\n"
+    plan = shipway.plan(pipeline(tmp_path, text + "overrides: {platform: linux-*, runner: ubuntu-builders}"))
+    assert [job["pythons"].split() for job in matrix.jobs(plan, "github")] == [[*extra.split(), "3.12"]] * 2
+    legs = json.loads(matrix.outputs(plan, "azure").splitlines()[0].partition("]")[2]).values()
+    assert [(leg["testPython"], leg["agentPool"], leg["image"]) for leg in legs] == [
+        (extra, "ubuntu-builders", ""),
+        (extra, "Azure Pipelines", "macOS-15"),
+    ]

@@ -99,7 +99,14 @@ def test_a_dotnet_project_that_declares_the_configuration_is_built_under_it(tmp_
 
 @pytest.mark.parametrize(
     ("python", "nuget"),
-    [("1.2.0rc1", "1.2.0-rc.1"), ("2", "2.0.0"), ("1.2.3.0", "1.2.3"), ("1.2.3.4b2", "1.2.3.4-beta.2")],
+    [
+        ("1.2.0rc1", "1.2.0-rc.1"),
+        ("2", "2.0.0"),
+        ("1.2.3.0", "1.2.3"),
+        ("1.2.3.4b2", "1.2.3.4-beta.2"),
+        ("1.3rc2.dev4+g1a2b3c4.d20260101", "1.3.0-0.snapshot"),
+        ("1.2+3.g1a2b3c4.dirty", "1.2.0-0.snapshot"),
+    ],
 )
 def test_versions_map_to_nuget(python, nuget):
     assert nuget_version(python) == nuget
@@ -121,6 +128,14 @@ def test_the_mapping_keeps_the_order(one, other):
 
 def test_a_tag_has_to_agree_with_the_version():
     check_tag("refs/tags/v1.2.0-rc.1", "v*", "1.2.0rc1")
-    for tag in ("v1.2.1", "v1.2.0rc1", "nightly"):
+    for tag in ("v1.2.1", "v1.2.0rc1", "very-new"):
         with pytest.raises(shipway.ShipwayError, match=r"It should be v1\.2\.0"):
             check_tag(tag, "v*", "1.2.0")
+
+
+@pytest.mark.parametrize("version", ["1.2.0", None])
+def test_another_pipelines_tag_does_not_publish_this_one(version):
+    check_tag("core-v1.2.0", "core-v*", version)
+    for tag in ("1.2.0", "v1.2.0", "tools-v1.2.0"):
+        with pytest.raises(shipway.ShipwayError, match="is not one that publishes this pipeline"):
+            check_tag(tag, "core-v*", version)

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import time
 
 import pytest
@@ -13,6 +14,9 @@ from support import (
     cli_json,
     command,
     commit,
+    copy_sample,
+    members,
+    nupkg,
     nvcc,
     pipeline,
     run,
@@ -138,3 +142,93 @@ def test_an_optional_extension_that_failed_to_compile_is_not_published(tmp_path)
     assert "holds no machine code" in cli(*arguments, status=1).stderr
     pipeline(project, text + "waivers: {rule: native-optimized, reason: it falls back to Python there}")
     assert "published (rehearsal)" in cli(*arguments).stdout
+
+
+def test_the_report_shows_smoke_tests_whichever_command_ran_them(project, tmp_path):
+    script, dist = write(tmp_path, {"test.py": ""}) / "test.py", tmp_path / "dist"
+    file = pipeline(project, f"abi: pure\nsmoke: {json.dumps({'run': ['python', str(script)]})}")
+
+    def report(folder=dist):
+        return (folder / "report.html").read_text(encoding="utf-8")
+
+    cli("build", file, "-o", dist, "--no-smoke")
+    assert "<title>shipway: passed" in report()
+    assert "A smoke test was not run: --no-smoke was given" in report()
+    script.write_text("raise SystemExit('<wrong answer>')")
+    cli("smoke", dist, "--pipeline", file, status=1)
+    assert "<title>shipway: failed" in report()
+    assert "&lt;wrong answer&gt;" in report()
+    summary = {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}
+    cli("collect", dist, "-o", tmp_path / "all", "--job-summary", env=summary, status=1)
+    assert "<title>shipway: failed" in report(tmp_path / "all")
+    assert (tmp_path / "summary.md").read_text(encoding="utf-8").startswith("## shipway: failed")
+    script.write_text("")
+    cli("release", file, "--dry-run", "-o", dist)
+    assert "<title>shipway: passed" in report()
+    assert "smoke test" not in report()
+    # The same bytes, collected again, have still failed there.
+    cli("collect", dist, "-o", tmp_path / "all", status=1)
+
+
+def test_the_report_shows_a_cell_that_failed(tmp_path):
+    project = write(setuptools_project(tmp_path / "p"), {"demo.c": "#error on purpose"})
+    cli("build", pipeline(project), "-o", tmp_path / "dist", status=1)
+    report = (tmp_path / "dist" / "report.html").read_text(encoding="utf-8")
+    assert "<title>shipway: failed" in report
+    assert "on purpose" in report
+
+
+def test_a_version_between_two_tags_is_rehearsed_and_not_published(project, tmp_path):
+    dynamic = PYPROJECT.replace('version = "1.0"', 'dynamic = ["version"]\n[tool.setuptools_scm]')
+    write(project, {"pyproject.toml": dynamic.replace('77"', '77", "setuptools-scm"')})
+    with index_server(tmp_path / "index") as url:
+        file = pipeline(project, f"abi: pure\npublish: {{pypi: {{repository: '{url}', pypi-rules: true}}}}")
+        commit(write(commit(project, "v1.0"), {"demo.py": "ANSWER = 43\n"}))
+        assert "published (rehearsal)" in cli("release", file, "--dry-run", "-o", tmp_path / "dist").stdout
+        credentials = {"TWINE_USERNAME": "a", "TWINE_PASSWORD": "b"}
+        assert "no local version" in cli("publish", tmp_path / "dist", env=credentials, status=1).stderr
+        commit(write(project, {"demo.py": "ANSWER = 44\n"}))
+        said = cli("release", file, "--dry-run", "--prebuilt", "-o", tmp_path / "dist").stderr
+        assert "and the checkout is at" in said
+        write(project, {"pyproject.toml": PYPROJECT.replace("1.0", "1.0+cpu")})
+        assert "no local version" in cli("release", file, "--dry-run", "-o", tmp_path / "dist", status=1).stdout
+
+
+def test_only_signing_sees_a_declared_secret_and_unsigned_files_are_not_published(project, tmp_path):
+    secret, dist = {"CERT": "first line of it\nsecond line of it"}, tmp_path / "dist"
+    unseen = "import os; assert 'CERT' not in os.environ"
+    write(project, {"setup.py": f"{unseen}\nimport setuptools; setuptools.setup(py_modules=['demo'])"})
+    signer = "import os, sys; print(os.environ['CERT']); open(sys.argv[1] + '.sig', 'w').close()"
+    settings = {
+        "abi": "pure",
+        "ci": {"secrets": "CERT"},
+        "sign": {"packages": [sys.executable, "-c", signer, "{file}"]},
+        "smoke": {"run": ["python", "-c", unseen]},
+    }
+    file = pipeline(project, "".join(f"{key}: {json.dumps(value)}\n" for key, value in settings.items()))
+    assert "signature" in [record["kind"] for record in cli_json("build", file, "-o", dist, env=secret)["files"]]
+    log = (dist / "logs" / "cpu-any-py3.log").read_text(encoding="utf-8")
+    assert "***" in log
+    assert "line of it" not in log
+    cli("build", file, "-o", dist, "--no-sign")
+    assert not list(dist.glob("*.sig"))
+    cli("release", file, "--dry-run", "--prebuilt", "-o", dist, env=secret)
+    assert "cpu-any-py3 was built with --no-sign" in cli("publish", dist, status=1).stderr
+
+
+def test_a_wrapper_gets_its_dependencies_from_its_own_sources_and_no_namesake(sample_toolchains, tmp_path):
+    text = """
+    platforms: linux-x86_64
+    sdist: false
+    smoke: {dotnet: dotnet/SelfTest/Program.cs, arguments: '2'}"""
+    file, sample, company = copy_sample(tmp_path, text), tmp_path / "packaging" / "sample", tmp_path / "company"
+    for name, version in (("Helper", "1.0.0"), ("Sample", "1.2.0"), ("Sample.Managed", "1.2.0")):
+        nupkg(company, name, {"lib/netstandard2.0/_._": ""}, version)
+    sources = f'<packageSources><clear /><add key="company" value="{company}" /></packageSources>'
+    reference = '<ItemGroup><PackageReference Include="Helper" Version="1.0.0" /></ItemGroup>'
+    props = f"<Project>{reference}</Project>"
+    write(sample, {"nuget.config": f"<configuration>{sources}</configuration>", "dotnet/Directory.Build.props": props})
+    packages = {"NUGET_PACKAGES": str(tmp_path / "packages")}
+    result = cli_json("build", file, "--cell", "cpu-nuget", "-o", tmp_path / "dist", env=packages)
+    assert smoke_results(result)["cpu-nuget"] == [("passed", "native")]
+    assert b'id="Helper"' in members(tmp_path / "dist" / "Sample.Managed.1.2.0.nupkg")["Sample.Managed.nuspec"]

@@ -1,10 +1,11 @@
 """Merge what several machines built."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from shipway import files
 from shipway.build import cache, output
 from shipway.build.processes import Log, Processes
 from shipway.errors import BuildError, NothingToDoError, UsageError
@@ -22,8 +23,8 @@ class Built:
 
     @classmethod
     def of(cls, manifest: Manifest, cell_id: str, folder: Path) -> Self:
-        files = [record for record in manifest.files if record.cell == cell_id]
-        return cls(manifest.cell(cell_id), files, {record.name: folder / record.name for record in files})
+        own = [record for record in manifest.files if record.cell == cell_id]
+        return cls(manifest.cell(cell_id), own, {record.name: folder / record.name for record in own})
 
     @property
     def package(self) -> Path:
@@ -40,12 +41,22 @@ def same_release(one: Manifest, other: Manifest) -> str | None:
         return f"another source revision ({one.source.revision} against {other.source.revision})"
     if one.pipeline != other.pipeline:
         return "another plan: the pipeline or the project's settings differ"
-    # Runners can leave different untracked files around, and one revision with no edits is still one source.
-    if one.source.digest != other.source.digest and (
-        one.source.revision is None or one.source.dirty or other.source.dirty
-    ):
+    if one.source.digest == other.source.digest:
+        return None
+    if one.source.revision is None or one.source.dirty or other.source.dirty:
         return "other source files"
+    # A build's patterns can pick up any file. Without such files, two checkouts differ only in git's conversions.
+    ours, theirs = set(one.source.untracked), set(other.source.untracked)
+    if untracked := ours ^ theirs or ours:
+        return f"other source files. Commit, ignore or remove what git does not track: {', '.join(sorted(untracked))}"
     return None
+
+
+def keep_failures(earlier: Manifest | None, cells: Mapping[str, Built]) -> None:
+    """Bringing the same bytes into a folder again does not undo a smoke test that failed there."""
+    for cell_id, result in earlier.failed_smoke_tests() if earlier else ():
+        if earlier and cell_id in cells and Built.of(earlier, cell_id, Path()).hashes == cells[cell_id].hashes:
+            cells[cell_id].record.merge_smoke([result])
 
 
 def find_builds(paths: Sequence[Path]) -> list[Path]:
@@ -62,7 +73,7 @@ def find_builds(paths: Sequence[Path]) -> list[Path]:
     return list({folder.resolve(): folder for folder in folders}.values())
 
 
-def read_builds(paths: Sequence[Path], reference: Manifest) -> dict[str, Built]:
+def read_builds(paths: Sequence[Path], reference: Manifest, reference_name: str) -> dict[str, Built]:
     """The cells in these folders. Refuses another release, and a doubled or altered file."""
     cells: dict[str, Built] = {}
     homes: dict[str, Path] = {}
@@ -70,7 +81,7 @@ def read_builds(paths: Sequence[Path], reference: Manifest) -> dict[str, Built]:
     for folder in find_builds(paths):
         manifest = read_manifest(folder)
         if difference := same_release(manifest, reference):
-            faults.append(f"{folder} was built from {difference}")
+            faults.append(f"compared with {reference_name}, {folder} was built from {difference}")
             continue
         faults += manifest.altered_files(folder)
         for record in manifest.files:
@@ -93,14 +104,17 @@ def collect(paths: Sequence[Path], folder: Path, smoke_results: Sequence[Path] =
     if not builds or any(path.resolve() == folder.resolve() and (path / FILE_NAME).exists() for path in paths):
         raise UsageError("the output folder cannot be one of those that are collected")
     manifest = read_manifest(builds[0])
-    cells = read_builds(builds, manifest)
+    cells = read_builds(builds, manifest, str(builds[0]))
     for other in find_builds(smoke_results) if smoke_results else ():
         _add_smoke_results(cells, read_manifest(other), other)
     manifest.cells = [cells[cell.id].record for cell in manifest.cells]
     manifest.files = [record for cell in manifest.cells for record in cells[cell.id].files]
     manifest.complete, manifest.gate = all(cell.status == "built" for cell in manifest.cells), None
     with cache.locked(f"another run in {folder.resolve()}", Log(Processes())):
+        keep_failures(output.earlier_manifest(folder), cells)
         output.fill(folder, manifest, {name: path for built in cells.values() for name, path in built.paths.items()})
+        for log in (log for build in builds for log in build.glob("logs/*.log")):
+            files.copy(log, folder / "logs" / log.name)
         return manifest, output.run_gate(folder, manifest, whole=True)
 
 

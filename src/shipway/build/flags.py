@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from shipway.build import tools
-from shipway.secrets import is_secret_name
+from shipway.secrets import is_for_signing, is_secret_name
 
 # The first of January 2020. A commit's time would make each commit a rebuild.
 DEFAULT_EPOCH = "1577836800"
@@ -40,9 +40,13 @@ _VOLATILE = re.compile(
 )
 
 
-def inherited_environment() -> dict[str, str]:
-    """What a build gets from the user's environment. The credentials for publishing are not among it."""
-    kept = {name: value for name, value in os.environ.items() if not _NEVER_INHERITED.fullmatch(name)}
+def inherited_environment(signing: bool = False) -> dict[str, str]:
+    """What a command gets from the user's environment. The credentials for publishing are never among it."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not _NEVER_INHERITED.fullmatch(name) and (signing or not is_for_signing(name))
+    }
     return {"SOURCE_DATE_EPOCH": DEFAULT_EPOCH} | kept | {"PATH": tools.search_path()}
 
 

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from shipway.build import cache, flags, tools
+from shipway.build import cache, flags, history, tools
 from shipway.build.backends import recipe_for
 from shipway.build.backends.recipe import Request
 from shipway.build.environments import Backend, installed_versions
@@ -40,7 +40,8 @@ def build_wheel(job: Job) -> Path:
 
 def build_sdist(job: Job) -> Path:
     if job.release.project.backend == "meson-python":
-        job.sources.commit(job.work / "src", job.log, job.environment()["SOURCE_DATE_EPOCH"])
+        epoch = job.environment()["SOURCE_DATE_EPOCH"]
+        history.commit(job.sources.root, job.work / "src", job.sources.tracked, job.log, epoch)
     return _run_backend(job, Backend(job.project, tools.this_python(), job.log, job.environment()), "sdist")
 
 

@@ -73,14 +73,18 @@ def inspected(records: list[FileRecord]) -> list[FileRecord]:
     return [record for record in records if record.kind != "signature"]
 
 
+def judge_folder(folder: Path, manifest: Manifest, *, whole: bool, sees_symbols: bool, strict: bool = False) -> Outcome:
+    artifacts = inspect_files([folder / record.name for record in inspected(manifest.files)])
+    plan = manifest.expanded() if whole else None
+    return judge(artifacts, manifest.pipeline, whole=plan, sees_symbols=sees_symbols, strict=strict)
+
+
 def run_gate(
     folder: Path, manifest: Manifest, *, whole: bool, sees_symbols: bool = True, strict: bool = False
 ) -> Outcome:
     """Judge the folder's files, and record the result in its manifest."""
-    records = inspected(manifest.files)
-    artifacts = inspect_files([folder / record.name for record in records])
-    plan = manifest.expanded() if whole else None
-    outcome = judge(artifacts, manifest.pipeline, whole=plan, sees_symbols=sees_symbols, strict=strict)
+    outcome = judge_folder(folder, manifest, whole=whole, sees_symbols=sees_symbols, strict=strict)
+    records, artifacts = inspected(manifest.files), [package.artifact for package in outcome.packages]
     document = json.document(outcome)
     for record, artifact in zip(records, artifacts, strict=True):
         rows = (row for row in document["binaries"] if row["artifact"] == artifact.name)

@@ -148,10 +148,12 @@ def _relevant(lines: list[str]) -> str:
     return "\n".join(f"  {line}" for line in (*head, *lines[-_TAIL:]))
 
 
-def output_of(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> str | None:
+def output_of(
+    command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None, given: bytes = b""
+) -> str | None:
     """The answer to a quick question, or None if the program is absent or fails."""
     try:
-        done = subprocess.run(command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+        done = subprocess.run(command, cwd=cwd, env=env, input=given, capture_output=True, timeout=60)
     except (OSError, subprocess.TimeoutExpired):
         return None
     return None if done.returncode else os.fsdecode(done.stdout)

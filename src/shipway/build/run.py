@@ -5,15 +5,16 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 import shipway
+from shipway import secrets
 from shipway.build import cache, output
 from shipway.build.cells import CellBuilder
-from shipway.build.collecting import Built, read_builds, same_release
+from shipway.build.collecting import Built, keep_failures, read_builds, same_release
 from shipway.build.processes import Log, Processes
 from shipway.build.selection import Machine
 from shipway.build.staging import read_sources
@@ -42,6 +43,7 @@ class Options:
     strict: bool = False
     inputs: Sequence[Path] = ()
     """Output folders that hold the cells from which NuGet packages are made."""
+    sign: bool = True
 
 
 def in_parallel(tasks: Sequence[Callable[[], T]], processes: Processes, jobs: int | None) -> list[T]:
@@ -77,6 +79,8 @@ def select(plan: Plan, options: Options) -> list[Cell]:
 def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress) -> tuple[Manifest, Outcome]:
     plan = expand(pipeline.release)
     selected = select(plan, options)
+    secrets.reserve_for_signing(plan.release.settings.ci.secrets)
+    unsigned = plan.release.settings.sign is not None and not options.sign
     output.earlier_manifest(folder)
     sources = read_sources(pipeline, folder)
     manifest = Manifest(
@@ -91,11 +95,13 @@ def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress
     processes = Processes()
     log = Log(processes, report=lambda text: progress("build", text, True))
     with cache.locked(f"another run in {folder.resolve()}", log), tempfile.TemporaryDirectory() as scratch:
-        builder = CellBuilder(plan, sources, None if options.use_cache else Path(scratch))
+        builder = CellBuilder(
+            _without_signing(plan) if unsigned else plan, sources, None if options.use_cache else Path(scratch)
+        )
         if plan.release.dotnet and any(cell.kind == "nuget" or not options.cells for cell in selected):
             in_parallel([lambda: nuget_version(builder.version(log))], processes, 1)
-        run = _Run(builder, Machine(pipeline, options.builder), folder, processes, progress)
-        run.given = read_builds(options.inputs, manifest) if options.inputs else {}
+        run = _Run(builder, Machine(pipeline, options.builder), folder, processes, progress, unsigned)
+        run.given = read_builds(options.inputs, manifest, "this checkout") if options.inputs else {}
         for wave in ([cell for cell in selected if not cell.needs], [cell for cell in selected if cell.needs]):
             results = in_parallel([partial(run.cell, cell) for cell in wave], processes, options.jobs)
             run.done |= {built.record.id: built for built in results}
@@ -104,6 +110,11 @@ def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress
             folder, manifest, whole=manifest.complete, sees_symbols=not options.inputs, strict=options.strict
         )
     return manifest, outcome
+
+
+def _without_signing(plan: Plan) -> Plan:
+    settings = plan.release.settings.model_copy(update={"sign": None})
+    return expand(replace(plan.release, settings=settings))
 
 
 def _still_valid(folder: Path, manifest: Manifest, plan: Plan, done: dict[str, Built]) -> dict[str, Built]:
@@ -117,10 +128,7 @@ def _still_valid(folder: Path, manifest: Manifest, plan: Plan, done: dict[str, B
     ):
         return {}
     kept = {cell.id: Built.of(earlier, cell.id, folder) for cell in earlier.cells if cell.status == "built"}
-    for name, built in done.items():
-        # Building the same bytes again does not undo a failed smoke test.
-        if name in kept and kept[name].hashes == built.hashes:
-            built.record.smoke = [result for result in kept[name].record.smoke if result.status == "failed"]
+    keep_failures(earlier, done)
     changed = {name for name, built in done.items() if name not in kept or kept[name].hashes != built.hashes}
     return {cell.id: kept[cell.id] for cell in plan.cells if cell.id in kept and not changed & set(cell.needs)}
 
@@ -147,6 +155,7 @@ class _Run:
     folder: Path
     processes: Processes
     progress: Progress
+    unsigned: bool
     done: dict[str, Built] = field(default_factory=dict)
     given: dict[str, Built] = field(default_factory=dict)
 
@@ -180,6 +189,7 @@ class _Run:
             raise MissingToolError(f"it is made from {', '.join(absent)}, which was not built")
         product, record.cached = self.builder.build(cell, builder, log, {n: available[n].package for n in cell.needs})
         record.status, record.notes = "built", product.notes
+        record.unsigned = self.unsigned or any(available[name].record.unsigned for name in cell.needs)
         paths = {output.name_in_output(name): product.folder / name for name in product.hashes}
         files = [
             FileRecord(

@@ -31,7 +31,7 @@ def _sign(job: Job, command: Sequence[str], patterns: Sequence[str], candidates:
         job.log.run(
             [tools.which(program) or program, *words],
             job.sources.root / job.sources.project,
-            flags.inherited_environment(),
+            flags.inherited_environment(signing=True),
         )
         if any("{output}" in word for word in command):
             if not output.is_file():

@@ -10,17 +10,20 @@ from functools import cache
 from pathlib import Path
 
 from shipway import files
+from shipway.build import history
 from shipway.build.flags import DEFAULT_EPOCH
-from shipway.build.processes import Log, output_of
+from shipway.build.history import entries, git
+from shipway.build.processes import Log
 from shipway.errors import BuildError, UsageError
 from shipway.manifest import CHECKSUMS, FILE_NAME, Source
 from shipway.pipeline.loading import Pipeline
-from shipway.pipeline.project import PROJECT_FILES, lookup, read_toml
+from shipway.pipeline.project import PROJECT_FILES, discovers_top_level_packages, lookup, read_toml
 
 _LEFTOVER_FOLDERS = re.compile(r"\.(git|hg|svn|nox|tox|eggs|vs|\w+_cache)|__pycache__|_skbuild|wheelhouse|.*\.egg-info")
 _LEFTOVER_FILES = re.compile(r"\.git|.*\.(o|pyc|pyd|whl|s?nupkg|abi3\.so|cpython-[\w-]+\.so)")
 _CODE_SUFFIXES = (".py", ".pyx", ".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".rs", ".cs", ".fs", ".f90")
 _SIGNS_OF_OUTPUT = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG", "meson-private")
+_UNTRACKED_RECORDED = 20
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Sources:
     def stage(self, folder: Path, log: Log) -> Path:
         """Copy the sources into `folder`, and return the project's place in the copy."""
         if self.needs_history:
-            log.run(["git", "clone", "--quiet", "--no-checkout", "--", self.root, folder], env=_git_environment())
+            history.clone(self.root, folder, log)
         for name, expected in self.hashes.items():
             source, target = self.root / name, folder / name
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -56,42 +59,13 @@ class Sources:
             if files.sha256(target) != expected:
                 raise BuildError(f"{source} changed during the build. Run it again")
         if self.needs_history:
-            log.run(["git", "reset", "--quiet"], folder, _git_environment())
+            history.hide_differences(self.root, folder)
         return folder / self.project
-
-    def commit(self, folder: Path, log: Log, epoch: str) -> None:
-        """Commit the tracked files of a staged copy, with their edits. Meson packs only what is committed."""
-        who = {"NAME": "shipway", "EMAIL": "shipway@localhost", "DATE": f"@{epoch} +0000"}
-        identity = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in who.items()}
-        (names := folder.with_name("tracked")).write_bytes(b"\0".join(map(os.fsencode, self.tracked)))
-        steps = [
-            ["init", "--quiet"],
-            # A submodule's files then count as plain files.
-            ["read-tree", "--empty"],
-            ["--literal-pathspecs", "add", "--force", f"--pathspec-from-file={names}", "--pathspec-file-nul"],
-        ]
-        for step in steps:
-            log.run(["git", *step], folder, _git_environment())
-        if _git(folder, "status", "--porcelain", "--untracked-files=no"):
-            command = ["git", "-c", "commit.gpgsign=false", "commit", "--quiet", "--no-verify", "-m", "Stage"]
-            log.run(command, folder, _git_environment() | identity)
 
 
 def _newer_than_its_output(source: Path) -> bool:
     outputs = (source.with_suffix(suffix) for suffix in (".c", ".cpp") if source.suffix in (".pyx", ".pxd", ".py"))
     return any(output.is_file() and output.stat().st_mtime + 2 < source.stat().st_mtime for output in outputs)
-
-
-def _git_environment() -> dict[str, str]:
-    # A git hook's variables would point git at the user's repository. Without the last, `status` writes its index.
-    kept = {
-        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
-    }
-    return kept | {"GIT_OPTIONAL_LOCKS": "0"}
-
-
-def _git(folder: Path, *arguments: str) -> str | None:
-    return output_of(["git", *arguments], folder, _git_environment())
 
 
 def read_sources(pipeline: Pipeline, output: Path) -> Sources:
@@ -107,6 +81,7 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
             f"the output folder {output} holds source files, such as {code[0].name}. "
             "Name a folder of its own, such as dist"
         )
+    found -= _mistaken_for_a_package(pipeline, found)
     paths = sorted({path for path in found if not path.is_relative_to(output) and os.path.lexists(path)})
     hashes = {path.relative_to(root).as_posix(): _hash(path) for path in paths}
     # A pipeline reaches a build through the cell, so a change to one variant leaves the others alone.
@@ -115,16 +90,26 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
         for name, value in hashes.items()
         if root / name not in pipeline.files
     ]
-    revision = (_git(root, "rev-parse", "HEAD") or "").strip() or None if repository else None
+    revision = (git(root, "rev-parse", "HEAD") or "").strip() or None if repository else None
     asks_git = re.search("scm|vcs|git|meson", str(lookup(read_toml(project / "pyproject.toml"), "build-system")))
     needs_history = revision is not None and bool(pipeline.release.project.version is None or asks_git)
-    known = set((_git(root, "ls-files", "-z", "--recurse-submodules") or "").split("\0")) if revision else hashes
+    known = set(entries(root, "ls-files", "--recurse-submodules")) if revision else hashes
     tracked = tuple(name for name in hashes if name in known)
-    history = [revision, _git(root, "tag", "--merged"), tracked] if needs_history else None
-    dirty = bool(_git(root, "status", "--porcelain", "--untracked-files=no")) if revision else None
-    source = Source(revision=revision, dirty=dirty, digest=_portable_digest(root, hashes))
-    key = files.digest([project.relative_to(root).as_posix(), visible, history, dirty and needs_history])
+    state = [revision, git(root, "tag", "--merged"), tracked] if needs_history else None
+    dirty = bool(git(root, "status", "--porcelain", "--untracked-files=no")) if revision else None
+    untracked = [name for name in hashes if name not in known][:_UNTRACKED_RECORDED]
+    source = Source(revision=revision, dirty=dirty, digest=_portable_digest(root, hashes), untracked=untracked)
+    key = files.digest([project.relative_to(root).as_posix(), visible, state, dirty and needs_history])
     return Sources(root, project.relative_to(root), hashes, key, source, needs_history, tracked)
+
+
+def _mistaken_for_a_package(pipeline: Pipeline, found: set[Path]) -> set[Path]:
+    """A folder of pipelines would stop setuptools' discovery, or take the place of the project's one module."""
+    folder = pipeline.file.resolve().parent
+    if folder.parent != pipeline.project_folder or not discovers_top_level_packages(folder.parent):
+        return set()
+    inside = {path for path in found if path.is_relative_to(folder)}
+    return inside if all(path.suffix in (".yml", ".yaml", ".md") for path in inside) else set()
 
 
 def source_files(project: Path) -> list[Path]:
@@ -157,8 +142,8 @@ def _portable_digest(root: Path, names: Iterable[str]) -> str:
 
 def _repository(project: Path) -> Path | None:
     """The project's git repository. One that merely lies around it, and tracks none of it, does not count."""
-    top = (_git(project, "rev-parse", "--show-toplevel") or "").rstrip("\r\n")
-    if top and (Path(top).resolve() == project or _git(project, "ls-files", "--", *PROJECT_FILES)):
+    top = (git(project, "rev-parse", "--show-toplevel") or "").rstrip("\r\n")
+    if top and (Path(top).resolve() == project or git(project, "ls-files", "--", *PROJECT_FILES)):
         return Path(top).resolve()
     return None
 
@@ -176,7 +161,7 @@ def _in_repository(root: Path) -> Iterator[Path]:
         return folder != root and (_is_leftover(folder) or in_leftovers(folder.parent))
 
     for options in (["--cached"], ["--others", "--exclude-standard"]):
-        for name in filter(None, (_git(root, "ls-files", "-z", *options) or "").split("\0")):
+        for name in entries(root, "ls-files", *options):
             path, tracked = root / name, options == ["--cached"]
             if not tracked and (
                 in_leftovers(path if name.endswith("/") else path.parent) or _LEFTOVER_FILES.fullmatch(path.name)

@@ -2,7 +2,10 @@
 
 import json
 import math
-from typing import Any
+import re
+from typing import Any, NamedTuple
+
+from packaging.version import Version
 
 from shipway.errors import UsageError
 from shipway.pipeline.accelerators import DEFAULT_CUDA
@@ -32,18 +35,34 @@ RUNNERS = {
 }
 
 
-def _machine(plan: Plan, cell: Cell, provider: str) -> tuple[tuple[str, ...], str, bool]:
-    """The runner's labels, the CUDA toolkit to set up on it, and whether it has to emulate the processor."""
+class _Machine(NamedTuple):
+    runner: tuple[str, ...]
+    cuda: str
+    """The toolkit to set up on it."""
+    emulated: bool
+    python: str
+    """Only on Azure, where a job can set up one more Python and not a list of them."""
+
+
+def _machine(plan: Plan, cell: Cell, provider: str) -> _Machine:
     platform = PLATFORMS[cell.platform or "linux-x86_64"]
     needs_toolkit = cell.accelerator == "cuda" and platform.os == "windows"
     cuda = (plan.release.settings.variants[str(cell.variant)].cuda or DEFAULT_CUDA) if needs_toolkit else ""
     emulated = provider == "azure" and (platform.os, platform.arch) == ("linux", "aarch64") and not cell.runner
-    return cell.runner or (RUNNERS[provider][platform.os, platform.arch],), cuda, emulated
+    python = _python_for_tests(cell) if provider == "azure" and not str(cell.python).endswith("t") else ""
+    return _Machine(cell.runner or (RUNNERS[provider][platform.os, platform.arch],), cuda, emulated, python)
+
+
+def _python_for_tests(cell: Cell) -> str:
+    """Empty if shipway's own Python can install the cell's wheel."""
+    if cell.python is None or cell.python == OWN_PYTHON:
+        return ""
+    return cell.python if cell.abi == "cpython" or Version(cell.python.rstrip("t")) > Version(OWN_PYTHON) else ""
 
 
 def jobs(plan: Plan, provider: str) -> list[dict[str, Any]]:
     """One for each cell. Past the service's limit, cells for the same kind of machine share a job."""
-    groups: dict[tuple[tuple[str, ...], str, bool], list[Cell]] = {}
+    groups: dict[_Machine, list[Cell]] = {}
     for cell in plan.cells:
         if cell.kind != "nuget":
             groups.setdefault(_machine(plan, cell, provider), []).append(cell)
@@ -53,16 +72,16 @@ def jobs(plan: Plan, provider: str) -> list[dict[str, Any]]:
     while sum(math.ceil(len(cells) / size) for cells in groups.values()) > MAX_JOBS:
         size += 1
     entries = []
-    for (runner, cuda, emulated), cells in groups.items():
+    for (runner, cuda, emulated, python), cells in groups.items():
         for share in (cells[start : start + size] for start in range(0, len(cells), size)):
-            pythons = dict.fromkeys(cell.python for cell in share if cell.python and cell.abi == "cpython")
+            pythons = [python] if provider == "azure" else dict.fromkeys(map(_python_for_tests, share))
             entries.append(
                 {
                     "name": share[0].id + f"-and-{len(share) - 1}-more" * (len(share) > 1),
                     "cells": ",".join(cell.id for cell in share),
                     "runner": list(runner),
                     # For the smoke tests. The last becomes the default.
-                    "pythons": "\n".join([*(python for python in pythons if python != OWN_PYTHON), OWN_PYTHON]),
+                    "pythons": "\n".join([*filter(None, pythons), OWN_PYTHON]),
                     "cuda": cuda,
                     "emulated": emulated,
                 }
@@ -78,13 +97,21 @@ def outputs(plan: Plan, provider: str) -> str:
     legs = {
         f"j{number}_{entry['name']}".replace("-", "_").replace(".", "_")[:100]: {
             **{key: entry[key] for key in ("name", "cells", "cuda")},
-            "image": azure_text(entry["runner"][0]),
+            **_azure_pool(azure_text(entry["runner"][0])),
+            # Azure turns each of these into an environment variable, and PYTHON means something to builds.
+            "testPython": entry["pythons"].rpartition("\n")[0],
             "emulated": str(entry["emulated"]).lower(),
         }
         for number, entry in enumerate(entries)
     }
     values = {"matrix": json.dumps(legs), "nuget": nuget}
     return "\n".join(f"##vso[task.setvariable variable={name};isOutput=true]{value}" for name, value in values.items())
+
+
+def _azure_pool(label: str) -> dict[str, str]:
+    """A label is a hosted image, or else the name of a pool."""
+    hosted = re.fullmatch(r"(ubuntu|windows|macos)-(latest|\d.*)", label, re.IGNORECASE)
+    return {"agentPool": "Azure Pipelines", "image": label} if hosted else {"agentPool": label, "image": ""}
 
 
 def azure_text(text: str) -> str:

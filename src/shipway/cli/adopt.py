@@ -22,6 +22,7 @@ def init(
     from shipway.adopt.init import write_pipeline
     from shipway.pipeline.fields import choose
     from shipway.pipeline.platforms import PLATFORMS
+    from shipway.pipeline.project import discovers_top_level_packages
 
     try:
         platforms = [choose("platform", name, PLATFORMS) for name in platform or ()]
@@ -29,6 +30,11 @@ def init(
         raise UsageError(str(error)) from None
     file = write_pipeline(folder, platforms)
     print(printable_lines(f"wrote {file}\nNext: shipway release {file} --dry-run"))
+    if discovers_top_level_packages(folder):
+        print(
+            "note: setuptools finds this project's packages by itself, and would take pipelines/ for one. shipway's "
+            'builds allow for that. For `pip install .`, rename the folder to "ci", which setuptools passes over'
+        )
 
 
 def doctor(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from shipway.cli.check import write_job_summary
-from shipway.cli.options import Format, FormatOption, PipelineFile, Strict
+from shipway.cli.options import Format, FormatOption, PipelineFile, Strict, say
 from shipway.errors import BuildError, UsageError
 
 if TYPE_CHECKING:
@@ -48,24 +48,29 @@ def build(
     jobs: Jobs = None,
     cache: UseCache = True,
     smoke: Annotated[bool, typer.Option("--smoke/--no-smoke", help="Run the smoke tests after the gate.")] = True,
+    sign: Annotated[
+        bool, typer.Option("--sign/--no-sign", help="Run the signing commands. Unsigned files are never published.")
+    ] = True,
     strict: Strict = False,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Build the cells, check them, and write DIR/manifest.json."""
     from shipway import api
     from shipway.build import run
+    from shipway.build.reporting import write_report
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
 
     cells = [name for names in cell or () for name in names.split(",")]
     options = run.Options(
-        variant or (), platform or (), cells, known_builder(builder), jobs, cache, strict, inputs or ()
+        variant or (), platform or (), cells, known_builder(builder), jobs, cache, strict, inputs or (), sign
     )
     loaded = api.load(pipeline)
     with TaskProgress() as progress:
         manifest, outcome = build_and_test(loaded, output, options, progress, None if smoke else "--no-smoke was given")
     required = [record.id for record in manifest.cells if record.status != "not selected"] if strict else cells
     status = exit_status(manifest, required)
+    write_report(output, manifest, outcome, required)
     summary.show(manifest, outcome, output, format, status)
     raise typer.Exit(status)
 
@@ -105,12 +110,15 @@ def collect(
 ) -> None:
     """Merge what several machines built, and run the rules that need the whole release."""
     from shipway.build import collecting
+    from shipway.build.reporting import write_report
     from shipway.cli import summary
 
     manifest, outcome = collecting.collect(folders, output, smoke_results or ())
-    if job_summary:
-        write_job_summary(outcome)
-    status = exit_status(manifest, [cell.id for cell in manifest.cells])
+    required = [cell.id for cell in manifest.cells]
+    reported = write_report(output, manifest, outcome, required)
+    if job_summary and reported:
+        write_job_summary(reported)
+    status = exit_status(manifest, required)
     summary.show(manifest, outcome, output, format, status)
     raise typer.Exit(status)
 
@@ -124,8 +132,8 @@ def smoke(
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Run the smoke tests on packages that are already built, and record the results."""
+    from shipway.build.reporting import write_report
     from shipway.cli import summary
-    from shipway.cli.options import say
     from shipway.cli.progress import TaskProgress
     from shipway.smoke.cases import Origin
     from shipway.smoke.run import SmokeRun
@@ -135,6 +143,7 @@ def smoke(
         SmokeRun(manifest, Origin(folder), loaded.project_folder, progress, use_cache=False, only_gpu=gpu).run()
     ran = any(r.status != "not run" and (r.gpu or not gpu) for cell in manifest.cells for r in cell.smoke)
     status = 1 if manifest.failed_smoke_tests() else 0 if ran else 3
+    write_report(folder, manifest, None, ())
     summary.show(manifest, None, folder, format, status)
     if not ran:
         say("no smoke test could run here")
@@ -143,6 +152,7 @@ def smoke(
 
 def load_prebuilt(file: Path, folder: Path) -> tuple[Pipeline, Manifest]:
     from shipway import api
+    from shipway.build.history import git
     from shipway.manifest import read_manifest
 
     pipeline, manifest = api.load(file), read_manifest(folder)
@@ -150,4 +160,7 @@ def load_prebuilt(file: Path, folder: Path) -> tuple[Pipeline, Manifest]:
         raise UsageError(f"{folder} was not built from {file} as it is now")
     if faults := manifest.altered_files(folder):
         raise BuildError("\n".join(faults))
+    built, present = manifest.source.revision, git(pipeline.project_folder, "rev-parse", "HEAD")
+    if built and present and built != present.strip():
+        say(f"warning: {folder} was built from revision {built[:12]}, and the checkout is at {present[:12]}")
     return pipeline, manifest

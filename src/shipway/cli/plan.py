@@ -23,7 +23,7 @@ def plan(
 
     loaded = api.load(pipeline)
     planned = api.plan(loaded)
-    if tag and loaded.release.project.version:
+    if tag:
         check_tag(tag, loaded.release.settings.ci.tags, loaded.release.project.version)
     if matrix and planned.cells:
         print(outputs(planned, matrix))

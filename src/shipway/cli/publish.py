@@ -65,6 +65,7 @@ def release(
 ) -> None:
     """Build, check, smoke-test and publish."""
     from shipway import api
+    from shipway.build.reporting import write_report
     from shipway.build.run import Options, build
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
@@ -88,6 +89,7 @@ def release(
         # A test that failed on another machine is not for this one to overrule.
         if dry_run and exit_status(manifest, required, with_smoke=prebuilt) == 0:
             receipt = rehearsal.rehearse(manifest, output, loaded.project_folder, progress, jobs)
+    write_report(output, manifest, outcome, required)
     if destinations and exit_status(manifest, required) == 0:
         receipt = run.publish(manifest, output, destinations, say, wait=wait)
     published = {

@@ -11,6 +11,7 @@ from shipway.cli.options import Format, print_json, table
 from shipway.manifest import FILE_NAME, CellRecord, Manifest
 from shipway.printable import printable_lines
 from shipway.report import text
+from shipway.report.grouping import plural
 from shipway.rules.gate import Outcome
 from shipway.smoke.cases import tally, unused_tests
 
@@ -41,7 +42,7 @@ def show(
     absent = sum(cell.status != "built" for cell in manifest.cells)
     if absent:
         print(f"Incomplete, so it cannot be published: {absent} of {len(manifest.cells)} cells are not built.")
-    print(printable_lines(f"{folder} holds {len(manifest.files)} files, {FILE_NAME} and {REPORT}."))
+    print(printable_lines(f"{folder} holds {plural(len(manifest.files), 'file')}, {FILE_NAME} and {REPORT}."))
 
 
 def _troubles(manifest: Manifest, folder: Path) -> list[str]:
@@ -77,4 +78,4 @@ def _checked(manifest: Manifest, cell: CellRecord) -> str:
     found = Counter(finding["severity"] for finding in manifest.gate.findings if finding["artifact"] in names)
     if found["error"]:
         return "FAILED"
-    return f"passed, {found['warning']} warning{'s' * (found['warning'] > 1)}" if found["warning"] else "passed"
+    return f"passed, {plural(found['warning'], 'warning')}" if found["warning"] else "passed"

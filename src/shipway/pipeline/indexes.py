@@ -27,14 +27,15 @@ def is_pypi(repository: str) -> bool:
     return urlsplit(repository).hostname in (urlsplit(url).hostname for url in (DEFAULT_REPOSITORY, TEST_REPOSITORY))
 
 
-def index_limits(publish: Publish, repository: str | None = None) -> dict[str, IndexLimits]:
-    """By kind of artifact. `repository` stands in for the pipeline's own."""
+def index_limits(publish: Publish, repository: str | None = None, to_nuget: bool = False) -> dict[str, IndexLimits]:
+    """By kind of artifact. `repository` stands in for the pipeline's own, and `to_nuget` for its NuGet source."""
     limits = {}
     if repository := repository or (publish.pypi.repository if publish.pypi else None):
         stated = publish.pypi.pypi_rules if publish.pypi else None
         pypi_rules = is_pypi(repository) if stated is None else stated
         size = (publish.pypi and publish.pypi.max_file_size) or (_PYPI_FILE_SIZE if pypi_rules else None)
         limits = dict.fromkeys(("wheel", "sdist"), IndexLimits(size, pypi_rules))
-    if publish.nuget:
-        limits |= dict.fromkeys(("nuget", "nuget-symbols"), IndexLimits(publish.nuget.max_file_size))
+    if publish.nuget or to_nuget:
+        size = publish.nuget.max_file_size if publish.nuget else None
+        limits |= dict.fromkeys(("nuget", "nuget-symbols"), IndexLimits(size))
     return limits

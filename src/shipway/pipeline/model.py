@@ -229,7 +229,7 @@ class ContinuousIntegration(Section):
     gpu_runner: Many[Text] | None = None
     """The labels of a Linux x86-64 runner with a GPU, for smoke tests."""
     secrets: Many[fields.VariableName] = ()
-    """Secrets that the signing commands need in their environment."""
+    """Secrets that the signing commands need in their environment. No other command gets them."""
     tags: Annotated[str, Field(pattern=r"^[\w./-]*\*$")] = "v*"
     """The tags that publish: a prefix and a star, which stands for the version."""
     timeout: int = Field(120, gt=0, le=360)

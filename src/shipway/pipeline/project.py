@@ -86,6 +86,22 @@ def read_project(folder: Path, stated_name: str | None = None) -> Project:
     return Project(name, version, backend, abi)
 
 
+def discovers_top_level_packages(folder: Path) -> bool:
+    """Whether setuptools is left to take each folder beside pyproject.toml for a package."""
+    pyproject = read_toml(folder / "pyproject.toml")
+    if _backend(pyproject) != "setuptools" or (folder / "src").is_dir():
+        return False
+    script = (folder / "setup.py").read_bytes() if (folder / "setup.py").is_file() else b""
+    stated = [
+        *(lookup(pyproject, "tool", "setuptools") or ()),
+        *_read_setup_cfg(folder / "setup.cfg").get("options", ()),
+        *(word.decode() for word in re.findall(rb"""(\w+)["']?\]?\s*[=:]""", script)),
+    ]
+    # Extensions turn discovery off too, unless the metadata is in pyproject.toml.
+    ending = {"packages", "py_modules", "package_dir", *["ext_modules"] * ("project" not in pyproject)}
+    return ending.isdisjoint(name.replace("-", "_") for name in stated)
+
+
 def _backend(pyproject: dict[str, Any]) -> str:
     module = str(lookup(pyproject, "build-system", "build-backend") or "setuptools.build_meta")
     if module in _BACKENDS or not lookup(pyproject, "build-system", "backend-path"):

@@ -1,16 +1,26 @@
 """The Python version is the source. A NuGet version and a git tag have to agree with it."""
 
+import re
+
 from packaging.version import InvalidVersion, Version
 
 from shipway.errors import PublishError, UsageError
 
 _PRERELEASE_LABELS = {"a": "alpha", "b": "beta", "rc": "rc"}
 _MAX_NUGET_NUMBER = 2**31 - 1
+NUGET_SNAPSHOT = "-0.snapshot"
+
+
+def is_snapshot(version: Version) -> bool:
+    """Whether it names a commit or an edited checkout, as a version from git does between two tags."""
+    return any(re.fullmatch(r"g?[0-9a-f]{7,}|dirty", part) for part in (version.local or "").split("."))
 
 
 def nuget_version(python_version: str) -> str:
     """`1.2.0rc1` becomes `1.2.0-rc.1`. A version that NuGet would order differently, or cut short, is refused."""
     version = Version(python_version)
+    if is_snapshot(version):
+        return nuget_version(version.base_version) + NUGET_SNAPSHOT
     obstacles = {
         "an epoch": version.epoch,
         "a post-release": version.post is not None,
@@ -59,12 +69,15 @@ def _nuget_order(version: str) -> tuple[list[str], bool, list[str]]:
 
 
 def check_tag(tag: str, pattern: str, version: str | None) -> None:
-    stated = tag.removeprefix("refs/tags/").removeprefix(pattern.removesuffix("*"))
+    """Without a version, which a backend may not have given yet, only the prefix is checked."""
+    name, prefix = tag.removeprefix("refs/tags/"), pattern.removesuffix("*")
+    if not name.startswith(prefix):
+        raise PublishError(f'the tag "{tag}" is not one that publishes this pipeline: those are "{pattern}"')
+    if version is None:
+        return
     try:
-        agrees = version is not None and Version(stated) == Version(version)
+        agrees = Version(name.removeprefix(prefix)) == Version(version)
     except InvalidVersion:
         agrees = False
     if not agrees:
-        raise PublishError(
-            f'the tag "{tag}" disagrees with the version {version}. It should be {pattern[:-1]}{version}'
-        )
+        raise PublishError(f'the tag "{tag}" disagrees with the version {version}. It should be {prefix}{version}')

@@ -42,6 +42,8 @@ def check_record(manifest: Manifest, folder: Path, rehearsal: bool) -> None:
             faults.append(
                 f"release-complete: the cell {cell.id} is missing ({record.status if record else 'not recorded'})"
             )
+        elif record.unsigned:
+            faults.append(f"{cell.id} was built with --no-sign, and the pipeline asks for signatures")
         elif {case.key for case in cases_for(plan, cell)} - {result.key for result in record.smoke}:
             faults.append(f"the smoke tests of {cell.id} did not finish: run the build again")
     refuse(faults)
@@ -53,6 +55,8 @@ def describe(manifest: Manifest) -> Iterator[str]:
     origin = f", built from revision {source.revision[:12]}" if source.revision else ""
     origin += " with uncommitted changes" * bool(source.dirty)
     yield f"{manifest.pipeline.project.name} {manifest.version}{origin}"
+    if source.untracked:
+        yield f"warning: the build could see files that git does not track, such as {', '.join(source.untracked[:5])}"
     untested: dict[str | None, dict[str, None]] = {}
     for cell in manifest.cells:
         for result in (result for result in cell.smoke if result.status == "not run"):
@@ -60,13 +64,17 @@ def describe(manifest: Manifest) -> Iterator[str]:
     yield from (f"warning: smoke tests were not run for {', '.join(cells)}: {why}" for why, cells in untested.items())
 
 
-def check_packages(manifest: Manifest, folder: Path, limits: Mapping[str, IndexLimits], whole: bool) -> list[Upload]:
+def check_packages(
+    manifest: Manifest, folder: Path, limits: Mapping[str, IndexLimits], rehearsal: bool
+) -> list[Upload]:
     """Runs the gate again, as waivers expire and destinations differ. Returns the uploads, in their order."""
     records = output.inspected(manifest.files)
     artifacts = inspect_files([folder / record.name for record in records])
-    plan = manifest.expanded() if whole else None
+    plan = manifest.expanded() if manifest.complete or not rehearsal else None
     outcome = judge(artifacts, manifest.pipeline, whole=plan, indexes=limits, sees_symbols=True)
     blocking = (f for f in outcome.findings if f.severity == "error" or (f.blocks_publishing and not f.waived))
+    # A pull request is rehearsed between two tags, with whatever version it has there.
+    blocking = (f for f in blocking if not (rehearsal and f.rule == "index-ready" and f.blocks_publishing))
     faults = [f"{f.rule}: {place(f)}: {f.full_message} Fix: {f.fix}" for f in blocking]
     refuse(faults)
     uploads = []

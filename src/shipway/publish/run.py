@@ -81,7 +81,7 @@ def find_destinations(publish: Publish, given: Addresses, say: Say) -> Destinati
     except ValueError as error:
         raise UsageError(str(error)) from None
     python = PythonIndex(repository, index, say) if repository else None
-    limits = index_limits(publish, python.address if python else None)
+    limits = index_limits(publish, python.address if python else None, to_nuget=bool(source))
     return Destinations(python, nuget_destination(source, say) if source else None, limits)
 
 
@@ -140,9 +140,7 @@ def publish(
         preflight.check_record(manifest, folder, rehearsal)
         for line in () if rehearsal else preflight.describe(manifest):
             say(line)
-        uploads = preflight.check_packages(
-            manifest, folder, destinations.limits, whole=manifest.complete or not rehearsal
-        )
+        uploads = preflight.check_packages(manifest, folder, destinations.limits, rehearsal)
         if not uploads:
             raise NothingToDoError(f"nothing to publish: {folder} holds no package")
         destinations.require({upload.kind for upload in uploads})

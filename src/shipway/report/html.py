@@ -37,7 +37,7 @@ def render(outcome: Outcome) -> str:
         files[id(row.package)].rows.append(row)
     grid = _grid(list(files.values()))
     for finding in outcome.findings:
-        if finding.rule == "release-complete" and finding.variant and finding.platform:
+        if finding.rule in ("release-complete", "build") and finding.variant and finding.platform:
             grid.setdefault(finding.variant, {}).setdefault(finding.platform, [])
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("shipway.report"),

@@ -92,7 +92,11 @@ def judge(
         from shipway.rules.waivers import apply_waivers
 
         findings = apply_waivers(findings, waivers, today or date.today())
-    return Outcome(context.packages, tuple(sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))))
+    return Outcome(context.packages, most_severe_first(findings))
+
+
+def most_severe_first(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity)))
 
 
 def _place(artifact: Artifact, release: Release | None) -> Package:

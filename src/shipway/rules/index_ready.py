@@ -13,6 +13,7 @@ from packaging.utils import (
 from packaging.version import InvalidVersion, Version
 
 from shipway.inspect.facts import Artifact, Metadata
+from shipway.pipeline.versions import NUGET_SNAPSHOT, is_snapshot
 from shipway.rules.rule import Context, Finding, Rule
 from shipway.sizes import format_size
 
@@ -40,9 +41,16 @@ def check(context: Context) -> Iterator[Finding]:
         if artifact.kind == "sdist" and limits.pypi_rules:
             first = next(p.artifact for p in context.packages if p.artifact.kind == "sdist")
             faults += [("metadata", f"a release takes one sdist, and {first.name} is one")] * (first is not artifact)
+        dynamic = context.release is not None and context.release.project.version is None
         for kind, cause in faults:
             finding = package.finding("error", None, f"The index would refuse this file: {cause}.", FIXES[kind])
+            if kind == "version" and dynamic and artifact.metadata and _is_between_tags(artifact.metadata):
+                finding = replace(finding, severity="warning", blocks_publishing=True)
             yield replace(finding, symbol=kind)
+
+
+def _is_between_tags(metadata: Metadata) -> bool:
+    return metadata.version.endswith(NUGET_SNAPSHOT) or is_snapshot(Version(metadata.version))
 
 
 _NO_METADATA = (("metadata", "it has no metadata"),)
@@ -54,6 +62,8 @@ def _faults(artifact: Artifact, metadata: Metadata, pypi_rules: bool) -> Iterato
     if artifact.kind.startswith("nuget"):
         if not re.fullmatch(r"\w+([.-]\w+)*", metadata.name) or len(metadata.name) > 100:
             yield "metadata", f'"{metadata.name}" is not a valid package id'
+        if metadata.version.endswith(NUGET_SNAPSHOT):
+            yield "version", f"{metadata.version} stands for any commit between two tags"
         return
     try:
         parse = parse_wheel_filename if artifact.kind == "wheel" else parse_sdist_filename
@@ -88,7 +98,9 @@ RULE = Rule(
     """twine stops at the first file that is refused, and the files before it stay published. For PyPI and TestPyPI this
     checks the size (100 MiB unless the pipeline says otherwise), local versions, direct-URL requirements, platform
     tags and a second sdist. For every index it checks that names agree with the metadata, and any size limit that the
-    pipeline states. Preflight adds `twine check`, and judges against the destinations that are really used.""",
+    pipeline states. Preflight adds `twine check`, and judges against the destinations that are really used.
+    A dynamic version between two tags, such as 1.1.dev3+g1a2b3c4, is a warning: it can be rehearsed, and not
+    published.""",
     FIXES,
     check,
 )

@@ -18,7 +18,9 @@ def require_runtime(machine: Machine) -> None:
         raise MissingToolError(f"shipway does not run .NET under {machine.name}")
 
 
-def build_consumer(package: Path, managed: Path, feed: Path, program: Path | None, work: Path, log: Log) -> Path:
+def build_consumer(
+    package: Path, managed: Path, feed: Path, program: Path | None, wrapper_folder: Path, work: Path, log: Log
+) -> Path:
     """Returns the program's assembly. Without a program, an empty one shows that the package restores."""
     dotnet = tools.dotnet(log)
     own, wrapper = (artifact.metadata for artifact in inspect_files([package, managed]))
@@ -35,6 +37,10 @@ def build_consumer(package: Path, managed: Path, feed: Path, program: Path | Non
     environment = tools.dotnet_environment(dotnet, flags.inherited_environment()) | {
         "NUGET_PACKAGES": str(work / "packages")
     }
+    if wrapper and wrapper.dependencies:
+        # Ours come from the feed alone, so that no namesake can stand in. The rest come as they do for the wrapper.
+        log.run([dotnet, "restore", "-p:OwnPackagesOnly=true"], work, environment)
+        environment["RestoreRootConfigDirectory"] = str(wrapper_folder)
     log.run([dotnet, "build", "-c", "Release", "-o", work / "out"], work, environment)
     return work / "out" / "Consumer.dll"
 

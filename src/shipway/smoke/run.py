@@ -7,7 +7,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from shipway import files
+from shipway import files, secrets
 from shipway.build import cache, flags
 from shipway.build.collecting import Built
 from shipway.build.processes import Log, Processes
@@ -44,6 +44,7 @@ class SmokeRun:
         """Records the results in the manifest."""
         processes, records = Processes(), {record.id: record for record in self.manifest.cells}
         plan = self.manifest.expanded()
+        secrets.reserve_for_signing(plan.release.settings.ci.secrets)
         cells = [c for c in plan.cells if records[c.id].status == "built"]
         tasks = [partial(self._cell, cell, cases_for(plan, cell), processes) for cell in cells]
         for cell, results in zip(cells, in_parallel(tasks, processes, self.jobs), strict=True):
@@ -137,12 +138,12 @@ class _Runner:
             feed = origin.feed or self._work / "feed"
             for file in (self._package, managed) if origin.feed is None else ():
                 files.copy(file, feed / file.name)
-            program, work = (
-                case.program and self._run.project / case.program,
-                self._work / f"consumer-{len(self._consumers)}",
-            )
+            project, dotnet = self._run.project, self._run.manifest.pipeline.settings.dotnet
+            program = project / case.program if case.program else None
+            wrapper_folder = (project / dotnet.project).parent if dotnet else project
+            work = self._work / f"consumer-{len(self._consumers)}"
             self._consumers[case.program] = nuget.build_consumer(
-                self._package, managed, feed, program or None, work, self._log
+                self._package, managed, feed, program, wrapper_folder, work, self._log
             )
         return nuget.launcher(self._consumers[case.program], machine, self._log)
 

@@ -16,13 +16,27 @@
           targetPath: $(Agent.TempDirectory)/<< folder >>
 {%- endmacro %}
 {% macro signing_secrets() %}
+{% if ci.secrets %}
+
+          # A pull request gets no secret, and builds without signing.
+          ${{ if eq(variables['Build.Reason'], 'PullRequest') }}:
+            SHIPWAY_SIGNING: --no-sign
+          ${{ else }}:
+            SHIPWAY_SIGNING: --sign
+{%- endif %}
 {% for secret in ci.secrets %}
 
-          << secret >>: $(<< secret >>)
+            << secret >>: $(<< secret >>)
 {%- endfor %}
 {% endmacro %}
+{% macro keep_logs(name) %}
+      - publish: dist/logs
+        artifact: logs-<< name >>-$(System.JobAttempt)
+        condition: failed()
+{%- endmacro %}
+{% set signing = ' "$SHIPWAY_SIGNING"' if ci.secrets else "" %}
 {% set builds = ["build"] + ["nuget"] * dotnet %}
-{% set gpu = ["gpu"] if ci.gpu_runner else [] %}
+{% set gpu = ["gpu"] if has_gpu_job else [] %}
 << mark >> Change the pipeline, not this file, then run `shipway ci` again.
 trigger:
   tags:
@@ -59,9 +73,18 @@ jobs:
     strategy:
       matrix: $[ dependencies.plan.outputs['plan.matrix'] ]
     pool:
+      name: $(agentPool)
       vmImage: $(image)
     steps:
+      - task: UsePythonVersion@0
+        displayName: Set up the Python for the smoke tests
+        condition: and(succeeded(), ne(variables['testPython'], ''))
+        inputs:
+          versionSpec: $(testPython)
 << prepare() >>
+      # Saving a cache fails if its folder does not exist.
+      - bash: mkdir -p "$PIPELINE_WORKSPACE/cibuildwheel"
+        displayName: Make the cache's folder
       # Only a pull request restores a cache, so none can reach a release.
       - task: Cache@2
         condition: and(succeeded(), eq(variables['Build.Reason'], 'PullRequest'))
@@ -79,12 +102,13 @@ jobs:
       - bash: |
           builder=()
           if [[ "$EMULATED" == true ]]; then builder=(--builder cibuildwheel); fi
-          shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist "${builder[@]}"
+          shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist<< signing >> "${builder[@]}"
         displayName: Build, check and smoke-test
         env:
           CIBW_CACHE_PATH: $(Pipeline.Workspace)/cibuildwheel<< signing_secrets() >>
       - publish: dist
         artifact: build-$(name)
+<< keep_logs("$(name)") >>
 {% if dotnet %}
 
   - job: nuget
@@ -97,13 +121,14 @@ jobs:
     steps:
 << prepare() >>
 << download(["build-*/**"], "builds") >>
-      - bash: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --from "$AGENT_TEMPDIRECTORY/builds" --output dist
+      - bash: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --from "$AGENT_TEMPDIRECTORY/builds" --output dist<< signing >>
         displayName: Pack, check and smoke-test
 {% if ci.secrets %}
         env:<< signing_secrets() >>
 {% endif %}
       - publish: dist
         artifact: nuget
+<< keep_logs("nuget") >>
 {% endif %}
 {% if gpu %}
 
@@ -143,14 +168,17 @@ jobs:
       - bash: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist
         displayName: Rehearse
       - publish: dist/report.html
-        artifact: report
+        artifact: report-$(System.JobAttempt)
         condition: succeededOrFailed()
       - publish: dist
         artifact: release
 
   - job: publish
     dependsOn: [<< (builds + gpu + ["collect"]) | join(", ") >>]
-    condition: and(succeeded(), startsWith(variables['Build.SourceBranch'], 'refs/tags/'))
+    # A run that is started by hand only rehearses.
+    condition: >-
+      and(succeeded(), startsWith(variables['Build.SourceBranch'], 'refs/tags/'),
+      in(variables['Build.Reason'], 'IndividualCI', 'BatchedCI'))
     timeoutInMinutes: "<< ci.timeout >>"
     pool:
       vmImage: << linux >>

@@ -28,13 +28,19 @@
           if-no-files-found: << "ignore" if always else "error" >>
 {%- endmacro %}
 {% macro signing_secrets() %}
+{% if ci.secrets %}
+
+          # A pull request gets no secret, and builds without signing.
+          SHIPWAY_SIGNING: ${{ github.event_name == 'pull_request' && '--no-sign' || '--sign' }}
+{%- endif %}
 {% for secret in ci.secrets %}
 
-          << secret >>: ${{ secrets.<< secret >> }}
+          << secret >>: ${{ github.event_name != 'pull_request' && secrets.<< secret >> || '' }}
 {%- endfor %}
 {% endmacro %}
+{% set signing = ' "$SHIPWAY_SIGNING"' if ci.secrets else "" %}
 {% set builds = ["build"] + ["nuget"] * dotnet %}
-{% set gpu = ["gpu"] if ci.gpu_runner else [] %}
+{% set gpu = ["gpu"] if has_gpu_job else [] %}
 << mark >> Change the pipeline, not this file, then run `shipway ci` again.
 name: << name | text >>
 
@@ -47,7 +53,7 @@ on:
 permissions: {}
 
 concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
+  group: ${{ github.workflow_ref }}
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 defaults:
@@ -106,7 +112,7 @@ jobs:
         env:
           CELLS: ${{ matrix.cells }}
           CIBW_CACHE_PATH: ${{ runner.temp }}/cibuildwheel<< signing_secrets() >>
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist<< signing >>
 << upload("build-${{ matrix.name }}", "dist", always=true) >>
 {% if dotnet %}
 
@@ -123,7 +129,7 @@ jobs:
       - name: Pack, check and smoke-test
         env:
           CELLS: ${{ needs.plan.outputs.nuget }}<< signing_secrets() >>
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --from "$RUNNER_TEMP/builds" --output dist
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --from "$RUNNER_TEMP/builds" --output dist<< signing >>
 << upload("nuget", "dist", always=true) >>
 {% endif %}
 {% if gpu %}
