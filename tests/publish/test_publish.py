@@ -285,7 +285,7 @@ def test_host_built_code_leaves_this_machine_only_if_the_pipeline_names_the_buil
     manifest = read_manifest(dist)
     # Only its address is looked at. Nothing connects to it.
     elsewhere = PythonIndex("https://index.invalid/", None, print)
-    uploads = preflight.check_packages(manifest, dist, {}, whole=True)
+    uploads = preflight.check_packages(manifest, dist, {}, rehearsal=False)
     for upload in uploads:
         if upload.cell in ("sdist", "nuget-managed"):
             preflight.check_builders(manifest, {upload: elsewhere})
