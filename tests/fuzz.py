@@ -19,7 +19,7 @@ def seeds(folder):
         "fatbin": device_code(folder / "k.fatbin", "-Xfatbin=-compress-all", architectures=["80", "ptx80"]),
         "wheel": wheel(folder, {"demo/lib.so": folder / "lib.so"}),
     }
-    run(*zig(WINDOWS), "-shared", "-O2", "-g", folder / "lib.dll.c", "-o", folder / "debug.dll")
+    run(*zig(WINDOWS), "-shared", "-O2", "-g", folder / "lib.dll.c", "-o", folder / "debug.dll", cwd=folder)
     return {name: file.read_bytes() for name, file in (files | {"pdb": folder / "debug.pdb"}).items()}
 
 

@@ -76,11 +76,15 @@ def library(output, source=THREE, flags=("-O2",), compiler=None, suffix=".c"):
     target = {".dll": WINDOWS, ".pyd": WINDOWS, ".dylib": MACOS}.get(output.suffix, LINUX)
     file = write(output.parent, {output.name + suffix: source}) / (output.name + suffix)
     compiler = compiler or zig(target)
-    if WINDOWS in compiler:
-        # zig spends a minute on mingw's runtime for each new set of flags that it links with.
-        run(*compiler, "-c", file, *(flag for flag in flags if isinstance(flag, str)), "-o", f"{file}.o")
-        file, flags = f"{file}.o", ["-O2", *(flag for flag in flags if isinstance(flag, Path))]
-    run(*compiler, "-shared", "-fPIC", "-s", file, *flags, "-o", output)
+    if WINDOWS not in compiler:
+        run(*compiler, "-shared", "-fPIC", "-s", file, *flags, "-o", output, cwd=output.parent)
+        return output
+    # zig spends minutes on mingw's runtime for each new way to link, and the checkout as working folder is one.
+    # So this links as the cross builder does. A DLL's symbols are all in its PDB.
+    run(*compiler, "-c", file, *(flag for flag in flags if isinstance(flag, str)), "-o", f"{file}.o")
+    inputs = [f"{file}.o", *(flag for flag in flags if isinstance(flag, Path))]
+    run(*compiler, "-shared", "-O2", "-g0", *inputs, "-o", output, cwd=output.parent)
+    output.with_suffix(".pdb").unlink(missing_ok=True)
     return output
 
 

@@ -33,6 +33,12 @@ def rehearsed(sample_toolchains, tmp_path_factory):
     return output, result
 
 
+@pytest.fixture(scope="module")
+def released(sample_toolchains, tmp_path_factory):
+    output = tmp_path_factory.mktemp("dist")
+    return output, cli_json("build", ROOT / "pipelines" / "release.yml", "--output", output, "--strict", "--no-smoke")
+
+
 def unpack(output, pattern, folder):
     return write(folder, members(next(output.glob(pattern))))
 
@@ -109,8 +115,8 @@ def test_gdb_resolves_a_source_line_in_the_stripped_library_from_its_archive(reh
     assert "native/session.c" in run(need("gdb"), *question)
 
 
-def test_release_builds_too_and_ships_no_symbols(sample_toolchains, tmp_path):
-    result = cli_json("build", ROOT / "pipelines" / "release.yml", "--output", tmp_path, "--strict", "--no-smoke")
+def test_release_builds_too_and_ships_no_symbols(released):
+    _, result = released
     assert sorted({file["kind"] for file in result["files"]}) == ["nuget", "sdist", "wheel"]
     assert len(result["files"]) == 11
     assert {status for results in smoke_results(result).values() for status, _ in results} == {"not run"}
@@ -132,14 +138,13 @@ def test_removing_one_export_from_the_windows_library_alone_fails_the_build(samp
     )
 
 
-@pytest.mark.parametrize("configuration", ["Release", "RelWithDebInfo"])
-def test_two_builds_from_scratch_in_different_folders_give_the_same_wheels(sample_toolchains, tmp_path, configuration):
-    hashes = []
-    for name in ("one", "a sécond/place"):
-        file = copy_sample(tmp_path / name, "dotnet:\nsmoke: []", configuration)
-        environment = {"SHIPWAY_CACHE_DIR": str(tmp_path / name / "cache")}
-        result = cli_json("build", file, "--output", tmp_path / name / "dist", "--strict", env=environment)
-        hashes.append({record["name"]: record["sha256"] for record in result["files"] if record["kind"] == "wheel"})
+@pytest.mark.parametrize(("configuration", "first"), [("Release", "released"), ("RelWithDebInfo", "rehearsed")])
+def test_a_build_from_scratch_in_another_folder_gives_the_same_wheels(request, tmp_path, configuration, first):
+    results, folder = [request.getfixturevalue(first)[1]], tmp_path / "a sécond" / "place"
+    file = copy_sample(folder, "dotnet:\nsmoke: []", configuration)
+    environment = {"SHIPWAY_CACHE_DIR": str(folder / "cache")}
+    results.append(cli_json("build", file, "--output", folder / "dist", "--strict", env=environment))
+    hashes = [{f["name"]: f["sha256"] for f in result["files"] if f["kind"] == "wheel"} for result in results]
     assert len(hashes[0]) == 7
     assert hashes[0] == hashes[1]
 

@@ -7,25 +7,26 @@ from shipway.publish.rehearsal import index_server
 from support import cli, commit, copy_sample
 
 # The jobs find shipway installed, so what they install is something that is there already.
-PIPELINE = """
-platforms: [linux-x86_64, windows-x86_64, macos-arm64]
+SHARED = """
 variants: {gpu: {platforms: linux-x86_64}}
 smoke: {run: python -m sample.selftest, platform: linux-*}
 ci: {install: pip}
 """
+WHOLE = "platforms: [linux-x86_64, windows-x86_64, macos-arm64]"
+SMALL = "platforms: linux-x86_64\ndotnet:"
 TAG = {"event_name": "push", "ref_type": "tag", "ref_name": "sample-v1.2.0"}
 
 
 @pytest.fixture
 def execute(sample_toolchains, tmp_path):
     repository = tmp_path / "repository"
-    cli("ci", copy_sample(repository, PIPELINE, "RelWithDebInfo"), "--provider", "github")
-    commit(repository)
     with index_server(tmp_path / "index") as url:
         variables = {"TWINE_REPOSITORY_URL": url, "SHIPWAY_NUGET_SOURCE": str(tmp_path / "feed")}
         secrets = {"TWINE_USERNAME": "a", "TWINE_PASSWORD": "b"}
 
-        def execute(github, drop=None):
+        def execute(github, matrix=SMALL, drop=None):
+            cli("ci", copy_sample(repository, matrix + SHARED, "RelWithDebInfo"), "--provider", "github")
+            commit(repository)
             run = Run(repository, ".github/workflows/test.yml", tmp_path / "run", github, variables, secrets, drop)
             return run, [file.name for name in ("index", "feed") for file in (tmp_path / name).glob("*")]
 
@@ -33,7 +34,7 @@ def execute(sample_toolchains, tmp_path):
 
 
 def test_a_tag_publishes_the_whole_release(execute, tmp_path):
-    run, published = execute(TAG)
+    run, published = execute(TAG, WHOLE)
     assert set(run.results.values()) == {"success"}, run.log
     assert sorted(name.rpartition(".")[2] for name in published) == ["gz", *["nupkg"] * 3, "snupkg", *["whl"] * 4]
     assert (run.artifacts / "report" / "report.html").is_file()
@@ -48,9 +49,9 @@ def test_a_pull_request_only_rehearses(execute):
 
 
 def test_with_one_build_job_dropped_nothing_is_published(execute):
-    run, published = execute(TAG, drop="cpu-windows-x86_64-cp311")
+    run, published = execute(TAG, drop="gpu-linux-x86_64-cp311")
     assert (run.results["collect"], run.results["publish"], published) == ("failure", "skipped", []), run.log
-    assert "Nothing fills the cell cpu-windows-x86_64-cp311" in " ".join(run.log.split())
+    assert "Nothing fills the cell gpu-linux-x86_64-cp311" in " ".join(run.log.split())
 
 
 def test_a_tag_that_disagrees_with_the_version_stops_at_the_plan(execute):

@@ -101,7 +101,7 @@ def test_the_floor_of_libstdcxx(tmp_path, tag, warned):
 )
 def test_the_glibc_floor_counts_for_a_program_with_no_suffix(tmp_path, tag, message):
     source = write(tmp_path, {"a.c": THREE + "int main(void) { return 0; }"}) / "a.c"
-    run(*zig("x86_64-linux-gnu.2.34"), "-O2", "-s", source, "-o", tmp_path / "tool")
+    run(*zig("x86_64-linux-gnu.2.34"), "-O2", "-s", source, "-o", tmp_path / "tool", cwd=tmp_path)
     found = findings(wheel(tmp_path, {"demo-1.0.data/scripts/tool": tmp_path / "tool"}, tag), "platform-floor")
     assert [finding.message for finding in found] == [message] * bool(message)
 
