@@ -16,7 +16,7 @@ WINDOWS = "windows-x86_64"
 # The requirement, what it shows, a compiled module, and the platforms beside this one.
 PROJECTS = (
     ("markupsafe==3.0.3", "setuptools, C", "markupsafe._speedups", [WINDOWS, "linux-aarch64", "macos-arm64"]),
-    ("ujson==5.11.0", "setuptools-scm, C++", "ujson", [WINDOWS]),
+    ("ujson==5.11.0", "setuptools-scm, C++", "ujson", [WINDOWS, "macos-arm64"]),
     ("bitarray==3.7.2", "setup.py alone", "bitarray._bitarray", [WINDOWS]),
     ("msgpack==1.1.2", "Cython's output", "msgpack._cmsgpack", []),
     ("propcache==0.5.4", "Cython, with a backend of its own", "propcache._helpers_c", []),

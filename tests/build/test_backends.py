@@ -42,6 +42,10 @@ PROJECTS = {
         + '[tool.scikit-build]\ncmake.build-type = "Debug"\n',
         "CMakeLists.txt": """
             cmake_minimum_required(VERSION 3.18...3.31)
+            # zig takes minutes to build libc++. `python dev.py adopt` links real projects with it.
+            if(DEFINED ENV{CMAKE_TOOLCHAIN_FILE})
+              set(ENV{CXXFLAGS} "$ENV{CXXFLAGS} -nostdlib++")
+            endif()
             project(demo CXX)
             find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
             python_add_library(demo MODULE WITH_SOABI demo.cpp)

@@ -9,7 +9,7 @@ import shipway
 from shipway.build.wheel_tree import images_in
 from shipway.files import sha256
 from shipway.manifest import read_manifest
-from support import ROOT, cli, cli_json, copy_sample, members, need, run, smoke_results, write
+from support import ROOT, cli, cli_json, commit, copy_sample, members, need, run, smoke_results, write
 
 pytestmark = pytest.mark.xdist_group("sample")
 CPU_TAGS = ["manylinux_2_17_x86_64", "manylinux_2_17_aarch64", "win_amd64", "macosx_11_0_arm64", "macosx_10_15_x86_64"]
@@ -142,6 +142,9 @@ def test_removing_one_export_from_the_windows_library_alone_fails_the_build(samp
 def test_a_build_from_scratch_in_another_folder_gives_the_same_wheels(request, tmp_path, configuration, first):
     results, folder = [request.getfixturevalue(first)[1]], tmp_path / "a sécond" / "place"
     file = copy_sample(folder, "dotnet:\nsmoke: []", configuration)
+    if results[0]["source"]["revision"]:
+        # Debug info names a file by its place in the repository, if there is one.
+        commit(folder)
     environment = {"SHIPWAY_CACHE_DIR": str(folder / "cache")}
     results.append(cli_json("build", file, "--output", folder / "dist", "--strict", env=environment))
     hashes = [{f["name"]: f["sha256"] for f in result["files"] if f["kind"] == "wheel"} for result in results]
