@@ -54,8 +54,10 @@ def same_release(one: Manifest, other: Manifest) -> str | None:
 
 def keep_failures(earlier: Manifest | None, cells: Mapping[str, Built]) -> None:
     """Bringing the same bytes into a folder again does not undo a smoke test that failed there."""
-    for cell_id, result in earlier.failed_smoke_tests() if earlier else ():
-        if earlier and cell_id in cells and Built.of(earlier, cell_id, Path()).hashes == cells[cell_id].hashes:
+    if earlier is None:
+        return
+    for cell_id, result in earlier.failed_smoke_tests():
+        if cell_id in cells and Built.of(earlier, cell_id, Path()).hashes == cells[cell_id].hashes:
             cells[cell_id].record.merge_smoke([result])
 
 

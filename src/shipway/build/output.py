@@ -9,6 +9,7 @@ from shipway.errors import UsageError
 from shipway.inspect.artifacts import inspect_files
 from shipway.inspect.metadata import KINDS_BY_SUFFIX, SYMBOLS_SUFFIX
 from shipway.manifest import FILE_NAME, PACKAGE_KINDS, FileRecord, Gate, Manifest, read_manifest
+from shipway.pipeline.indexes import IndexLimits
 from shipway.report import json, render
 from shipway.rules.gate import Outcome, judge
 
@@ -73,10 +74,18 @@ def inspected(records: list[FileRecord]) -> list[FileRecord]:
     return [record for record in records if record.kind != "signature"]
 
 
-def judge_folder(folder: Path, manifest: Manifest, *, whole: bool, sees_symbols: bool, strict: bool = False) -> Outcome:
+def judge_folder(
+    folder: Path,
+    manifest: Manifest,
+    *,
+    whole: bool,
+    sees_symbols: bool,
+    strict: bool = False,
+    indexes: Mapping[str, IndexLimits] | None = None,
+) -> Outcome:
     artifacts = inspect_files([folder / record.name for record in inspected(manifest.files)])
     plan = manifest.expanded() if whole else None
-    return judge(artifacts, manifest.pipeline, whole=plan, sees_symbols=sees_symbols, strict=strict)
+    return judge(artifacts, manifest.pipeline, whole=plan, indexes=indexes, sees_symbols=sees_symbols, strict=strict)
 
 
 def run_gate(

@@ -11,13 +11,11 @@ from packaging.utils import canonicalize_name
 from shipway.build import output
 from shipway.build.processes import Log, Processes
 from shipway.errors import BuildError, PublishError, UsageError
-from shipway.inspect.artifacts import inspect_files
 from shipway.manifest import PACKAGE_KINDS, Manifest
 from shipway.pipeline.indexes import IndexLimits
 from shipway.publish.destination import Destination, Presence, Upload
 from shipway.publish.python_index import described
 from shipway.report.grouping import place
-from shipway.rules.gate import judge
 from shipway.smoke.cases import cases_for
 
 
@@ -68,10 +66,9 @@ def check_packages(
     manifest: Manifest, folder: Path, limits: Mapping[str, IndexLimits], rehearsal: bool
 ) -> list[Upload]:
     """Runs the gate again, as waivers expire and destinations differ. Returns the uploads, in their order."""
-    records = output.inspected(manifest.files)
-    artifacts = inspect_files([folder / record.name for record in records])
-    plan = manifest.expanded() if manifest.complete or not rehearsal else None
-    outcome = judge(artifacts, manifest.pipeline, whole=plan, indexes=limits, sees_symbols=True)
+    whole = manifest.complete or not rehearsal
+    outcome = output.judge_folder(folder, manifest, whole=whole, sees_symbols=True, indexes=limits)
+    records, artifacts = output.inspected(manifest.files), [package.artifact for package in outcome.packages]
     blocking = (f for f in outcome.findings if f.severity == "error" or (f.blocks_publishing and not f.waived))
     # A pull request is rehearsed between two tags, with whatever version it has there.
     blocking = (f for f in blocking if not (rehearsal and f.rule == "index-ready" and f.blocks_publishing))
