@@ -4,9 +4,13 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from isal import igzip_lib, isal_zlib
-
 from shipway.inspect.blob import Blob, MalformedError
+
+try:
+    from isal import isal_zlib as zlib
+except ImportError:
+    # isal unpacks much faster, but has no wheel for Windows on Arm.
+    import zlib  # type: ignore[no-redef]
 
 MAX_MEMBERS = 250_000
 MAX_UNPACKED = 32 << 30
@@ -29,11 +33,11 @@ class Archive:
         size = checksum = 0
         try:
             for chunk in self._unpack(member):
-                size, checksum = size + len(chunk), isal_zlib.crc32(chunk, checksum)
+                size, checksum = size + len(chunk), zlib.crc32(chunk, checksum)
                 if size > member.file_size:
                     break
                 yield chunk
-        except igzip_lib.IsalError as error:  # type: ignore[misc]  # its stub omits the base class
+        except zlib.error as error:
             raise MalformedError(f"damaged: it does not decompress ({error})") from error
         if size != member.file_size or checksum != member.CRC:
             raise MalformedError("damaged: its size or CRC checksum is not the one that the archive states")
@@ -53,7 +57,7 @@ class Archive:
         if member.compress_type == zipfile.ZIP_STORED:
             yield from pieces
         elif member.compress_type == zipfile.ZIP_DEFLATED:
-            inflater = isal_zlib.decompressobj(-15)
+            inflater = zlib.decompressobj(-15)
             for piece in pieces:
                 while piece and not inflater.eof:
                     yield inflater.decompress(piece, _INFLATE)

@@ -1,163 +1,15 @@
-"""x86-64 and 32-bit x86: decoded with iced, and screened with byte patterns."""
+"""x86-64 and 32-bit x86: their calling conventions, and the byte patterns with which their code is screened."""
 
-import threading
 from functools import partial
 from typing import Any
 
 import numpy as np
-from iced_x86 import (
-    Decoder,
-    FlowControl,
-    InstructionInfoFactory,
-    MemorySizeExt,
-    Mnemonic,
-    OpAccess,
-    OpKind,
-    Register,
-    RegisterExt,
-)
 from numpy.typing import NDArray
 
-from shipway.inspect.machine import steps
-from shipway.inspect.machine.steps import Accesses, Processor, Step
+from shipway.inspect.machine.steps import Accesses, Processor
+from shipway.inspect.machine.x86_decoder import decode, register_set
 
-_STACK, _FRAME = (Register.RSP, Register.ESP), (Register.RBP, Register.EBP)
-_READS = (OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
-_WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
-_SEQUENTIAL, _CALL, _CONDITIONAL = FlowControl.NEXT, FlowControl.CALL, FlowControl.CONDITIONAL_BRANCH
-_UNCONDITIONAL = FlowControl.UNCONDITIONAL_BRANCH
-_DIRECT_CALL = Step(steps.CALL)
-_MAX_CACHED = 100_000
-_FAST_FAIL, _FRAME_FILL, _AVX_PREFIX = 0x29, 0xCCCCCCCC, 0xC5
-
-
-def _with_avx_forms(names: str) -> set[Any]:
-    return {getattr(Mnemonic, prefix + name) for name in names.split() for prefix in ("", "V")}
-
-
-_MOVES = {Mnemonic.MOV, Mnemonic.MOVZX, Mnemonic.MOVSX} | _with_avx_forms("MOVAPS MOVAPD MOVQ MOVD")
-# These keep the upper part of their last register but one, which is no use of its value.
-_MERGING = _with_avx_forms("CVTSI2SD CVTSI2SS CVTSS2SD CVTSD2SS SQRTSD")
-
-
-def _bit(register: Any) -> int:
-    full: Any = RegisterExt.full_register(register)
-    if Register.RAX <= full <= Register.R15 and full != Register.RSP:
-        return 1 << int(full - Register.RAX)
-    return 1 << int(16 + full - Register.ZMM0) if Register.ZMM0 <= full <= Register.ZMM31 else 0
-
-
-def _bits(names: str) -> int:
-    return sum(_bit(getattr(Register, name.upper())) for name in names.split())
-
-
-_BITS: dict[Any, int] = {value: _bit(value) for name, value in vars(Register).items() if name.isupper()}
-_known: dict[int, dict[bytes, Step]] = {32: {}, 64: {}}
-_local = threading.local()
-
-
-def _decode(bitness: int, code: bytes, limit: int) -> tuple[list[int], list[Step]]:
-    known = _known[bitness]
-    if len(known) > _MAX_CACHED:
-        known.clear()
-    offsets: list[int] = []
-    decoded: list[Step] = []
-    at = 0
-    for _, instruction in zip(range(limit), Decoder(bitness, code), strict=False):
-        end = instruction.next_ip
-        # Compilers repeat themselves, so most instructions have been seen before.
-        if (step := known.get(code[at:end])) is None:
-            flow = instruction.flow_control
-            if flow == _CALL:
-                step = _DIRECT_CALL
-            elif flow in (_CONDITIONAL, _UNCONDITIONAL):
-                kind = steps.BRANCH if flow == _CONDITIONAL else steps.JUMP
-                step = Step(kind, 0, 0, instruction.near_branch_target)
-            else:
-                step = known[code[at:end]] = _describe(instruction, bitness)
-        offsets.append(at)
-        decoded.append(step)
-        at = end
-    offsets.append(at)
-    return offsets, decoded
-
-
-def _signed(value: int) -> int:
-    return (value + (1 << 31)) % (1 << 32) - (1 << 31)
-
-
-def _describe(instruction: Any, bitness: int) -> Step:
-    mnemonic, flow = instruction.mnemonic, instruction.flow_control
-    if mnemonic == Mnemonic.NOP and instruction.len > 2:
-        return Step(steps.ALIGN)
-    if mnemonic in (Mnemonic.NOP, Mnemonic.INT3, Mnemonic.ENDBR64, Mnemonic.ENDBR32, Mnemonic.VZEROUPPER):
-        return Step(steps.PADDING)
-    if flow in (FlowControl.INTERRUPT, FlowControl.EXCEPTION):
-        return Step(steps.RUNTIME if mnemonic == Mnemonic.INT and instruction.immediate8 == _FAST_FAIL else steps.TRAP)
-    if flow == FlowControl.RETURN:
-        return Step(steps.RETURN)
-    if not hasattr(_local, "factory"):
-        _local.factory = InstructionInfoFactory()
-    info = _local.factory.info(instruction)
-    reads = writes = 0
-    for used in info.used_registers():
-        reads |= _BITS[used.register] if used.access in _READS else 0
-        writes |= _BITS[used.register] if used.access in _WRITES else 0
-    if flow != _SEQUENTIAL:
-        return Step(steps.CALL if flow == FlowControl.INDIRECT_CALL else steps.DISPATCH, reads)
-    kinds = [instruction.op_kind(index) for index in range(instruction.op_count)]
-    target = instruction.op0_register if kinds[:1] == [OpKind.REGISTER] else None
-    source = instruction.op1_register if kinds[1:2] == [OpKind.REGISTER] else None
-    if mnemonic == Mnemonic.MOV and target == Register.EAX and kinds[1] == OpKind.IMMEDIATE32:
-        return Step(steps.FILL if instruction.immediate32 == _FRAME_FILL else steps.COMPUTE, 0, writes)
-    if mnemonic in _MERGING:
-        merged, converted = (instruction.op_register(len(kinds) - back) for back in (2, 1))
-        reads &= ~(_BITS[merged] * (merged != converted))
-    if mnemonic == Mnemonic.CMP and target in _STACK and kinds[1] == OpKind.MEMORY:
-        # Only Go compares the stack pointer with a limit in memory.
-        return Step(steps.RUNTIME)
-    if target in _STACK or source in _STACK or (target is not None and mnemonic in (Mnemonic.PUSH, Mnemonic.POP)):
-        return _stack_step(instruction, target, source, reads, writes)
-    if mnemonic == Mnemonic.PUSH:
-        from_frame = kinds == [OpKind.MEMORY] and instruction.memory_base in (*_STACK, *_FRAME)
-        return Step(steps.PASS if from_frame else steps.ADJUST, offset=-bitness // 8)
-    if OpKind.MEMORY in kinds:
-        return _memory_step(instruction, info.op_access(kinds.index(OpKind.MEMORY)), target, reads, writes)
-    if mnemonic == Mnemonic.LEAVE or (target is not None and target == source and mnemonic == Mnemonic.XCHG):
-        return Step(steps.PADDING)
-    return Step(steps.MOVE if mnemonic in _MOVES and source is not None else steps.COMPUTE, reads, writes)
-
-
-def _stack_step(instruction: Any, target: Any, source: Any, reads: int, writes: int) -> Step:
-    mnemonic = instruction.mnemonic
-    if mnemonic in (Mnemonic.PUSH, Mnemonic.POP):
-        return Step(steps.ADJUST, 0, writes, instruction.stack_pointer_increment)
-    if mnemonic in (Mnemonic.SUB, Mnemonic.ADD) and source is None and instruction.op1_kind != OpKind.MEMORY:
-        amount = _signed(instruction.immediate(1))
-        return Step(steps.ADJUST, offset=-amount if mnemonic == Mnemonic.SUB else amount)
-    if mnemonic == Mnemonic.MOV and source in _STACK:
-        return Step(steps.SET_FRAME if target in _FRAME else steps.ADDRESS, 0, writes)
-    return Step(steps.ADJUST)
-
-
-def _memory_step(instruction: Any, access: Any, target: Any, reads: int, writes: int) -> Step:
-    base, offset = instruction.memory_base, _signed(instruction.memory_displacement)
-    on_stack, via_frame = base in _STACK, base in _FRAME
-    if instruction.mnemonic == Mnemonic.LEA:
-        if on_stack and target in _FRAME:
-            return Step(steps.SET_FRAME, 0, writes, offset)
-        return Step(steps.ADDRESS if on_stack or via_frame else steps.COMPUTE, reads, writes, 0, 0, via_frame)
-    if not (on_stack or via_frame):
-        return Step(steps.ESCAPE if access in _WRITES else steps.FETCH, reads, writes)
-    if instruction.memory_index != Register.NONE:
-        return Step(steps.ADDRESS, reads, writes, 0, 0, via_frame)
-    kind = steps.LOAD if access not in _WRITES else steps.UPDATE if access in _READS else steps.STORE
-    width = MemorySizeExt.size(instruction.memory_size)
-    values = (reads & ~_BITS[base]) | writes
-    if not values and instruction.op_count == 1:
-        # The x87 unit and the control registers can only be reached through memory.
-        width = 0
-    return Step(kind, reads, writes, offset, -width if values >> 16 else width, via_frame)
+_AVX_PREFIX = 0xC5
 
 
 def _accesses(wide: bool, code: NDArray[np.uint8]) -> Accesses:
@@ -224,22 +76,22 @@ def processor(arch: str, os: str | None) -> Processor:
     vectors = "xmm0 xmm1 xmm2 xmm3"
     if arch == "x86":
         # Position-independent ELF code keeps its global offset table in ebx at every level.
-        accumulators = _bits("rax xmm0" if os == "windows" else "rax xmm0 rbx")
-        arguments, long_lived = _bits(f"rcx rdx {vectors}"), _bits("rbx rbp rsi rdi")
+        accumulators = register_set("rax xmm0" if os == "windows" else "rax xmm0 rbx")
+        arguments, long_lived = register_set(f"rcx rdx {vectors}"), register_set("rbx rbp rsi rdi")
     elif os == "windows":
-        accumulators, arguments = _bits("rax xmm0"), _bits(f"rcx rdx r8 r9 {vectors}")
-        long_lived = _bits("rbx rbp rsi rdi r12 r13 r14 r15") | 0x3FF << 22
+        accumulators, arguments = register_set("rax xmm0"), register_set(f"rcx rdx r8 r9 {vectors}")
+        long_lived = register_set("rbx rbp rsi rdi r12 r13 r14 r15") | 0x3FF << 22
     else:
-        accumulators, arguments = _bits("rax xmm0"), _bits("rdi rsi rdx rcx r8 r9") | 0xFF << 16
-        long_lived = _bits("rbx rbp r12 r13 r14 r15")
+        accumulators, arguments = register_set("rax xmm0"), register_set("rdi rsi rdx rcx r8 r9") | 0xFF << 16
+        long_lived = register_set("rbx rbp r12 r13 r14 r15")
     wide = arch == "x86_64"
     return Processor(
-        decode=partial(_decode, 64 if wide else 32),
+        decode=partial(decode, 64 if wide else 32),
         accesses=partial(_accesses, wide),
         find_starts=_find_starts,
-        frame_pointer=_bits("rbp"),
+        frame_pointer=register_set("rbp"),
         arguments=arguments,
-        results=_bits("rax rdx xmm0 xmm1"),
+        results=register_set("rax rdx xmm0 xmm1"),
         accumulators=accumulators,
         long_lived=long_lived,
         stack_arguments=not wide,
