@@ -35,7 +35,8 @@ def lint(session: nox.Session) -> None:
     """Run ruff on all code, and mypy on the source."""
     python(session, "-m", "ruff", "check")
     python(session, "-m", "ruff", "format", "--check")
-    python(session, "-m", "mypy")
+    for system in ("linux", "win32"):
+        python(session, "-m", "mypy", "--platform", system, "--cache-dir", f".mypy_cache/{system}")
 
 
 @nox.session

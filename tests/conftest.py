@@ -6,7 +6,7 @@ from hypothesis import settings
 from platformdirs import user_cache_path
 
 from shipway.build import tools
-from support import cli, copy_sample, missing, need
+from support import cli, copy_sample, missing, need_linux
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -28,7 +28,7 @@ os.environ["DOCKER_HOST"] = Path(os.environ["SHIPWAY_CACHE_DIR"], "no-engine").a
 
 @pytest.fixture(scope="session")
 def sample_toolchains():
-    need("gcc")
+    need_linux("gcc")
     for name, present in (("zig", tools.zig()), ("nvcc", tools.nvcc()), ("the .NET SDK", tools.can_get_dotnet())):
         if not present:
             missing(name)

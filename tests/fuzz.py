@@ -7,10 +7,10 @@ from pathlib import Path
 
 
 def seeds(folder):
-    from support import WINDOWS, device_code, library, need, run, wheel, write, zig
+    from support import WINDOWS, device_code, library, need, need_linux, run, wheel, write, zig
 
     write(folder, {"a.cs": 'class A { [System.Runtime.InteropServices.DllImport("x")] static extern int add(); }'})
-    run(need("mcs"), "-target:library", "-debug", "a.cs", cwd=folder)
+    run(need_linux("mcs"), "-target:library", "-debug", "a.cs", cwd=folder)
     files = {
         "elf": library(folder / "lib.so", flags=["-O0"]),
         "pe": library(folder / "lib.dll", flags=["-O0"], compiler=[need("x86_64-w64-mingw32-gcc")]),

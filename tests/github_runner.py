@@ -1,55 +1,73 @@
-"""Execute a GitHub workflow's own `run` steps: each job in a folder of its own, with only its artifacts passed on."""
+"""Execute a GitHub workflow's own `run` steps: each job in a folder of its own, with only its artifacts passed on.
 
+GitHub's own parser reads the file, and its own evaluator every expression and condition.
+"""
+
+import atexit
 import fnmatch
 import json
 import os
-import re
 import shutil
 import subprocess
 import sysconfig
+import tempfile
+from functools import cache
 from pathlib import Path
 
-import yaml
+from support import from_npm, need, run
+
+SEQUENCE, MAPPING, EXPRESSION = 1, 2, 3
 
 
-class Scope(dict):
-    """In an expression, whatever is absent is the empty string."""
+@cache
+def _reader():
+    folder = from_npm("@actions/workflow-parser@0.3.61", "@actions/expressions@0.3.61", "esbuild@0.25")
+    # The packages are made for bundlers, and node alone cannot load them.
+    handle, bundle = tempfile.mkstemp(".cjs")
+    os.close(handle)
+    atexit.register(os.remove, bundle)
+    options = {"entryPoints": [str(Path(__file__).with_name("github_reader.mjs"))], "outfile": bundle, "bundle": True}
+    options |= {"platform": "node", "nodePaths": [str(folder / "node_modules")]}
+    run(need("node"), "-e", f"require('esbuild').buildSync({json.dumps(options)})", cwd=folder)
+    return subprocess.Popen([need("node"), bundle], stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8")
 
-    def __getattr__(self, name):
-        value = self.get(name, "")
-        return Scope(value) if isinstance(value, dict) else value
+
+def _ask(**request):
+    print(json.dumps(request), file=_reader().stdin, flush=True)
+    answer = json.loads(_reader().stdout.readline())
+    assert "error" not in answer, answer["error"]
+    return answer["value"]
 
 
-def evaluate(expression, context):
-    code = re.sub(r"!(?!=)", " not ", expression).replace("&&", " and ").replace("||", " or ")
-    names = {name: Scope(value) for name, value in context.items()}
-    return eval(code.strip(), {"fromJSON": json.loads, "cancelled": lambda: False}, names)
+def parse(text):
+    """The workflow as GitHub's model of it. Its values are tokens, which `expand` evaluates."""
+    return _ask(text=text)
 
 
-def expand(value, context):
-    if whole := re.fullmatch(r"\$\{\{((?:(?!\}\}).)*)\}\}", str(value)):
-        return evaluate(whole[1], context)
-    return re.sub(r"\$\{\{(.*?)\}\}", lambda found: str(evaluate(found[1], context)), str(value))
+def expand(token, context, succeeded=True):
+    if not isinstance(token, dict):
+        return token
+    if token["type"] == EXPRESSION:
+        return _ask(expression=token["expr"], context=context, succeeded=succeeded)
+    if token["type"] == SEQUENCE:
+        return [expand(item, context) for item in token["seq"]]
+    assert token["type"] == MAPPING
+    return {pair["Key"]: expand(pair["Value"], context) for pair in token["map"]}
 
 
 class Run:
     def __init__(self, repository, workflow, folder, github, variables, secrets, drop=None):
         """`drop` names a leg of a matrix that never runs, and is not missed by the service."""
-        self.workflow = yaml.safe_load((repository / workflow).read_bytes())
+        self.workflow = parse((repository / workflow).read_text(encoding="utf-8"))
         self.repository, self.folder, self.log = repository, folder, ""
         self.jobs, self.artifacts = {}, folder / "artifacts"
         self.artifacts.mkdir(parents=True)
-        for name, job in self.workflow["jobs"].items():
-            needs = [job["needs"]] if isinstance(job.get("needs"), str) else job.get("needs", [])
-            context = {
-                "github": github,
-                "vars": variables,
-                "secrets": secrets,
-                "needs": {n: self.jobs[n] for n in needs},
-            }
+        for job in self.workflow["jobs"]:
+            name, needs = job["id"], {need: self.jobs[need] for need in job.get("needs", [])}
+            context = {"github": github, "vars": variables, "secrets": secrets, "needs": needs}
             self.jobs[name] = {"result": "skipped", "outputs": {}}
-            if self._wanted(job, all(self.jobs[need]["result"] == "success" for need in needs), context):
-                legs = expand(job["strategy"]["matrix"], context)["include"] if "strategy" in job else [{}]
+            if expand(job["if"], context, all(need["result"] == "success" for need in needs.values())):
+                legs = expand(job["strategy"], context)["matrix"]["include"] if "strategy" in job else [{}]
                 passed = [
                     self._job(name, job, context | {"matrix": leg}) for leg in legs if leg.get("name", "") != drop
                 ]
@@ -59,32 +77,26 @@ class Run:
     def results(self):
         return {name: job["result"] for name, job in self.jobs.items()}
 
-    def _wanted(self, item, fine_so_far, context):
-        condition = item.get("if", "True").removeprefix("${{").removesuffix("}}")
-        return (fine_so_far or "cancelled()" in condition) and evaluate(condition, context)
-
     def _job(self, name, job, context):
         home = self.folder / f"{name}-{context['matrix'].get('name', '')}"
         work, temporary = home / "work", home / "temp"
         temporary.mkdir(parents=True)
         context, fine = context | {"runner": {"temp": str(temporary)}, "steps": {}}, True
         for step in job["steps"]:
-            if not self._wanted(step, fine, context):
+            if not expand(step["if"], context, fine):
                 continue
             if "run" in step:
                 fine &= self._run(step, work, temporary, context)
             else:
-                self._action(step["uses"], {k: expand(v, context) for k, v in step.get("with", {}).items()}, work)
-        self.jobs[name]["outputs"] = {
-            key: expand(value, context) for key, value in job.get("outputs", {}).items() if fine
-        }
+                self._action(step["uses"], expand(step.get("with"), context), work)
+        if fine and "outputs" in job:
+            self.jobs[name]["outputs"] = expand(job["outputs"], context)
         return fine
 
     def _run(self, step, work, temporary, context):
         (output := temporary / "output").write_text("")
-        variables = {
-            name: str(expand(value, context)) for name, value in (self.workflow["env"] | step.get("env", {})).items()
-        }
+        stated = expand(self.workflow["env"], context) | (expand(step.get("env"), context) or {})
+        variables = {name: "" if value is None else str(value) for name, value in stated.items()}
         variables |= {
             "GITHUB_OUTPUT": str(output),
             "GITHUB_STEP_SUMMARY": str(self.folder / "summary.md"),
@@ -94,7 +106,7 @@ class Run:
             "RUNNER_TEMP": str(temporary),
             "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"],
         }
-        command = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
+        command = [need("bash"), "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
         done = subprocess.run(command, cwd=work, env=os.environ | variables, capture_output=True, text=True)
         self.log += f"\n$ {step['run']}\n{done.stdout}{done.stderr[-1500:]}"
         context["steps"][step.get("id")] = {

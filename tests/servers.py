@@ -14,7 +14,7 @@ from pathlib import Path
 
 import requests
 
-from support import from_conda_forge
+from support import from_conda_forge, need_linux
 
 http = requests.Session()
 http.trust_env = False
@@ -85,6 +85,7 @@ ENABLED = false
 @contextmanager
 def gitea(public_url):
     """Yields its address and an administrator's token."""
+    need_linux()
     program = from_conda_forge("gitea", "gitea")
     with tempfile.TemporaryDirectory() as home, socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

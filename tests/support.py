@@ -13,9 +13,10 @@ from pathlib import Path
 import pytest
 
 import shipway
-from shipway.build import tools
+from shipway.build import cache, tools
 from shipway.build.processes import Log, Processes
 from shipway.errors import MissingToolError
+from shipway.files import digest
 
 ROOT = Path(__file__).parent.parent
 SOURCES = ROOT / "tests" / "sources"
@@ -32,15 +33,36 @@ def missing(what):
 
 
 def need(program):
-    """The tests that name a program rely on its Linux build."""
-    return (sys.platform == "linux" and tools.which(program)) or missing(program)
+    return tools.which(program) or missing(program)
+
+
+def need_linux(program=None):
+    """For a test that relies on Linux itself, or on what a program makes there."""
+    if sys.platform != "linux":
+        pytest.skip("this needs Linux")
+    return program and need(program)
+
+
+def need_compiler():
+    return tools.compiler() or missing("a C compiler")
 
 
 def from_conda_forge(package, program):
     try:
-        return str(tools.from_conda_forge([package], Log(Processes())) / "bin" / program) if need("sh") else None
+        home = tools.from_conda_forge([package], Log(Processes()))
     except MissingToolError:
         missing(f"{package} (from conda-forge)")
+    return tools.which(*(str(home / folder / program) for folder in ("bin", "Library/bin", "Scripts")))
+
+
+def from_npm(*packages):
+    """A folder that has these in its node_modules."""
+
+    def install(folder):
+        folder.mkdir()
+        run(need("npm"), "install", "--silent", "--prefer-offline", "--ignore-scripts", "--prefix", folder, *packages)
+
+    return cache.prepared(f"npm-{digest(packages)[:8]}", Log(Processes()), install)
 
 
 def run(*command, cwd=None, env=None):
@@ -55,7 +77,7 @@ def dotnet(*arguments, cwd):
 
 
 def nvcc(*arguments):
-    need("gcc")
+    need_linux("gcc")
     return run(tools.nvcc() or missing("nvcc"), *arguments)
 
 

@@ -41,6 +41,7 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.12"
+          allow-prereleases: true
       - name: Install shipway
         run: python -m pip install "$SHIPWAY_INSTALL_1"
       - name: Plan
@@ -66,6 +67,7 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: ${{ matrix.pythons }}
+          allow-prereleases: true
       - name: Install shipway
         run: python -m pip install "$SHIPWAY_INSTALL_1"
       # Only a pull request restores a cache, so none can reach a release.
@@ -74,6 +76,10 @@ jobs:
         with:
           path: ${{ runner.temp }}/cibuildwheel
           key: cibuildwheel-${{ matrix.name }}
+      - uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
+        if: matrix.micromamba
+        with:
+          init-shell: none
       - name: Set up CUDA
         if: matrix.cuda != ''
         env:
@@ -108,6 +114,7 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.12"
+          allow-prereleases: true
       - name: Install shipway
         run: python -m pip install "$SHIPWAY_INSTALL_1"
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
@@ -144,6 +151,7 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.12"
+          allow-prereleases: true
       - name: Install shipway
         run: python -m pip install "$SHIPWAY_INSTALL_1"
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
@@ -189,6 +197,7 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.12"
+          allow-prereleases: true
       - name: Install shipway
         run: python -m pip install "$SHIPWAY_INSTALL_1"
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1

@@ -41,6 +41,7 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.12"
+          allow-prereleases: true
       - name: Install shipway
         run: python -m pip install "$SHIPWAY_INSTALL_1"
       - name: Plan
@@ -66,6 +67,7 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: ${{ matrix.pythons }}
+          allow-prereleases: true
       - name: Install shipway
         run: python -m pip install "$SHIPWAY_INSTALL_1"
       # Only a pull request restores a cache, so none can reach a release.
@@ -105,6 +107,7 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.12"
+          allow-prereleases: true
       - name: Install shipway
         run: python -m pip install "$SHIPWAY_INSTALL_1"
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
@@ -150,6 +153,7 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.12"
+          allow-prereleases: true
       - name: Install shipway
         run: python -m pip install "$SHIPWAY_INSTALL_1"
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1

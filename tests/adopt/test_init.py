@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 import shipway
-from support import ROOT, cli, cli_json, need, setuptools_project, write
+from support import ROOT, cli, cli_json, need_compiler, need_linux, setuptools_project, write
 
 
 def initialised(folder, *options):
@@ -38,7 +38,7 @@ def test_cibuildwheels_settings_give_the_matrix(tmp_path):
 
 @pytest.mark.parametrize("native", [True, False])
 def test_the_pipeline_works_as_it_stands_even_with_a_computed_name(tmp_path, native):
-    extension = "ext_modules=[Extension('demo', ['demo.c'])], " if native and need("gcc") else ""
+    extension = "ext_modules=[Extension('demo', ['demo.c'])], " if native and need_compiler() else ""
     setup = (
         f"from setuptools import *\nsetup(name='-'.join(['my', 'demo']), version='1.0', {extension}py_modules=['a'])\n"
     )
@@ -58,7 +58,7 @@ def test_nothing_is_overwritten(tmp_path):
 
 
 def test_doctor_says_what_builds_and_runs_here_and_what_to_install(sample_toolchains, tmp_path):
-    need("wine")
+    need_linux("wine")
     cells = {cell["id"]: cell for cell in cli_json("doctor", cwd=ROOT)["cells"]}
     assert (cells["cpu-windows-x86_64-cp311"]["builder"], cells["cpu-windows-x86_64-cp311"]["runs"]) == (
         "cross",

@@ -20,6 +20,8 @@ def enter(name, command):
         options += ["--ro-bind-try", folder, folder]
     for python in ("cp39-cp39", "cp{0}{1}-cp{0}{1}".format(*sys.version_info)):
         options += ["--ro-bind", sys.prefix, f"/opt/python/{python}"]
+    for volume in (state / f"{name}.volumes").read_text().splitlines():
+        options += ["--ro-bind", *volume.split(":")[:2]]
     # How this machine reaches its package index.
     variables = {
         k: v for k, v in os.environ.items() if k.upper().endswith(("_PROXY", "_CERT", "_CA_BUNDLE", "INDEX_URL"))
@@ -38,7 +40,10 @@ elif verb == "version":
 elif verb == "image":
     print("linux/amd64")
 elif verb == "create":
-    (state / next(word[7:] for word in arguments if word.startswith("--name=")) / "tmp").mkdir(parents=True)
+    name = next(word[7:] for word in arguments if word.startswith("--name="))
+    (state / name / "tmp").mkdir(parents=True)
+    volumes = (word.removeprefix("--volume=") for word in arguments if word.startswith("--volume="))
+    (state / f"{name}.volumes").write_text("\n".join(volumes))
     with (state / "images").open("a") as images:
         print(arguments[-2], file=images)
 elif verb == "start":

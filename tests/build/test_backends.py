@@ -13,7 +13,8 @@ from support import (
     cli_json,
     commit,
     members,
-    need,
+    need_compiler,
+    need_linux,
     pipeline,
     run,
     setuptools_project,
@@ -68,12 +69,12 @@ PROJECTS = {
 
 
 def build(file, *options, **keywords):
-    need("gcc")
+    need_compiler()
     return cli_json("build", file, "--output", file.parent / "dist", *options, **keywords)
 
 
 def test_a_stray_cflags_silently_gives_an_unoptimized_wheel_that_the_gate_fails(tmp_path, monkeypatch):
-    need("gcc")
+    need_linux("gcc")
     monkeypatch.setenv("CFLAGS", "-Wall")
     run(sys.executable, "-m", "build", "--wheel", setuptools_project(tmp_path))
     report = " ".join(cli("check", tmp_path / "dist", status=1).stdout.split())
@@ -86,7 +87,7 @@ def test_a_stray_cflags_silently_gives_an_unoptimized_wheel_that_the_gate_fails(
 
 @pytest.mark.parametrize("backend", PROJECTS)
 def test_the_configuration_wins_and_other_flags_are_kept(tmp_path, backend):
-    need("wine")
+    need_linux("wine")
     folder = write(tmp_path / "a projéct", PROJECTS[backend])
     text = f"platforms: [linux-x86_64, windows-x86_64, macos-arm64]\npython: '{THIS_PYTHON}'\n{IMPORTS}"
     result = build(commit(pipeline(folder, text, "RelWithDebInfo").parent) / "release.yml", "--strict", env=STRAY)
@@ -103,7 +104,7 @@ def test_the_configuration_wins_and_other_flags_are_kept(tmp_path, backend):
 
 @pytest.mark.parametrize(("configuration", "verdict"), [("RelWithDebInfo", "optimized"), ("Debug", "unoptimized")])
 def test_maturin(tmp_path, configuration, verdict):
-    need("cargo")
+    need_linux("cargo")
     files = {
         "pyproject.toml": pyproject("maturin", "maturin") + '[tool.maturin]\nbindings = "bin"\nstrip = true\n',
         "Cargo.toml": '[package]\nname = "demo"\nversion = "1.0.0"\nedition = "2021"\n'

@@ -1,4 +1,5 @@
 import os
+import shlex
 import sys
 import time
 from pathlib import Path
@@ -13,14 +14,19 @@ from shipway.build.staging import read_sources
 from shipway.pipeline.platforms import PLATFORMS
 from support import (
     ROOT,
+    SOURCES,
     THIS_PYTHON,
+    THREE,
     cli_json,
     copy_sample,
-    need,
+    library,
+    members,
+    need_linux,
     pipeline,
     run,
     setuptools_project,
     smoke_results,
+    wheel,
     write,
 )
 
@@ -52,9 +58,9 @@ variants:
 """.replace(repr(AWKWARD), "'" + AWKWARD.replace("'", "''") + "'")
 
 
-def resolved(folder, cell_id, settings=OWN_SETTINGS):
+def resolved(folder, cell_id, settings=OWN_SETTINGS, more=""):
     """What the real cibuildwheel makes of the project's settings and ours."""
-    loaded = shipway.load(pipeline(write(folder / "p", {"pyproject.toml": settings}), MATRIX, "RelWithDebInfo"))
+    loaded = shipway.load(pipeline(write(folder / "p", {"pyproject.toml": settings}), MATRIX + more, "RelWithDebInfo"))
     cell = next(cell for cell in shipway.plan(loaded).cells if cell.id == cell_id)
     job = Job(
         cell, loaded.release, read_sources(loaded, folder / "dist"), "cibuildwheel", Log(Processes()), folder / "w"
@@ -104,7 +110,7 @@ def test_the_manuals_audit_settings_add_the_gate_to_cibuildwheels_own(tmp_path):
 
 @pytest.fixture
 def engine(tmp_path):
-    need("bwrap")
+    need_linux("bwrap")
     script = f'#!/bin/sh\nexec "{sys.executable}" "{Path(__file__).with_name("engine.py")}" "$@"\n'
     (write(tmp_path / "engine", {"docker": script}) / "docker").chmod(0o755)
     path = f"{tmp_path / 'engine'}{os.pathsep}{os.environ['PATH']}"
@@ -117,14 +123,14 @@ def test_a_whole_linux_build(tmp_path, engine):
     text = f"variants: {{own: {{name: demo-own}}}}\noverrides: {{image: own-image}}\nsdist: false\n{smoke}"
     file = pipeline(setuptools_project(tmp_path / "project", own), text, "RelWithDebInfo")
     result = cli_json("build", file, "--output", tmp_path / "dist", "--strict", env=engine)
-    symbols, wheel = sorted(result["files"], key=lambda file: file["kind"])
-    assert (wheel["builder"], wheel["verdicts"][0]["verdict"], symbols["kind"]) == (
+    symbols, built = sorted(result["files"], key=lambda file: file["kind"])
+    assert (built["builder"], built["verdicts"][0]["verdict"], symbols["kind"]) == (
         "cibuildwheel",
         "optimized",
         "symbols",
     )
-    assert wheel["name"].startswith("demo_own-1.0-")
-    assert "manylinux" in wheel["name"]
+    assert built["name"].startswith("demo_own-1.0-")
+    assert "manylinux" in built["name"]
     assert list(smoke_results(result).values()) == [[("passed", "native")]]
     assert (tmp_path / "engine" / "images").read_text() == "own-image\n"
 
@@ -136,3 +142,76 @@ def test_the_sample_builds_in_a_container(tmp_path, engine):
     result = cli_json("build", file, "--variant=cpu", "--platform=linux-x86_64", "-o", tmp_path / "dist", env=offline)
     assert [file["builder"] for file in result["files"]] == ["cibuildwheel"]
     assert list(smoke_results(result).values()) == [[("passed", "native")] * 2]
+
+
+SAXPY = {
+    "pyproject.toml": OWN_SETTINGS.partition("[tool")[0] + '[tool.scikit-build]\nwheel.py-api = "py3"\n',
+    "CMakeLists.txt": """
+        cmake_minimum_required(VERSION 3.24)
+        project(demo CXX)
+        enable_language(CUDA)
+        find_package(CUDAToolkit REQUIRED)
+        add_library(demo SHARED kernel.cu version.cpp)
+        target_link_libraries(demo PRIVATE CUDA::cudart)
+        set_target_properties(demo PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
+        install(TARGETS demo DESTINATION demo)""",
+    "kernel.cu": (SOURCES / "kernel.cu").read_bytes(),
+    "version.cpp": "#include <cuda_runtime.h>\nstatic_assert(CUDART_VERSION == 12080);\n",
+}
+
+
+def test_a_cuda_version_that_has_no_image_is_mounted_from_conda_forge(tmp_path, engine):
+    text = "sdist: false\nvariants: {gpu: {accelerator: cuda, cuda: '12.8', architectures: 70}}"
+    result = cli_json("build", pipeline(write(tmp_path / "p", SAXPY), text), "-o", tmp_path / "dist", env=engine)
+    (file,) = result["files"]
+    assert (file["builder"], file["verdicts"][1]["architectures"]) == ("cibuildwheel", ["sm_70", "compute_70"])
+    assert b"libcudart.so.12" in members(tmp_path / "dist" / file["name"])["demo/libdemo.so"]
+    assert "cuda" not in (tmp_path / "engine" / "images").read_text()
+
+
+@pytest.mark.parametrize("cell", ["cpu-windows-x86_64-cp312", "cu12-windows-x86_64-cp312"])
+def test_the_real_delvewheel_repairs_a_wheel_that_holds_its_own_dll(tmp_path, cell):
+    def dll(name, source, *needs):
+        library(tmp_path / name, source, ["-O2", *(tmp_path / f"{need}.dll" for need in needs)])
+        return tmp_path / name
+
+    outside = ["vendor-1", *(["cudart64_12"] if "cu12" in cell else [])]
+    for number, name in enumerate(outside):
+        dll(f"{name}.dll", f"int outside{number}(void) {{ return 1; }}")
+    calls = "".join(f"int outside{n}(void); int call{n}(void) {{ return outside{n}(); }}" for n in range(len(outside)))
+    core = dll("core.dll", THREE + calls, *outside)
+    module = dll("_m.pyd", "int add(int, int); int PyInit__m(void) { return add(1, 2); }", "core")
+    built = wheel(
+        tmp_path / "built", {"demo/__init__.py": "", "demo/core.dll": core, "demo/_m.pyd": module}, "win_amd64"
+    )
+    command = resolved(tmp_path, cell, more="external: 'vendor-[0-9]?dll'")[0].repair_command
+    words = [word.format(wheel=built, dest_dir=tmp_path / "repaired") for word in command.split()]
+    run(sys.executable, "-m", *words)
+    assert [name for name in members(next(tmp_path.glob("repaired/*"))) if name.endswith(".dll")] == ["demo/core.dll"]
+
+
+@pytest.mark.parametrize("pattern", ["libfoo*", "libfoo.dylib", "libfoo.1.dylib", "*libfoo.[0-9]*"])
+def test_delocates_own_parser_excludes_an_external_library(tmp_path, pattern):
+    from delocate.cmd import common, delocate_wheel
+
+    command = resolved(tmp_path, "cpu-macos-arm64-cp312", more=f"external: '{pattern}'")[0].repair_command
+    values = common.delocate_values(delocate_wheel.parser.parse_args(shlex.split(command)[1:]))
+    assert values["ignore_missing"]
+    assert [values["copy_filt_func"](f"/opt/foo/lib/{name}.1.2.dylib") for name in ("libfoo", "libbar")] == [
+        False,
+        True,
+    ]
+
+
+def test_meson_gets_msvc_unless_the_project_names_another_compiler(tmp_path):
+    meson = OWN_SETTINGS.replace("scikit_build_core.build", "mesonpy")
+    assert "--vsenv" in resolved(tmp_path / "a", "cpu-windows-x86_64-cp312", meson)[2]["setup-args"]
+    _, environment, settings = resolved(tmp_path / "b", "cpu-windows-x86_64-cp312", meson.replace("OWN =", "CC ="))
+    assert "--vsenv" not in settings["setup-args"]
+    assert environment["LDFLAGS"].split() == ["-Wl,--build-id"]
+
+
+def test_a_project_that_builds_with_uv_finds_it():
+    from cibuildwheel.venv import find_uv
+
+    assert find_uv().is_relative_to(sys.prefix)

@@ -6,10 +6,25 @@ import hashlib
 import struct
 import sys
 
-from shipway.build import elf_strip, relocate
+import pytest
+
+from shipway.build import elf_strip, pe_strip, relocate
 from shipway.build.wheel_tree import images_in
 from shipway.inspect.artifacts import inspect_files
-from support import SOURCES, THREE, cli, cli_json, copy_sample, library, members, need, run, smoke_results, write
+from support import (
+    SOURCES,
+    THREE,
+    cli,
+    cli_json,
+    copy_sample,
+    library,
+    members,
+    need,
+    need_linux,
+    run,
+    smoke_results,
+    write,
+)
 
 CALLER = "int add(int, int); int twice(int a) { return add(a, a) + 1; }"
 
@@ -21,7 +36,7 @@ def test_hashes_record_and_the_gate_cover_the_signed_bytes(sample_toolchains, tm
     text = f"""
     platforms: windows-x86_64
     sign:
-      binaries: {need("osslsigncode")} sign -certs {certificate} -key {key} -in {{file}} -out {{output}}
+      binaries: {need_linux("osslsigncode")} sign -certs {certificate} -key {key} -in {{file}} -out {{output}}
       packages: openssl dgst -sha256 -sign {key} -out {{file}}.sig {{file}}
     """
     output = tmp_path / "dist"
@@ -53,7 +68,7 @@ def test_hashes_record_and_the_gate_cover_the_signed_bytes(sample_toolchains, tm
         output / "Sample.1.2.0.nupkg.sig",
         output / "Sample.1.2.0.nupkg",
     )
-    run(need("sha256sum"), "--check", "SHA256SUMS", cwd=output)
+    run(need_linux("sha256sum"), "--check", "SHA256SUMS", cwd=output)
 
 
 def test_a_failing_signing_command_fails_the_cell(sample_toolchains, tmp_path):
@@ -66,13 +81,13 @@ def test_a_failing_signing_command_fails_the_cell(sample_toolchains, tmp_path):
 
 def test_a_library_that_patchelf_has_changed_still_loads_when_stripped(tmp_path):
     file = tmp_path / "lib.so"
-    run(need("gcc"), "-shared", "-fPIC", "-O2", "-g", SOURCES / "three.c", "-o", file)
-    run(need("patchelf"), "--set-rpath", "$ORIGIN/" + "long/" * 40, file)
+    run(need_linux("gcc"), "-shared", "-fPIC", "-O2", "-g", SOURCES / "three.c", "-o", file)
+    run(need_linux("patchelf"), "--set-rpath", "$ORIGIN/" + "long/" * 40, file)
     elf_strip.strip(file)
     assert not images_in(file)[0].symbols.embedded
     assert b"three.c" not in file.read_bytes()
     assert run(sys.executable, "-c", f"import ctypes; print(ctypes.CDLL({str(file)!r}).add(2, 3))") == "5\n"
-    assert "add" in run(need("nm"), "--dynamic", file)
+    assert "add" in run(need_linux("nm"), "--dynamic", file)
 
 
 def test_repaired_dependencies_come_along_into_the_nuget_package(sample_toolchains, tmp_path):
@@ -97,3 +112,16 @@ def test_a_flattened_macos_library_keeps_a_valid_ad_hoc_signature(tmp_path):
     page = 1 << struct.unpack_from(">39xB", before, before.rindex(b"\xfa\xde\x0c\x02"))[0]
     where = before.index(hashlib.sha256(before[:page]).digest())
     assert after[where : where + 32] == hashlib.sha256(after[:page]).digest() != before[where : where + 32]
+
+
+@pytest.mark.parametrize("arch", ["x86_64", "i686"])
+def test_mingws_dwarf_is_split_off_and_the_code_stays(tmp_path, arch):
+    file = tmp_path / "lib.dll"
+    run(need(f"{arch}-w64-mingw32-gcc"), "-shared", "-O2", "-g", "-Wl,--build-id", SOURCES / "three.c", "-o", file)
+    (before,) = inspect_files([file])[0].binaries
+    pe_strip.strip(file)
+    (after,) = inspect_files([file])[0].binaries
+    assert (before.symbols.embedded, after.symbols.embedded) == (True, False)
+    assert (after.symbols.build_id, after.native.size) == (before.symbols.build_id, before.native.size)
+    assert b"three.c" not in file.read_bytes()
+    assert "] add\n" in run(f"{arch}-w64-mingw32-objdump", "-p", file)

@@ -2,7 +2,7 @@
 
 import time
 
-from support import EXTENSION, cli_json, commit, need, pipeline, setuptools_project, write
+from support import EXTENSION, cli_json, commit, need_compiler, pipeline, setuptools_project, write
 
 
 def notes(file, cell, env=None):
@@ -26,7 +26,7 @@ def test_an_sdist_that_lacks_a_header_or_holds_an_untracked_file(tmp_path):
 
 
 def test_a_misspelt_cmake_variable_and_code_for_this_processor_alone(tmp_path):
-    need("gcc")
+    need_compiler()
     files = {
         "pyproject.toml": f"""
             # {time.time_ns()}

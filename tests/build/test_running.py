@@ -10,14 +10,24 @@ import pytest
 
 from shipway.build.flags import relevant_environment
 from shipway.manifest import read_manifest
-from support import EXTENSION, cli, cli_json, command, need, pipeline, setuptools_project, write
+from support import (
+    EXTENSION,
+    cli,
+    cli_json,
+    command,
+    need_compiler,
+    need_linux,
+    pipeline,
+    setuptools_project,
+    write,
+)
 
 TWO_VARIANTS = "sdist: false\nvariants: {cpu: {}, other: {name: demo-other, environment: {MODE: other}}}\n"
 
 
 @pytest.fixture
 def project(tmp_path):
-    need("gcc")
+    need_compiler()
     # The comment keeps an earlier run of the tests out of the cache.
     return setuptools_project(tmp_path / "project", f"# {time.time_ns()}")
 
@@ -52,6 +62,7 @@ def test_a_variable_that_only_resembles_a_shells_or_a_secret_counts_for_the_cach
 
 
 def test_another_compiler_under_the_same_name_rebuilds(project, tmp_path):
+    need_linux()
     pipeline(project, "sdist: false")
     for flags, expected in (("", False), (None, True), ("-fno-common", False)):
         if flags is not None:
@@ -96,6 +107,7 @@ def test_cells_add_up_in_one_folder_and_other_files_are_left_alone(project):
 
 
 def test_a_failed_cell_shows_its_error_hides_secrets_and_stops_no_other(project):
+    need_linux()
     before_setup(project, "print(os.environ['MY_TOKEN'], 'TWINE_PASSWORD' in os.environ)")
     file = pipeline(project, TWO_VARIANTS.replace("MODE: other", "CFLAGS: -DANSWER=undeclared_thing"))
     secrets = {"MY_TOKEN": "hunter2hunter2", "TWINE_PASSWORD": "swordfish"}
@@ -118,6 +130,7 @@ def test_one_variants_leftovers_never_reach_another(project):
 
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_leaves_no_child_and_no_half_package_and_the_build_resumes(project, tmp_path, interruption):
+    need_linux()
     marker = tmp_path / "started"
     stall = "p = subprocess.Popen(['sleep', '600'], start_new_session=True); "
     stall += f"open({str(marker)!r}, 'w').write(str(p.pid)); p.wait()"

@@ -9,7 +9,18 @@ import shipway
 from shipway.build.wheel_tree import images_in
 from shipway.files import sha256
 from shipway.manifest import read_manifest
-from support import ROOT, cli, cli_json, commit, copy_sample, members, need, run, smoke_results, write
+from support import (
+    ROOT,
+    cli,
+    cli_json,
+    commit,
+    copy_sample,
+    members,
+    need_linux,
+    run,
+    smoke_results,
+    write,
+)
 
 pytestmark = pytest.mark.xdist_group("sample")
 CPU_TAGS = ["manylinux_2_17_x86_64", "manylinux_2_17_aarch64", "win_amd64", "macosx_11_0_arm64", "macosx_10_15_x86_64"]
@@ -21,8 +32,8 @@ def tree(folder):
 
 @pytest.fixture(scope="module")
 def rehearsed(sample_toolchains, tmp_path_factory):
-    need("wine")
-    need("qemu-aarch64-static")
+    need_linux("wine")
+    need_linux("qemu-aarch64-static")
     output, before = tmp_path_factory.mktemp("dist"), tree(ROOT / "packaging")
     stray = {"CFLAGS": "-O0 -Wall", "CXXFLAGS": "-O0", "CMAKE_BUILD_TYPE": "Debug", "SKBUILD_CMAKE_BUILD_TYPE": "Debug"}
     # A rehearsal that contacted this destination would fail.
@@ -80,7 +91,7 @@ def test_the_manifest(rehearsed):
     windows = next(file for file in manifest["files"] if file["cell"] == "gpu-windows-x86_64-cp311")
     assert windows["builder"] == "cross"
     assert {"zig", "nvcc", "python", "scikit-build-core"} <= set(windows["tools"])
-    assert "OK" in run(need("sha256sum"), "--check", "SHA256SUMS", cwd=output)
+    assert "OK" in run(need_linux("sha256sum"), "--check", "SHA256SUMS", cwd=output)
 
 
 def test_each_native_package_depends_on_the_managed_one_at_the_exact_version(rehearsed):
@@ -112,7 +123,7 @@ def test_gdb_resolves_a_source_line_in_the_stripped_library_from_its_archive(reh
     symbols = unpack(rehearsed[0], "symbols/sample-*manylinux*x86_64.symbols.zip", tmp_path / "symbols")
     assert not images_in(library)[0].symbols.embedded
     question = ["-nx", "-batch", "-iex", f"set debug-file-directory {symbols}", "-ex", "info line sample_run", library]
-    assert "native/session.c" in run(need("gdb"), *question)
+    assert "native/session.c" in run(need_linux("gdb"), *question)
 
 
 def test_release_builds_too_and_ships_no_symbols(released):
@@ -174,7 +185,7 @@ def test_a_cell_without_its_tools_is_named_and_the_others_go_on(sample_toolchain
 
 
 def test_an_unchanged_release_installs_nothing_again(sample_toolchains, tmp_path):
-    need("qemu-aarch64-static")
+    need_linux("qemu-aarch64-static")
     file = copy_sample(tmp_path, "platforms: [linux-x86_64, linux-aarch64]")
     build = ("build", file, "--variant", "cpu", "--output", tmp_path / "dist")
     first, again = cli(*build, "--no-cache").stderr, cli(*build).stderr

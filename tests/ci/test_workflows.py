@@ -6,19 +6,14 @@ import pytest
 import yaml
 
 import shipway
-from github_runner import expand
-from shipway.build import tools
+from github_runner import expand, parse
 from shipway.ci import matrix
-from support import ROOT, cli, copy_sample, from_conda_forge, missing, pipeline, run, write
+from support import ROOT, cli, copy_sample, from_conda_forge, need, pipeline, run, write
 
 EVERYTHING = """
 publish: {pypi: {repository: pypi}, nuget: {source: ./feed}}
 ci: {install: [., "tool>=1"], gpu-runner: [self-hosted, linux], secrets: [CERTIFICATE_PASSWORD]}
 """
-
-
-def tool(name):
-    return tools.which(name) or missing(name)
 
 
 @pytest.mark.parametrize(
@@ -30,10 +25,10 @@ def test_generated_workflows_pass_the_validators(tmp_path, overrides):
     cli("ci", file, "--provider", "azure")
     workflow = tmp_path / ".github" / "workflows" / "test.yml"
     run(from_conda_forge("actionlint", "actionlint"), workflow, cwd=tmp_path)
-    run(tool("zizmor"), "--offline", "--strict-collection", workflow)
-    run(tool("check-jsonschema"), "--builtin-schema", "vendor.github-workflows", workflow)
+    run(need("zizmor"), "--offline", "--strict-collection", workflow)
+    run(need("check-jsonschema"), "--builtin-schema", "vendor.github-workflows", workflow)
     run(
-        tool("check-jsonschema"),
+        need("check-jsonschema"),
         "--builtin-schema",
         "vendor.azure-pipelines",
         "--regex-variant",
@@ -45,10 +40,12 @@ def test_generated_workflows_pass_the_validators(tmp_path, overrides):
 def test_our_own_workflows_pass_the_validators_and_have_not_drifted():
     for name in ("release", "shipway"):
         cli("ci", ROOT / "pipelines" / f"{name}.yml", "--provider", "github", "--check")
+    for workflow in (ROOT / ".github" / "workflows").iterdir():
+        assert parse(workflow.read_text(encoding="utf-8"))["jobs"]
     run(from_conda_forge("actionlint", "actionlint"), *(ROOT / ".github" / "workflows").iterdir(), cwd=ROOT)
-    run(tool("zizmor"), "--offline", "--strict-collection", ROOT / ".github")
+    run(need("zizmor"), "--offline", "--strict-collection", ROOT / ".github")
     run(
-        tool("check-jsonschema"), "--builtin-schema", "vendor.github-actions", ROOT / ".github/actions/check/action.yml"
+        need("check-jsonschema"), "--builtin-schema", "vendor.github-actions", ROOT / ".github/actions/check/action.yml"
     )
 
 
@@ -95,7 +92,7 @@ def test_each_cell_gets_its_runner():
     jobs = {job["name"]: (job["runner"], job["cuda"]) for job in matrix.jobs(plan, "github")}
     assert jobs["cpu-linux-aarch64-cp311"] == (["ubuntu-24.04-arm"], "")
     assert jobs["cpu-macos-x86_64-cp311"] == (["macos-15-intel"], "")
-    assert jobs["gpu-windows-x86_64-cp311"] == (["windows-2025"], "13.1")
+    assert jobs["gpu-windows-x86_64-cp311"] == (["windows-2022"], "13.1")
     legs = json.loads(matrix.outputs(plan, "azure").splitlines()[0].partition("]")[2])
     assert [leg["name"] for leg in legs.values() if leg["emulated"] == "true"] == ["cpu-linux-aarch64-cp311"]
     assert all(name.isidentifier() for name in legs)
@@ -140,15 +137,15 @@ def test_a_mistake_in_the_pipeline_is_no_traceback_in_nox(tmp_path):
 
 def test_a_pull_request_gets_no_signing_secret(tmp_path):
     file = copy_sample(tmp_path, EVERYTHING)
-    github, azure = (yaml.safe_load(cli("ci", file, "--provider", p, "-o", "-").stdout) for p in matrix.PROVIDERS)
-    steps = [step for job in github["jobs"].values() for step in job["steps"] if "CERTIFICATE_PASSWORD" in str(step)]
+    github = parse(cli("ci", file, "--provider", "github", "-o", "-").stdout)
+    azure = yaml.safe_load(cli("ci", file, "--provider", "azure", "-o", "-").stdout)
+    steps = [step for job in github["jobs"] for step in job["steps"] if "CERTIFICATE_PASSWORD" in str(step)]
     assert [step["run"].endswith('"$SHIPWAY_SIGNING"') for step in steps] == [True, True]
     for event, expected in (("pull_request", ["--no-sign", ""]), ("push", ["--sign", "secret"])):
         context = {"github": {"event_name": event}, "secrets": {"CERTIFICATE_PASSWORD": "secret"}}
         for step in steps:
-            assert [
-                expand(step["env"][name], context) for name in ("SHIPWAY_SIGNING", "CERTIFICATE_PASSWORD")
-            ] == expected
+            variables = expand(step["env"], context | {"matrix": {}, "runner": {}, "needs": {}})
+            assert [variables[name] for name in ("SHIPWAY_SIGNING", "CERTIFICATE_PASSWORD")] == expected
     steps = [step for job in azure["jobs"] for step in job["steps"] if "CERTIFICATE_PASSWORD" in str(step)]
     places = [key for step in steps for key, value in step["env"].items() if "CERTIFICATE_PASSWORD" in value]
     assert places == ["${{ else }}"] * 2
@@ -183,3 +180,23 @@ def test_a_job_has_a_python_that_can_test_its_wheel(tmp_path, abi, python, extra
         (extra, "ubuntu-builders", ""),
         (extra, "Azure Pipelines", "macOS-15"),
     ]
+
+
+@pytest.mark.parametrize(
+    "text", ["tool\U0001f680 @ file:///caf\u00e9", "a\u2028b\x85c\x7f", "${{ secrets.A }} it's }} \\n"]
+)
+def test_githubs_own_parser_reads_a_pipelines_text_as_it_was_typed(tmp_path, text):
+    file = pipeline(tmp_path, f"python: 3.12\nabi: pure\n{yaml.safe_dump({'ci': {'install': text}})}")
+    workflow = cli("ci", file, "--provider", "github", "-o", "-").stdout
+    assert expand(parse(workflow)["env"], {"github": {}})["SHIPWAY_INSTALL_1"] == text
+    assert yaml.load(workflow, yaml.CSafeLoader)["jobs"]
+
+
+def test_a_workflow_that_github_would_refuse_is_refused_here():
+    with pytest.raises(AssertionError, match="Unrecognized named-value: 'matrx'"):
+        parse("on: push\njobs: {a: {runs-on: '${{ matrx.a }}', steps: [{run: a}]}}")
+
+
+def test_every_azure_checkout_fetches_tags(tmp_path):
+    jobs = yaml.safe_load(cli("ci", copy_sample(tmp_path, EVERYTHING), "--provider", "azure", "-o", "-").stdout)["jobs"]
+    assert [step["fetchTags"] for job in jobs for step in job["steps"] if "checkout" in step] == ["true"] * 6

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import shipway
 from fuzz import inspect_bytes, seeds
 from shipway.inspect import archives
-from support import archive, cli, cli_json, command, library, need, run, wheel, write
+from support import archive, cli, cli_json, command, library, need_linux, run, wheel, write
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_nothing_to_inspect_never_passes(tmp_path):
 
 def test_a_linked_folder_is_followed_once_and_a_closed_one_is_named(tmp_path, good):
     # Root reads everything, unless it gives up that right.
-    unprivileged = [need("setpriv"), "--bounding-set=-dac_override,-dac_read_search"]
+    unprivileged = [need_linux("setpriv"), "--bounding-set=-dac_override,-dac_read_search"]
     (tmp_path / "linked").symlink_to(good.parent)
     (tmp_path / "loop").symlink_to(tmp_path)
     (tmp_path / "closed").mkdir(0)
@@ -134,7 +134,7 @@ def test_a_member_that_lies_about_its_size_is_not_unpacked_further(tmp_path):
 
 def test_a_cut_sdist(tmp_path, good):
     write(tmp_path, {"demo-1.0/PKG-INFO": "Name: demo\nVersion: 1.0\n", "demo-1.0/noise": os.urandom(50_000)})
-    run(need("tar"), "czf", "whole.tar.gz", "demo-1.0", cwd=tmp_path)
+    run(need_linux("tar"), "czf", "whole.tar.gz", "demo-1.0", cwd=tmp_path)
     assert shipway.check([tmp_path / "whole.tar.gz", good]).ok
     assert "cut short" in cause(
         write(tmp_path, {"cut.tar.gz": (tmp_path / "whole.tar.gz").read_bytes()[:-6]}) / "cut.tar.gz"

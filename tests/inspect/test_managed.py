@@ -7,7 +7,7 @@ import pytest
 import shipway
 from shipway.build import tools
 from shipway.build.processes import Log, Processes
-from support import ROOT, SOURCES, cli, dotnet, need, run, verdicts, write
+from support import ROOT, SOURCES, cli, dotnet, need_linux, run, verdicts, write
 
 PROJECT = """
 <Project Sdk="Microsoft.NET.Sdk">
@@ -47,7 +47,7 @@ def test_fsharp(tmp_path):
 def test_no_attribute_and_the_two_boolean_constructor(tmp_path, attribute, expected):
     header = f"[assembly: System.Diagnostics.{attribute}]" if attribute else ""
     write(tmp_path, {"a.cs": header + "public class A { public int F() { return 1; } }"})
-    run(need("mcs"), "-target:library", "-out:a.pyd", "a.cs", cwd=tmp_path)
+    run(need_linux("mcs"), "-target:library", "-out:a.pyd", "a.cs", cwd=tmp_path)
     (row,) = shipway.check(tmp_path / "a.pyd").binaries
     assert (row.code, row.arch, row.verdict) == ("managed", "anycpu", expected)
 

@@ -15,6 +15,7 @@ from support import (
     library,
     many_functions,
     need,
+    need_linux,
     run,
     universal,
     verdicts,
@@ -24,8 +25,8 @@ from support import (
 )
 
 COMPILERS = {
-    "gcc": (".so", lambda: [need("gcc")]),
-    "clang": (".so", lambda: [need("clang")]),
+    "gcc": (".so", lambda: [need_linux("gcc")]),
+    "clang": (".so", lambda: [need_linux("clang")]),
     "gcc-aarch64": (".so", lambda: [need("aarch64-linux-gnu-gcc")]),
     "mingw": (".dll", lambda: [need("x86_64-w64-mingw32-gcc")]),
     "mingw-x86": (".dll", lambda: [need("i686-w64-mingw32-gcc")]),
@@ -71,7 +72,7 @@ def test_one_unoptimized_source_file_is_mixed(tmp_path, name):
 
 
 def test_the_finding_says_how_much_and_where(tmp_path):
-    slow = unoptimized_object(tmp_path, [need("gcc")], many_functions("slow", 6), "-g")
+    slow = unoptimized_object(tmp_path, [need_linux("gcc")], many_functions("slow", 6), "-g")
     fast = write(tmp_path, {"fast.c": many_functions("fast", 100)}) / "fast.c"
     run("gcc", "-shared", "-fPIC", "-O2", "-g", fast, slow, "-o", tmp_path / "lib.so")
     (finding,) = findings(tmp_path / "lib.so", "native-optimized")
@@ -94,14 +95,14 @@ def test_debug_info_exposes_an_unoptimized_file_of_one_function(tmp_path, name):
 
 def test_debug_info_exposes_a_small_program_beside_a_static_c_library(tmp_path):
     source = many_functions("f", 1) + "int main(int count, char **words) { return f_3((long *)words, count, 1); }"
-    run(need("gcc"), "-g", "-static", write(tmp_path, {"a.c": source}) / "a.c", "-o", tmp_path / "program")
+    run(need_linux("gcc"), "-g", "-static", write(tmp_path, {"a.c": source}) / "a.c", "-o", tmp_path / "program")
     assert "the compiler recorded no -O" in findings(tmp_path / "program", "native-optimized")[0].full_message
 
 
 def test_a_pragma_overrides_the_recorded_level_both_ways(tmp_path):
     for pragma, flag, expected in (("O2", "-O0", "optimized"), ("O0", "-O2", "unoptimized")):
         source = write(tmp_path, {"a.c": f'#pragma GCC optimize("{pragma}")\n{many_functions("f", 8)}'}) / "a.c"
-        run(need("gcc"), "-shared", "-fPIC", "-g", flag, source, "-o", tmp_path / "lib.so")
+        run(need_linux("gcc"), "-shared", "-fPIC", "-g", flag, source, "-o", tmp_path / "lib.so")
         assert verdicts(tmp_path / "lib.so") == [expected]
 
 
@@ -119,7 +120,7 @@ VECTORS = "#include <immintrin.h>\n" + "".join(
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize(("level", "expected"), [("-O0", "mixed"), ("-O2", "optimized")])
 def test_a_source_file_of_avx_code(tmp_path, compiler, level, expected):
-    vectors = unoptimized_object(tmp_path, [need(compiler)], VECTORS, "-mavx2", level)
+    vectors = unoptimized_object(tmp_path, [need_linux(compiler)], VECTORS, "-mavx2", level)
     assert verdicts(library(tmp_path / "lib.so", many_functions("f", 200), ["-O2", vectors], [compiler])) == [expected]
 
 
@@ -128,18 +129,18 @@ def test_a_recorded_level_explains_wasteful_floating_point_code(tmp_path):
     uses = ["return c + d * a;", "*out = d / b; return c + d * a;", "*out = d / b; return c + d * a;"] * 2
     source = many_functions("f", 60) + "".join(body.format(n=n + 2, use=use) for n, use in enumerate(uses))
     flags = ["-shared", "-fPIC", "-g", "-O3", "-ffloat-store"]
-    run(need("gcc"), *flags, write(tmp_path, {"a.c": source}) / "a.c", "-o", tmp_path / "lib.so")
+    run(need_linux("gcc"), *flags, write(tmp_path, {"a.c": source}) / "a.c", "-o", tmp_path / "lib.so")
     assert verdicts(tmp_path / "lib.so") == ["optimized"]
 
 
 def test_register_variables_do_not_pass_for_optimization(tmp_path):
     source = many_functions("f", 8).replace("long total", "register long total").replace("int i", "register int i")
-    assert verdicts(library(tmp_path / "lib.so", source, ["-O0"], [need("gcc")])) != ["optimized"]
+    assert verdicts(library(tmp_path / "lib.so", source, ["-O0"], [need_linux("gcc")])) != ["optimized"]
 
 
 def test_a_recorded_flag_cannot_hide_unoptimized_code(tmp_path):
     helper = write(tmp_path, {"helper.c": "int helper(int a) { return a * 3; }"}) / "helper.c"
-    run(need("gcc"), "-O3", "-frecord-gcc-switches", "-fPIC", "-c", helper, "-o", tmp_path / "helper.o")
+    run(need_linux("gcc"), "-O3", "-frecord-gcc-switches", "-fPIC", "-c", helper, "-o", tmp_path / "helper.o")
     file = library(tmp_path / "lib.so", many_functions("f", 20), ["-O0", tmp_path / "helper.o"], ["gcc"])
     assert verdicts(file) == ["unoptimized"]
 
@@ -147,8 +148,8 @@ def test_a_recorded_flag_cannot_hide_unoptimized_code(tmp_path):
 def test_one_source_file_is_found_in_a_large_library(tmp_path):
     """Past the size at which a member goes to a temporary file and its code is screened on several threads."""
     fast = write(tmp_path, {"fast.c": many_functions("fast", 400, exported=False)}) / "fast.c"
-    run(need("gcc"), "-O2", "-fPIC", "-c", fast, "-o", tmp_path / "fast.o")
-    run(need("objcopy"), "--localize-hidden", tmp_path / "fast.o")
+    run(need_linux("gcc"), "-O2", "-fPIC", "-c", fast, "-o", tmp_path / "fast.o")
+    run(need_linux("objcopy"), "--localize-hidden", tmp_path / "fast.o")
     slow = unoptimized_object(tmp_path, ["gcc"], many_functions("slow", 5, exported=False))
     file = library(
         tmp_path / "big.so", THREE, ["-O2", *[tmp_path / "fast.o"] * 150, slow, *[tmp_path / "fast.o"] * 200], ["gcc"]
@@ -164,7 +165,7 @@ def test_one_source_file_is_found_in_a_large_library(tmp_path):
 @pytest.mark.parametrize("program", ["three.rs", "words.rs"])
 def test_rust(tmp_path, program, level, expected):
     options = ["--edition=2021", "--crate-type=cdylib", "-Cstrip=symbols", f"-Copt-level={level}"]
-    run(need("rustc"), *options, SOURCES / program, "-o", tmp_path / "lib.so")
+    run(need_linux("rustc"), *options, SOURCES / program, "-o", tmp_path / "lib.so")
     result = shipway.check(tmp_path / "lib.so")
     assert [row.verdict for row in result.binaries] == [expected]
     assert ["--release" in finding.fix for finding in result.findings] == [True] * (level == "0")
@@ -176,7 +177,9 @@ def test_a_rust_program_of_a_few_lines(tmp_path, flags):
         let squares: Vec<u64> = (0..100).map(|n| n * n).collect();
         println!("{}", squares.iter().sum::<u64>());
     }"""
-    run(need("rustc"), *flags, "-Cstrip=symbols", write(tmp_path, {"m.rs": source}) / "m.rs", "-o", tmp_path / "m")
+    run(
+        need_linux("rustc"), *flags, "-Cstrip=symbols", write(tmp_path, {"m.rs": source}) / "m.rs", "-o", tmp_path / "m"
+    )
     assert shipway.check(tmp_path / "m").ok == bool(flags)
 
 
@@ -191,7 +194,7 @@ def test_cpp(tmp_path, flag, expected):
         return seen.size();
     }
     """
-    assert verdicts(library(tmp_path / "lib.so", source, flag.split(), [need("g++")], ".cpp")) == [expected]
+    assert verdicts(library(tmp_path / "lib.so", source, flag.split(), [need_linux("g++")], ".cpp")) == [expected]
 
 
 @pytest.mark.parametrize(

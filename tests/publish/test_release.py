@@ -7,7 +7,11 @@ import time
 
 import pytest
 
+from shipway.build import tools
+from shipway.build.processes import Log, Processes
+from shipway.pipeline.platforms import PLATFORMS
 from shipway.publish.rehearsal import index_server
+from shipway.smoke.machines import machine_for
 from support import (
     MACOS,
     cli,
@@ -16,6 +20,7 @@ from support import (
     commit,
     copy_sample,
     members,
+    need_linux,
     nupkg,
     nvcc,
     pipeline,
@@ -232,3 +237,13 @@ def test_a_wrapper_gets_its_dependencies_from_its_own_sources_and_no_namesake(sa
     result = cli_json("build", file, "--cell", "cpu-nuget", "-o", tmp_path / "dist", env=packages)
     assert smoke_results(result)["cpu-nuget"] == [("passed", "native")]
     assert b'id="Helper"' in members(tmp_path / "dist" / "Sample.Managed.1.2.0.nupkg")["Sample.Managed.nuspec"]
+
+
+def test_python_3_10_runs_under_wine():
+    wine = need_linux("wine")
+    home, machine = (
+        tools.from_conda_forge(["python=3.10"], Log(Processes()), "win-64"),
+        machine_for(PLATFORMS["windows-x86_64"]),
+    )
+    with machine.session(log := Log(Processes())) as environment:
+        assert log.run([wine, home / "python.exe", "-c", "import ssl; print('ran')"], env=environment).endswith("ran")

@@ -11,7 +11,7 @@ import shipway
 from shipway.report import FORMATS
 from shipway.report.explain import rules_page
 from shipway.rule_ids import RULE_IDS
-from support import ROOT, cli, device_code, library, need, pipeline, run, wheel
+from support import ROOT, cli, device_code, library, need, need_linux, pipeline, run, wheel
 
 HOSTILE = 'demo/<img src=x onerror="document.title=1">\x1b[2J\n::error::x ##[error] [b](c) ]]>%0A\u202e.so'
 
@@ -106,7 +106,7 @@ def test_the_html_report_in_chromium(tmp_path, slow):
         f"--user-data-dir={tmp_path / 'profile'}",
         "--dump-dom",
     ]
-    dom = run(need("chromium"), *options, page.as_uri())
+    dom = run(need_linux("chromium"), *options, page.as_uri())
     assert "<title>shipway: failed</title>" in dom
     assert not re.search(r"<(img|script|link)|https?:", dom)
     assert "&lt;img src=x" in dom

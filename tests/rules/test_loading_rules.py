@@ -4,7 +4,20 @@ import pytest
 
 import shipway
 from shipway.build import tools
-from support import THREE, findings, library, need, nupkg, pipeline, run, universal, wheel, write, zig
+from support import (
+    THREE,
+    findings,
+    library,
+    need,
+    need_linux,
+    nupkg,
+    pipeline,
+    run,
+    universal,
+    wheel,
+    write,
+    zig,
+)
 
 EXTENSION = THREE + "int PyInit_a(int a) { return a * 7; }"
 CALLS_HELPER = "int helper(int); int PyInit_a(int a) { return helper(a) + a; }"
@@ -43,7 +56,7 @@ def test_format_and_processor_against_the_runtime_id(tmp_path):
 
 @pytest.mark.parametrize(("wide", "narrow"), [("hook_amd64", "hook_x86"), ("hook64bit", "hook32bit")])
 def test_anycpu_assemblies_and_a_launcher_for_each_processor_fit(tmp_path, wide, narrow):
-    run(need("mcs"), "-target:library", write(tmp_path, {"a.cs": "class A { void F() {} }"}) / "a.cs")
+    run(need_linux("mcs"), "-target:library", write(tmp_path, {"a.cs": "class A { void F() {} }"}) / "a.cs")
     members = {
         "demo/a.dll": tmp_path / "a.dll",
         f"demo/{wide}.dll": library(tmp_path / "64.dll"),
@@ -83,7 +96,9 @@ def test_a_musl_library_needs_a_musl_runtime_id(tmp_path):
 @pytest.mark.parametrize(("tag", "warned"), [("manylinux_2_17_x86_64", True), ("manylinux_2_34_x86_64", False)])
 def test_the_floor_of_libstdcxx(tmp_path, tag, warned):
     source = "#include <string>\nvoid grow(std::string &text) { text.resize(9); }"
-    package = wheel(tmp_path, {"a.so": library(tmp_path / "a.so", source, compiler=[need("g++")], suffix=".cpp")}, tag)
+    package = wheel(
+        tmp_path, {"a.so": library(tmp_path / "a.so", source, compiler=[need_linux("g++")], suffix=".cpp")}, tag
+    )
     expected = [f"This needs GLIBCXX_3.4.21, but {tag} promises 3.4.19."] * warned
     assert [finding.message for finding in findings(package, "platform-floor", "warning")] == expected
 
@@ -145,7 +160,7 @@ def test_debug_runtimes_on_windows(tmp_path, name, debug):
 
 @pytest.mark.parametrize(("compiler", "sanitizer"), [("gcc", "address"), ("gcc", "undefined"), ("clang", "thread")])
 def test_sanitizers(tmp_path, compiler, sanitizer):
-    file = library(tmp_path / "a.so", THREE, ["-O2", f"-fsanitize={sanitizer}"], [need(compiler)])
+    file = library(tmp_path / "a.so", THREE, ["-O2", f"-fsanitize={sanitizer}"], [need_linux(compiler)])
     assert "a sanitizer runtime" in findings(file, "debug-runtime")[0].message
 
 
@@ -153,13 +168,13 @@ def test_a_debug_python(tmp_path):
     import sysconfig
 
     source = "#define Py_DEBUG\n#include <Python.h>\nvoid drop(PyObject *o) { Py_DECREF(o); }"
-    file = library(tmp_path / "a.so", source, ["-O2", f"-I{sysconfig.get_path('include')}"], [need("gcc")])
+    file = library(tmp_path / "a.so", source, ["-O2", f"-I{sysconfig.get_path('include')}"], [need_linux("gcc")])
     assert "a debug Python" in findings(file, "debug-runtime")[0].message
 
 
 def chain(folder, *link_flags):
     """An extension that needs libhelper, which needs libdeep and has no search path of its own."""
-    gcc = [need("gcc"), f"-L{folder}"]
+    gcc = [need_linux("gcc"), f"-L{folder}"]
     deep = library(folder / "libdeep.so", THREE, ["-O2"], gcc)
     helper = library(
         folder / "libhelper.so", "int add(); int helper(int a) { return add(a, a) + a; }", ["-O2", "-ldeep"], gcc

@@ -7,12 +7,25 @@ import pytest
 import shipway
 from shipway.inspect.artifacts import inspect_files
 from shipway.rules.gate import judge
-from support import SOURCES, archive, cli, findings, library, many_functions, need, nupkg, pipeline, run, wheel, write
+from support import (
+    SOURCES,
+    archive,
+    cli,
+    findings,
+    library,
+    many_functions,
+    need_linux,
+    nupkg,
+    pipeline,
+    run,
+    wheel,
+    write,
+)
 
 
 def with_debug_info(file, level="-O2"):
-    run(need("gcc"), "-shared", "-fPIC", level, "-g", "-Wl,--build-id", SOURCES / "three.c", "-o", file)
-    run(need("strip"), file, "-o", file.with_suffix(".stripped"))
+    run(need_linux("gcc"), "-shared", "-fPIC", level, "-g", "-Wl,--build-id", SOURCES / "three.c", "-o", file)
+    run(need_linux("strip"), file, "-o", file.with_suffix(".stripped"))
     return file, file.with_suffix(".stripped")
 
 
@@ -38,9 +51,9 @@ def test_relwithdebinfo_needs_the_symbols_of_this_very_build(tmp_path):
 def test_the_symbols_beside_a_package_show_one_small_unoptimized_source_file(tmp_path):
     write(tmp_path, {"big.c": many_functions("big", 40), "small.c": many_functions("small", 1)})
     for name, level in (("big.c", "-O2"), ("small.c", "-O0")):
-        run(need("gcc"), "-c", "-fPIC", "-g", level, name, cwd=tmp_path)
+        run(need_linux("gcc"), "-c", "-fPIC", "-g", level, name, cwd=tmp_path)
     run("gcc", "-shared", "-Wl,--build-id", "big.o", "small.o", "-o", "a.debug", cwd=tmp_path)
-    run(need("strip"), "a.debug", "-o", "a.so", cwd=tmp_path)
+    run(need_linux("strip"), "a.debug", "-o", "a.so", cwd=tmp_path)
     other, other_stripped = with_debug_info(tmp_path / "b.so")
     package = wheel(tmp_path, {"a.so": tmp_path / "a.so", "b.so": other_stripped})
     symbols = archive(tmp_path / "a.symbols.zip", {"a.debug": tmp_path / "a.debug", "b.debug": other})

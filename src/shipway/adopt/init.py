@@ -1,6 +1,5 @@
 """`shipway init`: a short pipeline that works as it stands."""
 
-import json
 import re
 import sys
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from shipway.pipeline.loading import Pipeline, Release
 from shipway.pipeline.model import Settings
 from shipway.pipeline.platforms import host_platform
 from shipway.pipeline.project import UnnamedProjectError, is_project, read_project
+from shipway.yaml_text import quoted
 
 
 def write_pipeline(folder: Path, platforms: Sequence[str] = ()) -> Path:
@@ -45,7 +45,7 @@ def _render(folder: Path, platforms: Sequence[str]) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("shipway.adopt"), trim_blocks=True, keep_trailing_newline=True
     )
-    templates.filters["text"] = lambda value: value if re.fullmatch(r"[A-Za-z][\w./-]*", value) else json.dumps(value)
+    templates.filters["text"] = lambda value: value if re.fullmatch(r"[A-Za-z][\w./-]*", value) else quoted(value)
     templates.filters["texts"] = lambda values: f"[{', '.join(map(templates.filters['text'], values))}]"
     return templates.get_template("release.yml").render(
         project=project,

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -26,10 +26,15 @@ def root() -> Path:
 
 def _work_root() -> Path:
     """Outside the cache, so that a build's paths do not depend on where the cache is."""
-    folder = Path(tempfile.gettempdir()).resolve() / f"shipway-{os.getuid() if sys.platform != 'win32' else 'work'}"
-    folder.mkdir(mode=0o700, exist_ok=True)
-    if sys.platform != "win32" and (folder.is_symlink() or folder.stat().st_uid != os.getuid()):
-        raise UsageError(f"{folder} belongs to another user. Remove it, or set TMPDIR")
+    temporary = Path(tempfile.gettempdir()).resolve()
+    if sys.platform == "win32":
+        folder = temporary / "shipway-work"
+        folder.mkdir(exist_ok=True)
+    else:
+        folder = temporary / f"shipway-{os.getuid()}"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if folder.is_symlink() or folder.stat().st_uid != os.getuid():
+            raise UsageError(f"{folder} belongs to another user. Remove it, or set TMPDIR")
     return folder
 
 
@@ -82,7 +87,9 @@ def workspace(name: str, log: Log) -> Iterator[Path]:
         try:
             yield folder
         finally:
-            files.remove_tree(folder)
+            # On Windows a virus scanner or a dying process can still hold a file. The next build clears the rest.
+            with suppress(OSError):
+                files.remove_tree(folder)
 
 
 @dataclass

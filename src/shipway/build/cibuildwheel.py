@@ -7,32 +7,41 @@ for this cell, and ours are appended to its answer.
 import dataclasses
 import re
 import shlex
-import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import cast
 
 from cibuildwheel import errors, options
+from cibuildwheel.oci_container import OCIContainerEngineConfig
 from cibuildwheel.typing import PlatformName
 
-from shipway.build import flags, tools
+from shipway.build import cuda_container, flags, msvc, native_toolchain
 from shipway.build.backends import recipe_for
 from shipway.build.backends.recipe import Recipe, Request
+from shipway.build.cibuildwheel_pythons import identifier
 from shipway.build.job import Job
-from shipway.build.repair import exclusion_arguments
+from shipway.build.repair import repair_options
 from shipway.errors import BuildError
-from shipway.pipeline.accelerators import DEFAULT_CUDA
-from shipway.pipeline.planning import Cell
-from shipway.pipeline.platforms import PLATFORMS
+from shipway.pipeline.platforms import PLATFORMS, Platform
 
 # These choose what to build, and the cell has already chosen.
 _SELECTORS = re.compile(r"CIBW_(BUILD|SKIP|PLATFORM|ARCHS(_\w+)?|OUTPUT_DIR)")
 _REPAIR_TOOLS = re.compile(r"\b(auditwheel(?: -v+)? repair|delvewheel repair|delocate-wheel)\b")
+_TABLE = options.ShlexTableFormat(default_value="")
+_ENGINE = options.ShlexTableFormat(sep="; ", pair_sep=":", allow_merge=False)
 
 
-def identifier(cell: Cell) -> str:
-    return f"cp{str(cell.python).replace('.', '')}-{PLATFORMS[str(cell.platform)].cibuildwheel_id}"
+@dataclasses.dataclass(frozen=True)
+class _OwnSettings:
+    """What the project's own settings come to for one cell."""
+
+    environment: str
+    config_settings: Mapping[str, object]
+    repair: str
+    before_all: str
+    engine: OCIContainerEngineConfig
+    image: str | None
 
 
 def build_wheel(job: Job) -> Path:
@@ -54,48 +63,89 @@ def resolve(job: Job, environment: Mapping[str, str]) -> options.Options:
     return options.Options(cast(PlatformName, PLATFORMS[str(job.cell.platform)].os), arguments, environment)
 
 
+def _image_option(platform: Platform) -> str:
+    return f"{platform.cibuildwheel_id.replace('_', '-', 1)}-image"
+
+
+def _own_settings(job: Job, platform: Platform, environment: Mapping[str, str]) -> _OwnSettings:
+    commands = options.ListFormat(sep=" && ")
+    try:
+        resolved = resolve(job, environment)
+        reader = resolved.reader
+        with reader.identifier(identifier(job.cell)):
+            return _OwnSettings(
+                reader.get("environment", option_format=options.EnvironmentFormat()),
+                _TABLE.parse_table(reader.get("config-settings", option_format=_TABLE)),
+                reader.get("repair-wheel-command", option_format=commands),
+                reader.get("before-all", option_format=commands),
+                OCIContainerEngineConfig.from_config_string(reader.get("container-engine", option_format=_ENGINE)),
+                reader.get(_image_option(platform)) if platform.os == "linux" else None,
+            )
+    except (errors.FatalError, options.OptionsReaderError, ValueError) as error:
+        raise BuildError(f"the project's cibuildwheel settings cannot be read: {error}") from error
+
+
 def environment_for(job: Job) -> dict[str, str]:
     """The variables with which cibuildwheel is started."""
     platform = PLATFORMS[str(job.cell.platform)]
     environment = {name: value for name, value in job.environment().items() if not _SELECTORS.fullmatch(name)}
+    own = _own_settings(job, platform, environment)
+    own_compiler = dict(re.findall(r"""(?:^|\s)(CC)=("[^"]*"|'[^']*'|\S+)""", own.environment))
+    with_msvc = platform.os == "windows" and msvc.is_chosen(environment | own_compiler | job.cell.environment)
+    if with_msvc:
+        environment = native_toolchain.for_windows(job, platform, environment)
     build_folder = "/tmp/shipway-build" if platform.os == "linux" else str(job.work / "build")
-    request = Request(job.cell, job.release.configuration, platform.os == "windows", build_folder)
-    recipe = recipe_for(job.release.project.backend, request)
-    if job.cell.accelerator == "cuda" and platform.os == "windows" and (nvcc := tools.nvcc()):
+    recipe = recipe_for(
+        job.release.project.backend, Request(job.cell, job.release.configuration, with_msvc, build_folder)
+    )
+    if job.cell.accelerator == "cuda" and platform.os == "windows" and (nvcc := native_toolchain.nvcc_for_cmake()):
         recipe.variables["CUDACXX"] = nvcc
     job.notes += recipe.notes
-    try:
-        reader = resolve(job, environment).reader
-        with reader.identifier(identifier(job.cell)):
-            own_environment = reader.get("environment", option_format=options.EnvironmentFormat())
-            table = options.ShlexTableFormat(default_value="")
-            own_settings = table.parse_table(reader.get("config-settings", option_format=table))
-            repair = reader.get("repair-wheel-command", option_format=options.ListFormat(sep=" && "))
-            image_option = f"{platform.cibuildwheel_id.replace('_', '-', 1)}-image"
-            own_image = reader.get(image_option) if platform.os == "linux" else None
-    except (errors.FatalError, options.OptionsReaderError, ValueError) as error:
-        raise BuildError(f"the project's cibuildwheel settings cannot be read: {error}") from error
+    assignments = [own.environment]
+    if own.image:
+        container = cuda_container.choose(job, platform, own.image)
+        environment |= _container_options(platform, own, container)
+        assignments.append(container.assignments)
+        job.tools["image"] = container.image
     system = platform.os.upper()
-    environment[f"CIBW_ENVIRONMENT_{system}"] = f"{own_environment} {_assignments(job, recipe)}".strip()
-    environment[f"CIBW_CONFIG_SETTINGS_{system}"] = table.format_table(_merged(own_settings, recipe))
-    if excluded := exclusion_arguments(job):
-        words = subprocess.list2cmdline(excluded) if platform.os == "windows" else shlex.join(excluded)
-        environment[f"CIBW_REPAIR_WHEEL_COMMAND_{system}"] = _REPAIR_TOOLS.sub(
-            lambda tool: f"{tool[0]} {words}", repair
-        )
-    if own_image and (image := job.cell.image or _cuda_image(job, own_image)):
-        environment[f"CIBW_{image_option.replace('-', '_').upper()}"] = image
-    job.tools |= (
-        {"image": environment.get(f"CIBW_{image_option.replace('-', '_').upper()}", own_image)} if own_image else {}
-    )
+    assignments.append(_assignments(job, recipe, platform))
+    environment[f"CIBW_ENVIRONMENT_{system}"] = " ".join(filter(None, assignments))
+    environment[f"CIBW_CONFIG_SETTINGS_{system}"] = _TABLE.format_table(_merged(own.config_settings, recipe))
+    if (repair := _repair_command(job, platform, own.repair)) != own.repair:
+        environment[f"CIBW_REPAIR_WHEEL_COMMAND_{system}"] = repair
     return environment
 
 
-def _assignments(job: Job, recipe: Recipe) -> str:
+def _container_options(platform: Platform, own: _OwnSettings, container: cuda_container.Container) -> dict[str, str]:
+    variables = {}
+    if container.image != own.image:
+        variables[f"CIBW_{_image_option(platform).replace('-', '_').upper()}"] = container.image
+    if container.volume:
+        arguments = shlex.join([*own.engine.create_args, f"--volume={container.volume}"])
+        variables["CIBW_CONTAINER_ENGINE_LINUX"] = (
+            f"{own.engine.name}; create_args: {arguments}; disable_host_mount: {own.engine.disable_host_mount}"
+        )
+    if container.before_all:
+        variables["CIBW_BEFORE_ALL_LINUX"] = " && ".join(filter(None, (container.before_all, own.before_all)))
+    return variables
+
+
+def _repair_command(job: Job, platform: Platform, own: str) -> str:
+    arguments = repair_options(job)
+    if platform.os == "windows" and "--add-path" not in own:
+        # delvewheel looks for a DLL on PATH, even if the wheel holds it.
+        arguments.append("--ignore-existing")
+    # What delvewheel is given needs no quotes.
+    words = " ".join(arguments) if platform.os == "windows" else shlex.join(arguments)
+    return _REPAIR_TOOLS.sub(lambda tool: f"{tool[0]} {words}".strip(), own)
+
+
+def _assignments(job: Job, recipe: Recipe, platform: Platform) -> str:
     """cibuildwheel evaluates these as a shell would, so every value is quoted."""
     values = flags.without_conflicts(job.cell.environment) | recipe.variables
     fixed = [f"{name}={_literal(value)}" for name, value in values.items()]
-    appended = [f'{name}="${name} "{_literal(shlex.join(words))}' for name, words in recipe.flags.items()]
+    joined = {name: flags.join(name, words, platform.os == "windows") for name, words in recipe.flags.items()}
+    appended = [f'{name}="${name} "{_literal(text)}' for name, text in joined.items()]
     return " ".join([*fixed, *appended])
 
 
@@ -112,15 +162,3 @@ def _merged(own: Mapping[str, object], recipe: Recipe) -> dict[str, list[str]]:
         # These are lists of arguments, in which the last wins. Any other setting has one value.
         merged[key] = [*(merged.get(key, []) if key.endswith("-args") and key != "build-args" else []), *values]
     return merged
-
-
-def _cuda_image(job: Job, own_image: str) -> str | None:
-    """The manylinux image with the variant's CUDA, unless the project already names one with CUDA."""
-    stated = job.release.settings.variants[str(job.cell.variant)].cuda
-    if job.cell.accelerator != "cuda" or ("cuda" in own_image and not stated):
-        return None
-    arch = PLATFORMS[str(job.cell.platform)].arch
-    # They are published in the registry that has cibuildwheel's own images.
-    registry = options._get_pinned_container_images()[arch]["manylinux_2_28"].partition("/")[0]
-    major, minor = (stated or DEFAULT_CUDA).split(".")[:2]
-    return f"{registry}/manylinux_cuda/manylinux_2_28_{arch}_cuda{major}_{minor}:latest"

@@ -3,6 +3,8 @@
 import os
 import re
 import shlex
+import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 
 from shipway.build import tools
@@ -69,8 +71,22 @@ def without_conflicts(environment: Mapping[str, str]) -> dict[str, str]:
     return result
 
 
-def append(environment: dict[str, str], additions: Mapping[str, Sequence[str]]) -> None:
+def join(variable: str, words: Sequence[str], windows: bool) -> str:
+    """Quoted as the variable's readers split it. `windows` is the system on which they run."""
+    if variable == "CMAKE_ARGS":
+        return " ".join(map(_cmake_argument, words))
+    return subprocess.list2cmdline(words) if windows else shlex.join(words)
+
+
+def _cmake_argument(word: str) -> str:
+    # Build scripts split these at spaces, or as a shell would. CMake itself takes single quotes off a value.
+    name, equals, value = word.partition("=")
+    return name + equals + shlex.quote(value) if re.search(r"""[\s"'\\]""", value) else word
+
+
+def appended(environment: Mapping[str, str], additions: Mapping[str, Sequence[str]]) -> dict[str, str]:
     """Ours come last, where they win."""
-    for name, flags in additions.items():
-        if flags:
-            environment[name] = f"{environment.get(name, '')} {shlex.join(flags)}".strip()
+    result = dict(environment)
+    for name, words in additions.items():
+        result[name] = f"{result.get(name, '')} {join(name, words, sys.platform == 'win32')}".strip()
+    return result

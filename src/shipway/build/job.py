@@ -1,9 +1,11 @@
 """What every step of building one cell works with."""
 
+import sys
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from shipway import files
 from shipway.build import flags
 from shipway.build.processes import Log
 from shipway.build.staging import Sources
@@ -40,4 +42,7 @@ class Job:
     def environment(self) -> dict[str, str]:
         # The ceiling keeps git from taking a repository around the cache for the project's.
         own = {"GIT_CEILING_DIRECTORIES": str(self.work), "PWD": str(self.project)}
+        if sys.platform == "win32":
+            # MSVC's PDB server ends with this cell's processes, so no other cell may share it.
+            own |= {"_MSPDBSRV_ENDPOINT_": files.digest(str(self.work))[:16], "VSCMD_SKIP_SENDTELEMETRY": "1"}
         return flags.without_conflicts(flags.inherited_environment() | self.cell.environment | own)

@@ -10,11 +10,19 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from shipway.errors import BuildError
 from shipway.secrets import redact
+
+if sys.platform == "win32":
+    from shipway.build.windows_job import START_SUSPENDED, confined
+
+    _CREATION_FLAGS = START_SUSPENDED
+else:
+    # A session of its own does the same here.
+    confined, _CREATION_FLAGS = nullcontext, 0
 
 Command = Sequence[str | os.PathLike[str]]
 _TAIL, _CONTEXT, _KEPT_LINES = 20, 6, 5000
@@ -46,10 +54,12 @@ class Processes:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
+                creationflags=_CREATION_FLAGS,
             )
             self._running.add(process)
         try:
-            yield process
+            with confined(process.pid):
+                yield process
         finally:
             kill_tree(process)
             process.wait()

@@ -1,5 +1,6 @@
 """Bundle a host-built wheel's libraries with the platform's own repair tool."""
 
+import re
 import sys
 
 from shipway.build import tools
@@ -17,8 +18,26 @@ def excluded_libraries(job: Job) -> list[str]:
     return [*runtime, *job.release.settings.external]
 
 
-def exclusion_arguments(job: Job) -> list[str]:
-    return [word for pattern in excluded_libraries(job) for word in ("--exclude", pattern)]
+def repair_options(job: Job) -> list[str]:
+    """What the platform's repair tool is told, under either builder. Each has its own idea of a pattern."""
+    patterns, system = excluded_libraries(job), job.platform.os if job.platform else None
+    options = []
+    if system == "windows":
+        patterns = [re.sub(r"\[[^]]*\]|[^\w.+-]", "*", pattern) for pattern in patterns]
+    elif system == "macos" and patterns:
+        patterns = list(filter(None, map(_substring, patterns)))
+        # It fails on an absent library before it looks at what is excluded. The gate reports any other that is absent.
+        options.append("--ignore-missing-dependencies")
+    for pattern in patterns:
+        options += ["--exclude", pattern]
+    return options
+
+
+def _substring(pattern: str) -> str:
+    """delocate looks for this in a library's real path, which can have a version that its name has not."""
+    stem = re.sub(r"(\.\d+)*\.dylib$", ".", f"/{pattern}")
+    pieces = re.split(r"\[[^]]*\]|[*?]", stem)
+    return max((piece for piece in pieces if piece.strip("/.")), key=len, default="")
 
 
 def repair(tree: WheelTree, job: Job) -> WheelTree:
@@ -29,7 +48,7 @@ def repair(tree: WheelTree, job: Job) -> WheelTree:
             libc = f"libc.musl-{image.arch}.so.1" if job.platform and job.platform.musl else "libc.so.6"
             job.log.run([tools.which("patchelf") or "patchelf", "--add-needed", libc, file])
     wheel = tree.pack(job.folder("unrepaired"))
-    output, excluded = job.folder("repaired"), exclusion_arguments(job)
+    output, excluded = job.folder("repaired"), repair_options(job)
     commands = {
         "darwin": ["delocate.cmd.delocate_wheel", "--ignore-missing-dependencies", *excluded, "--wheel-dir"],
         "win32": ["delvewheel", "repair", "--ignore-existing", *excluded, "--wheel-dir"],

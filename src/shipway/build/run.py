@@ -94,7 +94,10 @@ def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress
     )
     processes = Processes()
     log = Log(processes, report=lambda text: progress("build", text, True))
-    with cache.locked(f"another run in {folder.resolve()}", log), tempfile.TemporaryDirectory() as scratch:
+    with (
+        cache.locked(f"another run in {folder.resolve()}", log),
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+    ):
         builder = CellBuilder(
             _without_signing(plan) if unsigned else plan, sources, None if options.use_cache else Path(scratch)
         )

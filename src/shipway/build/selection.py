@@ -9,6 +9,7 @@ from functools import cached_property
 from importlib.util import find_spec
 
 from shipway.build import tools
+from shipway.build.cibuildwheel_pythons import why_not_built
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Cell, Plan
 from shipway.pipeline.platforms import OS_TITLES, PLATFORMS, Platform, host_platform
@@ -74,14 +75,14 @@ class Machine:
         if platform.os == "linux":
             if not named and (self._host is None or platform.arch != self._host.arch or self._host.os == "windows"):
                 return "it would need emulation"
-            return (
-                None if tools.container_engine() else "cibuildwheel needs a running Docker or Podman for Linux wheels"
-            )
+            if not tools.container_engine():
+                return "cibuildwheel needs a running Docker or Podman for Linux wheels"
+            return why_not_built(cell)
         if self._host is None or platform.os != self._host.os:
             return f"cibuildwheel builds {OS_TITLES[platform.os]} wheels only on {OS_TITLES[platform.os]}"
         if not named and not os.environ.get("CI"):
             return "cibuildwheel installs Pythons, so outside CI it has to be named"
-        return self._toolkit(cell)
+        return why_not_built(cell) or self._toolkit(cell)
 
     def _on_host(self, cell: Cell, platform: Platform, named: bool) -> str | None:
         if platform != self._host:

@@ -4,12 +4,15 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from shipway.build import elf_strip, tools
+from shipway.build import elf_strip, pe_strip, tools
 from shipway.build.job import Job
 from shipway.build.wheel_tree import WheelTree, files_in, write_zip
 from shipway.inspect import symbol_files
 from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.metadata import SYMBOLS_SUFFIX
+
+_STRIPPERS = {"elf": elf_strip.strip, "pe": pe_strip.strip}
+_GUID_DIGITS = 32
 
 
 def place_symbols(tree: WheelTree, job: Job) -> None:
@@ -18,10 +21,13 @@ def place_symbols(tree: WheelTree, job: Job) -> None:
     pdbs = {build_id: file for file, build_id in find_pdbs(job.work).items()}
     for file, image in tree.images():
         build_id = image.symbols.build_id or ""
-        if image.format == "elf" and image.symbols.embedded and image.kind in ("library", "executable") and not inside:
+        has_dwarf = image.symbols.embedded and image.format in _STRIPPERS and image.clr_metadata is None
+        if has_dwarf and image.kind in ("library", "executable") and not inside:
             if wanted and build_id:
-                _copy(file, job.folder("symbols") / ".build-id" / build_id[:2] / f"{build_id[2:]}.debug")
-            elf_strip.strip(file)
+                # gdb knows a PE file by its GUID alone.
+                name = build_id[:_GUID_DIGITS] if image.format == "pe" else build_id
+                _copy(file, job.folder("symbols") / ".build-id" / name[:2] / f"{name[2:]}.debug")
+            _STRIPPERS[image.format](file)
         elif wanted and (pdb := pdbs.get(build_id)):
             _copy(
                 pdb,

@@ -26,8 +26,18 @@ def search_path() -> str:
     return os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
 
 
-def which(*names: str) -> str | None:
-    return next(filter(None, (shutil.which(name, path=search_path()) for name in names)), None)
+def which(*names: str, path: str | None = None) -> str | None:
+    """The first of these programs that is found. A name can also be a path."""
+    spellings = (spelling for name in names for spelling in _with_suffixes(name))
+    return next(filter(None, (shutil.which(spelling, path=path or search_path()) for spelling in spellings)), None)
+
+
+def _with_suffixes(name: str) -> list[str]:
+    # Before Python 3.12, shutil.which adds no suffix to a name that has a folder.
+    if sys.platform != "win32" or Path(name).name == name:
+        return [name]
+    suffixes = os.environ.get("PATHEXT", ".EXE;.BAT").lower().split(os.pathsep)
+    return [name] if Path(name).suffix.lower() in suffixes else [name + suffix for suffix in suffixes]
 
 
 def _in_package(package: str, pattern: str) -> str | None:
@@ -49,11 +59,14 @@ def nvcc() -> str | None:
 def compiler(variable: str = "CC") -> str | None:
     """The host's C or C++ compiler. Build backends find MSVC on their own, through vswhere."""
     if stated := os.environ.get(variable, "").strip():
-        return which(stated, stated.split()[-1], shlex.split(stated)[0])
+        return which(stated, stated.split()[-1], shlex.split(stated, posix=sys.platform != "win32")[0].strip('"'))
     if sys.platform == "win32":
-        installer = Path(os.environ.get("PROGRAMFILES(X86)", ""), "Microsoft Visual Studio", "Installer")
-        return which("cl", str(installer / "vswhere"))
+        return which("cl") or vswhere()
     return which("cc", "gcc", "clang") if variable == "CC" else which("c++", "g++", "clang++")
+
+
+def vswhere() -> str | None:
+    return which(str(Path(os.environ.get("PROGRAMFILES(X86)", ""), "Microsoft Visual Studio", "Installer", "vswhere")))
 
 
 def dsymutil() -> str | None:
@@ -110,14 +123,14 @@ def python_for(version: str | None, abi: str | None) -> Interpreter | None:
 def conda() -> str | None:
     if os.environ.get("SHIPWAY_NO_DOWNLOAD"):
         return None
-    on_ci_runner = os.environ.get("CONDA")
-    return which(
-        "micromamba", "mamba", "conda", *[str(Path(on_ci_runner or "", "condabin", "conda"))] * bool(on_ci_runner)
-    )
+    # Hosted runners have conda off PATH, and name its folder so.
+    home = os.environ.get("CONDA")
+    off_path = [str(Path(home, folder, "conda")) for folder in ("Scripts", "condabin")] if home else []
+    return which("micromamba", "mamba", "conda", *off_path)
 
 
 def conda_name(packages: Sequence[str], subdir: str | None = None) -> str:
-    return f"{re.split(r'[=<>]', packages[0])[0]}-{digest([packages, subdir])[:8]}"
+    return f"{re.split(r'[=<>]', packages[0])[0]}-{digest([packages, subdir])[:8]}" + (f"-{subdir}" if subdir else "")
 
 
 def from_conda_forge(packages: Sequence[str], log: Log, subdir: str | None = None) -> Path:
@@ -136,8 +149,19 @@ def from_conda_forge(packages: Sequence[str], log: Log, subdir: str | None = Non
             )
         except BuildError as error:
             raise MissingToolError(f"{packages[0]} could not be fetched from conda-forge: {error}") from error
+        if subdir and subdir.startswith("win"):
+            _merge_folders_that_differ_in_case(folder)
 
     return cache_folder.prepared(conda_name(packages, subdir), log, install)
+
+
+def _merge_folders_that_differ_in_case(parent: Path) -> None:
+    """Windows takes Lib and lib for one folder. Unpacked on Linux they are two, and wine sees only one."""
+    first_by_name: dict[str, Path] = {}
+    for folder in sorted(filter(Path.is_dir, parent.iterdir())):
+        if (first := first_by_name.setdefault(folder.name.lower(), folder)) != folder:
+            shutil.copytree(folder, first, symlinks=True, dirs_exist_ok=True)
+            shutil.rmtree(folder)
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Annotated
 import typer
 
 from shipway.cli.options import PipelineFile, Provider, say
-from shipway.errors import MissingToolError, ShipwayError, UsageError
+from shipway.errors import ShipwayError, UsageError
 
 ProviderOption = Annotated[Provider, typer.Option(case_sensitive=False, help="The CI service.")]
 
@@ -33,7 +34,7 @@ def ci(
     if loaded.release.settings.ci.gpu_runner and not workflows.has_gpu_job(loaded):
         say('note: there is no GPU job, as no smoke test with "gpu: true" applies to a cell')
     if output == Path("-"):
-        sys.stdout.write(wanted)
+        sys.stdout.buffer.write(wanted.encode())
         return
     file = output or workflows.default_file(loaded, provider)
     present = file.read_text(encoding="utf-8-sig", errors="replace") if file.exists() else None
@@ -63,14 +64,13 @@ def setup_cuda(
     version: Annotated[str, typer.Argument(help="The toolkit's version, such as 12.9.")], provider: ProviderOption
 ) -> None:
     """In a CI job, install a CUDA toolkit from conda-forge for the steps that follow."""
-    from shipway.build import tools
+    from shipway.build import cuda_toolkit
     from shipway.build.processes import Log, Processes
 
-    packages = [f"{name}={version}" for name in ("cuda-nvcc-tools", "cuda-nvcc-impl", "cuda-libraries-dev")]
-    folder = tools.from_conda_forge(packages, Log(Processes(), report=say))
-    if (nvcc := next(iter(sorted(folder.glob("**/bin/nvcc.exe")) or sorted(folder.glob("bin/nvcc"))), None)) is None:
-        raise MissingToolError(f"conda-forge's CUDA {version} has no nvcc")
-    for name, value in {"CUDACXX": nvcc, "CUDA_PATH": nvcc.parent.parent}.items():
+    if not re.fullmatch(r"\d+\.\d+(\.\d+)?", version):
+        raise UsageError(f'"{version}" is not a CUDA version such as "12.9"')
+    home = cuda_toolkit.fetch(version, Log(Processes(), report=say))
+    for name, value in cuda_toolkit.variables_for(home, version).items():
         if provider == Provider.GITHUB and (file := os.environ.get("GITHUB_ENV")):
             with Path(file).open("a", encoding="utf-8") as stream:
                 stream.write(f"{name}={value}\n")

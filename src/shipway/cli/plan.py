@@ -18,6 +18,7 @@ def plan(
     """Show the cells, their flags, the builder that each gets here, and what is skipped."""
     from shipway import api
     from shipway.build.selection import Machine
+    from shipway.ci.feasibility import refuse_what_must_fail
     from shipway.ci.matrix import outputs
     from shipway.pipeline.versions import check_tag
 
@@ -26,6 +27,7 @@ def plan(
     if tag:
         check_tag(tag, loaded.release.settings.ci.tags, loaded.release.project.version)
     if matrix and planned.cells:
+        refuse_what_must_fail(loaded, matrix)
         print(outputs(planned, matrix))
         return
     choices = Machine(loaded).choose_all(planned)

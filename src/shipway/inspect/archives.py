@@ -37,7 +37,7 @@ class Archive:
                 if size > member.file_size:
                     break
                 yield chunk
-        except zlib.error as error:
+        except zlib.error as error:  # type: ignore[misc]  # isal's stub omits the base class
             raise MalformedError(f"damaged: it does not decompress ({error})") from error
         if size != member.file_size or checksum != member.CRC:
             raise MalformedError("damaged: its size or CRC checksum is not the one that the archive states")

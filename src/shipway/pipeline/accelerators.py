@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from shipway.pipeline.platforms import OS_TITLES, PLATFORMS, Platform
 
-DEFAULT_CUDA = "13.1"
-
 
 @dataclass(frozen=True)
 class Accelerator:

@@ -10,6 +10,7 @@ class Configuration:
     symbols: bool
     gcc: tuple[str, ...]
     msvc: tuple[str, ...]
+    """Added to setuptools' own /O2. MSVC would refuse /O1 or /O2 beside the /RTC1 with which CMake probes it."""
     meson: str
     cargo_level: str
 
@@ -56,11 +57,11 @@ def _boolean(value: bool) -> str:
 CONFIGURATIONS = {
     configuration.name: configuration
     for configuration in (
-        Configuration("Release", True, False, ("-O3", "-DNDEBUG"), ("/O2", "/DNDEBUG"), "release", "3"),
+        Configuration("Release", True, False, ("-O3", "-DNDEBUG"), ("/DNDEBUG",), "release", "3"),
         Configuration(
-            "RelWithDebInfo", True, True, ("-O2", "-g", "-DNDEBUG"), ("/O2", "/Z7", "/DNDEBUG"), "debugoptimized", "3"
+            "RelWithDebInfo", True, True, ("-O2", "-g", "-DNDEBUG"), ("/Z7", "/DNDEBUG"), "debugoptimized", "3"
         ),
-        Configuration("MinSizeRel", True, False, ("-Os", "-DNDEBUG"), ("/O1", "/DNDEBUG"), "minsize", "s"),
+        Configuration("MinSizeRel", True, False, ("-Os", "-DNDEBUG"), ("/Os", "/DNDEBUG"), "minsize", "s"),
         Configuration("Debug", False, True, ("-O0", "-g"), ("/Od", "/Z7"), "debug", "0"),
     )
 }

@@ -8,6 +8,8 @@ import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 from xml.etree import ElementTree
 
 import requests
@@ -31,11 +33,15 @@ def nuget_destination(source: str, say: Callable[[str], None]) -> "NuGetFeed | N
                 f"{unknown_word('NuGet source', source, named or ['./' + source])} (write a new folder as ./{source})"
             )
         source = named.get(source.lower(), source)
-    return (
-        NuGetFeed(source, say)
-        if source.startswith(("http://", "https://"))
-        else NuGetFolder(Path(source.removeprefix("file://")))
-    )
+    return NuGetFeed(source, say) if source.startswith(("http://", "https://")) else NuGetFolder(_folder(source))
+
+
+def _folder(source: str) -> Path:
+    if not source.lower().startswith("file://"):
+        return Path(source)
+    address = urlsplit(source)
+    share = "" if address.netloc in ("", "localhost") else f"//{address.netloc}"
+    return Path(url2pathname(share + address.path))
 
 
 def _configured_sources() -> Iterator[tuple[str, str]]:

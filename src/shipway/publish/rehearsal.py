@@ -34,7 +34,7 @@ def rehearse(manifest: Manifest, folder: Path, project: Path, progress: Progress
         progress("rehearsal", text, True)
 
     with (
-        tempfile.TemporaryDirectory(prefix="shipway-rehearsal-") as scratch,
+        tempfile.TemporaryDirectory(prefix="shipway-rehearsal-", ignore_cleanup_errors=True) as scratch,
         index_server(Path(scratch, "index")) as url,
     ):
         feed = Path(scratch, "feed")

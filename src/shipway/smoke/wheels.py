@@ -1,7 +1,6 @@
 """Install a wheel into a clean environment, on its platform's own CPython."""
 
 import os
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +37,7 @@ def install(cell: Cell, wheel: Path, origin: Origin, machine: Machine, work: Pat
     _pip_install(wheel, metadata, origin, log, [], python_in(environment))
     path = os.pathsep.join([str(scripts_folder(environment)), os.environ.get("PATH", os.defpath)])
     return Installation(
-        lambda words: [shutil.which(words[0], path=path) or words[0], *words[1:]],
+        lambda words: [tools.which(words[0], path=path) or words[0], *words[1:]],
         {"PATH": path, "VIRTUAL_ENV": str(environment)},
     )
 

@@ -32,7 +32,13 @@ def _configure_compilers(recipe: Recipe, request: Request) -> None:
         recipe.add("CXXFLAGS", *configuration.gcc)
     if PLATFORMS[str(cell.platform)].os == "linux":
         recipe.add("LDFLAGS", "-Wl,--build-id=sha1")
+    elif request.on_windows and not request.msvc:
+        # It ties MinGW's DWARF to the binary that it is split from.
+        recipe.add("LDFLAGS", "-Wl,--build-id")
     if cell.accelerator == "cuda":
+        if request.on_windows and "CMAKE_GENERATOR" not in cell.environment:
+            # The Visual Studio generator ignores CUDACXX, and needs a toolkit that is integrated into Visual Studio.
+            recipe.variables |= {"CMAKE_GENERATOR": "Ninja", "CMAKE_GENERATOR_PLATFORM": ""}
         recipe.add("NVCC_APPEND_FLAGS", *configuration.nvcc)
         if cell.architectures:
             recipe.variables["CUDAARCHS"] = ";".join(cell.architectures)

@@ -17,6 +17,11 @@ class Request:
     cross_files: Path | None = None
     """The folder of the cross toolchain's files for CMake and Meson."""
 
+    @property
+    def on_windows(self) -> bool:
+        """Whether the compilers are Windows' own."""
+        return self.cross_files is None and str(self.cell.platform).startswith("windows")
+
 
 @dataclass
 class Recipe:

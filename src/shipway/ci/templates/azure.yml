@@ -1,6 +1,7 @@
 {% macro prepare() %}
       - checkout: self
         fetchDepth: "0"
+        fetchTags: "true"
         submodules: recursive
         persistCredentials: "false"
       - task: UsePythonVersion@0
@@ -94,15 +95,20 @@ jobs:
       - bash: sudo apt-get update && sudo apt-get install -y qemu-user-static binfmt-support
         displayName: Set up emulation
         condition: and(succeeded(), eq(variables['emulated'], 'true'))
+{% if rust %}
+      - bash: rustup target add "$RUSTTARGET"
+        displayName: Set up Rust for another processor
+        condition: and(succeeded(), ne(variables['rustTarget'], ''))
+{% endif %}
 {% if cuda %}
       - bash: shipway setup-cuda "$CUDA" --provider azure
         displayName: Set up CUDA
         condition: and(succeeded(), ne(variables['cuda'], ''))
 {% endif %}
       - bash: |
-          builder=()
-          if [[ "$EMULATED" == true ]]; then builder=(--builder cibuildwheel); fi
-          shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist<< signing >> "${builder[@]}"
+          options=(--cell "$CELLS" --output dist)
+          if [[ "$EMULATED" == true ]]; then options+=(--builder cibuildwheel); fi
+          shipway build "$SHIPWAY_PIPELINE" "${options[@]}"<< signing >>
         displayName: Build, check and smoke-test
         env:
           CIBW_CACHE_PATH: $(Pipeline.Workspace)/cibuildwheel<< signing_secrets() >>

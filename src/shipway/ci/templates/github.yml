@@ -7,6 +7,7 @@
       - uses: << actions.setup_python >>
         with:
           python-version: << pythons or python | text >>
+          allow-prereleases: true
       - name: Install shipway
         run: python -m pip install{% for _ in ci.install %} "$SHIPWAY_INSTALL_<< loop.index >>"{% endfor +%}
 {%- endmacro %}
@@ -102,6 +103,10 @@ jobs:
           path: ${{ runner.temp }}/cibuildwheel
           key: cibuildwheel-${{ matrix.name }}
 {% if cuda %}
+      - uses: << actions.micromamba >>
+        if: matrix.micromamba
+        with:
+          init-shell: none
       - name: Set up CUDA
         if: matrix.cuda != ''
         env:

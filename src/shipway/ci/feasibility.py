@@ -1,0 +1,100 @@
+"""Refuse a plan that is sure to fail on a CI service, and name the nearest that works."""
+
+from collections.abc import Iterator
+
+from shipway.build.cibuildwheel_pythons import why_not_built
+from shipway.ci.placement import Placement, cuda_version, place, platform_of, python_release, uses_cibuildwheel
+from shipway.errors import UsageError
+from shipway.pipeline import runners
+from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.planning import Cell, Plan, expand
+from shipway.pipeline.platforms import OS_TITLES
+from shipway.pipeline.project import lookup, read_toml
+from shipway.pipeline.runners import TOOLKITS, Runner, Toolkit
+
+_CELLS_NAMED = 4
+
+
+def refuse_what_must_fail(pipeline: Pipeline, provider: str) -> None:
+    plan = expand(pipeline.release)
+    own_settings = str(lookup(read_toml(pipeline.project_folder / "pyproject.toml"), "tool", "cibuildwheel"))
+    cells_by_fault: dict[str, list[str]] = {}
+    for cell in plan.cells:
+        if cell.kind != "wheel":
+            continue
+        placement = place(plan, cell, provider)
+        faults = [*_label_faults(cell, placement, provider), *_cuda_faults(plan, cell, placement, own_settings)]
+        if uses_cibuildwheel(cell) and (fault := why_not_built(cell)):
+            faults.append(f'{fault}, or set "builder: host" for these cells')
+        if placement.hosted and cell.platform:
+            faults += _runner_faults(plan, cell, placement.hosted, provider)
+        for fault in faults:
+            cells_by_fault.setdefault(fault, []).append(cell.id)
+    if cells_by_fault:
+        lines = (f"{_some(cells)}: {fault}" for fault, cells in cells_by_fault.items())
+        raise UsageError("\n  ".join([f"{pipeline.file}: these cells cannot be built in CI:", *lines]))
+
+
+def _some(cells: list[str]) -> str:
+    more = len(cells) - _CELLS_NAMED
+    return ", ".join(cells[:_CELLS_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def _nearest_label(cell: Cell, provider: str) -> str:
+    platform = platform_of(cell)
+    return runners.default_runner(provider, platform.os, platform.arch).labels[0]
+
+
+def _label_faults(cell: Cell, placement: Placement, provider: str) -> Iterator[str]:
+    if len(placement.labels) == 1 and placement.labels[0].lower() in runners.RETIRED_LABELS:
+        yield f'the runner {placement.labels[0]} has been retired. Use "{_nearest_label(cell, provider)}"'
+
+
+def _runner_faults(plan: Plan, cell: Cell, runner: Runner, provider: str) -> Iterator[str]:
+    platform, label = platform_of(cell), (cell.runner or runner.labels)[0]
+    nearest = f'Use the runner "{_nearest_label(cell, provider)}"'
+    if cell.requested_builder != "cross" and runner.os != platform.os:
+        yield f"{label} runs {OS_TITLES[runner.os]}, and cannot build for {OS_TITLES[platform.os]}. {nearest}"
+    elif cell.requested_builder == "host" and (runner.arch != platform.arch or platform.musl):
+        yield f'on {label} the host builder cannot build for {platform.name}. Set "builder: cibuildwheel"'
+    elif uses_cibuildwheel(cell) and platform.os == "linux":
+        if not runner.containers:
+            yield f"{label} has no container engine. {nearest}"
+        elif runner.arch != platform.arch and provider != "azure":
+            yield f"{label} has no emulator for {platform.arch}. {nearest}"
+    elif platform.name == "windows-arm64" and runner.arch != "aarch64" and _lacks_cross_file(plan, cell):
+        yield (
+            f"meson-python cannot build for Arm on {label} without a --cross-file under config-settings. "
+            "Give one, or name an Arm runner"
+        )
+    needs_its_python = not uses_cibuildwheel(cell) and cell.abi == "cpython"
+    if needs_its_python and python_release(str(cell.python)) < runner.oldest_python:
+        yield f'Python {cell.python} cannot be set up on {label}. Use "3.{runner.oldest_python[1]}" or later'
+    if cell.accelerator == "rocm" and not (uses_cibuildwheel(cell) and platform.os == "linux"):
+        yield f"{label} has no ROCm. Name a runner of your own that has"
+
+
+def _lacks_cross_file(plan: Plan, cell: Cell) -> bool:
+    return plan.release.project.backend == "meson-python" and "--cross-file" not in str(cell.config_settings)
+
+
+def _cuda_faults(plan: Plan, cell: Cell, placement: Placement, own_settings: str) -> Iterator[str]:
+    if (version := cuda_version(plan, cell)) is None:
+        return
+    if not placement.cuda:
+        stated = plan.release.settings.variants[str(cell.variant)].cuda
+        may_have_own_image = cell.image or (not stated and "cuda" in own_settings)
+        if may_have_own_image or not uses_cibuildwheel(cell):
+            return
+    if (toolkit := runners.find_toolkit(version)) is None:
+        nearest = _nearest(runners.cuda_release(version), TOOLKITS)
+        yield f'neither an image nor conda-forge has CUDA {version}. Use cuda: "{nearest.name}"'
+    elif refused := [name for name in cell.architectures if not runners.compiles_for(toolkit, name)]:
+        able = tuple(t for t in TOOLKITS if all(runners.compiles_for(t, name) for name in cell.architectures))
+        way_out = f'Use cuda: "{_nearest(toolkit.version, able).name}"' if able else "Split them over two variants"
+        yield f"CUDA {version} cannot compile for {', '.join(refused)}. {way_out}"
+
+
+def _nearest(version: runners.Version, toolkits: tuple[Toolkit, ...]) -> Toolkit:
+    later = [toolkit for toolkit in toolkits if toolkit.version >= version]
+    return later[0] if later else toolkits[-1]

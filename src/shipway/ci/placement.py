@@ -1,0 +1,70 @@
+"""Which runner a cell gets, and what has to be set up on it."""
+
+from typing import NamedTuple
+
+from shipway.pipeline.planning import Cell, Plan
+from shipway.pipeline.platforms import PLATFORMS, Platform
+from shipway.pipeline.runners import DEFAULT_CUDA, Runner, default_runner, find_runner, find_toolkit
+
+# The Python that shipway itself runs on.
+OWN_PYTHON = "3.12"
+_RUST_SYSTEMS = {"windows": "pc-windows-msvc", "macos": "apple-darwin"}
+
+
+class Placement(NamedTuple):
+    labels: tuple[str, ...]
+    hosted: Runner | None
+    """None for a runner of the user's own."""
+    cuda: str
+    """The toolkit to set up before the build."""
+    micromamba: bool
+    """A toolkit comes from conda-forge, and the runner has no conda."""
+    emulated: bool
+    rust_target: str
+
+
+def platform_of(cell: Cell) -> Platform:
+    return PLATFORMS[cell.platform or "linux-x86_64"]
+
+
+def cuda_version(plan: Plan, cell: Cell) -> str | None:
+    if cell.accelerator != "cuda":
+        return None
+    return plan.release.settings.variants[str(cell.variant)].cuda or DEFAULT_CUDA
+
+
+def uses_cibuildwheel(cell: Cell) -> bool:
+    return cell.platform is not None and cell.requested_builder in ("auto", "cibuildwheel")
+
+
+def place(plan: Plan, cell: Cell, provider: str) -> Placement:
+    platform, version = platform_of(cell), cuda_version(plan, cell)
+    toolkit = find_toolkit(version) if version else None
+    labels = cell.runner or default_runner(provider, platform.os, platform.arch, toolkit).labels[:1]
+    hosted = find_runner(provider, labels[0]) if len(labels) == 1 or provider == "azure" else None
+    in_container = platform.os == "linux" and uses_cibuildwheel(cell)
+    # A Linux machine of the user's own has its own toolkit.
+    sets_cuda_up = not in_container and (hosted is not None or platform.os == "windows")
+    mounts_toolkit = in_container and toolkit is not None and not toolkit.image and not cell.image
+    foreign = hosted is not None and hosted.arch != platform.arch and platform.arch != "x86"
+    return Placement(
+        labels,
+        hosted,
+        cuda=version if version and sets_cuda_up else "",
+        micromamba=bool(version and (sets_cuda_up or mounts_toolkit) and not (hosted and hosted.conda)),
+        emulated=provider == "azure" and in_container and foreign,
+        rust_target=f"{platform.arch}-{_RUST_SYSTEMS[platform.os]}" if foreign and platform.os != "linux" else "",
+    )
+
+
+def python_release(python: str) -> tuple[int, int]:
+    return 3, int(python[2:].rstrip("t"))
+
+
+def python_for_tests(cell: Cell, hosted: Runner | None) -> str:
+    """Empty if shipway's own Python can install the cell's wheel, or the service has none that can."""
+    if cell.python is None or cell.python == OWN_PYTHON:
+        return ""
+    if hosted and python_release(cell.python) < hosted.oldest_python:
+        return ""
+    return cell.python if cell.abi == "cpython" or python_release(cell.python) > python_release(OWN_PYTHON) else ""

@@ -1,0 +1,99 @@
+"""Each cell gets a runner on which it can work, or is refused with the nearest thing that does."""
+
+import pytest
+
+import shipway
+from shipway.ci import matrix
+from shipway.ci.feasibility import refuse_what_must_fail
+from shipway.errors import UsageError
+from shipway.pipeline import runners
+from support import cli, pipeline, write
+
+LINUX, WINDOWS = "platforms: linux-x86_64\n", "platforms: windows-x86_64\n"
+
+
+def gpu(version, more=""):
+    return f"variants: {{gpu: {{accelerator: cuda, cuda: '{version}', {more}}}}}\n"
+
+
+def planned(folder, text):
+    return pipeline(
+        folder, f"sdist: false\nci: {{install: .}}\n{text}\n" + ("" if "python:" in text else "python: 3.12")
+    )
+
+
+def only_job(folder, text, provider="github"):
+    file = planned(folder, text)
+    refuse_what_must_fail(shipway.load(file), provider)
+    (job,) = matrix.jobs(shipway.plan(file), provider)
+    return job
+
+
+@pytest.mark.parametrize("provider", matrix.PROVIDERS)
+@pytest.mark.parametrize("toolkit", runners.TOOLKITS, ids=lambda toolkit: toolkit.name)
+def test_every_toolkit_gets_a_windows_runner_with_a_toolset_that_it_accepts(tmp_path, provider, toolkit):
+    job = only_job(tmp_path, WINDOWS + gpu(toolkit.name), provider)
+    assert job["runner"] == ["windows-2025" if toolkit.version >= (13, 2) else "windows-2022"]
+    assert min(runners.find_runner(provider, job["runner"][0]).toolsets) <= toolkit.newest_msvc
+    assert job["cuda"] == toolkit.name
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (LINUX + "python: 3.8", 'cibuildwheel has no Python 3.8. Use "3.9"'),
+        (LINUX + "python: 3.13t", 'cibuildwheel has no Python 3.13t. Use "3.14t"'),
+        (LINUX + "python: 3.8\nabi: abi3", 'Use "3.9"'),
+        ("platforms: windows-arm64\npython: '3.10'\nbuilder: host", 'cannot be set up on windows-11-arm. Use "3.11"'),
+        (LINUX + gpu("12.7"), 'has CUDA 12.7. Use cuda: "12.8"'),
+        (WINDOWS + gpu("11.8"), 'Use cuda: "12.0"'),
+        (LINUX + gpu("13.0", "architectures: [70, 80]"), 'cannot compile for 70. Use cuda: "12.9"'),
+        (WINDOWS + gpu("12.4", "architectures: 120-real"), 'cannot compile for 120-real. Use cuda: "12.8"'),
+        (LINUX + gpu("12.8", "architectures: 100f"), 'Use cuda: "12.9"'),
+        (LINUX + gpu("12.9", "architectures: [60, 110]"), "Split them over two variants"),
+        ("platforms: macos-x86_64\noverrides: {runner: macos-13}", 'retired. Use "macos-15-intel"'),
+        (WINDOWS + "overrides: {runner: ubuntu-latest}", 'cannot build for Windows. Use the runner "windows-2025"'),
+        ("platforms: linux-aarch64\noverrides: {runner: ubuntu-24.04}", 'Use the runner "ubuntu-24.04-arm"'),
+        (LINUX + "overrides: {runner: ubuntu-slim}", "has no container engine"),
+        ("platforms: windows-x86\nbuilder: host", "the host builder cannot build for windows-x86"),
+        (WINDOWS + "variants: {amd: {accelerator: rocm}}", "has no ROCm"),
+    ],
+)
+def test_what_is_sure_to_fail_is_refused_with_the_nearest_that_works(tmp_path, text, expected):
+    with pytest.raises(UsageError) as refusal:
+        only_job(tmp_path, text)
+    assert expected in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (LINUX + "python: 3.8\nbuilder: host", {"pythons": "3.8\n3.12"}),
+        ("platforms: windows-arm64\npython: '3.10'", {"pythons": "3.12"}),
+        (LINUX + gpu("12.8"), {"cuda": "", "micromamba": False}),
+        (LINUX + gpu("12.8") + "builder: host", {"cuda": "12.8"}),
+        (LINUX + gpu("13.9"), {"cuda": ""}),
+        ("platforms: linux-aarch64\n" + gpu("12.8"), {"micromamba": True}),
+        ("platforms: linux-aarch64\n" + gpu("12.9"), {"micromamba": False}),
+        (LINUX + gpu("11.8") + "overrides: {image: own}", {"cuda": ""}),
+        (WINDOWS + gpu("13.1") + "overrides: {runner: windows-2025}", {"runner": ["windows-2025"]}),
+        (WINDOWS + "variants: {amd: {accelerator: rocm}}\noverrides: {runner: [self-hosted, amd]}", {"cuda": ""}),
+    ],
+)
+def test_what_can_work_is_planned(tmp_path, text, expected):
+    job = only_job(tmp_path, text)
+    assert {key: job[key] for key in expected} == expected
+
+
+def test_azure_cross_compiles_for_arm(tmp_path):
+    assert only_job(tmp_path, "platforms: macos-arm64", "azure")["rustTarget"] == "aarch64-apple-darwin"
+    meson = '[build-system]\nbuild-backend = "mesonpy"\n[project]\nname = "demo"\n'
+    with pytest.raises(UsageError, match="without a --cross-file"):
+        only_job(write(tmp_path, {"pyproject.toml": meson}), "platforms: windows-arm64", "azure")
+
+
+def test_only_the_commands_for_ci_refuse(tmp_path):
+    file = planned(tmp_path, LINUX + "python: 3.8")
+    assert "cpu-linux-x86_64-cp38" in cli("plan", file).stdout
+    for command in (["plan", file, "--matrix", "github"], ["ci", file, "--provider", "azure"]):
+        assert "cpu-linux-x86_64-cp38: cibuildwheel has no Python 3.8" in cli(*command, status=2).stderr
