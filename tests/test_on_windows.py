@@ -69,9 +69,11 @@ def test_init_plan_and_ci(windows, project):
 def test_a_rehearsal_by_the_host_builder(windows, project, configuration):
     smoke = 'smoke: {run: [python, -c, "import adder; assert adder.add(2, 3) == 5"]}'
     write(project, {"release.yml": f"configuration: {configuration}\n{smoke}"})
-    temporary = {"TMPDIR": windows_path(write(project.parent / "a temp", {"a": ""}))}
-    arguments = ["release", "release.yml", "--dry-run", "--strict", "--format=json"]
-    result = json.loads(windows.shipway(*arguments, cwd=project, env=MINGW | temporary | {"CFLAGS": "-O0"}))
+    # Wine sets TEMP itself, whatever it is given.
+    temporary = windows_path(write(project.parent / "a temp", {"a": ""}))
+    start = f"import os, shipway.cli; os.environ['TEMP'] = {temporary!r}; shipway.cli.main()"
+    arguments = [windows.python, "-c", start, "release", "release.yml", "--dry-run", "--strict", "--format=json"]
+    result = json.loads(windows.run(*arguments, cwd=project, env=MINGW | {"CFLAGS": "-O0"}))
     assert smoke_results(result) == {"cpu-windows-x86_64-py3": [("passed", "native")]}
     assert [row["state"] for row in result["published"]] == ["published"] * 2
     assert [row["verdict"] for file in result["files"] for row in file["verdicts"]] == ["optimized"]
