@@ -31,6 +31,12 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session
+def quick(session: nox.Session) -> None:
+    """Run the tests that need no compiler, server or download."""
+    python(session, "-m", "pytest", "-m", "quick", *session.posargs)
+
+
+@nox.session
 def lint(session: nox.Session) -> None:
     """Run ruff on all code, and mypy on the source."""
     python(session, "-m", "ruff", "check")
@@ -51,7 +57,8 @@ def generate(session: nox.Session) -> None:
 
 @nox.session
 @nox.parametrize(
-    "name", [nox.param(name, id=name) for name in ("accuracy", "check_speed", "plan_speed", "build_speed")]
+    "name",
+    [nox.param(name, id=name) for name in ("accuracy", "thresholds", "check_speed", "plan_speed", "build_speed")],
 )
 def benchmark(session: nox.Session, name: str) -> None:
     """Measure what docs/measurements.md reports."""

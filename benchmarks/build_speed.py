@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from shipway.build import tools
+from shipway.host import tools
 
 ROOT = Path(__file__).parent.parent
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import downloads
 
-SOURCES = Path(__file__).parent.parent / "tests" / "sources"
+SOURCES = Path(__file__).parent.parent / "tests" / "programs"
 OUTPUT = downloads.CACHE / "compiled"
 ZIG = f"{sys.executable} -m ziglang"
 

@@ -1,12 +1,14 @@
 import os
+import socket
+import subprocess
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from platformdirs import user_cache_path
 
-from shipway.build import tools
-from support import cli, copy_sample, missing, need_linux
+from shipway.host import dotnet_sdk, interpreters, tools
+from support import cli, copy_sample, missing, need_linux, no_program
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -26,10 +28,23 @@ os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.null.Keyring"
 os.environ["DOCKER_HOST"] = Path(os.environ["SHIPWAY_CACHE_DIR"], "no-engine").as_uri().replace("file:", "unix:")
 
 
+@pytest.fixture(autouse=True)
+def _quick_means_quick(request, monkeypatch):
+    """To a quick test, this machine has no program and no network."""
+    if not request.node.get_closest_marker("quick"):
+        yield
+        return
+    monkeypatch.setattr(subprocess.Popen, "__init__", no_program)
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("a quick test opens no connection"))
+    yield
+    for answer in (tools.container_engine, tools.version_of, interpreters.find_python, dotnet_sdk.installed_dotnet):
+        answer.cache_clear()
+
+
 @pytest.fixture(scope="session")
 def sample_toolchains():
     need_linux("gcc")
-    for name, present in (("zig", tools.zig()), ("nvcc", tools.nvcc()), ("the .NET SDK", tools.can_get_dotnet())):
+    for name, present in (("zig", tools.zig()), ("nvcc", tools.nvcc()), ("the .NET SDK", dotnet_sdk.can_get_dotnet())):
         if not present:
             missing(name)
 

@@ -1,8 +1,11 @@
 """What the tests share: real compilers, small packages, and the command line."""
 
+import errno
+import io
 import json
 import os
 import shutil
+import signal
 import struct
 import subprocess
 import sys
@@ -13,13 +16,14 @@ from pathlib import Path
 import pytest
 
 import shipway
-from shipway.build import cache, tools
-from shipway.build.processes import Log, Processes
+import shipway.cli
 from shipway.errors import MissingToolError
 from shipway.files import digest
+from shipway.host import cache, conda_forge, dotnet_sdk, tools
+from shipway.host.processes import Log, Processes
 
 ROOT = Path(__file__).parent.parent
-SOURCES = ROOT / "tests" / "sources"
+SOURCES = ROOT / "tests" / "programs"
 THREE = (SOURCES / "three.c").read_text(encoding="utf-8")
 LINUX, WINDOWS, MACOS = "x86_64-linux-gnu.2.17", "x86_64-windows-gnu", "aarch64-macos.11.0"
 THIS_PYTHON = f"3.{sys.version_info.minor}"
@@ -49,7 +53,7 @@ def need_compiler():
 
 def from_conda_forge(package, program):
     try:
-        home = tools.from_conda_forge([package], Log(Processes()))
+        home = conda_forge.from_conda_forge([package], Log(Processes()))
     except MissingToolError:
         missing(f"{package} (from conda-forge)")
     return tools.which(*(str(home / folder / program) for folder in ("bin", "Library/bin", "Scripts")))
@@ -72,8 +76,8 @@ def run(*command, cwd=None, env=None):
 
 
 def dotnet(*arguments, cwd):
-    program = tools.dotnet(Log(Processes())) if tools.can_get_dotnet() else missing("the .NET SDK")
-    return run(program, *arguments, cwd=cwd, env=tools.dotnet_environment(program, os.environ))
+    program = dotnet_sdk.dotnet(Log(Processes())) if dotnet_sdk.can_get_dotnet() else missing("the .NET SDK")
+    return run(program, *arguments, cwd=cwd, env=dotnet_sdk.dotnet_environment(program, os.environ))
 
 
 def nvcc(*arguments):
@@ -175,10 +179,35 @@ def command(*arguments):
     return [sys.executable, "-m", "shipway", *map(str, arguments)]
 
 
+def _in_this_process(arguments, cwd, env):
+    streams = [io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline="\n", write_through=True) for _ in range(2)]
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
+        patch.chdir(cwd or ".")
+        for name, value in (env or {}).items():
+            patch.setenv(name, value)
+        for name, value in (
+            ("argv", ["shipway", *map(str, arguments)]),
+            ("stdout", streams[0]),
+            ("stderr", streams[1]),
+        ):
+            patch.setattr(sys, name, value)
+        patch.setattr(signal, "signal", lambda *_: None)
+        shipway.cli.main()
+    return subprocess.CompletedProcess(arguments, stop.value.code, *(s.buffer.getvalue().decode() for s in streams))
+
+
+def no_program(*arguments, **options):
+    """Stands in for Popen during a quick test."""
+    raise FileNotFoundError(errno.ENOENT, "a quick test starts no process")
+
+
 def cli(*arguments, status=0, cwd=None, env=None):
-    """Runs shipway as a user would, and checks its exit status."""
-    environment = os.environ | (env or {})
-    done = subprocess.run(command(*arguments), cwd=cwd, env=environment, capture_output=True, encoding="utf-8")
+    """Runs shipway as a user would, and checks its exit status. A quick test runs it in this process."""
+    if subprocess.Popen.__init__ is no_program:
+        done = _in_this_process(arguments, cwd, env)
+    else:
+        environment = os.environ | (env or {})
+        done = subprocess.run(command(*arguments), cwd=cwd, env=environment, capture_output=True, encoding="utf-8")
     done.output = done.stdout + done.stderr
     assert done.returncode == status, done.output
     assert "shipway itself failed" not in done.output, done.output

@@ -6,10 +6,11 @@ import shutil
 import pytest
 
 import shipway
-from shipway.manifest import read_manifest
+from shipway.release.manifest import read_manifest
 from support import ROOT, copy_sample
 
-pytestmark = pytest.mark.parametrize("folder", sorted((ROOT / "tests" / "stored").iterdir()), ids=lambda f: f.name)
+FOLDERS = sorted((ROOT / "tests" / "stored").iterdir())
+pytestmark = [pytest.mark.quick, pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)]
 
 
 def assert_kept(stored, now, where="manifest"):

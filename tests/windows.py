@@ -7,9 +7,9 @@ import sys
 from contextlib import contextmanager
 from importlib.metadata import distribution
 
-from shipway.build import cache, tools
-from shipway.build.processes import Log, Processes
 from shipway.files import digest
+from shipway.host import cache, conda_forge
+from shipway.host.processes import Log, Processes
 from support import ROOT, need, need_linux, run, write
 
 # Wine 8 lacks this library, which modules that were written in Rust import.
@@ -25,7 +25,7 @@ def windows_path(path):
 
 
 def _set_up(folder):
-    python = tools.from_conda_forge(["python=3.11"], Log(Processes()), "win-64")
+    python = conda_forge.from_conda_forge(["python=3.11"], Log(Processes()), "win-64")
     shutil.copytree(python, folder / "python", copy_function=os.link, ignore=shutil.ignore_patterns("__pycache__"))
     site = folder / "python" / "Lib" / "site-packages"
     target = ["--python-platform=x86_64-pc-windows-msvc", "--python-version=3.11", "--only-binary=:all:"]
@@ -43,7 +43,9 @@ class Windows:
     def __init__(self, folder):
         self.python = folder / "python" / "python.exe"
         site = self.python.parent / "Lib" / "site-packages"
-        mingw = tools.from_conda_forge(["m2w64-gcc"], Log(Processes()), "win-64") / "Library" / "mingw-w64" / "bin"
+        mingw = (
+            conda_forge.from_conda_forge(["m2w64-gcc"], Log(Processes()), "win-64") / "Library" / "mingw-w64" / "bin"
+        )
         path = (
             self.python.parent,
             self.python.parent / "Library" / "bin",

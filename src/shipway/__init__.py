@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from shipway.api import BinaryVerdict, CheckResult, check, load, plan
     from shipway.errors import PipelineError, ShipwayError
+    from shipway.pipeline.cells import Cell, Skipped
     from shipway.pipeline.loading import Pipeline
-    from shipway.pipeline.planning import Cell, Plan, Skipped
+    from shipway.pipeline.planning import Plan
     from shipway.rules.rule import Finding
 
 __all__ = [
@@ -31,7 +32,8 @@ __all__ = [
 # Imported on first use, so that `shipway --help` loads none of them.
 _HOMES = {
     **dict.fromkeys(("PipelineError", "ShipwayError"), "errors"),
-    **dict.fromkeys(("Cell", "Plan", "Skipped"), "pipeline.planning"),
+    **dict.fromkeys(("Cell", "Skipped"), "pipeline.cells"),
+    "Plan": "pipeline.planning",
     "Pipeline": "pipeline.loading",
     "Finding": "rules.rule",
 }

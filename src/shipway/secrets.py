@@ -28,7 +28,8 @@ def is_for_signing(variable: str) -> bool:
 
 def remember(secret: str | None) -> None:
     """Hide a secret that came from elsewhere than the environment."""
-    _learned.update([secret] if secret else [])
+    if secret:
+        _learned.add(secret)
 
 
 def redact(text: str) -> str:

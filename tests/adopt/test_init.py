@@ -11,6 +11,7 @@ def initialised(folder, *options):
     return shipway.plan(folder / "pipelines" / "release.yml")
 
 
+@pytest.mark.quick
 def test_the_samples_cuda_option_and_wrapper_are_found(tmp_path):
     plan = initialised(shutil.copytree(ROOT / "packaging" / "sample", tmp_path / "s"), "--platform", "linux-x86_64")
     cpu, gpu = (cell for cell in plan.cells if cell.kind == "wheel")
@@ -24,6 +25,7 @@ def test_the_samples_cuda_option_and_wrapper_are_found(tmp_path):
     assert (dotnet.project, dotnet.natives) == ("dotnet/Sample/Sample.csproj", ("*samplecore*",))
 
 
+@pytest.mark.quick
 def test_cibuildwheels_settings_give_the_matrix(tmp_path):
     settings = """requires-python = ">=3.11"
     [tool.cibuildwheel]
@@ -50,6 +52,7 @@ def test_the_pipeline_works_as_it_stands_even_with_a_computed_name(tmp_path, nat
     assert cli_json("release", "pipelines/release.yml", "--dry-run", "--strict", cwd=tmp_path)["complete"]
 
 
+@pytest.mark.quick
 def test_nothing_is_overwritten(tmp_path):
     assert "holds no pyproject.toml" in cli("init", tmp_path, status=2).stderr
     write(setuptools_project(tmp_path), {"pipelines/release.yml": "mine"})
@@ -80,6 +83,7 @@ def test_doctor_says_what_builds_and_runs_here_and_what_to_install(sample_toolch
         (["release.py"], "demo"),
     ],
 )
+@pytest.mark.quick
 def test_the_suggested_smoke_test_imports_the_projects_package(tmp_path, files, name):
     initialised(write(setuptools_project(tmp_path), dict.fromkeys(files, "")))
     assert f'"import {name}"' in (tmp_path / "pipelines" / "release.yml").read_text()

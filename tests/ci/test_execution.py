@@ -3,7 +3,7 @@
 import pytest
 
 from github_runner import Run
-from shipway.publish.rehearsal import index_server
+from shipway.publish.throwaway_index import index_server
 from support import cli, commit, copy_sample
 
 # The jobs find shipway installed, so what they install is something that is there already.

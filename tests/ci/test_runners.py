@@ -9,6 +9,8 @@ from shipway.errors import UsageError
 from shipway.pipeline import runners
 from support import cli, pipeline, write
 
+pytestmark = pytest.mark.quick
+
 LINUX, WINDOWS = "platforms: linux-x86_64\n", "platforms: windows-x86_64\n"
 
 

@@ -49,6 +49,7 @@ def test_our_own_workflows_pass_the_validators_and_have_not_drifted():
     )
 
 
+@pytest.mark.quick
 def test_only_the_publish_job_has_privileges_and_only_pull_requests_have_caches(tmp_path):
     jobs = yaml.safe_load(cli("ci", copy_sample(tmp_path, EVERYTHING), "--provider", "github", "-o", "-").stdout)[
         "jobs"
@@ -62,6 +63,7 @@ def test_only_the_publish_job_has_privileges_and_only_pull_requests_have_caches(
     assert not any("${{" in step.get("run", "") for step in steps)
 
 
+@pytest.mark.quick
 def test_text_from_a_pipeline_stays_text(tmp_path):
     file = pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: 'x\"; $(id) ${{ secrets.A }}'}")
     workflow = yaml.safe_load(cli("ci", file, "--provider", "github", "-o", "-").stdout)
@@ -70,23 +72,44 @@ def test_text_from_a_pipeline_stays_text(tmp_path):
     assert "would evaluate" in cli("ci", file, "--provider", "azure", status=2).stderr
 
 
-def test_drift_is_detected_and_a_users_file_is_never_overwritten(tmp_path):
+@pytest.fixture
+def generating(tmp_path):
     file = pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: .}")
-    arguments = ["ci", file, "--provider", "azure", "--output", tmp_path / "a.yml"]
-    assert "does not exist" in cli(*arguments, "--check", status=1).stderr
-    cli(*arguments)
+    return ["ci", file, "--provider", "azure", "--output", tmp_path / "a.yml"]
+
+
+@pytest.mark.quick
+def test_an_absent_workflow_has_drifted(generating):
+    assert "does not exist" in cli(*generating, "--check", status=1).stderr
+
+
+@pytest.mark.quick
+def test_line_endings_are_no_drift(tmp_path, generating):
+    cli(*generating)
     write(tmp_path, {"a.yml": (tmp_path / "a.yml").read_bytes().replace(b"\n", b"\r\n")})
-    cli(*arguments, "--check")
+    cli(*generating, "--check")
+
+
+@pytest.mark.quick
+def test_a_changed_pipeline_is_drift(tmp_path, generating):
+    cli(*generating)
     pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: ., timeout: 9}")
-    assert "To regenerate it, run: shipway ci " in cli(*arguments, "--check", status=1).stderr
+    assert "To regenerate it, run: shipway ci " in cli(*generating, "--check", status=1).stderr
+
+
+@pytest.mark.quick
+def test_a_users_file_is_never_overwritten(tmp_path, generating):
     write(tmp_path, {"a.yml": "jobs: mine"})
-    assert "left as it is" in cli(*arguments, status=2).stderr
-    assert (
-        '"python" and "platforms"'
-        in cli("ci", pipeline(tmp_path, "ci: {install: .}"), "--provider", "github", status=2).stderr
-    )
+    assert "left as it is" in cli(*generating, status=2).stderr
 
 
+@pytest.mark.quick
+def test_a_workflow_needs_a_stated_matrix(tmp_path):
+    file = pipeline(tmp_path, "ci: {install: .}")
+    assert '"python" and "platforms"' in cli("ci", file, "--provider", "github", status=2).stderr
+
+
+@pytest.mark.quick
 def test_each_cell_gets_its_runner():
     plan = shipway.plan(ROOT / "pipelines" / "release.yml")
     jobs = {job["name"]: (job["runner"], job["cuda"]) for job in matrix.jobs(plan, "github")}
@@ -98,6 +121,7 @@ def test_each_cell_gets_its_runner():
     assert all(name.isidentifier() for name in legs)
 
 
+@pytest.mark.quick
 def test_a_plan_past_the_limit_is_grouped_into_fewer_jobs(tmp_path):
     variants = ", ".join(f"v{n}: {{name: d{n}}}" for n in range(67))
     text = "python: [3.10, 3.11, 3.12, 3.13, 3.14]\nplatforms: [linux-x86_64, windows-x86_64, macos-arm64]"
@@ -151,6 +175,7 @@ def test_a_pull_request_gets_no_signing_secret(tmp_path):
     assert places == ["${{ else }}"] * 2
 
 
+@pytest.mark.quick
 def test_two_pipelines_of_a_repository_keep_their_workflows_apart(tmp_path):
     first = pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: .}")
     second = write(tmp_path, {"nightly.yml": "extends: release.yml"}) / "nightly.yml"
@@ -162,6 +187,7 @@ def test_two_pipelines_of_a_repository_keep_their_workflows_apart(tmp_path):
     cli("ci", first, "--provider", "azure")
 
 
+@pytest.mark.quick
 def test_there_is_no_gpu_job_without_a_test_for_it(tmp_path):
     done = cli("ci", copy_sample(tmp_path, f"{EVERYTHING}smoke: []"), "--provider", "github", "-o", "-")
     assert "gpu" not in yaml.safe_load(done.stdout)["jobs"]
@@ -171,6 +197,7 @@ def test_there_is_no_gpu_job_without_a_test_for_it(tmp_path):
 @pytest.mark.parametrize(
     ("abi", "python", "extra"), [("cpython", "3.11", "3.11"), ("abi3", "3.11", ""), ("abi3", "3.14", "3.14")]
 )
+@pytest.mark.quick
 def test_a_job_has_a_python_that_can_test_its_wheel(tmp_path, abi, python, extra):
     text = f"abi: {abi}\npython: {python}\nplatforms: [linux-x86_64, macos-arm64]\nsdist: false\n"
     plan = shipway.plan(pipeline(tmp_path, text + "overrides: {platform: linux-*, runner: ubuntu-builders}"))
@@ -197,6 +224,7 @@ def test_a_workflow_that_github_would_refuse_is_refused_here():
         parse("on: push\njobs: {a: {runs-on: '${{ matrx.a }}', steps: [{run: a}]}}")
 
 
+@pytest.mark.quick
 def test_every_azure_checkout_fetches_tags(tmp_path):
     jobs = yaml.safe_load(cli("ci", copy_sample(tmp_path, EVERYTHING), "--provider", "azure", "-o", "-").stdout)["jobs"]
     assert [step["fetchTags"] for job in jobs for step in job["steps"] if "checkout" in step] == ["true"] * 6

@@ -10,6 +10,8 @@ import shipway
 from shipway.pipeline.schema import pipeline_schema
 from support import ROOT, cli, pipeline, write
 
+pytestmark = pytest.mark.quick
+
 CLEAN = """\
 python: ["3.10", "3.11"]
 platforms: [linux-x86_64]

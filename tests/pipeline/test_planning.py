@@ -7,6 +7,8 @@ import shipway
 from shipway.pipeline.versions import check_tag, nuget_version
 from support import ROOT, cli, cli_json, pipeline, write
 
+pytestmark = pytest.mark.quick
+
 
 def ids(file):
     return [cell.id for cell in shipway.plan(file).cells if cell.kind == "wheel"]
@@ -139,3 +141,22 @@ def test_another_pipelines_tag_does_not_publish_this_one(version):
     for tag in ("1.2.0", "v1.2.0", "tools-v1.2.0"):
         with pytest.raises(shipway.ShipwayError, match="is not one that publishes this pipeline"):
             check_tag(tag, "core-v*", version)
+
+
+@pytest.mark.parametrize(
+    ("backend", "tool", "expected"),
+    [
+        ("setuptools.build_meta", "cc", ["-O3", "-DNDEBUG", "-fwrapv"]),
+        ("mesonpy", "meson", ["-Dbuildtype=release", "-Db_ndebug=true", "--vsenv"]),
+        (
+            "maturin",
+            "cargo",
+            ["--profile", "release", "CARGO_PROFILE_RELEASE_OPT_LEVEL=3", "CARGO_PROFILE_RELEASE_DEBUG=false"],
+        ),
+        ("scikit_build_core.build", "msvc", []),
+    ],
+)
+def test_a_plans_flags_are_those_of_the_recipe(tmp_path, backend, tool, expected):
+    write(tmp_path, {"pyproject.toml": f'[build-system]\nbuild-backend = "{backend}"\n[project]\nname = "demo"'})
+    plan = shipway.plan(pipeline(tmp_path, "platforms: windows-x86_64"))
+    assert plan.flags(plan.cells[0])[tool] == expected

@@ -14,10 +14,11 @@ import pytest
 from servers import Proxy, gitea, http
 from shipway.errors import PublishError
 from shipway.files import sha256
-from shipway.manifest import SmokeResult, read_manifest
-from shipway.publish import preflight
 from shipway.publish.python_index import PythonIndex
-from shipway.publish.rehearsal import index_server
+from shipway.publish.throwaway_index import index_server
+from shipway.release import preflight
+from shipway.release.manifest import read_manifest
+from shipway.smoke.results import SmokeResult
 from support import ROOT, archive, cli, cli_json, command, dotnet, members, run, write
 
 FILES = ["Sample.Managed.1.2.0.nupkg", "Sample.Managed.1.2.0.snupkg", "Sample.1.2.0.nupkg", "Sample.Gpu.1.2.0.nupkg"]
@@ -292,7 +293,5 @@ def test_host_built_code_leaves_this_machine_only_if_the_pipeline_names_the_buil
         else:
             with pytest.raises(PublishError, match='set "builder: host"'):
                 preflight.check_builders(manifest, {upload: elsewhere})
-    named = type(manifest).model_validate_json(
-        manifest.model_dump_json().replace('"builder":"auto"', '"builder":"host"')
-    )
+    named = type(manifest).model_validate_json(manifest.model_dump_json().replace('builder":"auto"', 'builder":"host"'))
     preflight.check_builders(named, dict.fromkeys(uploads, elsewhere))

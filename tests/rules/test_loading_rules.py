@@ -3,7 +3,7 @@
 import pytest
 
 import shipway
-from shipway.build import tools
+from shipway.host import tools
 from support import (
     THREE,
     findings,

@@ -77,6 +77,7 @@ def test_each_runtime_id_of_a_nuget_package_needs_device_code(tmp_path, file):
         (GpuTarget(87, "", False), [87], [89]),
     ],
 )
+@pytest.mark.quick
 def test_cudas_compatibility_rules(target, runs, does_not):
     assert [gpu for gpu in (*runs, *does_not) if runs_on(target, gpu)] == runs
 

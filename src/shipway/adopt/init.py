@@ -7,15 +7,15 @@ from pathlib import Path
 
 import jinja2
 
-from shipway.adopt.survey import Survey
-from shipway.build.cells import ask_backend
-from shipway.build.processes import Log, Processes
-from shipway.build.staging import read_sources
+from shipway.adopt.clues import ProjectClues
+from shipway.builders.metadata import ask_backend
 from shipway.errors import UsageError
+from shipway.host.processes import Log, Processes
 from shipway.pipeline.loading import Pipeline, Release
 from shipway.pipeline.model import Settings
 from shipway.pipeline.platforms import host_platform
 from shipway.pipeline.project import UnnamedProjectError, is_project, read_project
+from shipway.sources.staging import read_sources
 from shipway.yaml_text import quoted
 
 
@@ -39,9 +39,9 @@ def _render(folder: Path, platforms: Sequence[str]) -> str:
     except UnnamedProjectError:
         stated_name = _computed_name(folder)
         project = read_project(folder, stated_name)
-    survey, host, running = Survey(folder, project.backend), host_platform(), f"3.{sys.version_info.minor}"
-    here = [host.name] if host and host.name in survey.platforms else survey.platforms
-    one_python = [running] if running in survey.pythons else survey.pythons[-1:]
+    clues, host, running = ProjectClues(folder, project.backend), host_platform(), f"3.{sys.version_info.minor}"
+    here = [host.name] if host and host.name in clues.platforms() else clues.platforms()
+    one_python = [running] if running in clues.pythons() else clues.pythons()[-1:]
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("shipway.adopt"), trim_blocks=True, keep_trailing_newline=True
     )
@@ -50,9 +50,9 @@ def _render(folder: Path, platforms: Sequence[str]) -> str:
     return templates.get_template("release.yml").render(
         project=project,
         stated_name=stated_name,
-        survey=survey,
-        pythons=survey.pythons if survey.states_pythons else one_python,
-        platforms=list(platforms) or (survey.platforms if survey.states_platforms else here),
+        clues=clues,
+        pythons=clues.pythons() if clues.states_pythons() else one_python,
+        platforms=list(platforms) or (clues.platforms() if clues.states_platforms() else here),
     )
 
 

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 
-from shipway.build.cibuildwheel_pythons import why_not_built
+from shipway.builders.cibuildwheel.identifiers import why_not_built
 from shipway.ci.placement import Placement, cuda_version, place, platform_of, python_release, uses_cibuildwheel
 from shipway.errors import UsageError
 from shipway.pipeline import runners
+from shipway.pipeline.cells import Cell, PlatformWheelCell, WheelCell
 from shipway.pipeline.loading import Pipeline
-from shipway.pipeline.planning import Cell, Plan, expand
+from shipway.pipeline.planning import Plan, expand
 from shipway.pipeline.platforms import OS_TITLES
 from shipway.pipeline.project import lookup, read_toml
 from shipway.pipeline.runners import TOOLKITS, Runner, Toolkit
-
-_CELLS_NAMED = 4
+from shipway.registries import CI_PROVIDERS
+from shipway.wording import some
 
 
 def refuse_what_must_fail(pipeline: Pipeline, provider: str) -> None:
@@ -20,24 +21,19 @@ def refuse_what_must_fail(pipeline: Pipeline, provider: str) -> None:
     own_settings = str(lookup(read_toml(pipeline.project_folder / "pyproject.toml"), "tool", "cibuildwheel"))
     cells_by_fault: dict[str, list[str]] = {}
     for cell in plan.cells:
-        if cell.kind != "wheel":
+        if not isinstance(cell, WheelCell):
             continue
         placement = place(plan, cell, provider)
         faults = [*_label_faults(cell, placement, provider), *_cuda_faults(plan, cell, placement, own_settings)]
-        if uses_cibuildwheel(cell) and (fault := why_not_built(cell)):
+        if isinstance(cell, PlatformWheelCell) and uses_cibuildwheel(cell) and (fault := why_not_built(cell)):
             faults.append(f'{fault}, or set "builder: host" for these cells')
         if placement.hosted and cell.platform:
             faults += _runner_faults(plan, cell, placement.hosted, provider)
         for fault in faults:
             cells_by_fault.setdefault(fault, []).append(cell.id)
     if cells_by_fault:
-        lines = (f"{_some(cells)}: {fault}" for fault, cells in cells_by_fault.items())
+        lines = (f"{some(cells)}: {fault}" for fault, cells in cells_by_fault.items())
         raise UsageError("\n  ".join([f"{pipeline.file}: these cells cannot be built in CI:", *lines]))
-
-
-def _some(cells: list[str]) -> str:
-    more = len(cells) - _CELLS_NAMED
-    return ", ".join(cells[:_CELLS_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def _nearest_label(cell: Cell, provider: str) -> str:
@@ -60,7 +56,7 @@ def _runner_faults(plan: Plan, cell: Cell, runner: Runner, provider: str) -> Ite
     elif uses_cibuildwheel(cell) and platform.os == "linux":
         if not runner.containers:
             yield f"{label} has no container engine. {nearest}"
-        elif runner.arch != platform.arch and provider != "azure":
+        elif runner.arch != platform.arch and not CI_PROVIDERS.get(provider).emulates_linux:
             yield f"{label} has no emulator for {platform.arch}. {nearest}"
     elif platform.name == "windows-arm64" and runner.arch != "aarch64" and _lacks_cross_file(plan, cell):
         yield (

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
-from shipway.pipeline.planning import Cell, Plan
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import PLATFORMS, Platform
 from shipway.pipeline.runners import DEFAULT_CUDA, Runner, default_runner, find_runner, find_toolkit
+from shipway.registries import CI_PROVIDERS
 
 # The Python that shipway itself runs on.
 OWN_PYTHON = "3.12"
@@ -41,7 +43,8 @@ def place(plan: Plan, cell: Cell, provider: str) -> Placement:
     platform, version = platform_of(cell), cuda_version(plan, cell)
     toolkit = find_toolkit(version) if version else None
     labels = cell.runner or default_runner(provider, platform.os, platform.arch, toolkit).labels[:1]
-    hosted = find_runner(provider, labels[0]) if len(labels) == 1 or provider == "azure" else None
+    service = CI_PROVIDERS.get(provider)
+    hosted = None if len(labels) > 1 and service.runner_has_many_labels else find_runner(provider, labels[0])
     in_container = platform.os == "linux" and uses_cibuildwheel(cell)
     # A Linux machine of the user's own has its own toolkit.
     sets_cuda_up = not in_container and (hosted is not None or platform.os == "windows")
@@ -52,7 +55,7 @@ def place(plan: Plan, cell: Cell, provider: str) -> Placement:
         hosted,
         cuda=version if version and sets_cuda_up else "",
         micromamba=bool(version and (sets_cuda_up or mounts_toolkit) and not (hosted and hosted.conda)),
-        emulated=provider == "azure" and in_container and foreign,
+        emulated=service.emulates_linux and in_container and foreign,
         rust_target=f"{platform.arch}-{_RUST_SYSTEMS[platform.os]}" if foreign and platform.os != "linux" else "",
     )
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import jinja2
 import yaml
 
-from shipway.ci import matrix
+from shipway.builders.backends.recipes import backend_named
 from shipway.ci.feasibility import refuse_what_must_fail
 from shipway.ci.placement import OWN_PYTHON
 from shipway.errors import UsageError
@@ -18,6 +18,7 @@ from shipway.pipeline.indexes import is_pypi
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import expand
 from shipway.pipeline.runners import default_runner
+from shipway.registries import CI_PROVIDERS
 from shipway.smoke.cases import cases_for
 from shipway.yaml_text import quoted
 
@@ -40,8 +41,7 @@ def repository_root(pipeline: Pipeline) -> Path:
 
 
 def default_file(pipeline: Pipeline, provider: str) -> Path:
-    name = f".github/workflows/{pipeline.file.stem}.yml" if provider == "github" else "azure-pipelines.yml"
-    return repository_root(pipeline) / name
+    return repository_root(pipeline) / CI_PROVIDERS.get(provider).workflow_file(pipeline.file.stem)
 
 
 def other_owner(workflow: str, pipeline: Pipeline) -> Path | None:
@@ -69,7 +69,7 @@ def generate(pipeline: Pipeline, provider: str) -> str:
     if pipeline.defaults_to_this_machine:
         raise UsageError(f'{pipeline.file}: state "python" and "platforms", or each runner would plan for itself')
     refuse_what_must_fail(pipeline, provider)
-    quote = _github_text if provider == "github" else matrix.azure_text
+    service = CI_PROVIDERS.get(provider)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("shipway.ci"),
         # The usual delimiters are the services' own.
@@ -80,12 +80,12 @@ def generate(pipeline: Pipeline, provider: str) -> str:
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
     )
-    templates.filters["text"] = lambda value: quoted(quote(value))
+    templates.filters["text"] = lambda value: quoted(service.literal(value))
     path = pipeline.file.resolve().relative_to(repository_root(pipeline)).as_posix()
     publish, project, stem = settings.publish, pipeline.release.project.name, pipeline.file.stem
     return templates.get_template(f"{provider}.yml").render(
         mark=MARK,
-        name=f"Release {project}" + f" ({stem})" * (stem not in ("release", project)),
+        name=f"Release {project}" if stem in ("release", project) else f"Release {project} ({stem})",
         pipeline=f"./{path}",
         ci=settings.ci,
         actions=ACTIONS,
@@ -94,12 +94,7 @@ def generate(pipeline: Pipeline, provider: str) -> str:
         has_gpu_job=has_gpu_job(pipeline),
         dotnet=settings.dotnet is not None,
         cuda=any(variant.accelerator == "cuda" for variant in settings.variants.values()),
-        rust=pipeline.release.project.backend == "maturin",
-        trusted=provider == "github" and (publish.pypi is None or is_pypi(publish.pypi.repository)),
+        rust=backend_named(pipeline.release.project.backend).compiles_rust,
+        trusted=service.trusted_publishing and (publish.pypi is None or is_pypi(publish.pypi.repository)),
         publish=publish,
     )
-
-
-def _github_text(text: str) -> str:
-    """An expression whose value is its own opening keeps GitHub from evaluating the rest."""
-    return text.replace("${{", "${{ '${{' }}")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from shipway.cli.options import Format, FormatOption, print_json, table
-from shipway.errors import MissingToolError, UsageError
+from shipway.errors import UsageError
 from shipway.printable import printable_lines
 from shipway.sizes import format_size
 
@@ -45,18 +45,16 @@ def doctor(
 ) -> None:
     """Say which cells this machine can build and run, and what to install for the rest."""
     from shipway import api
-    from shipway.build import tools
-    from shipway.build.selection import Machine
+    from shipway.adopt.inventory import take_inventory, where_it_runs
+    from shipway.release.choices import choose_all
 
-    inventory = tools.inventory()
-    cells = []
+    inventory, cells = take_inventory(), []
     if pipeline or _USUAL_PIPELINE.is_file():
         loaded = api.load(pipeline or _USUAL_PIPELINE)
         planned = api.plan(loaded)
-        choices = Machine(loaded).choose_all(planned)
+        choices = choose_all(loaded, planned)
         for cell in planned.cells:
-            runs, why_not = _where_it_runs(cell.platform) if cell.kind == "wheel" else (None, None)
-            choice = choices[cell.id]
+            (runs, why_not), choice = where_it_runs(cell), choices[cell.id]
             cells.append(
                 {
                     "id": cell.id,
@@ -81,16 +79,6 @@ def doctor(
     print("\n" + (table([("cell", "builds", "runs"), *rows]) if rows else "Name a pipeline to see its cells."))
 
 
-def _where_it_runs(platform: str | None) -> tuple[str | None, str | None]:
-    from shipway.pipeline.platforms import PLATFORMS
-    from shipway.smoke.machines import machine_for
-
-    try:
-        return machine_for(PLATFORMS[platform] if platform else None).name, None
-    except MissingToolError as error:
-        return None, str(error)
-
-
 class CacheAction(StrEnum):
     INFO = "info"
     CLEAN = "clean"
@@ -103,7 +91,8 @@ def cache(
     everything: Annotated[bool, typer.Option("--all", help="Also remove the tools that were fetched.")] = False,
 ) -> None:
     """Show or clean the cache."""
-    from shipway.build import cache as folder
+
+    from shipway.host import cache as folder
 
     if action == CacheAction.CLEAN:
         folder.clean(tools=everything)

@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from shipway.cli.check import write_job_summary
 from shipway.cli.options import Format, FormatOption, PipelineFile, Strict, say
-from shipway.errors import BuildError, UsageError
-
-if TYPE_CHECKING:
-    from shipway.build.run import Options, Progress
-    from shipway.manifest import Manifest
-    from shipway.pipeline.loading import Pipeline
-    from shipway.rules.gate import Outcome
+from shipway.errors import UsageError
 
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the packages.")]
 Builder = Annotated[str | None, typer.Option(help="auto, cibuildwheel, host or cross, in place of the pipeline's.")]
@@ -24,10 +18,10 @@ UseCache = Annotated[bool, typer.Option("--cache/--no-cache", help="Reuse cells 
 
 
 def known_builder(builder: str | None) -> str | None:
-    from shipway.pipeline.fields import BUILDERS, choose
+    from shipway.pipeline.fields import BUILDER_NAMES, choose
 
     try:
-        return builder and choose("builder", builder, BUILDERS)
+        return builder and choose("builder", builder, BUILDER_NAMES)
     except ValueError as error:
         raise UsageError(str(error)) from None
 
@@ -56,47 +50,19 @@ def build(
 ) -> None:
     """Build the cells, check them, and write DIR/manifest.json."""
     from shipway import api
-    from shipway.build import run
-    from shipway.build.reporting import write_report
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
+    from shipway.release import flow
+    from shipway.release.building import Options
 
     cells = [name for names in cell or () for name in names.split(",")]
-    options = run.Options(
+    options = Options(
         variant or (), platform or (), cells, known_builder(builder), jobs, cache, strict, inputs or (), sign
     )
-    loaded = api.load(pipeline)
     with TaskProgress() as progress:
-        manifest, outcome = build_and_test(loaded, output, options, progress, None if smoke else "--no-smoke was given")
-    required = [record.id for record in manifest.cells if record.status != "not selected"] if strict else cells
-    status = exit_status(manifest, required)
-    write_report(output, manifest, outcome, required)
-    summary.show(manifest, outcome, output, format, status)
-    raise typer.Exit(status)
-
-
-def build_and_test(
-    pipeline: Pipeline, folder: Path, options: Options, progress: Progress, no_smoke: str | None = None
-) -> tuple[Manifest, Outcome]:
-    """`no_smoke` is the reason not to run the smoke tests."""
-    from shipway.build import run
-    from shipway.smoke.cases import Origin
-    from shipway.smoke.run import SmokeRun, skip_smoke_tests
-
-    manifest, outcome = run.build(pipeline, folder, options, progress)
-    if reason := no_smoke if manifest.gate and manifest.gate.ok else "the gate failed":
-        skip_smoke_tests(manifest, folder, reason)
-    else:
-        SmokeRun(manifest, Origin(folder), pipeline.project_folder, progress, options.use_cache, options.jobs).run()
-    return manifest, outcome
-
-
-def exit_status(manifest: Manifest, required: list[str], with_smoke: bool = True) -> int:
-    """`required` are the cells for which a missing tool is a failure."""
-    failed = any(cell.status == "failed" or (cell.id in required and cell.status != "built") for cell in manifest.cells)
-    if failed or not (manifest.gate and manifest.gate.ok) or (with_smoke and manifest.failed_smoke_tests()):
-        return 1
-    return 0 if manifest.files else 3
+        result = flow.build(api.load(pipeline), output, options, progress, smoke)
+    summary.show(result, output, format)
+    raise typer.Exit(result.status)
 
 
 def collect(
@@ -109,18 +75,14 @@ def collect(
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Merge what several machines built, and run the rules that need the whole release."""
-    from shipway.build import collecting
-    from shipway.build.reporting import write_report
     from shipway.cli import summary
+    from shipway.release import flow
 
-    manifest, outcome = collecting.collect(folders, output, smoke_results or ())
-    required = [cell.id for cell in manifest.cells]
-    reported = write_report(output, manifest, outcome, required)
-    if job_summary and reported:
-        write_job_summary(reported)
-    status = exit_status(manifest, required)
-    summary.show(manifest, outcome, output, format, status)
-    raise typer.Exit(status)
+    result = flow.collect(folders, output, smoke_results or (), say)
+    if job_summary and result.report:
+        write_job_summary(result.report)
+    summary.show(result, output, format)
+    raise typer.Exit(result.status)
 
 
 def smoke(
@@ -132,35 +94,14 @@ def smoke(
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Run the smoke tests on packages that are already built, and record the results."""
-    from shipway.build.reporting import write_report
+    from shipway import api
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
-    from shipway.smoke.cases import Origin
-    from shipway.smoke.run import SmokeRun
+    from shipway.release import flow
 
-    loaded, manifest = load_prebuilt(pipeline, folder)
     with TaskProgress() as progress:
-        SmokeRun(manifest, Origin(folder), loaded.project_folder, progress, use_cache=False, only_gpu=gpu).run()
-    ran = any(r.status != "not run" and (r.gpu or not gpu) for cell in manifest.cells for r in cell.smoke)
-    status = 1 if manifest.failed_smoke_tests() else 0 if ran else 3
-    write_report(folder, manifest, None, ())
-    summary.show(manifest, None, folder, format, status)
-    if not ran:
+        result = flow.smoke(api.load(pipeline), folder, gpu, progress, say)
+    summary.show(result, folder, format)
+    if result.status == flow.NOTHING_DONE:
         say("no smoke test could run here")
-    raise typer.Exit(status)
-
-
-def load_prebuilt(file: Path, folder: Path) -> tuple[Pipeline, Manifest]:
-    from shipway import api
-    from shipway.build.history import git
-    from shipway.manifest import read_manifest
-
-    pipeline, manifest = api.load(file), read_manifest(folder)
-    if pipeline.release != manifest.pipeline:
-        raise UsageError(f"{folder} was not built from {file} as it is now")
-    if faults := manifest.altered_files(folder):
-        raise BuildError("\n".join(faults))
-    built, present = manifest.source.revision, git(pipeline.project_folder, "rev-parse", "HEAD")
-    if built and present and built != present.strip():
-        say(f"warning: {folder} was built from revision {built[:12]}, and the checkout is at {present[:12]}")
-    return pipeline, manifest
+    raise typer.Exit(result.status)

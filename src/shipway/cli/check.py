@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +11,7 @@ import typer
 from shipway import report
 from shipway.cli.progress import CheckProgress
 from shipway.errors import UsageError, unknown_word
+from shipway.registries import CI_PROVIDERS
 
 if TYPE_CHECKING:
     from shipway.rules.gate import Outcome
@@ -75,12 +75,10 @@ def write_reports(outcome: Outcome, files: list[tuple[str, Path]]) -> None:
 
 
 def write_job_summary(outcome: Outcome) -> None:
-    if file := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with Path(file).open("a", encoding="utf-8") as stream:
-            stream.write(report.render(outcome, "markdown"))
-    elif folder := os.environ.get("AGENT_TEMPDIRECTORY"):
-        (summary := Path(folder, "shipway.md")).write_text(report.render(outcome, "markdown"), encoding="utf-8")
-        print(f"##vso[task.uploadsummary]{summary}", file=sys.stderr)
+    markdown = report.render(outcome, "markdown")
+    for provider in CI_PROVIDERS.all().values():
+        if provider.add_summary(markdown):
+            return
 
 
 def explain(

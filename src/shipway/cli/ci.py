@@ -1,7 +1,6 @@
 """`shipway ci`, and the step that its workflows use to set CUDA up."""
 
 import difflib
-import os
 import re
 import shlex
 import sys
@@ -10,10 +9,11 @@ from typing import Annotated
 
 import typer
 
-from shipway.cli.options import PipelineFile, Provider, say
+from shipway.cli.options import PipelineFile, ProviderName, say
 from shipway.errors import ShipwayError, UsageError
+from shipway.registries import CI_PROVIDERS
 
-ProviderOption = Annotated[Provider, typer.Option(case_sensitive=False, help="The CI service.")]
+ProviderOption = Annotated[ProviderName, typer.Option(case_sensitive=False, help="The CI service.")]
 
 
 def ci(
@@ -64,17 +64,11 @@ def setup_cuda(
     version: Annotated[str, typer.Argument(help="The toolkit's version, such as 12.9.")], provider: ProviderOption
 ) -> None:
     """In a CI job, install a CUDA toolkit from conda-forge for the steps that follow."""
-    from shipway.build import cuda_toolkit
-    from shipway.build.processes import Log, Processes
+    from shipway.host import cuda_toolkit
+    from shipway.host.processes import Log, Processes
 
     if not re.fullmatch(r"\d+\.\d+(\.\d+)?", version):
         raise UsageError(f'"{version}" is not a CUDA version such as "12.9"')
     home = cuda_toolkit.fetch(version, Log(Processes(), report=say))
     for name, value in cuda_toolkit.variables_for(home, version).items():
-        if provider == Provider.GITHUB and (file := os.environ.get("GITHUB_ENV")):
-            with Path(file).open("a", encoding="utf-8") as stream:
-                stream.write(f"{name}={value}\n")
-        else:
-            print(
-                f"##vso[task.setvariable variable={name}]{value}" if provider == Provider.AZURE else f"{name}={value}"
-            )
+        CI_PROVIDERS.get(provider).set_variable(name, value)

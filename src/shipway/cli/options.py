@@ -4,11 +4,12 @@ import json
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from shipway.printable import printable, printable_lines
+from shipway.registries import CI_PROVIDERS
 
 
 class Format(StrEnum):
@@ -16,10 +17,10 @@ class Format(StrEnum):
     JSON = "json"
 
 
-class Provider(StrEnum):
-    GITHUB = "github"
-    AZURE = "azure"
-
+if TYPE_CHECKING:
+    ProviderName = str
+else:
+    ProviderName = StrEnum("ProviderName", {name: name for name in CI_PROVIDERS.names})
 
 Tag = Annotated[str, typer.Option(help="Fail unless this git tag agrees with the version.", show_default=False)]
 PipelineFile = Annotated[Path, typer.Argument(help="The pipeline file.", metavar="PIPELINE", show_default=False)]

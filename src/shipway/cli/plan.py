@@ -5,22 +5,24 @@ from typing import Annotated
 
 import typer
 
-from shipway.cli.options import Format, FormatOption, PipelineFile, Provider, Tag, print_json
+from shipway.cli.options import Format, FormatOption, PipelineFile, ProviderName, Tag, print_json
 from shipway.printable import printable_lines
 
 
 def plan(
     pipeline: PipelineFile,
     format: FormatOption = Format.TEXT,
-    matrix: Annotated[Provider | None, typer.Option(help="Print the build jobs as this CI service's outputs.")] = None,
+    matrix: Annotated[
+        ProviderName | None, typer.Option(help="Print the build jobs as this CI service's outputs.")
+    ] = None,
     tag: Tag = "",
 ) -> None:
     """Show the cells, their flags, the builder that each gets here, and what is skipped."""
     from shipway import api
-    from shipway.build.selection import Machine
     from shipway.ci.feasibility import refuse_what_must_fail
     from shipway.ci.matrix import outputs
     from shipway.pipeline.versions import check_tag
+    from shipway.release.choices import choose_all
 
     loaded = api.load(pipeline)
     planned = api.plan(loaded)
@@ -30,7 +32,7 @@ def plan(
         refuse_what_must_fail(loaded, matrix)
         print(outputs(planned, matrix))
         return
-    choices = Machine(loaded).choose_all(planned)
+    choices = choose_all(loaded, planned)
     if format == Format.JSON:
         document = planned.to_json()
         for cell in document["cells"]:
@@ -43,10 +45,12 @@ def plan(
             choice = choices[cell.id]
             here = f"builder: {choice.builder}" if choice.builder else f"cannot be built here: {choice.obstacle}"
             lines += ["", f"{cell.id}  {cell.kind} {cell.name}  {here}"]
-            lines += [f"  {tool:<7}{' '.join(flags)}" for tool, flags in planned.flags(cell).items()]
+            lines += [f"  {tool:<7}{' '.join(flags)}" for tool, flags in planned.flags(cell).items() if flags]
             lines += [f"  env    {name}={value}" for name, value in cell.environment.items()]
-            lines += [f"  from   {', '.join(cell.needs)}"] * bool(cell.needs)
-        lines += [""] * bool(planned.skipped)
+            if cell.needs:
+                lines.append(f"  from   {', '.join(cell.needs)}")
+        if planned.skipped:
+            lines.append("")
         for skipped in planned.skipped:
             what = " ".join(filter(None, (skipped.variant, skipped.platform, skipped.python)))
             lines.append(f"skipped {what}: {skipped.reason}")

@@ -35,12 +35,16 @@ class TaskProgress:
     """One row for each task that is running."""
 
     def __init__(self) -> None:
+        from rich import progress
         from rich.console import Console
-        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
         self._live = sys.stderr.isatty()
-        columns = (SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-        self._display = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+        columns = (
+            progress.SpinnerColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+        )
+        self._display = progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
         self._rows: dict[str, Any] = {}
         self._lock = threading.Lock()
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from shipway.cli.build import Builder, Jobs, Output, UseCache, build_and_test, exit_status, known_builder, load_prebuilt
+from shipway.cli.build import Builder, Jobs, Output, UseCache, known_builder
 from shipway.cli.options import Format, FormatOption, PipelineFile, Strict, Tag, print_json, say, table
 
 RepositoryUrl = Annotated[str | None, typer.Option(metavar="URL", help="Where wheels and the sdist are uploaded.")]
@@ -29,16 +29,10 @@ def publish(
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Preflight, upload and verify. After any interruption, the same command finishes the job."""
-    from shipway.manifest import read_manifest
-    from shipway.pipeline.versions import check_tag
-    from shipway.publish import run
+    from shipway.publish.routing import Overrides
+    from shipway.release import flow
 
-    manifest = read_manifest(folder)
-    settings = manifest.pipeline.settings
-    if tag:
-        check_tag(tag, settings.ci.tags, manifest.version)
-    destinations = run.find_destinations(settings.publish, run.Addresses(repository_url, index_url, nuget_source), say)
-    receipt = run.publish(manifest, folder, destinations, say, dry_run=dry_run, wait=wait)
+    receipt = flow.publish(folder, Overrides(repository_url, index_url, nuget_source), tag, dry_run, wait, say)
     if format == Format.JSON:
         print_json({"schema": 1, "ok": True, "dry_run": dry_run, "files": receipt.to_json()})
     else:
@@ -65,44 +59,17 @@ def release(
 ) -> None:
     """Build, check, smoke-test and publish."""
     from shipway import api
-    from shipway.build.reporting import write_report
-    from shipway.build.run import Options, build
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
-    from shipway.publish import rehearsal, run
+    from shipway.publish.routing import Overrides
+    from shipway.release.building import Options
+    from shipway.release.flow import WholeRelease
 
-    loaded, outcome, receipt, destinations = api.load(pipeline), None, None, None
-    if dry_run:
-        rehearsal.require_index_server()
-    else:
-        given = run.Addresses(repository_url, index_url, nuget_source)
-        destinations = run.find_destinations(loaded.release.settings.publish, given, say)
-        destinations.require({cell.kind for cell in api.plan(loaded).cells})
+    options = Options(builder=known_builder(builder), jobs=jobs, use_cache=cache, strict=strict)
     with TaskProgress() as progress:
-        if prebuilt or (not dry_run and run.upload_has_begun(loaded, output)):
-            manifest = load_prebuilt(pipeline, output)[1]
-        else:
-            options = Options(builder=known_builder(builder), jobs=jobs, use_cache=cache, strict=strict)
-            # A rehearsal runs the smoke tests itself, from its index.
-            manifest, outcome = (build if dry_run else build_and_test)(loaded, output, options, progress)
-        required = [cell.id for cell in manifest.cells] if strict or not dry_run else []
-        # A test that failed on another machine is not for this one to overrule.
-        if dry_run and exit_status(manifest, required, with_smoke=prebuilt) == 0:
-            receipt = rehearsal.rehearse(manifest, output, loaded.project_folder, progress, jobs)
-    write_report(output, manifest, outcome, required)
-    if destinations and exit_status(manifest, required) == 0:
-        receipt = run.publish(manifest, output, destinations, say, wait=wait)
-    published = {
-        cell: f"{state}{' (rehearsal)' * dry_run}" for cell, state in (receipt.by_cell() if receipt else {}).items()
-    }
-    status = exit_status(manifest, required)
-    summary.show(
-        manifest,
-        outcome,
-        output,
-        format,
-        status,
-        published,
-        {"dry_run": dry_run, "published": receipt.to_json() if receipt else []},
-    )
-    raise typer.Exit(status)
+        whole = WholeRelease(api.load(pipeline), output, options, prebuilt, progress, say)
+        result = (
+            whole.rehearse() if dry_run else whole.publish(Overrides(repository_url, index_url, nuget_source), wait)
+        )
+    summary.show_release(result, output, format, dry_run)
+    raise typer.Exit(result.status)

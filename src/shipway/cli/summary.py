@@ -6,35 +6,47 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from shipway.build.output import REPORT, strangers
 from shipway.cli.options import Format, print_json, table
-from shipway.manifest import FILE_NAME, CellRecord, Manifest
+from shipway.pipeline.kinds import MANIFEST, REPORT
 from shipway.printable import printable_lines
+from shipway.release.flow import PASSED, Result
+from shipway.release.manifest import CellRecord, Manifest
+from shipway.release.output import strangers
 from shipway.report import text
-from shipway.report.grouping import plural
-from shipway.rules.gate import Outcome
 from shipway.smoke.cases import tally, unused_tests
+from shipway.wording import plural
 
 
-def show(
-    manifest: Manifest,
-    outcome: Outcome | None,
-    folder: Path,
-    format: Format,
-    status: int,
-    published: Mapping[str, str] | None = None,
-    extra: Mapping[str, Any] | None = None,
-) -> None:
-    """`published` says for each cell what became of its files."""
+def show(result: Result, folder: Path, format: Format) -> None:
     if format == Format.JSON:
-        print_json({"schema": 1, "ok": status == 0} | manifest.model_dump(mode="json") | dict(extra or {}))
-        return
+        print_json(_document(result))
+    else:
+        _print(result, folder, None)
+
+
+def show_release(result: Result, folder: Path, format: Format, dry_run: bool) -> None:
+    receipt = result.receipt
+    if format == Format.JSON:
+        print_json(_document(result) | {"dry_run": dry_run, "published": receipt.to_json() if receipt else []})
+    else:
+        states = receipt.by_cell() if receipt else {}
+        _print(result, folder, {cell: f"{state} (rehearsal)" if dry_run else state for cell, state in states.items()})
+
+
+def _document(result: Result) -> dict[str, Any]:
+    return {"schema": 1, "ok": result.status == PASSED} | result.manifest.model_dump(mode="json")
+
+
+def _print(result: Result, folder: Path, published: Mapping[str, str] | None) -> None:
+    """`published` says for each cell what became of its files."""
+    manifest, outcome = result.manifest, result.gate
     for paragraph in _troubles(manifest, folder):
         print(printable_lines(paragraph), end="\n\n")
     if outcome and manifest.files and outcome.exit_status != 3:
         print(text.render(outcome, subject="gate "))
     shown = [cell for cell in manifest.cells if cell.status != "not selected"]
-    rows = [("cell", "built by", "checked", "run", *["published"] * (published is not None))]
+    heading = ("cell", "built by", "checked", "run")
+    rows: list[tuple[str, ...]] = [heading if published is None else (*heading, "published")]
     for cell in shown:
         row = (cell.id, _built(cell), _checked(manifest, cell), tally(cell.smoke))
         rows.append(row if published is None else (*row, published.get(cell.id, "no")))
@@ -42,7 +54,7 @@ def show(
     absent = sum(cell.status != "built" for cell in manifest.cells)
     if absent:
         print(f"Incomplete, so it cannot be published: {absent} of {len(manifest.cells)} cells are not built.")
-    print(printable_lines(f"{folder} holds {plural(len(manifest.files), 'file')}, {FILE_NAME} and {REPORT}."))
+    print(printable_lines(f"{folder} holds {plural(len(manifest.files), 'file')}, {MANIFEST} and {REPORT}."))
 
 
 def _troubles(manifest: Manifest, folder: Path) -> list[str]:
@@ -54,7 +66,7 @@ def _troubles(manifest: Manifest, folder: Path) -> list[str]:
         for result in cell.smoke:
             if result.status == "failed":
                 paragraphs.append(f"smoke test failed: {cell.id}: {result.command}\n{result.reason}")
-        remarks = [("not built", str(cell.reason))] * (cell.status == "not built")
+        remarks = [("not built", str(cell.reason))] if cell.status == "not built" else []
         remarks += [("note", note) for note in cell.notes]
         remarks += [("not run", str(result.reason)) for result in cell.smoke if result.status == "not run"]
         for remark in dict.fromkeys(remarks):
@@ -68,14 +80,16 @@ def _troubles(manifest: Manifest, folder: Path) -> list[str]:
 
 
 def _built(cell: CellRecord) -> str:
-    return f"{cell.builder}{' (cached)' * cell.cached}" if cell.status == "built" else cell.status
+    if cell.status != "built":
+        return cell.status
+    return f"{cell.builder} (cached)" if cell.cached else str(cell.builder)
 
 
 def _checked(manifest: Manifest, cell: CellRecord) -> str:
     if cell.status != "built" or manifest.gate is None:
         return "-"
     names = {Path(record.name).name for record in manifest.files if record.cell == cell.id}
-    found = Counter(finding["severity"] for finding in manifest.gate.findings if finding["artifact"] in names)
+    found = Counter(finding.severity for finding in manifest.gate.findings if finding.artifact in names)
     if found["error"]:
         return "FAILED"
     return f"passed, {plural(found['warning'], 'warning')}" if found["warning"] else "passed"

@@ -19,8 +19,9 @@ from shipway.inspect.archives import MAX_NESTING, MAX_RATIO, RATIO_APPLIES_FROM,
 from shipway.inspect.binaries import HEAD_SIZE, inspect_binary, recognise
 from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.facts import Artifact, Binary, Metadata, Problem, SymbolFile
+from shipway.pipeline.kinds import kind_by_suffix, kind_named
 
-Progress = Callable[[str, float], None]
+ReadProgress = Callable[[str, float], None]
 """Called with the name of the file in hand, and the share of all bytes that has been read."""
 
 _Found = Binary | SymbolFile | Problem
@@ -57,7 +58,7 @@ def _in_folder(folder: Path, visited: set[str]) -> Iterator[Path]:
 
 
 def _is_of_interest(file: Path) -> bool:
-    if file.name.lower().endswith((*metadata.KINDS_BY_SUFFIX, metadata.SYMBOLS_SUFFIX, ".tar.gz")):
+    if kind_by_suffix(file.name):
         return not file.name.startswith("._")
     try:
         if not file.is_file():
@@ -69,7 +70,7 @@ def _is_of_interest(file: Path) -> bool:
         return True
 
 
-def inspect_files(files: Sequence[Path], progress: Progress | None = None) -> list[Artifact]:
+def inspect_files(files: Sequence[Path], progress: ReadProgress | None = None) -> list[Artifact]:
     total, done = sum(file.stat().st_size for file in files if os.access(file, os.R_OK)), 0
 
     def advance(name: str, size: int) -> None:
@@ -98,8 +99,8 @@ class _Inspector:
         self._file_name, self._allowance, self._symbols_only = "", 0, False
 
     def artifact(self, file: Path) -> Artifact:
-        lower = file.name.lower()
-        kind = "sdist" if lower.endswith(".tar.gz") else metadata.KINDS_BY_SUFFIX.get(Path(lower).suffix, "binary")
+        by_suffix = kind_by_suffix(file.name)
+        kind = by_suffix.name if by_suffix else "binary"
         self._file_name, size = file.name, 0
         try:
             size = file.stat().st_size
@@ -131,7 +132,7 @@ class _Inspector:
         kind = metadata.kind_of(archive, file.name)
         self._symbols_only = kind == "symbols"
         # NuGet escapes the names of its members as a URL does.
-        paths = [unquote(m.filename) if kind.startswith("nuget") else m.filename for m in archive.members]
+        paths = [unquote(m.filename) if kind_named(kind).ecosystem == "nuget" else m.filename for m in archive.members]
         members = [(member, path.replace("\\", "/")) for member, path in zip(archive.members, paths, strict=True)]
 
         def inspect_batch(batch: list[tuple[zipfile.ZipInfo, str]]) -> list[_Found]:

@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from shipway.inspect import cuda, macho, managed
 from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.facts import Binary, DeviceCode, NativeCode
+from shipway.inspect.formats import cuda, macho, managed
 from shipway.inspect.image import Image
 from shipway.inspect.machine.screen import Mapper
 from shipway.inspect.machine.toolchain import unoptimized_units
@@ -44,11 +44,11 @@ def _is_pe(head: bytes) -> bool:
 def read_images(blob: Blob, format: str) -> list[Image]:
     # Imported here, because a package seldom holds more than one format.
     if format == "elf":
-        from shipway.inspect import elf
+        from shipway.inspect.formats import elf
 
         return [elf.read(blob)]
     if format == "pe":
-        from shipway.inspect import pe
+        from shipway.inspect.formats import pe
 
         return [pe.read(blob)]
     return macho.read(blob)

@@ -105,10 +105,3 @@ class _Cursor(io.RawIOBase):
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
-
-
-def names_at(table: bytes, offsets: NDArray[Any]) -> Iterator[bytes]:
-    """The NUL-terminated names at these offsets in a string table."""
-    for offset in offsets.tolist():
-        if (end := table.find(b"\0", offset, offset + 4096)) > offset:
-            yield table[offset:end]

@@ -1,36 +1,12 @@
-"""What inspection finds out. Rules read these, and never the files."""
+"""What inspection finds out. Rules read these, and never the files. They are plain data, and can be pickled."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from shipway.inspect.names import Names, NameTable
+
 Verdict = Literal["optimized", "unoptimized", "mixed", "unknown"]
-
-
-class Names:
-    """A table of symbol names. Most tables are never asked, so each is decoded on first use."""
-
-    def __init__(self, decode: Callable[[], Iterable[bytes]] = tuple, table: bytes | None = None) -> None:
-        """`table` holds every name, and lets a search for an absent one end without decoding."""
-        self._decode, self._table = decode, table
-
-    @cached_property
-    def _all(self) -> frozenset[bytes]:
-        return frozenset(self._decode())
-
-    def __contains__(self, name: str) -> bool:
-        return not self._surely_lacks(name) and name.encode() in self._all
-
-    def _surely_lacks(self, text: str) -> bool:
-        return "_all" not in vars(self) and self._table is not None and text.encode() not in self._table
-
-    def starting_with(self, prefix: str) -> list[str]:
-        if self._surely_lacks(prefix):
-            return []
-        wanted = prefix.encode()
-        return sorted(name.decode(errors="replace") for name in self._all if name.startswith(wanted))
 
 
 @dataclass(frozen=True)
@@ -47,8 +23,8 @@ class Linkage:
     inherits_search_paths: bool = True
     """False for ELF's RUNPATH, which neither reaches a library's dependencies nor lets a parent's RPATH in."""
     own_name: str | None = None
-    exports: Names = field(default_factory=Names)
-    imports: Names = field(default_factory=Names)
+    exports: Names = field(default_factory=NameTable)
+    imports: Names = field(default_factory=NameTable)
     glibc: tuple[int, ...] | None = None
     macos: tuple[int, ...] | None = None
     libstdcxx: tuple[int, ...] | None = None
@@ -190,7 +166,7 @@ class Metadata:
 class Artifact:
     file: Path
     kind: str
-    """wheel, nuget, nuget-symbols, sdist, symbols, archive or binary."""
+    """A name from pipeline/kinds.py."""
     size: int
     metadata: Metadata | None = None
     members: tuple[str, ...] = ()

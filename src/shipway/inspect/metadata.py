@@ -13,18 +13,17 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from shipway.inspect.archives import MAX_MEMBERS, MAX_UNPACKED, Archive
 from shipway.inspect.blob import MalformedError
 from shipway.inspect.facts import Metadata
+from shipway.pipeline.kinds import kind_by_suffix
 
-KINDS_BY_SUFFIX = {".whl": "wheel", ".nupkg": "nuget", ".snupkg": "nuget-symbols"}
-SYMBOLS_SUFFIX = ".symbols.zip"
 _WHEEL_FILE, _METADATA_FILE, _NUSPEC = r"[^/]+\.dist-info/WHEEL", r"[^/]+\.dist-info/METADATA", r"[^/]+\.nuspec"
 
 
 def kind_of(archive: Archive, name: str) -> str:
-    if name.lower().endswith(SYMBOLS_SUFFIX):
-        return "symbols"
-    if kind := KINDS_BY_SUFFIX.get(Path(name).suffix.lower()):
-        return kind
-    return "wheel" if _member(archive, _WHEEL_FILE) else "nuget" if _member(archive, _NUSPEC) else "archive"
+    if kind := kind_by_suffix(name):
+        return kind.name
+    if _member(archive, _WHEEL_FILE):
+        return "wheel"
+    return "nuget" if _member(archive, _NUSPEC) else "archive"
 
 
 def _member(archive: Archive, pattern: str) -> bytes | None:

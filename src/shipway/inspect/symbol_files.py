@@ -3,9 +3,9 @@
 import uuid
 from dataclasses import replace
 
-from shipway.inspect import clr_tables
 from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.facts import Artifact, Binary, SymbolFile
+from shipway.inspect.formats import clr_tables
 
 _WINDOWS_PDB = b"Microsoft C/C++ MSF 7.00\r\n"
 _INFO_STREAM, _DBI_STREAM = 1, 3

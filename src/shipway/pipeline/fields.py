@@ -15,9 +15,10 @@ from shipway.errors import unknown_word
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.configurations import CONFIGURATIONS
 from shipway.pipeline.platforms import PLATFORMS
+from shipway.registries import BUILDERS
 from shipway.rule_ids import RULE_IDS
 
-BUILDERS = ("auto", "cibuildwheel", "host", "cross")
+BUILDER_NAMES = ("auto", *BUILDERS.names)
 
 
 def choose(what: str, word: str, options: Iterable[str]) -> str:
@@ -117,7 +118,7 @@ Command = Annotated[
 ConfigurationName = Annotated[str, _Word("configuration", CONFIGURATIONS)]
 PlatformName = Annotated[str, _Word("platform", PLATFORMS)]
 AcceleratorName = Annotated[str, _Word("accelerator", ("none", *ACCELERATORS))]
-BuilderName = Annotated[str, _Word("builder", BUILDERS)]
+BuilderName = Annotated[str, _Word("builder", BUILDER_NAMES)]
 AbiName = Annotated[str, _Word("abi", ("auto", "cpython", "abi3", "none", "pure"))]
 SymbolsPlace = Annotated[str, _Word("place for symbols", ("beside", "inside"))]
 RuleId = Annotated[str, _Word("rule", RULE_IDS)]

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from shipway.pipeline.kinds import kinds_of
+
 if TYPE_CHECKING:
     from shipway.pipeline.model import Publish
 
@@ -34,8 +36,8 @@ def index_limits(publish: Publish, repository: str | None = None, to_nuget: bool
         stated = publish.pypi.pypi_rules if publish.pypi else None
         pypi_rules = is_pypi(repository) if stated is None else stated
         size = (publish.pypi and publish.pypi.max_file_size) or (_PYPI_FILE_SIZE if pypi_rules else None)
-        limits = dict.fromkeys(("wheel", "sdist"), IndexLimits(size, pypi_rules))
+        limits = dict.fromkeys(kinds_of("python"), IndexLimits(size, pypi_rules))
     if publish.nuget or to_nuget:
         size = publish.nuget.max_file_size if publish.nuget else None
-        limits |= dict.fromkeys(("nuget", "nuget-symbols"), IndexLimits(size))
+        limits |= dict.fromkeys(kinds_of("nuget"), IndexLimits(size))
     return limits

@@ -37,6 +37,11 @@ class Release:
         configuration = self.configuration
         return configuration.symbols and (self.settings.symbols == "inside" or not configuration.optimized)
 
+    @property
+    def dotnet_arguments(self) -> tuple[str, ...]:
+        declared = self.dotnet.configurations if self.dotnet else ()
+        return self.configuration.dotnet_arguments(declared, self.symbols_inside)
+
     def distribution_name(self, variant: str) -> str:
         settings = self.settings.variants[variant]
         template = settings.name or ("{name}" if settings.accelerator == "none" else "{name}-{variant}")
@@ -108,8 +113,9 @@ def load_waivers(file: str | os.PathLike[str]) -> tuple[Waiver, ...]:
 
 def _walk(node: Node) -> Iterator[Node]:
     yield node
-    for child in node.value.values() if isinstance(node.value, dict) else ():
-        yield from _walk(child)
+    if isinstance(node.value, dict):
+        for child in node.value.values():
+            yield from _walk(child)
 
 
 def _project_folder(file: Path, settings: Settings, root: Node) -> Path:

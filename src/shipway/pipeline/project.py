@@ -13,15 +13,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
 from shipway.errors import UsageError
+from shipway.registries import BACKENDS
 
 PROJECT_FILES = ("pyproject.toml", "setup.py")
-_BACKENDS = {
-    "scikit_build_core.build": "scikit-build-core",
-    "setuptools.build_meta": "setuptools",
-    "setuptools.build_meta:__legacy__": "setuptools",
-    "mesonpy": "meson-python",
-    "maturin": "maturin",
-}
 
 
 class UnnamedProjectError(UsageError):
@@ -35,6 +29,16 @@ class Project:
     """None where the backend computes it."""
     backend: str
     abi: str
+
+
+@dataclass(frozen=True)
+class ProjectFiles:
+    """What can be read of a project's build settings."""
+
+    folder: Path
+    pyproject: dict[str, Any]
+    setup_cfg: dict[str, dict[str, str]]
+    setup_call: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,8 @@ def read_project(folder: Path, stated_name: str | None = None) -> Project:
     except InvalidVersion:
         raise UsageError(f'{folder / "pyproject.toml"}: "{version}" is not a valid version') from None
     backend = _backend(pyproject)
-    abi = _abi(folder, backend, pyproject, setup_cfg, setup_call)
+    files = ProjectFiles(folder, pyproject, setup_cfg, setup_call)
+    abi = BACKENDS.get(backend).abi(files) if backend in BACKENDS.names else limited_api(files)
     return Project(name, version, backend, abi)
 
 
@@ -98,39 +103,33 @@ def discovers_top_level_packages(folder: Path) -> bool:
         *(word.decode() for word in re.findall(rb"""(\w+)["']?\]?\s*[=:]""", script)),
     ]
     # Extensions turn discovery off too, unless the metadata is in pyproject.toml.
-    ending = {"packages", "py_modules", "package_dir", *["ext_modules"] * ("project" not in pyproject)}
+    ending = {"packages", "py_modules", "package_dir"}
+    if "project" not in pyproject:
+        ending.add("ext_modules")
     return ending.isdisjoint(name.replace("-", "_") for name in stated)
 
 
 def _backend(pyproject: dict[str, Any]) -> str:
     module = str(lookup(pyproject, "build-system", "build-backend") or "setuptools.build_meta")
-    if module in _BACKENDS or not lookup(pyproject, "build-system", "backend-path"):
-        return _BACKENDS.get(module, module)
+    if known := next((name for name, backend in BACKENDS.all().items() if module in backend.modules), None):
+        return known
+    if not lookup(pyproject, "build-system", "backend-path"):
+        return module
     # A backend inside the project is a thin wrapper around one that it requires.
     try:
         required = {Requirement(text).name.lower() for text in lookup(pyproject, "build-system", "requires") or ()}
     except InvalidRequirement:
         return module
-    return next((name for name in sorted(set(_BACKENDS.values())) if name in required), module)
+    return next((name for name in sorted(BACKENDS.names) if name in required), module)
 
 
-def _abi(folder: Path, backend: str, pyproject: Any, setup_cfg: Any, setup_call: Any) -> str:
-    tool = lookup(pyproject, "tool")
-    if backend == "scikit-build-core":
-        api = str(lookup(tool, "scikit-build", "wheel", "py-api") or "")
-        return "abi3" if api.startswith("cp3") else "none" if api.startswith("py") else "cpython"
-    if backend == "maturin":
-        if lookup(tool, "maturin", "bindings") in ("bin", "cffi", "uniffi"):
-            return "none"
-        cargo = read_toml(folder / str(lookup(tool, "maturin", "manifest-path") or "Cargo.toml"))
-        features = [lookup(tool, "maturin", "features"), lookup(cargo, "dependencies", "pyo3", "features")]
-        return "abi3" if "abi3" in str(features) else "cpython"
+def limited_api(files: ProjectFiles) -> str:
+    """The ABI of setuptools, and of the backends that wrap it."""
     limited = (
-        lookup(tool, "meson-python", "limited-api"),
-        lookup(tool, "distutils", "bdist_wheel", "py-limited-api"),
-        lookup(tool, "distutils", "bdist_wheel", "py_limited_api"),
-        lookup(setup_cfg, "bdist_wheel", "py_limited_api"),
-        lookup(setup_call, "options", "bdist_wheel", "py_limited_api"),
+        lookup(files.pyproject, "tool", "distutils", "bdist_wheel", "py-limited-api"),
+        lookup(files.pyproject, "tool", "distutils", "bdist_wheel", "py_limited_api"),
+        lookup(files.setup_cfg, "bdist_wheel", "py_limited_api"),
+        lookup(files.setup_call, "options", "bdist_wheel", "py_limited_api"),
     )
     return "abi3" if any(limited) else "cpython"
 

@@ -60,7 +60,8 @@ def _keys_at(model: type[Section], steps: tuple[int | str, ...]) -> list[str]:
             model = next(_sections_in(field.annotation), model)
             if step == "variants":
                 next(remaining, None)
-    return [str(field.alias) for field in model.model_fields.values()] + ["extends"] * (model is Settings)
+    keys = [str(field.alias) for field in model.model_fields.values()]
+    return [*keys, "extends"] if model is Settings else keys
 
 
 def _sections_in(annotation: Any) -> Iterator[type[Section]]:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from typing import ClassVar, Self
 from urllib.parse import urljoin, urlsplit
 
 import requests
@@ -19,9 +20,11 @@ from twine.package import PackageFile
 
 from shipway import secrets
 from shipway.errors import PublishError, UsageError
+from shipway.host.progress import Say
 from shipway.pipeline.indexes import is_pypi
-from shipway.publish.destination import TIMEOUT, Presence, Upload, is_loopback, raise_for, same_server, with_retries
+from shipway.publish.destination import Address, Destination, Presence, Upload
 from shipway.publish.simple_index import ACCEPT, Listed, parse_listing
+from shipway.publish.web import TIMEOUT, is_loopback, raise_for, same_server, with_retries
 
 _CREDENTIALS = "TWINE_USERNAME and TWINE_PASSWORD, or .pypirc"
 _DUPLICATE = re.compile(r"already exist|already been taken|updating asset|overwrite artifact|cannot be updated", re.I)
@@ -29,6 +32,12 @@ _OPEN_FOR_NEW_FILES = timedelta(days=14)
 
 
 class PythonIndex:
+    ecosystem: ClassVar[str] = "python"
+
+    @classmethod
+    def at(cls, address: Address, say: Say) -> Self:
+        return cls(address.upload, address.index, say)
+
     def __init__(
         self,
         repository: str,
@@ -79,7 +88,7 @@ class PythonIndex:
                 # This one renews the short-lived token of trusted publishing.
                 self._repository.session.auth = self._settings.auth.authenticator
         except (exceptions.TwineException, requests.RequestException) as error:
-            trusted = ", or set up trusted publishing" * is_pypi(self.address)
+            trusted = ", or set up trusted publishing" if is_pypi(self.address) else ""
             raise PublishError(f"no credentials for {self.address}: set {_CREDENTIALS}{trusted} ({error})") from None
         secrets.remember(self._settings.password)
         session = self._repository.session
@@ -139,8 +148,10 @@ class PythonIndex:
         return result.hexdigest()
 
     def objections(self, pending: list[Upload]) -> list[str]:
+        if not is_pypi(self.address):
+            return []
         found = []
-        for upload in pending if is_pypi(self.address) else ():
+        for upload in pending:
             version = re.compile(rf".*?-{re.escape(upload.version.lower())}(-.*\.whl|\.tar\.gz|\.zip)")
             release = {n: f for n, f in self._listings[canonicalize_name(upload.name)].items() if version.fullmatch(n)}
             if upload.kind == "sdist" and any(not name.endswith(".whl") for name in release):
@@ -165,6 +176,9 @@ class PythonIndex:
             return False
         raise_for(response, _CREDENTIALS)
         return True
+
+
+DESTINATION: type[Destination] = PythonIndex
 
 
 def described(upload: Upload) -> PackageFile:

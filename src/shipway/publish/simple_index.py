@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from html.parser import HTMLParser
-from urllib.parse import parse_qs, unquote, urldefrag, urljoin, urlsplit
+from urllib.parse import unquote, urlsplit
 
 import requests
+from pypi_simple import ProjectPage, UnsupportedRepoVersionError
 
 from shipway.errors import PublishError
+from shipway.pipeline.kinds import kind_by_suffix
 
 ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.5"
 
@@ -17,40 +18,28 @@ class Listed:
     url: str
     sha256: str | None
     uploaded: datetime | None = None
+    yanked: bool = False
 
 
 def parse_listing(response: requests.Response) -> dict[str, Listed]:
     """By file name, in lower case."""
-    if "json" not in response.headers.get("content-type", ""):
-        parser = _Links()
-        parser.feed(response.text)
-        links = (urldefrag(urljoin(response.url, target)) for target in parser.targets)
-        return {
-            _name(url): Listed(url, parse_qs(fragment).get("sha256", [""])[0].lower() or None)
-            for url, fragment in links
-        }
     try:
-        return {
-            entry["filename"].lower(): Listed(
-                urljoin(response.url, entry["url"]),
-                entry["hashes"].get("sha256"),
-                datetime.fromisoformat(entry["upload-time"]) if entry.get("upload-time") else None,
-            )
-            for entry in response.json()["files"]
-        }
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise PublishError(f"{response.url} is not a page of a simple index") from None
+        # Indexes label their pages loosely, and pypi-simple takes only the standard's own types.
+        if "json" in response.headers.get("content-type", ""):
+            page = ProjectPage.from_json_data(response.json(), response.url)
+        else:
+            page = ProjectPage.from_html("", response.content, response.url)
+    except (ValueError, UnsupportedRepoVersionError) as error:
+        cause = str(error).splitlines()[0]
+        raise PublishError(f"{response.url} is not a valid page of a simple index: {cause}") from None
+    return {
+        _name(file.url, file.filename): Listed(
+            file.url, file.digests.get("sha256", "").lower() or None, file.upload_time, file.is_yanked
+        )
+        for file in page.packages
+    }
 
 
-def _name(url: str) -> str:
-    return unquote(urlsplit(url).path.rpartition("/")[2]).lower()
-
-
-class _Links(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.targets: list[str] = []
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag == "a" and (target := dict(attrs).get("href")):
-            self.targets.append(target)
+def _name(url: str, label: str) -> str:
+    """The standard wants the name as a link's text, and some indexes have it only in the address."""
+    return (label if kind_by_suffix(label) else unquote(urlsplit(url).path.rpartition("/")[2])).lower()

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
+from shipway.wording import plural
 
 
 def by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
@@ -24,10 +25,6 @@ def place(finding: Finding) -> str:
     return f"{finding.artifact}: {finding.path}"
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def headline(outcome: Outcome) -> str:
     return {0: "passed", 3: "nothing to inspect"}.get(outcome.exit_status, "failed")
 
@@ -36,5 +33,6 @@ def summary(outcome: Outcome) -> str:
     counts = outcome.counts()
     verdicts = ", ".join(f"{counts[name]:,} {name}" for name in ("optimized", "unoptimized", "mixed", "unknown"))
     findings = [plural(counts[f"{name}s"], name) for name in ("error", "warning")]
-    findings += [f"{counts['waived']:,} waived"] * bool(counts["waived"])
+    if counts["waived"]:
+        findings.append(f"{counts['waived']:,} waived")
     return f"{plural(len(outcome.packages), 'file')}; verdicts: {verdicts}; {', '.join(findings)}"

@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from shipway.pipeline.kinds import kind_named
 from shipway.printable import printable
 from shipway.report import grouping
 from shipway.rules.gate import Outcome, Row
@@ -69,7 +70,7 @@ def _grid(files: list[_File]) -> dict[str, dict[str, list[_File]]]:
     has_variants = any(file.package.variant for file in files)
     for file in files:
         package, artifact = file.package, file.package.artifact
-        if artifact.kind in ("symbols", "nuget-symbols"):
+        if kind_named(artifact.kind).holds_symbols:
             continue
         name = "shared" if has_variants else artifact.metadata.name if artifact.metadata else "binaries"
         own = package.platform() or (target.label if (target := package.target()) else None)

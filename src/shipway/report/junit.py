@@ -6,6 +6,8 @@ from xml.etree.ElementTree import Element, SubElement
 from shipway.printable import printable
 from shipway.rules.gate import Outcome
 
+_COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
 
 def render(outcome: Outcome) -> str:
     root = Element("testsuites", name="shipway")
@@ -36,13 +38,7 @@ def render(outcome: Outcome) -> str:
     if outcome.exit_status == 3:
         SubElement(add_case("shipway", "input"), "failure", message="nothing to inspect")
     for element in (root, *suites.values()):
-        for attribute, tag in (
-            ("tests", "testcase"),
-            ("failures", "failure"),
-            ("errors", "error"),
-            ("skipped", "skipped"),
-        ):
-            element.set(attribute, str(len(element.findall(f".//{tag}"))))
+        element.attrib |= {attribute: str(len(element.findall(f".//{tag}"))) for attribute, tag in _COUNTS.items()}
     ElementTree.indent(root)
     document: bytes = ElementTree.tostring(root, encoding="us-ascii", xml_declaration=True)
     return document.decode() + "\n"

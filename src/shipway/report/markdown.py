@@ -19,9 +19,11 @@ def render(outcome: Outcome) -> str:
         first = group[0]
         lines += [f"### {label(first)}: {first.rule}", "", escape(first.message), ""]
         lines += [f"- {escape(place(finding))} {escape(finding.detail or '')}".strip() for finding in group[:_PLACES]]
-        lines += [f"- and {len(group) - _PLACES} more"] * (len(group) > _PLACES)
+        if len(group) > _PLACES:
+            lines.append(f"- and {len(group) - _PLACES} more")
         lines += ["", f"Waived: {escape(first.waived)}" if first.waived else f"Fix: {escape(first.fix)}", ""]
-    lines += [f"{len(groups) - _GROUPS} more causes are in the full report.", ""] * (len(groups) > _GROUPS)
+    if len(groups) > _GROUPS:
+        lines += [f"{len(groups) - _GROUPS} more causes are in the full report.", ""]
     verdicts: dict[int, Counter[str]] = {}
     for row in outcome.rows():
         verdicts.setdefault(id(row.package), Counter())[row.facts.verdict] += 1

@@ -4,9 +4,10 @@ import textwrap
 from collections.abc import Iterator
 
 from shipway.printable import printable, printable_lines
-from shipway.report.grouping import by_cause, headline, label, place, plural, summary
+from shipway.report.grouping import by_cause, headline, label, place, summary
 from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
+from shipway.wording import plural
 
 _WIDTH = 110
 _PLACES_SHOWN = 8

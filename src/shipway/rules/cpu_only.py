@@ -1,8 +1,8 @@
 import re
 from collections.abc import Iterator
 
+from shipway.inspect.loaders import base_name
 from shipway.pipeline.accelerators import accelerator_of
-from shipway.rules.loaders import base_name
 from shipway.rules.rule import Context, Finding, Rule, Severity
 
 FIXES = {
@@ -21,8 +21,10 @@ def check(context: Context) -> Iterator[Finding]:
         for binary in package.artifact.binaries:
             if binary.device:
                 message = "The CPU variant holds GPU device code."
-                detail = f"Its targets: {', '.join(map(str, binary.device.targets))}." * bool(binary.device.targets)
-                yield package.finding("error", binary, message, FIXES["binaries"], detail or None)
+                detail = (
+                    f"Its targets: {', '.join(map(str, binary.device.targets))}." if binary.device.targets else None
+                )
+                yield package.finding("error", binary, message, FIXES["binaries"], detail)
             elif bundled := accelerator_of(binary.name):
                 yield package.finding("error", binary, f"The CPU variant bundles {bundled.title}.", FIXES["binaries"])
             for need in binary.linkage.needs:
@@ -32,7 +34,9 @@ def check(context: Context) -> Iterator[Finding]:
                     severity: Severity = "warning" if accelerator.name == "metal" else "error"
                     message = f"The CPU variant needs {name}, which is part of {accelerator.title}."
                     yield package.finding(severity, binary, message, FIXES["binaries"], symbol=name)
-        for requirement in package.artifact.metadata.requires if package.artifact.metadata else ():
+        if package.artifact.metadata is None:
+            continue
+        for requirement in package.artifact.metadata.requires:
             if (found := _GPU_REQUIREMENT.match(requirement)) and not re.search(r"\bextra\s*==", requirement):
                 message = f"The CPU variant requires the GPU package {found[0]}."
                 yield package.finding("error", None, message, FIXES["requirements"], symbol=found[0])

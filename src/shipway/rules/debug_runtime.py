@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterator
 
 from shipway.inspect.facts import Binary
-from shipway.rules.loaders import base_name
+from shipway.inspect.loaders import base_name
 from shipway.rules.rule import Context, Finding, Rule
 
 FIXES = {

@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 
 from shipway.inspect.facts import Artifact, Binary, DeviceCode, ManagedCode, NativeCode
 from shipway.pipeline.indexes import IndexLimits, index_limits
+from shipway.pipeline.kinds import kind_named
 from shipway.rules import all_rules
 from shipway.rules.rule import Context, Finding, Package
 
@@ -40,12 +41,14 @@ class Outcome:
 
     @property
     def inspected_anything(self) -> bool:
-        return any(package.artifact.kind not in ("sdist", "nuget-symbols", "symbols") for package in self.packages)
+        return any(kind_named(package.artifact.kind).holds_code for package in self.packages)
 
     @property
     def exit_status(self) -> int:
         failed = {finding.rule for finding in self.findings if finding.severity == "error"}
-        return 2 if "readable" in failed else 1 if failed else 0 if self.inspected_anything else 3
+        if failed:
+            return 2 if "readable" in failed else 1
+        return 0 if self.inspected_anything else 3
 
     @property
     def ok(self) -> bool:

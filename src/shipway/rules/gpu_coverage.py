@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from shipway.inspect.facts import Binary, GpuTarget
+from shipway.inspect.loaders import base_name
 from shipway.pipeline.accelerators import ACCELERATORS, Accelerator
-from shipway.rules.loaders import base_name
 from shipway.rules.rule import Context, Finding, Package, Rule
 from shipway.rules.targets import runtime_id_of
 
@@ -31,8 +31,10 @@ def check(context: Context) -> Iterator[Finding]:
 def _by_platform(package: Package) -> dict[str | None, list[Binary]]:
     """A wheel is for one platform, and a NuGet package has to cover each of its runtime ids."""
     binaries = package.artifact.binaries
+    if package.artifact.kind != "nuget":
+        return {None: list(binaries)}
     places: dict[str | None, list[Binary]] = defaultdict(list)
-    for binary in binaries if package.artifact.kind == "nuget" else ():
+    for binary in binaries:
         if (runtime_id := runtime_id_of(binary.path)) and not binary.managed:
             places[f"runtimes/{runtime_id}/native"].append(binary)
     shared = [binary for binary in binaries if binary.device and not runtime_id_of(binary.path)]
@@ -54,8 +56,8 @@ def _check_platform(package: Package, accelerator: Accelerator, binaries: list[B
             yield package.finding("error", None, message, FIXES["no device code"])
     elif not holders:
         yield package.finding("error", None, "This CUDA variant has no device code.", FIXES["no device code"])
-    else:
-        for architecture in package.settings.architectures if package.settings else ():
+    elif package.settings:
+        for architecture in package.settings.architectures:
             yield from _check_architecture(package, holders, architecture)
 
 

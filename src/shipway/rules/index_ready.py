@@ -13,6 +13,7 @@ from packaging.utils import (
 from packaging.version import InvalidVersion, Version
 
 from shipway.inspect.facts import Artifact, Metadata
+from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.versions import NUGET_SNAPSHOT, is_snapshot
 from shipway.rules.rule import Context, Finding, Rule
 from shipway.sizes import format_size
@@ -30,7 +31,7 @@ _PYPI_PLATFORM = re.compile(
 
 
 def check(context: Context) -> Iterator[Finding]:
-    for package in context.packages if context.indexes else ():
+    for package in context.packages:
         artifact, limits = package.artifact, context.indexes.get(package.artifact.kind)
         if limits is None or artifact.problems:
             continue
@@ -40,7 +41,8 @@ def check(context: Context) -> Iterator[Finding]:
             faults.append(("size", sizes))
         if artifact.kind == "sdist" and limits.pypi_rules:
             first = next(p.artifact for p in context.packages if p.artifact.kind == "sdist")
-            faults += [("metadata", f"a release takes one sdist, and {first.name} is one")] * (first is not artifact)
+            if first is not artifact:
+                faults.append(("metadata", f"a release takes one sdist, and {first.name} is one"))
         dynamic = context.release is not None and context.release.project.version is None
         for kind, cause in faults:
             finding = package.finding("error", None, f"The index would refuse this file: {cause}.", FIXES[kind])
@@ -59,12 +61,20 @@ _NO_METADATA = (("metadata", "it has no metadata"),)
 def _faults(artifact: Artifact, metadata: Metadata, pypi_rules: bool) -> Iterator[tuple[str, str]]:
     if unsafe := next((m for m in artifact.members if m.startswith("/") or ".." in m.split("/")), None):
         yield "metadata", f"the member {unsafe} would lie outside it"
-    if artifact.kind.startswith("nuget"):
-        if not re.fullmatch(r"\w+([.-]\w+)*", metadata.name) or len(metadata.name) > 100:
-            yield "metadata", f'"{metadata.name}" is not a valid package id'
-        if metadata.version.endswith(NUGET_SNAPSHOT):
-            yield "version", f"{metadata.version} stands for any commit between two tags"
-        return
+    if kind_named(artifact.kind).ecosystem == "nuget":
+        yield from _nuget_faults(metadata)
+    else:
+        yield from _python_faults(artifact, metadata, pypi_rules)
+
+
+def _nuget_faults(metadata: Metadata) -> Iterator[tuple[str, str]]:
+    if not re.fullmatch(r"\w+([.-]\w+)*", metadata.name) or len(metadata.name) > 100:
+        yield "metadata", f'"{metadata.name}" is not a valid package id'
+    if metadata.version.endswith(NUGET_SNAPSHOT):
+        yield "version", f"{metadata.version} stands for any commit between two tags"
+
+
+def _python_faults(artifact: Artifact, metadata: Metadata, pypi_rules: bool) -> Iterator[tuple[str, str]]:
     try:
         parse = parse_wheel_filename if artifact.kind == "wheel" else parse_sdist_filename
         name, version = parse(artifact.name)[:2]

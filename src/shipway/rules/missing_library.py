@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from shipway.inspect.loaders import Link, Loader, base_name
 from shipway.pipeline.accelerators import accelerator_of
-from shipway.rules.loaders import Link, Loader, base_name
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
 from shipway.rules.system_libraries import is_system_library, is_visual_cpp_runtime
 
@@ -16,8 +16,10 @@ FIXES = {
 
 def check(context: Context) -> Iterator[Finding]:
     for package in context.packages:
-        # A bare binary has no package in which to look.
-        for link in _unmet(Loader(package.artifact)) if package.artifact.kind != "binary" else ():
+        if package.artifact.kind == "binary":
+            # A bare binary has no package in which to look.
+            continue
+        for link in _unmet(Loader(package.artifact)):
             name = base_name(link.need.name)
             if is_system_library(link.binary.format, link.need.name) or _is_provided(context, package, link, name):
                 continue

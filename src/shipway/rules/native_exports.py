@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from shipway.inspect.facts import Binary, PInvoke
+from shipway.inspect.loaders import Loader
 from shipway.pipeline.versions import normalize_nuget, restored_nuget_version
-from shipway.rules.loaders import Loader
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
 from shipway.rules.system_libraries import is_system_library
 from shipway.rules.targets import runtime_id_of, runtime_target
@@ -161,8 +161,10 @@ def _fix(library: Binary) -> str:
 
 
 def _required(context: Context, place: _Place) -> Iterator[Finding]:
+    if context.release is None:
+        return
     package = place.package
-    for entry in context.release.settings.exports if context.release else ():
+    for entry in context.release.settings.exports:
         platform = package.platform(place.libraries[0])
         if not entry.applies_to(package.variant, platform):
             continue

@@ -25,9 +25,14 @@ _REGIONS_SHOWN = 3
 
 
 def check(context: Context) -> Iterator[Finding]:
-    for package in context.packages if context.release else ():
+    for package in context.packages:
         artifact = package.artifact
-        if artifact.kind == "wheel" and package.target() and not (artifact.binaries or artifact.problems):
+        if (
+            context.release
+            and artifact.kind == "wheel"
+            and package.target()
+            and not (artifact.binaries or artifact.problems)
+        ):
             # An optional extension that fails to compile leaves a wheel that works, slowly.
             message = "This wheel is for one platform, but holds no machine code."
             yield package.finding("warning", None, message, FIXES["no code"], unknown=True, blocks_publishing=True)
@@ -45,7 +50,8 @@ def check(context: Context) -> Iterator[Finding]:
             message = "This machine code is not optimized." if whole else "Part of this machine code is not optimized."
             detail = f"{binary.arch}: {code.evidence}.{_where(code)}"
             fix = _fix(package, binary, code)
-            fix += f". If shipway built this: {FIXES['a pipeline']}" * bool(context.release)
+            if context.release:
+                fix += f". If shipway built this: {FIXES['a pipeline']}"
             yield package.finding(context.optimization_severity, binary, message, fix, detail)
         elif code.by_design:
             message = f"This holds {' and '.join(code.by_design)}, which its makers leave unoptimized."
@@ -55,13 +61,16 @@ def check(context: Context) -> Iterator[Finding]:
 def _where(code: NativeCode) -> str:
     if not (largest := sorted(code.regions, key=lambda region: -region.size)):
         return ""
-    more = len(largest) - _REGIONS_SHOWN
-    return f" Where: {'; '.join(map(_describe, largest[:_REGIONS_SHOWN]))}{f'; and {more} more places' * (more > 0)}."
+    places = [_describe(region) for region in largest[:_REGIONS_SHOWN]]
+    if len(largest) > _REGIONS_SHOWN:
+        places.append(f"and {len(largest) - _REGIONS_SHOWN} more places")
+    return f" Where: {'; '.join(places)}."
 
 
 def _describe(region: Region) -> str:
     names = ", ".join([*(source[-60:] for source in region.sources[:3]), *(name[:60] for name in region.names[:3])])
-    return f"{format_size(region.size)} at {region.address:#x}{f' ({names})' * bool(names)}"
+    extent = f"{format_size(region.size)} at {region.address:#x}"
+    return f"{extent} ({names})" if names else extent
 
 
 def _fix(package: Package, binary: Binary, code: NativeCode) -> str:

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from shipway.inspect.facts import Binary
-from shipway.rules.loaders import base_name
+from shipway.inspect.loaders import base_name
 from shipway.rules.rule import Context, Finding, Package, Rule
 from shipway.rules.targets import FORMATS, Target
 

@@ -9,13 +9,15 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from packaging.version import InvalidVersion, Version
 
 from shipway.errors import UsageError
+from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.versions import normalize_nuget, nuget_version
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
 from shipway.rules.targets import runtime_id_of
 
 if TYPE_CHECKING:
-    from shipway.pipeline.planning import Cell, Plan
+    from shipway.pipeline.cells import Cell
+    from shipway.pipeline.planning import Plan
 
 FIXES = {
     "missing": 'build that cell, or take it out of the release with "exclude"',
@@ -97,7 +99,7 @@ def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
             for runtime_id in sorted(wanted - {runtime_id_of(binary.path) for binary in package.artifact.binaries}):
                 yield package.finding("error", None, f"This has no library for {runtime_id}.", FIXES["missing"])
     for package in packages:
-        if id(package) not in planned and package.artifact.kind != "nuget-symbols":
+        if id(package) not in planned and not kind_named(package.artifact.kind).holds_symbols:
             fix = (
                 "check that the pipeline's abi is the one that the project builds, and " + FIXES["doubled or unplanned"]
             )
@@ -115,16 +117,18 @@ def _check_contents(packages: list[Package]) -> Iterator[Finding]:
 
 
 def _check_versions(packages: list[Package]) -> Iterator[Finding]:
-    first = next((package for package in packages if package.artifact.kind in ("wheel", "sdist")), None)
-    for package in packages if first else ():
-        if first and not _same_version(_version(first), package):
+    first = next((package for package in packages if kind_named(package.artifact.kind).ecosystem == "python"), None)
+    if first is None:
+        return
+    for package in packages:
+        if not _same_version(_version(first), package):
             message = f"This has version {_version(package)}, but {first.artifact.name} has {_version(first)}."
             yield package.finding("error", None, message, FIXES["versions"])
 
 
 def _same_version(python_version: str, package: Package) -> bool:
     try:
-        if package.artifact.kind.startswith("nuget"):
+        if kind_named(package.artifact.kind).ecosystem == "nuget":
             return normalize_nuget(_version(package)) == nuget_version(python_version)
         return Version(_version(package)) == Version(python_version)
     except (InvalidVersion, UsageError):
@@ -136,12 +140,18 @@ def _check_siblings(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
     versions = {(p.artifact.kind, canonicalize_name(_name(p))): _version(p) for p in packages}
     siblings = {(cell.kind, canonicalize_name(cell.name)) for cell in plan.cells}
     for package in packages:
-        metadata, unmet = package.artifact.metadata, []
-        for name, accepted in metadata.dependencies if metadata and package.artifact.kind == "nuget" else ():
+        if (metadata := package.artifact.metadata) is None:
+            continue
+        unmet = []
+        for name, accepted in metadata.dependencies:
             key = ("nuget", canonicalize_name(name))
-            if key in siblings and normalize_nuget(accepted.strip("[]")) != normalize_nuget(versions.get(key, "")):
+            if (
+                package.artifact.kind == "nuget"
+                and key in siblings
+                and normalize_nuget(accepted.strip("[]")) != normalize_nuget(versions.get(key, ""))
+            ):
                 unmet.append(f"{name} {accepted}")
-        for text in metadata.requires if metadata else ():
+        for text in metadata.requires:
             try:
                 requirement = Requirement(text)
             except InvalidRequirement:

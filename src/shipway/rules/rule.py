@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from shipway.inspect.facts import Artifact, Binary
@@ -97,7 +96,7 @@ class Context:
     def binaries(self) -> Iterator[tuple[Package, Binary]]:
         return ((package, binary) for package in self.packages for binary in package.artifact.binaries)
 
-    @cached_property
+    @property
     def debug_build(self) -> bool:
         return self.release is not None and not self.release.configuration.optimized
 

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from shipway.inspect.facts import Binary
+from shipway.pipeline.kinds import kind_named
 from shipway.rules.rule import Context, Finding, Package, Rule
 from shipway.rules.system_libraries import is_bundled_by_repair
 
@@ -15,22 +16,25 @@ def check(context: Context) -> Iterator[Finding]:
     if (release := context.release) is None:
         return
     name, wanted = release.configuration.name, release.configuration.symbols
+    where = " inside its packages" if wanted else ""
     kept = {found.build_id for package in context.packages for found in package.artifact.symbol_files}
     shipped = {binary.symbols.build_id for _, binary in context.binaries() if binary.kind != "symbols"}
     for package in context.packages:
-        artifact, beside = package.artifact, package.artifact.kind in ("nuget-symbols", "symbols")
+        artifact, beside = package.artifact, kind_named(package.artifact.kind).holds_symbols
         for found in artifact.symbol_files:
             if not wanted or not (beside or release.symbols_inside):
-                message = f"{name} ships no symbol files{' inside its packages' * wanted}, and this is one."
+                message = f"{name} ships no symbol files{where}, and this is one."
                 yield _about_path(package, found.path, message, FIXES["debug info is shipped"])
             elif found.build_id not in shipped and context.sees_symbols:
                 message = "This symbol file matches no binary of the release."
                 yield _about_path(package, found.path, message, FIXES["symbols do not match"])
-        for binary in artifact.binaries if artifact.kind != "binary" else ():
+        if artifact.kind == "binary":
+            continue
+        for binary in artifact.binaries:
             if not binary.loadable or is_bundled_by_repair(binary.path, binary.name):
                 continue
             if binary.symbols.embedded and not release.symbols_inside:
-                message = f"{name} ships no debug info{' inside its packages' * wanted}, and this has some."
+                message = f"{name} ships no debug info{where}, and this has some."
                 yield package.finding("error", binary, message, FIXES["debug info is shipped"])
             elif wanted and not binary.symbols.embedded and binary.symbols.build_id not in kept:
                 yield from _lost(context, package, binary, name)

@@ -49,4 +49,4 @@ def _covers(waiver: Waiver, finding: Finding) -> bool:
 def _describe(waiver: Waiver) -> str:
     selectors = {"path": waiver.path, "symbol": waiver.symbol, "variant": waiver.variant, "platform": waiver.platform}
     chosen = ", ".join(f"{name} {' or '.join(values)}" for name, values in selectors.items() if values)
-    return f'"{waiver.reason}"' + f" ({chosen})" * bool(chosen)
+    return f'"{waiver.reason}" ({chosen})' if chosen else f'"{waiver.reason}"'

@@ -9,9 +9,11 @@ from itertools import product
 from pathlib import Path
 from typing import Literal
 
-from shipway.manifest import INSTALL_ONLY, SmokeResult
+from shipway.pipeline.cells import Cell, NativesCell, WheelCell
 from shipway.pipeline.model import SmokeTest
-from shipway.pipeline.planning import Cell, Plan
+from shipway.pipeline.planning import Plan
+from shipway.pipeline.platforms import host_platform
+from shipway.smoke.results import INSTALL_ONLY, SmokeResult
 
 
 @dataclass(frozen=True)
@@ -55,16 +57,31 @@ class Origin:
 
 def cases_for(plan: Plan, cell: Cell) -> list[Case]:
     """A case that several tests give runs once, under the shortest of their time limits."""
-    dotnet = cell.kind != "wheel"
-    wheels = [other for other in plan.cells if other.id in cell.needs and other.kind == "wheel"] if dotnet else [cell]
+    if isinstance(cell, WheelCell):
+        cases = list(_cases(plan, cell, dotnet=False))
+    elif isinstance(cell, NativesCell):
+        wheels = [other for other in plan.cells if other.id in cell.needs and isinstance(other, WheelCell)]
+        cases = [case for wheel in wheels for case in _cases(plan, wheel, dotnet=True)]
+    else:
+        return []
     distinct: dict[tuple[str, bool], Case] = {}
-    for case in (case for wheel in wheels for case in _cases(plan, wheel, dotnet)):
+    for case in cases:
         distinct[case.key] = min(case, distinct.get(case.key, case), key=lambda case: case.timeout)
     return list(distinct.values())
 
 
+def install_only(cell: Cell) -> list[Case]:
+    """What shows that a package without any smoke test can be installed."""
+    if isinstance(cell, WheelCell):
+        return [Case(("python", "-c", "pass"), cell.platform, install_only=True)]
+    if isinstance(cell, NativesCell):
+        host = host_platform()
+        return [Case((), host.name if host else None, install_only=True)]
+    return []
+
+
 def unused_tests(plan: Plan) -> list[SmokeTest]:
-    wheels = [cell for cell in plan.cells if cell.kind == "wheel"]
+    wheels = [cell for cell in plan.cells if isinstance(cell, WheelCell)]
     return [test for test in plan.release.settings.smoke if not any(_applies(test, wheel) for wheel in wheels)]
 
 
@@ -72,7 +89,7 @@ def tally(results: Sequence[SmokeResult]) -> str:
     """Such as "1 FAILED, 2 passed (wine)". An install alone is not called a test that passed."""
     counts = Counter(result.status for result in results)
     places = dict.fromkeys(str(result.where) for result in results if result.status == "passed")
-    where = f" ({', '.join(places)})" * (list(places) != ["native"])
+    where = "" if list(places) == ["native"] else f" ({', '.join(places)})"
     tested = any(result.command != INSTALL_ONLY for result in results)
     parts = {
         f"{counts['failed']} FAILED": counts["failed"],
@@ -88,7 +105,9 @@ def _applies(test: SmokeTest, wheel: Cell) -> bool:
 
 def _cases(plan: Plan, wheel: Cell, dotnet: bool) -> Iterator[Case]:
     for test in plan.release.settings.smoke:
-        for values in product(*test.with_.values()) if _applies(test, wheel) and dotnet == bool(test.dotnet) else ():
+        if dotnet != bool(test.dotnet) or not _applies(test, wheel):
+            continue
+        for values in product(*test.with_.values()):
             chosen = dict(zip(test.with_, values, strict=True))
             words = tuple(_fill(word, chosen) for word in test.run or test.arguments or ())
             yield Case(words, wheel.platform, test.gpu, test.timeout, test.dotnet)

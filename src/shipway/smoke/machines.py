@@ -7,9 +7,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from shipway.build import cache, flags, tools
-from shipway.build.processes import Log, output_of
 from shipway.errors import BuildError, MissingToolError
+from shipway.host import cache, conda_forge, tools
+from shipway.host.environment import inherited_environment
+from shipway.host.processes import Log, output_of
 from shipway.pipeline.platforms import Platform, host_platform
 
 _GPU_PROBES = {"cuda": ["nvidia-smi", "-L"], "rocm": ["rocminfo"]}
@@ -28,7 +29,7 @@ class Machine:
     @contextmanager
     def session(self, log: Log) -> Iterator[dict[str, str]]:
         """The environment in which to start programs."""
-        environment = flags.inherited_environment()
+        environment = inherited_environment()
         if self.name != "wine":
             yield environment
             return
@@ -78,7 +79,7 @@ def machine_for(platform: Platform | None) -> Machine:
 
 
 def _with_conda(machine: Machine) -> Machine:
-    if tools.conda() is None and not any((cache.root() / "tools").glob("python-*")):
+    if conda_forge.conda() is None and not any((cache.root() / "tools").glob("python-*")):
         raise MissingToolError(f"the Python for {machine.name} comes from conda-forge: install micromamba")
     return machine
 

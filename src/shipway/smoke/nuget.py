@@ -5,9 +5,10 @@ from pathlib import Path
 
 import jinja2
 
-from shipway.build import flags, tools
-from shipway.build.processes import Log
 from shipway.errors import MissingToolError
+from shipway.host import conda_forge, dotnet_sdk, tools
+from shipway.host.environment import inherited_environment
+from shipway.host.processes import Log
 from shipway.inspect.artifacts import inspect_files
 from shipway.smoke.machines import Machine
 from shipway.smoke.wheels import Installation
@@ -22,7 +23,7 @@ def build_consumer(
     package: Path, managed: Path, feed: Path, program: Path | None, wrapper_folder: Path, work: Path, log: Log
 ) -> Path:
     """Returns the program's assembly. Without a program, an empty one shows that the package restores."""
-    dotnet = tools.dotnet(log)
+    dotnet = dotnet_sdk.dotnet(log)
     own, wrapper = (artifact.metadata for artifact in inspect_files([package, managed]))
     templates = jinja2.Environment(loader=jinja2.PackageLoader("shipway.smoke"), autoescape=True)
     values = {"package": own, "wrapper": wrapper, "feed": feed.resolve()}
@@ -34,7 +35,7 @@ def build_consumer(
     else:
         (work / "Program.cs").write_text("return 0;\n", encoding="utf-8")
     # A folder of its own for packages, or NuGet would reuse an earlier build of the same version.
-    environment = tools.dotnet_environment(dotnet, flags.inherited_environment()) | {
+    environment = dotnet_sdk.dotnet_environment(dotnet, inherited_environment()) | {
         "NUGET_PACKAGES": str(work / "packages")
     }
     if wrapper and wrapper.dependencies:
@@ -46,10 +47,10 @@ def build_consumer(
 
 
 def launcher(assembly: Path, machine: Machine, log: Log) -> Installation:
-    dotnet = tools.dotnet(log)
+    dotnet = dotnet_sdk.dotnet(log)
     if machine.name == "native":
-        return Installation(lambda words: [dotnet, assembly, *words], tools.dotnet_environment(dotnet, {}))
-    home = tools.from_conda_forge([f"dotnet-runtime={tools.version_of(dotnet).partition('.')[0]}"], log, "win-64")
+        return Installation(lambda words: [dotnet, assembly, *words], dotnet_sdk.dotnet_environment(dotnet, {}))
+    home = conda_forge.from_conda_forge([f"dotnet-runtime={tools.version_of(dotnet).partition('.')[0]}"], log, "win-64")
     program = next(home.rglob("dotnet.exe"))
     variables = {"DOTNET_ROOT": machine.path(program.parent), "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}
     return Installation(lambda words: [*machine.launcher, program, machine.path(assembly), *words], variables)

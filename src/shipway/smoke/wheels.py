@@ -5,15 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from shipway.build import flags, tools
-from shipway.build.environments import create_environment, pip, python_in, scripts_folder
-from shipway.build.processes import Command, Log
 from shipway.errors import MissingToolError
+from shipway.host import conda_forge, interpreters, tools
+from shipway.host.environment import inherited_environment
+from shipway.host.processes import Command, Log
+from shipway.host.virtual_environments import create_environment, pip, python_in, scripts_folder
 from shipway.inspect.archives import open_archive
 from shipway.inspect.blob import Blob
 from shipway.inspect.facts import Metadata
 from shipway.inspect.metadata import of_wheel
-from shipway.pipeline.planning import Cell
+from shipway.pipeline.cells import WheelCell
 from shipway.smoke.cases import Origin
 from shipway.smoke.machines import Machine
 
@@ -25,12 +26,12 @@ class Installation:
     variables: dict[str, str]
 
 
-def install(cell: Cell, wheel: Path, origin: Origin, machine: Machine, work: Path, log: Log) -> Installation:
+def install(cell: WheelCell, wheel: Path, origin: Origin, machine: Machine, work: Path, log: Log) -> Installation:
     with wheel.open("rb") as stream:
         metadata = of_wheel(open_archive(Blob(stream, wheel.stat().st_size)), wheel.name)
     if machine.conda_platform:
         return _install_foreign(cell, wheel, metadata, origin, machine, work, log)
-    if (python := tools.python_for(cell.python, cell.abi)) is None:
+    if (python := interpreters.python_for(cell.python, cell.abi)) is None:
         raise MissingToolError(f"Python {cell.python} is missing")
     environment = work / "environment"
     create_environment(environment, python, log)
@@ -45,7 +46,7 @@ def install(cell: Cell, wheel: Path, origin: Origin, machine: Machine, work: Pat
 def _pip_install(
     wheel: Path, metadata: Metadata, origin: Origin, log: Log, target: list[str], python: Path | None
 ) -> None:
-    environment = flags.inherited_environment()
+    environment = inherited_environment()
     if origin.index_url:
         # Only the rehearsal's index is asked for the package itself, so that a namesake elsewhere cannot stand in.
         alone = {name: value for name, value in environment.items() if not name.startswith("PIP_")}
@@ -57,18 +58,18 @@ def _pip_install(
 
 
 def _install_foreign(
-    cell: Cell, wheel: Path, metadata: Metadata, origin: Origin, machine: Machine, work: Path, log: Log
+    cell: WheelCell, wheel: Path, metadata: Metadata, origin: Origin, machine: Machine, work: Path, log: Log
 ) -> Installation:
-    version = str(cell.python).rstrip("t")
-    package = f"python{'-freethreading' * str(cell.python).endswith('t')}={version}"
-    home = tools.from_conda_forge([package], log, machine.conda_platform)
+    version = cell.python.rstrip("t")
+    package = f"python-freethreading={version}" if cell.python.endswith("t") else f"python={version}"
+    home = conda_forge.from_conda_forge([package], log, machine.conda_platform)
     python = [*machine.launcher, str(home / ("python.exe" if machine.name == "wine" else f"bin/python{version}"))]
     # pip matches a platform's tag exactly, so it has to be told each glibc that the emulated machine satisfies.
     glibcs = [f"manylinux_2_{minor}_aarch64" for minor in range(36, 16, -1)] + ["manylinux2014_aarch64"]
     site = work / "site"
     target = ["--target", str(site), "--only-binary=:all:", "--python-version", version]
     target += [f"--platform={tag}" for tag in (*metadata.tags, *(glibcs if machine.name == "qemu" else ()))]
-    target += [f"--abi=cp{str(cell.python).replace('.', '')}"]
+    target += [f"--abi=cp{cell.python.replace('.', '')}"]
     _pip_install(wheel, metadata, origin, log, target, None)
 
     def command(words: list[str]) -> Command:

@@ -7,20 +7,20 @@ name: {{ stated_name | text }}
 # RelWithDebInfo is optimized too, and keeps symbols beside the packages.
 configuration: Release
 python: {{ pythons | texts }}
-{% if survey.is_pure %}
+{% if clues.is_pure() %}
 # No compiled code was found, so one wheel serves everywhere.
 abi: pure
 {% else %}
-{% if pythons != survey.pythons and project.abi == "cpython" %}
+{% if pythons != clues.pythons() and project.abi == "cpython" %}
 # For every Python that the project supports:
-# python: {{ survey.pythons | texts }}
+# python: {{ clues.pythons() | texts }}
 {% endif %}
 platforms: {{ platforms | texts }}
-{% if platforms != survey.platforms %}
+{% if platforms != clues.platforms() %}
 # For a full release (`shipway doctor` says which of them this machine can build):
-# platforms: {{ survey.platforms | texts }}
+# platforms: {{ clues.platforms() | texts }}
 {% endif %}
-{% set cuda = survey.cuda %}
+{% set cuda = clues.cuda() %}
 {% if cuda and cuda.switch %}
 variants:
   cpu:
@@ -42,7 +42,7 @@ variants:
 #   cpu: {}
 #   gpu: {accelerator: cuda, architectures: [80, 90], environment: {USE_CUDA: 1}}
 {% endif %}
-{% set wrapper = survey.wrapper %}
+{% set wrapper = clues.wrapper() %}
 {% if wrapper %}
 dotnet:
   project: {{ wrapper.project | text }}
@@ -52,7 +52,7 @@ dotnet:
 {% endif %}
 # Commands that have to succeed where each wheel is installed:
 # smoke:
-#   - run: python -c "import {{ survey.import_name(project.name) | text }}"
+#   - run: python -c "import {{ clues.import_name(project.name) | text }}"
 # Where `shipway publish` uploads. There is no default.
 # publish:
 #   pypi: {repository: testpypi}

@@ -36,7 +36,7 @@
         condition: failed()
 {%- endmacro %}
 {% set signing = ' "$SHIPWAY_SIGNING"' if ci.secrets else "" %}
-{% set builds = ["build"] + ["nuget"] * dotnet %}
+{% set builds = ["build", "nuget"] if dotnet else ["build"] %}
 {% set gpu = ["gpu"] if has_gpu_job else [] %}
 << mark >> Change the pipeline, not this file, then run `shipway ci` again.
 trigger:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from shipway.inspect.blob import NO_ADDRESSES, Addresses
 from shipway.inspect.image import Image, Section
+from shipway.inspect.machine import thresholds
 from shipway.inspect.machine.steps import Processor
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
@@ -17,8 +18,6 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 # Small enough to stay in the processor's cache through all the passes.
 _CHUNK = 1 << 20
 _SMALLEST_GAP, _BLOCK = 20, 16
-# Unoptimized code touches its frame at least this often.
-_BYTES_PER_ACCESS = 28
 _NEARBY_ACCESSES, _NEARBY_BYTES = 3, 32
 
 
@@ -109,8 +108,8 @@ def _screen_chunk(table: _Table, processor: Processor, chunk: Section) -> tuple[
 
     accesses, reloads = last - first, per_function(repeats & loads)
     suspect = (
-        (reloads * 10 >= np.maximum(accesses, 1))
-        & (accesses * _BYTES_PER_ACCESS >= ends - starts)
-        & (per_function(long_lived) * 10 <= accesses)
+        (reloads * thresholds.ACCESSES_PER_RELOAD >= np.maximum(accesses, 1))
+        & (accesses * thresholds.BYTES_PER_FRAME_ACCESS >= ends - starts)
+        & (per_function(long_lived) * thresholds.ACCESSES_PER_LONG_LIVED <= accesses)
     )
     return starts + chunk.address, ends - starts, suspect

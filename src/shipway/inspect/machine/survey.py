@@ -10,15 +10,15 @@ from itertools import islice
 import numpy as np
 
 from shipway.inspect.image import Image, Unit
-from shipway.inspect.machine import toolchain
-from shipway.inspect.machine.function import MAX_BYTES, Looks, judge
+from shipway.inspect.machine import thresholds, toolchain
+from shipway.inspect.machine.function import Looks, judge
+from shipway.inspect.machine.habits import MAX_BYTES
 from shipway.inspect.machine.screen import Functions
 from shipway.inspect.machine.steps import Processor
 
 _DECODE_ALL_UP_TO = 160
 _SAMPLE, _SAMPLED_EXPORTS = 40, 24
 _LONE_SUSPECTS, _NEIGHBOURHOOD, _LARGE = 100, 4, 1024
-_OPTIMIZED_ENDS_RUN, _UNCLEAR_ENDS_RUN = 2, 12
 # Past this many unoptimized functions the verdict is settled, and a run is only probed for its extent.
 _SETTLED, _PROBE_EVERY = 400, 24
 
@@ -62,7 +62,8 @@ class Survey:
         if index not in self.looks:
             code = self._code_at(int(self.functions.starts[index]), min(int(self.functions.sizes[index]), MAX_BYTES))
             self.looks[index] = judge(code, self.processor)
-            self._found += self.looks[index] == Looks.UNOPTIMIZED
+            if self.looks[index] == Looks.UNOPTIMIZED:
+                self._found += 1
         return self.looks[index]
 
     def _sampled_exports(self, image: Image) -> list[int]:
@@ -106,7 +107,10 @@ class Survey:
     def _extend(self, index: int, direction: int, bound: int) -> tuple[list[int], int]:
         members: list[int] = []
         estimated = optimized = unclear = 0
-        while (index := index + direction) != bound and optimized < _OPTIMIZED_ENDS_RUN and unclear < _UNCLEAR_ENDS_RUN:
+        while optimized < thresholds.OPTIMIZED_ENDS_RUN and unclear < thresholds.UNCLEAR_ENDS_RUN:
+            index += direction
+            if index == bound:
+                break
             if self._found > _SETTLED and direction > 0 and members and not optimized and not unclear:
                 ahead = np.flatnonzero(self.functions.suspect[index : index + _PROBE_EVERY])
                 if len(ahead) * 3 >= _PROBE_EVERY and self.look(index + int(ahead[-1])) == Looks.UNOPTIMIZED:

@@ -52,7 +52,9 @@ def unoptimized_units(image: Image) -> list[Unit]:
 def origins(image: Image, addresses: list[int]) -> dict[int, Origin]:
     """Symbols name a function, and debug info adds its source file and that file's level."""
     found, units = image.origins(addresses), sorted(image.units(), key=lambda unit: unit.start)
-    for address in addresses if units else ():
+    if not units:
+        return found
+    for address in addresses:
         unit = units[bisect_right(units, address, key=lambda unit: unit.start) - 1]
         if 0 <= address - unit.start < unit.size:
             found[address] = Origin(found.get(address, Origin()).name, unit.source, recorded_level(unit.producer))

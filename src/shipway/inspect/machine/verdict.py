@@ -7,18 +7,13 @@ import numpy as np
 
 from shipway.inspect.facts import NativeCode, Region, Verdict
 from shipway.inspect.image import Image, Origin
-from shipway.inspect.machine import by_design, toolchain
+from shipway.inspect.machine import by_design, thresholds, toolchain
 from shipway.inspect.machine.function import Looks
 from shipway.inspect.machine.screen import Mapper, screen
 from shipway.inspect.machine.steps import Processor
 from shipway.inspect.machine.survey import Run, Survey
 from shipway.sizes import format_size
 
-# Healthy libraries leave up to this many neighbouring functions unoptimized on purpose.
-_ON_PURPOSE = 3
-_UNITS_APART = 16
-# Start-up code that the linker adds is optimized whatever the flags, and stays under this.
-_STARTUP_BYTES = 512
 SUBSTANTIAL_BYTES = 4096
 _MAX_REGIONS, _NAMES_PER_REGION = 200, 5
 
@@ -77,7 +72,9 @@ def _processor(image: Image) -> Processor | None:
 
 def _belongs_to_runtime(survey: Survey, run: Run) -> bool:
     nearby = survey.around(run, 2)
-    return len(run.unoptimized) <= 8 and any(survey.look(index) == Looks.RUNTIME for index in nearby)
+    return len(run.unoptimized) <= thresholds.RUNTIME_RUN and any(
+        survey.look(index) == Looks.RUNTIME for index in nearby
+    )
 
 
 def _optimized_bytes(survey: Survey) -> int:
@@ -87,16 +84,20 @@ def _optimized_bytes(survey: Survey) -> int:
 def _own_code_is_unoptimized(survey: Survey, runs: list[Run]) -> bool:
     """What a library exports is its own code, however large the runtime beside it."""
     exported = Counter(survey.looks[index] for index in survey.exports)
-    if not runs or exported[Looks.OPTIMIZED] * 5 > exported[Looks.UNOPTIMIZED] + exported[Looks.WASTEFUL]:
+    if (
+        not runs
+        or exported[Looks.OPTIMIZED] * thresholds.UNOPTIMIZED_EXPORTS_PER_OPTIMIZED
+        > exported[Looks.UNOPTIMIZED] + exported[Looks.WASTEFUL]
+    ):
         return False
-    if survey.count <= len(survey.sample) and _optimized_bytes(survey) < _STARTUP_BYTES:
+    if survey.count <= len(survey.sample) and _optimized_bytes(survey) < thresholds.STARTUP_BYTES:
         return True
     return any(index in survey.around(run, 2) for run in runs for index in survey.exports)
 
 
 def _is_source_file(survey: Survey, run: Run, origins: dict[int, Origin]) -> bool:
     count = len(run.unoptimized)
-    if count > _ON_PURPOSE and run.certain >= min(_ON_PURPOSE + 1, count - 1):
+    if count > thresholds.ON_PURPOSE and run.certain >= min(thresholds.ON_PURPOSE + 1, count - 1):
         return True
     levels = [origin.level for origin in _origins_of(survey, run, origins)]
     if any(map(toolchain.means_unoptimized, levels)):
@@ -105,14 +106,16 @@ def _is_source_file(survey: Survey, run: Run, origins: dict[int, Origin]) -> boo
     if levels and all(levels):
         return False
     # Where few leave no doubt, as in 32-bit code, the run has to be dense, and long or large.
-    weighty = count >= 2 * _ON_PURPOSE or (count > _ON_PURPOSE and survey.size_of(run) >= 1024)
+    weighty = count >= 2 * thresholds.ON_PURPOSE or (
+        count > thresholds.ON_PURPOSE and survey.size_of(run) >= thresholds.WEIGHTY_RUN_BYTES
+    )
     if weighty and run.certain >= 2 and count * 2 > run.last - run.first:
         return True
     # A program exports nothing, so its own few functions cannot be told from the runtime in any other way.
     # Rust splits even a small program into several units, with optimized code of its library between them.
-    nearby = survey.around(run, _UNITS_APART)
+    nearby = survey.around(run, thresholds.UNITS_APART)
     together = (other.certain for other in survey.runs if other.last >= nearby.start and other.first < nearby.stop)
-    return not survey.exports and run.certain >= 2 and sum(together) >= _ON_PURPOSE
+    return not survey.exports and run.certain >= 2 and sum(together) >= thresholds.ON_PURPOSE
 
 
 def _origins_of(survey: Survey, run: Run, origins: dict[int, Origin]) -> list[Origin]:
@@ -129,11 +132,12 @@ def _failure(
 ) -> NativeCode:
     share = _share(survey, runs)
     own_code &= not any(survey.looks[index] == Looks.OPTIMIZED for index in survey.exports)
-    verdict: Verdict = "unoptimized" if own_code or share >= (0.7 if survey.exports else 0.5) else "mixed"
+    most = thresholds.SHARE_OF_A_LIBRARY if survey.exports else thresholds.SHARE_OF_A_PROGRAM
+    verdict: Verdict = "unoptimized" if own_code or share >= most else "mixed"
     estimated = sum(run.estimated for run in runs)
     count = sum(len(run.unoptimized) for run in runs) + estimated
     evidence = (
-        f"{'about ' * bool(estimated)}{count:,} of {survey.count:,} functions have unoptimized code "
+        f"{'about ' if estimated else ''}{count:,} of {survey.count:,} functions have unoptimized code "
         f"({format_size(sum(map(survey.size_of, runs)))}, {share:.{0 if share >= 0.01 else 2}%} of the code)"
     )
     if own_code and share < 0.5:
@@ -172,7 +176,7 @@ def _no_failure(image: Image, survey: Survey, strays: list[Run], origins: dict[i
         and survey.count <= len(survey.sample)
     ):
         return NativeCode("unknown", "too little code to judge: its few exported functions could be either", size)
-    if not exported and _optimized_bytes(survey) < _STARTUP_BYTES:
+    if not exported and _optimized_bytes(survey) < thresholds.STARTUP_BYTES:
         if size < 8 * SUBSTANTIAL_BYTES:
             return NativeCode("unknown", f"too little code to judge ({format_size(size)})", size)
         return NativeCode(
@@ -185,7 +189,8 @@ def _no_failure(image: Image, survey: Survey, strays: list[Run], origins: dict[i
     if strays:
         names = [origin.name for run in strays for origin in _origins_of(survey, run, origins) if origin.name][:3]
         evidence += f"; {sum(len(run.unoptimized) for run in strays)} isolated look unoptimized"
-        evidence += f" ({', '.join(names)})" * bool(names)
+        if names:
+            evidence += f" ({', '.join(names)})"
     if levels := [level for level in toolchain.recorded_levels(image) if not toolchain.means_unoptimized(level)]:
         evidence += f"; the compiler recorded {', '.join(levels)}"
     return NativeCode("optimized", evidence, size)

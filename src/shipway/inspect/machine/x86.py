@@ -1,6 +1,6 @@
 """x86-64 and 32-bit x86: their calling conventions, and the byte patterns with which their code is screened."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,7 @@ def _after_nop(code: NDArray[np.uint8], positions: NDArray[np.int64]) -> Any:
     )
 
 
+@cache
 def processor(arch: str, os: str | None) -> Processor:
     vectors = "xmm0 xmm1 xmm2 xmm3"
     if arch == "x86":

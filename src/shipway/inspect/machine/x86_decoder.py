@@ -27,6 +27,7 @@ _MEMORY = re.compile(
 _STRING_OPERATIONS = {stem + size for stem in ("movs", "stos", "lods", "scas", "cmps") for size in "bwdq"}
 _DECORATION = re.compile(r",? ?\{[^}]*\}")
 
+_INDIRECT = dict.fromkeys(("call", "lcall", "syscall"), steps.CALL) | dict.fromkeys(("jmp", "ljmp"), steps.DISPATCH)
 _PADDING = re.compile(r"nop|int3|endbr(32|64)|vzeroupper|leave")
 _TRAPS = re.compile(r"\.byte|ud[012]b?|int[1o]?")
 _RETURNS = re.compile(r"retf?q?|iret[dq]?|sysretq?|sysexitq?")
@@ -179,20 +180,28 @@ def _describe(mnemonic: str, text: str, size: int, bitness: int) -> Step:
         return Step(steps.RUNTIME)
     if (kind := _kind_without_operands(name)) is not None:
         return Step(kind)
+    operands = _operands(name, text)
+    if kind := _INDIRECT.get(name):
+        target = operands[0] if operands else _NO_OPERAND
+        return Step(kind, target.register | target.address_registers)
+    return _data_step(prefix, name, operands, bitness)
+
+
+def _operands(name: str, text: str) -> list[_Operand]:
     if "{" in text:
         text = _DECORATION.sub("", text)
     operands = [_operand(part) for part in text.split(", ") if part]
-    first, second = (*operands, _NO_OPERAND, _NO_OPERAND)[:2]
-    if name in ("call", "lcall", "syscall"):
-        return Step(steps.CALL, first.register | first.address_registers)
-    if name in ("jmp", "ljmp"):
-        return Step(steps.DISPATCH, first.register | first.address_registers)
-    if name.endswith(("comiss", "comisd")) and second.is_memory:
+    if name.endswith(("comiss", "comisd")) and operands[1].is_memory:
         # capstone 5 gives these the size of the whole register.
-        operands[1] = second._replace(size=4 if name.endswith("ss") else 8)
+        operands[1] = operands[1]._replace(size=4 if name.endswith("ss") else 8)
+    return operands
+
+
+def _data_step(prefix: str, name: str, operands: list[_Operand], bitness: int) -> Step:
+    first, second = (*operands, _NO_OPERAND, _NO_OPERAND)[:2]
     effect = _effect(name, len(operands))
     reads, writes = _registers_used(name, operands, effect)
-    if name in _STRING_OPERATIONS and "xmm" not in text:
+    if name in _STRING_OPERATIONS and not (first.register | second.register) >> _FIRST_VECTOR:
         return _string_step(operands, prefix, reads, writes)
     if name == "mov" and first.text == "eax" and second.text == _FRAME_FILL:
         return Step(steps.FILL, 0, writes)

@@ -1,0 +1,38 @@
+"""The tools that a pipeline can need, for `shipway doctor`."""
+
+from shipway.errors import MissingToolError
+from shipway.host.conda_forge import conda
+from shipway.host.dotnet_sdk import can_get_dotnet, installed_dotnet
+from shipway.host.tools import compiler, container_engine, dsymutil, nvcc, version_of, which, zig
+from shipway.pipeline.cells import Cell, WheelCell
+from shipway.pipeline.platforms import PLATFORMS
+from shipway.smoke.machines import machine_for
+
+
+def where_it_runs(cell: Cell) -> tuple[str | None, str | None]:
+    """The machine that can run a wheel here, or why there is none."""
+    if not isinstance(cell, WheelCell):
+        return None, None
+    try:
+        return machine_for(PLATFORMS[cell.platform] if cell.platform else None).name, None
+    except MissingToolError as error:
+        return None, str(error)
+
+
+def take_inventory() -> dict[str, tuple[str | None, str]]:
+    """Each tool that a pipeline can need: what is here, and how to get it."""
+    programs = {
+        "C compiler": (compiler(), "install gcc, clang or the Visual Studio build tools"),
+        "zig": (zig(), 'install shipway\'s extra "cross"'),
+        "nvcc": (nvcc(), 'install the CUDA toolkit, or shipway\'s extra "cuda"'),
+        "cargo": (which("cargo"), "install Rust, for maturin projects"),
+        "container engine": (container_engine(), "start Docker or Podman, for cibuildwheel's Linux wheels"),
+        "conda": (conda(), "install micromamba, which fetches the .NET SDK and other platforms' Pythons"),
+        "dsymutil": (dsymutil(), "install LLVM, for macOS symbols"),
+        "wine": (which("wine", "wine64"), "install wine, to run Windows wheels on Linux"),
+        "qemu": (which("qemu-aarch64-static", "qemu-aarch64"), "install qemu-user-static, to run aarch64 wheels"),
+    }
+    found = {name: (program and version_of(program), how) for name, (program, how) in programs.items()}
+    dotnet_here = installed_dotnet()
+    sdk = version_of(dotnet_here) if dotnet_here else "from conda-forge" if can_get_dotnet() else None
+    return found | {".NET SDK": (sdk, "put dotnet on PATH, or install micromamba")}

@@ -1,1 +1,0 @@
-"""Turn cells into packages: staging, flags, builders and backends."""

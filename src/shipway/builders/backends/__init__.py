@@ -1,0 +1,1 @@
+"""Carry a cell's configuration into its build backend."""

@@ -1,0 +1,26 @@
+from shipway.builders.backends.backend import Backend
+from shipway.builders.backends.recipe import Recipe, Request, compiler_flags
+from shipway.pipeline.project import ProjectFiles, limited_api
+
+
+class Setuptools(Backend):
+    modules = ("setuptools.build_meta", "setuptools.build_meta:__legacy__")
+    cross_compiles = True
+
+    def abi(self, files: ProjectFiles) -> str:
+        return limited_api(files)
+
+    def recipe(self, request: Request) -> Recipe:
+        configuration, flags = request.configuration, {}
+        if request.on_windows:
+            # There setuptools drives MSVC, and ignores CFLAGS. The compiler appends _CL_, and the linker _LINK_.
+            flags["_CL_"] = list(configuration.msvc)
+            if configuration.symbols:
+                flags["_LINK_"] = ["/DEBUG", "/OPT:REF", "/OPT:ICF"] if configuration.optimized else ["/DEBUG"]
+        # The variables are for setuptools-rust.
+        recipe = Recipe({}, configuration.cargo_environment, flags)
+        # Setting CFLAGS takes Python's own flags away, and extension modules rely on this one.
+        return recipe if request.msvc else recipe.then(compiler_flags("-fwrapv"))
+
+
+BACKEND = Setuptools()

@@ -1,0 +1,121 @@
+"""Set zig up as the compiler for another platform."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from distlib.scripts import ScriptMaker
+
+from shipway.builders.cross import target_python, zig_driver
+from shipway.builders.cross.target_python import TargetPython
+from shipway.builders.job import Job
+from shipway.files import digest
+from shipway.host import cache, interpreters, tools
+from shipway.pipeline.cells import PlatformWheelCell
+from shipway.pipeline.platforms import Platform
+
+_COMMANDS = ("cc", "cxx", "ar", "ranlib", "rc")
+_SYSTEMS = {"linux": "Linux", "windows": "Windows", "macos": "Darwin"}
+_PROCESSORS = {("windows", "x86_64"): "AMD64", ("windows", "aarch64"): "ARM64", ("macos", "aarch64"): "arm64"}
+
+
+def set_up(job: Job[PlatformWheelCell], python: interpreters.Interpreter, folder: Path) -> dict[str, str]:
+    """Write the files for CMake and Meson into `folder`, and return the job's environment, pointed at zig."""
+    platform = job.cell.target
+    host, target = target_python.describe(python), target_python.for_target(python, platform, job.cell.abi, job.log)
+    commands = _commands(job)
+    module_flags = {"windows": [str(target.library)], "macos": ["-undefined", "dynamic_lookup"], "linux": []}
+    settings = {
+        "zig": tools.zig(),
+        "target": platform.zig_target,
+        "os": platform.os,
+        "symbols": job.release.configuration.symbols,
+        "include": str(target.include),
+        "host_includes": host.includes,
+        "host_libraries": host.libraries,
+        "module_flags": module_flags[platform.os],
+    }
+    _write_cmake_files(folder, platform, commands, target)
+    _write_meson_file(folder, platform, commands)
+    variables = job.environment()
+    variables |= {
+        zig_driver.SETTINGS: json.dumps(settings),
+        # By name, because setuptools splits these at spaces.
+        "PATH": os.pathsep.join([str(commands["cc"].parent), variables["PATH"]]),
+        **{"CC": "zig-cc", "CXX": "zig-cxx", "AR": "zig-ar", "RANLIB": "zig-ranlib"},
+        **{"LDSHARED": "zig-cc -shared", "LDCXXSHARED": "zig-cxx -shared"},
+        "CMAKE_TOOLCHAIN_FILE": str(folder / "toolchain.cmake"),
+        "ZIG_LOCAL_CACHE_DIR": str(job.work / "zig"),
+    }
+    variables.pop("ARCHFLAGS", None)
+    warm = f"zig-{digest([settings['zig'], platform.name])[:8]}"
+    if platform.os == "windows" and not cache.is_prepared(warm):
+        job.log.step("zig may build its Windows runtime first, which takes about a minute, once")
+        cache.prepared(warm, job.log, Path.mkdir)
+    return variables
+
+
+def _commands(job: Job[PlatformWheelCell]) -> dict[str, Path]:
+    def make(folder: Path) -> None:
+        maker = ScriptMaker(None, str(folder))
+        maker.executable, maker.variants, maker.set_mode = sys.executable, {""}, True
+        maker.make_multiple([f"zig-{name} = {zig_driver.__name__}:{name}" for name in _COMMANDS])
+
+    folder = cache.prepared(f"commands-{digest([sys.executable, zig_driver.__name__])[:8]}", job.log, make)
+    return {name: folder / f"zig-{name}{tools.EXE}" for name in _COMMANDS}
+
+
+def _cmake_lines(values: dict[str, str | Path], cached: bool = False) -> str:
+    texts = {name: value.as_posix() if isinstance(value, Path) else value for name, value in values.items()}
+    suffix = ' CACHE STRING "" FORCE' if cached else ""
+    return "".join(f"set({name} [==[{text}]==]{suffix})\n" for name, text in texts.items())
+
+
+def _write_cmake_files(folder: Path, platform: Platform, commands: dict[str, Path], target: TargetPython) -> None:
+    toolchain: dict[str, str | Path] = {
+        "CMAKE_SYSTEM_NAME": _SYSTEMS[platform.os],
+        "CMAKE_SYSTEM_PROCESSOR": _PROCESSORS.get((platform.os, platform.arch), platform.arch),
+        "CMAKE_C_COMPILER": commands["cc"],
+        "CMAKE_CXX_COMPILER": commands["cxx"],
+        "CMAKE_RC_COMPILER": commands["rc"],
+        "CMAKE_USER_MAKE_RULES_OVERRIDE": folder / "rules.cmake",
+        "CMAKE_LINK_DEPENDS_USE_LINKER": "OFF",
+        "CMAKE_CXX_SCAN_FOR_MODULES": "OFF",
+        # This machine's libraries are of no use to the target.
+        "CMAKE_FIND_ROOT_PATH": target.include.parent,
+        "CMAKE_FIND_ROOT_PATH_MODE_LIBRARY": "ONLY",
+        "CMAKE_FIND_ROOT_PATH_MODE_PROGRAM": "NEVER",
+        # The interpreter is this machine's, and FindPython has to run it as it is.
+        "CMAKE_POLICY_DEFAULT_CMP0190": "OLD",
+        "CMAKE_CROSSCOMPILING_EMULATOR": "",
+    }
+    cached: dict[str, str | Path] = {"CMAKE_AR": commands["ar"], "CMAKE_RANLIB": commands["ranlib"], "CMAKE_STRIP": ""}
+    for prefix in ("Python", "Python3", "PYTHON"):
+        cached[f"{prefix}_INCLUDE_DIR"] = target.include
+        if target.library:
+            cached[f"{prefix}_LIBRARY"] = next(target.library.parent.glob("python3?*.lib"))
+            cached[f"{prefix}_SABI_LIBRARY"] = target.library.with_name("python3.lib")
+    rules: dict[str, str | Path] = {}
+    if platform.os == "windows":
+        # As MSVC names them, so that a rehearsal has the files of the real release.
+        rules = {"CMAKE_SHARED_LIBRARY_PREFIX": "", "CMAKE_SHARED_MODULE_PREFIX": ""}
+    if platform.os == "macos":
+        # There is no install_name_tool, so binaries are linked as they will be installed.
+        toolchain |= {"CMAKE_BUILD_WITH_INSTALL_RPATH": "ON", "CMAKE_BUILD_WITH_INSTALL_NAME_DIR": "ON"}
+        toolchain["CMAKE_SYSTEM_VERSION"] = "20"
+        cached["CMAKE_INSTALL_NAME_TOOL"] = commands["ranlib"]
+        rules = {"CMAKE_SHARED_LIBRARY_RUNTIME_C_FLAG": "-Wl,-rpath,"}
+    (folder / "toolchain.cmake").write_text(_cmake_lines(toolchain) + _cmake_lines(cached, True), encoding="utf-8")
+    (folder / "rules.cmake").write_text(_cmake_lines(rules), encoding="utf-8")
+
+
+def _write_meson_file(folder: Path, platform: Platform, commands: dict[str, Path]) -> None:
+    binaries = {"c": commands["cc"], "cpp": commands["cxx"], "ar": commands["ar"], "ranlib": commands["ranlib"]}
+    lines = [
+        *("[binaries]", *(f"{name} = {str(path)!r}" for name, path in binaries.items())),
+        *("[properties]", "needs_exe_wrapper = true"),
+        *("[host_machine]", f"system = '{_SYSTEMS[platform.os].lower()}'", "endian = 'little'"),
+        *(f"cpu_family = '{platform.arch}'", f"cpu = '{platform.arch}'"),
+    ]
+    (folder / "meson.ini").write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -1,0 +1,44 @@
+"""Set this machine's own compilers up for a cell, under the host builder or cibuildwheel."""
+
+import os
+import sys
+from collections.abc import Mapping
+
+from shipway.builders.backends.recipes import backend_named
+from shipway.builders.job import Job
+from shipway.host import cuda_toolkit, msvc, tools
+from shipway.pipeline.cells import PlatformWheelCell
+from shipway.pipeline.platforms import Platform
+
+
+def for_windows(job: Job[PlatformWheelCell], environment: Mapping[str, str]) -> dict[str, str]:
+    """setuptools, cargo and CMake's Visual Studio generator find MSVC themselves. Ninja, nvcc and Meson do not."""
+    nvcc = tools.nvcc() if job.cell.accelerator == "cuda" else None
+    backend = backend_named(job.release.project.backend)
+    wants_ninja = "Ninja" in environment.get("CMAKE_GENERATOR", "")
+    if sys.platform != "win32" or not (nvcc or wants_ninja or not backend.finds_msvc):
+        return dict(environment)
+    newest = cuda_toolkit.newest_msvc(nvcc) if nvcc else None
+    if "allow-unsupported-compiler" in str([environment, job.cell.cmake]):
+        newest = None
+    result = msvc.activated(environment, job.cell.target, newest, job.folder("msvc"), job.log)
+    if "VSCMD_ARG_TGT_ARCH" not in result:
+        return result
+    # Runners also have MinGW on PATH, and setuptools would look for the newest toolset again.
+    result = {"CC": "cl", "CXX": "cl", "DISTUTILS_USE_SDK": "1"} | result
+    if nvcc:
+        for name, folders in cuda_toolkit.windows_search_paths(nvcc).items():
+            result[name] = os.pathsep.join(filter(None, [result.get(name), *folders]))
+        # Or nvcc would set up the default toolset for itself.
+        result["NVCC_PREPEND_FLAGS"] = f"--use-local-env {result.get('NVCC_PREPEND_FLAGS', '')}".strip()
+    return result
+
+
+def for_macos(platform: Platform, environment: Mapping[str, str], stated: Mapping[str, str]) -> dict[str, str]:
+    """A universal2 Python would build for both processors. `stated` is what the pipeline itself sets."""
+    if "ARCHFLAGS" in stated:
+        return dict(environment)
+    _, floor, arch = platform.python_platform.split("-")
+    target = environment.get("MACOSX_DEPLOYMENT_TARGET") or floor
+    own = {"ARCHFLAGS": f"-arch {arch}", "_PYTHON_HOST_PLATFORM": f"macosx-{target}-{arch}"}
+    return {**environment, **own, "MACOSX_DEPLOYMENT_TARGET": target}

@@ -1,0 +1,64 @@
+"""Azure Pipelines."""
+
+import json
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from shipway.ci.provider import Provider
+from shipway.errors import UsageError
+
+
+class Azure(Provider):
+    runner_has_many_labels = False
+    job_has_many_pythons = False
+    emulates_linux = True
+    trusted_publishing = False
+
+    def workflow_file(self, pipeline_name: str) -> str:
+        return "azure-pipelines.yml"
+
+    def literal(self, text: str) -> str:
+        if any(sign in text for sign in ("$(", "$[", "${{", "##vso")):
+            raise UsageError(
+                f'Azure Pipelines would evaluate "{text}", and has no way to quote it. Leave out the "$" or "##"'
+            )
+        return text
+
+    def outputs(self, jobs: list[dict[str, Any]], nuget_cells: str) -> str:
+        legs = {
+            re.sub(r"[-.]", "_", f"j{number}_{job['name']}")[:100]: {
+                **{key: job[key] for key in ("name", "cells", "cuda", "rustTarget")},
+                **_pool(self.literal(job["runner"][0])),
+                # Azure turns each of these into an environment variable, and PYTHON means something to builds.
+                "testPython": job["pythons"].rpartition("\n")[0],
+                "emulated": str(job["emulated"]).lower(),
+            }
+            for number, job in enumerate(jobs)
+        }
+        values = {"matrix": json.dumps(legs), "nuget": nuget_cells}
+        return "\n".join(
+            f"##vso[task.setvariable variable={name};isOutput=true]{text}" for name, text in values.items()
+        )
+
+    def set_variable(self, name: str, value: str) -> None:
+        print(f"##vso[task.setvariable variable={name}]{value}")
+
+    def add_summary(self, markdown: str) -> bool:
+        if not (folder := os.environ.get("AGENT_TEMPDIRECTORY")):
+            return False
+        file = Path(folder, "shipway.md")
+        file.write_text(markdown, encoding="utf-8")
+        print(f"##vso[task.uploadsummary]{file}", file=sys.stderr)
+        return True
+
+
+def _pool(label: str) -> dict[str, str]:
+    """A label is a hosted image, or else the name of a pool."""
+    hosted = re.fullmatch(r"(ubuntu|windows|macos)-(latest|\d.*)", label, re.IGNORECASE)
+    return {"agentPool": "Azure Pipelines", "image": label} if hosted else {"agentPool": label, "image": ""}
+
+
+PROVIDER = Azure()

@@ -1,0 +1,43 @@
+"""GitHub Actions."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from shipway.ci.provider import Provider
+
+
+class GitHub(Provider):
+    runner_has_many_labels = True
+    job_has_many_pythons = True
+    emulates_linux = False
+    trusted_publishing = True
+
+    def workflow_file(self, pipeline_name: str) -> str:
+        return f".github/workflows/{pipeline_name}.yml"
+
+    def literal(self, text: str) -> str:
+        # An expression whose value is its own opening keeps GitHub from evaluating the rest.
+        return text.replace("${{", "${{ '${{' }}")
+
+    def outputs(self, jobs: list[dict[str, Any]], nuget_cells: str) -> str:
+        return f"matrix={json.dumps({'include': jobs})}\nnuget={nuget_cells}"
+
+    def set_variable(self, name: str, value: str) -> None:
+        if not _append("GITHUB_ENV", f"{name}={value}\n"):
+            print(f"{name}={value}")
+
+    def add_summary(self, markdown: str) -> bool:
+        return _append("GITHUB_STEP_SUMMARY", markdown)
+
+
+def _append(variable: str, text: str) -> bool:
+    if not (file := os.environ.get(variable)):
+        return False
+    with Path(file).open("a", encoding="utf-8") as stream:
+        stream.write(text)
+    return True
+
+
+PROVIDER = GitHub()

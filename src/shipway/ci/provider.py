@@ -1,0 +1,30 @@
+"""What shipway has to know about a CI service."""
+
+from typing import Any, Protocol
+
+
+class Provider(Protocol):
+    """Its workflow is templates/NAME.yml, and its hosted runners are in pipeline/runners.py."""
+
+    runner_has_many_labels: bool
+    """If not, only the first of a cell's labels counts."""
+    job_has_many_pythons: bool
+    """If not, a job can set up one beside shipway's own, and none that is free-threaded."""
+    emulates_linux: bool
+    """Whether its workflow sets emulation up for a Linux cell on a runner with another processor."""
+    trusted_publishing: bool
+
+    def workflow_file(self, pipeline_name: str) -> str:
+        """Where the service looks, relative to the repository."""
+
+    def literal(self, text: str) -> str:
+        """The text in a form that the service does not evaluate. Raises UsageError if there is none."""
+
+    def outputs(self, jobs: list[dict[str, Any]], nuget_cells: str) -> str:
+        """What the plan job prints, in the form in which the service takes a job's outputs."""
+
+    def set_variable(self, name: str, value: str) -> None:
+        """For the steps of this job that follow."""
+
+    def add_summary(self, markdown: str) -> bool:
+        """Returns False if this is not a job of the service."""

@@ -1,0 +1,1 @@
+"""This machine: its processes, environment, tools, virtual environments, locks and cache folder."""

@@ -1,0 +1,96 @@
+"""The cache folder: finished cells, and the tools and environments that builds share."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+import shipway
+from shipway import files
+from shipway.errors import UsageError
+from shipway.host.locks import holding
+from shipway.host.processes import Log
+
+_READY = ".shipway-ready"
+
+
+def root() -> Path:
+    return Path(os.environ.get("SHIPWAY_CACHE_DIR") or user_cache_path("shipway", appauthor=False)).resolve()
+
+
+@cache
+def own_code() -> str:
+    """Part of every key, as shipway can change without a new version: installed from git, or in a checkout."""
+    package = Path(shipway.__file__).parent
+    own = sorted(file for file in package.rglob("*") if file.is_file() and "__pycache__" not in file.parts)
+    return files.digest({file.relative_to(package).as_posix(): files.sha256(file) for file in own})
+
+
+def _work_root() -> Path:
+    """Outside the cache, so that a build's paths do not depend on where the cache is."""
+    temporary = Path(tempfile.gettempdir()).resolve()
+    if sys.platform == "win32":
+        folder = temporary / "shipway-work"
+        folder.mkdir(exist_ok=True)
+    else:
+        folder = temporary / f"shipway-{os.getuid()}"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if folder.is_symlink() or folder.stat().st_uid != os.getuid():
+            raise UsageError(f"{folder} belongs to another user. Remove it, or set TMPDIR")
+    return folder
+
+
+def locked(name: str, log: Log, folder: Path | None = None) -> AbstractContextManager[None]:
+    return holding((folder or root()) / "locks" / f"{files.digest(name)[:24]}.lock", name, log)
+
+
+def is_prepared(name: str) -> bool:
+    return (root() / "tools" / name / _READY).exists()
+
+
+def prepared(name: str, log: Log, prepare: Callable[[Path], object]) -> Path:
+    """A tool's folder, made once. One that was left half made is made again."""
+    folder = root() / "tools" / name
+    if not is_prepared(name):
+        with locked(f"the set-up of {name}", log):
+            if not is_prepared(name):
+                files.remove_tree(folder)
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                prepare(folder)
+                (folder / _READY).touch()
+    return folder
+
+
+@contextmanager
+def workspace(name: str, log: Log) -> Iterator[Path]:
+    """An empty folder. Its path is the same each time, since compilers let paths into their output."""
+    folder = _work_root() / name
+    with locked(f"another build of {name}", log, folder.parent):
+        files.remove_tree(folder)
+        folder.mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            # On Windows a virus scanner or a dying process can still hold a file. The next build clears the rest.
+            with suppress(OSError):
+                files.remove_tree(folder)
+
+
+def sizes() -> dict[str, int]:
+    folders = (root() / name for name in ("cells", "smoke", "pythons", "tools"))
+    return {f.name: sum(path.lstat().st_size for path in f.rglob("*") if not path.is_dir()) for f in folders}
+
+
+def clean(tools: bool) -> None:
+    """Only the folders that shipway makes are removed, whatever else SHIPWAY_CACHE_DIR holds."""
+    for name in ("cells", "smoke", "pythons"):
+        files.remove_tree(root() / name)
+    if tools:
+        files.remove_tree(root() / "tools")
+    for environment in (root() / "tools").glob("build-*"):
+        files.remove_tree(environment)

@@ -1,0 +1,59 @@
+"""Fetch tools, and Pythons for other platforms, from conda-forge."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from shipway.errors import BuildError, MissingToolError
+from shipway.files import digest
+from shipway.host import cache
+from shipway.host.processes import Log
+from shipway.host.tools import which
+
+
+def conda() -> str | None:
+    if os.environ.get("SHIPWAY_NO_DOWNLOAD"):
+        return None
+    # Hosted runners have conda off PATH, and name its folder so.
+    home = os.environ.get("CONDA")
+    off_path = [str(Path(home, folder, "conda")) for folder in ("Scripts", "condabin")] if home else []
+    return which("micromamba", "mamba", "conda", *off_path)
+
+
+def conda_name(packages: Sequence[str], subdir: str | None = None) -> str:
+    return f"{re.split(r'[=<>]', packages[0])[0]}-{digest([packages, subdir])[:8]}" + (f"-{subdir}" if subdir else "")
+
+
+def from_conda_forge(packages: Sequence[str], log: Log, subdir: str | None = None) -> Path:
+    """A folder with these packages in it, for this machine or for the platform `subdir`."""
+
+    def install(folder: Path) -> None:
+        if (program := conda()) is None:
+            raise MissingToolError(f"{packages[0]} comes from conda-forge, which needs micromamba, mamba or conda")
+        log.step(f"fetching {packages[0]} from conda-forge, once")
+        foreign = {"CONDA_OVERRIDE_WIN": "10", "CONDA_OVERRIDE_GLIBC": "2.36", "CONDA_SUBDIR": subdir} if subdir else {}
+        options = ["--yes", "--quiet", "--prefix", str(folder), "--override-channels", "--channel", "conda-forge"]
+        if subdir:
+            options += ["--platform", subdir]
+        try:
+            log.run(
+                [program, "create", *options, *packages],
+                env=os.environ | foreign,
+            )
+        except BuildError as error:
+            raise MissingToolError(f"{packages[0]} could not be fetched from conda-forge: {error}") from error
+        if subdir and subdir.startswith("win"):
+            _merge_folders_that_differ_in_case(folder)
+
+    return cache.prepared(conda_name(packages, subdir), log, install)
+
+
+def _merge_folders_that_differ_in_case(parent: Path) -> None:
+    """Windows takes Lib and lib for one folder. Unpacked on Linux they are two, and wine sees only one."""
+    first_by_name: dict[str, Path] = {}
+    for folder in sorted(filter(Path.is_dir, parent.iterdir())):
+        if (first := first_by_name.setdefault(folder.name.lower(), folder)) != folder:
+            shutil.copytree(folder, first, symlinks=True, dirs_exist_ok=True)
+            shutil.rmtree(folder)

@@ -1,0 +1,83 @@
+"""MSVC's environment, for the builds that cannot find the compiler on their own: Ninja, nvcc and Meson."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from shipway.errors import BuildError, MissingToolError
+from shipway.host import tools
+from shipway.host.processes import Log, output_of
+from shipway.pipeline.platforms import Platform, host_platform
+from shipway.pipeline.runners import Version
+
+_ARCHES = {"x86_64": "x64", "x86": "x86", "aarch64": "arm64"}
+_WRITE_ENVIRONMENT = "import json, os; json.dump(dict(os.environ), open('environment.json', 'w'))"
+
+
+def is_chosen(environment: Mapping[str, str]) -> bool:
+    """On Windows the compiler is MSVC, unless CC names another."""
+    stated = environment.get("CC", "").strip()
+    return not stated or re.search(r"""(^|[\s/\\"'])(clang-|icx-|i)?cl(\.exe)?($|[\s"'])""", stated, re.I) is not None
+
+
+def toolsets() -> dict[Version, Path]:
+    """Each installed toolset, with the Visual Studio that has it."""
+    program = tools.vswhere()
+    answer = program and output_of([program, "-products", "*", "-prerelease", "-sort", "-utf8", "-format", "json"])
+    found: dict[Version, Path] = {}
+    for installation in json.loads(answer or "[]"):
+        home = Path(installation["installationPath"])
+        for folder in home.glob("VC/Tools/MSVC/*.*.*"):
+            major, minor = folder.name.split(".")[:2]
+            found.setdefault((int(major), int(minor)), home)
+    return found
+
+
+def activated(
+    environment: Mapping[str, str], target: Platform, newest: Version | None, work: Path, log: Log
+) -> dict[str, str]:
+    """The environment as a developer prompt would have it, for the newest toolset up to `newest`."""
+    arch = _ARCHES[target.arch]
+    present = tuple(map(int, environment.get("VCTOOLSVERSION", "0.0").split(".")[:2]))
+    if environment.get("VSCMD_ARG_TGT_ARCH") == arch and (newest is None or present <= newest):
+        return dict(environment)
+    installed = toolsets()
+    if not installed:
+        return dict(environment)
+    usable = [version for version in installed if newest is None or version <= newest]
+    if newest and not usable:
+        here = ", ".join(f"{major}.{minor}" for major, minor in sorted(installed))
+        raise MissingToolError(
+            f"this CUDA toolkit takes MSVC up to {newest[0]}.{newest[1]}, and this machine has {here}. "
+            "Add an older toolset in the Visual Studio Installer, or use a later CUDA"
+        )
+    toolset, host = max(usable), host_platform()
+    own_arch = _ARCHES[host.arch] if host else arch
+    arguments = f"{arch if own_arch == arch else f'{own_arch}_{arch}'} -vcvars_ver={toolset[0]}.{toolset[1]}"
+    log.step(f"setting up MSVC {toolset[0]}.{toolset[1]} for {arch}")
+    script = installed[toolset] / "VC" / "Auxiliary" / "Build" / "vcvarsall.bat"
+    result = _environment_after(script, arguments, environment, work, log)
+    if result.get("VSCMD_ARG_TGT_ARCH") != arch:
+        raise BuildError(f"{script} did not set MSVC up for {arch}. Install its tools for that processor")
+    return result
+
+
+def _environment_after(
+    script: Path, arguments: str, environment: Mapping[str, str], work: Path, log: Log
+) -> dict[str, str]:
+    # Paths reach cmd as variables, so that no character in them is read as syntax.
+    own = {"SHIPWAY_VCVARS": str(script), "SHIPWAY_PYTHON": sys.executable}
+    lines = ["@echo off", f'call "%SHIPWAY_VCVARS%" {arguments}', f'"%SHIPWAY_PYTHON%" -I -c "{_WRITE_ENVIRONMENT}"']
+    (work / "msvc.bat").write_text("\n".join([*lines, ""]), encoding="ascii")
+    # What an earlier prompt left would be taken for a choice.
+    fresh = {
+        name: value for name, value in environment.items() if not re.match(r"VSCMD_|VCTOOLS|V[CS]INSTALLDIR", name)
+    }
+    log.run([os.environ["COMSPEC"], "/d", "/c", r".\msvc.bat"], work, fresh | own)
+    written = work / "environment.json"
+    result: dict[str, str] = json.loads(written.read_bytes())
+    written.unlink()
+    return {name: value for name, value in result.items() if name not in own}

@@ -1,0 +1,247 @@
+"""Read an ELF file. pyelftools reads the structure, and numpy the tables that can have a million rows."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from elftools.elf.elffile import ELFFile
+from numpy.typing import NDArray
+
+from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob, MalformedError
+from shipway.inspect.facts import Linkage, Need, Symbols
+from shipway.inspect.formats import dwarf
+from shipway.inspect.image import Image, Origin, Section
+from shipway.inspect.names import NameTable
+
+_MACHINES = {
+    **{3: "x86", 8: "mips", 20: "ppc", 21: "ppc64", 22: "s390x", 40: "arm", 62: "x86_64", 183: "aarch64"},
+    **{190: "cuda", 224: "amdgpu", 243: "riscv64", 247: "bpf", 258: "loongarch64"},
+}
+_SYMBOL_FIELDS = {
+    32: "name:u4 value:u4 size:u4 info:u1 other:u1 section:u2",
+    64: "name:u4 info:u1 other:u1 section:u2 value:u8 size:u8",
+}
+_ALLOC, _EXECUTABLE, _COMPRESSED = 0x2, 0x4, 0x800
+_RUNS = 0x1
+_FUNCTION, _FILE, _LOCAL, _GLOBAL = 2, 4, 0, 1
+_LINKER_STUBS = re.compile(r"\.(i?plt.*|init|fini)")
+_MAX_DYNAMIC_ENTRIES = 10_000
+# These stand for a glibc release without naming it.
+_GLIBC_FEATURES = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
+
+
+def read(blob: Blob) -> Image:
+    return _Reader(blob).image()
+
+
+def _newest(library: str, versions: list[str]) -> tuple[int, ...] | None:
+    numbers = (found[1] for text in versions if (found := re.fullmatch(rf"{library}_(\d+(\.\d+)+)", text)))
+    return max((tuple(map(int, text.split("."))) for text in numbers), default=None)
+
+
+class _Reader:
+    def __init__(self, blob: Blob) -> None:
+        self.blob = blob
+        self.elf: Any = ELFFile(blob.stream())
+        self.order = "<" if self.elf.little_endian else ">"
+        header, structs = self.elf.header, self.elf.structs
+        self.segments = self._headers(structs.Elf_Phdr, header.e_phoff, self.elf.num_segments(), "program headers")
+        headers = self._headers(structs.Elf_Shdr, header.e_shoff, self.elf.num_sections(), "section headers")
+        for segment in self.segments:
+            if segment.p_filesz:
+                blob.require(segment.p_offset, segment.p_filesz, "a segment")
+        self.headers = headers
+        names = self._content(headers[self.elf.get_shstrndx()]) if headers else None
+        present = [h for h in headers if h.sh_type not in ("SHT_NULL", "SHT_NOBITS")]
+        self.sections = [(names.text(h.sh_name, 256), h, self._content(h)) for h in present if names]
+        self.named = {name: content for name, _, content in self.sections}
+        fields = (field.split(":") for field in _SYMBOL_FIELDS[self.elf.elfclass].split())
+        self.symbol_type = np.dtype([(name, self.order + kind) for name, kind in fields])
+
+    def _headers(self, layout: Any, offset: int, count: int, what: str) -> list[Any]:
+        size = layout.sizeof()
+        table = self.blob.part(offset if count else 0, count * size, f"the table of {what}").stream()
+        return [layout.parse_stream(table) for _ in range(count)]
+
+    def _content(self, header: Any) -> Blob:
+        return self.blob.part(header.sh_offset, header.sh_size, "a section")
+
+    def _at(self, address: int) -> Blob:
+        """From an address to the end of its segment."""
+        for segment in self.segments:
+            if segment.p_type == "PT_LOAD" and 0 <= (skip := address - segment.p_vaddr) < segment.p_filesz:
+                return self.blob.part(segment.p_offset + skip, segment.p_filesz - skip)
+        raise MalformedError(f"damaged: the address {address:#x} lies in no segment")
+
+    def _segment(self, kind: str) -> Any:
+        return next((segment for segment in self.segments if segment.p_type == kind and segment.p_filesz), None)
+
+    def image(self) -> Image:
+        machine = self.blob.unpack(self.order + "H", 18)[0]
+        arch = _MACHINES.get(machine, f"machine-{machine}")
+        arch += {("ppc64", "<"): "le", ("aarch64", ">"): "_be"}.get((arch, self.order), "")
+        image = Image("elf", arch, self._kind(arch), "linux", self.blob.size)
+        if image.kind == "device":
+            return image
+        image.symbols = Symbols(bool({".debug_info", ".zdebug_info"} & self.named.keys()), self._build_id())
+        if image.kind == "symbols":
+            return image
+        image.code, image.data = self._code_and_data(image.kind == "object")
+        image.compiler_notes = b"\0".join(
+            content.peek(0, 1 << 20)
+            for name, header, content in self.sections
+            if name in (".comment", ".GCC.command.line", ".debug_str") and not header.sh_flags & _COMPRESSED
+        )
+        if image.kind != "object":
+            image.linkage, image.entry_points = self._dynamic()
+            image.function_starts, image.function_ends = self._functions(image.code)
+            image.origins, image.units = self._origins, cache(lambda: dwarf.units(self.named, self._dwarf))
+        return image
+
+    def _kind(self, arch: str) -> str:
+        if arch in ("cuda", "amdgpu"):
+            return "device"
+        if self.elf.header.e_type not in ("ET_EXEC", "ET_DYN") or arch == "bpf":
+            return "object"
+        code = [header for header in self.headers if header.sh_flags & _EXECUTABLE]
+        if code and all(header.sh_type == "SHT_NOBITS" for header in code):
+            return "symbols"
+        if not any(segment.p_type == "PT_LOAD" for segment in self.segments):
+            raise MalformedError("damaged: it has no loadable segment")
+        return "executable" if self.elf.header.e_type == "ET_EXEC" or self._segment("PT_INTERP") else "library"
+
+    def _code_and_data(self, relocatable: bool) -> tuple[list[Section], list[Section]]:
+        code: list[Section] = []
+        data: list[Section] = []
+        for name, header, content in self.sections:
+            if header.sh_flags & _ALLOC and header.sh_type == "SHT_PROGBITS" and not _LINKER_STUBS.fullmatch(name):
+                section = Section(name, header.sh_offset if relocatable else header.sh_addr, content)
+                if header.sh_flags & _EXECUTABLE:
+                    code.append(section)
+                elif not name.startswith((".eh_frame", ".gcc_except")):
+                    data.append(section)
+        if code:
+            return code, data
+        # Without section headers, the loader's view is all there is.
+        for segment in self.segments:
+            if segment.p_type == "PT_LOAD":
+                section = Section("", segment.p_vaddr, self.blob.part(segment.p_offset, segment.p_filesz))
+                data.append(section)
+                if segment.p_flags & _RUNS:
+                    code.append(section)
+        return code, data
+
+    def _build_id(self) -> str | None:
+        note = self.named.get(".note.gnu.build-id")
+        return note.read(16, note.unpack(self.order + "I", 4)[0]).hex() if note else None
+
+    def _dynamic(self) -> tuple[Linkage, Addresses]:
+        """Also gives the addresses of the exported functions."""
+        if not (segment := self._segment("PT_DYNAMIC")):
+            return Linkage(), NO_ADDRESSES
+        layout = self.elf.structs.Elf_Dyn
+        stream = self.blob.part(segment.p_offset, segment.p_filesz).stream()
+        tags: dict[str, list[int]] = {}
+        for _ in range(min(segment.p_filesz // layout.sizeof(), _MAX_DYNAMIC_ENTRIES)):
+            if (entry := layout.parse_stream(stream)).d_tag == "DT_NULL":
+                break
+            tags.setdefault(entry.d_tag, []).append(entry.d_val)
+        if "DT_STRTAB" not in tags:
+            return Linkage(), NO_ADDRESSES
+        table = self._at(tags["DT_STRTAB"][0]).read(0, tags["DT_STRSZ"][0])
+        strings = Blob.of(table)
+
+        def texts(tag: str) -> list[str]:
+            return [strings.text(offset, 1 << 16) for offset in tags.get(tag, ())]
+
+        symbols = self._dynamic_symbols(tags)
+        defined, binding = symbols["section"] != 0, symbols["info"] >> 4
+        exported = symbols[defined & (binding != _LOCAL) & (symbols["other"] & 3 != 2)]
+        export_names, import_names = exported["name"], symbols[~defined & (binding == _GLOBAL)]["name"]
+        entry_points = exported[exported["info"] & 15 == _FUNCTION]["value"].astype(np.int64)
+        versions = self._needed_versions(tags, strings)
+        linkage = Linkage(
+            needs=tuple(map(Need, texts("DT_NEEDED"))),
+            search_paths=tuple(part for text in texts("DT_RUNPATH") or texts("DT_RPATH") for part in text.split(":")),
+            inherits_search_paths="DT_RUNPATH" not in tags,
+            own_name=next(iter(texts("DT_SONAME")), None),
+            exports=NameTable.at(table, export_names),
+            imports=NameTable.at(table, import_names),
+            glibc=_newest("GLIBC", versions),
+            libstdcxx=_newest("GLIBCXX", versions),
+        )
+        return linkage, entry_points
+
+    def _dynamic_symbols(self, tags: dict[str, list[int]]) -> NDArray[Any]:
+        if self.sections or "DT_SYMTAB" not in tags:
+            return self._symbol_table("SHT_DYNSYM")[0]
+        count = next(self.elf.iter_segments("PT_DYNAMIC")).num_symbols()
+        return self._at(tags["DT_SYMTAB"][0]).array(self.symbol_type, 0, count)
+
+    def _symbol_table(self, kind: str) -> tuple[NDArray[Any], Blob]:
+        for _, header, content in self.sections:
+            if header.sh_type == kind:
+                symbols = content.array(self.symbol_type, 0, content.size // self.symbol_type.itemsize)
+                return symbols, self._content(self.headers[header.sh_link])
+        return np.zeros(0, self.symbol_type), Blob.of(b"")
+
+    def _needed_versions(self, tags: dict[str, list[int]], strings: Blob) -> list[str]:
+        versions, at = [], 0
+        for _ in range(min(tags.get("DT_VERNEEDNUM", [0])[0], 1000)):
+            table = self._at(tags["DT_VERNEED"][0])
+            count, _, first, following = table.unpack(self.order + "2xHIII", at)
+            entry = at + first
+            for _ in range(min(count, 200)):
+                weak, name, step = table.unpack(self.order + "4xH2xII", entry)
+                text = strings.text(name)
+                if not weak & 2:
+                    versions.append(_GLIBC_FEATURES.get(text, text))
+                entry += step
+            at += following
+        return versions
+
+    def _functions(self, code: list[Section]) -> tuple[Addresses, Addresses]:
+        starts, sizes = self._unwind_table()
+        # Where the unwind table is missing or partial, symbols know more.
+        if sizes.sum() * 2 < sum(section.content.size for section in code):
+            for kind in ("SHT_SYMTAB", "SHT_DYNSYM"):
+                symbols = self._symbol_table(kind)[0]
+                symbols = symbols[(symbols["info"] & 15 == _FUNCTION) & (symbols["size"] > 0)]
+                starts = np.append(starts, symbols["value"].astype(np.int64))
+                sizes = np.append(sizes, symbols["size"].astype(np.int64))
+        return starts, starts + sizes
+
+    def _unwind_table(self) -> tuple[Addresses, Addresses]:
+        segment = self._segment("PT_GNU_EH_FRAME")
+        # Every linker writes the search table with these encodings.
+        if not segment or self.blob.peek(segment.p_offset, 4) != b"\x01\x1b\x03\x3b" or self.order == ">":
+            return NO_ADDRESSES, NO_ADDRESSES
+        count = self.blob.unpack("<I", segment.p_offset + 8)[0]
+        if not count:
+            return NO_ADDRESSES, NO_ADDRESSES
+        pairs = self.blob.array("<i4", segment.p_offset + 12, count * 2).astype(np.int64) + segment.p_vaddr
+        starts, entries = pairs[0::2], pairs[1::2]
+        first = int(entries.min())
+        words = self._at(first).array("<i4", 0, (int(entries.max()) - first) // 4 + 4)
+        sizes = words[(entries - first) // 4 + 3].astype(np.int64)
+        return starts[sizes > 0], sizes[sizes > 0]
+
+    def _origins(self, addresses: Sequence[int]) -> dict[int, Origin]:
+        names: dict[int, str] = {}
+        files: dict[int, str] = {}
+        for kind in ("SHT_DYNSYM", "SHT_SYMTAB"):
+            symbols, strings = self._symbol_table(kind)
+            file_rows = np.flatnonzero(symbols["info"] & 15 == _FILE)
+            wanted = np.isin(symbols["value"].astype(np.int64), addresses) & (symbols["info"] & 15 == _FUNCTION)
+            for row in np.flatnonzero(wanted):
+                address = int(symbols["value"][row])
+                names[address] = strings.text(int(symbols["name"][row]))
+                # A source file's local symbols follow its name.
+                if symbols["info"][row] >> 4 == _LOCAL and (index := np.searchsorted(file_rows, row)):
+                    files[address] = strings.text(int(symbols["name"][file_rows[index - 1]]))
+        return {address: Origin(names.get(address), files.get(address) or None) for address in addresses}
+
+    def _dwarf(self) -> Any:
+        return self.elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)

@@ -1,0 +1,178 @@
+"""Read a Mach-O file, thin or universal. macholib would load every section into memory."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob, MalformedError
+from shipway.inspect.facts import Linkage, Need, Symbols
+from shipway.inspect.image import Image, Origin, Section
+from shipway.inspect.names import ExportTrie, Names, NameTable
+
+_THIN = {
+    b"\xcf\xfa\xed\xfe": ("<", True),
+    b"\xce\xfa\xed\xfe": ("<", False),
+    b"\xfe\xed\xfa\xcf": (">", True),
+    b"\xfe\xed\xfa\xce": (">", False),
+}
+_UNIVERSAL = {b"\xca\xfe\xba\xbe": (">8xII4x", 20), b"\xca\xfe\xba\xbf": (">8xQQ8x", 32)}
+_PROCESSORS = {7: "x86", 0x1000007: "x86_64", 12: "arm", 0x100000C: "aarch64", 18: "ppc", 0x1000012: "ppc64"}
+_KINDS = {2: "executable", 6: "library", 8: "library", 10: "symbols"}
+SEGMENT, SYMBOL_TABLE, OWN_NAME, SEGMENT_64, UUID, CODE_SIGNATURE = 0x1, 0x2, 0xD, 0x19, 0x1B, 0x1D
+RPATH, MINIMUM_MACOS, FUNCTION_STARTS, BUILD_VERSION, EXPORTS_TRIE = 0x8000001C, 0x24, 0x26, 0x32, 0x80000033
+DYLD_INFO = (0x22, 0x80000022)
+LIBRARIES = {0xC: False, 0x80000018: True, 0x8000001F: False, 0x20: True, 0x80000023: False}
+_ZERO_FILL, _INSTRUCTIONS, _STUBS = (0x1, 0xC, 0x12), 0x80000400, 0x8
+_DEBUG_MAP_OBJECT, _STAB = 0x66, 0xE0
+_MAX_ENTRY_POINTS = 2000
+
+
+def recognise(head: bytes) -> bool:
+    # Java class files share the universal magic, and have their version (45 or more) in place of the count.
+    return head[:4] in _THIN or (head[:4] in _UNIVERSAL and int.from_bytes(head[4:8], "big") < 45)
+
+
+def slices(blob: Blob) -> list[tuple[int, int]]:
+    """The offset and size of each architecture's part."""
+    if (magic := blob.read(0, 4)) in _THIN:
+        return [(0, blob.size)]
+    layout, size = _UNIVERSAL[magic]
+    if not (count := blob.unpack(">I", 4)[0]):
+        raise MalformedError("damaged: a universal binary with no slice")
+    return [blob.unpack(layout, 8 + index * size) for index in range(count)]
+
+
+def read(blob: Blob) -> list[Image]:
+    parts = [blob.part(offset, size, "a slice") for offset, size in slices(blob)]
+    return [_Reader(part).image() for part in parts if part.peek(0, 7) != b"!<arch>"]
+
+
+def load_commands(blob: Blob) -> Iterator[tuple[int, int, Blob]]:
+    """The kind, offset and content of each load command in one slice."""
+    if (magic := blob.read(0, 4)) not in _THIN:
+        raise MalformedError("damaged: a slice is not Mach-O")
+    order, wide = _THIN[magic]
+    count, total = blob.unpack(order + "II", 16)
+    start, at = 32 if wide else 28, 0
+    table = Blob.of(blob.read(start, total))
+    for _ in range(count):
+        kind, size = table.unpack(order + "II", at)
+        if size < 8:
+            raise MalformedError("damaged: a load command is too short")
+        yield kind, start + at, table.part(at, size, "a load command")
+        at += size
+
+
+class _Reader:
+    def __init__(self, blob: Blob) -> None:
+        self.blob = blob
+        self.commands = [(kind, content) for kind, _, content in load_commands(blob)]
+        self.order, self.wide = _THIN[blob.read(0, 4)]
+        self.base = 0
+
+    def _fields(self, kinds: Sequence[int], layout: str) -> list[tuple[Any, ...]]:
+        return [content.unpack(self.order + layout, 8) for kind, content in self.commands if kind in kinds]
+
+    def _name(self, command: Blob) -> str:
+        return command.text(command.unpack(self.order + "I", 8)[0], 4096)
+
+    def image(self) -> Image:
+        processor, _, file_type = self.blob.unpack(self.order + "III", 4)
+        arch = _PROCESSORS.get(processor, f"machine-{processor:#x}")
+        builds = self._fields([BUILD_VERSION], "II")
+        macos = [version for system, version in builds if system == 1]
+        macos += [version for (version,) in self._fields([MINIMUM_MACOS], "I")]
+        image = Image("macho", arch, _KINDS.get(file_type, "object"), "macos", self.blob.size)
+        image.os = "ios" if builds and not macos else "macos"
+        image.code, image.data, has_dwarf = self._sections(loaded=image.kind != "symbols")
+        symbols, strings = self._symbol_table()
+        uuid = next((value.hex() for (value,) in self._fields([UUID], "16s")), None)
+        image.symbols = Symbols(has_dwarf, uuid)
+        if image.kind == "symbols":
+            return Image("macho", arch, "symbols", image.os, image.size, symbols=image.symbols)
+        tries = self._fields([EXPORTS_TRIE], "II") + self._fields(DYLD_INFO, "32xII")
+        trie = next((self.blob.read(offset, size) for offset, size in tries if size), b"")
+        external = symbols[(symbols["type"] & (_STAB | 0x11)) == 1]
+        defined, undefined = external[external["type"] & 0xE == 0xE], external[external["type"] & 0xE == 0]
+        imports = (
+            strings.text(offset, 256)[1:] for offset in undefined["name"][:20_000].tolist() if offset < strings.size
+        )
+        exports: Names
+        if trie:
+            exports = ExportTrie(trie)
+            exported = [self.base + offset for _, offset in islice(exports.walk(), _MAX_ENTRY_POINTS)]
+            image.entry_points = np.array(exported, np.int64)
+        else:
+            image.entry_points = defined["value"].astype(np.int64)
+            exports = NameTable.at(strings.read(0, strings.size), defined["name"].astype(np.int64) + 1)
+        image.linkage = Linkage(
+            needs=tuple(Need(self._name(c), LIBRARIES[kind]) for kind, c in self.commands if kind in LIBRARIES),
+            search_paths=tuple(self._name(command) for kind, command in self.commands if kind == RPATH),
+            own_name=next((self._name(command) for kind, command in self.commands if kind == OWN_NAME), None),
+            exports=exports,
+            imports=NameTable.of(imports),
+            macos=(max(macos) >> 16, max(macos) >> 8 & 0xFF) if macos else None,
+        )
+        image.function_starts = self._function_starts()
+        image.origins = self._origins
+        return image
+
+    def _sections(self, loaded: bool) -> tuple[list[Section], list[Section], bool]:
+        """The code, the data, and whether a section is debug info. A file of symbols has no content that is loaded."""
+        code: list[Section] = []
+        data: list[Section] = []
+        word, has_dwarf = "Q" if self.wide else "I", False
+        first, step = (72, 80) if self.wide else (56, 68)
+        for kind, command in self.commands:
+            if kind not in (SEGMENT, SEGMENT_64):
+                continue
+            segment, address, _, offset, size, count = command.unpack(f"{self.order}16s4{word}8xI", 8)
+            self.blob.require(offset if size else 0, size, "a segment")
+            self.base = address if segment.startswith(b"__TEXT\0") else self.base
+            for index in range(count):
+                name, address, size, offset, flags = command.unpack(
+                    f"{self.order}16s16x2{word}I12xI", first + index * step
+                )
+                name = name.rstrip(b"\0").decode(errors="replace")
+                has_dwarf |= name in ("__debug_info", "__zdebug_info")
+                if not loaded or flags & 0xFF in (*_ZERO_FILL, _STUBS) or not offset or "debug" in name:
+                    continue
+                section = Section(name, address, self.blob.part(offset, size, "a section"))
+                if not flags & _INSTRUCTIONS:
+                    data.append(section)
+                elif "stub" not in name:
+                    code.append(section)
+        return code, data, has_dwarf
+
+    def _symbol_table(self) -> tuple[NDArray[Any], Blob]:
+        order = self.order
+        layout = [("name", order + "u4"), ("type", "u1"), ("rest", "V3"), ("value", order + ("u4", "u8")[self.wide])]
+        offset, count, strings, size = next(iter(self._fields([SYMBOL_TABLE], "4I")), (0, 0, 0, 0))
+        return self.blob.array(np.dtype(layout), offset, count), self.blob.part(strings, size, "the symbol names")
+
+    def _function_starts(self) -> Addresses:
+        offset, size = next(iter(self._fields([FUNCTION_STARTS], "II")), (0, 0))
+        data = self.blob.array("u1", offset, size).astype(np.int64)
+        last_bytes = np.flatnonzero(data < 0x80)
+        if not len(last_bytes):
+            return NO_ADDRESSES
+        # The table holds distances as ULEB128 numbers. A running sum of their shifted bytes decodes them all at once.
+        data = data[: last_bytes[-1] + 1]
+        first_bytes = np.append(0, last_bytes[:-1] + 1)
+        shifts = 7 * (np.arange(len(data)) - np.repeat(first_bytes, last_bytes - first_bytes + 1))
+        starts: Addresses = np.cumsum((data & 0x7F) << np.minimum(shifts, 35))[last_bytes] + self.base
+        return starts
+
+    def _origins(self, addresses: Sequence[int]) -> dict[int, Origin]:
+        symbols, strings = self._symbol_table()
+        objects = np.flatnonzero(symbols["type"] == _DEBUG_MAP_OBJECT)
+        names, sources = {}, {}
+        for row in np.flatnonzero(np.isin(symbols["value"].astype(np.int64), addresses) & (symbols["name"] > 1)):
+            address = int(symbols["value"][row])
+            names[address] = strings.text(int(symbols["name"][row])).removeprefix("_")
+            if symbols["type"][row] & _STAB and (index := np.searchsorted(objects, row)):
+                sources[address] = strings.text(int(symbols["name"][objects[index - 1]])).rpartition("/")[2]
+        return {address: Origin(name, sources.get(address)) for address, name in names.items()}

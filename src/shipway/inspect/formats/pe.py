@@ -1,0 +1,187 @@
+"""Read a PE file. pefile reads the structure, and numpy the function and export tables."""
+
+import struct
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pefile
+
+from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob, MalformedError
+from shipway.inspect.facts import Linkage, Need, Symbols
+from shipway.inspect.formats import dwarf
+from shipway.inspect.image import Image, Origin, Section, Unit
+from shipway.inspect.names import NameTable
+
+_MACHINES = {0x14C: "x86", 0x8664: "x86_64", 0xAA64: "aarch64", 0x1C0: "arm", 0x1C4: "arm", 0x200: "ia64"}
+# ReadyToRun code for another system XORs its machine with one of these.
+_SYSTEMS = {0: "windows", 0x7B79: "linux", 0x4644: "macos", 0xADC4: "freebsd"}
+_EXPORTS, _IMPORTS, _EXCEPTIONS, _DEBUG, _DELAYED_IMPORTS, _CLR = 0, 1, 3, 6, 13, 14
+_EXECUTABLE, _DLL, _PE32_PLUS = 0x20000000, 0x2000, 0x20B
+_IL_ONLY, _NEEDS_32_BITS, _PREFERS_32_BITS = 0x1, 0x2, 0x20000
+_CODEVIEW, _EMBEDDED_PDB, _PORTABLE_PDB_VERSION = 2, 17, 0x504D
+# Where a linker exports everything, these come from its own start-up code.
+_STARTUP_EXPORTS = (b"\0_CRT_INIT\0", b"\0atexit\0")
+_COFF_SYMBOL = np.dtype([("name", "S8"), ("value", "<u4"), ("section", "<i2"), ("type", "<u2"), ("rest", "<u2")])
+
+
+def read(blob: Blob) -> Image:
+    with blob.mapped() as data:
+        return _Reader(blob, pefile.PE(data=data, fast_load=True)).image()
+
+
+class _Reader:
+    def __init__(self, blob: Blob, pe: Any) -> None:
+        self.blob, self.pe = blob, pe
+        header = pe.FILE_HEADER
+        if len(pe.sections) != header.NumberOfSections:
+            raise MalformedError("cut short or damaged: its section table is incomplete")
+        self.symbol_table, self.symbol_count = header.PointerToSymbolTable, header.NumberOfSymbols
+        self.strings = self.symbol_table + self.symbol_count * _COFF_SYMBOL.itemsize
+        if self.symbol_table and self.symbol_count:
+            blob.require(self.strings, blob.unpack("<I", self.strings)[0], "the symbol table")
+        self.sections = [self._section(section) for section in pe.sections]
+
+    def _section(self, header: Any) -> Section:
+        name = header.Name.rstrip(b"\0").decode(errors="replace")
+        if self.symbol_table and name[:1] == "/" and name[1:].isdigit():
+            name = self.blob.peek(self.strings + int(name[1:]), 64).partition(b"\0")[0].decode(errors="replace")
+        stored = header.SizeOfRawData if header.PointerToRawData else 0
+        content = self.blob.part(header.PointerToRawData if stored else 0, stored, f"the section {name}")
+        return Section(name, header.VirtualAddress, content.part(0, min(stored, header.Misc_VirtualSize or stored)))
+
+    def _at(self, address: int) -> Blob:
+        """From an address to the end of its section."""
+        for section in self.sections:
+            if 0 <= (skip := address - section.address) < section.content.size:
+                return section.content.part(skip, section.content.size - skip)
+        raise MalformedError(f"damaged: the address {address:#x} lies in no section")
+
+    def _directory(self, index: int) -> Any:
+        directories = self.pe.OPTIONAL_HEADER.DATA_DIRECTORY
+        return directories[index] if index < len(directories) and directories[index].VirtualAddress else None
+
+    def image(self) -> Image:
+        machine = self.pe.FILE_HEADER.Machine
+        candidates = ((_MACHINES[machine ^ key], os) for key, os in _SYSTEMS.items() if machine ^ key in _MACHINES)
+        arch, os = next(candidates, (f"machine-{machine:#x}", "windows"))
+        kind = "library" if self.pe.FILE_HEADER.Characteristics & _DLL else "executable"
+        image = Image("pe", arch, kind, os, self.blob.size, symbols=self._symbols())
+        for header, section in zip(self.pe.sections, self.sections, strict=True):
+            if section.content.size and not section.name.startswith((".debug", ".pdata", ".reloc")):
+                (image.code if header.Characteristics & _EXECUTABLE else image.data).append(section)
+        if directory := self._directory(_CLR):
+            image = self._as_assembly(image, self._at(directory.VirtualAddress))
+        if image.code:
+            image = self._with_linkage(image)
+            image.function_starts, image.function_ends = self._functions(image.arch)
+            image.compiler_notes, image.units = self._compiler_notes(), cache(self._units)
+        return image
+
+    def _compiler_notes(self) -> bytes:
+        # mingw writes each compiler's record into .debug_info itself.
+        notes = [s.content.peek(0, 1 << 20) for s in self.sections if s.name in (".debug_str", ".debug_info")]
+        if b"Rich" in self.blob.peek(0, 1024):
+            notes.append(b"Microsoft linker")
+        return b"\0".join(notes)
+
+    def _units(self) -> list[Unit]:
+        named, header = {section.name: section.content for section in self.sections}, self.pe.OPTIONAL_HEADER
+        found = dwarf.units(named, lambda: dwarf.from_sections(named, 8 if header.Magic == _PE32_PLUS else 4))
+        return [replace(unit, start=unit.start - header.ImageBase) for unit in found]
+
+    def _as_assembly(self, image: Image, header: Blob) -> Image:
+        metadata, size, flags = header.unpack("<8xIII", 0)
+        native_header = header.unpack("<I", 64)[0]
+        ready_to_run = bool(native_header) and self._at(native_header).peek(0, 4) == b"RTR\0"
+        clr_metadata = self._at(metadata).part(0, size, "the .NET metadata")
+        assembly = replace(image, clr_metadata=clr_metadata, ready_to_run=ready_to_run)
+        if flags & _IL_ONLY and not ready_to_run:
+            assembly.code, assembly.os = [], None
+            if image.arch == "x86" and (not flags & _NEEDS_32_BITS or flags & _PREFERS_32_BITS):
+                assembly.arch = "anycpu"
+        return assembly
+
+    def _library_names(self, index: int, entry_size: int, name_at: int) -> list[str]:
+        if not (directory := self._directory(index)):
+            return []
+        table, names = self._at(directory.VirtualAddress), []
+        base = self.pe.OPTIONAL_HEADER.ImageBase
+        for offset in range(name_at, min(table.size - 3, 4096 * entry_size), entry_size):
+            if not (address := table.unpack("<I", offset)[0]):
+                break
+            # Old delay-load tables hold absolute addresses.
+            absolute = index == _DELAYED_IMPORTS and not table.unpack("<I", offset - name_at)[0] & 1
+            names.append(self._at(address - base if absolute else address).text(0, 260))
+        return names
+
+    def _with_linkage(self, image: Image) -> Image:
+        needs = [Need(name) for name in self._library_names(_IMPORTS, 20, 12)]
+        needs += [Need(name, optional=True) for name in self._library_names(_DELAYED_IMPORTS, 32, 4)]
+        table, offsets, addresses, ordinals = b"", NO_ADDRESSES, NO_ADDRESSES, NO_ADDRESSES
+        entry_points = NO_ADDRESSES
+        if directory := self._directory(_EXPORTS):
+            header = self._at(directory.VirtualAddress).unpack("<16x6I", 0)
+            base, count, name_count, addresses_at, names, indexes = header
+            if count:
+                addresses = self._at(addresses_at).array("<u4", 0, count).astype(np.int64)
+                entry_points, ordinals = addresses, np.flatnonzero(addresses) + base
+            if count and name_count:
+                offsets = self._at(names).array("<u4", 0, name_count).astype(np.int64)
+                first = int(offsets.min())
+                table, offsets = self._at(first).peek(0, int(offsets.max()) - first + 4096), offsets - first
+                addresses = addresses[self._at(indexes).array("<u2", 0, name_count)]
+                startup = [(b"\0" + table).find(name) for name in _STARTUP_EXPORTS]
+                entry_points = np.setdiff1d(entry_points, addresses[np.isin(offsets, startup)])
+        numbered = NameTable.of(f"#{number}" for number in ordinals.tolist())
+        after_names = np.frombuffer(numbered.starts, np.uint32).astype(np.int64) + len(table) + 1
+        exports = NameTable.at(table + b"\0" + numbered.strings, np.append(offsets, after_names))
+
+        def origins(wanted: Sequence[int]) -> dict[int, Origin]:
+            rows = np.flatnonzero(np.isin(addresses[: len(offsets)], wanted))
+            exported = {int(addresses[row]): Blob.of(table).text(int(offsets[row])) for row in rows}
+            return {address: Origin(name) for address, name in (exported | self._coff_names(wanted)).items()}
+
+        linkage = Linkage(tuple(dict.fromkeys(needs)), exports=exports)
+        return replace(image, linkage=linkage, entry_points=entry_points, origins=origins)
+
+    def _coff_names(self, wanted: Sequence[int]) -> dict[int, str]:
+        symbols = self.blob.array(_COFF_SYMBOL, self.symbol_table, self.symbol_count if self.symbol_table else 0)
+        symbols = symbols[(symbols["type"] == 0x20) & (symbols["section"] > 0)]
+        symbols = symbols[symbols["section"] <= len(self.sections)]
+        addresses = np.array([section.address for section in self.sections])[symbols["section"] - 1] + symbols["value"]
+        names = {}
+        for row in np.flatnonzero(np.isin(addresses, wanted)):
+            short = bytes(symbols["name"][row])
+            in_table, offset = short[:4] == bytes(4), int.from_bytes(short[4:], "little")
+            names[int(addresses[row])] = self.blob.text(self.strings + offset) if in_table else short.decode("latin-1")
+        return names
+
+    def _functions(self, arch: str) -> tuple[Addresses, Addresses]:
+        directory = self._directory(_EXCEPTIONS)
+        width = {"x86_64": 3, "aarch64": 2}.get(arch)
+        if not directory or not width or directory.Size < 4 * width:
+            return NO_ADDRESSES, NO_ADDRESSES
+        table = self._at(directory.VirtualAddress)
+        rows = table.array("<u4", 0, min(directory.Size, table.size) // (4 * width) * width).astype(np.int64)
+        starts, second = rows[0::width], rows[1::width]
+        if arch == "x86_64":
+            return starts, second
+        # On ARM64 a length is often kept elsewhere, and leaf functions have no row: look for them everywhere.
+        return starts, starts + np.where(second & 3, (second >> 2 & 0x7FF) * 4, 4)
+
+    def _symbols(self) -> Symbols:
+        embedded, build_id = any(section.name == ".debug_info" for section in self.sections), None
+        directory = self._directory(_DEBUG)
+        table = self._at(directory.VirtualAddress).peek(0, min(directory.Size, 28 * 64)) if directory else b""
+        for version, kind, size, offset in struct.iter_unpack("<10xHII4xI", table[: len(table) // 28 * 28]):
+            embedded |= kind == _EMBEDDED_PDB
+            if kind == _CODEVIEW and size >= 24 and (record := self.blob.peek(offset, 24))[:4] == b"RSDS":
+                age = "ffffffff" if version == _PORTABLE_PDB_VERSION else f"{struct.unpack('<I', record[20:])[0]:x}"
+                # A ReadyToRun file also names the symbols of its native code. The IL's are the ones that ship.
+                if build_id is None or version == _PORTABLE_PDB_VERSION:
+                    build_id = uuid.UUID(bytes_le=record[4:20]).hex + age
+        return Symbols(embedded, build_id)

@@ -1,0 +1,95 @@
+"""Find a needed library inside a package, as each system's loader would."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from shipway.inspect.facts import Artifact, Binary, Need
+
+
+def base_name(library: str) -> str:
+    return re.split(r"[/\\]", library)[-1]
+
+
+def installed_path(artifact: Artifact, path: str) -> str:
+    """Where a member ends up, relative to site-packages in a Unix layout."""
+    if artifact.kind != "wheel" or not (found := re.match(r"[^/]+\.data/(\w+)/(.*)", path)):
+        return path
+    prefix = {"purelib": "", "platlib": "", "scripts": "../../../bin/"}.get(found[1], "../../../")
+    return prefix + found[2]
+
+
+@dataclass(frozen=True)
+class Link:
+    binary: Binary
+    need: Need
+    found: Binary | None
+    elsewhere: str | None = None
+    """A member with that name which this binary's loader cannot reach."""
+
+
+class Loader:
+    def __init__(self, artifact: Artifact) -> None:
+        self._artifact = artifact
+        self.binaries = [binary for binary in artifact.binaries if binary.loadable]
+        self._by_path: dict[str, list[Binary]] = {}
+        self._by_name: dict[str, list[Binary]] = {}
+        for binary in self.binaries:
+            self._by_path.setdefault(_absolute(installed_path(artifact, binary.path)), []).append(binary)
+            self._by_name.setdefault(binary.name.lower(), []).append(binary)
+
+    def links(self, root: Binary) -> Iterator[Link]:
+        """Every need that is met, or not, while `root` loads. Breadth first, as loaders go."""
+        queue: list[tuple[Binary, tuple[str, ...]]] = [(root, ())]
+        loaded = {root.linkage.own_name: root}
+        seen = {root.path}
+        for binary, inherited in queue:
+            own = tuple(self._expand(path, binary) for path in binary.linkage.search_paths)
+            inherits = binary.linkage.inherits_search_paths
+            for need in binary.linkage.needs:
+                found = loaded.get(need.name) or self._find(binary, need.name, own + inherited if inherits else own)
+                namesake = next(iter(self._namesakes(binary, need.name)), None)
+                yield Link(binary, need, found, namesake.path if namesake and not found else None)
+                if found and found.path not in seen:
+                    seen.add(found.path)
+                    loaded[need.name] = loaded[found.linkage.own_name] = found
+                    queue.append((found, own + inherited if inherits else inherited))
+
+    def closure(self, root: Binary) -> list[Binary]:
+        """A binary, and the libraries of the package that load with it."""
+        return list(
+            ({root.path: root} | {link.found.path: link.found for link in self.links(root) if link.found}).values()
+        )
+
+    def _expand(self, path: str, binary: Binary) -> str:
+        folder = posixpath.dirname(_absolute(installed_path(self._artifact, binary.path)))
+        origin = r"\$ORIGIN\b|\$\{ORIGIN\}|@loader_path"
+        if binary.kind == "executable":
+            origin += "|@executable_path"
+        return posixpath.normpath(re.sub(origin, lambda _: folder, path))
+
+    def _namesakes(self, binary: Binary, library: str) -> list[Binary]:
+        others = self._by_name.get(base_name(library).lower(), ())
+        return [other for other in others if other.format == binary.format and other.arch in (binary.arch, "anycpu")]
+
+    def _find(self, binary: Binary, library: str, folders: tuple[str, ...]) -> Binary | None:
+        if binary.format == "pe":
+            # Windows looks beside the file. A Python package adds any folder of its own at run time.
+            folder = posixpath.dirname(binary.path)
+            namesakes = sorted(self._namesakes(binary, library), key=lambda b: posixpath.dirname(b.path) != folder)
+            reachable = (b for b in namesakes if self._artifact.kind != "nuget" or posixpath.dirname(b.path) == folder)
+            return next(reachable, None)
+        if binary.format == "macho" and library.startswith("@rpath/"):
+            paths = [posixpath.join(folder, library[7:]) for folder in folders]
+        elif "/" in library:
+            paths = [self._expand(library, binary)]
+        else:
+            paths = [posixpath.join(folder, library) for folder in folders] if binary.format == "elf" else []
+        candidates = (found for path in paths for found in self._by_path.get(posixpath.normpath(path), ()))
+        return next((found for found in candidates if (found.format, found.arch) == (binary.format, binary.arch)), None)
+
+
+def _absolute(path: str) -> str:
+    # A root that no real search path can name, deep enough for a wheel's scripts and data to lie outside it.
+    return posixpath.normpath(f"/<prefix>/lib/python/site-packages/{path}")

@@ -1,0 +1,247 @@
+"""Follow one function's steps, and count what it does with its registers and its stack frame."""
+
+from typing import NamedTuple
+
+from shipway.inspect.machine.steps import (
+    ADDRESS,
+    ADJUST,
+    ALIGN,
+    BRANCH,
+    CALL,
+    COMPUTE,
+    DISPATCH,
+    ESCAPE,
+    FETCH,
+    FILL,
+    JUMP,
+    LOAD,
+    MOVE,
+    PADDING,
+    PASS,
+    RUNTIME,
+    SET_FRAME,
+    STORE,
+    UPDATE,
+    Processor,
+)
+
+# Nothing past this is read of a function.
+MAX_BYTES = 4800
+# Optimizers copy structs through the stack in vectors of this size or more.
+_WHOLE_VECTOR = 16
+# What a step comes to where the frame pointer is an ordinary register.
+_WITHOUT_A_FRAME = {LOAD: FETCH, ADDRESS: COMPUTE}
+
+
+class Habits(NamedTuple):
+    instructions: int
+    loads: int
+    """Reads of a stack slot."""
+    reloads: int
+    """Those of them whose value the same block has just had in a register."""
+    stores: int
+    parked: int
+    """Arguments that are stored on entry."""
+    parked_in_vain: int
+    """Those of them that are reloaded at once, or never read."""
+    direct: int
+    """Uses of an argument straight from its register."""
+    carried: int
+    """Uses of a register that was set in another block, or before a call."""
+    kept: int
+    """Writes to registers that survive calls."""
+    polish: int
+    """Tail calls and aligned loops."""
+    idle_jumps: int
+    """Jumps to the very next instruction."""
+    giveaway: int | None
+    """The kind of a step that alone shows who made the function: FILL or RUNTIME."""
+    complete: bool
+
+
+def observe(code: bytes, processor: Processor, limit: int) -> Habits:
+    """The habits of the first `limit` instructions."""
+    return _Walk(processor, len(code)).over(code, limit)
+
+
+class _Walk:
+    """Sets of registers are integers, one bit each. This is the hottest code in shipway."""
+
+    def __init__(self, processor: Processor, size: int) -> None:
+        self.processor, self.size = processor, size
+        self.long_lived = processor.long_lived & ~processor.accumulators
+        self.loads = self.reloads = self.stores = self.direct = self.carried = self.kept = 0
+        self.polish = self.idle_jumps = 0
+        self.giveaway: int | None = None
+        # Both are relative to the stack pointer on entry.
+        self.stack = self.deepest = 0
+        self.frame: int | None = None
+        self.furthest_target = 0
+        self.at_entry, self.takes_addresses, self.calls = True, False, False
+        # Registers that this block has set, that hold a value from outside the frame, and that hold a copied argument.
+        self.fresh = self.fetched = self.copies = 0
+        # The slots that this block has touched, with the width of each.
+        self.recent: dict[int, int] = {}
+        # The slots of arguments, with whether each is surely none from which a callee takes its own.
+        self.parked: dict[int, bool] = {}
+        self.read_slots: set[int] = set()
+        self.reloaded_slots: set[int] = set()
+
+    def over(self, code: bytes, limit: int) -> Habits:
+        offsets, steps = self.processor.decode(code, limit)
+        labels = {step.offset for step in steps if BRANCH <= step.kind <= JUMP} - {0}
+        instructions, previous = 0, COMPUTE
+        for position, following, step in zip(offsets, offsets[1:], steps, strict=False):
+            kind, reads, writes, offset, width, via_frame = step
+            if position in labels:
+                self._start_block(aligned=previous == ALIGN)
+            previous = kind
+            if ALIGN <= kind <= PADDING:
+                continue
+            instructions += 1
+            if self.frame is not None:
+                reads &= ~self.processor.frame_pointer
+            elif via_frame:
+                kind = _WITHOUT_A_FRAME.get(kind, ESCAPE)
+            if LOAD <= kind <= FILL and self._is_bookkeeping(kind, reads, writes, offset, width, via_frame):
+                continue
+            self._use_registers(kind, reads, writes)
+            if kind >= CALL and self._ends_function(kind, offset, position, following):
+                return self._habits(instructions, complete=True)
+        return self._habits(instructions, complete=offsets[-1] + 4 > len(code) or len(steps) < limit)
+
+    def _start_block(self, aligned: bool) -> None:
+        if aligned:
+            self.polish += 1
+        self.fresh, self.at_entry = self.processor.accumulators, False
+        self.recent.clear()
+
+    def _is_bookkeeping(self, kind: int, reads: int, writes: int, offset: int, width: int, via_frame: bool) -> bool:
+        """Follows the step's effect on the frame. True if it only sets the frame up, or takes it down."""
+        if kind <= UPDATE:
+            slot = offset + (self.frame if via_frame and self.frame is not None else self.stack)
+            if kind == STORE:
+                return self._store(slot, width, reads, via_frame)
+            return self._load(slot, width, reads, writes)
+        if kind == MOVE:
+            return self._copies_argument(reads, writes)
+        if kind in (ADJUST, PASS):
+            self._move_stack(offset, writes, passes_slot=kind == PASS)
+            return True
+        if kind == SET_FRAME and self.at_entry and self.frame is None:
+            self.frame = self.stack + offset
+            return True
+        if kind in (SET_FRAME, ADDRESS):
+            self.takes_addresses = True
+        elif kind == ESCAPE and self.takes_addresses:
+            self.recent.clear()
+        elif kind == FILL and self.at_entry and self.takes_addresses:
+            self.giveaway = FILL
+        return False
+
+    def _store(self, slot: int, width: int, reads: int, via_frame: bool) -> bool:
+        incoming = reads & ~self.fresh
+        if not (self.at_entry and incoming):
+            self.stores += 1
+            # A stack protector stores a fetched value on entry, and reads it back at every level.
+            self.recent[slot] = 0 if self.at_entry and reads & self.fetched else width
+            return False
+        # Any other register that is stored on entry is the caller's, and only saved.
+        if not incoming & self.processor.long_lived:
+            self.stores += 1
+            self.recent[slot] = width
+            self.copies &= ~incoming
+            self.parked[slot] = via_frame or slot >= 0 or (self.frame is not None and slot > self.frame >= self.stack)
+        return True
+
+    def _load(self, slot: int, width: int, reads: int, writes: int) -> bool:
+        restores_callers = writes & self.long_lived and not reads and slot < 0 and slot not in self.recent
+        if restores_callers and not self.processor.stack_arguments:
+            self.fresh |= writes
+            return True
+        self.loads += 1
+        if width != 0 and width > -_WHOLE_VECTOR and self.recent.get(slot) == width:
+            self.reloads += 1
+            self.reloaded_slots.add(slot)
+        self.recent[slot] = width
+        self.read_slots.add(slot)
+        return False
+
+    def _copies_argument(self, reads: int, writes: int) -> bool:
+        if not (self.at_entry and reads & ~self.fresh) or writes & self.long_lived:
+            return False
+        self.fresh &= ~writes
+        self.copies |= writes
+        return True
+
+    def _move_stack(self, distance: int, writes: int, passes_slot: bool) -> None:
+        if passes_slot:
+            self.loads += 1
+        self.stack += distance
+        self.deepest = min(self.deepest, self.stack)
+        self.fresh |= writes
+
+    def _use_registers(self, kind: int, reads: int, writes: int) -> None:
+        if older := reads & ~self.fresh:
+            if self.at_entry and not (self.calls and older & self.long_lived):
+                self.direct += 1
+            else:
+                self.carried += 1
+        if writes:
+            if writes & self.long_lived:
+                self.kept += 1
+            self.fresh |= writes
+            self.copies &= ~writes
+            self.fetched = self.fetched | writes if kind == FETCH else self.fetched & ~writes
+
+    def _ends_function(self, kind: int, target: int, position: int, following: int) -> bool:
+        """Follows a call, a jump or a return. What comes after the end is a landing pad, data or another function."""
+        if self.copies & self.processor.arguments:
+            self.direct += 1
+        self.copies = 0
+        if kind == CALL:
+            self.fresh, self.calls = self.processor.results | self.processor.accumulators, True
+            self.recent.clear()
+            return False
+        self.fresh, self.at_entry = self.processor.accumulators, False
+        if kind == JUMP:
+            self._jump(target, following)
+        if kind == DISPATCH:
+            self.furthest_target = self.size
+        elif kind <= JUMP and target < self.size:
+            self.furthest_target = max(self.furthest_target, target)
+        if kind == BRANCH:
+            return False
+        self.recent.clear()
+        self.stack = self.deepest
+        if kind == RUNTIME:
+            self.giveaway = RUNTIME
+            return False
+        return self.furthest_target <= position
+
+    def _jump(self, target: int, following: int) -> None:
+        if self.stack >= 0 and self.size < MAX_BYTES and not 0 <= target <= self.size:
+            self.polish += 1
+        if self.stores and target == following < self.size:
+            self.idle_jumps += 1
+
+    def _habits(self, instructions: int, complete: bool) -> Habits:
+        in_vain = len(self.reloaded_slots.intersection(self.parked))
+        if complete and not (self.takes_addresses or self.direct or self.carried):
+            unread = (private for slot, private in self.parked.items() if slot not in self.read_slots)
+            in_vain += sum(private or not self.calls for private in unread)
+        return Habits(
+            instructions,
+            self.loads,
+            self.reloads,
+            self.stores,
+            len(self.parked),
+            in_vain,
+            self.direct,
+            self.carried,
+            self.kept,
+            self.polish,
+            self.idle_jumps,
+            self.giveaway,
+            complete,
+        )

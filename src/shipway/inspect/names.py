@@ -1,0 +1,95 @@
+"""Tables of symbol names. Most are never asked, so each stays as the file has it, and is searched in place."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+_LONGEST = 4096
+
+
+class Names(Protocol):
+    def __contains__(self, name: str) -> bool: ...
+
+    def starting_with(self, prefix: str) -> list[str]:
+        """Sorted. The empty prefix gives all."""
+
+
+@dataclass(frozen=True)
+class NameTable:
+    strings: bytes = field(default=b"", repr=False)
+    """Names that end with NUL, among other text."""
+    starts: bytes = field(default=b"", repr=False)
+    """Where ours start in it, as sorted 32-bit numbers."""
+
+    @classmethod
+    def at(cls, strings: bytes, offsets: NDArray[Any]) -> Self:
+        return cls(strings, np.unique(offsets[(offsets >= 0) & (offsets < len(strings))]).astype(np.uint32).tobytes())
+
+    @classmethod
+    def of(cls, names: Iterable[str]) -> Self:
+        encoded = [name.encode() + b"\0" for name in names]
+        return cls.at(b"".join(encoded), np.cumsum([0, *map(len, encoded)])[:-1])
+
+    def _places_of(self, text: bytes) -> list[int]:
+        starts = np.frombuffer(self.starts, np.uint32)
+        if not text:
+            return list(starts.tolist())
+        found, at = [], self.strings.find(text)
+        while at >= 0:
+            found.append(at)
+            at = self.strings.find(text, at + 1)
+        if not found or not len(starts):
+            return []
+        nearest = starts.take(np.searchsorted(starts, found), mode="clip")
+        return list(nearest[nearest == found].tolist())
+
+    def __contains__(self, name: str) -> bool:
+        return bool(name) and bool(self._places_of(name.encode() + b"\0"))
+
+    def starting_with(self, prefix: str) -> list[str]:
+        ends = ((at, self.strings.find(b"\0", at, at + _LONGEST)) for at in self._places_of(prefix.encode()))
+        return sorted({self.strings[at:end].decode(errors="replace") for at, end in ends if end > at})
+
+
+@dataclass(frozen=True)
+class ExportTrie:
+    """A Mach-O file's exports, without the underscore that C gives each. Damage only ends a walk."""
+
+    trie: bytes = field(repr=False)
+
+    def __contains__(self, name: str) -> bool:
+        wanted = f"_{name}".encode()
+        return any(found == wanted for found, _ in self.walk(wanted))
+
+    def starting_with(self, prefix: str) -> list[str]:
+        return sorted(name[1:].decode(errors="replace") for name, _ in self.walk(f"_{prefix}".encode()))
+
+    def walk(self, prefix: bytes = b"") -> Iterator[tuple[bytes, int]]:
+        """Each name that starts so, and its offset in the image."""
+        trie, pending, seen = self.trie, [(0, b"")], set()
+        while pending:
+            node, name = pending.pop()
+            if node in seen or len(name) > _LONGEST or not (name.startswith(prefix) or prefix.startswith(name)):
+                continue
+            seen.add(node)
+            size, at = self._number(node)
+            if size and name.startswith(prefix):
+                yield name, self._number(self._number(at)[1])[0]
+            at += size + 1
+            for _ in range(trie[at - 1] if at <= len(trie) else 0):
+                if (end := trie.find(b"\0", at, at + _LONGEST)) < 0:
+                    break
+                child, after = self._number(end + 1)
+                pending.append((child, name + trie[at:end]))
+                at = after
+
+    def _number(self, at: int) -> tuple[int, int]:
+        value = 0
+        for index, byte in enumerate(self.trie[at : at + 8]):
+            value |= (byte & 0x7F) << 7 * index
+            if byte < 0x80:
+                return value, at + index + 1
+        return 0, len(self.trie)

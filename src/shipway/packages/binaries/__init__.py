@@ -1,0 +1,1 @@
+"""Edits to built binaries, for any processor and with no outside tool."""

@@ -1,0 +1,48 @@
+"""Run the pipeline's signing commands."""
+
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from shipway.builders.job import Job
+from shipway.errors import BuildError
+from shipway.files import sha256
+from shipway.host import tools
+from shipway.host.environment import inherited_environment
+from shipway.pipeline.cells import Cell
+
+
+def sign_binaries(job: Job[Cell], candidates: Iterable[Path]) -> bool:
+    """Returns whether any was signed."""
+    signing = job.release.settings.sign
+    return bool(signing and signing.binaries and _sign(job, signing.binaries, signing.binary_names, candidates))
+
+
+def sign_packages(job: Job[Cell], candidates: Iterable[Path]) -> list[Path]:
+    """Returns the detached signatures that the command wrote."""
+    if not ((signing := job.release.settings.sign) and signing.packages):
+        return []
+    signed = _sign(job, signing.packages, signing.package_names, candidates)
+    return sorted(signature for file in signed for signature in file.parent.glob(f"{file.name}.*"))
+
+
+def _sign(job: Job[Cell], command: Sequence[str], patterns: Sequence[str], candidates: Iterable[Path]) -> list[Path]:
+    chosen = [file for file in candidates if any(fnmatchcase(file.name.lower(), p.lower()) for p in patterns)]
+    for file in chosen:
+        job.log.step(f"signing {file.name}")
+        output, before = job.folder("signed") / file.name, sha256(file)
+        program, *words = (word.replace("{file}", str(file)).replace("{output}", str(output)) for word in command)
+        # In the user's project, where a certificate that git ignores can be found.
+        job.log.run(
+            [tools.which(program) or program, *words],
+            job.sources.root / job.sources.project,
+            inherited_environment(signing=True),
+        )
+        if any("{output}" in word for word in command):
+            if not output.is_file():
+                raise BuildError(f"the signing command wrote no {{output}} for {file.name}")
+            output.chmod(file.stat().st_mode)
+            output.replace(file)
+        if sha256(file) == before and not any(file.parent.glob(f"{file.name}.*")):
+            job.note([f"the signing command left {file.name} unchanged"])
+    return chosen

@@ -1,0 +1,60 @@
+"""From a wheel cell to its finished files."""
+
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from shipway.builders import local
+from shipway.builders.backends.recipes import stated_settings
+from shipway.builders.job import Job
+from shipway.errors import BuildError
+from shipway.packages.signing import sign_binaries
+from shipway.packages.wheel import variants
+from shipway.packages.wheel.repair import repair
+from shipway.packages.wheel.retargeting import retarget
+from shipway.packages.wheel.review import review_wheel
+from shipway.packages.wheel.symbols import pack_symbols, place_symbols
+from shipway.packages.wheel.tree import WheelTree
+from shipway.pipeline.cells import PlatformWheelCell, WheelCell
+from shipway.registries import BUILDERS
+
+
+def make_pure_wheel(job: Job[WheelCell]) -> list[Path]:
+    python = local.python_for_pure(job.cell)
+    tree = _unpack(job, local.run_backend(job, python, job.environment(), stated_settings(job.cell), "wheel"))
+    _make_variant(job, tree)
+    return _pack(job, tree)
+
+
+def make_platform_wheel(job: Job[PlatformWheelCell]) -> list[Path]:
+    raw = BUILDERS.get(job.builder).build(job)
+    tree = _unpack(job, raw.file)
+    if raw.needs_retargeting:
+        retarget(tree, job)
+    _make_variant(job, tree)
+    if raw.needs_repair:
+        tree = repair(tree, job)
+    made = _pack(job, tree)
+    job.note(review_wheel(job))
+    return made
+
+
+def _unpack(job: Job[WheelCell], built: Path) -> WheelTree:
+    tree, project = WheelTree(built, job.folder("tree")), job.release.project.name
+    if (tree.name_parts[-1] == "any") != (job.cell.platform is None):
+        advice = 'set "abi: pure", or find out why nothing was compiled' if job.cell.platform else 'remove "abi: pure"'
+        raise BuildError(f"the backend built {built.name}, which is not the kind of wheel that was planned: {advice}")
+    if canonicalize_name(tree.name_parts[0]) != canonicalize_name(project):
+        raise BuildError(f'the backend built {built.name}, not "{project}". Set "name" in the pipeline')
+    return tree
+
+
+def _make_variant(job: Job[WheelCell], tree: WheelTree) -> None:
+    job.note(variants.rename(tree, job.cell.name, job.release.settings.variants[job.cell.variant].dependencies))
+    place_symbols(tree, job)
+
+
+def _pack(job: Job[WheelCell], tree: WheelTree) -> list[Path]:
+    sign_binaries(job, (file for file, _ in tree.images()))
+    wheel = tree.pack(job.folder("out"))
+    return [wheel, *pack_symbols(job, wheel)]

@@ -1,0 +1,67 @@
+"""A wheel, unpacked so that it can be changed, and packed again to the same bytes each time."""
+
+import base64
+import csv
+import hashlib
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from shipway.errors import BuildError
+from shipway.inspect.binaries import HEAD_SIZE, read_images, recognise
+from shipway.inspect.blob import Blob
+from shipway.inspect.image import Image
+from shipway.packages.zips import files_in, unpack_zip, write_zip
+
+
+def images_in(file: Path) -> list[Image]:
+    """The headers of a binary. What is not one, or is damaged, is left for the gate to report."""
+    with file.open("rb") as stream:
+        format = recognise(stream.read(HEAD_SIZE), file.name)
+        try:
+            return read_images(Blob(stream, file.stat().st_size), format) if format in ("elf", "pe", "macho") else []
+        except Exception:
+            return []
+
+
+class WheelTree:
+    def __init__(self, wheel: Path, folder: Path) -> None:
+        self.folder = folder
+        unpack_zip(wheel, folder)
+        self.name_parts = wheel.stem.split("-")
+        if len(list(folder.glob("*.dist-info"))) != 1 or len(self.name_parts) not in (5, 6):
+            raise BuildError(f"{wheel.name} is not a valid wheel")
+
+    @property
+    def dist_info(self) -> Path:
+        return next(self.folder.glob("*.dist-info"))
+
+    def images(self) -> Iterator[tuple[Path, Image]]:
+        """Each binary, with its first slice."""
+        return ((file, image) for file in files_in(self.folder).values() for image in images_in(file)[:1])
+
+    def set_platform(self, platforms: list[str]) -> None:
+        self.name_parts[-1] = ".".join(platforms)
+        pythons, abis = (part.split(".") for part in self.name_parts[-3:-1])
+        tags = "".join(f"Tag: {python}-{abi}-{name}\n" for python in pythons for abi in abis for name in platforms)
+        file = self.dist_info / "WHEEL"
+        kept = re.sub(r"(?m)^Tag:.*\n?", "", file.read_text(encoding="utf-8")).rstrip("\n")
+        file.write_text(f"{kept}\n{tags}", encoding="utf-8", newline="\n")
+
+    def pack(self, output: Path) -> Path:
+        record = f"{self.dist_info.name}/RECORD"
+        members = {name: path for name, path in files_in(self.folder).items() if name != record}
+        ordered = sorted(members.items(), key=lambda member: member[0].startswith(f"{self.dist_info.name}/"))
+        rows = io.StringIO()
+        csv.writer(rows, lineterminator="\n").writerows(
+            [*((name, _record_hash(path), path.stat().st_size) for name, path in ordered), (record, "", "")]
+        )
+        wheel = output / f"{'-'.join(self.name_parts)}.whl"
+        write_zip(wheel, [*ordered, (record, rows.getvalue().encode())])
+        return wheel
+
+
+def _record_hash(file: Path) -> str:
+    with file.open("rb") as stream:
+        return "sha256=" + base64.urlsafe_b64encode(hashlib.file_digest(stream, "sha256").digest()).decode().rstrip("=")

@@ -1,0 +1,70 @@
+"""A cell is one package, built in one place. Programs see `Cell`, and shipway itself the type of each kind."""
+
+from dataclasses import dataclass, field
+
+from shipway.pipeline.platforms import PLATFORMS, Platform
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    id: str
+    kind: str
+    """wheel, sdist or nuget."""
+    name: str
+    configuration: str
+    variant: str | None = None
+    platform: str | None = None
+    python: str | None = None
+    abi: str | None = None
+    accelerator: str | None = None
+    architectures: tuple[str, ...] = ()
+    requested_builder: str = "auto"
+    cmake: dict[str, str] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
+    config_settings: dict[str, str] = field(default_factory=dict)
+    runner: tuple[str, ...] | None = None
+    image: str | None = None
+    needs: tuple[str, ...] = ()
+    """The cells whose packages this one is made from."""
+
+    def __eq__(self, other: object) -> bool:
+        # A cell is the same cell under its own type.
+        return isinstance(other, Cell) and vars(self) == vars(other)
+
+
+class WheelCell(Cell):
+    """A pure wheel, unless it is a PlatformWheelCell."""
+
+    variant: str
+    python: str
+    abi: str
+
+
+class PlatformWheelCell(WheelCell):
+    platform: str
+
+    @property
+    def target(self) -> Platform:
+        return PLATFORMS[self.platform]
+
+
+class SdistCell(Cell):
+    pass
+
+
+class ManagedCell(Cell):
+    """The NuGet package of the .NET wrapper."""
+
+
+class NativesCell(Cell):
+    """The NuGet package of one variant's native libraries."""
+
+    variant: str
+
+
+@dataclass(frozen=True)
+class Skipped:
+    variant: str
+    platform: str | None
+    reason: str
+    python: str | None = None

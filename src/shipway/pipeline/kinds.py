@@ -1,0 +1,53 @@
+"""The kinds of file that shipway makes and reads, and how each is treated."""
+
+from dataclasses import dataclass
+
+from shipway.errors import UsageError, unknown_word
+
+# shipway's own files in an output folder.
+MANIFEST, CHECKSUMS, REPORT, RECEIPT = "manifest.json", "SHA256SUMS", "report.html", "receipt.json"
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    suffix: str | None = None
+    ecosystem: str | None = None
+    """Whose destination it is uploaded to. None if it is never uploaded."""
+    upload_stage: int = 0
+    module: str | None = None
+    """The module that plans and makes it, if it fills a cell."""
+    inspected: bool = True
+    holds_code: bool = False
+    """The gate can pass only if it has seen one of these."""
+    holds_symbols: bool = False
+
+
+# Cells are planned in this order. An sdist goes up after all wheels, or pip would try to build it meanwhile.
+KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind("wheel", ".whl", "python", 1, "shipway.packages.wheel", holds_code=True),
+        Kind("sdist", ".tar.gz", "python", 2, "shipway.packages.sdist"),
+        Kind("nuget", ".nupkg", "nuget", 0, "shipway.packages.nuget", holds_code=True),
+        Kind("nuget-symbols", ".snupkg", "nuget", 0, holds_symbols=True),
+        Kind("symbols", ".symbols.zip", holds_symbols=True),
+        Kind("signature", inspected=False),
+        Kind("archive", holds_code=True),
+        Kind("binary", holds_code=True),
+    )
+}
+
+
+def kind_named(name: str) -> Kind:
+    if name not in KINDS:
+        raise UsageError(unknown_word("kind of file", name, KINDS))
+    return KINDS[name]
+
+
+def kind_by_suffix(file_name: str) -> Kind | None:
+    return next((kind for kind in KINDS.values() if kind.suffix and file_name.lower().endswith(kind.suffix)), None)
+
+
+def kinds_of(ecosystem: str) -> list[str]:
+    return [kind.name for kind in KINDS.values() if kind.ecosystem == ecosystem]

@@ -1,0 +1,62 @@
+"""A folder as a NuGet feed."""
+
+import os
+from pathlib import Path
+from typing import ClassVar, Self
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from shipway import files
+from shipway.errors import PublishError
+from shipway.host.progress import Say
+from shipway.publish.destination import Address, Destination, Presence, Upload
+from shipway.publish.nuget_sources import compare, feed_path, resolve_source
+
+
+def _folder(source: str) -> Path:
+    if not source.lower().startswith("file://"):
+        return Path(source)
+    address = urlsplit(source)
+    share = "" if address.netloc in ("", "localhost") else f"//{address.netloc}"
+    return Path(url2pathname(share + address.path))
+
+
+class NuGetFolder:
+    ecosystem: ClassVar[str] = "nuget"
+    is_local = True
+
+    @classmethod
+    def at(cls, address: Address, say: Say) -> Self:
+        return cls(_folder(resolve_source(address.upload)))
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self.address = folder, str(folder)
+
+    def connect(self) -> None:
+        nearest = next(
+            folder for folder in (self._folder.resolve(), *self._folder.resolve().parents) if folder.exists()
+        )
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise PublishError(f"{nearest} is not a folder that can be written to")
+
+    def objections(self, pending: list[Upload]) -> list[str]:
+        return []
+
+    def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
+        flat = {file.name.lower(): file for file in self._folder.glob("*")}
+        places = {u: flat.get(u.file.name.lower(), self._folder / feed_path(u)) for u in uploads}
+        return {upload: compare(upload, file) if file.exists() else Presence.ABSENT for upload, file in places.items()}
+
+    def lists(self, upload: Upload) -> bool:
+        return True
+
+    def takes(self, upload: Upload) -> bool:
+        return True
+
+    def upload(self, upload: Upload) -> bool:
+        if absent := self.presence([upload])[upload] == Presence.ABSENT:
+            files.copy(upload.file, self._folder / upload.file.name)
+        return absent
+
+
+DESTINATION: type[Destination] = NuGetFolder

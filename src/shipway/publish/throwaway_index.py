@@ -1,0 +1,40 @@
+"""A Python index on loopback, for rehearsals."""
+
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+from shipway.errors import MissingToolError, PublishError
+from shipway.host.processes import Processes
+
+_LOOPBACK = "127.0.0.1"
+
+
+def require_index_server() -> None:
+    if find_spec("pypiserver") is None:
+        raise MissingToolError('a rehearsal needs pypiserver: install shipway with its extra "rehearse" or "all"')
+
+
+@contextmanager
+def index_server(packages: Path) -> Iterator[str]:
+    packages.mkdir()
+    with socket.create_server((_LOOPBACK, 0)) as probe:
+        port = probe.getsockname()[1]
+    options = ["-i", _LOOPBACK, "-p", str(port), "-a", ".", "-P", ".", "--disable-fallback", "--hash-algo", "sha256"]
+    with Processes().start([sys.executable, "-m", "pypiserver", "run", *options, packages]) as server:
+        # Its log has to be read, or a full pipe would stall it.
+        threading.Thread(target=server.stdout.read if server.stdout else None, daemon=True).start()
+        deadline = time.monotonic() + 30
+        while True:
+            with socket.socket() as client:
+                if client.connect_ex((_LOOPBACK, port)) == 0:
+                    break
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise PublishError("the rehearsal's index, pypiserver, did not start")
+            time.sleep(0.05)
+        yield f"http://{_LOOPBACK}:{port}/"

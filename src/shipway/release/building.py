@@ -1,0 +1,195 @@
+"""Build the cells of a plan, then judge the result and record it."""
+
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import shipway
+from shipway.builders.metadata import project_version
+from shipway.errors import BuildError, MissingToolError, NothingToDoError, UsageError, unknown_word
+from shipway.host.processes import Log, Processes
+from shipway.host.progress import Progress
+from shipway.pipeline.cells import Cell, ManagedCell, NativesCell, WheelCell
+from shipway.pipeline.loading import Pipeline, Release
+from shipway.pipeline.planning import Plan
+from shipway.pipeline.versions import nuget_version
+from shipway.registries import PACKAGE_KINDS
+from shipway.release import output
+from shipway.release.built import Built, paths_of, recording, with_earlier_failures
+from shipway.release.cells import CellBuilder
+from shipway.release.collecting import read_builds, why_not_same_release
+from shipway.release.manifest import CellRecord, FileRecord, Manifest, StoredPlan
+from shipway.release.scheduler import Task, run_tasks
+from shipway.rules.gate import Outcome
+from shipway.sources.staging import Sources
+
+
+@dataclass(frozen=True)
+class Options:
+    variants: Sequence[str] = ()
+    platforms: Sequence[str] = ()
+    cells: Sequence[str] = ()
+    builder: str | None = None
+    jobs: int | None = None
+    use_cache: bool = True
+    strict: bool = False
+    inputs: Sequence[Path] = ()
+    """Output folders that hold the wheels from which NuGet packages are made."""
+    sign: bool = True
+
+
+def select(plan: Plan, options: Options) -> list[Cell]:
+    """The cells that the options name, and all that these need."""
+    for what, given, known in (
+        ("cell", options.cells, [cell.id for cell in plan.cells]),
+        ("variant", options.variants, list(plan.release.settings.variants)),
+        ("platform", options.platforms, list(plan.release.settings.platforms or ())),
+    ):
+        if wrong := next((name for name in given if name not in known), None):
+            raise UsageError(unknown_word(what, wrong, known))
+    filters = (("id", options.cells), ("variant", options.variants), ("platform", options.platforms))
+    wanted = {c.id for c in plan.cells if all(not given or getattr(c, key) in given for key, given in filters)}
+    if not wanted:
+        reasons = "".join(f"\n  skipped {s.variant} {s.platform}: {s.reason}" for s in plan.skipped)
+        raise NothingToDoError(f"nothing to build: no cell of the plan is selected{reasons}")
+    given_elsewhere = {cell.id for cell in plan.cells if options.inputs and isinstance(cell, WheelCell)}
+    # A cell needs only cells that stand before it.
+    for cell in reversed(plan.cells):
+        if cell.id in wanted:
+            wanted |= set(cell.needs) - given_elsewhere
+    return [cell for cell in plan.cells if cell.id in wanted]
+
+
+def build(
+    pipeline: Pipeline, plan: Plan, sources: Sources, folder: Path, options: Options, progress: Progress
+) -> tuple[Manifest, Outcome]:
+    selected, earlier, release = select(plan, options), output.earlier_manifest(folder), plan.release
+    empty = Manifest(
+        shipway=shipway.__version__,
+        configuration=release.configuration.name,
+        source=sources.source,
+        pipeline=release,
+        plan=StoredPlan.of(plan),
+        cells=[],
+        files=[],
+    )
+    processes = Processes()
+    if release.dotnet and (not options.cells or any(isinstance(c, ManagedCell | NativesCell) for c in selected)):
+        # A version that NuGet cannot express is refused before anything is built.
+        log = Log(processes, report=lambda text: progress("build", text, True))
+        nuget_version(project_version(release, sources, log))
+    given = read_builds(options.inputs, empty, "this checkout") if options.inputs else {}
+    unsigned = release.settings.sign is not None and not options.sign
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        builder = CellBuilder(
+            _without_signing(release) if unsigned else release, sources, None if options.use_cache else Path(scratch)
+        )
+        run = _Run(pipeline, plan, builder, options.builder, folder, processes, progress, unsigned, given)
+        tasks = {cell.id: Task(partial(run.cell, cell), cell.needs) for cell in selected}
+        done = run_tasks(tasks, processes, options.jobs)
+        cells = _in_plan_order(plan, _with_earlier_cells(earlier, empty, folder, done))
+        manifest = recording(empty, cells)
+        output.fill(folder, manifest, paths_of(cells))
+    return output.run_gate(
+        folder, manifest, whole=manifest.complete, sees_symbols=not options.inputs, strict=options.strict
+    )
+
+
+def _without_signing(release: Release) -> Release:
+    return replace(release, settings=release.settings.model_copy(update={"sign": None}))
+
+
+def _with_earlier_cells(
+    earlier: Manifest | None, manifest: Manifest, folder: Path, done: dict[str, Built]
+) -> dict[str, Built]:
+    """Add the cells that an earlier run built into the same folder, from the same sources and plan."""
+    if earlier is None or earlier.source != manifest.source or why_not_same_release(earlier, manifest):
+        return done
+    if earlier.altered_files(folder):
+        return done
+    kept = {cell.id: Built.of(earlier, cell.id, folder) for cell in earlier.cells if cell.status == "built"}
+    changed = {name for name, built in done.items() if name not in kept or kept[name].hashes != built.hashes}
+    still_valid = {c.id: kept[c.id] for c in manifest.plan.cells if c.id in kept and changed.isdisjoint(c.needs)}
+    return still_valid | with_earlier_failures(earlier, done)
+
+
+def _in_plan_order(plan: Plan, results: Mapping[str, Built]) -> list[Built]:
+    """One for every cell. A cell that built the same file as an earlier one has failed."""
+    cells = []
+    makers: dict[str, str] = {}
+    for cell in plan.cells:
+        built = results.get(cell.id) or Built(CellRecord(id=cell.id, status="not selected"))
+        if doubled := next((name for name in built.paths if name in makers), None):
+            reason = f"it built {doubled}, as {makers[doubled]} did. Set the pipeline's abi to what the project builds"
+            built = Built(CellRecord(id=cell.id, status="failed", builder=built.record.builder, reason=reason))
+        makers |= dict.fromkeys(built.paths, cell.id)
+        cells.append(built)
+    return cells
+
+
+@dataclass(frozen=True)
+class _Run:
+    pipeline: Pipeline
+    plan: Plan
+    builder: CellBuilder
+    requested_builder: str | None
+    folder: Path
+    processes: Processes
+    progress: Progress
+    unsigned: bool
+    given: dict[str, Built]
+
+    def cell(self, cell: Cell, needed: Mapping[str, Built]) -> Built:
+        started = time.monotonic()
+        log = Log(self.processes, self.folder / "logs" / f"{cell.id}.log", partial(self.progress, cell.id))
+        built = self._attempt(cell, self.given | dict(needed), log)
+        record = built.record
+        summary: str = record.status
+        if record.cached:
+            summary = "found in the cache"
+        elif record.status == "built":
+            summary = f"built by {record.builder} in {time.monotonic() - started:.0f} s"
+        if not (record.cached and log.file and log.file.exists()):
+            log.write(f"== {summary}: {record.reason}" if record.reason else f"== {summary}")
+        self.progress(cell.id, summary, True)
+        return built
+
+    def _attempt(self, cell: Cell, available: Mapping[str, Built], log: Log) -> Built:
+        choice = PACKAGE_KINDS.get(cell.kind).choose(cell, self.pipeline, self.requested_builder)
+        if choice.builder is None:
+            return Built(CellRecord(id=cell.id, status="not built", reason=choice.obstacle))
+        try:
+            return self._build(cell, choice.builder, available, log)
+        except MissingToolError as error:
+            return Built(CellRecord(id=cell.id, status="not built", builder=choice.builder, reason=str(error)))
+        except (BuildError, OSError) as error:
+            return Built(CellRecord(id=cell.id, status="failed", builder=choice.builder, reason=str(error)))
+
+    def _build(self, cell: Cell, builder: str, available: Mapping[str, Built], log: Log) -> Built:
+        if absent := [name for name in cell.needs if name not in available or available[name].record.status != "built"]:
+            raise MissingToolError(f"it is made from {', '.join(absent)}, which was not built")
+        inputs = [(other, available[other.id].package) for other in self.plan.cells if other.id in cell.needs]
+        product, cached = self.builder.build(cell, builder, log, inputs)
+        unsigned = self.unsigned or any(available[name].record.unsigned for name in cell.needs)
+        record = CellRecord(
+            id=cell.id, status="built", builder=builder, cached=cached, unsigned=unsigned, notes=product.notes
+        )
+        files, paths = [], {}
+        for name, kind in product.kinds.items():
+            in_output, path = f"symbols/{name}" if kind == "symbols" else name, product.folder / name
+            paths[in_output] = path
+            files.append(
+                FileRecord(
+                    name=in_output,
+                    kind=kind,
+                    sha256=product.hashes[name],
+                    size=path.stat().st_size,
+                    cell=cell.id,
+                    builder=builder,
+                    tools=product.tools,
+                )
+            )
+        return Built(record, files, paths)

@@ -1,0 +1,27 @@
+"""What would build each cell of a plan on this machine."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from shipway.builders.selection import Choice
+from shipway.host.interpreters import python_for
+from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.planning import Plan
+from shipway.registries import PACKAGE_KINDS
+
+
+def choose_all(pipeline: Pipeline, plan: Plan) -> dict[str, Choice]:
+    # The search for an absent Python starts every other one, so the searches run side by side.
+    with ThreadPoolExecutor() as pool:
+        for python, abi in {(cell.python, cell.abi) for cell in plan.cells}:
+            pool.submit(python_for, python, abi)
+    choices: dict[str, Choice] = {}
+    by_demands: dict[tuple[object, ...], Choice] = {}
+    for cell in plan.cells:
+        if blocked := [needed for needed in cell.needs if choices[needed].builder is None]:
+            choices[cell.id] = Choice(None, f"it is made from {', '.join(blocked)}")
+            continue
+        demands = (type(cell), cell.platform, cell.python, cell.abi, cell.accelerator, cell.requested_builder)
+        if demands not in by_demands:
+            by_demands[demands] = PACKAGE_KINDS.get(cell.kind).choose(cell, pipeline, None)
+        choices[cell.id] = by_demands[demands]
+    return choices

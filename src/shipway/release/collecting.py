@@ -1,0 +1,100 @@
+"""Merge what several machines built."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from shipway import files
+from shipway.errors import BuildError, NothingToDoError, UsageError
+from shipway.pipeline.kinds import MANIFEST
+from shipway.release import output
+from shipway.release.built import Built, paths_of, recording, with_earlier_failures
+from shipway.release.manifest import Manifest, read_manifest
+from shipway.rules.gate import Outcome
+
+
+def why_not_same_release(one: Manifest, other: Manifest) -> str | None:
+    if one.source.revision != other.source.revision:
+        return f"another source revision ({one.source.revision} against {other.source.revision})"
+    if (one.pipeline, one.expanded().cells) != (other.pipeline, other.expanded().cells):
+        return "another plan: the pipeline, the project's settings or shipway's version differ"
+    if one.source.digest == other.source.digest:
+        return None
+    if one.source.revision is None or one.source.dirty or other.source.dirty:
+        return "other source files"
+    # A build's patterns can pick up any file. Without such files, two checkouts differ only in git's conversions.
+    ours, theirs = set(one.source.untracked), set(other.source.untracked)
+    if untracked := ours ^ theirs or ours:
+        return f"other source files. Commit, ignore or remove what git does not track: {', '.join(sorted(untracked))}"
+    return None
+
+
+def find_builds(paths: Sequence[Path]) -> list[Path]:
+    """Each path is an output folder, or holds some, as downloaded CI artifacts do."""
+    folders = []
+    for path in paths:
+        if not path.is_dir():
+            raise UsageError(f"{path} is not a folder")
+        folders += [path] if (path / MANIFEST).exists() else sorted(file.parent for file in path.glob(f"*/{MANIFEST}"))
+    if not folders:
+        raise NothingToDoError(f"nothing to collect: no {MANIFEST} is in {', '.join(map(str, paths))}")
+    return list({folder.resolve(): folder for folder in folders}.values())
+
+
+def read_builds(paths: Sequence[Path], reference: Manifest, reference_name: str) -> dict[str, Built]:
+    """The cells in these folders. Refuses another release, and a doubled or altered file."""
+    cells: dict[str, Built] = {}
+    homes: dict[str, Path] = {}
+    faults = []
+    for folder in find_builds(paths):
+        manifest = read_manifest(folder)
+        if difference := why_not_same_release(manifest, reference):
+            faults.append(f"compared with {reference_name}, {folder} was built from {difference}")
+            continue
+        faults += manifest.altered_files(folder)
+        for record in manifest.files:
+            if (home := homes.setdefault(record.name, folder)) != folder:
+                faults.append(f"{record.name} is doubled: it is in both {home} and {folder}")
+        for cell in manifest.cells:
+            known = cells.get(cell.id)
+            if known and known.record.status == cell.status == "built":
+                faults.append(f"the cell {cell.id} is doubled: {folder} has it too")
+            elif known is None or cell.status == "built" or known.record.status == "not selected":
+                cells[cell.id] = Built.of(manifest, cell.id, folder)
+    if faults:
+        raise BuildError("\n  ".join(["these builds cannot be merged:", *faults]))
+    return cells
+
+
+def builds_to_collect(paths: Sequence[Path], folder: Path) -> list[Path]:
+    builds = [build for build in find_builds(paths) if build.resolve() != folder.resolve()]
+    if not builds or any(path.resolve() == folder.resolve() and (path / MANIFEST).exists() for path in paths):
+        raise UsageError("the output folder cannot be one of those that are collected")
+    return builds
+
+
+def collect(builds: Sequence[Path], folder: Path, smoke_results: Sequence[Path]) -> tuple[Manifest, Outcome]:
+    """`smoke_results` are folders whose manifests hold further smoke results for the same files."""
+    first = read_manifest(builds[0])
+    cells = read_builds(builds, first, str(builds[0]))
+    if smoke_results:
+        for other in find_builds(smoke_results):
+            cells = _with_smoke_results(cells, other)
+    cells = with_earlier_failures(output.earlier_manifest(folder), cells)
+    in_order = [cells[cell.id] for cell in first.cells]
+    manifest = recording(first, in_order)
+    output.fill(folder, manifest, paths_of(in_order))
+    for build in builds:
+        for log in build.glob("logs/*.log"):
+            files.copy(log, folder / "logs" / log.name)
+    return output.run_gate(folder, manifest, whole=True)
+
+
+def _with_smoke_results(cells: Mapping[str, Built], folder: Path) -> dict[str, Built]:
+    result, other = dict(cells), read_manifest(folder)
+    for cell in other.cells:
+        if cell.status != "built" or cell.id not in cells or cells[cell.id].record.status != "built":
+            continue
+        if Built.of(other, cell.id, folder).hashes != cells[cell.id].hashes:
+            raise BuildError(f"the smoke results in {folder} are for another build of {cell.id}")
+        result[cell.id] = cells[cell.id].with_smoke(cell.smoke)
+    return result

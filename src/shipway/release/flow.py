@@ -1,0 +1,191 @@
+"""Each command's way from a pipeline or a folder to its result, and the exit status that this earns."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from shipway import secrets
+from shipway.errors import BuildError, UsageError
+from shipway.host.progress import Progress, Say
+from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.planning import expand
+from shipway.pipeline.versions import check_tag
+from shipway.publish.receipt import Receipt, upload_state
+from shipway.publish.routing import Overrides, find_destinations
+from shipway.publish.throwaway_index import require_index_server
+from shipway.release import building, collecting, output
+from shipway.release.building import Options
+from shipway.release.manifest import Manifest, read_manifest
+from shipway.release.reporting import write_report
+from shipway.release.smoke_tests import SmokeRun, skip_smoke_tests
+from shipway.rules.gate import Outcome
+from shipway.smoke.cases import Origin
+from shipway.sources.history import git
+from shipway.sources.staging import Sources, read_sources
+
+PASSED, FAILED, NOTHING_DONE = 0, 1, 3
+
+
+@dataclass(frozen=True)
+class Result:
+    manifest: Manifest
+    status: int
+    gate: Outcome | None
+    """None if an earlier command ran it."""
+    report: Outcome | None
+    """The gate's findings, with those of building and smoke tests."""
+    receipt: Receipt | None = None
+
+
+def exit_status(manifest: Manifest, required: Collection[str], with_smoke: bool = True) -> int:
+    """`required` are the cells for which a missing tool is a failure."""
+    failed = any(cell.status == "failed" or (cell.id in required and cell.status != "built") for cell in manifest.cells)
+    if failed or not (manifest.gate and manifest.gate.ok) or (with_smoke and manifest.failed_smoke_tests()):
+        return FAILED
+    return PASSED if manifest.files else NOTHING_DONE
+
+
+def _concluded(manifest: Manifest, gate: Outcome | None, folder: Path, required: Collection[str]) -> Result:
+    return Result(manifest, exit_status(manifest, required), gate, write_report(folder, manifest, gate, required))
+
+
+def _saying(progress: Progress, task: str) -> Say:
+    return lambda text: progress(task, text, True)
+
+
+def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress, smoke: bool) -> Result:
+    plan = expand(pipeline.release)
+    building.select(plan, options)
+    secrets.reserve_for_signing(plan.release.settings.ci.secrets)
+    sources = read_sources(pipeline, folder)
+    with output.locked(folder, _saying(progress, "build")):
+        manifest, gate = building.build(pipeline, plan, sources, folder, options, progress)
+        manifest = _tested(manifest, pipeline, folder, options, progress, None if smoke else "--no-smoke was given")
+        selected = [record.id for record in manifest.cells if record.status != "not selected"]
+        return _concluded(manifest, gate, folder, selected if options.strict else options.cells)
+
+
+def _tested(
+    manifest: Manifest,
+    pipeline: Pipeline,
+    folder: Path,
+    options: Options,
+    progress: Progress,
+    why_not: str | None = None,
+) -> Manifest:
+    if not (manifest.gate and manifest.gate.ok):
+        why_not = "the gate failed"
+    if why_not:
+        return skip_smoke_tests(manifest, folder, why_not)
+    return SmokeRun(manifest, Origin(folder), pipeline.project_folder, progress, options.use_cache, options.jobs).run()
+
+
+def collect(paths: Sequence[Path], folder: Path, smoke_results: Sequence[Path], say: Say) -> Result:
+    builds = collecting.builds_to_collect(paths, folder)
+    with output.locked(folder, say):
+        manifest, gate = collecting.collect(builds, folder, smoke_results)
+        return _concluded(manifest, gate, folder, [cell.id for cell in manifest.cells])
+
+
+def smoke(pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, say: Say) -> Result:
+    read_manifest(folder)
+    secrets.reserve_for_signing(pipeline.release.settings.ci.secrets)
+    with output.locked(folder, say):
+        built = _prebuilt(pipeline, folder, say)
+        run = SmokeRun(built, Origin(folder), pipeline.project_folder, progress, use_cache=False, only_gpu=only_gpu)
+        manifest = run.run()
+        report = write_report(folder, manifest, None, ())
+    if manifest.failed_smoke_tests():
+        return Result(manifest, FAILED, None, report)
+    ran = any(r.status != "not run" and (r.gpu or not only_gpu) for cell in manifest.cells for r in cell.smoke)
+    return Result(manifest, PASSED if ran else NOTHING_DONE, None, report)
+
+
+def _prebuilt(pipeline: Pipeline, folder: Path, say: Say) -> Manifest:
+    manifest = read_manifest(folder)
+    if pipeline.release != manifest.pipeline:
+        raise UsageError(f"{folder} was not built from {pipeline.file} as it is now")
+    if faults := manifest.altered_files(folder):
+        raise BuildError("\n".join(faults))
+    built, present = manifest.source.revision, git(pipeline.project_folder, "rev-parse", "HEAD")
+    if built and present and built != present.strip():
+        say(f"warning: {folder} was built from revision {built[:12]}, and the checkout is at {present[:12]}")
+    return manifest
+
+
+def publish(folder: Path, overrides: Overrides, tag: str, dry_run: bool, wait: float, say: Say) -> Receipt:
+    from shipway.release import publishing
+
+    read_manifest(folder)
+    with output.locked(folder, say):
+        manifest = read_manifest(folder)
+        settings = manifest.pipeline.settings
+        secrets.reserve_for_signing(settings.ci.secrets)
+        if tag:
+            check_tag(tag, settings.ci.tags, manifest.version)
+        return publishing.publish(
+            manifest, folder, find_destinations(settings.publish, overrides, say), say, dry_run, wait
+        )
+
+
+@dataclass(frozen=True)
+class WholeRelease:
+    pipeline: Pipeline
+    folder: Path
+    options: Options
+    prebuilt: bool
+    progress: Progress
+    say: Say
+
+    def rehearse(self) -> Result:
+        from shipway.release import publishing
+
+        require_index_server()
+        with self._locked_folder() as sources:
+            manifest, gate = self._packages(sources)
+            required, receipt = [cell.id for cell in manifest.cells] if self.options.strict else [], None
+            # A test that failed on another machine is not for this one to overrule.
+            if exit_status(manifest, required, with_smoke=self.prebuilt) == PASSED:
+                project, jobs = self.pipeline.project_folder, self.options.jobs
+                manifest, receipt = publishing.rehearse(manifest, self.folder, project, self.progress, jobs)
+            return replace(_concluded(manifest, gate, self.folder, required), receipt=receipt)
+
+    def publish(self, overrides: Overrides, wait: float) -> Result:
+        from shipway.release import publishing
+
+        destinations = find_destinations(self.pipeline.release.settings.publish, overrides, self.say)
+        destinations.require(cell.kind for cell in expand(self.pipeline.release).cells)
+        with self._locked_folder() as sources:
+            manifest, gate = self._packages(None if self._upload_has_begun(sources) else sources)
+            if gate:
+                manifest = _tested(manifest, self.pipeline, self.folder, self.options, self.progress)
+            result = _concluded(manifest, gate, self.folder, [cell.id for cell in manifest.cells])
+            if result.status != PASSED:
+                return result
+            return replace(
+                result, receipt=publishing.publish(manifest, self.folder, destinations, self.say, False, wait)
+            )
+
+    @contextmanager
+    def _locked_folder(self) -> Iterator[Sources | None]:
+        """Yields the sources, or None for prebuilt packages. A wrong folder is refused before it is written to."""
+        secrets.reserve_for_signing(self.pipeline.release.settings.ci.secrets)
+        if self.prebuilt:
+            read_manifest(self.folder)
+        sources = None if self.prebuilt else read_sources(self.pipeline, self.folder)
+        with output.locked(self.folder, self.say):
+            yield sources
+
+    def _packages(self, sources: Sources | None) -> tuple[Manifest, Outcome | None]:
+        if sources is None:
+            return _prebuilt(self.pipeline, self.folder, self.say), None
+        plan = expand(self.pipeline.release)
+        return building.build(self.pipeline, plan, sources, self.folder, self.options, self.progress)
+
+    def _upload_has_begun(self, sources: Sources | None) -> bool:
+        """Whether the folder holds this very release, of which a destination may have files already."""
+        earlier = output.earlier_manifest(self.folder) if upload_state(self.folder) else None
+        return bool(
+            sources and earlier and (earlier.pipeline, earlier.source) == (self.pipeline.release, sources.source)
+        )

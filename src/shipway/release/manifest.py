@@ -1,0 +1,208 @@
+"""manifest.json: what was built, from what, by what, and how it was judged.
+
+Users keep these files. A later release has to read every earlier schema, so new fields need defaults.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
+
+from shipway import files
+from shipway.errors import UsageError
+from shipway.pipeline.cells import Cell, Skipped
+from shipway.pipeline.kinds import CHECKSUMS, MANIFEST, kind_by_suffix
+from shipway.pipeline.loading import Release
+from shipway.pipeline.planning import Plan
+from shipway.registries import PACKAGE_KINDS
+from shipway.smoke.results import SmokeResult
+from shipway.sources.record import Source
+
+_JSON_NAMES = ConfigDict(serialize_by_alias=True, alias_generator=lambda name: name.rstrip("_"))
+
+
+class CellRecord(BaseModel):
+    id: str
+    status: Literal["built", "failed", "not built", "not selected"]
+    builder: str | None = None
+    reason: str | None = None
+    cached: bool = False
+    unsigned: bool = False
+    """The pipeline's signing commands were left out, here or in a cell that this one is made from."""
+    notes: list[str] = []
+    smoke: list[SmokeResult] = []
+
+    def with_smoke(self, results: list[SmokeResult]) -> Self:
+        """Results from another machine fill in what was not run, and never hide a failure."""
+        merged = {result.key: result for result in self.smoke}
+        for result in results:
+            known = merged.get(result.key)
+            if known is None or result.status == "failed" or known.status == "not run":
+                merged[result.key] = result
+        return self.model_copy(update={"smoke": list(merged.values())})
+
+
+class _Row(BaseModel):
+    """A row of the JSON report. Keys that a later shipway added are kept."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class RegionRecord(_Row):
+    address: int
+    size: int
+    position: float
+    functions: int
+    names: list[str]
+    sources: list[str]
+
+
+class VerdictRecord(_Row):
+    path: str
+    format: str
+    arch: str
+    code: str
+    verdict: str
+    evidence: str
+    size: int
+    regions: list[RegionRecord]
+    architectures: list[str]
+
+
+class FindingRecord(_Row):
+    rule: str
+    severity: Literal["error", "warning", "note"]
+    artifact: str
+    path: str | None
+    message: str
+    fix: str
+    symbol: str | None
+    variant: str | None
+    platform: str | None
+    waived: str | None
+
+
+class FileRecord(BaseModel):
+    name: str
+    """Relative to the manifest."""
+    kind: str
+    sha256: str
+    size: int
+    cell: str
+    builder: str
+    tools: dict[str, str] = {}
+    verdicts: list[VerdictRecord] = []
+
+    @field_validator("name")
+    @classmethod
+    def _stays_in_the_folder(cls, name: str) -> str:
+        if not name or name.startswith("/") or ".." in PurePosixPath(name).parts or "\\" in name or ":" in name:
+            raise ValueError(f"{name!r} is not a path inside the folder")
+        return name
+
+    @model_validator(mode="after")
+    def _is_what_its_name_says(self) -> Self:
+        # Or a package could pass for a signature, which the gate does not read.
+        by_name = kind_by_suffix(self.name)
+        if self.kind != (by_name.name if by_name else "signature"):
+            raise ValueError(f'{self.name} is not a file of the kind "{self.kind}"')
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class _StoredCell(Cell):
+    flags: dict[str, list[str]] = field(default_factory=dict)
+
+
+class StoredPlan(BaseModel):
+    """The plan that was built. A later shipway might plan the same pipeline differently."""
+
+    model_config = _JSON_NAMES
+
+    schema_: Literal[1] = 1
+    cells: list[_StoredCell]
+    skipped: list[Skipped]
+
+    @field_validator("cells")
+    @classmethod
+    def _of_known_kinds(cls, cells: list[_StoredCell]) -> list[_StoredCell]:
+        if unknown := next((cell for cell in cells if cell.kind not in PACKAGE_KINDS.names), None):
+            raise ValueError(f'this shipway does not know the kind "{unknown.kind}" of the cell {unknown.id}')
+        return cells
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        return cls.model_validate(plan.to_json())
+
+    def restored(self, release: Release) -> Plan:
+        plain = (Cell(**{key: value for key, value in vars(cell).items() if key != "flags"}) for cell in self.cells)
+        cells = tuple(PACKAGE_KINDS.get(cell.kind).typed(cell) for cell in plain)
+        return Plan(release, cells, tuple(self.skipped), {cell.id: cell.flags for cell in self.cells})
+
+
+class Gate(BaseModel):
+    ok: bool
+    summary: dict[str, int]
+    findings: list[FindingRecord]
+
+
+class Manifest(BaseModel):
+    model_config = _JSON_NAMES
+
+    schema_: Literal[1] = 1
+    shipway: str
+    version: str | None = None
+    configuration: str
+    complete: bool = False
+    source: Source
+    pipeline: Release
+    plan: StoredPlan
+    cells: list[CellRecord]
+    files: list[FileRecord]
+    gate: Gate | None = None
+    """None until the gate has run."""
+
+    def expanded(self) -> Plan:
+        """The plan as it was expanded for the build."""
+        return self.plan.restored(self.pipeline)
+
+    def with_cells(self, changed: Mapping[str, CellRecord]) -> Self:
+        return self.model_copy(update={"cells": [changed.get(cell.id, cell) for cell in self.cells]})
+
+    def cell(self, cell_id: str) -> CellRecord:
+        return next(cell for cell in self.cells if cell.id == cell_id)
+
+    def failed_smoke_tests(self) -> list[tuple[str, SmokeResult]]:
+        return [(cell.id, result) for cell in self.cells for result in cell.smoke if result.status == "failed"]
+
+    def altered_files(self, folder: Path) -> list[str]:
+        """A message for each file that is not what was recorded."""
+        faults = []
+        for record in self.files:
+            if not (folder / record.name).is_file():
+                faults.append(f"{folder / record.name} is missing")
+            elif files.sha256(folder / record.name) != record.sha256:
+                faults.append(
+                    f"{folder / record.name} has changed since it was built: its hash is not the recorded one"
+                )
+        return faults
+
+    def save(self, folder: Path) -> None:
+        files.write_text(folder / CHECKSUMS, "".join(f"{record.sha256}  {record.name}\n" for record in self.files))
+        files.write_text(folder / MANIFEST, self.model_dump_json(indent=1) + "\n")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    file = folder / MANIFEST
+    if not file.is_file():
+        raise UsageError(f"{folder} holds no {MANIFEST}. It is written by `shipway build` and `shipway collect`")
+    try:
+        return Manifest.model_validate_json(file.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["loc"] == ("schema",):
+            raise UsageError(f"{file} was written by a later shipway. Upgrade to read it") from None
+        where = ".".join(map(str, first["loc"]))
+        raise UsageError(f"{file} is damaged, or is not a shipway manifest: {where}: {first['msg']}") from None

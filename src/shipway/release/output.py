@@ -1,0 +1,104 @@
+"""The output folder: each final package once, its manifest, and the gate's verdict on them."""
+
+import os
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from shipway import files
+from shipway.errors import UsageError
+from shipway.host import locks
+from shipway.host.processes import Log, Processes
+from shipway.host.progress import Say
+from shipway.inspect.artifacts import inspect_files
+from shipway.pipeline.indexes import IndexLimits
+from shipway.pipeline.kinds import MANIFEST, RECEIPT, REPORT, kind_by_suffix, kind_named
+from shipway.publish.receipt import upload_state
+from shipway.release.manifest import FileRecord, Gate, Manifest, VerdictRecord, read_manifest
+from shipway.report import json, render
+from shipway.rules.gate import Outcome, judge
+
+
+def locked(folder: Path, say: Say) -> AbstractContextManager[None]:
+    """A command holds this from its first look at the folder to its last write."""
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder")
+    if folder.exists() and not os.access(folder, os.W_OK):
+        return nullcontext()
+    return locks.holding(folder / "logs" / ".lock", f"another run in {folder}", Log(Processes(), report=say))
+
+
+def earlier_manifest(folder: Path) -> Manifest | None:
+    try:
+        return read_manifest(folder) if (folder / MANIFEST).exists() else None
+    except UsageError as error:
+        raise UsageError(f"{error}\nRemove that file, or name another output folder") from None
+
+
+def fill(folder: Path, manifest: Manifest, sources: Mapping[str, Path]) -> None:
+    """Bring in the files that `sources` locates, and remove those of an earlier build. Other files are left alone."""
+    earlier = earlier_manifest(folder)
+    current = {record.name: record.sha256 for record in manifest.files}
+    replaced = [record for record in (earlier.files if earlier else ()) if current.get(record.name) != record.sha256]
+    if replaced and upload_state(folder) == "begun":
+        raise UsageError(
+            f"{folder} holds a release that is partly published, and only its very files can finish it. "
+            f"Run `shipway publish` on it, or name another output folder, or remove {folder / RECEIPT}"
+        )
+    for record in replaced:
+        for stale in (folder / record.name, *folder.glob(f"{record.name}.*.attestation"), folder / RECEIPT):
+            stale.unlink(missing_ok=True)
+    # Saved first, so that a later run knows these files as shipway's, however this one ends.
+    manifest.save(folder)
+    for name, source in sources.items():
+        if not (folder / name).is_file() or files.sha256(folder / name) != current[name]:
+            files.copy(source, folder / name)
+
+
+def strangers(folder: Path, manifest: Manifest) -> list[str]:
+    """Packages in the folder that are not of this build."""
+    known = {record.name for record in manifest.files}
+    others = {file.name: kind_by_suffix(file.name) for file in folder.iterdir() if file.name not in known}
+    return sorted(name for name, kind in others.items() if kind and kind.ecosystem)
+
+
+def inspected(records: list[FileRecord]) -> list[FileRecord]:
+    return [record for record in records if kind_named(record.kind).inspected]
+
+
+def judge_folder(
+    folder: Path,
+    manifest: Manifest,
+    *,
+    whole: bool,
+    sees_symbols: bool,
+    strict: bool = False,
+    indexes: Mapping[str, IndexLimits] | None = None,
+) -> Outcome:
+    artifacts = inspect_files([folder / record.name for record in inspected(manifest.files)])
+    plan = manifest.expanded() if whole else None
+    return judge(artifacts, manifest.pipeline, whole=plan, indexes=indexes, sees_symbols=sees_symbols, strict=strict)
+
+
+def run_gate(
+    folder: Path, manifest: Manifest, *, whole: bool, sees_symbols: bool = True, strict: bool = False
+) -> tuple[Manifest, Outcome]:
+    """Judge the folder's files, and save a manifest that has the result."""
+    outcome = judge_folder(folder, manifest, whole=whole, sees_symbols=sees_symbols, strict=strict)
+    document = json.document(outcome)
+    verdicts: dict[str, list[VerdictRecord]] = {}
+    for row in document["binaries"]:
+        own = {key: value for key, value in row.items() if key != "artifact"}
+        verdicts.setdefault(row["artifact"], []).append(VerdictRecord.model_validate(own))
+    artifacts = (package.artifact for package in outcome.packages)
+    versions = (a.metadata.version for a in artifacts if a.metadata and kind_named(a.kind).ecosystem == "python")
+    judged = manifest.model_copy(
+        update={
+            "files": [f.model_copy(update={"verdicts": verdicts.get(Path(f.name).name, [])}) for f in manifest.files],
+            "version": next(versions, manifest.pipeline.project.version),
+            "gate": Gate(ok=outcome.exit_status in (0, 3), summary=document["summary"], findings=document["findings"]),
+        }
+    )
+    judged.save(folder)
+    files.write_text(folder / REPORT, render(outcome, "html"))
+    return judged, outcome

@@ -1,0 +1,123 @@
+"""Everything that can be known before the first byte is uploaded."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from shipway.errors import BuildError, PublishError
+from shipway.host.processes import Log, Processes
+from shipway.pipeline.indexes import IndexLimits
+from shipway.pipeline.kinds import kind_named, kinds_of
+from shipway.publish.destination import Destination, Upload
+from shipway.publish.python_index import described
+from shipway.publish.routing import in_order
+from shipway.publish.uploading import refuse
+from shipway.registries import BUILDERS
+from shipway.release import output
+from shipway.release.manifest import Manifest
+from shipway.report.grouping import place
+from shipway.smoke.cases import cases_for
+
+
+def check_record(manifest: Manifest, folder: Path, rehearsal: bool) -> None:
+    """A rehearsal takes what could be built here, and runs the smoke tests afterwards."""
+    faults = manifest.altered_files(folder)
+    if not manifest.pipeline.configuration.optimized:
+        faults.append("a Debug build is never published")
+    if manifest.gate is None or not manifest.gate.ok:
+        faults.append("the build did not pass the gate" if manifest.gate else "the build did not finish: run it again")
+    if not rehearsal:
+        faults += _unfinished(manifest)
+    refuse(faults)
+
+
+def _unfinished(manifest: Manifest) -> Iterator[str]:
+    for name, result in manifest.failed_smoke_tests():
+        yield f"the smoke test of {name} failed: {result.command}"
+    plan, records = manifest.expanded(), {record.id: record for record in manifest.cells}
+    for cell in plan.cells:
+        record = records.get(cell.id)
+        if record is None or record.status != "built":
+            yield f"release-complete: the cell {cell.id} is missing ({record.status if record else 'not recorded'})"
+        elif record.unsigned:
+            yield f"{cell.id} was built with --no-sign, and the pipeline asks for signatures"
+        elif {case.key for case in cases_for(plan, cell)} - {result.key for result in record.smoke}:
+            yield f"the smoke tests of {cell.id} did not finish: run the build again"
+
+
+def describe(manifest: Manifest) -> Iterator[str]:
+    """What to know before an upload: a folder can be older than the sources, and a test can have been left out."""
+    source = manifest.source
+    origin = f", built from revision {source.revision[:12]}" if source.revision else ""
+    if source.dirty:
+        origin += " with uncommitted changes"
+    yield f"{manifest.pipeline.project.name} {manifest.version}{origin}"
+    if source.untracked:
+        yield f"warning: the build could see files that git does not track, such as {', '.join(source.untracked[:5])}"
+    untested: dict[str | None, dict[str, None]] = {}
+    for cell in manifest.cells:
+        for result in (result for result in cell.smoke if result.status == "not run"):
+            untested.setdefault(result.reason, {})[cell.id] = None
+    yield from (f"warning: smoke tests were not run for {', '.join(cells)}: {why}" for why, cells in untested.items())
+
+
+def check_packages(
+    manifest: Manifest, folder: Path, limits: Mapping[str, IndexLimits], rehearsal: bool
+) -> list[Upload]:
+    """Runs the gate again, as waivers expire and destinations differ. Returns the uploads, in their order."""
+    whole = manifest.complete or not rehearsal
+    outcome = output.judge_folder(folder, manifest, whole=whole, sees_symbols=True, indexes=limits)
+    records, artifacts = output.inspected(manifest.files), [package.artifact for package in outcome.packages]
+    blocking = (f for f in outcome.findings if f.severity == "error" or (f.blocks_publishing and not f.waived))
+    # A pull request is rehearsed between two tags, with whatever version it has there.
+    blocking = (f for f in blocking if not (rehearsal and f.rule == "index-ready" and f.blocks_publishing))
+    faults = [f"{f.rule}: {place(f)}: {f.full_message} Fix: {f.fix}" for f in blocking]
+    refuse(faults)
+    uploads = []
+    for record, artifact in zip(records, artifacts, strict=True):
+        if kind_named(record.kind).ecosystem is None:
+            continue
+        if metadata := artifact.metadata:
+            requires = (
+                *(Requirement(text).name for text in metadata.requires),
+                *(name for name, _ in metadata.dependencies),
+            )
+            uploads.append(
+                Upload(
+                    artifact.file, record.kind, record.cell, record.sha256, metadata.name, metadata.version, requires
+                )
+            )
+        else:
+            faults.append(f"{record.name} has no metadata")
+    refuse([*faults, *_twine_objections([upload for upload in uploads if upload.kind in kinds_of("python")])])
+    return in_order(uploads)
+
+
+def _twine_objections(uploads: list[Upload]) -> Iterator[str]:
+    try:
+        for upload in uploads:
+            described(upload)
+        if uploads:
+            names = [upload.file.name for upload in uploads]
+            Log(Processes()).run(
+                [sys.executable, "-m", "twine", "--no-color", "check", "--", *names], uploads[0].file.parent
+            )
+    except (BuildError, PublishError) as error:
+        yield f"index-ready: twine check: {error}"
+
+
+def check_builders(manifest: Manifest, routes: Mapping[Upload, Destination]) -> None:
+    cells, faults = {cell.id: cell for cell in manifest.expanded().cells}, []
+    for upload, destination in routes.items():
+        if destination.is_local:
+            continue
+        for cell in (cells[name] for name in (upload.cell, *cells[upload.cell].needs)):
+            builder = str(manifest.cell(cell.id).builder)
+            if cell.platform and cell.requested_builder != builder and BUILDERS.get(builder).for_rehearsals:
+                faults.append(
+                    f"{cell.id} was built by the {builder} builder, which is for rehearsals. Use cibuildwheel, "
+                    f'or set "builder: {builder}" in the pipeline, to publish it to {destination.address}'
+                )
+    refuse(faults)

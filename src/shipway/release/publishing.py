@@ -1,0 +1,72 @@
+"""Publish an output folder: for real, as a dry run, or as a rehearsal."""
+
+import tempfile
+from pathlib import Path
+
+from shipway.errors import NothingToDoError
+from shipway.host.progress import Progress, Say
+from shipway.pipeline.indexes import index_limits
+from shipway.pipeline.kinds import KINDS
+from shipway.publish.destination import Destination, Upload
+from shipway.publish.nuget_folder import NuGetFolder
+from shipway.publish.python_index import PythonIndex
+from shipway.publish.receipt import Receipt
+from shipway.publish.routing import Destinations
+from shipway.publish.throwaway_index import index_server
+from shipway.publish.uploading import Publication
+from shipway.release import preflight
+from shipway.release.manifest import Manifest
+from shipway.release.smoke_tests import SmokeRun
+from shipway.smoke.cases import Origin
+
+_REHEARSAL_WAIT = 10
+
+
+def _routes(manifest: Manifest, folder: Path, destinations: Destinations, rehearsal: bool) -> dict[Upload, Destination]:
+    uploads = preflight.check_packages(manifest, folder, destinations.limits, rehearsal)
+    if not uploads:
+        raise NothingToDoError(f"nothing to publish: {folder} holds no package")
+    destinations.require(sorted({upload.kind for upload in uploads}, key=list(KINDS).index))
+    routes = {upload: destinations.for_kind(upload.kind) for upload in uploads}
+    preflight.check_builders(manifest, routes)
+    return routes
+
+
+def publish(
+    manifest: Manifest, folder: Path, destinations: Destinations, say: Say, dry_run: bool, wait: float
+) -> Receipt:
+    preflight.check_record(manifest, folder, rehearsal=False)
+    for line in preflight.describe(manifest):
+        say(line)
+    routes = _routes(manifest, folder, destinations, rehearsal=False)
+    publication = Publication(
+        Receipt(routes, None if dry_run else folder, manifest.version, manifest.source.revision), say
+    )
+    if dry_run:
+        publication.preflight()
+    else:
+        publication.run(wait)
+    return publication.receipt
+
+
+def rehearse(
+    manifest: Manifest, folder: Path, project: Path, progress: Progress, jobs: int | None
+) -> tuple[Manifest, Receipt]:
+    """Publish to a throwaway index and feed on this machine, then install from them by name and run the smoke tests."""
+
+    def say(text: str) -> None:
+        progress("rehearsal", text, True)
+
+    preflight.check_record(manifest, folder, rehearsal=True)
+    with (
+        tempfile.TemporaryDirectory(prefix="shipway-rehearsal-", ignore_cleanup_errors=True) as scratch,
+        index_server(Path(scratch, "index")) as url,
+    ):
+        feed, index = Path(scratch, "feed"), PythonIndex(url, f"{url}simple/", say, credentials=("rehearsal", "-"))
+        # The real destinations are never contacted, but their limits apply.
+        limits = index_limits(manifest.pipeline.settings.publish)
+        destinations = Destinations({"python": index, "nuget": NuGetFolder(feed)}, limits)
+        publication = Publication(Receipt(_routes(manifest, folder, destinations, rehearsal=True), None), say)
+        publication.run(_REHEARSAL_WAIT)
+        tested = SmokeRun(manifest, Origin(folder, f"{url}simple/", feed), project, progress, False, jobs).run()
+    return tested, publication.receipt

@@ -1,0 +1,96 @@
+"""Run the smoke tests of every built cell, and record the results."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from shipway import files
+from shipway.host import cache
+from shipway.host.environment import relevant_environment
+from shipway.host.processes import Log, Processes
+from shipway.host.progress import Progress
+from shipway.pipeline.cells import Cell, ManagedCell
+from shipway.pipeline.planning import Plan
+from shipway.release.built import Built
+from shipway.release.manifest import CellRecord, Manifest
+from shipway.release.scheduler import Task, run_tasks
+from shipway.smoke.cases import Case, Origin, cases_for, install_only, tally
+from shipway.smoke.results import SmokeResult
+from shipway.smoke.runner import Runner, Subject
+
+
+def _built_cells(manifest: Manifest, plan: Plan) -> list[Cell]:
+    built = {record.id for record in manifest.cells if record.status == "built"}
+    return [cell for cell in plan.cells if cell.id in built]
+
+
+def skip_smoke_tests(manifest: Manifest, folder: Path, reason: str) -> Manifest:
+    plan, records = manifest.expanded(), {}
+    for cell in _built_cells(manifest, plan):
+        skipped = [case.result("not run", reason=reason) for case in cases_for(plan, cell)]
+        records[cell.id] = manifest.cell(cell.id).with_smoke(skipped)
+    recorded = manifest.with_cells(records)
+    recorded.save(folder)
+    return recorded
+
+
+@dataclass(frozen=True)
+class SmokeRun:
+    manifest: Manifest
+    origin: Origin
+    project: Path
+    progress: Progress
+    use_cache: bool = True
+    jobs: int | None = None
+    only_gpu: bool = False
+
+    def run(self) -> Manifest:
+        """Saves and returns a manifest that has the results."""
+        processes, plan = Processes(), self.manifest.expanded()
+        tasks = {
+            cell.id: Task(partial(self._cell, plan, cell, processes)) for cell in _built_cells(self.manifest, plan)
+        }
+        recorded = self.manifest.with_cells(run_tasks(tasks, processes, self.jobs))
+        recorded.save(self.origin.folder)
+        return recorded
+
+    def _cell(self, plan: Plan, cell: Cell, processes: Processes, needed: Mapping[str, CellRecord]) -> CellRecord:
+        cases = [case for case in cases_for(plan, cell) if case.gpu or not self.only_gpu]
+        if self.origin.index_url and not cases:
+            # A rehearsal at least installs every package.
+            cases = install_only(cell)
+        results = self._results(self._subject(plan, cell), cases, processes) if cases else []
+        # What ran again just now replaces what an earlier run found.
+        record, rerun = self.manifest.cell(cell.id), {result.key for result in results if result.status != "not run"}
+        earlier = [r for r in record.smoke if r.key not in rerun and (r.status != "not run" or self.only_gpu)]
+        return record.model_copy(update={"smoke": results}).with_smoke(earlier)
+
+    def _subject(self, plan: Plan, cell: Cell) -> Subject:
+        def package_of(other: Cell) -> Path:
+            return Built.of(self.manifest, other.id, self.origin.folder).package.resolve()
+
+        wrappers = (c for c in _built_cells(self.manifest, plan) if isinstance(c, ManagedCell) and c.id in cell.needs)
+        wrapper = next(map(package_of, wrappers), None)
+        return Subject(cell, package_of(cell), wrapper, plan.release, self.origin, self.project)
+
+    def _results(self, subject: Subject, cases: list[Case], processes: Processes) -> list[SmokeResult]:
+        cell_id, remembered = subject.cell.id, cache.root() / "smoke" / self._key(subject, cases)
+        passed = remembered.read_text(encoding="utf-8").splitlines() if self.use_cache and remembered.is_file() else []
+        results = {result.key: result for result in map(SmokeResult.model_validate_json, passed)}
+        log = Log(processes, self.origin.folder / "logs" / f"{cell_id}.smoke.log", partial(self.progress, cell_id))
+        with tempfile.TemporaryDirectory(prefix="shipway-smoke-", ignore_cleanup_errors=True) as work:
+            fresh = Runner(subject, Path(work).resolve(), log).run([c for c in cases if c.key not in results])
+        results |= {result.key: result for result in fresh}
+        ordered = [results[case.key] for case in cases]
+        lasting = (result for result in ordered if result.status == "passed" and not result.gpu)
+        files.write_text(remembered, "\n".join(result.model_dump_json() for result in lasting))
+        self.progress(cell_id, f"smoke tests: {tally(ordered)}", True)
+        return ordered
+
+    def _key(self, subject: Subject, cases: list[Case]) -> str:
+        names = [package.name for package in (subject.package, subject.wrapper) if package]
+        packages = [record.sha256 for record in self.manifest.files if record.name in names]
+        surroundings = [self.manifest.source.digest, relevant_environment(), self.origin.index_url, cache.own_code()]
+        return files.digest([packages, cases, surroundings])

@@ -1,0 +1,80 @@
+"""Ask git about the user's repository, and give a staged copy the same history and state."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from shipway import files
+from shipway.errors import BuildError
+from shipway.host.processes import Log, output_of
+
+_SUBMODULE_MODE = "160000 "
+
+
+def _environment() -> dict[str, str]:
+    # A git hook's variables would point git at the user's repository. Without the last, `status` writes its index.
+    kept = {
+        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+    }
+    return kept | {"GIT_OPTIONAL_LOCKS": "0"}
+
+
+def git(folder: Path, *arguments: str) -> str | None:
+    return output_of(["git", *arguments], folder, _environment())
+
+
+def entries(folder: Path, *arguments: str) -> list[str]:
+    """The lines of a listing, whatever characters its names have."""
+    return list(filter(None, (git(folder, *arguments, "-z") or "").split("\0")))
+
+
+def _feed(folder: Path, arguments: list[str], lines: Iterable[str]) -> None:
+    text = "".join(f"{line}\0" for line in lines)
+    if text and output_of(["git", *arguments], folder, _environment(), os.fsencode(text)) is None:
+        raise BuildError(f"git {arguments[0]} failed in the staged copy {folder}")
+
+
+def _repositories(root: Path) -> Iterator[Path]:
+    """Each submodule that is checked out, before the repository that holds it."""
+    for entry in entries(root, "ls-files", "--stage"):
+        if entry.startswith(_SUBMODULE_MODE) and ((inner := root / entry.partition("\t")[2]) / ".git").exists():
+            yield from _repositories(inner)
+    yield root
+
+
+def clone(root: Path, copy: Path, log: Log) -> None:
+    """With submodules and what was added, since setuptools-scm packs what git lists. No file is checked out."""
+    for repository in sorted(set(_repositories(root))):
+        target = copy / repository.relative_to(root)
+        options = ["--quiet", "--no-checkout", "--config", "submodule.active=."]
+        log.run(["git", "clone", *options, "--", repository, target], env=_environment())
+        _feed(target, ["update-index", "-z", "--index-info"], entries(repository, "ls-files", "--stage"))
+
+
+def hide_differences(root: Path, copy: Path) -> None:
+    """Only the user's edits may change a dynamic version: not line endings, file modes or files that stayed behind."""
+    for repository in _repositories(root):
+        target = copy / repository.relative_to(root)
+        git(target, "update-index", "-q", "--refresh")
+        if differing := _edited(target):
+            _feed(target, ["update-index", "--assume-unchanged", "-z", "--stdin"], differing - _edited(repository))
+
+
+def _edited(repository: Path) -> set[str]:
+    status = entries(repository, "status", "--porcelain", "--untracked-files=no", "--no-renames")
+    return {line[3:] for line in status if line[1] != " "}
+
+
+def commit(root: Path, copy: Path, tracked: Iterable[str], log: Log, epoch: str) -> None:
+    """Commit the tracked files of a staged copy, with their edits. Meson packs only what is committed."""
+    # A submodule's files then count as plain files.
+    for submodule in list(_repositories(root))[:-1]:
+        files.remove_tree(copy / submodule.relative_to(root) / ".git")
+    for step in (["init", "--quiet"], ["read-tree", "--empty"]):
+        log.run(["git", *step], copy, _environment())
+    _feed(copy, ["update-index", "--add", "-z", "--stdin"], tracked)
+    if git(copy, "status", "--porcelain", "--untracked-files=no"):
+        who = {"NAME": "shipway", "EMAIL": "shipway@localhost", "DATE": f"@{epoch} +0000"}
+        identity = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in who.items()}
+        command = ["git", "-c", "commit.gpgsign=false", "commit", "--quiet", "--no-verify", "-m", "Stage"]
+        log.run(command, copy, _environment() | identity)

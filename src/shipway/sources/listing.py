@@ -1,0 +1,77 @@
+"""Which files are a project's sources, and which are leftovers of earlier builds."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from shipway.pipeline.kinds import CHECKSUMS, MANIFEST
+from shipway.pipeline.project import PROJECT_FILES
+from shipway.sources.history import entries, git
+
+_LEFTOVER_FOLDERS = re.compile(r"\.(git|hg|svn|nox|tox|eggs|vs|\w+_cache)|__pycache__|_skbuild|wheelhouse|.*\.egg-info")
+_LEFTOVER_FILES = re.compile(r"\.git|.*\.(o|pyc|pyd|whl|s?nupkg|abi3\.so|cpython-[\w-]+\.so)")
+_SIGNS_OF_OUTPUT = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG", "meson-private")
+
+
+def source_files(project: Path) -> list[Path]:
+    repository = repository_of(project)
+    return [
+        path
+        for path in (files_in_repository(repository) if repository else files_in_folder(project))
+        if path.is_relative_to(project)
+    ]
+
+
+def repository_of(project: Path) -> Path | None:
+    """The project's git repository. One that merely lies around it, and tracks none of it, does not count."""
+    top = (git(project, "rev-parse", "--show-toplevel") or "").rstrip("\r\n")
+    if top and (Path(top).resolve() == project or git(project, "ls-files", "--", *PROJECT_FILES)):
+        return Path(top).resolve()
+    return None
+
+
+def files_in_repository(root: Path) -> Iterator[Path]:
+    """What a clean checkout would hold, with the edits and the new files that git does not ignore."""
+
+    @cache
+    def in_leftovers(folder: Path) -> bool:
+        return folder != root and (_is_leftover(folder) or in_leftovers(folder.parent))
+
+    for options in (["--cached"], ["--others", "--exclude-standard"]):
+        for name in entries(root, "ls-files", *options):
+            path, tracked = root / name, options == ["--cached"]
+            if not tracked and (
+                in_leftovers(path if name.endswith("/") else path.parent) or _LEFTOVER_FILES.fullmatch(path.name)
+            ):
+                continue
+            if path.is_dir() and not path.is_symlink():
+                yield from files_in_repository(path) if (path / ".git").exists() else files_in_folder(path)
+            elif "obj" not in path.parts or not any(_is_dotnet_output(p) for p in path.parents if p.name == "obj"):
+                yield path
+
+
+def files_in_folder(root: Path) -> Iterator[Path]:
+    for path in root.iterdir():
+        if path.is_dir() and not path.is_symlink():
+            if not _is_leftover(path):
+                yield from files_in_folder(path)
+        elif (path.is_file() or path.is_symlink()) and not _LEFTOVER_FILES.fullmatch(path.name):
+            yield path
+
+
+def _is_dotnet_output(folder: Path) -> bool:
+    return folder.name in ("bin", "obj") and any(folder.parent.glob("*.??proj"))
+
+
+def _is_leftover(folder: Path) -> bool:
+    """Output of an earlier build, which a new build would pick up as up to date."""
+    beside_project = any((folder.parent / name).exists() for name in PROJECT_FILES)
+    return (
+        _LEFTOVER_FOLDERS.fullmatch(folder.name) is not None
+        or (folder.name == "dist" and beside_project)
+        or (folder.parent.name == "build" and re.match(r"(lib|temp|bdist)(\.|$)", folder.name) is not None)
+        or _is_dotnet_output(folder)
+        or any((folder / sign).exists() for sign in _SIGNS_OF_OUTPUT)
+        or ((folder / MANIFEST).exists() and (folder / CHECKSUMS).exists())
+    )

@@ -1,0 +1,132 @@
+"""Hash the project's sources, and copy them for each cell. The user's tree is only read."""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from shipway import files
+from shipway.errors import BuildError, UsageError
+from shipway.host.environment import DEFAULT_EPOCH
+from shipway.host.processes import Log
+from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.project import discovers_top_level_packages, lookup, read_toml
+from shipway.sources import history
+from shipway.sources.history import entries, git
+from shipway.sources.listing import files_in_folder, files_in_repository, repository_of
+from shipway.sources.record import Source
+
+_CODE_SUFFIXES = (".py", ".pyx", ".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".rs", ".cs", ".fs", ".f90")
+_UNTRACKED_RECORDED = 20
+
+
+@dataclass(frozen=True)
+class Sources:
+    root: Path
+    """The repository, so that a project in a subfolder keeps its neighbours."""
+    project: Path
+    """Relative to the root."""
+    hashes: dict[str, str]
+    build_key: str
+    """Changes whenever anything changes that a build can see."""
+    source: Source
+    needs_history: bool
+    tracked: tuple[str, ...]
+    """The names that git knows. Without a commit, all of them."""
+
+    def stage(self, folder: Path, log: Log) -> None:
+        if self.needs_history:
+            history.clone(self.root, folder, log)
+        for name, expected in self.hashes.items():
+            source, target = self.root / name, folder / name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if source.is_symlink():
+                link = source.readlink()
+                inside = not link.is_absolute() and source.resolve().is_relative_to(self.root)
+                target.symlink_to(link if inside else source.resolve(), source.is_dir())
+                continue
+            shutil.copy2(source, target)
+            target.chmod(target.stat().st_mode | 0o200)
+            # Compilers record file times, so all get the same one. Cython must still see that its output is stale.
+            moment = int(DEFAULT_EPOCH) + (2 if _newer_than_its_output(source) else 0)
+            os.utime(target, (moment, moment))
+            if files.sha256(target) != expected:
+                raise BuildError(f"{source} changed during the build. Run it again")
+        if self.needs_history:
+            history.hide_differences(self.root, folder)
+
+
+def _newer_than_its_output(source: Path) -> bool:
+    outputs = (source.with_suffix(suffix) for suffix in (".c", ".cpp") if source.suffix in (".pyx", ".pxd", ".py"))
+    return any(output.is_file() and output.stat().st_mtime + 2 < source.stat().st_mtime for output in outputs)
+
+
+def read_sources(pipeline: Pipeline, output: Path) -> Sources:
+    project, output = pipeline.project_folder, output.resolve()
+    repository = repository_of(project)
+    root = repository or _common_root(pipeline)
+    if project.is_relative_to(output):
+        raise UsageError(f"the output folder {output} holds the project. Name a folder of its own, such as dist")
+    found = set(files_in_repository(root) if repository else files_in_folder(root))
+    # Whatever lies in the output folder is left out of the build.
+    if code := sorted(path for path in found if path.is_relative_to(output) and path.suffix in _CODE_SUFFIXES):
+        raise UsageError(
+            f"the output folder {output} holds source files, such as {code[0].name}. "
+            "Name a folder of its own, such as dist"
+        )
+    found -= _mistaken_for_a_package(pipeline, found)
+    paths = sorted({path for path in found if not path.is_relative_to(output) and os.path.lexists(path)})
+    hashes = {path.relative_to(root).as_posix(): _hash(path) for path in paths}
+    # A pipeline reaches a build through the cell, so a change to one variant leaves the others alone.
+    visible = [
+        (name, value, os.access(root / name, os.X_OK))
+        for name, value in hashes.items()
+        if root / name not in pipeline.files
+    ]
+    revision = (git(root, "rev-parse", "HEAD") or "").strip() or None if repository else None
+    asks_git = re.search("scm|vcs|git|meson", str(lookup(read_toml(project / "pyproject.toml"), "build-system")))
+    needs_history = revision is not None and bool(pipeline.release.project.version is None or asks_git)
+    known = set(entries(root, "ls-files", "--recurse-submodules")) if revision else hashes
+    tracked = tuple(name for name in hashes if name in known)
+    state = [revision, git(root, "tag", "--merged"), tracked] if needs_history else None
+    dirty = bool(git(root, "status", "--porcelain", "--untracked-files=no")) if revision else None
+    untracked = [name for name in hashes if name not in known][:_UNTRACKED_RECORDED]
+    source = Source(revision=revision, dirty=dirty, digest=_portable_digest(root, hashes), untracked=untracked)
+    key = files.digest([project.relative_to(root).as_posix(), visible, state, dirty and needs_history])
+    return Sources(root, project.relative_to(root), hashes, key, source, needs_history, tracked)
+
+
+def _mistaken_for_a_package(pipeline: Pipeline, found: set[Path]) -> set[Path]:
+    """A folder of pipelines would stop setuptools' discovery, or take the place of the project's one module."""
+    folder = pipeline.file.resolve().parent
+    if folder.parent != pipeline.project_folder or not discovers_top_level_packages(folder.parent):
+        return set()
+    inside = {path for path in found if path.is_relative_to(folder)}
+    return inside if all(path.suffix in (".yml", ".yaml", ".md") for path in inside) else set()
+
+
+def _hash(path: Path) -> str:
+    if path.is_symlink():
+        targets = sorted(filter(Path.is_file, [path, *path.rglob("*")] if path.is_dir() else [path]))
+        return files.digest([str(path.readlink()), *map(files.sha256, targets)])
+    return files.sha256(path)
+
+
+def _portable_digest(root: Path, names: Iterable[str]) -> str:
+    """The same for one revision on every runner, though Windows checks out other line endings and no links."""
+    result = hashlib.sha256()
+    for name in sorted(names):
+        path = root / name
+        content = (
+            path.readlink().as_posix().encode() if path.is_symlink() else path.read_bytes().replace(b"\r\n", b"\n")
+        )
+        result.update(os.fsencode(name) + b"\0" + hashlib.sha256(content).digest())
+    return result.hexdigest()
+
+
+def _common_root(pipeline: Pipeline) -> Path:
+    dotnet, project = pipeline.release.settings.dotnet, pipeline.project_folder
+    return Path(os.path.commonpath([project, (project / dotnet.project).resolve().parent])) if dotnet else project

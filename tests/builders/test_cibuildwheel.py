@@ -1,0 +1,219 @@
+import os
+import shlex
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import shipway
+from shipway.builders.cibuildwheel.identifiers import identifier
+from shipway.builders.cibuildwheel.settings import environment_for, resolve
+from shipway.builders.job import Job
+from shipway.host.processes import Log, Processes
+from shipway.pipeline.platforms import PLATFORMS
+from shipway.sources.staging import read_sources
+from support import (
+    ROOT,
+    SOURCES,
+    THIS_PYTHON,
+    THREE,
+    cli_json,
+    copy_sample,
+    library,
+    members,
+    need_linux,
+    pipeline,
+    run,
+    setuptools_project,
+    smoke_results,
+    wheel,
+    write,
+)
+
+OWN_SETTINGS = """
+[build-system]
+requires = ["scikit-build-core"]
+build-backend = "scikit_build_core.build"
+[project]
+name = "demo"
+version = "1.0"
+[tool.cibuildwheel]
+environment = {OWN = "kept", CFLAGS = "-O0 -Wextra"}
+config-settings = {"cmake.define.OWN" = "1", "cmake.define.GPU" = "OFF"}
+test-command = "pytest"
+[[tool.cibuildwheel.overrides]]
+select = "*-win*"
+inherit.environment = "append"
+environment = {ONLY_WINDOWS = "yes"}
+"""
+AWKWARD = "$(echo run) 'a' \"b\" `c` \\d;e"
+MATRIX = f"""
+python: ["3.12", "3.14t"]
+platforms: [{", ".join(PLATFORMS)}]
+environment: {{TEXT: {AWKWARD!r}}}
+variants:
+  cpu: {{}}
+  cu12: {{accelerator: cuda, cuda: "12.9", cmake: {{GPU: ON}}, architectures: [80, 90]}}
+  metal: {{accelerator: metal}}
+""".replace(repr(AWKWARD), "'" + AWKWARD.replace("'", "''") + "'")
+
+
+def resolved(folder, cell_id, settings=OWN_SETTINGS, more=""):
+    """What the real cibuildwheel makes of the project's settings and ours."""
+    loaded = shipway.load(pipeline(write(folder / "p", {"pyproject.toml": settings}), MATRIX + more, "RelWithDebInfo"))
+    cell = next(cell for cell in shipway.plan(loaded).cells if cell.id == cell_id)
+    job = Job(
+        cell, loaded.release, read_sources(loaded, folder / "dist"), "cibuildwheel", Log(Processes()), folder / "w"
+    )
+    job.stage_sources()
+    options = resolve(job, environment_for(job)).build_options(identifier(cell))
+    return options, options.environment.as_dictionary({}), options.config_settings
+
+
+@pytest.mark.parametrize(
+    ("system", "archs"), [("linux", "x86_64 aarch64"), ("windows", "all"), ("macos", "x86_64 arm64")]
+)
+def test_cibuildwheel_knows_every_cells_identifier(tmp_path, system, archs):
+    plan = shipway.plan(pipeline(write(tmp_path, {"pyproject.toml": OWN_SETTINGS}), MATRIX))
+    arguments = ["--print-build-identifiers", "--platform", system, "--archs", archs]
+    known = run(sys.executable, "-m", "cibuildwheel", *arguments, cwd=tmp_path).split()
+    ours = {identifier(c) for c in plan.cells if c.platform and PLATFORMS[c.platform].os == system}
+    assert len(ours) >= 4
+    assert ours <= set(known)
+
+
+@pytest.mark.parametrize("cell", ["cu12-linux-aarch64-cp312", "cu12-windows-x86_64-cp314t", "metal-macos-arm64-cp312"])
+def test_the_projects_own_settings_are_kept_and_the_configuration_wins(tmp_path, cell):
+    options, environment, settings = resolved(tmp_path, cell)
+    assert (environment["OWN"], environment["TEXT"], options.test_command) == ("kept", AWKWARD, "pytest")
+    assert environment["SKBUILD_CMAKE_BUILD_TYPE"] == "RelWithDebInfo"
+    assert ("ONLY_WINDOWS" in environment) == ("windows" in cell)
+    assert environment["CFLAGS"] == "-O0 -Wextra" + " -O2 -g -DNDEBUG" * ("windows" not in cell)
+    assert (settings["cmake.define.OWN"], settings["cmake.define.GPU"]) == ("1", "ON" if "cu12" in cell else "OFF")
+    assert any("abi3audit" in command for command in options.audit_command)
+
+
+def test_cuda_cells_get_an_image_and_leave_cudas_libraries_out_of_repair(tmp_path):
+    linux = resolved(tmp_path / "a", "cu12-linux-x86_64-cp312")[0]
+    assert linux.manylinux_images["x86_64"].endswith("/manylinux_cuda/manylinux_2_28_x86_64_cuda12_9:latest")
+    assert "--exclude 'libcublas.so*'" in linux.repair_command
+    assert "--exclude cublas64_*.dll" in resolved(tmp_path / "b", "cu12-windows-x86_64-cp312")[0].repair_command
+    cpu = resolved(tmp_path / "c", "cpu-linux-x86_64-cp312")[0]
+    assert "cuda" not in cpu.manylinux_images["x86_64"] + cpu.repair_command
+
+
+def test_the_manuals_audit_settings_add_the_gate_to_cibuildwheels_own(tmp_path):
+    snippet = (ROOT / "docs" / "ci.md").read_text(encoding="utf-8").partition("```toml")[2].partition("```")[0]
+    options = resolved(tmp_path, "cpu-linux-x86_64-cp312", OWN_SETTINGS + snippet)[0]
+    assert [command.split()[0] for command in options.audit_command] == ["abi3audit", "shipway"]
+    assert options.audit_requires == ["abi3audit", "shipway @ git+URL@COMMIT"]
+
+
+@pytest.fixture
+def engine(tmp_path):
+    need_linux("bwrap")
+    script = f'#!/bin/sh\nexec "{sys.executable}" "{Path(__file__).with_name("engine.py")}" "$@"\n'
+    (write(tmp_path / "engine", {"docker": script}) / "docker").chmod(0o755)
+    path = f"{tmp_path / 'engine'}{os.pathsep}{os.environ['PATH']}"
+    return {"PATH": path, "ENGINE_STATE": str(tmp_path / "engine")}
+
+
+def test_a_whole_linux_build(tmp_path, engine):
+    own = f'[tool.cibuildwheel]\n    environment = {{CFLAGS = "-DANSWER=5"}}\n    # {time.time_ns()}'
+    smoke = 'smoke: {run: [python, -c, "import demo; assert demo.answer() == 5"]}'
+    text = f"variants: {{own: {{name: demo-own}}}}\noverrides: {{image: own-image}}\nsdist: false\n{smoke}"
+    file = pipeline(setuptools_project(tmp_path / "project", own), text, "RelWithDebInfo")
+    result = cli_json("build", file, "--output", tmp_path / "dist", "--strict", env=engine)
+    symbols, built = sorted(result["files"], key=lambda file: file["kind"])
+    assert (built["builder"], built["verdicts"][0]["verdict"], symbols["kind"]) == (
+        "cibuildwheel",
+        "optimized",
+        "symbols",
+    )
+    assert built["name"].startswith("demo_own-1.0-")
+    assert "manylinux" in built["name"]
+    assert list(smoke_results(result).values()) == [[("passed", "native")]]
+    assert (tmp_path / "engine" / "images").read_text() == "own-image\n"
+
+
+def test_the_sample_builds_in_a_container(tmp_path, engine):
+    file = copy_sample(tmp_path, f"python: '{THIS_PYTHON}'\nplatforms: linux-x86_64\nbuilder: cibuildwheel")
+    # cibuildwheel audits an abi3 wheel with a virtualenv that it downloads from the web.
+    offline = engine | {"CIBW_AUDIT_COMMAND": ""}
+    result = cli_json("build", file, "--variant=cpu", "--platform=linux-x86_64", "-o", tmp_path / "dist", env=offline)
+    assert [file["builder"] for file in result["files"]] == ["cibuildwheel"]
+    assert list(smoke_results(result).values()) == [[("passed", "native")] * 2]
+
+
+SAXPY = {
+    "pyproject.toml": OWN_SETTINGS.partition("[tool")[0] + '[tool.scikit-build]\nwheel.py-api = "py3"\n',
+    "CMakeLists.txt": """
+        cmake_minimum_required(VERSION 3.24)
+        project(demo CXX)
+        enable_language(CUDA)
+        find_package(CUDAToolkit REQUIRED)
+        add_library(demo SHARED kernel.cu version.cpp)
+        target_link_libraries(demo PRIVATE CUDA::cudart)
+        set_target_properties(demo PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
+        install(TARGETS demo DESTINATION demo)""",
+    "kernel.cu": (SOURCES / "kernel.cu").read_bytes(),
+    "version.cpp": "#include <cuda_runtime.h>\nstatic_assert(CUDART_VERSION == 12080);\n",
+}
+
+
+def test_a_cuda_version_that_has_no_image_is_mounted_from_conda_forge(tmp_path, engine):
+    text = "sdist: false\nvariants: {gpu: {accelerator: cuda, cuda: '12.8', architectures: 70}}"
+    result = cli_json("build", pipeline(write(tmp_path / "p", SAXPY), text), "-o", tmp_path / "dist", env=engine)
+    (file,) = result["files"]
+    assert (file["builder"], file["verdicts"][1]["architectures"]) == ("cibuildwheel", ["sm_70", "compute_70"])
+    assert b"libcudart.so.12" in members(tmp_path / "dist" / file["name"])["demo/libdemo.so"]
+    assert "cuda" not in (tmp_path / "engine" / "images").read_text()
+
+
+@pytest.mark.parametrize("cell", ["cpu-windows-x86_64-cp312", "cu12-windows-x86_64-cp312"])
+def test_the_real_delvewheel_repairs_a_wheel_that_holds_its_own_dll(tmp_path, cell):
+    def dll(name, source, *needs):
+        library(tmp_path / name, source, ["-O2", *(tmp_path / f"{need}.dll" for need in needs)])
+        return tmp_path / name
+
+    outside = ["vendor-1", *(["cudart64_12"] if "cu12" in cell else [])]
+    for number, name in enumerate(outside):
+        dll(f"{name}.dll", f"int outside{number}(void) {{ return 1; }}")
+    calls = "".join(f"int outside{n}(void); int call{n}(void) {{ return outside{n}(); }}" for n in range(len(outside)))
+    core = dll("core.dll", THREE + calls, *outside)
+    module = dll("_m.pyd", "int add(int, int); int PyInit__m(void) { return add(1, 2); }", "core")
+    built = wheel(
+        tmp_path / "built", {"demo/__init__.py": "", "demo/core.dll": core, "demo/_m.pyd": module}, "win_amd64"
+    )
+    command = resolved(tmp_path, cell, more="external: 'vendor-[0-9]?dll'")[0].repair_command
+    words = [word.format(wheel=built, dest_dir=tmp_path / "repaired") for word in command.split()]
+    run(sys.executable, "-m", *words)
+    assert [name for name in members(next(tmp_path.glob("repaired/*"))) if name.endswith(".dll")] == ["demo/core.dll"]
+
+
+@pytest.mark.parametrize("pattern", ["libfoo*", "libfoo.dylib", "libfoo.1.dylib", "*libfoo.[0-9]*"])
+def test_delocates_own_parser_excludes_an_external_library(tmp_path, pattern):
+    from delocate.cmd import common, delocate_wheel
+
+    command = resolved(tmp_path, "cpu-macos-arm64-cp312", more=f"external: '{pattern}'")[0].repair_command
+    values = common.delocate_values(delocate_wheel.parser.parse_args(shlex.split(command)[1:]))
+    assert values["ignore_missing"]
+    assert [values["copy_filt_func"](f"/opt/foo/lib/{name}.1.2.dylib") for name in ("libfoo", "libbar")] == [
+        False,
+        True,
+    ]
+
+
+def test_meson_gets_msvc_unless_the_project_names_another_compiler(tmp_path):
+    meson = OWN_SETTINGS.replace("scikit_build_core.build", "mesonpy")
+    assert "--vsenv" in resolved(tmp_path / "a", "cpu-windows-x86_64-cp312", meson)[2]["setup-args"]
+    _, environment, settings = resolved(tmp_path / "b", "cpu-windows-x86_64-cp312", meson.replace("OWN =", "CC ="))
+    assert "--vsenv" not in settings["setup-args"]
+    assert environment["LDFLAGS"].split() == ["-Wl,--build-id"]
+
+
+def test_a_project_that_builds_with_uv_finds_it():
+    from settings.venv import find_uv
+
+    assert find_uv().is_relative_to(sys.prefix)

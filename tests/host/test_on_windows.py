@@ -1,0 +1,159 @@
+"""shipway itself on Windows. The project is a ctypes wrapper around a plain DLL, in a folder whose name has a space."""
+
+import json
+import time
+
+import pytest
+
+from support import THREE, library, members, run, smoke_results, write
+from windows import windows_machine, windows_path
+
+pytestmark = pytest.mark.xdist_group("windows")
+
+PROJECT = {
+    "pyproject.toml": """
+        [build-system]
+        requires = ["scikit-build-core"]
+        build-backend = "scikit_build_core.build"
+        [project]
+        name = "adder"
+        version = "1.0"
+        readme = {text = "Adds", content-type = "text/plain"}
+        [tool.scikit-build]
+        wheel.py-api = "py3"
+        """,
+    "CMakeLists.txt": """
+        cmake_minimum_required(VERSION 3.26)
+        project(adder C)
+        add_library(adder SHARED three.c)
+        install(TARGETS adder RUNTIME DESTINATION adder ARCHIVE DESTINATION lib EXCLUDE_FROM_ALL)
+        """,
+    "three.c": THREE,
+    "src/adder/__init__.py": "import ctypes\nadd = ctypes.CDLL(__path__[0] + '/libadder.dll').add\n",
+}
+MINGW = {"CC": "gcc", "CMAKE_GENERATOR": "Ninja"}
+
+
+@pytest.fixture(scope="module")
+def windows():
+    with windows_machine() as machine:
+        yield machine
+
+
+@pytest.fixture
+def project(tmp_path):
+    return write(tmp_path / "my projéct", PROJECT | {"run.txt": str(time.time_ns())})
+
+
+def test_check(windows, tmp_path):
+    for level in "02":
+        library(tmp_path / "two words" / f"o{level}.so", flags=[f"-O{level}"])
+    report = json.loads(windows.shipway("check", "two words", "--format=json", cwd=tmp_path, status=1))
+    assert [row["verdict"] for row in report["binaries"]] == ["unoptimized", "optimized"]
+
+
+def test_init_plan_and_ci(windows, project):
+    windows.shipway("init", cwd=project)
+    plan = json.loads(windows.shipway("plan", r"pipelines\release.yml", "--format=json", cwd=project, env=MINGW))
+    assert [(cell["id"], cell["builder"]) for cell in plan["cells"]] == [
+        ("cpu-windows-x86_64-py3", "host"),
+        ("sdist", "host"),
+    ]
+    write(project, {"pipelines/ci.yml": "extends: release.yml\r\nci: {install: café}\r\n"})
+    windows.shipway("ci", r"pipelines\ci.yml", "--provider=github", cwd=project)
+    workflow = (project / ".github" / "workflows" / "ci.yml").read_bytes()
+    assert b'SHIPWAY_PIPELINE: "./pipelines/ci.yml"\n' in workflow
+
+
+@pytest.mark.parametrize("configuration", ["Release", "RelWithDebInfo"])
+def test_a_rehearsal_by_the_host_builder(windows, project, configuration):
+    smoke = 'smoke: {run: [python, -c, "import adder; assert adder.add(2, 3) == 5"]}'
+    write(project, {"release.yml": f"configuration: {configuration}\n{smoke}"})
+    # Wine sets TEMP itself, whatever it is given.
+    temporary = windows_path(write(project.parent / "a temp", {"a": ""}))
+    start = f"import os, shipway.cli; os.environ['TEMP'] = {temporary!r}; shipway.cli.main()"
+    arguments = [windows.python, "-c", start, "release", "release.yml", "--dry-run", "--strict", "--format=json"]
+    result = json.loads(windows.run(*arguments, cwd=project, env=MINGW | {"CFLAGS": "-O0"}))
+    assert smoke_results(result) == {"cpu-windows-x86_64-py3": [("passed", "native")]}
+    assert [row["state"] for row in result["published"]] == ["published"] * 2
+    assert [row["verdict"] for file in result["files"] for row in file["verdicts"]] == ["optimized"]
+    assert "a temp" in (project / "dist" / "logs" / "cpu-windows-x86_64-py3.log").read_text(encoding="utf-8")
+    assert b"three.c" not in members(next(project.glob("dist/*.whl")))["adder/libadder.dll"]
+    kept = [data for file in project.glob("dist/symbols/*") for data in members(file).values()]
+    assert [b"three.c" in data for data in kept] == ([True] if configuration == "RelWithDebInfo" else [])
+
+
+def test_a_program_is_found_by_a_path_without_its_suffix(windows, tmp_path):
+    write(tmp_path, {"CUDA 12/bin/nvcc.exe": "", "CUDA 12/bin/nvcc.profile": "", "mini/condabin/conda.bat": ""})
+    homes = {"CUDA_PATH": windows_path(tmp_path / "CUDA 12"), "CONDA": windows_path(tmp_path / "mini")}
+    found = windows.script(
+        "from shipway.host import conda_forge, tools; print(tools.nvcc(), conda_forge.conda(), sep='|')", env=homes
+    )
+    assert found.strip().split("|") == [rf"{homes['CUDA_PATH']}\bin\nvcc.exe", rf"{homes['CONDA']}\condabin\conda.bat"]
+
+
+def test_a_server_that_a_finished_command_left_behind_is_ended(windows):
+    leave = "import subprocess, sys; print(subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(99)']).pid)"
+    code = f"""
+import psutil, sys
+from shipway.host.processes import Log, Processes
+child = int(Log(Processes()).run([sys.executable, "-c", {leave!r}]))
+print(psutil.pid_exists(child) and psutil.wait_procs([psutil.Process(child)], 10)[1] != [])"""
+    assert windows.script(code).strip() == "False"
+
+
+def test_a_feeds_address_names_a_folder(windows):
+    code = """
+from shipway.publish.routing import Address, destination_at
+print(destination_at("nuget", Address("file:///C:/my%20feed"), print).address)"""
+    assert windows.script(code).strip() == r"C:\my feed"
+
+
+VSWHERE = """
+#include <stdio.h>
+#include <stdlib.h>
+int main(void) { puts(getenv("VSWHERE_ANSWER")); }
+"""
+VCVARSALL = """
+@echo off
+set "VSCMD_ARG_TGT_ARCH=x64"
+set "VCVARS_ARGUMENTS=%*"
+set "PATH=%~dp0;%PATH%"
+"""
+
+
+@pytest.fixture(scope="module")
+def visual_studio(tmp_path_factory):
+    """Stand-ins for vswhere and vcvarsall, with the toolsets of the windows-2025 image."""
+    folder = tmp_path_factory.mktemp("Program Files (x86) & more")
+    home, installer = folder / "Visual Studio", folder / "Microsoft Visual Studio" / "Installer"
+    write(home, {f"VC/Tools/MSVC/{version}/bin/cl.exe": "" for version in ("14.29.30133", "14.44.35207", "14.51.1")})
+    write(home, {"VC/Auxiliary/Build/vcvarsall.bat": VCVARSALL.replace("\n", "\r\n")})
+    run("x86_64-w64-mingw32-gcc", write(installer, {"a.c": VSWHERE}) / "a.c", "-o", installer / "vswhere.exe")
+    answer = json.dumps([{"installationPath": windows_path(home)}])
+    return {"PROGRAMFILES(X86)": windows_path(folder), "VSWHERE_ANSWER": answer}
+
+
+@pytest.mark.parametrize(("cuda", "toolset"), [("12.2", "14.29"), ("13.1", "14.44"), ("13.2", "14.51")])
+def test_a_cuda_cell_gets_ninja_and_a_toolset_that_its_toolkit_accepts(windows, visual_studio, project, cuda, toolset):
+    write(project, {"release.yml": "configuration: Release\nvariants: {gpu: {accelerator: cuda}}"})
+    toolkit = write(project.parent / "a toolkit", {"bin/nvcc.bat": f"@echo Cuda compilation tools, release {cuda}, V1"})
+    code = f"""
+import json, os, pathlib, shipway
+from shipway.builders import job
+from shipway.builders.cibuildwheel import identifiers, settings
+from shipway.host import processes
+from shipway.sources import staging
+os.environ.update({visual_studio!r})
+loaded, work = shipway.load("release.yml"), pathlib.Path("../work").resolve()
+sources, log = staging.read_sources(loaded, work), processes.Log(processes.Processes())
+own = job.Job(shipway.plan(loaded).cells[0], loaded.release, sources, "cibuildwheel", log, work)
+own.stage_sources()
+started_with = settings.environment_for(own)
+options = settings.resolve(own, started_with).build_options(identifiers.identifier(own.cell))
+print(json.dumps(options.environment.as_dictionary(started_with)))"""
+    seen = json.loads(windows.script(code, cwd=project, env={"CUDA_PATH": windows_path(toolkit)}))
+    assert seen["VCVARS_ARGUMENTS"] == f"x64 -vcvars_ver={toolset}"
+    assert (seen["CMAKE_GENERATOR"], seen["CXX"], seen["DISTUTILS_USE_SDK"]) == ("Ninja", "cl", "1")
+    assert seen["CUDACXX"] == f"Z:{toolkit}/bin/nvcc.bat"
+    assert "Auxiliary" in seen["PATH"].split(";")[0]

@@ -1,0 +1,90 @@
+"""What each release promised still holds: its interface, its JSON, and the folders that it built."""
+
+import json
+import os
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from interface import interface
+from shipway.publish.throwaway_index import index_server
+from support import ROOT, cli, cli_json, commit, pipeline, run, write
+
+RELEASES = sorted((ROOT / "tests" / "released").glob("*.json"))
+pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda file: file.stem)
+PROJECT = {
+    "pyproject.toml": '[build-system]\nrequires = ["setuptools>=77"]\n[project]\nname = "demo"\nversion = "1.0"\n',
+    "demo.py": "",
+}
+
+
+def assert_holds(then, now, where=""):
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert key in now, f"{where}.{key} is gone"
+            assert_holds(value, now[key], f"{where}.{key}")
+    elif where.endswith(".parameters"):
+        assert now[: len(then)] == then, where
+        assert all(added.endswith("optional") for added in now[len(then) :]), where
+    elif isinstance(then, list):
+        assert set(then) <= set(now), where
+    else:
+        assert then == now, where
+
+
+def keys_of(document, path=""):
+    if isinstance(document, list):
+        return {key for item in document for key in keys_of(item, path)}
+    if isinstance(document, dict):
+        return {
+            key for name, value in document.items() for key in (f"{path}.{name}", *keys_of(value, f"{path}.{name}"))
+        }
+    return set()
+
+
+@pytest.mark.quick
+def test_its_commands_options_api_and_schemas(release):
+    assert_holds(json.loads(release.read_bytes()), interface())
+
+
+@pytest.fixture
+def as_released(release, tmp_path):
+    """The environment in which `cli` runs that release's own code."""
+    archive = tmp_path / "source.tar"
+    if subprocess.run(["git", "archive", "-o", archive, release.stem, "src"], cwd=ROOT).returncode:
+        pytest.skip("this checkout has no history")
+    with tarfile.open(archive) as source:
+        source.extractall(tmp_path / "released", filter="data")
+    environment = {"PYTHONPATH": str(tmp_path / "released" / "src")}
+    assert "released" in run(
+        sys.executable, "-c", "import shipway; print(shipway.__file__)", env=os.environ | environment
+    )
+    return environment
+
+
+@pytest.mark.parametrize("command", ["plan", "doctor"])
+def test_the_keys_of_its_plans(as_released, command):
+    file = ROOT / "pipelines" / "relwithdebinfo.yml"
+    assert keys_of(cli_json(command, file, env=as_released)) <= keys_of(cli_json(command, file))
+
+
+def test_folders_that_it_built_are_collected_and_published(as_released, tmp_path):
+    file = pipeline(write(tmp_path / "project", PROJECT), "abi: pure\nsmoke: {run: python -c 'import demo'}")
+    commit(file.parent)
+    for cell in ("cpu-any-py3", "sdist"):
+        built = cli_json("build", file, "--cell", cell, "-o", tmp_path / "parts" / cell, env=as_released)
+    collected = cli_json("collect", tmp_path / "parts", "-o", tmp_path / "dist")
+    assert collected["complete"]
+    assert keys_of(built) <= keys_of(collected)
+    with index_server(tmp_path / "index") as url:
+        arguments, credentials = ["--repository-url", url], {"TWINE_USERNAME": "a", "TWINE_PASSWORD": "b"}
+        assert [
+            row["state"] for row in cli_json("publish", tmp_path / "dist", *arguments, env=credentials)["files"]
+        ] == ["published"] * 2
+        ours = json.loads((tmp_path / "dist" / "receipt.json").read_bytes())
+        # It reads our folder too, and then we read its receipt.
+        cli("publish", tmp_path / "dist", *arguments, env=credentials | as_released)
+        assert keys_of(json.loads((tmp_path / "dist" / "receipt.json").read_bytes())) <= keys_of(ours)
+        assert "already there" in cli("publish", tmp_path / "dist", *arguments, env=credentials).stdout
