@@ -16,6 +16,8 @@ from shipway.inspect.machine.steps import Step
 
 _FAST_FAIL, _FRAME_FILL = "0x29", "0xcccccccc"
 _FIRST_VECTOR = 16
+_LONGEST, _MOST_KNOWN = 15, 100_000
+_RELATIVE = re.compile(r"\[rip ([+-]) (\w+)\]")
 _GENERAL = ["ax", "cx", "dx", "bx", "sp", "bp", "si", "di"]
 _STACK, _FRAME = ("rsp", "esp"), ("rbp", "ebp")
 _SIZES = {"byte": 1, "word": 2, "dword": 4, "fword": 6, "qword": 8, "xword": 10, "tbyte": 10}
@@ -76,7 +78,15 @@ def _register_bits() -> dict[str, int]:
     return {name: 1 << number for number, spellings in names.items() for name in spellings}
 
 
-_BITS = _register_bits()
+def _plain_branches() -> dict[bytes, tuple[int, int, int]]:
+    """Their bytes differ with their target, so none is seen twice. By first two bytes: kind, opcode size and size."""
+    opcodes = {0xE8: (steps.CALL, 1, 5), 0xE9: (steps.JUMP, 1, 5), 0xEB: (steps.JUMP, 1, 2)}
+    opcodes |= dict.fromkeys(range(0x70, 0x80), (steps.BRANCH, 1, 2))
+    short = {bytes((opcode, second)): form for opcode, form in opcodes.items() for second in range(256)}
+    return short | {bytes((0x0F, second)): (steps.BRANCH, 2, 6) for second in range(0x80, 0x90)}
+
+
+_BITS, _BRANCHES = _register_bits(), _plain_branches()
 _CALL = Step(steps.CALL)
 _per_thread = threading.local()
 
@@ -123,17 +133,62 @@ def disassembler(bitness: int) -> capstone.Cs:
     return handles[str(bitness)]
 
 
+class _Known:
+    """The instructions that have been seen. Compilers repeat themselves, and a call to capstone is slow.
+
+    No instruction's bytes begin another's, so bytes that match a known instruction are that instruction.
+    """
+
+    def __init__(self) -> None:
+        self.instructions: dict[bytes, tuple[int, Step]] = {}
+        self.key_sizes: dict[bytes, tuple[int, ...]] = {}
+        """By an instruction's first two bytes."""
+
+    def learn(self, code: bytes, bitness: int) -> tuple[int, Step]:
+        """The size and step of the first instruction."""
+        _, size, mnemonic, text = next(disassembler(bitness).disasm_lite(code, 0, 1))
+        found, key = (size, _describe(mnemonic, text, size, bitness)), code[:size]
+        if mnemonic == ".byte":
+            return found
+        if relative := _RELATIVE.search(text):
+            # Where a global variable lies changes nothing, so the key ends before that.
+            distance = int(relative[1] + relative[2], 0).to_bytes(4, "little", signed=True)
+            key = key[: key.rindex(distance)] if key.count(distance) == 1 else key
+        if len(self.instructions) > _MOST_KNOWN:
+            self.instructions.clear()
+        self.instructions[key] = found
+        if len(key) not in (sizes := self.key_sizes.get(code[:2], ())):
+            self.key_sizes[code[:2]] = (*sizes, len(key))
+        return found
+
+
+_KNOWN = {32: _Known(), 64: _Known()}
+
+
 def decode(bitness: int, code: bytes, limit: int) -> tuple[list[int], list[Step]]:
-    offsets = [0]
-    decoded: list[Step] = []
-    for at, size, mnemonic, operands in disassembler(bitness).disasm_lite(code, 0, limit):
-        offsets.append(at + size)
-        if not (operands[:1].isdigit() and mnemonic.startswith(("j", "call", "loop", "bnd j", "bnd call"))):
-            decoded.append(_describe(mnemonic, operands, size, bitness))
-        elif mnemonic.endswith("call"):
-            decoded.append(_CALL)
+    known = _KNOWN[bitness]
+    instructions, key_sizes = known.instructions, known.key_sizes
+    offsets, decoded, at = [0], list[Step](), 0
+    while at < len(code) and len(decoded) < limit:
+        head = code[at : at + 2]
+        if branch := _BRANCHES.get(head):
+            kind, opcode_size, size = branch
+            distance = int.from_bytes(code[at + opcode_size : at + size], "little", signed=True)
+            step = _CALL if kind == steps.CALL else Step(kind, 0, 0, at + size + distance)
         else:
-            decoded.append(Step(steps.JUMP if mnemonic.endswith("jmp") else steps.BRANCH, 0, 0, int(operands, 0)))
+            for key_size in key_sizes.get(head, ()):
+                if found := instructions.get(code[at : at + key_size]):
+                    break
+            else:
+                found = known.learn(code[at : at + _LONGEST], bitness)
+            size, step = found
+            if steps.BRANCH <= step.kind <= steps.JUMP:
+                step = step._replace(offset=at + step.offset)
+        if at + size > len(code):
+            size, step = len(code) - at, Step(steps.TRAP)
+        at += size
+        offsets.append(at)
+        decoded.append(step)
     return offsets, decoded
 
 
@@ -170,8 +225,6 @@ def _kind_without_operands(name: str) -> int | None:
     return None
 
 
-# Compilers repeat themselves, so most instructions have been seen before.
-@lru_cache(maxsize=1 << 16)
 def _describe(mnemonic: str, text: str, size: int, bitness: int) -> Step:
     prefix, _, name = mnemonic.rpartition(" ")
     if name == "nop" and size > 2:
@@ -180,6 +233,12 @@ def _describe(mnemonic: str, text: str, size: int, bitness: int) -> Step:
         return Step(steps.RUNTIME)
     if (kind := _kind_without_operands(name)) is not None:
         return Step(kind)
+    if text[:1].isdigit() and name.startswith(("j", "loop", "call")):
+        return (
+            _CALL
+            if name == "call"
+            else Step(steps.JUMP if name == "jmp" else steps.BRANCH, 0, 0, _signed(int(text, 0)))
+        )
     operands = _operands(name, text)
     if kind := _INDIRECT.get(name):
         target = operands[0] if operands else _NO_OPERAND
