@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 from platformdirs import user_cache_path
 
+from shipway import secrets
 from shipway.host import dotnet_sdk, interpreters, tools
 from support import cli, copy_sample, missing, need_linux, no_program
 
@@ -35,9 +36,17 @@ def _quick_means_quick(request, monkeypatch):
         yield
         return
     monkeypatch.setattr(subprocess.Popen, "__init__", no_program)
+    monkeypatch.setattr("python_discovery.get_interpreter", lambda *_, **__: None)
+    for remembered in ("_learned", "_for_signing"):
+        monkeypatch.setattr(secrets, remembered, set())
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("a quick test opens no connection"))
     yield
-    for answer in (tools.container_engine, tools.version_of, interpreters.find_python, dotnet_sdk.installed_dotnet):
+    for answer in (
+        tools.why_no_container_engine,
+        tools.version_of,
+        interpreters.find_python,
+        dotnet_sdk.installed_dotnet,
+    ):
         answer.cache_clear()
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from shipway.inspect.facts import Artifact, Binary, Linkage, Metadata, NativeCode, Need
 from shipway.inspect.names import NameTable
-from shipway.publish.destination import Presence, Upload
+from shipway.publish.destination import DuplicateError, Presence, Upload
 from shipway.rules.gate import judge
 
 SYSTEMS = {"elf": "linux", "pe": "windows", "macho": "macos"}
@@ -34,8 +34,8 @@ def severities(rule, *artifacts, **options):
     return [finding.severity for finding in judge(artifacts, **options).findings if finding.rule == rule]
 
 
-def upload(folder, name, kind="wheel", project="demo", requires=()):
-    (folder / name).write_text(name)
+def upload(folder, name, kind="wheel", project="demo", requires=(), size=1):
+    (folder / name).write_bytes(bytes(size))
     return Upload(folder / name, kind, name, f"hash of {name}", project, "1.0", tuple(requires))
 
 
@@ -43,6 +43,7 @@ class FakeDestination:
     """Holds hashes by file name. `replies` are for the next uploads: an exception to raise, or None to go on."""
 
     ecosystem, address, is_local = "python", "fake", True
+    lists_promptly = True
 
     def __init__(self, held=(), replies=()):
         self.held, self.replies, self.sent, self.hidden = dict(held), list(replies), [], set()
@@ -52,6 +53,9 @@ class FakeDestination:
 
     def objections(self, pending):
         return []
+
+    def is_new(self, upload):
+        return False
 
     def lists(self, upload):
         return True
@@ -71,6 +75,5 @@ class FakeDestination:
         if self.replies and (reply := self.replies.pop(0)):
             raise reply
         if upload.file.name in self.held:
-            return False
+            raise DuplicateError("409 it exists")
         self.held[upload.file.name] = upload.sha256
-        return True

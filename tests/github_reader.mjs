@@ -8,6 +8,12 @@ async function parse({ text }) {
   const template = value && (await convertWorkflowTemplate(context, value));
   const errors = context.errors.getErrors().map((error) => error.message);
   if (errors.length) throw new Error(errors.join("\n"));
+  // The model leaves a step's inputs out, so they come from the parsed file.
+  const child = (token, name) => [...token].find((pair) => pair.key.toString() === name)?.value;
+  for (const job of template.jobs) {
+    const steps = [...child(child(child(value, "jobs"), job.id.toString()), "steps")];
+    job.steps.forEach((step, index) => (step.with = child(steps[index], "with")));
+  }
   return template;
 }
 

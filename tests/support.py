@@ -17,7 +17,7 @@ import pytest
 
 import shipway
 import shipway.cli
-from shipway.errors import MissingToolError
+from shipway.errors import MissingToolError, ToolError
 from shipway.files import digest
 from shipway.host import cache, conda_forge, dotnet_sdk, tools
 from shipway.host.processes import Log, Processes
@@ -54,7 +54,7 @@ def need_compiler():
 def from_conda_forge(package, program):
     try:
         home = conda_forge.from_conda_forge([package], Log(Processes()))
-    except MissingToolError:
+    except (MissingToolError, ToolError):
         missing(f"{package} (from conda-forge)")
     return tools.which(*(str(home / folder / program) for folder in ("bin", "Library/bin", "Scripts")))
 
@@ -142,9 +142,11 @@ def archive(file, members):
     return file
 
 
-def wheel(folder, members, tag="manylinux_2_17_x86_64", name="demo", version="1.0", requires=()):
+def wheel(
+    folder, members, tag="manylinux_2_17_x86_64", name="demo", version="1.0", requires=(), core="Metadata-Version: 2.1"
+):
     stem = f"{name.replace('-', '_')}-{version}"
-    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+    metadata = f"{core}\nName: {name}\nVersion: {version}\n"
     info = {
         f"{stem}.dist-info/METADATA": metadata + "".join(f"Requires-Dist: {text}\n" for text in requires),
         f"{stem}.dist-info/WHEEL": f"Wheel-Version: 1.0\nTag: cp311-abi3-{tag}\n",

@@ -116,8 +116,6 @@ jobs:
           path: ${{ runner.temp }}/builds
       - name: Collect and gate
         run: shipway collect "$RUNNER_TEMP/builds" --output dist --job-summary
-      - name: Install the rehearsal's index
-        run: python -m pip install pypiserver
       - name: Rehearse
         run: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
@@ -159,6 +157,11 @@ jobs:
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           name: release
+          path: dist
+      # An earlier attempt's receipt shows which duplicates are ours.
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: receipt
           path: dist
       - name: Publish
         env:

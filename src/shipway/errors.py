@@ -30,6 +30,10 @@ class BuildError(ShipwayError):
     """A build step failed."""
 
 
+class ToolError(BuildError):
+    """A tool is there, and fails. That is never taken for its absence."""
+
+
 class MissingToolError(ShipwayError):
     """This machine lacks a tool. The message says how to get it."""
 

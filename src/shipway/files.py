@@ -1,10 +1,12 @@
 """Writing and hashing files so that an interruption never leaves half of one."""
 
+import errno
 import hashlib
 import json
 import os
 import shutil
 import stat
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,12 +24,32 @@ def digest(value: Any) -> str:
 
 
 @contextmanager
+def naming(place: Path | str) -> Iterator[None]:
+    """A failed write, as on a full disk, names no file by itself."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None or error.errno == errno.ENOSPC:
+            error.filename = str(place)
+        raise
+
+
+def describe_os_error(error: OSError) -> str:
+    if error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if error.errno == errno.ENOSPC:
+        return f"{error.strerror}: look at the disks of the output, of shipway's cache and of {tempfile.gettempdir()}"
+    return str(error)
+
+
+@contextmanager
 def replacing(file: Path) -> Iterator[Path]:
     """A temporary path that becomes `file` in one step, if all goes well."""
     file.parent.mkdir(parents=True, exist_ok=True)
     partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
     try:
-        yield partial
+        with naming(file):
+            yield partial
         partial.replace(file)
     finally:
         partial.unlink(missing_ok=True)

@@ -1,19 +1,49 @@
-"""Keep secrets out of logs, messages and manifests."""
+"""The one place that knows what a secret is, and hides it in every spelling."""
 
+import base64
+import html
+import json
 import os
 import re
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from urllib.parse import quote, quote_plus, unquote
 
-_SECRET_NAME = re.compile(r"TOKEN(?!I[SZ])|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|(API|PRIVATE|ACCESS)_?KEY", re.I)
-_CREDENTIALS_IN_URL = re.compile(r"(?<=://)[^/\s@]+(?=@)")
-# Shorter values, such as "1" or "false", are settings, and hiding them would garble a log.
+from shipway.errors import PublishError
+
+HIDDEN = "***"
+
+_SECRET_WORDS = r"TOKEN(?!I[SZ])|SECRET|PASS(?:WORD|WD|PHRASE)|CREDENTIAL|(?:API|PRIVATE|ACCESS)[_-]?KEY"
+_SECRET_NAME = re.compile(_SECRET_WORDS, re.I)
+_NAMES_A_PLACE = re.compile(r".*[_.-](FILE|PATH|DIR|URL|ENV|NAME)(:[A-Z]+)?", re.I)
+_FOR_PUBLISHING = re.compile(r"TWINE_\w+|NUGET_API_KEY|ACTIONS_ID_TOKEN_\w+")
+_IN_ADDRESSES = (
+    # A name with a password, or a token in place of both. A short name alone, such as git, is no secret.
+    re.compile(r"(?<=://)([^/\s:]*:[^/\s]+|[^/\s:]{16,})(?=@)"),
+    re.compile(rf"[?&](?:[\w-]{{0,40}}(?:{_SECRET_WORDS}|signature)|key|sig|auth)=([^&#\s\"']+)", re.I),
+)
+_PASSWORD_OPTION = re.compile(rf"--?[\w-]{{0,40}}(?:{_SECRET_WORDS}|storepass|keypass)|-pass(?:in)?|/p", re.I)
+# shipway's placeholders, and the ways in which tools are told where to find a password.
+_REFERENCE = re.compile(r"@?\{[\w:-]+\}|(?:env|file|fd):.*|-.*|\$.*")
+# Shorter values, such as "1" or "false", are settings, and hiding them everywhere would garble a log.
 _SHORTEST = 6
+
 _learned: set[str] = set()
 _for_signing: set[str] = set()
 
 
 def is_secret_name(variable: str) -> bool:
     return _SECRET_NAME.search(variable) is not None or is_for_signing(variable)
+
+
+def is_secret_setting(name: str, value: str) -> bool:
+    """Whether `name = value`, as a user typed it, is a secret itself. It does not depend on this machine."""
+    return bool(_SECRET_NAME.search(name)) and len(value) >= _SHORTEST and not _NAMES_A_PLACE.fullmatch(name)
+
+
+def is_for_publishing(variable: str) -> bool:
+    return _FOR_PUBLISHING.fullmatch(variable) is not None
 
 
 def reserve_for_signing(variables: Iterable[str]) -> None:
@@ -26,17 +56,103 @@ def is_for_signing(variable: str) -> bool:
     return variable.upper() in _for_signing
 
 
+def environment_for_helpers() -> dict[str, str]:
+    """For git, conda and every other program that shipway starts for its own purposes."""
+    return {name: value for name, value in os.environ.items() if not _holds_a_secret(name, value)}
+
+
+def _holds_a_secret(name: str, value: str) -> bool:
+    has_password = hide_in_addresses(value) != value and not name.lower().endswith("_proxy")
+    return is_secret_name(name) or is_for_publishing(name) or has_password
+
+
 def remember(secret: str | None) -> None:
     """Hide a secret that came from elsewhere than the environment."""
     if secret:
         _learned.add(secret)
 
 
+def shown_address(address: str) -> str:
+    """Also remembers what it hides, which a server may quote."""
+    for secret in in_addresses(address):
+        remember(secret)
+    return hide_in_addresses(address)
+
+
+def check_sendable(credential: str, source: str) -> None:
+    """Refuses what an HTTP header cannot carry, before a library quotes it in an exception."""
+    if odd := next((c for c in credential if not c.isprintable() or ord(c) > 0xFF), None):
+        what = "a byte order mark" if odd == "\ufeff" else "an invisible or unusual character"
+        raise PublishError(f"{source} holds {what} (U+{ord(odd):04X}), as a saved or pasted token can. Set it again")
+
+
+def in_addresses(text: str) -> Iterator[str]:
+    """The passwords and tokens in the addresses that a text holds."""
+    userinfo, query = _IN_ADDRESSES
+    for found in userinfo.findall(text):
+        user, _, password = found.partition(":")
+        yield password or user
+    yield from query.findall(text)
+
+
+def hide_in_addresses(text: str) -> str:
+    for pattern in _IN_ADDRESSES:
+        text = pattern.sub(lambda found: found[0].removesuffix(found[1]) + HIDDEN, text)
+    return text
+
+
+def in_command(words: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Each password among a command's words, with the position of its word."""
+    previous = ""
+    for position, word in enumerate(words):
+        name, _, value = word.partition("=")
+        if _PASSWORD_OPTION.fullmatch(previous):
+            value = word
+        elif not (_PASSWORD_OPTION.fullmatch(name) or (" " not in name and is_secret_setting(name, value))):
+            value = ""
+        if value and not _REFERENCE.fullmatch(value):
+            yield position, value
+        previous = word
+
+
+def hide_in_command(words: Iterable[str]) -> tuple[str, ...]:
+    shown = [hide_in_addresses(word) for word in words]
+    for position, secret in list(in_command(shown)):
+        shown[position] = shown[position].removesuffix(secret) + HIDDEN
+    return tuple(shown)
+
+
 def redact(text: str) -> str:
-    secrets = _learned | {value for name, value in os.environ.items() if is_secret_name(name)}
+    """For everything that is printed or stored as free text."""
+    for spelling in _all_spellings(frozenset(_learned), frozenset(_for_signing), tuple(os.environ.items())):
+        text = text.replace(spelling, HIDDEN)
+    return hide_in_addresses(text)
+
+
+@lru_cache(maxsize=1)
+def _all_spellings(
+    learned: frozenset[str], reserved: frozenset[str], environment: tuple[tuple[str, str], ...]
+) -> list[str]:
+    """The longest first, so that no part of one is left over."""
+    known = set(learned)
+    for name, value in environment:
+        if _SECRET_NAME.search(name) or name.upper() in reserved:
+            known.add(value)
+        known.update(in_addresses(value))
     # A log is written line by line, and a key in PEM form has many.
-    secrets |= {line.strip() for secret in secrets for line in secret.splitlines()}
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST:
-            text = text.replace(secret, "***")
-    return _CREDENTIALS_IN_URL.sub("***", text)
+    known |= {line.strip().strip("\ufeff\u200b") for secret in known for line in secret.splitlines()}
+    known |= set(map(unquote, known))
+    spellings = {spelling for secret in known if len(secret) >= _SHORTEST for spelling in _spellings(secret)}
+    return sorted(spellings, key=len, reverse=True)
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    data = os.fsencode(secret)
+    yield from (secret, html.escape(secret), shlex.quote(secret).strip("'") or secret)
+    yield from (repr(secret)[1:-1], ascii(secret)[1:-1], repr(data)[2:-1], json.dumps(secret)[1:-1])
+    yield from (quote(data), quote(data, safe=""), quote_plus(data))
+    # In base64 it reads differently after each number of other bytes, such as a user's name.
+    for before, shared in ((0, 0), (1, 2), (2, 3)):
+        for encode in (base64.b64encode, base64.urlsafe_b64encode):
+            text = encode(bytes(before) + data).decode()
+            yield text[shared : (before + len(data)) * 4 // 3]

@@ -214,6 +214,6 @@ def test_meson_gets_msvc_unless_the_project_names_another_compiler(tmp_path):
 
 
 def test_a_project_that_builds_with_uv_finds_it():
-    from settings.venv import find_uv
+    from cibuildwheel.venv import find_uv
 
     assert find_uv().is_relative_to(sys.prefix)

@@ -195,7 +195,7 @@ def test_there_is_no_gpu_job_without_a_test_for_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("abi", "python", "extra"), [("cpython", "3.11", "3.11"), ("abi3", "3.11", ""), ("abi3", "3.14", "3.14")]
+    ("abi", "python", "extra"), [("cpython", "3.11", "3.11"), ("abi3", "3.11", "3.11"), ("abi3", "3.14", "3.14")]
 )
 @pytest.mark.quick
 def test_a_job_has_a_python_that_can_test_its_wheel(tmp_path, abi, python, extra):

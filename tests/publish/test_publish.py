@@ -56,11 +56,18 @@ def gitea_server():
 
 
 @pytest.fixture
-def on_gitea(gitea_server):
+def visibility():
+    return "public"
+
+
+@pytest.fixture
+def on_gitea(gitea_server, visibility):
     proxy, token = gitea_server
     proxy.reset()
     owner = f"o{time.time_ns()}"
-    http.post(f"{proxy.upstream}api/v1/orgs", json={"username": owner}, auth=("release", token)).raise_for_status()
+    http.post(
+        f"{proxy.upstream}api/v1/orgs", json={"username": owner, "visibility": visibility}, auth=("release", token)
+    ).raise_for_status()
     base = f"{proxy.url}api/packages/{owner}"
     options = ["--repository-url", f"{base}/pypi", "--nuget-source", f"{base}/nuget/index.json"]
     secrets = {"TWINE_USERNAME": "release", "TWINE_PASSWORD": token, "NUGET_API_KEY": token}
@@ -168,13 +175,14 @@ def test_a_lasting_503_says_how_far_it_got_and_running_again_finishes(on_pypiser
     assert "5 of 7 files are done. Run the same command again" in on_pypiserver.publish(dist, status=1)["error"]
     assert json.loads((dist / "receipt.json").read_bytes())["complete"] is False
     on_pypiserver.proxy.reset()
-    assert on_pypiserver.states(dist) == ["already there"] * 5 + ["published"] * 2
+    assert sorted(on_pypiserver.states(dist)) == ["already there"] * 5 + ["published"] * 2
 
 
-def test_a_lagging_index_gives_pending_files_and_no_conflict(servers, dist):
+def test_an_index_that_lists_nothing_is_a_failure_and_no_conflict(servers, dist):
     servers.proxy.on_read = lambda path: 404 if "sample" in path else None
     for _ in range(2):
-        assert servers.states(dist, "--wait", "0")[-3:] == ["accepted, not yet visible"] * 3
+        assert "lists none of them" in servers.publish(dist, "--wait", "0", status=1)["error"]
+        assert json.loads((dist / "receipt.json").read_bytes())["complete"] is False
     servers.proxy.reset()
     assert servers.states(dist) == ["already there"] * 7
 
@@ -191,6 +199,14 @@ def test_other_bytes_under_the_same_name_stop_everything(servers, dist, tmp_path
     repack(earlier, pattern, {"extra.txt": "other bytes"})
     servers.publish(earlier)
     assert re.search(r"conflict: .* already has \S*[Gg]pu\S*, with other bytes", servers.refusal(dist))
+
+
+def test_other_bytes_behind_a_mistyped_index_stop_the_release(on_pypiserver, dist, tmp_path):
+    earlier = shutil.copytree(dist, tmp_path / "earlier")
+    repack(earlier, "sample_gpu-*.whl", {"sample/extra.txt": "other bytes"})
+    on_pypiserver.publish(earlier)
+    mistyped = ["--index-url", f"{on_pypiserver.proxy.url}smiple/", "--wait", "0"]
+    assert "already exists" in on_pypiserver.publish(dist, *mistyped, status=1)["error"]
 
 
 def test_a_gallerys_own_signature_is_no_conflict(on_pypiserver, dist, tmp_path):
@@ -237,6 +253,7 @@ BAD_DESCRIPTION = (
 
 
 @pytest.mark.parametrize("name", ["TWINE_PASSWORD", "NUGET_API_KEY"])
+@pytest.mark.parametrize("visibility", ["private"])
 def test_a_wrong_or_absent_token_is_named_before_any_upload(on_gitea, dist, name):
     wrong = on_gitea.refusal(dist, env={name: "0123456789" * 4})
     assert "the credentials are wrong" in wrong
@@ -245,6 +262,7 @@ def test_a_wrong_or_absent_token_is_named_before_any_upload(on_gitea, dist, name
     assert re.search(f"no credentials for .*{name}", on_gitea.refusal(dist, env={name: ""}))
 
 
+@pytest.mark.parametrize("visibility", ["private"])
 def test_the_token_reaches_no_output_and_no_file(on_gitea, dist):
     done = cli("publish", dist, *on_gitea.options, env=on_gitea.env)
     token = on_gitea.env["NUGET_API_KEY"]

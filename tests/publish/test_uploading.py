@@ -6,8 +6,9 @@ import pytest
 
 from fakes import FakeDestination, upload
 from shipway.errors import PublishError, UsageError
+from shipway.publish.order import in_order
 from shipway.publish.receipt import Receipt, upload_state
-from shipway.publish.routing import Destinations, in_order
+from shipway.publish.routing import Destinations
 from shipway.publish.uploading import Publication
 from shipway.publish.web import TransientError
 
@@ -59,10 +60,70 @@ def test_a_refusal_midway_is_finished_by_running_again(publish, tmp_path):
     assert publish(destination) == ["already there", "published", "published"]
 
 
-def test_a_file_that_lags_is_not_called_published(publish):
+def test_a_file_that_lags_is_not_called_published(publish, tmp_path):
     destination = FakeDestination()
     destination.hidden = {"b.whl"}
     assert publish(destination) == ["published", "accepted, not yet visible", "published"]
+    assert json.loads((tmp_path / "receipt.json").read_bytes())["complete"] is False
+    assert publish(destination) == ["already there", "accepted, not yet visible", "already there"]
+
+
+def test_an_index_that_confirms_nothing_is_a_failure_and_a_gallery_is_only_slow(publish, tmp_path):
+    destination = FakeDestination()
+    destination.hidden = set(NAMES)
+    with pytest.raises(PublishError, match="lists none of them"):
+        publish(destination)
+    assert upload_state(tmp_path) == "unconfirmed"
+    destination.lists_promptly = False
+    assert publish(destination) == ["accepted, not yet visible"] * 3
+
+
+def test_a_duplicate_that_nothing_explains_stops_the_release_each_time(publish):
+    destination = FakeDestination({"b.whl": "a rival's"})
+    destination.hidden = {"b.whl"}
+    for _ in range(2):
+        with pytest.raises(PublishError, match="409 it exists"):
+            publish(destination)
+    assert "c.whl" not in destination.sent
+
+
+@pytest.mark.parametrize("arrived", [True, False])
+def test_only_a_reply_that_was_lost_explains_a_duplicate(publish, arrived):
+    destination = FakeDestination({"b.whl": "hash of b.whl"}, [None, TransientError("x", may_have_arrived=arrived)])
+    destination.hidden = {"b.whl"}
+    if arrived:
+        assert publish(destination)[1] == "accepted, not yet visible"
+    else:
+        with pytest.raises(PublishError, match="no earlier attempt"):
+            publish(destination)
+
+
+def test_another_destinations_receipt_explains_nothing(publish):
+    publish(FakeDestination())
+    other = FakeDestination({"a.whl": "a rival's"})
+    other.address, other.hidden = "other", {"a.whl"}
+    with pytest.raises(PublishError, match="409 it exists"):
+        publish(other)
+
+
+def test_a_users_own_receipt_is_not_replaced(publish, tmp_path):
+    (tmp_path / "receipt.json").write_text('{"coffee": 3}')
+    with pytest.raises(UsageError, match="is not shipway's"):
+        publish(FakeDestination())
+    assert (tmp_path / "receipt.json").read_text() == '{"coffee": 3}'
+
+
+def test_each_credential_name_and_size_is_tried_as_early_as_can_be(tmp_path):
+    uploads = [
+        upload(tmp_path, "X.nupkg", "nuget", "X", ["X.Managed"], size=9),
+        upload(tmp_path, "X.Managed.nupkg", "nuget", "X.Managed"),
+        upload(tmp_path, "old-small.whl", "wheel", "old", size=5),
+        upload(tmp_path, "old-large.whl", "wheel", "old", size=8),
+        upload(tmp_path, "new-small.whl", "wheel", "new", size=2),
+        upload(tmp_path, "new-large.whl", "wheel", "new", size=3),
+    ]
+    names = [u.file.stem for u in in_order(uploads, new=uploads[4:])]
+    assert names == ["X.Managed", "new-large", "X", "old-large", "new-small", "old-small"]
 
 
 def test_packages_follow_what_they_need_and_the_sdist_comes_last(tmp_path):

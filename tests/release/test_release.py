@@ -54,6 +54,17 @@ def test_a_real_release_to_loopback_can_be_run_again(project, tmp_path):
         assert [row["state"] for row in again["published"]] == ["already there"] * 2
 
 
+def test_a_real_release_installs_by_name_first(project, tmp_path):
+    write(project, {"pyproject.toml": PYPROJECT + 'requires-python = "<3"'})
+    with index_server(tmp_path / "index") as url:
+        file = pipeline(project, f"abi: pure\npublish: {{pypi: {{repository: '{url}'}}}}")
+        done = cli(
+            "release", file, "-o", tmp_path / "dist", env={"TWINE_USERNAME": "a", "TWINE_PASSWORD": "b"}, status=1
+        )
+    assert "could not be installed" in done.stdout
+    assert not any((tmp_path / "index").iterdir())
+
+
 def test_each_combination_runs_and_a_failure_blocks_publishing(project, tmp_path):
     code = "import demo, sys; print('seen', sys.argv[1:]); sys.exit(sys.argv[1:] == ['2', '$(x) y'])"
     tests = {"run": ["python", "-c", code, "{a}", "{b}"], "with": {"a": [1, 2], "b": ["x", "$(x) y"]}}

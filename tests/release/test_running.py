@@ -90,6 +90,41 @@ def test_another_compiler_under_the_same_name_rebuilds(project, tmp_path):
         assert cached(project, env={"CC": str(tmp_path / "mycc")}) == [expected]
 
 
+def test_the_compiler_that_a_cell_names_is_in_the_key_and_in_the_manifest(project, tmp_path):
+    wrapper = write(tmp_path, {"own-cc": f'#!/bin/sh\nexec {need_linux("clang")} "$@"\n'}) / "own-cc"
+    wrapper.chmod(0o755)
+    pipeline(project, f"sdist: false\nenvironment: {{CC: '{wrapper} -Wall'}}")
+    assert cached(project) + cached(project) == [False, True]
+    assert "clang" in read_manifest(project / "out").files[0].tools["cc"]
+    wrapper.write_text(f'#!/bin/sh\nexec {need_linux("gcc")} "$@"\n')
+    assert cached(project) == [False]
+    assert "clang" not in read_manifest(project / "out").files[0].tools["cc"]
+
+
+def test_the_users_own_files_in_the_output_folder_stay(project):
+    own = {"SHA256SUMS": "1234  data.bin\n", "report.html": "<p>Coverage", "receipt.json": "{}"}
+    pipeline(write(project, {f"out/{name}": text for name, text in own.items()}), "sdist: false")
+    for _ in range(2):
+        before_setup(project, "")
+        cached(project)
+    assert {name: (project / "out" / name).read_text() for name in own} == own
+    assert "demo-1.0" in (project / "out" / "shipway-SHA256SUMS").read_text()
+    assert (project / "out" / "shipway-report.html").is_file()
+
+
+def test_a_package_of_the_users_under_the_same_name_is_not_replaced(project):
+    file = pipeline(write(project, {"dist/demo-1.0.tar.gz": "mine"}))
+    assert "did not put there" in cli("build", file, "-o", project / "dist", status=2).stderr
+    assert (project / "dist/demo-1.0.tar.gz").read_text() == "mine"
+
+
+def test_two_builds_of_different_cells_in_one_folder_lose_nothing(project):
+    file = pipeline(project, TWO_VARIANTS)
+    runs = [subprocess.Popen(command("build", file, "-o", project / "out", "--variant", v)) for v in ("cpu", "other")]
+    assert [run.wait() for run in runs] == [0, 0]
+    assert read_manifest(project / "out").complete
+
+
 def test_the_cache_can_be_cleaned_and_heals_itself(project, tmp_path):
     pipeline(project, "sdist: false")
     own = {"SHIPWAY_CACHE_DIR": str(write(tmp_path / "cache", {"keep.txt": "mine"}))}

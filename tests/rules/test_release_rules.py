@@ -68,6 +68,7 @@ def test_a_debug_pipeline_expects_unoptimized_code(tmp_path):
     assert (result.ok, result.binaries[0].verdict) == (True, "unoptimized")
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -75,6 +76,14 @@ def test_a_debug_pipeline_expects_unoptimized_code(tmp_path):
         ({"tag": "macosx_13_3_arm64"}, "the tag macosx_13_3_arm64"),
         ({"version": "1.0+cpu"}, "no local version"),
         ({"requires": ["x @ http://localhost/x.zip"]}, "the requirement"),
+        ({"core": "Metadata-Version: 2.1\nClassifier: Topic :: Nothing"}, 'no classifier "Topic :: Nothing"'),
+        ({"core": "Metadata-Version: 2.1\nClassifier: Natural Language :: Ukranian"}, "is deprecated"),
+        ({"core": "Metadata-Version: 2.1\nClassifier: Private :: Do Not Upload"}, "keeps it off PyPI"),
+        ({"core": f"Metadata-Version: 2.1\nSummary: {'é' * 513}"}, "has 513 characters"),
+        ({"core": f"Metadata-Version: 2.1\nProject-URL: {'x' * 33}, http://localhost/"}, "longer than 32"),
+        ({"core": "Metadata-Version: 2.4\nLicense-File: COPYING"}, "it lacks COPYING"),
+        ({"core": "Metadata-Version: 2.4\nLicense: MIT\nLicense-Expression: MIT"}, "both License and"),
+        ({"name": "Demo"}, "has to begin with demo-1.0"),
     ],
 )
 def test_what_pypi_refuses_applies_to_pypi_alone(tmp_path, options, cause):
@@ -84,6 +93,16 @@ def test_what_pypi_refuses_applies_to_pypi_alone(tmp_path, options, cause):
     )
     assert cause in finding.message
     assert shipway.check(package, pipeline=pipeline(tmp_path, "publish: {pypi: {repository: own}}")).ok
+
+
+@pytest.mark.quick
+def test_what_pypi_takes_at_the_edge_and_a_ratio_that_it_does_not(tmp_path):
+    file = pipeline(tmp_path, "publish: {pypi: {repository: testpypi}}")
+    core = f"Metadata-Version: 2.4\nSummary: {'é' * 512}\nLicense-File: a/COPYING\nClassifier: Typing :: Typed"
+    assert shipway.check(wheel(tmp_path, {"demo-1.0.dist-info/licenses/a/COPYING": ""}, core=core), pipeline=file).ok
+    assert shipway.check(wheel(tmp_path, {}, core="Metadata-Version: 2.1\nLicense-File: COPYING"), pipeline=file).ok
+    (finding,) = findings(wheel(tmp_path, {"zeros": bytes(65 << 20)}), "index-ready", pipeline=file)
+    assert "more than 50 times" in finding.message
 
 
 def test_any_index_refuses_a_wrong_name_and_a_file_past_its_limit(tmp_path):

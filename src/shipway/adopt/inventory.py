@@ -1,9 +1,18 @@
 """The tools that a pipeline can need, for `shipway doctor`."""
 
-from shipway.errors import MissingToolError
+from shipway.errors import MissingToolError, ToolError
 from shipway.host.conda_forge import conda
 from shipway.host.dotnet_sdk import can_get_dotnet, installed_dotnet
-from shipway.host.tools import compiler, container_engine, dsymutil, nvcc, version_of, which, zig
+from shipway.host.tools import (
+    compiler,
+    container_engine,
+    dsymutil,
+    nvcc,
+    version_of,
+    which,
+    why_no_container_engine,
+    zig,
+)
 from shipway.pipeline.cells import Cell, WheelCell
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.smoke.machines import machine_for
@@ -26,13 +35,25 @@ def take_inventory() -> dict[str, tuple[str | None, str]]:
         "zig": (zig(), 'install shipway\'s extra "cross"'),
         "nvcc": (nvcc(), 'install the CUDA toolkit, or shipway\'s extra "cuda"'),
         "cargo": (which("cargo"), "install Rust, for maturin projects"),
-        "container engine": (container_engine(), "start Docker or Podman, for cibuildwheel's Linux wheels"),
+        "container engine": (
+            None if why_no_container_engine() else container_engine(),
+            "start Docker or Podman, for cibuildwheel's Linux wheels",
+        ),
         "conda": (conda(), "install micromamba, which fetches the .NET SDK and other platforms' Pythons"),
         "dsymutil": (dsymutil(), "install LLVM, for macOS symbols"),
         "wine": (which("wine", "wine64"), "install wine, to run Windows wheels on Linux"),
         "qemu": (which("qemu-aarch64-static", "qemu-aarch64"), "install qemu-user-static, to run aarch64 wheels"),
     }
     found = {name: (program and version_of(program), how) for name, (program, how) in programs.items()}
-    dotnet_here = installed_dotnet()
-    sdk = version_of(dotnet_here) if dotnet_here else "from conda-forge" if can_get_dotnet() else None
-    return found | {".NET SDK": (sdk, "put dotnet on PATH, or install micromamba")}
+    return found | {".NET SDK": _dotnet_sdk()}
+
+
+def _dotnet_sdk() -> tuple[str | None, str]:
+    try:
+        installed = installed_dotnet()
+    except ToolError as error:
+        return None, " ".join(str(error).split())
+    how = "put dotnet on PATH, or install micromamba"
+    if installed:
+        return version_of(installed), how
+    return "from conda-forge" if can_get_dotnet() else None, how

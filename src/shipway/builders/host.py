@@ -33,8 +33,8 @@ class HostBuilder(Builder):
             local.python_toolset(local.python_of(cell), sources, log).versions,
             _REPAIR_TOOLS[cell.target.os],
         )
-        programs = local.programs_for(cell, sources, local.own_compilers())
-        return Toolset(programs, versions | {repair: installed_version(repair)})
+        programs = local.programs_for(cell, sources, local.own_compilers(cell, sources))
+        return Toolset(programs, versions | msvc.versions() | {repair: installed_version(repair)})
 
     def build(self, job: Job[PlatformWheelCell]) -> RawWheel:
         variables, platform = job.environment(), job.cell.target

@@ -1,5 +1,6 @@
 """What the builders that work on this machine have in common: the tools that they need, and running the backend."""
 
+import os
 from collections.abc import Mapping
 from importlib.metadata import version as installed_version
 from pathlib import Path
@@ -18,6 +19,12 @@ from shipway.pipeline.cells import Cell, PlatformWheelCell
 from shipway.sources.staging import Sources
 
 GET_EXTRA = "install shipway with its extra"
+_CMAKE_COMPILERS = {
+    "CC": "CMAKE_C_COMPILER",
+    "CXX": "CMAKE_CXX_COMPILER",
+    "FC": "CMAKE_Fortran_COMPILER",
+    "CUDACXX": "CMAKE_CUDA_COMPILER",
+}
 
 
 def missing_python(cell: PlatformWheelCell) -> str | None:
@@ -27,7 +34,7 @@ def missing_python(cell: PlatformWheelCell) -> str | None:
 
 
 def missing_toolkit(cell: PlatformWheelCell) -> str | None:
-    if cell.accelerator == "cuda" and tools.nvcc() is None:
+    if cell.accelerator == "cuda" and nvcc_of(cell) is None:
         return f'nvcc is missing: install the CUDA toolkit, or {GET_EXTRA} "cuda" or "all"'
     if cell.accelerator == "rocm" and tools.which("hipcc", "hipconfig") is None:
         return "hipcc is missing: install ROCm"
@@ -45,16 +52,28 @@ def python_for_pure(cell: Cell) -> Interpreter:
     return interpreters.python_for(cell.python, cell.abi) or interpreters.this_python()
 
 
-def own_compilers() -> dict[str, str | None]:
-    return {"cc": tools.compiler(), "c++": tools.compiler("CXX"), "ld": tools.which("ld")}
+def tool_variables(cell: Cell) -> dict[str, str]:
+    """The environment in which a cell's programs are looked for. CMake's own settings win, as they do in CMake."""
+    defined = {name.partition(":")[0]: value for name, value in cell.cmake.items()}
+    by_cmake = {variable: defined[name] for variable, name in _CMAKE_COMPILERS.items() if name in defined}
+    return {**os.environ, **cell.environment, **by_cmake}
+
+
+def own_compilers(cell: Cell, sources: Sources) -> dict[str, str | None]:
+    variables = tool_variables(cell)
+    compilers = {"cc": tools.compiler("CC", variables), "c++": tools.compiler("CXX", variables)}
+    if "FC" in variables or any(name.lower().endswith((".f", ".f90", ".f95")) for name in sources.hashes):
+        compilers["fortran"] = tools.compiler("FC", variables)
+    return compilers | {"ld": tools.which("ld", path=tools.search_path(variables))}
 
 
 def programs_for(cell: PlatformWheelCell, sources: Sources, compilers: Mapping[str, str | None]) -> dict[str, str]:
-    programs = {**compilers, "cmake": tools.which("cmake"), "ninja": tools.which("ninja")}
+    path = tools.search_path(tool_variables(cell))
+    programs = {**compilers, "cmake": tools.which("cmake", path=path), "ninja": tools.which("ninja", path=path)}
     if cell.accelerator == "cuda":
-        programs["nvcc"] = tools.nvcc()
+        programs["nvcc"] = nvcc_of(cell)
     if any(name.endswith("Cargo.toml") for name in sources.hashes):
-        programs["rustc"] = tools.which("rustc")
+        programs["rustc"] = tools.which(tool_variables(cell).get("RUSTC", "rustc"), path=path)
     if cell.target.os == "macos":
         programs["dsymutil"] = tools.dsymutil()
     return {name: program for name, program in programs.items() if program}
@@ -97,7 +116,11 @@ def compile_wheel(
     return run_backend(job, python_of(job.cell), variables, recipe.then(nvcc_recipe(job.cell)), "wheel")
 
 
+def nvcc_of(cell: Cell) -> str | None:
+    return tools.nvcc(tool_variables(cell)) if cell.accelerator == "cuda" else None
+
+
 def nvcc_recipe(cell: PlatformWheelCell) -> Recipe:
-    nvcc = tools.nvcc() if cell.accelerator == "cuda" else None
+    nvcc = nvcc_of(cell)
     # CMake would take backslashes for escapes.
     return Recipe(variables={"CUDACXX": Path(nvcc).as_posix()} if nvcc else {})

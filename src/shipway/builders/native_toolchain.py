@@ -6,14 +6,15 @@ from collections.abc import Mapping
 
 from shipway.builders.backends.recipes import backend_named
 from shipway.builders.job import Job
-from shipway.host import cuda_toolkit, msvc, tools
+from shipway.builders.local import nvcc_of
+from shipway.host import cuda_toolkit, msvc
 from shipway.pipeline.cells import PlatformWheelCell
 from shipway.pipeline.platforms import Platform
 
 
 def for_windows(job: Job[PlatformWheelCell], environment: Mapping[str, str]) -> dict[str, str]:
     """setuptools, cargo and CMake's Visual Studio generator find MSVC themselves. Ninja, nvcc and Meson do not."""
-    nvcc = tools.nvcc() if job.cell.accelerator == "cuda" else None
+    nvcc = nvcc_of(job.cell)
     backend = backend_named(job.release.project.backend)
     wants_ninja = "Ninja" in environment.get("CMAKE_GENERATOR", "")
     if sys.platform != "win32" or not (nvcc or wants_ninja or not backend.finds_msvc):

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from shipway.ci.placement import OWN_PYTHON, Placement, place, python_for_tests
+from shipway.ci.placement import OWN_PYTHON, Placement, place, pythons_for_tests
 from shipway.errors import UsageError
 from shipway.pipeline.cells import Cell, ManagedCell, NativesCell
 from shipway.pipeline.planning import Plan
@@ -24,7 +24,7 @@ def jobs(plan: Plan, provider: str) -> list[dict[str, Any]]:
     for cell in plan.cells:
         if not _is_for_the_nuget_job(cell):
             placement = place(plan, cell, provider)
-            python = "" if many_pythons else python_for_tests(cell, placement.hosted)
+            python = "" if many_pythons else next(iter(pythons_for_tests(plan, cell, placement.hosted)), "")
             groups.setdefault((placement, "" if python.endswith("t") else python), []).append(cell)
     if len(groups) > MAX_JOBS:
         raise UsageError(f"the plan needs {len(groups)} kinds of runner, and a run can have {MAX_JOBS} jobs")
@@ -35,8 +35,8 @@ def jobs(plan: Plan, provider: str) -> list[dict[str, Any]]:
     for (placement, python), cells in groups.items():
         for start in range(0, len(cells), size):
             share = cells[start : start + size]
-            pythons = [python_for_tests(cell, placement.hosted) for cell in share] if many_pythons else [python]
-            entries.append(_job(share, placement, pythons))
+            every = [version for cell in share for version in pythons_for_tests(plan, cell, placement.hosted)]
+            entries.append(_job(share, placement, every if many_pythons else [python]))
     return entries
 
 

@@ -7,6 +7,7 @@ from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import PLATFORMS, Platform
 from shipway.pipeline.runners import DEFAULT_CUDA, Runner, default_runner, find_runner, find_toolkit
 from shipway.registries import CI_PROVIDERS
+from shipway.smoke.cases import pythons_of
 
 # The Python that shipway itself runs on.
 OWN_PYTHON = "3.12"
@@ -64,10 +65,8 @@ def python_release(python: str) -> tuple[int, int]:
     return 3, int(python[2:].rstrip("t"))
 
 
-def python_for_tests(cell: Cell, hosted: Runner | None) -> str:
-    """Empty if shipway's own Python can install the cell's wheel, or the service has none that can."""
-    if cell.python is None or cell.python == OWN_PYTHON:
-        return ""
-    if hosted and python_release(cell.python) < hosted.oldest_python:
-        return ""
-    return cell.python if cell.abi == "cpython" or python_release(cell.python) > python_release(OWN_PYTHON) else ""
+def pythons_for_tests(plan: Plan, cell: Cell, hosted: Runner | None) -> list[str]:
+    """The oldest and the newest that the service has for the cell's wheel. shipway's own is set up anyway."""
+    wanted = pythons_of(plan.release, cell) if cell.python else ()
+    offered = [python for python in wanted if not hosted or python_release(python) >= hosted.oldest_python]
+    return [python for python in dict.fromkeys([*offered[:1], *offered[-1:]]) if python != OWN_PYTHON]

@@ -19,6 +19,7 @@ from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import expand
 from shipway.pipeline.runners import default_runner
 from shipway.registries import CI_PROVIDERS
+from shipway.secrets import hide_in_addresses
 from shipway.smoke.cases import cases_for
 from shipway.yaml_text import quoted
 
@@ -66,6 +67,11 @@ def generate(pipeline: Pipeline, provider: str) -> str:
             f"{pipeline.file}: shipway is on no index. Say what a runner should pass to `pip install`:\n"
             '  ci:\n    install: "shipway @ git+URL@COMMIT"'
         )
+    if any(hide_in_addresses(argument) != argument for argument in settings.ci.install):
+        raise UsageError(
+            f'{pipeline.file}: "ci.install" holds a secret, which the workflow would hold too. '
+            "Let the runner's git or pip configuration supply it"
+        )
     if pipeline.defaults_to_this_machine:
         raise UsageError(f'{pipeline.file}: state "python" and "platforms", or each runner would plan for itself')
     refuse_what_must_fail(pipeline, provider)
@@ -87,7 +93,7 @@ def generate(pipeline: Pipeline, provider: str) -> str:
         mark=MARK,
         name=f"Release {project}" if stem in ("release", project) else f"Release {project} ({stem})",
         pipeline=f"./{path}",
-        ci=settings.ci,
+        ci=settings.ci.model_copy(update={"secrets": settings.signing_secrets}),
         actions=ACTIONS,
         python=OWN_PYTHON,
         linux=default_runner(provider, "linux", "x86_64").labels[0],

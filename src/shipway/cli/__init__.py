@@ -12,7 +12,9 @@ import typer
 import shipway
 from shipway.cli import adopt, build, check, ci, plan, publish
 from shipway.errors import ShipwayError, UsageError
+from shipway.files import describe_os_error, naming
 from shipway.printable import printable_lines
+from shipway.secrets import redact
 
 app = typer.Typer(
     help="Build CPU and GPU wheels and NuGet packages from one pipeline, prove that they are optimized, and publish.",
@@ -48,8 +50,10 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     # A cancelled CI job cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.stdout is None:
+        sys.exit(_report(UsageError("standard output is closed, so the result cannot be printed")))
     try:
-        app(prog_name="shipway")
+        _run()
     except SystemExit as stop:
         if stop.code == 130:
             print("interrupted", file=sys.stderr)
@@ -60,16 +64,28 @@ def main() -> None:
         sys.exit(_report(error))
 
 
-def _report(error: Exception) -> int:
-    from shipway.secrets import redact
+def _run() -> None:
+    try:
+        app(prog_name="shipway")
+    finally:
+        # Or a result that could not be written would go unnoticed until Python exits.
+        with naming("standard output"):
+            sys.stdout.flush()
 
+
+def _report(error: Exception) -> int:
     if isinstance(error, OSError):
-        error = UsageError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        error = UsageError(describe_os_error(error))
     elif not isinstance(error, ShipwayError):
         error = UsageError(f"shipway itself failed: {error!r}. Set SHIPWAY_TRACEBACK=1 to see where")
     message = redact(str(error))
     print(printable_lines(message), file=sys.stderr)
     arguments = " ".join(sys.argv).replace("--format=", "--format ").lower()
-    if "--format json" in arguments:
-        print(json.dumps({"schema": 1, "ok": False, "error": message}))
+    try:
+        if "--format json" in arguments:
+            print(json.dumps({"schema": 1, "ok": False, "error": message}))
+        print(end="", flush=True)
+    except OSError:
+        # Python would try to flush it once more, and exit with a status of its own.
+        sys.stdout = io.StringIO()
     return error.exit_status

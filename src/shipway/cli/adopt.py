@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from shipway.cli.options import Format, FormatOption, print_json, table
+from shipway.cli.options import Format, FormatOption, load_pipeline, print_json, table
 from shipway.errors import UsageError
 from shipway.printable import printable_lines
 from shipway.sizes import format_size
@@ -50,7 +50,7 @@ def doctor(
 
     inventory, cells = take_inventory(), []
     if pipeline or _USUAL_PIPELINE.is_file():
-        loaded = api.load(pipeline or _USUAL_PIPELINE)
+        loaded = load_pipeline(pipeline or _USUAL_PIPELINE)
         planned = api.plan(loaded)
         choices = choose_all(loaded, planned)
         for cell in planned.cells:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from shipway.cli.check import write_job_summary
-from shipway.cli.options import Format, FormatOption, PipelineFile, Strict, say
+from shipway.cli.options import Format, FormatOption, PipelineFile, Strict, load_pipeline, say
 from shipway.errors import UsageError
 
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the packages.")]
@@ -49,7 +49,6 @@ def build(
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Build the cells, check them, and write DIR/manifest.json."""
-    from shipway import api
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
     from shipway.release import flow
@@ -60,7 +59,7 @@ def build(
         variant or (), platform or (), cells, known_builder(builder), jobs, cache, strict, inputs or (), sign
     )
     with TaskProgress() as progress:
-        result = flow.build(api.load(pipeline), output, options, progress, smoke)
+        result = flow.build(load_pipeline(pipeline), output, options, progress, smoke)
     summary.show(result, output, format)
     raise typer.Exit(result.status)
 
@@ -94,13 +93,12 @@ def smoke(
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Run the smoke tests on packages that are already built, and record the results."""
-    from shipway import api
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
     from shipway.release import flow
 
     with TaskProgress() as progress:
-        result = flow.smoke(api.load(pipeline), folder, gpu, progress, say)
+        result = flow.smoke(load_pipeline(pipeline), folder, gpu, progress, say)
     summary.show(result, folder, format)
     if result.status == flow.NOTHING_DONE:
         say("no smoke test could run here")

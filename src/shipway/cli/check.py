@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from shipway import report
+from shipway.cli.options import load_pipeline
 from shipway.cli.progress import CheckProgress
 from shipway.errors import UsageError, unknown_word
+from shipway.files import naming
 from shipway.registries import CI_PROVIDERS
 
 if TYPE_CHECKING:
@@ -43,8 +45,9 @@ def check(
         inputs = [path for path in (*find_files(paths), pipeline, waivers) if path and path.is_file()]
         if clash := next((file for file in existing if any(map(file.samefile, inputs))), None):
             raise UsageError(f"{clash} is an input, and a report would overwrite it")
+    loaded = load_pipeline(pipeline) if pipeline else None
     with CheckProgress() as progress:
-        outcome = api.check(paths, pipeline=pipeline, waivers=waivers, strict=strict, progress=progress)._outcome
+        outcome = api.check(paths, pipeline=loaded, waivers=waivers, strict=strict, progress=progress)._outcome
     write_reports(outcome, files)
     if format == "github":
         write_job_summary(outcome)
@@ -71,7 +74,8 @@ def parse_reports(reports: list[str] | None) -> list[tuple[str, Path]]:
 def write_reports(outcome: Outcome, files: list[tuple[str, Path]]) -> None:
     for format, file in files:
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(report.render(outcome, format), encoding="utf-8")
+        with naming(file):
+            file.write_text(report.render(outcome, format), encoding="utf-8")
 
 
 def write_job_summary(outcome: Outcome) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from shipway.cli.options import PipelineFile, ProviderName, say
+from shipway.cli.options import PipelineFile, ProviderName, load_pipeline, say
 from shipway.errors import ShipwayError, UsageError
 from shipway.registries import CI_PROVIDERS
 
@@ -26,10 +26,10 @@ def ci(
     check: Annotated[bool, typer.Option("--check", help="Write nothing, and fail if the file has drifted.")] = False,
 ) -> None:
     """Write the workflow that runs this pipeline on a CI service."""
-    from shipway import api, files
+    from shipway import files
     from shipway.ci import workflows
 
-    loaded = api.load(pipeline)
+    loaded = load_pipeline(pipeline)
     wanted = workflows.generate(loaded, provider)
     if loaded.release.settings.ci.gpu_runner and not workflows.has_gpu_job(loaded):
         say('note: there is no GPU job, as no smoke test with "gpu: true" applies to a cell')

@@ -10,6 +10,7 @@ import typer
 
 from shipway.printable import printable, printable_lines
 from shipway.registries import CI_PROVIDERS
+from shipway.secrets import redact
 
 
 class Format(StrEnum):
@@ -18,6 +19,8 @@ class Format(StrEnum):
 
 
 if TYPE_CHECKING:
+    from shipway.pipeline.loading import Pipeline
+
     ProviderName = str
 else:
     ProviderName = StrEnum("ProviderName", {name: name for name in CI_PROVIDERS.names})
@@ -34,7 +37,16 @@ def print_json(document: Any) -> None:
 
 def say(text: str) -> None:
     """Progress, which goes to standard error."""
-    print(printable_lines(text), file=sys.stderr, flush=True)
+    print(printable_lines(redact(text)), file=sys.stderr, flush=True)
+
+
+def load_pipeline(file: Path) -> "Pipeline":
+    from shipway.pipeline.loading import load
+
+    pipeline = load(file)
+    for warning in pipeline.warnings:
+        say(f"warning: {warning}")
+    return pipeline
 
 
 def table(rows: list[tuple[str, ...]]) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from shipway.cli.options import Format, FormatOption, PipelineFile, ProviderName, Tag, print_json
+from shipway.cli.options import Format, FormatOption, PipelineFile, ProviderName, Tag, load_pipeline, print_json
 from shipway.printable import printable_lines
 
 
@@ -24,8 +24,8 @@ def plan(
     from shipway.pipeline.versions import check_tag
     from shipway.release.choices import choose_all
 
-    loaded = api.load(pipeline)
-    planned = api.plan(loaded)
+    loaded = load_pipeline(pipeline)
+    planned = api.plan(loaded).without_secrets()
     if tag:
         check_tag(tag, loaded.release.settings.ci.tags, loaded.release.project.version)
     if matrix and planned.cells:

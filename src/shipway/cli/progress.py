@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from shipway.cli.options import say
 from shipway.printable import printable
+from shipway.secrets import redact
 
 
 class CheckProgress:
@@ -63,7 +64,7 @@ class TaskProgress:
             elif not finished:
                 if task not in self._rows:
                     self._rows[task] = self._display.add_task("")
-                self._display.update(self._rows[task], description=printable(line))
+                self._display.update(self._rows[task], description=printable(redact(line)))
 
     def __exit__(self, *exception: object) -> None:
         if self._live:

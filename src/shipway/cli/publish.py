@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from shipway.cli.build import Builder, Jobs, Output, UseCache, known_builder
-from shipway.cli.options import Format, FormatOption, PipelineFile, Strict, Tag, print_json, say, table
+from shipway.cli.options import Format, FormatOption, PipelineFile, Strict, Tag, load_pipeline, print_json, say, table
 
 RepositoryUrl = Annotated[str | None, typer.Option(metavar="URL", help="Where wheels and the sdist are uploaded.")]
 IndexUrl = Annotated[str | None, typer.Option(metavar="URL", help="The simple index that lists them.")]
@@ -34,7 +34,9 @@ def publish(
 
     receipt = flow.publish(folder, Overrides(repository_url, index_url, nuget_source), tag, dry_run, wait, say)
     if format == Format.JSON:
-        print_json({"schema": 1, "ok": True, "dry_run": dry_run, "files": receipt.to_json()})
+        print_json(
+            {"schema": 1, "ok": True, "dry_run": dry_run, "complete": receipt.complete, "files": receipt.to_json()}
+        )
     else:
         rows = [(row["file"], row["state"], row["destination"]) for row in receipt.to_json()]
         print(table([("file", "state", "destination"), *rows]))
@@ -58,7 +60,6 @@ def release(
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Build, check, smoke-test and publish."""
-    from shipway import api
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
     from shipway.publish.routing import Overrides
@@ -67,7 +68,7 @@ def release(
 
     options = Options(builder=known_builder(builder), jobs=jobs, use_cache=cache, strict=strict)
     with TaskProgress() as progress:
-        whole = WholeRelease(api.load(pipeline), output, options, prebuilt, progress, say)
+        whole = WholeRelease(load_pipeline(pipeline), output, options, prebuilt, progress, say)
         result = (
             whole.rehearse() if dry_run else whole.publish(Overrides(repository_url, index_url, nuget_source), wait)
         )

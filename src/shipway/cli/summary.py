@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from shipway.cli.options import Format, print_json, table
-from shipway.pipeline.kinds import MANIFEST, REPORT
+from shipway.pipeline.kinds import MANIFEST
 from shipway.printable import printable_lines
 from shipway.release.flow import PASSED, Result
 from shipway.release.manifest import CellRecord, Manifest
 from shipway.release.output import strangers
+from shipway.release.own_files import report_file
 from shipway.report import text
 from shipway.smoke.cases import tally, unused_tests
 from shipway.wording import plural
@@ -44,17 +45,22 @@ def _print(result: Result, folder: Path, published: Mapping[str, str] | None) ->
         print(printable_lines(paragraph), end="\n\n")
     if outcome and manifest.files and outcome.exit_status != 3:
         print(text.render(outcome, subject="gate "))
+    shared = {cell.id for cell in manifest.plan.cells if cell.abi != "cpython"}
     shown = [cell for cell in manifest.cells if cell.status != "not selected"]
     heading = ("cell", "built by", "checked", "run")
     rows: list[tuple[str, ...]] = [heading if published is None else (*heading, "published")]
     for cell in shown:
-        row = (cell.id, _built(cell), _checked(manifest, cell), tally(cell.smoke))
+        row = (cell.id, _built(cell), _checked(manifest, cell), tally(cell.smoke, cell.id in shared))
         rows.append(row if published is None else (*row, published.get(cell.id, "no")))
     print(table(rows), end="\n\n")
     absent = sum(cell.status != "built" for cell in manifest.cells)
     if absent:
         print(f"Incomplete, so it cannot be published: {absent} of {len(manifest.cells)} cells are not built.")
-    print(printable_lines(f"{folder} holds {plural(len(manifest.files), 'file')}, {MANIFEST} and {REPORT}."))
+    print(
+        printable_lines(
+            f"{folder} holds {plural(len(manifest.files), 'file')}, {MANIFEST} and {report_file(folder).name}."
+        )
+    )
 
 
 def _troubles(manifest: Manifest, folder: Path) -> list[str]:

@@ -6,11 +6,12 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from shipway.errors import BuildError, MissingToolError
+from shipway.errors import BuildError, MissingToolError, ToolError
 from shipway.files import digest
 from shipway.host import cache
 from shipway.host.processes import Log
 from shipway.host.tools import which
+from shipway.secrets import environment_for_helpers
 
 
 def conda() -> str | None:
@@ -37,13 +38,14 @@ def from_conda_forge(packages: Sequence[str], log: Log, subdir: str | None = Non
         options = ["--yes", "--quiet", "--prefix", str(folder), "--override-channels", "--channel", "conda-forge"]
         if subdir:
             options += ["--platform", subdir]
+        own = {name: value for name, value in os.environ.items() if name.startswith(("CONDA_", "MAMBA_"))}
         try:
             log.run(
                 [program, "create", *options, *packages],
-                env=os.environ | foreign,
+                env=environment_for_helpers() | own | foreign,
             )
         except BuildError as error:
-            raise MissingToolError(f"{packages[0]} could not be fetched from conda-forge: {error}") from error
+            raise ToolError(f"{packages[0]} could not be fetched from conda-forge: {error}") from error
         if subdir and subdir.startswith("win"):
             _merge_folders_that_differ_in_case(folder)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from shipway.errors import MissingToolError
+from shipway.errors import MissingToolError, ToolError
 from shipway.host import cache as cache_folder
 from shipway.host.conda_forge import conda, conda_name, from_conda_forge
 from shipway.host.processes import Log, output_of
@@ -16,13 +16,18 @@ NO_DOTNET = "the .NET SDK is missing: put dotnet on PATH, or install micromamba 
 
 @cache
 def installed_dotnet() -> str | None:
+    """Raises ToolError for one that is there and fails, as another SDK would build something else."""
     home = os.environ.get("DOTNET_ROOT")
     candidates = (which("dotnet"), which(str(Path(home, "dotnet"))) if home else None)
     return next((found for found in candidates if found and (output_of([found, "--list-sdks"]) or "").strip()), None)
 
 
 def can_get_dotnet() -> bool:
-    return bool(cache_folder.is_prepared(conda_name(["dotnet-sdk"])) or conda() or installed_dotnet())
+    try:
+        return bool(cache_folder.is_prepared(conda_name(["dotnet-sdk"])) or conda() or installed_dotnet())
+    except ToolError:
+        # The cell that needs it fails, with dotnet's own words.
+        return True
 
 
 def dotnet(log: Log) -> str:

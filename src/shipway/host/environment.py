@@ -4,13 +4,12 @@ import os
 import re
 
 from shipway.host import tools
-from shipway.secrets import is_for_signing, is_secret_name
+from shipway.secrets import is_for_publishing, is_for_signing, is_secret_name
 
 # The first of January 2020. A commit's time would make each commit a rebuild.
 DEFAULT_EPOCH = "1577836800"
-_NEVER_INHERITED = re.compile(
-    r"PYTHON(PATH|HOME)|VIRTUAL_ENV|GIT_(DIR|INDEX_FILE|WORK_TREE)|TWINE_\w+|NUGET_API_KEY|ACTIONS_ID_TOKEN_\w+"
-)
+_NEVER_INHERITED = re.compile(r"PYTHON(PATH|HOME)|VIRTUAL_ENV|GIT_(DIR|INDEX_FILE|WORK_TREE)")
+_DESTINATIONS = ("SHIPWAY_INDEX_URL", "SHIPWAY_NUGET_SOURCE")
 # These differ from shell to shell or run to run, and no build depends on them.
 _VOLATILE = re.compile(
     r"_|(OLD)?PWD|SHLVL|(COLOR)?TERM|TERM_(PROGRAM\w*|SESSION_ID)|COLUMNS|LINES|(NO|FORCE)_COLOR|DISPLAY|WINDOWID"
@@ -27,7 +26,8 @@ def inherited_environment(signing: bool = False) -> dict[str, str]:
     kept = {
         name: value
         for name, value in os.environ.items()
-        if not _NEVER_INHERITED.fullmatch(name) and (signing or not is_for_signing(name))
+        if not (_NEVER_INHERITED.fullmatch(name) or is_for_publishing(name) or name in _DESTINATIONS)
+        and (signing or not is_for_signing(name))
     }
     return {"SOURCE_DATE_EPOCH": DEFAULT_EPOCH} | kept | {"PATH": tools.search_path()}
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from shipway.host import cache as cache_folder
+from shipway.secrets import environment_for_helpers
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ def find_python(version: str) -> Interpreter | None:
         return this_python()
     from python_discovery import DiskCache, get_interpreter
 
-    found = get_interpreter(f"cpython{version}", cache=DiskCache(cache_folder.root() / "pythons"))
+    known = DiskCache(cache_folder.root() / "pythons")
+    found = get_interpreter(f"cpython{version}", cache=known, env=environment_for_helpers())
     executable = found and (found.system_executable or found.executable)
     return (
         Interpreter(executable, version, ".".join(map(str, found.version_info[:3]))) if found and executable else None

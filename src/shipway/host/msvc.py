@@ -23,17 +23,26 @@ def is_chosen(environment: Mapping[str, str]) -> bool:
     return not stated or re.search(r"""(^|[\s/\\"'])(clang-|icx-|i)?cl(\.exe)?($|[\s"'])""", stated, re.I) is not None
 
 
-def toolsets() -> dict[Version, Path]:
-    """Each installed toolset, with the Visual Studio that has it."""
+def _toolset_folders() -> list[Path]:
     program = tools.vswhere()
     answer = program and output_of([program, "-products", "*", "-prerelease", "-sort", "-utf8", "-format", "json"])
+    homes = (Path(installation["installationPath"]) for installation in json.loads(answer or "[]"))
+    return [folder for home in homes for folder in home.glob("VC/Tools/MSVC/*.*.*")]
+
+
+def toolsets() -> dict[Version, Path]:
+    """Each installed toolset, with the Visual Studio that has it."""
     found: dict[Version, Path] = {}
-    for installation in json.loads(answer or "[]"):
-        home = Path(installation["installationPath"])
-        for folder in home.glob("VC/Tools/MSVC/*.*.*"):
-            major, minor = folder.name.split(".")[:2]
-            found.setdefault((int(major), int(minor)), home)
+    for folder in _toolset_folders():
+        major, minor = folder.name.split(".")[:2]
+        found.setdefault((int(major), int(minor)), folder.parents[3])
     return found
+
+
+def versions() -> dict[str, str]:
+    """For the cache and the manifest. A backend picks among the installed toolsets itself."""
+    names = sorted(folder.name for folder in _toolset_folders())
+    return {"msvc": ", ".join(names)} if names else {}
 
 
 def activated(

@@ -8,13 +8,14 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from shipway.errors import BuildError
-from shipway.secrets import redact
+from shipway.errors import BuildError, ToolError
+from shipway.files import naming
+from shipway.secrets import environment_for_helpers, redact
 
 if sys.platform == "win32":
     from shipway.host.windows_job import START_SUSPENDED, confined
@@ -26,6 +27,7 @@ else:
 
 Command = Sequence[str | os.PathLike[str]]
 _TAIL, _CONTEXT, _KEPT_LINES = 20, 6, 5000
+_PATIENCE = 120
 _FIRST_ERROR = re.compile(r"\berror\b[: ]|undefined (reference|symbol)", re.IGNORECASE)
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
@@ -49,7 +51,7 @@ class Processes:
             process = subprocess.Popen(
                 list(command),
                 cwd=cwd,
-                env=env,
+                env=environment_for_helpers() if env is None else env,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -101,7 +103,8 @@ class Log:
     def write(self, text: str) -> None:
         if self.file:
             self.file.parent.mkdir(parents=True, exist_ok=True)
-            with self.file.open("a" if self._begun else "w", encoding="utf-8", errors="replace") as stream:
+            mode = "a" if self._begun else "w"
+            with naming(self.file), self.file.open(mode, encoding="utf-8", errors="replace") as stream:
                 stream.write(redact(text) + "\n")
             self._begun = True
 
@@ -147,23 +150,38 @@ class Log:
         with process.stdout as output:
             for raw in output:
                 lines.append(line := _COLOURS.sub("", raw.decode(errors="replace").rstrip()))
-                self.write(line)
+                # The command has to be read to its end. The next step's write reports a full disk.
+                with suppress(OSError):
+                    self.write(line)
 
 
 def _relevant(lines: list[str]) -> str:
     """The first error, which is usually the cause, and the end."""
-    lines = [line[:400] for line in lines if line.strip()]
+    lines = [redact(line)[:400] for line in lines if line.strip()]
     first = next((index for index, line in enumerate(lines[:-_TAIL]) if _FIRST_ERROR.search(line)), None)
     head = [] if first is None else [*lines[first : min(first + _CONTEXT, len(lines) - _TAIL)], "..."]
     return "\n".join(f"  {line}" for line in (*head, *lines[-_TAIL:]))
 
 
 def output_of(
-    command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None, given: bytes = b""
+    command: Command,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    given: bytes = b"",
+    answers: Collection[int] = (0,),
 ) -> str | None:
-    """The answer to a quick question, or None if the program is absent or fails."""
+    """The answer to a quick question, or None if the program is absent. Any other exit status raises ToolError."""
+    environment = environment_for_helpers() if env is None else env
+    asked = shlex.join([Path(command[0]).name, *map(str, command[1:])])
     try:
-        done = subprocess.run(command, cwd=cwd, env=env, input=given, capture_output=True, timeout=60)
-    except (OSError, subprocess.TimeoutExpired):
+        done = subprocess.run(command, cwd=cwd, env=environment, input=given, capture_output=True, timeout=_PATIENCE)
+    except FileNotFoundError:
         return None
-    return None if done.returncode else os.fsdecode(done.stdout)
+    except OSError as error:
+        raise ToolError(f"`{asked}` could not be started: {error.strerror}") from error
+    except subprocess.TimeoutExpired:
+        raise ToolError(f"`{asked}` gave no answer in {_PATIENCE} s") from None
+    if done.returncode not in answers:
+        words = _relevant((done.stderr or done.stdout).decode(errors="replace").splitlines())
+        raise ToolError(f"`{asked}` failed with exit status {done.returncode}:\n{words}".rstrip(":\n"))
+    return os.fsdecode(done.stdout)

@@ -2,22 +2,25 @@
 
 import os
 import re
-import shlex
 import shutil
 import sys
 import sysconfig
+from collections.abc import Mapping
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from shipway.errors import ToolError
 from shipway.host.processes import output_of
 
 EXE = ".exe" if sys.platform == "win32" else ""
+_USUAL_COMPILERS = {"CC": ("cc", "gcc", "clang"), "CXX": ("c++", "g++", "clang++"), "FC": ("gfortran", "flang")}
+_LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache")
 
 
-def search_path() -> str:
+def search_path(environment: Mapping[str, str] = os.environ) -> str:
     """Tools from PyPI lie beside shipway, whose environment need not be active."""
-    return os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
+    return os.pathsep.join([environment.get("PATH", os.defpath), sysconfig.get_path("scripts")])
 
 
 def which(*names: str, path: str | None = None) -> str | None:
@@ -44,19 +47,22 @@ def zig() -> str | None:
     return _in_package("ziglang", "zig")
 
 
-def nvcc() -> str | None:
-    homes = filter(None, map(os.environ.get, ("CUDA_PATH", "CUDA_HOME")))
-    stated = [*filter(None, [os.environ.get("CUDACXX")]), *(str(Path(home, "bin", "nvcc")) for home in homes)]
-    return which(*stated, "nvcc") or _in_package("nvidia", "cu*/bin/nvcc")
+def nvcc(environment: Mapping[str, str] = os.environ) -> str | None:
+    homes = filter(None, map(environment.get, ("CUDA_PATH", "CUDA_HOME")))
+    stated = [*filter(None, [environment.get("CUDACXX")]), *(str(Path(home, "bin", "nvcc")) for home in homes)]
+    return which(*stated, "nvcc", path=search_path(environment)) or _in_package("nvidia", "cu*/bin/nvcc")
 
 
-def compiler(variable: str = "CC") -> str | None:
-    """The host's C or C++ compiler. Build backends find MSVC on their own, through vswhere."""
-    if stated := os.environ.get(variable, "").strip():
-        return which(stated, stated.split()[-1], shlex.split(stated, posix=sys.platform != "win32")[0].strip('"'))
-    if sys.platform == "win32":
-        return which("cl") or vswhere()
-    return which("cc", "gcc", "clang") if variable == "CC" else which("c++", "g++", "clang++")
+def compiler(variable: str = "CC", environment: Mapping[str, str] = os.environ) -> str | None:
+    """The compiler that CC, CXX or FC stands for. Build backends find MSVC on their own, through vswhere."""
+    path = search_path(environment)
+    if stated := environment.get(variable, "").strip():
+        words = (word.strip("\"'") for word in stated.split())
+        quoted = re.findall(r'"([^"]+)"', stated)
+        return which(stated, *quoted, *(word for word in words if Path(word).stem not in _LAUNCHERS), path=path)
+    if sys.platform == "win32" and variable != "FC":
+        return which("cl", path=path) or vswhere()
+    return which(*_USUAL_COMPILERS[variable], path=path)
 
 
 def vswhere() -> str | None:
@@ -68,13 +74,24 @@ def dsymutil() -> str | None:
 
 
 @cache
-def container_engine() -> str | None:
+def why_no_container_engine() -> str | None:
     """The client alone is not enough: its server has to answer."""
-    engine = re.split(r"[;\s]", os.environ.get("CIBW_CONTAINER_ENGINE", "docker").strip())[0]
-    return engine if which(engine) and output_of([engine, "version"]) is not None else None
+    engine = container_engine()
+    try:
+        return None if which(engine) and output_of([engine, "version"]) is not None else f"{engine} is not installed"
+    except ToolError as error:
+        return " ".join(str(error).split())
+
+
+def container_engine() -> str:
+    return re.split(r"[;\s]", os.environ.get("CIBW_CONTAINER_ENGINE", "docker").strip())[0]
 
 
 @cache
 def version_of(program: str) -> str:
-    text = output_of([program, "version" if Path(program).stem == "zig" else "--version"]) or ""
+    try:
+        text = output_of([program, "version" if Path(program).stem == "zig" else "--version"]) or ""
+    except ToolError:
+        # Not every program has the option. A broken one fails the build, with its own words.
+        text = ""
     return next((line.strip() for line in text.splitlines() if re.search(r"\d+\.\d+", line)), "unknown")

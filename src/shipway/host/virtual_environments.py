@@ -1,11 +1,14 @@
 """Virtual environments, and pip."""
 
 import sys
+from importlib.metadata import metadata
 from pathlib import Path
 
-from shipway.host.environment import inherited_environment
+from packaging.specifiers import SpecifierSet
+
 from shipway.host.interpreters import Interpreter
 from shipway.host.processes import Log
+from shipway.secrets import environment_for_helpers
 
 
 def scripts_folder(environment: Path) -> Path:
@@ -16,14 +19,24 @@ def python_in(environment: Path) -> Path:
     return scripts_folder(environment) / ("python.exe" if sys.platform == "win32" else "python")
 
 
-def pip(*arguments: str | Path, python: Path | str | None = None) -> list[str | Path]:
-    """shipway's own pip, acting on another interpreter if one is given."""
-    target = ["--python", python] if python else []
-    return [sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input", *target, *arguments]
+def pip(*arguments: str | Path, python: Path | None = None) -> list[str | Path]:
+    """shipway's own pip, acting on the environment of `python` if that is given and has none."""
+    options = ["-m", "pip", "--disable-pip-version-check", "--no-input"]
+    if python is None:
+        return [sys.executable, *options, *arguments]
+    if any(python.parent.glob("pip3*")):
+        return [python, *options, *arguments]
+    return [sys.executable, *options, "--python", python, *arguments]
 
 
 def create_environment(folder: Path, python: Interpreter, log: Log) -> None:
-    log.run([python.executable, "-m", "venv", "--without-pip", folder], env=inherited_environment())
+    # Installing pip takes seconds, so only a Python that is too old for shipway's gets its own.
+    shares_pip = python.full_version in SpecifierSet(metadata("pip")["Requires-Python"])
+    options = ["--without-pip"] if shares_pip else []
+    log.run(
+        [python.executable, "-m", "venv", *options, folder],
+        env=environment_for_helpers() | {"PYTHONHOME": "", "PYTHONPATH": ""},
+    )
 
 
 def installed_versions(environment: Path) -> dict[str, str]:

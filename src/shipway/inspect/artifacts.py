@@ -1,5 +1,6 @@
 """Inspect packages and bare binaries, on several cores and in flat memory."""
 
+import errno
 import os
 import tempfile
 import threading
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from shipway.files import naming
 from shipway.inspect import metadata, symbol_files
 from shipway.inspect.archives import MAX_NESTING, MAX_RATIO, RATIO_APPLIES_FROM, Archive, open_archive
 from shipway.inspect.binaries import HEAD_SIZE, inspect_binary, recognise
@@ -107,7 +109,7 @@ class _Inspector:
             if not (file.is_file() or file.is_dir()):
                 raise MalformedError("not a regular file")
             if kind == "sdist":
-                return Artifact(file, kind, size, metadata.of_sdist(file))
+                return metadata.read_sdist(file)
             with file.open("rb", buffering=0) as stream:
                 blob = Blob(stream, size)
                 head = blob.peek(0, HEAD_SIZE)
@@ -121,6 +123,8 @@ class _Inspector:
         except MalformedError as error:
             return Artifact(file, kind, size, problems=(Problem(None, str(error)),))
         except OSError as error:
+            if error.errno == errno.ENOSPC:
+                raise
             return Artifact(file, kind, size, problems=(Problem(None, f"cannot be read: {error.strerror}"),))
 
     def _map_chunks(self, function: Callable[[Any], Any], chunks: Iterable[Any]) -> Iterable[Any]:
@@ -150,8 +154,10 @@ class _Inspector:
             problems = problems or [Problem(None, str(error))]
         if not members:
             problems.append(Problem(None, "the archive is empty"))
-        names = tuple(path for _, path in members)
-        return Artifact(file, kind, archive.blob.size, described, names, tuple(binaries), tuple(problems), symbols)
+        names, unpacked = tuple(path for _, path in members), sum(member.file_size for member, _ in members)
+        return Artifact(
+            file, kind, archive.blob.size, described, names, tuple(binaries), tuple(problems), symbols, unpacked
+        )
 
     def _member(self, archive: Archive, member: zipfile.ZipInfo, path: str, depth: int) -> Sequence[_Found]:
         try:
@@ -214,7 +220,7 @@ def _spooled(chunks: Iterable[bytes], size: int) -> Iterator[Blob]:
         yield Blob.of(b"".join(chunks))
         return
     # The file has no name, so it is gone however the process ends.
-    with tempfile.TemporaryFile() as file:
+    with naming(tempfile.gettempdir()), tempfile.TemporaryFile() as file:
         file.writelines(chunks)
         file.flush()
         yield Blob(file, size)

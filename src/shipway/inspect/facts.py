@@ -160,6 +160,8 @@ class Metadata:
     dependencies: tuple[tuple[str, str], ...] = ()
     """A NuGet package's dependencies, as id and version range."""
     generator: str | None = None
+    core: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """A Python package's metadata fields, by their names in lower case."""
 
 
 @dataclass(frozen=True)
@@ -173,6 +175,7 @@ class Artifact:
     binaries: tuple[Binary, ...] = ()
     problems: tuple[Problem, ...] = ()
     symbol_files: tuple[SymbolFile, ...] = ()
+    unpacked_size: int = 0
 
     @property
     def name(self) -> str:

@@ -4,15 +4,16 @@ import gzip
 import re
 import tarfile
 import zlib
-from email.parser import BytesHeaderParser
+from email.message import Message
+from email.parser import HeaderParser
 from pathlib import Path
 from xml.etree import ElementTree
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from shipway.inspect.archives import MAX_MEMBERS, MAX_UNPACKED, Archive
+from shipway.inspect.archives import MAX_MEMBERS, MAX_RATIO, MAX_UNPACKED, RATIO_APPLIES_FROM, Archive
 from shipway.inspect.blob import MalformedError
-from shipway.inspect.facts import Metadata
+from shipway.inspect.facts import Artifact, Metadata
 from shipway.pipeline.kinds import kind_by_suffix
 
 _WHEEL_FILE, _METADATA_FILE, _NUSPEC = r"[^/]+\.dist-info/WHEEL", r"[^/]+\.dist-info/METADATA", r"[^/]+\.nuspec"
@@ -31,8 +32,19 @@ def _member(archive: Archive, pattern: str) -> bytes | None:
     return next((archive.read(member) for member in archive.members if wanted.fullmatch(member.filename)), None)
 
 
+def _fields(core: Message) -> dict[str, tuple[str, ...]]:
+    fields: dict[str, list[str]] = {}
+    for name, value in core.items():
+        fields.setdefault(name.lower(), []).append(" ".join(str(value).split()))
+    return {name: tuple(values) for name, values in fields.items()}
+
+
+def _headers(content: bytes | None) -> Message:
+    return HeaderParser().parsestr((content or b"").decode(errors="replace"))
+
+
 def of_wheel(archive: Archive, file_name: str) -> Metadata:
-    core, wheel = (BytesHeaderParser().parsebytes(_member(archive, p) or b"") for p in (_METADATA_FILE, _WHEEL_FILE))
+    core, wheel = (_headers(_member(archive, p)) for p in (_METADATA_FILE, _WHEEL_FILE))
     try:
         _, version, _, parsed = parse_wheel_filename(file_name)
         fallback, tags = (file_name.partition("-")[0], str(version)), {tag.platform for tag in parsed}
@@ -47,6 +59,7 @@ def of_wheel(archive: Archive, file_name: str) -> Metadata:
         tags=tuple(sorted(tags)),
         requires=tuple(map(str, core.get_all("Requires-Dist", []))),
         generator=str(wheel.get("Generator", "")) or None,
+        core=_fields(core),
     )
 
 
@@ -62,20 +75,29 @@ def of_nuget(archive: Archive) -> Metadata | None:
     return Metadata(name, version, dependencies=tuple(dict.fromkeys(dependencies)))
 
 
-def of_sdist(file: Path) -> Metadata | None:
+def read_sdist(file: Path) -> Artifact:
     """Reads to the end, so that a cut download is noticed."""
-    metadata = None
+    metadata, members, unpacked, size = None, [], 0, file.stat().st_size
+    limit = min(MAX_UNPACKED, max(RATIO_APPLIES_FROM, size * MAX_RATIO))
     try:
         with gzip.open(file) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
-            for count, member in enumerate(archive):
-                if count > MAX_MEMBERS or member.offset_data + member.size > MAX_UNPACKED:
-                    raise MalformedError(f"it is past the limit of {MAX_MEMBERS:,} members or {MAX_UNPACKED:,} bytes")
-                if re.fullmatch(r"[^/]+/PKG-INFO", member.name) and member.isfile():
-                    content = archive.extractfile(member)
-                    core = BytesHeaderParser().parsebytes(content.read(16 << 20) if content else b"")
+            for member in archive:
+                members.append(member.name)
+                unpacked = member.offset_data + member.size
+                if len(members) > MAX_MEMBERS:
+                    raise MalformedError(f"it is past the limit of {MAX_MEMBERS:,} members")
+                if unpacked > limit:
+                    raise MalformedError(
+                        f"{size:,} bytes unpack to over {limit:,}, past the limit on size or ratio ({MAX_RATIO}:1)"
+                    )
+                if re.fullmatch(r"[^/]+/PKG-INFO", member.name) and (
+                    content := member.isfile() and archive.extractfile(member)
+                ):
+                    core = _headers(content.read(16 << 20))
                     requires = tuple(map(str, core.get_all("Requires-Dist", [])))
-                    metadata = Metadata(str(core.get("Name", "")), str(core.get("Version", "")), requires=requires)
+                    name, version = str(core.get("Name", "")), str(core.get("Version", ""))
+                    metadata = Metadata(name, version, requires=requires, core=_fields(core))
             stream.read(1 << 20)
     except (tarfile.TarError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise MalformedError(f"cut short or damaged: not a valid .tar.gz ({error})") from error
-    return metadata
+    return Artifact(file, "sdist", size, metadata, tuple(members), unpacked_size=unpacked)

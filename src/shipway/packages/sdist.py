@@ -21,6 +21,7 @@ from shipway.sources.staging import Sources
 from shipway.wording import some
 
 _INCLUDING = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".pyx", ".pxd", ".pxi")
+_SEARCHED = 1 << 20
 _INCLUDE = re.compile(rb'^[ \t]*(?:#[ \t]*include|include|cdef extern from)[ \t]*"([^"\n]+)"', re.MULTILINE)
 
 
@@ -74,7 +75,7 @@ def _read_sdist(sdist: Path) -> tuple[set[str], set[str]]:
         for member in archive:
             packed.add(member.name.partition("/")[2])
             if member.isfile() and member.name.endswith(_INCLUDING) and (stream := archive.extractfile(member)):
-                paths = _INCLUDE.findall(stream.read())
+                paths = _INCLUDE.findall(stream.read(_SEARCHED))
                 included |= {PurePosixPath(path.decode(errors="replace")).name for path in paths}
     return packed, included
 

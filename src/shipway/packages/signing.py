@@ -1,5 +1,7 @@
 """Run the pipeline's signing commands."""
 
+import os
+import tempfile
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,6 +12,7 @@ from shipway.files import sha256
 from shipway.host import tools
 from shipway.host.environment import inherited_environment
 from shipway.pipeline.cells import Cell
+from shipway.pipeline.model import SECRET_FILE
 
 
 def sign_binaries(job: Job[Cell], candidates: Iterable[Path]) -> bool:
@@ -31,13 +34,12 @@ def _sign(job: Job[Cell], command: Sequence[str], patterns: Sequence[str], candi
     for file in chosen:
         job.log.step(f"signing {file.name}")
         output, before = job.folder("signed") / file.name, sha256(file)
-        program, *words = (word.replace("{file}", str(file)).replace("{output}", str(output)) for word in command)
-        # In the user's project, where a certificate that git ignores can be found.
-        job.log.run(
-            [tools.which(program) or program, *words],
-            job.sources.root / job.sources.project,
-            inherited_environment(signing=True),
-        )
+        with tempfile.TemporaryDirectory(prefix="shipway-sign-") as private:
+            filled = (_with_secret_files(word, Path(private)) for word in command)
+            program, *words = (word.replace("{file}", str(file)).replace("{output}", str(output)) for word in filled)
+            # In the user's project, where a certificate that git ignores can be found.
+            project = job.sources.root / job.sources.project
+            job.log.run([tools.which(program) or program, *words], project, inherited_environment(signing=True))
         if any("{output}" in word for word in command):
             if not output.is_file():
                 raise BuildError(f"the signing command wrote no {{output}} for {file.name}")
@@ -46,3 +48,12 @@ def _sign(job: Job[Cell], command: Sequence[str], patterns: Sequence[str], candi
         if sha256(file) == before and not any(file.parent.glob(f"{file.name}.*")):
             job.note([f"the signing command left {file.name} unchanged"])
     return chosen
+
+
+def _with_secret_files(word: str, private: Path) -> str:
+    """Every user of a machine can read a command's arguments, so a secret goes into a file."""
+    for name in SECRET_FILE.findall(word):
+        if not os.environ.get(name):
+            raise BuildError(f"the signing command needs the variable {name}, which is not set. Or give --no-sign")
+        (private / name).write_bytes(os.fsencode(os.environ[name]))
+    return SECRET_FILE.sub(lambda found: str(private / found[1]), word)

@@ -4,11 +4,12 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from shipway import secrets
 from shipway.errors import UsageError
 from shipway.pipeline import document
 from shipway.pipeline.configurations import CONFIGURATIONS, Configuration
@@ -16,6 +17,7 @@ from shipway.pipeline.document import Node
 from shipway.pipeline.model import Settings, Waiver, WaiverFile
 from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.pipeline.project import DotnetProject, Project, is_project, read_dotnet_project, read_project
+from shipway.pipeline.typed_secrets import typed_secrets, without_secrets
 from shipway.pipeline.validation import check_selectors, validate
 from shipway.pipeline.versions import nuget_version
 
@@ -41,6 +43,10 @@ class Release:
     def dotnet_arguments(self) -> tuple[str, ...]:
         declared = self.dotnet.configurations if self.dotnet else ()
         return self.configuration.dotnet_arguments(declared, self.symbols_inside)
+
+    def without_secrets(self) -> "Release":
+        """As it is shown and stored."""
+        return replace(self, settings=without_secrets(self.settings))
 
     def distribution_name(self, variant: str) -> str:
         settings = self.settings.variants[variant]
@@ -69,6 +75,7 @@ class Pipeline:
     """The file itself, and those that it takes settings from."""
     defaults_to_this_machine: bool
     """It leaves out the Python versions or the platforms, so its plan differs from machine to machine."""
+    warnings: tuple[str, ...] = ()
 
 
 def load(file: str | os.PathLike[str]) -> Pipeline:
@@ -90,7 +97,17 @@ def load(file: str | os.PathLike[str]) -> Pipeline:
     files = dict.fromkeys(node.place.file.resolve() for node in _walk(root))
     stated_platforms = settings.platforms or any(variant.platforms for variant in settings.variants.values())
     local = settings.python is None or not (stated_platforms or settings.abi == "pure")
-    return Pipeline(path, folder, release, tuple(files), local)
+    return Pipeline(path, folder, release, tuple(files), local, _guard_secrets(settings, root))
+
+
+def _guard_secrets(settings: Settings, root: Node) -> tuple[str, ...]:
+    """From now on they are hidden, and kept from other programs. Returns a warning for each that was typed."""
+    secrets.reserve_for_signing(settings.signing_secrets)
+    typed = typed_secrets(settings)
+    for secret in typed:
+        for value in secret.values:
+            secrets.remember(value)
+    return tuple(dict.fromkeys(f"{root.find(*secret.steps).place}: {secret.warning}" for secret in typed))
 
 
 def _with_this_machine(settings: Settings) -> Settings:

@@ -1,9 +1,11 @@
 """The settings of a pipeline file. The JSON Schema for editors is generated from these classes."""
 
+import math
 import re
+from collections.abc import Collection, Iterable
 from datetime import date
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ByteSize, ConfigDict, Field, field_validator, model_validator
 
@@ -11,6 +13,8 @@ from shipway.pipeline import fields
 from shipway.pipeline.fields import Many, Pattern, Scalar, Text
 
 SCHEMA_VERSION = 1
+MAX_COMBINATIONS = 10_000
+SECRET_FILE = re.compile(r"\{secret-file:([A-Za-z_]\w*)\}")
 
 
 class Section(BaseModel):
@@ -45,6 +49,19 @@ class Selector(Section):
 
     def applies_to(self, variant: str | None, platform: str | None) -> bool:
         return matches(self.variant, variant) and matches(self.platform, platform)
+
+
+S = TypeVar("S", bound=Selector)
+
+
+def by_variant(entries: Iterable[S], variants: Collection[str]) -> dict[str, list[S]]:
+    """The entries that can apply to each variant, in their order. A plain name costs one look-up."""
+    found: dict[str, list[S]] = {name: [] for name in variants}
+    for entry in entries:
+        named = entry.variant if entry.variant and all(name in found for name in entry.variant) else variants
+        for name in dict.fromkeys(named):
+            found[name].append(entry)
+    return found
 
 
 class CellSelector(Selector):
@@ -132,6 +149,12 @@ class SmokeTest(CellSelector):
     """A C# program, relative to the project, to run against each native NuGet package."""
     arguments: fields.Command | None = None
     """The C# program's arguments."""
+    requires: Many[fields.Dependency] = ()
+    """What the command needs beside the wheel, such as pytest."""
+    extras: Many[Text] = ()
+    """The wheel's extras to install."""
+    groups: Many[Text] = ()
+    """The project's dependency groups to install."""
     with_: dict[fields.VariableName, Many[Scalar]] = {}
     """Values for {placeholders}. The test runs once for each combination."""
     gpu: bool = False
@@ -145,6 +168,10 @@ class SmokeTest(CellSelector):
             raise ValueError('a smoke test needs either "run" or "dotnet"')
         if self.run and self.arguments:
             raise ValueError('"arguments" goes with "dotnet". Put these into "run"')
+        if self.dotnet and (self.requires or self.extras or self.groups):
+            raise ValueError('"requires", "extras" and "groups" go with "run"')
+        if math.prod(map(len, self.with_.values())) > MAX_COMBINATIONS:
+            raise ValueError(f'"with" has more combinations than the limit of {MAX_COMBINATIONS:,}')
         for name, values in self.with_.items():
             if not values:
                 raise ValueError(f'"with" gives no value for {name}, so the test would never run')
@@ -265,6 +292,12 @@ class Settings(BuildSettings):
     sign: Signing | None = None
     publish: Publish = Publish()
     ci: ContinuousIntegration = ContinuousIntegration()
+
+    @property
+    def signing_secrets(self) -> tuple[str, ...]:
+        """The variables that only signing commands get."""
+        words = [*(self.sign.binaries or ()), *(self.sign.packages or ())] if self.sign else []
+        return tuple(dict.fromkeys([*self.ci.secrets, *(name for word in words for name in SECRET_FILE.findall(word))]))
 
     @field_validator("schema_")
     @classmethod

@@ -26,10 +26,16 @@ class Plan:
         kind = PACKAGE_KINDS.get(cell.kind)
         return kind.flags(self.release, kind.typed(cell))
 
+    def without_secrets(self) -> "Plan":
+        """As it is shown and stored."""
+        shown = self.release.without_secrets()
+        return self if shown == self.release else expand(shown)
+
     def to_json(self) -> dict[str, Any]:
+        shown = self.without_secrets()
         return {
             "schema": 1,
-            "cells": [_plain(cell) | {"flags": self.flags(cell)} for cell in self.cells],
+            "cells": [_plain(cell) | {"flags": shown.flags(cell)} for cell in shown.cells],
             "skipped": [asdict(skipped) for skipped in self.skipped],
         }
 

@@ -1,6 +1,6 @@
 """Check a document against the model, and report each fault at the place where it was typed."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar, get_args
 
@@ -14,6 +14,7 @@ from shipway.pipeline.platforms import PLATFORMS
 
 S = TypeVar("S", bound=Section)
 
+MAX_COMPARISONS = 1_000_000
 _MAX_FAULTS_SHOWN = 20
 _EXPECTED = {
     "string_type": "one value",
@@ -71,15 +72,31 @@ def _sections_in(annotation: Any) -> Iterator[type[Section]]:
         yield from _sections_in(argument)
 
 
+def _check_size(settings: Settings, document: Node) -> None:
+    """Each wheel is compared with each entry that can apply to its variant."""
+    variants = settings.variants
+    own_platforms = max(len(variant.platforms or ()) for variant in variants.values())
+    per_variant = max(len(settings.platforms or ()), own_platforms, 1) * len(settings.python or ("one",))
+    comparisons = 0
+    for entry in (*settings.overrides, *settings.exclude):
+        is_plain = entry.variant and all(name in variants for name in entry.variant)
+        comparisons += per_variant * len(entry.variant if entry.variant and is_plain else variants)
+    if comparisons > MAX_COMPARISONS:
+        raise document.find("overrides" if settings.overrides else "exclude").place.error(
+            f"the wheels, times the overrides and exclusions for them, pass the limit of {MAX_COMPARISONS:,}"
+        )
+
+
 def check_selectors(settings: Settings, document: Node) -> None:
     """A misspelt selector would silently select nothing."""
-    known = {"variant": tuple(settings.variants), "platform": tuple(PLATFORMS)}
+    _check_size(settings, document)
+    known: dict[str, Collection[str]] = {"variant": settings.variants, "platform": PLATFORMS}
     for section in ("exclude", "overrides", "smoke", "exports", "waivers"):
         entries: tuple[Selector, ...] = getattr(settings, section)
         for index, entry in enumerate(entries):
             for key, names in known.items():
                 for position, pattern in enumerate(getattr(entry, key) or ()):
-                    if not any(fnmatchcase(name, pattern) for name in names):
+                    if pattern not in names and not any(fnmatchcase(name, pattern) for name in names):
                         place = document.find(section, index, key, position).place
                         raise place.error(unknown_word(key, pattern, names))
             for position, pattern in enumerate(getattr(entry, "python", None) or ()):

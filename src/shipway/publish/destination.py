@@ -5,7 +5,16 @@ from enum import Enum
 from pathlib import Path
 from typing import ClassVar, Protocol, Self
 
+from shipway.errors import PublishError
 from shipway.host.progress import Say
+
+
+class DoubtfulReplyError(PublishError):
+    """A reply that leaves open whether the destination has our bytes. The message has the server's words."""
+
+
+class DuplicateError(DoubtfulReplyError):
+    """It has a file of that name already, or has reserved the name."""
 
 
 class Presence(Enum):
@@ -32,11 +41,16 @@ class Address:
     upload: str
     index: str | None = None
     """Where they are listed, if that is elsewhere."""
+    states_size_limit: bool = False
+    """The pipeline's own limit then stands in for any that the destination is known to have."""
 
 
 class Destination(Protocol):
     ecosystem: ClassVar[str]
+    lists_promptly: ClassVar[bool]
+    """If it lists none of a release's files in time, they did not arrive. A gallery first scans them for minutes."""
     address: str
+    """As it is shown, without any secret."""
 
     @classmethod
     def at(cls, address: Address, say: Say) -> Self | None:
@@ -54,10 +68,13 @@ class Destination(Protocol):
 
     def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]: ...
 
+    def is_new(self, upload: Upload) -> bool:
+        """Whether `presence` found that it has never had this project."""
+
     def lists(self, upload: Upload) -> bool:
         """Whether the file can ever be seen there."""
 
     def takes(self, upload: Upload) -> bool: ...
 
-    def upload(self, upload: Upload) -> bool:
-        """Returns False for a reply that the file exists already."""
+    def upload(self, upload: Upload) -> None:
+        """Returns only for a reply that accepts the file."""

@@ -3,44 +3,65 @@
 import os
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from typing import IO, ClassVar, Self
 
 import requests
 from requests_toolbelt import MultipartEncoder
 
+from shipway import secrets
 from shipway.errors import PublishError
 from shipway.host.progress import Say
-from shipway.publish.destination import Address, Destination, Presence, Upload
+from shipway.publish.destination import Address, Destination, DuplicateError, Presence, Upload
 from shipway.publish.nuget_sources import compare, feed_path, resolve_source
-from shipway.publish.web import TIMEOUT, is_loopback, raise_for, same_server, with_retries
+from shipway.publish.web import (
+    TIMEOUT,
+    is_loopback,
+    own_words,
+    raise_for,
+    raise_unless_accepted,
+    same_server,
+    with_retries,
+)
+from shipway.sizes import format_size
 
 _CREDENTIALS = "NUGET_API_KEY"
 _PUSH = {"nuget": "PackagePublish/2.0.0", "nuget-symbols": "SymbolPackagePublish/4.9.0"}
 _CONTENT = "PackageBaseAddress/3.0.0"
+# The public gallery signs every package and keeps a catalog, which other feeds do not.
+_SIGNS_OF_THE_GALLERY = ("RepositorySignatures/", "Catalog/")
+_GALLERY_FILE_SIZE = 250 << 20
 
 
 class NuGetFeed:
     ecosystem: ClassVar[str] = "nuget"
+    lists_promptly: ClassVar[bool] = False
 
     @classmethod
     def at(cls, address: Address, say: Say) -> Self | None:
         source = resolve_source(address.upload)
-        return cls(source, say) if source.startswith(("http://", "https://")) else None
+        return cls(source, say, address.states_size_limit) if source.startswith(("http://", "https://")) else None
 
-    def __init__(self, url: str, say: Callable[[str], None]) -> None:
-        self.address, self._say, self.is_local = url, say, is_loopback(url)
-        self._key = os.environ.get("NUGET_API_KEY", "").strip()
+    def __init__(self, url: str, say: Callable[[str], None], states_size_limit: bool = False) -> None:
+        self.address, self._url, self._say, self.is_local = secrets.shown_address(url), url, say, is_loopback(url)
+        self._key, self._states_size_limit = os.environ.get("NUGET_API_KEY", "").strip(), states_size_limit
+        self._is_private = False
         self._session = requests.Session()
         self._session.trust_env = not (self.is_local and url.startswith("http:"))
         self._resources: dict[str, str] = {}
 
     def _auth(self, url: str) -> tuple[str, str] | None:
-        """Private feeds want the key for reading too. It goes only to the server that it is for."""
-        return (os.environ.get("NUGET_USERNAME") or "shipway", self._key) if same_server(url, self.address) else None
+        """The key goes only to the server that it is for."""
+        return (os.environ.get("NUGET_USERNAME") or "shipway", self._key) if same_server(url, self._url) else None
 
     def _get(self, url: str, into: IO[bytes] | None = None) -> requests.Response:
         def get() -> requests.Response:
-            response = self._session.get(url, auth=self._auth(url), timeout=TIMEOUT, stream=into is not None)
+            request = partial(self._session.get, url, timeout=TIMEOUT, stream=into is not None)
+            response = request(auth=self._auth(url) if self._is_private else None)
+            # A private feed wants the key for reading too, and says so.
+            if response.status_code in (401, 403) and self._auth(url) and not self._is_private:
+                self._is_private = True
+                response = request(auth=self._auth(url))
             if response.status_code != 404 or into is None:
                 raise_for(response, _CREDENTIALS)
             if into:
@@ -49,13 +70,15 @@ class NuGetFeed:
                 into.writelines(response.iter_content(1 << 20))
             return response
 
-        return with_retries(get, self._say)
+        return with_retries(get, f"reading {url}", self._say)
 
     def connect(self) -> None:
         if not self._key:
             raise PublishError(f"no credentials for {self.address}: set {_CREDENTIALS}")
+        secrets.check_sendable(self._key, _CREDENTIALS)
+        secrets.check_sendable(os.environ.get("NUGET_USERNAME", ""), "NUGET_USERNAME")
         try:
-            resources = self._get(self.address).json()["resources"]
+            resources = self._get(self._url).json()["resources"]
             self._resources = {str(resource["@type"]): resource["@id"] for resource in reversed(resources)}
         except (ValueError, KeyError, TypeError):
             raise PublishError(f"{self.address} is not the service index of a NuGet v3 feed") from None
@@ -63,7 +86,18 @@ class NuGetFeed:
             raise PublishError(f"{self.address} offers no {absent}, so it cannot be published to")
 
     def objections(self, pending: list[Upload]) -> list[str]:
-        return []
+        is_gallery = all(any(name.startswith(sign) for name in self._resources) for sign in _SIGNS_OF_THE_GALLERY)
+        if not is_gallery or self._states_size_limit:
+            return []
+        return [
+            f"{upload.file.name} is {format_size(size)}, and the public gallery takes 250 MiB. Split the package, "
+            'or state this feed\'s limit as "max-file-size"'
+            for upload in pending
+            if (size := upload.file.stat().st_size) > _GALLERY_FILE_SIZE
+        ]
+
+    def is_new(self, upload: Upload) -> bool:
+        return False
 
     def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
         found = {}
@@ -85,7 +119,7 @@ class NuGetFeed:
     def takes(self, upload: Upload) -> bool:
         return _PUSH[upload.kind] in self._resources
 
-    def upload(self, upload: Upload) -> bool:
+    def upload(self, upload: Upload) -> None:
         url = self._resources[_PUSH[upload.kind]]
         with upload.file.open("rb") as stream:
             body = MultipartEncoder({"package": (upload.file.name, stream, "application/octet-stream")})
@@ -98,9 +132,8 @@ class NuGetFeed:
                 url, body, headers=headers, auth=self._auth(url), timeout=TIMEOUT, allow_redirects=False
             )
         if response.status_code == 409:
-            return False
-        raise_for(response, _CREDENTIALS)
-        return True
+            raise DuplicateError(own_words(response))
+        raise_unless_accepted(response, _CREDENTIALS)
 
 
 DESTINATION: type[Destination] = NuGetFeed

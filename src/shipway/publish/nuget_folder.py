@@ -9,7 +9,7 @@ from urllib.request import url2pathname
 from shipway import files
 from shipway.errors import PublishError
 from shipway.host.progress import Say
-from shipway.publish.destination import Address, Destination, Presence, Upload
+from shipway.publish.destination import Address, Destination, DuplicateError, Presence, Upload
 from shipway.publish.nuget_sources import compare, feed_path, resolve_source
 
 
@@ -23,6 +23,7 @@ def _folder(source: str) -> Path:
 
 class NuGetFolder:
     ecosystem: ClassVar[str] = "nuget"
+    lists_promptly: ClassVar[bool] = True
     is_local = True
 
     @classmethod
@@ -47,16 +48,19 @@ class NuGetFolder:
         places = {u: flat.get(u.file.name.lower(), self._folder / feed_path(u)) for u in uploads}
         return {upload: compare(upload, file) if file.exists() else Presence.ABSENT for upload, file in places.items()}
 
+    def is_new(self, upload: Upload) -> bool:
+        return False
+
     def lists(self, upload: Upload) -> bool:
         return True
 
     def takes(self, upload: Upload) -> bool:
         return True
 
-    def upload(self, upload: Upload) -> bool:
-        if absent := self.presence([upload])[upload] == Presence.ABSENT:
-            files.copy(upload.file, self._folder / upload.file.name)
-        return absent
+    def upload(self, upload: Upload) -> None:
+        if self.presence([upload])[upload] != Presence.ABSENT:
+            raise DuplicateError(f"{self._folder} has that package already")
+        files.copy(upload.file, self._folder / upload.file.name)
 
 
 DESTINATION: type[Destination] = NuGetFolder

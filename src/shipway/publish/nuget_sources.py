@@ -5,8 +5,9 @@ import os
 import sys
 import zipfile
 from collections.abc import Iterator
+from io import BufferedIOBase
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 from xml.etree import ElementTree
 
 from shipway.errors import UsageError, unknown_word
@@ -47,9 +48,12 @@ def compare(upload: Upload, other: Path | IO[bytes]) -> Presence:
     """By content, because a gallery adds its own signature to a package."""
 
     def contents(package: Path | IO[bytes]) -> dict[str, bytes]:
+        hashes = {}
         with zipfile.ZipFile(package) as archive:
-            names = (name for name in archive.namelist() if name != ".signature.p7s")
-            return {name: hashlib.sha256(archive.read(name)).digest() for name in names}
+            for name in set(archive.namelist()) - {".signature.p7s"}:
+                with archive.open(name) as member:
+                    hashes[name] = hashlib.file_digest(cast(BufferedIOBase, member), "sha256").digest()
+        return hashes
 
     try:
         return Presence.SAME if contents(upload.file) == contents(other) else Presence.DIFFERENT

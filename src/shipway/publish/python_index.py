@@ -6,33 +6,45 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import ClassVar, Self
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 
 import requests
 from packaging.utils import canonicalize_name
 from twine import exceptions, settings
+from twine.auth import TrustedPublishingAuthenticator
 from twine.package import PackageFile
 
 from shipway import secrets
 from shipway.errors import PublishError, UsageError
 from shipway.host.progress import Say
 from shipway.pipeline.indexes import is_pypi
-from shipway.publish.destination import Address, Destination, Presence, Upload
+from shipway.publish.destination import Address, Destination, DuplicateError, Presence, Upload
 from shipway.publish.simple_index import ACCEPT, Listed, parse_listing
-from shipway.publish.web import TIMEOUT, is_loopback, raise_for, same_server, with_retries
+from shipway.publish.web import (
+    TIMEOUT,
+    as_publish_errors,
+    is_loopback,
+    own_words,
+    raise_for,
+    raise_unless_accepted,
+    same_server,
+    with_retries,
+)
 
 _CREDENTIALS = "TWINE_USERNAME and TWINE_PASSWORD, or .pypirc"
 _DUPLICATE = re.compile(r"already exist|already been taken|updating asset|overwrite artifact|cannot be updated", re.I)
+_OTHER_HASHES = ("sha512", "sha384", "sha224", "sha1", "md5")
 _OPEN_FOR_NEW_FILES = timedelta(days=14)
 
 
 class PythonIndex:
     ecosystem: ClassVar[str] = "python"
+    lists_promptly: ClassVar[bool] = True
 
     @classmethod
     def at(cls, address: Address, say: Say) -> Self:
@@ -47,7 +59,7 @@ class PythonIndex:
     ) -> None:
         """`repository` is a name that twine knows, or an upload URL."""
         username, password = credentials or (
-            os.environ.get(f"TWINE_{part}") or None for part in ("USERNAME", "PASSWORD")
+            os.environ.get(f"TWINE_{part}", "").strip("\r\n") or None for part in ("USERNAME", "PASSWORD")
         )
         try:
             self._settings = settings.Settings(
@@ -64,18 +76,22 @@ class PythonIndex:
                 f'twine does not know the repository "{repository}": {str(error).splitlines()[0]}'
             ) from None
         logging.getLogger("twine").setLevel(logging.CRITICAL)
-        self.address = str(self._settings.repository_config["repository"])
-        self._index, self._index_is_guessed, self._say = (
-            (index_url or self._usual_index()).rstrip("/") + "/",
-            not index_url,
-            say,
-        )
+        url = str(self._settings.repository_config["repository"])
+        self.address, self._say = secrets.shown_address(url), say
+        if (parts := urlsplit(url)).password:
+            # twine takes credentials from an address on its command line, and not from one in .pypirc.
+            url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+            own = {"username": unquote(parts.username or ""), "password": unquote(parts.password)}
+            self._settings.repository_config.update(own, repository=url)
+        self._url, self._index_is_guessed = url, not index_url
+        self._index = urlsplit(index_url) if index_url else _usual_index(url)
+        secrets.shown_address(self._index.geturl())
+        self._unknown_projects: set[str] = set()
         self._reader = requests.Session()
         self._listings: dict[str, dict[str, Listed]] = {}
 
-    def _usual_index(self) -> str:
-        base = self.address.rstrip("/").removesuffix("/legacy")
-        return f"{base.replace('://upload.', '://') if is_pypi(self.address) else base}/simple/"
+    def _page(self, project: str = "") -> str:
+        return self._index._replace(path=f"{self._index.path.rstrip('/')}/{project}".rstrip("/") + "/").geturl()
 
     @property
     def is_local(self) -> bool:
@@ -83,6 +99,9 @@ class PythonIndex:
 
     def connect(self) -> None:
         try:
+            secrets.remember(self._settings.password)
+            secrets.check_sendable(self._settings.username or "", "TWINE_USERNAME, or the name in .pypirc,")
+            secrets.check_sendable(self._settings.password or "", "TWINE_PASSWORD, or the password in .pypirc,")
             self._repository = self._settings.create_repository()
             if is_pypi(self.address):
                 # This one renews the short-lived token of trusted publishing.
@@ -90,7 +109,6 @@ class PythonIndex:
         except (exceptions.TwineException, requests.RequestException) as error:
             trusted = ", or set up trusted publishing" if is_pypi(self.address) else ""
             raise PublishError(f"no credentials for {self.address}: set {_CREDENTIALS}{trusted} ({error})") from None
-        secrets.remember(self._settings.password)
         session = self._repository.session
         session.request = partial(session.request, timeout=TIMEOUT)  # type: ignore[method-assign]
         session.trust_env = self._reader.trust_env = not (self.is_local and self.address.startswith("http:"))
@@ -98,7 +116,7 @@ class PythonIndex:
 
     def _get(self, url: str, stream: bool = False) -> requests.Response:
         # Credentials go only to the server that they are for, and PyPI's pages need none.
-        auth = self._repository.session.auth if same_server(url, self.address) and not is_pypi(self.address) else None
+        auth = self._repository.session.auth if same_server(url, self._url) and not is_pypi(self.address) else None
         headers = {"Accept": "*/*" if stream else ACCEPT, "Cache-Control": "max-age=0"}
 
         def get() -> requests.Response:
@@ -109,15 +127,17 @@ class PythonIndex:
             if response.is_redirect and same_server(target, url):
                 response = self._reader.get(target, auth=auth, headers=headers, timeout=TIMEOUT)
             # A redirect elsewhere is an index that falls back on another, for a project that it does not have.
-            if response.status_code != 404 and not response.is_redirect:
+            if response.status_code not in (404, 410) and not response.is_redirect:
                 raise_for(response, _CREDENTIALS)
             return response
 
-        return with_retries(get, self._say)
+        return with_retries(get, f"reading {url}", self._say)
 
     def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
         for project in dict.fromkeys(canonicalize_name(upload.name) for upload in uploads):
-            response = self._get(f"{self._index}{project}/")
+            response = self._get(self._page(project))
+            if response.status_code != 200:
+                self._unknown_projects.add(project)
             self._listings[project] = parse_listing(response) if response.status_code == 200 else {}
         if self._index_is_guessed:
             self._confirm_guess()
@@ -128,29 +148,55 @@ class PythonIndex:
         known_layout = is_pypi(self.address) or re.search(
             r"/packages/(.+/)?pypi$", urlsplit(self.address).path.rstrip("/")
         )
-        if not (known_layout or any(self._listings.values()) or self._get(self._index).status_code == 200):
+        if not (known_layout or any(self._listings.values()) or self._get(self._page()).status_code == 200):
             raise PublishError(
-                f'{self._index} is not the index of {self.address}. Give it with --index-url, or as "index"'
+                f'{self._page()} is not the index of {self.address}. Give it with --index-url, or as "index"'
             )
         self._index_is_guessed = False
 
     def _presence(self, upload: Upload) -> Presence:
         if (listed := self._listings[canonicalize_name(upload.name)].get(upload.file.name.lower())) is None:
             return Presence.ABSENT
-        return (
-            Presence.SAME if (listed.sha256 or self._download_hash(listed.url)) == upload.sha256 else Presence.DIFFERENT
-        )
+        if (same := self._has_our_bytes(upload, listed)) is None:
+            return Presence.ABSENT
+        if same and listed.yanked:
+            self._say(f"warning: {upload.file.name} is there, but yanked: installers take it only if it is pinned")
+        return Presence.SAME if same else Presence.DIFFERENT
 
-    def _download_hash(self, url: str) -> str:
-        result = hashlib.sha256()
-        for chunk in self._get(url, stream=True).iter_content(1 << 20):
-            result.update(chunk)
-        return result.hexdigest()
+    def _has_our_bytes(self, upload: Upload, listed: Listed) -> bool | None:
+        """None for a dead link, which shows nothing. The reply to an upload then has to."""
+        if "sha256" in listed.digests:
+            return upload.sha256 == listed.digests["sha256"]
+        if algorithm := next((name for name in _OTHER_HASHES if name in listed.digests), None):
+            with upload.file.open("rb") as stream:
+                return hashlib.file_digest(stream, algorithm).hexdigest() == listed.digests[algorithm]
+        response, theirs = self._get(listed.url, stream=True), hashlib.sha256()
+        if response.status_code != 200:
+            return None
+        with as_publish_errors():
+            for chunk in response.iter_content(1 << 20):
+                theirs.update(chunk)
+        return theirs.hexdigest() == upload.sha256
+
+    def is_new(self, upload: Upload) -> bool:
+        return canonicalize_name(upload.name) in self._unknown_projects
+
+    def _second_new_name(self, pending: list[Upload]) -> Iterator[str]:
+        """Getting a token creates the one pending project, whose page is then there and empty."""
+        names = {canonicalize_name(upload.name) for upload in pending}
+        unreleased = sorted(name for name in names if not self._listings[name])
+        trusted = isinstance(self._repository.session.auth, TrustedPublishingAuthenticator)
+        if trusted and len(unreleased) > 1 and self._unknown_projects.intersection(unreleased):
+            yield (
+                f"this is the first release of {' and '.join(unreleased)}, and trusted publishing creates only one "
+                "project for a workflow. Publish this release with an API token in TWINE_PASSWORD, then add the "
+                "workflow as a trusted publisher of each project, and remove the token"
+            )
 
     def objections(self, pending: list[Upload]) -> list[str]:
         if not is_pypi(self.address):
             return []
-        found = []
+        found = list(self._second_new_name(pending))
         for upload in pending:
             version = re.compile(rf".*?-{re.escape(upload.version.lower())}(-.*\.whl|\.tar\.gz|\.zip)")
             release = {n: f for n, f in self._listings[canonicalize_name(upload.name)].items() if version.fullmatch(n)}
@@ -166,19 +212,24 @@ class PythonIndex:
     def takes(self, upload: Upload) -> bool:
         return True
 
-    def upload(self, upload: Upload) -> bool:
+    def upload(self, upload: Upload) -> None:
         package = described(upload)
         # twine prints to standard output, which is kept for the result.
         with redirect_stdout(sys.stderr if sys.stderr.isatty() else io.StringIO()):
             response = self._repository.upload(package, max_redirects=1)
         status = response.status_code
         if status == 409 or (status in (400, 403) and _DUPLICATE.search(f"{response.reason} {response.text}")):
-            return False
-        raise_for(response, _CREDENTIALS)
-        return True
+            raise DuplicateError(own_words(response))
+        raise_unless_accepted(response, _CREDENTIALS)
 
 
 DESTINATION: type[Destination] = PythonIndex
+
+
+def _usual_index(upload_url: str) -> SplitResult:
+    parts = urlsplit(upload_url)
+    host = parts.netloc.removeprefix("upload.") if is_pypi(upload_url) else parts.netloc
+    return parts._replace(netloc=host, path=f"{parts.path.rstrip('/').removesuffix('/legacy')}/simple/")
 
 
 def described(upload: Upload) -> PackageFile:

@@ -6,11 +6,15 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel
 
 from shipway import files
+from shipway.errors import UsageError
 from shipway.pipeline.kinds import RECEIPT, kind_named
 from shipway.publish.destination import Destination, Upload
+from shipway.secrets import hide_in_addresses
 
 
 class State(StrEnum):
@@ -19,8 +23,20 @@ class State(StrEnum):
     NOT_VISIBLE = "accepted, not yet visible"
     ACCEPTED = "accepted"
     NOT_TAKEN = "the feed takes no symbols"
+    REPLY_LOST = "sent, and the reply was lost"
     WAITING = "not uploaded"
     WOULD_UPLOAD = "would be uploaded"
+
+
+DONE = (State.PUBLISHED, State.THERE, State.ACCEPTED, State.NOT_TAKEN)
+_OUR_ATTEMPTS = {
+    State.PUBLISHED: State.NOT_VISIBLE,
+    State.THERE: State.NOT_VISIBLE,
+    State.NOT_VISIBLE: State.NOT_VISIBLE,
+    State.ACCEPTED: State.ACCEPTED,
+    State.REPLY_LOST: State.REPLY_LOST,
+}
+"""What an earlier run's state still shows, of a file that its destination does not list now."""
 
 
 @dataclass
@@ -35,6 +51,20 @@ class Receipt:
     def having(self, *states: State) -> list[Upload]:
         return [upload for upload, state in self.states.items() if state in states]
 
+    @property
+    def complete(self) -> bool:
+        return all(state in DONE for state in self.states.values())
+
+    def earlier_attempts(self) -> dict[Upload, State]:
+        """The files that an earlier run sent from this folder, with these bytes and to this destination."""
+        if self.folder is None or not (self.folder / RECEIPT).exists():
+            return {}
+        if (rows := _stored_rows(self.folder)) is None:
+            raise UsageError(f"{self.folder / RECEIPT} is damaged, or is not shipway's, and would be replaced. Move it")
+        stored = {(row.file, row.sha256, hide_in_addresses(row.destination)): row.state for row in rows}
+        states = {u: stored.get((u.file.name, u.sha256, target.address)) for u, target in self.routes.items()}
+        return {upload: _OUR_ATTEMPTS[state] for upload, state in states.items() if state in _OUR_ATTEMPTS}
+
     def record(self, states: Mapping[Upload, State]) -> None:
         """Saved at once, as the run can be killed at any moment."""
         self.states.update(states)
@@ -45,7 +75,7 @@ class Receipt:
             "version": self.version,
             "revision": self.revision,
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
-            "complete": not self.having(State.WAITING),
+            "complete": self.complete,
             "files": self.to_json(),
         }
         files.write_text(self.folder / RECEIPT, json.dumps(document, indent=1) + "\n")
@@ -72,9 +102,30 @@ class Receipt:
         }
 
 
-def upload_state(folder: Path) -> str | None:
-    """None if no file can have reached a destination, and otherwise "begun" or "complete" as the receipt says."""
+class _Row(BaseModel):
+    file: str
+    sha256: str
+    destination: str
+    state: State
+
+
+class _Stored(BaseModel):
+    complete: bool
+    files: list[_Row]
+
+
+def _stored_rows(folder: Path) -> list[_Row] | None:
     try:
-        return "complete" if json.loads((folder / RECEIPT).read_bytes())["complete"] else "begun"
-    except (OSError, ValueError, KeyError, TypeError):
+        return _Stored.model_validate(json.loads((folder / RECEIPT).read_bytes())).files
+    except (FileNotFoundError, ValueError):
         return None
+
+
+def upload_state(folder: Path) -> Literal["begun", "unconfirmed", "complete"] | None:
+    """None if no file can have reached a destination. Unconfirmed files were all accepted, and are not all listed."""
+    if (rows := _stored_rows(folder)) is None:
+        return None
+    open_states = {row.state for row in rows} - set(DONE)
+    if not open_states:
+        return "complete"
+    return "unconfirmed" if open_states == {State.NOT_VISIBLE} else "begun"

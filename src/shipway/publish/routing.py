@@ -1,19 +1,17 @@
-"""Which destination each package goes to, and in which order."""
+"""Which destination each package goes to."""
 
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from graphlib import CycleError, TopologicalSorter
 
-from packaging.utils import canonicalize_name
-
+from shipway import secrets
 from shipway.errors import UsageError
 from shipway.host.progress import Say
 from shipway.pipeline.fields import without_credentials
 from shipway.pipeline.indexes import IndexLimits, index_limits
 from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.model import Publish
-from shipway.publish.destination import Address, Destination, Upload
+from shipway.publish.destination import Address, Destination
 from shipway.registries import DESTINATIONS
 
 _NO_DESTINATION = {
@@ -66,7 +64,7 @@ def _addresses(publish: Publish, given: Overrides) -> dict[str, Address]:
     elif publish.pypi:
         addresses["python"] = Address(publish.pypi.repository, index or publish.pypi.index)
     if source := given.nuget_source or variable("SHIPWAY_NUGET_SOURCE") or (publish.nuget and publish.nuget.source):
-        addresses["nuget"] = Address(source)
+        addresses["nuget"] = Address(source, states_size_limit=bool(publish.nuget and publish.nuget.max_file_size))
     return addresses
 
 
@@ -74,27 +72,14 @@ def destination_at(ecosystem: str, address: Address, say: Say) -> Destination:
     try:
         for text in filter(None, (address.upload, address.index)):
             without_credentials(text)
+            if f"={secrets.HIDDEN}" in text:
+                raise ValueError(
+                    f"the manifest keeps no secret, so {text} is incomplete. Give the whole address in "
+                    "TWINE_REPOSITORY_URL, SHIPWAY_INDEX_URL or SHIPWAY_NUGET_SOURCE"
+                )
     except ValueError as error:
         raise UsageError(str(error)) from None
     for kind in DESTINATIONS.all().values():
         if kind.ecosystem == ecosystem and (destination := kind.at(address, say)):
             return destination
     raise UsageError(f'"{address.upload}" is no destination for {ecosystem} packages')
-
-
-def in_order(uploads: list[Upload]) -> list[Upload]:
-    """Stage by stage. A package follows what it depends on, and symbols follow their package."""
-    graph: dict[str, set[str]] = {}
-    for upload in uploads:
-        name = canonicalize_name(upload.name)
-        graph.setdefault(name, set()).update(set(map(canonicalize_name, upload.requires)) - {name})
-    try:
-        order = list(TopologicalSorter({name: sorted(needs) for name, needs in graph.items()}).static_order())
-    except CycleError:
-        order = list(graph)
-
-    def rank(upload: Upload) -> tuple[int, int, bool]:
-        kind = kind_named(upload.kind)
-        return kind.upload_stage, order.index(canonicalize_name(upload.name)), kind.holds_symbols
-
-    return sorted(uploads, key=rank)

@@ -5,7 +5,7 @@ from datetime import datetime
 from urllib.parse import unquote, urlsplit
 
 import requests
-from pypi_simple import ProjectPage, UnsupportedRepoVersionError
+from pypi_simple import DistributionPackage, ProjectPage, UnsupportedRepoVersionError
 
 from shipway.errors import PublishError
 from shipway.pipeline.kinds import kind_by_suffix
@@ -16,7 +16,8 @@ ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.5"
 @dataclass(frozen=True)
 class Listed:
     url: str
-    sha256: str | None
+    digests: dict[str, str]
+    """By algorithm, in lower case."""
     uploaded: datetime | None = None
     yanked: bool = False
 
@@ -29,15 +30,15 @@ def parse_listing(response: requests.Response) -> dict[str, Listed]:
             page = ProjectPage.from_json_data(response.json(), response.url)
         else:
             page = ProjectPage.from_html("", response.content, response.url)
+        return {_name(file.url, file.filename): _listed(file) for file in page.packages}
     except (ValueError, UnsupportedRepoVersionError) as error:
         cause = str(error).splitlines()[0]
         raise PublishError(f"{response.url} is not a valid page of a simple index: {cause}") from None
-    return {
-        _name(file.url, file.filename): Listed(
-            file.url, file.digests.get("sha256", "").lower() or None, file.upload_time, file.is_yanked
-        )
-        for file in page.packages
-    }
+
+
+def _listed(file: DistributionPackage) -> Listed:
+    digests = {name.lower(): value.lower() for name, value in file.digests.items() if value}
+    return Listed(file.url, digests, file.upload_time, file.is_yanked)
 
 
 def _name(url: str, label: str) -> str:

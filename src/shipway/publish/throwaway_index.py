@@ -6,18 +6,12 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 
-from shipway.errors import MissingToolError, PublishError
+from shipway.errors import PublishError
 from shipway.host.processes import Processes
 
 _LOOPBACK = "127.0.0.1"
-
-
-def require_index_server() -> None:
-    if find_spec("pypiserver") is None:
-        raise MissingToolError('a rehearsal needs pypiserver: install shipway with its extra "rehearse" or "all"')
 
 
 @contextmanager

@@ -6,10 +6,12 @@ from functools import partial
 
 from shipway.errors import PublishError, UsageError
 from shipway.host.progress import Say
-from shipway.publish.destination import Destination, Presence, Upload
-from shipway.publish.receipt import Receipt, State
-from shipway.publish.web import TransientError, with_retries
+from shipway.publish.destination import Destination, DoubtfulReplyError, DuplicateError, Presence, Upload
+from shipway.publish.order import in_order
+from shipway.publish.receipt import DONE, Receipt, State
+from shipway.publish.web import TransientError, as_publish_errors, with_retries
 from shipway.sizes import format_size
+from shipway.wording import plural, some
 
 
 def refuse(faults: Iterable[str]) -> None:
@@ -24,7 +26,8 @@ def _conflict(upload: Upload, destination: Destination) -> str:
     )
 
 
-def _ask_destinations(routes: Mapping[Upload, Destination]) -> dict[Upload, Presence]:
+def _ask_destinations(routes: Mapping[Upload, Destination]) -> tuple[dict[Upload, Presence], list[str]]:
+    """Also returns why the release cannot go up."""
     presence: dict[Upload, Presence] = {}
     faults = []
     for destination in dict.fromkeys(routes.values()):
@@ -37,28 +40,42 @@ def _ask_destinations(routes: Mapping[Upload, Destination]) -> dict[Upload, Pres
             continue
         faults += [_conflict(upload, destination) for upload in uploads if presence[upload] == Presence.DIFFERENT]
         faults += destination.objections([upload for upload in uploads if presence[upload] == Presence.ABSENT])
-    refuse(faults)
-    return presence
+    return presence, faults
 
 
 class Publication:
-    """One run. It fills its receipt in as it goes."""
+    """One run. It fills its receipt in as it goes, and claims nothing that a destination has not shown."""
 
     def __init__(self, receipt: Receipt, say: Say) -> None:
         self.receipt, self._routes, self._say = receipt, receipt.routes, say
+        self._patience = 0.0
 
-    def preflight(self, pending: State = State.WOULD_UPLOAD) -> None:
-        presence, states = _ask_destinations(self._routes), {}
-        for upload, destination in self._routes.items():
+    def preflight(self, pending: State = State.WOULD_UPLOAD) -> list[Upload]:
+        """Returns what is still to be sent, in its order."""
+        attempts = self.receipt.earlier_attempts()
+        presence, faults = _ask_destinations(self._routes)
+        if disproved := [upload for upload in attempts if presence.get(upload) == Presence.DIFFERENT]:
+            self.receipt.record(
+                dict.fromkeys(self._routes, State.WAITING) | attempts | dict.fromkeys(disproved, State.WAITING)
+            )
+        refuse(faults)
+        states, unsent = {}, []
+        new = {upload for upload, destination in self._routes.items() if destination.is_new(upload)}
+        for upload in in_order(list(self._routes), new):
             if presence[upload] == Presence.SAME:
                 states[upload] = State.THERE
+            elif not self._routes[upload].takes(upload):
+                states[upload] = State.NOT_TAKEN
             else:
-                states[upload] = pending if destination.takes(upload) else State.NOT_TAKEN
+                states[upload] = attempts.get(upload, pending)
+                if states[upload] != State.ACCEPTED:
+                    unsent.append(upload)
         self.receipt.record(states)
+        return unsent
 
     def run(self, wait: float) -> None:
-        self.preflight(State.WAITING)
-        pending = self.receipt.having(State.WAITING)
+        """`wait` is how long to wait for doubtful replies to be settled, and then for the files to be listed."""
+        pending, self._patience = self.preflight(State.WAITING), wait
         for number, upload in enumerate(pending, 1):
             size = format_size(upload.file.stat().st_size)
             self._say(f"uploading {number} of {len(pending)}: {upload.file.name} ({size})")
@@ -66,46 +83,90 @@ class Publication:
                 self._upload(upload)
             except PublishError as error:
                 raise self._stopped(upload, error) from None
-        self._verify(wait)
+        self._await_listing(self.receipt.having(State.NOT_VISIBLE), wait)
+        self._judge_the_unconfirmed(wait)
 
     def _upload(self, upload: Upload) -> None:
-        destination = self._routes[upload]
-        accepted = with_retries(partial(destination.upload, upload), self._say)
-        # A duplicate that is not listed yet is most likely our own, from a reply that was lost.
-        if not accepted and destination.presence([upload])[upload] == Presence.DIFFERENT:
-            raise PublishError(_conflict(upload, destination))
-        self.receipt.record({upload: State.NOT_VISIBLE if destination.lists(upload) else State.ACCEPTED})
+        accepted = State.NOT_VISIBLE if self._routes[upload].lists(upload) else State.ACCEPTED
+        try:
+            with_retries(partial(self._attempt, upload), f"uploading {upload.file.name}", self._say)
+        except DoubtfulReplyError as reply:
+            if self._is_shown_to_be_ours(upload):
+                return
+            if not isinstance(reply, DuplicateError) or self.receipt.states[upload] == State.WAITING:
+                raise PublishError(
+                    f"{reply}\nThe destination does not list our bytes, and no earlier attempt explains that reply. "
+                    "Look at the index's address, at who else publishes this version, and at who owns the name"
+                ) from None
+        self.receipt.record({upload: accepted})
+
+    def _attempt(self, upload: Upload) -> None:
+        before = self.receipt.states[upload]
+        # Recorded first, as the run can be killed before the reply comes.
+        if before == State.WAITING:
+            self.receipt.record({upload: State.REPLY_LOST})
+        try:
+            with as_publish_errors():
+                self._routes[upload].upload(upload)
+        except PublishError as error:
+            if not (isinstance(error, TransientError) and error.may_have_arrived):
+                self.receipt.record({upload: before})
+            raise
+
+    def _is_shown_to_be_ours(self, upload: Upload) -> bool:
+        """Waits before the next file goes up, as another publisher's would make a mixed release."""
+        worth_waiting = self._routes[upload].lists(upload) and self.receipt.states[upload] != State.NOT_VISIBLE
+        started = time.monotonic()
+        self._await_listing([upload], self._patience if worth_waiting else 0)
+        self._patience = max(self._patience - (time.monotonic() - started), 0)
+        return self.receipt.states[upload] == State.PUBLISHED
 
     def _stopped(self, upload: Upload, error: PublishError) -> PublishError:
-        total, waiting = len(self._routes), len(self.receipt.having(State.WAITING))
+        done = len(self.receipt.having(*DONE, State.NOT_VISIBLE))
         advice = "Run the same command again to finish"
-        if not isinstance(error, TransientError) and len(self.receipt.having(State.WAITING, State.NOT_TAKEN)) == total:
-            # A plain refusal of the first file leaves nothing to finish.
+        if len(self.receipt.having(State.WAITING, State.NOT_TAKEN)) == len(self._routes):
+            # Every attempt was turned down, which leaves nothing to finish.
             self.receipt.discard()
             advice = "Nothing was uploaded"
-        return PublishError(f"{upload.file.name}: {error}\n{total - waiting} of {total} files are done. {advice}")
+        return PublishError(f"{upload.file.name}: {error}\n{done} of {len(self._routes)} files are done. {advice}")
 
-    def _verify(self, wait: float) -> None:
+    def _await_listing(self, uploads: list[Upload], wait: float) -> None:
         deadline, pause = time.monotonic() + wait, 0.5
         while True:
-            for destination in dict.fromkeys(self._routes.values()):
-                self._look(destination)
-            remaining, left = len(self.receipt.having(State.NOT_VISIBLE)), deadline - time.monotonic()
-            if not remaining or left <= 0:
+            for destination in dict.fromkeys(self._routes[upload] for upload in uploads):
+                self._look(destination, [upload for upload in uploads if self._routes[upload] is destination])
+            uploads = [upload for upload in uploads if self.receipt.states[upload] != State.PUBLISHED]
+            left = deadline - time.monotonic()
+            if not uploads or left <= 0:
                 return
-            self._say(f"waiting for {remaining} files to be listed, for up to {left:.0f} s more")
+            self._say(f"waiting for {plural(len(uploads), 'file')} to be listed, for up to {left:.0f} s more")
             pause = min(pause * 2, 15)
             time.sleep(min(pause, left))
 
-    def _look(self, destination: Destination) -> None:
-        unseen = [upload for upload in self.receipt.having(State.NOT_VISIBLE) if self._routes[upload] is destination]
+    def _look(self, destination: Destination, unseen: list[Upload]) -> None:
         try:
             presence = destination.presence(unseen)
         except TransientError:
             return
-        for upload in unseen:
-            if presence[upload] == Presence.DIFFERENT:
-                self.receipt.record({upload: State.WAITING})
-                raise PublishError(_conflict(upload, destination))
-            if presence[upload] == Presence.SAME:
-                self.receipt.record({upload: State.PUBLISHED})
+        conflicts = [upload for upload in unseen if presence[upload] == Presence.DIFFERENT]
+        confirmed = [upload for upload in unseen if presence[upload] == Presence.SAME]
+        if conflicts or confirmed:
+            self.receipt.record(dict.fromkeys(confirmed, State.PUBLISHED) | dict.fromkeys(conflicts, State.WAITING))
+        if conflicts:
+            raise PublishError(_conflict(conflicts[0], destination))
+
+    def _judge_the_unconfirmed(self, wait: float) -> None:
+        unseen = self.receipt.having(State.NOT_VISIBLE)
+        confirming = {self._routes[upload] for upload in self.receipt.having(State.PUBLISHED, State.THERE)}
+        for destination in dict.fromkeys(self._routes[upload] for upload in unseen):
+            if destination.lists_promptly and destination not in confirming:
+                raise PublishError(
+                    f"{destination.address} accepted the uploads, and after {wait:g} s its index lists none of them, "
+                    "so nothing shows that they are published. Check --index-url. If the index is only slow, "
+                    "run the same command again, with a longer --wait"
+                )
+        if unseen:
+            self._say(
+                f"warning: accepted, and not listed yet: {some([upload.file.name for upload in unseen])}. "
+                "Run the same command again later, to confirm them and complete the receipt"
+            )

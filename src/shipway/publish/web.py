@@ -1,23 +1,42 @@
 """What the destinations that are servers have in common: retries, and reading a refusal."""
 
+import html
 import ipaddress
 import re
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 from urllib.parse import urlsplit
 
 import requests
+from urllib3.exceptions import InvalidHeader, MaxRetryError
+from urllib3.util import Retry
 
 from shipway.errors import PublishError
+from shipway.host.progress import Say
+from shipway.publish.destination import DoubtfulReplyError
+from shipway.secrets import redact
 
 T = TypeVar("T")
 TIMEOUT = (15, 300)
 _ATTEMPTS = 5
+_LONGEST_PAUSE = 300
+_HEARTBEAT = 10
+# These say that the request was not acted on.
+_TURNED_AWAY = (408, 429, 503)
+_PASSWORD_FIELD = re.compile(r"<input\b[^<>]*type=\W?password", re.I)
+_WEB_PAGE = re.compile(r"<(!doctype html|html|form|body)\b", re.I)
+_SIGN_IN = re.compile(r"\b(sign|log)[ -]?(in|on)\b", re.I)
 
 
 class TransientError(PublishError):
     """Trying again may well work."""
+
+    def __init__(self, cause: str, *, may_have_arrived: bool = True, retry_after: float = 0) -> None:
+        super().__init__(cause)
+        self.may_have_arrived, self.retry_after = may_have_arrived, retry_after
 
 
 def is_loopback(url: str) -> bool:
@@ -32,42 +51,102 @@ def same_server(one: str, other: str) -> bool:
     return urlsplit(one)[:2] == urlsplit(other)[:2]
 
 
-def with_retries(action: Callable[[], T], say: Callable[[str], None]) -> T:
-    for attempt in range(1, _ATTEMPTS + 1):
-        try:
-            return action()
-        except requests.exceptions.SSLError as error:
+@contextmanager
+def as_publish_errors() -> Iterator[None]:
+    try:
+        yield
+    except (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError) as error:
+        if isinstance(error, requests.exceptions.SSLError) and "certificate" in str(error).lower():
             raise PublishError(f"the server's certificate was not accepted: {error}") from None
-        except (
-            TransientError,
-            requests.ConnectionError,
-            requests.Timeout,
-            requests.exceptions.ChunkedEncodingError,
-        ) as error:
-            cause = str(error) if isinstance(error, TransientError) else _no_answer(error)
+        # urllib3 retries only what it could not send.
+        never_sent = isinstance(error.args and error.args[0], MaxRetryError)
+        server = _host(getattr(error.request, "url", None) or "") or "the server"
+        raise TransientError(f"no answer from {server}", may_have_arrived=not never_sent) from None
+    except requests.RequestException as error:
+        raise PublishError(str(error)) from None
+
+
+@contextmanager
+def _heartbeat(what: str, say: Say) -> Iterator[None]:
+    done, started = threading.Event(), time.monotonic()
+
+    def beat() -> None:
+        while not done.wait(_HEARTBEAT):
+            say(f"still {what} after {time.monotonic() - started:.0f} s. A silence of {TIMEOUT[1]} s ends this attempt")
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+def with_retries(action: Callable[[], T], what: str, say: Say) -> T:
+    """`what` completes "still ...", for an action that takes long."""
+    attempt = 1
+    while True:
+        try:
+            with _heartbeat(what, say), as_publish_errors():
+                return action()
+        except TransientError as error:
+            if error.retry_after > _LONGEST_PAUSE:
+                raise TransientError(f"{error}, and asks for a pause of {error.retry_after:.0f} s") from None
             if attempt == _ATTEMPTS:
-                raise TransientError(f"{cause}, {_ATTEMPTS} times over") from None
-            say(f"{cause}; trying again in {(delay := 2**attempt / 4):g} s")
-            time.sleep(delay)
-        except requests.RequestException as error:
-            raise PublishError(str(error)) from None
-    raise AssertionError
+                raise TransientError(f"{error}, {_ATTEMPTS} times over") from None
+            pause = max(2**attempt / 4, error.retry_after)
+            say(f"{error}; trying again in {pause:.3g} s")
+            time.sleep(pause)
+            attempt += 1
 
 
-def _no_answer(error: requests.RequestException) -> str:
-    return f"no answer from {urlsplit(getattr(error.request, 'url', None) or '').netloc or 'the server'}"
+def _host(url: str) -> str:
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
+def own_words(response: requests.Response) -> str:
+    """The status, and the beginning of what the server wrote."""
+    status = f"{_host(response.url)} answered {response.status_code} {response.reason}"
+    text = re.sub(r"(?s)<(style|script)\b.*?(</\1>|$)|<[^>]*(>|$)", " ", redact(response.text[:20_000]))
+    words = " ".join(html.unescape(text).split())[:400]
+    return f'{status}: "{words}"' if words else status
+
+
+def _retry_after(response: requests.Response) -> float:
+    try:
+        return Retry().parse_retry_after(response.headers.get("retry-after", "0"))
+    except InvalidHeader:
+        return 0
+
+
+def _sign_in_page(response: requests.Response, credentials: str) -> PublishError:
+    return PublishError(f"{own_words(response)}. That is a sign-in page: check the address, and {credentials}")
 
 
 def raise_for(response: requests.Response, credentials: str) -> None:
     """`credentials` says where this destination's come from."""
-    if response.ok and not response.is_redirect:
-        return
-    status = f"{urlsplit(response.url).netloc} answered {response.status_code} {response.reason}"
-    if response.status_code in (408, 429) or response.status_code >= 500:
-        raise TransientError(status)
-    if response.status_code in (401, 403):
-        raise PublishError(f"{status}: the credentials are wrong, or do not allow this. Check {credentials}")
+    status = response.status_code
     if response.is_redirect:
-        raise PublishError(f"{status}: the address has moved to {response.headers['location']}. Use that one")
-    explanation = " ".join(re.sub(r"(?s)<(style|head).*?</\1>|<[^>]*>", " ", response.text[:5000]).split())[:300]
-    raise PublishError(f"{status}: {explanation}")
+        target = response.headers["location"]
+        raise PublishError(
+            f"{own_words(response)}. It sends us to {target}: use the new address, or check {credentials}"
+        )
+    if status in _TURNED_AWAY or status >= 500:
+        arrived = status not in _TURNED_AWAY
+        raise TransientError(own_words(response), may_have_arrived=arrived, retry_after=_retry_after(response))
+    if status in (401, 403):
+        raise PublishError(
+            f"{own_words(response)}. Either the credentials are wrong, or they do not allow this. Check {credentials}"
+        )
+    if status >= 300:
+        raise PublishError(own_words(response))
+    if "html" in response.headers.get("content-type", "") and _PASSWORD_FIELD.search(response.text):
+        raise _sign_in_page(response, credentials)
+
+
+def raise_unless_accepted(response: requests.Response, credentials: str) -> None:
+    """An index accepts an upload with a word or nothing. A whole page usually comes from a proxy before it."""
+    raise_for(response, credentials)
+    if _WEB_PAGE.search(response.text):
+        if _SIGN_IN.search(response.text):
+            raise _sign_in_page(response, credentials)
+        raise DoubtfulReplyError(f"{own_words(response)}. That is a web page, not an index's reply")

@@ -10,6 +10,7 @@ from pathlib import Path
 import shipway
 from shipway.builders.metadata import project_version
 from shipway.errors import BuildError, MissingToolError, NothingToDoError, UsageError, unknown_word
+from shipway.files import describe_os_error
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Progress
 from shipway.pipeline.cells import Cell, ManagedCell, NativesCell, WheelCell
@@ -71,7 +72,7 @@ def build(
         shipway=shipway.__version__,
         configuration=release.configuration.name,
         source=sources.source,
-        pipeline=release,
+        pipeline=release.without_secrets(),
         plan=StoredPlan.of(plan),
         cells=[],
         files=[],
@@ -166,7 +167,8 @@ class _Run:
         except MissingToolError as error:
             return Built(CellRecord(id=cell.id, status="not built", builder=choice.builder, reason=str(error)))
         except (BuildError, OSError) as error:
-            return Built(CellRecord(id=cell.id, status="failed", builder=choice.builder, reason=str(error)))
+            reason = describe_os_error(error) if isinstance(error, OSError) else str(error)
+            return Built(CellRecord(id=cell.id, status="failed", builder=choice.builder, reason=reason))
 
     def _build(self, cell: Cell, builder: str, available: Mapping[str, Built], log: Log) -> Built:
         if absent := [name for name in cell.needs if name not in available or available[name].record.status != "built"]:

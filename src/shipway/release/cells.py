@@ -54,6 +54,7 @@ class CellBuilder:
         read = [files.sha256(file) for file in (*(package for _, package in inputs), *named) if file.is_file()]
         asked = [vars(cell), variant and (variant.dependencies, variant.cuda), shared, relevant_environment()]
         toolchain = [builder, versions, [(path, Path(path).stat().st_mtime_ns) for path in toolset.programs.values()]]
-        # The notes on an sdist depend on what git tracks.
-        sources = [self.sources.build_key, self.sources.tracked if isinstance(cell, SdistCell) else None]
+        # A package's notes depend on what git tracks and ignores.
+        noted = self.sources.tracked if isinstance(cell, SdistCell) else self.sources.ignored_modules
+        sources = [self.sources.build_key, noted]
         return files.digest([sources, read, asked, toolchain, cache.own_code()])[:32]

@@ -8,12 +8,12 @@ from pathlib import Path
 from shipway import secrets
 from shipway.errors import BuildError, UsageError
 from shipway.host.progress import Progress, Say
+from shipway.pipeline.indexes import IndexLimits, index_limits
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import expand
 from shipway.pipeline.versions import check_tag
 from shipway.publish.receipt import Receipt, upload_state
 from shipway.publish.routing import Overrides, find_destinations
-from shipway.publish.throwaway_index import require_index_server
 from shipway.release import building, collecting, output
 from shipway.release.building import Options
 from shipway.release.manifest import Manifest, read_manifest
@@ -21,7 +21,8 @@ from shipway.release.reporting import write_report
 from shipway.release.smoke_tests import SmokeRun, skip_smoke_tests
 from shipway.rules.gate import Outcome
 from shipway.smoke.cases import Origin
-from shipway.sources.history import git
+from shipway.sources.history import revision_of
+from shipway.sources.listing import repository_of
 from shipway.sources.staging import Sources, read_sources
 
 PASSED, FAILED, NOTHING_DONE = 0, 1, 3
@@ -57,7 +58,6 @@ def _saying(progress: Progress, task: str) -> Say:
 def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress, smoke: bool) -> Result:
     plan = expand(pipeline.release)
     building.select(plan, options)
-    secrets.reserve_for_signing(plan.release.settings.ci.secrets)
     sources = read_sources(pipeline, folder)
     with output.locked(folder, _saying(progress, "build")):
         manifest, gate = building.build(pipeline, plan, sources, folder, options, progress)
@@ -78,7 +78,7 @@ def _tested(
         why_not = "the gate failed"
     if why_not:
         return skip_smoke_tests(manifest, folder, why_not)
-    return SmokeRun(manifest, Origin(folder), pipeline.project_folder, progress, options.use_cache, options.jobs).run()
+    return SmokeRun(manifest, Origin(folder), pipeline, progress, options.use_cache, options.jobs).run()
 
 
 def collect(paths: Sequence[Path], folder: Path, smoke_results: Sequence[Path], say: Say) -> Result:
@@ -90,10 +90,9 @@ def collect(paths: Sequence[Path], folder: Path, smoke_results: Sequence[Path], 
 
 def smoke(pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, say: Say) -> Result:
     read_manifest(folder)
-    secrets.reserve_for_signing(pipeline.release.settings.ci.secrets)
     with output.locked(folder, say):
         built = _prebuilt(pipeline, folder, say)
-        run = SmokeRun(built, Origin(folder), pipeline.project_folder, progress, use_cache=False, only_gpu=only_gpu)
+        run = SmokeRun(built, Origin(folder), pipeline, progress, use_cache=False, only_gpu=only_gpu)
         manifest = run.run()
         report = write_report(folder, manifest, None, ())
     if manifest.failed_smoke_tests():
@@ -104,12 +103,14 @@ def smoke(pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, 
 
 def _prebuilt(pipeline: Pipeline, folder: Path, say: Say) -> Manifest:
     manifest = read_manifest(folder)
-    if pipeline.release != manifest.pipeline:
+    if pipeline.release.without_secrets() != manifest.pipeline.without_secrets():
         raise UsageError(f"{folder} was not built from {pipeline.file} as it is now")
     if faults := manifest.altered_files(folder):
         raise BuildError("\n".join(faults))
-    built, present = manifest.source.revision, git(pipeline.project_folder, "rev-parse", "HEAD")
-    if built and present and built != present.strip():
+    built = manifest.source.revision
+    repository = repository_of(pipeline.project_folder) if built else None
+    present = revision_of(repository) if repository else None
+    if built and present and built != present:
         say(f"warning: {folder} was built from revision {built[:12]}, and the checkout is at {present[:12]}")
     return manifest
 
@@ -121,7 +122,7 @@ def publish(folder: Path, overrides: Overrides, tag: str, dry_run: bool, wait: f
     with output.locked(folder, say):
         manifest = read_manifest(folder)
         settings = manifest.pipeline.settings
-        secrets.reserve_for_signing(settings.ci.secrets)
+        secrets.reserve_for_signing(settings.signing_secrets)
         if tag:
             check_tag(tag, settings.ci.tags, manifest.version)
         return publishing.publish(
@@ -139,16 +140,12 @@ class WholeRelease:
     say: Say
 
     def rehearse(self) -> Result:
-        from shipway.release import publishing
-
-        require_index_server()
         with self._locked_folder() as sources:
             manifest, gate = self._packages(sources)
             required, receipt = [cell.id for cell in manifest.cells] if self.options.strict else [], None
             # A test that failed on another machine is not for this one to overrule.
             if exit_status(manifest, required, with_smoke=self.prebuilt) == PASSED:
-                project, jobs = self.pipeline.project_folder, self.options.jobs
-                manifest, receipt = publishing.rehearse(manifest, self.folder, project, self.progress, jobs)
+                manifest, receipt = self._rehearsed(manifest, index_limits(self.pipeline.release.settings.publish))
             return replace(_concluded(manifest, gate, self.folder, required), receipt=receipt)
 
     def publish(self, overrides: Overrides, wait: float) -> Result:
@@ -157,20 +154,28 @@ class WholeRelease:
         destinations = find_destinations(self.pipeline.release.settings.publish, overrides, self.say)
         destinations.require(cell.kind for cell in expand(self.pipeline.release).cells)
         with self._locked_folder() as sources:
-            manifest, gate = self._packages(None if self._upload_has_begun(sources) else sources)
-            if gate:
+            begun = self._upload_has_begun(sources)
+            manifest, gate = self._packages(None if begun else sources)
+            everything = [cell.id for cell in manifest.cells]
+            if not begun and exit_status(manifest, everything, with_smoke=self.prebuilt) == PASSED:
+                manifest, _ = self._rehearsed(manifest, destinations.limits)
+            elif gate:
                 manifest = _tested(manifest, self.pipeline, self.folder, self.options, self.progress)
-            result = _concluded(manifest, gate, self.folder, [cell.id for cell in manifest.cells])
+            result = _concluded(manifest, gate, self.folder, everything)
             if result.status != PASSED:
                 return result
             return replace(
                 result, receipt=publishing.publish(manifest, self.folder, destinations, self.say, False, wait)
             )
 
+    def _rehearsed(self, manifest: Manifest, limits: dict[str, IndexLimits]) -> tuple[Manifest, Receipt]:
+        from shipway.release import publishing
+
+        return publishing.rehearse(manifest, self.folder, self.pipeline, self.progress, self.options.jobs, limits)
+
     @contextmanager
     def _locked_folder(self) -> Iterator[Sources | None]:
         """Yields the sources, or None for prebuilt packages. A wrong folder is refused before it is written to."""
-        secrets.reserve_for_signing(self.pipeline.release.settings.ci.secrets)
         if self.prebuilt:
             read_manifest(self.folder)
         sources = None if self.prebuilt else read_sources(self.pipeline, self.folder)
@@ -186,6 +191,7 @@ class WholeRelease:
     def _upload_has_begun(self, sources: Sources | None) -> bool:
         """Whether the folder holds this very release, of which a destination may have files already."""
         earlier = output.earlier_manifest(self.folder) if upload_state(self.folder) else None
-        return bool(
-            sources and earlier and (earlier.pipeline, earlier.source) == (self.pipeline.release, sources.source)
-        )
+        if earlier is None or sources is None:
+            return earlier is not None
+        same_pipeline = earlier.pipeline.without_secrets() == self.pipeline.release.without_secrets()
+        return same_pipeline and earlier.source == sources.source

@@ -13,11 +13,12 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, mo
 from shipway import files
 from shipway.errors import UsageError
 from shipway.pipeline.cells import Cell, Skipped
-from shipway.pipeline.kinds import CHECKSUMS, MANIFEST, kind_by_suffix
+from shipway.pipeline.kinds import MANIFEST, kind_by_suffix
 from shipway.pipeline.loading import Release
 from shipway.pipeline.planning import Plan
 from shipway.registries import PACKAGE_KINDS
-from shipway.smoke.results import SmokeResult
+from shipway.release.own_files import write_checksums
+from shipway.smoke.results import Redacted, SmokeResult
 from shipway.sources.record import Source
 
 _JSON_NAMES = ConfigDict(serialize_by_alias=True, alias_generator=lambda name: name.rstrip("_"))
@@ -27,7 +28,7 @@ class CellRecord(BaseModel):
     id: str
     status: Literal["built", "failed", "not built", "not selected"]
     builder: str | None = None
-    reason: str | None = None
+    reason: Redacted | None = None
     cached: bool = False
     unsigned: bool = False
     """The pipeline's signing commands were left out, here or in a cell that this one is made from."""
@@ -190,7 +191,7 @@ class Manifest(BaseModel):
         return faults
 
     def save(self, folder: Path) -> None:
-        files.write_text(folder / CHECKSUMS, "".join(f"{record.sha256}  {record.name}\n" for record in self.files))
+        write_checksums(folder, ((record.sha256, record.name) for record in self.files))
         files.write_text(folder / MANIFEST, self.model_dump_json(indent=1) + "\n")
 
 

@@ -12,11 +12,13 @@ from shipway.host.processes import Log, Processes
 from shipway.host.progress import Say
 from shipway.inspect.artifacts import inspect_files
 from shipway.pipeline.indexes import IndexLimits
-from shipway.pipeline.kinds import MANIFEST, RECEIPT, REPORT, kind_by_suffix, kind_named
+from shipway.pipeline.kinds import MANIFEST, RECEIPT, kind_by_suffix, kind_named
 from shipway.publish.receipt import upload_state
 from shipway.release.manifest import FileRecord, Gate, Manifest, VerdictRecord, read_manifest
+from shipway.release.own_files import report_file
 from shipway.report import json, render
 from shipway.rules.gate import Outcome, judge
+from shipway.wording import some
 
 
 def locked(folder: Path, say: Say) -> AbstractContextManager[None]:
@@ -40,19 +42,35 @@ def fill(folder: Path, manifest: Manifest, sources: Mapping[str, Path]) -> None:
     earlier = earlier_manifest(folder)
     current = {record.name: record.sha256 for record in manifest.files}
     replaced = [record for record in (earlier.files if earlier else ()) if current.get(record.name) != record.sha256]
-    if replaced and upload_state(folder) == "begun":
+    state = upload_state(folder)
+    # Files that wait to be listed can make way for another version, but not for other bytes under their names.
+    overwritten = any(record.name in current for record in replaced)
+    if (replaced and state == "begun") or (overwritten and state == "unconfirmed"):
         raise UsageError(
             f"{folder} holds a release that is partly published, and only its very files can finish it. "
             f"Run `shipway publish` on it, or name another output folder, or remove {folder / RECEIPT}"
         )
+    _refuse_to_replace_strangers(folder, current, earlier)
     for record in replaced:
-        for stale in (folder / record.name, *folder.glob(f"{record.name}.*.attestation"), folder / RECEIPT):
+        for stale in (folder / record.name, *folder.glob(f"{record.name}.*.attestation")):
             stale.unlink(missing_ok=True)
+    if replaced and state:
+        (folder / RECEIPT).unlink()
     # Saved first, so that a later run knows these files as shipway's, however this one ends.
     manifest.save(folder)
     for name, source in sources.items():
         if not (folder / name).is_file() or files.sha256(folder / name) != current[name]:
             files.copy(source, folder / name)
+
+
+def _refuse_to_replace_strangers(folder: Path, hashes: Mapping[str, str], earlier: Manifest | None) -> None:
+    ours = {record.name for record in earlier.files} if earlier else set()
+    in_the_way = (name for name in hashes if name not in ours and (folder / name).exists())
+    if differing := [name for name in in_the_way if files.sha256(folder / name) != hashes[name]]:
+        raise UsageError(
+            f"{folder} holds {some(differing)}, which shipway did not put there and would have to replace. "
+            "Move that away, or name another output folder. What was built is in the cache"
+        )
 
 
 def strangers(folder: Path, manifest: Manifest) -> list[str]:
@@ -100,5 +118,5 @@ def run_gate(
         }
     )
     judged.save(folder)
-    files.write_text(folder / REPORT, render(outcome, "html"))
+    files.write_text(report_file(folder), render(outcome, "html"))
     return judged, outcome

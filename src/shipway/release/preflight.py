@@ -11,8 +11,8 @@ from shipway.host.processes import Log, Processes
 from shipway.pipeline.indexes import IndexLimits
 from shipway.pipeline.kinds import kind_named, kinds_of
 from shipway.publish.destination import Destination, Upload
+from shipway.publish.order import in_order
 from shipway.publish.python_index import described
-from shipway.publish.routing import in_order
 from shipway.publish.uploading import refuse
 from shipway.registries import BUILDERS
 from shipway.release import output

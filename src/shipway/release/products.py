@@ -8,6 +8,7 @@ from shipway import files
 from shipway.errors import BuildError
 from shipway.host import cache
 from shipway.pipeline.kinds import kind_by_suffix
+from shipway.secrets import redact
 
 _RECORD = ".shipway-product"
 
@@ -47,6 +48,8 @@ def keep_product(
     files.remove_tree(folder)
     for file in (*made, *signatures):
         files.copy(file, folder / file.name)
-    product = Product(folder, {name: files.sha256(folder / name) for name in kinds}, kinds, tools, notes)
+    product = Product(
+        folder, {name: files.sha256(folder / name) for name in kinds}, kinds, tools, list(map(redact, notes))
+    )
     files.write_text(folder / _RECORD, json.dumps({k: v for k, v in asdict(product).items() if k != "folder"}))
     return product

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from shipway.errors import NothingToDoError
 from shipway.host.progress import Progress, Say
-from shipway.pipeline.indexes import index_limits
+from shipway.pipeline.indexes import IndexLimits
 from shipway.pipeline.kinds import KINDS
+from shipway.pipeline.loading import Pipeline
 from shipway.publish.destination import Destination, Upload
 from shipway.publish.nuget_folder import NuGetFolder
 from shipway.publish.python_index import PythonIndex
@@ -50,7 +51,12 @@ def publish(
 
 
 def rehearse(
-    manifest: Manifest, folder: Path, project: Path, progress: Progress, jobs: int | None
+    manifest: Manifest,
+    folder: Path,
+    pipeline: Pipeline,
+    progress: Progress,
+    jobs: int | None,
+    limits: dict[str, IndexLimits],
 ) -> tuple[Manifest, Receipt]:
     """Publish to a throwaway index and feed on this machine, then install from them by name and run the smoke tests."""
 
@@ -64,9 +70,8 @@ def rehearse(
     ):
         feed, index = Path(scratch, "feed"), PythonIndex(url, f"{url}simple/", say, credentials=("rehearsal", "-"))
         # The real destinations are never contacted, but their limits apply.
-        limits = index_limits(manifest.pipeline.settings.publish)
         destinations = Destinations({"python": index, "nuget": NuGetFolder(feed)}, limits)
         publication = Publication(Receipt(_routes(manifest, folder, destinations, rehearsal=True), None), say)
         publication.run(_REHEARSAL_WAIT)
-        tested = SmokeRun(manifest, Origin(folder, f"{url}simple/", feed), project, progress, False, jobs).run()
+        tested = SmokeRun(manifest, Origin(folder, f"{url}simple/", feed), pipeline, progress, False, jobs).run()
     return tested, publication.receipt

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from shipway import files
-from shipway.pipeline.kinds import REPORT
 from shipway.release import output
 from shipway.release.manifest import Manifest
+from shipway.release.own_files import report_file
 from shipway.report import render
 from shipway.rules.gate import Outcome, most_severe_first
 from shipway.rules.rule import Finding
@@ -20,7 +20,7 @@ def write_report(folder: Path, manifest: Manifest, gate: Outcome | None, require
             return None
         gate = output.judge_folder(folder, manifest, whole=manifest.complete, sees_symbols=manifest.complete)
     outcome = replace(gate, findings=most_severe_first([*gate.findings, *_findings(manifest, required)]))
-    files.write_text(folder / REPORT, render(outcome, "html"))
+    files.write_text(report_file(folder), render(outcome, "html"))
     return outcome
 
 

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from shipway.host.environment import relevant_environment
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Progress
 from shipway.pipeline.cells import Cell, ManagedCell
+from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
 from shipway.release.built import Built
 from shipway.release.manifest import CellRecord, Manifest
@@ -19,6 +20,7 @@ from shipway.release.scheduler import Task, run_tasks
 from shipway.smoke.cases import Case, Origin, cases_for, install_only, tally
 from shipway.smoke.results import SmokeResult
 from shipway.smoke.runner import Runner, Subject
+from shipway.sources.staging import Sources, read_sources
 
 
 def _built_cells(manifest: Manifest, plan: Plan) -> list[Cell]:
@@ -40,7 +42,7 @@ def skip_smoke_tests(manifest: Manifest, folder: Path, reason: str) -> Manifest:
 class SmokeRun:
     manifest: Manifest
     origin: Origin
-    project: Path
+    pipeline: Pipeline
     progress: Progress
     use_cache: bool = True
     jobs: int | None = None
@@ -48,32 +50,45 @@ class SmokeRun:
 
     def run(self) -> Manifest:
         """Saves and returns a manifest that has the results."""
-        processes, plan = Processes(), self.manifest.expanded()
+        # The manifest's pipeline has its secrets hidden, and a test needs them.
+        processes, plan = Processes(), replace(self.manifest.expanded(), release=self.pipeline.release)
+        cases = {cell.id: self._cases(plan, cell) for cell in _built_cells(self.manifest, plan)}
+        names_project = any("{project}" in word for own in cases.values() for case in own for word in case.words)
+        sources = read_sources(self.pipeline, self.origin.folder) if names_project else None
         tasks = {
-            cell.id: Task(partial(self._cell, plan, cell, processes)) for cell in _built_cells(self.manifest, plan)
+            cell.id: Task(partial(self._cell, self._subject(plan, cell, sources), cases[cell.id], processes))
+            for cell in _built_cells(self.manifest, plan)
         }
         recorded = self.manifest.with_cells(run_tasks(tasks, processes, self.jobs))
         recorded.save(self.origin.folder)
         return recorded
 
-    def _cell(self, plan: Plan, cell: Cell, processes: Processes, needed: Mapping[str, CellRecord]) -> CellRecord:
+    def _cases(self, plan: Plan, cell: Cell) -> list[Case]:
         cases = [case for case in cases_for(plan, cell) if case.gpu or not self.only_gpu]
-        if self.origin.index_url and not cases:
-            # A rehearsal at least installs every package.
-            cases = install_only(cell)
-        results = self._results(self._subject(plan, cell), cases, processes) if cases else []
+        # A rehearsal at least installs every package.
+        return install_only(plan, cell) if self.origin.index_url and not cases else cases
+
+    def _cell(
+        self, subject: Subject, cases: list[Case], processes: Processes, needed: Mapping[str, CellRecord]
+    ) -> CellRecord:
+        results = self._results(subject, cases, processes) if cases else []
         # What ran again just now replaces what an earlier run found.
-        record, rerun = self.manifest.cell(cell.id), {result.key for result in results if result.status != "not run"}
+        record, rerun = (
+            self.manifest.cell(subject.cell.id),
+            {result.key for result in results if result.status != "not run"},
+        )
         earlier = [r for r in record.smoke if r.key not in rerun and (r.status != "not run" or self.only_gpu)]
         return record.model_copy(update={"smoke": results}).with_smoke(earlier)
 
-    def _subject(self, plan: Plan, cell: Cell) -> Subject:
+    def _subject(self, plan: Plan, cell: Cell, sources: Sources | None) -> Subject:
         def package_of(other: Cell) -> Path:
             return Built.of(self.manifest, other.id, self.origin.folder).package.resolve()
 
         wrappers = (c for c in _built_cells(self.manifest, plan) if isinstance(c, ManagedCell) and c.id in cell.needs)
         wrapper = next(map(package_of, wrappers), None)
-        return Subject(cell, package_of(cell), wrapper, plan.release, self.origin, self.project)
+        beside = (c for c in _built_cells(self.manifest, plan) if c.kind == cell.kind and c.name != cell.name)
+        siblings = tuple(package_of(other) for other in beside if other.platform in (None, cell.platform))
+        return Subject(cell, package_of(cell), wrapper, siblings, self.pipeline, self.origin, sources)
 
     def _results(self, subject: Subject, cases: list[Case], processes: Processes) -> list[SmokeResult]:
         cell_id, remembered = subject.cell.id, cache.root() / "smoke" / self._key(subject, cases)
@@ -84,13 +99,20 @@ class SmokeRun:
             fresh = Runner(subject, Path(work).resolve(), log).run([c for c in cases if c.key not in results])
         results |= {result.key: result for result in fresh}
         ordered = [results[case.key] for case in cases]
-        lasting = (result for result in ordered if result.status == "passed" and not result.gpu)
-        files.write_text(remembered, "\n".join(result.model_dump_json() for result in lasting))
-        self.progress(cell_id, f"smoke tests: {tally(ordered)}", True)
+        if self.use_cache:
+            lasting = (result for case, result in zip(cases, ordered, strict=True) if _is_final(case, result))
+            files.write_text(remembered, "\n".join(result.model_dump_json() for result in lasting))
+        self.progress(cell_id, f"smoke tests: {tally(ordered, subject.cell.abi != 'cpython')}", True)
         return ordered
 
     def _key(self, subject: Subject, cases: list[Case]) -> str:
-        names = [package.name for package in (subject.package, subject.wrapper) if package]
+        names = [package.name for package in (subject.package, subject.wrapper, *subject.siblings) if package]
         packages = [record.sha256 for record in self.manifest.files if record.name in names]
         surroundings = [self.manifest.source.digest, relevant_environment(), self.origin.index_url, cache.own_code()]
         return files.digest([packages, cases, surroundings])
+
+
+def _is_final(case: Case, result: SmokeResult) -> bool:
+    """A GPU can change, and a Python that was missing can come."""
+    ends = {*case.pythons[:1], *case.pythons[-1:]}
+    return result.status == "passed" and not result.gpu and ends <= set(result.pythons)

@@ -2,7 +2,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import (
     InvalidSdistFilename,
     InvalidWheelFilename,
@@ -15,6 +14,7 @@ from packaging.version import InvalidVersion, Version
 from shipway.inspect.facts import Artifact, Metadata
 from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.versions import NUGET_SNAPSHOT, is_snapshot
+from shipway.rules import pypi
 from shipway.rules.rule import Context, Finding, Rule
 from shipway.sizes import format_size
 
@@ -24,10 +24,6 @@ FIXES = {
     "version": "release from a clean, tagged revision, so that the version has no local part",
     "metadata": "correct the project's metadata, and build again",
 }
-_PYPI_PLATFORM = re.compile(
-    r"any|win(32|_amd64|_arm64|_ia64)|linux_armv[67]l|(many|musl)linux(1|2010|2014|_\d+_\d+)_\w+"
-    r"|macosx_(10_\d+|(1[1-9]|[2-9]\d)_0)_\w+|(ios|android|pyodide|pyemscripten)_\w+"
-)
 
 
 def check(context: Context) -> Iterator[Finding]:
@@ -88,26 +84,16 @@ def _python_faults(artifact: Artifact, metadata: Metadata, pypi_rules: bool) -> 
             if not any(member.endswith(f".dist-info/{required}") for member in artifact.members):
                 yield "metadata", f"it has no {required} file"
     if pypi_rules:
-        if version.local:
-            yield "version", f"PyPI takes no local version such as {version}"
-        yield from (
-            ("tag", f"PyPI does not take the tag {t}") for t in metadata.tags if not _PYPI_PLATFORM.fullmatch(t)
-        )
-        yield from (("metadata", f'PyPI does not take the requirement "{r}"') for r in metadata.requires if _is_url(r))
-
-
-def _is_url(requirement: str) -> bool:
-    try:
-        return Requirement(requirement).url is not None
-    except InvalidRequirement:
-        return True
+        yield from pypi.refusals(artifact, metadata)
 
 
 RULE = Rule(
     "the target index would refuse the file (pipeline only)",
     """twine stops at the first file that is refused, and the files before it stay published. For PyPI and TestPyPI this
     checks the size (100 MiB unless the pipeline says otherwise), local versions, direct-URL requirements, platform
-    tags and a second sdist. For every index it checks that names agree with the metadata, and any size limit that the
+    tags, a second sdist, classifiers, the lengths of the summary and of URL labels, licence files, normalized file
+    names, and the compression ratio.
+    For every index it checks that names agree with the metadata, and any size limit that the
     pipeline states. Preflight adds `twine check`, and judges against the destinations that are really used.
     A dynamic version between two tags, such as 1.1.dev3+g1a2b3c4, is a warning: it can be rehearsed, and not
     published.""",

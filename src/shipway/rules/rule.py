@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from shipway.inspect.facts import Artifact, Binary
 from shipway.pipeline.indexes import IndexLimits
 from shipway.rules.targets import Target, target_of
+from shipway.secrets import hide_in_addresses
 
 if TYPE_CHECKING:
     from shipway.pipeline.loading import Release
@@ -74,7 +75,8 @@ class Package:
         blocks_publishing: bool = False,
     ) -> Finding:
         path, platform = binary.path if binary else None, self.platform(binary)
-        name = self.artifact.name
+        # A package can quote an address that has a password in it.
+        name, message, detail = self.artifact.name, hide_in_addresses(message), detail and hide_in_addresses(detail)
         return Finding(
             severity, name, path, message, fix, detail, symbol, self.variant, platform, unknown, blocks_publishing
         )

@@ -4,16 +4,29 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Literal
 
+from packaging.version import Version
+
 from shipway.pipeline.cells import Cell, NativesCell, WheelCell
-from shipway.pipeline.model import SmokeTest
+from shipway.pipeline.loading import Release
+from shipway.pipeline.model import SmokeTest, matches
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import host_platform
+from shipway.secrets import hide_in_command
 from shipway.smoke.results import INSTALL_ONLY, SmokeResult
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What is installed beside a wheel."""
+
+    requires: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -25,6 +38,11 @@ class Case:
     program: str | None = None
     """The C# source file, for a NuGet package."""
     install_only: bool = False
+    needs: Needs = field(default_factory=Needs)
+    pythons: tuple[str, ...] = ()
+    """The pipeline's Pythons that can install the wheel and that the test selects, the oldest first."""
+    repetition: int = 1
+    """Tells cases apart that would have the same label."""
 
     @property
     def key(self) -> tuple[str, bool]:
@@ -33,7 +51,9 @@ class Case:
 
     @property
     def label(self) -> str:
-        command = INSTALL_ONLY if self.install_only else shlex.join(self.words)
+        command = INSTALL_ONLY if self.install_only else shlex.join(hide_in_command(self.words))
+        if self.repetition > 1:
+            command += f" ({self.repetition})"
         return f"{self.program} {command}".strip() + f" on {self.platform}" if self.program else command
 
     def arguments(self, project: str) -> list[str]:
@@ -64,16 +84,34 @@ def cases_for(plan: Plan, cell: Cell) -> list[Case]:
         cases = [case for wheel in wheels for case in _cases(plan, wheel, dotnet=True)]
     else:
         return []
-    distinct: dict[tuple[str, bool], Case] = {}
+    distinct: dict[Case, Case] = {}
     for case in cases:
-        distinct[case.key] = min(case, distinct.get(case.key, case), key=lambda case: case.timeout)
-    return list(distinct.values())
+        untimed = replace(case, timeout=0)
+        distinct[untimed] = min(case, distinct.get(untimed, case), key=lambda case: case.timeout)
+    seen, numbered = Counter[tuple[str, bool]](), []
+    for case in distinct.values():
+        seen[case.key] += 1
+        numbered.append(replace(case, repetition=seen[case.key]))
+    return numbered
 
 
-def install_only(cell: Cell) -> list[Case]:
+def pythons_of(release: Release, wheel: Cell) -> tuple[str, ...]:
+    """The pipeline's Pythons that install this wheel, the oldest first."""
+    own = str(wheel.python)
+    if wheel.abi == "cpython" or own.endswith("t"):
+        return (own,)
+    settings = release.settings
+    later = (python for python in settings.python or () if not python.endswith("t") and Version(python) > Version(own))
+    wanted = (p for p in later if not any(e.selects(wheel.variant, wheel.platform, p) for e in settings.exclude))
+    return (own, *sorted(set(wanted), key=Version))
+
+
+def install_only(plan: Plan, cell: Cell) -> list[Case]:
     """What shows that a package without any smoke test can be installed."""
     if isinstance(cell, WheelCell):
-        return [Case(("python", "-c", "pass"), cell.platform, install_only=True)]
+        return [
+            Case(("python", "-c", "pass"), cell.platform, install_only=True, pythons=pythons_of(plan.release, cell))
+        ]
     if isinstance(cell, NativesCell):
         host = host_platform()
         return [Case((), host.name if host else None, install_only=True)]
@@ -85,11 +123,14 @@ def unused_tests(plan: Plan) -> list[SmokeTest]:
     return [test for test in plan.release.settings.smoke if not any(_applies(test, wheel) for wheel in wheels)]
 
 
-def tally(results: Sequence[SmokeResult]) -> str:
+def tally(results: Sequence[SmokeResult], name_pythons: bool = False) -> str:
     """Such as "1 FAILED, 2 passed (wine)". An install alone is not called a test that passed."""
     counts = Counter(result.status for result in results)
     places = dict.fromkeys(str(result.where) for result in results if result.status == "passed")
     where = "" if list(places) == ["native"] else f" ({', '.join(places)})"
+    pythons = dict.fromkeys(python for result in results if result.status == "passed" for python in result.pythons)
+    if pythons and name_pythons:
+        where += f" on {', '.join(pythons)}"
     tested = any(result.command != INSTALL_ONLY for result in results)
     parts = {
         f"{counts['failed']} FAILED": counts["failed"],
@@ -107,10 +148,12 @@ def _cases(plan: Plan, wheel: Cell, dotnet: bool) -> Iterator[Case]:
     for test in plan.release.settings.smoke:
         if dotnet != bool(test.dotnet) or not _applies(test, wheel):
             continue
+        needs = Needs(test.requires, test.extras, test.groups)
+        pythons = () if dotnet else tuple(p for p in pythons_of(plan.release, wheel) if matches(test.python, p))
         for values in product(*test.with_.values()):
             chosen = dict(zip(test.with_, values, strict=True))
             words = tuple(_fill(word, chosen) for word in test.run or test.arguments or ())
-            yield Case(words, wheel.platform, test.gpu, test.timeout, test.dotnet)
+            yield Case(words, wheel.platform, test.gpu, test.timeout, test.dotnet, needs=needs, pythons=pythons)
 
 
 def _fill(word: str, values: dict[str, str]) -> str:

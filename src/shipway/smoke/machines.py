@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from shipway.errors import BuildError, MissingToolError
+from shipway.errors import BuildError, MissingToolError, ToolError
 from shipway.host import cache, conda_forge, tools
 from shipway.host.environment import inherited_environment
 from shipway.host.processes import Log, output_of
@@ -45,7 +45,7 @@ class Machine:
                 yield environment
             finally:
                 # The server would outlive the run.
-                output_of([tools.which("wineserver") or "wineserver", "--kill"], env=environment)
+                output_of([tools.which("wineserver") or "wineserver", "--kill"], env=environment, answers=(0, 1))
 
     def _boot(self, log: Log, environment: dict[str, str]) -> None:
         log.step("setting wine up, once")
@@ -84,7 +84,14 @@ def _with_conda(machine: Machine) -> Machine:
     return machine
 
 
-def has_gpu(accelerator: str | None) -> bool:
-    if accelerator in _GPU_PROBES:
-        return "GPU" in (output_of(_GPU_PROBES[accelerator]) or "")
-    return sys.platform == {"metal": "darwin", "directml": "win32"}.get(accelerator or "")
+def why_no_gpu(accelerator: str | None, machine: Machine) -> str | None:
+    if machine.name != "native":
+        present = False
+    elif accelerator in _GPU_PROBES:
+        try:
+            present = "GPU" in (output_of(_GPU_PROBES[accelerator]) or "")
+        except ToolError as error:
+            return f"it needs a GPU, and {error}"
+    else:
+        present = sys.platform == {"metal": "darwin", "directml": "win32"}.get(accelerator or "")
+    return None if present else "it needs a GPU, and there is none here"

@@ -1,11 +1,17 @@
 """What a smoke test came to."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
+
+from shipway.secrets import redact
 
 INSTALL_ONLY = "(install only)"
 """Stands for the command, where a rehearsal installs a package that has no smoke test."""
+
+
+Redacted = Annotated[str, AfterValidator(redact)]
+"""Free text, which can quote what a program printed."""
 
 
 class SmokeResult(BaseModel):
@@ -13,7 +19,9 @@ class SmokeResult(BaseModel):
     status: Literal["passed", "failed", "not run"]
     gpu: bool = False
     where: str | None = None
-    reason: str | None = None
+    reason: Redacted | None = None
+    pythons: list[str] = []
+    """The Pythons on which a wheel's test ran."""
 
     @property
     def key(self) -> tuple[str, bool]:

@@ -1,21 +1,28 @@
 """Run one cell's smoke tests. What cannot run here is recorded as not run, never as passed."""
 
 import re
+import tempfile
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 
+import dependency_groups
+
 from shipway import files
-from shipway.errors import BuildError, MissingToolError
+from shipway.errors import BuildError, MissingToolError, ToolError
+from shipway.host.interpreters import Interpreter
 from shipway.host.processes import Log
 from shipway.pipeline.cells import Cell, WheelCell
-from shipway.pipeline.loading import Release
+from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import PLATFORMS
+from shipway.pipeline.project import read_toml
 from shipway.smoke import nuget, wheels
 from shipway.smoke.cases import Case, Origin
-from shipway.smoke.machines import Machine, has_gpu, machine_for
+from shipway.smoke.machines import Machine, machine_for, why_no_gpu
+from shipway.smoke.project_copy import copy_project
+from shipway.smoke.pythons import oldest_and_newest
 from shipway.smoke.results import SmokeResult
 from shipway.smoke.wheels import Installation
+from shipway.sources.staging import Sources
 
 
 @dataclass(frozen=True)
@@ -26,58 +33,80 @@ class Subject:
     package: Path
     wrapper: Path | None
     """The managed package that goes with a NuGet package of libraries."""
-    release: Release
+    siblings: tuple[Path, ...]
+    pipeline: Pipeline
     origin: Origin
-    project: Path
+    sources: Sources | None
+    """Set if a test names {project}."""
 
 
 class Runner:
     def __init__(self, subject: Subject, work: Path, log: Log) -> None:
         self._subject, self._work, self._log = subject, work, log
         self._consumers: dict[str | None, Path] = {}
+        self._project = subject.pipeline.project_folder
 
     def run(self, cases: list[Case]) -> list[SmokeResult]:
-        groups = groupby(cases, lambda case: (case.platform, case.program))
-        return [result for _, group in groups for result in self._run_together(list(group))]
+        subject, words = self._subject, {word for case in cases for word in case.words if "{project}" in word}
+        if words and subject.sources and isinstance(subject.cell, WheelCell):
+            name = subject.pipeline.release.project.name
+            self._project = copy_project(
+                subject.sources, subject.package, name, words, self._work / "project", self._log
+            )
+        groups: dict[object, list[Case]] = {}
+        for case in cases:
+            groups.setdefault((case.platform, case.program, case.needs, case.pythons), []).append(case)
+        return [result for group in groups.values() for result in self._run_together(group)]
 
     def _run_together(self, cases: list[Case]) -> list[SmokeResult]:
-        """All of them are for one platform and one program."""
+        """All of them run in one installation."""
         try:
             machine = machine_for(PLATFORMS[cases[0].platform] if cases[0].platform else None)
         except MissingToolError as error:
             return [case.result("not run", reason=str(error)) for case in cases]
-        idle = [case for case in cases if case.gpu]
-        if idle and machine.name == "native" and has_gpu(self._subject.cell.accelerator):
-            idle = []
-        results = [case.result("not run", reason="it needs a GPU, and there is none here") for case in idle]
-        if runnable := [case for case in cases if case not in idle]:
-            results += self._run_on(machine, runnable)
+        no_gpu = why_no_gpu(self._subject.cell.accelerator, machine) if any(case.gpu for case in cases) else None
+        results = [case.result("not run", reason=no_gpu) for case in cases if case.gpu and no_gpu]
+        if runnable := [case for case in cases if not (case.gpu and no_gpu)]:
+            results += self._run_on_each_python(machine, runnable)
         return results
 
-    def _run_on(self, machine: Machine, cases: list[Case]) -> list[SmokeResult]:
+    def _run_on_each_python(self, machine: Machine, cases: list[Case]) -> list[SmokeResult]:
+        if not cases[0].pythons:
+            return self._run_on(machine, None, cases)
         try:
-            installation = self._install(cases[0], machine)
+            pythons = oldest_and_newest(cases[0].pythons, self._subject.cell.abi, machine, self._log)
+        except MissingToolError as error:
+            return [case.result("not run", reason=str(error)) for case in cases]
+        runs = [self._run_on(machine, python, cases) for python in pythons]
+        versions = [python.version for python in pythons]
+        return [_combined(dict(zip(versions, results, strict=True))) for results in zip(*runs, strict=True)]
+
+    def _run_on(self, machine: Machine, python: Interpreter | None, cases: list[Case]) -> list[SmokeResult]:
+        try:
+            installation = self._install(cases[0], machine, python)
             with machine.session(self._log) as environment:
                 return [self._attempt(case, machine, installation, environment) for case in cases]
-        except MissingToolError as error:
+        except (MissingToolError, ToolError) as error:
             return [case.result("not run", reason=str(error)) for case in cases]
         except BuildError as error:
             return [
                 case.result("failed", machine.name, f"the package could not be installed: {error}") for case in cases
             ]
 
-    def _install(self, case: Case, machine: Machine) -> Installation:
+    def _install(self, case: Case, machine: Machine, python: Interpreter | None) -> Installation:
         subject = self._subject
-        if isinstance(subject.cell, WheelCell):
-            self._log.step("installing the wheel")
-            return wheels.install(subject.cell, subject.package, subject.origin, machine, self._work, self._log)
+        if python:
+            self._log.step(f"installing the wheel on Python {python.version}")
+            requirements = (*case.needs.requires, *_in_groups(case.needs.groups, subject.pipeline.project_folder))
+            request = wheels.Request(subject.package, subject.origin, subject.siblings, requirements, case.needs.extras)
+            return wheels.install(request, python, machine, Path(tempfile.mkdtemp(dir=self._work)), self._log)
         nuget.require_runtime(machine)
         if case.program not in self._consumers:
             self._consumers[case.program] = self._build_consumer(case)
         return nuget.launcher(self._consumers[case.program], machine, self._log)
 
     def _build_consumer(self, case: Case) -> Path:
-        subject, dotnet = self._subject, self._subject.release.settings.dotnet
+        subject, dotnet = self._subject, self._subject.pipeline.release.settings.dotnet
         if subject.wrapper is None or dotnet is None:
             raise MissingToolError("the managed package was not built")
         self._log.step("restoring the package")
@@ -86,9 +115,9 @@ class Runner:
             feed = self._work / "feed"
             for file in (subject.package, subject.wrapper):
                 files.copy(file, feed / file.name)
-        program = subject.project / case.program if case.program else None
+        program = self._project / case.program if case.program else None
         wrapper_folder, work = (
-            (subject.project / dotnet.project).parent,
+            (self._project / dotnet.project).parent,
             self._work / f"consumer-{len(self._consumers)}",
         )
         return nuget.build_consumer(subject.package, subject.wrapper, feed, program, wrapper_folder, work, self._log)
@@ -101,7 +130,7 @@ class Runner:
         folder = self._work / "empty"
         folder.mkdir(exist_ok=True)
         try:
-            command = installation.command(case.arguments(machine.path(self._subject.project)))
+            command = installation.command(case.arguments(machine.path(self._project)))
             self._log.run(command, folder, environment | installation.variables, case.timeout)
         except MissingToolError as error:
             return case.result("not run", reason=str(error))
@@ -110,3 +139,21 @@ class Runner:
                 return case.result("not run", reason=f"this version of wine does not implement {lacking[1]}")
             return case.result("failed", machine.name, str(error))
         return case.result("passed", machine.name)
+
+
+def _combined(by_python: dict[str, SmokeResult]) -> SmokeResult:
+    """One result for a test that ran on several Pythons. A failure on any of them fails it."""
+    ran = {python: result for python, result in by_python.items() if result.status != "not run"}
+    for python, result in ran.items():
+        if result.status == "failed":
+            return result.model_copy(update={"pythons": list(ran), "reason": f"on Python {python}: {result.reason}"})
+    return next(iter((ran or by_python).values())).model_copy(update={"pythons": list(ran)})
+
+
+def _in_groups(groups: tuple[str, ...], project: Path) -> tuple[str, ...]:
+    if not groups:
+        return ()
+    try:
+        return dependency_groups.resolve(read_toml(project / "pyproject.toml").get("dependency-groups", {}), *groups)
+    except (LookupError, TypeError, ValueError) as error:
+        raise BuildError(f"pyproject.toml: {error}") from None

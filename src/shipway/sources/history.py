@@ -1,12 +1,13 @@
 """Ask git about the user's repository, and give a staged copy the same history and state."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from shipway import files
-from shipway.errors import BuildError
+from shipway.errors import ToolError
 from shipway.host.processes import Log, output_of
+from shipway.secrets import environment_for_helpers
 
 _SUBMODULE_MODE = "160000 "
 
@@ -14,24 +15,56 @@ _SUBMODULE_MODE = "160000 "
 def _environment() -> dict[str, str]:
     # A git hook's variables would point git at the user's repository. Without the last, `status` writes its index.
     kept = {
-        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+        name: value
+        for name, value in environment_for_helpers().items()
+        if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
     }
-    return kept | {"GIT_OPTIONAL_LOCKS": "0"}
+    # Dropping one numbered setting would spoil them all, and they are git's own.
+    own = {name: value for name, value in os.environ.items() if name.startswith("GIT_CONFIG_")}
+    return kept | own | {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
 
 
-def git(folder: Path, *arguments: str) -> str | None:
-    return output_of(["git", *arguments], folder, _environment())
+def git(folder: Path, *arguments: str, given: bytes = b"", answers: Collection[int] = (0,)) -> str:
+    """Raises ToolError if git is absent or fails."""
+    answer = output_of(["git", *arguments], folder, _environment(), given, answers)
+    if answer is None:
+        raise ToolError(f"{folder} is in a git repository, and git is missing. Only git knows its sources: install it")
+    return answer
+
+
+def top_folder(folder: Path) -> Path | None:
+    """Of the repository that a folder is in."""
+    if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
+        return None
+    try:
+        return Path(git(folder, "rev-parse", "--show-toplevel").rstrip("\r\n")).resolve()
+    except ToolError as error:
+        # git stops its search at a ceiling or a mount point, and passes over an empty .git folder.
+        if "not a git repository (or any" in str(error):
+            return None
+        raise
+
+
+def revision_of(root: Path) -> str | None:
+    """None before the first commit."""
+    return git(root, "rev-parse", "--verify", "--quiet", "HEAD", answers=(0, 1)).strip() or None
+
+
+def version_sources(root: Path) -> list[str]:
+    """What a version can be derived from, beside the revision: where each tag points, and the branch."""
+    tags = git(root, "show-ref", "--tags", "--dereference", answers=(0, 1))
+    return [tags, git(root, "symbolic-ref", "--quiet", "HEAD", answers=(0, 1))]
 
 
 def entries(folder: Path, *arguments: str) -> list[str]:
     """The lines of a listing, whatever characters its names have."""
-    return list(filter(None, (git(folder, *arguments, "-z") or "").split("\0")))
+    return list(filter(None, git(folder, *arguments, "-z").split("\0")))
 
 
 def _feed(folder: Path, arguments: list[str], lines: Iterable[str]) -> None:
     text = "".join(f"{line}\0" for line in lines)
-    if text and output_of(["git", *arguments], folder, _environment(), os.fsencode(text)) is None:
-        raise BuildError(f"git {arguments[0]} failed in the staged copy {folder}")
+    if text:
+        git(folder, *arguments, given=os.fsencode(text))
 
 
 def _repositories(root: Path) -> Iterator[Path]:
@@ -55,7 +88,7 @@ def hide_differences(root: Path, copy: Path) -> None:
     """Only the user's edits may change a dynamic version: not line endings, file modes or files that stayed behind."""
     for repository in _repositories(root):
         target = copy / repository.relative_to(root)
-        git(target, "update-index", "-q", "--refresh")
+        git(target, "update-index", "-q", "--refresh", answers=(0, 1))
         if differing := _edited(target):
             _feed(target, ["update-index", "--assume-unchanged", "-z", "--stdin"], differing - _edited(repository))
 

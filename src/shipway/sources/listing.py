@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shipway.pipeline.kinds import CHECKSUMS, MANIFEST
 from shipway.pipeline.project import PROJECT_FILES
-from shipway.sources.history import entries, git
+from shipway.sources.history import entries, git, top_folder
 
 _LEFTOVER_FOLDERS = re.compile(r"\.(git|hg|svn|nox|tox|eggs|vs|\w+_cache)|__pycache__|_skbuild|wheelhouse|.*\.egg-info")
 _LEFTOVER_FILES = re.compile(r"\.git|.*\.(o|pyc|pyd|whl|s?nupkg|abi3\.so|cpython-[\w-]+\.so)")
@@ -25,9 +25,9 @@ def source_files(project: Path) -> list[Path]:
 
 def repository_of(project: Path) -> Path | None:
     """The project's git repository. One that merely lies around it, and tracks none of it, does not count."""
-    top = (git(project, "rev-parse", "--show-toplevel") or "").rstrip("\r\n")
-    if top and (Path(top).resolve() == project or git(project, "ls-files", "--", *PROJECT_FILES)):
-        return Path(top).resolve()
+    top = top_folder(project)
+    if top and (top == project or git(project, "ls-files", "--", *PROJECT_FILES)):
+        return top
     return None
 
 
@@ -49,6 +49,17 @@ def files_in_repository(root: Path) -> Iterator[Path]:
                 yield from files_in_repository(path) if (path / ".git").exists() else files_in_folder(path)
             elif "obj" not in path.parts or not any(_is_dotnet_output(p) for p in path.parents if p.name == "obj"):
                 yield path
+
+
+def ignored_modules(root: Path) -> list[str]:
+    """Python code that git ignores, in a package that it does not: most likely generated, and needed."""
+    found = []
+    for name in entries(root, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"):
+        path = root / name
+        is_code = any(path.glob("*.py")) if name.endswith("/") else path.suffix == ".py"
+        if is_code and (path.parent / "__init__.py").is_file():
+            found.append(name)
+    return found
 
 
 def files_in_folder(root: Path) -> Iterator[Path]:

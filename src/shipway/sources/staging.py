@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,14 +12,17 @@ from shipway import files
 from shipway.errors import BuildError, UsageError
 from shipway.host.environment import DEFAULT_EPOCH
 from shipway.host.processes import Log
+from shipway.pipeline.kinds import CHECKSUMS, REPORT
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.project import discovers_top_level_packages, lookup, read_toml
+from shipway.printable import printable
 from shipway.sources import history
 from shipway.sources.history import entries, git
-from shipway.sources.listing import files_in_folder, files_in_repository, repository_of
+from shipway.sources.listing import files_in_folder, files_in_repository, ignored_modules, repository_of
 from shipway.sources.record import Source
 
 _CODE_SUFFIXES = (".py", ".pyx", ".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".rs", ".cs", ".fs", ".f90")
+_ABOUT_THE_FOLDER = re.compile(rf"\..*|README.*|{CHECKSUMS}|{re.escape(REPORT)}")
 _UNTRACKED_RECORDED = 20
 
 
@@ -36,6 +39,7 @@ class Sources:
     needs_history: bool
     tracked: tuple[str, ...]
     """The names that git knows. Without a commit, all of them."""
+    ignored_modules: tuple[str, ...] = ()
 
     def stage(self, folder: Path, log: Log) -> None:
         if self.needs_history:
@@ -71,12 +75,9 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
     if project.is_relative_to(output):
         raise UsageError(f"the output folder {output} holds the project. Name a folder of its own, such as dist")
     found = set(files_in_repository(root) if repository else files_in_folder(root))
-    # Whatever lies in the output folder is left out of the build.
-    if code := sorted(path for path in found if path.is_relative_to(output) and path.suffix in _CODE_SUFFIXES):
-        raise UsageError(
-            f"the output folder {output} holds source files, such as {code[0].name}. "
-            "Name a folder of its own, such as dist"
-        )
+    revision = history.revision_of(root) if repository else None
+    in_git = set(entries(root, "ls-files", "--recurse-submodules")) if revision else set()
+    _refuse_to_hide_sources(output, found, {root / name for name in in_git})
     found -= _mistaken_for_a_package(pipeline, found)
     paths = sorted({path for path in found if not path.is_relative_to(output) and os.path.lexists(path)})
     hashes = {path.relative_to(root).as_posix(): _hash(path) for path in paths}
@@ -86,17 +87,29 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
         for name, value in hashes.items()
         if root / name not in pipeline.files
     ]
-    revision = (git(root, "rev-parse", "HEAD") or "").strip() or None if repository else None
     asks_git = re.search("scm|vcs|git|meson", str(lookup(read_toml(project / "pyproject.toml"), "build-system")))
     needs_history = revision is not None and bool(pipeline.release.project.version is None or asks_git)
-    known = set(entries(root, "ls-files", "--recurse-submodules")) if revision else hashes
+    known = in_git if revision else hashes
     tracked = tuple(name for name in hashes if name in known)
-    state = [revision, git(root, "tag", "--merged"), tracked] if needs_history else None
+    state = [revision, history.version_sources(root), tracked] if needs_history else None
     dirty = bool(git(root, "status", "--porcelain", "--untracked-files=no")) if revision else None
-    untracked = [name for name in hashes if name not in known][:_UNTRACKED_RECORDED]
+    untracked = [printable(name) for name in hashes if name not in known][:_UNTRACKED_RECORDED]
     source = Source(revision=revision, dirty=dirty, digest=_portable_digest(root, hashes), untracked=untracked)
     key = files.digest([project.relative_to(root).as_posix(), visible, state, dirty and needs_history])
-    return Sources(root, project.relative_to(root), hashes, key, source, needs_history, tracked)
+    ignored = tuple(ignored_modules(root)) if repository else ()
+    return Sources(root, project.relative_to(root), hashes, key, source, needs_history, tracked, ignored)
+
+
+def _refuse_to_hide_sources(output: Path, found: set[Path], tracked: set[Path]) -> None:
+    """Whatever lies in the output folder is left out of the build."""
+    in_a_package = any(parent / "__init__.py" in found for parent in (output, *output.parents))
+    for path in sorted(path for path in found if path.is_relative_to(output)):
+        is_data = (in_a_package or path in tracked) and not _ABOUT_THE_FOLDER.fullmatch(path.name)
+        if is_data or path.suffix in _CODE_SUFFIXES:
+            raise UsageError(
+                f"the output folder {output} holds source files, such as {path.name}. "
+                "Name a folder of its own, such as dist"
+            )
 
 
 def _mistaken_for_a_package(pipeline: Pipeline, found: set[Path]) -> set[Path]:
@@ -120,11 +133,23 @@ def _portable_digest(root: Path, names: Iterable[str]) -> str:
     result = hashlib.sha256()
     for name in sorted(names):
         path = root / name
-        content = (
-            path.readlink().as_posix().encode() if path.is_symlink() else path.read_bytes().replace(b"\r\n", b"\n")
-        )
-        result.update(os.fsencode(name) + b"\0" + hashlib.sha256(content).digest())
+        pieces = [os.fsencode(path.readlink().as_posix())] if path.is_symlink() else _with_plain_line_ends(path)
+        content = hashlib.sha256()
+        for piece in pieces:
+            content.update(piece)
+        result.update(os.fsencode(name) + b"\0" + content.digest())
     return result.hexdigest()
+
+
+def _with_plain_line_ends(file: Path) -> Iterator[bytes]:
+    with file.open("rb") as stream:
+        held = b""
+        while piece := stream.read(1 << 20):
+            # A last \r waits for the next piece, which may begin with its \n.
+            piece = held + piece
+            held = b"\r" if piece.endswith(b"\r") else b""
+            yield piece.removesuffix(held).replace(b"\r\n", b"\n")
+        yield held
 
 
 def _common_root(pipeline: Pipeline) -> Path:

@@ -9,7 +9,7 @@ from shipway.builders.builder import Builder, RawWheel, Toolset
 from shipway.builders.cibuildwheel.identifiers import identifier, why_not_built
 from shipway.builders.job import Job
 from shipway.errors import BuildError
-from shipway.host import tools
+from shipway.host import msvc, tools
 from shipway.host.processes import Log
 from shipway.pipeline.cells import PlatformWheelCell
 from shipway.pipeline.loading import Pipeline
@@ -25,8 +25,8 @@ class CibuildwheelBuilder(Builder):
         if platform.os == "linux":
             if not named and (host is None or platform.arch != host.arch or host.os == "windows"):
                 return "it would need emulation"
-            if not tools.container_engine():
-                return "cibuildwheel needs a running Docker or Podman for Linux wheels"
+            if cause := tools.why_no_container_engine():
+                return f"cibuildwheel needs a running Docker or Podman for Linux wheels ({cause})"
             return why_not_built(cell)
         if host is None or platform.os != host.os:
             return f"cibuildwheel builds {OS_TITLES[platform.os]} wheels only on {OS_TITLES[platform.os]}"
@@ -35,8 +35,11 @@ class CibuildwheelBuilder(Builder):
         return why_not_built(cell) or local.missing_toolkit(cell)
 
     def toolset(self, cell: PlatformWheelCell, sources: Sources, log: Log) -> Toolset:
-        programs = {} if cell.target.os == "linux" else local.programs_for(cell, sources, local.own_compilers())
-        return Toolset(programs, {"cibuildwheel": installed_version("cibuildwheel")})
+        versions = {"cibuildwheel": installed_version("cibuildwheel")}
+        if cell.target.os == "linux":
+            return Toolset(versions=versions)
+        programs = local.programs_for(cell, sources, local.own_compilers(cell, sources))
+        return Toolset(programs, versions | msvc.versions())
 
     def build(self, job: Job[PlatformWheelCell]) -> RawWheel:
         from shipway.builders.cibuildwheel.settings import environment_for

@@ -169,8 +169,6 @@ jobs:
 {% endif %}
       - bash: shipway collect "$AGENT_TEMPDIRECTORY/builds" --output dist --job-summary{% if gpu %} --smoke-results "$AGENT_TEMPDIRECTORY/smoke"{% endif +%}
         displayName: Collect and gate
-      - bash: python -m pip install pypiserver
-        displayName: Install the rehearsal's index
       - bash: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist
         displayName: Rehearse
       - publish: dist/report.html
@@ -192,6 +190,14 @@ jobs:
 << prepare() >>
       - download: current
         artifact: release
+      # The last attempt's receipt shows which duplicates are ours.
+<< download(["receipt-*/**"], "receipts") >>
+      - bash: |
+          for ((attempt = 1; attempt < SYSTEM_JOBATTEMPT; attempt++)); do
+            receipt="$AGENT_TEMPDIRECTORY/receipts/receipt-$attempt/receipt.json"
+            if [ -f "$receipt" ]; then cp "$receipt" "$PIPELINE_WORKSPACE/release"; fi
+          done
+        displayName: Restore the receipt
       - bash: shipway publish "$PIPELINE_WORKSPACE/release" --tag="$BUILD_SOURCEBRANCH"
         displayName: Publish
         env:

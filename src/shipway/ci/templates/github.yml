@@ -173,8 +173,6 @@ jobs:
 {% endif %}
       - name: Collect and gate
         run: shipway collect "$RUNNER_TEMP/builds" --output dist --job-summary{% if gpu %} --smoke-results "$RUNNER_TEMP/smoke"{% endif +%}
-      - name: Install the rehearsal's index
-        run: python -m pip install pypiserver
       - name: Rehearse
         run: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist
 << upload("report", "dist/report.html", always=true) >>
@@ -198,6 +196,8 @@ jobs:
         with:
           name: release
           path: dist
+      # An earlier attempt's receipt shows which duplicates are ours.
+<< download("receipt", "dist") >>
       - name: Publish
         env:
 {% if not publish.pypi or not (trusted or "://" in publish.pypi.repository) %}

@@ -20,7 +20,7 @@ from shipway.sources.staging import Sources
 
 class Wheels(PackageKind[WheelCell]):
     def cells(self, release: Release, earlier: Sequence[Cell]) -> Iterable[Cell | Skipped]:
-        return [entry for variant in release.settings.variants for entry in wheel_cells(release, variant)]
+        return wheel_cells(release)
 
     def typed(self, cell: Cell) -> WheelCell:
         return PlatformWheelCell(**vars(cell)) if cell.platform else WheelCell(**vars(cell))

@@ -6,11 +6,21 @@ from typing import Any
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.cells import Cell, PlatformWheelCell, Skipped, WheelCell
 from shipway.pipeline.loading import Release
-from shipway.pipeline.model import BuildSettings
+from shipway.pipeline.model import BuildSettings, Exclusion, Override, by_variant
 from shipway.pipeline.platforms import PLATFORMS
 
 
-def wheel_cells(release: Release, variant_name: str) -> Iterator[Cell | Skipped]:
+def wheel_cells(release: Release) -> Iterator[Cell | Skipped]:
+    settings = release.settings
+    overrides = by_variant(settings.overrides, settings.variants)
+    exclusions = by_variant(settings.exclude, settings.variants)
+    for name in settings.variants:
+        yield from _variant_cells(release, name, overrides[name], exclusions[name])
+
+
+def _variant_cells(
+    release: Release, variant_name: str, overrides: list[Override], exclusions: list[Exclusion]
+) -> Iterator[Cell | Skipped]:
     settings = release.settings
     variant = settings.variants[variant_name]
     abi = release.project.abi if settings.abi == "auto" else settings.abi
@@ -31,17 +41,19 @@ def wheel_cells(release: Release, variant_name: str) -> Iterator[Cell | Skipped]
         for python in pythons:
             # Free-threaded Pythons have no stable ABI, so each still needs its own wheel.
             own_abi = "cpython" if abi == "abi3" and python.endswith("t") else abi
-            if exclusion := next((e for e in settings.exclude if e.selects(variant_name, platform, python)), None):
+            if exclusion := next((e for e in exclusions if e.selects(variant_name, platform, python)), None):
                 yield Skipped(variant_name, platform, exclusion.reason or "excluded by the pipeline", python)
             elif own_abi == "cpython" or not shared_wheel_planned:
                 shared_wheel_planned |= own_abi != "cpython"
-                yield _wheel(release, variant_name, platform, python, own_abi)
+                selected = [override for override in overrides if override.selects(variant_name, platform, python)]
+                yield _wheel(release, variant_name, platform, python, own_abi, selected)
 
 
-def _wheel(release: Release, variant_name: str, platform: str | None, python: str, abi: str) -> Cell:
+def _wheel(
+    release: Release, variant_name: str, platform: str | None, python: str, abi: str, overrides: list[Override]
+) -> Cell:
     settings = release.settings
     variant = settings.variants[variant_name]
-    overrides = [override for override in settings.overrides if override.selects(variant_name, platform, python)]
     layers: list[BuildSettings] = [settings, variant, *overrides]
 
     def merged(setting: str) -> dict[str, str]:

@@ -12,7 +12,7 @@ from shipway.packages.signing import sign_binaries
 from shipway.packages.wheel import variants
 from shipway.packages.wheel.repair import repair
 from shipway.packages.wheel.retargeting import retarget
-from shipway.packages.wheel.review import review_wheel
+from shipway.packages.wheel.review import note_ignored_modules, review_wheel
 from shipway.packages.wheel.symbols import pack_symbols, place_symbols
 from shipway.packages.wheel.tree import WheelTree
 from shipway.pipeline.cells import PlatformWheelCell, WheelCell
@@ -46,6 +46,7 @@ def _unpack(job: Job[WheelCell], built: Path) -> WheelTree:
         raise BuildError(f"the backend built {built.name}, which is not the kind of wheel that was planned: {advice}")
     if canonicalize_name(tree.name_parts[0]) != canonicalize_name(project):
         raise BuildError(f'the backend built {built.name}, not "{project}". Set "name" in the pipeline')
+    job.note(note_ignored_modules(job, job.folder("tree")))
     return tree
 
 

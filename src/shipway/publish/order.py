@@ -1,0 +1,55 @@
+"""The order of uploads. A refusal that preflight cannot foresee should strike while the least is public."""
+
+from collections.abc import Collection
+from graphlib import CycleError, TopologicalSorter
+
+from packaging.utils import canonicalize_name
+
+from shipway.pipeline.kinds import kind_named
+from shipway.publish.destination import Upload
+
+
+def in_order(uploads: list[Upload], new: Collection[Upload] = ()) -> list[Upload]:
+    """`new` are the files of projects that their destination has never had.
+
+    The first file to a destination tries its credentials, and the first of a project tries the name. That file is the
+    project's largest, which tries the limit on size. A package follows what it depends on, and symbols their package.
+    """
+    depths = _depths(uploads)
+    packages = sorted(
+        (upload for upload in uploads if not kind_named(upload.kind).holds_symbols),
+        key=lambda u: (kind_named(u.kind).upload_stage, depths[_project(u)], u not in new, -u.file.stat().st_size),
+    )
+    first_to_destination: dict[str | None, Upload] = {}
+    first_of_project: dict[tuple[str | None, str], Upload] = {}
+    for upload in packages:
+        first_to_destination.setdefault(kind_named(upload.kind).ecosystem, upload)
+        first_of_project.setdefault(_project(upload), upload)
+    ordered = list(dict.fromkeys([*first_to_destination.values(), *first_of_project.values(), *packages]))
+    position = {upload: number for number, upload in enumerate(ordered)}
+
+    def rank(upload: Upload) -> tuple[int, bool]:
+        package = upload if upload in position else first_of_project.get(_project(upload), upload)
+        return position.get(package, len(position)), package is not upload
+
+    return sorted(uploads, key=rank)
+
+
+def _project(upload: Upload) -> tuple[str | None, str]:
+    return kind_named(upload.kind).ecosystem, canonicalize_name(upload.name)
+
+
+def _depths(uploads: list[Upload]) -> dict[tuple[str | None, str], int]:
+    """How long a chain of the release's own projects each one depends on."""
+    graph: dict[tuple[str | None, str], set[tuple[str | None, str]]] = {_project(upload): set() for upload in uploads}
+    for upload in uploads:
+        project = _project(upload)
+        needed = {(project[0], canonicalize_name(name)) for name in upload.requires}
+        graph[project] |= (needed & graph.keys()) - {project}
+    depths = dict.fromkeys(graph, 0)
+    try:
+        for project in TopologicalSorter(graph).static_order():
+            depths[project] = max((depths[other] + 1 for other in graph[project]), default=0)
+    except CycleError:
+        return dict.fromkeys(graph, 0)
+    return depths

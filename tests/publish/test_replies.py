@@ -1,0 +1,267 @@
+"""The real clients, against an index and a feed in memory whose every reply a test chooses."""
+
+import hashlib
+import io
+import json
+import re
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+import requests
+from hypothesis import given
+from hypothesis import strategies as st
+from twine.auth import TrustedPublishingAuthenticator
+
+from shipway.errors import PublishError
+from shipway.files import sha256
+from shipway.publish import python_index, web
+from shipway.publish.destination import Upload
+from shipway.publish.nuget_feed import NuGetFeed
+from shipway.publish.python_index import PythonIndex
+from shipway.publish.receipt import Receipt
+from shipway.publish.uploading import Publication
+from support import nupkg, wheel
+
+pytestmark = pytest.mark.quick
+SIGN_IN = '<!doctype html><title>Sign in</title><form><input type="password"></form>'
+URL = "http://127.0.0.1:9/"
+
+
+class Index:
+    """`replies` are for the next uploads. `lag` is how many reads a new file stays unlisted."""
+
+    def __init__(self, replies=(), lag=0):
+        self.replies, self.lag, self.held, self.unlisted = list(replies), lag, {}, {}
+        self.requests, self.pages, self.said, self.pauses = [], {}, [], []
+
+    def answer(self, request):
+        self.requests.append(request)
+        if request.method != "GET":
+            return self.take(request)
+        path = request.url.removeprefix(URL)
+        if path in self.pages:
+            return self.pages[path]
+        self.unlisted = {name: reads - 1 for name, reads in self.unlisted.items() if reads > 0}
+        listed = (name for name in self.held if name not in self.unlisted)
+        links = "".join(f'<a href="/{name}#sha256={self.held[name]}">{name}</a>' for name in listed)
+        return (200, links, {}) if links and path.startswith("simple/") else (404, "", {})
+
+    def take(self, request):
+        body = request.body.read()
+        name = re.search(rb'filename="([^"]+)"', body)[1].decode()
+        found = re.search(rb'name="sha256_digest"\r\n\r\n(\w+)', body)
+        reply = self.replies.pop(0) if self.replies else "success"
+        if isinstance(reply, tuple):
+            return reply
+        if reply.startswith("rival"):
+            self.store(name, "0" * 64)
+        if reply.endswith("lost on the way"):
+            raise requests.ConnectionError(request=request)
+        stored = self.store(name, found[1].decode() if found else "")
+        if reply == "lost":
+            raise requests.ReadTimeout(request=request)
+        if reply == "502 afterwards":
+            return 502, "", {}
+        return (200, "OK", {}) if stored else (409, "That file exists", {})
+
+    def store(self, name, value):
+        if name in self.held:
+            return False
+        self.held[name], self.unlisted[name] = value, self.lag
+        return True
+
+    def install(self, patch):
+        def send(adapter, request, **options):
+            response = requests.Response()
+            response.status_code, body, headers = self.answer(request)
+            response.url, response.request, response.reason = request.url, request, "-"
+            response.raw = io.BytesIO(body.encode())
+            response.headers.update({"content-type": "text/html"} | headers)
+            return response
+
+        patch.setattr(requests.adapters.HTTPAdapter, "send", send)
+        patch.setattr("time.sleep", self.pauses.append)
+        patch.setattr("time.monotonic", lambda: sum(self.pauses))
+        patch.setenv("NUGET_API_KEY", "the-api-key")
+        return self
+
+    def publish(self, folder, uploads, wait=3, destination=None):
+        destination = destination or PythonIndex(URL, f"{URL}simple/", self.said.append, ("name", "open-sesame"))
+        publication = Publication(Receipt(dict.fromkeys(uploads, destination), folder), self.said.append)
+        publication.run(wait)
+        return [str(state) for state in publication.receipt.states.values()]
+
+
+def wheels(folder, *tags, name="demo"):
+    files = [wheel(folder, {"demo.py": ""}, tag, name) for tag in tags or ["any"]]
+    return [Upload(file, "wheel", file.name, sha256(file), name, "1.0") for file in files]
+
+
+REPLIES = st.sampled_from(
+    [
+        *("success", "lost", "lost on the way", "502 afterwards", "rival", "rival, and ours is lost on the way"),
+        *((500, "", {}), (503, "", {}), (429, "", {"retry-after": "2"}), (200, SIGN_IN, {}), (403, "no", {})),
+        *((200, "<html>Welcome to the proxy</html>", {}), (409, "reserved", {})),
+    ]
+)
+
+
+@given(st.lists(REPLIES, max_size=12), st.sampled_from([0, 1, 3, 8, 1000]), st.integers(1, 4))
+def test_under_any_replies_the_receipt_claims_only_what_the_index_holds(replies, lag, runs):
+    with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
+        index, folder = Index(replies, lag).install(patch), Path(name)
+        uploads = wheels(folder, "win32", "win_amd64", "win_arm64")
+        for _ in range(runs):
+            passed = False
+            with suppress(PublishError):
+                passed = bool(index.publish(folder, uploads))
+            file = folder / "receipt.json"
+            receipt = json.loads(file.read_bytes()) if file.exists() else {"complete": False, "files": []}
+            ours = {row["file"] for row in receipt["files"] if index.held.get(row["file"]) == row["sha256"]}
+            for row in receipt["files"]:
+                assert row["file"] in ours or row["state"] not in ("published", "already there")
+            assert len(ours) == 3 or not receipt["complete"]
+            # Only a duplicate after a lost reply, on an index that lags, cannot be told from our own.
+            doubt = lag and any(str(r).endswith("on the way") or r[0] == 500 for r in replies)
+            if not doubt:
+                assert all(row["file"] in ours for row in receipt["files"] if row["state"].startswith("accepted"))
+                assert len(ours) == 3 or not passed
+        if not any(value == "0" * 64 for value in index.held.values()):
+            index.replies, index.lag, index.unlisted = [], 0, {}
+            assert set(index.publish(folder, uploads)) <= {"published", "already there"}
+
+
+@pytest.mark.parametrize(
+    ("page", "cause"), [(SIGN_IN, "a sign-in page"), ("<html><p>Welcome &amp; bye", '"Welcome & bye". That is a web')]
+)
+def test_a_page_in_place_of_a_reply(tmp_path, monkeypatch, page, cause):
+    with pytest.raises(PublishError, match=cause):
+        Index([(200, page, {})]).install(monkeypatch).publish(tmp_path, wheels(tmp_path))
+    assert not (tmp_path / "receipt.json").exists()
+
+
+def test_a_server_that_asks_for_a_pause_gets_it_within_reason(tmp_path, monkeypatch):
+    index = Index([(429, "", {"retry-after": "20"})]).install(monkeypatch)
+    assert (index.publish(tmp_path, wheels(tmp_path)), index.pauses) == (["published"], [20])
+    index.replies = [(503, "", {"retry-after": "3600"})]
+    with pytest.raises(PublishError, match="asks for a pause of 3600 s"):
+        index.publish(tmp_path, wheels(tmp_path, "win32"))
+
+
+def test_a_request_that_hangs_is_reported(monkeypatch):
+    monkeypatch.setattr(web, "_HEARTBEAT", 0.01)
+    said, heard = [], threading.Event()
+    web.with_retries(lambda: heard.wait(30), "uploading a.whl", lambda text: (said.append(text), heard.set()))
+    assert said[0].startswith("still uploading a.whl after")
+
+
+def json_page(upload, **fields):
+    file = {"filename": upload.file.name, "url": "/files/a.whl", "hashes": {}} | fields
+    document = {"meta": {"api-version": "1.0"}, "name": "demo", "files": [file]}
+    return 200, json.dumps(document), {"content-type": "application/vnd.pypi.simple.v1+json"}
+
+
+def test_a_yanked_file_is_a_warning(tmp_path, monkeypatch):
+    index, (upload,) = Index().install(monkeypatch), wheels(tmp_path)
+    index.pages["simple/demo/"] = json_page(upload, hashes={"sha256": upload.sha256.upper()}, yanked="broken")
+    assert index.publish(tmp_path, [upload]) == ["already there"]
+    assert "is there, but yanked" in index.said[0]
+
+
+def test_another_hash_or_a_download_settles_what_has_no_sha256(tmp_path, monkeypatch):
+    index, (upload,) = Index().install(monkeypatch), wheels(tmp_path)
+    index.pages["simple/demo/"] = json_page(upload, hashes={"md5": hashlib.md5(upload.file.read_bytes()).hexdigest()})
+    assert index.publish(tmp_path, [upload]) == ["already there"]
+    index.pages["simple/demo/"] = (200, f'<base href="/files/"><a href="{upload.file.name}">{upload.file.name}</a>', {})
+    index.pages[f"files/{upload.file.name}"] = (200, "other bytes", {"content-type": "application/zip"})
+    with pytest.raises(PublishError, match="conflict"):
+        index.publish(tmp_path, [upload])
+
+
+def test_a_dead_link_is_no_conflict_and_no_proof(tmp_path, monkeypatch):
+    index, (upload,) = Index([(409, "That file exists", {})]).install(monkeypatch), wheels(tmp_path)
+    index.pages["simple/demo/"] = json_page(upload)
+    with pytest.raises(PublishError, match="That file exists") as caught:
+        index.publish(tmp_path, [upload])
+    assert "conflict" not in str(caught.value)
+
+
+def test_a_malformed_link_is_named(tmp_path, monkeypatch):
+    index = Index().install(monkeypatch)
+    index.pages["simple/demo/"] = (200, '<a href="http://[bad/demo-1.0.tar.gz">demo-1.0.tar.gz</a>', {})
+    with pytest.raises(PublishError, match="is not a valid page of a simple index"):
+        index.publish(tmp_path, wheels(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("first_page", "refused"), [((200, "", {}), True), ((200, '<a href="/x">demo-0.1.tar.gz</a>', {}), False)]
+)
+def test_trusted_publishing_creates_one_project_only(tmp_path, monkeypatch, first_page, refused):
+    index = Index().install(monkeypatch)
+    index.pages["simple/demo/"] = first_page
+    monkeypatch.setattr(python_index, "is_pypi", lambda address: True)
+    destination = PythonIndex(URL, f"{URL}simple/", print, ("name", "open-sesame"))
+    destination.connect()
+    destination._repository.session.auth = TrustedPublishingAuthenticator(None)
+    uploads = [*wheels(tmp_path), *wheels(tmp_path, name="demo-gpu")]
+    destination.presence(uploads)
+    assert ["with an API token" in text for text in destination.objections(uploads)] == [True] * refused
+
+
+@pytest.fixture
+def feed(tmp_path, monkeypatch):
+    def feed(replies=(), further=(), **options):
+        index, file = Index(replies).install(monkeypatch), nupkg(tmp_path, "Demo", {})
+        kinds = ("PackagePublish/2.0.0", "PackageBaseAddress/3.0.0", *further)
+        resources = [{"@type": kind, "@id": f"{URL}packages"} for kind in kinds]
+        index.pages["index.json"] = (200, json.dumps({"resources": resources}), {"content-type": "application/json"})
+        upload = Upload(file, "nuget", "cell", sha256(file), "Demo", "1.0.0")
+        return index, upload, NuGetFeed(f"{URL}index.json", print, **options)
+
+    return feed
+
+
+def test_a_reserved_nuget_id_stops_with_the_servers_words(feed, tmp_path):
+    index, upload, destination = feed([(409, "This package ID has been reserved", {})])
+    with pytest.raises(PublishError, match="This package ID has been reserved"):
+        index.publish(tmp_path, [upload], destination=destination)
+
+
+def test_a_public_feed_is_read_without_the_key(feed, tmp_path):
+    index, upload, destination = feed()
+    index.publish(tmp_path, [upload], destination=destination)
+    with_key = {
+        r.method for r in index.requests if {"authorization", "x-nuget-apikey"} & set(map(str.lower, r.headers))
+    }
+    assert with_key == {"PUT"}
+
+
+@pytest.mark.parametrize(
+    ("further", "stated", "refused"),
+    [
+        (["RepositorySignatures/5.0.0", "Catalog/3.0.0"], False, 1),
+        (["RepositorySignatures/5.0.0", "Catalog/3.0.0"], True, 0),
+        ([], False, 0),
+    ],
+)
+def test_the_gallerys_limit_on_size(feed, further, stated, refused):
+    _, upload, destination = feed(further=further, states_size_limit=stated)
+    with upload.file.open("wb") as stream:
+        stream.truncate(251 << 20)
+    destination.connect()
+    assert len(destination.objections([upload])) == refused
+
+
+@pytest.mark.parametrize(
+    ("token", "cause"), [("\ufeffpypi-abcdef", "byte order mark"), ("pypi-abc\u200bdef", "U+200B")]
+)
+def test_a_token_with_an_invisible_character_is_not_printed(feed, monkeypatch, token, cause):
+    feed()
+    monkeypatch.setenv("NUGET_API_KEY", token)
+    for destination in (PythonIndex(URL, None, print, ("name", token)), NuGetFeed(URL, print)):
+        with pytest.raises(PublishError, match=re.escape(cause)) as caught:
+            destination.connect()
+        assert "abc" not in str(caught.value)
