@@ -11,7 +11,7 @@ import compiled_corpus
 from shipway.inspect.binaries import HEAD_SIZE, read_images, recognise
 from shipway.inspect.blob import Blob
 from shipway.inspect.machine import function, thresholds
-from shipway.inspect.machine.verdict import judge_image
+from shipway.inspect.machine.verdict import find_functions, judge_image
 
 # Decoding and following the steps take most of the time, and no threshold changes what they find.
 function.observe = cache(function.observe)
@@ -24,7 +24,7 @@ def wrong_verdicts(sample: compiled_corpus.Sample, settings: list[tuple[str, flo
     for name, value in settings:
         usual = getattr(thresholds, name)
         setattr(thresholds, name, value)
-        wrong.append(judge_image(image).verdict != sample.expected)
+        wrong.append(judge_image(image, find_functions(image)).verdict != sample.expected)
         setattr(thresholds, name, usual)
     function.observe.cache_clear()
     return wrong

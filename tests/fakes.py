@@ -12,7 +12,11 @@ SYSTEMS = {"elf": "linux", "pe": "windows", "macho": "macos"}
 
 def binary(path="demo/a.so", format="elf", arch="x86_64", needs=(), exports=(), imports=(), linkage=None, **facts):
     own = Linkage(
-        tuple(map(Need, needs)), exports=NameTable.of(exports), imports=NameTable.of(imports), **linkage or {}
+        tuple(map(Need, needs)),
+        exports=NameTable.of(exports),
+        imports=NameTable.of(imports),
+        modules=tuple(name.removeprefix("PyInit_") for name in exports if name.startswith("PyInit_")),
+        **linkage or {},
     )
     facts = {"kind": "library", "native": NativeCode("optimized", "by hand")} | facts
     return Binary(path, format, arch, size=1, os=SYSTEMS[format], linkage=own, **facts)

@@ -1,6 +1,8 @@
 """What the tests share: real compilers, small packages, and the command line."""
 
+import base64
 import errno
+import hashlib
 import io
 import json
 import os
@@ -143,16 +145,29 @@ def archive(file, members):
 
 
 def wheel(
-    folder, members, tag="manylinux_2_17_x86_64", name="demo", version="1.0", requires=(), core="Metadata-Version: 2.1"
+    folder,
+    members,
+    tag="manylinux_2_17_x86_64",
+    name="demo",
+    version="1.0",
+    requires=(),
+    core="Metadata-Version: 2.1",
+    python="cp311-abi3",
 ):
     stem = f"{name.replace('-', '_')}-{version}"
     metadata = f"{core}\nName: {name}\nVersion: {version}\n"
-    info = {
+    contents = {name: data.read_bytes() if isinstance(data, Path) else data for name, data in members.items()} | {
         f"{stem}.dist-info/METADATA": metadata + "".join(f"Requires-Dist: {text}\n" for text in requires),
-        f"{stem}.dist-info/WHEEL": f"Wheel-Version: 1.0\nTag: cp311-abi3-{tag}\n",
-        f"{stem}.dist-info/RECORD": "",
+        f"{stem}.dist-info/WHEEL": f"Wheel-Version: 1.0\nTag: {python}-{tag}\n",
     }
-    return archive(folder / f"{stem}-cp311-abi3-{tag}.whl", members | info)
+    record = "".join(f'"{path}",{record_fields(data)}\n' for path, data in contents.items())
+    contents[f"{stem}.dist-info/RECORD"] = f"{record}{stem}.dist-info/RECORD,,\n"
+    return archive(folder / f"{stem}-{python}-{tag}.whl", contents)
+
+
+def record_fields(data):
+    data = data.encode() if isinstance(data, str) else data
+    return f"sha256={base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip('=')},{len(data)}"
 
 
 def nupkg(folder, name, members, version="1.0.0", needs=()):

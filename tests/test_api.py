@@ -19,7 +19,14 @@ PACKAGE = ROOT / "src" / "shipway"
 
 def test_the_public_names():
     assert all(getattr(shipway, name) for name in shipway.__all__)
-    assert list(inspect.signature(shipway.check).parameters) == ["paths", "pipeline", "waivers", "strict", "progress"]
+    assert list(inspect.signature(shipway.check).parameters) == [
+        "paths",
+        "pipeline",
+        "waivers",
+        "strict",
+        "progress",
+        "previous",
+    ]
 
 
 def test_check_takes_one_path_or_many_and_reports_progress(tmp_path):

@@ -73,13 +73,17 @@ def check(
     waivers: FilePath | None = None,
     strict: bool = False,
     progress: Callable[[str, float], None] | None = None,
+    previous: FilePath | Iterable[FilePath] | None = None,
 ) -> CheckResult:
     """Run the gate on wheels, NuGet packages, bare binaries and folders.
 
     A file that cannot be read gives a finding, not an exception. `progress` is called, from any thread, with the
-    name of the file in hand and the share of all bytes that has been read.
+    name of the file in hand and the share of all bytes that has been read. `previous` names the files of the previous
+    release.
     """
-    from shipway.inspect.artifacts import find_files, inspect_files
+    from shipway.inspect.artifacts import inspect_files
+    from shipway.inspect.finding import find_files
+    from shipway.inspect.previous import read_previous
     from shipway.rules.gate import judge
 
     release = load(pipeline).release if pipeline is not None else None
@@ -88,8 +92,10 @@ def check(
         from shipway.pipeline.loading import load_waivers
 
         extra_waivers = load_waivers(waivers)
-    files = find_files(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
-    outcome = judge(inspect_files(files, progress), release, waivers=extra_waivers, strict=strict)
+    files = find_files(_paths(paths))
+    earlier = read_previous(_paths(previous)) if previous is not None else ()
+    artifacts = inspect_files(list(files), progress, files)
+    outcome = judge(artifacts, release, waivers=extra_waivers, strict=strict, previous=earlier)
     binaries = tuple(
         BinaryVerdict(
             row.package.artifact.name,
@@ -99,3 +105,7 @@ def check(
         for row in outcome.rows()
     )
     return CheckResult(outcome.ok, outcome.exit_status, binaries, outcome.findings, outcome)
+
+
+def _paths(paths: FilePath | Iterable[FilePath]) -> list[Path]:
+    return list(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))

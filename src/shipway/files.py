@@ -38,7 +38,9 @@ def describe_os_error(error: OSError) -> str:
     if error.filename:
         return f"{error.filename}: {error.strerror}"
     if error.errno == errno.ENOSPC:
-        return f"{error.strerror}: look at the disks of the output, of shipway's cache and of {tempfile.gettempdir()}"
+        return (
+            f"{error.strerror}: look at standard output, the output folder, shipway's cache and {tempfile.gettempdir()}"
+        )
     return str(error)
 
 

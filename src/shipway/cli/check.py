@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from shipway import report
-from shipway.cli.options import load_pipeline
+from shipway.cli.options import Previous, load_pipeline
 from shipway.cli.progress import CheckProgress
 from shipway.errors import UsageError, unknown_word
 from shipway.files import naming
@@ -28,7 +28,8 @@ def check(
     paths: Annotated[list[Path], typer.Argument(help="Wheels, NuGet packages, binaries, folders.", show_default=False)],
     pipeline: Annotated[Path | None, typer.Option(help="Also apply this pipeline's rules and waivers.")] = None,
     waivers: Annotated[Path | None, typer.Option(help="A YAML file of waivers.")] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on unknown verdicts.")] = False,
+    previous: Previous = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on unknown verdicts and on regressions.")] = False,
     format: Annotated[str, typer.Option(help=f"One of: {', '.join(report.FORMATS)}.")] = "text",
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the report to this file.")] = None,
     reports: Reports = None,
@@ -36,18 +37,22 @@ def check(
 ) -> None:
     """Prove from their bytes that packages are optimized and fit to ship."""
     from shipway import api
-    from shipway.inspect.artifacts import find_files
+    from shipway.inspect.finding import find_files
     from shipway.report import text
 
     format = _known(format)
     files = parse_reports(reports) + ([(format, output)] if output else [])
     if existing := [file for _, file in files if file.exists()]:
-        inputs = [path for path in (*find_files(paths), pipeline, waivers) if path and path.is_file()]
+        inputs = [
+            path for path in (*find_files([*paths, *(previous or ())]), pipeline, waivers) if path and path.is_file()
+        ]
         if clash := next((file for file in existing if any(map(file.samefile, inputs))), None):
             raise UsageError(f"{clash} is an input, and a report would overwrite it")
     loaded = load_pipeline(pipeline) if pipeline else None
     with CheckProgress() as progress:
-        outcome = api.check(paths, pipeline=loaded, waivers=waivers, strict=strict, progress=progress)._outcome
+        outcome = api.check(
+            paths, pipeline=loaded, waivers=waivers, strict=strict, progress=progress, previous=previous
+        )._outcome
     write_reports(outcome, files)
     if format == "github":
         write_job_summary(outcome)

@@ -28,7 +28,12 @@ else:
 Tag = Annotated[str, typer.Option(help="Fail unless this git tag agrees with the version.", show_default=False)]
 PipelineFile = Annotated[Path, typer.Argument(help="The pipeline file.", metavar="PIPELINE", show_default=False)]
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="json prints one document.")]
-Strict = Annotated[bool, typer.Option("--strict", help="Fail on unknown verdicts, and on cells that are not built.")]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Fail on unknown verdicts, regressions, and cells that are not built.")
+]
+Previous = Annotated[
+    list[Path] | None, typer.Option(metavar="PATH", help="The previous release's files, to compare with. Repeatable.")
+]
 
 
 def print_json(document: Any) -> None:

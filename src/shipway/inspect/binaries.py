@@ -3,19 +3,23 @@
 import re
 from dataclasses import replace
 
+from shipway.inspect import instrumentation
 from shipway.inspect.blob import Blob, MalformedError
+from shipway.inspect.cpu import float_mode
+from shipway.inspect.cpu.examination import examine
 from shipway.inspect.facts import Binary, DeviceCode, NativeCode
 from shipway.inspect.formats import cuda, macho, managed
 from shipway.inspect.image import Image
 from shipway.inspect.machine.screen import Mapper
 from shipway.inspect.machine.toolchain import unoptimized_units
-from shipway.inspect.machine.verdict import judge_image
+from shipway.inspect.machine.verdict import find_functions, judge_image
 
 HEAD_SIZE = 4096
 _AMDGPU = DeviceCode("unknown", "AMDGPU device code is not inspected", accelerator="rocm")
 _BINARY_NAME = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd|exe|fatbin|cubin)$", re.IGNORECASE)
-# What can rightly stand under a library's name: a linker script, a link's target, or a static library.
-_STAND_IN = re.compile(rb"\s*(/\*|INPUT\b|GROUP\b|OUTPUT_FORMAT\b|!<arch>)|[\w./+-]+\.(so[.\d]*|dylib)\Z")
+# What can rightly stand under a library's name: a linker script, a static library, or the link that linkers follow.
+_STAND_IN = re.compile(rb"\s*(/\*|INPUT\b|GROUP\b|OUTPUT_FORMAT\b|!<arch>)")
+_LINK_TEXT = re.compile(rb"[\w./+-]+\.(so[.\d]*|dylib|pyd|dll)\Z")
 
 
 def recognise(head: bytes, name: str) -> str | None:
@@ -30,7 +34,10 @@ def recognise(head: bytes, name: str) -> str | None:
         return "fatbin"
     if cuda.is_ptx(head) and name.lower().endswith(".ptx"):
         return "ptx"
-    if not _BINARY_NAME.search(name) or _STAND_IN.match(head) or name.rpartition("/")[2].startswith("._"):
+    base_name = name.rpartition("/")[2]
+    if not _BINARY_NAME.search(name) or _STAND_IN.match(head) or base_name.startswith("._"):
+        return None
+    if _LINK_TEXT.match(head) and base_name.startswith("lib") and not re.search(r"\.(cpython|abi3|pypy)", base_name):
         return None
     return "wasm" if head.startswith(b"\0asm") else "damaged"
 
@@ -61,6 +68,8 @@ def inspect_binary(blob: Blob, path: str, format: str, mapper: Mapper = map, jud
     """
     if format == "damaged":
         cause = "it is empty" if not blob.size else "it is not ELF, PE or Mach-O"
+        if _LINK_TEXT.match(blob.peek(0, HEAD_SIZE)):
+            cause = "it holds only the text of a symbolic link, which no installer follows"
         raise MalformedError(f"named like a binary, but {cause}")
     if format == "wasm":
         native = NativeCode("unknown", "shipway cannot read WebAssembly code", blob.size, unreadable=True)
@@ -81,7 +90,9 @@ def inspect_binary(blob: Blob, path: str, format: str, mapper: Mapper = map, jud
 
 
 def _outline(image: Image, path: str) -> Binary:
-    return Binary(path, image.format, image.arch, image.kind, image.size, image.os, image.linkage, image.symbols)
+    modules = (name.partition("_")[2] for name in image.loaded.modules if name.startswith("PyInit_"))
+    linkage = replace(image.linkage, modules=tuple(sorted(modules)))
+    return Binary(path, image.format, image.arch, image.kind, image.size, image.os, linkage, image.symbols)
 
 
 def _describe(image: Image, blob: Blob, path: str, mapper: Mapper) -> Binary:
@@ -89,11 +100,21 @@ def _describe(image: Image, blob: Blob, path: str, mapper: Mapper) -> Binary:
         device = cuda.read_cubin(blob) if image.arch == "cuda" else _AMDGPU
         return replace(_outline(image, path), device=device)
     assembly = managed.read(image.clr_metadata) if image.clr_metadata else None
-    native = judge_image(image, mapper) if image.code or (assembly is None and image.kind != "symbols") else None
+    is_native = bool(image.code) or (assembly is None and image.kind != "symbols")
+    functions = find_functions(image, mapper) if is_native else None
+    native = judge_image(image, functions) if is_native else None
     if assembly and native and native.verdict == "unknown" and (image.ready_to_run or not native.unreadable):
         # ReadyToRun code is a cache of the IL, which was judged. The start-up stub of any assembly says nothing.
         native = None
     device = cuda.read_sections(image.data)
     if device is None and any(section.name in (".hip_fatbin", ".hip_fat") for section in image.data):
         device = _AMDGPU
-    return replace(_outline(image, path), native=native, managed=assembly, device=device)
+    binary = replace(_outline(image, path), native=native, managed=assembly, device=device, layout=image.layout)
+    if not (native and binary.loadable):
+        return binary
+    return replace(
+        binary,
+        cpu=examine(image, functions) if functions else None,
+        float_mode=float_mode.changed_at_load(image),
+        instrumentation=tuple(instrumentation.found_in(image)),
+    )

@@ -17,6 +17,17 @@ class Need:
 
 
 @dataclass(frozen=True)
+class Wanted:
+    """Symbols that the loader has to find."""
+
+    library: str | None
+    """None where any library that is loaded may have them."""
+    names: Names
+    at_load: bool = True
+    """False if each is only looked for when it is first called."""
+
+
+@dataclass(frozen=True)
 class Linkage:
     needs: tuple[Need, ...] = ()
     search_paths: tuple[str, ...] = ()
@@ -28,6 +39,40 @@ class Linkage:
     glibc: tuple[int, ...] | None = None
     macos: tuple[int, ...] | None = None
     libstdcxx: tuple[int, ...] | None = None
+    wanted: tuple[Wanted, ...] = ()
+    reexports: bool = False
+    """It also offers the symbols of another library."""
+    modules: tuple[str, ...] = ()
+    """The Python modules that it can start: what follows PyInit_ in its exports."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a system's loader can object to."""
+
+    executable_stack: bool = False
+    fits_large_pages: bool = True
+    """Its segments can be mapped with pages of 64 KiB."""
+    signature: Literal["valid", "absent", "broken"] | None = None
+    """Only an arm64 Mach-O file's is checked."""
+
+
+@dataclass(frozen=True)
+class CpuUse:
+    """An extension of the instruction set, in code that no run-time test in this binary guards."""
+
+    feature: str
+    sign: Literal["declared", "start-up", "throughout", "untested"]
+    evidence: str
+
+
+@dataclass(frozen=True)
+class CpuFacts:
+    uses: tuple[CpuUse, ...] = ()
+    tests_cpu: bool = False
+    """It has a way to ask what the processor can do. Another binary may rely on its answer."""
+    toolchain: str | None = None
+    """Known only where there are uses."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +81,8 @@ class Symbols:
     """The file itself holds debug info."""
     build_id: str | None = None
     """What ties the file to its symbols: a GNU build id, a PDB's GUID and age, or a Mach-O UUID."""
+    size: int = 0
+    """The bytes of debug info in the file."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +151,8 @@ class DeviceCode:
     """The distinct sets of targets that its fat binaries have."""
     accelerator: str = "cuda"
     causes: tuple[str, ...] = ()
+    toolkits: tuple[int, ...] = ()
+    """The major versions of CUDA that compiled it, as far as it tells."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +173,13 @@ class Binary:
     device: DeviceCode | None = None
     nested: bool = False
     """It lies in an archive inside the package, where no loader looks."""
+    layout: Layout = Layout()
+    cpu: CpuFacts | None = None
+    """None where the processor's instructions are not read."""
+    float_mode: str | None = None
+    """How its start-up code changes the floating-point mode."""
+    instrumentation: tuple[str, ...] = ()
+    """Names from inspect/instrumentation.py."""
 
     @property
     def name(self) -> str:
@@ -162,6 +218,21 @@ class Metadata:
     generator: str | None = None
     core: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """A Python package's metadata fields, by their names in lower case."""
+    wheel: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The same for a wheel's WHEEL file."""
+
+
+@dataclass(frozen=True)
+class RecordCheck:
+    """Where a wheel's RECORD and its members disagree."""
+
+    unlisted: tuple[str, ...] = ()
+    absent: tuple[str, ...] = ()
+    altered: tuple[str, ...] = ()
+    """Listed with another hash or size."""
+    unhashed: tuple[str, ...] = ()
+    """Listed with no hash, or with one that the format forbids."""
+    damage: str | None = None
 
 
 @dataclass(frozen=True)
@@ -176,7 +247,10 @@ class Artifact:
     problems: tuple[Problem, ...] = ()
     symbol_files: tuple[SymbolFile, ...] = ()
     unpacked_size: int = 0
+    record: RecordCheck = RecordCheck()
+    label: str | None = None
+    """Its path in the folder that was given."""
 
     @property
     def name(self) -> str:
-        return self.file.name
+        return self.label or self.file.name

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob
-from shipway.inspect.facts import Linkage, Symbols
+from shipway.inspect.facts import Layout, Linkage, Symbols
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,17 @@ class Section:
     name: str
     address: int
     content: Blob
+
+
+def read_at(sections: Sequence[Section], address: int, size: int) -> bytes:
+    for section in sections:
+        if 0 <= address - section.address < section.content.size:
+            return section.content.peek(address - section.address, size)
+    return b""
+
+
+def stored_pointers(read: Callable[[int, int], bytes], size: int, places: Addresses) -> Addresses:
+    return np.array([int.from_bytes(read(at, size), "little", signed=True) for at in places.tolist()], np.int64)
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,27 @@ class Unit:
     source: str
     producer: str
     """The compiler's name and, from some compilers, its flags."""
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A binary as the loader leaves it in memory."""
+
+    read: Callable[[int, int], bytes] = lambda address, size: b""
+    """Fewer bytes, or none, where the file has no more."""
+    pointers: Callable[[Addresses], Addresses] = np.zeros_like
+    """What these places point to. 0 for whatever lies in another binary."""
+    constructors: Callable[[], list[int]] = list
+    """The functions that the loader or the C runtime calls before all others."""
+    entry: int | None = None
+    modules: dict[str, int] = field(default_factory=dict)
+    """Each PyInit_ function."""
+    stubs: tuple[range, ...] = ()
+    """The linker's jumps to functions that another library could replace."""
+    declared_level: str | None = None
+    """The processor that its header asks for."""
+    has_resolvers: bool = False
+    """The loader lets it choose between functions."""
 
 
 @dataclass
@@ -57,3 +91,5 @@ class Image:
     units: Callable[[], list[Unit]] = list
     clr_metadata: Blob | None = None
     ready_to_run: bool = False
+    layout: Layout = field(default_factory=Layout)
+    loaded: Loaded = field(default_factory=Loaded)

@@ -35,12 +35,23 @@ class Loader:
         self.binaries = [binary for binary in artifact.binaries if binary.loadable]
         self._by_path: dict[str, list[Binary]] = {}
         self._by_name: dict[str, list[Binary]] = {}
+        self._links: dict[int, list[Link]] = {}
         for binary in self.binaries:
             self._by_path.setdefault(_absolute(installed_path(artifact, binary.path)), []).append(binary)
             self._by_name.setdefault(binary.name.lower(), []).append(binary)
 
-    def links(self, root: Binary) -> Iterator[Link]:
+    def links(self, root: Binary) -> list[Link]:
         """Every need that is met, or not, while `root` loads. Breadth first, as loaders go."""
+        if id(root) not in self._links:
+            self._links[id(root)] = list(self._walk(root))
+        return self._links[id(root)]
+
+    def dependents(self, library: Binary) -> list[Binary]:
+        """The binaries of the package with which a library loads."""
+        others = (root for root in self.binaries if root is not library)
+        return [root for root in others if any(link.found is library for link in self.links(root))]
+
+    def _walk(self, root: Binary) -> Iterator[Link]:
         queue: list[tuple[Binary, tuple[str, ...]]] = [(root, ())]
         loaded = {root.linkage.own_name: root}
         seen = {root.path}

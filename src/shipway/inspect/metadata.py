@@ -60,6 +60,7 @@ def of_wheel(archive: Archive, file_name: str) -> Metadata:
         requires=tuple(map(str, core.get_all("Requires-Dist", []))),
         generator=str(wheel.get("Generator", "")) or None,
         core=_fields(core),
+        wheel=_fields(wheel),
     )
 
 

@@ -16,6 +16,9 @@ class Names(Protocol):
     def starting_with(self, prefix: str) -> list[str]:
         """Sorted. The empty prefix gives all."""
 
+    def as_set(self) -> set[bytes]:
+        """For many look-ups."""
+
 
 @dataclass(frozen=True)
 class NameTable:
@@ -53,6 +56,10 @@ class NameTable:
         ends = ((at, self.strings.find(b"\0", at, at + _LONGEST)) for at in self._places_of(prefix.encode()))
         return sorted({self.strings[at:end].decode(errors="replace") for at, end in ends if end > at})
 
+    def as_set(self) -> set[bytes]:
+        strings, find = self.strings, self.strings.find
+        return {strings[at : max(find(b"\0", at, at + _LONGEST), at)] for at in self._places_of(b"")} - {b""}
+
 
 @dataclass(frozen=True)
 class ExportTrie:
@@ -66,6 +73,9 @@ class ExportTrie:
 
     def starting_with(self, prefix: str) -> list[str]:
         return sorted(name[1:].decode(errors="replace") for name, _ in self.walk(f"_{prefix}".encode()))
+
+    def as_set(self) -> set[bytes]:
+        return {name[1:] for name, _ in self.walk()}
 
     def walk(self, prefix: bytes = b"") -> Iterator[tuple[bytes, int]]:
         """Each name that starts so, and its offset in the image."""

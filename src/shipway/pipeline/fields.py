@@ -12,6 +12,7 @@ from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
 
 from shipway.errors import unknown_word
+from shipway.pipeline import baselines
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.configurations import CONFIGURATIONS
 from shipway.pipeline.platforms import PLATFORMS
@@ -121,6 +122,8 @@ AcceleratorName = Annotated[str, _Word("accelerator", ("none", *ACCELERATORS))]
 BuilderName = Annotated[str, _Word("builder", BUILDER_NAMES)]
 AbiName = Annotated[str, _Word("abi", ("auto", "cpython", "abi3", "none", "pure"))]
 SymbolsPlace = Annotated[str, _Word("place for symbols", ("beside", "inside"))]
+RegressionPolicy = Annotated[str, _Word("policy", ("ignore", "warn", "refuse"))]
+Baseline = Annotated[str, AfterValidator(baselines.parse)]
 RuleId = Annotated[str, _Word("rule", RULE_IDS)]
 PythonVersion = Annotated[
     str,

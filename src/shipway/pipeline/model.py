@@ -17,6 +17,11 @@ MAX_COMBINATIONS = 10_000
 SECRET_FILE = re.compile(r"\{secret-file:([A-Za-z_]\w*)\}")
 
 
+def _newer(default: Any) -> Any:
+    """A setting that the first release lacks. A manifest leaves it out while it is unused, so that release reads it."""
+    return Field(default, exclude_if=lambda value: value == default)
+
+
 class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
@@ -100,6 +105,8 @@ class Variant(BuildSettings):
     """Narrows the pipeline's platforms."""
     dependencies: Many[fields.Dependency] = ()
     """Added to this variant's requirements."""
+    baseline: Many[fields.Baseline] = _newer(())
+    """Takes the place of the pipeline's baseline for the same processor."""
 
     @field_validator("architectures")
     @classmethod
@@ -149,11 +156,11 @@ class SmokeTest(CellSelector):
     """A C# program, relative to the project, to run against each native NuGet package."""
     arguments: fields.Command | None = None
     """The C# program's arguments."""
-    requires: Many[fields.Dependency] = ()
+    requires: Many[fields.Dependency] = _newer(())
     """What the command needs beside the wheel, such as pytest."""
-    extras: Many[Text] = ()
+    extras: Many[Text] = _newer(())
     """The wheel's extras to install."""
-    groups: Many[Text] = ()
+    groups: Many[Text] = _newer(())
     """The project's dependency groups to install."""
     with_: dict[fields.VariableName, Many[Scalar]] = {}
     """Values for {placeholders}. The test runs once for each combination."""
@@ -232,6 +239,8 @@ class NuGetFeed(Section):
 class Publish(Section):
     pypi: PythonIndex | None = None
     nuget: NuGetFeed | None = None
+    regressions: fields.RegressionPolicy = _newer("ignore")
+    """With warn or refuse, preflight fetches the previous release from the destinations and compares."""
 
 
 class Signing(Section):
@@ -280,6 +289,8 @@ class Settings(BuildSettings):
     exclude: Many[Exclusion] = ()
     overrides: Many[Override] = ()
     """Settings for the cells that an entry selects. Later entries win."""
+    baseline: Many[fields.Baseline] = _newer(())
+    """The oldest processors that are supported, such as x86-64-v3 or armv8.2-a+dotprod."""
     sdist: bool = True
     symbols: fields.SymbolsPlace = "beside"
     """Where RelWithDebInfo keeps its symbols."""

@@ -99,7 +99,7 @@ class SmokeRun:
             fresh = Runner(subject, Path(work).resolve(), log).run([c for c in cases if c.key not in results])
         results |= {result.key: result for result in fresh}
         ordered = [results[case.key] for case in cases]
-        if self.use_cache:
+        if not self.origin.index_url:
             lasting = (result for case, result in zip(cases, ordered, strict=True) if _is_final(case, result))
             files.write_text(remembered, "\n".join(result.model_dump_json() for result in lasting))
         self.progress(cell_id, f"smoke tests: {tally(ordered, subject.cell.abi != 'cpython')}", True)

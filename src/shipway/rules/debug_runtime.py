@@ -1,6 +1,7 @@
 import re
 from collections.abc import Iterator
 
+from shipway.inspect import instrumentation
 from shipway.inspect.facts import Binary
 from shipway.inspect.loaders import base_name
 from shipway.rules.rule import Context, Finding, Rule
@@ -9,6 +10,19 @@ FIXES = {
     "the debug C runtime": "link the release runtime: /MD in place of /MDd, which a Release configuration does",
     "a debug Python": "build against a release Python, without Py_DEBUG or _DEBUG",
     "a sanitizer runtime": "remove -fsanitize=... or /fsanitize from the compiler's and the linker's flags",
+    "coverage": "remove --coverage, -fprofile-arcs, -fprofile-generate, "
+    "-fprofile-instr-generate or -Cinstrument-coverage",
+    "profiling": "remove -pg or -finstrument-functions",
+    "Cython's tracing": "remove CYTHON_TRACE from the macros, and linetrace and profile from Cython's directives",
+}
+_INSTRUMENTED = {
+    instrumentation.COVERAGE: ("This counts what it runs, and writes the counts to users' disks.", "coverage"),
+    instrumentation.PROFILING: ("Each function in this calls a profiler's hook.", "profiling"),
+    instrumentation.SANITIZER: ("This has a sanitizer's runtime linked in.", "a sanitizer runtime"),
+    instrumentation.TRACING: (
+        "This seems to be built with Cython's tracing, which slows every line.",
+        "Cython's tracing",
+    ),
 }
 _LIBRARIES = {
     "the debug C runtime": r"(ucrtbase|msvcrt|(msvc[rpm]|vcruntime|concrt|vccorlib|vcomp|vcamp|mfcm?)\d+(_\d)?u?)"
@@ -24,10 +38,16 @@ _SYMBOLS = {
 
 def check(context: Context) -> Iterator[Finding]:
     for package, binary in context.binaries():
-        for runtime, fix in FIXES.items():
-            if signs := _signs(binary, runtime):
-                message, detail = f"This binary needs {runtime}, which users do not have.", f"It uses {signs}."
-                yield package.finding(context.optimization_severity, binary, message, fix, detail, symbol=signs)
+        needed = {runtime: signs for runtime in _LIBRARIES if (signs := _signs(binary, runtime))}
+        for runtime, signs in needed.items():
+            message, detail = f"This binary needs {runtime}, which users do not have.", f"It uses {signs}."
+            yield package.finding(context.optimization_severity, binary, message, FIXES[runtime], detail, symbol=signs)
+        for kind in binary.instrumentation:
+            message, case = _INSTRUMENTED[kind]
+            is_doubtful = kind == instrumentation.TRACING and not context.debug_build
+            if case not in needed:
+                severity = "warning" if is_doubtful else context.optimization_severity
+                yield package.finding(severity, binary, message, FIXES[case], symbol=kind)
 
 
 def _signs(binary: Binary, runtime: str) -> str | None:
@@ -41,9 +61,11 @@ def _signs(binary: Binary, runtime: str) -> str | None:
 
 
 RULE = Rule(
-    "a binary needs the debug C runtime, a debug Python or a sanitizer runtime",
+    "a binary needs the debug C runtime, a debug Python or a sanitizer, or measures itself",
     """These runtimes are on the build machine and on no user's. The package imports in CI, and then fails to load
-    everywhere else. Microsoft's debug runtime may not be redistributed either.""",
+    everywhere else. Microsoft's debug runtime may not be redistributed either. A build for coverage or profiling, or with a
+    sanitizer linked in, loads and is several times slower. Cython's tracing is a warning, as a few modules use the
+    same function for other ends.""",
     FIXES,
     check,
 )

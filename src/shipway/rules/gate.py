@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING
 from packaging.utils import canonicalize_name
 
 from shipway.inspect.facts import Artifact, Binary, DeviceCode, ManagedCode, NativeCode
+from shipway.inspect.loaders import Loader
 from shipway.pipeline.indexes import IndexLimits, index_limits
 from shipway.pipeline.kinds import kind_named
 from shipway.rules import all_rules
+from shipway.rules.change import Change
 from shipway.rules.rule import Context, Finding, Package
 
 if TYPE_CHECKING:
@@ -38,6 +40,9 @@ class Row:
 class Outcome:
     packages: tuple[Package, ...]
     findings: tuple[Finding, ...]
+    changes: tuple[Change, ...] = ()
+    compared_with: str | None = None
+    """The version of the previous release, if one was given."""
 
     @property
     def inspected_anything(self) -> bool:
@@ -80,14 +85,21 @@ def judge(
     waivers: Sequence[Waiver] = (),
     strict: bool = False,
     today: date | None = None,
+    previous: Sequence[Artifact] = (),
+    partial: bool = False,
 ) -> Outcome:
-    """`whole` is the plan of which the artifacts are meant to be the complete result."""
+    """`whole` is the plan of which the artifacts are meant to be the complete result.
+
+    `partial` says that they are not, so that an absent package is no loss.
+    """
     if indexes is None:
         indexes = index_limits(release.settings.publish) if release else {}
     sees_symbols = sees_symbols or any(artifact.kind == "symbols" for artifact in artifacts)
-    context = Context(tuple(_place(artifact, release) for artifact in artifacts), release, whole, indexes, sees_symbols)
+    packages = tuple(_place(artifact, release) for artifact in artifacts)
+    changes, compared_with = _since(previous, packages, release, partial) if previous else ((), None)
+    context = Context(packages, release, whole, indexes, sees_symbols, changes, tuple(previous))
     findings = [
-        replace(finding, rule=rule_id, severity="error" if strict and finding.unknown else finding.severity)
+        replace(finding, rule=rule_id, severity="error" if strict and _is_open(finding) else finding.severity)
         for rule_id, rule in all_rules().items()
         for finding in rule.check(context)
     ]
@@ -95,7 +107,21 @@ def judge(
         from shipway.rules.waivers import apply_waivers
 
         findings = apply_waivers(findings, waivers, today or date.today())
-    return Outcome(context.packages, most_severe_first(findings))
+    return Outcome(context.packages, most_severe_first(findings), changes, compared_with)
+
+
+def _is_open(finding: Finding) -> bool:
+    return finding.unknown or finding.may_be_meant
+
+
+def _since(
+    previous: Sequence[Artifact], packages: Sequence[Package], release: Release | None, partial: bool
+) -> tuple[tuple[Change, ...], str]:
+    from shipway.rules.comparison import compare, previous_release
+
+    earlier = previous_release([_place(artifact, release) for artifact in previous], packages)
+    versions = dict.fromkeys(p.artifact.metadata.version for p in earlier if p.artifact.metadata)
+    return tuple(compare(earlier, packages, partial)), next(iter(versions), "the previous files")
 
 
 def most_severe_first(findings: Sequence[Finding]) -> tuple[Finding, ...]:
@@ -112,5 +138,5 @@ def _place(artifact: Artifact, release: Release | None) -> Package:
             else:
                 is_it = canonicalize_name(name) == canonicalize_name(release.distribution_name(variant))
             if is_it:
-                return Package(artifact, variant, settings)
-    return Package(artifact)
+                return Package(artifact, Loader(artifact), variant, settings)
+    return Package(artifact, Loader(artifact))

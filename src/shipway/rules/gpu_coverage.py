@@ -13,8 +13,15 @@ FIXES = {
     "no device code": "check that the variant's settings switch the GPU code on, and that the build found the toolkit",
     "architecture": "build for it: set CMAKE_CUDA_ARCHITECTURES or pass -gencode, and let nothing in the project "
     "override that",
+    "another CUDA": 'build with the toolkit that the variant\'s "cuda" and its requirements name, or correct those',
     "same paths": "tell users to install only one of the two, or give the variants separate import names",
 }
+_LINKED_RUNTIME = re.compile(r"libcudart(?:-\w+)?\.so\.(\d+)[.\d]*|cudart64_(\d\d)[\w-]*\.dll", re.IGNORECASE)
+_REQUIRED_RUNTIME = re.compile(
+    r"nvidia[-_]cuda[-_]runtime[-_]cu(\d+)\b"
+    r"|(?:nvidia[-_]cuda[-_]runtime|cuda[-_]toolkit)(?:\[.*\])? *\(?[=~]=\s*(\d+)",
+    re.I,
+)
 _TEGRA = (53, 62, 72, 87)
 
 
@@ -25,7 +32,39 @@ def check(context: Context) -> Iterator[Finding]:
                 for finding in _check_platform(package, accelerator, binaries):
                     platform = package.platform(binaries[0]) if place else finding.platform
                     yield replace(finding, path=finding.path or place, platform=platform)
+        yield from _contradicted_runtimes(package)
     yield from _same_paths(context)
+
+
+def _contradicted_runtimes(package: Package) -> Iterator[Finding]:
+    promises = dict(_required_runtimes(package))
+    if package.settings and package.settings.accelerator == "cuda" and package.settings.cuda:
+        promises[f"the variant's CUDA {package.settings.cuda}"] = int(package.settings.cuda.partition(".")[0])
+    own = [binary for binary in package.artifact.binaries if not ACCELERATORS["cuda"].owns(binary.name)]
+    # Some packages have one library for each version of CUDA, and choose at run time.
+    majors = {major for binary in own for major in _cuda_majors(binary)}
+    for promise, promised in promises.items():
+        if majors and promised not in majors:
+            binary = next(binary for binary in own if _cuda_majors(binary))
+            message = f"This is built for CUDA {max(_cuda_majors(binary))}, which contradicts {promise}."
+            yield package.finding("error", binary, message, FIXES["another CUDA"], symbol="runtime")
+
+
+def _required_runtimes(package: Package) -> Iterator[tuple[str, int]]:
+    """What a wheel requires only under some condition or extra is one choice among others."""
+    requires = package.artifact.metadata.requires if package.artifact.metadata else ()
+    found = {
+        int(m[1] or m[2]): text for text in requires if (m := _REQUIRED_RUNTIME.match(text)) and "extra" not in text
+    }
+    if len(found) == 1:
+        yield from ((f"its requirement {text.partition(';')[0].strip()}", major) for major, text in found.items())
+
+
+def _cuda_majors(binary: Binary) -> set[int]:
+    linked = (_LINKED_RUNTIME.fullmatch(base_name(need.name)) for need in binary.linkage.needs)
+    majors = {int(found[1] or found[2]) for found in linked if found}
+    # Without a link, the runtime is static or unused, and the compiler's version decides which driver it takes.
+    return majors or set(binary.device.toolkits if binary.device else ())
 
 
 def _by_platform(package: Package) -> dict[str | None, list[Binary]]:
@@ -113,11 +152,12 @@ def _same_paths(context: Context) -> Iterator[Finding]:
 
 
 RULE = Rule(
-    "a GPU variant has no device code, or none that runs on a declared architecture (pipeline only)",
+    "a GPU variant has no device code, none for a declared architecture, or another CUDA than is promised",
     """A build that does not find the toolkit often falls back to the CPU without a word. A cubin runs on its own major
     version at the same or a later minor, and PTX on the same or any later architecture. A target such as 90a runs on
     that architecture alone, 100f on later minors of its family, and Tegra needs its own cubin or PTX. ROCm, Metal and
-    DirectML are judged by the libraries linked. Two variants that install the same paths give a warning.""",
+    DirectML are judged by the libraries linked. Two variants that install the same paths give a warning. All that needs
+    a pipeline. The major version of CUDA is also held against a wheel's own requirement of NVIDIA's runtime.""",
     FIXES,
     check,
 )

@@ -73,7 +73,7 @@ def _nuget_faults(metadata: Metadata) -> Iterator[tuple[str, str]]:
 def _python_faults(artifact: Artifact, metadata: Metadata, pypi_rules: bool) -> Iterator[tuple[str, str]]:
     try:
         parse = parse_wheel_filename if artifact.kind == "wheel" else parse_sdist_filename
-        name, version = parse(artifact.name)[:2]
+        name, version = parse(artifact.file.name)[:2]
         if (name, version) != (canonicalize_name(metadata.name), Version(metadata.version)):
             yield "metadata", f"its name disagrees with its metadata, which says {metadata.name} {metadata.version}"
     except (InvalidWheelFilename, InvalidSdistFilename, InvalidVersion) as error:

@@ -44,7 +44,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _places(package: Package) -> Iterator[_Place]:
-    loader, by_runtime = Loader(package.artifact), defaultdict(list)
+    loader, by_runtime = package.loader, defaultdict(list)
     for binary in loader.binaries:
         if binary.native and (binary.kind == "library" or binary.format == "elf"):
             by_runtime[runtime_id_of(binary.path) if package.artifact.kind == "nuget" else None].append(binary)

@@ -76,7 +76,7 @@ def _describe(region: Region) -> str:
 def _fix(package: Package, binary: Binary, code: NativeCode) -> str:
     if code.toolchain == "rustc" and code.verdict == "unoptimized":
         return FIXES["cargo"]
-    if code.toolchain == "go":
+    if code.toolchain == "go" and not code.regions:
         return FIXES["Go"]
     if code.toolchain == "msvc":
         fix = FIXES["MSVC"]
@@ -84,7 +84,7 @@ def _fix(package: Package, binary: Binary, code: NativeCode) -> str:
         generator = (package.artifact.metadata.generator or "") if package.artifact.metadata else ""
         backend = next((name for sign, name in _GENERATORS.items() if sign in generator), "any other")
         # The wheel's backend built its extension modules, and probably not the libraries beside them.
-        fix = FIXES[backend if binary.linkage.exports.starting_with("PyInit_") else "any other"]
+        fix = FIXES[backend if binary.linkage.modules else "any other"]
     if binary.device and binary.device.accelerator == "cuda":
         fix += f". For .cu files, {FIXES['nvcc']}"
     if code.toolchain == "rustc":

@@ -58,8 +58,8 @@ def _is_linked_on(arch: str, library: Binary, files: list[list[Binary]]) -> bool
     return library.name in needs - {binary.name for binary in there}
 
 
-def _modules(binary: Binary) -> list[str]:
-    return binary.linkage.exports.starting_with("PyInit_")
+def _modules(binary: Binary) -> tuple[str, ...]:
+    return binary.linkage.modules
 
 
 def _without_platform_words(path: str) -> str:

@@ -28,7 +28,7 @@ def refusals(artifact: Artifact, metadata: Metadata) -> Iterator[tuple[str, str]
     if artifact.kind == "wheel" and artifact.unpacked_size > max(_RATIO_APPLIES_FROM, artifact.size * _RATIO):
         yield "size", f"it unpacks to more than {_RATIO} times its size"
     stem = f"{canonicalize_name(metadata.name).replace('-', '_')}-{version}"
-    if not artifact.name.startswith((f"{stem}-", f"{stem}.tar.gz")):
+    if not artifact.file.name.startswith((f"{stem}-", f"{stem}.tar.gz")):
         yield "metadata", f"its name is not normalized: it has to begin with {stem}. A later build backend does that"
     for cause in (*_field_faults(metadata), *_classifier_faults(metadata), *_licence_faults(artifact, metadata)):
         yield "metadata", cause

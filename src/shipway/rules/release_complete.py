@@ -65,7 +65,7 @@ def _fills(package: Package, cell: Cell) -> bool:
     if cell.kind != "wheel":
         return True
     try:
-        tags = parse_wheel_filename(package.artifact.name)[3]
+        tags = parse_wheel_filename(package.artifact.file.name)[3]
     except InvalidWheelFilename:
         return False
     if cell.platform is None:

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from shipway.inspect.facts import Artifact, Binary
+from shipway.inspect.loaders import Loader
 from shipway.pipeline.indexes import IndexLimits
+from shipway.rules.change import Change
 from shipway.rules.targets import Target, target_of
 from shipway.secrets import hide_in_addresses
 
@@ -39,6 +41,8 @@ class Finding:
     rule: str = ""
     waived: str | None = None
     """The reason that a waiver gives. A waived finding is a note."""
+    may_be_meant: bool = False
+    """Only the project can tell whether this is a fault. `--strict` makes it an error."""
 
     @property
     def full_message(self) -> str:
@@ -50,6 +54,7 @@ class Package:
     """An artifact, and its place in the pipeline."""
 
     artifact: Artifact
+    loader: Loader = field(compare=False, repr=False)
     variant: str | None = None
     settings: Variant | None = None
 
@@ -94,6 +99,9 @@ class Context:
     """What the destination of each kind of artifact accepts."""
     sees_symbols: bool = False
     """The symbol files are among the artifacts, so one that is absent is lost."""
+    changes: tuple[Change, ...] = ()
+    """Since the previous release."""
+    previous: tuple[Artifact, ...] = ()
 
     def binaries(self) -> Iterator[tuple[Package, Binary]]:
         return ((package, binary) for package in self.packages for binary in package.artifact.binaries)

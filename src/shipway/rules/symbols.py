@@ -4,15 +4,19 @@ from shipway.inspect.facts import Binary
 from shipway.pipeline.kinds import kind_named
 from shipway.rules.rule import Context, Finding, Package, Rule
 from shipway.rules.system_libraries import is_bundled_by_repair
+from shipway.sizes import format_size
 
 FIXES = {
     "debug info is shipped": "strip it, or remove -g, /Zi and DebugType from the project's own flags",
     "symbols are lost": "remove -s, strip steps and DebugType=none from the build. Waive a prebuilt library",
     "symbols do not match": "keep the symbols of the very build that is shipped, and build again",
 }
+_NOTABLE_SIZE = 1_000_000
 
 
 def check(context: Context) -> Iterator[Finding]:
+    if not (context.release and context.release.symbols_inside):
+        yield from _bloated(context)
     if (release := context.release) is None:
         return
     name, wanted = release.configuration.name, release.configuration.symbols
@@ -40,6 +44,20 @@ def check(context: Context) -> Iterator[Finding]:
                 yield from _lost(context, package, binary, name)
 
 
+def _bloated(context: Context) -> Iterator[Finding]:
+    for package in (package for package in context.packages if package.artifact.kind in ("wheel", "nuget")):
+        binaries, whole = package.artifact.binaries, package.artifact.unpacked_size
+        size = sum(binary.symbols.size for binary in binaries if not binary.nested)
+        if size >= _NOTABLE_SIZE and 2 * size > whole:
+            largest = max(binaries, key=lambda binary: binary.symbols.size)
+            detail = (
+                f"It is {format_size(size)} of {format_size(whole)}, and {format_size(largest.symbols.size)} lies here."
+            )
+            yield package.finding(
+                "warning", largest, "Most of this package is debug info.", FIXES["debug info is shipped"], detail
+            )
+
+
 def _about_path(package: Package, path: str, message: str, fix: str) -> Finding:
     return Finding("error", package.artifact.name, path, message, fix, None, None, package.variant, package.platform())
 
@@ -59,11 +77,12 @@ def _lost(context: Context, package: Package, binary: Binary, configuration: str
 
 
 RULE = Rule(
-    "Release ships debug info, or RelWithDebInfo lost it or kept symbols that do not match (pipeline only)",
+    "Release ships debug info, or RelWithDebInfo lost it or kept symbols that do not match",
     """Symbols are the real difference between the two configurations. Debug info makes a package several times larger,
     and symbols from another build are useless when a crash report comes in. Each binary is matched by its GNU build id,
     its PDB's GUID and age, or its Mach-O UUID. Libraries that a repair tool bundled are exempt. A Mach-O file without a
-    dSYM is a warning, because not every machine has dsymutil.""",
+    dSYM is a warning, because not every machine has dsymutil. All that needs a pipeline. With or without one, a
+    package that is mostly debug info, from 1 MB on, gives a warning.""",
     FIXES,
     check,
 )

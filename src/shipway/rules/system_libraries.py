@@ -1,25 +1,19 @@
 """The libraries that a user's machine can be relied on to have."""
 
 import re
+from functools import cache
+from pathlib import Path
 
 # What the manylinux policies allow, the loaders, and musl.
 _LINUX = r"""ld(64|-linux|-musl)?[\w.-]* libc libc\.musl-\w+ libm libmvec libdl librt libpthread libutil libnsl libanl
 libresolv libgcc_s libstdc\+\+ libatomic libz libexpat libX11 libXext libXrender libICE libSM libGL
 libglib-2\.0 libgobject-2\.0 libgthread-2\.0"""
 _ANDROID = "liblog libandroid libEGL libGLESv[23] libOpenSLES libjnigraphics libvulkan libpython3[.\\d]*"
-# Python brings the last row with it.
+# What Windows has gained since the oldest version in its table, and then what Python brings.
 _WINDOWS = r"""
-api-ms-.* ext-ms-.* aclui activeds advapi32 authz avicap32 avifil32 avrt bcrypt bcryptprimitives bluetoothapis cabinet
-cfgmgr32 combase comctl32 comdlg32 coremessaging credui crypt32 cryptbase cryptnet cryptui d2d1 d3d\d+(_1)?
-d3dcompiler_47 dbgeng dbghelp dcomp ddraw dhcpcsvc dinput8 dnsapi dsound dwmapi dwrite dxcore dxgi dxva2 esent evr
-fltlib fwpuclnt gdi32 gdiplus glu32 hid httpapi icu(in|uc)? imagehlp imm32 iphlpapi kernel32 kernelbase ksuser ktmw32
-loadperf lz32 mapi32 mf mfplat mfreadwrite mmdevapi mpr msacm32 mscms mscoree msdmo msi msimg32 msvcp_win msvcrt
-msvfw32 mswsock ncrypt netapi32 normaliz ntdll ntdsapi odbc32 odbccp32 ole32 oleacc oleaut32 oledlg opengl32 pdh
-powrprof propsys psapi query rasapi32 rpcrt4 rstrtmgr secur32 setupapi sfc shcore shell32 shfolder shlwapi sspicli
-synchronization tdh ucrtbase uiautomationcore urlmon user32 userenv usp10 uxtheme version webservices wer wevtapi
-windowscodecs winhttp wininet winmm winscard winspool wintrust winusb wlanapi wldap32 ws2_32 wsock32 wtsapi32
-xinput[\d_]+ xmllite
-python3\d*t? vcruntime140(_1)?"""
+api-ms-.* ext-ms-.* bcryptprimitives bluetoothapis combase coremessaging d3d\d+(_1)? d3dcompiler_47 dcomp dxcore
+icu(in|uc)? mscoree msvcp_win shcore synchronization ucrtbase winspool xinput[\d_]+
+python3\d*t? libpypy3[.\d]*-c python-native vcruntime140(_1)?"""
 _PATTERNS = {
     "elf": re.compile(rf"({'|'.join(_LINUX.split())})\.so(\.\d+)*|({'|'.join(_ANDROID.split())})\.so"),
     "pe": re.compile(rf"({'|'.join(_WINDOWS.split())})(\.dll|\.drv)?", re.IGNORECASE),
@@ -30,8 +24,29 @@ _VISUAL_CPP = re.compile(
 )
 
 
-def is_system_library(format: str, library: str) -> bool:
+_MUSL = re.compile(r"(ld-musl-\w+|libc|libc\.musl-\w+|libz)\.so(\.\d+)*")
+_MINGW = re.compile(
+    r"(lib(gcc_s_\w+|stdc\+\+|winpthread|gfortran|quadmath|gomp|ssp|atomic)-\d+|msys-2\.0|cygwin1)\.dll", re.I
+)
+
+
+@cache
+def table(name: str) -> frozenset[str]:
+    """The words of a file in tables/, whose first line says what they are."""
+    text = (Path(__file__).parent / "tables" / f"{name}.txt").read_text(encoding="utf-8")
+    return frozenset(text.partition("\n")[2].split())
+
+
+def is_system_library(format: str, library: str, musl: bool = False) -> bool:
+    if musl and format == "elf":
+        return _MUSL.fullmatch(library) is not None
+    if format == "pe" and library.lower().removesuffix(".dll") in table("windows_libraries"):
+        return True
     return _PATTERNS[format].fullmatch(library) is not None
+
+
+def is_mingw_runtime(library: str) -> bool:
+    return _MINGW.fullmatch(library) is not None
 
 
 def is_visual_cpp_runtime(library: str) -> bool:

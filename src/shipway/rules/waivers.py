@@ -37,7 +37,9 @@ def _covers(waiver: Waiver, finding: Finding) -> bool:
     if finding.rule == "readable" and not (finding.path and waiver.path):
         return False
     # "*/libx*" is also meant for a member at the top, and for a bare binary.
-    paths = (finding.path, f"/{finding.path}") if finding.path else (None,)
+    paths: tuple[str | None, ...] = (finding.path, f"/{finding.path}") if finding.path else (None,)
+    if finding.path == finding.artifact:
+        paths += (finding.artifact.rpartition("/")[2],)
     return (
         waiver.rule == finding.rule
         and any(matches(waiver.path, path) for path in paths)

@@ -12,10 +12,13 @@ from shipway.inspect.image import Section
 MAGIC = b"\x50\xed\x55\xba\x01\x00\x10\x00"
 NVCC_SECTIONS = (".nv_fatbin", ".nv_fatb", "__nv_fatbin")
 MAX_CUBIN = 256 << 20
-_ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
+_ENTRY = struct.Struct("<H2xIQI6xHI8xQ8xQ")
 _PTX, _CUBIN = 1, 2
 _DEBUG, _LZ4, _ZSTD, _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x2, 0x2000, 0x8000, 0x100000, 0x200000
 _PTXAS_OPTIONS = re.compile(rb"ptxas\0Cuda compilation tools[^\0]{0,200}\0[^\0]{0,200}\0([^\0]{0,4000})")
+_RELEASE = re.compile(rb"Cuda compilation tools, release (\d+)")
+# By the major version of the PTX that each writes.
+_TOOLKITS = {7: 11, 8: 12, 9: 13}
 _LEVEL = re.compile(rb"(?:^|[\s\0])(?:-O ?|--?opt-level[ =])(\d)")
 _PTX_HEAD = re.compile(rb"(?:\s|//[^\n]*\n)*+\.version\s+\d+\.\d+(?:\s|//[^\n]*\n)++\.target\s+sm_(\d+)([af]?)(.*)")
 _DEBUG_BUILD, _NO_OPTIMIZER = "-G", "-Xptxas -O0"
@@ -27,6 +30,7 @@ class _Unit:
 
     targets: tuple[GpuTarget, ...]
     cause: str | None
+    toolkit: int | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class _Entry:
     options: bytes
     payload: Blob
     unpacked_size: int
+    isa_major: int
 
 
 def is_ptx(head: bytes) -> bool:
@@ -104,7 +109,7 @@ def _container(blob: Blob, start: int) -> tuple[list[_Entry], int]:
     size = blob.unpack("<Q", start + 8)[0]
     body, entries, at = blob.part(start + 16, size, "a CUDA fat binary"), [], 0
     while at < size:
-        kind, header_size, stored, packed, number, flags, unpacked = _ENTRY.unpack(body.read(at, _ENTRY.size))
+        kind, header_size, stored, packed, isa, number, flags, unpacked = _ENTRY.unpack(body.read(at, _ENTRY.size))
         if not 48 <= header_size <= 1 << 20:
             raise MalformedError("damaged: an entry of a CUDA fat binary has no valid header")
         payload = body.part(at + header_size, stored, "an entry of a CUDA fat binary")
@@ -112,7 +117,7 @@ def _container(blob: Blob, start: int) -> tuple[list[_Entry], int]:
             suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
             options = body.read(at + _ENTRY.size, max(header_size - _ENTRY.size, 0))
             payload = payload.part(0, packed) if flags & (_LZ4 | _ZSTD) else payload
-            entries.append(_Entry(GpuTarget(number, suffix, kind == _PTX), flags, options, payload, unpacked))
+            entries.append(_Entry(GpuTarget(number, suffix, kind == _PTX), flags, options, payload, unpacked, isa))
         at += header_size + stored
     return entries, 16 + size
 
@@ -123,9 +128,14 @@ def _unit(entries: list[_Entry]) -> _Unit:
         return _Unit(targets, _DEBUG_BUILD)
     # nvcc gives ptxas the same options for each target, so the smallest cubin speaks for all.
     cubin = min((e for e in entries if not e.target.ptx), key=lambda entry: entry.payload.size, default=None)
-    options = [entry.options for entry in entries if entry.target.ptx]
-    options += [_ptxas_options(_unpack(cubin))] if cubin else []
-    return _Unit(targets, _NO_OPTIMIZER if any(map(_level_zero, options)) else None)
+    ptx = [entry for entry in entries if entry.target.ptx]
+    options, toolkit = [entry.options for entry in ptx], _TOOLKITS.get(ptx[0].isa_major) if ptx else None
+    if cubin:
+        content = _unpack(cubin)
+        options.append(_ptxas_options(content))
+        if release := next(filter(None, map(_RELEASE.search, _notes(content))), None):
+            toolkit = int(release[1])
+    return _Unit(targets, _NO_OPTIMIZER if any(map(_level_zero, options)) else None, toolkit)
 
 
 def _unpack(entry: _Entry) -> Blob:
@@ -142,15 +152,19 @@ def _unpack(entry: _Entry) -> Blob:
     return Blob.of(zstandard.ZstdDecompressor().stream_reader(entry.payload.stream()).read(entry.unpacked_size))
 
 
-def _ptxas_options(cubin: Blob) -> bytes:
-    """The options in the cubin's .note.nv.tkinfo, which is found through the section table."""
+def _notes(cubin: Blob) -> Iterator[bytes]:
+    """The cubin's .note.nv.tkinfo is among these. They are found through the section table."""
     if cubin.peek(0, 5) != b"\x7fELF\x02":
-        return b""
+        return
     table, count = cubin.unpack("<Q12xH", 40)
     for kind, offset, size in struct.iter_unpack("<4xI16xQQ24x", cubin.read(table, 64 * count)):
-        if kind == 7 and (found := _PTXAS_OPTIONS.findall(cubin.peek(offset, min(size, 1 << 20)))):
-            return bytes(next(filter(_level_zero, found), found[0]))
-    return b""
+        if kind == 7:
+            yield cubin.peek(offset, min(size, 1 << 20))
+
+
+def _ptxas_options(cubin: Blob) -> bytes:
+    found: list[bytes] = next(filter(None, map(_PTXAS_OPTIONS.findall, _notes(cubin))), [b""])
+    return next(filter(_level_zero, found), found[0])
 
 
 def _level_zero(options: bytes) -> bool:
@@ -164,11 +178,17 @@ def _summarise(units: list[_Unit]) -> DeviceCode | None:
     target_sets = tuple(sorted({unit.targets for unit in units}))
     faults = [unit.cause for unit in units if unit.cause]
     listed = ", ".join(map(str, targets))
+    toolkits = tuple(sorted({unit.toolkit for unit in units if unit.toolkit}))
     if not faults:
         evidence = f"none of {len(units)} CUDA modules was built with -G or -Xptxas -O0; targets: {listed}"
-        return DeviceCode("optimized", evidence, targets, target_sets)
+        return DeviceCode("optimized", evidence, targets, target_sets, toolkits=toolkits)
     causes = tuple(sorted(set(faults)))
     evidence = f"{len(faults)} of {len(units)} CUDA modules built with {' or '.join(causes)}; targets: {listed}"
     return DeviceCode(
-        "unoptimized" if len(faults) == len(units) else "mixed", evidence, targets, target_sets, causes=causes
+        "unoptimized" if len(faults) == len(units) else "mixed",
+        evidence,
+        targets,
+        target_sets,
+        causes=causes,
+        toolkits=toolkits,
     )

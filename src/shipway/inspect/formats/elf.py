@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 from elftools.elf.elffile import ELFFile
 from numpy.typing import NDArray
 
 from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob, MalformedError
-from shipway.inspect.facts import Linkage, Need, Symbols
+from shipway.inspect.facts import Layout, Linkage, Need, Symbols, Wanted
 from shipway.inspect.formats import dwarf
-from shipway.inspect.image import Image, Origin, Section
+from shipway.inspect.formats.elf_relocations import Relocations
+from shipway.inspect.image import Image, Loaded, Origin, Section, read_at
 from shipway.inspect.names import NameTable
 
 _MACHINES = {
@@ -24,10 +26,13 @@ _SYMBOL_FIELDS = {
     64: "name:u4 info:u1 other:u1 section:u2 value:u8 size:u8",
 }
 _ALLOC, _EXECUTABLE, _COMPRESSED = 0x2, 0x4, 0x800
-_RUNS = 0x1
+_RUNS, _WEAK_VERSION = 0x1, 0x2
 _FUNCTION, _FILE, _LOCAL, _GLOBAL = 2, 4, 0, 1
 _LINKER_STUBS = re.compile(r"\.(i?plt.*|init|fini)")
-_MAX_DYNAMIC_ENTRIES = 10_000
+_MAX_DYNAMIC_ENTRIES, _MAX_CONSTRUCTORS = 10_000, 20_000
+_LARGE_PAGE = 1 << 16
+# GNU_PROPERTY_X86_ISA_1_NEEDED and its size. Bit 0 is the first level.
+_ISA_NEEDED = b"\x02\x80\x00\xc0\x04\0\0\0"
 # These stand for a glibc release without naming it.
 _GLIBC_FEATURES = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 
@@ -36,8 +41,14 @@ def read(blob: Blob) -> Image:
     return _Reader(blob).image()
 
 
-def _newest(library: str, versions: list[str]) -> tuple[int, ...] | None:
-    numbers = (found[1] for text in versions if (found := re.fullmatch(rf"{library}_(\d+(\.\d+)+)", text)))
+class _Version(NamedTuple):
+    library: str
+    name: str
+    number: int
+
+
+def _newest(library: str, versions: list[_Version]) -> tuple[int, ...] | None:
+    numbers = (found[1] for v in versions if (found := re.fullmatch(rf"{library}_(\d+(\.\d+)+)", v.name)))
     return max((tuple(map(int, text.split("."))) for text in numbers), default=None)
 
 
@@ -85,7 +96,8 @@ class _Reader:
         image = Image("elf", arch, self._kind(arch), "linux", self.blob.size)
         if image.kind == "device":
             return image
-        image.symbols = Symbols(bool({".debug_info", ".zdebug_info"} & self.named.keys()), self._build_id())
+        debug_size = sum(part.size for name, part in self.named.items() if name.startswith((".debug_", ".zdebug_")))
+        image.symbols = Symbols(bool({".debug_info", ".zdebug_info"} & self.named.keys()), self._build_id(), debug_size)
         if image.kind == "symbols":
             return image
         image.code, image.data = self._code_and_data(image.kind == "object")
@@ -95,7 +107,10 @@ class _Reader:
             if name in (".comment", ".GCC.command.line", ".debug_str") and not header.sh_flags & _COMPRESSED
         )
         if image.kind != "object":
-            image.linkage, image.entry_points = self._dynamic()
+            tags = self._dynamic_tags()
+            symbols = self._dynamic_symbols(tags)
+            image.linkage, image.entry_points, modules = self._dynamic(tags, symbols)
+            image.layout, image.loaded = self._layout(arch), self._loaded(tags, symbols, modules)
             image.function_starts, image.function_ends = self._functions(image.code)
             image.origins, image.units = self._origins, cache(lambda: dwarf.units(self.named, self._dwarf))
         return image
@@ -137,45 +152,102 @@ class _Reader:
         note = self.named.get(".note.gnu.build-id")
         return note.read(16, note.unpack(self.order + "I", 4)[0]).hex() if note else None
 
-    def _dynamic(self) -> tuple[Linkage, Addresses]:
-        """Also gives the addresses of the exported functions."""
+    def _layout(self, arch: str) -> Layout:
+        stack = next((segment for segment in self.segments if segment.p_type == "PT_GNU_STACK"), None)
+        loads = [segment for segment in self.segments if segment.p_type == "PT_LOAD"]
+        return Layout(
+            # Where nothing is stated, x86's old default holds.
+            executable_stack=bool(stack.p_flags & _RUNS) if stack else arch in ("x86", "x86_64"),
+            fits_large_pages=all((segment.p_vaddr - segment.p_offset) % _LARGE_PAGE == 0 for segment in loads),
+        )
+
+    def _loaded(self, tags: dict[str, list[int]], symbols: NDArray[Any], modules: dict[str, int]) -> Loaded:
+        parts = [
+            Section("", segment.p_vaddr, self.blob.part(segment.p_offset, segment.p_filesz))
+            for segment in self.segments
+            if segment.p_type == "PT_LOAD" and segment.p_filesz
+        ]
+        read, size = partial(read_at, parts), self.elf.elfclass // 8
+        pairs = (("DT_RELA", "DT_RELASZ"), ("DT_JMPREL", "DT_PLTRELSZ")) if size == 8 and self.order == "<" else ()
+        tables = [self._at(tags[at][0]).part(0, tags[n][0]) for at, n in pairs if at in tags and any(tags.get(n, ()))]
+        relocations = Relocations(tables, symbols, read, size)
+        arrays = [(h.sh_addr, h.sh_size) for name, h, _ in self.sections if name in (".init_array", ".ctors")]
+        arrays = arrays or list(zip(tags.get("DT_INIT_ARRAY", ()), tags.get("DT_INIT_ARRAYSZ", ()), strict=False))
+
+        def constructors() -> list[int]:
+            places = [at + size * n for at, length in arrays for n in range(min(length // size, _MAX_CONSTRUCTORS))]
+            return [*tags.get("DT_INIT", ()), *relocations.pointers(np.array(places, np.int64)).tolist()]
+
+        stubs = (range(h.sh_addr, h.sh_addr + h.sh_size) for name, h, _ in self.sections if name.startswith(".plt"))
+        return Loaded(
+            read=read,
+            pointers=relocations.pointers,
+            constructors=constructors,
+            entry=self.elf.header.e_entry or None,
+            modules=modules,
+            stubs=tuple(stubs),
+            declared_level=self._declared_level(),
+            has_resolvers=relocations.has_resolvers(),
+        )
+
+    def _declared_level(self) -> str | None:
+        note = self.named[".note.gnu.property"].peek(0, 1024) if ".note.gnu.property" in self.named else b""
+        level = int.from_bytes(note.partition(_ISA_NEEDED)[2][:1], "little").bit_length()
+        return f"x86-64-v{level}" if level in (3, 4) else None
+
+    def _dynamic_tags(self) -> dict[str, list[int]]:
+        tags: dict[str, list[int]] = {}
         if not (segment := self._segment("PT_DYNAMIC")):
-            return Linkage(), NO_ADDRESSES
+            return tags
         layout = self.elf.structs.Elf_Dyn
         stream = self.blob.part(segment.p_offset, segment.p_filesz).stream()
-        tags: dict[str, list[int]] = {}
         for _ in range(min(segment.p_filesz // layout.sizeof(), _MAX_DYNAMIC_ENTRIES)):
             if (entry := layout.parse_stream(stream)).d_tag == "DT_NULL":
                 break
             tags.setdefault(entry.d_tag, []).append(entry.d_val)
+        return tags
+
+    def _dynamic(self, tags: dict[str, list[int]], symbols: NDArray[Any]) -> tuple[Linkage, Addresses, dict[str, int]]:
+        """Also gives the addresses of the exported functions, and of those that start a Python module."""
         if "DT_STRTAB" not in tags:
-            return Linkage(), NO_ADDRESSES
+            return Linkage(), NO_ADDRESSES, {}
         table = self._at(tags["DT_STRTAB"][0]).read(0, tags["DT_STRSZ"][0])
         strings = Blob.of(table)
 
         def texts(tag: str) -> list[str]:
             return [strings.text(offset, 1 << 16) for offset in tags.get(tag, ())]
 
-        symbols = self._dynamic_symbols(tags)
         defined, binding = symbols["section"] != 0, symbols["info"] >> 4
         exported = symbols[defined & (binding != _LOCAL) & (symbols["other"] & 3 != 2)]
-        export_names, import_names = exported["name"], symbols[~defined & (binding == _GLOBAL)]["name"]
+        imported = ~defined & (binding == _GLOBAL)
         entry_points = exported[exported["info"] & 15 == _FUNCTION]["value"].astype(np.int64)
         versions = self._needed_versions(tags, strings)
+        # A versioned symbol was in its library when this was linked. Only the package's own can have changed since.
+        library_of = self._version_indexes(tags, len(symbols))
+        groups: dict[str | None, Any] = {None: imported & (library_of < 2)}
+        for library in dict.fromkeys(version.library for version in versions):
+            groups[library] = imported & np.isin(library_of, [v.number for v in versions if v.library == library])
         linkage = Linkage(
             needs=tuple(map(Need, texts("DT_NEEDED"))),
             search_paths=tuple(part for text in texts("DT_RUNPATH") or texts("DT_RPATH") for part in text.split(":")),
             inherits_search_paths="DT_RUNPATH" not in tags,
             own_name=next(iter(texts("DT_SONAME")), None),
-            exports=NameTable.at(table, export_names),
-            imports=NameTable.at(table, import_names),
+            exports=NameTable.at(table, exported["name"]),
+            imports=NameTable.at(table, symbols[imported]["name"]),
             glibc=_newest("GLIBC", versions),
             libstdcxx=_newest("GLIBCXX", versions),
+            wanted=tuple(Wanted(name, NameTable.at(table, symbols[rows]["name"])) for name, rows in groups.items()),
         )
-        return linkage, entry_points
+        starters = exported[np.isin(exported["name"], list(islice(strings.find_all(b"PyInit_"), 1000)))]
+        return linkage, entry_points, {strings.text(int(row["name"])): int(row["value"]) for row in starters}
+
+    def _version_indexes(self, tags: dict[str, list[int]], count: int) -> NDArray[Any]:
+        if "DT_VERSYM" not in tags:
+            return np.zeros(count, np.uint16)
+        return np.asarray(self._at(tags["DT_VERSYM"][0]).array(self.order + "u2", 0, count) & 0x7FFF)
 
     def _dynamic_symbols(self, tags: dict[str, list[int]]) -> NDArray[Any]:
-        if self.sections or "DT_SYMTAB" not in tags:
+        if self.sections or "DT_SYMTAB" not in tags or "DT_STRTAB" not in tags:
             return self._symbol_table("SHT_DYNSYM")[0]
         count = next(self.elf.iter_segments("PT_DYNAMIC")).num_symbols()
         return self._at(tags["DT_SYMTAB"][0]).array(self.symbol_type, 0, count)
@@ -187,17 +259,17 @@ class _Reader:
                 return symbols, self._content(self.headers[header.sh_link])
         return np.zeros(0, self.symbol_type), Blob.of(b"")
 
-    def _needed_versions(self, tags: dict[str, list[int]], strings: Blob) -> list[str]:
+    def _needed_versions(self, tags: dict[str, list[int]], strings: Blob) -> list[_Version]:
         versions, at = [], 0
         for _ in range(min(tags.get("DT_VERNEEDNUM", [0])[0], 1000)):
             table = self._at(tags["DT_VERNEED"][0])
-            count, _, first, following = table.unpack(self.order + "2xHIII", at)
+            count, library, first, following = table.unpack(self.order + "2xHIII", at)
             entry = at + first
             for _ in range(min(count, 200)):
-                weak, name, step = table.unpack(self.order + "4xH2xII", entry)
-                text = strings.text(name)
-                if not weak & 2:
-                    versions.append(_GLIBC_FEATURES.get(text, text))
+                flags, index, name, step = table.unpack(self.order + "4xHHII", entry)
+                if not flags & _WEAK_VERSION:
+                    text = strings.text(name)
+                    versions.append(_Version(strings.text(library), _GLIBC_FEATURES.get(text, text), index))
                 entry += step
             at += following
         return versions

@@ -1,6 +1,7 @@
 """Read a Mach-O file, thin or universal. macholib would load every section into memory."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -8,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob, MalformedError
-from shipway.inspect.facts import Linkage, Need, Symbols
-from shipway.inspect.image import Image, Origin, Section
+from shipway.inspect.facts import Layout, Linkage, Need, Symbols, Wanted
+from shipway.inspect.formats import macho_signature
+from shipway.inspect.image import Image, Loaded, Origin, Section, read_at, stored_pointers
 from shipway.inspect.names import ExportTrie, Names, NameTable
 
 _THIN = {
@@ -27,7 +29,9 @@ DYLD_INFO = (0x22, 0x80000022)
 LIBRARIES = {0xC: False, 0x80000018: True, 0x8000001F: False, 0x20: True, 0x80000023: False}
 _ZERO_FILL, _INSTRUCTIONS, _STUBS = (0x1, 0xC, 0x12), 0x80000400, 0x8
 _DEBUG_MAP_OBJECT, _STAB = 0x66, 0xE0
-_MAX_ENTRY_POINTS = 2000
+_MAX_ENTRY_POINTS, _MAX_IMPORTS, _MAX_CONSTRUCTORS = 2000, 20_000, 20_000
+_MAIN, _CHAINED_FIXUPS, _REEXPORT = 0x80000028, 0x80000034, 0x8000001F
+_TWO_LEVEL, _WEAK_IMPORT, _ANY_LIBRARY, _HASWELL = 0x80, 0x40, 0xFE, 8
 
 
 def recognise(head: bytes) -> bool:
@@ -87,44 +91,98 @@ class _Reader:
         macos += [version for (version,) in self._fields([MINIMUM_MACOS], "I")]
         image = Image("macho", arch, _KINDS.get(file_type, "object"), "macos", self.blob.size)
         image.os = "ios" if builds and not macos else "macos"
-        image.code, image.data, has_dwarf = self._sections(loaded=image.kind != "symbols")
+        image.code, image.data, debug_size = self._sections(loaded=image.kind != "symbols")
         symbols, strings = self._symbol_table()
         uuid = next((value.hex() for (value,) in self._fields([UUID], "16s")), None)
-        image.symbols = Symbols(has_dwarf, uuid)
+        image.symbols = Symbols(debug_size > 0, uuid, debug_size)
         if image.kind == "symbols":
             return Image("macho", arch, "symbols", image.os, image.size, symbols=image.symbols)
         tries = self._fields([EXPORTS_TRIE], "II") + self._fields(DYLD_INFO, "32xII")
         trie = next((self.blob.read(offset, size) for offset, size in tries if size), b"")
         external = symbols[(symbols["type"] & (_STAB | 0x11)) == 1]
         defined, undefined = external[external["type"] & 0xE == 0xE], external[external["type"] & 0xE == 0]
-        imports = (
-            strings.text(offset, 256)[1:] for offset in undefined["name"][:20_000].tolist() if offset < strings.size
-        )
+        undefined = undefined[undefined["name"] < strings.size][:_MAX_IMPORTS]
+        imports = [strings.text(offset, 4096).removeprefix("_") for offset in undefined["name"].tolist()]
+        needs = tuple(Need(self._name(c), LIBRARIES[kind]) for kind, c in self.commands if kind in LIBRARIES)
         exports: Names
         if trie:
             exports = ExportTrie(trie)
             exported = [self.base + offset for _, offset in islice(exports.walk(), _MAX_ENTRY_POINTS)]
             image.entry_points = np.array(exported, np.int64)
+            modules = {name[1:].decode(errors="replace"): self.base + at for name, at in exports.walk(b"_PyInit_")}
         else:
             image.entry_points = defined["value"].astype(np.int64)
             exports = NameTable.at(strings.read(0, strings.size), defined["name"].astype(np.int64) + 1)
+            starters = defined[np.isin(defined["name"], list(islice(strings.find_all(b"_PyInit_"), 1000)))]
+            modules = {strings.text(int(row["name"]))[1:]: int(row["value"]) for row in starters}
         image.linkage = Linkage(
-            needs=tuple(Need(self._name(c), LIBRARIES[kind]) for kind, c in self.commands if kind in LIBRARIES),
+            needs=needs,
             search_paths=tuple(self._name(command) for kind, command in self.commands if kind == RPATH),
             own_name=next((self._name(command) for kind, command in self.commands if kind == OWN_NAME), None),
             exports=exports,
             imports=NameTable.of(imports),
             macos=(max(macos) >> 16, max(macos) >> 8 & 0xFF) if macos else None,
+            wanted=self._wanted(imports, undefined["description"].tolist(), needs),
+            reexports=any(kind == _REEXPORT for kind, _ in self.commands),
         )
+        image.loaded = self._loaded([*image.code, *image.data], modules)
+        if arch == "aarch64" and image.kind != "object":
+            image.layout = self._layout()
         image.function_starts = self._function_starts()
         image.origins = self._origins
         return image
 
-    def _sections(self, loaded: bool) -> tuple[list[Section], list[Section], bool]:
-        """The code, the data, and whether a section is debug info. A file of symbols has no content that is loaded."""
+    def _wanted(self, names: list[str], descriptions: list[int], needs: tuple[Need, ...]) -> tuple[Wanted, ...]:
+        if not self.blob.unpack(self.order + "I", 24)[0] & _TWO_LEVEL:
+            # Nothing then tells the system's symbols from others.
+            return ()
+        chained = any(kind == _CHAINED_FIXUPS for kind, _ in self.commands)
+        bindings = b"".join(self.blob.read(offset, size) for offset, size in self._fields(DYLD_INFO, "8xII"))
+        libraries: dict[int, str | None] = {n: need.name for n, need in enumerate(needs, 1) if not need.optional}
+        libraries[_ANY_LIBRARY] = None
+        groups: dict[tuple[str | None, bool], list[str]] = {}
+        for name, description in zip(names, descriptions, strict=True):
+            if description >> 8 in libraries and not description & _WEAK_IMPORT:
+                library = libraries[description >> 8]
+                at_load = chained or library is not None or f"_{name}\0".encode() in bindings
+                groups.setdefault((library, at_load), []).append(name)
+        return tuple(Wanted(library, NameTable.of(group), at_load) for (library, at_load), group in groups.items())
+
+    def _layout(self) -> Layout:
+        if not (places := self._fields([CODE_SIGNATURE], "II")):
+            return Layout(signature="absent")
+        return Layout(signature="valid" if macho_signature.matches(self.blob, *places[0]) else "broken")
+
+    def _loaded(self, sections: list[Section], modules: dict[str, int]) -> Loaded:
+        read = partial(read_at, sections)
+
+        def pointers(places: Addresses) -> Addresses:
+            # A chained pointer has its link in the upper bits, the top one for an import, and may lack the base.
+            stored = stored_pointers(read, 8 if self.wide else 4, places)
+            targets = np.where(stored > 0, stored & (1 << 36) - 1, 0)
+            return np.where((targets > 0) & (targets < self.base), targets + self.base, targets)
+
+        def constructors() -> list[int]:
+            found: list[int] = []
+            for section in sections:
+                if section.name == "__mod_init_func":
+                    count = min(section.content.size // 8, _MAX_CONSTRUCTORS)
+                    found += pointers(section.address + 8 * np.arange(count)).tolist()
+                elif section.name == "__init_offsets":
+                    offsets = section.content.array("<u4", 0, min(section.content.size // 4, _MAX_CONSTRUCTORS))
+                    found += [self.base + offset for offset in offsets.tolist()]
+            return found
+
+        entry = next((self.base + offset for (offset,) in self._fields([_MAIN], "I")), None)
+        processor, subtype = self.blob.unpack(self.order + "II", 4)
+        level = "x86-64-v3" if _PROCESSORS.get(processor) == "x86_64" and subtype & 0xFF == _HASWELL else None
+        return Loaded(read, pointers, constructors, entry, modules, declared_level=level)
+
+    def _sections(self, loaded: bool) -> tuple[list[Section], list[Section], int]:
+        """The code, the data, and the size of the debug info. A file of symbols has no content that is loaded."""
         code: list[Section] = []
         data: list[Section] = []
-        word, has_dwarf = "Q" if self.wide else "I", False
+        word, debug_size = "Q" if self.wide else "I", 0
         first, step = (72, 80) if self.wide else (56, 68)
         for kind, command in self.commands:
             if kind not in (SEGMENT, SEGMENT_64):
@@ -137,7 +195,8 @@ class _Reader:
                     f"{self.order}16s16x2{word}I12xI", first + index * step
                 )
                 name = name.rstrip(b"\0").decode(errors="replace")
-                has_dwarf |= name in ("__debug_info", "__zdebug_info")
+                if name in ("__debug_info", "__zdebug_info"):
+                    debug_size += size
                 if not loaded or flags & 0xFF in (*_ZERO_FILL, _STUBS) or not offset or "debug" in name:
                     continue
                 section = Section(name, address, self.blob.part(offset, size, "a section"))
@@ -145,11 +204,12 @@ class _Reader:
                     data.append(section)
                 elif "stub" not in name:
                     code.append(section)
-        return code, data, has_dwarf
+        return code, data, debug_size
 
     def _symbol_table(self) -> tuple[NDArray[Any], Blob]:
         order = self.order
-        layout = [("name", order + "u4"), ("type", "u1"), ("rest", "V3"), ("value", order + ("u4", "u8")[self.wide])]
+        layout = [("name", order + "u4"), ("type", "u1"), ("section", "u1"), ("description", order + "u2")]
+        layout.append(("value", order + ("u8" if self.wide else "u4")))
         offset, count, strings, size = next(iter(self._fields([SYMBOL_TABLE], "4I")), (0, 0, 0, 0))
         return self.blob.array(np.dtype(layout), offset, count), self.blob.part(strings, size, "the symbol names")
 

@@ -1,19 +1,21 @@
 """Read a PE file. pefile reads the structure, and numpy the function and export tables."""
 
+import re
 import struct
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pefile
 
 from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob, MalformedError
-from shipway.inspect.facts import Linkage, Need, Symbols
+from shipway.inspect.facts import Linkage, Need, Symbols, Wanted
 from shipway.inspect.formats import dwarf
-from shipway.inspect.image import Image, Origin, Section, Unit
+from shipway.inspect.image import Image, Loaded, Origin, Section, Unit, read_at, stored_pointers
 from shipway.inspect.names import NameTable
 
 _MACHINES = {0x14C: "x86", 0x8664: "x86_64", 0xAA64: "aarch64", 0x1C0: "arm", 0x1C4: "arm", 0x200: "ia64"}
@@ -25,6 +27,9 @@ _IL_ONLY, _NEEDS_32_BITS, _PREFERS_32_BITS = 0x1, 0x2, 0x20000
 _CODEVIEW, _EMBEDDED_PDB, _PORTABLE_PDB_VERSION = 2, 17, 0x504D
 # Where a linker exports everything, these come from its own start-up code.
 _STARTUP_EXPORTS = (b"\0_CRT_INIT\0", b"\0atexit\0")
+# The C runtime's start-up code passes the bounds of its table of constructors: lea rdx, lea rcx, call.
+_INITTERM = re.compile(rb"\x48\x8d\x15(....)\x48\x8d\x0d(....)\xe8", re.DOTALL)
+_NEAR_THE_ENTRY, _MAX_CONSTRUCTORS, _MAX_IMPORTS = 2048, 20_000, 1 << 16
 _COFF_SYMBOL = np.dtype([("name", "S8"), ("value", "<u4"), ("section", "<i2"), ("type", "<u2"), ("rest", "<u2")])
 
 
@@ -90,7 +95,7 @@ class _Reader:
 
     def _units(self) -> list[Unit]:
         named, header = {section.name: section.content for section in self.sections}, self.pe.OPTIONAL_HEADER
-        found = dwarf.units(named, lambda: dwarf.from_sections(named, 8 if header.Magic == _PE32_PLUS else 4))
+        found = dwarf.units(named, lambda: dwarf.from_sections(named, self._pointer_size()))
         return [replace(unit, start=unit.start - header.ImageBase) for unit in found]
 
     def _as_assembly(self, image: Image, header: Blob) -> Image:
@@ -145,8 +150,69 @@ class _Reader:
             exported = {int(addresses[row]): Blob.of(table).text(int(offsets[row])) for row in rows}
             return {address: Origin(name) for address, name in (exported | self._coff_names(wanted)).items()}
 
-        linkage = Linkage(tuple(dict.fromkeys(needs)), exports=exports)
-        return replace(image, linkage=linkage, entry_points=entry_points, origins=origins)
+        imported = self._imported_names()
+        linkage = Linkage(
+            tuple(dict.fromkeys(needs)),
+            exports=exports,
+            imports=NameTable.of(name for names in imported.values() for name in names),
+            wanted=tuple(Wanted(library, NameTable.of(names)) for library, names in imported.items()),
+        )
+        names_table = Blob.of(table)
+        rows = np.flatnonzero(np.isin(offsets, list(islice(names_table.find_all(b"PyInit_"), 1000))))
+        modules = {names_table.text(int(offsets[row])): int(addresses[row]) for row in rows if row < len(addresses)}
+        loaded = self._loaded(modules)
+        return replace(image, linkage=linkage, entry_points=entry_points, origins=origins, loaded=loaded)
+
+    def _imported_names(self) -> dict[str, list[str]]:
+        """By library. An import by number is named as an export by number is."""
+        imported: dict[str, list[str]] = {}
+        read, size, allowance = partial(read_at, self.sections), self._pointer_size(), _MAX_IMPORTS
+        for index, library in enumerate(self._library_names(_IMPORTS, 20, 12)):
+            lookups, addresses = self._at(self._directory(_IMPORTS).VirtualAddress).unpack("<I12xI", 20 * index)
+            names, at = imported.setdefault(library, []), lookups or addresses
+            while allowance and (entry := int.from_bytes(read(at, size), "little", signed=True)):
+                name = read(entry + 2, 4096).partition(b"\0")[0].decode(errors="replace")
+                names.append(f"#{entry & 0xFFFF}" if entry < 0 else name)
+                at, allowance = at + size, allowance - 1
+        return imported
+
+    def _pointer_size(self) -> int:
+        return 8 if self.pe.OPTIONAL_HEADER.Magic == _PE32_PLUS else 4
+
+    def _loaded(self, modules: dict[str, int]) -> Loaded:
+        read, header, size = partial(read_at, self.sections), self.pe.OPTIONAL_HEADER, self._pointer_size()
+
+        def pointers(places: Addresses) -> Addresses:
+            targets = stored_pointers(read, size, places) - np.int64(header.ImageBase % (1 << 63))
+            return np.where((targets > 0) & (targets < header.SizeOfImage), targets, 0)
+
+        def constructors() -> list[int]:
+            tables = [*self._microsoft_constructors(), *self._mingw_constructors()]
+            return [found for table in tables for found in pointers(np.array(table[:_MAX_CONSTRUCTORS])).tolist()]
+
+        return Loaded(read, pointers, constructors, header.AddressOfEntryPoint or None, modules)
+
+    def _microsoft_constructors(self) -> list[range]:
+        start = self.pe.OPTIONAL_HEADER.AddressOfEntryPoint - _NEAR_THE_ENTRY
+        start = max(start, min(section.address for section in self.sections))
+        tables = []
+        for found in _INITTERM.finditer(read_at(self.sections, start, 2 * _NEAR_THE_ENTRY)):
+            end, first = (start + found.end(n) + int.from_bytes(found[n], "little", signed=True) for n in (1, 2))
+            if read_at(self.sections, first, 8) == bytes(8):
+                tables.append(range(first, end, 8))
+        return tables
+
+    def _mingw_constructors(self) -> list[range]:
+        """The list starts with -1, and ends with 0. The list of destructors follows it, and ends a section."""
+        size, tables = self._pointer_size(), []
+        for section in (section for section in self.sections if section.name in (".text", ".rdata")):
+            skip = max(section.content.size - _MAX_CONSTRUCTORS * size, 0) // size * size
+            words = section.content.array(f"<i{size}", skip, (section.content.size - skip) // size)
+            marks = np.flatnonzero(words == -1)
+            if len(marks) > 1 and words[marks[-1] - 1] == 0 and words[marks[-2] + 1 : marks[-1] - 1].all():
+                start = section.address + skip
+                tables.append(range(start + (int(marks[-2]) + 1) * size, start + (int(marks[-1]) - 1) * size, size))
+        return tables
 
     def _coff_names(self, wanted: Sequence[int]) -> dict[int, str]:
         symbols = self.blob.array(_COFF_SYMBOL, self.symbol_table, self.symbol_count if self.symbol_table else 0)
@@ -184,4 +250,5 @@ class _Reader:
                 # A ReadyToRun file also names the symbols of its native code. The IL's are the ones that ship.
                 if build_id is None or version == _PORTABLE_PDB_VERSION:
                     build_id = uuid.UUID(bytes_le=record[4:20]).hex + age
-        return Symbols(embedded, build_id)
+        debug_size = sum(section.content.size for section in self.sections if section.name.startswith(".debug_"))
+        return Symbols(embedded, build_id, debug_size)

@@ -44,7 +44,7 @@ class Survey:
         self._found = 0
         self.count = len(functions.starts)
         self.exports = self._sampled_exports(image)
-        self.sample = _spread(self.count, self.count if self.count <= _DECODE_ALL_UP_TO else _SAMPLE)
+        self.sample = evenly(self.count, self.count if self.count <= _DECODE_ALL_UP_TO else _SAMPLE)
         seeds = {index for index in (*self.sample, *self.exports) if self.look(index) == Looks.UNOPTIMIZED}
         recorded = self._first_wasteful_of_each(toolchain.unoptimized_units(image))
         self.runs: list[Run] = []
@@ -72,7 +72,7 @@ class Survey:
         addresses = np.unique(image.entry_points)
         starts, found = self.functions.starts, []
         addresses = addresses[(addresses >= starts[0]) & (addresses < starts[-1] + self.functions.sizes[-1])]
-        for address in addresses[_spread(len(addresses), _SAMPLED_EXPORTS)].tolist():
+        for address in addresses[evenly(len(addresses), _SAMPLED_EXPORTS)].tolist():
             # MSVC's incremental linker exports a table of jumps.
             if image.format == "pe" and len(jumps := self._code_at(address, 6)) == 6 and jumps[0] == jumps[5] == 0xE9:
                 address += 5 + int.from_bytes(jumps[1:5], "little", signed=True)
@@ -135,6 +135,6 @@ class Survey:
         return range(max(run.first - margin, 0), min(run.last + margin + 1, self.count))
 
 
-def _spread(count: int, wanted: int) -> list[int]:
+def evenly(count: int, wanted: int) -> list[int]:
     """Evenly spaced, so that the same input always gives the same report."""
     return list(range(count)) if count <= wanted else [(2 * n + 1) * count // (2 * wanted) for n in range(wanted)]

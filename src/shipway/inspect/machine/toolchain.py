@@ -11,12 +11,18 @@ _LEVEL = re.compile(r"(?<!\S)-O(\w*)")
 _RECORD = re.compile(rb"(?:GNU (?:C|Fortran)|[\w ]{0,20}clang version )[ -~]{0,4000}")
 
 
+def is_microsofts(image: Image) -> bool:
+    return b"Microsoft linker" in image.compiler_notes
+
+
 def identify(image: Image) -> str | None:
     notes = image.compiler_notes
+    if go_setting(image, "GOARCH"):
+        return "go"
     constants = [section.content for section in image.data if section.name in (".rodata", ".rdata", "__const")]
     if b"rustc version" in notes or any(content.holds(b"/rustc/") for content in constants):
         return "rustc"
-    if b"Microsoft linker" in notes:
+    if is_microsofts(image):
         return "msvc"
     if b"clang" in notes or image.format == "macho":
         return "clang"
@@ -61,9 +67,16 @@ def origins(image: Image, addresses: list[int]) -> dict[int, Origin]:
     return found
 
 
+def go_setting(image: Image, name: str) -> str | None:
+    """Every Go binary records how it was built."""
+    key = f"\nbuild\t{name}=".encode()
+    for section in (section for section in image.data if section.name in _GO_SETTINGS):
+        head = section.content.peek(0, 1 << 20)
+        if key in head:
+            return head.partition(key)[2][:500].partition(b"\n")[0].decode(errors="replace")
+    return None
+
+
 def go_optimizer_is_off(image: Image) -> bool:
-    """Go's own code has no frame habits to judge by, but every Go binary records how it was built."""
-    contents = [section.content for section in image.data if section.name in _GO_SETTINGS]
-    contents = [content.part(0, min(content.size, 1 << 20)) for content in contents]
-    settings = (content.peek(at, 500) for content in contents for at in content.find_all(b"\nbuild\t-gcflags="))
-    return any(re.search(rb"[ =\"]-N\b", text[1:].partition(b"\n")[0]) for text in settings)
+    """Go's own code has no frame habits to judge by."""
+    return re.search(r"(^|[ =\"])-N\b", go_setting(image, "-gcflags") or "") is not None

@@ -9,7 +9,7 @@ from shipway.inspect.facts import NativeCode, Region, Verdict
 from shipway.inspect.image import Image, Origin
 from shipway.inspect.machine import by_design, thresholds, toolchain
 from shipway.inspect.machine.function import Looks
-from shipway.inspect.machine.screen import Mapper, screen
+from shipway.inspect.machine.screen import Functions, Mapper, screen
 from shipway.inspect.machine.steps import Processor
 from shipway.inspect.machine.survey import Run, Survey
 from shipway.sizes import format_size
@@ -18,13 +18,19 @@ SUBSTANTIAL_BYTES = 4096
 _MAX_REGIONS, _NAMES_PER_REGION = 200, 5
 
 
-def judge_image(image: Image, mapper: Mapper = map) -> NativeCode:
+def find_functions(image: Image, mapper: Mapper = map) -> Functions | None:
+    """None if the processor's code cannot be read."""
+    processor = _processor(image)
+    return screen(image, processor, mapper) if processor else None
+
+
+def judge_image(image: Image, functions: Functions | None) -> NativeCode:
     size = sum(section.content.size for section in image.code)
     processor = _processor(image)
-    if processor is None:
+    if processor is None or functions is None:
         evidence = f"shipway cannot read {image.arch} code ({format_size(size)})"
         return NativeCode("unknown", evidence, size, unreadable=size >= SUBSTANTIAL_BYTES)
-    survey = Survey(image, processor, screen(image, processor, mapper))
+    survey = Survey(image, processor, functions)
     runs = [run for run in survey.runs if not _belongs_to_runtime(survey, run)]
     starts = survey.functions.starts
     addresses = [int(starts[index]) for run in runs[:_MAX_REGIONS] for index in run.unoptimized[:50]]

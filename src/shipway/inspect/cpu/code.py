@@ -1,0 +1,67 @@
+"""A binary's functions, read many at once."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from shipway.inspect.blob import NO_ADDRESSES, Addresses
+from shipway.inspect.cpu.instructions import Bytes, Instruction, InstructionSet
+from shipway.inspect.image import Image
+from shipway.inspect.machine.screen import Functions
+
+# No pattern fits these, so none is found across two pieces.
+_GAP = bytes(8)
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Stretches of code, joined so that one vectorised pass covers them."""
+
+    code: Bytes
+    offsets: Addresses
+    addresses: Addresses
+
+    def address_of(self, positions: Addresses) -> Addresses:
+        piece = np.maximum(np.searchsorted(self.offsets, positions, side="right") - 1, 0)
+        return np.asarray(self.addresses[piece] + positions - self.offsets[piece])
+
+    def find(self, pattern: Callable[[Bytes], Addresses]) -> Addresses:
+        return self.address_of(pattern(self.code)) if len(self.offsets) else NO_ADDRESSES
+
+
+@dataclass(frozen=True)
+class Code:
+    image: Image
+    functions: Functions
+    instructions: InstructionSet
+
+    def pieces(self, addresses: Addresses, sizes: Addresses) -> Pieces:
+        read = self.image.loaded.read
+        parts = [read(address, size) for address, size in zip(addresses.tolist(), sizes.tolist(), strict=True)]
+        parts = [part + bytes(-len(part) % 4) for part in parts]
+        lengths = np.array([len(part) + len(_GAP) for part in parts], np.int64)
+        joined = np.frombuffer(_GAP.join([b"", *parts, b""]), np.uint8)
+        return Pieces(joined, np.cumsum(lengths) - lengths + len(_GAP), addresses)
+
+    def holding(self, addresses: Addresses) -> Addresses:
+        """The index of the function around each address, or -1."""
+        starts, sizes = self.functions.starts, self.functions.sizes
+        index = np.searchsorted(starts, addresses, side="right") - 1
+        return np.where((index >= 0) & (addresses < starts[index] + sizes[index]), index, -1)
+
+    def starts_function(self, address: int) -> bool:
+        starts = self.functions.starts
+        return bool(starts.take(np.searchsorted(starts, address), mode="clip") == address)
+
+    def read(self, address: int, size: int) -> Iterator[Instruction]:
+        return self.instructions.read(self.image.loaded.read(address, size), address)
+
+    def body(self, index: int, limit: int) -> Iterator[Instruction]:
+        return self.read(int(self.functions.starts[index]), min(int(self.functions.sizes[index]), limit))
+
+    def pointer(self, place: int) -> int:
+        return int(self.image.loaded.pointers(np.array([place % (1 << 63)], np.int64))[0])
+
+    def target_of(self, instruction: Instruction) -> int:
+        return self.pointer(instruction.target) if instruction.via_pointer else instruction.target

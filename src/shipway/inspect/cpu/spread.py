@@ -1,0 +1,118 @@
+"""How far an extension is spread through a binary.
+
+A flag such as -march=native changes every function. Kernels that are chosen at run time leave the rest as it was.
+"""
+
+from itertools import takewhile
+
+import numpy as np
+
+from shipway.inspect.blob import NO_ADDRESSES, Addresses
+from shipway.inspect.cpu.code import Code, Pieces
+from shipway.inspect.cpu.instructions import Flow, Habit, Instruction
+from shipway.inspect.facts import CpuUse
+from shipway.inspect.machine.survey import evenly
+from shipway.pipeline.baselines import TITLES, names_a_cpu
+
+NEARLY_ALL = 0.85
+"""Of the functions that could use an extension, at least this share does where a flag allowed it everywhere."""
+WORTH_DECODING = 0.5
+"""Byte patterns also match by chance, so the share that they find is too low. Below this it is no near miss."""
+
+_SEARCHED_WHOLE, _WINDOWS, _WINDOW = 1 << 20, 256, 4 << 10
+_DECODED, _DECODED_BYTES = 80, 4096
+_SAMPLED_EXPORTS, _LARGEST_HELPER = 1000, 80
+
+
+def sample(code: Code) -> Pieces:
+    """All of a small binary's code, and evenly spaced windows of a large one's."""
+    sections = [(section.address, section.content.size) for section in code.image.code]
+    if sum(size for _, size in sections) > _SEARCHED_WHOLE:
+        windows = [(at + skip, min(_WINDOW, size - skip)) for at, size in sections for skip in range(0, size, _WINDOW)]
+        sections = [windows[index] for index in evenly(len(windows), _WINDOWS)]
+    addresses, sizes = np.array(sections, np.int64).reshape(-1, 2).T
+    return code.pieces(addresses, sizes)
+
+
+def functions_with(code: Code, addresses: Addresses) -> Addresses:
+    return np.setdiff1d(code.holding(addresses), [-1])
+
+
+def throughout(code: Code, pieces: Pieces) -> list[CpuUse]:
+    found = _in_nearly_all(code, pieces, "functions", exports=False)
+    if code.image.loaded.modules:
+        return found
+    # What a library exports is its own code, however large the runtime beside it.
+    exported = _plainly_named_exports(code)
+    own = code.pieces(code.functions.starts[exported], np.minimum(code.functions.sizes[exported], _DECODED_BYTES))
+    return found + _in_nearly_all(code, own, "exported functions", exports=True)
+
+
+def _plainly_named_exports(code: Code) -> Addresses:
+    """A function that is named after a processor leaves the test to its caller."""
+    addresses = np.unique(code.image.entry_points)
+    sampled = addresses[evenly(len(addresses), _SAMPLED_EXPORTS)].tolist()
+    names = {address: origin.name or "" for address, origin in code.image.origins(sampled).items()}
+    return functions_with(code, np.array([a for a in sampled if not names_a_cpu(names.get(a, ""))], np.int64))
+
+
+def _in_nearly_all(code: Code, pieces: Pieces, what: str, exports: bool) -> list[CpuUse]:
+    found: list[CpuUse] = []
+    for name, habit in code.instructions.habits.items():
+        # A rare habit can belong to the kernels alone.
+        if (found or exports or not habit.is_rare) and (evidence := _evidence(code, pieces, name, habit, what)):
+            found.append(CpuUse(habit.feature, "throughout", evidence))
+    return found
+
+
+def _evidence(code: Code, pieces: Pieces, name: str, habit: Habit, what: str) -> str | None:
+    if len(newer := functions_with(code, pieces.find(habit.newer))) < habit.fewest:
+        return None
+    through_helpers = _callers_of_helpers(code, pieces, habit) if name == "atomic" else NO_ADDRESSES
+    either = np.union1d(np.union1d(newer, through_helpers), functions_with(code, pieces.find(habit.older)))
+    if len(newer) < WORTH_DECODING * len(either) and len(either) > _DECODED:
+        return None
+    using, avoiding = [], 0
+    for index in either[evenly(len(either), _DECODED)].tolist():
+        examples = [found for found in instructions_of(code, index, _DECODED_BYTES) if found.habit == name]
+        if index in through_helpers or any(found.feature is None for found in examples):
+            avoiding += 1
+        else:
+            using += examples[:1]
+        if avoiding > (1 - NEARLY_ALL) * _DECODED:
+            return None
+    if len(using) < max(habit.fewest, NEARLY_ALL * (len(using) + avoiding)):
+        return None
+    count = f"{len(using)} of {len(using) + avoiding} sampled {what} that {habit.title}"
+    return f"{count} do it with {TITLES[habit.feature]}, such as {using[0].name} at {using[0].address:#x}"
+
+
+def _callers_of_helpers(code: Code, pieces: Pieces, habit: Habit) -> Addresses:
+    """Outline atomics are small functions that have both ways, and choose between them."""
+    calls = code.instructions.calls(pieces.code)
+    places = pieces.address_of(calls.positions)
+    callees = code.holding(places + calls.distances)
+    small = np.setdiff1d(callees[code.functions.sizes[callees] <= _LARGEST_HELPER], [-1])
+    bodies = code.pieces(code.functions.starts[small], code.functions.sizes[small])
+    newer, older = (functions_with(code, bodies.find(way)) for way in (habit.newer, habit.older))
+    helpers = np.intersect1d(newer, older)
+    return functions_with(code, places[np.isin(callees, helpers)])
+
+
+def instructions_of(code: Code, index: int, limit: int) -> list[Instruction]:
+    body = list(takewhile(lambda instruction: instruction.flow != Flow.DATA, code.body(index, limit)))
+    # Hand-written code keeps its constants beside it, and almost any word is some AArch64 instruction.
+    holds_data = code.image.arch == "aarch64" and 4 * len(body) + 4 <= min(int(code.functions.sizes[index]), limit)
+    return [] if holds_data else body
+
+
+def used_in(code: Code, functions: Addresses) -> dict[str, list[Instruction]]:
+    """By extension. A function that also has the older way chooses between the two, and does not count."""
+    used: dict[str, list[Instruction]] = {}
+    for index in functions[evenly(len(functions), _DECODED)].tolist():
+        body = instructions_of(code, index, 2 * _DECODED_BYTES)
+        chooses = any(found.habit == "atomic" and not found.feature for found in body)
+        for found in body:
+            if found.feature and not (chooses and found.habit):
+                used.setdefault(found.feature, []).append(found)
+    return used

@@ -1,0 +1,222 @@
+"""Find the extensions that loading a binary cannot avoid.
+
+A branch that could test the processor is taken to go the harmless way. What is still reached counts.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from shipway.inspect.blob import NO_ADDRESSES, Addresses
+from shipway.inspect.cpu.code import Code
+from shipway.inspect.cpu.instructions import Flow, Instruction
+from shipway.inspect.facts import CpuUse
+
+_CALL_DEPTH = 6
+_SEARCHED_BYTES, _LONGEST_FUNCTION = 6 << 20, 256 << 10
+_DECODED, _DECODED_FOR_ONE_ROOT, _RUN_BYTES = 24_000, 8_000, 1024
+# Where PyModuleDef has its slots, with and without the GIL, and the ids of those that hold a function.
+_SLOTS_AT, _CREATE_OR_EXEC = (72, 88), (1, 2)
+_LEAVES = (Flow.END, Flow.DATA, Flow.JUMP)
+
+
+def unavoidable(code: Code) -> list[CpuUse]:
+    roots = _roots(code)
+    leads = _Leads(code, np.array(list(roots), np.int64))
+    found: dict[str, CpuUse] = {}
+    allowance = _DECODED
+    for address in leads.nearest_first(list(roots)):
+        graph = _Graph(code, leads, address, min(allowance, _DECODED_FOR_ONE_ROOT))
+        for feature in sorted(graph.features() - found.keys()):
+            if reached := graph.doomed(feature).get(address):
+                evidence = f"{roots[address]} reaches {reached.name} at {reached.address:#x} with no test on the way"
+                found[feature] = CpuUse(feature, "start-up", evidence)
+        if (allowance := allowance - len(graph.nodes)) <= 0:
+            break
+    return list(found.values())
+
+
+def _roots(code: Code) -> dict[int, str]:
+    loaded, roots = code.image.loaded, {}
+    for name, address in loaded.modules.items():
+        roots[address] = name
+        roots |= dict.fromkeys(_slot_functions(code, address), f"the exec function of {name.removeprefix('PyInit_')}")
+    # An ELF library's entry is only the start of its code.
+    if loaded.entry and (code.image.kind == "executable" or code.image.format == "pe"):
+        roots[loaded.entry] = "the entry point"
+        if code.image.format == "elf":
+            roots |= dict.fromkeys(filter(code.starts_function, _addresses_taken(code, loaded.entry)), "main")
+    return roots | {address: f"the constructor at {address:#x}" for address in loaded.constructors() if address > 0}
+
+
+def _addresses_taken(code: Code, start: int) -> Iterator[int]:
+    for instruction in code.read(start, 256):
+        if instruction.flow in _LEAVES:
+            return
+        if instruction.flow == Flow.ON and instruction.target:
+            yield code.target_of(instruction)
+
+
+def _slot_functions(code: Code, start: int) -> Iterator[int]:
+    for definition in _addresses_taken(code, start):
+        for slot in filter(None, (code.pointer(definition + offset) for offset in _SLOTS_AT)):
+            for at in range(slot, slot + 16 * 8, 16):
+                if not 0 < (kind := int.from_bytes(code.image.loaded.read(at, 8), "little")) < 256:
+                    break
+                if kind in _CREATE_OR_EXEC and code.starts_function(function := code.pointer(at + 8)):
+                    yield function
+
+
+class _Leads:
+    """The functions from which calls seem to lead to a newer instruction. Only these are worth decoding."""
+
+    def __init__(self, code: Code, roots: Addresses) -> None:
+        self._code, self._behind_stub = code, dict[int, int]()
+        frontier = np.setdiff1d(code.holding(roots), [-1])
+        seen, marked, edges, allowance = frontier, [NO_ADDRESSES], [(NO_ADDRESSES, NO_ADDRESSES)], _SEARCHED_BYTES
+        for _ in range(_CALL_DEPTH):
+            sizes = np.minimum(code.functions.sizes[frontier], _LONGEST_FUNCTION)
+            # Small functions first, as many cost no more than one large one.
+            order = np.argsort(sizes, kind="stable")
+            chosen = order[np.cumsum(sizes[order] + 256) <= allowance]
+            if not len(chosen):
+                break
+            allowance -= int(sizes[chosen].sum()) + 256 * len(chosen)
+            newer, callers, callees = self._search(frontier[chosen], sizes[chosen])
+            marked.append(newer)
+            edges.append((callers, callees))
+            frontier = np.setdiff1d(callees, seen)
+            seen = np.append(seen, frontier)
+        callers, callees = (np.concatenate(column) for column in zip(*edges, strict=True))
+        self._distance: dict[int, int] = {}
+        reached = np.setdiff1d(np.concatenate(marked), [-1])
+        for distance in range(_CALL_DEPTH):
+            self._distance |= dict.fromkeys(reached.tolist(), distance)
+            reached = np.setdiff1d(callers[np.isin(callees, reached)], list(self._distance))
+
+    def _search(self, functions: Addresses, sizes: Addresses) -> tuple[Addresses, Addresses, Addresses]:
+        code, starts = self._code, self._code.functions.starts
+        pieces = code.pieces(starts[functions], sizes)
+        calls = code.instructions.calls(pieces.code)
+        places = pieces.address_of(calls.positions)
+        targets = places + calls.distances
+        slots, of_call = np.unique(targets[calls.via_pointer], return_inverse=True)
+        targets[calls.via_pointer] = code.image.loaded.pointers(slots)[of_call]
+        for stubs in code.image.loaded.stubs:
+            rows = np.flatnonzero((targets >= stubs.start) & (targets < stubs.stop))
+            distinct, of_call = np.unique(targets[rows], return_inverse=True)
+            targets[rows] = np.array([self.past_stub(stub) for stub in distinct.tolist()], np.int64)[of_call]
+        callers, callees = code.holding(places), code.holding(targets)
+        real = (callers >= 0) & (callees >= 0) & (starts[callees] == targets)
+        callers, callees = callers[real], callees[real]
+        if code.image.format == "pe":
+            # MSVC lists the parts of one function apart, and only the first is aligned.
+            split = functions[functions < len(starts) - 1]
+            split = split[
+                (starts[split] + code.functions.sizes[split] == starts[split + 1]) & (starts[split + 1] % 16 != 0)
+            ]
+            callers, callees = np.append(callers, split), np.append(callees, split + 1)
+        return code.holding(pieces.find(code.instructions.newer)), callers, callees
+
+    def past_stub(self, address: int) -> int:
+        if not any(address in stubs for stubs in self._code.image.loaded.stubs):
+            return address
+        if address not in self._behind_stub:
+            jump = next((found for found in self._code.read(address, 24) if found.flow in _LEAVES), None)
+            self._behind_stub[address] = self._code.target_of(jump) if jump and jump.via_pointer else 0
+        return self._behind_stub[address]
+
+    def distance(self, address: int) -> int | None:
+        return self._distance.get(int(self._code.holding(np.array([address % (1 << 63)]))[0]))
+
+    def nearest_first(self, roots: list[int]) -> list[int]:
+        functions = self._code.holding(np.array(roots, np.int64)).tolist()
+        known = [(self._distance[index], n) for n, index in enumerate(functions) if index in self._distance]
+        return [roots[n] for _, n in sorted(known)]
+
+
+@dataclass(frozen=True)
+class _Node:
+    instruction: Instruction
+    following: tuple[int, ...]
+    callee: int | None
+
+
+class _Graph:
+    """The instructions that a root can run. Whatever was not decoded counts as harmless."""
+
+    def __init__(self, code: Code, leads: _Leads, root: int, allowance: int) -> None:
+        self._code, self._leads = code, leads
+        self.nodes: dict[int, _Node] = {}
+        pending = [root]
+        for start in pending:
+            if len(self.nodes) >= allowance:
+                break
+            pending += self._decode_from(start)
+
+    def _decode_from(self, start: int) -> list[int]:
+        """Returns where to go on."""
+        pending, after_call, end = list[int](), False, start
+        for instruction in self._code.read(start, _RUN_BYTES) if start not in self.nodes else ():
+            address, flow = instruction.address, instruction.flow
+            # A call that never returns is followed by another function.
+            if address in self.nodes or (after_call and self._code.starts_function(address)):
+                return pending
+            if address - start > _RUN_BYTES - 16 and not after_call:
+                return [*pending, address]
+            end, target = address + instruction.size, self._target(instruction)
+            following = {Flow.END: (), Flow.DATA: (), Flow.JUMP: (target,), Flow.CHECK: (end, target)}
+            following[Flow.CHOICE] = following[Flow.CHECK]
+            self.nodes[address] = _Node(instruction, following.get(flow, (end,)), target if flow == Flow.CALL else None)
+            if target:
+                pending.append(target)
+            if flow in _LEAVES:
+                break
+            after_call = flow == Flow.CALL or (after_call and flow == Flow.PADDING)
+        return pending
+
+    def _target(self, instruction: Instruction) -> int:
+        if instruction.flow in (Flow.CHECK, Flow.CHOICE):
+            return instruction.target
+        if instruction.flow not in (Flow.CALL, Flow.JUMP):
+            return 0
+        target = self._leads.past_stub(self._code.target_of(instruction))
+        return target if target > 0 and self._leads.distance(target) is not None else 0
+
+    def features(self) -> set[str]:
+        return {node.instruction.feature for node in self.nodes.values() if node.instruction.feature}
+
+    def doomed(self, feature: str) -> dict[int, Instruction]:
+        """For each place from which the extension is used however the tests come out: an instruction that uses it."""
+        before: dict[int, list[int]] = defaultdict(list)
+        callers: dict[int, list[int]] = defaultdict(list)
+        for address, node in self.nodes.items():
+            for following in node.following:
+                before[following].append(address)
+            if node.callee:
+                callers[node.callee].append(address)
+        exits = [a for a, node in self.nodes.items() if not node.following or set(node.following) - self.nodes.keys()]
+        fresh = {a: node.instruction for a, node in self.nodes.items() if node.instruction.feature == feature}
+        doomed: dict[int, Instruction] = {}
+        while fresh:
+            doomed |= fresh
+            for address in (pending := list(fresh)):
+                certain = (a for a in before[address] if self.nodes[a].instruction.flow != Flow.CHOICE)
+                for earlier in (a for a in (*certain, *callers[address]) if a not in doomed):
+                    doomed[earlier] = doomed[address]
+                    pending.append(earlier)
+            escapes = self._able_to_leave(exits, before, doomed)
+            fresh = {a: doomed[at] for at in doomed for a in before[at] if a not in doomed and a not in escapes}
+        return doomed
+
+    @staticmethod
+    def _able_to_leave(exits: list[int], before: dict[int, list[int]], doomed: dict[int, Instruction]) -> set[int]:
+        pending = [address for address in exits if address not in doomed]
+        found = set(pending)
+        for address in pending:
+            earlier = [a for a in before[address] if a not in found and a not in doomed]
+            found.update(earlier)
+            pending += earlier
+        return found

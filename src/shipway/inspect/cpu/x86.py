@@ -1,0 +1,169 @@
+"""x86-64's extensions: byte patterns that find them quickly, and a reader that confirms them."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache, partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shipway.inspect.blob import NO_ADDRESSES, Addresses
+from shipway.inspect.cpu.instructions import Bytes, Calls, Flow, Habit, Instruction, InstructionSet
+from shipway.inspect.machine.x86_decoder import disassembler
+
+_VEX2, _VEX3, _EVEX = 0xC5, 0xC4, 0x62
+_SEGMENT_PREFIXES = b"\x26\x2e\x36\x3e\x64\x65\x67"
+_AT_ONCE = 48
+_RELATIVE = re.compile(r"\[rip ([+-]) (\w+)\]")
+_BY_NAME = {
+    "avx512f": re.compile(r"k\w+"),
+    "bmi": re.compile(r"andn|bextr|bls\w+"),
+    "bmi2": re.compile(r"bzhi|mulx|pdep|pext|rorx|s(ar|h[lr])x"),
+    "fma": re.compile(r"vfn?m(add|sub)\w+"),
+    "f16c": re.compile(r"vcvtp(h2ps|s2ph)"),
+    "avx2": re.compile(r"vpbroadcast\w|v\w+i128|vps[lr][la]v\w|vp?gather\w+|vpblendd|vperm([dq]|p[sd])|vpmaskmov\w"),
+}
+_AVX2_IF_WIDE = re.compile(r"vp(?!ermil|erm2f|test)\w+")
+_ENDS = re.compile(r"retf?q?|ud[012]b?|int3?|hlt")
+_POINTER = r"(r[a-z]+|r\d+|qword ptr [^,]*)"
+_POINTER_TEST = re.compile(rf"test (r[a-z]+|r\d+), \1|cmp {_POINTER}, (0|{_POINTER})")
+_HABITS_BY_NAME = {"shlx": "shift", "shrx": "shift", "sarx": "shift", "mulx": "multiply"}
+_KEEPS_FLAGS = re.compile(r"v?mov\w*|lea|nop|push|pop")
+
+
+def _table(*values: int) -> NDArray[np.bool_]:
+    return np.isin(np.arange(256), values)
+
+
+# After these, a byte that could start a VEX instruction names two registers.
+_TAKES_REGISTERS = _table(*b"\x01\x09\x11\x19\x21\x29\x31\x39\x63\x80\x81\x83\x84\x85\x88\x89\x8b\xc1\xc7\xf6\xe8\xe9")
+_COMMON = (*b"\x10\x11\x28\x29\x2a\x2e\x2f\x57\x58\x59\x5a\x5c\x5e\x6e\x6f\x7e\x7f\xd4\xd6\xef\xfe",)
+_VECTOR_OPCODES, _VEX_OPCODES = _table(*_COMMON), _table(*_COMMON, 0x77)
+# With no extended register, or with one or two.
+_VEX3_MAPS = _table(*(registers | table for registers in (0xE0, 0xC0, 0xA0, 0x80, 0x60, 0x40) for table in (1, 2, 3)))
+_EVEX_MAPS = _table(*(registers | table for registers in (0xF0, 0xE0, 0xD0, 0xB0, 0x70, 0x60) for table in (1, 2, 3)))
+
+
+def _newer(code: Bytes) -> Addresses:
+    body = code[1:-4]
+    at = np.flatnonzero(((body & 0xFE) == _VEX3) | (body == _EVEX)) + 1
+    at = at[~_TAKES_REGISTERS[code[at - 1]]]
+    first, second, third, fourth = (code[at + n] for n in range(4))
+    # The upper half of a distance is all zeros or all ones.
+    plausible = (third != 0xFF) & (third != 0)
+    short = (first == _VEX2) & _VEX_OPCODES[third] & (second >= 0x40)
+    long = (first == _VEX3) & _VEX3_MAPS[second] & plausible & (fourth != 0xFF)
+    widest = (first == _EVEX) & _EVEX_MAPS[second] & (third & 4 == 4) & plausible & (fourth & 0x60 != 0x60)
+    return np.asarray(at[short | long | widest])
+
+
+def _older_vectors(code: Bytes) -> Addresses:
+    at = np.flatnonzero(code[:-1] == 0x0F)
+    return np.asarray(at[_VECTOR_OPCODES[code[at + 1]]])
+
+
+def _on_registers(opcode: int, forms: tuple[int, ...], code: Bytes) -> Addresses:
+    at = np.flatnonzero(code[:-1] == opcode)
+    return np.asarray(at[np.isin(code[at + 1] & 0xF8, forms)])
+
+
+def _bmi2(opcode: int, code: Bytes) -> Addresses:
+    at = np.flatnonzero(code[:-3] == _VEX3)
+    return np.asarray(at[(code[at + 1] & 0x1F == 2) & (code[at + 3] == opcode)])
+
+
+def _calls(code: Bytes) -> Calls:
+    if len(code) < 6:
+        return Calls(NO_ADDRESSES, NO_ADDRESSES, np.zeros(0, np.bool_))
+    opcode, before = code[1:-4], code[:-5]
+    via_pointer = (before == 0xFF) & ((opcode == 0x15) | (opcode == 0x25))
+    at = np.flatnonzero(((opcode & 0xFE) == 0xE8) | via_pointer)
+    distances = np.ndarray((len(code) - 3,), "<i4", code, 0, (1,))[at + 2]
+    return Calls(at + 1, distances.astype(np.int64) + 5, via_pointer[at])
+
+
+def _questions(code: Bytes) -> Addresses:
+    at = np.flatnonzero(code[1:] == 0xA2)
+    return np.asarray(at[code[at] == 0x0F])
+
+
+def _read(code: bytes, address: int) -> Iterator[Instruction]:
+    at, condition, after_call, masked = 0, "", False, False
+    while at < len(code):
+        window = code[at : at + _AT_ONCE * 15]
+        for place, size, mnemonic, text in disassembler(64).disasm_lite(window, address + at, _AT_ONCE):
+            name = mnemonic.rpartition(" ")[2]
+            if name[0] == "j" or name == "call":
+                yield _transfer(place, size, name, text, "" if masked else condition, after_call)
+                condition, after_call, masked = "", name == "call", False
+            else:
+                yield _plain(place, size, name, text, code[at : at + size].lstrip(_SEGMENT_PREFIXES)[:1])
+                if not _KEEPS_FLAGS.fullmatch(name):
+                    condition, after_call = f"{name} {text}", after_call and not condition
+                    # A word of feature bits is masked, and then compared like a pointer.
+                    masked |= name in ("and", "andn")
+            at += size
+
+
+def _referenced(address: int, size: int, text: str) -> int:
+    found = _RELATIVE.search(text)
+    return address + size + int(found[1] + found[2], 0) if found else 0
+
+
+def _transfer(address: int, size: int, name: str, text: str, condition: str, after_call: bool) -> Instruction:
+    direct = text[:1].isdigit()
+    target = int(text, 0) if direct else _referenced(address, size, text)
+    if name == "call":
+        flow = Flow.CALL
+    elif name == "jmp":
+        flow = Flow.JUMP if target else Flow.END
+    else:
+        negative = condition == "test eax, eax" and name in ("js", "jns")
+        is_error_code = after_call and (negative or condition == "cmp eax, -1")
+        is_pointer = name in ("je", "jne") and _POINTER_TEST.fullmatch(condition)
+        flow = Flow.CHECK if is_error_code or is_pointer else Flow.CHOICE
+    return Instruction(address, size, flow, target, not direct and target != 0)
+
+
+def _plain(address: int, size: int, name: str, text: str, first_byte: bytes) -> Instruction:
+    if name == "lea":
+        return Instruction(address, size, Flow.ON, _referenced(address, size, text))
+    operands = "ymm" if "ymm" in text else "xmm" if "xmm" in text else "cl" if text.endswith(", cl") else ""
+    flow, feature, habit = _meaning(name, first_byte, operands)
+    return Instruction(address, size, flow, 0, False, feature, habit, name == "cpuid", name)
+
+
+@lru_cache(maxsize=1 << 13)
+def _meaning(name: str, first_byte: bytes, operands: str) -> tuple[Flow, str | None, str | None]:
+    if name == ".byte":
+        return Flow.DATA, None, None
+    if name == "nop" or _ENDS.fullmatch(name):
+        return Flow.PADDING if name == "nop" else Flow.END, None, None
+    if first_byte == bytes([_EVEX]):
+        return Flow.ON, "avx512f", "vector"
+    if first_byte in (bytes([_VEX2]), bytes([_VEX3])):
+        usual = "avx2" if operands == "ymm" and _AVX2_IF_WIDE.fullmatch(name) else "avx"
+        feature = next((found for found, pattern in _BY_NAME.items() if pattern.fullmatch(name)), usual)
+        return Flow.ON, feature, "vector" if name[0] == "v" else _HABITS_BY_NAME.get(name)
+    if operands == "xmm" and not name.startswith("sha"):
+        return Flow.ON, None, "vector"
+    if operands == "cl" and name in ("shl", "sal", "shr", "sar"):
+        return Flow.ON, None, "shift"
+    return Flow.ON, "movbe" if name == "movbe" else None, "multiply" if name == "mul" else None
+
+
+_HABITS = {
+    "vector": Habit("avx", "use vector registers", _newer, _older_vectors, 3),
+    "shift": Habit(
+        "bmi2",
+        "shift by a variable",
+        partial(_bmi2, 0xF7),
+        partial(_on_registers, 0xD3, (0xE0, 0xE8, 0xF8)),
+        6,
+        is_rare=True,
+    ),
+    "multiply": Habit(
+        "bmi2", "multiply to 128 bits", partial(_bmi2, 0xF6), partial(_on_registers, 0xF7, (0xE0,)), 10, is_rare=True
+    ),
+}
+INSTRUCTIONS = InstructionSet(_read, _newer, _HABITS, _calls, _questions)

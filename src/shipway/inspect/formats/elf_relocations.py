@@ -1,0 +1,46 @@
+"""Where an ELF file's pointers lead once the loader has relocated them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shipway.inspect.blob import Addresses, Blob
+from shipway.inspect.image import stored_pointers
+
+_RELA = np.dtype([("place", "<i8"), ("kind", "<u4"), ("symbol", "<u4"), ("addend", "<i8")])
+# Each pair is x86-64's number and AArch64's.
+_RELATIVE, _RESOLVED = (8, 1027), (37, 1032)
+_RESOLVER = 10
+
+
+class Relocations:
+    def __init__(
+        self, tables: list[Blob], symbols: NDArray[Any], read: Callable[[int, int], bytes], pointer_size: int
+    ) -> None:
+        rows = [table.array(_RELA, 0, table.size // _RELA.itemsize) for table in tables]
+        self._rows = np.concatenate([np.zeros(0, _RELA), *rows])
+        self._order = np.argsort(self._rows["place"], kind="stable")
+        self._places = self._rows["place"][self._order]
+        self._symbols, self._read, self._pointer_size = symbols, read, pointer_size
+
+    def has_resolvers(self) -> bool:
+        return bool(np.isin(self._rows["kind"], _RESOLVED).any() or (self._symbols["info"] & 15 == _RESOLVER).any())
+
+    def pointers(self, places: Addresses) -> Addresses:
+        targets, relocated = np.zeros(len(places), np.int64), np.zeros(len(places), np.bool_)
+        if len(self._places):
+            nearest = np.minimum(np.searchsorted(self._places, places), len(self._places) - 1)
+            relocated = self._places[nearest] == places
+            targets[relocated] = self._targets(self._rows[self._order[nearest[relocated]]])
+        targets[~relocated] = stored_pointers(self._read, self._pointer_size, places[~relocated])
+        return targets
+
+    def _targets(self, rows: NDArray[Any]) -> Addresses:
+        targets = np.where(np.isin(rows["kind"], _RELATIVE), rows["addend"], 0)
+        if not len(self._symbols):
+            return targets
+        symbols = self._symbols.take(rows["symbol"], mode="clip")
+        own = (symbols["section"] != 0) & (symbols["info"] & 15 != _RESOLVER)
+        return np.where(own, symbols["value"].astype(np.int64) + rows["addend"], targets)

@@ -1,0 +1,32 @@
+"""Measuring code that a compiler adds on request, recognised by the runtime that comes with it."""
+
+from collections.abc import Iterator
+
+from shipway.inspect.image import Image
+
+COVERAGE, PROFILING, SANITIZER, TRACING = "coverage", "profiling", "sanitizer", "tracing"
+
+_TEXT_SECTIONS = (".rodata", ".rdata", "__cstring")
+_LLVM_COUNTERS = ("__llvm_prf_cnts", ".lprfc")
+_GCOV_SETTING = b"GCOV_PREFIX_STRIP\0"
+# Every sanitizer's runtime starts with this as its name.
+_SANITIZER_NAME = b"SanitizerTool\0"
+_PROFILING_HOOKS = ("mcount", "_mcount", "__fentry__", "__gnu_mcount_nc", "__cyg_profile_func_enter", "_penter")
+
+
+def found_in(image: Image) -> Iterator[str]:
+    texts = [section.content for section in image.data if section.name in _TEXT_SECTIONS]
+    imports = image.linkage.imports
+    if (
+        any(section.name in _LLVM_COUNTERS for section in image.data)
+        or "__gcov_init" in imports
+        or any(text.holds(_GCOV_SETTING) for text in texts)
+    ):
+        yield COVERAGE
+    if any(hook in imports for hook in _PROFILING_HOOKS):
+        yield PROFILING
+    if any(text.holds(_SANITIZER_NAME) for text in texts):
+        yield SANITIZER
+    traces = "PyThreadState_EnterTracing" in imports or "_PyMonitoring_FireLineEvent" in imports
+    if traces and any(section.content.holds(b"cython_runtime") for section in image.data):
+        yield TRACING

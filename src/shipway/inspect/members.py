@@ -1,0 +1,186 @@
+"""Inspect the members of a package. Each is unpacked once, for its checksum, its hash and its code."""
+
+import bz2
+import gzip
+import lzma
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import IO, Any
+
+from shipway.files import naming
+from shipway.inspect import record, symbol_files
+from shipway.inspect.archives import MAX_NESTING, Archive, open_archive
+from shipway.inspect.binaries import HEAD_SIZE, inspect_binary, recognise
+from shipway.inspect.blob import Blob, MalformedError
+from shipway.inspect.facts import Binary, Problem, SymbolFile
+from shipway.inspect.machine.screen import Mapper
+
+ZIP = b"PK\x03\x04"
+_ZIP_SUFFIXES = (".whl", ".nupkg", ".zip", ".jar", ".aar", ".egg")
+_COMPRESSED: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b\x08": gzip.open, b"\xfd7z": lzma.open, b"BZh": bz2.open}
+_COMPRESSED_SUFFIXES = (".gz", ".tgz", ".xz", ".txz", ".bz2")
+_DAMAGE = (tarfile.TarError, EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
+_IN_MEMORY, _PIECE, _PIECES_IN_FLIGHT = 16 << 20, 1 << 20, 4
+# Each member costs time even if it is empty.
+_COST_OF_A_MEMBER = 4096
+
+
+@dataclass(frozen=True)
+class Altered:
+    """A member that is not what RECORD says."""
+
+    path: str
+
+
+Found = Binary | SymbolFile | Problem | Altered
+
+
+@dataclass
+class MemberReader:
+    allowance: int
+    """How much the archives among the members may unpack to."""
+    symbols_only: bool
+    mapper: Mapper
+    advance: Callable[[int], None]
+    """Told of each stretch of the package that has been read."""
+
+    def read(self, archive: Archive, member: zipfile.ZipInfo, path: str, entry: record.Entry | None) -> list[Found]:
+        chunks, digest = self._tracked(archive.chunks(member), member), record.new_hash(entry)
+        if digest:
+            chunks = _also_given_to(digest.update, chunks, apart=member.file_size > _IN_MEMORY)
+        found = self._content(chunks, path, member.file_size, 0)
+        read_whole = not any(isinstance(result, Problem) for result in found)
+        if entry and digest and read_whole and not record.agrees(entry, digest.digest(), member.file_size):
+            found.append(Altered(path))
+        return found
+
+    def _tracked(self, chunks: Iterator[bytes], member: zipfile.ZipInfo) -> Iterator[bytes]:
+        for chunk in filter(None, chunks):
+            self.advance(len(chunk) * member.compress_size // member.file_size)
+            yield chunk
+
+    def _content(self, chunks: Iterator[bytes], path: str, size: int | None, depth: int) -> list[Found]:
+        """`size` is None where it is not known yet."""
+        try:
+            head = b""
+            while len(head) < HEAD_SIZE and (chunk := next(chunks, None)) is not None:
+                head += chunk
+            if inspect := self._inspector(head[:HEAD_SIZE], path, depth):
+                with _spooled(chain([head], chunks), size) as blob:
+                    return inspect(blob)
+            if size is not None:
+                # Read to the end all the same: that is what verifies the checksum.
+                deque(chunks, maxlen=0)
+            return []
+        except MalformedError as error:
+            return [Problem(path, str(error))]
+
+    def _inspector(self, head: bytes, path: str, depth: int) -> Callable[[Blob], list[Found]] | None:
+        name = path.lower()
+        if symbol_files.is_pdb(head, path):
+            return lambda blob: [SymbolFile(path, symbol_files.pdb_id(blob))]
+        if head[:3] in _COMPRESSED and name.endswith(_COMPRESSED_SUFFIXES):
+            return partial(self._compressed, path, depth + 1)
+        if format := recognise(head, path):
+            return partial(self._binary, path, format, depth)
+        if head.startswith(ZIP) and name.endswith(_ZIP_SUFFIXES):
+            return partial(self._zip, path, depth + 1)
+        return partial(self._tar, path, depth + 1) if _is_tar(head) else None
+
+    def _binary(self, path: str, format: str, depth: int, blob: Blob) -> list[Found]:
+        binaries = inspect_binary(blob, path, format, self.mapper, judge=not self.symbols_only)
+        if self.symbols_only or any(binary.kind == "symbols" for binary in binaries):
+            return [symbol_files.of_binary(binary) for binary in binaries]
+        return [replace(binary, nested=depth > 0) for binary in binaries]
+
+    def _zip(self, path: str, depth: int, blob: Blob) -> list[Found]:
+        _refuse_too_deep(depth)
+        archive = open_archive(blob, self.allowance)
+        self.allowance -= sum(member.file_size + _COST_OF_A_MEMBER for member in archive.members)
+        contents = ((archive.chunks(m), f"{path}!/{m.filename}", m.file_size) for m in archive.members)
+        return [found for content in contents for found in self._content(*content, depth)]
+
+    def _compressed(self, path: str, depth: int, blob: Blob) -> list[Found]:
+        _refuse_too_deep(depth)
+        with _COMPRESSED[blob.read(0, 3)](blob.stream()) as stream:
+            try:
+                head = stream.read(HEAD_SIZE)
+            except (*_DAMAGE, OSError):
+                # Test data is often damaged on purpose, and nothing can be loaded from this.
+                return []
+            name = path.rpartition("/")[2].rpartition(".")[0]
+            inner, inner_depth = (path, depth - 1) if _is_tar(head) else (f"{path}!/{name}", depth)
+            return self._content(chain([head], self._pieces(stream, counted=True)), inner, None, inner_depth)
+
+    def _tar(self, path: str, depth: int, blob: Blob) -> list[Found]:
+        _refuse_too_deep(depth)
+        found: list[Found] = []
+        try:
+            with tarfile.open(fileobj=blob.stream(), mode="r:") as archive:
+                for member in archive:
+                    self._spend(_COST_OF_A_MEMBER + (member.size if member.issparse() else 0))
+                    if member.isfile() and (stream := archive.extractfile(member)):
+                        found += self._content(self._pieces(stream), f"{path}!/{member.name}", member.size, depth)
+        except tarfile.TarError as error:
+            raise MalformedError(f"cut short or damaged: not a valid tar archive ({error})") from error
+        return found
+
+    def _pieces(self, stream: IO[bytes], counted: bool = False) -> Iterator[bytes]:
+        try:
+            while piece := stream.read(_PIECE):
+                if counted:
+                    self._spend(len(piece))
+                yield piece
+        except (*_DAMAGE, OSError) as error:
+            raise MalformedError(f"cut short or damaged: it does not unpack ({error})") from error
+
+    def _spend(self, size: int) -> None:
+        self.allowance -= size
+        if self.allowance < 0:
+            raise MalformedError("the archives inside this package unpack past the limit on size or ratio")
+
+
+def _is_tar(head: bytes) -> bool:
+    return head[257:262] == b"ustar"
+
+
+def _refuse_too_deep(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise MalformedError(f"archives are nested deeper than the limit of {MAX_NESTING}")
+
+
+def _also_given_to(consume: Callable[[bytes], None], chunks: Iterable[bytes], apart: bool) -> Iterator[bytes]:
+    """Hashing a large member takes almost as long as unpacking it, so another thread can do that meanwhile."""
+    if not apart:
+        for chunk in chunks:
+            consume(chunk)
+            yield chunk
+        return
+    with ThreadPoolExecutor(1) as thread:
+        pending: deque[Future[None]] = deque()
+        for chunk in chunks:
+            pending.append(thread.submit(consume, chunk))
+            if len(pending) > _PIECES_IN_FLIGHT:
+                pending.popleft().result()
+            yield chunk
+
+
+@contextmanager
+def _spooled(chunks: Iterable[bytes], size: int | None) -> Iterator[Blob]:
+    if size is not None and size <= _IN_MEMORY:
+        yield Blob.of(b"".join(chunks))
+        return
+    # The file has no name, so it is gone however the process ends.
+    with naming(tempfile.gettempdir()), tempfile.TemporaryFile() as file:
+        file.writelines(chunks)
+        file.flush()
+        yield Blob(file, file.tell())

@@ -1,0 +1,72 @@
+"""The pieces of work into which inspection is split. Any process can do one, and gets the same result."""
+
+import errno
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from shipway.inspect import metadata, record
+from shipway.inspect.archives import Archive
+from shipway.inspect.binaries import inspect_binary
+from shipway.inspect.blob import Blob, MalformedError
+from shipway.inspect.facts import Artifact, Problem
+from shipway.inspect.machine.screen import Mapper
+from shipway.inspect.members import Found, MemberReader
+
+Advance = Callable[[int], None]
+Result = list[Found] | Artifact
+
+
+@dataclass(frozen=True)
+class Task:
+    file: Path
+    stored: int
+    """The bytes of the file that it reads."""
+    unpacked: int
+
+    def run(self, mapper: Mapper, advance: Advance) -> Result:
+        try:
+            return self._run(mapper, advance)
+        except (MalformedError, OSError) as error:
+            return [problem_of(error)]
+
+    def _run(self, mapper: Mapper, advance: Advance) -> Result:
+        raise NotImplementedError
+
+
+def problem_of(error: MalformedError | OSError) -> Problem:
+    if not isinstance(error, OSError):
+        return Problem(None, str(error))
+    if error.errno == errno.ENOSPC:
+        raise error
+    return Problem(None, f"cannot be read: {error.strerror}")
+
+
+@dataclass(frozen=True)
+class SdistTask(Task):
+    def _run(self, mapper: Mapper, advance: Advance) -> Result:
+        return metadata.read_sdist(self.file)
+
+
+@dataclass(frozen=True)
+class BinaryTask(Task):
+    format: str
+    name: str
+
+    def _run(self, mapper: Mapper, advance: Advance) -> Result:
+        with self.file.open("rb", buffering=0) as stream:
+            return [*inspect_binary(Blob(stream, self.stored), self.name, self.format, mapper)]
+
+
+@dataclass(frozen=True)
+class MembersTask(Task):
+    members: tuple[tuple[zipfile.ZipInfo, str, record.Entry | None], ...]
+    allowance: int
+    symbols_only: bool
+
+    def _run(self, mapper: Mapper, advance: Advance) -> Result:
+        reader = MemberReader(self.allowance, self.symbols_only, mapper, advance)
+        with self.file.open("rb", buffering=0) as stream:
+            archive = Archive(Blob(stream, self.file.stat().st_size), [])
+            return [found for member in self.members for found in reader.read(archive, *member)]

@@ -1,0 +1,93 @@
+"""Processor levels, and the extensions of the instruction set that each guarantees."""
+
+import re
+from collections.abc import Iterable
+
+from shipway.errors import unknown_word
+
+# Each level has the extensions of those before it. The names are GCC's and Clang's.
+_ADDED = {
+    "x86_64": {
+        "x86-64-v2": "",
+        "x86-64-v3": "avx avx2 bmi bmi2 f16c fma movbe",
+        "x86-64-v4": "avx512f",
+    },
+    "aarch64": {
+        "armv8-a": "",
+        "armv8.1-a": "crc lse rdma",
+        "armv8.2-a": "",
+        "armv8.3-a": "fcma jscvt pauth rcpc",
+        "armv8.4-a": "dotprod rcpc2",
+        "armv8.5-a": "frintts",
+        "armv8.6-a": "bf16 i8mm",
+    },
+}
+TITLES = {
+    **{"avx": "AVX", "avx2": "AVX2", "bmi": "BMI1", "bmi2": "BMI2", "f16c": "F16C", "fma": "FMA", "movbe": "MOVBE"},
+    **{"avx512f": "AVX-512", "crc": "CRC32", "lse": "LSE atomics", "rdma": "RDM", "fcma": "complex arithmetic"},
+    **{
+        "jscvt": "JSCVT",
+        "pauth": "pointer authentication",
+        "rcpc": "RCpc",
+        "rcpc2": "RCpc2",
+        "dotprod": "dot products",
+    },
+    **{"frintts": "FRINT32/64", "bf16": "BFloat16", "i8mm": "I8MM", "fp16": "half precision", "sve": "SVE"},
+    **{"crypto": "AES and SHA-2", "sha3": "SHA-3"},
+}
+_LEVELS = {
+    level: (arch, frozenset(" ".join(list(levels.values())[: index + 1]).split()))
+    for arch, levels in _ADDED.items()
+    for index, level in enumerate(levels)
+}
+_LEVELS["armv9-a"] = ("aarch64", _LEVELS["armv8.5-a"][1] | {"fp16", "sve"})
+_LEVELS["apple-m1"] = ("aarch64", _LEVELS["armv8.5-a"][1] | {"fp16", "crypto", "sha3"})
+_CPU_WORD = re.compile(
+    r"avx|(?<![a-z])(sve|sme|fma[34]?|bmi2?|lse|neon|asimd\w*|dotprod|i8mm|fp16|bf16|vnni|amx|hsw|skx|icx|spr|[zy]mm)(?![a-z])"
+    r"|haswell|corei|(sandy|ivy)bridge|(sky|ice|cooper|cascade|alder|cannon)lake|sapphire|bulldozer|piledriver|neoverse|graviton"
+    r"|(?<![a-z])(zen|znver)\d?(?![a-z])|x86[-_]?64[-_]?v[34]|x(64|86)[-_]v[34]|armv(8[._]\d|9)|apple_m\d|^_ZGV",
+    re.IGNORECASE,
+)
+
+
+def parse(text: str) -> str:
+    """The usual spelling of a level with any further extensions, such as armv8.2-a+dotprod."""
+    level, *extras = text.strip().lower().replace("_", "-").split("+")
+    level = re.sub(r"^(armv\d(\.[1-9])?)(\.0)?(-?a)?$", r"\1-a", level)
+    if level not in _LEVELS:
+        raise ValueError(unknown_word("processor level", level, _LEVELS))
+    arch = _LEVELS[level][0]
+    known = [name for name in TITLES if (name in features("x86-64-v4")) == (arch == "x86_64")]
+    if unknown := [name for name in extras if name not in known]:
+        raise ValueError(unknown_word(f"extension of {level}", unknown[0], known))
+    return "+".join([level, *extras])
+
+
+def features(baseline: str) -> frozenset[str]:
+    level, *extras = baseline.split("+")
+    return _LEVELS[level][1].union(extras)
+
+
+def arch_of(baseline: str) -> str:
+    return _LEVELS[baseline.partition("+")[0]][0]
+
+
+def default(arch: str, os: str | None) -> str:
+    return "apple-m1" if (arch, os) == ("aarch64", "macos") else next(iter(_ADDED[arch]))
+
+
+def lowest_with(used: Iterable[str], arch: str, os: str | None) -> str:
+    """The baseline that permits these, and little else."""
+    usual = default(arch, os)
+    if not (beyond := set(used) - features(usual)):
+        return usual
+    if arch == "x86_64":
+        return next(level for level in _ADDED[arch] if beyond <= features(level))
+    if usual != "apple-m1" and "lse" in beyond:
+        usual = "armv8.1-a"
+    return "+".join([usual, *sorted(beyond - features(usual))])
+
+
+def names_a_cpu(text: str) -> bool:
+    """Whether a file or a function is named after the processor that it is for."""
+    return _CPU_WORD.search(text) is not None

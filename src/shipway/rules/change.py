@@ -1,0 +1,18 @@
+"""One difference between two releases."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Change:
+    package: str
+    """The project's name, with a platform if the change is that platform's."""
+    subject: str
+    before: str
+    now: str
+    is_loss: bool
+    artifact: str = ""
+    variant: str | None = None
+    platform: str | None = None
+    items: tuple[str, ...] = ()
+    """What is gone, one by one, as waivers name it."""

@@ -1,0 +1,160 @@
+"""What changed since the previous release."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from shipway.pipeline import baselines
+from shipway.pipeline.kinds import kind_named
+from shipway.rules import python_tags
+from shipway.rules.change import Change
+from shipway.rules.gpu_coverage import runs_on
+from shipway.rules.offers import ANY, Offer, offers_of
+from shipway.rules.rule import Package
+from shipway.sizes import format_size
+from shipway.wording import some
+
+_NOTHING = "-"
+# Below this, a package doubles by a licence text.
+_SIZE_THAT_MATTERS = 100_000
+_NOTABLE_GROWTH = 1.25
+
+
+def previous_release(earlier: Sequence[Package], now: Sequence[Package]) -> list[Package]:
+    """A folder can hold many releases. This is each project's newest, short of the very files that are checked."""
+    checked = {package.artifact.file.resolve() for package in now}
+    by_project: dict[tuple[str, str], list[Package]] = {}
+    for package in earlier:
+        if kind_named(package.artifact.kind).holds_code and package.artifact.file.resolve() not in checked:
+            by_project.setdefault(_key(next(offers_of(package))), []).append(package)
+    newest = {key: max(map(_version, packages)) for key, packages in by_project.items()}
+    return [package for key, packages in by_project.items() for package in packages if _version(package) == newest[key]]
+
+
+def _version(package: Package) -> Version:
+    try:
+        return Version(package.artifact.metadata.version if package.artifact.metadata else "0")
+    except InvalidVersion:
+        return Version("0")
+
+
+def _key(offer: Offer) -> tuple[str, str]:
+    return offer.package.artifact.kind, offer.project()
+
+
+def _grouped(packages: Iterable[Package]) -> dict[tuple[str, str], dict[str, list[Offer]]]:
+    groups: dict[tuple[str, str], dict[str, list[Offer]]] = {}
+    for package in (package for package in packages if kind_named(package.artifact.kind).holds_code):
+        for offer in offers_of(package):
+            groups.setdefault(_key(offer), {}).setdefault(offer.platform, []).append(offer)
+    return groups
+
+
+def compare(earlier: Sequence[Package], now: Sequence[Package], partial: bool) -> Iterator[Change]:
+    """`partial` says that `now` is only a part of its release."""
+    old, new = _grouped(earlier), _grouped(now)
+    for key in dict.fromkeys([*old, *new]):
+        name = key[1]
+        if key not in old:
+            yield Change(name, "package", _NOTHING, name, is_loss=False)
+        elif key in new:
+            yield from _of_project(name, old[key], new[key], partial)
+        elif not partial:
+            yield Change(name, "package", name, _NOTHING, is_loss=True, artifact=name, items=(name,))
+
+
+def _of_project(name: str, old: dict[str, list[Offer]], new: dict[str, list[Offer]], partial: bool) -> Iterator[Change]:
+    for change in _of_sets("platform", old, new) if not partial else ():
+        yield replace(change, package=name, artifact=name)
+    for platform in (platform for platform in new if platform in old):
+        found = [] if partial else list(_of_pythons(old[platform], new[platform]))
+        changes = [(new[platform][0], change) for change in found]
+        for offer in new[platform]:
+            changes += [(offer, change) for change in _of_offer(_counterpart(offer, old[platform]), offer)]
+        # The wheels of one platform mostly change alike.
+        distinct = {(c.subject, c.is_loss, c.items if c.subject != "size" else ()): (o, c) for o, c in changes[::-1]}
+        for offer, change in reversed(distinct.values()):
+            where = name if platform == ANY else f"{name} {platform}"
+            package, own_name = offer.package, offer.target.platform if offer.target else None
+            yield replace(
+                change, package=where, artifact=package.artifact.name, variant=package.variant, platform=own_name
+            )
+
+
+def _counterpart(offer: Offer, earlier: list[Offer]) -> Offer:
+    """The same Python's wheel if there was one, and of those the one for the oldest systems."""
+    return min(earlier, key=lambda other: (other.pythons() != offer.pythons(), other.floor() or ()))
+
+
+def _of_sets(subject: str, old: Collection[str], new: Collection[str]) -> Iterator[Change]:
+    if gone := sorted(set(old) - set(new)):
+        yield Change("", subject, some(gone), _NOTHING, is_loss=True, items=tuple(gone))
+    if added := sorted(set(new) - set(old)):
+        yield Change("", subject, _NOTHING, some(added), is_loss=False, items=tuple(added))
+
+
+def _of_pythons(old: list[Offer], new: list[Offer]) -> Iterator[Change]:
+    before, now = ({tag for offer in offers for tag in offer.pythons() if tag[0] != "py2"} for offers in (old, new))
+    gone = (tag for tag in before if not any(python_tags.admits(other, tag) for other in now))
+    added = (tag for tag in now if not any(python_tags.admits(other, tag) for other in before))
+    yield from _of_sets("Python", list(map(python_tags.shown, gone)), list(map(python_tags.shown, added)))
+
+
+def _of_offer(old: Offer, new: Offer) -> Iterator[Change]:
+    yield from _of_sets("extension module", old.modules(), new.modules())
+    old_libraries, new_libraries = old.own_libraries(), new.own_libraries()
+    yield from _of_sets("library", old_libraries, new_libraries)
+    for path in (path for path in new_libraries if path in old_libraries):
+        # C++ and Rust export whatever the compiler did not inline, which differs from build to build.
+        before, now = (
+            [name for name in libraries[path].linkage.exports.starting_with("") if name[:1].isalpha()]
+            for libraries in (old_libraries, new_libraries)
+        )
+        yield from _of_sets(f"export of {path.rpartition('/')[2]}", before, now)
+    yield from _of_gpus(old, new)
+    yield from _of_floors(old, new)
+    before_size, size = old.package.artifact.size, new.package.artifact.size
+    if max(before_size, size) >= max(_SIZE_THAT_MATTERS, _NOTABLE_GROWTH * min(before_size, size)):
+        yield Change("", "size", format_size(before_size), format_size(size), size >= 2 * before_size, items=("size",))
+
+
+def _of_gpus(old: Offer, new: Offer) -> Iterator[Change]:
+    targets = [target for binary in new.binaries if binary.device for target in binary.device.targets]
+    for change in _of_sets("GPU architecture", old.gpu_targets(), new.gpu_targets()):
+        # A GPU is lost only if nothing else serves it in the same way.
+        lost = tuple(
+            name
+            for name in change.items
+            if not any(
+                str(target) in new.gpu_targets()
+                and target.ptx == name.startswith("compute")
+                and runs_on(target, int(name.partition("_")[2].rstrip("af")))
+                for target in targets
+            )
+        )
+        yield replace(change, is_loss=change.is_loss and bool(lost), items=lost or change.items)
+
+
+def _of_floors(old: Offer, new: Offer) -> Iterator[Change]:
+    if (before := old.floor()) and (now := new.floor()) and before != now:
+        yield Change("", "oldest system", str(old.system()), str(new.system()), now > before, items=("floor",))
+    for before_level in old.cpu_levels():
+        for level in new.cpu_levels():
+            if level != before_level and baselines.arch_of(level) == baselines.arch_of(before_level):
+                rose = not baselines.features(level) <= baselines.features(before_level)
+                yield Change("", "oldest processor", before_level, level, rose, items=("processor",))
+    before_range, now_range = _requires_python(old), _requires_python(new)
+    if before_range != now_range:
+        rose = any(f"3.{n}.99" in before_range and f"3.{n}.99" not in now_range for n in range(30))
+        shown = (str(versions) or ANY for versions in (before_range, now_range))
+        yield Change("", "Requires-Python", next(shown), next(shown), rose, items=("requires-python",))
+
+
+def _requires_python(offer: Offer) -> SpecifierSet:
+    metadata = offer.package.artifact.metadata
+    try:
+        return SpecifierSet(",".join(metadata.core.get("requires-python", ())) if metadata else "")
+    except InvalidSpecifier:
+        return SpecifierSet()

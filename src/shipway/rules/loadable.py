@@ -1,0 +1,52 @@
+from collections.abc import Iterator
+
+from shipway.inspect.facts import Binary
+from shipway.rules.rule import Context, Finding, Package, Rule
+
+FIXES = {
+    "signature": "run `codesign --force --sign - FILE` after the last edit by install_name_tool, strip or lipo. "
+    "A current delocate does so",
+    "executable stack": "link with -Wl,-z,noexecstack, and give each assembly file a .note.GNU-stack section. "
+    "For a prebuilt library, run `patchelf --clear-execstack`",
+    "pages": "link with -Wl,-z,max-page-size=65536, and repair with a current patchelf",
+}
+
+
+def check(context: Context) -> Iterator[Finding]:
+    for package, binary in context.binaries():
+        if binary.loadable:
+            for case, message in _refusals(package, binary):
+                yield package.finding("error", binary, message, FIXES[case], symbol=case)
+
+
+def _refusals(package: Package, binary: Binary) -> Iterator[tuple[str, str]]:
+    layout, target = binary.layout, package.target(binary)
+    if binary.os == "macos" and layout.signature == "absent":
+        yield "signature", "This arm64 code has no signature, so macOS refuses to load it."
+    elif binary.os == "macos" and layout.signature == "broken":
+        yield "signature", "This arm64 code was changed after it was signed, so macOS kills the process that loads it."
+    if binary.format != "elf" or (target and target.os != "linux"):
+        return
+    if layout.executable_stack and not (target and target.musl) and _is_opened_at_run_time(package, binary):
+        yield "executable stack", "This library asks for an executable stack, which glibc 2.41 and later refuse."
+    if binary.arch == "aarch64" and not layout.fits_large_pages:
+        yield "pages", "Its segments cannot be mapped with the 64 KiB pages that some aarch64 systems have."
+
+
+def _is_opened_at_run_time(package: Package, binary: Binary) -> bool:
+    """A program still gets the stack that it and its libraries ask for when it starts."""
+    if binary.kind != "library" or not (binary.linkage.needs or binary.linkage.exports.as_set()):
+        return False
+    users = package.loader.dependents(binary)
+    return bool(binary.linkage.modules) or not users or any(user.kind == "library" for user in users)
+
+
+RULE = Rule(
+    "the system's loader refuses the file",
+    """Each of these loads on the build machine, or is never loaded there. macOS on arm64 needs a signature, if only an
+    ad hoc one, whose hashes match every page. From glibc 2.41 on, dlopen refuses a library that asks for an executable
+    stack, as an x86 library does by saying nothing. Red Hat's aarch64 kernels and NVIDIA's Grace machines have 64 KiB
+    pages, so each segment's offset and address have to agree modulo that.""",
+    FIXES,
+    check,
+)

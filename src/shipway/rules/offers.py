@@ -1,0 +1,97 @@
+"""What a package gives its users on one platform, and what it asks of their machines."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from shipway.inspect.facts import Binary
+from shipway.inspect.loaders import installed_path
+from shipway.pipeline import baselines
+from shipway.pipeline.accelerators import accelerator_of
+from shipway.rules.cpu_needs import required_features
+from shipway.rules.python_tags import python_tags
+from shipway.rules.rule import Package
+from shipway.rules.system_libraries import is_bundled_by_repair
+from shipway.rules.targets import Target, runtime_id_of, runtime_target
+
+ANY = "any"
+
+
+@dataclass(frozen=True)
+class Offer:
+    package: Package
+    platform: str
+    target: Target | None
+    binaries: tuple[Binary, ...]
+
+    def project(self) -> str:
+        """The same for every release and platform. A local version, such as +cu129, is a build of its own."""
+        artifact = self.package.artifact
+        if artifact.metadata is None:
+            return artifact.name
+        name, local = artifact.metadata.name, artifact.metadata.version.partition("+")[2]
+        name = name.lower() if artifact.kind == "nuget" else re.sub(r"[-_.]+", "-", name).lower()
+        return f"{name}+{local}" if re.fullmatch(r"(?!g[0-9a-f]{6})[a-z]+[\d.]*", local) else name
+
+    def pythons(self) -> frozenset[tuple[str, str]]:
+        return python_tags(self.package.artifact)
+
+    def modules(self) -> set[str]:
+        paths = (installed_path(self.package.artifact, b.path) for b in self.binaries if is_module(b))
+        return {re.sub(r"\.[^/]*$", "", path) for path in paths}
+
+    def own_libraries(self) -> dict[str, Binary]:
+        """By a name that has no version in it."""
+        own = (b for b in self.binaries if b.kind == "library" and not is_bundled_by_repair(b.path, b.name))
+        return {
+            re.sub(r"(\.\d+)+(?=\.dylib$|$)|\.(cpython|cp\d|abi3|pypy)[^/]*$", "", binary.path): binary
+            for binary in own
+            if not is_module(binary)
+        }
+
+    def gpu_targets(self) -> list[str]:
+        # A bundled runtime has kernels for everything.
+        devices = [b.device for b in self.binaries if b.device and not accelerator_of(b.name)]
+        return [str(t) for t in sorted({t for d in devices for t in d.targets}, key=lambda t: (t.ptx, t))]
+
+    def floor(self) -> tuple[int, ...] | None:
+        """The oldest glibc or macOS that will do: what a wheel's tag promises, or else what the binaries need."""
+        if self.target and self.target.floor:
+            return self.target.floor
+        is_musl = self.target is not None and self.target.musl
+        needed = (None if is_musl else b.linkage.glibc or b.linkage.macos for b in self.binaries)
+        return max((version[:2] for version in needed if version), default=None)
+
+    def system(self) -> str | None:
+        if (floor := self.floor()) is None:
+            return "musl" if self.target and self.target.musl else None
+        is_macos = self.target.os == "macos" if self.target else any(b.linkage.macos for b in self.binaries)
+        return f"{'macOS' if is_macos else 'glibc'} {'.'.join(map(str, floor))}"
+
+    def cpu_levels(self) -> list[str]:
+        used: dict[tuple[str, str | None], set[str]] = {}
+        for binary in (binary for binary in self.binaries if binary.cpu):
+            used.setdefault((binary.arch, binary.os), set()).update(required_features(self.package, binary))
+        return [baselines.lowest_with(features, arch, os) for (arch, os), features in sorted(used.items(), key=str)]
+
+
+def is_module(binary: Binary) -> bool:
+    return binary.kind == "library" and binary.name.partition(".")[0] in (*binary.linkage.modules, "__init__")
+
+
+def offers_of(package: Package) -> Iterator[Offer]:
+    """A universal wheel has one for each processor, and a NuGet package for each runtime id."""
+    artifact = package.artifact
+    binaries = tuple(binary for binary in artifact.binaries if binary.loadable or binary.device)
+    if artifact.kind == "nuget":
+        for runtime_id in dict.fromkeys(runtime_id_of(binary.path) for binary in binaries) or [None]:
+            own = tuple(binary for binary in binaries if runtime_id_of(binary.path) == runtime_id)
+            yield Offer(package, runtime_id or ANY, runtime_target(runtime_id) if runtime_id else None, own)
+    elif (target := package.target()) is None:
+        yield Offer(package, ANY, None, binaries)
+    else:
+        for arch in target.arches[:1] if "ppc" in target.arches else target.arches:
+            floor = max(target.floor, (11, 0)) if target.floor and (target.os, arch) == ("macos", "aarch64") else None
+            single = Target(target.label, target.os, (arch,), floor or target.floor, target.musl)
+            own = tuple(binary for binary in binaries if binary.arch == arch or binary.kind == "device")
+            yield Offer(package, single.platform or f"{'musllinux' if target.musl else target.os}-{arch}", single, own)

@@ -1,0 +1,215 @@
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from shipway.inspect.facts import Binary
+from shipway.inspect.loaders import base_name
+from shipway.rules.python_tags import python_tags, version_of
+from shipway.rules.rule import Context, Finding, Package, Rule, Severity
+from shipway.rules.system_libraries import is_system_library
+from shipway.rules.targets import Target
+from shipway.wording import some
+
+FIXES = {
+    "suffix": "build with the Python that the tag names, in a clean build folder. With CMake, set Python_EXECUTABLE. "
+    "A cross build needs the target's suffix, in SETUPTOOLS_EXT_SUFFIX or Python_SOABI",
+    "name": "give the extension the name that its PyInit_ function, PYBIND11_MODULE or #[pymodule] has",
+    "Python's DLL": "build with the Python that the tag names, in a clean build folder. With CMake, set "
+    "Python_EXECUTABLE. An abi3 module needs Py_LIMITED_API, so that it links python3.dll",
+    "libpython": "link no libpython: use Python::Module in CMake, py.dependency() without embed in Meson, and the "
+    "extension-module feature of PyO3. On macOS, pass -undefined dynamic_lookup",
+    "stable ABI": "define Py_LIMITED_API as the tag's version in every source file, or raise the tag",
+}
+_LIBPYTHON = re.compile(r"libpython\d[\w.-]*\.(so[.\d]*|dylib)|Python3?T?")
+_PYTHON_DLL = re.compile(r"python(\d)(\d+)(t?)(_d)?(-[0-9a-f]+)?\.dll", re.IGNORECASE)
+_VERSIONED = re.compile(r"\.(?:cpython-|cp)(\d)(\d+)([a-z]*)(?:-([\w-]+))?\.(so|pyd)")
+_TRIPLETS = {"x86": r"i[3-6]86", "arm": "arm", "ppc64le": "powerpc64le", "ppc64": "powerpc64"}
+_WINDOWS_TAGS = {"x86_64": "win_amd64", "x86": "win32", "aarch64": "win_arm64"}
+
+
+@dataclass(frozen=True)
+class _Python:
+    """The CPythons that one tag admits."""
+
+    tag: str
+    version: tuple[int, int] | None
+    and_later: bool
+    free_threaded: bool
+    stable_abi: bool
+
+
+@dataclass(frozen=True)
+class _Fault:
+    case: str
+    message: str
+    detail: str | None = None
+    severity: Severity = "error"
+    symbol: str | None = None
+    version: tuple[int, int] | None = None
+    """The only Python that it is for."""
+
+
+def check(context: Context) -> Iterator[Finding]:
+    for package in context.packages:
+        if package.artifact.kind != "wheel" or (target := package.target()) is None:
+            continue
+        copies: dict[tuple[str, str], list[Binary]] = {}
+        for binary in package.loader.binaries:
+            if binary.arch in target.arches and binary.os == target.os and _is_extension(package, binary):
+                copies.setdefault((_whatever_the_python(binary.path), binary.arch), []).append(binary)
+        found = (f for group in copies.values() for f in _check_module(package, target, group))
+        yield from dict.fromkeys(found)
+
+
+def _pythons(package: Package) -> Iterator[_Python]:
+    metadata = package.artifact.metadata
+    required = ",".join(metadata.core.get("requires-python", ())) if metadata else ""
+    for python, abi in sorted(python_tags(package.artifact)):
+        if re.fullmatch(r"(cp|py)3\d*", python):
+            version, and_later = version_of(python), abi.startswith("abi3") or python.startswith("py")
+            if python.startswith("py") and (only := _only_python(required)):
+                version, and_later = only, False
+            yield _Python(f"{python}-{abi}", version, and_later, abi.endswith("t"), abi.startswith("abi3"))
+
+
+def _only_python(required: str) -> tuple[int, int] | None:
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    try:
+        admitted = [(3, minor) for minor in range(40) if f"3.{minor}.50" in SpecifierSet(required)]
+    except InvalidSpecifier:
+        return None
+    return admitted[0] if len(admitted) == 1 else None
+
+
+def _is_extension(package: Package, binary: Binary) -> bool:
+    """Projects also give a module's name to libraries for ctypes, and a library can start a module for another."""
+    stem = binary.name.partition(".")[0]
+    if binary.kind != "library" or not binary.linkage.modules:
+        return False
+    if stem in binary.linkage.modules:
+        return True
+    named_like_one = re.search(r"\.(cpython-.*|abi3\.so|pyd)$", binary.name) is not None
+    return (
+        (named_like_one or not stem.startswith("lib"))
+        and binary.name.endswith((".so", ".pyd"))
+        and not package.loader.dependents(binary)
+    )
+
+
+def _whatever_the_python(path: str) -> str:
+    folder, _, name = path.rpartition("/")
+    return re.sub(r"(?<![\d.])[23][._]?\d\d?(?!\d)t?", "", f"{folder}/{name.partition('.')[0]}")
+
+
+def _check_module(package: Package, target: Target, copies: list[Binary]) -> Iterator[Finding]:
+    for python in _pythons(package):
+        faults = [list(_not_for(python, target, package, copy)) for copy in copies]
+        fitting = [copy for copy, found in zip(copies, faults, strict=True) if not found]
+        versions = {found[0].version for found in faults if found} - {None}
+        if not fitting and python.and_later and not python.stable_abi and len(versions) > 1:
+            # One copy for each Python.
+            fitting = copies
+        if not fitting:
+            yield _finding(package, copies[0], faults[0][0])
+        for copy in fitting:
+            own = (*_name_faults(copy), *_libpython_faults(package, target, copy), *_unstable(python, package, copy))
+            yield from (_finding(package, copy, fault) for fault in own)
+
+
+def _finding(package: Package, binary: Binary, fault: _Fault) -> Finding:
+    return package.finding(fault.severity, binary, fault.message, FIXES[fault.case], fault.detail, symbol=fault.symbol)
+
+
+def _not_for(python: _Python, target: Target, package: Package, module: Binary) -> Iterator[_Fault]:
+    suffix = f".{module.name.partition('.')[2]}"
+    if not _takes_suffix(python, target, module.arch, suffix):
+        built = _VERSIONED.fullmatch(suffix)
+        message = f"A Python that the tag {python.tag}-{target.label} admits does not import a file with this suffix."
+        yield _Fault("suffix", message, f"It is {suffix}.", version=built and (int(built[1]), int(built[2])))
+    for link in package.loader.links(module):
+        if not link.need.optional and (found := _PYTHON_DLL.fullmatch(link.need.name)):
+            version = (int(found[1]), int(found[2]))
+            if python.and_later or (version, bool(found[3])) != (python.version, python.free_threaded):
+                message = f"This needs another Python's DLL than the tag {python.tag} promises."
+                detail = f"{link.binary.name} links {link.need.name}."
+                yield _Fault("Python's DLL", message, detail, symbol=link.need.name, version=version)
+
+
+def _takes_suffix(python: _Python, target: Target, arch: str, suffix: str) -> bool:
+    if suffix in ((".pyd",) if target.os == "windows" else (".so", ".abi3.so", ".abi3t.so")):
+        return True
+    if not (found := _VERSIONED.fullmatch(suffix)) or python.and_later:
+        return False
+    version, flags, platform = (int(found[1]), int(found[2])), found[3], found[4] or ""
+    if (version, "t" in flags) != (python.version, python.free_threaded):
+        return False
+    if target.os == "windows":
+        return found[5] == "pyd" and suffix.startswith(".cp3") and platform == _WINDOWS_TAGS.get(arch, platform)
+    if target.os != "linux":
+        return target.os != "macos" or (found[5], platform) == ("so", "darwin")
+    # musl's Pythons before 3.11 call themselves gnu, unless a distribution patched that.
+    library = "gnu" if not target.musl else "musl" if version >= (3, 11) else "(gnu|musl)"
+    return version < (3, 5) or re.fullmatch(rf"{_TRIPLETS.get(arch, arch)}-linux-{library}\w*", platform) is not None
+
+
+def _name_faults(module: Binary) -> Iterator[_Fault]:
+    folder, _, name = module.path.rpartition("/")
+    stem = name.partition(".")[0]
+    wanted = folder.rpartition("/")[2] if stem == "__init__" else stem
+    if (
+        wanted not in module.linkage.modules
+        and wanted.isascii()
+        and f"PyModExport_{wanted}" not in module.linkage.exports
+    ):
+        # A plain .so can be meant for a loader of the project's own, and a name such as a-b only for that.
+        certain = name != f"{stem}.so" and wanted.isidentifier()
+        detail = f"It needs PyInit_{wanted}, and has {some([f'PyInit_{name}' for name in module.linkage.modules])}."
+        yield _Fault(
+            "name", "Python cannot start this module under its name.", detail, "error" if certain else "warning"
+        )
+
+
+def _libpython_faults(package: Package, target: Target, module: Binary) -> Iterator[_Fault]:
+    for link in package.loader.links(module) if target.os in ("linux", "macos") else ():
+        if _LIBPYTHON.fullmatch(name := base_name(link.need.name)) and not link.need.optional:
+            # On Linux the running Python's symbols win over a bundled copy's.
+            severity: Severity = "warning" if link.found and target.os == "linux" else "error"
+            message = "This links libpython, which many Pythons do not have, and a second one crashes the first."
+            yield _Fault("libpython", message, f"{link.binary.name} links {link.need.name}.", severity, name)
+
+
+def _unstable(python: _Python, package: Package, module: Binary) -> Iterator[_Fault]:
+    if not (python.stable_abi and python.version):
+        return
+    links, closure = package.loader.links(module), package.loader.closure(module)
+    has_strangers = any(not link.found and not is_system_library(module.format, link.need.name) for link in links)
+    for binary in closure:
+        for name in (name for prefix in ("Py", "_Py") for name in binary.linkage.imports.starting_with(prefix)):
+            added = _stable_since().get(name)
+            if added is None and (has_strangers or any(name in other.linkage.exports for other in closure)):
+                continue
+            if added is None or added > python.version:
+                since = f"which is in it only from {added[0]}.{added[1]} on" if added else "which is not in it"
+                message = f"This uses more than the stable ABI that the tag {python.tag} promises."
+                yield _Fault("stable ABI", message, f"{binary.name} uses {name}, {since}.", symbol=name)
+
+
+@cache
+def _stable_since() -> dict[str, tuple[int, int]]:
+    import abi3info
+
+    known = (*abi3info.FUNCTIONS.values(), *abi3info.DATAS.values())
+    return {item.symbol.name: (item.added.major, item.added.minor) for item in known}
+
+
+RULE = Rule(
+    "a Python that the wheel's tag admits cannot import one of its extension modules",
+    """A build that picks up another Python, or a stale build folder, still gives a wheel with the right name. This
+    checks each module's suffix, its PyInit_ function, which pythonXY.dll it links, that it links no libpython, and
+    that an abi3 module keeps to the stable ABI of the tag's version. One copy of a module for each Python is fine.
+    Wheels for PyPy, GraalPy and Python 2 are not judged.""",
+    FIXES,
+    check,
+)

@@ -1,0 +1,41 @@
+"""Which Pythons a wheel's name admits."""
+
+import re
+
+from shipway.inspect.facts import Artifact
+
+# A browser numbers a second download so.
+_COPY = re.compile(r" ?\(\d+\)(?=\.whl$)", re.IGNORECASE)
+
+
+def wheel_name(artifact: Artifact) -> str:
+    return _COPY.sub("", artifact.file.name)
+
+
+def python_tags(artifact: Artifact) -> frozenset[tuple[str, str]]:
+    """Pairs of an interpreter and an ABI, such as cp311 and abi3."""
+    parts = wheel_name(artifact).split("-")
+    if artifact.kind != "wheel" or len(parts) < 5:
+        return frozenset()
+    return frozenset((python, abi) for python in parts[-3].split(".") for abi in parts[-2].split("."))
+
+
+def version_of(interpreter: str) -> tuple[int, int] | None:
+    found = re.fullmatch(r"[a-z]+(\d)(\d+)", interpreter)
+    return (int(found[1]), int(found[2])) if found else None
+
+
+def admits(tag: tuple[str, str], other: tuple[str, str]) -> bool:
+    """Whether a wheel with `tag` installs wherever one with `other` does."""
+    (python, abi), (other_python, other_abi) = tag, other
+    old_enough = (version_of(python) or (3, 0)) <= (version_of(other_python) or (3, 0))
+    if abi == "abi3":
+        return other_python.startswith("cp") and not other_abi.endswith("t") and old_enough
+    if abi == "none":
+        return python == other_python or (python.startswith("py") and python[2:3] == other_python[2:3] and old_enough)
+    return tag == other
+
+
+def shown(tag: tuple[str, str]) -> str:
+    python, abi = tag
+    return abi if abi.startswith(python) else python if abi == "none" else f"{python}-{abi}"

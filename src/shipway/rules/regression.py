@@ -1,0 +1,89 @@
+from collections.abc import Iterator
+from dataclasses import replace
+
+from shipway.inspect.loaders import Loader
+from shipway.rules.offers import Offer, offers_of
+from shipway.rules.rule import Context, Finding, Package, Rule
+
+FIXES = {
+    "something is gone": "find out from the build's log why. If it is meant, say so in the release notes, and waive it",
+    "a floor rose": "build in the older image, or for the older system or processor. If it is meant, waive it",
+    "the size doubled": "look for debug info, test data or a library that is newly bundled. If it is meant, waive it",
+    "a sibling has more": "look in this build's log for an optional part that failed. If it is meant, waive it",
+}
+_FLOORS = ("floor", "processor", "requires-python")
+
+
+def check(context: Context) -> Iterator[Finding]:
+    for change in (change for change in context.changes if change.is_loss):
+        finding = Finding("warning", change.artifact, None, "", "", variant=change.variant, may_be_meant=True)
+        for item in change.items:
+            if item == "size":
+                message, fix = "This is over twice as large as in the previous release.", FIXES["the size doubled"]
+            elif item in _FLOORS:
+                message, fix = "This asks more of a user's machine than the previous release.", FIXES["a floor rose"]
+            else:
+                message, fix = "Something that the previous release had is gone.", FIXES["something is gone"]
+            is_measure = item in ("size", *_FLOORS)
+            detail = (
+                f"{change.subject}: {change.before} became {change.now}."
+                if is_measure
+                else f"{change.subject}: {item}."
+            )
+            platform = item if change.subject == "platform" else change.platform
+            yield replace(finding, message=message, fix=fix, detail=detail, symbol=item, platform=platform)
+    yield from _against_siblings(context)
+
+
+def _against_siblings(context: Context) -> Iterator[Finding]:
+    releases: dict[tuple[str, str], list[Offer]] = {}
+    for package in context.packages:
+        if package.artifact.kind == "wheel" and package.target() and not package.artifact.problems:
+            for offer in offers_of(package):
+                version = package.artifact.metadata.version if package.artifact.metadata else ""
+                releases.setdefault((offer.project(), version), []).append(offer)
+    earlier = [offer for artifact in context.previous for offer in offers_of(Package(artifact, Loader(artifact)))]
+    for offers in releases.values():
+        modules = [offer.modules() for offer in offers]
+        for offer, own in zip(offers, modules, strict=True):
+            # Where the previous release is known, it tells what a platform should have.
+            if any((other.project(), other.platform) == (offer.project(), offer.platform) for other in earlier):
+                continue
+            theirs = [found for other, found in zip(offers, modules, strict=True) if other.package is not offer.package]
+            yield from _lacking(offer, "an extension module", own, theirs)
+            if context.release is None:
+                alike = (o for o in offers if o.package is not offer.package and _both_have_gpus(o, offer))
+                yield from _lacking(
+                    offer, "a GPU architecture", set(offer.gpu_targets()), [set(o.gpu_targets()) for o in alike]
+                )
+
+
+def _both_have_gpus(one: Offer, other: Offer) -> bool:
+    """CUDA on Arm serves other GPUs, and macOS has none."""
+    alike = one.target and other.target and one.target.arches == other.target.arches
+    return bool(alike and one.gpu_targets() and other.gpu_targets())
+
+
+def _lacking(offer: Offer, subject: str, own: set[str], theirs: list[set[str]]) -> Iterator[Finding]:
+    # One that has something of its own, as _impl_windows beside _impl_posix, is only different.
+    if not theirs or own - set.union(*theirs):
+        return
+    if lacking := sorted(set.intersection(*theirs) - own):
+        message = f"Every other wheel of this release has {subject} that this one lacks."
+        for name in lacking:
+            finding = offer.package.finding(
+                "warning", None, message, FIXES["a sibling has more"], f"It is {name}.", symbol=name
+            )
+            yield replace(finding, may_be_meant=True)
+
+
+RULE = Rule(
+    "something that the previous release or every sibling wheel has is gone, a floor rose, or the size doubled",
+    """An optional extension that fails to compile, or a runner that moves to a newer image, leaves a release that
+    passes its tests and serves fewer users. With --previous, this looks for a lost package, platform, Python, extension
+    module, library, C export or GPU architecture, and for a newer glibc, macOS, processor or Requires-Python. Without,
+    wheels of one version are compared with each other. It is a warning, and an error under --strict. A waiver's symbol
+    is what is gone, or one of floor, processor, requires-python and size.""",
+    FIXES,
+    check,
+)

@@ -1,0 +1,51 @@
+"""The symbols that a process has without the package's help."""
+
+import re
+from collections.abc import Sequence
+
+from shipway.inspect.facts import Binary
+from shipway.rules.system_libraries import table
+
+_PYTHON = (b"Py", b"_Py", b"GraalPy", b"PY_TIMEOUT_MAX")
+# The C library's and the compiler's own names, and the functions on further kinds of number.
+_RESERVED = re.compile(
+    r"__(?!cxa_(?!atexit|finalize|thread_atexit_impl)|gxx_|kmpc_|dynamic_cast|\w+_MOD_)\w+|\w+f(32|64|128)x?"
+    r"|_(IO|Unwind|ITM|Jv|dl|res|obstack)\w*|_[eE]xit|_environ|_(set|long)jmp|_to(low|upp)er"
+)
+# Whatever is in std, __gnu_cxx or __cxxabiv1, with their vtables, thunks and guards, and new and delete.
+_CPLUSPLUS = (
+    r"_Z(T[CHISTV]|T[vh]\w+|GV)?N?K?(S[abdiost]|9__gnu_cxx|10__cxxabi|11__gnu_debug)\w*|_ZT[IS]P?K?[a-zD]\w?"
+    r"|_Z(n[wa]|d[la])\w+|__cxa_\w+|__gxx_\w+|__dynamic_cast"
+)
+_ZLIB = r"(de|in)flate\w*|(adler|crc)32\w*|gz\w+|(un)?compress\w*|zlib\w+|zError|get_crc_table"
+# By the library that has them. Most of these give their symbols no version.
+_FAMILIES = {
+    r"libz\.": _ZLIB,
+    r"libexpat\.": r"XML_\w+",
+    r"libX": r"_?X\w+",
+    r"lib(ICE|SM)\.": r"_?(Ice|Sm)\w+",
+    r"libGL\.": r"gl[A-Z]\w+",
+    r"libg(lib|object|thread)-": r"g(lib)?_\w+",
+    r"libatomic\.": r"atomic_\w+",
+    r"libmvec\.": r"_ZGV\w+",
+    r"libnsl\.": r"(yp|nis|xdr)\w+",
+    r"libstdc\+\+\.": _CPLUSPLUS,
+}
+# macOS has hundreds of libraries in every process.
+_MACOS = re.compile(
+    rf"k?[A-Z]{{2,}}[a-z]\w*|k?Sec[A-Z]\w+|(OBJC|objc|os|dispatch|mach|dyld)_[\w$]+|_?NS\w+|iconv\w*|_tlv_\w+|{_ZLIB}|{_CPLUSPLUS}"
+)
+
+
+def is_pythons(name: bytes) -> bool:
+    return name.startswith(_PYTHON)
+
+
+def is_the_systems(name: str, binary: Binary, libraries: Sequence[str]) -> bool:
+    """`libraries` are those that load with the binary."""
+    if name.partition("$")[0] in table("libc_symbols") or _RESERVED.fullmatch(name):
+        return True
+    if binary.format == "macho":
+        return _MACOS.fullmatch(name) is not None
+    linked = (names for library, names in _FAMILIES.items() if any(re.match(library, other) for other in libraries))
+    return any(re.fullmatch(names, name) for names in linked)

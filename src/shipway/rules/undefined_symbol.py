@@ -1,0 +1,123 @@
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from shipway.inspect.facts import Binary, Wanted
+from shipway.rules.rule import Context, Finding, Package, Rule, Severity
+from shipway.rules.system_libraries import is_system_library
+from shipway.rules.system_symbols import is_pythons, is_the_systems
+
+FIXES = {
+    "not linked": "add the source file or the library that defines it. Link C++ with the C++ compiler. "
+    "On Linux, -Wl,--no-undefined shows every such symbol, beside Python's",
+    "one slice": "build every library that it links for both processors. Apple's linker passes over one of the wrong "
+    "kind, and -undefined dynamic_lookup hides the loss",
+    "another version": "bundle the very library that it was linked with. Two builds of one name often meet in a repair",
+}
+_SHOWN = 50
+
+
+def check(context: Context) -> Iterator[Finding]:
+    for package in context.packages:
+        if package.artifact.kind != "binary":
+            yield from _Search(package).findings()
+
+
+@dataclass(frozen=True)
+class _Unbound:
+    name: str
+    wanted: Wanted
+
+
+class _Search:
+    def __init__(self, package: Package) -> None:
+        self._package, self._loader = package, package.loader
+        self._exports: dict[int, set[bytes]] = {}
+
+    def findings(self) -> Iterator[Finding]:
+        unbound = [(binary, self._unbound(binary)) for binary in self._loader.binaries]
+        for binary, symbols in unbound:
+            slices = (theirs for other, theirs in unbound if other.path == binary.path and other is not binary)
+            is_alone = any(not theirs for theirs in slices)
+            for symbol in symbols[:_SHOWN]:
+                yield self._finding(binary, symbol, is_alone)
+
+    def _exported_by(self, binary: Binary) -> set[bytes]:
+        if id(binary) not in self._exports:
+            self._exports[id(binary)] = binary.linkage.exports.as_set()
+        return self._exports[id(binary)]
+
+    def _unbound(self, binary: Binary) -> list[_Unbound]:
+        links, found = self._loader.links(binary), []
+        linked = {link.need.name: link.found for link in links if link.binary is binary}
+        # A library that is missing could have any symbol, and is a finding of its own.
+        is_open = any(not (k.found or k.need.optional or is_system_library(binary.format, k.need.name)) for k in links)
+        for wanted in binary.linkage.wanted:
+            library = linked.get(wanted.library or "")
+            if wanted.library is None and not is_open:
+                names = self._from_nowhere(binary, wanted.names.as_set(), [link.need.name for link in links])
+            elif library is None or library.linkage.reexports or library.managed:
+                continue
+            elif names := wanted.names.as_set() - self._exported_by(library):
+                # ELF takes a symbol from whichever library has it.
+                names = self._from_nowhere(binary, names, []) if binary.format == "elf" else names
+            found += [_Unbound(name.decode(errors="replace"), wanted) for name in sorted(names)]
+        return found
+
+    def _from_nowhere(self, binary: Binary, names: set[bytes], libraries: list[str]) -> set[bytes]:
+        names = {name for name in names if not is_pythons(name)}
+        others = (
+            other for other in self._loader.binaries if (other.format, other.arch) == (binary.format, binary.arch)
+        )
+        for other in (*self._loader.closure(binary), *others):
+            if not names:
+                break
+            if other is not binary:
+                names -= self._exported_by(other)
+        return {name for name in names if not is_the_systems(name.decode(errors="replace"), binary, libraries)}
+
+    def _finding(self, binary: Binary, symbol: _Unbound, is_alone: bool) -> Finding:
+        severity: Severity = "error"
+        if library := symbol.wanted.library:
+            message, fix = f"This needs a symbol that the package's {library} does not have.", FIXES["another version"]
+            # Windows takes the first library of that name, and Python code decides where it looks.
+            if (
+                sum(
+                    other.name.lower() == library.lower() and other.arch == binary.arch
+                    for other in self._loader.binaries
+                )
+                > 1
+            ):
+                severity = "warning"
+        elif is_alone:
+            message = f"The {binary.arch} slice needs a symbol that nothing supplies, and the other slice does not."
+            fix = FIXES["one slice"]
+        else:
+            message, fix = (
+                "This needs a symbol that neither Python, the system nor the package supplies.",
+                FIXES["not linked"],
+            )
+            if self._could_be_made_good(binary) or not symbol.wanted.at_load:
+                severity = "warning"
+        return self._package.finding(severity, binary, message, fix, f"It is {symbol.name}.", symbol=symbol.name)
+
+    def _could_be_made_good(self, binary: Binary) -> bool:
+        """By a library that a dependency has loaded, or by the program whose plug-in this is."""
+        metadata = self._package.artifact.metadata
+        if metadata and (
+            metadata.dependencies or any("extra" not in text.partition(";")[2] for text in metadata.requires)
+        ):
+            return True
+        roots = (binary, *self._loader.dependents(binary))
+        return not any(root.linkage.modules or root.kind == "executable" for root in roots)
+
+
+RULE = Rule(
+    "a symbol that has to be bound is supplied by nothing",
+    """An extension module is linked with its Python symbols left open, so the linker cannot tell them from those of
+    a library that was forgotten. The import then fails, often on only one processor of a universal wheel. This looks in
+    Python, the system and the whole package, and checks each import from one of the package's own libraries. It is a
+    warning where a dependency or a host program could supply the symbol, or where macOS looks for it only at the first
+    call, unless another slice of the same file needs no such help. A waiver can name the symbol.""",
+    FIXES,
+    check,
+)

@@ -1,0 +1,121 @@
+"""Where a wheel departs from its format."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import InvalidWheelFilename, canonicalize_name, canonicalize_version, parse_wheel_filename
+
+from shipway.inspect.facts import Artifact, Metadata, RecordCheck
+from shipway.rules.python_tags import wheel_name
+from shipway.rules.rule import Severity
+from shipway.rules.targets import wheel_target
+
+_SCHEMES = ("purelib", "platlib", "headers", "scripts", "data")
+_PATHS_SHOWN = 200
+
+
+class Fault(NamedTuple):
+    case: str
+    message: str
+    detail: str | None = None
+    path: str | None = None
+    severity: Severity = "error"
+
+
+def faults(artifact: Artifact) -> Iterator[Fault]:
+    folders = sorted({found[0] for path in artifact.members if (found := re.match(r"[^/]+\.dist-info(?=/)", path))})
+    yield from _of_paths(artifact)
+    if len(folders) != 1:
+        yield Fault("layout", "A wheel needs exactly one .dist-info folder.", f"It has {', '.join(folders) or 'none'}.")
+        return
+    if absent := [name for name in ("METADATA", "WHEEL", "RECORD") if f"{folders[0]}/{name}" not in artifact.members]:
+        yield Fault("layout", "A file that every wheel needs is missing.", f"It has no {' or '.join(absent)}.")
+    elif artifact.metadata:
+        yield from _of_name(wheel_name(artifact), folders[0], artifact.metadata)
+        yield from _of_metadata(artifact.metadata)
+        yield from _of_record(artifact.record)
+
+
+def leaves_the_package(path: str) -> bool:
+    return path.startswith("/") or ".." in path.split("/") or re.match(r"[A-Za-z]:", path) is not None
+
+
+def _of_paths(artifact: Artifact) -> Iterator[Fault]:
+    for path in artifact.members:
+        if leaves_the_package(path):
+            yield Fault("layout", "This member would be installed outside the package's place.", path=path)
+        elif (found := re.match(r"[^/]+-[^/]+\.data/([^/]+)(/?)", path)) and not (found[1] in _SCHEMES and found[2]):
+            yield Fault("layout", f"Under .data, installers know only {', '.join(_SCHEMES)}.", path=path)
+    target = wheel_target(artifact.metadata.tags) if artifact.metadata else None
+    if target and target.os in ("windows", "macos"):
+        folded = Counter(path.casefold() for path in set(artifact.members))
+        for path in (path for path in artifact.members if folded[path.casefold()] > 1):
+            message = "Two members differ only in letter case, so one overwrites the other on this system."
+            yield Fault("layout", message, path=path, severity="warning")
+
+
+def _of_name(file_name: str, folder: str, metadata: Metadata) -> Iterator[Fault]:
+    try:
+        name, version, _, tags = parse_wheel_filename(file_name.removesuffix(file_name[-4:]) + ".whl")
+    except InvalidWheelFilename as error:
+        yield Fault("name", "Installers refuse this file's name.", f"{error}.")
+        return
+    if (name, canonicalize_version(version)) != (
+        canonicalize_name(metadata.name),
+        canonicalize_version(metadata.version),
+    ):
+        yield Fault(
+            "name", "The file's name disagrees with METADATA.", f"That says {metadata.name} {metadata.version}."
+        )
+    if not canonicalize_name(folder).startswith(f"{name}-"):
+        yield Fault("name", "The file's name disagrees with the .dist-info folder.", f"That is {folder}.")
+    named = {str(tag) for tag in tags}
+    stated = {
+        f"{python}-{abi}-{platform}"
+        for text in metadata.wheel.get("tag", ())
+        if len(parts := text.lower().split("-")) == 3
+        for python in parts[0].split(".")
+        for abi in parts[1].split(".")
+        for platform in parts[2].split(".")
+    }
+    if metadata.wheel and named != stated:
+        same_machines = _machines(named) & _machines(stated)
+        message, detail = "The file's tags disagree with WHEEL.", f"That says {', '.join(sorted(stated)) or 'none'}."
+        yield Fault("tags", message, detail, severity="warning" if same_machines else "error")
+
+
+def _machines(tags: set[str]) -> set[tuple[str, str]]:
+    targets = (wheel_target((tag.rpartition("-")[2],)) for tag in tags)
+    return {machine for t in targets for machine in ([(t.os, arch) for arch in t.arches] if t else [("any", "")])}
+
+
+def _of_metadata(metadata: Metadata) -> Iterator[Fault]:
+    if metadata.wheel and not re.fullmatch(r"1(\.\d+)*", stated := "".join(metadata.wheel.get("wheel-version", ()))):
+        yield Fault("metadata", "Installers know only version 1 of the wheel format.", f'WHEEL says "{stated}".')
+    for field, parse, texts in (
+        ("Requires-Dist", Requirement, metadata.core.get("requires-dist", ())),
+        ("Requires-Python", SpecifierSet, metadata.core.get("requires-python", ())),
+    ):
+        for text in texts:
+            try:
+                parse(text)
+            except (InvalidRequirement, InvalidSpecifier):
+                # pip passes over a Requires-Python that it cannot read.
+                severity: Severity = "error" if parse is Requirement else "warning"
+                yield Fault("metadata", f"Installers cannot read its {field}.", f'It is "{text}".', severity=severity)
+
+
+def _of_record(record: RecordCheck) -> Iterator[Fault]:
+    if record.damage:
+        yield Fault("RECORD", f"RECORD cannot be read: {record.damage}.")
+    for paths, message in (
+        (record.unlisted, "RECORD does not list this member."),
+        (record.absent, "RECORD lists this, but the wheel does not hold it."),
+        (record.altered, "This member's hash or size is not the one in RECORD."),
+        (record.unhashed, "RECORD has no hash for this member that the format allows."),
+    ):
+        yield from (Fault("RECORD", message, path=path) for path in paths[:_PATHS_SHOWN])
