@@ -156,23 +156,28 @@ def wheel(
 ):
     stem = f"{name.replace('-', '_')}-{version}"
     metadata = f"{core}\nName: {name}\nVersion: {version}\n"
-    contents = {name: data.read_bytes() if isinstance(data, Path) else data for name, data in members.items()} | {
+    contents = members | {
         f"{stem}.dist-info/METADATA": metadata + "".join(f"Requires-Dist: {text}\n" for text in requires),
         f"{stem}.dist-info/WHEEL": f"Wheel-Version: 1.0\nTag: {python}-{tag}\n",
     }
-    record = "".join(f'"{path}",{record_fields(data)}\n' for path, data in contents.items())
-    contents[f"{stem}.dist-info/RECORD"] = f"{record}{stem}.dist-info/RECORD,,\n"
-    return archive(folder / f"{stem}-{python}-{tag}.whl", contents)
+    return archive(folder / f"{stem}-{python}-{tag}.whl", with_true_record(contents | {f"{stem}.dist-info/RECORD": ""}))
 
 
-def record_fields(data):
-    data = data.encode() if isinstance(data, str) else data
-    return f"sha256={base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip('=')},{len(data)}"
+def with_true_record(contents):
+    records = [path for path in contents if path.endswith(".dist-info/RECORD")]
+    lines = "".join(record_line(path, data) for path, data in contents.items() if path not in records)
+    return contents | {path: f"{lines}{path},,\n" for path in records}
+
+
+def record_line(path, data):
+    data = data.read_bytes() if isinstance(data, Path) else data
+    data, quoted = data.encode() if isinstance(data, str) else data, path.replace('"', '""')
+    return f'"{quoted}",sha256={base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode()[:-1]},{len(data)}\n'
 
 
 def nupkg(folder, name, members, version="1.0.0", needs=()):
     needed = "".join(f'<dependency id="{other}" version="{allowed}"/>' for other, allowed in dict(needs).items())
-    described = f"<id>{name}</id><version>{version}</version><dependencies>{needed}</dependencies>"
+    described = f"<id>{name}</id><version>{version}</version><authors>a</authors><description>d</description><dependencies>{needed}</dependencies>"
     nuspec = f"<package><metadata>{described}</metadata></package>"
     return archive(folder / f"{name}.{version}.nupkg", {f"{name}.nuspec": nuspec} | members)
 

@@ -59,7 +59,7 @@ def test_a_linked_folder_is_followed_once_and_a_closed_one_is_named(tmp_path, go
     report = json.loads(done.stdout)
     assert done.returncode == 2
     assert [(f["artifact"], "cannot be read" in f["message"]) for f in report["findings"]] == [("closed", True)]
-    assert [row["artifact"] for row in report["binaries"]].count(good.name) == 1
+    assert [row["artifact"] for row in report["binaries"]].count(f"linked/{good.name}") == 1
 
 
 def test_a_damaged_member_that_is_no_binary(tmp_path, good):

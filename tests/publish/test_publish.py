@@ -14,12 +14,14 @@ import pytest
 from servers import Proxy, gitea, http
 from shipway.errors import PublishError
 from shipway.files import sha256
+from shipway.publish.destination import Address, Upload
 from shipway.publish.python_index import PythonIndex
+from shipway.publish.routing import destination_at
 from shipway.publish.throwaway_index import index_server
 from shipway.release import preflight
 from shipway.release.manifest import read_manifest
 from shipway.smoke.results import SmokeResult
-from support import ROOT, archive, cli, cli_json, command, dotnet, members, run, write
+from support import ROOT, archive, cli, cli_json, command, dotnet, members, nupkg, run, wheel, with_true_record, write
 
 FILES = ["Sample.Managed.1.2.0.nupkg", "Sample.Managed.1.2.0.snupkg", "Sample.1.2.0.nupkg", "Sample.Gpu.1.2.0.nupkg"]
 
@@ -109,7 +111,7 @@ def edit_manifest(folder, change):
 def repack(folder, pattern, changes):
     """Another build of the same version, whose manifest is in order."""
     file = next(folder.glob(pattern))
-    archive(file, members(file) | changes)
+    archive(file, with_true_record(members(file) | changes))
     edit_manifest(folder, lambda m: setattr(next(f for f in m.files if f.name == file.name), "sha256", sha256(file)))
 
 
@@ -304,7 +306,7 @@ def test_host_built_code_leaves_this_machine_only_if_the_pipeline_names_the_buil
     manifest = read_manifest(dist)
     # Only its address is looked at. Nothing connects to it.
     elsewhere = PythonIndex("https://index.invalid/", None, print)
-    uploads = preflight.check_packages(manifest, dist, {}, rehearsal=False)
+    uploads, _ = preflight.check_packages(manifest, dist, {}, rehearsal=False)
     for upload in uploads:
         if upload.cell in ("sdist", "nuget-managed"):
             preflight.check_builders(manifest, {upload: elsewhere})
@@ -313,3 +315,40 @@ def test_host_built_code_leaves_this_machine_only_if_the_pipeline_names_the_buil
                 preflight.check_builders(manifest, {upload: elsewhere})
     named = type(manifest).model_validate_json(manifest.model_dump_json().replace('builder":"auto"', 'builder":"host"'))
     preflight.check_builders(named, dict.fromkeys(uploads, elsewhere))
+
+
+def test_preflight_compares_with_the_release_that_the_destinations_hold(servers, dist, tmp_path):
+    def with_policy(policy):
+        document = json.loads((dist / "manifest.json").read_bytes())
+        document["pipeline"]["settings"]["publish"]["regressions"] = policy
+        (dist / "manifest.json").write_text(json.dumps(document), encoding="utf-8")
+        return "publish", dist, *servers.options
+
+    assert "no previous release" in cli(*with_policy("refuse"), "--dry-run", env=servers.env).stderr
+    library = next(data for name, data in members(dist / FILES[2]).items() if name.endswith(".so"))
+    older = (
+        ("python", servers.options[1], "sample", wheel(tmp_path, {"sample/a.py": ""}, "win_amd64", "sample", "1.1.0")),
+        (
+            "nuget",
+            str(servers.feed),
+            "Sample",
+            nupkg(tmp_path, "Sample", {"runtimes/linux-s390x/native/a.so": library}, "1.1.0"),
+        ),
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in servers.env.items():
+            patch.setenv(name, value)
+        for ecosystem, address, name, file in older:
+            destination = destination_at(ecosystem, Address(address), print)
+            destination.connect()
+            destination.upload(Upload(file, "nuget" if ecosystem == "nuget" else "wheel", "", "", name, "1.1.0"))
+    assert set(re.findall(r"platform: ([\w-]+)", servers.refusal(dist))) == {"windows-x86_64", "linux-s390x"}
+    assert (
+        "warning: sample: Something that the previous release had is gone"
+        in cli(*with_policy("warn"), env=servers.env).stderr
+    )
+    page = (dist / "report.html").read_text(encoding="utf-8")
+    assert all(
+        text in page
+        for text in ("<h1>sample 1.2.0", "RelWithDebInfo", "Changes since 1.1.0", ">published<", "glibc 2.")
+    )

@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from shipway.cli.options import Format, FormatOption, load_pipeline, print_json, table
+from shipway.cli.options import Format, FormatOption, load_pipeline, print_json
 from shipway.errors import UsageError
 from shipway.printable import printable_lines
 from shipway.sizes import format_size
+from shipway.tables import table
 
 _USUAL_PIPELINE = Path("pipelines", "release.yml")
 

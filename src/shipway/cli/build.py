@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from shipway.cli.check import write_job_summary
-from shipway.cli.options import Format, FormatOption, PipelineFile, Strict, load_pipeline, say
+from shipway.cli.options import Format, FormatOption, PipelineFile, Previous, Strict, load_pipeline, say
 from shipway.errors import UsageError
 
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the packages.")]
@@ -46,6 +46,7 @@ def build(
         bool, typer.Option("--sign/--no-sign", help="Run the signing commands. Unsigned files are never published.")
     ] = True,
     strict: Strict = False,
+    previous: Previous = None,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Build the cells, check them, and write DIR/manifest.json."""
@@ -56,7 +57,16 @@ def build(
 
     cells = [name for names in cell or () for name in names.split(",")]
     options = Options(
-        variant or (), platform or (), cells, known_builder(builder), jobs, cache, strict, inputs or (), sign
+        variant or (),
+        platform or (),
+        cells,
+        known_builder(builder),
+        jobs,
+        cache,
+        strict,
+        inputs or (),
+        sign,
+        previous or (),
     )
     with TaskProgress() as progress:
         result = flow.build(load_pipeline(pipeline), output, options, progress, smoke)
@@ -71,13 +81,14 @@ def collect(
         list[Path] | None, typer.Option(metavar="DIR", help="A manifest with further smoke results. Repeatable.")
     ] = None,
     job_summary: Annotated[bool, typer.Option("--job-summary", help="Add the report to the CI job's summary.")] = False,
+    previous: Previous = None,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Merge what several machines built, and run the rules that need the whole release."""
     from shipway.cli import summary
     from shipway.release import flow
 
-    result = flow.collect(folders, output, smoke_results or (), say)
+    result = flow.collect(folders, output, smoke_results or (), say, previous or ())
     if job_summary and result.report:
         write_job_summary(result.report)
     summary.show(result, output, format)

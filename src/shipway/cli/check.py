@@ -14,6 +14,7 @@ from shipway.cli.progress import CheckProgress
 from shipway.errors import UsageError, unknown_word
 from shipway.files import naming
 from shipway.registries import CI_PROVIDERS
+from shipway.tables import table
 
 if TYPE_CHECKING:
     from shipway.rules.gate import Outcome
@@ -95,7 +96,6 @@ def explain(
     everything: Annotated[bool, typer.Option("--all", help="Explain every rule, as Markdown.")] = False,
 ) -> None:
     """Say why a rule exists, and how to fix it with each toolchain."""
-    from shipway.cli.options import table
     from shipway.report import explain
     from shipway.rules import all_rules
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shipway.printable import printable, printable_lines
+from shipway.printable import printable_lines
 from shipway.registries import CI_PROVIDERS
 from shipway.secrets import redact
 
@@ -52,9 +52,3 @@ def load_pipeline(file: Path) -> "Pipeline":
     for warning in pipeline.warnings:
         say(f"warning: {warning}")
     return pipeline
-
-
-def table(rows: list[tuple[str, ...]]) -> str:
-    rows = [tuple(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -6,7 +6,18 @@ from typing import Annotated
 import typer
 
 from shipway.cli.build import Builder, Jobs, Output, UseCache, known_builder
-from shipway.cli.options import Format, FormatOption, PipelineFile, Strict, Tag, load_pipeline, print_json, say, table
+from shipway.cli.options import (
+    Format,
+    FormatOption,
+    PipelineFile,
+    Previous,
+    Strict,
+    Tag,
+    load_pipeline,
+    print_json,
+    say,
+)
+from shipway.tables import table
 
 RepositoryUrl = Annotated[str | None, typer.Option(metavar="URL", help="Where wheels and the sdist are uploaded.")]
 IndexUrl = Annotated[str | None, typer.Option(metavar="URL", help="The simple index that lists them.")]
@@ -56,6 +67,7 @@ def release(
     jobs: Jobs = None,
     cache: UseCache = True,
     strict: Strict = False,
+    previous: Previous = None,
     wait: Wait = 120,
     format: FormatOption = Format.TEXT,
 ) -> None:
@@ -66,7 +78,9 @@ def release(
     from shipway.release.building import Options
     from shipway.release.flow import WholeRelease
 
-    options = Options(builder=known_builder(builder), jobs=jobs, use_cache=cache, strict=strict)
+    options = Options(
+        builder=known_builder(builder), jobs=jobs, use_cache=cache, strict=strict, previous=previous or ()
+    )
     with TaskProgress() as progress:
         whole = WholeRelease(load_pipeline(pipeline), output, options, prebuilt, progress, say)
         result = (

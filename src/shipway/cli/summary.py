@@ -1,20 +1,21 @@
 """How a build ends: what went wrong, the gate's report, and one table of the cells."""
 
 import shlex
-from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from shipway.cli.options import Format, print_json, table
+from shipway.cli.options import Format, print_json
 from shipway.pipeline.kinds import MANIFEST
 from shipway.printable import printable_lines
-from shipway.release.flow import PASSED, Result
-from shipway.release.manifest import CellRecord, Manifest
+from shipway.release.flow import PASSED, Result, publication_states
+from shipway.release.manifest import Manifest
 from shipway.release.output import strangers
 from shipway.release.own_files import report_file
+from shipway.release.reporting import cell_table
 from shipway.report import text
-from shipway.smoke.cases import tally, unused_tests
+from shipway.smoke.cases import unused_tests
+from shipway.tables import table
 from shipway.wording import plural
 
 
@@ -30,8 +31,7 @@ def show_release(result: Result, folder: Path, format: Format, dry_run: bool) ->
     if format == Format.JSON:
         print_json(_document(result) | {"dry_run": dry_run, "published": receipt.to_json() if receipt else []})
     else:
-        states = receipt.by_cell() if receipt else {}
-        _print(result, folder, {cell: f"{state} (rehearsal)" if dry_run else state for cell, state in states.items()})
+        _print(result, folder, publication_states(receipt, dry_run))
 
 
 def _document(result: Result) -> dict[str, Any]:
@@ -45,14 +45,7 @@ def _print(result: Result, folder: Path, published: Mapping[str, str] | None) ->
         print(printable_lines(paragraph), end="\n\n")
     if outcome and manifest.files and outcome.exit_status != 3:
         print(text.render(outcome, subject="gate "))
-    shared = {cell.id for cell in manifest.plan.cells if cell.abi != "cpython"}
-    shown = [cell for cell in manifest.cells if cell.status != "not selected"]
-    heading = ("cell", "built by", "checked", "run")
-    rows: list[tuple[str, ...]] = [heading if published is None else (*heading, "published")]
-    for cell in shown:
-        row = (cell.id, _built(cell), _checked(manifest, cell), tally(cell.smoke, cell.id in shared))
-        rows.append(row if published is None else (*row, published.get(cell.id, "no")))
-    print(table(rows), end="\n\n")
+    print(table(cell_table(manifest, published)), end="\n\n")
     absent = sum(cell.status != "built" for cell in manifest.cells)
     if absent:
         print(f"Incomplete, so it cannot be published: {absent} of {len(manifest.cells)} cells are not built.")
@@ -83,19 +76,3 @@ def _troubles(manifest: Manifest, folder: Path) -> list[str]:
     if others := strangers(folder, manifest):
         paragraphs.append(f"note: not of this build, and neither checked nor published: {', '.join(others)}")
     return paragraphs
-
-
-def _built(cell: CellRecord) -> str:
-    if cell.status != "built":
-        return cell.status
-    return f"{cell.builder} (cached)" if cell.cached else str(cell.builder)
-
-
-def _checked(manifest: Manifest, cell: CellRecord) -> str:
-    if cell.status != "built" or manifest.gate is None:
-        return "-"
-    names = {Path(record.name).name for record in manifest.files if record.cell == cell.id}
-    found = Counter(finding.severity for finding in manifest.gate.findings if finding.artifact in names)
-    if found["error"]:
-        return "FAILED"
-    return f"passed, {plural(found['warning'], 'warning')}" if found["warning"] else "passed"

@@ -113,7 +113,7 @@ class MemberReader:
         _refuse_too_deep(depth)
         with _COMPRESSED[blob.read(0, 3)](blob.stream()) as stream:
             try:
-                head = stream.read(HEAD_SIZE)
+                head = stream.read1(HEAD_SIZE)
             except (*_DAMAGE, OSError):
                 # Test data is often damaged on purpose, and nothing can be loaded from this.
                 return []

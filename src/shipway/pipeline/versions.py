@@ -1,6 +1,7 @@
 """The Python version is the source. A NuGet version and a git tag have to agree with it."""
 
 import re
+from collections.abc import Iterable
 
 from packaging.version import InvalidVersion, Version
 
@@ -53,16 +54,14 @@ def restored_nuget_version(allowed: str, available: list[str]) -> str | None:
     high = low if allowed.startswith("[") and not comma else high
 
     def fits(version: str) -> bool:
-        order = _nuget_order(version)
-        above = not low or order > _nuget_order(low) or (order == _nuget_order(low) and allowed[0] != "(")
-        return above and (
-            not high or order < _nuget_order(high) or (order == _nuget_order(high) and allowed[-1] != ")")
-        )
+        order = nuget_order(version)
+        above = not low or order > nuget_order(low) or (order == nuget_order(low) and allowed[0] != "(")
+        return above and (not high or order < nuget_order(high) or (order == nuget_order(high) and allowed[-1] != ")"))
 
-    return min(filter(fits, available), key=_nuget_order, default=None)
+    return min(filter(fits, available), key=nuget_order, default=None)
 
 
-def _nuget_order(version: str) -> tuple[list[str], bool, list[str]]:
+def nuget_order(version: str) -> tuple[list[str], bool, list[str]]:
     numbers, _, label = normalize_nuget(version).partition("-")
     release, prerelease = ([p.zfill(20) if p.isdigit() else p for p in text.split(".")] for text in (numbers, label))
     return release, not label, prerelease
@@ -81,3 +80,17 @@ def check_tag(tag: str, pattern: str, version: str | None) -> None:
         agrees = False
     if not agrees:
         raise PublishError(f'the tag "{tag}" disagrees with the version {version}. It should be {prefix}{version}')
+
+
+def previous_python_version(version: str, released: Iterable[Version]) -> Version | None:
+    """Of the same local label. A final release is compared with a final one, if there is one."""
+    ours = Version(version)
+    older = [
+        v for v in released if Version(v.public) < Version(ours.public) and (v.local == ours.local or is_snapshot(ours))
+    ]
+    return max([v for v in older if ours.is_prerelease or not v.is_prerelease] or older, default=None)
+
+
+def previous_nuget_version(version: str, released: Iterable[str]) -> str | None:
+    older = [other for other in released if nuget_order(other) < nuget_order(version)]
+    return max([other for other in older if "-" in version or "-" not in other] or older, key=nuget_order, default=None)

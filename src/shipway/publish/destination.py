@@ -68,6 +68,9 @@ class Destination(Protocol):
 
     def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]: ...
 
+    def fetch_previous(self, upload: Upload, folder: Path) -> None:
+        """Download this project's newest release that is older than the upload, if there is one."""
+
     def is_new(self, upload: Upload) -> bool:
         """Whether `presence` found that it has never had this project."""
 

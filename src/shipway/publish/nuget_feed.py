@@ -1,9 +1,14 @@
 """A NuGet v3 feed."""
 
+import io
+import json
 import os
+import re
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import IO, ClassVar, Self
 
 import requests
@@ -12,6 +17,7 @@ from requests_toolbelt import MultipartEncoder
 from shipway import secrets
 from shipway.errors import PublishError
 from shipway.host.progress import Say
+from shipway.pipeline.versions import previous_nuget_version
 from shipway.publish.destination import Address, Destination, DuplicateError, Presence, Upload
 from shipway.publish.nuget_sources import compare, feed_path, resolve_source
 from shipway.publish.web import (
@@ -95,6 +101,19 @@ class NuGetFeed:
             for upload in pending
             if (size := upload.file.stat().st_size) > _GALLERY_FILE_SIZE
         ]
+
+    def fetch_previous(self, upload: Upload, folder: Path) -> None:
+        base, listing = self._resources[_CONTENT].rstrip("/"), io.BytesIO()
+        if not self._get(f"{base}/{upload.name.lower()}/index.json", listing).ok:
+            return
+        try:
+            versions = [text for text in json.loads(listing.getvalue())["versions"] if re.fullmatch(r"[\w.+-]+", text)]
+        except (ValueError, KeyError, TypeError):
+            raise PublishError(f"{self.address} has no valid list of the versions of {upload.name}") from None
+        if version := previous_nuget_version(upload.version, versions):
+            with (folder / f"{upload.name}.{version}.nupkg").open("wb") as stream:
+                if not self._get(f"{base}/{feed_path(replace(upload, version=version))}", stream).ok:
+                    raise PublishError(f"{self.address} lists {upload.name} {version}, and does not serve it")
 
     def is_new(self, upload: Upload) -> bool:
         return False

@@ -1,6 +1,7 @@
 """A folder as a NuGet feed."""
 
 import os
+import re
 from pathlib import Path
 from typing import ClassVar, Self
 from urllib.parse import urlsplit
@@ -9,6 +10,7 @@ from urllib.request import url2pathname
 from shipway import files
 from shipway.errors import PublishError
 from shipway.host.progress import Say
+from shipway.pipeline.versions import previous_nuget_version
 from shipway.publish.destination import Address, Destination, DuplicateError, Presence, Upload
 from shipway.publish.nuget_sources import compare, feed_path, resolve_source
 
@@ -47,6 +49,13 @@ class NuGetFolder:
         flat = {file.name.lower(): file for file in self._folder.glob("*")}
         places = {u: flat.get(u.file.name.lower(), self._folder / feed_path(u)) for u in uploads}
         return {upload: compare(upload, file) if file.exists() else Presence.ABSENT for upload, file in places.items()}
+
+    def fetch_previous(self, upload: Upload, folder: Path) -> None:
+        named = re.compile(rf"{re.escape(upload.name)}\.(\d+\.\d+\.\d.*)\.nupkg", re.IGNORECASE)
+        candidates = (*self._folder.glob("*"), *self._folder.glob(f"{upload.name.lower()}/*/*"))
+        packages = {found[1]: file for file in candidates if (found := named.fullmatch(file.name))}
+        if version := previous_nuget_version(upload.version, packages):
+            files.copy(packages[version], folder / packages[version].name)
 
     def is_new(self, upload: Upload) -> bool:
         return False

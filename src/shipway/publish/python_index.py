@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from pathlib import Path
 from typing import ClassVar, Self
 from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 
@@ -21,10 +22,12 @@ from twine.package import PackageFile
 
 from shipway import secrets
 from shipway.errors import PublishError, UsageError
+from shipway.files import naming
 from shipway.host.progress import Say
 from shipway.pipeline.indexes import is_pypi
+from shipway.pipeline.versions import previous_python_version
 from shipway.publish.destination import Address, Destination, DuplicateError, Presence, Upload
-from shipway.publish.simple_index import ACCEPT, Listed, parse_listing
+from shipway.publish.simple_index import ACCEPT, Listed, parse_listing, wheels_by_version
 from shipway.publish.web import (
     TIMEOUT,
     as_publish_errors,
@@ -177,6 +180,18 @@ class PythonIndex:
             for chunk in response.iter_content(1 << 20):
                 theirs.update(chunk)
         return theirs.hexdigest() == upload.sha256
+
+    def fetch_previous(self, upload: Upload, folder: Path) -> None:
+        response = self._get(self._page(canonicalize_name(upload.name)))
+        wheels = wheels_by_version(parse_listing(response)) if response.status_code == 200 else {}
+        if (version := previous_python_version(upload.version, wheels)) is None:
+            return
+        for name, listed in wheels[version].items():
+            download = self._get(listed.url, stream=True)
+            if download.status_code != 200:
+                raise PublishError(f"{self.address} lists {name}, of the previous release, and does not serve it")
+            with as_publish_errors(), naming(folder), (folder / name).open("wb") as stream:
+                stream.writelines(download.iter_content(1 << 20))
 
     def is_new(self, upload: Upload) -> bool:
         return canonicalize_name(upload.name) in self._unknown_projects

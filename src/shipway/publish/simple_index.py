@@ -1,10 +1,14 @@
 """Read what a Python index has for a project, from its simple API."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from urllib.parse import unquote, urlsplit
 
 import requests
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
 from pypi_simple import DistributionPackage, ProjectPage, UnsupportedRepoVersionError
 
 from shipway.errors import PublishError
@@ -34,6 +38,16 @@ def parse_listing(response: requests.Response) -> dict[str, Listed]:
     except (ValueError, UnsupportedRepoVersionError) as error:
         cause = str(error).splitlines()[0]
         raise PublishError(f"{response.url} is not a valid page of a simple index: {cause}") from None
+
+
+def wheels_by_version(listing: dict[str, Listed]) -> dict[Version, dict[str, Listed]]:
+    """Those that an installer would take. Each name is safe as a file's."""
+    found: dict[Version, dict[str, Listed]] = {}
+    for name, listed in listing.items():
+        with suppress(InvalidWheelFilename):
+            if not listed.yanked and re.fullmatch(r"[\w.+!-]+", name):
+                found.setdefault(parse_wheel_filename(name)[1], {})[name] = listed
+    return found
 
 
 def _listed(file: DistributionPackage) -> Listed:

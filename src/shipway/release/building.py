@@ -13,6 +13,7 @@ from shipway.errors import BuildError, MissingToolError, NothingToDoError, Usage
 from shipway.files import describe_os_error
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Progress
+from shipway.inspect.previous import read_previous
 from shipway.pipeline.cells import Cell, ManagedCell, NativesCell, WheelCell
 from shipway.pipeline.loading import Pipeline, Release
 from shipway.pipeline.planning import Plan
@@ -40,6 +41,8 @@ class Options:
     inputs: Sequence[Path] = ()
     """Output folders that hold the wheels from which NuGet packages are made."""
     sign: bool = True
+    previous: Sequence[Path] = ()
+    """The files of the previous release."""
 
 
 def select(plan: Plan, options: Options) -> list[Cell]:
@@ -68,6 +71,7 @@ def build(
     pipeline: Pipeline, plan: Plan, sources: Sources, folder: Path, options: Options, progress: Progress
 ) -> tuple[Manifest, Outcome]:
     selected, earlier, release = select(plan, options), output.earlier_manifest(folder), plan.release
+    previous = read_previous(options.previous)
     empty = Manifest(
         shipway=shipway.__version__,
         configuration=release.configuration.name,
@@ -95,7 +99,12 @@ def build(
         manifest = recording(empty, cells)
         output.fill(folder, manifest, paths_of(cells))
     return output.run_gate(
-        folder, manifest, whole=manifest.complete, sees_symbols=not options.inputs, strict=options.strict
+        folder,
+        manifest,
+        whole=manifest.complete,
+        sees_symbols=not options.inputs,
+        strict=options.strict,
+        previous=previous,
     )
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from shipway import files
 from shipway.errors import BuildError, NothingToDoError, UsageError
+from shipway.inspect.facts import Artifact
 from shipway.pipeline.kinds import MANIFEST
 from shipway.release import output
 from shipway.release.built import Built, paths_of, recording, with_earlier_failures
@@ -72,7 +73,9 @@ def builds_to_collect(paths: Sequence[Path], folder: Path) -> list[Path]:
     return builds
 
 
-def collect(builds: Sequence[Path], folder: Path, smoke_results: Sequence[Path]) -> tuple[Manifest, Outcome]:
+def collect(
+    builds: Sequence[Path], folder: Path, smoke_results: Sequence[Path], previous: Sequence[Artifact] = ()
+) -> tuple[Manifest, Outcome]:
     """`smoke_results` are folders whose manifests hold further smoke results for the same files."""
     first = read_manifest(builds[0])
     cells = read_builds(builds, first, str(builds[0]))
@@ -86,7 +89,7 @@ def collect(builds: Sequence[Path], folder: Path, smoke_results: Sequence[Path])
     for build in builds:
         for log in build.glob("logs/*.log"):
             files.copy(log, folder / "logs" / log.name)
-    return output.run_gate(folder, manifest, whole=True)
+    return output.run_gate(folder, manifest, whole=True, previous=previous)
 
 
 def _with_smoke_results(cells: Mapping[str, Built], folder: Path) -> dict[str, Built]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from shipway import secrets
 from shipway.errors import BuildError, UsageError
 from shipway.host.progress import Progress, Say
+from shipway.inspect.previous import read_previous
 from shipway.pipeline.indexes import IndexLimits, index_limits
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import expand
@@ -47,8 +48,26 @@ def exit_status(manifest: Manifest, required: Collection[str], with_smoke: bool 
     return PASSED if manifest.files else NOTHING_DONE
 
 
-def _concluded(manifest: Manifest, gate: Outcome | None, folder: Path, required: Collection[str]) -> Result:
-    return Result(manifest, exit_status(manifest, required), gate, write_report(folder, manifest, gate, required))
+def publication_states(receipt: Receipt | None, rehearsal: bool) -> dict[str, str]:
+    states = receipt.by_cell() if receipt else {}
+    return {cell: f"{state} (rehearsal)" if rehearsal else str(state) for cell, state in states.items()}
+
+
+def _concluded(
+    manifest: Manifest, gate: Outcome | None, folder: Path, required: Collection[str], receipt: Receipt | None = None
+) -> Result:
+    """`receipt` is a rehearsal's."""
+    report = _report(folder, manifest, gate, required, publication_states(receipt, rehearsal=True))
+    return Result(manifest, exit_status(manifest, required), gate, report, receipt)
+
+
+def _report(
+    folder: Path, manifest: Manifest, gate: Outcome | None, required: Collection[str], published: dict[str, str]
+) -> Outcome | None:
+    """`gate` is None if an earlier command ran it. The report of a gate that failed then stays as it is."""
+    if gate is None and manifest.gate and manifest.gate.ok:
+        gate = output.judge_folder(folder, manifest, whole=manifest.complete, sees_symbols=manifest.complete)
+    return write_report(folder, manifest, gate, required, published) if gate else None
 
 
 def _saying(progress: Progress, task: str) -> Say:
@@ -81,10 +100,12 @@ def _tested(
     return SmokeRun(manifest, Origin(folder), pipeline, progress, options.use_cache, options.jobs).run()
 
 
-def collect(paths: Sequence[Path], folder: Path, smoke_results: Sequence[Path], say: Say) -> Result:
-    builds = collecting.builds_to_collect(paths, folder)
+def collect(
+    paths: Sequence[Path], folder: Path, smoke_results: Sequence[Path], say: Say, previous: Sequence[Path] = ()
+) -> Result:
+    builds, earlier = collecting.builds_to_collect(paths, folder), read_previous(previous)
     with output.locked(folder, say):
-        manifest, gate = collecting.collect(builds, folder, smoke_results)
+        manifest, gate = collecting.collect(builds, folder, smoke_results, earlier)
         return _concluded(manifest, gate, folder, [cell.id for cell in manifest.cells])
 
 
@@ -94,7 +115,7 @@ def smoke(pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, 
         built = _prebuilt(pipeline, folder, say)
         run = SmokeRun(built, Origin(folder), pipeline, progress, use_cache=False, only_gpu=only_gpu)
         manifest = run.run()
-        report = write_report(folder, manifest, None, ())
+        report = _report(folder, manifest, None, (), {})
     if manifest.failed_smoke_tests():
         return Result(manifest, FAILED, None, report)
     ran = any(r.status != "not run" and (r.gpu or not only_gpu) for cell in manifest.cells for r in cell.smoke)
@@ -146,7 +167,7 @@ class WholeRelease:
             # A test that failed on another machine is not for this one to overrule.
             if exit_status(manifest, required, with_smoke=self.prebuilt) == PASSED:
                 manifest, receipt = self._rehearsed(manifest, index_limits(self.pipeline.release.settings.publish))
-            return replace(_concluded(manifest, gate, self.folder, required), receipt=receipt)
+            return _concluded(manifest, gate, self.folder, required, receipt)
 
     def publish(self, overrides: Overrides, wait: float) -> Result:
         from shipway.release import publishing

@@ -18,6 +18,7 @@ from shipway.pipeline.loading import Release
 from shipway.pipeline.planning import Plan
 from shipway.registries import PACKAGE_KINDS
 from shipway.release.own_files import write_checksums
+from shipway.rules.change import Comparison
 from shipway.smoke.results import Redacted, SmokeResult
 from shipway.sources.record import Source
 
@@ -147,6 +148,8 @@ class Gate(BaseModel):
     ok: bool
     summary: dict[str, int]
     findings: list[FindingRecord]
+    comparison: Comparison | None = None
+    """With the previous release, if one was given."""
 
 
 class Manifest(BaseModel):

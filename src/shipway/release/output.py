@@ -1,7 +1,7 @@
 """The output folder: each final package once, its manifest, and the gate's verdict on them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
@@ -11,12 +11,13 @@ from shipway.host import locks
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Say
 from shipway.inspect.artifacts import inspect_files
+from shipway.inspect.facts import Artifact
 from shipway.pipeline.indexes import IndexLimits
 from shipway.pipeline.kinds import MANIFEST, RECEIPT, kind_by_suffix, kind_named
 from shipway.publish.receipt import upload_state
 from shipway.release.manifest import FileRecord, Gate, Manifest, VerdictRecord, read_manifest
-from shipway.release.own_files import report_file
-from shipway.report import json, render
+from shipway.release.reporting import write_report
+from shipway.report import json
 from shipway.rules.gate import Outcome, judge
 from shipway.wording import some
 
@@ -92,17 +93,34 @@ def judge_folder(
     sees_symbols: bool,
     strict: bool = False,
     indexes: Mapping[str, IndexLimits] | None = None,
+    previous: Sequence[Artifact] = (),
 ) -> Outcome:
     artifacts = inspect_files([folder / record.name for record in inspected(manifest.files)])
     plan = manifest.expanded() if whole else None
-    return judge(artifacts, manifest.pipeline, whole=plan, indexes=indexes, sees_symbols=sees_symbols, strict=strict)
+    earlier = previous or (manifest.gate.comparison if manifest.gate else None)
+    return judge(
+        artifacts,
+        manifest.pipeline,
+        whole=plan,
+        indexes=indexes,
+        sees_symbols=sees_symbols,
+        strict=strict,
+        previous=earlier,
+        partial=not whole,
+    )
 
 
 def run_gate(
-    folder: Path, manifest: Manifest, *, whole: bool, sees_symbols: bool = True, strict: bool = False
+    folder: Path,
+    manifest: Manifest,
+    *,
+    whole: bool,
+    sees_symbols: bool = True,
+    strict: bool = False,
+    previous: Sequence[Artifact] = (),
 ) -> tuple[Manifest, Outcome]:
     """Judge the folder's files, and save a manifest that has the result."""
-    outcome = judge_folder(folder, manifest, whole=whole, sees_symbols=sees_symbols, strict=strict)
+    outcome = judge_folder(folder, manifest, whole=whole, sees_symbols=sees_symbols, strict=strict, previous=previous)
     document = json.document(outcome)
     verdicts: dict[str, list[VerdictRecord]] = {}
     for row in document["binaries"]:
@@ -114,9 +132,14 @@ def run_gate(
         update={
             "files": [f.model_copy(update={"verdicts": verdicts.get(Path(f.name).name, [])}) for f in manifest.files],
             "version": next(versions, manifest.pipeline.project.version),
-            "gate": Gate(ok=outcome.exit_status in (0, 3), summary=document["summary"], findings=document["findings"]),
+            "gate": Gate(
+                ok=outcome.exit_status in (0, 3),
+                summary=document["summary"],
+                findings=document["findings"],
+                comparison=outcome.comparison,
+            ),
         }
     )
     judged.save(folder)
-    files.write_text(report_file(folder), render(outcome, "html"))
+    write_report(folder, judged, outcome)
     return judged, outcome

@@ -1,6 +1,7 @@
 """Everything that can be known before the first byte is uploaded."""
 
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from packaging.requirements import Requirement
 
 from shipway.errors import BuildError, PublishError
 from shipway.host.processes import Log, Processes
+from shipway.host.progress import Say
+from shipway.inspect.previous import read_previous
 from shipway.pipeline.indexes import IndexLimits
 from shipway.pipeline.kinds import kind_named, kinds_of
 from shipway.publish.destination import Destination, Upload
@@ -18,6 +21,7 @@ from shipway.registries import BUILDERS
 from shipway.release import output
 from shipway.release.manifest import Manifest
 from shipway.report.grouping import place
+from shipway.rules.gate import Outcome, judge
 from shipway.smoke.cases import cases_for
 
 
@@ -65,7 +69,7 @@ def describe(manifest: Manifest) -> Iterator[str]:
 
 def check_packages(
     manifest: Manifest, folder: Path, limits: Mapping[str, IndexLimits], rehearsal: bool
-) -> list[Upload]:
+) -> tuple[list[Upload], Outcome]:
     """Runs the gate again, as waivers expire and destinations differ. Returns the uploads, in their order."""
     whole = manifest.complete or not rehearsal
     outcome = output.judge_folder(folder, manifest, whole=whole, sees_symbols=True, indexes=limits)
@@ -92,7 +96,38 @@ def check_packages(
         else:
             faults.append(f"{record.name} has no metadata")
     refuse([*faults, *_twine_objections([upload for upload in uploads if upload.kind in kinds_of("python")])])
-    return in_order(uploads)
+    return in_order(uploads), outcome
+
+
+def check_regressions(manifest: Manifest, gate: Outcome, routes: Mapping[Upload, Destination], say: Say) -> Outcome:
+    """Compare with what the destinations hold, where the pipeline asks for that."""
+    policy = manifest.pipeline.settings.publish.regressions
+    if policy == "ignore":
+        return gate
+    projects = {(u.kind, u.name, u.version): u for u in routes if kind_named(u.kind).holds_code}
+    with tempfile.TemporaryDirectory(prefix="shipway-previous-", ignore_cleanup_errors=True) as scratch:
+        for destination in dict.fromkeys(routes[upload] for upload in projects.values()):
+            destination.connect()
+        for upload in projects.values():
+            say(f"fetching the previous release of {upload.name}")
+            routes[upload].fetch_previous(upload, Path(scratch))
+        if any(Path(scratch).iterdir()):
+            artifacts = [package.artifact for package in gate.packages]
+            gate = judge(
+                artifacts, manifest.pipeline, sees_symbols=True, indexes={}, previous=read_previous([Path(scratch)])
+            )
+        else:
+            say("there is no previous release to compare with")
+    found = [
+        f"{place(f)}: {f.full_message}"
+        for f in gate.findings
+        if f.rule == "regression" and f.may_be_meant and not f.waived
+    ]
+    if policy == "refuse":
+        refuse(f"regression: {text} If that is meant, waive it" for text in found)
+    for text in found:
+        say(f"warning: {text}")
+    return gate
 
 
 def _twine_objections(uploads: list[Upload]) -> Iterator[str]:

@@ -17,20 +17,24 @@ from shipway.publish.throwaway_index import index_server
 from shipway.publish.uploading import Publication
 from shipway.release import preflight
 from shipway.release.manifest import Manifest
+from shipway.release.reporting import write_report
 from shipway.release.smoke_tests import SmokeRun
+from shipway.rules.gate import Outcome
 from shipway.smoke.cases import Origin
 
 _REHEARSAL_WAIT = 10
 
 
-def _routes(manifest: Manifest, folder: Path, destinations: Destinations, rehearsal: bool) -> dict[Upload, Destination]:
-    uploads = preflight.check_packages(manifest, folder, destinations.limits, rehearsal)
+def _routes(
+    manifest: Manifest, folder: Path, destinations: Destinations, rehearsal: bool
+) -> tuple[dict[Upload, Destination], Outcome]:
+    uploads, gate = preflight.check_packages(manifest, folder, destinations.limits, rehearsal)
     if not uploads:
         raise NothingToDoError(f"nothing to publish: {folder} holds no package")
     destinations.require(sorted({upload.kind for upload in uploads}, key=list(KINDS).index))
     routes = {upload: destinations.for_kind(upload.kind) for upload in uploads}
     preflight.check_builders(manifest, routes)
-    return routes
+    return routes, gate
 
 
 def publish(
@@ -39,14 +43,18 @@ def publish(
     preflight.check_record(manifest, folder, rehearsal=False)
     for line in preflight.describe(manifest):
         say(line)
-    routes = _routes(manifest, folder, destinations, rehearsal=False)
+    routes, gate = _routes(manifest, folder, destinations, rehearsal=False)
+    gate = preflight.check_regressions(manifest, gate, routes, say)
     publication = Publication(
         Receipt(routes, None if dry_run else folder, manifest.version, manifest.source.revision), say
     )
     if dry_run:
         publication.preflight()
-    else:
+        return publication.receipt
+    try:
         publication.run(wait)
+    finally:
+        write_report(folder, manifest, gate, published=publication.receipt.by_cell())
     return publication.receipt
 
 
@@ -71,7 +79,8 @@ def rehearse(
         feed, index = Path(scratch, "feed"), PythonIndex(url, f"{url}simple/", say, credentials=("rehearsal", "-"))
         # The real destinations are never contacted, but their limits apply.
         destinations = Destinations({"python": index, "nuget": NuGetFolder(feed)}, limits)
-        publication = Publication(Receipt(_routes(manifest, folder, destinations, rehearsal=True), None), say)
+        routes, _ = _routes(manifest, folder, destinations, rehearsal=True)
+        publication = Publication(Receipt(routes, None), say)
         publication.run(_REHEARSAL_WAIT)
         tested = SmokeRun(manifest, Origin(folder, f"{url}simple/", feed), pipeline, progress, False, jobs).run()
     return tested, publication.receipt

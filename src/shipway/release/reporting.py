@@ -1,27 +1,67 @@
-"""report.html for a whole run: the gate's findings, and what building and smoke tests came to."""
+"""What a whole run came to: the table of its cells, and report.html."""
 
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from shipway import files
-from shipway.release import output
-from shipway.release.manifest import Manifest
+from shipway.release.manifest import CellRecord, Manifest
 from shipway.release.own_files import report_file
-from shipway.report import render
+from shipway.report import html
 from shipway.rules.gate import Outcome, most_severe_first
 from shipway.rules.rule import Finding
+from shipway.smoke.cases import tally
+from shipway.wording import plural
 
 
-def write_report(folder: Path, manifest: Manifest, gate: Outcome | None, required: Collection[str]) -> Outcome | None:
-    """`gate` is None if an earlier command ran it. `required` are the cells that have to be built."""
-    if gate is None:
-        if not (manifest.gate and manifest.gate.ok):
-            return None
-        gate = output.judge_folder(folder, manifest, whole=manifest.complete, sees_symbols=manifest.complete)
-    outcome = replace(gate, findings=most_severe_first([*gate.findings, *_findings(manifest, required)]))
-    files.write_text(report_file(folder), render(outcome, "html"))
-    return outcome
+def write_report(
+    folder: Path,
+    manifest: Manifest,
+    gate: Outcome,
+    required: Collection[str] = (),
+    published: Mapping[str, str] | None = None,
+) -> Outcome:
+    """`required` are the cells that have to be built. Returns the gate's findings, and the cells' own."""
+    source, findings = manifest.source, tuple(_findings(manifest, required))
+    revision = source.revision[:12] if source.revision else "not in git"
+    facts = {
+        "configuration": manifest.configuration,
+        "revision": f"{revision}, with uncommitted changes" if source.dirty else revision,
+        "cells built": f"{sum(cell.status == 'built' for cell in manifest.cells)} of {len(manifest.cells)}",
+        "shipway": manifest.shipway,
+    }
+    title = f"{manifest.pipeline.project.name} {manifest.version or ''}".strip()
+    run = html.Run(title, facts, cell_table(manifest, published or {}), findings)
+    files.write_text(report_file(folder), html.render(gate, run))
+    return replace(gate, findings=most_severe_first([*gate.findings, *findings]))
+
+
+def cell_table(manifest: Manifest, published: Mapping[str, str] | None) -> list[tuple[str, ...]]:
+    """With its heading. `published` says for each cell what became of its files."""
+    shared = {cell.id for cell in manifest.plan.cells if cell.abi != "cpython"}
+    heading = ("cell", "built by", "checked", "run")
+    rows: list[tuple[str, ...]] = [heading if published is None else (*heading, "published")]
+    for cell in (cell for cell in manifest.cells if cell.status != "not selected"):
+        row = (cell.id, _built(cell), _checked(manifest, cell), tally(cell.smoke, cell.id in shared))
+        rows.append(row if published is None else (*row, published.get(cell.id, "no")))
+    return rows
+
+
+def _built(cell: CellRecord) -> str:
+    if cell.status != "built":
+        return cell.status
+    return f"{cell.builder} (cached)" if cell.cached else str(cell.builder)
+
+
+def _checked(manifest: Manifest, cell: CellRecord) -> str:
+    if cell.status != "built" or manifest.gate is None:
+        return "-"
+    names = {Path(record.name).name for record in manifest.files if record.cell == cell.id}
+    found = Counter(finding.severity for finding in manifest.gate.findings if finding.artifact in names)
+    if found["error"]:
+        return "FAILED"
+    return f"passed, {plural(found['warning'], 'warning')}" if found["warning"] else "passed"
 
 
 def _findings(manifest: Manifest, required: Collection[str]) -> Iterator[Finding]:
@@ -37,7 +77,7 @@ def _findings(manifest: Manifest, required: Collection[str]) -> Iterator[Finding
             yield replace(
                 base,
                 rule="build",
-                severity="error" if cell.id in required else "warning",
+                severity="error" if cell.id in required else "note",
                 message=f"It was not built: {record.reason}",
                 fix="`shipway doctor` says what to install",
             )
@@ -47,4 +87,4 @@ def _findings(manifest: Manifest, required: Collection[str]) -> Iterator[Finding
                 yield replace(base, rule="smoke", message="A smoke test failed.", fix=fix, detail=detail)
             elif result.status == "not run":
                 message, fix = f"A smoke test was not run: {result.reason}", "run `shipway smoke` where it can run"
-                yield replace(base, rule="smoke", severity="warning", message=message, fix=fix, detail=result.command)
+                yield replace(base, rule="smoke", severity="note", message=message, fix=fix, detail=result.command)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
-from shipway.wording import plural
+from shipway.wording import plural, some
 
 
 def by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
@@ -23,6 +23,22 @@ def place(finding: Finding) -> str:
     if finding.path in (None, finding.artifact):
         return finding.artifact or "waivers"
     return f"{finding.artifact}: {finding.path}"
+
+
+def change_rows(outcome: Outcome) -> list[tuple[str, str, str, str, bool]]:
+    """The package, what changed, before, now, and whether it is a loss. Platforms that changed alike share a row."""
+    alike: dict[tuple[str, str, str, str, bool], list[str]] = {}
+    for change in outcome.comparison.changes if outcome.comparison else ():
+        name, _, platform = change.package.partition(" ")
+        alike.setdefault((name, change.subject, change.before, change.now, change.is_loss), []).append(platform)
+    rows = [(f"{key[0]} {some(platforms, 3)}".strip(), *key[1:]) for key, platforms in alike.items()]
+    return sorted(rows, key=lambda row: not row[4])
+
+
+def change_title(outcome: Outcome) -> str | None:
+    if outcome.comparison is None:
+        return None
+    return f"{'Changes' if outcome.comparison.changes else 'No change'} since {outcome.comparison.version}"
 
 
 def headline(outcome: Outcome) -> str:

@@ -9,9 +9,13 @@ from markupsafe import Markup
 from shipway.pipeline.kinds import kind_named
 from shipway.printable import printable
 from shipway.report import grouping
-from shipway.rules.gate import Outcome, Row
+from shipway.rules import python_tags
+from shipway.rules.cpu_needs import level_of
+from shipway.rules.gate import Outcome, Row, most_severe_first
+from shipway.rules.offers import offers_of
 from shipway.rules.rule import Finding, Package
 from shipway.sizes import format_size
+from shipway.wording import some
 
 _ANY = "any"
 
@@ -25,19 +29,38 @@ class _File:
 
     def status(self, platform: str | None = None) -> str:
         """A NuGet package spans platforms, and a fault on one is no fault on another."""
-        severities = {f.severity for f in self.findings if platform is None or f.platform in (None, platform)}
+        severities = {finding.severity for finding in self._on(platform)}
         return next((name for name in ("error", "warning") if name in severities), "passed")
 
+    def reasons(self, platform: str) -> list[str]:
+        return list(dict.fromkeys(f.rule for f in self._on(platform) if f.severity == self.status(platform)))
 
-def render(outcome: Outcome) -> str:
+    def _on(self, platform: str | None) -> list[Finding]:
+        return [finding for finding in self.findings if platform is None or finding.platform in (None, platform)]
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a build knows beside the gate's outcome."""
+
+    title: str
+    facts: dict[str, str]
+    table: list[tuple[str, ...]]
+    """The terminal's, with its heading."""
+    findings: tuple[Finding, ...]
+    """Of building and smoke tests."""
+
+
+def render(outcome: Outcome, run: Run | None = None) -> str:
+    findings = most_severe_first([*outcome.findings, *(run.findings if run else ())])
     files = {
-        id(package): _File(number, package, [f for f in outcome.findings if f.artifact == package.artifact.name])
+        id(package): _File(number, package, [f for f in findings if f.artifact == package.artifact.name])
         for number, package in enumerate(outcome.packages)
     }
     for row in outcome.rows():
         files[id(row.package)].rows.append(row)
     grid = _grid(list(files.values()))
-    for finding in outcome.findings:
+    for finding in findings:
         if finding.rule in ("release-complete", "build") and finding.variant and finding.platform:
             grid.setdefault(finding.variant, {}).setdefault(finding.platform, [])
     environment = jinja2.Environment(
@@ -48,16 +71,52 @@ def render(outcome: Outcome) -> str:
         lstrip_blocks=True,
         finalize=_as_text,
     )
-    environment.filters |= {"size": format_size, "place": grouping.place, "label": grouping.label}
+    environment.filters |= {"size": format_size, "place": grouping.place, "label": grouping.label, "tone": _tone}
+    ok = outcome.ok and not any(finding.severity == "error" for finding in findings)
     return environment.get_template("report.html").render(
-        headline=grouping.headline(outcome),
-        summary=grouping.summary(outcome),
-        ok=outcome.ok,
+        headline=grouping.headline(outcome) if ok or not outcome.ok else "failed",
+        title=run.title if run else _title(outcome),
+        run=run,
+        gate=f"{grouping.headline(outcome)}: {grouping.summary(outcome)}",
+        ok=ok,
+        needs=_needs(outcome),
+        change_title=grouping.change_title(outcome),
+        changes=grouping.change_rows(outcome),
+        level_of=level_of,
         grid=grid,
         platforms=sorted({platform for cells in grid.values() for platform in cells}, key=lambda p: (p == _ANY, p)),
-        groups=grouping.by_cause(outcome.findings),
+        groups=grouping.by_cause(findings),
         files=files.values(),
     )
+
+
+def _title(outcome: Outcome) -> str:
+    described = (p.artifact.metadata for p in outcome.packages if not kind_named(p.artifact.kind).holds_symbols)
+    names = dict.fromkeys(f"{metadata.name} {metadata.version}" for metadata in described if metadata)
+    return some(list(names) or [package.artifact.name for package in outcome.packages], 3)
+
+
+def _needs(outcome: Outcome) -> list[tuple[str, ...]]:
+    """The package, its platform, Python, system, processor and GPUs. Wheels that differ only in Python share a row."""
+    pythons: dict[tuple[str, ...], list[str]] = {}
+    for package in (package for package in outcome.packages if package.artifact.kind in ("wheel", "nuget")):
+        for offer in offers_of(package):
+            if any(binary.native or binary.device for binary in offer.binaries):
+                name = package.artifact.metadata.name if package.artifact.metadata else package.artifact.name
+                asked = (offer.system() or "", ", ".join(offer.cpu_levels()), " ".join(offer.gpu_targets()))
+                pythons.setdefault((name, offer.platform, *asked), []).extend(
+                    map(python_tags.shown, sorted(offer.pythons()))
+                )
+    return [(*key[:2], " ".join(dict.fromkeys(tags)), *key[2:]) for key, tags in pythons.items()]
+
+
+def _tone(text: str) -> str:
+    """The colour of one of the terminal's words."""
+    if "failed" in text.lower():
+        return "error"
+    if any(word in text for word in ("warning", "not ", "lost")):
+        return "warning"
+    return "passed" if any(word in text for word in ("passed", "published", "already there")) else ""
 
 
 def _as_text(value: Any) -> Any:

@@ -5,6 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from shipway.inspect.facts import DeviceCode, NativeCode, Region
+from shipway.rules.change import Change
+from shipway.rules.cpu_needs import level_of
 from shipway.rules.gate import Outcome, Row
 from shipway.rules.rule import Finding, Package
 
@@ -21,6 +23,19 @@ def document(outcome: Outcome) -> dict[str, Any]:
         "artifacts": [_artifact(package) for package in outcome.packages],
         "binaries": [binary_row(row) for row in outcome.rows()],
         "findings": [finding_row(finding) for finding in outcome.findings],
+        "previous": outcome.comparison.version if outcome.comparison else None,
+        "changes": [_change(change) for change in outcome.comparison.changes] if outcome.comparison else [],
+    }
+
+
+def _change(change: Change) -> dict[str, Any]:
+    return {
+        "package": change.package,
+        "what": change.subject,
+        "before": change.before,
+        "now": change.now,
+        "loss": change.is_loss,
+        "items": list(change.items),
     }
 
 
@@ -50,6 +65,7 @@ def binary_row(row: Row) -> dict[str, Any]:
         "size": row.binary.size,
         "regions": [_region(region) for region in facts.regions] if isinstance(facts, NativeCode) else [],
         "architectures": list(map(str, facts.targets)) if isinstance(facts, DeviceCode) else [],
+        "cpu": level_of(row.package, row.binary) if isinstance(facts, NativeCode) else None,
     }
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from shipway.printable import printable
-from shipway.report.grouping import by_cause, headline, label, place, summary
+from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary
 from shipway.rules.gate import Outcome
 from shipway.sizes import format_size
 
@@ -14,6 +14,7 @@ _GROUPS, _PLACES, _FILES, _TEXT = 40, 10, 400, 600
 
 def render(outcome: Outcome) -> str:
     lines = [f"## shipway: {headline(outcome)}", "", summary(outcome), ""]
+    lines += _changes(outcome)
     groups = by_cause(outcome.findings)
     for group in groups[:_GROUPS]:
         first = group[0]
@@ -32,6 +33,20 @@ def render(outcome: Outcome) -> str:
         counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.get(id(package), Counter()).items())
         lines.append(f"| {escape(package.artifact.name)} | {format_size(package.artifact.size)} | {counts} |")
     return "\n".join(lines) + "\n"
+
+
+def _changes(outcome: Outcome) -> list[str]:
+    if (title := change_title(outcome)) is None:
+        return []
+    lines, rows = [f"### {escape(title)}", ""], change_rows(outcome)
+    if rows:
+        lines += ["| Package | What | Before | Now |", "|---|---|---|---|"]
+    for package, subject, before, now, is_loss in rows[:_GROUPS]:
+        what = f"**{escape(subject)}** (lost)" if is_loss else escape(subject)
+        lines.append(f"| {escape(package)} | {what} | {escape(before)} | {escape(now)} |")
+    if len(rows) > _GROUPS:
+        lines += ["", f"{len(rows) - _GROUPS} more changes are in the full report."]
+    return [*lines, ""]
 
 
 def escape(text: str) -> str:

@@ -4,9 +4,11 @@ import textwrap
 from collections.abc import Iterator
 
 from shipway.printable import printable, printable_lines
-from shipway.report.grouping import by_cause, headline, label, place, summary
+from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary
+from shipway.rules.cpu_needs import level_of
 from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
+from shipway.tables import table
 from shipway.wording import plural
 
 _WIDTH = 110
@@ -17,6 +19,9 @@ def render(outcome: Outcome, verbose: bool = False, subject: str = "") -> str:
     lines = [*_verdicts(outcome), ""] if verbose else []
     for group in by_cause(outcome.findings):
         lines += [*_paragraph(group, len(group) if verbose else _PLACES_SHOWN), ""]
+    if title := change_title(outcome):
+        rows = [("lost" if row[4] else "", *row[:4]) for row in change_rows(outcome)]
+        lines += [title, table([("", "package", "what", "before", "now"), *rows]), ""] if rows else [title, ""]
     if outcome.exit_status == 3:
         lines.append("nothing to inspect: found no wheel, NuGet package or binary")
     else:
@@ -27,7 +32,10 @@ def render(outcome: Outcome, verbose: bool = False, subject: str = "") -> str:
 def _verdicts(outcome: Outcome) -> Iterator[str]:
     for row in outcome.rows():
         where = ": ".join(dict.fromkeys((row.package.artifact.name, row.binary.path)))
-        yield printable(f"{row.facts.verdict:<12}{where} ({row.binary.arch}, {row.code})")
+        level = level_of(row.package, row.binary) if row.code == "native" else None
+        yield printable(
+            f"{row.facts.verdict:<12}{where} ({row.binary.arch}, {row.code}){f', needs {level}' if level else ''}"
+        )
         yield _wrap(row.facts.evidence, " " * 12)
 
 

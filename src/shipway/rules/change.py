@@ -1,4 +1,4 @@
-"""One difference between two releases."""
+"""The differences between two releases."""
 
 from dataclasses import dataclass
 
@@ -16,3 +16,12 @@ class Change:
     platform: str | None = None
     items: tuple[str, ...] = ()
     """What is gone, one by one, as waivers name it."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    version: str
+    """The previous release's."""
+    changes: tuple[Change, ...]
+    known: tuple[tuple[str, str], ...]
+    """Each project and platform that the previous release has."""

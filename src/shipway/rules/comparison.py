@@ -2,27 +2,44 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from shipway.errors import UsageError
 from shipway.pipeline import baselines
 from shipway.pipeline.kinds import kind_named
+from shipway.pipeline.versions import nuget_order
 from shipway.rules import python_tags
-from shipway.rules.change import Change
+from shipway.rules.change import Change, Comparison
 from shipway.rules.gpu_coverage import runs_on
 from shipway.rules.offers import ANY, Offer, offers_of
 from shipway.rules.rule import Package
 from shipway.sizes import format_size
 from shipway.wording import some
 
+_Groups = dict[tuple[str, str], dict[str, list[Offer]]]
+"""By kind and project, and then by platform."""
 _NOTHING = "-"
 # Below this, a package doubles by a licence text.
 _SIZE_THAT_MATTERS = 100_000
 _NOTABLE_GROWTH = 1.25
 
 
-def previous_release(earlier: Sequence[Package], now: Sequence[Package]) -> list[Package]:
+def compare(earlier: Sequence[Package], now: Sequence[Package], partial: bool) -> Comparison:
+    """`partial` says that `now` is only a part of its release."""
+    earlier = _newest(earlier, now)
+    old, new = _grouped(earlier), _grouped(now)
+    if not old.keys() & new.keys() and not partial:
+        names = some(sorted(name for _, name in old)) or "nothing but the files that are checked"
+        raise UsageError(f"the previous release has no package to compare with these. It has {names}")
+    versions = (package.artifact.metadata.version for package in earlier if package.artifact.metadata)
+    known = tuple((name, platform) for (_, name), platforms in old.items() for platform in platforms)
+    return Comparison(next(versions, "the previous files"), tuple(_changes(old, new, partial)), known)
+
+
+def _newest(earlier: Sequence[Package], now: Sequence[Package]) -> list[Package]:
     """A folder can hold many releases. This is each project's newest, short of the very files that are checked."""
     checked = {package.artifact.file.resolve() for package in now}
     by_project: dict[tuple[str, str], list[Package]] = {}
@@ -33,9 +50,10 @@ def previous_release(earlier: Sequence[Package], now: Sequence[Package]) -> list
     return [package for key, packages in by_project.items() for package in packages if _version(package) == newest[key]]
 
 
-def _version(package: Package) -> Version:
+def _version(package: Package) -> Any:
+    text = package.artifact.metadata.version if package.artifact.metadata else "0"
     try:
-        return Version(package.artifact.metadata.version if package.artifact.metadata else "0")
+        return nuget_order(text) if package.artifact.kind == "nuget" else Version(text)
     except InvalidVersion:
         return Version("0")
 
@@ -44,17 +62,15 @@ def _key(offer: Offer) -> tuple[str, str]:
     return offer.package.artifact.kind, offer.project()
 
 
-def _grouped(packages: Iterable[Package]) -> dict[tuple[str, str], dict[str, list[Offer]]]:
-    groups: dict[tuple[str, str], dict[str, list[Offer]]] = {}
+def _grouped(packages: Iterable[Package]) -> _Groups:
+    groups: _Groups = {}
     for package in (package for package in packages if kind_named(package.artifact.kind).holds_code):
         for offer in offers_of(package):
             groups.setdefault(_key(offer), {}).setdefault(offer.platform, []).append(offer)
     return groups
 
 
-def compare(earlier: Sequence[Package], now: Sequence[Package], partial: bool) -> Iterator[Change]:
-    """`partial` says that `now` is only a part of its release."""
-    old, new = _grouped(earlier), _grouped(now)
+def _changes(old: _Groups, new: _Groups, partial: bool) -> Iterator[Change]:
     for key in dict.fromkeys([*old, *new]):
         name = key[1]
         if key not in old:

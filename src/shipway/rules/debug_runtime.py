@@ -63,9 +63,9 @@ def _signs(binary: Binary, runtime: str) -> str | None:
 RULE = Rule(
     "a binary needs the debug C runtime, a debug Python or a sanitizer, or measures itself",
     """These runtimes are on the build machine and on no user's. The package imports in CI, and then fails to load
-    everywhere else. Microsoft's debug runtime may not be redistributed either. A build for coverage or profiling, or with a
-    sanitizer linked in, loads and is several times slower. Cython's tracing is a warning, as a few modules use the
-    same function for other ends.""",
+    everywhere else. Microsoft's debug runtime may not be redistributed either. A build for coverage or profiling, or
+    with a sanitizer linked in, loads and is several times slower. Cython's tracing is a warning, as a few modules use
+    the same function for other ends.""",
     FIXES,
     check,
 )

@@ -15,7 +15,7 @@ from shipway.inspect.loaders import Loader
 from shipway.pipeline.indexes import IndexLimits, index_limits
 from shipway.pipeline.kinds import kind_named
 from shipway.rules import all_rules
-from shipway.rules.change import Change
+from shipway.rules.change import Comparison
 from shipway.rules.rule import Context, Finding, Package
 
 if TYPE_CHECKING:
@@ -40,9 +40,7 @@ class Row:
 class Outcome:
     packages: tuple[Package, ...]
     findings: tuple[Finding, ...]
-    changes: tuple[Change, ...] = ()
-    compared_with: str | None = None
-    """The version of the previous release, if one was given."""
+    comparison: Comparison | None = None
 
     @property
     def inspected_anything(self) -> bool:
@@ -85,19 +83,20 @@ def judge(
     waivers: Sequence[Waiver] = (),
     strict: bool = False,
     today: date | None = None,
-    previous: Sequence[Artifact] = (),
+    previous: Sequence[Artifact] | Comparison | None = None,
     partial: bool = False,
 ) -> Outcome:
     """`whole` is the plan of which the artifacts are meant to be the complete result.
 
-    `partial` says that they are not, so that an absent package is no loss.
+    `previous` is the previous release, or what an earlier comparison with it found. `partial` says
+    that the artifacts are only a part of theirs, so that an absent package is no loss.
     """
     if indexes is None:
         indexes = index_limits(release.settings.publish) if release else {}
     sees_symbols = sees_symbols or any(artifact.kind == "symbols" for artifact in artifacts)
     packages = tuple(_place(artifact, release) for artifact in artifacts)
-    changes, compared_with = _since(previous, packages, release, partial) if previous else ((), None)
-    context = Context(packages, release, whole, indexes, sees_symbols, changes, tuple(previous))
+    comparison = _compared(previous, packages, release, partial) if isinstance(previous, Sequence) else previous
+    context = Context(packages, release, whole, indexes, sees_symbols, comparison)
     findings = [
         replace(finding, rule=rule_id, severity="error" if strict and _is_open(finding) else finding.severity)
         for rule_id, rule in all_rules().items()
@@ -106,22 +105,20 @@ def judge(
     if waivers := (*(release.settings.waivers if release else ()), *waivers):
         from shipway.rules.waivers import apply_waivers
 
-        findings = apply_waivers(findings, waivers, today or date.today())
-    return Outcome(context.packages, most_severe_first(findings), changes, compared_with)
+        findings = apply_waivers(findings, waivers, today or date.today(), compared=comparison is not None)
+    return Outcome(context.packages, most_severe_first(findings), comparison)
 
 
 def _is_open(finding: Finding) -> bool:
     return finding.unknown or finding.may_be_meant
 
 
-def _since(
+def _compared(
     previous: Sequence[Artifact], packages: Sequence[Package], release: Release | None, partial: bool
-) -> tuple[tuple[Change, ...], str]:
-    from shipway.rules.comparison import compare, previous_release
+) -> Comparison | None:
+    from shipway.rules.comparison import compare
 
-    earlier = previous_release([_place(artifact, release) for artifact in previous], packages)
-    versions = dict.fromkeys(p.artifact.metadata.version for p in earlier if p.artifact.metadata)
-    return tuple(compare(earlier, packages, partial)), next(iter(versions), "the previous files")
+    return compare([_place(artifact, release) for artifact in previous], packages, partial) if previous else None
 
 
 def most_severe_first(findings: Sequence[Finding]) -> tuple[Finding, ...]:

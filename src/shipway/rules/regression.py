@@ -1,9 +1,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from shipway.inspect.loaders import Loader
 from shipway.rules.offers import Offer, offers_of
-from shipway.rules.rule import Context, Finding, Package, Rule
+from shipway.rules.rule import Context, Finding, Rule
 
 FIXES = {
     "something is gone": "find out from the build's log why. If it is meant, say so in the release notes, and waive it",
@@ -15,7 +14,8 @@ _FLOORS = ("floor", "processor", "requires-python")
 
 
 def check(context: Context) -> Iterator[Finding]:
-    for change in (change for change in context.changes if change.is_loss):
+    changes = context.comparison.changes if context.comparison else ()
+    for change in (change for change in changes if change.is_loss):
         finding = Finding("warning", change.artifact, None, "", "", variant=change.variant, may_be_meant=True)
         for item in change.items:
             if item == "size":
@@ -42,12 +42,12 @@ def _against_siblings(context: Context) -> Iterator[Finding]:
             for offer in offers_of(package):
                 version = package.artifact.metadata.version if package.artifact.metadata else ""
                 releases.setdefault((offer.project(), version), []).append(offer)
-    earlier = [offer for artifact in context.previous for offer in offers_of(Package(artifact, Loader(artifact)))]
+    known = context.comparison.known if context.comparison else ()
     for offers in releases.values():
         modules = [offer.modules() for offer in offers]
         for offer, own in zip(offers, modules, strict=True):
             # Where the previous release is known, it tells what a platform should have.
-            if any((other.project(), other.platform) == (offer.project(), offer.platform) for other in earlier):
+            if (offer.project(), offer.platform) in known:
                 continue
             theirs = [found for other, found in zip(offers, modules, strict=True) if other.package is not offer.package]
             yield from _lacking(offer, "an extension module", own, theirs)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from shipway.inspect.facts import Artifact, Binary
 from shipway.inspect.loaders import Loader
 from shipway.pipeline.indexes import IndexLimits
-from shipway.rules.change import Change
+from shipway.rules.change import Comparison
 from shipway.rules.targets import Target, target_of
 from shipway.secrets import hide_in_addresses
 
@@ -99,9 +99,7 @@ class Context:
     """What the destination of each kind of artifact accepts."""
     sees_symbols: bool = False
     """The symbol files are among the artifacts, so one that is absent is lost."""
-    changes: tuple[Change, ...] = ()
-    """Since the previous release."""
-    previous: tuple[Artifact, ...] = ()
+    comparison: Comparison | None = None
 
     def binaries(self) -> Iterator[tuple[Package, Binary]]:
         return ((package, binary) for package in self.packages for binary in package.artifact.binaries)

@@ -10,7 +10,7 @@ from shipway.pipeline.model import Waiver, matches
 from shipway.rules.rule import Finding
 
 
-def apply_waivers(findings: Sequence[Finding], waivers: Sequence[Waiver], today: date) -> list[Finding]:
+def apply_waivers(findings: Sequence[Finding], waivers: Sequence[Waiver], today: date, compared: bool) -> list[Finding]:
     used: set[int] = set()
     result = []
     for finding in findings:
@@ -21,7 +21,7 @@ def apply_waivers(findings: Sequence[Finding], waivers: Sequence[Waiver], today:
     for index, waiver in enumerate(waivers):
         if _expired(waiver, today):
             message, fix = f"expired on {waiver.expires}, and no longer applies", "fix the fault, or renew the waiver"
-        elif index not in used:
+        elif index not in used and (compared or waiver.rule != "regression"):
             message, fix = "matches nothing that was checked", "remove the waiver, or correct its selectors"
         else:
             continue

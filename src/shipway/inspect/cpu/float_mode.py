@@ -32,18 +32,21 @@ def _in_x86(code: bytes, arch: str) -> str | None:
         return None
     from shipway.inspect.machine.x86_decoder import disassembler
 
-    effect, bits, cleared, end = None, 0, 0, 0
+    effect, bits, cleared, constant, end = None, 0, 0, 0, 0
     for address, _, name, text in disassembler(64 if arch == "x86_64" else 32).disasm_lite(code, 0):
         operand = text.rpartition(", ")[2]
         number = int(operand, 0) if operand[:1].isdigit() else 0
         shift = 8 if re.match(r"[abcd]h,", text) else 0
-        if name == "or":
-            bits |= number << shift
+        if name == "mov" and number:
+            constant = number
+        elif name == "or":
+            bits |= number << shift or constant
         elif name == "and" and number:
             cleared |= ~number << shift
         elif name.endswith("ldmxcsr"):
             # A later write that sets nothing puts the old mode back.
             effect, bits = _FLUSHES if bits & (_FLUSH_TO_ZERO | _DENORMALS_ARE_ZERO) else None, 0
+            constant = 0
         elif name == "fldcw":
             effect = "lowers the precision of long double" if cleared & ~bits & _FULL_PRECISION else None
             bits = cleared = 0

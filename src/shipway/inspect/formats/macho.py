@@ -139,7 +139,8 @@ class _Reader:
         chained = any(kind == _CHAINED_FIXUPS for kind, _ in self.commands)
         bindings = b"".join(self.blob.read(offset, size) for offset, size in self._fields(DYLD_INFO, "8xII"))
         libraries: dict[int, str | None] = {n: need.name for n, need in enumerate(needs, 1) if not need.optional}
-        libraries[_ANY_LIBRARY] = None
+        # zig leaves the number at 0.
+        libraries |= {_ANY_LIBRARY: None, 0: None}
         groups: dict[tuple[str | None, bool], list[str]] = {}
         for name, description in zip(names, descriptions, strict=True):
             if description >> 8 in libraries and not description & _WEAK_IMPORT:
