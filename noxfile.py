@@ -11,6 +11,7 @@ nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "tests"]
 
 SAMPLE = "pipelines/release.yml"
+BENCHMARKS = ("accuracy", "baselines", "catch_rate", "thresholds", "check_speed", "plan_speed", "build_speed")
 shipway.nox.sessions(SAMPLE)
 
 
@@ -58,7 +59,7 @@ def generate(session: nox.Session) -> None:
 @nox.session
 @nox.parametrize(
     "name",
-    [nox.param(name, id=name) for name in ("accuracy", "thresholds", "check_speed", "plan_speed", "build_speed")],
+    [nox.param(name, id=name) for name in BENCHMARKS],
 )
 def benchmark(session: nox.Session, name: str) -> None:
     """Measure what docs/measurements.md reports."""

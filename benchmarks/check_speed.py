@@ -1,26 +1,37 @@
 """Time and peak memory of `shipway check`, beside its peers and the floor: reading the archive once.
 
-Arguments are wheels. The default is onnxruntime-gpu and a small wheel. It needs a system with wait4.
+Arguments are wheels. The default is onnxruntime-gpu and a small wheel.
 """
 
-import os
 import shutil
 import statistics
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 import downloads
 
-ROUNDS = 5
+ROUNDS, SMALL = 5, 10 << 20
 
 
-def measure(command: list[str]) -> tuple[float, int]:
+def seconds_for(command: list[str]) -> float:
     started = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    usage = os.wait4(process.pid, 0)[2]
-    return time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return time.perf_counter() - started
+
+
+def peak_memory(command: list[str]) -> int:
+    """Resident, over all of its processes. Watching takes time, so this is a run of its own."""
+    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
+        time.sleep(0.01)
+    return peak
 
 
 def compare(wheel: Path) -> None:
@@ -29,16 +40,17 @@ def compare(wheel: Path) -> None:
         "shipway check": [sys.executable, "-m", "shipway", "check"],
     }
     peers = {"auditwheel show": ["auditwheel", "show"], "pydistcheck": ["pydistcheck"]}
-    results: dict[str, list[tuple[float, int]]] = {name: [] for name in repeated}
-    for _ in range(ROUNDS):
-        for name, command in repeated.items():
-            results[name].append(measure([*command, str(wheel)]))
-    results |= {name: [measure([*command, str(wheel)])] for name, command in peers.items() if shutil.which(command[0])}
-    print(f"{wheel.name} ({wheel.stat().st_size / 1e6:.1f} MB)")
-    floor = statistics.median(seconds for seconds, _ in results["floor"])
-    for name, runs in results.items():
-        seconds, peak = statistics.median(run[0] for run in runs), max(run[1] for run in runs)
-        print(f"  {name:<16}{seconds:7.2f} s{seconds / floor:7.2f} x floor{peak / 1e6:7.0f} MB")
+    peers = {name: command for name, command in peers.items() if shutil.which(command[0])}
+    times: dict[str, list[float]] = {name: [] for name in repeated | peers}
+    for turn in range(ROUNDS):
+        # A peer can take a minute over a large wheel.
+        for name, command in (repeated | peers if turn == 0 or wheel.stat().st_size < SMALL else repeated).items():
+            times[name].append(seconds_for([*command, str(wheel)]))
+    memory = peak_memory([*repeated["shipway check"], str(wheel)])
+    print(f"{wheel.name} ({wheel.stat().st_size / 1e6:.1f} MB); shipway's memory: {memory / 1e6:.0f} MB")
+    for name, runs in times.items():
+        seconds = statistics.median(runs)
+        print(f"  {name:<16}{seconds:7.2f} s{seconds / statistics.median(times['floor']):7.2f} x floor")
 
 
 if __name__ == "__main__":

@@ -92,14 +92,14 @@ OPTIMIZED = (
 
 
 def build_all() -> list[Sample]:
-    sources = {program: _sources(program) for program in PROGRAMS}
+    sources = {program: sources_of(program) for program in PROGRAMS}
     jobs = [(program, *sources[program], toolchain) for program in PROGRAMS for toolchain in TOOLCHAINS]
     with ThreadPoolExecutor(2) as pool:
         built = [sample for samples in pool.map(lambda job: list(_build_c(*job)), jobs) for sample in samples]
     return built + list(_build_rust())
 
 
-def _sources(program: Program) -> tuple[Path, list[Path]]:
+def sources_of(program: Program) -> tuple[Path, list[Path]]:
     root = downloads.sdist(program.requirement) if program.requirement else SOURCES
     return root, sorted(file for file in root.glob(program.files) if file.name not in program.leave_out)
 

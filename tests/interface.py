@@ -12,7 +12,7 @@ from importlib.resources import files
 import typer.main
 
 import shipway
-import shipway.cli
+import shipway.cli.commands
 import shipway.nox
 from shipway.pipeline.schema import pipeline_schema
 from shipway.rules import all_rules
@@ -57,7 +57,7 @@ def _keys(schema, path=""):
 
 
 def interface():
-    commands = typer.main.get_command(shipway.cli.app).commands
+    commands = typer.main.get_command(shipway.cli.commands.app).commands
     report = json.loads(files("shipway.report").joinpath("report.schema.json").read_bytes())
     return {
         "commands": {name: {p.name: _option(command, p) for p in command.params} for name, command in commands.items()},

@@ -177,7 +177,8 @@ def record_line(path, data):
 
 def nupkg(folder, name, members, version="1.0.0", needs=()):
     needed = "".join(f'<dependency id="{other}" version="{allowed}"/>' for other, allowed in dict(needs).items())
-    described = f"<id>{name}</id><version>{version}</version><authors>a</authors><description>d</description><dependencies>{needed}</dependencies>"
+    described = f"<id>{name}</id><version>{version}</version><authors>a</authors><description>d</description>"
+    described += f"<dependencies>{needed}</dependencies>"
     nuspec = f"<package><metadata>{described}</metadata></package>"
     return archive(folder / f"{name}.{version}.nupkg", {f"{name}.nuspec": nuspec} | members)
 

@@ -74,4 +74,4 @@ def test_facts_can_be_pickled(tmp_path):
 
 def test_help_loads_nothing_heavy():
     heavy = {"numpy", "pydantic", "requests", "jinja2", "elftools", "cibuildwheel"}
-    assert not heavy & set(run(sys.executable, "-c", "import shipway.cli, sys; print(*sys.modules)").split())
+    assert not heavy & set(run(sys.executable, "-c", "import shipway.cli.commands, sys; print(*sys.modules)").split())

@@ -3,8 +3,11 @@
 import json
 
 import pytest
+import typer
 
 import shipway
+from shipway.cli.checking import plain_options
+from shipway.cli.commands import app
 from support import ROOT, cli, cli_json, pipeline, wheel, write
 
 pytestmark = pytest.mark.quick
@@ -43,3 +46,14 @@ def test_a_refusal_is_one_message_and_one_document_and_writes_nothing(tmp_path, 
     before = sorted(tmp_path.iterdir())
     assert cause in cli_json(*arguments, cwd=tmp_path, status=2)["error"]
     assert sorted(tmp_path.iterdir()) == before
+
+
+@pytest.mark.quick
+def test_check_reads_the_same_options_with_and_without_typer():
+    command = typer.main.get_command(app).commands["check"]
+    names = [name for option in command.params for name in option.opts if name.startswith("-")]
+    for name in names:
+        is_flag = any(option.is_flag for option in command.params[1:] if name in option.opts)
+        assert plain_options(["a.whl", name] if is_flag else ["a.whl", name, "value"]), name
+    assert set(plain_options(["a.whl"])) == {option.name for option in command.params}
+    assert [plain_options(words) for words in (["--help"], [], ["a.whl", "--stric"])] == [None] * 3

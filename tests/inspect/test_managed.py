@@ -69,3 +69,30 @@ def test_the_verdict_agrees_with_dotnets_own_reader_on_the_whole_sdk(tmp_path):
     ready_to_run = [row for row in rows if row.code == "native"]
     assert any(row.binary.name == "System.Private.CoreLib.dll" for row in ready_to_run)
     assert all(row.facts.verdict == "optimized" or managed[row.package.artifact.file] for row in ready_to_run)
+
+
+OFFLINE = "<configuration><packageSources><clear /></packageSources></configuration>"
+
+
+def test_a_wrapper_that_only_declares_pinvokes_is_no_facade(tmp_path):
+    source = 'public static class A { [System.Runtime.InteropServices.DllImport("a")] public static extern int f(); }'
+    write(tmp_path, {"A.csproj": PROJECT.format("", ""), "A.cs": source, "nuget.config": OFFLINE})
+    dotnet("build", "-c", "Debug", "-o", "out", cwd=tmp_path)
+    assert not shipway.check(tmp_path / "out" / "A.dll").ok
+    summary = cli("check", next(tmp_path.glob("obj/*/*/ref/A.dll"))).stdout.splitlines()[-1]
+    assert "0 unoptimized" in summary
+    assert "1 facade" in summary
+
+
+def test_the_assemblies_in_a_single_file_app(tmp_path):
+    need_linux()
+    settings = (
+        "<OutputType>Exe</OutputType><PublishSingleFile>true</PublishSingleFile><SelfContained>false</SelfContained>"
+    )
+    settings += "<EnableSingleFileAnalyzer>false</EnableSingleFileAnalyzer>"
+    files = {"A.csproj": PROJECT.format(settings, ""), "A.cs": "System.Console.Write(1);", "nuget.config": OFFLINE}
+    write(tmp_path, files)
+    for configuration, expected in (("RelWithDebInfo", "unoptimized"), ("Release", "optimized")):
+        dotnet("publish", "-c", configuration, "--use-current-runtime", "-o", configuration, cwd=tmp_path)
+        rows = shipway.check(tmp_path / configuration / "A").binaries
+        assert [(row.path, row.verdict) for row in rows if row.code == "managed"] == [("A!/A.dll", expected)]

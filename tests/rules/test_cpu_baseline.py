@@ -73,8 +73,10 @@ def test_what_every_mac_has_passes_and_what_the_first_lacks_fails(tmp_path):
     [
         "__attribute__((constructor)) static void start(void) { fill(); }",
         'void *PyInit_a(void) { if (!getenv("X")) return 0; fill(); return 0; }',
-        "static int run(void *m) { fill(); return 0; } static struct { long long id; void *f; } slots[] = {{2, run}, {0}};"
-        "static struct { long long head[9]; void *slots; } def = {{1}, slots}; void *PyInit_a(void) { return &def; }",
+        "static int run(void *m) { fill(); return 0; }"
+        "static struct { long long id; void *f; } slots[] = {{2, run}, {0}};"
+        "static struct { long long head[9]; void *slots; } def = {{1}, slots};"
+        "void *PyInit_a(void) { return &def; }",
     ],
     ids=["constructor", "PyInit", "exec"],
 )
@@ -141,7 +143,8 @@ def test_the_aarch64_patterns_agree_with_an_assembler(tmp_path):
         "fp16": "fadd h0, h1, h2; fmla v0.8h, v1.8h, v2.8h; fmadd h0, h1, h2, h3",
         "sve": "ptrue p0.b; ld1w z0.s, p0/z, [x0]; whilelo p0.s, x0, x1",
         None: "fcvt s0, h1; fcvt h0, s1; fcvt d0, h1; ldaxr x0, [x1]; ldar x0, [x1]; ldxp x0, x1, [x2]; paciasp"
-        "; cntd x0; pmull v0.8h, v1.8b, v2.8b; fmov x0, v0.d[1]; ldr x0, [x1, x2]; ins v0.s[1], w0; fmla v0.2d, v1.2d, v2.2d",
+        "; cntd x0; pmull v0.8h, v1.8b, v2.8b; fmov x0, v0.d[1]; ldr x0, [x1, x2]"
+        "; ins v0.s[1], w0; fmla v0.2d, v1.2d, v2.2d",
     }
     write(tmp_path, {"a.s": "\n".join(expected.values()).replace(";", "\n") + "\n"})
     run(need_linux("aarch64-linux-gnu-as"), "-march=armv8.6-a+sve+sha3+crypto+fp16", "a.s", "-o", "a.o", cwd=tmp_path)

@@ -5,43 +5,11 @@ import json
 import os
 import signal
 import sys
-from typing import Annotated
 
-import typer
-
-import shipway
-from shipway.cli import adopt, build, check, ci, plan, publish
 from shipway.errors import ShipwayError, UsageError
 from shipway.files import describe_os_error, naming
 from shipway.printable import printable_lines
 from shipway.secrets import redact
-
-app = typer.Typer(
-    help="Build CPU and GPU wheels and NuGet packages from one pipeline, prove that they are optimized, and publish.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    *(adopt.init, adopt.doctor, plan.plan, build.build, check.check, build.smoke, build.collect),
-    *(publish.publish, publish.release, ci.ci, ci.setup_cuda, check.explain, plan.schema, adopt.cache),
-):
-    app.command()(command)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"shipway {shipway.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
-) -> None:
-    pass
 
 
 def main() -> None:
@@ -66,11 +34,32 @@ def main() -> None:
 
 def _run() -> None:
     try:
+        if sys.argv[1:2] == ["check"]:
+            _check_at_once(sys.argv[2:])
+        from shipway.cli.commands import app
+
         app(prog_name="shipway")
     finally:
         # Or a result that could not be written would go unnoticed until Python exits.
         with naming("standard output"):
             sys.stdout.flush()
+
+
+def _check_at_once(arguments: list[str]) -> None:
+    """Returns only if typer has to read the arguments."""
+    from shipway.cli import checking
+
+    if sys.platform == "win32" and any(set(argument) & set("*?[~%$") for argument in arguments):
+        # No shell has expanded these, and typer does.
+        return
+    if (options := checking.plain_options(arguments)) is None:
+        return
+    # numpy would start a thread for each core, and the gate does no linear algebra.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        sys.exit(checking.run(**options))
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 def _report(error: Exception) -> int:

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from shipway.cli.options import Format, FormatOption, load_pipeline, print_json
+from shipway.cli.messages import load_pipeline
+from shipway.cli.options import Format, FormatOption, print_json
 from shipway.errors import UsageError
 from shipway.printable import printable_lines
 from shipway.sizes import format_size

@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from shipway.cli.check import write_job_summary
-from shipway.cli.options import Format, FormatOption, PipelineFile, Previous, Strict, load_pipeline, say
+from shipway.cli.checking import write_job_summary
+from shipway.cli.messages import load_pipeline, say
+from shipway.cli.options import Format, FormatOption, PipelineFile, Previous, Strict
 from shipway.errors import UsageError
 
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the packages.")]

@@ -4,20 +4,14 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from shipway import report
-from shipway.cli.options import Previous, load_pipeline
-from shipway.cli.progress import CheckProgress
-from shipway.errors import UsageError, unknown_word
-from shipway.files import naming
-from shipway.registries import CI_PROVIDERS
+from shipway.cli import checking
+from shipway.cli.options import Previous
 from shipway.tables import table
-
-if TYPE_CHECKING:
-    from shipway.rules.gate import Outcome
 
 Reports = Annotated[
     list[str] | None,
@@ -37,58 +31,7 @@ def check(
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every binary and every place.")] = False,
 ) -> None:
     """Prove from their bytes that packages are optimized and fit to ship."""
-    from shipway import api
-    from shipway.inspect.finding import find_files
-    from shipway.report import text
-
-    format = _known(format)
-    files = parse_reports(reports) + ([(format, output)] if output else [])
-    if existing := [file for _, file in files if file.exists()]:
-        inputs = [
-            path for path in (*find_files([*paths, *(previous or ())]), pipeline, waivers) if path and path.is_file()
-        ]
-        if clash := next((file for file in existing if any(map(file.samefile, inputs))), None):
-            raise UsageError(f"{clash} is an input, and a report would overwrite it")
-    loaded = load_pipeline(pipeline) if pipeline else None
-    with CheckProgress() as progress:
-        outcome = api.check(
-            paths, pipeline=loaded, waivers=waivers, strict=strict, progress=progress, previous=previous
-        )._outcome
-    write_reports(outcome, files)
-    if format == "github":
-        write_job_summary(outcome)
-    if output or format == "text":
-        sys.stdout.write(text.render(outcome, verbose))
-    else:
-        sys.stdout.buffer.write(report.render(outcome, format).encode())
-    raise typer.Exit(outcome.exit_status)
-
-
-def _known(format: str) -> str:
-    if format.lower() not in report.FORMATS:
-        raise UsageError(unknown_word("format", format, report.FORMATS))
-    return format.lower()
-
-
-def parse_reports(reports: list[str] | None) -> list[tuple[str, Path]]:
-    pairs = [text.partition("=") for text in reports or ()]
-    if not all(file for _, _, file in pairs):
-        raise UsageError("--report takes FORMAT=FILE, such as html=report.html")
-    return [(_known(format), Path(file)) for format, _, file in pairs]
-
-
-def write_reports(outcome: Outcome, files: list[tuple[str, Path]]) -> None:
-    for format, file in files:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with naming(file):
-            file.write_text(report.render(outcome, format), encoding="utf-8")
-
-
-def write_job_summary(outcome: Outcome) -> None:
-    markdown = report.render(outcome, "markdown")
-    for provider in CI_PROVIDERS.all().values():
-        if provider.add_summary(markdown):
-            return
+    raise typer.Exit(checking.run(paths, pipeline, waivers, previous, strict, format, output, reports, verbose))
 
 
 def explain(

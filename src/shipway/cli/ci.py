@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from shipway.cli.options import PipelineFile, ProviderName, load_pipeline, say
+from shipway.cli.messages import load_pipeline, say
+from shipway.cli.options import PipelineFile, ProviderName
 from shipway.errors import ShipwayError, UsageError
 from shipway.registries import CI_PROVIDERS
 

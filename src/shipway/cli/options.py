@@ -1,16 +1,13 @@
 """Arguments and output that several commands share."""
 
 import json
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shipway.printable import printable_lines
 from shipway.registries import CI_PROVIDERS
-from shipway.secrets import redact
 
 
 class Format(StrEnum):
@@ -19,8 +16,6 @@ class Format(StrEnum):
 
 
 if TYPE_CHECKING:
-    from shipway.pipeline.loading import Pipeline
-
     ProviderName = str
 else:
     ProviderName = StrEnum("ProviderName", {name: name for name in CI_PROVIDERS.names})
@@ -38,17 +33,3 @@ Previous = Annotated[
 
 def print_json(document: Any) -> None:
     print(json.dumps(document, indent=1))
-
-
-def say(text: str) -> None:
-    """Progress, which goes to standard error."""
-    print(printable_lines(redact(text)), file=sys.stderr, flush=True)
-
-
-def load_pipeline(file: Path) -> "Pipeline":
-    from shipway.pipeline.loading import load
-
-    pipeline = load(file)
-    for warning in pipeline.warnings:
-        say(f"warning: {warning}")
-    return pipeline

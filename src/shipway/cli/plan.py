@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from shipway.cli.options import Format, FormatOption, PipelineFile, ProviderName, Tag, load_pipeline, print_json
+from shipway.cli.messages import load_pipeline
+from shipway.cli.options import Format, FormatOption, PipelineFile, ProviderName, Tag, print_json
 from shipway.printable import printable_lines
 
 

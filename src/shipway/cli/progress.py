@@ -5,7 +5,7 @@ import threading
 import time
 from typing import Any, Self
 
-from shipway.cli.options import say
+from shipway.cli.messages import say
 from shipway.printable import printable
 from shipway.secrets import redact
 

@@ -6,17 +6,8 @@ from typing import Annotated
 import typer
 
 from shipway.cli.build import Builder, Jobs, Output, UseCache, known_builder
-from shipway.cli.options import (
-    Format,
-    FormatOption,
-    PipelineFile,
-    Previous,
-    Strict,
-    Tag,
-    load_pipeline,
-    print_json,
-    say,
-)
+from shipway.cli.messages import load_pipeline, say
+from shipway.cli.options import Format, FormatOption, PipelineFile, Previous, Strict, Tag, print_json
 from shipway.tables import table
 
 RepositoryUrl = Annotated[str | None, typer.Option(metavar="URL", help="Where wheels and the sdist are uploaded.")]

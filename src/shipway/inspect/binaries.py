@@ -1,6 +1,7 @@
 """Recognise a binary by its content, and gather the facts about it."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from shipway.inspect import instrumentation
@@ -8,7 +9,7 @@ from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.cpu import float_mode
 from shipway.inspect.cpu.examination import examine
 from shipway.inspect.facts import Binary, DeviceCode, NativeCode
-from shipway.inspect.formats import cuda, macho, managed
+from shipway.inspect.formats import bundle, cuda, macho, managed
 from shipway.inspect.image import Image
 from shipway.inspect.machine.screen import Mapper
 from shipway.inspect.machine.toolchain import unoptimized_units
@@ -78,15 +79,24 @@ def inspect_binary(blob: Blob, path: str, format: str, mapper: Mapper = map, jud
         if format in ("fatbin", "ptx"):
             device = cuda.read_fatbin(blob) if format == "fatbin" else cuda.read_ptx(blob)
             return [Binary(path, format, "cuda", "device", blob.size, device=device)]
-        return [
-            _describe(image, blob, path, mapper) if judge or unoptimized_units(image) else _outline(image, path)
-            for image in read_images(blob, format)
+        images = read_images(blob, format)
+        found = [
+            _describe(i, blob, path, mapper) if judge or unoptimized_units(i) else _outline(i, path) for i in images
         ]
+        return [*found, *_bundled(images[0], blob, path, mapper)] if judge and images else found
     except (MalformedError, OSError):
         raise
     except Exception as error:
         # The libraries that read headers and compressed cubins fail in many ways on bad bytes.
         raise MalformedError(f"cut short or damaged: not valid {format.upper()} ({error})") from error
+
+
+def _bundled(image: Image, blob: Blob, path: str, mapper: Mapper) -> Iterator[Binary]:
+    for name, content in bundle.files_in(image, blob):
+        if (format := recognise(content.peek(0, HEAD_SIZE), name)) in ("elf", "pe", "macho"):
+            whole = Blob.of(content.read(0, content.size))
+            for inner in read_images(whole, str(format)):
+                yield replace(_describe(inner, whole, f"{path}!/{name}", mapper), nested=True)
 
 
 def _outline(image: Image, path: str) -> Binary:
@@ -110,7 +120,7 @@ def _describe(image: Image, blob: Blob, path: str, mapper: Mapper) -> Binary:
     if device is None and any(section.name in (".hip_fatbin", ".hip_fat") for section in image.data):
         device = _AMDGPU
     binary = replace(_outline(image, path), native=native, managed=assembly, device=device, layout=image.layout)
-    if not (native and binary.loadable):
+    if not (is_native and binary.loadable and (native or not assembly)):
         return binary
     return replace(
         binary,

@@ -16,6 +16,12 @@ NO_ADDRESSES: Addresses = np.zeros(0, np.int64)
 _WINDOW = 4 << 20
 
 
+def distinct(values: NDArray[Any]) -> Addresses:
+    """Sorted. np.unique is several times slower on these, and imports masked arrays."""
+    ordered = np.sort(values).astype(np.int64, copy=False)
+    return np.asarray(ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]])
+
+
 class MalformedError(Exception):
     """The bytes are cut short, damaged, or past a limit."""
 

@@ -100,7 +100,7 @@ class MemberReader:
         binaries = inspect_binary(blob, path, format, self.mapper, judge=not self.symbols_only)
         if self.symbols_only or any(binary.kind == "symbols" for binary in binaries):
             return [symbol_files.of_binary(binary) for binary in binaries]
-        return [replace(binary, nested=depth > 0) for binary in binaries]
+        return [replace(binary, nested=binary.nested or depth > 0) for binary in binaries]
 
     def _zip(self, path: str, depth: int, blob: Blob) -> list[Found]:
         _refuse_too_deep(depth)

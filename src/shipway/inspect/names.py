@@ -7,6 +7,8 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from shipway.inspect.blob import distinct
+
 _LONGEST = 4096
 
 
@@ -29,7 +31,7 @@ class NameTable:
 
     @classmethod
     def at(cls, strings: bytes, offsets: NDArray[Any]) -> Self:
-        return cls(strings, np.unique(offsets[(offsets >= 0) & (offsets < len(strings))]).astype(np.uint32).tobytes())
+        return cls(strings, distinct(offsets[(offsets >= 0) & (offsets < len(strings))]).astype(np.uint32).tobytes())
 
     @classmethod
     def of(cls, names: Iterable[str]) -> Self:

@@ -48,6 +48,8 @@ def headline(outcome: Outcome) -> str:
 def summary(outcome: Outcome) -> str:
     counts = outcome.counts()
     verdicts = ", ".join(f"{counts[name]:,} {name}" for name in ("optimized", "unoptimized", "mixed", "unknown"))
+    if counts["facades"]:
+        verdicts += f", {plural(counts['facades'], 'facade')}"
     findings = [plural(counts[f"{name}s"], name) for name in ("error", "warning")]
     if counts["waived"]:
         findings.append(f"{counts['waived']:,} waived")

@@ -65,12 +65,16 @@ class Outcome:
                         yield Row(package, binary, code, facts)
 
     def counts(self) -> dict[str, int]:
-        verdicts = Counter(row.facts.verdict for row in self.rows())
+        verdicts = Counter("facades" if _is_marked_facade(row) else row.facts.verdict for row in self.rows())
         severities = Counter("waived" if finding.waived else f"{finding.severity}s" for finding in self.findings)
         return {
-            **{verdict: verdicts[verdict] for verdict in ("optimized", "unoptimized", "mixed", "unknown")},
+            **{verdict: verdicts[verdict] for verdict in ("optimized", "unoptimized", "mixed", "unknown", "facades")},
             **{name: severities[name] for name in ("errors", "warnings", "notes", "waived")},
         }
+
+
+def _is_marked_facade(row: Row) -> bool:
+    return isinstance(row.facts, ManagedCode) and row.facts.verdict == "unoptimized" and not row.facts.runs_code
 
 
 def judge(

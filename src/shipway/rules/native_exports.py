@@ -46,7 +46,7 @@ def check(context: Context) -> Iterator[Finding]:
 def _places(package: Package) -> Iterator[_Place]:
     loader, by_runtime = package.loader, defaultdict(list)
     for binary in loader.binaries:
-        if binary.native and (binary.kind == "library" or binary.format == "elf"):
+        if (binary.native or not binary.managed) and (binary.kind == "library" or binary.format == "elf"):
             by_runtime[runtime_id_of(binary.path) if package.artifact.kind == "nuget" else None].append(binary)
     return (_Place(package, loader, runtime_id, libraries) for runtime_id, libraries in by_runtime.items())
 

@@ -75,6 +75,15 @@ def _calls(code: Bytes) -> Calls:
     return Calls(at * 4, distances.astype(np.int64), np.zeros(len(at), np.bool_))
 
 
+def _stub_jumps(code: Bytes, address: int) -> tuple[Addresses, Addresses]:
+    """adrp x16, and then ldr x17 from there."""
+    words = _words(code).astype(np.int64)
+    at = np.flatnonzero((words[:-1] & 0x9F00001F == 0x90000010) & (words[1:] & 0xFFC003FF == 0xF9400211))
+    pages = words[at] >> 3 & 0x1FFFFC | words[at] >> 29 & 3
+    places = address + 4 * at
+    return places, (places & ~0xFFF) + (pages - (pages >> 20 << 21) << 12) + 8 * (words[at + 1] >> 10 & 0xFFF)
+
+
 def _signed(value: int, bits: int) -> int:
     value &= (1 << bits) - 1
     return value - (value >> bits - 1 << bits)
@@ -151,4 +160,4 @@ def _control(place: int, word: int, previous: int, after_call: bool, slot: int) 
 
 
 _ATOMIC = Habit("lse", "use atomics", partial(_newer, only="lse"), partial(_where, _EXCLUSIVE_LOAD), 6)
-INSTRUCTIONS = InstructionSet(_read, _newer, {"atomic": _ATOMIC}, _calls, partial(_where, _READS_ID))
+INSTRUCTIONS = InstructionSet(_read, _newer, {"atomic": _ATOMIC}, _calls, _stub_jumps, partial(_where, _READS_ID))

@@ -55,7 +55,8 @@ def examine(image: Image, functions: Functions) -> CpuFacts | None:
     tests_cpu = _tests_cpu(code)
     if len(newer):
         uses += spread.throughout(code, pieces)
-    uses += startup.unavoidable(code)
+    if len(newer) or not spread.is_searched_whole(code):
+        uses += startup.unavoidable(code)
     if len(newer) and not tests_cpu:
         uses += _untested(code, newer)
     return CpuFacts(tuple(uses), tests_cpu, toolchain.identify(image) if uses else None)

@@ -74,5 +74,7 @@ class InstructionSet:
     """Where instructions above the baseline seem to be."""
     habits: dict[str, Habit]
     calls: Callable[[Bytes], Calls]
+    stub_jumps: Callable[[Bytes, int], tuple[Addresses, Addresses]]
+    """Where the linker's stubs at an address read their targets, and from where."""
     questions: Callable[[Bytes], Addresses]
     """Where the processor seems to be asked what it can do."""

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from shipway.inspect.blob import NO_ADDRESSES, Addresses
+from shipway.inspect.blob import NO_ADDRESSES, Addresses, distinct
 from shipway.inspect.cpu.code import Code, Pieces
 from shipway.inspect.cpu.instructions import Flow, Habit, Instruction
 from shipway.inspect.facts import CpuUse
@@ -19,15 +19,19 @@ NEARLY_ALL = 0.85
 WORTH_DECODING = 0.5
 """Byte patterns also match by chance, so the share that they find is too low. Below this it is no near miss."""
 
-_SEARCHED_WHOLE, _WINDOWS, _WINDOW = 1 << 20, 256, 4 << 10
+_SEARCHED_WHOLE, _WINDOWS, _WINDOW = 4 << 20, 256, 4 << 10
 _DECODED, _DECODED_BYTES = 80, 4096
 _SAMPLED_EXPORTS, _LARGEST_HELPER = 1000, 80
+
+
+def is_searched_whole(code: Code) -> bool:
+    return sum(section.content.size for section in code.image.code) <= _SEARCHED_WHOLE
 
 
 def sample(code: Code) -> Pieces:
     """All of a small binary's code, and evenly spaced windows of a large one's."""
     sections = [(section.address, section.content.size) for section in code.image.code]
-    if sum(size for _, size in sections) > _SEARCHED_WHOLE:
+    if not is_searched_whole(code):
         windows = [(at + skip, min(_WINDOW, size - skip)) for at, size in sections for skip in range(0, size, _WINDOW)]
         sections = [windows[index] for index in evenly(len(windows), _WINDOWS)]
     addresses, sizes = np.array(sections, np.int64).reshape(-1, 2).T
@@ -35,25 +39,28 @@ def sample(code: Code) -> Pieces:
 
 
 def functions_with(code: Code, addresses: Addresses) -> Addresses:
-    return np.setdiff1d(code.holding(addresses), [-1])
+    found = code.holding(addresses)
+    return distinct(found[found >= 0])
 
 
 def throughout(code: Code, pieces: Pieces) -> list[CpuUse]:
     found = _in_nearly_all(code, pieces, "functions", exports=False)
-    if code.image.loaded.modules:
+    if code.image.loaded.modules or code.image.kind != "library":
         return found
     # What a library exports is its own code, however large the runtime beside it.
-    exported = _plainly_named_exports(code)
-    own = code.pieces(code.functions.starts[exported], np.minimum(code.functions.sizes[exported], _DECODED_BYTES))
-    return found + _in_nearly_all(code, own, "exported functions", exports=True)
+    addresses = distinct(code.image.entry_points)
+    addresses = addresses[evenly(len(addresses), _SAMPLED_EXPORTS)]
+    if len(functions_with(code, _openings(code, addresses).find(code.instructions.newer))) < 3:
+        return found
+    # A function that is named after a processor leaves the test to its caller.
+    names = {address: origin.name or "" for address, origin in code.image.origins(addresses.tolist()).items()}
+    plain = np.array([address for address in addresses.tolist() if not names_a_cpu(names.get(address, ""))], np.int64)
+    return found + _in_nearly_all(code, _openings(code, plain), "exported functions", exports=True)
 
 
-def _plainly_named_exports(code: Code) -> Addresses:
-    """A function that is named after a processor leaves the test to its caller."""
-    addresses = np.unique(code.image.entry_points)
-    sampled = addresses[evenly(len(addresses), _SAMPLED_EXPORTS)].tolist()
-    names = {address: origin.name or "" for address, origin in code.image.origins(sampled).items()}
-    return functions_with(code, np.array([a for a in sampled if not names_a_cpu(names.get(a, ""))], np.int64))
+def _openings(code: Code, addresses: Addresses) -> Pieces:
+    functions = functions_with(code, addresses)
+    return code.pieces(code.functions.starts[functions], np.minimum(code.functions.sizes[functions], _DECODED_BYTES))
 
 
 def _in_nearly_all(code: Code, pieces: Pieces, what: str, exports: bool) -> list[CpuUse]:

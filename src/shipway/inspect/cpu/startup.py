@@ -15,10 +15,11 @@ from shipway.inspect.cpu.instructions import Flow, Instruction
 from shipway.inspect.facts import CpuUse
 
 _CALL_DEPTH = 6
-_SEARCHED_BYTES, _LONGEST_FUNCTION = 6 << 20, 256 << 10
-_DECODED, _DECODED_FOR_ONE_ROOT, _RUN_BYTES = 24_000, 8_000, 1024
+_SEARCHED_BYTES, _LONGEST_FUNCTION = 4 << 20, 256 << 10
+_DECODED, _DECODED_FOR_ONE_ROOT, _RUN_BYTES = 12_000, 8_000, 1024
 # Where PyModuleDef has its slots, with and without the GIL, and the ids of those that hold a function.
 _SLOTS_AT, _CREATE_OR_EXEC = (72, 88), (1, 2)
+_STUB_PREAMBLE = 8
 _LEAVES = (Flow.END, Flow.DATA, Flow.JUMP)
 
 
@@ -73,7 +74,16 @@ class _Leads:
     """The functions from which calls seem to lead to a newer instruction. Only these are worth decoding."""
 
     def __init__(self, code: Code, roots: Addresses) -> None:
-        self._code, self._behind_stub = code, dict[int, int]()
+        self._code = code
+        tables = [
+            code.instructions.stub_jumps(
+                np.frombuffer(code.image.loaded.read(stubs.start, len(stubs)), np.uint8), stubs.start
+            )
+            for stubs in sorted(code.image.loaded.stubs, key=lambda stubs: stubs.start)
+        ]
+        self._jumps, self._slots = (
+            np.concatenate(column) for column in zip((NO_ADDRESSES, NO_ADDRESSES), *tables, strict=True)
+        )
         frontier = np.setdiff1d(code.holding(roots), [-1])
         seen, marked, edges, allowance = frontier, [NO_ADDRESSES], [(NO_ADDRESSES, NO_ADDRESSES)], _SEARCHED_BYTES
         for _ in range(_CALL_DEPTH):
@@ -104,10 +114,7 @@ class _Leads:
         targets = places + calls.distances
         slots, of_call = np.unique(targets[calls.via_pointer], return_inverse=True)
         targets[calls.via_pointer] = code.image.loaded.pointers(slots)[of_call]
-        for stubs in code.image.loaded.stubs:
-            rows = np.flatnonzero((targets >= stubs.start) & (targets < stubs.stop))
-            distinct, of_call = np.unique(targets[rows], return_inverse=True)
-            targets[rows] = np.array([self.past_stub(stub) for stub in distinct.tolist()], np.int64)[of_call]
+        targets = self.past_stubs(targets)
         callers, callees = code.holding(places), code.holding(targets)
         real = (callers >= 0) & (callees >= 0) & (starts[callees] == targets)
         callers, callees = callers[real], callees[real]
@@ -120,13 +127,14 @@ class _Leads:
             callers, callees = np.append(callers, split), np.append(callees, split + 1)
         return code.holding(pieces.find(code.instructions.newer)), callers, callees
 
-    def past_stub(self, address: int) -> int:
-        if not any(address in stubs for stubs in self._code.image.loaded.stubs):
-            return address
-        if address not in self._behind_stub:
-            jump = next((found for found in self._code.read(address, 24) if found.flow in _LEAVES), None)
-            self._behind_stub[address] = self._code.target_of(jump) if jump and jump.via_pointer else 0
-        return self._behind_stub[address]
+    def past_stubs(self, addresses: Addresses) -> Addresses:
+        if not len(self._jumps):
+            return addresses
+        nearest = np.minimum(np.searchsorted(self._jumps, addresses), len(self._jumps) - 1)
+        is_stub = (self._jumps[nearest] >= addresses) & (self._jumps[nearest] - addresses < _STUB_PREAMBLE)
+        targets = addresses.copy()
+        targets[is_stub] = self._code.image.loaded.pointers(self._slots[nearest[is_stub]])
+        return targets
 
     def distance(self, address: int) -> int | None:
         return self._distance.get(int(self._code.holding(np.array([address % (1 << 63)]))[0]))
@@ -182,7 +190,9 @@ class _Graph:
             return instruction.target
         if instruction.flow not in (Flow.CALL, Flow.JUMP):
             return 0
-        target = self._leads.past_stub(self._code.target_of(instruction))
+        target = self._code.target_of(instruction)
+        if any(target in stubs for stubs in self._code.image.loaded.stubs):
+            target = int(self._leads.past_stubs(np.array([target]))[0])
         return target if target > 0 and self._leads.distance(target) is not None else 0
 
     def features(self) -> set[str]:

@@ -13,7 +13,7 @@ from shipway.inspect.machine.x86_decoder import disassembler
 
 _VEX2, _VEX3, _EVEX = 0xC5, 0xC4, 0x62
 _SEGMENT_PREFIXES = b"\x26\x2e\x36\x3e\x64\x65\x67"
-_AT_ONCE = 48
+_AT_ONCE, _NEAR = 24, 24
 _RELATIVE = re.compile(r"\[rip ([+-]) (\w+)\]")
 _BY_NAME = {
     "avx512f": re.compile(r"k\w+"),
@@ -54,7 +54,10 @@ def _newer(code: Bytes) -> Addresses:
     short = (first == _VEX2) & _VEX_OPCODES[third] & (second >= 0x40)
     long = (first == _VEX3) & _VEX3_MAPS[second] & plausible & (fourth != 0xFF)
     widest = (first == _EVEX) & _EVEX_MAPS[second] & (third & 4 == 4) & plausible & (fourth & 0x60 != 0x60)
-    return np.asarray(at[short | long | widest])
+    at = at[short | long | widest]
+    # Real ones come in groups, and a chance match seldom has another near it.
+    close = np.diff(at) <= _NEAR
+    return np.asarray(at[np.append(close, False)[: len(at)] | np.append(False, close)[: len(at)]])
 
 
 def _older_vectors(code: Bytes) -> Addresses:
@@ -80,6 +83,12 @@ def _calls(code: Bytes) -> Calls:
     at = np.flatnonzero(((opcode & 0xFE) == 0xE8) | via_pointer)
     distances = np.ndarray((len(code) - 3,), "<i4", code, 0, (1,))[at + 2]
     return Calls(at + 1, distances.astype(np.int64) + 5, via_pointer[at])
+
+
+def _stub_jumps(code: Bytes, address: int) -> tuple[Addresses, Addresses]:
+    calls = _calls(np.append(np.append(np.zeros(1, np.uint8), code), np.zeros(4, np.uint8)))
+    places = calls.positions[calls.via_pointer] - 1 + address
+    return places, places + calls.distances[calls.via_pointer]
 
 
 def _questions(code: Bytes) -> Addresses:
@@ -166,4 +175,4 @@ _HABITS = {
         "bmi2", "multiply to 128 bits", partial(_bmi2, 0xF6), partial(_on_registers, 0xF7, (0xE0,)), 10, is_rare=True
     ),
 }
-INSTRUCTIONS = InstructionSet(_read, _newer, _HABITS, _calls, _questions)
+INSTRUCTIONS = InstructionSet(_read, _newer, _HABITS, _calls, _stub_jumps, _questions)

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
-
 from shipway.inspect.blob import Blob
 from shipway.inspect.image import Unit
 
@@ -26,6 +24,8 @@ def units(sections: Mapping[str, Blob], open_dwarf: Callable[[], Any]) -> list[U
 
 def from_sections(sections: Mapping[str, Blob], address_size: int) -> Any:
     """pyelftools finds DWARF only in ELF files, and mingw puts it in PE files."""
+    from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
+
     found: dict[str, Any] = {f"debug_{name}_sec": None for name in (*_READ, *_NOT_READ)}
     for name in _READ:
         if part := sections.get(f".debug_{name}"):

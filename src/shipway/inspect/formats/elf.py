@@ -1,4 +1,4 @@
-"""Read an ELF file. pyelftools reads the structure, and numpy the tables that can have a million rows."""
+"""Read an ELF file. numpy reads the tables that can have a million rows."""
 
 import re
 from collections.abc import Sequence
@@ -7,12 +7,12 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from elftools.elf.elffile import ELFFile
 from numpy.typing import NDArray
 
 from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob, MalformedError
 from shipway.inspect.facts import Layout, Linkage, Need, Symbols, Wanted
 from shipway.inspect.formats import dwarf
+from shipway.inspect.formats.elf_headers import Headers
 from shipway.inspect.formats.elf_relocations import Relocations
 from shipway.inspect.image import Image, Loaded, Origin, Section, read_at
 from shipway.inspect.names import NameTable
@@ -29,7 +29,7 @@ _ALLOC, _EXECUTABLE, _COMPRESSED = 0x2, 0x4, 0x800
 _RUNS, _WEAK_VERSION = 0x1, 0x2
 _FUNCTION, _FILE, _LOCAL, _GLOBAL = 2, 4, 0, 1
 _LINKER_STUBS = re.compile(r"\.(i?plt.*|init|fini)")
-_MAX_DYNAMIC_ENTRIES, _MAX_CONSTRUCTORS = 10_000, 20_000
+_MAX_CONSTRUCTORS = 20_000
 _LARGE_PAGE = 1 << 16
 # GNU_PROPERTY_X86_ISA_1_NEEDED and its size. Bit 0 is the first level.
 _ISA_NEEDED = b"\x02\x80\x00\xc0\x04\0\0\0"
@@ -55,26 +55,18 @@ def _newest(library: str, versions: list[_Version]) -> tuple[int, ...] | None:
 class _Reader:
     def __init__(self, blob: Blob) -> None:
         self.blob = blob
-        self.elf: Any = ELFFile(blob.stream())
-        self.order = "<" if self.elf.little_endian else ">"
-        header, structs = self.elf.header, self.elf.structs
-        self.segments = self._headers(structs.Elf_Phdr, header.e_phoff, self.elf.num_segments(), "program headers")
-        headers = self._headers(structs.Elf_Shdr, header.e_shoff, self.elf.num_sections(), "section headers")
+        self.elf = Headers(blob)
+        self.order, self.segments, headers = self.elf.order, self.elf.segments, self.elf.sections
         for segment in self.segments:
             if segment.p_filesz:
                 blob.require(segment.p_offset, segment.p_filesz, "a segment")
         self.headers = headers
-        names = self._content(headers[self.elf.get_shstrndx()]) if headers else None
+        names = self._content(headers[self.elf.names_index]) if headers else None
         present = [h for h in headers if h.sh_type not in ("SHT_NULL", "SHT_NOBITS")]
         self.sections = [(names.text(h.sh_name, 256), h, self._content(h)) for h in present if names]
         self.named = {name: content for name, _, content in self.sections}
-        fields = (field.split(":") for field in _SYMBOL_FIELDS[self.elf.elfclass].split())
+        fields = (field.split(":") for field in _SYMBOL_FIELDS[self.elf.bits].split())
         self.symbol_type = np.dtype([(name, self.order + kind) for name, kind in fields])
-
-    def _headers(self, layout: Any, offset: int, count: int, what: str) -> list[Any]:
-        size = layout.sizeof()
-        table = self.blob.part(offset if count else 0, count * size, f"the table of {what}").stream()
-        return [layout.parse_stream(table) for _ in range(count)]
 
     def _content(self, header: Any) -> Blob:
         return self.blob.part(header.sh_offset, header.sh_size, "a section")
@@ -90,7 +82,7 @@ class _Reader:
         return next((segment for segment in self.segments if segment.p_type == kind and segment.p_filesz), None)
 
     def image(self) -> Image:
-        machine = self.blob.unpack(self.order + "H", 18)[0]
+        machine = self.elf.machine
         arch = _MACHINES.get(machine, f"machine-{machine}")
         arch += {("ppc64", "<"): "le", ("aarch64", ">"): "_be"}.get((arch, self.order), "")
         image = Image("elf", arch, self._kind(arch), "linux", self.blob.size)
@@ -107,7 +99,7 @@ class _Reader:
             if name in (".comment", ".GCC.command.line", ".debug_str") and not header.sh_flags & _COMPRESSED
         )
         if image.kind != "object":
-            tags = self._dynamic_tags()
+            tags = self.elf.dynamic_tags()
             symbols = self._dynamic_symbols(tags)
             image.linkage, image.entry_points, modules = self._dynamic(tags, symbols)
             image.layout, image.loaded = self._layout(arch), self._loaded(tags, symbols, modules)
@@ -118,14 +110,14 @@ class _Reader:
     def _kind(self, arch: str) -> str:
         if arch in ("cuda", "amdgpu"):
             return "device"
-        if self.elf.header.e_type not in ("ET_EXEC", "ET_DYN") or arch == "bpf":
+        if self.elf.file_type not in ("ET_EXEC", "ET_DYN") or arch == "bpf":
             return "object"
         code = [header for header in self.headers if header.sh_flags & _EXECUTABLE]
         if code and all(header.sh_type == "SHT_NOBITS" for header in code):
             return "symbols"
         if not any(segment.p_type == "PT_LOAD" for segment in self.segments):
             raise MalformedError("damaged: it has no loadable segment")
-        return "executable" if self.elf.header.e_type == "ET_EXEC" or self._segment("PT_INTERP") else "library"
+        return "executable" if self.elf.file_type == "ET_EXEC" or self._segment("PT_INTERP") else "library"
 
     def _code_and_data(self, relocatable: bool) -> tuple[list[Section], list[Section]]:
         code: list[Section] = []
@@ -167,7 +159,7 @@ class _Reader:
             for segment in self.segments
             if segment.p_type == "PT_LOAD" and segment.p_filesz
         ]
-        read, size = partial(read_at, parts), self.elf.elfclass // 8
+        read, size = partial(read_at, parts), self.elf.bits // 8
         pairs = (("DT_RELA", "DT_RELASZ"), ("DT_JMPREL", "DT_PLTRELSZ")) if size == 8 and self.order == "<" else ()
         tables = [self._at(tags[at][0]).part(0, tags[n][0]) for at, n in pairs if at in tags and any(tags.get(n, ()))]
         relocations = Relocations(tables, symbols, read, size)
@@ -183,7 +175,7 @@ class _Reader:
             read=read,
             pointers=relocations.pointers,
             constructors=constructors,
-            entry=self.elf.header.e_entry or None,
+            entry=self.elf.entry or None,
             modules=modules,
             stubs=tuple(stubs),
             declared_level=self._declared_level(),
@@ -194,18 +186,6 @@ class _Reader:
         note = self.named[".note.gnu.property"].peek(0, 1024) if ".note.gnu.property" in self.named else b""
         level = int.from_bytes(note.partition(_ISA_NEEDED)[2][:1], "little").bit_length()
         return f"x86-64-v{level}" if level in (3, 4) else None
-
-    def _dynamic_tags(self) -> dict[str, list[int]]:
-        tags: dict[str, list[int]] = {}
-        if not (segment := self._segment("PT_DYNAMIC")):
-            return tags
-        layout = self.elf.structs.Elf_Dyn
-        stream = self.blob.part(segment.p_offset, segment.p_filesz).stream()
-        for _ in range(min(segment.p_filesz // layout.sizeof(), _MAX_DYNAMIC_ENTRIES)):
-            if (entry := layout.parse_stream(stream)).d_tag == "DT_NULL":
-                break
-            tags.setdefault(entry.d_tag, []).append(entry.d_val)
-        return tags
 
     def _dynamic(self, tags: dict[str, list[int]], symbols: NDArray[Any]) -> tuple[Linkage, Addresses, dict[str, int]]:
         """Also gives the addresses of the exported functions, and of those that start a Python module."""
@@ -249,7 +229,7 @@ class _Reader:
     def _dynamic_symbols(self, tags: dict[str, list[int]]) -> NDArray[Any]:
         if self.sections or "DT_SYMTAB" not in tags or "DT_STRTAB" not in tags:
             return self._symbol_table("SHT_DYNSYM")[0]
-        count = next(self.elf.iter_segments("PT_DYNAMIC")).num_symbols()
+        count = next(self._with_pyelftools().iter_segments("PT_DYNAMIC")).num_symbols()
         return self._at(tags["DT_SYMTAB"][0]).array(self.symbol_type, 0, count)
 
     def _symbol_table(self, kind: str) -> tuple[NDArray[Any], Blob]:
@@ -316,4 +296,9 @@ class _Reader:
         return {address: Origin(names.get(address), files.get(address) or None) for address in addresses}
 
     def _dwarf(self) -> Any:
-        return self.elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+        return self._with_pyelftools().get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+
+    def _with_pyelftools(self) -> Any:
+        from elftools.elf.elffile import ELFFile
+
+        return ELFFile(self.blob.stream())

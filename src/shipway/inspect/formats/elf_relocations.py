@@ -38,7 +38,7 @@ class Relocations:
         return targets
 
     def _targets(self, rows: NDArray[Any]) -> Addresses:
-        targets = np.where(np.isin(rows["kind"], _RELATIVE), rows["addend"], 0)
+        targets = np.where((rows["kind"] == _RELATIVE[0]) | (rows["kind"] == _RELATIVE[1]), rows["addend"], 0)
         if not len(self._symbols):
             return targets
         symbols = self._symbols.take(rows["symbol"], mode="clip")

@@ -19,14 +19,15 @@ def read(metadata: Blob) -> ManagedCode:
     attributes = list(reader.attributes())
     values = dict(attributes)
     reference = "System.Runtime.CompilerServices.ReferenceAssemblyAttribute" in values
-    runs_code = not reference and bool(reader.methods["c0"].any())
+    pinvokes = () if reference else tuple(reader.pinvokes())
+    # The runtime compiles a stub for each P/Invoke, as the assembly tells it to.
+    runs_code = not reference and bool(pinvokes or reader.methods["c0"].any())
     settings = [_debuggable(value) for name, value in attributes if name == _DEBUGGABLE]
     disabled, evidence = max(settings, default=(False, "no DebuggableAttribute, so the JIT optimizes"))
     if not runs_code:
         evidence += "; it has no code that runs"
     named = values.get("System.Reflection.AssemblyConfigurationAttribute", b"")
     configuration = named[3 : 3 + named[2]].decode(errors="replace") if len(named) > 3 and named[2] < 0x80 else None
-    pinvokes = () if reference else tuple(reader.pinvokes())
     verdict: Verdict = "unoptimized" if disabled else "optimized"
     return ManagedCode(verdict, evidence, runs_code, configuration or None, pinvokes)
 

@@ -1,5 +1,6 @@
 """AArch64. Its instructions have a fixed width and regular fields, so a few masks decode all that matters here."""
 
+import re
 from functools import lru_cache
 
 import numpy as np
@@ -186,4 +187,6 @@ PROCESSOR = Processor(
     results=0x3 | 0xF << _VECTORS,
     accumulators=0x1 | 0x1 << _VECTORS,
     long_lived=0x7FF << 19 | 0xFF << _VECTORS + 8,
+    # It moves an argument into x19 to x28.
+    optimized_opening=re.compile(rb"(?:....){1,10}?[\xf3-\xfc]\x03[\x00-\x07][\x2a\xaa]", re.DOTALL),
 )

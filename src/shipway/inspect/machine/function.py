@@ -21,6 +21,12 @@ class Looks(IntEnum):
     UNOPTIMIZED = 4
 
 
+def is_cleared_at_a_glance(code: bytes, processor: Processor) -> bool:
+    """If so, `judge` would not be certain of it."""
+    habits = observe(code, processor, thresholds.GLANCE)
+    return habits.giveaway is None and not habits.idle_jumps and bool(habits.direct and not habits.parked_in_vain)
+
+
 def judge(code: bytes, processor: Processor) -> Looks:
     habits = observe(code, processor, thresholds.FIRST_LOOK)
     # Optimized code can open with a long run of stack traffic, so an accusation needs the longer look.
@@ -32,6 +38,11 @@ def judge(code: bytes, processor: Processor) -> Looks:
 def classify(habits: Habits, processor: Processor) -> Looks:
     if habits.giveaway is not None:
         return Looks.UNOPTIMIZED if habits.giveaway == FILL else Looks.RUNTIME
+    if habits.calls_without_a_frame:
+        # A thunk that was written by hand or generated. It may well park its arguments.
+        return Looks.UNCLEAR
+    if _reloads_its_arguments_throughout(habits):
+        return Looks.UNOPTIMIZED
     excused = habits
     if habits.parked_in_vain and habits.carried and not habits.kept:
         # A stack protector holds the result in a register while it checks its canary.
@@ -45,6 +56,14 @@ def classify(habits: Habits, processor: Processor) -> Looks:
     if habits.polish or lives_in_registers or (habits.direct and not habits.stores):
         return Looks.OPTIMIZED
     return Looks.UNCLEAR
+
+
+def _reloads_its_arguments_throughout(habits: Habits) -> bool:
+    """GCC keeps its own temporaries in registers at any level, and Fortran's bounds and strides are such."""
+    if habits.direct or habits.polish or habits.parked < 2 or not habits.parked_in_vain:
+        return False
+    enough = habits.reloads >= thresholds.RELOADS_DESPITE_TEMPORARIES
+    return enough and habits.reloads * thresholds.LOADS_PER_RELOAD_DESPITE_TEMPORARIES >= habits.loads
 
 
 def _lives_in_its_frame(habits: Habits) -> bool:

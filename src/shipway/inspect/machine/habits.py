@@ -21,14 +21,17 @@ from shipway.inspect.machine.steps import (
     RUNTIME,
     SET_FRAME,
     STORE,
+    TRAP,
     UPDATE,
     Processor,
+    Step,
 )
 
 # Nothing past this is read of a function.
 MAX_BYTES = 4800
 # Optimizers copy structs through the stack in vectors of this size or more.
 _WHOLE_VECTOR = 16
+_TRAP, _NOTHING = Step(TRAP), Step(PADDING)
 # What a step comes to where the frame pointer is an ordinary register.
 _WITHOUT_A_FRAME = {LOAD: FETCH, ADDRESS: COMPUTE}
 
@@ -57,11 +60,25 @@ class Habits(NamedTuple):
     giveaway: int | None
     """The kind of a step that alone shows who made the function: FILL or RUNTIME."""
     complete: bool
+    calls_without_a_frame: bool = False
+    """No compiler does that: a call needs the stack aligned, or the return address saved."""
 
 
 def observe(code: bytes, processor: Processor, limit: int) -> Habits:
     """The habits of the first `limit` instructions."""
     return _Walk(processor, len(code)).over(code, limit)
+
+
+def _without_checks(offsets: list[int], steps: list[Step]) -> list[Step]:
+    """A sanitizer's check branches to a trap, or over one. Values stay in their registers across it."""
+    traps = {offsets[index] for index, step in enumerate(steps) if step == _TRAP}
+    kept = list(steps)
+    for index, step in enumerate(steps[:-1]):
+        if step.kind == BRANCH and step.offset in traps:
+            kept[index] = _NOTHING
+        elif step.kind == BRANCH and steps[index + 1] == _TRAP and step.offset == offsets[index + 2]:
+            kept[index] = kept[index + 1] = _NOTHING
+    return kept
 
 
 class _Walk:
@@ -77,7 +94,7 @@ class _Walk:
         self.stack = self.deepest = 0
         self.frame: int | None = None
         self.furthest_target = 0
-        self.at_entry, self.takes_addresses, self.calls = True, False, False
+        self.at_entry, self.takes_addresses, self.calls, self.moves_stack = True, False, False, False
         # Registers that this block has set, that hold a value from outside the frame, and that hold a copied argument.
         self.fresh = self.fetched = self.copies = 0
         # The slots that this block has touched, with the width of each.
@@ -89,6 +106,8 @@ class _Walk:
 
     def over(self, code: bytes, limit: int) -> Habits:
         offsets, steps = self.processor.decode(code, limit)
+        if _TRAP in steps:
+            steps = _without_checks(offsets, steps)
         labels = {step.offset for step in steps if BRANCH <= step.kind <= JUMP} - {0}
         instructions, previous = 0, COMPUTE
         for position, following, step in zip(offsets, offsets[1:], steps, strict=False):
@@ -178,6 +197,7 @@ class _Walk:
         if passes_slot:
             self.loads += 1
         self.stack += distance
+        self.moves_stack = True
         self.deepest = min(self.deepest, self.stack)
         self.fresh |= writes
 
@@ -244,4 +264,5 @@ class _Walk:
             self.idle_jumps,
             self.giveaway,
             complete,
+            complete and self.calls and not self.moves_stack,
         )

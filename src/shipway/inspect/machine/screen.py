@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shipway.inspect.blob import NO_ADDRESSES, Addresses
+from shipway.inspect.blob import NO_ADDRESSES, Addresses, distinct
 from shipway.inspect.image import Image, Section
 from shipway.inspect.machine import thresholds
 from shipway.inspect.machine.steps import Processor
@@ -18,6 +18,7 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 # Small enough to stay in the processor's cache through all the passes.
 _CHUNK = 1 << 20
 _SMALLEST_GAP, _BLOCK = 20, 16
+_SHORTEST_PROLOGUE, _PROLOGUE_BYTES = 4, 48
 _NEARBY_ACCESSES, _NEARBY_BYTES = 3, 32
 
 
@@ -31,9 +32,11 @@ class Functions:
 
 
 def screen(image: Image, processor: Processor, mapper: Mapper) -> Functions:
-    starts, first_rows = np.unique(image.function_starts, return_index=True)
+    order = np.argsort(image.function_starts, kind="stable")
+    starts = distinct(image.function_starts)
+    first_rows = order[np.searchsorted(image.function_starts[order], starts)]
     ends = None if image.function_ends is None else image.function_ends[first_rows]
-    table = _Table(starts, ends, np.unique(image.entry_points), complete=image.ready_to_run)
+    table = _Table(starts, ends, distinct(image.entry_points), complete=image.ready_to_run)
     chunks = [chunk for section in sorted(image.code, key=lambda s: s.address) for chunk in _chunks(section, starts)]
     parts = list(mapper(partial(_screen_chunk, table, processor), chunks))
     empty = (NO_ADDRESSES, NO_ADDRESSES, np.zeros(0, np.bool_))
@@ -75,7 +78,7 @@ class _Table:
         gap = np.searchsorted(gap_starts, found, side="right") - 1
         # A stated length of one instruction stands for "unknown": that function runs on into its gap.
         open_ended = np.append(False, ends - starts <= 4)
-        all_starts = np.unique(np.concatenate([starts, gap_starts[wide & ~open_ended], found[found < gap_ends[gap]]]))
+        all_starts = distinct(np.concatenate([starts, gap_starts[wide & ~open_ended], found[found < gap_ends[gap]]]))
         all_ends = np.append(all_starts[1:], len(code))
         closed = ~open_ended[1:]
         all_ends[np.searchsorted(all_starts, starts[closed])] = ends[closed]
@@ -94,7 +97,8 @@ def _starts_in_gaps(code: NDArray[np.uint8], starts: Addresses, ends: Addresses,
 
 
 def _screen_chunk(table: _Table, processor: Processor, chunk: Section) -> tuple[Any, ...]:
-    code = np.frombuffer(chunk.content.read(0, chunk.content.size), np.uint8)
+    data = chunk.content.read(0, chunk.content.size)
+    code = np.frombuffer(data, np.uint8)
     starts, ends = table.functions_in(chunk, code, processor)
     positions, slots, loads, long_lived = processor.accesses(code)
     repeats = np.zeros(len(positions), np.bool_)
@@ -107,9 +111,17 @@ def _screen_chunk(table: _Table, processor: Processor, chunk: Section) -> tuple[
         return np.searchsorted(rows, last) - np.searchsorted(rows, first)
 
     accesses, reloads = last - first, per_function(repeats & loads)
-    suspect = (
-        (reloads * thresholds.ACCESSES_PER_RELOAD >= np.maximum(accesses, 1))
-        & (accesses * thresholds.BYTES_PER_FRAME_ACCESS >= ends - starts)
-        & (per_function(long_lived) * thresholds.ACCESSES_PER_LONG_LIVED <= accesses)
-    )
+    few_saves = per_function(long_lived) * thresholds.ACCESSES_PER_LONG_LIVED <= accesses
+    reloads_soon = reloads * thresholds.ACCESSES_PER_RELOAD >= np.maximum(accesses, 1)
+    is_busy = accesses * thresholds.BYTES_PER_FRAME_ACCESS >= ends - starts
+    suspect = few_saves & is_busy
+    if len(positions) and not processor.stack_arguments:
+        # A numeric loop reloads nothing soon, but it opens by filling its frame. A landing pad opens by reading one.
+        distance, opens_by_reading = positions.take(first, mode="clip") - starts, loads.take(first, mode="clip")
+        suspect &= (reloads_soon | (distance <= _PROLOGUE_BYTES)) & ~(
+            opens_by_reading & (distance < _SHORTEST_PROLOGUE)
+        )
+    if opening := processor.optimized_opening:
+        bounds = zip(starts[suspect].tolist(), ends[suspect].tolist(), strict=True)
+        suspect[suspect] = [not opening.match(data, start, end) for start, end in bounds]
     return starts + chunk.address, ends - starts, suspect

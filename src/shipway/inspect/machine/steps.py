@@ -1,5 +1,6 @@
 """One instruction, reduced to what matters for judging it. Each processor's decoder produces these."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -69,3 +70,5 @@ class Processor:
     """Registers that even unoptimized code keeps from one block to the next."""
     long_lived: int
     stack_arguments: bool = False
+    optimized_opening: re.Pattern[bytes] | None = None
+    """Matches where a function starts as no unoptimized one does."""

@@ -4,23 +4,29 @@ The linker keeps a source file's code together, so an unoptimized file is a run 
 """
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
+from shipway.inspect.blob import Addresses, distinct
 from shipway.inspect.image import Image, Unit
 from shipway.inspect.machine import thresholds, toolchain
-from shipway.inspect.machine.function import Looks, judge
+from shipway.inspect.machine.function import Looks, is_cleared_at_a_glance, judge
 from shipway.inspect.machine.habits import MAX_BYTES
 from shipway.inspect.machine.screen import Functions
 from shipway.inspect.machine.steps import Processor
 
 _DECODE_ALL_UP_TO = 160
 _SAMPLE, _SAMPLED_EXPORTS = 40, 24
-_LONE_SUSPECTS, _NEIGHBOURHOOD, _LARGE = 100, 4, 1024
+# So many optimized functions show that a large binary has optimized code. After that only suspects are decoded.
+_ENOUGH_OPTIMIZED = 3
+_LONE_SUSPECTS, _NEIGHBOURHOOD, _LARGE, _GLANCED_BYTES = 100, 4, 1024, 256
 # Past this many unoptimized functions the verdict is settled, and a run is only probed for its extent.
 _SETTLED, _PROBE_EVERY = 400, 24
+# Past this many in long runs, no further run is looked for.
+_ENOUGH_FOUND = 4000
 
 
 @dataclass(frozen=True)
@@ -41,18 +47,58 @@ class Survey:
         self._sections = sorted(image.code, key=lambda section: section.address)
         self._addresses = [section.address for section in self._sections]
         self.looks: dict[int, Looks] = {}
+        """Of the functions that were decoded."""
         self._found = 0
         self.count = len(functions.starts)
         self.exports = self._sampled_exports(image)
         self.sample = evenly(self.count, self.count if self.count <= _DECODE_ALL_UP_TO else _SAMPLE)
-        seeds = {index for index in (*self.sample, *self.exports) if self.look(index) == Looks.UNOPTIMIZED}
+        seeds = {*self._unoptimized_among(self.sample), *self._unoptimized_among(self.exports)}
         recorded = self._first_wasteful_of_each(toolchain.unoptimized_units(image))
-        self.runs: list[Run] = []
-        reached = -1
-        for index in sorted(seeds.union(self._suspects(), recorded)):
-            if index > reached and (index in recorded or self.look(index) == Looks.UNOPTIMIZED):
-                self.runs.append(self._grow(index, reached))
-                reached = self.runs[-1].last
+        self.is_settled_early = False
+        self.runs = self._runs(seeds | recorded)
+        # The verdict on a run depends on what is exported.
+        for index in self.exports if self.runs else ():
+            self.look(index)
+
+    def _unoptimized_among(self, indexes: list[int]) -> Iterator[int]:
+        optimized = size = 0
+        for index in indexes:
+            has_enough = optimized >= _ENOUGH_OPTIMIZED and size >= thresholds.STARTUP_BYTES
+            if has_enough and self.count > _DECODE_ALL_UP_TO and not self.functions.suspect[index]:
+                continue
+            if (looks := self.look(index)) == Looks.UNOPTIMIZED:
+                yield index
+            elif looks == Looks.OPTIMIZED:
+                optimized, size = optimized + 1, size + int(self.functions.sizes[index])
+
+    def _runs(self, seeds: set[int]) -> list[Run]:
+        suspects = np.flatnonzero(self.functions.suspect)
+        is_crowded = len(suspects) > _LONE_SUSPECTS
+        runs: list[Run] = []
+        reached, cleared, in_long_runs = -1, -_NEIGHBOURHOOD, 0
+        for index in sorted(seeds.union((self._in_company(suspects) if is_crowded else suspects).tolist())):
+            if index <= reached:
+                continue
+            if index not in seeds:
+                # A run that starts after a cleared function, and is long enough to count, reaches further than this.
+                if is_crowded and index - cleared < thresholds.ON_PURPOSE:
+                    continue
+                if is_crowded and self._is_cleared(index):
+                    cleared = index
+                    continue
+                if self.look(index) != Looks.UNOPTIMIZED:
+                    continue
+            runs.append(run := self._grow(index, reached))
+            reached = run.last
+            in_long_runs += run.certain if run.certain > thresholds.ON_PURPOSE else 0
+            if in_long_runs >= _ENOUGH_FOUND:
+                self.is_settled_early = True
+                break
+        return runs
+
+    def _is_cleared(self, index: int) -> bool:
+        code = self._code_at(int(self.functions.starts[index]), min(int(self.functions.sizes[index]), _GLANCED_BYTES))
+        return is_cleared_at_a_glance(code, self.processor) or self.look(index) == Looks.OPTIMIZED
 
     def _code_at(self, address: int, size: int) -> bytes:
         section = self._sections[bisect_right(self._addresses, address) - 1]
@@ -69,7 +115,7 @@ class Survey:
     def _sampled_exports(self, image: Image) -> list[int]:
         if not self.count:
             return []
-        addresses = np.unique(image.entry_points)
+        addresses = distinct(image.entry_points)
         starts, found = self.functions.starts, []
         addresses = addresses[(addresses >= starts[0]) & (addresses < starts[-1] + self.functions.sizes[-1])]
         for address in addresses[evenly(len(addresses), _SAMPLED_EXPORTS)].tolist():
@@ -89,13 +135,11 @@ class Survey:
             found.update(islice((i for i in range(first, end)[:_SAMPLE] if self.look(i) >= Looks.WASTEFUL), 1))
         return found
 
-    def _suspects(self) -> list[int]:
-        suspects = np.flatnonzero(self.functions.suspect)
-        if len(suspects) > _LONE_SUSPECTS:
-            close = np.diff(suspects) <= _NEIGHBOURHOOD
-            has_company = np.append(close, False) | np.append(False, close)
-            suspects = suspects[has_company | (self.functions.sizes[suspects] >= _LARGE)]
-        return list(suspects.tolist())
+    def _in_company(self, suspects: Addresses) -> Addresses:
+        """Those that are large, or one of three near neighbours."""
+        close = np.flatnonzero(suspects[2:] - suspects[:-2] <= _NEIGHBOURHOOD)
+        large = suspects[self.functions.sizes[suspects] >= _LARGE]
+        return np.concatenate([suspects[close], suspects[close + 1], suspects[close + 2], large])
 
     def _grow(self, seed: int, floor: int) -> Run:
         before, _ = self._extend(seed, -1, floor)
@@ -112,8 +156,10 @@ class Survey:
             if index == bound:
                 break
             if self._found > _SETTLED and direction > 0 and members and not optimized and not unclear:
-                ahead = np.flatnonzero(self.functions.suspect[index : index + _PROBE_EVERY])
-                if len(ahead) * 3 >= _PROBE_EVERY and self.look(index + int(ahead[-1])) == Looks.UNOPTIMIZED:
+                # The longer a run has been, the longer the stride.
+                stride = max(_PROBE_EVERY, estimated // 16)
+                ahead = np.flatnonzero(self.functions.suspect[index : index + stride])
+                if len(ahead) * 3 >= stride and self.look(index + int(ahead[-1])) == Looks.UNOPTIMIZED:
                     index, estimated = index + int(ahead[-1]), estimated + len(ahead) - 1
             looks = self.look(index)
             if looks >= Looks.WASTEFUL:

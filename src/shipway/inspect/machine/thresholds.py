@@ -4,6 +4,8 @@
 """
 
 # One function. "A_PER_B" stands for a ratio of two of its habits.
+GLANCE = 16
+"""Instructions in which most optimized functions put an argument into a register that survives calls."""
 FIRST_LOOK = 80
 """Instructions that clear an optimized function."""
 SECOND_LOOK = 600
@@ -24,14 +26,17 @@ INSTRUCTIONS_PER_LOAD_WITHOUT_ARGUMENTS = 6
 LOADS_PER_RELOAD_WITHOUT_ARGUMENTS = 3
 RELOADS_WITHOUT_ARGUMENTS = 3
 """These three part unoptimized code from a `volatile` variable, in a function that parks no argument."""
+RELOADS_DESPITE_TEMPORARIES = 4
+LOADS_PER_RELOAD_DESPITE_TEMPORARIES = 3
+"""These two part unoptimized Fortran from a function that parks its arguments only because it has too many."""
 RELOADS_WITH_STACK_ARGUMENTS = 2
 """The same for 32-bit x86, in a function that keeps nothing in registers."""
 
 # The screen, which picks suspects without decoding.
-BYTES_PER_FRAME_ACCESS = 28
+BYTES_PER_FRAME_ACCESS = 40
 """Unoptimized code touches its frame at least this often."""
 ACCESSES_PER_RELOAD = 10
-"""At most this in a suspect."""
+"""At most this in a suspect that does not open by filling its frame."""
 ACCESSES_PER_LONG_LIVED = 10
 """At least this in a suspect. Fewer where the frame only saves and restores the caller's registers."""
 

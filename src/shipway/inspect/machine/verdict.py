@@ -20,13 +20,14 @@ _MAX_REGIONS, _NAMES_PER_REGION = 200, 5
 
 def find_functions(image: Image, mapper: Mapper = map) -> Functions | None:
     """None if the processor's code cannot be read."""
-    processor = _processor(image)
+    processor = processor_for(image)
     return screen(image, processor, mapper) if processor else None
 
 
-def judge_image(image: Image, functions: Functions | None) -> NativeCode:
+def judge_image(image: Image, functions: Functions | None) -> NativeCode | None:
+    """None for a library with no code of its own, which holds only resources, data or forwarded exports."""
     size = sum(section.content.size for section in image.code)
-    processor = _processor(image)
+    processor = processor_for(image)
     if processor is None or functions is None:
         evidence = f"shipway cannot read {image.arch} code ({format_size(size)})"
         return NativeCode("unknown", evidence, size, unreadable=size >= SUBSTANTIAL_BYTES)
@@ -45,7 +46,7 @@ def judge_image(image: Image, functions: Functions | None) -> NativeCode:
     if faulty:
         return _failure(image, survey, faulty, origins, own_code, size)
     passed = _no_failure(image, survey, [run for run in runs if run not in excused], origins, size)
-    if not excused:
+    if not (excused and passed):
         return passed
     titles = tuple(dict.fromkeys(excused.values()))
     return replace(passed, evidence=f"{passed.evidence}; unoptimized by design: {', '.join(titles)}", by_design=titles)
@@ -64,7 +65,7 @@ def _unoptimized_by_design(image: Image, survey: Survey, runs: list[Run], origin
     return excused
 
 
-def _processor(image: Image) -> Processor | None:
+def processor_for(image: Image) -> Processor | None:
     if image.arch in ("x86", "x86_64"):
         from shipway.inspect.machine import x86
 
@@ -89,7 +90,7 @@ def _optimized_bytes(survey: Survey) -> int:
 
 def _own_code_is_unoptimized(survey: Survey, runs: list[Run]) -> bool:
     """What a library exports is its own code, however large the runtime beside it."""
-    exported = Counter(survey.looks[index] for index in survey.exports)
+    exported = Counter(survey.looks.get(index) for index in survey.exports)
     if (
         not runs
         or exported[Looks.OPTIMIZED] * thresholds.UNOPTIMIZED_EXPORTS_PER_OPTIMIZED
@@ -142,8 +143,9 @@ def _failure(
     verdict: Verdict = "unoptimized" if own_code or share >= most else "mixed"
     estimated = sum(run.estimated for run in runs)
     count = sum(len(run.unoptimized) for run in runs) + estimated
+    precision = "at least " if survey.is_settled_early else "about " if estimated else ""
     evidence = (
-        f"{'about ' if estimated else ''}{count:,} of {survey.count:,} functions have unoptimized code "
+        f"{precision}{count:,} of {survey.count:,} functions have unoptimized code "
         f"({format_size(sum(map(survey.size_of, runs)))}, {share:.{0 if share >= 0.01 else 2}%} of the code)"
     )
     if own_code and share < 0.5:
@@ -171,20 +173,25 @@ def _region(survey: Survey, run: Run, origins: dict[int, Origin], position: floa
     )
 
 
-def _no_failure(image: Image, survey: Survey, strays: list[Run], origins: dict[int, Origin], size: int) -> NativeCode:
+def _no_failure(
+    image: Image, survey: Survey, strays: list[Run], origins: dict[int, Origin], size: int
+) -> NativeCode | None:
     decoded = Counter(survey.looks.values())
     if toolchain.go_optimizer_is_off(image):
         return NativeCode("unoptimized", "Go code, whose build settings record -gcflags=-N", size, toolchain="go")
-    exported = any(survey.looks[index] == Looks.OPTIMIZED for index in survey.exports)
+    exported = any(survey.looks.get(index) == Looks.OPTIMIZED for index in survey.exports)
     if (
         not exported
-        and any(survey.looks[index] >= Looks.WASTEFUL for index in survey.exports)
+        and any(survey.looks.get(index, Looks.UNCLEAR) >= Looks.WASTEFUL for index in survey.exports)
         and survey.count <= len(survey.sample)
     ):
         return NativeCode("unknown", "too little code to judge: its few exported functions could be either", size)
     if not exported and _optimized_bytes(survey) < thresholds.STARTUP_BYTES:
         if size < 8 * SUBSTANTIAL_BYTES:
-            return NativeCode("unknown", f"too little code to judge ({format_size(size)})", size)
+            has_no_work = image.kind == "library" and not survey.exports and not strays
+            return (
+                None if has_no_work else NativeCode("unknown", f"too little code to judge ({format_size(size)})", size)
+            )
         return NativeCode(
             "unknown", f"no compiled functions were recognised in {format_size(size)}", size, unreadable=True
         )

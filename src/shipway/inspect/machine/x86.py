@@ -1,5 +1,6 @@
 """x86-64 and 32-bit x86: their calling conventions, and the byte patterns with which their code is screened."""
 
+import re
 from functools import cache, partial
 from typing import Any
 
@@ -10,6 +11,15 @@ from shipway.inspect.machine.steps import Accesses, Processor
 from shipway.inspect.machine.x86_decoder import decode, register_set
 
 _AVX_PREFIX = 0xC5
+_OPTIMIZED_OPENING = re.compile(
+    # It loads rdi, or jumps, at once: a landing pad or a function's cold part.
+    rb"(?:\xf3\x0f\x1e\xfa)?(?:\x48[\x8b\x8d][\x3d\x7b-\x7d\xbb-\xbd]|[\x48\x4c]\x89[\xc7\xdf\xe7\xef\xf7\xff]"
+    rb"|[\xe8\xe9\xeb]"
+    # It moves an argument into rbx, rbp, or r12 to r15.
+    rb"|.{1,32}?(?:\x48\x89[\xcb\xd3\xf3\xfb\xf5\xfd]|[\x41\x49]\x89[\xcc-\xcf\xd4-\xd7\xf4-\xf7\xfc-\xff]"
+    rb"|\x4d\x89[\xc4-\xc7\xcc-\xcf]))",
+    re.DOTALL,
+)
 
 
 def _accesses(wide: bool, code: NDArray[np.uint8]) -> Accesses:
@@ -96,4 +106,5 @@ def processor(arch: str, os: str | None) -> Processor:
         accumulators=accumulators,
         long_lived=long_lived,
         stack_arguments=not wide,
+        optimized_opening=_OPTIMIZED_OPENING if wide else None,
     )

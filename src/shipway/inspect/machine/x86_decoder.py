@@ -15,6 +15,7 @@ from shipway.inspect.machine import steps
 from shipway.inspect.machine.steps import Step
 
 _FAST_FAIL, _FRAME_FILL = "0x29", "0xcccccccc"
+_SANITIZER_TRAP = b"\x67\x0f\xb9"
 _FIRST_VECTOR = 16
 _LONGEST, _MOST_KNOWN = 15, 100_000
 _RELATIVE = re.compile(r"\[rip ([+-]) (\w+)\]")
@@ -147,6 +148,9 @@ class _Known:
     def learn(self, code: bytes, bitness: int) -> tuple[int, Step]:
         """The size and step of the first instruction."""
         _, size, mnemonic, text = next(disassembler(bitness).disasm_lite(code, 0, 1))
+        if code.startswith(_SANITIZER_TRAP):
+            # capstone 5 leaves out this instruction's operand.
+            size = min(len(code), 5 if code[3:4] == b"\x40" else 4)
         found, key = (size, _describe(mnemonic, text, size, bitness)), code[:size]
         if mnemonic == ".byte":
             return found

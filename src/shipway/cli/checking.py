@@ -1,0 +1,105 @@
+"""What `shipway check` does. It runs once for each wheel of a build, so it starts without typer where it can."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from shipway import report
+from shipway.cli.messages import load_pipeline
+from shipway.cli.progress import CheckProgress
+from shipway.errors import UsageError, unknown_word
+from shipway.files import naming
+from shipway.registries import CI_PROVIDERS
+
+if TYPE_CHECKING:
+    from shipway.rules.gate import Outcome
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise argparse.ArgumentError(None, message)
+
+
+def plain_options(arguments: list[str]) -> dict[str, Any] | None:
+    """None for a request for help or any mistake, which typer answers as it does for every command."""
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("paths", type=Path, nargs="+")
+    for names in (["--pipeline"], ["--waivers"], ["--output", "-o"]):
+        parser.add_argument(*names, type=Path)
+    parser.add_argument("--previous", type=Path, action="append")
+    parser.add_argument("--report", dest="reports", action="append")
+    parser.add_argument("--format", default="text")
+    parser.add_argument("--strict", action="store_true")
+    parser.add_argument("--verbose", "-v", action="store_true")
+    try:
+        return vars(parser.parse_args(arguments))
+    except argparse.ArgumentError:
+        return None
+
+
+def run(
+    paths: list[Path],
+    pipeline: Path | None,
+    waivers: Path | None,
+    previous: list[Path] | None,
+    strict: bool,
+    format: str,
+    output: Path | None,
+    reports: list[str] | None,
+    verbose: bool,
+) -> int:
+    from shipway import api
+    from shipway.inspect.finding import find_files
+    from shipway.report import text
+
+    format = _known(format)
+    files = parse_reports(reports) + ([(format, output)] if output else [])
+    if existing := [file for _, file in files if file.exists()]:
+        inputs = [
+            path for path in (*find_files([*paths, *(previous or ())]), pipeline, waivers) if path and path.is_file()
+        ]
+        if clash := next((file for file in existing if any(map(file.samefile, inputs))), None):
+            raise UsageError(f"{clash} is an input, and a report would overwrite it")
+    loaded = load_pipeline(pipeline) if pipeline else None
+    with CheckProgress() as progress:
+        outcome = api.check(
+            paths, pipeline=loaded, waivers=waivers, strict=strict, progress=progress, previous=previous
+        )._outcome
+    write_reports(outcome, files)
+    if format == "github":
+        write_job_summary(outcome)
+    if output or format == "text":
+        sys.stdout.write(text.render(outcome, verbose))
+    else:
+        sys.stdout.buffer.write(report.render(outcome, format).encode())
+    return outcome.exit_status
+
+
+def _known(format: str) -> str:
+    if format.lower() not in report.FORMATS:
+        raise UsageError(unknown_word("format", format, report.FORMATS))
+    return format.lower()
+
+
+def parse_reports(reports: list[str] | None) -> list[tuple[str, Path]]:
+    pairs = [text.partition("=") for text in reports or ()]
+    if not all(file for _, _, file in pairs):
+        raise UsageError("--report takes FORMAT=FILE, such as html=report.html")
+    return [(_known(format), Path(file)) for format, _, file in pairs]
+
+
+def write_reports(outcome: Outcome, files: list[tuple[str, Path]]) -> None:
+    for format, file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with naming(file):
+            file.write_text(report.render(outcome, format), encoding="utf-8")
+
+
+def write_job_summary(outcome: Outcome) -> None:
+    markdown = report.render(outcome, "markdown")
+    for provider in CI_PROVIDERS.all().values():
+        if provider.add_summary(markdown):
+            return

@@ -1,0 +1,35 @@
+"""Every command, under one program."""
+
+from typing import Annotated
+
+import typer
+
+import shipway
+from shipway.cli import adopt, build, check, ci, plan, publish
+
+app = typer.Typer(
+    help="Build CPU and GPU wheels and NuGet packages from one pipeline, prove that they are optimized, and publish.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    *(adopt.init, adopt.doctor, plan.plan, build.build, check.check, build.smoke, build.collect),
+    *(publish.publish, publish.release, ci.ci, ci.setup_cuda, check.explain, plan.schema, adopt.cache),
+):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"shipway {shipway.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    pass

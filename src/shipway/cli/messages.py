@@ -1,0 +1,25 @@
+"""What commands say on standard error."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shipway.printable import printable_lines
+from shipway.secrets import redact
+
+if TYPE_CHECKING:
+    from shipway.pipeline.loading import Pipeline
+
+
+def say(text: str) -> None:
+    """Progress, which goes to standard error."""
+    print(printable_lines(redact(text)), file=sys.stderr, flush=True)
+
+
+def load_pipeline(file: Path) -> "Pipeline":
+    from shipway.pipeline.loading import load
+
+    pipeline = load(file)
+    for warning in pipeline.warnings:
+        say(f"warning: {warning}")
+    return pipeline
