@@ -90,10 +90,10 @@ def recall() -> int:
             and judge(image.loaded.read(start, min(size, MAX_BYTES)), processor) == Looks.UNOPTIMIZED
         ]
         marked, total, runs = marked + sum(marks), total + len(marks), runs + max(len(marks) - 4, 0)
-        # Three of five bring a run to the judge, however many suspects a binary has.
-        missed += sum(sum(marks[at : at + 5]) < 3 for at in range(len(marks) - 4))
+        # Two of five bring a run to the judge, however many suspects a binary has.
+        missed += sum(sum(marks[at : at + 5]) < 2 for at in range(len(marks) - 4))
     print(
-        f"the screen marks {marked} of {total} ({marked / total:.1%}); {missed} of {runs} runs of five have under three"
+        f"the screen marks {marked} of {total} ({marked / total:.1%}); {missed} of {runs} runs of five have under two"
     )
     return 0
 

@@ -1,4 +1,4 @@
-"""Time and peak memory of `shipway check`, beside its peers and the floor: reading the archive once.
+"""Time and peak memory of `shipway check`, beside reading the archive once and, for a small wheel, auditwheel.
 
 Arguments are wheels. The default is onnxruntime-gpu and a small wheel.
 """
@@ -39,12 +39,11 @@ def compare(wheel: Path) -> None:
         "floor": [sys.executable, "-m", "zipfile", "-t"],
         "shipway check": [sys.executable, "-m", "shipway", "check"],
     }
-    peers = {"auditwheel show": ["auditwheel", "show"], "pydistcheck": ["pydistcheck"]}
+    peers = {"auditwheel show": ["auditwheel", "show"]} if wheel.stat().st_size < SMALL else {}
     peers = {name: command for name, command in peers.items() if shutil.which(command[0])}
     times: dict[str, list[float]] = {name: [] for name in repeated | peers}
-    for turn in range(ROUNDS):
-        # A peer can take a minute over a large wheel.
-        for name, command in (repeated | peers if turn == 0 or wheel.stat().st_size < SMALL else repeated).items():
+    for _ in range(ROUNDS):
+        for name, command in (repeated | peers).items():
             times[name].append(seconds_for([*command, str(wheel)]))
     memory = peak_memory([*repeated["shipway check"], str(wheel)])
     print(f"{wheel.name} ({wheel.stat().st_size / 1e6:.1f} MB); shipway's memory: {memory / 1e6:.0f} MB")

@@ -1,6 +1,7 @@
 import gzip
 import io
 import lzma
+import random
 import sys
 import tarfile
 
@@ -18,7 +19,7 @@ def slow(tmp_path_factory):
 
 @pytest.fixture
 def large(tmp_path, slow):
-    return wheel(tmp_path, {f"demo/m{n}.so": slow + bytes([n]) * (4 << 20) for n in range(20)})
+    return wheel(tmp_path, {f"demo/m{n}.so": slow + random.Random(n).randbytes(2 << 20) for n in range(20)})
 
 
 def test_the_report_is_the_same_on_any_number_of_cores(large, monkeypatch):

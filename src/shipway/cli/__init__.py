@@ -1,5 +1,6 @@
 """The command line: thin commands over the library. Each imports what it needs when it runs."""
 
+import gc
 import io
 import json
 import os
@@ -56,10 +57,14 @@ def _check_at_once(arguments: list[str]) -> None:
         return
     # numpy would start a thread for each core, and the gate does no linear algebra.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Most of a small wheel's time goes to imports, whose objects all stay. Collecting them is in vain.
+    gc.set_threshold(100_000)
     try:
         sys.exit(checking.run(**options))
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.freeze()
 
 
 def _report(error: Exception) -> int:

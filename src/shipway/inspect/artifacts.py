@@ -38,9 +38,15 @@ def inspect_files(
     files: Sequence[Path], progress: ReadProgress | None = None, names: Mapping[Path, str] | None = None
 ) -> list[Artifact]:
     """`names` are what to call the files. The default is each one's base name."""
-    opened = [_open(file, (names or {}).get(file, file.name)) for file in files]
-    tasks = [task for file in opened for task in file.tasks]
-    total, done, lock = sum(task.stored for task in tasks), 0, threading.Lock()
+    with workers.helpers_for(files) as helpers:
+        opened = [_open(file, (names or {}).get(file, file.name)) for file in files]
+        tasks = [task for file in opened for task in file.tasks]
+        results = iter(workers.run_all(tasks, helpers, _telling(progress, sum(task.stored for task in tasks))))
+    return symbol_files.share_failures([_completed(file, list(islice(results, len(file.tasks)))) for file in opened])
+
+
+def _telling(progress: ReadProgress | None, total: int) -> Callable[[Task, int], None]:
+    done, lock = 0, threading.Lock()
 
     def advance(task: Task, size: int) -> None:
         nonlocal done
@@ -49,8 +55,7 @@ def inspect_files(
             if progress and size:
                 progress(task.file.name, min(done / max(total, 1), 1))
 
-    results = iter(workers.run_all(tasks, advance))
-    return symbol_files.share_failures([_completed(file, list(islice(results, len(file.tasks)))) for file in opened])
+    return advance
 
 
 def _open(file: Path, name: str) -> _Opened:

@@ -4,7 +4,7 @@ import io
 import mmap
 import struct
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -14,6 +14,21 @@ from numpy.typing import DTypeLike, NDArray
 Addresses = NDArray[np.int64]
 NO_ADDRESSES: Addresses = np.zeros(0, np.int64)
 _WINDOW = 4 << 20
+
+
+def byte_set(*values: int) -> NDArray[np.bool_]:
+    """Indexed with bytes, it tells which are among the values."""
+    table = np.zeros(256, np.bool_)
+    table[list(values)] = True
+    return table
+
+
+def among(values: NDArray[Any], wanted: Sequence[int]) -> NDArray[np.bool_]:
+    """As np.isin, which would sort all the values."""
+    ordered, values = np.sort(np.array(wanted, np.int64)), values.astype(np.int64)
+    if not len(ordered):
+        return np.zeros(len(values), np.bool_)
+    return np.asarray(ordered.take(np.searchsorted(ordered, values), mode="clip") == values)
 
 
 def distinct(values: NDArray[Any]) -> Addresses:

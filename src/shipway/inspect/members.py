@@ -158,20 +158,22 @@ def _refuse_too_deep(depth: int) -> None:
         raise MalformedError(f"archives are nested deeper than the limit of {MAX_NESTING}")
 
 
-def _also_given_to(consume: Callable[[bytes], None], chunks: Iterable[bytes], apart: bool) -> Iterator[bytes]:
-    """Hashing a large member takes almost as long as unpacking it, so another thread can do that meanwhile."""
+def _also_given_to(consume: Callable[[bytes], object], chunks: Iterable[bytes], apart: bool) -> Iterator[bytes]:
+    """Hashing or storing a large member takes almost as long as unpacking it, so another thread does that."""
     if not apart:
         for chunk in chunks:
             consume(chunk)
             yield chunk
         return
     with ThreadPoolExecutor(1) as thread:
-        pending: deque[Future[None]] = deque()
+        pending: deque[Future[object]] = deque()
         for chunk in chunks:
             pending.append(thread.submit(consume, chunk))
             if len(pending) > _PIECES_IN_FLIGHT:
                 pending.popleft().result()
             yield chunk
+        for rest in pending:
+            rest.result()
 
 
 @contextmanager
@@ -181,6 +183,6 @@ def _spooled(chunks: Iterable[bytes], size: int | None) -> Iterator[Blob]:
         return
     # The file has no name, so it is gone however the process ends.
     with naming(tempfile.gettempdir()), tempfile.TemporaryFile() as file:
-        file.writelines(chunks)
+        deque(_also_given_to(file.write, chunks, apart=True), maxlen=0)
         file.flush()
         yield Blob(file, file.tell())

@@ -1,13 +1,9 @@
 """What a package says about itself."""
 
-import gzip
 import re
-import tarfile
-import zlib
 from email.message import Message
 from email.parser import HeaderParser
 from pathlib import Path
-from xml.etree import ElementTree
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
@@ -67,6 +63,8 @@ def of_wheel(archive: Archive, file_name: str) -> Metadata:
 def of_nuget(archive: Archive) -> Metadata | None:
     if (nuspec := _member(archive, _NUSPEC)) is None:
         return None
+    from xml.etree import ElementTree
+
     try:
         root = ElementTree.fromstring(nuspec)
     except (ElementTree.ParseError, LookupError, ValueError) as error:
@@ -78,6 +76,10 @@ def of_nuget(archive: Archive) -> Metadata | None:
 
 def read_sdist(file: Path) -> Artifact:
     """Reads to the end, so that a cut download is noticed."""
+    import gzip
+    import tarfile
+    import zlib
+
     metadata, members, unpacked, size = None, [], 0, file.stat().st_size
     limit = min(MAX_UNPACKED, max(RATIO_APPLIES_FROM, size * MAX_RATIO))
     try:

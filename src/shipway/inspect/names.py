@@ -34,6 +34,11 @@ class NameTable:
         return cls(strings, distinct(offsets[(offsets >= 0) & (offsets < len(strings))]).astype(np.uint32).tobytes())
 
     @classmethod
+    def copied(cls, strings: bytes, offsets: NDArray[Any]) -> Self:
+        """For a few names among many, which are then quicker to search."""
+        return cls.of(name.decode(errors="replace") for name in sorted(cls.at(strings, offsets).as_set()))
+
+    @classmethod
     def of(cls, names: Iterable[str]) -> Self:
         encoded = [name.encode() + b"\0" for name in names]
         return cls.at(b"".join(encoded), np.cumsum([0, *map(len, encoded)])[:-1])

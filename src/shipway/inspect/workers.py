@@ -12,6 +12,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 from shipway import secrets
@@ -20,9 +22,11 @@ from shipway.inspect.tasks import Result, Task
 
 # Each process takes about 50 MB. Further cores screen the code of large binaries, in threads.
 MAX_PROCESSES, _MAX_THREADS = 6, 4
-# Starting a helper takes as long as inspecting this much.
-_WORTH_A_HELPER = 12 << 20
-_START = "import pickle, sys; sys.path = pickle.load(sys.stdin.buffer); import shipway.inspect.workers as w; w.serve()"
+# Starting a helper takes as long as inspecting files of this size.
+_WORTH_A_HELPER = 8 << 20
+_START = (
+    "import gc, sys; gc.set_threshold(100_000); sys.path = sys.argv[1:]; import shipway.inspect.workers as w; w.serve()"
+)
 
 
 def cores() -> int:
@@ -33,7 +37,11 @@ def cores() -> int:
 
 @contextmanager
 def _threads() -> Iterator[Mapper]:
-    with ThreadPoolExecutor(min(cores(), _MAX_THREADS)) as pool:
+    if cores() <= 2:
+        # The other core has work of its own.
+        yield map
+        return
+    with ThreadPoolExecutor(min(cores() - 1, _MAX_THREADS)) as pool:
 
         def mapper(function: Callable[[Any], Any], chunks: Iterable[Any]) -> Iterable[Any]:
             chunks = list(chunks)
@@ -45,14 +53,26 @@ def _threads() -> Iterator[Mapper]:
             pool.shutdown(cancel_futures=True)
 
 
-def run_all(tasks: Sequence[Task], advance: Callable[[Task, int], None]) -> list[Result]:
+@contextmanager
+def helpers_for(files: Sequence[Path]) -> Iterator[list["Helper"]]:
+    """They start at once, and import what they need while this process lists the archives."""
+    sizes = (file.stat().st_size for file in files if os.access(file, os.R_OK))
+    count = min(cores() - 1, MAX_PROCESSES - 1, sum(sizes) // _WORTH_A_HELPER) if sys.executable else 0
+    helpers: list[Helper] = []
+    try:
+        with suppress(OSError):
+            helpers.extend(Helper() for _ in range(count))
+        yield helpers
+    finally:
+        for helper in helpers:
+            helper.stop()
+
+
+def run_all(tasks: Sequence[Task], helpers: list["Helper"], advance: Callable[[Task, int], None]) -> list[Result]:
     """`advance` is told how many bytes of a task's file have been read since the last call."""
     # The largest first, as it decides when the work ends.
     pending = deque(sorted(range(len(tasks)), key=lambda number: -tasks[number].unpacked))
-    beside_the_largest = sum(tasks[number].unpacked for number in list(pending)[1:])
-    count = min(cores() - 1, MAX_PROCESSES - 1, len(tasks) - 1, beside_the_largest // _WORTH_A_HELPER)
     results: dict[int, Result] = {}
-    helpers: list[_Helper] = []
 
     def run_here(number: int, mapper: Mapper) -> None:
         task, told = tasks[number], 0
@@ -65,21 +85,23 @@ def run_all(tasks: Sequence[Task], advance: Callable[[Task, int], None]) -> list
         results[number] = task.run(mapper, tell)
         advance(task, task.stored - told)
 
-    try:
-        with suppress(OSError):
-            helpers.extend(_Helper(tasks, pending, results, advance) for _ in range(count if sys.executable else 0))
-        with _threads() as mapper:
-            for number in _taken_from(pending):
-                run_here(number, mapper)
-            for helper in helpers:
-                helper.finish()
-            # What a helper failed at is done again here, so that its error is raised here.
-            for number in range(len(tasks)):
-                if number not in results:
-                    run_here(number, mapper)
-    finally:
+    def run_there(helper: Helper) -> None:
+        for number in _taken_from(pending):
+            results[number] = helper.ask(tasks[number])
+            advance(tasks[number], tasks[number].stored)
+
+    first = list(islice(_taken_from(pending), 1))
+    for helper in helpers:
+        helper.when_ready(run_there)
+    with _threads() as mapper:
+        for number in chain(first, _taken_from(pending)):
+            run_here(number, mapper)
         for helper in helpers:
-            helper.stop()
+            helper.finish()
+        # What a helper failed at is done again here, so that its error is raised here.
+        for number in range(len(tasks)):
+            if number not in results:
+                run_here(number, mapper)
     return [results[number] for number in range(len(tasks))]
 
 
@@ -89,39 +111,32 @@ def _taken_from(pending: deque[int]) -> Iterator[int]:
             yield pending.popleft()
 
 
-class _Helper:
-    def __init__(
-        self,
-        tasks: Sequence[Task],
-        pending: deque[int],
-        results: dict[int, Result],
-        advance: Callable[[Task, int], None],
-    ) -> None:
-        self._tasks, self._pending, self._results, self._advance = tasks, pending, results, advance
-        self._ready = False
+class Helper:
+    def __init__(self) -> None:
+        self._ready, self._thread = False, threading.Thread()
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START],
+            [sys.executable, "-P", "-c", _START, *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env=secrets.environment_for_helpers() | {"OPENBLAS_NUM_THREADS": "1"},
         )
-        self._thread = threading.Thread(target=self._feed, daemon=True)
-        self._thread.start()
 
-    def _ask(self, request: object) -> Any:
+    def ask(self, task: Task) -> Any:
         assert self._process.stdin and self._process.stdout
-        pickle.dump(request, self._process.stdin)
+        pickle.dump(task, self._process.stdin)
         self._process.stdin.flush()
         return pickle.load(self._process.stdout)
 
-    def _feed(self) -> None:
-        with suppress(OSError, EOFError, ValueError, pickle.UnpicklingError):
-            self._ready = self._ask(sys.path)
-            for number in _taken_from(self._pending):
-                task = self._tasks[number]
-                self._results[number] = self._ask(task)
-                self._advance(task, task.stored)
+    def when_ready(self, work: Callable[["Helper"], None]) -> None:
+        def wait_and_work() -> None:
+            assert self._process.stdout
+            with suppress(OSError, EOFError, ValueError, pickle.UnpicklingError):
+                self._ready = pickle.load(self._process.stdout)
+                work(self)
+
+        self._thread = threading.Thread(target=wait_and_work, daemon=True)
+        self._thread.start()
 
     def finish(self) -> None:
         if self._ready:

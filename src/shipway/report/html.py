@@ -72,13 +72,13 @@ def render(outcome: Outcome, run: Run | None = None) -> str:
         finalize=_as_text,
     )
     environment.filters |= {"size": format_size, "place": grouping.place, "label": grouping.label, "tone": _tone}
-    ok = outcome.ok and not any(finding.severity == "error" for finding in findings)
+    failed = any(finding.severity == "error" for finding in findings)
     return environment.get_template("report.html").render(
-        headline=grouping.headline(outcome) if ok or not outcome.ok else "failed",
+        headline="failed" if failed else grouping.headline(outcome),
         title=run.title if run else _title(outcome),
         run=run,
         gate=f"{grouping.headline(outcome)}: {grouping.summary(outcome)}",
-        ok=ok,
+        ok=outcome.ok and not failed,
         needs=_needs(outcome),
         change_title=grouping.change_title(outcome),
         changes=grouping.change_rows(outcome),

@@ -120,9 +120,11 @@ def _is_open(finding: Finding) -> bool:
 def _compared(
     previous: Sequence[Artifact], packages: Sequence[Package], release: Release | None, partial: bool
 ) -> Comparison | None:
+    if not previous:
+        return None
     from shipway.rules.comparison import compare
 
-    return compare([_place(artifact, release) for artifact in previous], packages, partial) if previous else None
+    return compare([_place(artifact, release) for artifact in previous], packages, partial)
 
 
 def most_severe_first(findings: Sequence[Finding]) -> tuple[Finding, ...]:

@@ -21,6 +21,8 @@ def check(context: Context) -> Iterator[Finding]:
         if package.artifact.kind == "binary":
             # A bare binary has no package in which to look.
             continue
+        other_paths = set(package.artifact.members) - {binary.path for binary in package.artifact.binaries}
+        other_members = {path.rpartition("/")[2] for path in other_paths}
         for link in _unmet(package.loader):
             name, target = base_name(link.need.name), package.target(link.binary)
             is_musl = target is not None and target.musl and package.artifact.kind == "wheel"
@@ -28,13 +30,12 @@ def check(context: Context) -> Iterator[Finding]:
                 is_system_library(link.binary.format, link.need.name, is_musl)
                 or _is_provided(context, package, link, name)
             ):
-                yield _finding(context, package, link, name)
+                yield _finding(context, package, link, name, other_members)
 
 
-def _finding(context: Context, package: Package, link: Link, name: str) -> Finding:
+def _finding(context: Context, package: Package, link: Link, name: str, other_members: set[str]) -> Finding:
     severity: Severity = "error" if context.release and not is_visual_cpp_runtime(name) else "warning"
     fix, detail = FIXES["not in the package"], None
-    known = {binary.path for binary in package.artifact.binaries}
     if link.binary.format != "pe" and link.need.name.startswith("/"):
         severity, cause = "error", "is a path on the build machine"
         fix = FIXES["not reachable"] if link.elsewhere else fix
@@ -43,7 +44,7 @@ def _finding(context: Context, package: Package, link: Link, name: str) -> Findi
         detail = f"It lies at {link.elsewhere}."
     elif is_mingw_runtime(name):
         severity, cause, fix = "error", "is part of MinGW and not of Windows", FIXES["MinGW's runtime"]
-    elif any(member.endswith(f"/{name}") and member not in known for member in package.artifact.members):
+    elif name in other_members:
         severity, cause, fix = "error", "is in the package only as the text of a link", FIXES["a link's text"]
     else:
         cause = "is neither in the package nor part of the system"

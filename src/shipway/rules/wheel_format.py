@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, canonicalize_name, canonicalize_version, parse_wheel_filename
 
@@ -96,17 +95,23 @@ def _machines(tags: set[str]) -> set[tuple[str, str]]:
 def _of_metadata(metadata: Metadata) -> Iterator[Fault]:
     if metadata.wheel and not re.fullmatch(r"1(\.\d+)*", stated := "".join(metadata.wheel.get("wheel-version", ()))):
         yield Fault("metadata", "Installers know only version 1 of the wheel format.", f'WHEEL says "{stated}".')
-    for field, parse, texts in (
-        ("Requires-Dist", Requirement, metadata.core.get("requires-dist", ())),
-        ("Requires-Python", SpecifierSet, metadata.core.get("requires-python", ())),
-    ):
-        for text in texts:
-            try:
-                parse(text)
-            except (InvalidRequirement, InvalidSpecifier):
-                # pip passes over a Requires-Python that it cannot read.
-                severity: Severity = "error" if parse is Requirement else "warning"
-                yield Fault("metadata", f"Installers cannot read its {field}.", f'It is "{text}".', severity=severity)
+    for text in metadata.core.get("requires-dist", ()):
+        if not _is_requirement(text):
+            yield Fault("metadata", "Installers cannot read one of its requirements.", f'It is "{text}".')
+    try:
+        SpecifierSet(text := ",".join(metadata.core.get("requires-python", ())))
+    except InvalidSpecifier:
+        yield Fault("metadata", "Installers pass over its Requires-Python.", f'It is "{text}".', severity="warning")
+
+
+def _is_requirement(text: str) -> bool:
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        Requirement(text)
+    except InvalidRequirement:
+        return False
+    return True
 
 
 def _of_record(record: RecordCheck) -> Iterator[Fault]:

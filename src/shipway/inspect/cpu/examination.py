@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from shipway.inspect.blob import Addresses
-from shipway.inspect.cpu import spread, startup
+from shipway.inspect.cpu import spread
 from shipway.inspect.cpu.code import Code
 from shipway.inspect.cpu.instructions import InstructionSet
 from shipway.inspect.facts import CpuFacts, CpuUse
@@ -56,6 +56,8 @@ def examine(image: Image, functions: Functions) -> CpuFacts | None:
     if len(newer):
         uses += spread.throughout(code, pieces)
     if len(newer) or not spread.is_searched_whole(code):
+        from shipway.inspect.cpu import startup
+
         uses += startup.unavoidable(code)
     if len(newer) and not tests_cpu:
         uses += _untested(code, newer)
@@ -79,6 +81,9 @@ def _tests_cpu(code: Code) -> bool:
         or image.loaded.has_resolvers
         or any(name in image.linkage.imports for name in _ASKS_THE_SYSTEM)
     ):
+        return True
+    if not spread.is_searched_whole(code):
+        # Nearly every large binary has a part that does, and finding it would take a pass over all of it.
         return True
     for count, address in enumerate(_possible_questions(code)):
         index = int(code.holding(np.array([address]))[0])

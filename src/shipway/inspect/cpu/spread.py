@@ -19,9 +19,9 @@ NEARLY_ALL = 0.85
 WORTH_DECODING = 0.5
 """Byte patterns also match by chance, so the share that they find is too low. Below this it is no near miss."""
 
-_SEARCHED_WHOLE, _WINDOWS, _WINDOW = 4 << 20, 256, 4 << 10
+_SEARCHED_WHOLE, _WINDOWS, _WINDOW = 2 << 20, 256, 4 << 10
 _DECODED, _DECODED_BYTES = 80, 4096
-_SAMPLED_EXPORTS, _LARGEST_HELPER = 1000, 80
+_SAMPLED_EXPORTS, _LARGEST_HELPER, _FAR_MORE = 1000, 80, 12
 
 
 def is_searched_whole(code: Code) -> bool:
@@ -50,7 +50,9 @@ def throughout(code: Code, pieces: Pieces) -> list[CpuUse]:
     # What a library exports is its own code, however large the runtime beside it.
     addresses = distinct(code.image.entry_points)
     addresses = addresses[evenly(len(addresses), _SAMPLED_EXPORTS)]
-    if len(functions_with(code, _openings(code, addresses).find(code.instructions.newer))) < 3:
+    openings, commonest = _openings(code, addresses), next(iter(code.instructions.habits.values()))
+    newer, older = (len(functions_with(code, openings.find(way))) for way in (code.instructions.newer, commonest.older))
+    if newer < commonest.fewest or (older > _DECODED and older > _FAR_MORE * newer):
         return found
     # A function that is named after a processor leaves the test to its caller.
     names = {address: origin.name or "" for address, origin in code.image.origins(addresses.tolist()).items()}

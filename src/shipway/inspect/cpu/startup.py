@@ -5,7 +5,7 @@ A branch that could test the processor is taken to go the harmless way. What is 
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,11 @@ from shipway.inspect.facts import CpuUse
 
 _CALL_DEPTH = 6
 _SEARCHED_BYTES, _LONGEST_FUNCTION = 4 << 20, 256 << 10
-_DECODED, _DECODED_FOR_ONE_ROOT, _RUN_BYTES = 12_000, 8_000, 1024
+_DECODED, _DECODED_FOR_ONE_ROOT, _RUN_BYTES = 6_000, 4_000, 1024
 # Where PyModuleDef has its slots, with and without the GIL, and the ids of those that hold a function.
 _SLOTS_AT, _CREATE_OR_EXEC = (72, 88), (1, 2)
 _STUB_PREAMBLE = 8
+_BRANCHES = (Flow.CHECK, Flow.CHOICE)
 _LEAVES = (Flow.END, Flow.DATA, Flow.JUMP)
 
 
@@ -74,7 +75,7 @@ class _Leads:
     """The functions from which calls seem to lead to a newer instruction. Only these are worth decoding."""
 
     def __init__(self, code: Code, roots: Addresses) -> None:
-        self._code = code
+        self._code, self._followed = code, dict[tuple[int, bool], int]()
         tables = [
             code.instructions.stub_jumps(
                 np.frombuffer(code.image.loaded.read(stubs.start, len(stubs)), np.uint8), stubs.start
@@ -132,12 +133,18 @@ class _Leads:
             return addresses
         nearest = np.minimum(np.searchsorted(self._jumps, addresses), len(self._jumps) - 1)
         is_stub = (self._jumps[nearest] >= addresses) & (self._jumps[nearest] - addresses < _STUB_PREAMBLE)
+        if not is_stub.any():
+            return addresses
         targets = addresses.copy()
         targets[is_stub] = self._code.image.loaded.pointers(self._slots[nearest[is_stub]])
         return targets
 
-    def distance(self, address: int) -> int | None:
-        return self._distance.get(int(self._code.holding(np.array([address % (1 << 63)]))[0]))
+    def followed(self, transfer: Instruction) -> int:
+        """Where a call or a jump leads. 0 if that is not worth decoding."""
+        if (key := (transfer.target, transfer.via_pointer)) not in self._followed:
+            target = self.past_stubs(np.array([self._code.target_of(transfer) % (1 << 63)]))
+            self._followed[key] = int(target[0]) if int(self._code.holding(target)[0]) in self._distance else 0
+        return self._followed[key]
 
     def nearest_first(self, roots: list[int]) -> list[int]:
         functions = self._code.holding(np.array(roots, np.int64)).tolist()
@@ -145,8 +152,7 @@ class _Leads:
         return [roots[n] for _, n in sorted(known)]
 
 
-@dataclass(frozen=True)
-class _Node:
+class _Node(NamedTuple):
     instruction: Instruction
     following: tuple[int, ...]
     callee: int | None
@@ -175,9 +181,12 @@ class _Graph:
             if address - start > _RUN_BYTES - 16 and not after_call:
                 return [*pending, address]
             end, target = address + instruction.size, self._target(instruction)
-            following = {Flow.END: (), Flow.DATA: (), Flow.JUMP: (target,), Flow.CHECK: (end, target)}
-            following[Flow.CHOICE] = following[Flow.CHECK]
-            self.nodes[address] = _Node(instruction, following.get(flow, (end,)), target if flow == Flow.CALL else None)
+            following: tuple[int, ...] = (end,)
+            if flow in _LEAVES:
+                following = (target,) if flow == Flow.JUMP else ()
+            elif flow in _BRANCHES:
+                following = (end, target)
+            self.nodes[address] = _Node(instruction, following, target if flow == Flow.CALL else None)
             if target:
                 pending.append(target)
             if flow in _LEAVES:
@@ -186,14 +195,11 @@ class _Graph:
         return pending
 
     def _target(self, instruction: Instruction) -> int:
-        if instruction.flow in (Flow.CHECK, Flow.CHOICE):
+        if instruction.flow in _BRANCHES:
             return instruction.target
         if instruction.flow not in (Flow.CALL, Flow.JUMP):
             return 0
-        target = self._code.target_of(instruction)
-        if any(target in stubs for stubs in self._code.image.loaded.stubs):
-            target = int(self._leads.past_stubs(np.array([target]))[0])
-        return target if target > 0 and self._leads.distance(target) is not None else 0
+        return self._leads.followed(instruction)
 
     def features(self) -> set[str]:
         return {node.instruction.feature for node in self.nodes.values() if node.instruction.feature}

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from shipway.inspect.blob import NO_ADDRESSES, Addresses
+from shipway.inspect.blob import NO_ADDRESSES, Addresses, byte_set
 from shipway.inspect.cpu.instructions import Bytes, Calls, Flow, Habit, Instruction, InstructionSet
 from shipway.inspect.machine.x86_decoder import disassembler
 
@@ -31,17 +30,15 @@ _HABITS_BY_NAME = {"shlx": "shift", "shrx": "shift", "sarx": "shift", "mulx": "m
 _KEEPS_FLAGS = re.compile(r"v?mov\w*|lea|nop|push|pop")
 
 
-def _table(*values: int) -> NDArray[np.bool_]:
-    return np.isin(np.arange(256), values)
-
-
 # After these, a byte that could start a VEX instruction names two registers.
-_TAKES_REGISTERS = _table(*b"\x01\x09\x11\x19\x21\x29\x31\x39\x63\x80\x81\x83\x84\x85\x88\x89\x8b\xc1\xc7\xf6\xe8\xe9")
+_TAKES_REGISTERS = byte_set(
+    *b"\x01\x09\x11\x19\x21\x29\x31\x39\x63\x80\x81\x83\x84\x85\x88\x89\x8b\xc1\xc7\xf6\xe8\xe9"
+)
 _COMMON = (*b"\x10\x11\x28\x29\x2a\x2e\x2f\x57\x58\x59\x5a\x5c\x5e\x6e\x6f\x7e\x7f\xd4\xd6\xef\xfe",)
-_VECTOR_OPCODES, _VEX_OPCODES = _table(*_COMMON), _table(*_COMMON, 0x77)
+_VECTOR_OPCODES, _VEX_OPCODES = byte_set(*_COMMON), byte_set(*_COMMON, 0x77)
 # With no extended register, or with one or two.
-_VEX3_MAPS = _table(*(registers | table for registers in (0xE0, 0xC0, 0xA0, 0x80, 0x60, 0x40) for table in (1, 2, 3)))
-_EVEX_MAPS = _table(*(registers | table for registers in (0xF0, 0xE0, 0xD0, 0xB0, 0x70, 0x60) for table in (1, 2, 3)))
+_VEX3_MAPS = byte_set(*(registers | table for registers in (0xE0, 0xC0, 0xA0, 0x80, 0x60, 0x40) for table in (1, 2, 3)))
+_EVEX_MAPS = byte_set(*(registers | table for registers in (0xF0, 0xE0, 0xD0, 0xB0, 0x70, 0x60) for table in (1, 2, 3)))
 
 
 def _newer(code: Bytes) -> Addresses:

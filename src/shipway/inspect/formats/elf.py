@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob, MalformedError
+from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob, MalformedError, among
 from shipway.inspect.facts import Layout, Linkage, Need, Symbols, Wanted
 from shipway.inspect.formats import dwarf
 from shipway.inspect.formats.elf_headers import Headers
@@ -206,19 +206,19 @@ class _Reader:
         library_of = self._version_indexes(tags, len(symbols))
         groups: dict[str | None, Any] = {None: imported & (library_of < 2)}
         for library in dict.fromkeys(version.library for version in versions):
-            groups[library] = imported & np.isin(library_of, [v.number for v in versions if v.library == library])
+            groups[library] = imported & among(library_of, [v.number for v in versions if v.library == library])
         linkage = Linkage(
             needs=tuple(map(Need, texts("DT_NEEDED"))),
             search_paths=tuple(part for text in texts("DT_RUNPATH") or texts("DT_RPATH") for part in text.split(":")),
             inherits_search_paths="DT_RUNPATH" not in tags,
             own_name=next(iter(texts("DT_SONAME")), None),
             exports=NameTable.at(table, exported["name"]),
-            imports=NameTable.at(table, symbols[imported]["name"]),
+            imports=NameTable.copied(table, symbols[imported]["name"]),
             glibc=_newest("GLIBC", versions),
             libstdcxx=_newest("GLIBCXX", versions),
             wanted=tuple(Wanted(name, NameTable.at(table, symbols[rows]["name"])) for name, rows in groups.items()),
         )
-        starters = exported[np.isin(exported["name"], list(islice(strings.find_all(b"PyInit_"), 1000)))]
+        starters = exported[among(exported["name"], list(islice(strings.find_all(b"PyInit_"), 1000)))]
         return linkage, entry_points, {strings.text(int(row["name"])): int(row["value"]) for row in starters}
 
     def _version_indexes(self, tags: dict[str, list[int]], count: int) -> NDArray[Any]:
@@ -286,7 +286,7 @@ class _Reader:
         for kind in ("SHT_DYNSYM", "SHT_SYMTAB"):
             symbols, strings = self._symbol_table(kind)
             file_rows = np.flatnonzero(symbols["info"] & 15 == _FILE)
-            wanted = np.isin(symbols["value"].astype(np.int64), addresses) & (symbols["info"] & 15 == _FUNCTION)
+            wanted = among(symbols["value"], addresses) & (symbols["info"] & 15 == _FUNCTION)
             for row in np.flatnonzero(wanted):
                 address = int(symbols["value"][row])
                 names[address] = strings.text(int(symbols["name"][row]))

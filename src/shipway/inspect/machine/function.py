@@ -21,10 +21,12 @@ class Looks(IntEnum):
     UNOPTIMIZED = 4
 
 
-def is_cleared_at_a_glance(code: bytes, processor: Processor) -> bool:
-    """If so, `judge` would not be certain of it."""
+def glance(code: bytes, processor: Processor) -> Looks:
+    """Enough to pass over a suspect. What looks wasteful or worse here still has to be judged."""
     habits = observe(code, processor, thresholds.GLANCE)
-    return habits.giveaway is None and not habits.idle_jumps and bool(habits.direct and not habits.parked_in_vain)
+    if habits.giveaway is None and habits.direct and not (habits.idle_jumps or habits.parked_in_vain):
+        return Looks.OPTIMIZED
+    return classify(habits if habits.complete else observe(code, processor, thresholds.FIRST_LOOK), processor)
 
 
 def judge(code: bytes, processor: Processor) -> Looks:

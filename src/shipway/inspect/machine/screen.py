@@ -1,4 +1,4 @@
-"""Split a binary's code into functions, and pick out those worth decoding, in one vectorised pass over every byte."""
+"""Split a binary's code into functions, and pick out those worth decoding, in one vectorised pass."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 from shipway.inspect.blob import NO_ADDRESSES, Addresses, distinct
 from shipway.inspect.image import Image, Section
 from shipway.inspect.machine import thresholds
-from shipway.inspect.machine.steps import Processor
+from shipway.inspect.machine.steps import Accesses, Processor
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 # Small enough to stay in the processor's cache through all the passes.
 _CHUNK = 1 << 20
-_SMALLEST_GAP, _BLOCK = 20, 16
-_SHORTEST_PROLOGUE, _PROLOGUE_BYTES = 4, 48
-_NEARBY_ACCESSES, _NEARBY_BYTES = 3, 32
+_SMALLEST_GAP, _BLOCK = 20, 32
+_SHORTEST_PROLOGUE, _SHORT_FUNCTION = 4, 80
+# A numeric loop computes an address between two uses of its index.
+_NEARBY_ACCESSES, _NEARBY_BYTES = 6, 96
 
 
 @dataclass(frozen=True)
@@ -89,18 +90,34 @@ def _starts_in_gaps(code: NDArray[np.uint8], starts: Addresses, ends: Addresses,
     """Only the gaps are searched, in whole blocks, so that alignment and a little context are kept."""
     if (ends - starts).sum() * 4 > len(code):
         return processor.find_starts(code)
-    first, last = np.maximum(starts // _BLOCK - 1, 0), np.minimum(ends // _BLOCK + 1, len(code) // _BLOCK)
-    counts = last - first
-    blocks = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
-    found = processor.find_starts(code[: len(code) // _BLOCK * _BLOCK].reshape(-1, _BLOCK)[blocks].ravel())
+    joined, blocks = _blocks_over(code, starts - _BLOCK, ends + 1)
+    found = processor.find_starts(joined)
     return np.asarray(blocks[found // _BLOCK] * _BLOCK + found % _BLOCK)
+
+
+def _blocks_over(code: NDArray[np.uint8], starts: Addresses, ends: Addresses) -> tuple[NDArray[np.uint8], Addresses]:
+    """The whole blocks that cover these stretches, joined, and their numbers."""
+    count = len(code) // _BLOCK
+    edges = np.bincount(np.clip(starts // _BLOCK, 0, count), minlength=count + 1)
+    edges -= np.bincount(np.clip(-(-ends // _BLOCK), 0, count), minlength=count + 1)
+    blocks = np.flatnonzero(np.cumsum(edges[:count]))
+    return code[: count * _BLOCK].view(f"V{_BLOCK}").take(blocks).view(np.uint8), blocks
+
+
+def _accesses(code: NDArray[np.uint8], starts: Addresses, ends: Addresses, processor: Processor) -> Accesses:
+    if (ends - starts).sum() * 3 > 2 * len(code):
+        return processor.accesses(code)
+    joined, blocks = _blocks_over(code, starts, ends)
+    found = processor.accesses(joined)
+    return found._replace(positions=blocks[found.positions // _BLOCK] * _BLOCK + found.positions % _BLOCK)
 
 
 def _screen_chunk(table: _Table, processor: Processor, chunk: Section) -> tuple[Any, ...]:
     data = chunk.content.read(0, chunk.content.size)
     code = np.frombuffer(data, np.uint8)
-    starts, ends = table.functions_in(chunk, code, processor)
-    positions, slots, loads, long_lived = processor.accesses(code)
+    starts, whole_ends = table.functions_in(chunk, code, processor)
+    ends = np.minimum(whole_ends, starts + thresholds.SCREENED_BYTES)
+    positions, slots, loads, long_lived = _accesses(code, starts, ends, processor)
     repeats = np.zeros(len(positions), np.bool_)
     for back in range(1, _NEARBY_ACCESSES + 1):
         repeats[back:] |= (slots[back:] == slots[:-back]) & (positions[back:] - positions[:-back] <= _NEARBY_BYTES)
@@ -116,12 +133,12 @@ def _screen_chunk(table: _Table, processor: Processor, chunk: Section) -> tuple[
     is_busy = accesses * thresholds.BYTES_PER_FRAME_ACCESS >= ends - starts
     suspect = few_saves & is_busy
     if len(positions) and not processor.stack_arguments:
-        # A numeric loop reloads nothing soon, but it opens by filling its frame. A landing pad opens by reading one.
+        # A short function may have no time to reload, but it opens by filling its frame. A landing pad reads one.
         distance, opens_by_reading = positions.take(first, mode="clip") - starts, loads.take(first, mode="clip")
-        suspect &= (reloads_soon | (distance <= _PROLOGUE_BYTES)) & ~(
+        suspect &= (reloads_soon | (ends - starts <= _SHORT_FUNCTION)) & ~(
             opens_by_reading & (distance < _SHORTEST_PROLOGUE)
         )
     if opening := processor.optimized_opening:
         bounds = zip(starts[suspect].tolist(), ends[suspect].tolist(), strict=True)
         suspect[suspect] = [not opening.match(data, start, end) for start, end in bounds]
-    return starts + chunk.address, ends - starts, suspect
+    return starts + chunk.address, whole_ends - starts, suspect

@@ -13,7 +13,7 @@ import numpy as np
 from shipway.inspect.blob import Addresses, distinct
 from shipway.inspect.image import Image, Unit
 from shipway.inspect.machine import thresholds, toolchain
-from shipway.inspect.machine.function import Looks, is_cleared_at_a_glance, judge
+from shipway.inspect.machine.function import Looks, glance, judge
 from shipway.inspect.machine.habits import MAX_BYTES
 from shipway.inspect.machine.screen import Functions
 from shipway.inspect.machine.steps import Processor
@@ -21,8 +21,8 @@ from shipway.inspect.machine.steps import Processor
 _DECODE_ALL_UP_TO = 160
 _SAMPLE, _SAMPLED_EXPORTS = 40, 24
 # So many optimized functions show that a large binary has optimized code. After that only suspects are decoded.
-_ENOUGH_OPTIMIZED = 3
-_LONE_SUSPECTS, _NEIGHBOURHOOD, _LARGE, _GLANCED_BYTES = 100, 4, 1024, 256
+_ENOUGH_OPTIMIZED, _TELLING_BYTES = 2, 128
+_LONE_SUSPECTS, _NEIGHBOURHOOD, _LARGE = 100, 4, 1024
 # Past this many unoptimized functions the verdict is settled, and a run is only probed for its extent.
 _SETTLED, _PROBE_EVERY = 400, 24
 # Past this many in long runs, no further run is looked for.
@@ -62,9 +62,11 @@ class Survey:
 
     def _unoptimized_among(self, indexes: list[int]) -> Iterator[int]:
         optimized = size = 0
-        for index in indexes:
+        # A very short function shows too little.
+        for index in sorted(indexes, key=lambda index: self.functions.sizes[index] < _TELLING_BYTES):
             has_enough = optimized >= _ENOUGH_OPTIMIZED and size >= thresholds.STARTUP_BYTES
-            if has_enough and self.count > _DECODE_ALL_UP_TO and not self.functions.suspect[index]:
+            is_optional = has_enough and self.count > _DECODE_ALL_UP_TO
+            if is_optional and not (self.functions.suspect[index] and self._glance(index) >= Looks.WASTEFUL):
                 continue
             if (looks := self.look(index)) == Looks.UNOPTIMIZED:
                 yield index
@@ -83,7 +85,7 @@ class Survey:
                 # A run that starts after a cleared function, and is long enough to count, reaches further than this.
                 if is_crowded and index - cleared < thresholds.ON_PURPOSE:
                     continue
-                if is_crowded and self._is_cleared(index):
+                if self.count > _DECODE_ALL_UP_TO and self._glance(index) < Looks.WASTEFUL:
                     cleared = index
                     continue
                 if self.look(index) != Looks.UNOPTIMIZED:
@@ -96,9 +98,9 @@ class Survey:
                 break
         return runs
 
-    def _is_cleared(self, index: int) -> bool:
-        code = self._code_at(int(self.functions.starts[index]), min(int(self.functions.sizes[index]), _GLANCED_BYTES))
-        return is_cleared_at_a_glance(code, self.processor) or self.look(index) == Looks.OPTIMIZED
+    def _glance(self, index: int) -> Looks:
+        code = self._code_at(int(self.functions.starts[index]), min(int(self.functions.sizes[index]), MAX_BYTES))
+        return glance(code, self.processor)
 
     def _code_at(self, address: int, size: int) -> bytes:
         section = self._sections[bisect_right(self._addresses, address) - 1]
@@ -136,10 +138,10 @@ class Survey:
         return found
 
     def _in_company(self, suspects: Addresses) -> Addresses:
-        """Those that are large, or one of three near neighbours."""
-        close = np.flatnonzero(suspects[2:] - suspects[:-2] <= _NEIGHBOURHOOD)
+        """Those that are large, or have another nearby."""
+        close = np.flatnonzero(np.diff(suspects) <= _NEIGHBOURHOOD)
         large = suspects[self.functions.sizes[suspects] >= _LARGE]
-        return np.concatenate([suspects[close], suspects[close + 1], suspects[close + 2], large])
+        return np.concatenate([suspects[close], suspects[close + 1], large])
 
     def _grow(self, seed: int, floor: int) -> Run:
         before, _ = self._extend(seed, -1, floor)

@@ -33,10 +33,12 @@ RELOADS_WITH_STACK_ARGUMENTS = 2
 """The same for 32-bit x86, in a function that keeps nothing in registers."""
 
 # The screen, which picks suspects without decoding.
+SCREENED_BYTES = 288
+"""Of each function. This is about as far as the first look reads."""
 BYTES_PER_FRAME_ACCESS = 40
 """Unoptimized code touches its frame at least this often."""
 ACCESSES_PER_RELOAD = 10
-"""At most this in a suspect that does not open by filling its frame."""
+"""At most this in a suspect, unless it is very short."""
 ACCESSES_PER_LONG_LIVED = 10
 """At least this in a suspect. Fewer where the frame only saves and restores the caller's registers."""
 

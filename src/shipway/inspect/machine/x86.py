@@ -7,14 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shipway.inspect.blob import byte_set
 from shipway.inspect.machine.steps import Accesses, Processor
 from shipway.inspect.machine.x86_decoder import decode, register_set
 
 _AVX_PREFIX = 0xC5
+_MOV_OR_ADD, _PADDING = byte_set(0x01, 0x81, 0x83, 0x89, 0x8B), byte_set(0x00, 0x90, 0xCC)
+_PUSH = byte_set(0x53, 0x54, 0x55, 0x56, 0x57)
 _OPTIMIZED_OPENING = re.compile(
     # It loads rdi, or jumps, at once: a landing pad or a function's cold part.
     rb"(?:\xf3\x0f\x1e\xfa)?(?:\x48[\x8b\x8d][\x3d\x7b-\x7d\xbb-\xbd]|[\x48\x4c]\x89[\xc7\xdf\xe7\xef\xf7\xff]"
     rb"|[\xe8\xe9\xeb]"
+    # It saves r15 and r14 with no frame pointer, or aligns the stack for wide vectors.
+    rb"|\x55?\x41\x57\x41\x56|\x4c\x8d\x54\x24\x08\x48\x83\xe4"
     # It moves an argument into rbx, rbp, or r12 to r15.
     rb"|.{1,32}?(?:\x48\x89[\xcb\xd3\xf3\xfb\xf5\xfd]|[\x41\x49]\x89[\xcc-\xcf\xd4-\xd7\xf4-\xf7\xfc-\xff]"
     rb"|\x4d\x89[\xc4-\xc7\xcc-\xcf]))",
@@ -51,24 +56,25 @@ def _find_starts(code: NDArray[np.uint8]) -> NDArray[np.int64]:
         return np.zeros(0, np.int64)
     words = np.ndarray((len(code) - 3,), "<u4", code, 0, (1,))
     pushes = np.flatnonzero(code[3:-3] == 0x55) + 3
-    sets_frame = (words[pushes] == 0xE5894855) | np.isin(words[pushes] & 0xFFFFFF, (0xE58955, 0xEC8B55))
+    narrow = words[pushes] & 0xFFFFFF
+    sets_frame = (words[pushes] == 0xE5894855) | (narrow == 0xE58955) | (narrow == 0xEC8B55)
     # After endbr, the push is the second instruction.
     pushes = pushes[sets_frame & (code[pushes - 1] & 0xFE != 0xFA)]
     # After ret or ret n, unless the byte is an operand of mov or add.
     returns = np.flatnonzero((code[2:-4] == 0xC3) | ((code[:-6] == 0xC2) & (code[2:-4] == 0))) + 3
-    returns = returns[~np.isin(code[returns - 2], (0x01, 0x81, 0x83, 0x89, 0x8B))]
+    returns = returns[~_MOV_OR_ADD[code[returns - 2]]]
     aligned = np.arange(16, len(code) - 3, 16)
-    padded = aligned[np.isin(code[aligned - 1], (0x00, 0x90, 0xCC))]
+    padded = aligned[_PADDING[code[aligned - 1]]]
     candidates = np.append(returns, padded)
     head = words[candidates]
     body = np.where((head & 0xF0) == 0x40, head >> 8, head)
     opens_frame = (
-        np.isin(body & 0xFF, (0x53, 0x54, 0x55, 0x56, 0x57))  # push
+        _PUSH[body & 0xFF]  # push
         | ((body & 0xFFFD) == 0xEC81)  # sub rsp, n
         | ((body & 0xFFC7FE) == 0x244488)  # mov [rsp + n], register
         | ((head & 0xFFFFFE) == 0x110FF2)  # movss or movsd, to memory
         | ((head & 0xFEFFFFFF) == 0xFA1E0FF3)  # endbr
-        | np.isin(head, (0x10663B49, 0x24648D4C, 0x24A48D4C))  # Go's stack check
+        | np.any([head == check for check in (0x10663B49, 0x24648D4C, 0x24A48D4C)], 0)  # Go's stack check
     )
     # After a zero byte, only what follows a whole nop counts. int3 is always padding, except in /RTC's fill pattern.
     opens_frame[len(returns) :] &= (code[padded - 1] != 0) | _after_nop(code, padded)
