@@ -20,7 +20,12 @@ from shipway.inspect.machine.habits import MAX_BYTES
 from shipway.inspect.machine.verdict import find_functions, processor_for
 
 # On Debian 12. They are model-labelled, from their disassembly.
-TRULY_FAULTY = {"native-optimized": ("libslang.so*", "libdevmapper.so*", "gdb")}
+TRULY_FAULTY = {
+    "native-optimized": ("libslang.so*", "libdevmapper.so*", "dmsetup", "gdb", "perf", "*.Logging.MSBuild.dll"),
+    "managed-optimized": ("*.Logging.MSBuild.dll",),
+    "debug-runtime": ("lib*san.so*",),
+    "cpu-baseline": ("local-extract",),
+}
 
 
 def compiled() -> int:

@@ -73,7 +73,8 @@ def outcome(group: str, file: Path) -> str:
     if group.startswith("baseline"):
         return "false alarm" if fails else "right"
     alone = file.with_name(file.name.replace("-dispatch", ""))
-    text = subprocess.run(["llvm-objdump", "-d", "--mattr=+all", alone], capture_output=True, text=True).stdout
+    features = ["--mattr=+v8.4a,+sve"] if "aarch64" in file.name else []
+    text = subprocess.run(["llvm-objdump", "-d", *features, alone], capture_output=True, text=True).stdout
     if not _NEWER.search(text):
         return "false alarm" if fails else "right, as the compiler used nothing newer"
     return "right" if fails else "false pass"

@@ -44,8 +44,8 @@ def _build(output: Path, source: Path, text: str, compiler: list[str], prefix: s
     output.parent.mkdir(parents=True, exist_ok=True)
     source.write_text(text, encoding="utf-8")
     compiled, hidden = output.with_name("numeric.o"), output.with_name("hidden.map")
-    hidden.write_text("{ global: _Z*; _gfortran*; local: *; };", encoding="utf-8")
+    hidden.write_text("{ global: _Z*; local: *; };", encoding="utf-8")
     subprocess.run([*compiler, "-fPIC", "-w", "-c", source, "-o", compiled], check=True)
-    inputs = ["-Wl,--whole-archive", "-l:libstdc++.a", compiled, "-l:libgfortran.a", "-Wl,--no-whole-archive"]
+    inputs = ["-Wl,--whole-archive", "-l:libstdc++.a", compiled, "-l:libstdc++fs.a", "-Wl,--no-whole-archive"]
     options = ["-shared", "-s", "-Wl,-z,muldefs", f"-Wl,--version-script={hidden}"]
     subprocess.run([f"{prefix}gcc", *options, *inputs, "-o", output], check=True)

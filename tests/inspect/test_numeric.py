@@ -74,3 +74,9 @@ def test_a_huge_unoptimized_binary_is_settled_early(tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "judge", lambda *arguments: decoded.append(1) or judge(*arguments))
     assert verdicts(built) == ["unoptimized"]
     assert len(decoded) < 2000
+
+
+def test_optimized_code_that_joins_complex_numbers_through_the_stack(tmp_path):
+    function = "pair f{0}(pair a, pair b) {{ pair r = {{a.re {1} b.re, a.im {1} b.im}}; return r; }}"
+    source = "typedef struct { double re, im; } pair;" + "".join(map(function.format, range(6), "+-*/+-")) + THREE
+    assert verdicts(library(tmp_path / "a.so", source, ["-O3"], [need_linux("gcc")])) == ["optimized"]

@@ -20,7 +20,7 @@ def found_in(image: Image) -> Iterator[str]:
     if (
         any(section.name in _LLVM_COUNTERS for section in image.data)
         or "__gcov_init" in imports
-        or any(text.holds(_GCOV_SETTING) for text in texts)
+        or (any(text.holds(_GCOV_SETTING) for text in texts) and _names_counter_files(image))
     ):
         yield COVERAGE
     if any(hook in imports for hook in _PROFILING_HOOKS):
@@ -30,3 +30,9 @@ def found_in(image: Image) -> Iterator[str]:
     traces = "PyThreadState_EnterTracing" in imports or "_PyMonitoring_FireLineEvent" in imports
     if traces and any(section.content.holds(b"cython_runtime") for section in image.data):
         yield TRACING
+
+
+def _names_counter_files(image: Image) -> bool:
+    """gcov's own tools have its runtime too."""
+    places = ((section.content, at) for section in image.data for at in section.content.find_all(b".gcda\0"))
+    return any(content.peek(at - 1, 1).isalnum() for content, at in places)

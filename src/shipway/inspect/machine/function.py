@@ -40,8 +40,8 @@ def judge(code: bytes, processor: Processor) -> Looks:
 def classify(habits: Habits, processor: Processor) -> Looks:
     if habits.giveaway is not None:
         return Looks.UNOPTIMIZED if habits.giveaway == FILL else Looks.RUNTIME
-    if habits.calls_without_a_frame:
-        # A thunk that was written by hand or generated. It may well park its arguments.
+    if habits.breaks_convention:
+        # A thunk or a stub that was generated or written by hand. It may well park its arguments.
         return Looks.UNCLEAR
     if _reloads_its_arguments_throughout(habits):
         return Looks.UNOPTIMIZED
@@ -64,13 +64,19 @@ def _reloads_its_arguments_throughout(habits: Habits) -> bool:
     """GCC keeps its own temporaries in registers at any level, and Fortran's bounds and strides are such."""
     if habits.direct or habits.polish or habits.parked < 2 or not habits.parked_in_vain:
         return False
+    # Hand-written kernels reload their arguments too, and then go on in registers.
+    if habits.carried > habits.loads or not _has_a_busy_frame(habits):
+        return False
     enough = habits.reloads >= thresholds.RELOADS_DESPITE_TEMPORARIES
     return enough and habits.reloads * thresholds.LOADS_PER_RELOAD_DESPITE_TEMPORARIES >= habits.loads
 
 
+def _has_a_busy_frame(habits: Habits) -> bool:
+    return (habits.loads + habits.stores) * thresholds.INSTRUCTIONS_PER_FRAME_ACCESS >= habits.instructions
+
+
 def _lives_in_its_frame(habits: Habits) -> bool:
-    busy_frame = (habits.loads + habits.stores) * thresholds.INSTRUCTIONS_PER_FRAME_ACCESS >= habits.instructions
-    return busy_frame and habits.carried * thresholds.LOADS_PER_CARRIED <= habits.loads
+    return _has_a_busy_frame(habits) and habits.carried * thresholds.LOADS_PER_CARRIED <= habits.loads
 
 
 def _wastes_work(habits: Habits) -> bool:

@@ -60,8 +60,8 @@ class Habits(NamedTuple):
     giveaway: int | None
     """The kind of a step that alone shows who made the function: FILL or RUNTIME."""
     complete: bool
-    calls_without_a_frame: bool = False
-    """No compiler does that: a call needs the stack aligned, or the return address saved."""
+    breaks_convention: bool = False
+    """It calls without making a frame, or takes an argument in a register in which no C compiler passes one."""
 
 
 def observe(code: bytes, processor: Processor, limit: int) -> Habits:
@@ -90,6 +90,7 @@ class _Walk:
         self.loads = self.reloads = self.stores = self.direct = self.carried = self.kept = 0
         self.polish = self.idle_jumps = 0
         self.giveaway: int | None = None
+        self.parks_no_argument = False
         # Both are relative to the stack pointer on entry.
         self.stack = self.deepest = 0
         self.frame: int | None = None
@@ -159,6 +160,8 @@ class _Walk:
         return False
 
     def _store(self, slot: int, width: int, reads: int, via_frame: bool) -> bool:
+        if width <= -_WHOLE_VECTOR:
+            self.recent.pop(slot + _WHOLE_VECTOR // 2, None)
         incoming = reads & ~self.fresh
         if not (self.at_entry and incoming):
             self.stores += 1
@@ -169,6 +172,7 @@ class _Walk:
         if not incoming & self.processor.long_lived:
             self.stores += 1
             self.recent[slot] = width
+            self.parks_no_argument |= bool(incoming & self.processor.never_arguments & ~self.copies)
             self.copies &= ~incoming
             self.parked[slot] = via_frame or slot >= 0 or (self.frame is not None and slot > self.frame >= self.stack)
         return True
@@ -184,6 +188,9 @@ class _Walk:
             self.reloaded_slots.add(slot)
         self.recent[slot] = width
         self.read_slots.add(slot)
+        if width <= -_WHOLE_VECTOR:
+            # Two halves are joined through the stack.
+            self.read_slots.add(slot + _WHOLE_VECTOR // 2)
         return False
 
     def _copies_argument(self, reads: int, writes: int) -> bool:
@@ -264,5 +271,5 @@ class _Walk:
             self.idle_jumps,
             self.giveaway,
             complete,
-            complete and self.calls and not self.moves_stack,
+            self.parks_no_argument or (complete and self.calls and not self.moves_stack),
         )

@@ -70,5 +70,6 @@ class Processor:
     """Registers that even unoptimized code keeps from one block to the next."""
     long_lived: int
     stack_arguments: bool = False
+    never_arguments: int = 0
     optimized_opening: re.Pattern[bytes] | None = None
     """Matches where a function starts as no unoptimized one does."""

@@ -15,7 +15,7 @@ from shipway.inspect.machine.survey import Run, Survey
 from shipway.sizes import format_size
 
 SUBSTANTIAL_BYTES = 4096
-_MAX_REGIONS, _NAMES_PER_REGION = 200, 5
+_MAX_REGIONS, _NAMES_PER_REGION, _GO_NEIGHBOURS = 200, 5, 400
 
 
 def find_functions(image: Image, mapper: Mapper = map) -> Functions | None:
@@ -33,6 +33,8 @@ def judge_image(image: Image, functions: Functions | None) -> NativeCode | None:
         return NativeCode("unknown", evidence, size, unreadable=size >= SUBSTANTIAL_BYTES)
     survey = Survey(image, processor, functions)
     runs = [run for run in survey.runs if not _belongs_to_runtime(survey, run)]
+    if runs and toolchain.go_setting(image, "GOARCH"):
+        runs = [run for run in runs if not _lies_in_go_code(survey, run)]
     starts = survey.functions.starts
     addresses = [int(starts[index]) for run in runs[:_MAX_REGIONS] for index in run.unoptimized[:50]]
     origins = toolchain.origins(image, addresses) if runs else {}
@@ -82,6 +84,13 @@ def _belongs_to_runtime(survey: Survey, run: Run) -> bool:
     return len(run.unoptimized) <= thresholds.RUNTIME_RUN and any(
         survey.look(index) == Looks.RUNTIME for index in nearby
     )
+
+
+def _lies_in_go_code(survey: Survey, run: Run) -> bool:
+    """Go's wrappers and assembly pass everything through the stack. C that cgo links lies outside Go's own code."""
+    nearby = survey.around(run, _GO_NEIGHBOURS)
+    sides = (range(run.first - 1, nearby.start - 1, -1), range(run.last + 1, nearby.stop))
+    return all(any(survey.look(index) == Looks.RUNTIME for index in side) for side in sides)
 
 
 def _optimized_bytes(survey: Survey) -> int:

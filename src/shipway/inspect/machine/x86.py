@@ -112,5 +112,6 @@ def processor(arch: str, os: str | None) -> Processor:
         accumulators=accumulators,
         long_lived=long_lived,
         stack_arguments=not wide,
+        never_arguments=register_set("rax") if wide else 0,
         optimized_opening=_OPTIMIZED_OPENING if wide else None,
     )
