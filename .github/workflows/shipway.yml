@@ -50,7 +50,7 @@ jobs:
 
   build:
     name: ${{ matrix.name }}
-    needs: plan
+    needs: [plan]
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}

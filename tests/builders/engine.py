@@ -21,7 +21,7 @@ def enter(name, command):
     for python in ("cp39-cp39", "cp{0}{1}-cp{0}{1}".format(*sys.version_info)):
         options += ["--ro-bind", sys.prefix, f"/opt/python/{python}"]
     for volume in (state / f"{name}.volumes").read_text().splitlines():
-        options += ["--ro-bind", *volume.split(":")[:2]]
+        options += ["--ro-bind" if volume.endswith(":ro") else "--bind", *volume.split(":")[:2]]
     # How this machine reaches its package index.
     variables = {
         k: v for k, v in os.environ.items() if k.upper().endswith(("_PROXY", "_CERT", "_CA_BUNDLE", "INDEX_URL"))

@@ -39,5 +39,17 @@ class Builder(Protocol):
 
     def toolset(self, cell: PlatformWheelCell, sources: Sources, log: Log) -> Toolset: ...
 
+    def places(self, job: Job[PlatformWheelCell]) -> tuple[str, str]:
+        """What {project} and {prefix} stand for."""
+        return job.project.as_posix(), job.prefix.as_posix() if job.prefix else ""
+
+    def script_environment(self, job: Job[PlatformWheelCell]) -> dict[str, str]:
+        """For a command that compiles on this machine, as the cell's backend would."""
+
+    def run_steps(self, job: Job[PlatformWheelCell]) -> None:
+        from shipway.builders import before
+
+        before.run_here(job, lambda: self.script_environment(job))
+
     def build(self, job: Job[PlatformWheelCell]) -> RawWheel:
         """The job's sources are staged."""

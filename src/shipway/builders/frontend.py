@@ -1,33 +1,75 @@
 """Run a build backend through `build`, in an isolated environment that cells with the same needs share."""
 
 import os
+import zipfile
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from build import BuildBackendException, BuildException, ProjectBuilder
 
+from shipway.builders.job import Job
 from shipway.errors import BuildError
-from shipway.files import digest
+from shipway.files import digest, sha256
 from shipway.host import cache
 from shipway.host.environment import inherited_environment
 from shipway.host.interpreters import Interpreter
 from shipway.host.processes import Log
 from shipway.host.virtual_environments import create_environment, pip, python_in, scripts_folder
+from shipway.inspect.archives import open_archive
+from shipway.inspect.blob import Blob
+from shipway.inspect.metadata import of_wheel
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.project import requirement_name
+from shipway.sources.staging import Sources
 
 
-def build_environment(python: Interpreter, requirements: Collection[str], log: Log) -> Path:
-    def install(folder: Path) -> None:
-        log.step(f"installing {', '.join(sorted(requirements))}")
-        create_environment(folder, python, log)
-        if requirements:
-            log.run(
-                pip("install", "--", *sorted(requirements), python=python_in(folder)),
-                env=inherited_environment(),
-            )
+@dataclass(frozen=True)
+class Requirements:
+    """What a cell's backend needs installed."""
 
-    index = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
-    key = digest([os.path.realpath(python.executable), python.full_version, sorted(requirements), index])
-    return cache.prepared(f"build-{key[:12]}", log, install)
+    python: Interpreter
+    cell: Cell
+    sources: Sources
+    log: Log
+    wheels: tuple[Path, ...] = ()
+    """The release's own, which take the place of requirements of their names."""
+
+    def environment(self, further: Collection[str]) -> Path:
+        project = self.sources.root / self.sources.project
+        wanted = {
+            *static_requirements(project),
+            *further,
+            *(text for wheel in self.wheels for text in _requires(wheel)),
+        }
+        texts = sorted(text for text in wanted if requirement_name(text) not in self.cell.builds_against)
+        # They can name a folder of the project, which has to outlive the cell.
+        own = {
+            k: v.replace("{project}", str(project)) for k, v in self.cell.environment.items() if k.startswith("PIP_")
+        }
+
+        def install(folder: Path) -> None:
+            self.log.step(f"installing {', '.join(texts)}")
+            create_environment(folder, self.python, self.log)
+            if texts:
+                self.log.run(
+                    pip("install", "--", *texts, python=python_in(folder)), project, inherited_environment() | own
+                )
+            # Unpacked, because pip refuses the wheel of a cross build's target.
+            for wheel in self.wheels:
+                with zipfile.ZipFile(wheel) as archive:
+                    archive.extractall(next(folder.glob("[Ll]ib/**/site-packages")))
+
+        index = {name: value for name, value in os.environ.items() if name.startswith("PIP_")} | own
+        interpreter = [os.path.realpath(self.python.executable), self.python.full_version]
+        key = digest([*interpreter, texts, index, *map(sha256, self.wheels)])
+        return cache.prepared(f"build-{key[:12]}", self.log, install)
+
+
+def _requires(wheel: Path) -> list[str]:
+    with wheel.open("rb") as stream:
+        requires = of_wheel(open_archive(Blob(stream, wheel.stat().st_size)), wheel.name).requires
+    return [text for text in requires if "extra" not in text.partition(";")[2]]
 
 
 def static_requirements(project: Path) -> set[str]:
@@ -42,18 +84,17 @@ class Frontend:
 
     def __init__(
         self,
-        project: Path,
+        job: Job[Cell],
         python: Interpreter,
-        log: Log,
         variables: Mapping[str, str],
         config_settings: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
-        self._project, self._python, self._log, self._variables = project, python, log, variables
+        self._project, self._log, self._variables = job.project, job.log, variables
         self._settings = {
             key: values[0] if len(values) == 1 else values for key, values in (config_settings or {}).items()
         }
-        self._requirements = static_requirements(project)
-        self.environment = build_environment(python, self._requirements, log)
+        self._requirements = Requirements(python, job.planned or job.cell, job.sources, job.log, job.wheels)
+        self.environment = self._requirements.environment(())
 
     def build(self, distribution: str, output: Path) -> Path:
         """`distribution` is wheel, sdist or metadata."""
@@ -61,8 +102,7 @@ class Frontend:
             further = self._builder().get_requires_for_build(
                 "sdist" if distribution == "sdist" else "wheel", self._settings
             )
-            if further - self._requirements:
-                self.environment = build_environment(self._python, self._requirements | further, self._log)
+            self.environment = self._requirements.environment(further)
             if distribution == "metadata":
                 return Path(self._builder().metadata_path(output))
             self._log.step(f"building the {distribution}")

@@ -1,8 +1,9 @@
 """The host builder: `build`, with this machine's compiler."""
 
+import sys
 from importlib.metadata import version as installed_version
 
-from shipway.builders import local, native_toolchain
+from shipway.builders import compilers, local, native_toolchain
 from shipway.builders.backends.recipes import backend_named
 from shipway.builders.builder import Builder, RawWheel, Toolset
 from shipway.builders.job import Job
@@ -20,7 +21,7 @@ class HostBuilder(Builder):
     for_rehearsals = True
 
     def obstacle(self, cell: PlatformWheelCell, pipeline: Pipeline, named: bool) -> str | None:
-        if cell.target != host_platform():
+        if not (cell.target == host_platform() or (cell.target.arch == "universal2" and sys.platform == "darwin")):
             return f"the host builder builds only this machine's platform, not {cell.platform}"
         if not tools.compiler():
             return "no C compiler was found: install gcc, clang or the Visual Studio build tools, or set CC"
@@ -30,20 +31,17 @@ class HostBuilder(Builder):
 
     def toolset(self, cell: PlatformWheelCell, sources: Sources, log: Log) -> Toolset:
         versions, repair = (
-            local.python_toolset(local.python_of(cell), sources, log).versions,
+            local.python_toolset(local.python_of(cell), cell, sources, log).versions,
             _REPAIR_TOOLS[cell.target.os],
         )
-        programs = local.programs_for(cell, sources, local.own_compilers(cell, sources))
+        programs = local.programs_for(cell, sources, local.own_compilers(cell, sources), log)
         return Toolset(programs, versions | msvc.versions() | {repair: installed_version(repair)})
 
+    def script_environment(self, job: Job[PlatformWheelCell]) -> dict[str, str]:
+        return compilers.for_scripts(job, *native_toolchain.set_up(job, for_scripts=True))
+
     def build(self, job: Job[PlatformWheelCell]) -> RawWheel:
-        variables, platform = job.environment(), job.cell.target
-        with_msvc = platform.os == "windows" and msvc.is_chosen(variables)
-        if with_msvc:
-            variables = native_toolchain.for_windows(job, variables)
-        elif platform.os == "macos":
-            variables = native_toolchain.for_macos(platform, variables, job.cell.environment)
-        return RawWheel(local.compile_wheel(job, variables, with_msvc), needs_repair=True)
+        return RawWheel(local.compile_wheel(job, *native_toolchain.set_up(job)), needs_repair=True)
 
 
 BUILDER = HostBuilder()

@@ -18,6 +18,16 @@ C_co = TypeVar("C_co", bound=Cell, covariant=True)
 
 
 @dataclass(frozen=True)
+class Shared:
+    """Where cells keep what they have in common."""
+
+    folder: Path
+    key: str
+    """Of the sources, the compilers and the environment."""
+    uses_compiler_cache: bool
+
+
+@dataclass(frozen=True)
 class Job(Generic[C_co]):
     cell: C_co
     release: Release
@@ -28,6 +38,15 @@ class Job(Generic[C_co]):
     """An empty folder that is this cell's alone."""
     tools: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    shared: Shared | None = None
+    prefix: Path | None = None
+    """Where the steps before the backend install, if there are any."""
+    wheels: tuple[Path, ...] = ()
+    """The release's own, which this cell is built against."""
+    sdist: Path | None = None
+    """What is built in place of the sources, to prove it."""
+    planned: Cell | None = None
+    """The cell before its placeholders were filled."""
 
     @property
     def staged_root(self) -> Path:

@@ -1,30 +1,25 @@
 """What the builders that work on this machine have in common: the tools that they need, and running the backend."""
 
-import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version as installed_version
 from pathlib import Path
 
-from shipway.builders import flags
-from shipway.builders.backends.recipe import Recipe, Request, compiler_flags
-from shipway.builders.backends.recipes import recipe_for
+from shipway.builders import compiler_cache, cuda, prefix
+from shipway.builders.backends.recipe import Recipe, Request, applied, compiler_flags
+from shipway.builders.backends.recipes import backend_named, recipe_for
 from shipway.builders.builder import Toolset
 from shipway.builders.job import Job
+from shipway.builders.tool_variables import tool_variables
 from shipway.errors import MissingToolError
 from shipway.host import cache, interpreters, tools
 from shipway.host.interpreters import Interpreter
 from shipway.host.processes import Log
 from shipway.host.virtual_environments import installed_versions
 from shipway.pipeline.cells import Cell, PlatformWheelCell
+from shipway.pipeline.project import lookup, read_toml
 from shipway.sources.staging import Sources
 
 GET_EXTRA = "install shipway with its extra"
-_CMAKE_COMPILERS = {
-    "CC": "CMAKE_C_COMPILER",
-    "CXX": "CMAKE_CXX_COMPILER",
-    "FC": "CMAKE_Fortran_COMPILER",
-    "CUDACXX": "CMAKE_CUDA_COMPILER",
-}
 
 
 def missing_python(cell: PlatformWheelCell) -> str | None:
@@ -34,8 +29,8 @@ def missing_python(cell: PlatformWheelCell) -> str | None:
 
 
 def missing_toolkit(cell: PlatformWheelCell) -> str | None:
-    if cell.accelerator == "cuda" and nvcc_of(cell) is None:
-        return f'nvcc is missing: install the CUDA toolkit, or {GET_EXTRA} "cuda" or "all"'
+    if cell.accelerator == "cuda":
+        return cuda.obstacle(cell)
     if cell.accelerator == "rocm" and tools.which("hipcc", "hipconfig") is None:
         return "hipcc is missing: install ROCm"
     return None
@@ -52,13 +47,6 @@ def python_for_pure(cell: Cell) -> Interpreter:
     return interpreters.python_for(cell.python, cell.abi) or interpreters.this_python()
 
 
-def tool_variables(cell: Cell) -> dict[str, str]:
-    """The environment in which a cell's programs are looked for. CMake's own settings win, as they do in CMake."""
-    defined = {name.partition(":")[0]: value for name, value in cell.cmake.items()}
-    by_cmake = {variable: defined[name] for variable, name in _CMAKE_COMPILERS.items() if name in defined}
-    return {**os.environ, **cell.environment, **by_cmake}
-
-
 def own_compilers(cell: Cell, sources: Sources) -> dict[str, str | None]:
     variables = tool_variables(cell)
     compilers = {"cc": tools.compiler("CC", variables), "c++": tools.compiler("CXX", variables)}
@@ -67,11 +55,13 @@ def own_compilers(cell: Cell, sources: Sources) -> dict[str, str | None]:
     return compilers | {"ld": tools.which("ld", path=tools.search_path(variables))}
 
 
-def programs_for(cell: PlatformWheelCell, sources: Sources, compilers: Mapping[str, str | None]) -> dict[str, str]:
+def programs_for(
+    cell: PlatformWheelCell, sources: Sources, compilers: Mapping[str, str | None], log: Log
+) -> dict[str, str]:
     path = tools.search_path(tool_variables(cell))
     programs = {**compilers, "cmake": tools.which("cmake", path=path), "ninja": tools.which("ninja", path=path)}
     if cell.accelerator == "cuda":
-        programs["nvcc"] = nvcc_of(cell)
+        programs["nvcc"] = cuda.nvcc_for(cell, sources, log)
     if any(name.endswith("Cargo.toml") for name in sources.hashes):
         programs["rustc"] = tools.which(tool_variables(cell).get("RUSTC", "rustc"), path=path)
     if cell.target.os == "macos":
@@ -79,11 +69,11 @@ def programs_for(cell: PlatformWheelCell, sources: Sources, compilers: Mapping[s
     return {name: program for name, program in programs.items() if program}
 
 
-def python_toolset(python: Interpreter, sources: Sources, log: Log) -> Toolset:
+def python_toolset(python: Interpreter, cell: Cell, sources: Sources, log: Log) -> Toolset:
     """The interpreter, `build`, and the project's build requirements."""
-    from shipway.builders.frontend import build_environment, static_requirements
+    from shipway.builders.frontend import Requirements
 
-    environment = build_environment(python, static_requirements(sources.root / sources.project), log)
+    environment = Requirements(python, cell, sources, log).environment(())
     versions = {"python": python.full_version, **installed_versions(environment), "build": installed_version("build")}
     return Toolset(versions=versions)
 
@@ -92,35 +82,49 @@ def run_backend(job: Job[Cell], python: Interpreter, variables: Mapping[str, str
     """`kind` is wheel or sdist."""
     from shipway.builders.frontend import Frontend
 
-    variables = flags.appended({**variables, **recipe.variables}, recipe.flags)
+    variables = applied(recipe, variables)
     job.note(recipe.notes)
     for name in sorted({"CFLAGS", "CXXFLAGS", "LDFLAGS"} & variables.keys()):
         job.log.write(f"{name}={variables[name]}")
-    frontend = Frontend(job.project, python, job.log, variables, recipe.config_settings)
+    frontend = Frontend(job, python, variables, recipe.config_settings)
     built = frontend.build(kind, job.folder("built"))
     job.record_tools(installed_versions(frontend.environment))
     return built
 
 
+def toolchain_recipe(job: Job[PlatformWheelCell], request: Request) -> Recipe:
+    recipe = cuda.recipe(job.cell, job.sources, job.log)
+    if request.msvc:
+        return recipe
+    # Symbols then name sources relative to the project, and the bytes do not depend on where they were built.
+    # MinGW is often older than GCC 8, which brought the option that also covers __FILE__.
+    option = "-fdebug-prefix-map" if request.on_windows else "-ffile-prefix-map"
+    places = ((cache.root(), "shipway"), (job.work, ".."), (job.staged_root, "."))
+    return recipe.then(compiler_flags(*(f"{option}={old.as_posix()}={new}" for old, new in places)))
+
+
 def compile_wheel(
     job: Job[PlatformWheelCell], variables: Mapping[str, str], msvc: bool = False, cross_files: Path | None = None
 ) -> Path:
-    request = Request(job.cell, job.release.configuration, msvc, str(job.work / "build"), cross_files)
-    recipe = recipe_for(job.release.project.backend, request)
-    if not msvc:
-        # Symbols then name sources relative to the project, and the bytes do not depend on where they were built.
-        # MinGW is often older than GCC 8, which brought the option that also covers __FILE__.
-        option = "-fdebug-prefix-map" if request.on_windows else "-ffile-prefix-map"
-        places = ((cache.root(), "shipway"), (job.work, ".."), (job.staged_root, "."))
-        recipe = recipe.then(compiler_flags(*(f"{option}={old.as_posix()}={new}" for old, new in places)))
-    return run_backend(job, python_of(job.cell), variables, recipe.then(nvcc_recipe(job.cell)), "wheel")
+    request, backend = (
+        Request(job.cell, job.release.configuration, msvc, str(job.work / "build"), cross_files),
+        job.release.project.backend,
+    )
+    recipe = recipe_for(backend, request).then(toolchain_recipe(job, request))
+    recipe = recipe.then(prefix.for_building(job.prefix, request))
+    if cross_files is None:
+        recipe = recipe.then(prefix.for_running(job.prefix, job.cell.target.os))
+    wraps_compilers = backend_named(backend).reads_only_cc and not msvc
+    recipe = recipe.then(compiler_cache.for_this_machine(job, variables, wraps_compilers))
+    job.note(_ignored_commands(job))
+    return run_backend(job, python_of(job.cell), variables, recipe, "wheel")
 
 
-def nvcc_of(cell: Cell) -> str | None:
-    return tools.nvcc(tool_variables(cell)) if cell.accelerator == "cuda" else None
-
-
-def nvcc_recipe(cell: PlatformWheelCell) -> Recipe:
-    nvcc = nvcc_of(cell)
-    # CMake would take backslashes for escapes.
-    return Recipe(variables={"CUDACXX": Path(nvcc).as_posix()} if nvcc else {})
+def _ignored_commands(job: Job[PlatformWheelCell]) -> Iterator[str]:
+    own = lookup(read_toml(job.project / "pyproject.toml"), "tool", "cibuildwheel")
+    for key in ("before-all", "before-build"):
+        if lookup(own, key) or lookup(own, job.cell.target.os, key):
+            yield (
+                f"the {job.builder} builder does not run cibuildwheel's {key}, so this wheel can differ from the real "
+                'one. Steps under "before" run under every builder'
+            )

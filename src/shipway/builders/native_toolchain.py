@@ -5,19 +5,29 @@ import sys
 from collections.abc import Mapping
 
 from shipway.builders.backends.recipes import backend_named
+from shipway.builders.cuda import nvcc_for
 from shipway.builders.job import Job
-from shipway.builders.local import nvcc_of
 from shipway.host import cuda_toolkit, msvc
 from shipway.pipeline.cells import PlatformWheelCell
 from shipway.pipeline.platforms import Platform
 
 
-def for_windows(job: Job[PlatformWheelCell], environment: Mapping[str, str]) -> dict[str, str]:
+def set_up(job: Job[PlatformWheelCell], for_scripts: bool = False) -> tuple[dict[str, str], bool]:
+    """The job's environment, and whether its compiler is MSVC."""
+    variables, platform = job.environment(), job.cell.target
+    if platform.os == "windows" and msvc.is_chosen(variables):
+        return for_windows(job, variables, for_scripts), True
+    return (for_macos(platform, variables, job.cell.environment) if platform.os == "macos" else variables), False
+
+
+def for_windows(
+    job: Job[PlatformWheelCell], environment: Mapping[str, str], for_scripts: bool = False
+) -> dict[str, str]:
     """setuptools, cargo and CMake's Visual Studio generator find MSVC themselves. Ninja, nvcc and Meson do not."""
-    nvcc = nvcc_of(job.cell)
+    nvcc = nvcc_for(job.cell, job.sources, job.log)
     backend = backend_named(job.release.project.backend)
     wants_ninja = "Ninja" in environment.get("CMAKE_GENERATOR", "")
-    if sys.platform != "win32" or not (nvcc or wants_ninja or not backend.finds_msvc):
+    if sys.platform != "win32" or not (nvcc or wants_ninja or for_scripts or not backend.finds_msvc):
         return dict(environment)
     newest = cuda_toolkit.newest_msvc(nvcc) if nvcc else None
     if "allow-unsupported-compiler" in str([environment, job.cell.cmake]):
@@ -41,5 +51,6 @@ def for_macos(platform: Platform, environment: Mapping[str, str], stated: Mappin
         return dict(environment)
     _, floor, arch = platform.python_platform.split("-")
     target = environment.get("MACOSX_DEPLOYMENT_TARGET") or floor
-    own = {"ARCHFLAGS": f"-arch {arch}", "_PYTHON_HOST_PLATFORM": f"macosx-{target}-{arch}"}
+    arches = "-arch arm64 -arch x86_64" if arch == "universal2" else f"-arch {arch}"
+    own = {"ARCHFLAGS": arches, "_PYTHON_HOST_PLATFORM": f"macosx-{target}-{arch}"}
     return {**environment, **own, "MACOSX_DEPLOYMENT_TARGET": target}

@@ -14,7 +14,6 @@ from shipway.errors import UsageError
 class Azure(Provider):
     runner_has_many_labels = False
     job_has_many_pythons = False
-    emulates_linux = True
     trusted_publishing = False
 
     def workflow_file(self, pipeline_name: str) -> str:
@@ -27,8 +26,14 @@ class Azure(Provider):
             )
         return text
 
-    def outputs(self, jobs: list[dict[str, Any]], nuget_cells: str) -> str:
-        legs = {
+    def outputs(self, matrices: dict[str, list[dict[str, Any]]], texts: dict[str, str]) -> str:
+        values = {name: json.dumps(self._legs(jobs)) for name, jobs in matrices.items()} | texts
+        return "\n".join(
+            f"##vso[task.setvariable variable={name};isOutput=true]{text}" for name, text in values.items()
+        )
+
+    def _legs(self, jobs: list[dict[str, Any]]) -> dict[str, dict[str, str]]:
+        return {
             re.sub(r"[-.]", "_", f"j{number}_{job['name']}")[:100]: {
                 **{key: job[key] for key in ("name", "cells", "cuda", "rustTarget")},
                 **_pool(self.literal(job["runner"][0])),
@@ -38,10 +43,6 @@ class Azure(Provider):
             }
             for number, job in enumerate(jobs)
         }
-        values = {"matrix": json.dumps(legs), "nuget": nuget_cells}
-        return "\n".join(
-            f"##vso[task.setvariable variable={name};isOutput=true]{text}" for name, text in values.items()
-        )
 
     def set_variable(self, name: str, value: str) -> None:
         print(f"##vso[task.setvariable variable={name}]{value}")

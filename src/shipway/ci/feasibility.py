@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from shipway.builders.cibuildwheel.identifiers import why_not_built
-from shipway.ci.placement import Placement, cuda_version, place, platform_of, python_release, uses_cibuildwheel
+from shipway.ci.placement import Placement, cuda_version, place, platform_of, uses_cibuildwheel, usual_runner
 from shipway.errors import UsageError
 from shipway.pipeline import runners
 from shipway.pipeline.cells import Cell, PlatformWheelCell, WheelCell
@@ -11,8 +11,8 @@ from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan, expand
 from shipway.pipeline.platforms import OS_TITLES
 from shipway.pipeline.project import lookup, read_toml
+from shipway.pipeline.pythons import release_of
 from shipway.pipeline.runners import TOOLKITS, Runner, Toolkit
-from shipway.registries import CI_PROVIDERS
 from shipway.wording import some
 
 
@@ -37,8 +37,7 @@ def refuse_what_must_fail(pipeline: Pipeline, provider: str) -> None:
 
 
 def _nearest_label(cell: Cell, provider: str) -> str:
-    platform = platform_of(cell)
-    return runners.default_runner(provider, platform.os, platform.arch).labels[0]
+    return usual_runner(provider, platform_of(cell)).labels[0]
 
 
 def _label_faults(cell: Cell, placement: Placement, provider: str) -> Iterator[str]:
@@ -51,27 +50,27 @@ def _runner_faults(plan: Plan, cell: Cell, runner: Runner, provider: str) -> Ite
     nearest = f'Use the runner "{_nearest_label(cell, provider)}"'
     if cell.requested_builder != "cross" and runner.os != platform.os:
         yield f"{label} runs {OS_TITLES[runner.os]}, and cannot build for {OS_TITLES[platform.os]}. {nearest}"
-    elif cell.requested_builder == "host" and (runner.arch != platform.arch or platform.musl):
+    elif cell.requested_builder == "host" and (runner.arch not in platform.arches() or platform.musl):
         yield f'on {label} the host builder cannot build for {platform.name}. Set "builder: cibuildwheel"'
     elif uses_cibuildwheel(cell) and platform.os == "linux":
         if not runner.containers:
             yield f"{label} has no container engine. {nearest}"
-        elif runner.arch != platform.arch and not CI_PROVIDERS.get(provider).emulates_linux:
-            yield f"{label} has no emulator for {platform.arch}. {nearest}"
     elif platform.name == "windows-arm64" and runner.arch != "aarch64" and _lacks_cross_file(plan, cell):
         yield (
             f"meson-python cannot build for Arm on {label} without a --cross-file under config-settings. "
             "Give one, or name an Arm runner"
         )
     needs_its_python = not uses_cibuildwheel(cell) and cell.abi == "cpython"
-    if needs_its_python and python_release(str(cell.python)) < runner.oldest_python:
+    if needs_its_python and release_of(str(cell.python)) < runner.oldest_python:
         yield f'Python {cell.python} cannot be set up on {label}. Use "3.{runner.oldest_python[1]}" or later'
     if cell.accelerator == "rocm" and not (uses_cibuildwheel(cell) and platform.os == "linux"):
         yield f"{label} has no ROCm. Name a runner of your own that has"
 
 
 def _lacks_cross_file(plan: Plan, cell: Cell) -> bool:
-    return plan.release.project.backend == "meson-python" and "--cross-file" not in str(cell.config_settings)
+    return plan.release.project_of(cell.variant).backend == "meson-python" and "--cross-file" not in str(
+        cell.config_settings
+    )
 
 
 def _cuda_faults(plan: Plan, cell: Cell, placement: Placement, own_settings: str) -> Iterator[str]:

@@ -11,7 +11,6 @@ from shipway.ci.provider import Provider
 class GitHub(Provider):
     runner_has_many_labels = True
     job_has_many_pythons = True
-    emulates_linux = False
     trusted_publishing = True
 
     def workflow_file(self, pipeline_name: str) -> str:
@@ -21,8 +20,9 @@ class GitHub(Provider):
         # An expression whose value is its own opening keeps GitHub from evaluating the rest.
         return text.replace("${{", "${{ '${{' }}")
 
-    def outputs(self, jobs: list[dict[str, Any]], nuget_cells: str) -> str:
-        return f"matrix={json.dumps({'include': jobs})}\nnuget={nuget_cells}"
+    def outputs(self, matrices: dict[str, list[dict[str, Any]]], texts: dict[str, str]) -> str:
+        values = {name: json.dumps({"include": jobs}) for name, jobs in matrices.items()} | texts
+        return "\n".join(f"{name}={text}" for name, text in values.items())
 
     def set_variable(self, name: str, value: str) -> None:
         if not _append("GITHUB_ENV", f"{name}={value}\n"):

@@ -7,6 +7,7 @@ from shipway.ci.placement import OWN_PYTHON, Placement, place, pythons_for_tests
 from shipway.errors import UsageError
 from shipway.pipeline.cells import Cell, ManagedCell, NativesCell
 from shipway.pipeline.planning import Plan
+from shipway.pipeline.pythons import has_stable_abi
 from shipway.registries import CI_PROVIDERS
 
 PROVIDERS = CI_PROVIDERS.names
@@ -17,15 +18,24 @@ def _is_for_the_nuget_job(cell: Cell) -> bool:
     return isinstance(cell, ManagedCell | NativesCell)
 
 
-def jobs(plan: Plan, provider: str) -> list[dict[str, Any]]:
+def stages(plan: Plan) -> dict[str, list[Cell]]:
+    """By the name of the output that has their jobs. A cell comes a stage after the last one that it needs."""
+    depths: dict[str, int] = {}
+    found: dict[int, list[Cell]] = {}
+    for cell in (cell for cell in plan.cells if not _is_for_the_nuget_job(cell)):
+        depths[cell.id] = max((depths[name] for name in cell.needs), default=0) + 1
+        found.setdefault(depths[cell.id], []).append(cell)
+    return {f"matrix{depth}" if depth > 1 else "matrix": found[depth] for depth in sorted(found)}
+
+
+def jobs(plan: Plan, provider: str, stage: str = "matrix") -> list[dict[str, Any]]:
     """One for each cell. Past the service's limit, cells for the same kind of machine share a job."""
     many_pythons = CI_PROVIDERS.get(provider).job_has_many_pythons
     groups: dict[tuple[Placement, str], list[Cell]] = {}
-    for cell in plan.cells:
-        if not _is_for_the_nuget_job(cell):
-            placement = place(plan, cell, provider)
-            python = "" if many_pythons else next(iter(pythons_for_tests(plan, cell, placement.hosted)), "")
-            groups.setdefault((placement, "" if python.endswith("t") else python), []).append(cell)
+    for cell in stages(plan).get(stage, ()):
+        placement = place(plan, cell, provider)
+        python = "" if many_pythons else next(iter(pythons_for_tests(plan, cell, placement.hosted)), "")
+        groups.setdefault((placement, python if has_stable_abi(python) else ""), []).append(cell)
     if len(groups) > MAX_JOBS:
         raise UsageError(f"the plan needs {len(groups)} kinds of runner, and a run can have {MAX_JOBS} jobs")
     size = 1
@@ -56,4 +66,5 @@ def _job(cells: list[Cell], placement: Placement, pythons: list[str]) -> dict[st
 
 def outputs(plan: Plan, provider: str) -> str:
     nuget_cells = ",".join(cell.id for cell in plan.cells if _is_for_the_nuget_job(cell))
-    return CI_PROVIDERS.get(provider).outputs(jobs(plan, provider), nuget_cells)
+    matrices = {stage: jobs(plan, provider, stage) for stage in stages(plan)}
+    return CI_PROVIDERS.get(provider).outputs(matrices, {"nuget": nuget_cells})

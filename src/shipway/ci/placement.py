@@ -5,7 +5,8 @@ from typing import NamedTuple
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import PLATFORMS, Platform
-from shipway.pipeline.runners import DEFAULT_CUDA, Runner, default_runner, find_runner, find_toolkit
+from shipway.pipeline.pythons import release_of
+from shipway.pipeline.runners import DEFAULT_CUDA, Runner, Toolkit, default_runner, find_runner, find_toolkit
 from shipway.registries import CI_PROVIDERS
 from shipway.smoke.cases import pythons_of
 
@@ -40,33 +41,35 @@ def uses_cibuildwheel(cell: Cell) -> bool:
     return cell.platform is not None and cell.requested_builder in ("auto", "cibuildwheel")
 
 
+def usual_runner(provider: str, platform: Platform, toolkit: Toolkit | None = None) -> Runner:
+    arch = "aarch64" if platform.runs_on("aarch64") else platform.arch
+    return default_runner(provider, platform.os, arch, toolkit)
+
+
 def place(plan: Plan, cell: Cell, provider: str) -> Placement:
     platform, version = platform_of(cell), cuda_version(plan, cell)
     toolkit = find_toolkit(version) if version else None
-    labels = cell.runner or default_runner(provider, platform.os, platform.arch, toolkit).labels[:1]
+    labels = cell.runner or usual_runner(provider, platform, toolkit).labels[:1]
     service = CI_PROVIDERS.get(provider)
     hosted = None if len(labels) > 1 and service.runner_has_many_labels else find_runner(provider, labels[0])
     in_container = platform.os == "linux" and uses_cibuildwheel(cell)
     # A Linux machine of the user's own has its own toolkit.
     sets_cuda_up = not in_container and (hosted is not None or platform.os == "windows")
     mounts_toolkit = in_container and toolkit is not None and not toolkit.image and not cell.image
-    foreign = hosted is not None and hosted.arch != platform.arch and platform.arch != "x86"
+    foreign = hosted is not None and not platform.runs_on(hosted.arch)
+    absent = [arch for arch in platform.arches() if hosted and arch not in (hosted.arch, "x86")]
     return Placement(
         labels,
         hosted,
         cuda=version if version and sets_cuda_up else "",
         micromamba=bool(version and (sets_cuda_up or mounts_toolkit) and not (hosted and hosted.conda)),
-        emulated=service.emulates_linux and in_container and foreign,
-        rust_target=f"{platform.arch}-{_RUST_SYSTEMS[platform.os]}" if foreign and platform.os != "linux" else "",
+        emulated=in_container and foreign,
+        rust_target=f"{absent[0]}-{_RUST_SYSTEMS[platform.os]}" if absent and platform.os != "linux" else "",
     )
-
-
-def python_release(python: str) -> tuple[int, int]:
-    return 3, int(python[2:].rstrip("t"))
 
 
 def pythons_for_tests(plan: Plan, cell: Cell, hosted: Runner | None) -> list[str]:
     """The oldest and the newest that the service has for the cell's wheel. shipway's own is set up anyway."""
     wanted = pythons_of(plan.release, cell) if cell.python else ()
-    offered = [python for python in wanted if not hosted or python_release(python) >= hosted.oldest_python]
+    offered = [python for python in wanted if not hosted or release_of(python) >= hosted.oldest_python]
     return [python for python in dict.fromkeys([*offered[:1], *offered[-1:]]) if python != OWN_PYTHON]

@@ -10,8 +10,6 @@ class Provider(Protocol):
     """If not, only the first of a cell's labels counts."""
     job_has_many_pythons: bool
     """If not, a job can set up one beside shipway's own, and none that is free-threaded."""
-    emulates_linux: bool
-    """Whether its workflow sets emulation up for a Linux cell on a runner with another processor."""
     trusted_publishing: bool
 
     def workflow_file(self, pipeline_name: str) -> str:
@@ -20,7 +18,7 @@ class Provider(Protocol):
     def literal(self, text: str) -> str:
         """The text in a form that the service does not evaluate. Raises UsageError if there is none."""
 
-    def outputs(self, jobs: list[dict[str, Any]], nuget_cells: str) -> str:
+    def outputs(self, matrices: dict[str, list[dict[str, Any]]], texts: dict[str, str]) -> str:
         """What the plan job prints, in the form in which the service takes a job's outputs."""
 
     def set_variable(self, name: str, value: str) -> None:

@@ -12,7 +12,8 @@ import yaml
 
 from shipway.builders.backends.recipes import backend_named
 from shipway.ci.feasibility import refuse_what_must_fail
-from shipway.ci.placement import OWN_PYTHON
+from shipway.ci.matrix import stages
+from shipway.ci.placement import OWN_PYTHON, place
 from shipway.errors import UsageError
 from shipway.pipeline.indexes import is_pypi
 from shipway.pipeline.loading import Pipeline
@@ -52,6 +53,18 @@ def other_owner(workflow: str, pipeline: Pipeline) -> Path | None:
     return owner if owner and owner.is_file() and not owner.samefile(pipeline.file) else None
 
 
+def rival(pipeline: Pipeline, file: Path) -> Path | None:
+    """Another pipeline, whose workflow lies beside this one's and would publish on the same tags."""
+    ours = pipeline.release.settings.ci.tags.removesuffix("*")
+    for other in sorted(set(file.parent.glob("*.yml")) - {file}):
+        text = other.read_text(encoding="utf-8-sig", errors="replace")
+        tags = re.search(r'^ +(?:tags|include): \["([\w./-]*)\*"\]$', text, re.MULTILINE)
+        overlaps = tags and (tags[1].startswith(ours) or ours.startswith(tags[1]))
+        if MARK in text and overlaps and (owner := other_owner(text, pipeline)):
+            return owner
+    return None
+
+
 def has_gpu_job(pipeline: Pipeline) -> bool:
     """With nothing to run, the job would fail and block every release."""
     plan = expand(pipeline.release)
@@ -75,7 +88,7 @@ def generate(pipeline: Pipeline, provider: str) -> str:
     if pipeline.defaults_to_this_machine:
         raise UsageError(f'{pipeline.file}: state "python" and "platforms", or each runner would plan for itself')
     refuse_what_must_fail(pipeline, provider)
-    service = CI_PROVIDERS.get(provider)
+    service, release, plan = CI_PROVIDERS.get(provider), pipeline.release, expand(pipeline.release)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("shipway.ci"),
         # The usual delimiters are the services' own.
@@ -100,7 +113,10 @@ def generate(pipeline: Pipeline, provider: str) -> str:
         has_gpu_job=has_gpu_job(pipeline),
         dotnet=settings.dotnet is not None,
         cuda=any(variant.accelerator == "cuda" for variant in settings.variants.values()),
-        rust=backend_named(pipeline.release.project.backend).compiles_rust,
+        rust=any(backend_named(release.project_of(variant).backend).compiles_rust for variant in settings.variants),
+        stages=list(stages(plan)),
+        emulates=any(place(plan, cell, provider).emulated for cell in plan.cells if cell.kind != "nuget"),
+        compiler_cache=settings.compiler_cache,
         trusted=service.trusted_publishing and (publish.pypi is None or is_pypi(publish.pypi.repository)),
         publish=publish,
     )

@@ -22,7 +22,7 @@ def known_builder(builder: str | None) -> str | None:
     from shipway.pipeline.fields import BUILDER_NAMES, choose
 
     try:
-        return builder and choose("builder", builder, BUILDER_NAMES)
+        return choose("builder", builder, BUILDER_NAMES) if builder else None
     except ValueError as error:
         raise UsageError(str(error)) from None
 
@@ -38,7 +38,7 @@ def build(
     builder: Builder = None,
     inputs: Annotated[
         list[Path] | None,
-        typer.Option("--from", metavar="DIR", help="Take the cells that NuGet packages need from here."),
+        typer.Option("--from", metavar="DIR", help="Take the cells that these need from here."),
     ] = None,
     jobs: Jobs = None,
     cache: UseCache = True,

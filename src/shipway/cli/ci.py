@@ -57,6 +57,11 @@ def ci(
             )
         if owner := workflows.other_owner(present or "", loaded):
             raise UsageError(f"{file} is the workflow of {owner}. Name another file with --output, or remove it")
+        if rival := workflows.rival(loaded, file):
+            raise UsageError(
+                f"a tag would publish both {pipeline} and {rival}. Give each a prefix of its own under ci.tags, "
+                "or make one pipeline of them, with a variant for each project"
+            )
         files.write_text(file, wanted)
     print(f"{file} is up to date" if check else f"wrote {file}")
 

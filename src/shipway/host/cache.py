@@ -82,13 +82,13 @@ def workspace(name: str, log: Log) -> Iterator[Path]:
 
 
 def sizes() -> dict[str, int]:
-    folders = (root() / name for name in ("cells", "smoke", "pythons", "tools"))
+    folders = (root() / name for name in ("cells", "compiled", "smoke", "pythons", "tools"))
     return {f.name: sum(path.lstat().st_size for path in f.rglob("*") if not path.is_dir()) for f in folders}
 
 
 def clean(tools: bool) -> None:
     """Only the folders that shipway makes are removed, whatever else SHIPWAY_CACHE_DIR holds."""
-    for name in ("cells", "smoke", "pythons"):
+    for name in ("cells", "compiled", "smoke", "pythons"):
         files.remove_tree(root() / name)
     if tools:
         files.remove_tree(root() / "tools")

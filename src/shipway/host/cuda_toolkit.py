@@ -2,21 +2,47 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from shipway.errors import MissingToolError
-from shipway.host import conda_forge, tools
+from shipway.host import cache, conda_forge, tools
 from shipway.host.processes import Log, output_of
 from shipway.pipeline.runners import Version, cuda_release, find_toolkit
 
 _OLDEST_GCC = 9
 
 
-def fetch(version: str, log: Log, subdir: str | None = None) -> Path:
-    """The folder that holds bin/nvcc. A toolkit's parts have versions of their own, so only the release is named."""
+def _packages(version: str, with_libraries: bool) -> list[str]:
+    """A toolkit's parts have versions of their own, so only the release is named."""
     major, minor = cuda_release(version)
-    packages = [f"cuda-version={major}.{minor}", "cuda-nvcc-impl", "cuda-cudart-static", "cuda-libraries-dev"]
-    prefix = conda_forge.from_conda_forge(packages, log, subdir)
+    rest = ["cuda-libraries-dev"] if with_libraries else ["cuda-cudart-dev", "cuda-driver-dev", "cuda-cccl"]
+    return [f"cuda-version={major}.{minor}", "cuda-nvcc-impl", "cuda-cudart-static", *rest]
+
+
+def release_of(nvcc: str) -> Version | None:
+    found = re.search(r"release (\d+\.\d+)", tools.version_of(nvcc))
+    return cuda_release(found[1]) if found else None
+
+
+def installed(version: str, environment: Mapping[str, str]) -> str | None:
+    """An nvcc of that release: the usual one, one where NVIDIA's installers put it, or shipway's own."""
+    major, minor = cuda_release(version)
+    homes = [f"/usr/local/cuda-{major}.{minor}", environment.get(f"CUDA_PATH_V{major}_{minor}")]
+    beside = (tools.which(str(Path(home, "bin", "nvcc"))) for home in homes if home)
+    candidates = filter(None, (tools.nvcc(environment), *beside, tools.nvcc_from_pypi()))
+    return next((nvcc for nvcc in candidates if release_of(nvcc) == (major, minor)), None)
+
+
+def can_fetch(version: str) -> bool:
+    is_there = any(cache.is_prepared(conda_forge.conda_name(_packages(version, whole))) for whole in (True, False))
+    return is_there or (conda_forge.conda() is not None and find_toolkit(version) is not None)
+
+
+def fetch(version: str, log: Log, subdir: str | None = None, with_libraries: bool = True) -> Path:
+    """The folder that holds bin/nvcc. cuBLAS and its like are most of a toolkit's size."""
+    with_libraries = with_libraries or cache.is_prepared(conda_forge.conda_name(_packages(version, True), subdir))
+    prefix = conda_forge.from_conda_forge(_packages(version, with_libraries), log, subdir)
     for home in (prefix, prefix / "Library"):
         if any(home.glob("bin/nvcc*")):
             return home
@@ -43,8 +69,8 @@ def _older_gcc(newest: int) -> str | None:
 
 
 def newest_msvc(nvcc: str) -> Version | None:
-    release = re.search(r"release (\d+\.\d+)", tools.version_of(nvcc))
-    toolkit = find_toolkit(release[1]) if release else None
+    release = release_of(nvcc)
+    toolkit = find_toolkit(f"{release[0]}.{release[1]}") if release else None
     return toolkit.newest_msvc if toolkit else None
 
 

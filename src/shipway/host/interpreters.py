@@ -1,11 +1,17 @@
 """This machine's Pythons."""
 
+import os
 import sys
 import sysconfig
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
+from shipway.errors import MissingToolError
 from shipway.host import cache as cache_folder
+from shipway.host import conda_forge
+from shipway.host.processes import Log
+from shipway.pipeline import pythons
 from shipway.secrets import environment_for_helpers
 
 
@@ -24,11 +30,19 @@ def find_python(version: str) -> Interpreter | None:
     from python_discovery import DiskCache, get_interpreter
 
     known = DiskCache(cache_folder.root() / "pythons")
-    found = get_interpreter(f"cpython{version}", cache=known, env=environment_for_helpers())
+    wanted = version if pythons.is_pypy(version) else f"cpython{version}"
+    found = get_interpreter(wanted, [str(path) for path in _of_pyenv(version)], known, environment_for_helpers())
     executable = found and (found.system_executable or found.executable)
     return (
         Interpreter(executable, version, ".".join(map(str, found.version_info[:3]))) if found and executable else None
     )
+
+
+def _of_pyenv(version: str) -> list[Path]:
+    """pyenv puts only the active ones within reach."""
+    root = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    homes = sorted(root.glob(f"versions/{version.rstrip('t')}[.-]*"), reverse=True)
+    return [file for home in homes for file in (home / "bin" / "python", home / "python.exe") if file.is_file()]
 
 
 def this_python() -> Interpreter:
@@ -41,6 +55,19 @@ def this_python() -> Interpreter:
 def python_for(version: str | None, abi: str | None) -> Interpreter | None:
     """An interpreter that can build or run a wheel. A wheel for every later Python needs no particular one."""
     later_will_do = abi != "cpython" and not this_python().version.endswith("t")
-    if version is None or (later_will_do and int(version[2:].rstrip("t")) <= sys.version_info.minor):
+    if version is None or (later_will_do and pythons.release_of(version) <= sys.version_info[:2]):
         return this_python()
     return find_python(version)
+
+
+def from_conda_forge(version: str, log: Log, subdir: str | None = None) -> Interpreter:
+    if pythons.is_pypy(version):
+        raise MissingToolError(f"{version} is missing: install it, with uv or pyenv for example")
+    number = version.rstrip("t")
+    package = f"python-freethreading={number}" if pythons.is_free_threaded(version) else f"python={number}"
+    try:
+        home = conda_forge.from_conda_forge([package], log, subdir)
+    except MissingToolError:
+        raise MissingToolError(f"Python {version} is missing: install it, or micromamba, which fetches it") from None
+    on_windows = (subdir or sys.platform).startswith("win")
+    return Interpreter(str(home / ("python.exe" if on_windows else f"bin/python{number}")), version, number)

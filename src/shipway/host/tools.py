@@ -50,7 +50,11 @@ def zig() -> str | None:
 def nvcc(environment: Mapping[str, str] = os.environ) -> str | None:
     homes = filter(None, map(environment.get, ("CUDA_PATH", "CUDA_HOME")))
     stated = [*filter(None, [environment.get("CUDACXX")]), *(str(Path(home, "bin", "nvcc")) for home in homes)]
-    return which(*stated, "nvcc", path=search_path(environment)) or _in_package("nvidia", "cu*/bin/nvcc")
+    return which(*stated, "nvcc", path=search_path(environment)) or nvcc_from_pypi()
+
+
+def nvcc_from_pypi() -> str | None:
+    return _in_package("nvidia", "cu*/bin/nvcc")
 
 
 def compiler(variable: str = "CC", environment: Mapping[str, str] = os.environ) -> str | None:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from packaging.utils import canonicalize_name
+
 from shipway.builders.builder import Toolset
 from shipway.builders.job import Job
 from shipway.builders.selection import Choice
@@ -15,6 +17,10 @@ from shipway.sources.staging import Sources
 C = TypeVar("C", bound=Cell)
 Inputs = Sequence[tuple[Cell, Path]]
 """Each cell that one needs, with its package."""
+
+
+def built_against(cell: Cell, inputs: Inputs) -> tuple[Path, ...]:
+    return tuple(package for other, package in inputs if canonicalize_name(other.name) in cell.builds_against)
 
 
 class PackageKind(Protocol[C]):

@@ -3,18 +3,20 @@
 import re
 import tarfile
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from shipway.builders import local
 from shipway.builders.backends.recipe import Recipe
 from shipway.builders.backends.recipes import backend_named
 from shipway.builders.builder import Toolset
+from shipway.builders.interpreter import python_for_metadata
 from shipway.builders.job import Job
 from shipway.builders.selection import Choice
-from shipway.host import interpreters
 from shipway.host.processes import Log
-from shipway.packages.kind import Inputs, PackageKind
-from shipway.pipeline.cells import Cell, SdistCell
+from shipway.packages.kind import Inputs, PackageKind, built_against
+from shipway.packages.wheel.cells import with_siblings
+from shipway.pipeline.cells import Cell, SdistCell, WheelCell
 from shipway.pipeline.loading import Pipeline, Release
 from shipway.sources import history
 from shipway.sources.staging import Sources
@@ -27,8 +29,17 @@ _INCLUDE = re.compile(rb'^[ \t]*(?:#[ \t]*include|include|cdef extern from)[ \t]
 
 class Sdist(PackageKind[SdistCell]):
     def cells(self, release: Release, earlier: Sequence[Cell]) -> Iterator[Cell]:
-        if earlier and release.settings.sdist:
-            yield SdistCell("sdist", "sdist", release.project.name, release.configuration.name)
+        first_variants: dict[str, str] = {}
+        for wheel in (cell for cell in earlier if release.settings.sdist and isinstance(cell, WheelCell)):
+            first_variants.setdefault(release.folder_of(wheel.variant), wheel.variant)
+        # Its build requirements come from where the wheels' do.
+        index = {k: v for k, v in release.settings.environment.items() if k.startswith("PIP_") and v is not None}
+        for folder, variant in first_variants.items():
+            name, own = release.project_of(variant).name, None if folder == "." else variant
+            cell = SdistCell(
+                f"sdist-{own}" if own else "sdist", "sdist", name, release.configuration.name, own, environment=index
+            )
+            yield with_siblings(cell, (s for s in release.siblings.get(variant, ()) if s.to_build), earlier)
 
     def typed(self, cell: Cell) -> SdistCell:
         return SdistCell(**vars(cell))
@@ -40,15 +51,16 @@ class Sdist(PackageKind[SdistCell]):
         return Choice("host")
 
     def toolset(self, cell: SdistCell, builder: str, sources: Sources, log: Log) -> Toolset:
-        return local.python_toolset(interpreters.this_python(), sources, log)
+        return local.python_toolset(python_for_metadata(sources, log), cell, sources, log)
 
     def make(self, job: Job[SdistCell], inputs: Inputs) -> list[Path]:
         job.stage_sources()
+        job = replace(job, wheels=built_against(job.cell, inputs))
         variables = job.environment()
         if backend_named(job.release.project.backend).packs_only_commits:
             epoch = variables["SOURCE_DATE_EPOCH"]
             history.commit(job.sources.root, job.staged_root, job.sources.tracked, job.log, epoch)
-        sdist = local.run_backend(job, interpreters.this_python(), variables, Recipe(), "sdist")
+        sdist = local.run_backend(job, python_for_metadata(job.sources, job.log), variables, Recipe(), "sdist")
         job.note(_review(job, sdist))
         return [sdist]
 

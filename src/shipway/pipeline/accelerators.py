@@ -13,6 +13,8 @@ class Accelerator:
     platforms: tuple[str, ...]
     library_pattern: str
     repair_excludes: tuple[str, ...] = ()
+    leaves_no_trace: bool = False
+    """Its library is often opened at run time, and a CPU build may link it too."""
 
     def owns(self, library: str) -> bool:
         """Whether a library's file name belongs to this accelerator's runtime."""
@@ -40,6 +42,8 @@ _ROCM = (
     *("hipsparse", "rocblas", "rocfft", "rocrand", "rocsolver", "rocsparse", "rocm_smi", "roctracer", "rccl"),
     *("MIOpen", "migraphx"),
 )
+_XPU = ("sycl", "ze_loader", "ur_loader", "mkl_sycl", "svml", "imf", "intlc", "irng")
+_ANYWHERE = tuple(PLATFORMS)
 ACCELERATORS = {
     accelerator.name: accelerator
     for accelerator in (
@@ -53,9 +57,15 @@ ACCELERATORS = {
             _libraries("DirectML"),
             ("DirectML",),
         ),
+        Accelerator("vulkan", "Vulkan", _ANYWHERE, _libraries("vulkan", "MoltenVK"), ("vulkan",), True),
+        Accelerator("opencl", "OpenCL", _ANYWHERE, _libraries("OpenCL"), ("OpenCL",), True),
+        Accelerator("xpu", "Intel XPU", ("linux-x86_64", "windows-x86_64"), _libraries(*_XPU), _XPU, True),
+        Accelerator("other", "Another accelerator", _ANYWHERE, r"(?!)", (), True),
     )
 }
 
 
 def accelerator_of(library: str) -> Accelerator | None:
-    return next((accelerator for accelerator in ACCELERATORS.values() if accelerator.owns(library)), None)
+    """Whose runtime a library betrays."""
+    telling = (accelerator for accelerator in ACCELERATORS.values() if not accelerator.leaves_no_trace)
+    return next((accelerator for accelerator in telling if accelerator.owns(library)), None)

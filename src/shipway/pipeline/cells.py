@@ -26,6 +26,10 @@ class Cell:
     image: str | None = None
     needs: tuple[str, ...] = ()
     """The cells whose packages this one is made from."""
+    cuda: str | None = None
+    """The toolkit's version, if the pipeline states one."""
+    builds_against: tuple[str, ...] = ()
+    """The distributions among its needs that its build requires."""
 
     def __eq__(self, other: object) -> bool:
         # A cell is the same cell under its own type.

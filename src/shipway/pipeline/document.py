@@ -41,6 +41,8 @@ class Node:
     value: str | list[Node] | dict[str, Node] | None
     place: Place
     key_place: Place | None = None
+    says_null: bool = False
+    """It is typed as null or ~, and not left empty."""
 
     def plain(self) -> Any:
         if isinstance(self.value, dict):
@@ -88,8 +90,9 @@ def read_extending(file: Path, extended_by: Sequence[Path] = ()) -> Node:
 def _merge(base: Node, top: Node, parent: str | None = None, key: str | None = None) -> Node:
     if isinstance(base.value, dict) and isinstance(top.value, dict):
         merged = {k: _merge(base.value[k], v, key, k) if k in base.value else v for k, v in top.value.items()}
-        return replace(top, value=base.value | merged)
-    # "cpu:" is the same empty variant as "cpu: {}". Elsewhere null takes a setting back.
+        taken_back = {k for k, v in top.value.items() if key == "variants" and k in base.value and v.says_null}
+        return replace(top, value={k: v for k, v in (base.value | merged).items() if k not in taken_back})
+    # A bare "cpu:" is the same empty variant as "cpu: {}". Elsewhere it takes a setting back, as null does.
     return base if top.value is None and parent == "variants" else top
 
 
@@ -157,7 +160,8 @@ class _Converter:
             return Node([self.convert(child, depth + 1) for child in node.value], place)
         if "\0" in node.value:
             raise place.error("text cannot hold a NUL character")
-        return Node(None if node.tag.endswith(":null") else node.value, place)
+        is_null = node.tag.endswith(":null")
+        return Node(None if is_null else node.value, place, says_null=is_null and node.value != "")
 
     def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Node]:
         own: dict[str, Node] = {}

@@ -68,7 +68,7 @@ def _not_blank(text: str) -> str:
 
 def _requirement(text: str) -> str:
     try:
-        Requirement(text)
+        Requirement(text.replace("{version}", "1"))
     except InvalidRequirement as error:
         raise ValueError(f'"{text}" is not a valid requirement: {str(error).splitlines()[0]}') from error
     return text.strip()
@@ -124,11 +124,17 @@ AbiName = Annotated[str, _Word("abi", ("auto", "cpython", "abi3", "none", "pure"
 SymbolsPlace = Annotated[str, _Word("place for symbols", ("beside", "inside"))]
 RegressionPolicy = Annotated[str, _Word("policy", ("ignore", "warn", "refuse"))]
 Baseline = Annotated[str, AfterValidator(baselines.parse)]
+CompilerCache = Annotated[str, _Word("compiler cache", ("ccache", "sccache"))]
+LocalLabel = Annotated[str, AfterValidator(_matching(r"[a-z][a-z0-9]*(\.[a-z0-9]+)*", "a local label such as cu129"))]
 RuleId = Annotated[str, _Word("rule", RULE_IDS)]
 PythonVersion = Annotated[
     str,
-    AfterValidator(_matching(r"3\.([89]|[1-9]\d)|3\.(1[3-9]|[2-9]\d)t", 'a Python version such as "3.11" or "3.14t"')),
-    WithJsonSchema({"type": ["string", "number"], "pattern": r"^3\.\d+t?$"}),
+    AfterValidator(
+        _matching(
+            r"(pypy)?3\.([89]|[1-9]\d)|3\.(1[3-9]|[2-9]\d)t", 'a Python version such as "3.11", "3.14t" or "pypy3.11"'
+        )
+    ),
+    WithJsonSchema({"type": ["string", "number"], "pattern": r"^(pypy)?3\.\d+t?$"}),
 ]
 VariantName = Annotated[
     str, AfterValidator(_matching(r"[0-9a-z][0-9a-z_.]*", 'a variant name: use lower case, digits, "_" and "."'))

@@ -1,24 +1,22 @@
 """Load a pipeline file, together with the project that it describes."""
 
 import os
-import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-
-from packaging.utils import canonicalize_name
 
 from shipway import secrets
 from shipway.errors import UsageError
-from shipway.pipeline import document
+from shipway.pipeline import document, variants
 from shipway.pipeline.configurations import CONFIGURATIONS, Configuration
 from shipway.pipeline.document import Node
-from shipway.pipeline.model import Settings, Waiver, WaiverFile
+from shipway.pipeline.model import Settings, Waiver, WaiverFile, cuda_architectures
 from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.pipeline.project import DotnetProject, Project, is_project, read_dotnet_project, read_project
 from shipway.pipeline.typed_secrets import typed_secrets, without_secrets
 from shipway.pipeline.validation import check_selectors, validate
+from shipway.pipeline.variants import Sibling
 from shipway.pipeline.versions import nuget_version
 
 
@@ -29,6 +27,9 @@ class Release:
     settings: Settings
     project: Project
     dotnet: DotnetProject | None = None
+    projects: dict[str, Project] = field(default_factory=dict)
+    """Of the variants that build another project than the pipeline's."""
+    siblings: dict[str, tuple[Sibling, ...]] = field(default_factory=dict)
 
     @property
     def configuration(self) -> Configuration:
@@ -50,8 +51,38 @@ class Release:
 
     def distribution_name(self, variant: str) -> str:
         settings = self.settings.variants[variant]
-        template = settings.name or ("{name}" if settings.accelerator == "none" else "{name}-{variant}")
-        return template.replace("{name}", self.project.name).replace("{variant}", variant)
+        is_plain = settings.accelerator == "none" or variant in self.projects or settings.local
+        template = settings.name or ("{name}" if is_plain else "{name}-{variant}")
+        return template.replace("{name}", self.project_of(variant).name).replace("{variant}", variant)
+
+    def project_of(self, variant: str | None) -> Project:
+        return self.projects.get(variant or "", self.project)
+
+    def folder_of(self, variant: str | None) -> str:
+        """Where a variant's project is, relative to the pipeline's."""
+        return str(self.settings.variants[variant].project) if variant and variant in self.projects else "."
+
+    def abi_of(self, variant: str) -> str:
+        stated = self.settings.variants[variant].abi or ("auto" if variant in self.projects else self.settings.abi)
+        return self.project_of(variant).abi if stated == "auto" else stated
+
+    def architectures(self, variant: str, platform: str | None) -> tuple[str, ...]:
+        settings = self.settings.variants[variant]
+        overrides = reversed(self.settings.overrides if settings.accelerator != "none" else ())
+        stated = next((o.architectures for o in overrides if o.architectures and o.applies_to(variant, platform)), None)
+        if stated is None:
+            return settings.architectures
+        return cuda_architectures(stated) if settings.accelerator == "cuda" else stated
+
+    def steps(self, variant: str | None, platform: str | None) -> list[tuple[str, ...]]:
+        """The commands that run before the backend. The pipeline's own are for its own project, unless they select."""
+        own = self.settings.variants[variant].before if variant else ()
+        shared = (step for step in self.settings.before if step.variant or variant not in self.projects)
+        return [step.run for step in (*shared, *own) if step.applies_to(variant, platform)]
+
+    def of_variant(self, variant: str | None) -> "Release":
+        """As that variant's builds see it."""
+        return replace(self, project=self.projects[variant]) if variant and variant in self.projects else self
 
     def nuget_id(self, variant: str | None) -> str | None:
         """The id of a variant's native package or, for None, of the managed package."""
@@ -77,6 +108,12 @@ class Pipeline:
     """It leaves out the Python versions or the platforms, so its plan differs from machine to machine."""
     warnings: tuple[str, ...] = ()
 
+    def of_variant(self, variant: str | None) -> "Pipeline":
+        if variant not in self.release.projects:
+            return self
+        folder = (self.project_folder / self.release.folder_of(variant)).resolve()
+        return replace(self, project_folder=folder, release=self.release.of_variant(variant))
+
 
 def load(file: str | os.PathLike[str]) -> Pipeline:
     """Read and validate a pipeline. Raises PipelineError with the file, line and column of each fault."""
@@ -86,9 +123,16 @@ def load(file: str | os.PathLike[str]) -> Pipeline:
     check_selectors(settings, root)
     folder = _project_folder(path, settings, root)
     release = Release(
-        _with_this_machine(settings), read_project(folder, settings.name), _dotnet_project(folder, settings, root)
+        _with_this_machine(settings),
+        read_project(folder, settings.name),
+        _dotnet_project(folder, settings, root),
+        variants.other_projects(settings, folder, root),
     )
-    _check_variants(release, root)
+    variants.check_architectures(settings, root)
+    variants.check_names(release, root)
+    release = replace(release, siblings=variants.siblings(release, folder, root))
+    if release.settings.abi == "pure" and release.settings.dotnet and release.settings.dotnet.natives:
+        raise root.find("abi").place.error('a pure project has no libraries for "dotnet.natives"')
     if release.dotnet and release.project.version:
         try:
             nuget_version(release.project.version)
@@ -160,15 +204,3 @@ def _dotnet_project(folder: Path, settings: Settings, root: Node) -> DotnetProje
     if not file.is_file():
         raise root.find("dotnet", "project").place.error(f"{file} is not a file. The path is relative to the project")
     return read_dotnet_project(file)
-
-
-def _check_variants(release: Release, root: Node) -> None:
-    owners: dict[str, str] = {}
-    for variant in release.settings.variants:
-        name, place = release.distribution_name(variant), root.find("variants", variant, "name").place
-        if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", name, re.ASCII):
-            raise place.error(f'"{name}" is not a valid distribution name. Only {{name}} and {{variant}} are replaced')
-        if (owner := owners.setdefault(canonicalize_name(name), variant)) != variant:
-            raise place.error(f'the variants "{owner}" and "{variant}" would both be named "{name}". Give one a "name"')
-    if release.settings.abi == "pure" and release.settings.dotnet and release.settings.dotnet.natives:
-        raise root.find("abi").place.error('a pure project has no libraries for "dotnet.natives"')

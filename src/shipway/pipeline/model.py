@@ -93,6 +93,37 @@ class BuildSettings(Section):
         return value
 
 
+def cuda_architectures(typed: Iterable[str]) -> tuple[str, ...]:
+    names = tuple(name.removeprefix("sm_") for name in typed)
+    if wrong := next((name for name in names if not re.fullmatch(fields.CUDA_ARCHITECTURE, name)), None):
+        raise ValueError(f'"{wrong}" is not a CUDA architecture such as 80, 90a, 100f, 80-real or 90-virtual')
+    return tuple(dict.fromkeys(names))
+
+
+class Step(Selector):
+    run: fields.Command
+    """A command to run in the staged project, before the backend. What it installs into {prefix} is then found."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_command_alone(cls, data: Any) -> Any:
+        return {"run": data} if isinstance(data, str) else data
+
+
+class PythonIndex(Section):
+    repository: fields.Address
+    """A name that twine knows, or an upload URL."""
+    index: fields.Address | None = None
+    """The simple index that lists what was uploaded."""
+    max_file_size: ByteSize | None = None
+    pypi_rules: bool | None = None
+    """Whether to refuse what PyPI refuses. The default is true for PyPI and TestPyPI only."""
+
+
+class VariantPublish(Section):
+    pypi: PythonIndex
+
+
 class Variant(BuildSettings):
     name: Text | None = None
     """The distribution's name, in which {name} and {variant} are replaced."""
@@ -100,11 +131,22 @@ class Variant(BuildSettings):
     architectures: Many[Pattern] = ()
     """GPU architectures, as CMake writes them: 80, 90a, 100f, 80-real, 90-virtual."""
     cuda: fields.CudaVersion | None = None
-    """The CUDA toolkit that CI runners use."""
+    """The CUDA toolkit that builds it, on every machine."""
     platforms: Many[fields.PlatformName] | None = None
     """Narrows the pipeline's platforms."""
     dependencies: Many[fields.Dependency] = ()
-    """Added to this variant's requirements."""
+    """Added to this variant's requirements. {version} is the release's."""
+    replace_dependencies: dict[Text, fields.Dependency | None] = _newer({})
+    """What takes the place of one of the project's requirements. Null removes it."""
+    local: fields.LocalLabel | None = _newer(None)
+    """A local label for the version: cu129 makes it 1.2.0+cu129."""
+    project: fields.RelativePath | None = _newer(None)
+    """The folder of another Python project that this variant builds, relative to the pipeline's."""
+    abi: fields.AbiName | None = _newer(None)
+    before: Many[Step] = _newer(())
+    """Steps that follow the pipeline's."""
+    publish: VariantPublish | None = _newer(None)
+    """An index of this variant's own."""
     baseline: Many[fields.Baseline] = _newer(())
     """Takes the place of the pipeline's baseline for the same processor."""
 
@@ -114,12 +156,7 @@ class Variant(BuildSettings):
         accelerator = info.data.get("accelerator")
         if value and accelerator == "none":
             raise ValueError('architectures need an accelerator. Add "accelerator: cuda"')
-        if accelerator != "cuda":
-            return value
-        names = tuple(name.removeprefix("sm_") for name in value)
-        if wrong := next((name for name in names if not re.fullmatch(fields.CUDA_ARCHITECTURE, name)), None):
-            raise ValueError(f'"{wrong}" is not a CUDA architecture such as 80, 90a, 100f, 80-real or 90-virtual')
-        return tuple(dict.fromkeys(names))
+        return cuda_architectures(value) if accelerator == "cuda" else value
 
 
 class Exclusion(CellSelector):
@@ -138,6 +175,14 @@ class Override(CellSelector, BuildSettings):
     """The labels of the CI runner."""
     image: Text | None = None
     """The container image for cibuildwheel on Linux."""
+    architectures: Many[Pattern] | None = _newer(None)
+    """GPU architectures, in place of the variant's."""
+
+    @model_validator(mode="after")
+    def _one_set_for_each_platform(self) -> Self:
+        if self.architectures is not None and self.python:
+            raise ValueError('"architectures" can differ by variant and platform, and not by Python')
+        return self
 
 
 class Dotnet(Section):
@@ -220,16 +265,6 @@ class RequiredExports(Selector):
     symbols: Many[Text]
 
 
-class PythonIndex(Section):
-    repository: fields.Address
-    """A name that twine knows, or an upload URL."""
-    index: fields.Address | None = None
-    """The simple index that lists what was uploaded."""
-    max_file_size: ByteSize | None = None
-    pypi_rules: bool | None = None
-    """Whether to refuse what PyPI refuses. The default is true for PyPI and TestPyPI only."""
-
-
 class NuGetFeed(Section):
     source: fields.Address
     """A name from nuget.config, a service index URL, or a folder."""
@@ -291,7 +326,12 @@ class Settings(BuildSettings):
     """Settings for the cells that an entry selects. Later entries win."""
     baseline: Many[fields.Baseline] = _newer(())
     """The oldest processors that are supported, such as x86-64-v3 or armv8.2-a+dotprod."""
+    before: Many[Step] = _newer(())
+    """Commands that run before the backend, under every builder."""
+    compiler_cache: fields.CompilerCache | None = _newer(None)
     sdist: bool = True
+    prove_sdist: bool = _newer(True)
+    """Whether a rehearsal builds a wheel from the sdist, and compares it with the one from the sources."""
     symbols: fields.SymbolsPlace = "beside"
     """Where RelWithDebInfo keeps its symbols."""
     dotnet: Dotnet | None = None

@@ -9,6 +9,7 @@ from shipway.pipeline.loading import Release
 from shipway.registries import PACKAGE_KINDS
 
 Flags = dict[str, list[str]]
+_ONLY_WHERE_USED = ("cuda", "builds_against")
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class Plan:
 
 
 def _plain(cell: Cell) -> dict[str, Any]:
-    return {name: list(value) if isinstance(value, tuple) else value for name, value in vars(cell).items()}
+    stated = {name: value for name, value in vars(cell).items() if value or name not in _ONLY_WHERE_USED}
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in stated.items()}
 
 
 def expand(release: Release) -> Plan:

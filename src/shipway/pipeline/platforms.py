@@ -3,6 +3,7 @@
 import platform
 import sys
 import sysconfig
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 
@@ -17,24 +18,51 @@ class Platform:
     cibuildwheel_id: str
     musl: bool = False
 
+    def arches(self) -> tuple[str, ...]:
+        return ("x86_64", "aarch64") if self.arch == "universal2" else (self.arch,)
+
+    def runs_on(self, arch: str) -> bool:
+        """Whether that processor needs no emulator for it."""
+        return arch in self.arches() or (self.arch, arch) in (("x86", "x86_64"), ("arm", "aarch64"))
+
 
 _TABLE = """
-linux-x86_64       linux    x86_64   linux-x64         x86_64-linux-gnu.2.17   linux-x86_64         manylinux_x86_64
-linux-aarch64      linux    aarch64  linux-arm64       aarch64-linux-gnu.2.17  linux-aarch64        manylinux_aarch64
-musllinux-x86_64   linux    x86_64   linux-musl-x64    x86_64-linux-musl       linux-x86_64         musllinux_x86_64
-musllinux-aarch64  linux    aarch64  linux-musl-arm64  aarch64-linux-musl      linux-aarch64        musllinux_aarch64
-windows-x86_64     windows  x86_64   win-x64           x86_64-windows-gnu      win-amd64            win_amd64
-windows-arm64      windows  aarch64  win-arm64         aarch64-windows-gnu     win-arm64            win_arm64
-windows-x86        windows  x86      win-x86           x86-windows-gnu         win32                win32
-macos-arm64        macos    aarch64  osx-arm64         aarch64-macos.11.0      macosx-11.0-arm64    macosx_arm64
-macos-x86_64       macos    x86_64   osx-x64           x86_64-macos.10.15      macosx-10.15-x86_64  macosx_x86_64
+windows-x86_64    windows  x86_64      win-x64    x86_64-windows-gnu   win-amd64               win_amd64
+windows-arm64     windows  aarch64     win-arm64  aarch64-windows-gnu  win-arm64               win_arm64
+windows-x86       windows  x86         win-x86    x86-windows-gnu      win32                   win32
+macos-arm64       macos    aarch64     osx-arm64  aarch64-macos.11.0   macosx-11.0-arm64       macosx_arm64
+macos-x86_64      macos    x86_64      osx-x64    x86_64-macos.10.15   macosx-10.15-x86_64     macosx_x86_64
+macos-universal2  macos    universal2  osx        -                    macosx-10.15-universal2 macosx_universal2
 """
-PLATFORMS = {
-    name: Platform(name, os, arch, runtime_id, zig, python, cibuildwheel, musl=name.startswith("musl"))
-    for name, os, arch, runtime_id, zig, python, cibuildwheel in map(str.split, _TABLE.strip().splitlines())
-}
+# The name in a wheel's tag, shipway's, .NET's and zig's, what follows the C library's name, and the oldest glibc.
+_LINUX_TABLE = """
+x86_64   x86_64   x64      x86_64       -       2.17
+aarch64  aarch64  arm64    aarch64      -       2.17
+i686     x86      x86      x86          -       2.17
+armv7l   arm      arm      arm          eabihf  2.17
+ppc64le  ppc64le  ppc64le  powerpc64le  -       2.17
+s390x    s390x    s390x    s390x        -       2.17
+riscv64  riscv64  riscv64  riscv64      -       2.31
+"""
+
+
+def _all_platforms() -> Iterator[Platform]:
+    rows = [line.split() for line in _LINUX_TABLE.strip().splitlines()]
+    for musl in (False, True):
+        for tag, arch, dotnet, zig, abi, glibc in rows:
+            target = f"{zig}-linux-musl{abi.strip('-')}" if musl else f"{zig}-linux-gnu{abi.strip('-')}.{glibc}"
+            name, runtime_id = (
+                (f"musllinux-{tag}", f"linux-musl-{dotnet}") if musl else (f"linux-{tag}", f"linux-{dotnet}")
+            )
+            family = "musllinux" if musl else "manylinux"
+            yield Platform(name, "linux", arch, runtime_id, target, f"linux-{tag}", f"{family}_{tag}", musl)
+    for name, os, arch, runtime_id, zig, python, cibuildwheel in map(str.split, _TABLE.strip().splitlines()):
+        yield Platform(name, os, arch, runtime_id, zig, python, cibuildwheel)
+
+
+PLATFORMS = {platform.name: platform for platform in _all_platforms()}
 OS_TITLES = {"linux": "Linux", "windows": "Windows", "macos": "macOS"}
-ARCH_ALIASES = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64", "i386": "x86", "i686": "x86"}
+ARCH_ALIASES = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64", "i386": "x86", "i686": "x86", "armv7l": "arm"}
 
 
 def find_platform(os: str, arch: str, musl: bool = False) -> Platform | None:

@@ -10,6 +10,8 @@ from typing import Any
 from xml.etree import ElementTree
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from shipway.errors import UsageError
@@ -89,6 +91,23 @@ def read_project(folder: Path, stated_name: str | None = None) -> Project:
     files = ProjectFiles(folder, pyproject, setup_cfg, setup_call)
     abi = BACKENDS.get(backend).abi(files) if backend in BACKENDS.names else limited_api(files)
     return Project(name, version, backend, abi)
+
+
+def requirements_of(folder: Path) -> tuple[list[str], list[str]]:
+    """What a project's pyproject.toml requires to be built, and to run."""
+    pyproject = read_toml(folder / "pyproject.toml")
+    return lookup(pyproject, "build-system", "requires") or [], lookup(pyproject, "project", "dependencies") or []
+
+
+def requirement_name(text: str) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", str(text).strip())[0])
+
+
+def supported_pythons(folder: Path) -> SpecifierSet:
+    try:
+        return SpecifierSet(str(lookup(read_toml(folder / "pyproject.toml"), "project", "requires-python") or ""))
+    except InvalidSpecifier:
+        return SpecifierSet()
 
 
 def discovers_top_level_packages(folder: Path) -> bool:

@@ -91,15 +91,18 @@ def check_selectors(settings: Settings, document: Node) -> None:
     """A misspelt selector would silently select nothing."""
     _check_size(settings, document)
     known: dict[str, Collection[str]] = {"variant": settings.variants, "platform": PLATFORMS}
-    for section in ("exclude", "overrides", "smoke", "exports", "waivers"):
-        entries: tuple[Selector, ...] = getattr(settings, section)
+    sections: dict[tuple[str, ...], tuple[Selector, ...]] = {
+        (name,): getattr(settings, name) for name in ("exclude", "overrides", "smoke", "exports", "waivers", "before")
+    }
+    sections |= {("variants", name, "before"): variant.before for name, variant in settings.variants.items()}
+    for section, entries in sections.items():
         for index, entry in enumerate(entries):
             for key, names in known.items():
                 for position, pattern in enumerate(getattr(entry, key) or ()):
                     if pattern not in names and not any(fnmatchcase(name, pattern) for name in names):
-                        place = document.find(section, index, key, position).place
+                        place = document.find(*section, index, key, position).place
                         raise place.error(unknown_word(key, pattern, names))
             for position, pattern in enumerate(getattr(entry, "python", None) or ()):
-                if not pattern.startswith(("3", "*")):
-                    place = document.find(section, index, "python", position).place
+                if not pattern.startswith(("3", "*", "pypy")):
+                    place = document.find(*section, index, "python", position).place
                     raise place.error(f'"{pattern}" is not a Python version such as "3.11", or a pattern such as "*t"')

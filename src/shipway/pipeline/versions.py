@@ -94,3 +94,11 @@ def previous_python_version(version: str, released: Iterable[Version]) -> Versio
 def previous_nuget_version(version: str, released: Iterable[str]) -> str | None:
     older = [other for other in released if nuget_order(other) < nuget_order(version)]
     return max([other for other in older if "-" in version or "-" not in other] or older, key=nuget_order, default=None)
+
+
+def with_label(version: str, label: str | None) -> str:
+    return f"{version}{'.' if '+' in version else '+'}{label}" if label else version
+
+
+def without_label(version: str, label: str | None) -> str:
+    return re.sub(rf"[+.]{re.escape(label)}$", "", version) if label else version

@@ -168,7 +168,9 @@ class _Run:
         return built
 
     def _attempt(self, cell: Cell, available: Mapping[str, Built], log: Log) -> Built:
-        choice = PACKAGE_KINDS.get(cell.kind).choose(cell, self.pipeline, self.requested_builder)
+        choice = PACKAGE_KINDS.get(cell.kind).choose(
+            cell, self.pipeline.of_variant(cell.variant), self.requested_builder
+        )
         if choice.builder is None:
             return Built(CellRecord(id=cell.id, status="not built", reason=choice.obstacle))
         try:
@@ -183,7 +185,7 @@ class _Run:
         if absent := [name for name in cell.needs if name not in available or available[name].record.status != "built"]:
             raise MissingToolError(f"it is made from {', '.join(absent)}, which was not built")
         inputs = [(other, available[other.id].package) for other in self.plan.cells if other.id in cell.needs]
-        product, cached = self.builder.build(cell, builder, log, inputs)
+        product, cached = self.builder.of_variant(cell.variant).build(cell, builder, log, inputs)
         unsigned = self.unsigned or any(available[name].record.unsigned for name in cell.needs)
         record = CellRecord(
             id=cell.id, status="built", builder=builder, cached=cached, unsigned=unsigned, notes=product.notes

@@ -20,8 +20,18 @@ def choose_all(pipeline: Pipeline, plan: Plan) -> dict[str, Choice]:
         if blocked := [needed for needed in cell.needs if choices[needed].builder is None]:
             choices[cell.id] = Choice(None, f"it is made from {', '.join(blocked)}")
             continue
-        demands = (type(cell), cell.platform, cell.python, cell.abi, cell.accelerator, cell.requested_builder)
+        demands = (
+            type(cell),
+            cell.platform,
+            cell.python,
+            cell.abi,
+            cell.accelerator,
+            cell.requested_builder,
+            cell.cuda,
+            pipeline.release.folder_of(cell.variant),
+            cell.environment.get("CUDACXX"),
+        )
         if demands not in by_demands:
-            by_demands[demands] = PACKAGE_KINDS.get(cell.kind).choose(cell, pipeline, None)
+            by_demands[demands] = PACKAGE_KINDS.get(cell.kind).choose(cell, pipeline.of_variant(cell.variant), None)
         choices[cell.id] = by_demands[demands]
     return choices

@@ -66,6 +66,15 @@ def read_builds(paths: Sequence[Path], reference: Manifest, reference_name: str)
     return cells
 
 
+def wheels_in(paths: Sequence[Path]) -> tuple[Path, ...]:
+    return tuple(
+        (folder / f.name).resolve()
+        for folder in find_builds(paths)
+        for f in read_manifest(folder).files
+        if f.kind == "wheel"
+    )
+
+
 def builds_to_collect(paths: Sequence[Path], folder: Path) -> list[Path]:
     builds = [build for build in find_builds(paths) if build.resolve() != folder.resolve()]
     if not builds or any(path.resolve() == folder.resolve() and (path / MANIFEST).exists() for path in paths):

@@ -19,6 +19,7 @@ from shipway.release import building, collecting, output
 from shipway.release.building import Options
 from shipway.release.manifest import Manifest, read_manifest
 from shipway.release.reporting import write_report
+from shipway.release.sdist_proof import prove_sdists
 from shipway.release.smoke_tests import SmokeRun, skip_smoke_tests
 from shipway.rules.gate import Outcome
 from shipway.smoke.cases import Origin
@@ -97,7 +98,8 @@ def _tested(
         why_not = "the gate failed"
     if why_not:
         return skip_smoke_tests(manifest, folder, why_not)
-    return SmokeRun(manifest, Origin(folder), pipeline, progress, options.use_cache, options.jobs).run()
+    given = collecting.wheels_in(options.inputs) if options.inputs else ()
+    return SmokeRun(manifest, Origin(folder, wheels=given), pipeline, progress, options.use_cache, options.jobs).run()
 
 
 def collect(
@@ -192,7 +194,10 @@ class WholeRelease:
     def _rehearsed(self, manifest: Manifest, limits: dict[str, IndexLimits]) -> tuple[Manifest, Receipt]:
         from shipway.release import publishing
 
-        return publishing.rehearse(manifest, self.folder, self.pipeline, self.progress, self.options.jobs, limits)
+        tested, receipt = publishing.rehearse(
+            manifest, self.folder, self.pipeline, self.progress, self.options.jobs, limits
+        )
+        return prove_sdists(tested, self.folder, self.pipeline, self.options.use_cache, self.progress), receipt
 
     @contextmanager
     def _locked_folder(self) -> Iterator[Sources | None]:

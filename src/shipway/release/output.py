@@ -14,6 +14,7 @@ from shipway.inspect.artifacts import inspect_files
 from shipway.inspect.facts import Artifact
 from shipway.pipeline.indexes import IndexLimits
 from shipway.pipeline.kinds import MANIFEST, RECEIPT, kind_by_suffix, kind_named
+from shipway.pipeline.versions import without_label
 from shipway.publish.receipt import upload_state
 from shipway.release.manifest import FileRecord, Gate, Manifest, VerdictRecord, read_manifest
 from shipway.release.reporting import write_report
@@ -124,10 +125,14 @@ def run_gate(
     document = json.document(outcome)
     verdicts: dict[str, list[VerdictRecord]] = {}
     for row in document["binaries"]:
-        own = {key: value for key, value in row.items() if key != "artifact"}
-        verdicts.setdefault(row["artifact"], []).append(VerdictRecord.model_validate(own))
-    artifacts = (package.artifact for package in outcome.packages)
-    versions = (a.metadata.version for a in artifacts if a.metadata and kind_named(a.kind).ecosystem == "python")
+        fields = {key: value for key, value in row.items() if key != "artifact"}
+        verdicts.setdefault(row["artifact"], []).append(VerdictRecord.model_validate(fields))
+    own = (package for package in outcome.packages if package.variant not in manifest.pipeline.projects)
+    versions = (
+        without_label(package.artifact.metadata.version, package.settings.local if package.settings else None)
+        for package in own
+        if package.artifact.metadata and kind_named(package.artifact.kind).ecosystem == "python"
+    )
     judged = manifest.model_copy(
         update={
             "files": [f.model_copy(update={"verdicts": verdicts.get(Path(f.name).name, [])}) for f in manifest.files],

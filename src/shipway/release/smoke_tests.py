@@ -88,7 +88,16 @@ class SmokeRun:
         wrapper = next(map(package_of, wrappers), None)
         beside = (c for c in _built_cells(self.manifest, plan) if c.kind == cell.kind and c.name != cell.name)
         siblings = tuple(package_of(other) for other in beside if other.platform in (None, cell.platform))
-        return Subject(cell, package_of(cell), wrapper, siblings, self.pipeline, self.origin, sources)
+        own_sources = sources.at(plan.release.folder_of(cell.variant)) if sources else None
+        return Subject(
+            cell,
+            package_of(cell),
+            wrapper,
+            (*siblings, *self.origin.wheels),
+            self.pipeline.of_variant(cell.variant),
+            self.origin,
+            own_sources,
+        )
 
     def _results(self, subject: Subject, cases: list[Case], processes: Processes) -> list[SmokeResult]:
         cell_id, remembered = subject.cell.id, cache.root() / "smoke" / self._key(subject, cases)

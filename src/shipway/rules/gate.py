@@ -132,14 +132,20 @@ def most_severe_first(findings: Sequence[Finding]) -> tuple[Finding, ...]:
 
 
 def _place(artifact: Artifact, release: Release | None) -> Package:
-    """A package's name tells which variant it is, whatever built it."""
-    if release and artifact.metadata and artifact.kind in ("wheel", "nuget"):
-        name = artifact.metadata.name
-        for variant, settings in release.settings.variants.items():
-            if artifact.kind == "nuget":
-                is_it = name.lower() == (release.nuget_id(variant) or "").lower()
-            else:
-                is_it = canonicalize_name(name) == canonicalize_name(release.distribution_name(variant))
-            if is_it:
-                return Package(artifact, Loader(artifact), variant, settings)
-    return Package(artifact, Loader(artifact))
+    """A package's name tells which variant it is, whatever built it. Its label and platform part namesakes."""
+    package = Package(artifact, Loader(artifact))
+    if not (release and artifact.metadata and artifact.kind in ("wheel", "nuget")):
+        return package
+    name, variants = artifact.metadata.name, release.settings.variants
+    if artifact.kind == "nuget":
+        named = [variant for variant in variants if name.lower() == (release.nuget_id(variant) or "").lower()]
+    else:
+        labels = f".{artifact.metadata.version.partition('+')[2]}."
+        named = [v for v in variants if canonicalize_name(name) == canonicalize_name(release.distribution_name(v))]
+        labelled = [variant for variant in named if f".{variants[variant].local}." in labels]
+        named = labelled or [variant for variant in named if variants[variant].local is None]
+    if len(named) > 1:
+        from shipway.pipeline.variants import platforms_of
+
+        named = [variant for variant in named if package.platform() in platforms_of(release, variant)] or named
+    return replace(package, variant=named[0], settings=variants[named[0]]) if named else package

@@ -29,7 +29,7 @@ def check(context: Context) -> Iterator[Finding]:
     for package in context.packages:
         if package.settings and (accelerator := ACCELERATORS.get(package.settings.accelerator)):
             for place, binaries in _by_platform(package).items():
-                for finding in _check_platform(package, accelerator, binaries):
+                for finding in _check_platform(context, package, accelerator, binaries):
                     platform = package.platform(binaries[0]) if place else finding.platform
                     yield replace(finding, path=finding.path or place, platform=platform)
         yield from _contradicted_runtimes(package)
@@ -80,12 +80,17 @@ def _by_platform(package: Package) -> dict[str | None, list[Binary]]:
     return {place: own + shared for place, own in places.items()} or {None: list(binaries)}
 
 
-def _check_platform(package: Package, accelerator: Accelerator, binaries: list[Binary]) -> Iterator[Finding]:
+def _check_platform(
+    context: Context, package: Package, accelerator: Accelerator, binaries: list[Binary]
+) -> Iterator[Finding]:
     holders = [binary for binary in binaries if binary.device and binary.device.accelerator == accelerator.name]
     if accelerator.name != "cuda":
         names = {base_name(need.name) for binary in binaries for need in binary.linkage.needs}
         linked = sorted(filter(accelerator.owns, names | {binary.name for binary in binaries}))
-        if linked or holders:
+        if accelerator.leaves_no_trace:
+            message = f"shipway cannot inspect device code for {accelerator.name}, so only the host code was checked."
+            yield package.finding("note", None, message, 'test it with a smoke test that has "gpu: true"')
+        elif linked or holders:
             message = f"{accelerator.title} device code was not inspected. This is judged by the libraries linked."
             yield package.finding(
                 "note", None, message, "nothing needs to change", f"It links {', '.join(linked) or 'none'}."
@@ -95,8 +100,10 @@ def _check_platform(package: Package, accelerator: Accelerator, binaries: list[B
             yield package.finding("error", None, message, FIXES["no device code"])
     elif not holders:
         yield package.finding("error", None, "This CUDA variant has no device code.", FIXES["no device code"])
-    elif package.settings:
-        for architecture in package.settings.architectures:
+    elif context.release and package.variant:
+        for architecture in context.release.architectures(
+            package.variant, package.platform(holders[0]) or package.platform(binaries[0])
+        ):
             yield from _check_architecture(package, holders, architecture)
 
 
@@ -140,7 +147,9 @@ def _same_paths(context: Context) -> Iterator[Finding]:
     for (variant, platform), package in firsts.items():
         for (other_variant, other_platform), other in firsts.items():
             pair = frozenset((variant, other_variant))
-            if platform != other_platform or len(pair) < 2 or pair in reported:
+            # An installer replaces one build of a distribution by another.
+            same_name = package.artifact.file.name.partition("-")[0] == other.artifact.file.name.partition("-")[0]
+            if platform != other_platform or same_name or pair in reported:
                 continue
             if shared := sorted(set(package.artifact.members) & set(other.artifact.members)):
                 reported.add(pair)

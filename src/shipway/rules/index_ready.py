@@ -36,7 +36,8 @@ def check(context: Context) -> Iterator[Finding]:
             sizes = f"it is {format_size(artifact.size)}, and the limit is {format_size(limits.max_file_size)}"
             faults.append(("size", sizes))
         if artifact.kind == "sdist" and limits.pypi_rules:
-            first = next(p.artifact for p in context.packages if p.artifact.kind == "sdist")
+            sdists = (other.artifact for other in context.packages if other.artifact.kind == "sdist")
+            first = next(other for other in sdists if _project(other) == _project(artifact))
             if first is not artifact:
                 faults.append(("metadata", f"a release takes one sdist, and {first.name} is one"))
         dynamic = context.release is not None and context.release.project.version is None
@@ -45,6 +46,10 @@ def check(context: Context) -> Iterator[Finding]:
             if kind == "version" and dynamic and artifact.metadata and _is_between_tags(artifact.metadata):
                 finding = replace(finding, severity="warning", blocks_publishing=True)
             yield replace(finding, symbol=kind)
+
+
+def _project(artifact: Artifact) -> str | None:
+    return canonicalize_name(artifact.metadata.name) if artifact.metadata else None
 
 
 def _is_between_tags(metadata: Metadata) -> bool:

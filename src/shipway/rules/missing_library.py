@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from shipway.inspect.loaders import Link, Loader, base_name
-from shipway.pipeline.accelerators import accelerator_of
+from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
 from shipway.rules.system_libraries import is_mingw_runtime, is_system_library, is_visual_cpp_runtime
 
@@ -70,8 +70,8 @@ def _unmet(loader: Loader) -> list[Link]:
 def _is_provided(context: Context, package: Package, link: Link, name: str) -> bool:
     if context.release is None:
         return False
-    accelerator = accelerator_of(name)
-    if accelerator and package.settings and package.settings.accelerator == accelerator.name and not link.elsewhere:
+    accelerator = ACCELERATORS.get(package.settings.accelerator) if package.settings else None
+    if accelerator and accelerator.owns(name) and not link.elsewhere:
         return True
     return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in context.release.settings.external)
 

@@ -114,7 +114,11 @@ def _check_module(package: Package, target: Target, copies: list[Binary]) -> Ite
         if not fitting:
             yield _finding(package, copies[0], faults[0][0])
         for copy in fitting:
-            own = (*_name_faults(copy), *_libpython_faults(package, target, copy), *_unstable(python, package, copy))
+            own = (
+                *_name_faults(copy),
+                *_libpython_faults(package, target, copy),
+                *_unstable(python, package, copy, len(copies)),
+            )
             yield from (_finding(package, copy, fault) for fault in own)
 
 
@@ -180,8 +184,8 @@ def _libpython_faults(package: Package, target: Target, module: Binary) -> Itera
             yield _Fault("libpython", message, f"{link.binary.name} links {link.need.name}.", severity, name)
 
 
-def _unstable(python: _Python, package: Package, module: Binary) -> Iterator[_Fault]:
-    if not (python.stable_abi and python.version):
+def _unstable(python: _Python, package: Package, module: Binary, copies: int) -> Iterator[_Fault]:
+    if not (python.stable_abi or (python.and_later and copies == 1)):
         return
     links, closure = package.loader.links(module), package.loader.closure(module)
     has_strangers = any(not link.found and not is_system_library(module.format, link.need.name) for link in links)
@@ -190,7 +194,7 @@ def _unstable(python: _Python, package: Package, module: Binary) -> Iterator[_Fa
             added = _stable_since().get(name)
             if added is None and (has_strangers or any(name in other.linkage.exports for other in closure)):
                 continue
-            if added is None or added > python.version:
+            if added is None or (python.version and added > python.version):
                 since = f"which is in it only from {added[0]}.{added[1]} on" if added else "which is not in it"
                 message = f"This uses more than the stable ABI that the tag {python.tag} promises."
                 yield _Fault("stable ABI", message, f"{binary.name} uses {name}, {since}.", symbol=name)

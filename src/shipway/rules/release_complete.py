@@ -9,9 +9,10 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from packaging.version import InvalidVersion, Version
 
 from shipway.errors import UsageError
+from shipway.pipeline import pythons
 from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.platforms import PLATFORMS
-from shipway.pipeline.versions import normalize_nuget, nuget_version
+from shipway.pipeline.versions import normalize_nuget, nuget_version, without_label
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
 from shipway.rules.targets import runtime_id_of
 
@@ -33,7 +34,7 @@ def check(context: Context) -> Iterator[Finding]:
     if context.plan:
         yield from _check_contents(packages)
         yield from _check_cells(context.plan, packages)
-        yield from _check_versions(packages)
+        yield from _check_versions(context.plan, packages)
         yield from _check_siblings(context.plan, packages)
     elif context.release:
         # Without a variant, the rules that keep CPU and GPU apart would pass it unseen.
@@ -59,11 +60,13 @@ def _version(package: Package) -> str:
     return package.artifact.metadata.version if package.artifact.metadata else ""
 
 
-def _fills(package: Package, cell: Cell) -> bool:
+def _fills(package: Package, cell: Cell, plans_universal: bool) -> bool:
     if package.artifact.kind != cell.kind or canonicalize_name(_name(package)) != canonicalize_name(cell.name):
         return False
     if cell.kind != "wheel":
         return True
+    if package.variant != cell.variant:
+        return False
     try:
         tags = parse_wheel_filename(package.artifact.file.name)[3]
     except InvalidWheelFilename:
@@ -71,22 +74,27 @@ def _fills(package: Package, cell: Cell) -> bool:
     if cell.platform is None:
         return any(tag.platform == "any" for tag in tags)
     platform, target = PLATFORMS[cell.platform], package.target()
-    if target is None or (target.os, target.musl) != (platform.os, platform.musl) or platform.arch not in target.arches:
+    if target is None or (target.os, target.musl) != (platform.os, platform.musl):
+        return False
+    if not set(platform.arches()) <= set(target.arches) or (plans_universal and target.platform != platform.name):
         return False
     python = str(cell.python)
     if cell.abi == "none":
         return any(tag.abi == "none" and tag.interpreter.startswith("py3") for tag in tags)
     if cell.abi == "abi3":
         oldest = [int(tag.interpreter[3:]) for tag in tags if tag.abi == "abi3" and tag.interpreter[3:].isdigit()]
-        return any(minor <= int(python[2:]) for minor in oldest)
-    wanted = f"cp{python.replace('.', '')}"
+        return any(minor <= pythons.release_of(python)[1] for minor in oldest)
+    wanted = pythons.tag_of(python)
+    if pythons.is_pypy(python):
+        return any(tag.interpreter == wanted for tag in tags)
     return any(tag.abi == wanted or (tag.interpreter == wanted and tag.abi in ("abi3", "none")) for tag in tags)
 
 
 def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
     planned: set[int] = set()
+    plans_universal = any(cell.platform == "macos-universal2" for cell in plan.cells)
     for cell in plan.cells:
-        filling = [package for package in packages if _fills(package, cell)]
+        filling = [package for package in packages if _fills(package, cell, plans_universal)]
         planned.update(map(id, filling))
         if not filling:
             message, detail = "A planned package is missing.", f"Nothing fills the cell {cell.id} ({cell.name})."
@@ -94,7 +102,8 @@ def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
         for package in filling[1:]:
             message = f"The cell {cell.id} is filled twice, by this and by {filling[0].artifact.name}."
             yield package.finding("error", None, message, FIXES["doubled or unplanned"])
-        wanted = {PLATFORMS[c.platform].runtime_id for c in plan.cells if c.id in cell.needs and c.platform}
+        made_from = (other for other in plan.cells if cell.kind == "nuget" and other.id in cell.needs)
+        wanted = {PLATFORMS[other.platform].runtime_id for other in made_from if other.platform}
         for package in filling:
             for runtime_id in sorted(wanted - {runtime_id_of(binary.path) for binary in package.artifact.binaries}):
                 yield package.finding("error", None, f"This has no library for {runtime_id}.", FIXES["missing"])
@@ -116,21 +125,29 @@ def _check_contents(packages: list[Package]) -> Iterator[Finding]:
             yield package.finding(severity, None, "This wheel holds nothing but its metadata.", FIXES["empty"])
 
 
-def _check_versions(packages: list[Package]) -> Iterator[Finding]:
-    first = next((package for package in packages if kind_named(package.artifact.kind).ecosystem == "python"), None)
-    if first is None:
-        return
-    for package in packages:
-        if not _same_version(_version(first), package):
+def _check_versions(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
+    """Each project of a pipeline has a version of its own, and the NuGet packages have that of the first."""
+    release, firsts = plan.release, dict[str, Package]()
+    for package in sorted(packages, key=lambda package: kind_named(package.artifact.kind).ecosystem != "python"):
+        project = _name(package) if package.artifact.kind == "sdist" else release.project_of(package.variant).name
+        first = firsts.setdefault(canonicalize_name(project), package)
+        if first is not package and not _same_version(_unlabelled(first), package):
             message = f"This has version {_version(package)}, but {first.artifact.name} has {_version(first)}."
             yield package.finding("error", None, message, FIXES["versions"])
+
+
+def _unlabelled(package: Package) -> str:
+    return without_label(_version(package), package.settings.local if package.settings else None)
 
 
 def _same_version(python_version: str, package: Package) -> bool:
     try:
         if kind_named(package.artifact.kind).ecosystem == "nuget":
-            return normalize_nuget(_version(package)) == nuget_version(python_version)
-        return Version(_version(package)) == Version(python_version)
+            return normalize_nuget(_version(package)) in (
+                normalize_nuget(python_version),
+                nuget_version(python_version),
+            )
+        return Version(_unlabelled(package)) == Version(python_version)
     except (InvalidVersion, UsageError):
         return False
 

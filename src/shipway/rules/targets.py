@@ -40,7 +40,8 @@ class Target:
     @property
     def platform(self) -> str | None:
         """The pipeline's name for it."""
-        found = find_platform(self.os, self.arches[0], self.musl) if len(self.arches) == 1 else None
+        arch = "universal2" if set(self.arches) == {"x86_64", "aarch64"} else "+".join(self.arches)
+        found = find_platform(self.os, arch, self.musl)
         return found.name if found else None
 
 

@@ -16,6 +16,7 @@ from shipway.pipeline.loading import Release
 from shipway.pipeline.model import SmokeTest, matches
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import host_platform
+from shipway.pipeline.pythons import has_stable_abi
 from shipway.secrets import hide_in_command
 from shipway.smoke.results import INSTALL_ONLY, SmokeResult
 
@@ -73,6 +74,8 @@ class Origin:
     index_url: str | None = None
     """Set in a rehearsal, which installs by name."""
     feed: Path | None = None
+    wheels: tuple[Path, ...] = ()
+    """Of the same release, from other folders."""
 
 
 def cases_for(plan: Plan, cell: Cell) -> list[Case]:
@@ -98,10 +101,10 @@ def cases_for(plan: Plan, cell: Cell) -> list[Case]:
 def pythons_of(release: Release, wheel: Cell) -> tuple[str, ...]:
     """The pipeline's Pythons that install this wheel, the oldest first."""
     own = str(wheel.python)
-    if wheel.abi == "cpython" or own.endswith("t"):
+    if wheel.abi == "cpython" or not has_stable_abi(own):
         return (own,)
     settings = release.settings
-    later = (python for python in settings.python or () if not python.endswith("t") and Version(python) > Version(own))
+    later = (python for python in settings.python or () if has_stable_abi(python) and Version(python) > Version(own))
     wanted = (p for p in later if not any(e.selects(wheel.variant, wheel.platform, p) for e in settings.exclude))
     return (own, *sorted(set(wanted), key=Version))
 

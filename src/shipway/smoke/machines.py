@@ -62,7 +62,7 @@ class Machine:
 def machine_for(platform: Platform | None) -> Machine:
     """Raises MissingToolError with the reason why there is none."""
     host = host_platform()
-    if platform is None or platform == host:
+    if platform is None or platform == host or (platform.arch == "universal2" and sys.platform == "darwin"):
         return Machine("native")
     emulates = host is not None and host.name == "linux-x86_64"
     if emulates and platform.name == "windows-x86_64":

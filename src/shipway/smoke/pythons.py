@@ -1,10 +1,9 @@
 """The Pythons that a wheel is tested on."""
 
-import sys
 from collections.abc import Iterable, Sequence
 
 from shipway.errors import MissingToolError, ToolError
-from shipway.host import conda_forge, interpreters
+from shipway.host import interpreters
 from shipway.host.interpreters import Interpreter
 from shipway.host.processes import Log
 from shipway.smoke.machines import Machine
@@ -36,11 +35,4 @@ def oldest_and_newest(versions: Sequence[str], abi: str | None, machine: Machine
 def _get(version: str, machine: Machine, log: Log) -> Interpreter:
     if machine.name == "native" and (installed := interpreters.find_python(version)):
         return installed
-    number = version.rstrip("t")
-    package = f"python-freethreading={number}" if version.endswith("t") else f"python={number}"
-    try:
-        home = conda_forge.from_conda_forge([package], log, machine.conda_platform)
-    except MissingToolError:
-        raise MissingToolError(f"Python {version} is missing: install it, or micromamba, which fetches it") from None
-    on_windows = machine.name == "wine" or sys.platform == "win32"
-    return Interpreter(str(home / ("python.exe" if on_windows else f"bin/python{number}")), version, number)
+    return interpreters.from_conda_forge(version, log, machine.conda_platform)

@@ -15,7 +15,7 @@ from shipway.pipeline.cells import Cell, WheelCell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.project import read_toml
-from shipway.smoke import nuget, wheels
+from shipway.smoke import cuda_runtime, nuget, wheels
 from shipway.smoke.cases import Case, Origin
 from shipway.smoke.machines import Machine, machine_for, why_no_gpu
 from shipway.smoke.project_copy import copy_project
@@ -129,9 +129,17 @@ class Runner:
         # An empty folder, so that nothing is imported from the sources.
         folder = self._work / "empty"
         folder.mkdir(exist_ok=True)
+        environment, traces = environment | installation.variables, Path(tempfile.mkdtemp(dir=self._work))
+        if self._subject.cell.accelerator == "cuda" and isinstance(self._subject.cell, WheelCell):
+            watched = cuda_runtime.brings_its_own(
+                wheels.Request(self._subject.package, self._subject.origin).metadata()
+            )
+            environment = cuda_runtime.watching(environment, traces) if watched else environment
         try:
             command = installation.command(case.arguments(machine.path(self._project)))
-            self._log.run(command, folder, environment | installation.variables, case.timeout)
+            self._log.run(command, folder, environment, case.timeout)
+            if fault := cuda_runtime.from_elsewhere(traces, self._work):
+                raise BuildError(fault)
         except MissingToolError as error:
             return case.result("not run", reason=str(error))
         except BuildError as error:

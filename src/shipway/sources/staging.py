@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shipway import files
@@ -40,6 +40,10 @@ class Sources:
     tracked: tuple[str, ...]
     """The names that git knows. Without a commit, all of them."""
     ignored_modules: tuple[str, ...] = ()
+
+    def at(self, folder: str) -> "Sources":
+        """For another project among the same sources. `folder` is relative to this one."""
+        return replace(self, project=(self.root / self.project / folder).resolve().relative_to(self.root))
 
     def stage(self, folder: Path, log: Log) -> None:
         if self.needs_history:
@@ -87,8 +91,10 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
         for name, value in hashes.items()
         if root / name not in pipeline.files
     ]
-    asks_git = re.search("scm|vcs|git|meson", str(lookup(read_toml(project / "pyproject.toml"), "build-system")))
-    needs_history = revision is not None and bool(pipeline.release.project.version is None or asks_git)
+    parts = [pipeline, *map(pipeline.of_variant, pipeline.release.projects)]
+    if outside := next((part.project_folder for part in parts if not part.project_folder.is_relative_to(root)), None):
+        raise UsageError(f"{outside} lies outside the repository {root}, so it cannot be part of this release")
+    needs_history = revision is not None and any(map(_asks_git, parts))
     known = in_git if revision else hashes
     tracked = tuple(name for name in hashes if name in known)
     state = [revision, history.version_sources(root), tracked] if needs_history else None
@@ -98,6 +104,11 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
     key = files.digest([project.relative_to(root).as_posix(), visible, state, dirty and needs_history])
     ignored = tuple(ignored_modules(root)) if repository else ()
     return Sources(root, project.relative_to(root), hashes, key, source, needs_history, tracked, ignored)
+
+
+def _asks_git(pipeline: Pipeline) -> bool:
+    build_system = lookup(read_toml(pipeline.project_folder / "pyproject.toml"), "build-system")
+    return pipeline.release.project.version is None or re.search("scm|vcs|git|meson", str(build_system)) is not None
 
 
 def _refuse_to_hide_sources(output: Path, found: set[Path], tracked: set[Path]) -> None:
@@ -153,5 +164,8 @@ def _with_plain_line_ends(file: Path) -> Iterator[bytes]:
 
 
 def _common_root(pipeline: Pipeline) -> Path:
-    dotnet, project = pipeline.release.settings.dotnet, pipeline.project_folder
-    return Path(os.path.commonpath([project, (project / dotnet.project).resolve().parent])) if dotnet else project
+    release, project = pipeline.release, pipeline.project_folder
+    folders = [project / release.folder_of(variant) for variant in release.projects]
+    if release.settings.dotnet:
+        folders.append((project / release.settings.dotnet.project).parent)
+    return Path(os.path.commonpath([project, *(folder.resolve() for folder in folders)]))

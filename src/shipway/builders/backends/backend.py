@@ -19,6 +19,8 @@ class Backend(Protocol):
     packs_only_commits: bool = False
     """Whether its sdist holds only what git has committed."""
     compiles_rust: bool = False
+    reads_only_cc: bool = False
+    """A compiler cache has to be put into CC and CXX themselves."""
 
     def abi(self, files: ProjectFiles) -> str:
         """cpython, abi3 or none, as the project's static settings say."""

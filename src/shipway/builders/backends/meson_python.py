@@ -7,6 +7,7 @@ class MesonPython(Backend):
     modules = ("mesonpy",)
     cross_compiles = True
     finds_msvc = False
+    reads_only_cc = True
     packs_only_commits = True
 
     def abi(self, files: ProjectFiles) -> str:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from shipway.builders.flags import appended
 from shipway.pipeline.cells import PlatformWheelCell
 from shipway.pipeline.configurations import Configuration
 
@@ -32,6 +35,8 @@ class Recipe:
     flags: dict[str, list[str]] = field(default_factory=dict)
     """Appended to the variables of these names."""
     notes: tuple[str, ...] = ()
+    paths: dict[str, list[str]] = field(default_factory=dict)
+    """Put in front of the lists of folders in these variables."""
 
     def then(self, later: Recipe) -> Recipe:
         """Both together. The later one's flags follow, and its settings and variables win."""
@@ -41,8 +46,16 @@ class Recipe:
             self.variables | later.variables,
             {name: words for name, words in flags.items() if words},
             self.notes + later.notes,
+            {name: [*later.paths.get(name, ()), *self.paths.get(name, ())] for name in self.paths | later.paths},
         )
 
 
 def compiler_flags(*flags: str) -> Recipe:
     return Recipe(flags={"CFLAGS": list(flags), "CXXFLAGS": list(flags)})
+
+
+def applied(recipe: Recipe, environment: Mapping[str, str]) -> dict[str, str]:
+    result = appended({**environment, **recipe.variables}, recipe.flags)
+    for name, folders in recipe.paths.items():
+        result[name] = os.pathsep.join(filter(None, [*folders, result.get(name)]))
+    return result

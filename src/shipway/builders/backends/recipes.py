@@ -34,7 +34,7 @@ def stated_settings(cell: Cell) -> Recipe:
 
 def recipe_for(backend_name: str, request: Request) -> Recipe:
     backend = backend_named(backend_name)
-    recipe = stated_settings(request.cell).then(_for_any_compiler(request)).then(backend.recipe(request))
+    recipe = stated_settings(request.cell).then(for_any_compiler(request)).then(backend.recipe(request))
     if backend.takes_cmake_defines:
         return recipe
     # The convention by which build scripts pass arguments on to CMake.
@@ -42,7 +42,7 @@ def recipe_for(backend_name: str, request: Request) -> Recipe:
     return recipe.then(Recipe(flags={"CMAKE_ARGS": defines}))
 
 
-def _for_any_compiler(request: Request) -> Recipe:
+def for_any_compiler(request: Request) -> Recipe:
     """Any backend can start make, CMake or nvcc for a bundled library."""
     configuration, cell = request.configuration, request.cell
     variables, flags = {"CMAKE_BUILD_TYPE": configuration.name}, {}
@@ -64,7 +64,7 @@ def _for_any_compiler(request: Request) -> Recipe:
 
 def shown_flags(release: Release, cell: PlatformWheelCell) -> dict[str, list[str]]:
     """The cell's recipes, by the tool that reads each part. On Windows there is one for MSVC and one for others."""
-    backend = release.project.backend
+    backend = release.project_of(cell.variant).backend
     request = Request(cell, release.configuration, False, "build")
     recipe = recipe_for(backend, request)
     shown = {"cc": recipe.flags["CFLAGS"]}

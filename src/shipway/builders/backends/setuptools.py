@@ -4,8 +4,9 @@ from shipway.pipeline.project import ProjectFiles, limited_api
 
 
 class Setuptools(Backend):
-    modules = ("setuptools.build_meta", "setuptools.build_meta:__legacy__")
+    modules = ("setuptools.build_meta", "setuptools.build_meta:__legacy__", "scikit_build_core.setuptools.build_meta")
     cross_compiles = True
+    reads_only_cc = True
 
     def abi(self, files: ProjectFiles) -> str:
         return limited_api(files)

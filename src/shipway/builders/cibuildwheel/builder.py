@@ -4,8 +4,9 @@ import os
 import sys
 from importlib.metadata import version as installed_version
 
-from shipway.builders import local
+from shipway.builders import compilers, local, native_toolchain
 from shipway.builders.builder import Builder, RawWheel, Toolset
+from shipway.builders.cibuildwheel import in_container
 from shipway.builders.cibuildwheel.identifiers import identifier, why_not_built
 from shipway.builders.job import Job
 from shipway.errors import BuildError
@@ -23,7 +24,7 @@ class CibuildwheelBuilder(Builder):
     def obstacle(self, cell: PlatformWheelCell, pipeline: Pipeline, named: bool) -> str | None:
         platform, host = cell.target, host_platform()
         if platform.os == "linux":
-            if not named and (host is None or platform.arch != host.arch or host.os == "windows"):
+            if not named and (host is None or not platform.runs_on(host.arch) or host.os == "windows"):
                 return "it would need emulation"
             if cause := tools.why_no_container_engine():
                 return f"cibuildwheel needs a running Docker or Podman for Linux wheels ({cause})"
@@ -38,8 +39,21 @@ class CibuildwheelBuilder(Builder):
         versions = {"cibuildwheel": installed_version("cibuildwheel")}
         if cell.target.os == "linux":
             return Toolset(versions=versions)
-        programs = local.programs_for(cell, sources, local.own_compilers(cell, sources))
+        programs = local.programs_for(cell, sources, local.own_compilers(cell, sources), log)
         return Toolset(programs, versions | msvc.versions())
+
+    def places(self, job: Job[PlatformWheelCell]) -> tuple[str, str]:
+        if job.cell.target.os == "linux":
+            return in_container.project(job), in_container.PREFIX.as_posix()
+        return super().places(job)
+
+    def script_environment(self, job: Job[PlatformWheelCell]) -> dict[str, str]:
+        return compilers.for_scripts(job, *native_toolchain.set_up(job, for_scripts=True))
+
+    def run_steps(self, job: Job[PlatformWheelCell]) -> None:
+        """On Linux the container runs them."""
+        if job.cell.target.os != "linux":
+            super().run_steps(job)
 
     def build(self, job: Job[PlatformWheelCell]) -> RawWheel:
         from shipway.builders.cibuildwheel.settings import environment_for
@@ -48,7 +62,8 @@ class CibuildwheelBuilder(Builder):
         job.log.step(f"building {name} with cibuildwheel")
         command = [sys.executable, "-m", "cibuildwheel", "--only", name, "--output-dir", str(output), str(job.project)]
         # From the repository's root, all of which then enters the container.
-        job.log.run(command, job.staged_root, environment)
+        with in_container.turn_to_run_steps(job):
+            job.log.run(command, job.staged_root, environment)
         if len(wheels := list(output.glob("*.whl"))) != 1:
             raise BuildError(f"cibuildwheel built {len(wheels)} wheels for {name}, not one")
         return RawWheel(wheels[0])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cibuildwheel.util.resources import PINNED_DOCKER_IMAGES
 
+from shipway.builders.cuda import uses_libraries
 from shipway.builders.job import Job
 from shipway.errors import MissingToolError
 from shipway.host import cuda_toolkit
@@ -19,7 +20,7 @@ _CONDA_PLATFORMS = {"x86_64": ("linux-64", "x86_64-linux"), "aarch64": ("linux-a
 @dataclass(frozen=True)
 class Container:
     image: str
-    volume: str = ""
+    volumes: tuple[str, ...] = ()
     before_all: str = ""
     assignments: str = ""
     """In a shell's syntax."""
@@ -43,7 +44,8 @@ def choose(job: Job[PlatformWheelCell], platform: Platform, own_image: str) -> C
 
 def _with_toolkit_mounted(job: Job[PlatformWheelCell], platform: Platform, image: str, toolkit: Toolkit) -> Container:
     subdir, target = _CONDA_PLATFORMS[platform.arch]
-    home = cuda_toolkit.fetch(toolkit.name, job.log, None if platform == host_platform() else subdir)
+    foreign = None if platform == host_platform() else subdir
+    home = cuda_toolkit.fetch(toolkit.name, job.log, foreign, uses_libraries(job.sources))
     files, gcc = f"{_HOME}/targets/{target}", toolkit.newest_gcc
     assignments = [
         f"CUDACXX={_HOME}/bin/nvcc CUDA_HOME={_HOME} CUDA_PATH={_HOME}",
@@ -55,4 +57,4 @@ def _with_toolkit_mounted(job: Job[PlatformWheelCell], platform: Platform, image
     older_compiler = (
         f'{{ test "$(g++ -dumpversion | cut -d. -f1)" -le {gcc} || yum install -y gcc-toolset-{gcc}-gcc-c++; }}'
     )
-    return Container(image, f"{home}:{_HOME}:ro", older_compiler, " ".join(assignments))
+    return Container(image, (f"{home}:{_HOME}:ro",), older_compiler, " ".join(assignments))

@@ -5,14 +5,16 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from shipway.builders import local
+from shipway.builders import compilers, local
 from shipway.builders.backends.recipes import backend_named
 from shipway.builders.builder import Builder, RawWheel, Toolset
 from shipway.builders.job import Job
 from shipway.host import tools
 from shipway.host.processes import Log
+from shipway.pipeline import pythons
 from shipway.pipeline.cells import PlatformWheelCell
 from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.project import lookup, read_toml
 from shipway.registries import BACKENDS
 from shipway.sources.staging import Sources
 
@@ -28,6 +30,8 @@ class CrossBuilder(Builder):
             return f"the cross builder compiles C and C++ through {able}, not {name}. {elsewhere}"
         if beyond := _beyond_zig(cell, pipeline.project_folder):
             return f"the cross builder only compiles C and C++, and this project {beyond}. {elsewhere}"
+        if cell.target.arch == "universal2" or pythons.is_pypy(cell.python):
+            return f"the cross builder builds for one processor, and for CPython. {elsewhere}"
         if cell.accelerator not in (None, "cuda"):
             return f"the cross builder has no SDK for {cell.accelerator}. {elsewhere}"
         if sys.platform == "win32" and not backend.cross_compiles_on_windows:
@@ -37,8 +41,14 @@ class CrossBuilder(Builder):
         return local.missing_python(cell) or local.missing_toolkit(cell)
 
     def toolset(self, cell: PlatformWheelCell, sources: Sources, log: Log) -> Toolset:
-        versions = local.python_toolset(local.python_of(cell), sources, log).versions
-        return Toolset(local.programs_for(cell, sources, {"zig": tools.zig()}), versions)
+        versions = local.python_toolset(local.python_of(cell), cell, sources, log).versions
+        return Toolset(local.programs_for(cell, sources, {"zig": tools.zig()}, log), versions)
+
+    def script_environment(self, job: Job[PlatformWheelCell]) -> dict[str, str]:
+        from shipway.builders.cross import toolchain
+
+        folder = job.folder("script-toolchain")
+        return compilers.for_scripts(job, toolchain.set_up(job, None, folder), cross_files=folder)
 
     def build(self, job: Job[PlatformWheelCell]) -> RawWheel:
         from shipway.builders.cross import toolchain
@@ -50,7 +60,9 @@ class CrossBuilder(Builder):
 
 def _beyond_zig(cell: PlatformWheelCell, project: Path) -> str | None:
     """Something in the project's main build files that zig cannot build, or that would have to run on the target."""
-    files = (project / name for name in ("CMakeLists.txt", "meson.build", "setup.py", "pyproject.toml"))
+    stated = lookup(read_toml(project / "pyproject.toml"), "tool", "scikit-build", "cmake", "source-dir")
+    cmake = Path(cell.config_settings.get("cmake.source-dir") or str(stated or "."), "CMakeLists.txt")
+    files = (project / name for name in (cmake, "meson.build", "setup.py", "pyproject.toml"))
     text = re.sub(rb"#.*", b"", b"\n".join(file.read_bytes() for file in files if file.is_file()))
     declared = rb"(?i:\b(?:project|enable_language|add_languages)\s*\()(?:[^)]*[\s,\[])?'?%s'?[\s,)\]]"
     signs = {"has Fortran": declared % rb"(?:Fortran|fortran(?='))", "has Rust": rb"setuptools[-_]rust"}

@@ -20,23 +20,28 @@ _SYSTEMS = {"linux": "Linux", "windows": "Windows", "macos": "Darwin"}
 _PROCESSORS = {("windows", "x86_64"): "AMD64", ("windows", "aarch64"): "ARM64", ("macos", "aarch64"): "arm64"}
 
 
-def set_up(job: Job[PlatformWheelCell], python: interpreters.Interpreter, folder: Path) -> dict[str, str]:
-    """Write the files for CMake and Meson into `folder`, and return the job's environment, pointed at zig."""
+def set_up(job: Job[PlatformWheelCell], python: interpreters.Interpreter | None, folder: Path) -> dict[str, str]:
+    """Write the files for CMake and Meson into `folder`, and return the job's environment, pointed at zig.
+
+    `python` is None for code that is no extension module.
+    """
     platform = job.cell.target
-    host, target = target_python.describe(python), target_python.for_target(python, platform, job.cell.abi, job.log)
-    commands = _commands(job)
-    module_flags = {"windows": [str(target.library)], "macos": ["-undefined", "dynamic_lookup"], "linux": []}
+    host = target_python.describe(python) if python else target_python.HostPython([], [])
+    target = target_python.for_target(python, platform, job.cell.abi, job.log) if python else None
+    commands, module_flags = _commands(job), {}
+    if target:
+        module_flags = {"windows": [str(target.library)], "macos": ["-undefined", "dynamic_lookup"]}
     settings = {
         "zig": tools.zig(),
         "target": platform.zig_target,
         "os": platform.os,
         "symbols": job.release.configuration.symbols,
-        "include": str(target.include),
+        "include": str(target.include) if target else "",
         "host_includes": host.includes,
         "host_libraries": host.libraries,
-        "module_flags": module_flags[platform.os],
+        "module_flags": module_flags.get(platform.os, []),
     }
-    _write_cmake_files(folder, platform, commands, target)
+    _write_cmake_files(folder, platform, commands, target, job.prefix)
     _write_meson_file(folder, platform, commands)
     variables = job.environment()
     variables |= {
@@ -46,6 +51,8 @@ def set_up(job: Job[PlatformWheelCell], python: interpreters.Interpreter, folder
         **{"CC": "zig-cc", "CXX": "zig-cxx", "AR": "zig-ar", "RANLIB": "zig-ranlib"},
         **{"LDSHARED": "zig-cc -shared", "LDCXXSHARED": "zig-cxx -shared"},
         "CMAKE_TOOLCHAIN_FILE": str(folder / "toolchain.cmake"),
+        # For configure's --host.
+        "SHIPWAY_HOST": _triplet(platform),
         "ZIG_LOCAL_CACHE_DIR": str(job.work / "zig"),
     }
     variables.pop("ARCHFLAGS", None)
@@ -54,6 +61,12 @@ def set_up(job: Job[PlatformWheelCell], python: interpreters.Interpreter, folder
         job.log.step("zig may build its Windows runtime first, which takes about a minute, once")
         cache.prepared(warm, job.log, Path.mkdir)
     return variables
+
+
+def _triplet(platform: Platform) -> str:
+    processor = "i686" if platform.arch == "x86" else platform.zig_target.partition("-")[0]
+    system = {"windows": "w64-mingw32", "macos": "apple-darwin"}.get(platform.os)
+    return f"{processor}-{system or platform.zig_target.partition('-')[2].partition('.')[0]}"
 
 
 def _commands(job: Job[PlatformWheelCell]) -> dict[str, Path]:
@@ -72,7 +85,19 @@ def _cmake_lines(values: dict[str, str | Path], cached: bool = False) -> str:
     return "".join(f"set({name} [==[{text}]==]{suffix})\n" for name, text in texts.items())
 
 
-def _write_cmake_files(folder: Path, platform: Platform, commands: dict[str, Path], target: TargetPython) -> None:
+def _python_settings(target: TargetPython) -> dict[str, str | Path]:
+    settings: dict[str, str | Path] = {}
+    for name in ("Python", "Python3", "PYTHON"):
+        settings[f"{name}_INCLUDE_DIR"] = target.include
+        if target.library:
+            settings[f"{name}_LIBRARY"] = next(target.library.parent.glob("python3?*.lib"))
+            settings[f"{name}_SABI_LIBRARY"] = target.library.with_name("python3.lib")
+    return settings
+
+
+def _write_cmake_files(
+    folder: Path, platform: Platform, commands: dict[str, Path], target: TargetPython | None, prefix: Path | None
+) -> None:
     toolchain: dict[str, str | Path] = {
         "CMAKE_SYSTEM_NAME": _SYSTEMS[platform.os],
         "CMAKE_SYSTEM_PROCESSOR": _PROCESSORS.get((platform.os, platform.arch), platform.arch),
@@ -83,7 +108,9 @@ def _write_cmake_files(folder: Path, platform: Platform, commands: dict[str, Pat
         "CMAKE_LINK_DEPENDS_USE_LINKER": "OFF",
         "CMAKE_CXX_SCAN_FOR_MODULES": "OFF",
         # This machine's libraries are of no use to the target.
-        "CMAKE_FIND_ROOT_PATH": target.include.parent,
+        "CMAKE_FIND_ROOT_PATH": ";".join(
+            root.as_posix() for root in (target and target.include.parent, prefix, folder) if root
+        ),
         "CMAKE_FIND_ROOT_PATH_MODE_LIBRARY": "ONLY",
         "CMAKE_FIND_ROOT_PATH_MODE_PROGRAM": "NEVER",
         # The interpreter is this machine's, and FindPython has to run it as it is.
@@ -91,11 +118,7 @@ def _write_cmake_files(folder: Path, platform: Platform, commands: dict[str, Pat
         "CMAKE_CROSSCOMPILING_EMULATOR": "",
     }
     cached: dict[str, str | Path] = {"CMAKE_AR": commands["ar"], "CMAKE_RANLIB": commands["ranlib"], "CMAKE_STRIP": ""}
-    for prefix in ("Python", "Python3", "PYTHON"):
-        cached[f"{prefix}_INCLUDE_DIR"] = target.include
-        if target.library:
-            cached[f"{prefix}_LIBRARY"] = next(target.library.parent.glob("python3?*.lib"))
-            cached[f"{prefix}_SABI_LIBRARY"] = target.library.with_name("python3.lib")
+    cached |= _python_settings(target) if target else {}
     rules: dict[str, str | Path] = {}
     if platform.os == "windows":
         # As MSVC names them, so that a rehearsal has the files of the real release.
@@ -112,10 +135,16 @@ def _write_cmake_files(folder: Path, platform: Platform, commands: dict[str, Pat
 
 def _write_meson_file(folder: Path, platform: Platform, commands: dict[str, Path]) -> None:
     binaries = {"c": commands["cc"], "cpp": commands["cxx"], "ar": commands["ar"], "ranlib": commands["ranlib"]}
+    if pkg_config := tools.which("pkg-config"):
+        binaries["pkg-config"] = Path(pkg_config)
     lines = [
         *("[binaries]", *(f"{name} = {str(path)!r}" for name, path in binaries.items())),
         *("[properties]", "needs_exe_wrapper = true"),
-        *("[host_machine]", f"system = '{_SYSTEMS[platform.os].lower()}'", "endian = 'little'"),
-        *(f"cpu_family = '{platform.arch}'", f"cpu = '{platform.arch}'"),
+        *(
+            "[host_machine]",
+            f"system = '{_SYSTEMS[platform.os].lower()}'",
+            f"endian = '{'big' if platform.arch == 's390x' else 'little'}'",
+        ),
+        *(f"cpu_family = '{platform.arch.removesuffix('le')}'", f"cpu = '{platform.arch}'"),
     ]
     (folder / "meson.ini").write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -36,7 +36,8 @@
         condition: failed()
 {%- endmacro %}
 {% set signing = ' "$SHIPWAY_SIGNING"' if ci.secrets else "" %}
-{% set builds = ["build", "nuget"] if dotnet else ["build"] %}
+{% set compiling = stages | map("replace", "matrix", "build") | list %}
+{% set builds = compiling + (["nuget"] if dotnet else []) %}
 {% set gpu = ["gpu"] if has_gpu_job else [] %}
 << mark >> Change the pipeline, not this file, then run `shipway ci` again.
 trigger:
@@ -68,11 +69,12 @@ jobs:
         name: plan
         displayName: Plan
 
-  - job: build
-    dependsOn: plan
+{% for stage in stages %}
+  - job: << compiling[loop.index0] >>
+    dependsOn: [<< (["plan"] + compiling[:loop.index0]) | join(", ") >>]
     timeoutInMinutes: "<< ci.timeout >>"
     strategy:
-      matrix: $[ dependencies.plan.outputs['plan.matrix'] ]
+      matrix: $[ dependencies.plan.outputs['plan.<< stage >>'] ]
     pool:
       name: $(agentPool)
       vmImage: $(image)
@@ -84,7 +86,7 @@ jobs:
           versionSpec: $(testPython)
 << prepare() >>
       # Saving a cache fails if its folder does not exist.
-      - bash: mkdir -p "$PIPELINE_WORKSPACE/cibuildwheel"
+      - bash: mkdir -p "$PIPELINE_WORKSPACE/cibuildwheel" "$PIPELINE_WORKSPACE/compiled"
         displayName: Make the cache's folder
       # Only a pull request restores a cache, so none can reach a release.
       - task: Cache@2
@@ -92,6 +94,17 @@ jobs:
         inputs:
           key: '"cibuildwheel" | "$(name)"'
           path: $(Pipeline.Workspace)/cibuildwheel
+{% if compiler_cache %}
+      - task: Cache@2
+        condition: and(succeeded(), eq(variables['Build.Reason'], 'PullRequest'))
+        inputs:
+          key: '"compiled" | "$(name)" | "$(Build.SourceVersion)"'
+          restoreKeys: '"compiled" | "$(name)"'
+          path: $(Pipeline.Workspace)/compiled
+{% endif %}
+{% if not loop.first %}
+<< download(["build-*/**"], "builds") >>
+{% endif %}
       - bash: sudo apt-get update && sudo apt-get install -y qemu-user-static binfmt-support
         displayName: Set up emulation
         condition: and(succeeded(), eq(variables['emulated'], 'true'))
@@ -107,6 +120,13 @@ jobs:
 {% endif %}
       - bash: |
           options=(--cell "$CELLS" --output dist)
+{% if not loop.first %}
+          options+=(--from "$AGENT_TEMPDIRECTORY/builds")
+{% endif %}
+{% if compiler_cache %}
+          export SHIPWAY_COMPILER_CACHE_DIR="$PIPELINE_WORKSPACE/compiled"
+          if [[ "$BUILD_REASON" != PullRequest ]]; then export SHIPWAY_NO_COMPILER_CACHE=1; fi
+{% endif %}
           if [[ "$EMULATED" == true ]]; then options+=(--builder cibuildwheel); fi
           shipway build "$SHIPWAY_PIPELINE" "${options[@]}"<< signing >>
         displayName: Build, check and smoke-test
@@ -115,10 +135,11 @@ jobs:
       - publish: dist
         artifact: build-$(name)
 << keep_logs("$(name)") >>
+{% endfor %}
 {% if dotnet %}
 
   - job: nuget
-    dependsOn: [plan, build]
+    dependsOn: [<< (["plan"] + compiling) | join(", ") >>]
     timeoutInMinutes: "<< ci.timeout >>"
     pool:
       vmImage: << linux >>
@@ -126,8 +147,10 @@ jobs:
       cells: $[ dependencies.plan.outputs['plan.nuget'] ]
     steps:
 << prepare() >>
+{% if stages %}
 << download(["build-*/**"], "builds") >>
-      - bash: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --from "$AGENT_TEMPDIRECTORY/builds" --output dist<< signing >>
+{% endif %}
+      - bash: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS"{% if stages %} --from "$AGENT_TEMPDIRECTORY/builds"{% endif %} --output dist<< signing >>
         displayName: Pack, check and smoke-test
 {% if ci.secrets %}
         env:<< signing_secrets() >>

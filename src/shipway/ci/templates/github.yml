@@ -40,7 +40,8 @@
 {%- endfor %}
 {% endmacro %}
 {% set signing = ' "$SHIPWAY_SIGNING"' if ci.secrets else "" %}
-{% set builds = ["build", "nuget"] if dotnet else ["build"] %}
+{% set compiling = stages | map("replace", "matrix", "build") | list %}
+{% set builds = compiling + (["nuget"] if dotnet else []) %}
 {% set gpu = ["gpu"] if has_gpu_job else [] %}
 << mark >> Change the pipeline, not this file, then run `shipway ci` again.
 name: << name | text >>
@@ -76,7 +77,9 @@ jobs:
     permissions:
       contents: read
     outputs:
-      matrix: ${{ steps.plan.outputs.matrix }}
+{% for stage in stages %}
+      << stage >>: ${{ steps.plan.outputs.<< stage >> }}
+{% endfor %}
       nuget: ${{ steps.plan.outputs.nuget }}
     steps:
 << prepare() >>
@@ -84,12 +87,13 @@ jobs:
         id: plan
         run: shipway plan "$SHIPWAY_PIPELINE" --matrix github --tag="$SHIPWAY_TAG" << '>>' >> "$GITHUB_OUTPUT"
 
-  build:
+{% for stage in stages %}
+  << compiling[loop.index0] >>:
     name: ${{ matrix.name }}
-    needs: plan
+    needs: [<< (["plan"] + compiling[:loop.index0]) | join(", ") >>]
     strategy:
       fail-fast: false
-      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
+      matrix: ${{ fromJSON(needs.plan.outputs.<< stage >>) }}
     runs-on: ${{ matrix.runner }}
     timeout-minutes: << ci.timeout >>
     permissions:
@@ -102,6 +106,33 @@ jobs:
         with:
           path: ${{ runner.temp }}/cibuildwheel
           key: cibuildwheel-${{ matrix.name }}
+{% if compiler_cache %}
+      - uses: << actions.cache >> # zizmor: ignore[cache-poisoning]
+        if: github.event_name == 'pull_request'
+        with:
+          path: ${{ runner.temp }}/compiled
+          key: compiled-${{ matrix.name }}-${{ github.sha }}
+          restore-keys: compiled-${{ matrix.name }}-
+      - uses: << actions.micromamba >>
+        if: github.event_name == 'pull_request'
+        with:
+          init-shell: none
+{% endif %}
+{% if emulates %}
+      - name: Set up emulation
+        if: matrix.emulated
+        run: sudo apt-get update && sudo apt-get install -y qemu-user-static binfmt-support
+{% endif %}
+{% if rust %}
+      - name: Set up Rust for another processor
+        if: matrix.rustTarget != ''
+        env:
+          RUST_TARGET: ${{ matrix.rustTarget }}
+        run: rustup target add "$RUST_TARGET"
+{% endif %}
+{% if not loop.first %}
+<< download("build-*", "${{ runner.temp }}/builds") >>
+{% endif %}
 {% if cuda %}
       - uses: << actions.micromamba >>
         if: matrix.micromamba
@@ -116,25 +147,35 @@ jobs:
       - name: Build, check and smoke-test
         env:
           CELLS: ${{ matrix.cells }}
+{% if emulates %}
+          BUILDER: ${{ matrix.emulated && 'cibuildwheel' || '' }}
+{% endif %}
+{% if compiler_cache %}
+          SHIPWAY_COMPILER_CACHE_DIR: ${{ runner.temp }}/compiled
+          SHIPWAY_NO_COMPILER_CACHE: ${{ github.event_name != 'pull_request' && '1' || '' }}
+{% endif %}
           CIBW_CACHE_PATH: ${{ runner.temp }}/cibuildwheel<< signing_secrets() >>
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist<< signing >>
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist<< signing >>{% if emulates %} --builder="$BUILDER"{% endif %}{% if not loop.first %} --from "$RUNNER_TEMP/builds"{% endif +%}
 << upload("build-${{ matrix.name }}", "dist", always=true) >>
+{% endfor %}
 {% if dotnet %}
 
   nuget:
     name: NuGet packages
-    needs: [plan, build]
+    needs: [<< (["plan"] + compiling) | join(", ") >>]
     runs-on: << linux >>
     timeout-minutes: << ci.timeout >>
     permissions:
       contents: read
     steps:
 << prepare() >>
+{% if stages %}
 << download("build-*", "${{ runner.temp }}/builds") >>
+{% endif %}
       - name: Pack, check and smoke-test
         env:
           CELLS: ${{ needs.plan.outputs.nuget }}<< signing_secrets() >>
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --from "$RUNNER_TEMP/builds" --output dist<< signing >>
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS"{% if stages %} --from "$RUNNER_TEMP/builds"{% endif %} --output dist<< signing >>
 << upload("nuget", "dist", always=true) >>
 {% endif %}
 {% if gpu %}

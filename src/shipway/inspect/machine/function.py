@@ -91,7 +91,9 @@ def _leaves_no_doubt(habits: Habits, processor: Processor) -> bool:
         return False
     if habits.idle_jumps and (habits.idle_jumps > 1 or not habits.direct):
         return True
-    if habits.direct:
+    # At any level, MSVC makes nothing but such stores of an empty function with a variable number of arguments.
+    only_parks = habits.parked > 1 and habits.instructions == habits.parked + 1
+    if habits.direct or only_parks:
         return False
     keeps_nothing = not (habits.carried or habits.kept)
     if habits.parked:

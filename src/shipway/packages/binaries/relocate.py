@@ -17,7 +17,7 @@ def flatten(data: bytes, binary: Binary, neighbours: Collection[str]) -> bytes:
         return data
     if binary.format == "elf":
         return _flatten_elf(data, binary)
-    return _flatten_macho(data, binary, neighbours) if binary.format == "macho" else data
+    return flatten_macho(data, binary.path, neighbours) if binary.format == "macho" else data
 
 
 def _flatten_elf(data: bytes, binary: Binary) -> bytes:
@@ -29,7 +29,7 @@ def _flatten_elf(data: bytes, binary: Binary) -> bytes:
     return data.replace(b"\0" + old + b"\0", b"\0$ORIGIN\0" + old[8:] + b"\0")
 
 
-def _flatten_macho(data: bytes, binary: Binary, neighbours: Collection[str]) -> bytes:
+def flatten_macho(data: bytes, path: str, neighbours: Collection[str]) -> bytes:
     result = bytearray(data)
     for start, size in macho.slices(Blob.of(data)):
         signature = None
@@ -41,7 +41,8 @@ def _flatten_macho(data: bytes, binary: Binary, neighbours: Collection[str]) -> 
             at = command.unpack("<I", 8)[0]
             old = command.text(at)
             name = old.rpartition("/")[2]
-            if old.startswith("@loader_path/") and (kind == macho.RPATH or name in neighbours):
+            is_absolute = kind != macho.RPATH and old.startswith("/") and len(old) >= len(f"@loader_path/{name}")
+            if (old.startswith("@loader_path/") or is_absolute) and (kind == macho.RPATH or name in neighbours):
                 new = "@loader_path" if kind == macho.RPATH else f"@loader_path/{name}"
                 # dyld refuses a search path that is given twice.
                 if kind == macho.RPATH and b"@loader_path\0" in result[start : start + offset + 4096]:
@@ -50,5 +51,5 @@ def _flatten_macho(data: bytes, binary: Binary, neighbours: Collection[str]) -> 
                     command.size - at, b"\0"
                 )
         if signature and result[start : start + size] != data[start : start + size]:
-            sign_again(result, start, start + signature, binary.path)
+            sign_again(result, start, start + signature, path)
     return bytes(result)

@@ -24,7 +24,8 @@ _MANAGED = "nuget-managed"
 
 class NuGetPackages(PackageKind[ManagedCell | NativesCell]):
     def cells(self, release: Release, earlier: Sequence[Cell]) -> Iterator[Cell]:
-        dotnet, wheels = release.settings.dotnet, [cell for cell in earlier if isinstance(cell, WheelCell)]
+        dotnet = release.settings.dotnet
+        wheels = [cell for cell in earlier if isinstance(cell, WheelCell) and cell.variant not in release.projects]
         if dotnet is None or not wheels:
             return
         yield ManagedCell(_MANAGED, "nuget", str(release.nuget_id(None)), release.configuration.name)

@@ -1,6 +1,7 @@
 """Wheels."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -10,7 +11,7 @@ from shipway.builders.builder import Toolset
 from shipway.builders.job import Job
 from shipway.builders.selection import Choice, choose_builder
 from shipway.host.processes import Log
-from shipway.packages.kind import Inputs, PackageKind
+from shipway.packages.kind import Inputs, PackageKind, built_against
 from shipway.packages.wheel.cells import wheel_cells
 from shipway.pipeline.cells import Cell, PlatformWheelCell, Skipped, WheelCell
 from shipway.pipeline.loading import Pipeline, Release
@@ -36,12 +37,14 @@ class Wheels(PackageKind[WheelCell]):
     def toolset(self, cell: WheelCell, builder: str, sources: Sources, log: Log) -> Toolset:
         if isinstance(cell, PlatformWheelCell):
             return BUILDERS.get(builder).toolset(cell, sources, log)
-        return local.python_toolset(local.python_for_pure(cell), sources, log)
+        return local.python_toolset(local.python_for_pure(cell), cell, sources, log)
 
     def make(self, job: Job[WheelCell], inputs: Inputs) -> list[Path]:
+        from shipway.builders import before
         from shipway.packages.wheel import steps
 
         job.stage_sources()
+        job = replace(job, prefix=before.prefix_for(job), wheels=built_against(job.cell, inputs))
         if isinstance(job.cell, PlatformWheelCell):
             return steps.make_platform_wheel(cast(Job[PlatformWheelCell], job))
         return steps.make_pure_wheel(job)

@@ -1,21 +1,51 @@
 """The wheels of a pipeline: one for each variant, platform and, where the ABI needs it, Python."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
+from shipway.pipeline import pythons
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.cells import Cell, PlatformWheelCell, Skipped, WheelCell
 from shipway.pipeline.loading import Release
 from shipway.pipeline.model import BuildSettings, Exclusion, Override, by_variant
 from shipway.pipeline.platforms import PLATFORMS
+from shipway.pipeline.variants import Sibling
 
 
 def wheel_cells(release: Release) -> Iterator[Cell | Skipped]:
     settings = release.settings
     overrides = by_variant(settings.overrides, settings.variants)
     exclusions = by_variant(settings.exclude, settings.variants)
-    for name in settings.variants:
-        yield from _variant_cells(release, name, overrides[name], exclusions[name])
+    earlier: list[Cell] = []
+    for name in release.siblings or settings.variants:
+        for entry in _variant_cells(release, name, overrides[name], exclusions[name]):
+            if isinstance(entry, Cell) and release.siblings:
+                entry = with_siblings(entry, release.siblings[name], earlier)
+                earlier.append(entry)
+            yield entry
+
+
+def with_siblings(cell: Cell, siblings: Iterable[Sibling], earlier: Sequence[Cell]) -> Cell:
+    """A sibling that has no wheel for this cell comes from the index, as any requirement does."""
+    found = {}
+    for sibling in siblings:
+        fitting = (other for other in earlier if canonicalize_name(other.name) == sibling.name and _serves(other, cell))
+        if best := min(fitting, key=lambda other: other.accelerator not in (None, cell.accelerator), default=None):
+            found[sibling] = best.id
+    built_against = tuple(sibling.name for sibling in found if sibling.to_build)
+    return replace(cell, needs=tuple(found.values()), builds_against=built_against)
+
+
+def _serves(wheel: Cell, cell: Cell) -> bool:
+    if cell.python is None:
+        return wheel.kind == "wheel"
+    python, same_python = str(wheel.python), wheel.python == cell.python
+    takes_later = wheel.abi in ("none", "pure") or (wheel.abi == "abi3" and pythons.has_stable_abi(cell.python))
+    old_enough = takes_later and pythons.release_of(python) <= pythons.release_of(cell.python)
+    return (wheel.platform is None or cell.platform in (None, wheel.platform)) and (same_python or old_enough)
 
 
 def _variant_cells(
@@ -23,11 +53,7 @@ def _variant_cells(
 ) -> Iterator[Cell | Skipped]:
     settings = release.settings
     variant = settings.variants[variant_name]
-    abi = release.project.abi if settings.abi == "auto" else settings.abi
-    pythons = sorted(
-        set(settings.python or ()),
-        key=lambda version: (version.endswith("t"), int(version[2:].rstrip("t"))),
-    )
+    abi, versions = release.abi_of(variant_name), sorted(set(settings.python or ()), key=pythons.order)
     platforms = (None,) if abi == "pure" else dict.fromkeys(variant.platforms or settings.platforms or ())
     accelerator = ACCELERATORS.get(variant.accelerator)
     for platform in platforms:
@@ -38,9 +64,9 @@ def _variant_cells(
             yield Skipped(variant_name, platform, "not among the pipeline's platforms")
             continue
         shared_wheel_planned = False
-        for python in pythons:
-            # Free-threaded Pythons have no stable ABI, so each still needs its own wheel.
-            own_abi = "cpython" if abi == "abi3" and python.endswith("t") else abi
+        for python in versions:
+            # PyPy and free-threaded Pythons have no stable ABI, so each still needs its own wheel.
+            own_abi = "cpython" if abi == "abi3" and not pythons.has_stable_abi(python) else abi
             if exclusion := next((e for e in exclusions if e.selects(variant_name, platform, python)), None):
                 yield Skipped(variant_name, platform, exclusion.reason or "excluded by the pipeline", python)
             elif own_abi == "cpython" or not shared_wheel_planned:
@@ -63,9 +89,10 @@ def _wheel(
     def overridden(setting: str) -> Any:
         return next(filter(None, (getattr(override, setting) for override in reversed(overrides))), None)
 
-    architectures = {"cuda": "CMAKE_CUDA_ARCHITECTURES", "rocm": "CMAKE_HIP_ARCHITECTURES"}.get(variant.accelerator)
-    implied = {architectures: ";".join(variant.architectures)} if architectures and variant.architectures else {}
-    tag = "py3" if abi in ("none", "pure") else f"cp{python.replace('.', '')}"
+    architectures = release.architectures(variant_name, platform)
+    setting = {"cuda": "CMAKE_CUDA_ARCHITECTURES", "rocm": "CMAKE_HIP_ARCHITECTURES"}.get(variant.accelerator)
+    implied = {setting: ";".join(architectures)} if setting and architectures else {}
+    tag = "py3" if abi in ("none", "pure") else pythons.tag_of(python)
     cell_type = PlatformWheelCell if platform else WheelCell
     return cell_type(
         id=f"{variant_name}-{platform or 'any'}-{tag}",
@@ -77,11 +104,12 @@ def _wheel(
         python=python,
         abi=abi,
         accelerator=None if variant.accelerator == "none" else variant.accelerator,
-        architectures=variant.architectures,
+        architectures=architectures,
         requested_builder=overridden("builder") or settings.builder,
         cmake=implied | merged("cmake"),
         environment=merged("environment"),
         config_settings=merged("config_settings"),
         runner=overridden("runner"),
         image=overridden("image"),
+        cuda=variant.cuda if variant.accelerator == "cuda" else None,
     )

@@ -1,11 +1,18 @@
 """Bundle a host-built wheel's libraries with the platform's own repair tool."""
 
+import shutil
 import sys
+from fnmatch import fnmatch
 
-from shipway.builders.exclusions import repair_options
+from shipway.builders import prefix
+from shipway.builders.backends.recipe import applied
+from shipway.builders.exclusions import excluded_libraries, repair_options
 from shipway.builders.job import Job
+from shipway.errors import MissingToolError
 from shipway.host import tools
-from shipway.packages.wheel.tree import WheelTree
+from shipway.inspect.loaders import base_name
+from shipway.packages.binaries import relocate
+from shipway.packages.wheel.tree import WheelTree, images_in
 from shipway.pipeline.cells import PlatformWheelCell
 
 _COMMANDS = {
@@ -20,9 +27,8 @@ def repair(tree: WheelTree, job: Job[PlatformWheelCell]) -> WheelTree:
         _link_extensions_to_libc(tree, job)
     wheel, output, command = tree.pack(job.folder("unrepaired")), job.folder("repaired"), _COMMANDS[job.cell.target.os]
     job.log.step(f"repairing with {command[0].partition('.')[0]}")
-    job.log.run(
-        [sys.executable, "-m", *command, *repair_options(job), "--wheel-dir", output, wheel], env=job.environment()
-    )
+    environment = applied(prefix.for_running(job.prefix, job.cell.target.os), job.environment())
+    job.log.run([sys.executable, "-m", *command, *repair_options(job), "--wheel-dir", output, wheel], env=environment)
     return WheelTree(next(output.glob("*.whl")), job.folder("repaired-tree"))
 
 
@@ -32,4 +38,30 @@ def _link_extensions_to_libc(tree: WheelTree, job: Job[PlatformWheelCell]) -> No
         needs_libc = any(need.name.startswith("libc.") for need in image.linkage.needs)
         if image.format == "elf" and image.linkage.exports.starting_with("PyInit_") and not needs_libc:
             libc = f"libc.musl-{image.arch}.so.1" if job.cell.target.musl else "libc.so.6"
-            job.log.run([tools.which("patchelf") or "patchelf", "--add-needed", libc, file])
+            job.log.run([patchelf(), "--add-needed", libc, file])
+
+
+def patchelf() -> str:
+    if (program := tools.which("patchelf")) is None:
+        raise MissingToolError("patchelf is missing: install it, or build this cell on Linux")
+    return program
+
+
+def bundle_from_prefix(tree: WheelTree, job: Job[PlatformWheelCell]) -> None:
+    """No repair tool works across platforms. Each library that a step built goes beside what needs it."""
+    if job.prefix is None:
+        return
+    built = {file.name.lower(): file for folder in ("lib64", "lib", "bin") for file in (job.prefix / folder).glob("*")}
+    pending, excluded = list(tree.images()), excluded_libraries(job)
+    packed = {file.name.lower() for file, _ in pending}
+    for file, image in pending:
+        names = [base_name(need.name) for need in image.linkage.needs]
+        wanted = [n for n in names if n.lower() in built.keys() - packed and not any(fnmatch(n, p) for p in excluded)]
+        for name in (name for name in wanted if not file.with_name(name).exists()):
+            shutil.copyfile(built[name.lower()], file.with_name(name))
+            pending += [(file.with_name(name), inner) for inner in images_in(file.with_name(name))[:1]]
+        if wanted and image.format == "elf":
+            relative = [path for path in image.linkage.search_paths if path.startswith("$ORIGIN")]
+            job.log.run([patchelf(), "--set-rpath", ":".join(dict.fromkeys(["$ORIGIN", *relative])), file])
+        elif wanted and image.format == "macho":
+            file.write_bytes(relocate.flatten_macho(file.read_bytes(), file.name, wanted))

@@ -36,10 +36,10 @@ def platform_tags(platform: Platform) -> list[str]:
     if platform.os != "linux":
         return [re.sub(r"[-.]", "_", platform.python_platform)]
     # zig links against exactly this C library, and the gate verifies the floor.
-    return [
-        f"{name}_{platform.arch}"
-        for name in (["musllinux_1_2"] if platform.musl else ["manylinux2014", "manylinux_2_17"])
-    ]
+    arch, glibc = platform.name.partition("-")[2], platform.zig_target.rpartition(".")[2]
+    if platform.musl:
+        return [f"musllinux_1_2_{arch}"]
+    return [f"manylinux2014_{arch}", f"manylinux_2_17_{arch}"] if glibc == "17" else [f"manylinux_2_{glibc}_{arch}"]
 
 
 def _suffix(platform: Platform, python: str, stable_abi: bool) -> str:
@@ -48,5 +48,6 @@ def _suffix(platform: Platform, python: str, stable_abi: bool) -> str:
         return ".pyd" if platform.os == "windows" else ".abi3.so"
     if platform.os == "windows":
         return f".cp{digits}-{platform_tags(platform)[0]}.pyd"
-    system = "darwin" if platform.os == "macos" else f"{platform.arch}-linux-{'musl' if platform.musl else 'gnu'}"
+    triplet = re.sub(r"^x86-", "i386-", platform.zig_target.partition(".")[0])
+    system = "darwin" if platform.os == "macos" else triplet
     return f".cpython-{digits}-{system}.so"

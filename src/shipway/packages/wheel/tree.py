@@ -43,7 +43,16 @@ class WheelTree:
 
     def set_platform(self, platforms: list[str]) -> None:
         self.name_parts[-1] = ".".join(platforms)
-        pythons, abis = (part.split(".") for part in self.name_parts[-3:-1])
+        self._write_tags()
+
+    def set_python(self, python: str, abi: str) -> None:
+        """A tag that already admits any ABI is the backend's choice, and stays."""
+        if not (self.name_parts[-2] == abi and python in self.name_parts[-3].split(".")):
+            self.name_parts[-3:-1] = [python, abi]
+            self._write_tags()
+
+    def _write_tags(self) -> None:
+        pythons, abis, platforms = (part.split(".") for part in self.name_parts[-3:])
         tags = "".join(f"Tag: {python}-{abi}-{name}\n" for python in pythons for abi in abis for name in platforms)
         file = self.dist_info / "WHEEL"
         kept = re.sub(r"(?m)^Tag:.*\n?", "", file.read_text(encoding="utf-8")).rstrip("\n")

@@ -5,35 +5,66 @@ derives from the project's name changes, and it works with any backend.
 """
 
 import re
-from collections.abc import Sequence
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from shipway.errors import BuildError
 from shipway.packages.wheel.tree import WheelTree
+from shipway.pipeline.model import Variant
+from shipway.pipeline.versions import with_label
 
 
-def rename(tree: WheelTree, name: str, dependencies: Sequence[str]) -> list[str]:
-    """Returns notes for the user."""
+def rename(tree: WheelTree, name: str, variant: Variant, version: str | None = None) -> list[str]:
+    """`version` takes the place of the project's. Returns notes for the user."""
     file = tree.dist_info / "METADATA"
     headers, blank, description = file.read_text(encoding="utf-8").partition("\n\n")
-    old = canonicalize_name(tree.name_parts[0])
-    if old == canonicalize_name(name) and not dependencies:
+    old, public = canonicalize_name(tree.name_parts[0]), version or tree.name_parts[1]
+    own = with_label(public, variant.local)
+    if (old, own) == (canonicalize_name(name), tree.name_parts[1]) and not (
+        variant.dependencies or variant.replace_dependencies
+    ):
         return []
 
     def follow(line: re.Match[str]) -> str:
         # Extras that name the project itself have to stay within this variant.
         return f"{line[1]}: {name}" if canonicalize_name(line[2]) == old else line[0]
 
+    def pinned(text: str) -> Requirement:
+        return Requirement(text.replace("{version}", public.partition("+")[0]))
+
     headers = re.sub(r"(?m)^(Name|Requires-Dist): *([\w.-]+)", follow, headers).rstrip("\n")
-    headers += "".join(f"\nRequires-Dist: {Requirement(dependency)}" for dependency in dependencies)
+    headers = re.sub(r"(?m)^Version:.*", f"Version: {own}", headers)
+    for replaced, text in variant.replace_dependencies.items():
+        headers = _replacing(headers, replaced, pinned(text) if text else None)
+    headers += "".join(f"\nRequires-Dist: {pinned(dependency)}" for dependency in variant.dependencies)
     file.write_text(headers + (blank or "\n") + description, encoding="utf-8", newline="\n")
-    tree.name_parts[0] = canonicalize_name(name).replace("-", "_")
+    tree.name_parts[:2] = [canonicalize_name(name).replace("-", "_"), own]
     stem = tree.dist_info.stem
     for folder in (tree.dist_info, tree.folder / f"{stem}.data"):
         if folder.is_dir():
             folder.rename(folder.with_stem("-".join(tree.name_parts[:2])))
     return _lookups_by_name(tree, old, name) if old != canonicalize_name(name) else []
+
+
+def _replacing(headers: str, name: str, new: Requirement | None) -> str:
+    """The new requirement applies wherever the old one did."""
+
+    def rewritten(line: re.Match[str]) -> str:
+        if canonicalize_name((old := Requirement(line[1])).name) != canonicalize_name(name):
+            return line[0]
+        markers = [f"({marker})" for marker in (old.marker, new and new.marker) if marker]
+        unmarked = str(new).partition(";")[0].strip()
+        return (
+            ""
+            if new is None
+            else f"\nRequires-Dist: {Requirement(' ; '.join(filter(None, [unmarked, ' and '.join(markers)])))}"
+        )
+
+    stated = (Requirement(text).name for text in re.findall(r"\nRequires-Dist: *(.*)", headers))
+    if canonicalize_name(name) not in map(canonicalize_name, stated):
+        raise BuildError(f'"replace-dependencies" names {name}, which the project does not require')
+    return re.sub(r"\nRequires-Dist: *(.*)", rewritten, headers)
 
 
 def _lookups_by_name(tree: WheelTree, old: str, new: str) -> list[str]:

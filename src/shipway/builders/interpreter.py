@@ -1,0 +1,20 @@
+"""The Python that asks a backend for an sdist or for metadata."""
+
+from shipway.host import conda_forge, interpreters
+from shipway.host.interpreters import Interpreter
+from shipway.host.processes import Log
+from shipway.pipeline.project import supported_pythons
+from shipway.sources.staging import Sources
+
+_NEWEST_MINOR = 15
+
+
+def python_for_metadata(sources: Sources, log: Log) -> Interpreter:
+    """shipway's own, unless the project refuses it, as meson-python then does too."""
+    own, supported = interpreters.this_python(), supported_pythons(sources.root / sources.project)
+    if own.full_version in supported:
+        return own
+    wanted = [f"3.{minor}" for minor in range(8, _NEWEST_MINOR + 1) if f"3.{minor}.99" in supported]
+    if installed := next(filter(None, map(interpreters.find_python, wanted)), None):
+        return installed
+    return interpreters.from_conda_forge(wanted[0], log) if wanted and conda_forge.conda() else own

@@ -1,0 +1,117 @@
+"""How a pipeline's variants stand to each other: their projects, their names, and which needs which."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from packaging.utils import canonicalize_name
+
+from shipway.pipeline.accelerators import ACCELERATORS
+from shipway.pipeline.document import Node
+from shipway.pipeline.model import Settings, cuda_architectures, matches
+from shipway.pipeline.platforms import PLATFORMS
+from shipway.pipeline.project import Project, is_project, read_project, requirement_name, requirements_of
+
+if TYPE_CHECKING:
+    from shipway.pipeline.loading import Release
+
+
+@dataclass(frozen=True)
+class Sibling:
+    """A distribution of the same release that a variant requires."""
+
+    name: str
+    to_build: bool
+
+
+def other_projects(settings: Settings, folder: Path, root: Node) -> dict[str, Project]:
+    projects = {}
+    for name, variant in settings.variants.items():
+        if variant.project and not is_project(folder / variant.project):
+            cause = (
+                f"{folder / variant.project} holds no pyproject.toml or setup.py. The path is relative to the project"
+            )
+            raise root.find("variants", name, "project").place.error(cause)
+        if variant.project and (folder / variant.project).resolve() != folder:
+            projects[name] = read_project(folder / variant.project)
+    return projects
+
+
+def siblings(release: Release, folder: Path, root: Node) -> dict[str, tuple[Sibling, ...]]:
+    """By variant, in an order in which they can be built. Empty if no variant needs another."""
+    variants = release.settings.variants
+    names = {variant: str(canonicalize_name(release.distribution_name(variant))) for variant in variants}
+    wanted: dict[str, list[Sibling]] = {}
+    for variant, settings in variants.items():
+        to_build, to_run = requirements_of(folder / (settings.project or "")) if release.projects else ([], [])
+        added = (*settings.dependencies, *filter(None, settings.replace_dependencies.values()))
+        pinned = [text for text in added if release.projects or "{version}" in text]
+        required = dict.fromkeys(map(requirement_name, [*to_run, *pinned]), False)
+        required |= dict.fromkeys(map(requirement_name, to_build), True)
+        others = set(names.values()) - {names[variant]}
+        wanted[variant] = [Sibling(name, builds) for name, builds in required.items() if name in others]
+    return _in_order(wanted, names, root) if any(wanted.values()) else {}
+
+
+def _in_order(wanted: dict[str, list[Sibling]], names: dict[str, str], root: Node) -> dict[str, tuple[Sibling, ...]]:
+    """Two distributions may need each other to run. The one that comes first is then tested with the whole release."""
+    ordered: dict[str, tuple[Sibling, ...]] = {}
+    while waiting := [variant for variant in wanted if variant not in ordered]:
+        unbuilt = {names[variant] for variant in waiting}
+        unmet = {variant: [sibling for sibling in wanted[variant] if sibling.name in unbuilt] for variant in waiting}
+        able = [variant for variant in waiting if not any(sibling.to_build for sibling in unmet[variant])]
+        if not able:
+            raise root.find("variants").place.error(f"{' and '.join(waiting)} need each other to be built")
+        chosen = min(able, key=lambda variant: bool(unmet[variant]))
+        ordered[chosen] = tuple(sibling for sibling in wanted[chosen] if sibling not in unmet[chosen])
+    return ordered
+
+
+def check_names(release: Release, root: Node) -> None:
+    variants, sharing = release.settings.variants, dict[tuple[str, str | None], list[str]]()
+    for variant in variants:
+        name, place = release.distribution_name(variant), root.find("variants", variant, "name").place
+        if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", name, re.ASCII):
+            raise place.error(f'"{name}" is not a valid distribution name. Only {{name}} and {{variant}} are replaced')
+        namesakes = sharing.setdefault((canonicalize_name(name), variants[variant].local), [])
+        if owner := next((other for other in namesakes if _share_a_platform(release, other, variant)), None):
+            raise place.error(
+                f'the variants "{owner}" and "{variant}" would both be named "{name}". '
+                'Give one a "name" or a "local" label, or "platforms" that the other lacks'
+            )
+        namesakes.append(variant)
+
+
+def _share_a_platform(release: Release, one: str, other: str) -> bool:
+    if "pure" in (release.abi_of(one), release.abi_of(other)):
+        return True
+    return not platforms_of(release, one).isdisjoint(platforms_of(release, other))
+
+
+def platforms_of(release: Release, variant: str) -> set[str]:
+    settings, own = release.settings, release.settings.variants[variant]
+    accelerator = ACCELERATORS.get(own.accelerator)
+    return {
+        platform
+        for platform in own.platforms or settings.platforms or ()
+        if not (accelerator and accelerator.why_not_on(PLATFORMS[platform]))
+        and not any(entry.python is None and entry.applies_to(variant, platform) for entry in settings.exclude)
+    }
+
+
+def check_architectures(settings: Settings, root: Node) -> None:
+    for index, override in enumerate(settings.overrides):
+        if override.architectures is None:
+            continue
+        place = root.find("overrides", index, "architectures").place
+        chosen = (v.accelerator for name, v in settings.variants.items() if matches(override.variant, name))
+        if not (accelerators := set(chosen) - {"none"}):
+            raise place.error("architectures need a variant with an accelerator")
+        try:
+            if "cuda" in accelerators:
+                cuda_architectures(override.architectures)
+        except ValueError as error:
+            raise place.error(str(error)) from None
