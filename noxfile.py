@@ -68,7 +68,7 @@ def benchmark(session: nox.Session, name: str) -> None:
 
 @nox.session
 def adopt(session: nox.Session) -> None:
-    """Take real public projects from their sdists through init, build and import."""
+    """Take real public projects from their sdists through init and build, and through the manual's recipes."""
     python(session, "benchmarks/real_projects.py", *session.posargs)
 
 

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import downloads
+import recipes
 from shipway.pipeline.platforms import host_platform
 
 WINDOWS = "windows-x86_64"
@@ -86,7 +87,7 @@ def main() -> int:
             flush=True,
         )
         failed += bool(faults)
-    return 1 if failed else 0
+    return 1 if failed + recipes.main(sys.argv[1:]) else 0
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 import os
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from platformdirs import user_cache_path
 
 from shipway import secrets
 from shipway.host import dotnet_sdk, interpreters, tools
-from support import cli, copy_sample, missing, need_linux, no_program
+from support import ROOT, cli, copy_sample, missing, need_linux, no_program, write
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -65,3 +66,12 @@ def small_release(sample_toolchains, tmp_path_factory):
     file = copy_sample(folder, "platforms: linux-x86_64\nsmoke: []", "RelWithDebInfo")
     cli("build", file, "--output", folder / "dist", "--strict")
     return folder / "dist"
+
+
+@pytest.fixture
+def engine(tmp_path):
+    need_linux("bwrap")
+    script = f'#!/bin/sh\nexec "{sys.executable}" "{ROOT / "tests" / "builders" / "engine.py"}" "$@"\n'
+    (write(tmp_path / "engine", {"docker": script}) / "docker").chmod(0o755)
+    path = f"{tmp_path / 'engine'}{os.pathsep}{os.environ['PATH']}"
+    return {"PATH": path, "ENGINE_STATE": str(tmp_path / "engine")}

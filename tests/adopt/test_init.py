@@ -35,7 +35,58 @@ def test_cibuildwheels_settings_give_the_matrix(tmp_path):
     windows.archs = ["AMD64", "ARM64"]"""
     planned = initialised(setuptools_project(tmp_path, settings)).release.settings
     assert planned.python == ("3.11", "3.13")
-    assert planned.platforms == ("linux-x86_64", "windows-x86_64", "windows-arm64", "macos-arm64")
+    assert planned.platforms == ("linux-x86_64", "musllinux-x86_64", "windows-x86_64", "windows-arm64", "macos-arm64")
+
+
+@pytest.mark.quick
+def test_init_keeps_every_kind_of_python_and_the_tests_and_lists_the_rest(tmp_path):
+    settings = """[tool.distutils.bdist_wheel]
+    py-limited-api = "cp310"
+    [tool.cibuildwheel]
+    build = ["cp310-*", "cp314t-*", "pp311-*", "cp27-*"]
+    enable = ["pypy"]
+    before-all = "make lib"
+    test-command = "pytest tests -q && python {package}/more.py"
+    test-sources = ["tests"]
+    test-groups = ["tests"]
+    windows.test-command = "cd tests && pytest"
+    macos.archs = ["universal2"]"""
+    write(setuptools_project(tmp_path, settings), {".github/workflows/w.yml": "env: {CIBW_SKIP: x}"})
+    said = cli("init", tmp_path).stdout
+    plan = shipway.plan(tmp_path / "pipelines" / "release.yml")
+    ids = {cell.id.removeprefix("cpu-") for cell in plan.cells}
+    assert {"musllinux-aarch64-cp314t", "linux-x86_64-pp311", "macos-universal2-cp310", "windows-x86-cp310"} <= ids
+    assert not {"musllinux-x86_64-pp311", "macos-universal2-pp311", "macos-arm64-cp310"} & ids
+    assert [(" ".join(test.run), test.groups, test.platform[-1]) for test in plan.release.settings.smoke] == [
+        ("pytest {project}/tests -q", ("tests",), "macos-*"),
+        ("python {project}/more.py", ("tests",), "macos-*"),
+    ]
+    for left in ("cp27-*", "before-all", "cd tests && pytest", "CIBW_SKIP"):
+        assert left in said
+        assert left in (tmp_path / "pipelines" / "release.yml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("cmake", "cpu", "gpu"),
+    [
+        ('option(X_NO_CUDA "" OFF)', {"X_NO_CUDA": "ON"}, {"X_NO_CUDA": "OFF"}),
+        ('option(CUDA_DEBUG "")\noption(X_USE_GPU "")', {"X_USE_GPU": "OFF"}, {"X_USE_GPU": "ON"}),
+        (
+            'option(X_CUDA_OPTIONAL "" ON)',
+            {"X_CUDA_OPTIONAL": "ON", "CMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit": "ON"},
+            {"X_CUDA_OPTIONAL": "OFF"},
+        ),
+        (
+            'set(COMPUTE_BACKEND "cpu" CACHE STRING "")\nif(${COMPUTE_BACKEND} STREQUAL "cuda")\nendif()',
+            {"COMPUTE_BACKEND": "cpu"},
+            {"COMPUTE_BACKEND": "cuda"},
+        ),
+    ],
+)
+@pytest.mark.quick
+def test_the_cuda_switch_is_set_the_right_way_round(tmp_path, cmake, cpu, gpu):
+    plan = initialised(write(setuptools_project(tmp_path), {"CMakeLists.txt": cmake, "k.cu": ""}))
+    assert [variant.cmake for variant in plan.release.settings.variants.values()] == [cpu, gpu]
 
 
 @pytest.mark.parametrize("native", [True, False])
@@ -81,6 +132,7 @@ def test_doctor_says_what_builds_and_runs_here_and_what_to_install(sample_toolch
         (["tools/__init__.py", "Demo/__init__.py"], "Demo"),
         (["demolib.py", "release.py"], "demolib"),
         (["release.py"], "demo"),
+        (["src/_priv/__init__.py"], "_priv"),
     ],
 )
 @pytest.mark.quick

@@ -1,8 +1,6 @@
-import os
 import shlex
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
@@ -22,7 +20,6 @@ from support import (
     copy_sample,
     library,
     members,
-    need_linux,
     pipeline,
     run,
     setuptools_project,
@@ -71,9 +68,7 @@ def resolved(folder, cell_id, settings=OWN_SETTINGS, more=""):
     return options, options.environment.as_dictionary({}), options.config_settings
 
 
-@pytest.mark.parametrize(
-    ("system", "archs"), [("linux", "x86_64 aarch64"), ("windows", "all"), ("macos", "x86_64 arm64")]
-)
+@pytest.mark.parametrize(("system", "archs"), [("linux", "all"), ("windows", "all"), ("macos", "all")])
 def test_cibuildwheel_knows_every_cells_identifier(tmp_path, system, archs):
     plan = shipway.plan(pipeline(write(tmp_path, {"pyproject.toml": OWN_SETTINGS}), MATRIX))
     arguments = ["--print-build-identifiers", "--platform", system, "--archs", archs]
@@ -108,15 +103,6 @@ def test_the_manuals_audit_settings_add_the_gate_to_cibuildwheels_own(tmp_path):
     options = resolved(tmp_path, "cpu-linux-x86_64-cp312", OWN_SETTINGS + snippet)[0]
     assert [command.split()[0] for command in options.audit_command] == ["abi3audit", "shipway"]
     assert options.audit_requires == ["abi3audit", "shipway @ git+URL@COMMIT"]
-
-
-@pytest.fixture
-def engine(tmp_path):
-    need_linux("bwrap")
-    script = f'#!/bin/sh\nexec "{sys.executable}" "{Path(__file__).with_name("engine.py")}" "$@"\n'
-    (write(tmp_path / "engine", {"docker": script}) / "docker").chmod(0o755)
-    path = f"{tmp_path / 'engine'}{os.pathsep}{os.environ['PATH']}"
-    return {"PATH": path, "ENGINE_STATE": str(tmp_path / "engine")}
 
 
 def test_a_whole_linux_build(tmp_path, engine):

@@ -228,3 +228,12 @@ def test_a_workflow_that_github_would_refuse_is_refused_here():
 def test_every_azure_checkout_fetches_tags(tmp_path):
     jobs = yaml.safe_load(cli("ci", copy_sample(tmp_path, EVERYTHING), "--provider", "azure", "-o", "-").stdout)["jobs"]
     assert [step["fetchTags"] for job in jobs for step in job["steps"] if "checkout" in step] == ["true"] * 6
+
+
+@pytest.mark.quick
+def test_two_pipelines_cannot_publish_on_the_same_tags(tmp_path):
+    cli("ci", pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: .}"), "--provider", "github")
+    other = write(tmp_path, {"other.yml": "extends: release.yml"}) / "other.yml"
+    assert "a tag would publish both" in cli("ci", other, "--provider", "github", status=2).stderr
+    write(tmp_path, {"other.yml": "extends: release.yml\nci: {tags: other-v*}"})
+    cli("ci", other, "--provider", "github")

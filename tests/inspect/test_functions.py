@@ -16,6 +16,11 @@ LINUX, WINDOWS, X86 = (
 )
 
 
+def test_an_empty_function_with_variable_arguments_proves_nothing():
+    parks_four_registers = bytes.fromhex("48894c2408 4889542410 4c89442418 4c894c2420 c3")
+    assert judge(parks_four_registers, WINDOWS) != Looks.UNOPTIMIZED
+
+
 def words(text):
     return b"".join(int(word, 16).to_bytes(4, "little") for word in text.split())
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import jinja2
 
-from shipway.adopt.clues import ProjectClues
+from shipway.adopt.cibuildwheel_settings import Carried, carry_over, settings_in_workflows
+from shipway.adopt.clues import USUAL_PLATFORMS, ProjectClues
 from shipway.builders.metadata import ask_backend
 from shipway.errors import UsageError
 from shipway.host.processes import Log, Processes
@@ -15,24 +16,28 @@ from shipway.pipeline.loading import Pipeline, Release
 from shipway.pipeline.model import Settings
 from shipway.pipeline.platforms import host_platform
 from shipway.pipeline.project import UnnamedProjectError, is_project, read_project
+from shipway.printable import printable
 from shipway.sources.staging import read_sources
 from shipway.yaml_text import quoted
 
 
-def write_pipeline(folder: Path, platforms: Sequence[str] = ()) -> Path:
+def write_pipeline(folder: Path, platforms: Sequence[str] = ()) -> tuple[Path, list[str]]:
+    """Also returns what the project's present release does, and the pipeline does not say."""
     if not is_project(folder):
         raise UsageError(f"{folder} holds no pyproject.toml or setup.py")
     file = folder / "pipelines" / "release.yml"
     if file.exists():
         raise UsageError(f"{file} exists already, and is left as it is")
-    text = _render(folder.resolve(), platforms)
+    carried = carry_over(folder)
+    left = [printable(line) for line in (*(carried.left if carried else ()), *settings_in_workflows(folder))]
+    text = _render(folder.resolve(), platforms, carried, left)
     file.parent.mkdir(exist_ok=True)
     with file.open("x", encoding="utf-8", newline="\n") as stream:
         stream.write(text)
-    return file
+    return file, left
 
 
-def _render(folder: Path, platforms: Sequence[str]) -> str:
+def _render(folder: Path, platforms: Sequence[str], carried: Carried | None, left: list[str]) -> str:
     stated_name = None
     try:
         project = read_project(folder)
@@ -40,19 +45,29 @@ def _render(folder: Path, platforms: Sequence[str]) -> str:
         stated_name = _computed_name(folder)
         project = read_project(folder, stated_name)
     clues, host, running = ProjectClues(folder, project.backend), host_platform(), f"3.{sys.version_info.minor}"
-    here = [host.name] if host and host.name in clues.platforms() else clues.platforms()
-    one_python = [running] if running in clues.pythons() else clues.pythons()[-1:]
+    every_python, every_platform = clues.pythons(), list(USUAL_PLATFORMS)
+    pythons = [running] if running in every_python else every_python[-1:]
+    here = [host.name] if host else every_platform
+    if carried and carried.pythons:
+        pythons, here = every_python, every_platform = carried.pythons, carried.platforms
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("shipway.adopt"), trim_blocks=True, keep_trailing_newline=True
     )
-    templates.filters["text"] = lambda value: value if re.fullmatch(r"[A-Za-z][\w./-]*", value) else quoted(value)
+    templates.filters["text"] = lambda value: (
+        value if re.fullmatch(r"(?!(?i:null)$)[A-Za-z][\w./-]*", value) else quoted(value)
+    )
     templates.filters["texts"] = lambda values: f"[{', '.join(map(templates.filters['text'], values))}]"
+    templates.filters["variables"] = lambda values: f"{{{', '.join(map(': '.join, values.items()))}}}"
     return templates.get_template("release.yml").render(
         project=project,
         stated_name=stated_name,
         clues=clues,
-        pythons=clues.pythons() if clues.states_pythons() else one_python,
-        platforms=list(platforms) or (clues.platforms() if clues.states_platforms() else here),
+        pythons=pythons,
+        every_python=every_python,
+        platforms=list(platforms) or here,
+        every_platform=every_platform,
+        carried=carried,
+        left=left,
     )
 
 

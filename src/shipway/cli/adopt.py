@@ -30,8 +30,10 @@ def init(
         platforms = [choose("platform", name, PLATFORMS) for name in platform or ()]
     except ValueError as error:
         raise UsageError(str(error)) from None
-    file = write_pipeline(folder, platforms)
+    file, left = write_pipeline(folder, platforms)
     print(printable_lines(f"wrote {file}\nNext: shipway release {file} --dry-run"))
+    if left:
+        print("\n  ".join(["Not carried over:", *left]))
     if discovers_top_level_packages(folder):
         print(
             "note: setuptools finds this project's packages by itself, and would take pipelines/ for one. shipway's "

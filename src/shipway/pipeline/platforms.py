@@ -40,7 +40,7 @@ x86_64   x86_64   x64      x86_64       -       2.17
 aarch64  aarch64  arm64    aarch64      -       2.17
 i686     x86      x86      x86          -       2.17
 armv7l   arm      arm      arm          eabihf  2.17
-ppc64le  ppc64le  ppc64le  powerpc64le  -       2.17
+ppc64le  ppc64le  ppc64le  powerpc64le  -       2.19
 s390x    s390x    s390x    s390x        -       2.17
 riscv64  riscv64  riscv64  riscv64      -       2.31
 """

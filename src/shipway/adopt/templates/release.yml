@@ -11,25 +11,38 @@ python: {{ pythons | texts }}
 # No compiled code was found, so one wheel serves everywhere.
 abi: pure
 {% else %}
-{% if pythons != clues.pythons() and project.abi == "cpython" %}
+{% if pythons != every_python and project.abi == "cpython" %}
 # For every Python that the project supports:
-# python: {{ clues.pythons() | texts }}
+# python: {{ every_python | texts }}
 {% endif %}
 platforms: {{ platforms | texts }}
-{% if platforms != clues.platforms() %}
+{% if platforms != every_platform %}
 # For a full release (`shipway doctor` says which of them this machine can build):
-# platforms: {{ clues.platforms() | texts }}
+# platforms: {{ every_platform | texts }}
+{% endif %}
+{% if project.abi == "cpython" and clues.may_use_the_stable_abi() %}
+# QUESTION: setup.py mentions py_limited_api. If its wheels are tagged abi3, say so:
+# abi: abi3
+{% endif %}
+{% if carried and carried.excluded %}
+exclude:
+{% for python, names in carried.excluded.items() %}
+  - {python: {{ python | text }}, platform: {{ names | texts }}}
+{% endfor %}
 {% endif %}
 {% set cuda = clues.cuda() %}
 {% if cuda and cuda.switch %}
+{% if cuda.switch.question %}
+# QUESTION: {{ cuda.switch.question }}
+{% endif %}
 variants:
   cpu:
-    cmake: { {{- cuda.switch }}: OFF}
+    cmake: {{ cuda.switch.cpu | variables }}
   gpu:
     accelerator: cuda
     # The GPUs that have to be covered. The gate fails the build if one is not.
     architectures: [80, 90]
-    cmake: { {{- cuda.switch }}: ON}
+    cmake: {{ cuda.switch.gpu | variables }}
 {% elif cuda and cuda.always %}
 variants:
   # The project always builds its CUDA code, so there is no CPU variant.
@@ -37,7 +50,7 @@ variants:
     name: "{name}"
     accelerator: cuda
 {% elif cuda %}
-# The project has CUDA code, but no CMake option for it was found. Say how to switch it on:
+# QUESTION: the project has CUDA code, and no CMake option for it was found. How is it switched on?
 # variants:
 #   cpu: {}
 #   gpu: {accelerator: cuda, architectures: [80, 90], environment: {USE_CUDA: 1}}
@@ -51,8 +64,25 @@ dotnet:
 {% endif %}
 {% endif %}
 # Commands that have to succeed where each wheel is installed:
+{% if carried and carried.smoke %}
+smoke:
+{% for test in carried.smoke %}
+  - run: {{ test.run | text }}
+{% for key, values in test.items() if key != "run" %}
+    {{ key }}: {{ values | texts }}
+{% endfor %}
+{% endfor %}
+{% else %}
 # smoke:
-#   - run: python -c "import {{ clues.import_name(project.name) | text }}"
+#   - run: python -c "import {{ clues.import_name(project.name) }}"
+{% endif %}
 # Where `shipway publish` uploads. There is no default.
 # publish:
 #   pypi: {repository: testpypi}
+{% if left %}
+
+# Not carried over:
+{% for line in left %}
+# - {{ line }}
+{% endfor %}
+{% endif %}

@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 SETTINGS = "SHIPWAY_CROSS"
 _ELF_OPTIONS = """-z, --build-id --as-needed --no-as-needed -Bsymbolic --exclude-libs --version-script
@@ -32,6 +33,8 @@ def _compile(command: str) -> None:
         if argument.removeprefix("-L") not in settings["host_libraries"]:
             # zig cannot link a bundle, and Python loads a dynamic library just as well.
             arguments.append("-shared" if argument == "-bundle" else argument)
+    if system == "windows":
+        arguments = [_import_library(argument, arguments) or argument for argument in arguments]
     if "-shared" in arguments or "-dynamiclib" in arguments:
         arguments += settings["module_flags"]
     # Unless told otherwise, zig keeps debug info, and adds UBSan to unoptimized code.
@@ -43,6 +46,13 @@ def _compile(command: str) -> None:
         "-g" if settings["symbols"] else "-g0",
         *arguments,
     )
+
+
+def _import_library(argument: str, arguments: list[str]) -> str | None:
+    """zig does not look for the name that CMake and libtool give one."""
+    folders = [other[2:] for other in arguments if other.startswith("-L") and argument.startswith("-l")]
+    files = (Path(folder, f"lib{argument[2:]}.dll.a") for folder in folders)
+    return next((str(file) for file in files if file.is_file()), None)
 
 
 def _run(*arguments: str) -> None:

@@ -1,0 +1,44 @@
+"""How a CMake project turns its CUDA code on and off."""
+
+import re
+from dataclasses import dataclass
+
+_ACCELERATOR = r"(CUDA|GPU)"
+_TURNS_OFF = re.compile(
+    rf"(\w*_)?((NO|DISABLE|WITHOUT|SKIP)_{_ACCELERATOR}|{_ACCELERATOR}_(DISABLED?|OFF)|CPU_ONLY)", re.I
+)
+_TURNS_ON = re.compile(rf"\w*{_ACCELERATOR}(_(ENABLED?|SUPPORT|BACKEND|ON))?", re.I)
+_FALLS_BACK = re.compile(rf"\w*{_ACCELERATOR}_OPTIONAL", re.I)
+
+
+@dataclass(frozen=True)
+class Switch:
+    """The cache variables of each variant."""
+
+    cpu: dict[str, str]
+    gpu: dict[str, str]
+    question: str | None = None
+
+
+def find_switch(cmake: str) -> Switch | None:
+    """`cmake` is the project's CMake code, without comments."""
+    options = sorted(re.findall(r"(?i)\b(?:cmake_dependent_)?option\s*\(\s*(\w+)", cmake), key=_most_likely_first)
+    for name in re.findall(r"(?i)\bset\s*\(\s*(\w+)\s[^()]*\bCACHE\s+STRING", cmake):
+        compared = re.findall(rf'{name}\}}?"?\s+STREQUAL\s+"?(\w+)', cmake)
+        listed = re.findall(rf"CACHE\s+{name}\s+PROPERTY\s+STRINGS([^)]*)|set\s*\(\s*{name}\s+(\S+)", cmake)
+        values = {value.lower(): value for value in (*compared, *re.findall(r"\w+", str(listed)))}
+        if "cuda" in values and "cpu" in values:
+            return Switch({name: values["cpu"]}, {name: values["cuda"]})
+    for name in options:
+        if _TURNS_OFF.fullmatch(name):
+            return Switch({name: "ON"}, {name: "OFF"})
+        if _TURNS_ON.fullmatch(name):
+            return Switch({name: "OFF"}, {name: "ON"})
+    if name := next(filter(_FALLS_BACK.fullmatch, options), ""):
+        question = f"{name} only permits a build without CUDA. Does hiding the toolkit switch it off?"
+        return Switch({name: "ON", "CMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit": "ON"}, {name: "OFF"}, question)
+    return None
+
+
+def _most_likely_first(name: str) -> tuple[bool, int]:
+    return not name.upper().endswith("CUDA"), len(name)

@@ -1,0 +1,71 @@
+"""A variant's CUDA version is what builds it, and what its wheel loads."""
+
+import pytest
+
+from support import cli, cli_json, need_linux, pipeline, smoke_results, write
+
+PROJECT = {
+    "CMakeLists.txt": """
+        cmake_minimum_required(VERSION 3.24)
+        project(scale LANGUAGES CXX CUDA)
+        add_library(scale SHARED scale.cu)
+        set_target_properties(scale PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
+        install(TARGETS scale DESTINATION scale)""",
+    "scale.cu": """
+        __global__ void twice(float *values) { values[threadIdx.x] *= 2; }
+        extern "C" void scale(float *values, int count) { twice<<<1, count>>>(values); }
+        extern "C" int major() { return CUDART_VERSION / 1000; }""",
+    "scale/__init__.py": """
+        import ctypes, os
+        major = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libscale.so")).major()""",
+    "pyproject.toml": """
+        [build-system]
+        requires = ["scikit-build-core"]
+        build-backend = "scikit_build_core.build"
+        [project]
+        name = "scale"
+        version = "1.0"
+    """,
+}
+SETTINGS = """
+abi: none
+sdist: false
+variants:
+  cu12: {accelerator: cuda, cuda: "12.9", local: cu129, architectures: 80, dependencies: nvidia-cuda-runtime-cu12}
+  cu13: {accelerator: cuda, cuda: "13.0", local: cu130, architectures: 80, dependencies: nvidia-cuda-runtime==13.0.*}
+overrides: {variant: cu13, platform: linux-*, architectures: 90}
+smoke:
+  - {variant: cu12, run: [python, -c, "import scale; assert scale.major == 12"]}
+  - {variant: cu13, run: [python, -c, "import scale; assert scale.major == 13"]}
+"""
+
+
+def test_each_variant_is_built_by_its_own_toolkit_and_loads_nvidias_wheel(sample_toolchains, tmp_path):
+    result = cli_json("release", pipeline(write(tmp_path, PROJECT), SETTINGS), "--dry-run", "--strict", cwd=tmp_path)
+    assert [(*file["name"].split("-")[:4], file["verdicts"][0]["architectures"]) for file in result["files"]] == [
+        ("scale", "1.0+cu129", "py3", "none", []),
+        ("scale", "1.0+cu130", "py3", "none", []),
+    ]
+    devices = [row["architectures"] for file in result["files"] for row in file["verdicts"] if row["code"] == "device"]
+    assert [sorted(targets) for targets in devices] == [["compute_80", "sm_80"], ["compute_90", "sm_90"]]
+    assert list(smoke_results(result).values()) == [[("passed", "native")]] * 2
+
+
+def test_a_runtime_that_contradicts_the_requirements_fails(sample_toolchains, tmp_path):
+    variant = "{accelerator: cuda, cuda: '13.0', architectures: 80, dependencies: nvidia-cuda-runtime-cu12}"
+    file = pipeline(write(tmp_path, PROJECT), f"sdist: false\nvariants: {{gpu: {variant}}}")
+    assert "built for CUDA 13, which contradicts its requirement" in cli("build", file, cwd=tmp_path, status=1).stdout
+
+
+def test_a_version_that_cannot_be_had_is_not_built(sample_toolchains, tmp_path):
+    file = pipeline(write(tmp_path, PROJECT), "sdist: false\nvariants: {gpu: {accelerator: cuda, cuda: '11.2'}}")
+    assert "CUDA 11.2 is missing" in cli("build", file, cwd=tmp_path, status=3).stdout
+
+
+@pytest.mark.parametrize("folder", ["", "native/"])
+def test_nvcc_host_code_is_refused_for_a_cross_build_wherever_cmake_starts(tmp_path, folder):
+    need_linux()
+    files = {name if name != "CMakeLists.txt" else folder + name: text for name, text in PROJECT.items()}
+    files["pyproject.toml"] += f'    [tool.scikit-build]\n        cmake.source-dir = "./{folder}"'
+    file = pipeline(write(tmp_path, files), "platforms: windows-x86_64\nvariants: {gpu: {accelerator: cuda}}")
+    assert "compiles host code with nvcc" in cli("plan", file).stdout
