@@ -55,6 +55,7 @@ BACKENDS: Registry[Backend] = Registry(
         "setuptools": "shipway.builders.backends.setuptools",
         "meson-python": "shipway.builders.backends.meson_python",
         "maturin": "shipway.builders.backends.maturin",
+        "cmake": "shipway.builders.backends.cmake",
     },
 )
 PACKAGE_KINDS: Registry[PackageKind[Any]] = Registry(

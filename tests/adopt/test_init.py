@@ -22,7 +22,7 @@ def test_the_samples_cuda_option_and_wrapper_are_found(tmp_path):
         "sample-gpu",
     )
     dotnet = plan.release.settings.dotnet
-    assert (dotnet.project, dotnet.natives) == ("dotnet/Sample/Sample.csproj", ("*samplecore*",))
+    assert (dotnet.project, dotnet.natives) == ("dotnet/Sample/Sample.csproj", ("samplecore",))
 
 
 @pytest.mark.quick

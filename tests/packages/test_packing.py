@@ -106,7 +106,7 @@ def test_a_flattened_macos_library_keeps_a_valid_ad_hoc_signature(tmp_path):
     needed = library(tmp_path / "libadd.dylib", THREE, ["-O2", "-Wl,-install_name,@loader_path/.dylibs/libadd.dylib"])
     file = library(tmp_path / "libtwice.dylib", CALLER, ["-O2", needed])
     before = file.read_bytes()
-    after = relocate.flatten(before, inspect_files([file])[0].binaries[0], ["libadd.dylib"])
+    after = relocate.flatten(before, inspect_files([file])[0].binaries[0], {"libadd.dylib": "libadd.dylib"})
     file.write_bytes(after)
     assert "@loader_path/libadd.dylib" in [need.name for need in images_in(file)[0].linkage.needs]
     page = 1 << struct.unpack_from(">39xB", before, before.rindex(b"\xfa\xde\x0c\x02"))[0]

@@ -7,7 +7,11 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from shipway.adopt.cuda_switch import Switch, find_switch
-from shipway.pipeline.project import supported_pythons
+from shipway.packages.nuget.libraries import stem
+from shipway.pipeline.dotnet import PROJECT_SUFFIXES, references
+from shipway.pipeline.msbuild import Evaluation
+from shipway.pipeline.project import NO_PYTHON, supported_pythons
+from shipway.rules.system_libraries import is_system_library
 from shipway.sources.listing import source_files
 
 _PYTHONS = [f"3.{minor}" for minor in range(9, 15)]
@@ -29,6 +33,8 @@ class Cuda:
 class Wrapper:
     project: str
     libraries: list[str]
+    users: list[str]
+    """The libraries that build on it."""
 
 
 class ProjectClues:
@@ -42,7 +48,7 @@ class ProjectClues:
         return b"\n".join((self._folder / name).read_bytes() for name in chosen)
 
     def is_pure(self) -> bool:
-        if self._backend in ("scikit-build-core", "meson-python", "maturin"):
+        if self._backend in ("scikit-build-core", "meson-python", "maturin", NO_PYTHON):
             return False
         has_sources = any(name.lower().endswith(_NATIVE_SUFFIXES) for name in self._files)
         builds_them = re.search(_BUILDS_NATIVE_CODE, self._text("setup.py", "setup.cfg", "pyproject.toml"))
@@ -72,16 +78,37 @@ class ProjectClues:
         switch = find_switch(cmake.decode(errors="replace"))
         return Cuda(switch, switch is None and re.search(rb"(?i:\bproject)\s*\([^)]*\bCUDA\b", cmake) is not None)
 
+    def cmake_folder(self) -> str | None:
+        """The outermost that starts a CMake project."""
+        lists = (name for name in self._files if name.rpartition("/")[2] == "CMakeLists.txt")
+        starting = [name for name in lists if re.search(rb"(?i)\bproject\s*\(", (self._folder / name).read_bytes())]
+        return Path(min(starting, key=len)).parent.as_posix() if starting else None
+
     def wrapper(self) -> Wrapper | None:
         """The .NET library that calls native code."""
-        for name in (name for name in self._files if name.endswith((".csproj", ".fsproj"))):
+        for name in self._libraries():
             code = self._text(".cs", ".fs", under=name[: name.rfind("/") + 1])
             imports = re.findall(rb"""(?:DllImport|LibraryImport)\s*\(\s*(?:@?"([^"]+)"|(?:\w+\.)*(\w+))""", code)
             constants = dict(re.findall(rb"""\b(\w+)\s*=\s*@?"([^"]+)\"""", code))
-            libraries = sorted(
-                {(literal or constants.get(constant, b"")).decode(errors="replace") for literal, constant in imports}
-                - {""}
-            )
-            if libraries and not re.search(rb"<OutputType>\s*(Win)?Exe|Test\.Sdk", (self._folder / name).read_bytes()):
-                return Wrapper(name, [re.sub(r"^lib|\.(dll|so|dylib)$", "", library) for library in libraries])
+            modules = {
+                (literal or constants.get(constant, b"")).decode(errors="replace") for literal, constant in imports
+            }
+            if libraries := sorted({stem(module) for module in modules if module and not _is_the_systems(module)}):
+                return Wrapper(name, libraries, self._users_of(name))
         return None
+
+    def _libraries(self) -> list[str]:
+        projects = (name for name in self._files if name.endswith(PROJECT_SUFFIXES))
+        is_none = rb"<OutputType>\s*(Win)?Exe|Test\.Sdk|<IsPackable>\s*false"
+        return [name for name in projects if not re.search(is_none, (self._folder / name).read_bytes())]
+
+    def _users_of(self, wrapper: str) -> list[str]:
+        def refers_to_it(name: str) -> bool:
+            others = (file for file, _ in references(Evaluation(self._folder / name, {})))
+            return (self._folder / wrapper).resolve() in others
+
+        return list(filter(refers_to_it, self._libraries()))
+
+
+def _is_the_systems(module: str) -> bool:
+    return is_system_library("pe", module) or is_system_library("elf", f"lib{stem(module)}.so")

@@ -12,10 +12,11 @@ from shipway.adopt.clues import USUAL_PLATFORMS, ProjectClues
 from shipway.builders.metadata import ask_backend
 from shipway.errors import UsageError
 from shipway.host.processes import Log, Processes
+from shipway.pipeline.dotnet import project_without_python
 from shipway.pipeline.loading import Pipeline, Release
-from shipway.pipeline.model import Settings
+from shipway.pipeline.model import Dotnet, Settings
 from shipway.pipeline.platforms import host_platform
-from shipway.pipeline.project import UnnamedProjectError, is_project, read_project
+from shipway.pipeline.project import NO_PYTHON, Project, UnnamedProjectError, has_python_package, read_project
 from shipway.printable import printable
 from shipway.sources.staging import read_sources
 from shipway.yaml_text import quoted
@@ -23,8 +24,8 @@ from shipway.yaml_text import quoted
 
 def write_pipeline(folder: Path, platforms: Sequence[str] = ()) -> tuple[Path, list[str]]:
     """Also returns what the project's present release does, and the pipeline does not say."""
-    if not is_project(folder):
-        raise UsageError(f"{folder} holds no pyproject.toml or setup.py")
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder")
     file = folder / "pipelines" / "release.yml"
     if file.exists():
         raise UsageError(f"{file} exists already, and is left as it is")
@@ -40,7 +41,7 @@ def write_pipeline(folder: Path, platforms: Sequence[str] = ()) -> tuple[Path, l
 def _render(folder: Path, platforms: Sequence[str], carried: Carried | None, left: list[str]) -> str:
     stated_name = None
     try:
-        project = read_project(folder)
+        project = read_project(folder) if has_python_package(folder) else _without_python(folder)
     except UnnamedProjectError:
         stated_name = _computed_name(folder)
         project = read_project(folder, stated_name)
@@ -60,6 +61,7 @@ def _render(folder: Path, platforms: Sequence[str], carried: Carried | None, lef
     templates.filters["variables"] = lambda values: f"{{{', '.join(map(': '.join, values.items()))}}}"
     return templates.get_template("release.yml").render(
         project=project,
+        has_python=project.backend != NO_PYTHON,
         stated_name=stated_name,
         clues=clues,
         pythons=pythons,
@@ -69,6 +71,13 @@ def _render(folder: Path, platforms: Sequence[str], carried: Carried | None, lef
         carried=carried,
         left=left,
     )
+
+
+def _without_python(folder: Path) -> Project:
+    clues = ProjectClues(folder, NO_PYTHON)
+    if (wrapper := clues.wrapper()) is None or clues.cmake_folder() is None:
+        raise UsageError(f"{folder} holds no pyproject.toml or setup.py, and no CMake project with a .NET wrapper")
+    return project_without_python(folder, Dotnet(project=wrapper.project))
 
 
 def _computed_name(folder: Path) -> str:

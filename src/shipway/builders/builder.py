@@ -19,6 +19,8 @@ class Toolset:
     """Paths, by the tool's name."""
     versions: dict[str, str] = field(default_factory=dict)
     """Of the tools that are not programs."""
+    key: str = ""
+    """Stands for anything else that they read."""
 
 
 @dataclass(frozen=True)

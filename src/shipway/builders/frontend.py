@@ -19,7 +19,7 @@ from shipway.host.virtual_environments import create_environment, pip, python_in
 from shipway.inspect.archives import open_archive
 from shipway.inspect.blob import Blob
 from shipway.inspect.metadata import of_wheel
-from shipway.pipeline.cells import Cell
+from shipway.pipeline.cells import CarrierCell, Cell
 from shipway.pipeline.project import requirement_name
 from shipway.sources.staging import Sources
 
@@ -38,7 +38,7 @@ class Requirements:
     def environment(self, further: Collection[str]) -> Path:
         project = self.sources.root / self.sources.project
         wanted = {
-            *static_requirements(project),
+            *(() if isinstance(self.cell, CarrierCell) else static_requirements(project)),
             *further,
             *(text for wheel in self.wheels for text in _requires(wheel)),
         }
@@ -89,7 +89,7 @@ class Frontend:
         variables: Mapping[str, str],
         config_settings: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
-        self._project, self._log, self._variables = job.project, job.log, variables
+        self._project, self._log, self._variables = job.backend_folder, job.log, variables
         self._settings = {
             key: values[0] if len(values) == 1 else values for key, values in (config_settings or {}).items()
         }

@@ -6,7 +6,7 @@ from importlib.metadata import version as installed_version
 from shipway.builders import compilers, local, native_toolchain
 from shipway.builders.backends.recipes import backend_named
 from shipway.builders.builder import Builder, RawWheel, Toolset
-from shipway.builders.job import Job
+from shipway.builders.job import Job, backend_of
 from shipway.host import msvc, tools
 from shipway.host.processes import Log
 from shipway.pipeline.cells import PlatformWheelCell
@@ -25,7 +25,7 @@ class HostBuilder(Builder):
             return f"the host builder builds only this machine's platform, not {cell.platform}"
         if not tools.compiler():
             return "no C compiler was found: install gcc, clang or the Visual Studio build tools, or set CC"
-        if backend_named(pipeline.release.project.backend).compiles_rust and not tools.which("cargo"):
+        if backend_named(backend_of(pipeline.release, cell)).compiles_rust and not tools.which("cargo"):
             return "cargo is missing: install Rust"
         return local.missing_python(cell) or local.missing_toolkit(cell)
 

@@ -2,19 +2,24 @@
 
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 from shipway import files
 from shipway.builders import flags
 from shipway.host.environment import inherited_environment
 from shipway.host.processes import Log
-from shipway.pipeline.cells import Cell
+from shipway.pipeline.cells import CarrierCell, Cell
 from shipway.pipeline.loading import Release
 from shipway.sources.staging import Sources
 
 C_co = TypeVar("C_co", bound=Cell, covariant=True)
+D = TypeVar("D", bound=Cell)
+
+
+def backend_of(release: Release, cell: Cell) -> str:
+    return "cmake" if isinstance(cell, CarrierCell) else release.project_of(cell.variant).backend
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,18 @@ class Job(Generic[C_co]):
     def project(self) -> Path:
         """The project's folder in this cell's own copy of the sources, once `stage_sources` has made that."""
         return self.staged_root / self.sources.project
+
+    @property
+    def backend_folder(self) -> Path:
+        """The one that has the pyproject.toml to build."""
+        return self.project / ".shipway-carrier" if isinstance(self.cell, CarrierCell) else self.project
+
+    @property
+    def backend(self) -> str:
+        return backend_of(self.release, self.cell)
+
+    def of(self, cell: D) -> "Job[D]":
+        return cast("Job[D]", replace(cast("Job[Cell]", self), cell=cell))
 
     def stage_sources(self) -> None:
         self.sources.stage(self.staged_root, self.log)

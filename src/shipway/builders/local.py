@@ -108,7 +108,7 @@ def compile_wheel(
 ) -> Path:
     request, backend = (
         Request(job.cell, job.release.configuration, msvc, str(job.work / "build"), cross_files),
-        job.release.project.backend,
+        job.backend,
     )
     recipe = recipe_for(backend, request).then(toolchain_recipe(job, request))
     recipe = recipe.then(prefix.for_building(job.prefix, request))
@@ -121,7 +121,7 @@ def compile_wheel(
 
 
 def _ignored_commands(job: Job[PlatformWheelCell]) -> Iterator[str]:
-    own = lookup(read_toml(job.project / "pyproject.toml"), "tool", "cibuildwheel")
+    own = lookup(read_toml(job.backend_folder / "pyproject.toml"), "tool", "cibuildwheel")
     for key in ("before-all", "before-build"):
         if lookup(own, key) or lookup(own, job.cell.target.os, key):
             yield (

@@ -25,7 +25,7 @@ def for_windows(
 ) -> dict[str, str]:
     """setuptools, cargo and CMake's Visual Studio generator find MSVC themselves. Ninja, nvcc and Meson do not."""
     nvcc = nvcc_for(job.cell, job.sources, job.log)
-    backend = backend_named(job.release.project.backend)
+    backend = backend_named(job.backend)
     wants_ninja = "Ninja" in environment.get("CMAKE_GENERATOR", "")
     if sys.platform != "win32" or not (nvcc or wants_ninja or for_scripts or not backend.finds_msvc):
         return dict(environment)

@@ -6,7 +6,7 @@ from shipway.builders.cibuildwheel.identifiers import why_not_built
 from shipway.ci.placement import Placement, cuda_version, place, platform_of, uses_cibuildwheel, usual_runner
 from shipway.errors import UsageError
 from shipway.pipeline import runners
-from shipway.pipeline.cells import Cell, PlatformWheelCell, WheelCell
+from shipway.pipeline.cells import Cell, LibrariesCell, PlatformWheelCell, WheelCell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan, expand
 from shipway.pipeline.platforms import OS_TITLES
@@ -21,7 +21,7 @@ def refuse_what_must_fail(pipeline: Pipeline, provider: str) -> None:
     own_settings = str(lookup(read_toml(pipeline.project_folder / "pyproject.toml"), "tool", "cibuildwheel"))
     cells_by_fault: dict[str, list[str]] = {}
     for cell in plan.cells:
-        if not isinstance(cell, WheelCell):
+        if not isinstance(cell, WheelCell | LibrariesCell):
             continue
         placement = place(plan, cell, provider)
         faults = [*_label_faults(cell, placement, provider), *_cuda_faults(plan, cell, placement, own_settings)]

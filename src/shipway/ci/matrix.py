@@ -5,7 +5,7 @@ from typing import Any
 
 from shipway.ci.placement import OWN_PYTHON, Placement, place, pythons_for_tests
 from shipway.errors import UsageError
-from shipway.pipeline.cells import Cell, ManagedCell, NativesCell
+from shipway.pipeline.cells import Cell, ManagedCell, NativesCell, TwinCell
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.pythons import has_stable_abi
 from shipway.registries import CI_PROVIDERS
@@ -15,7 +15,7 @@ MAX_JOBS = 256
 
 
 def _is_for_the_nuget_job(cell: Cell) -> bool:
-    return isinstance(cell, ManagedCell | NativesCell)
+    return isinstance(cell, ManagedCell | NativesCell | TwinCell)
 
 
 def stages(plan: Plan) -> dict[str, list[Cell]]:

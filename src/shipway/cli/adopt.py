@@ -24,7 +24,7 @@ def init(
     from shipway.adopt.init import write_pipeline
     from shipway.pipeline.fields import choose
     from shipway.pipeline.platforms import PLATFORMS
-    from shipway.pipeline.project import discovers_top_level_packages
+    from shipway.pipeline.project import discovers_top_level_packages, has_python_package
 
     try:
         platforms = [choose("platform", name, PLATFORMS) for name in platform or ()]
@@ -34,7 +34,7 @@ def init(
     print(printable_lines(f"wrote {file}\nNext: shipway release {file} --dry-run"))
     if left:
         print("\n  ".join(["Not carried over:", *left]))
-    if discovers_top_level_packages(folder):
+    if has_python_package(folder) and discovers_top_level_packages(folder):
         print(
             "note: setuptools finds this project's packages by itself, and would take pipelines/ for one. shipway's "
             'builds allow for that. For `pip install .`, rename the folder to "ci", which setuptools passes over'

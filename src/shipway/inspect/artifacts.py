@@ -16,7 +16,7 @@ from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.facts import Artifact, Binary, Problem, SymbolFile
 from shipway.inspect.members import ZIP, Altered
 from shipway.inspect.tasks import BinaryTask, MembersTask, Result, SdistTask, Task, problem_of
-from shipway.pipeline.kinds import kind_by_suffix, kind_named
+from shipway.pipeline.kinds import IN_WHEEL_FORMAT, kind_by_suffix, kind_named
 
 ReadProgress = Callable[[str, float], None]
 """Called with the name of the file in hand, and the share of all bytes that has been read."""
@@ -91,7 +91,7 @@ def _open_package(outline: Artifact, archive: Archive) -> _Opened:
     outline = replace(outline, kind=kind, members=paths, problems=tuple(problems), unpacked_size=unpacked)
     listing, bad_metadata = None, None
     try:
-        described = metadata.of_wheel(archive, file.name) if kind == "wheel" else metadata.of_nuget(archive)
+        described = metadata.of_wheel(archive, file.name) if kind in IN_WHEEL_FORMAT else metadata.of_nuget(archive)
         outline, listing = replace(outline, metadata=described), record.read(archive) if kind == "wheel" else None
     except MalformedError as error:
         bad_metadata = Problem(None, str(error))

@@ -130,6 +130,10 @@ class ManagedCode:
     """False for facades and reference assemblies."""
     configuration: str | None = None
     pinvokes: tuple[PInvoke, ...] = ()
+    references: tuple[str, ...] = ()
+    """The assemblies whose types it uses."""
+    resolves_imports: bool = False
+    """It tells the runtime itself which library an import means."""
 
 
 @dataclass(frozen=True, order=True)
@@ -217,7 +221,7 @@ class Metadata:
     """A NuGet package's dependencies, as id and version range."""
     generator: str | None = None
     core: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """A Python package's metadata fields, by their names in lower case."""
+    """A Python package's metadata fields, or a nuspec's, by their names in lower case."""
     wheel: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The same for a wheel's WHEEL file."""
 

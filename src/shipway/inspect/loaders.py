@@ -12,6 +12,15 @@ def base_name(library: str) -> str:
     return re.split(r"[/\\]", library)[-1]
 
 
+def answers_to(library: Binary, module: str) -> bool:
+    """Whether .NET finds it for an import of that name."""
+    module = base_name(module)
+    if library.format == "pe":
+        return library.name.lower() in (module.lower(), f"{module.lower()}.dll")
+    suffix = ".dylib" if library.format == "macho" else ".so"
+    return library.name in (prefix + module + end for prefix in ("", "lib") for end in ("", suffix))
+
+
 def installed_path(artifact: Artifact, path: str) -> str:
     """Where a member ends up, relative to site-packages in a Unix layout."""
     if artifact.kind != "wheel" or not (found := re.match(r"[^/]+\.data/(\w+)/(.*)", path)):

@@ -12,7 +12,7 @@ from shipway.inspect.blob import MalformedError
 from shipway.inspect.facts import Artifact, Metadata
 from shipway.pipeline.kinds import kind_by_suffix
 
-_WHEEL_FILE, _METADATA_FILE, _NUSPEC = r"[^/]+\.dist-info/WHEEL", r"[^/]+\.dist-info/METADATA", r"[^/]+\.nuspec"
+_WHEEL_FILE, _METADATA_FILE, _NUSPEC = r"[^/]+\.dist-info/WHEEL", r"[^/]+\.dist-info/METADATA", r"(?i)[^/]+\.nuspec"
 
 
 def kind_of(archive: Archive, name: str) -> str:
@@ -71,7 +71,12 @@ def of_nuget(archive: Archive) -> Metadata | None:
         raise MalformedError(f"damaged: its nuspec is not valid XML ({error})") from error
     dependencies = ((e.get("id", ""), e.get("version", "")) for e in root.iterfind(".//{*}dependency"))
     name, version = (root.findtext(f"{{*}}metadata/{{*}}{key}", "").strip() for key in ("id", "version"))
-    return Metadata(name, version, dependencies=tuple(dict.fromkeys(dependencies)))
+    core: dict[str, tuple[str, ...]] = {
+        e.tag.rpartition("}")[2].lower(): ((e.text or "").strip(),) for e in root.iterfind("{*}metadata/*")
+    }
+    if root.find("{*}metadata/{*}license[@type='file']") is not None:
+        core["license-file"] = core["license"]
+    return Metadata(name, version, dependencies=tuple(dict.fromkeys(dependencies)), core=core)
 
 
 def read_sdist(file: Path) -> Artifact:

@@ -57,11 +57,28 @@ class SdistCell(Cell):
 
 
 class ManagedCell(Cell):
-    """The NuGet package of the .NET wrapper."""
+    """The NuGet package of a .NET project."""
+
+
+class TwinCell(Cell):
+    """A managed package again, under another id and depending on another variant."""
+
+    variant: str
+
+
+class LibrariesCell(Cell):
+    """What CMake builds for one variant and platform, on its way into a NuGet package."""
+
+    variant: str
+    platform: str
+
+
+class CarrierCell(PlatformWheelCell):
+    """A LibrariesCell as the builders see it. Its libraries travel in a wheel that is never published."""
 
 
 class NativesCell(Cell):
-    """The NuGet package of one variant's native libraries."""
+    """The NuGet package of one variant's native libraries or, with a platform, one part of it."""
 
     variant: str
 

@@ -34,20 +34,26 @@ class Configuration:
         settings = {f"{prefix}_OPT_LEVEL": self.cargo_level, f"{prefix}_DEBUG": _boolean(self.symbols)}
         return settings | ({f"{prefix}_STRIP": "false"} if self.symbols else {})
 
-    def dotnet_arguments(self, declared: tuple[str, ...] = (), embed_symbols: bool = False) -> tuple[str, ...]:
-        """`declared` holds the configurations that the .NET project defines itself."""
+    def dotnet_arguments(
+        self,
+        declared: tuple[str, ...] = (),
+        embed_symbols: bool = False,
+        ships_symbols: bool = False,
+        stated: str | None = None,
+    ) -> tuple[str, ...]:
+        """`declared` holds the configurations that the .NET project defines itself, and `stated` is the pipeline's."""
         # Under a name that it does not know, a project would skip its Release-only settings.
         own = self.name.casefold() in map(str.casefold, declared)
-        name = self.name if own or not self.optimized else "Release"
+        name = stated or (self.name if own or not self.optimized else "Release")
         debug_type = "none" if not self.symbols else "embedded" if embed_symbols else "portable"
-        return (
-            *("-c", name),
-            f"-p:Optimize={_boolean(self.optimized)}",
+        symbols = [
             f"-p:DebugType={debug_type}",
             f"-p:DebugSymbols={_boolean(self.symbols)}",
             f"-p:IncludeSymbols={_boolean(debug_type == 'portable')}",
-            "-p:SymbolPackageFormat=snupkg",
-        )
+        ]
+        if ships_symbols and not self.symbols:
+            symbols = []
+        return "-c", name, f"-p:Optimize={_boolean(self.optimized)}", *symbols, "-p:SymbolPackageFormat=snupkg"
 
 
 def _boolean(value: bool) -> str:

@@ -16,6 +16,7 @@ from shipway.pipeline import baselines
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.configurations import CONFIGURATIONS
 from shipway.pipeline.platforms import PLATFORMS
+from shipway.pipeline.versions import NUGET_VERSION
 from shipway.registries import BUILDERS
 from shipway.rule_ids import RULE_IDS
 
@@ -142,5 +143,7 @@ VariantName = Annotated[
 VariableName = Annotated[str, AfterValidator(_matching(r"[A-Za-z_]\w*", "the name of an environment variable"))]
 CMakeName = Annotated[str, AfterValidator(_matching(r"\w[\w./+-]*(:[A-Z]+)?", "a CMake variable (leave out -D)"))]
 NuGetId = Annotated[str, AfterValidator(_matching(r"\w+([.-]\w+)*", "a NuGet package id"))]
+NuGetVersion = Annotated[str, AfterValidator(_matching(NUGET_VERSION, 'a NuGet version such as "1.2.0-rc.1"')), _SCALAR]
+PropertyName = Annotated[str, AfterValidator(_matching(r"[A-Za-z_][\w-]*", "an MSBuild property (leave out -p:)"))]
 CudaVersion = Annotated[str, AfterValidator(_matching(r"\d+\.\d+(\.\d+)?", 'a CUDA version such as "12.9"')), _SCALAR]
 CUDA_ARCHITECTURE = r"(\d{2,3})([af]?)(?:-(real|virtual))?"

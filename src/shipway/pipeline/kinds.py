@@ -21,6 +21,8 @@ class Kind:
     holds_code: bool = False
     """The gate can pass only if it has seen one of these."""
     holds_symbols: bool = False
+    folder: str | None = None
+    """Where it lies in an output folder."""
 
 
 # Cells are planned in this order. An sdist goes up after all wheels, or pip would try to build it meanwhile.
@@ -29,14 +31,19 @@ KINDS = {
     for kind in (
         Kind("wheel", ".whl", "python", 1, "shipway.packages.wheel", holds_code=True),
         Kind("sdist", ".tar.gz", "python", 2, "shipway.packages.sdist"),
+        Kind("libraries", ".libraries.zip", module="shipway.packages.libraries", holds_code=True, folder="libraries"),
         Kind("nuget", ".nupkg", "nuget", 0, "shipway.packages.nuget", holds_code=True),
         Kind("nuget-symbols", ".snupkg", "nuget", 0, holds_symbols=True),
-        Kind("symbols", ".symbols.zip", holds_symbols=True),
+        Kind("symbols", ".symbols.zip", holds_symbols=True, folder="symbols"),
         Kind("signature", inspected=False),
         Kind("archive", holds_code=True),
         Kind("binary", holds_code=True),
     )
 }
+
+
+# These have a wheel's metadata and tags.
+IN_WHEEL_FORMAT = ("wheel", "libraries")
 
 
 def kind_named(name: str) -> Kind:

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from shipway import secrets
-from shipway.errors import UsageError
-from shipway.pipeline import document, variants
+from shipway.pipeline import document, nuget_ids, variants
 from shipway.pipeline.configurations import CONFIGURATIONS, Configuration
 from shipway.pipeline.document import Node
+from shipway.pipeline.dotnet import DotnetProject, ManagedProject, project_without_python, read_dotnet
 from shipway.pipeline.model import Settings, Waiver, WaiverFile, cuda_architectures
 from shipway.pipeline.platforms import PLATFORMS, host_platform
-from shipway.pipeline.project import DotnetProject, Project, is_project, read_dotnet_project, read_project
+from shipway.pipeline.project import NO_PYTHON, Project, has_python_package, is_project, read_project
 from shipway.pipeline.typed_secrets import typed_secrets, without_secrets
 from shipway.pipeline.validation import check_selectors, validate
 from shipway.pipeline.variants import Sibling
-from shipway.pipeline.versions import nuget_version
+from shipway.pipeline.versions import as_nuget_writes, nuget_version
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,21 @@ class Release:
         return configuration.symbols and (self.settings.symbols == "inside" or not configuration.optimized)
 
     @property
+    def has_python(self) -> bool:
+        return self.project.backend != NO_PYTHON
+
+    @property
     def dotnet_arguments(self) -> tuple[str, ...]:
-        declared = self.dotnet.configurations if self.dotnet else ()
-        return self.configuration.dotnet_arguments(declared, self.symbols_inside)
+        return self.arguments_for(self.dotnet) if self.dotnet else self.configuration.dotnet_arguments()
+
+    def arguments_for(self, project: DotnetProject | ManagedProject) -> tuple[str, ...]:
+        stated = self.settings.dotnet.configuration if self.settings.dotnet else None
+        return self.configuration.dotnet_arguments(
+            project.configurations, self.symbols_inside, project.ships_symbols, stated
+        )
+
+    def as_nuget_version(self, version: str) -> str:
+        return nuget_version(version) if self.has_python else as_nuget_writes(version)
 
     def without_secrets(self) -> "Release":
         """As it is shown and stored."""
@@ -90,9 +102,11 @@ class Release:
             return None
         base = self.settings.dotnet.name or self.dotnet.package_id
         if variant is None:
-            return f"{base}.Managed"
+            stands_alone = not (self.has_python or self.settings.dotnet.has_natives)
+            return self.settings.dotnet.managed_name or (base if stands_alone else f"{base}.Managed")
         settings = self.settings.variants[variant]
-        return base if settings.accelerator == "none" and not settings.name else f"{base}.{variant.capitalize()}"
+        usual = base if settings.accelerator == "none" and not settings.name else f"{base}.{variant.capitalize()}"
+        return settings.nuget.name or usual
 
 
 @dataclass(frozen=True)
@@ -122,26 +136,31 @@ def load(file: str | os.PathLike[str]) -> Pipeline:
     settings = validate(Settings, root)
     check_selectors(settings, root)
     folder = _project_folder(path, settings, root)
-    release = Release(
-        _with_this_machine(settings),
-        read_project(folder, settings.name),
-        _dotnet_project(folder, settings, root),
-        variants.other_projects(settings, folder, root),
-    )
+    release = _release(_with_this_machine(settings), folder, root)
     variants.check_architectures(settings, root)
-    variants.check_names(release, root)
+    if release.has_python:
+        variants.check_names(release, root)
     release = replace(release, siblings=variants.siblings(release, folder, root))
-    if release.settings.abi == "pure" and release.settings.dotnet and release.settings.dotnet.natives:
-        raise root.find("abi").place.error('a pure project has no libraries for "dotnet.natives"')
-    if release.dotnet and release.project.version:
-        try:
-            nuget_version(release.project.version)
-        except UsageError as error:
-            raise root.find("dotnet").place.error(str(error)) from None
+    nuget_ids.check(release, root)
     files = dict.fromkeys(node.place.file.resolve() for node in _walk(root))
     stated_platforms = settings.platforms or any(variant.platforms for variant in settings.variants.values())
-    local = settings.python is None or not (stated_platforms or settings.abi == "pure")
+    local = (settings.python is None and release.has_python) or not (stated_platforms or settings.abi == "pure")
+    local &= release.has_python or bool(release.settings.dotnet and release.settings.dotnet.has_natives)
     return Pipeline(path, folder, release, tuple(files), local, _guard_secrets(settings, root))
+
+
+def _release(settings: Settings, folder: Path, root: Node) -> Release:
+    _check_dotnet_files(folder, settings, root)
+    if (dotnet := settings.dotnet) is None or has_python_package(folder):
+        wrapper = read_dotnet(folder, dotnet) if dotnet else None
+        return Release(
+            settings, read_project(folder, settings.name), wrapper, variants.other_projects(settings, folder, root)
+        )
+    if dotnet.cmake is None and (folder / "CMakeLists.txt").is_file():
+        dotnet = dotnet.model_copy(update={"cmake": "."})
+    # No cell depends on a Python, so that every machine plans alike.
+    settings = settings.model_copy(update={"dotnet": dotnet, "python": None})
+    return Release(settings, project_without_python(folder, dotnet), read_dotnet(folder, dotnet))
 
 
 def _guard_secrets(settings: Settings, root: Node) -> tuple[str, ...]:
@@ -180,27 +199,39 @@ def _walk(node: Node) -> Iterator[Node]:
 
 
 def _project_folder(file: Path, settings: Settings, root: Node) -> Path:
+    def has_wrapper(folder: Path) -> bool:
+        return settings.dotnet is not None and (folder / settings.dotnet.project).is_file()
+
     if settings.project is None:
-        if folder := next(filter(is_project, file.resolve().parents), None):
+        above = file.resolve().parents
+        python = next(filter(is_project, above), None)
+        if folder := python if python and has_wrapper(python) else next(filter(has_wrapper, above), python):
             return folder
+        if settings.dotnet:
+            raise root.find("dotnet", "project").place.error("this file is not beside or above the pipeline")
         raise root.place.error('no pyproject.toml or setup.py is beside or above this file. Set "project"')
     node = root.find("project")
     folder = node.as_path().resolve()
     if folder.is_file():
         folder = folder.parent
-    if not is_project(folder):
+    if not (is_project(folder) or (settings.dotnet and folder.is_dir())):
         raise node.place.error(f"{folder} holds no pyproject.toml or setup.py")
     return folder
 
 
-def _dotnet_project(folder: Path, settings: Settings, root: Node) -> DotnetProject | None:
-    for index, test in enumerate(settings.smoke):
-        if test.dotnet and not (settings.dotnet and (folder / test.dotnet).is_file()):
-            cause = f"{folder / test.dotnet} is not a file" if settings.dotnet else 'this needs a "dotnet" section'
-            raise root.find("smoke", index, "dotnet").place.error(cause)
-    if settings.dotnet is None:
-        return None
-    file = folder / settings.dotnet.project
-    if not file.is_file():
-        raise root.find("dotnet", "project").place.error(f"{file} is not a file. The path is relative to the project")
-    return read_dotnet_project(file)
+def _check_dotnet_files(folder: Path, settings: Settings, root: Node) -> None:
+    named: dict[tuple[str | int, ...], str] = {
+        ("smoke", index, "dotnet"): test.dotnet for index, test in enumerate(settings.smoke) if test.dotnet
+    }
+    if dotnet := settings.dotnet:
+        named |= {
+            ("dotnet", "projects", index, "project"): entry.project for index, entry in enumerate(dotnet.projects)
+        }
+        named["dotnet", "project"] = dotnet.project
+        if dotnet.cmake:
+            named["dotnet", "cmake"] = f"{dotnet.cmake}/CMakeLists.txt"
+    for steps, name in named.items():
+        if dotnet is None:
+            raise root.find(*steps).place.error('this needs a "dotnet" section')
+        if not (folder / name).is_file():
+            raise root.find(*steps).place.error(f"{folder / name} is not a file. The path is relative to the project")

@@ -55,4 +55,4 @@ def expand(release: Release) -> Plan:
                 skipped.append(entry)
             else:
                 cells.append(entry)
-    return Plan(release, tuple(cells), tuple(skipped))
+    return Plan(release, tuple(cells), tuple(dict.fromkeys(skipped)))

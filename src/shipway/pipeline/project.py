@@ -7,7 +7,6 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -18,6 +17,8 @@ from shipway.errors import UsageError
 from shipway.registries import BACKENDS
 
 PROJECT_FILES = ("pyproject.toml", "setup.py")
+NO_PYTHON = "dotnet"
+"""Stands for the backend of a project that has no Python package."""
 
 
 class UnnamedProjectError(UsageError):
@@ -43,14 +44,15 @@ class ProjectFiles:
     setup_call: dict[str, Any]
 
 
-@dataclass(frozen=True)
-class DotnetProject:
-    package_id: str
-    configurations: tuple[str, ...]
-
-
 def is_project(folder: Path) -> bool:
     return any((folder / name).is_file() for name in PROJECT_FILES)
+
+
+def has_python_package(folder: Path) -> bool:
+    """A pyproject.toml can be there only for a linter's settings."""
+    pyproject = read_toml(folder / "pyproject.toml")
+    declared = "project" in pyproject or "build-system" in pyproject or lookup(pyproject, "tool", "poetry")
+    return bool(declared) or any((folder / name).is_file() for name in ("setup.py", "setup.cfg"))
 
 
 def read_toml(file: Path) -> dict[str, Any]:
@@ -139,7 +141,7 @@ def _backend(pyproject: dict[str, Any]) -> str:
         required = {Requirement(text).name.lower() for text in lookup(pyproject, "build-system", "requires") or ()}
     except InvalidRequirement:
         return module
-    return next((name for name in sorted(BACKENDS.names) if name in required), module)
+    return next((name for name in sorted(BACKENDS.names) if name in required and BACKENDS.get(name).modules), module)
 
 
 def limited_api(files: ProjectFiles) -> str:
@@ -183,15 +185,3 @@ def _read_setup_call(file: Path) -> dict[str, Any]:
 def _name_in_sdist(file: Path) -> str | None:
     found = re.search(rb"^Name: *([\w.-]+)", file.read_bytes(), re.MULTILINE) if file.is_file() else None
     return found[1].decode() if found else None
-
-
-def read_dotnet_project(file: Path) -> DotnetProject:
-    try:
-        elements = list(ElementTree.parse(file).iter())
-    except (OSError, ElementTree.ParseError) as error:
-        raise UsageError(f"{file}: cannot be read: {error}") from error
-    properties = {element.tag.rpartition("}")[2]: (element.text or "").strip() for element in elements}
-    names = (properties.get("PackageId"), properties.get("AssemblyName"), file.stem)
-    package_id = next(name for name in names if name and "$(" not in name)
-    configurations = tuple(filter(None, map(str.strip, properties.get("Configurations", "").split(";"))))
-    return DotnetProject(package_id.removesuffix(".Managed"), configurations)

@@ -95,6 +95,7 @@ def check_selectors(settings: Settings, document: Node) -> None:
         (name,): getattr(settings, name) for name in ("exclude", "overrides", "smoke", "exports", "waivers", "before")
     }
     sections |= {("variants", name, "before"): variant.before for name, variant in settings.variants.items()}
+    sections["dotnet", "files"] = settings.dotnet.files if settings.dotnet else ()
     for section, entries in sections.items():
         for index, entry in enumerate(entries):
             for key, names in known.items():

@@ -10,6 +10,8 @@ from shipway.errors import PublishError, UsageError
 _PRERELEASE_LABELS = {"a": "alpha", "b": "beta", "rc": "rc"}
 _MAX_NUGET_NUMBER = 2**31 - 1
 NUGET_SNAPSHOT = "-0.snapshot"
+_LABEL = r"(0|[1-9]\d*|\d*[A-Za-z-][0-9A-Za-z-]*)"
+NUGET_VERSION = rf"\d+(\.\d+){{0,3}}(-{_LABEL}(\.{_LABEL})*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?"
 
 
 def is_snapshot(version: Version) -> bool:
@@ -42,7 +44,12 @@ def nuget_version(python_version: str) -> str:
 
 def normalize_nuget(version: str) -> str:
     """The form under which a feed files a version."""
-    numbers, dash, label = version.partition("+")[0].lower().partition("-")
+    return as_nuget_writes(version).lower()
+
+
+def as_nuget_writes(version: str) -> str:
+    """In a file's name."""
+    numbers, dash, label = version.partition("+")[0].partition("-")
     parts = [*(part.lstrip("0") or "0" for part in numbers.split(".")), "0", "0", "0"][:4]
     return ".".join(parts[:3] if parts[3] == "0" else parts) + dash + label
 
@@ -77,7 +84,7 @@ def check_tag(tag: str, pattern: str, version: str | None) -> None:
     try:
         agrees = Version(name.removeprefix(prefix)) == Version(version)
     except InvalidVersion:
-        agrees = False
+        agrees = normalize_nuget(name.removeprefix(prefix)) == normalize_nuget(version)
     if not agrees:
         raise PublishError(f'the tag "{tag}" disagrees with the version {version}. It should be {prefix}{version}')
 

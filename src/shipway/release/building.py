@@ -1,5 +1,6 @@
 """Build the cells of a plan, then judge the result and record it."""
 
+import posixpath
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -14,7 +15,8 @@ from shipway.files import describe_os_error
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Progress
 from shipway.inspect.previous import read_previous
-from shipway.pipeline.cells import Cell, ManagedCell, NativesCell, WheelCell
+from shipway.pipeline.cells import Cell, LibrariesCell, ManagedCell, NativesCell, WheelCell
+from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.loading import Pipeline, Release
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.versions import nuget_version
@@ -59,7 +61,7 @@ def select(plan: Plan, options: Options) -> list[Cell]:
     if not wanted:
         reasons = "".join(f"\n  skipped {s.variant} {s.platform}: {s.reason}" for s in plan.skipped)
         raise NothingToDoError(f"nothing to build: no cell of the plan is selected{reasons}")
-    given_elsewhere = {cell.id for cell in plan.cells if options.inputs and isinstance(cell, WheelCell)}
+    given_elsewhere = {cell.id for cell in plan.cells if options.inputs and isinstance(cell, WheelCell | LibrariesCell)}
     # A cell needs only cells that stand before it.
     for cell in reversed(plan.cells):
         if cell.id in wanted:
@@ -85,7 +87,8 @@ def build(
     if release.dotnet and (not options.cells or any(isinstance(c, ManagedCell | NativesCell) for c in selected)):
         # A version that NuGet cannot express is refused before anything is built.
         log = Log(processes, report=lambda text: progress("build", text, True))
-        nuget_version(project_version(release, sources, log))
+        if release.has_python:
+            nuget_version(project_version(release, sources, log))
     given = read_builds(options.inputs, empty, "this checkout") if options.inputs else {}
     unsigned = release.settings.sign is not None and not options.sign
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
@@ -192,7 +195,7 @@ class _Run:
         )
         files, paths = [], {}
         for name, kind in product.kinds.items():
-            in_output, path = f"symbols/{name}" if kind == "symbols" else name, product.folder / name
+            in_output, path = posixpath.join(kind_named(kind).folder or "", name), product.folder / name
             paths[in_output] = path
             files.append(
                 FileRecord(

@@ -70,7 +70,7 @@ class CellBuilder:
         variant = settings.variants.get(cell.variant or "")
         shared = settings.model_dump(include={"symbols", "sign", "external"})
         if not isinstance(cell, WheelCell | SdistCell):
-            shared |= settings.model_dump(include={"dotnet"})
+            shared |= settings.model_dump(include={"dotnet", "variants"})
         # A signing command can name a certificate or a script that is no source file.
         words = [*(settings.sign.binaries or ()), *(settings.sign.packages or ())] if settings.sign else []
         named = (self.sources.root / self.sources.project / word for word in words)
@@ -79,7 +79,7 @@ class CellBuilder:
             include={"dependencies", "replace_dependencies", "cuda", "local", "project"}
         )
         asked = [vars(cell), own, self.release.steps(cell.variant, cell.platform), shared, relevant_environment()]
-        toolchain = [builder, versions, _stamps(toolset)]
+        toolchain = [builder, versions, _stamps(toolset), toolset.key]
         # A package's notes depend on what git tracks and ignores.
         noted = self.sources.tracked if isinstance(cell, SdistCell) else self.sources.ignored_modules
         sources = [self.sources.build_key, noted]

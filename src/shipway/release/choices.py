@@ -12,7 +12,7 @@ from shipway.registries import PACKAGE_KINDS
 def choose_all(pipeline: Pipeline, plan: Plan) -> dict[str, Choice]:
     # The search for an absent Python starts every other one, so the searches run side by side.
     with ThreadPoolExecutor() as pool:
-        for python, abi in {(cell.python, cell.abi) for cell in plan.cells}:
+        for python, abi in {(cell.python, cell.abi) for cell in plan.cells if cell.python}:
             pool.submit(python_for, python, abi)
     choices: dict[str, Choice] = {}
     by_demands: dict[tuple[object, ...], Choice] = {}

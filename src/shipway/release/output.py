@@ -14,6 +14,7 @@ from shipway.inspect.artifacts import inspect_files
 from shipway.inspect.facts import Artifact
 from shipway.pipeline.indexes import IndexLimits
 from shipway.pipeline.kinds import MANIFEST, RECEIPT, kind_by_suffix, kind_named
+from shipway.pipeline.loading import Release
 from shipway.pipeline.versions import without_label
 from shipway.publish.receipt import upload_state
 from shipway.release.manifest import FileRecord, Gate, Manifest, VerdictRecord, read_manifest
@@ -111,6 +112,14 @@ def judge_folder(
     )
 
 
+def _has_the_releases_version(artifact: Artifact, release: Release) -> bool:
+    if release.has_python:
+        return kind_named(artifact.kind).ecosystem == "python"
+    return (
+        artifact.kind == "nuget" and artifact.metadata is not None and artifact.metadata.name == release.nuget_id(None)
+    )
+
+
 def run_gate(
     folder: Path,
     manifest: Manifest,
@@ -131,7 +140,7 @@ def run_gate(
     versions = (
         without_label(package.artifact.metadata.version, package.settings.local if package.settings else None)
         for package in own
-        if package.artifact.metadata and kind_named(package.artifact.kind).ecosystem == "python"
+        if package.artifact.metadata and _has_the_releases_version(package.artifact, manifest.pipeline)
     )
     judged = manifest.model_copy(
         update={

@@ -150,7 +150,12 @@ def check_builders(manifest: Manifest, routes: Mapping[Upload, Destination]) -> 
             continue
         for cell in (cells[name] for name in (upload.cell, *cells[upload.cell].needs)):
             builder = str(manifest.cell(cell.id).builder)
-            if cell.platform and cell.requested_builder != builder and BUILDERS.get(builder).for_rehearsals:
+            if (
+                builder in BUILDERS.names
+                and cell.platform
+                and cell.requested_builder != builder
+                and BUILDERS.get(builder).for_rehearsals
+            ):
                 faults.append(
                     f"{cell.id} was built by the {builder} builder, which is for rehearsals. Use cibuildwheel, "
                     f'or set "builder: {builder}" in the pipeline, to publish it to {destination.address}'

@@ -11,7 +11,7 @@ from shipway.host import cache
 from shipway.host.environment import relevant_environment
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Progress
-from shipway.pipeline.cells import Cell, ManagedCell
+from shipway.pipeline.cells import Cell, NativesCell, WheelCell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
 from shipway.release.built import Built
@@ -53,7 +53,8 @@ class SmokeRun:
         # The manifest's pipeline has its secrets hidden, and a test needs them.
         processes, plan = Processes(), replace(self.manifest.expanded(), release=self.pipeline.release)
         cases = {cell.id: self._cases(plan, cell) for cell in _built_cells(self.manifest, plan)}
-        names_project = any("{project}" in word for own in cases.values() for case in own for word in case.words)
+        every = [case for own in cases.values() for case in own]
+        names_project = any(case.program or "{project}" in str(case.words) for case in every)
         sources = read_sources(self.pipeline, self.origin.folder) if names_project else None
         tasks = {
             cell.id: Task(partial(self._cell, self._subject(plan, cell, sources), cases[cell.id], processes))
@@ -84,16 +85,16 @@ class SmokeRun:
         def package_of(other: Cell) -> Path:
             return Built.of(self.manifest, other.id, self.origin.folder).package.resolve()
 
-        wrappers = (c for c in _built_cells(self.manifest, plan) if isinstance(c, ManagedCell) and c.id in cell.needs)
-        wrapper = next(map(package_of, wrappers), None)
-        beside = (c for c in _built_cells(self.manifest, plan) if c.kind == cell.kind and c.name != cell.name)
-        siblings = tuple(package_of(other) for other in beside if other.platform in (None, cell.platform))
+        beside = [c for c in _built_cells(self.manifest, plan) if c.kind == cell.kind and c.name != cell.name]
+        fitting = (
+            other for other in beside if isinstance(other, NativesCell) or other.platform in (None, cell.platform)
+        )
+        siblings = tuple(map(package_of, fitting))
         own_sources = sources.at(plan.release.folder_of(cell.variant)) if sources else None
         return Subject(
             cell,
             package_of(cell),
-            wrapper,
-            (*siblings, *self.origin.wheels),
+            (*siblings, *self.origin.wheels) if isinstance(cell, WheelCell) else siblings,
             self.pipeline.of_variant(cell.variant),
             self.origin,
             own_sources,
@@ -115,7 +116,7 @@ class SmokeRun:
         return ordered
 
     def _key(self, subject: Subject, cases: list[Case]) -> str:
-        names = [package.name for package in (subject.package, subject.wrapper, *subject.siblings) if package]
+        names = [package.name for package in (subject.package, *subject.siblings)]
         packages = [record.sha256 for record in self.manifest.files if record.name in names]
         surroundings = [self.manifest.source.digest, relevant_environment(), self.origin.index_url, cache.own_code()]
         return files.digest([packages, cases, surroundings])

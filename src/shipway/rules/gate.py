@@ -12,8 +12,9 @@ from packaging.utils import canonicalize_name
 
 from shipway.inspect.facts import Artifact, Binary, DeviceCode, ManagedCode, NativeCode
 from shipway.inspect.loaders import Loader
+from shipway.pipeline import nuget_ids
 from shipway.pipeline.indexes import IndexLimits, index_limits
-from shipway.pipeline.kinds import kind_named
+from shipway.pipeline.kinds import IN_WHEEL_FORMAT, kind_named
 from shipway.rules import all_rules
 from shipway.rules.change import Comparison
 from shipway.rules.rule import Context, Finding, Package
@@ -134,11 +135,13 @@ def most_severe_first(findings: Sequence[Finding]) -> tuple[Finding, ...]:
 def _place(artifact: Artifact, release: Release | None) -> Package:
     """A package's name tells which variant it is, whatever built it. Its label and platform part namesakes."""
     package = Package(artifact, Loader(artifact))
-    if not (release and artifact.metadata and artifact.kind in ("wheel", "nuget")):
+    if not (release and artifact.metadata and artifact.kind in (*IN_WHEEL_FORMAT, "nuget")):
         return package
     name, variants = artifact.metadata.name, release.settings.variants
     if artifact.kind == "nuget":
-        named = [variant for variant in variants if name.lower() == (release.nuget_id(variant) or "").lower()]
+        named = list(filter(None, [nuget_ids.variant_of(release, name)]))
+    elif artifact.kind == "libraries":
+        named = [v for v in variants if canonicalize_name(name) == canonicalize_name(release.nuget_id(v) or "")]
     else:
         labels = f".{artifact.metadata.version.partition('+')[2]}."
         named = [v for v in variants if canonicalize_name(name) == canonicalize_name(release.distribution_name(v))]

@@ -27,6 +27,9 @@ _TEGRA = (53, 62, 72, 87)
 
 def check(context: Context) -> Iterator[Finding]:
     for package in context.packages:
+        only_gathers_parts = package.settings and package.settings.nuget.split and not package.artifact.binaries
+        if package.artifact.kind == "nuget" and only_gathers_parts:
+            continue
         if package.settings and (accelerator := ACCELERATORS.get(package.settings.accelerator)):
             for place, binaries in _by_platform(package).items():
                 for finding in _check_platform(context, package, accelerator, binaries):

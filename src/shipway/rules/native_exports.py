@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from shipway.inspect.facts import Binary, PInvoke
-from shipway.inspect.loaders import Loader
+from shipway.inspect.loaders import Loader, answers_to
 from shipway.pipeline.versions import normalize_nuget, restored_nuget_version
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
 from shipway.rules.system_libraries import is_system_library
@@ -15,6 +15,7 @@ FIXES = {
     "Windows": 'export it with __declspec(dllexport) or a .def file, and as extern "C"',
     "Linux and macOS": 'give it default visibility and extern "C", and check any version script or export list',
     "absent library": "add the library for this runtime id, under the name that the import states",
+    "a resolver": 'say which library the name stands for, under "dotnet.imports" in the pipeline',
 }
 _NEVER_CALLED = ". If this build never calls it, waive the symbol"
 
@@ -31,16 +32,34 @@ class _Place:
 
 def check(context: Context) -> Iterator[Finding]:
     places = [place for package in context.packages for place in _places(package)]
-    findings = [
-        finding
-        for owner, assembly in context.binaries()
-        if assembly.managed and assembly.managed.pinvokes
-        for finding in _imports(assembly.managed.pinvokes, _serving(context, owner, assembly, places))
-    ]
+    dotnet = context.release.settings.dotnet if context.release else None
+    findings: list[Finding] = []
+    for owner, assembly in context.binaries():
+        if assembly.managed and assembly.managed.pinvokes:
+            meant = dotnet.imports if dotnet else {}
+            calls = tuple(
+                replace(call, module=meant.get(call.module, call.module)) for call in assembly.managed.pinvokes
+            )
+            serving = _serving(context, owner, assembly, places)
+            findings += _imports(calls, serving)
+            if assembly.managed.resolves_imports:
+                findings += _left_to_a_resolver(owner, assembly, calls, serving)
     # One wrapper is often built for several frameworks.
     yield from dict.fromkeys(findings)
     for place in places:
         yield from _required(context, place)
+
+
+def _left_to_a_resolver(
+    owner: Package, assembly: Binary, calls: tuple[PInvoke, ...], places: list[_Place]
+) -> Iterator[Finding]:
+    libraries = [library for place in places for library in place.libraries]
+    for module in dict.fromkeys(call.module for call in calls if libraries):
+        spellings = (module, f"{module}.so", f"lib{module}.so")
+        is_the_systems = any(is_system_library(format, name) for format in ("elf", "pe", "macho") for name in spellings)
+        if not is_the_systems and not any(answers_to(library, module) for library in libraries):
+            message = f'The wrapper maps "{module}" with a resolver of its own, so those imports were not checked.'
+            yield owner.finding("note", assembly, message, FIXES["a resolver"], symbol=module)
 
 
 def _places(package: Package) -> Iterator[_Place]:
@@ -79,9 +98,7 @@ def _imports(pinvokes: tuple[PInvoke, ...], places: list[_Place]) -> Iterator[Fi
     for call in pinvokes:
         by_module[call.module].append(call)
     for module, calls in by_module.items():
-        matches = [
-            (place, [library for library in place.libraries if _answers_to(library, module)]) for place in places
-        ]
+        matches = [(place, [library for library in place.libraries if answers_to(library, module)]) for place in places]
         served = [place for place, libraries in matches if libraries]
         for place, libraries in matches:
             for library in libraries:
@@ -106,20 +123,12 @@ def _runs_on(owner: Package, assembly: Binary, place: _Place) -> bool:
     return own is None or (own.os == there.os and (not own.arches or not there.arches or own.arches == there.arches))
 
 
-def _answers_to(library: Binary, module: str) -> bool:
-    module = re.split(r"[/\\]", module)[-1]
-    if library.format == "pe":
-        return library.name.lower() in (module.lower(), f"{module.lower()}.dll")
-    suffix = ".dylib" if library.format == "macho" else ".so"
-    return library.name in (prefix + module + end for prefix in ("", "lib") for end in ("", suffix))
-
-
 def _is_portable(module: str, by_module: dict[str, list[PInvoke]], place: _Place) -> bool:
     """Whether the wrapper has no other way to the same functions on this platform, and no system library is meant."""
     if any(is_system_library(place.libraries[0].format, name) for name in (module, f"{module}.so", f"lib{module}.so")):
         return False
     wanted = {call.entry_point for call in by_module[module]}
-    others = (calls for other, calls in by_module.items() if any(_answers_to(lib, other) for lib in place.libraries))
+    others = (calls for other, calls in by_module.items() if any(answers_to(lib, other) for lib in place.libraries))
     return not any(call.entry_point in wanted for calls in others for call in calls)
 
 
@@ -168,7 +177,7 @@ def _required(context: Context, place: _Place) -> Iterator[Finding]:
         platform = package.platform(place.libraries[0])
         if not entry.applies_to(package.variant, platform):
             continue
-        libraries = [b for b in place.libraries if fnmatchcase(b.name, entry.library) or _answers_to(b, entry.library)]
+        libraries = [b for b in place.libraries if fnmatchcase(b.name, entry.library) or answers_to(b, entry.library)]
         if not libraries and package.artifact.kind == "wheel":
             message = f'The pipeline requires exports of "{entry.library}", but this package has no such library.'
             fix = "ship the library, or narrow the entry with variant or platform"

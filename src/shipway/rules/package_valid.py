@@ -1,8 +1,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
-from shipway.rules import wheel_format
-from shipway.rules.rule import Context, Finding, Rule
+from shipway.inspect.facts import Binary
+from shipway.rules import nuget_format, wheel_format
+from shipway.rules.rule import Context, Finding, Package, Rule, Severity
+from shipway.rules.targets import runtime_id_of
 
 FIXES = {
     "RECORD": "pack the wheel with `wheel pack` after any edit, which writes RECORD again",
@@ -10,17 +13,40 @@ FIXES = {
     "name": "give the file the name that its builder gave it, or correct the project's metadata and build again",
     "layout": "correct what the project packs, and build again",
     "metadata": "correct the project's metadata, and build again",
+    "runtime id": "use a portable runtime id that fits the code, such as linux-x64, win-x64 or osx-arm64",
+    "two copies": "take the library out of what the wrapper's project packs",
 }
+
+
+_FORMATS = {"wheel": wheel_format.faults, "nuget": nuget_format.faults}
 
 
 def check(context: Context) -> Iterator[Finding]:
     for package in context.packages:
         artifact = package.artifact
-        if artifact.kind != "wheel" or any(problem.path is None for problem in artifact.problems):
+        if artifact.kind not in _FORMATS or any(problem.path is None for problem in artifact.problems):
             continue
-        for fault in wheel_format.faults(artifact):
+        for fault in _FORMATS[artifact.kind](artifact):
             finding = package.finding(fault.severity, None, fault.message, FIXES[fault.case], fault.detail)
             yield replace(finding, path=fault.path, symbol=fault.case)
+        yield from _second_copies(context, package)
+
+
+def _second_copies(context: Context, package: Package) -> Iterator[Finding]:
+    """Of a library that this package brings along with one that it depends on."""
+    for other in context.dependencies_of(package):
+        for binary, copy in product(_libraries(package), _libraries(other)):
+            places = {runtime_id_of(binary.path), runtime_id_of(copy.path)} - {None}
+            if (binary.name, binary.arch) == (copy.name, copy.arch) and len(places) < 2:
+                differs = (copy.size, copy.symbols.build_id) != (binary.size, binary.symbols.build_id)
+                severity: Severity = "error" if differs and context.release else "warning"
+                message = f"{other.artifact.name} also ships this library, and a consumer gets either one."
+                detail = f"It is {copy.path} there."
+                yield package.finding(severity, binary, message, FIXES["two copies"], detail, symbol="two copies")
+
+
+def _libraries(package: Package) -> list[Binary]:
+    return [binary for binary in package.artifact.binaries if binary.loadable and not binary.managed]
 
 
 RULE = Rule(
@@ -28,7 +54,9 @@ RULE = Rule(
     """A wheel that is edited or renamed after it was built often installs with one tool and not with another. RECORD
     has to list every member, with its hash and size. The file's name, the .dist-info folder, METADATA and WHEEL have
     to agree, requirements have to parse, and no path may leave the package. Tags that differ from WHEEL's only in the
-    oldest system or Python are a warning, as installers go by the name.""",
+    oldest system or Python are a warning, as installers go by the name. A NuGet package needs one nuspec, a valid id
+    and version, the icon, readme and licence that it declares, and runtime ids that .NET still resolves and that fit
+    their code. A library should not ship both in a package and in one that it depends on.""",
     FIXES,
     check,
 )

@@ -2,6 +2,7 @@ import re
 from collections.abc import Iterator
 
 from shipway.inspect.facts import Binary
+from shipway.pipeline.kinds import IN_WHEEL_FORMAT
 from shipway.rules.rule import Context, Finding, Package, Rule
 from shipway.rules.targets import Target
 
@@ -45,7 +46,7 @@ def _check_linux(package: Package, binary: Binary, target: Target) -> Iterator[F
 
 
 def _promises_glibc(package: Package, binary: Binary, target: Target) -> bool:
-    if package.artifact.kind == "wheel":
+    if package.artifact.kind in IN_WHEEL_FORMAT:
         return bool(target.floor)
     # Some wrappers keep a copy for musl under linux-x64, and pick it by name.
     return not target.musl and not re.search("musl|alpine", binary.path)

@@ -9,7 +9,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from packaging.version import InvalidVersion, Version
 
 from shipway.errors import UsageError
-from shipway.pipeline import pythons
+from shipway.pipeline import nuget_ids, pythons
 from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.versions import normalize_nuget, nuget_version, without_label
@@ -38,12 +38,12 @@ def check(context: Context) -> Iterator[Finding]:
         yield from _check_siblings(context.plan, packages)
     elif context.release:
         # Without a variant, the rules that keep CPU and GPU apart would pass it unseen.
-        managed = (context.release.nuget_id(None) or "").lower()
+        managed = nuget_ids.own_versions(context.release)
         for package in packages:
             if (
                 package.artifact.kind in ("wheel", "nuget")
                 and not package.variant
-                and _name(package).lower() != managed
+                and _name(package).lower() not in managed
             ):
                 names = ", ".join(map(context.release.distribution_name, context.release.settings.variants))
                 message = (
@@ -63,6 +63,8 @@ def _version(package: Package) -> str:
 def _fills(package: Package, cell: Cell, plans_universal: bool) -> bool:
     if package.artifact.kind != cell.kind or canonicalize_name(_name(package)) != canonicalize_name(cell.name):
         return False
+    if cell.kind == "libraries":
+        return package.platform() == cell.platform
     if cell.kind != "wheel":
         return True
     if package.variant != cell.variant:
@@ -102,7 +104,7 @@ def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
         for package in filling[1:]:
             message = f"The cell {cell.id} is filled twice, by this and by {filling[0].artifact.name}."
             yield package.finding("error", None, message, FIXES["doubled or unplanned"])
-        made_from = (other for other in plan.cells if cell.kind == "nuget" and other.id in cell.needs)
+        made_from = (other for other in plan.cells if cell.kind == "nuget" != other.kind and other.id in cell.needs)
         wanted = {PLATFORMS[other.platform].runtime_id for other in made_from if other.platform}
         for package in filling:
             for runtime_id in sorted(wanted - {runtime_id_of(binary.path) for binary in package.artifact.binaries}):
@@ -129,6 +131,8 @@ def _check_versions(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
     """Each project of a pipeline has a version of its own, and the NuGet packages have that of the first."""
     release, firsts = plan.release, dict[str, Package]()
     for package in sorted(packages, key=lambda package: kind_named(package.artifact.kind).ecosystem != "python"):
+        if package.artifact.kind == "libraries" or nuget_ids.own_versions(release).get(_name(package).lower()):
+            continue
         project = _name(package) if package.artifact.kind == "sdist" else release.project_of(package.variant).name
         first = firsts.setdefault(canonicalize_name(project), package)
         if first is not package and not _same_version(_unlabelled(first), package):
@@ -143,10 +147,8 @@ def _unlabelled(package: Package) -> str:
 def _same_version(python_version: str, package: Package) -> bool:
     try:
         if kind_named(package.artifact.kind).ecosystem == "nuget":
-            return normalize_nuget(_version(package)) in (
-                normalize_nuget(python_version),
-                nuget_version(python_version),
-            )
+            own = normalize_nuget(_version(package))
+            return own == normalize_nuget(python_version) or own == nuget_version(python_version)
         return Version(_unlabelled(package)) == Version(python_version)
     except (InvalidVersion, UsageError):
         return False

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from shipway.inspect.facts import Artifact, Binary
 from shipway.inspect.loaders import Loader
 from shipway.pipeline.indexes import IndexLimits
+from shipway.pipeline.versions import restored_nuget_version
 from shipway.rules.change import Comparison
 from shipway.rules.targets import Target, target_of
 from shipway.secrets import hide_in_addresses
@@ -103,6 +104,21 @@ class Context:
 
     def binaries(self) -> Iterator[tuple[Package, Binary]]:
         return ((package, binary) for package in self.packages for binary in package.artifact.binaries)
+
+    def dependencies_of(self, package: Package) -> list[Package]:
+        """The NuGet packages here that it depends on directly, in the versions that NuGet would restore."""
+        found = []
+        for name, allowed in package.artifact.metadata.dependencies if package.artifact.metadata else ():
+            versions = {
+                metadata.version: other
+                for other in self.packages
+                if other.artifact.kind == "nuget" == package.artifact.kind
+                and (metadata := other.artifact.metadata)
+                and metadata.name.lower() == name.lower()
+            }
+            if version := restored_nuget_version(allowed, list(versions)):
+                found.append(versions[version])
+        return found
 
     @property
     def debug_build(self) -> bool:

@@ -1,10 +1,17 @@
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from shipway.inspect.facts import Binary
+from shipway.pipeline import nuget_ids
 from shipway.pipeline.kinds import kind_named
 from shipway.rules.rule import Context, Finding, Package, Rule
 from shipway.rules.system_libraries import is_bundled_by_repair
 from shipway.sizes import format_size
+
+if TYPE_CHECKING:
+    from shipway.pipeline.loading import Release
 
 FIXES = {
     "debug info is shipped": "strip it, or remove -g, /Zi and DebugType from the project's own flags",
@@ -19,29 +26,45 @@ def check(context: Context) -> Iterator[Finding]:
         yield from _bloated(context)
     if (release := context.release) is None:
         return
+    yield from _symbol_files(context, release)
     name, wanted = release.configuration.name, release.configuration.symbols
-    where = " inside its packages" if wanted else ""
     kept = {found.build_id for package in context.packages for found in package.artifact.symbol_files}
+    for package, binary in context.binaries():
+        if package.artifact.kind == "binary" or not binary.loadable or is_bundled_by_repair(binary.path, binary.name):
+            continue
+        if binary.symbols.embedded and not release.symbols_inside:
+            if not (binary.managed and _ships_managed_symbols(release, package)):
+                message = f"{name} ships no debug info{' inside its packages' if wanted else ''}, and this has some."
+                yield package.finding("error", binary, message, FIXES["debug info is shipped"])
+        elif wanted and not binary.symbols.embedded and binary.symbols.build_id not in kept:
+            yield from _lost(context, package, binary, name)
+
+
+def _symbol_files(context: Context, release: Release) -> Iterator[Finding]:
+    name, wanted = release.configuration.name, release.configuration.symbols
     shipped = {binary.symbols.build_id for _, binary in context.binaries() if binary.kind != "symbols"}
+    managed = {binary.symbols.build_id for _, binary in context.binaries() if binary.managed}
     for package in context.packages:
-        artifact, beside = package.artifact, kind_named(package.artifact.kind).holds_symbols
-        for found in artifact.symbol_files:
+        beside = kind_named(package.artifact.kind).holds_symbols
+        for found in package.artifact.symbol_files:
+            if _ships_managed_symbols(release, package) and found.build_id in managed:
+                continue
             if not wanted or not (beside or release.symbols_inside):
-                message = f"{name} ships no symbol files{where}, and this is one."
+                message = f"{name} ships no symbol files{' inside its packages' if wanted else ''}, and this is one."
                 yield _about_path(package, found.path, message, FIXES["debug info is shipped"])
             elif found.build_id not in shipped and context.sees_symbols:
                 message = "This symbol file matches no binary of the release."
                 yield _about_path(package, found.path, message, FIXES["symbols do not match"])
-        if artifact.kind == "binary":
-            continue
-        for binary in artifact.binaries:
-            if not binary.loadable or is_bundled_by_repair(binary.path, binary.name):
-                continue
-            if binary.symbols.embedded and not release.symbols_inside:
-                message = f"{name} ships no debug info{where}, and this has some."
-                yield package.finding("error", binary, message, FIXES["debug info is shipped"])
-            elif wanted and not binary.symbols.embedded and binary.symbols.build_id not in kept:
-                yield from _lost(context, package, binary, name)
+
+
+def _ships_managed_symbols(release: Release, package: Package) -> bool:
+    """Under a configuration without symbols, a .NET project can still ask for its own."""
+    if release.configuration.symbols or release.dotnet is None or package.artifact.metadata is None:
+        return False
+    asking = {project.package_id for project in nuget_ids.other_projects(release) if project.ships_symbols}
+    asking |= {name for name, (project, _) in nuget_ids.twins(release).items() if project.ships_symbols}
+    name = package.artifact.metadata.name
+    return name in asking or (release.dotnet.ships_symbols and name == release.nuget_id(None))
 
 
 def _bloated(context: Context) -> Iterator[Finding]:

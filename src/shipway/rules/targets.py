@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from shipway.inspect.facts import Artifact
+from shipway.pipeline.kinds import IN_WHEEL_FORMAT
 from shipway.pipeline.platforms import ARCH_ALIASES, find_platform
 
 FORMATS = {"linux": "elf", "android": "elf", "freebsd": "elf", "windows": "pe", "macos": "macho", "ios": "macho"}
@@ -46,7 +47,7 @@ class Target:
 
 
 def target_of(artifact: Artifact, path: str | None) -> Target | None:
-    if artifact.kind == "wheel" and artifact.metadata:
+    if artifact.kind in IN_WHEEL_FORMAT and artifact.metadata:
         return wheel_target(artifact.metadata.tags)
     runtime_id = runtime_id_of(path) if artifact.kind == "nuget" and path else None
     return runtime_target(runtime_id) if runtime_id else None

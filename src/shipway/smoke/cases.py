@@ -11,9 +11,10 @@ from typing import Literal
 
 from packaging.version import Version
 
-from shipway.pipeline.cells import Cell, NativesCell, WheelCell
+from shipway.pipeline.cells import Cell, ManagedCell, NativesCell, WheelCell
 from shipway.pipeline.loading import Release
 from shipway.pipeline.model import SmokeTest, matches
+from shipway.pipeline.nuget_ids import native_variants
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import host_platform
 from shipway.pipeline.pythons import has_stable_abi
@@ -37,7 +38,7 @@ class Case:
     gpu: bool = False
     timeout: int = 600
     program: str | None = None
-    """The C# source file, for a NuGet package."""
+    """The C# source file or the project, for a NuGet package."""
     install_only: bool = False
     needs: Needs = field(default_factory=Needs)
     pythons: tuple[str, ...] = ()
@@ -55,7 +56,8 @@ class Case:
         command = INSTALL_ONLY if self.install_only else shlex.join(hide_in_command(self.words))
         if self.repetition > 1:
             command += f" ({self.repetition})"
-        return f"{self.program} {command}".strip() + f" on {self.platform}" if self.program else command
+        where = f" on {self.platform}" if self.platform else ""
+        return f"{self.program} {command}".strip() + where if self.program else command
 
     def arguments(self, project: str) -> list[str]:
         return [word.replace("{project}", project) for word in self.words]
@@ -82,9 +84,8 @@ def cases_for(plan: Plan, cell: Cell) -> list[Case]:
     """A case that several tests give runs once, under the shortest of their time limits."""
     if isinstance(cell, WheelCell):
         cases = list(_cases(plan, cell, dotnet=False))
-    elif isinstance(cell, NativesCell):
-        wheels = [other for other in plan.cells if other.id in cell.needs and isinstance(other, WheelCell)]
-        cases = [case for wheel in wheels for case in _cases(plan, wheel, dotnet=True)]
+    elif stands_for_nuget(plan, cell):
+        cases = [case for source in _sources_of(plan, cell) for case in _cases(plan, source, dotnet=True)]
     else:
         return []
     distinct: dict[Case, Case] = {}
@@ -96,6 +97,21 @@ def cases_for(plan: Plan, cell: Cell) -> list[Case]:
         seen[case.key] += 1
         numbered.append(replace(case, repetition=seen[case.key]))
     return numbered
+
+
+def stands_for_nuget(plan: Plan, cell: Cell) -> bool:
+    """Whether it is the NuGet package that a user of its variant refers to."""
+    if isinstance(cell, ManagedCell) and not plan.release.has_python:
+        return cell.name == plan.release.nuget_id(None) and not native_variants(plan.release)
+    return isinstance(cell, NativesCell) and cell.platform is None
+
+
+def _sources_of(plan: Plan, cell: Cell) -> list[Cell]:
+    """The cells that built its libraries, one for each platform."""
+    if isinstance(cell, ManagedCell):
+        return [cell]
+    needed = [other for other in plan.cells if other.id in cell.needs and other.platform]
+    return [source for other in needed for source in (_sources_of(plan, other) if other.kind == cell.kind else [other])]
 
 
 def pythons_of(release: Release, wheel: Cell) -> tuple[str, ...]:
@@ -115,7 +131,7 @@ def install_only(plan: Plan, cell: Cell) -> list[Case]:
         return [
             Case(("python", "-c", "pass"), cell.platform, install_only=True, pythons=pythons_of(plan.release, cell))
         ]
-    if isinstance(cell, NativesCell):
+    if stands_for_nuget(plan, cell):
         host = host_platform()
         return [Case((), host.name if host else None, install_only=True)]
     return []
@@ -123,7 +139,9 @@ def install_only(plan: Plan, cell: Cell) -> list[Case]:
 
 def unused_tests(plan: Plan) -> list[SmokeTest]:
     wheels = [cell for cell in plan.cells if isinstance(cell, WheelCell)]
-    return [test for test in plan.release.settings.smoke if not any(_applies(test, wheel) for wheel in wheels)]
+    sources = [source for cell in plan.cells if stands_for_nuget(plan, cell) for source in _sources_of(plan, cell)]
+    tests = plan.release.settings.smoke
+    return [test for test in tests if not any(_applies(test, cell) for cell in (sources if test.dotnet else wheels))]
 
 
 def tally(results: Sequence[SmokeResult], name_pythons: bool = False) -> str:

@@ -1,17 +1,30 @@
-"""Restore a NuGet package into a fresh console project, as a user would."""
+"""Restore a variant's NuGet packages into a console program or a whole project, as a user would."""
 
-import shutil
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 
-import jinja2
-
-from shipway.errors import MissingToolError
+from shipway import files
+from shipway.builders import msbuild
+from shipway.errors import BuildError, MissingToolError
 from shipway.host import conda_forge, dotnet_sdk, tools
 from shipway.host.environment import inherited_environment
 from shipway.host.processes import Log
-from shipway.inspect.artifacts import inspect_files
+from shipway.packages.nuget.archive import versions_of
+from shipway.pipeline import nuget_ids
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.dotnet import evaluate, references
+from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.model import Dotnet
 from shipway.smoke.machines import Machine
 from shipway.smoke.wheels import Installation
+from shipway.sources.staging import Sources
+
+_NOT_FROM_SOURCE = """<Project Sdk="Microsoft.NET.Sdk" InitialTargets="Stop"><Target Name="Stop">
+<Error Text="The test refers to $(MSBuildProjectFile) in a way that shipway cannot replace by its package" />
+</Target></Project>"""
 
 
 def require_runtime(machine: Machine) -> None:
@@ -19,37 +32,111 @@ def require_runtime(machine: Machine) -> None:
         raise MissingToolError(f"shipway does not run .NET under {machine.name}")
 
 
-def build_consumer(
-    package: Path, managed: Path, feed: Path, program: Path | None, wrapper_folder: Path, work: Path, log: Log
-) -> Path:
-    """Returns the program's assembly. Without a program, an empty one shows that the package restores."""
-    dotnet = dotnet_sdk.dotnet(log)
-    own, wrapper = (artifact.metadata for artifact in inspect_files([package, managed]))
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("shipway.smoke"), autoescape=True)
-    values = {"package": own, "wrapper": wrapper, "feed": feed.resolve()}
-    work.mkdir(parents=True)
-    for name in ("Consumer.csproj", "nuget.config"):
-        (work / name).write_text(templates.get_template(name).render(values), encoding="utf-8")
-    if program:
-        shutil.copyfile(program, work / "Program.cs")
-    else:
-        (work / "Program.cs").write_text("return 0;\n", encoding="utf-8")
-    # A folder of its own for packages, or NuGet would reuse an earlier build of the same version.
-    environment = dotnet_sdk.dotnet_environment(dotnet, inherited_environment()) | {
-        "NUGET_PACKAGES": str(work / "packages")
-    }
-    if wrapper and wrapper.dependencies:
-        # Ours come from the feed alone, so that no namesake can stand in. The rest come as they do for the wrapper.
-        log.run([dotnet, "restore", "-p:OwnPackagesOnly=true"], work, environment)
-        environment["RestoreRootConfigDirectory"] = str(wrapper_folder)
-    log.run([dotnet, "build", "-c", "Release", "-o", work / "out"], work, environment)
-    return work / "out" / "Consumer.dll"
+@dataclass(frozen=True)
+class Consumer:
+    assembly: Path
+    is_test_project: bool = False
 
 
-def launcher(assembly: Path, machine: Machine, log: Log) -> Installation:
-    dotnet = dotnet_sdk.dotnet(log)
+class ConsumerBuilder:
+    def __init__(self, cell: Cell, pipeline: Pipeline, packages: list[Path], feed: Path, work: Path, log: Log) -> None:
+        self._pipeline, self._work, self._log = pipeline, work, log
+        self._versions = versions_of(packages)
+        release = pipeline.release
+        twins = {
+            p.package_id: name for name, (p, variant) in nuget_ids.twins(release).items() if variant == cell.variant
+        }
+        # What a user of this variant refers to in place of each project.
+        self._stand_ins = {p.file: twins.get(p.package_id, p.package_id) for p in nuget_ids.other_projects(release)}
+        self._settings = release.settings.dotnet or Dotnet(project=".")
+        self._stand_ins[self._settings.project] = self._own = cell.name
+        environment = inherited_environment()
+        folder = msbuild.restore_own(self._versions, feed, work, environment, log)
+        self._environment = dotnet_sdk.dotnet_environment(dotnet_sdk.dotnet(log), environment)
+        self._environment["NUGET_PACKAGES"] = str(folder)
+
+    def from_program(self, program: Path | None) -> Consumer:
+        """Without a program, an empty one shows that the packages restore."""
+        folder = self._work / "program"
+        files.write_text(
+            folder / "Consumer.csproj",
+            (resources.files("shipway.smoke") / "templates" / "Consumer.csproj").read_text("utf-8"),
+        )
+        (folder / "Program.cs").write_bytes(program.read_bytes() if program else b"return 0;\n")
+        built = [name for name in self._stand_ins.values() if name in self._versions]
+        msbuild.edit(folder / "Consumer.csproj", last=[self._references(built)])
+        # Other people's packages come from where the wrapper gets them.
+        sources = {"RestoreRootConfigDirectory": str((self._pipeline.project_folder / self._settings.project).parent)}
+        return Consumer(self._build(folder / "Consumer.csproj", sources))
+
+    def from_project(self, sources: Sources, name: str) -> Consumer:
+        """In a copy of the sources, where its references to the packed projects become references to the packages."""
+        sources.stage(self._work / "src", self._log)
+        top = self._work / "src" / sources.project
+        stand_ins = {(top / file).resolve(): package for file, package in self._stand_ins.items()}
+        pending, first = [(top / name).resolve()], evaluate(top / name, self._settings)
+        for file in pending:
+            project = evaluate(file, self._settings)
+            referred_to = [other for other, _ in references(project)]
+            pending += [other for other in referred_to if other not in (*stand_ins, *pending)]
+            wanted = [stand_ins[other] for other in referred_to if other in stand_ins]
+            if absent := next((package for package in wanted if package not in self._versions), None):
+                raise MissingToolError(f"{absent} was not built")
+            present = {item.include.lower() for item in project.items("PackageReference")}
+            added = [package for package in (*wanted, self._own) if package.lower() not in present]
+            removed = [("ProjectReference", {"Remove": msbuild.literal(str(other))}, None) for other in stand_ins]
+            msbuild.edit(file, last=[("ItemGroup", removed), msbuild.pinned(self._versions), self._references(added)])
+        # Or a reference that only MSBuild can see would test the sources in place of the package.
+        for file in stand_ins:
+            file.write_text(_NOT_FROM_SOURCE, encoding="utf-8")
+        frameworks = [
+            name for name in (first.get("TargetFrameworks") or "").split(";") if re.fullmatch(r"net\d+\.\d+", name)
+        ]
+        newest = sorted(frameworks, key=lambda name: float(name[3:]))[-1:]
+        packages = {item.include.lower() for item in first.items("PackageReference")}
+        is_test = "microsoft.net.test.sdk" in packages or (first.get("IsTestProject") or "").lower() == "true"
+        return Consumer(self._build(first.file, {}, [f"--framework={name}" for name in newest]), is_test)
+
+    def _references(self, names: list[str]) -> msbuild.Group:
+        central = "'$(ManagePackageVersionsCentrally)' == 'true'"
+        return "ItemGroup", [
+            ("PackageReference", {"Include": name, key: f"[{self._versions[name]}]", "Condition": condition}, None)
+            for name in dict.fromkeys(names)
+            for key, condition in (("Version", f"!({central})"), ("VersionOverride", central))
+        ]
+
+    def _build(self, project: Path, variables: dict[str, str], options: Sequence[str] = ()) -> Path:
+        command: list[str | Path] = [
+            dotnet_sdk.dotnet(self._log),
+            "build",
+            project,
+            "-c",
+            "Release",
+            "-o",
+            self._work / "out",
+            *options,
+        ]
+        properties = msbuild.response_file(self._settings.properties, self._work)
+        self._log.run([*command, properties], project.parent, self._environment | variables)
+        programs = (
+            file.name.removesuffix(".runtimeconfig.json") for file in self._work.glob("out/*.runtimeconfig.json")
+        )
+        stated = evaluate(project, self._settings).get("AssemblyName")
+        if (name := min(programs, key=lambda name: name != stated, default=None)) is None:
+            raise BuildError(f"{project.name} is neither a program nor a test project")
+        return self._work / "out" / f"{name}.dll"
+
+
+def launcher(consumer: Consumer, machine: Machine, log: Log) -> Installation:
+    dotnet, assembly = dotnet_sdk.dotnet(log), consumer.assembly
     if machine.name == "native":
-        return Installation(lambda words: [dotnet, assembly, *words], dotnet_sdk.dotnet_environment(dotnet, {}))
+        variables = dotnet_sdk.dotnet_environment(dotnet, {})
+        if consumer.is_test_project:
+            no_tests_fail = ["--", "RunConfiguration.TreatNoTestsAsError=true"]
+            return Installation(lambda words: [dotnet, "test", assembly, *words, *no_tests_fail], variables)
+        return Installation(lambda words: [dotnet, assembly, *words], variables)
+    if consumer.is_test_project:
+        raise MissingToolError(f"`dotnet test` does not run under {machine.name}")
     home = conda_forge.from_conda_forge([f"dotnet-runtime={tools.version_of(dotnet).partition('.')[0]}"], log, "win-64")
     program = next(home.rglob("dotnet.exe"))
     variables = {"DOTNET_ROOT": machine.path(program.parent), "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}

@@ -12,6 +12,7 @@ from shipway.errors import BuildError, MissingToolError, ToolError
 from shipway.host.interpreters import Interpreter
 from shipway.host.processes import Log
 from shipway.pipeline.cells import Cell, WheelCell
+from shipway.pipeline.dotnet import PROJECT_SUFFIXES
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.project import read_toml
@@ -31,19 +32,17 @@ class Subject:
 
     cell: Cell
     package: Path
-    wrapper: Path | None
-    """The managed package that goes with a NuGet package of libraries."""
     siblings: tuple[Path, ...]
     pipeline: Pipeline
     origin: Origin
     sources: Sources | None
-    """Set if a test names {project}."""
+    """Set if a test names {project}, or is a .NET program."""
 
 
 class Runner:
     def __init__(self, subject: Subject, work: Path, log: Log) -> None:
         self._subject, self._work, self._log = subject, work, log
-        self._consumers: dict[str | None, Path] = {}
+        self._consumers: dict[str | None, nuget.Consumer] = {}
         self._project = subject.pipeline.project_folder
 
     def run(self, cases: list[Case]) -> list[SmokeResult]:
@@ -105,22 +104,16 @@ class Runner:
             self._consumers[case.program] = self._build_consumer(case)
         return nuget.launcher(self._consumers[case.program], machine, self._log)
 
-    def _build_consumer(self, case: Case) -> Path:
-        subject, dotnet = self._subject, self._subject.pipeline.release.settings.dotnet
-        if subject.wrapper is None or dotnet is None:
-            raise MissingToolError("the managed package was not built")
+    def _build_consumer(self, case: Case) -> nuget.Consumer:
+        subject, work = self._subject, Path(tempfile.mkdtemp(dir=self._work))
         self._log.step("restoring the package")
-        feed = subject.origin.feed
-        if feed is None:
-            feed = self._work / "feed"
-            for file in (subject.package, subject.wrapper):
-                files.copy(file, feed / file.name)
-        program = self._project / case.program if case.program else None
-        wrapper_folder, work = (
-            (self._project / dotnet.project).parent,
-            self._work / f"consumer-{len(self._consumers)}",
-        )
-        return nuget.build_consumer(subject.package, subject.wrapper, feed, program, wrapper_folder, work, self._log)
+        packages, feed = [subject.package, *subject.siblings], subject.origin.feed or self._work / "feed"
+        for file in packages if subject.origin.feed is None else ():
+            files.copy(file, feed / file.name)
+        builder = nuget.ConsumerBuilder(subject.cell, subject.pipeline, packages, feed, work, self._log)
+        if case.program and case.program.endswith(PROJECT_SUFFIXES) and subject.sources:
+            return builder.from_project(subject.sources, case.program)
+        return builder.from_program(self._project / case.program if case.program else None)
 
     def _attempt(
         self, case: Case, machine: Machine, installation: Installation, environment: dict[str, str]

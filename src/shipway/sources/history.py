@@ -1,6 +1,7 @@
 """Ask git about the user's repository, and give a staged copy the same history and state."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
@@ -56,6 +57,15 @@ def version_sources(root: Path) -> list[str]:
     return [tags, git(root, "symbolic-ref", "--quiet", "HEAD", answers=(0, 1))]
 
 
+def origin_of(root: Path) -> str | None:
+    """The address of its remote, without any credentials."""
+    remotes = git(root, "remote").split()
+    if not remotes:
+        return None
+    url = git(root, "remote", "get-url", "--", "origin" if "origin" in remotes else remotes[0]).strip()
+    return re.sub(r"^(https?://)[^/]*@|\?.*", lambda found: found[1] or "", url)
+
+
 def entries(folder: Path, *arguments: str) -> list[str]:
     """The lines of a listing, whatever characters its names have."""
     return list(filter(None, git(folder, *arguments, "-z").split("\0")))
@@ -81,6 +91,12 @@ def clone(root: Path, copy: Path, log: Log) -> None:
         target = copy / repository.relative_to(root)
         options = ["--quiet", "--no-checkout", "--config", "submodule.active=."]
         log.run(["git", "clone", *options, "--", repository, target], env=_environment())
+        origin = origin_of(repository)
+        git(
+            target,
+            "config",
+            *(["--", "remote.origin.url", origin] if origin else ["--remove-section", "remote.origin"]),
+        )
         _feed(target, ["update-index", "-z", "--index-info"], entries(repository, "ls-files", "--stage"))
 
 

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from shipway.pipeline.kinds import CHECKSUMS, MANIFEST
-from shipway.pipeline.project import PROJECT_FILES
+from shipway.pipeline.project import PROJECT_FILES, is_project
 from shipway.sources.history import entries, git, top_folder
 
 _LEFTOVER_FOLDERS = re.compile(r"\.(git|hg|svn|nox|tox|eggs|vs|\w+_cache)|__pycache__|_skbuild|wheelhouse|.*\.egg-info")
@@ -26,7 +26,7 @@ def source_files(project: Path) -> list[Path]:
 def repository_of(project: Path) -> Path | None:
     """The project's git repository. One that merely lies around it, and tracks none of it, does not count."""
     top = top_folder(project)
-    if top and (top == project or git(project, "ls-files", "--", *PROJECT_FILES)):
+    if top and (top == project or git(project, "ls-files", "--", *(PROJECT_FILES if is_project(project) else ()))):
         return top
     return None
 

@@ -14,6 +14,7 @@ from shipway.host.environment import DEFAULT_EPOCH
 from shipway.host.processes import Log
 from shipway.pipeline.kinds import CHECKSUMS, REPORT
 from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.nuget_ids import other_projects
 from shipway.pipeline.project import discovers_top_level_packages, lookup, read_toml
 from shipway.printable import printable
 from shipway.sources import history
@@ -44,6 +45,13 @@ class Sources:
     def at(self, folder: str) -> "Sources":
         """For another project among the same sources. `folder` is relative to this one."""
         return replace(self, project=(self.root / self.project / folder).resolve().relative_to(self.root))
+
+    def with_history(self) -> "Sources":
+        """For a build that records the commit and where it came from."""
+        if self.source.revision is None:
+            return self
+        state = [self.source.revision, history.version_sources(self.root), history.origin_of(self.root)]
+        return replace(self, needs_history=True, build_key=files.digest([self.build_key, state]))
 
     def stage(self, folder: Path, log: Log) -> None:
         if self.needs_history:
@@ -166,6 +174,7 @@ def _with_plain_line_ends(file: Path) -> Iterator[bytes]:
 def _common_root(pipeline: Pipeline) -> Path:
     release, project = pipeline.release, pipeline.project_folder
     folders = [project / release.folder_of(variant) for variant in release.projects]
-    if release.settings.dotnet:
-        folders.append((project / release.settings.dotnet.project).parent)
+    if dotnet := release.settings.dotnet:
+        named = [dotnet.project, *(other.file for other in other_projects(release))]
+        folders += [project / (dotnet.cmake or ""), *((project / name).parent for name in named)]
     return Path(os.path.commonpath([project, *(folder.resolve() for folder in folders)]))

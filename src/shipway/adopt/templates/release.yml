@@ -1,4 +1,4 @@
-# The release of {{ project.name | text }}, which builds with {{ project.backend | text }}.
+# The release of {{ project.name | text }}, which builds with {{ project.backend | text if has_python else "CMake and the .NET SDK" }}.
 # Next: shipway release pipelines/release.yml --dry-run
 schema: 1
 {% if stated_name %}
@@ -6,7 +6,9 @@ name: {{ stated_name | text }}
 {% endif %}
 # RelWithDebInfo is optimized too, and keeps symbols beside the packages.
 configuration: Release
+{% if has_python %}
 python: {{ pythons | texts }}
+{% endif %}
 {% if clues.is_pure() %}
 # No compiled code was found, so one wheel serves everywhere.
 abi: pure
@@ -59,12 +61,21 @@ variants:
 {% if wrapper %}
 dotnet:
   project: {{ wrapper.project | text }}
-  # The libraries from the wheels that go into the NuGet packages.
-  natives: [{% for library in wrapper.libraries %}{{ ("*" ~ library ~ "*") | text }}{{ ", " if not loop.last }}{% endfor %}]
+{% if not has_python %}
+  cmake: {{ clues.cmake_folder() | text }}
+{% endif %}
+  # The libraries that it imports. They go into the NuGet packages, with those that they need.
+  natives: {{ wrapper.libraries | texts }}
+{% if wrapper.users %}
+  projects: {{ wrapper.users | texts }}
 {% endif %}
 {% endif %}
-# Commands that have to succeed where each wheel is installed:
-{% if carried and carried.smoke %}
+{% endif %}
+# What has to succeed where each package is installed:
+{% if not has_python %}
+# smoke:
+#   - dotnet: tests/Tests.csproj
+{% elif carried and carried.smoke %}
 smoke:
 {% for test in carried.smoke %}
   - run: {{ test.run | text }}
@@ -78,7 +89,12 @@ smoke:
 {% endif %}
 # Where `shipway publish` uploads. There is no default.
 # publish:
+{% if has_python %}
 #   pypi: {repository: testpypi}
+{% endif %}
+{% if clues.wrapper() %}
+#   nuget: {source: ./feed}
+{% endif %}
 {% if left %}
 
 # Not carried over:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from shipway.builders.backends.backend import Backend
 from shipway.builders.backends.recipe import Recipe, Request, compiler_flags
+from shipway.builders.job import backend_of
 from shipway.pipeline.cells import Cell, PlatformWheelCell
 from shipway.pipeline.loading import Release
 from shipway.pipeline.project import ProjectFiles, limited_api
@@ -64,7 +65,7 @@ def for_any_compiler(request: Request) -> Recipe:
 
 def shown_flags(release: Release, cell: PlatformWheelCell) -> dict[str, list[str]]:
     """The cell's recipes, by the tool that reads each part. On Windows there is one for MSVC and one for others."""
-    backend = release.project_of(cell.variant).backend
+    backend = backend_of(release, cell)
     request = Request(cell, release.configuration, False, "build")
     recipe = recipe_for(backend, request)
     shown = {"cc": recipe.flags["CFLAGS"]}

@@ -60,7 +60,16 @@ class CibuildwheelBuilder(Builder):
 
         output, name, environment = job.folder("built"), identifier(job.cell), environment_for(job)
         job.log.step(f"building {name} with cibuildwheel")
-        command = [sys.executable, "-m", "cibuildwheel", "--only", name, "--output-dir", str(output), str(job.project)]
+        command = [
+            sys.executable,
+            "-m",
+            "cibuildwheel",
+            "--only",
+            name,
+            "--output-dir",
+            str(output),
+            str(job.backend_folder),
+        ]
         # From the repository's root, all of which then enters the container.
         with in_container.turn_to_run_steps(job):
             job.log.run(command, job.staged_root, environment)

@@ -85,4 +85,4 @@ def compiler_cache_for(job: Job[PlatformWheelCell]) -> tuple[list[str], Recipe, 
         for name, usual in (("CC", "cc"), ("CXX", "c++"))
     )
     volumes = [f"{home}:{_CACHE_PROGRAM}:ro", f"{compiler_cache.folder(name)}:{_CACHE_STORE}"]
-    return volumes, recipe, wrapped if backend_named(job.release.project.backend).reads_only_cc else ""
+    return volumes, recipe, wrapped if backend_named(job.backend).reads_only_cc else ""

@@ -51,7 +51,7 @@ class _OwnSettings:
 
 def resolve(job: Job[PlatformWheelCell], environment: Mapping[str, str]) -> options.Options:
     arguments = dataclasses.replace(
-        options.CommandLineArguments.defaults(), package_dir=job.project, only=identifier(job.cell)
+        options.CommandLineArguments.defaults(), package_dir=job.backend_folder, only=identifier(job.cell)
     )
     return options.Options(cast(PlatformName, job.cell.target.os), arguments, environment)
 
@@ -90,7 +90,7 @@ def environment_for(job: Job[PlatformWheelCell]) -> dict[str, str]:
         environment = native_toolchain.for_windows(job, environment)
     build_folder = "/tmp/shipway-build" if platform.os == "linux" else str(job.work / "build")
     request = Request(job.cell, job.release.configuration, with_msvc, build_folder)
-    recipe = recipe_for(job.release.project.backend, request).then(_own_wheels(job))
+    recipe = recipe_for(job.backend, request).then(_own_wheels(job))
     assignments = [own.environment]
     if own.image:
         recipe = recipe.then(_with_prefix(in_container.PREFIX if job.prefix else None, request))
@@ -100,7 +100,7 @@ def environment_for(job: Job[PlatformWheelCell]) -> dict[str, str]:
         job.record_tools({"image": container.image})
     else:
         recipe = recipe.then(_with_prefix(job.prefix, request)).then(cuda.recipe(job.cell, job.sources, job.log))
-        wraps_compilers = backend_named(job.release.project.backend).reads_only_cc and not with_msvc
+        wraps_compilers = backend_named(job.backend).reads_only_cc and not with_msvc
         recipe = recipe.then(compiler_cache.for_this_machine(job, environment | own_compiler, wraps_compilers))
         assignments.append(_assignments(job, recipe, platform))
     job.note(recipe.notes)

@@ -20,10 +20,10 @@ DeclSecurity 2 HasDeclSecurity b; ClassLayout 2 4 TypeDef; FieldLayout 4 Field; 
 EventMap TypeDef Event; EventPtr Event; Event 2 s TypeDefOrRef; PropertyMap TypeDef Property; PropertyPtr Property;
 Property 2 s b; MethodSemantics 2 MethodDef HasSemantics; MethodImpl TypeDef MethodDefOrRef MethodDefOrRef;
 ModuleRef s; TypeSpec b; ImplMap 2 MemberForwarded s ModuleRef; FieldRVA 4 Field; EncLog 4 4; EncMap 4;
-Assembly 4 2 2 2 2 4 b s s
+Assembly 4 2 2 2 2 4 b s s; AssemblyProcessor 4; AssemblyOS 4 4 4; AssemblyRef 2 2 2 2 4 b s s b
 """
 _COLUMNS = {name: columns for name, *columns in map(str.split, _LAYOUTS.split(";"))}
-_LATER_TABLES = """AssemblyProcessor AssemblyOS AssemblyRef AssemblyRefProcessor AssemblyRefOS File ExportedType
+_LATER_TABLES = """AssemblyRefProcessor AssemblyRefOS File ExportedType
 ManifestResource NestedClass GenericParam MethodSpec GenericParamConstraint"""
 _TABLES = [*_COLUMNS, *_LATER_TABLES.split()]
 _CODED_INDEXES = {
@@ -99,6 +99,9 @@ class Tables:
         bits = (len(targets) - 1).bit_length()
         tag = value & (1 << bits) - 1
         return targets[tag] if tag < len(targets) else "-", value >> bits
+
+    def has_string(self, text: str) -> bool:
+        return self._strings.holds(text.encode() + b"\0")
 
     def string(self, offset: int) -> str:
         return self._strings.text(offset)

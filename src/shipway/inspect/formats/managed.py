@@ -28,8 +28,9 @@ def read(metadata: Blob) -> ManagedCode:
         evidence += "; it has no code that runs"
     named = values.get("System.Reflection.AssemblyConfigurationAttribute", b"")
     configuration = named[3 : 3 + named[2]].decode(errors="replace") if len(named) > 3 and named[2] < 0x80 else None
+    resolves = bool(pinvokes) and reader.tables.has_string("SetDllImportResolver")
     verdict: Verdict = "unoptimized" if disabled else "optimized"
-    return ManagedCode(verdict, evidence, runs_code, configuration or None, pinvokes)
+    return ManagedCode(verdict, evidence, runs_code, configuration or None, pinvokes, reader.references(), resolves)
 
 
 def _debuggable(value: bytes) -> tuple[bool, str]:
@@ -75,6 +76,11 @@ class _Reader:
             method = f"{self._type_name('TypeDef', self._type_of(number))}.{name}"
             symbol = self.tables.string(entry_point) or name
             yield PInvoke(library, symbol, method, bool(flags & _EXACT_SPELLING), flags & _CHARSET in _UNICODE_CHARSETS)
+
+    def references(self) -> tuple[str, ...]:
+        scopes = (Tables.decode("ResolutionScope", scope) for scope in set(self.tables.all("TypeRef")["c0"].tolist()))
+        rows = (self.tables.row(table, number) for table, number in scopes if table == "AssemblyRef" and number)
+        return tuple(sorted({self.tables.string(row[6]) for row in rows}))
 
     def _type_of(self, method: int) -> int:
         return int(np.searchsorted(self.first_methods, method, side="right"))

@@ -1,6 +1,7 @@
 """NuGet packages: the managed wrapper, and the native libraries of each variant."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from shipway.builders.builder import Toolset
@@ -9,71 +10,57 @@ from shipway.builders.selection import Choice
 from shipway.host import dotnet_sdk
 from shipway.host.processes import Log
 from shipway.packages.kind import Inputs, PackageKind
+from shipway.packages.nuget.cells import WRAPPER, nuget_cells
 from shipway.pipeline.cells import (
     Cell,
     ManagedCell,
     NativesCell,
-    PlatformWheelCell,
-    WheelCell,
+    TwinCell,
 )
 from shipway.pipeline.loading import Pipeline, Release
+from shipway.pipeline.nuget_ids import other_projects
 from shipway.sources.staging import Sources
 
-_MANAGED = "nuget-managed"
+NuGetCell = ManagedCell | NativesCell | TwinCell
 
 
-class NuGetPackages(PackageKind[ManagedCell | NativesCell]):
+class NuGetPackages(PackageKind[NuGetCell]):
     def cells(self, release: Release, earlier: Sequence[Cell]) -> Iterator[Cell]:
-        dotnet = release.settings.dotnet
-        wheels = [cell for cell in earlier if isinstance(cell, WheelCell) and cell.variant not in release.projects]
-        if dotnet is None or not wheels:
-            return
-        yield ManagedCell(_MANAGED, "nuget", str(release.nuget_id(None)), release.configuration.name)
-        if dotnet.natives:
-            for variant in dict.fromkeys(wheel.variant for wheel in wheels):
-                yield _natives_cell(release, [wheel for wheel in wheels if wheel.variant == variant])
+        return nuget_cells(release, earlier)
 
-    def typed(self, cell: Cell) -> ManagedCell | NativesCell:
-        return NativesCell(**vars(cell)) if cell.variant else ManagedCell(**vars(cell))
+    def typed(self, cell: Cell) -> NuGetCell:
+        if cell.variant is None:
+            return ManagedCell(**vars(cell))
+        return NativesCell(**vars(cell)) if WRAPPER in cell.needs else TwinCell(**vars(cell))
 
-    def flags(self, release: Release, cell: ManagedCell | NativesCell) -> dict[str, list[str]]:
-        return {"dotnet": list(release.dotnet_arguments)} if isinstance(cell, ManagedCell) else {}
+    def flags(self, release: Release, cell: NuGetCell) -> dict[str, list[str]]:
+        if not (isinstance(cell, ManagedCell) and release.settings.dotnet):
+            return {}
+        project = next((project for project in other_projects(release) if project.package_id == cell.name), None)
+        arguments = release.arguments_for(project) if project else release.dotnet_arguments
+        return {"dotnet": [*arguments, *(f"-p:{k}={v}" for k, v in release.settings.dotnet.properties.items())]}
 
-    def choose(self, cell: ManagedCell | NativesCell, pipeline: Pipeline, builder: str | None) -> Choice:
-        if isinstance(cell, NativesCell):
+    def choose(self, cell: NuGetCell, pipeline: Pipeline, builder: str | None) -> Choice:
+        if not isinstance(cell, ManagedCell):
             return Choice("nuget")
         return Choice("dotnet") if dotnet_sdk.can_get_dotnet() else Choice(None, dotnet_sdk.NO_DOTNET)
 
-    def toolset(self, cell: ManagedCell | NativesCell, builder: str, sources: Sources, log: Log) -> Toolset:
-        return Toolset({"dotnet": dotnet_sdk.dotnet(log)}) if isinstance(cell, ManagedCell) else Toolset()
+    def toolset(self, cell: NuGetCell, builder: str, sources: Sources, log: Log) -> Toolset:
+        if not isinstance(cell, ManagedCell):
+            return Toolset()
+        # The package records the commit.
+        return Toolset({"dotnet": dotnet_sdk.dotnet(log)}, key=sources.with_history().build_key)
 
-    def make(self, job: Job[ManagedCell | NativesCell], inputs: Inputs) -> list[Path]:
-        from shipway.packages.nuget.managed_package import pack_managed
+    def make(self, job: Job[NuGetCell], inputs: Inputs) -> list[Path]:
+        from shipway.packages.nuget.managed_package import pack_managed, pack_twin
         from shipway.packages.nuget.native_package import pack_native
 
         if isinstance(job.cell, ManagedCell):
-            return pack_managed(job)
+            return pack_managed(replace(job, sources=job.sources.with_history()), inputs)
         managed = next(package for cell, package in inputs if isinstance(cell, ManagedCell))
-        wheels = {cell.target: package for cell, package in inputs if isinstance(cell, PlatformWheelCell)}
-        return pack_native(job, managed, wheels)
-
-
-def _natives_cell(release: Release, wheels: Sequence[WheelCell]) -> NativesCell:
-    # One wheel for each runtime id: the libraries do not depend on the Python version.
-    sources: dict[str | None, str] = {}
-    for wheel in wheels:
-        sources.setdefault(wheel.platform, wheel.id)
-    first = wheels[0]
-    return NativesCell(
-        f"{first.variant}-nuget",
-        "nuget",
-        str(release.nuget_id(first.variant)),
-        release.configuration.name,
-        first.variant,
-        accelerator=first.accelerator,
-        architectures=first.architectures,
-        needs=(_MANAGED, *sources.values()),
-    )
+        if isinstance(job.cell, TwinCell):
+            return pack_twin(job, managed)
+        return pack_native(job.of(job.cell), managed, inputs)
 
 
 PACKAGE_KIND = NuGetPackages()

@@ -1,58 +1,191 @@
-"""Build and pack the .NET wrapper as the managed package."""
+"""Build and pack a .NET project. MSBuild is the authority: where it disagrees with the plan, the build stops."""
 
-import zipfile
+import json
+import re
 from pathlib import Path
-from xml.etree import ElementTree
 
 from shipway import files
+from shipway.builders import msbuild
 from shipway.builders.job import Job
 from shipway.builders.metadata import project_version
 from shipway.errors import BuildError
-from shipway.host import dotnet_sdk
+from shipway.packages.kind import Inputs
+from shipway.packages.nuget.archive import NuGetArchive, render, versions_of
+from shipway.packages.nuget.notices import add_notices
 from shipway.packages.signing import sign_binaries
-from shipway.packages.zips import files_in, unpack_zip, write_zip
+from shipway.pipeline import nuget_ids
 from shipway.pipeline.cells import Cell
-from shipway.pipeline.versions import nuget_version
+from shipway.pipeline.dotnet import ManagedProject
+from shipway.pipeline.loading import Release
+from shipway.pipeline.model import Dotnet
+from shipway.pipeline.versions import as_nuget_writes, normalize_nuget
+
+_ASKED = ("PackageId", "PackageVersion", "Configurations", "NuspecFile", "ProjectAssetsFile")
 
 
-def pack_managed(job: Job[Cell]) -> list[Path]:
-    if (settings := job.release.settings.dotnet) is None:
+def _settings(release: Release) -> tuple[Dotnet, ManagedProject]:
+    """With the wrapper, under the id that it is packed as."""
+    if release.settings.dotnet is None or release.dotnet is None:
         raise BuildError('the pipeline has no "dotnet" section')
-    version = nuget_version(project_version(job.release, job.sources, job.log))
+    dotnet, read = release.settings.dotnet, release.dotnet
+    return dotnet, ManagedProject(dotnet.project, str(release.nuget_id(None)), read.configurations, read.ships_symbols)
+
+
+def pack_managed(job: Job[Cell], inputs: Inputs) -> list[Path]:
+    release, (_, wrapper) = job.release, _settings(job.release)
+    version = release.as_nuget_version(project_version(release, job.sources, job.log))
+    projects = (wrapper, *nuget_ids.other_projects(release))
+    project = next(project for project in projects if project.package_id == job.cell.name)
     job.stage_sources()
-    project, output = job.project / settings.project, job.folder("out")
-    _set_properties(project, {"PackageId": job.cell.name, "IsPackable": "true", "GeneratePackageOnBuild": "false"})
-    program = dotnet_sdk.dotnet(job.log)
-    arguments = job.release.dotnet_arguments
+    evaluated = msbuild.ask(job, project.file, _ASKED)
+    _hold_to_the_plan(release, project, evaluated)
+    own_packages = _offer_own_packages(job, inputs) if any(other.packages for other in projects[1:]) else {}
+    for other in projects:
+        _set_identity(job.project / other.file, other.package_id, other.version or version, own_packages)
     job.log.step("packing with dotnet")
-    job.log.run(
-        [program, "pack", project, *arguments, f"-p:Version={version}", f"-p:PackageVersion={version}", "-o", output],
-        project.parent,
-        dotnet_sdk.dotnet_environment(program, job.environment()),
-    )
-    packages = [file for file in sorted(output.iterdir()) if file.name.startswith(f"{job.cell.name}.{version}.")]
-    if not (package := next((file for file in packages if file.suffix == ".nupkg"), None)):
-        raise BuildError(f"dotnet pack did not make {job.cell.name}.{version}.nupkg")
+    msbuild.run(job, "pack", project.file, [*release.arguments_for(project), "-o", job.folder("packed")])
+    stem = f"{job.cell.name}.{as_nuget_writes(project.version or version)}"
+    if not (job.folder("packed") / f"{stem}.nupkg").is_file():
+        made = ", ".join(file.name for file in job.folder("packed").iterdir()) or "nothing"
+        raise BuildError(
+            f"dotnet pack made {made}, and not {stem}.nupkg. A target of the project sets the id or the version: "
+            'switch it off under "dotnet.properties"'
+        )
+    package = NuGetArchive.read(job.folder("packed") / f"{stem}.nupkg")
+    _refuse_unplanned_references(job, project, package, Path(evaluated["ProjectAssetsFile"]))
+    if release.dotnet and project in release.dotnet.further:
+        _depend_on(package, release, nuget_ids.default_variant(release), version)
+    _keep_build_files_applying(package, evaluated["PackageId"])
+    add_notices(package, job)
     _sign_assemblies(job, package)
-    return packages
+    return [package.write(job.folder("out")), *job.folder("packed").glob(f"{stem}.snupkg")]
 
 
-def _set_properties(project: Path, properties: dict[str, str]) -> None:
-    """In the staged copy. On the command line they would also rename every project that this one refers to."""
-    tree = ElementTree.parse(project)
-    namespace = tree.getroot().tag.removesuffix("Project")
-    ElementTree.register_namespace("", namespace.strip("{}"))
-    group = ElementTree.SubElement(tree.getroot(), f"{namespace}PropertyGroup")
-    for name, value in properties.items():
-        ElementTree.SubElement(group, namespace + name).text = value
-    tree.write(project, encoding="utf-8")
+def pack_twin(job: Job[Cell], original: Path) -> list[Path]:
+    """Its assemblies are the original's very bytes, signatures included."""
+    package = NuGetArchive.read(original)
+    version = job.release.as_nuget_version(project_version(job.release, job.sources, job.log))
+    if not _depend_on(package, job.release, job.cell.variant, version):
+        raise BuildError(
+            f"{original.name} depends on neither the wrapper nor its libraries, so a twin would be the same"
+        )
+    former = package.text("id")
+    package.rename(job.cell.name)
+    _keep_build_files_applying(package, former)
+    return [package.write(job.folder("out"))]
 
 
-def _sign_assemblies(job: Job[Cell], package: Path) -> None:
-    folder = job.folder("managed")
-    unpack_zip(package, folder)
-    if sign_binaries(job, files_in(folder).values()):
-        with zipfile.ZipFile(package) as archive:
-            order = archive.namelist()
-        with files.replacing(package) as partial:
-            write_zip(partial, ((name, folder / name) for name in order))
+def _hold_to_the_plan(release: Release, project: ManagedProject, evaluated: dict[str, str]) -> None:
+    dotnet, wrapper = _settings(release)
+    if evaluated["NuspecFile"]:
+        raise BuildError(
+            f"{project.file} packs from {evaluated['NuspecFile']}, which decides the id, the version and the files, so "
+            'shipway cannot. Move the metadata into the project file, or set dotnet.properties: {NuspecFile: ""}'
+        )
+    entry = next((entry for entry in dotnet.projects if Path(entry.project) == Path(project.file)), None)
+    its_id, its_version = evaluated["PackageId"], evaluated["PackageVersion"]
+    if project == wrapper:
+        planned_id, planned_version = release.dotnet and release.dotnet.package_id, release.project.version
+        id_differs = not dotnet.name and its_id.removesuffix(".Managed") != planned_id
+        states_version, where = bool(release.has_python or dotnet.version or its_version == "1.0.0"), 'under "dotnet"'
+    else:
+        planned_id, planned_version = project.package_id, project.version
+        id_differs = not (entry and entry.name) and its_id != planned_id
+        states_version, where = bool(entry and entry.version), 'in its entry under "dotnet.projects"'
+    if id_differs:
+        raise BuildError(
+            f'MSBuild names {project.file} {its_id}, and the plan {planned_id}. Set "name: {its_id}" {where}'
+        )
+    if planned_version and not states_version and normalize_nuget(its_version) != normalize_nuget(planned_version):
+        raise BuildError(
+            f"MSBuild gives {project.file} the version {its_version}, and the plan {planned_version}. "
+            f'Set "version" {where}'
+        )
+    name = release.configuration.name
+    defined = name.lower() in re.split(r"[;\s]+", evaluated["Configurations"].lower())
+    if defined and not dotnet.configuration and name not in release.arguments_for(project):
+        raise BuildError(
+            f'{project.file} defines {name}, which the plan did not see. Set "dotnet.configuration: {name}"'
+        )
+
+
+def _offer_own_packages(job: Job[Cell], inputs: Inputs) -> dict[str, str]:
+    """A project can refer to the release's packages, which are on no feed yet. Returns their versions."""
+    referred_to = {name for project in nuget_ids.other_projects(job.release) for name in project.packages}
+    if not any(cell.name.lower() in referred_to for cell, _ in inputs):
+        return {}
+    versions = versions_of([package for _, package in inputs])
+    for _, package in inputs:
+        files.copy(package, job.folder("feed") / package.name)
+    msbuild.restore_own(versions, job.folder("feed"), job.work, job.environment(), job.log)
+    return versions
+
+
+def _set_identity(project: Path, package_id: str, version: str, own_packages: dict[str, str]) -> None:
+    """In the staged copy. On the command line these would reach every project that this one refers to."""
+    values = {"Version": version, "PackageVersion": version}
+    # A project's own body can both read the version and set it, and so can Directory.Build.targets.
+    early, final = msbuild.properties(values), project.with_name(f"{project.name}.shipway.targets")
+    late = msbuild.properties(
+        values | {"PackageId": package_id, "IsPackable": "true", "GeneratePackageOnBuild": "false"}
+    )
+    hook = "CustomAfterDirectoryBuildTargets"
+    importing: msbuild.Group = ("PropertyGroup", [(hook, {}, f"$({hook});{msbuild.literal(final.as_posix())}")])
+    msbuild.edit(project, [early], [late, importing, msbuild.pinned(own_packages)])
+    msbuild.edit(final, last=[late])
+
+
+def _refuse_unplanned_references(job: Job[Cell], project: ManagedProject, package: NuGetArchive, assets: Path) -> None:
+    dotnet, _ = _settings(job.release)
+    accounted_for = {(job.project / entry.project).resolve() for entry in dotnet.projects if not entry.pack}
+    unknown = {element.get("id", "").lower() for element in package.dependencies()}
+    unknown -= nuget_ids.own_versions(job.release).keys()
+    for name, library in json.loads(assets.read_bytes())["libraries"].items():
+        file = ((job.project / project.file).parent / library.get("msbuildProject", "")).resolve()
+        if library["type"] == "project" and name.partition("/")[0].lower() in unknown and file not in accounted_for:
+            raise BuildError(
+                f"{job.cell.name} would depend on {name.replace('/', ' ')}, of {file.name}, which this release "
+                'lacks. List it under "dotnet.projects", with "pack: false" if it is published by other means'
+            )
+
+
+def _depend_on(package: NuGetArchive, release: Release, variant: str | None, version: str) -> bool:
+    """What builds on the wrapper needs libraries too. Returns whether the package builds on it."""
+    if variant is None:
+        return False
+    default = nuget_ids.default_variant(release)
+    replaced = {str(release.nuget_id(name)).lower() for name in (None, default)}
+    twins = {p.package_id.lower(): name for name, (p, its) in nuget_ids.twins(release).items() if its == variant}
+    found = False
+    for group in list(package.metadata.iter()):
+        for element in group.findall("dependency"):
+            name = element.get("id", "").lower()
+            if name in replaced and group.find(f"dependency[@id='{release.nuget_id(variant)}']") not in (None, element):
+                group.remove(element)
+            elif name in replaced:
+                element.attrib = {"id": str(release.nuget_id(variant)), "version": version}
+            elif name in twins:
+                element.set("id", twins[name])
+            found |= name in replaced or name in twins
+    return found
+
+
+def _keep_build_files_applying(package: NuGetArchive, former_id: str) -> None:
+    """NuGet imports only the .props and .targets that are named after the package."""
+    for name in list(package.members):
+        pattern = rf"(build(?:Transitive|MultiTargeting)?/(?:[^/]+/)?)({re.escape(former_id)})(\.props|\.targets)"
+        if found := re.fullmatch(pattern, name, re.IGNORECASE):
+            stub = render("import.targets", file=found[2] + found[3])
+            package.members.setdefault(found[1] + package.text("id") + found[3], stub)
+
+
+def _sign_assemblies(job: Job[Cell], package: NuGetArchive) -> None:
+    if job.release.settings.sign is None:
+        return
+    written = {}
+    for number, (name, content) in enumerate(package.members.items()):
+        if isinstance(content, bytes):
+            written[name] = job.folder(f"managed/{number}") / Path(name).name
+            written[name].write_bytes(content)
+    sign_binaries(job, written.values())
+    package.members |= written

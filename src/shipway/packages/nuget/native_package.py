@@ -1,110 +1,120 @@
-"""Pack a variant's native libraries, taken from its finished wheels, as a NuGet package."""
+"""Pack a variant's native libraries, taken from its wheels or from what CMake built, as a NuGet package."""
 
+import posixpath
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
-from urllib.parse import quote
+from pathlib import Path
 from xml.etree import ElementTree
-
-import jinja2
 
 from shipway.builders.job import Job
 from shipway.errors import BuildError
 from shipway.inspect.artifacts import inspect_files
-from shipway.inspect.facts import Artifact, Binary
-from shipway.inspect.loaders import Loader
-from shipway.packages.binaries import relocate
-from shipway.packages.zips import write_zip
+from shipway.inspect.facts import Artifact
+from shipway.packages.kind import Inputs
+from shipway.packages.nuget.archive import NuGetArchive, render
+from shipway.packages.nuget.libraries import libraries_of, matches
+from shipway.packages.nuget.notices import NOTICE
+from shipway.pipeline import nuget_ids
 from shipway.pipeline.accelerators import ACCELERATORS
-from shipway.pipeline.cells import Cell
-from shipway.pipeline.platforms import Platform
+from shipway.pipeline.cells import NativesCell
+from shipway.pipeline.model import Dotnet
+from shipway.pipeline.platforms import PLATFORMS, Platform
 
-_SHARED_METADATA = (
-    "authors",
-    "license",
-    "licenseUrl",
-    "projectUrl",
-    "copyright",
-    "tags",
-    "repository",
-    "icon",
-    "readme",
-)
+_ABOUT_ASSEMBLIES = ("dependencies", "frameworkAssemblies", "frameworkReferences", "references", "contentFiles")
 _FRAMEWORK_PLATFORMS = {"win-x64": "x64", "win-x86": "x86", "win-arm64": "ARM64"}
 
 
-def pack_native(job: Job[Cell], managed: Path, wheels: Mapping[Platform, Path]) -> list[Path]:
+def pack_native(job: Job[NativesCell], managed: Path, inputs: Inputs) -> list[Path]:
     job.log.step("packing the native libraries")
-    members: dict[str, bytes] = {}
-    for platform, wheel in wheels.items():
-        members |= {f"runtimes/{platform.runtime_id}/native/{name}": data for name, data in _libraries(job, wheel)}
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("shipway.packages.nuget"), autoescape=True, trim_blocks=True
-    )
-    windows = {p.runtime_id: _FRAMEWORK_PLATFORMS[p.runtime_id] for p in wheels if p.os == "windows"}
-    if windows:
-        targets = templates.get_template("framework.targets").render(runtimes=windows).encode()
-        members |= {f"{folder}/net462/{job.cell.name}.targets": targets for folder in ("build", "buildTransitive")}
-        # Without an entry for other frameworks, NuGet takes the package for one of .NET Framework alone.
-        members |= dict.fromkeys((f"{folder}/netstandard2.0/_._" for folder in ("build", "buildTransitive")), b"")
-    version, nuspec, referred_to = _nuspec(job, managed)
-    members = {f"{job.cell.name}.nuspec": nuspec, **members, **referred_to}
-    members = {quote(name): data for name, data in members.items()}
-    packaging = {
-        "_rels/.rels": templates.get_template("package.rels").render(nuspec=next(iter(members))),
-        "[Content_Types].xml": templates.get_template("content_types.xml").render(names=members),
-    }
-    package = job.folder("out") / f"{job.cell.name}.{version}.nupkg"
-    write_zip(package, [*((name, text.encode()) for name, text in packaging.items()), *members.items()])
-    return [package]
+    parts = [cell.name for cell, _ in inputs if isinstance(cell, NativesCell)]
+    sources = {PLATFORMS[cell.platform]: file for cell, file in inputs if cell.platform and cell.name not in parts}
+    package = _like_the_wrapper(job, NuGetArchive.read(managed), parts)
+    if sources and (dotnet := job.release.settings.dotnet):
+        wrapper, *built = inspect_files([managed, *sources.values()])
+        calls = (call for binary in wrapper.binaries if binary.managed for call in binary.managed.pinvokes)
+        imported = list(dict.fromkeys(dotnet.imports.get(call.module, call.module) for call in calls))
+        for platform, artifact in zip(sources, built, strict=True):
+            folder = f"runtimes/{platform.runtime_id}/native"
+            package.members |= {f"{folder}/{n}": data for n, data in libraries_of(artifact, dotnet.natives, imported)}
+            package.members |= dict(_data_files(job, dotnet, platform, artifact))
+        for pattern in dotnet.natives:
+            if not any(matches(binary, pattern) for artifact in built for binary in artifact.binaries):
+                job.note([f'"{pattern}", under dotnet.natives, matches none of its libraries'])
+        package.members |= _build_files(job, list(sources))
+    return [package.write(job.folder("out"))]
 
 
-def _libraries(job: Job[Cell], wheel: Path) -> Iterator[tuple[str, bytes]]:
-    (artifact,) = inspect_files([wheel])
-    chosen = _choose(job, artifact)
-    with zipfile.ZipFile(wheel) as archive:
-        for name, binary in chosen.items():
-            yield name, relocate.flatten(archive.read(binary.path), binary, chosen)
-        build_ids = {binary.symbols.build_id for binary in chosen.values()}
-        for symbols in artifact.symbol_files:
-            if symbols.build_id in build_ids and symbols.path.endswith(".pdb"):
-                yield PurePosixPath(symbols.path).name, archive.read(symbols.path)
-
-
-def _choose(job: Job[Cell], wheel: Artifact) -> dict[str, Binary]:
-    """The libraries that the pipeline names, and those in the wheel that they need."""
-    loader, dotnet = Loader(wheel), job.release.settings.dotnet
-    chosen: dict[str, Binary] = {}
-    for binary in loader.binaries:
-        if dotnet and any(fnmatchcase(binary.name, p) or fnmatchcase(binary.path, p) for p in dotnet.natives):
-            for library in loader.closure(binary):
-                if chosen.setdefault(library.name, library).path != library.path:
-                    raise BuildError(f"{wheel.name} has two libraries named {library.name}. Narrow dotnet.natives")
-    if not chosen:
-        present = ", ".join(binary.path for binary in loader.binaries) or "none"
-        raise BuildError(f'"dotnet.natives" matches no library in {wheel.name}. Its libraries are: {present}')
-    return chosen
-
-
-def _nuspec(job: Job[Cell], managed: Path) -> tuple[str, bytes, dict[str, bytes]]:
-    """The version, the nuspec, and the files that it refers to. Authors, licence and links are the wrapper's."""
-    with zipfile.ZipFile(managed) as archive:
-        source = ElementTree.fromstring(archive.read(next(n for n in archive.namelist() if n.endswith(".nuspec"))))
-        stated = {element.tag.rpartition("}")[2]: element for element in source.iterfind("{*}metadata/*")}
-        texts = {name: element.text or "" for name, element in stated.items()}
-        paths = [texts[name].replace("\\", "/") for name in ("license", "icon", "readme") if name in texts]
-        referred_to = {path: archive.read(quote(path)) for path in paths if quote(path) in archive.namelist()}
-    root = ElementTree.Element("package", xmlns=source.tag[1:].partition("}")[0])
-    metadata = ElementTree.SubElement(root, "metadata")
+def _like_the_wrapper(job: Job[NativesCell], wrapper: NuGetArchive, parts: list[str]) -> NuGetArchive:
+    """With its metadata and notices, and depending on it."""
+    referred_to = {wrapper.text(name).replace("\\", "/") for name in ("license", "icon", "readme")}
+    kept = {name: data for name, data in wrapper.members.items() if name in referred_to or NOTICE.fullmatch(name)}
+    metadata = ElementTree.Element("metadata")
+    metadata.extend(element for element in wrapper.metadata if element.tag not in _ABOUT_ASSEMBLIES)
+    dependencies = ElementTree.SubElement(metadata, "dependencies")
+    for name in (wrapper.text("id"), *parts):
+        ElementTree.SubElement(
+            dependencies, "dependency", id=name, version=f"[{wrapper.text('version')}]", include="all"
+        )
+    package = NuGetArchive(metadata, wrapper.namespace, kept)
+    package.rename(job.cell.name)
     accelerator = ACCELERATORS.get(job.cell.accelerator or "")
     processor = accelerator.title if accelerator else "the CPU"
-    description = f"{texts['description']}\n\nThis package has the native libraries for {processor}."
-    for name, text in (("id", job.cell.name), ("version", texts["version"]), ("description", description)):
-        ElementTree.SubElement(metadata, name).text = text
-    for name in filter(stated.__contains__, _SHARED_METADATA):
-        ElementTree.SubElement(metadata, name, stated[name].attrib).text = stated[name].text
-    dependencies = ElementTree.SubElement(metadata, "dependencies")
-    ElementTree.SubElement(dependencies, "dependency", id=texts["id"], version=f"[{texts['version']}]")
-    ElementTree.indent(root)
-    return texts["version"], ElementTree.tostring(root, encoding="utf-8", xml_declaration=True), referred_to
+    where = f" on {PLATFORMS[job.cell.platform].runtime_id}" if job.cell.platform else ""
+    description = next(metadata.iter("description"))
+    description.text = f"{description.text}\n\nThis package has the native libraries for {processor}{where}."
+    return package
+
+
+def _data_files(
+    job: Job[NativesCell], dotnet: Dotnet, platform: Platform, built: Artifact
+) -> Iterator[tuple[str, bytes]]:
+    project = job.sources.root / job.sources.project
+    own = {posixpath.relpath(f"/{name}", f"/{job.sources.project.as_posix()}") for name in job.sources.hashes}
+    for entry in (entry for entry in dotnet.files if entry.applies_to(job.cell.variant, platform.name)):
+        pattern = entry.from_.removeprefix("./")
+        found = {name: (project / name).read_bytes() for name in sorted(own) if fnmatchcase(name, pattern)}
+        if not found:
+            with zipfile.ZipFile(built.file) as archive:
+                installed = {name.removeprefix("installed/"): name for name in archive.namelist()}
+                found = {name: archive.read(path) for name, path in installed.items() if fnmatchcase(name, pattern)}
+        if not found:
+            raise BuildError(
+                f'"{entry.from_}", under dotnet.files, matches no source file, and nothing in {built.name}'
+            )
+        # The folders below the pattern's fixed beginning are kept.
+        fixed = re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
+        folder = entry.to or f"runtimes/{platform.runtime_id}/native"
+        for name, content in found.items():
+            yield posixpath.normpath(f"{folder}/{name.removeprefix(fixed)}"), content
+
+
+def _build_files(job: Job[NativesCell], platforms: list[Platform]) -> Mapping[str, bytes]:
+    """They copy libraries for .NET Framework, and make a variant's take the place of the default's."""
+    release, default = job.release, nuget_ids.default_variant(job.release)
+    is_default = job.cell.variant == default
+    if is_default and not any(platform.os == "windows" for platform in platforms):
+        return {}
+    runtimes = [
+        {
+            "id": platform.runtime_id,
+            "platform": _FRAMEWORK_PLATFORMS.get(platform.runtime_id),
+            "property": _identifier(f"Variants_{release.nuget_id(None)}_{platform.runtime_id}"),
+            "replaces": default and nuget_ids.id_with_libraries(release, default, platform.runtime_id),
+        }
+        for platform in platforms
+    ]
+    values = {"runtimes": runtimes, "variant": release.nuget_id(job.cell.variant), "name": _identifier(job.cell.name)}
+    members = {}
+    for framework in ("net462", "netstandard2.0"):
+        targets = render("libraries.targets", **values, is_default=is_default, for_framework=framework == "net462")
+        for stem in (f"{folder}/{framework}/{job.cell.name}" for folder in ("build", "buildTransitive")):
+            members[f"{stem}.targets"] = targets
+            if not is_default:
+                members[f"{stem}.props"] = render("variant.props", **values)
+    return members
+
+
+def _identifier(text: str) -> str:
+    return re.sub(r"\W", "_", text)

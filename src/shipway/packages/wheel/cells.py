@@ -20,7 +20,7 @@ def wheel_cells(release: Release) -> Iterator[Cell | Skipped]:
     overrides = by_variant(settings.overrides, settings.variants)
     exclusions = by_variant(settings.exclude, settings.variants)
     earlier: list[Cell] = []
-    for name in release.siblings or settings.variants:
+    for name in release.siblings or settings.variants if release.has_python else ():
         for entry in _variant_cells(release, name, overrides[name], exclusions[name]):
             if isinstance(entry, Cell) and release.siblings:
                 entry = with_siblings(entry, release.siblings[name], earlier)
@@ -48,20 +48,25 @@ def _serves(wheel: Cell, cell: Cell) -> bool:
     return (wheel.platform is None or cell.platform in (None, wheel.platform)) and (same_python or old_enough)
 
 
+def platforms_or_reasons(release: Release, variant_name: str) -> Iterator[str | Skipped]:
+    settings, variant = release.settings, release.settings.variants[variant_name]
+    accelerator = ACCELERATORS.get(variant.accelerator)
+    for platform in dict.fromkeys(variant.platforms or settings.platforms or ()):
+        if accelerator and (reason := accelerator.why_not_on(PLATFORMS[platform])):
+            yield Skipped(variant_name, platform, reason)
+        elif settings.platforms and platform not in settings.platforms:
+            yield Skipped(variant_name, platform, "not among the pipeline's platforms")
+        else:
+            yield platform
+
+
 def _variant_cells(
     release: Release, variant_name: str, overrides: list[Override], exclusions: list[Exclusion]
 ) -> Iterator[Cell | Skipped]:
-    settings = release.settings
-    variant = settings.variants[variant_name]
-    abi, versions = release.abi_of(variant_name), sorted(set(settings.python or ()), key=pythons.order)
-    platforms = (None,) if abi == "pure" else dict.fromkeys(variant.platforms or settings.platforms or ())
-    accelerator = ACCELERATORS.get(variant.accelerator)
-    for platform in platforms:
-        if platform and accelerator and (reason := accelerator.why_not_on(PLATFORMS[platform])):
-            yield Skipped(variant_name, platform, reason)
-            continue
-        if platform and settings.platforms and platform not in settings.platforms:
-            yield Skipped(variant_name, platform, "not among the pipeline's platforms")
+    abi, versions = release.abi_of(variant_name), sorted(set(release.settings.python or ()), key=pythons.order)
+    for platform in (None,) if abi == "pure" else platforms_or_reasons(release, variant_name):
+        if isinstance(platform, Skipped):
+            yield platform
             continue
         shared_wheel_planned = False
         for python in versions:
@@ -72,10 +77,10 @@ def _variant_cells(
             elif own_abi == "cpython" or not shared_wheel_planned:
                 shared_wheel_planned |= own_abi != "cpython"
                 selected = [override for override in overrides if override.selects(variant_name, platform, python)]
-                yield _wheel(release, variant_name, platform, python, own_abi, selected)
+                yield wheel_cell(release, variant_name, platform, python, own_abi, selected)
 
 
-def _wheel(
+def wheel_cell(
     release: Release, variant_name: str, platform: str | None, python: str, abi: str, overrides: list[Override]
 ) -> Cell:
     settings = release.settings

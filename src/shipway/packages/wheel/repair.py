@@ -64,4 +64,4 @@ def bundle_from_prefix(tree: WheelTree, job: Job[PlatformWheelCell]) -> None:
             relative = [path for path in image.linkage.search_paths if path.startswith("$ORIGIN")]
             job.log.run([patchelf(), "--set-rpath", ":".join(dict.fromkeys(["$ORIGIN", *relative])), file])
         elif wanted and image.format == "macho":
-            file.write_bytes(relocate.flatten_macho(file.read_bytes(), file.name, wanted))
+            file.write_bytes(relocate.flatten_macho(file.read_bytes(), file.name, {n: n for n in wanted}))

@@ -82,4 +82,4 @@ def _make_variant(job: Job[WheelCell], tree: WheelTree) -> None:
 def _pack(job: Job[WheelCell], tree: WheelTree) -> list[Path]:
     sign_binaries(job, (file for file, _ in tree.images()))
     wheel = tree.pack(job.folder("out"))
-    return [wheel, *pack_symbols(job, wheel)]
+    return [wheel, *pack_symbols(job, wheel.stem)]

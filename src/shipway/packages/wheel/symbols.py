@@ -46,10 +46,10 @@ def place_symbols(tree: WheelTree, job: Job[Cell]) -> None:
             leaked.unlink()
 
 
-def pack_symbols(job: Job[Cell], wheel: Path) -> list[Path]:
+def pack_symbols(job: Job[Cell], stem: str) -> list[Path]:
     if not (members := files_in(job.folder("symbols"))):
         return []
-    archive = wheel.with_name(f"{wheel.stem}{KINDS['symbols'].suffix}")
+    archive = job.folder("out") / f"{stem}{KINDS['symbols'].suffix}"
     write_zip(archive, members.items())
     return [archive]
 

@@ -1,0 +1,107 @@
+"""Run the .NET SDK on a staged project, and change a staged project file."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+
+from shipway.builders.job import Job
+from shipway.host import dotnet_sdk
+from shipway.host.processes import Log
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.msbuild import parse
+
+Group = tuple[str, Sequence[tuple[str, Mapping[str, str], str | None]]]
+"""PropertyGroup or ItemGroup, and the name, attributes and text of each element in it."""
+
+
+def literal(text: str) -> str:
+    """As MSBuild takes it for text, in a file and on the command line."""
+    return re.sub(
+        r"""[%$@;,'"*?\\\s]""", lambda found: f"%{ord(found[0]):02X}" if found[0].isascii() else found[0], text
+    )
+
+
+def response_file(properties: Mapping[str, str], folder: Path) -> str:
+    """An argument that sets them, and keeps their values out of the argument list."""
+    file = folder / "properties.rsp"
+    file.write_text("".join(f'-p:{name}="{literal(value)}"\n' for name, value in properties.items()), "utf-8-sig")
+    return f"@{file}"
+
+
+def run(job: Job[Cell], verb: str, project: str, arguments: Sequence[str | Path]) -> None:
+    program, file, dotnet = dotnet_sdk.dotnet(job.log), job.project / project, job.release.settings.dotnet
+    environment = dotnet_sdk.dotnet_environment(program, job.environment())
+    if (job.work / "packages").is_dir():
+        environment["NUGET_PACKAGES"] = str(job.work / "packages")
+    properties = response_file(dotnet.properties if dotnet else {}, job.work)
+    job.log.run([program, verb, file, *arguments, properties], file.parent, environment)
+
+
+def ask(job: Job[Cell], project: str, names: Sequence[str], arguments: Sequence[str] = ()) -> dict[str, str]:
+    """The values of these properties."""
+    dotnet = job.release.settings.dotnet
+    # With a single name, the answer would not be JSON.
+    question = [
+        f"-getProperty:{','.join([*names, 'MSBuildProjectName'])}",
+        f"-getResultOutputFile:{job.work / 'answer'}",
+    ]
+    configuration = literal((dotnet and dotnet.configuration) or "Release")
+    (job.work / "answer").unlink(missing_ok=True)
+    run(job, "msbuild", project, [*question, f"-p:Configuration={configuration}", *arguments])
+    answer: dict[str, str] = json.loads((job.work / "answer").read_bytes())["Properties"]
+    return answer
+
+
+def properties(values: Mapping[str, str]) -> Group:
+    return "PropertyGroup", [(name, {}, literal(value)) for name, value in values.items()]
+
+
+def edit(file: Path, first: Sequence[Group] = (), last: Sequence[Group] = ()) -> None:
+    """Add groups to a project file, which need not exist."""
+    root = parse(file) if file.exists() else ElementTree.Element("Project")
+    # Older projects have a namespace, which MSBuild no longer needs.
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+    root[:0] = list(map(_element, first))
+    root.extend(map(_element, last))
+    ElementTree.ElementTree(root).write(file, encoding="utf-8")
+
+
+def _element(group: Group) -> ElementTree.Element:
+    element = ElementTree.Element(group[0])
+    for name, attributes, text in group[1]:
+        ElementTree.SubElement(element, name, dict(attributes)).text = text
+    return element
+
+
+def pinned(versions: Mapping[str, str]) -> Group:
+    """Makes a project's references to these packages, if it has any, refer to these versions."""
+    central = "'$(ManagePackageVersionsCentrally)' == 'true'"
+    return "ItemGroup", [
+        (kind, {"Update": name, "Version": version, "Condition": condition}, None)
+        for name, version in versions.items()
+        for kind, condition in (("PackageReference", f"!({central})"), ("PackageVersion", central))
+    ]
+
+
+def restore_own(versions: Mapping[str, str], feed: Path, work: Path, environment: Mapping[str, str], log: Log) -> Path:
+    """A folder for NUGET_PACKAGES that has these, from the feed alone, so that no namesake or older build stands in."""
+    folder, program = work / "own-packages", dotnet_sdk.dotnet(log)
+    folder.mkdir()
+    configuration = ElementTree.fromstring(
+        "<configuration><packageSources><clear/><add key='shipway'/></packageSources>"
+        "<packageSourceMapping><clear/></packageSourceMapping></configuration>"
+    )
+    next(configuration.iter("add")).set("value", str(feed.resolve()))
+    ElementTree.ElementTree(configuration).write(folder / "nuget.config", encoding="utf-8")
+    (folder / "Own.csproj").write_text('<Project Sdk="Microsoft.NET.Sdk"/>', encoding="utf-8")
+    framework = [("TargetFramework", dict[str, str](), "net$(BundledNETCoreAppTargetFrameworkVersion)")]
+    downloads = [
+        ("PackageDownload", {"Include": name, "Version": f"[{text}]"}, None) for name, text in versions.items()
+    ]
+    edit(folder / "Own.csproj", last=[("PropertyGroup", framework), ("ItemGroup", downloads)])
+    variables = dotnet_sdk.dotnet_environment(program, environment) | {"NUGET_PACKAGES": str(work / "packages")}
+    log.run([program, "restore"], folder, variables)
+    return work / "packages"

@@ -1,0 +1,74 @@
+"""Which of a build's libraries a NuGet package gets, and under which names."""
+
+import re
+import zipfile
+from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+from shipway.errors import BuildError
+from shipway.inspect.facts import Artifact, Binary
+from shipway.inspect.loaders import Loader, answers_to, base_name
+from shipway.packages.binaries import relocate
+
+_USUAL_NAMES = {"elf": "lib{}.so", "macho": "lib{}.dylib", "pe": "{}.dll"}
+
+
+def stem(name: str) -> str:
+    """Without what a system, a version or a repair tool adds to a library's name."""
+    plain = re.sub(r"(-[0-9a-f]{8,32})?((\.\d+)*\.dylib|\.so(\.\d+)*|\.dll)$", "", base_name(name), flags=re.IGNORECASE)
+    return plain.removeprefix("lib")
+
+
+def _is_meant(binary: Binary, module: str) -> bool:
+    own, wanted = stem(binary.name), stem(module)
+    same = own.lower() == wanted.lower() if binary.format == "pe" else own == wanted
+    return answers_to(binary, module) or (same and binary.kind == "library" and not binary.linkage.modules)
+
+
+def matches(binary: Binary, pattern: str) -> bool:
+    return fnmatchcase(binary.name, pattern) or fnmatchcase(binary.path, pattern) or _is_meant(binary, pattern)
+
+
+def libraries_of(built: Artifact, patterns: Collection[str], imported: Collection[str]) -> Iterator[tuple[str, bytes]]:
+    """Those that the wrapper imports or the pipeline names, and those that they need. Each comes once."""
+    loader = Loader(built)
+    roots = [binary for binary in loader.binaries if any(_is_meant(binary, module) for module in imported)]
+    named = [binary for binary in loader.binaries if any(matches(binary, pattern) for pattern in patterns)]
+    # Only Python can load an extension module, unless the pipeline means nothing else.
+    roots += [binary for binary in named if not binary.linkage.modules]
+    roots = roots or named or ([] if patterns else loader.binaries)
+    if not roots:
+        present = ", ".join(binary.path for binary in loader.binaries) or "none"
+        raise BuildError(f'"dotnet.natives" matches no library in {built.name}. Its libraries are: {present}')
+    copies: dict[str, list[Binary]] = {}
+    for library in (library for root in roots for library in loader.closure(root)):
+        copies.setdefault(base_name(library.linkage.own_name or library.name), []).append(library)
+    names = {binary.name: _name_for(group, imported) for group in copies.values() for binary in group}
+    chosen: dict[str, Binary] = {}
+    for group in copies.values():
+        name = names[group[0].name]
+        if (
+            name in chosen
+            or len({(binary.size, binary.symbols.build_id) for binary in group if binary.arch == group[0].arch}) > 1
+        ):
+            raise BuildError(f"{built.name} has two libraries named {name}. Narrow dotnet.natives")
+        chosen[name] = group[0]
+    with zipfile.ZipFile(built.file) as archive:
+        for name, binary in chosen.items():
+            yield name, relocate.flatten(archive.read(binary.path), binary, names)
+        build_ids = {binary.symbols.build_id for binary in chosen.values()}
+        for symbols in built.symbol_files:
+            if symbols.build_id in build_ids and symbols.path.endswith(".pdb"):
+                yield PurePosixPath(symbols.path).name, archive.read(symbols.path)
+
+
+def _name_for(copies: list[Binary], imported: Collection[str]) -> str:
+    for module in imported:
+        if answering := next((binary for binary in copies if answers_to(binary, module)), None):
+            return answering.name
+        # A name with another system's suffix is for that system.
+        if "." not in module and _is_meant(copies[0], module):
+            return _USUAL_NAMES[copies[0].format].format(module if copies[0].format == "pe" else stem(module))
+    own = base_name(copies[0].linkage.own_name or "")
+    return next((binary.name for binary in copies if binary.name == own), copies[0].name)

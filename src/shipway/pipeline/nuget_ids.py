@@ -1,0 +1,99 @@
+"""The ids of a release's NuGet packages, and what each one is."""
+
+from __future__ import annotations
+
+from collections import Counter
+from posixpath import normpath
+from typing import TYPE_CHECKING
+
+from shipway.errors import UsageError, unknown_word
+from shipway.pipeline.platforms import PLATFORMS
+
+if TYPE_CHECKING:
+    from shipway.pipeline.document import Node
+    from shipway.pipeline.dotnet import ManagedProject
+    from shipway.pipeline.loading import Release
+
+
+def native_variants(release: Release) -> list[str]:
+    dotnet = release.settings.dotnet
+    return [
+        name for name in release.settings.variants if dotnet and dotnet.has_natives and name not in release.projects
+    ]
+
+
+def default_variant(release: Release) -> str | None:
+    """The one that gives way where a consumer also has another."""
+    plain = [name for name in native_variants(release) if release.settings.variants[name].accelerator == "none"]
+    return min(plain, key=lambda name: bool(release.settings.variants[name].name), default=None)
+
+
+def id_with_libraries(release: Release, variant: str, runtime_id: str) -> str:
+    whole = str(release.nuget_id(variant))
+    return f"{whole}.{runtime_id}" if release.settings.variants[variant].nuget.split else whole
+
+
+def variant_of(release: Release, package_id: str) -> str | None:
+    for variant in release.settings.variants:
+        ids = {
+            release.nuget_id(variant),
+            *(id_with_libraries(release, variant, p.runtime_id) for p in PLATFORMS.values()),
+        }
+        if package_id.lower() in (str(name).lower() for name in ids):
+            return variant
+    return None
+
+
+def other_projects(release: Release) -> tuple[ManagedProject, ...]:
+    return (*release.dotnet.referenced, *release.dotnet.further) if release.dotnet else ()
+
+
+def twins(release: Release) -> dict[str, tuple[ManagedProject, str]]:
+    """By id, the project and the variant."""
+    entries = release.settings.dotnet.projects if release.settings.dotnet else ()
+    projects = {project.file: project for project in (release.dotnet.further if release.dotnet else ())}
+    return {
+        name: (projects[normpath(entry.project)], variant)
+        for entry in entries
+        for variant, name in entry.twins.items()
+        if normpath(entry.project) in projects
+    }
+
+
+def own_versions(release: Release) -> dict[str, str | None]:
+    """For each managed package's id, in lower case, its version if that is not the release's."""
+    versions = {project.package_id: project.version for project in other_projects(release)}
+    versions |= {name: project.version for name, (project, _) in twins(release).items()}
+    return {name.lower(): version for name, version in {str(release.nuget_id(None)): None, **versions}.items()}
+
+
+def check(release: Release, root: Node) -> None:
+    if (dotnet := release.settings.dotnet) is None:
+        return
+    if release.settings.abi == "pure" and dotnet.natives and not dotnet.cmake:
+        raise root.find("abi").place.error('a pure project has no libraries for "dotnet.natives". Set "dotnet.cmake"')
+    if dotnet.natives and not (release.has_python or dotnet.cmake):
+        raise root.find("dotnet", "natives").place.error('nothing builds these. Name a CMake folder as "dotnet.cmake"')
+    if dotnet.version and release.has_python:
+        raise root.find("dotnet", "version").place.error("the NuGet packages have the Python package's version")
+    try:
+        release.as_nuget_version(release.project.version or "1")
+    except UsageError as error:
+        raise root.find("dotnet").place.error(str(error)) from None
+    _check_twins(release, root)
+    names = [release.nuget_id(None), *map(release.nuget_id, native_variants(release)), *twins(release)]
+    counts = Counter(str(name).lower() for name in (*names, *(p.package_id for p in other_projects(release))))
+    if doubled := next((name for name, count in counts.items() if count > 1), None):
+        raise root.find("dotnet").place.error(
+            f'two NuGet packages would have the id "{doubled}". State another, such as a variant\'s "nuget.name"'
+        )
+
+
+def _check_twins(release: Release, root: Node) -> None:
+    for index, entry in enumerate(release.settings.dotnet.projects if release.settings.dotnet else ()):
+        for variant, name in entry.twins.items():
+            place = root.find("dotnet", "projects", index, "twins", variant).place
+            if variant not in native_variants(release):
+                raise place.error(unknown_word("variant with libraries", variant, native_variants(release)))
+            if name not in twins(release):
+                raise place.error("only a project that is packed, and that builds on the wrapper, can have a twin")

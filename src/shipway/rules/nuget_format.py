@@ -1,0 +1,65 @@
+"""Where a NuGet package departs from what the client restores and .NET resolves."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from shipway.inspect.facts import Artifact, Metadata
+from shipway.pipeline.versions import NUGET_VERSION, normalize_nuget
+from shipway.rules.system_libraries import table
+from shipway.rules.targets import runtime_id_of, runtime_target
+from shipway.rules.wheel_format import Fault
+
+_BOUND = rf"\s*({NUGET_VERSION})?\s*"
+_RANGE = rf"{_BOUND}|\[\s*{NUGET_VERSION}\s*\]|[\[(]{_BOUND},{_BOUND}[\])]|.*\*.*"
+
+
+def faults(artifact: Artifact) -> Iterator[Fault]:
+    nuspecs = [name for name in artifact.members if re.fullmatch(r"(?i)[^/]+\.nuspec", name)]
+    if len(nuspecs) != 1:
+        yield Fault("layout", "A NuGet package needs exactly one nuspec.", f"It has {', '.join(nuspecs) or 'none'}.")
+    for path in artifact.members:
+        if path.startswith("/") or ".." in path.split("/"):
+            yield Fault("layout", "This path leaves the package.", path=path)
+    if artifact.metadata:
+        yield from _of_nuspec(artifact, artifact.metadata)
+    yield from _of_runtime_ids(artifact)
+
+
+def _of_nuspec(artifact: Artifact, metadata: Metadata) -> Iterator[Fault]:
+    if not re.fullmatch(r"\w+([.-]\w+)*", metadata.name) or len(metadata.name) > 100:
+        yield Fault("metadata", f'"{metadata.name}" is not a valid package id.')
+    if not re.fullmatch(NUGET_VERSION, metadata.version):
+        yield Fault("metadata", f'"{metadata.version}" is not a NuGet version.', "A pre-release is written 1.0.0-rc.1.")
+    elif not _is_named_after(artifact.file.name, metadata):
+        message = f"A folder feed finds a package by its file's name, and this is {metadata.name} {metadata.version}."
+        yield Fault("name", message, severity="warning")
+    for name, allowed in metadata.dependencies:
+        if not name or not re.fullmatch(_RANGE, allowed):
+            yield Fault("metadata", f'The dependency "{name} {allowed}" is not an id with a range of versions.')
+    present = {posixpath.normpath(path).lower() for path in artifact.members}
+    for field in ("icon", "readme", "license-file"):
+        for path in filter(None, metadata.core.get(field, ())):
+            if posixpath.normpath(path.replace("\\", "/").lstrip("/")).lower() not in present:
+                yield Fault("layout", f"The nuspec declares the {field.replace('-', ' ')} {path}, which is absent.")
+
+
+def _is_named_after(file_name: str, metadata: Metadata) -> bool:
+    stem, start = re.sub(r"(\.symbols)?\.nupkg$", "", file_name.lower()), f"{metadata.name.lower()}."
+    return stem.startswith(start) and normalize_nuget(stem.removeprefix(start)) == normalize_nuget(metadata.version)
+
+
+def _of_runtime_ids(artifact: Artifact) -> Iterator[Fault]:
+    used = {runtime_id_of(path) for path in artifact.members if re.match(r"(?i)runtimes/[^/]+/(native|lib)/.", path)}
+    known = table("runtime_ids")
+    served = {target.platform for name in used & known if (target := runtime_target(str(name)))}
+    for name in sorted(map(str, used - known)):
+        target = runtime_target(name)
+        # Older runtimes and UWP still take such a folder, and a portable one serves the rest.
+        is_extra = name.endswith("aot") or (target is not None and target.platform in served)
+        message = f'.NET 8 and later do not resolve the runtime id "{name}", so nothing under it is found.'
+        yield Fault("runtime id", message, path=f"runtimes/{name}", severity="warning" if is_extra else "error")
+    for binary in artifact.binaries:
+        target = runtime_target(runtime_id_of(binary.path) or "")
+        if target and target.os == "android" and any(need.name == "libc.so.6" for need in binary.linkage.needs):
+            yield Fault("runtime id", f"This needs glibc, which {target.label} lacks.", path=binary.path)

@@ -1,0 +1,75 @@
+import pytest
+
+import shipway
+from dotnet_projects import csproj, project
+from shipway.ci import matrix
+from shipway.errors import PipelineError
+from shipway.pipeline.msbuild import Evaluation
+from shipway.release.manifest import StoredPlan
+from support import write
+
+pytestmark = pytest.mark.quick
+PLAIN = "dotnet: {project: cs/Tally/Tally.csproj}\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("<A>$(Outer).$(MSBuildProjectName)</A>", "top.P"),
+        ("<A>1</A><a Condition=\"'$(Configuration)' == 'release'\">2</a>", "2"),
+        ("<A>1</A><A Condition=\"'$(Unset)' != '' Or '$(Outer)|x' == 'y|x'\">2</A>", "1"),
+        ("<A Condition=\"Exists('P.csproj') And '$(A)' == ''\">2</A>", "2"),
+        ("<A>1</A><A Condition=\"$(Outer.StartsWith('t'))\">2</A>", None),
+        ("<A>$([System.DateTime]::Now)</A>", None),
+        ("<Configuration>Debug</Configuration><A>$(Configuration)</A>", "Release"),
+        ("<A>aaaaaaaa</A>" + "<A>$(A)$(A)$(A)$(A)</A>" * 40, None),
+    ],
+)
+def test_what_can_be_known_of_a_property(tmp_path, body, expected):
+    above = "$([MSBuild]::GetPathOfFileAbove('Directory.Build.props', '$(MSBuildThisFileDirectory)../'))"
+    files = {
+        "Directory.Build.props": "<Project><PropertyGroup><Outer>top</Outer></PropertyGroup></Project>",
+        "src/Directory.Build.props": f'<Project><Import Project="{above}" /></Project>'.encode("utf-16"),
+        "src/P/P.csproj": csproj(body),
+    }
+    assert Evaluation(write(tmp_path, files) / "src/P/P.csproj", {"Configuration": "Release"}).get("a") == expected
+
+
+def test_a_project_with_no_python_has_only_libraries_and_nuget_packages(tmp_path):
+    files = {
+        "pyproject.toml": "[tool.ruff]",
+        "Directory.Build.props": csproj("<Configurations>RelWithDebInfo</Configurations>"),
+    }
+    text = (
+        PLAIN
+        + "platforms: [linux-x86_64, macos-arm64]\nvariants: {cpu: {}, gpu: {accelerator: cuda, nuget: {split: true}}}"
+    )
+    plan = shipway.plan(project(tmp_path, text, files, "RelWithDebInfo"))
+    assert [cell.name for cell in plan.cells if cell.kind == "nuget"] == [
+        "Tally.Managed",
+        "Tally",
+        "Tally.Gpu.linux-x64",
+        "Tally.Gpu",
+    ]
+    assert sorted(job["cells"] for job in matrix.jobs(plan, "github")) == [
+        "cpu-linux-x86_64-libraries",
+        "cpu-macos-arm64-libraries",
+        "gpu-linux-x86_64-libraries",
+    ]
+    assert plan.flags(plan.cells[3])["dotnet"][:2] == ["-c", "RelWithDebInfo"]
+    assert list(map(type, StoredPlan.of(plan).restored(plan.release).cells)) == list(map(type, plan.cells))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (PLAIN.replace("}", ", properties: {version: 2}}"), 'Set "dotnet.version"'),
+        (PLAIN.replace("}", ", version: 1.0rc1}"), "is not a NuGet version"),
+        (PLAIN.replace("}", ", projects: absent.csproj}"), "absent.csproj is not a file"),
+        (PLAIN.replace("}", ", files: {from: a, to: ../b}}"), "has to be a relative path"),
+        (PLAIN + "variants: {a: {}, b: {}}", 'two NuGet packages would have the id "tally"'),
+    ],
+)
+def test_mistakes_are_named(tmp_path, text, expected):
+    with pytest.raises(PipelineError, match=expected):
+        shipway.load(project(tmp_path, text))
