@@ -59,8 +59,8 @@ def project(folder, settings="", files=None, configuration="Release"):
 class Consumer:
     """A console program that restores from one folder and from nothing else."""
 
-    def __init__(self, folder, feed, packages, expression="Tally.Of(4)"):
-        items = "".join(f'<PackageReference Include="{name}" Version="*" />' for name in packages)
+    def __init__(self, folder, feed, packages, expression="Tally.Of(4)", version="*"):
+        items = "".join(f'<PackageReference Include="{name}" Version="{version}" />' for name in packages)
         own = "<OutputType>Exe</OutputType><UseAppHost>false</UseAppHost>"
         own += f"<RestorePackagesPath>{folder}-packages</RestorePackagesPath>"
         files = {"App.csproj": csproj(own, items), "Program.cs": f"System.Console.Write({expression});"}

@@ -56,15 +56,21 @@ def expand(token, context, succeeded=True):
 
 
 class Run:
-    def __init__(self, repository, workflow, folder, github, variables, secrets, drop=None):
-        """`drop` names a leg of a matrix that never runs, and is not missed by the service."""
+    def __init__(self, repository, workflow, folder, github, variables, secrets, drop=None, earlier=None):
+        """`drop` names a leg of a matrix that never runs, and is not missed by the service.
+
+        With `earlier`, that run's failed jobs are run again, with the artifacts that it left.
+        """
         self.workflow = parse((repository / workflow).read_text(encoding="utf-8"))
         self.repository, self.folder, self.log = repository, folder, ""
         self.jobs, self.artifacts = {}, folder / "artifacts"
-        self.artifacts.mkdir(parents=True)
+        shutil.copytree(earlier.artifacts, self.artifacts) if earlier else self.artifacts.mkdir(parents=True)
         for job in self.workflow["jobs"]:
             name, needs = job["id"], {need: self.jobs[need] for need in job.get("needs", [])}
             context = {"github": github, "vars": variables, "secrets": secrets, "needs": needs}
+            if earlier and earlier.results[name] == "success":
+                self.jobs[name] = earlier.jobs[name]
+                continue
             self.jobs[name] = {"result": "skipped", "outputs": {}}
             if expand(job["if"], context, all(need["result"] == "success" for need in needs.values())):
                 legs = expand(job["strategy"], context)["matrix"]["include"] if "strategy" in job else [{}]
@@ -101,6 +107,8 @@ class Run:
             "GITHUB_OUTPUT": str(output),
             "GITHUB_STEP_SUMMARY": str(self.folder / "summary.md"),
             "CI": "true",
+            "GITHUB_API_URL": context["github"].get("api_url", ""),
+            "GITHUB_REPOSITORY": context["github"].get("repository", ""),
         }
         variables |= {
             "RUNNER_TEMP": str(temporary),
@@ -119,6 +127,7 @@ class Run:
             subprocess.run(["git", "clone", "--quiet", self.repository, work], check=True)
         elif action.startswith("actions/upload-artifact@") and (source := work / inputs["path"]).exists():
             target = self.artifacts / inputs["name"]
+            shutil.rmtree(target, ignore_errors=True)
             target.mkdir()
             shutil.copytree(source, target, dirs_exist_ok=True) if source.is_dir() else shutil.copy(source, target)
         elif action.startswith("actions/download-artifact@"):

@@ -59,7 +59,7 @@ class _Forward(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(reply.content)
 
-    do_GET = do_POST = do_PUT = forward
+    do_GET = do_PATCH = do_POST = do_PUT = forward
 
     def log_message(self, *arguments):
         pass

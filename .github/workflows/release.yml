@@ -179,10 +179,11 @@ jobs:
   publish:
     name: Publish
     needs: [build, nuget, collect]
-    if: github.event_name == 'push' && github.ref_type == 'tag'
+    if: ${{ github.event_name == 'push' && github.ref_type == 'tag' && !github.event.repository.fork }}
     runs-on: ubuntu-24.04
     timeout-minutes: 120
-    environment: release
+    environment:
+      name: "release"
     permissions:
       contents: read
       id-token: write # for trusted publishing

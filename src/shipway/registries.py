@@ -74,6 +74,7 @@ DESTINATIONS: Registry[type[Destination]] = Registry(
     "destination",
     "DESTINATION",
     {
+        "static-index": "shipway.publish.static_index",
         "python-index": "shipway.publish.python_index",
         "nuget-feed": "shipway.publish.nuget_feed",
         "nuget-folder": "shipway.publish.nuget_folder",

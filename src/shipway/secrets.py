@@ -17,7 +17,9 @@ HIDDEN = "***"
 _SECRET_WORDS = r"TOKEN(?!I[SZ])|SECRET|PASS(?:WORD|WD|PHRASE)|CREDENTIAL|(?:API|PRIVATE|ACCESS)[_-]?KEY"
 _SECRET_NAME = re.compile(_SECRET_WORDS, re.I)
 _NAMES_A_PLACE = re.compile(r".*[_.-](FILE|PATH|DIR|URL|ENV|NAME)(:[A-Z]+)?", re.I)
-_FOR_PUBLISHING = re.compile(r"TWINE_\w+|NUGET_API_KEY|ACTIONS_ID_TOKEN_\w+")
+_FOR_PUBLISHING = re.compile(
+    r"(NIGHTLY_)?(TWINE_\w+|NUGET_API_KEY)|ACTIONS_ID_TOKEN_\w+|SHIPWAY_(GITHUB_TOKEN|\w+_(USERNAME|PASSWORD))"
+)
 _IN_ADDRESSES = (
     # A name with a password, or a token in place of both. A short name alone, such as git, is no secret.
     re.compile(r"(?<=://)([^/\s:]*:[^/\s]+|[^/\s:]{16,})(?=@)"),

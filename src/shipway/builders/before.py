@@ -32,7 +32,9 @@ def prefix_for(job: Job[Cell]) -> Path | None:
     if job.shared is None or not (steps or "{prefix}" in str([cell.environment, cell.cmake])):
         return None
     asked = [steps, cell.platform, cell.configuration, cell.accelerator, cell.cuda, cell.environment, cell.cmake]
-    key = files.digest([job.shared.key, job.sources.project.as_posix(), job.builder, cell.image, asked])
+    key = files.digest(
+        [job.shared.key, job.release.nightly, job.sources.project.as_posix(), job.builder, cell.image, asked]
+    )
     return job.shared.folder / f"steps-{key[:24]}" / "prefix"
 
 

@@ -16,8 +16,8 @@ from shipway.sources.staging import Sources
 
 
 def project_version(release: Release, sources: Sources, log: Log) -> str:
-    if release.project.version:
-        return release.project.version
+    if known := release.nightly_version() or release.project.version:
+        return known
     return ask_backend("Version", release, sources, log) if release.has_python else ask_msbuild(release, sources, log)
 
 

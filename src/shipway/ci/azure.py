@@ -15,6 +15,7 @@ class Azure(Provider):
     runner_has_many_labels = False
     job_has_many_pythons = False
     trusted_publishing = False
+    is_github = False
 
     def workflow_file(self, pipeline_name: str) -> str:
         return "azure-pipelines.yml"
@@ -39,6 +40,7 @@ class Azure(Provider):
                 **_pool(self.literal(job["runner"][0])),
                 # Azure turns each of these into an environment variable, and PYTHON means something to builds.
                 "testPython": job["pythons"].rpartition("\n")[0],
+                "ownSteps": job["steps"],
                 "emulated": str(job["emulated"]).lower(),
             }
             for number, job in enumerate(jobs)

@@ -31,23 +31,31 @@ def stages(plan: Plan) -> dict[str, list[Cell]]:
 def jobs(plan: Plan, provider: str, stage: str = "matrix") -> list[dict[str, Any]]:
     """One for each cell. Past the service's limit, cells for the same kind of machine share a job."""
     many_pythons = CI_PROVIDERS.get(provider).job_has_many_pythons
-    groups: dict[tuple[Placement, str], list[Cell]] = {}
+    groups: dict[tuple[Placement, str, str], list[Cell]] = {}
     for cell in stages(plan).get(stage, ()):
         placement = place(plan, cell, provider)
         python = "" if many_pythons else next(iter(pythons_for_tests(plan, cell, placement.hosted)), "")
-        groups.setdefault((placement, python if has_stable_abi(python) else ""), []).append(cell)
+        groups.setdefault((placement, python if has_stable_abi(python) else "", _own_steps(plan, cell)), []).append(
+            cell
+        )
     if len(groups) > MAX_JOBS:
         raise UsageError(f"the plan needs {len(groups)} kinds of runner, and a run can have {MAX_JOBS} jobs")
     size = 1
     while sum(math.ceil(len(cells) / size) for cells in groups.values()) > MAX_JOBS:
         size += 1
     entries = []
-    for (placement, python), cells in groups.items():
+    for (placement, python, steps), cells in groups.items():
         for start in range(0, len(cells), size):
             share = cells[start : start + size]
             every = [version for cell in share for version in pythons_for_tests(plan, cell, placement.hosted)]
-            entries.append(_job(share, placement, every if many_pythons else [python]))
+            entries.append(_job(share, placement, every if many_pythons else [python]) | {"steps": steps})
     return entries
+
+
+def _own_steps(plan: Plan, cell: Cell) -> str:
+    """The numbers of the pipeline's workflow steps that select it, each between commas."""
+    steps = enumerate(plan.release.settings.ci.before, 1)
+    return "".join(f",{number}," for number, step in steps if step.applies_to(cell.variant, cell.platform))
 
 
 def _job(cells: list[Cell], placement: Placement, pythons: list[str]) -> dict[str, Any]:
@@ -64,7 +72,9 @@ def _job(cells: list[Cell], placement: Placement, pythons: list[str]) -> dict[st
     }
 
 
-def outputs(plan: Plan, provider: str) -> str:
+def outputs(plan: Plan, provider: str, is_needed: bool = True) -> str:
+    """`is_needed` is False for a nightly that is there already."""
     nuget_cells = ",".join(cell.id for cell in plan.cells if _is_for_the_nuget_job(cell))
     matrices = {stage: jobs(plan, provider, stage) for stage in stages(plan)}
-    return CI_PROVIDERS.get(provider).outputs(matrices, {"nuget": nuget_cells})
+    texts = {"nuget": nuget_cells} | ({"needed": str(is_needed).lower()} if plan.release.settings.ci.nightly else {})
+    return CI_PROVIDERS.get(provider).outputs(matrices, texts)

@@ -11,6 +11,8 @@ class Provider(Protocol):
     job_has_many_pythons: bool
     """If not, a job can set up one beside shipway's own, and none that is free-threaded."""
     trusted_publishing: bool
+    is_github: bool
+    """Whether it has actions, environments, releases, and a token that can push a branch."""
 
     def workflow_file(self, pipeline_name: str) -> str:
         """Where the service looks, relative to the repository."""

@@ -11,14 +11,15 @@ import jinja2
 import yaml
 
 from shipway.builders.backends.recipes import backend_named
+from shipway.ci.delivery import delivery_of
 from shipway.ci.feasibility import refuse_what_must_fail
 from shipway.ci.matrix import stages
 from shipway.ci.placement import OWN_PYTHON, place
 from shipway.errors import UsageError
-from shipway.pipeline.indexes import is_pypi
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import expand
 from shipway.pipeline.runners import default_runner
+from shipway.pipeline.typed_secrets import typed_secrets
 from shipway.registries import CI_PROVIDERS
 from shipway.secrets import hide_in_addresses
 from shipway.smoke.cases import cases_for
@@ -85,6 +86,8 @@ def generate(pipeline: Pipeline, provider: str) -> str:
             f'{pipeline.file}: "ci.install" holds a secret, which the workflow would hold too. '
             "Let the runner's git or pip configuration supply it"
         )
+    if any(secret.steps[:2] == ("ci", "before") for secret in typed_secrets(settings)):
+        raise UsageError(f'{pipeline.file}: "ci.before" holds a secret, which the workflow would hold too')
     if pipeline.defaults_to_this_machine:
         raise UsageError(f'{pipeline.file}: state "python" and "platforms", or each runner would plan for itself')
     refuse_what_must_fail(pipeline, provider)
@@ -100,8 +103,9 @@ def generate(pipeline: Pipeline, provider: str) -> str:
         undefined=jinja2.StrictUndefined,
     )
     templates.filters["text"] = lambda value: quoted(service.literal(value))
+    templates.filters["expression"] = quoted
     path = pipeline.file.resolve().relative_to(repository_root(pipeline)).as_posix()
-    publish, project, stem = settings.publish, pipeline.release.project.name, pipeline.file.stem
+    project, stem = pipeline.release.project.name, pipeline.file.stem
     return templates.get_template(f"{provider}.yml").render(
         mark=MARK,
         name=f"Release {project}" if stem in ("release", project) else f"Release {project} ({stem})",
@@ -117,6 +121,5 @@ def generate(pipeline: Pipeline, provider: str) -> str:
         stages=list(stages(plan)),
         emulates=any(place(plan, cell, provider).emulated for cell in plan.cells if cell.kind != "nuget"),
         compiler_cache=settings.compiler_cache,
-        trusted=service.trusted_publishing and (publish.pypi is None or is_pypi(publish.pypi.repository)),
-        publish=publish,
+        delivery=delivery_of(pipeline, provider),
     )

@@ -9,7 +9,7 @@ import typer
 
 from shipway.cli.checking import write_job_summary
 from shipway.cli.messages import load_pipeline, say
-from shipway.cli.options import Format, FormatOption, PipelineFile, Previous, Strict
+from shipway.cli.options import Format, FormatOption, Nightly, PipelineFile, Previous, Strict
 from shipway.errors import UsageError
 
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the packages.")]
@@ -48,6 +48,7 @@ def build(
     ] = True,
     strict: Strict = False,
     previous: Previous = None,
+    nightly: Nightly = False,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Build the cells, check them, and write DIR/manifest.json."""
@@ -70,7 +71,7 @@ def build(
         previous or (),
     )
     with TaskProgress() as progress:
-        result = flow.build(load_pipeline(pipeline), output, options, progress, smoke)
+        result = flow.build(load_pipeline(pipeline, nightly, output), output, options, progress, smoke)
     summary.show(result, output, format)
     raise typer.Exit(result.status)
 

@@ -16,10 +16,14 @@ def say(text: str) -> None:
     print(printable_lines(redact(text)), file=sys.stderr, flush=True)
 
 
-def load_pipeline(file: Path) -> "Pipeline":
+def load_pipeline(file: Path, nightly: bool = False, output: Path = Path("dist")) -> "Pipeline":
     from shipway.pipeline.loading import load
 
     pipeline = load(file)
     for warning in pipeline.warnings:
         say(f"warning: {warning}")
+    if nightly:
+        from shipway.release.nightly import nightly_of
+
+        return nightly_of(pipeline, output, say)
     return pipeline

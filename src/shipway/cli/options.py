@@ -26,6 +26,9 @@ FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, 
 Strict = Annotated[
     bool, typer.Option("--strict", help="Fail on unknown verdicts, regressions, and cells that are not built.")
 ]
+Nightly = Annotated[
+    bool, typer.Option("--nightly/--no-nightly", help="With a development version, for the nightlies' destination.")
+]
 Previous = Annotated[
     list[Path] | None, typer.Option(metavar="PATH", help="The previous release's files, to compare with. Repeatable.")
 ]

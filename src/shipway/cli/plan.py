@@ -1,13 +1,16 @@
 """`shipway plan` and `shipway schema`."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shipway.cli.messages import load_pipeline
-from shipway.cli.options import Format, FormatOption, PipelineFile, ProviderName, Tag, print_json
+from shipway.cli.messages import load_pipeline, say
+from shipway.cli.options import Format, FormatOption, Nightly, PipelineFile, ProviderName, Tag, print_json
 from shipway.printable import printable_lines
+
+if TYPE_CHECKING:
+    from shipway.pipeline.loading import Pipeline
 
 
 def plan(
@@ -17,6 +20,7 @@ def plan(
         ProviderName | None, typer.Option(help="Print the build jobs as this CI service's outputs.")
     ] = None,
     tag: Tag = "",
+    nightly: Nightly = False,
 ) -> None:
     """Show the cells, their flags, the builder that each gets here, and what is skipped."""
     from shipway import api
@@ -25,13 +29,13 @@ def plan(
     from shipway.pipeline.versions import check_tag
     from shipway.release.choices import choose_all
 
-    loaded = load_pipeline(pipeline)
+    loaded = load_pipeline(pipeline, nightly)
     planned = api.plan(loaded).without_secrets()
     if tag:
         check_tag(tag, loaded.release.settings.ci.tags, loaded.release.project.version)
     if matrix and planned.cells:
         refuse_what_must_fail(loaded, matrix)
-        print(outputs(planned, matrix))
+        print(outputs(planned, matrix, is_needed=not (nightly and _nightly_is_published(loaded))))
         return
     choices = choose_all(loaded, planned)
     if format == Format.JSON:
@@ -57,6 +61,13 @@ def plan(
             lines.append(f"skipped {what}: {skipped.reason}")
         print(printable_lines("\n".join(lines)))
     raise typer.Exit(0 if planned.cells else 3)
+
+
+def _nightly_is_published(pipeline: "Pipeline") -> bool:
+    from shipway.publish.routing import Overrides
+    from shipway.release import flow
+
+    return flow.nightly_is_published(pipeline, Overrides(), say)
 
 
 class Document(StrEnum):

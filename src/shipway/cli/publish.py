@@ -7,7 +7,8 @@ import typer
 
 from shipway.cli.build import Builder, Jobs, Output, UseCache, known_builder
 from shipway.cli.messages import load_pipeline, say
-from shipway.cli.options import Format, FormatOption, PipelineFile, Previous, Strict, Tag, print_json
+from shipway.cli.options import Format, FormatOption, Nightly, PipelineFile, Previous, Strict, Tag, print_json
+from shipway.publish.parts import Part
 from shipway.tables import table
 
 RepositoryUrl = Annotated[str | None, typer.Option(metavar="URL", help="Where wheels and the sdist are uploaded.")]
@@ -27,6 +28,7 @@ def publish(
         bool, typer.Option("--dry-run", help="Stop after preflight, and say what would be uploaded.")
     ] = False,
     tag: Tag = "",
+    only: Annotated[list[Part] | None, typer.Option(help="Only this part, after one preflight. Repeatable.")] = None,
     wait: Wait = 120,
     format: FormatOption = Format.TEXT,
 ) -> None:
@@ -34,7 +36,9 @@ def publish(
     from shipway.publish.routing import Overrides
     from shipway.release import flow
 
-    receipt = flow.publish(folder, Overrides(repository_url, index_url, nuget_source), tag, dry_run, wait, say)
+    receipt = flow.publish(
+        folder, Overrides(repository_url, index_url, nuget_source), tag, dry_run, wait, say, only or ()
+    )
     if format == Format.JSON:
         print_json(
             {"schema": 1, "ok": True, "dry_run": dry_run, "complete": receipt.complete, "files": receipt.to_json()}
@@ -59,6 +63,7 @@ def release(
     cache: UseCache = True,
     strict: Strict = False,
     previous: Previous = None,
+    nightly: Nightly = False,
     wait: Wait = 120,
     format: FormatOption = Format.TEXT,
 ) -> None:
@@ -66,16 +71,29 @@ def release(
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
     from shipway.publish.routing import Overrides
+    from shipway.release import flow
     from shipway.release.building import Options
-    from shipway.release.flow import WholeRelease
 
     options = Options(
         builder=known_builder(builder), jobs=jobs, use_cache=cache, strict=strict, previous=previous or ()
     )
+    loaded, overrides = load_pipeline(pipeline, nightly, output), Overrides(repository_url, index_url, nuget_source)
+    if prebuilt:
+        loaded = flow.like_the_folder(loaded, output)
+    if nightly and not dry_run and flow.nightly_is_published(loaded, overrides, say):
+        if format == Format.JSON:
+            print_json(
+                {
+                    "schema": 1,
+                    "ok": True,
+                    "dry_run": False,
+                    "version": loaded.release.nightly_version(),
+                    "published": [],
+                }
+            )
+        return
     with TaskProgress() as progress:
-        whole = WholeRelease(load_pipeline(pipeline), output, options, prebuilt, progress, say)
-        result = (
-            whole.rehearse() if dry_run else whole.publish(Overrides(repository_url, index_url, nuget_source), wait)
-        )
+        whole = flow.WholeRelease(loaded, output, options, prebuilt, progress, say)
+        result = whole.rehearse() if dry_run else whole.publish(overrides, wait)
     summary.show_release(result, output, format, dry_run)
     raise typer.Exit(result.status)

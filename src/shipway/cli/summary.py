@@ -27,11 +27,19 @@ def show(result: Result, folder: Path, format: Format) -> None:
 
 
 def show_release(result: Result, folder: Path, format: Format, dry_run: bool) -> None:
+    from shipway.release.install_lines import install_lines
+
     receipt = result.receipt
+    lines = install_lines(result.manifest) if receipt and result.status == PASSED else []
     if format == Format.JSON:
-        print_json(_document(result) | {"dry_run": dry_run, "published": receipt.to_json() if receipt else []})
+        print_json(
+            _document(result)
+            | {"dry_run": dry_run, "published": receipt.to_json() if receipt else [], "install": lines}
+        )
     else:
         _print(result, folder, publication_states(receipt, dry_run))
+        if lines:
+            print(printable_lines("\n  ".join(["\nUsers will type:", *lines])))
 
 
 def _document(result: Result) -> dict[str, Any]:

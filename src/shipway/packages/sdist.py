@@ -29,6 +29,9 @@ _INCLUDE = re.compile(rb'^[ \t]*(?:#[ \t]*include|include|cdef extern from)[ \t]
 
 class Sdist(PackageKind[SdistCell]):
     def cells(self, release: Release, earlier: Sequence[Cell]) -> Iterator[Cell]:
+        if release.nightly:
+            # What is built from an sdist would have the version that its sources state.
+            return
         first_variants: dict[str, str] = {}
         for wheel in (cell for cell in earlier if release.settings.sdist and isinstance(cell, WheelCell)):
             first_variants.setdefault(release.folder_of(wheel.variant), wheel.variant)

@@ -145,5 +145,6 @@ CMakeName = Annotated[str, AfterValidator(_matching(r"\w[\w./+-]*(:[A-Z]+)?", "a
 NuGetId = Annotated[str, AfterValidator(_matching(r"\w+([.-]\w+)*", "a NuGet package id"))]
 NuGetVersion = Annotated[str, AfterValidator(_matching(NUGET_VERSION, 'a NuGet version such as "1.2.0-rc.1"')), _SCALAR]
 PropertyName = Annotated[str, AfterValidator(_matching(r"[A-Za-z_][\w-]*", "an MSBuild property (leave out -p:)"))]
+Schedule = Annotated[str, AfterValidator(_matching(r"[\w*/,-]+( +[\w*/,-]+){4}", 'a schedule such as "0 3 * * *"'))]
 CudaVersion = Annotated[str, AfterValidator(_matching(r"\d+\.\d+(\.\d+)?", 'a CUDA version such as "12.9"')), _SCALAR]
 CUDA_ARCHITECTURE = r"(\d{2,3})([af]?)(?:-(real|virtual))?"

@@ -12,6 +12,7 @@ from shipway.pipeline.configurations import CONFIGURATIONS, Configuration
 from shipway.pipeline.document import Node
 from shipway.pipeline.dotnet import DotnetProject, ManagedProject, project_without_python, read_dotnet
 from shipway.pipeline.model import Settings, Waiver, WaiverFile, cuda_architectures
+from shipway.pipeline.nightly import NightlyVersions
 from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.pipeline.project import NO_PYTHON, Project, has_python_package, is_project, read_project
 from shipway.pipeline.typed_secrets import typed_secrets, without_secrets
@@ -30,6 +31,7 @@ class Release:
     projects: dict[str, Project] = field(default_factory=dict)
     """Of the variants that build another project than the pipeline's."""
     siblings: dict[str, tuple[Sibling, ...]] = field(default_factory=dict)
+    nightly: NightlyVersions | None = None
 
     @property
     def configuration(self) -> Configuration:
@@ -47,6 +49,9 @@ class Release:
     @property
     def dotnet_arguments(self) -> tuple[str, ...]:
         return self.arguments_for(self.dotnet) if self.dotnet else self.configuration.dotnet_arguments()
+
+    def nightly_version(self, variant: str | None = None) -> str | None:
+        return self.nightly.by_project[self.project_of(variant).name] if self.nightly else None
 
     def arguments_for(self, project: DotnetProject | ManagedProject) -> tuple[str, ...]:
         stated = self.settings.dotnet.configuration if self.settings.dotnet else None

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ByteSize, ConfigDict, Field, field_validator, mo
 
 from shipway.pipeline import fields
 from shipway.pipeline.fields import Many, Pattern, Scalar, Text
+from shipway.pipeline.indexes import is_folder
 
 SCHEMA_VERSION = 1
 MAX_COMBINATIONS = 10_000
@@ -112,12 +113,22 @@ class Step(Selector):
 
 class PythonIndex(Section):
     repository: fields.Address
-    """A name that twine knows, or an upload URL."""
+    """A name that twine knows, an upload URL, or a folder such as ./site, which is kept as a static index."""
     index: fields.Address | None = None
-    """The simple index that lists what was uploaded."""
+    """The simple index that lists what was uploaded. For a folder, the address at which it is served."""
     max_file_size: ByteSize | None = None
     pypi_rules: bool | None = None
     """Whether to refuse what PyPI refuses. The default is true for PyPI and TestPyPI only."""
+    files: fields.Address | None = _newer(None)
+    """For a folder: where the files live, if not in it. {version} is the release's."""
+    attestations: bool = _newer(True)
+    """Whether files are attested (PEP 740) where trusted publishing is used."""
+
+    @model_validator(mode="after")
+    def _only_a_folder_links_elsewhere(self) -> Self:
+        if self.files and not (is_folder(self.repository) and self.files.startswith(("https://", "http://"))):
+            raise ValueError('"files" is a web address, and goes with a "repository" that is a folder, such as ./site')
+        return self
 
 
 class VariantPublish(Section):
@@ -351,6 +362,8 @@ class Publish(Section):
     nuget: NuGetFeed | None = None
     regressions: fields.RegressionPolicy = _newer("ignore")
     """With warn or refuse, preflight fetches the previous release from the destinations and compares."""
+    github_release: bool = _newer(False)
+    """Whether the tag gets a GitHub release, once the indexes have confirmed."""
 
 
 class Signing(Section):
@@ -369,6 +382,51 @@ class Signing(Section):
         return command
 
 
+class Nightly(Section):
+    schedule: fields.Schedule | None = None
+    """When CI builds the default branch, as cron writes it, in UTC."""
+    pypi: PythonIndex | None = None
+    nuget: NuGetFeed | None = None
+    variants: dict[fields.VariantName, VariantPublish] = {}
+    """Indexes of their own, for variants' nightlies."""
+    environment: Text = "nightly"
+    """On GitHub, the environment that publishes them."""
+    branch: Text = "main"
+    """On Azure, the branch to build. GitHub takes the default branch."""
+
+
+class WorkflowStep(Selector):
+    name: Text | None = None
+    run: Text | None = None
+    """A bash script."""
+    uses: Annotated[str, Field(pattern=r"^[\w./@:-]+$")] | None = None
+    """A GitHub action."""
+    with_: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Scalar] = {}
+    env: dict[fields.VariableName, Scalar] = {}
+
+    @model_validator(mode="after")
+    def _has_one_job(self) -> Self:
+        if (self.run is None) == (self.uses is None) or (self.run and self.with_):
+            raise ValueError('a step has either "run", or "uses" and its "with"')
+        return self
+
+
+class Environment(Section):
+    name: Text = "release"
+    url: Text | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_name_alone(cls, data: Any) -> Any:
+        return {"name": data} if isinstance(data, str) else data
+
+
+class Site(Section):
+    folder: Annotated[fields.RelativePath, Field(pattern=r"^(\./)?\w[\w-]*(/\w[\w.-]*)*/?$")] = "site"
+    """Where the branch is checked out. Every static index has to lie in it."""
+    branch: Annotated[str, Field(pattern=r"^\w[\w./-]*$")] = "gh-pages"
+
+
 class ContinuousIntegration(Section):
     install: Many[Text] | None = None
     """What a runner passes to `pip install` to get shipway."""
@@ -380,6 +438,15 @@ class ContinuousIntegration(Section):
     """The tags that publish: a prefix and a star, which stands for the version."""
     timeout: int = Field(120, gt=0, le=360)
     """Minutes for each job."""
+    before: Many[WorkflowStep] = _newer(())
+    """The project's own steps, before the build in each job that they select."""
+    environment: Environment | None = _newer(None)
+    """The GitHub environment that publishes."""
+    repository: Annotated[str, Field(pattern=r"^[\w./ -]+$")] | None = _newer(None)
+    """The only repository that publishes, as OWNER/NAME. Without it, any that GitHub does not call a fork."""
+    nightly: Nightly | None = _newer(None)
+    site: Site | None = _newer(None)
+    """The branch that keeps the static indexes."""
 
 
 class Settings(BuildSettings):

@@ -18,5 +18,7 @@ def pipeline_schema() -> dict[str, Any]:
                 described = {key: setting.pop(key) for key in ("description", "default") if key in setting}
                 options = [o for o in setting.get("anyOf", [setting]) if o != {"type": "null"}]
                 section["properties"][name] = described | {"anyOf": [*options, {"type": "null"}]}
+    for name in ("Step", "FurtherProject", "Environment"):
+        schema["$defs"][name]["type"] = ["object", "string"]
     schema["$defs"]["Variant"]["type"] = ["object", "null"]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "shipway pipeline"}

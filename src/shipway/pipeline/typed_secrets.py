@@ -9,7 +9,7 @@ from shipway.pipeline.model import Settings
 
 Steps = tuple[str | int, ...]
 
-_TABLES = ("environment", "cmake", "config-settings", "properties")
+_TABLES = ("environment", "cmake", "config-settings", "properties", "env", "with")
 _COMMANDS = ("run", "arguments", "binaries", "packages")
 _ADVICE = {
     "sign": 'Write {secret-file:NAME} for a file that holds the variable NAME, or list NAME under "ci.secrets"',

@@ -96,6 +96,12 @@ def check_selectors(settings: Settings, document: Node) -> None:
     }
     sections |= {("variants", name, "before"): variant.before for name, variant in settings.variants.items()}
     sections["dotnet", "files"] = settings.dotnet.files if settings.dotnet else ()
+    sections["ci", "before"] = settings.ci.before
+    for name in settings.ci.nightly.variants if settings.ci.nightly else ():
+        if name not in settings.variants:
+            raise document.find("ci", "nightly", "variants", name).place.error(
+                unknown_word("variant", name, settings.variants)
+            )
     for section, entries in sections.items():
         for index, entry in enumerate(entries):
             for key, names in known.items():

@@ -30,12 +30,15 @@ def nuget_version(python_version: str) -> str:
         "a local part": version.local,
         "more than four numbers": len(version.release) > 4,
         "a number past 32 bits": max(version.release) > _MAX_NUGET_NUMBER,
-        "both a pre-release and a development number": version.pre and version.dev is not None,
+        "a development number before pre-release 0": version.pre and version.pre[1] == 0 and version.dev is not None,
     }
     if obstacle := next((name for name, present in obstacles.items() if present), None):
         raise UsageError(f'the version "{python_version}" has {obstacle}, which NuGet cannot express')
     numbers = (*version.release, 0, 0, 0)[:4]
     text = ".".join(map(str, numbers if numbers[3] else numbers[:3]))
+    if version.pre and version.dev is not None:
+        # Further parts sort after the pre-release before it, and so before this one.
+        return f"{text}-{_PRERELEASE_LABELS[version.pre[0]]}.{version.pre[1] - 1}.dev.{version.dev}"
     if version.pre:
         return f"{text}-{_PRERELEASE_LABELS[version.pre[0]]}.{version.pre[1]}"
     # A leading number sorts before "alpha", as a development release does in Python.

@@ -1,5 +1,6 @@
 """What every destination can do."""
 
+import os
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -32,6 +33,7 @@ class Upload:
     name: str
     version: str
     requires: tuple[str, ...] = ()
+    variant: str | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,17 @@ class Address:
     """Where they are listed, if that is elsewhere."""
     states_size_limit: bool = False
     """The pipeline's own limit then stands in for any that the destination is known to have."""
+    files: str | None = None
+    """Where a static index's files live, if not in its folder."""
+    credentials: str = "TWINE"
+    """How the variables begin that end in _USERNAME and _PASSWORD."""
+    attestations: bool = True
+
+
+def require_writable(folder: Path) -> None:
+    nearest = next(parent for parent in (folder.resolve(), *folder.resolve().parents) if parent.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise PublishError(f"{nearest} is not a folder that can be written to")
 
 
 class Destination(Protocol):
@@ -70,6 +83,9 @@ class Destination(Protocol):
 
     def fetch_previous(self, upload: Upload, folder: Path) -> None:
         """Download this project's newest release that is older than the upload, if there is one."""
+
+    def count(self, name: str, version: str) -> int:
+        """How many packages it lists under that name and version. It is asked before `connect`, without credentials."""
 
     def is_new(self, upload: Upload) -> bool:
         """Whether `presence` found that it has never had this project."""

@@ -17,7 +17,7 @@ from requests_toolbelt import MultipartEncoder
 from shipway import secrets
 from shipway.errors import PublishError
 from shipway.host.progress import Say
-from shipway.pipeline.versions import previous_nuget_version
+from shipway.pipeline.versions import normalize_nuget, previous_nuget_version
 from shipway.publish.destination import Address, Destination, DuplicateError, Presence, Upload
 from shipway.publish.nuget_sources import compare, feed_path, resolve_source
 from shipway.publish.web import (
@@ -83,6 +83,9 @@ class NuGetFeed:
             raise PublishError(f"no credentials for {self.address}: set {_CREDENTIALS}")
         secrets.check_sendable(self._key, _CREDENTIALS)
         secrets.check_sendable(os.environ.get("NUGET_USERNAME", ""), "NUGET_USERNAME")
+        self._read_service_index()
+
+    def _read_service_index(self) -> None:
         try:
             resources = self._get(self._url).json()["resources"]
             self._resources = {str(resource["@type"]): resource["@id"] for resource in reversed(resources)}
@@ -102,14 +105,23 @@ class NuGetFeed:
             if (size := upload.file.stat().st_size) > _GALLERY_FILE_SIZE
         ]
 
-    def fetch_previous(self, upload: Upload, folder: Path) -> None:
-        base, listing = self._resources[_CONTENT].rstrip("/"), io.BytesIO()
-        if not self._get(f"{base}/{upload.name.lower()}/index.json", listing).ok:
-            return
+    def _versions(self, name: str) -> list[str]:
+        listing = io.BytesIO()
+        if not self._get(f"{self._resources[_CONTENT].rstrip('/')}/{name.lower()}/index.json", listing).ok:
+            return []
         try:
-            versions = [text for text in json.loads(listing.getvalue())["versions"] if re.fullmatch(r"[\w.+-]+", text)]
+            return [text for text in json.loads(listing.getvalue())["versions"] if re.fullmatch(r"[\w.+-]+", text)]
         except (ValueError, KeyError, TypeError):
-            raise PublishError(f"{self.address} has no valid list of the versions of {upload.name}") from None
+            raise PublishError(f"{self.address} has no valid list of the versions of {name}") from None
+
+    def count(self, name: str, version: str) -> int:
+        if not self._resources:
+            secrets.check_sendable(self._key, _CREDENTIALS)
+            self._read_service_index()
+        return int(normalize_nuget(version) in map(normalize_nuget, self._versions(name)))
+
+    def fetch_previous(self, upload: Upload, folder: Path) -> None:
+        base, versions = self._resources[_CONTENT].rstrip("/"), self._versions(upload.name)
         if version := previous_nuget_version(upload.version, versions):
             with (folder / f"{upload.name}.{version}.nupkg").open("wb") as stream:
                 if not self._get(f"{base}/{feed_path(replace(upload, version=version))}", stream).ok:

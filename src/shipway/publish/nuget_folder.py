@@ -1,26 +1,15 @@
 """A folder as a NuGet feed."""
 
-import os
 import re
 from pathlib import Path
 from typing import ClassVar, Self
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from shipway import files
-from shipway.errors import PublishError
 from shipway.host.progress import Say
-from shipway.pipeline.versions import previous_nuget_version
-from shipway.publish.destination import Address, Destination, DuplicateError, Presence, Upload
+from shipway.pipeline.indexes import folder_named
+from shipway.pipeline.versions import normalize_nuget, previous_nuget_version
+from shipway.publish.destination import Address, Destination, DuplicateError, Presence, Upload, require_writable
 from shipway.publish.nuget_sources import compare, feed_path, resolve_source
-
-
-def _folder(source: str) -> Path:
-    if not source.lower().startswith("file://"):
-        return Path(source)
-    address = urlsplit(source)
-    share = "" if address.netloc in ("", "localhost") else f"//{address.netloc}"
-    return Path(url2pathname(share + address.path))
 
 
 class NuGetFolder:
@@ -30,17 +19,13 @@ class NuGetFolder:
 
     @classmethod
     def at(cls, address: Address, say: Say) -> Self:
-        return cls(_folder(resolve_source(address.upload)))
+        return cls(folder_named(resolve_source(address.upload)))
 
     def __init__(self, folder: Path) -> None:
         self._folder, self.address = folder, str(folder)
 
     def connect(self) -> None:
-        nearest = next(
-            folder for folder in (self._folder.resolve(), *self._folder.resolve().parents) if folder.exists()
-        )
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise PublishError(f"{nearest} is not a folder that can be written to")
+        require_writable(self._folder)
 
     def objections(self, pending: list[Upload]) -> list[str]:
         return []
@@ -56,6 +41,10 @@ class NuGetFolder:
         packages = {found[1]: file for file in candidates if (found := named.fullmatch(file.name))}
         if version := previous_nuget_version(upload.version, packages):
             files.copy(packages[version], folder / packages[version].name)
+
+    def count(self, name: str, version: str) -> int:
+        stem = f"{name}.{normalize_nuget(version)}.nupkg".lower()
+        return int(any(file.name.lower() == stem for file in (*self._folder.glob("*"), *self._folder.glob("*/*/*"))))
 
     def is_new(self, upload: Upload) -> bool:
         return False

@@ -1,6 +1,6 @@
 """The order of uploads. A refusal that preflight cannot foresee should strike while the least is public."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from packaging.utils import canonicalize_name
@@ -9,7 +9,9 @@ from shipway.pipeline.kinds import kind_named
 from shipway.publish.destination import Upload
 
 
-def in_order(uploads: list[Upload], new: Collection[Upload] = ()) -> list[Upload]:
+def in_order(
+    uploads: list[Upload], new: Collection[Upload] = (), routes: Mapping[Upload, object] | None = None
+) -> list[Upload]:
     """`new` are the files of projects that their destination has never had.
 
     The first file to a destination tries its credentials, and the first of a project tries the name. That file is the
@@ -20,10 +22,10 @@ def in_order(uploads: list[Upload], new: Collection[Upload] = ()) -> list[Upload
         (upload for upload in uploads if not kind_named(upload.kind).holds_symbols),
         key=lambda u: (kind_named(u.kind).upload_stage, depths[_project(u)], u not in new, -u.file.stat().st_size),
     )
-    first_to_destination: dict[str | None, Upload] = {}
+    first_to_destination: dict[object, Upload] = {}
     first_of_project: dict[tuple[str | None, str], Upload] = {}
     for upload in packages:
-        first_to_destination.setdefault(kind_named(upload.kind).ecosystem, upload)
+        first_to_destination.setdefault((kind_named(upload.kind).ecosystem, routes and routes[upload]), upload)
         first_of_project.setdefault(_project(upload), upload)
     ordered = list(dict.fromkeys([*first_to_destination.values(), *first_of_project.values(), *packages]))
     position = {upload: number for number, upload in enumerate(ordered)}

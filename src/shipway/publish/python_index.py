@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 
 import requests
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 from twine import exceptions, settings
 from twine.auth import TrustedPublishingAuthenticator
 from twine.package import PackageFile
@@ -39,7 +40,6 @@ from shipway.publish.web import (
     with_retries,
 )
 
-_CREDENTIALS = "TWINE_USERNAME and TWINE_PASSWORD, or .pypirc"
 _DUPLICATE = re.compile(r"already exist|already been taken|updating asset|overwrite artifact|cannot be updated", re.I)
 _OTHER_HASHES = ("sha512", "sha384", "sha224", "sha1", "md5")
 _OPEN_FOR_NEW_FILES = timedelta(days=14)
@@ -51,7 +51,7 @@ class PythonIndex:
 
     @classmethod
     def at(cls, address: Address, say: Say) -> Self:
-        return cls(address.upload, address.index, say)
+        return cls(address.upload, address.index, say, None, address.credentials, address.attestations)
 
     def __init__(
         self,
@@ -59,10 +59,14 @@ class PythonIndex:
         index_url: str | None,
         say: Callable[[str], None],
         credentials: tuple[str, str] | None = None,
+        variables: str = "TWINE",
+        attestations: bool = True,
     ) -> None:
         """`repository` is a name that twine knows, or an upload URL."""
+        self._variables, self._attestations, self._is_connected = variables, attestations, False
+        self._credentials = f"{variables}_USERNAME and {variables}_PASSWORD, or .pypirc"
         username, password = credentials or (
-            os.environ.get(f"TWINE_{part}", "").strip("\r\n") or None for part in ("USERNAME", "PASSWORD")
+            os.environ.get(f"{variables}_{part}", "").strip("\r\n") or None for part in ("USERNAME", "PASSWORD")
         )
         try:
             self._settings = settings.Settings(
@@ -87,7 +91,7 @@ class PythonIndex:
             own = {"username": unquote(parts.username or ""), "password": unquote(parts.password)}
             self._settings.repository_config.update(own, repository=url)
         self._url, self._index_is_guessed = url, not index_url
-        self._index = urlsplit(index_url) if index_url else _usual_index(url)
+        self._index = urlsplit(index_url) if index_url else usual_index(url)
         secrets.shown_address(self._index.geturl())
         self._unknown_projects: set[str] = set()
         self._reader = requests.Session()
@@ -103,23 +107,39 @@ class PythonIndex:
     def connect(self) -> None:
         try:
             secrets.remember(self._settings.password)
-            secrets.check_sendable(self._settings.username or "", "TWINE_USERNAME, or the name in .pypirc,")
-            secrets.check_sendable(self._settings.password or "", "TWINE_PASSWORD, or the password in .pypirc,")
+            secrets.check_sendable(
+                self._settings.username or "", f"{self._variables}_USERNAME, or the name in .pypirc,"
+            )
+            secrets.check_sendable(
+                self._settings.password or "", f"{self._variables}_PASSWORD, or the password in .pypirc,"
+            )
             self._repository = self._settings.create_repository()
             if is_pypi(self.address):
                 # This one renews the short-lived token of trusted publishing.
                 self._repository.session.auth = self._settings.auth.authenticator
         except (exceptions.TwineException, requests.RequestException) as error:
             trusted = ", or set up trusted publishing" if is_pypi(self.address) else ""
-            raise PublishError(f"no credentials for {self.address}: set {_CREDENTIALS}{trusted} ({error})") from None
+            raise PublishError(
+                f"no credentials for {self.address}: set {self._credentials}{trusted} ({error})"
+            ) from None
         session = self._repository.session
         session.request = partial(session.request, timeout=TIMEOUT)  # type: ignore[method-assign]
         session.trust_env = self._reader.trust_env = not (self.is_local and self.address.startswith("http:"))
         self._reader.verify, self._reader.cert = session.verify, session.cert
+        self._is_connected = True
+
+    @property
+    def _is_trusted(self) -> bool:
+        return isinstance(self._repository.session.auth, TrustedPublishingAuthenticator)
+
+    @property
+    def wants_attestations(self) -> bool:
+        return self._attestations and self._is_trusted
 
     def _get(self, url: str, stream: bool = False) -> requests.Response:
         # Credentials go only to the server that they are for, and PyPI's pages need none.
-        auth = self._repository.session.auth if same_server(url, self._url) and not is_pypi(self.address) else None
+        is_ours = self._is_connected and same_server(url, self._url) and not is_pypi(self.address)
+        auth = self._repository.session.auth if is_ours else None
         headers = {"Accept": "*/*" if stream else ACCEPT, "Cache-Control": "max-age=0"}
 
         def get() -> requests.Response:
@@ -131,7 +151,7 @@ class PythonIndex:
                 response = self._reader.get(target, auth=auth, headers=headers, timeout=TIMEOUT)
             # A redirect elsewhere is an index that falls back on another, for a project that it does not have.
             if response.status_code not in (404, 410) and not response.is_redirect:
-                raise_for(response, _CREDENTIALS)
+                raise_for(response, self._credentials)
             return response
 
         return with_retries(get, f"reading {url}", self._say)
@@ -193,6 +213,16 @@ class PythonIndex:
             with as_publish_errors(), naming(folder), (folder / name).open("wb") as stream:
                 stream.writelines(download.iter_content(1 << 20))
 
+    def count(self, name: str, version: str) -> int:
+        self._reader.trust_env = not (self.is_local and self.address.startswith("http:"))
+        # A private index is read with its credentials, where they are at hand.
+        with suppress(PublishError):
+            if not (self._is_connected or is_pypi(self.address)):
+                self.connect()
+        response = self._get(self._page(canonicalize_name(name)))
+        wheels = wheels_by_version(parse_listing(response)) if response.status_code == 200 else {}
+        return len(wheels.get(Version(version), ()))
+
     def is_new(self, upload: Upload) -> bool:
         return canonicalize_name(upload.name) in self._unknown_projects
 
@@ -200,8 +230,7 @@ class PythonIndex:
         """Getting a token creates the one pending project, whose page is then there and empty."""
         names = {canonicalize_name(upload.name) for upload in pending}
         unreleased = sorted(name for name in names if not self._listings[name])
-        trusted = isinstance(self._repository.session.auth, TrustedPublishingAuthenticator)
-        if trusted and len(unreleased) > 1 and self._unknown_projects.intersection(unreleased):
+        if self._is_trusted and len(unreleased) > 1 and self._unknown_projects.intersection(unreleased):
             yield (
                 f"this is the first release of {' and '.join(unreleased)}, and trusted publishing creates only one "
                 "project for a workflow. Publish this release with an API token in TWINE_PASSWORD, then add the "
@@ -235,13 +264,13 @@ class PythonIndex:
         status = response.status_code
         if status == 409 or (status in (400, 403) and _DUPLICATE.search(f"{response.reason} {response.text}")):
             raise DuplicateError(own_words(response))
-        raise_unless_accepted(response, _CREDENTIALS)
+        raise_unless_accepted(response, self._credentials)
 
 
 DESTINATION: type[Destination] = PythonIndex
 
 
-def _usual_index(upload_url: str) -> SplitResult:
+def usual_index(upload_url: str) -> SplitResult:
     parts = urlsplit(upload_url)
     host = parts.netloc.removeprefix("upload.") if is_pypi(upload_url) else parts.netloc
     return parts._replace(netloc=host, path=f"{parts.path.rstrip('/').removesuffix('/legacy')}/simple/")

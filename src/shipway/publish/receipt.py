@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from shipway import files
 from shipway.errors import UsageError
-from shipway.pipeline.kinds import RECEIPT, kind_named
+from shipway.pipeline.kinds import RECEIPT, kind_by_suffix
 from shipway.publish.destination import Destination, Upload
 from shipway.secrets import hide_in_addresses
 
@@ -48,12 +48,15 @@ class Receipt:
     revision: str | None = None
     states: dict[Upload, State] = field(default_factory=dict)
 
+    others: list[dict[str, Any]] = field(default_factory=list)
+    """The rows of an earlier run, for the files whose destinations this run does not ask."""
+
     def having(self, *states: State) -> list[Upload]:
         return [upload for upload, state in self.states.items() if state in states]
 
     @property
     def complete(self) -> bool:
-        return all(state in DONE for state in self.states.values())
+        return all(row["state"] in DONE for row in self.to_json())
 
     def earlier_attempts(self) -> dict[Upload, State]:
         """The files that an earlier run sent from this folder, with these bytes and to this destination."""
@@ -80,12 +83,15 @@ class Receipt:
         }
         files.write_text(self.folder / RECEIPT, json.dumps(document, indent=1) + "\n")
 
-    def discard(self) -> None:
-        if self.folder:
+    def discard_if_untouched(self) -> bool:
+        """Where every attempt was turned down, there is nothing to finish."""
+        untouched = not self.others and set(self.states.values()) <= {State.WAITING, State.NOT_TAKEN}
+        if untouched and self.folder:
             (self.folder / RECEIPT).unlink(missing_ok=True)
+        return untouched
 
     def to_json(self) -> list[dict[str, Any]]:
-        return [
+        return self.others + [
             {
                 "file": upload.file.name,
                 "cell": upload.cell,
@@ -97,13 +103,13 @@ class Receipt:
         ]
 
     def by_cell(self) -> dict[str, State]:
-        return {
-            upload.cell: state for upload, state in self.states.items() if not kind_named(upload.kind).holds_symbols
-        }
+        rows = (row for row in self.to_json() if not ((kind := kind_by_suffix(row["file"])) and kind.holds_symbols))
+        return {row["cell"]: State(row["state"]) for row in rows}
 
 
 class _Row(BaseModel):
     file: str
+    cell: str = ""
     sha256: str
     destination: str
     state: State
@@ -119,6 +125,12 @@ def _stored_rows(folder: Path) -> list[_Row] | None:
         return _Stored.model_validate(json.loads((folder / RECEIPT).read_bytes())).files
     except (FileNotFoundError, ValueError):
         return None
+
+
+def recorded_rows(folder: Path, uploads: list[Upload]) -> dict[Upload, dict[str, Any]]:
+    """What the folder's receipt says of these very files."""
+    rows = {(row.file, row.sha256): row.model_dump(mode="json") for row in _stored_rows(folder) or ()}
+    return {u: rows[u.file.name, u.sha256] for u in uploads if (u.file.name, u.sha256) in rows}
 
 
 def upload_state(folder: Path) -> Literal["begun", "unconfirmed", "complete"] | None:

@@ -1,16 +1,18 @@
 """Which destination each package goes to."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from shipway import secrets
 from shipway.errors import UsageError
 from shipway.host.progress import Say
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.fields import without_credentials
-from shipway.pipeline.indexes import IndexLimits, index_limits
+from shipway.pipeline.indexes import IndexLimits, index_limits, is_folder, stated_destinations
 from shipway.pipeline.kinds import kind_named
-from shipway.pipeline.model import Publish
+from shipway.pipeline.loading import Release
+from shipway.pipeline.model import Publish, PythonIndex
 from shipway.publish.destination import Address, Destination
 from shipway.registries import DESTINATIONS
 
@@ -33,36 +35,72 @@ class Overrides:
 class Destinations:
     by_ecosystem: dict[str, Destination]
     limits: dict[str, IndexLimits]
+    by_variant: dict[str, Destination] = field(default_factory=dict)
+    """Python indexes of variants' own."""
+    advice: str = ""
+    """Added where a destination is missing."""
 
-    def for_kind(self, name: str) -> Destination:
-        if (ecosystem := kind_named(name).ecosystem) is None:
-            raise UsageError(f'a file of the kind "{name}" is never uploaded')
-        if ecosystem not in self.by_ecosystem:
-            raise UsageError(_NO_DESTINATION.get(ecosystem, f"there is no destination for {ecosystem} packages"))
-        return self.by_ecosystem[ecosystem]
+    def find(self, kind: str, variant: str | None) -> Destination | None:
+        if (ecosystem := kind_named(kind).ecosystem) is None:
+            raise UsageError(f'a file of the kind "{kind}" is never uploaded')
+        own = self.by_variant.get(variant or "") if ecosystem == "python" else None
+        return own or self.by_ecosystem.get(ecosystem)
 
-    def require(self, kinds: Iterable[str]) -> None:
+    def for_kind(self, name: str, variant: str | None = None) -> Destination:
+        if destination := self.find(name, variant):
+            return destination
+        ecosystem = str(kind_named(name).ecosystem)
+        missing = _NO_DESTINATION.get(ecosystem, f"there is no destination for {ecosystem} packages")
+        if name == "sdist" and self.by_variant:
+            missing = 'there is no destination for the sdist: set "publish.pypi" in the pipeline, or "sdist: false"'
+        raise UsageError(missing + self.advice)
+
+    def require(self, cells: Iterable[Cell]) -> None:
         """Leaving one kind out would be half a release."""
-        for kind in kinds:
-            self.for_kind(kind)
+        for cell in (cell for cell in cells if kind_named(cell.kind).ecosystem):
+            self.for_kind(cell.kind, cell.variant)
 
 
-def find_destinations(publish: Publish, given: Overrides, say: Say) -> Destinations:
-    found = {
-        ecosystem: destination_at(ecosystem, address, say) for ecosystem, address in _addresses(publish, given).items()
+def find_destinations(release: Release, given: Overrides, say: Say, folders_only: bool = False) -> Destinations:
+    publish, by_variant = stated_destinations(release)
+    addresses = _addresses(publish, given, os.environ if release.nightly is None else {})
+    made: dict[tuple[str, str], Destination] = {}
+
+    def destination(ecosystem: str, address: Address) -> Destination:
+        if (ecosystem, address.upload) not in made:
+            made[ecosystem, address.upload] = destination_at(ecosystem, address, say)
+        return made[ecosystem, address.upload]
+
+    def is_wanted(ecosystem: str, address: str) -> bool:
+        return not folders_only or (ecosystem == "python" and is_folder(address))
+
+    found = {name: destination(name, address) for name, address in addresses.items() if is_wanted(name, address.upload)}
+    own = {
+        variant: destination("python", _address_of(index, credentials=credentials_of(variant)))
+        for variant, index in by_variant.items()
+        if is_wanted("python", index.repository)
     }
-    repository = found["python"].address if "python" in found else None
-    return Destinations(found, index_limits(publish, repository, to_nuget="nuget" in found))
+    limits = index_limits(release, found["python"].address if "python" in found else None, to_nuget="nuget" in found)
+    return Destinations(found, limits, own, '. A nightly takes these from "ci.nightly"' if release.nightly else "")
 
 
-def _addresses(publish: Publish, given: Overrides) -> dict[str, Address]:
+def credentials_of(variant: str) -> str:
+    """A variant's own server never gets the password that is meant for another."""
+    return f"SHIPWAY_{variant.upper().replace('.', '_')}"
+
+
+def _address_of(index: PythonIndex, credentials: str = "TWINE") -> Address:
+    return Address(index.repository, index.index, False, index.files, credentials, index.attestations)
+
+
+def _addresses(publish: Publish, given: Overrides, environment: Mapping[str, str]) -> dict[str, Address]:
     """The command line comes first, then the environment, then the pipeline. There is no default."""
-    variable, addresses = os.environ.get, {}
+    variable, addresses = environment.get, {}
     index = given.index_url or variable("SHIPWAY_INDEX_URL")
     if repository := given.repository_url or variable("TWINE_REPOSITORY_URL") or variable("TWINE_REPOSITORY"):
-        addresses["python"] = Address(repository, index)
+        addresses["python"] = Address(repository, index, attestations=not publish.pypi or publish.pypi.attestations)
     elif publish.pypi:
-        addresses["python"] = Address(publish.pypi.repository, index or publish.pypi.index)
+        addresses["python"] = replace(_address_of(publish.pypi), index=index or publish.pypi.index)
     if source := given.nuget_source or variable("SHIPWAY_NUGET_SOURCE") or (publish.nuget and publish.nuget.source):
         addresses["nuget"] = Address(source, states_size_limit=bool(publish.nuget and publish.nuget.max_file_size))
     return addresses
@@ -70,7 +108,7 @@ def _addresses(publish: Publish, given: Overrides) -> dict[str, Address]:
 
 def destination_at(ecosystem: str, address: Address, say: Say) -> Destination:
     try:
-        for text in filter(None, (address.upload, address.index)):
+        for text in filter(None, (address.upload, address.index, address.files)):
             without_credentials(text)
             if f"={secrets.HIDDEN}" in text:
                 raise ValueError(

@@ -40,6 +40,14 @@ def parse_listing(response: requests.Response) -> dict[str, Listed]:
         raise PublishError(f"{response.url} is not a valid page of a simple index: {cause}") from None
 
 
+def parse_page(page: bytes, url: str) -> dict[str, Listed]:
+    """The same for a page on disk."""
+    try:
+        return {_name(file.url, file.filename): _listed(file) for file in ProjectPage.from_html("", page, url).packages}
+    except (ValueError, UnsupportedRepoVersionError) as error:
+        raise PublishError(f"{url} is not a valid page of a simple index: {str(error).splitlines()[0]}") from None
+
+
 def wheels_by_version(listing: dict[str, Listed]) -> dict[Version, dict[str, Listed]]:
     """Those that an installer would take. Each name is safe as a file's."""
     found: dict[Version, dict[str, Listed]] = {}

@@ -61,7 +61,7 @@ class Publication:
         refuse(faults)
         states, unsent = {}, []
         new = {upload for upload, destination in self._routes.items() if destination.is_new(upload)}
-        for upload in in_order(list(self._routes), new):
+        for upload in in_order(list(self._routes), new, self._routes):
             if presence[upload] == Presence.SAME:
                 states[upload] = State.THERE
             elif not self._routes[upload].takes(upload):
@@ -75,7 +75,11 @@ class Publication:
 
     def run(self, wait: float) -> None:
         """`wait` is how long to wait for doubtful replies to be settled, and then for the files to be listed."""
-        pending, self._patience = self.preflight(State.WAITING), wait
+        self.send(self.preflight(State.WAITING), wait)
+
+    def send(self, pending: list[Upload], wait: float) -> None:
+        """Some or all of what preflight has left to send."""
+        self._patience = wait
         for number, upload in enumerate(pending, 1):
             size = format_size(upload.file.stat().st_size)
             self._say(f"uploading {number} of {len(pending)}: {upload.file.name} ({size})")
@@ -124,9 +128,7 @@ class Publication:
     def _stopped(self, upload: Upload, error: PublishError) -> PublishError:
         done = len(self.receipt.having(*DONE, State.NOT_VISIBLE))
         advice = "Run the same command again to finish"
-        if len(self.receipt.having(State.WAITING, State.NOT_TAKEN)) == len(self._routes):
-            # Every attempt was turned down, which leaves nothing to finish.
-            self.receipt.discard()
+        if self.receipt.discard_if_untouched():
             advice = "Nothing was uploaded"
         return PublishError(f"{upload.file.name}: {error}\n{done} of {len(self._routes)} files are done. {advice}")
 

@@ -5,8 +5,9 @@ import ipaddress
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -15,6 +16,7 @@ from urllib3.exceptions import InvalidHeader, MaxRetryError
 from urllib3.util import Retry
 
 from shipway.errors import PublishError
+from shipway.files import naming
 from shipway.host.progress import Say
 from shipway.publish.destination import DoubtfulReplyError
 from shipway.secrets import redact
@@ -97,6 +99,27 @@ def with_retries(action: Callable[[], T], what: str, say: Say) -> T:
             say(f"{error}; trying again in {pause:.3g} s")
             time.sleep(pause)
             attempt += 1
+
+
+def session_for(url: str) -> requests.Session:
+    session = requests.Session()
+    session.trust_env = not (is_loopback(url) and url.startswith("http:"))
+    return session
+
+
+def download(url: str, file: Path, say: Say, headers: Mapping[str, str] | None = None) -> bool:
+    """Returns False if nothing is there. A redirect to another server does not get the credentials."""
+
+    def get() -> bool:
+        with session_for(url).get(url, headers=headers, timeout=TIMEOUT, stream=True) as response:
+            if response.status_code in (404, 410):
+                return False
+            raise_for(response, "who may read it")
+            with naming(file), file.open("wb") as stream:
+                stream.writelines(response.iter_content(1 << 20))
+        return True
+
+    return with_retries(get, f"reading {url}", say)
 
 
 def _host(url: str) -> str:

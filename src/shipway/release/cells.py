@@ -78,7 +78,14 @@ class CellBuilder:
         own = variant and variant.model_dump(
             include={"dependencies", "replace_dependencies", "cuda", "local", "project"}
         )
-        asked = [vars(cell), own, self.release.steps(cell.variant, cell.platform), shared, relevant_environment()]
+        asked = [
+            vars(cell),
+            own,
+            self.release.nightly,
+            self.release.steps(cell.variant, cell.platform),
+            shared,
+            relevant_environment(),
+        ]
         toolchain = [builder, versions, _stamps(toolset), toolset.key]
         # A package's notes depend on what git tracks and ignores.
         noted = self.sources.tracked if isinstance(cell, SdistCell) else self.sources.ignored_modules

@@ -11,11 +11,13 @@ from shipway.host.progress import Progress, Say
 from shipway.inspect.previous import read_previous
 from shipway.pipeline.indexes import IndexLimits, index_limits
 from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.nightly import as_nightly
 from shipway.pipeline.planning import expand
 from shipway.pipeline.versions import check_tag
+from shipway.publish.parts import Part
 from shipway.publish.receipt import Receipt, upload_state
 from shipway.publish.routing import Overrides, find_destinations
-from shipway.release import building, collecting, output
+from shipway.release import building, collecting, nightly, output
 from shipway.release.building import Options
 from shipway.release.manifest import Manifest, read_manifest
 from shipway.release.reporting import write_report
@@ -112,7 +114,7 @@ def collect(
 
 
 def smoke(pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, say: Say) -> Result:
-    read_manifest(folder)
+    pipeline = like_the_folder(pipeline, folder)
     with output.locked(folder, say):
         built = _prebuilt(pipeline, folder, say)
         run = SmokeRun(built, Origin(folder), pipeline, progress, use_cache=False, only_gpu=only_gpu)
@@ -138,19 +140,32 @@ def _prebuilt(pipeline: Pipeline, folder: Path, say: Say) -> Manifest:
     return manifest
 
 
-def publish(folder: Path, overrides: Overrides, tag: str, dry_run: bool, wait: float, say: Say) -> Receipt:
-    from shipway.release import publishing
+def publish(
+    folder: Path, overrides: Overrides, tag: str, dry_run: bool, wait: float, say: Say, parts: Collection[Part] = ()
+) -> Receipt:
+    from shipway.release.publishing import Publishing
 
     read_manifest(folder)
     with output.locked(folder, say):
-        manifest = read_manifest(folder)
-        settings = manifest.pipeline.settings
-        secrets.reserve_for_signing(settings.signing_secrets)
+        manifest, parts = read_manifest(folder), parts or tuple(Part)
+        release = manifest.pipeline
+        secrets.reserve_for_signing(release.settings.signing_secrets)
         if tag:
-            check_tag(tag, settings.ci.tags, manifest.version)
-        return publishing.publish(
-            manifest, folder, find_destinations(settings.publish, overrides, say), say, dry_run, wait
-        )
+            check_tag(tag, release.settings.ci.tags, manifest.version)
+        destinations = find_destinations(release, overrides, say, folders_only=Part.UPLOADS not in parts)
+        return Publishing(manifest, folder, destinations, say, wait, tag, parts).run(dry_run)
+
+
+def nightly_is_published(pipeline: Pipeline, overrides: Overrides, say: Say) -> bool:
+    found = nightly.is_published(pipeline.release, find_destinations(pipeline.release, overrides, say), say)
+    if found:
+        say(f"nothing to do: the nightly {pipeline.release.nightly_version()} is there already")
+    return found
+
+
+def like_the_folder(pipeline: Pipeline, folder: Path) -> Pipeline:
+    """A folder that holds a nightly was built from its pipeline's nightly."""
+    return replace(pipeline, release=as_nightly(pipeline.release, read_manifest(folder).pipeline.nightly))
 
 
 @dataclass(frozen=True)
@@ -168,14 +183,14 @@ class WholeRelease:
             required, receipt = [cell.id for cell in manifest.cells] if self.options.strict else [], None
             # A test that failed on another machine is not for this one to overrule.
             if exit_status(manifest, required, with_smoke=self.prebuilt) == PASSED:
-                manifest, receipt = self._rehearsed(manifest, index_limits(self.pipeline.release.settings.publish))
+                manifest, receipt = self._rehearsed(manifest, index_limits(self.pipeline.release))
             return _concluded(manifest, gate, self.folder, required, receipt)
 
     def publish(self, overrides: Overrides, wait: float) -> Result:
-        from shipway.release import publishing
+        from shipway.release.publishing import Publishing
 
-        destinations = find_destinations(self.pipeline.release.settings.publish, overrides, self.say)
-        destinations.require(cell.kind for cell in expand(self.pipeline.release).cells)
+        destinations = find_destinations(self.pipeline.release, overrides, self.say)
+        destinations.require(expand(self.pipeline.release).cells)
         with self._locked_folder() as sources:
             begun = self._upload_has_begun(sources)
             manifest, gate = self._packages(None if begun else sources)
@@ -187,16 +202,12 @@ class WholeRelease:
             result = _concluded(manifest, gate, self.folder, everything)
             if result.status != PASSED:
                 return result
-            return replace(
-                result, receipt=publishing.publish(manifest, self.folder, destinations, self.say, False, wait)
-            )
+            return replace(result, receipt=Publishing(manifest, self.folder, destinations, self.say, wait).run(False))
 
     def _rehearsed(self, manifest: Manifest, limits: dict[str, IndexLimits]) -> tuple[Manifest, Receipt]:
-        from shipway.release import publishing
+        from shipway.release.rehearsal import rehearse
 
-        tested, receipt = publishing.rehearse(
-            manifest, self.folder, self.pipeline, self.progress, self.options.jobs, limits
-        )
+        tested, receipt = rehearse(manifest, self.folder, self.pipeline, self.progress, self.options.jobs, limits)
         return prove_sdists(tested, self.folder, self.pipeline, self.options.use_cache, self.progress), receipt
 
     @contextmanager

@@ -11,7 +11,7 @@ from shipway.errors import BuildError, PublishError
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Say
 from shipway.inspect.previous import read_previous
-from shipway.pipeline.indexes import IndexLimits
+from shipway.pipeline.indexes import IndexLimits, stated_destinations
 from shipway.pipeline.kinds import kind_named, kinds_of
 from shipway.publish.destination import Destination, Upload
 from shipway.publish.order import in_order
@@ -79,7 +79,7 @@ def check_packages(
     blocking = (f for f in blocking if not (rehearsal and f.rule == "index-ready" and f.blocks_publishing))
     faults = [f"{f.rule}: {place(f)}: {f.full_message} Fix: {f.fix}" for f in blocking]
     refuse(faults)
-    uploads = []
+    uploads, variants = [], {cell.id: cell.variant for cell in manifest.plan.cells}
     for record, artifact in zip(records, artifacts, strict=True):
         if kind_named(record.kind).ecosystem is None:
             continue
@@ -88,11 +88,8 @@ def check_packages(
                 *(Requirement(text).name for text in metadata.requires),
                 *(name for name, _ in metadata.dependencies),
             )
-            uploads.append(
-                Upload(
-                    artifact.file, record.kind, record.cell, record.sha256, metadata.name, metadata.version, requires
-                )
-            )
+            identity = (record.cell, record.sha256, metadata.name, metadata.version)
+            uploads.append(Upload(artifact.file, record.kind, *identity, requires, variants[record.cell]))
         else:
             faults.append(f"{record.name} has no metadata")
     refuse([*faults, *_twine_objections([upload for upload in uploads if upload.kind in kinds_of("python")])])
@@ -101,7 +98,7 @@ def check_packages(
 
 def check_regressions(manifest: Manifest, gate: Outcome, routes: Mapping[Upload, Destination], say: Say) -> Outcome:
     """Compare with what the destinations hold, where the pipeline asks for that."""
-    policy = manifest.pipeline.settings.publish.regressions
+    policy = stated_destinations(manifest.pipeline)[0].regressions
     if policy == "ignore":
         return gate
     projects = {(u.kind, u.name, u.version): u for u in routes if kind_named(u.kind).holds_code}

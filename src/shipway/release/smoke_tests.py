@@ -96,7 +96,7 @@ class SmokeRun:
             package_of(cell),
             (*siblings, *self.origin.wheels) if isinstance(cell, WheelCell) else siblings,
             self.pipeline.of_variant(cell.variant),
-            self.origin,
+            self.origin.of_variant(cell.variant),
             own_sources,
         )
 

@@ -14,7 +14,7 @@ _GROUPS, _PLACES, _FILES, _TEXT = 40, 10, 400, 600
 
 def render(outcome: Outcome) -> str:
     lines = [f"## shipway: {headline(outcome)}", "", summary(outcome), ""]
-    lines += _changes(outcome)
+    lines += changes(outcome)
     groups = by_cause(outcome.findings)
     for group in groups[:_GROUPS]:
         first = group[0]
@@ -35,7 +35,7 @@ def render(outcome: Outcome) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _changes(outcome: Outcome) -> list[str]:
+def changes(outcome: Outcome) -> list[str]:
     if (title := change_title(outcome)) is None:
         return []
     lines, rows = [f"### {escape(title)}", ""], change_rows(outcome)

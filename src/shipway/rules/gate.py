@@ -97,7 +97,7 @@ def judge(
     that the artifacts are only a part of theirs, so that an absent package is no loss.
     """
     if indexes is None:
-        indexes = index_limits(release.settings.publish) if release else {}
+        indexes = index_limits(release) if release else {}
     sees_symbols = sees_symbols or any(artifact.kind == "symbols" for artifact in artifacts)
     packages = tuple(_place(artifact, release) for artifact in artifacts)
     comparison = _compared(previous, packages, release, partial) if isinstance(previous, Sequence) else previous

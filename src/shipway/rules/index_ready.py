@@ -12,10 +12,11 @@ from packaging.utils import (
 from packaging.version import InvalidVersion, Version
 
 from shipway.inspect.facts import Artifact, Metadata
+from shipway.pipeline.indexes import IndexLimits
 from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.versions import NUGET_SNAPSHOT, is_snapshot
 from shipway.rules import pypi
-from shipway.rules.rule import Context, Finding, Rule
+from shipway.rules.rule import Context, Finding, Package, Rule
 from shipway.sizes import format_size
 
 FIXES = {
@@ -28,7 +29,7 @@ FIXES = {
 
 def check(context: Context) -> Iterator[Finding]:
     for package in context.packages:
-        artifact, limits = package.artifact, context.indexes.get(package.artifact.kind)
+        artifact, limits = package.artifact, _limits_for(context, package)
         if limits is None or artifact.problems:
             continue
         faults = list(_faults(artifact, artifact.metadata, limits.pypi_rules) if artifact.metadata else _NO_METADATA)
@@ -46,6 +47,13 @@ def check(context: Context) -> Iterator[Finding]:
             if kind == "version" and dynamic and artifact.metadata and _is_between_tags(artifact.metadata):
                 finding = replace(finding, severity="warning", blocks_publishing=True)
             yield replace(finding, symbol=kind)
+
+
+def _limits_for(context: Context, package: Package) -> IndexLimits | None:
+    artifact, others = package.artifact, context.release.projects if context.release else {}
+    owners = (name for name, project in others.items() if canonicalize_name(project.name) == _project(artifact))
+    variant = package.variant or next(owners, None)
+    return context.indexes.get(f"{artifact.kind}:{variant}") or context.indexes.get(artifact.kind)
 
 
 def _project(artifact: Artifact) -> str | None:

@@ -78,6 +78,11 @@ class Origin:
     feed: Path | None = None
     wheels: tuple[Path, ...] = ()
     """Of the same release, from other folders."""
+    own_indexes: dict[str, str] = field(default_factory=dict)
+    """In a rehearsal, by variant."""
+
+    def of_variant(self, variant: str | None) -> "Origin":
+        return replace(self, index_url=self.own_indexes.get(variant or "", self.index_url))
 
 
 def cases_for(plan: Plan, cell: Cell) -> list[Case]:

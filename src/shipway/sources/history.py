@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 
 from shipway import files
@@ -55,6 +56,15 @@ def version_sources(root: Path) -> list[str]:
     """What a version can be derived from, beside the revision: where each tag points, and the branch."""
     tags = git(root, "show-ref", "--tags", "--dereference", answers=(0, 1))
     return [tags, git(root, "symbolic-ref", "--quiet", "HEAD", answers=(0, 1))]
+
+
+def tags_of(root: Path) -> list[str]:
+    return git(root, "for-each-ref", "--format=%(refname:strip=2)", "refs/tags").split()
+
+
+def committed_at(root: Path) -> datetime:
+    seconds = git(root, "-c", "log.showSignature=false", "log", "-1", "--format=%ct")
+    return datetime.fromtimestamp(int(seconds), UTC)
 
 
 def origin_of(root: Path) -> str | None:

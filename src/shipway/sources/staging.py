@@ -12,6 +12,7 @@ from shipway import files
 from shipway.errors import BuildError, UsageError
 from shipway.host.environment import DEFAULT_EPOCH
 from shipway.host.processes import Log
+from shipway.pipeline.indexes import folder_named, static_folders
 from shipway.pipeline.kinds import CHECKSUMS, REPORT
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.nuget_ids import other_projects
@@ -91,7 +92,9 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
     in_git = set(entries(root, "ls-files", "--recurse-submodules")) if revision else set()
     _refuse_to_hide_sources(output, found, {root / name for name in in_git})
     found -= _mistaken_for_a_package(pipeline, found)
-    paths = sorted({path for path in found if not path.is_relative_to(output) and os.path.lexists(path)})
+    sites = (folder_named(address).resolve() for address in static_folders(pipeline.release))
+    written = [output, *(site for site in sites if not project.is_relative_to(site))]
+    paths = sorted({path for path in found if not any(map(path.is_relative_to, written)) and os.path.lexists(path)})
     hashes = {path.relative_to(root).as_posix(): _hash(path) for path in paths}
     # A pipeline reaches a build through the cell, so a change to one variant leaves the others alone.
     visible = [

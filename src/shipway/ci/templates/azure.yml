@@ -38,6 +38,8 @@
 {% set signing = ' "$SHIPWAY_SIGNING"' if ci.secrets else "" %}
 {% set compiling = stages | map("replace", "matrix", "build") | list %}
 {% set builds = compiling + (["nuget"] if dotnet else []) %}
+{% set nightly = ' "$SHIPWAY_NIGHTLY"' if delivery.nightly else "" %}
+{% set is_needed = "eq(dependencies.plan.outputs['plan.needed'], 'true')" %}
 {% set gpu = ["gpu"] if has_gpu_job else [] %}
 << mark >> Change the pipeline, not this file, then run `shipway ci` again.
 trigger:
@@ -47,10 +49,19 @@ trigger:
 pr:
   branches:
     include: ["*"]
+{% if delivery.nightly %}
+schedules:
+  - cron: << delivery.nightly.schedule | text >>
+    branches:
+      include: [<< delivery.nightly.branch | text >>]
+{% endif %}
 
 variables:
   CI: "true"
   SHIPWAY_PIPELINE: << pipeline | text >>
+{% if delivery.nightly %}
+  SHIPWAY_NIGHTLY: $[ iif(eq(variables['Build.Reason'], 'Schedule'), '--nightly', '--no-nightly') ]
+{% endif %}
 {% for argument in ci.install %}
   SHIPWAY_INSTALL_<< loop.index >>: << argument | text >>
 {% endfor %}
@@ -65,13 +76,16 @@ jobs:
       - bash: |
           tag=""
           if [[ "$BUILD_SOURCEBRANCH" == refs/tags/* ]]; then tag="$BUILD_SOURCEBRANCH"; fi
-          shipway plan "$SHIPWAY_PIPELINE" --matrix azure --tag="$tag"
+          shipway plan "$SHIPWAY_PIPELINE" --matrix azure --tag="$tag"<< nightly >>
         name: plan
         displayName: Plan
 
 {% for stage in stages %}
   - job: << compiling[loop.index0] >>
     dependsOn: [<< (["plan"] + compiling[:loop.index0]) | join(", ") >>]
+{% if delivery.nightly %}
+    condition: and(succeeded(), << is_needed >>)
+{% endif %}
     timeoutInMinutes: "<< ci.timeout >>"
     strategy:
       matrix: $[ dependencies.plan.outputs['plan.<< stage >>'] ]
@@ -85,6 +99,17 @@ jobs:
         inputs:
           versionSpec: $(testPython)
 << prepare() >>
+{% for step in ci.before %}
+      - bash: << step.run | text >>
+        displayName: << (step.name or "Step " ~ loop.index ~ " of the project") | text >>
+        condition: and(succeeded(), contains(variables['ownSteps'], ',<< loop.index >>,'))
+{% if step.env %}
+        env:
+{% for name, value in step.env.items() %}
+          << name | text >>: << value | text >>
+{% endfor %}
+{% endif %}
+{% endfor %}
       # Saving a cache fails if its folder does not exist.
       - bash: mkdir -p "$PIPELINE_WORKSPACE/cibuildwheel" "$PIPELINE_WORKSPACE/compiled"
         displayName: Make the cache's folder
@@ -128,7 +153,7 @@ jobs:
           if [[ "$BUILD_REASON" != PullRequest ]]; then export SHIPWAY_NO_COMPILER_CACHE=1; fi
 {% endif %}
           if [[ "$EMULATED" == true ]]; then options+=(--builder cibuildwheel); fi
-          shipway build "$SHIPWAY_PIPELINE" "${options[@]}"<< signing >>
+          shipway build "$SHIPWAY_PIPELINE" "${options[@]}"<< signing >><< nightly >>
         displayName: Build, check and smoke-test
         env:
           CIBW_CACHE_PATH: $(Pipeline.Workspace)/cibuildwheel<< signing_secrets() >>
@@ -140,6 +165,9 @@ jobs:
 
   - job: nuget
     dependsOn: [<< (["plan"] + compiling) | join(", ") >>]
+{% if delivery.nightly %}
+    condition: and(succeeded(), << is_needed >>)
+{% endif %}
     timeoutInMinutes: "<< ci.timeout >>"
     pool:
       vmImage: << linux >>
@@ -150,7 +178,7 @@ jobs:
 {% if stages %}
 << download(["build-*/**"], "builds") >>
 {% endif %}
-      - bash: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS"{% if stages %} --from "$AGENT_TEMPDIRECTORY/builds"{% endif %} --output dist<< signing >>
+      - bash: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS"{% if stages %} --from "$AGENT_TEMPDIRECTORY/builds"{% endif %} --output dist<< signing >><< nightly >>
         displayName: Pack, check and smoke-test
 {% if ci.secrets %}
         env:<< signing_secrets() >>
@@ -180,7 +208,7 @@ jobs:
   - job: collect
     dependsOn: [<< (["plan"] + builds + gpu) | join(", ") >>]
     # Also after a failed cell, so that the report names what is missing.
-    condition: and(not(canceled()), eq(dependencies.plan.result, 'Succeeded'))
+    condition: and(not(canceled()), eq(dependencies.plan.result, 'Succeeded')<< ", " ~ is_needed if delivery.nightly else "" >>)
     timeoutInMinutes: "<< ci.timeout >>"
     pool:
       vmImage: << linux >>
@@ -204,8 +232,15 @@ jobs:
     dependsOn: [<< (builds + gpu + ["collect"]) | join(", ") >>]
     # A run that is started by hand only rehearses.
     condition: >-
-      and(succeeded(), startsWith(variables['Build.SourceBranch'], 'refs/tags/'),
-      in(variables['Build.Reason'], 'IndividualCI', 'BatchedCI'))
+      and(succeeded(),
+{% if ci.repository %}
+      eq(variables['Build.Repository.Name'], '<< ci.repository >>'),
+{% endif %}
+{% if delivery.nightly %}
+      or(eq(variables['Build.Reason'], 'Schedule'),
+{% endif %}
+      and(startsWith(variables['Build.SourceBranch'], 'refs/tags/'),
+      in(variables['Build.Reason'], 'IndividualCI', 'BatchedCI')))<< ")" if delivery.nightly else "" >>
     timeoutInMinutes: "<< ci.timeout >>"
     pool:
       vmImage: << linux >>
@@ -221,10 +256,27 @@ jobs:
             if [ -f "$receipt" ]; then cp "$receipt" "$PIPELINE_WORKSPACE/release"; fi
           done
         displayName: Restore the receipt
-      - bash: shipway publish "$PIPELINE_WORKSPACE/release" --tag="$BUILD_SOURCEBRANCH"
+      - bash: |
+          tag="$BUILD_SOURCEBRANCH"
+{% if delivery.nightly %}
+          if [[ "$BUILD_REASON" == Schedule ]]; then
+            tag=""
+            export TWINE_PASSWORD="$NIGHTLY_TWINE_PASSWORD" NUGET_API_KEY="$NIGHTLY_NUGET_API_KEY"
+          fi
+{% endif %}
+          shipway publish "$PIPELINE_WORKSPACE/release" --tag="$tag"
         displayName: Publish
         env:
           TWINE_PASSWORD: $(TWINE_PASSWORD)
+{% for secret in delivery.variant_secrets if secret.endswith("PASSWORD") %}
+          << secret >>: $(<< secret >>)
+{% endfor %}
+{% if delivery.nightly %}
+          NIGHTLY_TWINE_PASSWORD: $(NIGHTLY_TWINE_PASSWORD)
+{% if dotnet %}
+          NIGHTLY_NUGET_API_KEY: $(NIGHTLY_NUGET_API_KEY)
+{% endif %}
+{% endif %}
 {% if dotnet %}
           NUGET_API_KEY: $(NUGET_API_KEY)
 {% endif %}

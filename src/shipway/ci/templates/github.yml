@@ -28,6 +28,30 @@
           overwrite: true
           if-no-files-found: << "ignore" if always else "error" >>
 {%- endmacro %}
+{% macro check_out_site() %}
+      - name: Check the static indexes out
+        run: |
+          git init --quiet "$SHIPWAY_SITE"
+          if git show-ref --verify --quiet "refs/remotes/origin/$SHIPWAY_SITE_BRANCH"; then
+            git -C "$SHIPWAY_SITE" fetch --quiet "$PWD" "refs/remotes/origin/$SHIPWAY_SITE_BRANCH"
+            git -C "$SHIPWAY_SITE" checkout --quiet FETCH_HEAD
+          fi
+{%- endmacro %}
+{% macro push_site() %}
+      - name: Push the static indexes
+        env:
+          SHIPWAY_GITHUB_TOKEN: ${{ github.token }}
+        run: |
+          origin="$(git remote get-url origin)"
+          cd "$SHIPWAY_SITE"
+          git add --all --force
+          git diff --cached --quiet || git -c user.name=shipway -c user.email=shipway@localhost commit --quiet -m "Publish"
+          # shellcheck disable=SC2016
+          helper='!f() { echo username=x-access-token; echo "password=$SHIPWAY_GITHUB_TOKEN"; }; f'
+          if git rev-parse --verify --quiet HEAD; then
+            git -c credential.helper="$helper" push --quiet "$origin" "HEAD:refs/heads/$SHIPWAY_SITE_BRANCH"
+          fi
+{%- endmacro %}
 {% macro signing_secrets() %}
 {% if ci.secrets %}
 
@@ -42,6 +66,9 @@
 {% set signing = ' "$SHIPWAY_SIGNING"' if ci.secrets else "" %}
 {% set compiling = stages | map("replace", "matrix", "build") | list %}
 {% set builds = compiling + (["nuget"] if dotnet else []) %}
+{% set nightly = ' "$SHIPWAY_NIGHTLY"' if delivery.nightly else "" %}
+{% set is_tag = "github.event_name == 'push' && github.ref_type == 'tag'" %}
+{% set is_home = "github.repository == '" ~ ci.repository ~ "'" if ci.repository else "!github.event.repository.fork" %}
 {% set gpu = ["gpu"] if has_gpu_job else [] %}
 << mark >> Change the pipeline, not this file, then run `shipway ci` again.
 name: << name | text >>
@@ -51,6 +78,10 @@ on:
   workflow_dispatch:
   push:
     tags: [<< ci.tags | text >>]
+{% if delivery.nightly %}
+  schedule:
+    - cron: << delivery.nightly.schedule | text >>
+{% endif %}
 
 permissions: {}
 
@@ -65,6 +96,13 @@ defaults:
 env:
   SHIPWAY_PIPELINE: << pipeline | text >>
   SHIPWAY_TAG: ${{ github.ref_type == 'tag' && github.ref_name || '' }}
+{% if delivery.nightly %}
+  SHIPWAY_NIGHTLY: ${{ github.event_name == 'schedule' && '--nightly' || '--no-nightly' }}
+{% endif %}
+{% if delivery.site %}
+  SHIPWAY_SITE: << delivery.site.folder | text >>
+  SHIPWAY_SITE_BRANCH: << delivery.site.branch | text >>
+{% endif %}
 {% for argument in ci.install %}
   SHIPWAY_INSTALL_<< loop.index >>: << argument | text >>
 {% endfor %}
@@ -72,6 +110,9 @@ env:
 jobs:
   plan:
     name: Plan
+{% if delivery.nightly %}
+    if: ${{ github.event_name != 'schedule' || << is_home >> }}
+{% endif %}
     runs-on: << linux >>
     timeout-minutes: 15
     permissions:
@@ -81,16 +122,25 @@ jobs:
       << stage >>: ${{ steps.plan.outputs.<< stage >> }}
 {% endfor %}
       nuget: ${{ steps.plan.outputs.nuget }}
+{% if delivery.nightly %}
+      needed: ${{ steps.plan.outputs.needed }}
+{% endif %}
     steps:
 << prepare() >>
+{% if delivery.nightly and delivery.site %}
+<< check_out_site() >>
+{% endif %}
       - name: Plan
         id: plan
-        run: shipway plan "$SHIPWAY_PIPELINE" --matrix github --tag="$SHIPWAY_TAG" << '>>' >> "$GITHUB_OUTPUT"
+        run: shipway plan "$SHIPWAY_PIPELINE" --matrix github --tag="$SHIPWAY_TAG"<< nightly >> << '>>' >> "$GITHUB_OUTPUT"
 
 {% for stage in stages %}
   << compiling[loop.index0] >>:
     name: ${{ matrix.name }}
     needs: [<< (["plan"] + compiling[:loop.index0]) | join(", ") >>]
+{% if delivery.nightly %}
+    if: needs.plan.outputs.needed == 'true'
+{% endif %}
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.<< stage >>) }}
@@ -100,6 +150,21 @@ jobs:
       contents: read
     steps:
 << prepare("${{ matrix.pythons }}") >>
+{% for step in ci.before %}
+      - name: << (step.name or "Step " ~ loop.index ~ " of the project") | text >>
+        if: contains(matrix.steps, ',<< loop.index >>,')
+{% if step.uses %}
+        uses: << step.uses | text >>
+{% else %}
+        run: << step.run | text >>
+{% endif %}
+{% for key, values in (("with", step.with_), ("env", step.env)) if values %}
+        << key >>:
+{% for name, value in values.items() %}
+          << name | text >>: << value | text >>
+{% endfor %}
+{% endfor %}
+{% endfor %}
       # Only a pull request restores a cache, so none can reach a release.
       - uses: << actions.cache >> # zizmor: ignore[cache-poisoning]
         if: github.event_name == 'pull_request'
@@ -155,7 +220,7 @@ jobs:
           SHIPWAY_NO_COMPILER_CACHE: ${{ github.event_name != 'pull_request' && '1' || '' }}
 {% endif %}
           CIBW_CACHE_PATH: ${{ runner.temp }}/cibuildwheel<< signing_secrets() >>
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist<< signing >>{% if emulates %} --builder="$BUILDER"{% endif %}{% if not loop.first %} --from "$RUNNER_TEMP/builds"{% endif +%}
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist<< signing >><< nightly >>{% if emulates %} --builder="$BUILDER"{% endif %}{% if not loop.first %} --from "$RUNNER_TEMP/builds"{% endif +%}
 << upload("build-${{ matrix.name }}", "dist", always=true) >>
 {% endfor %}
 {% if dotnet %}
@@ -163,6 +228,9 @@ jobs:
   nuget:
     name: NuGet packages
     needs: [<< (["plan"] + compiling) | join(", ") >>]
+{% if delivery.nightly %}
+    if: needs.plan.outputs.needed == 'true'
+{% endif %}
     runs-on: << linux >>
     timeout-minutes: << ci.timeout >>
     permissions:
@@ -175,7 +243,7 @@ jobs:
       - name: Pack, check and smoke-test
         env:
           CELLS: ${{ needs.plan.outputs.nuget }}<< signing_secrets() >>
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS"{% if stages %} --from "$RUNNER_TEMP/builds"{% endif %} --output dist<< signing >>
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS"{% if stages %} --from "$RUNNER_TEMP/builds"{% endif %} --output dist<< signing >><< nightly >>
 << upload("nuget", "dist", always=true) >>
 {% endif %}
 {% if gpu %}
@@ -201,7 +269,7 @@ jobs:
     name: Collect, gate and rehearse
     needs: [<< (["plan"] + builds + gpu) | join(", ") >>]
     # Also after a failed cell, so that the report names what is missing.
-    if: ${{ !cancelled() && needs.plan.result == 'success' }}
+    if: ${{ !cancelled() && needs.plan.result == 'success'<< " && needs.plan.outputs.needed == 'true'" if delivery.nightly else "" >> }}
     runs-on: << linux >>
     timeout-minutes: << ci.timeout >>
     permissions:
@@ -222,13 +290,22 @@ jobs:
   publish:
     name: Publish
     needs: [<< (builds + gpu + ["collect"]) | join(", ") >>]
-    if: github.event_name == 'push' && github.ref_type == 'tag'
+    if: ${{ << "((" ~ is_tag ~ ") || github.event_name == 'schedule')" if delivery.nightly else is_tag >> && << is_home >> }}
     runs-on: << linux >>
     timeout-minutes: << ci.timeout >>
-    environment: release
+    environment:
+{% set environment = ci.environment.name if ci.environment else "release" %}
+{% if delivery.nightly %}
+      name: << ("${{ github.event_name == 'schedule' && '" ~ delivery.nightly.environment | replace("'", "''") ~ "' || '" ~ environment | replace("'", "''") ~ "' }}") | expression >>
+{% else %}
+      name: << environment | text >>
+{% endif %}
+{% if ci.environment and ci.environment.url %}
+      url: << ci.environment.url | text >>
+{% endif %}
     permissions:
       contents: read
-{% if trusted %}
+{% if delivery.trusted %}
       id-token: write # for trusted publishing
 {% endif %}
     steps:
@@ -239,17 +316,60 @@ jobs:
           path: dist
       # An earlier attempt's receipt shows which duplicates are ours.
 << download("receipt", "dist") >>
+{% if delivery.site %}
+<< check_out_site() >>
+{% endif %}
       - name: Publish
         env:
-{% if not publish.pypi or not (trusted or "://" in publish.pypi.repository) %}
+{% if delivery.takes_address_from_variables %}
           TWINE_REPOSITORY_URL: ${{ vars.TWINE_REPOSITORY_URL }}
           SHIPWAY_INDEX_URL: ${{ vars.SHIPWAY_INDEX_URL }}
 {% endif %}
           TWINE_USERNAME: ${{ secrets.TWINE_USERNAME }}
           TWINE_PASSWORD: ${{ secrets.TWINE_PASSWORD }}
+{% for secret in delivery.variant_secrets %}
+          << secret >>: ${{ secrets.<< secret >> }}
+{% endfor %}
 {% if dotnet %}
           SHIPWAY_NUGET_SOURCE: ${{ vars.SHIPWAY_NUGET_SOURCE }}
           NUGET_API_KEY: ${{ secrets.NUGET_API_KEY }}
 {% endif %}
-        run: shipway publish dist --tag="$SHIPWAY_TAG"
+        run: shipway publish dist --tag="$SHIPWAY_TAG"<< " --only uploads" if delivery.writes_to_repository else "" >><< " --wait 1800" if delivery.github_release else "" >>
 << upload("receipt", "dist/receipt.json", always=true) >>
+{% if delivery.writes_to_repository %}
+
+  repository:
+    name: << "GitHub release" if delivery.github_release else "Static indexes" >>
+    needs: [publish]
+{% if delivery.nightly and not delivery.site %}
+    if: github.event_name != 'schedule'
+{% endif %}
+    runs-on: << linux >>
+    timeout-minutes: << ci.timeout >>
+    permissions:
+      contents: write # no other job may
+    steps:
+<< prepare() >>
+      - uses: << actions.download >>
+        with:
+          name: release
+          path: dist
+<< download("receipt", "dist") >>
+{% if delivery.site %}
+<< check_out_site() >>
+      - name: Add to the static indexes
+        run: shipway publish dist --tag="$SHIPWAY_TAG" --only static-indexes
+<< push_site() >>
+{% endif %}
+{% if delivery.github_release %}
+      - name: Create the release
+        if: github.event_name != 'schedule'
+        env:
+          SHIPWAY_GITHUB_TOKEN: ${{ github.token }}
+        run: shipway publish dist --tag="$SHIPWAY_TAG" --only github-release
+{% if delivery.links_to_assets %}
+<< push_site() >>
+{% endif %}
+{% endif %}
+<< upload("receipt", "dist/receipt.json") >>
+{% endif %}

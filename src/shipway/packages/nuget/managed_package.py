@@ -96,7 +96,11 @@ def _hold_to_the_plan(release: Release, project: ManagedProject, evaluated: dict
         raise BuildError(
             f'MSBuild names {project.file} {its_id}, and the plan {planned_id}. Set "name: {its_id}" {where}'
         )
-    if planned_version and not states_version and normalize_nuget(its_version) != normalize_nuget(planned_version):
+    if (
+        planned_version
+        and not (states_version or release.nightly)
+        and normalize_nuget(its_version) != normalize_nuget(planned_version)
+    ):
         raise BuildError(
             f"MSBuild gives {project.file} the version {its_version}, and the plan {planned_version}. "
             f'Set "version" {where}'

@@ -75,7 +75,12 @@ def _unpack(job: Job[WheelCell], built: Path) -> WheelTree:
 
 
 def _make_variant(job: Job[WheelCell], tree: WheelTree) -> None:
-    job.note(variants.rename(tree, job.cell.name, job.release.settings.variants[job.cell.variant]))
+    release, variant = job.release, job.cell.variant
+    if release.nightly:
+        variants.pin(
+            tree, {release.distribution_name(v): str(release.nightly_version(v)) for v in release.settings.variants}
+        )
+    job.note(variants.rename(tree, job.cell.name, release.settings.variants[variant], release.nightly_version(variant)))
     place_symbols(tree, job)
 
 

@@ -5,8 +5,10 @@ derives from the project's name changes, and it works with any backend.
 """
 
 import re
+from collections.abc import Mapping
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from shipway.errors import BuildError
@@ -45,6 +47,24 @@ def rename(tree: WheelTree, name: str, variant: Variant, version: str | None = N
         if folder.is_dir():
             folder.rename(folder.with_stem("-".join(tree.name_parts[:2])))
     return _lookups_by_name(tree, old, name) if old != canonicalize_name(name) else []
+
+
+def pin(tree: WheelTree, versions: Mapping[str, str]) -> None:
+    """Make its requirements of these distributions, if it has any, ask for these versions."""
+    wanted = {canonicalize_name(name): version for name, version in versions.items()}
+
+    def pinned(line: re.Match[str]) -> str:
+        requirement = Requirement(line[1])
+        if (version := wanted.get(canonicalize_name(requirement.name))) is None:
+            return line[0]
+        requirement.specifier = SpecifierSet(f"=={version}")
+        return f"Requires-Dist: {requirement}"
+
+    file = tree.dist_info / "METADATA"
+    headers, blank, description = file.read_text(encoding="utf-8").partition("\n\n")
+    file.write_text(
+        re.sub(r"(?m)^Requires-Dist: *(.*)", pinned, headers) + blank + description, encoding="utf-8", newline="\n"
+    )
 
 
 def _replacing(headers: str, name: str, new: Requirement | None) -> str:

@@ -1,0 +1,81 @@
+"""What a workflow needs in order to publish, and what a service cannot do of that."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from shipway.errors import UsageError
+from shipway.pipeline.indexes import is_folder, is_pypi, python_indexes, stated_destinations, static_folders
+from shipway.pipeline.loading import Pipeline, Release
+from shipway.pipeline.model import Nightly, PythonIndex, Site
+from shipway.publish.routing import credentials_of
+from shipway.registries import CI_PROVIDERS
+
+
+@dataclass(frozen=True)
+class Delivery:
+    nightly: Nightly | None
+    """Set if it has a schedule."""
+    site: Site | None
+    github_release: bool
+    trusted: bool
+    takes_address_from_variables: bool
+    variant_secrets: list[str]
+    links_to_assets: bool
+
+    @property
+    def writes_to_repository(self) -> bool:
+        return self.github_release or self.site is not None
+
+
+def delivery_of(pipeline: Pipeline, provider: str) -> Delivery:
+    release, service = pipeline.release, CI_PROVIDERS.get(provider)
+    ci, publish = release.settings.ci, release.settings.publish
+    faults = [*_gaps(release), *(() if service.is_github else _beyond_the_service(release))]
+    if faults:
+        raise UsageError("\n  ".join([f"{pipeline.file}: no workflow can be written for {provider}:", *faults]))
+    nightly = ci.nightly if ci.nightly and ci.nightly.schedule else None
+    indexes = [*python_indexes(release, nightly=False), *(python_indexes(release, nightly=True) if nightly else ())]
+    own = [*stated_destinations(release, False)[1].items(), *stated_destinations(release, True)[1].items()]
+    prefixes = dict.fromkeys(credentials_of(variant) for variant, index in own if not is_folder(index.repository))
+    may_be_pypi = (publish.pypi is None and release.has_python) or any(is_pypi(index.repository) for index in indexes)
+    return Delivery(
+        nightly,
+        ci.site if static_folders(release) else None,
+        publish.github_release,
+        service.trusted_publishing and may_be_pypi,
+        release.has_python and not (publish.pypi and _is_complete(publish.pypi)),
+        [f"{prefix}_{part}" for prefix in prefixes for part in ("USERNAME", "PASSWORD")],
+        any(index.files for index in indexes),
+    )
+
+
+def _is_complete(index: PythonIndex) -> bool:
+    return is_pypi(index.repository) or is_folder(index.repository) or "://" in index.repository
+
+
+def _gaps(release: Release) -> Iterator[str]:
+    ci = release.settings.ci
+    for folder in static_folders(release):
+        path = PurePosixPath(folder.replace("\\", "/"))
+        if ci.site is None or ".." in path.parts or not path.is_relative_to(ci.site.folder):
+            yield (
+                f"the static index {folder} would be lost with the runner. Name a folder that holds it, and the "
+                "branch that keeps that folder: ci: {site: {folder: site, branch: gh-pages}}"
+            )
+    if (nightly := ci.nightly) and nightly.schedule:
+        if release.has_python and not nightly.pypi and release.settings.variants.keys() - nightly.variants.keys():
+            yield 'the nightly wheels have no destination: set "ci.nightly.pypi"'
+        if release.dotnet and not nightly.nuget:
+            yield 'the nightly NuGet packages have no destination: set "ci.nightly.nuget"'
+
+
+def _beyond_the_service(release: Release) -> Iterator[str]:
+    ci = release.settings.ci
+    used = {
+        '"publish.github-release" needs the token of a GitHub workflow': release.settings.publish.github_release,
+        "a static index needs a job that can push its branch": static_folders(release),
+        '"ci.environment" is an environment of GitHub': ci.environment,
+        '"uses", under "ci.before", names a GitHub action. Write the step with "run"': any(s.uses for s in ci.before),
+    }
+    yield from (text for text, setting in used.items() if setting)

@@ -1,0 +1,75 @@
+"""The versions of a nightly. Each sorts after every release so far, and before the next, for pip and for NuGet."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from packaging.version import InvalidVersion, Version
+
+from shipway.errors import UsageError
+from shipway.pipeline.versions import as_nuget_writes, nuget_version
+
+if TYPE_CHECKING:
+    from shipway.pipeline.dotnet import ManagedProject
+    from shipway.pipeline.loading import Release
+
+
+@dataclass(frozen=True)
+class NightlyVersions:
+    stamp: str
+    """When the revision was committed, so that one revision has one version."""
+    by_project: dict[str, str]
+    """By the project's name."""
+
+
+def python_nightly(stated: str, released: Iterable[str], stamp: str) -> str:
+    """`stated` is the version in the sources, and `released` are those that have tags."""
+    own = Version(stated)
+    candidate = Version(own.base_version + "".join(map(str, own.pre or ())) + ".dev0")
+    for version in sorted(_valid(released)):
+        if version > candidate:
+            candidate = Version(f"{_after(version)}.dev0")
+    return f"{str(candidate).removesuffix('0')}{stamp}"
+
+
+def _valid(texts: Iterable[str]) -> Iterable[Version]:
+    for text in texts:
+        with suppress(InvalidVersion):
+            if not (version := Version(text)).is_devrelease:
+                yield version
+
+
+def _after(version: Version) -> str:
+    if version.pre:
+        return f"{version.base_version}{version.pre[0]}{version.pre[1] + 1}"
+    *first, last = (*version.release, 0, 0)[: max(len(version.release), 3)]
+    return f"{version.epoch}!{'.'.join(map(str, [*first, last + 1]))}"
+
+
+def nuget_nightly(stated: str, released: Iterable[str], stamp: str) -> str:
+    """For a version that is NuGet's own, whose label Python may not have."""
+    stated = as_nuget_writes(stated)
+    with suppress(InvalidVersion, UsageError):
+        if nuget_version(stated) == stated:
+            usual = (text for text in released if not re.search(r"-(?!(alpha|beta|rc)\.\d+$)", text))
+            return nuget_version(python_nightly(stated, usual, stamp))
+    return f"{stated}.dev.{stamp}"
+
+
+def as_nightly(release: Release, versions: NightlyVersions | None) -> Release:
+    if versions is None or release.nightly:
+        return release
+
+    def later(project: ManagedProject) -> ManagedProject:
+        own = project.version
+        return replace(project, version=nuget_nightly(own, [own], versions.stamp)) if own else project
+
+    if dotnet := release.dotnet:
+        dotnet = replace(
+            dotnet, referenced=tuple(map(later, dotnet.referenced)), further=tuple(map(later, dotnet.further))
+        )
+    return replace(release, dotnet=dotnet, nightly=versions)

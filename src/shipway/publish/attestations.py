@@ -1,0 +1,48 @@
+"""PEP 740 attestations, made by pypi-attestations with the CI job's own identity."""
+
+import os
+from pathlib import Path
+
+from shipway.errors import BuildError, PublishError
+from shipway.host import cache, interpreters, tools
+from shipway.host.environment import inherited_environment
+from shipway.host.processes import Log, Processes
+from shipway.host.progress import Say
+from shipway.host.virtual_environments import create_environment, pip, python_in
+from shipway.publish.destination import Upload
+from shipway.secrets import environment_for_helpers
+from shipway.wording import plural
+
+# It has an environment of its own, as not all that it requires has a wheel for every machine that shipway runs on.
+_REQUIREMENT = "pypi-attestations==0.0.31"
+_PATIENCE = 600
+
+
+def program(log: Log) -> list[str | Path]:
+    def install(folder: Path) -> None:
+        log.step(f"installing {_REQUIREMENT}")
+        create_environment(folder, interpreters.this_python(), log)
+        log.run(
+            pip("install", "--only-binary=:all:", _REQUIREMENT, python=python_in(folder)), env=inherited_environment()
+        )
+
+    if installed := tools.which("pypi-attestations"):
+        return [installed]
+    return [python_in(cache.prepared(_REQUIREMENT.replace("==", "-"), log, install)), "-m", "pypi_attestations"]
+
+
+def attest(uploads: list[Upload], say: Say) -> None:
+    """Each gets a file beside it, which twine sends along. One that an earlier run made stays."""
+    lacking = [upload.file.resolve() for upload in uploads if not Path(f"{upload.file}.publish.attestation").exists()]
+    if not lacking:
+        return
+    log, identity = Log(Processes(), report=say), {k: v for k, v in os.environ.items() if "ID_TOKEN" in k}
+    try:
+        command = [*program(log), "sign", *lacking]
+        say(f"attesting {plural(len(lacking), 'file')}")
+        log.run(command, env=environment_for_helpers() | identity, timeout=_PATIENCE)
+    except BuildError as error:
+        raise PublishError(
+            f"nothing was uploaded, because the files could not be attested: {error}\n"
+            'To go without, set "attestations: false"'
+        ) from None

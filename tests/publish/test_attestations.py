@@ -1,0 +1,66 @@
+"""Sigstore cannot be reached from a test, so a stand-in signs. The real tool is only asked how it is called."""
+
+import sys
+
+import pytest
+from twine.auth import TrustedPublishingAuthenticator
+
+from shipway.errors import PublishError
+from shipway.host.processes import Log, Processes
+from shipway.publish import attestations
+from shipway.publish.python_index import PythonIndex
+from shipway.publish.routing import Overrides
+from shipway.publish.throwaway_index import index_server
+from shipway.release import flow
+from support import cli, need_linux, pipeline, run, write
+
+SIGNER = """
+import json, os, sys
+assert sys.argv[1] == "sign" and "TWINE_PASSWORD" not in os.environ
+for file in sys.argv[2:]:
+    json.dump({"by": os.environ["ACTIONS_ID_TOKEN_REQUEST_TOKEN"][:2]}, open(file + ".publish.attestation", "x"))
+"""
+
+
+@pytest.fixture
+def publish(tmp_path, monkeypatch):
+    """As if the index on loopback had trusted the job. Returns the attestations that each upload carried."""
+    monkeypatch.setattr(attestations, "program", lambda log: [sys.executable, "-c", SIGNER])
+    monkeypatch.setattr(TrustedPublishingAuthenticator, "__call__", lambda self, request: request)
+    sent, connect = [], PythonIndex.connect
+
+    def trusting(self):
+        connect(self)
+        self._repository.session.auth, upload = TrustedPublishingAuthenticator(None), self._repository.upload
+        self._repository.upload = lambda file, **options: sent.append(file.attestations) or upload(file, **options)
+
+    monkeypatch.setattr(PythonIndex, "connect", trusting)
+    for name in ("TWINE_USERNAME", "TWINE_PASSWORD"):
+        monkeypatch.setenv(name, "unused")
+
+    def publish(more=""):
+        with index_server(tmp_path / "index") as url:
+            text = f"abi: pure\npublish: {{pypi: {{repository: '{url}', {more}}}}}"
+            cli("build", pipeline(write(tmp_path / "p", {"demo.py": ""}), text), "-o", tmp_path / "dist")
+            flow.publish(tmp_path / "dist", Overrides(), "", False, 5, print)
+        return sent
+
+    return publish
+
+
+@pytest.mark.parametrize(("more", "expected"), [("", [{"by": "id"}]), ("attestations: false", None)])
+def test_trusted_publishing_attests_every_file_by_default(publish, monkeypatch, more, expected):
+    monkeypatch.setenv("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "identity-token")
+    assert publish(more) == [expected] * 2
+
+
+def test_nothing_goes_up_if_attesting_fails(publish, tmp_path):
+    with pytest.raises(PublishError, match="could not be attested"):
+        publish()
+    assert not any((tmp_path / "index").iterdir())
+    assert not (tmp_path / "dist" / "receipt.json").exists()
+
+
+def test_the_real_tool_installs_and_takes_files_to_sign():
+    need_linux()
+    assert "FILE [FILE ...]" in run(*attestations.program(Log(Processes())), "sign", "--help")
