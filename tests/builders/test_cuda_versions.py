@@ -1,7 +1,10 @@
 """A variant's CUDA version is what builds it, and what its wheel loads."""
 
+from pathlib import Path
+
 import pytest
 
+from shipway.host import tools
 from support import cli, cli_json, need_linux, pipeline, smoke_results, write
 
 PROJECT = {
@@ -69,3 +72,11 @@ def test_nvcc_host_code_is_refused_for_a_cross_build_wherever_cmake_starts(tmp_p
     files["pyproject.toml"] += f'    [tool.scikit-build]\n        cmake.source-dir = "./{folder}"'
     file = pipeline(write(tmp_path, files), "platforms: windows-x86_64\nvariants: {gpu: {accelerator: cuda}}")
     assert "compiles host code with nvcc" in cli("plan", file).stdout
+
+
+def test_a_smoke_test_cannot_pass_on_this_machines_toolkit(sample_toolchains, tmp_path):
+    runtime = next(Path(tools.nvcc_from_pypi()).parent.parent.glob("lib/libcudart.so*"))
+    files = PROJECT | {"scale/__init__.py": f"import ctypes; ctypes.CDLL({str(runtime)!r})"}
+    variant = "{accelerator: cuda, cuda: '13.0', architectures: 80, dependencies: nvidia-cuda-runtime==13.0.*}"
+    text = f"sdist: false\nvariants: {{gpu: {variant}}}\nsmoke: {{run: python -c 'import scale'}}"
+    assert "which users lack" in cli("build", pipeline(write(tmp_path, files), text), cwd=tmp_path, status=1).stdout

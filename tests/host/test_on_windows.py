@@ -74,7 +74,7 @@ def test_a_rehearsal_by_the_host_builder(windows, project, configuration):
     start = f"import os, shipway.cli; os.environ['TEMP'] = {temporary!r}; shipway.cli.main()"
     arguments = [windows.python, "-c", start, "release", "release.yml", "--dry-run", "--strict", "--format=json"]
     result = json.loads(windows.run(*arguments, cwd=project, env=MINGW | {"CFLAGS": "-O0"}))
-    assert smoke_results(result) == {"cpu-windows-x86_64-py3": [("passed", "native")]}
+    assert smoke_results(result) == {"cpu-windows-x86_64-py3": [("passed", "native")], "sdist": [("passed", "native")]}
     assert [row["state"] for row in result["published"]] == ["published"] * 2
     assert [row["verdict"] for file in result["files"] for row in file["verdicts"]] == ["optimized"]
     assert "a temp" in (project / "dist" / "logs" / "cpu-windows-x86_64-py3.log").read_text(encoding="utf-8")

@@ -90,7 +90,7 @@ def test_an_interrupted_rehearsal_cannot_be_published_and_a_failed_test_runs_aga
     assert "smoke test failed" in cli(*arguments, status=1).stdout
     script.write_text("")
     cli(*arguments, "--prebuilt", status=1)
-    assert smoke_results(cli_json(*arguments)) == {"cpu-any-py3": [("passed", "native")]}
+    assert smoke_results(cli_json(*arguments))["cpu-any-py3"] == [("passed", "native")]
 
 
 def test_the_environment_is_clean_and_a_test_that_hangs_is_stopped(project, tmp_path):
@@ -124,7 +124,7 @@ def test_the_same_command_for_a_gpu_does_not_hide_a_failure(tmp_path):
 
 
 def test_what_was_not_tested_is_said(project, tmp_path):
-    file = pipeline(project, "abi: pure\nsmoke: {run: python -V, gpu: true}")
+    file = pipeline(project, "abi: pure\nsdist: false\nsmoke: {run: python -V, gpu: true}")
     printed = cli("release", file, "--dry-run", "-o", tmp_path / "dist").stdout
     assert "this smoke test applies to no cell: python -V" in printed
     assert "installed only" in printed

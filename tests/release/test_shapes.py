@@ -1,9 +1,13 @@
 """Releases that are not shaped like the sample: siblings, shared names, further platforms, and their sdists."""
 
+from pathlib import Path
+
 import pytest
 
 import shipway
 from shipway.ci import matrix
+from shipway.host import interpreters
+from shipway.host.processes import Log, Processes
 from support import (
     EXTENSION,
     THIS_PYTHON,
@@ -159,3 +163,21 @@ def test_the_sdist_is_made_by_a_python_that_the_project_supports(tmp_path):
     project = f'[project]\nname = "demo"\nversion = "1"\nrequires-python = "=={later}.*"'
     file = pipeline(write(tmp_path, {"setup.py": setup, "pyproject.toml": project}), "abi: pure")
     assert cli_json("build", file, "--cell", "sdist", cwd=tmp_path)["files"][0]["name"] == "demo-1.tar.gz"
+
+
+@pytest.mark.quick
+def test_scikit_build_cores_setuptools_backend_gets_the_configuration(tmp_path):
+    project = '[build-system]\nbuild-backend = "scikit_build_core.setuptools.build_meta"\n[project]\nname = "a"'
+    plan = shipway.plan(pipeline(write(tmp_path, {"pyproject.toml": project}), "cmake: {A: 1}", "RelWithDebInfo"))
+    assert plan.release.project.backend == "setuptools"
+    assert plan.flags(plan.cells[0])["cmake"] == ["-DCMAKE_BUILD_TYPE=RelWithDebInfo", "-DA=1"]
+
+
+def test_a_python_that_pyenv_has_not_activated_is_found(tmp_path):
+    need_linux()
+    later = f"3.{int(THIS_PYTHON[2:]) + 1}"
+    home = Path(interpreters.from_conda_forge(later, Log(Processes())).executable).parent.parent
+    (write(tmp_path, {"pyenv/versions/none": ""}) / "pyenv" / "versions" / f"{later}.1").symlink_to(home)
+    file = pipeline(setuptools_project(tmp_path / "p"), f"python: '{later}'\nbuilder: host")
+    cell = cli_json("plan", file, env={"PYENV_ROOT": str(tmp_path / "pyenv")})["cells"][0]
+    assert (cell["builder"], cell["unavailable"]) == ("host", None)

@@ -4,7 +4,7 @@ import re
 
 from shipway.builders.job import Job
 from shipway.pipeline.accelerators import ACCELERATORS
-from shipway.pipeline.cells import PlatformWheelCell
+from shipway.pipeline.cells import CarrierCell, PlatformWheelCell
 
 
 def excluded_libraries(job: Job[PlatformWheelCell]) -> list[str]:
@@ -22,6 +22,9 @@ def repair_options(job: Job[PlatformWheelCell]) -> list[str]:
     options = []
     if system == "windows":
         patterns = [re.sub(r"\[[^]]*\]|[^\w.+-]", "*", pattern) for pattern in patterns]
+        if isinstance(job.cell, CarrierCell):
+            # It would look at extension modules only.
+            options.append("--analyze-existing")
     elif system == "macos" and patterns:
         patterns = list(filter(None, map(_substring, patterns)))
         # It fails on an absent library before it looks at what is excluded. The gate reports any other that is absent.

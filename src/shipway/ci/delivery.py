@@ -5,10 +5,16 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from shipway.errors import UsageError
-from shipway.pipeline.indexes import is_folder, is_pypi, python_indexes, stated_destinations, static_folders
+from shipway.pipeline.indexes import (
+    credentials_of,
+    is_folder,
+    is_pypi,
+    python_indexes,
+    stated_destinations,
+    static_folders,
+)
 from shipway.pipeline.loading import Pipeline, Release
 from shipway.pipeline.model import Nightly, PythonIndex, Site
-from shipway.publish.routing import credentials_of
 from shipway.registries import CI_PROVIDERS
 
 

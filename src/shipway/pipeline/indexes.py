@@ -61,6 +61,11 @@ def stated_destinations(release: Release, nightly: bool | None = None) -> tuple[
     }
 
 
+def credentials_of(variant: str) -> str:
+    """How the variables for its own server begin. That never gets the password that is meant for another."""
+    return f"SHIPWAY_{variant.upper().replace('.', '_')}"
+
+
 def python_indexes(release: Release, nightly: bool) -> list[PythonIndex]:
     publish, by_variant = stated_destinations(release, nightly)
     return list(filter(None, [publish.pypi, *by_variant.values()]))

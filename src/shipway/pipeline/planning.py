@@ -42,8 +42,13 @@ class Plan:
 
 
 def _plain(cell: Cell) -> dict[str, Any]:
-    stated = {name: value for name, value in vars(cell).items() if value or name not in _ONLY_WHERE_USED}
-    return {name: list(value) if isinstance(value, tuple) else value for name, value in stated.items()}
+    return without_unused(
+        {name: list(value) if isinstance(value, tuple) else value for name, value in vars(cell).items()}
+    )
+
+
+def without_unused(cell: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in cell.items() if value or name not in _ONLY_WHERE_USED}
 
 
 def expand(release: Release) -> Plan:

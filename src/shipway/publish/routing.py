@@ -9,7 +9,7 @@ from shipway.errors import UsageError
 from shipway.host.progress import Say
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.fields import without_credentials
-from shipway.pipeline.indexes import IndexLimits, index_limits, is_folder, stated_destinations
+from shipway.pipeline.indexes import IndexLimits, credentials_of, index_limits, is_folder, stated_destinations
 from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.loading import Release
 from shipway.pipeline.model import Publish, PythonIndex
@@ -82,11 +82,6 @@ def find_destinations(release: Release, given: Overrides, say: Say, folders_only
     }
     limits = index_limits(release, found["python"].address if "python" in found else None, to_nuget="nuget" in found)
     return Destinations(found, limits, own, '. A nightly takes these from "ci.nightly"' if release.nightly else "")
-
-
-def credentials_of(variant: str) -> str:
-    """A variant's own server never gets the password that is meant for another."""
-    return f"SHIPWAY_{variant.upper().replace('.', '_')}"
 
 
 def _address_of(index: PythonIndex, credentials: str = "TWINE") -> Address:

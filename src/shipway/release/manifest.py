@@ -6,16 +6,24 @@ Users keep these files. A later release has to read every earlier schema, so new
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from shipway import files
 from shipway.errors import UsageError
 from shipway.pipeline.cells import Cell, Skipped
 from shipway.pipeline.kinds import MANIFEST, kind_by_suffix
 from shipway.pipeline.loading import Release
-from shipway.pipeline.planning import Plan
+from shipway.pipeline.planning import Plan, without_unused
 from shipway.registries import PACKAGE_KINDS
 from shipway.release.own_files import write_checksums
 from shipway.rules.change import Comparison
@@ -137,6 +145,10 @@ class StoredPlan(BaseModel):
     @classmethod
     def of(cls, plan: Plan) -> Self:
         return cls.model_validate(plan.to_json())
+
+    @field_serializer("cells", mode="wrap")
+    def _as_a_plan_shows_them(self, cells: list[_StoredCell], handler: SerializerFunctionWrapHandler) -> Any:
+        return [without_unused(cell) for cell in handler(cells)]
 
     def restored(self, release: Release) -> Plan:
         plain = (Cell(**{key: value for key, value in vars(cell).items() if key != "flags"}) for cell in self.cells)

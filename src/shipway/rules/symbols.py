@@ -26,7 +26,6 @@ def check(context: Context) -> Iterator[Finding]:
         yield from _bloated(context)
     if (release := context.release) is None:
         return
-    yield from _symbol_files(context, release)
     name, wanted = release.configuration.name, release.configuration.symbols
     kept = {found.build_id for package in context.packages for found in package.artifact.symbol_files}
     for package, binary in context.binaries():
@@ -38,6 +37,7 @@ def check(context: Context) -> Iterator[Finding]:
                 yield package.finding("error", binary, message, FIXES["debug info is shipped"])
         elif wanted and not binary.symbols.embedded and binary.symbols.build_id not in kept:
             yield from _lost(context, package, binary, name)
+    yield from _symbol_files(context, release)
 
 
 def _symbol_files(context: Context, release: Release) -> Iterator[Finding]:

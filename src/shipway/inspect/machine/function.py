@@ -43,7 +43,8 @@ def classify(habits: Habits, processor: Processor) -> Looks:
     if habits.breaks_convention:
         # A thunk or a stub that was generated or written by hand. It may well park its arguments.
         return Looks.UNCLEAR
-    if _reloads_its_arguments_throughout(habits):
+    jumps_idly = habits.idle_jumps >= thresholds.IDLE_JUMPS and not (habits.polish or habits.kept or habits.direct)
+    if jumps_idly or _reloads_its_arguments_throughout(habits):
         return Looks.UNOPTIMIZED
     excused = habits
     if habits.parked_in_vain and habits.carried and not habits.kept:

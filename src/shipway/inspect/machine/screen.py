@@ -19,8 +19,8 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 _CHUNK = 1 << 20
 _SMALLEST_GAP, _BLOCK = 20, 32
 _SHORTEST_PROLOGUE, _SHORT_FUNCTION = 4, 80
-# A numeric loop computes an address between two uses of its index.
-_NEARBY_ACCESSES, _NEARBY_BYTES = 6, 96
+# A numeric loop computes an address between two uses of its index, and AArch64 parks eight arguments before any.
+_NEARBY_ACCESSES, _NEARBY_BYTES = 8, 96
 
 
 @dataclass(frozen=True)

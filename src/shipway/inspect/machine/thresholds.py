@@ -29,8 +29,10 @@ RELOADS_WITHOUT_ARGUMENTS = 3
 RELOADS_DESPITE_TEMPORARIES = 4
 LOADS_PER_RELOAD_DESPITE_TEMPORARIES = 3
 """These two part unoptimized Fortran from a function that parks its arguments only because it has too many."""
+IDLE_JUMPS = 4
+"""So many jumps to the very next instruction part unoptimized Rust, which carries registers, from assembly."""
 RELOADS_WITH_STACK_ARGUMENTS = 2
-"""The same for 32-bit x86, in a function that keeps nothing in registers."""
+"""Parts unoptimized 32-bit x86 from a `volatile` variable, in a function that keeps nothing in registers."""
 
 # The screen, which picks suspects without decoding.
 SCREENED_BYTES = 288

@@ -188,6 +188,8 @@ def _no_failure(
     decoded = Counter(survey.looks.values())
     if toolchain.go_optimizer_is_off(image):
         return NativeCode("unoptimized", "Go code, whose build settings record -gcflags=-N", size, toolchain="go")
+    if decoded[Looks.RUNTIME] and toolchain.go_setting(image, "GOARCH"):
+        return NativeCode("optimized", "Go code, whose build settings do not record -gcflags=-N", size)
     exported = any(survey.looks.get(index) == Looks.OPTIMIZED for index in survey.exports)
     if (
         not exported

@@ -29,9 +29,10 @@ _OPTIMIZED_OPENING = re.compile(
 
 def _accesses(wide: bool, code: NDArray[np.uint8]) -> Accesses:
     opcode, operands = code[1:-5], code[2:-4]
-    # mov or movss/movsd/movups, whose operand is [rsp + n] or [rbp + n].
+    # mov, movzx/movsx or movss/movsd/movups, whose operand is [rsp + n] or [rbp + n].
     found = (opcode & 0xFC) == 0x88
     found |= (opcode & 0xFE) == 0x10
+    found |= (opcode & 0xF6) == 0xB6
     found &= ((operands + np.uint8(0x40)) & 0x86) == 0x84
     at = np.flatnonzero(found)
     # One unaligned read brings the prefix, the opcode and the operands of every hit.
@@ -40,7 +41,10 @@ def _accesses(wide: bool, code: NDArray[np.uint8]) -> Accesses:
     prefix, operation, modrm, following = head.view(np.uint8).reshape(-1, 4).T.copy()
     indexed, vector = modrm & 1 == 0, operation < 0x80
     extended = ((prefix & 0xF0) == 0x40) & wide
-    is_move = ~vector | (prefix == 0x0F) | (code.take(at - 1, mode="clip") == _AVX_PREFIX)
+    before = code.take(at - 1, mode="clip")
+    is_move = ~vector | (prefix == 0x0F) | (before == _AVX_PREFIX)
+    # A widening load counts only into a register of the first eight, and from no base of the last eight.
+    is_move &= (operation < 0xB6) | ((prefix == 0x0F) & ~(((before & 0xF0) == 0x40) & (before & 5 != 0) & wide))
     keep = (~indexed | (following == 0x24)) & ~(extended & (prefix & 1 == 1)) & is_move
     register = (modrm >> 3 & 7) | np.where(extended, prefix << 1 & 8, 0)
     long_lived = ((register == 3) | (register == 5) | (register >= 12)) & ~vector & wide

@@ -53,9 +53,11 @@ def _like_the_wrapper(job: Job[NativesCell], wrapper: NuGetArchive, parts: list[
     metadata = ElementTree.Element("metadata")
     metadata.extend(element for element in wrapper.metadata if element.tag not in _ABOUT_ASSEMBLIES)
     dependencies = ElementTree.SubElement(metadata, "dependencies")
+    # Unless they are asked for, content files do not reach a consumer through a dependency.
+    assets = {"include": "all"} if any(name.lower().startswith("contentfiles/") for name in wrapper.members) else {}
     for name in (wrapper.text("id"), *parts):
         ElementTree.SubElement(
-            dependencies, "dependency", id=name, version=f"[{wrapper.text('version')}]", include="all"
+            dependencies, "dependency", {"id": name, "version": f"[{wrapper.text('version')}]"} | assets
         )
     package = NuGetArchive(metadata, wrapper.namespace, kept)
     package.rename(job.cell.name)
