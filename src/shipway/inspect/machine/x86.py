@@ -18,6 +18,12 @@ _OPTIMIZED_OPENING = re.compile(
     # It loads rdi, or jumps, at once: a landing pad or a function's cold part.
     rb"(?:\xf3\x0f\x1e\xfa)?(?:\x48[\x8b\x8d][\x3d\x7b-\x7d\xbb-\xbd]|[\x48\x4c]\x89[\xc7\xdf\xe7\xef\xf7\xff]"
     rb"|[\xe8\xe9\xeb]"
+    # Or it tests something, or reads a frame, before it has made one.
+    rb"|[\x40-\x4f]?(?:[\x84\x85]|[\x80\x83][\x78-\x7f\xb8-\xbf]|\x8b[\x44\x45\x55\x75\x84\x85\x95\xb4\xb5])"
+    # It passes a register that survives calls to a call, before any push or store.
+    rb"|(?:\x48\x8d\x05....|\xbf....)[\x48\x4c]\x89[\xdf\xe7\xef\xf7\xff]"
+    # It saves rbp as an ordinary register.
+    rb"|(?:\x41[\x55-\x57].{0,8}?)?\x41\x54\x55"
     # It saves r15 and r14 with no frame pointer, or aligns the stack for wide vectors.
     rb"|\x55?\x41\x57\x41\x56|\x4c\x8d\x54\x24\x08\x48\x83\xe4"
     # It moves an argument into rbx, rbp, or r12 to r15.
