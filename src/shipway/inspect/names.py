@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from shipway.inspect.blob import distinct
 
 _LONGEST = 4096
+# Searching for the end of one name takes as long as one pass over so many bytes.
+_BYTES_PER_SEARCH = 1000
 
 
 class Names(Protocol):
@@ -64,8 +66,14 @@ class NameTable:
         return sorted({self.strings[at:end].decode(errors="replace") for at, end in ends if end > at})
 
     def as_set(self) -> set[bytes]:
-        strings, find = self.strings, self.strings.find
-        return {strings[at : max(find(b"\0", at, at + _LONGEST), at)] for at in self._places_of(b"")} - {b""}
+        strings, starts = self.strings, np.frombuffer(self.starts, np.uint32)
+        if len(starts) * _BYTES_PER_SEARCH < len(strings):
+            ends = [strings.find(b"\0", at, at + _LONGEST) for at in starts.tolist()]
+        else:
+            zeros = np.append(np.flatnonzero(np.frombuffer(strings, np.uint8) == 0), -1)
+            following = zeros[np.searchsorted(zeros[:-1], starts)]
+            ends = np.where(following - starts < _LONGEST, following, -1).tolist()
+        return {strings[at:end] for at, end in zip(starts.tolist(), ends, strict=True) if end > at}
 
 
 @dataclass(frozen=True)
