@@ -5,6 +5,8 @@ import re
 import pytest
 
 from dotnet_projects import CMAKE, PYPROJECT, Consumer, csproj, project, wrapper
+from shipway.release.manifest import read_manifest
+from shipway.release.reporting import cell_table
 from support import THREE, cli, cli_json, commit, library, members, need_linux, run, smoke_results, write
 
 pytestmark = pytest.mark.usefixtures("sample_toolchains")
@@ -48,6 +50,8 @@ def test_a_project_with_no_python_goes_from_init_to_a_rehearsed_release(tmp_path
     assert smoke_results(result) == {"cpu-nuget": [("passed", "native"), ("passed", "wine"), ("not run", None)]}
     assert (result["version"], sum(file["kind"] == "symbols" for file in result["files"])) == ("1.2.0", 3)
     assert Consumer(tmp_path / "app", folder / "dist", ["Tally"]).run() == "41"
+    _, *rows = cell_table(read_manifest(folder / "dist"), {})
+    assert [row[-1] for row in rows] == ["-", "-", "-", "no", "no"]
 
 
 def test_cibuildwheel_builds_the_libraries_in_its_container(tmp_path, engine):

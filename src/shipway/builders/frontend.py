@@ -49,9 +49,9 @@ class Requirements:
         }
 
         def install(folder: Path) -> None:
-            self.log.step(f"installing {', '.join(texts)}")
             create_environment(folder, self.python, self.log)
             if texts:
+                self.log.step(f"installing {', '.join(texts)}")
                 self.log.run(
                     pip("install", "--", *texts, python=python_in(folder)), project, inherited_environment() | own
                 )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from shipway import files
+from shipway.pipeline.kinds import kind_named
 from shipway.release.manifest import CellRecord, Manifest
 from shipway.release.own_files import report_file
 from shipway.report import html
@@ -40,11 +41,13 @@ def write_report(
 def cell_table(manifest: Manifest, published: Mapping[str, str] | None) -> list[tuple[str, ...]]:
     """With its heading. `published` says for each cell what became of its files."""
     shared = {cell.id for cell in manifest.plan.cells if cell.abi != "cpython"}
+    never_uploaded = {cell.id for cell in manifest.plan.cells if kind_named(cell.kind).ecosystem is None}
     heading = ("cell", "built by", "checked", "run")
     rows: list[tuple[str, ...]] = [heading if published is None else (*heading, "published")]
     for cell in (cell for cell in manifest.cells if cell.status != "not selected"):
         row = (cell.id, _built(cell), _checked(manifest, cell), tally(cell.smoke, cell.id in shared))
-        rows.append(row if published is None else (*row, published.get(cell.id, "no")))
+        otherwise = "-" if cell.id in never_uploaded else "no"
+        rows.append(row if published is None else (*row, published.get(cell.id, otherwise)))
     return rows
 
 

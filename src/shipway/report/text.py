@@ -34,7 +34,7 @@ def _verdicts(outcome: Outcome) -> Iterator[str]:
         where = ": ".join(dict.fromkeys((row.package.artifact.name, row.binary.path)))
         level = level_of(row.package, row.binary) if row.code == "native" else None
         yield printable(
-            f"{row.facts.verdict:<12}{where} ({row.binary.arch}, {row.code}){f', needs {level}' if level else ''}"
+            f"{row.facts.verdict:<12}{where} ({row.binary.arch}, {row.code}){f', runs on {level}' if level else ''}"
         )
         yield _wrap(row.facts.evidence, " " * 12)
 
