@@ -62,18 +62,22 @@ class NameTable:
         return bool(name) and bool(self._places_of(name.encode() + b"\0"))
 
     def starting_with(self, prefix: str) -> list[str]:
-        ends = ((at, self.strings.find(b"\0", at, at + _LONGEST)) for at in self._places_of(prefix.encode()))
-        return sorted({self.strings[at:end].decode(errors="replace") for at, end in ends if end > at})
+        names = self._names_at(self._places_of(prefix.encode()))
+        return sorted({name.decode(errors="replace") for name in names})
 
     def as_set(self) -> set[bytes]:
-        strings, starts = self.strings, np.frombuffer(self.starts, np.uint32)
-        if len(starts) * _BYTES_PER_SEARCH < len(strings):
-            ends = [strings.find(b"\0", at, at + _LONGEST) for at in starts.tolist()]
+        return self._names_at(self._places_of(b""))
+
+    def _names_at(self, places: list[int]) -> set[bytes]:
+        strings = self.strings
+        if len(places) * _BYTES_PER_SEARCH <= len(strings):
+            ends = [strings.find(b"\0", at, at + _LONGEST) for at in places]
         else:
+            starts = np.array(places)
             zeros = np.append(np.flatnonzero(np.frombuffer(strings, np.uint8) == 0), -1)
             following = zeros[np.searchsorted(zeros[:-1], starts)]
             ends = np.where(following - starts < _LONGEST, following, -1).tolist()
-        return {strings[at:end] for at, end in zip(starts.tolist(), ends, strict=True) if end > at}
+        return {strings[at:end] for at, end in zip(places, ends, strict=True) if end > at}
 
 
 @dataclass(frozen=True)
