@@ -58,7 +58,7 @@ PROGRAMS = (
         "argon2",
         "argon2-cffi-bindings==25.1.0",
         "extras/libargon2/src/**/[abcetr]*.c",
-        True,
+        False,
         "core.c",
         ("extras/libargon2/include",),
         ("bench.c", "run.c", "test.c"),

@@ -1,11 +1,14 @@
 """The decoders and the function classifier, on short byte strings."""
 
+import random
+
 import pytest
 
 from shipway.inspect.machine import aarch64, steps, x86
 from shipway.inspect.machine.function import Looks, judge
 from shipway.inspect.machine.steps import Step
-from shipway.inspect.machine.x86_decoder import register_set as bits
+from shipway.inspect.machine.x86_decoder import Decoder
+from shipway.inspect.machine.x86_text import register_set as bits
 from shipway.inspect.names import ExportTrie, NameTable
 
 pytestmark = pytest.mark.quick
@@ -19,6 +22,17 @@ LINUX, WINDOWS, X86 = (
 def test_an_empty_function_with_variable_arguments_proves_nothing():
     parks_four_registers = bytes.fromhex("48894c2408 4889542410 4c89442418 4c894c2420 c3")
     assert judge(parks_four_registers, WINDOWS) != Looks.UNOPTIMIZED
+
+
+@pytest.mark.parametrize("bitness", [32, 64])
+def test_an_instruction_decodes_the_same_whatever_was_decoded_before(bitness):
+    chance, experienced = random.Random(bitness), Decoder(bitness)
+    opcodes = "8b 488b 4889 488d c6 c7 83 ff 0f11 f20fc2 c5fb10 c4e3794a 62f17c4811 6789 d1 0f0f".split()
+    operands = "45 85 4424 8424 6c24 05 43 83 4465 8465 4498 00 c1".split()
+    for _ in range(3000):
+        start = bytes.fromhex(chance.choice(opcodes) + chance.choice(operands))
+        rest = bytes(chance.choices(b"\0\0\0\xff\xff\x08\x10\x80" + start, k=chance.randrange(12)))
+        assert experienced.decode(start + rest, 1) == Decoder(bitness).decode(start + rest, 1), (start + rest).hex()
 
 
 def words(text):

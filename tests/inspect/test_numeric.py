@@ -30,6 +30,18 @@ def test_numeric_loops_inside_a_large_library(tmp_path, compiler):
     assert verdicts(in_a_large_library(tmp_path, compiler, source, ["-O2"])) == ["optimized"]
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "aarch64-linux-gnu-gcc"])
+def test_wrappers_that_only_pass_on_many_arguments(tmp_path, compiler):
+    declared, passed = (", ".join(f"{kind}a{n}" for n in range(12)) for kind in ("long ", ""))
+    wrappers = "".join(f"long wrap{n}({declared}) {{ return work({passed}, {n}); }}\n" for n in range(5))
+    write(tmp_path, {"slow.c": f"long work({declared}, int);\n{wrappers}", "fast.c": many_functions("fast", 100)})
+    for name, level in (("slow", "-O0"), ("fast", "-O2")):
+        run(need_linux(compiler), level, "-fPIC", "-fvisibility=hidden", "-c", f"{name}.c", cwd=tmp_path)
+    # So many that no sample happens on the five.
+    inputs = [*[tmp_path / "fast.o"] * 37, tmp_path / "slow.o", *[tmp_path / "fast.o"] * 23]
+    assert verdicts(library(tmp_path / "a.so", THREE, ["-O2", "-Wl,-z,muldefs", *inputs], [compiler])) == ["mixed"]
+
+
 def test_fortran_alone(tmp_path):
     source = (SOURCES / "numeric.f90").read_text(encoding="utf-8")
     assert verdicts(library(tmp_path / "a.so", source, ["-O0"], [need_linux("gfortran")], ".f90")) == ["unoptimized"]

@@ -1,6 +1,5 @@
 """AArch64. Its instructions have a fixed width and regular fields, so a few masks decode all that matters here."""
 
-import re
 from functools import lru_cache
 
 import numpy as np
@@ -163,6 +162,14 @@ def _accesses(code: NDArray[np.uint8]) -> Accesses:
     return Accesses(at * 4, found & 0xC13FFFE0, loads, (register >= 19) & (register <= 28))
 
 
+def _kept_arguments(code: NDArray[np.uint8]) -> NDArray[np.int64]:
+    words = _words(code)
+    # mov from x0 to x7, into x19 to x28.
+    at = np.flatnonzero((words & 0x7FF8FFE0) == 0x2A0003E0)
+    target = words[at] & 31
+    return np.asarray(at[(target >= 19) & (target <= 28)] * 4)
+
+
 def _find_starts(code: NDArray[np.uint8]) -> NDArray[np.int64]:
     words = _words(code)
     before, first = words[:-1], words[1:]
@@ -187,6 +194,6 @@ PROCESSOR = Processor(
     results=0x3 | 0xF << _VECTORS,
     accumulators=0x1 | 0x1 << _VECTORS,
     long_lived=0x7FF << 19 | 0xFF << _VECTORS + 8,
-    # It moves an argument into x19 to x28.
-    optimized_opening=re.compile(rb"(?:....){1,10}?[\xf3-\xfc]\x03[\x00-\x07][\x2a\xaa]", re.DOTALL),
+    accesses_before_a_reload=20,
+    kept_arguments=_kept_arguments,
 )

@@ -14,13 +14,15 @@ from shipway.inspect.machine import thresholds
 from shipway.inspect.machine.steps import Accesses, Processor
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+Flags = NDArray[np.bool_]
 
-# Small enough to stay in the processor's cache through all the passes.
-_CHUNK = 1 << 20
+# Only a small part of a chunk is looked at, and stays in the processor's cache through all the passes.
+_CHUNK = 2 << 20
 _SMALLEST_GAP, _BLOCK = 20, 32
 _SHORTEST_PROLOGUE, _SHORT_FUNCTION = 4, 80
-# A numeric loop computes an address between two uses of its index, and AArch64 parks eight arguments before any.
-_NEARBY_ACCESSES, _NEARBY_BYTES = 8, 96
+_OPENING, _MOVE_SIZE = 40, 4
+# A numeric loop computes an address between two uses of its index.
+_NEARBY_BYTES = 96
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Functions:
 
     starts: Addresses
     sizes: Addresses
-    suspect: NDArray[np.bool_]
+    suspect: Flags
 
 
 def screen(image: Image, processor: Processor, mapper: Mapper) -> Functions:
@@ -91,25 +93,23 @@ def _starts_in_gaps(code: NDArray[np.uint8], starts: Addresses, ends: Addresses,
     if (ends - starts).sum() * 4 > len(code):
         return processor.find_starts(code)
     joined, blocks = _blocks_over(code, starts - _BLOCK, ends + 1)
-    found = processor.find_starts(joined)
-    return np.asarray(blocks[found // _BLOCK] * _BLOCK + found % _BLOCK)
+    return _before_joining(processor.find_starts(joined), blocks)
 
 
 def _blocks_over(code: NDArray[np.uint8], starts: Addresses, ends: Addresses) -> tuple[NDArray[np.uint8], Addresses]:
-    """The whole blocks that cover these stretches, joined, and their numbers."""
+    """The whole blocks that cover these sorted stretches, joined, and their numbers."""
     count = len(code) // _BLOCK
-    edges = np.bincount(np.clip(starts // _BLOCK, 0, count), minlength=count + 1)
-    edges -= np.bincount(np.clip(-(-ends // _BLOCK), 0, count), minlength=count + 1)
-    blocks = np.flatnonzero(np.cumsum(edges[:count]))
+    past = np.minimum((ends + _BLOCK - 1) // _BLOCK, count)
+    first = np.maximum(starts // _BLOCK, np.append(0, past[:-1]))
+    lengths = np.maximum(past - first, 0)
+    blocks = np.repeat(first + lengths - np.cumsum(lengths), lengths)
+    blocks += np.arange(len(blocks))
     return code[: count * _BLOCK].view(f"V{_BLOCK}").take(blocks).view(np.uint8), blocks
 
 
-def _accesses(code: NDArray[np.uint8], starts: Addresses, ends: Addresses, processor: Processor) -> Accesses:
-    if (ends - starts).sum() * 3 > 2 * len(code):
-        return processor.accesses(code)
-    joined, blocks = _blocks_over(code, starts, ends)
-    found = processor.accesses(joined)
-    return found._replace(positions=blocks[found.positions // _BLOCK] * _BLOCK + found.positions % _BLOCK)
+def _before_joining(positions: Addresses, blocks: Addresses) -> Addresses:
+    block = positions // _BLOCK
+    return np.asarray(positions + (blocks[block] - block) * _BLOCK)
 
 
 def _screen_chunk(table: _Table, processor: Processor, chunk: Section) -> tuple[Any, ...]:
@@ -117,28 +117,56 @@ def _screen_chunk(table: _Table, processor: Processor, chunk: Section) -> tuple[
     code = np.frombuffer(data, np.uint8)
     starts, whole_ends = table.functions_in(chunk, code, processor)
     ends = np.minimum(whole_ends, starts + thresholds.SCREENED_BYTES)
-    positions, slots, loads, long_lived = _accesses(code, starts, ends, processor)
-    repeats = np.zeros(len(positions), np.bool_)
-    for back in range(1, _NEARBY_ACCESSES + 1):
-        repeats[back:] |= (slots[back:] == slots[:-back]) & (positions[back:] - positions[:-back] <= _NEARBY_BYTES)
-    first, last = np.searchsorted(positions, starts - 1), np.searchsorted(positions, ends - 1)
-
-    def per_function(flags: NDArray[np.bool_]) -> Any:
-        rows = np.flatnonzero(flags)
-        return np.searchsorted(rows, last) - np.searchsorted(rows, first)
-
-    accesses, reloads = last - first, per_function(repeats & loads)
-    few_saves = per_function(long_lived) * thresholds.ACCESSES_PER_LONG_LIVED <= accesses
-    reloads_soon = reloads * thresholds.ACCESSES_PER_RELOAD >= np.maximum(accesses, 1)
-    is_busy = accesses * thresholds.BYTES_PER_FRAME_ACCESS >= ends - starts
-    suspect = few_saves & is_busy
-    if len(positions) and not processor.stack_arguments:
-        # A short function may have no time to reload, but it opens by filling its frame. A landing pad reads one.
-        distance, opens_by_reading = positions.take(first, mode="clip") - starts, loads.take(first, mode="clip")
-        suspect &= (reloads_soon | (ends - starts <= _SHORT_FUNCTION)) & ~(
-            opens_by_reading & (distance < _SHORTEST_PROLOGUE)
-        )
+    # Each test is dearer than the one before, and sees only the functions that are left.
+    suspect = ~_keep_an_argument(code, starts, ends, processor)
+    suspect[suspect] = _live_in_their_frames(code, starts[suspect], ends[suspect], processor)
     if opening := processor.optimized_opening:
         bounds = zip(starts[suspect].tolist(), ends[suspect].tolist(), strict=True)
         suspect[suspect] = [not opening.match(data, start, end) for start, end in bounds]
     return starts + chunk.address, whole_ends - starts, suspect
+
+
+def _keep_an_argument(code: NDArray[np.uint8], starts: Addresses, ends: Addresses, processor: Processor) -> Flags:
+    keeps = np.zeros(len(starts), np.bool_)
+    if processor.kept_arguments is None or len(code) < _OPENING:
+        return keeps
+    opening_at = np.ndarray((len(code) - _OPENING + 1,), f"V{_OPENING}", code, 0, (1,))
+    openings = opening_at[starts[starts < len(opening_at)]].view(np.uint8)
+    function, distance = np.divmod(processor.kept_arguments(openings), _OPENING)
+    room = np.minimum(ends - starts, _OPENING) - _MOVE_SIZE
+    keeps[function[(distance > 0) & (distance <= room[function])]] = True
+    return keeps
+
+
+def _live_in_their_frames(code: NDArray[np.uint8], starts: Addresses, ends: Addresses, processor: Processor) -> Flags:
+    positions, slots, loads, long_lived = _accesses(code, starts, ends, processor)
+    if not len(positions):
+        return np.zeros(len(starts), np.bool_)
+    repeats = np.zeros(len(positions), np.bool_)
+    for back in range(1, processor.accesses_before_a_reload + 1):
+        repeats[back:] |= (slots[back:] == slots[:-back]) & (positions[back:] - positions[:-back] <= _NEARBY_BYTES)
+    first, last = np.searchsorted(positions, starts - 1), np.searchsorted(positions, ends - 1)
+
+    def per_function(flags: Flags) -> Any:
+        before = np.append(0, np.cumsum(flags))
+        return before[last] - before[first]
+
+    accesses = last - first
+    few_saves = per_function(long_lived) * thresholds.ACCESSES_PER_LONG_LIVED <= accesses
+    is_busy = accesses * thresholds.BYTES_PER_FRAME_ACCESS >= ends - starts
+    if processor.stack_arguments:
+        return np.asarray(few_saves & is_busy)
+    reloads_soon = per_function(repeats & loads) * thresholds.ACCESSES_PER_RELOAD >= np.maximum(accesses, 1)
+    # A short function may have no time to reload, but it opens by filling its frame. A landing pad reads one.
+    is_short = ends - starts <= _SHORT_FUNCTION
+    distance = positions.take(first, mode="clip") - starts
+    opens_by_reading = loads.take(first, mode="clip") & (distance < _SHORTEST_PROLOGUE)
+    return np.asarray(few_saves & is_busy & (reloads_soon | is_short) & ~opens_by_reading)
+
+
+def _accesses(code: NDArray[np.uint8], starts: Addresses, ends: Addresses, processor: Processor) -> Accesses:
+    if (ends - starts).sum() * 3 > 2 * len(code):
+        return processor.accesses(code)
+    joined, blocks = _blocks_over(code, starts, ends)
+    found = processor.accesses(joined)
+    return found._replace(positions=_before_joining(found.positions, blocks))

@@ -71,5 +71,9 @@ class Processor:
     long_lived: int
     stack_arguments: bool = False
     never_arguments: int = 0
+    accesses_before_a_reload: int = 8
+    """Unoptimized code parks all its arguments before it reads one again."""
+    kept_arguments: Callable[[NDArray[np.uint8]], NDArray[np.int64]] | None = None
+    """Where an argument seems to be moved into a register that survives calls."""
     optimized_opening: re.Pattern[bytes] | None = None
     """Matches where a function starts as no unoptimized one does."""

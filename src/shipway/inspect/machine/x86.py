@@ -9,11 +9,14 @@ from numpy.typing import NDArray
 
 from shipway.inspect.blob import byte_set
 from shipway.inspect.machine.steps import Accesses, Processor
-from shipway.inspect.machine.x86_decoder import decode, register_set
+from shipway.inspect.machine.x86_decoder import DECODERS
+from shipway.inspect.machine.x86_text import register_set
 
 _AVX_PREFIX = 0xC5
 _MOV_OR_ADD, _PADDING = byte_set(0x01, 0x81, 0x83, 0x89, 0x8B), byte_set(0x00, 0x90, 0xCC)
 _PUSH = byte_set(0x53, 0x54, 0x55, 0x56, 0x57)
+# The operand bytes of a load through rcx, rdx, rsi or rdi.
+_THROUGH_AN_ARGUMENT = re.escape(bytes(operands for operands in range(0xC0) if operands & 7 in (1, 2, 6, 7)))
 _OPTIMIZED_OPENING = re.compile(
     # It loads rdi, or jumps, at once: a landing pad or a function's cold part.
     rb"(?:\xf3\x0f\x1e\xfa)?(?:\x48[\x8b\x8d][\x3d\x7b-\x7d\xbb-\xbd]|[\x48\x4c]\x89[\xc7\xdf\xe7\xef\xf7\xff]"
@@ -26,11 +29,32 @@ _OPTIMIZED_OPENING = re.compile(
     rb"|(?:\x41[\x55-\x57].{0,8}?)?\x41\x54\x55"
     # It saves r15 and r14 with no frame pointer, or aligns the stack for wide vectors.
     rb"|\x55?\x41\x57\x41\x56|\x4c\x8d\x54\x24\x08\x48\x83\xe4"
-    # It moves an argument into rbx, rbp, or r12 to r15.
-    rb"|.{1,32}?(?:\x48\x89[\xcb\xd3\xf3\xfb\xf5\xfd]|[\x41\x49]\x89[\xcc-\xcf\xd4-\xd7\xf4-\xf7\xfc-\xff]"
-    rb"|\x4d\x89[\xc4-\xc7\xcc-\xcf]))",
+    # It does other work between two steps of its prologue.
+    rb"|\x55(?!\x48\x89\xe5|\x41?[\x53-\x57]).{2,32}?\x48\x89\xe5|\x41[\x54-\x57](?:\x45\x31.|\x48\x89[\xc0-\xdf\xf0-\xff])\x41?[\x53-\x57]"
+    # Straight after its prologue, it tests an argument or reads through one.
+    rb"|(?:\x41?[\x53-\x57]|\x48\x89\xe5|\x48\x83[\xe4\xec].|\x48\x81\xec....)++"
+    rb"[\x44\x48\x4c]?(?:\x85[\xf6\xff]|\x8b[" + _THROUGH_AN_ARGUMENT + rb"]))",
     re.DOTALL,
 )
+
+
+def _moves_that_keep() -> NDArray[np.bool_]:
+    """By prefix and operands: mov from an argument's register, into rbx, rbp, or r12 to r15."""
+    table = np.zeros((256, 256), np.bool_)
+    table[0x48, [0xCB, 0xD3, 0xF3, 0xFB, 0xF5, 0xFD]] = True
+    for first in (0xCC, 0xD4, 0xF4, 0xFC):
+        table[[0x41, 0x49], first : first + 4] = True
+    for first in (0xC4, 0xCC):
+        table[0x4D, first : first + 4] = True
+    return table
+
+
+_MOVES_THAT_KEEP = _moves_that_keep()
+
+
+def _kept_arguments(code: NDArray[np.uint8]) -> NDArray[np.int64]:
+    at = np.flatnonzero((code[1:-1] == 0x89) & (code[2:] >= 0xC4))
+    return np.asarray(at[_MOVES_THAT_KEEP[code[at], code[at + 2]]])
 
 
 def _accesses(wide: bool, code: NDArray[np.uint8]) -> Accesses:
@@ -74,7 +98,7 @@ def _find_starts(code: NDArray[np.uint8]) -> NDArray[np.int64]:
     returns = np.flatnonzero((code[2:-4] == 0xC3) | ((code[:-6] == 0xC2) & (code[2:-4] == 0))) + 3
     returns = returns[~_MOV_OR_ADD[code[returns - 2]]]
     aligned = np.arange(16, len(code) - 3, 16)
-    padded = aligned[_PADDING[code[aligned - 1]]]
+    padded = aligned[_PADDING[code[15 : len(code) - 4 : 16]]]
     candidates = np.append(returns, padded)
     head = words[candidates]
     body = np.where((head & 0xF0) == 0x40, head >> 8, head)
@@ -87,8 +111,10 @@ def _find_starts(code: NDArray[np.uint8]) -> NDArray[np.int64]:
         | np.any([head == check for check in (0x10663B49, 0x24648D4C, 0x24A48D4C)], 0)  # Go's stack check
     )
     # After a zero byte, only what follows a whole nop counts. int3 is always padding, except in /RTC's fill pattern.
-    opens_frame[len(returns) :] &= (code[padded - 1] != 0) | _after_nop(code, padded)
-    opens_frame[len(returns) :] |= (code[padded - 1] == 0xCC) & (code[padded - 2] == 0xCC) & (code[padded] != 0xF3)
+    last, opens_after_padding = code[padded - 1], opens_frame[len(returns) :]
+    after_zero = opens_after_padding & (last == 0)
+    opens_after_padding[after_zero] = _after_nop(code, padded[after_zero])
+    opens_after_padding |= (last == 0xCC) & (code[padded - 2] == 0xCC) & (code[padded] != 0xF3)
     return np.append(candidates[opens_frame & (head & 0xFF != 0xCC)], pushes)
 
 
@@ -113,7 +139,7 @@ def processor(arch: str, os: str | None) -> Processor:
         long_lived = register_set("rbx rbp r12 r13 r14 r15")
     wide = arch == "x86_64"
     return Processor(
-        decode=partial(decode, 64 if wide else 32),
+        decode=DECODERS[64 if wide else 32].decode,
         accesses=partial(_accesses, wide),
         find_starts=_find_starts,
         frame_pointer=register_set("rbp"),
@@ -123,5 +149,6 @@ def processor(arch: str, os: str | None) -> Processor:
         long_lived=long_lived,
         stack_arguments=not wide,
         never_arguments=register_set("rax") if wide else 0,
+        kept_arguments=_kept_arguments if wide else None,
         optimized_opening=_OPTIMIZED_OPENING if wide else None,
     )
