@@ -44,11 +44,11 @@ if __name__ == "__main__":
     import atheris
 
     with atheris.instrument_imports(include=["shipway"]):
-        import shipway.inspect.artifacts
-        import shipway.inspect.elf
+        import shipway.inspect.formats.elf
+        import shipway.inspect.formats.pe
         import shipway.inspect.machine.aarch64
         import shipway.inspect.machine.x86
-        import shipway.inspect.pe  # noqa: F401
+        import shipway.inspect.reading  # noqa: F401
 
     corpus = Path(sys.argv[1])
     with tempfile.TemporaryDirectory() as scratch:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from shipway.inspect.facts import Artifact
     from shipway.pipeline.loading import Pipeline
     from shipway.pipeline.model import Waiver
     from shipway.pipeline.planning import Plan
@@ -83,8 +84,6 @@ def check(
     """
     from shipway.inspect.artifacts import inspect_files
     from shipway.inspect.finding import find_files
-    from shipway.inspect.previous import read_previous
-    from shipway.rules.gate import judge
 
     release = load(pipeline).release if pipeline is not None else None
     extra_waivers: tuple[Waiver, ...] = ()
@@ -93,8 +92,15 @@ def check(
 
         extra_waivers = load_waivers(waivers)
     files = find_files(_paths(paths))
-    earlier = read_previous(_paths(previous)) if previous is not None else ()
+    earlier: tuple[Artifact, ...] = ()
+    if previous is not None:
+        from shipway.inspect.previous import read_previous
+
+        earlier = read_previous(_paths(previous))
     artifacts = inspect_files(list(files), progress, files)
+
+    from shipway.rules.gate import judge
+
     outcome = judge(artifacts, release, waivers=extra_waivers, strict=strict, previous=earlier)
     binaries = tuple(
         BinaryVerdict(

@@ -27,8 +27,9 @@ def test_an_empty_function_with_variable_arguments_proves_nothing():
 @pytest.mark.parametrize("bitness", [32, 64])
 def test_an_instruction_decodes_the_same_whatever_was_decoded_before(bitness):
     chance, experienced = random.Random(bitness), Decoder(bitness)
-    opcodes = "8b 488b 4889 488d c6 c7 83 ff 0f11 f20fc2 c5fb10 c4e3794a 62f17c4811 6789 d1 0f0f".split()
-    operands = "45 85 4424 8424 6c24 05 43 83 4465 8465 4498 00 c1".split()
+    opcodes = ["8b", "488b", "4889", "488d", "c6", "c7", "83", "ff", "d1", "6789"]
+    opcodes += ["0f11", "f20fc2", "0f0f", "c5fb10", "c4e3794a", "62f17c4811"]
+    operands = ["45", "85", "4424", "8424", "6c24", "05", "43", "83", "4465", "8465", "4498", "00", "c1"]
     for _ in range(3000):
         start = bytes.fromhex(chance.choice(opcodes) + chance.choice(operands))
         rest = bytes(chance.choices(b"\0\0\0\xff\xff\x08\x10\x80" + start, k=chance.randrange(12)))

@@ -8,7 +8,7 @@ import tarfile
 import pytest
 
 import shipway
-from shipway.inspect import workers
+from shipway.inspect import helpers, workers
 from support import findings, library, run, verdicts, wheel, write
 
 
@@ -25,15 +25,16 @@ def large(tmp_path, slow):
 def test_the_report_is_the_same_on_any_number_of_cores(large, monkeypatch):
     reports = []
     for cores in (1, 2, 16):
-        monkeypatch.setattr(workers, "cores", lambda cores=cores: cores)
+        for module in (helpers, workers):
+            monkeypatch.setattr(module, "cores", lambda cores=cores: cores)
         reports.append(shipway.check(large).to_json())
     assert reports == [reports[0]] * 3
     assert len(reports[0]["binaries"]) == 20
 
 
 def test_a_helper_that_dies_loses_nothing(large, monkeypatch):
-    monkeypatch.setattr(workers, "cores", lambda: 3)
-    monkeypatch.setattr(workers, "_START", "import pickle, sys; pickle.dump(True, sys.stdout.buffer)")
+    monkeypatch.setattr(helpers, "cores", lambda: 3)
+    monkeypatch.setattr(helpers, "_START", "import pickle, sys; pickle.dump(True, sys.stdout.buffer)")
     assert verdicts(large) == ["unoptimized"] * 20
 
 

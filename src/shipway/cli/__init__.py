@@ -49,16 +49,14 @@ def _run() -> None:
 def _check_at_once(arguments: list[str]) -> None:
     """Returns only if typer has to read the arguments."""
     from shipway.cli import checking
+    from shipway.inspect.helpers import tune_this_process
 
     if sys.platform == "win32" and any(set(argument) & set("*?[~%$") for argument in arguments):
         # No shell has expanded these, and typer does.
         return
     if (options := checking.plain_options(arguments)) is None:
         return
-    # numpy would start a thread for each core, and the gate does no linear algebra.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Most of a small wheel's time goes to imports, whose objects all stay. Collecting them is in vain.
-    gc.set_threshold(100_000)
+    tune_this_process()
     try:
         sys.exit(checking.run(**options))
     except KeyboardInterrupt:

@@ -53,7 +53,6 @@ def run(
 ) -> int:
     from shipway import api
     from shipway.inspect.finding import find_files
-    from shipway.report import text
 
     format = _known(format)
     files = parse_reports(reports) + ([(format, output)] if output else [])
@@ -72,6 +71,8 @@ def run(
     if format == "github":
         write_job_summary(outcome)
     if output or format == "text":
+        from shipway.report import text
+
         sys.stdout.write(text.render(outcome, verbose))
     else:
         sys.stdout.buffer.write(report.render(outcome, format).encode())

@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from shipway.inspect.blob import Blob, MalformedError
 
@@ -21,12 +22,29 @@ _READ, _INFLATE = 1 << 18, 1 << 20
 _ENCRYPTED = 0x41
 
 
+class Member(NamedTuple):
+    """What is needed of a ZipInfo, which is several times slower to send to a helper."""
+
+    filename: str
+    file_size: int
+    compress_size: int
+    compress_type: int
+    flag_bits: int
+    crc: int
+    header_offset: int
+
+    @classmethod
+    def of(cls, info: zipfile.ZipInfo) -> "Member":
+        sizes = (info.file_size, info.compress_size)
+        return cls(info.filename, *sizes, info.compress_type, info.flag_bits, info.CRC, info.header_offset)
+
+
 @dataclass(frozen=True)
 class Archive:
     blob: Blob
-    members: list[zipfile.ZipInfo]
+    members: list[Member]
 
-    def chunks(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
+    def chunks(self, member: Member) -> Iterator[bytes]:
         """A member's content. Its size and checksum are verified by the time that the last chunk is taken."""
         if member.flag_bits & _ENCRYPTED:
             raise MalformedError("it is encrypted")
@@ -39,15 +57,15 @@ class Archive:
                 yield chunk
         except zlib.error as error:  # type: ignore[misc]  # isal's stub omits the base class
             raise MalformedError(f"damaged: it does not decompress ({error})") from error
-        if size != member.file_size or checksum != member.CRC:
+        if size != member.file_size or checksum != member.crc:
             raise MalformedError("damaged: its size or CRC checksum is not the one that the archive states")
 
-    def read(self, member: zipfile.ZipInfo, limit: int = 16 << 20) -> bytes:
+    def read(self, member: Member, limit: int = 16 << 20) -> bytes:
         if member.file_size > limit:
             raise MalformedError(f"{member.filename} is larger than the limit of {limit >> 20} MiB")
         return b"".join(self.chunks(member))
 
-    def _unpack(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
+    def _unpack(self, member: Member) -> Iterator[bytes]:
         signature, name_size, extra_size = self.blob.unpack("<4s22xHH", member.header_offset)
         if signature != b"PK\x03\x04":
             raise MalformedError("damaged: its header is missing")
@@ -66,9 +84,9 @@ class Archive:
         else:
             yield from self._unpack_rare_method(member)
 
-    def _unpack_rare_method(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
+    def _unpack_rare_method(self, member: Member) -> Iterator[bytes]:
         try:
-            with zipfile.ZipFile(self.blob.stream()) as archive, archive.open(member) as stream:
+            with zipfile.ZipFile(self.blob.stream()) as archive, archive.open(member.filename) as stream:
                 yield from iter(lambda: stream.read(_READ), b"")
         except Exception as error:
             raise MalformedError(f"its compression method {member.compress_type} cannot be read ({error})") from error
@@ -79,7 +97,9 @@ def open_archive(blob: Blob, allowance: int = MAX_UNPACKED) -> Archive:
     _refuse_too_many(_stated_member_count(blob))
     try:
         with zipfile.ZipFile(blob.stream()) as archive:
-            members = [member for member in archive.infolist() if not member.filename.endswith("/") or member.file_size]
+            members = [
+                Member.of(info) for info in archive.infolist() if not info.filename.endswith("/") or info.file_size
+            ]
     except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError, OverflowError) as error:
         cut = blob.peek(0, 2) == b"PK"
         cause = "cut short or damaged: the zip directory at its end cannot be read" if cut else "not a zip archive"

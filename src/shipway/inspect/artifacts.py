@@ -1,137 +1,28 @@
 """Inspect packages and bare binaries, on several cores and in flat memory."""
 
-import threading
-import zipfile
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from urllib.parse import unquote
+from typing import TYPE_CHECKING
 
-from shipway.inspect import metadata, record, symbol_files, workers
-from shipway.inspect.archives import MAX_RATIO, RATIO_APPLIES_FROM, Archive, open_archive
-from shipway.inspect.binaries import HEAD_SIZE, recognise
-from shipway.inspect.blob import Blob, MalformedError
-from shipway.inspect.facts import Artifact, Binary, Problem, SymbolFile
-from shipway.inspect.members import ZIP, Altered
-from shipway.inspect.tasks import BinaryTask, MembersTask, Result, SdistTask, Task, problem_of
-from shipway.pipeline.kinds import IN_WHEEL_FORMAT, kind_by_suffix, kind_named
+from shipway.inspect.helpers import helpers_for
 
-ReadProgress = Callable[[str, float], None]
-"""Called with the name of the file in hand, and the share of all bytes that has been read."""
-_Member = tuple[zipfile.ZipInfo, str, record.Entry | None]
-_BATCH = 4 << 20
-
-
-@dataclass(frozen=True)
-class _Opened:
-    """What a file's first bytes or its directory tell, and the work that is left."""
-
-    outline: Artifact
-    tasks: Sequence[Task] = ()
-    listing: record.Record | None = None
-    bad_metadata: Problem | None = None
+if TYPE_CHECKING:
+    from shipway.inspect.facts import Artifact
 
 
 def inspect_files(
-    files: Sequence[Path], progress: ReadProgress | None = None, names: Mapping[Path, str] | None = None
+    files: Sequence[Path],
+    progress: Callable[[str, float], None] | None = None,
+    names: Mapping[Path, str] | None = None,
 ) -> list[Artifact]:
-    """`names` are what to call the files. The default is each one's base name."""
-    with workers.helpers_for(files) as helpers:
-        opened = [_open(file, (names or {}).get(file, file.name)) for file in files]
-        tasks = [task for file in opened for task in file.tasks]
-        results = iter(workers.run_all(tasks, helpers, _telling(progress, sum(task.stored for task in tasks))))
-    return symbol_files.share_failures([_completed(file, list(islice(results, len(file.tasks)))) for file in opened])
+    """`progress` gets the name of the file in hand, and the share of all bytes that has been read.
 
+    `names` are what to call the files. The default is each one's base name.
+    """
+    with helpers_for(files) as helpers:
+        # Only now, so that the helpers import numpy at the same time.
+        from shipway.inspect.reading import read_files
 
-def _telling(progress: ReadProgress | None, total: int) -> Callable[[Task, int], None]:
-    done, lock = 0, threading.Lock()
-
-    def advance(task: Task, size: int) -> None:
-        nonlocal done
-        with lock:
-            done += size
-            if progress and size:
-                progress(task.file.name, min(done / max(total, 1), 1))
-
-    return advance
-
-
-def _open(file: Path, name: str) -> _Opened:
-    by_suffix = kind_by_suffix(file.name)
-    outline = Artifact(file, by_suffix.name if by_suffix else "binary", 0, label=name)
-    try:
-        outline = replace(outline, size=(size := file.stat().st_size))
-        if not (file.is_file() or file.is_dir()):
-            raise MalformedError("not a regular file")
-        if outline.kind == "sdist":
-            return _Opened(outline, [SdistTask(file.absolute(), size, size)])
-        with file.open("rb", buffering=0) as stream:
-            blob = Blob(stream, size)
-            head = blob.peek(0, HEAD_SIZE)
-            if outline.kind != "binary" or head.startswith(ZIP):
-                return _open_package(outline, open_archive(blob))
-        if (format := recognise(head, file.name)) is None:
-            raise MalformedError("not a wheel, a NuGet package, or an ELF, PE, Mach-O or CUDA binary")
-        return _Opened(outline, [BinaryTask(file.absolute(), size, size, format, name)])
-    except (MalformedError, OSError) as error:
-        return _Opened(replace(outline, problems=(problem_of(error),)))
-
-
-def _open_package(outline: Artifact, archive: Archive) -> _Opened:
-    file, kind = outline.file, metadata.kind_of(archive, outline.file.name)
-    # NuGet escapes the names of its members as a URL does.
-    stored = [unquote(m.filename) if kind_named(kind).ecosystem == "nuget" else m.filename for m in archive.members]
-    paths = tuple(path.replace("\\", "/") for path in stored)
-    problems = [Problem(path, "the archive holds this name twice") for path, n in Counter(stored).items() if n > 1]
-    if not paths:
-        problems.append(Problem(None, "the archive is empty"))
-    unpacked = sum(member.file_size for member in archive.members)
-    outline = replace(outline, kind=kind, members=paths, problems=tuple(problems), unpacked_size=unpacked)
-    listing, bad_metadata = None, None
-    try:
-        described = metadata.of_wheel(archive, file.name) if kind in IN_WHEEL_FORMAT else metadata.of_nuget(archive)
-        outline, listing = replace(outline, metadata=described), record.read(archive) if kind == "wheel" else None
-    except MalformedError as error:
-        bad_metadata = Problem(None, str(error))
-    entries = listing.entries if listing else {}
-    batches = list(_batches([(m, path, entries.get(path)) for m, path in zip(archive.members, paths, strict=True)]))
-    tasks = []
-    for batch in batches:
-        size = sum(member.compress_size for member, _, _ in batch)
-        allowance = max(RATIO_APPLIES_FROM // len(batches), size * MAX_RATIO)
-        work = sum(member.file_size for member, _, _ in batch)
-        tasks.append(MembersTask(file.absolute(), size, work, tuple(batch), allowance, kind == "symbols"))
-    return _Opened(outline, tasks, listing, bad_metadata)
-
-
-def _batches(members: list[_Member]) -> Iterator[list[_Member]]:
-    """Small members share a task."""
-    batch, size = [], 0
-    for entry in sorted(members, key=lambda entry: -entry[0].file_size):
-        batch.append(entry)
-        if (size := size + entry[0].file_size) >= _BATCH:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
-
-
-def _completed(opened: _Opened, results: list[Result]) -> Artifact:
-    artifact = opened.outline
-    if whole := next((result for result in results if isinstance(result, Artifact)), None):
-        return replace(whole, file=artifact.file, label=artifact.label)
-    found = [item for result in results if isinstance(result, list) for item in result]
-    problems = [*artifact.problems, *dict.fromkeys(item for item in found if isinstance(item, Problem))]
-    if opened.bad_metadata and not problems:
-        problems.append(opened.bad_metadata)
-    if opened.listing:
-        altered = [item.path for item in found if isinstance(item, Altered)]
-        artifact = replace(artifact, record=record.compare(opened.listing, set(artifact.members), altered))
-    return replace(
-        artifact,
-        binaries=tuple(sorted((item for item in found if isinstance(item, Binary)), key=lambda binary: binary.path)),
-        problems=tuple(sorted(problems, key=lambda problem: problem.path or "")),
-        symbol_files=tuple(sorted((item for item in found if isinstance(item, SymbolFile)), key=lambda s: s.path)),
-    )
+        return read_files(files, names or {}, helpers, progress)

@@ -33,7 +33,7 @@ def recognise(head: bytes, name: str) -> str | None:
         return "macho"
     if head.startswith(cuda.MAGIC):
         return "fatbin"
-    if cuda.is_ptx(head) and name.lower().endswith(".ptx"):
+    if name.lower().endswith(".ptx") and cuda.is_ptx(head):
         return "ptx"
     base_name = name.rpartition("/")[2]
     if not _BINARY_NAME.search(name) or _STAND_IN.match(head) or base_name.startswith("._"):

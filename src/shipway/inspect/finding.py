@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from shipway.inspect.binaries import HEAD_SIZE, recognise
 from shipway.pipeline.kinds import kind_by_suffix
 
 
@@ -35,6 +34,9 @@ def _in_folder(folder: Path, visited: set[str]) -> Iterator[Path]:
 
 
 def _is_of_interest(file: Path) -> bool:
+    # It brings numpy, which a check of named files imports later, beside its helpers.
+    from shipway.inspect.binaries import HEAD_SIZE, recognise
+
     if kind_by_suffix(file.name):
         return not file.name.startswith("._")
     try:

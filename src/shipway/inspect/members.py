@@ -4,32 +4,27 @@ import bz2
 import gzip
 import lzma
 import tarfile
-import tempfile
-import zipfile
 import zlib
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import IO, Any
 
-from shipway.files import naming
 from shipway.inspect import record, symbol_files
-from shipway.inspect.archives import MAX_NESTING, Archive, open_archive
+from shipway.inspect.archives import MAX_NESTING, Archive, Member, open_archive
 from shipway.inspect.binaries import HEAD_SIZE, inspect_binary, recognise
 from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.facts import Binary, Problem, SymbolFile
 from shipway.inspect.machine.screen import Mapper
+from shipway.inspect.spool import Consumer, pour, spooled
 
 ZIP = b"PK\x03\x04"
 _ZIP_SUFFIXES = (".whl", ".nupkg", ".zip", ".jar", ".aar", ".egg")
 _COMPRESSED: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b\x08": gzip.open, b"\xfd7z": lzma.open, b"BZh": bz2.open}
 _COMPRESSED_SUFFIXES = (".gz", ".tgz", ".xz", ".txz", ".bz2")
 _DAMAGE = (tarfile.TarError, EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
-_IN_MEMORY, _PIECE, _PIECES_IN_FLIGHT = 16 << 20, 1 << 20, 4
+_PIECE = 1 << 20
 # Each member costs time even if it is empty.
 _COST_OF_A_MEMBER = 4096
 
@@ -53,33 +48,33 @@ class MemberReader:
     advance: Callable[[int], None]
     """Told of each stretch of the package that has been read."""
 
-    def read(self, archive: Archive, member: zipfile.ZipInfo, path: str, entry: record.Entry | None) -> list[Found]:
+    def read(self, archive: Archive, member: Member, path: str, entry: record.Entry | None) -> list[Found]:
         chunks, digest = self._tracked(archive.chunks(member), member), record.new_hash(entry)
-        if digest:
-            chunks = _also_given_to(digest.update, chunks, apart=member.file_size > _IN_MEMORY)
-        found = self._content(chunks, path, member.file_size, 0)
+        found = self._content(chunks, path, member.file_size, 0, digest.update if digest else None)
         read_whole = not any(isinstance(result, Problem) for result in found)
         if entry and digest and read_whole and not record.agrees(entry, digest.digest(), member.file_size):
             found.append(Altered(path))
         return found
 
-    def _tracked(self, chunks: Iterator[bytes], member: zipfile.ZipInfo) -> Iterator[bytes]:
+    def _tracked(self, chunks: Iterator[bytes], member: Member) -> Iterator[bytes]:
         for chunk in filter(None, chunks):
             self.advance(len(chunk) * member.compress_size // member.file_size)
             yield chunk
 
-    def _content(self, chunks: Iterator[bytes], path: str, size: int | None, depth: int) -> list[Found]:
+    def _content(
+        self, chunks: Iterator[bytes], path: str, size: int | None, depth: int, hasher: Consumer | None = None
+    ) -> list[Found]:
         """`size` is None where it is not known yet."""
         try:
             head = b""
             while len(head) < HEAD_SIZE and (chunk := next(chunks, None)) is not None:
                 head += chunk
             if inspect := self._inspector(head[:HEAD_SIZE], path, depth):
-                with _spooled(chain([head], chunks), size) as blob:
+                with spooled(chain([head], chunks), size, hasher) as blob:
                     return inspect(blob)
             if size is not None:
                 # Read to the end all the same: that is what verifies the checksum.
-                deque(chunks, maxlen=0)
+                pour(chain([head], chunks), size, hasher)
             return []
         except MalformedError as error:
             return [Problem(path, str(error))]
@@ -156,33 +151,3 @@ def _is_tar(head: bytes) -> bool:
 def _refuse_too_deep(depth: int) -> None:
     if depth > MAX_NESTING:
         raise MalformedError(f"archives are nested deeper than the limit of {MAX_NESTING}")
-
-
-def _also_given_to(consume: Callable[[bytes], object], chunks: Iterable[bytes], apart: bool) -> Iterator[bytes]:
-    """Hashing or storing a large member takes almost as long as unpacking it, so another thread does that."""
-    if not apart:
-        for chunk in chunks:
-            consume(chunk)
-            yield chunk
-        return
-    with ThreadPoolExecutor(1) as thread:
-        pending: deque[Future[object]] = deque()
-        for chunk in chunks:
-            pending.append(thread.submit(consume, chunk))
-            if len(pending) > _PIECES_IN_FLIGHT:
-                pending.popleft().result()
-            yield chunk
-        for rest in pending:
-            rest.result()
-
-
-@contextmanager
-def _spooled(chunks: Iterable[bytes], size: int | None) -> Iterator[Blob]:
-    if size is not None and size <= _IN_MEMORY:
-        yield Blob.of(b"".join(chunks))
-        return
-    # The file has no name, so it is gone however the process ends.
-    with naming(tempfile.gettempdir()), tempfile.TemporaryFile() as file:
-        deque(_also_given_to(file.write, chunks, apart=True), maxlen=0)
-        file.flush()
-        yield Blob(file, file.tell())

@@ -38,12 +38,16 @@ class NameTable:
     @classmethod
     def copied(cls, strings: bytes, offsets: NDArray[Any]) -> Self:
         """For a few names among many, which are then quicker to search."""
-        return cls.of(name.decode(errors="replace") for name in sorted(cls.at(strings, offsets).as_set()))
+        return cls._joined(sorted(cls.at(strings, offsets).as_set()))
 
     @classmethod
     def of(cls, names: Iterable[str]) -> Self:
-        encoded = [name.encode() + b"\0" for name in names]
-        return cls.at(b"".join(encoded), np.cumsum([0, *map(len, encoded)])[:-1])
+        return cls._joined([name.encode() for name in names])
+
+    @classmethod
+    def _joined(cls, names: list[bytes]) -> Self:
+        sizes = np.fromiter(map(len, names), np.uint32, len(names)) + 1
+        return cls(b"\0".join([*names, b""]), (np.cumsum(sizes) - sizes).astype(np.uint32).tobytes())
 
     def _places_of(self, text: bytes) -> list[int]:
         starts = np.frombuffer(self.starts, np.uint32)

@@ -1,13 +1,12 @@
 """The pieces of work into which inspection is split. Any process can do one, and gets the same result."""
 
 import errno
-import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from shipway.inspect import metadata, record
-from shipway.inspect.archives import Archive
+from shipway.inspect.archives import Archive, Member
 from shipway.inspect.binaries import inspect_binary
 from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.facts import Artifact, Problem
@@ -16,6 +15,7 @@ from shipway.inspect.members import Found, MemberReader
 
 Advance = Callable[[int], None]
 Result = list[Found] | Artifact
+_READ_AHEAD = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,12 @@ class BinaryTask(Task):
 
 @dataclass(frozen=True)
 class MembersTask(Task):
-    members: tuple[tuple[zipfile.ZipInfo, str, record.Entry | None], ...]
+    members: tuple[tuple[Member, str, record.Entry | None], ...]
     allowance: int
     symbols_only: bool
 
     def _run(self, mapper: Mapper, advance: Advance) -> Result:
         reader = MemberReader(self.allowance, self.symbols_only, mapper, advance)
-        with self.file.open("rb", buffering=0) as stream:
+        with self.file.open("rb", buffering=_READ_AHEAD) as stream:
             archive = Archive(Blob(stream, self.file.stat().st_size), [])
             return [found for member in self.members for found in reader.read(archive, *member)]

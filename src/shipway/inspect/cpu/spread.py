@@ -32,8 +32,10 @@ def sample(code: Code) -> Pieces:
     """All of a small binary's code, and evenly spaced windows of a large one's."""
     sections = [(section.address, section.content.size) for section in code.image.code]
     if not is_searched_whole(code):
-        windows = [(at + skip, min(_WINDOW, size - skip)) for at, size in sections for skip in range(0, size, _WINDOW)]
-        sections = [windows[index] for index in evenly(len(windows), _WINDOWS)]
+        starts = np.concatenate([np.arange(at, at + size, _WINDOW) for at, size in sections])
+        sizes = np.concatenate([np.arange(size, 0, -_WINDOW) for _, size in sections])
+        chosen = evenly(len(starts), _WINDOWS)
+        return code.pieces(starts[chosen], np.minimum(sizes[chosen], _WINDOW))
     addresses, sizes = np.array(sections, np.int64).reshape(-1, 2).T
     return code.pieces(addresses, sizes)
 

@@ -19,14 +19,16 @@ class Relocations:
     def __init__(
         self, tables: list[Blob], symbols: NDArray[Any], read: Callable[[int, int], bytes], pointer_size: int
     ) -> None:
-        rows = [table.array(_RELA, 0, table.size // _RELA.itemsize) for table in tables]
-        self._rows = np.concatenate([np.zeros(0, _RELA), *rows])
+        self._rows = np.frombuffer(
+            b"".join(table.read(0, table.size - table.size % _RELA.itemsize) for table in tables), _RELA
+        )
         self._order = np.argsort(self._rows["place"], kind="stable")
         self._places = self._rows["place"][self._order]
         self._symbols, self._read, self._pointer_size = symbols, read, pointer_size
 
     def has_resolvers(self) -> bool:
-        return bool(np.isin(self._rows["kind"], _RESOLVED).any() or (self._symbols["info"] & 15 == _RESOLVER).any())
+        kinds = self._rows["kind"]
+        return bool(any((kinds == kind).any() for kind in _RESOLVED) or (self._symbols["info"] & 15 == _RESOLVER).any())
 
     def pointers(self, places: Addresses) -> Addresses:
         targets, relocated = np.zeros(len(places), np.int64), np.zeros(len(places), np.bool_)

@@ -1,0 +1,96 @@
+"""Keep a member's content while it is inspected, and hash it on the way.
+
+Storing a large member takes about half as long as unpacking it, and hashing it can take longer. So each has a thread.
+"""
+
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import IO
+
+from shipway.files import naming
+from shipway.inspect.blob import Blob
+
+Consumer = Callable[[bytes], object]
+_IN_MEMORY, _CHUNKS_IN_FLIGHT, _HASHED_AT_ONCE = 16 << 20, 8, 2 << 20
+
+
+def pour(chunks: Iterable[bytes], size: int | None, consume: Consumer | None) -> None:
+    """Take every chunk, and give it to `consume`."""
+    if consume is None:
+        deque(chunks, maxlen=0)
+    elif _fits_in_memory(size):
+        for chunk in chunks:
+            consume(chunk)
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            pending: deque[Future[object]] = deque()
+            for chunk in chunks:
+                pending.append(thread.submit(consume, chunk))
+                if len(pending) > _CHUNKS_IN_FLIGHT:
+                    pending.popleft().result()
+            for rest in pending:
+                rest.result()
+
+
+@contextmanager
+def spooled(chunks: Iterable[bytes], size: int | None, hasher: Consumer | None) -> Iterator[Blob]:
+    """`hasher` has had all of the content by the end of the block."""
+    if _fits_in_memory(size):
+        content = b"".join(chunks)
+        if hasher:
+            hasher(content)
+        yield Blob.of(content)
+        return
+    # The file has no name, so it is gone however the process ends.
+    with naming(tempfile.gettempdir()), tempfile.TemporaryFile() as file:
+        spool = _Spool(file, hasher)
+        try:
+            pour(chunks, size, spool.append)
+            yield spool.finish_writing()
+            spool.finish_hashing()
+        finally:
+            spool.stop()
+
+
+def _fits_in_memory(size: int | None) -> bool:
+    return size is not None and size <= _IN_MEMORY
+
+
+class _Spool:
+    """The hash is fed from the file, so it can fall behind at no cost in memory, and catch up during inspection."""
+
+    def __init__(self, file: IO[bytes], hasher: Consumer | None) -> None:
+        self._file, self._hasher, self._lock = file, hasher, threading.Lock()
+        self._size = self._given_to_hash = 0
+        self._thread = ThreadPoolExecutor(1)
+        self._hashed: list[Future[object]] = []
+
+    def append(self, chunk: bytes) -> None:
+        with self._lock:
+            self._file.seek(self._size)
+            self._size += self._file.write(chunk)
+        if self._size - self._given_to_hash >= _HASHED_AT_ONCE:
+            self._hash_the_rest()
+
+    def finish_writing(self) -> Blob:
+        with self._lock:
+            self._file.flush()
+        self._hash_the_rest()
+        return Blob(self._file, self._size, 0, self._lock)
+
+    def _hash_the_rest(self) -> None:
+        if hasher := self._hasher:
+            rest = Blob(self._file, self._size - self._given_to_hash, self._given_to_hash, self._lock)
+            self._hashed.append(self._thread.submit(lambda: hasher(rest.read(0, rest.size))))
+        self._given_to_hash = self._size
+
+    def finish_hashing(self) -> None:
+        for part in self._hashed:
+            part.result()
+
+    def stop(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
