@@ -9,7 +9,7 @@ from shipway.inspect.facts import Artifact, Binary, Need
 
 
 def base_name(library: str) -> str:
-    return re.split(r"[/\\]", library)[-1]
+    return library.replace("\\", "/").rpartition("/")[2]
 
 
 def answers_to(library: Binary, module: str) -> bool:

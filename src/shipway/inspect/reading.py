@@ -20,7 +20,7 @@ from shipway.pipeline.kinds import IN_WHEEL_FORMAT, kind_by_suffix, kind_named
 
 ReadProgress = Callable[[str, float], None]
 _Member = tuple[Member, str, record.Entry | None]
-_BATCH = 4 << 20
+_BATCH = 2 << 20
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ from shipway.rules.targets import wheel_target
 
 _SCHEMES = ("purelib", "platlib", "headers", "scripts", "data")
 _PATHS_SHOWN = 200
+_DIST_INFO, _DRIVE = re.compile(r"[^/]+\.dist-info(?=/)"), re.compile(r"[A-Za-z]:")
+_IN_DATA = re.compile(r"[^/]+-[^/]+\.data/([^/]+)(/?)")
 
 
 class Fault(NamedTuple):
@@ -26,7 +28,7 @@ class Fault(NamedTuple):
 
 
 def faults(artifact: Artifact) -> Iterator[Fault]:
-    folders = sorted({found[0] for path in artifact.members if (found := re.match(r"[^/]+\.dist-info(?=/)", path))})
+    folders = sorted({found[0] for path in artifact.members if (found := _DIST_INFO.match(path))})
     yield from _of_paths(artifact)
     if len(folders) != 1:
         yield Fault("layout", "A wheel needs exactly one .dist-info folder.", f"It has {', '.join(folders) or 'none'}.")
@@ -40,14 +42,14 @@ def faults(artifact: Artifact) -> Iterator[Fault]:
 
 
 def leaves_the_package(path: str) -> bool:
-    return path.startswith("/") or ".." in path.split("/") or re.match(r"[A-Za-z]:", path) is not None
+    return path.startswith("/") or ".." in path.split("/") or _DRIVE.match(path) is not None
 
 
 def _of_paths(artifact: Artifact) -> Iterator[Fault]:
     for path in artifact.members:
         if leaves_the_package(path):
             yield Fault("layout", "This member would be installed outside the package's place.", path=path)
-        elif (found := re.match(r"[^/]+-[^/]+\.data/([^/]+)(/?)", path)) and not (found[1] in _SCHEMES and found[2]):
+        elif (found := _IN_DATA.match(path)) and not (found[1] in _SCHEMES and found[2]):
             yield Fault("layout", f"Under .data, installers know only {', '.join(_SCHEMES)}.", path=path)
     target = wheel_target(artifact.metadata.tags) if artifact.metadata else None
     if target and target.os in ("windows", "macos"):

@@ -1,6 +1,5 @@
 """x86-64 and 32-bit x86: their calling conventions, and the byte patterns with which their code is screened."""
 
-import re
 from functools import cache, partial
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shipway.inspect.blob import byte_set
+from shipway.inspect.machine import x86_openings
 from shipway.inspect.machine.steps import Accesses, Processor
 from shipway.inspect.machine.x86_decoder import DECODERS
 from shipway.inspect.machine.x86_text import register_set
@@ -15,46 +15,6 @@ from shipway.inspect.machine.x86_text import register_set
 _AVX_PREFIX = 0xC5
 _MOV_OR_ADD, _PADDING = byte_set(0x01, 0x81, 0x83, 0x89, 0x8B), byte_set(0x00, 0x90, 0xCC)
 _PUSH = byte_set(0x53, 0x54, 0x55, 0x56, 0x57)
-# The operand bytes of a load through rcx, rdx, rsi or rdi.
-_THROUGH_AN_ARGUMENT = re.escape(bytes(operands for operands in range(0xC0) if operands & 7 in (1, 2, 6, 7)))
-_OPTIMIZED_OPENING = re.compile(
-    # It loads rdi, or jumps, at once: a landing pad or a function's cold part.
-    rb"(?:\xf3\x0f\x1e\xfa)?(?:\x48[\x8b\x8d][\x3d\x7b-\x7d\xbb-\xbd]|[\x48\x4c]\x89[\xc7\xdf\xe7\xef\xf7\xff]"
-    rb"|[\xe8\xe9\xeb]"
-    # Or it tests something, or reads a frame, before it has made one.
-    rb"|[\x40-\x4f]?(?:[\x84\x85]|[\x80\x83][\x78-\x7f\xb8-\xbf]|\x8b[\x44\x45\x55\x75\x84\x85\x95\xb4\xb5])"
-    # It passes a register that survives calls to a call, before any push or store.
-    rb"|(?:\x48\x8d\x05....|\xbf....)[\x48\x4c]\x89[\xdf\xe7\xef\xf7\xff]"
-    # It saves rbp as an ordinary register.
-    rb"|(?:\x41[\x55-\x57].{0,8}?)?\x41\x54\x55"
-    # It saves r15 and r14 with no frame pointer, or aligns the stack for wide vectors.
-    rb"|\x55?\x41\x57\x41\x56|\x4c\x8d\x54\x24\x08\x48\x83\xe4"
-    # It does other work between two steps of its prologue.
-    rb"|\x55(?!\x48\x89\xe5|\x41?[\x53-\x57]).{2,32}?\x48\x89\xe5|\x41[\x54-\x57](?:\x45\x31.|\x48\x89[\xc0-\xdf\xf0-\xff])\x41?[\x53-\x57]"
-    # Straight after its prologue, it tests an argument or reads through one.
-    rb"|(?:\x41?[\x53-\x57]|\x48\x89\xe5|\x48\x83[\xe4\xec].|\x48\x81\xec....)++"
-    rb"[\x44\x48\x4c]?(?:\x85[\xf6\xff]|\x8b[" + _THROUGH_AN_ARGUMENT + rb"]))",
-    re.DOTALL,
-)
-
-
-def _moves_that_keep() -> NDArray[np.bool_]:
-    """By prefix and operands: mov from an argument's register, into rbx, rbp, or r12 to r15."""
-    table = np.zeros((256, 256), np.bool_)
-    table[0x48, [0xCB, 0xD3, 0xF3, 0xFB, 0xF5, 0xFD]] = True
-    for first in (0xCC, 0xD4, 0xF4, 0xFC):
-        table[[0x41, 0x49], first : first + 4] = True
-    for first in (0xC4, 0xCC):
-        table[0x4D, first : first + 4] = True
-    return table
-
-
-_MOVES_THAT_KEEP = _moves_that_keep()
-
-
-def _kept_arguments(code: NDArray[np.uint8]) -> NDArray[np.int64]:
-    at = np.flatnonzero((code[1:-1] == 0x89) & (code[2:] >= 0xC4))
-    return np.asarray(at[_MOVES_THAT_KEEP[code[at], code[at + 2]]])
 
 
 def _accesses(wide: bool, code: NDArray[np.uint8]) -> Accesses:
@@ -149,6 +109,6 @@ def processor(arch: str, os: str | None) -> Processor:
         long_lived=long_lived,
         stack_arguments=not wide,
         never_arguments=register_set("rax") if wide else 0,
-        kept_arguments=_kept_arguments if wide else None,
-        optimized_opening=_OPTIMIZED_OPENING if wide else None,
+        kept_arguments=x86_openings.kept_arguments if wide else None,
+        optimized_opening=x86_openings.OPTIMIZED if wide else None,
     )

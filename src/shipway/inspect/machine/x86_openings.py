@@ -1,0 +1,60 @@
+"""How x86-64 functions open only if they are optimized. The screen passes over those."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def _operands(modes: range = range(4), registers: Sequence[int] = range(8), bases: Sequence[int] = range(8)) -> bytes:
+    """A pattern for the ModRM bytes with these fields."""
+    return b"[%b]" % re.escape(bytes(mode << 6 | r << 3 | base for mode in modes for r in registers for base in bases))
+
+
+_RCX, _RDX, _RSI, _RDI = 1, 2, 6, 7
+_IN_MEMORY, _A_REGISTER = range(3), range(3, 4)
+_ENDBR, _REX = rb"\xf3\x0f\x1e\xfa", rb"[\x40-\x4f]?"
+_SAVES, _SETS_FRAME = rb"\x41?[\x53-\x57]", rb"\x48\x89\xe5"
+_PROLOGUE = rb"(?:%b|%b|\x48\x83[\xe4\xec].|\x48\x81\xec....)*+" % (_SAVES, _SETS_FRAME)
+_OPENINGS = (
+    # It sets rdi or rsi, or jumps, at once: a landing pad, a function's cold part, or a tail call.
+    rb"\x48[\x8b\x8d]" + _operands(_IN_MEMORY, registers=(_RSI, _RDI)),
+    rb"[\x48\x4c]\x89" + _operands(_A_REGISTER, bases=(_RSI, _RDI)),
+    rb"[\xbe\xbf\xe8\xe9\xeb]",
+    # It tests something, or reads a frame, before it has made one.
+    _REX
+    + rb"(?:[\x39\x3b\x84\x85]|[\x80\x83][\x78-\x7f\xb8-\xbf]|\x8b[\x44\x45\x55\x75\x84\x85\x95\xb4\xb5]|\x8b\x04\x24)",
+    # It passes a register that survives calls to a call, before any push or store.
+    rb"(?:\x48\x8d\x05....|\x49\x8d[\x45-\x47].)[\x48\x4c]\x89[\xdf\xe7\xef\xf7\xff]",
+    # It saves rbp as an ordinary register.
+    rb"(?:\x41[\x55-\x57].{0,8}?)?\x41\x54\x55",
+    # It saves r15 and r14 with no frame pointer, or aligns the stack for wide vectors.
+    rb"\x55?\x41\x57\x41\x56|\x4c\x8d\x54\x24\x08\x48\x83\xe4",
+    # It does other work between two steps of its prologue.
+    rb"\x55(?!%b|%b).{2,32}?%b" % (_SETS_FRAME, _SAVES, _SETS_FRAME),
+    rb"\x41[\x54-\x57](?:\x45\x31.|\x48\x89[\xc0-\xdf\xf0-\xff])" + _SAVES,
+    _SAVES + rb"\x66\x48?\x0f[\x6e\xef]",
+    # Straight after its prologue, it tests an argument or reads through one.
+    _PROLOGUE + rb"[\x44\x48\x4c]?(?:\x85[\xf6\xff]|\x8b%b)" % _operands(_IN_MEMORY, bases=(_RCX, _RDX, _RSI, _RDI)),
+)
+OPTIMIZED = re.compile(rb"(?:%b)?(?:%b)" % (_ENDBR, b"|".join(_OPENINGS)), re.DOTALL)
+
+
+def _moves_that_keep() -> NDArray[np.bool_]:
+    """By prefix and operands: mov from an argument's register, into rbx, rbp, or r12 to r15."""
+    table = np.zeros((256, 256), np.bool_)
+    table[0x48, [0xCB, 0xD3, 0xF3, 0xFB, 0xF5, 0xFD]] = True
+    for first in (0xCC, 0xD4, 0xF4, 0xFC):
+        table[[0x41, 0x49], first : first + 4] = True
+    for first in (0xC4, 0xCC):
+        table[0x4D, first : first + 4] = True
+    return table
+
+
+_MOVES_THAT_KEEP = _moves_that_keep()
+
+
+def kept_arguments(code: NDArray[np.uint8]) -> NDArray[np.int64]:
+    at = np.flatnonzero((code[1:-1] == 0x89) & (code[2:] >= 0xC4))
+    return np.asarray(at[_MOVES_THAT_KEEP[code[at], code[at + 2]]])
