@@ -1,7 +1,6 @@
 """How often the verdict on native code is right: on programs compiled here, and on public wheels."""
 
 import csv
-import re
 import sys
 from collections import Counter
 from collections.abc import Iterable
@@ -73,10 +72,10 @@ def public() -> int:
 
 
 def recall() -> int:
-    """Of the functions that the full judge calls unoptimized in -O0 builds: how many the screen marks."""
+    """Of the functions that the full judge calls unoptimized in the faulty builds: how many the screen marks."""
     marked = total = runs = missed = 0
     for sample in (*compiled_corpus.build_all(), *numeric_corpus.build_all()):
-        if sample.expected == "optimized" or not re.search("-O0-(?!f[os])", sample.file.name):
+        if sample.expected == "optimized":
             continue
         data = sample.file.read_bytes()
         (image,) = read_images(Blob.of(data), recognise(data[:HEAD_SIZE], sample.file.name))

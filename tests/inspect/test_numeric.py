@@ -30,16 +30,43 @@ def test_numeric_loops_inside_a_large_library(tmp_path, compiler):
     assert verdicts(in_a_large_library(tmp_path, compiler, source, ["-O2"])) == ["optimized"]
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "aarch64-linux-gnu-gcc"])
-def test_wrappers_that_only_pass_on_many_arguments(tmp_path, compiler):
-    declared, passed = (", ".join(f"{kind}a{n}" for n in range(12)) for kind in ("long ", ""))
-    wrappers = "".join(f"long wrap{n}({declared}) {{ return work({passed}, {n}); }}\n" for n in range(5))
-    write(tmp_path, {"slow.c": f"long work({declared}, int);\n{wrappers}", "fast.c": many_functions("fast", 100)})
-    for name, level in (("slow", "-O0"), ("fast", "-O2")):
-        run(need_linux(compiler), level, "-fPIC", "-fvisibility=hidden", "-c", f"{name}.c", cwd=tmp_path)
-    # So many that no sample happens on the five.
-    inputs = [*[tmp_path / "fast.o"] * 37, tmp_path / "slow.o", *[tmp_path / "fast.o"] * 23]
-    assert verdicts(library(tmp_path / "a.so", THREE, ["-O2", "-Wl,-z,muldefs", *inputs], [compiler])) == ["mixed"]
+TWELVE = ", ".join(f"long a{n}" for n in range(12))
+SHAPES = {
+    "calls": "void NAME(void *to) {" + "".join(f'add(to, "{n}", {n});' for n in range(20)) + "}",
+    "look_up": "extern int table[]; int NAME(int at) { return table[at]; }",
+    "getter": "long NAME(long *fields) { return fields[3]; }",
+    "switch": "int NAME(int c) { switch (c) {" + "".join(f"case {n * n * 37}: return {n};" for n in range(60)) + "} }",
+    "wrapper": f"long work({TWELVE}, int); long NAME({TWELVE}) {{ return work({TWELVE.replace('long ', '')}, 1); }}",
+    "buffer": "long NAME(long x, char *p) { char b[2000]; use(b); while (x < 99) x += b[x] * *p; return x; }",
+}
+
+
+@pytest.mark.parametrize(
+    "compiler",
+    ["gcc", "clang", "clang -fomit-frame-pointer", "aarch64-linux-gnu-gcc", "clang --target=aarch64-linux-gnu"],
+)
+def test_a_file_of_five_functions_that_all_have_one_shape(tmp_path, compiler):
+    program, *options = compiler.split()
+    linker = need_linux("aarch64-linux-gnu-gcc" if "aarch64" in compiler else "gcc")
+    write(tmp_path, {"fast.c": many_functions("fast", 100, exported=False)})
+    run(linker, "-O2", "-fPIC", "-c", "fast.c", cwd=tmp_path)
+    inputs = []
+    for name, shape in SHAPES.items():
+        functions = "\n".join(shape.replace("NAME", f"{name}_{n}") for n in range(5))
+        write(tmp_path, {f"{name}.c": f"void add(void *, char *, int), use(void *);\n{functions}"})
+        run(need_linux(program), *options, "-O0", "-w", "-fPIC", "-fvisibility=hidden", "-c", f"{name}.c", cwd=tmp_path)
+        # So many lie between them that no sample happens on one.
+        inputs += [tmp_path / f"{name}.o", *[tmp_path / "fast.o"] * 11]
+    built = library(tmp_path / "a.so", THREE, ["-O2", "-Wl,-z,muldefs", tmp_path / "fast.o", *inputs], [linker])
+    (binary,) = shipway.check(built).to_json()["binaries"]
+    assert [region["functions"] for region in binary["regions"]] == [5] * len(SHAPES)
+
+
+def test_floating_point_arguments_that_are_only_passed_on(tmp_path):
+    source = "#include <math.h>\n" + "".join(
+        f"double f{n}(double x) {{ return sin(x) * cos(x + {n}); }}" for n in range(5)
+    )
+    assert verdicts(library(tmp_path / "a.so", source, ["-O0"], [need_linux("gcc")])) == ["unoptimized"]
 
 
 def test_fortran_alone(tmp_path):

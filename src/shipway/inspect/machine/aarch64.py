@@ -157,17 +157,22 @@ def _accesses(code: NDArray[np.uint8]) -> Accesses:
     at = np.flatnonzero((words & 0x3A0003A0) == 0x380003A0)
     found = words[at]
     register = found & 0x0400001F
+    stores = found & 0x00C00000 == 0
     # Any code reloads what it saved around a call.
-    loads = (found & 0x00C00000 != 0) & (words.take(at - 1, mode="clip") >> 26 != 0b100101)
-    return Accesses(at * 4, found & 0xC13FFFE0, loads, (register >= 19) & (register <= 28))
+    loads = ~stores & (words.take(at - 1, mode="clip") >> 26 != 0b100101)
+    # Clang saves x28 in any large frame, to have a spare register.
+    long_lived = (register >= 19) & (register < 28)
+    return Accesses(at * 4, found & 0xC13FFFE0, stores, loads, long_lived)
 
 
 def _kept_arguments(code: NDArray[np.uint8]) -> NDArray[np.int64]:
     words = _words(code)
     # mov from x0 to x7, into x19 to x28.
     at = np.flatnonzero((words & 0x7FF8FFE0) == 0x2A0003E0)
-    target = words[at] & 31
-    return np.asarray(at[(target >= 19) & (target <= 28)] * 4)
+    target, before = words[at] & 31, words.take(at - 1, mode="clip")
+    # After a call, or a copy of sp, the register holds no argument.
+    is_argument = (before >> 26 != 0b100101) & (before & 0xFFFFFFE0 != 0x910003E0)
+    return np.asarray(at[(target >= 19) & (target <= 28) & is_argument] * 4)
 
 
 def _find_starts(code: NDArray[np.uint8]) -> NDArray[np.int64]:
@@ -194,6 +199,5 @@ PROCESSOR = Processor(
     results=0x3 | 0xF << _VECTORS,
     accumulators=0x1 | 0x1 << _VECTORS,
     long_lived=0x7FF << 19 | 0xFF << _VECTORS + 8,
-    accesses_before_a_reload=20,
     kept_arguments=_kept_arguments,
 )

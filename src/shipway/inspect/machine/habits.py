@@ -142,7 +142,7 @@ class _Walk:
             slot = offset + (self.frame if via_frame and self.frame is not None else self.stack)
             if kind == STORE:
                 return self._store(slot, width, reads, via_frame)
-            return self._load(slot, width, reads, writes)
+            return self._load(slot, width, reads, writes, via_frame)
         if kind == MOVE:
             return self._copies_argument(reads, writes)
         if kind in (ADJUST, PASS):
@@ -177,13 +177,17 @@ class _Walk:
             self.parked[slot] = via_frame or slot >= 0 or (self.frame is not None and slot > self.frame >= self.stack)
         return True
 
-    def _load(self, slot: int, width: int, reads: int, writes: int) -> bool:
+    def _load(self, slot: int, width: int, reads: int, writes: int, via_frame: bool) -> bool:
         restores_callers = writes & self.long_lived and not reads and slot < 0 and slot not in self.recent
         if restores_callers and not self.processor.stack_arguments:
             self.fresh |= writes
             return True
         self.loads += 1
-        if width != 0 and width > -_WHOLE_VECTOR and self.recent.get(slot) == width:
+        earlier = self.recent.get(slot)
+        if via_frame and earlier == -width and slot in self.parked:
+            # GCC passes a floating-point argument on through a general register.
+            earlier = width
+        if width != 0 and width > -_WHOLE_VECTOR and earlier == width:
             self.reloads += 1
             self.reloaded_slots.add(slot)
         self.recent[slot] = width

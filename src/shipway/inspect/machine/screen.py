@@ -19,10 +19,10 @@ Flags = NDArray[np.bool_]
 # Only a small part of a chunk is looked at, and stays in the processor's cache through all the passes.
 _CHUNK = 2 << 20
 _SMALLEST_GAP, _BLOCK = 20, 32
-_SHORTEST_PROLOGUE, _SHORT_FUNCTION = 4, 80
+_SHORT_FUNCTION = 80
 _OPENING, _MOVE_SIZE = 40, 4
 # A numeric loop computes an address between two uses of its index.
-_NEARBY_BYTES = 96
+_NEARBY_ACCESSES, _NEARBY_BYTES = 8, 96
 
 
 @dataclass(frozen=True)
@@ -139,29 +139,46 @@ def _keep_an_argument(code: NDArray[np.uint8], starts: Addresses, ends: Addresse
 
 
 def _live_in_their_frames(code: NDArray[np.uint8], starts: Addresses, ends: Addresses, processor: Processor) -> Flags:
-    positions, slots, loads, long_lived = _accesses(code, starts, ends, processor)
-    if not len(positions):
+    found = _accesses(code, starts, ends, processor)
+    if not len(found.positions):
         return np.zeros(len(starts), np.bool_)
-    repeats = np.zeros(len(positions), np.bool_)
-    for back in range(1, processor.accesses_before_a_reload + 1):
-        repeats[back:] |= (slots[back:] == slots[:-back]) & (positions[back:] - positions[:-back] <= _NEARBY_BYTES)
-    first, last = np.searchsorted(positions, starts - 1), np.searchsorted(positions, ends - 1)
+    first, last = np.searchsorted(found.positions, starts - 1), np.searchsorted(found.positions, ends - 1)
+    reloads, reloads_of_stores = _reloads(found, first)
 
-    def per_function(flags: Flags) -> Any:
+    def per_function(flags: Flags, until: Addresses = last) -> Any:
         before = np.append(0, np.cumsum(flags))
-        return before[last] - before[first]
+        return before[until] - before[first]
 
-    accesses = last - first
-    few_saves = per_function(long_lived) * thresholds.ACCESSES_PER_LONG_LIVED <= accesses
-    is_busy = accesses * thresholds.BYTES_PER_FRAME_ACCESS >= ends - starts
+    accesses, sizes = last - first, ends - starts
+    is_busy = accesses * thresholds.BYTES_PER_FRAME_ACCESS >= sizes
+    is_busy &= per_function(found.long_lived) * thresholds.ACCESSES_PER_LONG_LIVED <= accesses
+    # Whatever follows, such as a long switch or a list of calls.
+    early = np.minimum(last, np.searchsorted(found.positions, starts + thresholds.AT_ONCE_BYTES))
+    reloads_at_once = per_function(reloads_of_stores, early) > 0
     if processor.stack_arguments:
-        return np.asarray(few_saves & is_busy)
-    reloads_soon = per_function(repeats & loads) * thresholds.ACCESSES_PER_RELOAD >= np.maximum(accesses, 1)
-    # A short function may have no time to reload, but it opens by filling its frame. A landing pad reads one.
-    is_short = ends - starts <= _SHORT_FUNCTION
-    distance = positions.take(first, mode="clip") - starts
-    opens_by_reading = loads.take(first, mode="clip") & (distance < _SHORTEST_PROLOGUE)
-    return np.asarray(few_saves & is_busy & (reloads_soon | is_short) & ~opens_by_reading)
+        return np.asarray(is_busy | reloads_at_once)
+    reloads_often = per_function(reloads) * thresholds.ACCESSES_PER_RELOAD >= np.maximum(accesses, 1)
+    # One with many arguments parks them all first, and does little else.
+    is_crowded = accesses * thresholds.BYTES_PER_ACCESS_WITHOUT_RELOADS >= sizes
+    # A short function may have no time to reload, but it opens by filling its frame.
+    is_short = (sizes <= _SHORT_FUNCTION) & found.stores.take(first, mode="clip")
+    # It may pass them on through the registers that survive calls, but it does not open by saving those.
+    parks_and_reloads = is_crowded & reloads_often & (per_function(found.long_lived, early) == 0)
+    return np.asarray(reloads_at_once | parks_and_reloads | (is_busy & (reloads_often | is_crowded | is_short)))
+
+
+def _reloads(found: Accesses, first_of_each_function: Addresses) -> tuple[Flags, Flags]:
+    """The loads of a slot that their function has just touched, and those of one that it has just written."""
+    positions, count = found.positions, len(found.positions)
+    opens_function = np.zeros(count + 1, np.bool_)
+    opens_function[first_of_each_function] = True
+    slots = np.cumsum(opens_function[:count]) << 32 | found.slots
+    touched, written = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
+    for back in range(1, _NEARBY_ACCESSES + 1):
+        repeats = (slots[back:] == slots[:-back]) & (positions[back:] - positions[:-back] <= _NEARBY_BYTES)
+        touched[back:] |= repeats
+        written[back:] |= repeats & found.stores[:-back]
+    return touched & found.loads, written & found.loads
 
 
 def _accesses(code: NDArray[np.uint8], starts: Addresses, ends: Addresses, processor: Processor) -> Accesses:

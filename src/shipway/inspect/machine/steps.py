@@ -46,11 +46,13 @@ class Step(NamedTuple):
 
 
 class Accesses(NamedTuple):
-    """Whatever looks like a move between a register and a stack slot, found without decoding."""
+    """Whatever looks like a use of a stack slot, found without decoding."""
 
     positions: NDArray[np.int64]
     slots: NDArray[np.integer]
+    stores: NDArray[np.bool_]
     loads: NDArray[np.bool_]
+    """But for those straight after a call."""
     long_lived: NDArray[np.bool_]
     """The register is one that survives calls."""
 
@@ -71,8 +73,6 @@ class Processor:
     long_lived: int
     stack_arguments: bool = False
     never_arguments: int = 0
-    accesses_before_a_reload: int = 8
-    """Unoptimized code parks all its arguments before it reads one again."""
     kept_arguments: Callable[[NDArray[np.uint8]], NDArray[np.int64]] | None = None
     """Where an argument seems to be moved into a register that survives calls."""
     optimized_opening: re.Pattern[bytes] | None = None

@@ -41,6 +41,10 @@ BYTES_PER_FRAME_ACCESS = 40
 """Unoptimized code touches its frame at least this often."""
 ACCESSES_PER_RELOAD = 10
 """At most this in a suspect, unless it is very short."""
+BYTES_PER_ACCESS_WITHOUT_RELOADS = 12
+"""A function that touches its frame this often is a suspect, however late it reloads."""
+AT_ONCE_BYTES = 64
+"""A function that stores and reloads a slot within these is a suspect, whatever follows."""
 ACCESSES_PER_LONG_LIVED = 10
 """At least this in a suspect. Fewer where the frame only saves and restores the caller's registers."""
 

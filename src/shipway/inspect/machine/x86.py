@@ -12,37 +12,43 @@ from shipway.inspect.machine.steps import Accesses, Processor
 from shipway.inspect.machine.x86_decoder import DECODERS
 from shipway.inspect.machine.x86_text import register_set
 
-_AVX_PREFIX = 0xC5
+_AVX_PREFIX, _MOVSXD = 0xC5, 0x63
 _MOV_OR_ADD, _PADDING = byte_set(0x01, 0x81, 0x83, 0x89, 0x8B), byte_set(0x00, 0x90, 0xCC)
 _PUSH = byte_set(0x53, 0x54, 0x55, 0x56, 0x57)
 
 
 def _accesses(wide: bool, code: NDArray[np.uint8]) -> Accesses:
     opcode, operands = code[1:-5], code[2:-4]
-    # mov, movzx/movsx or movss/movsd/movups, whose operand is [rsp + n] or [rbp + n].
-    found = (opcode & 0xFC) == 0x88
+    # mov or arithmetic with a constant, movss and its like, movzx or movsx, floating-point arithmetic, or movsxd.
+    found = (opcode & 0xF4) == 0x80
     found |= (opcode & 0xFE) == 0x10
     found |= (opcode & 0xF6) == 0xB6
-    found &= ((operands + np.uint8(0x40)) & 0x86) == 0x84
+    found |= (opcode & 0xF8) == 0x58
+    found |= opcode == _MOVSXD
+    # Its operand is [rsp + n], [rbp + n] or [rsp].
+    found &= (((operands + np.uint8(0x40)) & 0x86) == 0x84) | ((operands & 0xC7) == 0x04)
     at = np.flatnonzero(found)
     # One unaligned read brings the prefix, the opcode and the operands of every hit.
     words = np.ndarray((max(len(code) - 3, 0),), "<u4", code, 0, (1,))
     head = words[at]
     prefix, operation, modrm, following = head.view(np.uint8).reshape(-1, 4).T.copy()
-    indexed, vector = modrm & 1 == 0, operation < 0x80
+    indexed, vector, with_constant = modrm & 1 == 0, operation < _MOVSXD, operation & 0xFC == 0x80
     extended = ((prefix & 0xF0) == 0x40) & wide
     before = code.take(at - 1, mode="clip")
     is_move = ~vector | (prefix == 0x0F) | (before == _AVX_PREFIX)
     # A widening load counts only into a register of the first eight, and from no base of the last eight.
     is_move &= (operation < 0xB6) | ((prefix == 0x0F) & ~(((before & 0xF0) == 0x40) & (before & 5 != 0) & wide))
+    # After 0x0f, these opcodes are branches.
+    is_move &= ~(with_constant & (prefix == 0x0F))
     keep = (~indexed | (following == 0x24)) & ~(extended & (prefix & 1 == 1)) & is_move
     register = (modrm >> 3 & 7) | np.where(extended, prefix << 1 & 8, 0)
-    long_lived = ((register == 3) | (register == 5) | (register >= 12)) & ~vector & wide
-    loads = np.where(vector, operation == 0x10, operation >= 0x8A)
+    long_lived = ((register == 3) | (register == 5) | (register >= 12)) & ~(vector | with_constant) & wide
+    stores = (operation == 0x11) | (operation & 0xFE == 0x88)
     # Any code reloads what it saved around a call.
-    loads &= code.take(at - 4 - extended, mode="clip") != 0xE8
-    slots = np.where(indexed, code[at + 4], following).astype(np.uint16) << 8 | (modrm & 0xC7)
-    return Accesses(at[keep], slots[keep], loads[keep], long_lived[keep])
+    loads = ~stores & (code.take(at - 4 - extended, mode="clip") != 0xE8)
+    distances = np.where(indexed, code[at + 4] * (modrm >= 0x40), following)
+    slots = distances.astype(np.uint16) << 8 | (modrm & 0xC7)
+    return Accesses(at[keep], slots[keep], stores[keep], loads[keep], long_lived[keep])
 
 
 def _find_starts(code: NDArray[np.uint8]) -> NDArray[np.int64]:
