@@ -62,6 +62,9 @@ class Blob:
 
     def read(self, offset: int, size: int) -> bytes:
         self.require(offset, size)
+        return self._read(offset, size)
+
+    def _read(self, offset: int, size: int) -> bytes:
         offset += self._start
         if isinstance(self._source, bytes):
             return self._source[offset : offset + size]
@@ -71,7 +74,7 @@ class Blob:
 
     def peek(self, offset: int, size: int) -> bytes:
         """Like read, but content with what there is."""
-        return self.read(offset, min(size, self.size - offset)) if 0 <= offset < self.size else b""
+        return self._read(offset, min(size, self.size - offset)) if 0 <= offset < self.size and size > 0 else b""
 
     def unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
         return struct.unpack(layout, self.read(offset, struct.calcsize(layout)))

@@ -68,9 +68,10 @@ class Loader:
             own = tuple(self._expand(path, binary) for path in binary.linkage.search_paths)
             inherits = binary.linkage.inherits_search_paths
             for need in binary.linkage.needs:
-                found = loaded.get(need.name) or self._find(binary, need.name, own + inherited if inherits else own)
-                namesake = next(iter(self._namesakes(binary, need.name)), None)
-                yield Link(binary, need, found, namesake.path if namesake and not found else None)
+                found, namesakes = loaded.get(need.name), self._namesakes(binary, need.name)
+                if namesakes and not found:
+                    found = self._find(binary, need.name, own + inherited if inherits else own)
+                yield Link(binary, need, found, namesakes[0].path if namesakes and not found else None)
                 if found and found.path not in seen:
                     seen.add(found.path)
                     loaded[need.name] = loaded[found.linkage.own_name] = found

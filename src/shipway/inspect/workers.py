@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from itertools import chain, islice
 from typing import Any
 
@@ -81,6 +82,9 @@ def serve() -> None:
     """A helper's life. It ends with its input."""
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr
+    # The other process is still listing the archives, and most packages need these.
+    for module in ("formats.elf", "machine.x86", "cpu.x86", "cpu.startup"):
+        import_module(f"shipway.inspect.{module}")
     reply: object = True
     with _threads() as mapper:
         while True:

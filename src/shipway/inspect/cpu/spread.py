@@ -53,12 +53,12 @@ def throughout(code: Code, pieces: Pieces) -> list[CpuUse]:
     addresses = distinct(code.image.entry_points)
     addresses = addresses[evenly(len(addresses), _SAMPLED_EXPORTS)]
     openings, commonest = _openings(code, addresses), next(iter(code.instructions.habits.values()))
-    newer, older = (len(functions_with(code, openings.find(way))) for way in (code.instructions.newer, commonest.older))
-    if newer < commonest.fewest or (older > _DECODED and older > _FAR_MORE * newer):
+    newer, older = (functions_with(code, openings.find(way)) for way in (code.instructions.newer, commonest.older))
+    if len(newer) < commonest.fewest or len(older) > max(_DECODED, _FAR_MORE * len(newer)):
         return found
     # A function that is named after a processor leaves the test to its caller.
-    names = {address: origin.name or "" for address, origin in code.image.origins(addresses.tolist()).items()}
-    plain = np.array([address for address in addresses.tolist() if not names_a_cpu(names.get(address, ""))], np.int64)
+    origins = code.image.origins(addresses[np.isin(code.holding(addresses), newer)].tolist())
+    plain = np.setdiff1d(addresses, [at for at, origin in origins.items() if names_a_cpu(origin.name or "")])
     return found + _in_nearly_all(code, _openings(code, plain), "exported functions", exports=True)
 
 

@@ -200,23 +200,24 @@ class _Reader:
         defined, binding = symbols["section"] != 0, symbols["info"] >> 4
         exported = symbols[defined & (binding != _LOCAL) & (symbols["other"] & 3 != 2)]
         imported = ~defined & (binding == _GLOBAL)
-        entry_points = exported[exported["info"] & 15 == _FUNCTION]["value"].astype(np.int64)
+        imported_names = symbols["name"][imported]
+        entry_points = exported["value"][exported["info"] & 15 == _FUNCTION].astype(np.int64)
         versions = self._needed_versions(tags, strings)
         # A versioned symbol was in its library when this was linked. Only the package's own can have changed since.
-        library_of = self._version_indexes(tags, len(symbols))
-        groups: dict[str | None, Any] = {None: imported & (library_of < 2)}
+        library_of = self._version_indexes(tags, len(symbols))[imported]
+        groups: dict[str | None, Any] = {None: library_of < 2}
         for library in dict.fromkeys(version.library for version in versions):
-            groups[library] = imported & among(library_of, [v.number for v in versions if v.library == library])
+            groups[library] = among(library_of, [v.number for v in versions if v.library == library])
         linkage = Linkage(
             needs=tuple(map(Need, texts("DT_NEEDED"))),
             search_paths=tuple(part for text in texts("DT_RUNPATH") or texts("DT_RPATH") for part in text.split(":")),
             inherits_search_paths="DT_RUNPATH" not in tags,
             own_name=next(iter(texts("DT_SONAME")), None),
             exports=NameTable.at(table, exported["name"]),
-            imports=NameTable.copied(table, symbols[imported]["name"]),
+            imports=NameTable.copied(table, imported_names),
             glibc=_newest("GLIBC", versions),
             libstdcxx=_newest("GLIBCXX", versions),
-            wanted=tuple(Wanted(name, NameTable.at(table, symbols[rows]["name"])) for name, rows in groups.items()),
+            wanted=tuple(Wanted(name, NameTable.at(table, imported_names[rows])) for name, rows in groups.items()),
         )
         starters = exported[among(exported["name"], list(islice(strings.find_all(b"PyInit_"), 1000)))]
         return linkage, entry_points, {strings.text(int(row["name"])): int(row["value"]) for row in starters}
@@ -244,12 +245,12 @@ class _Reader:
         for _ in range(min(tags.get("DT_VERNEEDNUM", [0])[0], 1000)):
             table = self._at(tags["DT_VERNEED"][0])
             count, library, first, following = table.unpack(self.order + "2xHIII", at)
-            entry = at + first
+            entry, library_name = at + first, strings.text(library)
             for _ in range(min(count, 200)):
                 flags, index, name, step = table.unpack(self.order + "4xHHII", entry)
                 if not flags & _WEAK_VERSION:
                     text = strings.text(name)
-                    versions.append(_Version(strings.text(library), _GLIBC_FEATURES.get(text, text), index))
+                    versions.append(_Version(library_name, _GLIBC_FEATURES.get(text, text), index))
                 entry += step
             at += following
         return versions

@@ -1,5 +1,6 @@
 """AArch64. Its instructions have a fixed width and regular fields, so a few masks decode all that matters here."""
 
+import re
 from functools import lru_cache
 
 import numpy as np
@@ -199,5 +200,6 @@ PROCESSOR = Processor(
     results=0x3 | 0xF << _VECTORS,
     accumulators=0x1 | 0x1 << _VECTORS,
     long_lived=0x7FF << 19 | 0xFF << _VECTORS + 8,
+    idle_jump=re.compile(rb"\x01\0\0\x14"),
     kept_arguments=_kept_arguments,
 )

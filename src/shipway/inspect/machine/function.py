@@ -23,10 +23,18 @@ class Looks(IntEnum):
 
 def glance(code: bytes, processor: Processor) -> Looks:
     """Enough to pass over a suspect. What looks wasteful or worse here still has to be judged."""
+    if len(processor.idle_jump.findall(code)) > 1:
+        # Unoptimized Rust can open as optimized code does, and show these only later.
+        return Looks.WASTEFUL
     habits = observe(code, processor, thresholds.GLANCE)
     if habits.giveaway is None and habits.direct and not (habits.idle_jumps or habits.parked_in_vain):
         return Looks.OPTIMIZED
-    return classify(habits if habits.complete else observe(code, processor, thresholds.FIRST_LOOK), processor)
+    if not habits.complete:
+        habits = observe(code, processor, thresholds.FIRST_LOOK)
+    looks = classify(habits, processor)
+    # A kernel with more arguments than registers parks them too. The long look at one is slow, and clears it.
+    is_kernel = _carries_values(habits) and _keeps_values(habits) and not habits.idle_jumps
+    return Looks.UNCLEAR if looks == Looks.WASTEFUL and is_kernel else looks
 
 
 def judge(code: bytes, processor: Processor) -> Looks:
@@ -85,10 +93,16 @@ def _wastes_work(habits: Habits) -> bool:
     return bool(reloads_often or habits.parked_in_vain or habits.idle_jumps)
 
 
+def _carries_values(habits: Habits) -> bool:
+    return habits.carried * thresholds.LOADS_PER_CARRIED_WHEN_CERTAIN > habits.loads
+
+
+def _keeps_values(habits: Habits) -> bool:
+    return habits.kept * thresholds.LOADS_PER_KEPT_WHEN_CERTAIN > habits.loads
+
+
 def _leaves_no_doubt(habits: Habits, processor: Processor) -> bool:
-    if habits.carried * thresholds.LOADS_PER_CARRIED_WHEN_CERTAIN > habits.loads:
-        return False
-    if habits.kept * thresholds.LOADS_PER_KEPT_WHEN_CERTAIN > habits.loads:
+    if _carries_values(habits) or _keeps_values(habits):
         return False
     if habits.idle_jumps and (habits.idle_jumps > 1 or not habits.direct):
         return True

@@ -71,6 +71,8 @@ class Processor:
     accumulators: int
     """Registers that even unoptimized code keeps from one block to the next."""
     long_lived: int
+    idle_jump: re.Pattern[bytes]
+    """A jump to the very next instruction."""
     stack_arguments: bool = False
     never_arguments: int = 0
     kept_arguments: Callable[[NDArray[np.uint8]], NDArray[np.int64]] | None = None

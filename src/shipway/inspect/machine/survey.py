@@ -52,7 +52,10 @@ class Survey:
         self.count = len(functions.starts)
         self.exports = self._sampled_exports(image)
         self.sample = evenly(self.count, self.count if self.count <= _DECODE_ALL_UP_TO else _SAMPLE)
-        seeds = {*self._unoptimized_among(self.sample), *self._unoptimized_among(self.exports)}
+        # A few exports can be all of a library's own code, so the sample cannot speak for them.
+        few_exports = len(self.exports) < _SAMPLED_EXPORTS // 2
+        groups = [self.sample, self.exports] if few_exports else [self.sample + self.exports]
+        seeds = {index for group in groups for index in self._unoptimized_among(group)}
         recorded = self._first_wasteful_of_each(toolchain.unoptimized_units(image))
         self.is_settled_early = False
         self.runs = self._runs(seeds | recorded)

@@ -1,5 +1,6 @@
 """x86-64 and 32-bit x86: their calling conventions, and the byte patterns with which their code is screened."""
 
+import re
 from functools import cache, partial
 from typing import Any
 
@@ -74,7 +75,9 @@ def _find_starts(code: NDArray[np.uint8]) -> NDArray[np.int64]:
         | ((body & 0xFFC7FE) == 0x244488)  # mov [rsp + n], register
         | ((head & 0xFFFFFE) == 0x110FF2)  # movss or movsd, to memory
         | ((head & 0xFEFFFFFF) == 0xFA1E0FF3)  # endbr
-        | np.any([head == check for check in (0x10663B49, 0x24648D4C, 0x24A48D4C)], 0)  # Go's stack check
+        | (head == 0x10663B49)  # Go's stack check, in a small frame
+        | (head == 0x24648D4C)  # in a larger one
+        | (head == 0x24A48D4C)
     )
     # After a zero byte, only what follows a whole nop counts. int3 is always padding, except in /RTC's fill pattern.
     last, opens_after_padding = code[padded - 1], opens_frame[len(returns) :]
@@ -113,6 +116,7 @@ def processor(arch: str, os: str | None) -> Processor:
         results=register_set("rax rdx xmm0 xmm1"),
         accumulators=accumulators,
         long_lived=long_lived,
+        idle_jump=re.compile(rb"\xeb\0|\xe9\0\0\0\0"),
         stack_arguments=not wide,
         never_arguments=register_set("rax") if wide else 0,
         kept_arguments=x86_openings.kept_arguments if wide else None,
