@@ -97,6 +97,17 @@ class Blob:
     def holds(self, needle: bytes) -> bool:
         return next(self.find_all(needle), None) is not None
 
+    def view(self) -> memoryview:
+        """For some megabytes, which it does not copy. They stay in memory as long as the view does."""
+        if isinstance(self._source, bytes):
+            return memoryview(self._source)[self._start : self._start + self.size]
+        if not self.size:
+            return memoryview(b"")
+        skip = self._start % mmap.ALLOCATIONGRANULARITY
+        # A private mapping, as some file systems refuse a shared one.
+        pages = mmap.mmap(self._source.fileno(), skip + self.size, access=mmap.ACCESS_COPY, offset=self._start - skip)
+        return memoryview(pages)[skip:]
+
     def stream(self) -> IO[bytes]:
         return io.BufferedReader(_Cursor(self))
 

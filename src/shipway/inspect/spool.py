@@ -4,7 +4,6 @@ Storing a large member takes about half as long as unpacking it, and hashing it 
 """
 
 import tempfile
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,8 +13,8 @@ from typing import IO
 from shipway.files import naming
 from shipway.inspect.blob import Blob
 
-Consumer = Callable[[bytes], object]
-_IN_MEMORY, _CHUNKS_IN_FLIGHT, _HASHED_AT_ONCE = 16 << 20, 8, 2 << 20
+Consumer = Callable[[bytes | memoryview], object]
+_IN_MEMORY, _CHUNKS_IN_FLIGHT, _HASHED_AT_ONCE = 16 << 20, 8, 4 << 20
 
 
 def pour(chunks: Iterable[bytes], size: int | None, consume: Consumer | None) -> None:
@@ -64,28 +63,25 @@ class _Spool:
     """The hash is fed from the file, so it can fall behind at no cost in memory, and catch up during inspection."""
 
     def __init__(self, file: IO[bytes], hasher: Consumer | None) -> None:
-        self._file, self._hasher, self._lock = file, hasher, threading.Lock()
+        self._file, self._hasher = file, hasher
         self._size = self._given_to_hash = 0
         self._thread = ThreadPoolExecutor(1)
         self._hashed: list[Future[object]] = []
 
-    def append(self, chunk: bytes) -> None:
-        with self._lock:
-            self._file.seek(self._size)
-            self._size += self._file.write(chunk)
+    def append(self, chunk: bytes | memoryview) -> None:
+        self._size += self._file.write(chunk)
         if self._size - self._given_to_hash >= _HASHED_AT_ONCE:
             self._hash_the_rest()
 
     def finish_writing(self) -> Blob:
-        with self._lock:
-            self._file.flush()
         self._hash_the_rest()
-        return Blob(self._file, self._size, 0, self._lock)
+        return Blob(self._file, self._size)
 
     def _hash_the_rest(self) -> None:
+        self._file.flush()
         if hasher := self._hasher:
-            rest = Blob(self._file, self._size - self._given_to_hash, self._given_to_hash, self._lock)
-            self._hashed.append(self._thread.submit(lambda: hasher(rest.read(0, rest.size))))
+            rest = Blob(self._file, self._size - self._given_to_hash, self._given_to_hash)
+            self._hashed.append(self._thread.submit(lambda: hasher(rest.view())))
         self._given_to_hash = self._size
 
     def finish_hashing(self) -> None:

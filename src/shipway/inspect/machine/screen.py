@@ -113,7 +113,7 @@ def _before_joining(positions: Addresses, blocks: Addresses) -> Addresses:
 
 
 def _screen_chunk(table: _Table, processor: Processor, chunk: Section) -> tuple[Any, ...]:
-    data = chunk.content.read(0, chunk.content.size)
+    data = chunk.content.view()
     code = np.frombuffer(data, np.uint8)
     starts, whole_ends = table.functions_in(chunk, code, processor)
     ends = np.minimum(whole_ends, starts + thresholds.SCREENED_BYTES)
