@@ -14,7 +14,7 @@ import numeric_corpus
 import shipway
 from shipway.inspect.binaries import HEAD_SIZE, read_images, recognise
 from shipway.inspect.blob import Blob
-from shipway.inspect.machine.function import Looks, judge
+from shipway.inspect.machine.function import Looks, glance, judge
 from shipway.inspect.machine.habits import MAX_BYTES
 from shipway.inspect.machine.verdict import find_functions, processor_for
 
@@ -72,7 +72,7 @@ def public() -> int:
 
 
 def recall() -> int:
-    """Of the functions that the full judge calls unoptimized in the faulty builds: how many the screen marks."""
+    """Of the functions that the full judge calls unoptimized: how many the screen and the glance bring to it."""
     marked = total = runs = missed = 0
     for sample in (*compiled_corpus.build_all(), *numeric_corpus.build_all()):
         if sample.expected == "optimized":
@@ -87,12 +87,11 @@ def recall() -> int:
         else:
             spans = [range(1 << 62)]
         rows = zip(functions.starts.tolist(), functions.sizes.tolist(), functions.suspect.tolist(), strict=True)
-        marks = [
-            suspect
-            for start, size, suspect in rows
-            if any(start in span for span in spans)
-            and judge(image.loaded.read(start, min(size, MAX_BYTES)), processor) == Looks.UNOPTIMIZED
-        ]
+        marks = []
+        for start, size, suspect in rows:
+            code = image.loaded.read(start, min(size, MAX_BYTES))
+            if any(start in span for span in spans) and judge(code, processor) == Looks.UNOPTIMIZED:
+                marks.append(suspect and glance(code, processor) >= Looks.WASTEFUL)
         marked, total, runs = marked + sum(marks), total + len(marks), runs + max(len(marks) - 4, 0)
         # Two of five bring a run to the judge, however many suspects a binary has.
         missed += sum(sum(marks[at : at + 5]) < 2 for at in range(len(marks) - 4))

@@ -15,7 +15,7 @@ import psutil
 
 import downloads
 
-ROUNDS, SMALL = 5, 10 << 20
+ROUNDS, SMALL = 9, 10 << 20
 
 
 def seconds_for(command: list[str]) -> float:

@@ -1,11 +1,12 @@
 """shipway itself on Windows. The project is a ctypes wrapper around a plain DLL, in a folder whose name has a space."""
 
 import json
+import random
 import time
 
 import pytest
 
-from support import THREE, library, members, run, smoke_results, write
+from support import THREE, library, members, run, smoke_results, wheel, write
 from windows import windows_machine, windows_path
 
 pytestmark = pytest.mark.xdist_group("windows")
@@ -50,6 +51,13 @@ def test_check(windows, tmp_path):
         library(tmp_path / "two words" / f"o{level}.so", flags=[f"-O{level}"])
     report = json.loads(windows.shipway("check", "two words", "--format=json", cwd=tmp_path, status=1))
     assert [row["verdict"] for row in report["binaries"]] == ["unoptimized", "optimized"]
+
+
+def test_a_member_that_is_too_large_for_memory(windows, tmp_path):
+    slow = library(tmp_path / "slow.pyd", flags=["-O0"]).read_bytes()
+    package = wheel(tmp_path, {"demo/large.dll": slow + random.Random(0).randbytes(1 << 16) * 700}, "win_amd64")
+    report = json.loads(windows.shipway("check", package.name, "--format", "json", cwd=tmp_path, status=1))
+    assert [finding["rule"] for finding in report["findings"]] == ["native-optimized"]
 
 
 def test_init_plan_and_ci(windows, project):

@@ -24,6 +24,13 @@ def test_an_empty_function_with_variable_arguments_proves_nothing():
     assert judge(parks_four_registers, WINDOWS) != Looks.UNOPTIMIZED
 
 
+def test_the_end_of_a_function_that_was_taken_for_a_whole_one_proves_nothing():
+    stores_and_reloads = "48897c2460 4889542448 488b4c2460 48890e 488b4c2448 48894e08"
+    makes_frame, frees_frame = "4883ec78", "4883c478 c3"
+    assert judge(bytes.fromhex(makes_frame + stores_and_reloads + frees_frame), LINUX) >= Looks.WASTEFUL
+    assert judge(bytes.fromhex(stores_and_reloads + frees_frame), LINUX) == Looks.UNCLEAR
+
+
 @pytest.mark.parametrize("bitness", [32, 64])
 def test_an_instruction_decodes_the_same_whatever_was_decoded_before(bitness):
     chance, experienced = random.Random(bitness), Decoder(bitness)

@@ -9,7 +9,7 @@ import pytest
 
 import shipway
 from shipway.inspect import helpers, workers
-from support import findings, library, run, verdicts, wheel, write
+from support import archive, findings, library, members, run, verdicts, wheel, write
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +36,15 @@ def test_a_helper_that_dies_loses_nothing(large, monkeypatch):
     monkeypatch.setattr(helpers, "cores", lambda: 3)
     monkeypatch.setattr(helpers, "_START", "import pickle, sys; pickle.dump(True, sys.stdout.buffer)")
     assert verdicts(large) == ["unoptimized"] * 20
+
+
+@pytest.mark.parametrize("name", ["demo/large.so", "demo/large.bin"])
+def test_every_byte_of_a_large_member_is_hashed(tmp_path, slow, name):
+    content = (slow if name.endswith(".so") else b"") + random.Random(0).randbytes(1 << 16) * 330
+    package = wheel(tmp_path, {name: content})
+    assert not findings(package, "package-valid")
+    archive(package, members(package) | {name: content[:-1] + bytes([content[-1] ^ 1])})
+    assert [finding.path for finding in findings(package, "package-valid")] == [name]
 
 
 def test_a_script_needs_no_main_guard(large, tmp_path):

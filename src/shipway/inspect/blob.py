@@ -2,6 +2,7 @@
 
 import io
 import mmap
+import os
 import struct
 import threading
 from collections.abc import Iterator, Sequence
@@ -105,8 +106,15 @@ class Blob:
             return memoryview(b"")
         skip = self._start % mmap.ALLOCATIONGRANULARITY
         # A private mapping, as some file systems refuse a shared one.
-        pages = mmap.mmap(self._source.fileno(), skip + self.size, access=mmap.ACCESS_COPY, offset=self._start - skip)
-        return memoryview(pages)[skip:]
+        return memoryview(self._map(self._source, self._start - skip, skip + self.size, mmap.ACCESS_COPY))[skip:]
+
+    def _map(self, file: IO[bytes], offset: int, size: int, access: int) -> mmap.mmap:
+        with self._lock:
+            position = os.lseek(file.fileno(), 0, os.SEEK_CUR)
+            pages = mmap.mmap(file.fileno(), size, access=access, offset=offset)
+            # On Windows, mapping a file rewinds it.
+            os.lseek(file.fileno(), position, os.SEEK_SET)
+        return pages
 
     def stream(self) -> IO[bytes]:
         return io.BufferedReader(_Cursor(self))
@@ -117,7 +125,7 @@ class Blob:
         if isinstance(self._source, bytes):
             yield self._source
         else:
-            with mmap.mmap(self._source.fileno(), 0, access=mmap.ACCESS_READ) as view:
+            with self._map(self._source, 0, 0, mmap.ACCESS_READ) as view:
                 yield view
 
 

@@ -4,6 +4,7 @@ Storing a large member takes about half as long as unpacking it, and hashing it 
 """
 
 import tempfile
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -63,24 +64,25 @@ class _Spool:
     """The hash is fed from the file, so it can fall behind at no cost in memory, and catch up during inspection."""
 
     def __init__(self, file: IO[bytes], hasher: Consumer | None) -> None:
-        self._file, self._hasher = file, hasher
+        self._file, self._hasher, self._lock = file, hasher, threading.Lock()
         self._size = self._given_to_hash = 0
         self._thread = ThreadPoolExecutor(1)
         self._hashed: list[Future[object]] = []
 
     def append(self, chunk: bytes | memoryview) -> None:
-        self._size += self._file.write(chunk)
+        with self._lock:
+            self._size += self._file.write(chunk)
+            self._file.flush()
         if self._size - self._given_to_hash >= _HASHED_AT_ONCE:
             self._hash_the_rest()
 
     def finish_writing(self) -> Blob:
         self._hash_the_rest()
-        return Blob(self._file, self._size)
+        return Blob(self._file, self._size, 0, self._lock)
 
     def _hash_the_rest(self) -> None:
-        self._file.flush()
         if hasher := self._hasher:
-            rest = Blob(self._file, self._size - self._given_to_hash, self._given_to_hash)
+            rest = Blob(self._file, self._size - self._given_to_hash, self._given_to_hash, self._lock)
             self._hashed.append(self._thread.submit(lambda: hasher(rest.view())))
         self._given_to_hash = self._size
 

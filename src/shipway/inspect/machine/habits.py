@@ -31,6 +31,7 @@ from shipway.inspect.machine.steps import (
 MAX_BYTES = 4800
 # Optimizers copy structs through the stack in vectors of this size or more.
 _WHOLE_VECTOR = 16
+_WORD = 8
 _TRAP, _NOTHING = Step(TRAP), Step(PADDING)
 # What a step comes to where the frame pointer is an ordinary register.
 _WITHOUT_A_FRAME = {LOAD: FETCH, ADDRESS: COMPUTE}
@@ -61,7 +62,7 @@ class Habits(NamedTuple):
     """The kind of a step that alone shows who made the function: FILL or RUNTIME."""
     complete: bool
     breaks_convention: bool = False
-    """It calls without making a frame, or takes an argument in a register in which no C compiler passes one."""
+    """It calls with no frame, frees one that it never made, or takes an argument where no C compiler passes one."""
 
 
 def observe(code: bytes, processor: Processor, limit: int) -> Habits:
@@ -90,7 +91,7 @@ class _Walk:
         self.loads = self.reloads = self.stores = self.direct = self.carried = self.kept = 0
         self.polish = self.idle_jumps = 0
         self.giveaway: int | None = None
-        self.parks_no_argument = False
+        self.parks_no_argument = self.is_a_fragment = False
         # Both are relative to the stack pointer on entry.
         self.stack = self.deepest = 0
         self.frame: int | None = None
@@ -207,6 +208,8 @@ class _Walk:
     def _move_stack(self, distance: int, writes: int, passes_slot: bool) -> None:
         if passes_slot:
             self.loads += 1
+        # A single pop can fetch the program counter.
+        self.is_a_fragment |= distance > _WORD and not self.moves_stack
         self.stack += distance
         self.moves_stack = True
         self.deepest = min(self.deepest, self.stack)
@@ -275,5 +278,5 @@ class _Walk:
             self.idle_jumps,
             self.giveaway,
             complete,
-            self.parks_no_argument or (complete and self.calls and not self.moves_stack),
+            self.parks_no_argument or self.is_a_fragment or (complete and self.calls and not self.moves_stack),
         )
