@@ -2,7 +2,6 @@
 
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from shipway.inspect.blob import Blob, MalformedError
@@ -39,8 +38,7 @@ class Member(NamedTuple):
         return cls(info.filename, *sizes, info.compress_type, info.flag_bits, info.CRC, info.header_offset)
 
 
-@dataclass(frozen=True)
-class Archive:
+class Archive(NamedTuple):
     blob: Blob
     members: list[Member]
 

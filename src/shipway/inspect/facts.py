@@ -2,22 +2,20 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from shipway.inspect.names import Names, NameTable
 
 Verdict = Literal["optimized", "unoptimized", "mixed", "unknown"]
 
 
-@dataclass(frozen=True)
-class Need:
+class Need(NamedTuple):
     name: str
     optional: bool = False
     """Weak or delay-loaded: the binary loads without it."""
 
 
-@dataclass(frozen=True)
-class Wanted:
+class Wanted(NamedTuple):
     """Symbols that the loader has to find."""
 
     library: str | None
@@ -46,8 +44,7 @@ class Linkage:
     """The Python modules that it can start: what follows PyInit_ in its exports."""
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """What a system's loader can object to."""
 
     executable_stack: bool = False
@@ -57,8 +54,7 @@ class Layout:
     """Only an arm64 Mach-O file's is checked."""
 
 
-@dataclass(frozen=True)
-class CpuUse:
+class CpuUse(NamedTuple):
     """An extension of the instruction set, in code that no run-time test in this binary guards."""
 
     feature: str
@@ -66,8 +62,7 @@ class CpuUse:
     evidence: str
 
 
-@dataclass(frozen=True)
-class CpuFacts:
+class CpuFacts(NamedTuple):
     uses: tuple[CpuUse, ...] = ()
     tests_cpu: bool = False
     """It has a way to ask what the processor can do. Another binary may rely on its answer."""
@@ -75,8 +70,7 @@ class CpuFacts:
     """Known only where there are uses."""
 
 
-@dataclass(frozen=True)
-class Symbols:
+class Symbols(NamedTuple):
     embedded: bool = False
     """The file itself holds debug info."""
     build_id: str | None = None
@@ -136,8 +130,7 @@ class ManagedCode:
     """It tells the runtime itself which library an import means."""
 
 
-@dataclass(frozen=True, order=True)
-class GpuTarget:
+class GpuTarget(NamedTuple):
     number: int
     suffix: str
     ptx: bool
@@ -171,13 +164,13 @@ class Binary:
     size: int
     os: str | None = None
     linkage: Linkage = Linkage()
-    symbols: Symbols = Symbols()
+    symbols: Symbols = field(default_factory=Symbols)
     native: NativeCode | None = None
     managed: ManagedCode | None = None
     device: DeviceCode | None = None
     nested: bool = False
     """It lies in an archive inside the package, where no loader looks."""
-    layout: Layout = Layout()
+    layout: Layout = field(default_factory=Layout)
     cpu: CpuFacts | None = None
     """None where the processor's instructions are not read."""
     float_mode: str | None = None
@@ -194,16 +187,14 @@ class Binary:
         return self.kind in ("library", "executable") and not self.nested
 
 
-@dataclass(frozen=True)
-class SymbolFile:
+class SymbolFile(NamedTuple):
     path: str
     build_id: str | None
     failure: NativeCode | None = None
     """The verdict on its binary, where the debug info shows a source file that is unoptimized."""
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     """Something that could not be read."""
 
     path: str | None
@@ -226,8 +217,7 @@ class Metadata:
     """The same for a wheel's WHEEL file."""
 
 
-@dataclass(frozen=True)
-class RecordCheck:
+class RecordCheck(NamedTuple):
     """Where a wheel's RECORD and its members disagree."""
 
     unlisted: tuple[str, ...] = ()
@@ -251,7 +241,7 @@ class Artifact:
     problems: tuple[Problem, ...] = ()
     symbol_files: tuple[SymbolFile, ...] = ()
     unpacked_size: int = 0
-    record: RecordCheck = RecordCheck()
+    record: RecordCheck = field(default_factory=RecordCheck)
     label: str | None = None
     """Its path in the folder that was given."""
 

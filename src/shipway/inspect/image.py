@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +10,7 @@ from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob
 from shipway.inspect.facts import Layout, Linkage, Symbols
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     name: str
     address: int
     content: Blob
@@ -27,8 +27,7 @@ def stored_pointers(read: Callable[[int, int], bytes], size: int, places: Addres
     return np.array([int.from_bytes(read(at, size), "little", signed=True) for at in places.tolist()], np.int64)
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """What a binary remembers about one function."""
 
     name: str | None = None

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from shipway.inspect.facts import Artifact, Binary, Need
 
@@ -29,8 +29,7 @@ def installed_path(artifact: Artifact, path: str) -> str:
     return prefix + found[2]
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(NamedTuple):
     binary: Binary
     need: Need
     found: Binary | None

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from shipway.inspect import record, symbol_files
 from shipway.inspect.archives import MAX_NESTING, Archive, Member, open_archive
@@ -29,8 +29,7 @@ _PIECE = 1 << 20
 _COST_OF_A_MEMBER = 4096
 
 
-@dataclass(frozen=True)
-class Altered:
+class Altered(NamedTuple):
     """A member that is not what RECORD says."""
 
     path: str

@@ -3,9 +3,10 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from shipway.inspect import metadata, record, symbol_files, workers
@@ -23,8 +24,7 @@ _Member = tuple[Member, str, record.Entry | None]
 _BATCH = 2 << 20
 
 
-@dataclass(frozen=True)
-class _Opened:
+class _Opened(NamedTuple):
     """What a file's first bytes or its directory tell, and the work that is left."""
 
     outline: Artifact

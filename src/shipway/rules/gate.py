@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.utils import canonicalize_name
 
@@ -27,8 +27,7 @@ if TYPE_CHECKING:
 _SEVERITIES = ("error", "warning", "note")
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     """One kind of code, in one slice of one file."""
 
     package: Package

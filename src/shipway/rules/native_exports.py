@@ -1,8 +1,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from shipway.inspect.facts import Binary, PInvoke
 from shipway.inspect.loaders import Loader, answers_to
@@ -20,8 +21,7 @@ FIXES = {
 _NEVER_CALLED = ". If this build never calls it, waive the symbol"
 
 
-@dataclass(frozen=True)
-class _Place:
+class _Place(NamedTuple):
     """The libraries that one package offers on one platform."""
 
     package: Package

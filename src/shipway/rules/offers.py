@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from shipway.inspect.facts import Binary
 from shipway.inspect.loaders import installed_path
@@ -17,8 +17,7 @@ from shipway.rules.targets import Target, runtime_id_of, runtime_target
 ANY = "any"
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(NamedTuple):
     package: Package
     platform: str
     target: Target | None

@@ -1,7 +1,7 @@
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from shipway.inspect.facts import Binary
 from shipway.inspect.loaders import base_name
@@ -28,8 +28,7 @@ _TRIPLETS = {"x86": r"i[3-6]86", "arm": "arm", "ppc64le": "powerpc64le", "ppc64"
 _WINDOWS_TAGS = {"x86_64": "win_amd64", "x86": "win32", "aarch64": "win_arm64"}
 
 
-@dataclass(frozen=True)
-class _Python:
+class _Python(NamedTuple):
     """The CPythons that one tag admits."""
 
     tag: str
@@ -39,8 +38,7 @@ class _Python:
     stable_abi: bool
 
 
-@dataclass(frozen=True)
-class _Fault:
+class _Fault(NamedTuple):
     case: str
     message: str
     detail: str | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from shipway.inspect.facts import Artifact, Binary
 from shipway.inspect.loaders import Loader
@@ -130,8 +130,7 @@ class Context:
         return "note" if self.debug_build else "error"
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     summary: str
     """Completes "Fails when ..."."""
     why: str

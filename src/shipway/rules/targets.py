@@ -1,8 +1,8 @@
 """The machine that a wheel's tag or a NuGet runtime id promises to run on."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from shipway.inspect.facts import Artifact
 from shipway.pipeline.kinds import IN_WHEEL_FORMAT
@@ -28,8 +28,7 @@ _RUNTIME_SYSTEMS = {
 }
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     label: str
     os: str
     arches: tuple[str, ...]

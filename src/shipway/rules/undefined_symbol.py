@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from shipway.inspect.facts import Binary, Wanted
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
@@ -22,8 +22,7 @@ def check(context: Context) -> Iterator[Finding]:
             yield from _Search(package).findings()
 
 
-@dataclass(frozen=True)
-class _Unbound:
+class _Unbound(NamedTuple):
     name: str
     wanted: Wanted
 

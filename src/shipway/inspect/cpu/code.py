@@ -1,7 +1,7 @@
 """A binary's functions, read many at once."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,7 @@ from shipway.inspect.machine.screen import Functions
 _GAP = bytes(8)
 
 
-@dataclass(frozen=True)
-class Pieces:
+class Pieces(NamedTuple):
     """Stretches of code, joined so that one vectorised pass covers them."""
 
     code: Bytes
@@ -30,8 +29,7 @@ class Pieces:
         return self.address_of(pattern(self.code)) if len(self.offsets) else NO_ADDRESSES
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(NamedTuple):
     image: Image
     functions: Functions
     instructions: InstructionSet

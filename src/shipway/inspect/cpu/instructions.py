@@ -1,7 +1,6 @@
 """One instruction, reduced to where it leads and what it needs. Each processor's reader produces these."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -52,8 +51,7 @@ class Calls(NamedTuple):
     via_pointer: NDArray[np.bool_]
 
 
-@dataclass(frozen=True)
-class Habit:
+class Habit(NamedTuple):
     """Something that compilers do in one way with an extension, and in another without."""
 
     feature: str
@@ -66,8 +64,7 @@ class Habit:
     is_rare: bool = False
 
 
-@dataclass(frozen=True)
-class InstructionSet:
+class InstructionSet(NamedTuple):
     read: Callable[[bytes, int], Iterator[Instruction]]
     """The instructions of code that lies at an address."""
     newer: Callable[[Bytes], Addresses]

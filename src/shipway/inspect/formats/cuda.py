@@ -3,7 +3,7 @@
 import re
 import struct
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.facts import DeviceCode, GpuTarget
@@ -24,8 +24,7 @@ _PTX_HEAD = re.compile(rb"(?:\s|//[^\n]*\n)*+\.version\s+\d+\.\d+(?:\s|//[^\n]*\
 _DEBUG_BUILD, _NO_OPTIMIZER = "-G", "-Xptxas -O0"
 
 
-@dataclass(frozen=True)
-class _Unit:
+class _Unit(NamedTuple):
     """One source file's device code, for each target that it was built for."""
 
     targets: tuple[GpuTarget, ...]
@@ -33,8 +32,7 @@ class _Unit:
     toolkit: int | None = None
 
 
-@dataclass(frozen=True)
-class _Entry:
+class _Entry(NamedTuple):
     target: GpuTarget
     flags: int
     options: bytes

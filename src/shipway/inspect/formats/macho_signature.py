@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from shipway.inspect.blob import Blob, MalformedError
 
@@ -11,8 +11,7 @@ _ALGORITHMS = {1: "sha1", 2: "sha256", 3: "sha256", 4: "sha384"}
 _MAX_PARTS = 64
 
 
-@dataclass(frozen=True)
-class CodeDirectory:
+class CodeDirectory(NamedTuple):
     ad_hoc: bool
     algorithm: str
     hashes_at: int

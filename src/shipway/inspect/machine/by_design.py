@@ -5,7 +5,7 @@ Each entry is recognised by content and excuses only its own runs, up to a size.
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from shipway.inspect.image import Image
 
@@ -13,8 +13,7 @@ _JITTER_SEED = (0x8E93EEC0).to_bytes(4, "little")
 _JITTER_SEED_IN_AARCH64_CODE = re.compile(rb"[\x60-\x7f]\xd2[\xb1\xd1\xf1][\x72\xf2]")
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(NamedTuple):
     image: Image
     code: bytes
     """The unoptimized code of the whole binary."""
@@ -23,8 +22,7 @@ class Candidate:
     """Both are of one run."""
 
 
-@dataclass(frozen=True)
-class KnownCode:
+class KnownCode(NamedTuple):
     title: str
     max_bytes: int
     matches: Callable[[Candidate], bool]

@@ -1,9 +1,8 @@
 """Split a binary's code into functions, and pick out those worth decoding, in one vectorised pass."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +24,7 @@ _OPENING, _MOVE_SIZE = 40, 4
 _NEARBY_ACCESSES, _NEARBY_BYTES = 8, 96
 
 
-@dataclass(frozen=True)
-class Functions:
+class Functions(NamedTuple):
     """Sorted by address."""
 
     starts: Addresses
@@ -57,8 +55,7 @@ def _chunks(section: Section, starts: Addresses) -> Iterator[Section]:
         at = end
 
 
-@dataclass(frozen=True)
-class _Table:
+class _Table(NamedTuple):
     starts: Addresses
     ends: Addresses | None
     entry_points: Addresses

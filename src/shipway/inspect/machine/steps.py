@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -57,8 +56,7 @@ class Accesses(NamedTuple):
     """The register is one that survives calls."""
 
 
-@dataclass(frozen=True)
-class Processor:
+class Processor(NamedTuple):
     decode: Callable[[bytes, int], tuple[list[int], list[Step]]]
     """The offsets and steps of at most so many instructions. Branch targets are offsets too."""
     accesses: Callable[[NDArray[np.uint8]], Accesses]

@@ -5,8 +5,8 @@ The linker keeps a source file's code together, so an unoptimized file is a run 
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,8 +29,7 @@ _SETTLED, _PROBE_EVERY = 400, 24
 _ENOUGH_FOUND = 4000
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(NamedTuple):
     first: int
     last: int
     unoptimized: tuple[int, ...]
