@@ -3,6 +3,7 @@
 Arguments are wheels. The default is onnxruntime-gpu and a small wheel.
 """
 
+import compileall
 import shutil
 import statistics
 import subprocess
@@ -14,6 +15,7 @@ from pathlib import Path
 import psutil
 
 import downloads
+import shipway
 
 ROUNDS, SMALL = 9, 10 << 20
 
@@ -47,12 +49,16 @@ def compare(wheel: Path) -> None:
             times[name].append(seconds_for([*command, str(wheel)]))
     memory = peak_memory([*repeated["shipway check"], str(wheel)])
     print(f"{wheel.name} ({wheel.stat().st_size / 1e6:.1f} MB); shipway's memory: {memory / 1e6:.0f} MB")
-    for name, runs in times.items():
-        seconds = statistics.median(runs)
-        print(f"  {name:<16}{seconds:7.2f} s{seconds / statistics.median(times['floor']):7.2f} x floor")
+    medians = {name: statistics.median(runs) for name, runs in times.items()}
+    own = medians.pop("shipway check")
+    print(f"  {'shipway check':<16}{own:7.3f} s")
+    for name, seconds in medians.items():
+        print(f"  {name:<16}{seconds:7.3f} s; shipway takes {own / seconds:.2f} times that")
 
 
 if __name__ == "__main__":
+    # pip compiled the peers as it installed them. A checkout has no bytecode under PYTHONDONTWRITEBYTECODE.
+    compileall.compile_dir(Path(shipway.__file__).parent, quiet=1)
     for wheel in (
         map(Path, sys.argv[1:])
         if sys.argv[1:]
