@@ -75,5 +75,5 @@ def adopt(session: nox.Session) -> None:
 @nox.session(venv_backend="venv")
 def fuzz(session: nox.Session) -> None:
     """Fuzz the readers with atheris, for a minute unless told otherwise."""
-    session.install("--editable", ".[cross]", "atheris")
+    session.install("--editable", ".[cross]", "atheris", "pytest")
     session.run("python", "tests/fuzz.py", session.create_tmp(), *(session.posargs or ["-max_total_time=60"]))
