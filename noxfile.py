@@ -63,6 +63,8 @@ def generate(session: nox.Session) -> None:
 )
 def benchmark(session: nox.Session, name: str) -> None:
     """Measure what docs/measurements.md reports."""
+    # pip compiled the peers as it installed them. A checkout has no bytecode under PYTHONDONTWRITEBYTECODE.
+    python(session, "-m", "compileall", "-q", "src")
     python(session, f"benchmarks/{name}.py", *session.posargs)
 
 

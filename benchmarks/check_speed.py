@@ -3,7 +3,6 @@
 Arguments are wheels. The default is onnxruntime-gpu and a small wheel.
 """
 
-import compileall
 import shutil
 import statistics
 import subprocess
@@ -15,7 +14,6 @@ from pathlib import Path
 import psutil
 
 import downloads
-import shipway
 
 ROUNDS, SMALL = 9, 10 << 20
 
@@ -57,8 +55,6 @@ def compare(wheel: Path) -> None:
 
 
 if __name__ == "__main__":
-    # pip compiled the peers as it installed them. A checkout has no bytecode under PYTHONDONTWRITEBYTECODE.
-    compileall.compile_dir(Path(shipway.__file__).parent, quiet=1)
     for wheel in (
         map(Path, sys.argv[1:])
         if sys.argv[1:]
