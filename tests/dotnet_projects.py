@@ -5,7 +5,8 @@ from support import THREE, dotnet, write
 NO_SOURCES = (
     "<configuration><packageSources><clear/>{}</packageSources><auditSources><clear/></auditSources></configuration>"
 )
-FRAMEWORK = "<TargetFramework>net$(BundledNETCoreAppTargetFrameworkVersion)</TargetFramework>"
+NET = "net$(BundledNETCoreAppTargetFrameworkVersion)"
+FRAMEWORK = f"<TargetFramework>{NET}</TargetFramework>"
 PYPROJECT = """
 [build-system]
 requires = ["scikit-build-core"]
@@ -37,6 +38,10 @@ public static class Tally {{
 def csproj(properties="", items=""):
     groups = f"<PropertyGroup>{FRAMEWORK}{properties}</PropertyGroup><ItemGroup>{items}</ItemGroup>"
     return f'<Project Sdk="Microsoft.NET.Sdk">{groups}</Project>'
+
+
+def many_frameworks(properties="", items=""):
+    return csproj(properties, items).replace(FRAMEWORK, f"<TargetFrameworks>{NET};{NET}-windows</TargetFrameworks>")
 
 
 def wrapper(body="tally(n)", module="tallycore", more=""):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from dotnet_projects import CMAKE, PYPROJECT, Consumer, csproj, project, wrapper
+from dotnet_projects import CMAKE, PYPROJECT, Consumer, csproj, many_frameworks, project, wrapper
 from shipway.release.manifest import read_manifest
 from shipway.release.reporting import cell_table
 from support import THREE, cli, cli_json, commit, library, members, need_linux, run, smoke_results, write
@@ -255,3 +255,14 @@ def test_a_project_can_choose_symbols_under_release_and_compute_its_version(tmp_
         data for name, data in members(tmp_path / "dist" / result["files"][0]["name"]).items() if ".dll" in name
     )
     assert (b"MPDB" in assembly) == (count == 1)
+
+
+def test_a_project_with_many_frameworks_computes_its_version_and_has_its_references_checked(tmp_path):
+    version = "<Version>$([System.String]::Concat('2.', '5.0'))</Version>"
+    files = HELPER | {
+        "cs/Help/Help.csproj": csproj("<IsPackable>false</IsPackable>"),
+        "cs/Tally/Tally.csproj": many_frameworks(version),
+    }
+    assert [file["name"] for file in build(managed_only(tmp_path, files))["files"]] == ["Tally.2.5.0.nupkg"]
+    files["cs/Tally/Tally.csproj"] = many_frameworks(version, TO_HELPER.format(""))
+    assert 'List it under "dotnet.projects"' in errors(build(managed_only(tmp_path, files), 1))

@@ -20,7 +20,7 @@ from shipway.pipeline.loading import Release
 from shipway.pipeline.model import Dotnet
 from shipway.pipeline.versions import as_nuget_writes, normalize_nuget
 
-_ASKED = ("PackageId", "PackageVersion", "Configurations", "NuspecFile", "ProjectAssetsFile")
+_ASKED = ("PackageId", "PackageVersion", "Configurations", "NuspecFile", "RestoreOutputPath")
 
 
 def _settings(release: Release) -> tuple[Dotnet, ManagedProject]:
@@ -42,23 +42,37 @@ def pack_managed(job: Job[Cell], inputs: Inputs) -> list[Path]:
     own_packages = _offer_own_packages(job, inputs) if any(other.packages for other in projects[1:]) else {}
     for other in projects:
         _set_identity(job.project / other.file, other.package_id, other.version or version, own_packages)
-    job.log.step("packing with dotnet")
-    msbuild.run(job, "pack", project.file, [*release.arguments_for(project), "-o", job.folder("packed")])
     stem = f"{job.cell.name}.{as_nuget_writes(project.version or version)}"
-    if not (job.folder("packed") / f"{stem}.nupkg").is_file():
-        made = ", ".join(file.name for file in job.folder("packed").iterdir()) or "nothing"
-        raise BuildError(
-            f"dotnet pack made {made}, and not {stem}.nupkg. A target of the project sets the id or the version: "
-            'switch it off under "dotnet.properties"'
-        )
-    package = NuGetArchive.read(job.folder("packed") / f"{stem}.nupkg")
-    _refuse_unplanned_references(job, project, package, Path(evaluated["ProjectAssetsFile"]))
+    package = _pack(job, project, f"{stem}.nupkg", evaluated["NuspecFile"])
+    # ProjectAssetsFile would not do: with <TargetFrameworks>, only the build of each framework sets it.
+    restored = (job.project / project.file).parent / evaluated["RestoreOutputPath"].replace("\\", "/")
+    _refuse_unplanned_references(job, project, package, restored / "project.assets.json")
     if release.dotnet and project in release.dotnet.further:
         _depend_on(package, release, nuget_ids.default_variant(release), version)
     _keep_build_files_applying(package, evaluated["PackageId"])
     add_notices(package, job)
     _sign_assemblies(job, package)
     return [package.write(job.folder("out")), *job.folder("packed").glob(f"{stem}.snupkg")]
+
+
+def _pack(job: Job[Cell], project: ManagedProject, name: str, nuspec: str) -> NuGetArchive:
+    """Run `dotnet pack`, which has to make the file `name`. `nuspec` is the project's own, if it packs from one."""
+    job.log.step("packing with dotnet")
+    output = job.folder("packed")
+    try:
+        msbuild.run(job, "pack", project.file, [*job.release.arguments_for(project), "-o", output])
+        if not (output / name).is_file():
+            made = ", ".join(file.name for file in output.iterdir()) or "nothing"
+            advice = '. A target of the project sets the id or the version: switch it off under "dotnet.properties"'
+            raise BuildError(f"dotnet pack made {made}, and not {name}{'' if nuspec else advice}")
+    except BuildError as error:
+        if not nuspec:
+            raise
+        raise BuildError(
+            f"{error}\n{project.file} packs from {nuspec}, which has to give {name}. Correct that file, or move "
+            'the metadata into the project file and set dotnet.properties: {NuspecFile: ""}'
+        ) from error
+    return NuGetArchive.read(output / name)
 
 
 def pack_twin(job: Job[Cell], original: Path) -> list[Path]:
@@ -77,11 +91,6 @@ def pack_twin(job: Job[Cell], original: Path) -> list[Path]:
 
 def _hold_to_the_plan(release: Release, project: ManagedProject, evaluated: dict[str, str]) -> None:
     dotnet, wrapper = _settings(release)
-    if evaluated["NuspecFile"]:
-        raise BuildError(
-            f"{project.file} packs from {evaluated['NuspecFile']}, which decides the id, the version and the files, so "
-            'shipway cannot. Move the metadata into the project file, or set dotnet.properties: {NuspecFile: ""}'
-        )
     entry = next((entry for entry in dotnet.projects if Path(entry.project) == Path(project.file)), None)
     its_id, its_version = evaluated["PackageId"], evaluated["PackageVersion"]
     if project == wrapper:
