@@ -1,4 +1,4 @@
-"""What each release promised still holds: its interface, its JSON, and the folders that it built."""
+"""What each release promised still holds: its interface, its JSON, its folders, and the projects that it built."""
 
 import json
 import os
@@ -9,11 +9,12 @@ import tarfile
 import pytest
 
 from interface import interface
+from released_projects import PROJECTS, packages_in
 from shipway.publish.throwaway_index import index_server
 from support import ROOT, cli, cli_json, commit, pipeline, run, write
 
 RELEASES = sorted((ROOT / "tests" / "released").glob("*.json"))
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda file: file.stem)
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda file: file.stem)
 PROJECT = {
     "pyproject.toml": '[build-system]\nrequires = ["setuptools>=77"]\n[project]\nname = "demo"\nversion = "1.0"\n',
     "demo.py": "",
@@ -45,6 +46,7 @@ def keys_of(document, path=""):
 
 
 @pytest.mark.quick
+@each_release
 def test_its_commands_options_api_and_schemas(release):
     assert_holds(json.loads(release.read_bytes()), interface())
 
@@ -65,11 +67,13 @@ def as_released(release, tmp_path):
 
 
 @pytest.mark.parametrize("command", ["plan", "doctor"])
+@each_release
 def test_the_keys_of_its_plans(as_released, command):
     file = ROOT / "pipelines" / "relwithdebinfo.yml"
     assert keys_of(cli_json(command, file, env=as_released)) <= keys_of(cli_json(command, file))
 
 
+@each_release
 def test_folders_that_it_built_are_collected_and_published(as_released, tmp_path):
     file = pipeline(write(tmp_path / "project", PROJECT), "abi: pure\nsmoke: {run: python -c 'import demo'}")
     commit(file.parent)
@@ -88,3 +92,12 @@ def test_folders_that_it_built_are_collected_and_published(as_released, tmp_path
         cli("publish", tmp_path / "dist", *arguments, env=credentials | as_released)
         assert keys_of(json.loads((tmp_path / "dist" / "receipt.json").read_bytes())) <= keys_of(ours)
         assert "already there" in cli("publish", tmp_path / "dist", *arguments, env=credentials).stdout
+
+
+@pytest.mark.parametrize("name", PROJECTS)
+def test_a_project_that_a_release_built_still_gives_the_same_packages(sample_toolchains, tmp_path, name):
+    cli("build", PROJECTS[name](tmp_path / "project"), "--strict", "--output", tmp_path / "dist")
+    records = [json.loads((release.parent / "packages" / release.name).read_bytes()) for release in RELEASES]
+    expected = [record[name] for record in records if name in record]
+    assert expected
+    assert [packages_in(tmp_path / "dist")] * len(expected) == expected
