@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from shipway.inspect.facts import Artifact
     from shipway.pipeline.loading import Pipeline
-    from shipway.pipeline.model import Waiver
+    from shipway.pipeline.model.checks import Waiver
     from shipway.pipeline.planning import Plan
     from shipway.rules.gate import Outcome
     from shipway.rules.rule import Finding
@@ -83,7 +83,7 @@ def check(
     release.
     """
     from shipway.inspect.artifacts import inspect_files
-    from shipway.inspect.finding import find_files
+    from shipway.inspect.discovery import find_files
 
     release = load(pipeline).release if pipeline is not None else None
     extra_waivers: tuple[Waiver, ...] = ()

@@ -24,8 +24,8 @@ def digest(value: Any) -> str:
 
 
 @contextmanager
-def naming(place: Path | str) -> Iterator[None]:
-    """A failed write, as on a full disk, names no file by itself."""
+def with_path_in_errors(place: Path | str) -> Iterator[None]:
+    """Add the path to any OSError that lacks one. A failed write, as on a full disk, names no file by itself."""
     try:
         yield
     except OSError as error:
@@ -50,7 +50,7 @@ def replacing(file: Path) -> Iterator[Path]:
     file.parent.mkdir(parents=True, exist_ok=True)
     partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
     try:
-        with naming(file):
+        with with_path_in_errors(file):
             yield partial
         partial.replace(file)
     finally:

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from shipway.builders.cibuildwheel.identifiers import pythons_for
 from shipway.errors import UsageError
 from shipway.pipeline import pythons
-from shipway.pipeline.model import SmokeTest
+from shipway.pipeline.model.checks import SmokeTest
 from shipway.pipeline.platforms import OS_TITLES, PLATFORMS, Platform
 from shipway.pipeline.project import lookup, read_toml
 

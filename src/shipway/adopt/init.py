@@ -14,7 +14,8 @@ from shipway.errors import UsageError
 from shipway.host.processes import Log, Processes
 from shipway.pipeline.dotnet import project_without_python
 from shipway.pipeline.loading import Pipeline, Release
-from shipway.pipeline.model import Dotnet, Settings
+from shipway.pipeline.model.dotnet import Dotnet
+from shipway.pipeline.model.settings import Settings
 from shipway.pipeline.platforms import host_platform
 from shipway.pipeline.project import NO_PYTHON, Project, UnnamedProjectError, has_python_package, read_project
 from shipway.printable import printable

@@ -14,7 +14,8 @@ from shipway.pipeline.indexes import (
     static_folders,
 )
 from shipway.pipeline.loading import Pipeline, Release
-from shipway.pipeline.model import Nightly, PythonIndex, Site
+from shipway.pipeline.model.ci import Nightly, Site
+from shipway.pipeline.model.publishing import PythonIndex
 from shipway.registries import CI_PROVIDERS
 
 

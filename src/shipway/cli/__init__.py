@@ -8,7 +8,7 @@ import signal
 import sys
 
 from shipway.errors import ShipwayError, UsageError
-from shipway.files import describe_os_error, naming
+from shipway.files import describe_os_error, with_path_in_errors
 from shipway.printable import printable_lines
 from shipway.secrets import redact
 
@@ -42,7 +42,7 @@ def _run() -> None:
         app(prog_name="shipway")
     finally:
         # Or a result that could not be written would go unnoticed until Python exits.
-        with naming("standard output"):
+        with with_path_in_errors("standard output"):
             sys.stdout.flush()
 
 

@@ -55,7 +55,7 @@ def build(
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
     from shipway.release import flow
-    from shipway.release.building import Options
+    from shipway.release.build_run import Options
 
     cells = [name for names in cell or () for name in names.split(",")]
     options = Options(

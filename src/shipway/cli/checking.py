@@ -11,7 +11,7 @@ from shipway import report
 from shipway.cli.messages import load_pipeline
 from shipway.cli.progress import CheckProgress
 from shipway.errors import UsageError, unknown_word
-from shipway.files import naming
+from shipway.files import with_path_in_errors
 from shipway.registries import CI_PROVIDERS
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def run(
     verbose: bool,
 ) -> int:
     from shipway import api
-    from shipway.inspect.finding import find_files
+    from shipway.inspect.discovery import find_files
 
     format = _known(format)
     files = parse_reports(reports) + ([(format, output)] if output else [])
@@ -95,7 +95,7 @@ def parse_reports(reports: list[str] | None) -> list[tuple[str, Path]]:
 def write_reports(outcome: Outcome, files: list[tuple[str, Path]]) -> None:
     for format, file in files:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with naming(file):
+        with with_path_in_errors(file):
             file.write_text(report.render(outcome, format), encoding="utf-8")
 
 

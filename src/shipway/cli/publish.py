@@ -72,14 +72,14 @@ def release(
     from shipway.cli.progress import TaskProgress
     from shipway.publish.routing import Overrides
     from shipway.release import flow
-    from shipway.release.building import Options
+    from shipway.release.build_run import Options
 
     options = Options(
         builder=known_builder(builder), jobs=jobs, use_cache=cache, strict=strict, previous=previous or ()
     )
     loaded, overrides = load_pipeline(pipeline, nightly, output), Overrides(repository_url, index_url, nuget_source)
     if prebuilt:
-        loaded = flow.like_the_folder(loaded, output)
+        loaded = flow.pipeline_for_output(loaded, output)
     if nightly and not dry_run and flow.nightly_is_published(loaded, overrides, say):
         if format == Format.JSON:
             print_json(

@@ -14,7 +14,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from shipway.errors import BuildError, ToolError
-from shipway.files import naming
+from shipway.files import with_path_in_errors
 from shipway.secrets import environment_for_helpers, redact
 
 if sys.platform == "win32":
@@ -104,7 +104,7 @@ class Log:
         if self.file:
             self.file.parent.mkdir(parents=True, exist_ok=True)
             mode = "a" if self._begun else "w"
-            with naming(self.file), self.file.open(mode, encoding="utf-8", errors="replace") as stream:
+            with with_path_in_errors(self.file), self.file.open(mode, encoding="utf-8", errors="replace") as stream:
                 stream.write(redact(text) + "\n")
             self._begun = True
 

@@ -45,7 +45,7 @@ def cores() -> int:
 
 @contextmanager
 def helpers_for(files: Sequence[Path]) -> Iterator[list["Helper"]]:
-    """They start at once, and import what they need while this process does the same."""
+    """Start the worker processes early, so that their imports overlap with ours."""
     sizes = (file.stat().st_size for file in files if os.access(file, os.R_OK))
     count = min(cores() - 1, MAX_PROCESSES - 1, sum(sizes) // _WORTH_A_HELPER) if sys.executable else 0
     helpers: list[Helper] = []

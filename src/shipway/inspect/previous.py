@@ -5,8 +5,8 @@ from pathlib import Path
 
 from shipway.errors import UsageError
 from shipway.inspect.artifacts import inspect_files
+from shipway.inspect.discovery import find_files
 from shipway.inspect.facts import Artifact
-from shipway.inspect.finding import find_files
 from shipway.pipeline.kinds import kind_named
 
 

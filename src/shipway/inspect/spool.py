@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import IO
 
-from shipway.files import naming
+from shipway.files import with_path_in_errors
 from shipway.inspect.blob import Blob
 
 Consumer = Callable[[bytes | memoryview], object]
@@ -46,7 +46,7 @@ def spooled(chunks: Iterable[bytes], size: int | None, hasher: Consumer | None) 
         yield Blob.of(content)
         return
     # The file has no name, so it is gone however the process ends.
-    with naming(tempfile.gettempdir()), tempfile.TemporaryFile() as file:
+    with with_path_in_errors(tempfile.gettempdir()), tempfile.TemporaryFile() as file:
         spool = _Spool(file, hasher)
         try:
             pour(chunks, size, spool.append)

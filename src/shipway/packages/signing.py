@@ -12,7 +12,7 @@ from shipway.files import sha256
 from shipway.host import tools
 from shipway.host.environment import inherited_environment
 from shipway.pipeline.cells import Cell
-from shipway.pipeline.model import SECRET_FILE
+from shipway.pipeline.model.publishing import SECRET_FILE
 
 
 def sign_binaries(job: Job[Cell], candidates: Iterable[Path]) -> bool:

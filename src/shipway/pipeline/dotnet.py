@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shipway.errors import UsageError
-from shipway.pipeline.model import Dotnet
+from shipway.pipeline.model.dotnet import Dotnet
 from shipway.pipeline.msbuild import Evaluation
 from shipway.pipeline.project import NO_PYTHON, Project
 from shipway.pipeline.versions import NUGET_VERSION

@@ -11,7 +11,7 @@ from shipway.pipeline.kinds import kinds_of
 
 if TYPE_CHECKING:
     from shipway.pipeline.loading import Release
-    from shipway.pipeline.model import Publish, PythonIndex
+    from shipway.pipeline.model.publishing import Publish, PythonIndex
 
 _PYPI_FILE_SIZE = 100 << 20
 

@@ -11,7 +11,9 @@ from shipway.pipeline import document, nuget_ids, variants
 from shipway.pipeline.configurations import CONFIGURATIONS, Configuration
 from shipway.pipeline.document import Node
 from shipway.pipeline.dotnet import DotnetProject, ManagedProject, project_without_python, read_dotnet
-from shipway.pipeline.model import Settings, Waiver, WaiverFile, cuda_architectures
+from shipway.pipeline.model.builds import cuda_architectures
+from shipway.pipeline.model.checks import Waiver, WaiverFile
+from shipway.pipeline.model.settings import Settings
 from shipway.pipeline.nightly import NightlyVersions
 from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.pipeline.project import NO_PYTHON, Project, has_python_package, is_project, read_project

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from shipway.pipeline.model import Settings
+from shipway.pipeline.model.settings import Settings
 
 
 def pipeline_schema() -> dict[str, Any]:

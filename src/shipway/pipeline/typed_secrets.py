@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shipway import secrets
-from shipway.pipeline.model import Settings
+from shipway.pipeline.model.settings import Settings
 
 Steps = tuple[str | int, ...]
 

@@ -9,7 +9,8 @@ from pydantic_core import ErrorDetails
 
 from shipway.errors import PipelineError, unknown_word
 from shipway.pipeline.document import Node
-from shipway.pipeline.model import Section, Selector, Settings
+from shipway.pipeline.model.section import Section, Selector
+from shipway.pipeline.model.settings import Settings
 from shipway.pipeline.platforms import PLATFORMS
 
 S = TypeVar("S", bound=Section)

@@ -11,7 +11,9 @@ from packaging.utils import canonicalize_name
 
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.document import Node
-from shipway.pipeline.model import Settings, cuda_architectures, matches
+from shipway.pipeline.model.builds import cuda_architectures
+from shipway.pipeline.model.section import matches
+from shipway.pipeline.model.settings import Settings
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.project import Project, is_project, read_project, requirement_name, requirements_of
 

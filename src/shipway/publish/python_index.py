@@ -23,7 +23,7 @@ from twine.package import PackageFile
 
 from shipway import secrets
 from shipway.errors import PublishError, UsageError
-from shipway.files import naming
+from shipway.files import with_path_in_errors
 from shipway.host.progress import Say
 from shipway.pipeline.indexes import is_pypi
 from shipway.pipeline.versions import previous_python_version
@@ -210,7 +210,7 @@ class PythonIndex:
             download = self._get(listed.url, stream=True)
             if download.status_code != 200:
                 raise PublishError(f"{self.address} lists {name}, of the previous release, and does not serve it")
-            with as_publish_errors(), naming(folder), (folder / name).open("wb") as stream:
+            with as_publish_errors(), with_path_in_errors(folder), (folder / name).open("wb") as stream:
                 stream.writelines(download.iter_content(1 << 20))
 
     def count(self, name: str, version: str) -> int:
@@ -257,7 +257,7 @@ class PythonIndex:
         return True
 
     def upload(self, upload: Upload) -> None:
-        package = described(upload)
+        package = twine_package(upload)
         # twine prints to standard output, which is kept for the result.
         with redirect_stdout(sys.stderr if sys.stderr.isatty() else io.StringIO()):
             response = self._repository.upload(package, max_redirects=1)
@@ -276,8 +276,8 @@ def usual_index(upload_url: str) -> SplitResult:
     return parts._replace(netloc=host, path=f"{parts.path.rstrip('/').removesuffix('/legacy')}/simple/")
 
 
-def described(upload: Upload) -> PackageFile:
-    """The file as twine sends it, with the attestations and the signature that lie beside it."""
+def twine_package(upload: Upload) -> PackageFile:
+    """Return the file as twine sends it, with the attestations and the signature that lie beside it."""
     beside = [file for file in sorted(upload.file.parent.iterdir()) if file.name.startswith(f"{upload.file.name}.")]
     try:
         package = PackageFile.from_filename(str(upload.file), None)

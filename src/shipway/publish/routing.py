@@ -12,7 +12,7 @@ from shipway.pipeline.fields import without_credentials
 from shipway.pipeline.indexes import IndexLimits, credentials_of, index_limits, is_folder, stated_destinations
 from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.loading import Release
-from shipway.pipeline.model import Publish, PythonIndex
+from shipway.pipeline.model.publishing import Publish, PythonIndex
 from shipway.publish.destination import Address, Destination
 from shipway.registries import DESTINATIONS
 

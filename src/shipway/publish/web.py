@@ -16,7 +16,7 @@ from urllib3.exceptions import InvalidHeader, MaxRetryError
 from urllib3.util import Retry
 
 from shipway.errors import PublishError
-from shipway.files import naming
+from shipway.files import with_path_in_errors
 from shipway.host.progress import Say
 from shipway.publish.destination import DoubtfulReplyError
 from shipway.secrets import redact
@@ -115,7 +115,7 @@ def download(url: str, file: Path, say: Say, headers: Mapping[str, str] | None =
             if response.status_code in (404, 410):
                 return False
             raise_for(response, "who may read it")
-            with naming(file), file.open("wb") as stream:
+            with with_path_in_errors(file), file.open("wb") as stream:
                 stream.writelines(response.iter_content(1 << 20))
         return True
 

@@ -16,7 +16,7 @@ from shipway.packages.signing import sign_packages
 from shipway.pipeline.cells import Cell, SdistCell, WheelCell
 from shipway.pipeline.loading import Release
 from shipway.registries import PACKAGE_KINDS
-from shipway.release.products import Product, find_product, keep_product
+from shipway.release.cell_cache import Product, find_product, keep_product
 from shipway.sources.staging import Sources
 
 

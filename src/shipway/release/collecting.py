@@ -8,7 +8,7 @@ from shipway.errors import BuildError, NothingToDoError, UsageError
 from shipway.inspect.facts import Artifact
 from shipway.pipeline.kinds import MANIFEST
 from shipway.release import output
-from shipway.release.built import Built, paths_of, recording, with_earlier_failures
+from shipway.release.cell_result import Built, paths_of, recording, with_earlier_failures
 from shipway.release.manifest import Manifest, read_manifest
 from shipway.rules.gate import Outcome
 

@@ -17,8 +17,8 @@ from shipway.pipeline.versions import check_tag
 from shipway.publish.parts import Part
 from shipway.publish.receipt import Receipt, upload_state
 from shipway.publish.routing import Overrides, find_destinations
-from shipway.release import building, collecting, nightly, output
-from shipway.release.building import Options
+from shipway.release import build_run, collecting, nightly, output
+from shipway.release.build_run import Options
 from shipway.release.manifest import Manifest, read_manifest
 from shipway.release.reporting import write_report
 from shipway.release.sdist_proof import prove_sdists
@@ -79,10 +79,10 @@ def _saying(progress: Progress, task: str) -> Say:
 
 def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress, smoke: bool) -> Result:
     plan = expand(pipeline.release)
-    building.select(plan, options)
+    build_run.select(plan, options)
     sources = read_sources(pipeline, folder)
     with output.locked(folder, _saying(progress, "build")):
-        manifest, gate = building.build(pipeline, plan, sources, folder, options, progress)
+        manifest, gate = build_run.build(pipeline, plan, sources, folder, options, progress)
         manifest = _tested(manifest, pipeline, folder, options, progress, None if smoke else "--no-smoke was given")
         selected = [record.id for record in manifest.cells if record.status != "not selected"]
         return _concluded(manifest, gate, folder, selected if options.strict else options.cells)
@@ -114,7 +114,7 @@ def collect(
 
 
 def smoke(pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, say: Say) -> Result:
-    pipeline = like_the_folder(pipeline, folder)
+    pipeline = pipeline_for_output(pipeline, folder)
     with output.locked(folder, say):
         built = _prebuilt(pipeline, folder, say)
         run = SmokeRun(built, Origin(folder), pipeline, progress, use_cache=False, only_gpu=only_gpu)
@@ -163,8 +163,8 @@ def nightly_is_published(pipeline: Pipeline, overrides: Overrides, say: Say) -> 
     return found
 
 
-def like_the_folder(pipeline: Pipeline, folder: Path) -> Pipeline:
-    """A folder that holds a nightly was built from its pipeline's nightly."""
+def pipeline_for_output(pipeline: Pipeline, folder: Path) -> Pipeline:
+    """Return the pipeline as it was used to build an output folder: its nightly, if the folder holds a nightly."""
     return replace(pipeline, release=as_nightly(pipeline.release, read_manifest(folder).pipeline.nightly))
 
 
@@ -223,7 +223,7 @@ class WholeRelease:
         if sources is None:
             return _prebuilt(self.pipeline, self.folder, self.say), None
         plan = expand(self.pipeline.release)
-        return building.build(self.pipeline, plan, sources, self.folder, self.options, self.progress)
+        return build_run.build(self.pipeline, plan, sources, self.folder, self.options, self.progress)
 
     def _upload_has_begun(self, sources: Sources | None) -> bool:
         """Whether the folder holds this very release, of which a destination may have files already."""

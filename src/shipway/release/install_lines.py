@@ -4,7 +4,7 @@ from twine.utils import TEST_REPOSITORY
 
 from shipway.pipeline.cells import WheelCell
 from shipway.pipeline.indexes import folder_named, is_folder, is_pypi, stated_destinations
-from shipway.pipeline.model import PythonIndex
+from shipway.pipeline.model.publishing import PythonIndex
 from shipway.publish.python_index import usual_index
 from shipway.release.manifest import Manifest
 

@@ -15,7 +15,7 @@ from shipway.pipeline.indexes import IndexLimits, stated_destinations
 from shipway.pipeline.kinds import kind_named, kinds_of
 from shipway.publish.destination import Destination, Upload
 from shipway.publish.order import in_order
-from shipway.publish.python_index import described
+from shipway.publish.python_index import twine_package
 from shipway.publish.uploading import refuse
 from shipway.registries import BUILDERS
 from shipway.release import output
@@ -130,7 +130,7 @@ def check_regressions(manifest: Manifest, gate: Outcome, routes: Mapping[Upload,
 def _twine_objections(uploads: list[Upload]) -> Iterator[str]:
     try:
         for upload in uploads:
-            described(upload)
+            twine_package(upload)
         if uploads:
             names = [upload.file.name for upload in uploads]
             Log(Processes()).run(

@@ -16,7 +16,7 @@ from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import expand
 from shipway.pipeline.platforms import host_platform
 from shipway.registries import PACKAGE_KINDS
-from shipway.release.built import Built
+from shipway.release.cell_result import Built
 from shipway.release.cells import CellBuilder
 from shipway.release.manifest import Manifest
 from shipway.smoke.results import SmokeResult

@@ -14,7 +14,7 @@ from shipway.host.progress import Progress
 from shipway.pipeline.cells import Cell, NativesCell, WheelCell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
-from shipway.release.built import Built
+from shipway.release.cell_result import Built
 from shipway.release.manifest import CellRecord, Manifest
 from shipway.release.scheduler import Task, run_tasks
 from shipway.smoke.cases import Case, Origin, cases_for, install_only, tally

@@ -21,7 +21,7 @@ from shipway.rules.rule import Context, Finding, Package
 
 if TYPE_CHECKING:
     from shipway.pipeline.loading import Release
-    from shipway.pipeline.model import Waiver
+    from shipway.pipeline.model.checks import Waiver
     from shipway.pipeline.planning import Plan
 
 _SEVERITIES = ("error", "warning", "note")
@@ -98,7 +98,7 @@ def judge(
     if indexes is None:
         indexes = index_limits(release) if release else {}
     sees_symbols = sees_symbols or any(artifact.kind == "symbols" for artifact in artifacts)
-    packages = tuple(_place(artifact, release) for artifact in artifacts)
+    packages = tuple(_with_variant(artifact, release) for artifact in artifacts)
     comparison = _compared(previous, packages, release, partial) if isinstance(previous, Sequence) else previous
     context = Context(packages, release, whole, indexes, sees_symbols, comparison)
     findings = [
@@ -124,15 +124,15 @@ def _compared(
         return None
     from shipway.rules.comparison import compare
 
-    return compare([_place(artifact, release) for artifact in previous], packages, partial)
+    return compare([_with_variant(artifact, release) for artifact in previous], packages, partial)
 
 
 def most_severe_first(findings: Sequence[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity)))
 
 
-def _place(artifact: Artifact, release: Release | None) -> Package:
-    """A package's name tells which variant it is, whatever built it. Its label and platform part namesakes."""
+def _with_variant(artifact: Artifact, release: Release | None) -> Package:
+    """Find a package's variant by its name. Variants that share a name differ in local version or platform."""
     package = Package(artifact, Loader(artifact))
     if not (release and artifact.metadata and artifact.kind in (*IN_WHEEL_FORMAT, "nuget")):
         return package

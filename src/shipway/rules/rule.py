@@ -16,7 +16,7 @@ from shipway.secrets import hide_in_addresses
 
 if TYPE_CHECKING:
     from shipway.pipeline.loading import Release
-    from shipway.pipeline.model import Variant
+    from shipway.pipeline.model.builds import Variant
     from shipway.pipeline.planning import Plan
 
 Severity = Literal["error", "warning", "note"]

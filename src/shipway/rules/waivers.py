@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 
-from shipway.pipeline.model import Waiver, matches
+from shipway.pipeline.model.checks import Waiver
+from shipway.pipeline.model.section import matches
 from shipway.rules.rule import Finding
 
 

@@ -13,7 +13,8 @@ from packaging.version import Version
 
 from shipway.pipeline.cells import Cell, ManagedCell, NativesCell, WheelCell
 from shipway.pipeline.loading import Release
-from shipway.pipeline.model import SmokeTest, matches
+from shipway.pipeline.model.checks import SmokeTest
+from shipway.pipeline.model.section import matches
 from shipway.pipeline.nuget_ids import native_variants
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import host_platform

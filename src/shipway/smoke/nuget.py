@@ -17,7 +17,7 @@ from shipway.pipeline import nuget_ids
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.dotnet import evaluate, references
 from shipway.pipeline.loading import Pipeline
-from shipway.pipeline.model import Dotnet
+from shipway.pipeline.model.dotnet import Dotnet
 from shipway.smoke.machines import Machine
 from shipway.smoke.wheels import Installation
 from shipway.sources.staging import Sources

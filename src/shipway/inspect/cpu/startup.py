@@ -32,7 +32,7 @@ def unavoidable(code: Code) -> list[CpuUse]:
     for address in leads.nearest_first(list(roots)):
         graph = _Graph(code, leads, address, min(allowance, _DECODED_FOR_ONE_ROOT))
         for feature in sorted(graph.features() - found.keys()):
-            if reached := graph.doomed(feature).get(address):
+            if reached := graph.unavoidable_uses(feature).get(address):
                 evidence = f"{roots[address]} reaches {reached.name} at {reached.address:#x} with no test on the way"
                 found[feature] = CpuUse(feature, "start-up", evidence)
         if (allowance := allowance - len(graph.nodes)) <= 0:
@@ -204,8 +204,8 @@ class _Graph:
     def features(self) -> set[str]:
         return {node.instruction.feature for node in self.nodes.values() if node.instruction.feature}
 
-    def doomed(self, feature: str) -> dict[int, Instruction]:
-        """For each place from which the extension is used however the tests come out: an instruction that uses it."""
+    def unavoidable_uses(self, feature: str) -> dict[int, Instruction]:
+        """Map each address from which every branch leads to a use of the extension to one such instruction."""
         before: dict[int, list[int]] = defaultdict(list)
         callers: dict[int, list[int]] = defaultdict(list)
         for address, node in self.nodes.items():
@@ -215,24 +215,24 @@ class _Graph:
                 callers[node.callee].append(address)
         exits = [a for a, node in self.nodes.items() if not node.following or set(node.following) - self.nodes.keys()]
         fresh = {a: node.instruction for a, node in self.nodes.items() if node.instruction.feature == feature}
-        doomed: dict[int, Instruction] = {}
+        uses: dict[int, Instruction] = {}
         while fresh:
-            doomed |= fresh
+            uses |= fresh
             for address in (pending := list(fresh)):
                 certain = (a for a in before[address] if self.nodes[a].instruction.flow != Flow.CHOICE)
-                for earlier in (a for a in (*certain, *callers[address]) if a not in doomed):
-                    doomed[earlier] = doomed[address]
+                for earlier in (a for a in (*certain, *callers[address]) if a not in uses):
+                    uses[earlier] = uses[address]
                     pending.append(earlier)
-            escapes = self._able_to_leave(exits, before, doomed)
-            fresh = {a: doomed[at] for at in doomed for a in before[at] if a not in doomed and a not in escapes}
-        return doomed
+            escapes = self._able_to_leave(exits, before, uses)
+            fresh = {a: uses[at] for at in uses for a in before[at] if a not in uses and a not in escapes}
+        return uses
 
     @staticmethod
-    def _able_to_leave(exits: list[int], before: dict[int, list[int]], doomed: dict[int, Instruction]) -> set[int]:
-        pending = [address for address in exits if address not in doomed]
+    def _able_to_leave(exits: list[int], before: dict[int, list[int]], uses: dict[int, Instruction]) -> set[int]:
+        pending = [address for address in exits if address not in uses]
         found = set(pending)
         for address in pending:
-            earlier = [a for a in before[address] if a not in found and a not in doomed]
+            earlier = [a for a in before[address] if a not in found and a not in uses]
             found.update(earlier)
             pending += earlier
         return found

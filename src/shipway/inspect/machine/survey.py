@@ -80,7 +80,7 @@ class Survey:
         is_crowded = len(suspects) > _LONE_SUSPECTS
         runs: list[Run] = []
         reached, cleared, in_long_runs = -1, -_NEIGHBOURHOOD, 0
-        for index in sorted(seeds.union((self._in_company(suspects) if is_crowded else suspects).tolist())):
+        for index in sorted(seeds.union((self._large_or_clustered(suspects) if is_crowded else suspects).tolist())):
             if index <= reached:
                 continue
             if index not in seeds:
@@ -139,8 +139,8 @@ class Survey:
             found.update(islice((i for i in range(first, end)[:_SAMPLE] if self.look(i) >= Looks.WASTEFUL), 1))
         return found
 
-    def _in_company(self, suspects: Addresses) -> Addresses:
-        """Those that are large, or have another nearby."""
+    def _large_or_clustered(self, suspects: Addresses) -> Addresses:
+        """Return the suspects that are large, or that have another suspect nearby."""
         close = np.flatnonzero(np.diff(suspects) <= _NEIGHBOURHOOD)
         large = suspects[self.functions.sizes[suspects] >= _LARGE]
         return np.concatenate([suspects[close], suspects[close + 1], large])

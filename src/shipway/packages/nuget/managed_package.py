@@ -17,7 +17,7 @@ from shipway.pipeline import nuget_ids
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.dotnet import ManagedProject
 from shipway.pipeline.loading import Release
-from shipway.pipeline.model import Dotnet
+from shipway.pipeline.model.dotnet import Dotnet
 from shipway.pipeline.versions import as_nuget_writes, normalize_nuget
 
 _ASKED = ("PackageId", "PackageVersion", "Configurations", "NuspecFile", "RestoreOutputPath")

@@ -19,7 +19,7 @@ from shipway.packages.nuget.notices import NOTICE
 from shipway.pipeline import nuget_ids
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.cells import NativesCell
-from shipway.pipeline.model import Dotnet
+from shipway.pipeline.model.dotnet import Dotnet
 from shipway.pipeline.platforms import PLATFORMS, Platform
 
 _ABOUT_ASSEMBLIES = ("dependencies", "frameworkAssemblies", "frameworkReferences", "references", "contentFiles")

@@ -10,7 +10,8 @@ from shipway.pipeline import pythons
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.cells import Cell, PlatformWheelCell, Skipped, WheelCell
 from shipway.pipeline.loading import Release
-from shipway.pipeline.model import BuildSettings, Exclusion, Override, by_variant
+from shipway.pipeline.model.builds import BuildSettings, Exclusion, Override
+from shipway.pipeline.model.section import by_variant
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.variants import Sibling
 

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from shipway.errors import BuildError
 from shipway.packages.wheel.tree import WheelTree
-from shipway.pipeline.model import Variant
+from shipway.pipeline.model.builds import Variant
 from shipway.pipeline.versions import with_label
 
 

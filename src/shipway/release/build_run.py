@@ -22,7 +22,7 @@ from shipway.pipeline.planning import Plan
 from shipway.pipeline.versions import nuget_version
 from shipway.registries import PACKAGE_KINDS
 from shipway.release import output
-from shipway.release.built import Built, paths_of, recording, with_earlier_failures
+from shipway.release.cell_result import Built, paths_of, recording, with_earlier_failures
 from shipway.release.cells import CellBuilder
 from shipway.release.collecting import read_builds, why_not_same_release
 from shipway.release.manifest import CellRecord, FileRecord, Manifest, StoredPlan
