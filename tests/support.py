@@ -23,6 +23,8 @@ from shipway.errors import MissingToolError, ToolError
 from shipway.files import digest
 from shipway.host import cache, conda_forge, dotnet_sdk, tools
 from shipway.host.processes import Log, Processes
+from shipway.release.cell_builder import CellBuilder
+from shipway.sources.staging import read_sources
 
 ROOT = Path(__file__).parent.parent
 SOURCES = ROOT / "tests" / "programs"
@@ -188,6 +190,14 @@ def pipeline(folder, text="", configuration="Release"):
     if not (folder / "pyproject.toml").exists() and not (folder / "setup.py").exists():
         write(folder, {"pyproject.toml": '[project]\nname = "demo"\nversion = "1.0"\n'})
     return write(folder, {"release.yml": f"configuration: {configuration}\n{textwrap.dedent(text)}"}) / "release.yml"
+
+
+def spec_of(file, cell_id=None, builder="host"):
+    """Resolve a pipeline's cell, by default its first, as a build would."""
+    loaded = shipway.load(file)
+    cell = next(cell for cell in shipway.plan(loaded).cells if cell_id in (None, cell.id))
+    cells = CellBuilder(loaded.release, read_sources(loaded, file.parent / "dist"))
+    return cells.job_for(cell, builder, Log(Processes()), ()).spec
 
 
 def verdicts(path, code="native"):

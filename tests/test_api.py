@@ -13,7 +13,8 @@ from shipway.inspect.artifacts import inspect_files
 from shipway.registries import Registry
 from support import ROOT, library, run, wheel
 
-LAYERS = "cli, release, adopt ci publish, smoke, packages, builders, sources, host, report, rules, inspect, pipeline"
+LAYERS = "cli, release, adopt ci publish, smoke, packages, builders, toolkits, sources, host, report, rules, inspect"
+LAYERS += ", pipeline"
 PACKAGE = ROOT / "src" / "shipway"
 
 

@@ -27,7 +27,11 @@ class NothingToDoError(ShipwayError):
 
 
 class BuildError(ShipwayError):
-    """A build step failed."""
+    """A part of a build failed."""
+
+
+class StepError(BuildError):
+    """One of the steps before the backend failed."""
 
 
 class ToolError(BuildError):

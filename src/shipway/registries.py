@@ -1,19 +1,18 @@
-"""Every extension point, and what is registered for it. An entry is one module, which is imported on first use."""
+"""The extension points above pipeline/, and their entries. An entry is one module, which is imported on first use."""
 
 from __future__ import annotations
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from shipway.errors import UsageError, unknown_word
-from shipway.pipeline.kinds import KINDS
 
 if TYPE_CHECKING:
-    from shipway.builders.backends.backend import Backend
     from shipway.builders.builder import Builder
     from shipway.ci.provider import Provider
     from shipway.packages.kind import PackageKind
     from shipway.publish.destination import Destination
+    from shipway.toolkits.toolkit import Toolkit
 
 T = TypeVar("T")
 
@@ -47,19 +46,24 @@ BUILDERS: Registry[Builder] = Registry(
         "cross": "shipway.builders.cross.builder",
     },
 )
-BACKENDS: Registry[Backend] = Registry(
-    "backend",
-    "BACKEND",
+PACKAGE_KINDS: Registry[PackageKind] = Registry(
+    "kind of package",
+    "PACKAGE_KIND",
     {
-        "scikit-build-core": "shipway.builders.backends.scikit_build_core",
-        "setuptools": "shipway.builders.backends.setuptools",
-        "meson-python": "shipway.builders.backends.meson_python",
-        "maturin": "shipway.builders.backends.maturin",
-        "cmake": "shipway.builders.backends.cmake",
+        "wheel": "shipway.packages.wheel",
+        "sdist": "shipway.packages.sdist",
+        "libraries": "shipway.packages.libraries",
+        "nuget": "shipway.packages.nuget",
     },
 )
-PACKAGE_KINDS: Registry[PackageKind[Any]] = Registry(
-    "kind of package", "PACKAGE_KIND", {kind.name: kind.module for kind in KINDS.values() if kind.module}
+# By accelerator. One that needs nothing installed has no entry.
+TOOLKITS: Registry[Toolkit] = Registry(
+    "toolkit",
+    "TOOLKIT",
+    {
+        "cuda": "shipway.toolkits.cuda",
+        "rocm": "shipway.toolkits.rocm",
+    },
 )
 CI_PROVIDERS: Registry[Provider] = Registry(
     "CI provider",

@@ -98,8 +98,10 @@ def in_addresses(text: str) -> Iterator[str]:
 
 
 def hide_in_addresses(text: str) -> str:
-    for pattern in _IN_ADDRESSES:
-        text = pattern.sub(lambda found: found[0].removesuffix(found[1]) + HIDDEN, text)
+    # Looking for a sign first is much quicker, on a long log.
+    for pattern, sign in zip(_IN_ADDRESSES, "@=", strict=True):
+        if sign in text:
+            text = pattern.sub(lambda found: found[0].removesuffix(found[1]) + HIDDEN, text)
     return text
 
 

@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from shipway.builders.flags import without_conflicts
+from shipway.pipeline.flags import without_conflicts
 from support import (
     EXTENSION,
     THIS_PYTHON,

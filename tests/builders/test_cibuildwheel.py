@@ -6,11 +6,8 @@ import pytest
 
 import shipway
 from shipway.builders.cibuildwheel.identifiers import identifier
-from shipway.builders.cibuildwheel.settings import environment_for, resolve
-from shipway.builders.job import Job
-from shipway.host.processes import Log, Processes
+from shipway.builders.cibuildwheel.settings import environment_for, read_options
 from shipway.pipeline.platforms import PLATFORMS
-from shipway.sources.staging import read_sources
 from support import (
     ROOT,
     SOURCES,
@@ -24,6 +21,7 @@ from support import (
     run,
     setuptools_project,
     smoke_results,
+    spec_of,
     wheel,
     write,
 )
@@ -58,13 +56,9 @@ variants:
 
 def resolved(folder, cell_id, settings=OWN_SETTINGS, more=""):
     """What the real cibuildwheel makes of the project's settings and ours."""
-    loaded = shipway.load(pipeline(write(folder / "p", {"pyproject.toml": settings}), MATRIX + more, "RelWithDebInfo"))
-    cell = next(cell for cell in shipway.plan(loaded).cells if cell.id == cell_id)
-    job = Job(
-        cell, loaded.release, read_sources(loaded, folder / "dist"), "cibuildwheel", Log(Processes()), folder / "w"
-    )
-    job.stage_sources()
-    options = resolve(job, environment_for(job)).build_options(identifier(cell))
+    file = pipeline(write(folder / "p", {"pyproject.toml": settings}), MATRIX + more, "RelWithDebInfo")
+    spec = spec_of(file, cell_id, "cibuildwheel")
+    options = read_options(spec.cell, file.parent, environment_for(spec)).build_options(identifier(spec.cell))
     return options, options.environment.as_dictionary({}), options.config_settings
 
 

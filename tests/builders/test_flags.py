@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -13,12 +14,12 @@ from scikit_build_core.settings.skbuild_read_settings import SettingsReader
 from setuptools._distutils.util import split_quoted
 
 import shipway
-from shipway.builders import flags, native_toolchain
-from shipway.builders.backends.recipe import Request
-from shipway.builders.backends.recipes import recipe_for
+from shipway.builders import native_toolchain
 from shipway.host import msvc
+from shipway.pipeline import flags
 from shipway.pipeline.configurations import CONFIGURATIONS
-from shipway.pipeline.platforms import PLATFORMS
+from shipway.pipeline.spec import Toolchain
+from shipway.pipeline.specifying import specify, with_toolchain
 from support import pipeline
 
 pytestmark = pytest.mark.quick
@@ -28,8 +29,8 @@ COMPILER_FLAGS = ["-O2", "-ffile-prefix-map=C:/Users/Jo Doe/Temp (1)=..", "-DNDE
 
 
 def recipe(folder, backend, configuration="RelWithDebInfo", text=GPU):
-    cell = shipway.plan(pipeline(folder, f"platforms: windows-x86_64\n{text}", configuration)).cells[0]
-    return recipe_for(backend, Request(cell, CONFIGURATIONS[configuration], True, "C:/a b"))
+    plan = shipway.plan(pipeline(folder, f"platforms: windows-x86_64\n{text}", configuration))
+    return with_toolchain(replace(specify(plan.release, plan.cells[0]), backend=backend), Toolchain(msvc=True)).recipe
 
 
 def mesons_splitter_for_windows():
@@ -90,8 +91,10 @@ def test_a_generator_that_the_pipeline_names_is_kept(tmp_path):
 @pytest.mark.parametrize(
     ("platform", "arch", "floor"), [("macos-arm64", "arm64", "11.0"), ("macos-x86_64", "x86_64", "10.15")]
 )
-def test_the_host_builder_on_macos_builds_the_cells_platform(monkeypatch, platform, arch, floor):
-    variables = native_toolchain.for_macos(PLATFORMS[platform], {"ARCHFLAGS": "-arch arm64 -arch x86_64"}, {})
+def test_the_host_builder_on_macos_builds_the_cells_platform(tmp_path, monkeypatch, platform, arch, floor):
+    plan = shipway.plan(pipeline(tmp_path, f"platforms: {platform}"))
+    spec = specify(plan.release, plan.cells[0])
+    variables = spec.recipe.applied_to({"ARCHFLAGS": "-arch arm64 -arch x86_64"} | native_toolchain.for_macos(spec))
     monkeypatch.setattr("sys.platform", "darwin")
     monkeypatch.setattr("platform.mac_ver", lambda: ("15.5", (), arch))
     assert get_archs(variables) == [arch]

@@ -7,6 +7,7 @@ from shipway.ci import matrix
 from shipway.ci.feasibility import refuse_what_must_fail
 from shipway.errors import UsageError
 from shipway.pipeline import runners
+from shipway.toolkits.cuda.releases import RELEASES
 from support import cli, pipeline, write
 
 pytestmark = pytest.mark.quick
@@ -32,7 +33,7 @@ def only_job(folder, text, provider="github"):
 
 
 @pytest.mark.parametrize("provider", matrix.PROVIDERS)
-@pytest.mark.parametrize("toolkit", runners.TOOLKITS, ids=lambda toolkit: toolkit.name)
+@pytest.mark.parametrize("toolkit", RELEASES, ids=lambda toolkit: toolkit.name)
 def test_every_toolkit_gets_a_windows_runner_with_a_toolset_that_it_accepts(tmp_path, provider, toolkit):
     job = only_job(tmp_path, WINDOWS + gpu(toolkit.name), provider)
     assert job["runner"] == ["windows-2025" if toolkit.version >= (13, 2) else "windows-2022"]

@@ -148,17 +148,17 @@ def test_a_cuda_cell_gets_ninja_and_a_toolset_that_its_toolkit_accepts(windows, 
     toolkit = write(project.parent / "a toolkit", {"bin/nvcc.bat": f"@echo Cuda compilation tools, release {cuda}, V1"})
     code = f"""
 import json, os, pathlib, shipway
-from shipway.builders import job
 from shipway.builders.cibuildwheel import identifiers, settings
 from shipway.host import processes
+from shipway.release.cell_builder import CellBuilder
 from shipway.sources import staging
 os.environ.update({visual_studio!r})
-loaded, work = shipway.load("release.yml"), pathlib.Path("../work").resolve()
-sources, log = staging.read_sources(loaded, work), processes.Log(processes.Processes())
-own = job.Job(shipway.plan(loaded).cells[0], loaded.release, sources, "cibuildwheel", log, work)
-own.stage_sources()
-started_with = settings.environment_for(own)
-options = settings.resolve(own, started_with).build_options(identifiers.identifier(own.cell))
+loaded, log = shipway.load("release.yml"), processes.Log(processes.Processes())
+cells = CellBuilder(loaded.release, staging.read_sources(loaded, pathlib.Path("dist")))
+spec = cells.job_for(shipway.plan(loaded).cells[0], "cibuildwheel", log, ()).spec
+started_with = settings.environment_for(spec)
+options = settings.read_options(spec.cell, pathlib.Path(), started_with)
+options = options.build_options(identifiers.identifier(spec.cell))
 print(json.dumps(options.environment.as_dictionary(started_with)))"""
     seen = json.loads(windows.script(code, cwd=project, env={"CUDA_PATH": windows_path(toolkit)}))
     assert seen["VCVARS_ARGUMENTS"] == f"x64 -vcvars_ver={toolset}"

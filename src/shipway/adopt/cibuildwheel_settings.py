@@ -17,7 +17,7 @@ from shipway.errors import UsageError
 from shipway.pipeline import pythons
 from shipway.pipeline.model.checks import SmokeTest
 from shipway.pipeline.platforms import OS_TITLES, PLATFORMS, Platform
-from shipway.pipeline.project import lookup, read_toml
+from shipway.pipeline.project_files import lookup, read_toml
 
 # What `auto` comes to on the hosted runners that projects usually take.
 _AUTOMATIC = {"linux": {"x86_64", "aarch64"}, "windows": {"amd64", "x86"}, "macos": {"x86_64", "arm64"}}

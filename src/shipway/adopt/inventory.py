@@ -7,20 +7,20 @@ from shipway.host.tools import (
     compiler,
     container_engine,
     dsymutil,
-    nvcc,
     version_of,
     which,
     why_no_container_engine,
     zig,
 )
-from shipway.pipeline.cells import Cell, WheelCell
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.platforms import PLATFORMS
+from shipway.registries import TOOLKITS
 from shipway.smoke.machines import machine_for
 
 
 def where_it_runs(cell: Cell) -> tuple[str | None, str | None]:
     """The machine that can run a wheel here, or why there is none."""
-    if not isinstance(cell, WheelCell):
+    if not cell.is_installed_by_pip:
         return None, None
     try:
         return machine_for(PLATFORMS[cell.platform] if cell.platform else None).name, None
@@ -33,7 +33,7 @@ def take_inventory() -> dict[str, tuple[str | None, str]]:
     programs = {
         "C compiler": (compiler(), "install gcc, clang or the Visual Studio build tools"),
         "zig": (zig(), 'install shipway\'s extra "cross"'),
-        "nvcc": (nvcc(), 'install the CUDA toolkit, or shipway\'s extra "cuda"'),
+        **{name: entry for toolkit in TOOLKITS.all().values() for name, entry in toolkit.inventory().items()},
         "cargo": (which("cargo"), "install Rust, for maturin projects"),
         "container engine": (
             None if why_no_container_engine() else container_engine(),

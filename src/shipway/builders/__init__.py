@@ -1,1 +1,1 @@
-"""Run a build backend for a cell: on this machine, under cibuildwheel, or with a cross compiler."""
+"""Resolve a cell's BuildSpec, and execute it: on this machine, under cibuildwheel, or with a cross compiler."""

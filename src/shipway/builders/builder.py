@@ -1,57 +1,43 @@
-"""What a builder is: a way to run a project's backend for one platform wheel."""
+"""What a builder is: a way to run a project's backend for one platform."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from shipway.builders.job import Job
-from shipway.host.processes import Log
-from shipway.pipeline.cells import PlatformWheelCell
+from shipway.builders.job import Job, Request
+from shipway.errors import BuildError
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
-from shipway.sources.staging import Sources
-
-
-@dataclass(frozen=True)
-class Toolset:
-    """What a build runs. The cache's key covers it, and the manifest records the versions."""
-
-    programs: dict[str, str] = field(default_factory=dict)
-    """Paths, by the tool's name."""
-    versions: dict[str, str] = field(default_factory=dict)
-    """Of the tools that are not programs."""
-    key: str = ""
-    """Stands for anything else that they read."""
-
-
-@dataclass(frozen=True)
-class RawWheel:
-    """A wheel as it comes from a builder, and what is left to do to it."""
-
-    file: Path
-    needs_repair: bool = False
-    needs_retargeting: bool = False
+from shipway.pipeline.spec import BuildSpec, Toolchain
 
 
 class Builder(Protocol):
     for_rehearsals: bool
     """Its native code leaves this machine only if the pipeline names the builder."""
+    needs_repair: bool = False
+    """Its wheels lack the libraries that they link, until the platform's repair tool bundles them."""
+    needs_retargeting: bool = False
+    """Its wheels have this machine's tag and file names, and not the target's."""
 
-    def obstacle(self, cell: PlatformWheelCell, pipeline: Pipeline, named: bool) -> str | None:
-        """Why it cannot build the cell here. `named` is False where `auto` asks."""
+    def obstacle(self, cell: Cell, pipeline: Pipeline, named: bool) -> str | None:
+        """Say why it cannot build the cell here. `named` is False where `auto` asks."""
 
-    def toolset(self, cell: PlatformWheelCell, sources: Sources, log: Log) -> Toolset: ...
+    def uses_container(self, cell: Cell) -> bool:
+        return False
 
-    def places(self, job: Job[PlatformWheelCell]) -> tuple[str, str]:
-        """What {project} and {prefix} stand for."""
-        return job.project.as_posix(), job.prefix.as_posix() if job.prefix else ""
+    def with_own_settings(self, spec: BuildSpec, request: Request) -> BuildSpec:
+        """Let the project's settings for this builder reach the specification, before the toolchain is chosen."""
+        return spec
 
-    def script_environment(self, job: Job[PlatformWheelCell]) -> dict[str, str]:
-        """For a command that compiles on this machine, as the cell's backend would."""
+    def toolchain(self, spec: BuildSpec, request: Request) -> Toolchain:
+        """Find the compilers and set them up. It is asked once for the steps, and once for the backend."""
 
-    def run_steps(self, job: Job[PlatformWheelCell]) -> None:
-        from shipway.builders import before
+    def build(self, job: Job) -> Path:
+        """Execute the specification in the staged sources, and return the wheel."""
+        from shipway.builders.frontend import Frontend
 
-        before.run_here(job, lambda: self.script_environment(job))
+        return Frontend(job).build()
 
-    def build(self, job: Job[PlatformWheelCell]) -> RawWheel:
-        """The job's sources are staged."""
+    def shell_in_container(self, job: Job, command: Sequence[str]) -> int:
+        """Run a command where the backend would start, and return its exit status."""
+        raise BuildError(f"the {job.spec.builder} builder has no container")

@@ -1,9 +1,9 @@
 """The Python that asks a backend for an sdist or for metadata."""
 
 from shipway.host import conda_forge, interpreters
-from shipway.host.interpreters import Interpreter
 from shipway.host.processes import Log
 from shipway.pipeline.project import supported_pythons
+from shipway.pipeline.pythons import Interpreter
 from shipway.sources.staging import Sources
 
 _NEWEST_MINOR = 15

@@ -1,17 +1,20 @@
 """What only a project's backend can tell."""
 
-from email.parser import BytesHeaderParser
+from collections.abc import Callable
+from email.parser import HeaderParser
 
 from shipway import files
 from shipway.builders import msbuild
 from shipway.builders.frontend import Frontend
 from shipway.builders.interpreter import python_for_metadata
-from shipway.builders.job import Job
-from shipway.host import cache
-from shipway.host.environment import relevant_environment
+from shipway.builders.job import Job, Request
+from shipway.builders.resolution import resolve
+from shipway.host import cache, dotnet_sdk
 from shipway.host.processes import Log
-from shipway.pipeline.cells import ManagedCell, SdistCell
+from shipway.pipeline.cells.nuget import ManagedCell
+from shipway.pipeline.cells.sdists import SdistCell, pip_settings
 from shipway.pipeline.loading import Release
+from shipway.pipeline.spec import Toolchain
 from shipway.sources.staging import Sources
 
 
@@ -21,28 +24,40 @@ def project_version(release: Release, sources: Sources, log: Log) -> str:
     return ask_backend("Version", release, sources, log) if release.has_python else ask_msbuild(release, sources, log)
 
 
+def nuget_version_of(request: Request) -> str:
+    return request.release.as_nuget_version(project_version(request.release, request.sources, request.log))
+
+
 def ask_msbuild(release: Release, sources: Sources, log: Log) -> str:
-    """For the version, which a target can compute from git."""
-    sources = sources.with_history()
-    key = files.digest([sources.build_key, release.settings.dotnet, relevant_environment(), cache.own_code()])
-    remembered = cache.root() / "cells" / f"version-{key}"
-    with cache.workspace(f"{release.project.name}-metadata", log) as work:
-        if not remembered.is_file() and (dotnet := release.settings.dotnet):
-            job = Job(ManagedCell("metadata", "nuget", release.project.name, ""), release, sources, "dotnet", log, work)
-            job.stage_sources()
-            answer = msbuild.ask(job, dotnet.project, ["PackageVersion"], ["-restore", "-t:_GetProjectVersion"])
-            files.write_text(remembered, answer["PackageVersion"] or "1.0.0")
-    return remembered.read_text(encoding="utf-8")
+    """Return the wrapper's version, which a target can compute from git."""
+
+    def ask(job: Job) -> str:
+        project = release.settings.dotnet.project if release.settings.dotnet else ""
+        answer = msbuild.ask(job, project, ["PackageVersion"], ["-restore", "-t:_GetProjectVersion"])
+        return answer["PackageVersion"] or "1.0.0"
+
+    request = Request(ManagedCell("metadata", "nuget", "", ""), release, sources.with_history(), log)
+    return _remembered(request, "dotnet", Toolchain(programs={"dotnet": dotnet_sdk.dotnet(log)}), ask)
 
 
 def ask_backend(field: str, release: Release, sources: Sources, log: Log) -> str:
-    """A field of the project's metadata."""
-    key = files.digest([sources.build_key, sources.project.as_posix(), relevant_environment(), cache.own_code()])
-    remembered = cache.root() / "cells" / f"metadata-{key}"
-    if not remembered.is_file():
-        with cache.workspace(f"{release.project.name}-metadata", log) as work:
-            job = Job(SdistCell("metadata", "sdist", release.project.name, ""), release, sources, "host", log, work)
+    """Return a field of the project's metadata."""
+
+    def ask(job: Job) -> str:
+        return Frontend(job).metadata().read_text(encoding="utf-8")
+
+    cell = SdistCell("metadata", "sdist", "", "", environment=pip_settings(release))
+    text = _remembered(
+        Request(cell, release, sources, log), "host", Toolchain(python=python_for_metadata(sources, log)), ask
+    )
+    return str(HeaderParser().parsestr(text)[field])
+
+
+def _remembered(request: Request, builder: str, toolchain: Toolchain, ask: Callable[[Job], str]) -> str:
+    job = Job(resolve(request, builder, toolchain), request.sources, request.log)
+    answer = cache.root() / "cells" / f"metadata-{job.spec.key}"
+    with cache.workspace(job.work, job.log):
+        if not answer.is_file():
             job.stage_sources()
-            folder = Frontend(job, python_for_metadata(sources, log), job.environment()).build("metadata", work)
-            files.copy(folder / "METADATA", remembered)
-    return str(BytesHeaderParser().parsebytes(remembered.read_bytes())[field])
+            files.write_text(answer, ask(job))
+    return answer.read_text(encoding="utf-8")

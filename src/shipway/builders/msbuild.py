@@ -9,7 +9,6 @@ from xml.etree import ElementTree
 from shipway.builders.job import Job
 from shipway.host import dotnet_sdk
 from shipway.host.processes import Log
-from shipway.pipeline.cells import Cell
 from shipway.pipeline.msbuild import parse
 
 Group = tuple[str, Sequence[tuple[str, Mapping[str, str], str | None]]]
@@ -30,8 +29,8 @@ def response_file(properties: Mapping[str, str], folder: Path) -> str:
     return f"@{file}"
 
 
-def run(job: Job[Cell], verb: str, project: str, arguments: Sequence[str | Path]) -> None:
-    program, file, dotnet = dotnet_sdk.dotnet(job.log), job.project / project, job.release.settings.dotnet
+def run(job: Job, verb: str, project: str, arguments: Sequence[str | Path]) -> None:
+    program, file, dotnet = job.spec.toolchain.programs["dotnet"], job.project / project, job.release.settings.dotnet
     environment = dotnet_sdk.dotnet_environment(program, job.environment())
     if (job.work / "packages").is_dir():
         environment["NUGET_PACKAGES"] = str(job.work / "packages")
@@ -39,7 +38,7 @@ def run(job: Job[Cell], verb: str, project: str, arguments: Sequence[str | Path]
     job.log.run([program, verb, file, *arguments, properties], file.parent, environment)
 
 
-def ask(job: Job[Cell], project: str, names: Sequence[str], arguments: Sequence[str] = ()) -> dict[str, str]:
+def ask(job: Job, project: str, names: Sequence[str], arguments: Sequence[str] = ()) -> dict[str, str]:
     """The values of these properties."""
     dotnet = job.release.settings.dotnet
     # With a single name, the answer would not be JSON.

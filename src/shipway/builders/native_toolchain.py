@@ -1,56 +1,68 @@
 """Set this machine's own compilers up for a cell, under the host builder or cibuildwheel."""
 
-import os
 import sys
-from collections.abc import Mapping
+from dataclasses import replace
 
-from shipway.builders.backends.recipes import backend_named
-from shipway.builders.cuda import nvcc_for
-from shipway.builders.job import Job
-from shipway.host import cuda_toolkit, msvc
-from shipway.pipeline.cells import PlatformWheelCell
-from shipway.pipeline.platforms import Platform
-
-
-def set_up(job: Job[PlatformWheelCell], for_scripts: bool = False) -> tuple[dict[str, str], bool]:
-    """The job's environment, and whether its compiler is MSVC."""
-    variables, platform = job.environment(), job.cell.target
-    if platform.os == "windows" and msvc.is_chosen(variables):
-        return for_windows(job, variables, for_scripts), True
-    return (for_macos(platform, variables, job.cell.environment) if platform.os == "macos" else variables), False
+from shipway.builders import compiler_cache, local
+from shipway.builders.job import Request
+from shipway.host import msvc, tools
+from shipway.host.environment import inherited_environment
+from shipway.host.tool_variables import tool_variables
+from shipway.pipeline.backends import backend_named
+from shipway.pipeline.spec import BuildSpec, Toolchain
+from shipway.toolkits import toolkit_for
+from shipway.toolkits.toolkit import Installation
 
 
-def for_windows(
-    job: Job[PlatformWheelCell], environment: Mapping[str, str], for_scripts: bool = False
-) -> dict[str, str]:
+def shared_with_cibuildwheel(spec: BuildSpec, request: Request) -> Toolchain:
+    """Return the part of the toolchain that cibuildwheel does not set up by itself."""
+    toolkit = toolkit_for(spec.cell.accelerator).on_this_machine(request.cell, request.sources, request.log)
+    with_msvc = spec.cell.target.os == "windows" and msvc.is_chosen(spec.variables)
+    return Toolchain(
+        variables=_developer_prompt(spec, request, toolkit) if with_msvc else {},
+        recipe=toolkit.recipe.then(compiler_cache.for_this_machine(spec, request, with_msvc)),
+        programs=local.programs_for(request, _compilers(request) | toolkit.programs),
+        versions=msvc.versions(),
+        msvc=with_msvc,
+    )
+
+
+def whole(spec: BuildSpec, request: Request) -> Toolchain:
+    toolchain, system = shared_with_cibuildwheel(spec, request), spec.cell.target.os
+    if system == "macos":
+        toolchain = replace(toolchain, variables=for_macos(spec))
+    if toolchain.msvc:
+        return toolchain
+    return replace(toolchain, recipe=toolchain.recipe.then(local.repeatable_paths(spec, system == "windows")))
+
+
+def _compilers(request: Request) -> dict[str, str | None]:
+    variables = tool_variables(request.cell)
+    compilers = {"cc": tools.compiler("CC", variables), "c++": tools.compiler("CXX", variables)}
+    if "FC" in variables or any(name.lower().endswith((".f", ".f90", ".f95")) for name in request.sources.hashes):
+        compilers["fortran"] = tools.compiler("FC", variables)
+    return compilers | {"ld": tools.which("ld", path=tools.search_path(variables))}
+
+
+def _developer_prompt(spec: BuildSpec, request: Request, toolkit: Installation) -> dict[str, str]:
     """setuptools, cargo and CMake's Visual Studio generator find MSVC themselves. Ninja, nvcc and Meson do not."""
-    nvcc = nvcc_for(job.cell, job.sources, job.log)
-    backend = backend_named(job.backend)
-    wants_ninja = "Ninja" in environment.get("CMAKE_GENERATOR", "")
-    if sys.platform != "win32" or not (nvcc or wants_ninja or for_scripts or not backend.finds_msvc):
-        return dict(environment)
-    newest = cuda_toolkit.newest_msvc(nvcc) if nvcc else None
-    if "allow-unsupported-compiler" in str([environment, job.cell.cmake]):
-        newest = None
-    result = msvc.activated(environment, job.cell.target, newest, job.folder("msvc"), job.log)
-    if "VSCMD_ARG_TGT_ARCH" not in result:
-        return result
-    # Runners also have MinGW on PATH, and setuptools would look for the newest toolset again.
-    result = {"CC": "cl", "CXX": "cl", "DISTUTILS_USE_SDK": "1"} | result
-    if nvcc:
-        for name, folders in cuda_toolkit.windows_search_paths(nvcc).items():
-            result[name] = os.pathsep.join(filter(None, [result.get(name), *folders]))
-        # Or nvcc would set up the default toolset for itself.
-        result["NVCC_PREPEND_FLAGS"] = f"--use-local-env {result.get('NVCC_PREPEND_FLAGS', '')}".strip()
-    return result
+    wants_ninja = "Ninja" in spec.variables.get("CMAKE_GENERATOR", "")
+    if sys.platform != "win32" or not (toolkit.with_msvc or wants_ninja or not backend_named(spec.backend).finds_msvc):
+        return {}
+    takes_any = "allow-unsupported-compiler" in str([spec.variables, spec.cell.cmake])
+    before = inherited_environment() | spec.variables
+    after = msvc.activated(before, spec.cell.target, None if takes_any else toolkit.newest_msvc, request.log)
+    if "VSCMD_ARG_TGT_ARCH" in after:
+        # Runners also have MinGW on PATH, and setuptools would look for the newest toolset again.
+        after = {"CC": "cl", "CXX": "cl", "DISTUTILS_USE_SDK": "1"} | after
+        after = toolkit.with_msvc.applied_to(after) if toolkit.with_msvc else after
+    return {name: value for name, value in after.items() if before.get(name) != value}
 
 
-def for_macos(platform: Platform, environment: Mapping[str, str], stated: Mapping[str, str]) -> dict[str, str]:
-    """A universal2 Python would build for both processors. `stated` is what the pipeline itself sets."""
-    if "ARCHFLAGS" in stated:
-        return dict(environment)
-    _, floor, arch = platform.python_platform.split("-")
-    target = environment.get("MACOSX_DEPLOYMENT_TARGET") or floor
+def for_macos(spec: BuildSpec) -> dict[str, str]:
+    """Return the variables that name the cell's processors, as a universal2 Python would build for both."""
+    if "ARCHFLAGS" in spec.cell.environment:
+        return {}
+    arch = spec.cell.target.python_platform.rpartition("-")[2]
     arches = "-arch arm64 -arch x86_64" if arch == "universal2" else f"-arch {arch}"
-    own = {"ARCHFLAGS": arches, "_PYTHON_HOST_PLATFORM": f"macosx-{target}-{arch}"}
-    return {**environment, **own, "MACOSX_DEPLOYMENT_TARGET": target}
+    return {"ARCHFLAGS": arches, "_PYTHON_HOST_PLATFORM": f"macosx-{spec.deployment_target}-{arch}"}

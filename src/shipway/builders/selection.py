@@ -1,8 +1,8 @@
-"""Which builder a wheel gets on this machine, or what stands in its way."""
+"""Which builder a cell gets on this machine, or what stands in its way."""
 
 from dataclasses import dataclass
 
-from shipway.pipeline.cells import PlatformWheelCell
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import host_platform
 from shipway.registries import BUILDERS
@@ -14,7 +14,8 @@ class Choice:
     obstacle: str | None = None
 
 
-def choose_builder(cell: PlatformWheelCell, pipeline: Pipeline, requested: str) -> Choice:
+def choose_builder(cell: Cell, pipeline: Pipeline, requested: str) -> Choice:
+    cell = cell.as_built()
     if requested != "auto":
         obstacle = BUILDERS.get(requested).obstacle(cell, pipeline, named=True)
         return Choice(None, obstacle) if obstacle else Choice(requested)

@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 
 from shipway.builders.cibuildwheel.identifiers import why_not_built
-from shipway.ci.placement import Placement, cuda_version, place, platform_of, uses_cibuildwheel, usual_runner
+from shipway.ci.placement import Placement, place, platform_of, uses_cibuildwheel, uses_container, usual_runner
 from shipway.errors import UsageError
 from shipway.pipeline import runners
-from shipway.pipeline.cells import Cell, LibrariesCell, PlatformWheelCell, WheelCell
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan, expand
 from shipway.pipeline.platforms import OS_TITLES
-from shipway.pipeline.project import lookup, read_toml
+from shipway.pipeline.project_files import lookup, read_toml
 from shipway.pipeline.pythons import release_of
-from shipway.pipeline.runners import TOOLKITS, Runner, Toolkit
+from shipway.pipeline.runners import Runner
+from shipway.toolkits import toolkit_for
+from shipway.toolkits.toolkit import CiJob
 from shipway.wording import some
 
 
@@ -21,11 +23,13 @@ def refuse_what_must_fail(pipeline: Pipeline, provider: str) -> None:
     own_settings = str(lookup(read_toml(pipeline.project_folder / "pyproject.toml"), "tool", "cibuildwheel"))
     cells_by_fault: dict[str, list[str]] = {}
     for cell in plan.cells:
-        if not isinstance(cell, WheelCell | LibrariesCell):
+        if not cell.builds_code:
             continue
-        placement = place(plan, cell, provider)
-        faults = [*_label_faults(cell, placement, provider), *_cuda_faults(plan, cell, placement, own_settings)]
-        if isinstance(cell, PlatformWheelCell) and uses_cibuildwheel(cell) and (fault := why_not_built(cell)):
+        placement = place(cell, provider)
+        label = placement.labels[0] if placement.hosted else None
+        job = CiJob(label, uses_container(cell), bool(placement.toolkit), own_settings)
+        faults = [*_label_faults(cell, placement, provider), *toolkit_for(cell.accelerator).ci_faults(cell, job)]
+        if cell.python and uses_cibuildwheel(cell) and (fault := why_not_built(cell)):
             faults.append(f'{fault}, or set "builder: host" for these cells')
         if placement.hosted and cell.platform:
             faults += _runner_faults(plan, cell, placement.hosted, provider)
@@ -52,7 +56,7 @@ def _runner_faults(plan: Plan, cell: Cell, runner: Runner, provider: str) -> Ite
         yield f"{label} runs {OS_TITLES[runner.os]}, and cannot build for {OS_TITLES[platform.os]}. {nearest}"
     elif cell.requested_builder == "host" and (runner.arch not in platform.arches() or platform.musl):
         yield f'on {label} the host builder cannot build for {platform.name}. Set "builder: cibuildwheel"'
-    elif uses_cibuildwheel(cell) and platform.os == "linux":
+    elif uses_container(cell):
         if not runner.containers:
             yield f"{label} has no container engine. {nearest}"
     elif platform.name == "windows-arm64" and runner.arch != "aarch64" and _lacks_cross_file(plan, cell):
@@ -63,33 +67,9 @@ def _runner_faults(plan: Plan, cell: Cell, runner: Runner, provider: str) -> Ite
     needs_its_python = not uses_cibuildwheel(cell) and cell.abi == "cpython"
     if needs_its_python and release_of(str(cell.python)) < runner.oldest_python:
         yield f'Python {cell.python} cannot be set up on {label}. Use "3.{runner.oldest_python[1]}" or later'
-    if cell.accelerator == "rocm" and not (uses_cibuildwheel(cell) and platform.os == "linux"):
-        yield f"{label} has no ROCm. Name a runner of your own that has"
 
 
 def _lacks_cross_file(plan: Plan, cell: Cell) -> bool:
     return plan.release.project_of(cell.variant).backend == "meson-python" and "--cross-file" not in str(
         cell.config_settings
     )
-
-
-def _cuda_faults(plan: Plan, cell: Cell, placement: Placement, own_settings: str) -> Iterator[str]:
-    if (version := cuda_version(plan, cell)) is None:
-        return
-    if not placement.cuda:
-        stated = plan.release.settings.variants[str(cell.variant)].cuda
-        may_have_own_image = cell.image or (not stated and "cuda" in own_settings)
-        if may_have_own_image or not uses_cibuildwheel(cell):
-            return
-    if (toolkit := runners.find_toolkit(version)) is None:
-        nearest = _nearest(runners.cuda_release(version), TOOLKITS)
-        yield f'neither an image nor conda-forge has CUDA {version}. Use cuda: "{nearest.name}"'
-    elif refused := [name for name in cell.architectures if not runners.compiles_for(toolkit, name)]:
-        able = tuple(t for t in TOOLKITS if all(runners.compiles_for(t, name) for name in cell.architectures))
-        way_out = f'Use cuda: "{_nearest(toolkit.version, able).name}"' if able else "Split them over two variants"
-        yield f"CUDA {version} cannot compile for {', '.join(refused)}. {way_out}"
-
-
-def _nearest(version: runners.Version, toolkits: tuple[Toolkit, ...]) -> Toolkit:
-    later = [toolkit for toolkit in toolkits if toolkit.version >= version]
-    return later[0] if later else toolkits[-1]

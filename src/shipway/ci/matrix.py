@@ -5,7 +5,7 @@ from typing import Any
 
 from shipway.ci.placement import OWN_PYTHON, Placement, place, pythons_for_tests
 from shipway.errors import UsageError
-from shipway.pipeline.cells import Cell, ManagedCell, NativesCell, TwinCell
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.pythons import has_stable_abi
 from shipway.registries import CI_PROVIDERS
@@ -14,15 +14,11 @@ PROVIDERS = CI_PROVIDERS.names
 MAX_JOBS = 256
 
 
-def _is_for_the_nuget_job(cell: Cell) -> bool:
-    return isinstance(cell, ManagedCell | NativesCell | TwinCell)
-
-
 def stages(plan: Plan) -> dict[str, list[Cell]]:
     """By the name of the output that has their jobs. A cell comes a stage after the last one that it needs."""
     depths: dict[str, int] = {}
     found: dict[int, list[Cell]] = {}
-    for cell in (cell for cell in plan.cells if not _is_for_the_nuget_job(cell)):
+    for cell in (cell for cell in plan.cells if not cell.is_packed_last):
         depths[cell.id] = max((depths[name] for name in cell.needs), default=0) + 1
         found.setdefault(depths[cell.id], []).append(cell)
     return {f"matrix{depth}" if depth > 1 else "matrix": found[depth] for depth in sorted(found)}
@@ -33,7 +29,7 @@ def jobs(plan: Plan, provider: str, stage: str = "matrix") -> list[dict[str, Any
     many_pythons = CI_PROVIDERS.get(provider).job_has_many_pythons
     groups: dict[tuple[Placement, str, str], list[Cell]] = {}
     for cell in stages(plan).get(stage, ()):
-        placement = place(plan, cell, provider)
+        placement = place(cell, provider)
         python = "" if many_pythons else next(iter(pythons_for_tests(plan, cell, placement.hosted)), "")
         groups.setdefault((placement, python if has_stable_abi(python) else "", _own_steps(plan, cell)), []).append(
             cell
@@ -65,7 +61,7 @@ def _job(cells: list[Cell], placement: Placement, pythons: list[str]) -> dict[st
         "runner": list(placement.labels),
         # For the smoke tests. The last becomes the default.
         "pythons": "\n".join([*dict.fromkeys(filter(None, pythons)), OWN_PYTHON]),
-        "cuda": placement.cuda,
+        "cuda": placement.toolkit,
         "emulated": placement.emulated,
         "micromamba": placement.micromamba,
         "rustTarget": placement.rust_target,
@@ -74,7 +70,7 @@ def _job(cells: list[Cell], placement: Placement, pythons: list[str]) -> dict[st
 
 def outputs(plan: Plan, provider: str, is_needed: bool = True) -> str:
     """`is_needed` is False for a nightly that is there already."""
-    nuget_cells = ",".join(cell.id for cell in plan.cells if _is_for_the_nuget_job(cell))
+    nuget_cells = ",".join(cell.id for cell in plan.cells if cell.is_packed_last)
     matrices = {stage: jobs(plan, provider, stage) for stage in stages(plan)}
     texts = {"nuget": nuget_cells} | ({"needed": str(is_needed).lower()} if plan.release.settings.ci.nightly else {})
     return CI_PROVIDERS.get(provider).outputs(matrices, texts)

@@ -6,9 +6,10 @@ from shipway.pipeline.cells import Cell
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import PLATFORMS, Platform
 from shipway.pipeline.pythons import release_of
-from shipway.pipeline.runners import DEFAULT_CUDA, Runner, Toolkit, default_runner, find_runner, find_toolkit
+from shipway.pipeline.runners import Runner, Version, default_runner, find_runner
 from shipway.registries import CI_PROVIDERS
 from shipway.smoke.cases import pythons_of
+from shipway.toolkits import toolkit_for
 
 # The Python that shipway itself runs on.
 OWN_PYTHON = "3.12"
@@ -19,8 +20,8 @@ class Placement(NamedTuple):
     labels: tuple[str, ...]
     hosted: Runner | None
     """None for a runner of the user's own."""
-    cuda: str
-    """The toolkit to set up before the build."""
+    toolkit: str
+    """The version of the toolkit to set up before the build."""
     micromamba: bool
     """A toolkit comes from conda-forge, and the runner has no conda."""
     emulated: bool
@@ -31,38 +32,36 @@ def platform_of(cell: Cell) -> Platform:
     return PLATFORMS[cell.platform or "linux-x86_64"]
 
 
-def cuda_version(plan: Plan, cell: Cell) -> str | None:
-    if cell.accelerator != "cuda":
-        return None
-    return plan.release.settings.variants[str(cell.variant)].cuda or DEFAULT_CUDA
-
-
 def uses_cibuildwheel(cell: Cell) -> bool:
     return cell.platform is not None and cell.requested_builder in ("auto", "cibuildwheel")
 
 
-def usual_runner(provider: str, platform: Platform, toolkit: Toolkit | None = None) -> Runner:
+def uses_container(cell: Cell) -> bool:
+    return uses_cibuildwheel(cell) and cell.target.os == "linux"
+
+
+def usual_runner(provider: str, platform: Platform, newest_msvc: Version | None = None) -> Runner:
     arch = "aarch64" if platform.runs_on("aarch64") else platform.arch
-    return default_runner(provider, platform.os, arch, toolkit)
+    return default_runner(provider, platform.os, arch, newest_msvc)
 
 
-def place(plan: Plan, cell: Cell, provider: str) -> Placement:
-    platform, version = platform_of(cell), cuda_version(plan, cell)
-    toolkit = find_toolkit(version) if version else None
-    labels = cell.runner or usual_runner(provider, platform, toolkit).labels[:1]
+def place(cell: Cell, provider: str) -> Placement:
+    platform = platform_of(cell)
+    needs = toolkit_for(cell.accelerator).ci_needs(cell)
+    labels = cell.runner or usual_runner(provider, platform, needs.newest_msvc).labels[:1]
     service = CI_PROVIDERS.get(provider)
     hosted = None if len(labels) > 1 and service.runner_has_many_labels else find_runner(provider, labels[0])
-    in_container = platform.os == "linux" and uses_cibuildwheel(cell)
+    in_container = uses_container(cell)
     # A Linux machine of the user's own has its own toolkit.
-    sets_cuda_up = not in_container and (hosted is not None or platform.os == "windows")
-    mounts_toolkit = in_container and toolkit is not None and not toolkit.image and not cell.image
+    sets_toolkit_up = not in_container and (hosted is not None or platform.os == "windows")
+    uses_conda = needs.is_mounted if in_container else sets_toolkit_up and needs.version
     foreign = hosted is not None and not platform.runs_on(hosted.arch)
     absent = [arch for arch in platform.arches() if hosted and arch not in (hosted.arch, "x86")]
     return Placement(
         labels,
         hosted,
-        cuda=version if version and sets_cuda_up else "",
-        micromamba=bool(version and (sets_cuda_up or mounts_toolkit) and not (hosted and hosted.conda)),
+        toolkit=needs.version if sets_toolkit_up else "",
+        micromamba=bool(uses_conda and not (hosted and hosted.conda)),
         emulated=in_container and foreign,
         rust_target=f"{absent[0]}-{_RUST_SYSTEMS[platform.os]}" if absent and platform.os != "linux" else "",
     )

@@ -3,7 +3,6 @@
 import gc
 import io
 import json
-import os
 import signal
 import sys
 
@@ -17,8 +16,10 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # A cancelled CI job cleans up as Ctrl-C does.
+    # A cancelled CI job and a closed terminal clean up as Ctrl-C does. Under nohup the run goes on.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     if sys.stdout is None:
         sys.exit(_report(UsageError("standard output is closed, so the result cannot be printed")))
     try:
@@ -28,8 +29,9 @@ def main() -> None:
             print("interrupted", file=sys.stderr)
         raise
     except Exception as error:
-        if os.environ.get("SHIPWAY_TRACEBACK"):
-            raise
+        from shipway.tracebacks import show_if_asked
+
+        show_if_asked(error)
         sys.exit(_report(error))
 
 

@@ -16,6 +16,8 @@ Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The
 Builder = Annotated[str | None, typer.Option(help="auto, cibuildwheel, host or cross, in place of the pipeline's.")]
 Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Cells at once. The default is one per core.")]
 UseCache = Annotated[bool, typer.Option("--cache/--no-cache", help="Reuse cells whose inputs are unchanged.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show the tools' output as it comes.")]
+Keep = Annotated[bool, typer.Option("--keep", help="Keep a failed cell's tree, and print where it is.")]
 
 
 def known_builder(builder: str | None) -> str | None:
@@ -49,6 +51,8 @@ def build(
     strict: Strict = False,
     previous: Previous = None,
     nightly: Nightly = False,
+    verbose: Verbose = False,
+    keep: Keep = False,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Build the cells, check them, and write DIR/manifest.json."""
@@ -69,11 +73,41 @@ def build(
         inputs or (),
         sign,
         previous or (),
+        keep,
     )
-    with TaskProgress() as progress:
+    with TaskProgress(verbose) as progress:
         result = flow.build(load_pipeline(pipeline, nightly, output), output, options, progress, smoke)
-    summary.show(result, output, format)
+    summary.show(result, output, format, shell_command(pipeline, builder, nightly, output))
     raise typer.Exit(result.status)
+
+
+def shell_command(pipeline: Path, builder: str | None, nightly: bool, output: Path) -> list[str]:
+    """Return the command that opens a shell in one of this run's cells, but for --cell."""
+    options = [*(["--builder", builder] if builder else []), *(["--nightly"] if nightly else [])]
+    return ["shipway", "shell", str(pipeline), *options, *(["--output", str(output)] if output != Path("dist") else [])]
+
+
+def shell(
+    pipeline: PipelineFile,
+    cell: Annotated[str, typer.Option(metavar="ID", help="The cell, as `shipway plan` names it.", show_default=False)],
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="What to run, in place of a shell.")
+    ] = None,
+    builder: Builder = None,
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="DIR", help="The folder that has the packages which the cell needs."),
+    ] = Path("dist"),
+    nightly: Nightly = False,
+) -> None:
+    """Open a shell in a cell's copy of the project, after its steps, with its environment and build requirements.
+
+    Example: shipway shell pipelines/release.yml --cell cpu-linux-x86_64-cp312 -- cmake --version
+    """
+    from shipway.release.cell_shell import enter_cell
+
+    loaded = load_pipeline(pipeline, nightly, output)
+    raise typer.Exit(enter_cell(loaded, cell, known_builder(builder), output, command or (), say))
 
 
 def collect(

@@ -70,11 +70,11 @@ def setup_cuda(
     version: Annotated[str, typer.Argument(help="The toolkit's version, such as 12.9.")], provider: ProviderOption
 ) -> None:
     """In a CI job, install a CUDA toolkit from conda-forge for the steps that follow."""
-    from shipway.host import cuda_toolkit
     from shipway.host.processes import Log, Processes
+    from shipway.toolkits.cuda import installations
 
     if not re.fullmatch(r"\d+\.\d+(\.\d+)?", version):
         raise UsageError(f'"{version}" is not a CUDA version such as "12.9"')
-    home = cuda_toolkit.fetch(version, Log(Processes(), report=say))
-    for name, value in cuda_toolkit.variables_for(home, version).items():
+    home = installations.fetch(version, Log(Processes(), report=say))
+    for name, value in installations.variables_for(home, version).items():
         CI_PROVIDERS.get(provider).set_variable(name, value)

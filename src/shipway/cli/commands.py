@@ -16,7 +16,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(adopt.init, adopt.doctor, plan.plan, build.build, check.check, build.smoke, build.collect),
+    *(adopt.init, adopt.doctor, plan.plan, build.build, build.shell, check.check, build.smoke, build.collect),
     *(publish.publish, publish.release, ci.ci, ci.setup_cuda, check.explain, plan.schema, adopt.cache),
 ):
     app.command()(command)

@@ -7,6 +7,7 @@ import typer
 
 from shipway.cli.messages import load_pipeline, say
 from shipway.cli.options import Format, FormatOption, Nightly, PipelineFile, ProviderName, Tag, print_json
+from shipway.errors import UsageError, unknown_word
 from shipway.printable import printable_lines
 
 if TYPE_CHECKING:
@@ -21,11 +22,16 @@ def plan(
     ] = None,
     tag: Tag = "",
     nightly: Nightly = False,
+    cell: Annotated[list[str] | None, typer.Option(metavar="ID", help="Show only this cell. Repeatable.")] = None,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Show every cell of a large plan, not a grid.")
+    ] = False,
 ) -> None:
     """Show the cells, their flags, the builder that each gets here, and what is skipped."""
     from shipway import api
     from shipway.ci.feasibility import refuse_what_must_fail
     from shipway.ci.matrix import outputs
+    from shipway.cli import plan_text
     from shipway.pipeline.versions import check_tag
     from shipway.release.choices import choose_all
 
@@ -37,28 +43,26 @@ def plan(
         refuse_what_must_fail(loaded, matrix)
         print(outputs(planned, matrix, is_needed=not (nightly and _nightly_is_published(loaded))))
         return
-    choices = choose_all(loaded, planned)
+    by_id = {entry.id: entry for entry in planned.cells}
+    if wrong := next((name for name in cell or () if name not in by_id), None):
+        raise UsageError(unknown_word("cell", wrong, by_id))
+    shown, choices = [by_id[name] for name in cell or by_id], choose_all(loaded, planned)
     if format == Format.JSON:
         document = planned.to_json()
-        for cell in document["cells"]:
-            cell |= {"builder": choices[cell["id"]].builder, "unavailable": choices[cell["id"]].obstacle}
+        document["cells"] = [
+            row | {"builder": choices[row["id"]].builder, "unavailable": choices[row["id"]].obstacle}
+            for row in document["cells"]
+            if not cell or row["id"] in cell
+        ]
         print_json(document)
     else:
         project = loaded.release.project
         lines = [f"{project.name} ({project.backend}), {loaded.release.configuration.name}: {len(planned.cells)} cells"]
-        for cell in planned.cells:
-            choice = choices[cell.id]
-            here = f"builder: {choice.builder}" if choice.builder else f"cannot be built here: {choice.obstacle}"
-            lines += ["", f"{cell.id}  {cell.kind} {cell.name}  {here}"]
-            lines += [f"  {tool:<7}{' '.join(flags)}" for tool, flags in planned.flags(cell).items() if flags]
-            lines += [f"  env    {name}={value}" for name, value in cell.environment.items()]
-            if cell.needs:
-                lines.append(f"  from   {', '.join(cell.needs)}")
-        if planned.skipped:
-            lines.append("")
-        for skipped in planned.skipped:
-            what = " ".join(filter(None, (skipped.variant, skipped.platform, skipped.python)))
-            lines.append(f"skipped {what}: {skipped.reason}")
+        if cell or verbose or len(planned.cells) <= plan_text.MOST_CELLS_IN_DETAIL:
+            lines += plan_text.details(planned, shown, choices)
+        else:
+            lines += plan_text.grid(planned, choices)
+        lines += () if cell else plan_text.skipped(planned)
         print(printable_lines("\n".join(lines)))
     raise typer.Exit(0 if planned.cells else 3)
 

@@ -1,13 +1,19 @@
 """Progress on standard error: live in a terminal, and as plain lines in a log."""
 
+import os
 import sys
 import threading
 import time
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, Self
 
 from shipway.cli.messages import say
 from shipway.printable import printable
 from shipway.secrets import redact
+
+_FIRST_SIGN_OF_LIFE = 10
+_LINE_SEARCHED, _LINE_SHOWN = 1 << 14, 160
 
 
 class CheckProgress:
@@ -32,40 +38,83 @@ class CheckProgress:
             print(f"\r{'':79}\r", end="", file=sys.stderr, flush=True)
 
 
-class TaskProgress:
-    """One row for each task that is running."""
+@dataclass
+class _Running:
+    row: Any
+    step: str = ""
+    latest_line: str = ""
+    started: float = 0
+    next_sign_of_life: float = 0
 
-    def __init__(self) -> None:
+    @property
+    def description(self) -> str:
+        return f"{self.step}: {self.latest_line}" if self.latest_line else self.step
+
+
+class TaskProgress:
+    """Shows each running task's step and its tool's latest line. With `verbose`, it shows every line."""
+
+    def __init__(self, verbose: bool = False) -> None:
         from rich import progress
         from rich.console import Console
 
-        self._live = sys.stderr.isatty()
+        self._verbose, self._live = verbose, sys.stderr.isatty() and not verbose
         columns = (
             progress.SpinnerColumn(),
             progress.TimeElapsedColumn(),
             progress.TextColumn("{task.description}", markup=False),
         )
         self._display = progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-        self._rows: dict[str, Any] = {}
-        self._lock = threading.Lock()
+        self._running: dict[str, _Running] = {}
+        self._lock, self._ended = threading.Lock(), threading.Event()
 
     def __enter__(self) -> Self:
+        if self._verbose:
+            # Or a tool in Python would hold its lines back.
+            os.environ["PYTHONUNBUFFERED"] = "1"
         if self._live:
             self._display.start()
+        threading.Thread(target=self._keep_showing, daemon=True).start()
         return self
 
     def __call__(self, task: str, text: str, finished: bool = False) -> None:
-        line = f"{task}: {text}"
         with self._lock:
             if finished or not self._live:
-                say(line)
-            if finished and task in self._rows:
-                self._display.remove_task(self._rows.pop(task))
+                say(f"{task}: {text}")
+            if finished and task in self._running:
+                self._display.remove_task(self._running.pop(task).row)
             elif not finished:
-                if task not in self._rows:
-                    self._rows[task] = self._display.add_task("")
-                self._display.update(self._rows[task], description=printable(redact(line)))
+                row = self._running[task].row if task in self._running else self._display.add_task("")
+                now = time.monotonic()
+                self._running[task] = _Running(row, text, "", now, now + _FIRST_SIGN_OF_LIFE)
+                self._show(task, now)
+
+    def output(self, task: str, lines: str) -> None:
+        with self._lock:
+            if self._verbose:
+                say("\n".join(f"{task} | {line}" for line in lines.splitlines()))
+            if (running := self._running.get(task)) and (latest := lines.rstrip()[-_LINE_SEARCHED:]):
+                running.latest_line = latest.splitlines()[-1].strip()[:_LINE_SHOWN]
+
+    def _keep_showing(self) -> None:
+        while not self._ended.wait(0.25):
+            with self._lock, suppress(OSError):
+                for task in self._running:
+                    self._show(task, time.monotonic())
+
+    def _show(self, task: str, now: float) -> None:
+        running = self._running[task]
+        if self._live:
+            width = max(self._display.console.width - 12, 20)
+            self._display.update(running.row, description=printable(redact(f"{task}: {running.description}"))[:width])
+        elif now >= running.next_sign_of_life:
+            # In a log the pauses double, up to a minute.
+            running.next_sign_of_life = now + min(now - running.started, 60)
+            say(f"{task}: after {now - running.started:.0f} s, {running.description}")
 
     def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._ended.set()
+            self._running.clear()
         if self._live:
             self._display.stop()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from shipway.cli.build import Builder, Jobs, Output, UseCache, known_builder
+from shipway.cli.build import Builder, Jobs, Keep, Output, UseCache, Verbose, known_builder, shell_command
 from shipway.cli.messages import load_pipeline, say
 from shipway.cli.options import Format, FormatOption, Nightly, PipelineFile, Previous, Strict, Tag, print_json
 from shipway.publish.parts import Part
@@ -64,6 +64,8 @@ def release(
     strict: Strict = False,
     previous: Previous = None,
     nightly: Nightly = False,
+    verbose: Verbose = False,
+    keep: Keep = False,
     wait: Wait = 120,
     format: FormatOption = Format.TEXT,
 ) -> None:
@@ -75,7 +77,7 @@ def release(
     from shipway.release.build_run import Options
 
     options = Options(
-        builder=known_builder(builder), jobs=jobs, use_cache=cache, strict=strict, previous=previous or ()
+        builder=known_builder(builder), jobs=jobs, use_cache=cache, strict=strict, previous=previous or (), keep=keep
     )
     loaded, overrides = load_pipeline(pipeline, nightly, output), Overrides(repository_url, index_url, nuget_source)
     if prebuilt:
@@ -92,8 +94,8 @@ def release(
                 }
             )
         return
-    with TaskProgress() as progress:
+    with TaskProgress(verbose) as progress:
         whole = flow.WholeRelease(loaded, output, options, prebuilt, progress, say)
         result = whole.rehearse() if dry_run else whole.publish(overrides, wait)
-    summary.show_release(result, output, format, dry_run)
+    summary.show_release(result, output, format, dry_run, shell_command(pipeline, builder, nightly, output))
     raise typer.Exit(result.status)

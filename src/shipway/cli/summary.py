@@ -1,11 +1,15 @@
 """How a build ends: what went wrong, the gate's report, and one table of the cells."""
 
 import shlex
-from collections.abc import Mapping
+import sys
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from shipway.cli.options import Format, print_json
+from shipway.host.tool_output import first_compiler_error
+from shipway.pipeline.flags import join
 from shipway.pipeline.kinds import MANIFEST
 from shipway.printable import printable_lines
 from shipway.release.flow import PASSED, Result, publication_states
@@ -19,14 +23,14 @@ from shipway.tables import table
 from shipway.wording import plural
 
 
-def show(result: Result, folder: Path, format: Format) -> None:
+def show(result: Result, folder: Path, format: Format, shell: Sequence[str] = ()) -> None:
     if format == Format.JSON:
         print_json(_document(result))
     else:
-        _print(result, folder, None)
+        _print(result, folder, None, shell)
 
 
-def show_release(result: Result, folder: Path, format: Format, dry_run: bool) -> None:
+def show_release(result: Result, folder: Path, format: Format, dry_run: bool, shell: Sequence[str]) -> None:
     from shipway.release.install_lines import install_lines
 
     receipt = result.receipt
@@ -37,7 +41,7 @@ def show_release(result: Result, folder: Path, format: Format, dry_run: bool) ->
             | {"dry_run": dry_run, "published": receipt.to_json() if receipt else [], "install": lines}
         )
     else:
-        _print(result, folder, publication_states(receipt, dry_run))
+        _print(result, folder, publication_states(receipt, dry_run), shell)
         if lines:
             print(printable_lines("\n  ".join(["\nUsers will type:", *lines])))
 
@@ -46,13 +50,14 @@ def _document(result: Result) -> dict[str, Any]:
     return {"schema": 1, "ok": result.status == PASSED} | result.manifest.model_dump(mode="json")
 
 
-def _print(result: Result, folder: Path, published: Mapping[str, str] | None) -> None:
-    """`published` says for each cell what became of its files."""
+def _print(result: Result, folder: Path, published: Mapping[str, str] | None, shell: Sequence[str]) -> None:
+    """`published` says for each cell what became of its files. `shell` is the command that enters a failed cell."""
     manifest, outcome = result.manifest, result.gate
-    for paragraph in _troubles(manifest, folder):
+    for paragraph in (*_failures(manifest, folder, shell), *_troubles(manifest, folder)):
         print(printable_lines(paragraph), end="\n\n")
+    has_failed = any(cell.status == "failed" for cell in manifest.cells)
     if outcome and manifest.files and outcome.exit_status != 3:
-        print(text.render(outcome, subject="gate "))
+        print(text.render(outcome, subject="on the cells that were built, the gate " if has_failed else "gate "))
     print(table(cell_table(manifest, published)), end="\n\n")
     absent = sum(cell.status != "built" for cell in manifest.cells)
     if absent:
@@ -64,12 +69,28 @@ def _print(result: Result, folder: Path, published: Mapping[str, str] | None) ->
     )
 
 
+def _failures(manifest: Manifest, folder: Path, shell: Sequence[str]) -> Iterator[str]:
+    """Yield a paragraph for each failed cell. It opens with the compiler's first error, whose context is shown once."""
+    shown: set[str | None] = {None}
+    in_a_shell = {cell.id for cell in manifest.expanded().cells if cell.needs_staging}
+    for cell in (cell for cell in manifest.cells if cell.status == "failed"):
+        error = first_compiler_error(str(cell.reason))
+        lines = [f"failed: {cell.id}: {error or cell.reason}"]
+        if error not in shown:
+            lines.append(textwrap.indent(str(cell.reason), "  "))
+        shown.add(error)
+        lines.append(f"  The whole log is {folder / 'logs' / cell.id}.log")
+        if cell.kept:
+            lines.append(f"  Its project folder is kept: {cell.kept}")
+        if shell and cell.id in in_a_shell:
+            lines.append(f"  To debug it: {join('', [*shell, '--cell', cell.id], sys.platform == 'win32')}")
+        yield "\n".join(lines)
+
+
 def _troubles(manifest: Manifest, folder: Path) -> list[str]:
     paragraphs = []
     together: dict[tuple[str, str], list[str]] = {}
     for cell in manifest.cells:
-        if cell.status == "failed":
-            paragraphs.append(f"failed: {cell.id}: {cell.reason}\n  The whole log is {folder / 'logs' / cell.id}.log")
         for result in cell.smoke:
             if result.status == "failed":
                 paragraphs.append(f"smoke test failed: {cell.id}: {result.command}\n{result.reason}")

@@ -16,7 +16,7 @@ from shipway.errors import UsageError
 from shipway.host.locks import holding
 from shipway.host.processes import Log
 
-_READY = ".shipway-ready"
+_READY, _KEPT = ".shipway-ready", ".shipway-kept"
 
 
 def root() -> Path:
@@ -31,8 +31,8 @@ def own_code() -> str:
     return files.digest({file.relative_to(package).as_posix(): files.sha256(file) for file in own})
 
 
-def _work_root() -> Path:
-    """Outside the cache, so that a build's paths do not depend on where the cache is."""
+def work_root() -> Path:
+    """Return the folder of all workspaces. It is outside the cache, so that a build's paths do not depend on that."""
     temporary = Path(tempfile.gettempdir()).resolve()
     if sys.platform == "win32":
         folder = temporary / "shipway-work"
@@ -67,18 +67,26 @@ def prepared(name: str, log: Log, prepare: Callable[[Path], object]) -> Path:
 
 
 @contextmanager
-def workspace(name: str, log: Log) -> Iterator[Path]:
-    """An empty folder. Its path is the same each time, since compilers let paths into their output."""
-    folder = _work_root() / name
-    with locked(f"another build of {name}", log, folder.parent):
-        files.remove_tree(folder)
-        folder.mkdir(parents=True)
+def workspace(folder: Path, log: Log, kept_for: str | None = None) -> Iterator[bool]:
+    """Provide an empty folder. One that was kept for the cache key `kept_for` stays as it is, and True is yielded."""
+    mark = folder / _KEPT
+    with locked(f"another build of {folder.name}", log, folder.parent):
+        is_kept = mark.is_file() and mark.read_text(encoding="utf-8") == kept_for
+        if not is_kept:
+            files.remove_tree(folder)
+            folder.mkdir(parents=True)
         try:
-            yield folder
+            yield is_kept
         finally:
             # On Windows a virus scanner or a dying process can still hold a file. The next build clears the rest.
             with suppress(OSError):
-                files.remove_tree(folder)
+                if not mark.exists():
+                    files.remove_tree(folder)
+
+
+def keep_workspace(folder: Path, key: str) -> None:
+    """Leave a workspace in place until its cell is built again."""
+    (folder / _KEPT).write_text(key, encoding="utf-8")
 
 
 def sizes() -> dict[str, int]:

@@ -3,7 +3,6 @@
 import os
 import sys
 import sysconfig
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -12,15 +11,8 @@ from shipway.host import cache as cache_folder
 from shipway.host import conda_forge
 from shipway.host.processes import Log
 from shipway.pipeline import pythons
+from shipway.pipeline.pythons import Interpreter
 from shipway.secrets import environment_for_helpers
-
-
-@dataclass(frozen=True)
-class Interpreter:
-    executable: str
-    version: str
-    """As a pipeline names it."""
-    full_version: str
 
 
 @cache

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from shipway.host.processes import Log
+from shipway.host.processes import Log, end_orphans
 
 
 @contextmanager
@@ -25,7 +25,13 @@ def holding(file: Path, what: str, log: Log) -> Iterator[None]:
             if not announced:
                 log.step(f"waiting for {what}")
             announced = True
+    # The commands of a run that died live on, and would write into what the lock guards.
+    note = file.with_suffix(".running")
     try:
+        end_orphans(note)
+        log.orphan_notes.add(note)
         yield
     finally:
+        log.orphan_notes.discard(note)
+        note.unlink(missing_ok=True)
         lock.release()

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -45,9 +46,7 @@ def versions() -> dict[str, str]:
     return {"msvc": ", ".join(names)} if names else {}
 
 
-def activated(
-    environment: Mapping[str, str], target: Platform, newest: Version | None, work: Path, log: Log
-) -> dict[str, str]:
+def activated(environment: Mapping[str, str], target: Platform, newest: Version | None, log: Log) -> dict[str, str]:
     """The environment as a developer prompt would have it, for the newest toolset up to `newest`."""
     arch = _ARCHES[target.arch]
     present = tuple(map(int, environment.get("VCTOOLSVERSION", "0.0").split(".")[:2]))
@@ -68,7 +67,8 @@ def activated(
     arguments = f"{arch if own_arch == arch else f'{own_arch}_{arch}'} -vcvars_ver={toolset[0]}.{toolset[1]}"
     log.step(f"setting up MSVC {toolset[0]}.{toolset[1]} for {arch}")
     script = installed[toolset] / "VC" / "Auxiliary" / "Build" / "vcvarsall.bat"
-    result = _environment_after(script, arguments, environment, work, log)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as work:
+        result = _environment_after(script, arguments, environment, Path(work), log)
     if result.get("VSCMD_ARG_TGT_ARCH") != arch:
         raise BuildError(f"{script} did not set MSVC up for {arch}. Install its tools for that processor")
     return result
@@ -86,7 +86,5 @@ def _environment_after(
         name: value for name, value in environment.items() if not re.match(r"VSCMD_|VCTOOLS|V[CS]INSTALLDIR", name)
     }
     log.run([os.environ["COMSPEC"], "/d", "/c", r".\msvc.bat"], work, fresh | own)
-    written = work / "environment.json"
-    result: dict[str, str] = json.loads(written.read_bytes())
-    written.unlink()
+    result: dict[str, str] = json.loads((work / "environment.json").read_bytes())
     return {name: value for name, value in result.items() if name not in own}

@@ -1,20 +1,22 @@
 """The one place that starts processes. It keeps the log, hides secrets, and leaves no child behind."""
 
 import os
-import re
 import shlex
 import signal
 import subprocess
 import sys
 import threading
-from collections import deque
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext, suppress
+from io import BufferedReader
 from pathlib import Path
+from typing import cast
 
 from shipway.errors import BuildError, ToolError
 from shipway.files import with_path_in_errors
+from shipway.host.tool_output import ToolOutput, excerpt
 from shipway.secrets import environment_for_helpers, redact
 
 if sys.platform == "win32":
@@ -26,10 +28,7 @@ else:
     confined, _CREATION_FLAGS = nullcontext, 0
 
 Command = Sequence[str | os.PathLike[str]]
-_TAIL, _CONTEXT, _KEPT_LINES = 20, 6, 5000
-_PATIENCE = 120
-_FIRST_ERROR = re.compile(r"\berror\b[: ]|undefined (reference|symbol)", re.IGNORECASE)
-_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_PATIENCE, _POLL_SECONDS = 120, 0.2
 
 
 class Processes:
@@ -93,19 +92,54 @@ def kill_tree(process: subprocess.Popen[bytes]) -> None:
             os.killpg(process.pid, signal.SIGKILL)
 
 
+def end_orphans(note: Path) -> None:
+    """Kill what is left of the command that `note` names. A run that was itself killed leaves its commands running."""
+    # On Windows the job object has ended them already.
+    if sys.platform == "win32" or not note.exists():
+        return
+    import psutil
+
+    with suppress(ValueError):
+        session, started = map(float, note.read_text(encoding="utf-8").split())
+        with suppress(psutil.Error):
+            if psutil.Process(int(session)).create_time() > started + 1:
+                # Another program has the number now.
+                return
+        orphans = []
+        for process in psutil.process_iter() if psutil.boot_time() < started else ():
+            with suppress(psutil.Error, OSError):
+                if os.getsid(process.pid) == session:
+                    process.suspend()
+                    orphans += [process, *process.children(recursive=True)]
+        for orphan in orphans:
+            with suppress(psutil.Error):
+                orphan.kill()
+
+
 class Log:
     """Runs one task's commands: quiet on success, and with the relevant output on failure."""
 
-    def __init__(self, processes: Processes, file: Path | None = None, report: Callable[[str], None] | None = None):
-        self.processes, self.file, self._report = processes, file, report
+    def __init__(
+        self,
+        processes: Processes,
+        file: Path | None = None,
+        report: Callable[[str], None] | None = None,
+        show_output: Callable[[str], None] | None = None,
+    ) -> None:
+        self.processes, self.file, self._report, self._show_output = processes, file, report, show_output
+        self.orphan_notes: set[Path] = set()
+        """One file for each lock that the task holds. Each names the running command, for `end_orphans`."""
         self._begun = False
 
     def write(self, text: str) -> None:
+        self._append(redact(text) + "\n")
+
+    def _append(self, text: str) -> None:
         if self.file:
             self.file.parent.mkdir(parents=True, exist_ok=True)
             mode = "a" if self._begun else "w"
             with with_path_in_errors(self.file), self.file.open(mode, encoding="utf-8", errors="replace") as stream:
-                stream.write(redact(text) + "\n")
+                stream.write(text)
             self._begun = True
 
     def step(self, text: str) -> None:
@@ -121,46 +155,60 @@ class Log:
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
+        meanwhile: Callable[[], None] | None = None,
     ) -> str:
-        """Returns the end of what the command printed."""
+        """Run a command, and return the end of what it printed. `meanwhile` is called again and again while it runs."""
         self.write(f"$ {shlex.join(map(str, command))}")
-        program, lines, timed_out = Path(command[0]).name, deque[str](maxlen=_KEPT_LINES), False
+        program, output = Path(command[0]).name, ToolOutput()
         try:
             with self.processes.start(command, cwd, env) as process:
+                for note in self.orphan_notes:
+                    note.write_text(f"{process.pid} {time.time()}", encoding="utf-8")
                 # Read on another thread: a daemon that the command leaves behind can hold the pipe open.
-                reader = threading.Thread(target=self._copy, args=(process, lines), daemon=True)
+                reader = threading.Thread(target=self._copy, args=(process, output), daemon=True)
                 reader.start()
-                try:
-                    process.wait(timeout)
-                except subprocess.TimeoutExpired:
-                    timed_out = True
+                finished = _wait(process, timeout, meanwhile)
         except OSError as error:
             raise BuildError(f"{program} could not be started: {error.strerror}") from error
         reader.join(2)
         if self.processes.stopped.is_set():
             raise CancelledError
         if process.returncode:
-            how = f"was stopped after {timeout:g} s" if timed_out else f"failed with exit status {process.returncode}"
-            raise BuildError(redact(f"{program} {how}:\n{_relevant(list(lines))}"))
-        return "\n".join(list(lines))
+            how = f"failed with exit status {process.returncode}" if finished else f"was stopped after {timeout:g} s"
+            raise BuildError(f"{program} {how}:\n{output.excerpt()}")
+        return output.tail.rstrip("\n")
 
-    def _copy(self, process: subprocess.Popen[bytes], lines: deque[str]) -> None:
-        if process.stdout is None:
-            return
-        with process.stdout as output:
-            for raw in output:
-                lines.append(line := _COLOURS.sub("", raw.decode(errors="replace").rstrip()))
-                # The command has to be read to its end. The next step's write reports a full disk.
-                with suppress(OSError):
-                    self.write(line)
+    def _copy(self, process: subprocess.Popen[bytes], output: ToolOutput) -> None:
+        def show(text: str) -> None:
+            # The command has to be read to its end. The next step's write reports a full disk.
+            with suppress(OSError):
+                self._append(text)
+                if self._show_output:
+                    self._show_output(text)
+
+        with cast(BufferedReader, process.stdout) as stream:
+            output.read(stream, show)
 
 
-def _relevant(lines: list[str]) -> str:
-    """The first error, which is usually the cause, and the end."""
-    lines = [redact(line)[:400] for line in lines if line.strip()]
-    first = next((index for index, line in enumerate(lines[:-_TAIL]) if _FIRST_ERROR.search(line)), None)
-    head = [] if first is None else [*lines[first : min(first + _CONTEXT, len(lines) - _TAIL)], "..."]
-    return "\n".join(f"  {line}" for line in (*head, *lines[-_TAIL:]))
+def _wait(process: subprocess.Popen[bytes], timeout: float | None, meanwhile: Callable[[], None] | None) -> bool:
+    """Return whether the process ended in time."""
+    while meanwhile and process.poll() is None:
+        meanwhile()
+        time.sleep(_POLL_SECONDS)
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(timeout)
+    return process.returncode is not None
+
+
+def run_in_terminal(command: Command, cwd: Path | None, env: Mapping[str, str]) -> int:
+    """Run a command on the user's own terminal, and return its exit status. Ctrl-C is then the command's to handle."""
+    earlier = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        status = subprocess.call(command, cwd=cwd, env=env)
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    # Shells report a signal so.
+    return 128 - status if status < 0 else status
 
 
 def output_of(
@@ -182,6 +230,6 @@ def output_of(
     except subprocess.TimeoutExpired:
         raise ToolError(f"`{asked}` gave no answer in {_PATIENCE} s") from None
     if done.returncode not in answers:
-        words = _relevant((done.stderr or done.stdout).decode(errors="replace").splitlines())
+        words = excerpt((done.stderr or done.stdout).decode(errors="replace"))
         raise ToolError(f"`{asked}` failed with exit status {done.returncode}:\n{words}".rstrip(":\n"))
     return os.fsdecode(done.stdout)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
-from shipway.host.interpreters import Interpreter
 from shipway.host.processes import Log
+from shipway.pipeline.pythons import Interpreter
 from shipway.secrets import environment_for_helpers
 
 

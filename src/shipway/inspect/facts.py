@@ -244,6 +244,8 @@ class Artifact:
     record: RecordCheck = field(default_factory=RecordCheck)
     label: str | None = None
     """Its path in the folder that was given."""
+    lfs_pointers: tuple[str, ...] = ()
+    """The members that are Git LFS pointers, and not the files that these stand for."""
 
     @property
     def name(self) -> str:

@@ -11,7 +11,7 @@ from functools import partial
 from itertools import chain
 from typing import IO, Any, NamedTuple
 
-from shipway.inspect import record, symbol_files
+from shipway.inspect import lfs, record, symbol_files
 from shipway.inspect.archives import MAX_NESTING, Archive, Member, open_archive
 from shipway.inspect.binaries import HEAD_SIZE, inspect_binary, recognise
 from shipway.inspect.blob import Blob, MalformedError
@@ -35,7 +35,11 @@ class Altered(NamedTuple):
     path: str
 
 
-Found = Binary | SymbolFile | Problem | Altered
+class LfsPointer(NamedTuple):
+    path: str
+
+
+Found = Binary | SymbolFile | Problem | Altered | LfsPointer
 
 
 @dataclass
@@ -74,7 +78,7 @@ class MemberReader:
             if size is not None:
                 # Read to the end all the same: that is what verifies the checksum.
                 pour(chain([head], chunks), size, hasher)
-            return []
+            return [LfsPointer(path)] if lfs.is_pointer(head) else []
         except MalformedError as error:
             return [Problem(path, str(error))]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
+from shipway.inspect import lfs
 from shipway.inspect.archives import MAX_MEMBERS, MAX_RATIO, MAX_UNPACKED, RATIO_APPLIES_FROM, Archive
 from shipway.inspect.blob import MalformedError
 from shipway.inspect.facts import Artifact, Metadata
@@ -86,6 +87,7 @@ def read_sdist(file: Path) -> Artifact:
     import zlib
 
     metadata, members, unpacked, size = None, [], 0, file.stat().st_size
+    pointers = []
     limit = min(MAX_UNPACKED, max(RATIO_APPLIES_FROM, size * MAX_RATIO))
     try:
         with gzip.open(file) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
@@ -105,7 +107,9 @@ def read_sdist(file: Path) -> Artifact:
                     requires = tuple(map(str, core.get_all("Requires-Dist", [])))
                     name, version = str(core.get("Name", "")), str(core.get("Version", ""))
                     metadata = Metadata(name, version, requires=requires, core=_fields(core))
+                elif member.isfile() and member.size <= lfs.LARGEST_POINTER and (small := archive.extractfile(member)):
+                    pointers += [member.name] if lfs.is_pointer(small.read()) else []
             stream.read(1 << 20)
     except (tarfile.TarError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise MalformedError(f"cut short or damaged: not a valid .tar.gz ({error})") from error
-    return Artifact(file, "sdist", size, metadata, tuple(members), unpacked_size=unpacked)
+    return Artifact(file, "sdist", size, metadata, tuple(members), unpacked_size=unpacked, lfs_pointers=tuple(pointers))

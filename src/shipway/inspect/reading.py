@@ -15,7 +15,7 @@ from shipway.inspect.binaries import HEAD_SIZE, recognise
 from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.facts import Artifact, Binary, Problem, SymbolFile
 from shipway.inspect.helpers import Helper
-from shipway.inspect.members import ZIP, Altered
+from shipway.inspect.members import ZIP, Altered, LfsPointer
 from shipway.inspect.tasks import BinaryTask, MembersTask, Result, SdistTask, Task, problem_of
 from shipway.pipeline.kinds import IN_WHEEL_FORMAT, kind_by_suffix, kind_named
 
@@ -133,6 +133,7 @@ def _completed(opened: _Opened, results: list[Result]) -> Artifact:
     return replace(
         artifact,
         binaries=tuple(sorted((item for item in found if isinstance(item, Binary)), key=lambda binary: binary.path)),
+        lfs_pointers=tuple(sorted(item.path for item in found if isinstance(item, LfsPointer))),
         problems=tuple(sorted(problems, key=lambda problem: problem.path or "")),
         symbol_files=tuple(sorted((item for item in found if isinstance(item, SymbolFile)), key=lambda s: s.path)),
     )

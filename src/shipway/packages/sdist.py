@@ -2,24 +2,15 @@
 
 import re
 import tarfile
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 
-from shipway.builders import local
-from shipway.builders.backends.recipe import Recipe
-from shipway.builders.backends.recipes import backend_named
-from shipway.builders.builder import Toolset
 from shipway.builders.interpreter import python_for_metadata
-from shipway.builders.job import Job
-from shipway.builders.selection import Choice
-from shipway.host.processes import Log
-from shipway.packages.kind import Inputs, PackageKind, built_against
-from shipway.packages.wheel.cells import with_siblings
-from shipway.pipeline.cells import Cell, SdistCell, WheelCell
-from shipway.pipeline.loading import Pipeline, Release
+from shipway.builders.job import Job, Request
+from shipway.packages.kind import PackageKind
+from shipway.pipeline.backends import backend_named
+from shipway.pipeline.spec import BuildSpec, Toolchain
 from shipway.sources import history
-from shipway.sources.staging import Sources
 from shipway.wording import some
 
 _INCLUDING = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".pyx", ".pxd", ".pxi")
@@ -27,48 +18,24 @@ _SEARCHED = 1 << 20
 _INCLUDE = re.compile(rb'^[ \t]*(?:#[ \t]*include|include|cdef extern from)[ \t]*"([^"\n]+)"', re.MULTILINE)
 
 
-class Sdist(PackageKind[SdistCell]):
-    def cells(self, release: Release, earlier: Sequence[Cell]) -> Iterator[Cell]:
-        if release.nightly:
-            # What is built from an sdist would have the version that its sources state.
-            return
-        first_variants: dict[str, str] = {}
-        for wheel in (cell for cell in earlier if release.settings.sdist and isinstance(cell, WheelCell)):
-            first_variants.setdefault(release.folder_of(wheel.variant), wheel.variant)
-        # Its build requirements come from where the wheels' do.
-        index = {k: v for k, v in release.settings.environment.items() if k.startswith("PIP_") and v is not None}
-        for folder, variant in first_variants.items():
-            name, own = release.project_of(variant).name, None if folder == "." else variant
-            cell = SdistCell(
-                f"sdist-{own}" if own else "sdist", "sdist", name, release.configuration.name, own, environment=index
-            )
-            yield with_siblings(cell, (s for s in release.siblings.get(variant, ()) if s.to_build), earlier)
+class Sdist(PackageKind):
+    def resolve(self, request: Request, builder: str) -> BuildSpec:
+        from shipway.builders.resolution import resolve
 
-    def typed(self, cell: Cell) -> SdistCell:
-        return SdistCell(**vars(cell))
+        return resolve(request, builder, Toolchain(python=python_for_metadata(request.sources, request.log)))
 
-    def flags(self, release: Release, cell: SdistCell) -> dict[str, list[str]]:
-        return {}
+    def make(self, job: Job) -> list[Path]:
+        from shipway.builders.frontend import Frontend
 
-    def choose(self, cell: SdistCell, pipeline: Pipeline, builder: str | None) -> Choice:
-        return Choice("host")
-
-    def toolset(self, cell: SdistCell, builder: str, sources: Sources, log: Log) -> Toolset:
-        return local.python_toolset(python_for_metadata(sources, log), cell, sources, log)
-
-    def make(self, job: Job[SdistCell], inputs: Inputs) -> list[Path]:
-        job.stage_sources()
-        job = replace(job, wheels=built_against(job.cell, inputs))
-        variables = job.environment()
-        if backend_named(job.release.project.backend).packs_only_commits:
-            epoch = variables["SOURCE_DATE_EPOCH"]
-            history.commit(job.sources.root, job.staged_root, job.sources.tracked, job.log, epoch)
-        sdist = local.run_backend(job, python_for_metadata(job.sources, job.log), variables, Recipe(), "sdist")
+        if backend_named(job.spec.backend).packs_only_commits:
+            epoch = job.spec.variables["SOURCE_DATE_EPOCH"]
+            history.commit(job.sources.root, job.spec.staged_root, job.sources.tracked, job.log, epoch)
+        sdist = Frontend(job, "sdist").build()
         job.note(_review(job, sdist))
         return [sdist]
 
 
-def _review(job: Job[SdistCell], sdist: Path) -> Iterator[str]:
+def _review(job: Job, sdist: Path) -> Iterator[str]:
     packed, included = _read_sdist(sdist)
     own, tracked = (_within(job.sources.project, names) for names in (job.sources.hashes, job.sources.tracked))
     if untracked := (packed & own) - tracked:

@@ -11,17 +11,16 @@ from shipway.errors import BuildError
 from shipway.files import sha256
 from shipway.host import tools
 from shipway.host.environment import inherited_environment
-from shipway.pipeline.cells import Cell
 from shipway.pipeline.model.publishing import SECRET_FILE
 
 
-def sign_binaries(job: Job[Cell], candidates: Iterable[Path]) -> bool:
+def sign_binaries(job: Job, candidates: Iterable[Path]) -> bool:
     """Returns whether any was signed."""
     signing = job.release.settings.sign
     return bool(signing and signing.binaries and _sign(job, signing.binaries, signing.binary_names, candidates))
 
 
-def sign_packages(job: Job[Cell], candidates: Iterable[Path]) -> list[Path]:
+def sign_packages(job: Job, candidates: Iterable[Path]) -> list[Path]:
     """Returns the detached signatures that the command wrote."""
     if not ((signing := job.release.settings.sign) and signing.packages):
         return []
@@ -29,7 +28,7 @@ def sign_packages(job: Job[Cell], candidates: Iterable[Path]) -> list[Path]:
     return sorted(signature for file in signed for signature in file.parent.glob(f"{file.name}.*"))
 
 
-def _sign(job: Job[Cell], command: Sequence[str], patterns: Sequence[str], candidates: Iterable[Path]) -> list[Path]:
+def _sign(job: Job, command: Sequence[str], patterns: Sequence[str], candidates: Iterable[Path]) -> list[Path]:
     chosen = [file for file in candidates if any(fnmatchcase(file.name.lower(), p.lower()) for p in patterns)]
     for file in chosen:
         job.log.step(f"signing {file.name}")

@@ -15,12 +15,6 @@ class Configuration:
     cargo_level: str
 
     @property
-    def nvcc(self) -> tuple[str, ...]:
-        if not self.optimized:
-            return ("-G", "-g")
-        return ("-O3", "-lineinfo") if self.symbols else ("-O3",)
-
-    @property
     def meson_arguments(self) -> tuple[str, ...]:
         return (f"-Dbuildtype={self.meson}", f"-Db_ndebug={_boolean(self.optimized)}")
 

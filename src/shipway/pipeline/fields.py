@@ -1,7 +1,6 @@
 """The kinds of value in a pipeline file: how each is read, and how the JSON Schema describes it."""
 
 import re
-import shlex
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
@@ -12,15 +11,14 @@ from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
 
 from shipway.errors import unknown_word
-from shipway.pipeline import baselines
+from shipway.pipeline import baselines, commands
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.configurations import CONFIGURATIONS
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.versions import NUGET_VERSION
-from shipway.registries import BUILDERS
 from shipway.rule_ids import RULE_IDS
 
-BUILDER_NAMES = ("auto", *BUILDERS.names)
+BUILDER_NAMES = ("auto", "cibuildwheel", "host", "cross")
 
 
 def choose(what: str, word: str, options: Iterable[str]) -> str:
@@ -82,15 +80,7 @@ def without_credentials(text: str) -> str:
 
 
 def _words(command: Any) -> Any:
-    """Split a command line at spaces and quotes. No shell is involved, so backslashes stay."""
-    if not isinstance(command, str):
-        return command
-    lexer = shlex.shlex(command, posix=True, punctuation_chars=False)
-    lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
-    words = list(lexer)
-    if operator := next((word for word in words if word in ("&&", "||", "|", ";", ">", "<", ">>")), None):
-        raise ValueError(f'commands run without a shell, so "{operator}" has no meaning. Use one entry per command')
-    return words
+    return commands.words_of(command) if isinstance(command, str) else command
 
 
 def _program_and_arguments(words: tuple[str, ...]) -> tuple[str, ...]:
@@ -147,4 +137,3 @@ NuGetVersion = Annotated[str, AfterValidator(_matching(NUGET_VERSION, 'a NuGet v
 PropertyName = Annotated[str, AfterValidator(_matching(r"[A-Za-z_][\w-]*", "an MSBuild property (leave out -p:)"))]
 Schedule = Annotated[str, AfterValidator(_matching(r"[\w*/,-]+( +[\w*/,-]+){4}", 'a schedule such as "0 3 * * *"'))]
 CudaVersion = Annotated[str, AfterValidator(_matching(r"\d+\.\d+(\.\d+)?", 'a CUDA version such as "12.9"')), _SCALAR]
-CUDA_ARCHITECTURE = r"(\d{2,3})([af]?)(?:-(real|virtual))?"

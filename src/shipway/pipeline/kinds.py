@@ -15,8 +15,8 @@ class Kind:
     ecosystem: str | None = None
     """Whose destination it is uploaded to. None if it is never uploaded."""
     upload_stage: int = 0
-    module: str | None = None
-    """The module that plans and makes it, if it fills a cell."""
+    fills_a_cell: bool = False
+    """It is what a cell is built for, and not a file that goes with that."""
     inspected: bool = True
     holds_code: bool = False
     """The gate can pass only if it has seen one of these."""
@@ -25,14 +25,14 @@ class Kind:
     """Where it lies in an output folder."""
 
 
-# Cells are planned in this order. An sdist goes up after all wheels, or pip would try to build it meanwhile.
+# An sdist goes up after all wheels, or pip would try to build it meanwhile.
 KINDS = {
     kind.name: kind
     for kind in (
-        Kind("wheel", ".whl", "python", 1, "shipway.packages.wheel", holds_code=True),
-        Kind("sdist", ".tar.gz", "python", 2, "shipway.packages.sdist"),
-        Kind("libraries", ".libraries.zip", module="shipway.packages.libraries", holds_code=True, folder="libraries"),
-        Kind("nuget", ".nupkg", "nuget", 0, "shipway.packages.nuget", holds_code=True),
+        Kind("wheel", ".whl", "python", 1, fills_a_cell=True, holds_code=True),
+        Kind("sdist", ".tar.gz", "python", 2, fills_a_cell=True),
+        Kind("libraries", ".libraries.zip", fills_a_cell=True, holds_code=True, folder="libraries"),
+        Kind("nuget", ".nupkg", "nuget", 0, fills_a_cell=True, holds_code=True),
         Kind("nuget-symbols", ".snupkg", "nuget", 0, holds_symbols=True),
         Kind("symbols", ".symbols.zip", holds_symbols=True, folder="symbols"),
         Kind("signature", inspected=False),

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from shipway import secrets
-from shipway.pipeline import document, nuget_ids, variants
+from shipway.pipeline import commands, document, nuget_ids, variants
+from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.configurations import CONFIGURATIONS, Configuration
 from shipway.pipeline.document import Node
 from shipway.pipeline.dotnet import DotnetProject, ManagedProject, project_without_python, read_dotnet
-from shipway.pipeline.model.builds import cuda_architectures
 from shipway.pipeline.model.checks import Waiver, WaiverFile
 from shipway.pipeline.model.settings import Settings
 from shipway.pipeline.nightly import NightlyVersions
@@ -70,7 +70,7 @@ class Release:
 
     def distribution_name(self, variant: str) -> str:
         settings = self.settings.variants[variant]
-        is_plain = settings.accelerator == "none" or variant in self.projects or settings.local
+        is_plain = not settings.is_accelerated or variant in self.projects or settings.local
         template = settings.name or ("{name}" if is_plain else "{name}-{variant}")
         return template.replace("{name}", self.project_of(variant).name).replace("{variant}", variant)
 
@@ -87,11 +87,11 @@ class Release:
 
     def architectures(self, variant: str, platform: str | None) -> tuple[str, ...]:
         settings = self.settings.variants[variant]
-        overrides = reversed(self.settings.overrides if settings.accelerator != "none" else ())
+        if (accelerator := ACCELERATORS.get(settings.accelerator)) is None:
+            return ()
+        overrides = reversed(self.settings.overrides)
         stated = next((o.architectures for o in overrides if o.architectures and o.applies_to(variant, platform)), None)
-        if stated is None:
-            return settings.architectures
-        return cuda_architectures(stated) if settings.accelerator == "cuda" else stated
+        return accelerator.architectures(stated) if stated else settings.architectures
 
     def steps(self, variant: str | None, platform: str | None) -> list[tuple[str, ...]]:
         """The commands that run before the backend. The pipeline's own are for its own project, unless they select."""
@@ -112,7 +112,7 @@ class Release:
             stands_alone = not (self.has_python or self.settings.dotnet.has_natives)
             return self.settings.dotnet.managed_name or (base if stands_alone else f"{base}.Managed")
         settings = self.settings.variants[variant]
-        usual = base if settings.accelerator == "none" and not settings.name else f"{base}.{variant.capitalize()}"
+        usual = base if not settings.is_accelerated and not settings.name else f"{base}.{variant.capitalize()}"
         return settings.nuget.name or usual
 
 
@@ -140,6 +140,7 @@ def load(file: str | os.PathLike[str]) -> Pipeline:
     """Read and validate a pipeline. Raises PipelineError with the file, line and column of each fault."""
     path = Path(file)
     root = document.read_extending(path)
+    commands.split_blocks(root)
     settings = validate(Settings, root)
     check_selectors(settings, root)
     folder = _project_folder(path, settings, root)

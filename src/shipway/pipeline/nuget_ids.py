@@ -24,7 +24,7 @@ def native_variants(release: Release) -> list[str]:
 
 def default_variant(release: Release) -> str | None:
     """The one that gives way where a consumer also has another."""
-    plain = [name for name in native_variants(release) if release.settings.variants[name].accelerator == "none"]
+    plain = [name for name in native_variants(release) if not release.settings.variants[name].is_accelerated]
     return min(plain, key=lambda name: bool(release.settings.variants[name].name), default=None)
 
 

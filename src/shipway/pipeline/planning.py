@@ -1,15 +1,29 @@
 """Expand a pipeline into cells."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
-from shipway.pipeline.cells import Cell, Skipped
+from shipway.pipeline.cells import Cell, Skipped, libraries, nuget, sdists, wheels
 from shipway.pipeline.loading import Release
-from shipway.registries import PACKAGE_KINDS
+from shipway.pipeline.specifying import shown_flags, specify
 
 Flags = dict[str, list[str]]
 _ONLY_WHERE_USED = ("cuda", "builds_against")
+
+
+class Planner(Protocol):
+    """The module under cells/ for one kind of package."""
+
+    def plan(self, release: Release, earlier: Sequence[Cell], /) -> Iterable[Cell | Skipped]:
+        """Yield the kind's cells. `earlier` are the cells of the kinds before this one."""
+
+    def typed(self, cell: Cell, /) -> Cell:
+        """Return a plain or stored cell of this kind under its own type."""
+
+
+# Cells are planned in this order.
+PLANNERS: dict[str, Planner] = {"wheel": wheels, "sdist": sdists, "libraries": libraries, "nuget": nuget}
 
 
 @dataclass(frozen=True)
@@ -24,8 +38,7 @@ class Plan:
         """What the configuration becomes for each toolchain that a cell can meet."""
         if cell.id in self.recorded_flags:
             return self.recorded_flags[cell.id]
-        kind = PACKAGE_KINDS.get(cell.kind)
-        return kind.flags(self.release, kind.typed(cell))
+        return shown_flags(specify(self.release, PLANNERS[cell.kind].typed(cell)))
 
     def without_secrets(self) -> "Plan":
         """As it is shown and stored."""
@@ -54,8 +67,8 @@ def without_unused(cell: dict[str, Any]) -> dict[str, Any]:
 def expand(release: Release) -> Plan:
     cells: list[Cell] = []
     skipped: list[Skipped] = []
-    for kind in PACKAGE_KINDS.all().values():
-        for entry in kind.cells(release, tuple(cells)):
+    for planner in PLANNERS.values():
+        for entry in planner.plan(release, tuple(cells)):
             if isinstance(entry, Skipped):
                 skipped.append(entry)
             else:

@@ -18,6 +18,11 @@ class Platform:
     cibuildwheel_id: str
     musl: bool = False
 
+    @property
+    def oldest_macos(self) -> str | None:
+        """The deployment target unless the project sets another. It is None on other systems."""
+        return self.python_platform.split("-")[1] if self.os == "macos" else None
+
     def arches(self) -> tuple[str, ...]:
         return ("x86_64", "aarch64") if self.arch == "universal2" else (self.arch,)
 

@@ -3,7 +3,6 @@
 import ast
 import configparser
 import re
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from shipway.errors import UsageError
-from shipway.registries import BACKENDS
+from shipway.pipeline.backends import BACKENDS, backend_named
+from shipway.pipeline.project_files import ProjectFiles, lookup, read_toml
 
 PROJECT_FILES = ("pyproject.toml", "setup.py")
 NO_PYTHON = "dotnet"
@@ -34,16 +34,6 @@ class Project:
     abi: str
 
 
-@dataclass(frozen=True)
-class ProjectFiles:
-    """What can be read of a project's build settings."""
-
-    folder: Path
-    pyproject: dict[str, Any]
-    setup_cfg: dict[str, dict[str, str]]
-    setup_call: dict[str, Any]
-
-
 def is_project(folder: Path) -> bool:
     return any((folder / name).is_file() for name in PROJECT_FILES)
 
@@ -53,20 +43,6 @@ def has_python_package(folder: Path) -> bool:
     pyproject = read_toml(folder / "pyproject.toml")
     declared = "project" in pyproject or "build-system" in pyproject or lookup(pyproject, "tool", "poetry")
     return bool(declared) or any((folder / name).is_file() for name in ("setup.py", "setup.cfg"))
-
-
-def read_toml(file: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig")) if file.is_file() else {}
-    except (OSError, ValueError) as error:
-        raise UsageError(f"{file}: cannot be read: {error}") from error
-
-
-def lookup(table: Any, *keys: str) -> Any:
-    """A value in nested tables, or None."""
-    for key in keys:
-        table = table.get(key) if isinstance(table, dict) else None
-    return table
 
 
 def read_project(folder: Path, stated_name: str | None = None) -> Project:
@@ -91,7 +67,7 @@ def read_project(folder: Path, stated_name: str | None = None) -> Project:
         raise UsageError(f'{folder / "pyproject.toml"}: "{version}" is not a valid version') from None
     backend = _backend(pyproject)
     files = ProjectFiles(folder, pyproject, setup_cfg, setup_call)
-    abi = BACKENDS.get(backend).abi(files) if backend in BACKENDS.names else limited_api(files)
+    abi = backend_named(backend).abi(files)
     return Project(name, version, backend, abi)
 
 
@@ -132,7 +108,7 @@ def discovers_top_level_packages(folder: Path) -> bool:
 
 def _backend(pyproject: dict[str, Any]) -> str:
     module = str(lookup(pyproject, "build-system", "build-backend") or "setuptools.build_meta")
-    if known := next((name for name, backend in BACKENDS.all().items() if module in backend.modules), None):
+    if known := next((name for name, backend in BACKENDS.items() if module in backend.modules), None):
         return known
     if not lookup(pyproject, "build-system", "backend-path"):
         return module
@@ -141,18 +117,7 @@ def _backend(pyproject: dict[str, Any]) -> str:
         required = {Requirement(text).name.lower() for text in lookup(pyproject, "build-system", "requires") or ()}
     except InvalidRequirement:
         return module
-    return next((name for name in sorted(BACKENDS.names) if name in required and BACKENDS.get(name).modules), module)
-
-
-def limited_api(files: ProjectFiles) -> str:
-    """The ABI of setuptools, and of the backends that wrap it."""
-    limited = (
-        lookup(files.pyproject, "tool", "distutils", "bdist_wheel", "py-limited-api"),
-        lookup(files.pyproject, "tool", "distutils", "bdist_wheel", "py_limited_api"),
-        lookup(files.setup_cfg, "bdist_wheel", "py_limited_api"),
-        lookup(files.setup_call, "options", "bdist_wheel", "py_limited_api"),
-    )
-    return "abi3" if any(limited) else "cpython"
+    return next((name for name in sorted(BACKENDS) if name in required and BACKENDS[name].modules), module)
 
 
 def _read_setup_cfg(file: Path) -> dict[str, dict[str, str]]:

@@ -1,6 +1,15 @@
 """A Python, as a pipeline names it: 3.12, 3.14t or pypy3.11."""
 
 import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    executable: str
+    version: str
+    """The version as a pipeline names it."""
+    full_version: str
 
 
 def release_of(python: str) -> tuple[int, int]:

@@ -11,7 +11,6 @@ from packaging.utils import canonicalize_name
 
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.document import Node
-from shipway.pipeline.model.builds import cuda_architectures
 from shipway.pipeline.model.section import matches
 from shipway.pipeline.model.settings import Settings
 from shipway.pipeline.platforms import PLATFORMS
@@ -110,10 +109,10 @@ def check_architectures(settings: Settings, root: Node) -> None:
             continue
         place = root.find("overrides", index, "architectures").place
         chosen = (v.accelerator for name, v in settings.variants.items() if matches(override.variant, name))
-        if not (accelerators := set(chosen) - {"none"}):
+        if not (accelerators := ACCELERATORS.keys() & chosen):
             raise place.error("architectures need a variant with an accelerator")
         try:
-            if "cuda" in accelerators:
-                cuda_architectures(override.architectures)
+            for name in sorted(accelerators):
+                ACCELERATORS[name].architectures(override.architectures)
         except ValueError as error:
             raise place.error(str(error)) from None

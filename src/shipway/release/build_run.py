@@ -1,34 +1,36 @@
 """Build the cells of a plan, then judge the result and record it."""
 
 import posixpath
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import shipway
+from shipway.builders.job import Inputs, Job
 from shipway.builders.metadata import project_version
 from shipway.errors import BuildError, MissingToolError, NothingToDoError, UsageError, unknown_word
 from shipway.files import describe_os_error
 from shipway.host.processes import Log, Processes
-from shipway.host.progress import Progress
+from shipway.host.progress import Progress, task_log
 from shipway.inspect.previous import read_previous
-from shipway.pipeline.cells import Cell, LibrariesCell, ManagedCell, NativesCell, WheelCell
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.kinds import kind_named
-from shipway.pipeline.loading import Pipeline, Release
+from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.versions import nuget_version
 from shipway.registries import PACKAGE_KINDS
 from shipway.release import output
+from shipway.release.cell_builder import CellBuilder, cell_builder
 from shipway.release.cell_result import Built, paths_of, recording, with_earlier_failures
-from shipway.release.cells import CellBuilder
 from shipway.release.collecting import read_builds, why_not_same_release
 from shipway.release.manifest import CellRecord, FileRecord, Manifest, StoredPlan
 from shipway.release.scheduler import Task, run_tasks
+from shipway.release.spec_record import SpecRecord
 from shipway.rules.gate import Outcome
 from shipway.sources.staging import Sources
+from shipway.tracebacks import show_if_asked
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Options:
     sign: bool = True
     previous: Sequence[Path] = ()
     """The files of the previous release."""
+    keep: bool = False
+    """Whether a failed cell's tree stays."""
 
 
 def select(plan: Plan, options: Options) -> list[Cell]:
@@ -61,7 +65,7 @@ def select(plan: Plan, options: Options) -> list[Cell]:
     if not wanted:
         reasons = "".join(f"\n  skipped {s.variant} {s.platform}: {s.reason}" for s in plan.skipped)
         raise NothingToDoError(f"nothing to build: no cell of the plan is selected{reasons}")
-    given_elsewhere = {cell.id for cell in plan.cells if options.inputs and isinstance(cell, WheelCell | LibrariesCell)}
+    given_elsewhere = {cell.id for cell in plan.cells if options.inputs and cell.builds_code}
     # A cell needs only cells that stand before it.
     for cell in reversed(plan.cells):
         if cell.id in wanted:
@@ -84,17 +88,15 @@ def build(
         files=[],
     )
     processes = Processes()
-    if release.dotnet and (not options.cells or any(isinstance(c, ManagedCell | NativesCell) for c in selected)):
+    if release.dotnet and (not options.cells or any(cell.is_packed_last for cell in selected)):
         # A version that NuGet cannot express is refused before anything is built.
         log = Log(processes, report=lambda text: progress("build", text, True))
         if release.has_python:
             nuget_version(project_version(release, sources, log))
     given = read_builds(options.inputs, empty, "this checkout") if options.inputs else {}
     unsigned = release.settings.sign is not None and not options.sign
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        builder = CellBuilder(
-            _without_signing(release) if unsigned else release, sources, None if options.use_cache else Path(scratch)
-        )
+    with cell_builder(release, sources, options.use_cache, options.keep) as signing_builder:
+        builder = signing_builder.without_signing() if unsigned else signing_builder
         run = _Run(pipeline, plan, builder, options.builder, folder, processes, progress, unsigned, given)
         tasks = {cell.id: Task(partial(run.cell, cell), cell.needs) for cell in selected}
         done = run_tasks(tasks, processes, options.jobs)
@@ -111,8 +113,10 @@ def build(
     )
 
 
-def _without_signing(release: Release) -> Release:
-    return replace(release, settings=release.settings.model_copy(update={"sign": None}))
+def inputs_of(cell: Cell, plan: Plan, available: Mapping[str, Built]) -> Inputs:
+    if absent := [name for name in cell.needs if name not in available or available[name].record.status != "built"]:
+        raise MissingToolError(f"it is made from {', '.join(absent)}, which was not built")
+    return [(other, available[other.id].package) for other in plan.cells if other.id in cell.needs]
 
 
 def _with_earlier_cells(
@@ -157,7 +161,7 @@ class _Run:
 
     def cell(self, cell: Cell, needed: Mapping[str, Built]) -> Built:
         started = time.monotonic()
-        log = Log(self.processes, self.folder / "logs" / f"{cell.id}.log", partial(self.progress, cell.id))
+        log = task_log(self.processes, self.folder / "logs" / f"{cell.id}.log", self.progress, cell.id)
         built = self._attempt(cell, self.given | dict(needed), log)
         record = built.record
         summary: str = record.status
@@ -176,23 +180,25 @@ class _Run:
         )
         if choice.builder is None:
             return Built(CellRecord(id=cell.id, status="not built", reason=choice.obstacle))
+        record, job = CellRecord(id=cell.id, status="built", builder=choice.builder), None
         try:
-            return self._build(cell, choice.builder, available, log)
+            job = self.builder.job_for(cell, choice.builder, log, inputs_of(cell, self.plan, available))
+            record.spec = SpecRecord.of(job.spec)
+            record.unsigned = self.unsigned or any(available[name].record.unsigned for name in cell.needs)
+            return self._build(job, record)
         except MissingToolError as error:
-            return Built(CellRecord(id=cell.id, status="not built", builder=choice.builder, reason=str(error)))
+            return Built(record.with_outcome("not built", str(error)))
         except (BuildError, OSError) as error:
-            reason = describe_os_error(error) if isinstance(error, OSError) else str(error)
-            return Built(CellRecord(id=cell.id, status="failed", builder=choice.builder, reason=reason))
+            show_if_asked(error)
+            kept = job and self.builder.kept_project(job, error)
+            record.kept = str(kept) if kept else None
+            return Built(
+                record.with_outcome("failed", describe_os_error(error) if isinstance(error, OSError) else str(error))
+            )
 
-    def _build(self, cell: Cell, builder: str, available: Mapping[str, Built], log: Log) -> Built:
-        if absent := [name for name in cell.needs if name not in available or available[name].record.status != "built"]:
-            raise MissingToolError(f"it is made from {', '.join(absent)}, which was not built")
-        inputs = [(other, available[other.id].package) for other in self.plan.cells if other.id in cell.needs]
-        product, cached = self.builder.of_variant(cell.variant).build(cell, builder, log, inputs)
-        unsigned = self.unsigned or any(available[name].record.unsigned for name in cell.needs)
-        record = CellRecord(
-            id=cell.id, status="built", builder=builder, cached=cached, unsigned=unsigned, notes=product.notes
-        )
+    def _build(self, job: Job, record: CellRecord) -> Built:
+        product, record.cached = self.builder.build(job)
+        record.notes = product.notes
         files, paths = [], {}
         for name, kind in product.kinds.items():
             in_output, path = posixpath.join(kind_named(kind).folder or "", name), product.folder / name
@@ -203,8 +209,8 @@ class _Run:
                     kind=kind,
                     sha256=product.hashes[name],
                     size=path.stat().st_size,
-                    cell=cell.id,
-                    builder=builder,
+                    cell=record.id,
+                    builder=job.spec.builder,
                     tools=product.tools,
                 )
             )

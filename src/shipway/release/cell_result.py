@@ -23,7 +23,7 @@ class Built:
 
     @property
     def package(self) -> Path:
-        return next(self.paths[record.name] for record in self.files if kind_named(record.kind).module)
+        return next(self.paths[record.name] for record in self.files if kind_named(record.kind).fills_a_cell)
 
     @property
     def hashes(self) -> set[str]:

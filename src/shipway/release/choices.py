@@ -1,6 +1,7 @@
 """What would build each cell of a plan on this machine."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from shipway.builders.selection import Choice
 from shipway.host.interpreters import python_for
@@ -15,22 +16,13 @@ def choose_all(pipeline: Pipeline, plan: Plan) -> dict[str, Choice]:
         for python, abi in {(cell.python, cell.abi) for cell in plan.cells if cell.python}:
             pool.submit(python_for, python, abi)
     choices: dict[str, Choice] = {}
-    by_demands: dict[tuple[object, ...], Choice] = {}
+    by_demands: dict[str, Choice] = {}
     for cell in plan.cells:
         if blocked := [needed for needed in cell.needs if choices[needed].builder is None]:
             choices[cell.id] = Choice(None, f"it is made from {', '.join(blocked)}")
             continue
-        demands = (
-            type(cell),
-            cell.platform,
-            cell.python,
-            cell.abi,
-            cell.accelerator,
-            cell.requested_builder,
-            cell.cuda,
-            pipeline.release.folder_of(cell.variant),
-            cell.environment.get("CUDACXX"),
-        )
+        # A large matrix repeats the same demands under many names.
+        demands = repr(replace(cell, id="", name="", variant=pipeline.release.folder_of(cell.variant)))
         if demands not in by_demands:
             by_demands[demands] = PACKAGE_KINDS.get(cell.kind).choose(cell, pipeline.of_variant(cell.variant), None)
         choices[cell.id] = by_demands[demands]

@@ -2,7 +2,6 @@
 
 from twine.utils import TEST_REPOSITORY
 
-from shipway.pipeline.cells import WheelCell
 from shipway.pipeline.indexes import folder_named, is_folder, is_pypi, stated_destinations
 from shipway.pipeline.model.publishing import PythonIndex
 from shipway.publish.python_index import usual_index
@@ -13,8 +12,8 @@ def install_lines(manifest: Manifest) -> list[str]:
     (publish, by_variant), lines = stated_destinations(manifest.pipeline), []
     wheels = {record.cell: record.name for record in manifest.files if record.kind == "wheel"}
     for cell in manifest.expanded().cells:
-        if isinstance(cell, WheelCell) and cell.id in wheels:
-            index = _address(by_variant.get(cell.variant) or publish.pypi)
+        if cell.id in wheels:
+            index = _address(by_variant.get(str(cell.variant)) or publish.pypi)
             option = f' --extra-index-url "{index}"' if index else ""
             lines.append(f'pip install "{cell.name}=={wheels[cell.id].split("-")[1]}"{option}')
     return list(dict.fromkeys(lines))

@@ -23,10 +23,11 @@ from shipway.errors import UsageError
 from shipway.pipeline.cells import Cell, Skipped
 from shipway.pipeline.kinds import MANIFEST, kind_by_suffix
 from shipway.pipeline.loading import Release
-from shipway.pipeline.planning import Plan, without_unused
-from shipway.registries import PACKAGE_KINDS
+from shipway.pipeline.planning import PLANNERS, Plan, without_unused
 from shipway.release.own_files import write_checksums
+from shipway.release.spec_record import SpecRecord
 from shipway.rules.change import Comparison
+from shipway.secrets import redact
 from shipway.smoke.results import Redacted, SmokeResult
 from shipway.sources.record import Source
 
@@ -43,6 +44,12 @@ class CellRecord(BaseModel):
     """The pipeline's signing commands were left out, here or in a cell that this one is made from."""
     notes: list[str] = []
     smoke: list[SmokeResult] = []
+    spec: SpecRecord | None = None
+    kept: str | None = None
+    """The project's folder in the tree of a failed build, under --keep."""
+
+    def with_outcome(self, status: Literal["failed", "not built"], reason: str) -> Self:
+        return self.model_copy(update={"status": status, "reason": redact(reason)})
 
     def with_smoke(self, results: list[SmokeResult]) -> Self:
         """Results from another machine fill in what was not run, and never hide a failure."""
@@ -138,7 +145,7 @@ class StoredPlan(BaseModel):
     @field_validator("cells")
     @classmethod
     def _of_known_kinds(cls, cells: list[_StoredCell]) -> list[_StoredCell]:
-        if unknown := next((cell for cell in cells if cell.kind not in PACKAGE_KINDS.names), None):
+        if unknown := next((cell for cell in cells if cell.kind not in PLANNERS), None):
             raise ValueError(f'this shipway does not know the kind "{unknown.kind}" of the cell {unknown.id}')
         return cells
 
@@ -152,7 +159,7 @@ class StoredPlan(BaseModel):
 
     def restored(self, release: Release) -> Plan:
         plain = (Cell(**{key: value for key, value in vars(cell).items() if key != "flags"}) for cell in self.cells)
-        cells = tuple(PACKAGE_KINDS.get(cell.kind).typed(cell) for cell in plain)
+        cells = tuple(PLANNERS[cell.kind].typed(cell) for cell in plain)
         return Plan(release, cells, tuple(self.skipped), {cell.id: cell.flags for cell in self.cells})
 
 

@@ -33,7 +33,7 @@ def write_report(
         "shipway": manifest.shipway,
     }
     title = f"{manifest.pipeline.project.name} {manifest.version or ''}".strip()
-    run = html.Run(title, facts, cell_table(manifest, published or {}), findings)
+    run = html.Run(title, facts, cell_table(manifest, published or {}), findings, _logs(folder, manifest))
     files.write_text(report_file(folder), html.render(gate, run))
     return replace(gate, findings=most_severe_first([*gate.findings, *findings]))
 
@@ -67,12 +67,26 @@ def _checked(manifest: Manifest, cell: CellRecord) -> str:
     return f"passed, {plural(found['warning'], 'warning')}" if found["warning"] else "passed"
 
 
+def _artifact_of(manifest: Manifest, cell_id: str) -> str:
+    return next((file.name for file in manifest.files if file.cell == cell_id), cell_id)
+
+
+def _logs(folder: Path, manifest: Manifest) -> dict[tuple[str, str], str]:
+    paths = {
+        (rule, _artifact_of(manifest, cell.id)): f"logs/{cell.id}{suffix}"
+        for cell in manifest.cells
+        for rule, suffix in (("build", ".log"), ("smoke", ".smoke.log"))
+    }
+    return {failure: path for failure, path in paths.items() if (folder / path).is_file()}
+
+
 def _findings(manifest: Manifest, required: Collection[str]) -> Iterator[Finding]:
     cells = {cell.id: cell for cell in manifest.expanded().cells}
     for record in manifest.cells:
         cell = cells[record.id]
-        package = next((file.name for file in manifest.files if file.cell == cell.id), cell.id)
-        base = Finding("error", package, None, "", "", variant=cell.variant, platform=cell.platform)
+        base = Finding(
+            "error", _artifact_of(manifest, cell.id), None, "", "", variant=cell.variant, platform=cell.platform
+        )
         if record.status == "failed":
             fix = "read the cell's log, under logs/"
             yield replace(base, rule="build", message="The build failed.", fix=fix, detail=record.reason)

@@ -1,26 +1,25 @@
 """Build a wheel from each sdist, as a user without a fitting wheel would, and compare it with the release's own."""
 
 import re
-import tempfile
 import zipfile
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from shipway.errors import BuildError, MissingToolError, ToolError
 from shipway.host.processes import Log, Processes
-from shipway.host.progress import Progress
-from shipway.pipeline.cells import Cell, SdistCell, WheelCell
+from shipway.host.progress import Progress, task_log
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import expand
 from shipway.pipeline.platforms import host_platform
 from shipway.registries import PACKAGE_KINDS
+from shipway.release.cell_builder import cell_builder
 from shipway.release.cell_result import Built
-from shipway.release.cells import CellBuilder
 from shipway.release.manifest import Manifest
 from shipway.smoke.results import SmokeResult
 from shipway.sources.staging import read_sources
+from shipway.tracebacks import show_if_asked
 from shipway.wording import some
 
 TEST = "build a wheel from it"
@@ -31,13 +30,14 @@ _BUNDLED = re.compile(r"[^/]+\.libs/|.*/\.dylibs/|[^/]+\.dist-info/(sboms/|DELVE
 def prove_sdists(manifest: Manifest, folder: Path, pipeline: Pipeline, use_cache: bool, progress: Progress) -> Manifest:
     """Saves and returns a manifest that has the results among the sdists' smoke tests."""
     built = [cell for cell in manifest.expanded().cells if manifest.cell(cell.id).status == "built"]
-    for cell in (cell for cell in built if isinstance(cell, SdistCell) and pipeline.release.settings.prove_sdist):
-        log = Log(Processes(), folder / "logs" / f"{cell.id}.smoke.log", partial(progress, cell.id))
+    for cell in (cell for cell in built if cell.holds_sources and pipeline.release.settings.prove_sdist):
+        log = task_log(Processes(), folder / "logs" / f"{cell.id}.smoke.log", progress, cell.id)
         try:
             status, reason = _Proof(manifest, folder, pipeline, use_cache, log).of(cell, built)
         except (MissingToolError, ToolError) as error:
             status, reason = "not run", str(error)
         except BuildError as error:
+            show_if_asked(error)
             status, reason = "failed", f'{error}\nIf it cannot be built here by design, set "prove-sdist: false"'
         result = SmokeResult(
             command=TEST, status=status, gpu=False, where="native" if status != "not run" else None, reason=reason
@@ -62,15 +62,10 @@ class _Proof:
     def of(self, sdist: Cell, built: list[Cell]) -> tuple[Literal["passed", "failed", "not run"], str | None]:
         release = self.pipeline.release
         wheel, builder = self._wheel_for(sdist, built)
-        unsigned = replace(release, settings=release.settings.model_copy(update={"sign": None}))
         inputs = [(other, self._package(other.id)) for other in built if other.id in wheel.needs]
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            cells = CellBuilder(
-                unsigned, read_sources(self.pipeline, self.folder), None if self.use_cache else Path(scratch)
-            )
-            product, _ = cells.of_variant(wheel.variant).build(
-                wheel, builder, self.log, inputs, self._package(sdist.id)
-            )
+        with cell_builder(release, read_sources(self.pipeline, self.folder), self.use_cache) as cells:
+            job = cells.without_signing().job_for(wheel, builder, self.log, inputs, self._package(sdist.id))
+            product, _ = cells.build(job)
             theirs = _members(next(product.folder / name for name, kind in product.kinds.items() if kind == "wheel"))
         ours = _members(self._package(wheel.id))
         differences = [
@@ -90,7 +85,7 @@ class _Proof:
         wheels = [
             planned.get(cell.id, cell)
             for cell in built
-            if isinstance(cell, WheelCell)
+            if cell.is_installed_by_pip
             and not cell.accelerator
             and release.folder_of(cell.variant) == release.folder_of(sdist.variant)
         ]

@@ -9,9 +9,9 @@ from pathlib import Path
 from shipway import files
 from shipway.host import cache
 from shipway.host.environment import relevant_environment
-from shipway.host.processes import Log, Processes
-from shipway.host.progress import Progress
-from shipway.pipeline.cells import Cell, NativesCell, WheelCell
+from shipway.host.processes import Processes
+from shipway.host.progress import Progress, task_log
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
 from shipway.release.cell_result import Built
@@ -86,15 +86,12 @@ class SmokeRun:
             return Built.of(self.manifest, other.id, self.origin.folder).package.resolve()
 
         beside = [c for c in _built_cells(self.manifest, plan) if c.kind == cell.kind and c.name != cell.name]
-        fitting = (
-            other for other in beside if isinstance(other, NativesCell) or other.platform in (None, cell.platform)
-        )
-        siblings = tuple(map(package_of, fitting))
+        siblings = tuple(package_of(other) for other in beside if other.can_be_installed_with(cell))
         own_sources = sources.at(plan.release.folder_of(cell.variant)) if sources else None
         return Subject(
             cell,
             package_of(cell),
-            (*siblings, *self.origin.wheels) if isinstance(cell, WheelCell) else siblings,
+            (*siblings, *self.origin.wheels) if cell.is_installed_by_pip else siblings,
             self.pipeline.of_variant(cell.variant),
             self.origin.of_variant(cell.variant),
             own_sources,
@@ -104,7 +101,7 @@ class SmokeRun:
         cell_id, remembered = subject.cell.id, cache.root() / "smoke" / self._key(subject, cases)
         passed = remembered.read_text(encoding="utf-8").splitlines() if self.use_cache and remembered.is_file() else []
         results = {result.key: result for result in map(SmokeResult.model_validate_json, passed)}
-        log = Log(processes, self.origin.folder / "logs" / f"{cell_id}.smoke.log", partial(self.progress, cell_id))
+        log = task_log(processes, self.origin.folder / "logs" / f"{cell_id}.smoke.log", self.progress, cell_id)
         with tempfile.TemporaryDirectory(prefix="shipway-smoke-", ignore_cleanup_errors=True) as work:
             fresh = Runner(subject, Path(work).resolve(), log).run([c for c in cases if c.key not in results])
         results |= {result.key: result for result in fresh}

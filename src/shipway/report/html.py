@@ -49,6 +49,8 @@ class Run:
     """The terminal's, with its heading."""
     findings: tuple[Finding, ...]
     """Of building and smoke tests."""
+    logs: dict[tuple[str, str], str] = field(default_factory=dict)
+    """The path of the log that belongs to a failure, by its rule and artifact."""
 
 
 def render(outcome: Outcome, run: Run | None = None) -> str:
@@ -71,13 +73,20 @@ def render(outcome: Outcome, run: Run | None = None) -> str:
         lstrip_blocks=True,
         finalize=_as_text,
     )
-    environment.filters |= {"size": format_size, "place": grouping.place, "label": grouping.label, "tone": _tone}
+    environment.filters |= {
+        "size": format_size,
+        "place": grouping.place,
+        "label": grouping.label,
+        "tone": _tone,
+        "lines": _lines,
+    }
     failed = any(finding.severity == "error" for finding in findings)
     return environment.get_template("report.html").render(
         headline="failed" if failed else grouping.headline(outcome),
         title=run.title if run else _title(outcome),
         run=run,
         gate=f"{grouping.headline(outcome)}: {grouping.summary(outcome)}",
+        build_failed=any(finding.rule == "build" and finding.severity == "error" for finding in findings),
         ok=outcome.ok and not failed,
         needs=_needs(outcome),
         change_title=grouping.change_title(outcome),
@@ -117,6 +126,10 @@ def _tone(text: str) -> str:
     if any(word in text for word in ("warning", "not ", "lost")):
         return "warning"
     return "passed" if any(word in text for word in ("passed", "published", "already there")) else ""
+
+
+def _lines(text: str) -> Markup:
+    return Markup("\n").join(printable(line.expandtabs(4)) for line in text.splitlines())
 
 
 def _as_text(value: Any) -> Any:

@@ -6,6 +6,7 @@ from collections import Counter
 from shipway.printable import printable
 from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary
 from shipway.rules.gate import Outcome
+from shipway.rules.rule import Finding
 from shipway.sizes import format_size
 
 # A job summary may hold 1 MiB.
@@ -19,7 +20,7 @@ def render(outcome: Outcome) -> str:
     for group in groups[:_GROUPS]:
         first = group[0]
         lines += [f"### {label(first)}: {first.rule}", "", escape(first.message), ""]
-        lines += [f"- {escape(place(finding))} {escape(finding.detail or '')}".strip() for finding in group[:_PLACES]]
+        lines += [f"- {escape(place(finding))} {_detail(finding)}".strip() for finding in group[:_PLACES]]
         if len(group) > _PLACES:
             lines.append(f"- and {len(group) - _PLACES} more")
         lines += ["", f"Waived: {escape(first.waived)}" if first.waived else f"Fix: {escape(first.fix)}", ""]
@@ -33,6 +34,11 @@ def render(outcome: Outcome) -> str:
         counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.get(id(package), Counter()).items())
         lines.append(f"| {escape(package.artifact.name)} | {format_size(package.artifact.size)} | {counts} |")
     return "\n".join(lines) + "\n"
+
+
+def _detail(finding: Finding) -> str:
+    """Keep the lines of a tool's output apart, within the item of a list."""
+    return "<br>".join(escape(line.strip()) for line in (finding.detail or "")[:_TEXT].splitlines())
 
 
 def changes(outcome: Outcome) -> list[str]:

@@ -2,21 +2,19 @@ import re
 from collections.abc import Iterator
 
 from shipway.inspect.loaders import base_name
-from shipway.pipeline.accelerators import accelerator_of
+from shipway.pipeline.accelerators import ACCELERATORS, accelerator_of
 from shipway.rules.rule import Context, Finding, Rule, Severity
 
 FIXES = {
     "binaries": "switch the GPU code off in the CPU variant's settings, and build it from a clean folder",
     "requirements": 'move it to the GPU variant\'s "dependencies", or into an extra',
 }
-_GPU_REQUIREMENT = re.compile(
-    r"(nvidia[-_.](?!ml)|cuda[-_.]toolkit|cupy[-_.](cuda|rocm)|rocm[-_.])[\w.-]*", re.IGNORECASE
-)
+_GPU_REQUIREMENT = re.compile(rf"({'|'.join(known.packages for known in ACCELERATORS.values())})[\w.-]*", re.IGNORECASE)
 
 
 def check(context: Context) -> Iterator[Finding]:
     for package in context.packages:
-        if package.settings is None or package.settings.accelerator != "none":
+        if package.settings is None or package.settings.is_accelerated:
             continue
         for binary in package.artifact.binaries:
             if binary.device:
@@ -30,8 +28,7 @@ def check(context: Context) -> Iterator[Finding]:
             for need in binary.linkage.needs:
                 accelerator = accelerator_of(name := base_name(need.name))
                 if accelerator and not need.optional:
-                    # Every Mac has Metal, so the package still loads.
-                    severity: Severity = "warning" if accelerator.name == "metal" else "error"
+                    severity: Severity = "warning" if accelerator.is_part_of_the_system else "error"
                     message = f"The CPU variant needs {name}, which is part of {accelerator.title}."
                     yield package.finding(severity, binary, message, FIXES["binaries"], symbol=name)
         if package.artifact.metadata is None:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from shipway.inspect.facts import Binary, GpuTarget
 from shipway.inspect.loaders import base_name
-from shipway.pipeline.accelerators import ACCELERATORS, Accelerator
+from shipway.pipeline.accelerators import ACCELERATORS
+from shipway.pipeline.accelerators.accelerator import Accelerator
 from shipway.rules.rule import Context, Finding, Package, Rule
 from shipway.rules.targets import runtime_id_of
 
@@ -16,12 +17,6 @@ FIXES = {
     "another CUDA": 'build with the toolkit that the variant\'s "cuda" and its requirements name, or correct those',
     "same paths": "tell users to install only one of the two, or give the variants separate import names",
 }
-_LINKED_RUNTIME = re.compile(r"libcudart(?:-\w+)?\.so\.(\d+)[.\d]*|cudart64_(\d\d)[\w-]*\.dll", re.IGNORECASE)
-_REQUIRED_RUNTIME = re.compile(
-    r"nvidia[-_]cuda[-_]runtime[-_]cu(\d+)\b"
-    r"|(?:nvidia[-_]cuda[-_]runtime|cuda[-_]toolkit)(?:\[.*\])? *\(?[=~]=\s*(\d+)",
-    re.I,
-)
 _TEGRA = (53, 62, 72, 87)
 
 
@@ -35,39 +30,41 @@ def check(context: Context) -> Iterator[Finding]:
                 for finding in _check_platform(context, package, accelerator, binaries):
                     platform = package.platform(binaries[0]) if place else finding.platform
                     yield replace(finding, path=finding.path or place, platform=platform)
-        yield from _contradicted_runtimes(package)
+        for known in ACCELERATORS.values():
+            yield from _contradicted_runtimes(package, known)
     yield from _same_paths(context)
 
 
-def _contradicted_runtimes(package: Package) -> Iterator[Finding]:
-    promises = dict(_required_runtimes(package))
-    if package.settings and package.settings.accelerator == "cuda" and package.settings.cuda:
-        promises[f"the variant's CUDA {package.settings.cuda}"] = int(package.settings.cuda.partition(".")[0])
-    own = [binary for binary in package.artifact.binaries if not ACCELERATORS["cuda"].owns(binary.name)]
-    # Some packages have one library for each version of CUDA, and choose at run time.
-    majors = {major for binary in own for major in _cuda_majors(binary)}
+def _contradicted_runtimes(package: Package, accelerator: Accelerator) -> Iterator[Finding]:
+    promises, settings = dict(_required_runtimes(package, accelerator)), package.settings
+    if (
+        settings
+        and ACCELERATORS.get(settings.accelerator) is accelerator
+        and (stated := accelerator.stated_version(settings))
+    ):
+        promises[f"the variant's {accelerator.title} {stated}"] = int(stated.partition(".")[0])
     for promise, promised in promises.items():
-        if majors and promised not in majors:
-            binary = next(binary for binary in own if _cuda_majors(binary))
-            message = f"This is built for CUDA {max(_cuda_majors(binary))}, which contradicts {promise}."
+        own = (binary for binary in package.artifact.binaries if not accelerator.owns(binary.name))
+        built = [(binary, majors) for binary in own if (majors := _majors(binary, accelerator))]
+        # Some packages have one library for each version of the toolkit, and choose at run time.
+        if built and not any(promised in majors for _, majors in built):
+            binary, majors = built[0]
+            message = f"This is built for {accelerator.title} {max(majors)}, which contradicts {promise}."
             yield package.finding("error", binary, message, FIXES["another CUDA"], symbol="runtime")
 
 
-def _required_runtimes(package: Package) -> Iterator[tuple[str, int]]:
+def _required_runtimes(package: Package, accelerator: Accelerator) -> Iterator[tuple[str, int]]:
     """What a wheel requires only under some condition or extra is one choice among others."""
     requires = package.artifact.metadata.requires if package.artifact.metadata else ()
-    found = {
-        int(m[1] or m[2]): text for text in requires if (m := _REQUIRED_RUNTIME.match(text)) and "extra" not in text
-    }
+    found = {major: text for text in requires if (major := accelerator.required_major(text)) and "extra" not in text}
     if len(found) == 1:
         yield from ((f"its requirement {text.partition(';')[0].strip()}", major) for major, text in found.items())
 
 
-def _cuda_majors(binary: Binary) -> set[int]:
-    linked = (_LINKED_RUNTIME.fullmatch(base_name(need.name)) for need in binary.linkage.needs)
-    majors = {int(found[1] or found[2]) for found in linked if found}
+def _majors(binary: Binary, accelerator: Accelerator) -> set[int]:
+    linked = {major for need in binary.linkage.needs if (major := accelerator.linked_major(base_name(need.name)))}
     # Without a link, the runtime is static or unused, and the compiler's version decides which driver it takes.
-    return majors or set(binary.device.toolkits if binary.device else ())
+    return linked or set(binary.device.toolkits if binary.device else ())
 
 
 def _by_platform(package: Package) -> dict[str | None, list[Binary]]:
@@ -87,7 +84,7 @@ def _check_platform(
     context: Context, package: Package, accelerator: Accelerator, binaries: list[Binary]
 ) -> Iterator[Finding]:
     holders = [binary for binary in binaries if binary.device and binary.device.accelerator == accelerator.name]
-    if accelerator.name != "cuda":
+    if accelerator.compiler is None:
         names = {base_name(need.name) for binary in binaries for need in binary.linkage.needs}
         linked = sorted(filter(accelerator.owns, names | {binary.name for binary in binaries}))
         if accelerator.leaves_no_trace:
@@ -102,15 +99,18 @@ def _check_platform(
             message = f"This variant links no {accelerator.title} library. Its device code was not inspected."
             yield package.finding("error", None, message, FIXES["no device code"])
     elif not holders:
-        yield package.finding("error", None, "This CUDA variant has no device code.", FIXES["no device code"])
+        message = f"This {accelerator.title} variant has no device code."
+        yield package.finding("error", None, message, FIXES["no device code"])
     elif context.release and package.variant:
         for architecture in context.release.architectures(
             package.variant, package.platform(holders[0]) or package.platform(binaries[0])
         ):
-            yield from _check_architecture(package, holders, architecture)
+            yield from _check_architecture(package, accelerator, holders, architecture)
 
 
-def _check_architecture(package: Package, holders: list[Binary], architecture: str) -> Iterator[Finding]:
+def _check_architecture(
+    package: Package, accelerator: Accelerator, holders: list[Binary], architecture: str
+) -> Iterator[Finding]:
     number, form = int(re.split(r"\D", architecture)[0]), architecture.partition("-")[2]
 
     def covers(targets: tuple[GpuTarget, ...]) -> bool:
@@ -118,7 +118,7 @@ def _check_architecture(package: Package, holders: list[Binary], architecture: s
 
     devices = [(binary, binary.device) for binary in holders if binary.device]
     # Bundled runtime libraries have kernels for everything, and would hide a gap in the project's own.
-    own = [pair for pair in devices if not ACCELERATORS["cuda"].owns(pair[0].name)] or devices
+    own = [pair for pair in devices if not accelerator.owns(pair[0].name)] or devices
     wanted = f"PTX that runs on sm_{number}" if form == "virtual" else f"device code that runs on sm_{number}"
     if not any(covers(device.targets) for _, device in own):
         present = ", ".join(sorted({str(target) for _, device in own for target in device.targets}))

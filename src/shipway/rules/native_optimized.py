@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from shipway.inspect.facts import Binary, NativeCode, Region
+from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.rules.rule import Context, Finding, Package, Rule
 from shipway.sizes import format_size
 
@@ -85,8 +86,8 @@ def _fix(package: Package, binary: Binary, code: NativeCode) -> str:
         backend = next((name for sign, name in _GENERATORS.items() if sign in generator), "any other")
         # The wheel's backend built its extension modules, and probably not the libraries beside them.
         fix = FIXES[backend if binary.linkage.modules else "any other"]
-    if binary.device and binary.device.accelerator == "cuda":
-        fix += f". For .cu files, {FIXES['nvcc']}"
+    if binary.device and (compiler := ACCELERATORS[binary.device.accelerator].compiler):
+        fix += f". For .cu files, {FIXES[compiler]}"
     if code.toolchain == "rustc":
         fix += f". For Rust code, {FIXES['cargo']}"
     if code.recorded_flags == "-O0":

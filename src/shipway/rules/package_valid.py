@@ -14,6 +14,7 @@ FIXES = {
     "layout": "correct what the project packs, and build again",
     "metadata": "correct the project's metadata, and build again",
     "runtime id": "use a portable runtime id that fits the code, such as linux-x64, win-x64 or osx-arm64",
+    "Git LFS": "run `git lfs install` and `git lfs pull` in the checkout, and build again",
     "two copies": "take the library out of what the wrapper's project packs",
 }
 
@@ -24,12 +25,21 @@ _FORMATS = {"wheel": wheel_format.faults, "nuget": nuget_format.faults}
 def check(context: Context) -> Iterator[Finding]:
     for package in context.packages:
         artifact = package.artifact
+        yield from _lfs_pointers(package)
         if artifact.kind not in _FORMATS or any(problem.path is None for problem in artifact.problems):
             continue
         for fault in _FORMATS[artifact.kind](artifact):
             finding = package.finding(fault.severity, None, fault.message, FIXES[fault.case], fault.detail)
             yield replace(finding, path=fault.path, symbol=fault.case)
         yield from _second_copies(context, package)
+
+
+def _lfs_pointers(package: Package) -> Iterator[Finding]:
+    # An sdist often has test data that no build reads.
+    severity: Severity = "warning" if package.artifact.kind == "sdist" else "error"
+    message = "This is a Git LFS pointer, and not the file that it stands for."
+    for path in package.artifact.lfs_pointers:
+        yield replace(package.finding(severity, None, message, FIXES["Git LFS"], symbol="Git LFS"), path=path)
 
 
 def _second_copies(context: Context, package: Package) -> Iterator[Finding]:
@@ -56,7 +66,8 @@ RULE = Rule(
     to agree, requirements have to parse, and no path may leave the package. Tags that differ from WHEEL's only in the
     oldest system or Python are a warning, as installers go by the name. A NuGet package needs one nuspec, a valid id
     and version, the icon, readme and licence that it declares, and runtime ids that .NET still resolves and that fit
-    their code. A library should not ship both in a package and in one that it depends on.""",
+    their code. A library should not ship both in a package and in one that it depends on. A Git LFS pointer in
+    place of a file is an error, and in an sdist a warning.""",
     FIXES,
     check,
 )

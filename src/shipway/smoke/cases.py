@@ -11,11 +11,10 @@ from typing import Literal
 
 from packaging.version import Version
 
-from shipway.pipeline.cells import Cell, ManagedCell, NativesCell, WheelCell
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Release
 from shipway.pipeline.model.checks import SmokeTest
 from shipway.pipeline.model.section import matches
-from shipway.pipeline.nuget_ids import native_variants
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import host_platform
 from shipway.pipeline.pythons import has_stable_abi
@@ -88,12 +87,9 @@ class Origin:
 
 def cases_for(plan: Plan, cell: Cell) -> list[Case]:
     """A case that several tests give runs once, under the shortest of their time limits."""
-    if isinstance(cell, WheelCell):
-        cases = list(_cases(plan, cell, dotnet=False))
-    elif stands_for_nuget(plan, cell):
-        cases = [case for source in _sources_of(plan, cell) for case in _cases(plan, source, dotnet=True)]
-    else:
-        return []
+    cases = list(_cases(plan, cell, dotnet=False)) if cell.is_installed_by_pip else []
+    for target in cell.dotnet_test_targets(plan.release, plan.cells):
+        cases += _cases(plan, target, dotnet=True)
     distinct: dict[Case, Case] = {}
     for case in cases:
         untimed = replace(case, timeout=0)
@@ -103,21 +99,6 @@ def cases_for(plan: Plan, cell: Cell) -> list[Case]:
         seen[case.key] += 1
         numbered.append(replace(case, repetition=seen[case.key]))
     return numbered
-
-
-def stands_for_nuget(plan: Plan, cell: Cell) -> bool:
-    """Whether it is the NuGet package that a user of its variant refers to."""
-    if isinstance(cell, ManagedCell) and not plan.release.has_python:
-        return cell.name == plan.release.nuget_id(None) and not native_variants(plan.release)
-    return isinstance(cell, NativesCell) and cell.platform is None
-
-
-def _sources_of(plan: Plan, cell: Cell) -> list[Cell]:
-    """The cells that built its libraries, one for each platform."""
-    if isinstance(cell, ManagedCell):
-        return [cell]
-    needed = [other for other in plan.cells if other.id in cell.needs and other.platform]
-    return [source for other in needed for source in (_sources_of(plan, other) if other.kind == cell.kind else [other])]
 
 
 def pythons_of(release: Release, wheel: Cell) -> tuple[str, ...]:
@@ -133,19 +114,19 @@ def pythons_of(release: Release, wheel: Cell) -> tuple[str, ...]:
 
 def install_only(plan: Plan, cell: Cell) -> list[Case]:
     """What shows that a package without any smoke test can be installed."""
-    if isinstance(cell, WheelCell):
+    if cell.is_installed_by_pip:
         return [
             Case(("python", "-c", "pass"), cell.platform, install_only=True, pythons=pythons_of(plan.release, cell))
         ]
-    if stands_for_nuget(plan, cell):
+    if cell.dotnet_test_targets(plan.release, plan.cells):
         host = host_platform()
         return [Case((), host.name if host else None, install_only=True)]
     return []
 
 
 def unused_tests(plan: Plan) -> list[SmokeTest]:
-    wheels = [cell for cell in plan.cells if isinstance(cell, WheelCell)]
-    sources = [source for cell in plan.cells if stands_for_nuget(plan, cell) for source in _sources_of(plan, cell)]
+    wheels = [cell for cell in plan.cells if cell.is_installed_by_pip]
+    sources = [source for cell in plan.cells for source in cell.dotnet_test_targets(plan.release, plan.cells)]
     tests = plan.release.settings.smoke
     return [test for test in tests if not any(_applies(test, cell) for cell in (sources if test.dotnet else wheels))]
 

@@ -11,9 +11,10 @@ from shipway.errors import BuildError, MissingToolError, ToolError
 from shipway.host import cache, conda_forge, tools
 from shipway.host.environment import inherited_environment
 from shipway.host.processes import Log, output_of
+from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.platforms import Platform, host_platform
+from shipway.toolkits import toolkit_for
 
-_GPU_PROBES = {"cuda": ["nvidia-smi", "-L"], "rocm": ["rocminfo"]}
 _AARCH64_ROOT = Path("/usr/aarch64-linux-gnu")
 
 
@@ -87,11 +88,11 @@ def _with_conda(machine: Machine) -> Machine:
 def why_no_gpu(accelerator: str | None, machine: Machine) -> str | None:
     if machine.name != "native":
         present = False
-    elif accelerator in _GPU_PROBES:
+    elif probe := toolkit_for(accelerator).gpu_probe:
         try:
-            present = "GPU" in (output_of(_GPU_PROBES[accelerator]) or "")
+            present = "GPU" in (output_of(probe) or "")
         except ToolError as error:
             return f"it needs a GPU, and {error}"
     else:
-        present = sys.platform == {"metal": "darwin", "directml": "win32"}.get(accelerator or "")
+        present = accelerator is not None and ACCELERATORS[accelerator].gpu_is_usual
     return None if present else "it needs a GPU, and there is none here"

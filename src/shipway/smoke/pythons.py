@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from shipway.errors import MissingToolError, ToolError
 from shipway.host import interpreters
-from shipway.host.interpreters import Interpreter
 from shipway.host.processes import Log
+from shipway.pipeline.pythons import Interpreter
 from shipway.smoke.machines import Machine
 
 

@@ -9,14 +9,15 @@ import dependency_groups
 
 from shipway import files
 from shipway.errors import BuildError, MissingToolError, ToolError
-from shipway.host.interpreters import Interpreter
 from shipway.host.processes import Log
-from shipway.pipeline.cells import Cell, WheelCell
+from shipway.pipeline.accelerators import ACCELERATORS
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.dotnet import PROJECT_SUFFIXES
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import PLATFORMS
-from shipway.pipeline.project import read_toml
-from shipway.smoke import cuda_runtime, nuget, wheels
+from shipway.pipeline.project_files import read_toml
+from shipway.pipeline.pythons import Interpreter
+from shipway.smoke import gpu_runtime, nuget, wheels
 from shipway.smoke.cases import Case, Origin
 from shipway.smoke.machines import Machine, machine_for, why_no_gpu
 from shipway.smoke.project_copy import copy_project
@@ -24,6 +25,7 @@ from shipway.smoke.pythons import oldest_and_newest
 from shipway.smoke.results import SmokeResult
 from shipway.smoke.wheels import Installation
 from shipway.sources.staging import Sources
+from shipway.tracebacks import show_if_asked
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Runner:
 
     def run(self, cases: list[Case]) -> list[SmokeResult]:
         subject, words = self._subject, {word for case in cases for word in case.words if "{project}" in word}
-        if words and subject.sources and isinstance(subject.cell, WheelCell):
+        if words and subject.sources and subject.cell.is_installed_by_pip:
             name = subject.pipeline.release.project.name
             self._project = copy_project(
                 subject.sources, subject.package, name, words, self._work / "project", self._log
@@ -88,6 +90,7 @@ class Runner:
         except (MissingToolError, ToolError) as error:
             return [case.result("not run", reason=str(error)) for case in cases]
         except BuildError as error:
+            show_if_asked(error)
             return [
                 case.result("failed", machine.name, f"the package could not be installed: {error}") for case in cases
             ]
@@ -122,17 +125,15 @@ class Runner:
         # An empty folder, so that nothing is imported from the sources.
         folder = self._work / "empty"
         folder.mkdir(exist_ok=True)
-        environment, traces = environment | installation.variables, Path(tempfile.mkdtemp(dir=self._work))
-        if self._subject.cell.accelerator == "cuda" and isinstance(self._subject.cell, WheelCell):
-            watched = cuda_runtime.brings_its_own(
-                wheels.Request(self._subject.package, self._subject.origin).metadata()
-            )
-            environment = cuda_runtime.watching(environment, traces) if watched else environment
+        subject = self._subject
+        accelerator = ACCELERATORS.get(subject.cell.accelerator or "")
+        requirements = wheels.Request(subject.package, subject.origin).metadata().requires if case.pythons else ()
         try:
             command = installation.command(case.arguments(machine.path(self._project)))
-            self._log.run(command, folder, environment, case.timeout)
-            if fault := cuda_runtime.from_elsewhere(traces, self._work):
-                raise BuildError(fault)
+            with gpu_runtime.watched(
+                accelerator, requirements, environment | installation.variables, self._work
+            ) as own:
+                self._log.run(command, folder, own, case.timeout)
         except MissingToolError as error:
             return case.result("not run", reason=str(error))
         except BuildError as error:

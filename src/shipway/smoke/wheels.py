@@ -12,13 +12,13 @@ from packaging.utils import canonicalize_name
 from shipway import files
 from shipway.errors import MissingToolError
 from shipway.host.environment import inherited_environment
-from shipway.host.interpreters import Interpreter
 from shipway.host.processes import Command, Log
 from shipway.host.virtual_environments import create_environment, pip, python_in, scripts_folder
 from shipway.inspect.archives import open_archive
 from shipway.inspect.blob import Blob
 from shipway.inspect.facts import Metadata
 from shipway.inspect.metadata import of_wheel
+from shipway.pipeline.pythons import Interpreter
 from shipway.smoke import programs
 from shipway.smoke.cases import Origin
 from shipway.smoke.machines import Machine

@@ -112,11 +112,18 @@ def clone(root: Path, copy: Path, log: Log) -> None:
 
 def hide_differences(root: Path, copy: Path) -> None:
     """Only the user's edits may change a dynamic version: not line endings, file modes or files that stayed behind."""
+    refresh(root, copy)
     for repository in _repositories(root):
         target = copy / repository.relative_to(root)
-        git(target, "update-index", "-q", "--refresh", answers=(0, 1))
         if differing := _edited(target):
             _feed(target, ["update-index", "--assume-unchanged", "-z", "--stdin"], differing - _edited(repository))
+
+
+def refresh(root: Path, copy: Path) -> None:
+    """Make git look at a copy's files again, or it would take each one for edited."""
+    for repository in _repositories(root):
+        if ((target := copy / repository.relative_to(root)) / ".git").exists():
+            git(target, "update-index", "-q", "--refresh", answers=(0, 1))
 
 
 def _edited(repository: Path) -> set[str]:

@@ -16,7 +16,8 @@ from shipway.pipeline.indexes import folder_named, static_folders
 from shipway.pipeline.kinds import CHECKSUMS, REPORT
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.nuget_ids import other_projects
-from shipway.pipeline.project import discovers_top_level_packages, lookup, read_toml
+from shipway.pipeline.project import discovers_top_level_packages
+from shipway.pipeline.project_files import lookup, read_toml
 from shipway.printable import printable
 from shipway.sources import history
 from shipway.sources.history import entries, git
@@ -54,6 +55,11 @@ class Sources:
         state = [self.source.revision, history.version_sources(self.root), history.origin_of(self.root)]
         return replace(self, needs_history=True, build_key=files.digest([self.build_key, state]))
 
+    def key_for(self, packs_sources: bool) -> str:
+        """Return the digest of what a build sees of the sources. Only an sdist holds the pipeline's own files."""
+        # A package's notes depend on what git tracks and ignores.
+        return files.digest([self.build_key, [self.hashes, self.tracked] if packs_sources else self.ignored_modules])
+
     def stage(self, folder: Path, log: Log) -> None:
         if self.needs_history:
             history.clone(self.root, folder, log)
@@ -78,7 +84,10 @@ class Sources:
 
 def _newer_than_its_output(source: Path) -> bool:
     outputs = (source.with_suffix(suffix) for suffix in (".c", ".cpp") if source.suffix in (".pyx", ".pxd", ".py"))
-    return any(output.is_file() and output.stat().st_mtime + 2 < source.stat().st_mtime for output in outputs)
+    return any(
+        output.is_file() and source.is_file() and output.stat().st_mtime + 2 < source.stat().st_mtime
+        for output in outputs
+    )
 
 
 def read_sources(pipeline: Pipeline, output: Path) -> Sources:
@@ -98,7 +107,7 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
     hashes = {path.relative_to(root).as_posix(): _hash(path) for path in paths}
     # A pipeline reaches a build through the cell, so a change to one variant leaves the others alone.
     visible = [
-        (name, value, os.access(root / name, os.X_OK))
+        (name, value, os.access(root / name, os.X_OK), _newer_than_its_output(root / name))
         for name, value in hashes.items()
         if root / name not in pipeline.files
     ]

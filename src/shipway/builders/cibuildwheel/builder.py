@@ -1,29 +1,29 @@
-"""What cibuildwheel can build here, and how it is run."""
+"""What cibuildwheel can build here, and with which toolchain."""
 
 import os
-import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version as installed_version
+from pathlib import Path
 
-from shipway.builders import compilers, local, native_toolchain
-from shipway.builders.builder import Builder, RawWheel, Toolset
-from shipway.builders.cibuildwheel import in_container
-from shipway.builders.cibuildwheel.identifiers import identifier, why_not_built
-from shipway.builders.job import Job
-from shipway.errors import BuildError
-from shipway.host import msvc, tools
-from shipway.host.processes import Log
-from shipway.pipeline.cells import PlatformWheelCell
+from shipway.builders import compiler_cache, native_toolchain
+from shipway.builders.builder import Builder
+from shipway.builders.cibuildwheel.identifiers import why_not_built
+from shipway.builders.job import Job, Request
+from shipway.host import tools
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import OS_TITLES, host_platform
-from shipway.sources.staging import Sources
+from shipway.pipeline.spec import BuildSpec, Toolchain
+from shipway.toolkits import toolkit_for
 
 
 class CibuildwheelBuilder(Builder):
     for_rehearsals = False
 
-    def obstacle(self, cell: PlatformWheelCell, pipeline: Pipeline, named: bool) -> str | None:
+    def obstacle(self, cell: Cell, pipeline: Pipeline, named: bool) -> str | None:
         platform, host = cell.target, host_platform()
-        if platform.os == "linux":
+        if self.uses_container(cell):
             if not named and (host is None or not platform.runs_on(host.arch) or host.os == "windows"):
                 return "it would need emulation"
             if cause := tools.why_no_container_engine():
@@ -33,49 +33,47 @@ class CibuildwheelBuilder(Builder):
             return f"cibuildwheel builds {OS_TITLES[platform.os]} wheels only on {OS_TITLES[platform.os]}"
         if not named and not os.environ.get("CI"):
             return "cibuildwheel installs Pythons, so outside CI it has to be named"
-        return why_not_built(cell) or local.missing_toolkit(cell)
+        return why_not_built(cell) or toolkit_for(cell.accelerator).obstacle(cell)
 
-    def toolset(self, cell: PlatformWheelCell, sources: Sources, log: Log) -> Toolset:
-        versions = {"cibuildwheel": installed_version("cibuildwheel")}
-        if cell.target.os == "linux":
-            return Toolset(versions=versions)
-        programs = local.programs_for(cell, sources, local.own_compilers(cell, sources), log)
-        return Toolset(programs, versions | msvc.versions())
+    def uses_container(self, cell: Cell) -> bool:
+        return cell.target.os == "linux"
 
-    def places(self, job: Job[PlatformWheelCell]) -> tuple[str, str]:
-        if job.cell.target.os == "linux":
-            return in_container.project(job), in_container.PREFIX.as_posix()
-        return super().places(job)
+    def with_own_settings(self, spec: BuildSpec, request: Request) -> BuildSpec:
+        from shipway.builders.cibuildwheel import settings
 
-    def script_environment(self, job: Job[PlatformWheelCell]) -> dict[str, str]:
-        return compilers.for_scripts(job, *native_toolchain.set_up(job, for_scripts=True))
+        own = settings.of_the_project(spec, request)
+        if not spec.in_container:
+            # The steps run outside cibuildwheel, and have to agree with the wheel on these.
+            variables = spec.variables | settings.compiler_choices(own, spec)
+            target = spec.deployment_target and (variables.get("MACOSX_DEPLOYMENT_TARGET") or spec.deployment_target)
+            spec = replace(spec, variables=variables, deployment_target=target)
+        return replace(spec, toolchain=Toolchain(settings=own))
 
-    def run_steps(self, job: Job[PlatformWheelCell]) -> None:
-        """On Linux the container runs them."""
-        if job.cell.target.os != "linux":
-            super().run_steps(job)
+    def toolchain(self, spec: BuildSpec, request: Request) -> Toolchain:
+        own, versions = spec.toolchain.settings, {"cibuildwheel": installed_version("cibuildwheel")}
+        if spec.in_container:
+            toolkit = toolkit_for(spec.cell.accelerator)
+            container, recipe = toolkit.in_container(
+                spec.cell, spec.cell.image or own["image"], request.sources, request.log
+            )
+            volumes, caching = compiler_cache.for_a_container(spec, request)
+            container = replace(container, volumes=container.volumes + volumes)
+            versions["image"] = container.image
+            return Toolchain(recipe=recipe.then(caching), versions=versions, container=container, settings=own)
+        if spec.cell.python is None:
+            return native_toolchain.whole(spec, request)
+        native = native_toolchain.shared_with_cibuildwheel(spec, request)
+        return replace(native, versions=versions | native.versions, settings=own)
 
-    def build(self, job: Job[PlatformWheelCell]) -> RawWheel:
-        from shipway.builders.cibuildwheel.settings import environment_for
+    def build(self, job: Job) -> Path:
+        from shipway.builders.cibuildwheel import running
 
-        output, name, environment = job.folder("built"), identifier(job.cell), environment_for(job)
-        job.log.step(f"building {name} with cibuildwheel")
-        command = [
-            sys.executable,
-            "-m",
-            "cibuildwheel",
-            "--only",
-            name,
-            "--output-dir",
-            str(output),
-            str(job.backend_folder),
-        ]
-        # From the repository's root, all of which then enters the container.
-        with in_container.turn_to_run_steps(job):
-            job.log.run(command, job.staged_root, environment)
-        if len(wheels := list(output.glob("*.whl"))) != 1:
-            raise BuildError(f"cibuildwheel built {len(wheels)} wheels for {name}, not one")
-        return RawWheel(wheels[0])
+        return running.build(job)
+
+    def shell_in_container(self, job: Job, command: Sequence[str]) -> int:
+        from shipway.builders.cibuildwheel import running
+
+        return running.shell(job, command)
 
 
 BUILDER = CibuildwheelBuilder()

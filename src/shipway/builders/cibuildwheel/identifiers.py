@@ -3,12 +3,12 @@
 from functools import cache
 
 from shipway.pipeline import pythons
-from shipway.pipeline.cells import PlatformWheelCell
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.platforms import PLATFORMS
 
 
-def identifier(cell: PlatformWheelCell) -> str:
-    return f"{pythons.tag_of(cell.python)}-{cell.target.cibuildwheel_id}"
+def identifier(cell: Cell) -> str:
+    return f"{pythons.tag_of(str(cell.python))}-{cell.target.cibuildwheel_id}"
 
 
 @cache
@@ -22,8 +22,8 @@ def pythons_for(platform: str) -> list[str]:
     return [pythons.named_by(tag) for tag, _, own in parts if tag.startswith(("cp3", "pp3")) and own == suffix]
 
 
-def why_not_built(cell: PlatformWheelCell) -> str | None:
-    python, known = cell.python, pythons_for(cell.platform)
+def why_not_built(cell: Cell) -> str | None:
+    python, known = str(cell.python), pythons_for(cell.target.name)
     if python in known:
         return None
 

@@ -1,4 +1,4 @@
-"""The options with which cibuildwheel builds a cell.
+"""Translate a BuildSpec into cibuildwheel's options.
 
 cibuildwheel's variables replace the project's own settings. So it is first asked what the project's settings come to
 for this cell, and ours are appended to its answer.
@@ -7,185 +7,142 @@ for this cell, and ours are appended to its answer.
 import dataclasses
 import re
 import shlex
-from collections.abc import Mapping
-from pathlib import PurePath, PurePosixPath
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import cast
 
 from cibuildwheel import errors, options
+from cibuildwheel.environment import EnvironmentParseError, parse_environment
 from cibuildwheel.oci_container import OCIContainerEngineConfig
 from cibuildwheel.typing import PlatformName
 
-from shipway import files
-from shipway.builders import compiler_cache, cuda, flags, native_toolchain, prefix
-from shipway.builders.backends.recipe import Recipe, Request
-from shipway.builders.backends.recipes import backend_named, recipe_for
-from shipway.builders.cibuildwheel import containers, in_container
 from shipway.builders.cibuildwheel.identifiers import identifier
-from shipway.builders.exclusions import repair_options
-from shipway.builders.job import Job
+from shipway.builders.job import Request
+from shipway.builders.repair_options import repair_options
 from shipway.errors import BuildError
-from shipway.host import msvc
-from shipway.pipeline.cells import PlatformWheelCell
-from shipway.pipeline.platforms import Platform
+from shipway.host.environment import inherited_environment
+from shipway.pipeline import flags
+from shipway.pipeline.backends import backend_named
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.pythons import is_pypy
+from shipway.pipeline.recipe import Recipe
+from shipway.pipeline.spec import BuildSpec
 
 # These choose what to build, and the cell has already chosen.
 _SELECTORS = re.compile(r"CIBW_(BUILD|SKIP|PLATFORM|ARCHS(_\w+)?|OUTPUT_DIR)")
 _REPAIR_TOOLS = re.compile(r"\b(auditwheel(?: -v+)? repair|delvewheel repair|delocate-wheel)\b")
-_OWN_WHEELS = ".shipway-wheels"
+_COMPILER_CHOICES = ("CC", "CXX", "MACOSX_DEPLOYMENT_TARGET")
 _TABLE = options.ShlexTableFormat(default_value="")
-_ENGINE = options.ShlexTableFormat(sep="; ", pair_sep=":", allow_merge=False)
+_FORMATS: dict[str, options.OptionFormat] = {
+    "environment": options.EnvironmentFormat(),
+    "config-settings": _TABLE,
+    "container-engine": options.ShlexTableFormat(sep="; ", pair_sep=":", allow_merge=False),
+    **dict.fromkeys(("before-all", "before-build", "repair-wheel-command"), options.ListFormat(sep=" && ")),
+}
 
 
-@dataclasses.dataclass(frozen=True)
-class _OwnSettings:
-    """What the project's own settings come to for one cell."""
-
-    environment: str
-    config_settings: Mapping[str, object]
-    repair: str
-    before_all: str
-    engine: OCIContainerEngineConfig
-    image: str | None
+def read_options(cell: Cell, folder: Path, environment: Mapping[str, str]) -> options.Options:
+    arguments = dataclasses.replace(options.CommandLineArguments.defaults(), package_dir=folder, only=identifier(cell))
+    return options.Options(cast(PlatformName, cell.target.os), arguments, environment)
 
 
-def resolve(job: Job[PlatformWheelCell], environment: Mapping[str, str]) -> options.Options:
-    arguments = dataclasses.replace(
-        options.CommandLineArguments.defaults(), package_dir=job.backend_folder, only=identifier(job.cell)
-    )
-    return options.Options(cast(PlatformName, job.cell.target.os), arguments, environment)
-
-
-def _image_option(platform: Platform, is_pypy: bool) -> str:
-    kind = "pypy_" if is_pypy else ""
-    return f"{platform.cibuildwheel_id.replace('_', f'-{kind}', 1)}-image"
-
-
-def _own_settings(job: Job[PlatformWheelCell], platform: Platform, environment: Mapping[str, str]) -> _OwnSettings:
-    commands = options.ListFormat(sep=" && ")
+def of_the_project(spec: BuildSpec, request: Request) -> dict[str, str]:
+    """Return what the project's own settings come to for the cell, by the option's name."""
+    cell = request.cell.as_built()
+    folder = request.sources.root / spec.subfolder / backend_named(cell.backend(request.release)).folder
     try:
-        resolved = resolve(job, environment)
-        reader = resolved.reader
-        with reader.identifier(identifier(job.cell)):
-            return _OwnSettings(
-                reader.get("environment", option_format=options.EnvironmentFormat()),
-                _TABLE.parse_table(reader.get("config-settings", option_format=_TABLE)),
-                reader.get("repair-wheel-command", option_format=commands),
-                reader.get("before-all", option_format=commands),
-                OCIContainerEngineConfig.from_config_string(reader.get("container-engine", option_format=_ENGINE)),
-                reader.get(_image_option(platform, is_pypy(job.cell.python))) if platform.os == "linux" else None,
-            )
-    except (errors.FatalError, options.OptionsReaderError, ValueError) as error:
+        reader = read_options(cell, folder, _inherited(spec)).reader
+        with reader.identifier(identifier(cell)):
+            own = {name: reader.get(name, option_format=form) for name, form in _FORMATS.items()}
+            own["image"] = reader.get(_image_option(cell)) if spec.in_container else ""
+        OCIContainerEngineConfig.from_config_string(own["container-engine"])
+        parse_environment(own["environment"])
+    except (errors.FatalError, options.OptionsReaderError, EnvironmentParseError, ValueError) as error:
         raise BuildError(f"the project's cibuildwheel settings cannot be read: {error}") from error
+    return own
 
 
-def environment_for(job: Job[PlatformWheelCell]) -> dict[str, str]:
-    """The variables with which cibuildwheel is started."""
-    platform = job.cell.target
-    environment = {name: value for name, value in job.environment().items() if not _SELECTORS.fullmatch(name)}
-    own = _own_settings(job, platform, environment)
-    own_compiler = dict(re.findall(r"""(?:^|\s)(CC)=("[^"]*"|'[^']*'|\S+)""", own.environment))
-    with_msvc = platform.os == "windows" and msvc.is_chosen(environment | own_compiler | job.cell.environment)
-    if with_msvc:
-        environment = native_toolchain.for_windows(job, environment)
-    build_folder = "/tmp/shipway-build" if platform.os == "linux" else str(job.work / "build")
-    request = Request(job.cell, job.release.configuration, with_msvc, build_folder)
-    recipe = recipe_for(job.backend, request).then(_own_wheels(job))
-    assignments = [own.environment]
-    if own.image:
-        recipe = recipe.then(_with_prefix(in_container.PREFIX if job.prefix else None, request))
-        container, caching, wrapped = _container(job, own, own.image)
-        environment |= _container_options(job, own, container)
-        assignments += [container.assignments, _assignments(job, recipe.then(caching), platform), wrapped]
-        job.record_tools({"image": container.image})
-    else:
-        recipe = recipe.then(_with_prefix(job.prefix, request)).then(cuda.recipe(job.cell, job.sources, job.log))
-        wraps_compilers = backend_named(job.backend).reads_only_cc and not with_msvc
-        recipe = recipe.then(compiler_cache.for_this_machine(job, environment | own_compiler, wraps_compilers))
-        assignments.append(_assignments(job, recipe, platform))
-    job.note(recipe.notes)
-    system = platform.os.upper()
-    environment[f"CIBW_ENVIRONMENT_{system}"] = " ".join(filter(None, assignments))
-    environment[f"CIBW_CONFIG_SETTINGS_{system}"] = _TABLE.format_table(_merged(own.config_settings, recipe))
-    if (repair := _repair_command(job, platform, own.repair)) != own.repair:
-        environment[f"CIBW_REPAIR_WHEEL_COMMAND_{system}"] = repair
-    return environment
+def compiler_choices(own: Mapping[str, str], spec: BuildSpec) -> dict[str, str]:
+    """Return the compilers and the deployment target that the project sets, unless the pipeline sets them too."""
+    assigned = (a for a in parse_environment(own["environment"]).assignments if a.name in _COMPILER_CHOICES)
+    # A value that a command computes is known only inside cibuildwheel.
+    values = {a.name: a.evaluated_value(environment=spec.variables, executor=lambda *_: "\0") for a in assigned}
+    return {name: value for name, value in values.items() if "\0" not in value and name not in spec.cell.environment}
 
 
-def _with_prefix(folder: PurePath | None, request: Request) -> Recipe:
-    return prefix.for_building(folder, request).then(prefix.for_running(folder, request.cell.target.os))
+def engine_of(spec: BuildSpec) -> OCIContainerEngineConfig:
+    return OCIContainerEngineConfig.from_config_string(spec.toolchain.settings["container-engine"])
 
 
-def _own_wheels(job: Job[PlatformWheelCell]) -> Recipe:
-    """They travel with the sources. A constraint keeps a namesake on the index from taking their place."""
-    if not job.wheels:
-        return Recipe()
-    folder = job.staged_root / _OWN_WHEELS
-    seen = PurePosixPath("/project", _OWN_WHEELS) if job.cell.target.os == "linux" else folder
-    for wheel in job.wheels:
-        files.copy(wheel, folder / wheel.name)
-    lines = (f"{wheel.name.partition('-')[0]} @ {(seen / wheel.name).as_uri()}\n" for wheel in job.wheels)
-    files.write_text(folder / "constraints.txt", "".join(lines))
-    names = ("PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "UV_CONSTRAINT", "UV_BUILD_CONSTRAINT")
-    return Recipe(flags={name: [(seen / "constraints.txt").as_uri()] for name in names})
-
-
-def _container(job: Job[PlatformWheelCell], own: _OwnSettings, image: str) -> tuple[containers.Container, Recipe, str]:
-    """With the compiler cache's recipe and assignments. The project's before-all installs what the steps may need."""
-    container = containers.choose(job, job.cell.target, image)
-    step_volumes, steps = in_container.steps(job)
-    cache_volumes, caching, wrapped = in_container.compiler_cache_for(job)
-    commands = [container.before_all, own.before_all, steps] if container.before_all or steps else []
-    volumes = (*container.volumes, *step_volumes, *cache_volumes)
-    return (
-        dataclasses.replace(container, volumes=volumes, before_all=" && ".join(filter(None, commands))),
-        caching,
-        wrapped,
-    )
-
-
-def _container_options(
-    job: Job[PlatformWheelCell], own: _OwnSettings, container: containers.Container
+def environment_for(
+    spec: BuildSpec, create_arguments: Sequence[str] = (), before_all: str = "", before_build: str = ""
 ) -> dict[str, str]:
-    variables = {}
-    if container.image != own.image:
-        option = _image_option(job.cell.target, is_pypy(job.cell.python))
-        variables[f"CIBW_{option.replace('-', '_').upper()}"] = container.image
-    if container.volumes:
-        arguments = shlex.join([*own.engine.create_args, *(f"--volume={volume}" for volume in container.volumes)])
-        variables["CIBW_CONTAINER_ENGINE_LINUX"] = (
-            f"{own.engine.name}; create_args: {arguments}; disable_host_mount: {own.engine.disable_host_mount}"
-        )
-    if container.before_all:
-        variables["CIBW_BEFORE_ALL_LINUX"] = container.before_all
-    return variables
+    """Return the variables with which cibuildwheel is started. The commands follow the project's own."""
+    own, container = spec.toolchain.settings, spec.toolchain.container
+    stated = Recipe(variables=flags.without_conflicts(spec.cell.environment))
+    changed = {
+        "environment": f"{own['environment']} {assignments(spec, stated.then(spec.recipe))}".strip(),
+        "config-settings": _TABLE.format_table(_merged(_TABLE.parse_table(own["config-settings"]), spec.recipe)),
+        "repair-wheel-command": _repair_command(spec, own["repair-wheel-command"]),
+    }
+    image = {}
+    if container:
+        engine = engine_of(spec)
+        arguments = shlex.join([*engine.create_args, *(f"--volume={v}" for v in container.volumes), *create_arguments])
+        host_mount = f"disable_host_mount: {engine.disable_host_mount}"
+        changed |= {
+            "container-engine": f"{engine.name}; create_args: {arguments}; {host_mount}",
+            # The project's before-all installs what the steps may need.
+            "before-all": " && ".join(filter(None, [*container.setup, own["before-all"], before_all])),
+            "before-build": " && ".join(filter(None, [own["before-build"], before_build])),
+        }
+        image = {_variable(_image_option(spec.cell)): container.image}
+    for_this_system = {_variable(f"{name}-{spec.cell.target.os}"): value for name, value in changed.items()}
+    return _inherited(spec) | image | for_this_system
 
 
-def _repair_command(job: Job[PlatformWheelCell], platform: Platform, own: str) -> str:
-    arguments = repair_options(job)
-    if platform.os == "windows" and "--add-path" not in own:
+def assignments(spec: BuildSpec, recipe: Recipe) -> str:
+    """Write a recipe in a shell's syntax, which cibuildwheel evaluates too. Every value is quoted."""
+    windows = spec.cell.target.os == "windows"
+    separator = ";" if windows else ":"
+    words = [f"{name}={_literal(value)}" for name, value in recipe.variables.items()]
+    words += [f'{name}="${name} "{_literal(flags.join(name, new, windows))}' for name, new in recipe.flags.items()]
+    words += [f'{name}={_literal(separator.join([*new, ""]))}"${name}"' for name, new in recipe.paths.items()]
+    for name, usual in recipe.compilers.items():
+        if spec.in_container:
+            # cibuildwheel's own evaluator knows no default for a variable, and a shell does.
+            words.append(f"""{name}="$(sh -c 'echo {recipe.launcher} ${{{name}:-{usual}}}')\"""")
+        else:
+            words.append(f"{name}={_literal(recipe.applied_to(spec.base_environment)[name])}")
+    return " ".join(words)
+
+
+def _inherited(spec: BuildSpec) -> dict[str, str]:
+    environment = inherited_environment() | spec.base_environment
+    return {name: value for name, value in environment.items() if not _SELECTORS.fullmatch(name)}
+
+
+def _variable(option: str) -> str:
+    return f"CIBW_{option.replace('-', '_').upper()}"
+
+
+def _image_option(cell: Cell) -> str:
+    kind = "pypy_" if is_pypy(str(cell.python)) else ""
+    return f"{cell.target.cibuildwheel_id.replace('_', f'-{kind}', 1)}-image"
+
+
+def _repair_command(spec: BuildSpec, own: str) -> str:
+    arguments, system = repair_options(spec), spec.cell.target.os
+    if system == "windows" and "--add-path" not in own:
         # delvewheel looks for a DLL on PATH, even if the wheel holds it.
         arguments.append("--ignore-existing")
     # What delvewheel is given needs no quotes.
-    words = " ".join(arguments) if platform.os == "windows" else shlex.join(arguments)
+    words = " ".join(arguments) if system == "windows" else shlex.join(arguments)
     start = ""
-    if job.prefix and platform.os == "macos":
+    if folders := spec.recipe.paths.get("DYLD_LIBRARY_PATH"):
         # macOS keeps this variable from the shell that runs the command.
-        start = f"DYLD_LIBRARY_PATH={shlex.quote(':'.join(prefix.library_folders(job.prefix)))}"
+        start = f"DYLD_LIBRARY_PATH={shlex.quote(':'.join(folders))}"
     return _REPAIR_TOOLS.sub(lambda tool: f"{start} {tool[0]} {words}".strip(), own)
-
-
-def _assignments(job: Job[PlatformWheelCell], recipe: Recipe, platform: Platform) -> str:
-    """cibuildwheel evaluates these as a shell would, so every value is quoted."""
-    values = flags.without_conflicts(job.cell.environment) | recipe.variables
-    fixed = [f"{name}={_literal(value)}" for name, value in values.items()]
-    joined = {name: flags.join(name, words, platform.os == "windows") for name, words in recipe.flags.items()}
-    appended = [f'{name}="${name} "{_literal(text)}' for name, text in joined.items()]
-    separator = ";" if platform.os == "windows" else ":"
-    paths = [
-        f'{name}={_literal(separator.join(folders) + separator)}"${name}"' for name, folders in recipe.paths.items()
-    ]
-    return " ".join([*fixed, *appended, *paths])
 
 
 def _literal(value: str) -> str:

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from shipway.errors import MissingToolError
 from shipway.files import digest
-from shipway.host import interpreters, tools
+from shipway.host import tools
 from shipway.host.cache import prepared
 from shipway.host.processes import Log, output_of
 from shipway.pipeline.platforms import Platform
+from shipway.pipeline.pythons import Interpreter
 
 _QUESTION = """
 import json, sysconfig as s
@@ -37,14 +38,14 @@ class TargetPython:
 
 
 @cache
-def describe(python: interpreters.Interpreter) -> HostPython:
+def describe(python: Interpreter) -> HostPython:
     includes, libraries = json.loads(output_of([python.executable, "-I", "-c", _QUESTION]) or "[[], []]")
     if not any(Path(folder, "Python.h").is_file() for folder in includes):
         raise MissingToolError(f"the headers of Python {python.version} are missing: install its development package")
     return HostPython(includes, list(filter(None, libraries)))
 
 
-def for_target(python: interpreters.Interpreter, platform: Platform, abi: str | None, log: Log) -> TargetPython:
+def for_target(python: Interpreter, platform: Platform, abi: str | None, log: Log) -> TargetPython:
     host = describe(python)
     config = files("shipway.builders.cross").joinpath("pyconfig.h").read_text(encoding="utf-8")
     if python.version.endswith("t"):

@@ -7,60 +7,73 @@ from pathlib import Path
 
 from distlib.scripts import ScriptMaker
 
+from shipway.builders import local
 from shipway.builders.cross import target_python, zig_driver
 from shipway.builders.cross.target_python import TargetPython
-from shipway.builders.job import Job
+from shipway.builders.job import Request
 from shipway.files import digest
-from shipway.host import cache, interpreters, tools
-from shipway.pipeline.cells import PlatformWheelCell
+from shipway.host import cache, tools
+from shipway.host.processes import Log
+from shipway.pipeline.backends import backend_named
 from shipway.pipeline.platforms import Platform
+from shipway.pipeline.recipe import Recipe
+from shipway.pipeline.spec import BuildSpec, Toolchain
+from shipway.toolkits import toolkit_for
 
+_FOLDER = "toolchain"
 _COMMANDS = ("cc", "cxx", "ar", "ranlib", "rc")
 _SYSTEMS = {"linux": "Linux", "windows": "Windows", "macos": "Darwin"}
 _PROCESSORS = {("windows", "x86_64"): "AMD64", ("windows", "aarch64"): "ARM64", ("macos", "aarch64"): "arm64"}
 
 
-def set_up(job: Job[PlatformWheelCell], python: interpreters.Interpreter | None, folder: Path) -> dict[str, str]:
-    """Write the files for CMake and Meson into `folder`, and return the job's environment, pointed at zig.
-
-    `python` is None for code that is no extension module.
-    """
-    platform = job.cell.target
-    host = target_python.describe(python) if python else target_python.HostPython([], [])
-    target = target_python.for_target(python, platform, job.cell.abi, job.log) if python else None
-    commands, module_flags = _commands(job), {}
+def zig_toolchain(spec: BuildSpec, request: Request) -> Toolchain:
+    platform, folder, log = spec.cell.target, spec.work / _FOLDER, request.log
+    python = local.python_of(spec.cell)
+    # Code that is no extension module needs no headers of Python's.
+    headers_of = python if backend_named(spec.backend).builds_for_python else None
+    host = target_python.describe(headers_of) if headers_of else target_python.HostPython([], [])
+    target = target_python.for_target(headers_of, platform, spec.cell.abi, log) if headers_of else None
+    commands, module_flags = _commands(log), {}
     if target:
         module_flags = {"windows": [str(target.library)], "macos": ["-undefined", "dynamic_lookup"]}
     settings = {
         "zig": tools.zig(),
         "target": platform.zig_target,
         "os": platform.os,
-        "symbols": job.release.configuration.symbols,
+        "symbols": spec.configuration.symbols,
         "include": str(target.include) if target else "",
         "host_includes": host.includes,
         "host_libraries": host.libraries,
         "module_flags": module_flags.get(platform.os, []),
     }
-    _write_cmake_files(folder, platform, commands, target, job.prefix)
-    _write_meson_file(folder, platform, commands)
-    variables = job.environment()
-    variables |= {
+    variables = {
         zig_driver.SETTINGS: json.dumps(settings),
         # By name, because setuptools splits these at spaces.
-        "PATH": os.pathsep.join([str(commands["cc"].parent), variables["PATH"]]),
+        "PATH": os.pathsep.join([str(commands["cc"].parent), spec.variables["PATH"]]),
         **{"CC": "zig-cc", "CXX": "zig-cxx", "AR": "zig-ar", "RANLIB": "zig-ranlib"},
         **{"LDSHARED": "zig-cc -shared", "LDCXXSHARED": "zig-cxx -shared"},
         "CMAKE_TOOLCHAIN_FILE": str(folder / "toolchain.cmake"),
         # For configure's --host.
         "SHIPWAY_HOST": _triplet(platform),
-        "ZIG_LOCAL_CACHE_DIR": str(job.work / "zig"),
+        "ZIG_LOCAL_CACHE_DIR": str(spec.work / "zig"),
     }
-    variables.pop("ARCHFLAGS", None)
+    if "ARCHFLAGS" in spec.variables:
+        variables["ARCHFLAGS"] = ""
     warm = f"zig-{digest([settings['zig'], platform.name])[:8]}"
     if platform.os == "windows" and not cache.is_prepared(warm):
-        job.log.step("zig may build its Windows runtime first, which takes about a minute, once")
-        cache.prepared(warm, job.log, Path.mkdir)
-    return variables
+        log.step("zig may build its Windows runtime first, which takes about a minute, once")
+        cache.prepared(warm, log, Path.mkdir)
+    files = _cmake_files(folder, platform, commands, target, spec.prefix) | {
+        "meson.ini": _meson_file(platform, commands)
+    }
+    toolkit = toolkit_for(spec.cell.accelerator).on_this_machine(request.cell, request.sources, log)
+    # No compiler cache is added, as zig has its own.
+    recipe = Recipe(files={f"{_FOLDER}/{name}": text for name, text in files.items()}).then(toolkit.recipe)
+    recipe = recipe.then(local.repeatable_paths(spec, on_windows=False)).then(
+        local.notes_on_cibuildwheel(spec, request)
+    )
+    programs = local.programs_for(request, {"zig": tools.zig(), **toolkit.programs})
+    return Toolchain(variables, recipe, programs, python=python, cross_files=folder)
 
 
 def _triplet(platform: Platform) -> str:
@@ -69,13 +82,13 @@ def _triplet(platform: Platform) -> str:
     return f"{processor}-{system or platform.zig_target.partition('-')[2].partition('.')[0]}"
 
 
-def _commands(job: Job[PlatformWheelCell]) -> dict[str, Path]:
+def _commands(log: Log) -> dict[str, Path]:
     def make(folder: Path) -> None:
         maker = ScriptMaker(None, str(folder))
         maker.executable, maker.variants, maker.set_mode = sys.executable, {""}, True
         maker.make_multiple([f"zig-{name} = {zig_driver.__name__}:{name}" for name in _COMMANDS])
 
-    folder = cache.prepared(f"commands-{digest([sys.executable, zig_driver.__name__])[:8]}", job.log, make)
+    folder = cache.prepared(f"commands-{digest([sys.executable, zig_driver.__name__])[:8]}", log, make)
     return {name: folder / f"zig-{name}{tools.EXE}" for name in _COMMANDS}
 
 
@@ -95,9 +108,9 @@ def _python_settings(target: TargetPython) -> dict[str, str | Path]:
     return settings
 
 
-def _write_cmake_files(
+def _cmake_files(
     folder: Path, platform: Platform, commands: dict[str, Path], target: TargetPython | None, prefix: Path | None
-) -> None:
+) -> dict[str, str]:
     toolchain: dict[str, str | Path] = {
         "CMAKE_SYSTEM_NAME": _SYSTEMS[platform.os],
         "CMAKE_SYSTEM_PROCESSOR": _PROCESSORS.get((platform.os, platform.arch), platform.arch),
@@ -129,11 +142,10 @@ def _write_cmake_files(
         toolchain["CMAKE_SYSTEM_VERSION"] = "20"
         cached["CMAKE_INSTALL_NAME_TOOL"] = commands["ranlib"]
         rules = {"CMAKE_SHARED_LIBRARY_RUNTIME_C_FLAG": "-Wl,-rpath,"}
-    (folder / "toolchain.cmake").write_text(_cmake_lines(toolchain) + _cmake_lines(cached, True), encoding="utf-8")
-    (folder / "rules.cmake").write_text(_cmake_lines(rules), encoding="utf-8")
+    return {"toolchain.cmake": _cmake_lines(toolchain) + _cmake_lines(cached, True), "rules.cmake": _cmake_lines(rules)}
 
 
-def _write_meson_file(folder: Path, platform: Platform, commands: dict[str, Path]) -> None:
+def _meson_file(platform: Platform, commands: dict[str, Path]) -> str:
     binaries = {"c": commands["cc"], "cpp": commands["cxx"], "ar": commands["ar"], "ranlib": commands["ranlib"]}
     if pkg_config := tools.which("pkg-config"):
         binaries["pkg-config"] = Path(pkg_config)
@@ -147,4 +159,4 @@ def _write_meson_file(folder: Path, platform: Platform, commands: dict[str, Path
         ),
         *(f"cpu_family = '{platform.arch.removesuffix('le')}'", f"cpu = '{platform.arch}'"),
     ]
-    (folder / "meson.ini").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return "\n".join(lines) + "\n"

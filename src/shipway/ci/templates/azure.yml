@@ -3,6 +3,9 @@
         fetchDepth: "0"
         fetchTags: "true"
         submodules: recursive
+{% if lfs %}
+        lfs: "true"
+{% endif %}
         persistCredentials: "false"
       - task: UsePythonVersion@0
         inputs:

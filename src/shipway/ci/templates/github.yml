@@ -4,6 +4,9 @@
           persist-credentials: false
           fetch-depth: 0
           submodules: recursive
+{% if lfs %}
+          lfs: true
+{% endif %}
       - uses: << actions.setup_python >>
         with:
           python-version: << pythons or python | text >>

@@ -1,9 +1,10 @@
-"""Make libraries from a wheel find each other in one flat folder, as NuGet lays them out.
+"""Change where libraries look for each other, as for the one flat folder in which NuGet lays them out.
 
 The new paths are never longer than the old ones, so they are written in place, and no tool is needed.
 """
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping, Sequence
 
 import pefile
 
@@ -11,6 +12,7 @@ from shipway.errors import BuildError
 from shipway.inspect.blob import Blob
 from shipway.inspect.facts import Binary
 from shipway.inspect.formats import macho
+from shipway.inspect.image import Image
 from shipway.inspect.loaders import base_name
 from shipway.packages.binaries.macho_signature import sign_again
 
@@ -35,11 +37,31 @@ def flatten(data: bytes, binary: Binary, neighbours: Mapping[str, str]) -> bytes
 
 def _flatten_elf(data: bytes, binary: Binary) -> bytes:
     paths = binary.linkage.search_paths
-    old = ":".join(paths).encode()
-    if {"$ORIGIN", "$ORIGIN/", "$ORIGIN/."} & set(paths) or len(old) <= len("$ORIGIN"):
+    return data if {"$ORIGIN", "$ORIGIN/", "$ORIGIN/."} & set(paths) else _with_elf_paths(data, paths, ["$ORIGIN"])
+
+
+def _with_elf_paths(data: bytes, old_paths: Sequence[str], new_paths: Sequence[str]) -> bytes:
+    old, new = os.fsencode(":".join(old_paths)), os.fsencode(":".join(new_paths))
+    if len(new) >= len(old):
         return data
-    # Only the head is overwritten, because a linker lets other names share a string's tail.
-    return data.replace(b"\0" + old + b"\0", b"\0$ORIGIN\0" + old[8:] + b"\0")
+    # What follows the last slash stays, because a linker lets other names share a string's tail.
+    head = (new + b"\0").ljust(old.rfind(b"/") + 1, b"\0")
+    return data.replace(b"\0" + old + b"\0", b"\0" + head + old[len(head) :] + b"\0")
+
+
+def without_search_paths(data: bytes, image: Image, name: str, is_unwanted: Callable[[str], bool]) -> bytes:
+    """Return an ELF or Mach-O file with its own folder in place of the search paths that are unwanted."""
+    if image.format == "elf":
+        paths = image.linkage.search_paths
+        return _with_elf_paths(data, paths, [path for path in paths if not is_unwanted(path)] or ["$ORIGIN"])
+    # dyld refuses a search path that is given twice, so each gets another spelling.
+    spellings: dict[str, str] = {}
+
+    def new_path(old: str, is_search_path: bool) -> str | None:
+        is_dropped = is_search_path and is_unwanted(old)
+        return spellings.setdefault(old, "@loader_path" + "/." * (len(spellings) + 1)) if is_dropped else None
+
+    return _rewrite_macho(data, name, new_path)
 
 
 def _flat_path(old: str, is_search_path: bool, neighbour: str | None) -> str | None:
@@ -50,6 +72,11 @@ def _flat_path(old: str, is_search_path: bool, neighbour: str | None) -> str | N
 
 
 def flatten_macho(data: bytes, path: str, neighbours: Mapping[str, str]) -> bytes:
+    return _rewrite_macho(data, path, lambda old, is_search: _flat_path(old, is_search, neighbours.get(base_name(old))))
+
+
+def _rewrite_macho(data: bytes, path: str, new_path: Callable[[str, bool], str | None]) -> bytes:
+    """`new_path` is given each path in the load commands, and whether that is a search path."""
     result = bytearray(data)
     for start, size in macho.slices(Blob.of(data)):
         signature = None
@@ -59,11 +86,9 @@ def flatten_macho(data: bytes, path: str, neighbours: Mapping[str, str]) -> byte
             if kind not in (*macho.LIBRARIES, macho.RPATH):
                 continue
             at = command.unpack("<I", 8)[0]
-            old = command.text(at)
-            name = old.rpartition("/")[2]
-            if new := _flat_path(old, kind == macho.RPATH, neighbours.get(name)):
+            if (new := new_path(command.text(at), kind == macho.RPATH)) and len(new) < command.size - at:
                 # dyld refuses a search path that is given twice.
-                if kind == macho.RPATH and b"@loader_path\0" in result[start : start + offset + 4096]:
+                if kind == macho.RPATH and new.encode() + b"\0" in result[start : start + offset + 4096]:
                     continue
                 result[start + offset + at : start + offset + command.size] = new.encode().ljust(
                     command.size - at, b"\0"

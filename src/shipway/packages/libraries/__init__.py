@@ -1,63 +1,55 @@
 """Native libraries that come straight from CMake, for the NuGet packages."""
 
-from collections.abc import Iterator, Sequence
+import json
+import posixpath
+import re
 from dataclasses import replace
+from importlib.resources import files as package_files
 from pathlib import Path
 
-from shipway.builders.backends.recipes import shown_flags
-from shipway.builders.builder import Toolset
-from shipway.builders.job import Job
-from shipway.builders.selection import Choice, choose_builder
-from shipway.host.processes import Log
-from shipway.packages.kind import Inputs, PackageKind
-from shipway.packages.wheel.cells import platforms_or_reasons, wheel_cell
-from shipway.pipeline.cells import CarrierCell, Cell, LibrariesCell, Skipped
-from shipway.pipeline.loading import Pipeline, Release
-from shipway.pipeline.nuget_ids import native_variants
+from shipway.builders.job import Job, Request
+from shipway.packages.kind import PackageKind
+from shipway.pipeline.backends import backend_named
+from shipway.pipeline.kinds import KINDS
+from shipway.pipeline.recipe import Recipe
+from shipway.pipeline.spec import BuildSpec
 from shipway.registries import BUILDERS
-from shipway.sources.staging import Sources
 
-# Any would do. shipway itself runs on this or a later one, and cibuildwheel has it for every platform.
-_PYTHON = "3.11"
+_PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "carrier"\nbackend-path = ["."]\n'
 
 
-def carrier_of(cell: Cell) -> CarrierCell:
-    return replace(CarrierCell(**vars(cell)), python=_PYTHON, abi="none")
+class Libraries(PackageKind):
+    def resolve(self, request: Request, builder: str) -> BuildSpec:
+        from shipway.builders.metadata import nuget_version_of
+        from shipway.builders.resolution import resolve
+
+        spec = resolve(request, builder)
+        recipe = spec.recipe.then(Recipe(files=_carrier(spec)))
+        return replace(spec, recipe=recipe, version=nuget_version_of(request))
+
+    def make(self, job: Job) -> list[Path]:
+        from shipway.packages.wheel.making import finish
+        from shipway.packages.wheel.symbols import pack_symbols
+        from shipway.packages.wheel.tree import WheelTree
+
+        wheel = finish(job, WheelTree(BUILDERS.get(job.spec.builder).build(job), job.folder("tree")))
+        stem = f"{job.cell.name}.{job.spec.version}.{job.cell.target.runtime_id}"
+        return [wheel.rename(wheel.with_name(f"{stem}{KINDS['libraries'].suffix}")), *pack_symbols(job, stem)]
 
 
-class Libraries(PackageKind[LibrariesCell]):
-    def cells(self, release: Release, earlier: Sequence[Cell]) -> Iterator[Cell | Skipped]:
-        settings = release.settings
-        for variant in native_variants(release) if settings.dotnet and settings.dotnet.cmake else ():
-            for platform in platforms_or_reasons(release, variant):
-                if isinstance(platform, Skipped):
-                    yield platform
-                elif exclusion := next((e for e in settings.exclude if e.selects(variant, platform, None)), None):
-                    yield Skipped(variant, platform, exclusion.reason or "excluded by the pipeline")
-                else:
-                    overrides = [entry for entry in settings.overrides if entry.selects(variant, platform, None)]
-                    alike = LibrariesCell(**vars(wheel_cell(release, variant, platform, _PYTHON, "none", overrides)))
-                    cell_id, name = f"{variant}-{platform}-libraries", str(release.nuget_id(variant))
-                    yield replace(
-                        alike, id=cell_id, kind="libraries", name=name, python=None, abi=None, config_settings={}
-                    )
-
-    def typed(self, cell: Cell) -> LibrariesCell:
-        return LibrariesCell(**vars(cell))
-
-    def flags(self, release: Release, cell: LibrariesCell) -> dict[str, list[str]]:
-        return shown_flags(release, carrier_of(cell))
-
-    def choose(self, cell: LibrariesCell, pipeline: Pipeline, builder: str | None) -> Choice:
-        return choose_builder(carrier_of(cell), pipeline, builder or cell.requested_builder)
-
-    def toolset(self, cell: LibrariesCell, builder: str, sources: Sources, log: Log) -> Toolset:
-        return BUILDERS.get(builder).toolset(carrier_of(cell), sources, log)
-
-    def make(self, job: Job[LibrariesCell], inputs: Inputs) -> list[Path]:
-        from shipway.packages.libraries.steps import make_libraries
-
-        return make_libraries(job.of(carrier_of(job.cell)))
+def _carrier(spec: BuildSpec) -> dict[str, str]:
+    """Return the files of the small backend that runs CMake, by their paths in the work folder."""
+    dotnet = spec.release.settings.dotnet
+    settings = {
+        "source": posixpath.join("..", str(dotnet and dotnet.cmake)),
+        "name": re.sub(r"\W+", "_", spec.cell.name).lower(),
+        "platform": spec.cell.target.python_platform,
+        "data": [entry.from_ for entry in dotnet.files] if dotnet else [],
+    }
+    backend = package_files(__package__).joinpath("carrier.py").read_text(encoding="utf-8")
+    folder = spec.staged_root.relative_to(spec.work) / spec.subfolder / backend_named(spec.backend).folder
+    texts = {"pyproject.toml": _PYPROJECT, "carrier.py": backend, "settings.json": json.dumps(settings)}
+    return {(folder / name).as_posix(): text for name, text in texts.items()}
 
 
 PACKAGE_KIND = Libraries()

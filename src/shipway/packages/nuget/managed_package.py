@@ -7,14 +7,11 @@ from pathlib import Path
 from shipway import files
 from shipway.builders import msbuild
 from shipway.builders.job import Job
-from shipway.builders.metadata import project_version
 from shipway.errors import BuildError
-from shipway.packages.kind import Inputs
 from shipway.packages.nuget.archive import NuGetArchive, render, versions_of
 from shipway.packages.nuget.notices import add_notices
 from shipway.packages.signing import sign_binaries
 from shipway.pipeline import nuget_ids
-from shipway.pipeline.cells import Cell
 from shipway.pipeline.dotnet import ManagedProject
 from shipway.pipeline.loading import Release
 from shipway.pipeline.model.dotnet import Dotnet
@@ -31,15 +28,14 @@ def _settings(release: Release) -> tuple[Dotnet, ManagedProject]:
     return dotnet, ManagedProject(dotnet.project, str(release.nuget_id(None)), read.configurations, read.ships_symbols)
 
 
-def pack_managed(job: Job[Cell], inputs: Inputs) -> list[Path]:
+def pack_managed(job: Job) -> list[Path]:
     release, (_, wrapper) = job.release, _settings(job.release)
-    version = release.as_nuget_version(project_version(release, job.sources, job.log))
+    version = str(job.spec.version)
     projects = (wrapper, *nuget_ids.other_projects(release))
     project = next(project for project in projects if project.package_id == job.cell.name)
-    job.stage_sources()
     evaluated = msbuild.ask(job, project.file, _ASKED)
     _hold_to_the_plan(release, project, evaluated)
-    own_packages = _offer_own_packages(job, inputs) if any(other.packages for other in projects[1:]) else {}
+    own_packages = _offer_own_packages(job) if any(other.packages for other in projects[1:]) else {}
     for other in projects:
         _set_identity(job.project / other.file, other.package_id, other.version or version, own_packages)
     stem = f"{job.cell.name}.{as_nuget_writes(project.version or version)}"
@@ -55,7 +51,7 @@ def pack_managed(job: Job[Cell], inputs: Inputs) -> list[Path]:
     return [package.write(job.folder("out")), *job.folder("packed").glob(f"{stem}.snupkg")]
 
 
-def _pack(job: Job[Cell], project: ManagedProject, name: str, nuspec: str) -> NuGetArchive:
+def _pack(job: Job, project: ManagedProject, name: str, nuspec: str) -> NuGetArchive:
     """Run `dotnet pack`, which has to make the file `name`. `nuspec` is the project's own, if it packs from one."""
     job.log.step("packing with dotnet")
     output = job.folder("packed")
@@ -75,11 +71,11 @@ def _pack(job: Job[Cell], project: ManagedProject, name: str, nuspec: str) -> Nu
     return NuGetArchive.read(output / name)
 
 
-def pack_twin(job: Job[Cell], original: Path) -> list[Path]:
-    """Its assemblies are the original's very bytes, signatures included."""
+def pack_twin(job: Job) -> list[Path]:
+    """Pack a twin. Its assemblies are the original's very bytes, signatures included."""
+    original = next(file for cell, file in job.inputs if cell.id == job.cell.needs[0])
     package = NuGetArchive.read(original)
-    version = job.release.as_nuget_version(project_version(job.release, job.sources, job.log))
-    if not _depend_on(package, job.release, job.cell.variant, version):
+    if not _depend_on(package, job.release, job.cell.variant, str(job.spec.version)):
         raise BuildError(
             f"{original.name} depends on neither the wrapper nor its libraries, so a twin would be the same"
         )
@@ -122,13 +118,13 @@ def _hold_to_the_plan(release: Release, project: ManagedProject, evaluated: dict
         )
 
 
-def _offer_own_packages(job: Job[Cell], inputs: Inputs) -> dict[str, str]:
+def _offer_own_packages(job: Job) -> dict[str, str]:
     """A project can refer to the release's packages, which are on no feed yet. Returns their versions."""
     referred_to = {name for project in nuget_ids.other_projects(job.release) for name in project.packages}
-    if not any(cell.name.lower() in referred_to for cell, _ in inputs):
+    if not any(cell.name.lower() in referred_to for cell, _ in job.inputs):
         return {}
-    versions = versions_of([package for _, package in inputs])
-    for _, package in inputs:
+    versions = versions_of([package for _, package in job.inputs])
+    for _, package in job.inputs:
         files.copy(package, job.folder("feed") / package.name)
     msbuild.restore_own(versions, job.folder("feed"), job.work, job.environment(), job.log)
     return versions
@@ -148,7 +144,7 @@ def _set_identity(project: Path, package_id: str, version: str, own_packages: di
     msbuild.edit(final, last=[late])
 
 
-def _refuse_unplanned_references(job: Job[Cell], project: ManagedProject, package: NuGetArchive, assets: Path) -> None:
+def _refuse_unplanned_references(job: Job, project: ManagedProject, package: NuGetArchive, assets: Path) -> None:
     dotnet, _ = _settings(job.release)
     accounted_for = {(job.project / entry.project).resolve() for entry in dotnet.projects if not entry.pack}
     unknown = {element.get("id", "").lower() for element in package.dependencies()}
@@ -192,7 +188,7 @@ def _keep_build_files_applying(package: NuGetArchive, former_id: str) -> None:
             package.members.setdefault(found[1] + package.text("id") + found[3], stub)
 
 
-def _sign_assemblies(job: Job[Cell], package: NuGetArchive) -> None:
+def _sign_assemblies(job: Job, package: NuGetArchive) -> None:
     if job.release.settings.sign is None:
         return
     written = {}

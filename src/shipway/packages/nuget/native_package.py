@@ -12,13 +12,12 @@ from shipway.builders.job import Job
 from shipway.errors import BuildError
 from shipway.inspect.artifacts import inspect_files
 from shipway.inspect.facts import Artifact
-from shipway.packages.kind import Inputs
 from shipway.packages.nuget.archive import NuGetArchive, render
 from shipway.packages.nuget.libraries import libraries_of, matches
 from shipway.packages.nuget.notices import NOTICE
 from shipway.pipeline import nuget_ids
 from shipway.pipeline.accelerators import ACCELERATORS
-from shipway.pipeline.cells import NativesCell
+from shipway.pipeline.cells.nuget import WRAPPER
 from shipway.pipeline.model.dotnet import Dotnet
 from shipway.pipeline.platforms import PLATFORMS, Platform
 
@@ -26,10 +25,11 @@ _ABOUT_ASSEMBLIES = ("dependencies", "frameworkAssemblies", "frameworkReferences
 _FRAMEWORK_PLATFORMS = {"win-x64": "x64", "win-x86": "x86", "win-arm64": "ARM64"}
 
 
-def pack_native(job: Job[NativesCell], managed: Path, inputs: Inputs) -> list[Path]:
+def pack_native(job: Job) -> list[Path]:
     job.log.step("packing the native libraries")
-    parts = [cell.name for cell, _ in inputs if isinstance(cell, NativesCell)]
-    sources = {PLATFORMS[cell.platform]: file for cell, file in inputs if cell.platform and cell.name not in parts}
+    managed = next(file for cell, file in job.inputs if cell.id == WRAPPER)
+    parts = [cell.name for cell, _ in job.inputs if cell.platform and not cell.compiles]
+    sources = {cell.target: file for cell, file in job.inputs if cell.compiles}
     package = _like_the_wrapper(job, NuGetArchive.read(managed), parts)
     if sources and (dotnet := job.release.settings.dotnet):
         wrapper, *built = inspect_files([managed, *sources.values()])
@@ -46,7 +46,7 @@ def pack_native(job: Job[NativesCell], managed: Path, inputs: Inputs) -> list[Pa
     return [package.write(job.folder("out"))]
 
 
-def _like_the_wrapper(job: Job[NativesCell], wrapper: NuGetArchive, parts: list[str]) -> NuGetArchive:
+def _like_the_wrapper(job: Job, wrapper: NuGetArchive, parts: list[str]) -> NuGetArchive:
     """With its metadata and notices, and depending on it."""
     referred_to = {wrapper.text(name).replace("\\", "/") for name in ("license", "icon", "readme")}
     kept = {name: data for name, data in wrapper.members.items() if name in referred_to or NOTICE.fullmatch(name)}
@@ -69,9 +69,7 @@ def _like_the_wrapper(job: Job[NativesCell], wrapper: NuGetArchive, parts: list[
     return package
 
 
-def _data_files(
-    job: Job[NativesCell], dotnet: Dotnet, platform: Platform, built: Artifact
-) -> Iterator[tuple[str, bytes]]:
+def _data_files(job: Job, dotnet: Dotnet, platform: Platform, built: Artifact) -> Iterator[tuple[str, bytes]]:
     project = job.sources.root / job.sources.project
     own = {posixpath.relpath(f"/{name}", f"/{job.sources.project.as_posix()}") for name in job.sources.hashes}
     for entry in (entry for entry in dotnet.files if entry.applies_to(job.cell.variant, platform.name)):
@@ -92,7 +90,7 @@ def _data_files(
             yield posixpath.normpath(f"{folder}/{name.removeprefix(fixed)}"), content
 
 
-def _build_files(job: Job[NativesCell], platforms: list[Platform]) -> Mapping[str, bytes]:
+def _build_files(job: Job, platforms: list[Platform]) -> Mapping[str, bytes]:
     """They copy libraries for .NET Framework, and make a variant's take the place of the default's."""
     release, default = job.release, nuget_ids.default_variant(job.release)
     is_default = job.cell.variant == default

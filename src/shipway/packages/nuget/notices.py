@@ -5,12 +5,11 @@ from pathlib import Path
 
 from shipway.builders.job import Job
 from shipway.packages.nuget.archive import NuGetArchive
-from shipway.pipeline.cells import Cell
 
 NOTICE = re.compile(r"(LICEN[CS]E|NOTICE|COPYING|THIRD.?PARTY.?(NOTICE|LICEN[CS]E))S?([-_]\w+)*(\.(txt|md|rtf))?", re.I)
 
 
-def add_notices(package: NuGetArchive, job: Job[Cell]) -> None:
+def add_notices(package: NuGetArchive, job: Job) -> None:
     """Those at the top of the project, or else of the repository."""
     present = {name.lower() for name in package.members}
     for folder in (job.sources.project, Path()):

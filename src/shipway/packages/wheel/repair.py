@@ -4,16 +4,13 @@ import shutil
 import sys
 from fnmatch import fnmatch
 
-from shipway.builders import prefix
-from shipway.builders.backends.recipe import applied
-from shipway.builders.exclusions import excluded_libraries, repair_options
 from shipway.builders.job import Job
+from shipway.builders.repair_options import repair_options
 from shipway.errors import MissingToolError
 from shipway.host import tools
 from shipway.inspect.loaders import base_name
 from shipway.packages.binaries import relocate
 from shipway.packages.wheel.tree import WheelTree, images_in
-from shipway.pipeline.cells import PlatformWheelCell
 
 _COMMANDS = {
     "linux": ["auditwheel", "repair"],
@@ -22,17 +19,18 @@ _COMMANDS = {
 }
 
 
-def repair(tree: WheelTree, job: Job[PlatformWheelCell]) -> WheelTree:
+def repair(tree: WheelTree, job: Job) -> WheelTree:
     if job.cell.target.os == "linux":
         _link_extensions_to_libc(tree, job)
     wheel, output, command = tree.pack(job.folder("unrepaired")), job.folder("repaired"), _COMMANDS[job.cell.target.os]
     job.log.step(f"repairing with {command[0].partition('.')[0]}")
-    environment = applied(prefix.for_running(job.prefix, job.cell.target.os), job.environment())
-    job.log.run([sys.executable, "-m", *command, *repair_options(job), "--wheel-dir", output, wheel], env=environment)
+    job.log.run(
+        [sys.executable, "-m", *command, *repair_options(job.spec), "--wheel-dir", output, wheel], env=job.environment()
+    )
     return WheelTree(next(output.glob("*.whl")), job.folder("repaired-tree"))
 
 
-def _link_extensions_to_libc(tree: WheelTree, job: Job[PlatformWheelCell]) -> None:
+def _link_extensions_to_libc(tree: WheelTree, job: Job) -> None:
     """auditwheel tells glibc from musl by this entry, and fails on an extension that has none."""
     for file, image in tree.images():
         needs_libc = any(need.name.startswith("libc.") for need in image.linkage.needs)
@@ -47,12 +45,12 @@ def patchelf() -> str:
     return program
 
 
-def bundle_from_prefix(tree: WheelTree, job: Job[PlatformWheelCell]) -> None:
+def bundle_from_prefix(tree: WheelTree, job: Job) -> None:
     """No repair tool works across platforms. Each library that a step built goes beside what needs it."""
-    if job.prefix is None:
+    if (prefix := job.spec.prefix) is None:
         return
-    built = {file.name.lower(): file for folder in ("lib64", "lib", "bin") for file in (job.prefix / folder).glob("*")}
-    pending, excluded = list(tree.images()), excluded_libraries(job)
+    built = {file.name.lower(): file for folder in ("lib64", "lib", "bin") for file in (prefix / folder).glob("*")}
+    pending, excluded = list(tree.images()), job.spec.unbundled
     packed = {file.name.lower() for file, _ in pending}
     for file, image in pending:
         names = [base_name(need.name) for need in image.linkage.needs]

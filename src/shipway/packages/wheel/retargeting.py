@@ -6,13 +6,12 @@ from shipway.builders.job import Job
 from shipway.packages.binaries import repeatable
 from shipway.packages.wheel.symbols import find_pdbs
 from shipway.packages.wheel.tree import WheelTree
-from shipway.pipeline.cells import PlatformWheelCell
 from shipway.pipeline.platforms import Platform
 
 _EXTENSION_SUFFIX = re.compile(r"(\.(cpython-\d+t?(-[\w-]+)?|cp\d+t?-\w+|abi3))?\.(so|pyd|dll|dylib)$")
 
 
-def retarget(tree: WheelTree, job: Job[PlatformWheelCell]) -> None:
+def retarget(tree: WheelTree, job: Job) -> None:
     """Give the wheel the target's tag, and its extension modules the target's suffix."""
     platform = job.cell.target
     pdbs = find_pdbs(job.work)
@@ -22,7 +21,7 @@ def retarget(tree: WheelTree, job: Job[PlatformWheelCell]) -> None:
         elif image.format == "macho" and image.symbols.build_id:
             repeatable.settle_macho(file, job.work)
         if image.linkage.exports.starting_with("PyInit_") and (found := _EXTENSION_SUFFIX.search(file.name)):
-            suffix = _suffix(platform, job.cell.python, job.cell.abi != "cpython" or found[2] == "abi3")
+            suffix = _suffix(platform, str(job.cell.python), job.cell.abi != "cpython" or found[2] == "abi3")
             file.rename(file.with_name(file.name[: found.start()] + suffix))
     if platform.os == "windows":
         # zig writes an import library beside each module, and the backends pack it under this machine's name.

@@ -11,14 +11,13 @@ from shipway.inspect.blob import Blob, MalformedError
 from shipway.packages.binaries import elf_strip, pe_strip
 from shipway.packages.wheel.tree import WheelTree
 from shipway.packages.zips import files_in, write_zip
-from shipway.pipeline.cells import Cell
 from shipway.pipeline.kinds import KINDS
 
 _STRIPPERS = {"elf": elf_strip.strip, "pe": pe_strip.strip}
 _GUID_DIGITS = 32
 
 
-def place_symbols(tree: WheelTree, job: Job[Cell]) -> None:
+def place_symbols(tree: WheelTree, job: Job) -> None:
     """What goes beside the wheel is gathered in the folder "symbols", laid out as debuggers look it up."""
     wanted, inside = job.release.configuration.symbols, job.release.symbols_inside
     pdbs = {build_id: file for file, build_id in find_pdbs(job.work).items()}
@@ -46,7 +45,7 @@ def place_symbols(tree: WheelTree, job: Job[Cell]) -> None:
             leaked.unlink()
 
 
-def pack_symbols(job: Job[Cell], stem: str) -> list[Path]:
+def pack_symbols(job: Job, stem: str) -> list[Path]:
     if not (members := files_in(job.folder("symbols"))):
         return []
     archive = job.folder("out") / f"{stem}{KINDS['symbols'].suffix}"

@@ -1,12 +1,11 @@
 """The settings that say what is built: variants, steps, exclusions and overrides."""
 
-import re
-from collections.abc import Iterable
 from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
 from shipway.pipeline import fields
+from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.fields import Many, Pattern, Scalar, Text
 from shipway.pipeline.model.publishing import VariantPublish
 from shipway.pipeline.model.section import CellSelector, Section, Selector, added_later
@@ -26,13 +25,6 @@ class BuildSettings(Section):
         if any(name.partition(":")[0] == "CMAKE_BUILD_TYPE" for name in value):
             raise ValueError('CMAKE_BUILD_TYPE comes from "configuration". Remove it here')
         return value
-
-
-def cuda_architectures(typed: Iterable[str]) -> tuple[str, ...]:
-    names = tuple(name.removeprefix("sm_") for name in typed)
-    if wrong := next((name for name in names if not re.fullmatch(fields.CUDA_ARCHITECTURE, name)), None):
-        raise ValueError(f'"{wrong}" is not a CUDA architecture such as 80, 90a, 100f, 80-real or 90-virtual')
-    return tuple(dict.fromkeys(names))
 
 
 class Step(Selector):
@@ -82,10 +74,16 @@ class Variant(BuildSettings):
     @field_validator("architectures")
     @classmethod
     def _fit_the_accelerator(cls, value: tuple[str, ...], info: Any) -> tuple[str, ...]:
-        accelerator = info.data.get("accelerator")
-        if value and accelerator == "none":
+        name = info.data.get("accelerator")
+        if accelerator := ACCELERATORS.get(name):
+            return accelerator.architectures(value)
+        if value and name:
             raise ValueError('architectures need an accelerator. Add "accelerator: cuda"')
-        return cuda_architectures(value) if accelerator == "cuda" else value
+        return value
+
+    @property
+    def is_accelerated(self) -> bool:
+        return self.accelerator in ACCELERATORS
 
 
 class Exclusion(CellSelector):

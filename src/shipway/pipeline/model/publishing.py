@@ -1,11 +1,12 @@
 """The settings that say where a release goes, and how it is signed."""
 
 import re
-from typing import Self
+from typing import Any, Self
 
 from pydantic import ByteSize, field_validator, model_validator
 
 from shipway.pipeline import fields
+from shipway.pipeline.commands import lines_of
 from shipway.pipeline.fields import Many, Pattern
 from shipway.pipeline.indexes import is_folder
 from shipway.pipeline.model.section import Section, added_later
@@ -59,6 +60,13 @@ class Signing(Section):
     packages: fields.Command | None = None
     """Signs the finished package {file} in place, or into {output}."""
     package_names: Many[Pattern] = ("*.nupkg", "*.whl")
+
+    @field_validator("binaries", "packages", mode="before")
+    @classmethod
+    def _is_one_command(cls, command: Any) -> Any:
+        if isinstance(command, str) and len(lines_of(command)) > 1:
+            raise ValueError("this takes one command. Indent a line that continues it, or put several into a script")
+        return command
 
     @field_validator("binaries", "packages")
     @classmethod

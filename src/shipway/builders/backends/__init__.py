@@ -1,1 +1,0 @@
-"""Carry a cell's configuration into its build backend."""

@@ -1,0 +1,86 @@
+"""The isolated environment that has a backend's requirements. Cells with the same needs share one."""
+
+import os
+import zipfile
+from collections.abc import Collection
+from importlib.metadata import version as installed_version
+from pathlib import Path
+
+from build import BuildException, ProjectBuilder
+from packaging.utils import canonicalize_name
+
+from shipway.builders.job import Inputs, Request
+from shipway.errors import BuildError
+from shipway.files import digest, sha256
+from shipway.host import cache
+from shipway.host.environment import inherited_environment
+from shipway.host.processes import Log
+from shipway.host.virtual_environments import create_environment, pip, python_in
+from shipway.inspect.archives import open_archive
+from shipway.inspect.blob import Blob
+from shipway.inspect.metadata import of_wheel
+from shipway.pipeline.backends import backend_named
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.project import requirement_name
+from shipway.pipeline.pythons import Interpreter
+from shipway.pipeline.spec import BuildSpec, Requirements
+from shipway.sources.staging import Sources
+
+
+def built_against(cell: Cell, inputs: Inputs) -> list[Path]:
+    """Return the release's own wheels that take the place of the cell's build requirements of their names."""
+    return [package for other, package in inputs if canonicalize_name(other.name) in cell.builds_against]
+
+
+def requirements_of(spec: BuildSpec, request: Request) -> Requirements:
+    project, wheels = request.sources.root / request.sources.project, built_against(spec.cell, request.inputs)
+    wanted = {text for wheel in wheels for text in _requires(wheel)}
+    if backend_named(spec.backend).builds_for_python and (spec.cell.builds_code or spec.cell.holds_sources):
+        wanted |= _static_requirements(project)
+    # A setting can name a folder of the project, which has to outlive the cell.
+    stated = {name: value.replace("{project}", str(project)) for name, value in request.cell.environment.items()}
+    settings = {name: value for name, value in sorted((spec.variables | stated).items()) if name.startswith("PIP_")}
+    digests = request.named_files.read_by_pip(settings, project) | {wheel.name: sha256(wheel) for wheel in wheels}
+    return Requirements(tuple(sorted(wanted)), settings, digests)
+
+
+def prepared(
+    python: Interpreter, spec: BuildSpec, sources: Sources, inputs: Inputs, log: Log, further: Collection[str] = ()
+) -> Path:
+    """Return the environment's folder. `further` are the requirements that the backend itself asks for."""
+    requirements = spec.requirements
+    texts = sorted(
+        {text for text in (*requirements.texts, *further) if requirement_name(text) not in spec.cell.builds_against}
+    )
+
+    def install(folder: Path) -> None:
+        create_environment(folder, python, log)
+        if texts:
+            log.step(f"installing {', '.join(texts)}")
+            environment = inherited_environment() | requirements.pip_settings
+            log.run(pip("install", "--", *texts, python=python_in(folder)), sources.root / sources.project, environment)
+        # They are unpacked, because pip refuses the wheel of a cross build's target.
+        for wheel in built_against(spec.cell, inputs):
+            with zipfile.ZipFile(wheel) as archive:
+                archive.extractall(next(folder.glob("[Ll]ib/**/site-packages")))
+
+    # Two virtual environments of one Python share what is built with it.
+    key = digest([os.path.realpath(python.executable), python.full_version, texts, {**vars(requirements), "texts": ()}])
+    return cache.prepared(f"build-{key[:12]}", log, install)
+
+
+def frontend_version() -> dict[str, str]:
+    return {"build": installed_version("build")}
+
+
+def _requires(wheel: Path) -> list[str]:
+    with wheel.open("rb") as stream:
+        requires = of_wheel(open_archive(Blob(stream, wheel.stat().st_size)), wheel.name).requires
+    return [text for text in requires if "extra" not in text.partition(";")[2]]
+
+
+def _static_requirements(project: Path) -> set[str]:
+    try:
+        return set(ProjectBuilder(project).build_system_requires)
+    except BuildException as error:
+        raise BuildError(str(error)) from error

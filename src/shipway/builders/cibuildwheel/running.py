@@ -1,0 +1,119 @@
+"""Start cibuildwheel for one cell, with the steps and the release's own wheels where its container finds them."""
+
+import json
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from shipway import files
+from shipway.builders.build_environment import built_against
+from shipway.builders.cibuildwheel import settings
+from shipway.builders.cibuildwheel.identifiers import identifier
+from shipway.builders.job import Job
+from shipway.builders.steps import runner
+from shipway.builders.steps.sharing import Home
+from shipway.errors import BuildError
+from shipway.host.processes import run_in_terminal
+from shipway.pipeline.recipe import Recipe
+from shipway.pipeline.spec import CONTAINER_SOURCES, CONTAINER_STEPS, BuildSpec
+from shipway.secrets import environment_for_helpers
+
+_OWN_WHEELS = ".shipway-wheels"
+_RUNNER, _SHELL = "/opt/shipway-runner", "/opt/shipway-shell"
+
+
+def build(job: Job) -> Path:
+    job.log.step(f"building {identifier(job.cell)} with cibuildwheel")
+    _run(job)
+    if len(wheels := list(job.folder("built").glob("*.whl"))) != 1:
+        raise BuildError(f"cibuildwheel built {len(wheels)} wheels for {identifier(job.cell)}, not one")
+    return wheels[0]
+
+
+def shell(job: Job, command: Sequence[str]) -> int:
+    """Let cibuildwheel prepare its container, hold it just before the backend would start, and enter it."""
+    files.remove_tree(job.work / "shell")
+    folder, statuses = job.folder("shell"), list[int]()
+    # The backend itself may be what is broken, so a requirement that fails does not keep the user out.
+    texts = job.spec.requirements.texts
+    install = f"python -m pip install {shlex.join(texts)}; " if texts else ""
+    wait = f"touch {_SHELL}/open; while test -e {_SHELL}/open; do sleep 1; done"
+
+    def enter() -> None:
+        if (folder / "open").exists() and not statuses:
+            container = (folder / "id").read_text(encoding="utf-8").strip()
+            script = '. /tmp/shipway-variables; cd "$0" && exec "$@"'
+            start = [settings.engine_of(job.spec).name, "exec", "-it" if sys.stdin.isatty() else "-i", container]
+            words = [*start, "sh", "-c", script, job.spec.places["project"], *(command or ["bash"])]
+            statuses.append(run_in_terminal(words, None, environment_for_helpers()))
+            (folder / "open").unlink()
+
+    # The failure at its end stops cibuildwheel, which then removes the container.
+    hold = f"({install}export -p > /tmp/shipway-variables; {wait}; exit 1)"
+    with suppress(BuildError):
+        _run(job, [f"--cidfile={folder / 'id'}", f"--volume={folder}:{_SHELL}"], hold, enter)
+    if not statuses:
+        raise BuildError("the container could not be prepared: see above")
+    return statuses[0]
+
+
+def _run(job: Job, arguments: Sequence[str] = (), hold: str = "", meanwhile: Callable[[], None] = lambda: None) -> None:
+    spec = replace(job.spec, recipe=job.spec.recipe.then(_own_wheels(job)))
+    with ExitStack() as stack:
+        home, before_all = None, ""
+        if spec.in_container and spec.steps:
+            home = stack.enter_context(Home(job, spec.steps))
+            volumes, before_all = _steps(job, spec.steps, home)
+            arguments = [*arguments, *volumes]
+
+        def watch() -> None:
+            # The other cells need not wait for the rest of this build.
+            if home and not home.is_ready and (home.folder / runner.FINISHED).exists():
+                home.finish()
+            meanwhile()
+
+        if hold and before_all:
+            before_all = f"{{ {before_all} || echo 'The steps failed.'; }}"
+        environment = settings.environment_for(spec, arguments, before_all, hold)
+        options = ["--only", identifier(job.cell), "--output-dir", str(job.folder("built")), str(job.backend_folder)]
+        # It starts at the repository's root, all of which then enters the container.
+        job.log.run([sys.executable, "-m", "cibuildwheel", *options], spec.staged_root, environment, meanwhile=watch)
+
+
+def _steps(job: Job, steps: BuildSpec, home: Home) -> tuple[list[str], str]:
+    """Return the engine's arguments and the before-all command that give the container what the steps make."""
+    outside = (home.folder / runner.FINISHED).read_text(encoding="utf-8", errors="replace") if home.is_ready else ""
+    if outside:
+        job.log.step(f"running the steps again, as they change the container itself ({outside})")
+    elif home.is_ready:
+        job.log.step("found what its steps made in the cache")
+    restore = home.is_ready and not outside
+    # What the steps make of an sdist, or for one container alone, is not for other cells.
+    mounted = home.folder if restore or not (outside or job.sdist) else job.folder("steps")
+    arguments = [f"--volume={mounted}:{CONTAINER_STEPS}", f"--volume={job.folder('runner')}:{_RUNNER}:ro"]
+    if restore and job.sdist:
+        return arguments, ""
+    places = {"home": str(CONTAINER_STEPS), "root": str(CONTAINER_SOURCES), "project": steps.places["project"]}
+    files.copy(Path(runner.__file__), job.folder("runner") / "runner.py")
+    files.write_text(
+        job.folder("runner") / "steps.json", json.dumps({**places, "restore": restore, "commands": steps.commands})
+    )
+    files.write_text(job.folder("runner") / "variables", settings.assignments(steps, steps.recipe))
+    return arguments, f"(set -a && . {_RUNNER}/variables && python {_RUNNER}/runner.py)"
+
+
+def _own_wheels(job: Job) -> Recipe:
+    """Copy sibling projects' wheels into the staged tree, and pin them so that pip does not take the index's."""
+    if not (wheels := built_against(job.cell, job.inputs)):
+        return Recipe()
+    folder = job.spec.staged_root / _OWN_WHEELS
+    seen = CONTAINER_SOURCES / _OWN_WHEELS if job.spec.in_container else folder
+    for wheel in wheels:
+        files.copy(wheel, folder / wheel.name)
+    lines = (f"{wheel.name.partition('-')[0]} @ {(seen / wheel.name).as_uri()}\n" for wheel in wheels)
+    files.write_text(folder / "constraints.txt", "".join(lines))
+    names = ("PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "UV_CONSTRAINT", "UV_BUILD_CONSTRAINT")
+    return Recipe(flags={name: [(seen / "constraints.txt").as_uri()] for name in names})

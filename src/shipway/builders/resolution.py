@@ -1,0 +1,106 @@
+"""Complete a cell's BuildSpec for this machine. Whatever is decided about a build is decided here, before it starts."""
+
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import shipway
+from shipway import files
+from shipway.builders import build_environment
+from shipway.builders.job import Request
+from shipway.host import cache, tools
+from shipway.host.environment import relevant_environment
+from shipway.host.virtual_environments import installed_versions
+from shipway.pipeline.flags import without_conflicts
+from shipway.pipeline.spec import BuildSpec, Toolchain
+from shipway.pipeline.specifying import specify, with_toolchain
+from shipway.registries import BUILDERS
+
+_PLACEHOLDER = re.compile(r"\{(project|prefix|version)\}")
+
+
+def resolve(request: Request, builder: str, toolchain: Toolchain | None = None) -> BuildSpec:
+    """Find the tools, fetching what is missing. `toolchain` is for a cell that no builder compiles."""
+    planned = specify(request.release, request.cell)
+    in_container = planned.cell.compiles and BUILDERS.get(builder).uses_container(planned.cell)
+    here = replace(planned, builder=builder, in_container=in_container, subfolder=request.sources.project)
+    steps = None
+    if planned.steps:
+        steps = replace(planned.steps, builder=builder, in_container=in_container, subfolder=here.subfolder)
+        # The name leaves this machine out, so that paths into the prefix are the same in every build.
+        home = cache.root() / "cells" / f"steps-{steps.key[:16]}"
+        steps = _completed(replace(steps, work=home, prefix=home / "prefix"), replace(request, inputs=(), sdist=None))
+    # The path is the same each time, since compilers let paths into their output.
+    work = cache.work_root() / f"{request.release.project.name}-{request.cell.id}"
+    return _completed(replace(here, work=work, steps=steps, prefix=steps.prefix if steps else None), request, toolchain)
+
+
+def _completed(spec: BuildSpec, request: Request, toolchain: Toolchain | None = None) -> BuildSpec:
+    digests = _digests(spec, request)
+    spec = _with_variables(_filled(spec, request))
+    if spec.cell.compiles:
+        builder = BUILDERS.get(spec.builder)
+        spec = builder.with_own_settings(spec, request)
+        toolchain = builder.toolchain(spec, request)
+    toolchain = toolchain or Toolchain()
+    versions = {name: tools.version_of(path) for name, path in toolchain.programs.items()} | toolchain.versions
+    # A compiler can change under the same name and version.
+    digests |= {path: str(Path(path).stat().st_mtime_ns) for path in toolchain.programs.values()}
+    spec = replace(spec, requirements=build_environment.requirements_of(spec, request))
+    if python := toolchain.python:
+        folder = build_environment.prepared(python, spec, request.sources, request.inputs, request.log)
+        versions |= {
+            "python": python.full_version,
+            **installed_versions(folder),
+            **build_environment.frontend_version(),
+        }
+    spec = replace(spec, tools={"shipway": shipway.__version__, **versions}, digests=digests)
+    return with_toolchain(spec, toolchain)
+
+
+def _filled(spec: BuildSpec, request: Request) -> BuildSpec:
+    """Replace {project}, {prefix} and {version} in the settings and the commands of a cell that builds code."""
+    from shipway.builders.metadata import project_version
+
+    def fill(text: str) -> str:
+        return _PLACEHOLDER.sub(value, text)
+
+    def value(found: re.Match[str]) -> str:
+        is_version = found[1] == "version"
+        return project_version(request.release, request.sources, request.log) if is_version else spec.places[found[1]]
+
+    def filled(table: dict[str, str]) -> dict[str, str]:
+        return {name: fill(text) for name, text in table.items()}
+
+    if not spec.cell.builds_code:
+        return spec
+    cell = replace(spec.cell, environment=filled(spec.cell.environment), cmake=filled(spec.cell.cmake))
+    return replace(spec, cell=cell, commands=tuple(tuple(map(fill, words)) for words in spec.commands))
+
+
+def _with_variables(spec: BuildSpec) -> BuildSpec:
+    # The ceiling keeps git from taking a repository around the work folder for the project's.
+    own = {"GIT_CEILING_DIRECTORIES": str(spec.work), "PWD": str(spec.staged_root / spec.subfolder)}
+    if sys.platform == "win32":
+        # MSVC's PDB server ends with this cell's processes, so no other cell may share it.
+        own |= {"_MSPDBSRV_ENDPOINT_": files.digest(str(spec.work))[:16], "VSCMD_SKIP_SENDTELEMETRY": "1"}
+    variables = dict(sorted(without_conflicts(relevant_environment() | spec.cell.environment | own).items()))
+    target = spec.deployment_target and (variables.get("MACOSX_DEPLOYMENT_TARGET") or spec.deployment_target)
+    return replace(spec, variables=variables, deployment_target=target)
+
+
+def _digests(spec: BuildSpec, request: Request) -> dict[str, str]:
+    cell, signing, sources = spec.cell, spec.release.settings.sign, request.sources
+    commands = [*spec.commands, *([signing.binaries or (), signing.packages or ()] if signing else [])]
+    texts = [*(word for words in commands for word in words), *cell.environment.values(), *cell.cmake.values()]
+    named = request.named_files.in_settings(
+        [*texts, *cell.config_settings.values()], relevant_environment(), sources.root / sources.project
+    )
+    packages = [*(package for _, package in request.inputs), *filter(None, [request.sdist])]
+    return {
+        "the sources": sources.key_for(cell.holds_sources),
+        "shipway's code": cache.own_code(),
+        **{package.name: files.sha256(package) for package in packages},
+        **dict(sorted(named.items())),
+    }

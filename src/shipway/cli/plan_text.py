@@ -1,0 +1,58 @@
+"""A plan as text: each cell's specification, or one grid for a large matrix."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+
+from shipway.builders.selection import Choice
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.planning import Plan
+from shipway.pipeline.specifying import shown_flags, specify
+from shipway.tables import table
+from shipway.wording import some
+
+MOST_CELLS_IN_DETAIL = 12
+
+
+def details(plan: Plan, cells: Sequence[Cell], choices: Mapping[str, Choice]) -> Iterator[str]:
+    for cell in cells:
+        spec = specify(plan.release, cell)
+        yield ""
+        yield _heading(cell, choices[cell.id])
+        yield from (f"  {tool:<7}{' '.join(flags)}" for tool, flags in shown_flags(spec).items() if flags)
+        yield from (f"  env    {name}={value}" for name, value in cell.environment.items())
+        yield from (f"  step   {shlex.join(words)}" for words in (spec.steps.commands if spec.steps else ()))
+        if spec.deployment_target:
+            yield f"  macOS  {spec.deployment_target} or later"
+        if cell.needs:
+            yield f"  from   {', '.join(cell.needs)}"
+
+
+def grid(plan: Plan, choices: Mapping[str, Choice]) -> Iterator[str]:
+    """Yield a row for each variant and platform, with each cell's builder under the end of its id."""
+    rows: dict[tuple[str, str], dict[str, str]] = {}
+    obstacles: dict[str | None, int] = {}
+    for cell in (cell for cell in plan.cells if cell.compiles):
+        choice = choices[cell.id]
+        entry = choice.builder or f"no ({obstacles.setdefault(choice.obstacle, len(obstacles) + 1)})"
+        rows.setdefault((str(cell.variant), str(cell.platform)), {})[cell.id.rpartition("-")[2]] = entry
+    columns = list(dict.fromkeys(column for entries in rows.values() for column in entries))
+    body = [(*place, *(entries.get(column, "-") for column in columns)) for place, entries in rows.items()]
+    yield from ("", table([("variant", "platform", *columns), *body])) if rows else ()
+    yield from (f"({number}) cannot be built here: {obstacle}" for obstacle, number in obstacles.items())
+    yield ""
+    yield from (_heading(cell, choices[cell.id]) for cell in plan.cells if not cell.compiles)
+    yield f"For a cell's flags and steps, add --cell {plan.cells[0].id}, or --verbose for all."
+
+
+def skipped(plan: Plan) -> Iterator[str]:
+    by_reason: dict[str, list[str]] = {}
+    for entry in plan.skipped:
+        what = " ".join(filter(None, (entry.variant, entry.platform, entry.python)))
+        by_reason.setdefault(entry.reason, []).append(what)
+    yield from [""] if by_reason else []
+    yield from (f"skipped {some(cells)}: {reason}" for reason, cells in by_reason.items())
+
+
+def _heading(cell: Cell, choice: Choice) -> str:
+    here = f"builder: {choice.builder}" if choice.builder else f"cannot be built here: {choice.obstacle}"
+    return f"{cell.id}  {cell.kind} {cell.name}  {here}"

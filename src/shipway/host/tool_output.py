@@ -1,0 +1,69 @@
+"""Read what a tool prints in constant memory, and pick out the part that explains a failure."""
+
+import codecs
+import re
+from collections.abc import Callable
+from io import BufferedReader
+
+from shipway.secrets import redact
+
+_BLOCK, _KEPT, _LONGEST_SECRET = 1 << 16, 1 << 18, 1 << 14
+_TAIL_LINES, _CONTEXT_LINES, _WIDTH = 20, 6, 400
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+# As GCC, Clang, MSVC, nvcc, the C# compiler, rustc, Cython, CMake, Meson and linkers write theirs.
+_COMPILER_ERROR = re.compile(
+    r"(:\d+:|\d\) ?:) (fatal )?error\b|: (fatal )?error [A-Z]+\d+|error\[E\d+\]"
+    r"|(?<!warning: )(?<!\S)\S+\.p(yx|xd):\d+:\d+: "
+    r"|CMake Error|:\d+: ERROR:|undefined reference to|error: undefined symbol"
+)
+_SIGNS_OF_AN_ERROR = ("rror", "RROR", "undefined ", ".pyx:", ".pxd:")
+_ANY_ERROR = re.compile(r"(?<![\w-])error[: ]", re.IGNORECASE)
+
+
+class ToolOutput:
+    """Keeps the end of a tool's output, and what followed its first compiler error."""
+
+    def __init__(self) -> None:
+        self.tail = ""
+        self._from_first_error = ""
+
+    def read(self, stream: BufferedReader, show: Callable[[str], None]) -> None:
+        """Read to the end, and pass blocks of whole lines to `show`, with secrets hidden."""
+        decoder, pending = codecs.getincrementaldecoder("utf-8")("replace"), ""
+        while data := stream.read1(_BLOCK):
+            lines, newline, pending = (pending + decoder.decode(data)).rpartition("\n")
+            if newline:
+                self._take(lines, show)
+            if len(pending) > _KEPT:
+                # An endless line is cut. Its end waits, since a secret may have only begun there.
+                pending = redact(pending)
+                self._take(pending[:-_LONGEST_SECRET], show)
+                pending = pending[-_LONGEST_SECRET:]
+        if pending:
+            self._take(pending, show)
+
+    def _take(self, lines: str, show: Callable[[str], None]) -> None:
+        text = _COLOURS.sub("", lines.replace("\r\n", "\n").removesuffix("\r")) + "\n"
+        self.tail = (self.tail + text)[-_KEPT:]
+        if self._from_first_error:
+            self._from_first_error += text if len(self._from_first_error) < _BLOCK else ""
+        elif any(sign in text for sign in _SIGNS_OF_AN_ERROR) and (found := _COMPILER_ERROR.search(text)):
+            self._from_first_error = text[text.rfind("\n", 0, found.start()) + 1 :]
+        show(redact(text))
+
+    def excerpt(self) -> str:
+        return excerpt(self.tail, self._from_first_error)
+
+
+def excerpt(output: str, from_first_error: str = "") -> str:
+    """Return the first error, which is usually the cause, and the end of the output."""
+    if not from_first_error and (found := _ANY_ERROR.search(output)):
+        from_first_error = output[output.rfind("\n", 0, found.start()) + 1 :]
+    head, lines = ([line for line in redact(text).splitlines() if line.strip()] for text in (from_first_error, output))
+    tail = lines[-_TAIL_LINES:]
+    head = [] if not head or head[0] in tail else [*head[:_CONTEXT_LINES], "..."]
+    return "\n".join(f"  {line[:_WIDTH].rstrip()}" for line in (*head, *tail))
+
+
+def first_compiler_error(text: str) -> str | None:
+    return next((line.strip() for line in text.splitlines() if _COMPILER_ERROR.search(line)), None)

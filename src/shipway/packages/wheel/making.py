@@ -1,0 +1,63 @@
+"""From a wheel cell to its finished files."""
+
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from shipway.builders.frontend import Frontend
+from shipway.builders.job import Job
+from shipway.errors import BuildError
+from shipway.packages.signing import sign_binaries
+from shipway.packages.wheel import search_paths, variants
+from shipway.packages.wheel.repair import bundle_from_prefix, repair
+from shipway.packages.wheel.retargeting import retarget
+from shipway.packages.wheel.review import note_ignored_modules, review_wheel
+from shipway.packages.wheel.symbols import pack_symbols, place_symbols
+from shipway.packages.wheel.tree import WheelTree
+from shipway.registries import BUILDERS
+
+
+def make_wheel(job: Job) -> list[Path]:
+    built = BUILDERS.get(job.spec.builder).build(job) if job.cell.compiles else Frontend(job).build()
+    tree = _unpack(job, built)
+    if job.cell.abi == "none":
+        tree.set_python("py3", "none")
+    _make_variant(job, tree)
+    wheel = finish(job, tree)
+    return [wheel, *pack_symbols(job, wheel.stem)]
+
+
+def finish(job: Job, tree: WheelTree) -> Path:
+    """Make what a builder built fit to leave this machine, then sign and pack it."""
+    builder = BUILDERS.get(job.spec.builder)
+    if builder.needs_retargeting:
+        bundle_from_prefix(tree, job)
+        retarget(tree, job)
+    place_symbols(tree, job)
+    if job.cell.compiles:
+        tree = repair(tree, job) if builder.needs_repair else tree
+        search_paths.drop_the_build_machines(tree, job)
+        job.note(search_paths.reach_runtime_wheels(tree, job))
+        job.note(review_wheel(job))
+    sign_binaries(job, (file for file, _ in tree.images()))
+    return tree.pack(job.folder("out"))
+
+
+def _unpack(job: Job, built: Path) -> WheelTree:
+    tree, project = WheelTree(built, job.folder("tree")), job.release.project.name
+    if (tree.name_parts[-1] == "any") != (job.cell.platform is None):
+        advice = 'set "abi: pure", or find out why nothing was compiled' if job.cell.platform else 'remove "abi: pure"'
+        raise BuildError(f"the backend built {built.name}, which is not the kind of wheel that was planned: {advice}")
+    if canonicalize_name(tree.name_parts[0]) != canonicalize_name(project):
+        raise BuildError(f'the backend built {built.name}, not "{project}". Set "name" in the pipeline')
+    job.note(note_ignored_modules(job, job.folder("tree")))
+    return tree
+
+
+def _make_variant(job: Job, tree: WheelTree) -> None:
+    release, variant = job.release, str(job.cell.variant)
+    if release.nightly:
+        variants.pin(
+            tree, {release.distribution_name(v): str(release.nightly_version(v)) for v in release.settings.variants}
+        )
+    job.note(variants.rename(tree, job.cell.name, release.settings.variants[variant], release.nightly_version(variant)))

@@ -1,0 +1,60 @@
+"""Where a wheel's binaries look for libraries: never on the build machine, and in the wheels of a GPU's runtime."""
+
+import posixpath
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from shipway.builders.job import Job
+from shipway.host import cache
+from shipway.packages.binaries import relocate
+from shipway.packages.wheel.repair import patchelf
+from shipway.packages.wheel.tree import WheelTree
+from shipway.pipeline.accelerators import ACCELERATORS
+from shipway.pipeline.spec import CONTAINER_SOURCES
+
+_IN_A_CONTAINER = re.compile(rf"({CONTAINER_SOURCES}|/tmp|/root|/opt/(shipway-[\w-]+|python|_internal))(/.*)?")
+
+
+def drop_the_build_machines(tree: WheelTree, job: Job) -> None:
+    """Remove search paths such as CMake adds for a toolkit in the cache. A test here would pass because of them.
+
+    A path such as /opt/vendor/lib stays, as it can be meant for the users' machines.
+    """
+    folders = [cache.root(), Path(tempfile.gettempdir()), cache.work_root(), Path.home(), job.sources.root]
+    folders += [Path(sys.prefix)] if sys.prefix != sys.base_prefix else []
+
+    def is_ours(path: str) -> bool:
+        if job.spec.in_container:
+            return _IN_A_CONTAINER.fullmatch(path) is not None
+        return any(PurePosixPath(path).is_relative_to(f.as_posix()) for f in folders if f.parent != f)
+
+    for file, image in tree.images():
+        if dropped := list(filter(is_ours, image.linkage.search_paths)):
+            job.log.write(f"removing the search path {':'.join(dropped)} from {file.name}")
+            file.write_bytes(relocate.without_search_paths(file.read_bytes(), image, file.name, is_ours))
+
+
+def reach_runtime_wheels(tree: WheelTree, job: Job) -> Iterator[str]:
+    """Let the binaries find the runtime that the wheel's requirements install. Yields notes for the user."""
+    if (accelerator := ACCELERATORS.get(job.cell.accelerator or "")) is None:
+        return
+    requires = re.findall(r"(?m)^Requires-Dist: *(.*)", (tree.dist_info / "METADATA").read_text(encoding="utf-8"))
+    binaries = list(tree.images())
+    packed = {file.name for file, _ in binaries}
+    for file, image in binaries:
+        names = (need.name for need in image.linkage.needs if need.name not in packed)
+        if not (
+            needed := {name: found for name in names if (found := accelerator.runtime_from_wheels(name, requires))}
+        ):
+            continue
+        if image.format != "elf":
+            yield f"{file.name} needs {min(needed)}. On Windows, the package has to call os.add_dll_directory for it"
+            continue
+        here = re.sub(r"^[^/]+\.data/(plat|pure)lib", ".", file.parent.relative_to(tree.folder).as_posix())
+        wheels = [f"$ORIGIN/{posixpath.relpath(f'/{f}', f'/{here}')}" for folders in needed.values() for f in folders]
+        own = [path for path in image.linkage.search_paths if path.startswith("$ORIGIN")]
+        # RPATH comes before LD_LIBRARY_PATH, where another toolkit can stand.
+        job.log.run([patchelf(), "--force-rpath", "--set-rpath", ":".join(dict.fromkeys([*own, *wheels])), file])

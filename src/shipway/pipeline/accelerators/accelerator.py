@@ -1,0 +1,83 @@
+"""What an accelerator is on every machine. What has to be installed for it is its `Toolkit`, in toolkits/."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from shipway.pipeline.platforms import OS_TITLES, PLATFORMS, Platform
+from shipway.pipeline.recipe import Recipe
+
+if TYPE_CHECKING:
+    from shipway.pipeline.model.builds import Variant
+    from shipway.pipeline.spec import BuildSpec
+
+
+@dataclass(frozen=True)
+class Accelerator:
+    name: str
+    title: str
+    platforms: tuple[str, ...]
+    libraries: tuple[str, ...] = ()
+    """The names of its runtime libraries, with no prefix, version or suffix. Repair leaves them out."""
+    other_libraries: str = "(?!)"
+    """A pattern for the file names of further libraries that betray it."""
+    packages: str = "(?!)"
+    """A pattern for the start of the names of Python packages that only a GPU variant should require."""
+    leaves_no_trace: bool = False
+    """Its library is often opened at run time, and a CPU build may link it too."""
+    is_part_of_the_system: bool = False
+    """Every machine of its platforms has its libraries, so a package that links them always loads."""
+    gpu_is_usual: bool = False
+    """Every machine of its platforms is taken to have a GPU for it."""
+    cmake_architectures: str | None = None
+    """The CMake variable that takes the variant's architectures."""
+    compiler: str | None = None
+    """The compiler of its device code, if the gate can read that code."""
+
+    def owns(self, library: str) -> bool:
+        """Whether a library's file name belongs to this accelerator's runtime or driver."""
+        # A name is followed by a version, a part's name or a repair tool's hash, never by more letters.
+        own = rf"(lib)?({'|'.join(self.libraries) or '(?!)'})([\d_.-].*)?\.(so(\..*)?|dll|dylib)"
+        return re.fullmatch(f"{own}|{self.other_libraries}", library, re.IGNORECASE) is not None
+
+    def why_not_on(self, platform: Platform) -> str | None:
+        if platform.name in self.platforms:
+            return None
+        same_os = any(PLATFORMS[name].os == platform.os for name in self.platforms)
+        return f"{self.title} has no {platform.name if same_os else OS_TITLES[platform.os]} runtime"
+
+    def unbundled(self, platform: Platform) -> list[str]:
+        """Return patterns for the file names of its runtime libraries."""
+        windows = platform.os == "windows"
+        forms = ("{}.dll", "{}64_*.dll", "{}_*.dll") if windows else ("lib{}.so*", "lib{}[0-9_-]*.so*")
+        return [form.format(name) for name in self.libraries for form in forms]
+
+    def architectures(self, typed: Iterable[str]) -> tuple[str, ...]:
+        """Return GPU architectures in their usual spelling. Raises ValueError for one that cannot be meant."""
+        return tuple(typed)
+
+    def stated_version(self, variant: Variant) -> str | None:
+        """Return the version of the toolkit that a variant asks for."""
+        return None
+
+    def recipe(self, spec: BuildSpec) -> Recipe:
+        """Return the flags and variables that carry a cell's configuration to the device compiler."""
+        return Recipe()
+
+    def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
+        return {}
+
+    def runtime_from_wheels(self, library: str, requirements: Iterable[str]) -> list[str]:
+        """Return the folders under site-packages in which these requirements can install a runtime library."""
+        return []
+
+    def linked_major(self, library: str) -> int | None:
+        """Return the toolkit's major version that a library's file name tells."""
+        return None
+
+    def required_major(self, requirement: str) -> int | None:
+        """Return the toolkit's major version that a Python requirement asks for."""
+        return None

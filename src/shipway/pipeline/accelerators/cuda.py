@@ -1,0 +1,82 @@
+"""CUDA: its architectures, nvcc's flags, and NVIDIA's runtime wheels."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from shipway.pipeline.accelerators.accelerator import Accelerator
+from shipway.pipeline.recipe import Recipe
+
+if TYPE_CHECKING:
+    from shipway.pipeline.model.builds import Variant
+    from shipway.pipeline.spec import BuildSpec
+
+_LIBRARIES = (
+    *("cuda", "nvcuda", "cudart", "cublas", "cublasLt", "cudnn", "cufft", "cufftw", "cufile", "cupti", "curand"),
+    *("cusolver", "cusolverMg", "cusparse", "cusparseLt", "cutensor", "nccl", "nvrtc", "nvJitLink", "nvjpeg"),
+    *("nvinfer", "nvonnxparser", "nvToolsExt", "nvidia-ml", "nvml", "nvshmem", "nvcuvid", "nppc", "nppig", "npps"),
+)
+_DRIVER = re.compile(r"libcuda\.so|libnvidia-|libnvcuvid|nvcuda\.dll|nvml\.dll")
+_RUNTIME_WHEEL = re.compile(r"nvidia[-_](?!ml)|cuda[-_]toolkit", re.IGNORECASE)
+_LINKED_RUNTIME = re.compile(r"libcudart(?:-\w+)?\.so\.(\d+)[.\d]*|cudart64_(\d\d)[\w-]*\.dll", re.IGNORECASE)
+_REQUIRED_RUNTIME = re.compile(
+    r"nvidia[-_]cuda[-_]runtime[-_]cu(\d+)\b"
+    r"|(?:nvidia[-_]cuda[-_]runtime|cuda[-_]toolkit)(?:\[.*\])? *\(?[=~]=\s*(\d+)",
+    re.IGNORECASE,
+)
+# Up to CUDA 12 each library has a folder under nvidia/, mostly of its own name. From 13 on most share cu13.
+_FOLDERS = {"cudart": "cuda_runtime", "nvrtc": "cuda_nvrtc", "cupti": "cuda_cupti", "cublaslt": "cublas"}
+_FOLDERS |= {"cufftw": "cufft", "cusolvermg": "cusolver", "nvtoolsext": "nvtx"}
+_FOLDERS |= dict.fromkeys(("nppc", "nppig", "npps"), "npp")
+
+
+class Cuda(Accelerator):
+    def architectures(self, typed: Iterable[str]) -> tuple[str, ...]:
+        names = tuple(name.removeprefix("sm_") for name in typed)
+        if wrong := next((name for name in names if not re.fullmatch(r"\d{2,3}[af]?(-real|-virtual)?", name)), None):
+            raise ValueError(f'"{wrong}" is not a CUDA architecture such as 80, 90a, 100f, 80-real or 90-virtual')
+        return tuple(dict.fromkeys(names))
+
+    def stated_version(self, variant: Variant) -> str | None:
+        return variant.cuda
+
+    def recipe(self, spec: BuildSpec) -> Recipe:
+        cell, configuration = spec.cell, spec.configuration
+        optimized = ["-O3", "-lineinfo"] if configuration.symbols else ["-O3"]
+        variables = {"CUDAARCHS": ";".join(cell.architectures)} if cell.architectures else {}
+        if spec.on_windows and "CMAKE_GENERATOR" not in cell.environment:
+            # The Visual Studio generator ignores CUDACXX, and needs a toolkit that is integrated into Visual Studio.
+            variables |= {"CMAKE_GENERATOR": "Ninja", "CMAKE_GENERATOR_PLATFORM": ""}
+        return Recipe({}, variables, {"NVCC_APPEND_FLAGS": optimized if configuration.optimized else ["-G", "-g"]})
+
+    def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
+        return {"nvcc": recipe.flags["NVCC_APPEND_FLAGS"]}
+
+    def runtime_from_wheels(self, library: str, requirements: Iterable[str]) -> list[str]:
+        if _DRIVER.match(library) or not (self.owns(library) and any(map(_RUNTIME_WHEEL.match, requirements))):
+            return []
+        name = re.split(r"[._-]", library.removeprefix("lib").lower())[0]
+        return [f"nvidia/{_FOLDERS.get(name, name)}/lib", "nvidia/cu13/lib"]
+
+    def linked_major(self, library: str) -> int | None:
+        return _major(_LINKED_RUNTIME.fullmatch(library))
+
+    def required_major(self, requirement: str) -> int | None:
+        return _major(_REQUIRED_RUNTIME.match(requirement))
+
+
+def _major(found: re.Match[str] | None) -> int | None:
+    return int(found[1] or found[2]) if found else None
+
+
+CUDA = Cuda(
+    "cuda",
+    "CUDA",
+    ("linux-x86_64", "linux-aarch64", "windows-x86_64"),
+    _LIBRARIES,
+    packages=r"nvidia[-_.](?!ml)|cuda[-_.]toolkit|cupy[-_.]cuda",
+    cmake_architectures="CMAKE_CUDA_ARCHITECTURES",
+    compiler="nvcc",
+)

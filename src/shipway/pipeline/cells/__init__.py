@@ -1,0 +1,100 @@
+"""A cell is one package, built in one place. Each kind has a module here, which plans its cells and describes them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar
+
+from shipway.pipeline.platforms import PLATFORMS, Platform
+
+if TYPE_CHECKING:
+    from shipway.pipeline.loading import Release
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    id: str
+    kind: str
+    """wheel, sdist or nuget."""
+    name: str
+    configuration: str
+    variant: str | None = None
+    platform: str | None = None
+    python: str | None = None
+    abi: str | None = None
+    accelerator: str | None = None
+    architectures: tuple[str, ...] = ()
+    requested_builder: str = "auto"
+    cmake: dict[str, str] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
+    config_settings: dict[str, str] = field(default_factory=dict)
+    runner: tuple[str, ...] | None = None
+    image: str | None = None
+    needs: tuple[str, ...] = ()
+    """The cells whose packages this one is made from."""
+    cuda: str | None = None
+    """The toolkit's version, if the pipeline states one."""
+    builds_against: tuple[str, ...] = ()
+    """The distributions among its needs that its build requires."""
+
+    # Each kind of cell gives its own answers to these and to the methods below, so that no caller asks for its type.
+    builds_code: ClassVar[bool] = False
+    """It is built from the project's code, after the steps, on a CI runner that has to fit it."""
+    holds_sources: ClassVar[bool] = False
+    """Its package holds the sources, from which users build a wheel."""
+    is_installed_by_pip: ClassVar[bool] = False
+    is_packed_last: ClassVar[bool] = False
+    """In CI it is made in one job after the build matrix."""
+    needs_staging: ClassVar[bool] = True
+    """It is built in a copy of the sources, and not just packed from other packages."""
+    records_the_commit: ClassVar[bool] = False
+    reads_dotnet: ClassVar[bool] = False
+    """The settings under `dotnet` reach its package."""
+
+    def __eq__(self, other: object) -> bool:
+        # A cell is the same cell under its own type.
+        return isinstance(other, Cell) and vars(self) == vars(other)
+
+    @property
+    def compiles(self) -> bool:
+        """Whether a builder compiles it for a platform."""
+        return self.builds_code and self.platform is not None
+
+    @property
+    def target(self) -> Platform:
+        """The platform of a cell that has one."""
+        return PLATFORMS[str(self.platform)]
+
+    def as_built(self) -> Cell:
+        """Return the cell as the builders see it."""
+        return self
+
+    def backend(self, release: Release) -> str:
+        return release.project_of(self.variant).backend
+
+    def variants_read(self, release: Release) -> Iterable[str]:
+        """Return the variants whose settings can reach its package."""
+        return [self.variant] if self.variant else []
+
+    def own_flags(self, release: Release) -> dict[str, list[str]]:
+        """Return the flags of a cell that no builder compiles, by the tool that reads them."""
+        return {}
+
+    def gives_libraries_to_nuget(self, release: Release) -> bool:
+        return False
+
+    def dotnet_test_targets(self, release: Release, cells: Sequence[Cell]) -> list[Cell]:
+        """Return a cell for each platform on which .NET programs test this package. Other packages have none."""
+        return []
+
+    def can_be_installed_with(self, other: Cell) -> bool:
+        return self.platform in (None, other.platform)
+
+
+@dataclass(frozen=True)
+class Skipped:
+    variant: str
+    platform: str | None
+    reason: str
+    python: str | None = None

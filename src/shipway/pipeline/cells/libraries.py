@@ -1,0 +1,46 @@
+"""The libraries that come straight from CMake, for the NuGet packages: one cell for each variant and platform."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from shipway.pipeline.cells import Cell, Skipped
+from shipway.pipeline.cells.wheels import platforms_or_reasons, wheel_cell
+from shipway.pipeline.loading import Release
+from shipway.pipeline.nuget_ids import native_variants
+
+# Any would do. shipway itself runs on this or a later one, and cibuildwheel has it for every platform.
+_PYTHON = "3.11"
+
+
+class LibrariesCell(Cell):
+    builds_code = True
+    reads_dotnet = True
+
+    def as_built(self) -> Cell:
+        # The libraries travel in a wheel that is never published, so that every builder can build them.
+        return replace(self, python=_PYTHON, abi="none")
+
+    def backend(self, release: Release) -> str:
+        return "cmake"
+
+    def gives_libraries_to_nuget(self, release: Release) -> bool:
+        return True
+
+
+def typed(cell: Cell) -> Cell:
+    return LibrariesCell(**vars(cell))
+
+
+def plan(release: Release, earlier: Sequence[Cell]) -> Iterator[Cell | Skipped]:
+    settings = release.settings
+    for variant in native_variants(release) if settings.dotnet and settings.dotnet.cmake else ():
+        for platform in platforms_or_reasons(release, variant):
+            if isinstance(platform, Skipped):
+                yield platform
+            elif exclusion := next((e for e in settings.exclude if e.selects(variant, platform, None)), None):
+                yield Skipped(variant, platform, exclusion.reason or "excluded by the pipeline")
+            else:
+                overrides = [entry for entry in settings.overrides if entry.selects(variant, platform, None)]
+                alike = typed(wheel_cell(release, variant, platform, _PYTHON, "none", overrides))
+                cell_id, name = f"{variant}-{platform}-libraries", str(release.nuget_id(variant))
+                yield replace(alike, id=cell_id, kind="libraries", name=name, python=None, abi=None, config_settings={})

@@ -1,0 +1,40 @@
+"""The source distributions of a pipeline: one for each Python project that has a wheel."""
+
+from collections.abc import Iterator, Sequence
+
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.cells.wheels import with_siblings
+from shipway.pipeline.loading import Release
+
+
+class SdistCell(Cell):
+    holds_sources = True
+
+
+def typed(cell: Cell) -> Cell:
+    return SdistCell(**vars(cell))
+
+
+def pip_settings(release: Release) -> dict[str, str]:
+    """Return the variables that make an sdist's build requirements come from where the wheels' do."""
+    return {k: v for k, v in release.settings.environment.items() if k.startswith("PIP_") and v is not None}
+
+
+def plan(release: Release, earlier: Sequence[Cell]) -> Iterator[Cell]:
+    if release.nightly:
+        # What is built from an sdist would have the version that its sources state.
+        return
+    first_variants: dict[str, str] = {}
+    for wheel in (cell for cell in earlier if release.settings.sdist and cell.is_installed_by_pip):
+        first_variants.setdefault(release.folder_of(wheel.variant), str(wheel.variant))
+    for folder, variant in first_variants.items():
+        name, own = release.project_of(variant).name, None if folder == "." else variant
+        cell = SdistCell(
+            f"sdist-{own}" if own else "sdist",
+            "sdist",
+            name,
+            release.configuration.name,
+            own,
+            environment=pip_settings(release),
+        )
+        yield with_siblings(cell, (s for s in release.siblings.get(variant, ()) if s.to_build), earlier)

@@ -1,0 +1,140 @@
+"""The wheels of a pipeline: one for each variant, platform and, where the ABI needs it, Python."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from shipway.pipeline import pythons
+from shipway.pipeline.accelerators import ACCELERATORS
+from shipway.pipeline.cells import Cell, Skipped
+from shipway.pipeline.loading import Release
+from shipway.pipeline.model.builds import BuildSettings, Exclusion, Override
+from shipway.pipeline.model.section import by_variant
+from shipway.pipeline.platforms import PLATFORMS
+from shipway.pipeline.variants import Sibling
+
+
+class WheelCell(Cell):
+    """A wheel for one platform or, without a platform, a pure one."""
+
+    builds_code = True
+    is_installed_by_pip = True
+
+    def variants_read(self, release: Release) -> Iterable[str]:
+        # A nightly pins its requirements of the other variants.
+        return release.settings.variants if release.nightly else super().variants_read(release)
+
+    def gives_libraries_to_nuget(self, release: Release) -> bool:
+        dotnet = release.settings.dotnet
+        return bool(dotnet and not dotnet.cmake) and self.variant not in release.projects
+
+
+def typed(cell: Cell) -> Cell:
+    return WheelCell(**vars(cell))
+
+
+def plan(release: Release, other_kinds: Sequence[Cell]) -> Iterator[Cell | Skipped]:
+    settings = release.settings
+    overrides = by_variant(settings.overrides, settings.variants)
+    exclusions = by_variant(settings.exclude, settings.variants)
+    earlier: list[Cell] = []
+    for name in release.siblings or settings.variants if release.has_python else ():
+        for entry in _variant_cells(release, name, overrides[name], exclusions[name]):
+            if not isinstance(entry, Skipped) and release.siblings:
+                entry = with_siblings(entry, release.siblings[name], earlier)
+                earlier.append(entry)
+            yield entry
+
+
+def with_siblings(cell: Cell, siblings: Iterable[Sibling], earlier: Sequence[Cell]) -> Cell:
+    """Make a cell need its siblings' wheels. A sibling that has none for it comes from the index."""
+    found = {}
+    for sibling in siblings:
+        fitting = (other for other in earlier if canonicalize_name(other.name) == sibling.name and _serves(other, cell))
+        if best := min(fitting, key=lambda other: other.accelerator not in (None, cell.accelerator), default=None):
+            found[sibling] = best.id
+    built_against = tuple(sibling.name for sibling in found if sibling.to_build)
+    return replace(cell, needs=tuple(found.values()), builds_against=built_against)
+
+
+def _serves(wheel: Cell, cell: Cell) -> bool:
+    if cell.python is None:
+        return wheel.is_installed_by_pip
+    python, same_python = str(wheel.python), wheel.python == cell.python
+    takes_later = wheel.abi in ("none", "pure") or (wheel.abi == "abi3" and pythons.has_stable_abi(cell.python))
+    old_enough = takes_later and pythons.release_of(python) <= pythons.release_of(cell.python)
+    return (wheel.platform is None or cell.platform in (None, wheel.platform)) and (same_python or old_enough)
+
+
+def platforms_or_reasons(release: Release, variant_name: str) -> Iterator[str | Skipped]:
+    settings, variant = release.settings, release.settings.variants[variant_name]
+    accelerator = ACCELERATORS.get(variant.accelerator)
+    for platform in dict.fromkeys(variant.platforms or settings.platforms or ()):
+        if accelerator and (reason := accelerator.why_not_on(PLATFORMS[platform])):
+            yield Skipped(variant_name, platform, reason)
+        elif settings.platforms and platform not in settings.platforms:
+            yield Skipped(variant_name, platform, "not among the pipeline's platforms")
+        else:
+            yield platform
+
+
+def _variant_cells(
+    release: Release, variant_name: str, overrides: list[Override], exclusions: list[Exclusion]
+) -> Iterator[Cell | Skipped]:
+    abi, versions = release.abi_of(variant_name), sorted(set(release.settings.python or ()), key=pythons.order)
+    for platform in (None,) if abi == "pure" else platforms_or_reasons(release, variant_name):
+        if isinstance(platform, Skipped):
+            yield platform
+            continue
+        shared_wheel_planned = False
+        for python in versions:
+            # PyPy and free-threaded Pythons have no stable ABI, so each still needs its own wheel.
+            own_abi = "cpython" if abi == "abi3" and not pythons.has_stable_abi(python) else abi
+            if exclusion := next((e for e in exclusions if e.selects(variant_name, platform, python)), None):
+                yield Skipped(variant_name, platform, exclusion.reason or "excluded by the pipeline", python)
+            elif own_abi == "cpython" or not shared_wheel_planned:
+                shared_wheel_planned |= own_abi != "cpython"
+                selected = [override for override in overrides if override.selects(variant_name, platform, python)]
+                yield wheel_cell(release, variant_name, platform, python, own_abi, selected)
+
+
+def wheel_cell(
+    release: Release, variant_name: str, platform: str | None, python: str, abi: str, overrides: list[Override]
+) -> Cell:
+    settings = release.settings
+    variant = settings.variants[variant_name]
+    layers: list[BuildSettings] = [settings, variant, *overrides]
+
+    def merged(setting: str) -> dict[str, str]:
+        values = {key: value for layer in layers for key, value in getattr(layer, setting).items()}
+        return {key: value for key, value in values.items() if value is not None}
+
+    def overridden(setting: str) -> Any:
+        return next(filter(None, (getattr(override, setting) for override in reversed(overrides))), None)
+
+    architectures = release.architectures(variant_name, platform)
+    accelerator = ACCELERATORS.get(variant.accelerator)
+    setting = accelerator.cmake_architectures if accelerator else None
+    implied = {setting: ";".join(architectures)} if setting and architectures else {}
+    tag = "py3" if abi in ("none", "pure") else pythons.tag_of(python)
+    return WheelCell(
+        id=f"{variant_name}-{platform or 'any'}-{tag}",
+        kind="wheel",
+        name=release.distribution_name(variant_name),
+        configuration=release.configuration.name,
+        variant=variant_name,
+        platform=platform,
+        python=python,
+        abi=abi,
+        accelerator=accelerator.name if accelerator else None,
+        architectures=architectures,
+        requested_builder=overridden("builder") or settings.builder,
+        cmake=implied | merged("cmake"),
+        environment=merged("environment"),
+        config_settings=merged("config_settings"),
+        runner=overridden("runner"),
+        image=overridden("image"),
+        cuda=accelerator.stated_version(variant) if accelerator else None,
+    )

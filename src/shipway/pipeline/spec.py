@@ -1,0 +1,130 @@
+"""The BuildSpec: everything that decides the bytes of one cell's package, settled before anything is built."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath, PurePosixPath
+from typing import TYPE_CHECKING
+
+from shipway.files import digest
+from shipway.pipeline.configurations import Configuration
+from shipway.pipeline.pythons import Interpreter
+from shipway.pipeline.recipe import Recipe
+
+if TYPE_CHECKING:
+    from shipway.pipeline.cells import Cell
+    from shipway.pipeline.loading import Release
+
+CONTAINER_SOURCES = PurePosixPath("/project")
+CONTAINER_STEPS = PurePosixPath("/opt/shipway-steps")
+CONTAINER_BUILD = "/tmp/shipway-build"
+
+
+@dataclass(frozen=True)
+class Container:
+    image: str
+    volumes: tuple[str, ...] = ()
+    setup: tuple[str, ...] = ()
+    """Shell commands that prepare the container, before the project's own."""
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """What a builder found on this machine for a cell."""
+
+    variables: dict[str, str] = field(default_factory=dict)
+    """Variables that set the compilers up. The recipe is applied on top of them."""
+    recipe: Recipe = field(default_factory=Recipe)
+    programs: dict[str, str] = field(default_factory=dict)
+    """Paths, by the tool's name."""
+    versions: dict[str, str] = field(default_factory=dict)
+    """The versions of the tools that are not programs."""
+    python: Interpreter | None = None
+    """The Python that runs the backend, unless the builder brings its own."""
+    msvc: bool = False
+    cross_files: Path | None = None
+    """The folder of a cross toolchain's files for CMake and Meson."""
+    container: Container | None = None
+    settings: dict[str, str] = field(default_factory=dict)
+    """The project's own settings for the builder, as they come out for this cell."""
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """What is installed for the backend, and all that decides which versions pip takes."""
+
+    texts: tuple[str, ...] = ()
+    pip_settings: dict[str, str] = field(default_factory=dict)
+    digests: dict[str, str] = field(default_factory=dict)
+    """The digests of the files that pip reads: constraints, its configuration, and the release's own wheels."""
+
+
+@dataclass(frozen=True)
+class BuildSpec:
+    """`pipeline/specifying.py` fills in what every machine shares, and `builders/resolution.py` the rest."""
+
+    cell: Cell
+    release: Release
+    """The release, with only the settings that can reach this cell's package. A build sees no others."""
+    backend: str
+    steps: BuildSpec | None = None
+    """The specification of the steps before the backend, which other cells can share."""
+    commands: tuple[tuple[str, ...], ...] = ()
+    """What to run, in a specification of steps."""
+    unbundled: tuple[str, ...] = ()
+    """Patterns for the libraries that repair leaves out."""
+    deployment_target: str | None = None
+    recipe: Recipe = field(default_factory=Recipe)
+
+    builder: str = ""
+    in_container: bool = False
+    work: Path = Path("WORK")
+    """The folder that is this build's alone."""
+    subfolder: Path = Path()
+    """The project's place among the sources."""
+    prefix: Path | None = None
+    """The folder that the steps install into. It must not move, because .pc and CMake files record absolute paths."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """The user's environment with the pipeline's, less secrets and what differs from shell to shell."""
+    toolchain: Toolchain = field(default_factory=Toolchain)
+    tools: dict[str, str] = field(default_factory=dict)
+    """The version of each program and installed build requirement."""
+    requirements: Requirements = field(default_factory=Requirements)
+    version: str | None = None
+    """The project's version, for a package whose backend does not write it."""
+    digests: dict[str, str] = field(default_factory=dict)
+    """The digests of the sources, shipway's code, the programs, the input packages and the files that settings name."""
+
+    @property
+    def key(self) -> str:
+        """The cache key. It covers the whole value, so that no field can be forgotten."""
+        return digest(repr(self))[:32]
+
+    @property
+    def configuration(self) -> Configuration:
+        return self.release.configuration
+
+    @property
+    def on_windows(self) -> bool:
+        """Whether the compilers are Windows' own."""
+        return self.toolchain.cross_files is None and self.cell.target.os == "windows"
+
+    @property
+    def base_environment(self) -> dict[str, str]:
+        return self.variables | self.toolchain.variables
+
+    @property
+    def staged_root(self) -> Path:
+        return self.work / "src"
+
+    @property
+    def build_folder(self) -> str:
+        """Where intermediate files should stay, since PDB and object files hold the symbols."""
+        return CONTAINER_BUILD if self.in_container else str(self.work / "build")
+
+    @property
+    def places(self) -> dict[str, str]:
+        """What {project} and {prefix} stand for, as the build sees them."""
+        root: PurePath = CONTAINER_SOURCES if self.in_container else self.staged_root
+        prefix = CONTAINER_STEPS / "prefix" if self.in_container else self.prefix
+        return {"project": (root / self.subfolder.as_posix()).as_posix(), "prefix": prefix.as_posix() if prefix else ""}

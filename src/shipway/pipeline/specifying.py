@@ -1,0 +1,129 @@
+"""Make a cell's BuildSpec from the pipeline. This is the one place that assembles a build's flags."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from shipway.pipeline.accelerators import ACCELERATORS
+from shipway.pipeline.backends import backend_named
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.cells.steps import steps_cell
+from shipway.pipeline.model.settings import Settings
+from shipway.pipeline.recipe import Recipe, compiler_flags
+from shipway.pipeline.spec import BuildSpec, Toolchain
+
+if TYPE_CHECKING:
+    from shipway.pipeline.loading import Release
+
+# Any setting that is not listed here counts for the cache, a new one too.
+_ALREADY_IN_THE_CELL = "project python abi platforms builder exclude overrides cmake environment config_settings before"
+_READ_AFTER_THE_BUILD = "baseline sdist prove_sdist smoke exports waivers publish ci"
+_LEFT_OUT = {
+    name: Settings.model_fields[name].default for name in f"{_ALREADY_IN_THE_CELL} {_READ_AFTER_THE_BUILD}".split()
+}
+_LIBRARY_PATHS = {"linux": "LD_LIBRARY_PATH", "macos": "DYLD_LIBRARY_PATH", "windows": "PATH"}
+
+
+def specify(release: Release, planned: Cell) -> BuildSpec:
+    """Return the part of a cell's specification that is the same on every machine."""
+    release, cell = release.of_variant(planned.variant), planned.as_built()
+    spec = _without_steps(release, cell)
+    commands = tuple(release.steps(cell.variant, cell.platform)) if cell.builds_code else ()
+    if commands or (cell.builds_code and "{prefix}" in str([cell.environment, cell.cmake])):
+        spec = replace(spec, steps=replace(_without_steps(release, steps_cell(cell)), commands=commands))
+    return with_toolchain(spec, Toolchain())
+
+
+def _without_steps(release: Release, cell: Cell) -> BuildSpec:
+    spec = BuildSpec(cell, _narrowed(release, cell), cell.backend(release))
+    if not cell.compiles:
+        return spec
+    # A GPU's runtime would make the wheel outgrow an index.
+    accelerator = ACCELERATORS.get(cell.accelerator or "")
+    runtime = accelerator.unbundled(cell.target) if accelerator else ()
+    target = cell.environment.get("MACOSX_DEPLOYMENT_TARGET") if cell.target.oldest_macos else None
+    return replace(
+        spec, unbundled=(*runtime, *release.settings.external), deployment_target=target or cell.target.oldest_macos
+    )
+
+
+def _narrowed(release: Release, cell: Cell) -> Release:
+    """Return the release without what cannot reach the cell's package, so that editing that rebuilds nothing."""
+    every = release.settings.variants
+    variants = {
+        name: every[name].model_copy(update={"publish": None, "baseline": ()}) for name in cell.variants_read(release)
+    }
+    dotnet = release.settings.dotnet if cell.reads_dotnet else None
+    return replace(
+        release,
+        settings=release.settings.model_copy(update=_LEFT_OUT | {"variants": variants, "dotnet": dotnet}),
+        dotnet=release.dotnet if dotnet else None,
+        projects={name: release.projects[name] for name in variants if name in release.projects},
+        siblings={},
+    )
+
+
+def with_toolchain(spec: BuildSpec, toolchain: Toolchain) -> BuildSpec:
+    """Return the specification with this toolchain, and with the whole recipe that follows from it."""
+    spec, cell, backend = replace(spec, toolchain=toolchain), spec.cell, backend_named(spec.backend)
+    recipe = Recipe({key: [value] for key, value in cell.config_settings.items()})
+    if cell.compiles:
+        recipe = recipe.then(_for_any_compiler(spec)).then(backend.recipe(spec)).then(_for_the_prefix(spec))
+        if not backend.takes_cmake_defines:
+            # This is the convention by which build scripts pass arguments on to CMake.
+            recipe = recipe.then(Recipe(flags={"CMAKE_ARGS": [f"-D{k}={v}" for k, v in cell.cmake.items()]}))
+    return replace(spec, recipe=recipe.then(toolchain.recipe))
+
+
+def _for_any_compiler(spec: BuildSpec) -> Recipe:
+    """Return what every backend gets, since any of them can start make, CMake or nvcc for a bundled library."""
+    recipe = Recipe(variables={"CMAKE_BUILD_TYPE": spec.configuration.name})
+    if spec.deployment_target and not spec.toolchain.cross_files:
+        recipe = recipe.then(Recipe(variables={"MACOSX_DEPLOYMENT_TARGET": spec.deployment_target}))
+    if accelerator := ACCELERATORS.get(spec.cell.accelerator or ""):
+        recipe = recipe.then(accelerator.recipe(spec))
+    if spec.toolchain.msvc:
+        return recipe
+    # The build id ties a binary to the DWARF that is split from it.
+    linker = ["-Wl,--build-id=sha1"] if spec.cell.target.os == "linux" else ["-Wl,--build-id"] * spec.on_windows
+    return recipe.then(Recipe(flags={"LDFLAGS": linker})).then(compiler_flags(*spec.configuration.gcc))
+
+
+def _for_the_prefix(spec: BuildSpec) -> Recipe:
+    """Let compilers, linkers, programs and repair tools find what the steps installed."""
+    if spec.prefix is None:
+        return Recipe()
+    prefix, system = spec.places["prefix"], spec.cell.target.os
+    libraries = [f"{prefix}/lib", f"{prefix}/lib64"]
+    descriptions = [f"{folder}/pkgconfig" for folder in (*libraries, f"{prefix}/share")]
+    recipe = Recipe(paths={"CMAKE_PREFIX_PATH": [prefix], "PKG_CONFIG_PATH": descriptions})
+    if spec.toolchain.cross_files:
+        # zig fails on a folder that is absent, and this machine's libraries are of no use to the target.
+        linker = [f"-L{libraries[0]}", *(["-Wl,-rpath,@loader_path"] if system == "macos" else [])]
+        recipe = recipe.then(Recipe(variables={"PKG_CONFIG_LIBDIR": descriptions[0]}))
+    else:
+        linker = [f"-L{folder}" for folder in libraries]
+        recipe = recipe.then(Recipe(paths={"PATH": [f"{prefix}/bin"]}))
+        recipe = recipe.then(Recipe(paths={_LIBRARY_PATHS[system]: libraries}))
+    if spec.toolchain.msvc:
+        return recipe.then(Recipe(paths={"INCLUDE": [f"{prefix}/include"], "LIB": libraries}))
+    return recipe.then(Recipe(flags={"LDFLAGS": linker})).then(compiler_flags(f"-I{prefix}/include"))
+
+
+def shown_flags(spec: BuildSpec) -> dict[str, list[str]]:
+    """Return the flags as a plan shows them, by the tool that reads them. Windows has some for MSVC too."""
+    if not spec.cell.compiles:
+        return spec.cell.own_flags(spec.release)
+    recipe, shown = spec.recipe, {"cc": spec.recipe.flags["CFLAGS"]}
+    if spec.cell.target.os == "windows":
+        recipe = with_toolchain(spec, Toolchain(msvc=True)).recipe
+        shown["msvc"] = recipe.flags.get("_CL_", [])
+    if defines := recipe.flags.get("CMAKE_ARGS"):
+        shown["cmake"] = [f"-DCMAKE_BUILD_TYPE={recipe.variables['CMAKE_BUILD_TYPE']}", *defines]
+    accelerator = ACCELERATORS.get(spec.cell.accelerator or "")
+    return (
+        shown
+        | backend_named(spec.backend).shown_flags(recipe)
+        | (accelerator.shown_flags(recipe) if accelerator else {})
+    )

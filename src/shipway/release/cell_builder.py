@@ -1,0 +1,79 @@
+"""Resolve one cell, and find its package in the cache or build it."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from shipway.builders.job import Inputs, Job, Request
+from shipway.builders.named_files import NamedFiles
+from shipway.builders.steps.sharing import staged
+from shipway.errors import BuildError, StepError
+from shipway.host import cache
+from shipway.host.processes import Log
+from shipway.packages.signing import sign_packages
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.loading import Release
+from shipway.registries import PACKAGE_KINDS
+from shipway.release.cell_cache import Product, find_product, keep_product
+from shipway.sources.staging import Sources
+
+
+@dataclass(frozen=True)
+class CellBuilder:
+    release: Release
+    sources: Sources
+    scratch: Path | None = None
+    """Where packages go when the cache is bypassed."""
+    trusts_cache_since: float = 0
+    keeps_failures: bool = False
+    named_files: NamedFiles = field(default_factory=NamedFiles)
+
+    def without_signing(self) -> "CellBuilder":
+        settings = self.release.settings.model_copy(update={"sign": None})
+        return replace(self, release=replace(self.release, settings=settings))
+
+    def job_for(self, cell: Cell, builder: str, log: Log, inputs: Inputs, sdist: Path | None = None) -> Job:
+        """Resolve the cell. `sdist` is built in place of the sources."""
+        sources = self.sources.at(self.release.folder_of(cell.variant))
+        sources = sources.with_history() if cell.records_the_commit else sources
+        release, uses_cache = self.release.of_variant(cell.variant), self.scratch is None
+        request = Request(cell, release, sources, log, inputs, sdist, uses_cache, self.named_files)
+        spec = PACKAGE_KINDS.get(cell.kind).resolve(request, builder)
+        # An sdist is proved beside the libraries that the steps made for the release's own wheel.
+        since = 0 if sdist else self.trusts_cache_since
+        return Job(spec, sources, log, inputs, sdist, since, notes=list(spec.recipe.notes))
+
+    def build(self, job: Job) -> tuple[Product, bool]:
+        """Return what the job gives, and whether the cache had it."""
+        key = job.spec.key
+        with cache.workspace(job.work, job.log):
+            if self.scratch is None and (product := find_product(key)):
+                return product, True
+            try:
+                with staged(job) if job.cell.needs_staging else nullcontext():
+                    made = PACKAGE_KINDS.get(job.cell.kind).make(job)
+                signatures = sign_packages(job, made)
+            except (BuildError, OSError) as error:
+                if self.keeps_failures and job.cell.needs_staging and not isinstance(error, StepError):
+                    cache.keep_workspace(job.work, key)
+                raise
+            folder = (self.scratch or cache.root() / "cells") / key
+            return keep_product(folder, made, signatures, job.spec.tools | job.tools, job.notes), False
+
+    def kept_project(self, job: Job, error: Exception) -> Path | None:
+        """Return the project's folder in the tree that a failed job left, if failures are kept."""
+        spec = job.spec.steps if isinstance(error, StepError) and job.spec.steps else job.spec
+        project = spec.staged_root / spec.subfolder
+        return project if self.keeps_failures and project.is_dir() else None
+
+
+@contextmanager
+def cell_builder(release: Release, sources: Sources, use_cache: bool, keep: bool = False) -> Iterator[CellBuilder]:
+    if use_cache:
+        yield CellBuilder(release, sources, keeps_failures=keep)
+        return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        yield CellBuilder(release, sources, Path(scratch), time.time(), keep)

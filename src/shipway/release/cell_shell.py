@@ -1,0 +1,49 @@
+"""`shipway shell`: resolve one cell as a build would, and enter it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from shipway.builders.shell import open_shell
+from shipway.errors import MissingToolError, UsageError, unknown_word
+from shipway.host import cache
+from shipway.host.processes import Log, Processes
+from shipway.host.progress import Say
+from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.planning import expand
+from shipway.registries import BUILDERS, PACKAGE_KINDS
+from shipway.release import output
+from shipway.release.build_run import inputs_of
+from shipway.release.cell_builder import CellBuilder
+from shipway.release.cell_result import Built
+from shipway.sources.staging import read_sources
+
+
+def enter_cell(
+    pipeline: Pipeline, cell_id: str, builder: str | None, folder: Path, command: Sequence[str], say: Say
+) -> int:
+    """Return the exit status of the shell or the command. `folder` has the packages that the cell is made from."""
+    plan = expand(pipeline.release)
+    cells = {cell.id: cell for cell in plan.cells}
+    if (cell := cells.get(cell_id)) is None:
+        raise UsageError(unknown_word("cell", cell_id, cells))
+    if not cell.needs_staging:
+        raise UsageError(f"{cell_id} is only packed from {', '.join(cell.needs)}. Name one of those")
+    kind, part = PACKAGE_KINDS.get(cell.kind), pipeline.of_variant(cell.variant)
+    choice = kind.choose(cell, part, builder)
+    if choice.builder == "cibuildwheel" and not BUILDERS.get(choice.builder).uses_container(cell):
+        say("cibuildwheel's Python exists only while it builds, so the host builder stands in")
+        choice = kind.choose(cell, part, "host")
+    if choice.builder is None:
+        raise MissingToolError(f"{cell_id} cannot be built here: {choice.obstacle}")
+    manifest = output.earlier_manifest(folder) if cell.needs else None
+    built = (
+        {record.id: Built.of(manifest, record.id, folder.resolve()) for record in manifest.cells} if manifest else {}
+    )
+    try:
+        inputs = inputs_of(cell, plan, built)
+    except MissingToolError as error:
+        raise UsageError(f"{cell_id}: {error} into {folder}. Run `shipway build` first, or name its --output") from None
+    log = Log(Processes(), report=say, show_output=lambda lines: say(lines.rstrip("\n")))
+    job = CellBuilder(pipeline.release, read_sources(pipeline, folder)).job_for(cell, choice.builder, log, inputs)
+    with cache.workspace(job.work, log, kept_for=job.spec.key) as is_kept:
+        return open_shell(job, is_kept, command, say)

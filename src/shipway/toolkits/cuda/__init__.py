@@ -1,0 +1,121 @@
+"""The CUDA toolkit that builds a cell. A stated version is that version, or the cell is not built."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from shipway.errors import MissingToolError
+from shipway.host import tools
+from shipway.host.processes import Log
+from shipway.host.tool_variables import tool_variables
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.recipe import Recipe
+from shipway.pipeline.spec import Container
+from shipway.sources.staging import Sources
+from shipway.toolkits.cuda import containers, installations, releases
+from shipway.toolkits.toolkit import CiJob, CiNeeds, Installation, Toolkit
+
+_LIBRARIES = re.compile(rb"cublas|cufft|curand|cusolver|cusparse|nvrtc|nvjitlink|nvjpeg|cufile|\bnpp[a-z]*\b", re.I)
+_BUILD_FILE = re.compile(r".*(\.(cuh?|cc?|cpp|h|hpp|cmake|pyx?)|CMakeLists\.txt|meson\.build)")
+_HOST_CODE = re.compile(
+    rb"(?i:\b(?:project|enable_language|add_languages)\s*\()(?:[^)]*[\s,\[])?'?(?:CUDA|cuda(?='))'?[\s,)\]]|CUDAExtension"
+)
+
+
+class CudaToolkit(Toolkit):
+    gpu_probe = ("nvidia-smi", "-L")
+
+    def inventory(self) -> dict[str, tuple[str | None, str]]:
+        return {"nvcc": (tools.nvcc(), 'install the CUDA toolkit, or shipway\'s extra "cuda"')}
+
+    def obstacle(self, cell: Cell) -> str | None:
+        usual = tools.nvcc(tool_variables(cell))
+        if cell.cuda is None:
+            advice = 'install the CUDA toolkit, or install shipway with its extra "cuda" or "all"'
+            return None if usual else f"nvcc is missing: {advice}"
+        if _named_by_the_pipeline(cell):
+            fits = usual and installations.release_of(usual) == releases.version_of(cell.cuda)
+            return None if fits else f"the compiler that the pipeline names is not the nvcc of CUDA {cell.cuda}"
+        if installations.installed(cell.cuda, tool_variables(cell)) or installations.can_fetch(cell.cuda):
+            return None
+        return f"CUDA {cell.cuda} is missing: install it, or micromamba, which fetches versions 12 and 13"
+
+    def cross_obstacle(self, cell: Cell, build_files: bytes) -> str | None:
+        cause = "the cross builder only compiles C and C++, and this project compiles host code with nvcc"
+        return cause if _HOST_CODE.search(build_files) else None
+
+    def on_this_machine(self, cell: Cell, sources: Sources, log: Log) -> Installation:
+        if cause := self.obstacle(cell):
+            raise MissingToolError(cause)
+        nvcc = _find_or_fetch(cell, sources, log)
+        # Without the flag, nvcc would set up MSVC's default toolset for itself.
+        with_msvc = Recipe(
+            flags={"NVCC_PREPEND_FLAGS": ["--use-local-env"]}, paths=installations.windows_search_paths(nvcc)
+        )
+        return Installation({"nvcc": nvcc}, _pointing_at(nvcc, cell), with_msvc, installations.newest_msvc(nvcc))
+
+    def in_container(self, cell: Cell, usual_image: str, sources: Sources, log: Log) -> tuple[Container, Recipe]:
+        if _has_own_image(cell, usual_image):
+            return Container(usual_image), Recipe()
+        return containers.with_toolkit(cell, usual_image, _libraries_named_in(sources), log)
+
+    def ci_needs(self, cell: Cell) -> CiNeeds:
+        version = cell.cuda or releases.DEFAULT_VERSION
+        release = releases.find_release(version)
+        return CiNeeds(version, release.newest_msvc, not (release.image or cell.image)) if release else CiNeeds(version)
+
+    def ci_faults(self, cell: Cell, job: CiJob) -> Iterator[str]:
+        if job.sets_toolkit_up or (job.in_container and not _has_own_image(cell, job.own_settings)):
+            yield from releases.faults(cell.cuda or releases.DEFAULT_VERSION, cell.architectures)
+
+    def hidden_from(self, environment: Mapping[str, str]) -> dict[str, str]:
+        kept = {
+            name: value for name, value in environment.items() if not re.fullmatch(r"CUDA_(PATH\w*|HOME|ROOT)", name)
+        }
+        for name in kept.keys() & {"PATH", "LD_LIBRARY_PATH"}:
+            places = (place for place in kept[name].split(os.pathsep) if not any(Path(place).glob("*cudart*")))
+            kept[name] = os.pathsep.join(places)
+        return kept
+
+
+def _has_own_image(cell: Cell, own_settings: str) -> bool:
+    """An image that the pipeline names wins, and so does the project's own CUDA image unless a version is stated."""
+    return bool(cell.image) or ("cuda" in own_settings and not cell.cuda)
+
+
+def _named_by_the_pipeline(cell: Cell) -> bool:
+    return "CUDACXX" in cell.environment or any(
+        name.startswith("CMAKE_CUDA_COMPILER") and "_LAUNCHER" not in name for name in cell.cmake
+    )
+
+
+def _libraries_named_in(sources: Sources) -> set[str]:
+    files = (sources.root / name for name in sources.hashes if _BUILD_FILE.fullmatch(name))
+    return {name.decode().lower() for file in files if file.is_file() for name in _LIBRARIES.findall(file.read_bytes())}
+
+
+def _find_or_fetch(cell: Cell, sources: Sources, log: Log) -> str:
+    if cell.cuda is None:
+        return str(tools.nvcc(tool_variables(cell)))
+    if nvcc := installations.installed(cell.cuda, tool_variables(cell)):
+        return nvcc
+    home = installations.fetch(cell.cuda, log, with_libraries=bool(_libraries_named_in(sources)))
+    return str(tools.which(str(home / "bin" / "nvcc")))
+
+
+def _pointing_at(nvcc: str, cell: Cell) -> Recipe:
+    # CMake would take backslashes for escapes.
+    variables = {"CUDACXX": Path(nvcc).as_posix()}
+    if cell.cuda is None:
+        return Recipe(variables=variables)
+    # Build scripts look in each of these, and another toolkit may be installed.
+    home = Path(nvcc).resolve().parent.parent
+    variables |= dict.fromkeys(("CUDA_PATH", "CUDA_HOME", "CUDAToolkit_ROOT"), home.as_posix())
+    host = {} if "CUDAHOSTCXX" in tool_variables(cell) else installations.variables_for(home, cell.cuda)
+    if compiler := host.get("CUDAHOSTCXX"):
+        return Recipe({}, variables | {"CUDAHOSTCXX": compiler}, {"NVCC_PREPEND_FLAGS": [f"-ccbin={compiler}"]})
+    return Recipe(variables=variables)
+
+
+TOOLKIT = CudaToolkit()

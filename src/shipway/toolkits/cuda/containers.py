@@ -1,0 +1,56 @@
+"""How a CUDA toolkit gets into the container in which a Linux cell is built."""
+
+from configparser import ConfigParser
+
+from shipway.errors import MissingToolError
+from shipway.host.processes import Log
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.platforms import host_platform
+from shipway.pipeline.recipe import Recipe
+from shipway.pipeline.spec import Container
+from shipway.toolkits.cuda import installations
+from shipway.toolkits.cuda.releases import DEFAULT_VERSION, CudaRelease, find_release
+
+_HOME = "/opt/shipway-cuda"
+_CONDA_PLATFORMS = {"x86_64": ("linux-64", "x86_64-linux"), "aarch64": ("linux-aarch64", "sbsa-linux")}
+# The images' Dockerfile installs no others of the toolkit's libraries, and leaves NVIDIA's repository configured.
+_IN_THE_IMAGES = {"cublas", "curand"}
+
+
+def with_toolkit(cell: Cell, usual_image: str, libraries: set[str], log: Log) -> tuple[Container, Recipe]:
+    """`libraries` are those of the toolkit's that the sources name, such as cufft."""
+    if (release := find_release(cell.cuda or DEFAULT_VERSION)) is None:
+        raise MissingToolError(f'neither an image nor conda-forge has CUDA {cell.cuda}: name an "image" that has')
+    if not release.image:
+        return _mounted(cell, usual_image, release, bool(libraries), log)
+    major, minor = release.version
+    image = f"{_registry(cell.target.arch)}/manylinux_cuda/manylinux_2_28_{cell.target.arch}_cuda{major}_{minor}:latest"
+    setup = (f"dnf install -y cuda-libraries-devel-{major}-{minor}",) if libraries - _IN_THE_IMAGES else ()
+    return Container(image, setup=setup), Recipe()
+
+
+def _registry(arch: str) -> str:
+    """Return the registry of cibuildwheel's own images, which has the CUDA images too."""
+    from cibuildwheel.util.resources import PINNED_DOCKER_IMAGES
+
+    pinned = ConfigParser()
+    pinned.read(PINNED_DOCKER_IMAGES, encoding="utf-8")
+    return pinned[arch]["manylinux_2_28"].partition("/")[0]
+
+
+def _mounted(cell: Cell, image: str, release: CudaRelease, with_libraries: bool, log: Log) -> tuple[Container, Recipe]:
+    subdir, target = _CONDA_PLATFORMS[cell.target.arch]
+    home = installations.fetch(release.name, log, None if cell.target == host_platform() else subdir, with_libraries)
+    files, gcc = f"{_HOME}/targets/{target}", release.newest_gcc
+    variables = {"CUDACXX": f"{_HOME}/bin/nvcc", "CUDA_HOME": _HOME, "CUDA_PATH": _HOME}
+    recipe = Recipe(
+        variables={name: value for name, value in variables.items() if name not in cell.environment},
+        flags={"CPPFLAGS": [f"-I{files}/include"], "LDFLAGS": [f"-L{files}/lib"]},
+        # The older compiler's folder exists only where it had to be installed.
+        paths={"PATH": [f"/opt/rh/gcc-toolset-{gcc}/root/usr/bin", f"{_HOME}/bin"]},
+    )
+    # A toolset of the image's own distribution keeps the image's promises about libstdc++.
+    older_compiler = (
+        f'{{ test "$(g++ -dumpversion | cut -d. -f1)" -le {gcc} || yum install -y gcc-toolset-{gcc}-gcc-c++; }}'
+    )
+    return Container(image, (f"{home}:{_HOME}:ro",), (older_compiler,)), recipe

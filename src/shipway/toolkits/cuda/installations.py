@@ -1,0 +1,82 @@
+"""CUDA toolkits: fetch one from conda-forge, and fit the host compiler to it."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from shipway.errors import MissingToolError
+from shipway.host import cache, conda_forge, tools
+from shipway.host.processes import Log, output_of
+from shipway.pipeline.runners import Version
+from shipway.toolkits.cuda.releases import find_release, version_of
+
+_OLDEST_GCC = 9
+
+
+def _packages(version: str, with_libraries: bool) -> list[str]:
+    """A toolkit's parts have versions of their own, so only the release is named."""
+    major, minor = version_of(version)
+    rest = ["cuda-libraries-dev"] if with_libraries else ["cuda-cudart-dev", "cuda-driver-dev", "cuda-cccl"]
+    return [f"cuda-version={major}.{minor}", "cuda-nvcc-impl", "cuda-cudart-static", *rest]
+
+
+def release_of(nvcc: str) -> Version | None:
+    found = re.search(r"release (\d+\.\d+)", tools.version_of(nvcc))
+    return version_of(found[1]) if found else None
+
+
+def installed(version: str, environment: Mapping[str, str]) -> str | None:
+    """An nvcc of that release: the usual one, one where NVIDIA's installers put it, or shipway's own."""
+    major, minor = version_of(version)
+    homes = [f"/usr/local/cuda-{major}.{minor}", environment.get(f"CUDA_PATH_V{major}_{minor}")]
+    beside = (tools.which(str(Path(home, "bin", "nvcc"))) for home in homes if home)
+    candidates = filter(None, (tools.nvcc(environment), *beside, tools.nvcc_from_pypi()))
+    return next((nvcc for nvcc in candidates if release_of(nvcc) == (major, minor)), None)
+
+
+def can_fetch(version: str) -> bool:
+    is_there = any(cache.is_prepared(conda_forge.conda_name(_packages(version, whole))) for whole in (True, False))
+    return is_there or (conda_forge.conda() is not None and find_release(version) is not None)
+
+
+def fetch(version: str, log: Log, subdir: str | None = None, with_libraries: bool = True) -> Path:
+    """The folder that holds bin/nvcc. cuBLAS and its like are most of a toolkit's size."""
+    with_libraries = with_libraries or cache.is_prepared(conda_forge.conda_name(_packages(version, True), subdir))
+    prefix = conda_forge.from_conda_forge(_packages(version, with_libraries), log, subdir)
+    for home in (prefix, prefix / "Library"):
+        if any(home.glob("bin/nvcc*")):
+            return home
+    raise MissingToolError(f"conda-forge's CUDA {version} has no nvcc")
+
+
+def variables_for(home: Path, version: str) -> dict[str, str]:
+    """What points a build on this machine at a fetched toolkit."""
+    variables = {"CUDACXX": str(tools.which(str(home / "bin" / "nvcc"))), "CUDA_PATH": str(home)}
+    toolkit = find_release(version)
+    if toolkit and (older := _older_gcc(toolkit.newest_gcc)):
+        variables |= {"CUDAHOSTCXX": older, "NVCC_PREPEND_FLAGS": f"-ccbin={older}"}
+    return variables
+
+
+def _older_gcc(newest: int) -> str | None:
+    """None if the default will do, or there is no other."""
+    if os.name == "nt":
+        return None
+    default = output_of([tools.which("g++") or "g++", "-dumpversion"]) or "0"
+    if int(default.split(".")[0]) <= newest:
+        return None
+    return tools.which(*(f"g++-{major}" for major in range(newest, _OLDEST_GCC - 1, -1)))
+
+
+def newest_msvc(nvcc: str) -> Version | None:
+    release = release_of(nvcc)
+    toolkit = find_release(f"{release[0]}.{release[1]}") if release else None
+    return toolkit.newest_msvc if toolkit else None
+
+
+def windows_search_paths(nvcc: str) -> dict[str, list[str]]:
+    """conda-forge's toolkit has headers and libraries in folders that only nvcc knows. C++ files need them too."""
+    home = Path(nvcc).parent.parent
+    places = {"INCLUDE": ("include/targets/x64", "include/targets/x64/cccl"), "LIB": ("lib/x64", "lib")}
+    return {name: [str(home / f) for f in folders if (home / f).is_dir()] for name, folders in places.items()}

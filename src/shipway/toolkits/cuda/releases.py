@@ -1,0 +1,82 @@
+"""The releases of CUDA, and the compilers and GPUs that each one takes.
+
+Sources, read in December 2026:
+- host compilers: each toolkit's crt/host_config.h, and the constraints of conda-forge's cuda-nvcc-impl
+- GPU architectures: each toolkit's `nvcc --list-gpu-code`
+- images: cibuildwheel's FAQ
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from shipway.pipeline.runners import Version
+
+
+@dataclass(frozen=True)
+class CudaRelease:
+    version: Version
+    newest_gcc: int
+    newest_msvc: Version
+    oldest_gpu: int
+    gpus: tuple[int, ...] = ()
+    """The architectures after 90 that it compiles for."""
+    family_targets: bool = False
+    """Whether it knows targets such as 100f."""
+    image: bool = False
+    """Whether a manylinux image with it is published. Any other comes from conda-forge."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.version[0]}.{self.version[1]}"
+
+
+_BLACKWELL = (100, 103, 110, 120, 121)
+RELEASES = (
+    *(CudaRelease((12, minor), 12, (14, 39), 50) for minor in range(4)),
+    *(CudaRelease((12, minor), 13, (14, 49), 50) for minor in (4, 5, 6)),
+    CudaRelease((12, 8), 14, (14, 49), 50, (100, 101, 120)),
+    CudaRelease((12, 9), 14, (14, 49), 50, (100, 101, 103, 120, 121), family_targets=True, image=True),
+    CudaRelease((13, 0), 15, (14, 49), 75, _BLACKWELL, family_targets=True),
+    CudaRelease((13, 1), 15, (14, 49), 75, _BLACKWELL, family_targets=True, image=True),
+    *(CudaRelease((13, minor), 15, (14, 59), 75, _BLACKWELL, family_targets=True) for minor in (2, 3)),
+)
+DEFAULT_VERSION = "13.1"
+_LAST_GPU_OF_EVERY_TOOLKIT = 90
+
+
+def version_of(text: str) -> Version:
+    major, minor = text.split(".")[:2]
+    return int(major), int(minor)
+
+
+def find_release(text: str) -> CudaRelease | None:
+    """A later minor version of the newest series is taken to be like the last one that is known."""
+    version, last = version_of(text), RELEASES[-1]
+    if version[0] == last.version[0] and version > last.version:
+        return replace(last, version=version, image=False)
+    return next((release for release in RELEASES if release.version == version), None)
+
+
+def compiles_for(release: CudaRelease, architecture: str) -> bool:
+    """`architecture` is as a pipeline writes it. Only what is sure to be refused gives False."""
+    target = architecture.partition("-")[0]
+    number = int(target.rstrip("af"))
+    if target.endswith("f") and not release.family_targets:
+        return False
+    if number <= _LAST_GPU_OF_EVERY_TOOLKIT:
+        return number >= release.oldest_gpu
+    return number in release.gpus or release.version >= RELEASES[-1].version
+
+
+def faults(version: str, architectures: Sequence[str]) -> Iterator[str]:
+    """Say why this version cannot be had or cannot compile for these GPUs, and name the nearest that can."""
+    if (release := find_release(version)) is None:
+        yield f'neither an image nor conda-forge has CUDA {version}. Use cuda: "{_nearest(version, RELEASES)}"'
+    elif refused := [name for name in architectures if not compiles_for(release, name)]:
+        able = [other for other in RELEASES if all(compiles_for(other, name) for name in architectures)]
+        way_out = f'Use cuda: "{_nearest(version, able)}"' if able else "Split them over two variants"
+        yield f"CUDA {version} cannot compile for {', '.join(refused)}. {way_out}"
+
+
+def _nearest(version: str, candidates: Sequence[CudaRelease]) -> str:
+    return next((release for release in candidates if release.version >= version_of(version)), candidates[-1]).name

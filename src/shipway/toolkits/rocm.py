@@ -1,0 +1,27 @@
+"""ROCm, which shipway uses where it is installed, and does not fetch."""
+
+from collections.abc import Iterator
+
+from shipway.host import tools
+from shipway.host.processes import Log
+from shipway.pipeline.cells import Cell
+from shipway.sources.staging import Sources
+from shipway.toolkits.toolkit import CiJob, Installation, Toolkit
+
+
+class RocmToolkit(Toolkit):
+    gpu_probe = ("rocminfo",)
+
+    def obstacle(self, cell: Cell) -> str | None:
+        return None if tools.which("hipcc", "hipconfig") else "hipcc is missing: install ROCm"
+
+    def on_this_machine(self, cell: Cell, sources: Sources, log: Log) -> Installation:
+        hipcc = tools.which("hipcc", "hipconfig")
+        return Installation({"hipcc": hipcc} if hipcc else {})
+
+    def ci_faults(self, cell: Cell, job: CiJob) -> Iterator[str]:
+        if job.hosted_label and cell.platform and not job.in_container:
+            yield f"{job.hosted_label} has no ROCm. Name a runner of your own that has"
+
+
+TOOLKIT = RocmToolkit()

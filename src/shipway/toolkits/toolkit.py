@@ -1,0 +1,78 @@
+"""What shipway has to know about an accelerator's toolkit. The defaults are for one that needs nothing installed."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from shipway.host.processes import Log
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.recipe import Recipe
+from shipway.pipeline.runners import Version
+from shipway.pipeline.spec import Container
+from shipway.sources.staging import Sources
+
+
+@dataclass(frozen=True)
+class Installation:
+    """A toolkit on this machine."""
+
+    programs: dict[str, str] = field(default_factory=dict)
+    recipe: Recipe = field(default_factory=Recipe)
+    with_msvc: Recipe | None = None
+    """What it adds to MSVC's developer prompt. None means that it needs no such prompt."""
+    newest_msvc: Version | None = None
+
+
+@dataclass(frozen=True)
+class CiNeeds:
+    version: str = ""
+    """The version that a job has to set up, unless a container or the user's own runner has one."""
+    newest_msvc: Version | None = None
+    is_mounted: bool = False
+    """For a container it is fetched from conda-forge, as no image has it."""
+
+
+@dataclass(frozen=True)
+class CiJob:
+    hosted_label: str | None
+    """None for a runner of the user's own."""
+    in_container: bool
+    sets_toolkit_up: bool
+    own_settings: str
+    """The project's own cibuildwheel settings, as text."""
+
+
+class Toolkit(Protocol):
+    gpu_probe: tuple[str, ...] = ()
+    """A command that prints "GPU" on a machine that has one."""
+
+    def inventory(self) -> dict[str, tuple[str | None, str]]:
+        """Return the programs that `doctor` lists, each with its path here and how to get it."""
+        return {}
+
+    def obstacle(self, cell: Cell) -> str | None:
+        """Say why this machine cannot provide the toolkit for a cell."""
+        return None
+
+    def cross_obstacle(self, cell: Cell, build_files: bytes) -> str | None:
+        """Say why the cross builder cannot build a cell whose main build files have this text."""
+        return f"the cross builder has no SDK for {cell.accelerator}" if cell.accelerator else None
+
+    def on_this_machine(self, cell: Cell, sources: Sources, log: Log) -> Installation:
+        """Find the toolkit, or fetch it."""
+        return Installation()
+
+    def in_container(self, cell: Cell, usual_image: str, sources: Sources, log: Log) -> tuple[Container, Recipe]:
+        """Return a container that has the toolkit, and what points a build at it there."""
+        return Container(usual_image), Recipe()
+
+    def ci_needs(self, cell: Cell) -> CiNeeds:
+        return CiNeeds()
+
+    def ci_faults(self, cell: Cell, job: CiJob) -> Iterable[str]:
+        """Say why the cell is sure to fail in this job, and what would work."""
+        return ()
+
+    def hidden_from(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """Return an environment in which a test does not find this machine's toolkit."""
+        return dict(environment)
