@@ -1,0 +1,32 @@
+"""Which Python makes the sdist, and whether a wheel can be built from it."""
+
+import pytest
+
+from support import (
+    THIS_PYTHON,
+    cli,
+    cli_json,
+    pipeline,
+    write,
+)
+
+
+@pytest.mark.parametrize(
+    ("needed", "expected"),
+    [("open('table.txt')", "the build backend failed"), ("pass", "lacks demo/table.txt")],
+    ids=["it cannot be built", "it builds less"],
+)
+def test_a_rehearsal_fails_an_sdist_that_lacks_a_file(tmp_path, needed, expected):
+    setup = f"from setuptools import setup\n{needed}\nsetup(packages=['demo'], package_data={{'demo': ['*.txt']}})"
+    files = {"setup.py": setup, "demo/__init__.py": "", "demo/table.txt": "", "table.txt": ""}
+    files |= {"MANIFEST.in": "global-exclude *.txt", "pyproject.toml": '[project]\nname = "demo"\nversion = "1"'}
+    file = pipeline(write(tmp_path, files), "abi: pure")
+    assert expected in cli("release", file, "--dry-run", cwd=tmp_path, status=1).stdout
+
+
+def test_the_sdist_is_made_by_a_python_that_the_project_supports(tmp_path):
+    later = f"3.{int(THIS_PYTHON[2:]) + 1}"
+    setup = f"import sys, setuptools\nassert sys.version.startswith('{later}')\nsetuptools.setup(py_modules=[])"
+    project = f'[project]\nname = "demo"\nversion = "1"\nrequires-python = "=={later}.*"'
+    file = pipeline(write(tmp_path, {"setup.py": setup, "pyproject.toml": project}), "abi: pure")
+    assert cli_json("build", file, "--cell", "sdist", cwd=tmp_path)["files"][0]["name"] == "demo-1.tar.gz"

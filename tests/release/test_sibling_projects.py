@@ -1,0 +1,58 @@
+"""Several projects in one release, of which one is built against another."""
+
+import pytest
+
+import shipway
+from shipway.ci import matrix
+from support import (
+    cli_json,
+    pipeline,
+    smoke_results,
+    write,
+)
+
+CORE_AND_PLUGIN = {
+    "pyproject.toml": '[project]\nname = "shipway-test-core"\nversion = "2.0"',
+    "src/core.py": "NUMBER = 5",
+    "plugin/pyproject.toml": """
+        [build-system]
+        requires = ["setuptools", "shipway-test-core"]
+        build-backend = "setuptools.build_meta"
+        [project]
+        name = "shipway-test-plugin"
+        version = "0.3"
+        dependencies = ["shipway-test-core>=2"]""",
+    "plugin/setup.py": """
+        import core, setuptools
+        open("plugin.py", "w").write(f"BUILT_WITH = {core.NUMBER}")
+        setuptools.setup(py_modules=["plugin"])""",
+}
+
+
+SIBLINGS = """
+abi: pure
+variants:
+  plugin: {project: plugin, abi: pure}
+  core: {}
+smoke: {variant: plugin, run: [python, -c, "import core, plugin; assert plugin.BUILT_WITH == core.NUMBER"]}
+"""
+
+
+def test_a_plugin_is_built_against_the_fresh_core_and_released_with_it(tmp_path):
+    result = cli_json("release", pipeline(write(tmp_path, CORE_AND_PLUGIN), SIBLINGS), "--dry-run", cwd=tmp_path)
+    assert [row["file"].rpartition("_")[2].removesuffix("-py3-none-any.whl") for row in result["published"]] == [
+        "core-2.0",
+        "plugin-0.3",
+        "core-2.0.tar.gz",
+        "plugin-0.3.tar.gz",
+    ]
+    assert list(smoke_results(result).values()) == [[("passed", "native")]] * 4
+
+
+@pytest.mark.quick
+def test_a_plugin_gets_a_later_stage_in_ci(tmp_path):
+    plan = shipway.plan(pipeline(write(tmp_path, CORE_AND_PLUGIN), SIBLINGS))
+    assert [[cell.id for cell in cells] for cells in matrix.stages(plan).values()] == [
+        ["core-any-py3", "sdist"],
+        ["plugin-any-py3", "sdist-plugin"],
+    ]
