@@ -44,6 +44,8 @@ elif verb == "create":
     (state / name / "tmp").mkdir(parents=True)
     volumes = (word.removeprefix("--volume=") for word in arguments if word.startswith("--volume="))
     (state / f"{name}.volumes").write_text("\n".join(volumes))
+    for file in (word.removeprefix("--cidfile=") for word in arguments if word.startswith("--cidfile=")):
+        Path(file).write_text(name)
     with (state / "images").open("a") as images:
         print(arguments[-2], file=images)
 elif verb == "start":

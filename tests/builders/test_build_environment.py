@@ -1,7 +1,12 @@
 """The Python and the requirements that a backend runs with."""
 
+import json
 from pathlib import Path
 
+import pytest
+
+from shipway.builders.named_files import NamedFiles
+from shipway.files import sha256
 from shipway.host import interpreters
 from shipway.host.processes import Log, Processes
 from support import (
@@ -10,6 +15,7 @@ from support import (
     need_linux,
     pipeline,
     setuptools_project,
+    spec_of,
     wheel,
     write,
 )
@@ -31,3 +37,33 @@ def test_a_python_that_pyenv_has_not_activated_is_found(tmp_path):
     file = pipeline(setuptools_project(tmp_path / "p"), f"python: '{later}'\nbuilder: host")
     cell = cli_json("plan", file, env={"PYENV_ROOT": str(tmp_path / "pyenv")})["cells"][0]
     assert (cell["builder"], cell["unavailable"]) == ("host", None)
+
+
+def test_an_edit_to_the_constraints_that_pip_reads_gives_another_environment(tmp_path):
+    for version in "12":
+        wheel(tmp_path / "vendored", {"helper.py": ""}, "any", "shipway-test-helper", version, python="py3-none")
+    project = '[build-system]\nrequires = ["shipway-test-helper"]\n[project]\nname = "a"\nversion = "1"'
+    variables = {"PIP_FIND_LINKS": (tmp_path / "vendored").as_uri(), "PIP_CONSTRAINT": str(tmp_path / "outer.txt")}
+    file = pipeline(
+        write(tmp_path / "p", {"pyproject.toml": project}), f"abi: pure\nenvironment: {json.dumps(variables)}"
+    )
+    for version in "12":
+        write(tmp_path, {"outer.txt": "-c inner.txt", "inner.txt": f"shipway-test-helper=={version}"})
+        assert spec_of(file).tools["shipway-test-helper"] == version
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("texts", "variables"),
+    [
+        (["NAMED"], {}),
+        (["-DA=1 -DCMAKE_TOOLCHAIN_FILE=NAMED"], {}),
+        (["{project}/../outside.txt"], {}),
+        (["x" * 5000], {"LDFLAGS": "-Wl,--version-script,NAMED", "MY_LOG": "../outside.txt"}),
+    ],
+)
+def test_a_file_outside_the_sources_counts_wherever_a_setting_names_it(tmp_path, texts, variables):
+    file = str(write(tmp_path, {"outside.txt": "1", "p/a": ""}) / "outside.txt")
+    texts = [text.replace("NAMED", file) for text in texts]
+    variables = {name: value.replace("NAMED", file) for name, value in variables.items()}
+    assert list(NamedFiles().in_settings(texts, variables, tmp_path / "p").values()) == [sha256(Path(file))]

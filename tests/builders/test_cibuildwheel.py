@@ -197,3 +197,30 @@ def test_a_project_that_builds_with_uv_finds_it():
     from cibuildwheel.venv import find_uv
 
     assert find_uv().is_relative_to(sys.prefix)
+
+
+@pytest.mark.parametrize(
+    ("own", "stated", "expected"),
+    [("", "", "10.15"), ("11.0", "", "11.0"), ("11.0", "12.0", "12.0")],
+    ids=["by default", "as the project says", "as the pipeline says"],
+)
+def test_the_steps_and_the_wheel_share_one_deployment_target(tmp_path, own, stated, expected):
+    settings = OWN_SETTINGS.replace('OWN = "kept"', f'MACOSX_DEPLOYMENT_TARGET = "{own}"') if own else OWN_SETTINGS
+    more = "before: make\n" + (
+        f"overrides: {{environment: {{MACOSX_DEPLOYMENT_TARGET: '{stated}'}}}}" if stated else ""
+    )
+    cell = "cpu-macos-x86_64-cp312"
+    for_the_wheel = resolved(tmp_path, cell, settings, more)[1]
+    steps = spec_of(tmp_path / "p" / "release.yml", cell, "cibuildwheel").steps
+    for_the_steps = steps.recipe.applied_to(steps.base_environment)
+    assert for_the_wheel["MACOSX_DEPLOYMENT_TARGET"] == for_the_steps["MACOSX_DEPLOYMENT_TARGET"] == expected
+
+
+@pytest.mark.parametrize(
+    ("linked", "installs"), [("CUDA::cublas", False), ("CUDA::cufft", True), ("CUDA::nvrtc", True)]
+)
+def test_the_cuda_image_gets_the_libraries_that_it_lacks(tmp_path, linked, installs):
+    write(tmp_path / "p", {"CMakeLists.txt": f"target_link_libraries(demo {linked})"})
+    settings = OWN_SETTINGS.replace("test-command", 'before-all = "own"\ntest-command')
+    before_all = resolved(tmp_path, "cu12-linux-x86_64-cp312", settings)[0].before_all
+    assert before_all == "dnf install -y cuda-libraries-devel-12-9 && " * installs + "own"

@@ -1,11 +1,12 @@
 """A variant's CUDA version is what builds it, and what its wheel loads."""
 
+import os
 from pathlib import Path
 
 import pytest
 
-from shipway.host import tools
-from support import cli, cli_json, need_linux, pipeline, smoke_results, write
+from shipway.host import cache, tools
+from support import cli, cli_json, members, need_linux, pipeline, smoke_results, write
 
 PROJECT = {
     "CMakeLists.txt": """
@@ -80,3 +81,12 @@ def test_a_smoke_test_cannot_pass_on_this_machines_toolkit(sample_toolchains, tm
     variant = "{accelerator: cuda, cuda: '13.0', architectures: 80, dependencies: nvidia-cuda-runtime==13.0.*}"
     text = f"sdist: false\nvariants: {{gpu: {variant}}}\nsmoke: {{run: python -c 'import scale'}}"
     assert "which users lack" in cli("build", pipeline(write(tmp_path, files), text), cwd=tmp_path, status=1).stdout
+
+
+def test_a_wheel_keeps_no_search_path_into_the_toolkit_that_built_it(sample_toolchains, tmp_path):
+    cmake = PROJECT["CMakeLists.txt"].replace("LIBRARY Shared", "LIBRARY Shared INSTALL_RPATH_USE_LINK_PATH ON")
+    cmake += "\n        find_package(CUDAToolkit)\n        target_link_libraries(scale CUDA::cudart)"
+    text = "abi: none\nsdist: false\nvariants: {gpu: {accelerator: cuda, cuda: '12.9', architectures: 80}}"
+    cli("build", pipeline(write(tmp_path, PROJECT | {"CMakeLists.txt": cmake}), text), cwd=tmp_path)
+    assert "removing the search path" in next(tmp_path.glob("dist/logs/*.log")).read_text(encoding="utf-8")
+    assert os.fsencode(cache.root()) not in members(next(tmp_path.glob("dist/*.whl")))["scale/libscale.so"]

@@ -237,3 +237,17 @@ def test_two_pipelines_cannot_publish_on_the_same_tags(tmp_path):
     assert "a tag would publish both" in cli("ci", other, "--provider", "github", status=2).stderr
     write(tmp_path, {"other.yml": "extends: release.yml\nci: {tags: other-v*}"})
     cli("ci", other, "--provider", "github")
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(("provider", "line"), [("github", "  lfs: true\n"), ("azure", '  lfs: "true"\n')])
+def test_a_repository_that_uses_git_lfs_is_checked_out_with_its_files(tmp_path, provider, line):
+    arguments = [
+        "ci",
+        pipeline(tmp_path, "python: 3.12\nplatforms: linux-x86_64\nci: {install: .}"),
+        "--provider",
+        provider,
+    ]
+    assert "lfs:" not in cli(*arguments, "-o", "-").stdout
+    write(tmp_path, {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text"})
+    assert line in cli(*arguments, "-o", "-").stdout

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+import shipway
 from shipway.inspect.artifacts import inspect_files
 from shipway.packages.binaries import elf_strip, pe_strip, relocate
 from shipway.packages.wheel.tree import images_in
@@ -125,3 +126,18 @@ def test_mingws_dwarf_is_split_off_and_the_code_stays(tmp_path, arch):
     assert (after.symbols.build_id, after.native.size) == (before.symbols.build_id, before.native.size)
     assert b"three.c" not in file.read_bytes()
     assert "] add\n" in run(f"{arch}-w64-mingw32-objdump", "-p", file)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("a.so", ["/opt/vendor"]), ("a.dylib", ["@loader_path/.", "/opt/vendor", "@loader_path/./."])],
+)
+def test_unwanted_search_paths_leave_no_trace(tmp_path, name, expected):
+    paths = ["/the-builder/one/lib", "/opt/vendor", "/the-builder/two/lib"]
+    file = library(tmp_path / name, flags=["-O2", *(f"-Wl,-rpath,{path}" for path in paths)])
+    file.write_bytes(
+        relocate.without_search_paths(file.read_bytes(), images_in(file)[0], name, lambda p: "builder" in p)
+    )
+    assert list(images_in(file)[0].linkage.search_paths) == expected
+    assert b"the-builder" not in file.read_bytes()
+    assert shipway.check(file).ok

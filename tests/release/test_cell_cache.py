@@ -11,6 +11,7 @@ from support import (
     EXTENSION,
     ROOT,
     cli,
+    cli_json,
     need_linux,
     pipeline,
     write,
@@ -92,3 +93,22 @@ def test_one_variants_leftovers_never_reach_another(project):
     )
     cli("build", pipeline(project, TWO_VARIANTS), "--output", project / "out", "--jobs", "1")
     assert not list(project.glob("seen-*"))
+
+
+def test_the_manifest_records_what_the_cell_was_built_with(project):
+    need_linux()
+    text = (
+        "sdist: false\nexternal: libfoo*\nbefore: python -V\nconfig-settings: {a: '{b}'}\nenvironment: {CFLAGS: -Wall}"
+    )
+    spec = cli_json("build", pipeline(project, text), cwd=project, env={"PRIVATE_MATTER": "mine"})["cells"][0]["spec"]
+    assert spec["variables"]["CFLAGS"].startswith("-Wall -O3 -DNDEBUG")
+    assert (spec["steps"], spec["requirements"]) == ([["python", "-V"]], ["setuptools>=77"])
+    assert (spec["unbundled"], spec["config_settings"]) == (["libfoo*"], {"a": ["{b}"]})
+    assert "PRIVATE_MATTER" not in (project / "dist" / "manifest.json").read_text(encoding="utf-8")
+
+
+def test_an_sdist_that_holds_the_pipeline_is_rebuilt_with_it(project):
+    write(project, {"MANIFEST.in": "include release.yml"})
+    for comment in ("# one", "# two"):
+        pipeline(project, comment)
+        assert not cached(project, "--cell", "sdist")[1]

@@ -1,8 +1,10 @@
 """A build that fails or is interrupted says why, harms nothing, and can be debugged."""
 
+import re
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -15,6 +17,7 @@ from support import (
     command,
     need_linux,
     pipeline,
+    write,
 )
 
 
@@ -59,3 +62,53 @@ def test_an_interruption_leaves_no_child_and_no_half_package_and_the_build_resum
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, timeout=2)[1])
     assert [path.name for path in (project / "out").iterdir()] == ["logs"]
     assert [cell["cached"] for cell in cli_json(*arguments)["cells"]] == [True, False]
+
+
+def test_a_compile_error_opens_the_summary_and_its_tree_can_be_kept_and_entered(project):
+    need_linux()
+    before_setup(project, "open('made-by-the-build', 'w')")
+    file = pipeline(write(project, {"demo.c": "#error on <purpose>\n#error again"}), "environment: {MODE: a b}")
+    done = cli("build", "release.yml", "--keep", cwd=project, status=1, env={"SHIPWAY_TRACEBACK": "1"})
+    first = done.stdout.splitlines()[0]
+    assert re.fullmatch(r"failed: (cpu-\S+): demo\.c:1:2: error: #error on <purpose>", first)
+    assert "\ngate passed" not in done.stdout
+    assert "Traceback (most recent call last)" in done.stderr
+    cell, report = first.split(": ")[1], (project / "dist" / "report.html").read_text(encoding="utf-8")
+    assert f'<a href="logs/{cell}.log">' in report
+    assert ("error on &lt;purpose&gt;\n" in report, "\\n" in report) == (True, False)
+    kept = Path(re.search(r"Its project folder is kept: (.*)", done.stdout)[1])
+    assert (kept / "made-by-the-build").is_file()
+    assert f"To debug it: shipway shell release.yml --cell {cell}\n" in done.stdout
+
+    code = "import os, setuptools; print(os.getcwd(), os.environ['MODE'], os.environ['CFLAGS'][:3], sep='|'); exit(7)"
+    inside = cli("shell", file, "--cell", cell, "--", "python", "-c", code, cwd=project, status=7)
+    assert inside.stdout == f"{kept}|a b|-O3\n"
+    assert "as the failed build left it" in inside.stderr
+    cli("build", "release.yml", cwd=project, status=1)
+    assert not kept.exists()
+
+
+def test_verbose_shows_the_tools_output_with_secrets_hidden(project):
+    file = pipeline(project, "abi: pure\nsdist: false\nbefore: python step.py")
+    write(project, {"step.py": "import os; print('I see', os.environ['MY_TOKEN']); exit(1)"})
+    secret = {"MY_TOKEN": "hunter2hunter2"}
+    assert "I see" not in cli("build", file, cwd=project, env=secret, status=1).stderr
+    done = cli("release", file, "--dry-run", "--verbose", "--keep", cwd=project, env=secret, status=1)
+    assert "cpu-any-py3 | I see ***\n" in done.stderr
+    assert Path(re.search(r"Its project folder is kept: (.*)", done.stdout)[1], "step.py").is_file()
+    inside = cli("shell", file, "--cell", "cpu-any-py3", "--", "python", "-V", cwd=project, env=secret)
+    assert "A step failed, so this is the steps' own tree" in inside.stderr
+
+
+def test_a_shell_in_a_container_has_what_the_steps_made(project, engine):
+    file = pipeline(project, "builder: cibuildwheel\nbefore: touch made")
+    cell = cli_json("plan", file, env=engine)["cells"][0]["id"]
+    script = 'echo "$PWD" "$CMAKE_BUILD_TYPE"; ls made; exit 5'
+    inside = cli("shell", file, "--cell", cell, "--", "sh", "-c", script, env=engine, status=5)
+    assert inside.stdout == "/project Release\nmade\n"
+    assert not [path for path in Path(engine["ENGINE_STATE"]).glob("cibuildwheel-*") if path.is_dir()]
+
+
+@pytest.mark.quick
+def test_a_shell_for_an_unknown_cell_is_refused(tmp_path):
+    assert 'Did you mean "sdist"?' in cli("shell", pipeline(tmp_path), "--cell", "sdsit", status=2).stderr

@@ -1,5 +1,6 @@
 """package-valid and regression."""
 
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -8,7 +9,7 @@ import shipway
 from fakes import binary, nuget_facts, severities, wheel_facts
 from shipway.inspect.facts import CpuFacts, CpuUse, DeviceCode, GpuTarget
 from shipway.rules.gate import judge
-from support import archive, cli, cli_json, findings, members, pipeline, wheel
+from support import archive, cli, cli_json, findings, members, nupkg, pipeline, wheel, write
 
 pytestmark = pytest.mark.quick
 INFO = "demo-1.0.dist-info"
@@ -138,3 +139,22 @@ def test_a_previous_release_that_cannot_be_compared_is_refused(tmp_path):
     wheel(tmp_path / "other", {"a.py": ""}, name="other")
     for name, cause in (("absent", "cannot be compared"), ("empty", "has no wheel"), ("other", "It has other")):
         assert cause in cli("check", new, "--previous", tmp_path / name, status=2).stderr
+
+
+@pytest.mark.quick
+def test_a_git_lfs_pointer_in_place_of_data(tmp_path):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0a' * 32}\nsize 12345\n"
+    data = {
+        "demo/model.bin": pointer,
+        "demo/crlf.bin": pointer.replace("\n", "\r\n"),
+        "demo/about.txt": f"See:\n{pointer}",
+    }
+    for package in (wheel(tmp_path, data, "any", python="py3-none"), nupkg(tmp_path, "Demo", data)):
+        found = findings(package, "package-valid")
+        assert [(finding.path, "Git LFS" in finding.message) for finding in found] == [
+            ("demo/crlf.bin", True),
+            ("demo/model.bin", True),
+        ]
+    write(tmp_path / "demo-1.0", data | {"PKG-INFO": "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n"})
+    sdist = shutil.make_archive(tmp_path / "demo-1.0", "gztar", tmp_path, "demo-1.0")
+    assert len(findings(sdist, "package-valid", "warning")) == 2
