@@ -15,8 +15,8 @@ from shipway.registries import Registry
 from support import ROOT
 
 pytestmark = pytest.mark.quick
-LAYERS = "cli, release, adopt ci publish, smoke, packages, builders, toolkits, sources, host, report, rules, inspect"
-LAYERS += ", pipeline"
+LAYERS = "cli, release, adopt ci publish, trials, smoke, packages, builders, toolkits, sources, host, report, rules"
+LAYERS += ", inspect, pipeline"
 PACKAGE = ROOT / "src" / "shipway"
 
 

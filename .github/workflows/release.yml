@@ -89,7 +89,7 @@ jobs:
         env:
           CELLS: ${{ matrix.cells }}
           CIBW_CACHE_PATH: ${{ runner.temp }}/cibuildwheel
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist --trials
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: ${{ !cancelled() }}
         with:
@@ -160,6 +160,11 @@ jobs:
           path: ${{ runner.temp }}/builds
       - name: Collect and gate
         run: shipway collect "$RUNNER_TEMP/builds" --output dist --job-summary
+      - uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
+        with:
+          init-shell: none
+      - name: Set up the oldest machine
+        run: "if ! command -v qemu-x86_64-static || ! test -e /lib/ld-musl-x86_64.so.1; then sudo apt-get update && sudo apt-get install -y qemu-user-static musl; fi"
       - name: Rehearse
         run: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1

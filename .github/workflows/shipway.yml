@@ -80,7 +80,7 @@ jobs:
         env:
           CELLS: ${{ matrix.cells }}
           CIBW_CACHE_PATH: ${{ runner.temp }}/cibuildwheel
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist --trials
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: ${{ !cancelled() }}
         with:

@@ -13,9 +13,10 @@ from shipway.host.tools import (
     zig,
 )
 from shipway.pipeline.cells import Cell
-from shipway.pipeline.platforms import PLATFORMS
+from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.registries import TOOLKITS
 from shipway.smoke.machines import machine_for
+from shipway.smoke.oldest_machine import musl_loader, qemu_for
 
 
 def where_it_runs(cell: Cell) -> tuple[str | None, str | None]:
@@ -30,6 +31,7 @@ def where_it_runs(cell: Cell) -> tuple[str | None, str | None]:
 
 def take_inventory() -> dict[str, tuple[str | None, str]]:
     """Each tool that a pipeline can need: what is here, and how to get it."""
+    host = host_platform()
     programs = {
         "C compiler": (compiler(), "install gcc, clang or the Visual Studio build tools"),
         "zig": (zig(), 'install shipway\'s extra "cross"'),
@@ -39,13 +41,18 @@ def take_inventory() -> dict[str, tuple[str | None, str]]:
             None if why_no_container_engine() else container_engine(),
             "start Docker or Podman, for cibuildwheel's Linux wheels",
         ),
-        "conda": (conda(), "install micromamba, which fetches the .NET SDK and other platforms' Pythons"),
+        "conda": (conda(), "install micromamba, which fetches the .NET SDK, other Pythons and the oldest machine"),
         "dsymutil": (dsymutil(), "install LLVM, for macOS symbols"),
         "wine": (which("wine", "wine64"), "install wine, to run Windows wheels on Linux"),
         "qemu": (which("qemu-aarch64-static", "qemu-aarch64"), "install qemu-user-static, to run aarch64 wheels"),
+        "qemu for the oldest machine": (
+            qemu_for(host.arch) if host else None,
+            "on Linux, install qemu-user-static, to try wheels on the baseline processor",
+        ),
     }
     found = {name: (program and version_of(program), how) for name, (program, how) in programs.items()}
-    return found | {".NET SDK": _dotnet_sdk()}
+    musl = (musl_loader(host.arch) if host else None, "on Linux, install musl, to try musllinux wheels")
+    return found | {"musl's loader": musl, ".NET SDK": _dotnet_sdk()}
 
 
 def _dotnet_sdk() -> tuple[str | None, str]:

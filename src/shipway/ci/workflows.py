@@ -17,7 +17,7 @@ from shipway.ci.placement import OWN_PYTHON, place
 from shipway.errors import UsageError
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.loading import Pipeline
-from shipway.pipeline.planning import expand
+from shipway.pipeline.planning import Plan, expand
 from shipway.pipeline.runners import default_runner
 from shipway.pipeline.typed_secrets import typed_secrets
 from shipway.registries import CI_PROVIDERS
@@ -35,6 +35,10 @@ ACTIONS = {
     "cache": "actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5",
     "micromamba": "mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0",
 }
+_INSTALL_EMULATORS = (
+    "if ! command -v qemu-x86_64-static || ! test -e /lib/ld-musl-x86_64.so.1; then "
+    "sudo apt-get update && sudo apt-get install -y qemu-user-static musl; fi"
+)
 
 
 def repository_root(pipeline: Pipeline) -> Path:
@@ -73,6 +77,13 @@ def has_gpu_job(pipeline: Pipeline) -> bool:
     return bool(plan.release.settings.ci.gpu_runner) and any(
         case.gpu for cell in plan.cells for case in cases_for(plan, cell)
     )
+
+
+def _needs_oldest_machine(plan: Plan) -> bool:
+    settings = plan.release.settings
+    is_asked_for = "oldest-machine" in settings.chosen_trials or any(test.oldest for test in settings.smoke)
+    wheels = (cell for cell in plan.cells if cell.is_installed_by_pip and cell.platform)
+    return is_asked_for and any(cell.target.os == "linux" for cell in wheels)
 
 
 def _uses_lfs(pipeline: Pipeline) -> bool:
@@ -127,6 +138,8 @@ def generate(pipeline: Pipeline, provider: str) -> str:
         lfs=_uses_lfs(pipeline),
         stages=list(stages(plan)),
         emulates=any(place(cell, provider).emulated for cell in plan.cells if not cell.is_packed_last),
+        needs_oldest_machine=_needs_oldest_machine(plan),
+        install_emulators=_INSTALL_EMULATORS,
         compiler_cache=settings.compiler_cache,
         delivery=delivery_of(pipeline, provider),
     )

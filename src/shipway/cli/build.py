@@ -45,6 +45,9 @@ def build(
     jobs: Jobs = None,
     cache: UseCache = True,
     smoke: Annotated[bool, typer.Option("--smoke/--no-smoke", help="Run the smoke tests after the gate.")] = True,
+    trials: Annotated[
+        bool, typer.Option("--trials/--no-trials", help="Also run the wheels' trials, as a rehearsal does.")
+    ] = False,
     sign: Annotated[
         bool, typer.Option("--sign/--no-sign", help="Run the signing commands. Unsigned files are never published.")
     ] = True,
@@ -76,7 +79,7 @@ def build(
         keep,
     )
     with TaskProgress(verbose) as progress:
-        result = flow.build(load_pipeline(pipeline, nightly, output), output, options, progress, smoke)
+        result = flow.build(load_pipeline(pipeline, nightly, output), output, options, progress, smoke, trials)
     summary.show(result, output, format, shell_command(pipeline, builder, nightly, output))
     raise typer.Exit(result.status)
 

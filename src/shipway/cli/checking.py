@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from shipway import report
 from shipway.cli.messages import load_pipeline
@@ -52,31 +52,45 @@ def run(
     verbose: bool,
 ) -> int:
     from shipway import api
-    from shipway.inspect.discovery import find_files
 
-    format = _known(format)
-    files = parse_reports(reports) + ([(format, output)] if output else [])
-    if existing := [file for _, file in files if file.exists()]:
-        inputs = [
-            path for path in (*find_files([*paths, *(previous or ())]), pipeline, waivers) if path and path.is_file()
-        ]
-        if clash := next((file for file in existing if any(map(file.samefile, inputs))), None):
-            raise UsageError(f"{clash} is an input, and a report would overwrite it")
+    printer = Printer.checked(format, output, reports, [*paths, *(previous or ()), pipeline, waivers])
     loaded = load_pipeline(pipeline) if pipeline else None
     with CheckProgress() as progress:
-        outcome = api.check(
-            paths, pipeline=loaded, waivers=waivers, strict=strict, progress=progress, previous=previous
-        )._outcome
-    write_reports(outcome, files)
-    if format == "github":
-        write_job_summary(outcome)
-    if output or format == "text":
-        from shipway.report import text
+        result = api.check(paths, pipeline=loaded, waivers=waivers, strict=strict, progress=progress, previous=previous)
+    return printer.show(result._outcome, verbose)
 
-        sys.stdout.write(text.render(outcome, verbose))
-    else:
-        sys.stdout.buffer.write(report.render(outcome, format).encode())
-    return outcome.exit_status
+
+class Printer(NamedTuple):
+    """Where the reports of `check` or `try` go."""
+
+    format: str
+    output: Path | None
+    files: list[tuple[str, Path]]
+
+    @classmethod
+    def checked(cls, format: str, output: Path | None, reports: list[str] | None, inputs: list[Path | None]) -> Printer:
+        from shipway.inspect.discovery import find_files
+
+        format = _known(format)
+        files = parse_reports(reports) + ([(format, output)] if output else [])
+        if existing := [file for _, file in files if file.exists()]:
+            read = [path for path in find_files(filter(None, inputs)) if path.is_file()]
+            if clash := next((file for file in existing if any(map(file.samefile, read))), None):
+                raise UsageError(f"{clash} is an input, and a report would overwrite it")
+        return cls(format, output, files)
+
+    def show(self, outcome: Outcome, verbose: bool) -> int:
+        """Write every report, and return the exit status."""
+        write_reports(outcome, self.files)
+        if self.format == "github":
+            write_job_summary(outcome)
+        if self.output or self.format == "text":
+            from shipway.report import text
+
+            sys.stdout.write(text.render(outcome, verbose))
+        else:
+            sys.stdout.buffer.write(report.render(outcome, self.format).encode())
+        return outcome.exit_status
 
 
 def _known(format: str) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import shipway
-from shipway.cli import adopt, build, check, ci, plan, publish
+from shipway.cli import adopt, build, check, ci, plan, publish, trying
 
 app = typer.Typer(
     help="Build CPU and GPU wheels and NuGet packages from one pipeline, prove that they are optimized, and publish.",
@@ -16,10 +16,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(adopt.init, adopt.doctor, plan.plan, build.build, build.shell, check.check, build.smoke, build.collect),
-    *(publish.publish, publish.release, ci.ci, ci.setup_cuda, check.explain, plan.schema, adopt.cache),
+    *(adopt.init, adopt.doctor, plan.plan, build.build, build.shell, check.check, trying.try_, build.smoke),
+    *(build.collect, publish.publish, publish.release, ci.ci, ci.setup_cuda, check.explain, plan.schema, adopt.cache),
 ):
-    app.command()(command)
+    app.command(command.__name__.strip("_").replace("_", "-"))(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -69,7 +69,7 @@ def release(
     wait: Wait = 120,
     format: FormatOption = Format.TEXT,
 ) -> None:
-    """Build, check, smoke-test and publish."""
+    """Build, check, smoke-test, try and publish."""
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
     from shipway.publish.routing import Overrides

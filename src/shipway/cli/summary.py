@@ -4,6 +4,7 @@ import shlex
 import sys
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from shipway.release.output import strangers
 from shipway.release.own_files import report_file
 from shipway.release.reporting import cell_table
 from shipway.report import text
+from shipway.report.grouping import trial_table
 from shipway.smoke.cases import unused_tests
 from shipway.tables import table
 from shipway.wording import plural
@@ -58,6 +60,7 @@ def _print(result: Result, folder: Path, published: Mapping[str, str] | None, sh
     has_failed = any(cell.status == "failed" for cell in manifest.cells)
     if outcome and manifest.files and outcome.exit_status != 3:
         print(text.render(outcome, subject="on the cells that were built, the gate " if has_failed else "gate "))
+    _print_trials(manifest)
     print(table(cell_table(manifest, published)), end="\n\n")
     absent = sum(cell.status != "built" for cell in manifest.cells)
     if absent:
@@ -67,6 +70,16 @@ def _print(result: Result, folder: Path, published: Mapping[str, str] | None, sh
             f"{folder} holds {plural(len(manifest.files), 'file')}, {MANIFEST} and {report_file(folder).name}."
         )
     )
+
+
+def _print_trials(manifest: Manifest) -> None:
+    """Print the trials' errors, warnings and waived findings, and their table. The notes are in the report."""
+    tried = manifest.judged_trials()
+    if tried.trials:
+        findings = tuple(f for f in tried.findings if f.artifact and (f.severity != "note" or f.waived))
+        print(printable_lines("\n".join(text.paragraphs(findings))), end="\n" if findings else "")
+        by_cell = [replace(trial, artifact=cell.id) for cell in manifest.cells for trial in cell.trials]
+        print(textwrap.indent(table(trial_table(by_cell)), "  "), end="\n\n")
 
 
 def _failures(manifest: Manifest, folder: Path, shell: Sequence[str]) -> Iterator[str]:
@@ -91,12 +104,13 @@ def _troubles(manifest: Manifest, folder: Path) -> list[str]:
     paragraphs = []
     together: dict[tuple[str, str], list[str]] = {}
     for cell in manifest.cells:
-        for result in cell.smoke:
+        for result in cell.smoke_tests:
             if result.status == "failed":
                 paragraphs.append(f"smoke test failed: {cell.id}: {result.command}\n{result.reason}")
         remarks = [("not built", str(cell.reason))] if cell.status == "not built" else []
         remarks += [("note", note) for note in cell.notes]
-        remarks += [("not run", str(result.reason)) for result in cell.smoke if result.status == "not run"]
+        remarks += [("not run", str(result.reason)) for result in cell.smoke_tests if result.status == "not run"]
+        remarks += [("not run", str(t.reason)) for t in cell.trials if t.status == "not run" and t.exists]
         for remark in dict.fromkeys(remarks):
             together.setdefault(remark, []).append(cell.id)
     paragraphs += [f"{label}: {', '.join(cells)}\n  {remark}" for (label, remark), cells in together.items()]

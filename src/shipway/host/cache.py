@@ -90,13 +90,13 @@ def keep_workspace(folder: Path, key: str) -> None:
 
 
 def sizes() -> dict[str, int]:
-    folders = (root() / name for name in ("cells", "compiled", "smoke", "pythons", "tools"))
+    folders = (root() / name for name in ("cells", "compiled", "smoke", "trials", "downloads", "pythons", "tools"))
     return {f.name: sum(path.lstat().st_size for path in f.rglob("*") if not path.is_dir()) for f in folders}
 
 
 def clean(tools: bool) -> None:
     """Only the folders that shipway makes are removed, whatever else SHIPWAY_CACHE_DIR holds."""
-    for name in ("cells", "compiled", "smoke", "pythons"):
+    for name in ("cells", "compiled", "smoke", "trials", "downloads", "pythons"):
         files.remove_tree(root() / name)
     if tools:
         files.remove_tree(root() / "tools")

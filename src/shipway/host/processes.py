@@ -12,7 +12,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext, suppress
 from io import BufferedReader
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 from shipway.errors import BuildError, ToolError
 from shipway.files import with_path_in_errors
@@ -28,7 +28,26 @@ else:
     confined, _CREATION_FLAGS = nullcontext, 0
 
 Command = Sequence[str | os.PathLike[str]]
+Watch = Callable[["subprocess.Popen[bytes]", ToolOutput], str | None]
+"""Waits for a process. It returns None once that has ended, or else why it has to be stopped."""
 _PATIENCE, _POLL_SECONDS = 120, 0.2
+_WINDOWS_CRASHES = {0xC0000005: "access violation", 0xC000001D: "illegal instruction", 0xC00000FD: "stack overflow"}
+
+
+class Ending(NamedTuple):
+    status: int
+    stopped: str | None
+    output: ToolOutput
+
+    @property
+    def how(self) -> str:
+        """Completes a sentence that starts with the program's name."""
+        if self.stopped:
+            return self.stopped
+        if -self.status in set(signal.Signals):
+            return f"was ended by {signal.Signals(-self.status).name} ({signal.strsignal(-self.status)})"
+        crash = _WINDOWS_CRASHES.get(self.status)
+        return f"failed with exit status {self.status}" + (f" ({crash})" if crash else "")
 
 
 class Processes:
@@ -158,8 +177,15 @@ class Log:
         meanwhile: Callable[[], None] | None = None,
     ) -> str:
         """Run a command, and return the end of what it printed. `meanwhile` is called again and again while it runs."""
+        ending = self.supervise(command, lambda process, _: _wait(process, timeout, meanwhile), cwd, env)
+        if ending.status:
+            raise BuildError(f"{Path(command[0]).name} {ending.how}:\n{ending.output.excerpt()}")
+        return ending.output.tail.rstrip("\n")
+
+    def supervise(self, command: Command, watch: Watch, cwd: Path | None, env: Mapping[str, str] | None) -> Ending:
+        """Run a command until `watch` returns, then end it and all its descendants."""
         self.write(f"$ {shlex.join(map(str, command))}")
-        program, output = Path(command[0]).name, ToolOutput()
+        output = ToolOutput()
         try:
             with self.processes.start(command, cwd, env) as process:
                 for note in self.orphan_notes:
@@ -167,16 +193,13 @@ class Log:
                 # Read on another thread: a daemon that the command leaves behind can hold the pipe open.
                 reader = threading.Thread(target=self._copy, args=(process, output), daemon=True)
                 reader.start()
-                finished = _wait(process, timeout, meanwhile)
+                stopped = watch(process, output)
         except OSError as error:
-            raise BuildError(f"{program} could not be started: {error.strerror}") from error
+            raise BuildError(f"{Path(command[0]).name} could not be started: {error.strerror}") from error
         reader.join(2)
         if self.processes.stopped.is_set():
             raise CancelledError
-        if process.returncode:
-            how = f"failed with exit status {process.returncode}" if finished else f"was stopped after {timeout:g} s"
-            raise BuildError(f"{program} {how}:\n{output.excerpt()}")
-        return output.tail.rstrip("\n")
+        return Ending(process.returncode, stopped, output)
 
     def _copy(self, process: subprocess.Popen[bytes], output: ToolOutput) -> None:
         def show(text: str) -> None:
@@ -190,14 +213,13 @@ class Log:
             output.read(stream, show)
 
 
-def _wait(process: subprocess.Popen[bytes], timeout: float | None, meanwhile: Callable[[], None] | None) -> bool:
-    """Return whether the process ended in time."""
+def _wait(process: subprocess.Popen[bytes], timeout: float | None, meanwhile: Callable[[], None] | None) -> str | None:
     while meanwhile and process.poll() is None:
         meanwhile()
         time.sleep(_POLL_SECONDS)
     with suppress(subprocess.TimeoutExpired):
         process.wait(timeout)
-    return process.returncode is not None
+    return f"was stopped after {timeout:g} s" if process.returncode is None else None
 
 
 def run_in_terminal(command: Command, cwd: Path | None, env: Mapping[str, str]) -> int:

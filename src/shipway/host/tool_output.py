@@ -25,12 +25,14 @@ class ToolOutput:
 
     def __init__(self) -> None:
         self.tail = ""
+        self.size = 0
         self._from_first_error = ""
 
     def read(self, stream: BufferedReader, show: Callable[[str], None]) -> None:
         """Read to the end, and pass blocks of whole lines to `show`, with secrets hidden."""
         decoder, pending = codecs.getincrementaldecoder("utf-8")("replace"), ""
         while data := stream.read1(_BLOCK):
+            self.size += len(data)
             lines, newline, pending = (pending + decoder.decode(data)).rpartition("\n")
             if newline:
                 self._take(lines, show)

@@ -1,7 +1,7 @@
 """Processor levels, and the extensions of the instruction set that each guarantees."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from shipway.errors import unknown_word
 
@@ -74,6 +74,13 @@ def arch_of(baseline: str) -> str:
 
 def default(arch: str, os: str | None) -> str:
     return "apple-m1" if (arch, os) == ("aarch64", "macos") else next(iter(_ADDED[arch]))
+
+
+def chosen(stated: Sequence[str], arch: str, os: str | None) -> str:
+    """Return the last stated baseline for this architecture, or the default where that is no lower."""
+    usual = default(arch, os)
+    last = next((text for text in reversed(stated) if arch_of(text) == arch), usual)
+    return usual if features(last) <= features(usual) else last
 
 
 def lowest_with(used: Iterable[str], arch: str, os: str | None) -> str:

@@ -16,7 +16,7 @@ from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.configurations import CONFIGURATIONS
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.versions import NUGET_VERSION
-from shipway.rule_ids import RULE_IDS
+from shipway.rule_ids import RULE_IDS, TRIALS
 
 BUILDER_NAMES = ("auto", "cibuildwheel", "host", "cross")
 
@@ -117,6 +117,7 @@ RegressionPolicy = Annotated[str, _Word("policy", ("ignore", "warn", "refuse"))]
 Baseline = Annotated[str, AfterValidator(baselines.parse)]
 CompilerCache = Annotated[str, _Word("compiler cache", ("ccache", "sccache"))]
 LocalLabel = Annotated[str, AfterValidator(_matching(r"[a-z][a-z0-9]*(\.[a-z0-9]+)*", "a local label such as cu129"))]
+TrialName = Annotated[str, _Word("trial", TRIALS)]
 RuleId = Annotated[str, _Word("rule", RULE_IDS)]
 PythonVersion = Annotated[
     str,

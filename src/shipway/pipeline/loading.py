@@ -81,6 +81,10 @@ class Release:
         """Where a variant's project is, relative to the pipeline's."""
         return str(self.settings.variants[variant].project) if variant and variant in self.projects else "."
 
+    def baselines_of(self, variant: str | None) -> tuple[str, ...]:
+        """Return the stated processor levels. A variant's own come last, and win."""
+        return (*self.settings.baseline, *(self.settings.variants[variant].baseline if variant else ()))
+
     def abi_of(self, variant: str) -> str:
         stated = self.settings.variants[variant].abi or ("auto" if variant in self.projects else self.settings.abi)
         return self.project_of(variant).abi if stated == "auto" else stated

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # Any setting that is not listed here counts for the cache, a new one too.
 _ALREADY_IN_THE_CELL = "project python abi platforms builder exclude overrides cmake environment config_settings before"
-_READ_AFTER_THE_BUILD = "baseline sdist prove_sdist smoke exports waivers publish ci"
+_READ_AFTER_THE_BUILD = "baseline sdist prove_sdist smoke trials exports waivers publish ci"
 _LEFT_OUT = {
     name: Settings.model_fields[name].default for name in f"{_ALREADY_IN_THE_CELL} {_READ_AFTER_THE_BUILD}".split()
 }

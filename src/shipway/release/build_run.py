@@ -130,7 +130,7 @@ def _with_earlier_cells(
     kept = {cell.id: Built.of(earlier, cell.id, folder) for cell in earlier.cells if cell.status == "built"}
     changed = {name for name, built in done.items() if name not in kept or kept[name].hashes != built.hashes}
     still_valid = {c.id: kept[c.id] for c in manifest.plan.cells if c.id in kept and changed.isdisjoint(c.needs)}
-    return still_valid | with_earlier_failures(earlier, done)
+    return still_valid | with_earlier_failures(earlier, done, manifest.pipeline.settings.chosen_trials)
 
 
 def _in_plan_order(plan: Plan, results: Mapping[str, Built]) -> list[Built]:

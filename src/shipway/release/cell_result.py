@@ -1,12 +1,14 @@
 """A cell's result, and where its files are now."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.kinds import kind_named
 from shipway.release.manifest import CellRecord, FileRecord, Manifest
+from shipway.rules.trial_results import Trial
 from shipway.smoke.results import SmokeResult
 
 
@@ -29,18 +31,27 @@ class Built:
     def hashes(self) -> set[str]:
         return {record.sha256 for record in self.files}
 
-    def with_smoke(self, results: list[SmokeResult]) -> Self:
-        return replace(self, record=self.record.with_smoke(results))
+    def with_results(self, smoke: list[SmokeResult], trials: list[Trial]) -> Self:
+        return replace(self, record=self.record.with_smoke(smoke).with_trials(trials))
 
 
-def with_earlier_failures(earlier: Manifest | None, cells: Mapping[str, Built]) -> dict[str, Built]:
-    """Bringing the same bytes into a folder again does not undo a smoke test that failed there."""
+def siblings_of(manifest: Manifest, cell: Cell, folder: Path) -> tuple[Path, ...]:
+    """Return the release's other packages that can be installed beside a cell's."""
+    beside = (other for other in manifest.built_cells() if other.kind == cell.kind and other.name != cell.name)
+    fitting = (other for other in beside if other.can_be_installed_with(cell))
+    return tuple(Built.of(manifest, other.id, folder).package.resolve() for other in fitting)
+
+
+def with_earlier_failures(
+    earlier: Manifest | None, cells: Mapping[str, Built], trials: Sequence[str]
+) -> dict[str, Built]:
+    """Bringing the same bytes into a folder again does not undo a smoke test, or one of `trials`, that failed there."""
     result = dict(cells)
-    if earlier is None:
-        return result
-    for cell_id, failure in earlier.failed_smoke_tests():
-        if cell_id in cells and Built.of(earlier, cell_id, Path()).hashes == cells[cell_id].hashes:
-            result[cell_id] = result[cell_id].with_smoke([failure])
+    for record in earlier.cells if earlier else ():
+        smoke = [test for test in record.smoke_tests if test.status == "failed"]
+        failed = [trial for trial in record.trials if trial.status == "failed" and trial.trial in trials]
+        if earlier and record.id in cells and Built.of(earlier, record.id, Path()).hashes == cells[record.id].hashes:
+            result[record.id] = result[record.id].with_results(smoke, failed)
     return result
 
 

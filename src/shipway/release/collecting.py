@@ -91,7 +91,7 @@ def collect(
     if smoke_results:
         for other in find_builds(smoke_results):
             cells = _with_smoke_results(cells, other)
-    cells = with_earlier_failures(output.earlier_manifest(folder), cells)
+    cells = with_earlier_failures(output.earlier_manifest(folder), cells, first.pipeline.settings.chosen_trials)
     in_order = [cells[cell.id] for cell in first.cells]
     manifest = recording(first, in_order)
     output.fill(folder, manifest, paths_of(in_order))
@@ -108,5 +108,5 @@ def _with_smoke_results(cells: Mapping[str, Built], folder: Path) -> dict[str, B
             continue
         if Built.of(other, cell.id, folder).hashes != cells[cell.id].hashes:
             raise BuildError(f"the smoke results in {folder} are for another build of {cell.id}")
-        result[cell.id] = cells[cell.id].with_smoke(cell.smoke)
+        result[cell.id] = cells[cell.id].with_results(cell.smoke, cell.trials)
     return result

@@ -19,9 +19,9 @@ from shipway.publish.receipt import Receipt, upload_state
 from shipway.publish.routing import Overrides, find_destinations
 from shipway.release import build_run, collecting, nightly, output
 from shipway.release.build_run import Options
+from shipway.release.cell_trials import TrialRun
 from shipway.release.manifest import Manifest, read_manifest
 from shipway.release.reporting import write_report
-from shipway.release.sdist_proof import prove_sdists
 from shipway.release.smoke_tests import SmokeRun, skip_smoke_tests
 from shipway.rules.gate import Outcome
 from shipway.smoke.cases import Origin
@@ -43,10 +43,12 @@ class Result:
     receipt: Receipt | None = None
 
 
-def exit_status(manifest: Manifest, required: Collection[str], with_smoke: bool = True) -> int:
+def exit_status(manifest: Manifest, required: Collection[str], with_tests: bool = True) -> int:
     """`required` are the cells for which a missing tool is a failure."""
     failed = any(cell.status == "failed" or (cell.id in required and cell.status != "built") for cell in manifest.cells)
-    if failed or not (manifest.gate and manifest.gate.ok) or (with_smoke and manifest.failed_smoke_tests()):
+    if failed or not (manifest.gate and manifest.gate.ok):
+        return FAILED
+    if with_tests and (manifest.failed_smoke_tests() or manifest.trial_errors()):
         return FAILED
     return PASSED if manifest.files else NOTHING_DONE
 
@@ -77,13 +79,19 @@ def _saying(progress: Progress, task: str) -> Say:
     return lambda text: progress(task, text, True)
 
 
-def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress, smoke: bool) -> Result:
+def build(
+    pipeline: Pipeline, folder: Path, options: Options, progress: Progress, smoke: bool, trials: bool = False
+) -> Result:
     plan = expand(pipeline.release)
     build_run.select(plan, options)
     sources = read_sources(pipeline, folder)
     with output.locked(folder, _saying(progress, "build")):
         manifest, gate = build_run.build(pipeline, plan, sources, folder, options, progress)
         manifest = _tested(manifest, pipeline, folder, options, progress, None if smoke else "--no-smoke was given")
+        if trials and manifest.gate and manifest.gate.ok:
+            given = collecting.wheels_in(options.inputs) if options.inputs else ()
+            trial_run = TrialRun(manifest, folder, pipeline, progress, options.use_cache, options.jobs, given)
+            manifest = trial_run.run(with_sdists=False)
         selected = [record.id for record in manifest.cells if record.status != "not selected"]
         return _concluded(manifest, gate, folder, selected if options.strict else options.cells)
 
@@ -182,7 +190,7 @@ class WholeRelease:
             manifest, gate = self._packages(sources)
             required, receipt = [cell.id for cell in manifest.cells] if self.options.strict else [], None
             # A test that failed on another machine is not for this one to overrule.
-            if exit_status(manifest, required, with_smoke=self.prebuilt) == PASSED:
+            if exit_status(manifest, required, with_tests=self.prebuilt) == PASSED:
                 manifest, receipt = self._rehearsed(manifest, index_limits(self.pipeline.release))
             return _concluded(manifest, gate, self.folder, required, receipt)
 
@@ -195,7 +203,7 @@ class WholeRelease:
             begun = self._upload_has_begun(sources)
             manifest, gate = self._packages(None if begun else sources)
             everything = [cell.id for cell in manifest.cells]
-            if not begun and exit_status(manifest, everything, with_smoke=self.prebuilt) == PASSED:
+            if not begun and exit_status(manifest, everything, with_tests=self.prebuilt) == PASSED:
                 manifest, _ = self._rehearsed(manifest, destinations.limits)
             elif gate:
                 manifest = _tested(manifest, self.pipeline, self.folder, self.options, self.progress)
@@ -208,7 +216,8 @@ class WholeRelease:
         from shipway.release.rehearsal import rehearse
 
         tested, receipt = rehearse(manifest, self.folder, self.pipeline, self.progress, self.options.jobs, limits)
-        return prove_sdists(tested, self.folder, self.pipeline, self.options.use_cache, self.progress), receipt
+        trials = TrialRun(tested, self.folder, self.pipeline, self.progress, self.options.use_cache, self.options.jobs)
+        return trials.run(with_sdists=True), receipt
 
     @contextmanager
     def _locked_folder(self) -> Iterator[Sources | None]:

@@ -6,7 +6,7 @@ Users keep these files. A later release has to read every earlier schema, so new
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -27,10 +27,14 @@ from shipway.pipeline.planning import PLANNERS, Plan, without_unused
 from shipway.release.own_files import write_checksums
 from shipway.release.spec_record import SpecRecord
 from shipway.rules.change import Comparison
+from shipway.rules.gate import Outcome, judge_trials
+from shipway.rules.rule import Finding
+from shipway.rules.trial_results import Trial
 from shipway.secrets import redact
-from shipway.smoke.results import Redacted, SmokeResult
+from shipway.smoke.results import SDIST_BUILD, Redacted, SmokeResult
 from shipway.sources.record import Source
 
+R = TypeVar("R", SmokeResult, Trial)
 _JSON_NAMES = ConfigDict(serialize_by_alias=True, alias_generator=lambda name: name.rstrip("_"))
 
 
@@ -44,6 +48,7 @@ class CellRecord(BaseModel):
     """The pipeline's signing commands were left out, here or in a cell that this one is made from."""
     notes: list[str] = []
     smoke: list[SmokeResult] = []
+    trials: list[Trial] = []
     spec: SpecRecord | None = None
     kept: str | None = None
     """The project's folder in the tree of a failed build, under --keep."""
@@ -52,13 +57,24 @@ class CellRecord(BaseModel):
         return self.model_copy(update={"status": status, "reason": redact(reason)})
 
     def with_smoke(self, results: list[SmokeResult]) -> Self:
-        """Results from another machine fill in what was not run, and never hide a failure."""
-        merged = {result.key: result for result in self.smoke}
-        for result in results:
-            known = merged.get(result.key)
-            if known is None or result.status == "failed" or known.status == "not run":
-                merged[result.key] = result
-        return self.model_copy(update={"smoke": list(merged.values())})
+        return self.model_copy(update={"smoke": _merged(self.smoke, results)})
+
+    def with_trials(self, results: list[Trial]) -> Self:
+        return self.model_copy(update={"trials": _merged(self.trials, results)})
+
+    @property
+    def smoke_tests(self) -> list[SmokeResult]:
+        """The smoke results, without one that only repeats a trial."""
+        return [result for result in self.smoke if not (self.trials and result.command == SDIST_BUILD)]
+
+
+def _merged(known: list[R], further: list[R]) -> list[R]:
+    """Results from another machine fill in what was not run, and never hide a failure."""
+    merged: dict[object, R] = {result.key: result for result in known}
+    for result in further:
+        if result.key not in merged or result.status == "failed" or merged[result.key].status == "not run":
+            merged[result.key] = result
+    return list(merged.values())
 
 
 class _Row(BaseModel):
@@ -198,7 +214,18 @@ class Manifest(BaseModel):
         return next(cell for cell in self.cells if cell.id == cell_id)
 
     def failed_smoke_tests(self) -> list[tuple[str, SmokeResult]]:
-        return [(cell.id, result) for cell in self.cells for result in cell.smoke if result.status == "failed"]
+        return [(cell.id, result) for cell in self.cells for result in cell.smoke_tests if result.status == "failed"]
+
+    def built_cells(self) -> list[Cell]:
+        built = {record.id for record in self.cells if record.status == "built"}
+        return [cell for cell in self.expanded().cells if cell.id in built]
+
+    def judged_trials(self) -> Outcome:
+        """Return the recorded trials' findings, with the waivers that hold today."""
+        return judge_trials((), [trial for cell in self.cells for trial in cell.trials], self.pipeline)
+
+    def trial_errors(self) -> list[Finding]:
+        return [finding for finding in self.judged_trials().findings if finding.severity == "error"]
 
     def altered_files(self, folder: Path) -> list[str]:
         """A message for each file that is not what was recorded."""

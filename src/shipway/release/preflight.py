@@ -23,6 +23,7 @@ from shipway.release.manifest import Manifest
 from shipway.report.grouping import place
 from shipway.rules.gate import Outcome, judge
 from shipway.smoke.cases import cases_for
+from shipway.wording import some
 
 
 def check_record(manifest: Manifest, folder: Path, rehearsal: bool) -> None:
@@ -40,6 +41,8 @@ def check_record(manifest: Manifest, folder: Path, rehearsal: bool) -> None:
 def _unfinished(manifest: Manifest) -> Iterator[str]:
     for name, result in manifest.failed_smoke_tests():
         yield f"the smoke test of {name} failed: {result.command}"
+    for finding in manifest.trial_errors():
+        yield f"trial: {place(finding)}: {finding.message} Fix: {finding.full_fix}"
     plan, records = manifest.expanded(), {record.id: record for record in manifest.cells}
     for cell in plan.cells:
         record = records.get(cell.id)
@@ -62,9 +65,24 @@ def describe(manifest: Manifest) -> Iterator[str]:
         yield f"warning: the build could see files that git does not track, such as {', '.join(source.untracked[:5])}"
     untested: dict[str | None, dict[str, None]] = {}
     for cell in manifest.cells:
-        for result in (result for result in cell.smoke if result.status == "not run"):
+        for result in (result for result in cell.smoke_tests if result.status == "not run"):
             untested.setdefault(result.reason, {})[cell.id] = None
     yield from (f"warning: smoke tests were not run for {', '.join(cells)}: {why}" for why, cells in untested.items())
+    yield from (f"warning: {remark}" for remark in _untried(manifest))
+
+
+def _untried(manifest: Manifest) -> Iterator[str]:
+    wheels = (cell.id for cell in manifest.built_cells() if cell.is_installed_by_pip)
+    records = [
+        manifest.cell(cell_id) for cell_id in wheels if set(manifest.pipeline.settings.chosen_trials) - {"sdist"}
+    ]
+    if never := [record.id for record in records if not record.trials]:
+        yield f"no trial was run for {some(never)}. A rehearsal runs them, and so does `shipway build --trials`"
+    obstacles: dict[str | None, dict[str, None]] = {}
+    for record in manifest.cells:
+        for trial in (trial for trial in record.trials if trial.status == "not run" and trial.exists):
+            obstacles.setdefault(trial.reason, {})[record.id] = None
+    yield from (f"trials were not run for {some(list(cells))}: {why}" for why, cells in obstacles.items())
 
 
 def check_packages(

@@ -24,7 +24,10 @@ def write_report(
     published: Mapping[str, str] | None = None,
 ) -> Outcome:
     """`required` are the cells that have to be built. Returns the gate's findings, and the cells' own."""
-    source, findings = manifest.source, tuple(_findings(manifest, required))
+    source, tried = manifest.source, manifest.judged_trials()
+    # The gate has reported the expired waivers already.
+    findings = (*_findings(manifest, required), *(finding for finding in tried.findings if finding.artifact))
+    gate = replace(gate, trials=tried.trials)
     revision = source.revision[:12] if source.revision else "not in git"
     facts = {
         "configuration": manifest.configuration,
@@ -75,7 +78,7 @@ def _logs(folder: Path, manifest: Manifest) -> dict[tuple[str, str], str]:
     paths = {
         (rule, _artifact_of(manifest, cell.id)): f"logs/{cell.id}{suffix}"
         for cell in manifest.cells
-        for rule, suffix in (("build", ".log"), ("smoke", ".smoke.log"))
+        for rule, suffix in (("build", ".log"), ("smoke", ".smoke.log"), ("trial", ".trial.log"))
     }
     return {failure: path for failure, path in paths.items() if (folder / path).is_file()}
 
@@ -98,7 +101,7 @@ def _findings(manifest: Manifest, required: Collection[str]) -> Iterator[Finding
                 message=f"It was not built: {record.reason}",
                 fix="`shipway doctor` says what to install",
             )
-        for result in record.smoke:
+        for result in record.smoke_tests:
             if result.status == "failed":
                 detail, fix = f"{result.command}: {result.reason}", "read the cell's smoke log, under logs/"
                 yield replace(base, rule="smoke", message="A smoke test failed.", fix=fix, detail=detail)

@@ -14,7 +14,7 @@ from shipway.host.progress import Progress, task_log
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
-from shipway.release.cell_result import Built
+from shipway.release.cell_result import Built, siblings_of
 from shipway.release.manifest import CellRecord, Manifest
 from shipway.release.scheduler import Task, run_tasks
 from shipway.smoke.cases import Case, Origin, cases_for, install_only, tally
@@ -23,14 +23,9 @@ from shipway.smoke.runner import Runner, Subject
 from shipway.sources.staging import Sources, read_sources
 
 
-def _built_cells(manifest: Manifest, plan: Plan) -> list[Cell]:
-    built = {record.id for record in manifest.cells if record.status == "built"}
-    return [cell for cell in plan.cells if cell.id in built]
-
-
 def skip_smoke_tests(manifest: Manifest, folder: Path, reason: str) -> Manifest:
     plan, records = manifest.expanded(), {}
-    for cell in _built_cells(manifest, plan):
+    for cell in manifest.built_cells():
         skipped = [case.result("not run", reason=reason) for case in cases_for(plan, cell)]
         records[cell.id] = manifest.cell(cell.id).with_smoke(skipped)
     recorded = manifest.with_cells(records)
@@ -52,13 +47,13 @@ class SmokeRun:
         """Saves and returns a manifest that has the results."""
         # The manifest's pipeline has its secrets hidden, and a test needs them.
         processes, plan = Processes(), replace(self.manifest.expanded(), release=self.pipeline.release)
-        cases = {cell.id: self._cases(plan, cell) for cell in _built_cells(self.manifest, plan)}
+        cases = {cell.id: self._cases(plan, cell) for cell in self.manifest.built_cells()}
         every = [case for own in cases.values() for case in own]
         names_project = any(case.program or "{project}" in str(case.words) for case in every)
         sources = read_sources(self.pipeline, self.origin.folder) if names_project else None
         tasks = {
             cell.id: Task(partial(self._cell, self._subject(plan, cell, sources), cases[cell.id], processes))
-            for cell in _built_cells(self.manifest, plan)
+            for cell in self.manifest.built_cells()
         }
         recorded = self.manifest.with_cells(run_tasks(tasks, processes, self.jobs))
         recorded.save(self.origin.folder)
@@ -82,15 +77,11 @@ class SmokeRun:
         return record.model_copy(update={"smoke": results}).with_smoke(earlier)
 
     def _subject(self, plan: Plan, cell: Cell, sources: Sources | None) -> Subject:
-        def package_of(other: Cell) -> Path:
-            return Built.of(self.manifest, other.id, self.origin.folder).package.resolve()
-
-        beside = [c for c in _built_cells(self.manifest, plan) if c.kind == cell.kind and c.name != cell.name]
-        siblings = tuple(package_of(other) for other in beside if other.can_be_installed_with(cell))
+        siblings = siblings_of(self.manifest, cell, self.origin.folder)
         own_sources = sources.at(plan.release.folder_of(cell.variant)) if sources else None
         return Subject(
             cell,
-            package_of(cell),
+            Built.of(self.manifest, cell.id, self.origin.folder).package.resolve(),
             (*siblings, *self.origin.wheels) if cell.is_installed_by_pip else siblings,
             self.pipeline.of_variant(cell.variant),
             self.origin.of_variant(cell.variant),

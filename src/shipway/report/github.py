@@ -15,7 +15,7 @@ def render(outcome: Outcome) -> str:
         lines = [first.message, *(f"{place(f)} {f.detail or ''}".strip() for f in group[:_PLACES_SHOWN])]
         if len(group) > _PLACES_SHOWN:
             lines.append(f"and {len(group) - _PLACES_SHOWN} more")
-        lines.append(f"waived: {first.waived}" if first.waived else f"fix: {first.fix}")
+        lines.append(f"waived: {first.waived}" if first.waived else f"fix: {first.full_fix}")
         body = "%0A".join(printable(line).replace("%", "%25") for line in lines)
         commands.append(f"::{_COMMANDS[first.severity]} title=shipway {first.rule}::{body}")
     return "\n".join([*commands, f"{headline(outcome)}: {summary(outcome)}"]) + "\n"

@@ -1,9 +1,13 @@
 """What the formats that people read have in common."""
 
-from collections.abc import Iterable
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
+from shipway.rule_ids import TRIALS
 from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
+from shipway.rules.trial_results import THIS_MACHINE, Trial
 from shipway.wording import plural, some
 
 
@@ -41,8 +45,35 @@ def change_title(outcome: Outcome) -> str | None:
     return f"{'Changes' if outcome.comparison.changes else 'No change'} since {outcome.comparison.version}"
 
 
+def trial_table(trials: Sequence[Trial]) -> list[tuple[str, ...]]:
+    """Return a heading, and a row for each package with a column for each trial."""
+    names = [name for name in TRIALS if any(trial.trial == name for trial in trials)]
+    results: dict[str, dict[str, list[Trial]]] = {}
+    for trial in trials:
+        results.setdefault(trial.artifact, {}).setdefault(trial.trial, []).append(trial)
+    rows = [(_short(artifact), *(_result(own.get(name, [])) for name in names)) for artifact, own in results.items()]
+    return [("trials of", *names), *rows]
+
+
+def _short(artifact: str) -> str:
+    """Leave out a wheel's suffix, and all of its platform tags but the first."""
+    return re.sub(r"(-\w+)(\.\w+)*\.whl$", r"\1", artifact)
+
+
+def _result(runs: list[Trial]) -> str:
+    """Return the result of one trial on all its Pythons, with the machine where that is an emulated one."""
+    for status in ("failed", "passed"):
+        if trial := next((trial for trial in runs if trial.status == status), None):
+            is_error = any(problem.severity == "error" for run in runs for problem in run.problems)
+            word = "FAILED" if is_error else "warning" if status == "failed" else status
+            return word if trial.machine == THIS_MACHINE else f"{word} ({trial.machine})"
+    return "not run" if any(trial.exists for trial in runs) else "-"
+
+
 def headline(outcome: Outcome) -> str:
-    return {0: "passed", 3: "nothing to inspect"}.get(outcome.exit_status, "failed")
+    return {0: "passed", 3: "nothing was tried" if outcome.only_trials else "nothing to inspect"}.get(
+        outcome.exit_status, "failed"
+    )
 
 
 def summary(outcome: Outcome) -> str:
@@ -50,7 +81,11 @@ def summary(outcome: Outcome) -> str:
     verdicts = ", ".join(f"{counts[name]:,} {name}" for name in ("optimized", "unoptimized", "mixed", "unknown"))
     if counts["facades"]:
         verdicts += f", {plural(counts['facades'], 'facade')}"
+    verdicts = f"verdicts: {verdicts}"
+    if outcome.only_trials:
+        statuses = Counter(trial.status for trial in outcome.trials if trial.exists)
+        verdicts = "trials: " + ", ".join(f"{statuses[name]} {name}" for name in ("passed", "failed", "not run"))
     findings = [plural(counts[f"{name}s"], name) for name in ("error", "warning")]
     if counts["waived"]:
         findings.append(f"{counts['waived']:,} waived")
-    return f"{plural(len(outcome.packages), 'file')}; verdicts: {verdicts}; {', '.join(findings)}"
+    return f"{plural(len(outcome.packages), 'file')}; {verdicts}; {', '.join(findings)}"

@@ -88,6 +88,8 @@ def render(outcome: Outcome, run: Run | None = None) -> str:
         gate=f"{grouping.headline(outcome)}: {grouping.summary(outcome)}",
         build_failed=any(finding.rule == "build" and finding.severity == "error" for finding in findings),
         ok=outcome.ok and not failed,
+        subject="trials" if outcome.only_trials else "gate",
+        trials=grouping.trial_table(outcome.trials),
         needs=_needs(outcome),
         change_title=grouping.change_title(outcome),
         changes=grouping.change_rows(outcome),

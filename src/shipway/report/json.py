@@ -10,6 +10,8 @@ from shipway.rules.cpu_needs import level_of
 from shipway.rules.gate import Outcome, Row
 from shipway.rules.rule import Finding, Package
 
+_OF_A_TRIAL = ("artifact", "trial", "machine", "python", "status", "reason")
+
 
 def render(outcome: Outcome) -> str:
     return json.dumps(document(outcome), indent=1) + "\n"
@@ -25,6 +27,7 @@ def document(outcome: Outcome) -> dict[str, Any]:
         "findings": [finding_row(finding) for finding in outcome.findings],
         "previous": outcome.comparison.version if outcome.comparison else None,
         "changes": [_change(change) for change in outcome.comparison.changes] if outcome.comparison else [],
+        "trials": [{key: getattr(trial, key) for key in _OF_A_TRIAL} for trial in outcome.trials],
     }
 
 
@@ -80,7 +83,7 @@ def finding_row(finding: Finding) -> dict[str, Any]:
         "artifact": finding.artifact,
         "path": finding.path,
         "message": finding.full_message,
-        "fix": finding.fix,
+        "fix": finding.full_fix,
         "symbol": finding.symbol,
         "variant": finding.variant,
         "platform": finding.platform,

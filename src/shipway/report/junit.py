@@ -1,5 +1,6 @@
 """JUnit XML: a suite for each file, with a case for each verdict and each finding."""
 
+from collections.abc import Iterator
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
@@ -20,15 +21,13 @@ def render(outcome: Outcome) -> str:
             suites[artifact], "testcase", classname=suites[artifact].get("name", ""), name=printable(name)
         )
 
-    for row in outcome.rows():
-        if row.facts.verdict == "optimized":
-            case = add_case(row.package.artifact.name, f"{row.code}-optimized: {row.binary.path} ({row.binary.arch})")
-            SubElement(case, "system-out").text = printable(row.facts.evidence)
+    for artifact, name, evidence in _passes(outcome):
+        SubElement(add_case(artifact, name), "system-out").text = printable(evidence)
     for finding in outcome.findings:
         case = add_case(finding.artifact, ": ".join(filter(None, (finding.rule, finding.path, finding.symbol))))
         message = printable(finding.full_message)
         if finding.severity == "error":
-            SubElement(case, "failure", message=message, type=finding.rule).text = printable(f"fix: {finding.fix}")
+            SubElement(case, "failure", message=message, type=finding.rule).text = printable(f"fix: {finding.full_fix}")
         elif finding.waived or finding.unknown:
             SubElement(case, "skipped", message=printable(f"waived: {finding.waived}" if finding.waived else "unknown"))
         SubElement(case, "system-out").text = f"{finding.severity}: {message}"
@@ -42,3 +41,14 @@ def render(outcome: Outcome) -> str:
     ElementTree.indent(root)
     document: bytes = ElementTree.tostring(root, encoding="us-ascii", xml_declaration=True)
     return document.decode() + "\n"
+
+
+def _passes(outcome: Outcome) -> Iterator[tuple[str, str, str]]:
+    """Yield the file, the name and the evidence of each case that passed."""
+    for row in outcome.rows():
+        if row.facts.verdict == "optimized":
+            name = f"{row.code}-optimized: {row.binary.path} ({row.binary.arch})"
+            yield row.package.artifact.name, name, row.facts.evidence
+    for trial in outcome.trials:
+        if trial.status == "passed":
+            yield trial.artifact, f"trial: {trial.trial} (Python {trial.python})", trial.machine

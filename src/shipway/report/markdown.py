@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from shipway.printable import printable
-from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary
+from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary, trial_table
 from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
 from shipway.sizes import format_size
@@ -23,9 +23,15 @@ def render(outcome: Outcome) -> str:
         lines += [f"- {escape(place(finding))} {_detail(finding)}".strip() for finding in group[:_PLACES]]
         if len(group) > _PLACES:
             lines.append(f"- and {len(group) - _PLACES} more")
-        lines += ["", f"Waived: {escape(first.waived)}" if first.waived else f"Fix: {escape(first.fix)}", ""]
+        lines += ["", f"Waived: {escape(first.waived)}" if first.waived else f"Fix: {escape(first.full_fix)}", ""]
     if len(groups) > _GROUPS:
         lines += [f"{len(groups) - _GROUPS} more causes are in the full report.", ""]
+    if outcome.trials:
+        heading, *rows = trial_table(outcome.trials)
+        lines += [f"| {' | '.join(heading)} |", "|---" * len(heading) + "|"]
+        lines += [*(f"| {' | '.join(map(escape, row))} |" for row in rows[:_FILES]), ""]
+    if outcome.only_trials:
+        return "\n".join(lines)
     verdicts: dict[int, Counter[str]] = {}
     for row in outcome.rows():
         verdicts.setdefault(id(row.package), Counter())[row.facts.verdict] += 1

@@ -37,7 +37,8 @@ def _uri(path: str) -> str:
 
 
 def _result(finding: Finding, uris: dict[str, str]) -> dict[str, Any]:
-    text = f"{finding.path + ': ' if finding.path else ''}{finding.full_message} Fix: {finding.fix}."
+    fix = finding.full_fix if finding.command else f"{finding.fix}."
+    text = f"{finding.path + ': ' if finding.path else ''}{finding.full_message} Fix: {fix}"
     location: dict[str, Any] = {
         "physicalLocation": {"artifactLocation": {"uri": uris.get(finding.artifact) or _uri(finding.artifact or ".")}}
     }

@@ -1,10 +1,10 @@
 """The report for a terminal. Findings with one cause are one paragraph."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from shipway.printable import printable, printable_lines
-from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary
+from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary, trial_table
 from shipway.rules.cpu_needs import level_of
 from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
@@ -17,16 +17,23 @@ _PLACES_SHOWN = 8
 
 def render(outcome: Outcome, verbose: bool = False, subject: str = "") -> str:
     lines = [*_verdicts(outcome), ""] if verbose else []
-    for group in by_cause(outcome.findings):
-        lines += [*_paragraph(group, len(group) if verbose else _PLACES_SHOWN), ""]
+    lines += paragraphs(outcome.findings, verbose)
     if title := change_title(outcome):
         rows = [("lost" if row[4] else "", *row[:4]) for row in change_rows(outcome)]
         lines += [title, table([("", "package", "what", "before", "now"), *rows]), ""] if rows else [title, ""]
-    if outcome.exit_status == 3:
+    if outcome.trials:
+        lines += [table(trial_table(outcome.trials)), ""]
+    if outcome.exit_status == 3 and not outcome.only_trials:
         lines.append("nothing to inspect: found no wheel, NuGet package or binary")
     else:
         lines.append(f"{subject}{headline(outcome)}: {summary(outcome)}")
     return printable_lines("\n".join(lines)) + "\n"
+
+
+def paragraphs(findings: Iterable[Finding], verbose: bool = False) -> Iterator[str]:
+    for group in by_cause(findings):
+        yield from _paragraph(group, len(group) if verbose else _PLACES_SHOWN)
+        yield ""
 
 
 def _verdicts(outcome: Outcome) -> Iterator[str]:
@@ -43,7 +50,10 @@ def _paragraph(group: list[Finding], shown: int) -> Iterator[str]:
     first = group[0]
     if len(group) == 1:
         yield printable(f"{label(first)}[{first.rule}]  {place(first)}")
-        yield _wrap(first.full_message, "  ")
+        is_output = "\n" in (first.detail or "")
+        yield _wrap(first.message if is_output else first.full_message, "  ")
+        if is_output:
+            yield _detail(str(first.detail), "  ")
     else:
         yield f"{label(first)}[{first.rule}]  {plural(len(group), 'place')}"
         yield _wrap(first.message, "  ")
@@ -52,10 +62,17 @@ def _paragraph(group: list[Finding], shown: int) -> Iterator[str]:
             if place(finding) != previous:
                 yield printable(f"    {(previous := place(finding))}")
             if finding.detail:
-                yield _wrap(finding.detail, "      ")
+                yield _detail(finding.detail, "      ")
         if len(group) > shown:
             yield f"    and {len(group) - shown:,} more (--verbose lists all)"
     yield _wrap(f"waived: {first.waived}" if first.waived else f"fix: {first.fix}", "  ")
+    if first.command and not first.waived:
+        yield printable(f"  reproduce: {first.command}")
+
+
+def _detail(text: str, indent: str) -> str:
+    """A tool's output keeps its lines."""
+    return textwrap.indent(text, indent) if "\n" in text else _wrap(text, indent)
 
 
 def _wrap(text: str, indent: str) -> str:

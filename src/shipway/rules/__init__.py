@@ -1,5 +1,6 @@
 """Facts, and the pipeline if there is one, to findings. One rule a file, named as its id. Rules never print."""
 
+from collections.abc import Iterable
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -9,5 +10,5 @@ if TYPE_CHECKING:
     from shipway.rules.rule import Rule
 
 
-def all_rules() -> "dict[str, Rule]":
-    return {rule_id: import_module(f"{__name__}.{rule_id.replace('-', '_')}").RULE for rule_id in RULE_IDS}
+def all_rules(rule_ids: Iterable[str] = RULE_IDS) -> "dict[str, Rule]":
+    return {rule_id: import_module(f"{__name__}.{rule_id.replace('-', '_')}").RULE for rule_id in rule_ids}

@@ -36,13 +36,8 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _baseline(context: Context, package: Package, binary: Binary) -> str:
-    usual = baselines.default(binary.arch, binary.os)
-    stated = (
-        *(context.release.settings.baseline if context.release else ()),
-        *(package.settings.baseline if package.settings else ()),
-    )
-    chosen = next((text for text in reversed(stated) if baselines.arch_of(text) == binary.arch), usual)
-    return usual if baselines.features(chosen) <= baselines.features(usual) else chosen
+    stated = context.release.baselines_of(package.variant) if context.release else ()
+    return baselines.chosen(stated, binary.arch, binary.os)
 
 
 def _fix(binary: Binary) -> str:

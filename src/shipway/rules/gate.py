@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,9 +15,11 @@ from shipway.inspect.loaders import Loader
 from shipway.pipeline import nuget_ids
 from shipway.pipeline.indexes import IndexLimits, index_limits
 from shipway.pipeline.kinds import IN_WHEEL_FORMAT, kind_named
+from shipway.rule_ids import RULE_IDS
 from shipway.rules import all_rules
 from shipway.rules.change import Comparison
 from shipway.rules.rule import Context, Finding, Package
+from shipway.rules.trial_results import Trial
 
 if TYPE_CHECKING:
     from shipway.pipeline.loading import Release
@@ -41,9 +43,14 @@ class Outcome:
     packages: tuple[Package, ...]
     findings: tuple[Finding, ...]
     comparison: Comparison | None = None
+    trials: tuple[Trial, ...] = ()
+    only_trials: bool = False
+    """The packages were run, and their code was not read."""
 
     @property
     def inspected_anything(self) -> bool:
+        if self.only_trials:
+            return any(trial.status != "not run" for trial in self.trials)
         return any(kind_named(package.artifact.kind).holds_code for package in self.packages)
 
     @property
@@ -101,16 +108,44 @@ def judge(
     packages = tuple(_with_variant(artifact, release) for artifact in artifacts)
     comparison = _compared(previous, packages, release, partial) if isinstance(previous, Sequence) else previous
     context = Context(packages, release, whole, indexes, sees_symbols, comparison)
+    checked = [rule for rule in RULE_IDS if rule != "trial" and (comparison or rule != "regression")]
+    findings = _findings(context, RULE_IDS, checked, waivers, strict, today)
+    return Outcome(context.packages, findings, comparison)
+
+
+def judge_trials(
+    artifacts: Sequence[Artifact],
+    trials: Sequence[Trial],
+    release: Release | None = None,
+    waivers: Sequence[Waiver] = (),
+    strict: bool = False,
+) -> Outcome:
+    context = Context(tuple(_with_variant(artifact, release) for artifact in artifacts), release, trials=tuple(trials))
+    # Each machine runs only some trials, so a waiver that matches nothing here may still be needed.
+    findings = _findings(context, ("readable", "trial"), (), waivers, strict, None)
+    return Outcome(context.packages, findings, trials=context.trials, only_trials=True)
+
+
+def _findings(
+    context: Context,
+    rule_ids: Sequence[str],
+    checked: Collection[str],
+    waivers: Sequence[Waiver],
+    strict: bool,
+    today: date | None,
+) -> tuple[Finding, ...]:
+    """Run these rules. A waiver that matches nothing is reported if its rule is among the fully `checked` ones."""
     findings = [
         replace(finding, rule=rule_id, severity="error" if strict and _is_open(finding) else finding.severity)
-        for rule_id, rule in all_rules().items()
+        for rule_id, rule in all_rules(rule_ids).items()
         for finding in rule.check(context)
     ]
-    if waivers := (*(release.settings.waivers if release else ()), *waivers):
+    stated = (*(context.release.settings.waivers if context.release else ()), *waivers)
+    if waivers := [waiver for waiver in stated if waiver.rule in rule_ids]:
         from shipway.rules.waivers import apply_waivers
 
-        findings = apply_waivers(findings, waivers, today or date.today(), compared=comparison is not None)
-    return Outcome(context.packages, most_severe_first(findings), comparison)
+        findings = apply_waivers(findings, waivers, today or date.today(), checked)
+    return most_severe_first(findings)
 
 
 def _is_open(finding: Finding) -> bool:

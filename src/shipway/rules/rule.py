@@ -12,6 +12,7 @@ from shipway.pipeline.indexes import IndexLimits
 from shipway.pipeline.versions import restored_nuget_version
 from shipway.rules.change import Comparison
 from shipway.rules.targets import Target, target_of
+from shipway.rules.trial_results import Trial
 from shipway.secrets import hide_in_addresses
 
 if TYPE_CHECKING:
@@ -44,6 +45,13 @@ class Finding:
     """The reason that a waiver gives. A waived finding is a note."""
     may_be_meant: bool = False
     """Only the project can tell whether this is a fault. `--strict` makes it an error."""
+
+    command: str | None = None
+    """A command that reproduces it."""
+
+    @property
+    def full_fix(self) -> str:
+        return f"{self.fix}. To reproduce it: {self.command}" if self.command else self.fix
 
     @property
     def full_message(self) -> str:
@@ -101,6 +109,7 @@ class Context:
     sees_symbols: bool = False
     """The symbol files are among the artifacts, so one that is absent is lost."""
     comparison: Comparison | None = None
+    trials: tuple[Trial, ...] = ()
 
     def binaries(self) -> Iterator[tuple[Package, Binary]]:
         return ((package, binary) for package in self.packages for binary in package.artifact.binaries)

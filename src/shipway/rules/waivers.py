@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import date
 
@@ -11,7 +11,9 @@ from shipway.pipeline.model.section import matches
 from shipway.rules.rule import Finding
 
 
-def apply_waivers(findings: Sequence[Finding], waivers: Sequence[Waiver], today: date, compared: bool) -> list[Finding]:
+def apply_waivers(
+    findings: Sequence[Finding], waivers: Sequence[Waiver], today: date, checked: Collection[str]
+) -> list[Finding]:
     used: set[int] = set()
     result = []
     for finding in findings:
@@ -22,7 +24,7 @@ def apply_waivers(findings: Sequence[Finding], waivers: Sequence[Waiver], today:
     for index, waiver in enumerate(waivers):
         if _expired(waiver, today):
             message, fix = f"expired on {waiver.expires}, and no longer applies", "fix the fault, or renew the waiver"
-        elif index not in used and (compared or waiver.rule != "regression"):
+        elif index not in used and waiver.rule in checked:
             message, fix = "matches nothing that was checked", "remove the waiver, or correct its selectors"
         else:
             continue

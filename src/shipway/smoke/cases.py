@@ -16,7 +16,7 @@ from shipway.pipeline.loading import Release
 from shipway.pipeline.model.checks import SmokeTest
 from shipway.pipeline.model.section import matches
 from shipway.pipeline.planning import Plan
-from shipway.pipeline.platforms import host_platform
+from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.pipeline.pythons import has_stable_abi
 from shipway.secrets import hide_in_command
 from shipway.smoke.results import INSTALL_ONLY, SmokeResult
@@ -43,6 +43,8 @@ class Case:
     needs: Needs = field(default_factory=Needs)
     pythons: tuple[str, ...] = ()
     """The pipeline's Pythons that can install the wheel and that the test selects, the oldest first."""
+    oldest: bool = False
+    """Whether it runs on the oldest machine that the wheel's tag promises."""
     repetition: int = 1
     """Tells cases apart that would have the same label."""
 
@@ -56,6 +58,8 @@ class Case:
         command = INSTALL_ONLY if self.install_only else shlex.join(hide_in_command(self.words))
         if self.repetition > 1:
             command += f" ({self.repetition})"
+        if self.oldest:
+            command += " on the oldest machine"
         where = f" on {self.platform}" if self.platform else ""
         return f"{self.program} {command}".strip() + where if self.program else command
 
@@ -161,7 +165,10 @@ def _cases(plan: Plan, wheel: Cell, dotnet: bool) -> Iterator[Case]:
         for values in product(*test.with_.values()):
             chosen = dict(zip(test.with_, values, strict=True))
             words = tuple(_fill(word, chosen) for word in test.run or test.arguments or ())
-            yield Case(words, wheel.platform, test.gpu, test.timeout, test.dotnet, needs=needs, pythons=pythons)
+            case = Case(words, wheel.platform, test.gpu, test.timeout, test.dotnet, needs=needs, pythons=pythons)
+            yield case
+            if test.oldest and wheel.platform and PLATFORMS[wheel.platform].os == "linux":
+                yield replace(case, oldest=True)
 
 
 def _fill(word: str, values: dict[str, str]) -> str:

@@ -1,18 +1,23 @@
 """Where a platform's code can run on this machine: natively, under wine, or under qemu-user."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from shipway.errors import BuildError, MissingToolError, ToolError
-from shipway.host import cache, conda_forge, tools
+from shipway.host import cache, conda_forge, interpreters, tools
 from shipway.host.environment import inherited_environment
 from shipway.host.processes import Log, output_of
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.platforms import Platform, host_platform
+from shipway.pipeline.pythons import Interpreter, is_free_threaded
+from shipway.rules.system_libraries import is_system_library
+from shipway.rules.targets import Target
+from shipway.rules.trial_results import THIS_MACHINE
 from shipway.toolkits import toolkit_for
 
 _AARCH64_ROOT = Path("/usr/aarch64-linux-gnu")
@@ -21,8 +26,35 @@ _AARCH64_ROOT = Path("/usr/aarch64-linux-gnu")
 @dataclass(frozen=True)
 class Machine:
     name: str
+    """native, wine, qemu or oldest."""
+    title: str = THIS_MACHINE
+    platform: Platform | None = field(default_factory=host_platform)
     launcher: tuple[str, ...] = ()
     conda_platform: str | None = None
+    """Where its Python comes from, if it cannot be one that runs here by itself."""
+    uv_platform: str | None = None
+
+    @property
+    def is_emulated(self) -> bool:
+        return self.name != "native"
+
+    @property
+    def emulator(self) -> str:
+        return "wine" if self.name == "wine" else "qemu"
+
+    def runs(self, target: Target | None) -> bool:
+        own = self.platform
+        if target is None or own is None:
+            return target is None
+        return (target.os, target.musl) == (own.os, own.musl) and own.arch in target.arches
+
+    def stand_in_for(self, python: Interpreter, log: Log) -> Interpreter:
+        """Return a Python that uv can start here, and from which it takes the ABI of this machine's `python`."""
+        if self.conda_platform is None:
+            return python
+        if not is_free_threaded(python.version):
+            return interpreters.this_python()
+        return interpreters.find_python(python.version) or interpreters.from_conda_forge(python.version, log)
 
     def path(self, path: Path) -> str:
         return f"Z:{path}" if self.name == "wine" else str(path)
@@ -36,8 +68,10 @@ class Machine:
             return
         with cache.locked("wine", log):
             environment |= {
-                "WINEDEBUG": "-all",
-                "WINEDLLOVERRIDES": "mshtml=;winemenubuilder.exe,winedbg.exe=d",
+                # Only wine's own words say which DLL was not found.
+                "WINEDEBUG": "-all,err+module",
+                # The real C runtime lies beside python.exe, and numpy needs it.
+                "WINEDLLOVERRIDES": "ucrtbase=n,b;mshtml=;winemenubuilder.exe,winedbg.exe=d",
                 "DISPLAY": "",
             }
             environment["WINEPREFIX"] = str(cache.root() / "tools" / "wine")
@@ -68,13 +102,16 @@ def machine_for(platform: Platform | None) -> Machine:
     emulates = host is not None and host.name == "linux-x86_64"
     if emulates and platform.name == "windows-x86_64":
         if wine := tools.which("wine", "wine64"):
-            return _with_conda(Machine("wine", (wine,), "win-64"))
-        raise MissingToolError("Windows code runs here only under wine: install it")
+            return _with_conda(Machine("wine", "wine", platform, (wine,), "win-64", "x86_64-pc-windows-msvc"))
+        raise MissingToolError("Windows code runs here only under wine: apt install wine wine64")
     if emulates and platform.name == "linux-aarch64":
         root = Path(os.environ.get("QEMU_LD_PREFIX", _AARCH64_ROOT))
         if (qemu := tools.which("qemu-aarch64-static", "qemu-aarch64")) and root.is_dir():
-            return _with_conda(Machine("qemu", (qemu, "-L", str(root)), "linux-aarch64"))
-        raise MissingToolError("aarch64 code runs here only under qemu: install qemu-user-static and libc6-arm64-cross")
+            launcher = (qemu, "-L", str(root))
+            return _with_conda(
+                Machine("qemu", "aarch64 under qemu", platform, launcher, "linux-aarch64", "aarch64-manylinux_2_36")
+            )
+        raise MissingToolError("aarch64 code runs here only under qemu: apt install qemu-user-static libc6-arm64-cross")
     foreign_mac = platform.os == "macos" and sys.platform != "darwin"
     raise MissingToolError(f"this machine cannot run code for {'macOS' if foreign_mac else platform.name}")
 
@@ -83,6 +120,15 @@ def _with_conda(machine: Machine) -> Machine:
     if conda_forge.conda() is None and not any((cache.root() / "tools").glob("python-*")):
         raise MissingToolError(f"the Python for {machine.name} comes from conda-forge: install micromamba")
     return machine
+
+
+def shortcoming_of_wine(output: str) -> str | None:
+    """Return what wine lacks and Windows has, if a program's output shows that this is why it failed."""
+    if function := re.search(r"wine: .*[Uu]nimplemented function ([\w.-]+)", output):
+        return f"this version of wine does not implement {function[1]}"
+    libraries = re.findall(r"import_dll Library (\S+) .* not found", output)
+    lacking = next((name for name in libraries if is_system_library("pe", name) and "python" not in name.lower()), None)
+    return lacking and f"this version of wine lacks {lacking}"
 
 
 def why_no_gpu(accelerator: str | None, machine: Machine) -> str | None:

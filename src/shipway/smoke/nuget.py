@@ -18,8 +18,8 @@ from shipway.pipeline.cells import Cell
 from shipway.pipeline.dotnet import evaluate, references
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.model.dotnet import Dotnet
+from shipway.smoke.installing import Installation
 from shipway.smoke.machines import Machine
-from shipway.smoke.wheels import Installation
 from shipway.sources.staging import Sources
 
 _NOT_FROM_SOURCE = """<Project Sdk="Microsoft.NET.Sdk" InitialTargets="Stop"><Target Name="Stop">

@@ -8,6 +8,8 @@ from shipway.secrets import redact
 
 INSTALL_ONLY = "(install only)"
 """Stands for the command, where a rehearsal installs a package that has no smoke test."""
+SDIST_BUILD = "build a wheel from it"
+"""Stands for the command, where an sdist's record repeats the result of its trial."""
 
 
 Redacted = Annotated[str, AfterValidator(redact)]

@@ -1,6 +1,5 @@
 """Run one cell's smoke tests. What cannot run here is recorded as not run, never as passed."""
 
-import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,13 +16,15 @@ from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.project_files import read_toml
 from shipway.pipeline.pythons import Interpreter
-from shipway.smoke import gpu_runtime, nuget, wheels
+from shipway.smoke import gpu_runtime, nuget
 from shipway.smoke.cases import Case, Origin
-from shipway.smoke.machines import Machine, machine_for, why_no_gpu
+from shipway.smoke.installing import Environment, Installation, Request
+from shipway.smoke.machines import Machine, machine_for, shortcoming_of_wine, why_no_gpu
+from shipway.smoke.oldest_machine import oldest_machine
 from shipway.smoke.project_copy import copy_project
 from shipway.smoke.pythons import oldest_and_newest
 from shipway.smoke.results import SmokeResult
-from shipway.smoke.wheels import Installation
+from shipway.smoke.wheels import read_wheel
 from shipway.sources.staging import Sources
 from shipway.tracebacks import show_if_asked
 
@@ -56,20 +57,26 @@ class Runner:
             )
         groups: dict[object, list[Case]] = {}
         for case in cases:
-            groups.setdefault((case.platform, case.program, case.needs, case.pythons), []).append(case)
+            groups.setdefault((case.platform, case.oldest, case.program, case.needs, case.pythons), []).append(case)
         return [result for group in groups.values() for result in self._run_together(group)]
 
     def _run_together(self, cases: list[Case]) -> list[SmokeResult]:
         """All of them run in one installation."""
         try:
-            machine = machine_for(PLATFORMS[cases[0].platform] if cases[0].platform else None)
-        except MissingToolError as error:
+            machine = self._machine(cases[0])
+        except (MissingToolError, ToolError) as error:
             return [case.result("not run", reason=str(error)) for case in cases]
         no_gpu = why_no_gpu(self._subject.cell.accelerator, machine) if any(case.gpu for case in cases) else None
         results = [case.result("not run", reason=no_gpu) for case in cases if case.gpu and no_gpu]
         if runnable := [case for case in cases if not (case.gpu and no_gpu)]:
             results += self._run_on_each_python(machine, runnable)
         return results
+
+    def _machine(self, case: Case) -> Machine:
+        subject = self._subject
+        if case.oldest and (target := read_wheel(subject.package).target):
+            return oldest_machine(target, subject.pipeline.release.baselines_of(subject.cell.variant), self._log)
+        return machine_for(PLATFORMS[case.platform] if case.platform else None)
 
     def _run_on_each_python(self, machine: Machine, cases: list[Case]) -> list[SmokeResult]:
         if not cases[0].pythons:
@@ -100,8 +107,10 @@ class Runner:
         if python:
             self._log.step(f"installing the wheel on Python {python.version}")
             requirements = (*case.needs.requires, *_in_groups(case.needs.groups, subject.pipeline.project_folder))
-            request = wheels.Request(subject.package, subject.origin, subject.siblings, requirements, case.needs.extras)
-            return wheels.install(request, python, machine, Path(tempfile.mkdtemp(dir=self._work)), self._log)
+            wheel, extras = read_wheel(subject.package), case.needs.extras
+            environment = Environment(python, machine, Path(tempfile.mkdtemp(dir=self._work)), self._log)
+            environment.install(Request(wheel, subject.siblings, requirements, extras, subject.origin.index_url))
+            return environment.installation()
         nuget.require_runtime(machine)
         if case.program not in self._consumers:
             self._consumers[case.program] = self._build_consumer(case)
@@ -127,7 +136,7 @@ class Runner:
         folder.mkdir(exist_ok=True)
         subject = self._subject
         accelerator = ACCELERATORS.get(subject.cell.accelerator or "")
-        requirements = wheels.Request(subject.package, subject.origin).metadata().requires if case.pythons else ()
+        requirements = read_wheel(subject.package).metadata.requires if case.pythons else ()
         try:
             command = installation.command(case.arguments(machine.path(self._project)))
             with gpu_runtime.watched(
@@ -137,8 +146,8 @@ class Runner:
         except MissingToolError as error:
             return case.result("not run", reason=str(error))
         except BuildError as error:
-            if lacking := re.search(r"wine: .*[Uu]nimplemented function ([\w.-]+)", str(error)):
-                return case.result("not run", reason=f"this version of wine does not implement {lacking[1]}")
+            if shortcoming := shortcoming_of_wine(str(error)):
+                return case.result("not run", reason=shortcoming)
             return case.result("failed", machine.name, str(error))
         return case.result("passed", machine.name)
 

@@ -156,7 +156,7 @@ jobs:
           if [[ "$BUILD_REASON" != PullRequest ]]; then export SHIPWAY_NO_COMPILER_CACHE=1; fi
 {% endif %}
           if [[ "$EMULATED" == true ]]; then options+=(--builder cibuildwheel); fi
-          shipway build "$SHIPWAY_PIPELINE" "${options[@]}"<< signing >><< nightly >>
+          shipway build "$SHIPWAY_PIPELINE" "${options[@]}" --trials<< signing >><< nightly >>
         displayName: Build, check and smoke-test
         env:
           CIBW_CACHE_PATH: $(Pipeline.Workspace)/cibuildwheel<< signing_secrets() >>
@@ -223,6 +223,10 @@ jobs:
 {% endif %}
       - bash: shipway collect "$AGENT_TEMPDIRECTORY/builds" --output dist --job-summary{% if gpu %} --smoke-results "$AGENT_TEMPDIRECTORY/smoke"{% endif +%}
         displayName: Collect and gate
+{% if needs_oldest_machine %}
+      - bash: << install_emulators | text >>
+        displayName: Set up the oldest machine
+{% endif %}
       - bash: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist
         displayName: Rehearse
       - publish: dist/report.html

@@ -223,7 +223,7 @@ jobs:
           SHIPWAY_NO_COMPILER_CACHE: ${{ github.event_name != 'pull_request' && '1' || '' }}
 {% endif %}
           CIBW_CACHE_PATH: ${{ runner.temp }}/cibuildwheel<< signing_secrets() >>
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist<< signing >><< nightly >>{% if emulates %} --builder="$BUILDER"{% endif %}{% if not loop.first %} --from "$RUNNER_TEMP/builds"{% endif +%}
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist --trials<< signing >><< nightly >>{% if emulates %} --builder="$BUILDER"{% endif %}{% if not loop.first %} --from "$RUNNER_TEMP/builds"{% endif +%}
 << upload("build-${{ matrix.name }}", "dist", always=true) >>
 {% endfor %}
 {% if dotnet %}
@@ -285,6 +285,13 @@ jobs:
 {% endif %}
       - name: Collect and gate
         run: shipway collect "$RUNNER_TEMP/builds" --output dist --job-summary{% if gpu %} --smoke-results "$RUNNER_TEMP/smoke"{% endif +%}
+{% if needs_oldest_machine %}
+      - uses: << actions.micromamba >>
+        with:
+          init-shell: none
+      - name: Set up the oldest machine
+        run: << install_emulators | text >>
+{% endif %}
       - name: Rehearse
         run: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist
 << upload("report", "dist/report.html", always=true) >>

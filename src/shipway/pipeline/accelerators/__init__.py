@@ -23,6 +23,7 @@ ACCELERATORS = {
             _ROCM,
             packages=r"cupy[-_.]rocm|rocm[-_.]",
             cmake_architectures="CMAKE_HIP_ARCHITECTURES",
+            drivers=r"libdrm|amdhip64",
         ),
         Accelerator(
             "metal",
@@ -33,9 +34,17 @@ ACCELERATORS = {
             gpu_is_usual=True,
         ),
         Accelerator("directml", "DirectML", _WINDOWS, ("DirectML",), gpu_is_usual=True),
-        Accelerator("vulkan", "Vulkan", _ANYWHERE, ("vulkan",), r"(lib)?MoltenVK\b.*\.dylib", leaves_no_trace=True),
-        Accelerator("opencl", "OpenCL", _ANYWHERE, ("OpenCL",), leaves_no_trace=True),
-        Accelerator("xpu", "Intel XPU", _X86_64, _XPU, leaves_no_trace=True),
+        Accelerator(
+            "vulkan",
+            "Vulkan",
+            _ANYWHERE,
+            ("vulkan",),
+            r"(lib)?MoltenVK\b.*\.dylib",
+            leaves_no_trace=True,
+            drivers=r"(lib)?vulkan[.-]",
+        ),
+        Accelerator("opencl", "OpenCL", _ANYWHERE, ("OpenCL",), leaves_no_trace=True, drivers=r"(lib)?OpenCL\."),
+        Accelerator("xpu", "Intel XPU", _X86_64, _XPU, leaves_no_trace=True, drivers=r"(lib)?ze_(loader|intel)"),
         Accelerator("other", "Another accelerator", _ANYWHERE, leaves_no_trace=True),
     )
 }
@@ -45,3 +54,7 @@ def accelerator_of(library: str) -> Accelerator | None:
     """Return the accelerator whose runtime a library betrays."""
     telling = (accelerator for accelerator in ACCELERATORS.values() if not accelerator.leaves_no_trace)
     return next((accelerator for accelerator in telling if accelerator.owns(library)), None)
+
+
+def is_gpu_driver(library: str) -> bool:
+    return any(accelerator.is_driver(library) for accelerator in ACCELERATORS.values())

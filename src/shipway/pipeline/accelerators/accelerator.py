@@ -36,6 +36,12 @@ class Accelerator:
     """The CMake variable that takes the variant's architectures."""
     compiler: str | None = None
     """The compiler of its device code, if the gate can read that code."""
+    drivers: str = "(?!)"
+    """A pattern for the start of the file names of its driver's libraries."""
+
+    def is_driver(self, library: str) -> bool:
+        """Whether a library comes with a GPU's driver, so that no package can bring it."""
+        return re.match(self.drivers, library, re.IGNORECASE) is not None
 
     def owns(self, library: str) -> bool:
         """Whether a library's file name belongs to this accelerator's runtime or driver."""

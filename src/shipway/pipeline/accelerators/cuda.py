@@ -18,7 +18,6 @@ _LIBRARIES = (
     *("cusolver", "cusolverMg", "cusparse", "cusparseLt", "cutensor", "nccl", "nvrtc", "nvJitLink", "nvjpeg"),
     *("nvinfer", "nvonnxparser", "nvToolsExt", "nvidia-ml", "nvml", "nvshmem", "nvcuvid", "nppc", "nppig", "npps"),
 )
-_DRIVER = re.compile(r"libcuda\.so|libnvidia-|libnvcuvid|nvcuda\.dll|nvml\.dll")
 _RUNTIME_WHEEL = re.compile(r"nvidia[-_](?!ml)|cuda[-_]toolkit", re.IGNORECASE)
 _LINKED_RUNTIME = re.compile(r"libcudart(?:-\w+)?\.so\.(\d+)[.\d]*|cudart64_(\d\d)[\w-]*\.dll", re.IGNORECASE)
 _REQUIRED_RUNTIME = re.compile(
@@ -55,7 +54,7 @@ class Cuda(Accelerator):
         return {"nvcc": recipe.flags["NVCC_APPEND_FLAGS"]}
 
     def runtime_from_wheels(self, library: str, requirements: Iterable[str]) -> list[str]:
-        if _DRIVER.match(library) or not (self.owns(library) and any(map(_RUNTIME_WHEEL.match, requirements))):
+        if self.is_driver(library) or not (self.owns(library) and any(map(_RUNTIME_WHEEL.match, requirements))):
             return []
         name = re.split(r"[._-]", library.removeprefix("lib").lower())[0]
         return [f"nvidia/{_FOLDERS.get(name, name)}/lib", "nvidia/cu13/lib"]
@@ -79,4 +78,5 @@ CUDA = Cuda(
     packages=r"nvidia[-_.](?!ml)|cuda[-_.]toolkit|cupy[-_.]cuda",
     cmake_architectures="CMAKE_CUDA_ARCHITECTURES",
     compiler="nvcc",
+    drivers=r"libcuda\.so|libnvidia-|libnvcuvid|nvcuda\.dll|nvml\.dll",
 )

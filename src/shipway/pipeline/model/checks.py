@@ -31,6 +31,8 @@ class SmokeTest(CellSelector):
     """Values for {placeholders}. The test runs once for each combination."""
     gpu: bool = False
     """Whether the test needs a GPU. It then runs for accelerated variants only."""
+    oldest: bool = added_later(False)
+    """Whether a Linux wheel's test also runs on the oldest machine that its tag promises."""
     timeout: int = Field(600, gt=0)
     """Seconds."""
 
@@ -42,6 +44,8 @@ class SmokeTest(CellSelector):
             raise ValueError('"arguments" goes with "dotnet". Put these into "run"')
         if self.dotnet and (self.requires or self.extras or self.groups):
             raise ValueError('"requires", "extras" and "groups" go with "run"')
+        if self.oldest and (self.dotnet or self.gpu):
+            raise ValueError('"oldest" goes with "run", and not with "gpu": the oldest machine has no .NET and no GPU')
         if math.prod(map(len, self.with_.values())) > MAX_COMBINATIONS:
             raise ValueError(f'"with" has more combinations than the limit of {MAX_COMBINATIONS:,}')
         for name, values in self.with_.items():

@@ -12,6 +12,7 @@ from shipway.pipeline.model.ci import ContinuousIntegration
 from shipway.pipeline.model.dotnet import Dotnet
 from shipway.pipeline.model.publishing import SECRET_FILE, Publish, Signing
 from shipway.pipeline.model.section import added_later
+from shipway.rule_ids import TRIALS
 
 SCHEMA_VERSION = 1
 
@@ -40,11 +41,13 @@ class Settings(BuildSettings):
     compiler_cache: fields.CompilerCache | None = added_later(None)
     sdist: bool = True
     prove_sdist: bool = added_later(True)
-    """Whether a rehearsal builds a wheel from the sdist, and compares it with the one from the sources."""
+    """False leaves "sdist" out of the trials."""
     symbols: fields.SymbolsPlace = "beside"
     """Where RelWithDebInfo keeps its symbols."""
     dotnet: Dotnet | None = None
     smoke: Many[SmokeTest] = ()
+    trials: Many[fields.TrialName] = added_later(TRIALS)
+    """The trials that a rehearsal runs."""
     exports: Many[RequiredExports] = ()
     external: Many[Pattern] = ()
     """Libraries that users get elsewhere. They are not bundled, and not reported as missing."""
@@ -58,6 +61,10 @@ class Settings(BuildSettings):
         """The variables that only signing commands get."""
         words = [*(self.sign.binaries or ()), *(self.sign.packages or ())] if self.sign else []
         return tuple(dict.fromkeys([*self.ci.secrets, *(name for word in words for name in SECRET_FILE.findall(word))]))
+
+    @property
+    def chosen_trials(self) -> tuple[str, ...]:
+        return tuple(name for name in self.trials if name != "sdist" or self.prove_sdist)
 
     @field_validator("schema_")
     @classmethod

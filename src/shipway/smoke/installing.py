@@ -1,0 +1,166 @@
+"""Install a wheel into an empty environment with uv, for this machine or an emulated one."""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from uv import find_uv_bin
+
+from shipway import files
+from shipway.errors import MissingToolError
+from shipway.host import cache, package_index
+from shipway.host.processes import Command, Log
+from shipway.host.virtual_environments import python_in, scripts_folder
+from shipway.inspect.blob import MalformedError
+from shipway.pipeline.pythons import Interpreter
+from shipway.secrets import environment_for_helpers
+from shipway.smoke import programs
+from shipway.smoke.machines import Machine
+from shipway.smoke.wheels import Wheel, read_wheel
+
+# These would put other packages into the environment, or the packages into another one.
+_NOT_FOR_UV = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "UV_SYSTEM_PYTHON", "UV_REQUIRE_HASHES", "UV_RESOLUTION")
+
+
+@dataclass(frozen=True)
+class Installation:
+    command: Callable[[list[str]], Command]
+    """Turns a test's words into the command that is started."""
+    variables: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to install, and from where."""
+
+    wheel: Wheel
+    siblings: tuple[Path, ...] = ()
+    """The release's other wheels, which this one may depend on."""
+    requirements: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    index_url: str | None = None
+    """A rehearsal's index, from which the wheel is installed by name."""
+    lowest: bool = False
+    """Whether the direct dependencies get the lowest versions that have a wheel."""
+    from_source: Collection[str] = ()
+    """Dependencies that have no wheel, and that need no compiler."""
+
+
+class Environment:
+    """A virtual environment on this machine. An emulated machine gets a folder that its Python is pointed at."""
+
+    def __init__(self, python: Interpreter, machine: Machine, folder: Path, log: Log) -> None:
+        self.python, self.machine, self.folder, self._log = python, machine, folder, log
+        if machine.is_emulated:
+            self.site = folder / "site"
+            self.site.mkdir()
+            startup = resources.files("shipway.smoke") / "templates" / "sitecustomize.py"
+            files.write_text(folder / "startup" / "sitecustomize.py", startup.read_text("utf-8"))
+        else:
+            self._uv("venv", "--no-project", "--python", python.executable, folder / "environment")
+            self.site = next(folder.glob("environment/[Ll]ib/**/site-packages"))
+
+    def install(self, request: Request) -> None:
+        # The wheel itself stays out of uv's cache, which would otherwise keep every build that was ever tried.
+        wheel = request.wheel
+        if request.index_url:
+            # Only the rehearsal's index is asked, so that a namesake elsewhere cannot stand in.
+            by_name = [f"--index-url={request.index_url}", f"{wheel.metadata.name}==={wheel.metadata.version}"]
+            self._uv("pip", "install", *self._place(), "--no-deps", "--no-cache", "--no-config", *by_name, alone=True)
+        else:
+            self._uv("pip", "install", *self._place(), "--no-deps", "--no-cache", "--no-index", wheel.file, alone=True)
+        if not (wheel.metadata.requires or request.requirements):
+            return
+        options = ["--resolution=lowest-direct"] if request.lowest else []
+        if request.lowest or self.machine.is_emulated:
+            options += ["--only-binary=:all:", *(f"--no-binary={name}" for name in request.from_source)]
+        if pins := list(self._pins(request)):
+            files.write_text(self.folder / "siblings.txt", "\n".join(pins))
+            options.append("--constraint=siblings.txt")
+        self.add([*_dependencies(wheel, request.extras), *request.requirements], options)
+
+    def add(self, requirements: Collection[str], options: Sequence[str] = ()) -> None:
+        if requirements:
+            # A file keeps a password in an address out of the list of processes.
+            listed = self.folder / "requirements.txt"
+            files.write_text(listed, "\n".join(requirements))
+            try:
+                self._uv("pip", "install", *self._place(), *package_index.uv_options(), *options, "-r", listed.name)
+            finally:
+                listed.unlink()
+
+    def versions(self) -> dict[str, str]:
+        found = (path.stem.partition("-") for path in self.site.glob("*.dist-info"))
+        return {canonicalize_name(name): version for name, _, version in sorted(found)}
+
+    def built_without_a_compiler(self) -> list[str]:
+        built = (mark.parent for mark in self.site.glob("*.dist-info/uv_build.json"))
+        return [folder.name.partition("-")[0] for folder in built if b"-none-any" in (folder / "WHEEL").read_bytes()]
+
+    def installation(self) -> Installation:
+        if self.machine.is_emulated:
+            startup = self.machine.path(self.folder / "startup")
+            return Installation(self._emulated, {"PYTHONPATH": startup, "PYTHONNOUSERSITE": "1"})
+        scripts = scripts_folder(self.folder / "environment")
+        return Installation(
+            lambda words: [programs.find_program(words[0], scripts), *words[1:]],
+            {"PATH": programs.search_path(scripts), "VIRTUAL_ENV": str(scripts.parent)},
+        )
+
+    def _emulated(self, words: list[str]) -> Command:
+        machine, script = self.machine, self.site / "bin" / words[0]
+        if words[0] in ("python", "python3"):
+            return [*machine.launcher, self.python.executable, *words[1:]]
+        with suppress(OSError), script.open("rb") as stream:
+            if (start := stream.read(4)).startswith(b"#!"):
+                return [*machine.launcher, self.python.executable, machine.path(script), *words[1:]]
+            if start == b"\x7fELF":
+                return [*machine.launcher, script, *words[1:]]
+        raise MissingToolError(f"under {machine.emulator} only python and a package's scripts run, not {words[0]}")
+
+    def _place(self) -> list[str | Path]:
+        if not self.machine.is_emulated:
+            return ["--python", python_in(self.folder / "environment")]
+        options: list[str | Path] = ["--target", self.site, f"--python-version={self.python.version.rstrip('t')}"]
+        options += [f"--python-platform={self.machine.uv_platform}"] if self.machine.uv_platform else []
+        return [*options, "--python", self.machine.stand_in_for(self.python, self._log).executable]
+
+    def _pins(self, request: Request) -> Iterator[str]:
+        """Pin the sibling wheels that fit, or a later release from the index would take their place."""
+        own, taken = request.wheel, {canonicalize_name(request.wheel.metadata.name)}
+        label = own.metadata.version.partition("+")[2]
+        for file in sorted(request.siblings, key=lambda file: f"+{label}-" not in file.name):
+            with suppress(MalformedError, OSError):
+                other = read_wheel(file)
+                name = canonicalize_name(other.metadata.name)
+                if name not in taken and other.admits(self.python.version) and self.machine.runs(other.target):
+                    taken.add(name)
+                    yield f"{name} @ {other.file.as_uri()}"
+
+    def _uv(self, *arguments: str | Path, alone: bool = False) -> None:
+        """`alone` leaves out the user's indexes, with their credentials."""
+        variables = {name: value for name, value in environment_for_helpers().items() if not name.startswith("UV_")}
+        if alone:
+            variables |= {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+        else:
+            variables |= package_index.uv_variables()
+        # A hard link would let a package that edits its own files change the cached ones.
+        variables |= {"UV_LINK_MODE": "copy", "UV_CACHE_DIR": os.fspath(cache.root() / "downloads")}
+        variables = {name: value for name, value in variables.items() if name not in _NOT_FOR_UV}
+        self._log.run([find_uv_bin(), "--no-python-downloads", "--no-progress", *arguments], self.folder, variables)
+
+
+def _dependencies(wheel: Wheel, extras: Sequence[str]) -> Iterator[str]:
+    """Yield the wheel's requirements as direct ones. Their markers are left to uv, which knows the machine."""
+    for text in wheel.metadata.requires:
+        with suppress(InvalidRequirement):
+            if "extra" in str(Requirement(text).marker):
+                continue
+        yield " ".join(text.split())
+    # This also keeps a dependency from replacing the installed wheel with another version.
+    yield f"{wheel.metadata.name}[{','.join(extras)}]==={wheel.metadata.version}"

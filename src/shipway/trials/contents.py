@@ -1,0 +1,170 @@
+"""What a wheel offers to import and to run, read from its installed files."""
+
+import ast
+import mmap
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import PathDistribution
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from shipway.smoke.wheels import Wheel
+
+_MODULE = re.compile(r"((?:\w+/)*\w+)(\.pyc?|(?:\.[\w-]+)?\.(?:so|pyd))")
+_NEVER_IMPORTED = re.compile(r"_*(unit_?)?tests?|testsuite|test_\w+|\w+_tests?|conftest|__main__|__pycache__")
+_SAMPLES = re.compile(r"_*(examples?|demos?|samples|benchmarks?|docs?|scripts|tutorials?|setup|noxfile)")
+
+
+@dataclass(frozen=True)
+class Step:
+    """A module to import, or a script's entry point to load."""
+
+    module: str
+    path: str | None = None
+    is_top: bool = False
+    """It is a top-level package or module. In a namespace, that is the first package below it."""
+    is_extension: bool = False
+    is_sample: bool = False
+    attribute: str = ""
+    script: str | None = None
+
+    def __str__(self) -> str:
+        return f"the script {self.script}" if self.script else f"import {self.module}"
+
+    def lies_in(self, package: str) -> bool:
+        return f"{self.module}.".startswith(f"{package}.")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[-_.]", "", name.lower())
+
+
+class Contents:
+    def __init__(self, wheel: Wheel, site: Path) -> None:
+        self.wheel, self.site = wheel, site
+        self.files = {re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", member) for member in wheel.members}
+        home = next(member.partition("/")[0] for member in wheel.members if member.endswith(".dist-info/METADATA"))
+        self._entry_points = PathDistribution(site / home).entry_points
+        self.modules = dict(self._modules())
+        """The file of each module, by the module's name."""
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """The main packages come first, since an extension may need its package imported before it."""
+        packages = {name for name, path in self.modules.items() if Path(path).name.startswith("__init__.")}
+        steps = []
+        for name, path in self.modules.items():
+            parts = name.split(".")
+            if any(map(_NEVER_IMPORTED.fullmatch, parts[self._is_namesake(parts[0]) :])):
+                continue
+            is_sample = any(map(_SAMPLES.fullmatch, parts[self._is_namesake(parts[0]) :]))
+            in_a_package = any(".".join(parts[:end]) in packages for end in range(1, len(parts)))
+            is_loose = "." in name and name not in packages and bool(packages)
+            is_top = not (in_a_package or is_sample or is_loose)
+            steps.append(Step(name, path, is_top, path.endswith((".so", ".pyd")), is_sample))
+        steps += [
+            Step(point.module, self.modules.get(point.module), attribute=point.attr or "", script=point.name)
+            for point in self._entry_points
+            if point.group in ("console_scripts", "gui_scripts") and point.pattern.match(point.value)
+        ]
+        return sorted(steps, key=self._rank)
+
+    def _rank(self, step: Step) -> tuple[object, ...]:
+        first = (not self._is_namesake(step.module), step.is_extension) if step.is_top else (True, True)
+        return not step.is_top, *first, step.is_sample, step.script or "", step.module.split(".")
+
+    def _is_namesake(self, module: str) -> bool:
+        return _plain(module) == _plain(self.wheel.metadata.name)
+
+    @cached_property
+    def main_packages(self) -> list[Step]:
+        """The top-level packages that users come for: the wheel's namesake, or else all public ones."""
+        tops = [step for step in self.steps if step.is_top]
+        public = [step for step in tops if not step.module.startswith("_")]
+        return [step for step in tops if self._is_namesake(step.module)] or public or tops
+
+    def _modules(self) -> Iterator[tuple[str, str]]:
+        """Python's own order of preference is kept: a package, then an extension, then a source file."""
+        target = self.wheel.target
+        foreign_suffix = ".so" if (target.os == "windows" if target else self.site.drive) else ".pyd"
+        for path in sorted(self.files, key=lambda path: ("/__init__." in path, path.endswith((".so", ".pyd")), path)):
+            found = _MODULE.fullmatch(path)
+            if found and not path.endswith(foreign_suffix):
+                name = found[1].removesuffix("/__init__").replace("/", ".")
+                if name != "__init__" and (found[2] in (".py", ".pyc") or self._is_extension(path, name, found[2])):
+                    yield name, path
+
+    def _is_extension(self, path: str, name: str, suffix: str) -> bool:
+        """A plain library can have an extension's file name. Python code then opens it by that name."""
+        with (
+            suppress(OSError, ValueError),
+            (self.site / path).open("rb") as stream,
+            mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content,
+        ):
+            stem = name.rpartition(".")[2]
+            if any(content.find(f"{start}_{stem}\0".encode()) >= 0 for start in ("PyInit", "PyModExport")):
+                return True
+        has_a_tag = re.match(r"\.(abi3|cp|pypy)", suffix) is not None
+        return has_a_tag and not any(re.search(rf"[\"'][^\"'\n]*{stem}", text) for text in self._sources_naming(stem))
+
+    def owns(self, module: str) -> bool:
+        """Whether a module's name lies in one of the wheel's packages, be the module there or not."""
+        parts = module.split(".")
+        return any(".".join(parts[:end]) in self.modules for end in range(1, len(parts) + 1))
+
+    def member_at(self, file: str) -> str | None:
+        """Return the path in the wheel's folders, if a file's name leads there. The file need not exist."""
+        _, found, path = file.replace("\\", "/").partition(f"/{self.site.parent.name}/{self.site.name}/")
+        return path if found and path.partition("/")[0] in self._top_folders else None
+
+    @cached_property
+    def _top_folders(self) -> set[str]:
+        return {path.partition("/")[0] for path in self.files}
+
+    def is_in_an_extra(self, module: str) -> bool:
+        """Whether one of the wheel's extras seems to bring a module. Only the names can be compared."""
+        wanted, names = _plain(module.partition(".")[0]), []
+        for text in self.wheel.metadata.requires:
+            with suppress(InvalidRequirement):
+                requirement = Requirement(text)
+                names += [_plain(requirement.name)] if "extra" in str(requirement.marker) else []
+        return any(wanted in name or name in wanted for name in names)
+
+    def is_plug_in(self, step: Step) -> bool:
+        """Whether another program loads this module, through an entry point."""
+        points = (point for point in self._entry_points if not point.group.endswith("_scripts"))
+        return any(Step(point.value.partition(":")[0].strip()).lies_in(step.module) for point in points)
+
+    def is_optional(self, module: str) -> bool:
+        """Whether the wheel's own code imports a module, and does so only inside `try`."""
+        stem = module.rpartition(".")[2]
+        guarded: list[bool] = []
+        for text in self._sources_naming(stem):
+            with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
+                guarded += _imports_are_guarded(ast.parse(text), stem, False)
+        return bool(guarded) and all(guarded)
+
+    def source_of(self, module: str) -> str:
+        path = self.modules.get(module, "")
+        return (self.site / path).read_text("utf-8", "replace") if path.endswith(".py") else ""
+
+    def _sources_naming(self, word: str) -> Iterator[str]:
+        for path in sorted(self.files):
+            if path.endswith(".py") and not any(map(_NEVER_IMPORTED.fullmatch, path[:-3].split("/"))):
+                with suppress(OSError):
+                    if word in (text := (self.site / path).read_text("utf-8", "replace")):
+                        yield text
+
+
+def _imports_are_guarded(node: ast.AST, stem: str, is_guarded: bool) -> Iterator[bool]:
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
+        if any(name.rpartition(".")[2] == stem for name in names):
+            yield is_guarded
+    for child in ast.iter_child_nodes(node):
+        yield from _imports_are_guarded(child, stem, is_guarded or (isinstance(node, ast.Try) and child in node.body))

@@ -1,0 +1,178 @@
+"""Why an import failed, whose fault that is, and how much it matters."""
+
+import re
+import sys
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from shipway.host.processes import Ending
+from shipway.pipeline import baselines
+from shipway.pipeline.accelerators import accelerator_of, is_gpu_driver
+from shipway.rules.system_libraries import is_system_library
+from shipway.rules.trial import FIXES
+from shipway.smoke.machines import shortcoming_of_wine
+from shipway.trials.contents import Contents, Step
+from shipway.trials.isolation import is_external
+from shipway.trials.probing import Attempt, Raised
+
+_LACKING_LIBRARY = re.compile(
+    r"(\S+): cannot open shared object file|Library not loaded: (\S+)|Could not find module '([^']+)'"
+    r"|Error loading shared library (\S+):"
+)
+# The loader names the file whose needs it could not meet.
+_UNBOUND = re.compile(r"version `[^']+' not found \(required by ([^)]+)\)|(/\S+): undefined symbol")
+_OTHER_SYSTEMS = re.compile(
+    r"win(dows|32|64|api)|(?<![a-z])(win|nt|mac|ios)(?![a-z])|osx|macos|darwin|cocoa|bsd|sunos|solaris|(?<![a-z])aix"
+    r"|android|emscripten|pyodide|cygwin|msvc|linux|posix|unix",
+    re.IGNORECASE,
+)
+_GPU = re.compile(r"(?<![a-z])(cuda|gpu|rocm|hip|xpu|nvidia)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Cause:
+    severity: Literal["error", "warning", "note"]
+    words: str
+    """What Python or the loader said."""
+    fix: str
+    symbol: str | None = None
+    """The module or library that is lacking."""
+    excuse: str | None = None
+    """Why it is not the package's fault. It completes "This ..."."""
+    place: str | None = None
+    """The last line of the package's own code that ran."""
+
+
+def _excused(cause: Cause, excuse: str) -> Cause:
+    return replace(cause, severity="note", excuse=excuse, fix="none is needed, unless all users should have it")
+
+
+def fix_for_death(ending: Ending) -> str:
+    if re.search(r"SIGILL|illegal instruction", ending.how):
+        return FIXES["an illegal instruction"]
+    return FIXES["a side effect" if ending.stopped or 0 <= ending.status < 256 else "another fault"]
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    contents: Contents
+    external: Sequence[str]
+    imported_at_once: Collection[str]
+    """The modules that the import of the top-level packages reaches."""
+    worked_before: bool = False
+    """The imports succeeded in the clean trial, so nothing that they want is optional."""
+
+    def of(self, attempt: Attempt) -> Cause:
+        step = attempt.step
+        cause = self._of_a_death(attempt, attempt.death) if attempt.death else self._of_an_exception(attempt)
+        if self.worked_before:
+            cause = replace(cause, severity="error", excuse=None)
+        if cause.severity != "note" and (lack := shortcoming_of_wine(attempt.output)):
+            return _excused(replace(cause, words=lack), "needs more of Windows than wine has")
+        return replace(cause, severity="warning") if step.is_sample and cause.severity == "error" else cause
+
+    def is_plug_in(self, step: Step) -> bool:
+        """Whether an extension is a choice: the package loads it only on demand, and is prepared for a failure."""
+        return not step.is_top and step.module not in self.imported_at_once and self.contents.is_optional(step.module)
+
+    def _of_a_death(self, attempt: Attempt, ending: Ending) -> Cause:
+        places = re.findall(r'File "(.+)", line (\d+)', attempt.output.rpartition("most recent call first")[2])
+        own = [f"{path}:{line}" for file, line in places if (path := self.contents.member_at(file))]
+        cause = Cause("error", f"Python {ending.how}", fix_for_death(ending), place=next(iter(own), None))
+        if "SIGILL" in ending.how and not attempt.step.is_top and baselines.names_a_cpu(attempt.step.module):
+            return _excused(cause, "is for a newer processor, as its name says")
+        return cause
+
+    def _of_an_exception(self, attempt: Attempt) -> Cause:
+        step, last = attempt.step, attempt.raised[0]
+        must_import = step.is_top or step.is_extension or step.script is not None
+        own = [f"{path}:{frame.line}" for frame in last.frames if (path := self.contents.member_at(frame.file))]
+        fix = FIXES["a side effect" if last.kind == "SystemExit" or attempt.read_input else "another fault"]
+        cause = Cause("error" if must_import else "warning", self._words(last), fix, place=own[-1] if own else None)
+        if attempt.read_input:
+            return replace(cause, words=f"it reads standard input ({cause.words})")
+        # A package often raises an error of its own, with advice, in place of the one that tells the cause.
+        for raised in attempt.raised:
+            told = replace(cause, words=self._words(raised))
+            if found := self._of_a_library(step, raised, told) or self._of_a_module(step, raised, told):
+                return found
+        if step in self.contents.main_packages or step.is_extension or step.script:
+            return cause
+        if _GPU.search(f"{step.module} {last.text}"):
+            return _excused(cause, "wants a GPU")
+        if _OTHER_SYSTEMS.search(f"{step.module} {last.text}"):
+            return _excused(cause, "is for another system")
+        is_advice = last.kind in ("ImportError", "ModuleNotFoundError") and not last.lacking
+        return _excused(cause, "wants an optional dependency") if is_advice and not must_import else cause
+
+    def _words(self, raised: Raised) -> str:
+        """Return an exception's text on one line, without the paths of this one trial."""
+        site = re.escape(f"{self.contents.site.parent.name}/{self.contents.site.name}/").replace("/", r"[/\\]+")
+        text = re.sub(rf"[^\s'\"(]*{site}", "", raised.text.replace(f"{self.contents.site}/", ""))
+        text = " ".join(re.sub(r"/\S+/(sysroot|lib)/(?=lib)", "", text).split())
+        return f"{raised.kind}: {text[:400]}".rstrip(": ")
+
+    def _of_a_library(self, step: Step, raised: Raised, cause: Cause) -> Cause | None:
+        if unbound := _UNBOUND.search(raised.text):
+            if not (unbound[1] or unbound[2]).startswith(str(self.contents.site)):
+                return _excused(cause, "needs a library of this machine that does not load there")
+            is_runtime = unbound[1] or re.search(r"undefined symbol: (_Z\w*St|__cxa|_ZdlPv|__\w+_chk)", raised.text)
+            return replace(cause, severity="error", fix=FIXES["an old system library"] if is_runtime else cause.fix)
+        if not (found := _LACKING_LIBRARY.search(raised.text)):
+            return None
+        path = next(filter(None, found.groups()))
+        name = re.split(r"[/\\]", path)[-1]
+        cause = replace(cause, symbol=name, fix=FIXES["a library"])
+        if self.contents.member_at(path):
+            return self._own_is_lacking(step, cause)
+        if is_gpu_driver(name) or (accelerator_of(name) and not step.is_top):
+            return _excused(cause, "wants a GPU")
+        if is_external(name, self.external) or (name == path and is_system_library("elf", name)):
+            return _excused(cause, "needs a library that users get elsewhere, and that this machine lacks")
+        if name == path and (self.is_plug_in(step) if step.is_extension else cause.severity == "warning"):
+            return _excused(cause, "wants an optional library")
+        return replace(cause, severity="error")
+
+    def _of_a_module(self, step: Step, raised: Raised, cause: Cause) -> Cause | None:
+        if raised.kind == "FileNotFoundError" and (path := self.contents.member_at(raised.lacking or "")):
+            return self._own_is_lacking(step, replace(cause, symbol=path))
+        if not (module := self._lacking_module(raised)):
+            return None
+        if self.contents.owns(module):
+            return self._own_is_lacking(step, replace(cause, symbol=module))
+        top = module.partition(".")[0]
+        if (self.contents.site / top / "__init__.py").exists() and not self.contents.owns(top):
+            return replace(cause, symbol=module, fix=f"require a version of {top} that has this module")
+        cause = replace(cause, symbol=top, fix=FIXES["a dependency"])
+        is_main = step in self.contents.main_packages
+        if top in sys.stdlib_module_names and not is_main:
+            return _excused(cause, "is for another system or Python")
+        is_chosen = self.contents.is_in_an_extra(top) or self.contents.is_plug_in(step)
+        if cause.severity == "warning" or (not is_main and is_chosen) or (step.is_extension and self.is_plug_in(step)):
+            return _excused(cause, "wants an optional dependency")
+        return cause
+
+    def _lacking_module(self, raised: Raised) -> str | None:
+        if raised.kind == "ModuleNotFoundError":
+            return raised.lacking
+        # This is also what `from package import module` says of a module that is not there.
+        name = re.match(r"cannot import name '(\w+)'", raised.text)
+        if not (name and (package := raised.lacking) and "/__init__." in self.contents.modules.get(package, "")):
+            return None
+        from_itself = rf"from\s+(\.|{re.escape(package)})\s+import\s+(\([^)]*\)|.*)"
+        rest = re.sub(from_itself, "", self.contents.source_of(package))
+        may_define_it = re.search(rf"(def|class|import|as) +{name[1]}\b|\b{name[1]} *=|import +\*|__getattr__", rest)
+        is_circular = "partially initialized" in raised.text and not re.search(
+            rf"\b{name[1]}\b", " ".join(found[1] for found in re.findall(from_itself, self.contents.source_of(package)))
+        )
+        is_there = f"{package}.{name[1]}" in self.contents.modules
+        return None if may_define_it or is_circular or is_there else f"{package}.{name[1]}"
+
+    def _own_is_lacking(self, step: Step, cause: Cause) -> Cause:
+        names = f"{step.module.partition('.')[2]} {str(cause.symbol).partition('.')[2]}"
+        if not step.is_top and _OTHER_SYSTEMS.search(names):
+            return _excused(cause, "is for another system")
+        if not step.is_top and _GPU.search(names):
+            return _excused(cause, "wants a GPU")
+        return replace(cause, severity="error", fix=FIXES["a module or file of its own"])

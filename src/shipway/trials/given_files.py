@@ -1,0 +1,93 @@
+"""The trials of files that no pipeline built, for `shipway try`."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from shipway.errors import UsageError
+from shipway.host import interpreters
+from shipway.host.processes import Log
+from shipway.inspect.blob import MalformedError
+from shipway.inspect.facts import Artifact, Problem
+from shipway.inspect.metadata import read_sdist
+from shipway.pipeline.pythons import release_of
+from shipway.rules.trial_results import Trial
+from shipway.smoke.wheels import read_wheel, supports
+from shipway.trials.sdist_trial import build_alone, try_sdist
+from shipway.trials.settings import Settings
+from shipway.trials.wheel_trials import WheelTrials
+
+_SUFFIXES = (".whl", ".tar.gz")
+_OLDEST_MINOR, _MINORS_AHEAD, _MOST_FETCHED = 7, 8, 3
+
+
+def likely_pythons() -> list[str]:
+    """Return shipway's own Python, then the others by their distance from it."""
+    own = interpreters.this_python().version
+    minor = release_of(own)[1]
+    minors = sorted(range(_OLDEST_MINOR, minor + _MINORS_AHEAD), key=lambda other: (abs(other - minor), -other))
+    return list(dict.fromkeys([own, *(form.format(n) for form in ("3.{}", "3.{}t", "pypy3.{}") for n in minors)]))
+
+
+def find_packages(argument: str, python: str, downloads: Path) -> list[tuple[Path, str]]:
+    """Return the files that an argument stands for, each with its name in reports."""
+    path = Path(argument)
+    if path.is_dir():
+        found = (file for file in sorted(path.rglob("*")) if file.name.endswith(_SUFFIXES))
+        names = ((file, file.relative_to(path)) for file in found)
+        return [(file, name.as_posix()) for file, name in names if not any(p.startswith(".") for p in name.parts)]
+    if path.exists() or argument.endswith(_SUFFIXES):
+        return [(path, path.name)]
+    try:
+        wanted = Requirement(argument)
+    except InvalidRequirement:
+        wanted = None
+    # A bare word is more often a mistyped folder than a package whose code the user wants to run.
+    if wanted is None or not wanted.specifier:
+        raise UsageError(f"{argument} is not a file or a folder. To fetch a package, write NAME==VERSION")
+    from shipway.trials.fetching import fetch_for_this_machine
+
+    file = fetch_for_this_machine(wanted, [python] if python else likely_pythons(), downloads)
+    return [(file, file.name)]
+
+
+def outline(file: Path, label: str) -> Artifact:
+    """Read a package's metadata, and none of its code. A file that cannot be read has a problem."""
+    kind = "sdist" if file.name.endswith(".tar.gz") else "wheel"
+    try:
+        if not file.name.endswith(_SUFFIXES):
+            raise MalformedError("only wheels (.whl) and sdists (.tar.gz) can be tried")
+        if kind == "sdist":
+            return replace(read_sdist(file), label=label)
+        wheel = read_wheel(file)
+        return Artifact(file, kind, file.stat().st_size, wheel.metadata, wheel.members, label=label)
+    except (MalformedError, OSError) as error:
+        cause = error.strerror if isinstance(error, OSError) else None
+        return Artifact(file, kind, 0, problems=(Problem(None, cause or str(error)),), label=label)
+
+
+def try_package(artifact: Artifact, asked: Sequence[str], settings: Settings, log: Log) -> list[Trial]:
+    """`asked` are the Pythons to try it on. Without any, the nearest one that fits is taken."""
+    wheel = read_wheel(artifact.file) if artifact.kind == "wheel" else None
+
+    def fits(python: str) -> bool:
+        return wheel.admits(python) if wheel else artifact.metadata is None or supports(artifact.metadata, python)
+
+    nearest = list(filter(fits, likely_pythons()))[:_MOST_FETCHED]
+    trials: list[Trial] = []
+    for pythons in ([[python] for python in asked if fits(python)] or [[]]) if asked else [nearest]:
+        with tempfile.TemporaryDirectory(prefix="shipway-trial-", ignore_cleanup_errors=True) as scratch:
+            work = Path(scratch).resolve()
+            if wheel:
+                trials += WheelTrials(wheel, pythons, settings, work, log).run()
+            elif "sdist" in settings.trials:
+                trials.append(_try_sdist(artifact.file.resolve(), pythons, settings, work, log))
+    return trials
+
+
+def _try_sdist(file: Path, pythons: list[str], settings: Settings, work: Path, log: Log) -> Trial:
+    with_clean = replace(settings, trials=("sdist", "clean"))
+    return try_sdist(lambda: (build_alone(file, pythons, settings, work, log), []), pythons, with_clean, work, log)

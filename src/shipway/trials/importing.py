@@ -1,0 +1,170 @@
+"""Import everything in an installed wheel, make sure of each error, and group the failures by their cause."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from shipway.rules.trial import FIXES
+from shipway.rules.trial_results import Problem
+from shipway.trials.contents import Contents, Step
+from shipway.trials.diagnosis import Cause, Diagnosis, fix_for_death
+from shipway.trials.probing import Attempt, Probe, Run
+from shipway.wording import plural, some
+
+_MOST_HANGS, _MOST_CRASHES = 3, 50
+
+
+@dataclass
+class Imports:
+    """What importing a wheel's modules showed."""
+
+    attempts: dict[Step, Attempt] = field(default_factory=dict)
+    causes: dict[Step, Cause] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    obstacle: str | None = None
+    """Why no main package could be imported, if that is not the wheel's fault."""
+
+    @property
+    def imported_at_once(self) -> set[str]:
+        return {name for step, attempt in self.attempts.items() if step.is_top for name in attempt.imported}
+
+
+class Importer:
+    def __init__(
+        self, contents: Contents, probe: Probe, external: Sequence[str], where: str, worked_before: bool
+    ) -> None:
+        """`where` completes "fails ...". `worked_before` says that these imports succeeded in the clean trial."""
+        self._contents, self._probe, self._where = contents, probe, where
+        self._diagnosis = Diagnosis(contents, external, (), worked_before)
+        self._found = Imports()
+        self._confirmed: set[object] = set()
+        self._controls: dict[tuple[str, ...], list[Attempt]] = {}
+
+    def run(self, steps: Sequence[Step]) -> Imports:
+        found, pending, deaths = self._found, list(steps), list[Attempt]()
+        while pending:
+            run = self._probe.run([*self._working_packages(), *pending])
+            new = [attempt for attempt in run.attempts if attempt.step in pending]
+            found.attempts |= {attempt.step: attempt for attempt in new}
+            for attempt in (attempt for attempt in new if attempt.failed):
+                self._judge(attempt, is_first=attempt is run.attempts[0])
+            self._note_side_effects(run)
+            failed = [step.module for step in found.causes if not step.script]
+            pending = [step for step in pending if step not in found.attempts and not any(map(step.lies_in, failed))]
+            deaths += [attempt for attempt in new if attempt.death]
+            hangs = sum(bool(attempt.death and attempt.death.stopped) for attempt in deaths)
+            if pending and (not new or hangs >= _MOST_HANGS or len(deaths) >= _MOST_CRASHES):
+                message = f"After these failures, {plural(len(pending), 'more module')} went untried {self._where}."
+                found.problems.append(Problem("warning", message, "mend the failures, and try again"))
+                break
+        found.problems = list(dict.fromkeys([*self._grouped(), *found.problems]))
+        main = [step for step in self._contents.main_packages if step in steps]
+        if main and all(step in found.causes and found.causes[step].excuse for step in main):
+            found.obstacle = f"{main[0]} {found.causes[main[0]].excuse} ({found.causes[main[0]].words})"
+        return found
+
+    def _working_packages(self) -> list[Step]:
+        found = self._found
+        return [step for step in self._contents.main_packages if step in found.attempts and step not in found.causes]
+
+    def _judge(self, attempt: Attempt, is_first: bool) -> None:
+        found, step = self._found, attempt.step
+        diagnosis = replace(self._diagnosis, imported_at_once=found.imported_at_once)
+        cause = diagnosis.of(attempt)
+        if cause.severity == "note":
+            found.causes[step] = cause
+            return
+        is_doubtful = cause.severity == "error" and not (attempt.death and attempt.death.stopped)
+        if is_doubtful and (key := _key(cause)) not in self._confirmed:
+            # The failure may come from what else this process has imported, or from what it has not.
+            first = self._providers(step, cause)
+            if first or not is_first:
+                earlier = [other for other in self._working_packages() if other != step]
+                again = self._probe.run([*first, *earlier, step]).attempts[-1]
+                if again.step == step:
+                    found.attempts[step] = attempt = replace(again, imported=[*attempt.imported, *again.imported])
+                    if not again.failed:
+                        return
+                    cause = diagnosis.of(again)
+            self._confirmed.add(key)
+        found.causes[step] = self._blamed_on_a_dependency(attempt, cause) or cause
+
+    def _providers(self, step: Step, cause: Cause) -> list[Step]:
+        """Return the dependency that has a library which an extension lacks. Users import such a one first."""
+        if not (step.is_extension and cause.symbol and re.search(r"\.(so|dll|dylib)", cause.symbol)):
+            return []
+        site = self._contents.site
+        owners = {file.relative_to(site).parts[0] for file in site.rglob(cause.symbol)}
+        return [Step(name) for name in sorted(owners) if name.isidentifier() and not self._contents.owns(name)]
+
+    def _blamed_on_a_dependency(self, attempt: Attempt, cause: Cause) -> Cause | None:
+        """Import the other packages' modules that were involved, alone, to see whether they fail by themselves."""
+        if attempt.death:
+            involved = attempt.imported
+        else:
+            # An extension has no frame, but the ImportError names it, and its import was the last to begin.
+            involved = [frame.module for raised in attempt.raised for frame in raised.frames if frame.module]
+            involved += [name for name in attempt.imported[-1:] if attempt.raised[0].kind != "ModuleNotFoundError"]
+        others = tuple(dict.fromkeys(name for name in involved if name != "__main__" and not self._contents.owns(name)))
+        if others and others not in self._controls:
+            self._controls[others] = self._probe.run([Step(name) for name in others]).attempts
+        for control in self._controls.get(others, ()):
+            if _fails_alike(control, attempt, self._contents):
+                excuse = f"needs {control.step.module}, which fails by itself {self._where}"
+                fix = "none is needed here, as the fault is that package's"
+                return replace(cause, severity="note", excuse=excuse, fix=fix)
+        return None
+
+    def _note_side_effects(self, run: Run) -> None:
+        problems, fix = self._found.problems, FIXES["a side effect"]
+        for attempt in (attempt for attempt in run.attempts if attempt.read_input and not attempt.failed):
+            step, message = attempt.step, f"`{attempt.step}` reads standard input, so it hangs in a terminal."
+            problems.append(Problem("error" if step.is_top else "warning", message, fix, path=step.path))
+        if run.left_running:
+            message = f"Importing it leaves processes running after Python has ended: {some(run.left_running)}."
+            problems.append(Problem("warning", message, fix))
+        # Importing every module together is nothing that a user does, so only the packages themselves count here.
+        if run.bad_exit and (packages := self._working_packages()):
+            alone = run if len(run.attempts) == len(packages) else self._probe.run(packages)
+            if ending := alone.bad_exit:
+                message = f"After `{packages[0]}` {self._where}, Python cannot exit: it {ending.how}."
+                problems.append(Problem("error", message, fix_for_death(ending), path=packages[0].path))
+
+    def _grouped(self) -> Iterator[Problem]:
+        groups: dict[object, list[Step]] = {}
+        for step, cause in self._found.causes.items():
+            groups.setdefault((cause.severity == "note", _key(cause)), []).append(step)
+        for steps in groups.values():
+            causes = self._found.causes
+            first = min(steps, key=lambda step: causes[step].severity != "error")
+            cause, names = causes[first], tuple(str(step) if step.script else step.module for step in steps)
+            others = [step.script or step.module for step in steps if step != first]
+            details = [f"It is raised at {cause.place}."] if cause.place and not cause.excuse else []
+            details += [f"{plural(len(others), 'more module')} alike: {some(others, 4)}."] if others else []
+            if cause.excuse:
+                message, details = f"This {cause.excuse}.", [f"{cause.words.rstrip('.')}.", *details]
+            else:
+                subject = f"The script {first.script}" if first.script else f"`{first}`"
+                message = f"{subject} fails {self._where}: {cause.words.rstrip('.')}."
+            yield Problem(
+                cause.severity, message, cause.fix, " ".join(details) or None, first.path, cause.symbol, names
+            )
+
+
+def _key(cause: Cause) -> object:
+    """Return what failures with one cause have in common. The loader starts its message with the file at hand."""
+    return cause.symbol or re.sub(r"\S+\.(so|pyd)[.\d]*\b", "", cause.words)
+
+
+def _fails_alike(control: Attempt, attempt: Attempt, contents: Contents) -> bool:
+    if any(map(contents.owns, control.imported)):
+        # A dependency that imports the wheel in turn proves nothing.
+        return False
+    if control.death or attempt.death:
+        return bool(control.death and attempt.death and control.death.how == attempt.death.how)
+    if not control.failed:
+        return False
+    first = control.raised[0]
+    # A module that is not there at all is one that the wheel should have required.
+    is_absent = first.kind == "ModuleNotFoundError" and control.step.lies_in(str(first.lacking))
+    return not is_absent and any((first.kind, first.text) == (raised.kind, raised.text) for raised in attempt.raised)

@@ -1,0 +1,61 @@
+"""Have musl's own loader bind a musllinux wheel's extensions, on a machine that has no Python for musl."""
+
+import re
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from shipway.errors import MissingToolError
+from shipway.host.processes import Log
+from shipway.pipeline.accelerators import is_gpu_driver
+from shipway.pipeline.platforms import host_platform
+from shipway.rules.system_libraries import is_system_library
+from shipway.rules.trial import FIXES
+from shipway.rules.trial_results import Problem
+from shipway.smoke.oldest_machine import musl_loader
+from shipway.smoke.wheels import Wheel
+from shipway.trials.contents import Contents
+from shipway.trials.isolation import Watchdog, is_external
+from shipway.wording import some
+
+TITLE = "musl's loader"
+
+
+def bind_symbols(wheel: Wheel, folder: Path, external: Sequence[str], timeout: float, log: Log) -> Iterator[Problem]:
+    arch, host = wheel.target.arches[0] if wheel.target else "", host_platform()
+    if not (host and host.os == "linux" and host.arch == arch):
+        raise MissingToolError(f"musl's loader runs only on Linux with an {arch} processor")
+    if (loader := musl_loader(arch)) is None:
+        raise MissingToolError("musl's loader is missing: apt install musl")
+    site = folder / "site"
+    with zipfile.ZipFile(wheel.file) as archive:
+        archive.extractall(site)
+    contents = Contents(wheel, site)
+    extensions = [step.path for step in contents.steps if step.is_extension and step.path]
+    plain = [path for path in sorted(wheel.members) if re.search(r"\.so[.\d]*$", path)]
+    unbound: dict[str, list[str]] = {}
+    for path in extensions or plain:
+        output = Watchdog(lambda: timeout).run([loader, "--list", site / path], folder, {}, log).output.tail
+        libraries = re.findall(r"Error loading shared library (\S+):", output)
+        elsewhere = [
+            n for n in libraries if is_system_library("elf", n, True) or is_gpu_driver(n) or is_external(n, external)
+        ]
+        if elsewhere:
+            message = "This needs a library that users get elsewhere, so musl's loader could not bind it."
+            yield Problem("note", message, "try it on a musl system", some(elsewhere), path, elsewhere[0])
+            continue
+        # The interpreter would supply Python's own symbols.
+        symbols = re.findall(r"Error relocating .*: (?!_?Py)(\S+): symbol not found", output)
+        causes = [f"the library {name}" for name in libraries] or (
+            [f"the symbols {some(sorted(set(symbols)))}"] * bool(symbols)
+        )
+        for cause in causes:
+            unbound.setdefault(cause, []).append(path)
+    for cause, paths in unbound.items():
+        fix = (
+            FIXES["a library"] if cause.startswith("the library") else "build in the musllinux image of the wheel's tag"
+        )
+        detail = f"Also: {some(paths[1:], 4)}." if paths[1:] else None
+        yield Problem(
+            "error", f"musl's loader does not find {cause}.", fix, detail, paths[0], cause.split()[2].rstrip(",")
+        )

@@ -1,0 +1,131 @@
+"""Build a wheel from an sdist alone, as pip does for a user whom no wheel fits, and give it the clean trial."""
+
+import os
+import re
+import tarfile
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from build import BuildBackendException, BuildException, ProjectBuilder
+
+from shipway import files
+from shipway.errors import BuildError, MissingToolError, ToolError
+from shipway.host import cache
+from shipway.host.processes import Log
+from shipway.host.tool_output import first_compiler_error
+from shipway.host.virtual_environments import python_in
+from shipway.inspect.blob import MalformedError
+from shipway.rules.trial import FIXES
+from shipway.rules.trial_results import THIS_MACHINE, Problem, Trial
+from shipway.secrets import environment_for_helpers
+from shipway.smoke.installing import Environment
+from shipway.smoke.machines import Machine
+from shipway.smoke.pythons import first_available
+from shipway.smoke.wheels import read_wheel
+from shipway.trials import outcomes
+from shipway.trials.isolation import private_folders
+from shipway.trials.outcomes import TrialFailedError
+from shipway.trials.settings import Settings
+from shipway.trials.wheel_trials import WheelTrials
+
+_SECONDS_FOR_A_BUILD = 4 * 3600
+# How build tools say that this machine lacks a compiler, or a library that is not the project's.
+_LACKING_HERE = re.compile(
+    r"^.*(command '[^']+' failed: No such file|No such file or directory: '[\w+-]*(cc|\+\+|cargo|cmake|fortran|make)'"
+    r"|Microsoft Visual C\+\+ .* is required|can't find Rust compiler|Cargo, the Rust package manager, is not"
+    r"|No CMAKE_\w+_COMPILER could be found|Unknown compiler|Could NOT find|Dependency \S+ not found"
+    r"|was not found in the pkg-config search path|cannot find -l\w|Python\.h: No such file).*$",
+    re.MULTILINE,
+)
+
+
+def try_sdist(
+    build: Callable[[], tuple[Path, list[Problem]]], pythons: Sequence[str], settings: Settings, work: Path, log: Log
+) -> Trial:
+    """`build` returns the wheel from the sdist, and what is wrong with that beside the release's own."""
+    log.step("the sdist trial")
+    python = next(iter(pythons), None)
+    try:
+        file, problems = build()
+        wheel = read_wheel(file)
+    except (MissingToolError, ToolError, TrialFailedError) as error:
+        return outcomes.concluded("sdist", THIS_MACHINE, python, settings, error)
+    except (BuildError, MalformedError) as error:
+        cause = first_compiler_error(str(error))
+        message = f"No wheel can be built from it: {cause}" if cause else "No wheel can be built from it."
+        failure = TrialFailedError(message, FIXES["an sdist"], str(error))
+        return outcomes.concluded("sdist", THIS_MACHINE, python, settings, failure)
+    if "clean" in settings.trials:
+        fitting = [version for version in pythons if wheel.admits(version)]
+        (clean,) = WheelTrials(wheel, fitting, replace(settings, trials=("clean",)), work, log).run()
+        python, problems = clean.python, [*problems, *clean.problems]
+        if clean.status == "not run":
+            message = f"A wheel was built from it, and could not be tried: {clean.reason}."
+            problems.append(Problem("note", message, "try it on another machine"))
+    return outcomes.concluded("sdist", THIS_MACHINE, python, settings, problems)
+
+
+def build_alone(sdist: Path, pythons: list[str], settings: Settings, work: Path, log: Log) -> Path:
+    """Build with none of the user's secrets. `pythons` is cut down to the one that was used."""
+    if not pythons:
+        raise MissingToolError("the sdist is for none of the Pythons that can be tried")
+    python, folder = first_available(pythons, Machine("native"), log), Path(tempfile.mkdtemp(dir=work))
+    pythons[:] = [python.version]
+    environment = Environment(python, Machine("native"), folder, log)
+    # Rust's tools are found through the user's home, which the build does not get.
+    rust = {"CARGO_HOME": str(Path.home() / ".cargo"), "RUSTUP_HOME": str(Path.home() / ".rustup")}
+    variables = rust | {k: v for k, v in environment_for_helpers().items() if k not in ("PYTHONPATH", "PYTHONHOME")}
+    scripts = python_in(folder / "environment").parent
+    variables |= private_folders(folder) | {"PATH": os.pathsep.join([str(scripts), variables.get("PATH", os.defpath)])}
+
+    def run(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
+        log.run(cmd, Path(cwd or folder), {**variables, **(extra_environ or {})}, _SECONDS_FOR_A_BUILD)
+
+    project = _unpacked(sdist, folder / "sources")
+    try:
+        backend = ProjectBuilder(project, str(python_in(folder / "environment")), run)
+        _add_requirements(environment, backend.build_system_requires)
+        _add_requirements(environment, backend.get_requires_for_build("wheel"))
+        kept = cache.root() / "trials" / files.digest([files.sha256(sdist), python, environment.versions()])
+        if not (settings.use_cache and any(kept.glob("*.whl"))):
+            log.step("building a wheel from it")
+            built = Path(backend.build("wheel", folder / "built"))
+            files.remove_tree(kept)
+            files.copy(built, kept / built.name)
+        return next(kept.glob("*.whl"))
+    except BuildBackendException as error:
+        words = str(error.exception or error)
+        if lacking := _LACKING_HERE.search(words) or _lacking_system_header(words, project):
+            raise MissingToolError(f"this machine lacks something that the build needs: {lacking[0]}") from error
+        raise BuildError(words.partition("\n")[2] or words) from error
+    except BuildException as error:
+        raise BuildError(str(error)) from error
+
+
+def _unpacked(sdist: Path, folder: Path) -> Path:
+    try:
+        with tarfile.open(sdist) as archive:
+            archive.extractall(folder, filter="data")
+    except tarfile.TarError as error:
+        raise BuildError(f"it cannot be unpacked: {error}") from error
+    tops = list(folder.glob("*"))
+    return tops[0] if len(tops) == 1 else folder
+
+
+def _add_requirements(environment: Environment, requirements: set[str]) -> None:
+    try:
+        environment.add(sorted(requirements))
+    except BuildError as error:
+        words = f"its build requirements could not be installed:\n{outcomes.installers_words(error)}"
+        raise (BuildError if outcomes.is_the_packages_fault(error) else ToolError)(words) from error
+
+
+def _lacking_system_header(output: str, project: Path) -> re.Match[str] | None:
+    """Find a header that is included in angle brackets, and of which the sdist has neither a folder nor a source."""
+    found = re.search(r"fatal error: '?([^\s:']+)(: No such file or directory|' file not found)", output)
+    if not (found and f"<{found[1]}>" in output):
+        return None
+    stem = found[1].partition("/")[0].partition(".")[0]
+    return None if any(path.name.partition(".")[0] == stem for path in project.rglob("*")) else found

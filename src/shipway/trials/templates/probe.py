@@ -1,0 +1,106 @@
+"""Imports what a job lists, and appends what happens to a journal, one line of JSON at a time.
+
+It runs on the trial's own Python, from 3.7 on, and may be killed at any moment.
+"""
+
+import faulthandler
+import importlib
+import io
+import json
+import os
+import sys
+
+with open(sys.argv.pop(), encoding="utf-8") as file:
+    JOB = json.load(file)
+JOURNAL, OWN_PROCESS = os.open(JOB["journal"], os.O_WRONLY | os.O_APPEND), os.getpid()
+known_libraries = set()
+
+
+def record(**event):
+    # A child that the package forked comes through here too.
+    if os.getpid() == OWN_PROCESS:
+        os.write(JOURNAL, json.dumps(event).encode() + b"\n")
+
+
+class ImportWitness:
+    @staticmethod
+    def find_spec(name, path=None, target=None):
+        record(importing=name)
+
+
+class EmptyInput(io.FileIO):
+    def readinto(self, buffer):
+        record(read_input=True)
+        return 0
+
+    def readall(self):
+        record(read_input=True)
+        return b""
+
+
+def refuse_libraries(event, arguments):
+    if event == "ctypes.dlopen" and os.path.basename(str(arguments[0])).partition(".so")[0] in JOB["refused"]:
+        raise OSError(f"{arguments[0]}: cannot open shared object file: No such file or directory")
+
+
+def new_libraries():
+    if not JOB["lists_libraries"]:
+        return []
+    with open("/proc/self/maps", "rb") as maps:
+        rows = (line.rstrip(b"\n").split(None, 5) for line in maps if b" r-xp " in line or b" rwxp " in line)
+        found = {os.fsdecode(row[5]) for row in rows if row[5:] and row[5].startswith(b"/")} - known_libraries
+    known_libraries.update(found)
+    return sorted(found)
+
+
+def described(error):
+    """Return an exception and those that led to it."""
+    chain = []
+    while error is not None and len(chain) < 8:
+        frames, trace = [], error.__traceback__
+        while trace:
+            code, name = trace.tb_frame.f_code, trace.tb_frame.f_globals.get("__name__")
+            frames.append([code.co_filename, trace.tb_lineno, str(name) if code.co_name == "<module>" else None])
+            trace = trace.tb_next
+        lacking = getattr(error, "name", None) if isinstance(error, ImportError) else getattr(error, "filename", None)
+        kind, text = type(error).__name__, str(error)[:4000]
+        chain.append({"kind": kind, "text": text, "lacking": lacking and str(lacking), "frames": frames[-60:]})
+        error = error.__cause__ or error.__context__
+    return chain
+
+
+def load(step):
+    if step.get("library"):
+        importlib.import_module("ctypes").CDLL(step["library"])
+        return
+    found = importlib.import_module(step["module"])
+    for name in filter(None, step.get("attribute", "").split(".")):
+        found = getattr(found, name)
+
+
+def main():
+    faulthandler.enable()
+    sys.stdin = io.TextIOWrapper(io.BufferedReader(EmptyInput(0, closefd=False)))
+    sys.meta_path.insert(0, ImportWitness)
+    if JOB["refused"] and hasattr(sys, "addaudithook"):
+        sys.addaudithook(refuse_libraries)
+    new_libraries()
+    failed = []
+    for number, step in enumerate(JOB["steps"]):
+        if f"{step.get('module')}.".startswith(tuple(failed)):
+            continue
+        record(started=number)
+        raised = None
+        try:
+            load(step)
+        except BaseException as error:
+            raised = described(error)
+            failed += [] if step.get("attribute") else [f"{step.get('module')}."]
+        if os.getpid() != OWN_PROCESS:
+            os._exit(0)
+        record(ended=number, raised=raised, libraries=new_libraries())
+    record(finished=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,141 @@
+"""What the clean and the lowest trial take for an error, a warning and a note."""
+
+import json
+import shlex
+
+import jsonschema
+import pytest
+
+from support import ROOT, THIS_PYTHON, cli, need_linux, wheel, write
+from tried import extension, found, only_from, pure, statuses, tried
+
+SCRIPTS = "demo-1.0.dist-info/entry_points.txt"
+
+
+def test_every_fault_of_a_wheel_is_one_error_and_what_is_optional_is_a_note(tmp_path):
+    files = {
+        "demo/__init__.py": "",
+        **{f"demo/user_{n}.py": "from demo.left_out import x" for n in range(40)},
+        "demo/sub/__init__.py": "from . import gone",
+        "demo/sub/deeper.py": "",
+        "demo/table.py": "import os; open(os.path.join(os.path.dirname(__file__), 'table.csv'))",
+        "demo/plots.py": "import matplotlib.pyplot",
+        "demo/advice.py": "try:\n import matplotlib\nexcept ImportError:\n raise RuntimeError('install it') from None",
+        "demo/_windows.py": "from demo import _win32_api",
+        "demo/odd.py": "1 / 0",
+        "demo/tests/test_it.py": "import os; os.abort()",
+        "demo/__main__.py": "import os; os.abort()",
+        "demo/examples/show.py": "import demo.absent",
+        "demo/cli.py": "def main(): pass",
+        "pytest_demo.py": "import pytest",
+        SCRIPTS: "[console_scripts]\ngood = demo.cli:main\nbad = demo.cli:gone\n[pytest11]\ndemo = pytest_demo",
+    }
+    report = tried(pure(tmp_path, files), status=1)
+    jsonschema.validate(report, json.loads((ROOT / "src/shipway/report/report.schema.json").read_bytes()))
+    errors = {finding["symbol"]: finding["message"] for finding in found(report, "error")}
+    assert list(errors) == ["demo.sub.gone", "demo/table.csv", "demo.left_out", None]
+    assert "39 more modules" in errors["demo.left_out"]
+    assert errors[None].startswith("The script bad fails on this machine: AttributeError")
+    assert [finding["path"] for finding in found(report, "warning")] == ["demo/odd.py", "demo/examples/show.py"]
+    assert {finding["symbol"] for finding in found(report, "note")} == {"matplotlib", "pytest", "demo._win32_api"}
+    assert statuses(report)["clean"] == "failed"
+
+
+def test_an_undeclared_dependency_fails_and_the_printed_command_shows_it_again(tmp_path):
+    # The developer's own environment has it, and so has the Python that comes from conda-forge.
+    file = pure(tmp_path / "two words", {"demo/__init__.py": "\nimport packaging.version"})
+    shown = cli("try", file, status=1, env={"PYTHONPATH": str(ROOT / "tests")}).stdout
+    assert "`import demo` fails on this machine: ModuleNotFoundError: No module named 'packaging'" in shown
+    assert "demo/__init__.py:2" in shown
+    assert "declare it under dependencies" in shown
+    need_linux()
+    command = shlex.split(shown.partition("reproduce: ")[2].splitlines()[0])
+    assert command == ["shipway", "try", str(file), "--only", "clean", "--python", THIS_PYTHON]
+    assert "No module named 'packaging'" in cli(*command[1:], status=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "status"),
+    [
+        ({}, {}, 1),
+        ({"README.md": ""}, {}, 1),
+        ({"demo-stubs/__init__.pyi": ""}, {}, 0),
+        ({"demo.py": ""}, {"requires": ["other<1", "other>1"]}, 1),
+        ({"demo.py": "import winreg_or_so"}, {}, 1),
+    ],
+    ids=["empty", "only a text", "stubs", "impossible requirements", "a single module"],
+)
+def test_a_wheel_has_to_install_and_to_hold_something(tmp_path, files, options, status):
+    tried(pure(tmp_path, files, **options), status=status, env=only_from(tmp_path))
+
+
+def test_a_failure_that_only_another_modules_import_causes_is_no_error(tmp_path):
+    files = {"demo/__init__.py": "", "demo/a.py": "import demo; demo.spoilt = True"}
+    files["demo/b.py"] = "import demo, os\nif hasattr(demo, 'spoilt'): os.abort()"
+    assert tried(pure(tmp_path, files))["findings"] == []
+
+
+def test_a_dependency_that_fails_by_itself_is_not_the_wheels_fault(tmp_path):
+    pure(tmp_path / "index", {"broken.py": "raise RuntimeError('mine')"}, name="broken")
+    file = pure(tmp_path, {"demo.py": "import broken"}, requires=["broken"])
+    report = tried(file, status=3, env=only_from(tmp_path / "index"))
+    assert "broken, which fails by itself" in report["trials"][0]["reason"]
+    tried(file, "--strict", status=1, env=only_from(tmp_path / "index"))
+
+
+def test_a_lower_bound_that_is_too_low_is_a_warning_that_names_the_dependency(tmp_path):
+    for version, text in (("1.0", ""), ("2.0", "NEW = 1")):
+        for name in ("helper", "bystander"):
+            pure(tmp_path / "index", {f"{name}/__init__.py": text}, name=name, version=version)
+    files = {"demo/__init__.py": "", "demo/use.py": "from helper import NEW"}
+    # Neither a namesake nor a later version on the index may take the wheel's place.
+    for version in ("1.0", "9"):
+        pure(tmp_path / "index", {"demo/__init__.py": "raise SystemExit"}, version=version)
+    for bound, lowest, named in (("1", "failed", ["helper"]), ("2", "passed", [])):
+        file = pure(tmp_path, files, requires=[f"helper>={bound}", "bystander", "absent; extra == 'more'"])
+        report = tried(file, env=only_from(tmp_path / "index"))
+        assert (statuses(report)["clean"], statuses(report)["lowest"]) == ("passed", lowest)
+        assert [f["symbol"] for f in found(report, "warning") if "with helper 1.0:" in f["message"]] == named
+
+
+def test_an_extension_has_to_import_unless_it_is_a_plug_in_that_lacks_its_library(tmp_path):
+    need_linux()
+    helper = extension(tmp_path / "away", "helper", "int help(void) { return 1; }", ["-Wl,-soname,libhelp.so.1"])
+    calls = "int help(void); int use(void) { return help(); }"
+    members = {
+        "demo/__init__.py": "try:\n from demo import _fast\nexcept ImportError:\n pass",
+        "demo/choose.py": "def load():\n try:\n  from demo import _chosen\n except ImportError:\n  pass",
+        **{f"demo/{name}.abi3.so": extension(tmp_path, name, calls, [helper]) for name in ("_chosen", "_fast")},
+        "demo/_unbound.abi3.so": extension(tmp_path, "_unbound", calls),
+        "demo/libplain.so": helper,
+    }
+    report = tried(wheel(tmp_path, members), "--only", "clean", status=1)
+    assert [finding["path"] for finding in found(report, "error")] == ["demo/_fast.abi3.so", "demo/_unbound.abi3.so"]
+    assert "libhelp.so.1: cannot open shared object file" in found(report, "error")[0]["message"]
+    assert [finding["path"] for finding in found(report, "note")] == ["demo/_chosen.abi3.so"]
+
+
+def test_a_command_runs_in_the_clean_environment_with_what_it_asks_for(tmp_path):
+    pure(tmp_path / "index", {"checker.py": ""}, name="checker")
+    file = pure(tmp_path / "dist", {"demo.py": "ANSWER = 42"})
+    write(tmp_path, {"demo.py": "ANSWER = 0", "check.py": "import checker, demo\nassert demo.ANSWER == 42"})
+    options = {"env": only_from(tmp_path / "index"), "cwd": tmp_path}
+    tried(file, "--run", "python check.py", "--with", "checker", **options)
+    (error,) = found(tried(file, "--run", "python check.py", status=1, **options), "error")
+    assert "No module named 'checker'" in error["message"]
+
+
+def test_a_passed_trial_is_remembered_until_the_file_or_a_resolved_version_changes(tmp_path):
+    counter = tmp_path / "imports.txt"
+    code = f"with open({str(counter)!r}, 'a') as stream: stream.write('x')"
+    pure(tmp_path / "index", {"helper.py": ""}, name="helper")
+
+    def imports(text, *options):
+        counter.write_text("")
+        file = pure(tmp_path, {"demo.py": text}, requires=["helper"]) if text else next(tmp_path.glob("*.whl"))
+        cli("try", file, "--only", "clean", *options, env=only_from(tmp_path / "index"))
+        return len(counter.read_text())
+
+    assert [imports(code), imports(None), imports(None, "--no-cache"), imports(f"{code} ")] == [1, 0, 1, 1]
+    pure(tmp_path / "index", {"helper.py": ""}, name="helper", version="2")
+    assert imports(None) == 1
