@@ -49,7 +49,8 @@ class PublishError(ShipwayError):
 def unknown_word(what: str, word: str, known: Iterable[str]) -> str:
     """Describe a word that is not among the known ones, with the nearest that is."""
     by_folded = {option.casefold(): option for option in known}
-    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.55)
+    begun = [folded for folded in by_folded if len(word) > 2 and folded.startswith(f"{word.casefold()}-")]
+    nearest = begun[:1] or difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.55)
     if nearest:
         return f'unknown {what} "{word}". Did you mean "{by_folded[nearest[0]]}"?'
     return f'unknown {what} "{word}". Choose from: {", ".join(by_folded.values())}'

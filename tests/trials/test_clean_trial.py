@@ -21,7 +21,7 @@ def test_every_fault_of_a_wheel_is_one_error_and_what_is_optional_is_a_note(tmp_
         "demo/table.py": "import os; open(os.path.join(os.path.dirname(__file__), 'table.csv'))",
         "demo/plots.py": "import matplotlib.pyplot",
         "demo/advice.py": "try:\n import matplotlib\nexcept ImportError:\n raise RuntimeError('install it') from None",
-        "demo/_windows.py": "from demo import _win32_api",
+        "demo/_aix.py": "from demo import _aix_api",
         "demo/odd.py": "1 / 0",
         "demo/tests/test_it.py": "import os; os.abort()",
         "demo/__main__.py": "import os; os.abort()",
@@ -37,7 +37,9 @@ def test_every_fault_of_a_wheel_is_one_error_and_what_is_optional_is_a_note(tmp_
     assert "39 more modules" in errors["demo.left_out"]
     assert errors[None].startswith("The script bad fails on this machine: AttributeError")
     assert [finding["path"] for finding in found(report, "warning")] == ["demo/odd.py", "demo/examples/show.py"]
-    assert {finding["symbol"] for finding in found(report, "note")} == {"matplotlib", "pytest", "demo._win32_api"}
+    optional, foreign = (finding["message"] for finding in found(report, "note"))
+    assert "wants an optional dependency was not imported. Lacking: pytest, matplotlib." in optional
+    assert "is for another system was not imported. Lacking: demo._aix_api." in foreign
     assert statuses(report)["clean"] == "failed"
 
 

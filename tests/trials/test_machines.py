@@ -7,9 +7,7 @@ import pytest
 from support import THIS_PYTHON, cli, from_conda_forge, library, need, need_linux, wheel, write, zig
 from tried import extension, found, pure, statuses, tried
 
-AVX2 = """
-__attribute__((constructor)) static void start(void) { if (getenv("SHIPWAY_TRIAL")) __asm__("vpaddd %ymm0,%ymm0,%ymm0"); }
-"""
+AVX2 = '__attribute__((constructor)) static void start(void) { __asm__("vpaddd %ymm0,%ymm0,%ymm0"); }'
 
 
 @pytest.fixture
@@ -45,7 +43,7 @@ def test_a_newer_instruction_fails_unless_the_pipeline_states_that_baseline(tmp_
     ("compiler", "suffix", "code", "words"),
     [
         ("gcc", ".c", "#include <sys/random.h>\nint f(void *p) { return getrandom(p, 1, 0); }", "GLIBC_2.25"),
-        ("g++", ".cpp", "#include <sstream>\nlong f() { std::stringstream s; s << 1; return s.tellp(); }", "GLIBCXX_"),
+        ("g++", ".cpp", '#include <filesystem>\nbool f() { return std::filesystem::exists("a"); }', "GLIBCXX_"),
     ],
 )
 def test_a_newer_runtime_than_the_tag_promises_fails_in_the_loaders_words(
@@ -115,4 +113,13 @@ def test_a_windows_wheel_is_tried_under_wine_with_none_of_condas_packages(tmp_pa
     report = tried(wheel(tmp_path, files, "win_amd64", python="py3-none"), status=1)
     assert [finding["message"].partition(":")[0] for finding in found(report, "error")] == [
         "`import other` fails on wine"
+    ]
+
+
+def test_a_system_library_that_c_code_opens_if_it_can_is_only_a_note(tmp_path):
+    need_linux("gfortran")
+    code = '#include <dlfcn.h>\n__attribute__((constructor)) static void f(void) { dlopen("libgfortran.so.5", 1); }'
+    report = tried(package(tmp_path, code=code), "--only", "nothing-borrowed")
+    assert [(finding["severity"], finding["symbol"]) for finding in report["findings"]] == [
+        ("note", "libgfortran.so.5")
     ]

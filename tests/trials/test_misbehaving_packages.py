@@ -17,7 +17,7 @@ open({note!r}, "w").write(str(child.pid))
 def test_each_misbehaviour_is_named_and_the_other_modules_are_still_tried(tmp_path):
     modules = {
         "a_hangs": "import time; time.sleep(600)",
-        "b_crashes": "import ctypes; ctypes.string_at(0) if not hasattr(ctypes, 'windll') else __import__('os').abort()",
+        "b_crashes": "import os; os.abort()",
         "c_ends": "import os; os._exit(0)",
         "d_floods": "while True: print('x' * 10_000)",
         "e_exits": "raise SystemExit(2)",

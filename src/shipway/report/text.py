@@ -72,7 +72,7 @@ def _paragraph(group: list[Finding], shown: int) -> Iterator[str]:
 
 def _detail(text: str, indent: str) -> str:
     """A tool's output keeps its lines."""
-    return textwrap.indent(text, indent) if "\n" in text else _wrap(text, indent)
+    return textwrap.indent(text.rstrip(), indent) if "\n" in text else _wrap(text, indent)
 
 
 def _wrap(text: str, indent: str) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from shipway.pipeline.accelerators import accelerator_of, is_gpu_driver
+from shipway.rules.rule import Severity
 from shipway.rules.system_libraries import is_system_library
 from shipway.rules.trial import FIXES
 from shipway.rules.trial_results import Problem
@@ -22,40 +23,52 @@ def borrowed_libraries(
     contents: Contents, imports: Imports, probe: Probe, external: Sequence[str]
 ) -> Iterator[Problem]:
     loaded_by = {Path(file): step for step, attempt in imports.attempts.items() for file in attempt.libraries}
-    outside = [file for file in loaded_by if not file.is_relative_to(probe.environment.folder) and file.exists()]
-    names = {file: _dynamic_entries(file, "soname") or [file.name] for file in outside}
-    permitted = [file for file in outside if _is_permitted(names[file][0], external)]
-    if not (suspects := [file for file in outside if file not in permitted]):
+    outside = (file for file in loaded_by if not file.is_relative_to(probe.environment.folder) and file.exists())
+    names = {file: next(iter(_dynamic_entries(file, "soname")), file.name) for file in outside}
+    permitted = [file for file, name in names.items() if _is_permitted(name, external)]
+    if not (suspects := [file for file in names if file not in permitted]):
         return
     linked_by = {
-        name: step
+        _stem(name): step
         for file, step in reversed(loaded_by.items())
         if contents.member_at(str(file)) in contents.files
         for name in _dynamic_entries(file, "needed")
     }
-    # Python itself, the dependencies and the permitted libraries load others, which are not the package's concern.
+    explained = _loaded_by_others(contents, imports, probe, permitted)
+    suspects = [file for file in suspects if _stem(names[file]) in linked_by or file not in explained]
+    indirect = {_stem(name) for file in suspects for name in _dynamic_entries(file, "needed")} - set(linked_by)
+    diagnosis = Diagnosis(contents, external, imports.imported_at_once)
+    for file in (file for file in suspects if _stem(names[file]) not in indirect):
+        name = names[file]
+        step = linked_by.get(_stem(name), loaded_by[file])
+        if accelerator_of(name) and not step.is_top:
+            yield _problem("note", step, name, file)
+        elif _stem(name) in linked_by:
+            yield _problem("warning" if diagnosis.is_plug_in(step) or step.is_sample else "error", step, name, file)
+        else:
+            yield _problem(_severity_of_opening(file, name, step, probe), step, name, file)
+
+
+def _problem(severity: Severity, step: Step, name: str, file: Path) -> Problem:
+    message = "It loads a library of this machine, which users need not have."
+    message += "" if severity == "error" else " The main package imports without it."
+    fix = "none is needed, unless all users should have it" if severity == "note" else FIXES["a library"]
+    return Problem(severity, message, fix, f"`{step}` loads {name}, from {file.parent}.", step.path, name)
+
+
+def _stem(library: str) -> str:
+    """A binary can ask for a library by its path, or by any of the links to it."""
+    return Path(library).name.partition(".so")[0]
+
+
+def _loaded_by_others(contents: Contents, imports: Imports, probe: Probe, permitted: list[Path]) -> set[Path]:
+    """Return what Python itself, the dependencies and the permitted libraries load without the package."""
     imported = dict.fromkeys(name for attempt in imports.attempts.values() for name in attempt.imported)
     others = [Step(name) for name in imported if not contents.owns(name) and not name.endswith("__main__")]
-    control = probe.run(others, libraries=list(map(str, permitted)))
-    explained = {Path(file) for attempt in control.attempts for file in attempt.libraries}
-    suspects = [file for file in suspects if names[file][0] in linked_by or file not in explained]
-    indirect = {name for file in suspects for name in _dynamic_entries(file, "needed")} - set(linked_by)
-    diagnosis = Diagnosis(contents, external, imports.imported_at_once)
-    for file in (file for file in suspects if names[file][0] not in indirect):
-        name = names[file][0]
-        step = linked_by.get(name, loaded_by[file])
-        message = f"`{step}` loads {name} from this machine, which users need not have."
-        severity: Literal["error", "warning", "note"] = "error"
-        if accelerator_of(name) and not step.is_top:
-            severity, message = "note", f"{message} It is a GPU's runtime, which only this module wants."
-        elif name in linked_by:
-            severity = "warning" if diagnosis.is_plug_in(step) or step.is_sample else "error"
-        elif _does_without(file, name, step, probe):
-            severity = "note" if str(file).startswith(_SYSTEM_FOLDERS) else "warning"
-            message += " The import also works without it."
-        elif not (step.is_top or step.is_extension) and str(file).startswith(_SYSTEM_FOLDERS):
-            severity = "warning"
-        yield Problem(severity, message, FIXES["a library"], f"It is {file}.", step.path, name)
+    attempts = probe.run(others, libraries=list(map(str, permitted))).attempts
+    # Where a dependency imports the package in turn, a library may be the package's after all.
+    alone = (attempt for attempt in attempts if not any(map(contents.owns, attempt.imported)))
+    return {Path(file) for attempt in alone for file in attempt.libraries}
 
 
 def _is_permitted(name: str, external: Sequence[str]) -> bool:
@@ -64,10 +77,13 @@ def _is_permitted(name: str, external: Sequence[str]) -> bool:
     return is_of_python or is_system_library("elf", name) or is_gpu_driver(name) or is_external(name, external)
 
 
-def _does_without(file: Path, name: str, step: Step, probe: Probe) -> bool:
-    """Whether an import that opens a library through ctypes also works when it cannot."""
-    attempts = probe.run([step], refused={name.partition(".so")[0], file.name.partition(".so")[0]}).attempts
-    return not any(attempt.failed or str(file) in attempt.libraries for attempt in attempts)
+def _severity_of_opening(file: Path, name: str, step: Step, probe: Probe) -> Severity:
+    """Judge a library that is opened at run time by whether the import also works when it cannot be opened."""
+    is_of_the_system = str(file).startswith(_SYSTEM_FOLDERS)
+    attempts = probe.run([step], refused={name, file.name}).attempts
+    if not any(attempt.failed or str(file) in attempt.libraries for attempt in attempts):
+        return "note" if is_of_the_system else "warning"
+    return "warning" if is_of_the_system and not (step.is_top or step.is_extension) else "error"
 
 
 def _dynamic_entries(file: Path, kind: Literal["soname", "needed"]) -> list[str]:

@@ -17,7 +17,9 @@ from shipway.smoke.wheels import Wheel
 
 _MODULE = re.compile(r"((?:\w+/)*\w+)(\.pyc?|(?:\.[\w-]+)?\.(?:so|pyd))")
 _NEVER_IMPORTED = re.compile(r"_*(unit_?)?tests?|testsuite|test_\w+|\w+_tests?|conftest|__main__|__pycache__")
-_SAMPLES = re.compile(r"_*(examples?|demos?|samples|benchmarks?|docs?|scripts|tutorials?|setup|noxfile)")
+_SAMPLES = re.compile(
+    r"_*(examples?|demos?|samples|(\w+_)?bench(marks?)?(_\w+)?|docs?|scripts|tutorials?|setup|noxfile)"
+)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Literal
 from shipway.host.processes import Ending
 from shipway.pipeline import baselines
 from shipway.pipeline.accelerators import accelerator_of, is_gpu_driver
+from shipway.pipeline.platforms import host_platform
 from shipway.rules.system_libraries import is_system_library
 from shipway.rules.trial import FIXES
 from shipway.smoke.machines import shortcoming_of_wine
@@ -22,11 +23,15 @@ _LACKING_LIBRARY = re.compile(
 )
 # The loader names the file whose needs it could not meet.
 _UNBOUND = re.compile(r"version `[^']+' not found \(required by ([^)]+)\)|(/\S+): undefined symbol")
-_OTHER_SYSTEMS = re.compile(
-    r"win(dows|32|64|api)|(?<![a-z])(win|nt|mac|ios)(?![a-z])|osx|macos|darwin|cocoa|bsd|sunos|solaris|(?<![a-z])aix"
-    r"|android|emscripten|pyodide|cygwin|msvc|linux|posix|unix",
-    re.IGNORECASE,
-)
+# The words by which a module's name, or an error, tells the system that it is for.
+_SYSTEMS = {
+    "windows": r"(?<![a-z])(win(dows|32|64|api|console|reg)?|nt|msvc\w*)(?![a-z])|windows|win32",
+    "macos": r"(?<![a-z])mac(?![a-z])|osx|macos|darwin|cocoa",
+    "linux": r"linux",
+    "linux macos": r"posix|unix",
+    "others": r"bsd|sunos|solaris|(?<![a-z])(aix|ios)(?![a-z])|android|emscripten|pyodide|cygwin",
+}
+MIXES_MACHINES = "needs a system library which the old machine lacks, and which is too new on this one"
 _GPU = re.compile(r"(?<![a-z])(cuda|gpu|rocm|hip|xpu|nvidia)", re.IGNORECASE)
 
 
@@ -44,7 +49,7 @@ class Cause:
     """The last line of the package's own code that ran."""
 
 
-def _excused(cause: Cause, excuse: str) -> Cause:
+def excused(cause: Cause, excuse: str) -> Cause:
     return replace(cause, severity="note", excuse=excuse, fix="none is needed, unless all users should have it")
 
 
@@ -69,7 +74,7 @@ class Diagnosis:
         if self.worked_before:
             cause = replace(cause, severity="error", excuse=None)
         if cause.severity != "note" and (lack := shortcoming_of_wine(attempt.output)):
-            return _excused(replace(cause, words=lack), "needs more of Windows than wine has")
+            return excused(replace(cause, words=lack), "needs more of Windows than wine has")
         return replace(cause, severity="warning") if step.is_sample and cause.severity == "error" else cause
 
     def is_plug_in(self, step: Step) -> bool:
@@ -81,7 +86,7 @@ class Diagnosis:
         own = [f"{path}:{line}" for file, line in places if (path := self.contents.member_at(file))]
         cause = Cause("error", f"Python {ending.how}", fix_for_death(ending), place=next(iter(own), None))
         if "SIGILL" in ending.how and not attempt.step.is_top and baselines.names_a_cpu(attempt.step.module):
-            return _excused(cause, "is for a newer processor, as its name says")
+            return excused(cause, "is for a newer processor, as its name says")
         return cause
 
     def _of_an_exception(self, attempt: Attempt) -> Cause:
@@ -97,14 +102,23 @@ class Diagnosis:
             told = replace(cause, words=self._words(raised))
             if found := self._of_a_library(step, raised, told) or self._of_a_module(step, raised, told):
                 return found
+        if not step.is_top and re.search(rf"partially initialized module '{re.escape(step.module)}'", last.text):
+            return excused(cause, "is part of a circle of imports, and cannot be the first")
         if step in self.contents.main_packages or step.is_extension or step.script:
             return cause
         if _GPU.search(f"{step.module} {last.text}"):
-            return _excused(cause, "wants a GPU")
-        if _OTHER_SYSTEMS.search(f"{step.module} {last.text}"):
-            return _excused(cause, "is for another system")
+            return excused(cause, "wants a GPU")
+        if self._names_another_system(f"{step.module} {last.text}"):
+            return excused(cause, "is for another system")
         is_advice = last.kind in ("ImportError", "ModuleNotFoundError") and not last.lacking
-        return _excused(cause, "wants an optional dependency") if is_advice and not must_import else cause
+        if not must_import and cause.fix == FIXES["another fault"]:
+            cause = replace(cause, fix="mend it if users import this module, or else waive it")
+        return excused(cause, "wants an optional dependency") if is_advice and not must_import else cause
+
+    def _names_another_system(self, text: str) -> bool:
+        place = self.contents.wheel.target or host_platform()
+        others = (words for systems, words in _SYSTEMS.items() if not (place and place.os in systems.split()))
+        return any(re.search(words, text, re.IGNORECASE) for words in others)
 
     def _words(self, raised: Raised) -> str:
         """Return an exception's text on one line, without the paths of this one trial."""
@@ -116,7 +130,7 @@ class Diagnosis:
     def _of_a_library(self, step: Step, raised: Raised, cause: Cause) -> Cause | None:
         if unbound := _UNBOUND.search(raised.text):
             if not (unbound[1] or unbound[2]).startswith(str(self.contents.site)):
-                return _excused(cause, "needs a library of this machine that does not load there")
+                return excused(cause, MIXES_MACHINES)
             is_runtime = unbound[1] or re.search(r"undefined symbol: (_Z\w*St|__cxa|_ZdlPv|__\w+_chk)", raised.text)
             return replace(cause, severity="error", fix=FIXES["an old system library"] if is_runtime else cause.fix)
         if not (found := _LACKING_LIBRARY.search(raised.text)):
@@ -127,11 +141,11 @@ class Diagnosis:
         if self.contents.member_at(path):
             return self._own_is_lacking(step, cause)
         if is_gpu_driver(name) or (accelerator_of(name) and not step.is_top):
-            return _excused(cause, "wants a GPU")
+            return excused(cause, "wants a GPU")
         if is_external(name, self.external) or (name == path and is_system_library("elf", name)):
-            return _excused(cause, "needs a library that users get elsewhere, and that this machine lacks")
+            return excused(cause, "needs a library that users get elsewhere, and that this machine lacks")
         if name == path and (self.is_plug_in(step) if step.is_extension else cause.severity == "warning"):
-            return _excused(cause, "wants an optional library")
+            return excused(cause, "wants an optional library")
         return replace(cause, severity="error")
 
     def _of_a_module(self, step: Step, raised: Raised, cause: Cause) -> Cause | None:
@@ -147,10 +161,10 @@ class Diagnosis:
         cause = replace(cause, symbol=top, fix=FIXES["a dependency"])
         is_main = step in self.contents.main_packages
         if top in sys.stdlib_module_names and not is_main:
-            return _excused(cause, "is for another system or Python")
+            return excused(cause, "is for another system or Python")
         is_chosen = self.contents.is_in_an_extra(top) or self.contents.is_plug_in(step)
         if cause.severity == "warning" or (not is_main and is_chosen) or (step.is_extension and self.is_plug_in(step)):
-            return _excused(cause, "wants an optional dependency")
+            return excused(cause, "wants an optional dependency")
         return cause
 
     def _lacking_module(self, raised: Raised) -> str | None:
@@ -158,21 +172,22 @@ class Diagnosis:
             return raised.lacking
         # This is also what `from package import module` says of a module that is not there.
         name = re.match(r"cannot import name '(\w+)'", raised.text)
-        if not (name and (package := raised.lacking) and "/__init__." in self.contents.modules.get(package, "")):
+        package = raised.lacking or ""
+        if not name or "/__init__." not in self.contents.modules.get(package, ""):
             return None
+        module = f"{package}.{name[1]}"
         from_itself = rf"from\s+(\.|{re.escape(package)})\s+import\s+(\([^)]*\)|.*)"
         rest = re.sub(from_itself, "", self.contents.source_of(package))
-        may_define_it = re.search(rf"(def|class|import|as) +{name[1]}\b|\b{name[1]} *=|import +\*|__getattr__", rest)
-        is_circular = "partially initialized" in raised.text and not re.search(
-            rf"\b{name[1]}\b", " ".join(found[1] for found in re.findall(from_itself, self.contents.source_of(package)))
+        may_define_it = re.search(rf"\b{name[1]}\b|import +\*|__getattr__", re.sub(r"[\"']\w+[\"']|#.*", "", rest))
+        is_imported_there = name[1] in re.findall(
+            r"\w+", str(re.findall(from_itself, self.contents.source_of(package)))
         )
-        is_there = f"{package}.{name[1]}" in self.contents.modules
-        return None if may_define_it or is_circular or is_there else f"{package}.{name[1]}"
+        return module if module not in self.contents.modules and (is_imported_there or not may_define_it) else None
 
     def _own_is_lacking(self, step: Step, cause: Cause) -> Cause:
         names = f"{step.module.partition('.')[2]} {str(cause.symbol).partition('.')[2]}"
-        if not step.is_top and _OTHER_SYSTEMS.search(names):
-            return _excused(cause, "is for another system")
+        if not step.is_top and self._names_another_system(names):
+            return excused(cause, "is for another system")
         if not step.is_top and _GPU.search(names):
-            return _excused(cause, "wants a GPU")
+            return excused(cause, "wants a GPU")
         return replace(cause, severity="error", fix=FIXES["a module or file of its own"])

@@ -39,7 +39,9 @@ def fetch_for_this_machine(wanted: Requirement, pythons: Sequence[str], folder: 
     """Fetch the wheel for the first of `pythons`, or else the sdist, or else a wheel for a later entry."""
     links = list(links_of(wanted.name))
     is_exact = any(part.operator in ("==", "===") for part in wanted.specifier)
-    versions = wanted.specifier.filter({link.version for link in links if is_exact or not link.is_yanked})
+    versions = wanted.specifier.filter(
+        {link.version for link in links if is_exact or (not link.is_yanked and _supports(link, pythons[0]))}
+    )
     if (version := max(versions, default=None)) is None:
         known = ", ".join(map(str, sorted({link.version for link in links})[-3:]))
         raise UsageError(f"the index has no {wanted}" + (f". Its latest versions are {known}" if known else ""))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from shipway.rules.trial import FIXES
 from shipway.rules.trial_results import Problem
 from shipway.trials.contents import Contents, Step
-from shipway.trials.diagnosis import Cause, Diagnosis, fix_for_death
+from shipway.trials.diagnosis import MIXES_MACHINES, Cause, Diagnosis, excused, fix_for_death
 from shipway.trials.probing import Attempt, Probe, Run
 from shipway.wording import plural, some
 
@@ -51,17 +51,28 @@ class Importer:
             self._note_side_effects(run)
             failed = [step.module for step in found.causes if not step.script]
             pending = [step for step in pending if step not in found.attempts and not any(map(step.lies_in, failed))]
+            if any(attempt.step.is_sample and attempt.death and attempt.death.stopped for attempt in new):
+                # Where one example is a program that never ends, the others are too.
+                pending = [step for step in pending if not step.is_sample]
             deaths += [attempt for attempt in new if attempt.death]
             hangs = sum(bool(attempt.death and attempt.death.stopped) for attempt in deaths)
             if pending and (not new or hangs >= _MOST_HANGS or len(deaths) >= _MOST_CRASHES):
                 message = f"After these failures, {plural(len(pending), 'more module')} went untried {self._where}."
                 found.problems.append(Problem("warning", message, "mend the failures, and try again"))
                 break
+        self._doubt_crashes_beside_foreign_libraries(deaths)
         found.problems = list(dict.fromkeys([*self._grouped(), *found.problems]))
         main = [step for step in self._contents.main_packages if step in steps]
         if main and all(step in found.causes and found.causes[step].excuse for step in main):
             found.obstacle = f"{main[0]} {found.causes[main[0]].excuse} ({found.causes[main[0]].words})"
         return found
+
+    def _doubt_crashes_beside_foreign_libraries(self, deaths: list[Attempt]) -> None:
+        """An old loader that has failed on one of this machine's libraries can crash on the next file that it loads."""
+        causes = self._found.causes
+        if any(cause.excuse == MIXES_MACHINES for cause in causes.values()):
+            crashed = (attempt.step for attempt in deaths if attempt.death and "SIGSEGV" in attempt.death.how)
+            causes |= {step: excused(causes[step], MIXES_MACHINES) for step in crashed if step in causes}
 
     def _working_packages(self) -> list[Step]:
         found = self._found
@@ -131,24 +142,24 @@ class Importer:
                 problems.append(Problem("error", message, fix_for_death(ending), path=packages[0].path))
 
     def _grouped(self) -> Iterator[Problem]:
-        groups: dict[object, list[Step]] = {}
+        groups: dict[object, dict[Step, Cause]] = {}
         for step, cause in self._found.causes.items():
-            groups.setdefault((cause.severity == "note", _key(cause)), []).append(step)
-        for steps in groups.values():
-            causes = self._found.causes
-            first = min(steps, key=lambda step: causes[step].severity != "error")
-            cause, names = causes[first], tuple(str(step) if step.script else step.module for step in steps)
-            others = [step.script or step.module for step in steps if step != first]
-            details = [f"It is raised at {cause.place}."] if cause.place and not cause.excuse else []
-            details += [f"{plural(len(others), 'more module')} alike: {some(others, 4)}."] if others else []
+            groups.setdefault((cause.excuse, None if cause.excuse else _key(cause)), {})[step] = cause
+        for group in groups.values():
+            first = min(group, key=lambda step: group[step].severity != "error")
+            cause, names = group[first], tuple(str(step) if step.script else step.module for step in group)
+            symbols = list(dict.fromkeys(filter(None, (cause.symbol for cause in group.values()))))
             if cause.excuse:
-                message, details = f"This {cause.excuse}.", [f"{cause.words.rstrip('.')}.", *details]
+                message = f"A module that {cause.excuse} was not imported."
+                details = [f"Lacking: {some(symbols, 12)}." if symbols else f"{cause.words.rstrip('.')}."]
             else:
                 subject = f"The script {first.script}" if first.script else f"`{first}`"
                 message = f"{subject} fails {self._where}: {cause.words.rstrip('.')}."
-            yield Problem(
-                cause.severity, message, cause.fix, " ".join(details) or None, first.path, cause.symbol, names
-            )
+                details = [f"It is raised at {cause.place}."] if cause.place else []
+            if others := [step.script or step.module for step in group if step != first]:
+                details.append(f"The same goes for {plural(len(others), 'more module')}: {some(others, 3)}.")
+            symbol = symbols[0] if len(symbols) == 1 else None
+            yield Problem(cause.severity, message, cause.fix, " ".join(details) or None, first.path, symbol, names)
 
 
 def _key(cause: Cause) -> object:

@@ -1,7 +1,9 @@
 """Start the probe in an environment, and read from its journal what became of each import."""
 
 import json
+import os
 import sys
+import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -85,14 +87,18 @@ class Probe:
         libraries: Sequence[str] = (),
         emulated: bool = True,
     ) -> Run:
-        """Take the steps in one process, and then load `libraries`. ctypes cannot open those that are `refused`."""
+        """Take the steps in one process, and then load `libraries`. Those that are `refused` cannot be opened."""
         machine, journal, job = self.environment.machine, self._folder / "journal", self._folder / "job.json"
         journal.write_bytes(b"")
-        listed = [{"module": step.module, "attribute": step.attribute} for step in steps]
+        site = self.environment.site
+        listed = [
+            {"module": step.module, "attribute": step.attribute, "file": machine.path(site / (step.path or ""))}
+            for step in steps
+        ]
         settings = {
             "steps": [*listed, *({"library": library} for library in libraries)],
             "journal": machine.path(journal),
-            "refused": list(refused),
+            "refused": [name.partition(".so")[0] for name in refused],
             "lists_libraries": sys.platform == "linux" and machine.name in ("native", "qemu"),
         }
         job.write_text(json.dumps(settings), encoding="utf-8")
@@ -104,12 +110,22 @@ class Probe:
 
         watchdog = Watchdog(patience, lambda: journal.stat().st_size)
         started = command if emulated else command[len(machine.launcher) :]
-        ending = watchdog.run(started, self._folder, self._variables, self._log)
+        ending = watchdog.run(started, self._folder, self._variables | self._shadowing(refused), self._log)
         every = [*steps, *(Step(library) for library in libraries)]
         attempts, is_finished = _read_journal(journal, every, ending)
         if not (attempts or is_finished):
             raise ToolError(f"Python does not start on {machine.title}: it {ending.how}\n{ending.output.excerpt()}")
         return Run(attempts, ending if is_finished and ending.status else None, watchdog.left_running)
+
+    def _shadowing(self, libraries: Collection[str]) -> dict[str, str]:
+        """Return a search path on which the loader finds empty files under these names, and gives up."""
+        if not libraries:
+            return {}
+        folder = Path(tempfile.mkdtemp(dir=self._folder))
+        for name in libraries:
+            (folder / name).touch()
+            (folder / f"{name.partition('.so')[0]}.so").touch()
+        return {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(folder), self._variables.get("LD_LIBRARY_PATH")]))}
 
     def run_command(self, words: Sequence[str]) -> Ending:
         watchdog = Watchdog(lambda: _SECONDS_FOR_A_COMMAND * self._slowness)

@@ -55,7 +55,10 @@ def try_sdist(
     except (BuildError, MalformedError) as error:
         cause = first_compiler_error(str(error))
         message = f"No wheel can be built from it: {cause}" if cause else "No wheel can be built from it."
-        failure = TrialFailedError(message, FIXES["an sdist"], str(error))
+        output = str(error)
+        if cause:
+            output = "\n".join(output[output.index(cause) :].splitlines()[1:4]) + "\n"
+        failure = TrialFailedError(message, FIXES["an sdist"], output)
         return outcomes.concluded("sdist", THIS_MACHINE, python, settings, failure)
     if "clean" in settings.trials:
         fitting = [version for version in pythons if wheel.admits(version)]

@@ -230,7 +230,7 @@ class WheelTrials:
                 raise MissingToolError(lack)
             if ending.status:
                 fix = fix_for_death(ending) if ending.status < 0 else FIXES["another fault"]
-                yield Problem("error", f"{shown}: it {ending.how}.", fix, ending.output.excerpt() + "\n")
+                yield Problem("error", f"{shown}: it {ending.how}.", fix, ending.output.excerpt() or None)
 
     @contextmanager
     def _probe(self, environment: Environment) -> Iterator[Probe]:

@@ -9,11 +9,12 @@ import io
 import json
 import os
 import sys
+from importlib.machinery import ExtensionFileLoader
 
 with open(sys.argv.pop(), encoding="utf-8") as file:
     JOB = json.load(file)
 JOURNAL, OWN_PROCESS = os.open(JOB["journal"], os.O_WRONLY | os.O_APPEND), os.getpid()
-known_libraries = set()
+known_libraries, loaded_extensions = set(), []
 
 
 def record(**event):
@@ -38,9 +39,31 @@ class EmptyInput(io.FileIO):
         return b""
 
 
-def refuse_libraries(event, arguments):
-    if event == "ctypes.dlopen" and os.path.basename(str(arguments[0])).partition(".so")[0] in JOB["refused"]:
+def is_refused(library):
+    return os.path.basename(str(library)).partition(".so")[0] in JOB["refused"]
+
+
+def refuse_to_open(event, arguments):
+    if event == "ctypes.dlopen" and is_refused(arguments[0]):
         raise OSError(f"{arguments[0]}: cannot open shared object file: No such file or directory")
+
+
+def hide_refused_libraries():
+    util = importlib.import_module("ctypes.util")
+    find = util.find_library
+    util.find_library = lambda name: None if is_refused(f"lib{name}") else find(name)
+    if hasattr(sys, "addaudithook"):
+        sys.addaudithook(refuse_to_open)
+
+
+def note_loaded_extensions():
+    execute = ExtensionFileLoader.exec_module
+
+    def exec_module(loader, module):
+        execute(loader, module)
+        loaded_extensions.append(os.path.realpath(loader.path))
+
+    ExtensionFileLoader.exec_module = exec_module
 
 
 def new_libraries():
@@ -73,8 +96,11 @@ def load(step):
     if step.get("library"):
         importlib.import_module("ctypes").CDLL(step["library"])
         return
+    # A package may have loaded its extension under another name, and a second time would be no fair test.
+    if not step["attribute"] and os.path.realpath(step["file"]) in loaded_extensions:
+        return
     found = importlib.import_module(step["module"])
-    for name in filter(None, step.get("attribute", "").split(".")):
+    for name in filter(None, step["attribute"].split(".")):
         found = getattr(found, name)
 
 
@@ -82,8 +108,9 @@ def main():
     faulthandler.enable()
     sys.stdin = io.TextIOWrapper(io.BufferedReader(EmptyInput(0, closefd=False)))
     sys.meta_path.insert(0, ImportWitness)
-    if JOB["refused"] and hasattr(sys, "addaudithook"):
-        sys.addaudithook(refuse_libraries)
+    note_loaded_extensions()
+    if JOB["refused"]:
+        hide_refused_libraries()
     new_libraries()
     failed = []
     for number, step in enumerate(JOB["steps"]):
