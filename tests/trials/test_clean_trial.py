@@ -38,8 +38,8 @@ def test_every_fault_of_a_wheel_is_one_error_and_what_is_optional_is_a_note(tmp_
     assert errors[None].startswith("The script bad fails on this machine: AttributeError")
     assert [finding["path"] for finding in found(report, "warning")] == ["demo/odd.py", "demo/examples/show.py"]
     optional, foreign = (finding["message"] for finding in found(report, "note"))
-    assert "wants an optional dependency was not imported. Lacking: pytest, matplotlib." in optional
-    assert "is for another system was not imported. Lacking: demo._aix_api." in foreign
+    assert "wants an optional dependency. Lacking: pytest, matplotlib." in optional
+    assert "is for another system. Lacking: demo._aix_api." in foreign
     assert statuses(report)["clean"] == "failed"
 
 

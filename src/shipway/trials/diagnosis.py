@@ -31,7 +31,7 @@ _SYSTEMS = {
     "linux macos": r"posix|unix",
     "others": r"bsd|sunos|solaris|(?<![a-z])(aix|ios)(?![a-z])|android|emscripten|pyodide|cygwin",
 }
-MIXES_MACHINES = "needs a system library which the old machine lacks, and which is too new on this one"
+MIXES_MACHINES = "needs a system library that the emulated machine lacks"
 _GPU = re.compile(r"(?<![a-z])(cuda|gpu|rocm|hip|xpu|nvidia)", re.IGNORECASE)
 
 
@@ -44,7 +44,7 @@ class Cause:
     symbol: str | None = None
     """The module or library that is lacking."""
     excuse: str | None = None
-    """Why it is not the package's fault. It completes "This ..."."""
+    """Why it is not the package's fault. It completes "This module ..."."""
     place: str | None = None
     """The last line of the package's own code that ran."""
 
@@ -165,7 +165,9 @@ class Diagnosis:
         is_chosen = self.contents.is_in_an_extra(top) or self.contents.is_plug_in(step)
         if cause.severity == "warning" or (not is_main and is_chosen) or (step.is_extension and self.is_plug_in(step)):
             return excused(cause, "wants an optional dependency")
-        return cause
+        # The extension itself has loaded. Where it is one of several, it may well be for some users only.
+        is_one_of_several = sum(other.is_extension for other in self.contents.steps) > 1
+        return replace(cause, severity="warning") if step.is_extension and is_one_of_several and not is_main else cause
 
     def _lacking_module(self, raised: Raised) -> str | None:
         if raised.kind == "ModuleNotFoundError":

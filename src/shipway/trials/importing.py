@@ -150,7 +150,7 @@ class Importer:
             cause, names = group[first], tuple(str(step) if step.script else step.module for step in group)
             symbols = list(dict.fromkeys(filter(None, (cause.symbol for cause in group.values()))))
             if cause.excuse:
-                message = f"A module that {cause.excuse} was not imported."
+                message = f"This module was not imported, as it {cause.excuse}."
                 details = [f"Lacking: {some(symbols, 12)}." if symbols else f"{cause.words.rstrip('.')}."]
             else:
                 subject = f"The script {first.script}" if first.script else f"`{first}`"
