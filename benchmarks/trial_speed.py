@@ -7,8 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from shipway.host.index_pages import download, links_of
 from shipway.host.virtual_environments import python_in
-from shipway.trials.fetching import download, links_of
 
 NAME, VERSION = "markupsafe", "3.0.3"
 

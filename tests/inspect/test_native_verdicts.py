@@ -248,3 +248,39 @@ def test_too_little_code_is_a_warning_and_an_error_under_strict(tmp_path):
     assert "1 unknown" in cli("check", file).stdout
     assert "too little code" in cli("check", file, "--strict", status=1).stdout
     assert not shipway.check(file).findings[0].blocks_publishing
+
+
+def test_a_library_of_unoptimized_leaf_loops_fails(tmp_path):
+    loop = "long f{0}(long n) {{ long t = {0}; for (long i = 0; i < n; i++) t += i * i % 7; return t; }}\n"
+    file = library(tmp_path / "a.so", "".join(map(loop.format, range(300))), ["-O0"], [need_linux("gcc")])
+    assert verdicts(file) == ["unoptimized"]
+
+
+@pytest.mark.parametrize(
+    ("body", "count", "verdict"),
+    [("return a + b;", 60, "optimized"), ("while (a < b) a += 3; return a;", 5, "mixed")],
+    ids=["many stubs", "a few loops"],
+)
+def test_unoptimized_code_matters_if_it_loops(tmp_path, body, count, verdict):
+    functions = (f'__attribute__((visibility("hidden"))) int g{n}(int a, int b) {{ {body} }}' for n in range(count))
+    source = write(tmp_path, {"small.c": "\n".join(functions)}) / "small.c"
+    run(need_linux("gcc"), "-c", "-fPIC", "-O0", source, "-o", tmp_path / "small.o")
+    assert verdicts(library(tmp_path / "a.so", many_functions("f", 40), ["-O2", tmp_path / "small.o"], ["gcc"])) == [
+        verdict
+    ]
+
+
+def test_32_bit_arm_code_is_a_stated_limit_that_blocks_nothing(tmp_path):
+    file = library(tmp_path / "a.so", many_functions("f", 80), compiler=zig("arm-linux-gnueabihf.2.17"))
+    assert [(f.severity, f.blocks_publishing) for f in shipway.check(file).findings] == [("note", False)]
+
+
+def test_a_dll_without_code_still_exports_its_data(tmp_path):
+    compiler = need_linux("x86_64-w64-mingw32-gcc")
+    write(tmp_path, {"data.c": "__declspec(dllexport) const char table[] = {1};"})
+    run(compiler, "-shared", "-nostdlib", "-Wl,-e,0", "data.c", "-o", "data.dll", cwd=tmp_path)
+    run("x86_64-w64-mingw32-objcopy", "--remove-section=.text", "data.dll", cwd=tmp_path)
+    source = "__declspec(dllimport) extern const char table[]; int first(void) { return table[0]; }"
+    user = library(tmp_path / "user.dll", source, ["-O2", tmp_path / "data.dll"], [compiler])
+    package = wheel(tmp_path, {"d/data.dll": tmp_path / "data.dll", "d/user.dll": user}, "win_amd64")
+    assert findings(package, "undefined-symbol") == []

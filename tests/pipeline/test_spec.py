@@ -80,6 +80,7 @@ REBUILD_NOTHING = {
     "sdist": "false",
     "prove-sdist": "false",
     "smoke": "{run: pytest}",
+    "trials": "[clean]",
     "exports": "{library: a, symbols: b}",
     "waivers": "{rule: symbols, reason: a}",
     "publish": "{pypi: {repository: pypi}}",

@@ -23,7 +23,7 @@ def release(tmp_path):
         ("optimized", True, []),
         ("unoptimized", False, ERROR),
         ("mixed", False, ERROR),
-        ("unknown", False, WARNING),
+        ("unknown", False, ["note"]),
         ("unknown", True, ERROR),
     ],
 )

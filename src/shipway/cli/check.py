@@ -23,7 +23,13 @@ def check(
     paths: Annotated[list[Path], typer.Argument(help="Wheels, NuGet packages, binaries, folders.", show_default=False)],
     pipeline: Annotated[Path | None, typer.Option(help="Also apply this pipeline's rules and waivers.")] = None,
     waivers: Annotated[Path | None, typer.Option(help="A YAML file of waivers.")] = None,
+    accept: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Add waivers for today's findings to this file, and apply it.")
+    ] = None,
     previous: Previous = None,
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Fetch the previous release from your index, and compare with it.")
+    ] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on unknown verdicts and on regressions.")] = False,
     format: Annotated[str, typer.Option(help=f"One of: {', '.join(report.FORMATS)}.")] = "text",
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the report to this file.")] = None,
@@ -31,7 +37,9 @@ def check(
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every binary and every place.")] = False,
 ) -> None:
     """Prove from their bytes that packages are optimized and fit to ship."""
-    raise typer.Exit(checking.run(paths, pipeline, waivers, previous, strict, format, output, reports, verbose))
+    raise typer.Exit(
+        checking.run(paths, pipeline, waivers, previous, strict, format, output, reports, verbose, compare, accept)
+    )
 
 
 def explain(

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from shipway import report
-from shipway.cli.messages import load_pipeline
+from shipway.cli.messages import load_pipeline, say
 from shipway.cli.progress import CheckProgress
 from shipway.errors import UsageError, unknown_word
 from shipway.files import with_path_in_errors
 from shipway.registries import CI_PROVIDERS
 
 if TYPE_CHECKING:
+    from shipway.inspect.facts import Artifact
+    from shipway.pipeline.model.checks import Waiver
     from shipway.rules.gate import Outcome
 
 
@@ -27,11 +31,12 @@ def plain_options(arguments: list[str]) -> dict[str, Any] | None:
     """None for a request for help or any mistake, which typer answers as it does for every command."""
     parser = _Parser(add_help=False, allow_abbrev=False)
     parser.add_argument("paths", type=Path, nargs="+")
-    for names in (["--pipeline"], ["--waivers"], ["--output", "-o"]):
+    for names in (["--pipeline"], ["--waivers"], ["--accept"], ["--output", "-o"]):
         parser.add_argument(*names, type=Path)
     parser.add_argument("--previous", type=Path, action="append")
     parser.add_argument("--report", dest="reports", action="append")
     parser.add_argument("--format", default="text")
+    parser.add_argument("--compare", action="store_true")
     parser.add_argument("--strict", action="store_true")
     parser.add_argument("--verbose", "-v", action="store_true")
     try:
@@ -50,14 +55,60 @@ def run(
     output: Path | None,
     reports: list[str] | None,
     verbose: bool,
+    compare: bool,
+    accept: Path | None,
 ) -> int:
-    from shipway import api
+    from shipway.inspect.artifacts import inspect_files
+    from shipway.inspect.discovery import find_files
 
-    printer = Printer.checked(format, output, reports, [*paths, *(previous or ()), pipeline, waivers])
-    loaded = load_pipeline(pipeline) if pipeline else None
+    if compare and previous:
+        raise UsageError("--compare fetches the previous release, and --previous names it. Give one of the two")
+    printer = Printer.checked(format, output, reports, [*paths, *(previous or ()), pipeline, waivers, accept])
+    release = load_pipeline(pipeline).release if pipeline else None
+    waiver_files = dict.fromkeys(filter(None, [waivers, accept if accept and accept.exists() else None]))
+    stated = _waivers_in(waiver_files)
+    earlier = _read_previous(previous) if previous else []
+    files = find_files(paths)
     with CheckProgress() as progress:
-        result = api.check(paths, pipeline=loaded, waivers=waivers, strict=strict, progress=progress, previous=previous)
-    return printer.show(result._outcome, verbose)
+        artifacts = inspect_files(list(files), progress, files)
+    if compare:
+        earlier = _fetch_previous(artifacts)
+
+    from shipway.rules.gate import judge
+
+    # One wheel that is named by itself is not the whole release, so the other platforms are not lost.
+    is_partial = compare and len(paths) == 1 and not paths[0].is_dir()
+    judged = partial(judge, artifacts, release, strict=strict, previous=earlier, partial=is_partial)
+    outcome = judged(waivers=stated)
+    if accept and outcome.exit_status != 3:
+        from shipway.cli import accepting
+
+        accepting.accept(outcome, accept)
+        outcome = judged(waivers=_waivers_in(waiver_files | {accept: None}))
+    return printer.show(outcome, verbose)
+
+
+def _waivers_in(files: Collection[Path]) -> list[Waiver]:
+    if not files:
+        return []
+    from shipway.pipeline.loading import load_waivers
+
+    return [waiver for file in files for waiver in load_waivers(file)]
+
+
+def _read_previous(paths: list[Path]) -> list[Artifact]:
+    from shipway.inspect.previous import read_previous
+
+    return list(read_previous(paths))
+
+
+def _fetch_previous(artifacts: Sequence[Artifact]) -> list[Artifact]:
+    import tempfile
+
+    from shipway.release.previous_release import fetch_previous
+
+    with tempfile.TemporaryDirectory(prefix="shipway-previous-", ignore_cleanup_errors=True) as folder:
+        return fetch_previous(artifacts, Path(folder), say)
 
 
 class Printer(NamedTuple):

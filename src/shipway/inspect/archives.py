@@ -31,11 +31,15 @@ class Member(NamedTuple):
     flag_bits: int
     crc: int
     header_offset: int
+    is_executable: bool
 
     @classmethod
     def of(cls, info: zipfile.ZipInfo) -> "Member":
         sizes = (info.file_size, info.compress_size)
-        return cls(info.filename, *sizes, info.compress_type, info.flag_bits, info.CRC, info.header_offset)
+        is_executable = bool(info.external_attr >> 16 & 0o111)
+        return cls(
+            info.filename, *sizes, info.compress_type, info.flag_bits, info.CRC, info.header_offset, is_executable
+        )
 
 
 class Archive(NamedTuple):

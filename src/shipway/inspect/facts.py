@@ -52,6 +52,11 @@ class Layout(NamedTuple):
     """Its segments can be mapped with pages of 64 KiB."""
     signature: Literal["valid", "absent", "broken"] | None = None
     """Only an arm64 Mach-O file's is checked."""
+    alignment: int | None = None
+    """The smallest that an ELF file's segments state. Android's loader goes by it."""
+    is_for_android: bool = False
+    toolset: tuple[int, int] | None = None
+    """The version of the linker that made a PE file. For Microsoft's C++ runtime, it is the runtime's own version."""
 
 
 class CpuUse(NamedTuple):
@@ -128,6 +133,7 @@ class ManagedCode:
     """The assemblies whose types it uses."""
     resolves_imports: bool = False
     """It tells the runtime itself which library an import means."""
+    calls_debug_assert: bool = False
 
 
 class GpuTarget(NamedTuple):
@@ -246,6 +252,8 @@ class Artifact:
     """Its path in the folder that was given."""
     lfs_pointers: tuple[str, ...] = ()
     """The members that are Git LFS pointers, and not the files that these stand for."""
+    executable_members: frozenset[str] = frozenset()
+    """The members that installers make executable."""
 
     @property
     def name(self) -> str:

@@ -87,6 +87,8 @@ def _open_package(outline: Artifact, archive: Archive) -> _Opened:
         problems.append(Problem(None, "the archive is empty"))
     unpacked = sum(member.file_size for member in archive.members)
     outline = replace(outline, kind=kind, members=paths, problems=tuple(problems), unpacked_size=unpacked)
+    executable = (path for path, member in zip(paths, archive.members, strict=True) if member.is_executable)
+    outline = replace(outline, executable_members=frozenset(executable))
     listing, bad_metadata = None, None
     try:
         described = metadata.of_wheel(archive, file.name) if kind in IN_WHEEL_FORMAT else metadata.of_nuget(archive)

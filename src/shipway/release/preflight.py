@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from shipway.errors import BuildError, PublishError
+from shipway.errors import BuildError, PublishError, UsageError
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Say
 from shipway.inspect.previous import read_previous
@@ -115,24 +115,18 @@ def check_packages(
 
 
 def check_regressions(manifest: Manifest, gate: Outcome, routes: Mapping[Upload, Destination], say: Say) -> Outcome:
-    """Compare with what the destinations hold, where the pipeline asks for that."""
+    """Compare with the previous release that the destinations hold, unless the pipeline says not to."""
     policy = stated_destinations(manifest.pipeline)[0].regressions
     if policy == "ignore":
         return gate
-    projects = {(u.kind, u.name, u.version): u for u in routes if kind_named(u.kind).holds_code}
-    with tempfile.TemporaryDirectory(prefix="shipway-previous-", ignore_cleanup_errors=True) as scratch:
-        for destination in dict.fromkeys(routes[upload] for upload in projects.values()):
-            destination.connect()
-        for upload in projects.values():
-            say(f"fetching the previous release of {upload.name}")
-            routes[upload].fetch_previous(upload, Path(scratch))
-        if any(Path(scratch).iterdir()):
-            artifacts = [package.artifact for package in gate.packages]
-            gate = judge(
-                artifacts, manifest.pipeline, sees_symbols=True, indexes={}, previous=read_previous([Path(scratch)])
-            )
-        else:
-            say("there is no previous release to compare with")
+    for destination in dict.fromkeys(routes[upload] for upload in routes if kind_named(upload.kind).holds_code):
+        destination.connect()
+    try:
+        gate = _compared_with_the_destinations(manifest, gate, routes, say)
+    except (PublishError, UsageError) as error:
+        if policy == "refuse":
+            raise
+        say(f"warning: this release was not compared with the previous one: {error}")
     found = [
         f"{place(f)}: {f.full_message}"
         for f in gate.findings
@@ -143,6 +137,21 @@ def check_regressions(manifest: Manifest, gate: Outcome, routes: Mapping[Upload,
     for text in found:
         say(f"warning: {text}")
     return gate
+
+
+def _compared_with_the_destinations(
+    manifest: Manifest, gate: Outcome, routes: Mapping[Upload, Destination], say: Say
+) -> Outcome:
+    projects = {(u.kind, u.name, u.version): u for u in routes if kind_named(u.kind).holds_code}
+    with tempfile.TemporaryDirectory(prefix="shipway-previous-", ignore_cleanup_errors=True) as scratch:
+        for upload in projects.values():
+            say(f"fetching the previous release of {upload.name}")
+            routes[upload].fetch_previous(upload, Path(scratch))
+        if not any(Path(scratch).iterdir()):
+            say("there is no previous release to compare with")
+            return gate
+        artifacts, previous = [package.artifact for package in gate.packages], read_previous([Path(scratch)])
+        return judge(artifacts, manifest.pipeline, sees_symbols=True, indexes={}, previous=previous)
 
 
 def _twine_objections(uploads: list[Upload]) -> Iterator[str]:

@@ -42,7 +42,10 @@ def change_rows(outcome: Outcome) -> list[tuple[str, str, str, str, bool]]:
 def change_title(outcome: Outcome) -> str | None:
     if outcome.comparison is None:
         return None
-    return f"{'Changes' if outcome.comparison.changes else 'No change'} since {outcome.comparison.version}"
+    changes, version, unread = outcome.comparison.changes, outcome.comparison.version, outcome.comparison.unread
+    if unread:
+        return f"Changes since {version}, of which {plural(len(unread), 'member')} could not be compared"
+    return f"{'Changes' if changes else 'No change'} since {version}"
 
 
 def trial_table(trials: Sequence[Trial]) -> list[tuple[str, ...]]:

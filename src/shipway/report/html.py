@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from shipway.demangling import function_name
 from shipway.pipeline.kinds import kind_named
 from shipway.printable import printable
 from shipway.report import grouping
@@ -75,6 +76,7 @@ def render(outcome: Outcome, run: Run | None = None) -> str:
     )
     environment.filters |= {
         "size": format_size,
+        "function_name": function_name,
         "place": grouping.place,
         "label": grouping.label,
         "tone": _tone,

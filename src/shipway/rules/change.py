@@ -25,3 +25,5 @@ class Comparison:
     changes: tuple[Change, ...]
     known: tuple[tuple[str, str], ...]
     """Each project and platform that the previous release has."""
+    unread: tuple[tuple[str, str], ...] = ()
+    """Each package and member of the previous release that could not be read, and so was not compared."""

@@ -8,12 +8,15 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from shipway.errors import UsageError
+from shipway.inspect.facts import GpuTarget
+from shipway.inspect.loaders import installed_path
 from shipway.pipeline import baselines
 from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.versions import nuget_order
 from shipway.rules import python_tags
 from shipway.rules.change import Change, Comparison
 from shipway.rules.gpu_coverage import runs_on
+from shipway.rules.lost_files import lost_data, lost_modules
 from shipway.rules.offers import ANY, Offer, offers_of
 from shipway.rules.rule import Package
 from shipway.sizes import format_size
@@ -25,6 +28,8 @@ _NOTHING = "-"
 # Below this, a package doubles by a licence text.
 _SIZE_THAT_MATTERS = 100_000
 _NOTABLE_GROWTH = 1.25
+# The GPUs that PTX can reach, Tegra's aside. The last stands for those that are yet to come.
+_GPUS = (50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 121, 990)
 
 
 def compare(earlier: Sequence[Package], now: Sequence[Package], partial: bool) -> Comparison:
@@ -36,7 +41,8 @@ def compare(earlier: Sequence[Package], now: Sequence[Package], partial: bool) -
         raise UsageError(f"the previous release has no package to compare with these. It has {names}")
     versions = (package.artifact.metadata.version for package in earlier if package.artifact.metadata)
     known = tuple((name, platform) for (_, name), platforms in old.items() for platform in platforms)
-    return Comparison(next(versions, "the previous files"), tuple(_changes(old, new, partial)), known)
+    unread = tuple((p.artifact.name, problem.path or "") for p in earlier for problem in p.artifact.problems)
+    return Comparison(next(versions, "the previous files"), tuple(_changes(old, new, partial)), known, unread)
 
 
 def _newest(earlier: Sequence[Package], now: Sequence[Package]) -> list[Package]:
@@ -88,7 +94,8 @@ def _of_project(name: str, old: dict[str, list[Offer]], new: dict[str, list[Offe
         found = [] if partial else list(_of_pythons(old[platform], new[platform]))
         changes = [(new[platform][0], change) for change in found]
         for offer in new[platform]:
-            changes += [(offer, change) for change in _of_offer(_counterpart(offer, old[platform]), offer)]
+            if counterpart := _counterpart(offer, old[platform]):
+                changes += [(offer, change) for change in _of_offer(counterpart, offer)]
         # The wheels of one platform mostly change alike.
         distinct = {(c.subject, c.is_loss, c.items if c.subject != "size" else ()): (o, c) for o, c in changes[::-1]}
         for offer, change in reversed(distinct.values()):
@@ -99,9 +106,13 @@ def _of_project(name: str, old: dict[str, list[Offer]], new: dict[str, list[Offe
             )
 
 
-def _counterpart(offer: Offer, earlier: list[Offer]) -> Offer:
-    """The same Python's wheel if there was one, and of those the one for the oldest systems."""
-    return min(earlier, key=lambda other: (other.pythons() != offer.pythons(), other.floor() or ()))
+def _counterpart(offer: Offer, earlier: list[Offer]) -> Offer | None:
+    """Return the same Python's wheel if there was one, and of those the one for the oldest systems.
+
+    A wheel of which only the name was fetched has no size, and is passed over.
+    """
+    fetched = (other for other in earlier if other.package.artifact.size)
+    return min(fetched, key=lambda other: (other.pythons() != offer.pythons(), other.floor() or ()), default=None)
 
 
 def _of_sets(subject: str, old: Collection[str], new: Collection[str]) -> Iterator[Change]:
@@ -120,15 +131,13 @@ def _of_pythons(old: list[Offer], new: list[Offer]) -> Iterator[Change]:
 
 def _of_offer(old: Offer, new: Offer) -> Iterator[Change]:
     yield from _of_sets("extension module", old.modules(), new.modules())
-    old_libraries, new_libraries = old.own_libraries(), new.own_libraries()
-    yield from _of_sets("library", old_libraries, new_libraries)
-    for path in (path for path in new_libraries if path in old_libraries):
-        # C++ and Rust export whatever the compiler did not inline, which differs from build to build.
-        before, now = (
-            [name for name in libraries[path].linkage.exports.starting_with("") if name[:1].isalpha()]
-            for libraries in (old_libraries, new_libraries)
-        )
-        yield from _of_sets(f"export of {path.rpartition('/')[2]}", before, now)
+    yield from _of_libraries(old, new)
+    old_files, new_files, programs = old.files(), new.files(), new.programs()
+    unread = {installed_path(new.package.artifact, problem.path or "") for problem in new.package.artifact.problems}
+    yield from _of_sets("module", lost_modules(old_files, {*new_files, *unread}, new.modules()), ())
+    yield from _of_sets("data file", lost_data(old_files, {*new_files, *programs, *unread}), ())
+    was_executable = (path for path, is_executable in old.programs().items() if is_executable)
+    yield from _of_sets("executable bit", [path for path in was_executable if programs.get(path) is False], ())
     yield from _of_gpus(old, new)
     yield from _of_floors(old, new)
     before_size, size = old.package.artifact.size, new.package.artifact.size
@@ -136,21 +145,42 @@ def _of_offer(old: Offer, new: Offer) -> Iterator[Change]:
         yield Change("", "size", format_size(before_size), format_size(size), size >= 2 * before_size, items=("size",))
 
 
-def _of_gpus(old: Offer, new: Offer) -> Iterator[Change]:
-    targets = [target for binary in new.binaries if binary.device for target in binary.device.targets]
-    for change in _of_sets("GPU architecture", old.gpu_targets(), new.gpu_targets()):
-        # A GPU is lost only if nothing else serves it in the same way.
-        lost = tuple(
-            name
-            for name in change.items
-            if not any(
-                str(target) in new.gpu_targets()
-                and target.ptx == name.startswith("compute")
-                and runs_on(target, int(name.partition("_")[2].rstrip("af")))
-                for target in targets
-            )
+def _of_libraries(old: Offer, new: Offer) -> Iterator[Change]:
+    before, now = old.own_libraries(), new.own_libraries()
+    remaining = {binary.name for binary in new.binaries}
+    # A wheel's own code knows the name of its library, so one that was renamed or moved is no loss.
+    is_renamed = new.package.artifact.kind == "wheel" and len(now.keys() - before.keys()) >= len(
+        before.keys() - now.keys()
+    )
+    for change in _of_sets("library", before, now):
+        has_moved = new.package.artifact.kind == "wheel" and all(
+            before[path].name in remaining for path in change.items if path in before
         )
-        yield replace(change, is_loss=change.is_loss and bool(lost), items=lost or change.items)
+        if not (is_renamed and before.keys() - now.keys()) and not (change.is_loss and has_moved):
+            yield change
+    for path in (path for path in now if path in before):
+        offered, offers = old.interface_of(before[path]), new.interface_of(now[path])
+        still_there = offers or [name for name in offered if name in now[path].linkage.exports]
+        yield from _of_sets(f"export of {path.rpartition('/')[2]}", offered, still_there if offered else ())
+
+
+def _of_gpus(old: Offer, new: Offer) -> Iterator[Change]:
+    now = new.device_targets()
+
+    def is_lost(target: GpuTarget) -> bool:
+        if not target.ptx:
+            # PTX would still run there, but only after a long wait for the driver's compiler.
+            return not any(runs_on(other, target.number) for other in now if not other.ptx)
+        reached = (gpu for gpu in (target.number, *_GPUS) if runs_on(target, gpu))
+        return not all(any(runs_on(other, gpu) for other in now) for gpu in reached)
+
+    lost = {str(target) for target in old.device_targets() if is_lost(target)}
+    for change in _of_sets("GPU architecture", old.gpu_targets(), new.gpu_targets()):
+        items = tuple(name for name in change.items if name in lost)
+        if not change.is_loss:
+            yield change
+        elif items:
+            yield replace(change, before=some(items), items=items)
 
 
 def _of_floors(old: Offer, new: Offer) -> Iterator[Change]:

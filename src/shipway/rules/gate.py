@@ -18,6 +18,7 @@ from shipway.pipeline.kinds import IN_WHEEL_FORMAT, kind_named
 from shipway.rule_ids import RULE_IDS
 from shipway.rules import all_rules
 from shipway.rules.change import Comparison
+from shipway.rules.merging import merged
 from shipway.rules.rule import Context, Finding, Package
 from shipway.rules.trial_results import Trial
 
@@ -144,8 +145,8 @@ def _findings(
     if waivers := [waiver for waiver in stated if waiver.rule in rule_ids]:
         from shipway.rules.waivers import apply_waivers
 
-        findings = apply_waivers(findings, waivers, today or date.today(), checked)
-    return most_severe_first(findings)
+        findings = apply_waivers(findings, waivers, today or date.today(), checked, context.packages)
+    return most_severe_first(list(merged(findings)))
 
 
 def _is_open(finding: Finding) -> bool:

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 
 from shipway.inspect.facts import Binary
@@ -9,7 +10,11 @@ FIXES = {
     "executable stack": "link with -Wl,-z,noexecstack, and give each assembly file a .note.GNU-stack section. "
     "For a prebuilt library, run `patchelf --clear-execstack`",
     "pages": "link with -Wl,-z,max-page-size=65536, and repair with a current patchelf",
+    "Android's pages": "build with NDK r28 or later, or link with -Wl,-z,max-page-size=16384",
+    "msvcp140": "bundle the msvcp140.dll of the Visual Studio that built the package: put its redist folder first on "
+    "delvewheel's --add-path. Or link the runtime statically",
 }
+_ANDROID_PAGE = 1 << 14
 
 
 def check(context: Context) -> Iterator[Finding]:
@@ -17,6 +22,30 @@ def check(context: Context) -> Iterator[Finding]:
         if binary.loadable:
             for case, message in _refusals(package, binary):
                 yield package.finding("error", binary, message, FIXES[case], symbol=case)
+            yield from _risks(package, binary)
+
+
+def _is_for_android(package: Package, binary: Binary) -> bool:
+    target = package.target(binary)
+    return target.os == "android" if target else binary.layout.is_for_android
+
+
+def _risks(package: Package, binary: Binary) -> Iterator[Finding]:
+    layout = binary.layout
+    has_small_pages = layout.alignment is not None and layout.alignment < _ANDROID_PAGE
+    if has_small_pages and binary.arch in ("aarch64", "x86_64") and _is_for_android(package, binary):
+        message = "Its segments are not aligned to the 16 KiB pages of newer Android devices, which cannot load it."
+        yield package.finding("warning", binary, message, FIXES["Android's pages"], symbol="Android's pages")
+    if re.fullmatch(r"msvcp140(-\w+)?\.dll", binary.name, re.IGNORECASE) and layout.toolset:
+        # Other linkers call themselves 14.0 or less, and tell nothing.
+        users = [(user.layout.toolset or (0, 0), user.name) for user in package.loader.dependents(binary)]
+        newest, user = max((pair for pair in users if pair[0][0] == layout.toolset[0]), default=((0, 0), ""))
+        if newest > layout.toolset:
+            message = "The bundled msvcp140.dll is older than the toolset that built its users, which can crash them."
+            detail = (
+                f"It is {layout.toolset[0]}.{layout.toolset[1]}, and {user} was built with {newest[0]}.{newest[1]}."
+            )
+            yield package.finding("warning", binary, message, FIXES["msvcp140"], detail, symbol="msvcp140")
 
 
 def _refusals(package: Package, binary: Binary) -> Iterator[tuple[str, str]]:
@@ -25,7 +54,7 @@ def _refusals(package: Package, binary: Binary) -> Iterator[tuple[str, str]]:
         yield "signature", "This arm64 code has no signature, so macOS refuses to load it."
     elif binary.os == "macos" and layout.signature == "broken":
         yield "signature", "This arm64 code was changed after it was signed, so macOS kills the process that loads it."
-    if binary.format != "elf" or (target and target.os != "linux"):
+    if binary.format != "elf" or (target and target.os != "linux") or _is_for_android(package, binary):
         return
     if layout.executable_stack and not (target and target.musl) and _is_opened_at_run_time(package, binary):
         yield "executable stack", "This library asks for an executable stack, which glibc 2.41 and later refuse."
@@ -46,7 +75,9 @@ RULE = Rule(
     """Each of these loads on the build machine, or is never loaded there. macOS on arm64 needs a signature, if only an
     ad hoc one, whose hashes match every page. From glibc 2.41 on, dlopen refuses a library that asks for an executable
     stack, as an x86 library does by saying nothing. Red Hat's aarch64 kernels and NVIDIA's Grace machines have 64 KiB
-    pages, so each segment's offset and address have to agree modulo that.""",
+    pages, so each segment's offset and address have to agree modulo that. Two risks are warnings: a 64-bit library for
+    Android that is not aligned to 16 KiB pages, and a bundled msvcp140.dll that is older than the toolset of the code
+    that links it. Code from toolset 14.40 or later crashes in std::mutex with an earlier runtime.""",
     FIXES,
     check,
 )

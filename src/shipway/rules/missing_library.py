@@ -1,9 +1,13 @@
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from shipway.inspect.loaders import Link, Loader, base_name
-from shipway.pipeline.accelerators import ACCELERATORS
+from shipway.pipeline.accelerators import ACCELERATORS, accelerator_of, is_gpu_driver
+from shipway.rules.python_tags import python_tags
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
+from shipway.rules.suppliers import is_supplied, known_owner
 from shipway.rules.system_libraries import is_mingw_runtime, is_system_library, is_visual_cpp_runtime
 
 FIXES = {
@@ -13,7 +17,11 @@ FIXES = {
     "(CMake's INSTALL_RPATH). On Windows, put the two side by side",
     "MinGW's runtime": "link with -static, or with -static-libgcc and -static-libstdc++, or bundle it with delvewheel",
     "a link's text": "pack the library itself under this name. Packages hold no symbolic links",
+    "a GPU's runtime": "require the wheels that have it, if only under an extra, or tell your users to install it",
+    "Visual C++": "link the runtime statically (/MT), bundle it with delvewheel or beside the library, or tell your "
+    "users to install Microsoft's redistributable",
 }
+_SYSTEM_FOLDER = re.compile(r"(/usr(/local)?)?/lib(32|64)?(/[\w-]+-linux-\w+|/swift)?/?|/System/.*")
 
 
 def check(context: Context) -> Iterator[Finding]:
@@ -24,18 +32,28 @@ def check(context: Context) -> Iterator[Finding]:
         other_paths = set(package.artifact.members) - {binary.path for binary in package.artifact.binaries}
         other_members = {path.rpartition("/")[2] for path in other_paths}
         for link in _unmet(package.loader):
-            name, target = base_name(link.need.name), package.target(link.binary)
-            is_musl = target is not None and target.musl and package.artifact.kind == "wheel"
-            if not (
-                is_system_library(link.binary.format, link.need.name, is_musl)
-                or _is_provided(context, package, link, name)
-            ):
+            name = base_name(link.need.name)
+            if not (_is_the_systems(package, link, name) or _is_provided(context, package, link, name)):
                 yield _finding(context, package, link, name, other_members)
+
+
+def _is_the_systems(package: Package, link: Link, name: str) -> bool:
+    target, kind = package.target(link.binary), package.artifact.kind
+    if is_visual_cpp_runtime(name):
+        # Python brings a part of this runtime, and .NET brings none.
+        is_of_python_2 = name.lower().endswith("90.dll") and any(
+            tag == "cp27" for tag, _ in python_tags(package.artifact)
+        )
+        if kind == "nuget" or is_of_python_2:
+            return is_of_python_2
+    is_musl = target is not None and target.musl and kind == "wheel"
+    return is_system_library(link.binary.format, link.need.name, is_musl)
 
 
 def _finding(context: Context, package: Package, link: Link, name: str, other_members: set[str]) -> Finding:
     severity: Severity = "error" if context.release and not is_visual_cpp_runtime(name) else "warning"
-    fix, detail = FIXES["not in the package"], None
+    subject, fix, detail = link.need.name, FIXES["not in the package"], None
+    cause = "is neither in the package nor part of the system"
     if link.binary.format != "pe" and link.need.name.startswith("/"):
         severity, cause = "error", "is a path on the build machine"
         fix = FIXES["not reachable"] if link.elsewhere else fix
@@ -46,10 +64,38 @@ def _finding(context: Context, package: Package, link: Link, name: str, other_me
         severity, cause, fix = "error", "is part of MinGW and not of Windows", FIXES["MinGW's runtime"]
     elif name in other_members:
         severity, cause, fix = "error", "is in the package only as the text of a link", FIXES["a link's text"]
-    else:
-        cause = "is neither in the package nor part of the system"
-    message = f"This needs {link.need.name}, which {cause}."
-    return package.finding(severity, link.binary, message, fix, detail, symbol=name)
+    elif family := _family(package, name):
+        subject, fix, detail = family[0], family[1], f"Libraries: {name}."
+        cause = "no declared dependency supplies"
+    elif folder := _folder_of_the_build_machine(package, link):
+        severity, cause = "error", "it can find only in a folder of the build machine"
+        detail = f"Search path: {folder}."
+    finding = package.finding(severity, link.binary, f"This needs {subject}, which {cause}.", fix, detail, symbol=name)
+    return replace(finding, merges=severity == "warning" and not link.elsewhere)
+
+
+def _family(package: Package, name: str) -> tuple[str, str] | None:
+    """Return the title and the fix of a set of libraries that come together, and that nobody bundles one by one."""
+    if is_visual_cpp_runtime(name):
+        return "the Visual C++ runtime", FIXES["Visual C++"]
+    if package.artifact.kind != "wheel":
+        return None
+    if owner := known_owner(name):
+        return f"the libraries of {owner}", f"require {owner}, in the version that this was built against"
+    accelerator = accelerator_of(name)
+    return (f"the libraries of {accelerator.title}", FIXES["a GPU's runtime"]) if accelerator else None
+
+
+def _folder_of_the_build_machine(package: Package, link: Link) -> str | None:
+    """Return an absolute search path of a binary that is sure to be loaded. A plug-in may never be."""
+    users = (link.binary, *package.loader.dependents(link.binary))
+    is_loaded = package.artifact.kind != "wheel" or any(u.linkage.modules or u.kind == "executable" for u in users)
+    absolute = (path for path in link.binary.linkage.search_paths if path.startswith("/"))
+    return (
+        next((path for path in absolute if not _SYSTEM_FOLDER.fullmatch(path)), None)
+        if is_loaded or len(package.loader.binaries) == 1
+        else None
+    )
 
 
 def _unmet(loader: Loader) -> list[Link]:
@@ -68,8 +114,11 @@ def _unmet(loader: Loader) -> list[Link]:
 
 
 def _is_provided(context: Context, package: Package, link: Link, name: str) -> bool:
+    is_by_name = not (link.elsewhere or link.need.name.startswith("/"))
+    if is_by_name and is_supplied(name, link.binary, package, context.packages):
+        return True
     if context.release is None:
-        return False
+        return is_by_name and is_gpu_driver(name)
     accelerator = ACCELERATORS.get(package.settings.accelerator) if package.settings else None
     if accelerator and accelerator.owns(name) and not link.elsewhere:
         return True
@@ -80,9 +129,11 @@ RULE = Rule(
     "a needed library is not the system's, not declared external, and not reachable in the package",
     """The build machine has the library, so the tests pass there. shipway follows RPATH, RUNPATH, @rpath and
     @loader_path as each loader would. In a wheel a DLL may lie anywhere, since Python code can add its folder. A
-    variant's own GPU runtime counts as external, and weak or delay-loaded libraries are not needed. Without a pipeline
-    this is a warning, because another package may supply the library. A path on the build machine, such as Homebrew's,
-    and MinGW's runtime are always errors. The Visual C++ redistributable is always a warning.""",
+    variant's own GPU runtime counts as external, and weak or delay-loaded libraries are not needed. A library is not
+    missing if a declared dependency supplies it, as torch and NVIDIA's wheels do. The gate tells that from their names
+    and from the search paths, and `shipway try` proves it. Without a pipeline this is a warning, one for each cause. A
+    library that can be found only through a path on the build machine, and MinGW's runtime, are always errors. The
+    Visual C++ redistributable is always a warning.""",
     FIXES,
     check,
 )

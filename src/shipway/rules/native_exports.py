@@ -5,6 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from shipway.demangling import readable
 from shipway.inspect.facts import Binary, PInvoke
 from shipway.inspect.loaders import Loader, answers_to
 from shipway.pipeline.versions import normalize_nuget, restored_nuget_version
@@ -151,7 +152,7 @@ def _missing_calls(place: _Place, library: Binary, calls: list[PInvoke]) -> Iter
         if not any(_exports(candidate, call) for candidate in searched):
             where = place.runtime_id or place.package.platform(library) or library.arch
             message = "This library lacks an entry point that the .NET wrapper calls."
-            detail = f"{call.method} needs {call.entry_point} on {where}."
+            detail = f"{call.method} needs {readable(call.entry_point)} on {where}."
             fix = _fix(library) + _NEVER_CALLED
             yield place.package.finding("error", library, message, fix, detail, symbol=call.entry_point)
 

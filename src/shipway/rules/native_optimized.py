@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from shipway.demangling import function_name
 from shipway.inspect.facts import Binary, NativeCode, Region
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.rules.rule import Context, Finding, Package, Rule
@@ -41,11 +42,12 @@ def check(context: Context) -> Iterator[Finding]:
         if (code := binary.native) is None:
             continue
         if code.verdict == "unknown":
-            fix = "confirm how it was built, then waive it" if code.unreadable else "nothing needs to change"
             message, detail = "Whether this code is optimized is unknown.", f"{code.evidence}."
-            yield package.finding(
-                "warning", binary, message, fix, detail, unknown=True, blocks_publishing=code.unreadable
-            )
+            if code.unreadable:
+                fix = "confirm how it was built, then waive it"
+                yield package.finding("warning", binary, message, fix, detail, unknown=True, blocks_publishing=True)
+            else:
+                yield package.finding("note", binary, message, "nothing needs to change", detail, unknown=True)
         elif code.verdict != "optimized":
             whole = code.verdict == "unoptimized"
             message = "This machine code is not optimized." if whole else "Part of this machine code is not optimized."
@@ -69,7 +71,8 @@ def _where(code: NativeCode) -> str:
 
 
 def _describe(region: Region) -> str:
-    names = ", ".join([*(source[-60:] for source in region.sources[:3]), *(name[:60] for name in region.names[:3])])
+    functions = list(dict.fromkeys(map(function_name, region.names)))
+    names = ", ".join([*(source[-60:] for source in region.sources[:3]), *(name[:160] for name in functions[:3])])
     extent = f"{format_size(region.size)} at {region.address:#x}"
     return f"{extent} ({names})" if names else extent
 
@@ -99,9 +102,10 @@ RULE = Rule(
     "machine code is unoptimized, wholly or in part",
     """One stray CFLAGS, an empty build type or a forgotten profile gives a binary that passes every test and runs
     several times slower. shipway reads the machine code itself, so it needs no symbols and no build log. `mixed`
-    means that a source file or a static library is unoptimized inside optimized code. `unknown` is a warning, and an
-    error under --strict. Substantial code that shipway cannot read blocks publishing until it is waived, and so
-    does a pipeline's platform wheel that holds no machine code.""",
+    means that a source file or a static library is unoptimized inside optimized code. `unknown` is a note, and an
+    error under --strict. Substantial code that shipway cannot read is a warning that blocks publishing until it is
+    waived, and so is a pipeline's platform wheel that holds no machine code. 32-bit Arm code is not read, and needs no
+    waiver.""",
     FIXES,
     check,
 )

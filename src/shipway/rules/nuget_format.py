@@ -23,6 +23,7 @@ def faults(artifact: Artifact) -> Iterator[Fault]:
             yield Fault("layout", "This path leaves the package.", path=path)
     if artifact.metadata:
         yield from _of_nuspec(artifact, artifact.metadata)
+        yield from _of_build_files(artifact, artifact.metadata.name)
     yield from _of_runtime_ids(artifact)
 
 
@@ -42,6 +43,18 @@ def _of_nuspec(artifact: Artifact, metadata: Metadata) -> Iterator[Fault]:
         for path in filter(None, metadata.core.get(field, ())):
             if posixpath.normpath(path.replace("\\", "/").lstrip("/")).lower() not in present:
                 yield Fault("layout", f"The nuspec declares the {field.replace('-', ' ')} {path}, which is absent.")
+
+
+def _of_build_files(artifact: Artifact, package_id: str) -> Iterator[Fault]:
+    """NuGet imports only the file that is named after the package. That one may import the others."""
+    found = (
+        re.fullmatch(r"(?i)(build(?:Transitive|MultiTargeting)?)/(?:.*/)?([^/]+)\.(targets|props)", p)
+        for p in artifact.members
+    )
+    files = [match for match in found if match]
+    for match in () if any(match[2].lower() == package_id.lower() for match in files) else files:
+        message = f"NuGet never imports this file, as it is not named {package_id}.{match[3]}."
+        yield Fault("build files", message, path=match[0], severity="warning")
 
 
 def _is_named_after(file_name: str, metadata: Metadata) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from shipway.inspect.facts import Binary
+from shipway.inspect.facts import Artifact, Binary, GpuTarget
 from shipway.inspect.loaders import installed_path
 from shipway.pipeline import baselines
 from shipway.pipeline.accelerators import accelerator_of
@@ -15,6 +15,7 @@ from shipway.rules.system_libraries import is_bundled_by_repair
 from shipway.rules.targets import Target, runtime_id_of, runtime_target
 
 ANY = "any"
+_LARGEST_INTERFACE = 300
 
 
 class Offer(NamedTuple):
@@ -40,18 +41,46 @@ class Offer(NamedTuple):
         return {re.sub(r"\.[^/]*$", "", path) for path in paths}
 
     def own_libraries(self) -> dict[str, Binary]:
-        """By a name that has no version in it."""
+        """Return the libraries that users open themselves, by a name that has no version in it."""
         own = (b for b in self.binaries if b.kind == "library" and not is_bundled_by_repair(b.path, b.name))
+        is_wheel = self.package.artifact.kind == "wheel"
         return {
-            re.sub(r"(\.\d+)+(?=\.dylib$|$)|\.(cpython|cp\d|abi3|pypy)[^/]*$", "", binary.path): binary
+            re.sub(r"([.-]\d+)+(?=\.dylib$|\.so$|\.dll$|$)|\.(cpython|cp\d|abi3|pypy)[^/]*$", "", binary.path): binary
             for binary in own
-            if not is_module(binary)
+            if not is_module(binary) and not (is_wheel and self.package.loader.dependents(binary))
         }
 
-    def gpu_targets(self) -> list[str]:
+    def interface_of(self, library: Binary) -> list[str]:
+        """Return the C functions that a library offers. Those of one that exports all it has are internal."""
+        exports = library.linkage.exports.starting_with("")
+        # C++ and Rust export whatever the compiler did not inline, which differs from build to build.
+        names = [name for name in exports if name[:1].isalpha()]
+        exports_all = len(names) > _LARGEST_INTERFACE or sum(name.startswith(("_Z", "?")) for name in exports) > len(
+            names
+        )
+        return [] if exports_all and self.package.artifact.kind == "wheel" else names
+
+    def files(self) -> dict[str, str]:
+        """Return a wheel's members that are no binaries, by where they are installed."""
+        artifact = self.package.artifact
+        others = {binary.path for binary in artifact.binaries} | {problem.path for problem in artifact.problems}
+        members = (path for path in artifact.members if path not in others and ".dist-info/" not in path)
+        return {_installed(artifact, path): path for path in members} if artifact.kind == "wheel" else {}
+
+    def programs(self) -> dict[str, bool]:
+        """Return each member that can be run, with whether it has its executable bit."""
+        artifact = self.package.artifact
+        own = {b.path for b in self.binaries if b.kind == "executable" and b.format != "pe"}
+        paths = own | {path for path in artifact.members if re.search(r"\.sh$|(?<!\.data)/bin/[^/.]+$", path)}
+        is_wheel = artifact.kind == "wheel"
+        return {_installed(artifact, path): path in artifact.executable_members for path in paths if is_wheel}
+
+    def device_targets(self) -> set[GpuTarget]:
         # A bundled runtime has kernels for everything.
-        devices = [b.device for b in self.binaries if b.device and not accelerator_of(b.name)]
-        return [str(t) for t in sorted({t for d in devices for t in d.targets}, key=lambda t: (t.ptx, t))]
+        return {t for b in self.binaries if b.device and not accelerator_of(b.name) for t in b.device.targets}
+
+    def gpu_targets(self) -> list[str]:
+        return [str(target) for target in sorted(self.device_targets(), key=lambda target: (target.ptx, target))]
 
     def floor(self) -> tuple[int, ...] | None:
         """The oldest glibc or macOS that will do: what a wheel's tag promises, or else what the binaries need."""
@@ -72,6 +101,10 @@ class Offer(NamedTuple):
         for binary in (binary for binary in self.binaries if binary.cpu):
             used.setdefault((binary.arch, binary.os), set()).update(required_features(self.package, binary))
         return [baselines.lowest_with(features, arch, os) for (arch, os), features in sorted(used.items(), key=str)]
+
+
+def _installed(artifact: Artifact, path: str) -> str:
+    return installed_path(artifact, path).removeprefix("../../../")
 
 
 def is_module(binary: Binary) -> bool:

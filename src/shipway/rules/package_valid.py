@@ -1,11 +1,15 @@
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
+
+from packaging.utils import canonicalize_name
 
 from shipway.inspect.facts import Binary
 from shipway.rules import nuget_format, wheel_format
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
 from shipway.rules.targets import runtime_id_of
+from shipway.wording import some
 
 FIXES = {
     "RECORD": "pack the wheel with `wheel pack` after any edit, which writes RECORD again",
@@ -16,6 +20,11 @@ FIXES = {
     "runtime id": "use a portable runtime id that fits the code, such as linux-x64, win-x64 or osx-arm64",
     "Git LFS": "run `git lfs install` and `git lfs pull` in the checkout, and build again",
     "two copies": "take the library out of what the wrapper's project packs",
+    "contents": "see which packages the build backend is told to pack. If the wheel is meant to be empty, waive this",
+    "tests": "leave the tests out of the wheel, or move them into the project's own package",
+    "executable bit": "run chmod +x on it before it is packed. CI artifacts and zip tools often drop that bit",
+    "requirements": "give all wheels the same requirements, with markers such as sys_platform for what differs",
+    "build files": "name the file after the package's id",
 }
 
 
@@ -32,6 +41,24 @@ def check(context: Context) -> Iterator[Finding]:
             finding = package.finding(fault.severity, None, fault.message, FIXES[fault.case], fault.detail)
             yield replace(finding, path=fault.path, symbol=fault.case)
         yield from _second_copies(context, package)
+    yield from _differing_requirements(context)
+
+
+def _differing_requirements(context: Context) -> Iterator[Finding]:
+    """Lock files read one wheel's requirements, and take them for those of every platform."""
+    firsts: dict[tuple[str, str], tuple[Package, set[str]]] = {}
+    for package in context.packages:
+        if (
+            package.artifact.kind == "wheel"
+            and (metadata := package.artifact.metadata)
+            and not package.artifact.problems
+        ):
+            own = {re.sub(r"[\s()]", "", text).replace("'", '"').lower() for text in metadata.requires}
+            first, theirs = firsts.setdefault((canonicalize_name(metadata.name), metadata.version), (package, own))
+            if differing := sorted(own ^ theirs):
+                message = "Wheels of one release have different requirements, and uv and Poetry read only one's."
+                detail = f"Compared with {first.artifact.name}: {some(differing)}."
+                yield package.finding("warning", None, message, FIXES["requirements"], detail, symbol="requirements")
 
 
 def _lfs_pointers(package: Package) -> Iterator[Finding]:
@@ -67,7 +94,9 @@ RULE = Rule(
     oldest system or Python are a warning, as installers go by the name. A NuGet package needs one nuspec, a valid id
     and version, the icon, readme and licence that it declares, and runtime ids that .NET still resolves and that fit
     their code. A library should not ship both in a package and in one that it depends on. A Git LFS pointer in
-    place of a file is an error, and in an sdist a warning.""",
+    place of a file is an error, and in an sdist a warning. These are warnings too: a wheel with nothing to import or
+    run, a program without its executable bit, a top-level `tests` package, wheels of one release whose requirements
+    differ, and MSBuild files that NuGet never imports.""",
     FIXES,
     check,
 )

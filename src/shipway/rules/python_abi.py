@@ -24,6 +24,7 @@ FIXES = {
 _LIBPYTHON = re.compile(r"libpython\d[\w.-]*\.(so[.\d]*|dylib)|Python3?T?")
 _PYTHON_DLL = re.compile(r"python(\d)(\d+)(t?)(_d)?(-[0-9a-f]+)?\.dll", re.IGNORECASE)
 _VERSIONED = re.compile(r"\.(?:cpython-|cp)(\d)(\d+)([a-z]*)(?:-([\w-]+))?\.(so|pyd)")
+_STABLE = re.compile(r"\.abi3(t?)(?:-([\w-]+))?\.so")
 _TRIPLETS = {"x86": r"i[3-6]86", "arm": "arm", "ppc64le": "powerpc64le", "ppc64": "powerpc64"}
 _WINDOWS_TAGS = {"x86_64": "win_amd64", "x86": "win32", "aarch64": "win_arm64"}
 
@@ -88,7 +89,7 @@ def _is_extension(package: Package, binary: Binary) -> bool:
         return False
     if stem in binary.linkage.modules:
         return True
-    named_like_one = re.search(r"\.(cpython-.*|abi3\.so|pyd)$", binary.name) is not None
+    named_like_one = re.search(r"\.(cpython-.*|abi3.*\.so|pyd)$", binary.name) is not None
     return (
         (named_like_one or not stem.startswith("lib"))
         and binary.name.endswith((".so", ".pyd"))
@@ -140,8 +141,14 @@ def _not_for(python: _Python, target: Target, package: Package, module: Binary) 
 
 
 def _takes_suffix(python: _Python, target: Target, arch: str, suffix: str) -> bool:
-    if suffix in ((".pyd",) if target.os == "windows" else (".so", ".abi3.so", ".abi3t.so")):
+    if suffix == (".pyd" if target.os == "windows" else ".so"):
         return True
+    if target.os != "windows" and (stable := _STABLE.fullmatch(suffix)):
+        # Python 3.15 added abi3t and the suffixes that name a platform, and its free-threaded build dropped abi3.
+        is_recent = (python.version or (3, 0)) >= (3, 15)
+        if not stable[1] and python.free_threaded and is_recent:
+            return False
+        return suffix == ".abi3.so" or (is_recent and (not stable[2] or _names_the_platform(stable[2], target, arch)))
     if not (found := _VERSIONED.fullmatch(suffix)) or python.and_later:
         return False
     version, flags, platform = (int(found[1]), int(found[2])), found[3], found[4] or ""
@@ -149,11 +156,18 @@ def _takes_suffix(python: _Python, target: Target, arch: str, suffix: str) -> bo
         return False
     if target.os == "windows":
         return found[5] == "pyd" and suffix.startswith(".cp3") and platform == _WINDOWS_TAGS.get(arch, platform)
-    if target.os != "linux":
-        return target.os != "macos" or (found[5], platform) == ("so", "darwin")
+    if target.os != "linux" and found[5] != "so":
+        return False
     # musl's Pythons before 3.11 call themselves gnu, unless a distribution patched that.
-    library = "gnu" if not target.musl else "musl" if version >= (3, 11) else "(gnu|musl)"
-    return version < (3, 5) or re.fullmatch(rf"{_TRIPLETS.get(arch, arch)}-linux-{library}\w*", platform) is not None
+    is_either = target.musl and version < (3, 11)
+    return (version < (3, 5) and target.os == "linux") or _names_the_platform(platform, target, arch, is_either)
+
+
+def _names_the_platform(platform: str, target: Target, arch: str, takes_any_libc: bool = False) -> bool:
+    if target.os != "linux":
+        return target.os != "macos" or platform == "darwin"
+    library = "(gnu|musl)" if takes_any_libc else "musl" if target.musl else "gnu"
+    return re.fullmatch(rf"{_TRIPLETS.get(arch, arch)}-linux-{library}\w*", platform) is not None
 
 
 def _name_faults(module: Binary) -> Iterator[_Fault]:

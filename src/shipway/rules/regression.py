@@ -31,7 +31,13 @@ def check(context: Context) -> Iterator[Finding]:
                 else f"{change.subject}: {item}."
             )
             platform = item if change.subject == "platform" else change.platform
-            yield replace(finding, message=message, fix=fix, detail=detail, symbol=item, platform=platform)
+            merges = change.subject in ("module", "data file") or change.subject.startswith("export")
+            yield replace(
+                finding, message=message, fix=fix, detail=detail, symbol=item, platform=platform, merges=merges
+            )
+    for artifact, path in context.comparison.unread if context.comparison else ():
+        message = "This member of the previous release is damaged, so it was not compared."
+        yield Finding("warning", artifact, path, message, "fetch the previous release again", may_be_meant=True)
     yield from _against_siblings(context)
 
 
@@ -80,10 +86,12 @@ def _lacking(offer: Offer, subject: str, own: set[str], theirs: list[set[str]]) 
 RULE = Rule(
     "something that the previous release or every sibling wheel has is gone, a floor rose, or the size doubled",
     """An optional extension that fails to compile, or a runner that moves to a newer image, leaves a release that
-    passes its tests and serves fewer users. With --previous, this looks for a lost package, platform, Python, extension
-    module, library, C export or GPU architecture, and for a newer glibc, macOS, processor or Requires-Python. Without,
-    wheels of one version are compared with each other. It is a warning, and an error under --strict. A waiver's symbol
-    is what is gone, or one of floor, processor, requires-python and size.""",
+    passes its tests and serves fewer users. With --compare or --previous, this looks for a lost package, platform,
+    Python, module, data file, executable bit, library, C export or GPU, and for a newer glibc, macOS, processor or
+    Requires-Python. In a wheel it passes over private modules, tests, files that moved, libraries that were renamed or
+    that only the wheel links, and the exports of a library that exports all it has. Without a previous release, wheels
+    of one version are compared with each other. It is a warning, and an error under --strict. A waiver's symbol is what
+    is gone, or one of floor, processor, requires-python and size.""",
     FIXES,
     check,
 )

@@ -48,6 +48,10 @@ class Finding:
 
     command: str | None = None
     """A command that reproduces it."""
+    merges: bool = False
+    """Whether it is merged with the package's other findings that have its message, once waivers are applied."""
+    parts: tuple[Finding, ...] = field(default=(), repr=False)
+    """The findings that were merged into this one."""
 
     @property
     def full_fix(self) -> str:

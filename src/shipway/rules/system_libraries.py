@@ -13,7 +13,7 @@ _ANDROID = "liblog libandroid libEGL libGLESv[23] libOpenSLES libjnigraphics lib
 _WINDOWS = r"""
 api-ms-.* ext-ms-.* bcryptprimitives bluetoothapis combase coremessaging d3d\d+(_1)? d3dcompiler_47 dcomp dxcore
 icu(in|uc)? mscoree msvcp_win shcore synchronization ucrtbase winspool xinput[\d_]+
-python3\d*t? libpypy3[.\d]*-c python-native vcruntime140(_1)?"""
+python[23]\d*t? libpypy3[.\d]*-c python-native vcruntime140(_1)?"""
 _PATTERNS = {
     "elf": re.compile(rf"({'|'.join(_LINUX.split())})\.so(\.\d+)*|({'|'.join(_ANDROID.split())})\.so"),
     "pe": re.compile(rf"({'|'.join(_WINDOWS.split())})(\.dll|\.drv)?", re.IGNORECASE),
@@ -30,11 +30,14 @@ _MINGW = re.compile(
 )
 
 
+def words_of(name: str) -> list[str]:
+    """Return the words of a file in tables/, whose first line says what they are."""
+    return (Path(__file__).parent / "tables" / f"{name}.txt").read_text(encoding="utf-8").partition("\n")[2].split()
+
+
 @cache
 def table(name: str) -> frozenset[str]:
-    """The words of a file in tables/, whose first line says what they are."""
-    text = (Path(__file__).parent / "tables" / f"{name}.txt").read_text(encoding="utf-8")
-    return frozenset(text.partition("\n")[2].split())
+    return frozenset(words_of(name))
 
 
 def is_system_library(format: str, library: str, musl: bool = False) -> bool:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 
 from shipway.inspect.facts import Binary
-from shipway.rules.system_libraries import table
+from shipway.rules.system_libraries import table, words_of
 
 _PYTHON = (b"Py", b"_Py", b"GraalPy", b"PY_TIMEOUT_MAX")
 # The C library's and the compiler's own names, and the functions on further kinds of number.
@@ -49,3 +50,27 @@ def is_the_systems(name: str, binary: Binary, libraries: Sequence[str]) -> bool:
         return _MACOS.fullmatch(name) is not None
     linked = (names for library, names in _FAMILIES.items() if any(re.match(library, other) for other in libraries))
     return any(re.fullmatch(names, name) for names in linked)
+
+
+@cache
+def _newer_runtime_symbols() -> dict[str, int]:
+    found, minor = {}, 0
+    for word in words_of("newer_runtime_symbols"):
+        if word.endswith(":"):
+            minor = int(word[:-1])
+        else:
+            found[word] = minor
+    return found
+
+
+def first_manylinux_with(name: str) -> tuple[int, int] | None:
+    """Return the first manylinux whose C or C++ runtime has a symbol, if that is later than manylinux_2_17."""
+    minor = _newer_runtime_symbols().get(name)
+    # The table leaves out two large families: std::filesystem, and what GCC 5 added with its new strings.
+    if minor is None and re.match(r"_Z(T[ISV])?NK?St10filesystem", name):
+        minor = 31
+    elif minor is None and re.match(
+        r"_Z(T[ISTV])?NK?St7__cxx11\d+basic_(string|[io]?stringstream|stringbuf)I[cw]", name
+    ):
+        minor = 24
+    return (2, minor) if minor else None

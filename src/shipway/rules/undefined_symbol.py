@@ -1,10 +1,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from shipway.demangling import readable
 from shipway.inspect.facts import Binary, Wanted
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
+from shipway.rules.suppliers import known_owner
 from shipway.rules.system_libraries import is_system_library
-from shipway.rules.system_symbols import is_pythons, is_the_systems
+from shipway.rules.system_symbols import first_manylinux_with, is_pythons, is_the_systems
 
 FIXES = {
     "not linked": "add the source file or the library that defines it. Link C++ with the C++ compiler. "
@@ -12,6 +14,8 @@ FIXES = {
     "one slice": "build every library that it links for both processors. Apple's linker passes over one of the wrong "
     "kind, and -undefined dynamic_lookup hides the loss",
     "another version": "bundle the very library that it was linked with. Two builds of one name often meet in a repair",
+    "a newer runtime": "compile everything, prebuilt static libraries too, in the manylinux image that the tag names, "
+    "or raise the tag",
 }
 _SHOWN = 50
 
@@ -35,10 +39,34 @@ class _Search:
     def findings(self) -> Iterator[Finding]:
         unbound = [(binary, self._unbound(binary)) for binary in self._loader.binaries]
         for binary, symbols in unbound:
+            too_new = list(self._too_new(binary))
+            yield from too_new[:_SHOWN]
+            symbols = [symbol for symbol in symbols if all(symbol.name != finding.symbol for finding in too_new)]
             slices = (theirs for other, theirs in unbound if other.path == binary.path and other is not binary)
             is_alone = any(not theirs for theirs in slices)
             for symbol in symbols[:_SHOWN]:
                 yield self._finding(binary, symbol, is_alone)
+
+    def _too_new(self, binary: Binary) -> Iterator[Finding]:
+        """A symbol that the linker did not find gets no version, so `platform-floor` cannot see how new it is."""
+        target = self._package.target(binary)
+        if not (binary.format == "elf" and target and target.floor):
+            return
+        # torch exports the newer C++ runtime that it was built with, and its extensions are linked to that copy.
+        has_newer_cplusplus = any(known_owner(link.need.name) for link in self._loader.links(binary))
+        unversioned = (
+            name for wanted in binary.linkage.wanted if wanted.library is None for name in wanted.names.as_set()
+        )
+        for name in sorted(name.decode(errors="replace") for name in unversioned if not is_pythons(name)):
+            first = None if has_newer_cplusplus and name.startswith(("_Z", "__cxa")) else first_manylinux_with(name)
+            if (
+                first
+                and first > target.floor
+                and not any(name in other.linkage.exports for other in self._loader.binaries)
+            ):
+                message = f"This needs a symbol that the C or C++ runtime of {target.label} does not have."
+                detail = f"It is {readable(name)}, from manylinux_{first[0]}_{first[1]} on."
+                yield self._package.finding("error", binary, message, FIXES["a newer runtime"], detail, symbol=name)
 
     def _exported_by(self, binary: Binary) -> set[bytes]:
         if id(binary) not in self._exports:
@@ -97,7 +125,9 @@ class _Search:
             )
             if self._could_be_made_good(binary) or not symbol.wanted.at_load:
                 severity = "warning"
-        return self._package.finding(severity, binary, message, fix, f"It is {symbol.name}.", symbol=symbol.name)
+        return self._package.finding(
+            severity, binary, message, fix, f"It is {readable(symbol.name)}.", symbol=symbol.name
+        )
 
     def _could_be_made_good(self, binary: Binary) -> bool:
         """By a library that a dependency has loaded, or by the program whose plug-in this is."""
@@ -116,7 +146,8 @@ RULE = Rule(
     a library that was forgotten. The import then fails, often on only one processor of a universal wheel. This looks in
     Python, the system and the whole package, and checks each import from one of the package's own libraries. It is a
     warning where a dependency or a host program could supply the symbol, or where macOS looks for it only at the first
-    call, unless another slice of the same file needs no such help. A waiver can name the symbol.""",
+    call, unless another slice of the same file needs no such help. A symbol of the C or C++ runtime that the tag's
+    oldest system lacks is always an error. A waiver can name the symbol, mangled or as it is shown.""",
     FIXES,
     check,
 )

@@ -6,25 +6,31 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import date
 
+from shipway.demangling import readable
 from shipway.pipeline.model.checks import Waiver
 from shipway.pipeline.model.section import matches
-from shipway.rules.rule import Finding
+from shipway.pipeline.platforms import PLATFORMS
+from shipway.rules.rule import Finding, Package
 
 
 def apply_waivers(
-    findings: Sequence[Finding], waivers: Sequence[Waiver], today: date, checked: Collection[str]
+    findings: Sequence[Finding],
+    waivers: Sequence[Waiver],
+    today: date,
+    checked: Collection[str],
+    packages: Sequence[Package],
 ) -> list[Finding]:
     used: set[int] = set()
     result = []
     for finding in findings:
-        matching = [index for index, waiver in enumerate(waivers) if _covers(waiver, finding)]
+        matching = [index for index, waiver in enumerate(waivers) if covers(waiver, finding)]
         used.update(matching)
         current = next((waivers[index] for index in matching if not _expired(waivers[index], today)), None)
         result.append(replace(finding, severity="note", waived=current.reason) if current else finding)
     for index, waiver in enumerate(waivers):
         if _expired(waiver, today):
             message, fix = f"expired on {waiver.expires}, and no longer applies", "fix the fault, or renew the waiver"
-        elif index not in used and waiver.rule in checked:
+        elif index not in used and waiver.rule in checked and not _is_for_other_packages(waiver, packages):
             message, fix = "matches nothing that was checked", "remove the waiver, or correct its selectors"
         else:
             continue
@@ -32,11 +38,17 @@ def apply_waivers(
     return result
 
 
+def _is_for_other_packages(waiver: Waiver, packages: Sequence[Package]) -> bool:
+    """One file of waivers serves all the jobs of a release, and each job checks only some platforms."""
+    present = {package.platform(binary) for package in packages for binary in (None, *package.artifact.binaries)}
+    return bool(waiver.platform) and all(name in PLATFORMS and name not in present for name in waiver.platform or ())
+
+
 def _expired(waiver: Waiver, today: date) -> bool:
     return waiver.expires is not None and today > waiver.expires
 
 
-def _covers(waiver: Waiver, finding: Finding) -> bool:
+def covers(waiver: Waiver, finding: Finding) -> bool:
     if finding.rule == "readable" and not (finding.path and waiver.path):
         return False
     # "*/libx*" is also meant for a member at the top, and for a bare binary.
@@ -46,7 +58,8 @@ def _covers(waiver: Waiver, finding: Finding) -> bool:
     return (
         waiver.rule == finding.rule
         and any(matches(waiver.path, path) for path in paths)
-        and matches(waiver.symbol, finding.symbol)
+        and any(matches(waiver.symbol, name) for name in (finding.symbol, readable(finding.symbol or "") or None))
+        and matches(waiver.message, finding.message)
         and waiver.applies_to(finding.variant, finding.platform)
     )
 

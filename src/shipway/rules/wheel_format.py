@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, canonicalize_name, canonicalize_version, parse_wheel_filename
 
-from shipway.inspect.facts import Artifact, Metadata, RecordCheck
+from shipway.inspect.facts import Artifact, Binary, Metadata, RecordCheck
 from shipway.rules.python_tags import wheel_name
 from shipway.rules.rule import Severity
 from shipway.rules.targets import wheel_target
@@ -16,6 +16,7 @@ from shipway.rules.targets import wheel_target
 _SCHEMES = ("purelib", "platlib", "headers", "scripts", "data")
 _PATHS_SHOWN = 200
 _DIST_INFO, _DRIVE = re.compile(r"[^/]+\.dist-info(?=/)"), re.compile(r"[A-Za-z]:")
+_OF_USE = re.compile(r"\.data/|-stubs/|\.(py[cdi]?|pth|so[.\d]*|dll|dylib|exe|h|a|lib|jar)$|/bin/")
 _IN_DATA = re.compile(r"[^/]+-[^/]+\.data/([^/]+)(/?)")
 
 
@@ -39,6 +40,34 @@ def faults(artifact: Artifact) -> Iterator[Fault]:
         yield from _of_name(wheel_name(artifact), folders[0], artifact.metadata)
         yield from _of_metadata(artifact.metadata)
         yield from _of_record(artifact.record)
+        yield from _of_contents(artifact, artifact.metadata)
+
+
+def holds_nothing(members: Sequence[str], metadata: Metadata) -> bool:
+    """Whether a wheel has nothing to import or run, and does not say that it is only there for its dependencies."""
+    is_meta_package = metadata.requires and re.search(r"meta[- ]?package", str(metadata.core.get("summary")), re.I)
+    return not (is_meta_package or any(map(_OF_USE.search, members)))
+
+
+def _of_contents(artifact: Artifact, metadata: Metadata) -> Iterator[Fault]:
+    if holds_nothing(artifact.members, metadata) and not (artifact.binaries or artifact.problems):
+        yield Fault("contents", "This wheel holds nothing to import or run.", severity="warning")
+    for folder in {"tests", "test"} - {canonicalize_name(metadata.name)}:
+        if any(path.startswith(f"{folder}/") and path.endswith(".py") for path in artifact.members):
+            message = f"This installs a top-level package named {folder}, which clashes with those of others."
+            yield Fault("tests", message, path=folder, severity="warning")
+    target = wheel_target(metadata.tags)
+    for path in dict.fromkeys(binary.path for binary in artifact.binaries if _is_a_program(binary)):
+        if path not in artifact.executable_members and not (target and target.os == "windows"):
+            yield Fault(
+                "executable bit", "This program is installed without its executable bit.", None, path, "warning"
+            )
+
+
+def _is_a_program(binary: Binary) -> bool:
+    """A library can have an entry point too, and test data is never run."""
+    is_other = re.search(r"\.(so|dylib)(\.|$)|(^|/)(tests?|test_?data)/", binary.path)
+    return binary.kind == "executable" and binary.loadable and binary.format != "pe" and not is_other
 
 
 def leaves_the_package(path: str) -> bool:

@@ -36,7 +36,8 @@ _LACKING_HERE = re.compile(
     r"^.*(command '[^']+' failed: No such file|No such file or directory: '[\w+-]*(cc|\+\+|cargo|cmake|fortran|make)'"
     r"|Microsoft Visual C\+\+ .* is required|can't find Rust compiler|Cargo, the Rust package manager, is not"
     r"|No CMAKE_\w+_COMPILER could be found|Unknown compiler|Could NOT find|Dependency \S+ not found"
-    r"|was not found in the pkg-config search path|cannot find -l\w|Python\.h: No such file).*$",
+    r"|(not find|not found|required).*pkg-config|\w[_-]config.*not found"
+    r"|cannot find -l\w|Python\.h: No such file).*$",
     re.MULTILINE,
 )
 

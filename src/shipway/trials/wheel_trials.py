@@ -19,6 +19,7 @@ from shipway.pipeline import baselines
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.rules.trial import FIXES
 from shipway.rules.trial_results import THIS_MACHINE, Problem, Trial
+from shipway.rules.wheel_format import holds_nothing
 from shipway.secrets import hide_in_command
 from shipway.smoke.installing import Environment, Request
 from shipway.smoke.machines import Machine, machine_for, shortcoming_of_wine
@@ -267,10 +268,7 @@ def _native_steps(steps: Sequence[Step]) -> list[Step]:
 
 def _problems_without_modules(wheel: Wheel) -> list[Problem]:
     content = [member for member in wheel.members if not member.partition("/")[0].endswith(".dist-info")]
-    says_so = re.search(r"meta[- ]?package", str(wheel.metadata.core.get("summary")), re.IGNORECASE)
-    if any(re.search(r"\.data/|-stubs/|\.(pth|pyi|so[.\d]*|dll|dylib|exe|h)$", member) for member in content) or (
-        says_so and wheel.metadata.requires
-    ):
+    if not holds_nothing(content, wheel.metadata):
         return [Problem("note", "It has no module, so it was only installed.", "none is needed, if that is meant")]
     fix = f"{FIXES['a module or file of its own']}. If it is meant to hold no code, waive this"
     return [

@@ -31,6 +31,7 @@ _FUNCTION, _FILE, _LOCAL, _GLOBAL = 2, 4, 0, 1
 _LINKER_STUBS = re.compile(r"\.(i?plt.*|init|fini)")
 _MAX_CONSTRUCTORS = 20_000
 _LARGE_PAGE = 1 << 16
+_ABSOLUTE = 0xFFF1
 # GNU_PROPERTY_X86_ISA_1_NEEDED and its size. Bit 0 is the first level.
 _ISA_NEEDED = b"\x02\x80\x00\xc0\x04\0\0\0"
 # These stand for a glibc release without naming it.
@@ -151,6 +152,8 @@ class _Reader:
             # Where nothing is stated, x86's old default holds.
             executable_stack=bool(stack.p_flags & _RUNS) if stack else arch in ("x86", "x86_64"),
             fits_large_pages=all((segment.p_vaddr - segment.p_offset) % _LARGE_PAGE == 0 for segment in loads),
+            alignment=min((segment.p_align for segment in loads), default=None),
+            is_for_android=".note.android.ident" in self.named,
         )
 
     def _loaded(self, tags: dict[str, list[int]], symbols: NDArray[Any], modules: dict[str, int]) -> Loaded:
@@ -198,7 +201,9 @@ class _Reader:
             return [strings.text(offset, 1 << 16) for offset in tags.get(tag, ())]
 
         defined, binding = symbols["section"] != 0, symbols["info"] >> 4
-        exported = symbols[defined & (binding != _LOCAL) & (symbols["other"] & 3 != 2)]
+        # The name of each symbol version is listed too, as an absolute symbol with no value.
+        names_a_version = (symbols["section"] == _ABSOLUTE) & (symbols["value"] == 0)
+        exported = symbols[defined & ~names_a_version & (binding != _LOCAL) & (symbols["other"] & 3 != 2)]
         imported = ~defined & (binding == _GLOBAL)
         imported_names = symbols["name"][imported]
         entry_points = exported["value"][exported["info"] & 15 == _FUNCTION].astype(np.int64)

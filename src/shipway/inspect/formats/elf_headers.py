@@ -30,6 +30,7 @@ class Segment(NamedTuple):
     p_offset: int
     p_vaddr: int
     p_filesz: int
+    p_align: int
 
 
 class SectionHeader(NamedTuple):
@@ -68,10 +69,10 @@ class Headers:
 
     def _segments(self, offset: int, count: int) -> list[Segment]:
         if self.bits == 64:
-            rows = self._table("IIQQ8xQ16x", offset, count, "program headers")
+            rows = self._table("IIQQ8xQ8xQ", offset, count, "program headers")
         else:
-            narrow = self._table("III4xI4xI4x", offset, count, "program headers")
-            rows = [(kind, flags, at, address, size) for kind, at, address, size, flags in narrow]
+            narrow = self._table("III4xI4xII", offset, count, "program headers")
+            rows = [(kind, flags, at, address, size, align) for kind, at, address, size, flags, align in narrow]
         return [Segment(_SEGMENT_TYPES.get(row[0], "other"), *row[1:]) for row in rows]
 
     def _sections(self, offset: int, count: int) -> list[SectionHeader]:

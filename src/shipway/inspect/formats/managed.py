@@ -30,7 +30,10 @@ def read(metadata: Blob) -> ManagedCode:
     configuration = named[3 : 3 + named[2]].decode(errors="replace") if len(named) > 3 and named[2] < 0x80 else None
     resolves = bool(pinvokes) and reader.tables.has_string("SetDllImportResolver")
     verdict: Verdict = "unoptimized" if disabled else "optimized"
-    return ManagedCode(verdict, evidence, runs_code, configuration or None, pinvokes, reader.references(), resolves)
+    asserts = runs_code and reader.calls("System.Diagnostics.Debug", "Assert")
+    return ManagedCode(
+        verdict, evidence, runs_code, configuration or None, pinvokes, reader.references(), resolves, asserts
+    )
 
 
 def _debuggable(value: bytes) -> tuple[bool, str]:
@@ -81,6 +84,20 @@ class _Reader:
         scopes = (Tables.decode("ResolutionScope", scope) for scope in set(self.tables.all("TypeRef")["c0"].tolist()))
         rows = (self.tables.row(table, number) for table, number in scopes if table == "AssemblyRef" and number)
         return tuple(sorted({self.tables.string(row[6]) for row in rows}))
+
+    def calls(self, type_name: str, method: str) -> bool:
+        """Whether it refers to a method of another assembly's type."""
+        if not self.tables.has_string(method):
+            return False
+        for parent, name, _ in self.tables.all("MemberRef").tolist():
+            table, number = Tables.decode("MemberRefParent", parent)
+            if (
+                table == "TypeRef"
+                and self.tables.string(name) == method
+                and self._type_name(table, number) == type_name
+            ):
+                return True
+        return False
 
     def _type_of(self, method: int) -> int:
         return int(np.searchsorted(self.first_methods, method, side="right"))

@@ -13,7 +13,7 @@ import numpy as np
 import pefile
 
 from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob, MalformedError
-from shipway.inspect.facts import Linkage, Need, Symbols, Wanted
+from shipway.inspect.facts import Layout, Linkage, Need, Symbols, Wanted
 from shipway.inspect.formats import dwarf
 from shipway.inspect.image import Image, Loaded, Origin, Section, Unit, read_at, stored_pointers
 from shipway.inspect.names import NameTable
@@ -30,6 +30,7 @@ _STARTUP_EXPORTS = (b"\0_CRT_INIT\0", b"\0atexit\0")
 # The C runtime's start-up code passes the bounds of its table of constructors: lea rdx, lea rcx, call.
 _INITTERM = re.compile(rb"\x48\x8d\x15(....)\x48\x8d\x0d(....)\xe8", re.DOTALL)
 _NEAR_THE_ENTRY, _MAX_CONSTRUCTORS, _MAX_IMPORTS = 2048, 20_000, 1 << 16
+_RUNTIMES_NAME, _SMALL_RESOURCES = "msvcp140".encode("utf-16-le"), 1 << 16
 _COFF_SYMBOL = np.dtype([("name", "S8"), ("value", "<u4"), ("section", "<i2"), ("type", "<u2"), ("rest", "<u2")])
 
 
@@ -80,11 +81,25 @@ class _Reader:
                 (image.code if header.Characteristics & _EXECUTABLE else image.data).append(section)
         if directory := self._directory(_CLR):
             image = self._as_assembly(image, self._at(directory.VirtualAddress))
+        # A DLL without code can still export data.
+        if image.code or not image.clr_metadata:
+            image = replace(self._with_linkage(image), layout=Layout(toolset=self._toolset()))
         if image.code:
-            image = self._with_linkage(image)
             image.function_starts, image.function_ends = self._functions(image.arch)
             image.compiler_notes, image.units = self._compiler_notes(), cache(self._units)
         return image
+
+    def _toolset(self) -> tuple[int, int]:
+        resources = next((section.content for section in self.sections if section.name == ".rsrc"), None)
+        if (
+            resources
+            and resources.size < _SMALL_RESOURCES
+            and _RUNTIMES_NAME in (data := resources.peek(0, resources.size))
+        ):
+            # The runtime is linked by an older toolset than the one that it belongs to.
+            fixed_file_info = data.partition(b"\xbd\x04\xef\xfe")[2]
+            return int.from_bytes(fixed_file_info[6:8], "little"), int.from_bytes(fixed_file_info[4:6], "little")
+        return self.pe.OPTIONAL_HEADER.MajorLinkerVersion, self.pe.OPTIONAL_HEADER.MinorLinkerVersion
 
     def _compiler_notes(self) -> bytes:
         # mingw writes each compiler's record into .debug_info itself.

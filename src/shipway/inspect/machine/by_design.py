@@ -42,7 +42,7 @@ def _all_named(prefix: str, run: Candidate) -> bool:
 
 
 KNOWN = (
-    KnownCode("the Jitter entropy source", 20_000, _is_jitter_entropy),
+    KnownCode("the Jitter entropy source", 32_000, _is_jitter_entropy),
     KnownCode(
         "the Fortran wrappers of GCC's OpenMP runtime",
         16_000,

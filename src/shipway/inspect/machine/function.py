@@ -52,7 +52,7 @@ def classify(habits: Habits, processor: Processor) -> Looks:
         # A thunk or a stub that was generated or written by hand. It may well park its arguments.
         return Looks.UNCLEAR
     jumps_idly = habits.idle_jumps >= thresholds.IDLE_JUMPS and not (habits.polish or habits.kept or habits.direct)
-    if jumps_idly or _reloads_its_arguments_throughout(habits):
+    if jumps_idly or _reloads_its_arguments_throughout(habits) or _loops_in_its_frame(habits):
         return Looks.UNOPTIMIZED
     excused = habits
     if habits.parked_in_vain and habits.carried and not habits.kept:
@@ -78,6 +78,13 @@ def _reloads_its_arguments_throughout(habits: Habits) -> bool:
         return False
     enough = habits.reloads >= thresholds.RELOADS_DESPITE_TEMPORARIES
     return enough and habits.reloads * thresholds.LOADS_PER_RELOAD_DESPITE_TEMPORARIES >= habits.loads
+
+
+def _loops_in_its_frame(habits: Habits) -> bool:
+    """An optimizer keeps at least a loop's bound or one of its values in a register, even beside a `volatile`."""
+    uses_registers = habits.direct or habits.carried or habits.kept or habits.polish
+    reads_enough = habits.loads >= thresholds.LOADS_OF_A_LOOP and habits.reloads > 0
+    return bool(habits.loops and habits.parked and reads_enough and not uses_registers and _has_a_busy_frame(habits))
 
 
 def _has_a_busy_frame(habits: Habits) -> bool:

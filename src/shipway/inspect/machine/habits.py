@@ -63,6 +63,10 @@ class Habits(NamedTuple):
     complete: bool
     breaks_convention: bool = False
     """It calls with no frame, frees one that it never made, or takes an argument where no C compiler passes one."""
+    loops: int = 0
+    """Branches and jumps back to an earlier place in the function."""
+    size: int = 0
+    """The bytes that were read. Where no table lists the functions, this ends sooner than the gap to the next."""
 
 
 def observe(code: bytes, processor: Processor, limit: int) -> Habits:
@@ -89,7 +93,7 @@ class _Walk:
         self.processor, self.size = processor, size
         self.long_lived = processor.long_lived & ~processor.accumulators
         self.loads = self.reloads = self.stores = self.direct = self.carried = self.kept = 0
-        self.polish = self.idle_jumps = 0
+        self.polish = self.idle_jumps = self.loops = 0
         self.giveaway: int | None = None
         self.parks_no_argument = self.is_a_fragment = False
         # Both are relative to the stack pointer on entry.
@@ -128,8 +132,8 @@ class _Walk:
                 continue
             self._use_registers(kind, reads, writes)
             if kind >= CALL and self._ends_function(kind, offset, position, following):
-                return self._habits(instructions, complete=True)
-        return self._habits(instructions, complete=offsets[-1] + 4 > len(code) or len(steps) < limit)
+                return self._habits(instructions, following, complete=True)
+        return self._habits(instructions, offsets[-1], complete=offsets[-1] + 4 > len(code) or len(steps) < limit)
 
     def _start_block(self, aligned: bool) -> None:
         if aligned:
@@ -244,6 +248,7 @@ class _Walk:
             self.furthest_target = self.size
         elif kind <= JUMP and target < self.size:
             self.furthest_target = max(self.furthest_target, target)
+            self.loops += 0 <= target <= position
         if kind == BRANCH:
             return False
         self.recent.clear()
@@ -259,7 +264,7 @@ class _Walk:
         if self.stores and target == following < self.size:
             self.idle_jumps += 1
 
-    def _habits(self, instructions: int, complete: bool) -> Habits:
+    def _habits(self, instructions: int, size: int, complete: bool) -> Habits:
         in_vain = len(self.reloaded_slots.intersection(self.parked))
         if complete and not (self.takes_addresses or self.direct or self.carried):
             unread = (private for slot, private in self.parked.items() if slot not in self.read_slots)
@@ -279,4 +284,6 @@ class _Walk:
             self.giveaway,
             complete,
             self.parks_no_argument or self.is_a_fragment or (complete and self.calls and not self.moves_stack),
+            self.loops,
+            size,
         )

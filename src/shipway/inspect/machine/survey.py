@@ -14,7 +14,7 @@ from shipway.inspect.blob import Addresses, distinct
 from shipway.inspect.image import Image, Unit
 from shipway.inspect.machine import thresholds, toolchain
 from shipway.inspect.machine.function import Looks, glance, judge
-from shipway.inspect.machine.habits import MAX_BYTES
+from shipway.inspect.machine.habits import MAX_BYTES, Habits, observe
 from shipway.inspect.machine.screen import Functions
 from shipway.inspect.machine.steps import Processor
 
@@ -101,8 +101,10 @@ class Survey:
         return runs
 
     def _glance(self, index: int) -> Looks:
-        code = self._code_at(int(self.functions.starts[index]), min(int(self.functions.sizes[index]), MAX_BYTES))
-        return glance(code, self.processor)
+        return glance(self._start_of(index), self.processor)
+
+    def _start_of(self, index: int) -> bytes:
+        return self._code_at(int(self.functions.starts[index]), min(int(self.functions.sizes[index]), MAX_BYTES))
 
     def _code_at(self, address: int, size: int) -> bytes:
         section = self._sections[bisect_right(self._addresses, address) - 1]
@@ -110,8 +112,7 @@ class Survey:
 
     def look(self, index: int) -> Looks:
         if index not in self.looks:
-            code = self._code_at(int(self.functions.starts[index]), min(int(self.functions.sizes[index]), MAX_BYTES))
-            self.looks[index] = judge(code, self.processor)
+            self.looks[index] = judge(self._start_of(index), self.processor)
             if self.looks[index] == Looks.UNOPTIMIZED:
                 self._found += 1
         return self.looks[index]
@@ -174,6 +175,9 @@ class Survey:
             else:
                 optimized += 1
         return members, estimated
+
+    def habits_of(self, index: int) -> Habits:
+        return observe(self._start_of(index), self.processor, thresholds.SECOND_LOOK)
 
     def size_of(self, run: Run) -> int:
         return int(self.functions.sizes[run.first : run.last + 1].sum())

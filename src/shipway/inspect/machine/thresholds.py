@@ -29,6 +29,8 @@ RELOADS_WITHOUT_ARGUMENTS = 3
 RELOADS_DESPITE_TEMPORARIES = 4
 LOADS_PER_RELOAD_DESPITE_TEMPORARIES = 3
 """These two part unoptimized Fortran from a function that parks its arguments only because it has too many."""
+LOADS_OF_A_LOOP = 3
+"""At least this in a loop that keeps its counter, its bound and its result in the frame."""
 IDLE_JUMPS = 4
 """So many jumps to the very next instruction part unoptimized Rust, which carries registers, from assembly."""
 RELOADS_WITH_STACK_ARGUMENTS = 2
@@ -56,6 +58,10 @@ ON_PURPOSE = 3
 """Healthy libraries leave up to this many neighbours unoptimized. More are a source file."""
 WEIGHTY_RUN_BYTES = 1024
 """Parts a short source file of 32-bit code, in which few functions leave no doubt, from small wasteful helpers."""
+STUB_BYTES = 48
+"""A function without a loop that is no larger than this is a stub or a forwarder, and costs nothing at any level."""
+STRAIGHT_BYTES = 768
+"""So much unoptimized code without a loop, not counting stubs, is what a run needs in order to matter."""
 UNITS_APART = 16
 """Runs within so many functions of each other are one small program."""
 RUNTIME_RUN = 8

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from shipway.demangling import function_name
 from shipway.inspect.facts import NativeCode, Region, Verdict
 from shipway.inspect.image import Image, Origin
 from shipway.inspect.machine import by_design, thresholds, toolchain
@@ -30,7 +31,8 @@ def judge_image(image: Image, functions: Functions | None) -> NativeCode | None:
     processor = processor_for(image)
     if processor is None or functions is None:
         evidence = f"shipway cannot read {image.arch} code ({format_size(size)})"
-        return NativeCode("unknown", evidence, size, unreadable=size >= SUBSTANTIAL_BYTES)
+        # Packages for phones and small boards have a 32-bit Arm copy of code that is judged on other processors.
+        return NativeCode("unknown", evidence, size, unreadable=size >= SUBSTANTIAL_BYTES and image.arch != "arm")
     survey = Survey(image, processor, functions)
     runs = [run for run in survey.runs if not _belongs_to_runtime(survey, run)]
     if runs and toolchain.go_setting(image, "GOARCH"):
@@ -113,10 +115,12 @@ def _own_code_is_unoptimized(survey: Survey, runs: list[Run]) -> bool:
 
 def _is_source_file(survey: Survey, run: Run, origins: dict[int, Origin]) -> bool:
     count = len(run.unoptimized)
-    if count > thresholds.ON_PURPOSE and run.certain >= min(thresholds.ON_PURPOSE + 1, count - 1):
-        return True
     levels = [origin.level for origin in _origins_of(survey, run, origins)]
     if any(map(toolchain.means_unoptimized, levels)):
+        return True
+    if not _could_be_slow(survey, run):
+        return False
+    if count > thresholds.ON_PURPOSE and run.certain >= min(thresholds.ON_PURPOSE + 1, count - 1):
         return True
     # Flags such as -ffloat-store make optimized code wasteful, so the weaker signs below yield to a recorded level.
     if levels and all(levels):
@@ -132,6 +136,16 @@ def _is_source_file(survey: Survey, run: Run, origins: dict[int, Origin]) -> boo
     nearby = survey.around(run, thresholds.UNITS_APART)
     together = (other.certain for other in survey.runs if other.last >= nearby.start and other.first < nearby.stop)
     return not survey.exports and run.certain >= 2 and sum(together) >= thresholds.ON_PURPOSE
+
+
+def _could_be_slow(survey: Survey, run: Run) -> bool:
+    """Optimizers too pass a struct through the stack, so a few short functions without a loop prove nothing."""
+    straight = 0
+    for habits in map(survey.habits_of, run.unoptimized):
+        straight += habits.size if habits.size > thresholds.STUB_BYTES else 0
+        if habits.loops or straight >= thresholds.STRAIGHT_BYTES:
+            return True
+    return False
 
 
 def _origins_of(survey: Survey, run: Run, origins: dict[int, Origin]) -> list[Origin]:
@@ -214,7 +228,7 @@ def _no_failure(
         names = [origin.name for run in strays for origin in _origins_of(survey, run, origins) if origin.name][:3]
         evidence += f"; {sum(len(run.unoptimized) for run in strays)} isolated look unoptimized"
         if names:
-            evidence += f" ({', '.join(names)})"
+            evidence += f" ({', '.join(map(function_name, names))})"
     if levels := [level for level in toolchain.recorded_levels(image) if not toolchain.means_unoptimized(level)]:
         evidence += f"; the compiler recorded {', '.join(levels)}"
     return NativeCode("optimized", evidence, size)

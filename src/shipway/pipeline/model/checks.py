@@ -61,6 +61,8 @@ class Waiver(Selector):
     path: Many[fields.RelativePath] | None = None
     """Paths in the package, or patterns with *."""
     symbol: Many[Pattern] | None = None
+    message: Many[Pattern] | None = added_later(None)
+    """The start of the finding's text, followed by *. It is for a finding that has neither a path nor a symbol."""
     reason: Text
     expires: date | None = None
     """The last day on which the waiver applies."""

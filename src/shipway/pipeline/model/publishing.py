@@ -47,7 +47,7 @@ class NuGetFeed(Section):
 class Publish(Section):
     pypi: PythonIndex | None = None
     nuget: NuGetFeed | None = None
-    regressions: fields.RegressionPolicy = added_later("ignore")
+    regressions: fields.RegressionPolicy = added_later("warn")
     """With warn or refuse, preflight fetches the previous release from the destinations and compares."""
     github_release: bool = added_later(False)
     """Whether the tag gets a GitHub release, once the indexes have confirmed."""

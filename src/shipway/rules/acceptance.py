@@ -1,0 +1,64 @@
+"""Turn today's findings into waivers that still match in the next release, and match no new finding."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pydantic import ValidationError
+
+from shipway.pipeline.model.checks import Waiver
+from shipway.rules.rule import Finding
+from shipway.rules.waivers import covers
+
+# What differs between two releases of one file, or between the wheels for two Pythons, and what stands for it.
+_CHANGING = (
+    (r"^([^/-]+)-[^/]+(\.(data|dist-info)/)", r"\1-*\2"),
+    (r"-[0-9a-f]{8,32}(?=[.-]|$)", "-*"),
+    (r"\.(cpython-\d|cp\d|pypy\d|abi3)[^/]*?(\.so|\.pyd)$", r".*\2"),
+    (r"\.so(\.\d+)+$", ".so.*"),
+    (r"([.-])\d+([._]\d+)*(\.(dylib|so|so\.\*|dll))$", r"\1*\3"),
+    (r"(?<=[/v_-])\d+(\.\d+)+(?=/)", "*"),
+    (r"\*([.-]?\*)+", "*"),
+)
+
+
+def waivers_for(findings: Iterable[Finding]) -> Iterator[dict[str, Any]]:
+    """Yield a waiver for each error and warning that can have one, as it is written in a file."""
+    made: list[Waiver] = []
+    for finding in (part for whole in findings for part in whole.parts or [whole]):
+        # A finding without an artifact is about a waiver.
+        if finding.severity == "note" or not finding.artifact or any(covers(waiver, finding) for waiver in made):
+            continue
+        settings = _selectors(finding) | {"reason": f"Known when this file was written: {finding.message}"}
+        try:
+            waiver = Waiver.model_validate(settings)
+        except ValidationError:
+            continue
+        if covers(waiver, finding):
+            made.append(waiver)
+            yield settings
+
+
+def _selectors(finding: Finding) -> dict[str, Any]:
+    selectors = {
+        "rule": finding.rule,
+        "platform": finding.platform,
+        "variant": finding.variant,
+        "path": finding.path and _lasting(finding.path),
+        "symbol": finding.symbol and _lasting(finding.symbol),
+    }
+    # Without either, a waiver would match whatever else the rule comes to find.
+    if not (finding.path or finding.symbol):
+        selectors["message"] = re.sub(r"\d[\w.]*", "*", _literal(finding.message))
+    return {key: value for key, value in selectors.items() if value}
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"[*?[]", r"[\g<0>]", text)
+
+
+def _lasting(name: str) -> str:
+    pattern = _literal(name)
+    for changing, replacement in _CHANGING:
+        pattern = re.sub(changing, replacement, pattern)
+    return pattern

@@ -1,0 +1,30 @@
+"""Merge the findings of one package that have one cause. Waivers have been applied to each of them before."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from shipway.rules.rule import Finding
+from shipway.wording import plural, some
+
+
+def merged(findings: Iterable[Finding]) -> Iterator[Finding]:
+    groups: dict[object, list[Finding]] = {}
+    for number, finding in enumerate(findings):
+        cause = (finding.rule, finding.severity, finding.artifact, finding.platform, finding.message, finding.waived)
+        groups.setdefault((cause, finding.fix) if finding.merges else number, []).append(finding)
+    for first, *others in groups.values():
+        yield replace(first, detail=_detail([first, *others]), parts=(first, *others)) if others else first
+
+
+def _detail(parts: list[Finding]) -> str:
+    """Details of the form "subject: item." are joined into a list for each subject."""
+    items: dict[str, dict[str, None]] = {}
+    for subject, _, item in (part.detail.rstrip(".").partition(": ") for part in parts if part.detail):
+        items.setdefault(subject, {})[item] = None
+    sentences = [
+        f"{subject}: {some(list(listed), 12)}." if any(listed) else f"{subject}." for subject, listed in items.items()
+    ]
+    if other_files := list(dict.fromkeys(part.path for part in parts if part.path))[1:]:
+        names = [path.rpartition("/")[2] for path in other_files]
+        sentences.append(f"The same goes for {plural(len(names), 'more file')}: {some(names, 3)}.")
+    return " ".join(sentences)
