@@ -6,7 +6,7 @@ import pytest
 
 from fakes import binary, nuget_facts, wheel_facts
 from shipway.demangling import function_name, readable
-from shipway.inspect.facts import DeviceCode, GpuTarget, Layout, ManagedCode, Problem, Wanted
+from shipway.inspect.facts import DeviceCode, GpuTarget, Layout, ManagedCode, NativeCode, Problem, Wanted
 from shipway.inspect.names import NameTable
 from shipway.pipeline.model.checks import Waiver
 from shipway.report.grouping import change_title
@@ -218,3 +218,14 @@ def test_a_damaged_member_of_the_previous_release_is_said_not_to_be_compared():
 def test_names_are_shown_as_their_authors_wrote_them(symbol, name):
     pytest.importorskip("pycxxfilt")
     assert function_name(symbol) == name
+
+
+def test_only_a_wheels_own_platform_counts_among_the_libraries_in_a_jar():
+    slow = {"native": NativeCode("unoptimized", ""), "nested": True}
+    copies = [
+        binary("a.jar!/linux/a.so", **slow),
+        binary("a.jar!/a.dll", "pe", **slow),
+        binary("a.jar!/b.so", arch="ppc", **slow),
+    ]
+    findings = found("native-optimized", wheel_facts(*copies))
+    assert [(f.severity, f.path) for f in findings] == [("error", "a.jar!/linux/a.so"), ("note", "a.jar!/a.dll")]

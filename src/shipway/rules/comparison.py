@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -130,7 +131,11 @@ def _of_pythons(old: list[Offer], new: list[Offer]) -> Iterator[Change]:
 
 
 def _of_offer(old: Offer, new: Offer) -> Iterator[Change]:
-    yield from _of_sets("extension module", old.modules(), new.modules())
+    before, now = old.modules(), new.modules()
+    # A private extension can move to another folder, since only the wheel's own code imports it.
+    moved = {PurePosixPath(path).name for path in now - before} & {PurePosixPath(path).name for path in before - now}
+    stayed = [{p for p in paths if not (PurePosixPath(p).name in moved and "/_" in f"/{p}")} for paths in (before, now)]
+    yield from _of_sets("extension module", *stayed)
     yield from _of_libraries(old, new)
     old_files, new_files, programs = old.files(), new.files(), new.programs()
     unread = {installed_path(new.package.artifact, problem.path or "") for problem in new.package.artifact.problems}

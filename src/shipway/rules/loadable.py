@@ -41,7 +41,7 @@ def _risks(package: Package, binary: Binary) -> Iterator[Finding]:
         users = [(user.layout.toolset or (0, 0), user.name) for user in package.loader.dependents(binary)]
         newest, user = max((pair for pair in users if pair[0][0] == layout.toolset[0]), default=((0, 0), ""))
         if newest > layout.toolset:
-            message = "The bundled msvcp140.dll is older than the toolset that built its users, which can crash them."
+            message = "The bundled msvcp140.dll is older than the toolset that built its users, so they may crash."
             detail = (
                 f"It is {layout.toolset[0]}.{layout.toolset[1]}, and {user} was built with {newest[0]}.{newest[1]}."
             )

@@ -1,9 +1,11 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from shipway.demangling import function_name
 from shipway.inspect.facts import Binary, NativeCode, Region
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.rules.rule import Context, Finding, Package, Rule
+from shipway.rules.targets import FORMATS
 from shipway.sizes import format_size
 
 FIXES = {
@@ -41,7 +43,10 @@ def check(context: Context) -> Iterator[Finding]:
     for package, binary in context.binaries():
         if (code := binary.native) is None:
             continue
-        if code.verdict == "unknown":
+        if code.verdict != "optimized" and _is_for_another_platform(package, binary):
+            message = "An archive in this wheel holds code for other platforms, which is not held against it."
+            yield replace(package.finding("note", binary, message, "nothing needs to change"), merges=True)
+        elif code.verdict == "unknown":
             message, detail = "Whether this code is optimized is unknown.", f"{code.evidence}."
             if code.unreadable:
                 fix = "confirm how it was built, then waive it"
@@ -59,6 +64,12 @@ def check(context: Context) -> Iterator[Finding]:
         elif code.by_design:
             message = f"This holds {' and '.join(code.by_design)}, which its makers leave unoptimized."
             yield package.finding("note", binary, message, "nothing needs to change")
+
+
+def _is_for_another_platform(package: Package, binary: Binary) -> bool:
+    """A jar has a copy of its library for every platform, and a wheel's users run only their own."""
+    target = package.target() if binary.nested else None
+    return target is not None and (binary.format != FORMATS[target.os] or binary.arch not in target.arches)
 
 
 def _where(code: NativeCode) -> str:

@@ -7,6 +7,7 @@ from shipway.rules.rule import Context, Finding, Rule
 FIXES = {
     "something is gone": "find out from the build's log why. If it is meant, say so in the release notes, and waive it",
     "a floor rose": "build in the older image, or for the older system or processor. If it is meant, waive it",
+    "fewer Pythons": "say so in the release notes, or lower requires-python again",
     "the size doubled": "look for debug info, test data or a library that is newly bundled. If it is meant, waive it",
     "a sibling has more": "look in this build's log for an optional part that failed. If it is meant, waive it",
 }
@@ -20,6 +21,8 @@ def check(context: Context) -> Iterator[Finding]:
         for item in change.items:
             if item == "size":
                 message, fix = "This is over twice as large as in the previous release.", FIXES["the size doubled"]
+            elif item == "requires-python":
+                message, fix = "This supports fewer Pythons than the previous release.", FIXES["fewer Pythons"]
             elif item in _FLOORS:
                 message, fix = "This asks more of a user's machine than the previous release.", FIXES["a floor rose"]
             else:

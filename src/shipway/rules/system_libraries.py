@@ -12,6 +12,7 @@ _ANDROID = "liblog libandroid libEGL libGLESv[23] libOpenSLES libjnigraphics lib
 # What Windows has gained since the oldest version in its table, and then what Python brings.
 _WINDOWS = r"""
 api-ms-.* ext-ms-.* bcryptprimitives bluetoothapis combase coremessaging d3d\d+(_1)? d3dcompiler_47 dcomp dxcore
+gdiplus
 icu(in|uc)? mscoree msvcp_win shcore synchronization ucrtbase winspool xinput[\d_]+
 python[23]\d*t? libpypy3[.\d]*-c python-native vcruntime140(_1)?"""
 _PATTERNS = {

@@ -62,7 +62,7 @@ class Waiver(Selector):
     """Paths in the package, or patterns with *."""
     symbol: Many[Pattern] | None = None
     message: Many[Pattern] | None = added_later(None)
-    """The start of the finding's text, followed by *. It is for a finding that has neither a path nor a symbol."""
+    """The finding's first sentence, or a pattern with *. It is for a finding that has neither a path nor a symbol."""
     reason: Text
     expires: date | None = None
     """The last day on which the waiver applies."""
