@@ -22,6 +22,7 @@ RUNS = (
     ("cuvec==6.0.0", {}, None),
     ("argon2-cffi-bindings==25.1.0", {"platforms": ["linux-x86_64", "windows-x86_64"]}, None),
     ("pyyaml==6.0.3", {}, None),
+    ("torch-scatter==2.1.2", {}, None),
     ("llama-cpp-python==0.3.16", {}, None),
     ("llama-cpp-python==0.3.16", {"cmake": {"GGML_NATIVE": "ON"}, "baseline": None, "sdist": False}, "cpu-baseline"),
 )
@@ -59,6 +60,8 @@ def as_expected(result: dict, rule: str | None) -> bool:
     for cell in result["cells"]:
         tests = ", ".join(f"{test['status']} ({test['where'] or test['reason']})" for test in cell["smoke"])
         print(f"  {cell['id']:<28}{cell['status']} by {cell['builder']}  {cell['reason'] or tests}")
+        for trial in cell["trials"]:
+            print(f"    {trial['trial']} trial: {trial['status']}  {trial['reason'] or ''}")
         for test in (test for test in cell["smoke"] if test["status"] == "failed"):
             print(f"    {test['reason']}")
     errors = [finding for finding in result["gate"]["findings"] if finding["severity"] == "error"]

@@ -12,13 +12,31 @@ RECIPES = dict(re.findall(r"(?s)## (\S+)\n.*?```yaml\n(.*?)```", (ROOT / "docs" 
 
 @pytest.mark.parametrize(
     ("name", "wheels"),
-    [("cuvec", 9), ("argon2-cffi-bindings", 25), ("pyyaml", 9), ("llama-cpp-python", 1), ("xgboost", 8)],
+    [
+        ("cuvec", 9),
+        ("argon2-cffi-bindings", 25),
+        ("pyyaml", 9),
+        ("llama-cpp-python", 1),
+        ("xgboost", 8),
+        ("torch-scatter", 6),
+    ],
 )
 def test_each_recipe_plans_and_can_run_on_hosted_runners(tmp_path, name, wheels):
     write(tmp_path, {"pyproject.toml": f'[project]\nname = "{name}"\nversion = "1"', "release.yml": RECIPES[name]})
     pipeline = shipway.load(tmp_path / "release.yml")
     refuse_what_must_fail(pipeline, "github")
     assert sum(cell.kind == "wheel" for cell in shipway.plan(pipeline).cells) == wheels
+
+
+def test_flash_attentions_whole_matrix_is_short_and_gets_a_workflow(tmp_path):
+    file = write(tmp_path, {"setup.py": "import torch", "release.yml": RECIPES["flash-attn"]}) / "release.yml"
+    assert len(RECIPES["flash-attn"].splitlines()) <= 25
+    assert len(shipway.plan(file).cells) == (9 * 2 - 1) * 4
+    shown = cli("plan", file).stdout
+    assert len(shown.splitlines()) < 35
+    assert "68 installations of torch" in shown
+    assert "--trials" in cli("ci", file, "--provider", "github", "-o", "-").stdout
+    assert cli("plan", file, "--matrix", "github").stdout.count('"cells"') == 68
 
 
 def test_the_workflow_that_the_manual_translates_is_generated(tmp_path):

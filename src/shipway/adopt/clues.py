@@ -8,6 +8,7 @@ from pathlib import Path
 
 from shipway.adopt.cuda_switch import Switch, find_switch
 from shipway.packages.nuget.libraries import stem
+from shipway.pipeline import pytorch
 from shipway.pipeline.dotnet import PROJECT_SUFFIXES, references
 from shipway.pipeline.msbuild import Evaluation
 from shipway.pipeline.project import NO_PYTHON, supported_pythons
@@ -77,6 +78,12 @@ class ProjectClues:
             return None
         switch = find_switch(cmake.decode(errors="replace"))
         return Cuda(switch, switch is None and re.search(rb"(?i:\bproject)\s*\([^)]*\bCUDA\b", cmake) is not None)
+
+    def torch_extension(self) -> pytorch.Switches | None:
+        """Return the switches of a project that builds a PyTorch extension."""
+        if not pytorch.BUILDS_AN_EXTENSION.search(self._text("setup.py", "CMakeLists.txt")):
+            return None
+        return pytorch.find_switches(self._text("setup.py").decode(errors="replace"))
 
     def cmake_folder(self) -> str | None:
         """The outermost that starts a CMake project."""

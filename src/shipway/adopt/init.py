@@ -12,6 +12,7 @@ from shipway.adopt.clues import USUAL_PLATFORMS, ProjectClues
 from shipway.builders.metadata import ask_backend
 from shipway.errors import UsageError
 from shipway.host.processes import Log, Processes
+from shipway.pipeline import pytorch
 from shipway.pipeline.dotnet import project_without_python
 from shipway.pipeline.loading import Pipeline, Release
 from shipway.pipeline.model.dotnet import Dotnet
@@ -71,6 +72,8 @@ def _render(folder: Path, platforms: Sequence[str], carried: Carried | None, lef
         every_platform=every_platform,
         carried=carried,
         left=left,
+        torch_version=pytorch.USUAL_VERSION,
+        torch_cuda=pytorch.USUAL_CUDA,
     )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from build import BuildException, ProjectBuilder
 from packaging.utils import canonicalize_name
 
+from shipway.builders.against import stand_in_wheels
 from shipway.builders.job import Inputs, Request
 from shipway.errors import BuildError
 from shipway.files import digest, sha256
@@ -49,23 +50,25 @@ def prepared(
 ) -> Path:
     """Return the environment's folder. `further` are the requirements that the backend itself asks for."""
     requirements = spec.requirements
-    texts = sorted(
-        {text for text in (*requirements.texts, *further) if requirement_name(text) not in spec.cell.builds_against}
-    )
+    taken = {*spec.cell.builds_against, *(pin.name for pin in spec.against)}
+    texts = sorted({text for text in (*requirements.texts, *further) if requirement_name(text) not in taken})
 
     def install(folder: Path) -> None:
         create_environment(folder, python, log)
-        if texts:
-            log.step(f"installing {', '.join(texts)}")
+        if wanted := [*texts, *map(str, stand_in_wheels(spec, folder / "stand-ins") if spec.against else ())]:
+            log.step(f"installing {', '.join(texts) or 'the build environment'}")
             environment = inherited_environment() | requirements.pip_settings
-            log.run(pip("install", "--", *texts, python=python_in(folder)), sources.root / sources.project, environment)
+            log.run(
+                pip("install", "--", *wanted, python=python_in(folder)), sources.root / sources.project, environment
+            )
         # They are unpacked, because pip refuses the wheel of a cross build's target.
         for wheel in built_against(spec.cell, inputs):
             with zipfile.ZipFile(wheel) as archive:
                 archive.extractall(next(folder.glob("[Ll]ib/**/site-packages")))
 
     # Two virtual environments of one Python share what is built with it.
-    key = digest([os.path.realpath(python.executable), python.full_version, texts, {**vars(requirements), "texts": ()}])
+    inputs_of_pip = [texts, {**vars(requirements), "texts": ()}, *([spec.against_folder] if spec.against else [])]
+    key = digest([os.path.realpath(python.executable), python.full_version, *inputs_of_pip])
     return cache.prepared(f"build-{key[:12]}", log, install)
 
 

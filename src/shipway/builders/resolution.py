@@ -8,6 +8,7 @@ from pathlib import Path
 import shipway
 from shipway import files
 from shipway.builders import build_environment
+from shipway.builders.against import with_dependencies
 from shipway.builders.job import Request
 from shipway.host import cache, tools
 from shipway.host.environment import relevant_environment
@@ -44,10 +45,12 @@ def _completed(spec: BuildSpec, request: Request, toolchain: Toolchain | None = 
         spec = builder.with_own_settings(spec, request)
         toolchain = builder.toolchain(spec, request)
     toolchain = toolchain or Toolchain()
+    spec = replace(spec, requirements=build_environment.requirements_of(spec, request))
+    spec, toolchain = with_dependencies(spec, request, toolchain)
+    spec = replace(spec, toolchain=toolchain)
     versions = {name: tools.version_of(path) for name, path in toolchain.programs.items()} | toolchain.versions
     # A compiler can change under the same name and version.
     digests |= {path: str(Path(path).stat().st_mtime_ns) for path in toolchain.programs.values()}
-    spec = replace(spec, requirements=build_environment.requirements_of(spec, request))
     if python := toolchain.python:
         folder = build_environment.prepared(python, spec, request.sources, request.inputs, request.log)
         versions |= {

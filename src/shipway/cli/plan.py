@@ -29,6 +29,7 @@ def plan(
 ) -> None:
     """Show the cells, their flags, the builder that each gets here, and what is skipped."""
     from shipway import api
+    from shipway.builders.against import disk_needed
     from shipway.ci.feasibility import refuse_what_must_fail
     from shipway.ci.matrix import outputs
     from shipway.cli import plan_text
@@ -63,6 +64,7 @@ def plan(
         else:
             lines += plan_text.grid(planned, choices)
         lines += () if cell else plan_text.skipped(planned)
+        lines += ["", needed] if (needed := disk_needed(loaded.release, shown)) else []
         print(printable_lines("\n".join(lines)))
     raise typer.Exit(0 if planned.cells else 3)
 

@@ -21,6 +21,7 @@ def details(plan: Plan, cells: Sequence[Cell], choices: Mapping[str, Choice]) ->
         yield from (f"  {tool:<7}{' '.join(flags)}" for tool, flags in shown_flags(spec).items() if flags)
         yield from (f"  env    {name}={value}" for name, value in cell.environment.items())
         yield from (f"  step   {shlex.join(words)}" for words in (spec.steps.commands if spec.steps else ()))
+        yield from (f"  with   {pin.requirement}{f' from {pin.index}' if pin.index else ''}" for pin in spec.against)
         if spec.deployment_target:
             yield f"  macOS  {spec.deployment_target} or later"
         if cell.needs:

@@ -68,7 +68,7 @@ def try_(
         packages,
         _pythons(python or ()),
         _settings(run or [], with_ or [], only or TRIALS, timeout, cache, pipeline),
-        load_pipeline(pipeline).release if pipeline else None,
+        load_pipeline(pipeline) if pipeline else None,
         load_waivers(waivers) if waivers else (),
         strict,
         jobs,

@@ -100,5 +100,5 @@ def clean(tools: bool) -> None:
         files.remove_tree(root() / name)
     if tools:
         files.remove_tree(root() / "tools")
-    for environment in (root() / "tools").glob("build-*"):
+    for environment in (*(root() / "tools").glob("build-*"), *(root() / "tools").glob("against-*")):
         files.remove_tree(environment)

@@ -63,3 +63,10 @@ def from_conda_forge(version: str, log: Log, subdir: str | None = None) -> Inter
         raise MissingToolError(f"Python {version} is missing: install it, or micromamba, which fetches it") from None
     on_windows = (subdir or sys.platform).startswith("win")
     return Interpreter(str(home / ("python.exe" if on_windows else f"bin/python{number}")), version, number)
+
+
+def stand_in_for(version: str, log: Log) -> Interpreter:
+    """Return a Python that uv can start here, and from which it takes the ABI when it installs for `version`."""
+    if pythons.has_stable_abi(version):
+        return this_python()
+    return find_python(version) or from_conda_forge(version, log)

@@ -12,6 +12,8 @@ from shipway import secrets
 from shipway.host.environment import inherited_environment
 from shipway.host.processes import output_of
 
+Stated = tuple[tuple[str, str], ...]
+"""pip's variables as a pipeline sets them, on top of the user's."""
 _SAME_IN_UV = {
     "index-url": "UV_INDEX_URL",
     "extra-index-url": "UV_EXTRA_INDEX_URL",
@@ -23,9 +25,9 @@ _SAME_IN_UV = {
 
 
 @cache
-def _pip_settings() -> dict[str, str]:
+def _pip_settings(stated: Stated = ()) -> dict[str, str]:
     """Return what `pip install` would take from pip's files and variables."""
-    environment = inherited_environment() | {"PYTHONIOENCODING": sys.getfilesystemencoding()}
+    environment = inherited_environment() | dict(stated) | {"PYTHONIOENCODING": sys.getfilesystemencoding()}
     listing = output_of([sys.executable, "-m", "pip", "config", "list"], env=environment) or ""
     lines = [line.partition("=") for line in listing.splitlines()]
     settings = {
@@ -39,8 +41,8 @@ def _pip_settings() -> dict[str, str]:
     return settings
 
 
-def _is_on(setting: str) -> bool:
-    return _pip_settings().get(setting, "").lower() in ("1", "on", "t", "true", "y", "yes")
+def _is_on(setting: str, stated: Stated = ()) -> bool:
+    return _pip_settings(stated).get(setting, "").lower() in ("1", "on", "t", "true", "y", "yes")
 
 
 def local_path(address: str) -> Path | None:
@@ -56,14 +58,14 @@ def _reachable(addresses: str) -> list[str]:
     return [path.as_uri() if path else address for address, path in places if path is None or path.exists()]
 
 
-def uv_variables() -> dict[str, str]:
+def uv_variables(stated: Stated = ()) -> dict[str, str]:
     """Return pip's settings as uv's variables, since uv reads none of pip's. The user's own for uv come first."""
-    settings = _pip_settings()
+    settings = _pip_settings(stated)
     variables = {name: " ".join(settings.get(key, "").split()) for key, name in _SAME_IN_UV.items()}
     variables |= {
         "UV_EXTRA_INDEX_URL": " ".join(_reachable(settings.get("extra-index-url", ""))),
         "UV_FIND_LINKS": ",".join(_reachable(settings.get("find-links", ""))),
-        "UV_PRERELEASE": "allow" if _is_on("pre") else "",
+        "UV_PRERELEASE": "allow" if _is_on("pre", stated) else "",
         "UV_KEYRING_PROVIDER": "subprocess" if settings.get("keyring-provider") in ("import", "subprocess") else "",
         "UV_SYSTEM_CERTS": "1",
         # pip takes the best version from all indexes, and uv would stop at the first that knows the name.
@@ -73,11 +75,11 @@ def uv_variables() -> dict[str, str]:
     return {name: value for name, value in variables.items() if value} | own
 
 
-def uv_options() -> list[str]:
+def uv_options(stated: Stated = ()) -> list[str]:
     """Return those of pip's settings that uv takes only as options."""
-    constraints = [*_pip_settings().get("constraint", "").split(), *os.environ.get("UV_CONSTRAINT", "").split()]
+    constraints = [*_pip_settings(stated).get("constraint", "").split(), *os.environ.get("UV_CONSTRAINT", "").split()]
     options = [f"--constraint={local_path(file) or file}" for file in constraints]
-    return [*options, "--no-index"] if _is_on("no-index") else options
+    return [*options, "--no-index"] if _is_on("no-index", stated) else options
 
 
 def addresses(default_index: str) -> tuple[list[str], list[str]]:

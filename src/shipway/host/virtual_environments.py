@@ -5,6 +5,7 @@ from importlib.metadata import metadata
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from shipway.host.processes import Log
 from shipway.pipeline.pythons import Interpreter
@@ -40,5 +41,9 @@ def create_environment(folder: Path, python: Interpreter, log: Log) -> None:
 
 
 def installed_versions(environment: Path) -> dict[str, str]:
-    found = (path.stem.partition("-") for path in environment.glob("[Ll]ib/**/site-packages/*.dist-info"))
-    return {name.replace("_", "-").lower(): version for name, _, version in sorted(found)}
+    return {name: v for site in environment.glob("[Ll]ib/**/site-packages") for name, v in versions_in(site).items()}
+
+
+def versions_in(site: Path) -> dict[str, str]:
+    found = (path.stem.partition("-") for path in site.glob("*.dist-info"))
+    return {canonicalize_name(name): version for name, _, version in sorted(found)}

@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 from pydantic import AfterValidator, BeforeValidator, GetJsonSchemaHandler, WithJsonSchema
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
@@ -137,4 +138,16 @@ NuGetId = Annotated[str, AfterValidator(_matching(r"\w+([.-]\w+)*", "a NuGet pac
 NuGetVersion = Annotated[str, AfterValidator(_matching(NUGET_VERSION, 'a NuGet version such as "1.2.0-rc.1"')), _SCALAR]
 PropertyName = Annotated[str, AfterValidator(_matching(r"[A-Za-z_][\w-]*", "an MSBuild property (leave out -p:)"))]
 Schedule = Annotated[str, AfterValidator(_matching(r"[\w*/,-]+( +[\w*/,-]+){4}", 'a schedule such as "0 3 * * *"'))]
+ProjectName = Annotated[
+    str,
+    AfterValidator(_matching(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", "a package's name")),
+    AfterValidator(canonicalize_name),
+]
+PinnedVersion = Annotated[
+    str,
+    AfterValidator(
+        _matching(r"\d+(\.\d+)*(\.\*|(\.?(a|b|rc|dev|post)\d+)*(\+[\w.]+)?)", 'a version such as "2.13" or "2.13.1"')
+    ),
+    _SCALAR,
+]
 CudaVersion = Annotated[str, AfterValidator(_matching(r"\d+\.\d+(\.\d+)?", 'a CUDA version such as "12.9"')), _SCALAR]

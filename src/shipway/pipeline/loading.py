@@ -12,9 +12,11 @@ from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.configurations import CONFIGURATIONS, Configuration
 from shipway.pipeline.document import Node
 from shipway.pipeline.dotnet import DotnetProject, ManagedProject, project_without_python, read_dotnet
+from shipway.pipeline.matrices import expand_matrices
 from shipway.pipeline.model.checks import Waiver, WaiverFile
 from shipway.pipeline.model.settings import Settings
 from shipway.pipeline.nightly import NightlyVersions
+from shipway.pipeline.pins import Pin
 from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.pipeline.project import NO_PYTHON, Project, has_python_package, is_project, read_project
 from shipway.pipeline.typed_secrets import typed_secrets, without_secrets
@@ -85,6 +87,15 @@ class Release:
         """Return the stated processor levels. A variant's own come last, and win."""
         return (*self.settings.baseline, *(self.settings.variants[variant].baseline if variant else ()))
 
+    def built_against(self, variant: str | None) -> tuple[Pin, ...]:
+        """Return a variant's `build-against`. The sdist, whose setup.py may import them too, takes a CPU variant's."""
+        variants = self.settings.variants
+        if variant is None:
+            own = (name for name in variants if name not in self.projects and variants[name].build_against)
+            variant = min(own, key=lambda name: variants[name].is_accelerated, default=None)
+        stated = variants[variant].build_against if variant else {}
+        return tuple(Pin(name, entry.version, entry.index) for name, entry in stated.items())
+
     def abi_of(self, variant: str) -> str:
         stated = self.settings.variants[variant].abi or ("auto" if variant in self.projects else self.settings.abi)
         return self.project_of(variant).abi if stated == "auto" else stated
@@ -144,6 +155,7 @@ def load(file: str | os.PathLike[str]) -> Pipeline:
     """Read and validate a pipeline. Raises PipelineError with the file, line and column of each fault."""
     path = Path(file)
     root = document.read_extending(path)
+    expand_matrices(root)
     commands.split_blocks(root)
     settings = validate(Settings, root)
     check_selectors(settings, root)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from shipway.files import digest
 from shipway.pipeline.configurations import Configuration
+from shipway.pipeline.pins import Pin
 from shipway.pipeline.pythons import Interpreter
 from shipway.pipeline.recipe import Recipe
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 CONTAINER_SOURCES = PurePosixPath("/project")
 CONTAINER_STEPS = PurePosixPath("/opt/shipway-steps")
+CONTAINER_AGAINST = PurePosixPath("/opt/shipway-against")
 CONTAINER_BUILD = "/tmp/shipway-build"
 
 
@@ -74,6 +76,8 @@ class BuildSpec:
     unbundled: tuple[str, ...] = ()
     """Patterns for the libraries that repair leaves out."""
     deployment_target: str | None = None
+    against: tuple[Pin, ...] = ()
+    """The dependencies that it is built against."""
     recipe: Recipe = field(default_factory=Recipe)
 
     builder: str = ""
@@ -84,6 +88,10 @@ class BuildSpec:
     """The project's place among the sources."""
     prefix: Path | None = None
     """The folder that the steps install into. It must not move, because .pc and CMake files record absolute paths."""
+    against_folder: Path | None = None
+    """The folder in which those dependencies are installed, with their needs. Other cells share it."""
+    supplied: dict[str, str] = field(default_factory=dict)
+    """The libraries that they bring, each with its folder under site-packages."""
     variables: dict[str, str] = field(default_factory=dict)
     """The user's environment with the pipeline's, less secrets and what differs from shell to shell."""
     toolchain: Toolchain = field(default_factory=Toolchain)
@@ -124,7 +132,9 @@ class BuildSpec:
 
     @property
     def places(self) -> dict[str, str]:
-        """What {project} and {prefix} stand for, as the build sees them."""
+        """What {project} and {prefix} stand for, and where the dependencies are, as the build sees them."""
         root: PurePath = CONTAINER_SOURCES if self.in_container else self.staged_root
         prefix = CONTAINER_STEPS / "prefix" if self.in_container else self.prefix
-        return {"project": (root / self.subfolder.as_posix()).as_posix(), "prefix": prefix.as_posix() if prefix else ""}
+        against = CONTAINER_AGAINST if self.in_container else self.against_folder
+        places = {"project": root / self.subfolder.as_posix(), "prefix": prefix, "against": against}
+        return {name: place.as_posix() if place else "" for name, place in places.items()}

@@ -10,6 +10,7 @@ from shipway.pipeline.backends import backend_named
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.cells.steps import steps_cell
 from shipway.pipeline.model.settings import Settings
+from shipway.pipeline.pins import LINKS
 from shipway.pipeline.recipe import Recipe, compiler_flags
 from shipway.pipeline.spec import BuildSpec, Toolchain
 
@@ -29,6 +30,8 @@ def specify(release: Release, planned: Cell) -> BuildSpec:
     """Return the part of a cell's specification that is the same on every machine."""
     release, cell = release.of_variant(planned.variant), planned.as_built()
     spec = _without_steps(release, cell)
+    if backend_named(spec.backend).builds_for_python and (cell.builds_code or cell.holds_sources):
+        spec = replace(spec, against=release.built_against(cell.variant))
     commands = tuple(release.steps(cell.variant, cell.platform)) if cell.builds_code else ()
     if commands or (cell.builds_code and "{prefix}" in str([cell.environment, cell.cmake])):
         spec = replace(spec, steps=replace(_without_steps(release, steps_cell(cell)), commands=commands))
@@ -70,6 +73,7 @@ def with_toolchain(spec: BuildSpec, toolchain: Toolchain) -> BuildSpec:
     recipe = Recipe({key: [value] for key, value in cell.config_settings.items()})
     if cell.compiles:
         recipe = recipe.then(_for_any_compiler(spec)).then(backend.recipe(spec)).then(_for_the_prefix(spec))
+        recipe = recipe.then(_for_the_dependencies(spec))
         if not backend.takes_cmake_defines:
             # This is the convention by which build scripts pass arguments on to CMake.
             recipe = recipe.then(Recipe(flags={"CMAKE_ARGS": [f"-D{k}={v}" for k, v in cell.cmake.items()]}))
@@ -88,6 +92,15 @@ def _for_any_compiler(spec: BuildSpec) -> Recipe:
     # The build id ties a binary to the DWARF that is split from it.
     linker = ["-Wl,--build-id=sha1"] if spec.cell.target.os == "linux" else ["-Wl,--build-id"] * spec.on_windows
     return recipe.then(Recipe(flags={"LDFLAGS": linker})).then(compiler_flags(*spec.configuration.gcc))
+
+
+def _for_the_dependencies(spec: BuildSpec) -> Recipe:
+    """Let CMake and the linker find what is under `build-against`, though it lies outside the build environment."""
+    if spec.against_folder is None:
+        return Recipe()
+    folder = spec.places["against"]
+    paths = {"CMAKE_PREFIX_PATH": [folder, *(f"{folder}/{pin.name.replace('-', '_')}" for pin in spec.against)]}
+    return Recipe(paths=paths | ({"LIBRARY_PATH": [f"{folder}/{LINKS}"]} if spec.cell.target.os == "linux" else {}))
 
 
 def _for_the_prefix(spec: BuildSpec) -> Recipe:

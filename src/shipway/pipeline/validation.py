@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 
 from shipway.errors import PipelineError, unknown_word
 from shipway.pipeline.document import Node
+from shipway.pipeline.model.builds import Variant
 from shipway.pipeline.model.section import Section, Selector
 from shipway.pipeline.model.settings import Settings
 from shipway.pipeline.platforms import PLATFORMS
@@ -60,10 +61,10 @@ def _keys_at(model: type[Section], steps: tuple[int | str, ...]) -> list[str]:
         field = next((f for f in model.model_fields.values() if f.alias == step), None)
         if field is not None:
             model = next(_sections_in(field.annotation), model)
-            if step == "variants":
+            if step in ("variants", "build-against"):
                 next(remaining, None)
     keys = [str(field.alias) for field in model.model_fields.values()]
-    return [*keys, "extends"] if model is Settings else keys
+    return [*keys, *{Settings: ["extends"], Variant: ["matrix"]}.get(model, [])]
 
 
 def _sections_in(annotation: Any) -> Iterator[type[Section]]:

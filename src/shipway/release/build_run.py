@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import shipway
+from shipway.builders.against import disk_needed
 from shipway.builders.job import Inputs, Job
 from shipway.builders.metadata import project_version
 from shipway.errors import BuildError, MissingToolError, NothingToDoError, UsageError, unknown_word
@@ -93,6 +94,8 @@ def build(
         log = Log(processes, report=lambda text: progress("build", text, True))
         if release.has_python:
             nuget_version(project_version(release, sources, log))
+    if needed := disk_needed(release, selected):
+        progress("build", needed, True)
     given = read_builds(options.inputs, empty, "this checkout") if options.inputs else {}
     unsigned = release.settings.sign is not None and not options.sign
     with cell_builder(release, sources, options.use_cache, options.keep) as signing_builder:

@@ -7,6 +7,8 @@ from typing import Self
 
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.kinds import kind_named
+from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.pins import Pin
 from shipway.release.manifest import CellRecord, FileRecord, Manifest
 from shipway.rules.trial_results import Trial
 from shipway.smoke.results import SmokeResult
@@ -40,6 +42,17 @@ def siblings_of(manifest: Manifest, cell: Cell, folder: Path) -> tuple[Path, ...
     beside = (other for other in manifest.built_cells() if other.kind == cell.kind and other.name != cell.name)
     fitting = (other for other in beside if other.can_be_installed_with(cell))
     return tuple(Built.of(manifest, other.id, folder).package.resolve() for other in fitting)
+
+
+def pins_of(manifest: Manifest, cell: Cell, pipeline: Pipeline) -> tuple[Pin, ...]:
+    """Return what a wheel was built against, in the very versions that the manifest records."""
+    tools = next((record.tools for record in manifest.files if record.cell == cell.id), {})
+    project = pipeline.of_variant(cell.variant).project_folder
+    pins = pipeline.release.built_against(cell.variant) if cell.is_installed_by_pip else ()
+    return tuple(
+        replace(pin, version=tools.get(pin.name, pin.version), is_exact=pin.name in tools).located(project)
+        for pin in pins
+    )
 
 
 def with_earlier_failures(

@@ -14,7 +14,7 @@ from shipway.host.progress import Progress, task_log
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.flags import join
 from shipway.pipeline.loading import Pipeline
-from shipway.release.cell_result import Built, siblings_of
+from shipway.release.cell_result import Built, pins_of, siblings_of
 from shipway.release.manifest import CellRecord, Manifest
 from shipway.release.scheduler import Task, run_tasks
 from shipway.release.sdist_wheel import SdistWheel
@@ -102,6 +102,7 @@ class TrialRun:
             siblings=(*siblings_of(self.manifest, wheel, self.folder), *self.other_wheels),
             external=release.settings.external,
             baselines=release.baselines_of(wheel.variant),
+            against=pins_of(self.manifest, wheel, self.pipeline),
             use_cache=self.use_cache,
             variant=wheel.variant,
             platform=wheel.platform,

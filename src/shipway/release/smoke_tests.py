@@ -14,7 +14,7 @@ from shipway.host.progress import Progress, task_log
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
-from shipway.release.cell_result import Built, siblings_of
+from shipway.release.cell_result import Built, pins_of, siblings_of
 from shipway.release.manifest import CellRecord, Manifest
 from shipway.release.scheduler import Task, run_tasks
 from shipway.smoke.cases import Case, Origin, cases_for, install_only, tally
@@ -86,6 +86,7 @@ class SmokeRun:
             self.pipeline.of_variant(cell.variant),
             self.origin.of_variant(cell.variant),
             own_sources,
+            pins_of(self.manifest, cell, self.pipeline),
         )
 
     def _results(self, subject: Subject, cases: list[Case], processes: Processes) -> list[SmokeResult]:

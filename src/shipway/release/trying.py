@@ -8,8 +8,9 @@ from pathlib import Path
 
 from shipway.host.processes import Processes
 from shipway.host.progress import Progress, task_log
-from shipway.pipeline.loading import Release
+from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.model.checks import Waiver
+from shipway.pipeline.pins import Pin
 from shipway.release.scheduler import Task, run_tasks
 from shipway.rules.gate import Outcome, judge_trials
 from shipway.rules.rule import Package
@@ -24,14 +25,15 @@ class Request:
     pythons: Sequence[str]
     settings: Settings
     """What all packages share."""
-    release: Release | None
+    pipeline: Pipeline | None
     waivers: Sequence[Waiver]
     strict: bool
     jobs: int | None
 
 
 def try_packages(request: Request, progress: Progress) -> Outcome:
-    processes, release = Processes(), request.release
+    processes, pipeline = Processes(), request.pipeline
+    release = pipeline.release if pipeline else None
     with tempfile.TemporaryDirectory(prefix="shipway-fetched-", ignore_cleanup_errors=True) as downloads:
         found = {
             file.resolve(): (file, label, argument if file.is_relative_to(downloads) else str(file))
@@ -51,6 +53,7 @@ def try_packages(request: Request, progress: Progress) -> Outcome:
                 siblings=wheels,
                 external=release.settings.external if release else (),
                 baselines=release.baselines_of(package.variant) if release else (),
+                against=_pins(pipeline, package.variant) if pipeline and package.variant else (),
                 variant=package.variant,
                 platform=package.platform(),
             )
@@ -68,3 +71,9 @@ def try_packages(request: Request, progress: Progress) -> Outcome:
         }
         trials = [trial for own in run_tasks(tasks, processes, request.jobs).values() for trial in own]
     return judge_trials(artifacts, trials, release, request.waivers, request.strict)
+
+
+def _pins(pipeline: Pipeline, variant: str) -> tuple[Pin, ...]:
+    return tuple(
+        pin.located(pipeline.of_variant(variant).project_folder) for pin in pipeline.release.built_against(variant)
+    )

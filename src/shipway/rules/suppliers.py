@@ -1,15 +1,17 @@
 """Which of a wheel's declared dependencies supplies a library. The gate reads no index, so it goes by their names."""
 
+import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from shipway.inspect.facts import Binary
+from shipway.pipeline import pytorch
 from shipway.pipeline.accelerators import ACCELERATORS, accelerator_of
 from shipway.rules.rule import Package
 
 # Packages that others link against, whose libraries are not named after them.
 _LIBRARIES_OF = {
-    "torch": r"torch\w*|c10\w*|shm|caffe2\w*|gomp|i?omp\w*|fbgemm|asmjit|msvcp140\w*",
+    pytorch.NAME: pytorch.SUPPLIED_LIBRARIES,
     "pyarrow": r"arrow\w*|parquet",
     "intel-openmp": r"iomp5\w*",
     "pyside6": r"qt6?[a-z]+\w*|shiboken6|icu\w+",
@@ -18,13 +20,11 @@ _LIBRARIES_OF = {
     "pyqt5-qt5": r"qt5?[a-z]+\w*",
     "tensorrt": r"nvinfer\w*|nvonnxparser\w*",
 }
-# Its builds for a GPU load that GPU's runtime, before any extension that links it.
-_BRINGS_A_GPU_RUNTIME = ("torch",)
 
 
 def known_owner(library: str) -> str | None:
     """Return the package that a library is known to come with, declared or not."""
-    return "torch" if re.fullmatch(r"torch(_\w+)?|c10(_\w+)?", _stem(library)) else None
+    return pytorch.NAME if re.fullmatch(pytorch.OWN_LIBRARIES, _stem(library)) else None
 
 
 def is_supplied(library: str, binary: Binary, package: Package, others: Sequence[Package]) -> bool:
@@ -35,18 +35,33 @@ def is_supplied(library: str, binary: Binary, package: Package, others: Sequence
     # An extension module has to import without extras. A plain library can be a plug-in for those who ask for it.
     is_plug_in = not any(user.linkage.modules for user in (binary, *package.loader.dependents(binary)))
     requires = [text for text in metadata.requires if is_plug_in or "extra" not in text.partition(";")[2]]
-    names = {_project(text) for text in requires} - {_project(metadata.name)}
+    names = {project_named(text) for text in requires} - {project_named(metadata.name)}
     if any(accelerator.runtime_from_wheels(library, requires) for accelerator in ACCELERATORS.values()):
         return True
-    if accelerator_of(library) and names.intersection(_BRINGS_A_GPU_RUNTIME):
+    # torch's builds for a GPU load its runtime before any extension does.
+    if (accelerator_of(library) and pytorch.NAME in names) or _was_built_against_its_supplier(binary, package):
         return True
-    siblings = (o for o in others if o.artifact.metadata and _project(o.artifact.metadata.name) in names)
+    siblings = (o for o in others if o.artifact.metadata and project_named(o.artifact.metadata.name) in names)
     if any(other.name.lower() == library.lower() for sibling in siblings for other in sibling.artifact.binaries):
         return True
-    return any(_is_named_after(library, name) or _is_on_a_search_path(binary, name) for name in names)
+    return supplier_of(library, binary, names) is not None
 
 
-def _project(requirement: str) -> str:
+def supplier_of(library: str, binary: Binary, projects: Collection[str]) -> str | None:
+    named = (name for name in sorted(projects) if _is_named_after(library, name))
+    on_the_path = (name for name in sorted(projects) if name in map(project_named, _folders_searched(binary)))
+    return next(named, None) or next(on_the_path, None)
+
+
+def _was_built_against_its_supplier(binary: Binary, package: Package) -> bool:
+    """shipway leaves only such a dependency's libraries unbundled, and on Linux it adds a search path to them."""
+    if not (package.settings and package.settings.build_against):
+        return False
+    own = {path.partition("/")[0] for path in package.artifact.members}
+    return binary.format != "elf" or not own.issuperset(_folders_searched(binary))
+
+
+def project_named(requirement: str) -> str:
     return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
 
 
@@ -63,7 +78,8 @@ def _is_named_after(library: str, project: str) -> bool:
     return words[0] == project.partition("-")[0] or (len(words) > 1 and f"-{'-'.join(words)}-" in f"-{project}-")
 
 
-def _is_on_a_search_path(binary: Binary, project: str) -> bool:
-    """Whether one of the binary's relative search paths leads into the folder of this project."""
-    folders = (re.match(r"(\$\{?ORIGIN\}?|@loader_path)(/\.\.)+/(\w+)", path) for path in binary.linkage.search_paths)
-    return any(found and _project(found[3]) == project for found in folders)
+def _folders_searched(binary: Binary) -> list[str]:
+    """Return the folders of site-packages into which the binary's relative search paths lead."""
+    here = posixpath.dirname(re.sub(r"^[^/]+\.data/(plat|pure)lib/", "", binary.path))
+    relative = (re.fullmatch(r"(?:\$\{?ORIGIN\}?|@loader_path)/(.+)", path) for path in binary.linkage.search_paths)
+    return [posixpath.normpath(posixpath.join(here, found[1])).partition("/")[0] for found in relative if found]

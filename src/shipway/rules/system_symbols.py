@@ -42,6 +42,10 @@ def is_pythons(name: bytes) -> bool:
     return name.startswith(_PYTHON)
 
 
+def is_of_the_cplusplus_runtime(name: str) -> bool:
+    return re.fullmatch(_CPLUSPLUS, name) is not None
+
+
 def is_the_systems(name: str, binary: Binary, libraries: Sequence[str]) -> bool:
     """`libraries` are those that load with the binary."""
     if name.partition("$")[0] in table("libc_symbols") or _RESERVED.fullmatch(name):

@@ -1,6 +1,5 @@
 """Install a wheel into an empty environment with uv, for this machine or an emulated one."""
 
-import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,22 +8,19 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
-from uv import find_uv_bin
 
 from shipway import files
 from shipway.errors import MissingToolError
-from shipway.host import cache, package_index
+from shipway.host import interpreters
 from shipway.host.processes import Command, Log
-from shipway.host.virtual_environments import python_in, scripts_folder
+from shipway.host.uv import Uv
+from shipway.host.virtual_environments import python_in, scripts_folder, versions_in
 from shipway.inspect.blob import MalformedError
+from shipway.pipeline.pins import Pin
 from shipway.pipeline.pythons import Interpreter
-from shipway.secrets import environment_for_helpers
 from shipway.smoke import programs
 from shipway.smoke.machines import Machine
 from shipway.smoke.wheels import Wheel, read_wheel
-
-# These would put other packages into the environment, or the packages into another one.
-_NOT_FOR_UV = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "UV_SYSTEM_PYTHON", "UV_REQUIRE_HASHES", "UV_RESOLUTION")
 
 
 @dataclass(frozen=True)
@@ -49,6 +45,8 @@ class Request:
     """Whether the direct dependencies get the lowest versions that have a wheel."""
     from_source: Collection[str] = ()
     """Dependencies that have no wheel, and that need no compiler."""
+    against: tuple[Pin, ...] = ()
+    """The dependencies that the wheel was built against, in those very versions."""
 
 
 class Environment:
@@ -56,24 +54,29 @@ class Environment:
 
     def __init__(self, python: Interpreter, machine: Machine, folder: Path, log: Log) -> None:
         self.python, self.machine, self.folder, self._log = python, machine, folder, log
+        self._uv = Uv(folder, log)
         if machine.is_emulated:
             self.site = folder / "site"
             self.site.mkdir()
             startup = resources.files("shipway.smoke") / "templates" / "sitecustomize.py"
             files.write_text(folder / "startup" / "sitecustomize.py", startup.read_text("utf-8"))
         else:
-            self._uv("venv", "--no-project", "--python", python.executable, folder / "environment")
+            self._uv.run("venv", "--no-project", "--python", python.executable, folder / "environment", variables={})
             self.site = next(folder.glob("environment/[Ll]ib/**/site-packages"))
 
     def install(self, request: Request) -> None:
         # The wheel itself stays out of uv's cache, which would otherwise keep every build that was ever tried.
         wheel = request.wheel
+        source: list[str | Path] = ["--no-index", wheel.file]
         if request.index_url:
             # Only the rehearsal's index is asked, so that a namesake elsewhere cannot stand in.
-            by_name = [f"--index-url={request.index_url}", f"{wheel.metadata.name}==={wheel.metadata.version}"]
-            self._uv("pip", "install", *self._place(), "--no-deps", "--no-cache", "--no-config", *by_name, alone=True)
-        else:
-            self._uv("pip", "install", *self._place(), "--no-deps", "--no-cache", "--no-index", wheel.file, alone=True)
+            source = [f"--index-url={request.index_url}", f"{wheel.metadata.name}==={wheel.metadata.version}"]
+        alone = ["--no-deps", "--no-cache", "--no-config", *source]
+        self._uv.run(
+            "pip", "install", *self._place(), *alone, variables={"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+        )
+        for pin in request.against:
+            self._uv.install_pinned(pin, [*self._place(), *(["--only-binary=:all:"] * self.machine.is_emulated)])
         if not (wheel.metadata.requires or request.requirements):
             return
         options = ["--resolution=lowest-direct"] if request.lowest else []
@@ -82,7 +85,8 @@ class Environment:
         if pins := list(self._pins(request)):
             files.write_text(self.folder / "siblings.txt", "\n".join(pins))
             options.append("--constraint=siblings.txt")
-        self.add([*_dependencies(wheel, request.extras), *request.requirements], options)
+        pinned = (pin.requirement for pin in request.against)
+        self.add([*_dependencies(wheel, request.extras), *pinned, *request.requirements], options)
 
     def add(self, requirements: Collection[str], options: Sequence[str] = ()) -> None:
         if requirements:
@@ -90,13 +94,12 @@ class Environment:
             listed = self.folder / "requirements.txt"
             files.write_text(listed, "\n".join(requirements))
             try:
-                self._uv("pip", "install", *self._place(), *package_index.uv_options(), *options, "-r", listed.name)
+                self._uv.install(*self._place(), *options, "-r", listed.name)
             finally:
                 listed.unlink()
 
     def versions(self) -> dict[str, str]:
-        found = (path.stem.partition("-") for path in self.site.glob("*.dist-info"))
-        return {canonicalize_name(name): version for name, _, version in sorted(found)}
+        return versions_in(self.site)
 
     def built_without_a_compiler(self) -> list[str]:
         built = (mark.parent for mark in self.site.glob("*.dist-info/uv_build.json"))
@@ -128,7 +131,9 @@ class Environment:
             return ["--python", python_in(self.folder / "environment")]
         options: list[str | Path] = ["--target", self.site, f"--python-version={self.python.version.rstrip('t')}"]
         options += [f"--python-platform={self.machine.uv_platform}"] if self.machine.uv_platform else []
-        return [*options, "--python", self.machine.stand_in_for(self.python, self._log).executable]
+        runs_here = self.machine.conda_platform is None
+        stand_in = self.python if runs_here else interpreters.stand_in_for(self.python.version, self._log)
+        return [*options, "--python", stand_in.executable]
 
     def _pins(self, request: Request) -> Iterator[str]:
         """Pin the sibling wheels that fit, or a later release from the index would take their place."""
@@ -141,18 +146,6 @@ class Environment:
                 if name not in taken and other.admits(self.python.version) and self.machine.runs(other.target):
                     taken.add(name)
                     yield f"{name} @ {other.file.as_uri()}"
-
-    def _uv(self, *arguments: str | Path, alone: bool = False) -> None:
-        """`alone` leaves out the user's indexes, with their credentials."""
-        variables = {name: value for name, value in environment_for_helpers().items() if not name.startswith("UV_")}
-        if alone:
-            variables |= {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
-        else:
-            variables |= package_index.uv_variables()
-        # A hard link would let a package that edits its own files change the cached ones.
-        variables |= {"UV_LINK_MODE": "copy", "UV_CACHE_DIR": os.fspath(cache.root() / "downloads")}
-        variables = {name: value for name, value in variables.items() if name not in _NOT_FOR_UV}
-        self._log.run([find_uv_bin(), "--no-python-downloads", "--no-progress", *arguments], self.folder, variables)
 
 
 def _dependencies(wheel: Wheel, extras: Sequence[str]) -> Iterator[str]:

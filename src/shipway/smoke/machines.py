@@ -9,12 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shipway.errors import BuildError, MissingToolError, ToolError
-from shipway.host import cache, conda_forge, interpreters, tools
+from shipway.host import cache, conda_forge, tools
 from shipway.host.environment import inherited_environment
 from shipway.host.processes import Log, output_of
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.platforms import Platform, host_platform
-from shipway.pipeline.pythons import Interpreter, is_free_threaded
 from shipway.rules.system_libraries import is_system_library
 from shipway.rules.targets import Target
 from shipway.rules.trial_results import THIS_MACHINE
@@ -47,14 +46,6 @@ class Machine:
         if target is None or own is None:
             return target is None
         return (target.os, target.musl) == (own.os, own.musl) and own.arch in target.arches
-
-    def stand_in_for(self, python: Interpreter, log: Log) -> Interpreter:
-        """Return a Python that uv can start here, and from which it takes the ABI of this machine's `python`."""
-        if self.conda_platform is None:
-            return python
-        if not is_free_threaded(python.version):
-            return interpreters.this_python()
-        return interpreters.find_python(python.version) or interpreters.from_conda_forge(python.version, log)
 
     def path(self, path: Path) -> str:
         return f"Z:{path}" if self.name == "wine" else str(path)

@@ -9,10 +9,11 @@ import dependency_groups
 from shipway import files
 from shipway.errors import BuildError, MissingToolError, ToolError
 from shipway.host.processes import Log
-from shipway.pipeline.accelerators import ACCELERATORS
+from shipway.pipeline.accelerators import ACCELERATORS, says_there_is_no_gpu
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.dotnet import PROJECT_SUFFIXES
 from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.pins import Pin
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.project_files import read_toml
 from shipway.pipeline.pythons import Interpreter
@@ -40,6 +41,7 @@ class Subject:
     origin: Origin
     sources: Sources | None
     """Set if a test names {project}, or is a .NET program."""
+    against: tuple[Pin, ...]
 
 
 class Runner:
@@ -109,7 +111,8 @@ class Runner:
             requirements = (*case.needs.requires, *_in_groups(case.needs.groups, subject.pipeline.project_folder))
             wheel, extras = read_wheel(subject.package), case.needs.extras
             environment = Environment(python, machine, Path(tempfile.mkdtemp(dir=self._work)), self._log)
-            environment.install(Request(wheel, subject.siblings, requirements, extras, subject.origin.index_url))
+            index = subject.origin.index_url
+            environment.install(Request(wheel, subject.siblings, requirements, extras, index, against=subject.against))
             return environment.installation()
         nuget.require_runtime(machine)
         if case.program not in self._consumers:
@@ -148,6 +151,9 @@ class Runner:
         except BuildError as error:
             if shortcoming := shortcoming_of_wine(str(error)):
                 return case.result("not run", reason=shortcoming)
+            no_gpu = accelerator and says_there_is_no_gpu(str(error)) and why_no_gpu(accelerator.name, machine)
+            if no_gpu and not case.gpu:
+                return case.result("not run", reason=no_gpu)
             return case.result("failed", machine.name, str(error))
         return case.result("passed", machine.name)
 

@@ -8,7 +8,7 @@ from shipway.host.processes import Log
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.runners import Version
-from shipway.pipeline.spec import Container
+from shipway.pipeline.spec import Container, Toolchain
 from shipway.sources.staging import Sources
 
 
@@ -65,6 +65,10 @@ class Toolkit(Protocol):
     def in_container(self, cell: Cell, usual_image: str, sources: Sources, log: Log) -> tuple[Container, Recipe]:
         """Return a container that has the toolkit, and what points a build at it there."""
         return Container(usual_image), Recipe()
+
+    def version_for(self, cell: Cell, toolchain: Toolchain) -> str | None:
+        """Return the version of the toolkit in a cell's toolchain, if that is known before the build."""
+        return None
 
     def ci_needs(self, cell: Cell) -> CiNeeds:
         return CiNeeds()

@@ -8,7 +8,7 @@ from typing import Literal
 
 from shipway.host.processes import Ending
 from shipway.pipeline import baselines
-from shipway.pipeline.accelerators import accelerator_of, is_gpu_driver
+from shipway.pipeline.accelerators import accelerator_of, is_gpu_driver, says_there_is_no_gpu
 from shipway.pipeline.platforms import host_platform
 from shipway.rules.system_libraries import is_system_library
 from shipway.rules.trial import FIXES
@@ -102,6 +102,8 @@ class Diagnosis:
             told = replace(cause, words=self._words(raised))
             if found := self._of_a_library(step, raised, told) or self._of_a_module(step, raised, told):
                 return found
+        if any(says_there_is_no_gpu(raised.text) for raised in attempt.raised):
+            return excused(cause, "wants a GPU")
         if not step.is_top and re.search(rf"partially initialized module '{re.escape(step.module)}'", last.text):
             return excused(cause, "is part of a circle of imports, and cannot be the first")
         if step in self.contents.main_packages or step.is_extension or step.script:

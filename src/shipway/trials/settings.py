@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shipway.pipeline.flags import join
+from shipway.pipeline.pins import Pin
 from shipway.rule_ids import TRIALS
 from shipway.secrets import hide_in_command
 
@@ -20,6 +21,7 @@ class Settings:
     requirements: tuple[str, ...] = ()
     """What the commands need beside the package."""
     siblings: tuple[Path, ...] = ()
+    against: tuple[Pin, ...] = ()
     external: tuple[str, ...] = ()
     baselines: tuple[str, ...] = ()
     timeout: float = 60

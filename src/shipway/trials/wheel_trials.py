@@ -16,6 +16,7 @@ from shipway import files
 from shipway.errors import BuildError, MissingToolError, ToolError
 from shipway.host.processes import Log
 from shipway.pipeline import baselines
+from shipway.pipeline.accelerators import says_there_is_no_gpu
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.rules.trial import FIXES
 from shipway.rules.trial_results import THIS_MACHINE, Problem, Trial
@@ -191,6 +192,7 @@ class WheelTrials:
             () if lowest else settings.requirements,
             lowest=lowest,
             from_source=clean.built_without_a_compiler() if clean else (),
+            against=settings.against,
         )
         try:
             environment = Environment(python, machine, self._folder(), self._log)
@@ -229,7 +231,9 @@ class WheelTrials:
                 continue
             if lack := shortcoming_of_wine(ending.output.tail):
                 raise MissingToolError(lack)
-            if ending.status:
+            if ending.status and says_there_is_no_gpu(ending.output.tail):
+                yield Problem("note", f"{shown}, as it needs a GPU.", "run it on a machine that has one")
+            elif ending.status:
                 fix = fix_for_death(ending) if ending.status < 0 else FIXES["another fault"]
                 yield Problem("error", f"{shown}: it {ending.how}.", fix, ending.output.excerpt() or None)
 

@@ -33,7 +33,38 @@ exclude:
 {% endfor %}
 {% endif %}
 {% set cuda = clues.cuda() %}
-{% if cuda and cuda.switch %}
+{% set torch = clues.torch_extension() %}
+{% if torch %}
+# A PyTorch extension needs a wheel for each minor version of torch, which its local version names.
+# QUESTION: which versions do you support? Give torch an "index" to choose among its builds for the CPU and for CUDA.
+variants:
+{% if not cuda or torch.cpu or torch.gpu or cuda.switch %}
+  "pt{torch.digits}_cpu":
+    matrix: {torch: ["{{ torch_version }}"]}
+    local: "pt{torch.digits}cpu"
+    build-against: {torch: "{torch}"}
+{% if torch.cpu %}
+    environment: {{ torch.cpu | variables }}
+{% elif cuda and cuda.switch and not torch.gpu %}
+    cmake: {{ cuda.switch.cpu | variables }}
+{% endif %}
+{% endif %}
+{% if cuda %}
+  "pt{torch.digits}_cu{cuda.digits}":
+    matrix: {torch: ["{{ torch_version }}"], cuda: ["{{ torch_cuda }}"]}
+    local: "pt{torch.digits}cu{cuda.digits}"
+    build-against: {torch: "{torch}"}
+    accelerator: cuda
+    cuda: "{cuda}"
+    # The GPUs that have to be covered. The gate fails the build if one is not.
+    architectures: [80, 90]
+{% if torch.gpu %}
+    environment: {{ torch.gpu | variables }}
+{% elif cuda.switch %}
+    cmake: {{ cuda.switch.gpu | variables }}
+{% endif %}
+{% endif %}
+{% elif cuda and cuda.switch %}
 {% if cuda.switch.question %}
 # QUESTION: {{ cuda.switch.question }}
 {% endif %}

@@ -8,7 +8,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from shipway import files
+from shipway.builders.against import stand_in_wheels
 from shipway.builders.build_environment import built_against
 from shipway.builders.cibuildwheel import settings
 from shipway.builders.cibuildwheel.identifiers import identifier
@@ -17,11 +20,12 @@ from shipway.builders.steps import runner
 from shipway.builders.steps.sharing import Home
 from shipway.errors import BuildError
 from shipway.host.processes import run_in_terminal
+from shipway.pipeline.project import requirement_name
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.spec import CONTAINER_SOURCES, CONTAINER_STEPS, BuildSpec
 from shipway.secrets import environment_for_helpers
 
-_OWN_WHEELS = ".shipway-wheels"
+_OWN_WHEELS, _STAND_INS = ".shipway-wheels", ".shipway-against"
 _RUNNER, _SHELL = "/opt/shipway-runner", "/opt/shipway-shell"
 
 
@@ -61,7 +65,7 @@ def shell(job: Job, command: Sequence[str]) -> int:
 
 
 def _run(job: Job, arguments: Sequence[str] = (), hold: str = "", meanwhile: Callable[[], None] = lambda: None) -> None:
-    spec = replace(job.spec, recipe=job.spec.recipe.then(_own_wheels(job)))
+    spec = replace(job.spec, recipe=job.spec.recipe.then(_own_wheels(job)).then(_dependencies(job)))
     with ExitStack() as stack:
         home, before_all = None, ""
         if spec.in_container and spec.steps:
@@ -117,3 +121,18 @@ def _own_wheels(job: Job) -> Recipe:
     files.write_text(folder / "constraints.txt", "".join(lines))
     names = ("PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "UV_CONSTRAINT", "UV_BUILD_CONSTRAINT")
     return Recipe(flags={name: [(seen / "constraints.txt").as_uri()] for name in names})
+
+
+def _dependencies(job: Job) -> Recipe:
+    """Have pip add the stand-ins of `build-against` to the build environment, in place of the project's own choice."""
+    if not job.spec.against:
+        return Recipe()
+    folder = job.spec.staged_root / _STAND_INS
+    seen = CONTAINER_SOURCES / _STAND_INS if job.spec.in_container else folder
+    lines = (f"{(seen / wheel.name).as_uri()}\n" for wheel in stand_in_wheels(job.spec, folder))
+    files.write_text(folder / "requirements.txt", "".join(lines))
+    pinned, file = {pin.name for pin in job.spec.against}, job.backend_folder / "pyproject.toml"
+    for text in (text for text in job.spec.requirements.texts if requirement_name(text) in pinned):
+        if file.is_file() and job.spec.toolchain.versions[requirement_name(text)] not in Requirement(text).specifier:
+            file.write_bytes(file.read_bytes().replace(text.encode(), requirement_name(text).encode()))
+    return Recipe(flags={"PIP_REQUIREMENT": [(seen / "requirements.txt").as_uri()]})

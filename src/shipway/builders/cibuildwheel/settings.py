@@ -85,6 +85,9 @@ def environment_for(
         "config-settings": _TABLE.format_table(_merged(_TABLE.parse_table(own["config-settings"]), spec.recipe)),
         "repair-wheel-command": _repair_command(spec, own["repair-wheel-command"]),
     }
+    if spec.against:
+        # Only pip reads the variable that adds these to the build environment, and uv does not.
+        changed["build-frontend"] = "build"
     image = {}
     if container:
         engine = engine_of(spec)

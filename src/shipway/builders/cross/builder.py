@@ -10,7 +10,7 @@ from shipway.builders import local
 from shipway.builders.builder import Builder
 from shipway.builders.job import Request
 from shipway.host import tools
-from shipway.pipeline import pythons
+from shipway.pipeline import pythons, pytorch
 from shipway.pipeline.backends import BACKENDS, backend_named
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
@@ -30,6 +30,10 @@ class CrossBuilder(Builder):
             able = ", ".join(other for other, known in BACKENDS.items() if known.cross_compiles)
             return f"the cross builder compiles C and C++ through {able}, not {name}. {elsewhere}"
         build_files = _main_build_files(cell, pipeline)
+        if pipeline.release.built_against(cell.variant) or pytorch.BUILDS_AN_EXTENSION.search(build_files):
+            return (
+                f"this project imports and links a dependency as it builds, which a cross build cannot do. {elsewhere}"
+            )
         if beyond := _beyond_zig(build_files):
             return f"the cross builder only compiles C and C++, and this project {beyond}. {elsewhere}"
         if cell.target.arch == "universal2" or pythons.is_pypy(str(cell.python)):

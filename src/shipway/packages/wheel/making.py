@@ -61,3 +61,5 @@ def _make_variant(job: Job, tree: WheelTree) -> None:
             tree, {release.distribution_name(v): str(release.nightly_version(v)) for v in release.settings.variants}
         )
     job.note(variants.rename(tree, job.cell.name, release.settings.variants[variant], release.nightly_version(variant)))
+    for pin in job.spec.against:
+        job.note(variants.require(tree, pin, job.spec.toolchain.versions[pin.name]))

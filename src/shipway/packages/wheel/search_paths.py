@@ -1,4 +1,4 @@
-"""Where a wheel's binaries look for libraries: never on the build machine, and in the wheels of a GPU's runtime."""
+"""Where a wheel's binaries look for libraries: never on the build machine, and in its dependencies' folders."""
 
 import posixpath
 import re
@@ -38,20 +38,27 @@ def drop_the_build_machines(tree: WheelTree, job: Job) -> None:
 
 
 def reach_runtime_wheels(tree: WheelTree, job: Job) -> Iterator[str]:
-    """Let the binaries find the runtime that the wheel's requirements install. Yields notes for the user."""
-    if (accelerator := ACCELERATORS.get(job.cell.accelerator or "")) is None:
+    """Let the binaries find the libraries that the wheel's requirements install. Yields notes for the user."""
+    accelerator, supplied = ACCELERATORS.get(job.cell.accelerator or ""), job.spec.supplied
+    if not (accelerator or supplied):
         return
     requires = re.findall(r"(?m)^Requires-Dist: *(.*)", (tree.dist_info / "METADATA").read_text(encoding="utf-8"))
+
+    def folders_of(library: str) -> list[str]:
+        if library in supplied:
+            return [supplied[library]]
+        return accelerator.runtime_from_wheels(library, requires) if accelerator else []
+
     binaries = list(tree.images())
     packed = {file.name for file, _ in binaries}
     for file, image in binaries:
         names = (need.name for need in image.linkage.needs if need.name not in packed)
-        if not (
-            needed := {name: found for name in names if (found := accelerator.runtime_from_wheels(name, requires))}
-        ):
-            continue
-        if image.format != "elf":
-            yield f"{file.name} needs {min(needed)}. On Windows, the package has to call os.add_dll_directory for it"
+        needed = {name: folders for name in names if (folders := folders_of(name))}
+        if image.format != "elf" or not needed:
+            # A dependency that it is built against loads its own libraries, once the package imports it.
+            if runtime := needed.keys() - supplied.keys():
+                advice = "On Windows, the package has to call os.add_dll_directory for it"
+                yield f"{file.name} needs {min(runtime)}. {advice}"
             continue
         here = re.sub(r"^[^/]+\.data/(plat|pure)lib", ".", file.parent.relative_to(tree.folder).as_posix())
         wheels = [f"$ORIGIN/{posixpath.relpath(f'/{f}', f'/{here}')}" for folders in needed.values() for f in folders]

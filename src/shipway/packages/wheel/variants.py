@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 from shipway.errors import BuildError
 from shipway.packages.wheel.tree import WheelTree
 from shipway.pipeline.model.builds import Variant
+from shipway.pipeline.pins import Pin
 from shipway.pipeline.versions import with_label
 
 
@@ -65,6 +66,32 @@ def pin(tree: WheelTree, versions: Mapping[str, str]) -> None:
     file.write_text(
         re.sub(r"(?m)^Requires-Dist: *(.*)", pinned, headers) + blank + description, encoding="utf-8", newline="\n"
     )
+
+
+def require(tree: WheelTree, pin: Pin, built_with: str) -> list[str]:
+    """Make the wheel require the series that it was built against. Returns notes for the user."""
+    # A local label names one index's build, which other indexes refuse in a requirement.
+    wanted, notes = SpecifierSet(pin.specifier.partition("+")[0]), []
+    is_required = False
+
+    def pinned(line: re.Match[str]) -> str:
+        nonlocal is_required
+        if canonicalize_name((requirement := Requirement(line[1])).name) != pin.name:
+            return line[0]
+        is_required |= "extra" not in str(requirement.marker)
+        fits = requirement.specifier.contains(built_with, prereleases=True)
+        if not fits:
+            notes.append(f"the project requires {line[1]}, and this wheel {pin.name}{wanted}")
+        if not (fits and any(part.operator == "==" and "*" not in part.version for part in requirement.specifier)):
+            requirement.specifier, requirement.url = wanted, None
+        return f"Requires-Dist: {requirement}"
+
+    file = tree.dist_info / "METADATA"
+    headers, blank, description = file.read_text(encoding="utf-8").partition("\n\n")
+    headers = re.sub(r"(?m)^Requires-Dist: *(.*)", pinned, headers).rstrip("\n")
+    headers += "" if is_required else f"\nRequires-Dist: {pin.name}{wanted}"
+    file.write_text(headers + (blank or "\n") + description, encoding="utf-8", newline="\n")
+    return notes
 
 
 def _replacing(headers: str, name: str, new: Requirement | None) -> str:

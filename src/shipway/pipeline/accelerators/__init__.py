@@ -1,5 +1,7 @@
 """The accelerators that a variant can target."""
 
+import re
+
 from shipway.pipeline.accelerators.accelerator import Accelerator
 from shipway.pipeline.accelerators.cuda import CUDA
 from shipway.pipeline.platforms import PLATFORMS
@@ -58,3 +60,7 @@ def accelerator_of(library: str) -> Accelerator | None:
 
 def is_gpu_driver(library: str) -> bool:
     return any(accelerator.is_driver(library) for accelerator in ACCELERATORS.values())
+
+
+def says_there_is_no_gpu(output: str) -> bool:
+    return any(re.search(accelerator.no_gpu_errors, output) for accelerator in ACCELERATORS.values())

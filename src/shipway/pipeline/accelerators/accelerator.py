@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shipway.pipeline.platforms import OS_TITLES, PLATFORMS, Platform
@@ -38,6 +39,8 @@ class Accelerator:
     """The compiler of its device code, if the gate can read that code."""
     drivers: str = "(?!)"
     """A pattern for the start of the file names of its driver's libraries."""
+    no_gpu_errors: str = "(?!)"
+    """A pattern for what a program prints when it finds no driver or no GPU."""
 
     def is_driver(self, library: str) -> bool:
         """Whether a library comes with a GPU's driver, so that no package can bring it."""
@@ -72,6 +75,10 @@ class Accelerator:
     def recipe(self, spec: BuildSpec) -> Recipe:
         """Return the flags and variables that carry a cell's configuration to the device compiler."""
         return Recipe()
+
+    def check_dependency(self, name: str, version: str, folder: Path, toolkit: str) -> list[str]:
+        """Raise BuildError if a dependency that is installed in `folder` does not fit the toolkit. Returns notes."""
+        return []
 
     def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
         return {}

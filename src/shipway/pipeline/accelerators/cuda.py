@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from shipway.pipeline import pytorch
 from shipway.pipeline.accelerators.accelerator import Accelerator
 from shipway.pipeline.recipe import Recipe
 
@@ -48,7 +50,12 @@ class Cuda(Accelerator):
         if spec.on_windows and "CMAKE_GENERATOR" not in cell.environment:
             # The Visual Studio generator ignores CUDACXX, and needs a toolkit that is integrated into Visual Studio.
             variables |= {"CMAKE_GENERATOR": "Ninja", "CMAKE_GENERATOR_PLATFORM": ""}
-        return Recipe({}, variables, {"NVCC_APPEND_FLAGS": optimized if configuration.optimized else ["-G", "-g"]})
+        # nvcc passes this level on to the host's compiler, which it otherwise leaves at -O0.
+        flags = {"NVCC_APPEND_FLAGS": optimized if configuration.optimized else ["-G", "-g"]}
+        return Recipe({}, variables, flags).then(pytorch.cuda_recipe(spec))
+
+    def check_dependency(self, name: str, version: str, folder: Path, toolkit: str) -> list[str]:
+        return pytorch.check_cuda(folder, version, toolkit) if name == pytorch.NAME else []
 
     def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
         return {"nvcc": recipe.flags["NVCC_APPEND_FLAGS"]}
@@ -78,5 +85,7 @@ CUDA = Cuda(
     packages=r"nvidia[-_.](?!ml)|cuda[-_.]toolkit|cupy[-_.]cuda",
     cmake_architectures="CMAKE_CUDA_ARCHITECTURES",
     compiler="nvcc",
+    no_gpu_errors=r"(libcuda\.so|libnvidia-ml\.so)\S*: cannot open|nvcuda\.dll|Found no NVIDIA driver|No CUDA GPUs are"
+    r"|CUDA driver version is insufficient|no CUDA-capable device|cudaError(NoDevice|InsufficientDriver)",
     drivers=r"libcuda\.so|libnvidia-|libnvcuvid|nvcuda\.dll|nvml\.dll",
 )

@@ -44,6 +44,18 @@ class VariantNuGet(Section):
     """Whether each runtime id gets a package of its own, NAME.RID, on all of which the variant's then depends."""
 
 
+class BuiltAgainst(Section):
+    version: fields.PinnedVersion
+    """One or two numbers stand for a series: 2.13 means 2.13.*."""
+    index: Text | None = None
+    """An index, or a folder relative to the project, that serves this dependency and its needs."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_version_alone(cls, data: Any) -> Any:
+        return {"version": data} if isinstance(data, str) else data
+
+
 class Variant(BuildSettings):
     name: Text | None = None
     """The distribution's name, in which {name} and {variant} are replaced."""
@@ -58,6 +70,8 @@ class Variant(BuildSettings):
     """Added to this variant's requirements. {version} is the release's."""
     replace_dependencies: dict[Text, fields.Dependency | None] = added_later({})
     """What takes the place of one of the project's requirements. Null removes it."""
+    build_against: dict[fields.ProjectName, BuiltAgainst] = added_later({})
+    """Dependencies whose version the build gets, the wheel requires, and the tests and trials run on."""
     local: fields.LocalLabel | None = added_later(None)
     """A local label for the version: cu129 makes it 1.2.0+cu129."""
     project: fields.RelativePath | None = added_later(None)

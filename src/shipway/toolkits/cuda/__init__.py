@@ -11,12 +11,14 @@ from shipway.host.processes import Log
 from shipway.host.tool_variables import tool_variables
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.recipe import Recipe
-from shipway.pipeline.spec import Container
+from shipway.pipeline.spec import Container, Toolchain
 from shipway.sources.staging import Sources
 from shipway.toolkits.cuda import containers, installations, releases
 from shipway.toolkits.toolkit import CiJob, CiNeeds, Installation, Toolkit
 
-_LIBRARIES = re.compile(rb"cublas|cufft|curand|cusolver|cusparse|nvrtc|nvjitlink|nvjpeg|cufile|\bnpp[a-z]*\b", re.I)
+_LIBRARIES = re.compile(
+    rb"cublas|cufft|curand|cusolver|cusparse|nvrtc|nvjitlink|nvjpeg|cufile|ATen/cuda|\bnpp[a-z]*\b", re.I
+)
 _BUILD_FILE = re.compile(r".*(\.(cuh?|cc?|cpp|h|hpp|cmake|pyx?)|CMakeLists\.txt|meson\.build)")
 _HOST_CODE = re.compile(
     rb"(?i:\b(?:project|enable_language|add_languages)\s*\()(?:[^)]*[\s,\[])?'?(?:CUDA|cuda(?='))'?[\s,)\]]|CUDAExtension"
@@ -39,6 +41,8 @@ class CudaToolkit(Toolkit):
             return None if fits else f"the compiler that the pipeline names is not the nvcc of CUDA {cell.cuda}"
         if installations.installed(cell.cuda, tool_variables(cell)) or installations.can_fetch(cell.cuda):
             return None
+        if releases.find_release(cell.cuda) is None:
+            return f"CUDA {cell.cuda} is missing, and {releases.why_unavailable(cell.cuda)}. Install it from NVIDIA"
         return f"CUDA {cell.cuda} is missing: install it, or micromamba, which fetches versions 12 and 13"
 
     def cross_obstacle(self, cell: Cell, build_files: bytes) -> str | None:
@@ -59,6 +63,12 @@ class CudaToolkit(Toolkit):
         if _has_own_image(cell, usual_image):
             return Container(usual_image), Recipe()
         return containers.with_toolkit(cell, usual_image, _libraries_named_in(sources), log)
+
+    def version_for(self, cell: Cell, toolchain: Toolchain) -> str | None:
+        if (nvcc := toolchain.programs.get("nvcc")) and (release := installations.release_of(nvcc)):
+            return f"{release[0]}.{release[1]}"
+        in_the_image = re.search(r"_cuda(\d+)_(\d+)", toolchain.container.image) if toolchain.container else None
+        return cell.cuda or (f"{in_the_image[1]}.{in_the_image[2]}" if in_the_image else None)
 
     def ci_needs(self, cell: Cell) -> CiNeeds:
         version = cell.cuda or releases.DEFAULT_VERSION

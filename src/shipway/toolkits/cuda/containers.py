@@ -9,7 +9,7 @@ from shipway.pipeline.platforms import host_platform
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.spec import Container
 from shipway.toolkits.cuda import installations
-from shipway.toolkits.cuda.releases import DEFAULT_VERSION, CudaRelease, find_release
+from shipway.toolkits.cuda.releases import DEFAULT_VERSION, CudaRelease, find_release, why_unavailable
 
 _HOME = "/opt/shipway-cuda"
 _CONDA_PLATFORMS = {"x86_64": ("linux-64", "x86_64-linux"), "aarch64": ("linux-aarch64", "sbsa-linux")}
@@ -20,7 +20,7 @@ _IN_THE_IMAGES = {"cublas", "curand"}
 def with_toolkit(cell: Cell, usual_image: str, libraries: set[str], log: Log) -> tuple[Container, Recipe]:
     """`libraries` are those of the toolkit's that the sources name, such as cufft."""
     if (release := find_release(cell.cuda or DEFAULT_VERSION)) is None:
-        raise MissingToolError(f'neither an image nor conda-forge has CUDA {cell.cuda}: name an "image" that has')
+        raise MissingToolError(f'{why_unavailable(str(cell.cuda))}: name an "image" that has it')
     if not release.image:
         return _mounted(cell, usual_image, release, bool(libraries), log)
     major, minor = release.version

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -17,7 +18,9 @@ _OLDEST_GCC = 9
 def _packages(version: str, with_libraries: bool) -> list[str]:
     """A toolkit's parts have versions of their own, so only the release is named."""
     major, minor = version_of(version)
-    rest = ["cuda-libraries-dev"] if with_libraries else ["cuda-cudart-dev", "cuda-driver-dev", "cuda-cccl"]
+    # On Windows the driver's import library comes with the runtime's.
+    driver = [] if sys.platform == "win32" else ["cuda-driver-dev"]
+    rest = ["cuda-libraries-dev"] if with_libraries else ["cuda-cudart-dev", *driver, "cuda-cccl"]
     return [f"cuda-version={major}.{minor}", "cuda-nvcc-impl", "cuda-cudart-static", *rest]
 
 

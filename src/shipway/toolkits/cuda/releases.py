@@ -57,6 +57,13 @@ def find_release(text: str) -> CudaRelease | None:
     return next((release for release in RELEASES if release.version == version), None)
 
 
+def why_unavailable(version: str) -> str:
+    cause = f"neither an image nor conda-forge has CUDA {version}"
+    if version_of(version) < RELEASES[0].version:
+        cause += " (before 12.0, conda-forge has only its libraries and a wrapper, and not the compiler nvcc itself)"
+    return cause
+
+
 def compiles_for(release: CudaRelease, architecture: str) -> bool:
     """`architecture` is as a pipeline writes it. Only what is sure to be refused gives False."""
     target = architecture.partition("-")[0]
@@ -71,7 +78,7 @@ def compiles_for(release: CudaRelease, architecture: str) -> bool:
 def faults(version: str, architectures: Sequence[str]) -> Iterator[str]:
     """Say why this version cannot be had or cannot compile for these GPUs, and name the nearest that can."""
     if (release := find_release(version)) is None:
-        yield f'neither an image nor conda-forge has CUDA {version}. Use cuda: "{_nearest(version, RELEASES)}"'
+        yield f'{why_unavailable(version)}. Use cuda: "{_nearest(version, RELEASES)}"'
     elif refused := [name for name in architectures if not compiles_for(release, name)]:
         able = [other for other in RELEASES if all(compiles_for(other, name) for name in architectures)]
         way_out = f'Use cuda: "{_nearest(version, able)}"' if able else "Split them over two variants"

@@ -1,0 +1,150 @@
+"""The dependencies under `build-against`: one folder that cells share, and how a build environment comes to see it.
+
+The folder is filled on this machine, even for a container, which mounts it. A build environment gets a small wheel in
+each dependency's place, which only points to the folder. That meets a backend's own requirement without a download.
+"""
+
+import os
+import re
+import shutil
+import zipfile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from shipway import files
+from shipway.builders.job import Request
+from shipway.errors import MissingToolError
+from shipway.host import cache, interpreters
+from shipway.host.package_index import local_path
+from shipway.host.uv import Uv
+from shipway.host.virtual_environments import versions_in
+from shipway.pipeline import pytorch
+from shipway.pipeline.accelerators import ACCELERATORS
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.loading import Release
+from shipway.pipeline.pins import LINKS, Pin
+from shipway.pipeline.spec import CONTAINER_AGAINST, BuildSpec, Toolchain
+from shipway.sizes import format_size
+from shipway.toolkits import toolkit_for
+from shipway.wording import plural
+
+_LIBRARY = re.compile(r"lib[\w.+-]+\.(so(\.\d+)*|dylib)|[\w.+-]+\.dll")
+
+
+def with_dependencies(spec: BuildSpec, request: Request, toolchain: Toolchain) -> tuple[BuildSpec, Toolchain]:
+    """Install them, once, and return the specification with their exact versions and their libraries."""
+    if not spec.against:
+        return spec, toolchain
+    folder = _installed(spec, request, toolchain)
+    versions = versions_in(folder)
+    exact = tuple(replace(pin, version=versions[pin.name], index=None, is_exact=True) for pin in spec.against)
+    supplied = {file.name: file.parent.relative_to(folder).as_posix() for file in _libraries_in(folder)}
+    toolchain = replace(toolchain, versions=toolchain.versions | {pin.name: pin.version for pin in exact})
+    if container := toolchain.container:
+        volumes = (*container.volumes, f"{folder}:{CONTAINER_AGAINST}:ro")
+        toolchain = replace(toolchain, container=replace(container, volumes=volumes))
+    accelerator = ACCELERATORS.get(spec.cell.accelerator or "")
+    if accelerator and (toolkit := toolkit_for(accelerator.name).version_for(spec.cell, toolchain)):
+        notes = [n for pin in exact for n in accelerator.check_dependency(pin.name, pin.version, folder, toolkit)]
+        toolchain = replace(toolchain, recipe=replace(toolchain.recipe, notes=(*toolchain.recipe.notes, *notes)))
+    unbundled = (*spec.unbundled, *supplied) if spec.cell.compiles else spec.unbundled
+    return replace(spec, against_folder=folder, supplied=supplied, unbundled=unbundled), toolchain
+
+
+def _installed(spec: BuildSpec, request: Request, toolchain: Toolchain) -> Path:
+    project, log = request.sources.root / request.sources.project, request.log
+    pins = [pin.located(project) for pin in spec.against]
+    version = toolchain.python.version if toolchain.python else str(spec.cell.python)
+    target = [] if toolchain.python else [f"--python-version={re.sub('[a-z]', '', version)}", "--only-binary=:all:"]
+    if spec.in_container:
+        platform = spec.cell.target
+        arch = platform.python_platform.partition("-")[2]
+        target.append(f"--python-platform={arch}-{'unknown-linux-musl' if platform.musl else 'manylinux_2_28'}")
+    settings = spec.requirements.pip_settings
+
+    def install(folder: Path) -> None:
+        _refuse_a_full_disk(pins, spec.cell)
+        folder.mkdir()
+        python = toolchain.python or interpreters.stand_in_for(version, log)
+        uv = Uv(folder, log, tuple(settings.items()))
+        for pin in pins:
+            log.step(f"installing {pin.requirement} to build against, once")
+            uv.install_pinned(pin, ["--target", folder, "--python", python.executable, *target])
+        _link_for_linkers(folder)
+
+    return cache.prepared(
+        f"against-{files.digest([pins, version, target, settings, _listings(pins)])[:12]}", log, install
+    )
+
+
+def _listings(pins: Iterable[Pin]) -> list[object]:
+    """A folder of wheels can be edited at any time, unlike a released version."""
+    folders = (local_path(pin.index) for pin in pins if pin.index)
+    wheels = (file for folder in folders if folder for file in sorted(folder.rglob("*.whl")))
+    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in wheels]
+
+
+def _libraries_in(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if name not in (LINKS, "__pycache__", "include"))
+        yield from (
+            Path(parent, name) for name in sorted(names) if _LIBRARY.fullmatch(name) and ".cpython-" not in name
+        )
+
+
+def _link_for_linkers(folder: Path) -> None:
+    """A wheel holds no links, so it has libcudart.so.13 without the libcudart.so that -lcudart looks for."""
+    (folder / LINKS).mkdir()
+    for file in _libraries_in(folder):
+        link = folder / LINKS / f"{file.name.partition('.so.')[0]}.so"
+        if ".so." in file.name and not link.exists():
+            link.hardlink_to(file)
+
+
+def stand_in_wheels(spec: BuildSpec, folder: Path) -> list[Path]:
+    """Write a wheel for each dependency that has its name and version, and only adds the shared folder to sys.path."""
+    folder.mkdir(parents=True, exist_ok=True)
+    wheels = []
+    for pin in spec.against:
+        version = spec.toolchain.versions[pin.name]
+        stem = f"{pin.name.replace('-', '_')}-{version}"
+        members = {
+            f"shipway_{stem.partition('-')[0]}.pth": f"import site; site.addsitedir({spec.places['against']!a})\n",
+            f"{stem}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {pin.name}\nVersion: {version}\n",
+            f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        }
+        wheels.append(folder / f"{stem}-py3-none-any.whl")
+        with zipfile.ZipFile(wheels[-1], "w") as archive:
+            record = "".join(f"{name},,\n" for name in (*members, f"{stem}.dist-info/RECORD"))
+            for name, text in (members | {f"{stem}.dist-info/RECORD": record}).items():
+                archive.writestr(name, text)
+    return wheels
+
+
+def disk_needed(release: Release, cells: Iterable[Cell]) -> str | None:
+    """Say how much disk these cells' dependencies take, where their size is known."""
+    sizes = {
+        (pin, cell.platform, cell.python): pytorch.disk_needed(cell.accelerator is not None)
+        for cell in cells
+        if cell.is_installed_by_pip
+        for pin in release.built_against(cell.variant)
+        if pin.name == pytorch.NAME
+    }
+    if not sizes:
+        return None
+    needed = f"{plural(len(sizes), 'installation')} of torch, of up to {format_size(sum(sizes.values()))} in all"
+    return f"These cells need {needed}. The cache's disk has {format_size(_free_bytes())} free."
+
+
+def _free_bytes() -> int:
+    return shutil.disk_usage(next(folder for folder in (cache.root(), *cache.root().parents) if folder.exists())).free
+
+
+def _refuse_a_full_disk(pins: Iterable[Pin], cell: Cell) -> None:
+    needed = pytorch.disk_needed(cell.accelerator is not None)
+    if any(pin.name == pytorch.NAME for pin in pins) and (free := _free_bytes()) < needed:
+        raise MissingToolError(
+            f"torch needs about {format_size(needed)}, and the cache's disk has {format_size(free)} free. "
+            "Run `shipway cache clean`, or set SHIPWAY_CACHE_DIR to a folder on a larger disk"
+        )

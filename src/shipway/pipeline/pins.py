@@ -1,0 +1,31 @@
+"""A dependency that a variant is built against."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+LINKS = ".shipway-links"
+"""The folder, beside the installed dependencies, that has their libraries under the names that a linker looks for."""
+
+
+@dataclass(frozen=True)
+class Pin:
+    name: str
+    version: str
+    index: str | None = None
+    is_exact: bool = False
+    """Whether this is the very version that a build got, and not what the pipeline states."""
+
+    @property
+    def specifier(self) -> str:
+        is_a_series = not self.is_exact and re.fullmatch(r"\d+(\.\d+)?", self.version)
+        return f"=={self.version}.*" if is_a_series else f"=={self.version}"
+
+    @property
+    def requirement(self) -> str:
+        return f"{self.name}{self.specifier}"
+
+    def located(self, project: Path) -> "Pin":
+        """Return the pin with a folder's path made absolute, since that is relative to the project."""
+        is_a_folder = self.index and "://" not in self.index
+        return replace(self, index=(project / str(self.index)).resolve().as_uri()) if is_a_folder else self

@@ -1,0 +1,107 @@
+"""All that shipway knows of PyTorch: its libraries, its builds for CUDA, and what torch.utils.cpp_extension reads."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shipway.errors import BuildError
+from shipway.pipeline.recipe import Recipe
+
+if TYPE_CHECKING:
+    from shipway.pipeline.spec import BuildSpec
+
+NAME = "torch"
+USUAL_VERSION, USUAL_CUDA = "2.14", "13.0"
+"""What `init` suggests: a recent torch, and the CUDA that its wheels on the public index are built for."""
+# Patterns for a library's name, without "lib" and its suffix.
+OWN_LIBRARIES = r"torch(_\w+)?|c10(_\w+)?"
+SUPPLIED_LIBRARIES = rf"{OWN_LIBRARIES}|shm|caffe2\w*|gomp|i?omp\w*|fbgemm|asmjit|msvcp140\w*"
+BUILDS_AN_EXTENSION = re.compile(rb"cpp_extension|find_package\s*\(\s*Torch\b")
+# Unpacked, with its dependencies. These were measured for 2.13 for the CPU, and for 2.14 with CUDA 13, on Linux.
+_BYTES_FOR_THE_CPU, _BYTES_FOR_A_GPU = 800_000_000, 5_500_000_000
+# Without a list, torch asks the build machine's GPU, and fails if there is none.
+_USUAL_ARCHITECTURES = ("75", "80", "90")
+_SWITCH = re.compile(
+    r"""(?:getenv|environ\.get|environ)\s*[(\[]\s*["'](\w+)["'][^)\n]*\)?(?:\.(?:lower|upper)\(\))?\s*(?:==\s*["'](\w+)["'])?"""
+)
+
+
+def disk_needed(is_accelerated: bool) -> int:
+    return _BYTES_FOR_A_GPU if is_accelerated else _BYTES_FOR_THE_CPU
+
+
+def architecture_list(architectures: Sequence[str]) -> str:
+    """Write CMake's names as torch does. As in torch's own wheels, only the newest plain one also gets PTX."""
+    parts = [re.split(r"(\d)([af]?)(?:-(\w+))?$", name) for name in architectures]
+    plain = [int(major + minor) for major, minor, suffix, form, _ in parts if not (suffix or form)]
+    listed: dict[str, str] = {}
+    for major, minor, suffix, form, _ in parts:
+        has_ptx = form == "virtual" or (not (suffix or form) and int(major + minor) == max(plain))
+        name = f"{major}.{minor}{suffix}"
+        listed[name] = f"{name}+PTX" if has_ptx else listed.get(name, name)
+    return ";".join(listed.values())
+
+
+def cuda_recipe(spec: BuildSpec) -> Recipe:
+    """Return what torch.utils.cpp_extension and torch's CMake files read, for a CUDA cell."""
+    cell, folder, nvcc = spec.cell, spec.places["against"], spec.toolchain.programs.get("nvcc")
+    is_pinned = any(pin.name == NAME for pin in spec.against)
+    variables: dict[str, str] = {}
+    paths: dict[str, list[str]] = {}
+    if architectures := cell.architectures or (_USUAL_ARCHITECTURES if is_pinned else ()):
+        variables["TORCH_CUDA_ARCH_LIST"] = architecture_list(architectures)
+    if nvcc and is_pinned:
+        home = Path(nvcc).resolve().parent.parent
+        variables["CUDA_HOME"] = home.as_posix()
+        # conda-forge's toolkit has its headers where only nvcc looks, and C++ files need them too.
+        if included := min(home.glob("targets/*/include"), default=None):
+            variables["CUDA_INC_PATH"] = included.as_posix()
+    if is_pinned and spec.against_folder and cell.target.os == "linux":
+        # torch's headers include those of cuBLAS and cuSPARSE, which its own dependencies have and a toolkit may lack.
+        headers = (path.relative_to(spec.against_folder) for path in spec.against_folder.glob("nvidia/*/include"))
+        paths["CPATH"] = [f"{folder}/{path.as_posix()}" for path in sorted(headers)]
+    stated = {name: value for name, value in variables.items() if name not in cell.environment}
+    return Recipe(variables=stated, paths={name: folders for name, folders in paths.items() if folders})
+
+
+def check_cuda(folder: Path, version: str, toolkit: str) -> list[str]:
+    """Raise BuildError if the torch in `folder` cannot be built against with this CUDA toolkit. Returns notes."""
+    file = folder / "torch" / "version.py"
+    stated = re.search(
+        r"""(?m)^cuda\b[^=\n]*= *['"]?([\d.]+|None)""", file.read_text("utf-8") if file.is_file() else ""
+    )
+    labelled = re.search(r"\+(?:cu(\d+)(\d)|cpu)$", version)
+    own = stated[1] if stated else labelled and (f"{labelled[1]}.{labelled[2]}" if labelled[1] else "None")
+    if not own:
+        return []
+    way_out = f'Under "build-against", give torch an "index" that has its builds for CUDA {toolkit}'
+    if own == "None":
+        raise BuildError(f"torch {version} is built for the CPU alone, and this variant for CUDA {toolkit}. {way_out}")
+    if own.split(".")[0] != toolkit.split(".")[0]:
+        cause = f"torch {version} is built for CUDA {own}, and this variant's toolkit is CUDA {toolkit}"
+        raise BuildError(f'{cause}. {way_out}, or set cuda: "{own}"')
+    is_same = own.split(".")[:2] == toolkit.split(".")[:2]
+    return [] if is_same else [f"torch {version} is built for CUDA {own}, and this wheel with CUDA {toolkit}"]
+
+
+@dataclass(frozen=True)
+class Switches:
+    """The environment variables with which a setup.py is told to build for the CPU or for CUDA."""
+
+    cpu: dict[str, str]
+    gpu: dict[str, str]
+
+
+def find_switches(setup: str) -> Switches:
+    read = {name: value or "1" for name, value in reversed(_SWITCH.findall(setup))}
+
+    def shortest(pattern: str) -> dict[str, str]:
+        names = sorted((name for name in read if re.fullmatch(pattern, name)), key=len)
+        return {name: read[name] for name in names[:1]}
+
+    cpu = shortest(r"\w*((ONLY|FORCE)_CPU|CPU_ONLY|(NO|DISABLE|WITHOUT|SKIP)_CUDA)\w*")
+    return Switches(cpu, shortest(r"(\w*_)?(FORCE|WITH|USE|BUILD|ENABLE)_CUDA(_EXT\w*)?"))
