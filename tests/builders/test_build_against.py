@@ -169,6 +169,7 @@ def test_the_refusal_of_cuda_11_says_why(tmp_path):
         (["torch==2.11.*"], "libc10.so", "_ZN3c105ErrorC2Ev", False),
         (["torch>=2.6"], "libtorch_cpu.so", "aoti_torch_get_dim", False),
         (["torch>=2.6"], "libtorch_cpu.so", "_ZSt21ios_base_library_initv", False),
+        (["torch>=2.6"], "libtorch_cpu.so", "_ZNKRSt7__cxx1115basic_stringbufIcE3strEv", False),
         (["core-lib>=1"], "libcore.so", "_ZN4core3runEv", True),
         (["tbb>=2021"], "libtbb.so.12", "_ZN3tbb6detail2r14waitEv", False),
     ],

@@ -1,17 +1,22 @@
 """Call the hooks of a staged project's build backend on this machine, through `build`."""
 
 import os
+import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
 from build import BuildBackendException, BuildException, ProjectBuilder
+from pyproject_hooks import BuildBackendWarning
 
 from shipway.builders import build_environment
 from shipway.builders.job import Job
 from shipway.errors import BuildError
 from shipway.host.virtual_environments import installed_versions, python_in, scripts_folder
+
+# A backend's own warnings would be printed between the lines of progress, with no cell's name.
+warnings.filterwarnings("ignore", category=BuildBackendWarning)
 
 
 class Frontend:

@@ -15,7 +15,7 @@ _RESERVED = re.compile(
 )
 # Whatever is in std, __gnu_cxx or __cxxabiv1, with their vtables, thunks and guards, and new and delete.
 _CPLUSPLUS = (
-    r"_Z(T[CHISTV]|T[vh]\w+|GV)?N?K?(S[abdiost]|9__gnu_cxx|10__cxxabi|11__gnu_debug)\w*|_ZT[IS]P?K?[a-zD]\w?"
+    r"_Z(T[CHISTV]|T[vh]\w+|GV)?N?K?[RO]?(S[abdiost]|9__gnu_cxx|10__cxxabi|11__gnu_debug)\w*|_ZT[IS]P?K?[a-zD]\w?"
     r"|_Z(n[wa]|d[la])\w+|__cxa_\w+|__gxx_\w+|__dynamic_cast"
 )
 _ZLIB = r"(de|in)flate\w*|(adler|crc)32\w*|gz\w+|(un)?compress\w*|zlib\w+|zError|get_crc_table"
