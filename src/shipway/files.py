@@ -75,3 +75,8 @@ def remove_tree(folder: Path) -> None:
             if not path.is_symlink():
                 path.chmod(stat.S_IRWXU)
         shutil.rmtree(folder)
+
+
+def matching(folder: Path, pattern: str) -> list[Path]:
+    """Return the files that a pattern names. A folder stands for all the files in it."""
+    return sorted({file for path in folder.glob(pattern) for file in (path, *path.rglob("*")) if file.is_file()})

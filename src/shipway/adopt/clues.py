@@ -7,12 +7,9 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from shipway.adopt.cuda_switch import Switch, find_switch
-from shipway.packages.nuget.libraries import stem
+from shipway.adopt.dotnet_clues import DotnetClues
 from shipway.pipeline import pytorch
-from shipway.pipeline.dotnet import PROJECT_SUFFIXES, references
-from shipway.pipeline.msbuild import Evaluation
 from shipway.pipeline.project import NO_PYTHON, supported_pythons
-from shipway.rules.system_libraries import is_system_library
 from shipway.sources.listing import source_files
 
 _PYTHONS = [f"3.{minor}" for minor in range(9, 15)]
@@ -20,7 +17,7 @@ USUAL_PLATFORMS = ("linux-x86_64", "linux-aarch64", "windows-x86_64", "macos-arm
 _NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs", ".f", ".f90", ".m", ".zig", ".go")
 _BUILDS_NATIVE_CODE = rb"ext[_-]modules|Extension\b|cythonize|cffi_modules|mypyc|rust[_-]ext|build_ext|cmake"
 _NOT_THE_PRODUCT = re.compile(
-    r"(^|[/.])(tests?|examples?|samples|bench\w*|docs?|third[_-]?party|vendor|extern(al)?)[/.]", re.I
+    r"(^|[/.])((unit)?tests?|sandbox|examples?|samples|bench\w*|docs?|third[_-]?party|vendor|extern(al)?)[/.]", re.I
 )
 
 
@@ -30,19 +27,12 @@ class Cuda:
     always: bool
 
 
-@dataclass(frozen=True)
-class Wrapper:
-    project: str
-    libraries: list[str]
-    users: list[str]
-    """The libraries that build on it."""
-
-
 class ProjectClues:
     def __init__(self, folder: Path, backend: str) -> None:
         self._folder, self._backend = folder, backend
         names = sorted(file.relative_to(folder).as_posix() for file in source_files(folder) if file.is_file())
         self._files = [name for name in names if not _NOT_THE_PRODUCT.search(name)]
+        self.dotnet = DotnetClues(folder, self._files)
 
     def _text(self, *suffixes: str, under: str = "") -> bytes:
         chosen = (name for name in self._files if name.endswith(suffixes) and name.startswith(under))
@@ -90,32 +80,3 @@ class ProjectClues:
         lists = (name for name in self._files if name.rpartition("/")[2] == "CMakeLists.txt")
         starting = [name for name in lists if re.search(rb"(?i)\bproject\s*\(", (self._folder / name).read_bytes())]
         return Path(min(starting, key=len)).parent.as_posix() if starting else None
-
-    def wrapper(self) -> Wrapper | None:
-        """The .NET library that calls native code."""
-        for name in self._libraries():
-            code = self._text(".cs", ".fs", under=name[: name.rfind("/") + 1])
-            imports = re.findall(rb"""(?:DllImport|LibraryImport)\s*\(\s*(?:@?"([^"]+)"|(?:\w+\.)*(\w+))""", code)
-            constants = dict(re.findall(rb"""\b(\w+)\s*=\s*@?"([^"]+)\"""", code))
-            modules = {
-                (literal or constants.get(constant, b"")).decode(errors="replace") for literal, constant in imports
-            }
-            if libraries := sorted({stem(module) for module in modules if module and not _is_the_systems(module)}):
-                return Wrapper(name, libraries, self._users_of(name))
-        return None
-
-    def _libraries(self) -> list[str]:
-        projects = (name for name in self._files if name.endswith(PROJECT_SUFFIXES))
-        is_none = rb"<OutputType>\s*(Win)?Exe|Test\.Sdk|<IsPackable>\s*false"
-        return [name for name in projects if not re.search(is_none, (self._folder / name).read_bytes())]
-
-    def _users_of(self, wrapper: str) -> list[str]:
-        def refers_to_it(name: str) -> bool:
-            others = (file for file, _ in references(Evaluation(self._folder / name, {})))
-            return (self._folder / wrapper).resolve() in others
-
-        return list(filter(refers_to_it, self._libraries()))
-
-
-def _is_the_systems(module: str) -> bool:
-    return is_system_library("pe", module) or is_system_library("elf", f"lib{stem(module)}.so")

@@ -61,9 +61,11 @@ def _render(folder: Path, platforms: Sequence[str], carried: Carried | None, lef
     )
     templates.filters["texts"] = lambda values: f"[{', '.join(map(templates.filters['text'], values))}]"
     templates.filters["variables"] = lambda values: f"{{{', '.join(map(': '.join, values.items()))}}}"
+    has_python = project.backend != NO_PYTHON
     return templates.get_template("release.yml").render(
         project=project,
-        has_python=project.backend != NO_PYTHON,
+        has_python=has_python,
+        libraries_from="wheels" if has_python else _source_of_libraries(clues),
         stated_name=stated_name,
         clues=clues,
         pythons=pythons,
@@ -79,9 +81,21 @@ def _render(folder: Path, platforms: Sequence[str], carried: Carried | None, lef
 
 def _without_python(folder: Path) -> Project:
     clues = ProjectClues(folder, NO_PYTHON)
-    if (wrapper := clues.wrapper()) is None or clues.cmake_folder() is None:
-        raise UsageError(f"{folder} holds no pyproject.toml or setup.py, and no CMake project with a .NET wrapper")
-    return project_without_python(folder, Dotnet(project=wrapper.project))
+    if (wrapper := clues.dotnet.wrapper) is None:
+        raise UsageError(f"{folder} holds no pyproject.toml or setup.py, and no .NET library that calls native code")
+    return project_without_python(folder, Dotnet(project=wrapper.project, cmake=clues.cmake_folder()))
+
+
+def _source_of_libraries(clues: ProjectClues) -> str:
+    """Return where a wrapper without a Python package gets its libraries. What it ships today comes first."""
+    found = {
+        "project": clues.dotnet.packs_its_libraries(),
+        "package": clues.dotnet.package_with_its_libraries(),
+        "cmake": clues.cmake_folder() == ".",
+        "prebuilt": clues.dotnet.committed(),
+        "cargo": clues.dotnet.cargo_folder(),
+    }
+    return next((name for name, clue in found.items() if clue), "cmake" if clues.cmake_folder() else "unknown")
 
 
 def _computed_name(folder: Path) -> str:

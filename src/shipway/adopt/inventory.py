@@ -2,7 +2,7 @@
 
 from shipway.errors import MissingToolError, ToolError
 from shipway.host.conda_forge import conda
-from shipway.host.dotnet_sdk import can_get_dotnet, installed_dotnet
+from shipway.host.dotnet_sdk import can_get_dotnet, global_json, installed_dotnet, satisfies, sdk_asked_for
 from shipway.host.tools import (
     compiler,
     container_engine,
@@ -13,6 +13,7 @@ from shipway.host.tools import (
     zig,
 )
 from shipway.pipeline.cells import Cell
+from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.registries import TOOLKITS
 from shipway.smoke.machines import machine_for
@@ -29,14 +30,14 @@ def where_it_runs(cell: Cell) -> tuple[str | None, str | None]:
         return None, str(error)
 
 
-def take_inventory() -> dict[str, tuple[str | None, str]]:
+def take_inventory(pipeline: Pipeline | None = None) -> dict[str, tuple[str | None, str]]:
     """Each tool that a pipeline can need: what is here, and how to get it."""
     host = host_platform()
     programs = {
         "C compiler": (compiler(), "install gcc, clang or the Visual Studio build tools"),
         "zig": (zig(), 'install shipway\'s extra "cross"'),
         **{name: entry for toolkit in TOOLKITS.all().values() for name, entry in toolkit.inventory().items()},
-        "cargo": (which("cargo"), "install Rust, for maturin projects"),
+        "cargo": (which("cargo"), "install Rust, for maturin and cargo projects"),
         "container engine": (
             None if why_no_container_engine() else container_engine(),
             "start Docker or Podman, for cibuildwheel's Linux wheels",
@@ -52,15 +53,20 @@ def take_inventory() -> dict[str, tuple[str | None, str]]:
     }
     found = {name: (program and version_of(program), how) for name, (program, how) in programs.items()}
     musl = (musl_loader(host.arch) if host else None, "on Linux, install musl, to try musllinux wheels")
-    return found | {"musl's loader": musl, ".NET SDK": _dotnet_sdk()}
+    return found | {"musl's loader": musl, ".NET SDK": _dotnet_sdk(pipeline)}
 
 
-def _dotnet_sdk() -> tuple[str | None, str]:
+def _dotnet_sdk(pipeline: Pipeline | None) -> tuple[str | None, str]:
     try:
         installed = installed_dotnet()
     except ToolError as error:
         return None, " ".join(str(error).split())
     how = "put dotnet on PATH, or install micromamba"
+    dotnet = pipeline.release.settings.dotnet if pipeline else None
+    file = global_json((pipeline.project_folder / dotnet.project).parent) if pipeline and dotnet else None
+    if file and not (installed and satisfies(installed, file)):
+        asked = f"{sdk_asked_for(file)}, which global.json asks for"
+        return f"from conda-forge, if it has {asked}" if conda() else None, f"install {asked}"
     if installed:
         return version_of(installed), how
     return "from conda-forge" if can_get_dotnet() else None, how

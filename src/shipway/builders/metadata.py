@@ -1,5 +1,6 @@
 """What only a project's backend can tell."""
 
+import re
 from collections.abc import Callable
 from email.parser import HeaderParser
 
@@ -9,19 +10,39 @@ from shipway.builders.frontend import Frontend
 from shipway.builders.interpreter import python_for_metadata
 from shipway.builders.job import Job, Request
 from shipway.builders.resolution import resolve
-from shipway.host import cache, dotnet_sdk
+from shipway.host import cache
 from shipway.host.processes import Log
 from shipway.pipeline.cells.nuget import ManagedCell
 from shipway.pipeline.cells.sdists import SdistCell, pip_settings
 from shipway.pipeline.loading import Release
 from shipway.pipeline.spec import Toolchain
+from shipway.pipeline.versions import NUGET_SNAPSHOT, NUGET_VERSION, as_nuget_writes, nuget_order
+from shipway.sources import history
 from shipway.sources.staging import Sources
 
 
 def project_version(release: Release, sources: Sources, log: Log) -> str:
     if known := release.nightly_version() or release.project.version:
         return known
+    if release.settings.dotnet and release.settings.dotnet.version == "tag":
+        return _version_from_tags(sources, release.settings.ci.tags.removesuffix("*"))
     return ask_backend("Version", release, sources, log) if release.has_python else ask_msbuild(release, sources, log)
+
+
+def _version_from_tags(sources: Sources, prefix: str) -> str:
+    """Return the version of the commit's tag. Without one, return a snapshot, which can only be rehearsed."""
+
+    def versions(*filters: str) -> list[str]:
+        tags = history.tags_of(sources.root, *filters) if sources.source.revision else []
+        named = (tag.removeprefix(prefix) for tag in tags if tag.startswith(prefix))
+        return sorted((text for text in named if re.fullmatch(NUGET_VERSION, text)), key=nuget_order)
+
+    # A candidate that is promoted has both tags.
+    if (own := versions("--points-at=HEAD")) and not sources.source.dirty:
+        return own[-1]
+    latest = as_nuget_writes(next(reversed(versions("--merged=HEAD")), "0.0.0"))
+    first, _, last = latest.partition("-")[0].rpartition(".")
+    return f"{first}.{int(last) + 1}{NUGET_SNAPSHOT}"
 
 
 def nuget_version_of(request: Request) -> str:
@@ -37,7 +58,7 @@ def ask_msbuild(release: Release, sources: Sources, log: Log) -> str:
         return answer["PackageVersion"] or "1.0.0"
 
     request = Request(ManagedCell("metadata", "nuget", "", ""), release, sources.with_history(), log)
-    return _remembered(request, "dotnet", Toolchain(programs={"dotnet": dotnet_sdk.dotnet(log)}), ask)
+    return _remembered(request, "dotnet", msbuild.toolchain(request), ask)
 
 
 def ask_backend(field: str, release: Release, sources: Sources, log: Log) -> str:

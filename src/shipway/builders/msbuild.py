@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from shipway.builders.job import Job
+from shipway.builders.job import Job, Request
 from shipway.host import dotnet_sdk
 from shipway.host.processes import Log
 from shipway.pipeline.msbuild import parse
+from shipway.pipeline.spec import Toolchain
 
 Group = tuple[str, Sequence[tuple[str, Mapping[str, str], str | None]]]
 """PropertyGroup or ItemGroup, and the name, attributes and text of each element in it."""
@@ -27,6 +28,12 @@ def response_file(properties: Mapping[str, str], folder: Path) -> str:
     file = folder / "properties.rsp"
     file.write_text("".join(f'-p:{name}="{literal(value)}"\n' for name, value in properties.items()), "utf-8-sig")
     return f"@{file}"
+
+
+def toolchain(request: Request) -> Toolchain:
+    dotnet, sources = request.release.settings.dotnet, request.sources
+    wrapper = sources.root / sources.project / (dotnet.project if dotnet else ".")
+    return Toolchain(programs={"dotnet": dotnet_sdk.dotnet(request.log, wrapper.parent)})
 
 
 def run(job: Job, verb: str, project: str, arguments: Sequence[str | Path]) -> None:
@@ -85,9 +92,11 @@ def pinned(versions: Mapping[str, str]) -> Group:
     ]
 
 
-def restore_own(versions: Mapping[str, str], feed: Path, work: Path, environment: Mapping[str, str], log: Log) -> Path:
+def restore_own(
+    program: str, versions: Mapping[str, str], feed: Path, work: Path, environment: Mapping[str, str], log: Log
+) -> Path:
     """A folder for NUGET_PACKAGES that has these, from the feed alone, so that no namesake or older build stands in."""
-    folder, program = work / "own-packages", dotnet_sdk.dotnet(log)
+    folder = work / "own-packages"
     folder.mkdir()
     configuration = ElementTree.fromstring(
         "<configuration><packageSources><clear/><add key='shipway'/></packageSources>"

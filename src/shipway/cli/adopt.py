@@ -52,9 +52,9 @@ def doctor(
     from shipway.adopt.inventory import take_inventory, where_it_runs
     from shipway.release.choices import choose_all
 
-    inventory, cells = take_inventory(), []
-    if pipeline or _USUAL_PIPELINE.is_file():
-        loaded = load_pipeline(pipeline or _USUAL_PIPELINE)
+    loaded = load_pipeline(pipeline or _USUAL_PIPELINE) if pipeline or _USUAL_PIPELINE.is_file() else None
+    inventory, cells = take_inventory(loaded), []
+    if loaded:
         planned = api.plan(loaded)
         choices = choose_all(loaded, planned)
         for cell in planned.cells:

@@ -141,6 +141,9 @@ def smoke(
         bool, typer.Option("--gpu", help="Only the tests that need a GPU. At least one has to run.")
     ] = False,
     format: FormatOption = Format.TEXT,
+    dotnet: Annotated[
+        bool, typer.Option("--dotnet", help="Only the NuGet packages: run their tests, and bind their P/Invokes.")
+    ] = False,
 ) -> None:
     """Run the smoke tests on packages that are already built, and record the results."""
     from shipway.cli import summary
@@ -148,7 +151,7 @@ def smoke(
     from shipway.release import flow
 
     with TaskProgress() as progress:
-        result = flow.smoke(load_pipeline(pipeline), folder, gpu, progress, say)
+        result = flow.smoke(load_pipeline(pipeline), folder, gpu, progress, say, dotnet)
     summary.show(result, folder, format)
     if result.status == flow.NOTHING_DONE:
         say("no smoke test could run here")

@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 def try_(
     packages: Annotated[
         list[str],
-        typer.Argument(metavar="PACKAGE...", help="Wheels, sdists, folders, or NAME==VERSION.", show_default=False),
+        typer.Argument(
+            metavar="PACKAGE...", help="Wheels, sdists, .nupkg files, folders, or NAME==VERSION.", show_default=False
+        ),
     ],
     run: Annotated[
         list[str] | None,

@@ -1,7 +1,9 @@
 """The .NET SDK: this machine's own, or conda-forge's."""
 
 import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from shipway.host import cache as cache_folder
 from shipway.host.conda_forge import conda, conda_name, from_conda_forge
 from shipway.host.processes import Log, output_of
 from shipway.host.tools import EXE, which
+from shipway.secrets import environment_for_helpers
 
 NO_DOTNET = "the .NET SDK is missing: put dotnet on PATH, or install micromamba so that it comes from conda-forge"
 
@@ -30,12 +33,43 @@ def can_get_dotnet() -> bool:
         return True
 
 
-def dotnet(log: Log) -> str:
-    if installed := installed_dotnet():
-        return installed
-    if not can_get_dotnet():
+def global_json(folder: Path) -> Path | None:
+    """Return the file that chooses the SDK for the projects in a folder, if it names one."""
+    nearest = next(filter(Path.is_file, (parent / "global.json" for parent in (folder, *folder.parents))), None)
+    return nearest if nearest and sdk_asked_for(nearest) else None
+
+
+def sdk_asked_for(file: Path) -> str | None:
+    # The file can have comments, which a JSON parser would refuse.
+    found = re.search(rb'"sdk"\s*:\s*\{[^}]*"version"\s*:\s*"(\d+\.\d+[^"]*)"', file.read_bytes())
+    return found[1].decode() if found else None
+
+
+def satisfies(program: str, file: Path) -> bool:
+    try:
+        return bool(
+            output_of([program, "--version"], file.parent, dotnet_environment(program, environment_for_helpers()))
+        )
+    except ToolError:
+        return False
+
+
+def dotnet(log: Log, project_folder: Path | None = None) -> str:
+    """Return the program. For a project, it has an SDK that the project's global.json accepts."""
+    if not (installed_dotnet() or can_get_dotnet()):
         raise MissingToolError(NO_DOTNET)
-    folder = from_conda_forge(["dotnet-sdk"], log)
+    usual = installed_dotnet() or _fetched("dotnet-sdk", log)
+    if (file := project_folder and global_json(project_folder)) is None or satisfies(usual, file):
+        return usual
+    version = str(sdk_asked_for(file))
+    with suppress(MissingToolError):
+        if satisfies(other := _fetched(f"dotnet-sdk={version.partition('.')[0]}", log), file):
+            return other
+    raise MissingToolError(f"{file} asks for the .NET SDK {version}. Install it, or allow a later one with rollForward")
+
+
+def _fetched(package: str, log: Log) -> str:
+    folder = from_conda_forge([package], log)
     return str(next(filter(Path.is_file, (folder / home / f"dotnet{EXE}" for home in ("lib/dotnet", "dotnet")))))
 
 

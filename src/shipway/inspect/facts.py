@@ -134,6 +134,7 @@ class ManagedCode:
     resolves_imports: bool = False
     """It tells the runtime itself which library an import means."""
     calls_debug_assert: bool = False
+    looks_up_exports: bool = False
 
 
 class GpuTarget(NamedTuple):

@@ -39,13 +39,14 @@ class Configuration:
         # Under a name that it does not know, a project would skip its Release-only settings.
         own = self.name.casefold() in map(str.casefold, declared)
         name = stated or (self.name if own or not self.optimized else "Release")
-        debug_type = "none" if not self.symbols else "embedded" if embed_symbols else "portable"
+        debug_type = "embedded" if embed_symbols else "portable"
         symbols = [
             f"-p:DebugType={debug_type}",
             f"-p:DebugSymbols={_boolean(self.symbols)}",
             f"-p:IncludeSymbols={_boolean(debug_type == 'portable')}",
         ]
-        if ships_symbols and not self.symbols:
+        # A configuration without symbols needs nothing of the project: a package holds no PDB unless it asks for one.
+        if not self.symbols:
             symbols = []
         return "-c", name, f"-p:Optimize={_boolean(self.optimized)}", *symbols, "-p:SymbolPackageFormat=snupkg"
 

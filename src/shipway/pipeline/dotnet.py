@@ -42,6 +42,8 @@ class DotnetProject:
     further: tuple[ManagedProject, ...] = ()
     private: tuple[str, ...] = ()
     """The assemblies of referenced projects that no package depends on."""
+    has_version: bool = True
+    """False if the wrapper's files neither state a version nor compute one, so that it gets the SDK's default."""
 
 
 def evaluate(file: Path, settings: Dotnet) -> Evaluation:
@@ -52,7 +54,21 @@ def package_id(project: Evaluation) -> str:
     return project.get("PackageId") or project.get("AssemblyName") or project.file.stem
 
 
-def _stated_version(project: Evaluation) -> str | None:
+def _base_id(wrapper: Evaluation, settings: Dotnet) -> str:
+    return package_id(wrapper).removesuffix("" if settings.layout == "single" else ".Managed")
+
+
+def packs_libraries(project: Evaluation) -> bool:
+    """Return whether the project itself puts files under runtimes/ in its package."""
+    items = (item for kind in ("None", "Content") for item in project.raw_items(kind))
+    return any(re.search(r"runtimes[/\\]", text, re.IGNORECASE) and "pack" in text.lower() for text in items)
+
+
+def keeps_its_own_layout(folder: Path, settings: Dotnet) -> bool:
+    return settings.layout == "single" and packs_libraries(evaluate(folder / settings.project, settings))
+
+
+def stated_version(project: Evaluation) -> str | None:
     """Empty if there is none, and None if only MSBuild can tell."""
     if any(_VERSION_TOOLS.fullmatch(item.include) for item in project.items("PackageReference")):
         return None
@@ -65,7 +81,8 @@ def _stated_version(project: Evaluation) -> str | None:
 
 def _ships_symbols(project: Evaluation) -> bool:
     included, kind = ((project.get(name) or "").lower() for name in ("IncludeSymbols", "DebugType"))
-    return included == "true" or kind == "embedded"
+    packs_them = ".pdb" in project.partly_known("AllowedOutputExtensionsInPackageBuildOutputFolder").lower()
+    return included == "true" or kind == "embedded" or packs_them
 
 
 def _configurations(project: Evaluation) -> tuple[str, ...]:
@@ -99,8 +116,15 @@ class _Reader:
         wrapper = self._wrapper
         referenced = tuple(self._needed_by(wrapper))
         further = tuple(project for file in self._listed for project in self._visit(file))
-        own = package_id(wrapper).removesuffix(".Managed"), _configurations(wrapper), _ships_symbols(wrapper)
-        return DotnetProject(*own, referenced, further, tuple(self._private))
+        return DotnetProject(
+            _base_id(wrapper, self._settings),
+            _configurations(wrapper),
+            _ships_symbols(wrapper),
+            referenced,
+            further,
+            tuple(self._private),
+            stated_version(wrapper) != "",
+        )
 
     def _needed_by(self, project: Evaluation) -> Iterator[ManagedProject]:
         for file, is_private in references(project):
@@ -118,8 +142,8 @@ class _Reader:
             return
         yield from self._needed_by(project)
         # A version that it shares with the wrapper is the release's.
-        version = _stated_version(project)
-        own = version if version != _stated_version(self._wrapper) else None
+        version = stated_version(project)
+        own = version if version != stated_version(self._wrapper) else None
         yield ManagedProject(
             Path(os.path.relpath(file, self._folder)).as_posix(),
             (entry and entry.name) or package_id(project),
@@ -133,11 +157,11 @@ class _Reader:
 def project_without_python(folder: Path, settings: Dotnet) -> Project:
     """Its version is NuGet's own: the pipeline's, the wrapper's or CMake's."""
     wrapper = evaluate(folder / settings.project, settings)
-    version = settings.version or _stated_version(wrapper)
+    version = None if settings.version == "tag" else settings.version or stated_version(wrapper)
     if version == "" and settings.cmake:
         lists = re.sub(rb"#.*", b"", (folder / settings.cmake / "CMakeLists.txt").read_bytes())
         found = re.search(rb'(?i:\bproject)\s*\([^)]*\bVERSION\s+"?([\d.]+)', lists)
         version = found[1].decode() if found else None
     if version and not re.fullmatch(NUGET_VERSION, version):
         raise UsageError(f'{wrapper.file}: "{version}" is not a NuGet version')
-    return Project(settings.name or package_id(wrapper).removesuffix(".Managed"), version or None, NO_PYTHON, "none")
+    return Project(settings.name or _base_id(wrapper, settings), version or None, NO_PYTHON, "none")

@@ -136,6 +136,18 @@ VariableName = Annotated[str, AfterValidator(_matching(r"[A-Za-z_]\w*", "the nam
 CMakeName = Annotated[str, AfterValidator(_matching(r"\w[\w./+-]*(:[A-Z]+)?", "a CMake variable (leave out -D)"))]
 NuGetId = Annotated[str, AfterValidator(_matching(r"\w+([.-]\w+)*", "a NuGet package id"))]
 NuGetVersion = Annotated[str, AfterValidator(_matching(NUGET_VERSION, 'a NuGet version such as "1.2.0-rc.1"')), _SCALAR]
+NuGetVersionOrTag = Annotated[
+    str, AfterValidator(_matching(f"tag|{NUGET_VERSION}", 'a NuGet version such as "1.2.0-rc.1", or "tag"')), _SCALAR
+]
+RUNTIME_ID = (
+    r"(win|linux(-musl|-bionic)?|osx|freebsd|android|(ios|tvos)(simulator)?|maccatalyst|browser|wasi)"
+    r"(-(x64|x86|arm|arm64|armel|armv6|ppc64le|s390x|riscv64|loongarch64|wasm))?"
+)
+RuntimeId = Annotated[
+    str, AfterValidator(_matching(RUNTIME_ID, 'a runtime id such as "linux-x64", "win-arm64" or "android-arm64"'))
+]
+NuGetLayout = Annotated[str, _Word("layout", ("separate", "single"))]
+FolderName = Annotated[str, AfterValidator(_matching(r"\w[\w.-]*", "the name of one folder"))]
 PropertyName = Annotated[str, AfterValidator(_matching(r"[A-Za-z_][\w-]*", "an MSBuild property (leave out -p:)"))]
 Schedule = Annotated[str, AfterValidator(_matching(r"[\w*/,-]+( +[\w*/,-]+){4}", 'a schedule such as "0 3 * * *"'))]
 ProjectName = Annotated[

@@ -11,7 +11,13 @@ from shipway.pipeline import commands, document, nuget_ids, variants
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.configurations import CONFIGURATIONS, Configuration
 from shipway.pipeline.document import Node
-from shipway.pipeline.dotnet import DotnetProject, ManagedProject, project_without_python, read_dotnet
+from shipway.pipeline.dotnet import (
+    DotnetProject,
+    ManagedProject,
+    keeps_its_own_layout,
+    project_without_python,
+    read_dotnet,
+)
 from shipway.pipeline.matrices import expand_matrices
 from shipway.pipeline.model.checks import Waiver, WaiverFile
 from shipway.pipeline.model.settings import Settings
@@ -118,14 +124,27 @@ class Release:
         """As that variant's builds see it."""
         return replace(self, project=self.projects[variant]) if variant and variant in self.projects else self
 
+    @property
+    def builds_code(self) -> bool:
+        """Whether any cell compiles, as opposed to only packing what the .NET SDK builds and what is prebuilt."""
+        return self.has_python or bool(self.settings.dotnet and self.settings.dotnet.libraries_tool)
+
+    @property
+    def variant_in_the_wrapper(self) -> str | None:
+        """The variant whose libraries lie in the wrapper's own package, under `layout: single`."""
+        if self.settings.dotnet is None or self.settings.dotnet.layout != "single":
+            return None
+        variants = nuget_ids.native_variants(self)
+        return variants[0] if len(variants) == 1 else nuget_ids.default_variant(self)
+
     def nuget_id(self, variant: str | None) -> str | None:
         """The id of a variant's native package or, for None, of the managed package."""
-        if self.dotnet is None or self.settings.dotnet is None:
+        if self.dotnet is None or (dotnet := self.settings.dotnet) is None:
             return None
-        base = self.settings.dotnet.name or self.dotnet.package_id
-        if variant is None:
-            stands_alone = not (self.has_python or self.settings.dotnet.has_natives)
-            return self.settings.dotnet.managed_name or (base if stands_alone else f"{base}.Managed")
+        base = dotnet.name or self.dotnet.package_id
+        if variant is None or variant == self.variant_in_the_wrapper:
+            stands_alone = dotnet.layout == "single" or not (self.has_python or dotnet.has_natives)
+            return dotnet.managed_name or (base if stands_alone else f"{base}.Managed")
         settings = self.settings.variants[variant]
         usual = base if not settings.is_accelerated and not settings.name else f"{base}.{variant.capitalize()}"
         return settings.nuget.name or usual
@@ -160,7 +179,7 @@ def load(file: str | os.PathLike[str]) -> Pipeline:
     settings = validate(Settings, root)
     check_selectors(settings, root)
     folder = _project_folder(path, settings, root)
-    release = _release(_with_this_machine(settings), folder, root)
+    release = _release(settings, folder, root)
     variants.check_architectures(settings, root)
     if release.has_python:
         variants.check_names(release, root)
@@ -169,21 +188,25 @@ def load(file: str | os.PathLike[str]) -> Pipeline:
     files = dict.fromkeys(node.place.file.resolve() for node in _walk(root))
     stated_platforms = settings.platforms or any(variant.platforms for variant in settings.variants.values())
     local = (settings.python is None and release.has_python) or not (stated_platforms or settings.abi == "pure")
-    local &= release.has_python or bool(release.settings.dotnet and release.settings.dotnet.has_natives)
+    local &= release.builds_code
     return Pipeline(path, folder, release, tuple(files), local, _guard_secrets(settings, root))
 
 
-def _release(settings: Settings, folder: Path, root: Node) -> Release:
+def _release(stated: Settings, folder: Path, root: Node) -> Release:
+    settings = _with_this_machine(stated)
     _check_dotnet_files(folder, settings, root)
     if (dotnet := settings.dotnet) is None or has_python_package(folder):
         wrapper = read_dotnet(folder, dotnet) if dotnet else None
         return Release(
             settings, read_project(folder, settings.name), wrapper, variants.other_projects(settings, folder, root)
         )
-    if dotnet.cmake is None and (folder / "CMakeLists.txt").is_file():
+    has_libraries = dotnet.libraries_tool or dotnet.prebuilt or keeps_its_own_layout(folder, dotnet)
+    if not has_libraries and (folder / "CMakeLists.txt").is_file():
         dotnet = dotnet.model_copy(update={"cmake": "."})
-    # No cell depends on a Python, so that every machine plans alike.
-    settings = settings.model_copy(update={"dotnet": dotnet, "python": None})
+    # No cell depends on a Python, and perhaps none on a platform, so that every machine plans alike.
+    only_packs = not dotnet.libraries_tool and (dotnet.prebuilt or dotnet.layout == "single")
+    platforms = stated.platforms if only_packs else settings.platforms
+    settings = settings.model_copy(update={"dotnet": dotnet, "python": None, "platforms": platforms})
     return Release(settings, project_without_python(folder, dotnet), read_dotnet(folder, dotnet))
 
 
@@ -254,6 +277,8 @@ def _check_dotnet_files(folder: Path, settings: Settings, root: Node) -> None:
         named["dotnet", "project"] = dotnet.project
         if dotnet.cmake:
             named["dotnet", "cmake"] = f"{dotnet.cmake}/CMakeLists.txt"
+        if dotnet.cargo:
+            named["dotnet", "cargo"] = f"{dotnet.cargo}/Cargo.toml"
     for steps, name in named.items():
         if dotnet is None:
             raise root.find(*steps).place.error('this needs a "dotnet" section')

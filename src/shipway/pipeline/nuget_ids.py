@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from shipway.errors import UsageError, unknown_word
 from shipway.pipeline.platforms import PLATFORMS
+from shipway.pipeline.runtime_ids import platform_name, prebuilt_patterns
 
 if TYPE_CHECKING:
     from shipway.pipeline.document import Node
@@ -35,10 +36,8 @@ def id_with_libraries(release: Release, variant: str, runtime_id: str) -> str:
 
 def variant_of(release: Release, package_id: str) -> str | None:
     for variant in release.settings.variants:
-        ids = {
-            release.nuget_id(variant),
-            *(id_with_libraries(release, variant, p.runtime_id) for p in PLATFORMS.values()),
-        }
+        runtime_ids = (*(platform.runtime_id for platform in PLATFORMS.values()), *prebuilt_patterns(release, variant))
+        ids = {release.nuget_id(variant), *(id_with_libraries(release, variant, name) for name in runtime_ids)}
         if package_id.lower() in (str(name).lower() for name in ids):
             return variant
     return None
@@ -70,10 +69,21 @@ def own_versions(release: Release) -> dict[str, str | None]:
 def check(release: Release, root: Node) -> None:
     if (dotnet := release.settings.dotnet) is None:
         return
-    if release.settings.abi == "pure" and dotnet.natives and not dotnet.cmake:
+    if release.settings.abi == "pure" and dotnet.natives and not dotnet.libraries_tool:
         raise root.find("abi").place.error('a pure project has no libraries for "dotnet.natives". Set "dotnet.cmake"')
-    if dotnet.natives and not (release.has_python or dotnet.cmake):
-        raise root.find("dotnet", "natives").place.error('nothing builds these. Name a CMake folder as "dotnet.cmake"')
+    if dotnet.natives and not release.builds_code:
+        raise root.find("dotnet", "natives").place.error(
+            'nothing builds these. Set "dotnet.cmake", "dotnet.cargo" or "dotnet.command", or list finished files '
+            'under "dotnet.prebuilt" in their place'
+        )
+    if (inside := release.variant_in_the_wrapper) and release.settings.variants[inside].nuget.split:
+        raise root.find("dotnet", "layout").place.error(f'the variant "{inside}" is split, so it is no single package')
+    for index, entry in enumerate(dotnet.prebuilt):
+        selected = (
+            entry.applies_to(v, platform_name(name)) for v in native_variants(release) for name in entry.runtime
+        )
+        if not any(selected):
+            raise root.find("dotnet", "prebuilt", index).place.error("this selects no variant and no runtime id")
     if dotnet.version and release.has_python:
         raise root.find("dotnet", "version").place.error("the NuGet packages have the Python package's version")
     try:
@@ -81,7 +91,8 @@ def check(release: Release, root: Node) -> None:
     except UsageError as error:
         raise root.find("dotnet").place.error(str(error)) from None
     _check_twins(release, root)
-    names = [release.nuget_id(None), *map(release.nuget_id, native_variants(release)), *twins(release)]
+    apart = (variant for variant in native_variants(release) if variant != inside)
+    names = [release.nuget_id(None), *map(release.nuget_id, apart), *twins(release)]
     counts = Counter(str(name).lower() for name in (*names, *(p.package_id for p in other_projects(release))))
     if doubled := next((name for name, count in counts.items() if count > 1), None):
         raise root.find("dotnet").place.error(

@@ -23,6 +23,12 @@ class Platform:
         """The deployment target unless the project sets another. It is None on other systems."""
         return self.python_platform.split("-")[1] if self.os == "macos" else None
 
+    @property
+    def rust_target(self) -> str | None:
+        """Rust's name for one processor under Windows or macOS. Linux cells are built where they run."""
+        system = {"windows": "pc-windows-msvc", "macos": "apple-darwin"}.get(self.os)
+        return f"{'i686' if self.arch == 'x86' else self.arch}-{system}" if system and len(self.arches()) == 1 else None
+
     def arches(self) -> tuple[str, ...]:
         return ("x86_64", "aarch64") if self.arch == "universal2" else (self.arch,)
 

@@ -32,7 +32,7 @@ def specify(release: Release, planned: Cell) -> BuildSpec:
     spec = _without_steps(release, cell)
     if backend_named(spec.backend).builds_for_python and (cell.builds_code or cell.holds_sources):
         spec = replace(spec, against=release.built_against(cell.variant))
-    commands = tuple(release.steps(cell.variant, cell.platform)) if cell.builds_code else ()
+    commands = tuple(release.steps(cell.variant, cell.platform)) if cell.runs_steps(release) else ()
     if commands or (cell.builds_code and "{prefix}" in str([cell.environment, cell.cmake])):
         spec = replace(spec, steps=replace(_without_steps(release, steps_cell(cell)), commands=commands))
     return with_toolchain(spec, Toolchain())

@@ -1,4 +1,4 @@
-"""Run the trials of every built wheel and sdist, and record the results."""
+"""Run the trials of every built package, and record the results."""
 
 import sys
 import tempfile
@@ -23,6 +23,7 @@ from shipway.smoke.cases import pythons_of
 from shipway.smoke.results import SDIST_BUILD, SmokeResult
 from shipway.smoke.wheels import read_wheel
 from shipway.trials import outcomes
+from shipway.trials.nuget_trial import try_nuget
 from shipway.trials.sdist_trial import try_sdist
 from shipway.trials.settings import Settings
 from shipway.trials.wheel_trials import WheelTrials
@@ -39,10 +40,14 @@ class TrialRun:
     other_wheels: tuple[Path, ...] = ()
     """Wheels of the same release that lie in other folders."""
 
-    def run(self, with_sdists: bool) -> Manifest:
+    def run(self, with_sdists: bool, only_dotnet: bool = False) -> Manifest:
         """Save and return a manifest that has the results."""
-        processes = Processes()
-        cells = (c for c in self.manifest.built_cells() if c.is_installed_by_pip or (with_sdists and c.holds_sources))
+
+        def is_tried(cell: Cell) -> bool:
+            is_for_python = cell.is_installed_by_pip or (with_sdists and cell.holds_sources)
+            return cell.is_restored_by_dotnet or (is_for_python and not only_dotnet)
+
+        processes, cells = Processes(), filter(is_tried, self.manifest.built_cells())
         tasks = {cell.id: Task(partial(self._cell, cell, processes)) for cell in cells}
         recorded = self.manifest.with_cells(run_tasks(tasks, processes, self.jobs))
         recorded.save(self.folder)
@@ -51,7 +56,9 @@ class TrialRun:
     def _cell(self, cell: Cell, processes: Processes, needed: Mapping[str, CellRecord]) -> CellRecord:
         log = task_log(processes, self.folder / "logs" / f"{cell.id}.trial.log", self.progress, cell.id)
         with tempfile.TemporaryDirectory(prefix="shipway-trial-", ignore_cleanup_errors=True) as scratch:
-            trials = (self._of_an_sdist if cell.holds_sources else self._of_a_wheel)(cell, Path(scratch).resolve(), log)
+            of_python = self._of_an_sdist if cell.holds_sources else self._of_a_wheel
+            attempt = self._of_a_nuget_package if cell.is_restored_by_dotnet else of_python
+            trials = attempt(cell, Path(scratch).resolve(), log)
         if trials:
             results = dict.fromkeys(f"{trial.trial} {trial.status}" for trial in trials if trial.exists)
             self.progress(cell.id, f"trials: {', '.join(results)}", True)
@@ -72,6 +79,12 @@ class TrialRun:
         if first and first.python in stated and (later := stated[stated.index(first.python) + 1 :]):
             trials += WheelTrials(wheel, later[::-1], replace(settings, trials=("clean",)), work, log).run()
         return trials
+
+    def _of_a_nuget_package(self, cell: Cell, work: Path, log: Log) -> list[Trial]:
+        settings = self._settings(cell, cell).for_dotnet(self.pipeline)
+        # The packages that it depends on are needed to try it again.
+        arguments = (*map(str, siblings_of(self.manifest, cell, self.folder)), *settings.arguments)
+        return try_nuget(self._package(cell).resolve(), replace(settings, arguments=arguments), work, log)
 
     def _of_an_sdist(self, cell: Cell, work: Path, log: Log) -> list[Trial]:
         if "sdist" not in self.pipeline.release.settings.chosen_trials:

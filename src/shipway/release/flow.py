@@ -121,16 +121,24 @@ def collect(
         return _concluded(manifest, gate, folder, [cell.id for cell in manifest.cells])
 
 
-def smoke(pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, say: Say) -> Result:
+def smoke(
+    pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, say: Say, only_dotnet: bool = False
+) -> Result:
     pipeline = pipeline_for_output(pipeline, folder)
     with output.locked(folder, say):
         built = _prebuilt(pipeline, folder, say)
-        run = SmokeRun(built, Origin(folder), pipeline, progress, use_cache=False, only_gpu=only_gpu)
+        run = SmokeRun(
+            built, Origin(folder), pipeline, progress, use_cache=False, only_gpu=only_gpu, only_dotnet=only_dotnet
+        )
         manifest = run.run()
+        if only_dotnet:
+            manifest = TrialRun(manifest, folder, pipeline, progress, False, None).run(False, only_dotnet=True)
         report = _report(folder, manifest, None, (), {})
-    if manifest.failed_smoke_tests():
+    if manifest.failed_smoke_tests() or (only_dotnet and manifest.trial_errors()):
         return Result(manifest, FAILED, None, report)
-    ran = any(r.status != "not run" and (r.gpu or not only_gpu) for cell in manifest.cells for r in cell.smoke)
+    ran = only_dotnet or any(
+        r.status != "not run" and (r.gpu or not only_gpu) for cell in manifest.cells for r in cell.smoke
+    )
     return Result(manifest, PASSED if ran else NOTHING_DONE, None, report)
 
 

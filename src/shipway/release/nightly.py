@@ -13,7 +13,7 @@ from shipway.pipeline.loading import Pipeline, Release
 from shipway.pipeline.nightly import NightlyVersions, as_nightly, nuget_nightly, python_nightly
 from shipway.pipeline.nuget_ids import own_versions
 from shipway.pipeline.planning import expand
-from shipway.pipeline.versions import with_label
+from shipway.pipeline.versions import NUGET_SNAPSHOT, with_label
 from shipway.publish.routing import Destinations
 from shipway.sources import history
 from shipway.sources.staging import read_sources
@@ -31,7 +31,7 @@ def nightly_of(pipeline: Pipeline, output: Path, say: Say) -> Pipeline:
         # The tags are the first project's. Another's version is taken to be released.
         released = [stated] if variant else tagged
         derive = python_nightly if release.has_python else nuget_nightly
-        versions[release.project_of(variant).name] = derive(stated, released, stamp)
+        versions[release.project_of(variant).name] = derive(stated.removesuffix(NUGET_SNAPSHOT), released, stamp)
     return replace(pipeline, release=as_nightly(release, NightlyVersions(stamp, versions)))
 
 

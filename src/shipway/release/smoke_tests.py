@@ -42,6 +42,7 @@ class SmokeRun:
     use_cache: bool = True
     jobs: int | None = None
     only_gpu: bool = False
+    only_dotnet: bool = False
 
     def run(self) -> Manifest:
         """Saves and returns a manifest that has the results."""
@@ -60,6 +61,8 @@ class SmokeRun:
         return recorded
 
     def _cases(self, plan: Plan, cell: Cell) -> list[Case]:
+        if self.only_dotnet and not cell.is_restored_by_dotnet:
+            return []
         cases = [case for case in cases_for(plan, cell) if case.gpu or not self.only_gpu]
         # A rehearsal at least installs every package.
         return install_only(plan, cell) if self.origin.index_url and not cases else cases
@@ -73,7 +76,11 @@ class SmokeRun:
             self.manifest.cell(subject.cell.id),
             {result.key for result in results if result.status != "not run"},
         )
-        earlier = [r for r in record.smoke if r.key not in rerun and (r.status != "not run" or self.only_gpu)]
+        earlier = [
+            r
+            for r in record.smoke
+            if r.key not in rerun and (r.status != "not run" or self.only_gpu or self.only_dotnet)
+        ]
         return record.model_copy(update={"smoke": results}).with_smoke(earlier)
 
     def _subject(self, plan: Plan, cell: Cell, sources: Sources | None) -> Subject:

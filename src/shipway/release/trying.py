@@ -42,21 +42,23 @@ def try_packages(request: Request, progress: Progress) -> Outcome:
             for file, label in find_packages(argument, python, Path(downloads))
         }
         artifacts = [outline(file, label) for file, label, _ in found.values()]
-        wheels = tuple(file for file in found if file.name.endswith(".whl"))
 
         def try_one(package: Package, argument: str, _: Mapping[str, list[Trial]]) -> list[Trial]:
             artifact = package.artifact
+            is_nuget = artifact.kind == "nuget"
+            # The packages that it depends on are needed to try it again.
+            arguments = request.packages if is_nuget else [argument]
             settings = replace(
                 request.settings,
                 artifact=artifact.name,
-                arguments=(argument, *request.settings.arguments),
-                siblings=wheels,
+                arguments=(*arguments, *request.settings.arguments),
+                siblings=tuple(file for file in found if file.suffix == (".nupkg" if is_nuget else ".whl")),
                 external=release.settings.external if release else (),
                 baselines=release.baselines_of(package.variant) if release else (),
                 against=_pins(pipeline, package.variant) if pipeline and package.variant else (),
                 variant=package.variant,
                 platform=package.platform(),
-            )
+            ).for_dotnet(pipeline)
             trials = try_package(
                 artifact, request.pythons, settings, task_log(processes, None, progress, artifact.name)
             )

@@ -1,6 +1,9 @@
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from packaging.utils import (
     InvalidSdistFilename,
@@ -19,10 +22,14 @@ from shipway.rules import pypi
 from shipway.rules.rule import Context, Finding, Package, Rule
 from shipway.sizes import format_size
 
+if TYPE_CHECKING:
+    from shipway.pipeline.loading import Release
+
 FIXES = {
     "size": 'make the file smaller, or get the limit raised and state it as "max-file-size" in the pipeline',
     "tag": "repair a Linux wheel with auditwheel. From macOS 11 on, use a deployment target whose minor version is 0",
     "version": "release from a clean, tagged revision, so that the version has no local part",
+    "no version": 'set "dotnet.version" in the pipeline, to "tag" or to the version',
     "metadata": "correct the project's metadata, and build again",
 }
 
@@ -30,6 +37,9 @@ FIXES = {
 def check(context: Context) -> Iterator[Finding]:
     for package in context.packages:
         artifact, limits = package.artifact, _limits_for(context, package)
+        if context.release and _has_the_sdks_default_version(context.release, artifact):
+            message = "Nothing states a version, so this has the .NET SDK's default, 1.0.0."
+            yield replace(package.finding("warning", None, message, FIXES["no version"]), blocks_publishing=True)
         if limits is None or artifact.problems:
             continue
         faults = list(_faults(artifact, artifact.metadata, limits.pypi_rules) if artifact.metadata else _NO_METADATA)
@@ -47,6 +57,14 @@ def check(context: Context) -> Iterator[Finding]:
             if kind == "version" and dynamic and artifact.metadata and _is_between_tags(artifact.metadata):
                 finding = replace(finding, severity="warning", blocks_publishing=True)
             yield replace(finding, symbol=kind)
+
+
+def _has_the_sdks_default_version(release: Release, artifact: Artifact) -> bool:
+    dotnet, metadata = release.settings.dotnet, artifact.metadata
+    if not (dotnet and release.dotnet and metadata and artifact.kind == "nuget") or release.has_python:
+        return False
+    is_stated = dotnet.version or release.project.version or release.dotnet.has_version
+    return not is_stated and (metadata.name, metadata.version) == (release.nuget_id(None), "1.0.0")
 
 
 def _limits_for(context: Context, package: Package) -> IndexLimits | None:

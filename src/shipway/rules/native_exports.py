@@ -10,7 +10,7 @@ from shipway.inspect.facts import Binary, PInvoke
 from shipway.inspect.loaders import Loader, answers_to
 from shipway.pipeline.versions import normalize_nuget, restored_nuget_version
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
-from shipway.rules.system_libraries import is_system_library
+from shipway.rules.system_libraries import is_system_import, is_system_library
 from shipway.rules.targets import runtime_id_of, runtime_target
 
 FIXES = {
@@ -18,6 +18,7 @@ FIXES = {
     "Linux and macOS": 'give it default visibility and extern "C", and check any version script or export list',
     "absent library": "add the library for this runtime id, under the name that the import states",
     "a resolver": 'say which library the name stands for, under "dotnet.imports" in the pipeline',
+    "GetExport": 'list the names that it looks up, under "exports" in the pipeline',
 }
 _NEVER_CALLED = ". If this build never calls it, waive the symbol"
 
@@ -45,6 +46,13 @@ def check(context: Context) -> Iterator[Finding]:
             findings += _imports(calls, serving)
             if assembly.managed.resolves_imports:
                 findings += _left_to_a_resolver(owner, assembly, calls, serving)
+        if (
+            assembly.managed
+            and assembly.managed.looks_up_exports
+            and not (context.release and context.release.settings.exports)
+        ):
+            message = "The wrapper looks exports up with NativeLibrary.GetExport, so those were not checked."
+            findings.append(owner.finding("note", assembly, message, FIXES["GetExport"]))
     # One wrapper is often built for several frameworks.
     yield from dict.fromkeys(findings)
     for place in places:
@@ -56,9 +64,7 @@ def _left_to_a_resolver(
 ) -> Iterator[Finding]:
     libraries = [library for place in places for library in place.libraries]
     for module in dict.fromkeys(call.module for call in calls if libraries):
-        spellings = (module, f"{module}.so", f"lib{module}.so")
-        is_the_systems = any(is_system_library(format, name) for format in ("elf", "pe", "macho") for name in spellings)
-        if not is_the_systems and not any(answers_to(library, module) for library in libraries):
+        if not is_system_import(module) and not any(answers_to(library, module) for library in libraries):
             message = f'The wrapper maps "{module}" with a resolver of its own, so those imports were not checked.'
             yield owner.finding("note", assembly, message, FIXES["a resolver"], symbol=module)
 

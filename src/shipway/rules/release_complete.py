@@ -93,6 +93,8 @@ def _fills(package: Package, cell: Cell, plans_universal: bool) -> bool:
 
 
 def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
+    from shipway.pipeline.cells.nuget import typed
+
     planned: set[int] = set()
     plans_universal = any(cell.platform == "macos-universal2" for cell in plan.cells)
     for cell in plan.cells:
@@ -106,8 +108,11 @@ def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
             yield package.finding("error", None, message, FIXES["doubled or unplanned"])
         made_from = (other for other in plan.cells if cell.kind == "nuget" != other.kind and other.id in cell.needs)
         wanted = {PLATFORMS[other.platform].runtime_id for other in made_from if other.platform}
+        # Prebuilt files can be of kinds that are not read as binaries.
+        given = set(typed(cell).prebuilt(plan.release)) if cell.is_restored_by_dotnet else set()
         for package in filling:
-            for runtime_id in sorted(wanted - {runtime_id_of(binary.path) for binary in package.artifact.binaries}):
+            lacking = wanted - {runtime_id_of(binary.path) for binary in package.artifact.binaries}
+            for runtime_id in sorted(lacking | (given - set(map(runtime_id_of, package.artifact.members)))):
                 yield package.finding("error", None, f"This has no library for {runtime_id}.", FIXES["missing"])
     for package in packages:
         if id(package) not in planned and not kind_named(package.artifact.kind).holds_symbols:

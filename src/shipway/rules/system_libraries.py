@@ -20,6 +20,9 @@ _PATTERNS = {
     "pe": re.compile(rf"({'|'.join(_WINDOWS.split())})(\.dll|\.drv)?", re.IGNORECASE),
     "macho": re.compile(r"/(usr/lib|System)/.*"),
 }
+_OF_DOTNET_OR_APPLE = re.compile(
+    r"__Internal|\*|QCall|(lib)?System(\.[\w.]+)?|(lib)?(objc|proc|iconv|hostfxr|coreclr)(\.A)?(\.dylib)?|.*\.framework/.*"
+)
 _VISUAL_CPP = re.compile(
     r"(msvc[pr]\d+|vcruntime140|concrt140|vcomp140|vccorlib140|mfc140u?)(_\w+)?\.dll", re.IGNORECASE
 )
@@ -61,3 +64,11 @@ def is_visual_cpp_runtime(library: str) -> bool:
 def is_bundled_by_repair(path: str, name: str) -> bool:
     """Repair tools copy other people's libraries into a folder of their own, or add a hash to their names."""
     return re.search(r"\.(libs|dylibs)/", path) is not None or re.search(r"-[0-9a-f]{8,32}\.", name) is not None
+
+
+def is_system_import(module: str) -> bool:
+    """Return whether a P/Invoke's library is part of some operating system, of .NET, or of the program itself."""
+    spellings = (module, f"{module}.so", f"lib{module}.so", f"{module.removesuffix('.dylib')}.so")
+    return bool(_OF_DOTNET_OR_APPLE.fullmatch(module)) or any(
+        is_system_library(format, name) for format in _PATTERNS for name in spellings
+    )

@@ -40,4 +40,4 @@ class Trial:
     @property
     def key(self) -> tuple[str, str | None]:
         """Results with one key are of the same trial of a package, perhaps on different machines."""
-        return self.trial, self.python if self.trial == "clean" else None
+        return self.trial, (self.python or self.platform) if self.trial == "clean" else None

@@ -1,7 +1,7 @@
 """Restore a variant's NuGet packages into a console program or a whole project, as a user would."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -34,8 +34,33 @@ def require_runtime(machine: Machine) -> None:
 
 @dataclass(frozen=True)
 class Consumer:
+    dotnet: str
     assembly: Path
     is_test_project: bool = False
+
+
+def restoring_environment(dotnet: str, versions: Mapping[str, str], feed: Path, work: Path, log: Log) -> dict[str, str]:
+    """Return the environment in which the packages with these ids and versions come from `feed` alone."""
+    environment = dotnet_sdk.dotnet_environment(dotnet, inherited_environment())
+    return environment | {"NUGET_PACKAGES": str(msbuild.restore_own(dotnet, versions, feed, work, environment, log))}
+
+
+def write_program(folder: Path, code: bytes, versions: Mapping[str, str]) -> Path:
+    """Write a console program that refers to these packages, and return its project file."""
+    project = folder / "Consumer.csproj"
+    files.write_text(project, (resources.files("shipway.smoke") / "templates" / project.name).read_text("utf-8"))
+    (folder / "Program.cs").write_bytes(code)
+    msbuild.edit(project, last=[_references(versions)])
+    return project
+
+
+def _references(versions: Mapping[str, str]) -> msbuild.Group:
+    central = "'$(ManagePackageVersionsCentrally)' == 'true'"
+    return "ItemGroup", [
+        ("PackageReference", {"Include": name, key: f"[{version}]", "Condition": condition}, None)
+        for name, version in versions.items()
+        for key, condition in (("Version", f"!({central})"), ("VersionOverride", central))
+    ]
 
 
 class ConsumerBuilder:
@@ -50,24 +75,16 @@ class ConsumerBuilder:
         self._stand_ins = {p.file: twins.get(p.package_id, p.package_id) for p in nuget_ids.other_projects(release)}
         self._settings = release.settings.dotnet or Dotnet(project=".")
         self._stand_ins[self._settings.project] = self._own = cell.name
-        environment = inherited_environment()
-        folder = msbuild.restore_own(self._versions, feed, work, environment, log)
-        self._environment = dotnet_sdk.dotnet_environment(dotnet_sdk.dotnet(log), environment)
-        self._environment["NUGET_PACKAGES"] = str(folder)
+        self._wrappers_folder = (pipeline.project_folder / self._settings.project).parent
+        self._dotnet = dotnet_sdk.dotnet(log, self._wrappers_folder)
+        self._environment = restoring_environment(self._dotnet, self._versions, feed, work, log)
 
     def from_program(self, program: Path | None) -> Consumer:
         """Without a program, an empty one shows that the packages restore."""
-        folder = self._work / "program"
-        files.write_text(
-            folder / "Consumer.csproj",
-            (resources.files("shipway.smoke") / "templates" / "Consumer.csproj").read_text("utf-8"),
-        )
-        (folder / "Program.cs").write_bytes(program.read_bytes() if program else b"return 0;\n")
-        built = [name for name in self._stand_ins.values() if name in self._versions]
-        msbuild.edit(folder / "Consumer.csproj", last=[self._references(built)])
+        built = {name: self._versions[name] for name in self._stand_ins.values() if name in self._versions}
+        project = write_program(self._work / "program", program.read_bytes() if program else b"return 0;\n", built)
         # Other people's packages come from where the wrapper gets them.
-        sources = {"RestoreRootConfigDirectory": str((self._pipeline.project_folder / self._settings.project).parent)}
-        return Consumer(self._build(folder / "Consumer.csproj", sources))
+        return Consumer(self._dotnet, self._build(project, {"RestoreRootConfigDirectory": str(self._wrappers_folder)}))
 
     def from_project(self, sources: Sources, name: str) -> Consumer:
         """In a copy of the sources, where its references to the packed projects become references to the packages."""
@@ -84,8 +101,9 @@ class ConsumerBuilder:
                 raise MissingToolError(f"{absent} was not built")
             present = {item.include.lower() for item in project.items("PackageReference")}
             added = [package for package in (*wanted, self._own) if package.lower() not in present]
+            own = _references({package: self._versions[package] for package in added})
             removed = [("ProjectReference", {"Remove": msbuild.literal(str(other))}, None) for other in stand_ins]
-            msbuild.edit(file, last=[("ItemGroup", removed), msbuild.pinned(self._versions), self._references(added)])
+            msbuild.edit(file, last=[("ItemGroup", removed), msbuild.pinned(self._versions), own])
         # Or a reference that only MSBuild can see would test the sources in place of the package.
         for file in stand_ins:
             file.write_text(_NOT_FROM_SOURCE, encoding="utf-8")
@@ -95,19 +113,11 @@ class ConsumerBuilder:
         newest = sorted(frameworks, key=lambda name: float(name[3:]))[-1:]
         packages = {item.include.lower() for item in first.items("PackageReference")}
         is_test = "microsoft.net.test.sdk" in packages or (first.get("IsTestProject") or "").lower() == "true"
-        return Consumer(self._build(first.file, {}, [f"--framework={name}" for name in newest]), is_test)
-
-    def _references(self, names: list[str]) -> msbuild.Group:
-        central = "'$(ManagePackageVersionsCentrally)' == 'true'"
-        return "ItemGroup", [
-            ("PackageReference", {"Include": name, key: f"[{self._versions[name]}]", "Condition": condition}, None)
-            for name in dict.fromkeys(names)
-            for key, condition in (("Version", f"!({central})"), ("VersionOverride", central))
-        ]
+        return Consumer(self._dotnet, self._build(first.file, {}, [f"--framework={name}" for name in newest]), is_test)
 
     def _build(self, project: Path, variables: dict[str, str], options: Sequence[str] = ()) -> Path:
         command: list[str | Path] = [
-            dotnet_sdk.dotnet(self._log),
+            self._dotnet,
             "build",
             project,
             "-c",
@@ -128,7 +138,7 @@ class ConsumerBuilder:
 
 
 def launcher(consumer: Consumer, machine: Machine, log: Log) -> Installation:
-    dotnet, assembly = dotnet_sdk.dotnet(log), consumer.assembly
+    dotnet, assembly = consumer.dotnet, consumer.assembly
     if machine.name == "native":
         variables = dotnet_sdk.dotnet_environment(dotnet, {})
         if consumer.is_test_project:

@@ -58,8 +58,8 @@ def version_sources(root: Path) -> list[str]:
     return [tags, git(root, "symbolic-ref", "--quiet", "HEAD", answers=(0, 1))]
 
 
-def tags_of(root: Path) -> list[str]:
-    return git(root, "for-each-ref", "--format=%(refname:strip=2)", "refs/tags").split()
+def tags_of(root: Path, *filters: str) -> list[str]:
+    return git(root, "for-each-ref", "--format=%(refname:strip=2)", *filters, "refs/tags").split()
 
 
 def committed_at(root: Path) -> datetime:

@@ -101,6 +101,8 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
     in_git = set(entries(root, "ls-files", "--recurse-submodules")) if revision else set()
     _refuse_to_hide_sources(output, found, {root / name for name in in_git})
     found -= _mistaken_for_a_package(pipeline, found)
+    prebuilt = _prebuilt_files(pipeline)
+    found |= prebuilt
     sites = (folder_named(address).resolve() for address in static_folders(pipeline.release))
     written = [output, *(site for site in sites if not project.is_relative_to(site))]
     paths = sorted({path for path in found if not any(map(path.is_relative_to, written)) and os.path.lexists(path)})
@@ -120,10 +122,19 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
     state = [revision, history.version_sources(root), tracked] if needs_history else None
     dirty = bool(git(root, "status", "--porcelain", "--untracked-files=no")) if revision else None
     untracked = [printable(name) for name in hashes if name not in known][:_UNTRACKED_RECORDED]
-    source = Source(revision=revision, dirty=dirty, digest=_portable_digest(root, hashes), untracked=untracked)
+    # Only the job that packs has the files that an earlier job made, and all jobs have to agree on the sources.
+    shared = [name for name in hashes if name in known or root / name not in prebuilt]
+    source = Source(revision=revision, dirty=dirty, digest=_portable_digest(root, shared), untracked=untracked)
     key = files.digest([project.relative_to(root).as_posix(), visible, state, dirty and needs_history])
     ignored = tuple(ignored_modules(root)) if repository else ()
     return Sources(root, project.relative_to(root), hashes, key, source, needs_history, tracked, ignored)
+
+
+def _prebuilt_files(pipeline: Pipeline) -> set[Path]:
+    """Return the files under `dotnet.prebuilt`, which count as sources even where git ignores them."""
+    dotnet = pipeline.release.settings.dotnet
+    patterns = (entry.pattern_for(name) for entry in (dotnet.prebuilt if dotnet else ()) for name in entry.runtime)
+    return {file for pattern in patterns for file in files.matching(pipeline.project_folder, pattern)}
 
 
 def _asks_git(pipeline: Pipeline) -> bool:
@@ -188,5 +199,5 @@ def _common_root(pipeline: Pipeline) -> Path:
     folders = [project / release.folder_of(variant) for variant in release.projects]
     if dotnet := release.settings.dotnet:
         named = [dotnet.project, *(other.file for other in other_projects(release))]
-        folders += [project / (dotnet.cmake or ""), *((project / name).parent for name in named)]
+        folders += [project / (dotnet.cmake or dotnet.cargo or ""), *((project / name).parent for name in named)]
     return Path(os.path.commonpath([project, *(folder.resolve() for folder in folders)]))

@@ -16,11 +16,12 @@ from shipway.inspect.metadata import read_sdist
 from shipway.pipeline.pythons import release_of
 from shipway.rules.trial_results import Trial
 from shipway.smoke.wheels import read_wheel, supports
+from shipway.trials.nuget_trial import read_package, try_nuget
 from shipway.trials.sdist_trial import build_alone, try_sdist
 from shipway.trials.settings import Settings
 from shipway.trials.wheel_trials import WheelTrials
 
-_SUFFIXES = (".whl", ".tar.gz")
+_SUFFIXES = (".whl", ".tar.gz", ".nupkg")
 _OLDEST_MINOR, _MINORS_AHEAD, _MOST_FETCHED = 7, 8, 3
 
 
@@ -56,14 +57,14 @@ def find_packages(argument: str, python: str, downloads: Path) -> list[tuple[Pat
 
 def outline(file: Path, label: str) -> Artifact:
     """Read a package's metadata, and none of its code. A file that cannot be read has a problem."""
-    kind = "sdist" if file.name.endswith(".tar.gz") else "wheel"
+    kind = "sdist" if file.name.endswith(".tar.gz") else "nuget" if file.name.endswith(".nupkg") else "wheel"
     try:
         if not file.name.endswith(_SUFFIXES):
-            raise MalformedError("only wheels (.whl) and sdists (.tar.gz) can be tried")
+            raise MalformedError("only wheels (.whl), sdists (.tar.gz) and NuGet packages (.nupkg) can be tried")
         if kind == "sdist":
             return replace(read_sdist(file), label=label)
-        wheel = read_wheel(file)
-        return Artifact(file, kind, file.stat().st_size, wheel.metadata, wheel.members, label=label)
+        package = read_package(file) if kind == "nuget" else read_wheel(file)
+        return Artifact(file, kind, file.stat().st_size, package.metadata, package.members, label=label)
     except (MalformedError, OSError) as error:
         cause = error.strerror if isinstance(error, OSError) else None
         return Artifact(file, kind, 0, problems=(Problem(None, cause or str(error)),), label=label)
@@ -71,6 +72,9 @@ def outline(file: Path, label: str) -> Artifact:
 
 def try_package(artifact: Artifact, asked: Sequence[str], settings: Settings, log: Log) -> list[Trial]:
     """`asked` are the Pythons to try it on. Without any, the nearest one that fits is taken."""
+    if artifact.kind == "nuget":
+        with tempfile.TemporaryDirectory(prefix="shipway-trial-", ignore_cleanup_errors=True) as scratch:
+            return try_nuget(artifact.file.resolve(), settings, Path(scratch).resolve(), log)
     wheel = read_wheel(artifact.file) if artifact.kind == "wheel" else None
 
     def fits(python: str) -> bool:

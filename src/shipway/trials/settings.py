@@ -1,10 +1,12 @@
 """What the trials of one package are told."""
 
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from shipway.pipeline.flags import join
+from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.pins import Pin
 from shipway.rule_ids import TRIALS
 from shipway.secrets import hide_in_command
@@ -28,6 +30,23 @@ class Settings:
     use_cache: bool = True
     variant: str | None = None
     platform: str | None = None
+    nuget_folder: Path = field(default_factory=Path.cwd)
+    """The folder whose nuget.config and global.json apply to a NuGet package."""
+    imports: Mapping[str, str] = field(default_factory=dict)
+    never_called: tuple[str, ...] = ()
+    """Patterns for the entry points that the pipeline's waivers let a library lack."""
+
+    def for_dotnet(self, pipeline: Pipeline | None) -> "Settings":
+        """Return these settings with what a pipeline says about its NuGet packages."""
+        if pipeline is None or (dotnet := pipeline.release.settings.dotnet) is None:
+            return self
+        waivers = (waiver for waiver in pipeline.release.settings.waivers if waiver.rule == "native-exports")
+        return replace(
+            self,
+            nuget_folder=(pipeline.project_folder / dotnet.project).parent,
+            imports=dotnet.imports,
+            never_called=tuple(symbol for waiver in waivers for symbol in waiver.symbol or ()),
+        )
 
     def command_for(self, trial: str, python: str | None) -> str:
         options = ["--only", trial, *(["--python", python] if python else [])]

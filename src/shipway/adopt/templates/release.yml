@@ -1,4 +1,5 @@
-# The release of {{ project.name | text }}, which builds with {{ project.backend | text if has_python else "CMake and the .NET SDK" }}.
+# The release of {{ project.name | text }}, which builds with {{ project.backend | text if has_python else "CMake and the .NET SDK" if libraries_from == "cmake" else "the .NET SDK" }}.
+{% set compiles = libraries_from in ("wheels", "cmake", "cargo") %}
 # Next: shipway release pipelines/release.yml --dry-run
 schema: 1
 {% if stated_name %}
@@ -12,7 +13,7 @@ python: {{ pythons | texts }}
 {% if clues.is_pure() %}
 # No compiled code was found, so one wheel serves everywhere.
 abi: pure
-{% else %}
+{% elif compiles %}
 {% if pythons != every_python and project.abi == "cpython" %}
 # For every Python that the project supports:
 # python: {{ every_python | texts }}
@@ -88,18 +89,55 @@ variants:
 #   cpu: {}
 #   gpu: {accelerator: cuda, architectures: [80, 90], environment: {USE_CUDA: 1}}
 {% endif %}
-{% set wrapper = clues.wrapper() %}
+{% endif %}
+{% set wrapper = clues.dotnet.wrapper if not clues.is_pure() %}
 {% if wrapper %}
 dotnet:
   project: {{ wrapper.project | text }}
-{% if not has_python %}
+{% if libraries_from == "project" %}
+  # The project packs its own runtimes/, so its packages keep their ids, their layout and their targets.
+  # If those libraries are downloaded, name the command under "before", beside "dotnet".
+  layout: single
+{% elif libraries_from == "package" %}
+  # Its libraries come from the package {{ clues.dotnet.package_with_its_libraries() | text }}.
+  layout: single
+{% elif libraries_from == "prebuilt" %}
+  # One package holds the assemblies and the libraries.
+  layout: single
+  prebuilt:
+{% for pattern, runtime_ids in clues.dotnet.committed().items() %}
+    - {runtime: {{ runtime_ids | texts }}, from: {{ pattern | text }}}
+{% endfor %}
+{% elif libraries_from == "unknown" %}
+  layout: single
+  # QUESTION: where do its libraries ({{ wrapper.libraries | map("text") | join(", ") }}) come from? Name the files, or the command that builds them.
+  # If users install them, list them under "external", beside "dotnet".
+  # prebuilt:
+  #   - {runtime: [linux-x64, win-x64], from: "native/{runtime}/*"}
+  # command: make
+{% else %}
+{% if libraries_from == "cmake" %}
   cmake: {{ clues.cmake_folder() | text }}
+{% elif libraries_from == "cargo" %}
+  # One package holds the assemblies and the libraries.
+  layout: single
+  cargo: {{ clues.dotnet.cargo_folder() | text }}
 {% endif %}
   # The libraries that it imports. They go into the NuGet packages, with those that they need.
   natives: {{ wrapper.libraries | texts }}
+{% endif %}
+{% if not has_python and not clues.dotnet.states_a_version and not (libraries_from == "cmake" and project.version) %}
+  # QUESTION: the project states no version. Does it come from the tag, as in v1.2.0?
+  version: tag
+{% endif %}
 {% if wrapper.users %}
   projects: {{ wrapper.users | texts }}
 {% endif %}
+{% if wrapper.other_wrappers %}
+  # QUESTION: these call native code too. Add those that you publish to "projects":
+{% for name in wrapper.other_wrappers %}
+  #   {{ name | text }}
+{% endfor %}
 {% endif %}
 {% endif %}
 # What has to succeed where each package is installed:
@@ -123,7 +161,7 @@ smoke:
 {% if has_python %}
 #   pypi: {repository: testpypi}
 {% endif %}
-{% if clues.wrapper() %}
+{% if wrapper %}
 #   nuget: {source: ./feed}
 {% endif %}
 {% if left %}

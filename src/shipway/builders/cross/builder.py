@@ -60,7 +60,7 @@ def _main_build_files(cell: Cell, pipeline: Pipeline) -> bytes:
     """Return the text of the project's main build files, without comments."""
     project, dotnet = pipeline.project_folder, pipeline.release.settings.dotnet
     if cell.reads_dotnet and dotnet:
-        files = [project / str(dotnet.cmake) / "CMakeLists.txt"]
+        files = [project / dotnet.cmake / "CMakeLists.txt"] if dotnet.cmake else []
     else:
         stated = lookup(read_toml(project / "pyproject.toml"), "tool", "scikit-build", "cmake", "source-dir")
         cmake = Path(cell.config_settings.get("cmake.source-dir") or str(stated or "."), "CMakeLists.txt")

@@ -1,4 +1,4 @@
-{% macro prepare() %}
+{% macro prepare(sdk=true) %}
       - checkout: self
         fetchDepth: "0"
         fetchTags: "true"
@@ -10,6 +10,12 @@
       - task: UsePythonVersion@0
         inputs:
           versionSpec: << python | text >>
+{% if global_json and sdk %}
+      - task: UseDotNet@2
+        inputs:
+          useGlobalJson: "true"
+          workingDirectory: << global_json.parent | string | text >>
+{% endif %}
       - bash: python -m pip install{% for _ in ci.install %} "$SHIPWAY_INSTALL_<< loop.index >>"{% endfor +%}
         displayName: Install shipway
 {%- endmacro %}
@@ -19,6 +25,19 @@
           itemPattern: << patterns | join("\n") | text >>
           targetPath: $(Agent.TempDirectory)/<< folder >>
 {%- endmacro %}
+{% macro own_step(step, number, in_matrix=false) %}
+      - bash: << step.run | text >>
+        displayName: << (step.name or "Step " ~ number ~ " of the project") | text >>
+{% if in_matrix %}
+        condition: and(succeeded(), contains(variables['ownSteps'], ',<< number >>,'))
+{% endif %}
+{% if step.env %}
+        env:
+{% for name, value in step.env.items() %}
+          << name | text >>: << value | text >>
+{% endfor %}
+{% endif %}
+{% endmacro %}
 {% macro signing_secrets() %}
 {% if ci.secrets %}
 
@@ -43,7 +62,7 @@
 {% set builds = compiling + (["nuget"] if dotnet else []) %}
 {% set nightly = ' "$SHIPWAY_NIGHTLY"' if delivery.nightly else "" %}
 {% set is_needed = "eq(dependencies.plan.outputs['plan.needed'], 'true')" %}
-{% set gpu = ["gpu"] if has_gpu_job else [] %}
+{% set tests = (["gpu"] if has_gpu_job else []) + (["dotnet"] if dotnet_runners else []) %}
 << mark >> Change the pipeline, not this file, then run `shipway ci` again.
 trigger:
   tags:
@@ -103,16 +122,8 @@ jobs:
           versionSpec: $(testPython)
 << prepare() >>
 {% for step in ci.before %}
-      - bash: << step.run | text >>
-        displayName: << (step.name or "Step " ~ loop.index ~ " of the project") | text >>
-        condition: and(succeeded(), contains(variables['ownSteps'], ',<< loop.index >>,'))
-{% if step.env %}
-        env:
-{% for name, value in step.env.items() %}
-          << name | text >>: << value | text >>
-{% endfor %}
-{% endif %}
-{% endfor %}
+<< own_step(step, loop.index, in_matrix=true) >>
+{%- endfor %}
       # Saving a cache fails if its folder does not exist.
       - bash: mkdir -p "$PIPELINE_WORKSPACE/cibuildwheel" "$PIPELINE_WORKSPACE/compiled"
         displayName: Make the cache's folder
@@ -181,6 +192,9 @@ jobs:
 {% if stages %}
 << download(["build-*/**"], "builds") >>
 {% endif %}
+{% for number in packing_steps %}
+<< own_step(ci.before[number - 1], number) >>
+{%- endfor %}
       - bash: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS"{% if stages %} --from "$AGENT_TEMPDIRECTORY/builds"{% endif %} --output dist<< signing >><< nightly >>
         displayName: Pack, check and smoke-test
 {% if ci.secrets %}
@@ -190,7 +204,30 @@ jobs:
         artifact: nuget
 << keep_logs("nuget") >>
 {% endif %}
-{% if gpu %}
+{% if dotnet_runners %}
+
+  - job: dotnet
+    dependsOn: [<< builds | join(", ") >>]
+    timeoutInMinutes: "<< ci.timeout >>"
+    strategy:
+      matrix:
+{% for image in dotnet_runners %}
+        << image | replace("-", "_") >>:
+          image: << image >>
+{% endfor %}
+    pool:
+      vmImage: $(image)
+    steps:
+<< prepare() >>
+<< download(["build-*/**", "nuget/**"], "builds") >>
+      - bash: shipway collect "$AGENT_TEMPDIRECTORY/builds" --output dist
+        displayName: Collect
+      - bash: shipway smoke dist --pipeline "$SHIPWAY_PIPELINE" --dotnet
+        displayName: Bind and test where the libraries are native
+      - publish: dist/manifest.json
+        artifact: $(image)-smoke
+{% endif %}
+{% if has_gpu_job %}
 
   - job: gpu
     dependsOn: [<< builds | join(", ") >>]
@@ -209,7 +246,7 @@ jobs:
 {% endif %}
 
   - job: collect
-    dependsOn: [<< (["plan"] + builds + gpu) | join(", ") >>]
+    dependsOn: [<< (["plan"] + builds + tests) | join(", ") >>]
     # Also after a failed cell, so that the report names what is missing.
     condition: and(not(canceled()), eq(dependencies.plan.result, 'Succeeded')<< ", " ~ is_needed if delivery.nightly else "" >>)
     timeoutInMinutes: "<< ci.timeout >>"
@@ -218,10 +255,10 @@ jobs:
     steps:
 << prepare() >>
 << download(["build-*/**", "nuget/**"], "builds") >>
-{% if gpu %}
-<< download(["gpu-smoke/**"], "smoke") >>
+{% if tests %}
+<< download(["*-smoke/**"], "smoke") >>
 {% endif %}
-      - bash: shipway collect "$AGENT_TEMPDIRECTORY/builds" --output dist --job-summary{% if gpu %} --smoke-results "$AGENT_TEMPDIRECTORY/smoke"{% endif +%}
+      - bash: shipway collect "$AGENT_TEMPDIRECTORY/builds" --output dist --job-summary{% if tests %} --smoke-results "$AGENT_TEMPDIRECTORY/smoke"{% endif +%}
         displayName: Collect and gate
 {% if needs_oldest_machine %}
       - bash: << install_emulators | text >>
@@ -236,7 +273,7 @@ jobs:
         artifact: release
 
   - job: publish
-    dependsOn: [<< (builds + gpu + ["collect"]) | join(", ") >>]
+    dependsOn: [<< (builds + tests + ["collect"]) | join(", ") >>]
     # A run that is started by hand only rehearses.
     condition: >-
       and(succeeded(),
@@ -252,7 +289,7 @@ jobs:
     pool:
       vmImage: << linux >>
     steps:
-<< prepare() >>
+<< prepare(sdk=false) >>
       - download: current
         artifact: release
       # The last attempt's receipt shows which duplicates are ours.

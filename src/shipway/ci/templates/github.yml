@@ -1,4 +1,4 @@
-{% macro prepare(pythons=none) %}
+{% macro prepare(pythons=none, sdk=true) %}
       - uses: << actions.checkout >>
         with:
           persist-credentials: false
@@ -11,6 +11,11 @@
         with:
           python-version: << pythons or python | text >>
           allow-prereleases: true
+{% if global_json and sdk %}
+      - uses: << actions.setup_dotnet >>
+        with:
+          global-json-file: << global_json | string | text >>
+{% endif %}
       - name: Install shipway
         run: python -m pip install{% for _ in ci.install %} "$SHIPWAY_INSTALL_<< loop.index >>"{% endfor +%}
 {%- endmacro %}
@@ -31,6 +36,23 @@
           overwrite: true
           if-no-files-found: << "ignore" if always else "error" >>
 {%- endmacro %}
+{% macro own_step(step, number, in_matrix=false) %}
+      - name: << (step.name or "Step " ~ number ~ " of the project") | text >>
+{% if in_matrix %}
+        if: contains(matrix.steps, ',<< number >>,')
+{% endif %}
+{% if step.uses %}
+        uses: << step.uses | text >>
+{% else %}
+        run: << step.run | text >>
+{% endif %}
+{% for key, values in (("with", step.with_), ("env", step.env)) if values %}
+        << key >>:
+{% for name, value in values.items() %}
+          << name | text >>: << value | text >>
+{% endfor %}
+{% endfor %}
+{% endmacro %}
 {% macro check_out_site() %}
       - name: Check the static indexes out
         run: |
@@ -72,7 +94,7 @@
 {% set nightly = ' "$SHIPWAY_NIGHTLY"' if delivery.nightly else "" %}
 {% set is_tag = "github.event_name == 'push' && github.ref_type == 'tag'" %}
 {% set is_home = "github.repository == '" ~ ci.repository ~ "'" if ci.repository else "!github.event.repository.fork" %}
-{% set gpu = ["gpu"] if has_gpu_job else [] %}
+{% set tests = (["gpu"] if has_gpu_job else []) + (["dotnet"] if dotnet_runners else []) %}
 << mark >> Change the pipeline, not this file, then run `shipway ci` again.
 name: << name | text >>
 
@@ -154,20 +176,8 @@ jobs:
     steps:
 << prepare("${{ matrix.pythons }}") >>
 {% for step in ci.before %}
-      - name: << (step.name or "Step " ~ loop.index ~ " of the project") | text >>
-        if: contains(matrix.steps, ',<< loop.index >>,')
-{% if step.uses %}
-        uses: << step.uses | text >>
-{% else %}
-        run: << step.run | text >>
-{% endif %}
-{% for key, values in (("with", step.with_), ("env", step.env)) if values %}
-        << key >>:
-{% for name, value in values.items() %}
-          << name | text >>: << value | text >>
-{% endfor %}
-{% endfor %}
-{% endfor %}
+<< own_step(step, loop.index, in_matrix=true) >>
+{%- endfor %}
       # Only a pull request restores a cache, so none can reach a release.
       - uses: << actions.cache >> # zizmor: ignore[cache-poisoning]
         if: github.event_name == 'pull_request'
@@ -243,13 +253,38 @@ jobs:
 {% if stages %}
 << download("build-*", "${{ runner.temp }}/builds") >>
 {% endif %}
+{% for number in packing_steps %}
+<< own_step(ci.before[number - 1], number) >>
+{%- endfor %}
       - name: Pack, check and smoke-test
         env:
           CELLS: ${{ needs.plan.outputs.nuget }}<< signing_secrets() >>
         run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS"{% if stages %} --from "$RUNNER_TEMP/builds"{% endif %} --output dist<< signing >><< nightly >>
 << upload("nuget", "dist", always=true) >>
 {% endif %}
-{% if gpu %}
+{% if dotnet_runners %}
+
+  dotnet:
+    name: NuGet packages on ${{ matrix.runner }}
+    needs: [<< builds | join(", ") >>]
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [<< dotnet_runners | join(", ") >>]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: << ci.timeout >>
+    permissions:
+      contents: read
+    steps:
+<< prepare() >>
+<< download('"{build-*,nuget}"', "${{ runner.temp }}/builds") >>
+      - name: Collect
+        run: shipway collect "$RUNNER_TEMP/builds" --output dist
+      - name: Bind and test where the libraries are native
+        run: shipway smoke dist --pipeline "$SHIPWAY_PIPELINE" --dotnet
+<< upload("${{ matrix.runner }}-smoke", "dist/manifest.json", always=true) >>
+{% endif %}
+{% if has_gpu_job %}
 
   gpu:
     name: GPU smoke tests
@@ -270,7 +305,7 @@ jobs:
 
   collect:
     name: Collect, gate and rehearse
-    needs: [<< (["plan"] + builds + gpu) | join(", ") >>]
+    needs: [<< (["plan"] + builds + tests) | join(", ") >>]
     # Also after a failed cell, so that the report names what is missing.
     if: ${{ !cancelled() && needs.plan.result == 'success'<< " && needs.plan.outputs.needed == 'true'" if delivery.nightly else "" >> }}
     runs-on: << linux >>
@@ -280,11 +315,11 @@ jobs:
     steps:
 << prepare() >>
 << download('"{build-*,nuget}"', "${{ runner.temp }}/builds") >>
-{% if gpu %}
-<< download("gpu-smoke", "${{ runner.temp }}/smoke") >>
+{% if tests %}
+<< download('"*-smoke"', "${{ runner.temp }}/smoke") >>
 {% endif %}
       - name: Collect and gate
-        run: shipway collect "$RUNNER_TEMP/builds" --output dist --job-summary{% if gpu %} --smoke-results "$RUNNER_TEMP/smoke"{% endif +%}
+        run: shipway collect "$RUNNER_TEMP/builds" --output dist --job-summary{% if tests %} --smoke-results "$RUNNER_TEMP/smoke"{% endif +%}
 {% if needs_oldest_machine %}
       - uses: << actions.micromamba >>
         with:
@@ -299,7 +334,7 @@ jobs:
 
   publish:
     name: Publish
-    needs: [<< (builds + gpu + ["collect"]) | join(", ") >>]
+    needs: [<< (builds + tests + ["collect"]) | join(", ") >>]
     if: ${{ << "((" ~ is_tag ~ ") || github.event_name == 'schedule')" if delivery.nightly else is_tag >> && << is_home >> }}
     runs-on: << linux >>
     timeout-minutes: << ci.timeout >>
@@ -319,7 +354,7 @@ jobs:
       id-token: write # for trusted publishing
 {% endif %}
     steps:
-<< prepare() >>
+<< prepare(sdk=false) >>
       - uses: << actions.download >>
         with:
           name: release
@@ -359,7 +394,7 @@ jobs:
     permissions:
       contents: write # no other job may
     steps:
-<< prepare() >>
+<< prepare(sdk=false) >>
       - uses: << actions.download >>
         with:
           name: release

@@ -31,8 +31,10 @@ def read(metadata: Blob) -> ManagedCode:
     resolves = bool(pinvokes) and reader.tables.has_string("SetDllImportResolver")
     verdict: Verdict = "unoptimized" if disabled else "optimized"
     asserts = runs_code and reader.calls("System.Diagnostics.Debug", "Assert")
+    native_library = "System.Runtime.InteropServices.NativeLibrary"
+    looks_up = runs_code and any(reader.calls(native_library, name) for name in ("GetExport", "TryGetExport"))
     return ManagedCode(
-        verdict, evidence, runs_code, configuration or None, pinvokes, reader.references(), resolves, asserts
+        verdict, evidence, runs_code, configuration or None, pinvokes, reader.references(), resolves, asserts, looks_up
     )
 
 

@@ -1,4 +1,4 @@
-"""Native libraries that come straight from CMake, for the NuGet packages."""
+"""Native libraries that CMake, cargo or a command builds for the NuGet packages."""
 
 import json
 import posixpath
@@ -38,10 +38,12 @@ class Libraries(PackageKind):
 
 
 def _carrier(spec: BuildSpec) -> dict[str, str]:
-    """Return the files of the small backend that runs CMake, by their paths in the work folder."""
+    """Return the files of the small backend that runs the tool, by their paths in the work folder."""
     dotnet = spec.release.settings.dotnet
     settings = {
-        "source": posixpath.join("..", str(dotnet and dotnet.cmake)),
+        "tool": dotnet and dotnet.libraries_tool,
+        "source": posixpath.join("..", (dotnet and (dotnet.cmake or dotnet.cargo)) or "."),
+        "command": dotnet and dotnet.command,
         "name": re.sub(r"\W+", "_", spec.cell.name).lower(),
         "platform": spec.cell.target.python_platform,
         "data": [entry.from_ for entry in dotnet.files] if dotnet else [],

@@ -1,4 +1,4 @@
-"""A build backend that runs CMake, and returns its shared libraries as a wheel.
+"""A build backend that runs CMake, cargo or a command, and returns the shared libraries as a wheel.
 
 That way every builder can build them, a manylinux container too. This file is copied beside the sources, and runs
 where shipway is not installed.
@@ -13,29 +13,45 @@ import shlex
 import shutil
 import subprocess
 import zipfile
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 _LIBRARY = re.compile(r".+\.(dll|dylib|so(\.\d+)*)")
 
 
 def get_requires_for_build_wheel(config_settings: object = None) -> list[str]:
-    return [name for name in ("cmake", "ninja") if not shutil.which(name)]
+    return [name for name in ("cmake", "ninja") if _settings()["tool"] == "cmake" and not shutil.which(name)]
 
 
 def build_wheel(wheel_directory: str, config_settings: object = None, metadata_directory: object = None) -> str:
-    settings = json.loads(Path("settings.json").read_bytes())
+    settings = _settings()
+    members = {"cmake": _from_cmake, "cargo": _from_cargo, "command": _from_command}[settings["tool"]](settings)
+    return _write_wheel(Path(wheel_directory), settings["name"], settings["platform"], members)
+
+
+def _settings() -> Any:
+    return json.loads(Path("settings.json").read_bytes())
+
+
+def _run(command: Sequence[Any], folder: str = ".") -> None:
+    try:
+        status = subprocess.call(command, cwd=folder)
+    except OSError as error:
+        raise SystemExit(f"error: {command[0]} could not be started: {error.strerror}") from None
+    if status:
+        raise SystemExit(status)
+
+
+def _from_cmake(settings: Any) -> dict[str, Path]:
     build, configuration = Path(os.environ["SHIPWAY_BUILD_FOLDER"]), os.environ["CMAKE_BUILD_TYPE"]
     installed = build / "shipway-installed"
     own = [f"-DCMAKE_BUILD_TYPE={configuration}", f"-DCMAKE_INSTALL_PREFIX={installed.as_posix()}"]
-    for arguments in (
-        ["-S", settings["source"], "-B", build, *shlex.split(os.environ.get("CMAKE_ARGS", "")), *own],
-        ["--build", build, "--config", configuration],
-        ["--install", build, "--config", configuration],
-    ):
-        if status := subprocess.call(["cmake", *arguments]):
-            raise SystemExit(status)
-    members = _libraries(installed) or _libraries(build)
+    _run(["cmake", "-S", settings["source"], "-B", build, *shlex.split(os.environ.get("CMAKE_ARGS", "")), *own])
+    _run(["cmake", "--build", build, "--config", configuration])
+    _run(["cmake", "--install", build, "--config", configuration])
+    members = _libraries(installed.rglob("*")) or _libraries(build.rglob("*"))
     if not members:
         raise SystemExit(
             "error: CMake built no shared library. If the project has a switch, such as BUILD_SHARED_LIBS, set it"
@@ -44,14 +60,37 @@ def build_wheel(wheel_directory: str, config_settings: object = None, metadata_d
         name = file.relative_to(installed).as_posix()
         if any(fnmatchcase(name, pattern) for pattern in settings["data"]):
             members[f"installed/{name}"] = file
-    return _write_wheel(Path(wheel_directory), settings["name"], settings["platform"], members)
+    return members
 
 
-def _libraries(folder: Path) -> dict[str, Path]:
-    """Each once, though a versioned one has several links."""
+def _from_cargo(settings: Any) -> dict[str, Path]:
+    profile = os.environ["SHIPWAY_CARGO_PROFILE"]
+    _run(["cargo", "build", "--lib", "--profile", profile], settings["source"])
+    target = Path(os.environ["CARGO_TARGET_DIR"], os.environ.get("CARGO_BUILD_TARGET", ""))
+    # The subfolders hold the compiler's own plug-ins, which are shared libraries too.
+    if members := _libraries(target.glob("debug/*" if profile == "dev" else f"{profile}/*")):
+        return members
+    raise SystemExit('error: cargo built no shared library. Add crate-type = ["cdylib"] under [lib] in Cargo.toml')
+
+
+def _from_command(settings: Any) -> dict[str, Path]:
+    project = Path(settings["source"]).resolve()
+
+    def times() -> dict[Path, int]:
+        return {file: file.stat().st_mtime_ns for file in project.rglob("*") if file.is_file()}
+
+    before, (program, *arguments) = times(), settings["command"]
+    _run([project / program if "/" in program else shutil.which(program) or program, *arguments], str(project))
+    if members := _libraries(file for file, time in times().items() if before.get(file) != time):
+        return members
+    raise SystemExit('error: "dotnet.command" left no new shared library in the project\'s folder')
+
+
+def _libraries(candidates: Iterable[Path]) -> dict[str, Path]:
+    """Return each library once, though a versioned one has several links."""
     names: dict[Path, list[str]] = {}
-    for file in sorted(folder.rglob("*")):
-        if _LIBRARY.fullmatch(file.name) and file.is_file() and "CMakeFiles" not in file.relative_to(folder).parts:
+    for file in sorted(candidates):
+        if _LIBRARY.fullmatch(file.name) and file.is_file() and "CMakeFiles" not in file.parts:
             names.setdefault(file.resolve(), []).append(file.name)
     found = {}
     for file, links in names.items():

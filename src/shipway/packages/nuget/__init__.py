@@ -15,16 +15,17 @@ from shipway.pipeline.spec import BuildSpec, Toolchain
 
 class NuGetPackages(PackageKind):
     def choose(self, cell: Cell, pipeline: Pipeline, builder: str | None) -> Choice:
-        if not cell.needs_staging:
+        if typed(cell).packed_from != "project":
             return Choice("nuget")
         return Choice("dotnet") if dotnet_sdk.can_get_dotnet() else Choice(None, dotnet_sdk.NO_DOTNET)
 
     def resolve(self, request: Request, builder: str) -> BuildSpec:
+        from shipway.builders import msbuild
         from shipway.builders.metadata import nuget_version_of
         from shipway.builders.resolution import resolve
 
-        programs = {"dotnet": dotnet_sdk.dotnet(request.log)} if request.cell.needs_staging else {}
-        spec = resolve(request, builder, Toolchain(programs=programs))
+        uses_dotnet = typed(request.cell).packed_from == "project"
+        spec = resolve(request, builder, msbuild.toolchain(request) if uses_dotnet else Toolchain())
         # The libraries' package takes its version from the wrapper's.
         return (
             spec if typed(request.cell).packed_from == "libraries" else replace(spec, version=nuget_version_of(request))

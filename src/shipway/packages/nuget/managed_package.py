@@ -9,6 +9,7 @@ from shipway.builders import msbuild
 from shipway.builders.job import Job
 from shipway.errors import BuildError
 from shipway.packages.nuget.archive import NuGetArchive, render, versions_of
+from shipway.packages.nuget.native_package import add_to_the_wrapper
 from shipway.packages.nuget.notices import add_notices
 from shipway.packages.signing import sign_binaries
 from shipway.pipeline import nuget_ids
@@ -48,6 +49,8 @@ def pack_managed(job: Job) -> list[Path]:
     _keep_build_files_applying(package, evaluated["PackageId"])
     add_notices(package, job)
     _sign_assemblies(job, package)
+    if job.cell.variant:
+        add_to_the_wrapper(job, package, job.folder("packed") / f"{stem}.nupkg")
     return [package.write(job.folder("out")), *job.folder("packed").glob(f"{stem}.snupkg")]
 
 
@@ -91,7 +94,7 @@ def _hold_to_the_plan(release: Release, project: ManagedProject, evaluated: dict
     its_id, its_version = evaluated["PackageId"], evaluated["PackageVersion"]
     if project == wrapper:
         planned_id, planned_version = release.dotnet and release.dotnet.package_id, release.project.version
-        id_differs = not dotnet.name and its_id.removesuffix(".Managed") != planned_id
+        id_differs = not dotnet.name and planned_id not in (its_id, its_id.removesuffix(".Managed"))
         states_version, where = bool(release.has_python or dotnet.version or its_version == "1.0.0"), 'under "dotnet"'
     else:
         planned_id, planned_version = project.package_id, project.version
@@ -123,10 +126,13 @@ def _offer_own_packages(job: Job) -> dict[str, str]:
     referred_to = {name for project in nuget_ids.other_projects(job.release) for name in project.packages}
     if not any(cell.name.lower() in referred_to for cell, _ in job.inputs):
         return {}
-    versions = versions_of([package for _, package in job.inputs])
-    for _, package in job.inputs:
+    packages = [package for cell, package in job.inputs if cell.is_restored_by_dotnet]
+    versions = versions_of(packages)
+    for package in packages:
         files.copy(package, job.folder("feed") / package.name)
-    msbuild.restore_own(versions, job.folder("feed"), job.work, job.environment(), job.log)
+    msbuild.restore_own(
+        job.spec.toolchain.programs["dotnet"], versions, job.folder("feed"), job.work, job.environment(), job.log
+    )
     return versions
 
 

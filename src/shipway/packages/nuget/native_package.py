@@ -1,4 +1,4 @@
-"""Pack a variant's native libraries, taken from its wheels or from what CMake built, as a NuGet package."""
+"""Pack a variant's native libraries, built or prebuilt, into a NuGet package."""
 
 import posixpath
 import re
@@ -12,14 +12,16 @@ from shipway.builders.job import Job
 from shipway.errors import BuildError
 from shipway.inspect.artifacts import inspect_files
 from shipway.inspect.facts import Artifact
+from shipway.packages.nuget import prebuilt
 from shipway.packages.nuget.archive import NuGetArchive, render
 from shipway.packages.nuget.libraries import libraries_of, matches
 from shipway.packages.nuget.notices import NOTICE
 from shipway.pipeline import nuget_ids
 from shipway.pipeline.accelerators import ACCELERATORS
-from shipway.pipeline.cells.nuget import WRAPPER
+from shipway.pipeline.cells.nuget import WRAPPER, typed
 from shipway.pipeline.model.dotnet import Dotnet
-from shipway.pipeline.platforms import PLATFORMS, Platform
+from shipway.pipeline.runtime_ids import platform_name
+from shipway.rules.targets import runtime_id_of
 
 _ABOUT_ASSEMBLIES = ("dependencies", "frameworkAssemblies", "frameworkReferences", "references", "contentFiles")
 _FRAMEWORK_PLATFORMS = {"win-x64": "x64", "win-x86": "x86", "win-arm64": "ARM64"}
@@ -28,22 +30,62 @@ _FRAMEWORK_PLATFORMS = {"win-x64": "x64", "win-x86": "x86", "win-arm64": "ARM64"
 def pack_native(job: Job) -> list[Path]:
     job.log.step("packing the native libraries")
     managed = next(file for cell, file in job.inputs if cell.id == WRAPPER)
-    parts = [cell.name for cell, _ in job.inputs if cell.platform and not cell.compiles]
-    sources = {cell.target: file for cell, file in job.inputs if cell.compiles}
+    parts = [cell.name for cell, _ in job.inputs if cell.id != WRAPPER and not cell.compiles]
     package = _like_the_wrapper(job, NuGetArchive.read(managed), parts)
-    if sources and (dotnet := job.release.settings.dotnet):
-        wrapper, *built = inspect_files([managed, *sources.values()])
-        calls = (call for binary in wrapper.binaries if binary.managed for call in binary.managed.pinvokes)
-        imported = list(dict.fromkeys(dotnet.imports.get(call.module, call.module) for call in calls))
-        for platform, artifact in zip(sources, built, strict=True):
-            folder = f"runtimes/{platform.runtime_id}/native"
-            package.members |= {f"{folder}/{n}": data for n, data in libraries_of(artifact, dotnet.natives, imported)}
-            package.members |= dict(_data_files(job, dotnet, platform, artifact))
-        for pattern in dotnet.natives:
-            if not any(matches(binary, pattern) for artifact in built for binary in artifact.binaries):
-                job.note([f'"{pattern}", under dotnet.natives, matches none of its libraries'])
-        package.members |= _build_files(job, list(sources))
+    package.members |= _build_files(job, add_libraries(job, package, managed))
     return [package.write(job.folder("out"))]
+
+
+def add_to_the_wrapper(job: Job, package: NuGetArchive, packed: Path) -> None:
+    """Make one package of the assemblies and the libraries. `packed` is the file that `package` was read from."""
+    runtime_ids = add_libraries(job, package, packed)
+    # Further targets would hide the project's own, and make the package seem to serve further frameworks.
+    has_targets = any(name.lower().startswith("build") for name in package.members)
+    serves_framework = any(re.match(r"lib/net(4|standard(1|2\.0))", name, re.IGNORECASE) for name in package.members)
+    if _subfolder(job) or (serves_framework and not has_targets):
+        package.members = {**_build_files(job, runtime_ids), **package.members}
+
+
+def add_libraries(job: Job, package: NuGetArchive, wrapper: Path) -> list[str]:
+    """Put the cell's libraries and data files into a package, and return their runtime ids."""
+    built, given = dict(_built_files(job, wrapper)), dict(_prebuilt_files(job))
+    if doubled := next((name for name in given if name in built), None):
+        raise BuildError(f'{doubled} is both built and under "dotnet.prebuilt". Leave one of them out')
+    package.members |= built | given
+    return list(dict.fromkeys(filter(None, map(runtime_id_of, (*built, *given)))))
+
+
+def _subfolder(job: Job) -> str | None:
+    return job.release.settings.variants[str(job.cell.variant)].nuget.folder
+
+
+def _folder_for(job: Job, runtime_id: str) -> str:
+    return "/".join(filter(None, ["runtimes", runtime_id, "native", _subfolder(job)]))
+
+
+def _built_files(job: Job, wrapper: Path) -> Iterator[tuple[str, bytes]]:
+    sources = {cell.target: file for cell, file in job.inputs if cell.compiles}
+    if not sources or (dotnet := job.release.settings.dotnet) is None:
+        return
+    managed, *built = inspect_files([wrapper, *sources.values()])
+    calls = (call for binary in managed.binaries if binary.managed for call in binary.managed.pinvokes)
+    imported = list(dict.fromkeys(dotnet.imports.get(call.module, call.module) for call in calls))
+    for platform, artifact in zip(sources, built, strict=True):
+        folder = _folder_for(job, platform.runtime_id)
+        yield from ((f"{folder}/{name}", data) for name, data in libraries_of(artifact, dotnet.natives, imported))
+        yield from _data_files(job, dotnet, platform.runtime_id, artifact)
+    for pattern in dotnet.natives:
+        if not any(matches(binary, pattern) for artifact in built for binary in artifact.binaries):
+            job.note([f'"{pattern}", under dotnet.natives, matches none of its libraries'])
+
+
+def _prebuilt_files(job: Job) -> Iterator[tuple[str, bytes]]:
+    built = {cell.target.runtime_id for cell, _ in job.inputs if cell.compiles}
+    for runtime_id, patterns in typed(job.cell).prebuilt(job.release).items():
+        found = prebuilt.files_for(job, runtime_id, patterns)
+        yield from ((f"{_folder_for(job, runtime_id)}/{name}", content) for name, content in found.items())
+        if runtime_id not in built and (dotnet := job.release.settings.dotnet):
+            yield from _data_files(job, dotnet, runtime_id, None)
 
 
 def _like_the_wrapper(job: Job, wrapper: NuGetArchive, parts: list[str]) -> NuGetArchive:
@@ -63,55 +105,65 @@ def _like_the_wrapper(job: Job, wrapper: NuGetArchive, parts: list[str]) -> NuGe
     package.rename(job.cell.name)
     accelerator = ACCELERATORS.get(job.cell.accelerator or "")
     processor = accelerator.title if accelerator else "the CPU"
-    where = f" on {PLATFORMS[job.cell.platform].runtime_id}" if job.cell.platform else ""
+    runtime_id = job.cell.name.removeprefix(str(job.release.nuget_id(job.cell.variant))).removeprefix(".")
+    where = f" on {runtime_id}" if runtime_id else ""
     description = next(metadata.iter("description"))
     description.text = f"{description.text}\n\nThis package has the native libraries for {processor}{where}."
     return package
 
 
-def _data_files(job: Job, dotnet: Dotnet, platform: Platform, built: Artifact) -> Iterator[tuple[str, bytes]]:
+def _data_files(job: Job, dotnet: Dotnet, runtime_id: str, built: Artifact | None) -> Iterator[tuple[str, bytes]]:
     project = job.sources.root / job.sources.project
     own = {posixpath.relpath(f"/{name}", f"/{job.sources.project.as_posix()}") for name in job.sources.hashes}
-    for entry in (entry for entry in dotnet.files if entry.applies_to(job.cell.variant, platform.name)):
+    for entry in (entry for entry in dotnet.files if entry.applies_to(job.cell.variant, platform_name(runtime_id))):
         pattern = entry.from_.removeprefix("./")
         found = {name: (project / name).read_bytes() for name in sorted(own) if fnmatchcase(name, pattern)}
-        if not found:
+        if built and not found:
             with zipfile.ZipFile(built.file) as archive:
                 installed = {name.removeprefix("installed/"): name for name in archive.namelist()}
                 found = {name: archive.read(path) for name, path in installed.items() if fnmatchcase(name, pattern)}
         if not found:
-            raise BuildError(
-                f'"{entry.from_}", under dotnet.files, matches no source file, and nothing in {built.name}'
-            )
+            elsewhere = f", and nothing in {built.name}" if built else ""
+            raise BuildError(f'"{entry.from_}", under dotnet.files, matches no source file{elsewhere}')
         # The folders below the pattern's fixed beginning are kept.
         fixed = re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
-        folder = entry.to or f"runtimes/{platform.runtime_id}/native"
+        folder = entry.to or _folder_for(job, runtime_id)
         for name, content in found.items():
             yield posixpath.normpath(f"{folder}/{name.removeprefix(fixed)}"), content
 
 
-def _build_files(job: Job, platforms: list[Platform]) -> Mapping[str, bytes]:
-    """They copy libraries for .NET Framework, and make a variant's take the place of the default's."""
-    release, default = job.release, nuget_ids.default_variant(job.release)
+def _build_files(job: Job, runtime_ids: list[str]) -> Mapping[str, bytes]:
+    """Return the targets that copy libraries for .NET Framework, and that settle which variant a consumer gets."""
+    release, subfolder = job.release, _subfolder(job)
+    default = release.variant_in_the_wrapper or nuget_ids.default_variant(release)
     is_default = job.cell.variant == default
-    if is_default and not any(platform.os == "windows" for platform in platforms):
+    has_rivals = not (is_default or subfolder)
+    if not runtime_ids or not (has_rivals or subfolder or any(name.startswith("win") for name in runtime_ids)):
         return {}
     runtimes = [
         {
-            "id": platform.runtime_id,
-            "platform": _FRAMEWORK_PLATFORMS.get(platform.runtime_id),
-            "property": _identifier(f"Variants_{release.nuget_id(None)}_{platform.runtime_id}"),
-            "replaces": default and nuget_ids.id_with_libraries(release, default, platform.runtime_id),
+            "id": runtime_id,
+            "folder": _folder_for(job, runtime_id),
+            "platform": _FRAMEWORK_PLATFORMS.get(runtime_id),
+            "property": _identifier(f"Variants_{release.nuget_id(None)}_{runtime_id}"),
+            "replaces": default and nuget_ids.id_with_libraries(release, default, runtime_id),
         }
-        for platform in platforms
+        for runtime_id in runtime_ids
     ]
-    values = {"runtimes": runtimes, "variant": release.nuget_id(job.cell.variant), "name": _identifier(job.cell.name)}
+    values = {
+        "runtimes": runtimes,
+        "variant": release.nuget_id(job.cell.variant),
+        "name": _identifier(job.cell.name),
+        "package": job.cell.name,
+        "subfolder": subfolder,
+        "has_rivals": has_rivals,
+    }
     members = {}
     for framework in ("net462", "netstandard2.0"):
         targets = render("libraries.targets", **values, is_default=is_default, for_framework=framework == "net462")
         for stem in (f"{folder}/{framework}/{job.cell.name}" for folder in ("build", "buildTransitive")):
             members[f"{stem}.targets"] = targets
-            if not is_default:
+            if has_rivals:
                 members[f"{stem}.props"] = render("variant.props", **values)
     return members
 

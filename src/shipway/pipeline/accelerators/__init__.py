@@ -62,5 +62,11 @@ def is_gpu_driver(library: str) -> bool:
     return any(accelerator.is_driver(library) for accelerator in ACCELERATORS.values())
 
 
+def is_accelerators_import(module: str) -> bool:
+    """Return whether a P/Invoke's library, which may be named without a suffix, is a GPU's runtime or driver."""
+    names = (module, f"{module}.dll", f"{module}.so", f"lib{module}.so")
+    return any(own.owns(name) or own.is_driver(name) for own in ACCELERATORS.values() for name in names)
+
+
 def says_there_is_no_gpu(output: str) -> bool:
     return any(re.search(accelerator.no_gpu_errors, output) for accelerator in ACCELERATORS.values())

@@ -1,7 +1,9 @@
 """The build backends, and how a cell's configuration reaches each one."""
 
 from shipway.pipeline.backends.backend import Backend
+from shipway.pipeline.backends.cargo import Cargo
 from shipway.pipeline.backends.cmake import CMake
+from shipway.pipeline.backends.command import OwnCommand
 from shipway.pipeline.backends.maturin import Maturin
 from shipway.pipeline.backends.meson_python import MesonPython
 from shipway.pipeline.backends.scikit_build_core import ScikitBuildCore
@@ -17,6 +19,8 @@ BACKENDS: dict[str, Backend] = {
     "meson-python": MesonPython(),
     "maturin": Maturin(),
     "cmake": CMake(),
+    "cargo": Cargo(),
+    "shipway-command": OwnCommand(),
     "shipway-steps": Steps(),
 }
 

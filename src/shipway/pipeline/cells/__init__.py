@@ -44,6 +44,7 @@ class Cell:
     holds_sources: ClassVar[bool] = False
     """Its package holds the sources, from which users build a wheel."""
     is_installed_by_pip: ClassVar[bool] = False
+    is_restored_by_dotnet: ClassVar[bool] = False
     is_packed_last: ClassVar[bool] = False
     """In CI it is made in one job after the build matrix."""
     needs_staging: ClassVar[bool] = True
@@ -72,6 +73,9 @@ class Cell:
 
     def backend(self, release: Release) -> str:
         return release.project_of(self.variant).backend
+
+    def runs_steps(self, release: Release) -> bool:
+        return self.builds_code
 
     def variants_read(self, release: Release) -> Iterable[str]:
         """Return the variants whose settings can reach its package."""

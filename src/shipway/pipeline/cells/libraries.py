@@ -1,4 +1,4 @@
-"""The libraries that come straight from CMake, for the NuGet packages: one cell for each variant and platform."""
+"""The libraries that CMake, cargo or a command builds for NuGet packages: one cell for each variant and platform."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -21,7 +21,8 @@ class LibrariesCell(Cell):
         return replace(self, python=_PYTHON, abi="none")
 
     def backend(self, release: Release) -> str:
-        return "cmake"
+        tool = release.settings.dotnet.libraries_tool if release.settings.dotnet else None
+        return "shipway-command" if tool == "command" else tool or "cmake"
 
     def gives_libraries_to_nuget(self, release: Release) -> bool:
         return True
@@ -33,7 +34,7 @@ def typed(cell: Cell) -> Cell:
 
 def plan(release: Release, earlier: Sequence[Cell]) -> Iterator[Cell | Skipped]:
     settings = release.settings
-    for variant in native_variants(release) if settings.dotnet and settings.dotnet.cmake else ():
+    for variant in native_variants(release) if settings.dotnet and settings.dotnet.libraries_tool else ():
         for platform in platforms_or_reasons(release, variant):
             if isinstance(platform, Skipped):
                 yield platform
@@ -42,5 +43,12 @@ def plan(release: Release, earlier: Sequence[Cell]) -> Iterator[Cell | Skipped]:
             else:
                 overrides = [entry for entry in settings.overrides if entry.selects(variant, platform, None)]
                 alike = typed(wheel_cell(release, variant, platform, _PYTHON, "none", overrides))
+                # The manylinux images have no Rust.
+                if (
+                    alike.backend(release) == "cargo"
+                    and alike.requested_builder == "auto"
+                    and alike.target.os == "linux"
+                ):
+                    alike = replace(alike, requested_builder="host")
                 cell_id, name = f"{variant}-{platform}-libraries", str(release.nuget_id(variant))
                 yield replace(alike, id=cell_id, kind="libraries", name=name, python=None, abi=None, config_settings={})

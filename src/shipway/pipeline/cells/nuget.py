@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from shipway.pipeline import nuget_ids
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Release
-from shipway.pipeline.platforms import PLATFORMS
+from shipway.pipeline.runtime_ids import platform_name, platforms_for, prebuilt_patterns
 
 WRAPPER = "nuget-managed"
 
 
 class NuGetCell(Cell):
     is_packed_last = True
+    is_restored_by_dotnet = True
     reads_dotnet = True
     needs_staging = False
     packed_from: ClassVar[str]
@@ -25,9 +27,37 @@ class NuGetCell(Cell):
     def can_be_installed_with(self, other: Cell) -> bool:
         return True
 
+    def is_a_part(self, release: Release) -> bool:
+        """Return whether it holds one runtime id of a variant that is split."""
+        return self.packed_from == "libraries" and self.name != release.nuget_id(self.variant)
+
+    def prebuilt(self, release: Release) -> dict[str, list[str]]:
+        """Return the patterns of the prebuilt files that its package holds, by runtime id."""
+        variant = self.variant if self.packed_from != "original" else None
+        return {
+            runtime_id: patterns
+            for runtime_id, patterns in prebuilt_patterns(release, variant).items()
+            if self.name == nuget_ids.id_with_libraries(release, str(variant), runtime_id)
+        }
+
+    def runs_steps(self, release: Release) -> bool:
+        # A step can fetch the files that a project packs itself.
+        return bool(self.prebuilt(release)) or (self.packed_from == "project" and not release.builds_code)
+
+    def _platforms_with_libraries(self, release: Release, cells: Sequence[Cell]) -> list[Cell]:
+        # A package that is split needs its parts, each of which needs what built its libraries.
+        parts = (cell for cell in cells if cell.id in self.needs and cell.is_packed_last and cell.id != WRAPPER)
+        needed = {*self.needs, *(name for part in parts for name in part.needs)}
+        built = {cell.platform: cell for cell in cells if cell.id in needed and cell.compiles}
+        prebuilt = (p.name for name in prebuilt_patterns(release, self.variant) for p in platforms_for(name))
+        return [
+            *built.values(),
+            *(replace(self, platform=name) for name in dict.fromkeys(prebuilt) if name not in built),
+        ]
+
 
 class ManagedCell(NuGetCell):
-    """The package of a .NET project."""
+    """The package of a .NET project. With a variant, it holds that variant's libraries too."""
 
     packed_from = "project"
     needs_staging = True
@@ -40,24 +70,26 @@ class ManagedCell(NuGetCell):
         return {"dotnet": [*arguments, *(f"-p:{name}={value}" for name, value in properties.items())]}
 
     def dotnet_test_targets(self, release: Release, cells: Sequence[Cell]) -> list[Cell]:
-        stands_alone = not (release.has_python or nuget_ids.native_variants(release))
+        if self.variant:
+            return self._platforms_with_libraries(release, cells)
+        is_single = release.settings.dotnet and release.settings.dotnet.layout == "single"
+        stands_alone = (is_single or not release.has_python) and not nuget_ids.native_variants(release)
         return [self] if stands_alone and self.name == release.nuget_id(None) else []
 
 
 class NativesCell(NuGetCell):
-    """The package of one variant's native libraries or, with a platform, one part of it."""
+    """The package of one variant's native libraries, or the part of it for one runtime id."""
 
     packed_from = "libraries"
 
     def dotnet_test_targets(self, release: Release, cells: Sequence[Cell]) -> list[Cell]:
-        if self.platform:
-            return []
-        # A package that is split needs its parts, each of which needs what built its libraries.
-        needed = {
-            *self.needs,
-            *(name for cell in cells if cell.id in self.needs and cell.is_packed_last for name in cell.needs),
-        }
-        return [cell for cell in cells if cell.id in needed and cell.compiles]
+        return [] if self.is_a_part(release) else self._platforms_with_libraries(release, cells)
+
+
+class PrebuiltCell(NativesCell):
+    """A package of native libraries, of which some are taken from the sources as the steps leave them."""
+
+    needs_staging = True
 
 
 class TwinCell(NuGetCell):
@@ -67,7 +99,9 @@ class TwinCell(NuGetCell):
 
 
 def typed(cell: Cell) -> NuGetCell:
-    if cell.variant is None:
+    if isinstance(cell, NuGetCell):
+        return cell
+    if cell.variant is None or cell.id == WRAPPER:
         return ManagedCell(**vars(cell))
     return NativesCell(**vars(cell)) if WRAPPER in cell.needs else TwinCell(**vars(cell))
 
@@ -77,7 +111,7 @@ def plan(release: Release, earlier: Sequence[Cell]) -> Iterator[Cell]:
     if dotnet is None or release.dotnet is None:
         return
     sources = [cell for cell in earlier if cell.gives_libraries_to_nuget(release)]
-    if not sources and (release.has_python or dotnet.cmake):
+    if release.builds_code and not (sources or dotnet.prebuilt):
         return
     managed: dict[str, str] = {}
 
@@ -87,11 +121,14 @@ def plan(release: Release, earlier: Sequence[Cell]) -> Iterator[Cell]:
         return ManagedCell(cell_id, "nuget", name, configuration, needs=needs)
 
     yield from (managed_cell(_id(project.package_id), project.package_id) for project in release.dotnet.referenced)
-    yield managed_cell(WRAPPER, str(release.nuget_id(None)))
+    inside = release.variant_in_the_wrapper
+    wrapper = managed_cell(WRAPPER, str(release.nuget_id(None)), list(_by_runtime_id(sources, inside).values()))
+    yield _of_variant(wrapper, release, inside) if inside else wrapper
     natives = [
         cell
         for variant in nuget_ids.native_variants(release)
-        for cell in _natives_cells(release, variant, [source for source in sources if source.variant == variant])
+        if variant != inside
+        for cell in _natives_cells(release, variant, _by_runtime_id(sources, variant))
     ]
     yield from natives
     for project in release.dotnet.further:
@@ -107,32 +144,43 @@ def _id(package_id: str) -> str:
     return f"nuget-{re.sub(r'^managed$', '_managed', package_id.lower())}"
 
 
-def _natives_cells(release: Release, variant: str, built: Sequence[Cell]) -> Iterator[Cell]:
-    # One for each runtime id: the libraries do not depend on the Python version.
-    sources: dict[str, Cell] = {}
-    for cell in built:
-        if cell.platform:
-            sources.setdefault(cell.platform, cell)
+def _by_runtime_id(sources: Sequence[Cell], variant: str | None) -> dict[str, Cell]:
+    """Return one of a variant's cells for each runtime id, as the libraries do not depend on the Python version."""
+    found: dict[str, Cell] = {}
+    for cell in sources:
+        if cell.platform and cell.variant == variant:
+            found.setdefault(cell.target.runtime_id, cell)
+    return found
 
-    def cell_for(platform: str | None, name: str, needs: Sequence[Cell]) -> Cell:
-        first = sources[platform] if platform else built[0]
-        return NativesCell(
-            "-".join(filter(None, [variant, platform, "nuget"])),
+
+def _of_variant(cell: Cell, release: Release, variant: str) -> Cell:
+    settings = release.settings.variants[variant]
+    accelerator = settings.accelerator if settings.is_accelerated else None
+    architectures = release.architectures(variant, cell.platform)
+    return replace(cell, variant=variant, accelerator=accelerator, architectures=architectures)
+
+
+def _natives_cells(release: Release, variant: str, built: dict[str, Cell]) -> Iterator[Cell]:
+    prebuilt, is_split = prebuilt_patterns(release, variant), release.settings.variants[variant].nuget.split
+
+    def cell_for(runtime_id: str | None, needs: Sequence[Cell]) -> Cell:
+        platform = platform_name(runtime_id) if runtime_id else None
+        name = nuget_ids.id_with_libraries(release, variant, runtime_id) if runtime_id else release.nuget_id(variant)
+        kind = PrebuiltCell if runtime_id in prebuilt or (prebuilt and not is_split) else NativesCell
+        cell: Cell = kind(
+            "-".join(filter(None, [variant, platform or runtime_id, "nuget"])),
             "nuget",
-            name,
+            str(name),
             release.configuration.name,
-            variant,
-            platform,
-            accelerator=first.accelerator,
-            architectures=first.architectures,
+            platform=platform,
             needs=(WRAPPER, *(cell.id for cell in needs)),
         )
+        cell = _of_variant(cell, release, variant)
+        first = built.get(runtime_id) if runtime_id else next(iter(built.values()), None)
+        return replace(cell, architectures=first.architectures) if first else cell
 
-    parts = [
-        cell_for(platform, nuget_ids.id_with_libraries(release, variant, PLATFORMS[platform].runtime_id), [source])
-        for platform, source in sources.items()
-        if release.settings.variants[variant].nuget.split
-    ]
+    runtime_ids = dict.fromkeys([*built, *prebuilt])
+    parts = [cell_for(name, [built[name]] if name in built else []) for name in runtime_ids if is_split]
     yield from parts
-    if sources:
-        yield cell_for(None, str(release.nuget_id(variant)), parts or list(sources.values()))
+    if runtime_ids:
+        yield cell_for(None, parts or list(built.values()))

@@ -21,4 +21,5 @@ class StepsCell(Cell):
 def steps_cell(cell: Cell) -> Cell:
     """Return the cell without its name, its Python and its backend's settings, none of which the steps see."""
     unnamed = replace(StepsCell(**vars(cell)), id="steps", kind="steps", name="", variant=None, runner=None)
-    return replace(unnamed, python=None, abi=None, config_settings={}, needs=(), builds_against=())
+    platform = cell.platform if cell.compiles else None
+    return replace(unnamed, platform=platform, python=None, abi=None, config_settings={}, needs=(), builds_against=())

@@ -28,7 +28,7 @@ class WheelCell(Cell):
 
     def gives_libraries_to_nuget(self, release: Release) -> bool:
         dotnet = release.settings.dotnet
-        return bool(dotnet and not dotnet.cmake) and self.variant not in release.projects
+        return bool(dotnet and dotnet.takes_from_wheels) and self.variant not in release.projects
 
 
 def typed(cell: Cell) -> Cell:

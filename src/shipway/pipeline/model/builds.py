@@ -42,6 +42,8 @@ class VariantNuGet(Section):
     """The id of the variant's NuGet package."""
     split: bool = False
     """Whether each runtime id gets a package of its own, NAME.RID, on all of which the variant's then depends."""
+    folder: fields.FolderName | None = added_later(None)
+    """A subfolder for the variant's libraries, so that it can be installed beside the other variants."""
 
 
 class BuiltAgainst(Section):

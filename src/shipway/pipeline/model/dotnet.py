@@ -1,6 +1,6 @@
 """The settings under `dotnet`."""
 
-from typing import Any
+from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
@@ -26,18 +26,39 @@ class FurtherProject(Section):
         return {"project": data} if isinstance(data, str) else data
 
 
+def _inside(path: str) -> str:
+    if path.startswith("/") or ":" in path or ".." in path.split("/"):
+        raise ValueError(f'"{path}" has to be a relative path without ".."')
+    return path
+
+
 class DataFiles(Selector):
     from_: fields.RelativePath
     """A pattern for files among the sources, or else among what the build installed."""
     to: fields.RelativePath | None = None
     """A folder in the variant's package. The default is beside the libraries, from where consumers copy it."""
 
-    @field_validator("from_", "to")
-    @classmethod
-    def _stays_inside(cls, path: str) -> str:
-        if path.startswith("/") or ":" in path or ".." in path.split("/"):
-            raise ValueError(f'"{path}" has to be a relative path without ".."')
-        return path
+    _stays_inside = field_validator("from_", "to")(_inside)
+
+
+class Prebuilt(Selector):
+    runtime: Many[fields.RuntimeId]
+    """The runtime ids that the files are for."""
+    from_: fields.RelativePath
+    """A pattern for the files, in which {runtime} stands for each runtime id."""
+
+    _stays_inside = field_validator("from_")(_inside)
+
+    @model_validator(mode="after")
+    def _names_runtimes_and_files(self) -> Self:
+        if not self.runtime:
+            raise ValueError("name a runtime id, such as linux-x64")
+        if self.from_.strip("./") == "" or any("**" in part != "**" for part in self.from_.split("/")):
+            raise ValueError(f'"{self.from_}" is no pattern for files. Write it as native/*.so or native/**/*.so')
+        return self
+
+    def pattern_for(self, runtime_id: str) -> str:
+        return self.from_.removeprefix("./").replace("{runtime}", runtime_id)
 
 
 _SET_BY_OTHER_SETTINGS = {
@@ -58,14 +79,22 @@ class Dotnet(Section):
     """The CPU package's id. The default is the project's PackageId."""
     managed_name: fields.NuGetId | None = added_later(None)
     """The wrapper's own id. The default is NAME.Managed."""
-    version: fields.NuGetVersion | None = added_later(None)
-    """For a project with no Python package. The default is the wrapper's, or else CMake's."""
+    layout: fields.NuGetLayout = added_later("separate")
+    """With single, one package holds both the assemblies and the libraries."""
+    version: fields.NuGetVersionOrTag | None = added_later(None)
+    """For a project with no Python package: a version, or "tag". The default is the wrapper's, or else CMake's."""
     configuration: Text | None = added_later(None)
     """MSBuild's configuration. The default is the pipeline's if the project defines it, and else Release."""
     properties: dict[fields.PropertyName, Scalar] = added_later({})
     """MSBuild properties, as with -p:."""
     cmake: fields.RelativePath | None = added_later(None)
     """The folder of the CMakeLists.txt that builds the libraries, where they do not come from the wheels."""
+    cargo: fields.RelativePath | None = added_later(None)
+    """The folder of the Cargo.toml that builds the libraries."""
+    command: fields.Command | None = added_later(None)
+    """A command that builds the libraries for one cell, in a copy of the project."""
+    prebuilt: Many[Prebuilt] = added_later(())
+    """Libraries that are committed, or that a step or an earlier job leaves in the project."""
     imports: dict[Text, Text] = added_later({})
     """For a name that the wrapper's own resolver maps, the library that it stands for."""
     files: Many[DataFiles] = added_later(())
@@ -80,6 +109,21 @@ class Dotnet(Section):
                 raise ValueError(f'{name} would change every referenced project too. Set "{setting}"')
         return properties
 
+    @model_validator(mode="after")
+    def _one_tool_builds(self) -> Self:
+        if len(list(filter(None, (self.cmake, self.cargo, self.command)))) > 1:
+            raise ValueError('only one of "cmake", "cargo" and "command" can build the libraries')
+        return self
+
+    @property
+    def libraries_tool(self) -> str | None:
+        """The setting that builds the libraries apart from any wheel: cmake, cargo or command."""
+        return next((name for name in ("cmake", "cargo", "command") if getattr(self, name)), None)
+
+    @property
+    def takes_from_wheels(self) -> bool:
+        return not self.libraries_tool and bool(self.natives or not self.prebuilt)
+
     @property
     def has_natives(self) -> bool:
-        return bool(self.natives or self.cmake)
+        return bool(self.natives or self.libraries_tool or self.prebuilt)

@@ -1,0 +1,129 @@
+"""What a repository's files say about its .NET wrapper, and about where that gets its native libraries."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from shipway.packages.nuget.libraries import stem
+from shipway.pipeline.accelerators import is_accelerators_import
+from shipway.pipeline.dotnet import PROJECT_SUFFIXES, packs_libraries, references, stated_version
+from shipway.pipeline.fields import RUNTIME_ID
+from shipway.pipeline.msbuild import Evaluation
+from shipway.pipeline.project_files import lookup, read_toml
+from shipway.rules.system_libraries import is_system_import
+
+_IMPORT = re.compile(rb"""(?:DllImport|LibraryImport)\s*\(\s*(?:dllName:\s*)?(?:@?"([^"]+)"|(?:\w+\.)*(\w+))""")
+_CONSTANT = re.compile(rb"""\bstring\s+(\w+)\s*=\s*@?"([^"]+)\"""")
+_IS_NO_LIBRARY = re.compile(rb"<OutputType>\s*(Win)?Exe|Test\.Sdk|<IsPackable>\s*false|Sdk\.Web")
+_SHARED_LIBRARY = re.compile(r".+\.(dll|dylib|so(\.\d+)*)")
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    project: str
+    libraries: list[str]
+    users: list[str]
+    """The libraries that build on it."""
+    other_wrappers: list[str]
+    """The libraries that call native code too, and that would not be packed."""
+
+
+class DotnetClues:
+    def __init__(self, folder: Path, files: list[str]) -> None:
+        self._folder, self._files = folder, files
+        self._projects = [name for name in files if name.endswith(PROJECT_SUFFIXES)]
+        self._libraries = [name for name in self._projects if not _IS_NO_LIBRARY.search((folder / name).read_bytes())]
+
+    @cached_property
+    def wrapper(self) -> Wrapper | None:
+        """The .NET library with the most P/Invokes."""
+        imports = {name: found for name in self._libraries if (found := self._imports_of(name))}
+        if not imports:
+            return None
+        name = max(imports, key=lambda name: imports[name].total())
+        users = [other for other in self._libraries if other != name and name in self._closure(other)]
+        packed = {project for user in (name, *users) for project in self._closure(user)}
+        return Wrapper(name, sorted(imports[name]), users, [other for other in imports if other not in packed])
+
+    @property
+    def states_a_version(self) -> bool:
+        return self.wrapper is not None and stated_version(self._evaluated(self.wrapper.project)) != ""
+
+    def packs_its_libraries(self) -> bool:
+        """Return whether one of the projects to be packed already puts libraries under runtimes/."""
+        names = (self.wrapper.project, *self.wrapper.users) if self.wrapper else ()
+        return any(packs_libraries(self._evaluated(project)) for name in names for project in self._closure(name))
+
+    def package_with_its_libraries(self) -> str | None:
+        """Return a package that the wrapper refers to and that has the name of a library that it imports."""
+        if self.wrapper is None:
+            return None
+        packages = (item.include for item in self._evaluated(self.wrapper.project).items("PackageReference"))
+        return next((name for name in packages if stem(name.lower()) in map(str.lower, self.wrapper.libraries)), None)
+
+    def committed(self) -> dict[str, list[str]]:
+        """Return patterns for the imported libraries in folders that are named after runtime ids, with those ids."""
+        patterns: dict[str, list[str]] = {}
+        taken = set()
+        for file in map(PurePosixPath, self._files):
+            runtime_id = next((part for part in reversed(file.parts[:-1]) if re.fullmatch(RUNTIME_ID, part)), None)
+            is_imported = self.wrapper and stem(file.name) in self.wrapper.libraries
+            if runtime_id and runtime_id not in taken and is_imported and _SHARED_LIBRARY.fullmatch(file.name):
+                taken.add(runtime_id)
+                parts = ("{runtime}" if part == runtime_id else part for part in file.parent.parts)
+                patterns.setdefault("/".join([*parts, "*"]), []).append(runtime_id)
+        return patterns
+
+    def cargo_folder(self) -> str | None:
+        """Return the folder of a crate that builds a shared library, and best one that the wrapper imports."""
+        crates = {}
+        for name in (name for name in self._files if PurePosixPath(name).name == "Cargo.toml"):
+            manifest = read_toml(self._folder / name)
+            if "cdylib" in str(lookup(manifest, "lib", "crate-type")):
+                library = lookup(manifest, "lib", "name") or lookup(manifest, "package", "name")
+                crates[PurePosixPath(name).parent.as_posix()] = str(library).replace("-", "_")
+        imported = self.wrapper.libraries if self.wrapper else []
+        return min(crates, key=lambda folder: crates[folder] not in imported, default=None)
+
+    def _evaluated(self, name: str) -> Evaluation:
+        return Evaluation(self._folder / name, {"Configuration": "Release"})
+
+    def _closure(self, name: str) -> list[str]:
+        """Return a project, and those of the repository that it refers to, however indirectly."""
+        found = [name]
+        for known in found:
+            found += [other for other in self._references[known] if other not in found]
+        return found
+
+    @cached_property
+    def _references(self) -> dict[str, list[str]]:
+        names = {(self._folder / name).resolve(): name for name in self._projects}
+        return {
+            name: [names[file] for file, _ in references(self._evaluated(name)) if file in names]
+            for name in self._projects
+        }
+
+    def _imports_of(self, project: str) -> Counter[str]:
+        """Count a project's P/Invokes by library, without those of the system and of a GPU's runtime."""
+        code = b"\n".join((self._folder / name).read_bytes() for name in self._code_of(project))
+        constants: dict[bytes, list[bytes]] = {}
+        for name, value in _CONSTANT.findall(code):
+            # Under #if, one constant has a value for each system.
+            constants.setdefault(name, []).append(value)
+        named = ([literal] if literal else constants.get(constant, []) for literal, constant in _IMPORT.findall(code))
+        modules = Counter(module.decode(errors="replace") for values in named for module in values)
+        own: Counter[str] = Counter()
+        for module, count in modules.items():
+            if not (is_system_import(module) or is_accelerators_import(module)):
+                own[stem(module)] += count
+        return own
+
+    def _code_of(self, project: str) -> Iterator[str]:
+        """Yield the source files to which no other project's folder is nearer."""
+        folders = {PurePosixPath(name).parent for name in self._projects}
+        for name in (name for name in self._files if name.endswith((".cs", ".fs"))):
+            if next(filter(folders.__contains__, PurePosixPath(name).parents), None) == PurePosixPath(project).parent:
+                yield name

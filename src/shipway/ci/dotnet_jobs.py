@@ -1,0 +1,36 @@
+"""What the jobs that pack and test NuGet packages need."""
+
+from pathlib import Path, PurePosixPath
+
+from shipway.ci.placement import usual_runner
+from shipway.host import dotnet_sdk
+from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.planning import Plan
+from shipway.pipeline.platforms import PLATFORMS
+
+_WHERE_OWN_LIBRARIES_ARE_TRIED = ("windows-x86_64", "macos-arm64")
+
+
+def global_json(pipeline: Pipeline, root: Path) -> PurePosixPath | None:
+    """Return the file that chooses the wrapper's SDK, relative to the repository."""
+    dotnet = pipeline.release.settings.dotnet
+    file = dotnet_sdk.global_json((pipeline.project_folder / dotnet.project).parent) if dotnet else None
+    return PurePosixPath(file.relative_to(root).as_posix()) if file and file.is_relative_to(root) else None
+
+
+def native_runners(plan: Plan, provider: str) -> list[str]:
+    """Return the Windows and macOS runners that can load the packages' libraries. Linux is tried where it is packed."""
+    dotnet = plan.release.settings.dotnet
+    names = [target.platform for cell in plan.cells for target in cell.dotnet_test_targets(plan.release, plan.cells)]
+    # Only the built package shows which runtime ids a project packs by itself.
+    usual = _WHERE_OWN_LIBRARIES_ARE_TRIED if dotnet and dotnet.layout == "single" and None in names else ()
+    platforms = (PLATFORMS[name] for name in (*names, *usual) if name and PLATFORMS[name].os != "linux")
+    runners = ((platform, usual_runner(provider, platform)) for platform in platforms)
+    return list(dict.fromkeys(runner.labels[0] for platform, runner in runners if runner.arch in platform.arches()))
+
+
+def packing_steps(plan: Plan) -> list[int]:
+    """Return the numbers of the steps under `ci.before` that also run before packing, to fetch finished libraries."""
+    takes_files = any(cell.is_packed_last and cell.runs_steps(plan.release) for cell in plan.cells)
+    steps = enumerate(plan.release.settings.ci.before, 1)
+    return [number for number, step in steps if takes_files and step.applies_to(None, None)]

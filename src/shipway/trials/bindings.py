@@ -1,0 +1,139 @@
+"""Judge what came of binding a NuGet package's P/Invokes on one platform."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from shipway.errors import MissingToolError
+from shipway.packages.nuget.libraries import stem
+from shipway.pipeline.accelerators import is_accelerators_import
+from shipway.pipeline.platforms import Platform
+from shipway.pipeline.runtime_ids import platforms_for
+from shipway.rules.system_libraries import is_system_import
+from shipway.rules.trial_results import Problem
+from shipway.smoke.machines import shortcoming_of_wine
+from shipway.trials.isolation import is_external
+from shipway.trials.settings import Settings
+
+_SHIP_IT = 'pack the library under that name, or list it under "external" in the pipeline if users install it'
+_NAME_IT = 'say which library the name stands for, under "dotnet.imports" in the pipeline'
+_BUNDLE = 'pack the library that it needs beside it, or list that under "external" in the pipeline'
+_EXPORT = 'export it as extern "C", correct the EntryPoint, or waive the symbol if this build never calls it'
+_LOADS_BY_ITSELF = re.compile(rb"SetDllImportResolver|ResolvingUnmanagedDll|\0(LoadLibrary\w*|dlopen|NativeLibrary)\0")
+_LACKING = re.compile(
+    r"(?m)^(?:Library not loaded: \S*?)?([^\s/:]+)(?:: cannot open shared|$(?<=dylib))|Library (\S+) "
+)
+
+
+@dataclass(frozen=True)
+class Binding:
+    """One P/Invoke, as templates/Binding.cs reports it."""
+
+    assembly: str
+    method: str
+    module: str
+    entry_point: str
+    error: str | None
+    words: str | None
+
+
+@dataclass(frozen=True)
+class Judge:
+    restored: Path
+    """The consumer's output folder, which holds all that the packages ship."""
+    platform: Platform
+    machine: str
+    settings: Settings
+    output: str
+    """What the program printed. Only there does wine name a DLL that it lacks."""
+
+    def problems(self, bindings: Sequence[Binding]) -> Iterator[Problem]:
+        by_module: dict[str, list[Binding]] = {}
+        for binding in bindings:
+            by_module.setdefault(binding.module, []).append(binding)
+        bound = {binding.entry_point for binding in bindings if binding.error is None}
+        for module, own in by_module.items():
+            meant = self.settings.imports.get(module, module)
+            named = [file for file in self.restored.rglob("*") if _is_library(file) and _answers(file, meant)]
+            if named or not self._is_on_users_machines(meant):
+                problems = self._of_a_library(module, own, named, bound)
+                yield from (problem for problem in problems if not self._is_waived(problem))
+
+    def _of_a_library(self, module: str, own: list[Binding], named: list[Path], bound: set[str]) -> Iterator[Problem]:
+        absent = next((binding for binding in own if binding.error == "DllNotFoundException"), None)
+        loads_by_itself = bool(_LOADS_BY_ITSELF.search((self.restored / f"{own[0].assembly}.dll").read_bytes()))
+        here = [file for file in named if self._is_searched(file)]
+        count = f"{len(own)} P/Invoke{'s' * (len(own) > 1)}, such as {own[0].method}"
+        if absent and here and module not in self.settings.imports:
+            yield self._not_loaded(module, here[0], str(absent.words))
+        elif not named and not (loads_by_itself and self._ships_any_library()):
+            message = f'The wrapper imports from "{module}", which no package ships.'
+            borrowed = "" if absent else " They were bound to a library that only this machine has."
+            yield Problem("error", message, _SHIP_IT, f"It has {count}.{borrowed}", symbol=module)
+        elif absent and loads_by_itself:
+            message = f'The wrapper loads "{module}" with code of its own, so its imports were not bound.'
+            yield Problem("note", message, _NAME_IT, f"It has {count}.", symbol=module)
+        # A wrapper can declare the same functions once for each system's name of the library.
+        elif absent and not bound.issuperset(binding.entry_point for binding in own):
+            message = f'On {self.platform.runtime_id}, .NET finds no library for "{module}".'
+            elsewhere = named[0].relative_to(self.restored).as_posix()
+            detail = f"It has {count}. The packages have {elsewhere}."
+            yield Problem("warning" if bound else "error", message, _SHIP_IT, detail, symbol=module)
+        for binding in (binding for binding in own if binding.error not in (None, "DllNotFoundException")):
+            if binding.error == "EntryPointNotFoundException":
+                message = f'On {self.platform.runtime_id}, "{module}" lacks an entry point that the wrapper imports.'
+                detail = f"{binding.method} needs {binding.entry_point}."
+                yield Problem("error", message, _EXPORT, detail, symbol=binding.entry_point)
+            else:
+                message, detail = "A P/Invoke cannot be bound.", f"{binding.method}: {binding.words}"
+                yield Problem("warning", message, "correct its signature", detail, symbol=binding.entry_point)
+
+    def _not_loaded(self, module: str, library: Path, words: str) -> Problem:
+        if shortcoming := shortcoming_of_wine(self.output):
+            raise MissingToolError(shortcoming)
+        # .NET lists every name and folder that it tried, and all but one of those are simply absent.
+        lines = [line for line in f"{words}\n{self.output}".splitlines() if not _is_a_miss(line, module)]
+        lacking = next((found[1] or found[2] for line in lines if (found := _LACKING.search(line))), None)
+        path = library.relative_to(self.restored).as_posix()
+        if lacking and self._is_installed_by_users(lacking):
+            raise MissingToolError(f"{library.name} needs {lacking}, which users install and this machine lacks")
+        detail = "\n".join(dict.fromkeys(filter(None, lines[1:] or lines))).replace(str(self.restored), "")
+        return Problem("error", f"On {self.machine}, {library.name} does not load.", _BUNDLE, detail, path, lacking)
+
+    def _is_searched(self, library: Path) -> bool:
+        """Return whether .NET looks in the library's folder on this platform."""
+        match library.parent.relative_to(self.restored).parts:
+            case ("runtimes", runtime_id, "native"):
+                return self.platform in platforms_for(runtime_id)
+            case folders:
+                return not folders
+
+    def _ships_any_library(self) -> bool:
+        return any(_is_library(file) for file in self.restored.glob("runtimes/*/native/**/*"))
+
+    def _is_on_users_machines(self, module: str) -> bool:
+        return is_system_import(module) or self._is_installed_by_users(module)
+
+    def _is_installed_by_users(self, module: str) -> bool:
+        spellings = (module, f"{module}.dll", f"{module}.so", f"lib{module}.so", f"lib{module}.dylib")
+        return is_accelerators_import(module) or any(is_external(name, self.settings.external) for name in spellings)
+
+    def _is_waived(self, problem: Problem) -> bool:
+        return any(fnmatchcase(problem.symbol or "", pattern) for pattern in self.settings.never_called)
+
+
+def _is_library(file: Path) -> bool:
+    # The assemblies lie at the top, and one can have its library's name.
+    is_an_assembly = file.suffix == ".dll" and file.is_file() and b"BSJB" in file.read_bytes()
+    return bool(re.search(r"\.(dll|dylib|a|so(\.\d+)*)$", file.name, re.IGNORECASE)) and not is_an_assembly
+
+
+def _answers(file: Path, module: str) -> bool:
+    return stem(file.name.removesuffix(".a")).lower() == stem(module).lower()
+
+
+def _is_a_miss(line: str, module: str) -> bool:
+    tried, _, cause = line.partition(": cannot open shared")
+    return bool(cause) and stem(tried.removesuffix(".so")) == stem(module)
