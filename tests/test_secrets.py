@@ -120,7 +120,7 @@ def test_a_secret_in_every_place_reaches_nothing_that_shipway_writes(tmp_path):
         {
             "pyproject.toml": '[build-system]\nrequires = ["setuptools>=77"]\n[project]\nname = "demo"\nversion = "1"',
             "setup.py": f"{TELLS_ALL}\nimport setuptools\nsetuptools.setup(py_modules=['demo'])",
-            "demo.py": f"{TELLS_ALL}\nassert sys.argv[2].endswith('smoke')",
+            "demo.py": f"{TELLS_ALL}\nassert __name__ != '__main__' or sys.argv[2].endswith('smoke')",
             "sign.py": f"{TELLS_ALL}\n{signer}",
         },
     )

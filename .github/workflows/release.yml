@@ -133,9 +133,48 @@ jobs:
           overwrite: true
           if-no-files-found: ignore
 
+  dotnet:
+    name: NuGet packages on ${{ matrix.runner }}
+    needs: [build, nuget]
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [windows-2025, macos-15, macos-15-intel]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 120
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+          fetch-depth: 0
+          submodules: recursive
+      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+        with:
+          python-version: "3.12"
+          allow-prereleases: true
+      - name: Install shipway
+        run: python -m pip install "$SHIPWAY_INSTALL_1"
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: "{build-*,nuget}"
+          path: ${{ runner.temp }}/builds
+      - name: Collect
+        run: shipway collect "$RUNNER_TEMP/builds" --output dist
+      - name: Bind and test where the libraries are native
+        run: shipway smoke dist --pipeline "$SHIPWAY_PIPELINE" --dotnet
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        if: ${{ !cancelled() }}
+        with:
+          name: ${{ matrix.runner }}-smoke
+          path: dist/manifest.json
+          overwrite: true
+          if-no-files-found: ignore
+
   collect:
     name: Collect, gate and rehearse
-    needs: [plan, build, nuget]
+    needs: [plan, build, nuget, dotnet]
     # Also after a failed cell, so that the report names what is missing.
     if: ${{ !cancelled() && needs.plan.result == 'success' }}
     runs-on: ubuntu-24.04
@@ -158,8 +197,12 @@ jobs:
         with:
           pattern: "{build-*,nuget}"
           path: ${{ runner.temp }}/builds
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: "*-smoke"
+          path: ${{ runner.temp }}/smoke
       - name: Collect and gate
-        run: shipway collect "$RUNNER_TEMP/builds" --output dist --job-summary
+        run: shipway collect "$RUNNER_TEMP/builds" --output dist --job-summary --smoke-results "$RUNNER_TEMP/smoke"
       - uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
         with:
           init-shell: none
@@ -183,7 +226,7 @@ jobs:
 
   publish:
     name: Publish
-    needs: [build, nuget, collect]
+    needs: [build, nuget, dotnet, collect]
     if: ${{ github.event_name == 'push' && github.ref_type == 'tag' && !github.event.repository.fork }}
     runs-on: ubuntu-24.04
     timeout-minutes: 120

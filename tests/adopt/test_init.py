@@ -122,7 +122,7 @@ def test_doctor_says_what_builds_and_runs_here_and_what_to_install(sample_toolch
     bare = {"PATH": str(tmp_path), "SHIPWAY_CACHE_DIR": str(tmp_path), "DOTNET_ROOT": "", "CONDA": ""}
     report = cli("doctor", cwd=ROOT, env=bare).stdout
     assert "no: the .NET SDK is missing: put dotnet on PATH, or install micromamba" in report
-    assert "only under wine: install it" in report
+    assert "only under wine: apt install wine" in report
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_only_the_publish_job_has_privileges_and_only_pull_requests_have_caches(
     jobs = yaml.safe_load(cli("ci", copy_sample(tmp_path, EVERYTHING), "--provider", "github", "-o", "-").stdout)[
         "jobs"
     ]
-    assert list(jobs) == ["plan", "build", "nuget", "gpu", "collect", "publish"]
+    assert list(jobs) == ["plan", "build", "nuget", "dotnet", "gpu", "collect", "publish"]
     assert [name for name, job in jobs.items() if job["permissions"] != {"contents": "read"}] == ["publish"]
     assert [name for name, job in jobs.items() if "NUGET_API_KEY" in str(job)] == ["publish"]
     assert all(job["timeout-minutes"] for job in jobs.values())
@@ -227,7 +227,7 @@ def test_a_workflow_that_github_would_refuse_is_refused_here():
 @pytest.mark.quick
 def test_every_azure_checkout_fetches_tags(tmp_path):
     jobs = yaml.safe_load(cli("ci", copy_sample(tmp_path, EVERYTHING), "--provider", "azure", "-o", "-").stdout)["jobs"]
-    assert [step["fetchTags"] for job in jobs for step in job["steps"] if "checkout" in step] == ["true"] * 6
+    assert [step["fetchTags"] for job in jobs for step in job["steps"] if "checkout" in step] == ["true"] * 7
 
 
 @pytest.mark.quick

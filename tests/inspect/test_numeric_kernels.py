@@ -39,27 +39,29 @@ SHAPES = {
     "wrapper": f"long work({TWELVE}, int); long NAME({TWELVE}) {{ return work({TWELVE.replace('long ', '')}, 1); }}",
     "buffer": "long NAME(long x, char *p) { char b[2000]; use(b); while (x < 99) x += b[x] * *p; return x; }",
 }
+# Five stubs or forwarders are no evidence, and a file of forty is.
+SIZES = dict.fromkeys(SHAPES, 5) | dict.fromkeys(("look_up", "getter", "wrapper"), 40)
 
 
 @pytest.mark.parametrize(
     "compiler",
     ["gcc", "clang", "clang -fomit-frame-pointer", "aarch64-linux-gnu-gcc", "clang --target=aarch64-linux-gnu"],
 )
-def test_a_file_of_five_functions_that_all_have_one_shape(tmp_path, compiler):
+def test_a_small_file_whose_functions_all_have_one_shape(tmp_path, compiler):
     program, *options = compiler.split()
     linker = need_linux("aarch64-linux-gnu-gcc" if "aarch64" in compiler else "gcc")
     write(tmp_path, {"fast.c": many_functions("fast", 100, exported=False)})
     run(linker, "-O2", "-fPIC", "-c", "fast.c", cwd=tmp_path)
     inputs = []
     for name, shape in SHAPES.items():
-        functions = "\n".join(shape.replace("NAME", f"{name}_{n}") for n in range(5))
+        functions = "\n".join(shape.replace("NAME", f"{name}_{n}") for n in range(SIZES[name]))
         write(tmp_path, {f"{name}.c": f"void add(void *, char *, int), use(void *);\n{functions}"})
         run(need_linux(program), *options, "-O0", "-w", "-fPIC", "-fvisibility=hidden", "-c", f"{name}.c", cwd=tmp_path)
         # So many lie between them that no sample happens on one.
         inputs += [tmp_path / f"{name}.o", *[tmp_path / "fast.o"] * 11]
     built = library(tmp_path / "a.so", THREE, ["-O2", "-Wl,-z,muldefs", tmp_path / "fast.o", *inputs], [linker])
     (binary,) = shipway.check(built).to_json()["binaries"]
-    assert [region["functions"] for region in binary["regions"]] == [5] * len(SHAPES)
+    assert [region["functions"] for region in binary["regions"]] == list(SIZES.values())
 
 
 def test_floating_point_arguments_that_are_only_passed_on(tmp_path):

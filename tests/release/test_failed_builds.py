@@ -64,8 +64,10 @@ def test_an_interruption_leaves_no_child_and_no_half_package_and_the_build_resum
     assert [cell["cached"] for cell in cli_json(*arguments)["cells"]] == [True, False]
 
 
-def test_a_compile_error_opens_the_summary_and_its_tree_can_be_kept_and_entered(project):
+def test_a_compile_error_opens_the_summary_and_its_tree_can_be_kept_and_entered(project, tmp_path, monkeypatch):
     need_linux()
+    # Another test's build of a project with this name would take the kept tree's place.
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     before_setup(project, "open('made-by-the-build', 'w')")
     file = pipeline(write(project, {"demo.c": "#error on <purpose>\n#error again"}), "environment: {MODE: a b}")
     done = cli("build", "release.yml", "--keep", cwd=project, status=1, env={"SHIPWAY_TRACEBACK": "1"})

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -44,7 +45,8 @@ class DotnetClues:
         if not imports:
             return None
         name = max(imports, key=lambda name: imports[name].total())
-        users = [other for other in self._libraries if other != name and name in self._closure(other)]
+        products = (other for other in self._libraries if not re.match(r"Test[A-Z]", PurePosixPath(other).name))
+        users = [other for other in products if other != name and name in self._closure(other)]
         packed = {project for user in (name, *users) for project in self._closure(user)}
         return Wrapper(name, sorted(imports[name]), users, [other for other in imports if other not in packed])
 
@@ -122,8 +124,12 @@ class DotnetClues:
         return own
 
     def _code_of(self, project: str) -> Iterator[str]:
-        """Yield the source files to which no other project's folder is nearer."""
+        """Yield the source files that a project names, and those to which no other project's folder is nearer."""
         folders = {PurePosixPath(name).parent for name in self._projects}
+        evaluated = self._evaluated(project)
+        linked = [str(evaluated.path(item.include)) for item in evaluated.items("Compile")]
         for name in (name for name in self._files if name.endswith((".cs", ".fs"))):
-            if next(filter(folders.__contains__, PurePosixPath(name).parents), None) == PurePosixPath(project).parent:
+            nearest = next(filter(folders.__contains__, PurePosixPath(name).parents), None)
+            is_linked = any(fnmatchcase(str(self._folder / name), pattern) for pattern in linked)
+            if is_linked or nearest == PurePosixPath(project).parent:
                 yield name

@@ -53,11 +53,11 @@ class CellBuilder:
             if self.scratch is None and (product := find_product(key)):
                 return product, True
             try:
-                with staged(job) if job.cell.needs_staging else nullcontext():
+                with staged(job) if job.cell.is_staged(job.release) else nullcontext():
                     made = PACKAGE_KINDS.get(job.cell.kind).make(job)
                 signatures = sign_packages(job, made)
             except (BuildError, OSError) as error:
-                if self.keeps_failures and job.cell.needs_staging and not isinstance(error, StepError):
+                if self.keeps_failures and job.cell.is_staged(job.release) and not isinstance(error, StepError):
                     cache.keep_workspace(job.work, key)
                 raise
             folder = (self.scratch or cache.root() / "cells") / key

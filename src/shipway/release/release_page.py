@@ -55,7 +55,8 @@ class ReleasePage:
         return self._github.complete(self._assets | {REPORT: report_file(self._folder)}, [REPORT], described)
 
     def _compared(self, gate: Outcome) -> Outcome:
-        if gate.comparison or (tag := self._previous_tag()) is None:
+        # The gate compares only the packages that this release has, and the previous one may have had more.
+        if (tag := self._previous_tag()) is None:
             return gate
         self._say(f"comparing with the release {tag}")
         folder = self._scratch / "previous"

@@ -10,7 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from shipway import files
-from shipway.errors import MissingToolError
+from shipway.errors import BuildError, MissingToolError
 from shipway.host import interpreters
 from shipway.host.processes import Command, Log
 from shipway.host.uv import Uv
@@ -20,7 +20,7 @@ from shipway.pipeline.pins import Pin
 from shipway.pipeline.pythons import Interpreter
 from shipway.smoke import programs
 from shipway.smoke.machines import Machine
-from shipway.smoke.wheels import Wheel, read_wheel
+from shipway.smoke.wheels import Wheel, read_wheel, supports
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,16 @@ class Environment:
             self.site = next(folder.glob("environment/[Ll]ib/**/site-packages"))
 
     def install(self, request: Request) -> None:
-        # The wheel itself stays out of uv's cache, which would otherwise keep every build that was ever tried.
         wheel = request.wheel
+        # uv overlooks an upper bound here, and pip does not.
+        if not supports(wheel.metadata, self.python.version):
+            stated = ", ".join(wheel.metadata.core["requires-python"])
+            raise BuildError(f"{wheel.file.name} requires Python {stated}, and this is {self.python.version}")
         source: list[str | Path] = ["--no-index", wheel.file]
         if request.index_url:
             # Only the rehearsal's index is asked, so that a namesake elsewhere cannot stand in.
             source = [f"--index-url={request.index_url}", f"{wheel.metadata.name}==={wheel.metadata.version}"]
+        # The wheel itself stays out of uv's cache, which would otherwise keep every build that was ever tried.
         alone = ["--no-deps", "--no-cache", "--no-config", *source]
         self._uv.run(
             "pip", "install", *self._place(), *alone, variables={"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}

@@ -140,6 +140,8 @@ def _is_source_file(survey: Survey, run: Run, origins: dict[int, Origin]) -> boo
 
 def _could_be_slow(survey: Survey, run: Run) -> bool:
     """Optimizers too pass a struct through the stack, so a few short functions without a loop prove nothing."""
+    if len(run.unoptimized) >= thresholds.MANY_STUBS:
+        return True
     straight = 0
     for habits in map(survey.habits_of, run.unoptimized):
         straight += habits.size if habits.size > thresholds.STUB_BYTES else 0

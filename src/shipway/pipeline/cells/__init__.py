@@ -77,6 +77,10 @@ class Cell:
     def runs_steps(self, release: Release) -> bool:
         return self.builds_code
 
+    def is_staged(self, release: Release) -> bool:
+        """Return whether it gets a copy of the sources, to build in or to take what the steps left there."""
+        return self.needs_staging or self.runs_steps(release)
+
     def variants_read(self, release: Release) -> Iterable[str]:
         """Return the variants whose settings can reach its package."""
         return [self.variant] if self.variant else []

@@ -86,12 +86,6 @@ class NativesCell(NuGetCell):
         return [] if self.is_a_part(release) else self._platforms_with_libraries(release, cells)
 
 
-class PrebuiltCell(NativesCell):
-    """A package of native libraries, of which some are taken from the sources as the steps leave them."""
-
-    needs_staging = True
-
-
 class TwinCell(NuGetCell):
     """A managed package again, under another id and depending on another variant."""
 
@@ -99,8 +93,6 @@ class TwinCell(NuGetCell):
 
 
 def typed(cell: Cell) -> NuGetCell:
-    if isinstance(cell, NuGetCell):
-        return cell
     if cell.variant is None or cell.id == WRAPPER:
         return ManagedCell(**vars(cell))
     return NativesCell(**vars(cell)) if WRAPPER in cell.needs else TwinCell(**vars(cell))
@@ -166,8 +158,7 @@ def _natives_cells(release: Release, variant: str, built: dict[str, Cell]) -> It
     def cell_for(runtime_id: str | None, needs: Sequence[Cell]) -> Cell:
         platform = platform_name(runtime_id) if runtime_id else None
         name = nuget_ids.id_with_libraries(release, variant, runtime_id) if runtime_id else release.nuget_id(variant)
-        kind = PrebuiltCell if runtime_id in prebuilt or (prebuilt and not is_split) else NativesCell
-        cell: Cell = kind(
+        cell: Cell = NativesCell(
             "-".join(filter(None, [variant, platform or runtime_id, "nuget"])),
             "nuget",
             str(name),
