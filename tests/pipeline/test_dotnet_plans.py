@@ -1,4 +1,5 @@
 import pytest
+import yaml
 
 import shipway
 from dotnet_projects import csproj, project
@@ -6,7 +7,7 @@ from shipway.ci import matrix
 from shipway.errors import PipelineError
 from shipway.pipeline.msbuild import Evaluation
 from shipway.release.manifest import StoredPlan
-from support import write
+from support import cli, write
 
 pytestmark = pytest.mark.quick
 PLAIN = "dotnet: {project: cs/Tally/Tally.csproj}\n"
@@ -73,3 +74,42 @@ def test_a_project_with_no_python_has_only_libraries_and_nuget_packages(tmp_path
 def test_mistakes_are_named(tmp_path, text, expected):
     with pytest.raises(PipelineError, match=expected):
         shipway.load(project(tmp_path, text))
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ("prebuilt: {runtime: linux-amd64, from: a.so}", "a runtime id such as"),
+        ("prebuilt: {runtime: osx, from: ../a.dylib}", 'without ".."'),
+        ("prebuilt: {runtime: osx, from: 'a/**.dylib'}", "is no pattern for files"),
+        ("prebuilt: {runtime: osx, from: a, platform: 'windows-*'}", "selects no variant and no runtime id"),
+        ("cmake: ., command: make", 'only one of "cmake", "cargo" and "command"'),
+        ("cargo: rust", "Cargo.toml is not a file"),
+        ("layout: one", "layout"),
+        ("version: tags", 'or "tag"'),
+    ],
+)
+def test_a_wrong_source_of_libraries_names_its_line(tmp_path, settings, words):
+    file = project(tmp_path, f"dotnet: {{project: cs/Tally/Tally.csproj, {settings}}}")
+    assert words in (output := cli("plan", file, status=2).output)
+    assert "release.yml:2" in output
+
+
+@pytest.mark.parametrize("provider", ["github", "azure"])
+def test_the_workflow_gets_the_sdk_fetches_the_files_and_tests_where_they_are_native(tmp_path, provider):
+    settings = """
+dotnet:
+  project: cs/Tally/Tally.csproj
+  layout: single
+  prebuilt: {runtime: [linux-x64, win-x64, osx-arm64], from: "native/{runtime}"}
+ci: {install: shipway, before: [{run: ./download.sh}]}
+"""
+    file = project(tmp_path, settings, {"cs/global.json": '// Pinned.\n{"sdk": {"version": "8.0.100"}}'})
+    cli("ci", file, "--provider", provider, "--output", tmp_path / "workflow.yml")
+    jobs = yaml.safe_load((tmp_path / "workflow.yml").read_bytes())["jobs"]
+    texts = {name: str(job) for name, job in (jobs.items() if provider == "github" else ((j["job"], j) for j in jobs))}
+    sdk = "'global-json-file': 'cs/global.json'" if provider == "github" else "'workingDirectory': 'cs'"
+    assert [name for name, text in texts.items() if sdk in text] == ["plan", "nuget", "dotnet", "collect"]
+    assert [name for name, text in texts.items() if "./download.sh" in text] == ["nuget"]
+    assert all(word in texts["dotnet"].lower() for word in ("windows", "macos", "--dotnet"))
+    assert "--smoke-results" in texts["collect"]

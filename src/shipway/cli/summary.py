@@ -113,7 +113,10 @@ def _troubles(manifest: Manifest, folder: Path) -> list[str]:
         remarks += [("not run", str(t.reason)) for t in cell.trials if t.status == "not run" and t.exists]
         for remark in dict.fromkeys(remarks):
             together.setdefault(remark, []).append(cell.id)
-    paragraphs += [f"{label}: {', '.join(cells)}\n  {remark}" for (label, remark), cells in together.items()]
+    by_heading: dict[str, list[str]] = {}
+    for (label, text), cells in together.items():
+        by_heading.setdefault(f"{label}: {', '.join(cells)}", []).append(text)
+    paragraphs += ["\n  ".join([heading, *texts]) for heading, texts in by_heading.items()]
     for test in unused_tests(manifest.expanded()):
         paragraphs.append(f"note: this smoke test applies to no cell: {test.dotnet or shlex.join(test.run or ())}")
     if others := strangers(folder, manifest):

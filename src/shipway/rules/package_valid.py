@@ -69,12 +69,19 @@ def _lfs_pointers(package: Package) -> Iterator[Finding]:
         yield replace(package.finding(severity, None, message, FIXES["Git LFS"], symbol="Git LFS"), path=path)
 
 
+def _subfolder(path: str) -> str:
+    return path.partition("/native/")[2].rpartition("/")[0]
+
+
 def _second_copies(context: Context, package: Package) -> Iterator[Finding]:
     """Of a library that this package brings along with one that it depends on."""
+    has_targets = any(name.startswith("build") and name.endswith(".targets") for name in package.artifact.members)
     for other in context.dependencies_of(package):
         for binary, copy in product(_libraries(package), _libraries(other)):
             places = {runtime_id_of(binary.path), runtime_id_of(copy.path)} - {None}
-            if (binary.name, binary.arch) == (copy.name, copy.arch) and len(places) < 2:
+            # The SDK puts the libraries of subfolders together, unless a package's targets keep them apart.
+            is_apart = has_targets and _subfolder(binary.path) not in ("", _subfolder(copy.path))
+            if (binary.name, binary.arch) == (copy.name, copy.arch) and len(places) < 2 and not is_apart:
                 differs = (copy.size, copy.symbols.build_id) != (binary.size, binary.symbols.build_id)
                 severity: Severity = "error" if differs and context.release else "warning"
                 message = f"{other.artifact.name} also ships this library, and a consumer gets either one."

@@ -29,7 +29,7 @@ _NOT_FROM_SOURCE = """<Project Sdk="Microsoft.NET.Sdk" InitialTargets="Stop"><Ta
 
 def require_runtime(machine: Machine) -> None:
     if machine.name not in ("native", "wine"):
-        raise MissingToolError(f"shipway does not run .NET under {machine.name}")
+        raise MissingToolError(f"shipway does not run .NET on {machine.title}")
 
 
 @dataclass(frozen=True)

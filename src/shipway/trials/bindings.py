@@ -1,5 +1,6 @@
 """Judge what came of binding a NuGet package's P/Invokes on one platform."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,7 +22,9 @@ _SHIP_IT = 'pack the library under that name, or list it under "external" in the
 _NAME_IT = 'say which library the name stands for, under "dotnet.imports" in the pipeline'
 _BUNDLE = 'pack the library that it needs beside it, or list that under "external" in the pipeline'
 _EXPORT = 'export it as extern "C", correct the EntryPoint, or waive the symbol if this build never calls it'
-_LOADS_BY_ITSELF = re.compile(rb"SetDllImportResolver|ResolvingUnmanagedDll|\0(LoadLibrary\w*|dlopen|NativeLibrary)\0")
+_OLDER_SYSTEM = "build it on an older system, such as a manylinux image"
+_HAS_A_RESOLVER = re.compile(rb"SetDllImportResolver|ResolvingUnmanagedDll")
+_PRELOADS = re.compile(rb"(LoadLibrary\w*|dlopen|NativeLibrary)\0")
 _LACKING = re.compile(
     r"(?m)^(?:Library not loaded: \S*?)?([^\s/:]+)(?:: cannot open shared|$(?<=dylib))|Library (\S+) "
 )
@@ -63,18 +66,20 @@ class Judge:
 
     def _of_a_library(self, module: str, own: list[Binding], named: list[Path], bound: set[str]) -> Iterator[Problem]:
         absent = next((binding for binding in own if binding.error == "DllNotFoundException"), None)
-        loads_by_itself = bool(_LOADS_BY_ITSELF.search((self.restored / f"{own[0].assembly}.dll").read_bytes()))
+        assembly = (self.restored / f"{own[0].assembly}.dll").read_bytes()
+        # A resolver can map the name to any library. Other code can only load one of that name beforehand.
+        maps_names = _HAS_A_RESOLVER.search(assembly) and self._ships_any_library()
         here = [file for file in named if self._is_searched(file)]
         count = f"{len(own)} P/Invoke{'s' * (len(own) > 1)}, such as {own[0].method}"
         if absent and here and module not in self.settings.imports:
             yield self._not_loaded(module, here[0], str(absent.words))
-        elif not named and not (loads_by_itself and self._ships_any_library()):
+        elif not named and not maps_names:
             message = f'The wrapper imports from "{module}", which no package ships.'
             borrowed = "" if absent else " They were bound to a library that only this machine has."
             yield Problem("error", message, _SHIP_IT, f"It has {count}.{borrowed}", symbol=module)
-        elif absent and loads_by_itself:
+        elif absent and (maps_names or _PRELOADS.search(assembly)):
             message = f'The wrapper loads "{module}" with code of its own, so its imports were not bound.'
-            yield Problem("note", message, _NAME_IT, f"It has {count}.", symbol=module)
+            yield Problem("note" if named else "warning", message, _NAME_IT, f"It has {count}.", symbol=module)
         # A wrapper can declare the same functions once for each system's name of the library.
         elif absent and not bound.issuperset(binding.entry_point for binding in own):
             message = f'On {self.platform.runtime_id}, .NET finds no library for "{module}".'
@@ -99,8 +104,9 @@ class Judge:
         path = library.relative_to(self.restored).as_posix()
         if lacking and self._is_installed_by_users(lacking):
             raise MissingToolError(f"{library.name} needs {lacking}, which users install and this machine lacks")
-        detail = "\n".join(dict.fromkeys(filter(None, lines[1:] or lines))).replace(str(self.restored), "")
-        return Problem("error", f"On {self.machine}, {library.name} does not load.", _BUNDLE, detail, path, lacking)
+        detail = "\n".join(dict.fromkeys(filter(None, lines[1:] or lines))).replace(f"{self.restored}{os.sep}", "")
+        fix = _OLDER_SYSTEM if re.search(r"version .(GLIBC|GLIBCXX|CXXABI)_", detail) else _BUNDLE
+        return Problem("error", f"On {self.machine}, {library.name} does not load.", fix, detail, path, lacking)
 
     def _is_searched(self, library: Path) -> bool:
         """Return whether .NET looks in the library's folder on this platform."""

@@ -127,7 +127,7 @@ dotnet:
   natives: {{ wrapper.libraries | texts }}
 {% endif %}
 {% if not has_python and not clues.dotnet.states_a_version and not (libraries_from == "cmake" and project.version) %}
-  # QUESTION: the project states no version. Does it come from the tag, as in v1.2.0?
+  # QUESTION: the project states no version. Does it come from the tag, as in v1.2.0? For other tags, set "ci.tags".
   version: tag
 {% endif %}
 {% if wrapper.users %}
