@@ -101,7 +101,7 @@ def test_the_workflow_gets_the_sdk_fetches_the_files_and_tests_where_they_are_na
 dotnet:
   project: cs/Tally/Tally.csproj
   layout: single
-  prebuilt: {runtime: [linux-x64, win-x64, osx-arm64], from: "native/{runtime}"}
+  prebuilt: {runtime: [linux-x64, win-x64, osx], from: "native/{runtime}"}
 ci: {install: shipway, before: [{run: ./download.sh}]}
 """
     file = project(tmp_path, settings, {"cs/global.json": '// Pinned.\n{"sdk": {"version": "8.0.100"}}'})

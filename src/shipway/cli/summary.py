@@ -114,8 +114,8 @@ def _troubles(manifest: Manifest, folder: Path) -> list[str]:
         for remark in dict.fromkeys(remarks):
             together.setdefault(remark, []).append(cell.id)
     by_heading: dict[str, list[str]] = {}
-    for (label, text), cells in together.items():
-        by_heading.setdefault(f"{label}: {', '.join(cells)}", []).append(text)
+    for (label, words), cells in together.items():
+        by_heading.setdefault(f"{label}: {', '.join(cells)}", []).append(words)
     paragraphs += ["\n  ".join([heading, *texts]) for heading, texts in by_heading.items()]
     for test in unused_tests(manifest.expanded()):
         paragraphs.append(f"note: this smoke test applies to no cell: {test.dotnet or shlex.join(test.run or ())}")
