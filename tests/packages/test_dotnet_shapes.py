@@ -155,7 +155,7 @@ def test_an_import_that_nothing_ships_stops_the_release_unless_it_is_external(tm
     file = without_cmake(tmp_path, settings, files)
     output = rehearse(file, 1).stdout
     assert 'imports from "libmixxer", which no package ships' in output
-    assert "NativeLibrary.GetExport, so those were not checked" in output
+    assert "looks exports up as it runs" in output
     report = cli_json("try", tmp_path / "dist", status=1, cwd=file.parent)
     assert [(f["artifact"], f["symbol"]) for f in report["findings"]] == [("Tally.1.2.0.nupkg", "libmixxer")]
     file.write_text(f"{file.read_text(encoding='utf-8')}external: [libmixxer*]", encoding="utf-8")

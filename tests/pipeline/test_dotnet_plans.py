@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 import shipway
-from dotnet_projects import csproj, project
+from dotnet_projects import csproj, project, wrapper
 from shipway.ci import matrix
 from shipway.errors import PipelineError
 from shipway.pipeline.msbuild import Evaluation
@@ -113,3 +113,28 @@ ci: {install: shipway, before: [{run: ./download.sh}]}
     assert [name for name, text in texts.items() if "./download.sh" in text] == ["nuget"]
     assert all(word in texts["dotnet"].lower() for word in ("windows", "macos", "--dotnet"))
     assert "--smoke-results" in texts["collect"]
+
+
+@pytest.mark.parametrize(
+    ("code", "items", "words"),
+    [
+        (
+            '[DllImport("libc")] static extern nint dlsym(nint h, string n);',
+            "",
+            "QUESTION: where do its libraries come",
+        ),
+        (
+            '[DllImport("__Internal")] extern int a(); [DllImport("cudart")] extern int b();',
+            "",
+            "libraries (tallycore)",
+        ),
+        ("", '<PackageReference Include="libtallycore" Version="1" />', "come from the package libtallycore"),
+    ],
+)
+def test_init_says_what_it_knows_of_libraries_that_the_repository_lacks(tmp_path, code, items, words):
+    source = wrapper(more=code) if "dlsym" not in code else code
+    files = {"Tally/Tally.csproj": csproj(items=items), "Tally/Tally.cs": source}
+    cli("init", write(tmp_path, files))
+    file = tmp_path / "pipelines" / "release.yml"
+    assert words in file.read_text(encoding="utf-8")
+    assert [cell.name for cell in shipway.plan(file).cells] == ["Tally"]

@@ -18,6 +18,7 @@ from shipway.rules.system_libraries import is_system_import
 
 _IMPORT = re.compile(rb"""(?:DllImport|LibraryImport)\s*\(\s*(?:dllName:\s*)?(?:@?"([^"]+)"|(?:\w+\.)*(\w+))""")
 _CONSTANT = re.compile(rb"""\bstring\s+(\w+)\s*=\s*@?"([^"]+)\"""")
+_LOOKS_UP = re.compile(rb"\b(dlsym|GetProcAddress|(Try)?GetExport)\s*\(")
 _IS_NO_LIBRARY = re.compile(rb"<OutputType>\s*(Win)?Exe|Test\.Sdk|<IsPackable>\s*false|Sdk\.Web")
 _SHARED_LIBRARY = re.compile(r".+\.(dll|dylib|so(\.\d+)*)")
 
@@ -42,6 +43,8 @@ class DotnetClues:
     def wrapper(self) -> Wrapper | None:
         """The .NET library with the most P/Invokes."""
         imports = {name: found for name in self._libraries if (found := self._imports_of(name))}
+        # Some wrappers load their library themselves, and look each function up.
+        imports = imports or {name: Counter() for name in self._libraries if _LOOKS_UP.search(self._text_of(name))}
         if not imports:
             return None
         name = max(imports, key=lambda name: imports[name].total())
@@ -110,7 +113,7 @@ class DotnetClues:
 
     def _imports_of(self, project: str) -> Counter[str]:
         """Count a project's P/Invokes by library, without those of the system and of a GPU's runtime."""
-        code = b"\n".join((self._folder / name).read_bytes() for name in self._code_of(project))
+        code = self._text_of(project)
         constants: dict[bytes, list[bytes]] = {}
         for name, value in _CONSTANT.findall(code):
             # Under #if, one constant has a value for each system.
@@ -122,6 +125,9 @@ class DotnetClues:
             if not (is_system_import(module) or is_accelerators_import(module)):
                 own[stem(module)] += count
         return own
+
+    def _text_of(self, project: str) -> bytes:
+        return b"\n".join((self._folder / name).read_bytes() for name in self._code_of(project))
 
     def _code_of(self, project: str) -> Iterator[str]:
         """Yield the source files that a project names, and those to which no other project's folder is nearer."""

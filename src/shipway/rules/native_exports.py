@@ -51,7 +51,7 @@ def check(context: Context) -> Iterator[Finding]:
             and assembly.managed.looks_up_exports
             and not (context.release and context.release.settings.exports)
         ):
-            message = "The wrapper looks exports up with NativeLibrary.GetExport, so those were not checked."
+            message = "The wrapper looks exports up as it runs, with GetExport or dlsym, so those were not checked."
             findings.append(owner.finding("note", assembly, message, FIXES["GetExport"]))
     # One wrapper is often built for several frameworks.
     yield from dict.fromkeys(findings)

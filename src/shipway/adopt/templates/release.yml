@@ -49,6 +49,8 @@ variants:
 {% elif cuda and cuda.switch and not torch.gpu %}
     cmake: {{ cuda.switch.cpu | variables }}
 {% endif %}
+{% else %}
+  # QUESTION: no switch that leaves the CUDA code out was found. If there is one, add a variant for the CPU.
 {% endif %}
 {% if cuda %}
   "pt{torch.digits}_cu{cuda.digits}":
@@ -110,7 +112,7 @@ dotnet:
 {% endfor %}
 {% elif libraries_from == "unknown" %}
   layout: single
-  # QUESTION: where do its libraries ({{ wrapper.libraries | map("text") | join(", ") }}) come from? Name the files, or the command that builds them.
+  # QUESTION: where do its libraries{{ " (" ~ wrapper.libraries | map("text") | join(", ") ~ ")" if wrapper.libraries else "" }} come from? Name the files, or the command that builds them.
   # If users install them, list them under "external", beside "dotnet".
   # prebuilt:
   #   - {runtime: [linux-x64, win-x64], from: "native/{runtime}/*"}

@@ -33,6 +33,7 @@ def read(metadata: Blob) -> ManagedCode:
     asserts = runs_code and reader.calls("System.Diagnostics.Debug", "Assert")
     native_library = "System.Runtime.InteropServices.NativeLibrary"
     looks_up = runs_code and any(reader.calls(native_library, name) for name in ("GetExport", "TryGetExport"))
+    looks_up |= any(call.entry_point in ("dlsym", "GetProcAddress") for call in pinvokes)
     return ManagedCode(
         verdict, evidence, runs_code, configuration or None, pinvokes, reader.references(), resolves, asserts, looks_up
     )
