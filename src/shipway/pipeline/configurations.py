@@ -32,7 +32,6 @@ class Configuration:
         self,
         declared: tuple[str, ...] = (),
         embed_symbols: bool = False,
-        ships_symbols: bool = False,
         stated: str | None = None,
     ) -> tuple[str, ...]:
         """`declared` holds the configurations that the .NET project defines itself, and `stated` is the pipeline's."""

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from shipway.errors import UsageError
@@ -42,8 +42,11 @@ class DotnetProject:
     further: tuple[ManagedProject, ...] = ()
     private: tuple[str, ...] = ()
     """The assemblies of referenced projects that no package depends on."""
-    has_version: bool = True
-    """False if the wrapper's files neither state a version nor compute one, so that it gets the SDK's default."""
+    has_version: bool = field(default=True, compare=False)
+    """False if the wrapper's files neither state a version nor compute one, so that it gets the SDK's default.
+
+    Earlier manifests lack this, and still have to equal their pipelines.
+    """
 
 
 def evaluate(file: Path, settings: Dotnet) -> Evaluation:
@@ -81,8 +84,7 @@ def stated_version(project: Evaluation) -> str | None:
 
 def _ships_symbols(project: Evaluation) -> bool:
     included, kind = ((project.get(name) or "").lower() for name in ("IncludeSymbols", "DebugType"))
-    packs_them = ".pdb" in project.partly_known("AllowedOutputExtensionsInPackageBuildOutputFolder").lower()
-    return included == "true" or kind == "embedded" or packs_them
+    return included == "true" or kind == "embedded"
 
 
 def _configurations(project: Evaluation) -> tuple[str, ...]:

@@ -65,9 +65,7 @@ class Release:
 
     def arguments_for(self, project: DotnetProject | ManagedProject) -> tuple[str, ...]:
         stated = self.settings.dotnet.configuration if self.settings.dotnet else None
-        return self.configuration.dotnet_arguments(
-            project.configurations, self.symbols_inside, project.ships_symbols, stated
-        )
+        return self.configuration.dotnet_arguments(project.configurations, self.symbols_inside, stated)
 
     def as_nuget_version(self, version: str) -> str:
         return nuget_version(version) if self.has_python else as_nuget_writes(version)

@@ -70,10 +70,6 @@ class Evaluation:
                     metadata = {name.lower(): self._expand(text, file).lower() for name, text in stated.items()}
                     yield from (Item(part.strip(), metadata) for part in include.split(";") if part.strip())
 
-    def partly_known(self, name: str) -> str:
-        """Return a property without the parts that only MSBuild can tell."""
-        return self._raw(name).replace(_UNKNOWN, "")
-
     def raw_items(self, kind: str) -> Iterator[str]:
         """Yield each item of a kind as it is written, whatever its condition."""
         elements = (element for _, group in self._groups for element in group if _tag(element) == kind.lower())

@@ -58,13 +58,10 @@ def _symbol_files(context: Context, release: Release) -> Iterator[Finding]:
 
 
 def _ships_managed_symbols(release: Release, package: Package) -> bool:
-    """Under a configuration without symbols, a .NET project can still ask for its own."""
+    """Under a configuration without symbols, a .NET project decides for itself whether it ships its own."""
     if release.configuration.symbols or release.dotnet is None or package.artifact.metadata is None:
         return False
-    asking = {project.package_id for project in nuget_ids.other_projects(release) if project.ships_symbols}
-    asking |= {name for name, (project, _) in nuget_ids.twins(release).items() if project.ships_symbols}
-    name = package.artifact.metadata.name
-    return name in asking or (release.dotnet.ships_symbols and name == release.nuget_id(None))
+    return package.artifact.metadata.name.lower() in nuget_ids.own_versions(release)
 
 
 def _bloated(context: Context) -> Iterator[Finding]:
