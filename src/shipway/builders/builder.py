@@ -15,9 +15,9 @@ class Builder(Protocol):
     for_rehearsals: bool
     """Its native code leaves this machine only if the pipeline names the builder."""
     needs_repair: bool = False
-    """Its wheels lack the libraries that they link, until the platform's repair tool bundles them."""
+    """The builder's wheels lack the libraries that they link, until the platform's repair tool bundles them."""
     needs_retargeting: bool = False
-    """Its wheels have this machine's tag and file names, and not the target's."""
+    """The builder's wheels have this machine's tag and file names, and not the target's."""
 
     def obstacle(self, cell: Cell, pipeline: Pipeline, named: bool) -> str | None:
         """Say why it cannot build the cell here. `named` is False where `auto` asks."""

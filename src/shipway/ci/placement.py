@@ -19,7 +19,7 @@ _RUST_SYSTEMS = {"windows": "pc-windows-msvc", "macos": "apple-darwin"}
 class Placement(NamedTuple):
     labels: tuple[str, ...]
     hosted: Runner | None
-    """None for a runner of the user's own."""
+    """The hosted runner, or None for a runner of the user's own."""
     toolkit: str
     """The version of the toolkit to set up before the build."""
     micromamba: bool

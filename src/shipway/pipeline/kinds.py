@@ -16,7 +16,7 @@ class Kind:
     """Whose destination it is uploaded to. None if it is never uploaded."""
     upload_stage: int = 0
     fills_a_cell: bool = False
-    """It is what a cell is built for, and not a file that goes with that."""
+    """The file is what a cell is built for, and not a file that goes with that."""
     inspected: bool = True
     holds_code: bool = False
     """The gate can pass only if it has seen one of these."""

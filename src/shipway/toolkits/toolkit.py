@@ -29,13 +29,13 @@ class CiNeeds:
     """The version that a job has to set up, unless a container or the user's own runner has one."""
     newest_msvc: Version | None = None
     is_mounted: bool = False
-    """For a container it is fetched from conda-forge, as no image has it."""
+    """A container's toolkit is fetched from conda-forge, as no image has it."""
 
 
 @dataclass(frozen=True)
 class CiJob:
     hosted_label: str | None
-    """None for a runner of the user's own."""
+    """The hosted runner, or None for a runner of the user's own."""
     in_container: bool
     sets_toolkit_up: bool
     own_settings: str

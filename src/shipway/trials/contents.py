@@ -29,7 +29,7 @@ class Step:
     module: str
     path: str | None = None
     is_top: bool = False
-    """It is a top-level package or module. In a namespace, that is the first package below it."""
+    """The module is a top-level package or module. In a namespace, that is the first package below it."""
     is_extension: bool = False
     is_sample: bool = False
     attribute: str = ""

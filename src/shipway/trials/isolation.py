@@ -61,7 +61,7 @@ class Watchdog:
     patience: Callable[[], float]
     """The seconds for which nothing may happen."""
     progress: Callable[[], object] = lambda: None
-    """Its result changes whenever something has happened."""
+    """A function whose result changes whenever something has happened."""
     left_running: list[str] = field(default_factory=list)
 
     def run(self, command: Command, folder: Path, environment: Mapping[str, str], log: Log) -> Ending:

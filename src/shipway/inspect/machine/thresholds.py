@@ -61,9 +61,9 @@ WEIGHTY_RUN_BYTES = 1024
 STUB_BYTES = 48
 """A function without a loop that is no larger than this is a stub or a forwarder, and costs nothing at any level."""
 STRAIGHT_BYTES = 768
-"""So much unoptimized code without a loop, not counting stubs, is what a run needs in order to matter."""
+"""A run without a loop needs this much unoptimized code, not counting stubs, in order to matter."""
 MANY_STUBS = 32
-"""So many unoptimized functions in a row are a source file, however short each one is."""
+"""This many unoptimized functions in a row are a source file, however short each one is."""
 UNITS_APART = 16
 """Runs within so many functions of each other are one small program."""
 RUNTIME_RUN = 8

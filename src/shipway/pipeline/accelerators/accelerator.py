@@ -28,7 +28,7 @@ class Accelerator:
     packages: str = "(?!)"
     """A pattern for the start of the names of Python packages that only a GPU variant should require."""
     leaves_no_trace: bool = False
-    """Its library is often opened at run time, and a CPU build may link it too."""
+    """The accelerator's library is often opened at run time, and a CPU build may link it too."""
     is_part_of_the_system: bool = False
     """Every machine of its platforms has its libraries, so a package that links them always loads."""
     gpu_is_usual: bool = False

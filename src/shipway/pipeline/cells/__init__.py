@@ -40,15 +40,15 @@ class Cell:
 
     # Each kind of cell gives its own answers to these and to the methods below, so that no caller asks for its type.
     builds_code: ClassVar[bool] = False
-    """It is built from the project's code, after the steps, on a CI runner that has to fit it."""
+    """The cell is built from the project's code, after the steps, on a CI runner that has to fit it."""
     holds_sources: ClassVar[bool] = False
-    """Its package holds the sources, from which users build a wheel."""
+    """The cell's package holds the sources, from which users build a wheel."""
     is_installed_by_pip: ClassVar[bool] = False
     is_restored_by_dotnet: ClassVar[bool] = False
     is_packed_last: ClassVar[bool] = False
-    """In CI it is made in one job after the build matrix."""
+    """CI makes the cell in one job after the build matrix."""
     needs_staging: ClassVar[bool] = True
-    """It is built in a copy of the sources, and not just packed from other packages."""
+    """The cell is built in a copy of the sources, and not just packed from other packages."""
     records_the_commit: ClassVar[bool] = False
     reads_dotnet: ClassVar[bool] = False
     """The settings under `dotnet` reach its package."""

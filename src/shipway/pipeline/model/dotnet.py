@@ -80,7 +80,7 @@ class Dotnet(Section):
     managed_name: fields.NuGetId | None = added_later(None)
     """The wrapper's own id. The default is NAME.Managed."""
     layout: fields.NuGetLayout = added_later("separate")
-    """With single, one package holds both the assemblies and the libraries."""
+    """The layout single makes one package that holds both the assemblies and the libraries."""
     version: fields.NuGetVersionOrTag | None = added_later(None)
     """For a project with no Python package: a version, or "tag". The default is the wrapper's, or else CMake's."""
     configuration: Text | None = added_later(None)
