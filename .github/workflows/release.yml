@@ -134,12 +134,15 @@ jobs:
           if-no-files-found: ignore
 
   dotnet:
-    name: NuGet packages on ${{ matrix.runner }}
+    name: NuGet packages on ${{ matrix.name }}
     needs: [build, nuget]
     strategy:
       fail-fast: false
       matrix:
-        runner: [windows-2025, macos-15, macos-15-intel]
+        include:
+          - {name: windows-2025, runner: windows-2025}
+          - {name: macos-15, runner: macos-15}
+          - {name: macos-15-intel, runner: macos-15-intel}
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 120
     permissions:

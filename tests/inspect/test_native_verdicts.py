@@ -258,8 +258,12 @@ def test_a_library_of_unoptimized_leaf_loops_fails(tmp_path):
 
 @pytest.mark.parametrize(
     ("body", "count", "verdict"),
-    [("return a + b;", 60, "optimized"), ("while (a < b) a += 3; return a;", 5, "mixed")],
-    ids=["many stubs", "a few loops"],
+    [
+        ("return a + b;", 60, "optimized"),
+        ("return a + b;", 250, "mixed"),
+        ("while (a < b) a += 3; return a;", 5, "mixed"),
+    ],
+    ids=["some stubs", "a file of stubs", "a few loops"],
 )
 def test_unoptimized_code_matters_if_it_loops(tmp_path, body, count, verdict):
     functions = (f'__attribute__((visibility("hidden"))) int g{n}(int a, int b) {{ {body} }}' for n in range(count))

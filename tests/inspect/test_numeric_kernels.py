@@ -39,8 +39,9 @@ SHAPES = {
     "wrapper": f"long work({TWELVE}, int); long NAME({TWELVE}) {{ return work({TWELVE.replace('long ', '')}, 1); }}",
     "buffer": "long NAME(long x, char *p) { char b[2000]; use(b); while (x < 99) x += b[x] * *p; return x; }",
 }
-# Five stubs or forwarders are no evidence, and a file of forty is.
-SIZES = dict.fromkeys(SHAPES, 5) | dict.fromkeys(("look_up", "getter", "wrapper"), 40)
+# Five forwarders are too little straight code to matter.
+SIZES = dict.fromkeys(SHAPES, 5) | {"wrapper": 20}
+STUBS = ("look_up", "getter")
 
 
 @pytest.mark.parametrize(
@@ -61,7 +62,9 @@ def test_a_small_file_whose_functions_all_have_one_shape(tmp_path, compiler):
         inputs += [tmp_path / f"{name}.o", *[tmp_path / "fast.o"] * 11]
     built = library(tmp_path / "a.so", THREE, ["-O2", "-Wl,-z,muldefs", tmp_path / "fast.o", *inputs], [linker])
     (binary,) = shipway.check(built).to_json()["binaries"]
-    assert [region["functions"] for region in binary["regions"]] == list(SIZES.values())
+    assert [region["functions"] for region in binary["regions"]] == [
+        count for name, count in SIZES.items() if name not in STUBS
+    ]
 
 
 def test_floating_point_arguments_that_are_only_passed_on(tmp_path):

@@ -265,12 +265,15 @@ jobs:
 {% if dotnet_runners %}
 
   dotnet:
-    name: NuGet packages on ${{ matrix.runner }}
+    name: NuGet packages on ${{ matrix.name }}
     needs: [<< builds | join(", ") >>]
     strategy:
       fail-fast: false
       matrix:
-        runner: [<< dotnet_runners | join(", ") >>]
+        include:
+{% for runner in dotnet_runners %}
+          - {name: << runner >>, runner: << runner >>}
+{% endfor %}
     runs-on: ${{ matrix.runner }}
     timeout-minutes: << ci.timeout >>
     permissions:

@@ -62,7 +62,7 @@ STUB_BYTES = 48
 """A function without a loop that is no larger than this is a stub or a forwarder, and costs nothing at any level."""
 STRAIGHT_BYTES = 768
 """A run without a loop needs this much unoptimized code, not counting stubs, in order to matter."""
-MANY_STUBS = 32
+MANY_STUBS = 200
 """This many unoptimized functions in a row are a source file, however short each one is."""
 UNITS_APART = 16
 """Runs within so many functions of each other are one small program."""
