@@ -139,3 +139,11 @@ def test_doctor_says_what_builds_and_runs_here_and_what_to_install(sample_toolch
 def test_the_suggested_smoke_test_imports_the_projects_package(tmp_path, files, name):
     initialised(write(setuptools_project(tmp_path), dict.fromkeys(files, "")))
     assert f'"import {name}"' in (tmp_path / "pipelines" / "release.yml").read_text()
+
+
+@pytest.mark.quick
+def test_settings_that_cibuildwheel_has_retired_do_not_stop_init(tmp_path):
+    retired = 'enable = ["cpython-freethreading"]\nfree-threaded-support = true\nbuild = "cp314*-manylinux_x86_64"'
+    pyproject = f'[project]\nname = "demo"\nversion = "1"\n[tool.cibuildwheel]\n{retired}'
+    cli("init", write(tmp_path, {"pyproject.toml": pyproject, "setup.py": "ext_modules = []"}))
+    assert 'python: ["3.14", "3.14t"]' in (tmp_path / "pipelines" / "release.yml").read_text(encoding="utf-8")

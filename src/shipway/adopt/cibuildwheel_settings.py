@@ -1,14 +1,16 @@
 """What a project's [tool.cibuildwheel] says about its matrix and its tests, and what of it a pipeline cannot say."""
 
 import dataclasses
+import json
 import re
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
 from cibuildwheel import errors, options
-from cibuildwheel.selector import selector_matches
+from cibuildwheel.selector import BuildSelector, EnableGroup, selector_matches
 from cibuildwheel.typing import PlatformName
 from pydantic import ValidationError
 
@@ -55,7 +57,9 @@ def _setting(table: dict[str, Any], system: str, key: str) -> Any:
 
 
 def _words(value: Any) -> list[str]:
-    return value.split() if isinstance(value, str) else list(value or ())
+    if isinstance(value, list | dict):
+        return list(map(str, value))
+    return str(value or "").split()
 
 
 def _identifier(platform: str, python: str) -> str:
@@ -63,16 +67,28 @@ def _identifier(platform: str, python: str) -> str:
 
 
 def _matrix(folder: Path, table: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    arguments = dataclasses.replace(options.CommandLineArguments.defaults(), package_dir=folder)
     for system in OS_TITLES:
         try:
-            selected = options.Options(cast(PlatformName, system), arguments, {}).globals.build_selector
+            selected = _selector(folder, table, system)
         except (errors.FatalError, options.OptionsReaderError, ValueError) as error:
             raise UsageError(f"{folder / 'pyproject.toml'}: cibuildwheel refuses its settings: {error}") from None
         arches = {word.lower() for word in _words(_setting(table, system, "archs"))} or {"auto"}
         for name, platform in PLATFORMS.items():
             if platform.os == system and _is_among(platform, arches):
                 yield from ((name, python) for python in pythons_for(name) if selected(_identifier(name, python)))
+
+
+def _selector(folder: Path, table: dict[str, Any], system: str) -> BuildSelector:
+    """Ask cibuildwheel about the selecting settings alone, as a project can have others that it has since retired."""
+    stated = {key: _words(_setting(table, system, key)) for key in ("build", "skip", "enable")}
+    stated["enable"] = [name for name in stated["enable"] if name in {"all", *(group.value for group in EnableGroup)}]
+    lines = (f"{key} = {json.dumps(words)}" for key, words in stated.items() if words)
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, "cibuildwheel.toml")
+        file.write_text("\n".join(["[tool.cibuildwheel]", *lines]), encoding="utf-8")
+        defaults = options.CommandLineArguments.defaults()
+        arguments = dataclasses.replace(defaults, package_dir=folder, config_file=str(file))
+        return options.Options(cast(PlatformName, system), arguments, {}).globals.build_selector
 
 
 def _is_among(platform: Platform, arches: set[str]) -> bool:
