@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.planning import Plan
-from shipway.pipeline.platforms import PLATFORMS, Platform
+from shipway.pipeline.platforms import PLATFORMS, RUST_SYSTEMS, Platform
 from shipway.pipeline.pythons import release_of
 from shipway.pipeline.runners import Runner, Version, default_runner, find_runner
 from shipway.registries import CI_PROVIDERS
@@ -13,7 +13,6 @@ from shipway.toolkits import toolkit_for
 
 # The Python that shipway itself runs on.
 OWN_PYTHON = "3.12"
-_RUST_SYSTEMS = {"windows": "pc-windows-msvc", "macos": "apple-darwin"}
 
 
 class Placement(NamedTuple):
@@ -63,7 +62,7 @@ def place(cell: Cell, provider: str) -> Placement:
         toolkit=needs.version if sets_toolkit_up else "",
         micromamba=bool(uses_conda and not (hosted and hosted.conda)),
         emulated=in_container and foreign,
-        rust_target=f"{absent[0]}-{_RUST_SYSTEMS[platform.os]}" if absent and platform.os != "linux" else "",
+        rust_target=f"{absent[0]}-{RUST_SYSTEMS[platform.os]}" if absent and platform.os != "linux" else "",
     )
 
 

@@ -26,7 +26,7 @@ class Platform:
     @property
     def rust_target(self) -> str | None:
         """Rust's name for one processor under Windows or macOS. Linux cells are built where they run."""
-        system = {"windows": "pc-windows-msvc", "macos": "apple-darwin"}.get(self.os)
+        system = RUST_SYSTEMS.get(self.os)
         return f"{'i686' if self.arch == 'x86' else self.arch}-{system}" if system and len(self.arches()) == 1 else None
 
     def arches(self) -> tuple[str, ...]:
@@ -73,6 +73,7 @@ def _all_platforms() -> Iterator[Platform]:
 
 PLATFORMS = {platform.name: platform for platform in _all_platforms()}
 OS_TITLES = {"linux": "Linux", "windows": "Windows", "macos": "macOS"}
+RUST_SYSTEMS = {"windows": "pc-windows-msvc", "macos": "apple-darwin"}
 ARCH_ALIASES = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64", "i386": "x86", "i686": "x86", "armv7l": "arm"}
 
 

@@ -16,7 +16,10 @@ from shipway.rules.rule import Package
 
 
 def fetch_previous(checked: Sequence[Artifact], folder: Path, say: Callable[[str], None]) -> list[Artifact]:
-    """Only the counterparts of the checked wheels are downloaded. The others count by their names."""
+    """Fetch the previous release of the checked wheels from the user's index.
+
+    Only the wheels that correspond to a checked one are downloaded. The others are known by their file names.
+    """
     releases: dict[tuple[str, str], list[Artifact]] = {}
     for artifact in checked:
         if artifact.kind == "wheel" and artifact.metadata:

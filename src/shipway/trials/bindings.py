@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 
 from shipway.errors import MissingToolError
@@ -52,6 +53,10 @@ class Judge:
     output: str
     """What the program printed. Only there does wine name a DLL that it lacks."""
 
+    @cached_property
+    def _libraries(self) -> list[Path]:
+        return list(filter(_is_library, self.restored.rglob("*")))
+
     def problems(self, bindings: Sequence[Binding]) -> Iterator[Problem]:
         by_module: dict[str, list[Binding]] = {}
         for binding in bindings:
@@ -59,7 +64,7 @@ class Judge:
         bound = {binding.entry_point for binding in bindings if binding.error is None}
         for module, own in by_module.items():
             meant = self.settings.imports.get(module, module)
-            named = [file for file in self.restored.rglob("*") if _is_library(file) and _answers(file, meant)]
+            named = [file for file in self._libraries if _answers(file, meant)]
             if named or not self._is_on_users_machines(meant):
                 problems = self._of_a_library(module, own, named, bound)
                 yield from (problem for problem in problems if not self._is_waived(problem))
@@ -117,7 +122,7 @@ class Judge:
                 return not folders
 
     def _ships_any_library(self) -> bool:
-        return any(_is_library(file) for file in self.restored.glob("runtimes/*/native/**/*"))
+        return not set(self._libraries).isdisjoint(self.restored.glob("runtimes/*/native/**/*"))
 
     def _is_on_users_machines(self, module: str) -> bool:
         return is_system_import(module) or self._is_installed_by_users(module)

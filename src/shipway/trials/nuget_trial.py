@@ -14,10 +14,9 @@ from shipway import files
 from shipway.errors import BuildError, MissingToolError, ToolError
 from shipway.host import dotnet_sdk
 from shipway.host.processes import Log
-from shipway.inspect.archives import open_archive
-from shipway.inspect.blob import Blob, MalformedError
+from shipway.inspect.blob import MalformedError
 from shipway.inspect.facts import Metadata
-from shipway.inspect.metadata import of_nuget
+from shipway.packages.nuget.archive import metadata_of
 from shipway.pipeline.platforms import Platform, host_platform
 from shipway.pipeline.runtime_ids import platforms_for
 from shipway.pipeline.versions import restored_nuget_version
@@ -50,9 +49,8 @@ class NuGetPackage:
 
 
 def read_package(file: Path) -> NuGetPackage:
-    with file.open("rb") as stream:
-        if (metadata := of_nuget(open_archive(Blob(stream, file.stat().st_size)))) is None:
-            raise MalformedError("it has no .nuspec file")
+    if (metadata := metadata_of(file)) is None:
+        raise MalformedError("it has no .nuspec file")
     with zipfile.ZipFile(file) as archive:
         return NuGetPackage(file, metadata, tuple(map(unquote, archive.namelist())))
 

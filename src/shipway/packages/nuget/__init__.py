@@ -24,12 +24,10 @@ class NuGetPackages(PackageKind):
         from shipway.builders.metadata import nuget_version_of
         from shipway.builders.resolution import resolve
 
-        uses_dotnet = typed(request.cell).packed_from == "project"
-        spec = resolve(request, builder, msbuild.toolchain(request) if uses_dotnet else Toolchain())
+        packed_from = typed(request.cell).packed_from
+        spec = resolve(request, builder, msbuild.toolchain(request) if packed_from == "project" else Toolchain())
         # The libraries' package takes its version from the wrapper's.
-        return (
-            spec if typed(request.cell).packed_from == "libraries" else replace(spec, version=nuget_version_of(request))
-        )
+        return spec if packed_from == "libraries" else replace(spec, version=nuget_version_of(request))
 
     def make(self, job: Job) -> list[Path]:
         from shipway.packages.nuget.managed_package import pack_managed, pack_twin

@@ -11,6 +11,7 @@ import jinja2
 
 from shipway.inspect.archives import open_archive
 from shipway.inspect.blob import Blob
+from shipway.inspect.facts import Metadata
 from shipway.inspect.metadata import of_nuget
 from shipway.packages.zips import write_zip
 from shipway.pipeline.versions import as_nuget_writes
@@ -24,14 +25,14 @@ def render(template: str, **values: Any) -> bytes:
     return templates.get_template(template).render(values).encode()
 
 
+def metadata_of(file: Path) -> Metadata | None:
+    with file.open("rb") as stream:
+        return of_nuget(open_archive(Blob(stream, file.stat().st_size)))
+
+
 def versions_of(packages: list[Path]) -> dict[str, str]:
-    """By id."""
-    versions = {}
-    for file in packages:
-        with file.open("rb") as stream:
-            if metadata := of_nuget(open_archive(Blob(stream, file.stat().st_size))):
-                versions[metadata.name] = metadata.version
-    return versions
+    """Return each package's version, by its id."""
+    return {metadata.name: metadata.version for metadata in map(metadata_of, packages) if metadata}
 
 
 @dataclass

@@ -82,7 +82,10 @@ class Dotnet(Section):
     layout: fields.NuGetLayout = added_later("separate")
     """The layout single makes one package that holds both the assemblies and the libraries."""
     version: fields.NuGetVersionOrTag | None = added_later(None)
-    """For a project with no Python package: a version, or "tag". The default is the wrapper's, or else CMake's."""
+    """The version of a project that has no Python package, or "tag" to take it from the git tag.
+
+    The default is the wrapper's version, or else CMake's.
+    """
     configuration: Text | None = added_later(None)
     """MSBuild's configuration. The default is the pipeline's if the project defines it, and else Release."""
     properties: dict[fields.PropertyName, Scalar] = added_later({})
