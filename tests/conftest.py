@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 from platformdirs import user_cache_path
 
+from servers import Forge, gitea
 from shipway import secrets
 from shipway.host import dotnet_sdk, interpreters, tools
 from support import ROOT, cli, copy_sample, missing, need_linux, no_program, write
@@ -19,7 +20,20 @@ settings.load_profile("seeded")
 os.environ["SHIPWAY_CACHE_DIR"] = str(user_cache_path("shipway-tests"))
 # No test may find a real destination, a real credential, or a CI service's files.
 for name in list(os.environ):
-    if name.startswith(("TWINE_", "NUGET_API", "SHIPWAY_INDEX", "SHIPWAY_NUGET", "CIBW_", "GITHUB_", "ACTIONS_")):
+    if name.startswith(
+        (
+            "TWINE_",
+            "NUGET_API",
+            "NUGET_USER",
+            "NUGET_PASS",
+            "GH_TOKEN",
+            "SHIPWAY_INDEX",
+            "SHIPWAY_NUGET",
+            "CIBW_",
+            "GITHUB_",
+            "ACTIONS_",
+        )
+    ):
         del os.environ[name]
 os.environ["PYTHONIOENCODING"] = "utf-8"
 # The tests start Python and the .NET SDK hundreds of times, each for a moment.
@@ -75,3 +89,16 @@ def engine(tmp_path):
     (write(tmp_path / "engine", {"docker": script}) / "docker").chmod(0o755)
     path = f"{tmp_path / 'engine'}{os.pathsep}{os.environ['PATH']}"
     return {"PATH": path, "ENGINE_STATE": str(tmp_path / "engine")}
+
+
+@pytest.fixture(scope="session")
+def _running_forge():
+    with Forge() as forge, gitea(forge.url) as (forge.upstream, forge.token):
+        yield forge
+        forge.shutdown()
+
+
+@pytest.fixture
+def forge(_running_forge):
+    _running_forge.reset()
+    return _running_forge

@@ -69,7 +69,11 @@ class Consumer:
         own = "<OutputType>Exe</OutputType><UseAppHost>false</UseAppHost>"
         own += f"<RestorePackagesPath>{folder}-packages</RestorePackagesPath>"
         files = {"App.csproj": csproj(own, items), "Program.cs": f"System.Console.Write({expression});"}
-        self.folder = write(folder, files | {"nuget.config": NO_SOURCES.format(f'<add key="f" value="{feed}" />')})
+        self.folder = write(
+            folder,
+            files
+            | {"nuget.config": NO_SOURCES.format(f'<add key="f" value="{feed}" allowInsecureConnections="true" />')},
+        )
 
     def dotnet(self, *arguments):
         return dotnet(*arguments, cwd=self.folder)

@@ -56,24 +56,29 @@ def expand(token, context, succeeded=True):
 
 
 class Run:
-    def __init__(self, repository, workflow, folder, github, variables, secrets, drop=None, earlier=None):
+    def __init__(self, repository, workflow, folder, github, variables, secrets, drop=None, earlier=None, inputs=None):
         """`drop` names a leg of a matrix that never runs, and is not missed by the service.
 
         With `earlier`, that run's failed jobs are run again, with the artifacts that it left.
         """
         self.workflow = parse((repository / workflow).read_text(encoding="utf-8"))
         self.repository, self.folder, self.log = repository, folder, ""
-        self.jobs, self.artifacts = {}, folder / "artifacts"
+        self.jobs, self.artifacts, self.legs = {}, folder / "artifacts", []
         shutil.copytree(earlier.artifacts, self.artifacts) if earlier else self.artifacts.mkdir(parents=True)
+        ancestors = {}
         for job in self.workflow["jobs"]:
             name, needs = job["id"], {need: self.jobs[need] for need in job.get("needs", [])}
-            context = {"github": github, "vars": variables, "secrets": secrets, "needs": needs}
+            ancestors[name] = set(needs).union(*(ancestors[need] for need in needs))
+            context = {"github": github, "vars": variables, "secrets": secrets, "needs": needs, "inputs": inputs or {}}
             if earlier and earlier.results[name] == "success":
                 self.jobs[name] = earlier.jobs[name]
                 continue
             self.jobs[name] = {"result": "skipped", "outputs": {}}
-            if expand(job["if"], context, all(need["result"] == "success" for need in needs.values())):
+            # On GitHub, success() is false if any job further up the chain was skipped.
+            if expand(job["if"], context, all(self.jobs[other]["result"] == "success" for other in ancestors[name])):
                 legs = expand(job["strategy"], context)["matrix"]["include"] if "strategy" in job else [{}]
+                assert legs, "GitHub fails on an empty matrix"
+                self.legs += [leg["name"] for leg in legs if leg]
                 passed = [
                     self._job(name, job, context | {"matrix": leg}) for leg in legs if leg.get("name", "") != drop
                 ]
@@ -88,6 +93,7 @@ class Run:
         work, temporary = home / "work", home / "temp"
         temporary.mkdir(parents=True)
         context, fine = context | {"runner": {"temp": str(temporary)}, "steps": {}}, True
+        context["env"] = expand(self.workflow["env"], context) | (expand(job.get("env"), context) or {})
         for step in job["steps"]:
             if not expand(step["if"], context, fine):
                 continue
@@ -101,10 +107,12 @@ class Run:
 
     def _run(self, step, work, temporary, context):
         (output := temporary / "output").write_text("")
-        stated = expand(self.workflow["env"], context) | (expand(step.get("env"), context) or {})
+        (exported := temporary / "exported").write_text("")
+        stated = context["env"] | (expand(step.get("env"), context) or {})
         variables = {name: "" if value is None else str(value) for name, value in stated.items()}
         variables |= {
             "GITHUB_OUTPUT": str(output),
+            "GITHUB_ENV": str(exported),
             "GITHUB_STEP_SUMMARY": str(self.folder / "summary.md"),
             "CI": "true",
             "GITHUB_API_URL": context["github"].get("api_url", ""),
@@ -120,6 +128,7 @@ class Run:
         context["steps"][step.get("id")] = {
             "outputs": dict(line.split("=", 1) for line in output.read_text().splitlines())
         }
+        context["env"] |= dict(line.split("=", 1) for line in exported.read_text().splitlines())
         return done.returncode == 0
 
     def _action(self, action, inputs, work):

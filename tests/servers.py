@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -13,15 +14,21 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import requests
+from uv import find_uv_bin
 
-from support import from_conda_forge, need_linux
+from shipway.host import cache
+from shipway.host.processes import Log, Processes
+from shipway.host.virtual_environments import python_in, scripts_folder
+from support import from_conda_forge, need_linux, run
+
+DEVPI_LOGIN = ("team", "devpi-password")
 
 http = requests.Session()
 http.trust_env = False
 
 
 class Proxy(ThreadingHTTPServer):
-    """`on_upload(number)` and `on_read(path)` may return a status to answer with, or "lose" to drop the reply."""
+    """`on_upload(number)`, `on_read(path)` and `on_request(method, path)` may return a status, or "lose" the reply."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Forward)
@@ -31,6 +38,7 @@ class Proxy(ThreadingHTTPServer):
 
     def reset(self):
         self.uploads = []
+        self.on_request = lambda method, path: None
         self.on_upload = self.on_read = self.after_upload = lambda _: None
 
     def handle_error(self, request, address):
@@ -38,11 +46,23 @@ class Proxy(ThreadingHTTPServer):
 
 
 class _Forward(BaseHTTPRequestHandler):
+    def read_body(self):
+        if "Transfer-Encoding" not in self.headers:
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        # `dotnet nuget push` sends its package in chunks.
+        del self.headers["Transfer-Encoding"]
+        body = b""
+        while size := int(self.rfile.readline(), 16):
+            body += self.rfile.read(size + 2)[:-2]
+        self.rfile.readline()
+        return body
+
     def forward(self):
-        body, proxy = self.rfile.read(int(self.headers.get("Content-Length", 0))), self.server
+        body, proxy = self.read_body(), self.server
         uploading = self.command != "GET"
         proxy.uploads += [body] * uploading
         fault = proxy.on_upload(len(proxy.uploads)) if uploading else proxy.on_read(self.path)
+        fault = proxy.on_request(self.command, self.path) or fault
         if isinstance(fault, int):
             self.send_error(fault)
             return
@@ -59,7 +79,7 @@ class _Forward(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(reply.content)
 
-    do_GET = do_PATCH = do_POST = do_PUT = forward
+    do_DELETE = do_GET = do_PATCH = do_POST = do_PUT = forward
 
     def log_message(self, *arguments):
         pass
@@ -113,17 +133,77 @@ def gitea(public_url):
         probe.close()
         server = subprocess.Popen([*start, "web"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
         try:
-            _wait_for(server, port)
+            _wait_for(server, f"http://127.0.0.1:{port}/api/v1/version")
             yield f"http://127.0.0.1:{port}/", token
         finally:
             server.kill()
             server.wait()
 
 
-def _wait_for(server, port):
+def _wait_for(server, url):
     while server.poll() is None:
         try:
-            return json.loads(http.get(f"http://127.0.0.1:{port}/api/v1/version").text)
+            return json.loads(http.get(url).text)
         except requests.ConnectionError:
             time.sleep(0.1)
-    raise AssertionError("gitea did not start")
+    raise AssertionError(f"{server.args[0]} did not start")
+
+
+@contextmanager
+def devpi():
+    """Yield its address. It has the user of DEVPI_LOGIN, and no mirror of any other index."""
+
+    def install(folder):
+        run(find_uv_bin(), "venv", "--quiet", "--python", sys.executable, folder)
+        run(sys.executable, "-m", "pip", "--python", python_in(folder), "install", "--quiet", "devpi-server==6.22.0")
+
+    # It has an environment of its own, because it pins other versions of shipway's dependencies.
+    scripts = scripts_folder(cache.prepared("devpi-6.22.0", Log(Processes()), install))
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        run(scripts / "devpi-init", "--serverdir", home, "--no-root-pypi", "--root-passwd", DEVPI_LOGIN[1])
+        options = ["--serverdir", home, "--host", "127.0.0.1", "--port", str(port), "--offline-mode"]
+        server = subprocess.Popen(
+            [scripts / "devpi-server", *options], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+        try:
+            url = f"http://127.0.0.1:{port}/"
+            _wait_for(server, f"{url}+api")
+            http.put(f"{url}team", json={"password": DEVPI_LOGIN[1]}, auth=("root", DEVPI_LOGIN[1])).raise_for_status()
+            yield url
+        finally:
+            server.kill()
+            server.wait()
+
+
+def devpi_index(url, name, bases=()):
+    """Create an index on which an upload silently replaces a file of the same name, and return its upload URL."""
+    http.put(f"{url}team/{name}", json={"bases": list(bases), "volatile": True}, auth=DEVPI_LOGIN).raise_for_status()
+    return f"{url}team/{name}/"
+
+
+class Forge(Proxy):
+    """Gitea behind a proxy. It is a Python index and a NuGet feed, and has GitHub's API for releases."""
+
+    token = None
+
+    def api(self, method, path, **options):
+        reply = http.request(method, f"{self.upstream}api/v1/{path}", auth=("release", self.token), **options)
+        reply.raise_for_status()
+        return reply.json()
+
+    def new_owner(self, visibility="public"):
+        """Return the name of a new organization, which has the repository "demo" and registries of its own."""
+        owner = f"o{time.time_ns()}"
+        self.api("POST", "orgs", json={"username": owner, "visibility": visibility})
+        self.api("POST", f"orgs/{owner}/repos", json={"name": "demo"})
+        return owner
+
+    def push(self, folder, owner):
+        remote = self.upstream.replace("//", f"//release:{self.token}@") + f"{owner}/demo"
+        run("git", "push", "--quiet", remote, "HEAD", "--tags", cwd=folder)
+
+    def variables(self, owner):
+        """Return what a runner sets for the GitHub release."""
+        return {"GITHUB_API_URL": f"{self.url}api/v1", "GITHUB_REPOSITORY": f"{owner}/demo", "GH_TOKEN": self.token}

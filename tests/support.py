@@ -21,7 +21,7 @@ import shipway
 import shipway.cli
 from shipway.errors import MissingToolError, ToolError
 from shipway.files import digest
-from shipway.host import cache, conda_forge, dotnet_sdk, tools
+from shipway.host import cache, conda_forge, dotnet_sdk, interpreters, tools
 from shipway.host.processes import Log, Processes
 from shipway.release.cell_builder import CellBuilder
 from shipway.sources.staging import read_sources
@@ -61,6 +61,21 @@ def from_conda_forge(package, program):
     except (MissingToolError, ToolError):
         missing(f"{package} (from conda-forge)")
     return tools.which(*(str(home / folder / program) for folder in ("bin", "Library/bin", "Scripts")))
+
+
+def python_of(version):
+    """Return the executable of a Python that is installed, or else of one from conda-forge."""
+    try:
+        return Path(
+            (interpreters.find_python(version) or interpreters.from_conda_forge(version, Log(Processes()))).executable
+        )
+    except (MissingToolError, ToolError):
+        missing(f"Python {version}")
+
+
+def path_with_pythons(*versions):
+    """Return a PATH on which shipway finds these Pythons."""
+    return os.pathsep.join([os.environ["PATH"], *(str(python_of(version).parent) for version in versions)])
 
 
 def from_npm(*packages):

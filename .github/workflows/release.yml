@@ -4,6 +4,11 @@ name: "Release sample"
 on:
   pull_request:
   workflow_dispatch:
+    inputs:
+      add-to-release:
+        description: The tag of a published release that gets the packages it lacks. Leave it empty to rehearse.
+        type: string
+        default: ""
   push:
     tags: ["sample-v*"]
 
@@ -19,7 +24,8 @@ defaults:
 
 env:
   SHIPWAY_PIPELINE: "./pipelines/release.yml"
-  SHIPWAY_TAG: ${{ github.ref_type == 'tag' && github.ref_name || '' }}
+  SHIPWAY_TAG: ${{ inputs.add-to-release || github.ref_type == 'tag' && github.ref_name || '' }}
+  SHIPWAY_ADD_TO: ${{ inputs.add-to-release }}
   SHIPWAY_INSTALL_1: "."
 
 jobs:
@@ -32,6 +38,8 @@ jobs:
     outputs:
       matrix: ${{ steps.plan.outputs.matrix }}
       nuget: ${{ steps.plan.outputs.nuget }}
+      needed: ${{ steps.plan.outputs.needed }}
+      stages: ${{ steps.plan.outputs.stages }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -44,13 +52,28 @@ jobs:
           allow-prereleases: true
       - name: Install shipway
         run: python -m pip install "$SHIPWAY_INSTALL_1"
+      - name: Fetch what is published
+        if: inputs.add-to-release
+        env:
+          TWINE_REPOSITORY_URL: ${{ vars.TWINE_REPOSITORY_URL || env.TWINE_REPOSITORY_URL }}
+          SHIPWAY_INDEX_URL: ${{ vars.SHIPWAY_INDEX_URL || env.SHIPWAY_INDEX_URL }}
+          SHIPWAY_NUGET_SOURCE: ${{ vars.SHIPWAY_NUGET_SOURCE || env.SHIPWAY_NUGET_SOURCE }}
+        run: shipway fetch "$SHIPWAY_PIPELINE" --tag="$SHIPWAY_ADD_TO" --output "$RUNNER_TEMP/published"
       - name: Plan
         id: plan
-        run: shipway plan "$SHIPWAY_PIPELINE" --matrix github --tag="$SHIPWAY_TAG" >> "$GITHUB_OUTPUT"
+        run: shipway plan "$SHIPWAY_PIPELINE" --matrix github --tag="$SHIPWAY_TAG" --from="${SHIPWAY_ADD_TO:+$RUNNER_TEMP/published}" >> "$GITHUB_OUTPUT"
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        if: inputs.add-to-release
+        with:
+          name: build-published
+          path: ${{ runner.temp }}/published
+          overwrite: true
+          if-no-files-found: error
 
   build:
     name: ${{ matrix.name }}
     needs: [plan]
+    if: ${{ !cancelled() && !contains(needs.*.result, 'failure') && !contains(needs.*.result, 'cancelled') && contains(needs.plan.outputs.stages, ',matrix,') }}
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
@@ -89,7 +112,7 @@ jobs:
         env:
           CELLS: ${{ matrix.cells }}
           CIBW_CACHE_PATH: ${{ runner.temp }}/cibuildwheel
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist --trials
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist --trials --add-to="$SHIPWAY_ADD_TO"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: ${{ !cancelled() }}
         with:
@@ -101,6 +124,7 @@ jobs:
   nuget:
     name: NuGet packages
     needs: [plan, build]
+    if: ${{ !cancelled() && !contains(needs.*.result, 'failure') && !contains(needs.*.result, 'cancelled') && needs.plan.outputs.nuget != '' }}
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     permissions:
@@ -124,7 +148,7 @@ jobs:
       - name: Pack, check and smoke-test
         env:
           CELLS: ${{ needs.plan.outputs.nuget }}
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --from "$RUNNER_TEMP/builds" --output dist
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --from "$RUNNER_TEMP/builds" --output dist --add-to="$SHIPWAY_ADD_TO"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: ${{ !cancelled() }}
         with:
@@ -135,7 +159,8 @@ jobs:
 
   dotnet:
     name: NuGet packages on ${{ matrix.name }}
-    needs: [build, nuget]
+    needs: [plan, build, nuget]
+    if: ${{ !cancelled() && !contains(needs.*.result, 'failure') && !contains(needs.*.result, 'cancelled') && needs.plan.outputs.needed == 'true' }}
     strategy:
       fail-fast: false
       matrix:
@@ -179,7 +204,7 @@ jobs:
     name: Collect, gate and rehearse
     needs: [plan, build, nuget, dotnet]
     # Also after a failed cell, so that the report names what is missing.
-    if: ${{ !cancelled() && needs.plan.result == 'success' }}
+    if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.needed == 'true' }}
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     permissions:
@@ -230,7 +255,7 @@ jobs:
   publish:
     name: Publish
     needs: [build, nuget, dotnet, collect]
-    if: ${{ github.event_name == 'push' && github.ref_type == 'tag' && !github.event.repository.fork }}
+    if: ${{ !cancelled() && !contains(needs.*.result, 'failure') && !contains(needs.*.result, 'cancelled') && needs.collect.result == 'success' && !github.event.repository.fork && (github.event_name == 'push' && github.ref_type == 'tag' || inputs.add-to-release != '') }}
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     environment:
@@ -259,14 +284,17 @@ jobs:
         with:
           pattern: receipt
           path: dist
+      # A variable that an earlier step of the project has set counts if there is no secret of its name.
       - name: Publish
         env:
-          TWINE_REPOSITORY_URL: ${{ vars.TWINE_REPOSITORY_URL }}
-          SHIPWAY_INDEX_URL: ${{ vars.SHIPWAY_INDEX_URL }}
-          TWINE_USERNAME: ${{ secrets.TWINE_USERNAME }}
-          TWINE_PASSWORD: ${{ secrets.TWINE_PASSWORD }}
-          SHIPWAY_NUGET_SOURCE: ${{ vars.SHIPWAY_NUGET_SOURCE }}
-          NUGET_API_KEY: ${{ secrets.NUGET_API_KEY }}
+          TWINE_REPOSITORY_URL: ${{ vars.TWINE_REPOSITORY_URL || env.TWINE_REPOSITORY_URL }}
+          SHIPWAY_INDEX_URL: ${{ vars.SHIPWAY_INDEX_URL || env.SHIPWAY_INDEX_URL }}
+          SHIPWAY_NUGET_SOURCE: ${{ vars.SHIPWAY_NUGET_SOURCE || env.SHIPWAY_NUGET_SOURCE }}
+          TWINE_USERNAME: ${{ secrets.TWINE_USERNAME || env.TWINE_USERNAME }}
+          TWINE_PASSWORD: ${{ secrets.TWINE_PASSWORD || env.TWINE_PASSWORD }}
+          NUGET_USERNAME: ${{ secrets.NUGET_USERNAME || env.NUGET_USERNAME }}
+          NUGET_PASSWORD: ${{ secrets.NUGET_PASSWORD || env.NUGET_PASSWORD }}
+          NUGET_API_KEY: ${{ secrets.NUGET_API_KEY || env.NUGET_API_KEY }}
         run: shipway publish dist --tag="$SHIPWAY_TAG"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: ${{ !cancelled() }}

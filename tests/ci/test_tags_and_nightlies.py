@@ -1,5 +1,6 @@
 """A workflow with everything in it, executed for a tag, a rerun and a nightly. Gitea has GitHub's releases API."""
 
+import json
 import os
 import sys
 
@@ -7,9 +8,8 @@ import pytest
 import yaml
 
 from github_runner import Run, expand, parse
-from servers import Proxy, gitea, http
 from shipway.publish.throwaway_index import index_server, web_server
-from support import cli, commit, from_conda_forge, need, pipeline, run, write
+from support import cli, cli_json, commit, from_conda_forge, need, pipeline, run, write
 
 PIPELINE = """
 python: "3.11"
@@ -20,12 +20,12 @@ variants:
   cpu: {{}}
   cu129:
     local: cu129
-    publish: {{pypi: {{repository: ./site/cu129, files: "{forge}release/demo/releases/download/v{{version}}"}}}}
+    publish: {{pypi: {{repository: ./site/cu129, files: "{forge}{owner}/demo/releases/download/{{tag}}"}}}}
   plugin: {{project: plugin, abi: pure, publish: {{pypi: {{repository: ./site/plugin}}}}}}
 publish: {{pypi: {{repository: "{index}"}}, github-release: true}}
 ci:
   install: pip
-  repository: release/demo
+  repository: {owner}/demo
   environment: {{name: "it's real", url: "https://demo.example.invalid"}}
   site: {{folder: site, branch: pages}}
   nightly: {{schedule: "0 3 * * *", pypi: {{repository: ./site/nightly}}}}
@@ -36,45 +36,27 @@ ci:
 PROJECT = '[project]\nname = "{}"\nversion = "{}"\ndependencies = [{}]\n'
 
 
-def repository(folder, forge="http://127.0.0.1:9/", index="http://127.0.0.1:9/"):
+def repository(folder, forge="http://127.0.0.1:9/", index="http://127.0.0.1:9/", owner="release"):
     files = {"pyproject.toml": PROJECT.format("demo", "1.0", ""), "src/demo.py": "", "plugin/src/plugin.py": ""}
     files["plugin/pyproject.toml"] = PROJECT.format("demo-plugin", "0.1", '"demo>=1.0"')
-    file = pipeline(write(folder, files), PIPELINE.format(forge=forge, index=index))
+    file = pipeline(write(folder, files), PIPELINE.format(forge=forge, index=index, owner=owner))
     cli("ci", file, "--provider", "github")
     return folder / ".github" / "workflows" / "release.yml"
 
 
-@pytest.fixture
-def forge():
-    proxy = Proxy()
-    with gitea(proxy.url) as (proxy.upstream, proxy.token):
-        proxy.api = lambda method, path, **options: http.request(
-            method, f"{proxy.upstream}api/v1/{path}", headers={"Authorization": f"token {proxy.token}"}, **options
-        ).json()
-        proxy.api("POST", "user/repos", json={"name": "demo"})
-        yield proxy
-    proxy.shutdown()
-
-
-def test_a_tag_a_rerun_and_a_nightly(forge, tmp_path):
+def test_a_tag_a_rerun_a_nightly_and_an_addition(forge, tmp_path):
     home, runs = tmp_path / "repository", iter(range(9))
     with index_server(tmp_path / "index") as index:
-        workflow = repository(home, forge.url, index)
-        commit(home, "v1.0")
-        run(
-            "git",
-            "push",
-            "--quiet",
-            forge.upstream.replace("//", f"//release:{forge.token}@") + "release/demo",
-            "HEAD",
-            "--tags",
-            cwd=home,
-        )
+        owner = forge.new_owner()
+        workflow = repository(home, forge.url, index, owner)
+        forge.push(commit(home, "v1.0"), owner)
 
-        def execute(event, earlier=None):
-            github = {"repository": "release/demo", "api_url": f"{forge.url}api/v1", "token": forge.token} | event
+        def execute(event, earlier=None, inputs=None):
+            github = {"repository": f"{owner}/demo", "api_url": f"{forge.url}api/v1", "token": forge.token} | event
             secrets = {"TWINE_USERNAME": "a", "TWINE_PASSWORD": "the-password"}
-            return Run(home, workflow, tmp_path / f"run-{next(runs)}", github, {}, secrets, earlier=earlier)
+            return Run(
+                home, workflow, tmp_path / f"run-{next(runs)}", github, {}, secrets, earlier=earlier, inputs=inputs
+            )
 
         def site():
             folder = tmp_path / f"site-{next(runs)}"
@@ -86,12 +68,12 @@ def test_a_tag_a_rerun_and_a_nightly(forge, tmp_path):
         first = execute(tag)
         assert [name for name, result in first.results.items() if result != "success"] == ["repository"], first.log
         assert first.log.count("own step for ${{ secrets.TWINE_PASSWORD }}") == 1
-        assert [release["draft"] for release in forge.api("GET", "repos/release/demo/releases")] == [True]
+        assert [release["draft"] for release in forge.api("GET", f"repos/{owner}/demo/releases")] == [True]
         assert sorted(folder.name for folder in site().glob("[!.]*")) == ["plugin"]
 
         rerun = execute(tag, first)
         assert set(rerun.results.values()) == {"success"}, rerun.log
-        (release,) = forge.api("GET", "repos/release/demo/releases")
+        (release,) = forge.api("GET", f"repos/{owner}/demo/releases")
         names = [asset["name"] for asset in release["assets"]]
         assert (release["draft"], len(names), len(set(names))) == (False, 8, 8)
         assert {"SHA256SUMS", "report.html", "demo-1.0+cu129-py3-none-any.whl.metadata"} < set(names)
@@ -104,16 +86,28 @@ def test_a_tag_a_rerun_and_a_nightly(forge, tmp_path):
         nightly = execute(schedule)
         assert set(nightly.results.values()) == {"success"}, nightly.log
         assert len(list(site().glob("nightly/*/*.dev20*.whl"))) == 3
-        assert (len(list((tmp_path / "index").iterdir())), len(forge.api("GET", "repos/release/demo/releases"))) == (
+        assert (len(list((tmp_path / "index").iterdir())), len(forge.api("GET", f"repos/{owner}/demo/releases"))) == (
             2,
             1,
         )
         assert [name for name, result in execute(schedule).results.items() if result != "skipped"] == ["plan"]
 
+        settings = home / "release.yml"
+        settings.write_text(settings.read_text().replace("  cpu: {}", "  cpu: {}\n  lite: {name: demo-lite}"))
+        commit(home)
+        by_hand = {"event_name": "workflow_dispatch", "ref_type": "branch"}
+        added = execute(by_hand, inputs={"add-to-release": "v1.0"})
+        assert added.legs == ["lite-any-py3"], added.log
+        assert {name for name, result in added.results.items() if result != "success"} == {"build2"}, added.log
+        assert len(list((tmp_path / "index").iterdir())) == 3
+        assert 'pip install "demo-lite==1.0"' in forge.api("GET", f"repos/{owner}/demo/releases")[0]["body"]
+        again = execute(by_hand, inputs={"add-to-release": "v1.0"})
+        assert [name for name, result in again.results.items() if result != "skipped"] == ["plan"]
+
 
 def test_a_release_says_what_changed_since_the_one_before(forge, tmp_path):
-    variables = {"GITHUB_API_URL": f"{forge.url}api/v1", "GITHUB_REPOSITORY": "release/demo", "GH_TOKEN": forge.token}
-    remote = forge.upstream.replace("//", f"//release:{forge.token}@") + "release/demo"
+    owner = forge.new_owner()
+    variables = forge.variables(owner)
     publish = "publish: {pypi: {repository: ./site}, github-release: true}"
     for version, variants in (("1.0", "{cpu: {}, old: {name: demo-old}}"), ("1.1", "{cpu: {}}")):
         write(
@@ -124,14 +118,51 @@ def test_a_release_says_what_changed_since_the_one_before(forge, tmp_path):
             tmp_path,
             f"abi: pure\nsdist: false\nvariants: {variants}\n{publish}",
         )
-        run("git", "push", "--quiet", remote, "HEAD", "--tags", cwd=commit(tmp_path, f"v{version}"))
+        forge.push(commit(tmp_path, f"v{version}"), owner)
         cli("build", file, cwd=tmp_path)
         assert "needs GITHUB_API_URL" in cli("publish", "dist", cwd=tmp_path, status=1).stderr
         assert not list(tmp_path.glob(f"site/*/*{version}*"))
         cli("publish", "dist", cwd=tmp_path, env=variables)
-    body = forge.api("GET", "repos/release/demo/releases/tags/v1.1")["body"]
+    body = forge.api("GET", f"repos/{owner}/demo/releases/tags/v1.1")["body"]
     assert 'pip install "demo==1.1"' in body
     assert "demo\\-old" in body
+
+
+@pytest.fixture
+def next_release(forge, tmp_path):
+    """Return a function that builds a version, with these settings for its static index, and pushes its tag."""
+    owner = forge.new_owner()
+
+    def build(version, index="repository: ./site"):
+        write(
+            tmp_path,
+            {"pyproject.toml": PROJECT.format("demo", version, ""), "src/demo.py": "", ".gitignore": "dist\nsite"},
+        )
+        index = index.replace("FORGE/", f"{forge.url}{owner}/")
+        file = pipeline(tmp_path, f"abi: pure\nsdist: false\npublish: {{pypi: {{{index}}}, github-release: true}}")
+        forge.push(commit(tmp_path, f"v{version}"), owner)
+        cli("build", file, cwd=tmp_path)
+        return {"cwd": tmp_path, "env": forge.variables(owner)}
+
+    return build
+
+
+def test_the_receipt_waits_for_the_release_and_a_damaged_earlier_asset_does_not_stop_it(forge, next_release, tmp_path):
+    options = next_release("1.0")
+    assert cli_json("publish", "dist", "--only", "static-indexes", **options)["complete"] is False
+    assert cli_json("publish", "dist", **options)["complete"] is True
+    repository = options["env"]["GITHUB_REPOSITORY"]
+    (release,) = forge.api("GET", f"repos/{repository}/releases")
+    damaged = {"params": {"name": "demo-1.0-py2-none-any.whl"}, "files": {"attachment": b"cut off"}}
+    forge.api("POST", f"repos/{repository}/releases/{release['id']}/assets", **damaged)
+    assert "no table of changes" in cli("publish", "dist", **next_release("1.1")).stderr
+    assert json.loads((tmp_path / "dist" / "receipt.json").read_bytes())["complete"] is True
+
+
+def test_a_link_that_spells_the_tag_otherwise_is_found_before_any_upload(forge, next_release):
+    options = next_release("1.0", "repository: ./site, files: 'FORGE/demo/releases/download/{version}'")
+    assert "/releases/download/v1.0/" in cli("publish", "dist", status=1, **options).stderr
+    assert forge.uploads == []
 
 
 def test_the_validators_find_nothing_and_one_job_may_write(tmp_path):
@@ -151,7 +182,7 @@ def test_a_fork_does_not_publish(tmp_path, fork, publishes):
     file = pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: .}")
     job = parse(cli("ci", file, "--provider", "github", "-o", "-").stdout)["jobs"][-1]
     github = {"event_name": "push", "ref_type": "tag", "event": {"repository": {"fork": fork}}}
-    assert expand(job["if"], {"github": github}) == publishes
+    assert expand(job["if"], {"github": github, "inputs": {}, "needs": {"collect": {"result": "success"}}}) == publishes
 
 
 @pytest.mark.parametrize(
@@ -162,6 +193,9 @@ def test_a_fork_does_not_publish(tmp_path, fork, publishes):
         ("azure", "publish: {github-release: true}\nci: {install: .}", "needs the token of a GitHub workflow"),
         ("azure", "ci: {install: ., before: {uses: a/b@c}}", "names a GitHub action"),
         ("azure", "ci: {install: ., environment: real}", "an environment of GitHub"),
+        ("azure", "ci: {install: ., jobs: {all: {id-token: true}}}", "a permission of GitHub"),
+        ("github", "publish: {pypi: {repository: 'htps://a/'}}\nci: {install: .}", "is not an address"),
+        ("github", "overrides: {runner: macos-14}\nci: {install: .}", "has been retired"),
     ],
 )
 @pytest.mark.quick

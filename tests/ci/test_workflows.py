@@ -11,7 +11,7 @@ from shipway.ci import matrix
 from support import ROOT, cli, copy_sample, from_conda_forge, need, pipeline, run, write
 
 EVERYTHING = """
-publish: {pypi: {repository: pypi}, nuget: {source: ./feed}}
+publish: {pypi: {repository: pypi}, nuget: {source: "https://feed.example.invalid/index.json"}}
 ci: {install: [., "tool>=1"], gpu-runner: [self-hosted, linux], secrets: [CERTIFICATE_PASSWORD]}
 """
 
@@ -215,7 +215,7 @@ def test_a_job_has_a_python_that_can_test_its_wheel(tmp_path, abi, python, extra
 def test_githubs_own_parser_reads_a_pipelines_text_as_it_was_typed(tmp_path, text):
     file = pipeline(tmp_path, f"python: 3.12\nabi: pure\n{yaml.safe_dump({'ci': {'install': text}})}")
     workflow = cli("ci", file, "--provider", "github", "-o", "-").stdout
-    assert expand(parse(workflow)["env"], {"github": {}})["SHIPWAY_INSTALL_1"] == text
+    assert expand(parse(workflow)["env"], {"github": {}, "inputs": {}})["SHIPWAY_INSTALL_1"] == text
     assert yaml.load(workflow, yaml.CSafeLoader)["jobs"]
 
 

@@ -6,12 +6,11 @@ import re
 import shutil
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 
 import pytest
 
-from servers import Proxy, gitea, http
+from servers import Proxy
 from shipway.errors import PublishError
 from shipway.files import sha256
 from shipway.publish.destination import Address, Upload
@@ -49,28 +48,15 @@ class Servers:
         return error
 
 
-@pytest.fixture(scope="module")
-def gitea_server():
-    with Proxy() as proxy, gitea(proxy.url) as (url, token):
-        proxy.upstream = url
-        yield proxy, token
-        proxy.shutdown()
-
-
 @pytest.fixture
 def visibility():
     return "public"
 
 
 @pytest.fixture
-def on_gitea(gitea_server, visibility):
-    proxy, token = gitea_server
-    proxy.reset()
-    owner = f"o{time.time_ns()}"
-    http.post(
-        f"{proxy.upstream}api/v1/orgs", json={"username": owner, "visibility": visibility}, auth=("release", token)
-    ).raise_for_status()
-    base = f"{proxy.url}api/packages/{owner}"
+def on_gitea(forge, visibility):
+    proxy, token = forge, forge.token
+    base = f"{proxy.url}api/packages/{forge.new_owner(visibility)}"
     options = ["--repository-url", f"{base}/pypi", "--nuget-source", f"{base}/nuget/index.json"]
     secrets = {"TWINE_USERNAME": "release", "TWINE_PASSWORD": token, "NUGET_API_KEY": token}
     return Servers(proxy, options, secrets, f"{base}/pypi/simple/", options[-1], 7)
@@ -169,7 +155,8 @@ def test_a_kill_after_any_number_of_uploads_is_healed(on_gitea, dist, count):
 def test_a_passing_fault_is_retried(servers, dist, fault):
     servers.proxy.on_upload = lambda number: fault if number in (1, servers.uploads) else None
     assert set(servers.states(dist)) <= {"published", "accepted"}
-    assert len(servers.proxy.uploads) == servers.uploads + 2
+    # A file whose reply was lost is found at the destination, and is not sent again.
+    assert len(servers.proxy.uploads) == servers.uploads + (2 if fault == 503 else 0)
 
 
 def test_a_lasting_503_says_how_far_it_got_and_running_again_finishes(on_pypiserver, dist):
@@ -313,6 +300,10 @@ def test_host_built_code_leaves_this_machine_only_if_the_pipeline_names_the_buil
         else:
             with pytest.raises(PublishError, match='set "builder: host"'):
                 preflight.check_builders(manifest, {upload: elsewhere})
+    on_this_machine = dict.fromkeys(uploads, PythonIndex("http://127.0.0.1:9/", None, print))
+    preflight.check_builders(manifest, on_this_machine)
+    with pytest.raises(PublishError, match="to publish it to a GitHub release"):
+        preflight.check_builders(manifest, on_this_machine, to_github=True)
     named = type(manifest).model_validate_json(manifest.model_dump_json().replace('builder":"auto"', 'builder":"host"'))
     preflight.check_builders(named, dict.fromkeys(uploads, elsewhere))
 

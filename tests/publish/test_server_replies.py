@@ -1,12 +1,13 @@
 """The real clients, against an index and a feed in memory whose every reply a test chooses."""
 
+import base64
 import hashlib
 import io
 import json
 import re
 import tempfile
 import threading
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -18,12 +19,13 @@ from twine.auth import TrustedPublishingAuthenticator
 from shipway.errors import PublishError
 from shipway.files import sha256
 from shipway.publish import python_index, web
-from shipway.publish.destination import Upload
+from shipway.publish.destination import LeftToTheUserError, Upload
+from shipway.publish.github_release import GitHubRelease
 from shipway.publish.nuget_feed import NuGetFeed
 from shipway.publish.python_index import PythonIndex
 from shipway.publish.receipt import Receipt
 from shipway.publish.uploading import Publication
-from support import nupkg, wheel
+from support import cli, nupkg, pipeline, wheel, write
 
 pytestmark = pytest.mark.quick
 SIGN_IN = '<!doctype html><title>Sign in</title><form><input type="password"></form>'
@@ -36,6 +38,7 @@ class Index:
     def __init__(self, replies=(), lag=0):
         self.replies, self.lag, self.held, self.unlisted = list(replies), lag, {}, {}
         self.requests, self.pages, self.said, self.pauses = [], {}, [], []
+        self.links_are_dead = False
 
     def answer(self, request):
         self.requests.append(request)
@@ -44,6 +47,8 @@ class Index:
         path = request.url.removeprefix(URL)
         if path in self.pages:
             return self.pages[path]
+        if path.partition("#")[0] in (*self.held, "files/a.whl") and not self.links_are_dead:
+            return 200, "", {}
         self.unlisted = {name: reads - 1 for name, reads in self.unlisted.items() if reads > 0}
         listed = (name for name in self.held if name not in self.unlisted)
         links = "".join(f'<a href="/{name}#sha256={self.held[name]}">{name}</a>' for name in listed)
@@ -183,7 +188,7 @@ def test_another_hash_or_a_download_settles_what_has_no_sha256(tmp_path, monkeyp
 
 def test_a_dead_link_is_no_conflict_and_no_proof(tmp_path, monkeypatch):
     index, (upload,) = Index([(409, "That file exists", {})]).install(monkeypatch), wheels(tmp_path)
-    index.pages["simple/demo/"] = json_page(upload)
+    index.pages["simple/demo/"], index.links_are_dead = json_page(upload), True
     with pytest.raises(PublishError, match="That file exists") as caught:
         index.publish(tmp_path, [upload])
     assert "conflict" not in str(caught.value)
@@ -265,3 +270,138 @@ def test_a_token_with_an_invisible_character_is_not_printed(feed, monkeypatch, t
         with pytest.raises(PublishError, match=re.escape(cause)) as caught:
             destination.connect()
         assert "abc" not in str(caught.value)
+
+
+def test_a_listed_hash_with_a_dead_link_is_not_called_published(tmp_path, monkeypatch):
+    index = Index().install(monkeypatch)
+    index.links_are_dead = True
+    with pytest.raises(PublishError, match="nothing shows that they are published"):
+        index.publish(tmp_path, wheels(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("upload", "simple"),
+    [
+        ("org/project/_packaging/feed/pypi/upload/", "org/project/_packaging/feed/pypi/simple/"),
+        ("pypi/repository/", "pypi/repository/simple/"),
+        ("artifactory/api/pypi/local", "artifactory/api/pypi/local/simple/"),
+        ("api/v4/projects/7/packages/pypi", "api/v4/projects/7/packages/pypi/simple/"),
+    ],
+)
+def test_the_index_of_a_documented_service_needs_no_page_at_its_root(monkeypatch, upload, simple):
+    index = Index().install(monkeypatch)
+    assert PythonIndex(URL + upload, None, print).published("demo") == []
+    assert [request.url for request in index.requests] == [f"{URL}{simple}demo/"]
+
+
+def test_an_index_that_cannot_be_found_is_asked_for_before_the_build(tmp_path, monkeypatch):
+    Index().install(monkeypatch)
+    file = pipeline(tmp_path, f"abi: pure\npublish: {{pypi: {{repository: '{URL}project/repository/'}}}}")
+    assert "Give the URL from which pip installs" in cli("release", file, cwd=tmp_path, status=1).stderr
+    assert not (tmp_path / "dist").exists()
+
+
+def basic_logins(index):
+    sent = (request.headers.get("authorization") for request in index.requests if request.method == "PUT")
+    return [header and base64.b64decode(header.split()[1]).decode() for header in sent]
+
+
+SOURCE = f'<packageSources><clear/><add key="Our Feed" value="{URL}index.json"/></packageSources>'
+LOGIN = '<add key="Username" value="anna"/><add key="ClearTextPassword" value="%FEED_TOKEN%"/>'
+
+
+@pytest.mark.parametrize(
+    ("variables", "config", "login"),
+    [
+        ({}, "", ":the-api-key"),
+        ({"NUGET_USERNAME": "anna"}, "", "anna:the-api-key"),
+        ({"NUGET_USERNAME": "anna", "NUGET_PASSWORD": "open;sesame"}, "", "anna:open;sesame"),
+        ({"NuGetPackageSourceCredentials_Our Feed": "Username=anna;Password=open;sesame"}, SOURCE, "anna:open;sesame"),
+        (
+            {"FEED_TOKEN": "open;sesame"},
+            f"{SOURCE}<packageSourceCredentials><Our_x0020_Feed>{LOGIN}</Our_x0020_Feed></packageSourceCredentials>",
+            "anna:open;sesame",
+        ),
+    ],
+)
+def test_a_push_has_a_password_only_once_the_feed_asks_for_one(feed, tmp_path, monkeypatch, variables, config, login):
+    monkeypatch.chdir(write(tmp_path, {"nuget.config": f"<configuration>{config}</configuration>"}))
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    index, upload, destination = feed([(401, "", {})])
+    index.publish(tmp_path, [upload], wait=0, destination=destination)
+    assert basic_logins(index) == [None, login]
+
+
+@pytest.mark.parametrize(
+    ("statuses", "sent", "cause"),
+    [
+        ({"POST": 200, "DELETE": 204}, ["POST", "DELETE"], None),
+        ({"POST": 405}, ["POST"], "this feed deletes a package"),
+        ({"POST": 200, "DELETE": 204, "PUT": 201}, ["POST", "DELETE", "PUT"], "shipway has uploaded it again"),
+    ],
+)
+def test_a_feed_is_asked_to_unlist_only_if_it_can_relist_and_loses_nothing(feed, statuses, sent, cause):
+    index, _, destination = feed()
+    index.pages["packages/demo/index.json"] = (200, '{"versions": ["1.0.0"]}', {})
+    index.pages[file := "packages/demo/1.0.0/demo.1.0.0.nupkg"] = (200, "the package", {})
+
+    def take(request):
+        if "PUT" in statuses and request.method == "DELETE":
+            del index.pages[file]
+        assert request.method != "PUT" or b"the package" in request.body.read()
+        return statuses[request.method], "", {}
+
+    index.take = take
+    with pytest.raises(LeftToTheUserError, match=cause) if cause else nullcontext():
+        destination.yank("Demo", destination.published("Demo"), "broken", dry_run=False)
+    assert [request.method for request in index.requests if request.method != "GET"] == sent
+
+
+def test_pypi_has_no_api_for_a_yank_so_its_page_is_named(tmp_path, monkeypatch):
+    index, (upload,) = Index().install(monkeypatch), wheels(tmp_path)
+    index.pages["simple/demo/"] = json_page(upload, **{"upload-time": "2020-01-02T03:04:05Z"})
+    monkeypatch.setattr(python_index, "is_pypi", lambda address: True)
+    destination = PythonIndex(URL, f"{URL}simple/", print)
+    with pytest.raises(LeftToTheUserError, match=f"{URL}manage/project/demo/release/1.0/"):
+        destination.yank("demo", destination.published("demo"), "broken", dry_run=False)
+    assert "over 14 days old" in destination.why_closed(destination.published("demo"))
+
+
+class GitHub(Index):
+    """Has one release, or none."""
+
+    def __init__(self, release=None, has_tag=True, replies=()):
+        super().__init__(replies)
+        self.release, self.has_tag = release, has_tag
+
+    def answer(self, request):
+        self.requests.append(request)
+        if self.replies:
+            return self.replies.pop(0)
+        if "/git/refs/" in request.url:
+            return (200, '{"ref": "refs/tags/v1.0"}', {}) if self.has_tag else (404, "", {})
+        if request.method != "GET":
+            self.release = (self.release or {"id": 1, "html_url": "page"}) | json.loads(request.body)
+            return 200, json.dumps(self.release), {}
+        return 200, json.dumps([self.release] if self.release and "/assets" not in request.url else []), {}
+
+    def client(self, monkeypatch):
+        self.install(monkeypatch)
+        for name, value in {"GITHUB_API_URL": URL, "GITHUB_REPOSITORY": "a/b", "GH_TOKEN": "a-token"}.items():
+            monkeypatch.setenv(name, value)
+        return GitHubRelease("v1.0", self.said.append)
+
+
+@pytest.mark.parametrize("has_tag", [True, False])
+def test_github_is_told_a_commit_only_for_a_new_tag_and_its_rate_limit_is_waited_for(monkeypatch, has_tag):
+    github = GitHub(has_tag=has_tag, replies=[(403, "secondary rate limit", {"retry-after": "60"})])
+    assert github.client(monkeypatch).complete({}, [], {"target_commitish": "abc"}) == "page"
+    assert (github.pauses, "target_commitish" in github.release, github.release["draft"]) == ([60], not has_tag, False)
+
+
+def test_an_immutable_release_is_not_sent_assets(tmp_path, monkeypatch):
+    github = GitHub({"id": 1, "tag_name": "v1.0", "draft": False, "immutable": True, "html_url": "page"})
+    assert github.client(monkeypatch).complete({"a.whl": tmp_path / "a.whl"}, [], {}) == "page"
+    assert {request.method for request in github.requests} == {"GET"}
+    assert github.said == ["warning: the release v1.0 is immutable, so it does not get a.whl"]

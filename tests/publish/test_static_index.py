@@ -1,18 +1,22 @@
 import os
 import re
 import sys
+import threading
 from dataclasses import replace
 
 import pytest
 from uv import find_uv_bin
 
+import shipway
 from shipway import files
-from shipway.errors import PublishError
+from shipway.errors import PublishError, UsageError
 from shipway.publish.destination import Address, Upload
 from shipway.publish.receipt import Receipt
-from shipway.publish.static_index import StaticIndex
+from shipway.publish.routing import Overrides, find_destinations
+from shipway.publish.static_index import StaticIndex, locked
 from shipway.publish.throwaway_index import index_server, web_server
 from shipway.publish.uploading import Publication
+from shipway.sources.staging import read_sources
 from support import cli, cli_json, copy_sample, pipeline, run, wheel, write
 
 PURE = {"pyproject.toml": '[project]\nname = "demo"\nversion = "1.0"\nrequires-python = ">=3.9"', "demo.py": ""}
@@ -144,3 +148,72 @@ def test_one_preflight_covers_all_and_a_variants_server_has_its_own_password(tmp
         assert not any((tmp_path / "usual").iterdir())
         cli(*command, env=secrets | {"SHIPWAY_CU129_USERNAME": "c", "SHIPWAY_CU129_PASSWORD": "d"})
     assert [len(list((tmp_path / name).iterdir())) for name in ("usual", "own")] == [2, 1]
+
+
+@pytest.mark.quick
+def test_two_runs_with_other_caches_share_one_lock(tmp_path, monkeypatch):
+    site, one = tmp_path / "site", upload(tmp_path)
+    other_run = threading.Thread(target=publish, args=[site, one])
+    with locked(site, print):
+        monkeypatch.setenv("SHIPWAY_CACHE_DIR", str(tmp_path / "another cache"))
+        other_run.start()
+        other_run.join(0.2)
+        assert not (site / "my-demo").exists()
+    other_run.join()
+    assert (site / "my-demo" / one.file.name).exists()
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("pages", "cause"),
+    [
+        ({"my-demo/index.html": '<base href="/files/">'}, "has a <base href>"),
+        ({"my-demo/index.html": "", "my-demo/index.json": "{}"}, "was written by another tool"),
+        ({"my-demo/index.html": '<a href="/elsewhere/My_Demo-1.0-py3-none-any.whl">x</a>'}, "conflict"),
+    ],
+)
+def test_a_page_that_cannot_be_added_to_safely_is_left_alone(tmp_path, pages, cause):
+    site = write(tmp_path / "site", pages)
+    with pytest.raises(PublishError, match=cause):
+        publish(site, upload(tmp_path))
+    assert {file.relative_to(site).as_posix(): file.read_text() for file in site.rglob("*.*")} == pages
+
+
+@pytest.mark.quick
+def test_a_yank_marks_only_its_links_and_its_undoing_restores_the_page(tmp_path):
+    links = "<A class='x>y' HREF='demo-1.0.tar.gz'>demo-1.0.tar.gz</A>\r\n<a href=demo-1.1.tar.gz>demo-1.1.tar.gz</a>"
+    page = write(tmp_path, {"demo/index.html": b"caf\xe9 " + links.encode()}) / "demo" / "index.html"
+    index = StaticIndex(Address(str(tmp_path)), print)
+    for reason in ("first", '"café" <b> & co'):
+        index.yank("demo", index.published("demo")[:1], reason, dry_run=False)
+    assert [package.yanked for package in index.published("demo")] == [True, False]
+    assert b' data-yanked="&quot;caf&#233;&quot; &lt;b&gt; &amp; co">' in page.read_bytes()
+    index.yank("demo", index.published("demo")[:1], None, dry_run=False)
+    assert page.read_bytes().lower() == b"caf\xe9 " + links.lower().encode()
+
+
+@pytest.mark.quick
+def test_an_index_among_the_sources_is_refused_and_other_files_beside_one_stay(tmp_path):
+    files = {"src/demo.py": "", "data/table.csv": "", "data/demo/index.html": "", "data/demo/demo-0.9.tar.gz": ""}
+    write(tmp_path, files)
+    with pytest.raises(UsageError, match=r"holds source files, such as demo\.py"):
+        read_sources(
+            shipway.load(pipeline(tmp_path, f"publish: {{pypi: {{repository: '{tmp_path / 'src'}'}}}}")),
+            tmp_path / "dist",
+        )
+    loaded = shipway.load(pipeline(tmp_path, f"publish: {{pypi: {{repository: '{tmp_path / 'data'}'}}}}"))
+    assert [name for name in read_sources(loaded, tmp_path / "dist").hashes if "data" in name] == ["data/table.csv"]
+
+
+@pytest.mark.quick
+def test_variants_that_share_a_repository_keep_their_own_settings_and_credentials(tmp_path, monkeypatch):
+    index = "{{repository: 'http://127.0.0.1:9/', index: 'http://127.0.0.1:9/{}/'}}".format
+    variants = ", ".join(f"{name}: {{local: {name}, publish: {{pypi: {index(name)}}}}}" for name in "ab")
+    release = shipway.load(pipeline(tmp_path, f"publish: {{pypi: {index('all')}}}\nvariants: {{{variants}}}")).release
+    for name, value in {"TWINE_PASSWORD": "shared", "SHIPWAY_B_PASSWORD": "of-b"}.items():
+        monkeypatch.setenv(name, value)
+    found = find_destinations(release, Overrides(), print).by_variant
+    assert [(each.index_url, each._settings.password) for each in found.values()] == [
+        ("http://127.0.0.1:9/a/", "shared"),
+        ("http://127.0.0.1:9/b/", "of-b"),
+    ]

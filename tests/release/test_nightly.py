@@ -1,3 +1,4 @@
+import time
 from itertools import pairwise
 
 import pytest
@@ -5,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.version import Version
 
+import shipway
 from dotnet_projects import Consumer, project
 from shipway.pipeline.nightly import nuget_nightly, python_nightly
 from shipway.pipeline.versions import nuget_order, nuget_version
+from shipway.release.nightly import nightly_of
 from support import cli, cli_json, commit, members, pipeline, run, write
 
 STAMP, LATER = "20260102030405", "20260103000000"
@@ -73,3 +76,43 @@ def test_nuget_restores_a_nightly(sample_toolchains, tmp_path):
     assert cli_json("release", file, "--nightly", cwd=file.parent)["version"].startswith("1.2.1-0.dev.20")
     assert "is there already" in cli("release", file, "--nightly", cwd=file.parent).stderr
     assert Consumer(tmp_path / "app", tmp_path / "feed", ["Tally"], version="*-*").run() == "41"
+
+
+def commit_at(folder, monkeypatch, moment, tag=None):
+    """Commit a change with this time, and return the version of its nightly."""
+    monkeypatch.setenv("GIT_COMMITTER_DATE", moment)
+    commit(write(folder, {"src/demo.py": f"# {time.time_ns()}"}), tag)
+    return version_of_nightly(folder)
+
+
+def version_of_nightly(folder):
+    return Version(nightly_of(shipway.load(folder / "release.yml"), folder / "dist", print).release.nightly_version())
+
+
+def test_nightlies_sort_as_their_commits_do_whatever_the_clocks_and_the_other_branches_say(tmp_path, monkeypatch):
+    pipeline(tmp_path, "abi: pure")
+    moments = ["2026-01-02T03:04:05Z", "2026-01-02T03:04:05Z", "2025-01-01T00:00:00Z"]
+    versions = [commit_at(tmp_path, monkeypatch, moment) for moment in moments]
+    versions.append(commit_at(tmp_path, monkeypatch, "2026-02-01T00:00:00Z", "v1.0"))
+    assert all(one < other for one, other in pairwise(versions))
+    run("git", "checkout", "--quiet", "HEAD~2", cwd=tmp_path)
+    assert version_of_nightly(tmp_path) == versions[1]
+    run("git", "clone", "--quiet", "--depth=1", tmp_path.as_uri(), "shallow", cwd=tmp_path)
+    assert "--unshallow" in cli("plan", tmp_path / "shallow" / "release.yml", "--nightly", status=2).stderr
+
+
+def test_a_nightly_is_refused_if_its_version_would_not_name_its_sources(tmp_path, monkeypatch):
+    file = pipeline(
+        write(tmp_path, {".gitignore": "dist\nsite"}),
+        "abi: pure\ntrials: []\nci: {nightly: {pypi: {repository: ./site}}}",
+    )
+    commit_at(tmp_path, monkeypatch, "2026-01-02T03:04:05Z")
+    cli("release", file, "--nightly", cwd=tmp_path)
+    write(tmp_path, {"src/demo.py": "edited = 1"})
+    assert "uncommitted changes" in cli("release", file, "--nightly", cwd=tmp_path, status=1).stderr
+    cli("build", file, "--nightly", "-o", "dist/dirty", cwd=tmp_path)
+    assert "uncommitted changes" in cli("publish", "dist/dirty", cwd=tmp_path, status=1).stderr
+    run(
+        "git", "-c", "user.name=a", "-c", "user.email=a@example.invalid", "commit", "-qam", "x", "--amend", cwd=tmp_path
+    )
+    assert "in the same second" in cli("release", file, "--nightly", cwd=tmp_path, status=1).stderr

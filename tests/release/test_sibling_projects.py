@@ -6,6 +6,7 @@ import shipway
 from shipway.ci import matrix
 from support import (
     cli_json,
+    commit,
     pipeline,
     smoke_results,
     write,
@@ -56,3 +57,21 @@ def test_a_plugin_gets_a_later_stage_in_ci(tmp_path):
         ["core-any-py3", "sdist"],
         ["plugin-any-py3", "sdist-plugin"],
     ]
+
+
+def test_an_unchanged_project_keeps_its_files_and_a_pinned_sibling_has_nightlies(tmp_path):
+    pinned = {
+        name: text.replace('core"]', 'core==2.0"]').replace(">=2", "==2.0") for name, text in CORE_AND_PLUGIN.items()
+    }
+    pinned["pyproject.toml"] = CORE_AND_PLUGIN["pyproject.toml"]
+    settings = "trials: []\npublish: {pypi: {repository: ./site}}\nci: {nightly: {pypi: {repository: ./site/nightly}}}"
+    file = pipeline(write(tmp_path, pinned | {".gitignore": "dist\nsite"}), SIBLINGS + settings)
+    commit(tmp_path, "v2.0")
+    cli_json("release", file, cwd=tmp_path)
+    commit(write(tmp_path, {"plugin/pyproject.toml": pinned["plugin/pyproject.toml"].replace("0.3", "0.4")}))
+    rows = cli_json("release", file, cwd=tmp_path, env={"SOURCE_DATE_EPOCH": "1700000000"})["published"]
+    assert {row["state"] for row in rows if "plugin" in row["file"]} == {"published"}
+    assert {row["state"] for row in rows if "core" in row["file"]} == {"unchanged since its release"}
+    assert len(cli_json("release", file, "--nightly", cwd=tmp_path)["published"]) == 2
+    commit(write(tmp_path, {"src/core.py": "NUMBER = 6"}))
+    assert "conflict" in cli_json("release", file, cwd=tmp_path, status=1)["error"]

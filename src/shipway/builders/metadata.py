@@ -38,7 +38,8 @@ def _version_from_tags(sources: Sources, prefix: str) -> str:
         return sorted((text for text in named if re.fullmatch(NUGET_VERSION, text)), key=nuget_order)
 
     # A candidate that is promoted has both tags.
-    if (own := versions("--points-at=HEAD")) and not sources.source.dirty:
+    own = versions(f"--points-at={sources.released_commit or 'HEAD'}")
+    if own and (sources.released_commit or not sources.source.dirty):
         return own[-1]
     latest = as_nuget_writes(next(reversed(versions("--merged=HEAD")), "0.0.0"))
     first, _, last = latest.partition("-")[0].rpartition(".")

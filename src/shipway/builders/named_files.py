@@ -8,7 +8,7 @@ from pathlib import Path
 import platformdirs
 
 from shipway import files
-from shipway.pipeline.indexes import folder_named
+from shipway.pipeline.addresses import folder_named
 
 # A shell has many other variables that name files, such as logs, which change all the time.
 _OF_BUILD_TOOLS = re.compile(r"(PIP|UV|CIBW|CMAKE|SKBUILD|MESON|CARGO|PYO3)_(?!LOG)\w+|\w*FLAGS|CONFIG_SITE")

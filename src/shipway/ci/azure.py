@@ -9,6 +9,7 @@ from typing import Any
 
 from shipway.ci.provider import Provider
 from shipway.errors import UsageError
+from shipway.pipeline.model.ci import SECRET
 
 
 class Azure(Provider):
@@ -26,6 +27,10 @@ class Azure(Provider):
                 f'Azure Pipelines would evaluate "{text}", and has no way to quote it. Leave out the "$" or "##"'
             )
         return text
+
+    def with_secrets(self, text: str) -> str:
+        # The template puts such a value under a condition that a fork's pull request does not meet.
+        return SECRET.sub(r"$(\1)", self.literal(text))
 
     def outputs(self, matrices: dict[str, list[dict[str, Any]]], texts: dict[str, str]) -> str:
         values = {name: json.dumps(self._legs(jobs)) for name, jobs in matrices.items()} | texts

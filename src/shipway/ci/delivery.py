@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from shipway.errors import UsageError
+from shipway.pipeline.addresses import is_folder, is_pypi, is_web, known_index
 from shipway.pipeline.indexes import (
+    check_stated_addresses,
     credentials_of,
-    is_folder,
-    is_pypi,
     python_indexes,
     stated_destinations,
     static_folders,
 )
 from shipway.pipeline.loading import Pipeline, Release
 from shipway.pipeline.model.ci import Nightly, Site
-from shipway.pipeline.model.publishing import PythonIndex
+from shipway.pipeline.model.publishing import NuGetFeed, PythonIndex
 from shipway.registries import CI_PROVIDERS
 
 
@@ -29,6 +29,8 @@ class Delivery:
     takes_address_from_variables: bool
     variant_secrets: list[str]
     links_to_assets: bool
+    nuget_accounts: dict[str, str]
+    """The accounts for NuGet's trusted publishing, under the keys "release" and "nightly"."""
 
     @property
     def writes_to_repository(self) -> bool:
@@ -38,6 +40,7 @@ class Delivery:
 def delivery_of(pipeline: Pipeline, provider: str) -> Delivery:
     release, service = pipeline.release, CI_PROVIDERS.get(provider)
     ci, publish = release.settings.ci, release.settings.publish
+    check_stated_addresses(release)
     faults = [*_gaps(release), *(() if service.is_github else _beyond_the_service(release))]
     if faults:
         raise UsageError("\n  ".join([f"{pipeline.file}: no workflow can be written for {provider}:", *faults]))
@@ -54,7 +57,28 @@ def delivery_of(pipeline: Pipeline, provider: str) -> Delivery:
         release.has_python and not (publish.pypi and _is_complete(publish.pypi)),
         [f"{prefix}_{part}" for prefix in prefixes for part in ("USERNAME", "PASSWORD")],
         any(index.files for index in indexes),
+        _nuget_accounts(release),
     )
+
+
+def _feeds(release: Release) -> dict[str, NuGetFeed]:
+    """Return the NuGet feeds that the workflow publishes to, under the keys "release" and "nightly"."""
+    nightly = release.settings.ci.nightly
+    feeds = {
+        "release": release.settings.publish.nuget,
+        "nightly": nightly.nuget if nightly and nightly.schedule else None,
+    }
+    return {kind: feed for kind, feed in feeds.items() if feed and release.dotnet}
+
+
+def _nuget_accounts(release: Release) -> dict[str, str]:
+    return {kind: feed.trusted_publisher for kind, feed in _feeds(release).items() if feed.trusted_publisher}
+
+
+def unconfirmed_indexes(release: Release) -> list[str]:
+    """Return the upload URLs whose simple index is neither stated nor derivable. Only their servers can tell it."""
+    every = (*python_indexes(release, nightly=False), *python_indexes(release, nightly=True))
+    return [i.repository for i in every if is_web(i.repository) and not (i.index or known_index(i.repository))]
 
 
 def _is_complete(index: PythonIndex) -> bool:
@@ -70,6 +94,9 @@ def _gaps(release: Release) -> Iterator[str]:
                 f"the static index {folder} would be lost with the runner. Name a folder that holds it, and the "
                 "branch that keeps that folder: ci: {site: {folder: site, branch: gh-pages}}"
             )
+    for feed in _feeds(release).values():
+        if is_folder(feed.source):
+            yield f"the NuGet packages in the folder {feed.source} would be lost with the runner. Name a feed's URL"
     if (nightly := ci.nightly) and nightly.schedule:
         if release.has_python and not nightly.pypi and release.settings.variants.keys() - nightly.variants.keys():
             yield 'the nightly wheels have no destination: set "ci.nightly.pypi"'
@@ -83,6 +110,9 @@ def _beyond_the_service(release: Release) -> Iterator[str]:
         '"publish.github-release" needs the token of a GitHub workflow': release.settings.publish.github_release,
         "a static index needs a job that can push its branch": static_folders(release),
         '"ci.environment" is an environment of GitHub': ci.environment,
-        '"uses", under "ci.before", names a GitHub action. Write the step with "run"': any(s.uses for s in ci.before),
+        '"uses", in a step, names a GitHub action. Write the step with "run"': any(s.uses for s in ci.own_steps),
+        '"ci.checkout" is for GitHub. On Azure, fetch the submodules in a step under "ci.jobs"': ci.checkout,
+        '"id-token" is a permission of GitHub': any(job.id_token for job in ci.jobs.values()),
+        "NuGet's trusted publishing needs a GitHub workflow": _nuget_accounts(release),
     }
     yield from (text for text, setting in used.items() if setting)

@@ -6,6 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from shipway.ci.provider import Provider
+from shipway.pipeline.model.ci import SECRET
+
+IS_TRUSTED = (
+    "(github.event_name != 'pull_request' || github.event.pull_request.head.repo.full_name == github.repository)"
+)
+"""The expression that is false for a pull request from a fork."""
 
 
 class GitHub(Provider):
@@ -20,6 +26,16 @@ class GitHub(Provider):
     def literal(self, text: str) -> str:
         # An expression whose value is its own opening keeps GitHub from evaluating the rest.
         return text.replace("${{", "${{ '${{' }}")
+
+    def with_secrets(self, text: str) -> str:
+        names = SECRET.findall(text)
+        if not names:
+            return self.literal(text)
+        pieces = [piece.replace("'", "''").replace("{", "{{").replace("}", "}}") for piece in SECRET.split(text)[::2]]
+        template = "".join(f"{piece}{{{number}}}" for number, piece in enumerate(pieces[:-1])) + pieces[-1]
+        secrets = ", ".join(f"secrets.{name}" for name in names)
+        value = secrets if template == "{0}" else f"format('{template}', {secrets})"
+        return f"${{{{ {IS_TRUSTED} && {value} || '' }}}}"
 
     def outputs(self, matrices: dict[str, list[dict[str, Any]]], texts: dict[str, str]) -> str:
         values = {name: json.dumps({"include": jobs}) for name, jobs in matrices.items()} | texts

@@ -1,6 +1,7 @@
 """Deal a plan's cells out to jobs."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 from shipway.ci.placement import OWN_PYTHON, Placement, place, pythons_for_tests
@@ -24,11 +25,11 @@ def stages(plan: Plan) -> dict[str, list[Cell]]:
     return {f"matrix{depth}" if depth > 1 else "matrix": found[depth] for depth in sorted(found)}
 
 
-def jobs(plan: Plan, provider: str, stage: str = "matrix") -> list[dict[str, Any]]:
+def jobs(plan: Plan, provider: str, stage: str = "matrix", left_out: Collection[str] = ()) -> list[dict[str, Any]]:
     """One for each cell. Past the service's limit, cells for the same kind of machine share a job."""
     many_pythons = CI_PROVIDERS.get(provider).job_has_many_pythons
     groups: dict[tuple[Placement, str, str], list[Cell]] = {}
-    for cell in stages(plan).get(stage, ()):
+    for cell in (cell for cell in stages(plan).get(stage, ()) if cell.id not in left_out):
         placement = place(cell, provider)
         python = "" if many_pythons else next(iter(pythons_for_tests(plan, cell, placement.hosted)), "")
         groups.setdefault((placement, python if has_stable_abi(python) else "", _own_steps(plan, cell)), []).append(
@@ -68,9 +69,14 @@ def _job(cells: list[Cell], placement: Placement, pythons: list[str]) -> dict[st
     }
 
 
-def outputs(plan: Plan, provider: str, is_needed: bool = True) -> str:
-    """`is_needed` is False for a nightly that is there already."""
-    nuget_cells = ",".join(cell.id for cell in plan.cells if cell.is_packed_last)
-    matrices = {stage: jobs(plan, provider, stage) for stage in stages(plan)}
-    texts = {"nuget": nuget_cells} | ({"needed": str(is_needed).lower()} if plan.release.settings.ci.nightly else {})
+def outputs(plan: Plan, provider: str, left_out: Collection[str] = ()) -> str:
+    """Return what the plan job prints for the later jobs. The cells that are `left_out` are published already."""
+    wanted = [cell for cell in plan.cells if cell.id not in left_out]
+    matrices = {stage: jobs(plan, provider, stage, left_out) for stage in stages(plan)}
+    texts = {
+        "nuget": ",".join(cell.id for cell in wanted if cell.is_packed_last),
+        "needed": str(bool(wanted)).lower(),
+        # A service fails on a matrix without jobs, so the workflow skips the stages that are not named here.
+        "stages": "".join(f",{stage}," for stage, own in matrices.items() if own),
+    }
     return CI_PROVIDERS.get(provider).outputs(matrices, texts)

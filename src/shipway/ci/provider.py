@@ -20,6 +20,9 @@ class Provider(Protocol):
     def literal(self, text: str) -> str:
         """The text in a form that the service does not evaluate. Raises UsageError if there is none."""
 
+    def with_secrets(self, text: str) -> str:
+        """Return `literal` text in which each {secret:NAME} is that secret. A fork's pull request must get none."""
+
     def outputs(self, matrices: dict[str, list[dict[str, Any]]], texts: dict[str, str]) -> str:
         """What the plan job prints, in the form in which the service takes a job's outputs."""
 

@@ -5,19 +5,22 @@ Text from the pipeline enters a workflow only as a quoted YAML value, and reache
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import jinja2
 import yaml
 
-from shipway.ci import dotnet_jobs
-from shipway.ci.delivery import delivery_of
+from shipway.ci import dotnet_jobs, locking
+from shipway.ci.delivery import delivery_of, unconfirmed_indexes
 from shipway.ci.feasibility import refuse_what_must_fail
+from shipway.ci.github import IS_TRUSTED
 from shipway.ci.matrix import stages
 from shipway.ci.placement import OWN_PYTHON, place
 from shipway.errors import UsageError
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.model.ci import SECRET
 from shipway.pipeline.planning import Plan, expand
 from shipway.pipeline.runners import default_runner
 from shipway.pipeline.typed_secrets import typed_secrets
@@ -35,6 +38,7 @@ ACTIONS = {
     "upload": "actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1",
     "download": "actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1",
     "cache": "actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5",
+    "nuget_login": "NuGet/login@8d196754b4036150537f80ac539e15c2f1028841 # v1.2.0",
     "micromamba": "mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0",
 }
 _INSTALL_EMULATORS = (
@@ -73,6 +77,23 @@ def rival(pipeline: Pipeline, file: Path) -> Path | None:
     return None
 
 
+def warnings_about(pipeline: Pipeline) -> Iterator[str]:
+    """Yield what the user should know about a pipeline's workflow, though it can be written."""
+    ci = pipeline.release.settings.ci
+    if ci.lock is None:
+        yield (
+            "warning: the jobs that publish install the newest versions of shipway's dependencies. "
+            'To pin them by hash, set "ci.lock: ci/shipway.txt" and run `shipway lock`'
+        )
+    for repository in unconfirmed_indexes(pipeline.release):
+        yield (
+            f"warning: only {hide_in_addresses(repository)} can tell where its simple index is, and the workflow asks "
+            'after the build. To be sure, state it as "index"'
+        )
+    if ci.gpu_runner and not has_gpu_job(pipeline):
+        yield 'note: there is no GPU job, as no smoke test with "gpu: true" applies to a cell'
+
+
 def has_gpu_job(pipeline: Pipeline) -> bool:
     """With nothing to run, the job would fail and block every release."""
     plan = expand(pipeline.release)
@@ -93,22 +114,31 @@ def _uses_lfs(pipeline: Pipeline) -> bool:
     return any(file.is_file() and b"filter=lfs" in file.read_bytes() for file in files)
 
 
-def generate(pipeline: Pipeline, provider: str) -> str:
-    settings = pipeline.release.settings
-    if not settings.ci.install:
+def require_install(pipeline: Pipeline) -> None:
+    """Raise UsageError unless `ci.install` says how a runner gets shipway, and holds no secret."""
+    install = pipeline.release.settings.ci.install
+    if not install:
         raise UsageError(
             f"{pipeline.file}: shipway is on no index. Say what a runner should pass to `pip install`:\n"
             '  ci:\n    install: "shipway @ git+URL@COMMIT"'
         )
-    if any(hide_in_addresses(argument) != argument for argument in settings.ci.install):
+    if any(hide_in_addresses(argument) != argument for argument in install):
         raise UsageError(
             f'{pipeline.file}: "ci.install" holds a secret, which the workflow would hold too. '
-            "Let the runner's git or pip configuration supply it"
+            'Let a step or a variable under "ci.jobs.all" give it to git or pip'
         )
-    if any(secret.steps[:2] == ("ci", "before") for secret in typed_secrets(settings)):
-        raise UsageError(f'{pipeline.file}: "ci.before" holds a secret, which the workflow would hold too')
+
+
+def generate(pipeline: Pipeline, provider: str) -> str:
+    """Return the text of a pipeline's workflow. Raise UsageError for a pipeline that could not work on the service."""
+    settings, root = pipeline.release.settings, repository_root(pipeline)
+    require_install(pipeline)
+    for section in ("before", "jobs"):
+        if any(secret.steps[:2] == ("ci", section) for secret in typed_secrets(settings)):
+            raise UsageError(f'{pipeline.file}: "ci.{section}" holds a secret, which the workflow would hold too')
     if pipeline.defaults_to_this_machine:
         raise UsageError(f'{pipeline.file}: state "python" and "platforms", or each runner would plan for itself')
+    from_source = locking.built_from_source(pipeline, root) if settings.ci.lock else []
     refuse_what_must_fail(pipeline, provider)
     service, release, plan = CI_PROVIDERS.get(provider), pipeline.release, expand(pipeline.release)
     templates = jinja2.Environment(
@@ -122,8 +152,10 @@ def generate(pipeline: Pipeline, provider: str) -> str:
         undefined=jinja2.StrictUndefined,
     )
     templates.filters["text"] = lambda value: quoted(service.literal(value))
+    templates.filters["secret_text"] = lambda value: quoted(service.with_secrets(value))
+    templates.tests["secret"] = lambda value: SECRET.search(value) is not None
     templates.filters["expression"] = quoted
-    path = pipeline.file.resolve().relative_to(repository_root(pipeline)).as_posix()
+    path = pipeline.file.resolve().relative_to(root).as_posix()
     project, stem = pipeline.release.project.name, pipeline.file.stem
     return templates.get_template(f"{provider}.yml").render(
         mark=MARK,
@@ -131,11 +163,13 @@ def generate(pipeline: Pipeline, provider: str) -> str:
         pipeline=f"./{path}",
         ci=settings.ci.model_copy(update={"secrets": settings.signing_secrets}),
         actions=ACTIONS,
+        is_trusted=IS_TRUSTED,
+        from_source=from_source,
         python=OWN_PYTHON,
         linux=default_runner(provider, "linux", "x86_64").labels[0],
         has_gpu_job=has_gpu_job(pipeline),
         dotnet=settings.dotnet is not None,
-        global_json=dotnet_jobs.global_json(pipeline, repository_root(pipeline)),
+        global_json=dotnet_jobs.global_json(pipeline, root),
         dotnet_runners=dotnet_jobs.native_runners(plan, provider),
         packing_steps=dotnet_jobs.packing_steps(plan),
         cuda=any(toolkit_for(cell.accelerator).ci_needs(cell).version for cell in plan.cells),

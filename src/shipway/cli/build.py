@@ -57,12 +57,16 @@ def build(
     verbose: Verbose = False,
     keep: Keep = False,
     format: FormatOption = Format.TEXT,
+    add_to: Annotated[
+        str, typer.Option(metavar="TAG", help="Build as this release's tag. Only the pipeline may differ from it.")
+    ] = "",
 ) -> None:
     """Build the cells, check them, and write DIR/manifest.json."""
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
     from shipway.release import flow
     from shipway.release.build_run import Options
+    from shipway.release.released_sources import as_of_tag
 
     cells = [name for names in cell or () for name in names.split(",")]
     options = Options(
@@ -78,8 +82,11 @@ def build(
         previous or (),
         keep,
     )
+    loaded = load_pipeline(pipeline, nightly, output)
+    if add_to:
+        loaded = as_of_tag(loaded, output, add_to)
     with TaskProgress(verbose) as progress:
-        result = flow.build(load_pipeline(pipeline, nightly, output), output, options, progress, smoke, trials)
+        result = flow.build(loaded, output, options, progress, smoke, trials)
     summary.show(result, output, format, shell_command(pipeline, builder, nightly, output))
     raise typer.Exit(result.status)
 

@@ -13,6 +13,7 @@ from shipway.cli.messages import load_pipeline, say
 from shipway.cli.options import PipelineFile, ProviderName
 from shipway.errors import ShipwayError, UsageError
 from shipway.registries import CI_PROVIDERS
+from shipway.wording import plural
 
 ProviderOption = Annotated[ProviderName, typer.Option(case_sensitive=False, help="The CI service.")]
 
@@ -28,12 +29,19 @@ def ci(
 ) -> None:
     """Write the workflow that runs this pipeline on a CI service."""
     from shipway import files
-    from shipway.ci import workflows
+    from shipway.ci import locking, workflows
 
     loaded = load_pipeline(pipeline)
     wanted = workflows.generate(loaded, provider)
-    if loaded.release.settings.ci.gpu_runner and not workflows.has_gpu_job(loaded):
-        say('note: there is no GPU job, as no smoke test with "gpu: true" applies to a cell')
+    for warning in workflows.warnings_about(loaded):
+        say(warning)
+    if loaded.release.settings.ci.lock and (
+        stale := list(locking.stale_files(loaded, workflows.repository_root(loaded)))
+    ):
+        advice = f"{stale[0]} is missing or out of date. Run: {shlex.join(['shipway', 'lock', str(pipeline)])}"
+        if check:
+            raise ShipwayError(advice)
+        say(f"warning: {advice}")
     if output == Path("-"):
         sys.stdout.buffer.write(wanted.encode())
         return
@@ -64,6 +72,28 @@ def ci(
             )
         files.write_text(file, wanted)
     print(f"{file} is up to date" if check else f"wrote {file}")
+
+
+def lock(
+    pipeline: PipelineFile,
+    upgrade: Annotated[
+        bool, typer.Option("--upgrade", help="Take the newest versions, not those pinned so far.")
+    ] = False,
+) -> None:
+    """Write the lock files named by "ci.lock", from which CI jobs install shipway's dependencies by hash.
+
+    Example: shipway lock release.yml
+    """
+    from shipway.ci import locking, workflows
+    from shipway.host.processes import Log, Processes
+
+    loaded = load_pipeline(pipeline)
+    workflows.require_install(loaded)
+    if loaded.release.settings.ci.lock is None:
+        raise UsageError(f"{pipeline}: name the lock file first:\n  ci:\n    lock: ci/shipway.txt")
+    written = locking.write_locks(loaded, workflows.repository_root(loaded), upgrade, Log(Processes(), report=say))
+    for file, count in written.items():
+        print(f"wrote {file}, which pins {plural(count, 'distribution')}")
 
 
 def setup_cuda(

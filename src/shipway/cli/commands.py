@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import shipway
-from shipway.cli import adopt, build, check, ci, plan, publish, trying
+from shipway.cli import adopt, build, check, ci, plan, publish, trying, yank
 
 app = typer.Typer(
     help="Build CPU and GPU wheels and NuGet packages from one pipeline, prove that they are optimized, and publish.",
@@ -17,7 +17,8 @@ app = typer.Typer(
 )
 for command in (
     *(adopt.init, adopt.doctor, plan.plan, build.build, build.shell, check.check, trying.try_, build.smoke),
-    *(build.collect, publish.publish, publish.release, ci.ci, ci.setup_cuda, check.explain, plan.schema, adopt.cache),
+    *(build.collect, publish.publish, publish.release, yank.yank, ci.ci, ci.lock, publish.fetch),
+    *(ci.setup_cuda, check.explain, plan.schema, adopt.cache),
 ):
     app.command(command.__name__.strip("_").replace("_", "-"))(command)
 

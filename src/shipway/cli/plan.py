@@ -1,6 +1,7 @@
 """`shipway plan` and `shipway schema`."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,6 +13,7 @@ from shipway.printable import printable_lines
 
 if TYPE_CHECKING:
     from shipway.pipeline.loading import Pipeline
+    from shipway.pipeline.planning import Plan
 
 
 def plan(
@@ -26,6 +28,9 @@ def plan(
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="Show every cell of a large plan, not a grid.")
     ] = False,
+    built: Annotated[
+        str, typer.Option("--from", metavar="DIR", help="With --matrix, leave out the cells that this folder has.")
+    ] = "",
 ) -> None:
     """Show the cells, their flags, the builder that each gets here, and what is skipped."""
     from shipway import api
@@ -42,7 +47,7 @@ def plan(
         check_tag(tag, loaded.release.settings.ci.tags, loaded.release.project.version)
     if matrix and planned.cells:
         refuse_what_must_fail(loaded, matrix)
-        print(outputs(planned, matrix, is_needed=not (nightly and _nightly_is_published(loaded))))
+        print(outputs(planned, matrix, _cells_to_leave_out(loaded, planned, built)))
         return
     by_id = {entry.id: entry for entry in planned.cells}
     if wrong := next((name for name in cell or () if name not in by_id), None):
@@ -69,11 +74,19 @@ def plan(
     raise typer.Exit(0 if planned.cells else 3)
 
 
-def _nightly_is_published(pipeline: "Pipeline") -> bool:
-    from shipway.publish.routing import Overrides
-    from shipway.release import flow
+def _cells_to_leave_out(pipeline: "Pipeline", planned: "Plan", built: str) -> set[str]:
+    """Return the cells that a folder has already, or every cell for a nightly that is published."""
+    if built:
+        from shipway.release.manifest import read_manifest
 
-    return flow.nightly_is_published(pipeline, Overrides(), say)
+        return {cell.id for cell in read_manifest(Path(built)).cells if cell.status == "built"}
+    if pipeline.release.nightly:
+        from shipway.publish.routing import Overrides
+        from shipway.release import flow
+
+        if flow.nightly_is_published(pipeline, Overrides(), Path("dist"), say):
+            return {cell.id for cell in planned.cells}
+    return set()
 
 
 class Document(StrEnum):

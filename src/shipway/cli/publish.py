@@ -8,8 +8,11 @@ import typer
 from shipway.cli.build import Builder, Jobs, Keep, Output, UseCache, Verbose, known_builder, shell_command
 from shipway.cli.messages import load_pipeline, say
 from shipway.cli.options import Format, FormatOption, Nightly, PipelineFile, Previous, Strict, Tag, print_json
+from shipway.errors import UsageError
+from shipway.printable import printable
 from shipway.publish.parts import Part
 from shipway.tables import table
+from shipway.wording import plural
 
 RepositoryUrl = Annotated[str | None, typer.Option(metavar="URL", help="Where wheels and the sdist are uploaded.")]
 IndexUrl = Annotated[str | None, typer.Option(metavar="URL", help="The simple index that lists them.")]
@@ -34,11 +37,10 @@ def publish(
 ) -> None:
     """Preflight, upload and verify. After any interruption, the same command finishes the job."""
     from shipway.publish.routing import Overrides
-    from shipway.release import flow
+    from shipway.release.publishing import publish_folder
 
-    receipt = flow.publish(
-        folder, Overrides(repository_url, index_url, nuget_source), tag, dry_run, wait, say, only or ()
-    )
+    overrides = Overrides(repository_url, index_url, nuget_source)
+    receipt = publish_folder(folder, overrides, tag, dry_run, wait, say, only or ())
     if format == Format.JSON:
         print_json(
             {"schema": 1, "ok": True, "dry_run": dry_run, "complete": receipt.complete, "files": receipt.to_json()}
@@ -68,34 +70,73 @@ def release(
     keep: Keep = False,
     wait: Wait = 120,
     format: FormatOption = Format.TEXT,
+    only_missing: Annotated[
+        bool,
+        typer.Option("--only-missing", help="Build and publish only the packages that this published version lacks."),
+    ] = False,
+    tag: Tag = "",
 ) -> None:
     """Build, check, smoke-test, try and publish."""
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
+    from shipway.publish.receipt import is_unfinished
     from shipway.publish.routing import Overrides
     from shipway.release import flow
+    from shipway.release.additions import find_addition
     from shipway.release.build_run import Options
 
+    if only_missing and (nightly or prebuilt):
+        raise UsageError("--only-missing builds packages for a release, so it cannot go with --nightly or --prebuilt")
     options = Options(
         builder=known_builder(builder), jobs=jobs, use_cache=cache, strict=strict, previous=previous or (), keep=keep
     )
-    loaded, overrides = load_pipeline(pipeline, nightly, output), Overrides(repository_url, index_url, nuget_source)
+    overrides = Overrides(repository_url, index_url, nuget_source)
+    loaded = load_pipeline(pipeline, nightly, output)
     if prebuilt:
         loaded = flow.pipeline_for_output(loaded, output)
-    if nightly and not dry_run and flow.nightly_is_published(loaded, overrides, say):
-        if format == Format.JSON:
-            print_json(
-                {
-                    "schema": 1,
-                    "ok": True,
-                    "dry_run": False,
-                    "version": loaded.release.nightly_version(),
-                    "published": [],
-                }
-            )
-        return
+    if nightly and not dry_run and flow.nightly_is_published(loaded, overrides, output, say):
+        return _nothing_to_publish(loaded.release.nightly_version(), dry_run, format)
     with TaskProgress(verbose) as progress:
-        whole = flow.WholeRelease(loaded, output, options, prebuilt, progress, say)
+        addition = find_addition(loaded, overrides, tag, output, progress, say) if only_missing else None
+        if addition and not addition.missing and not is_unfinished(output):
+            say(f"nothing to do: every package of {addition.version} is published")
+            return _nothing_to_publish(addition.version, dry_run, format)
+        if addition:
+            loaded, tag = addition.pipeline, addition.tag
+        whole = flow.WholeRelease(loaded, output, options, prebuilt, progress, say, addition, tag)
         result = whole.rehearse() if dry_run else whole.publish(overrides, wait)
     summary.show_release(result, output, format, dry_run, shell_command(pipeline, builder, nightly, output))
     raise typer.Exit(result.status)
+
+
+def _nothing_to_publish(version: str | None, dry_run: bool, format: Format) -> None:
+    if format == Format.JSON:
+        print_json({"schema": 1, "ok": True, "dry_run": dry_run, "version": version, "published": []})
+
+
+def fetch(
+    pipeline: PipelineFile,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the packages.")] = Path(
+        "published"
+    ),
+    tag: Annotated[str, typer.Option(help="The git tag of the release.", show_default=False)] = "",
+    repository_url: RepositoryUrl = None,
+    index_url: IndexUrl = None,
+    nuget_source: NuGetSource = None,
+) -> None:
+    """Download this version's published packages, so that CI can build only the missing ones.
+
+    This is the first half of `release --only-missing`. Give the folder to `plan --from`, `build --from` and `collect`.
+
+    Example: shipway fetch release.yml --tag v1.2.0 --output published
+    """
+    from shipway.cli.progress import TaskProgress
+    from shipway.publish.routing import Overrides
+    from shipway.release.additions import find_addition, save_published
+
+    overrides = Overrides(repository_url, index_url, nuget_source)
+    with TaskProgress() as progress:
+        addition = find_addition(load_pipeline(pipeline), overrides, tag, output, progress, say)
+    manifest = save_published(addition, output, say)
+    print(printable(f"{output} holds {plural(len(manifest.files), 'published file')}."))
+    print(f"Missing: {', '.join(cell.id for cell in addition.missing) or 'nothing'}")

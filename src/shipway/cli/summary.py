@@ -36,7 +36,11 @@ def show_release(result: Result, folder: Path, format: Format, dry_run: bool, sh
     from shipway.release.install_lines import install_lines
 
     receipt = result.receipt
-    lines = install_lines(result.manifest) if receipt and result.status == PASSED else []
+    lines = (
+        install_lines(result.manifest, None if dry_run else receipt.routes)
+        if receipt and result.status == PASSED
+        else []
+    )
     if format == Format.JSON:
         print_json(
             _document(result)

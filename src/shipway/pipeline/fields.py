@@ -118,6 +118,9 @@ RegressionPolicy = Annotated[str, _Word("policy", ("ignore", "warn", "refuse"))]
 Baseline = Annotated[str, AfterValidator(baselines.parse)]
 CompilerCache = Annotated[str, _Word("compiler cache", ("ccache", "sccache"))]
 LocalLabel = Annotated[str, AfterValidator(_matching(r"[a-z][a-z0-9]*(\.[a-z0-9]+)*", "a local label such as cu129"))]
+JobName = Annotated[
+    str, _Word("job", ("all", "plan", "build", "nuget", "dotnet", "gpu", "collect", "publish", "repository"))
+]
 TrialName = Annotated[str, _Word("trial", TRIALS)]
 RuleId = Annotated[str, _Word("rule", RULE_IDS)]
 PythonVersion = Annotated[

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
+from shipway.pipeline.addresses import check_address, is_folder, is_pypi
 from shipway.pipeline.kinds import kinds_of
 
 if TYPE_CHECKING:
@@ -20,33 +19,6 @@ _PYPI_FILE_SIZE = 100 << 20
 class IndexLimits:
     max_file_size: int | None = None
     pypi_rules: bool = False
-
-
-def is_pypi(repository: str) -> bool:
-    """Whether a name or an upload URL means PyPI or TestPyPI. Their addresses are twine's."""
-    if "://" not in repository:
-        return repository in ("pypi", "testpypi")
-    from twine.utils import DEFAULT_REPOSITORY, TEST_REPOSITORY
-
-    return urlsplit(repository).hostname in (urlsplit(url).hostname for url in (DEFAULT_REPOSITORY, TEST_REPOSITORY))
-
-
-def is_folder(repository: str) -> bool:
-    """A bare word is a name that twine knows."""
-    if "://" in repository:
-        return repository.lower().startswith("file://")
-    return repository.startswith(".") or any(separator in repository for separator in "/\\")
-
-
-def folder_named(address: str) -> Path:
-    """From a path or a file URL."""
-    if not address.lower().startswith("file://"):
-        return Path(address)
-    from urllib.request import url2pathname
-
-    parts = urlsplit(address)
-    share = "" if parts.netloc in ("", "localhost") else f"//{parts.netloc}"
-    return Path(url2pathname(share + parts.path))
 
 
 def stated_destinations(release: Release, nightly: bool | None = None) -> tuple[Publish, dict[str, PythonIndex]]:
@@ -97,3 +69,12 @@ def _limits_of(index: PythonIndex | None, repository: str) -> IndexLimits:
     return IndexLimits(
         (index.max_file_size if index else None) or (_PYPI_FILE_SIZE if pypi_rules else None), pypi_rules
     )
+
+
+def check_stated_addresses(release: Release) -> None:
+    """Raise UsageError if the pipeline has a destination, for releases or nightlies, that shipway cannot understand."""
+    for nightly in (False, True):
+        for index in python_indexes(release, nightly):
+            check_address(index.repository)
+        if feed := stated_destinations(release, nightly)[0].nuget:
+            check_address(feed.source)

@@ -6,6 +6,10 @@ from shipway.errors import UsageError, unknown_word
 
 # shipway's own files in an output folder.
 MANIFEST, CHECKSUMS, REPORT, RECEIPT = "manifest.json", "SHA256SUMS", "report.html", "receipt.json"
+# The file in a nightly wheel's .dist-info that names its commit.
+REVISION = "revision.txt"
+# The lock file in a folder that is a destination.
+FOLDER_LOCK = ".shipway.lock"
 
 
 @dataclass(frozen=True)

@@ -160,6 +160,8 @@ class Pipeline:
     defaults_to_this_machine: bool
     """It leaves out the Python versions or the platforms, so its plan differs from machine to machine."""
     warnings: tuple[str, ...] = ()
+    released_commit: str | None = None
+    """Set while packages are added to a published release: the commit from which that release was built."""
 
     def of_variant(self, variant: str | None) -> "Pipeline":
         if variant not in self.release.projects:
@@ -211,6 +213,8 @@ def _release(stated: Settings, folder: Path, root: Node) -> Release:
 def _guard_secrets(settings: Settings, root: Node) -> tuple[str, ...]:
     """From now on they are hidden, and kept from other programs. Returns a warning for each that was typed."""
     secrets.reserve_for_signing(settings.signing_secrets)
+    for variable in settings.ci.secret_variables:
+        secrets.remember(os.environ.get(variable))
     typed = typed_secrets(settings)
     for secret in typed:
         for value in secret.values:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from packaging.version import InvalidVersion, Version
@@ -23,7 +23,11 @@ class NightlyVersions:
     stamp: str
     """When the revision was committed, so that one revision has one version."""
     by_project: dict[str, str]
-    """By the project's name."""
+    """Each project's nightly version, by the project's name."""
+    revision: str | None = None
+    """The commit that the nightly is built from."""
+    by_distribution: dict[str, str] = field(default_factory=dict)
+    """The version of each variant's wheels, by their name. The release's wheels require each other in these."""
 
 
 def python_nightly(stated: str, released: Iterable[str], stamp: str) -> str:

@@ -7,6 +7,9 @@ from pathlib import Path
 LINKS = ".shipway-links"
 """The folder, beside the installed dependencies, that has their libraries under the names that a linker looks for."""
 
+ATTESTATIONS = "pypi-attestations==0.0.31"
+"""The tool that makes attestations, which shipway installs when it needs it."""
+
 
 @dataclass(frozen=True)
 class Pin:

@@ -47,10 +47,10 @@ RUNNERS = {
         Runner(("windows-2022",), "windows", "x86_64", visual_studio=2022, toolsets=(_VS_2022, _VS_2019), conda=True),
         Runner(("windows-11-arm",), "windows", "aarch64", (3, 11), 2022, (_VS_2022, _VS_2019)),
         Runner(("windows-11-vs2026-arm",), "windows", "aarch64", (3, 11), 2026, (_VS_2026,)),
-        Runner(("macos-15", "macos-14", "macos-26", "macos-latest"), "macos", "aarch64"),
-        Runner(("macos-14-xlarge", "macos-15-xlarge", "macos-26-xlarge"), "macos", "aarch64"),
+        Runner(("macos-15", "macos-26", "macos-latest"), "macos", "aarch64"),
+        Runner(("macos-15-xlarge", "macos-26-xlarge"), "macos", "aarch64"),
         Runner(("macos-15-intel", "macos-26-intel"), "macos", "x86_64"),
-        Runner(("macos-14-large", "macos-15-large", "macos-26-large", "macos-latest-large"), "macos", "x86_64"),
+        Runner(("macos-15-large", "macos-26-large", "macos-latest-large"), "macos", "x86_64"),
     ),
     # Azure's hosted pool has the same images, on x86-64 only.
     "azure": (
@@ -64,12 +64,13 @@ RUNNERS = {
             conda=True,
         ),
         Runner(("windows-2022",), "windows", "x86_64", visual_studio=2022, toolsets=(_VS_2022, _VS_2019), conda=True),
-        Runner(("macOS-15", "macOS-14"), "macos", "x86_64"),
+        Runner(("macOS-15",), "macos", "x86_64"),
     ),
 }
 RETIRED_LABELS = (
     *("ubuntu-18.04", "ubuntu-20.04", "windows-2016", "windows-2019"),
     *("macos-11", "macos-12", "macos-13", "macos-13-large", "macos-13-xlarge"),
+    *("macos-14", "macos-14-large", "macos-14-xlarge"),
 )
 
 

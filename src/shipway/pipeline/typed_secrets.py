@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shipway import secrets
+from shipway.pipeline.model.ci import SECRET
 from shipway.pipeline.model.settings import Settings
 
 Steps = tuple[str | int, ...]
@@ -14,7 +15,7 @@ _COMMANDS = ("run", "arguments", "binaries", "packages")
 _ADVICE = {
     "sign": 'Write {secret-file:NAME} for a file that holds the variable NAME, or list NAME under "ci.secrets"',
     "publish": "Give the whole address in TWINE_REPOSITORY_URL, SHIPWAY_INDEX_URL or SHIPWAY_NUGET_SOURCE",
-    "ci": "A workflow would hold it too. Let the runner's git or pip configuration supply it",
+    "ci": 'A workflow would hold it too. Write {secret:NAME} under "env" or "with", for a secret of the CI service',
 }
 _USUAL_ADVICE = "Set it in the environment in which shipway runs"
 
@@ -55,6 +56,9 @@ def _within(data: Any, steps: Steps) -> Iterator[TypedSecret]:
 
 
 def _in_text(text: str, steps: Steps) -> Iterator[TypedSecret]:
+    if steps[0] == "ci" and SECRET.search(text):
+        # This names a secret, and does not hold one.
+        return
     in_table = len(steps) > 1 and steps[-2] in _TABLES
     if in_table and secrets.is_secret_setting(str(steps[-1]), text):
         yield TypedSecret(steps, (text,), secrets.HIDDEN)

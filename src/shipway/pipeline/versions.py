@@ -77,18 +77,21 @@ def nuget_order(version: str) -> tuple[list[str], bool, list[str]]:
     return release, not label, prerelease
 
 
-def check_tag(tag: str, pattern: str, version: str | None) -> None:
-    """Without a version, which a backend may not have given yet, only the prefix is checked."""
+def tag_agrees(tag: str, pattern: str, version: str) -> bool:
+    """Return whether a tag is the pattern's prefix followed by any spelling of the version."""
     name, prefix = tag.removeprefix("refs/tags/"), pattern.removesuffix("*")
-    if not name.startswith(prefix):
-        raise PublishError(f'the tag "{tag}" is not one that publishes this pipeline: those are "{pattern}"')
-    if version is None:
-        return
     try:
-        agrees = Version(name.removeprefix(prefix)) == Version(version)
+        return name.startswith(prefix) and Version(name.removeprefix(prefix)) == Version(version)
     except InvalidVersion:
-        agrees = normalize_nuget(name.removeprefix(prefix)) == normalize_nuget(version)
-    if not agrees:
+        return normalize_nuget(name.removeprefix(prefix)) == normalize_nuget(version)
+
+
+def check_tag(tag: str, pattern: str, version: str | None) -> None:
+    """Raise PublishError unless the tag publishes this version. If the version is None, only the prefix is checked."""
+    prefix = pattern.removesuffix("*")
+    if not tag.removeprefix("refs/tags/").startswith(prefix):
+        raise PublishError(f'the tag "{tag}" is not one that publishes this pipeline: those are "{pattern}"')
+    if version is not None and not tag_agrees(tag, pattern, version):
         raise PublishError(f'the tag "{tag}" disagrees with the version {version}. It should be {prefix}{version}')
 
 
@@ -112,3 +115,9 @@ def with_label(version: str, label: str | None) -> str:
 
 def without_label(version: str, label: str | None) -> str:
     return re.sub(rf"[+.]{re.escape(label)}$", "", version) if label else version
+
+
+def nuget_feed_path(package_id: str, version: str, suffix: str = ".nupkg") -> str:
+    """Return where a feed, or a folder in NuGet's hierarchical layout, keeps a package."""
+    name, version = package_id.lower(), normalize_nuget(version)
+    return f"{name}/{version}/{name}.{version}{suffix}"

@@ -9,26 +9,30 @@ from shipway.host.environment import inherited_environment
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Say
 from shipway.host.virtual_environments import create_environment, pip, python_in
+from shipway.pipeline.pins import ATTESTATIONS
 from shipway.publish.destination import Upload
 from shipway.secrets import environment_for_helpers
 from shipway.wording import plural
 
-# It has an environment of its own, as not all that it requires has a wheel for every machine that shipway runs on.
-_REQUIREMENT = "pypi-attestations==0.0.31"
 _PATIENCE = 600
 
 
 def program(log: Log) -> list[str | Path]:
+    """Return the command that runs pypi-attestations, installing it unless it is on PATH, as a lock file puts it.
+
+    It gets an environment of its own, because some of its dependencies lack wheels for machines that shipway runs on.
+    """
+
     def install(folder: Path) -> None:
-        log.step(f"installing {_REQUIREMENT}")
+        log.step(f"installing {ATTESTATIONS}")
         create_environment(folder, interpreters.this_python(), log)
         log.run(
-            pip("install", "--only-binary=:all:", _REQUIREMENT, python=python_in(folder)), env=inherited_environment()
+            pip("install", "--only-binary=:all:", ATTESTATIONS, python=python_in(folder)), env=inherited_environment()
         )
 
     if installed := tools.which("pypi-attestations"):
         return [installed]
-    return [python_in(cache.prepared(_REQUIREMENT.replace("==", "-"), log, install)), "-m", "pypi_attestations"]
+    return [python_in(cache.prepared(ATTESTATIONS.replace("==", "-"), log, install)), "-m", "pypi_attestations"]
 
 
 def attest(uploads: list[Upload], say: Say) -> None:

@@ -1,7 +1,11 @@
-"""What every destination can do."""
+"""The contract that every destination keeps. tests/publish/test_contract.py holds each one to it.
+
+A released file is never replaced or hidden, and a file counts as present only if a client can download it.
+"""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from enum import Enum
 from pathlib import Path
 from typing import ClassVar, Protocol, Self
@@ -11,14 +15,20 @@ from shipway.host.progress import Say
 
 
 class DoubtfulReplyError(PublishError):
-    """A reply that leaves open whether the destination has our bytes. The message has the server's words."""
+    """A server's reply leaves open whether it now has our file. The message quotes the server."""
 
 
 class DuplicateError(DoubtfulReplyError):
-    """It has a file of that name already, or has reserved the name."""
+    """The destination already has a file of this name, or has reserved the name."""
+
+
+class LeftToTheUserError(PublishError):
+    """The destination offers no safe way to yank a version. The message says what to do by hand."""
 
 
 class Presence(Enum):
+    """What a destination holds under the name of one of our files."""
+
     ABSENT = "absent"
     SAME = "same"
     DIFFERENT = "different"
@@ -26,6 +36,8 @@ class Presence(Enum):
 
 @dataclass(frozen=True)
 class Upload:
+    """A file to publish, with the name and version from its metadata."""
+
     file: Path
     kind: str
     cell: str
@@ -37,18 +49,31 @@ class Upload:
 
 
 @dataclass(frozen=True)
+class Listed:
+    """A package file that a destination lists."""
+
+    name: str
+    version: str
+    url: str
+    digests: dict[str, str] = field(default_factory=dict, hash=False)
+    """The hashes that the destination states, by algorithm, in lower case."""
+    uploaded: datetime | None = None
+    yanked: bool = False
+
+
+@dataclass(frozen=True)
 class Address:
     """Where a pipeline, a variable or the command line sends one ecosystem's packages."""
 
     upload: str
     index: str | None = None
-    """Where they are listed, if that is elsewhere."""
+    """The URL of the simple index that installers read."""
     states_size_limit: bool = False
-    """The pipeline's own limit then stands in for any that the destination is known to have."""
+    """Whether the pipeline gives a size limit, which then replaces any that the destination is known to have."""
     files: str | None = None
-    """Where a static index's files live, if not in its folder."""
+    """The URL under which a static index's files live, if they are not in its folder."""
     credentials: str = "TWINE"
-    """How the variables begin that end in _USERNAME and _PASSWORD."""
+    """The prefix of the two variables that end in _USERNAME and _PASSWORD."""
     attestations: bool = True
 
 
@@ -59,41 +84,61 @@ def require_writable(folder: Path) -> None:
 
 
 class Destination(Protocol):
+    """A place to which packages are published: a Python index or a NuGet feed, on a server or in a folder."""
+
     ecosystem: ClassVar[str]
-    lists_promptly: ClassVar[bool]
-    """If it lists none of a release's files in time, they did not arrive. A gallery first scans them for minutes."""
+    lists_promptly: ClassVar[bool] = True
+    """Whether a new file shows up at once. A NuGet gallery first scans it for minutes."""
     address: str
-    """As it is shown, without any secret."""
+    """The address as it is shown, without any secret."""
 
     @classmethod
     def at(cls, address: Address, say: Say) -> Self | None:
-        """None if the address is not of this kind. Nothing is contacted yet."""
+        """Return the destination at an address, or None if the address is of another kind. Nothing is contacted."""
 
     @property
     def is_local(self) -> bool:
-        """A folder, or a server on loopback."""
+        """Return whether only this machine can install from the destination."""
+
+    @property
+    def index_url(self) -> str | None:
+        """Return the URL that users give to pip, if it is known."""
+        return None
 
     def connect(self) -> None:
-        """Raises PublishError if credentials are absent, or the destination is not what it should be."""
+        """Prepare to upload. Raise PublishError if credentials are missing or the destination is unusable."""
 
-    def objections(self, pending: list[Upload]) -> list[str]:
-        """Why these would be refused, given what is there already."""
+    def published(self, project: str) -> list[Listed]:
+        """Return a project's packages, of every version. A public destination needs no credentials for this."""
 
-    def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]: ...
+    def download(self, listed: Listed, file: Path) -> None:
+        """Save a published package as `file`. Raise PublishError if the destination does not serve it."""
 
-    def fetch_previous(self, upload: Upload, folder: Path) -> None:
-        """Download this project's newest release that is older than the upload, if there is one."""
-
-    def count(self, name: str, version: str) -> int:
-        """How many packages it lists under that name and version. It is asked before `connect`, without credentials."""
-
-    def is_new(self, upload: Upload) -> bool:
-        """Whether `presence` found that it has never had this project."""
-
-    def lists(self, upload: Upload) -> bool:
-        """Whether the file can ever be seen there."""
-
-    def takes(self, upload: Upload) -> bool: ...
+    def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
+        """Return, for each upload, whether the destination has those bytes, other bytes, or nothing of that name."""
 
     def upload(self, upload: Upload) -> None:
-        """Returns only for a reply that accepts the file."""
+        """Add a file, and return only if it was accepted. Raise DuplicateError rather than replace one."""
+
+    def yank(self, project: str, packages: list[Listed], reason: str | None, dry_run: bool) -> None:
+        """Mark published packages as withdrawn, or unmark them if `reason` is None. Nothing may be deleted."""
+
+    def objections(self, pending: list[Upload]) -> list[str]:
+        """Return the reasons for which the destination is known to refuse these uploads."""
+        return []
+
+    def why_closed(self, packages: list[Listed]) -> str | None:
+        """Return why the version that has these packages takes no further files, or None if it does."""
+        return None
+
+    def is_new(self, upload: Upload) -> bool:
+        """Return whether `presence` found that the destination has never had the upload's project."""
+        return False
+
+    def lists(self, upload: Upload) -> bool:
+        """Return whether the file can be looked up after its upload. A NuGet symbol package often cannot."""
+        return True
+
+    def takes(self, upload: Upload) -> bool:
+        """Return whether the destination accepts this kind of file at all."""
+        return True

@@ -1,37 +1,56 @@
 """The GitHub release of a tag. It is a draft until it has every asset, so that a rerun can complete it."""
 
 import os
+import re
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from shipway import files, secrets
 from shipway.errors import PublishError
 from shipway.host.progress import Say
 from shipway.publish.web import TIMEOUT, download, raise_for, session_for, with_retries
+from shipway.wording import some
 
 _TOKENS = ("SHIPWAY_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
 _PAGE = 50
+_YANKED_TITLE = "[YANKED] "
+# The notice remembers whether the release was a pre-release, so that undoing a yank can restore that.
+_YANKED_NOTICE = re.compile(
+    r"<!-- shipway: yanked, prerelease=(\w+) -->.*?<!-- shipway: end -->(\r?\n){0,2}", re.DOTALL
+)
 Json = dict[str, Any]
+
+
+class MissingCredentialsError(PublishError):
+    """The environment does not say which repository to use, or has no token for it."""
+
+
+def api_url() -> str:
+    """Return the address of GitHub's API, which a runner sets. There is no default."""
+    return os.environ.get("GITHUB_API_URL", "").strip()
 
 
 class GitHubRelease:
     def __init__(self, tag: str, say: Say) -> None:
-        """A runner sets the address and the repository. There is no default."""
-        api, repository = (os.environ.get(name, "").strip() for name in ("GITHUB_API_URL", "GITHUB_REPOSITORY"))
+        """Raise MissingCredentialsError unless the environment has the API's address, the repository and a token."""
+        self.repository = os.environ.get("GITHUB_REPOSITORY", "").strip()
         token = next(filter(None, (os.environ.get(name, "").strip() for name in _TOKENS)), "")
-        if not (api and repository and token):
-            raise PublishError(
-                f"nothing was uploaded, because the GitHub release needs GITHUB_API_URL, GITHUB_REPOSITORY and "
-                f"{_TOKENS[0]}. To leave it for later, give --only uploads --only static-indexes to `shipway publish`"
+        if not (api_url() and self.repository and token):
+            raise MissingCredentialsError(
+                f"the GitHub release needs GITHUB_API_URL, GITHUB_REPOSITORY and {_TOKENS[0]}"
             )
         secrets.remember(token)
         secrets.check_sendable(token, _TOKENS[0])
-        self._tag, self._say, self._base = tag, say, f"{api.rstrip('/')}/repos/{repository}/releases"
+        self._tag = tag
+        self._say = say
+        self._repository_url = f"{api_url().rstrip('/')}/repos/{self.repository}"
+        self._base = f"{self._repository_url}/releases"
         self._headers = {"Authorization": f"token {token}", "Accept": "application/vnd.github+json"}
-        self._session = session_for(api)
+        self._session = session_for(api_url())
 
     def _call(self, method: str, url: str, file: Path | None = None, **options: Any) -> Any:
         with ExitStack() as stack:
@@ -66,7 +85,27 @@ class GitHubRelease:
             self._download(asset, Path(scratch, "asset"))
             return files.sha256(Path(scratch, "asset")) == files.sha256(file)
 
+    def _tag_exists(self) -> bool:
+        url = f"{self._repository_url}/git/refs/tags/{quote(self._tag)}"
+        response = self._session.get(url, headers=self._headers, timeout=TIMEOUT)
+        if response.status_code in (404, 409):
+            return False
+        raise_for(response, _TOKENS[0])
+        # The answer is a list where several tags start with this name.
+        found = response.json()
+        return any(ref["ref"] == f"refs/tags/{self._tag}" for ref in (found if isinstance(found, list) else [found]))
+
+    def sealed_out(self, names: Collection[str]) -> list[str]:
+        """Return those of the assets that the release lacks and can never get, because it is immutable."""
+
+        def read() -> list[str]:
+            release = self._own()
+            return sorted(set(names) - self._assets(release).keys()) if _is_sealed(release) else []
+
+        return with_retries(read, "reading the releases", self._say)
+
     def conflicts(self, assets: Mapping[str, Path]) -> list[str]:
+        """Return a message for each asset that the release already has with other bytes."""
         present = with_retries(lambda: self._assets(self._own()), "reading the releases", self._say)
         return [
             f"conflict: the GitHub release {self._tag} already has {name}, with other bytes"
@@ -87,28 +126,82 @@ class GitHubRelease:
                 self._download(asset, folder / name)
 
     def complete(self, assets: Mapping[str, Path], changing: Collection[str], described: Json) -> str:
-        """Returns its address. The assets named in `changing` differ from run to run, and any copy will do."""
+        """Create the release if need be, add the assets that it lacks, publish it, and return its web address.
+
+        The assets named in `changing` differ from run to run, so any copy of them will do.
+        """
 
         def attempt() -> str:
             # Each attempt starts from what is there, as a request that got no reply may have been carried out.
-            draft = described | {"tag_name": self._tag, "draft": True, "generate_release_notes": True}
-            release = self._own() or self._call("POST", self._base, json=draft)
-            present = self._assets(release)
-            for name, file in assets.items():
-                if name in present and not _is_whole(present[name]):
-                    self._call("DELETE", present.pop(name)["url"])
-                if name not in present:
-                    self._say(f"adding {name} to the release {self._tag}")
-                    self._call("POST", release["upload_url"].partition("{")[0], file, params={"name": name})
-            present = self._assets(release)
-            for name, file in assets.items():
-                if name not in present or not (name in changing or self._holds(present[name], file)):
-                    raise PublishError(f"the release {self._tag} does not show {name} with our bytes")
+            release = self._own() or self._create_draft(described)
+            if _is_sealed(release):
+                if lacking := self.sealed_out(assets):
+                    self._say(f"warning: the release {self._tag} is immutable, so it does not get {some(lacking)}")
+                return str(release["html_url"])
+            self._add_assets(release, assets, changing)
             if release["draft"]:
                 release = self._call("PATCH", f"{self._base}/{release['id']}", json={"draft": False})
             return str(release["html_url"])
 
         return with_retries(attempt, f"completing the release {self._tag}", self._say)
+
+    def _create_draft(self, described: Json) -> Json:
+        draft = described | {"tag_name": self._tag, "draft": True, "generate_release_notes": True}
+        if self._tag_exists():
+            # GitHub refuses a workflow's token for a commit whose workflows differ from the default branch's.
+            draft.pop("target_commitish", None)
+        release: Json = self._call("POST", self._base, json=draft)
+        return release
+
+    def _add_assets(self, release: Json, assets: Mapping[str, Path], changing: Collection[str]) -> None:
+        present = self._assets(release)
+        for name, file in assets.items():
+            if name in present and not _is_whole(present[name]):
+                self._call("DELETE", present.pop(name)["url"])
+            if name not in present:
+                self._say(f"adding {name} to the release {self._tag}")
+                self._call("POST", release["upload_url"].partition("{")[0], file, params={"name": name})
+        present = self._assets(release)
+        for name, file in assets.items():
+            if name not in present or not (name in changing or self._holds(present[name], file)):
+                raise PublishError(f"the release {self._tag} does not show {name} with our bytes")
+
+    def add_to_notes(self, lines: list[str]) -> None:
+        """Append a block with those of the `pip install` lines that the release's notes lack."""
+
+        def attempt() -> None:
+            release = self._own()
+            notes = (release.get("body") or "") if release else ""
+            if release and (new := [line for line in lines if line not in notes]):
+                body = "\n".join([notes, "", "```sh", *new, "```"])
+                self._call("PATCH", f"{self._base}/{release['id']}", json={"body": body})
+
+        with_retries(attempt, f"editing the release {self._tag}", self._say)
+
+    def yank(self, notice: str | None) -> None:
+        """Put a notice in Markdown at the top of the release and mark its title, or undo both if `notice` is None.
+
+        A yanked release also becomes a pre-release, so that GitHub stops calling it the latest.
+        """
+
+        def attempt() -> None:
+            if (release := self._own()) is None:
+                raise PublishError(f"{self.repository} has no release for the tag {self._tag}")
+            title, body = (release.get("name") or self._tag).removeprefix(_YANKED_TITLE), release.get("body") or ""
+            earlier = _YANKED_NOTICE.search(body)
+            was_prerelease = earlier[1] == "True" if earlier else bool(release["prerelease"])
+            # A server can take an empty text for "no change".
+            changes = {"name": title, "body": _YANKED_NOTICE.sub("", body) or " ", "prerelease": was_prerelease}
+            if notice is not None:
+                marked = f"<!-- shipway: yanked, prerelease={was_prerelease} -->\n{notice}\n\n<!-- shipway: end -->\n\n"
+                changes = {"name": _YANKED_TITLE + title, "body": f"{marked}{changes['body']}", "prerelease": True}
+            self._call("PATCH", f"{self._base}/{release['id']}", json=changes)
+
+        with_retries(attempt, f"editing the release {self._tag}", self._say)
+
+
+def _is_sealed(release: Json | None) -> bool:
+    return bool(release and release.get("immutable") and not release["draft"])
 
 
 def _is_whole(asset: Json) -> bool:

@@ -4,10 +4,9 @@ import io
 import json
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import IO, ClassVar, Self
 
@@ -17,57 +16,84 @@ from requests_toolbelt import MultipartEncoder
 from shipway import secrets
 from shipway.errors import PublishError
 from shipway.host.progress import Say
-from shipway.pipeline.versions import normalize_nuget, previous_nuget_version
-from shipway.publish.destination import Address, Destination, DuplicateError, Presence, Upload
-from shipway.publish.nuget_sources import compare, feed_path, resolve_source
+from shipway.pipeline.addresses import is_web
+from shipway.pipeline.versions import normalize_nuget, nuget_feed_path
+from shipway.publish.contents import compare_nuget
+from shipway.publish.destination import (
+    Address,
+    Destination,
+    DuplicateError,
+    LeftToTheUserError,
+    Listed,
+    Presence,
+    Upload,
+)
+from shipway.publish.nuget_config import credentials_for, resolve_source
 from shipway.publish.web import (
     TIMEOUT,
     is_loopback,
     own_words,
     raise_for,
     raise_unless_accepted,
+    refuse_to_replace,
     same_server,
+    session_for,
     with_retries,
 )
 from shipway.sizes import format_size
 
-_CREDENTIALS = "NUGET_API_KEY"
+_CREDENTIALS = "NUGET_API_KEY, or NUGET_USERNAME and NUGET_PASSWORD"
 _PUSH = {"nuget": "PackagePublish/2.0.0", "nuget-symbols": "SymbolPackagePublish/4.9.0"}
 _CONTENT = "PackageBaseAddress/3.0.0"
 # The public gallery signs every package and keeps a catalog, which other feeds do not.
 _SIGNS_OF_THE_GALLERY = ("RepositorySignatures/", "Catalog/")
 _GALLERY_FILE_SIZE = 250 << 20
+Auth = tuple[str, str] | None
 
 
-class NuGetFeed:
+class NuGetFeed(Destination):
     ecosystem: ClassVar[str] = "nuget"
     lists_promptly: ClassVar[bool] = False
 
     @classmethod
     def at(cls, address: Address, say: Say) -> Self | None:
         source = resolve_source(address.upload)
-        return cls(source, say, address.states_size_limit) if source.startswith(("http://", "https://")) else None
+        return cls(source, say, address.states_size_limit) if is_web(source) else None
 
-    def __init__(self, url: str, say: Callable[[str], None], states_size_limit: bool = False) -> None:
-        self.address, self._url, self._say, self.is_local = secrets.shown_address(url), url, say, is_loopback(url)
-        self._key, self._states_size_limit = os.environ.get("NUGET_API_KEY", "").strip(), states_size_limit
-        self._is_private = False
-        self._session = requests.Session()
-        self._session.trust_env = not (self.is_local and url.startswith("http:"))
+    def __init__(self, url: str, say: Say, states_size_limit: bool = False) -> None:
+        self.address = secrets.shown_address(url)
+        self._url = url
+        self._say = say
+        self._states_size_limit = states_size_limit
+        self._key = os.environ.get("NUGET_API_KEY", "").strip()
+        self._user, self._password = credentials_for(url)
+        secrets.remember(self._password)
+        self._was_challenged = False
+        self._session = session_for(url)
         self._resources: dict[str, str] = {}
 
-    def _auth(self, url: str) -> tuple[str, str] | None:
-        """The key goes only to the server that it is for."""
-        return (os.environ.get("NUGET_USERNAME") or "shipway", self._key) if same_server(url, self._url) else None
+    @property
+    def is_local(self) -> bool:
+        return is_loopback(self._url)
+
+    def _authenticated(self, url: str, send: Callable[[Auth], requests.Response]) -> requests.Response:
+        """Send a request as dotnet does: with a user name and password only once the feed has asked for them."""
+        # Feeds that ask take their token as the password, under any name.
+        password = self._password or self._key
+        auth = (self._user, password) if password and same_server(url, self._url) else None
+        response = send(auth if self._was_challenged else None)
+        if response.status_code in (401, 403) and auth and not self._was_challenged:
+            self._was_challenged = True
+            return send(auth)
+        return response
 
     def _get(self, url: str, into: IO[bytes] | None = None) -> requests.Response:
+        """Read a URL. With `into`, the body is saved there, and a 404 is an answer rather than an error."""
+
         def get() -> requests.Response:
-            request = partial(self._session.get, url, timeout=TIMEOUT, stream=into is not None)
-            response = request(auth=self._auth(url) if self._is_private else None)
-            # A private feed wants the key for reading too, and says so.
-            if response.status_code in (401, 403) and self._auth(url) and not self._is_private:
-                self._is_private = True
-                response = request(auth=self._auth(url))
+            response = self._authenticated(
+                url, lambda auth: self._session.get(url, auth=auth, timeout=TIMEOUT, stream=into is not None)
+            )
             if response.status_code != 404 or into is None:
                 raise_for(response, _CREDENTIALS)
             if into:
@@ -78,25 +104,52 @@ class NuGetFeed:
 
         return with_retries(get, f"reading {url}", self._say)
 
+    def _change(self, method: str, url: str, package: Path | None = None) -> requests.Response:
+        """Send a request that needs the API key, with a package as its body if one is given."""
+
+        def send(auth: Auth) -> requests.Response:
+            # A feed that takes only a password still wants the header, with any value.
+            headers = {"X-NuGet-ApiKey": self._key or "none", "X-NuGet-Protocol-Version": "4.1.0"}
+            with package.open("rb") if package else io.BytesIO() as stream:
+                body = None
+                if package:
+                    body = MultipartEncoder({"package": (package.name, stream, "application/octet-stream")})
+                    headers["Content-Type"] = body.content_type
+                return self._session.request(
+                    method, url, data=body, headers=headers, auth=auth, timeout=TIMEOUT, allow_redirects=False
+                )
+
+        return self._authenticated(url, send)
+
     def connect(self) -> None:
-        if not self._key:
+        if not (self._key or self._password):
             raise PublishError(f"no credentials for {self.address}: set {_CREDENTIALS}")
-        secrets.check_sendable(self._key, _CREDENTIALS)
-        secrets.check_sendable(os.environ.get("NUGET_USERNAME", ""), "NUGET_USERNAME")
         self._read_service_index()
 
     def _read_service_index(self) -> None:
+        if self._resources:
+            return
+        secrets.check_sendable(self._key, "NUGET_API_KEY")
+        secrets.check_sendable(self._user, "NUGET_USERNAME, or the name in nuget.config,")
+        secrets.check_sendable(self._password, "NUGET_PASSWORD, or the password in nuget.config,")
         try:
-            resources = self._get(self._url).json()["resources"]
-            self._resources = {str(resource["@type"]): resource["@id"] for resource in reversed(resources)}
+            listed = self._get(self._url).json()["resources"]
+            resources = {str(resource["@type"]): str(resource["@id"]) for resource in reversed(listed)}
         except (ValueError, KeyError, TypeError):
             raise PublishError(f"{self.address} is not the service index of a NuGet v3 feed") from None
-        if absent := next((kind for kind in (_PUSH["nuget"], _CONTENT) if kind not in self._resources), None):
+        if absent := next((kind for kind in (_PUSH["nuget"], _CONTENT) if kind not in resources), None):
             raise PublishError(f"{self.address} offers no {absent}, so it cannot be published to")
+        self._resources = resources
+
+    def _url_in(self, resource: str, path: str) -> str:
+        return f"{self._resources[resource].rstrip('/')}/{path}"
+
+    @property
+    def _is_gallery(self) -> bool:
+        return all(any(name.startswith(sign) for name in self._resources) for sign in _SIGNS_OF_THE_GALLERY)
 
     def objections(self, pending: list[Upload]) -> list[str]:
-        is_gallery = all(any(name.startswith(sign) for name in self._resources) for sign in _SIGNS_OF_THE_GALLERY)
-        if not is_gallery or self._states_size_limit:
+        if not self._is_gallery or self._states_size_limit:
             return []
         return [
             f"{upload.file.name} is {format_size(size)}, and the public gallery takes 250 MiB. Split the package, "
@@ -105,43 +158,45 @@ class NuGetFeed:
             if (size := upload.file.stat().st_size) > _GALLERY_FILE_SIZE
         ]
 
-    def _versions(self, name: str) -> list[str]:
+    def published(self, project: str) -> list[Listed]:
+        self._read_service_index()
         listing = io.BytesIO()
-        if not self._get(f"{self._resources[_CONTENT].rstrip('/')}/{name.lower()}/index.json", listing).ok:
+        if not self._get(self._url_in(_CONTENT, f"{project.lower()}/index.json"), listing).ok:
             return []
         try:
-            return [text for text in json.loads(listing.getvalue())["versions"] if re.fullmatch(r"[\w.+-]+", text)]
+            versions = [text for text in json.loads(listing.getvalue())["versions"] if re.fullmatch(r"[\w.+-]+", text)]
         except (ValueError, KeyError, TypeError):
-            raise PublishError(f"{self.address} has no valid list of the versions of {name}") from None
+            raise PublishError(f"{self.address} has no valid list of the versions of {project}") from None
+        return [
+            Listed(f"{project}.{version}.nupkg", version, self._url_in(_CONTENT, nuget_feed_path(project, version)))
+            for version in versions
+        ]
 
-    def count(self, name: str, version: str) -> int:
-        if not self._resources:
-            secrets.check_sendable(self._key, _CREDENTIALS)
-            self._read_service_index()
-        return int(normalize_nuget(version) in map(normalize_nuget, self._versions(name)))
-
-    def fetch_previous(self, upload: Upload, folder: Path) -> None:
-        base, versions = self._resources[_CONTENT].rstrip("/"), self._versions(upload.name)
-        if version := previous_nuget_version(upload.version, versions):
-            with (folder / f"{upload.name}.{version}.nupkg").open("wb") as stream:
-                if not self._get(f"{base}/{feed_path(replace(upload, version=version))}", stream).ok:
-                    raise PublishError(f"{self.address} lists {upload.name} {version}, and does not serve it")
-
-    def is_new(self, upload: Upload) -> bool:
-        return False
+    def download(self, listed: Listed, file: Path) -> None:
+        with file.open("wb") as stream:
+            if not self._get(listed.url, stream).ok:
+                raise PublishError(f"{self.address} lists {listed.name}, and does not serve it")
 
     def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
-        found = {}
-        for upload in uploads:
-            with tempfile.TemporaryFile() as download:
-                try:
-                    there = self._get(f"{self._resources[_CONTENT].rstrip('/')}/{feed_path(upload)}", download).ok
-                except PublishError:
-                    if self.lists(upload):
-                        raise
-                    there = False
-                found[upload] = compare(upload, download) if there else Presence.ABSENT
-        return found
+        return {upload: self._presence(upload) for upload in uploads}
+
+    def _presence(self, upload: Upload) -> Presence:
+        url = self._url_in(_CONTENT, nuget_feed_path(upload.name, upload.version, upload.file.suffix))
+        with tempfile.TemporaryFile() as download:
+            try:
+                is_there = self._get(url, download).ok
+            except PublishError:
+                if self.lists(upload):
+                    raise
+                is_there = False
+            presence = compare_nuget(upload, download) if is_there else Presence.ABSENT
+        if presence == Presence.SAME and self.lists(upload) and not self._has_version(upload.name, upload.version):
+            return Presence.ABSENT
+        return presence
+
+    def _has_version(self, project: str, version: str) -> bool:
+        """Return whether the feed's list of versions has this one. `dotnet restore` downloads no other."""
+        return normalize_nuget(version) in (normalize_nuget(listed.version) for listed in self.published(project))
 
     def lists(self, upload: Upload) -> bool:
         # The protocol has no way to ask for a symbol package, though some feeds serve it.
@@ -151,20 +206,60 @@ class NuGetFeed:
         return _PUSH[upload.kind] in self._resources
 
     def upload(self, upload: Upload) -> None:
-        url = self._resources[_PUSH[upload.kind]]
-        with upload.file.open("rb") as stream:
-            body = MultipartEncoder({"package": (upload.file.name, stream, "application/octet-stream")})
-            headers = {
-                "X-NuGet-ApiKey": self._key,
-                "X-NuGet-Protocol-Version": "4.1.0",
-                "Content-Type": body.content_type,
-            }
-            response = self._session.put(
-                url, body, headers=headers, auth=self._auth(url), timeout=TIMEOUT, allow_redirects=False
-            )
+        if not self._is_gallery:
+            refuse_to_replace(self, upload)
+        response = self._change("PUT", self._resources[_PUSH[upload.kind]], upload.file)
         if response.status_code == 409:
             raise DuplicateError(own_words(response))
         raise_unless_accepted(response, _CREDENTIALS)
+
+    def yank(self, project: str, packages: list[Listed], reason: str | None, dry_run: bool) -> None:
+        self.connect()
+        for package in () if dry_run else packages:
+            url = self._url_in(_PUSH["nuget"], f"{project}/{package.version}")
+            if reason is None:
+                self._relist(url, "this feed cannot list a package again through its API. Look at its own pages")
+            else:
+                self._unlist(url, project, package)
+
+    def _ask(self, method: str, url: str, package: Path | None = None) -> bool:
+        """Send a request about one version, and return False if the feed has no such operation."""
+
+        def ask() -> bool:
+            response = self._change(method, url, package)
+            if response.status_code in (400, 404, 405, 501):
+                return False
+            raise_unless_accepted(response, _CREDENTIALS)
+            return True
+
+        return with_retries(ask, f"changing {url}", self._say)
+
+    def _relist(self, url: str, otherwise: str) -> None:
+        if not self._ask("POST", url):
+            raise LeftToTheUserError(otherwise)
+
+    def _unlist(self, url: str, project: str, package: Listed) -> None:
+        """Unlist a package. The protocol has one request for unlisting and deleting, and each feed chooses."""
+        deletes = (
+            "this feed deletes a package that it is asked to unlist. Deprecate or remove it on the feed's own pages"
+        )
+        # The gallery and Azure Artifacts are documented to unlist.
+        if self._is_gallery or "/_packaging/" in self._url:
+            if not self._ask("DELETE", url):
+                raise PublishError(f"{self.address} did not unlist {package.name}")
+            return
+        # A feed that cannot list a package again, such as Gitea's, has no unlisted packages.
+        self._relist(url, deletes)
+        with tempfile.TemporaryDirectory() as scratch:
+            self.download(package, copy := Path(scratch, package.name))
+            if not self._ask("DELETE", url):
+                raise LeftToTheUserError("this feed cannot unlist a package through its API. Look at its own pages")
+            if self._get(package.url, io.BytesIO()).ok:
+                return
+            if not self._ask("PUT", self._resources[_PUSH["nuget"]], copy):
+                kept = shutil.copy(copy, Path.cwd())
+                raise PublishError(f"{self.address} deleted {project}, and did not take it back. A copy is at {kept}")
+        raise LeftToTheUserError(f"shipway has uploaded it again, because {deletes}")
 
 
 DESTINATION: type[Destination] = NuGetFeed

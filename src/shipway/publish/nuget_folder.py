@@ -1,64 +1,114 @@
-"""A folder as a NuGet feed."""
+"""A folder as a NuGet feed, in the flat layout or in the hierarchical one that `nuget add` writes."""
 
+import base64
+import hashlib
 import re
+import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar, Self
 
 from shipway import files
+from shipway.errors import UsageError
 from shipway.host.progress import Say
-from shipway.pipeline.indexes import folder_named
-from shipway.pipeline.versions import normalize_nuget, previous_nuget_version
-from shipway.publish.destination import Address, Destination, DuplicateError, Presence, Upload, require_writable
-from shipway.publish.nuget_sources import compare, feed_path, resolve_source
+from shipway.pipeline.addresses import folder_named
+from shipway.pipeline.versions import NUGET_VERSION, normalize_nuget, nuget_feed_path
+from shipway.publish.contents import compare_nuget
+from shipway.publish.destination import (
+    Address,
+    Destination,
+    DuplicateError,
+    LeftToTheUserError,
+    Listed,
+    Presence,
+    Upload,
+    require_writable,
+)
+from shipway.publish.nuget_config import resolve_source
+from shipway.publish.static_index import locked
 
 
-class NuGetFolder:
+class NuGetFolder(Destination):
     ecosystem: ClassVar[str] = "nuget"
-    lists_promptly: ClassVar[bool] = True
-    is_local = True
 
     @classmethod
     def at(cls, address: Address, say: Say) -> Self:
-        return cls(folder_named(resolve_source(address.upload)))
+        folder = folder_named(resolve_source(address.upload))
+        if folder.name == "index.json":
+            raise UsageError(f'"{address.upload}" looks like the service index of a feed. Write its whole URL')
+        return cls(folder, say)
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self.address = folder, str(folder)
+    def __init__(self, folder: Path, say: Say = lambda text: None) -> None:
+        self._folder = folder
+        self._say = say
+        self.address = str(folder)
+
+    @property
+    def is_local(self) -> bool:
+        return True
 
     def connect(self) -> None:
         require_writable(self._folder)
 
-    def objections(self, pending: list[Upload]) -> list[str]:
-        return []
+    def _files_of(self, package_id: str, suffix: str) -> Iterator[tuple[str, Path]]:
+        """Yield the version and path of each of a package's files, in either layout."""
+        named = re.compile(rf"{re.escape(package_id)}\.(?=\d+\.\d)({NUGET_VERSION}){re.escape(suffix)}", re.IGNORECASE)
+        for pattern in ("*", "*/*", f"{package_id.lower()}/*/*"):
+            for file in self._folder.glob(pattern):
+                if found := named.fullmatch(file.name):
+                    yield found[1], file
+
+    def published(self, project: str) -> list[Listed]:
+        return [
+            Listed(f"{project}.{version}.nupkg", version, file.resolve().as_uri())
+            for version, file in self._files_of(project, ".nupkg")
+        ]
+
+    def download(self, listed: Listed, file: Path) -> None:
+        files.copy(folder_named(listed.url), file)
 
     def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
-        flat = {file.name.lower(): file for file in self._folder.glob("*")}
-        places = {u: flat.get(u.file.name.lower(), self._folder / feed_path(u)) for u in uploads}
-        return {upload: compare(upload, file) if file.exists() else Presence.ABSENT for upload, file in places.items()}
+        return {upload: self._presence(upload) for upload in uploads}
 
-    def fetch_previous(self, upload: Upload, folder: Path) -> None:
-        named = re.compile(rf"{re.escape(upload.name)}\.(\d+\.\d+\.\d.*)\.nupkg", re.IGNORECASE)
-        candidates = (*self._folder.glob("*"), *self._folder.glob(f"{upload.name.lower()}/*/*"))
-        packages = {found[1]: file for file in candidates if (found := named.fullmatch(file.name))}
-        if version := previous_nuget_version(upload.version, packages):
-            files.copy(packages[version], folder / packages[version].name)
+    def _presence(self, upload: Upload) -> Presence:
+        held = self._files_of(upload.name, upload.file.suffix)
+        wanted = normalize_nuget(upload.version)
+        found = {compare_nuget(upload, file) for version, file in held if normalize_nuget(version) == wanted}
+        return Presence.DIFFERENT if Presence.DIFFERENT in found else Presence.SAME if found else Presence.ABSENT
 
-    def count(self, name: str, version: str) -> int:
-        stem = f"{name}.{normalize_nuget(version)}.nupkg".lower()
-        return int(any(file.name.lower() == stem for file in (*self._folder.glob("*"), *self._folder.glob("*/*/*"))))
-
-    def is_new(self, upload: Upload) -> bool:
-        return False
-
-    def lists(self, upload: Upload) -> bool:
-        return True
-
-    def takes(self, upload: Upload) -> bool:
-        return True
+    def _is_hierarchical(self) -> bool:
+        """Return whether NuGet reads the folder as hierarchical. One package at its top would hide all the others."""
+        is_flat = any(self._folder.glob("*.nupkg")) or any(self._folder.glob("*/*.nupkg"))
+        return not is_flat and any(self._folder.glob("*/*/*.nupkg"))
 
     def upload(self, upload: Upload) -> None:
-        if self.presence([upload])[upload] != Presence.ABSENT:
-            raise DuplicateError(f"{self._folder} has that package already")
-        files.copy(upload.file, self._folder / upload.file.name)
+        with locked(self._folder, self._say):
+            if self._presence(upload) != Presence.ABSENT:
+                raise DuplicateError(f"{self._folder} has that package already")
+            target = self._folder / upload.file.name
+            if self._is_hierarchical():
+                target = self._folder / nuget_feed_path(upload.name, upload.version, upload.file.suffix)
+                if upload.kind == "nuget":
+                    _write_hash_and_nuspec(upload, target)
+            files.copy(upload.file, target)
+
+    def yank(self, project: str, packages: list[Listed], reason: str | None, dry_run: bool) -> None:
+        if reason is not None:
+            raise LeftToTheUserError(
+                "a folder cannot unlist a package. To withdraw it, move the file out of the folder"
+            )
+
+
+def _write_hash_and_nuspec(upload: Upload, target: Path) -> None:
+    """Write the two files without which NuGet overlooks a package in the hierarchical layout."""
+    with upload.file.open("rb") as stream:
+        digest = base64.b64encode(hashlib.file_digest(stream, "sha512").digest()).decode()
+    files.write_text(target.with_name(f"{target.name}.sha512"), digest)
+    with (
+        zipfile.ZipFile(upload.file) as package,
+        files.replacing(target.with_name(f"{upload.name.lower()}.nuspec")) as partial,
+    ):
+        partial.write_bytes(package.read(next(n for n in package.namelist() if re.fullmatch(r"(?i)[^/]+\.nuspec", n))))
 
 
 DESTINATION: type[Destination] = NuGetFolder

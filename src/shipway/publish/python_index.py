@@ -6,13 +6,13 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import redirect_stdout, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, Self
-from urllib.parse import SplitResult, unquote, urljoin, urlsplit
+from typing import Any, ClassVar, Self
+from urllib.parse import unquote, urljoin, urlsplit
 
 import requests
 from packaging.utils import canonicalize_name
@@ -25,29 +25,38 @@ from shipway import secrets
 from shipway.errors import PublishError, UsageError
 from shipway.files import with_path_in_errors
 from shipway.host.progress import Say
-from shipway.pipeline.indexes import is_pypi
-from shipway.pipeline.versions import previous_python_version
-from shipway.publish.destination import Address, Destination, DuplicateError, Presence, Upload
-from shipway.publish.simple_index import ACCEPT, Listed, parse_listing, wheels_by_version
+from shipway.pipeline.addresses import is_pypi, known_index, usual_index
+from shipway.publish.destination import (
+    Address,
+    Destination,
+    DuplicateError,
+    LeftToTheUserError,
+    Listed,
+    Presence,
+    Upload,
+)
+from shipway.publish.simple_index import ACCEPT, Listing, distributions_of, parse_listing
 from shipway.publish.web import (
     TIMEOUT,
     as_publish_errors,
     is_loopback,
+    is_served,
     own_words,
     raise_for,
     raise_unless_accepted,
+    refuse_to_replace,
     same_server,
+    session_for,
     with_retries,
 )
 
 _DUPLICATE = re.compile(r"already exist|already been taken|updating asset|overwrite artifact|cannot be updated", re.I)
-_OTHER_HASHES = ("sha512", "sha384", "sha224", "sha1", "md5")
+_HASHES = ("sha256", "sha512", "sha384", "sha224", "sha1", "md5")
 _OPEN_FOR_NEW_FILES = timedelta(days=14)
 
 
-class PythonIndex:
+class PythonIndex(Destination):
     ecosystem: ClassVar[str] = "python"
-    lists_promptly: ClassVar[bool] = True
 
     @classmethod
     def at(cls, address: Address, say: Say) -> Self:
@@ -90,12 +99,15 @@ class PythonIndex:
             url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
             own = {"username": unquote(parts.username or ""), "password": unquote(parts.password)}
             self._settings.repository_config.update(own, repository=url)
-        self._url, self._index_is_guessed = url, not index_url
-        self._index = urlsplit(index_url) if index_url else usual_index(url)
+        self._url = url
+        self._index_is_stated = bool(index_url)
+        self._index_is_confirmed = bool(index_url or known_index(url))
+        self._index = urlsplit(index_url or usual_index(url))
         secrets.shown_address(self._index.geturl())
+        self._is_devpi = False
         self._unknown_projects: set[str] = set()
-        self._reader = requests.Session()
-        self._listings: dict[str, dict[str, Listed]] = {}
+        self._reader = session_for(url)
+        self._listings: dict[str, Listing] = {}
 
     def _page(self, project: str = "") -> str:
         return self._index._replace(path=f"{self._index.path.rstrip('/')}/{project}".rstrip("/") + "/").geturl()
@@ -103,6 +115,10 @@ class PythonIndex:
     @property
     def is_local(self) -> bool:
         return is_loopback(self.address)
+
+    @property
+    def index_url(self) -> str | None:
+        return secrets.hide_in_addresses(self._index.geturl())
 
     def connect(self) -> None:
         try:
@@ -124,7 +140,7 @@ class PythonIndex:
             ) from None
         session = self._repository.session
         session.request = partial(session.request, timeout=TIMEOUT)  # type: ignore[method-assign]
-        session.trust_env = self._reader.trust_env = not (self.is_local and self.address.startswith("http:"))
+        session.trust_env = self._reader.trust_env
         self._reader.verify, self._reader.cert = session.verify, session.cert
         self._is_connected = True
 
@@ -136,10 +152,13 @@ class PythonIndex:
     def wants_attestations(self) -> bool:
         return self._attestations and self._is_trusted
 
-    def _get(self, url: str, stream: bool = False) -> requests.Response:
+    def _auth(self, url: str) -> Any:
         # Credentials go only to the server that they are for, and PyPI's pages need none.
         is_ours = self._is_connected and same_server(url, self._url) and not is_pypi(self.address)
-        auth = self._repository.session.auth if is_ours else None
+        return self._repository.session.auth if is_ours else None
+
+    def _get(self, url: str, stream: bool = False) -> requests.Response:
+        auth = self._auth(url)
         headers = {"Accept": "*/*" if stream else ACCEPT, "Cache-Control": "max-age=0"}
 
         def get() -> requests.Response:
@@ -156,43 +175,52 @@ class PythonIndex:
 
         return with_retries(get, f"reading {url}", self._say)
 
-    def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
-        for project in dict.fromkeys(canonicalize_name(upload.name) for upload in uploads):
+    def _read_pages(self, projects: Iterable[str]) -> None:
+        """Read these projects' pages, and confirm the index's address if it was not stated."""
+        for project in dict.fromkeys(map(canonicalize_name, projects)):
             response = self._get(self._page(project))
+            if "x-devpi-server-version" in response.headers and not self._is_devpi:
+                self._is_devpi = True
+                if not self._index_is_stated:
+                    self._index = self._index._replace(path=f"{urlsplit(self._url).path.rstrip('/')}/+simple/")
+                    response = self._get(self._page(project))
             if response.status_code != 200:
                 self._unknown_projects.add(project)
             self._listings[project] = parse_listing(response) if response.status_code == 200 else {}
-        if self._index_is_guessed:
-            self._confirm_guess()
-        return {upload: self._presence(upload) for upload in uploads}
-
-    def _confirm_guess(self) -> None:
-        """At a wrong address every project would seem new, and a conflict would go unseen."""
-        known_layout = is_pypi(self.address) or re.search(
-            r"/packages/(.+/)?pypi$", urlsplit(self.address).path.rstrip("/")
-        )
-        if not (known_layout or any(self._listings.values()) or self._get(self._page()).status_code == 200):
+        # At a wrong address every project would seem new, and a conflict would go unseen.
+        if not (self._index_is_confirmed or any(self._listings.values()) or self._get(self._page()).status_code == 200):
             raise PublishError(
-                f'{self._page()} is not the index of {self.address}. Give it with --index-url, or as "index"'
+                f"shipway cannot find the simple index of {self.address}: {self._page()} is not it. "
+                'Give the URL from which pip installs, as "index" in the pipeline or with --index-url'
             )
-        self._index_is_guessed = False
+        self._index_is_confirmed = True
+
+    def _is_inherited(self, listed: Listed) -> bool:
+        """Return whether a devpi index only shows a file of one of its bases."""
+        return self._is_devpi and f"{urlsplit(self._url).path.rstrip('/')}/+f/" not in unquote(listed.url)
+
+    def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
+        self._read_pages(upload.name for upload in uploads)
+        return {upload: self._presence(upload) for upload in uploads}
 
     def _presence(self, upload: Upload) -> Presence:
         if (listed := self._listings[canonicalize_name(upload.name)].get(upload.file.name.lower())) is None:
             return Presence.ABSENT
         if (same := self._has_our_bytes(upload, listed)) is None:
             return Presence.ABSENT
+        # Other bytes in a base index are a conflict too, because our file would hide them.
+        if same and self._is_inherited(listed):
+            return Presence.ABSENT
         if same and listed.yanked:
             self._say(f"warning: {upload.file.name} is there, but yanked: installers take it only if it is pinned")
         return Presence.SAME if same else Presence.DIFFERENT
 
     def _has_our_bytes(self, upload: Upload, listed: Listed) -> bool | None:
-        """None for a dead link, which shows nothing. The reply to an upload then has to."""
-        if "sha256" in listed.digests:
-            return upload.sha256 == listed.digests["sha256"]
-        if algorithm := next((name for name in _OTHER_HASHES if name in listed.digests), None):
-            with upload.file.open("rb") as stream:
-                return hashlib.file_digest(stream, algorithm).hexdigest() == listed.digests[algorithm]
+        """Return whether a listed file is the upload, or None for a dead link, which shows nothing."""
+        if algorithm := next((name for name in _HASHES if name in listed.digests), None):
+            if _hash_of(upload, algorithm) != listed.digests[algorithm]:
+                return False
+            return is_served(listed.url, self._say, self._reader, self._auth(listed.url)) or None
         response, theirs = self._get(listed.url, stream=True), hashlib.sha256()
         if response.status_code != 200:
             return None
@@ -201,27 +229,36 @@ class PythonIndex:
                 theirs.update(chunk)
         return theirs.hexdigest() == upload.sha256
 
-    def fetch_previous(self, upload: Upload, folder: Path) -> None:
-        response = self._get(self._page(canonicalize_name(upload.name)))
-        wheels = wheels_by_version(parse_listing(response)) if response.status_code == 200 else {}
-        if (version := previous_python_version(upload.version, wheels)) is None:
-            return
-        for name, listed in wheels[version].items():
-            download = self._get(listed.url, stream=True)
-            if download.status_code != 200:
-                raise PublishError(f"{self.address} lists {name}, of the previous release, and does not serve it")
-            with as_publish_errors(), with_path_in_errors(folder), (folder / name).open("wb") as stream:
-                stream.writelines(download.iter_content(1 << 20))
-
-    def count(self, name: str, version: str) -> int:
-        self._reader.trust_env = not (self.is_local and self.address.startswith("http:"))
+    def published(self, project: str) -> list[Listed]:
         # A private index is read with its credentials, where they are at hand.
         with suppress(PublishError):
             if not (self._is_connected or is_pypi(self.address)):
                 self.connect()
-        response = self._get(self._page(canonicalize_name(name)))
-        wheels = wheels_by_version(parse_listing(response)) if response.status_code == 200 else {}
-        return len(wheels.get(Version(version), ()))
+        self._read_pages([project])
+        own = (
+            listed for listed in self._listings[canonicalize_name(project)].values() if not self._is_inherited(listed)
+        )
+        return distributions_of(project, own)
+
+    def download(self, listed: Listed, file: Path) -> None:
+        response = self._get(listed.url, stream=True)
+        if response.status_code != 200:
+            raise PublishError(f"{self.address} lists {listed.name}, and does not serve it")
+        with as_publish_errors(), with_path_in_errors(file), file.open("wb") as stream:
+            stream.writelines(response.iter_content(1 << 20))
+
+    def yank(self, project: str, packages: list[Listed], reason: str | None, dry_run: bool) -> None:
+        if all(package.yanked == (reason is not None) for package in packages):
+            return
+        action = "un-yank" if reason is None else "yank"
+        if is_pypi(self.address):
+            path = f"/manage/project/{canonicalize_name(project)}/release/{packages[0].version}/"
+            raise LeftToTheUserError(
+                f"PyPI has no API for this. Sign in and {action} it at {urljoin(self._page(), path)}"
+            )
+        raise LeftToTheUserError(
+            f"a Python index has no API for this. See whether the server's own pages can {action} it"
+        )
 
     def is_new(self, upload: Upload) -> bool:
         return canonicalize_name(upload.name) in self._unknown_projects
@@ -242,21 +279,23 @@ class PythonIndex:
             return []
         found = list(self._second_new_name(pending))
         for upload in pending:
-            version = re.compile(rf".*?-{re.escape(upload.version.lower())}(-.*\.whl|\.tar\.gz|\.zip)")
-            release = {n: f for n, f in self._listings[canonicalize_name(upload.name)].items() if version.fullmatch(n)}
-            if upload.kind == "sdist" and any(not name.endswith(".whl") for name in release):
+            listed = self._listings[canonicalize_name(upload.name)].values()
+            release = [file for file in listed if file.version == str(Version(upload.version))]
+            if upload.kind == "sdist" and any(not file.name.endswith(".whl") for file in release):
                 found.append(f"{upload.file.name}: the release has an sdist already, and PyPI takes only one")
-            if any(f.uploaded and datetime.now(UTC) - f.uploaded > _OPEN_FOR_NEW_FILES for f in release.values()):
-                found.append(f"{upload.file.name}: PyPI takes no new file for a release that is over 14 days old")
+            if reason := self.why_closed(release):
+                found.append(f"{upload.file.name}: {reason}")
         return found
 
-    def lists(self, upload: Upload) -> bool:
-        return True
-
-    def takes(self, upload: Upload) -> bool:
-        return True
+    def why_closed(self, packages: list[Listed]) -> str | None:
+        ages = (datetime.now(UTC) - package.uploaded for package in packages if package.uploaded)
+        if is_pypi(self.address) and any(age > _OPEN_FOR_NEW_FILES for age in ages):
+            return "PyPI takes no new file for a release that is over 14 days old"
+        return None
 
     def upload(self, upload: Upload) -> None:
+        if not is_pypi(self.address):
+            refuse_to_replace(self, upload)
         package = twine_package(upload)
         # twine prints to standard output, which is kept for the result.
         with redirect_stdout(sys.stderr if sys.stderr.isatty() else io.StringIO()):
@@ -270,10 +309,11 @@ class PythonIndex:
 DESTINATION: type[Destination] = PythonIndex
 
 
-def usual_index(upload_url: str) -> SplitResult:
-    parts = urlsplit(upload_url)
-    host = parts.netloc.removeprefix("upload.") if is_pypi(upload_url) else parts.netloc
-    return parts._replace(netloc=host, path=f"{parts.path.rstrip('/').removesuffix('/legacy')}/simple/")
+def _hash_of(upload: Upload, algorithm: str) -> str:
+    if algorithm == "sha256":
+        return upload.sha256
+    with upload.file.open("rb") as stream:
+        return hashlib.file_digest(stream, algorithm).hexdigest()
 
 
 def twine_package(upload: Upload) -> PackageFile:

@@ -20,6 +20,7 @@ from shipway.secrets import hide_in_addresses
 class State(StrEnum):
     PUBLISHED = "published"
     THERE = "already there"
+    UNCHANGED = "unchanged since its release"
     NOT_VISIBLE = "accepted, not yet visible"
     ACCEPTED = "accepted"
     NOT_TAKEN = "the feed takes no symbols"
@@ -28,7 +29,7 @@ class State(StrEnum):
     WOULD_UPLOAD = "would be uploaded"
 
 
-DONE = (State.PUBLISHED, State.THERE, State.ACCEPTED, State.NOT_TAKEN)
+DONE = (State.PUBLISHED, State.THERE, State.UNCHANGED, State.ACCEPTED, State.NOT_TAKEN)
 _OUR_ATTEMPTS = {
     State.PUBLISHED: State.NOT_VISIBLE,
     State.THERE: State.NOT_VISIBLE,
@@ -50,13 +51,15 @@ class Receipt:
 
     others: list[dict[str, Any]] = field(default_factory=list)
     """The rows of an earlier run, for the files whose destinations this run does not ask."""
+    github_release: Literal["pending", "complete"] | None = None
+    """The state of the GitHub release, or None if the pipeline asks for none."""
 
     def having(self, *states: State) -> list[Upload]:
         return [upload for upload, state in self.states.items() if state in states]
 
     @property
     def complete(self) -> bool:
-        return all(row["state"] in DONE for row in self.to_json())
+        return self.github_release != "pending" and all(row["state"] in DONE for row in self.to_json())
 
     def earlier_attempts(self) -> dict[Upload, State]:
         """The files that an earlier run sent from this folder, with these bytes and to this destination."""
@@ -79,6 +82,7 @@ class Receipt:
             "revision": self.revision,
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "complete": self.complete,
+            **({"github_release": self.github_release} if self.github_release else {}),
             "files": self.to_json(),
         }
         files.write_text(self.folder / RECEIPT, json.dumps(document, indent=1) + "\n")
@@ -117,14 +121,29 @@ class _Row(BaseModel):
 
 class _Stored(BaseModel):
     complete: bool
+    github_release: Literal["pending", "complete"] | None = None
     files: list[_Row]
 
 
-def _stored_rows(folder: Path) -> list[_Row] | None:
+def _stored(folder: Path) -> _Stored | None:
     try:
-        return _Stored.model_validate(json.loads((folder / RECEIPT).read_bytes())).files
+        return _Stored.model_validate(json.loads((folder / RECEIPT).read_bytes()))
     except (FileNotFoundError, ValueError):
         return None
+
+
+def _stored_rows(folder: Path) -> list[_Row] | None:
+    return stored.files if (stored := _stored(folder)) else None
+
+
+def github_release_state(folder: Path) -> Literal["pending", "complete"]:
+    """Return how far an earlier run from this folder got with the GitHub release."""
+    return (stored.github_release if (stored := _stored(folder)) else None) or "pending"
+
+
+def is_unfinished(folder: Path) -> bool:
+    """Return whether a folder has the receipt of a release that was begun and not completed."""
+    return (stored := _stored(folder)) is not None and not stored.complete
 
 
 def recorded_rows(folder: Path, uploads: list[Upload]) -> dict[Upload, dict[str, Any]]:

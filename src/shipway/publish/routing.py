@@ -3,13 +3,15 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from urllib.parse import quote
 
 from shipway import secrets
 from shipway.errors import UsageError
 from shipway.host.progress import Say
+from shipway.pipeline.addresses import check_address, is_folder, is_web
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.fields import without_credentials
-from shipway.pipeline.indexes import IndexLimits, credentials_of, index_limits, is_folder, stated_destinations
+from shipway.pipeline.indexes import IndexLimits, credentials_of, index_limits, stated_destinations
 from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.loading import Release
 from shipway.pipeline.model.publishing import Publish, PythonIndex
@@ -60,28 +62,48 @@ class Destinations:
         for cell in (cell for cell in cells if kind_named(cell.kind).ecosystem):
             self.for_kind(cell.kind, cell.variant)
 
+    def probe(self, cells: Iterable[Cell]) -> None:
+        """Read from each destination once, so that a wrong or missing address shows before a long build."""
+        names: dict[Destination, str] = {}
+        for cell in (cell for cell in cells if kind_named(cell.kind).ecosystem):
+            names.setdefault(self.for_kind(cell.kind, cell.variant), cell.name)
+        for destination, name in names.items():
+            destination.published(name)
 
-def find_destinations(release: Release, given: Overrides, say: Say, folders_only: bool = False) -> Destinations:
+
+def find_destinations(
+    release: Release, given: Overrides, say: Say, folders_only: bool = False, tag: str = ""
+) -> Destinations:
+    """Return a release's destinations, without contacting any. `tag` fills {tag} in a static index's `files`."""
     publish, by_variant = stated_destinations(release)
     addresses = _addresses(publish, given, os.environ if release.nightly is None else {})
-    made: dict[tuple[str, str], Destination] = {}
+    tag = quote(tag.removeprefix("refs/tags/")) or release.settings.ci.tags.replace("*", "{version}")
+    made: dict[tuple[str, Address], Destination] = {}
 
     def destination(ecosystem: str, address: Address) -> Destination:
-        if (ecosystem, address.upload) not in made:
-            made[ecosystem, address.upload] = destination_at(ecosystem, address, say)
-        return made[ecosystem, address.upload]
+        address = replace(address, files=address.files and address.files.replace("{tag}", tag))
+        if (ecosystem, address) not in made:
+            made[ecosystem, address] = destination_at(ecosystem, address, say)
+        return made[ecosystem, address]
 
     def is_wanted(ecosystem: str, address: str) -> bool:
         return not folders_only or (ecosystem == "python" and is_folder(address))
 
     found = {name: destination(name, address) for name, address in addresses.items() if is_wanted(name, address.upload)}
     own = {
-        variant: destination("python", _address_of(index, credentials=credentials_of(variant)))
+        variant: destination("python", _address_of(index, _credentials(variant, index, addresses.get("python"))))
         for variant, index in by_variant.items()
         if is_wanted("python", index.repository)
     }
     limits = index_limits(release, found["python"].address if "python" in found else None, to_nuget="nuget" in found)
     return Destinations(found, limits, own, '. A nightly takes these from "ci.nightly"' if release.nightly else "")
+
+
+def _credentials(variant: str, index: PythonIndex, usual: Address | None) -> str:
+    """Return the prefix of a variant's variables. Lacking its own, it shares the pipeline's for the same repository."""
+    own = credentials_of(variant)
+    shares = usual and usual.upload == index.repository and not os.environ.get(f"{own}_PASSWORD")
+    return "TWINE" if shares or is_folder(index.repository) else own
 
 
 def _address_of(index: PythonIndex, credentials: str = "TWINE") -> Address:
@@ -112,6 +134,9 @@ def destination_at(ecosystem: str, address: Address, say: Say) -> Destination:
                 )
     except ValueError as error:
         raise UsageError(str(error)) from None
+    check_address(address.upload)
+    if address.index and not (is_web(address.index) or is_folder(address.upload)):
+        raise UsageError(f'the index "{address.index}" has to be a URL that starts with https:// or http://')
     for kind in DESTINATIONS.all().values():
         if kind.ecosystem == ecosystem and (destination := kind.at(address, say)):
             return destination

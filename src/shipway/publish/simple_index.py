@@ -1,68 +1,70 @@
-"""Read what a Python index has for a project, from its simple API."""
+"""Read a project's page of a Python index (the simple API), from a server or from disk."""
 
 import re
-from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Iterable
 from urllib.parse import unquote, urlsplit
 
 import requests
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
-from packaging.version import Version
+from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from pypi_simple import DistributionPackage, ProjectPage, UnsupportedRepoVersionError
 
 from shipway.errors import PublishError
 from shipway.pipeline.kinds import kind_by_suffix
+from shipway.publish.destination import Listed
 
 ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.5"
+Listing = dict[str, Listed]
+"""A page's files, by their names in lower case."""
 
 
-@dataclass(frozen=True)
-class Listed:
-    url: str
-    digests: dict[str, str]
-    """By algorithm, in lower case."""
-    uploaded: datetime | None = None
-    yanked: bool = False
-
-
-def parse_listing(response: requests.Response) -> dict[str, Listed]:
-    """By file name, in lower case."""
+def parse_listing(response: requests.Response) -> Listing:
+    """Return the files on a page that a server sent, as HTML or as JSON."""
+    # Indexes label their pages loosely, and pypi-simple takes only the standard's own content types.
+    if "json" not in response.headers.get("content-type", ""):
+        return parse_page(response.content, response.url, response.url)
     try:
-        # Indexes label their pages loosely, and pypi-simple takes only the standard's own types.
-        if "json" in response.headers.get("content-type", ""):
-            page = ProjectPage.from_json_data(response.json(), response.url)
-        else:
-            page = ProjectPage.from_html("", response.content, response.url)
-        return {_name(file.url, file.filename): _listed(file) for file in page.packages}
+        return _listing(ProjectPage.from_json_data(response.json(), response.url))
     except (ValueError, UnsupportedRepoVersionError) as error:
-        cause = str(error).splitlines()[0]
-        raise PublishError(f"{response.url} is not a valid page of a simple index: {cause}") from None
+        raise _invalid(response.url, error) from None
 
 
-def parse_page(page: bytes, url: str) -> dict[str, Listed]:
-    """The same for a page on disk."""
+def parse_page(page: bytes, url: str, shown_as: str) -> Listing:
+    """Return the files on an HTML page. Its links are resolved against `url`, and errors name it `shown_as`."""
     try:
-        return {_name(file.url, file.filename): _listed(file) for file in ProjectPage.from_html("", page, url).packages}
+        return _listing(ProjectPage.from_html("", page, url))
     except (ValueError, UnsupportedRepoVersionError) as error:
-        raise PublishError(f"{url} is not a valid page of a simple index: {str(error).splitlines()[0]}") from None
+        raise _invalid(shown_as, error) from None
 
 
-def wheels_by_version(listing: dict[str, Listed]) -> dict[Version, dict[str, Listed]]:
-    """Those that an installer would take. Each name is safe as a file's."""
-    found: dict[Version, dict[str, Listed]] = {}
-    for name, listed in listing.items():
-        with suppress(InvalidWheelFilename):
-            if not listed.yanked and re.fullmatch(r"[\w.+!-]+", name):
-                found.setdefault(parse_wheel_filename(name)[1], {})[name] = listed
-    return found
+def project_and_version(file_name: str) -> tuple[str, str] | None:
+    """Return the normalized project and version of a wheel's or sdist's file name, or None for any other name."""
+    # The name comes from a server, and will be used as a path.
+    if not re.fullmatch(r"[\w.+!-]+", file_name):
+        return None
+    try:
+        project, version, *_ = (parse_wheel_filename if file_name.endswith(".whl") else parse_sdist_filename)(file_name)
+    except ValueError:
+        return None
+    return project, str(version)
+
+
+def distributions_of(project: str, listed: Iterable[Listed]) -> list[Listed]:
+    """Return those of a page's files that are wheels or sdists of the project."""
+    return [file for file in listed if project_and_version(file.name) == (canonicalize_name(project), file.version)]
+
+
+def _invalid(place: str, error: Exception) -> PublishError:
+    return PublishError(f"{place} is not a valid page of a simple index: {str(error).splitlines()[0]}")
+
+
+def _listing(page: ProjectPage) -> Listing:
+    return {file.name.lower(): file for file in map(_listed, page.packages)}
 
 
 def _listed(file: DistributionPackage) -> Listed:
-    digests = {name.lower(): value.lower() for name, value in file.digests.items() if value}
-    return Listed(file.url, digests, file.upload_time, file.is_yanked)
-
-
-def _name(url: str, label: str) -> str:
-    """The standard wants the name as a link's text, and some indexes have it only in the address."""
-    return (label if kind_by_suffix(label) else unquote(urlsplit(url).path.rpartition("/")[2])).lower()
+    # The standard wants the name as the link's text, and some indexes have it only in the URL.
+    in_url = unquote(urlsplit(file.url).path.rpartition("/")[2])
+    name = file.filename if kind_by_suffix(file.filename) and "/" not in file.filename else in_url
+    digests = {algorithm.lower(): value.lower() for algorithm, value in file.digests.items() if value}
+    _, version = project_and_version(name) or ("", "")
+    return Listed(name, version, file.url, digests, file.upload_time, file.is_yanked)

@@ -1,121 +1,184 @@
-"""A folder as a Python index (PEP 503 and 658), for any web server to serve.
+"""A folder as a Python index (PEP 503, 592 and 658), for any web server to serve.
 
-A page is only ever added to, in one step, and only once what it will list is in its place.
+A page changes in one step, and lists a file only once that file is in its place.
 """
 
 import hashlib
-import html
+import os
 import re
 import tempfile
-import zipfile
-from email.parser import BytesHeaderParser
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import ClassVar, Self
-from urllib.parse import quote
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from shipway import files, secrets
 from shipway.errors import PublishError
-from shipway.host import cache
+from shipway.host import locks
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Say
-from shipway.inspect.metadata import read_sdist
-from shipway.pipeline.indexes import folder_named, is_folder
-from shipway.pipeline.versions import previous_python_version
-from shipway.publish.destination import Address, Destination, DuplicateError, Presence, Upload, require_writable
-from shipway.publish.simple_index import Listed, parse_page, wheels_by_version
-from shipway.publish.web import download, is_loopback
+from shipway.pipeline.addresses import folder_named, is_folder, is_web
+from shipway.pipeline.kinds import FOLDER_LOCK
+from shipway.publish import static_pages
+from shipway.publish.destination import (
+    Address,
+    Destination,
+    DuplicateError,
+    Listed,
+    Presence,
+    Upload,
+    require_writable,
+)
+from shipway.publish.simple_index import Listing, distributions_of, parse_page, project_and_version
+from shipway.publish.static_pages import PAGE
+from shipway.publish.web import download, is_loopback, is_served
 
-_EMPTY_PAGE = """<!DOCTYPE html>
-<html><head><meta charset="utf-8"><meta name="pypi:repository-version" content="1.0"><title>{}</title></head><body>
-</body></html>
-"""
-
-
-def core_metadata(upload: Upload) -> bytes | None:
-    """A wheel's METADATA, which installers can read without the wheel."""
-    if upload.kind != "wheel":
-        return None
-    with zipfile.ZipFile(upload.file) as wheel:
-        return wheel.read(next(name for name in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)))
-
-
-def _requires_python(upload: Upload) -> str:
-    if metadata := core_metadata(upload):
-        return str(BytesHeaderParser().parsebytes(metadata).get("Requires-Python", ""))
-    described = read_sdist(upload.file).metadata
-    return "".join(described.core.get("requires-python", ())) if described else ""
+# A page on disk is read as if it were served from below this address. A relative link then keeps the whole prefix,
+# and one that starts with "/" keeps only the server.
+_SERVER = "http://static-index.invalid"
+_ON_DISK = f"{_SERVER}/on-disk/"
+_OTHER_PAGE_FORMATS = ("index.json", "index.v1_json", "index.v1_html", "index.htm")
 
 
-def _add_line(page: Path, line: str, title: str) -> None:
-    content = page.read_bytes() if page.exists() else _EMPTY_PAGE.format(title).encode()
-    end = found.start() if (found := re.search(rb"(?i)</body>", content)) else len(content)
-    with files.replacing(page) as partial:
-        partial.write_bytes(content[:end] + f"{line}<br>\n".encode() + content[end:])
+def locked(folder: Path, say: Say) -> AbstractContextManager[None]:
+    """Keep other runs out of a destination's folder. The lock file is in the folder, which other machines see too."""
+    return locks.holding(folder / FOLDER_LOCK, f"another run in {folder}", Log(Processes(), report=say))
 
 
-class StaticIndex:
+class StaticIndex(Destination):
     ecosystem: ClassVar[str] = "python"
-    lists_promptly: ClassVar[bool] = True
 
     @classmethod
     def at(cls, address: Address, say: Say) -> Self | None:
         return cls(address, say) if is_folder(address.upload) else None
 
     def __init__(self, address: Address, say: Say) -> None:
-        self._folder, self._say, self._elsewhere = folder_named(address.upload), say, address.files
+        self._folder = folder_named(address.upload)
+        self._say = say
+        self._address = address
+        self._served_at = f"{address.index.rstrip('/')}/" if address.index and is_web(address.index) else None
         self.address = self._folder.as_posix()
-        self.is_local = all(map(is_loopback, filter(None, (address.index, address.files))))
+
+    @property
+    def is_local(self) -> bool:
+        return all(map(is_loopback, filter(None, (self._served_at, self._address.files))))
+
+    @property
+    def index_url(self) -> str | None:
+        return self._address.index
 
     @property
     def links_elsewhere(self) -> bool:
-        return self._elsewhere is not None
+        """Return whether the pages link to files on another server, as the setting `files` asks."""
+        return self._address.files is not None
 
     def connect(self) -> None:
         require_writable(self._folder)
 
-    def _home(self, name: str) -> Path:
-        return self._folder / canonicalize_name(name)
+    def _page(self, project: str) -> Path:
+        return self._folder / canonicalize_name(project) / PAGE
 
-    def _listing(self, name: str) -> dict[str, Listed]:
-        page = self._home(name) / "index.html"
-        return parse_page(page.read_bytes(), page.resolve().as_uri()) if page.is_file() else {}
+    def _listing(self, project: str) -> Listing:
+        if not (page := self._page(project)).is_file():
+            return {}
+        url = _ON_DISK + page.resolve().as_uri().removeprefix("file://")
+        return parse_page(page.read_bytes(), url, str(page))
 
-    def _link(self, upload: Upload) -> str:
-        base = (self._elsewhere or ".").replace("{version}", quote(upload.version.partition("+")[0]))
-        return f"{base.rstrip('/')}/{quote(upload.file.name)}".removeprefix("./")
+    def _loose_files(self, project: str | None = None) -> Iterator[Path]:
+        """Yield the wheels and sdists in the folder and its subfolders, whether or not a page lists them."""
+        for file in sorted((*self._folder.glob("*"), *self._folder.glob("*/*"))):
+            owner, _ = project_and_version(file.name) or (None, None)
+            # A subfolder of another name is an index of its own, such as a variant's.
+            is_ours = file.parent == self._folder or canonicalize_name(file.parent.name) == owner
+            if owner and is_ours and (project is None or owner == canonicalize_name(project)):
+                yield file
 
-    def _hash_at(self, url: str) -> str | None:
-        """None if nothing is there."""
-        if is_folder(url):
-            return files.sha256(folder_named(url)) if folder_named(url).is_file() else None
+    def _locate(self, url: str) -> Path | str | None:
+        """Return the file on disk or the URL that a page's link leads to, or None if that cannot be told."""
+        path = urlsplit(url).path
+        if url.startswith(_ON_DISK):
+            return folder_named("file://" + url.removeprefix(_ON_DISK).partition("#")[0])
+        if url.startswith(_SERVER) and not self._served_at:
+            # The link starts at the server's root, which can be above the folder, or have a prefix that it lacks.
+            parts = unquote(path).strip("/").split("/")
+            roots = (self._folder, *self._folder.resolve().parents[:2])
+            places = (root.joinpath(*parts[start:]) for start in range(max(len(parts) - 1, 1)) for root in roots)
+            return next(filter(Path.is_file, places), None)
+        url = urljoin(self._served_at, path) if self._served_at and url.startswith(_SERVER) else url
+        if self._served_at and url.startswith(self._served_at):
+            return self._folder / unquote(urlsplit(url.removeprefix(self._served_at)).path)
+        return folder_named(url) if is_folder(url) else url
+
+    def _hash_at(self, place: Path | str) -> str | None:
+        """Return the SHA-256 of the file at a path or URL, or None if nothing is there."""
+        if isinstance(place, Path):
+            return files.sha256(place) if place.is_file() else None
         with tempfile.TemporaryDirectory() as scratch:
-            return files.sha256(Path(scratch, "file")) if download(url, Path(scratch, "file"), self._say) else None
+            return files.sha256(Path(scratch, "file")) if download(place, Path(scratch, "file"), self._say) else None
+
+    def published(self, project: str) -> list[Listed]:
+        if self._page(project).is_file():
+            return distributions_of(project, self._listing(project).values())
+        named = ((file, project_and_version(file.name)) for file in self._loose_files(project))
+        return [Listed(file.name, found[1], file.resolve().as_uri()) for file, found in named if found]
+
+    def download(self, listed: Listed, file: Path) -> None:
+        place = self._locate(listed.url)
+        if isinstance(place, Path) and place.is_file():
+            files.copy(place, file)
+        elif not (isinstance(place, str) and download(place, file, self._say)):
+            raise PublishError(f"{self.address} lists {listed.name}, and its link leads to no file")
 
     def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
         return {upload: self._presence(upload) for upload in uploads}
 
     def _presence(self, upload: Upload) -> Presence:
-        listed = self._listing(upload.name).get(upload.file.name.lower())
-        stated = listed.digests.get("sha256") if listed else None
-        if listed and stated and not is_folder(listed.url):
-            held: str | None = stated
-        else:
-            held = self._hash_at(
-                listed.url if listed else (self._home(upload.name) / upload.file.name).resolve().as_uri()
-            )
-        if {stated, held} - {None, upload.sha256}:
+        name = upload.file.name.lower()
+        hashes = {files.sha256(file) for file in self._loose_files(upload.name) if file.name.lower() == name}
+        served = None
+        if listed := self._listing(upload.name).get(name):
+            stated, place = listed.digests.get("sha256"), self._locate(listed.url)
+            if stated and isinstance(place, str):
+                served = stated if is_served(place, self._say) else None
+            elif place:
+                served = self._hash_at(place)
+            # A link that shows neither a hash nor a file may still have been released with other bytes.
+            hashes |= {stated or served or "unknown", *filter(None, [served])}
+        if hashes - {upload.sha256}:
             return Presence.DIFFERENT
-        return Presence.SAME if listed and held else Presence.ABSENT
+        return Presence.SAME if served else Presence.ABSENT
 
     def objections(self, pending: list[Upload]) -> list[str]:
-        return []
+        return [objection for upload in pending for objection in self._objections(upload)]
+
+    def _objections(self, upload: Upload) -> Iterator[str]:
+        page = self._page(upload.name)
+        if other := next((name for name in _OTHER_PAGE_FORMATS if page.with_name(name).exists()), None):
+            yield (
+                f"{page.with_name(other)} was written by another tool. shipway adds only to {PAGE}, so installers "
+                "that read the other page would miss this release. Remove that page, or publish with that tool"
+            )
+        if listed := self._listing(upload.name).get(upload.file.name.lower()):
+            if not (self.links_elsewhere or isinstance(self._locate(listed.url), Path)):
+                yield f'{page} lists {listed.name}, and shipway finds no file at that link. Set "index" to its URL'
+        elif static_pages.has_base(page) and not (self._served_at or self.links_elsewhere):
+            yield f'{page} has a <base href>, so a new link needs a whole URL. Set "index" to the URL of the folder'
+
+    def link_to(self, upload: Upload) -> str:
+        """Return the URL, without its hash, under which the project's page will list a file."""
+        if self._address.files:
+            base = self._address.files.replace("{version}", quote(upload.version.partition("+")[0]))
+            return f"{base.rstrip('/')}/{quote(upload.file.name)}"
+        page = self._page(upload.name)
+        base = f"{self._served_at}{page.parent.name}/" if static_pages.has_base(page) else ""
+        return base + quote(upload.file.name)
 
     def why_not_served(self, upload: Upload, may_come: bool) -> str | None:
-        """For a file that lives elsewhere. `may_come` says that this release will yet put it there."""
-        url = self._link(upload)
+        """Return what is wrong with a file that lives elsewhere. With `may_come`, this run will yet put it there."""
+        url = self.link_to(upload)
         held = self._hash_at(url)
         if held == upload.sha256 or (held is None and may_come):
             return None
@@ -123,59 +186,63 @@ class StaticIndex:
         return f"{self.address} would list {secrets.shown_address(url)}, which {cause}"
 
     def upload(self, upload: Upload) -> None:
-        home, link, metadata = self._home(upload.name), self._link(upload), core_metadata(upload)
-        metadata_hash = hashlib.sha256(metadata).hexdigest() if metadata else None
-        with cache.locked(f"another run in {self._folder.resolve()}", Log(Processes(), report=self._say)):
+        if self.links_elsewhere and (fault := self.why_not_served(upload, may_come=False)):
+            raise PublishError(fault)
+        with locked(self._folder, self._say):
             if self._presence(upload) != Presence.ABSENT:
                 raise DuplicateError(f"{self.address} has that file already")
-            if not self.links_elsewhere:
-                self._store(upload, metadata)
-            elif fault := self.why_not_served(upload, may_come=False):
-                raise PublishError(fault)
-            elif metadata and self._hash_at(f"{link}.metadata") != metadata_hash:
-                metadata_hash = None
-            attributes = {"href": f"{link}#sha256={upload.sha256}", "data-requires-python": _requires_python(upload)}
-            if metadata_hash:
-                attributes |= dict.fromkeys(
-                    ("data-core-metadata", "data-dist-info-metadata"), f"sha256={metadata_hash}"
-                )
-            stated = " ".join(f'{name}="{html.escape(value)}"' for name, value in attributes.items() if value)
-            # The project's page exists before the root links to it, and gets the file last, which ends the upload.
-            if not (home / "index.html").exists():
-                files.write_text(home / "index.html", _EMPTY_PAGE.format(f"Links for {home.name}"))
-            root = self._folder / "index.html"
-            if not (root.exists() and re.search(rf'href="(\./)?{home.name}/?"'.encode(), root.read_bytes())):
-                _add_line(root, f'<a href="{home.name}/">{home.name}</a>', "Simple index")
-            if upload.file.name.lower() not in self._listing(upload.name):
-                _add_line(home / "index.html", f"<a {stated}>{html.escape(upload.file.name)}</a>", "")
+            listed = self._listing(upload.name).get(upload.file.name.lower())
+            self._create_pages(upload.name, leaving_out=upload.file.name)
+            metadata_hash = self._store(upload, listed)
+            # The link comes last, so that an interrupted run leaves no link to a missing file.
+            if not listed:
+                attributes = {
+                    "href": f"{self.link_to(upload)}#sha256={upload.sha256}",
+                    "data-requires-python": static_pages.requires_python(upload.file),
+                    **dict.fromkeys(("data-core-metadata", "data-dist-info-metadata"), metadata_hash),
+                }
+                static_pages.add_links(self._page(upload.name), [static_pages.link(upload.file.name, attributes)])
 
-    def _store(self, upload: Upload, metadata: bytes | None) -> None:
-        target = self._home(upload.name) / upload.file.name
+    def _store(self, upload: Upload, listed: Listed | None) -> str:
+        """Put a file and its metadata where its link leads, and return the metadata's hash as a page states it."""
+        metadata = static_pages.core_metadata(upload.file)
+        digest = hashlib.sha256(metadata).hexdigest() if metadata else None
+        if self.links_elsewhere:
+            return f"sha256={digest}" if digest and self._hash_at(f"{self.link_to(upload)}.metadata") == digest else ""
+        linked = self._locate(listed.url) if listed else None
+        target = linked if isinstance(linked, Path) else self._page(upload.name).with_name(upload.file.name)
         if metadata:
             with files.replacing(target.with_name(f"{target.name}.metadata")) as partial:
                 partial.write_bytes(metadata)
         files.copy(upload.file, target)
+        return f"sha256={digest}" if digest else ""
 
-    def fetch_previous(self, upload: Upload, folder: Path) -> None:
-        wheels = wheels_by_version(self._listing(upload.name))
-        version = previous_python_version(upload.version, wheels)
-        for name, listed in wheels[version].items() if version else ():
-            if is_folder(listed.url):
-                files.copy(folder_named(listed.url), folder / name)
-            elif not download(listed.url, folder / name, self._say):
-                raise PublishError(f"{self.address} lists {name}, of the previous release, which is not served")
+    def _create_pages(self, project: str, leaving_out: str = "") -> None:
+        """Create the project's page and the root page. Each lists what a server's own listing of the folder showed."""
+        page, root = self._page(project), self._folder / PAGE
+        if not page.exists():
+            found = (file for file in self._loose_files(project) if file.name != leaving_out)
+            static_pages.add_links(page, _links_to(found, page), f"Links for {page.parent.name}")
+        if not root.exists():
+            folders = sorted(path.name for path in self._folder.glob("[!.]*") if path.is_dir())
+            links = [static_pages.link(name, {"href": f"{quote(name)}/"}) for name in folders]
+            beside = (file for file in self._loose_files() if file.parent == self._folder)
+            static_pages.add_links(root, [*links, *_links_to(beside, root)], "Simple index")
+        elif not re.search(rf"""href=["']([^"']*/)?{page.parent.name}(/|/{PAGE})?["']""".encode(), root.read_bytes()):
+            static_pages.add_links(root, [static_pages.link(page.parent.name, {"href": f"{page.parent.name}/"})])
 
-    def count(self, name: str, version: str) -> int:
-        return len(wheels_by_version(self._listing(name)).get(Version(version), ()))
+    def yank(self, project: str, packages: list[Listed], reason: str | None, dry_run: bool) -> None:
+        self.connect()
+        if not dry_run:
+            with locked(self._folder, self._say):
+                self._create_pages(project)
+                static_pages.set_yanked(self._page(project), [package.name for package in packages], reason)
 
-    def is_new(self, upload: Upload) -> bool:
-        return False
 
-    def lists(self, upload: Upload) -> bool:
-        return True
-
-    def takes(self, upload: Upload) -> bool:
-        return True
+def _links_to(found: Iterator[Path], page: Path) -> Iterator[str]:
+    for file in found:
+        relative = Path(os.path.relpath(file, page.parent)).as_posix()
+        yield static_pages.link(file.name, {"href": f"{quote(relative)}#sha256={files.sha256(file)}"})
 
 
 DESTINATION: type[Destination] = StaticIndex

@@ -1,7 +1,7 @@
 """Upload and verify. The destinations are asked what they have, so running again finishes any interrupted job."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 
 from shipway.errors import PublishError, UsageError
@@ -26,8 +26,10 @@ def _conflict(upload: Upload, destination: Destination) -> str:
     )
 
 
-def _ask_destinations(routes: Mapping[Upload, Destination]) -> tuple[dict[Upload, Presence], list[str]]:
-    """Also returns why the release cannot go up."""
+def _ask_destinations(
+    routes: Mapping[Upload, Destination], unchanged: Collection[Upload]
+) -> tuple[dict[Upload, Presence], list[str]]:
+    """Return what the destinations hold of each upload, and the reasons for which the release cannot go up."""
     presence: dict[Upload, Presence] = {}
     faults = []
     for destination in dict.fromkeys(routes.values()):
@@ -38,7 +40,11 @@ def _ask_destinations(routes: Mapping[Upload, Destination]) -> tuple[dict[Upload
         except (PublishError, UsageError) as error:
             faults.append(str(error))
             continue
-        faults += [_conflict(upload, destination) for upload in uploads if presence[upload] == Presence.DIFFERENT]
+        faults += [
+            _conflict(upload, destination)
+            for upload in uploads
+            if presence[upload] == Presence.DIFFERENT and upload not in unchanged
+        ]
         faults += destination.objections([upload for upload in uploads if presence[upload] == Presence.ABSENT])
     return presence, faults
 
@@ -50,11 +56,16 @@ class Publication:
         self.receipt, self._routes, self._say = receipt, receipt.routes, say
         self._patience = 0.0
 
-    def preflight(self, pending: State = State.WOULD_UPLOAD) -> list[Upload]:
-        """Returns what is still to be sent, in its order."""
+    def preflight(self, pending: State = State.WOULD_UPLOAD, unchanged: Collection[Upload] = ()) -> list[Upload]:
+        """Ask the destinations what they have, and return what is still to be sent, in its order.
+
+        `unchanged` are the files of projects that are published from the same sources. Their published bytes stand.
+        """
         attempts = self.receipt.earlier_attempts()
-        presence, faults = _ask_destinations(self._routes)
-        if disproved := [upload for upload in attempts if presence.get(upload) == Presence.DIFFERENT]:
+        presence, faults = _ask_destinations(self._routes, unchanged)
+        if disproved := [
+            upload for upload in attempts if presence.get(upload) == Presence.DIFFERENT and upload not in unchanged
+        ]:
             self.receipt.record(
                 dict.fromkeys(self._routes, State.WAITING) | attempts | dict.fromkeys(disproved, State.WAITING)
             )
@@ -64,6 +75,8 @@ class Publication:
         for upload in in_order(list(self._routes), new, self._routes):
             if presence[upload] == Presence.SAME:
                 states[upload] = State.THERE
+            elif presence[upload] == Presence.DIFFERENT:
+                states[upload] = State.UNCHANGED
             elif not self._routes[upload].takes(upload):
                 states[upload] = State.NOT_TAKEN
             else:

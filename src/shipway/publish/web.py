@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import requests
@@ -18,7 +18,7 @@ from urllib3.util import Retry
 from shipway.errors import PublishError
 from shipway.files import with_path_in_errors
 from shipway.host.progress import Say
-from shipway.publish.destination import DoubtfulReplyError
+from shipway.publish.destination import Destination, DoubtfulReplyError, DuplicateError, Presence, Upload
 from shipway.secrets import redact
 
 T = TypeVar("T")
@@ -122,6 +122,16 @@ def download(url: str, file: Path, say: Say, headers: Mapping[str, str] | None =
     return with_retries(get, f"reading {url}", say)
 
 
+def is_served(url: str, say: Say, session: requests.Session | None = None, auth: Any = None) -> bool:
+    """Return False if a link is dead. Only the reply's headers are read, and many servers refuse a HEAD request."""
+
+    def get() -> bool:
+        with (session or session_for(url)).get(url, auth=auth, timeout=TIMEOUT, stream=True) as response:
+            return response.status_code not in (404, 410)
+
+    return with_retries(get, f"reading {url}", say)
+
+
 def _host(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2]
 
@@ -141,6 +151,13 @@ def _retry_after(response: requests.Response) -> float:
         return 0
 
 
+def _seconds_until_reset(response: requests.Response) -> float:
+    """Return how long a used-up rate limit lasts, going by GitHub's headers, or 0."""
+    reset = response.headers.get("x-ratelimit-reset", "")
+    is_used_up = response.headers.get("x-ratelimit-remaining") == "0" and reset.isdigit()
+    return max(int(reset) - time.time(), 1) if is_used_up else 0
+
+
 def _sign_in_page(response: requests.Response, credentials: str) -> PublishError:
     return PublishError(f"{own_words(response)}. That is a sign-in page: check the address, and {credentials}")
 
@@ -153,9 +170,12 @@ def raise_for(response: requests.Response, credentials: str) -> None:
         raise PublishError(
             f"{own_words(response)}. It sends us to {target}: use the new address, or check {credentials}"
         )
-    if status in _TURNED_AWAY or status >= 500:
-        arrived = status not in _TURNED_AWAY
-        raise TransientError(own_words(response), may_have_arrived=arrived, retry_after=_retry_after(response))
+    # GitHub answers 403 when a rate limit is reached.
+    is_rate_limit = status == 403 and ("retry-after" in response.headers or _seconds_until_reset(response) > 0)
+    if status in _TURNED_AWAY or status >= 500 or is_rate_limit:
+        arrived = status >= 500 and status not in _TURNED_AWAY
+        pause = _retry_after(response) or _seconds_until_reset(response)
+        raise TransientError(own_words(response), may_have_arrived=arrived, retry_after=pause)
     if status in (401, 403):
         raise PublishError(
             f"{own_words(response)}. Either the credentials are wrong, or they do not allow this. Check {credentials}"
@@ -173,3 +193,17 @@ def raise_unless_accepted(response: requests.Response, credentials: str) -> None
         if _SIGN_IN.search(response.text):
             raise _sign_in_page(response, credentials)
         raise DoubtfulReplyError(f"{own_words(response)}. That is a web page, not an index's reply")
+
+
+def refuse_to_replace(destination: Destination, upload: Upload) -> None:
+    """Raise DuplicateError if a server has got a file of this name since preflight.
+
+    Some servers, such as a volatile devpi index, silently replace a file when it is uploaded again.
+    """
+    try:
+        is_absent = destination.presence([upload])[upload] == Presence.ABSENT
+    except TransientError as error:
+        # The read was retried already, and nothing has been sent.
+        raise PublishError(str(error)) from None
+    if not is_absent:
+        raise DuplicateError(f"{destination.address} has that file already")

@@ -2,7 +2,7 @@
 
 import posixpath
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -26,7 +26,7 @@ from shipway.release import output
 from shipway.release.cell_builder import CellBuilder, cell_builder
 from shipway.release.cell_result import Built, paths_of, recording, with_earlier_failures
 from shipway.release.collecting import read_builds, why_not_same_release
-from shipway.release.manifest import CellRecord, FileRecord, Manifest, StoredPlan
+from shipway.release.manifest import PUBLISHED, CellRecord, FileRecord, Manifest, StoredPlan
 from shipway.release.scheduler import Task, run_tasks
 from shipway.release.spec_record import SpecRecord
 from shipway.rules.gate import Outcome
@@ -52,8 +52,8 @@ class Options:
     """Whether a failed cell's tree stays."""
 
 
-def select(plan: Plan, options: Options) -> list[Cell]:
-    """The cells that the options name, and all that these need."""
+def select(plan: Plan, options: Options, published: Collection[str] = ()) -> list[Cell]:
+    """Return the cells that the options name and all that these need, but for those that are `published`."""
     for what, given, known in (
         ("cell", options.cells, [cell.id for cell in plan.cells]),
         ("variant", options.variants, list(plan.release.settings.variants)),
@@ -67,27 +67,46 @@ def select(plan: Plan, options: Options) -> list[Cell]:
         reasons = "".join(f"\n  skipped {s.variant} {s.platform}: {s.reason}" for s in plan.skipped)
         raise NothingToDoError(f"nothing to build: no cell of the plan is selected{reasons}")
     given_elsewhere = {cell.id for cell in plan.cells if options.inputs and cell.builds_code}
+    wanted -= set(published)
     # A cell needs only cells that stand before it.
     for cell in reversed(plan.cells):
         if cell.id in wanted:
-            wanted |= set(cell.needs) - given_elsewhere
+            wanted |= set(cell.needs) - given_elsewhere - set(published)
     return [cell for cell in plan.cells if cell.id in wanted]
 
 
-def build(
-    pipeline: Pipeline, plan: Plan, sources: Sources, folder: Path, options: Options, progress: Progress
-) -> tuple[Manifest, Outcome]:
-    selected, earlier, release = select(plan, options), output.earlier_manifest(folder), plan.release
-    previous = read_previous(options.previous)
-    empty = Manifest(
+def empty_manifest(plan: Plan, sources: Sources) -> Manifest:
+    return Manifest(
         shipway=shipway.__version__,
-        configuration=release.configuration.name,
+        configuration=plan.release.configuration.name,
         source=sources.source,
-        pipeline=release.without_secrets(),
+        project_digest=sources.project_digest,
+        pipeline=plan.release.without_secrets(),
         plan=StoredPlan.of(plan),
         cells=[],
         files=[],
     )
+
+
+def build(
+    pipeline: Pipeline,
+    plan: Plan,
+    sources: Sources,
+    folder: Path,
+    options: Options,
+    progress: Progress,
+    published: Mapping[str, Built] | None = None,
+) -> tuple[Manifest, Outcome]:
+    """Build the selected cells into an output folder, and run the gate on it.
+
+    `published` are cells of an earlier release of this version. They join the folder without being built.
+    """
+    release, published = plan.release, dict(published or {})
+    earlier = output.earlier_manifest(folder)
+    previous = read_previous(options.previous)
+    empty = empty_manifest(plan, sources)
+    given = published | (read_builds(options.inputs, empty, "this checkout") if options.inputs else {})
+    selected = select(plan, options, [name for name, built in given.items() if built.record.builder == PUBLISHED])
     processes = Processes()
     if release.dotnet and (not options.cells or any(cell.is_packed_last for cell in selected)):
         # A version that NuGet cannot express is refused before anything is built.
@@ -96,14 +115,13 @@ def build(
             nuget_version(project_version(release, sources, log))
     if needed := disk_needed(release, selected):
         progress("build", needed, True)
-    given = read_builds(options.inputs, empty, "this checkout") if options.inputs else {}
     unsigned = release.settings.sign is not None and not options.sign
     with cell_builder(release, sources, options.use_cache, options.keep) as signing_builder:
         builder = signing_builder.without_signing() if unsigned else signing_builder
         run = _Run(pipeline, plan, builder, options.builder, folder, processes, progress, unsigned, given)
         tasks = {cell.id: Task(partial(run.cell, cell), cell.needs) for cell in selected}
-        done = run_tasks(tasks, processes, options.jobs)
-        cells = _in_plan_order(plan, _with_earlier_cells(earlier, empty, folder, done))
+        done = published | run_tasks(tasks, processes, options.jobs)
+        cells = in_plan_order(plan, _with_earlier_cells(earlier, empty, folder, done))
         manifest = recording(empty, cells)
         output.fill(folder, manifest, paths_of(cells))
     return output.run_gate(
@@ -130,13 +148,13 @@ def _with_earlier_cells(
         return done
     if earlier.altered_files(folder):
         return done
-    kept = {cell.id: Built.of(earlier, cell.id, folder) for cell in earlier.cells if cell.status == "built"}
+    kept = {cell.id: Built.of(earlier, cell.id, folder) for cell in earlier.new_cells()}
     changed = {name for name, built in done.items() if name not in kept or kept[name].hashes != built.hashes}
     still_valid = {c.id: kept[c.id] for c in manifest.plan.cells if c.id in kept and changed.isdisjoint(c.needs)}
     return still_valid | with_earlier_failures(earlier, done, manifest.pipeline.settings.chosen_trials)
 
 
-def _in_plan_order(plan: Plan, results: Mapping[str, Built]) -> list[Built]:
+def in_plan_order(plan: Plan, results: Mapping[str, Built]) -> list[Built]:
     """One for every cell. A cell that built the same file as an earlier one has failed."""
     cells = []
     makers: dict[str, str] = {}

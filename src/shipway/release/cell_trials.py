@@ -47,7 +47,7 @@ class TrialRun:
             is_for_python = cell.is_installed_by_pip or (with_sdists and cell.holds_sources)
             return cell.is_restored_by_dotnet or (is_for_python and not only_dotnet)
 
-        processes, cells = Processes(), filter(is_tried, self.manifest.built_cells())
+        processes, cells = Processes(), filter(is_tried, self.manifest.new_cells())
         tasks = {cell.id: Task(partial(self._cell, cell, processes)) for cell in cells}
         recorded = self.manifest.with_cells(run_tasks(tasks, processes, self.jobs))
         recorded.save(self.folder)

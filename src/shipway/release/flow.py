@@ -1,23 +1,22 @@
 """Each command's way from a pipeline or a folder to its result, and the exit status that this earns."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from shipway import secrets
 from shipway.errors import BuildError, UsageError
 from shipway.host.progress import Progress, Say
 from shipway.inspect.previous import read_previous
-from shipway.pipeline.indexes import IndexLimits, index_limits
+from shipway.pipeline.indexes import IndexLimits, check_stated_addresses, index_limits
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.nightly import as_nightly
 from shipway.pipeline.planning import expand
 from shipway.pipeline.versions import check_tag
-from shipway.publish.parts import Part
 from shipway.publish.receipt import Receipt, upload_state
 from shipway.publish.routing import Overrides, find_destinations
 from shipway.release import build_run, collecting, nightly, output
+from shipway.release.additions import Addition
 from shipway.release.build_run import Options
 from shipway.release.cell_trials import TrialRun
 from shipway.release.manifest import Manifest, read_manifest
@@ -136,8 +135,12 @@ def smoke(
         report = _report(folder, manifest, None, (), {})
     if manifest.failed_smoke_tests() or (only_dotnet and manifest.trial_errors()):
         return Result(manifest, FAILED, None, report)
-    ran = only_dotnet or any(
-        r.status != "not run" and (r.gpu or not only_gpu) for cell in manifest.cells for r in cell.smoke
+    # The packages that are added to a release can all be ones without a test of this kind.
+    only_adds = manifest.published_files() and not any(r.gpu for cell in manifest.cells for r in cell.smoke)
+    ran = (
+        only_dotnet
+        or (only_gpu and only_adds)
+        or any(r.status != "not run" and (r.gpu or not only_gpu) for cell in manifest.cells for r in cell.smoke)
     )
     return Result(manifest, PASSED if ran else NOTHING_DONE, None, report)
 
@@ -156,24 +159,8 @@ def _prebuilt(pipeline: Pipeline, folder: Path, say: Say) -> Manifest:
     return manifest
 
 
-def publish(
-    folder: Path, overrides: Overrides, tag: str, dry_run: bool, wait: float, say: Say, parts: Collection[Part] = ()
-) -> Receipt:
-    from shipway.release.publishing import Publishing
-
-    read_manifest(folder)
-    with output.locked(folder, say):
-        manifest, parts = read_manifest(folder), parts or tuple(Part)
-        release = manifest.pipeline
-        secrets.reserve_for_signing(release.settings.signing_secrets)
-        if tag:
-            check_tag(tag, release.settings.ci.tags, manifest.version)
-        destinations = find_destinations(release, overrides, say, folders_only=Part.UPLOADS not in parts)
-        return Publishing(manifest, folder, destinations, say, wait, tag, parts).run(dry_run)
-
-
-def nightly_is_published(pipeline: Pipeline, overrides: Overrides, say: Say) -> bool:
-    found = nightly.is_published(pipeline.release, find_destinations(pipeline.release, overrides, say), say)
+def nightly_is_published(pipeline: Pipeline, overrides: Overrides, folder: Path, say: Say) -> bool:
+    found = nightly.is_published(pipeline, folder, find_destinations(pipeline.release, overrides, say), say)
     if found:
         say(f"nothing to do: the nightly {pipeline.release.nightly_version()} is there already")
     return found
@@ -192,8 +179,12 @@ class WholeRelease:
     prebuilt: bool
     progress: Progress
     say: Say
+    addition: Addition | None = None
+    """Set under --only-missing."""
+    tag: str = ""
 
     def rehearse(self) -> Result:
+        check_stated_addresses(self.pipeline.release)
         with self._locked_folder() as sources:
             manifest, gate = self._packages(sources)
             required, receipt = [cell.id for cell in manifest.cells] if self.options.strict else [], None
@@ -205,8 +196,11 @@ class WholeRelease:
     def publish(self, overrides: Overrides, wait: float) -> Result:
         from shipway.release.publishing import Publishing
 
-        destinations = find_destinations(self.pipeline.release, overrides, self.say)
-        destinations.require(expand(self.pipeline.release).cells)
+        destinations = find_destinations(self.pipeline.release, overrides, self.say, tag=self.tag)
+        cells = expand(self.pipeline.release).cells
+        destinations.require(cells)
+        if not self.prebuilt:
+            destinations.probe(cells)
         with self._locked_folder() as sources:
             begun = self._upload_has_begun(sources)
             manifest, gate = self._packages(None if begun else sources)
@@ -218,7 +212,10 @@ class WholeRelease:
             result = _concluded(manifest, gate, self.folder, everything)
             if result.status != PASSED:
                 return result
-            return replace(result, receipt=Publishing(manifest, self.folder, destinations, self.say, wait).run(False))
+            if self.tag:
+                check_tag(self.tag, self.pipeline.release.settings.ci.tags, manifest.version)
+            publishing = Publishing(manifest, self.folder, destinations, self.say, wait, self.tag)
+            return replace(result, receipt=publishing.run(dry_run=False))
 
     def _rehearsed(self, manifest: Manifest, limits: dict[str, IndexLimits]) -> tuple[Manifest, Receipt]:
         from shipway.release.rehearsal import rehearse
@@ -240,7 +237,9 @@ class WholeRelease:
         if sources is None:
             return _prebuilt(self.pipeline, self.folder, self.say), None
         plan = expand(self.pipeline.release)
-        return build_run.build(self.pipeline, plan, sources, self.folder, self.options, self.progress)
+        with ExitStack() as stack:
+            published = stack.enter_context(self.addition.downloaded(self.folder, self.say)) if self.addition else {}
+            return build_run.build(self.pipeline, plan, sources, self.folder, self.options, self.progress, published)
 
     def _upload_has_begun(self, sources: Sources | None) -> bool:
         """Whether the folder holds this very release, of which a destination may have files already."""

@@ -1,31 +1,59 @@
-"""What users type to install each variant."""
+"""The `pip install` lines that users will type, one for each variant."""
 
-from twine.utils import TEST_REPOSITORY
+import re
+import shlex
+from collections.abc import Mapping
 
-from shipway.pipeline.indexes import folder_named, is_folder, is_pypi, stated_destinations
+from twine.utils import DEFAULT_REPOSITORY, TEST_REPOSITORY
+
+from shipway.pipeline.addresses import folder_named, is_folder, usual_index
+from shipway.pipeline.indexes import stated_destinations
 from shipway.pipeline.model.publishing import PythonIndex
-from shipway.publish.python_index import usual_index
+from shipway.publish.destination import Destination, Upload
 from shipway.release.manifest import Manifest
 
 
-def install_lines(manifest: Manifest) -> list[str]:
-    (publish, by_variant), lines = stated_destinations(manifest.pipeline), []
-    wheels = {record.cell: record.name for record in manifest.files if record.kind == "wheel"}
-    for cell in manifest.expanded().cells:
-        if cell.id in wheels:
-            index = _address(by_variant.get(str(cell.variant)) or publish.pypi)
-            option = f' --extra-index-url "{index}"' if index else ""
-            lines.append(f'pip install "{cell.name}=={wheels[cell.id].split("-")[1]}"{option}')
-    return list(dict.fromkeys(lines))
+def install_lines(manifest: Manifest, routes: Mapping[Upload, Destination] | None = None) -> list[str]:
+    """Return the lines for the wheels of an output folder. `routes` has the real destinations, once they are known."""
+    publish, by_variant = stated_destinations(manifest.pipeline)
+    known = {upload.cell: destination.index_url for upload, destination in (routes or {}).items()}
+    versions = {record.cell: record.name.split("-")[1] for record in manifest.files if record.kind == "wheel"}
+    offers = dict.fromkeys(
+        (
+            cell.name,
+            versions[cell.id],
+            _extra_index(known.get(cell.id), by_variant.get(str(cell.variant)) or publish.pypi),
+        )
+        for cell in manifest.expanded().cells
+        if cell.id in versions
+    )
+    lines = []
+    for name, version, index in offers:
+        # To pip, ==1.0 also matches 1.0+cu129, and it prefers that.
+        is_outranked = any(
+            (other, where) in ((name, index), (name, None)) and labelled.startswith(f"{version}+")
+            for other, labelled, where in offers
+        )
+        option = f" --extra-index-url {_quoted(index)}" if index else ""
+        lines.append(f"pip install {_quoted(name + ('===' if is_outranked else '==') + version)}{option}")
+    return lines
 
 
-def _address(index: PythonIndex | None) -> str | None:
-    """None for the one that pip asks anyway."""
-    if index is None or index.index:
-        return index.index if index else None
-    if is_folder(index.repository):
-        return f"ADDRESS-OF/{folder_named(index.repository).name}"
-    url = TEST_REPOSITORY if index.repository == "testpypi" else index.repository
-    if is_pypi(url) and url != TEST_REPOSITORY:
-        return None
-    return usual_index(url).geturl() if "://" in url else f"ADDRESS-OF/{url}"
+def _quoted(word: str) -> str:
+    """Quote a word with double quotes, which every shell reads, unless a POSIX shell would expand it inside them."""
+    return shlex.quote(word) if re.search(r'["$`!\\]', word) else f'"{word}"'
+
+
+def _extra_index(known: str | None, stated: PythonIndex | None) -> str | None:
+    """Return the index to name beside pip's default, or None if the default has the package."""
+    url = known or (_index_of(stated) if stated else None)
+    return None if url == usual_index(DEFAULT_REPOSITORY) else url
+
+
+def _index_of(stated: PythonIndex) -> str:
+    if stated.index:
+        return stated.index
+    if is_folder(stated.repository):
+        return f"ADDRESS-OF/{folder_named(stated.repository).name}"
+    url = {"pypi": DEFAULT_REPOSITORY, "testpypi": TEST_REPOSITORY}.get(stated.repository, stated.repository)
+    return usual_index(url) if "://" in url else f"ADDRESS-OF/{url}"

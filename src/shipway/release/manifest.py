@@ -34,6 +34,8 @@ from shipway.secrets import redact
 from shipway.smoke.results import SDIST_BUILD, Redacted, SmokeResult
 from shipway.sources.record import Source
 
+PUBLISHED = "published"
+"""Stands in place of a builder's name, for a cell that an earlier run published and that was not built again."""
 R = TypeVar("R", SmokeResult, Trial)
 _JSON_NAMES = ConfigDict(serialize_by_alias=True, alias_generator=lambda name: name.rstrip("_"))
 
@@ -196,6 +198,8 @@ class Manifest(BaseModel):
     configuration: str
     complete: bool = False
     source: Source
+    project_digest: str | None = None
+    """A digest of the sources without the pipeline and the workflows. `--only-missing` compares it."""
     pipeline: Release
     plan: StoredPlan
     cells: list[CellRecord]
@@ -217,8 +221,17 @@ class Manifest(BaseModel):
         return [(cell.id, result) for cell in self.cells for result in cell.smoke_tests if result.status == "failed"]
 
     def built_cells(self) -> list[Cell]:
-        built = {record.id for record in self.cells if record.status == "built"}
-        return [cell for cell in self.expanded().cells if cell.id in built]
+        """Return the cells that have a package in the folder."""
+        with_files = {record.cell for record in self.files}
+        return [cell for cell in self.expanded().cells if cell.id in with_files]
+
+    def new_cells(self) -> list[Cell]:
+        """Return the built cells that are still to be tested and published."""
+        return [cell for cell in self.built_cells() if self.cell(cell.id).builder != PUBLISHED]
+
+    def published_files(self) -> set[str]:
+        """Return the names of the files that an earlier run published, in a folder that adds to a release."""
+        return {record.name for record in self.files if record.builder == PUBLISHED}
 
     def judged_trials(self) -> Outcome:
         """Return the recorded trials' findings, with the waivers that hold today."""

@@ -1,30 +1,45 @@
 """Turn a pipeline into that of its nightly, and find out whether that is published already."""
 
-from collections import Counter
+import re
+import tempfile
+import zipfile
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from shipway.builders.metadata import project_version
 from shipway.errors import PublishError, UsageError
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Say
-from shipway.pipeline.kinds import kind_named
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.kinds import REVISION
 from shipway.pipeline.loading import Pipeline, Release
 from shipway.pipeline.nightly import NightlyVersions, as_nightly, nuget_nightly, python_nightly
-from shipway.pipeline.nuget_ids import own_versions
 from shipway.pipeline.planning import expand
-from shipway.pipeline.versions import NUGET_SNAPSHOT, with_label
+from shipway.pipeline.versions import NUGET_SNAPSHOT
 from shipway.publish.routing import Destinations
+from shipway.release.preflight import UNCOMMITTED_NIGHTLY
+from shipway.release.published import PublishedPackage, find_published, missing_cells, package_version
 from shipway.sources import history
 from shipway.sources.staging import read_sources
 
 
 def nightly_of(pipeline: Pipeline, output: Path, say: Say) -> Pipeline:
+    """Return the pipeline with the development versions of the commit that is checked out."""
     release, sources = pipeline.release, read_sources(pipeline, output)
     if sources.source.revision is None:
         raise UsageError(f"a nightly's version comes from its commit, and {pipeline.project_folder} has none")
-    stamp, prefix = f"{history.committed_at(sources.root):%Y%m%d%H%M%S}", release.settings.ci.tags.removesuffix("*")
-    tagged = [tag.removeprefix(prefix) for tag in history.tags_of(sources.root) if tag.startswith(prefix)]
+    if history.is_shallow(sources.root):
+        raise UsageError(
+            f"a nightly's version comes from the history and its tags, and {sources.root} is a shallow clone. "
+            "Run `git fetch --unshallow --tags`"
+        )
+    stamp = f"{history.ordered_commit_time(sources.root):%Y%m%d%H%M%S}"
+    prefix = release.settings.ci.tags.removesuffix("*")
+    # A later tag, or one on another branch, would lift an old commit's nightly above those of newer commits.
+    earlier_tags = history.tags_of(sources.root, "--merged=HEAD")
+    tagged = [tag.removeprefix(prefix) for tag in earlier_tags if tag.startswith(prefix)]
     versions, log = {}, Log(Processes(), report=say)
     for variant in (None, *release.projects):
         stated = project_version(release.of_variant(variant), sources.at(release.folder_of(variant)), log)
@@ -32,28 +47,45 @@ def nightly_of(pipeline: Pipeline, output: Path, say: Say) -> Pipeline:
         released = [stated] if variant else tagged
         derive = python_nightly if release.has_python else nuget_nightly
         versions[release.project_of(variant).name] = derive(stated.removesuffix(NUGET_SNAPSHOT), released, stamp)
-    return replace(pipeline, release=as_nightly(release, NightlyVersions(stamp, versions)))
+    variants = release.settings.variants if release.has_python else ()
+    wheels = {release.distribution_name(variant): versions[release.project_of(variant).name] for variant in variants}
+    nightly = NightlyVersions(stamp, versions, sources.source.revision, wheels)
+    return replace(pipeline, release=as_nightly(release, nightly))
 
 
-def is_published(release: Release, destinations: Destinations, say: Say) -> bool:
-    """Whether every destination lists as many files of this nightly as the plan has for it."""
-    wanted = Counter(
-        (
-            destinations.for_kind(cell.kind, cell.variant),
-            cell.name,
-            _version(release, cell.kind, cell.name, cell.variant),
-        )
-        for cell in expand(release).cells
-        if kind_named(cell.kind).ecosystem
-    )
+def is_published(pipeline: Pipeline, output: Path, destinations: Destinations, say: Say) -> bool:
+    """Return whether the destinations have every package of this nightly. Raise if it could not be published."""
+    release = pipeline.release
+    if read_sources(pipeline, output).source.dirty:
+        raise PublishError(UNCOMMITTED_NIGHTLY)
+    plan = expand(release)
     try:
-        return all(target.count(name, version) >= count for (target, name, version), count in wanted.items())
+        found = find_published(plan, destinations, partial(_version, release))
+        revision = _revision_of(next(iter(found.values()))) if found else None
     except PublishError as error:
         say(f"warning: whether this nightly is there already is unknown: {error}")
         return False
+    if release.nightly and revision not in (None, release.nightly.revision):
+        raise PublishError(
+            f"the nightly {release.nightly_version()} was published from the commit {revision}, which was made in the "
+            "same second as this one. Make a new commit, so that these sources get a version of their own"
+        )
+    return not missing_cells(plan, found)
 
 
-def _version(release: Release, kind: str, name: str, variant: str | None) -> str:
-    if kind_named(kind).ecosystem == "nuget":
-        return own_versions(release).get(name.lower()) or release.as_nuget_version(str(release.nightly_version()))
-    return with_label(str(release.nightly_version(variant)), release.settings.variants[str(variant)].local)
+def _revision_of(published: PublishedPackage) -> str | None:
+    """Return the commit that a published nightly names, in a wheel's revision.txt or a NuGet package's nuspec."""
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        suppress(zipfile.BadZipFile),
+        zipfile.ZipFile(published.fetch(Path(scratch))) as package,
+    ):
+        for name in package.namelist():
+            if name.endswith((f".dist-info/{REVISION}", ".nuspec")):
+                found = re.search(rb'(?:^|commit=")([0-9a-f]{40,64})', package.read(name))
+                return found[1].decode() if found else None
+    return None
+
+
+def _version(release: Release, cell: Cell) -> str:
+    return package_version(release, cell, str(release.nightly_version(cell.variant)))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from shipway import files
@@ -12,12 +13,14 @@ from shipway.host.processes import Log, Processes
 from shipway.host.progress import Say
 from shipway.inspect.artifacts import inspect_files
 from shipway.inspect.facts import Artifact
+from shipway.inspect.previous import read_previous
 from shipway.pipeline.indexes import IndexLimits
 from shipway.pipeline.kinds import MANIFEST, RECEIPT, kind_by_suffix, kind_named
 from shipway.pipeline.loading import Release
+from shipway.pipeline.planning import Plan
 from shipway.pipeline.versions import without_label
 from shipway.publish.receipt import upload_state
-from shipway.release.manifest import FileRecord, Gate, Manifest, VerdictRecord, read_manifest
+from shipway.release.manifest import PUBLISHED, FileRecord, Gate, Manifest, VerdictRecord, read_manifest
 from shipway.release.reporting import write_report
 from shipway.report import json
 from shipway.rules.gate import Outcome, judge
@@ -98,7 +101,7 @@ def judge_folder(
     previous: Sequence[Artifact] = (),
 ) -> Outcome:
     artifacts = inspect_files([folder / record.name for record in inspected(manifest.files)])
-    plan = manifest.expanded() if whole else None
+    plan = _with_packages_to_show(manifest) if whole else None
     earlier = previous or (manifest.gate.comparison if manifest.gate else None)
     return judge(
         artifacts,
@@ -109,6 +112,27 @@ def judge_folder(
         strict=strict,
         previous=earlier,
         partial=not whole,
+        published=manifest.published_files(),
+    )
+
+
+def _with_packages_to_show(manifest: Manifest) -> Plan:
+    """Return the plan without the libraries that went only into packages which are published already."""
+    plan = manifest.expanded()
+    spared = {cell.id for cell in manifest.cells if cell.builder == PUBLISHED} - {file.cell for file in manifest.files}
+    return replace(plan, cells=tuple(cell for cell in plan.cells if cell.id not in spared))
+
+
+def compared_with(previous: Path, manifest: Manifest, gate: Outcome) -> Outcome:
+    """Judge the gate's packages again, this time against the previous release, whose files are in a folder."""
+    artifacts = [package.artifact for package in gate.packages]
+    return judge(
+        artifacts,
+        manifest.pipeline,
+        sees_symbols=True,
+        indexes={},
+        previous=read_previous([previous]),
+        published=manifest.published_files(),
     )
 
 

@@ -10,20 +10,24 @@ from packaging.requirements import Requirement
 from shipway.errors import BuildError, PublishError, UsageError
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Say
-from shipway.inspect.previous import read_previous
 from shipway.pipeline.indexes import IndexLimits, stated_destinations
 from shipway.pipeline.kinds import kind_named, kinds_of
 from shipway.publish.destination import Destination, Upload
+from shipway.publish.listings import fetch_previous
 from shipway.publish.order import in_order
 from shipway.publish.python_index import twine_package
 from shipway.publish.uploading import refuse
 from shipway.registries import BUILDERS
 from shipway.release import output
-from shipway.release.manifest import Manifest
+from shipway.release.manifest import PUBLISHED, Manifest
 from shipway.report.grouping import place
-from shipway.rules.gate import Outcome, judge
+from shipway.rules.gate import Outcome
 from shipway.smoke.cases import cases_for
 from shipway.wording import some
+
+UNCOMMITTED_NIGHTLY = (
+    "a nightly's version stands for a commit, and the checkout has uncommitted changes. Commit them, or use --dry-run"
+)
 
 
 def check_record(manifest: Manifest, folder: Path, rehearsal: bool) -> None:
@@ -39,6 +43,8 @@ def check_record(manifest: Manifest, folder: Path, rehearsal: bool) -> None:
 
 
 def _unfinished(manifest: Manifest) -> Iterator[str]:
+    if manifest.pipeline.nightly and manifest.source.dirty:
+        yield UNCOMMITTED_NIGHTLY
     for name, result in manifest.failed_smoke_tests():
         yield f"the smoke test of {name} failed: {result.command}"
     for finding in manifest.trial_errors():
@@ -50,7 +56,9 @@ def _unfinished(manifest: Manifest) -> Iterator[str]:
             yield f"release-complete: the cell {cell.id} is missing ({record.status if record else 'not recorded'})"
         elif record.unsigned:
             yield f"{cell.id} was built with --no-sign, and the pipeline asks for signatures"
-        elif {case.key for case in cases_for(plan, cell)} - {result.key for result in record.smoke}:
+        elif record.builder != PUBLISHED and {case.key for case in cases_for(plan, cell)} - {
+            result.key for result in record.smoke
+        }:
             yield f"the smoke tests of {cell.id} did not finish: run the build again"
 
 
@@ -72,7 +80,7 @@ def describe(manifest: Manifest) -> Iterator[str]:
 
 
 def _untried(manifest: Manifest) -> Iterator[str]:
-    wheels = (cell.id for cell in manifest.built_cells() if cell.is_installed_by_pip)
+    wheels = (cell.id for cell in manifest.new_cells() if cell.is_installed_by_pip)
     records = [
         manifest.cell(cell_id) for cell_id in wheels if set(manifest.pipeline.settings.chosen_trials) - {"sdist"}
     ]
@@ -146,12 +154,11 @@ def _compared_with_the_destinations(
     with tempfile.TemporaryDirectory(prefix="shipway-previous-", ignore_cleanup_errors=True) as scratch:
         for upload in projects.values():
             say(f"fetching the previous release of {upload.name}")
-            routes[upload].fetch_previous(upload, Path(scratch))
+            fetch_previous(routes[upload], upload, Path(scratch))
         if not any(Path(scratch).iterdir()):
             say("there is no previous release to compare with")
             return gate
-        artifacts, previous = [package.artifact for package in gate.packages], read_previous([Path(scratch)])
-        return judge(artifacts, manifest.pipeline, sees_symbols=True, indexes={}, previous=previous)
+        return output.compared_with(Path(scratch), manifest, gate)
 
 
 def _twine_objections(uploads: list[Upload]) -> Iterator[str]:
@@ -167,11 +174,16 @@ def _twine_objections(uploads: list[Upload]) -> Iterator[str]:
         yield f"index-ready: twine check: {error}"
 
 
-def check_builders(manifest: Manifest, routes: Mapping[Upload, Destination]) -> None:
+def check_builders(manifest: Manifest, routes: Mapping[Upload, Destination], to_github: bool = False) -> None:
+    """Refuse to let code leave this machine if its builder is meant for rehearsals and the pipeline did not choose it.
+
+    With `to_github`, every package also becomes an asset of a GitHub release.
+    """
     cells, faults = {cell.id: cell for cell in manifest.expanded().cells}, []
     for upload, destination in routes.items():
-        if destination.is_local:
+        if destination.is_local and not to_github:
             continue
+        place = "a GitHub release" if destination.is_local else destination.address
         for cell in (cells[name] for name in (upload.cell, *cells[upload.cell].needs)):
             builder = str(manifest.cell(cell.id).builder)
             if (
@@ -182,6 +194,6 @@ def check_builders(manifest: Manifest, routes: Mapping[Upload, Destination]) -> 
             ):
                 faults.append(
                     f"{cell.id} was built by the {builder} builder, which is for rehearsals. Use cibuildwheel, "
-                    f'or set "builder: {builder}" in the pipeline, to publish it to {destination.address}'
+                    f'or set "builder: {builder}" in the pipeline, to publish it to {place}'
                 )
     refuse(faults)

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
 from shipway.host.index_pages import Link, download, links_of
-from shipway.inspect.facts import Artifact, Metadata
+from shipway.inspect.facts import Artifact
 from shipway.inspect.loaders import Loader
-from shipway.inspect.previous import read_previous
+from shipway.inspect.previous import known_by_name, read_previous
 from shipway.pipeline.versions import previous_python_version
 from shipway.rules.offers import Offer, offers_of
 from shipway.rules.rule import Package
@@ -33,7 +33,7 @@ def fetch_previous(checked: Sequence[Artifact], folder: Path, say: Callable[[str
         links = _previous_wheels(name, version)
         if not links:
             say(f"the index has no release of {name} before {version} to compare with")
-        outlines = {link: _outline(link, name) for link in links}
+        outlines = {link: known_by_name(link.name, name, str(link.version)) for link in links}
         wanted = set(_counterparts(wheels, outlines))
         for link in (link for link in links if link in wanted):
             say(f"fetching {link.name}")
@@ -49,11 +49,6 @@ def _previous_wheels(name: str, version: str) -> list[Link]:
     except InvalidVersion:
         return []
     return [link for link in links.values() if link.version == previous]
-
-
-def _outline(link: Link, name: str) -> Artifact:
-    tags = tuple(sorted({tag.platform for tag in parse_wheel_filename(link.name)[3]}))
-    return Artifact(Path(link.name), "wheel", 0, Metadata(name, str(link.version), tags))
 
 
 def _offers(artifact: Artifact) -> list[Offer]:

@@ -1,27 +1,47 @@
 """Publish an output folder, for real or as a dry run."""
 
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from shipway import secrets
 from shipway.errors import NothingToDoError, PublishError
 from shipway.host.progress import Say
 from shipway.pipeline.indexes import stated_destinations
+from shipway.pipeline.versions import check_tag
 from shipway.publish.attestations import attest
 from shipway.publish.destination import Destination, Upload
+from shipway.publish.github_release import MissingCredentialsError, api_url
 from shipway.publish.parts import Part
 from shipway.publish.python_index import PythonIndex
-from shipway.publish.receipt import DONE, Receipt, State, recorded_rows
-from shipway.publish.routing import Destinations
+from shipway.publish.receipt import DONE, Receipt, State, github_release_state, recorded_rows
+from shipway.publish.routing import Destinations, Overrides, find_destinations
 from shipway.publish.static_index import StaticIndex
 from shipway.publish.uploading import Publication, refuse
-from shipway.release import preflight
-from shipway.release.manifest import Manifest
-from shipway.release.release_page import ReleasePage
+from shipway.publish.web import is_loopback
+from shipway.release import output, preflight
+from shipway.release.manifest import Manifest, read_manifest
+from shipway.release.release_page import ReleasePage, is_asset_url, tag_for
 from shipway.release.reporting import write_report
+from shipway.release.unchanged_projects import unchanged_uploads
 from shipway.rules.gate import Outcome
 from shipway.wording import some
+
+
+def publish_folder(
+    folder: Path, overrides: Overrides, tag: str, dry_run: bool, wait: float, say: Say, parts: Collection[Part] = ()
+) -> Receipt:
+    """Publish the given parts of an output folder, or all of them. This imports nothing that only a build needs."""
+    read_manifest(folder)
+    with output.locked(folder, say):
+        manifest, parts = read_manifest(folder), parts or tuple(Part)
+        release = manifest.pipeline
+        secrets.reserve_for_signing(release.settings.signing_secrets)
+        if tag:
+            check_tag(tag, release.settings.ci.tags, manifest.version)
+        destinations = find_destinations(release, overrides, say, folders_only=Part.UPLOADS not in parts, tag=tag)
+        return Publishing(manifest, folder, destinations, say, wait, tag, parts).run(dry_run)
 
 
 def checked_uploads(
@@ -54,24 +74,45 @@ class Publishing:
             self.say(line)
         uploads, gate = checked_uploads(manifest, self.folder, self.destinations, rehearsal=False)
         receipt = self._receipt(uploads, dry_run)
-        preflight.check_builders(manifest, receipt.routes)
+        preflight.check_builders(manifest, receipt.routes, self._has_page and not is_loopback(api_url()))
         if Part.UPLOADS in self.parts:
             gate = preflight.check_regressions(manifest, gate, receipt.routes, self.say)
         with tempfile.TemporaryDirectory(prefix="shipway-release-", ignore_cleanup_errors=True) as scratch:
-            linked = _linked_elsewhere(receipt.routes)
-            page = None
-            if self._has_page and Part.GITHUB_RELEASE in self.parts:
-                page = ReleasePage(manifest, self.folder, self.tag, list(linked), Path(scratch), self.say)
-            unserved = (index.why_not_served(upload, self._has_page) for upload, index in linked.items())
-            refuse([*filter(None, unserved), *(page.conflicts() if page else ())])
+            unchanged = unchanged_uploads(manifest, receipt.routes, self.say)
+            spared = {upload.file.name for upload in unchanged} | manifest.published_files()
+            linked = {u: index for u, index in _linked_elsewhere(receipt.routes).items() if u.file.name not in spared}
+            page = self._page(receipt, spared, list(linked), Path(scratch))
+            refuse([*self._unserved(linked), *(page.objections() if page else ())])
             publication = Publication(receipt, self.say)
-            pending = publication.preflight(State.WOULD_UPLOAD if dry_run else State.WAITING)
+            pending = publication.preflight(State.WOULD_UPLOAD if dry_run else State.WAITING, unchanged)
             if not dry_run:
                 try:
                     self._send(publication, pending, page, gate)
                 finally:
                     write_report(self.folder, manifest, gate, published=receipt.by_cell())
         return receipt
+
+    def _page(self, receipt: Receipt, spared: set[str], linked: list[Upload], scratch: Path) -> ReleasePage | None:
+        """Return the GitHub release if this run is to make it. The `spared` files belong to an earlier release."""
+        if not (self._has_page and Part.GITHUB_RELEASE in self.parts):
+            return None
+        spared = spared | {row["file"] for row in receipt.others if row["state"] == State.UNCHANGED}
+        try:
+            return ReleasePage(self.manifest, self.folder, self.tag, spared, linked, scratch, self.say)
+        except MissingCredentialsError as error:
+            raise PublishError(
+                f"nothing was uploaded, because {error}. "
+                "To leave it for later, give --only uploads --only static-indexes to `shipway publish`"
+            ) from None
+
+    def _unserved(self, linked: Mapping[Upload, StaticIndex]) -> Iterator[str]:
+        """Yield a message for each link of a static index that would be dead, even once the GitHub release is made."""
+        tag = tag_for(self.manifest, self.tag)
+        for upload, index in linked.items():
+            is_asset = self._has_page and is_asset_url(index.link_to(upload), tag, upload.file.name)
+            if fault := index.why_not_served(upload, may_come=is_asset):
+                advice = f'. An asset of the GitHub release is at …/releases/download/{tag}/: write {{tag}} in "files"'
+                yield fault + (advice if self._has_page and not is_asset else "")
 
     def _receipt(self, uploads: list[Upload], dry_run: bool) -> Receipt:
         """Without the uploads, the run that made them has to have left its receipt."""
@@ -85,7 +126,8 @@ class Publishing:
                 f"the receipt does not show {some(unsent)} as uploaded. Publish with --only uploads first"
             )
         folder, source = None if dry_run else self.folder, self.manifest.source
-        return Receipt(routes, folder, self.manifest.version, source.revision, others=list(rows.values()))
+        page = github_release_state(self.folder) if self._has_page else None
+        return Receipt(routes, folder, self.manifest.version, source.revision, {}, list(rows.values()), page)
 
     def _part_of(self, destination: Destination) -> Part:
         if not isinstance(destination, StaticIndex):
@@ -112,7 +154,9 @@ class Publishing:
                     "Run the earlier parts again, with a longer --wait"
                 )
             write_report(self.folder, self.manifest, gate, published=receipt.by_cell())
-            self.say(f"the GitHub release is at {page.complete(gate)}")
+            self.say(f"the GitHub release is at {page.complete(gate, receipt.routes)}")
+            receipt.github_release = "complete"
+            receipt.record({})
             publication.send(due[Part.GITHUB_RELEASE], 0)
 
     def _attest(self, receipt: Receipt, uploads: list[Upload]) -> None:

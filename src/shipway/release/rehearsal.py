@@ -5,7 +5,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from shipway.host.progress import Progress, Say
-from shipway.pipeline.indexes import IndexLimits, is_folder, stated_destinations
+from shipway.pipeline.addresses import is_folder
+from shipway.pipeline.indexes import IndexLimits, stated_destinations
 from shipway.pipeline.loading import Pipeline
 from shipway.publish.destination import Address, Destination
 from shipway.publish.nuget_folder import NuGetFolder

@@ -1,58 +1,113 @@
 """What the GitHub release of an output folder holds and says."""
 
+import os
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from packaging.version import InvalidVersion, Version
 
 from shipway import files
+from shipway.errors import PublishError, UsageError
 from shipway.host.progress import Say
-from shipway.inspect.previous import read_previous
 from shipway.pipeline.kinds import CHECKSUMS, KINDS, REPORT
 from shipway.pipeline.versions import previous_nuget_version, previous_python_version
-from shipway.publish.destination import Upload
+from shipway.publish.destination import Destination, Upload
 from shipway.publish.github_release import GitHubRelease
-from shipway.publish.static_index import core_metadata
+from shipway.publish.static_pages import core_metadata
 from shipway.release.install_lines import install_lines
 from shipway.release.manifest import Manifest
+from shipway.release.output import compared_with
 from shipway.release.own_files import report_file
 from shipway.report import markdown
-from shipway.rules.gate import Outcome, judge
+from shipway.rules.gate import Outcome
+from shipway.wording import some
+
+
+def tag_for(manifest: Manifest, tag: str) -> str:
+    """Return the given tag's name or, if it is empty, the pipeline's prefix followed by the version."""
+    return tag.removeprefix("refs/tags/") or manifest.pipeline.settings.ci.tags.replace("*", str(manifest.version))
+
+
+def is_asset_url(url: str, tag: str, name: str) -> bool:
+    """Return whether a URL is the one under which this repository's release for a tag serves an asset."""
+    path, repository = unquote(urlsplit(url).path), os.environ.get("GITHUB_REPOSITORY", "").strip()
+    before, found, after = path.partition(f"/releases/download/{tag}/{name}")
+    return bool(found) and not after and before.lower().endswith(repository.lower())
 
 
 class ReleasePage:
     def __init__(
-        self, manifest: Manifest, folder: Path, tag: str, linked: list[Upload], scratch: Path, say: Say
+        self,
+        manifest: Manifest,
+        folder: Path,
+        tag: str,
+        spared: Collection[str],
+        linked: list[Upload],
+        scratch: Path,
+        say: Say,
     ) -> None:
-        """`linked` are the files that a static index will list at the release's address."""
-        self._manifest, self._folder, self._scratch, self._say = manifest, folder, scratch, say
+        """Collect the release's assets.
+
+        The `spared` files were published earlier, and are left out. A static index will link to the `linked` ones.
+        """
+        self._manifest = manifest
+        self._folder = folder
+        self._scratch = scratch
+        self._say = say
+        self._linked = linked
         self._prefix = manifest.pipeline.settings.ci.tags.removesuffix("*")
-        self._tag = tag.removeprefix("refs/tags/") or f"{self._prefix}{manifest.version}"
+        self._tag = tag_for(manifest, tag)
         self._github = GitHubRelease(self._tag, say)
+        spared_cells = {record.cell for record in manifest.files if record.name in spared}
+        wanted = (r for r in manifest.files if r.kind != "libraries" and r.cell not in spared_cells)
         # Assets have no folders.
-        records = {Path(record.name).name: record for record in manifest.files if record.kind != "libraries"}
+        records = {Path(record.name).name: record for record in wanted}
         files.write_text(scratch / CHECKSUMS, "".join(f"{record.sha256}  {name}\n" for name, record in records.items()))
         self._assets = {name: folder / record.name for name, record in records.items()}
         for upload in linked:
-            if metadata := core_metadata(upload):
+            if metadata := core_metadata(upload.file):
                 self._assets[f"{upload.file.name}.metadata"] = scratch / f"{upload.file.name}.metadata"
                 self._assets[f"{upload.file.name}.metadata"].write_bytes(metadata)
-        self._assets[CHECKSUMS] = scratch / CHECKSUMS
+        # An asset is never replaced, so packages that are added later bring checksums and a report of their own.
+        self._is_addition = bool(manifest.published_files())
+        self._name_prefix = f"added-{files.sha256(scratch / CHECKSUMS)[:8]}-" if self._is_addition else ""
+        self._assets[self._name_prefix + CHECKSUMS] = scratch / CHECKSUMS
 
-    def conflicts(self) -> list[str]:
-        return self._github.conflicts(self._assets)
+    def objections(self) -> list[str]:
+        """Return the reasons for which the GitHub release cannot be completed."""
+        found = self._github.conflicts(self._assets)
+        if lacking := self._github.sealed_out([upload.file.name for upload in self._linked]):
+            found.append(
+                f"the GitHub release {self._tag} is immutable, and a static index would link to {some(lacking)} in it"
+            )
+        return found
 
-    def complete(self, gate: Outcome) -> str:
+    def complete(self, gate: Outcome, routes: Mapping[Upload, Destination]) -> str:
+        """Create or finish the GitHub release, and return its web address."""
         manifest, version = self._manifest, str(self._manifest.version)
-        lines = install_lines(manifest)
-        body = [*(["```sh", *lines, "```", ""] if lines else []), *markdown.changes(self._compared(gate))]
+        lines = install_lines(manifest, routes)
+        body = [*(["```sh", *lines, "```", ""] if lines else []), *self._changes(gate)]
         described = {
             "name": f"{manifest.pipeline.project.name} {version}",
             "body": "\n".join(body),
             "prerelease": Version(version).is_prerelease if manifest.pipeline.has_python else "-" in version,
             **({"target_commitish": manifest.source.revision} if manifest.source.revision else {}),
         }
-        return self._github.complete(self._assets | {REPORT: report_file(self._folder)}, [REPORT], described)
+        report = self._name_prefix + REPORT
+        address = self._github.complete(self._assets | {report: report_file(self._folder)}, [report], described)
+        if self._is_addition:
+            self._github.add_to_notes(lines)
+        return address
+
+    def _changes(self, gate: Outcome) -> list[str]:
+        """Return the table of changes since the previous release. The uploads are done, so a failure only warns."""
+        try:
+            return markdown.changes(self._compared(gate))
+        except (PublishError, UsageError) as error:
+            self._say(f"warning: the release's notes have no table of changes: {error}")
+            return []
 
     def _compared(self, gate: Outcome) -> Outcome:
         # The gate compares only the packages that this release has, and the previous one may have had more.
@@ -61,15 +116,9 @@ class ReleasePage:
         self._say(f"comparing with the release {tag}")
         folder = self._scratch / "previous"
         folder.mkdir()
-        self._github.fetch(
-            tag, tuple(str(kind.suffix) for kind in KINDS.values() if kind.ecosystem and kind.holds_code), folder
-        )
-        if not any(folder.iterdir()):
-            return gate
-        artifacts = [package.artifact for package in gate.packages]
-        return judge(
-            artifacts, self._manifest.pipeline, sees_symbols=True, indexes={}, previous=read_previous([folder])
-        )
+        suffixes = tuple(str(kind.suffix) for kind in KINDS.values() if kind.ecosystem and kind.holds_code)
+        self._github.fetch(tag, suffixes, folder)
+        return compared_with(folder, self._manifest, gate) if any(folder.iterdir()) else gate
 
     def _previous_tag(self) -> str | None:
         tags = {

@@ -25,7 +25,7 @@ from shipway.sources.staging import Sources, read_sources
 
 def skip_smoke_tests(manifest: Manifest, folder: Path, reason: str) -> Manifest:
     plan, records = manifest.expanded(), {}
-    for cell in manifest.built_cells():
+    for cell in manifest.new_cells():
         skipped = [case.result("not run", reason=reason) for case in cases_for(plan, cell)]
         records[cell.id] = manifest.cell(cell.id).with_smoke(skipped)
     recorded = manifest.with_cells(records)
@@ -48,13 +48,13 @@ class SmokeRun:
         """Saves and returns a manifest that has the results."""
         # The manifest's pipeline has its secrets hidden, and a test needs them.
         processes, plan = Processes(), replace(self.manifest.expanded(), release=self.pipeline.release)
-        cases = {cell.id: self._cases(plan, cell) for cell in self.manifest.built_cells()}
+        cases = {cell.id: self._cases(plan, cell) for cell in self.manifest.new_cells()}
         every = [case for own in cases.values() for case in own]
         names_project = any(case.program or "{project}" in str(case.words) for case in every)
         sources = read_sources(self.pipeline, self.origin.folder) if names_project else None
         tasks = {
             cell.id: Task(partial(self._cell, self._subject(plan, cell, sources), cases[cell.id], processes))
-            for cell in self.manifest.built_cells()
+            for cell in self.manifest.new_cells()
         }
         recorded = self.manifest.with_cells(run_tasks(tasks, processes, self.jobs))
         recorded.save(self.origin.folder)

@@ -19,7 +19,7 @@ from shipway.rule_ids import RULE_IDS
 from shipway.rules import all_rules
 from shipway.rules.change import Comparison
 from shipway.rules.merging import merged
-from shipway.rules.rule import Context, Finding, Package
+from shipway.rules.rule import Context, Finding, Package, Severity
 from shipway.rules.trial_results import Trial
 
 if TYPE_CHECKING:
@@ -97,21 +97,38 @@ def judge(
     today: date | None = None,
     previous: Sequence[Artifact] | Comparison | None = None,
     partial: bool = False,
+    published: Collection[str] = (),
 ) -> Outcome:
-    """`whole` is the plan of which the artifacts are meant to be the complete result.
+    """Run the gate's rules on the artifacts, and return the findings with the waivers applied.
 
-    `previous` is the previous release, or what an earlier comparison with it found. `partial` says
-    that the artifacts are only a part of theirs, so that an absent package is no loss.
+    `whole` is the plan of which the artifacts are meant to be the complete result. `previous` is the previous release,
+    or what an earlier comparison with it found. `partial` says that the artifacts are only a part of their release, so
+    that an absent package is no loss. `published` names the artifacts that an earlier run has published.
     """
     if indexes is None:
         indexes = index_limits(release) if release else {}
     sees_symbols = sees_symbols or any(artifact.kind == "symbols" for artifact in artifacts)
-    packages = tuple(_with_variant(artifact, release) for artifact in artifacts)
+    packages = tuple(with_variant(artifact, release) for artifact in artifacts)
     comparison = _compared(previous, packages, release, partial) if isinstance(previous, Sequence) else previous
     context = Context(packages, release, whole, indexes, sees_symbols, comparison)
     checked = [rule for rule in RULE_IDS if rule != "trial" and (comparison or rule != "regression")]
     findings = _findings(context, RULE_IDS, checked, waivers, strict, today)
+    if published:
+        findings = most_severe_first(list(_sparing_published(findings, published)))
     return Outcome(context.packages, findings, comparison)
+
+
+def _sparing_published(findings: Sequence[Finding], published: Collection[str]) -> Iterator[Finding]:
+    """Turn errors in published files into warnings. Stopping the packages that are added would not take them back."""
+    from shipway.rules.release_complete import FIXES
+
+    for finding in findings:
+        if finding.artifact not in published or finding.fix == FIXES["versions"]:
+            yield finding
+        # The symbol archives of a published file are not at hand, and its destination has accepted it.
+        elif finding.rule not in ("symbols", "index-ready"):
+            severity: Severity = "warning" if finding.severity == "error" else finding.severity
+            yield replace(finding, severity=severity, blocks_publishing=False)
 
 
 def judge_trials(
@@ -121,7 +138,7 @@ def judge_trials(
     waivers: Sequence[Waiver] = (),
     strict: bool = False,
 ) -> Outcome:
-    context = Context(tuple(_with_variant(artifact, release) for artifact in artifacts), release, trials=tuple(trials))
+    context = Context(tuple(with_variant(artifact, release) for artifact in artifacts), release, trials=tuple(trials))
     # Each machine runs only some trials, so a waiver that matches nothing here may still be needed.
     findings = _findings(context, ("readable", "trial"), (), waivers, strict, None)
     return Outcome(context.packages, findings, trials=context.trials, only_trials=True)
@@ -160,14 +177,14 @@ def _compared(
         return None
     from shipway.rules.comparison import compare
 
-    return compare([_with_variant(artifact, release) for artifact in previous], packages, partial)
+    return compare([with_variant(artifact, release) for artifact in previous], packages, partial)
 
 
 def most_severe_first(findings: Sequence[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity)))
 
 
-def _with_variant(artifact: Artifact, release: Release | None) -> Package:
+def with_variant(artifact: Artifact, release: Release | None) -> Package:
     """Find a package's variant by its name. Variants that share a name differ in local version or platform."""
     package = Package(artifact, Loader(artifact))
     if not (release and artifact.metadata and artifact.kind in (*IN_WHEEL_FORMAT, "nuget")):

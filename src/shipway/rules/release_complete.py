@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
@@ -60,7 +61,8 @@ def _version(package: Package) -> str:
     return package.artifact.metadata.version if package.artifact.metadata else ""
 
 
-def _fills(package: Package, cell: Cell, plans_universal: bool) -> bool:
+def fills(package: Package, cell: Cell, plan: Plan) -> bool:
+    """Return whether a package is the one that a cell of the plan is built for, going by its name and tags."""
     if package.artifact.kind != cell.kind or canonicalize_name(_name(package)) != canonicalize_name(cell.name):
         return False
     if cell.kind == "libraries":
@@ -78,8 +80,14 @@ def _fills(package: Package, cell: Cell, plans_universal: bool) -> bool:
     platform, target = PLATFORMS[cell.platform], package.target()
     if target is None or (target.os, target.musl) != (platform.os, platform.musl):
         return False
-    if not set(platform.arches()) <= set(target.arches) or (plans_universal and target.platform != platform.name):
+    if not set(platform.arches()) <= set(target.arches):
         return False
+    if target.platform != platform.name and any(other.platform == "macos-universal2" for other in plan.cells):
+        return False
+    return _is_for_the_cells_python(tags, cell)
+
+
+def _is_for_the_cells_python(tags: frozenset[Tag], cell: Cell) -> bool:
     python = str(cell.python)
     if cell.abi == "none":
         return any(tag.abi == "none" and tag.interpreter.startswith("py3") for tag in tags)
@@ -96,9 +104,8 @@ def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
     from shipway.pipeline.cells.nuget import typed
 
     planned: set[int] = set()
-    plans_universal = any(cell.platform == "macos-universal2" for cell in plan.cells)
     for cell in plan.cells:
-        filling = [package for package in packages if _fills(package, cell, plans_universal)]
+        filling = [package for package in packages if fills(package, cell, plan)]
         planned.update(map(id, filling))
         if not filling:
             message, detail = "A planned package is missing.", f"Nothing fills the cell {cell.id} ({cell.name})."

@@ -48,8 +48,8 @@ def top_folder(folder: Path) -> Path | None:
 
 
 def revision_of(root: Path) -> str | None:
-    """None before the first commit."""
-    return git(root, "rev-parse", "--verify", "--quiet", "HEAD", answers=(0, 1)).strip() or None
+    """Return the commit that is checked out, or None before the first commit."""
+    return commit_of(root, "HEAD")
 
 
 def version_sources(root: Path) -> list[str]:
@@ -62,9 +62,36 @@ def tags_of(root: Path, *filters: str) -> list[str]:
     return git(root, "for-each-ref", "--format=%(refname:strip=2)", *filters, "refs/tags").split()
 
 
-def committed_at(root: Path) -> datetime:
-    seconds = git(root, "-c", "log.showSignature=false", "log", "-1", "--format=%ct")
-    return datetime.fromtimestamp(int(seconds), UTC)
+def ordered_commit_time(root: Path) -> datetime:
+    """Return HEAD's commit time, moved forward as far as needed to be a second later than that of every ancestor.
+
+    Two commits can be made in one second, and a clock can be wrong, but nightlies have to sort as their commits do.
+    """
+    times: dict[str, int] = {}
+    for line in git(root, "rev-list", "--topo-order", "--reverse", "--timestamp", "--parents", "HEAD").splitlines():
+        seconds, commit, *parents = line.split()
+        times[commit] = max([int(seconds), *(times[parent] + 1 for parent in parents)])
+    return datetime.fromtimestamp(times[commit], UTC)
+
+
+def is_shallow(root: Path) -> bool:
+    return git(root, "rev-parse", "--is-shallow-repository").strip() == "true"
+
+
+def commit_of(root: Path, name: str) -> str | None:
+    """Return the commit that a tag or a hash names, or None if this repository lacks it."""
+    arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    return git(root, *arguments, answers=(0, 1)).strip() or None
+
+
+def nearest_tag(root: Path, pattern: str) -> str | None:
+    """Return the tag that matches a pattern and is closest to HEAD among its ancestors."""
+    return git(root, "describe", "--tags", "--abbrev=0", f"--match={pattern}", answers=(0, 128)).strip() or None
+
+
+def changed_since(root: Path, commit: str) -> list[str]:
+    """Return the tracked files whose content in the working tree differs from that in a commit."""
+    return list(filter(None, git(root, "diff", "--name-only", "--no-renames", "-z", commit, "--").split("\0")))
 
 
 def origin_of(root: Path) -> str | None:
@@ -117,6 +144,12 @@ def hide_differences(root: Path, copy: Path) -> None:
         target = copy / repository.relative_to(root)
         if differing := _edited(target):
             _feed(target, ["update-index", "--assume-unchanged", "-z", "--stdin"], differing - _edited(repository))
+
+
+def pose_as(copy: Path, commit: str) -> None:
+    """Make a staged copy look like a clean checkout of another commit, without changing its files."""
+    git(copy, "reset", "--quiet", "--mixed", commit)
+    _feed(copy, ["update-index", "--assume-unchanged", "-z", "--stdin"], _edited(copy))
 
 
 def refresh(root: Path, copy: Path) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,8 +12,9 @@ from shipway import files
 from shipway.errors import BuildError, UsageError
 from shipway.host.environment import DEFAULT_EPOCH
 from shipway.host.processes import Log
-from shipway.pipeline.indexes import folder_named, static_folders
-from shipway.pipeline.kinds import CHECKSUMS, REPORT
+from shipway.pipeline.addresses import folder_named
+from shipway.pipeline.indexes import static_folders
+from shipway.pipeline.kinds import CHECKSUMS, FOLDER_LOCK, REPORT
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.nuget_ids import other_projects
 from shipway.pipeline.project import discovers_top_level_packages
@@ -24,8 +25,9 @@ from shipway.sources.history import entries, git
 from shipway.sources.listing import files_in_folder, files_in_repository, ignored_modules, repository_of
 from shipway.sources.record import Source
 
-_CODE_SUFFIXES = (".py", ".pyx", ".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".rs", ".cs", ".fs", ".f90")
+CODE_SUFFIXES = (".py", ".pyx", ".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".rs", ".cs", ".fs", ".f90")
 _ABOUT_THE_FOLDER = re.compile(rf"\..*|README.*|{CHECKSUMS}|{re.escape(REPORT)}")
+_IN_AN_INDEX = re.compile(rf"index\.html|.*\.(whl|tar\.gz|metadata)|{re.escape(FOLDER_LOCK)}")
 _UNTRACKED_RECORDED = 20
 
 
@@ -43,6 +45,10 @@ class Sources:
     tracked: tuple[str, ...]
     """The names that git knows. Without a commit, all of them."""
     ignored_modules: tuple[str, ...] = ()
+    project_digest: str = ""
+    """Like `source.digest`, but without the pipeline and the workflows, which can change after a release."""
+    released_commit: str | None = None
+    """The commit of the release that this build adds to. A version that comes from git is read as of that commit."""
 
     def at(self, folder: str) -> "Sources":
         """For another project among the same sources. `folder` is relative to this one."""
@@ -80,6 +86,8 @@ class Sources:
                 raise BuildError(f"{source} changed during the build. Run it again")
         if self.needs_history:
             history.hide_differences(self.root, folder)
+        if self.needs_history and self.released_commit:
+            history.pose_as(folder, self.released_commit)
 
 
 def _newer_than_its_output(source: Path) -> bool:
@@ -103,9 +111,8 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
     found -= _mistaken_for_a_package(pipeline, found)
     prebuilt = _prebuilt_files(pipeline)
     found |= prebuilt
-    sites = (folder_named(address).resolve() for address in static_folders(pipeline.release))
-    written = [output, *(site for site in sites if not project.is_relative_to(site))]
-    paths = sorted({path for path in found if not any(map(path.is_relative_to, written)) and os.path.lexists(path)})
+    found -= _files_of_static_indexes(pipeline, found)
+    paths = sorted({path for path in found if not path.is_relative_to(output) and os.path.lexists(path)})
     hashes = {path.relative_to(root).as_posix(): _hash(path) for path in paths}
     # A pipeline reaches a build through the cell, so a change to one variant leaves the others alone.
     visible = [
@@ -123,11 +130,43 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
     dirty = bool(git(root, "status", "--porcelain", "--untracked-files=no")) if revision else None
     untracked = [printable(name) for name in hashes if name not in known][:_UNTRACKED_RECORDED]
     # Only the job that packs has the files that an earlier job made, and all jobs have to agree on the sources.
-    shared = [name for name in hashes if name in known or root / name not in prebuilt]
-    source = Source(revision=revision, dirty=dirty, digest=_portable_digest(root, shared), untracked=untracked)
-    key = files.digest([project.relative_to(root).as_posix(), visible, state, dirty and needs_history])
+    shared = {name: _portable_hash(root / name) for name in hashes if name in known or root / name not in prebuilt}
+    source = Source(revision=revision, dirty=dirty, digest=_digest_of(shared), untracked=untracked)
+    released = pipeline.released_commit
+    key = files.digest([project.relative_to(root).as_posix(), visible, state, dirty and needs_history, released])
     ignored = tuple(ignored_modules(root)) if repository else ()
-    return Sources(root, project.relative_to(root), hashes, key, source, needs_history, tracked, ignored)
+    own = _digest_of({name: value for name, value in shared.items() if not describes_the_release(pipeline, root, name)})
+    return Sources(root, project.relative_to(root), hashes, key, source, needs_history, tracked, ignored, own, released)
+
+
+def describes_the_release(pipeline: Pipeline, root: Path, name: str) -> bool:
+    """Return whether a file says how the project is released, or holds what was released, and is not its source."""
+    return (
+        root / name in pipeline.files
+        or name.startswith((".github/", "azure-pipelines."))
+        or name in pipeline.release.settings.ci.lock_files
+        or _is_part_of_an_index(root / name, _static_indexes(pipeline))
+    )
+
+
+def _static_indexes(pipeline: Pipeline) -> list[Path]:
+    return [folder_named(address).resolve() for address in static_folders(pipeline.release)]
+
+
+def _is_part_of_an_index(path: Path, sites: list[Path]) -> bool:
+    return any(map(path.is_relative_to, sites)) and _IN_AN_INDEX.fullmatch(path.name) is not None
+
+
+def _files_of_static_indexes(pipeline: Pipeline, found: set[Path]) -> set[Path]:
+    """Return the pages and packages that publishing has put among the sources. An index among code is refused."""
+    sites = [site for site in _static_indexes(pipeline) if not pipeline.project_folder.is_relative_to(site)]
+    for site in sites:
+        if code := sorted(path for path in found if path.is_relative_to(site) and path.suffix in CODE_SUFFIXES):
+            raise UsageError(
+                f"the static index {site} holds source files, such as {code[0].name}. "
+                "Give the index a folder of its own, such as ./site"
+            )
+    return {path for path in found if _is_part_of_an_index(path, sites)}
 
 
 def _prebuilt_files(pipeline: Pipeline) -> set[Path]:
@@ -147,7 +186,7 @@ def _refuse_to_hide_sources(output: Path, found: set[Path], tracked: set[Path]) 
     in_a_package = any(parent / "__init__.py" in found for parent in (output, *output.parents))
     for path in sorted(path for path in found if path.is_relative_to(output)):
         is_data = (in_a_package or path in tracked) and not _ABOUT_THE_FOLDER.fullmatch(path.name)
-        if is_data or path.suffix in _CODE_SUFFIXES:
+        if is_data or path.suffix in CODE_SUFFIXES:
             raise UsageError(
                 f"the output folder {output} holds source files, such as {path.name}. "
                 "Name a folder of its own, such as dist"
@@ -170,17 +209,16 @@ def _hash(path: Path) -> str:
     return files.sha256(path)
 
 
-def _portable_digest(root: Path, names: Iterable[str]) -> str:
-    """The same for one revision on every runner, though Windows checks out other line endings and no links."""
-    result = hashlib.sha256()
-    for name in sorted(names):
-        path = root / name
-        pieces = [os.fsencode(path.readlink().as_posix())] if path.is_symlink() else _with_plain_line_ends(path)
-        content = hashlib.sha256()
-        for piece in pieces:
-            content.update(piece)
-        result.update(os.fsencode(name) + b"\0" + content.digest())
-    return result.hexdigest()
+def _portable_hash(path: Path) -> bytes:
+    """Return a hash that is the same on every runner, though Windows checks out other line endings and no links."""
+    content = hashlib.sha256()
+    for piece in [os.fsencode(path.readlink().as_posix())] if path.is_symlink() else _with_plain_line_ends(path):
+        content.update(piece)
+    return content.digest()
+
+
+def _digest_of(hashes: dict[str, bytes]) -> str:
+    return hashlib.sha256(b"".join(os.fsencode(name) + b"\0" + hashes[name] for name in sorted(hashes))).hexdigest()
 
 
 def _with_plain_line_ends(file: Path) -> Iterator[bytes]:

@@ -1,4 +1,31 @@
-{% macro prepare(sdk=true) %}
+{% set is_no_fork = "${{ if ne(variables['System.PullRequest.IsFork'], 'True') }}:" %}
+{% macro values(given, indent) %}
+{% for name, value in given.items() if value is not secret %}
+<< indent >><< name | text >>: << value | text >>
+{% endfor %}
+{% for name, value in given.items() if value is secret %}
+{% if loop.first %}
+<< indent >><< is_no_fork >>
+{% endif %}
+<< indent >>  << name | text >>: << value | secret_text >>
+{% endfor %}
+{% endmacro %}
+{% macro steps_of(job) %}
+{% if ci.job(job).env or job == "nuget" %}
+    variables:
+{% if job == "nuget" %}
+      cells: $[ dependencies.plan.outputs['plan.nuget'] ]
+{% endif %}
+<< values(ci.job(job).env, "      ") ->>
+{% endif %}
+    steps:
+{%- endmacro %}
+{% macro own_steps(steps) %}
+{% for step in steps %}
+<< own_step(step, loop.index) >>
+{%- endfor %}
+{% endmacro %}
+{% macro prepare(job) %}
       - checkout: self
         fetchDepth: "0"
         fetchTags: "true"
@@ -10,13 +37,25 @@
       - task: UsePythonVersion@0
         inputs:
           versionSpec: << python | text >>
-{% if global_json and sdk %}
+{% if global_json and job != "publish" %}
       - task: UseDotNet@2
         inputs:
           useGlobalJson: "true"
           workingDirectory: << global_json.parent | string | text >>
 {% endif %}
+<< own_steps(ci.job(job).before) ->>
+{% if ci.lock %}
+      - bash: |
+          set -e
+          python -m pip install --require-hashes --no-deps<< " --only-binary :all:" if job == "publish" else "" >> -r "$SHIPWAY_<< "PUBLISH_" if job == "publish" else "" >>LOCK"
+{% for entry in ci.install %}
+{% if entry in from_source %}
+          python -m pip install --no-deps --no-build-isolation "$SHIPWAY_INSTALL_<< loop.index >>"
+{% endif %}
+{% endfor %}
+{% else %}
       - bash: python -m pip install{% for _ in ci.install %} "$SHIPWAY_INSTALL_<< loop.index >>"{% endfor +%}
+{% endif %}
         displayName: Install shipway
 {%- endmacro %}
 {% macro download(patterns, folder) %}
@@ -28,14 +67,13 @@
 {% macro own_step(step, number, in_matrix=false) %}
       - bash: << step.run | text >>
         displayName: << (step.name or "Step " ~ number ~ " of the project") | text >>
-{% if in_matrix %}
-        condition: and(succeeded(), contains(variables['ownSteps'], ',<< number >>,'))
+{% set conditions = (["contains(variables['ownSteps'], '," ~ number ~ ",')"] if in_matrix else []) + (["ne(variables['System.PullRequest.IsFork'], 'True')"] if step.takes_secrets else []) %}
+{% if conditions %}
+        condition: and(succeeded(), << conditions | join(", ") >>)
 {% endif %}
 {% if step.env %}
         env:
-{% for name, value in step.env.items() %}
-          << name | text >>: << value | text >>
-{% endfor %}
+<< values(step.env, "          ") ->>
 {% endif %}
 {% endmacro %}
 {% macro signing_secrets() %}
@@ -62,6 +100,8 @@
 {% set builds = compiling + (["nuget"] if dotnet else []) %}
 {% set nightly = ' "$SHIPWAY_NIGHTLY"' if delivery.nightly else "" %}
 {% set is_needed = "eq(dependencies.plan.outputs['plan.needed'], 'true')" %}
+{# A job is skipped when a release lacks none of its packages, and that must not stop the jobs after it. #}
+{% set nothing_failed = "not(or(failed(), canceled()))" %}
 {% set tests = (["gpu"] if has_gpu_job else []) + (["dotnet"] if dotnet_runners else []) %}
 << mark >> Change the pipeline, not this file, then run `shipway ci` again.
 trigger:
@@ -78,8 +118,22 @@ schedules:
       include: [<< delivery.nightly.branch | text >>]
 {% endif %}
 
+parameters:
+  - name: addToRelease
+    displayName: The tag of a published release that gets the packages it lacks, or "none" to rehearse
+    type: string
+    default: none
+
 variables:
   CI: "true"
+  ${{ if eq(parameters.addToRelease, 'none') }}:
+    SHIPWAY_ADD_TO: ""
+  ${{ else }}:
+    SHIPWAY_ADD_TO: ${{ parameters.addToRelease }}
+{% if ci.lock %}
+  SHIPWAY_LOCK: << ci.lock_files[0] | text >>
+  SHIPWAY_PUBLISH_LOCK: << ci.lock_files[1] | text >>
+{% endif %}
   SHIPWAY_PIPELINE: << pipeline | text >>
 {% if delivery.nightly %}
   SHIPWAY_NIGHTLY: $[ iif(eq(variables['Build.Reason'], 'Schedule'), '--nightly', '--no-nightly') ]
@@ -93,34 +147,38 @@ jobs:
     timeoutInMinutes: "15"
     pool:
       vmImage: << linux >>
-    steps:
-<< prepare() >>
+<< steps_of("plan") >>
+<< prepare("plan") >>
+      - bash: shipway fetch "$SHIPWAY_PIPELINE" --tag="$SHIPWAY_ADD_TO" --output "$AGENT_TEMPDIRECTORY/published"
+        displayName: Fetch what is published
+        condition: and(succeeded(), ne(variables['SHIPWAY_ADD_TO'], ''))
+      - publish: $(Agent.TempDirectory)/published
+        artifact: build-published
+        condition: and(succeeded(), ne(variables['SHIPWAY_ADD_TO'], ''))
       - bash: |
           tag=""
           if [[ "$BUILD_SOURCEBRANCH" == refs/tags/* ]]; then tag="$BUILD_SOURCEBRANCH"; fi
-          shipway plan "$SHIPWAY_PIPELINE" --matrix azure --tag="$tag"<< nightly >>
+          shipway plan "$SHIPWAY_PIPELINE" --matrix azure --tag="$tag" --from="${SHIPWAY_ADD_TO:+$AGENT_TEMPDIRECTORY/published}"<< nightly >>
         name: plan
         displayName: Plan
-
+<< own_steps(ci.job("plan").after) >>
 {% for stage in stages %}
   - job: << compiling[loop.index0] >>
     dependsOn: [<< (["plan"] + compiling[:loop.index0]) | join(", ") >>]
-{% if delivery.nightly %}
-    condition: and(succeeded(), << is_needed >>)
-{% endif %}
+    condition: and(<< nothing_failed >>, contains(dependencies.plan.outputs['plan.stages'], ',<< stage >>,'))
     timeoutInMinutes: "<< ci.timeout >>"
     strategy:
       matrix: $[ dependencies.plan.outputs['plan.<< stage >>'] ]
     pool:
       name: $(agentPool)
       vmImage: $(image)
-    steps:
+<< steps_of("build") >>
       - task: UsePythonVersion@0
         displayName: Set up the Python for the smoke tests
         condition: and(succeeded(), ne(variables['testPython'], ''))
         inputs:
           versionSpec: $(testPython)
-<< prepare() >>
+<< prepare("build") >>
 {% for step in ci.before %}
 << own_step(step, loop.index, in_matrix=true) >>
 {%- endfor %}
@@ -158,7 +216,7 @@ jobs:
         condition: and(succeeded(), ne(variables['cuda'], ''))
 {% endif %}
       - bash: |
-          options=(--cell "$CELLS" --output dist)
+          options=(--cell "$CELLS" --output dist --add-to="$SHIPWAY_ADD_TO")
 {% if not loop.first %}
           options+=(--from "$AGENT_TEMPDIRECTORY/builds")
 {% endif %}
@@ -174,28 +232,23 @@ jobs:
       - publish: dist
         artifact: build-$(name)
 << keep_logs("$(name)") >>
+<< own_steps(ci.job("build").after) ->>
 {% endfor %}
 {% if dotnet %}
 
   - job: nuget
     dependsOn: [<< (["plan"] + compiling) | join(", ") >>]
-{% if delivery.nightly %}
-    condition: and(succeeded(), << is_needed >>)
-{% endif %}
+    condition: and(<< nothing_failed >>, ne(dependencies.plan.outputs['plan.nuget'], ''))
     timeoutInMinutes: "<< ci.timeout >>"
     pool:
       vmImage: << linux >>
-    variables:
-      cells: $[ dependencies.plan.outputs['plan.nuget'] ]
-    steps:
-<< prepare() >>
-{% if stages %}
+<< steps_of("nuget") >>
+<< prepare("nuget") >>
 << download(["build-*/**"], "builds") >>
-{% endif %}
 {% for number in packing_steps %}
 << own_step(ci.before[number - 1], number) >>
 {%- endfor %}
-      - bash: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS"{% if stages %} --from "$AGENT_TEMPDIRECTORY/builds"{% endif %} --output dist<< signing >><< nightly >>
+      - bash: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" {% if stages %}--from "$AGENT_TEMPDIRECTORY/builds"{% else %}${SHIPWAY_ADD_TO:+--from "$AGENT_TEMPDIRECTORY/builds"}{% endif %} --output dist --add-to="$SHIPWAY_ADD_TO"<< signing >><< nightly >>
         displayName: Pack, check and smoke-test
 {% if ci.secrets %}
         env:<< signing_secrets() >>
@@ -203,11 +256,13 @@ jobs:
       - publish: dist
         artifact: nuget
 << keep_logs("nuget") >>
+<< own_steps(ci.job("nuget").after) ->>
 {% endif %}
 {% if dotnet_runners %}
 
   - job: dotnet
-    dependsOn: [<< builds | join(", ") >>]
+    dependsOn: [<< (["plan"] + builds) | join(", ") >>]
+    condition: and(<< nothing_failed >>, << is_needed >>)
     timeoutInMinutes: "<< ci.timeout >>"
     strategy:
       matrix:
@@ -217,8 +272,8 @@ jobs:
 {% endfor %}
     pool:
       vmImage: $(image)
-    steps:
-<< prepare() >>
+<< steps_of("dotnet") >>
+<< prepare("dotnet") >>
 << download(["build-*/**", "nuget/**"], "builds") >>
       - bash: shipway collect "$AGENT_TEMPDIRECTORY/builds" --output dist
         displayName: Collect
@@ -226,16 +281,18 @@ jobs:
         displayName: Bind and test where the libraries are native
       - publish: dist/manifest.json
         artifact: $(image)-smoke
+<< own_steps(ci.job("dotnet").after) ->>
 {% endif %}
 {% if has_gpu_job %}
 
   - job: gpu
-    dependsOn: [<< builds | join(", ") >>]
+    dependsOn: [<< (["plan"] + builds) | join(", ") >>]
+    condition: and(<< nothing_failed >>, << is_needed >>)
     timeoutInMinutes: "<< ci.timeout >>"
     pool:
       name: << ci.gpu_runner[0] | text >>
-    steps:
-<< prepare() >>
+<< steps_of("gpu") >>
+<< prepare("gpu") >>
 << download(["build-*/**", "nuget/**"], "builds") >>
       - bash: shipway collect "$AGENT_TEMPDIRECTORY/builds" --output dist
         displayName: Collect
@@ -243,17 +300,18 @@ jobs:
         displayName: Run the tests that need a GPU
       - publish: dist/manifest.json
         artifact: gpu-smoke
+<< own_steps(ci.job("gpu").after) ->>
 {% endif %}
 
   - job: collect
     dependsOn: [<< (["plan"] + builds + tests) | join(", ") >>]
     # Also after a failed cell, so that the report names what is missing.
-    condition: and(not(canceled()), eq(dependencies.plan.result, 'Succeeded')<< ", " ~ is_needed if delivery.nightly else "" >>)
+    condition: and(not(canceled()), eq(dependencies.plan.result, 'Succeeded'), << is_needed >>)
     timeoutInMinutes: "<< ci.timeout >>"
     pool:
       vmImage: << linux >>
-    steps:
-<< prepare() >>
+<< steps_of("collect") >>
+<< prepare("collect") >>
 << download(["build-*/**", "nuget/**"], "builds") >>
 {% if tests %}
 << download(["*-smoke/**"], "smoke") >>
@@ -271,25 +329,26 @@ jobs:
         condition: succeededOrFailed()
       - publish: dist
         artifact: release
-
+<< own_steps(ci.job("collect").after) >>
   - job: publish
     dependsOn: [<< (builds + tests + ["collect"]) | join(", ") >>]
-    # A run that is started by hand only rehearses.
+    # A run that is started by hand only rehearses, unless it adds to a release.
     condition: >-
-      and(succeeded(),
+      and(<< nothing_failed >>, eq(dependencies.collect.result, 'Succeeded'),
 {% if ci.repository %}
       eq(variables['Build.Repository.Name'], '<< ci.repository >>'),
 {% endif %}
+      or(ne(variables['SHIPWAY_ADD_TO'], ''),
 {% if delivery.nightly %}
-      or(eq(variables['Build.Reason'], 'Schedule'),
+      eq(variables['Build.Reason'], 'Schedule'),
 {% endif %}
       and(startsWith(variables['Build.SourceBranch'], 'refs/tags/'),
-      in(variables['Build.Reason'], 'IndividualCI', 'BatchedCI')))<< ")" if delivery.nightly else "" >>
+      in(variables['Build.Reason'], 'IndividualCI', 'BatchedCI'))))
     timeoutInMinutes: "<< ci.timeout >>"
     pool:
       vmImage: << linux >>
-    steps:
-<< prepare(sdk=false) >>
+<< steps_of("publish") >>
+<< prepare("publish") >>
       - download: current
         artifact: release
       # The last attempt's receipt shows which duplicates are ours.
@@ -301,7 +360,7 @@ jobs:
           done
         displayName: Restore the receipt
       - bash: |
-          tag="$BUILD_SOURCEBRANCH"
+          tag="${SHIPWAY_ADD_TO:-$BUILD_SOURCEBRANCH}"
 {% if delivery.nightly %}
           if [[ "$BUILD_REASON" == Schedule ]]; then
             tag=""
@@ -310,20 +369,13 @@ jobs:
 {% endif %}
           shipway publish "$PIPELINE_WORKSPACE/release" --tag="$tag"
         displayName: Publish
+{% set passwords = ["TWINE_PASSWORD"] + (["NUGET_API_KEY"] if dotnet else []) %}
+{% set nightly_passwords = passwords | map("replace", "TWINE", "NIGHTLY_TWINE") | map("replace", "NUGET", "NIGHTLY_NUGET") | list %}
         env:
-          TWINE_PASSWORD: $(TWINE_PASSWORD)
-{% for secret in delivery.variant_secrets if secret.endswith("PASSWORD") %}
+{% for secret in passwords + (nightly_passwords if delivery.nightly else []) + delivery.variant_secrets if not secret.endswith("USERNAME") %}
           << secret >>: $(<< secret >>)
 {% endfor %}
-{% if delivery.nightly %}
-          NIGHTLY_TWINE_PASSWORD: $(NIGHTLY_TWINE_PASSWORD)
-{% if dotnet %}
-          NIGHTLY_NUGET_API_KEY: $(NIGHTLY_NUGET_API_KEY)
-{% endif %}
-{% endif %}
-{% if dotnet %}
-          NUGET_API_KEY: $(NUGET_API_KEY)
-{% endif %}
       - publish: $(Pipeline.Workspace)/release/receipt.json
         artifact: receipt-$(System.JobAttempt)
         condition: succeededOrFailed()
+<< own_steps(ci.job("publish").after) ->>

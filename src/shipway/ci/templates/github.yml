@@ -1,9 +1,32 @@
-{% macro prepare(pythons=none, sdk=true) %}
+{% macro access(job, contents="read", id_token=false) %}
+{% set own = ci.job(job) %}
+    permissions:
+      contents: << contents >><< " # no other job may" if contents == "write" else "" >>
+{% if id_token or own.id_token %}
+      id-token: write # for << "trusted publishing" if id_token else "the project's own steps" >>
+{% endif %}
+{% if own.env %}
+    env:
+{% for name, value in own.env.items() %}
+      << name | text >>: << value | secret_text >>
+{% endfor %}
+{% endif %}
+{% endmacro %}
+{% macro own_steps(steps) %}
+{% for step in steps %}
+<< own_step(step, loop.index) >>
+{%- endfor %}
+{% endmacro %}
+{% macro prepare(job, pythons=none) %}
+{% set publishes = job in ("publish", "repository") %}
       - uses: << actions.checkout >>
         with:
           persist-credentials: false
           fetch-depth: 0
           submodules: recursive
+{% for name, value in ci.checkout.items() %}
+          << name >>: << value | secret_text | replace("|| ''", "|| github.token" if name == "token" else "|| ''") >>
+{% endfor %}
 {% if lfs %}
           lfs: true
 {% endif %}
@@ -11,14 +34,22 @@
         with:
           python-version: << pythons or python | text >>
           allow-prereleases: true
-{% if global_json and sdk %}
+{% if global_json and not publishes %}
       - uses: << actions.setup_dotnet >>
         with:
           global-json-file: << global_json | string | text >>
 {% endif %}
-      - name: Install shipway
-        run: python -m pip install{% for _ in ci.install %} "$SHIPWAY_INSTALL_<< loop.index >>"{% endfor +%}
-{%- endmacro %}
+<< own_steps(ci.job(job).before) >>      - name: Install shipway
+{% if ci.lock %}
+        run: |
+          python -m pip install --require-hashes --no-deps<< " --only-binary :all:" if publishes else "" >> -r "$SHIPWAY_<< "PUBLISH_" if publishes else "" >>LOCK"
+{%- for entry in ci.install %}{% if entry in from_source +%}
+          python -m pip install --no-deps --no-build-isolation "$SHIPWAY_INSTALL_<< loop.index >>"
+{%- endif %}{% endfor %}
+{% else %}
+        run: python -m pip install{% for _ in ci.install %} "$SHIPWAY_INSTALL_<< loop.index >>"{% endfor %}
+{% endif %}
+{% endmacro %}
 {% macro download(pattern, path) %}
       - uses: << actions.download >>
         with:
@@ -38,8 +69,9 @@
 {%- endmacro %}
 {% macro own_step(step, number, in_matrix=false) %}
       - name: << (step.name or "Step " ~ number ~ " of the project") | text >>
-{% if in_matrix %}
-        if: contains(matrix.steps, ',<< number >>,')
+{% set conditions = (["contains(matrix.steps, '," ~ number ~ ",')"] if in_matrix else []) + ([is_trusted] if step.takes_secrets else []) %}
+{% if conditions %}
+        if: << conditions | join(" && ") >>
 {% endif %}
 {% if step.uses %}
         uses: << step.uses | text >>
@@ -49,7 +81,7 @@
 {% for key, values in (("with", step.with_), ("env", step.env)) if values %}
         << key >>:
 {% for name, value in values.items() %}
-          << name | text >>: << value | text >>
+          << name | text >>: << value | secret_text >>
 {% endfor %}
 {% endfor %}
 {% endmacro %}
@@ -69,7 +101,7 @@
         run: |
           origin="$(git remote get-url origin)"
           cd "$SHIPWAY_SITE"
-          git add --all --force
+          git add --all --force -- . ":(exclude,glob)**/.shipway.lock"
           git diff --cached --quiet || git -c user.name=shipway -c user.email=shipway@localhost commit --quiet -m "Publish"
           # shellcheck disable=SC2016
           helper='!f() { echo username=x-access-token; echo "password=$SHIPWAY_GITHUB_TOKEN"; }; f'
@@ -77,6 +109,15 @@
             git -c credential.helper="$helper" push --quiet "$origin" "HEAD:refs/heads/$SHIPWAY_SITE_BRANCH"
           fi
 {%- endmacro %}
+{% macro addresses(heading=false) %}
+{% set names = (["TWINE_REPOSITORY_URL", "SHIPWAY_INDEX_URL"] if delivery.takes_address_from_variables else []) + (["SHIPWAY_NUGET_SOURCE"] if dotnet else []) %}
+{% if heading and names %}
+        env:
+{% endif %}
+{% for name in names %}
+          << name >>: ${{ vars.<< name >> || env.<< name >> }}
+{% endfor %}
+{% endmacro %}
 {% macro signing_secrets() %}
 {% if ci.secrets %}
 
@@ -93,6 +134,10 @@
 {% set builds = compiling + (["nuget"] if dotnet else []) %}
 {% set nightly = ' "$SHIPWAY_NIGHTLY"' if delivery.nightly else "" %}
 {% set is_tag = "github.event_name == 'push' && github.ref_type == 'tag'" %}
+{% set is_addition = "inputs.add-to-release" %}
+{# A job is skipped when a release lacks none of its packages, and that must not stop the jobs after it. #}
+{% set nothing_failed = "!cancelled() && !contains(needs.*.result, 'failure') && !contains(needs.*.result, 'cancelled')" %}
+{% set is_needed = nothing_failed ~ " && needs.plan.outputs.needed == 'true'" %}
 {% set is_home = "github.repository == '" ~ ci.repository ~ "'" if ci.repository else "!github.event.repository.fork" %}
 {% set tests = (["gpu"] if has_gpu_job else []) + (["dotnet"] if dotnet_runners else []) %}
 << mark >> Change the pipeline, not this file, then run `shipway ci` again.
@@ -101,6 +146,11 @@ name: << name | text >>
 on:
   pull_request:
   workflow_dispatch:
+    inputs:
+      add-to-release:
+        description: The tag of a published release that gets the packages it lacks. Leave it empty to rehearse.
+        type: string
+        default: ""
   push:
     tags: [<< ci.tags | text >>]
 {% if delivery.nightly %}
@@ -120,7 +170,12 @@ defaults:
 
 env:
   SHIPWAY_PIPELINE: << pipeline | text >>
-  SHIPWAY_TAG: ${{ github.ref_type == 'tag' && github.ref_name || '' }}
+  SHIPWAY_TAG: ${{ << is_addition >> || github.ref_type == 'tag' && github.ref_name || '' }}
+  SHIPWAY_ADD_TO: ${{ << is_addition >> }}
+{% if ci.lock %}
+  SHIPWAY_LOCK: << ci.lock_files[0] | text >>
+  SHIPWAY_PUBLISH_LOCK: << ci.lock_files[1] | text >>
+{% endif %}
 {% if delivery.nightly %}
   SHIPWAY_NIGHTLY: ${{ github.event_name == 'schedule' && '--nightly' || '--no-nightly' }}
 {% endif %}
@@ -140,41 +195,44 @@ jobs:
 {% endif %}
     runs-on: << linux >>
     timeout-minutes: 15
-    permissions:
-      contents: read
-    outputs:
+<< access("plan") >>    outputs:
 {% for stage in stages %}
       << stage >>: ${{ steps.plan.outputs.<< stage >> }}
 {% endfor %}
       nuget: ${{ steps.plan.outputs.nuget }}
-{% if delivery.nightly %}
       needed: ${{ steps.plan.outputs.needed }}
-{% endif %}
+      stages: ${{ steps.plan.outputs.stages }}
     steps:
-<< prepare() >>
-{% if delivery.nightly and delivery.site %}
+<< prepare("plan") >>
+{% if delivery.site %}
 << check_out_site() >>
 {% endif %}
+      - name: Fetch what is published
+        if: << is_addition >>
+<< addresses(heading=true) >>        run: shipway fetch "$SHIPWAY_PIPELINE" --tag="$SHIPWAY_ADD_TO" --output "$RUNNER_TEMP/published"
       - name: Plan
         id: plan
-        run: shipway plan "$SHIPWAY_PIPELINE" --matrix github --tag="$SHIPWAY_TAG"<< nightly >> << '>>' >> "$GITHUB_OUTPUT"
-
+        run: shipway plan "$SHIPWAY_PIPELINE" --matrix github --tag="$SHIPWAY_TAG" --from="${SHIPWAY_ADD_TO:+$RUNNER_TEMP/published}"<< nightly >> << '>>' >> "$GITHUB_OUTPUT"
+      - uses: << actions.upload >>
+        if: << is_addition >>
+        with:
+          name: build-published
+          path: ${{ runner.temp }}/published
+          overwrite: true
+          if-no-files-found: error
+<< own_steps(ci.job("plan").after) >>
 {% for stage in stages %}
   << compiling[loop.index0] >>:
     name: ${{ matrix.name }}
     needs: [<< (["plan"] + compiling[:loop.index0]) | join(", ") >>]
-{% if delivery.nightly %}
-    if: needs.plan.outputs.needed == 'true'
-{% endif %}
+    if: ${{ << nothing_failed >> && contains(needs.plan.outputs.stages, ',<< stage >>,') }}
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.<< stage >>) }}
     runs-on: ${{ matrix.runner }}
     timeout-minutes: << ci.timeout >>
-    permissions:
-      contents: read
-    steps:
-<< prepare("${{ matrix.pythons }}") >>
+<< access("build") >>    steps:
+<< prepare("build", "${{ matrix.pythons }}") >>
 {% for step in ci.before %}
 << own_step(step, loop.index, in_matrix=true) >>
 {%- endfor %}
@@ -233,40 +291,37 @@ jobs:
           SHIPWAY_NO_COMPILER_CACHE: ${{ github.event_name != 'pull_request' && '1' || '' }}
 {% endif %}
           CIBW_CACHE_PATH: ${{ runner.temp }}/cibuildwheel<< signing_secrets() >>
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist --trials<< signing >><< nightly >>{% if emulates %} --builder="$BUILDER"{% endif %}{% if not loop.first %} --from "$RUNNER_TEMP/builds"{% endif +%}
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist --trials --add-to="$SHIPWAY_ADD_TO"<< signing >><< nightly >>{% if emulates %} --builder="$BUILDER"{% endif %}{% if not loop.first %} --from "$RUNNER_TEMP/builds"{% endif +%}
 << upload("build-${{ matrix.name }}", "dist", always=true) >>
+<< own_steps(ci.job("build").after) ->>
 {% endfor %}
 {% if dotnet %}
 
   nuget:
     name: NuGet packages
     needs: [<< (["plan"] + compiling) | join(", ") >>]
-{% if delivery.nightly %}
-    if: needs.plan.outputs.needed == 'true'
-{% endif %}
+    if: ${{ << nothing_failed >> && needs.plan.outputs.nuget != '' }}
     runs-on: << linux >>
     timeout-minutes: << ci.timeout >>
-    permissions:
-      contents: read
-    steps:
-<< prepare() >>
-{% if stages %}
+<< access("nuget") >>    steps:
+<< prepare("nuget") >>
 << download("build-*", "${{ runner.temp }}/builds") >>
-{% endif %}
 {% for number in packing_steps %}
 << own_step(ci.before[number - 1], number) >>
 {%- endfor %}
       - name: Pack, check and smoke-test
         env:
           CELLS: ${{ needs.plan.outputs.nuget }}<< signing_secrets() >>
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS"{% if stages %} --from "$RUNNER_TEMP/builds"{% endif %} --output dist<< signing >><< nightly >>
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" {% if stages %}--from "$RUNNER_TEMP/builds"{% else %}${SHIPWAY_ADD_TO:+--from "$RUNNER_TEMP/builds"}{% endif %} --output dist --add-to="$SHIPWAY_ADD_TO"<< signing >><< nightly >>
 << upload("nuget", "dist", always=true) >>
+<< own_steps(ci.job("nuget").after) ->>
 {% endif %}
 {% if dotnet_runners %}
 
   dotnet:
     name: NuGet packages on ${{ matrix.name }}
-    needs: [<< builds | join(", ") >>]
+    needs: [<< (["plan"] + builds) | join(", ") >>]
+    if: ${{ << is_needed >> }}
     strategy:
       fail-fast: false
       matrix:
@@ -276,47 +331,44 @@ jobs:
 {% endfor %}
     runs-on: ${{ matrix.runner }}
     timeout-minutes: << ci.timeout >>
-    permissions:
-      contents: read
-    steps:
-<< prepare() >>
+<< access("dotnet") >>    steps:
+<< prepare("dotnet") >>
 << download('"{build-*,nuget}"', "${{ runner.temp }}/builds") >>
       - name: Collect
         run: shipway collect "$RUNNER_TEMP/builds" --output dist
       - name: Bind and test where the libraries are native
         run: shipway smoke dist --pipeline "$SHIPWAY_PIPELINE" --dotnet
 << upload("${{ matrix.runner }}-smoke", "dist/manifest.json", always=true) >>
+<< own_steps(ci.job("dotnet").after) ->>
 {% endif %}
 {% if has_gpu_job %}
 
   gpu:
     name: GPU smoke tests
-    needs: [<< builds | join(", ") >>]
+    needs: [<< (["plan"] + builds) | join(", ") >>]
+    if: ${{ << is_needed >> }}
     runs-on: [<< ci.gpu_runner | map("text") | join(", ") >>]
     timeout-minutes: << ci.timeout >>
-    permissions:
-      contents: read
-    steps:
-<< prepare() >>
+<< access("gpu") >>    steps:
+<< prepare("gpu") >>
 << download('"{build-*,nuget}"', "${{ runner.temp }}/builds") >>
       - name: Collect
         run: shipway collect "$RUNNER_TEMP/builds" --output dist
       - name: Run the tests that need a GPU
         run: shipway smoke dist --pipeline "$SHIPWAY_PIPELINE" --gpu
 << upload("gpu-smoke", "dist/manifest.json", always=true) >>
+<< own_steps(ci.job("gpu").after) ->>
 {% endif %}
 
   collect:
     name: Collect, gate and rehearse
     needs: [<< (["plan"] + builds + tests) | join(", ") >>]
     # Also after a failed cell, so that the report names what is missing.
-    if: ${{ !cancelled() && needs.plan.result == 'success'<< " && needs.plan.outputs.needed == 'true'" if delivery.nightly else "" >> }}
+    if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.needed == 'true' }}
     runs-on: << linux >>
     timeout-minutes: << ci.timeout >>
-    permissions:
-      contents: read
-    steps:
-<< prepare() >>
+<< access("collect") >>    steps:
+<< prepare("collect") >>
 << download('"{build-*,nuget}"', "${{ runner.temp }}/builds") >>
 {% if tests %}
 << download('"*-smoke"', "${{ runner.temp }}/smoke") >>
@@ -334,11 +386,11 @@ jobs:
         run: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist
 << upload("report", "dist/report.html", always=true) >>
 << upload("release", "dist") >>
-
+<< own_steps(ci.job("collect").after) >>
   publish:
     name: Publish
     needs: [<< (builds + tests + ["collect"]) | join(", ") >>]
-    if: ${{ << "((" ~ is_tag ~ ") || github.event_name == 'schedule')" if delivery.nightly else is_tag >> && << is_home >> }}
+    if: ${{ << nothing_failed >> && needs.collect.result == 'success' && << is_home >> && (<< is_tag >> || << is_addition >> != ''<< " || github.event_name == 'schedule'" if delivery.nightly else "" >>) }}
     runs-on: << linux >>
     timeout-minutes: << ci.timeout >>
     environment:
@@ -351,13 +403,8 @@ jobs:
 {% if ci.environment and ci.environment.url %}
       url: << ci.environment.url | text >>
 {% endif %}
-    permissions:
-      contents: read
-{% if delivery.trusted %}
-      id-token: write # for trusted publishing
-{% endif %}
-    steps:
-<< prepare(sdk=false) >>
+<< access("publish", id_token=delivery.trusted or delivery.nuget_accounts) >>    steps:
+<< prepare("publish") >>
       - uses: << actions.download >>
         with:
           name: release
@@ -367,37 +414,37 @@ jobs:
 {% if delivery.site %}
 << check_out_site() >>
 {% endif %}
+{% for kind, account in delivery.nuget_accounts.items() %}
+      - name: Get a short-lived NuGet key
+        id: << kind >>-key
+        if: github.event_name << "==" if kind == "nightly" else "!=" >> 'schedule'
+        uses: << actions.nuget_login >>
+        with:
+          user: << account | text >>
+{% endfor %}
+      # A variable that an earlier step of the project has set counts if there is no secret of its name.
       - name: Publish
         env:
-{% if delivery.takes_address_from_variables %}
-          TWINE_REPOSITORY_URL: ${{ vars.TWINE_REPOSITORY_URL }}
-          SHIPWAY_INDEX_URL: ${{ vars.SHIPWAY_INDEX_URL }}
-{% endif %}
-          TWINE_USERNAME: ${{ secrets.TWINE_USERNAME }}
-          TWINE_PASSWORD: ${{ secrets.TWINE_PASSWORD }}
-{% for secret in delivery.variant_secrets %}
-          << secret >>: ${{ secrets.<< secret >> }}
+<< addresses() ->>
+{% for secret in ["TWINE_USERNAME", "TWINE_PASSWORD"] + delivery.variant_secrets + (["NUGET_USERNAME", "NUGET_PASSWORD"] if dotnet else []) %}
+          << secret >>: ${{ secrets.<< secret >> || env.<< secret >> }}
 {% endfor %}
 {% if dotnet %}
-          SHIPWAY_NUGET_SOURCE: ${{ vars.SHIPWAY_NUGET_SOURCE }}
-          NUGET_API_KEY: ${{ secrets.NUGET_API_KEY }}
+          NUGET_API_KEY: ${{ {% for kind in delivery.nuget_accounts %}steps.<< kind >>-key.outputs.NUGET_API_KEY || {% endfor %}secrets.NUGET_API_KEY || env.NUGET_API_KEY }}
 {% endif %}
         run: shipway publish dist --tag="$SHIPWAY_TAG"<< " --only uploads" if delivery.writes_to_repository else "" >><< " --wait 1800" if delivery.github_release else "" >>
 << upload("receipt", "dist/receipt.json", always=true) >>
+<< own_steps(ci.job("publish").after) ->>
 {% if delivery.writes_to_repository %}
 
   repository:
     name: << "GitHub release" if delivery.github_release else "Static indexes" >>
     needs: [publish]
-{% if delivery.nightly and not delivery.site %}
-    if: github.event_name != 'schedule'
-{% endif %}
+    if: ${{ !cancelled() && needs.publish.result == 'success'<< " && github.event_name != 'schedule'" if delivery.nightly and not delivery.site else "" >> }}
     runs-on: << linux >>
     timeout-minutes: << ci.timeout >>
-    permissions:
-      contents: write # no other job may
-    steps:
-<< prepare(sdk=false) >>
+<< access("repository", contents="write") >>    steps:
+<< prepare("repository") >>
       - uses: << actions.download >>
         with:
           name: release
@@ -420,4 +467,5 @@ jobs:
 {% endif %}
 {% endif %}
 << upload("receipt", "dist/receipt.json") >>
+<< own_steps(ci.job("repository").after) ->>
 {% endif %}

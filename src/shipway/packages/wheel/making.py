@@ -4,6 +4,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from shipway import files
 from shipway.builders.frontend import Frontend
 from shipway.builders.job import Job
 from shipway.errors import BuildError
@@ -14,6 +15,7 @@ from shipway.packages.wheel.retargeting import retarget
 from shipway.packages.wheel.review import note_ignored_modules, review_wheel
 from shipway.packages.wheel.symbols import pack_symbols, place_symbols
 from shipway.packages.wheel.tree import WheelTree
+from shipway.pipeline.kinds import REVISION
 from shipway.registries import BUILDERS
 
 
@@ -57,9 +59,9 @@ def _unpack(job: Job, built: Path) -> WheelTree:
 def _make_variant(job: Job, tree: WheelTree) -> None:
     release, variant = job.release, str(job.cell.variant)
     if release.nightly:
-        variants.pin(
-            tree, {release.distribution_name(v): str(release.nightly_version(v)) for v in release.settings.variants}
-        )
+        variants.pin(tree, release.nightly.by_distribution)
     job.note(variants.rename(tree, job.cell.name, release.settings.variants[variant], release.nightly_version(variant)))
+    if release.nightly and release.nightly.revision:
+        files.write_text(tree.dist_info / REVISION, f"{release.nightly.revision}\n")
     for pin in job.spec.against:
         job.note(variants.require(tree, pin, job.spec.toolchain.versions[pin.name]))

@@ -22,10 +22,6 @@ class WheelCell(Cell):
     builds_code = True
     is_installed_by_pip = True
 
-    def variants_read(self, release: Release) -> Iterable[str]:
-        # A nightly pins its requirements of the other variants.
-        return release.settings.variants if release.nightly else super().variants_read(release)
-
     def gives_libraries_to_nuget(self, release: Release) -> bool:
         dotnet = release.settings.dotnet
         return bool(dotnet and dotnet.takes_from_wheels) and self.variant not in release.projects

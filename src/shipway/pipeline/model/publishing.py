@@ -1,14 +1,14 @@
 """The settings that say where a release goes, and how it is signed."""
 
 import re
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import ByteSize, field_validator, model_validator
+from pydantic import ByteSize, Field, field_validator, model_validator
 
 from shipway.pipeline import fields
+from shipway.pipeline.addresses import is_folder
 from shipway.pipeline.commands import lines_of
 from shipway.pipeline.fields import Many, Pattern
-from shipway.pipeline.indexes import is_folder
 from shipway.pipeline.model.section import Section, added_later
 
 SECRET_FILE = re.compile(r"\{secret-file:([A-Za-z_]\w*)\}")
@@ -23,7 +23,7 @@ class PythonIndex(Section):
     pypi_rules: bool | None = None
     """Whether to refuse what PyPI refuses. The default is true for PyPI and TestPyPI only."""
     files: fields.Address | None = added_later(None)
-    """For a folder: where the files live, if not in it. {version} is the release's."""
+    """For a folder: where the files live, if not in it. {version} and {tag} are the release's."""
     attestations: bool = added_later(True)
     """Whether files are attested (PEP 740) where trusted publishing is used."""
 
@@ -42,6 +42,8 @@ class NuGetFeed(Section):
     source: fields.Address
     """A name from nuget.config, a service index URL, or a folder."""
     max_file_size: ByteSize | None = None
+    trusted_publisher: Annotated[str, Field(pattern=r"^[\w.-]+$")] | None = added_later(None)
+    """The account on the public gallery that made the trusted publishing policy. The workflow then needs no API key."""
 
 
 class Publish(Section):

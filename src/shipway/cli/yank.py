@@ -1,0 +1,81 @@
+"""`shipway yank`."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shipway.cli.messages import load_pipeline, say
+from shipway.cli.options import Format, FormatOption, PipelineFile, print_json
+from shipway.cli.publish import IndexUrl, NuGetSource, RepositoryUrl
+from shipway.errors import NothingToDoError, ShipwayError, UsageError
+from shipway.secrets import redact
+from shipway.tables import table
+
+if TYPE_CHECKING:
+    from shipway.release.yanking import Row
+
+
+def yank(
+    pipeline: PipelineFile,
+    version: Annotated[
+        str,
+        typer.Argument(
+            help="The version. 1.2.0 includes every variant, and 1.2.0+cu129 only that one.", show_default=False
+        ),
+    ],
+    reason: Annotated[
+        str, typer.Option(metavar="TEXT", help="Why it is withdrawn. pip shows this.", show_default=False)
+    ] = "",
+    undo: Annotated[bool, typer.Option("--undo", help="Bring a yanked version back.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    package: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this Python package or NuGet id. Repeatable.")
+    ] = None,
+    nightly: Annotated[bool, typer.Option("--nightly", help="Look in the destinations of the nightlies.")] = False,
+    repository_url: RepositoryUrl = None,
+    index_url: IndexUrl = None,
+    nuget_source: NuGetSource = None,
+    format: FormatOption = Format.TEXT,
+) -> None:
+    """Withdraw a published version, and say what is left to do by hand. Nothing is deleted.
+
+    This marks the files as yanked in static indexes, unlists the NuGet packages, and marks the GitHub release.
+
+    Example: shipway yank release.yml 1.2.0 --reason "crashes on import under Windows"
+    """
+    from shipway.pipeline.nightly import NightlyVersions
+    from shipway.publish.routing import Overrides, find_destinations
+    from shipway.release.yanking import State, find_targets
+
+    why = None if undo else " ".join(reason.split())
+    if why == "":
+        raise UsageError("give a --reason, which users see if they still install this version")
+    release = load_pipeline(pipeline).release
+    version = version.removeprefix(release.settings.ci.tags.removesuffix("*")) if not version[:1].isdigit() else version
+    where = replace(release, nightly=NightlyVersions("", {})) if nightly else release
+    destinations = find_destinations(where, Overrides(repository_url, index_url, nuget_source), say)
+    targets = find_targets(where, version, package or (), destinations, say)
+    if not targets:
+        raise NothingToDoError(f"nothing to yank: no destination has {release.project.name} {version}")
+    if not (dry_run or yes) and sys.stdin and sys.stdin.isatty():
+        say(_table([target.apply(why, dry_run=True) for target in targets]))
+        if not typer.confirm(f"{'Restore' if undo else 'Yank'} {version}?", err=True):
+            raise ShipwayError("nothing was changed")
+    rows = [target.apply(why, dry_run) for target in targets]
+    has_failed = any(row.state == State.FAILED for row in rows)
+    if format == Format.JSON:
+        shown = [asdict(row) | {"detail": redact(row.detail)} for row in rows]
+        print_json({"schema": 1, "ok": not has_failed, "dry_run": dry_run, "version": version, "packages": shown})
+    else:
+        print(_table(rows))
+    raise typer.Exit(int(has_failed))
+
+
+def _table(rows: list[Row]) -> str:
+    cells = [(row.package, row.destination, str(row.state), redact(row.detail)) for row in rows]
+    return table([("package", "destination", "state", ""), *cells])

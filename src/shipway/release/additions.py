@@ -1,0 +1,154 @@
+"""Add packages to a published version, as `release --only-missing` does.
+
+The published packages are downloaded and join the output folder as cells that need no build. The gate then sees the
+whole release, a new package can be made from published ones, and preflight finds the old ones already there.
+"""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from shipway import files
+from shipway.builders.metadata import project_version
+from shipway.errors import PublishError
+from shipway.host.processes import Log, Processes
+from shipway.host.progress import Progress, Say
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.kinds import kind_named
+from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.planning import Plan, expand
+from shipway.publish.routing import Destinations, Overrides, find_destinations
+from shipway.publish.simple_index import distributions_of
+from shipway.release import build_run, output, released_sources
+from shipway.release.cell_result import Built, paths_of, recording
+from shipway.release.manifest import PUBLISHED, CellRecord, FileRecord, Manifest
+from shipway.release.published import PublishedPackage, find_published, missing_cells, package_version
+from shipway.sources import history
+from shipway.sources.staging import read_sources
+from shipway.wording import plural, some
+
+
+@dataclass(frozen=True)
+class Addition:
+    """What a published version has and lacks, compared with today's pipeline."""
+
+    pipeline: Pipeline
+    plan: Plan
+    version: str
+    tag: str
+    """The version's tag in the repository, or an empty string."""
+    published: dict[str, PublishedPackage]
+    missing: list[Cell]
+
+    @contextmanager
+    def downloaded(self, folder: Path, say: Say) -> Iterator[dict[str, Built]]:
+        """Yield a result for each cell that is not missing. Files that the output folder has are not downloaded."""
+        earlier, missing = output.earlier_manifest(folder), {cell.id for cell in self.missing}
+        with tempfile.TemporaryDirectory(prefix="shipway-published-", ignore_cleanup_errors=True) as scratch:
+            yield {
+                cell.id: self._as_built(cell, Path(scratch), earlier, folder, say)
+                for cell in self.plan.cells
+                if cell.id not in missing
+            }
+
+    def _as_built(self, cell: Cell, scratch: Path, earlier: Manifest | None, folder: Path, say: Say) -> Built:
+        record = CellRecord(id=cell.id, status="built", builder=PUBLISHED)
+        if (package := self.published.get(cell.id)) is None:
+            # These are libraries that went only into NuGet packages which are published.
+            return Built(record)
+        file = folder / package.listed.name
+        if not file.is_file() or files.sha256(file) != package.listed.digests.get("sha256"):
+            say(f"downloading {package.listed.name}")
+            file = package.fetch(scratch)
+        size, sha256 = file.stat().st_size, files.sha256(file)
+        own = FileRecord(name=file.name, kind=cell.kind, sha256=sha256, size=size, cell=cell.id, builder=PUBLISHED)
+        # The folder of the first release may hold the only copy of a package's symbols.
+        known = [each for each in earlier.files if each.cell == cell.id] if earlier else []
+        is_same_build = any(each.sha256 == sha256 for each in known)
+        symbols = [
+            each for each in known if is_same_build and each.kind == "symbols" and (folder / each.name).is_file()
+        ]
+        return Built(record, [own, *symbols], {own.name: file} | {each.name: folder / each.name for each in symbols})
+
+
+def find_addition(
+    pipeline: Pipeline, overrides: Overrides, tag: str, folder: Path, progress: Progress, say: Say
+) -> Addition:
+    """Ask the destinations what this version lacks. Raise PublishError if nothing may be added to it from here."""
+    if tag:
+        pipeline, hint = released_sources.as_of_tag(pipeline, folder, tag), ""
+    else:
+        pipeline, hint = _as_of_the_nearest_tag(pipeline, folder)
+    release, sources, plan = pipeline.release, read_sources(pipeline, folder), expand(pipeline.release)
+
+    @cache
+    def version_of_project(variant: str | None) -> str:
+        own_sources = sources.at(release.folder_of(variant))
+        return project_version(release.of_variant(variant), own_sources, Log(Processes(), report=say))
+
+    def version_of_cell(cell: Cell) -> str:
+        variant = cell.variant if cell.variant in release.projects else None
+        return package_version(release, cell, version_of_project(variant))
+
+    version = version_of_project(None)
+    destinations = find_destinations(release, overrides, say)
+    published = find_published(plan, destinations, version_of_cell)
+    if not any(cell.id in published for cell in plan.cells if cell.variant not in release.projects):
+        raise PublishError(
+            f"no package of {release.project.name} {version} is published, so there is no release to add to. "
+            f"{hint}To release this version, leave out --only-missing"
+        )
+    missing = missing_cells(plan, published)
+    if missing:
+        _refuse_closed_releases(published, missing, destinations)
+        if not released_sources.require_released_sources(pipeline, plan, version, folder, published, progress):
+            say("warning: no tag, receipt or sdist shows that these are the sources of the release")
+        say(f"{version} has {plural(len(published), 'package')}, and lacks {some([cell.id for cell in missing])}")
+    tag = tag or released_sources.tag_of_version(pipeline, sources, version) or ""
+    return Addition(pipeline, plan, version, tag, published, missing)
+
+
+def _as_of_the_nearest_tag(pipeline: Pipeline, folder: Path) -> tuple[Pipeline, str]:
+    """Build as the last tag if only the pipeline has changed since, so that a version from git stays the tag's.
+
+    Also return a sentence that names the other changes, if there are any.
+    """
+    sources = read_sources(pipeline, folder)
+    tag = history.nearest_tag(sources.root, pipeline.release.settings.ci.tags) if sources.source.revision else None
+    if tag is None or (commit := history.commit_of(sources.root, f"refs/tags/{tag}")) is None:
+        return pipeline, ""
+    if changed := released_sources.changes_since(pipeline, sources, commit):
+        return pipeline, f"The sources differ from those of the tag {tag} in {some(changed)}. "
+    return replace(pipeline, released_commit=commit), ""
+
+
+def _refuse_closed_releases(
+    published: dict[str, PublishedPackage], missing: list[Cell], destinations: Destinations
+) -> None:
+    """Raise PublishError if the version is yanked, or if a destination is known to refuse further files for it."""
+    for destination in dict.fromkeys(package.destination for package in published.values()):
+        packages = [package.listed for package in published.values() if package.destination is destination]
+        if all(package.yanked for package in packages):
+            raise PublishError(
+                f"this version is yanked on {destination.address}, and a new file would bring it back. "
+                "Undo the yank first, or release a new version"
+            )
+        for cell in (cell for cell in missing if kind_named(cell.kind).ecosystem):
+            if destinations.for_kind(cell.kind, cell.variant) is destination and (
+                reason := destination.why_closed(distributions_of(cell.name, packages))
+            ):
+                raise PublishError(
+                    f"{cell.id} cannot be added: {reason}. Release a new version, such as a post-release"
+                )
+
+
+def save_published(addition: Addition, folder: Path, say: Say) -> Manifest:
+    """Write an output folder that has only the published cells, for `plan --from`, `build --from` and `collect`."""
+    with output.locked(folder, say), addition.downloaded(folder, say) as published:
+        cells = build_run.in_plan_order(addition.plan, published)
+        manifest = recording(build_run.empty_manifest(addition.plan, read_sources(addition.pipeline, folder)), cells)
+        output.fill(folder, manifest, paths_of(cells))
+    return manifest

@@ -1,0 +1,117 @@
+"""Check that a checkout has the sources from which a version was released, before packages are added to it."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from shipway.errors import PublishError, UsageError
+from shipway.host.progress import Progress
+from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.planning import Plan
+from shipway.pipeline.versions import check_tag, tag_agrees
+from shipway.publish.contents import sdist_contents
+from shipway.publish.receipt import upload_state
+from shipway.release import build_run, output
+from shipway.release.cell_result import Built
+from shipway.release.published import PublishedPackage
+from shipway.sources import history
+from shipway.sources.staging import CODE_SUFFIXES, Sources, describes_the_release, read_sources
+from shipway.wording import some
+
+
+def tag_of_version(pipeline: Pipeline, sources: Sources, version: str) -> str | None:
+    tags = history.tags_of(sources.root) if sources.source.revision else ()
+    return next((tag for tag in tags if tag_agrees(tag, pipeline.release.settings.ci.tags, version)), None)
+
+
+def changes_since(pipeline: Pipeline, sources: Sources, commit: str) -> list[str]:
+    """Return the project's tracked files that differ from a commit. The pipeline and the workflows do not count."""
+    changed = history.changed_since(sources.root, commit)
+    return [name for name in changed if not describes_the_release(pipeline, sources.root, name)]
+
+
+def as_of_tag(pipeline: Pipeline, folder: Path, tag: str) -> Pipeline:
+    """Return a pipeline that builds as the tag's commit would. Raise PublishError if the sources are not the tag's."""
+    sources = read_sources(pipeline, folder)
+    check_tag(tag, pipeline.release.settings.ci.tags, pipeline.release.project.version)
+    name = tag.removeprefix("refs/tags/")
+    commit = history.commit_of(sources.root, f"refs/tags/{name}") if sources.source.revision else None
+    if commit is None:
+        raise UsageError(f'{sources.root} has no tag "{name}". Run `git fetch --tags`')
+    refuse_changes(changes_since(pipeline, sources, commit), f"the tag {name}")
+    return replace(pipeline, released_commit=commit)
+
+
+def refuse_changes(changed: list[str], witness: str) -> None:
+    if changed:
+        raise PublishError(
+            f"the sources are not the released ones. Compared with {witness}, these differ: {some(sorted(changed))}. "
+            "Start a branch at the release's commit and change only the pipeline, or release a new version"
+        )
+
+
+def require_released_sources(
+    pipeline: Pipeline,
+    plan: Plan,
+    version: str,
+    folder: Path,
+    published: Mapping[str, PublishedPackage],
+    progress: Progress,
+) -> bool:
+    """Raise PublishError if the tag, the folder's receipt or else the published sdist shows other sources.
+
+    Return False if none of them is at hand.
+    """
+    sources = read_sources(pipeline, folder)
+    commits = {
+        f"the tag {tag}": f"refs/tags/{tag}" for tag in filter(None, [tag_of_version(pipeline, sources, version)])
+    }
+    released = output.earlier_manifest(folder) if upload_state(folder) else None
+    released = released if released and released.version == version else None
+    if released and released.source.revision and not released.source.dirty:
+        commits[f"the commit in the receipt of {folder}"] = released.source.revision
+    is_shown = False
+    for witness, name in commits.items():
+        if sources.source.revision and (commit := history.commit_of(sources.root, name)):
+            refuse_changes([*changes_since(pipeline, sources, commit), *_untracked_code(sources)], witness)
+            is_shown = True
+    if released and released.project_digest == sources.project_digest:
+        return True
+    sdists = {cell.id: published[cell.id] for cell in plan.cells if cell.holds_sources and cell.id in published}
+    if sdists and not is_shown:
+        refuse_changes(_changes_in_sdists(pipeline, plan, sources, sdists, progress), "the published sdist")
+        return True
+    if released and released.project_digest and not is_shown:
+        refuse_changes(["one or more source files"], f"the release that {folder} holds")
+    return is_shown
+
+
+def _untracked_code(sources: Sources) -> list[str]:
+    tracked = set(sources.tracked)
+    return [name for name in sources.hashes if name not in tracked and name.endswith(CODE_SUFFIXES)]
+
+
+def _changes_in_sdists(
+    pipeline: Pipeline, plan: Plan, sources: Sources, sdists: Mapping[str, PublishedPackage], progress: Progress
+) -> list[str]:
+    """Build the sdists again and return the files that differ. A backend can rewrite a file as it packs it."""
+    changed = []
+    with tempfile.TemporaryDirectory(prefix="shipway-sdist-", ignore_cleanup_errors=True) as scratch:
+        ours, theirs = Path(scratch, "ours"), Path(scratch, "published")
+        manifest, _ = build_run.build(pipeline, plan, sources, ours, build_run.Options(cells=list(sdists)), progress)
+        for cell in (cell for cell in plan.cells if cell.id in sdists):
+            if (record := manifest.cell(cell.id)).status != "built":
+                raise PublishError(
+                    f"the sdist could not be built, to compare it with the published one: {record.reason}"
+                )
+            now = sdist_contents(Built.of(manifest, cell.id, ours).package)
+            then = sdist_contents(sdists[cell.id].fetch(theirs))
+            project = sources.at(plan.release.folder_of(cell.variant)).project
+            for name in (name for name in now.keys() | then.keys() if now.get(name) != then.get(name)):
+                path = (project / name).as_posix()
+                # A generated file, such as Cython's output, changes with its generator.
+                is_generated = name in now and path not in sources.hashes
+                if not (is_generated or describes_the_release(pipeline, sources.root, path)):
+                    changed.append(path)
+    return changed

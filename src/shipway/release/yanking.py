@@ -1,0 +1,125 @@
+"""Withdraw a published version wherever a destination allows it, or undo that. Nothing is ever deleted."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+
+from packaging.utils import canonicalize_name
+
+from shipway.errors import PublishError, UsageError, unknown_word
+from shipway.host.progress import Say
+from shipway.pipeline.indexes import stated_destinations
+from shipway.pipeline.kinds import kind_named
+from shipway.pipeline.loading import Release
+from shipway.pipeline.nuget_ids import own_versions
+from shipway.pipeline.planning import expand
+from shipway.pipeline.versions import tag_agrees
+from shipway.publish.destination import Destination, LeftToTheUserError
+from shipway.publish.github_release import GitHubRelease, MissingCredentialsError
+from shipway.publish.listings import packages_of
+from shipway.publish.routing import Destinations
+from shipway.report.markdown import escape
+from shipway.wording import plural
+
+
+class State(StrEnum):
+    YANKED = "yanked"
+    RESTORED = "restored"
+    WOULD_YANK = "would be yanked"
+    WOULD_RESTORE = "would be restored"
+    BY_HAND = "left to do by hand"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Row:
+    """What became of one package, or of the GitHub release, at one destination."""
+
+    package: str
+    destination: str
+    state: State
+    detail: str
+
+
+@dataclass(frozen=True)
+class Target:
+    """One place where the version is published."""
+
+    package: str
+    destination: str
+    detail: str
+    mark: Callable[[str | None, bool], None]
+    """Takes the reason, which is None to undo a yank, and whether this is a dry run."""
+
+    def apply(self, reason: str | None, dry_run: bool) -> Row:
+        """Yank or restore it. A failure becomes the row's state, so that the other destinations are still tried."""
+        done = (State.WOULD_YANK, State.WOULD_RESTORE) if dry_run else (State.YANKED, State.RESTORED)
+        try:
+            self.mark(reason, dry_run)
+        except PublishError as error:
+            state = State.BY_HAND if isinstance(error, LeftToTheUserError) else State.FAILED
+            return Row(self.package, self.destination, state, str(error))
+        return Row(self.package, self.destination, done[reason is None], self.detail)
+
+
+def find_targets(
+    release: Release, version: str, names: Sequence[str], destinations: Destinations, say: Say
+) -> list[Target]:
+    """Return every place where the version is published. `names` chooses packages, in place of the first project's."""
+    targets = []
+    for destination, name in _places(release, names, destinations):
+        try:
+            packages = packages_of(destination, name, _spelled_for(destination, release, version))
+        except PublishError as error:
+            targets.append(Target(name, destination.address, "", partial(_fail, error)))
+            continue
+        if packages:
+            mark = partial(destination.yank, name, packages)
+            targets.append(Target(name, destination.address, plural(len(packages), "file"), mark))
+    # One variant's withdrawal leaves the release as a whole in good standing.
+    is_whole_release = not names and "+" not in version
+    if targets and is_whole_release and stated_destinations(release)[0].github_release:
+        targets.append(Target("GitHub release", "GitHub", version, partial(_mark_on_github, release, version, say)))
+    return targets
+
+
+def _fail(error: PublishError, reason: str | None, dry_run: bool) -> None:
+    raise error
+
+
+def _places(release: Release, names: Sequence[str], destinations: Destinations) -> Iterator[tuple[Destination, str]]:
+    cells = [cell for cell in expand(release).cells if kind_named(cell.kind).ecosystem]
+    known = {canonicalize_name(cell.name) for cell in cells}
+    if wrong := next((name for name in names if canonicalize_name(name) not in known), None):
+        raise UsageError(unknown_word("package", wrong, [cell.name for cell in cells]))
+    if names:
+        cells = [cell for cell in cells if canonicalize_name(cell.name) in map(canonicalize_name, names)]
+    else:
+        # Other projects of the pipeline have versions of their own.
+        cells = [
+            c for c in cells if c.variant not in release.projects and not own_versions(release).get(c.name.lower())
+        ]
+    return iter(dict.fromkeys((destinations.for_kind(cell.kind, cell.variant), cell.name) for cell in cells))
+
+
+def _spelled_for(destination: Destination, release: Release, version: str) -> str:
+    """Return the version as the destination's ecosystem spells it, or an empty string if it has no such version."""
+    if destination.ecosystem != "nuget":
+        return version
+    try:
+        return release.as_nuget_version(version)
+    except (UsageError, ValueError):
+        return ""
+
+
+def _mark_on_github(release: Release, version: str, say: Say, reason: str | None, dry_run: bool) -> None:
+    try:
+        tags = GitHubRelease("", say).earlier_tags()
+    except MissingCredentialsError as error:
+        raise LeftToTheUserError(f"{error}. Set them and run this again, or edit the release on GitHub") from None
+    tag = next((tag for tag in tags if tag_agrees(tag, release.settings.ci.tags, version)), None)
+    if tag is None:
+        raise LeftToTheUserError(f"the repository has no published release for {version}. See whether it has a draft")
+    if not dry_run:
+        GitHubRelease(tag, say).yank(None if reason is None else f"> **This release was yanked.** {escape(reason)}")

@@ -1,0 +1,62 @@
+"""`release --only-missing`, and what shows that the sources are the released ones."""
+
+import shutil
+
+import pytest
+
+from clients import pip_download
+from shipway.publish.throwaway_index import web_server
+from support import cli, cli_json, commit, pipeline, write
+
+SETTINGS = "abi: pure\ntrials: []\npublish: {{pypi: {{repository: ./site}}}}\nvariants: {{{}}}\n{}"
+FIRST, BOTH = "cpu: {}", "cpu: {}, cu130: {local: cu130}"
+FROM_GIT = """
+[build-system]
+requires = ["setuptools>=77", "setuptools-scm"]
+[project]
+name = "demo"
+dynamic = ["version"]
+[tool.setuptools_scm]
+"""
+
+
+def test_a_version_from_git_stays_the_tags_and_each_install_line_gets_its_own_variant(tmp_path):
+    write(tmp_path, {"pyproject.toml": FROM_GIT, "src/demo.py": "", ".gitignore": "dist\nsite"})
+    file = pipeline(tmp_path, SETTINGS.format(FIRST, ""))
+    commit(tmp_path, "v1.0")
+    assert "no release to add to" in cli("release", file, "--only-missing", cwd=tmp_path, status=1).stderr
+    cli("release", file, cwd=tmp_path)
+    pipeline(tmp_path, SETTINGS.format(BOTH, ""))
+    commit(write(tmp_path, {".github/workflows/release.yml": ""}))
+    result = cli_json("release", file, "--only-missing", cwd=tmp_path)
+    assert [row["file"] for row in result["published"] if row["state"] == "published"] == [
+        "demo-1.0+cu130-py3-none-any.whl"
+    ]
+    with web_server(tmp_path / "site") as url:
+        taken = [pip_download(url, line.split('"')[1])[0] for line in result["install"]]
+    assert taken == ["demo-1.0-py3-none-any.whl", "demo-1.0+cu130-py3-none-any.whl"]
+    commit(write(tmp_path, {"src/demo.py": "changed = 1"}))
+    refusal = cli("release", file, "--only-missing", cwd=tmp_path, status=1).stderr
+    assert "differ from those of the tag v1.0 in src/demo.py" in refusal
+
+
+@pytest.mark.parametrize(
+    ("more", "in_git", "keeps_folder", "witness"),
+    [
+        ("", False, False, "the published sdist, these differ: src/demo.py"),
+        ("sdist: false", True, True, "the commit in the receipt of dist, these differ: src/demo.py"),
+        ("sdist: false", False, True, "the release that dist holds"),
+    ],
+)
+def test_without_a_tag_the_sdist_or_the_receipt_shows_a_change(tmp_path, more, in_git, keeps_folder, witness):
+    file = pipeline(write(tmp_path, {"src/demo.py": "", ".gitignore": "dist\nsite"}), SETTINGS.format(FIRST, more))
+    if in_git:
+        commit(tmp_path)
+    cli("release", file, cwd=tmp_path)
+    if not keeps_folder:
+        shutil.rmtree(tmp_path / "dist")
+    pipeline(write(tmp_path, {"src/demo.py": "changed = 1"}), SETTINGS.format(BOTH, more))
+    assert witness in cli("release", file, "--only-missing", cwd=tmp_path, status=1).stderr
+    write(tmp_path, {"src/demo.py": ""})
+    assert "shows that these are the sources" not in cli("release", file, "--only-missing", cwd=tmp_path).stderr
+    assert len(list(tmp_path.glob("site/demo/*.whl"))) == 2
