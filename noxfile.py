@@ -12,7 +12,7 @@ nox.options.sessions = ["lint", "tests"]
 
 SAMPLE = "pipelines/release.yml"
 BENCHMARKS = ("accuracy", "baselines", "catch_rate", "thresholds", "check_speed", "plan_speed", "build_speed")
-BENCHMARKS += ("trial_speed",)
+BENCHMARKS += ("trial_speed", "sharing_speed")
 shipway.nox.sessions(SAMPLE)
 
 

@@ -1,4 +1,4 @@
-"""How long `shipway plan` takes for 1,000 cells, beside a plan of one."""
+"""How long `shipway plan` takes beside cibuildwheel, which lists its builds."""
 
 import statistics
 import subprocess
@@ -7,6 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
+ROOT = Path(__file__).parent.parent
 MATRIX = """
 python: [3.10, 3.11, 3.12, 3.13, 3.14]
 platforms: [linux-x86_64, linux-aarch64, windows-x86_64, macos-arm64, macos-x86_64]
@@ -14,20 +15,27 @@ variants:
 """ + "".join(f"  v{number}: {{name: demo{number}}}\n" for number in range(40))
 
 
-def seconds(file: Path, *options: str) -> float:
-    def once() -> float:
+def medians(*commands: list[str | Path]) -> list[float]:
+    """Run the commands in turn, nine times over, and return the median time of each."""
+
+    def once(command: list[str | Path]) -> float:
         started = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "shipway", "plan", file, *options], check=True, capture_output=True)
+        subprocess.run([sys.executable, "-m", *command], check=True, capture_output=True)
         return time.perf_counter() - started
 
-    return statistics.median(once() for _ in range(5))
+    rounds = [[once(command) for command in commands] for _ in range(9)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "pyproject.toml").write_text('[project]\nname = "demo"\nversion = "1"\n', encoding="utf-8")
-        file = Path(folder, "release.yml")
+        plans = {"the sample": ROOT / "pipelines" / "release.yml"}
         for label, text in (("1 cell", ""), ("1,000 cells", MATRIX)):
-            file.write_text(f"configuration: Release\nsdist: false\n{text}", encoding="utf-8")
-            as_json, as_matrix = seconds(file, "--format=json"), seconds(file, "--matrix=github")
-            print(f"{label}: {as_json:.2f} s as JSON, {as_matrix:.2f} s as a matrix")
+            plans[label] = Path(folder, f"{len(plans)}.yml")
+            plans[label].write_text(f"configuration: Release\nsdist: false\n{text}", encoding="utf-8")
+        peer = ["cibuildwheel", "--print-build-identifiers", "--platform=linux", ROOT / "packaging" / "sample"]
+        theirs, *ours = medians(peer, *(["shipway", "plan", file] for file in plans.values()))
+    print(f"cibuildwheel --print-build-identifiers: {theirs:.2f} s")
+    for label, seconds in zip(plans, ours, strict=True):
+        print(f"shipway plan, {label}: {seconds:.2f} s ({seconds / theirs:.2f} x)")

@@ -6,7 +6,7 @@ import pytest
 import typer
 
 import shipway
-from shipway.cli.checking import plain_options
+from shipway.cli import checking, planning
 from shipway.cli.commands import app
 from support import ROOT, cli, cli_json, pipeline, wheel, write
 
@@ -49,11 +49,12 @@ def test_a_refusal_is_one_message_and_one_document_and_writes_nothing(tmp_path, 
 
 
 @pytest.mark.quick
-def test_check_reads_the_same_options_with_and_without_typer():
-    command = typer.main.get_command(app).commands["check"]
-    names = [name for option in command.params for name in option.opts if name.startswith("-")]
-    for name in names:
-        is_flag = any(option.is_flag for option in command.params[1:] if name in option.opts)
-        assert plain_options(["a.whl", name] if is_flag else ["a.whl", name, "value"]), name
-    assert set(plain_options(["a.whl"])) == {option.name for option in command.params}
-    assert [plain_options(words) for words in (["--help"], [], ["a.whl", "--stric"])] == [None] * 3
+@pytest.mark.parametrize(("name", "module"), [("check", checking), ("plan", planning)])
+def test_a_quick_command_reads_the_same_options_with_and_without_typer(name, module):
+    command, plain_options = typer.main.get_command(app).commands[name], module.plain_options
+    values = {"--format": "json", "--matrix": "github"}
+    for option in command.params[1:]:
+        for spelling in (*option.opts, *option.secondary_opts):
+            assert plain_options(["a", spelling] if option.is_flag else ["a", spelling, values.get(spelling, "value")])
+    assert set(plain_options(["a"])) == {option.name for option in command.params}
+    assert [plain_options(words) for words in (["--help"], [], ["a", "--stric"])] == [None] * 3

@@ -11,7 +11,7 @@ from shipway.publish import attestations
 from shipway.publish.python_index import PythonIndex
 from shipway.publish.routing import Overrides
 from shipway.publish.throwaway_index import index_server
-from shipway.release import flow
+from shipway.release import publishing
 from support import cli, need_linux, pipeline, run, write
 
 SIGNER = """
@@ -42,7 +42,7 @@ def publish(tmp_path, monkeypatch):
         with index_server(tmp_path / "index") as url:
             text = f"abi: pure\npublish: {{pypi: {{repository: '{url}', {more}}}}}"
             cli("build", pipeline(write(tmp_path / "p", {"demo.py": ""}), text), "-o", tmp_path / "dist")
-            flow.publish(tmp_path / "dist", Overrides(), "", False, 5, print)
+            publishing.publish_folder(tmp_path / "dist", Overrides(), "", False, 5, print)
         return sent
 
     return publish

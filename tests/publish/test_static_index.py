@@ -161,6 +161,7 @@ def test_two_runs_with_other_caches_share_one_lock(tmp_path, monkeypatch):
         assert not (site / "my-demo").exists()
     other_run.join()
     assert (site / "my-demo" / one.file.name).exists()
+    assert sorted(path.name for path in site.iterdir()) == ["index.html", "my-demo"]
 
 
 @pytest.mark.quick

@@ -28,7 +28,6 @@ class Request:
     inputs: Inputs = ()
     sdist: Path | None = None
     """What is built in place of the sources, to prove it."""
-    uses_compiler_cache: bool = True
     named_files: NamedFiles = field(default_factory=NamedFiles)
 
 
@@ -82,4 +81,4 @@ class Job:
 
     def environment(self) -> dict[str, str]:
         """Return the specification's environment, on top of the secrets and shell settings that it leaves out."""
-        return self.spec.recipe.applied_to(inherited_environment() | self.spec.base_environment)
+        return self.spec.whole_recipe.applied_to(inherited_environment() | self.spec.base_environment)

@@ -3,7 +3,7 @@
 import sys
 from dataclasses import replace
 
-from shipway.builders import compiler_cache, local
+from shipway.builders import local
 from shipway.builders.job import Request
 from shipway.host import msvc, tools
 from shipway.host.environment import inherited_environment
@@ -20,7 +20,7 @@ def shared_with_cibuildwheel(spec: BuildSpec, request: Request) -> Toolchain:
     with_msvc = spec.cell.target.os == "windows" and msvc.is_chosen(spec.variables)
     return Toolchain(
         variables=_developer_prompt(spec, request, toolkit) if with_msvc else {},
-        recipe=toolkit.recipe.then(compiler_cache.for_this_machine(spec, request, with_msvc)),
+        recipe=toolkit.recipe,
         programs=local.programs_for(request, _compilers(request) | toolkit.programs),
         versions=msvc.versions(),
         msvc=with_msvc,

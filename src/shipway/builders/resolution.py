@@ -14,6 +14,7 @@ from shipway.host import cache, tools
 from shipway.host.environment import relevant_environment
 from shipway.host.virtual_environments import installed_versions
 from shipway.pipeline.flags import without_conflicts
+from shipway.pipeline.sharing import takes_turns
 from shipway.pipeline.spec import BuildSpec, Toolchain
 from shipway.pipeline.specifying import specify, with_toolchain
 from shipway.registries import BUILDERS
@@ -33,7 +34,9 @@ def resolve(request: Request, builder: str, toolchain: Toolchain | None = None) 
         home = cache.root() / "cells" / f"steps-{steps.key[:16]}"
         steps = _completed(replace(steps, work=home, prefix=home / "prefix"), replace(request, inputs=(), sdist=None))
     # The path is the same each time, since compilers let paths into their output.
-    work = cache.work_root() / f"{request.release.project.name}-{request.cell.id}"
+    cell, project = request.cell, request.sources.root / request.sources.project
+    name = f"{cell.variant}-{cell.platform}" if takes_turns(request.release, cell, project) else cell.id
+    work = cache.work_root() / f"{request.release.project.name}-{name}"
     return _completed(replace(here, work=work, steps=steps, prefix=steps.prefix if steps else None), request, toolchain)
 
 

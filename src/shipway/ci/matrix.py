@@ -4,11 +4,12 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from shipway.ci.placement import OWN_PYTHON, Placement, place, pythons_for_tests
+from shipway.ci.placement import OWN_PYTHON, Placement, place, pythons_for_tests, uses_cibuildwheel
 from shipway.errors import UsageError
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.pythons import has_stable_abi
+from shipway.pipeline.sharing import sharing_groups
 from shipway.registries import CI_PROVIDERS
 
 PROVIDERS = CI_PROVIDERS.names
@@ -26,27 +27,51 @@ def stages(plan: Plan) -> dict[str, list[Cell]]:
 
 
 def jobs(plan: Plan, provider: str, stage: str = "matrix", left_out: Collection[str] = ()) -> list[dict[str, Any]]:
-    """One for each cell. Past the service's limit, cells for the same kind of machine share a job."""
+    """Return a stage's jobs, one for each cell or group of Pythons. Past the service's limit, these share jobs."""
     many_pythons = CI_PROVIDERS.get(provider).job_has_many_pythons
-    groups: dict[tuple[Placement, str, str], list[Cell]] = {}
-    for cell in (cell for cell in stages(plan).get(stage, ()) if cell.id not in left_out):
-        placement = place(cell, provider)
-        python = "" if many_pythons else next(iter(pythons_for_tests(plan, cell, placement.hosted)), "")
-        groups.setdefault((placement, python if has_stable_abi(python) else "", _own_steps(plan, cell)), []).append(
-            cell
+    cells = [cell for cell in stages(plan).get(stage, ()) if cell.id not in left_out]
+    kinds: dict[tuple[Placement, str, str], list[list[Cell]]] = {}
+    for batch in _batches(plan, cells, provider):
+        placement = place(batch[0], provider)
+        python = "" if many_pythons else next(iter(pythons_for_tests(plan, batch[0], placement.hosted)), "")
+        kinds.setdefault((placement, python if has_stable_abi(python) else "", _own_steps(plan, batch[0])), []).append(
+            batch
         )
-    if len(groups) > MAX_JOBS:
-        raise UsageError(f"the plan needs {len(groups)} kinds of runner, and a run can have {MAX_JOBS} jobs")
+    if len(kinds) > MAX_JOBS:
+        raise UsageError(f"the plan needs {len(kinds)} kinds of runner, and a run can have {MAX_JOBS} jobs")
     size = 1
-    while sum(math.ceil(len(cells) / size) for cells in groups.values()) > MAX_JOBS:
+    while sum(math.ceil(len(batches) / size) for batches in kinds.values()) > MAX_JOBS:
         size += 1
     entries = []
-    for (placement, python, steps), cells in groups.items():
-        for start in range(0, len(cells), size):
-            share = cells[start : start + size]
+    for (placement, python, steps), batches in kinds.items():
+        for start in range(0, len(batches), size):
+            share = [cell for batch in batches[start : start + size] for cell in batch]
             every = [version for cell in share for version in pythons_for_tests(plan, cell, placement.hosted)]
-            entries.append(_job(share, placement, every if many_pythons else [python]) | {"steps": steps})
+            # ccache comes from conda-forge.
+            lacks_conda = (
+                plan.release.settings.ci.group_pythons
+                and len(share) > 1
+                and not (placement.hosted and placement.hosted.conda)
+            )
+            own = placement._replace(micromamba=True) if lacks_conda else placement
+            entries.append(_job(share, own, every if many_pythons else [python]) | {"steps": steps})
     return entries
+
+
+def _batches(plan: Plan, cells: list[Cell], provider: str) -> list[list[Cell]]:
+    """Return the cells in the lists that have to stay in one job, as `ci.group-pythons` asks."""
+    groups = sharing_groups(plan.release, cells) if plan.release.settings.ci.group_pythons else []
+    # Only cibuildwheel brings its own Pythons to a job that can set up just one.
+    has_many = CI_PROVIDERS.get(provider).job_has_many_pythons
+    first = {cell.id: group[0].id for group in groups for cell in group if has_many or uses_cibuildwheel(cell)}
+    batches: dict[object, list[Cell]] = {}
+    for cell in cells:
+        batches.setdefault((first[cell.id], place(cell, provider)) if cell.id in first else cell.id, []).append(cell)
+    return list(batches.values())
+
+
+def count_jobs(plan: Plan, provider: str) -> int:
+    return sum(len(jobs(plan, provider, stage)) for stage in stages(plan))
 
 
 def _own_steps(plan: Plan, cell: Cell) -> str:

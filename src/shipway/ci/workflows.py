@@ -179,6 +179,6 @@ def generate(pipeline: Pipeline, provider: str) -> str:
         emulates=any(place(cell, provider).emulated for cell in plan.cells if not cell.is_packed_last),
         needs_oldest_machine=_needs_oldest_machine(plan),
         install_emulators=_INSTALL_EMULATORS,
-        compiler_cache=settings.compiler_cache,
+        compiler_cache=settings.compiler_cache not in (None, "none"),
         delivery=delivery_of(pipeline, provider),
     )

@@ -5,6 +5,7 @@ import io
 import json
 import signal
 import sys
+from importlib import import_module
 
 from shipway.errors import ShipwayError, UsageError
 from shipway.files import describe_os_error, with_path_in_errors
@@ -13,6 +14,8 @@ from shipway.secrets import redact
 
 
 def main() -> None:
+    # Most of a short command's time goes to imports, whose objects all stay. Collecting them is in vain.
+    gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -37,8 +40,8 @@ def main() -> None:
 
 def _run() -> None:
     try:
-        if sys.argv[1:2] == ["check"]:
-            _check_at_once(sys.argv[2:])
+        if sys.argv[1:2] in (["check"], ["plan"]):
+            _run_without_typer(sys.argv[1], sys.argv[2:])
         from shipway.cli.commands import app
 
         app(prog_name="shipway")
@@ -48,19 +51,20 @@ def _run() -> None:
             sys.stdout.flush()
 
 
-def _check_at_once(arguments: list[str]) -> None:
-    """Returns only if typer has to read the arguments."""
-    from shipway.cli import checking
-    from shipway.inspect.helpers import tune_this_process
-
+def _run_without_typer(name: str, arguments: list[str]) -> None:
+    """Run `check` or `plan`, and exit. Return only if typer has to read the arguments."""
     if sys.platform == "win32" and any(set(argument) & set("*?[~%$") for argument in arguments):
         # No shell has expanded these, and typer does.
         return
-    if (options := checking.plain_options(arguments)) is None:
+    command = import_module("shipway.cli.checking" if name == "check" else "shipway.cli.planning")
+    if (options := command.plain_options(arguments)) is None:
         return
-    tune_this_process()
+    if name == "check":
+        from shipway.inspect.helpers import tune_this_process
+
+        tune_this_process()
     try:
-        sys.exit(checking.run(**options))
+        sys.exit(command.run(**options))
     except KeyboardInterrupt:
         sys.exit(130)
     finally:

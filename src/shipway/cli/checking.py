@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import argparse
 import sys
 from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shipway import report
 from shipway.cli.messages import load_pipeline, say
+from shipway.cli.plain_arguments import PlainParser
 from shipway.cli.progress import CheckProgress
 from shipway.errors import UsageError, unknown_word
 from shipway.files import with_path_in_errors
@@ -22,14 +22,9 @@ if TYPE_CHECKING:
     from shipway.rules.gate import Outcome
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise argparse.ArgumentError(None, message)
-
-
 def plain_options(arguments: list[str]) -> dict[str, Any] | None:
-    """None for a request for help or any mistake, which typer answers as it does for every command."""
-    parser = _Parser(add_help=False, allow_abbrev=False)
+    """Return the arguments of `run`, or None if typer has to read the command line."""
+    parser = PlainParser()
     parser.add_argument("paths", type=Path, nargs="+")
     for names in (["--pipeline"], ["--waivers"], ["--accept"], ["--output", "-o"]):
         parser.add_argument(*names, type=Path)
@@ -39,10 +34,7 @@ def plain_options(arguments: list[str]) -> dict[str, Any] | None:
     parser.add_argument("--compare", action="store_true")
     parser.add_argument("--strict", action="store_true")
     parser.add_argument("--verbose", "-v", action="store_true")
-    try:
-        return vars(parser.parse_args(arguments))
-    except argparse.ArgumentError:
-        return None
+    return parser.options_in(arguments)
 
 
 def run(

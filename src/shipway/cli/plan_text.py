@@ -2,13 +2,15 @@
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from shipway.builders.selection import Choice
 from shipway.pipeline.cells import Cell
+from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.specifying import shown_flags, specify
 from shipway.tables import table
-from shipway.wording import some
+from shipway.wording import plural, some
 
 MOST_CELLS_IN_DETAIL = 12
 
@@ -57,3 +59,21 @@ def skipped(plan: Plan) -> Iterator[str]:
 def _heading(cell: Cell, choice: Choice) -> str:
     here = f"builder: {choice.builder}" if choice.builder else f"cannot be built here: {choice.obstacle}"
     return f"{cell.id}  {cell.kind} {cell.name}  {here}"
+
+
+def ci_jobs(pipeline: Pipeline, plan: Plan) -> Iterator[str]:
+    """Yield how many build jobs the workflow will have, for a pipeline that is set up for CI."""
+    ci = plan.release.settings.ci
+    if not (ci.install or ci.group_pythons) or pipeline.defaults_to_this_machine:
+        return
+    from shipway.ci.matrix import count_jobs
+
+    def jobs_with(group_pythons: bool) -> int:
+        settings = plan.release.settings.model_copy(
+            update={"ci": ci.model_copy(update={"group_pythons": group_pythons})}
+        )
+        return count_jobs(replace(plan, release=replace(plan.release, settings=settings)), "github")
+
+    count, grouped = jobs_with(ci.group_pythons), jobs_with(True)
+    advice = f' With "ci.group-pythons: true" there would be {grouped}.' if grouped < count else ""
+    yield from ("", f"On GitHub Actions, this plan has {plural(count, 'build job')}.{advice}")

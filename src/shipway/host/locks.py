@@ -1,11 +1,10 @@
 """Keep other threads and other runs out."""
 
+import os
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from shipway.host.processes import Log, end_orphans
 
@@ -13,6 +12,9 @@ from shipway.host.processes import Log, end_orphans
 @contextmanager
 def holding(file: Path, what: str, log: Log) -> Iterator[None]:
     """`what` is what a second run is told that it waits for. The system lifts the lock of a run that dies."""
+    # `plan` takes no lock, and filelock is slow to import.
+    from filelock import FileLock, Timeout
+
     file.parent.mkdir(parents=True, exist_ok=True)
     lock, announced = FileLock(file), False
     while True:
@@ -35,3 +37,22 @@ def holding(file: Path, what: str, log: Log) -> Iterator[None]:
         log.orphan_notes.discard(note)
         note.unlink(missing_ok=True)
         lock.release()
+
+
+@contextmanager
+def holding_without_a_trace(file: Path, what: str, log: Log) -> Iterator[None]:
+    """Hold a lock whose file is removed afterwards, for a folder that belongs to the user."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        with file.open("ab") as opened, holding(file, what, log):
+            # The run that held the lock may have removed this file, and a third run may hold a new one.
+            if not (file.exists() and os.path.samestat(os.fstat(opened.fileno()), file.stat())):
+                continue
+            opened.close()
+            try:
+                yield
+            finally:
+                # Windows cannot remove a file that is open. There filelock does so as it releases the lock.
+                with suppress(OSError):
+                    file.unlink()
+            return

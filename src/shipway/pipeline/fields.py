@@ -116,7 +116,7 @@ AbiName = Annotated[str, _Word("abi", ("auto", "cpython", "abi3", "none", "pure"
 SymbolsPlace = Annotated[str, _Word("place for symbols", ("beside", "inside"))]
 RegressionPolicy = Annotated[str, _Word("policy", ("ignore", "warn", "refuse"))]
 Baseline = Annotated[str, AfterValidator(baselines.parse)]
-CompilerCache = Annotated[str, _Word("compiler cache", ("ccache", "sccache"))]
+CompilerCache = Annotated[str, _Word("compiler cache", ("ccache", "sccache", "none"))]
 LocalLabel = Annotated[str, AfterValidator(_matching(r"[a-z][a-z0-9]*(\.[a-z0-9]+)*", "a local label such as cu129"))]
 JobName = Annotated[
     str, _Word("job", ("all", "plan", "build", "nuget", "dotnet", "gpu", "collect", "publish", "repository"))

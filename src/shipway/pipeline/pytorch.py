@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,6 +67,15 @@ def cuda_recipe(spec: BuildSpec) -> Recipe:
         paths["CPATH"] = [f"{folder}/{path.as_posix()}" for path in sorted(headers)]
     stated = {name: value for name, value in variables.items() if name not in cell.environment}
     return Recipe(variables=stated, paths={name: folders for name, folders in paths.items() if folders})
+
+
+def launching_nvcc(spec: BuildSpec, launcher: str) -> Recipe:
+    """Return the variable that makes torch.utils.cpp_extension start nvcc through a compiler cache."""
+    nvcc = spec.recipe.variables.get("CUDACXX")
+    is_pinned = any(pin.name == NAME for pin in spec.against)
+    if not (nvcc and is_pinned) or spec.on_windows or "PYTORCH_NVCC" in spec.variables:
+        return Recipe()
+    return Recipe(variables={"PYTORCH_NVCC": shlex.join([launcher, nvcc])})
 
 
 def check_cuda(folder: Path, version: str, toolkit: str) -> list[str]:

@@ -1,12 +1,36 @@
 """The JSON Schema of a pipeline file, for editors."""
 
-from typing import Any
+import ast
+import inspect
+from itertools import pairwise
+from typing import Any, cast
 
+from shipway.pipeline.model.section import Section
 from shipway.pipeline.model.settings import Settings
+
+
+def _subclasses(parent: type[Section]) -> list[type[Section]]:
+    return [found for child in parent.__subclasses__() for found in (child, *_subclasses(child))]
+
+
+def _descriptions(section: type[Section]) -> dict[str, str]:
+    """Return the docstring under each of a section's settings. pydantic would read these at every start."""
+    found = {}
+    for owner in (owner for owner in reversed(section.__mro__) if issubclass(owner, Section)):
+        (definition,) = ast.parse(inspect.getsource(owner)).body
+        for statement, following in pairwise(cast(ast.ClassDef, definition).body):
+            match statement, following:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))) if name in section.model_fields:
+                    found[str(section.model_fields[name].alias)] = inspect.cleandoc(text)
+    return found
 
 
 def pipeline_schema() -> dict[str, Any]:
     schema = Settings.model_json_schema()
+    sections = {section.__name__: section for section in _subclasses(Section)}
+    for name, described in {"Settings": schema, **schema["$defs"]}.items():
+        for setting, text in _descriptions(sections[name]).items():
+            described["properties"][setting]["description"] = text
     schema["properties"]["extends"] = {"type": "string", "description": "A file whose settings this one builds on."}
     schema["$defs"]["Variant"]["properties"]["matrix"] = {
         "type": ["object", "array"],

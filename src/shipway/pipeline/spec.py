@@ -52,6 +52,14 @@ class Toolchain:
 
 
 @dataclass(frozen=True)
+class Caching:
+    """What puts a compiler cache in front of the compilers."""
+
+    recipe: Recipe = field(default_factory=Recipe)
+    volumes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Requirements:
     """What is installed for the backend, and all that decides which versions pip takes."""
 
@@ -102,11 +110,18 @@ class BuildSpec:
     """The project's version, for a package whose backend does not write it."""
     digests: dict[str, str] = field(default_factory=dict)
     """The digests of the sources, shipway's code, the programs, the input packages and the files that settings name."""
+    caching: Caching = field(default_factory=Caching, repr=False)
+    """The compiler cache. It changes no bytes, so it alone is left out of the key."""
 
     @property
     def key(self) -> str:
         """The cache key. It covers the whole value, so that no field can be forgotten."""
         return digest(repr(self))[:32]
+
+    @property
+    def whole_recipe(self) -> Recipe:
+        """Return the recipe that a builder applies, which includes the compiler cache."""
+        return self.recipe.then(self.caching.recipe)
 
     @property
     def configuration(self) -> Configuration:

@@ -45,7 +45,7 @@ _OTHER_PAGE_FORMATS = ("index.json", "index.v1_json", "index.v1_html", "index.ht
 
 def locked(folder: Path, say: Say) -> AbstractContextManager[None]:
     """Keep other runs out of a destination's folder. The lock file is in the folder, which other machines see too."""
-    return locks.holding(folder / FOLDER_LOCK, f"another run in {folder}", Log(Processes(), report=say))
+    return locks.holding_without_a_trace(folder / FOLDER_LOCK, f"another run in {folder}", Log(Processes(), report=say))
 
 
 class StaticIndex(Destination):

@@ -1,9 +1,10 @@
 """Build the cells of a plan, then judge the result and record it."""
 
 import posixpath
+import tempfile
 import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from shipway.pipeline.cells import Cell
 from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
+from shipway.pipeline.sharing import sharing_groups, takes_turns
 from shipway.pipeline.versions import nuget_version
 from shipway.registries import PACKAGE_KINDS
 from shipway.release import output
@@ -116,10 +118,17 @@ def build(
     if needed := disk_needed(release, selected):
         progress("build", needed, True)
     unsigned = release.settings.sign is not None and not options.sign
-    with cell_builder(release, sources, options.use_cache, options.keep) as signing_builder:
+    groups = sharing_groups(release, selected) if release.settings.compiler_cache != "none" else []
+    with (
+        cell_builder(release, sources, options.use_cache, options.keep) as signing_builder,
+        tempfile.TemporaryDirectory(prefix="shipway-objects-", ignore_cleanup_errors=True) as objects,
+    ):
         builder = signing_builder.without_signing() if unsigned else signing_builder
+        stores = {cell.id: Path(objects, str(number)) for number, group in enumerate(groups) for cell in group}
+        builder = replace(builder, object_stores=stores)
+        leaders = _leaders(pipeline, selected)
         run = _Run(pipeline, plan, builder, options.builder, folder, processes, progress, unsigned, given)
-        tasks = {cell.id: Task(partial(run.cell, cell), cell.needs) for cell in selected}
+        tasks = {cell.id: Task(partial(run.cell, cell), (*cell.needs, *leaders.get(cell.id, ()))) for cell in selected}
         done = published | run_tasks(tasks, processes, options.jobs)
         cells = in_plan_order(plan, _with_earlier_cells(earlier, empty, folder, done))
         manifest = recording(empty, cells)
@@ -132,6 +141,17 @@ def build(
         strict=options.strict,
         previous=previous,
     )
+
+
+def _leaders(pipeline: Pipeline, cells: Sequence[Cell]) -> dict[str, list[str]]:
+    """Return, for each cell, the cells of other Pythons whose compiled objects or work folder it waits for."""
+    release, leaders = pipeline.release, {}
+    for group in sharing_groups(release, cells):
+        one_at_a_time = takes_turns(release, group[0], pipeline.of_variant(group[0].variant).project_folder)
+        if one_at_a_time or release.settings.compiler_cache != "none":
+            for position, cell in enumerate(group[1:], 1):
+                leaders[cell.id] = [other.id for other in group[: position if one_at_a_time else 1]]
+    return leaders
 
 
 def inputs_of(cell: Cell, plan: Plan, available: Mapping[str, Built]) -> Inputs:
@@ -204,6 +224,9 @@ class _Run:
         record, job = CellRecord(id=cell.id, status="built", builder=choice.builder), None
         try:
             job = self.builder.job_for(cell, choice.builder, log, inputs_of(cell, self.plan, available))
+            for other in (built.record for built in available.values()):
+                if other.kept and Path(other.kept).is_relative_to(job.work):
+                    raise MissingToolError(f"it builds in the folder in which --keep has left the tree of {other.id}")
             record.spec = SpecRecord.of(job.spec)
             record.unsigned = self.unsigned or any(available[name].record.unsigned for name in cell.needs)
             return self._build(job, record)

@@ -2,11 +2,12 @@
 
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from shipway.builders.compiler_cache import with_compiler_cache
 from shipway.builders.job import Inputs, Job, Request
 from shipway.builders.named_files import NamedFiles
 from shipway.builders.steps.sharing import staged
@@ -30,6 +31,8 @@ class CellBuilder:
     trusts_cache_since: float = 0
     keeps_failures: bool = False
     named_files: NamedFiles = field(default_factory=NamedFiles)
+    object_stores: Mapping[str, Path] = field(default_factory=dict)
+    """For each cell that shares compiled objects with others in this run, the folder that holds them."""
 
     def without_signing(self) -> "CellBuilder":
         settings = self.release.settings.model_copy(update={"sign": None})
@@ -39,8 +42,7 @@ class CellBuilder:
         """Resolve the cell. `sdist` is built in place of the sources."""
         sources = self.sources.at(self.release.folder_of(cell.variant))
         sources = sources.with_history() if cell.records_the_commit else sources
-        release, uses_cache = self.release.of_variant(cell.variant), self.scratch is None
-        request = Request(cell, release, sources, log, inputs, sdist, uses_cache, self.named_files)
+        request = Request(cell, self.release.of_variant(cell.variant), sources, log, inputs, sdist, self.named_files)
         spec = PACKAGE_KINDS.get(cell.kind).resolve(request, builder)
         # An sdist is proved beside the libraries that the steps made for the release's own wheel.
         since = 0 if sdist else self.trusts_cache_since
@@ -52,6 +54,7 @@ class CellBuilder:
         with cache.workspace(job.work, job.log):
             if self.scratch is None and (product := find_product(key)):
                 return product, True
+            job = with_compiler_cache(job, self.object_stores.get(job.cell.id), may_persist=self.scratch is None)
             try:
                 with staged(job) if job.cell.is_staged(job.release) else nullcontext():
                     made = PACKAGE_KINDS.get(job.cell.kind).make(job)

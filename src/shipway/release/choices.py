@@ -5,14 +5,17 @@ from dataclasses import replace
 
 from shipway.builders.selection import Choice
 from shipway.host.interpreters import python_for
+from shipway.host.tools import why_no_container_engine
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
 from shipway.registries import PACKAGE_KINDS
 
 
 def choose_all(pipeline: Pipeline, plan: Plan) -> dict[str, Choice]:
-    # The search for an absent Python starts every other one, so the searches run side by side.
+    # The search for an absent Python starts every other one, and Docker answers slowly, so these overlap.
     with ThreadPoolExecutor() as pool:
+        if any(cell.compiles and cell.target.os == "linux" for cell in plan.cells):
+            pool.submit(why_no_container_engine)
         for python, abi in {(cell.python, cell.abi) for cell in plan.cells if cell.python}:
             pool.submit(python_for, python, abi)
     choices: dict[str, Choice] = {}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from importlib.metadata import version as installed_version
 from pathlib import Path
 
-from shipway.builders import compiler_cache, native_toolchain
+from shipway.builders import native_toolchain
 from shipway.builders.builder import Builder
 from shipway.builders.cibuildwheel.identifiers import why_not_built
 from shipway.builders.job import Job, Request
@@ -56,10 +56,8 @@ class CibuildwheelBuilder(Builder):
             container, recipe = toolkit.in_container(
                 spec.cell, spec.cell.image or own["image"], request.sources, request.log
             )
-            volumes, caching = compiler_cache.for_a_container(spec, request)
-            container = replace(container, volumes=container.volumes + volumes)
             versions["image"] = container.image
-            return Toolchain(recipe=recipe.then(caching), versions=versions, container=container, settings=own)
+            return Toolchain(recipe=recipe, versions=versions, container=container, settings=own)
         if spec.cell.python is None:
             return native_toolchain.whole(spec, request)
         native = native_toolchain.shared_with_cibuildwheel(spec, request)

@@ -105,7 +105,7 @@ def _steps(job: Job, steps: BuildSpec, home: Home) -> tuple[list[str], str]:
     files.write_text(
         job.folder("runner") / "steps.json", json.dumps({**places, "restore": restore, "commands": steps.commands})
     )
-    files.write_text(job.folder("runner") / "variables", settings.assignments(steps, steps.recipe))
+    files.write_text(job.folder("runner") / "variables", settings.assignments(steps, steps.whole_recipe))
     return arguments, f"(set -a && . {_RUNNER}/variables && python {_RUNNER}/runner.py)"
 
 

@@ -81,7 +81,7 @@ def environment_for(
     own, container = spec.toolchain.settings, spec.toolchain.container
     stated = Recipe(variables=flags.without_conflicts(spec.cell.environment))
     changed = {
-        "environment": f"{own['environment']} {assignments(spec, stated.then(spec.recipe))}".strip(),
+        "environment": f"{own['environment']} {assignments(spec, stated.then(spec.whole_recipe))}".strip(),
         "config-settings": _TABLE.format_table(_merged(_TABLE.parse_table(own["config-settings"]), spec.recipe)),
         "repair-wheel-command": _repair_command(spec, own["repair-wheel-command"]),
     }
@@ -91,7 +91,13 @@ def environment_for(
     image = {}
     if container:
         engine = engine_of(spec)
-        arguments = shlex.join([*engine.create_args, *(f"--volume={v}" for v in container.volumes), *create_arguments])
+        arguments = shlex.join(
+            [
+                *engine.create_args,
+                *(f"--volume={v}" for v in (*container.volumes, *spec.caching.volumes)),
+                *create_arguments,
+            ]
+        )
         host_mount = f"disable_host_mount: {engine.disable_host_mount}"
         changed |= {
             "container-engine": f"{engine.name}; create_args: {arguments}; {host_mount}",

@@ -67,7 +67,6 @@ def zig_toolchain(spec: BuildSpec, request: Request) -> Toolchain:
         "meson.ini": _meson_file(platform, commands)
     }
     toolkit = toolkit_for(spec.cell.accelerator).on_this_machine(request.cell, request.sources, log)
-    # No compiler cache is added, as zig has its own.
     recipe = Recipe(files={f"{_FOLDER}/{name}": text for name, text in files.items()}).then(toolkit.recipe)
     recipe = recipe.then(local.repeatable_paths(spec, on_windows=False)).then(
         local.notes_on_cibuildwheel(spec, request)

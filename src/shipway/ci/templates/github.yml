@@ -101,7 +101,7 @@
         run: |
           origin="$(git remote get-url origin)"
           cd "$SHIPWAY_SITE"
-          git add --all --force -- . ":(exclude,glob)**/.shipway.lock"
+          git add --all --force
           git diff --cached --quiet || git -c user.name=shipway -c user.email=shipway@localhost commit --quiet -m "Publish"
           # shellcheck disable=SC2016
           helper='!f() { echo username=x-access-token; echo "password=$SHIPWAY_GITHUB_TOKEN"; }; f'
@@ -269,11 +269,13 @@ jobs:
 {% if not loop.first %}
 << download("build-*", "${{ runner.temp }}/builds") >>
 {% endif %}
-{% if cuda %}
+{% if cuda or ci.group_pythons %}
       - uses: << actions.micromamba >>
         if: matrix.micromamba
         with:
           init-shell: none
+{% endif %}
+{% if cuda %}
       - name: Set up CUDA
         if: matrix.cuda != ''
         env:

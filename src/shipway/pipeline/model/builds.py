@@ -81,7 +81,7 @@ class Variant(BuildSettings):
     abi: fields.AbiName | None = added_later(None)
     before: Many[Step] = added_later(())
     """Steps that follow the pipeline's."""
-    nuget: VariantNuGet = added_later(VariantNuGet())
+    nuget: VariantNuGet = added_later(VariantNuGet.model_construct())
     publish: VariantPublish | None = added_later(None)
     """An index of this variant's own."""
     baseline: Many[fields.Baseline] = added_later(())

@@ -107,6 +107,8 @@ class ContinuousIntegration(Section):
     nightly: Nightly | None = added_later(None)
     site: Site | None = added_later(None)
     """The branch that keeps the static indexes."""
+    group_pythons: bool = added_later(False)
+    """Whether the Pythons of one variant and platform share a build job, which then compiles their common code once."""
     jobs: dict[fields.JobName, Job] = added_later({})
     """The project's own steps, variables and secrets, by the job's name. "all" stands for every job."""
     checkout: dict[Literal["token", "ssh-key"], Text] = added_later({})

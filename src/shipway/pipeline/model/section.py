@@ -18,7 +18,8 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
-        use_attribute_docstrings=True,
+        # Only the whole pipeline's validator is needed, and not one for each section.
+        defer_build=True,
         serialize_by_alias=True,
         alias_generator=lambda name: name.rstrip("_").replace("_", "-"),
     )

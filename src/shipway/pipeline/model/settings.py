@@ -39,6 +39,7 @@ class Settings(BuildSettings):
     before: Many[Step] = added_later(())
     """Commands that run before the backend, under every builder."""
     compiler_cache: fields.CompilerCache | None = added_later(None)
+    """ccache or sccache keeps objects between runs. By default they are shared within a run, and "none" stops that."""
     sdist: bool = True
     prove_sdist: bool = added_later(True)
     """False leaves "sdist" out of the trials."""
@@ -53,8 +54,9 @@ class Settings(BuildSettings):
     """Libraries that users get elsewhere. They are not bundled, and not reported as missing."""
     waivers: Many[Waiver] = ()
     sign: Signing | None = None
-    publish: Publish = Publish()
-    ci: ContinuousIntegration = ContinuousIntegration()
+    # Validating these defaults would build a validator for each, at every start.
+    publish: Publish = Publish.model_construct()
+    ci: ContinuousIntegration = ContinuousIntegration.model_construct()
 
     @property
     def signing_secrets(self) -> tuple[str, ...]:

@@ -1,0 +1,33 @@
+"""Decide which cells share compiled objects: the wheels of one variant and platform, for different Pythons.
+
+A compiler cache finds an object only if the command line is the same. setuptools and Meson name sources by relative
+paths, so their cells can build side by side. CMake and PyTorch use absolute paths, so such cells take turns in one
+work folder. Those builds use every core by themselves.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from shipway.pipeline.backends import backend_named
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.loading import Release
+
+
+def sharing_groups(release: Release, cells: Iterable[Cell]) -> list[list[Cell]]:
+    """Return each group of two or more cells that differ only in their Python, in the order of the plan."""
+    groups: dict[tuple[str | None, str | None], list[Cell]] = {}
+    for cell in cells:
+        if cell.compiles and cell.is_installed_by_pip and not backend_named(cell.backend(release)).compiles_rust:
+            groups.setdefault((cell.variant, cell.platform), []).append(cell)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def runs_cmake(backend: str, project_folder: Path) -> bool:
+    """Return whether a wheel's build goes through CMake, as its backend or from its setup.py."""
+    return backend_named(backend).takes_cmake_defines or (project_folder / "CMakeLists.txt").is_file()
+
+
+def takes_turns(release: Release, cell: Cell, project_folder: Path) -> bool:
+    """Return whether a cell builds in the same work folder as the other Pythons of its variant and platform."""
+    uses_absolute_paths = runs_cmake(cell.backend(release), project_folder) or bool(release.built_against(cell.variant))
+    return cell.compiles and cell.is_installed_by_pip and uses_absolute_paths
