@@ -17,7 +17,7 @@ import downloads
 from shipway.host import interpreters, tools
 
 PYTHONS = ("3.11", "3.12", "3.13")
-CORE_FILES = 24
+CORE_FILES = 11
 CORE = """
 #include <map>
 #include <regex>
@@ -115,9 +115,7 @@ def measure(name: str, folder: Path) -> None:
     three, shared = with_shipway("three", PYTHONS)
     hand = by_hand(PYTHONS[-1])
     print(f"{name}: one Python {one:.0f} s, three {three:.0f} s ({three / one:.2f} x); `build` for one {hand:.0f} s")
-    print(
-        f"  the wheel that came from shared objects has the bytes of the one built alone: {alone.items() <= shared.items()}"
-    )
+    print(f"  the last wheel has the bytes of the one that was built alone: {alone.items() <= shared.items()}")
 
 
 if __name__ == "__main__":

@@ -2,9 +2,11 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from platformdirs import user_cache_path
 
@@ -44,6 +46,12 @@ os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.null.Keyring"
 os.environ["DOCKER_HOST"] = Path(os.environ["SHIPWAY_CACHE_DIR"], "no-engine").as_uri().replace("file:", "unix:")
 
 
+# A workspace is locked by its path, and many tests build projects of one name. So each worker has its own folder.
+if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and sys.platform != "win32":
+    (own := Path(tempfile.gettempdir(), f"shipway-{os.getuid()}-{worker}")).mkdir(exist_ok=True)
+    os.environ["TMPDIR"] = tempfile.tempdir = str(own)
+
+
 @pytest.fixture(autouse=True)
 def _quick_means_quick(request, monkeypatch):
     """To a quick test, this machine has no program and no network."""
@@ -76,9 +84,14 @@ def sample_toolchains():
 @pytest.fixture(scope="session")
 def small_release(sample_toolchains, tmp_path_factory):
     """The sample for Linux alone: two wheels, an sdist, three NuGet packages and their symbols."""
-    folder = tmp_path_factory.mktemp("small-release")
-    file = copy_sample(folder, "platforms: linux-x86_64\nsmoke: []", "RelWithDebInfo")
-    cli("build", file, "--output", folder / "dist", "--strict")
+    # The workers of one run share the folder above their own, and the first to come here builds for all.
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "small-release"
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "finished").exists():
+            file = copy_sample(folder, "platforms: linux-x86_64\nsmoke: []", "RelWithDebInfo")
+            cli("build", file, "--output", folder / "dist", "--strict")
+            (folder / "finished").touch()
     return folder / "dist"
 
 

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 
+import forked_cli
 import shipway
 import shipway.cli
 from shipway.errors import MissingToolError, ToolError
@@ -253,7 +254,7 @@ def cli(*arguments, status=0, cwd=None, env=None):
     """Runs shipway as a user would, and checks its exit status. A quick test runs it in this process."""
     if subprocess.Popen.__init__ is no_program:
         done = _in_this_process(arguments, cwd, env)
-    else:
+    elif (done := forked_cli.run(arguments, cwd, env or {})) is None:
         environment = os.environ | (env or {})
         done = subprocess.run(command(*arguments), cwd=cwd, env=environment, capture_output=True, encoding="utf-8")
     done.output = done.stdout + done.stderr

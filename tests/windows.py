@@ -68,7 +68,7 @@ class Windows:
             "PYTHONIOENCODING": "utf-8",
         }
 
-    def run(self, *command, cwd=None, env=None, status=0):
+    def run(self, *command, cwd=None, env=None, status=0, attempts=2):
         """Wine needs pipes for its output, and no standard input."""
         done = subprocess.run(
             [need("wine"), *map(str, command)],
@@ -80,6 +80,9 @@ class Windows:
             errors="replace",
             timeout=600,
         )
+        # Now and then wine itself fails to start a program.
+        if "could not be started: Internal error" in done.stdout + done.stderr and attempts > 1:
+            return self.run(*command, cwd=cwd, env=env, status=status, attempts=attempts - 1)
         assert done.returncode == status, done.stdout + done.stderr
         return done.stdout
 

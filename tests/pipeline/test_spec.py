@@ -48,9 +48,11 @@ def changes(value, path="spec"):
 def test_changing_any_field_at_any_depth_changes_the_key(tmp_path):
     toolchain = Toolchain(python=Interpreter("python", "3.12", "3.12.1"), container=Container("image"))
     spec = with_toolchain(spec_for(tmp_path), toolchain)
-    keys = {where: changed.key for where, changed in changes(spec)}
+    keys = {where: changed.key for where, changed in changes(spec) if ".caching." not in where}
     assert {"spec.steps.commands", "spec.toolchain.container.image", "spec.release.settings.external"} < keys.keys()
     assert len({spec.key, *keys.values()}) == len(keys) + 1
+    # A compiler cache changes no bytes, and its folder is another in every run.
+    assert {changed.key for where, changed in changes(spec) if ".caching." in where} == {spec.key}
     assert spec.key == with_toolchain(spec_for(tmp_path), toolchain).key
 
 

@@ -69,7 +69,7 @@ def prepared(
     # Two virtual environments of one Python share what is built with it.
     inputs_of_pip = [texts, {**vars(requirements), "texts": ()}, *([spec.against_folder] if spec.against else [])]
     key = digest([os.path.realpath(python.executable), python.full_version, *inputs_of_pip])
-    return cache.prepared(f"build-{key[:12]}", log, install)
+    return cache.prepared(f"build-{key[:12]}", log, install, f"another cell to install {', '.join(texts)}")
 
 
 def frontend_version() -> dict[str, str]:

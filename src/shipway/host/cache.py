@@ -45,19 +45,23 @@ def work_root() -> Path:
     return folder
 
 
-def locked(name: str, log: Log, folder: Path | None = None) -> AbstractContextManager[None]:
-    return holding((folder or root()) / "locks" / f"{files.digest(name)[:24]}.lock", name, log)
+def locked(name: str, log: Log, folder: Path | None = None, title: str = "") -> AbstractContextManager[None]:
+    """Hold the lock of this name. A task that waits for it shows `title`, or else the name."""
+    return holding((folder or root()) / "locks" / f"{files.digest(name)[:24]}.lock", title or name, log)
 
 
 def is_prepared(name: str) -> bool:
     return (root() / "tools" / name / _READY).exists()
 
 
-def prepared(name: str, log: Log, prepare: Callable[[Path], object]) -> Path:
-    """A tool's folder, made once. One that was left half made is made again."""
+def prepared(name: str, log: Log, prepare: Callable[[Path], object], title: str = "") -> Path:
+    """Return a tool's folder in the cache, calling `prepare` to fill it the first time or if it was left half made.
+
+    A task that has to wait for another one to prepare it says that it waits for `title`.
+    """
     folder = root() / "tools" / name
     if not is_prepared(name):
-        with locked(f"the set-up of {name}", log):
+        with locked(f"the set-up of {name}", log, title=title):
             if not is_prepared(name):
                 files.remove_tree(folder)
                 folder.parent.mkdir(parents=True, exist_ok=True)

@@ -30,10 +30,12 @@ def conda_name(packages: Sequence[str], subdir: str | None = None) -> str:
 def from_conda_forge(packages: Sequence[str], log: Log, subdir: str | None = None) -> Path:
     """A folder with these packages in it, for this machine or for the platform `subdir`."""
 
+    title = f"{packages[0]} for {subdir}" if subdir else packages[0]
+
     def install(folder: Path) -> None:
         if (program := conda()) is None:
             raise MissingToolError(f"{packages[0]} comes from conda-forge, which needs micromamba, mamba or conda")
-        log.step(f"fetching {packages[0]} from conda-forge, once")
+        log.step(f"fetching {title} from conda-forge, once")
         foreign = {"CONDA_OVERRIDE_WIN": "10", "CONDA_OVERRIDE_GLIBC": "2.36", "CONDA_SUBDIR": subdir} if subdir else {}
         options = ["--yes", "--quiet", "--prefix", str(folder), "--override-channels", "--channel", "conda-forge"]
         if subdir:
@@ -49,7 +51,7 @@ def from_conda_forge(packages: Sequence[str], log: Log, subdir: str | None = Non
         if subdir and subdir.startswith("win"):
             _merge_folders_that_differ_in_case(folder)
 
-    return cache.prepared(conda_name(packages, subdir), log, install)
+    return cache.prepared(conda_name(packages, subdir), log, install, f"the download of {title}")
 
 
 def _merge_folders_that_differ_in_case(parent: Path) -> None:

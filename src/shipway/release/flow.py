@@ -20,6 +20,7 @@ from shipway.release.additions import Addition
 from shipway.release.build_run import Options
 from shipway.release.cell_trials import TrialRun
 from shipway.release.manifest import Manifest, read_manifest
+from shipway.release.prefetch import fetching_ahead
 from shipway.release.reporting import write_report
 from shipway.release.smoke_tests import SmokeRun, skip_smoke_tests
 from shipway.rules.gate import Outcome
@@ -82,9 +83,12 @@ def build(
     pipeline: Pipeline, folder: Path, options: Options, progress: Progress, smoke: bool, trials: bool = False
 ) -> Result:
     plan = expand(pipeline.release)
-    build_run.select(plan, options)
+    cells = build_run.select(plan, options)
     sources = read_sources(pipeline, folder)
-    with output.locked(folder, _saying(progress, "build")):
+    with (
+        output.locked(folder, _saying(progress, "build")),
+        fetching_ahead(pipeline, plan, cells, progress, smoke, trials),
+    ):
         manifest, gate = build_run.build(pipeline, plan, sources, folder, options, progress)
         manifest = _tested(manifest, pipeline, folder, options, progress, None if smoke else "--no-smoke was given")
         if trials and manifest.gate and manifest.gate.ok:
@@ -230,7 +234,12 @@ class WholeRelease:
         if self.prebuilt:
             read_manifest(self.folder)
         sources = None if self.prebuilt else read_sources(self.pipeline, self.folder)
-        with output.locked(self.folder, self.say):
+        plan = expand(self.pipeline.release)
+        cells = () if self.prebuilt else self.addition.missing if self.addition else plan.cells
+        with (
+            output.locked(self.folder, self.say),
+            fetching_ahead(self.pipeline, plan, cells, self.progress, True, True),
+        ):
             yield sources
 
     def _packages(self, sources: Sources | None) -> tuple[Manifest, Outcome | None]:

@@ -1,0 +1,105 @@
+"""The Pythons of one run compile their common code once, and get the bytes that they would get without that."""
+
+import time
+from pathlib import Path
+
+import pytest
+
+import shipway
+from shipway.ci import matrix
+from shipway.host import tools
+from support import EXTENSION, THREE, cli, cli_json, need_linux, path_with_pythons, pipeline, python_of, write
+
+PYPROJECT = '[build-system]\nrequires = ["{}"]\nbuild-backend = "{}"\n[project]\nname = "demo"\nversion = "1.0"\n'
+CMAKE = """
+cmake_minimum_required(VERSION 3.24)
+project(demo LANGUAGES C)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+configure_file(core.c generated.c COPYONLY)
+Python_add_library(demo MODULE demo.c core.c WITH_SOABI)
+add_library(generated OBJECT ${CMAKE_BINARY_DIR}/generated.c)
+install(TARGETS demo DESTINATION .)
+"""
+SETUP = 'from setuptools import *\nsetup(ext_modules=[Extension("demo", ["demo.c", "core.c"])], py_modules=[])'
+PROJECTS = {
+    "cmake": {
+        "pyproject.toml": PYPROJECT.format("scikit-build-core", "scikit_build_core.build"),
+        "CMakeLists.txt": CMAKE,
+    },
+    "setuptools": {"pyproject.toml": PYPROJECT.format("setuptools>=77", "setuptools.build_meta"), "setup.py": SETUP},
+}
+# The assembler runs once for each object that is really compiled, and notes which source that came from.
+COUNTING_ASSEMBLER = """#!/bin/sh
+for last; do :; done
+grep -o "mark_of_[a-z]*" "$last" | sort -u >> "{log}"
+exec /usr/bin/as "$@"
+"""
+
+
+@pytest.fixture
+def counted(tmp_path):
+    """Return a function that builds a project, and gives the wheels' hashes and how often its core was compiled."""
+    need_linux("gcc")
+    log = tmp_path / "tools" / "log"
+    (write(log.parent, {"as": COUNTING_ASSEMBLER.format(log=log)}) / "as").chmod(0o755)
+    sources = {"demo.c": EXTENSION, "core.c": f"{THREE}\nconst char *mark_of_core(void) {{ return __FILE__; }}"}
+
+    def build(files, settings, variables=None):
+        log.write_text("")
+        text = f"sdist: false\nenvironment: {{CFLAGS: '-B{log.parent}'}}\n{settings}"
+        file = pipeline(
+            write(tmp_path / "p", sources | files | {"README": str(time.time_ns())}), text, "RelWithDebInfo"
+        )
+        variables = {"PATH": path_with_pythons("3.11", "3.12")} | (variables or {})
+        result = cli_json("build", file, "-o", tmp_path / "dist", "--strict", env=variables)
+        return {file["name"]: file["sha256"] for file in result["files"]}, log.read_text().count("mark_of_core"), result
+
+    return build
+
+
+@pytest.mark.parametrize(("name", "objects"), [("cmake", 2), ("setuptools", 1)])
+def test_the_core_is_compiled_once_in_each_run_and_the_bytes_stay(counted, name, objects):
+    apart, count, _ = counted(PROJECTS[name], 'python: ["3.11", "3.12"]\ncompiler-cache: none')
+    assert (len(apart), count) == (4, 2 * objects)
+    for _ in range(2):
+        assert counted(PROJECTS[name], 'python: ["3.11", "3.12"]')[:2] == (apart, objects)
+
+
+def test_containers_share_too(counted, engine, tmp_path):
+    mount = f"[tool.cibuildwheel]\ncontainer-engine = 'docker; create_args: --volume={tmp_path}/tools:{tmp_path}/tools'"
+    files = PROJECTS["setuptools"] | {"pyproject.toml": PROJECTS["setuptools"]["pyproject.toml"] + mount}
+    variables = engine | {"ENGINE_PYTHON_3_12": str(python_of("3.12").parent.parent)}
+    assert counted(files, 'python: ["3.11", "3.12"]\nbuilder: cibuildwheel', variables)[1] == 1
+
+
+def test_without_ccache_the_build_goes_on_with_a_note(counted, tmp_path):
+    if tools.which("ccache"):
+        pytest.skip("this machine has ccache on PATH")
+    variables = {"SHIPWAY_NO_DOWNLOAD": "1", "SHIPWAY_CACHE_DIR": str(tmp_path / "cache")}
+    _, count, result = counted(PROJECTS["setuptools"], 'python: ["3.11", "3.12"]', variables)
+    assert (count, ["built without ccache" in cell["notes"][0] for cell in result["cells"]]) == (2, [True, True])
+
+
+def test_a_kept_tree_is_not_replaced_by_the_next_python(tmp_path):
+    need_linux("gcc")
+    file = pipeline(
+        write(tmp_path, PROJECTS["cmake"] | {"core.c": "", "demo.c": "#error stop"}),
+        'python: ["3.11", "3.12"]\nsdist: false',
+    )
+    failed, waiting = cli_json(
+        "build", file, "--keep", cwd=tmp_path, env={"PATH": path_with_pythons("3.12")}, status=1
+    )["cells"]
+    assert (Path(failed["kept"]).is_dir(), waiting["status"]) == (True, "not built")
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("provider", ["github", "azure"])
+def test_in_ci_the_pythons_of_a_variant_and_platform_can_share_a_job(tmp_path, provider):
+    text = "python: [3.11, 3.12, 3.13]\nplatforms: [linux-x86_64, macos-arm64]\nci: {{install: ., group-pythons: {}}}"
+    file = pipeline(tmp_path, text.format("false"))
+    assert 'has 7 build jobs. With "ci.group-pythons: true" there would be 3.' in cli("plan", file).stdout
+    jobs = matrix.jobs(shipway.plan(pipeline(tmp_path, text.format("true"))), provider)
+    assert [(job["cells"].count("cpu-"), job["micromamba"]) for job in jobs if "cpu" in job["name"]] == [
+        (3, False),
+        (3, True),
+    ]
