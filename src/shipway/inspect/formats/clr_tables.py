@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from shipway.inspect.blob import Blob, MalformedError
 
-# In table order. A column is a width in bytes, a heap (s, g, b), a table, or a coded index.
+# The tables are listed in file order. A column is a width in bytes, a heap (s, g, b), a table, or a coded index.
 _LAYOUTS = """
 Module 2 s g g g; TypeRef ResolutionScope s s; TypeDef 4 s s TypeDefOrRef Field MethodDef; FieldPtr Field;
 Field 2 s b; MethodPtr MethodDef; MethodDef 4 2 2 s b Param; ParamPtr Param; Param 2 2 s;
@@ -45,10 +45,12 @@ MAGIC = b"BSJB"
 
 
 def streams(metadata: Blob) -> dict[str, Blob]:
+    """Return the streams of a .NET metadata block by name, such as "#Strings" and "#~"."""
     if metadata.peek(0, 4) != MAGIC:
         raise MalformedError("damaged: its .NET metadata has no signature")
     at = 16 + metadata.unpack("<I", 12)[0]
-    count, found = metadata.unpack("<2xH", at)[0], dict[str, Blob]()
+    count = metadata.unpack("<2xH", at)[0]
+    found = dict[str, Blob]()
     at += 4
     for _ in range(count):
         offset, size = metadata.unpack("<II", at)
@@ -59,11 +61,14 @@ def streams(metadata: Blob) -> dict[str, Blob]:
 
 
 class Tables:
+    """The metadata tables of a .NET assembly, with its string and blob heaps."""
+
     def __init__(self, metadata: Blob) -> None:
         found = streams(metadata)
         if not (stream := found.get("#~") or found.get("#-")) or "#Strings" not in found:
             raise MalformedError("damaged: its .NET metadata has no tables")
-        self._strings, self._blobs = found["#Strings"], found.get("#Blob", Blob.of(b"\0"))
+        self._strings = found["#Strings"]
+        self._blobs = found.get("#Blob", Blob.of(b"\0"))
         self._wide_heaps, present = stream.unpack("<6xBxQ", 0)
         numbers = [number for number in range(64) if present >> number & 1]
         counts = dict(zip(numbers, stream.unpack(f"<{len(numbers)}I", 24), strict=True))
@@ -76,6 +81,7 @@ class Tables:
             at += self._counts[name] * row.itemsize
 
     def _width(self, column: str) -> int:
+        """Return a column's width in bytes, which for an index depends on the size of its heap or tables."""
         if column.isdigit():
             return int(column)
         if column in ("s", "g", "b"):
@@ -85,28 +91,33 @@ class Tables:
         return 4 if rows >= 1 << 16 - (len(targets) - 1).bit_length() else 2
 
     def all(self, table: str) -> NDArray[Any]:
-        """Every row. The columns are named c0, c1 and so on."""
+        """Return every row of a table, as a numpy array whose columns are named c0, c1 and so on."""
         content, row = self._tables[table]
         return content.array(row, 0, self._counts[table])
 
     def row(self, table: str, number: int) -> tuple[int, ...]:
+        """Return the values in one row of a table. Rows are numbered from 1."""
         content, row = self._tables[table]
         return tuple(content.array(row, (number - 1) * row.itemsize, 1)[0].tolist())
 
     @staticmethod
     def decode(coded_index: str, value: int) -> tuple[str, int]:
+        """Split the value of a coded index into the name of the table that it points to, and the row number."""
         targets = _CODED_INDEXES[coded_index].split()
         bits = (len(targets) - 1).bit_length()
         tag = value & (1 << bits) - 1
         return targets[tag] if tag < len(targets) else "-", value >> bits
 
     def has_string(self, text: str) -> bool:
+        """Return whether a string in the #Strings heap is `text`, or ends with it."""
         return self._strings.holds(text.encode() + b"\0")
 
     def string(self, offset: int) -> str:
+        """Return the string at an offset in the #Strings heap."""
         return self._strings.text(offset)
 
     def blob(self, offset: int) -> bytes:
+        """Return the entry at an offset in the #Blob heap, without its length prefix."""
         first = self._blobs.read(offset, 1)[0]
         width = 1 if first < 0x80 else 2 if first < 0xC0 else 4
         size = int.from_bytes(self._blobs.read(offset, width), "big") & {1: 0x7F, 2: 0x3FFF, 4: 0x1FFFFFFF}[width]

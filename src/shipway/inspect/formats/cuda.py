@@ -17,7 +17,7 @@ _PTX, _CUBIN = 1, 2
 _DEBUG, _LZ4, _ZSTD, _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x2, 0x2000, 0x8000, 0x100000, 0x200000
 _PTXAS_OPTIONS = re.compile(rb"ptxas\0Cuda compilation tools[^\0]{0,200}\0[^\0]{0,200}\0([^\0]{0,4000})")
 _RELEASE = re.compile(rb"Cuda compilation tools, release (\d+)")
-# By the major version of the PTX that each writes.
+# This maps a major version of PTX to the major version of the CUDA toolkit that writes it.
 _TOOLKITS = {7: 11, 8: 12, 9: 13}
 _LEVEL = re.compile(rb"(?:^|[\s\0])(?:-O ?|--?opt-level[ =])(\d)")
 _PTX_HEAD = re.compile(rb"(?:\s|//[^\n]*\n)*+\.version\s+\d+\.\d+(?:\s|//[^\n]*\n)++\.target\s+sm_(\d+)([af]?)(.*)")
@@ -29,10 +29,13 @@ class _Unit(NamedTuple):
 
     targets: tuple[GpuTarget, ...]
     cause: str | None
+    """The flag that left the code unoptimized, or None if there is none."""
     toolkit: int | None = None
 
 
 class _Entry(NamedTuple):
+    """One cubin or PTX file inside a fat binary."""
+
     target: GpuTarget
     flags: int
     options: bytes
@@ -42,10 +45,12 @@ class _Entry(NamedTuple):
 
 
 def is_ptx(head: bytes) -> bool:
+    """Return whether a file's first bytes are a PTX header, with its .version and .target lines."""
     return b".version" in head and _PTX_HEAD.match(head) is not None
 
 
 def read_ptx(blob: Blob) -> DeviceCode | None:
+    """Return a PTX file's target and whether it is a debug build, or None if it has no PTX header."""
     header = _PTX_HEAD.match(blob.peek(0, 1 << 16))
     if header is None:
         return None
@@ -54,7 +59,9 @@ def read_ptx(blob: Blob) -> DeviceCode | None:
 
 
 def read_cubin(blob: Blob) -> DeviceCode | None:
-    abi, flags = blob.read(8, 1)[0], blob.unpack("<I", 48)[0]
+    """Return a cubin's target, and whether it was built with -G or -Xptxas -O0."""
+    abi = blob.read(8, 1)[0]
+    flags = blob.unpack("<I", 48)[0]
     number = flags >> 8 & 0xFF if abi >= 8 else flags & 0xFF
     options = _ptxas_options(blob)
     suffix = re.search(rb"-arch sm_\d+([af])", options)
@@ -65,18 +72,25 @@ def read_cubin(blob: Blob) -> DeviceCode | None:
 
 
 def read_sections(sections: Iterable[Section]) -> DeviceCode | None:
+    """Find the CUDA fat binaries in a binary's sections, and return their targets and verdict, or None if none."""
     units: list[_Unit] = []
     for section in sections:
-        units += _walk(section.content) if section.name in NVCC_SECTIONS else _search(section.content)
+        units += (
+            _walk_fatbins(section.content) if section.name in NVCC_SECTIONS else _search_for_fatbins(section.content)
+        )
     return _summarise(units)
 
 
 def read_fatbin(blob: Blob) -> DeviceCode | None:
-    return _summarise(list(_walk(blob)))
+    """Return the targets and the verdict of a .fatbin file, or None if it holds no device code."""
+    return _summarise(list(_walk_fatbins(blob)))
 
 
-def _walk(blob: Blob) -> Iterator[_Unit]:
-    """A place that holds only containers and padding. Damage here is an error."""
+def _walk_fatbins(blob: Blob) -> Iterator[_Unit]:
+    """Yield a unit for each fat binary in a blob that holds only fat binaries and padding.
+
+    Raise MalformedError if one is damaged.
+    """
     at = 0
     while at < blob.size:
         if blob.peek(at, len(MAGIC)) != MAGIC:
@@ -86,12 +100,15 @@ def _walk(blob: Blob) -> Iterator[_Unit]:
                 return
             at += skip
         entries, size = _container(blob, at)
-        yield _unit(entries)
+        yield _judge_unit(entries)
         at += size
 
 
-def _search(blob: Blob) -> Iterator[_Unit]:
-    """Ordinary data, in which the magic can also stand for other reasons, as it does in the CUDA runtime."""
+def _search_for_fatbins(blob: Blob) -> Iterator[_Unit]:
+    """Yield a unit for each valid fat binary that is embedded in ordinary data.
+
+    An invalid one is skipped, because the magic bytes also occur for other reasons, as in the CUDA runtime.
+    """
     end = 0
     for at in blob.find_all(MAGIC):
         try:
@@ -100,12 +117,15 @@ def _search(blob: Blob) -> Iterator[_Unit]:
             continue
         if entries:
             end = at + size
-            yield _unit(entries)
+            yield _judge_unit(entries)
 
 
 def _container(blob: Blob, start: int) -> tuple[list[_Entry], int]:
+    """Parse the fat binary at `start`, and return its PTX and cubin entries and its size in bytes."""
     size = blob.unpack("<Q", start + 8)[0]
-    body, entries, at = blob.part(start + 16, size, "a CUDA fat binary"), [], 0
+    body = blob.part(start + 16, size, "a CUDA fat binary")
+    entries = []
+    at = 0
     while at < size:
         kind, header_size, stored, packed, isa, number, flags, unpacked = _ENTRY.unpack(body.read(at, _ENTRY.size))
         if not 48 <= header_size <= 1 << 20:
@@ -120,14 +140,16 @@ def _container(blob: Blob, start: int) -> tuple[list[_Entry], int]:
     return entries, 16 + size
 
 
-def _unit(entries: list[_Entry]) -> _Unit:
+def _judge_unit(entries: list[_Entry]) -> _Unit:
+    """Return the targets of one fat binary's entries, the flag that left them unoptimized, and the CUDA version."""
     targets = tuple(sorted({entry.target for entry in entries}))
     if any(entry.flags & _DEBUG for entry in entries):
         return _Unit(targets, _DEBUG_BUILD)
     # nvcc gives ptxas the same options for each target, so the smallest cubin speaks for all.
     cubin = min((e for e in entries if not e.target.ptx), key=lambda entry: entry.payload.size, default=None)
     ptx = [entry for entry in entries if entry.target.ptx]
-    options, toolkit = [entry.options for entry in ptx], _TOOLKITS.get(ptx[0].isa_major) if ptx else None
+    options = [entry.options for entry in ptx]
+    toolkit = _TOOLKITS.get(ptx[0].isa_major) if ptx else None
     if cubin:
         content = _unpack(cubin)
         options.append(_ptxas_options(content))
@@ -137,6 +159,7 @@ def _unit(entries: list[_Entry]) -> _Unit:
 
 
 def _unpack(entry: _Entry) -> Blob:
+    """Return a fat binary entry's payload, decompressed if it is LZ4 or Zstandard."""
     if not entry.flags & (_LZ4 | _ZSTD):
         return entry.payload
     if entry.unpacked_size > MAX_CUBIN:
@@ -151,7 +174,7 @@ def _unpack(entry: _Entry) -> Blob:
 
 
 def _notes(cubin: Blob) -> Iterator[bytes]:
-    """The cubin's .note.nv.tkinfo is among these. They are found through the section table."""
+    """Yield the content of each ELF note section of a cubin. The one that matters is .note.nv.tkinfo."""
     if cubin.peek(0, 5) != b"\x7fELF\x02":
         return
     table, count = cubin.unpack("<Q12xH", 40)
@@ -161,15 +184,18 @@ def _notes(cubin: Blob) -> Iterator[bytes]:
 
 
 def _ptxas_options(cubin: Blob) -> bytes:
+    """Return the ptxas options that a cubin's notes record, or no bytes. Of several, one with -O0 is preferred."""
     found: list[bytes] = next(filter(None, map(_PTXAS_OPTIONS.findall, _notes(cubin))), [b""])
     return next(filter(_level_zero, found), found[0])
 
 
 def _level_zero(options: bytes) -> bool:
+    """Return whether the last optimization level in these ptxas options is 0."""
     return _LEVEL.findall(options)[-1:] == [b"0"]
 
 
 def _summarise(units: list[_Unit]) -> DeviceCode | None:
+    """Combine the units into one verdict with all their GPU targets. Return None if no unit has a target."""
     if not (units := [unit for unit in units if unit.targets]):
         return None
     targets = tuple(sorted({target for unit in units for target in unit.targets}, key=lambda t: (t.ptx, t)))

@@ -13,6 +13,10 @@ _NOT_READ = ("frame", "loc", "ranges", "line", "pubtypes", "pubnames", "sup", "t
 
 
 def units(sections: Mapping[str, Blob], open_dwarf: Callable[[], Any]) -> list[Unit]:
+    """Return the code ranges of a binary's DWARF compilation units, each with its source file and compiler.
+
+    The list is empty if the debug info is absent, too large or unreadable.
+    """
     if not 0 < sum(part.size for name, part in sections.items() if name.startswith(".debug_")) < _MAX_BYTES:
         return []
     try:
@@ -23,7 +27,10 @@ def units(sections: Mapping[str, Blob], open_dwarf: Callable[[], Any]) -> list[U
 
 
 def from_sections(sections: Mapping[str, Blob], address_size: int) -> Any:
-    """pyelftools finds DWARF only in ELF files, and mingw puts it in PE files."""
+    """Build a pyelftools DWARFInfo from a binary's .debug_* sections.
+
+    pyelftools finds DWARF only in ELF files, but mingw puts it in PE files.
+    """
     from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
 
     found: dict[str, Any] = {f"debug_{name}_sec": None for name in (*_READ, *_NOT_READ)}
@@ -34,6 +41,7 @@ def from_sections(sections: Mapping[str, Blob], address_size: int) -> Any:
 
 
 def _units(dwarf: Any) -> Iterator[Unit]:
+    """Yield each address range of each DWARF compilation unit, with its source file and compiler."""
     listed = defaultdict(list)
     if table := dwarf.get_aranges():
         for entry in table.entries:

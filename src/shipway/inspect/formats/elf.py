@@ -26,38 +26,47 @@ _SYMBOL_FIELDS = {
     64: "name:u4 info:u1 other:u1 section:u2 value:u8 size:u8",
 }
 _ALLOC, _EXECUTABLE, _COMPRESSED = 0x2, 0x4, 0x800
-_RUNS, _WEAK_VERSION = 0x1, 0x2
+_RUNS = 0x1
+_WEAK_VERSION = 0x2
 _FUNCTION, _FILE, _LOCAL, _GLOBAL = 2, 4, 0, 1
 _LINKER_STUBS = re.compile(r"\.(i?plt.*|init|fini)")
 _MAX_CONSTRUCTORS = 20_000
 _LARGE_PAGE = 1 << 16
 _ABSOLUTE = 0xFFF1
-# GNU_PROPERTY_X86_ISA_1_NEEDED and its size. Bit 0 is the first level.
+# These bytes are GNU_PROPERTY_X86_ISA_1_NEEDED and its size. Bit 0 of the value is the first level.
 _ISA_NEEDED = b"\x02\x80\x00\xc0\x04\0\0\0"
 # These stand for a glibc release without naming it.
 _GLIBC_FEATURES = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 
 
 def read(blob: Blob) -> Image:
+    """Parse an ELF file into an Image."""
     return _Reader(blob).image()
 
 
 class _Version(NamedTuple):
+    """A symbol version that the file needs from a library, such as GLIBC_2.28, and its index."""
+
     library: str
     name: str
     number: int
 
 
 def _newest(library: str, versions: list[_Version]) -> tuple[int, ...] | None:
+    """Return the highest needed symbol version with the prefix `library`, such as (2, 28) for GLIBC, or None."""
     numbers = (found[1] for v in versions if (found := re.fullmatch(rf"{library}_(\d+(\.\d+)+)", v.name)))
     return max((tuple(map(int, text.split("."))) for text in numbers), default=None)
 
 
 class _Reader:
+    """A parser for one ELF file."""
+
     def __init__(self, blob: Blob) -> None:
         self.blob = blob
         self.elf = Headers(blob)
-        self.order, self.segments, headers = self.elf.order, self.elf.segments, self.elf.sections
+        self.order = self.elf.order
+        self.segments = self.elf.segments
+        headers = self.elf.sections
         for segment in self.segments:
             if segment.p_filesz:
                 blob.require(segment.p_offset, segment.p_filesz, "a segment")
@@ -70,19 +79,22 @@ class _Reader:
         self.symbol_type = np.dtype([(name, self.order + kind) for name, kind in fields])
 
     def _content(self, header: Any) -> Blob:
+        """Return the bytes of the section that a section header describes."""
         return self.blob.part(header.sh_offset, header.sh_size, "a section")
 
-    def _at(self, address: int) -> Blob:
-        """From an address to the end of its segment."""
+    def _from_address(self, address: int) -> Blob:
+        """Return the bytes from a virtual address to the end of its segment. Raise MalformedError if it is in none."""
         for segment in self.segments:
             if segment.p_type == "PT_LOAD" and 0 <= (skip := address - segment.p_vaddr) < segment.p_filesz:
                 return self.blob.part(segment.p_offset + skip, segment.p_filesz - skip)
         raise MalformedError(f"damaged: the address {address:#x} lies in no segment")
 
     def _segment(self, kind: str) -> Any:
+        """Return the first non-empty segment of a type such as "PT_INTERP", or None."""
         return next((segment for segment in self.segments if segment.p_type == kind and segment.p_filesz), None)
 
     def image(self) -> Image:
+        """Return the ELF file as an Image, with as much of its code, linkage and debug info as its kind has."""
         machine = self.elf.machine
         arch = _MACHINES.get(machine, f"machine-{machine}")
         arch += {("ppc64", "<"): "le", ("aarch64", ">"): "_be"}.get((arch, self.order), "")
@@ -103,12 +115,15 @@ class _Reader:
             tags = self.elf.dynamic_tags()
             symbols = self._dynamic_symbols(tags)
             image.linkage, image.entry_points, modules = self._dynamic(tags, symbols)
-            image.layout, image.loaded = self._layout(arch), self._loaded(tags, symbols, modules)
+            image.layout = self._layout(arch)
+            image.loaded = self._loaded_view(tags, symbols, modules)
             image.function_starts, image.function_ends = self._functions(image.code)
-            image.origins, image.units = self._origins, cache(lambda: dwarf.units(self.named, self._dwarf))
+            image.origins = self._origins
+            image.units = cache(lambda: dwarf.units(self.named, self._dwarf))
         return image
 
     def _kind(self, arch: str) -> str:
+        """Classify the ELF file as "library", "executable", "object", "symbols" or "device"."""
         if arch in ("cuda", "amdgpu"):
             return "device"
         if self.elf.file_type not in ("ET_EXEC", "ET_DYN") or arch == "bpf":
@@ -121,6 +136,10 @@ class _Reader:
         return "executable" if self.elf.file_type == "ET_EXEC" or self._segment("PT_INTERP") else "library"
 
     def _code_and_data(self, relocatable: bool) -> tuple[list[Section], list[Section]]:
+        """Return the code sections and the data sections, without linker stubs and unwind tables.
+
+        If no section holds code, the loadable segments are used.
+        """
         code: list[Section] = []
         data: list[Section] = []
         for name, header, content in self.sections:
@@ -142,10 +161,12 @@ class _Reader:
         return code, data
 
     def _build_id(self) -> str | None:
+        """Return the GNU build id as hex, or None if there is none."""
         note = self.named.get(".note.gnu.build-id")
         return note.read(16, note.unpack(self.order + "I", 4)[0]).hex() if note else None
 
     def _layout(self, arch: str) -> Layout:
+        """Return whether the stack is executable, how the segments are aligned, and whether the file is for Android."""
         stack = next((segment for segment in self.segments if segment.p_type == "PT_GNU_STACK"), None)
         loads = [segment for segment in self.segments if segment.p_type == "PT_LOAD"]
         return Layout(
@@ -156,20 +177,27 @@ class _Reader:
             is_for_android=".note.android.ident" in self.named,
         )
 
-    def _loaded(self, tags: dict[str, list[int]], symbols: NDArray[Any], modules: dict[str, int]) -> Loaded:
+    def _loaded_view(self, tags: dict[str, list[int]], symbols: NDArray[Any], modules: dict[str, int]) -> Loaded:
+        """Return the file as the loader leaves it in memory: its relocated pointers, constructors and entry point."""
         parts = [
             Section("", segment.p_vaddr, self.blob.part(segment.p_offset, segment.p_filesz))
             for segment in self.segments
             if segment.p_type == "PT_LOAD" and segment.p_filesz
         ]
-        read, size = partial(read_at, parts), self.elf.bits // 8
+        read = partial(read_at, parts)
+        size = self.elf.bits // 8
         pairs = (("DT_RELA", "DT_RELASZ"), ("DT_JMPREL", "DT_PLTRELSZ")) if size == 8 and self.order == "<" else ()
-        tables = [self._at(tags[at][0]).part(0, tags[n][0]) for at, n in pairs if at in tags and any(tags.get(n, ()))]
+        tables = [
+            self._from_address(tags[at][0]).part(0, tags[n][0])
+            for at, n in pairs
+            if at in tags and any(tags.get(n, ()))
+        ]
         relocations = Relocations(tables, symbols, read, size)
         arrays = [(h.sh_addr, h.sh_size) for name, h, _ in self.sections if name in (".init_array", ".ctors")]
         arrays = arrays or list(zip(tags.get("DT_INIT_ARRAY", ()), tags.get("DT_INIT_ARRAYSZ", ()), strict=False))
 
         def constructors() -> list[int]:
+            """Return the addresses of the functions in DT_INIT, .init_array and .ctors."""
             places = [at + size * n for at, length in arrays for n in range(min(length // size, _MAX_CONSTRUCTORS))]
             return [*tags.get("DT_INIT", ()), *relocations.pointers(np.array(places, np.int64)).tolist()]
 
@@ -186,21 +214,24 @@ class _Reader:
         )
 
     def _declared_level(self) -> str | None:
+        """Return "x86-64-v3" or "x86-64-v4" if the GNU property note requires that level, or else None."""
         note = self.named[".note.gnu.property"].peek(0, 1024) if ".note.gnu.property" in self.named else b""
         level = int.from_bytes(note.partition(_ISA_NEEDED)[2][:1], "little").bit_length()
         return f"x86-64-v{level}" if level in (3, 4) else None
 
     def _dynamic(self, tags: dict[str, list[int]], symbols: NDArray[Any]) -> tuple[Linkage, Addresses, dict[str, int]]:
-        """Also gives the addresses of the exported functions, and of those that start a Python module."""
+        """Return the linkage from the dynamic section, the exported functions' addresses, and each PyInit_ address."""
         if "DT_STRTAB" not in tags:
             return Linkage(), NO_ADDRESSES, {}
-        table = self._at(tags["DT_STRTAB"][0]).read(0, tags["DT_STRSZ"][0])
+        table = self._from_address(tags["DT_STRTAB"][0]).read(0, tags["DT_STRSZ"][0])
         strings = Blob.of(table)
 
         def texts(tag: str) -> list[str]:
+            """Return the strings that the dynamic entries with this tag point to."""
             return [strings.text(offset, 1 << 16) for offset in tags.get(tag, ())]
 
-        defined, binding = symbols["section"] != 0, symbols["info"] >> 4
+        defined = symbols["section"] != 0
+        binding = symbols["info"] >> 4
         # The name of each symbol version is listed too, as an absolute symbol with no value.
         names_a_version = (symbols["section"] == _ABSOLUTE) & (symbols["value"] == 0)
         exported = symbols[defined & ~names_a_version & (binding != _LOCAL) & (symbols["other"] & 3 != 2)]
@@ -228,17 +259,20 @@ class _Reader:
         return linkage, entry_points, {strings.text(int(row["name"])): int(row["value"]) for row in starters}
 
     def _version_indexes(self, tags: dict[str, list[int]], count: int) -> NDArray[Any]:
+        """Return the version index of each dynamic symbol, or zeros if symbols are not versioned."""
         if "DT_VERSYM" not in tags:
             return np.zeros(count, np.uint16)
-        return np.asarray(self._at(tags["DT_VERSYM"][0]).array(self.order + "u2", 0, count) & 0x7FFF)
+        return np.asarray(self._from_address(tags["DT_VERSYM"][0]).array(self.order + "u2", 0, count) & 0x7FFF)
 
     def _dynamic_symbols(self, tags: dict[str, list[int]]) -> NDArray[Any]:
+        """Return the dynamic symbol table, from the dynamic segment if the file has no section headers."""
         if self.sections or "DT_SYMTAB" not in tags or "DT_STRTAB" not in tags:
             return self._symbol_table("SHT_DYNSYM")[0]
         count = next(self._with_pyelftools().iter_segments("PT_DYNAMIC")).num_symbols()
-        return self._at(tags["DT_SYMTAB"][0]).array(self.symbol_type, 0, count)
+        return self._from_address(tags["DT_SYMTAB"][0]).array(self.symbol_type, 0, count)
 
     def _symbol_table(self, kind: str) -> tuple[NDArray[Any], Blob]:
+        """Return the symbols and the string table of the section of type `kind`. Both are empty if there is none."""
         for _, header, content in self.sections:
             if header.sh_type == kind:
                 symbols = content.array(self.symbol_type, 0, content.size // self.symbol_type.itemsize)
@@ -246,11 +280,14 @@ class _Reader:
         return np.zeros(0, self.symbol_type), Blob.of(b"")
 
     def _needed_versions(self, tags: dict[str, list[int]], strings: Blob) -> list[_Version]:
-        versions, at = [], 0
+        """Return the symbol versions that the file needs from each library, except for weak ones."""
+        versions = []
+        at = 0
         for _ in range(min(tags.get("DT_VERNEEDNUM", [0])[0], 1000)):
-            table = self._at(tags["DT_VERNEED"][0])
+            table = self._from_address(tags["DT_VERNEED"][0])
             count, library, first, following = table.unpack(self.order + "2xHIII", at)
-            entry, library_name = at + first, strings.text(library)
+            entry = at + first
+            library_name = strings.text(library)
             for _ in range(min(count, 200)):
                 flags, index, name, step = table.unpack(self.order + "4xHHII", entry)
                 if not flags & _WEAK_VERSION:
@@ -261,6 +298,7 @@ class _Reader:
         return versions
 
     def _functions(self, code: list[Section]) -> tuple[Addresses, Addresses]:
+        """Return the start and end address of each function, from the unwind table or also from the symbols."""
         starts, sizes = self._unwind_table()
         # Where the unwind table is missing or partial, symbols know more.
         if sizes.sum() * 2 < sum(section.content.size for section in code):
@@ -272,6 +310,7 @@ class _Reader:
         return starts, starts + sizes
 
     def _unwind_table(self) -> tuple[Addresses, Addresses]:
+        """Return the start address and the size of each function that .eh_frame_hdr lists."""
         segment = self._segment("PT_GNU_EH_FRAME")
         # Every linker writes the search table with these encodings.
         if not segment or self.blob.peek(segment.p_offset, 4) != b"\x01\x1b\x03\x3b" or self.order == ">":
@@ -282,11 +321,12 @@ class _Reader:
         pairs = self.blob.array("<i4", segment.p_offset + 12, count * 2).astype(np.int64) + segment.p_vaddr
         starts, entries = pairs[0::2], pairs[1::2]
         first = int(entries.min())
-        words = self._at(first).array("<i4", 0, (int(entries.max()) - first) // 4 + 4)
+        words = self._from_address(first).array("<i4", 0, (int(entries.max()) - first) // 4 + 4)
         sizes = words[(entries - first) // 4 + 3].astype(np.int64)
         return starts[sizes > 0], sizes[sizes > 0]
 
     def _origins(self, addresses: Sequence[int]) -> dict[int, Origin]:
+        """Map each function address to its name and source file, as far as the symbol tables give them."""
         names: dict[int, str] = {}
         files: dict[int, str] = {}
         for kind in ("SHT_DYNSYM", "SHT_SYMTAB"):
@@ -302,9 +342,11 @@ class _Reader:
         return {address: Origin(names.get(address), files.get(address) or None) for address in addresses}
 
     def _dwarf(self) -> Any:
+        """Return the file's debug info as a pyelftools DWARFInfo."""
         return self._with_pyelftools().get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
 
     def _with_pyelftools(self) -> Any:
+        """Open the file as a pyelftools ELFFile."""
         from elftools.elf.elffile import ELFFile
 
         return ELFFile(self.blob.stream())

@@ -1,4 +1,4 @@
-"""An ELF file's headers. pyelftools takes longer to import than a small wheel takes to check."""
+"""Read an ELF file's headers. pyelftools takes longer to import than a small wheel takes to check."""
 
 import struct
 from typing import NamedTuple
@@ -20,11 +20,13 @@ _TAGS = {
     **{29: "DT_RUNPATH", 0x6FFFFFF0: "DT_VERSYM", 0x6FFFFFFE: "DT_VERNEED", 0x6FFFFFFF: "DT_VERNEEDNUM"},
 }
 _MAX_DYNAMIC_ENTRIES = 10_000
-# In place of a count or an index that is too large, and stands in the first section's header.
+# This replaces a count or an index that is too large for its field. The real one is in the first section's header.
 _ELSEWHERE = 0xFFFF
 
 
 class Segment(NamedTuple):
+    """An ELF program header."""
+
     p_type: str
     p_flags: int
     p_offset: int
@@ -34,6 +36,8 @@ class Segment(NamedTuple):
 
 
 class SectionHeader(NamedTuple):
+    """An ELF section header."""
+
     sh_name: int
     sh_type: str
     sh_flags: int
@@ -45,11 +49,15 @@ class SectionHeader(NamedTuple):
 
 
 class Headers:
+    """An ELF file's file header, program headers and section headers."""
+
     def __init__(self, blob: Blob) -> None:
         width, order = blob.read(4, 2)
         if width not in (1, 2) or order not in (1, 2):
             raise MalformedError("damaged: its ELF header states no valid class or byte order")
-        self._blob, self.bits, self.order = blob, 32 * width, "<" if order == 1 else ">"
+        self._blob = blob
+        self.bits = 32 * width
+        self.order = "<" if order == 1 else ">"
         self._word = word = "Q" if self.bits == 64 else "I"
         fields = blob.unpack(f"{self.order}HH4x3{word}8xH2xHH", 16)
         kind, self.machine, self.entry, segments_at, sections_at, segments, sections, self.names_index = fields
@@ -63,11 +71,13 @@ class Headers:
         self.sections = self._sections(sections_at, sections if sections_at else 0)
 
     def _table(self, layout: str, offset: int, count: int, what: str) -> list[tuple[int, ...]]:
+        """Return `count` rows at `offset`, each unpacked with the struct format `layout`. Errors name `what`."""
         size = count * struct.calcsize(self.order + layout)
         table = self._blob.part(offset if count else 0, size, f"the table of {what}")
         return list(struct.iter_unpack(self.order + layout, table.read(0, size)))
 
     def _segments(self, offset: int, count: int) -> list[Segment]:
+        """Parse `count` program headers at a file offset."""
         if self.bits == 64:
             rows = self._table("IIQQ8xQ8xQ", offset, count, "program headers")
         else:
@@ -76,10 +86,12 @@ class Headers:
         return [Segment(_SEGMENT_TYPES.get(row[0], "other"), *row[1:]) for row in rows]
 
     def _sections(self, offset: int, count: int) -> list[SectionHeader]:
+        """Parse `count` section headers at a file offset."""
         rows = self._table(f"II4{self._word}II{self.bits // 4}x", offset, count, "section headers")
         return [SectionHeader(row[0], _SECTION_TYPES.get(row[1], "other"), *row[2:]) for row in rows]
 
     def dynamic_tags(self) -> dict[str, list[int]]:
+        """Return the values in the dynamic segment, grouped by the name of their tag, such as "DT_NEEDED"."""
         tags: dict[str, list[int]] = {}
         for segment in [segment for segment in self.segments if segment.p_type == "PT_DYNAMIC"][:1]:
             count = min(segment.p_filesz // (self.bits // 4), _MAX_DYNAMIC_ENTRIES)

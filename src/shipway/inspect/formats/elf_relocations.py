@@ -1,4 +1,4 @@
-"""Where an ELF file's pointers lead once the loader has relocated them."""
+"""Work out where an ELF file's pointers lead once the loader has relocated them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,11 +11,14 @@ from shipway.inspect.image import stored_pointers
 
 _RELA = np.dtype([("place", "<i8"), ("kind", "<u4"), ("symbol", "<u4"), ("addend", "<i8")])
 # Each pair is x86-64's number and AArch64's.
-_RELATIVE, _RESOLVED = (8, 1027), (37, 1032)
+_RELATIVE = (8, 1027)
+_RESOLVED = (37, 1032)
 _RESOLVER = 10
 
 
 class Relocations:
+    """An ELF file's RELA relocations, searchable by the address that each one patches."""
+
     def __init__(
         self, tables: list[Blob], symbols: NDArray[Any], read: Callable[[int, int], bytes], pointer_size: int
     ) -> None:
@@ -24,14 +27,19 @@ class Relocations:
         )
         self._order = np.argsort(self._rows["place"], kind="stable")
         self._places = self._rows["place"][self._order]
-        self._symbols, self._read, self._pointer_size = symbols, read, pointer_size
+        self._symbols = symbols
+        self._read = read
+        self._pointer_size = pointer_size
 
     def has_resolvers(self) -> bool:
+        """Return whether the file has ifunc resolvers, which choose between functions at load time."""
         kinds = self._rows["kind"]
         return bool(any((kinds == kind).any() for kind in _RESOLVED) or (self._symbols["info"] & 15 == _RESOLVER).any())
 
     def pointers(self, places: Addresses) -> Addresses:
-        targets, relocated = np.zeros(len(places), np.int64), np.zeros(len(places), np.bool_)
+        """Return the target of the pointer at each address after relocation, or 0 if it is in another binary."""
+        targets = np.zeros(len(places), np.int64)
+        relocated = np.zeros(len(places), np.bool_)
         if len(self._places):
             nearest = np.minimum(np.searchsorted(self._places, places), len(self._places) - 1)
             relocated = self._places[nearest] == places
@@ -40,6 +48,7 @@ class Relocations:
         return targets
 
     def _targets(self, rows: NDArray[Any]) -> Addresses:
+        """Return the address that each relocation resolves to, or 0 if an import or an ifunc resolver decides it."""
         targets = np.where((rows["kind"] == _RELATIVE[0]) | (rows["kind"] == _RELATIVE[1]), rows["addend"], 0)
         if not len(self._symbols):
             return targets

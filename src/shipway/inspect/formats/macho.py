@@ -27,20 +27,28 @@ SEGMENT, SYMBOL_TABLE, OWN_NAME, SEGMENT_64, UUID, CODE_SIGNATURE = 0x1, 0x2, 0x
 RPATH, MINIMUM_MACOS, FUNCTION_STARTS, BUILD_VERSION, EXPORTS_TRIE = 0x8000001C, 0x24, 0x26, 0x32, 0x80000033
 DYLD_INFO = (0x22, 0x80000022)
 LIBRARIES = {0xC: False, 0x80000018: True, 0x8000001F: False, 0x20: True, 0x80000023: False}
-_ZERO_FILL, _INSTRUCTIONS, _STUBS = (0x1, 0xC, 0x12), 0x80000400, 0x8
+_ZERO_FILL = (0x1, 0xC, 0x12)
+_INSTRUCTIONS = 0x80000400
+_STUBS = 0x8
 _DEBUG_MAP_OBJECT, _STAB = 0x66, 0xE0
-_MAX_ENTRY_POINTS, _MAX_IMPORTS, _MAX_CONSTRUCTORS = 2000, 20_000, 20_000
+_MAX_ENTRY_POINTS = 2000
+_MAX_IMPORTS = 20_000
+_MAX_CONSTRUCTORS = 20_000
 _MAIN, _CHAINED_FIXUPS, _REEXPORT = 0x80000028, 0x80000034, 0x8000001F
-_TWO_LEVEL, _WEAK_IMPORT, _ANY_LIBRARY, _HASWELL = 0x80, 0x40, 0xFE, 8
+_TWO_LEVEL = 0x80
+_WEAK_IMPORT = 0x40
+_ANY_LIBRARY = 0xFE
+_HASWELL = 8
 
 
 def recognise(head: bytes) -> bool:
+    """Return whether a file's first bytes are those of a Mach-O file, thin or universal."""
     # Java class files share the universal magic, and have their version (45 or more) in place of the count.
     return head[:4] in _THIN or (head[:4] in _UNIVERSAL and int.from_bytes(head[4:8], "big") < 45)
 
 
 def slices(blob: Blob) -> list[tuple[int, int]]:
-    """The offset and size of each architecture's part."""
+    """Return the offset and size of each architecture's slice of a Mach-O file. A thin file is one slice."""
     if (magic := blob.read(0, 4)) in _THIN:
         return [(0, blob.size)]
     layout, size = _UNIVERSAL[magic]
@@ -50,17 +58,19 @@ def slices(blob: Blob) -> list[tuple[int, int]]:
 
 
 def read(blob: Blob) -> list[Image]:
+    """Parse a Mach-O file into one Image for each slice, skipping slices that are static libraries."""
     parts = [blob.part(offset, size, "a slice") for offset, size in slices(blob)]
     return [_Reader(part).image() for part in parts if part.peek(0, 7) != b"!<arch>"]
 
 
 def load_commands(blob: Blob) -> Iterator[tuple[int, int, Blob]]:
-    """The kind, offset and content of each load command in one slice."""
+    """Yield the kind, offset and content of each load command in one Mach-O slice."""
     if (magic := blob.read(0, 4)) not in _THIN:
         raise MalformedError("damaged: a slice is not Mach-O")
     order, wide = _THIN[magic]
     count, total = blob.unpack(order + "II", 16)
-    start, at = 32 if wide else 28, 0
+    start = 32 if wide else 28
+    at = 0
     table = Blob.of(blob.read(start, total))
     for _ in range(count):
         kind, size = table.unpack(order + "II", at)
@@ -71,6 +81,8 @@ def load_commands(blob: Blob) -> Iterator[tuple[int, int, Blob]]:
 
 
 class _Reader:
+    """A parser for one slice of a Mach-O file."""
+
     def __init__(self, blob: Blob) -> None:
         self.blob = blob
         self.commands = [(kind, content) for kind, _, content in load_commands(blob)]
@@ -78,12 +90,15 @@ class _Reader:
         self.base = 0
 
     def _fields(self, kinds: Sequence[int], layout: str) -> list[tuple[Any, ...]]:
+        """Return the fields of each load command of the given kinds, unpacked with the struct format `layout`."""
         return [content.unpack(self.order + layout, 8) for kind, content in self.commands if kind in kinds]
 
     def _name(self, command: Blob) -> str:
+        """Return the library name or the rpath that a load command holds."""
         return command.text(command.unpack(self.order + "I", 8)[0], 4096)
 
     def image(self) -> Image:
+        """Return the Mach-O slice as an Image, with its sections, linkage, symbols and function starts."""
         processor, _, file_type = self.blob.unpack(self.order + "III", 4)
         arch = _PROCESSORS.get(processor, f"machine-{processor:#x}")
         builds = self._fields([BUILD_VERSION], "II")
@@ -122,24 +137,28 @@ class _Reader:
             exports=exports,
             imports=NameTable.of(imports),
             macos=(max(macos) >> 16, max(macos) >> 8 & 0xFF) if macos else None,
-            wanted=self._wanted(imports, undefined["description"].tolist(), needs),
+            wanted=self._wanted_symbols(imports, undefined["description"].tolist(), needs),
             reexports=any(kind == _REEXPORT for kind, _ in self.commands),
         )
-        image.loaded = self._loaded([*image.code, *image.data], modules)
+        image.loaded = self._loaded_view([*image.code, *image.data], modules)
         if arch == "aarch64" and image.kind != "object":
             image.layout = self._layout()
         image.function_starts = self._function_starts()
         image.origins = self._origins
         return image
 
-    def _wanted(self, names: list[str], descriptions: list[int], needs: tuple[Need, ...]) -> tuple[Wanted, ...]:
+    def _wanted_symbols(self, names: list[str], descriptions: list[int], needs: tuple[Need, ...]) -> tuple[Wanted, ...]:
+        """Group the imported symbols by the library that must export them, and by whether they are bound at load.
+
+        Weak imports are left out. The result is empty for a file with a flat namespace.
+        """
         if not self.blob.unpack(self.order + "I", 24)[0] & _TWO_LEVEL:
-            # Nothing then tells the system's symbols from others.
+            # In a flat namespace, nothing tells the system's symbols from others.
             return ()
         chained = any(kind == _CHAINED_FIXUPS for kind, _ in self.commands)
         bindings = b"".join(self.blob.read(offset, size) for offset, size in self._fields(DYLD_INFO, "8xII"))
         libraries: dict[int, str | None] = {n: need.name for n, need in enumerate(needs, 1) if not need.optional}
-        # zig leaves the number at 0.
+        # zig leaves the library's ordinal at 0.
         libraries |= {_ANY_LIBRARY: None, 0: None}
         groups: dict[tuple[str | None, bool], list[str]] = {}
         for name, description in zip(names, descriptions, strict=True):
@@ -150,20 +169,24 @@ class _Reader:
         return tuple(Wanted(library, NameTable.of(group), at_load) for (library, at_load), group in groups.items())
 
     def _layout(self) -> Layout:
+        """Return a Layout that says whether the code signature is valid, broken or absent."""
         if not (places := self._fields([CODE_SIGNATURE], "II")):
             return Layout(signature="absent")
         return Layout(signature="valid" if macho_signature.matches(self.blob, *places[0]) else "broken")
 
-    def _loaded(self, sections: list[Section], modules: dict[str, int]) -> Loaded:
+    def _loaded_view(self, sections: list[Section], modules: dict[str, int]) -> Loaded:
+        """Return the slice as the loader leaves it in memory: its pointers, constructors and entry point."""
         read = partial(read_at, sections)
 
         def pointers(places: Addresses) -> Addresses:
+            """Return the target of the pointer at each address, or 0 for an import."""
             # A chained pointer has its link in the upper bits, the top one for an import, and may lack the base.
             stored = stored_pointers(read, 8 if self.wide else 4, places)
             targets = np.where(stored > 0, stored & (1 << 36) - 1, 0)
             return np.where((targets > 0) & (targets < self.base), targets + self.base, targets)
 
         def constructors() -> list[int]:
+            """Return the addresses of the functions in __mod_init_func and __init_offsets."""
             found: list[int] = []
             for section in sections:
                 if section.name == "__mod_init_func":
@@ -180,10 +203,14 @@ class _Reader:
         return Loaded(read, pointers, constructors, entry, modules, declared_level=level)
 
     def _sections(self, loaded: bool) -> tuple[list[Section], list[Section], int]:
-        """The code, the data, and the size of the debug info. A file of symbols has no content that is loaded."""
+        """Return the code sections, the data sections and the size of the debug info, and set the base address.
+
+        Both lists are empty if `loaded` is false, as a file of symbols has no content that is loaded.
+        """
         code: list[Section] = []
         data: list[Section] = []
-        word, debug_size = "Q" if self.wide else "I", 0
+        word = "Q" if self.wide else "I"
+        debug_size = 0
         first, step = (72, 80) if self.wide else (56, 68)
         for kind, command in self.commands:
             if kind not in (SEGMENT, SEGMENT_64):
@@ -208,6 +235,7 @@ class _Reader:
         return code, data, debug_size
 
     def _symbol_table(self) -> tuple[NDArray[Any], Blob]:
+        """Return the symbols as a numpy array, and the string table that holds their names."""
         order = self.order
         layout = [("name", order + "u4"), ("type", "u1"), ("section", "u1"), ("description", order + "u2")]
         layout.append(("value", order + ("u8" if self.wide else "u4")))
@@ -215,6 +243,7 @@ class _Reader:
         return self.blob.array(np.dtype(layout), offset, count), self.blob.part(strings, size, "the symbol names")
 
     def _function_starts(self) -> Addresses:
+        """Return the address of each function that LC_FUNCTION_STARTS lists."""
         offset, size = next(iter(self._fields([FUNCTION_STARTS], "II")), (0, 0))
         data = self.blob.array("u1", offset, size).astype(np.int64)
         last_bytes = np.flatnonzero(data < 0x80)
@@ -228,9 +257,11 @@ class _Reader:
         return starts
 
     def _origins(self, addresses: Sequence[int]) -> dict[int, Origin]:
+        """Map function addresses to their symbol names and, where the debug map has them, their object files."""
         symbols, strings = self._symbol_table()
         objects = np.flatnonzero(symbols["type"] == _DEBUG_MAP_OBJECT)
-        names, sources = {}, {}
+        names = {}
+        sources = {}
         for row in np.flatnonzero(np.isin(symbols["value"].astype(np.int64), addresses) & (symbols["name"] > 1)):
             address = int(symbols["value"][row])
             names[address] = strings.text(int(symbols["name"][row])).removeprefix("_")

@@ -1,4 +1,4 @@
-"""A Mach-O file's code signature: a hash of each page."""
+"""Check a Mach-O file's code signature, which holds a hash of each page."""
 
 import hashlib
 from collections.abc import Iterator
@@ -6,28 +6,34 @@ from typing import NamedTuple
 
 from shipway.inspect.blob import Blob, MalformedError
 
-_SUPERBLOB, _CODE_DIRECTORY, _AD_HOC = 0xFADE0CC0, 0xFADE0C02, 0x2
+_SUPERBLOB = 0xFADE0CC0
+_CODE_DIRECTORY = 0xFADE0C02
+_AD_HOC = 0x2
 _ALGORITHMS = {1: "sha1", 2: "sha256", 3: "sha256", 4: "sha384"}
 _MAX_PARTS = 64
 
 
 class CodeDirectory(NamedTuple):
+    """The part of a code signature that says how the pages are hashed, and where their hashes are stored."""
+
     ad_hoc: bool
     algorithm: str
     hashes_at: int
-    """From the start of the signature."""
+    """The offset of the page hashes from the start of the signature."""
     hash_size: int
     page_size: int
     limit: int
-    """How much of the slice is signed."""
+    """The number of bytes of the slice that are signed."""
     pages: int
 
     def hashes_of(self, code: Blob) -> bytes:
+        """Compute the hash of each signed page of `code`, and return the hashes joined."""
         pages = (code.read(at, min(self.page_size, self.limit - at)) for at in range(0, self.limit, self.page_size))
         return b"".join(hashlib.new(self.algorithm, page).digest()[: self.hash_size] for page in pages)
 
 
 def code_directories(signature: Blob) -> Iterator[CodeDirectory]:
+    """Yield each code directory in a Mach-O code signature."""
     magic, count = signature.unpack(">I4xI", 0)
     for index in range(min(count, _MAX_PARTS) if magic == _SUPERBLOB else 0):
         start = signature.unpack(">I", 16 + 8 * index)[0]
@@ -41,7 +47,10 @@ def code_directories(signature: Blob) -> Iterator[CodeDirectory]:
 
 
 def matches(code: Blob, offset: int, size: int) -> bool:
-    """The system takes the strongest of the directories, which comes last."""
+    """Return whether the page hashes in the code signature at `offset` match the Mach-O slice `code`.
+
+    Only the last code directory is checked, because the system takes the strongest, which comes last.
+    """
     try:
         signature = code.part(offset, size)
         return any(

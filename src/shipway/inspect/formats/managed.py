@@ -1,4 +1,4 @@
-"""What a .NET assembly tells the JIT, and which native functions it calls."""
+"""Read what a .NET assembly tells the JIT, and which native functions it calls."""
 
 from collections.abc import Iterator
 
@@ -15,6 +15,7 @@ _DEBUGGABLE = "System.Diagnostics.DebuggableAttribute"
 
 
 def read(metadata: Blob) -> ManagedCode:
+    """Read from a .NET assembly's metadata whether it lets the JIT optimize, its P/Invokes and its references."""
     reader = _Reader(Tables(metadata))
     attributes = list(reader.attributes())
     values = dict(attributes)
@@ -40,6 +41,7 @@ def read(metadata: Blob) -> ManagedCode:
 
 
 def _debuggable(value: bytes) -> tuple[bool, str]:
+    """Return whether a DebuggableAttribute's arguments disable optimization, and a sentence of evidence."""
     # The arguments lie between a two-byte prolog and a two-byte count: two booleans, or a four-byte mode.
     if len(value) == 6:
         return bool(value[3]), f"DebuggableAttribute has isJITOptimizerDisabled={str(bool(value[3])).lower()}"
@@ -51,13 +53,15 @@ def _debuggable(value: bytes) -> tuple[bool, str]:
 
 
 class _Reader:
+    """Queries over a .NET assembly's metadata tables."""
+
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
         self.methods = tables.all("MethodDef")
         self.first_methods = tables.all("TypeDef")["c5"].astype(np.int64)
 
     def attributes(self) -> Iterator[tuple[str, bytes]]:
-        """The type and arguments of each attribute on the assembly."""
+        """Yield the type name and the encoded arguments of each custom attribute on the assembly."""
         rows = self.tables.all("CustomAttribute")
         owner = _THE_ASSEMBLY if len(self.tables.all("Assembly")) else _THE_MODULE
         for _, constructor, value in rows[rows["c0"] == owner].tolist():
@@ -70,6 +74,7 @@ class _Reader:
                 yield self._type_name(table, number), self.tables.blob(value)
 
     def pinvokes(self) -> Iterator[PInvoke]:
+        """Yield each P/Invoke that the assembly declares into a named native library."""
         for flags, member, entry_point, module in self.tables.all("ImplMap").tolist():
             table, number = Tables.decode("MemberForwarded", member)
             library = self.tables.string(self.tables.row("ModuleRef", module)[0]) if module else ""
@@ -84,12 +89,13 @@ class _Reader:
             yield PInvoke(library, symbol, method, bool(flags & _EXACT_SPELLING), flags & _CHARSET in _UNICODE_CHARSETS)
 
     def references(self) -> tuple[str, ...]:
+        """Return the sorted names of the assemblies whose types this one uses."""
         scopes = (Tables.decode("ResolutionScope", scope) for scope in set(self.tables.all("TypeRef")["c0"].tolist()))
         rows = (self.tables.row(table, number) for table, number in scopes if table == "AssemblyRef" and number)
         return tuple(sorted({self.tables.string(row[6]) for row in rows}))
 
     def calls(self, type_name: str, method: str) -> bool:
-        """Whether it refers to a method of another assembly's type."""
+        """Return whether the assembly refers to `method` of the type `type_name` in another assembly."""
         if not self.tables.has_string(method):
             return False
         for parent, name, _ in self.tables.all("MemberRef").tolist():
@@ -103,8 +109,10 @@ class _Reader:
         return False
 
     def _type_of(self, method: int) -> int:
+        """Return the TypeDef row number of the type that owns a MethodDef row."""
         return int(np.searchsorted(self.first_methods, method, side="right"))
 
     def _type_name(self, table: str, number: int) -> str:
+        """Return the name, with its namespace, of the type in a TypeDef or TypeRef row."""
         _, name, namespace, *_ = self.tables.row(table, number)
         return f"{self.tables.string(namespace)}.{self.tables.string(name)}".lstrip(".")
