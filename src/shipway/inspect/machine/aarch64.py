@@ -1,4 +1,4 @@
-"""AArch64. Its instructions have a fixed width and regular fields, so a few masks decode all that matters here."""
+"""Decode and screen AArch64 code. Instructions have a fixed width and regular fields, so a few masks suffice."""
 
 import re
 from functools import lru_cache
@@ -13,26 +13,29 @@ _SP, _FP, _LINK = 31, 29, 30
 _VECTORS = 32
 _CALL = Step(steps.CALL)
 _FAST_FAIL = 0xD43E0060
-# ldr x16, [x28, 16], with which Go functions begin.
+# Go functions begin with this instruction, ldr x16, [x28, 16].
 _GO_STACK_CHECK = 0xF9400B90
 
 
 def _bit(number: int, vector: int = 0) -> int:
+    """Return a general or vector register's bit in a register set, or 0 for the link register and sp."""
     return 1 << _VECTORS + number if vector else 0 if number >= _LINK else 1 << number
 
 
 def _signed(value: int, bits: int) -> int:
+    """Return the low `bits` bits of a value as a two's complement number."""
     value &= (1 << bits) - 1
     return value - (value >> bits - 1 << bits)
 
 
 def _decode(code: bytes, limit: int) -> tuple[list[int], list[Step]]:
+    """Decode up to `limit` AArch64 instructions, and return their offsets, with the end's, and their steps."""
     decoded = []
     for index, word in enumerate(np.frombuffer(code, "<u4", min(len(code) // 4, limit)).tolist()):
         if word >> 26 == 0b100101:
             decoded.append(_CALL)
             continue
-        step = _describe(word)
+        step = _step_of(word)
         if step.kind in (steps.BRANCH, steps.JUMP):
             step = Step(step.kind, step.reads, 0, 4 * (index + step.offset))
         decoded.append(step)
@@ -40,7 +43,8 @@ def _decode(code: bytes, limit: int) -> tuple[list[int], list[Step]]:
 
 
 @lru_cache(maxsize=1 << 16)
-def _describe(word: int) -> Step:
+def _step_of(word: int) -> Step:
+    """Decode one AArch64 instruction into a step: its kind, and the registers that it reads and writes."""
     group = word >> 25 & 0xF
     if group & 0b0101 == 0b0100:
         return _memory(word)
@@ -56,6 +60,7 @@ def _describe(word: int) -> Step:
 
 
 def _control(word: int) -> Step:
+    """Decode an AArch64 branch, return, exception or system instruction into a step."""
     if word >> 26 == 0b000101:
         return Step(steps.JUMP, offset=_signed(word, 26))
     if word >> 24 == 0x54:
@@ -70,6 +75,7 @@ def _control(word: int) -> Step:
 
 
 def _with_immediate(word: int) -> Step:
+    """Decode an AArch64 data-processing instruction with an immediate operand into a step."""
     target, source, form = word & 31, word >> 5 & 31, word >> 23 & 7
     if form == 0b010 and not word >> 29 & 1:
         amount = (word >> 10 & 0xFFF) << 12 * (word >> 22 & 1)
@@ -87,7 +93,10 @@ def _with_immediate(word: int) -> Step:
 
 
 def _with_registers(word: int) -> Step:
-    first, second, writes = _bit(word >> 5 & 31), _bit(word >> 16 & 31), _bit(word & 31)
+    """Decode an AArch64 data-processing instruction with register operands into a step."""
+    first = _bit(word >> 5 & 31)
+    second = _bit(word >> 16 & 31)
+    writes = _bit(word & 31)
     if word & 0x7FE0FFE0 == 0x2A0003E0:
         return Step(steps.MOVE, second, writes)
     if word & 0x1FE00000 == 0x1A400000:  # conditional compare
@@ -99,6 +108,7 @@ def _with_registers(word: int) -> Step:
 
 
 def _floating_point(word: int) -> Step:
+    """Decode an AArch64 floating-point or SIMD instruction into a step."""
     target, first, second = word & 31, word >> 5 & 31, word >> 16 & 31
     scalar = word & 0x5E000000 == 0x1E000000
     if scalar and word & 0x0100FC00 == 0:  # between a general register and a vector register
@@ -118,15 +128,23 @@ def _floating_point(word: int) -> Step:
 
 
 def _memory(word: int) -> Step:
-    base, vector, family = word >> 5 & 31, word >> 26 & 1, word >> 28 & 3
+    """Decode an AArch64 load or store into a step, telling stack slots from other memory."""
+    base = word >> 5 & 31
+    vector = word >> 26 & 1
+    family = word >> 28 & 3
     values = _bit(word & 31, vector)
     if family == 0b01:  # a literal, and rarer forms
         return Step(steps.FETCH, 0, values)
-    loads, index, offset, moves_base = bool(word >> 22 & 1), 0, None, False
+    loads = bool(word >> 22 & 1)
+    index = 0
+    offset = None
+    moves_base = False
     if family == 0b10:
         width = 4 << (word >> 30 if vector else word >> 31)
         values |= _bit(word >> 10 & 31, vector)
-        offset, moves_base, width = _signed(word >> 15, 7) * width, bool(word >> 23 & 1), width * 2
+        offset = _signed(word >> 15, 7) * width
+        moves_base = bool(word >> 23 & 1)
+        width *= 2
     elif family == 0b11:
         width = 16 if vector and word >> 23 & 1 else 1 << (word >> 30)
         loads = loads if vector else bool(word >> 22 & 3)
@@ -135,7 +153,8 @@ def _memory(word: int) -> Step:
         elif word >> 21 & 1:
             index = _bit(word >> 16 & 31)
         else:
-            offset, moves_base = _signed(word >> 12, 9), bool(word >> 10 & 1)
+            offset = _signed(word >> 12, 9)
+            moves_base = bool(word >> 10 & 1)
     reads, writes = _bit(base) | index | (0 if loads else values), values if loads else 0
     if base == _SP and moves_base:
         return Step(steps.ADJUST, 0, writes, offset or 0)
@@ -149,12 +168,14 @@ def _memory(word: int) -> Step:
 
 
 def _words(code: NDArray[np.uint8]) -> NDArray[np.uint32]:
+    """Return the code as 32-bit instruction words, dropping any bytes that are left over."""
     return code[: len(code) // 4 * 4].view("<u4")
 
 
 def _accesses(code: NDArray[np.uint8]) -> Accesses:
+    """Find the loads and stores of stack slots in AArch64 code, by bit masks alone."""
     words = _words(code)
-    # A load or store of one register, based on sp or x29.
+    # The mask finds a load or store of one register, based on sp or x29.
     at = np.flatnonzero((words & 0x3A0003A0) == 0x380003A0)
     found = words[at]
     register = found & 0x0400001F
@@ -167,16 +188,19 @@ def _accesses(code: NDArray[np.uint8]) -> Accesses:
 
 
 def _kept_arguments(code: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """Return the offsets of the instructions that move an argument into a callee-saved register."""
     words = _words(code)
-    # mov from x0 to x7, into x19 to x28.
+    # The mask finds a mov from one of x0 to x7. It counts if it goes into one of x19 to x28.
     at = np.flatnonzero((words & 0x7FF8FFE0) == 0x2A0003E0)
-    target, before = words[at] & 31, words.take(at - 1, mode="clip")
+    target = words[at] & 31
+    before = words.take(at - 1, mode="clip")
     # After a call, or a copy of sp, the register holds no argument.
     is_argument = (before >> 26 != 0b100101) & (before & 0xFFFFFFE0 != 0x910003E0)
     return np.asarray(at[(target >= 19) & (target <= 28) & is_argument] * 4)
 
 
 def _find_starts(code: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """Return the offsets at which functions seem to start: a prologue after a return, a jump or padding."""
     words = _words(code)
     before, first = words[:-1], words[1:]
     ends = (before == 0xD65F03C0) | ((before & 0x7C000000) == 0x14000000) | (before >> 24 == 0xD4) | (before == 0)

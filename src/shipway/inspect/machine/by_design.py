@@ -14,21 +14,27 @@ _JITTER_SEED_IN_AARCH64_CODE = re.compile(rb"[\x60-\x7f]\xd2[\xb1\xd1\xf1][\x72\
 
 
 class Candidate(NamedTuple):
+    """A run of unoptimized functions, to be matched against the code that is known to be unoptimized on purpose."""
+
     image: Image
     code: bytes
     """The unoptimized code of the whole binary."""
     functions: int
+    """The number of unoptimized functions in this run."""
     names: list[str]
-    """Both are of one run."""
+    """The known names of this run's functions."""
 
 
 class KnownCode(NamedTuple):
+    """A piece of third-party code that is unoptimized on purpose, its largest size, and the test that finds it."""
+
     title: str
     max_bytes: int
     matches: Callable[[Candidate], bool]
 
 
 def _is_jitter_entropy(run: Candidate) -> bool:
+    """Return whether an unoptimized run seems to be the Jitter entropy source, by its length and a seed constant."""
     # It measures its own timing noise, and refuses to compile with optimization.
     if run.functions < 16:
         return False
@@ -38,6 +44,7 @@ def _is_jitter_entropy(run: Candidate) -> bool:
 
 
 def _all_named(prefix: str, run: Candidate) -> bool:
+    """Return whether a run has at least four named functions, and 90% of the names start with `prefix`."""
     return len(run.names) >= 4 and sum(name.startswith(prefix) for name in run.names) >= 0.9 * len(run.names)
 
 

@@ -1,7 +1,7 @@
-"""Judge one function.
+"""Judge whether one function is optimized.
 
-Unoptimized code keeps every variable in its stack frame. So it reloads what it has just stored or loaded,
-and no register carries a value from one basic block to the next. An optimizer does the opposite on both counts.
+Unoptimized code keeps every variable in its stack frame. So it reloads what it has just stored or loaded, and no
+register carries a value from one basic block to the next. An optimizer does the opposite on both counts.
 """
 
 from enum import IntEnum
@@ -12,19 +12,24 @@ from shipway.inspect.machine.steps import FILL, Processor
 
 
 class Looks(IntEnum):
+    """How one function's machine code looks, from unclear to certainly unoptimized."""
+
     UNCLEAR = 0
     OPTIMIZED = 1
     RUNTIME = 2
-    """Written by a toolchain's makers, with habits of its own: Go, and MSVC's security handlers."""
+    """Code that a toolchain's makers wrote, with habits of its own: Go, and MSVC's security handlers."""
     WASTEFUL = 3
-    """As unoptimized code is, but also as volatile variables, struct copies and spills can be."""
+    """Code that looks unoptimized, but could also come from volatile variables, struct copies or spills."""
     UNOPTIMIZED = 4
 
 
 def glance(code: bytes, processor: Processor) -> Looks:
-    """Enough to pass over a suspect. What looks wasteful or worse here still has to be judged."""
+    """Classify a function cheaply from its first instructions, in order to clear a suspect.
+
+    A result of WASTEFUL or UNOPTIMIZED is not final: that function still has to be judged.
+    """
     if len(processor.idle_jump.findall(code)) > 1:
-        # Unoptimized Rust can open as optimized code does, and show these only later.
+        # Unoptimized Rust can open as optimized code does, and show its idle jumps only later.
         return Looks.WASTEFUL
     habits = observe(code, processor, thresholds.GLANCE)
     if habits.giveaway is None and habits.direct and not (habits.idle_jumps or habits.parked_in_vain):
@@ -32,12 +37,13 @@ def glance(code: bytes, processor: Processor) -> Looks:
     if not habits.complete:
         habits = observe(code, processor, thresholds.FIRST_LOOK)
     looks = classify(habits, processor)
-    # A kernel with more arguments than registers parks them too. The long look at one is slow, and clears it.
+    # A kernel with more arguments than registers stores them too. Judging one in full is slow, and only clears it.
     is_kernel = _carries_values(habits) and _keeps_values(habits) and not habits.idle_jumps
     return Looks.UNCLEAR if looks == Looks.WASTEFUL and is_kernel else looks
 
 
 def judge(code: bytes, processor: Processor) -> Looks:
+    """Decode a function's machine code, and return whether it looks optimized, unoptimized or neither."""
     habits = observe(code, processor, thresholds.FIRST_LOOK)
     # Optimized code can open with a long run of stack traffic, so an accusation needs the longer look.
     if not habits.complete and classify(habits, processor) != Looks.OPTIMIZED:
@@ -46,10 +52,11 @@ def judge(code: bytes, processor: Processor) -> Looks:
 
 
 def classify(habits: Habits, processor: Processor) -> Looks:
+    """Decide from a function's counted habits whether it looks optimized, unoptimized or neither."""
     if habits.giveaway is not None:
         return Looks.UNOPTIMIZED if habits.giveaway == FILL else Looks.RUNTIME
     if habits.breaks_convention:
-        # A thunk or a stub that was generated or written by hand. It may well park its arguments.
+        # This is a thunk or a stub that was generated or written by hand. It may well park its arguments.
         return Looks.UNCLEAR
     jumps_idly = habits.idle_jumps >= thresholds.IDLE_JUMPS and not (habits.polish or habits.kept or habits.direct)
     if jumps_idly or _reloads_its_arguments_throughout(habits) or _loops_in_its_frame(habits):
@@ -70,7 +77,11 @@ def classify(habits: Habits, processor: Processor) -> Looks:
 
 
 def _reloads_its_arguments_throughout(habits: Habits) -> bool:
-    """GCC keeps its own temporaries in registers at any level, and Fortran's bounds and strides are such."""
+    """Return whether a function stores its arguments on entry and keeps reloading them, as unoptimized code does.
+
+    Some values may still be in registers: GCC keeps its own temporaries there at any level, such as Fortran's bounds
+    and strides.
+    """
     if habits.direct or habits.polish or habits.parked < 2 or not habits.parked_in_vain:
         return False
     # Hand-written kernels reload their arguments too, and then go on in registers.
@@ -81,34 +92,43 @@ def _reloads_its_arguments_throughout(habits: Habits) -> bool:
 
 
 def _loops_in_its_frame(habits: Habits) -> bool:
-    """An optimizer keeps at least a loop's bound or one of its values in a register, even beside a `volatile`."""
+    """Return whether a function has a loop and keeps all its values in the stack frame, and none in registers.
+
+    An optimizer keeps at least a loop's bound or one of its values in a register, even beside a `volatile`.
+    """
     uses_registers = habits.direct or habits.carried or habits.kept or habits.polish
     reads_enough = habits.loads >= thresholds.LOADS_OF_A_LOOP and habits.reloads > 0
     return bool(habits.loops and habits.parked and reads_enough and not uses_registers and _has_a_busy_frame(habits))
 
 
 def _has_a_busy_frame(habits: Habits) -> bool:
+    """Return whether a large share of a function's instructions load or store stack slots."""
     return (habits.loads + habits.stores) * thresholds.INSTRUCTIONS_PER_FRAME_ACCESS >= habits.instructions
 
 
 def _lives_in_its_frame(habits: Habits) -> bool:
+    """Return whether a function uses its stack frame often, and seldom carries a register between blocks."""
     return _has_a_busy_frame(habits) and habits.carried * thresholds.LOADS_PER_CARRIED <= habits.loads
 
 
 def _wastes_work(habits: Habits) -> bool:
+    """Return whether a function often reloads stack slots, stores arguments in vain, or has jumps that do nothing."""
     reloads_often = habits.reloads * thresholds.LOADS_PER_RELOAD >= max(habits.loads, 1)
     return bool(reloads_often or habits.parked_in_vain or habits.idle_jumps)
 
 
 def _carries_values(habits: Habits) -> bool:
+    """Return whether a function carries registers between blocks too often to be certainly unoptimized."""
     return habits.carried * thresholds.LOADS_PER_CARRIED_WHEN_CERTAIN > habits.loads
 
 
 def _keeps_values(habits: Habits) -> bool:
+    """Return whether a function writes callee-saved registers too often to be certainly unoptimized."""
     return habits.kept * thresholds.LOADS_PER_KEPT_WHEN_CERTAIN > habits.loads
 
 
 def _leaves_no_doubt(habits: Habits, processor: Processor) -> bool:
+    """Return whether a function that looks wasteful is certainly unoptimized."""
     if _carries_values(habits) or _keeps_values(habits):
         return False
     if habits.idle_jumps and (habits.idle_jumps > 1 or not habits.direct):

@@ -27,27 +27,30 @@ from shipway.inspect.machine.steps import (
     Step,
 )
 
-# Nothing past this is read of a function.
+# At most this many bytes of a function are read.
 MAX_BYTES = 4800
 # Optimizers copy structs through the stack in vectors of this size or more.
 _WHOLE_VECTOR = 16
 _WORD = 8
-_TRAP, _NOTHING = Step(TRAP), Step(PADDING)
-# What a step comes to where the frame pointer is an ordinary register.
+_TRAP = Step(TRAP)
+_NOTHING = Step(PADDING)
+# A step's kind changes to this where the frame pointer is used as an ordinary register.
 _WITHOUT_A_FRAME = {LOAD: FETCH, ADDRESS: COMPUTE}
 
 
 class Habits(NamedTuple):
+    """Counts of what one function does with its registers and its stack frame."""
+
     instructions: int
     loads: int
     """Reads of a stack slot."""
     reloads: int
-    """Those of them whose value the same block has just had in a register."""
+    """Reads of a stack slot whose value the same block has just had in a register."""
     stores: int
     parked: int
-    """Arguments that are stored on entry."""
+    """Arguments that are stored in the stack frame on entry, which is called parking them."""
     parked_in_vain: int
-    """Those of them that are reloaded at once, or never read."""
+    """Parked arguments that are reloaded at once, or never read."""
     direct: int
     """Uses of an argument straight from its register."""
     carried: int
@@ -55,14 +58,19 @@ class Habits(NamedTuple):
     kept: int
     """Writes to registers that survive calls."""
     polish: int
-    """Tail calls and aligned loops."""
+    """Tail calls and aligned loops, which only an optimizer makes."""
     idle_jumps: int
     """Jumps to the very next instruction."""
     giveaway: int | None
     """The kind of a step that alone shows who made the function: FILL or RUNTIME."""
     complete: bool
+    """Whether the function was read to its end."""
     breaks_convention: bool = False
-    """It calls with no frame, frees one that it never made, or takes an argument where no C compiler passes one."""
+    """Whether the function breaks the C calling convention.
+
+    It does if it calls with no frame, frees one that it never made, or takes an argument where no C compiler passes
+    one.
+    """
     loops: int = 0
     """Branches and jumps back to an earlier place in the function."""
     size: int = 0
@@ -70,12 +78,15 @@ class Habits(NamedTuple):
 
 
 def observe(code: bytes, processor: Processor, limit: int) -> Habits:
-    """The habits of the first `limit` instructions."""
+    """Decode a function's first `limit` instructions, and count how they use registers and the stack frame."""
     return _Walk(processor, len(code)).over(code, limit)
 
 
-def _without_checks(offsets: list[int], steps: list[Step]) -> list[Step]:
-    """A sanitizer's check branches to a trap, or over one. Values stay in their registers across it."""
+def _without_sanitizer_checks(offsets: list[int], steps: list[Step]) -> list[Step]:
+    """Return the steps with a sanitizer's checks replaced by padding.
+
+    A check branches to a trap, or over one. Values stay in their registers across it, so it must not end a block.
+    """
     traps = {offsets[index] for index, step in enumerate(steps) if step == _TRAP}
     kept = list(steps)
     for index, step in enumerate(steps[:-1]):
@@ -87,35 +98,45 @@ def _without_checks(offsets: list[int], steps: list[Step]) -> list[Step]:
 
 
 class _Walk:
-    """Sets of registers are integers, one bit each. This is the hottest code in shipway."""
+    """One pass over a function's steps, which counts its habits.
+
+    Sets of registers are integers with one bit each, because this is the hottest code in shipway.
+    """
 
     def __init__(self, processor: Processor, size: int) -> None:
-        self.processor, self.size = processor, size
+        self.processor = processor
+        self.size = size
         self.long_lived = processor.long_lived & ~processor.accumulators
         self.loads = self.reloads = self.stores = self.direct = self.carried = self.kept = 0
         self.polish = self.idle_jumps = self.loops = 0
         self.giveaway: int | None = None
         self.parks_no_argument = self.is_a_fragment = False
-        # Both are relative to the stack pointer on entry.
+        # These offsets are relative to the stack pointer on entry.
         self.stack = self.deepest = 0
         self.frame: int | None = None
         self.furthest_target = 0
-        self.at_entry, self.takes_addresses, self.calls, self.moves_stack = True, False, False, False
-        # Registers that this block has set, that hold a value from outside the frame, and that hold a copied argument.
+        self.at_entry = True
+        self.takes_addresses = False
+        self.calls = False
+        self.moves_stack = False
+        # These are the registers that this block has set, that hold a value from outside the frame, and that hold a
+        # copied argument.
         self.fresh = self.fetched = self.copies = 0
-        # The slots that this block has touched, with the width of each.
+        # This maps each slot that this block has touched to its width.
         self.recent: dict[int, int] = {}
-        # The slots of arguments, with whether each is surely none from which a callee takes its own.
+        # This maps each parked argument's slot to whether it is private, so surely not a callee's stack argument.
         self.parked: dict[int, bool] = {}
         self.read_slots: set[int] = set()
         self.reloaded_slots: set[int] = set()
 
     def over(self, code: bytes, limit: int) -> Habits:
+        """Walk a function's instructions, up to its end or to `limit` of them, and return the counted habits."""
         offsets, steps = self.processor.decode(code, limit)
         if _TRAP in steps:
-            steps = _without_checks(offsets, steps)
+            steps = _without_sanitizer_checks(offsets, steps)
         labels = {step.offset for step in steps if BRANCH <= step.kind <= JUMP} - {0}
-        instructions, previous = 0, COMPUTE
+        instructions = 0
+        previous = COMPUTE
         for position, following, step in zip(offsets, offsets[1:], steps, strict=False):
             kind, reads, writes, offset, width, via_frame = step
             if position in labels:
@@ -132,17 +153,22 @@ class _Walk:
                 continue
             self._use_registers(kind, reads, writes)
             if kind >= CALL and self._ends_function(kind, offset, position, following):
-                return self._habits(instructions, following, complete=True)
-        return self._habits(instructions, offsets[-1], complete=offsets[-1] + 4 > len(code) or len(steps) < limit)
+                return self._result(instructions, following, complete=True)
+        return self._result(instructions, offsets[-1], complete=offsets[-1] + 4 > len(code) or len(steps) < limit)
 
     def _start_block(self, aligned: bool) -> None:
+        """Reset the state for a new basic block. A block that is `aligned` counts as a sign of optimization."""
         if aligned:
             self.polish += 1
-        self.fresh, self.at_entry = self.processor.accumulators, False
+        self.fresh = self.processor.accumulators
+        self.at_entry = False
         self.recent.clear()
 
     def _is_bookkeeping(self, kind: int, reads: int, writes: int, offset: int, width: int, via_frame: bool) -> bool:
-        """Follows the step's effect on the frame. True if it only sets the frame up, or takes it down."""
+        """Record a step's effect on the stack frame, and return whether the step is only bookkeeping.
+
+        Such a step sets the frame up or takes it down, or saves, restores or copies an incoming register.
+        """
         if kind <= UPDATE:
             slot = offset + (self.frame if via_frame and self.frame is not None else self.stack)
             if kind == STORE:
@@ -165,6 +191,7 @@ class _Walk:
         return False
 
     def _store(self, slot: int, width: int, reads: int, via_frame: bool) -> bool:
+        """Record a store to a stack slot. Return whether it only saves an argument or a caller's register on entry."""
         if width <= -_WHOLE_VECTOR:
             self.recent.pop(slot + _WHOLE_VECTOR // 2, None)
         incoming = reads & ~self.fresh
@@ -183,6 +210,7 @@ class _Walk:
         return True
 
     def _load(self, slot: int, width: int, reads: int, writes: int, via_frame: bool) -> bool:
+        """Record a load from a stack slot, and count a reload. Return whether it only restores a caller's register."""
         restores_callers = writes & self.long_lived and not reads and slot < 0 and slot not in self.recent
         if restores_callers and not self.processor.stack_arguments:
             self.fresh |= writes
@@ -203,6 +231,7 @@ class _Walk:
         return False
 
     def _copies_argument(self, reads: int, writes: int) -> bool:
+        """Return whether a move on entry only copies an argument to a scratch register, and note the copy if so."""
         if not (self.at_entry and reads & ~self.fresh) or writes & self.long_lived:
             return False
         self.fresh &= ~writes
@@ -210,6 +239,7 @@ class _Walk:
         return True
 
     def _move_stack(self, distance: int, writes: int, passes_slot: bool) -> None:
+        """Record that the stack pointer moves by `distance`. Pushing a stack slot as an argument counts as a load."""
         if passes_slot:
             self.loads += 1
         # A single pop can fetch the program counter.
@@ -220,6 +250,7 @@ class _Walk:
         self.fresh |= writes
 
     def _use_registers(self, kind: int, reads: int, writes: int) -> None:
+        """Record a step's reads and writes of registers, and count the direct, carried and kept values."""
         if older := reads & ~self.fresh:
             if self.at_entry and not (self.calls and older & self.long_lived):
                 self.direct += 1
@@ -233,15 +264,20 @@ class _Walk:
             self.fetched = self.fetched | writes if kind == FETCH else self.fetched & ~writes
 
     def _ends_function(self, kind: int, target: int, position: int, following: int) -> bool:
-        """Follows a call, a jump or a return. What comes after the end is a landing pad, data or another function."""
+        """Record a call, a branch, a jump or a return, and return whether the function ends with it.
+
+        What comes after the end is a landing pad, data or another function.
+        """
         if self.copies & self.processor.arguments:
             self.direct += 1
         self.copies = 0
         if kind == CALL:
-            self.fresh, self.calls = self.processor.results | self.processor.accumulators, True
+            self.fresh = self.processor.results | self.processor.accumulators
+            self.calls = True
             self.recent.clear()
             return False
-        self.fresh, self.at_entry = self.processor.accumulators, False
+        self.fresh = self.processor.accumulators
+        self.at_entry = False
         if kind == JUMP:
             self._jump(target, following)
         if kind == DISPATCH:
@@ -259,12 +295,14 @@ class _Walk:
         return self.furthest_target <= position
 
     def _jump(self, target: int, following: int) -> None:
+        """Count an unconditional jump if it is a tail call, or if it leads to the very next instruction."""
         if self.stack >= 0 and self.size < MAX_BYTES and not 0 <= target <= self.size:
             self.polish += 1
         if self.stores and target == following < self.size:
             self.idle_jumps += 1
 
-    def _habits(self, instructions: int, size: int, complete: bool) -> Habits:
+    def _result(self, instructions: int, size: int, complete: bool) -> Habits:
+        """Return the counts that the walk has gathered, as Habits."""
         in_vain = len(self.reloaded_slots.intersection(self.parked))
         if complete and not (self.takes_addresses or self.direct or self.carried):
             unread = (private for slot, private in self.parked.items() if slot not in self.read_slots)

@@ -17,15 +17,18 @@ Flags = NDArray[np.bool_]
 
 # Only a small part of a chunk is looked at, and stays in the processor's cache through all the passes.
 _CHUNK = 2 << 20
-_SMALLEST_GAP, _BLOCK = 20, 32
+_SMALLEST_GAP = 20
+_BLOCK = 32
 _SHORT_FUNCTION = 80
-_OPENING, _MOVE_SIZE = 40, 4
+_OPENING = 40
+_MOVE_SIZE = 4
 # A numeric loop computes an address between two uses of its index.
-_NEARBY_ACCESSES, _NEARBY_BYTES = 8, 96
+_NEARBY_ACCESSES = 8
+_NEARBY_BYTES = 96
 
 
 class Functions(NamedTuple):
-    """Sorted by address."""
+    """A binary's functions, sorted by address, and whether each is suspected of being unoptimized."""
 
     starts: Addresses
     sizes: Addresses
@@ -33,6 +36,7 @@ class Functions(NamedTuple):
 
 
 def screen(image: Image, processor: Processor, mapper: Mapper) -> Functions:
+    """Split a binary's code into functions, and mark those that may be unoptimized, by byte patterns alone."""
     order = np.argsort(image.function_starts, kind="stable")
     starts = distinct(image.function_starts)
     first_rows = order[np.searchsorted(image.function_starts[order], starts)]
@@ -45,7 +49,9 @@ def screen(image: Image, processor: Processor, mapper: Mapper) -> Functions:
 
 
 def _chunks(section: Section, starts: Addresses) -> Iterator[Section]:
-    at, size = 0, section.content.size
+    """Split a code section into chunks of about 2 MiB, which end at the start of a function where possible."""
+    at = 0
+    size = section.content.size
     while at < size:
         end = min(at + _CHUNK, size)
         # End at a function, if one starts soon enough.
@@ -56,14 +62,19 @@ def _chunks(section: Section, starts: Addresses) -> Iterator[Section]:
 
 
 class _Table(NamedTuple):
+    """The function boundaries and the exported addresses that a binary's own tables list."""
+
     starts: Addresses
     ends: Addresses | None
     entry_points: Addresses
     complete: bool
-    """Whatever it does not list is not machine code."""
+    """Whether the table lists every function, so that whatever it leaves out is not machine code."""
 
     def functions_in(self, chunk: Section, code: NDArray[np.uint8], processor: Processor) -> tuple[Addresses, ...]:
-        """Starts and ends, as offsets into the chunk."""
+        """Return the starts and ends of a chunk's functions, as offsets into the chunk.
+
+        Gaps in an incomplete table are searched for further functions.
+        """
         bounds = (chunk.address, chunk.address + len(code))
         rows = slice(*np.searchsorted(self.starts, bounds))
         starts = self.starts[rows] - chunk.address
@@ -86,15 +97,19 @@ class _Table(NamedTuple):
 
 
 def _starts_in_gaps(code: NDArray[np.uint8], starts: Addresses, ends: Addresses, processor: Processor) -> Addresses:
-    """Only the gaps are searched, in whole blocks, so that alignment and a little context are kept."""
+    """Return the offsets at which functions seem to start, searching the gaps from `starts` to `ends`.
+
+    The gaps are searched in whole blocks, so that alignment and a little context are kept. If they are a large part of
+    the code, all of it is searched.
+    """
     if (ends - starts).sum() * 4 > len(code):
         return processor.find_starts(code)
     joined, blocks = _blocks_over(code, starts - _BLOCK, ends + 1)
-    return _before_joining(processor.find_starts(joined), blocks)
+    return _original_offsets(processor.find_starts(joined), blocks)
 
 
 def _blocks_over(code: NDArray[np.uint8], starts: Addresses, ends: Addresses) -> tuple[NDArray[np.uint8], Addresses]:
-    """The whole blocks that cover these sorted stretches, joined, and their numbers."""
+    """Return the 32-byte blocks of code that cover these sorted ranges, joined into one array, and their numbers."""
     count = len(code) // _BLOCK
     past = np.minimum((ends + _BLOCK - 1) // _BLOCK, count)
     first = np.maximum(starts // _BLOCK, np.append(0, past[:-1]))
@@ -104,17 +119,19 @@ def _blocks_over(code: NDArray[np.uint8], starts: Addresses, ends: Addresses) ->
     return code[: count * _BLOCK].view(f"V{_BLOCK}").take(blocks).view(np.uint8), blocks
 
 
-def _before_joining(positions: Addresses, blocks: Addresses) -> Addresses:
+def _original_offsets(positions: Addresses, blocks: Addresses) -> Addresses:
+    """Convert positions in the joined `blocks` back to offsets in the code from which the blocks were taken."""
     block = positions // _BLOCK
     return np.asarray(positions + (blocks[block] - block) * _BLOCK)
 
 
 def _screen_chunk(table: _Table, processor: Processor, chunk: Section) -> tuple[Any, ...]:
+    """Return the address and size of each function in a chunk of code, and whether it may be unoptimized."""
     data = chunk.content.view()
     code = np.frombuffer(data, np.uint8)
     starts, whole_ends = table.functions_in(chunk, code, processor)
     ends = np.minimum(whole_ends, starts + thresholds.SCREENED_BYTES)
-    # Each test is dearer than the one before, and sees only the functions that are left.
+    # Each test costs more than the one before, and sees only the functions that are left.
     suspect = ~_keep_an_argument(code, starts, ends, processor)
     suspect[suspect] = _live_in_their_frames(code, starts[suspect], ends[suspect], processor)
     if opening := processor.optimized_opening:
@@ -124,6 +141,10 @@ def _screen_chunk(table: _Table, processor: Processor, chunk: Section) -> tuple[
 
 
 def _keep_an_argument(code: NDArray[np.uint8], starts: Addresses, ends: Addresses, processor: Processor) -> Flags:
+    """Return, for each function, whether it opens by moving an argument into a callee-saved register.
+
+    That is a sign of optimized code.
+    """
     keeps = np.zeros(len(starts), np.bool_)
     if processor.kept_arguments is None or len(code) < _OPENING:
         return keeps
@@ -136,6 +157,7 @@ def _keep_an_argument(code: NDArray[np.uint8], starts: Addresses, ends: Addresse
 
 
 def _live_in_their_frames(code: NDArray[np.uint8], starts: Addresses, ends: Addresses, processor: Processor) -> Flags:
+    """Return, for each function, whether its use of stack slots suggests unoptimized code."""
     found = _accesses(code, starts, ends, processor)
     if not len(found.positions):
         return np.zeros(len(starts), np.bool_)
@@ -143,30 +165,36 @@ def _live_in_their_frames(code: NDArray[np.uint8], starts: Addresses, ends: Addr
     reloads, reloads_of_stores = _reloads(found, first)
 
     def per_function(flags: Flags, until: Addresses = last) -> Any:
+        """Count each function's flagged stack accesses, up to its index in `until`."""
         before = np.append(0, np.cumsum(flags))
         return before[until] - before[first]
 
-    accesses, sizes = last - first, ends - starts
+    accesses = last - first
+    sizes = ends - starts
     is_busy = accesses * thresholds.BYTES_PER_FRAME_ACCESS >= sizes
     is_busy &= per_function(found.long_lived) * thresholds.ACCESSES_PER_LONG_LIVED <= accesses
-    # Whatever follows, such as a long switch or a list of calls.
+    # An early reload makes a suspect whatever follows it, such as a long switch or a list of calls.
     early = np.minimum(last, np.searchsorted(found.positions, starts + thresholds.AT_ONCE_BYTES))
     reloads_at_once = per_function(reloads_of_stores, early) > 0
     if processor.stack_arguments:
         return np.asarray(is_busy | reloads_at_once)
     reloads_often = per_function(reloads) * thresholds.ACCESSES_PER_RELOAD >= np.maximum(accesses, 1)
-    # One with many arguments parks them all first, and does little else.
+    # A function with many arguments parks them all first, and does little else.
     is_crowded = accesses * thresholds.BYTES_PER_ACCESS_WITHOUT_RELOADS >= sizes
     # A short function may have no time to reload, but it opens by filling its frame.
     is_short = (sizes <= _SHORT_FUNCTION) & found.stores.take(first, mode="clip")
-    # It may pass them on through the registers that survive calls, but it does not open by saving those.
+    # A function may pass its arguments on through callee-saved registers, but it does not open by saving those.
     parks_and_reloads = is_crowded & reloads_often & (per_function(found.long_lived, early) == 0)
     return np.asarray(reloads_at_once | parks_and_reloads | (is_busy & (reloads_often | is_crowded | is_short)))
 
 
 def _reloads(found: Accesses, first_of_each_function: Addresses) -> tuple[Flags, Flags]:
-    """The loads of a slot that their function has just touched, and those of one that it has just written."""
-    positions, count = found.positions, len(found.positions)
+    """Return two masks over the stack accesses: loads of a slot just touched, and loads of a slot just written.
+
+    Only earlier accesses in the same function count.
+    """
+    positions = found.positions
+    count = len(found.positions)
     opens_function = np.zeros(count + 1, np.bool_)
     opens_function[first_of_each_function] = True
     slots = np.cumsum(opens_function[:count]) << 32 | found.slots
@@ -179,8 +207,9 @@ def _reloads(found: Accesses, first_of_each_function: Addresses) -> tuple[Flags,
 
 
 def _accesses(code: NDArray[np.uint8], starts: Addresses, ends: Addresses, processor: Processor) -> Accesses:
+    """Find the uses of stack slots in the ranges from `starts` to `ends`, and perhaps in the code around them."""
     if (ends - starts).sum() * 3 > 2 * len(code):
         return processor.accesses(code)
     joined, blocks = _blocks_over(code, starts, ends)
     found = processor.accesses(joined)
-    return found._replace(positions=_before_joining(found.positions, blocks))
+    return found._replace(positions=_original_offsets(found.positions, blocks))

@@ -1,4 +1,4 @@
-"""One instruction, reduced to what matters for judging it. Each processor's decoder produces these."""
+"""Steps, which are instructions reduced to what matters for judging them. Each processor's decoder produces them."""
 
 import re
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# Plain numbers, because the loop that reads them is the hottest in shipway.
+# The kinds of step are plain numbers, because the loop that reads them is the hottest in shipway.
 (
     COMPUTE,  # anything that only reads and writes registers
     LOAD,  # reads a stack slot
@@ -34,10 +34,12 @@ from numpy.typing import NDArray
 
 
 class Step(NamedTuple):
+    """One instruction, reduced to its kind, its registers, and the stack slot or branch target that it names."""
+
     kind: int
     reads: int = 0
     writes: int = 0
-    """Both are sets of registers, one bit each. The stack pointer is in neither."""
+    """The registers written. This and `reads` are sets with one bit a register, and leave out the stack pointer."""
     offset: int = 0
     width: int = 0
     """The slot's size. It is negative for a vector register, and 0 where memory is the only way to move the value."""
@@ -45,35 +47,38 @@ class Step(NamedTuple):
 
 
 class Accesses(NamedTuple):
-    """Whatever looks like a use of a stack slot, found without decoding."""
+    """The instructions that seem to use a stack slot, found without decoding, as parallel arrays."""
 
     positions: NDArray[np.int64]
     slots: NDArray[np.integer]
     stores: NDArray[np.bool_]
     loads: NDArray[np.bool_]
-    """But for those straight after a call."""
+    """Whether the access is a load that does not come straight after a call."""
     long_lived: NDArray[np.bool_]
-    """The register is one that survives calls."""
+    """Whether the register is callee-saved, and so survives calls."""
 
 
 class Processor(NamedTuple):
+    """A processor's decoder, byte pattern searches and calling convention, as the judge needs them."""
+
     decode: Callable[[bytes, int], tuple[list[int], list[Step]]]
-    """The offsets and steps of at most so many instructions. Branch targets are offsets too."""
+    """Returns the offsets and steps of the code's instructions, up to a limit. Branch targets are offsets too."""
     accesses: Callable[[NDArray[np.uint8]], Accesses]
     find_starts: Callable[[NDArray[np.uint8]], NDArray[np.int64]]
-    """Where functions seem to start, for code that no table covers."""
+    """Returns the offsets at which functions seem to start, for code that no table covers."""
     frame_pointer: int
     arguments: int
     results: int
-    """What a call leaves behind."""
+    """The registers in which a call returns its result."""
     accumulators: int
     """Registers that even unoptimized code keeps from one block to the next."""
     long_lived: int
+    """The callee-saved registers, which survive calls."""
     idle_jump: re.Pattern[bytes]
-    """A jump to the very next instruction."""
+    """A pattern for a jump to the very next instruction."""
     stack_arguments: bool = False
     never_arguments: int = 0
     kept_arguments: Callable[[NDArray[np.uint8]], NDArray[np.int64]] | None = None
-    """Where an argument seems to be moved into a register that survives calls."""
+    """Returns the offsets at which an argument seems to be moved into a callee-saved register."""
     optimized_opening: re.Pattern[bytes] | None = None
-    """Matches where a function starts as no unoptimized one does."""
+    """A pattern for first instructions that no unoptimized function has."""

@@ -19,34 +19,45 @@ from shipway.inspect.machine.screen import Functions
 from shipway.inspect.machine.steps import Processor
 
 _DECODE_ALL_UP_TO = 160
-_SAMPLE, _SAMPLED_EXPORTS = 40, 24
-# So many optimized functions show that a large binary has optimized code. After that only suspects are decoded.
-_ENOUGH_OPTIMIZED, _TELLING_BYTES = 2, 128
-_LONE_SUSPECTS, _NEIGHBOURHOOD, _LARGE = 100, 4, 1024
+_SAMPLE = 40
+_SAMPLED_EXPORTS = 24
+# This many optimized functions show that a large binary has optimized code. After that only suspects are decoded.
+_ENOUGH_OPTIMIZED = 2
+_TELLING_BYTES = 128
+_LONE_SUSPECTS = 100
+_NEIGHBOURHOOD = 4
+_LARGE = 1024
 # Past this many unoptimized functions the verdict is settled, and a run is only probed for its extent.
-_SETTLED, _PROBE_EVERY = 400, 24
+_SETTLED = 400
+_PROBE_EVERY = 24
 # Past this many in long runs, no further run is looked for.
 _ENOUGH_FOUND = 4000
 
 
 class Run(NamedTuple):
+    """A stretch of neighbouring functions that look unoptimized, by their indexes."""
+
     first: int
     last: int
     unoptimized: tuple[int, ...]
-    """The functions in it that were decoded and look unoptimized."""
+    """The functions in the run that were decoded and look wasteful or unoptimized."""
     certain: int
-    """How many of them leave no doubt."""
+    """The number of those functions that are certainly unoptimized."""
     estimated: int
-    """How many more were passed over, between two that are."""
+    """The number of further suspects that were not decoded, because they lie between two unoptimized functions."""
 
 
 class Survey:
+    """The judged functions of one binary, and the runs of unoptimized ones among them."""
+
     def __init__(self, image: Image, processor: Processor, functions: Functions) -> None:
-        self.processor, self.functions = processor, functions
+        """Judge a sample of the functions and exports, and the suspects, and gather the unoptimized runs."""
+        self.processor = processor
+        self.functions = functions
         self._sections = sorted(image.code, key=lambda section: section.address)
         self._addresses = [section.address for section in self._sections]
         self.looks: dict[int, Looks] = {}
-        """Of the functions that were decoded."""
+        """How each decoded function looks, by its index."""
         self._found = 0
         self.count = len(functions.starts)
         self.exports = self._sampled_exports(image)
@@ -63,6 +74,10 @@ class Survey:
             self.look(index)
 
     def _unoptimized_among(self, indexes: list[int]) -> Iterator[int]:
+        """Judge the functions at these indexes, and yield those that are unoptimized.
+
+        In a large binary, only suspects are judged once enough optimized code has been seen.
+        """
         optimized = size = 0
         # A very short function shows too little.
         for index in sorted(indexes, key=lambda index: self.functions.sizes[index] < _TELLING_BYTES):
@@ -73,13 +88,17 @@ class Survey:
             if (looks := self.look(index)) == Looks.UNOPTIMIZED:
                 yield index
             elif looks == Looks.OPTIMIZED:
-                optimized, size = optimized + 1, size + int(self.functions.sizes[index])
+                optimized += 1
+                size += int(self.functions.sizes[index])
 
     def _runs(self, seeds: set[int]) -> list[Run]:
+        """Return the runs of unoptimized functions, grown from the `seeds` and from suspects that prove unoptimized."""
         suspects = np.flatnonzero(self.functions.suspect)
         is_crowded = len(suspects) > _LONE_SUSPECTS
         runs: list[Run] = []
-        reached, cleared, in_long_runs = -1, -_NEIGHBOURHOOD, 0
+        reached = -1
+        cleared = -_NEIGHBOURHOOD
+        in_long_runs = 0
         for index in sorted(seeds.union((self._large_or_clustered(suspects) if is_crowded else suspects).tolist())):
             if index <= reached:
                 continue
@@ -101,27 +120,33 @@ class Survey:
         return runs
 
     def _glance(self, index: int) -> Looks:
-        return glance(self._start_of(index), self.processor)
+        """Classify the function at an index cheaply, from its first instructions, without recording the result."""
+        return glance(self._first_bytes_of(index), self.processor)
 
-    def _start_of(self, index: int) -> bytes:
+    def _first_bytes_of(self, index: int) -> bytes:
+        """Return the machine code of the function at an index, cut off at MAX_BYTES."""
         return self._code_at(int(self.functions.starts[index]), min(int(self.functions.sizes[index]), MAX_BYTES))
 
     def _code_at(self, address: int, size: int) -> bytes:
+        """Return up to `size` bytes of machine code at a virtual address."""
         section = self._sections[bisect_right(self._addresses, address) - 1]
         return section.content.peek(address - section.address, size)
 
     def look(self, index: int) -> Looks:
+        """Judge whether the function at an index is optimized, and remember the result."""
         if index not in self.looks:
-            self.looks[index] = judge(self._start_of(index), self.processor)
+            self.looks[index] = judge(self._first_bytes_of(index), self.processor)
             if self.looks[index] == Looks.UNOPTIMIZED:
                 self._found += 1
         return self.looks[index]
 
     def _sampled_exports(self, image: Image) -> list[int]:
+        """Return the function indexes of an evenly spaced sample of the binary's exports."""
         if not self.count:
             return []
         addresses = distinct(image.entry_points)
-        starts, found = self.functions.starts, []
+        starts = self.functions.starts
+        found = []
         addresses = addresses[(addresses >= starts[0]) & (addresses < starts[-1] + self.functions.sizes[-1])]
         for address in addresses[evenly(len(addresses), _SAMPLED_EXPORTS)].tolist():
             # MSVC's incremental linker exports a table of jumps.
@@ -133,7 +158,10 @@ class Survey:
         return found
 
     def _first_wasteful_of_each(self, units: list[Unit]) -> set[int]:
-        """A recorded -O0 only says where to look, as a pragma can override it."""
+        """Return the index of the first wasteful or unoptimized function in each compilation unit.
+
+        A recorded -O0 only says where to look, as a pragma can override it.
+        """
         found: set[int] = set()
         for unit in units[:_SETTLED]:
             first, end = np.searchsorted(self.functions.starts, (unit.start, unit.start + unit.size)).tolist()
@@ -147,6 +175,7 @@ class Survey:
         return np.concatenate([suspects[close], suspects[close + 1], large])
 
     def _grow(self, seed: int, floor: int) -> Run:
+        """Return the run of unoptimized functions around the function `seed`, staying above the index `floor`."""
         before, _ = self._extend(seed, -1, floor)
         after, estimated = self._extend(seed, 1, self.count)
         members = (*reversed(before), seed, *after)
@@ -154,6 +183,10 @@ class Survey:
         return Run(members[0], members[-1], members, certain, estimated)
 
     def _extend(self, index: int, direction: int, bound: int) -> tuple[list[int], int]:
+        """Walk from a function in one direction until the unoptimized run ends, or until the index `bound`.
+
+        Return the wasteful or unoptimized functions that were found, and the number of suspects that were skipped.
+        """
         members: list[int] = []
         estimated = optimized = unclear = 0
         while optimized < thresholds.OPTIMIZED_ENDS_RUN and unclear < thresholds.UNCLEAR_ENDS_RUN:
@@ -165,7 +198,8 @@ class Survey:
                 stride = max(_PROBE_EVERY, estimated // 16)
                 ahead = np.flatnonzero(self.functions.suspect[index : index + stride])
                 if len(ahead) * 3 >= stride and self.look(index + int(ahead[-1])) == Looks.UNOPTIMIZED:
-                    index, estimated = index + int(ahead[-1]), estimated + len(ahead) - 1
+                    index += int(ahead[-1])
+                    estimated += len(ahead) - 1
             looks = self.look(index)
             if looks >= Looks.WASTEFUL:
                 members.append(index)
@@ -177,18 +211,25 @@ class Survey:
         return members, estimated
 
     def habits_of(self, index: int) -> Habits:
-        return observe(self._start_of(index), self.processor, thresholds.SECOND_LOOK)
+        """Decode the function at an index, and return the counts of its uses of registers and the stack."""
+        return observe(self._first_bytes_of(index), self.processor, thresholds.SECOND_LOOK)
 
     def size_of(self, run: Run) -> int:
+        """Return the size in bytes of all functions from a run's first to its last."""
         return int(self.functions.sizes[run.first : run.last + 1].sum())
 
     def code_of(self, run: Run) -> bytes:
+        """Return the machine code of a run."""
         return self._code_at(int(self.functions.starts[run.first]), self.size_of(run))
 
     def around(self, run: Run, margin: int) -> range:
+        """Return the indexes of a run's functions, and of up to `margin` more on each side."""
         return range(max(run.first - margin, 0), min(run.last + margin + 1, self.count))
 
 
 def evenly(count: int, wanted: int) -> list[int]:
-    """Evenly spaced, so that the same input always gives the same report."""
+    """Return up to `wanted` evenly spaced indexes below `count`.
+
+    They are not random, so that the same input always gives the same report.
+    """
     return list(range(count)) if count <= wanted else [(2 * n + 1) * count // (2 * wanted) for n in range(wanted)]

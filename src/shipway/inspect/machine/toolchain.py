@@ -1,4 +1,4 @@
-"""Which compiler made a binary, and which flags it recorded. These sharpen the advice."""
+"""Find out which compiler made a binary, and which flags it recorded. These make the advice more specific."""
 
 import re
 from bisect import bisect_right
@@ -12,10 +12,12 @@ _RECORD = re.compile(rb"(?:GNU (?:C|Fortran)|[\w ]{0,20}clang version )[ -~]{0,4
 
 
 def is_microsofts(image: Image) -> bool:
+    """Return whether Microsoft's linker made the binary."""
     return b"Microsoft linker" in image.compiler_notes
 
 
 def identify(image: Image) -> str | None:
+    """Return the toolchain that made a binary: "go", "rustc", "msvc", "clang", "gcc", or None if it is unknown."""
     notes = image.compiler_notes
     if go_setting(image, "GOARCH"):
         return "go"
@@ -30,7 +32,10 @@ def identify(image: Image) -> str | None:
 
 
 def recorded_level(record: str) -> str | None:
-    """The level in one compilation unit's record, where the last -O wins. None if it lists no flags."""
+    """Return the last -O flag in the compiler's record of one compilation unit.
+
+    Return "no -O" if the record lists only other flags, and None if it tells nothing about the level.
+    """
     if not _RECORD.match(record.encode()):
         return None
     if levels := _LEVEL.findall(record):
@@ -40,24 +45,33 @@ def recorded_level(record: str) -> str | None:
 
 
 def means_unoptimized(level: str | None) -> bool:
+    """Return whether a recorded optimization level is -O0, or the absence of any -O flag."""
     return level in ("-O0", "no -O")
 
 
 def recorded_levels(image: Image) -> list[str]:
+    """Return the optimization levels that compilers recorded in the binary, the most common first."""
     records = (record.decode() for record in _RECORD.findall(image.compiler_notes))
     return [level for level, _ in Counter(filter(None, map(recorded_level, records))).most_common()]
 
 
 def unoptimized_units(image: Image) -> list[Unit]:
-    """Debug info is slow to read, so its text is searched first."""
+    """Return the compilation units whose debug info records -O0, or no -O flag.
+
+    Debug info is slow to parse, so its text is searched first.
+    """
     if not any(map(means_unoptimized, recorded_levels(image))):
         return []
     return [unit for unit in image.units() if means_unoptimized(recorded_level(unit.producer))]
 
 
 def origins(image: Image, addresses: list[int]) -> dict[int, Origin]:
-    """Symbols name a function, and debug info adds its source file and that file's level."""
-    found, units = image.origins(addresses), sorted(image.units(), key=lambda unit: unit.start)
+    """Map function addresses to their names, source files and recorded optimization levels, where known.
+
+    Symbols name a function, and debug info adds its source file and that file's level.
+    """
+    found = image.origins(addresses)
+    units = sorted(image.units(), key=lambda unit: unit.start)
     if not units:
         return found
     for address in addresses:
@@ -68,7 +82,7 @@ def origins(image: Image, addresses: list[int]) -> dict[int, Origin]:
 
 
 def go_setting(image: Image, name: str) -> str | None:
-    """Every Go binary records how it was built."""
+    """Return a build setting, such as GOARCH, that a Go binary records, or None if there is no such setting."""
     key = f"\nbuild\t{name}=".encode()
     for section in (section for section in image.data if section.name in _GO_SETTINGS):
         head = section.content.peek(0, 1 << 20)
@@ -78,5 +92,8 @@ def go_setting(image: Image, name: str) -> str | None:
 
 
 def go_optimizer_is_off(image: Image) -> bool:
-    """Go's own code has no frame habits to judge by."""
+    """Return whether a Go binary's build settings record -gcflags=-N, which turns optimization off.
+
+    The settings decide, because Go's use of its stack frames does not show whether it is optimized.
+    """
     return re.search(r"(^|[ =\"])-N\b", go_setting(image, "-gcflags") or "") is not None

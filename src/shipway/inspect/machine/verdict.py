@@ -16,17 +16,22 @@ from shipway.inspect.machine.survey import Run, Survey
 from shipway.sizes import format_size
 
 SUBSTANTIAL_BYTES = 4096
-_MAX_REGIONS, _NAMES_PER_REGION, _GO_NEIGHBOURS = 200, 5, 400
+_MAX_REGIONS = 200
+_NAMES_PER_REGION = 5
+_GO_NEIGHBOURS = 400
 
 
 def find_functions(image: Image, mapper: Mapper = map) -> Functions | None:
-    """None if the processor's code cannot be read."""
+    """Return a binary's functions with the suspects marked, or None if its processor is not supported."""
     processor = processor_for(image)
     return screen(image, processor, mapper) if processor else None
 
 
 def judge_image(image: Image, functions: Functions | None) -> NativeCode | None:
-    """None for a library with no code of its own, which holds only resources, data or forwarded exports."""
+    """Return the verdict on whether a binary's machine code is optimized, with its evidence.
+
+    Return None for a library with no code of its own, which holds only resources, data or forwarded exports.
+    """
     size = sum(section.content.size for section in image.code)
     processor = processor_for(image)
     if processor is None or functions is None:
@@ -42,14 +47,14 @@ def judge_image(image: Image, functions: Functions | None) -> NativeCode | None:
     origins = toolchain.origins(image, addresses) if runs else {}
     own_code = _own_code_is_unoptimized(survey, runs)
     faulty = [run for run in runs if own_code or _is_source_file(survey, run, origins)]
-    if image.ready_to_run and _share(survey, faulty) < 0.5:
+    if image.ready_to_run and _share_of_code(survey, faulty) < 0.5:
         # The ReadyToRun compiler leaves static constructors and very large methods unoptimized by design.
         faulty = []
     excused = _unoptimized_by_design(image, survey, faulty, origins)
     faulty = [run for run in faulty if run not in excused]
     if faulty:
-        return _failure(image, survey, faulty, origins, own_code, size)
-    passed = _no_failure(image, survey, [run for run in runs if run not in excused], origins, size)
+        return _failing_verdict(image, survey, faulty, origins, own_code, size)
+    passed = _verdict_without_faulty_runs(image, survey, [run for run in runs if run not in excused], origins, size)
     if not (excused and passed):
         return passed
     titles = tuple(dict.fromkeys(excused.values()))
@@ -57,6 +62,7 @@ def judge_image(image: Image, functions: Functions | None) -> NativeCode | None:
 
 
 def _unoptimized_by_design(image: Image, survey: Survey, runs: list[Run], origins: dict[int, Origin]) -> dict[Run, str]:
+    """Map each run that is known third-party code, unoptimized on purpose, to that code's title."""
     excused: dict[Run, str] = {}
     if sum(map(survey.size_of, runs)) > by_design.MAX_BYTES:
         return excused
@@ -70,6 +76,7 @@ def _unoptimized_by_design(image: Image, survey: Survey, runs: list[Run], origin
 
 
 def processor_for(image: Image) -> Processor | None:
+    """Return the decoder and calling convention for a binary's architecture, or None if it is not supported."""
     if image.arch in ("x86", "x86_64"):
         from shipway.inspect.machine import x86
 
@@ -82,6 +89,7 @@ def processor_for(image: Image) -> Processor | None:
 
 
 def _belongs_to_runtime(survey: Survey, run: Run) -> bool:
+    """Return whether an unoptimized run is short and has a function of a compiler's runtime in it or beside it."""
     nearby = survey.around(run, 2)
     return len(run.unoptimized) <= thresholds.RUNTIME_RUN and any(
         survey.look(index) == Looks.RUNTIME for index in nearby
@@ -89,18 +97,25 @@ def _belongs_to_runtime(survey: Survey, run: Run) -> bool:
 
 
 def _lies_in_go_code(survey: Survey, run: Run) -> bool:
-    """Go's wrappers and assembly pass everything through the stack. C that cgo links lies outside Go's own code."""
+    """Return whether an unoptimized run has Go functions on both sides, and so is Go's own code.
+
+    Go's wrappers and assembly pass everything through the stack. C that cgo links lies outside Go's own code.
+    """
     nearby = survey.around(run, _GO_NEIGHBOURS)
     sides = (range(run.first - 1, nearby.start - 1, -1), range(run.last + 1, nearby.stop))
     return all(any(survey.look(index) == Looks.RUNTIME for index in side) for side in sides)
 
 
 def _optimized_bytes(survey: Survey) -> int:
+    """Return the total size of the decoded functions that look optimized."""
     return sum(int(survey.functions.sizes[i]) for i, looks in survey.looks.items() if looks == Looks.OPTIMIZED)
 
 
 def _own_code_is_unoptimized(survey: Survey, runs: list[Run]) -> bool:
-    """What a library exports is its own code, however large the runtime beside it."""
+    """Return whether the binary's own code, as opposed to a runtime linked into it, is unoptimized.
+
+    What a library exports is its own code, however large the runtime beside it.
+    """
     exported = Counter(survey.looks.get(index) for index in survey.exports)
     if (
         not runs
@@ -114,6 +129,7 @@ def _own_code_is_unoptimized(survey: Survey, runs: list[Run]) -> bool:
 
 
 def _is_source_file(survey: Survey, run: Run, origins: dict[int, Origin]) -> bool:
+    """Return whether a run is evidence of a whole unoptimized source file, and not just a few stray functions."""
     count = len(run.unoptimized)
     levels = [origin.level for origin in _origins_of(survey, run, origins)]
     if any(map(toolchain.means_unoptimized, levels)):
@@ -139,7 +155,10 @@ def _is_source_file(survey: Survey, run: Run, origins: dict[int, Origin]) -> boo
 
 
 def _could_be_slow(survey: Survey, run: Run) -> bool:
-    """Optimizers too pass a struct through the stack, so a few short functions without a loop prove nothing."""
+    """Return whether an unoptimized run could cost time: it has a loop, much straight code or very many functions.
+
+    Optimizers too pass a struct through the stack, so a few short functions without a loop prove nothing.
+    """
     if len(run.unoptimized) >= thresholds.MANY_STUBS:
         return True
     straight = 0
@@ -151,18 +170,21 @@ def _could_be_slow(survey: Survey, run: Run) -> bool:
 
 
 def _origins_of(survey: Survey, run: Run, origins: dict[int, Origin]) -> list[Origin]:
+    """Return the known origins (name, source file, level) of a run's first 50 unoptimized functions."""
     addresses = survey.functions.starts[list(run.unoptimized[:50])].tolist()
     return [origins[address] for address in addresses if address in origins]
 
 
-def _share(survey: Survey, runs: list[Run]) -> float:
+def _share_of_code(survey: Survey, runs: list[Run]) -> float:
+    """Return the fraction of the binary's function bytes that the runs cover."""
     return sum(map(survey.size_of, runs)) / max(int(survey.functions.sizes.sum()), 1)
 
 
-def _failure(
+def _failing_verdict(
     image: Image, survey: Survey, runs: list[Run], origins: dict[int, Origin], own_code: bool, size: int
 ) -> NativeCode:
-    share = _share(survey, runs)
+    """Return the "unoptimized" or "mixed" verdict for a binary with these faulty runs, with evidence and regions."""
+    share = _share_of_code(survey, runs)
     own_code &= not any(survey.looks[index] == Looks.OPTIMIZED for index in survey.exports)
     most = thresholds.SHARE_OF_A_LIBRARY if survey.exports else thresholds.SHARE_OF_A_PROGRAM
     verdict: Verdict = "unoptimized" if own_code or share >= most else "mixed"
@@ -187,6 +209,7 @@ def _failure(
 
 
 def _region(survey: Survey, run: Run, origins: dict[int, Origin], position: float) -> Region:
+    """Describe an unoptimized run for the report: its address, its size, and a few function and source names."""
     known = _origins_of(survey, run, origins)
     return Region(
         address=int(survey.functions.starts[run.first]),
@@ -198,9 +221,14 @@ def _region(survey: Survey, run: Run, origins: dict[int, Origin], position: floa
     )
 
 
-def _no_failure(
+def _verdict_without_faulty_runs(
     image: Image, survey: Survey, strays: list[Run], origins: dict[int, Origin], size: int
 ) -> NativeCode | None:
+    """Return the verdict on a binary that has no faulty run: usually "optimized", or "unknown" if too little shows.
+
+    Go code is judged by its build settings. A small library with no code of its own gets None. `strays` are the
+    isolated unoptimized runs, which the evidence mentions.
+    """
     decoded = Counter(survey.looks.values())
     if toolchain.go_optimizer_is_off(image):
         return NativeCode("unoptimized", "Go code, whose build settings record -gcflags=-N", size, toolchain="go")

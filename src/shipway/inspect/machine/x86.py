@@ -13,27 +13,34 @@ from shipway.inspect.machine.steps import Accesses, Processor
 from shipway.inspect.machine.x86_decoder import DECODERS
 from shipway.inspect.machine.x86_text import register_set
 
-_AVX_PREFIX, _MOVSXD = 0xC5, 0x63
-_MOV_OR_ADD, _PADDING = byte_set(0x01, 0x81, 0x83, 0x89, 0x8B), byte_set(0x00, 0x90, 0xCC)
+_AVX_PREFIX = 0xC5
+_MOVSXD = 0x63
+_MOV_OR_ADD = byte_set(0x01, 0x81, 0x83, 0x89, 0x8B)
+_PADDING = byte_set(0x00, 0x90, 0xCC)
 _PUSH = byte_set(0x53, 0x54, 0x55, 0x56, 0x57)
 
 
 def _accesses(wide: bool, code: NDArray[np.uint8]) -> Accesses:
-    opcode, operands = code[1:-5], code[2:-4]
-    # mov or arithmetic with a constant, movss and its like, movzx or movsx, floating-point arithmetic, or movsxd.
+    """Find the instructions that seem to use a stack slot in x86 code, by byte patterns. `wide` means 64-bit."""
+    opcode = code[1:-5]
+    operands = code[2:-4]
+    # The opcode is mov, arithmetic with a constant, movss and its like, movzx, movsx, floating-point arithmetic or
+    # movsxd.
     found = (opcode & 0xF4) == 0x80
     found |= (opcode & 0xFE) == 0x10
     found |= (opcode & 0xF6) == 0xB6
     found |= (opcode & 0xF8) == 0x58
     found |= opcode == _MOVSXD
-    # Its operand is [rsp + n], [rbp + n] or [rsp].
+    # The operand is [rsp + n], [rbp + n] or [rsp].
     found &= (((operands + np.uint8(0x40)) & 0x86) == 0x84) | ((operands & 0xC7) == 0x04)
     at = np.flatnonzero(found)
     # One unaligned read brings the prefix, the opcode and the operands of every hit.
     words = np.ndarray((max(len(code) - 3, 0),), "<u4", code, 0, (1,))
     head = words[at]
     prefix, operation, modrm, following = head.view(np.uint8).reshape(-1, 4).T.copy()
-    indexed, vector, with_constant = modrm & 1 == 0, operation < _MOVSXD, operation & 0xFC == 0x80
+    indexed = modrm & 1 == 0
+    vector = operation < _MOVSXD
+    with_constant = operation & 0xFC == 0x80
     extended = ((prefix & 0xF0) == 0x40) & wide
     before = code.take(at - 1, mode="clip")
     is_move = ~vector | (prefix == 0x0F) | (before == _AVX_PREFIX)
@@ -53,6 +60,7 @@ def _accesses(wide: bool, code: NDArray[np.uint8]) -> Accesses:
 
 
 def _find_starts(code: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """Return the offsets at which x86 functions seem to start, by their prologues and the padding before them."""
     if len(code) < 8:
         return np.zeros(0, np.int64)
     words = np.ndarray((len(code) - 3,), "<u4", code, 0, (1,))
@@ -61,7 +69,7 @@ def _find_starts(code: NDArray[np.uint8]) -> NDArray[np.int64]:
     sets_frame = (words[pushes] == 0xE5894855) | (narrow == 0xE58955) | (narrow == 0xEC8B55)
     # After endbr, the push is the second instruction.
     pushes = pushes[sets_frame & (code[pushes - 1] & 0xFE != 0xFA)]
-    # After ret or ret n, unless the byte is an operand of mov or add.
+    # A function can start after ret or ret n, unless that byte is an operand of mov or add.
     returns = np.flatnonzero((code[2:-4] == 0xC3) | ((code[:-6] == 0xC2) & (code[2:-4] == 0))) + 3
     returns = returns[~_MOV_OR_ADD[code[returns - 2]]]
     aligned = np.arange(16, len(code) - 3, 16)
@@ -80,7 +88,8 @@ def _find_starts(code: NDArray[np.uint8]) -> NDArray[np.int64]:
         | (head == 0x24A48D4C)
     )
     # After a zero byte, only what follows a whole nop counts. int3 is always padding, except in /RTC's fill pattern.
-    last, opens_after_padding = code[padded - 1], opens_frame[len(returns) :]
+    last = code[padded - 1]
+    opens_after_padding = opens_frame[len(returns) :]
     after_zero = opens_after_padding & (last == 0)
     opens_after_padding[after_zero] = _after_nop(code, padded[after_zero])
     opens_after_padding |= (last == 0xCC) & (code[padded - 2] == 0xCC) & (code[padded] != 0xF3)
@@ -88,6 +97,7 @@ def _find_starts(code: NDArray[np.uint8]) -> NDArray[np.int64]:
 
 
 def _after_nop(code: NDArray[np.uint8], positions: NDArray[np.int64]) -> Any:
+    """Return, for each position, whether a multi-byte nop ends just before it."""
     return np.any(
         [(code[positions - size] == 0x0F) & (code[positions - size + 1] == 0x1F) for size in (3, 4, 5, 7, 8)], 0
     )
@@ -95,16 +105,20 @@ def _after_nop(code: NDArray[np.uint8], positions: NDArray[np.int64]) -> Any:
 
 @cache
 def processor(arch: str, os: str | None) -> Processor:
+    """Return the decoder, byte patterns and calling convention for x86 or x86-64 on an operating system."""
     vectors = "xmm0 xmm1 xmm2 xmm3"
     if arch == "x86":
         # Position-independent ELF code keeps its global offset table in ebx at every level.
         accumulators = register_set("rax xmm0" if os == "windows" else "rax xmm0 rbx")
-        arguments, long_lived = register_set(f"rcx rdx {vectors}"), register_set("rbx rbp rsi rdi")
+        arguments = register_set(f"rcx rdx {vectors}")
+        long_lived = register_set("rbx rbp rsi rdi")
     elif os == "windows":
-        accumulators, arguments = register_set("rax xmm0"), register_set(f"rcx rdx r8 r9 {vectors}")
+        accumulators = register_set("rax xmm0")
+        arguments = register_set(f"rcx rdx r8 r9 {vectors}")
         long_lived = register_set("rbx rbp rsi rdi r12 r13 r14 r15") | 0x3FF << 22
     else:
-        accumulators, arguments = register_set("rax xmm0"), register_set("rdi rsi rdx rcx r8 r9") | 0xFF << 16
+        accumulators = register_set("rax xmm0")
+        arguments = register_set("rdi rsi rdx rcx r8 r9") | 0xFF << 16
         long_lived = register_set("rbx rbp r12 r13 r14 r15")
     wide = arch == "x86_64"
     return Processor(

@@ -1,4 +1,4 @@
-"""Split x86 code into steps. Compilers repeat themselves and a call to capstone is slow, so its answers are kept."""
+"""Decode x86 code into steps. Compilers repeat themselves and capstone is slow to call, so its answers are cached."""
 
 import re
 import threading
@@ -10,15 +10,20 @@ from shipway.inspect.machine import steps
 from shipway.inspect.machine.steps import Step
 from shipway.inspect.machine.x86_text import describe
 
-_SANITIZER_TRAP, _EVEX = b"\x67\x0f\xb9", 0x62
-_LONGEST, _MOST_KNOWN = 15, 100_000
+_SANITIZER_TRAP = b"\x67\x0f\xb9"
+_EVEX = 0x62
+_LONGEST = 15
+_MOST_KNOWN = 100_000
 _DISPLACEMENT = re.compile(r" ([+-]) (\d\w*)\]")
 _ENDS_WITH_A_CONSTANT = re.compile(r", -?\d\w*$")
 _HOLD_THEIR_DISPLACEMENT = (steps.LOAD, steps.STORE, steps.UPDATE, steps.SET_FRAME)
 
 
 def _plain_branches() -> dict[bytes, tuple[int, int, int]]:
-    """Their bytes differ with their target, so none is seen twice. By first two bytes: kind, opcode size and size."""
+    """Return a table from the first two bytes of a direct call, jump or branch to its kind, opcode size and size.
+
+    These instructions cannot be cached, because their bytes differ with their target.
+    """
     opcodes = {0xE8: (steps.CALL, 1, 5), 0xE9: (steps.JUMP, 1, 5), 0xEB: (steps.JUMP, 1, 2)}
     opcodes |= dict.fromkeys(range(0x70, 0x80), (steps.BRANCH, 1, 2))
     short = {bytes((opcode, second)): form for opcode, form in opcodes.items() for second in range(256)}
@@ -31,7 +36,7 @@ _per_thread = threading.local()
 
 
 def disassembler(bitness: int) -> capstone.Cs:
-    """This thread's own, as a capstone handle cannot be shared."""
+    """Return this thread's capstone disassembler for 32-bit or 64-bit x86. Threads cannot share one."""
     handles = vars(_per_thread)
     if str(bitness) not in handles:
         handle = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64 if bitness == 64 else capstone.CS_MODE_32)
@@ -41,24 +46,34 @@ def disassembler(bitness: int) -> capstone.Cs:
 
 
 class _Form(NamedTuple):
+    """A cached decoding, shared by the instructions whose bytes are the same up to the displacement."""
+
     size: int
     step: Step
     offset_bytes: slice | None = None
-    """Where each instruction of this form has its own offset."""
+    """The bytes in which each instruction of this form has its own stack offset."""
 
 
 class Decoder:
-    """It knows an instruction by its bytes up to the displacement. They fix its length and all else that matters."""
+    """An x86 decoder that caches each instruction by its bytes up to the displacement.
+
+    Those bytes fix its length and all else that matters.
+    """
 
     def __init__(self, bitness: int) -> None:
         self._bitness = bitness
         self._forms: dict[bytes, _Form] = {}
         self._key_sizes: dict[bytes, tuple[int, ...]] = {}
-        """By an instruction's first two bytes."""
+        """The lengths of the cache keys to try, by an instruction's first two bytes."""
 
     def decode(self, code: bytes, limit: int) -> tuple[list[int], list[Step]]:
-        forms, key_sizes, end = self._forms, self._key_sizes, len(code)
-        offsets, decoded, at = [0], list[Step](), 0
+        """Decode up to `limit` x86 instructions, and return their offsets, with the end's, and their steps."""
+        forms = self._forms
+        key_sizes = self._key_sizes
+        end = len(code)
+        offsets = [0]
+        decoded = list[Step]()
+        at = 0
         for _ in range(limit):
             head = code[at : at + 2]
             if branch := _BRANCHES.get(head):
@@ -88,21 +103,23 @@ class Decoder:
                 elif steps.BRANCH <= step.kind <= steps.JUMP:
                     step = step._replace(offset=at + step.offset)
             if at + size > end:
-                size, step = end - at, Step(steps.TRAP)
+                size = end - at
+                step = Step(steps.TRAP)
             at += size
             offsets.append(at)
             decoded.append(step)
         return offsets, decoded
 
     def _learn(self, code: bytes) -> _Form:
-        """The form of the first instruction."""
-        # Whole, so that an instruction which is cut short has the same length whether it is known or not.
+        """Disassemble the first instruction of `code` with capstone, cache its form, and return that form."""
+        # The code is padded, so that an instruction which is cut short has the same length whether it is cached or not.
         code = code.ljust(_LONGEST, b"\0")
         _, size, mnemonic, text = next(disassembler(self._bitness).disasm_lite(code, 0, 1))
         if code.startswith(_SANITIZER_TRAP):
             # capstone 5 leaves out this instruction's operand.
             size = 5 if code[3] == 0x40 else 4
-        form, key = _Form(size, describe(mnemonic, text, size, self._bitness)), code[:size]
+        form = _Form(size, describe(mnemonic, text, size, self._bitness))
+        key = code[:size]
         if mnemonic == ".byte":
             return form
         if displacement := _displacement_in(key, text):
@@ -118,7 +135,11 @@ class Decoder:
 
 
 def _displacement_in(instruction: bytes, text: str) -> slice | None:
-    """None unless its place is certain, and at most a constant follows. EVEX scales a short one."""
+    """Return the slice of an instruction's bytes that holds its memory displacement.
+
+    Return None unless that place is certain, and at most a constant follows it. EVEX instructions give None too,
+    because they scale a short displacement.
+    """
     if not (found := _DISPLACEMENT.search(text)) or _EVEX in instruction:
         return None
     distance = int(found[1] + found[2], 0)

@@ -1,4 +1,4 @@
-"""How x86-64 functions open only if they are optimized. The screen passes over those."""
+"""Byte patterns with which only optimized x86-64 functions start. The screen skips the functions that match."""
 
 import re
 from collections.abc import Sequence
@@ -8,15 +8,17 @@ from numpy.typing import NDArray
 
 
 def _operands(modes: Sequence[int], registers: Sequence[int] = range(8), bases: Sequence[int] = range(8)) -> bytes:
-    """A pattern for the ModRM bytes with these fields."""
+    """Return a regular expression that matches any ModRM byte with one of these modes, registers and bases."""
     return b"[%b]" % re.escape(bytes(mode << 6 | r << 3 | base for mode in modes for r in registers for base in bases))
 
 
 _RCX, _RDX, _RSP, _RBP, _RSI, _RDI = 1, 2, 4, 5, 6, 7
 _NEAR, _FAR, _A_REGISTER = [1], [2], [3]
 _DISPLACED, _IN_MEMORY = [1, 2], [0, 1, 2]
-_ENDBR, _REX = rb"\xf3\x0f\x1e\xfa", rb"[\x40-\x4f]?"
-_SAVES, _SETS_FRAME = rb"\x41?[\x53-\x57]", rb"\x48\x89\xe5"
+_ENDBR = rb"\xf3\x0f\x1e\xfa"
+_REX = rb"[\x40-\x4f]?"
+_SAVES = rb"\x41?[\x53-\x57]"
+_SETS_FRAME = rb"\x48\x89\xe5"
 _MOVES_STACK = rb"\x48\x83[\xe4\xec].|\x48\x81\xec...."
 _PARKS = rb"[\x44\x48\x4c]?\x89(?:%b.|%b\x24.|%b....)" % (
     _operands(_NEAR, bases=[_RBP]),
@@ -25,7 +27,7 @@ _PARKS = rb"[\x44\x48\x4c]?\x89(?:%b.|%b\x24.|%b....)" % (
 )
 _PROLOGUE = rb"(?:%b)*+" % b"|".join((_SAVES, _SETS_FRAME, _MOVES_STACK))
 _OPENINGS = (
-    # It sets rdi or rsi, or jumps, at once: a landing pad, a function's cold part, or a tail call.
+    # The function sets rdi or rsi, or jumps, at once. It is a landing pad, a cold part, or a tail call.
     rb"\x48[\x8b\x8d]" + _operands(_IN_MEMORY, registers=(_RSI, _RDI)),
     rb"[\x48\x4c]\x89" + _operands(_A_REGISTER, bases=(_RSI, _RDI)),
     rb"[\xbe\xbf\xe8\xe9\xeb]",
@@ -52,7 +54,10 @@ OPTIMIZED = re.compile(rb"(?:%b)?(?:%b)" % (_ENDBR, b"|".join(_OPENINGS)), re.DO
 
 
 def _moves_that_keep() -> NDArray[np.bool_]:
-    """By prefix and operands: mov from an argument's register, into rbx, rbp, or r12 to r15."""
+    """Return a lookup table of the mov instructions that copy an argument into rbx, rbp, or r12 to r15.
+
+    The table is indexed by the REX prefix and the ModRM byte.
+    """
     table = np.zeros((256, 256), np.bool_)
     table[0x48, [0xCB, 0xD3, 0xF3, 0xFB, 0xF5, 0xFD]] = True
     for first in (0xCC, 0xD4, 0xF4, 0xFC):
@@ -66,5 +71,6 @@ _MOVES_THAT_KEEP = _moves_that_keep()
 
 
 def kept_arguments(code: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """Return the offsets at which x86-64 code seems to move an argument into a callee-saved register."""
     at = np.flatnonzero((code[1:-1] == 0x89) & (code[2:] >= 0xC4))
     return np.asarray(at[_MOVES_THAT_KEEP[code[at], code[at + 2]]])

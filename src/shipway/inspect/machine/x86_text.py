@@ -1,6 +1,6 @@
-"""The step that an x86 instruction comes to, read from its text.
+"""Turn an x86 instruction's disassembled text into a step.
 
-capstone's detailed mode is many times slower, and takes several kinds of store for loads.
+capstone's detailed mode is many times slower, and mistakes several kinds of store for loads.
 """
 
 import re
@@ -10,7 +10,8 @@ from typing import NamedTuple
 from shipway.inspect.machine import steps
 from shipway.inspect.machine.steps import Step
 
-_FAST_FAIL, _FRAME_FILL = "0x29", "0xcccccccc"
+_FAST_FAIL = "0x29"
+_FRAME_FILL = "0xcccccccc"
 _FIRST_VECTOR = 16
 _GENERAL = ["ax", "cx", "dx", "bx", "sp", "bp", "si", "di"]
 _STACK, _FRAME = ("rsp", "esp"), ("rbp", "ebp")
@@ -28,7 +29,7 @@ _PADDING = re.compile(r"nop|int3|endbr(32|64)|vzeroupper|leave")
 _TRAPS = re.compile(r"\.byte|ud[012]b?|int[1o]?")
 _RETURNS = re.compile(r"retf?q?|iret[dq]?|sysretq?|sysexitq?")
 _COPIES = re.compile(r"mov(zx|sx)?|v?mov(ap[sd]|[qd])")
-# What an instruction does with its first operand, if it does not both read and write it.
+# These list the instructions that only read, or only write, their first operand. All others do both.
 _ONLY_READS = re.compile(
     r"cmp|test|bt|v?u?comis[sd]|v?ptest|vtestp[sd]|k(or)?test\w|push|i?div|mul|out|v?ldmxcsr|prefetch\w*|clflush\w*"
     r"|f(?!i?st|n?st|n?save|xsave|bstp)\w+|v?pcmp[ei]str[im]"
@@ -43,7 +44,7 @@ _ONLY_WRITES = re.compile(
 _MERGES = re.compile(r"v?(cvtsi2s[sd]|cvtss2sd|cvtsd2ss|sqrtsd)")
 # With the same register twice, the result does not depend on its value.
 _CLEARS = re.compile(r"xor|sub|v?(xorp[sd]|pxor[dq]?|psub[bwdq])")
-# The registers that an instruction reads and writes without naming them.
+# This maps an instruction to the registers that it reads and writes without naming them.
 _IMPLIED = {
     **dict.fromkeys(("cbw", "cwde", "cdqe"), ("rax", "rax")),
     **dict.fromkeys(("cwd", "cdq", "cqo"), ("rax", "rdx")),
@@ -59,7 +60,7 @@ _IMPLIED = {
 
 
 def _register_bits() -> dict[str, int]:
-    """One bit for each register, under each of its names. The stack pointer has none."""
+    """Map every name of each x86 register to that register's bit in a register set. The stack pointer has none."""
     names: dict[int, list[str]] = {}
     for number, name in enumerate(_GENERAL):
         parts = [f"{name[0]}l", f"{name[0]}h"] if name.endswith("x") else [f"{name}l"]
@@ -76,10 +77,13 @@ _BITS = _register_bits()
 
 
 def register_set(names: str) -> int:
+    """Return the bit mask of the x86 registers in a space-separated list of names."""
     return sum(_BITS[name] for name in names.split())
 
 
 class _Operand(NamedTuple):
+    """One parsed operand of an x86 instruction: a register, a memory reference or a constant."""
+
     text: str
     register: int = 0
     """The register's bit, if the operand is one that has a bit."""
@@ -99,6 +103,8 @@ _NO_OPERAND = _Operand("")
 
 
 class _Effect(NamedTuple):
+    """An x86 mnemonic's effect on its first operand, and the registers that it uses implicitly."""
+
     reads_first: bool
     writes_first: bool
     implied_reads: int
@@ -108,11 +114,13 @@ class _Effect(NamedTuple):
 
 
 def _signed(value: int) -> int:
+    """Return the low 32 bits of a value as a two's complement number."""
     return (value + (1 << 31)) % (1 << 32) - (1 << 31)
 
 
 @lru_cache(maxsize=1 << 15)
 def _operand(text: str) -> _Operand:
+    """Parse the text of one x86 operand into its register, or into the parts of its memory reference."""
     if not (memory := _MEMORY.match(text)):
         return _Operand(text, _BITS.get(text, 0))
     size, base, index, offset = memory.groups()
@@ -123,6 +131,7 @@ def _operand(text: str) -> _Operand:
 
 @lru_cache(maxsize=1 << 12)
 def _effect(name: str, operand_count: int) -> _Effect:
+    """Return whether an x86 mnemonic reads or writes its first operand, and which registers it uses implicitly."""
     if name == "imul" and operand_count == 1:
         name = "mul"
     merges = _MERGES.fullmatch(name) is not None
@@ -134,6 +143,7 @@ def _effect(name: str, operand_count: int) -> _Effect:
 
 @lru_cache(maxsize=1 << 12)
 def _kind_without_operands(name: str) -> int | None:
+    """Return PADDING, TRAP or RETURN if the mnemonic alone makes an instruction one of these, or else None."""
     for pattern, kind in ((_PADDING, steps.PADDING), (_TRAPS, steps.TRAP), (_RETURNS, steps.RETURN)):
         if pattern.fullmatch(name):
             return kind
@@ -141,6 +151,7 @@ def _kind_without_operands(name: str) -> int | None:
 
 
 def describe(mnemonic: str, text: str, size: int, bitness: int) -> Step:
+    """Turn one disassembled x86 instruction, given as its mnemonic and its operands' text, into a step."""
     prefix, _, name = mnemonic.rpartition(" ")
     if name == "nop" and size > 2:
         return Step(steps.ALIGN)
@@ -160,6 +171,7 @@ def describe(mnemonic: str, text: str, size: int, bitness: int) -> Step:
 
 
 def _operands(name: str, text: str) -> list[_Operand]:
+    """Parse an x86 instruction's operand text into operands, ignoring AVX-512's decorations in braces."""
     if "{" in text:
         text = _DECORATION.sub("", text)
     operands = [_operand(part) for part in text.split(", ") if part]
@@ -170,6 +182,7 @@ def _operands(name: str, text: str) -> list[_Operand]:
 
 
 def _data_step(prefix: str, name: str, operands: list[_Operand], bitness: int) -> Step:
+    """Return the step for an x86 instruction that moves or computes data, as opposed to transferring control."""
     first, second = (*operands, _NO_OPERAND, _NO_OPERAND)[:2]
     effect = _effect(name, len(operands))
     reads, writes = _registers_used(name, operands, effect)
@@ -193,6 +206,7 @@ def _data_step(prefix: str, name: str, operands: list[_Operand], bitness: int) -
 
 
 def _registers_used(name: str, operands: list[_Operand], effect: _Effect) -> tuple[int, int]:
+    """Return the bit masks of the registers that an x86 instruction reads, and of those that it writes."""
     reads, writes = effect.implied_reads, effect.implied_writes
     if not operands:
         return reads, writes
@@ -216,7 +230,10 @@ def _registers_used(name: str, operands: list[_Operand], effect: _Effect) -> tup
 
 
 def _string_step(operands: list[_Operand], prefix: str, reads: int, writes: int) -> Step:
-    """movs, stos and their like advance their own pointers, and with a prefix count rcx down."""
+    """Return the step for a string instruction such as movs or stos.
+
+    These advance their own pointers, and with a rep prefix also count rcx down.
+    """
     moved = _BITS["rcx"] if prefix else 0
     for operand in operands:
         moved |= operand.address_registers
@@ -224,6 +241,7 @@ def _string_step(operands: list[_Operand], prefix: str, reads: int, writes: int)
 
 
 def _push_or_pop(name: str, operand: _Operand, writes: int, bitness: int) -> Step:
+    """Return the step for a push or a pop, which moves the stack pointer by one word."""
     if name == "pop":
         return Step(steps.ADJUST, 0, writes, bitness // 8)
     from_frame = operand.base in (*_STACK, *_FRAME)
@@ -231,6 +249,7 @@ def _push_or_pop(name: str, operand: _Operand, writes: int, bitness: int) -> Ste
 
 
 def _stack_pointer_step(name: str, first: _Operand, second: _Operand, writes: int) -> Step:
+    """Return the step for an instruction that has the stack pointer as an operand, such as sub rsp, n."""
     if name == "cmp" and second.is_memory:
         # Only Go compares the stack pointer with a limit in memory.
         return Step(steps.RUNTIME)
@@ -243,6 +262,7 @@ def _stack_pointer_step(name: str, first: _Operand, second: _Operand, writes: in
 
 
 def _address_step(target: _Operand, memory: _Operand, reads: int, writes: int) -> Step:
+    """Return the step for a lea, which sets the frame pointer, takes a stack slot's address, or only computes."""
     if memory.base in _STACK and target.text in _FRAME:
         return Step(steps.SET_FRAME, 0, writes, memory.offset)
     in_frame = memory.base in (*_STACK, *_FRAME)
@@ -252,6 +272,7 @@ def _address_step(target: _Operand, memory: _Operand, reads: int, writes: int) -
 def _memory_step(
     operands: list[_Operand], memory: _Operand, is_read: bool, is_written: bool, reads: int, writes: int
 ) -> Step:
+    """Return the step for an instruction with a memory operand, telling stack slots from other memory."""
     via_frame = memory.base in _FRAME
     if not (via_frame or memory.base in _STACK):
         return Step(steps.ESCAPE if is_written else steps.FETCH, reads, writes)
@@ -260,7 +281,8 @@ def _memory_step(
     kind = steps.LOAD
     if is_written:
         kind = steps.UPDATE if is_read else steps.STORE
-    width, values = memory.size, (reads & ~memory.address_registers) | writes
+    width = memory.size
+    values = (reads & ~memory.address_registers) | writes
     if not values and len(operands) == 1:
         # The x87 unit and the control registers can only be reached through memory.
         width = 0
