@@ -1,1 +1,1 @@
-"""What a binary asks of the processor, and what its start-up code does to it."""
+"""Find which instruction set extensions a binary needs, and whether loading it changes the floating-point mode."""

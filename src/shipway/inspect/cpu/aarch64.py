@@ -1,4 +1,4 @@
-"""AArch64's extensions. Each is a few bit patterns, from Arm's encoding tables."""
+"""Find AArch64's extensions in machine code. Each is a few bit patterns, from Arm's encoding tables."""
 
 from collections.abc import Iterator
 from functools import lru_cache, partial
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from shipway.inspect.blob import Addresses
 from shipway.inspect.cpu.instructions import Bytes, Calls, Flow, Habit, Instruction, InstructionSet
 
-# Mask, value, extension and name. The first that fits counts, and an extension of None takes a pattern out.
+# Each row is a mask, a value, an extension and a name. The first match counts, and None marks a baseline pattern.
 _PATTERNS = (
     (0x3FFFFC00, 0x38BFC000, "rcpc", "ldapr"),
     (0x3F208C00, 0x38200000, "lse", "an atomic update"),
@@ -42,33 +42,38 @@ _PATTERNS = (
     (0x1E000000, 0x04000000, "sve", "an SVE instruction"),
 )
 _EXCLUSIVE_LOAD = (0x3FC00000, 0x08400000)
-# mrs from MIDR_EL1 or an ID register, which Linux answers.
+# This matches mrs from MIDR_EL1 or an ID register, which Linux answers.
 _READS_ID = (0xFFFFF000, 0xD5380000)
 _NOP = 0xD503201F
-# By bits 21 to 31: whether any pattern can fit. This spares most words the whole table.
+# This table tells from bits 21 to 31 whether any pattern can match, which spares most words the full search.
 _TOPS = np.arange(1 << 11, dtype=np.uint32) << 21
 _MAY_FIT = np.any([(_TOPS ^ value) & mask & 0xFFE00000 == 0 for mask, value, _, _ in _PATTERNS], axis=0)
 
 
 def _words(code: Bytes) -> NDArray[np.uint32]:
+    """Return the code as 32-bit instruction words, dropping any bytes that are left over."""
     return code[: len(code) // 4 * 4].view("<u4")
 
 
-def _newer(code: Bytes, only: str | None = None) -> Addresses:
+def _find_extensions(code: Bytes, only: str | None = None) -> Addresses:
+    """Return the offsets of the AArch64 instructions that need any extension, or the one that `only` names."""
     words = _words(code)
     at = np.flatnonzero(_MAY_FIT.take(words >> 21))
-    candidates, found = words[at], np.zeros(len(at), np.bool_)
+    candidates = words[at]
+    found = np.zeros(len(at), np.bool_)
     for mask, value, feature, _ in reversed(_PATTERNS):
         if only in (None, feature):
             found[candidates & mask == value] = feature is not None
     return np.asarray(at[found] * 4)
 
 
-def _where(pattern: tuple[int, int], code: Bytes) -> Addresses:
+def _find_pattern(pattern: tuple[int, int], code: Bytes) -> Addresses:
+    """Return the offsets of the instruction words that match a (mask, value) pattern."""
     return np.flatnonzero(_words(code) & pattern[0] == pattern[1]) * 4
 
 
 def _calls(code: Bytes) -> Calls:
+    """Find the direct calls and jumps (bl and b) in AArch64 code, with the distance to each target."""
     words = _words(code)
     at = np.flatnonzero(words & 0x7C000000 == 0x14000000)
     distances = (words[at] << 6).view(np.int32) >> 4
@@ -76,7 +81,10 @@ def _calls(code: Bytes) -> Calls:
 
 
 def _stub_jumps(code: Bytes, address: int) -> tuple[Addresses, Addresses]:
-    """adrp x16, and then ldr x17 from there."""
+    """Return the address of each PLT stub in the code at `address`, and of the pointer that it jumps through.
+
+    A stub starts with adrp x16, and then loads x17 from that page.
+    """
     words = _words(code).astype(np.int64)
     at = np.flatnonzero((words[:-1] & 0x9F00001F == 0x90000010) & (words[1:] & 0xFFC003FF == 0xF9400211))
     pages = words[at] >> 3 & 0x1FFFFC | words[at] >> 29 & 3
@@ -85,16 +93,21 @@ def _stub_jumps(code: Bytes, address: int) -> tuple[Addresses, Addresses]:
 
 
 def _signed(value: int, bits: int) -> int:
+    """Return the low `bits` bits of a value as a two's complement number."""
     value &= (1 << bits) - 1
     return value - (value >> bits - 1 << bits)
 
 
 def _read(code: bytes, address: int) -> Iterator[Instruction]:
+    """Decode the AArch64 code at `address`, and yield each instruction with its control flow and its extension."""
     pages: dict[int, int] = {}
     slots: dict[int, int] = {}
-    previous, since_call = 0, 99
+    previous = 0
+    since_call = 99
     for index, word in enumerate(_words(np.frombuffer(code, np.uint8)).tolist()):
-        place, target, source = address + 4 * index, word & 31, word >> 5 & 31
+        place = address + 4 * index
+        target = word & 31
+        source = word >> 5 & 31
         if word >> 26 & 7 == 0b101:
             yield _control(place, word, previous, since_call <= 3, slots.get(source, 0))
         elif word & 0x1F000000 == 0x10000000:  # adr and adrp
@@ -115,14 +128,19 @@ def _read(code: bytes, address: int) -> Iterator[Instruction]:
 
 
 def _keeps_flags(word: int) -> bool:
-    """Loads, stores, moves and plain additions, which a compiler puts between a comparison and its branch."""
-    is_memory, is_address = word & 0x0A000000 == 0x08000000, word & 0x1F000000 == 0x10000000
+    """Return whether an instruction is a load, a store, a move or a plain addition, which keep the condition flags.
+
+    A compiler puts these between a comparison and its branch.
+    """
+    is_memory = word & 0x0A000000 == 0x08000000
+    is_address = word & 0x1F000000 == 0x10000000
     is_move = word & 0x7FE0FFE0 == 0x2A0003E0 or word & 0x1F800000 == 0x12800000
     return is_memory or is_address or is_move or word & 0x3F000000 == 0x11000000
 
 
 @lru_cache(maxsize=1 << 15)
 def _plain(word: int) -> tuple[Flow, int, bool, str | None, str | None, bool, str]:
+    """Return the fields of an Instruction, from `flow` on, for an AArch64 word that has no target address."""
     feature, name = next(((f, name) for mask, value, f, name in _PATTERNS if word & mask == value), (None, ""))
     unallocated = word >> 25 & 0xF in (0b0000, 0b0001, 0b0011)
     is_atomic = feature == "lse" or word & _EXCLUSIVE_LOAD[0] == _EXCLUSIVE_LOAD[1]
@@ -133,6 +151,12 @@ def _plain(word: int) -> tuple[Flow, int, bool, str | None, str | None, bool, st
 
 
 def _control(place: int, word: int, previous: int, after_call: bool, slot: int) -> Instruction:
+    """Decode an AArch64 branch, call, return or system instruction at the address `place`.
+
+    `previous` is the last instruction that may have set the flags. Together with `after_call`, it tells a check of a
+    pointer or an error code from other branches. `slot` is the address from which an indirect branch's register was
+    loaded, or 0.
+    """
     if word & 0x7C000000 == 0x14000000:
         return Instruction(place, 4, Flow.CALL if word >> 31 else Flow.JUMP, place + 4 * _signed(word, 26))
     if word & 0x7E000000 == 0x34000000:  # cbz, cbnz
@@ -143,9 +167,9 @@ def _control(place: int, word: int, previous: int, after_call: bool, slot: int) 
             place, 4, Flow.CHECK if is_sign_of_result else Flow.CHOICE, place + 4 * _signed(word >> 5, 14)
         )
     if word >> 24 == 0x54:
-        # cmn w0, 1; or cmp w0, 0 before b.ge or b.lt.
+        # An error code is tested by cmn w0, 1, or by cmp w0, 0 before b.ge or b.lt.
         is_error_code = previous == 0x3100041F or (previous == 0x7100001F and word & 0xE == 0xA)
-        # cmp of two 64-bit registers, before b.eq or b.ne.
+        # A pointer is tested by a cmp of two 64-bit registers, before b.eq or b.ne.
         is_pointer = previous & 0xFFE0FC1F == 0xEB00001F and word & 0xE == 0
         flow = Flow.CHECK if is_pointer or (after_call and is_error_code) else Flow.CHOICE
         return Instruction(place, 4, flow, place + 4 * _signed(word >> 5, 19))
@@ -159,5 +183,7 @@ def _control(place: int, word: int, previous: int, after_call: bool, slot: int) 
     )
 
 
-_ATOMIC = Habit("lse", "use atomics", partial(_newer, only="lse"), partial(_where, _EXCLUSIVE_LOAD), 6)
-INSTRUCTIONS = InstructionSet(_read, _newer, {"atomic": _ATOMIC}, _calls, _stub_jumps, partial(_where, _READS_ID))
+_ATOMIC = Habit("lse", "use atomics", partial(_find_extensions, only="lse"), partial(_find_pattern, _EXCLUSIVE_LOAD), 6)
+INSTRUCTIONS = InstructionSet(
+    _read, _find_extensions, {"atomic": _ATOMIC}, _calls, _stub_jumps, partial(_find_pattern, _READS_ID)
+)

@@ -1,4 +1,4 @@
-"""Gather the signs that a binary needs more than the baseline."""
+"""Gather the signs that a binary needs more than the baseline processor."""
 
 import re
 from collections.abc import Iterator
@@ -16,21 +16,25 @@ from shipway.inspect.machine.screen import Functions
 from shipway.pipeline import baselines
 
 FEWEST_UNTESTED = 4
-"""So many instructions are no accident of data that was read as code."""
+"""This many instructions of an extension are no accident of data that was read as code."""
 
 _ASKS_THE_SYSTEM = (
     *("getauxval", "elf_aux_info", "sysctl", "sysctlbyname", "IsProcessorFeaturePresent", "GetEnabledXStateFeatures"),
     *("__cpu_model", "__cpu_indicator_init", "__x86_get_cpu_features", "__x86_get_cpu_feature_leaf"),
 )
-# libgcc asks so for its atomics, and for nothing else unless the binary has resolvers.
+# libgcc calls this to choose its atomics, and for nothing else unless the binary has resolvers.
 _ASKS_FOR_ATOMICS = "__getauxval"
 _CHOSEN_BY_NAME = re.compile(
     rb"/proc/cpuinfo|/proc/self/auxv|\0[a-z_]\w*_(avx|sve|neon|dotprod)\w*\0|\0(avx|sve)\w*\0", re.I
 )
-_MOST_CANDIDATES, _LONGEST_FUNCTION, _CHUNK, _SEARCHED_DATA = 64, 1 << 16, 1 << 20, 8 << 20
+_MOST_CANDIDATES = 64
+_LONGEST_FUNCTION = 1 << 16
+_CHUNK = 1 << 20
+_SEARCHED_DATA = 8 << 20
 
 
 def instruction_set(arch: str) -> InstructionSet | None:
+    """Return the instruction reader for x86-64 or AArch64, or None for any other architecture."""
     if arch == "x86_64":
         from shipway.inspect.cpu import x86
 
@@ -43,10 +47,14 @@ def instruction_set(arch: str) -> InstructionSet | None:
 
 
 def examine(image: Image, functions: Functions) -> CpuFacts | None:
+    """Return the instruction set extensions that a binary uses unguarded, and whether it tests the processor.
+
+    Return None for an unsupported architecture, and for ReadyToRun code.
+    """
     if (instructions := instruction_set(image.arch)) is None or image.ready_to_run:
         # The runtime tests a ReadyToRun method's needs, and compiles it again if they are not met.
         return None
-    uses = list(_declared(image))
+    uses = list(_declared_uses(image))
     if not len(functions.starts):
         return CpuFacts(tuple(uses))
     code = Code(image, functions, instructions)
@@ -60,11 +68,12 @@ def examine(image: Image, functions: Functions) -> CpuFacts | None:
 
         uses += startup.unavoidable(code)
     if len(newer) and not tests_cpu:
-        uses += _untested(code, newer)
+        uses += _untested_uses(code, newer)
     return CpuFacts(tuple(uses), tests_cpu, toolchain.identify(image) if uses else None)
 
 
-def _declared(image: Image) -> Iterator[CpuUse]:
+def _declared_uses(image: Image) -> Iterator[CpuUse]:
+    """Yield a use for each extension of the x86-64 level that the binary's header or Go's GOAMD64 asks for."""
     stated = [(image.loaded.declared_level, "its header asks for")]
     if setting := toolchain.go_setting(image, "GOAMD64"):
         stated.append((f"x86-64-{setting}" if setting in ("v3", "v4") else None, "Go built it for"))
@@ -74,8 +83,9 @@ def _declared(image: Image) -> Iterator[CpuUse]:
 
 
 def _tests_cpu(code: Code) -> bool:
+    """Return whether the binary may ask at run time what the processor can do. In doubt, return True."""
     image = code.image
-    # Microsoft's runtime always does, on Arm by reading a page that Windows shares with every process.
+    # Microsoft's runtime always tests the processor, on Arm by reading a page that Windows shares with every process.
     if (
         toolchain.is_microsofts(image)
         or image.loaded.has_resolvers
@@ -85,7 +95,7 @@ def _tests_cpu(code: Code) -> bool:
     if not spread.is_searched_whole(code):
         # Nearly every large binary has a part that does, and finding it would take a pass over all of it.
         return True
-    for count, address in enumerate(_possible_questions(code)):
+    for count, address in enumerate(_possible_cpu_queries(code)):
         index = int(code.holding(np.array([address]))[0])
         distance = address - int(code.functions.starts[index])
         if count >= _MOST_CANDIDATES or index < 0 or distance > _LONGEST_FUNCTION:
@@ -95,14 +105,19 @@ def _tests_cpu(code: Code) -> bool:
     return False
 
 
-def _possible_questions(code: Code) -> Iterator[int]:
+def _possible_cpu_queries(code: Code) -> Iterator[int]:
+    """Yield each address whose bytes look like an instruction that queries the processor, such as cpuid."""
     for section in code.image.code:
         for at in range(0, section.content.size, _CHUNK):
             chunk = np.frombuffer(section.content.peek(at, _CHUNK + 4), np.uint8)
             yield from (code.instructions.questions(chunk) + section.address + at).tolist()
 
 
-def _untested(code: Code, newer: Addresses) -> Iterator[CpuUse]:
+def _untested_uses(code: Code, newer: Addresses) -> Iterator[CpuUse]:
+    """Yield the extensions that the functions `newer` use, for a binary that never tests the processor.
+
+    Yield nothing if its strings or exported names suggest that the code is chosen in some other way.
+    """
     image = code.image
     used = spread.used_in(code, newer)
     features = [feature for feature in sorted(used) if len(used[feature]) >= FEWEST_UNTESTED]

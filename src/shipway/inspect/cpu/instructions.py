@@ -1,4 +1,4 @@
-"""One instruction, reduced to where it leads and what it needs. Each processor's reader produces these."""
+"""Instructions, reduced to where they lead and what they need. Each processor's reader produces them."""
 
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
@@ -13,6 +13,8 @@ Bytes = NDArray[np.uint8]
 
 
 class Flow(Enum):
+    """The way in which control leaves an instruction. ON means that it goes on to the next one."""
+
     ON = auto()
     PADDING = auto()
     CALL = auto()
@@ -27,51 +29,55 @@ class Flow(Enum):
 
 
 class Instruction(NamedTuple):
+    """One decoded instruction: its control flow, its target, and the extension that it needs."""
+
     address: int
     size: int
     flow: Flow = Flow.ON
     target: int = 0
-    """Where it leads or, if it only goes on, the address that it takes."""
+    """The address that the instruction leads to or, if it only goes on, the address that it takes."""
     via_pointer: bool = False
-    """`target` is where the real target is stored."""
+    """Whether `target` is only the place where the real target is stored."""
     feature: str | None = None
-    """The extension that it needs."""
+    """The extension that the instruction needs."""
     habit: str | None = None
-    """What it is an example of: the newer way if it needs an extension, or else the older."""
+    """The habit that this is an example of: of its newer way if it needs an extension, or else of the older."""
     asks_cpu: bool = False
     name: str = ""
 
 
 class Calls(NamedTuple):
-    """Whatever looks like a call or a jump, found without decoding."""
+    """The places that look like a call or a jump, found without decoding, as parallel arrays."""
 
     positions: Addresses
     distances: Addresses
-    """From the position to the target."""
+    """The distance from each position to its target."""
     via_pointer: NDArray[np.bool_]
 
 
 class Habit(NamedTuple):
-    """Something that compilers do in one way with an extension, and in another without."""
+    """An operation that compilers do in a newer way with an extension, and in an older way without it."""
 
     feature: str
     title: str
     newer: Callable[[Bytes], Addresses]
     older: Callable[[Bytes], Addresses]
-    """Both find where instructions of that way seem to be."""
+    """Returns the offsets at which the older way seems to be used, as `newer` does for the newer way."""
     fewest: int
-    """Fewer functions than this say too little."""
+    """The smallest number of functions with the newer way that counts as evidence."""
     is_rare: bool = False
 
 
 class InstructionSet(NamedTuple):
+    """One architecture's instruction reader and byte pattern searches."""
+
     read: Callable[[bytes, int], Iterator[Instruction]]
-    """The instructions of code that lies at an address."""
+    """Yields the instructions of code that lies at an address."""
     newer: Callable[[Bytes], Addresses]
-    """Where instructions above the baseline seem to be."""
+    """Returns the offsets at which instructions above the baseline seem to be."""
     habits: dict[str, Habit]
     calls: Callable[[Bytes], Calls]
     stub_jumps: Callable[[Bytes, int], tuple[Addresses, Addresses]]
-    """Where the linker's stubs at an address read their targets, and from where."""
+    """Returns the addresses of the linker's stubs in code at an address, and of the pointers they jump through."""
     questions: Callable[[Bytes], Addresses]
-    """Where the processor seems to be asked what it can do."""
+    """Returns the offsets at which the code seems to ask the processor what it can do."""

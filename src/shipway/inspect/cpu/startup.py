@@ -1,6 +1,6 @@
 """Find the extensions that loading a binary cannot avoid.
 
-A branch that could test the processor is taken to go the harmless way. What is still reached counts.
+A branch that could test the processor is assumed to go the harmless way. An extension counts if it is still reached.
 """
 
 from collections import defaultdict
@@ -15,16 +15,21 @@ from shipway.inspect.cpu.instructions import Flow, Instruction
 from shipway.inspect.facts import CpuUse
 
 _CALL_DEPTH = 6
-_SEARCHED_BYTES, _LONGEST_FUNCTION = 4 << 20, 256 << 10
-_DECODED, _DECODED_FOR_ONE_ROOT, _RUN_BYTES = 6_000, 4_000, 1024
-# Where PyModuleDef has its slots, with and without the GIL, and the ids of those that hold a function.
-_SLOTS_AT, _CREATE_OR_EXEC = (72, 88), (1, 2)
+_SEARCHED_BYTES = 4 << 20
+_LONGEST_FUNCTION = 256 << 10
+_DECODED = 6_000
+_DECODED_FOR_ONE_ROOT = 4_000
+_RUN_BYTES = 1024
+# These are the offsets of PyModuleDef's slots, with and without the GIL, and the ids of the slots that hold a function.
+_SLOTS_AT = (72, 88)
+_CREATE_OR_EXEC = (1, 2)
 _STUB_PREAMBLE = 8
 _BRANCHES = (Flow.CHECK, Flow.CHOICE)
 _LEAVES = (Flow.END, Flow.DATA, Flow.JUMP)
 
 
 def unavoidable(code: Code) -> list[CpuUse]:
+    """Return the extensions that a binary's start-up code reaches with no test of the processor on the way."""
     roots = _roots(code)
     leads = _Leads(code, np.array(list(roots), np.int64))
     found: dict[str, CpuUse] = {}
@@ -41,7 +46,12 @@ def unavoidable(code: Code) -> list[CpuUse]:
 
 
 def _roots(code: Code) -> dict[int, str]:
-    loaded, roots = code.image.loaded, {}
+    """Map the address of each function that runs at start-up to its description.
+
+    These are the PyInit_ and module exec functions, the entry point, main and the constructors.
+    """
+    loaded = code.image.loaded
+    roots = {}
     for name, address in loaded.modules.items():
         roots[address] = name
         roots |= dict.fromkeys(_slot_functions(code, address), f"the exec function of {name.removeprefix('PyInit_')}")
@@ -54,6 +64,7 @@ def _roots(code: Code) -> dict[int, str]:
 
 
 def _addresses_taken(code: Code, start: int) -> Iterator[int]:
+    """Yield the addresses that the code at `start` loads into registers, up to its first jump or return."""
     for instruction in code.read(start, 256):
         if instruction.flow in _LEAVES:
             return
@@ -62,6 +73,7 @@ def _addresses_taken(code: Code, start: int) -> Iterator[int]:
 
 
 def _slot_functions(code: Code, start: int) -> Iterator[int]:
+    """Yield the addresses of the Py_mod_create and Py_mod_exec functions of the PyInit_ function at `start`."""
     for definition in _addresses_taken(code, start):
         for slot in filter(None, (code.pointer(definition + offset) for offset in _SLOTS_AT)):
             for at in range(slot, slot + 16 * 8, 16):
@@ -75,7 +87,9 @@ class _Leads:
     """The functions from which calls seem to lead to a newer instruction. Only these are worth decoding."""
 
     def __init__(self, code: Code, roots: Addresses) -> None:
-        self._code, self._followed = code, dict[tuple[int, bool], int]()
+        """Follow calls from the `roots`, and note how many calls each function is from an extension's use."""
+        self._code = code
+        self._followed = dict[tuple[int, bool], int]()
         tables = [
             code.instructions.stub_jumps(
                 np.frombuffer(code.image.loaded.read(stubs.start, len(stubs)), np.uint8), stubs.start
@@ -86,7 +100,10 @@ class _Leads:
             np.concatenate(column) for column in zip((NO_ADDRESSES, NO_ADDRESSES), *tables, strict=True)
         )
         frontier = np.setdiff1d(code.holding(roots), [-1])
-        seen, marked, edges, allowance = frontier, [NO_ADDRESSES], [(NO_ADDRESSES, NO_ADDRESSES)], _SEARCHED_BYTES
+        seen = frontier
+        marked = [NO_ADDRESSES]
+        edges = [(NO_ADDRESSES, NO_ADDRESSES)]
+        allowance = _SEARCHED_BYTES
         for _ in range(_CALL_DEPTH):
             sizes = np.minimum(code.functions.sizes[frontier], _LONGEST_FUNCTION)
             # Small functions first, as many cost no more than one large one.
@@ -108,7 +125,12 @@ class _Leads:
             reached = np.setdiff1d(callers[np.isin(callees, reached)], list(self._distance))
 
     def _search(self, functions: Addresses, sizes: Addresses) -> tuple[Addresses, Addresses, Addresses]:
-        code, starts = self._code, self._code.functions.starts
+        """Scan functions by byte patterns, and return those that seem to use an extension, and their calls.
+
+        The calls are two parallel arrays of function indexes: the callers and the callees.
+        """
+        code = self._code
+        starts = self._code.functions.starts
         pieces = code.pieces(starts[functions], sizes)
         calls = code.instructions.calls(pieces.code)
         places = pieces.address_of(calls.positions)
@@ -129,6 +151,7 @@ class _Leads:
         return code.holding(pieces.find(code.instructions.newer)), callers, callees
 
     def past_stubs(self, addresses: Addresses) -> Addresses:
+        """Return the addresses, with each one that is a PLT stub replaced by the stub's target."""
         if not len(self._jumps):
             return addresses
         nearest = np.minimum(np.searchsorted(self._jumps, addresses), len(self._jumps) - 1)
@@ -140,29 +163,34 @@ class _Leads:
         return targets
 
     def followed(self, transfer: Instruction) -> int:
-        """Where a call or a jump leads. 0 if that is not worth decoding."""
+        """Return the address that a call or a jump leads to, or 0 if no extension seems reachable from there."""
         if (key := (transfer.target, transfer.via_pointer)) not in self._followed:
             target = self.past_stubs(np.array([self._code.target_of(transfer) % (1 << 63)]))
             self._followed[key] = int(target[0]) if int(self._code.holding(target)[0]) in self._distance else 0
         return self._followed[key]
 
     def nearest_first(self, roots: list[int]) -> list[int]:
+        """Return the roots that seem to lead to an extension, sorted by the number of calls on the way."""
         functions = self._code.holding(np.array(roots, np.int64)).tolist()
         known = [(self._distance[index], n) for n, index in enumerate(functions) if index in self._distance]
         return [roots[n] for _, n in sorted(known)]
 
 
 class _Node(NamedTuple):
+    """An instruction in the control flow graph, the addresses that can follow it, and the function that it calls."""
+
     instruction: Instruction
     following: tuple[int, ...]
     callee: int | None
 
 
 class _Graph:
-    """The instructions that a root can run. Whatever was not decoded counts as harmless."""
+    """The control flow graph of what one start-up function can run. Whatever was not decoded counts as harmless."""
 
     def __init__(self, code: Code, leads: _Leads, root: int, allowance: int) -> None:
-        self._code, self._leads = code, leads
+        """Decode the instructions that are reachable from the address `root`, up to about `allowance` of them."""
+        self._code = code
+        self._leads = leads
         self.nodes: dict[int, _Node] = {}
         pending = [root]
         for start in pending:
@@ -171,16 +199,20 @@ class _Graph:
             pending += self._decode_from(start)
 
     def _decode_from(self, start: int) -> list[int]:
-        """Returns where to go on."""
-        pending, after_call, end = list[int](), False, start
+        """Add the straight run of instructions at `start` to the graph, and return the addresses to decode next."""
+        pending = list[int]()
+        after_call = False
+        end = start
         for instruction in self._code.read(start, _RUN_BYTES) if start not in self.nodes else ():
-            address, flow = instruction.address, instruction.flow
+            address = instruction.address
+            flow = instruction.flow
             # A call that never returns is followed by another function.
             if address in self.nodes or (after_call and self._code.starts_function(address)):
                 return pending
             if address - start > _RUN_BYTES - 16 and not after_call:
                 return [*pending, address]
-            end, target = address + instruction.size, self._target(instruction)
+            end = address + instruction.size
+            target = self._target(instruction)
             following: tuple[int, ...] = (end,)
             if flow in _LEAVES:
                 following = (target,) if flow == Flow.JUMP else ()
@@ -195,6 +227,7 @@ class _Graph:
         return pending
 
     def _target(self, instruction: Instruction) -> int:
+        """Return the address that a branch, a call or a jump leads to, or 0 if there is none worth decoding."""
         if instruction.flow in _BRANCHES:
             return instruction.target
         if instruction.flow not in (Flow.CALL, Flow.JUMP):
@@ -202,6 +235,7 @@ class _Graph:
         return self._leads.followed(instruction)
 
     def features(self) -> set[str]:
+        """Return the extensions that any instruction in the graph needs."""
         return {node.instruction.feature for node in self.nodes.values() if node.instruction.feature}
 
     def unavoidable_uses(self, feature: str) -> dict[int, Instruction]:
@@ -229,6 +263,10 @@ class _Graph:
 
     @staticmethod
     def _able_to_leave(exits: list[int], before: dict[int, list[int]], uses: dict[int, Instruction]) -> set[int]:
+        """Return the addresses from which one of the `exits` can be reached without passing through any of `uses`.
+
+        `before` maps each address to its predecessors.
+        """
         pending = [address for address in exits if address not in uses]
         found = set(pending)
         for address in pending:
