@@ -1,1 +1,1 @@
-"""Archives and binaries to plain facts. Nothing that is inspected is ever run or loaded."""
+"""Read archives and binaries into plain facts. Nothing that is inspected is ever run or loaded."""

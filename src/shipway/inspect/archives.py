@@ -14,15 +14,17 @@ except ImportError:
 
 MAX_MEMBERS = 250_000
 MAX_UNPACKED = 32 << 30
-MAX_RATIO, RATIO_APPLIES_FROM = 200, 128 << 20
+MAX_RATIO = 200
+RATIO_APPLIES_FROM = 128 << 20
 MAX_NESTING = 3
-# Larger pieces fall out of the cache, and cost a page fault for every page.
-_READ, _INFLATE = 1 << 18, 1 << 20
+# Larger pieces fall out of the processor's cache, and cost a page fault for every page.
+_READ_SIZE = 1 << 18
+_INFLATE_SIZE = 1 << 20
 _ENCRYPTED = 0x41
 
 
 class Member(NamedTuple):
-    """What is needed of a ZipInfo, which is several times slower to send to a helper."""
+    """The needed fields of a ZipInfo, which is itself several times slower to send to a worker process."""
 
     filename: str
     file_size: int
@@ -43,17 +45,24 @@ class Member(NamedTuple):
 
 
 class Archive(NamedTuple):
+    """An open zip archive: its bytes and its list of members."""
+
     blob: Blob
     members: list[Member]
 
     def chunks(self, member: Member) -> Iterator[bytes]:
-        """A member's content. Its size and checksum are verified by the time that the last chunk is taken."""
+        """Yield a member's decompressed content in chunks.
+
+        Raise MalformedError if it is encrypted or damaged. The size and checksum are verified only once the iterator is
+        exhausted.
+        """
         if member.flag_bits & _ENCRYPTED:
             raise MalformedError("it is encrypted")
         size = checksum = 0
         try:
             for chunk in self._unpack(member):
-                size, checksum = size + len(chunk), zlib.crc32(chunk, checksum)
+                size += len(chunk)
+                checksum = zlib.crc32(chunk, checksum)
                 if size > member.file_size:
                     break
                 yield chunk
@@ -63,39 +72,46 @@ class Archive(NamedTuple):
             raise MalformedError("damaged: its size or CRC checksum is not the one that the archive states")
 
     def read(self, member: Member, limit: int = 16 << 20) -> bytes:
+        """Return a member's whole content. Raise MalformedError if it is damaged or larger than `limit` bytes."""
         if member.file_size > limit:
             raise MalformedError(f"{member.filename} is larger than the limit of {limit >> 20} MiB")
         return b"".join(self.chunks(member))
 
     def _unpack(self, member: Member) -> Iterator[bytes]:
+        """Yield a member's decompressed content in chunks, without verifying its size or checksum."""
         signature, name_size, extra_size = self.blob.unpack("<4s22xHH", member.header_offset)
         if signature != b"PK\x03\x04":
             raise MalformedError("damaged: its header is missing")
         start = member.header_offset + 30 + name_size + extra_size
         end = start + member.compress_size
-        pieces = (self.blob.read(at, min(_READ, end - at)) for at in range(start, end, _READ))
+        pieces = (self.blob.read(at, min(_READ_SIZE, end - at)) for at in range(start, end, _READ_SIZE))
         if member.compress_type == zipfile.ZIP_STORED:
             yield from pieces
         elif member.compress_type == zipfile.ZIP_DEFLATED:
             inflater = zlib.decompressobj(-15)
             for piece in pieces:
                 while piece and not inflater.eof:
-                    yield inflater.decompress(piece, _INFLATE)
+                    yield inflater.decompress(piece, _INFLATE_SIZE)
                     piece = inflater.unconsumed_tail
             yield inflater.flush()
         else:
             yield from self._unpack_rare_method(member)
 
     def _unpack_rare_method(self, member: Member) -> Iterator[bytes]:
+        """Yield the content of a member that is neither stored nor deflated, by letting zipfile decompress it."""
         try:
             with zipfile.ZipFile(self.blob.stream()) as archive, archive.open(member.filename) as stream:
-                yield from iter(lambda: stream.read(_READ), b"")
+                yield from iter(lambda: stream.read(_READ_SIZE), b"")
         except Exception as error:
             raise MalformedError(f"its compression method {member.compress_type} cannot be read ({error})") from error
 
 
 def open_archive(blob: Blob, allowance: int = MAX_UNPACKED) -> Archive:
-    """`allowance` is how much an archive may unpack to. A nested one gets what its parents left."""
+    """List a zip archive's members. Raise MalformedError if its directory is damaged, or if it is past a limit.
+
+    The limits are on the number of members, the unpacked size and the compression ratio. `allowance` is how many bytes
+    the archive may unpack to. A nested archive gets what its parents left.
+    """
     _refuse_too_many(_stated_member_count(blob))
     try:
         with zipfile.ZipFile(blob.stream()) as archive:
@@ -117,11 +133,15 @@ def open_archive(blob: Blob, allowance: int = MAX_UNPACKED) -> Archive:
 
 
 def _refuse_too_many(count: int) -> None:
+    """Raise MalformedError if `count` is past the limit on an archive's members."""
     if count > MAX_MEMBERS:
         raise MalformedError(f"it has {count:,} members, past the limit of {MAX_MEMBERS:,}")
 
 
 def _stated_member_count(blob: Blob) -> int:
-    """Read ahead of zipfile, which takes seconds to list a million members. Only Zip64 can state so many."""
+    """Return the number of members that the Zip64 end record states, or 0 if there is no such record.
+
+    This is read ahead of zipfile, which takes seconds to list a million members. Only Zip64 can state so many.
+    """
     tail = blob.peek(max(blob.size - 98, 0), 98)
     return int.from_bytes(tail[32:40], "little") if tail.startswith(b"PK\x06\x06") else 0

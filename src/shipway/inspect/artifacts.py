@@ -1,4 +1,4 @@
-"""Inspect packages and bare binaries, on several cores and in flat memory."""
+"""Inspect packages and bare binaries, on several cores and without holding large files in memory."""
 
 from __future__ import annotations
 
@@ -17,12 +17,13 @@ def inspect_files(
     progress: Callable[[str, float], None] | None = None,
     names: Mapping[Path, str] | None = None,
 ) -> list[Artifact]:
-    """`progress` gets the name of the file in hand, and the share of all bytes that has been read.
+    """Inspect packages and bare binaries, and return the facts about each file, in order.
 
-    `names` are what to call the files. The default is each one's base name.
+    `progress` is called with the name of the file being read, and the share of all bytes that has been read. `names`
+    gives each file the name under which it is reported. The default is its base name.
     """
     with helpers_for(files) as helpers:
-        # Only now, so that the helpers import numpy at the same time.
+        # This import comes late, so that the worker processes import numpy at the same time.
         from shipway.inspect.reading import read_files
 
         return read_files(files, names or {}, helpers, progress)

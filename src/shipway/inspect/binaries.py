@@ -18,13 +18,16 @@ from shipway.inspect.machine.verdict import find_functions, judge_image
 HEAD_SIZE = 4096
 _AMDGPU = DeviceCode("unknown", "AMDGPU device code is not inspected", accelerator="rocm")
 _BINARY_NAME = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd|exe|fatbin|cubin)$", re.IGNORECASE)
-# What can rightly stand under a library's name: a linker script, a static library, or the link that linkers follow.
+# A file that is named like a library may rightly be a linker script, a static library, or a symbolic link's text.
 _STAND_IN = re.compile(rb"\s*(/\*|INPUT\b|GROUP\b|OUTPUT_FORMAT\b|!<arch>)")
 _LINK_TEXT = re.compile(rb"[\w./+-]+\.(so[.\d]*|dylib|pyd|dll)\Z")
 
 
 def recognise(head: bytes, name: str) -> str | None:
-    """The format of a file that starts so. "damaged" is for a file whose name promises a binary that is not there."""
+    """Return a file's binary format, such as "elf", from its first bytes and its name, or None if it is no binary.
+
+    The format is "damaged" if the name promises a binary and the content is not one.
+    """
     if head.startswith(b"\x7fELF"):
         return "elf"
     if _is_pe(head):
@@ -50,7 +53,8 @@ def _is_pe(head: bytes) -> bool:
 
 
 def read_images(blob: Blob, format: str) -> list[Image]:
-    # Imported here, because a package seldom holds more than one format.
+    """Parse an ELF, PE or Mach-O file into images: one for each slice of a universal Mach-O file, or else one."""
+    # Readers are imported on demand, because a package seldom holds more than one format.
     if format == "elf":
         from shipway.inspect.formats import elf
 
@@ -63,9 +67,10 @@ def read_images(blob: Blob, format: str) -> list[Image]:
 
 
 def inspect_binary(blob: Blob, path: str, format: str, mapper: Mapper = map, judge: bool = True) -> list[Binary]:
-    """Raises MalformedError for a file that cannot be read whole.
+    """Return the facts about a binary file: one entry for each slice, and for each binary bundled in a .NET app.
 
-    Without `judge`, its code is only looked at if its debug info records an unoptimized source file.
+    Raise MalformedError if the file cannot be read whole. If `judge` is false, the code is judged only where the debug
+    info records an unoptimized source file, and bundled binaries are skipped.
     """
     if format == "damaged":
         cause = "it is empty" if not blob.size else "it is not ELF, PE or Mach-O"
@@ -81,9 +86,10 @@ def inspect_binary(blob: Blob, path: str, format: str, mapper: Mapper = map, jud
             return [Binary(path, format, "cuda", "device", blob.size, device=device)]
         images = read_images(blob, format)
         found = [
-            _describe(i, blob, path, mapper) if judge or unoptimized_units(i) else _outline(i, path) for i in images
+            _all_facts(i, blob, path, mapper) if judge or unoptimized_units(i) else _header_facts(i, path)
+            for i in images
         ]
-        return [*found, *_bundled(images[0], blob, path, mapper)] if judge and images else found
+        return [*found, *_bundled_binaries(images[0], blob, path, mapper)] if judge and images else found
     except (MalformedError, OSError):
         raise
     except Exception as error:
@@ -91,24 +97,27 @@ def inspect_binary(blob: Blob, path: str, format: str, mapper: Mapper = map, jud
         raise MalformedError(f"cut short or damaged: not valid {format.upper()} ({error})") from error
 
 
-def _bundled(image: Image, blob: Blob, path: str, mapper: Mapper) -> Iterator[Binary]:
+def _bundled_binaries(image: Image, blob: Blob, path: str, mapper: Mapper) -> Iterator[Binary]:
+    """Yield the facts about each binary that is bundled inside a .NET single-file app."""
     for name, content in bundle.files_in(image, blob):
         if (format := recognise(content.peek(0, HEAD_SIZE), name)) in ("elf", "pe", "macho"):
             whole = Blob.of(content.read(0, content.size))
             for inner in read_images(whole, str(format)):
-                yield replace(_describe(inner, whole, f"{path}!/{name}", mapper), nested=True)
+                yield replace(_all_facts(inner, whole, f"{path}!/{name}", mapper), nested=True)
 
 
-def _outline(image: Image, path: str) -> Binary:
+def _header_facts(image: Image, path: str) -> Binary:
+    """Return the facts that an image's headers and symbol tables give, without judging its code."""
     modules = (name.partition("_")[2] for name in image.loaded.modules if name.startswith("PyInit_"))
     linkage = replace(image.linkage, modules=tuple(sorted(modules)))
     return Binary(path, image.format, image.arch, image.kind, image.size, image.os, linkage, image.symbols)
 
 
-def _describe(image: Image, blob: Blob, path: str, mapper: Mapper) -> Binary:
+def _all_facts(image: Image, blob: Blob, path: str, mapper: Mapper) -> Binary:
+    """Return all facts about an image, including the verdicts on its native, managed and GPU code."""
     if image.kind == "device":
         device = cuda.read_cubin(blob) if image.arch == "cuda" else _AMDGPU
-        return replace(_outline(image, path), device=device)
+        return replace(_header_facts(image, path), device=device)
     assembly = managed.read(image.clr_metadata) if image.clr_metadata else None
     is_native = bool(image.code) or (assembly is None and image.kind != "symbols")
     functions = find_functions(image, mapper) if is_native else None
@@ -119,7 +128,7 @@ def _describe(image: Image, blob: Blob, path: str, mapper: Mapper) -> Binary:
     device = cuda.read_sections(image.data)
     if device is None and any(section.name in (".hip_fatbin", ".hip_fat") for section in image.data):
         device = _AMDGPU
-    binary = replace(_outline(image, path), native=native, managed=assembly, device=device, layout=image.layout)
+    binary = replace(_header_facts(image, path), native=native, managed=assembly, device=device, layout=image.layout)
     if not (is_native and binary.loadable and (native or not assembly)):
         return binary
     return replace(

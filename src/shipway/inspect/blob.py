@@ -1,4 +1,4 @@
-"""Bounds-checked reading. Large files are read in pieces, so memory stays flat."""
+"""Bounds-checked reading of bytes. Large files are read in pieces, so that memory use stays low."""
 
 import io
 import mmap
@@ -18,35 +18,38 @@ _WINDOW = 4 << 20
 
 
 def byte_set(*values: int) -> NDArray[np.bool_]:
-    """Indexed with bytes, it tells which are among the values."""
+    """Return a lookup table of 256 booleans that is true at the given byte values."""
     table = np.zeros(256, np.bool_)
     table[list(values)] = True
     return table
 
 
 def among(values: NDArray[Any], wanted: Sequence[int]) -> NDArray[np.bool_]:
-    """As np.isin, which would sort all the values."""
-    ordered, values = np.sort(np.array(wanted, np.int64)), values.astype(np.int64)
+    """Return a mask of the `values` that are in `wanted`. np.isin does the same, but would sort all the values."""
+    ordered = np.sort(np.array(wanted, np.int64))
+    values = values.astype(np.int64)
     if not len(ordered):
         return np.zeros(len(values), np.bool_)
     return np.asarray(ordered.take(np.searchsorted(ordered, values), mode="clip") == values)
 
 
 def distinct(values: NDArray[Any]) -> Addresses:
-    """Sorted. np.unique is several times slower on these, and imports masked arrays."""
+    """Return the unique values, sorted. np.unique is several times slower here, and imports masked arrays."""
     ordered = np.sort(values).astype(np.int64, copy=False)
     return np.asarray(ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]])
 
 
 class MalformedError(Exception):
-    """The bytes are cut short, damaged, or past a limit."""
+    """The input is cut short, damaged, or past a limit."""
 
 
 class Blob:
     """A range of bytes, in memory or in an open file."""
 
     def __init__(self, source: bytes | IO[bytes], size: int, start: int = 0, lock: Any = None) -> None:
-        self._source, self.size, self._start = source, size, start
+        self._source = source
+        self.size = size
+        self._start = start
         self._lock = lock or threading.Lock()
 
     @classmethod
@@ -54,18 +57,22 @@ class Blob:
         return cls(data, len(data))
 
     def require(self, offset: int, size: int, what: str = "data") -> None:
+        """Raise MalformedError, naming `what`, unless `size` bytes at `offset` lie within the blob."""
         if offset < 0 or size < 0 or offset + size > self.size:
             raise MalformedError(f"cut short or damaged: {what} at {offset:#x} runs past the end ({self.size:,} bytes)")
 
     def part(self, offset: int, size: int, what: str = "data") -> "Blob":
+        """Return a range of this blob as a new blob, without copying. Raise MalformedError if it is out of bounds."""
         self.require(offset, size, what)
         return Blob(self._source, size, self._start + offset, self._lock)
 
     def read(self, offset: int, size: int) -> bytes:
+        """Return exactly `size` bytes at `offset`. Raise MalformedError if they are out of bounds."""
         self.require(offset, size)
         return self._read(offset, size)
 
     def _read(self, offset: int, size: int) -> bytes:
+        """Return `size` bytes at `offset`, without checking the bounds."""
         offset += self._start
         if isinstance(self._source, bytes):
             return self._source[offset : offset + size]
@@ -74,20 +81,24 @@ class Blob:
             return self._source.read(size)
 
     def peek(self, offset: int, size: int) -> bytes:
-        """Like read, but content with what there is."""
+        """Return up to `size` bytes at `offset`. A range that is out of bounds gives fewer bytes, and no error."""
         return self._read(offset, min(size, self.size - offset)) if 0 <= offset < self.size and size > 0 else b""
 
     def unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
+        """Return the values at `offset`, decoded with the struct format `layout`."""
         return struct.unpack(layout, self.read(offset, struct.calcsize(layout)))
 
     def array(self, dtype: DTypeLike, offset: int, count: int) -> NDArray[Any]:
+        """Return `count` items at `offset` as a numpy array."""
         return np.frombuffer(self.read(offset, count * np.dtype(dtype).itemsize), dtype)
 
     def text(self, offset: int, limit: int = 1024) -> str:
+        """Return the NUL-terminated string at `offset`, cut off at `limit` bytes."""
         self.require(offset, 1, "a name")
         return self.peek(offset, limit).partition(b"\0")[0].decode(errors="replace")
 
     def find_all(self, needle: bytes) -> Iterator[int]:
+        """Yield the offset of every occurrence of `needle`."""
         for offset in range(0, self.size, _WINDOW):
             window = self.peek(offset, _WINDOW + len(needle) - 1)
             at = window.find(needle)
@@ -96,19 +107,24 @@ class Blob:
                 at = window.find(needle, at + 1)
 
     def holds(self, needle: bytes) -> bool:
+        """Return whether `needle` occurs anywhere in the blob."""
         return next(self.find_all(needle), None) is not None
 
     def view(self) -> memoryview:
-        """For some megabytes, which it does not copy. They stay in memory as long as the view does."""
+        """Return a memoryview of the blob, without copying it.
+
+        This is meant for a few megabytes at most, because they stay in memory as long as the view does.
+        """
         if isinstance(self._source, bytes):
             return memoryview(self._source)[self._start : self._start + self.size]
         if not self.size:
             return memoryview(b"")
         skip = self._start % mmap.ALLOCATIONGRANULARITY
-        # A private mapping, as some file systems refuse a shared one.
+        # The mapping is private, because some file systems refuse a shared one.
         return memoryview(self._map(self._source, self._start - skip, skip + self.size, mmap.ACCESS_COPY))[skip:]
 
     def _map(self, file: IO[bytes], offset: int, size: int, access: int) -> mmap.mmap:
+        """Memory-map a range of the file, and leave the file's position as it was."""
         with self._lock:
             position = os.lseek(file.fileno(), 0, os.SEEK_CUR)
             pages = mmap.mmap(file.fileno(), size, access=access, offset=offset)
@@ -117,11 +133,15 @@ class Blob:
         return pages
 
     def stream(self) -> IO[bytes]:
+        """Return a seekable, read-only file object over the blob."""
         return io.BufferedReader(_Cursor(self))
 
     @contextmanager
     def mapped(self) -> Iterator[bytes | mmap.mmap]:
-        """The whole file, for a reader that slices it. Only the pages that it touches are loaded."""
+        """Yield the whole underlying file as a memory map, or the underlying bytes, for a reader that slices it.
+
+        Only the pages that the reader touches are loaded.
+        """
         if isinstance(self._source, bytes):
             yield self._source
         else:
@@ -130,8 +150,11 @@ class Blob:
 
 
 class _Cursor(io.RawIOBase):
+    """A raw, read-only file object over a blob, with a position of its own."""
+
     def __init__(self, blob: Blob) -> None:
-        self._blob, self._position = blob, 0
+        self._blob = blob
+        self._position = 0
 
     def readable(self) -> bool:
         return True

@@ -1,4 +1,4 @@
-"""What inspection finds out. Rules read these, and never the files. They are plain data, and can be pickled."""
+"""The facts that inspection finds, as plain data that can be pickled. Rules read these, and never the files."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,28 +10,36 @@ Verdict = Literal["optimized", "unoptimized", "mixed", "unknown"]
 
 
 class Need(NamedTuple):
+    """A shared library that a binary depends on."""
+
     name: str
     optional: bool = False
-    """Weak or delay-loaded: the binary loads without it."""
+    """Whether the library is weak or delay-loaded, so that the binary loads without it."""
 
 
 class Wanted(NamedTuple):
-    """Symbols that the loader has to find."""
+    """A group of imported symbols that the loader has to find."""
 
     library: str | None
-    """None where any library that is loaded may have them."""
+    """The library that must export the symbols, or None if any loaded library may."""
     names: Names
     at_load: bool = True
-    """False if each is only looked for when it is first called."""
+    """Whether the symbols are resolved at load time, and not when each is first called."""
 
 
 @dataclass(frozen=True)
 class Linkage:
+    """A binary's dynamic linking: its needed libraries, rpaths, exports, imports and minimum system versions."""
+
     needs: tuple[Need, ...] = ()
     search_paths: tuple[str, ...] = ()
     inherits_search_paths: bool = True
-    """False for ELF's RUNPATH, which neither reaches a library's dependencies nor lets a parent's RPATH in."""
+    """Whether rpaths pass from a binary to its dependencies.
+
+    This is false for ELF's RUNPATH, which neither reaches a library's dependencies nor lets a parent's RPATH in.
+    """
     own_name: str | None = None
+    """The soname or the install name."""
     exports: Names = field(default_factory=NameTable)
     imports: Names = field(default_factory=NameTable)
     glibc: tuple[int, ...] | None = None
@@ -39,28 +47,28 @@ class Linkage:
     libstdcxx: tuple[int, ...] | None = None
     wanted: tuple[Wanted, ...] = ()
     reexports: bool = False
-    """It also offers the symbols of another library."""
+    """Whether the binary also exports the symbols of another library."""
     modules: tuple[str, ...] = ()
-    """The Python modules that it can start: what follows PyInit_ in its exports."""
+    """The Python modules that the binary can initialize: what follows PyInit_ in its exports."""
 
 
 class Layout(NamedTuple):
-    """What a system's loader can object to."""
+    """The properties of a binary for which a system's loader can refuse it."""
 
     executable_stack: bool = False
     fits_large_pages: bool = True
-    """Its segments can be mapped with pages of 64 KiB."""
+    """Whether the segments can be mapped with pages of 64 KiB."""
     signature: Literal["valid", "absent", "broken"] | None = None
-    """Only an arm64 Mach-O file's is checked."""
+    """The state of the code signature, which is checked only in an arm64 Mach-O file."""
     alignment: int | None = None
-    """The smallest that an ELF file's segments state. Android's loader goes by it."""
+    """The smallest alignment that an ELF file's loadable segments state. Android's loader goes by it."""
     is_for_android: bool = False
     toolset: tuple[int, int] | None = None
     """The version of the linker that made a PE file. For Microsoft's C++ runtime, it is the runtime's own version."""
 
 
 class CpuUse(NamedTuple):
-    """An extension of the instruction set, in code that no run-time test in this binary guards."""
+    """A use of an instruction set extension, in code that no run-time test in this binary guards."""
 
     feature: str
     sign: Literal["declared", "start-up", "throughout", "untested"]
@@ -68,30 +76,34 @@ class CpuUse(NamedTuple):
 
 
 class CpuFacts(NamedTuple):
+    """The instruction set extensions that a binary needs, and whether it tests the processor."""
+
     uses: tuple[CpuUse, ...] = ()
     tests_cpu: bool = False
-    """It has a way to ask what the processor can do. Another binary may rely on its answer."""
+    """Whether the binary has a way to ask what the processor can do. Another binary may rely on its answer."""
     toolchain: str | None = None
-    """Known only where there are uses."""
+    """The compiler that made the binary. It is identified only if `uses` is not empty."""
 
 
 class Symbols(NamedTuple):
+    """A binary's debug info, and the id that ties it to a symbol file."""
+
     embedded: bool = False
-    """The file itself holds debug info."""
+    """Whether the file itself holds debug info."""
     build_id: str | None = None
-    """What ties the file to its symbols: a GNU build id, a PDB's GUID and age, or a Mach-O UUID."""
+    """The id that ties the file to its symbols: a GNU build id, a PDB's GUID and age, or a Mach-O UUID."""
     size: int = 0
     """The bytes of debug info in the file."""
 
 
 @dataclass(frozen=True)
 class Region:
-    """A run of unoptimized functions."""
+    """A run of neighbouring unoptimized functions."""
 
     address: int
     size: int
     position: float
-    """Where it starts in the binary's code, from 0 to 1."""
+    """The place where the run starts in the binary's code, from 0 to 1."""
     functions: int
     names: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
@@ -99,21 +111,25 @@ class Region:
 
 @dataclass(frozen=True)
 class NativeCode:
+    """The verdict on whether a binary's machine code is optimized, with its evidence."""
+
     verdict: Verdict
     evidence: str
     size: int = 0
     regions: tuple[Region, ...] = ()
     toolchain: str | None = None
     recorded_flags: str | None = None
-    """What the compiler recorded for an unoptimized source file."""
+    """The optimization level that the compiler recorded for an unoptimized source file."""
     unreadable: bool = False
-    """There is substantial code, and shipway cannot judge it."""
+    """Whether there is substantial code that shipway cannot judge."""
     by_design: tuple[str, ...] = ()
-    """Known third-party code in it that has to be, or always is, unoptimized."""
+    """The titles of known third-party code in the binary that has to be, or always is, unoptimized."""
 
 
 @dataclass(frozen=True)
 class PInvoke:
+    """A .NET method that calls a function of a native library."""
+
     module: str
     entry_point: str
     method: str
@@ -123,21 +139,25 @@ class PInvoke:
 
 @dataclass(frozen=True)
 class ManagedCode:
+    """The verdict on whether a .NET assembly lets the JIT optimize, and what the assembly calls."""
+
     verdict: Verdict
     evidence: str
     runs_code: bool
-    """False for facades and reference assemblies."""
+    """Whether the assembly has code that runs. Facades and reference assemblies have none."""
     configuration: str | None = None
     pinvokes: tuple[PInvoke, ...] = ()
     references: tuple[str, ...] = ()
-    """The assemblies whose types it uses."""
+    """The assemblies whose types this one uses."""
     resolves_imports: bool = False
-    """It tells the runtime itself which library an import means."""
+    """Whether the assembly uses SetDllImportResolver to tell the runtime which library an import means."""
     calls_debug_assert: bool = False
     looks_up_exports: bool = False
 
 
 class GpuTarget(NamedTuple):
+    """A CUDA architecture that code was built for, such as sm_90a, or compute_80 for PTX."""
+
     number: int
     suffix: str
     ptx: bool
@@ -148,26 +168,28 @@ class GpuTarget(NamedTuple):
 
 @dataclass(frozen=True)
 class DeviceCode:
+    """The verdict on whether a binary's GPU code is optimized, and the architectures that it was built for."""
+
     verdict: Verdict
     evidence: str
     targets: tuple[GpuTarget, ...] = ()
     units: tuple[tuple[GpuTarget, ...], ...] = ()
-    """The distinct sets of targets that its fat binaries have."""
+    """The distinct sets of targets that the fat binaries have."""
     accelerator: str = "cuda"
     causes: tuple[str, ...] = ()
     toolkits: tuple[int, ...] = ()
-    """The major versions of CUDA that compiled it, as far as it tells."""
+    """The major versions of CUDA that compiled the code, as far as they are recorded."""
 
 
 @dataclass(frozen=True)
 class Binary:
-    """One file or, for a universal Mach-O file, one slice of it."""
+    """The facts about one binary file or, for a universal Mach-O file, one slice of it."""
 
     path: str
     format: str
     arch: str
     kind: str
-    """library, executable, object, symbols or device."""
+    """One of "library", "executable", "object", "symbols" and "device"."""
     size: int
     os: str | None = None
     linkage: Linkage = Linkage()
@@ -176,14 +198,14 @@ class Binary:
     managed: ManagedCode | None = None
     device: DeviceCode | None = None
     nested: bool = False
-    """It lies in an archive inside the package, where no loader looks."""
+    """Whether the binary lies in an archive inside the package, where no loader looks."""
     layout: Layout = field(default_factory=Layout)
     cpu: CpuFacts | None = None
-    """None where the processor's instructions are not read."""
+    """The binary's needs of the processor, or None if its instructions were not examined."""
     float_mode: str | None = None
-    """How its start-up code changes the floating-point mode."""
+    """A description of how the start-up code changes the floating-point mode, if it does."""
     instrumentation: tuple[str, ...] = ()
-    """Names from inspect/instrumentation.py."""
+    """The kinds of instrumentation that were compiled in, as inspect/instrumentation.py names them."""
 
     @property
     def name(self) -> str:
@@ -191,10 +213,13 @@ class Binary:
 
     @property
     def loadable(self) -> bool:
+        """Whether this is a library or an executable that does not lie inside a nested archive."""
         return self.kind in ("library", "executable") and not self.nested
 
 
 class SymbolFile(NamedTuple):
+    """A file of debug symbols, and the build id of the binary that it belongs to."""
+
     path: str
     build_id: str | None
     failure: NativeCode | None = None
@@ -202,7 +227,7 @@ class SymbolFile(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """Something that could not be read."""
+    """A file or an archive member that could not be read, and why."""
 
     path: str | None
     cause: str
@@ -210,6 +235,8 @@ class Problem(NamedTuple):
 
 @dataclass(frozen=True)
 class Metadata:
+    """A package's name, version, dependencies and other metadata."""
+
     name: str
     version: str
     tags: tuple[str, ...] = ()
@@ -221,26 +248,28 @@ class Metadata:
     core: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """A Python package's metadata fields, or a nuspec's, by their names in lower case."""
     wheel: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """The same for a wheel's WHEEL file."""
+    """The fields of a wheel's WHEEL file, by their names in lower case."""
 
 
 class RecordCheck(NamedTuple):
-    """Where a wheel's RECORD and its members disagree."""
+    """The paths on which a wheel's RECORD and its members disagree."""
 
     unlisted: tuple[str, ...] = ()
     absent: tuple[str, ...] = ()
     altered: tuple[str, ...] = ()
-    """Listed with another hash or size."""
+    """The members that RECORD lists with another hash or size."""
     unhashed: tuple[str, ...] = ()
-    """Listed with no hash, or with one that the format forbids."""
+    """The members that RECORD lists with no hash, or with one that the format forbids."""
     damage: str | None = None
 
 
 @dataclass(frozen=True)
 class Artifact:
+    """All facts about one inspected file, which is a package or a bare binary."""
+
     file: Path
     kind: str
-    """A name from pipeline/kinds.py."""
+    """The kind of file, as pipeline/kinds.py names it."""
     size: int
     metadata: Metadata | None = None
     members: tuple[str, ...] = ()
@@ -250,7 +279,7 @@ class Artifact:
     unpacked_size: int = 0
     record: RecordCheck = field(default_factory=RecordCheck)
     label: str | None = None
-    """Its path in the folder that was given."""
+    """The name under which the file is reported, such as its path in the folder that was given."""
     lfs_pointers: tuple[str, ...] = ()
     """The members that are Git LFS pointers, and not the files that these stand for."""
     executable_members: frozenset[str] = frozenset()

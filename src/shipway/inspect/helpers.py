@@ -1,6 +1,7 @@
-"""Further processes for inspection, as decoding holds the interpreter's lock. This imports little, so they start early.
+"""Worker processes for inspection, which are needed because decoding holds the GIL.
 
-multiprocessing would fork a program that may have threads, or import the caller's main module again.
+This module imports little, so that the workers start early. multiprocessing would fork a program that may have threads,
+or import the caller's main module again.
 """
 
 import gc
@@ -18,7 +19,7 @@ from shipway import secrets
 
 # Each process takes about 50 MB. Further cores screen the code of large binaries, in threads.
 MAX_PROCESSES = 6
-# Starting a helper takes as long as inspecting files of this size.
+# Starting a worker process takes as long as inspecting files of this size.
 _WORTH_A_HELPER = 8 << 20
 _LARGEST_REUSED = 8 << 20
 _START = (
@@ -28,16 +29,20 @@ _START = (
 
 
 def tune_this_process() -> None:
-    """For a process that only inspects, and has not imported numpy yet."""
+    """Tune numpy's threads, the garbage collector and malloc to make inspection faster.
+
+    Call this only in a process that does nothing but inspect, and before numpy is imported.
+    """
     # numpy would start a thread for each core, and the gate does no linear algebra.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Most of a small wheel's time goes to imports, whose objects all stay. Collecting them is in vain.
+    # Most of a small wheel's time goes to imports, whose objects all stay alive, so collecting garbage is wasted.
     gc.set_threshold(100_000)
     # Once glibc has freed a block of this size, it reuses smaller ones, and does not fault their pages in anew.
     bytes(_LARGEST_REUSED)
 
 
 def cores() -> int:
+    """Return the number of CPU cores that this process may use."""
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
@@ -45,7 +50,10 @@ def cores() -> int:
 
 @contextmanager
 def helpers_for(files: Sequence[Path]) -> Iterator[list["Helper"]]:
-    """Start the worker processes early, so that their imports overlap with ours."""
+    """Start as many worker processes as the files' size is worth, yield them, and stop them afterwards.
+
+    They start early, so that their imports overlap with ours.
+    """
     sizes = (file.stat().st_size for file in files if os.access(file, os.R_OK))
     count = min(cores() - 1, MAX_PROCESSES - 1, sum(sizes) // _WORTH_A_HELPER) if sys.executable else 0
     helpers: list[Helper] = []
@@ -59,8 +67,12 @@ def helpers_for(files: Sequence[Path]) -> Iterator[list["Helper"]]:
 
 
 class Helper:
+    """A worker process that runs inspection tasks. Tasks and results are pickled over its standard streams."""
+
     def __init__(self) -> None:
-        self._ready, self._thread = False, threading.Thread()
+        """Start the worker process, without waiting for it to be ready."""
+        self._ready = False
+        self._thread = threading.Thread()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, *map(str, sys.path)],
             stdin=subprocess.PIPE,
@@ -70,12 +82,18 @@ class Helper:
         )
 
     def ask(self, task: object) -> Any:
+        """Send a task to the worker process, wait, and return its result."""
         assert self._process.stdin and self._process.stdout
         pickle.dump(task, self._process.stdin)
         self._process.stdin.flush()
         return pickle.load(self._process.stdout)
 
     def when_ready(self, work: Callable[["Helper"], None]) -> None:
+        """Start a thread that waits until the worker process is ready, and then calls `work` with this helper.
+
+        If the worker dies, the thread ends without an error.
+        """
+
         def wait_and_work() -> None:
             assert self._process.stdout
             with suppress(OSError, EOFError, ValueError, pickle.UnpicklingError):
@@ -86,11 +104,13 @@ class Helper:
         self._thread.start()
 
     def finish(self) -> None:
+        """Wait for the work given to `when_ready` to end. Return at once if the worker has not become ready."""
         if self._ready:
             self._thread.join()
 
     def stop(self) -> None:
+        """Kill the worker process, close its pipes and wait for it to exit."""
         self._process.kill()
-        # Behind a virtual environment's launcher on Windows, the helper itself ends when its input does.
+        # On Windows, kill() may reach only a virtual environment's launcher. The worker ends when its input closes.
         with suppress(OSError), self._process:
             pass

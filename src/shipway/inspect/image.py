@@ -1,4 +1,4 @@
-"""What the ELF, PE and Mach-O readers have in common: a binary, ready to be judged."""
+"""The parsed form of a binary, which the ELF, PE and Mach-O readers all produce."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -11,12 +11,15 @@ from shipway.inspect.facts import Layout, Linkage, Symbols
 
 
 class Section(NamedTuple):
+    """A named stretch of a binary, and the address at which it is loaded."""
+
     name: str
     address: int
     content: Blob
 
 
 def read_at(sections: Sequence[Section], address: int, size: int) -> bytes:
+    """Return up to `size` bytes at a virtual address, or no bytes if none of the sections holds that address."""
     for section in sections:
         if 0 <= address - section.address < section.content.size:
             return section.content.peek(address - section.address, size)
@@ -24,11 +27,12 @@ def read_at(sections: Sequence[Section], address: int, size: int) -> bytes:
 
 
 def stored_pointers(read: Callable[[int, int], bytes], size: int, places: Addresses) -> Addresses:
+    """Return the signed little-endian integer of `size` bytes that is stored at each address in `places`."""
     return np.array([int.from_bytes(read(at, size), "little", signed=True) for at in places.tolist()], np.int64)
 
 
 class Origin(NamedTuple):
-    """What a binary remembers about one function."""
+    """A function's name, source file and optimization level, as far as the binary records them."""
 
     name: str | None = None
     source: str | None = None
@@ -52,24 +56,26 @@ class Loaded:
     """A binary as the loader leaves it in memory."""
 
     read: Callable[[int, int], bytes] = lambda address, size: b""
-    """Fewer bytes, or none, where the file has no more."""
+    """Returns the bytes at an address, given a size. It returns fewer, or none, where the file has no more."""
     pointers: Callable[[Addresses], Addresses] = np.zeros_like
-    """What these places point to. 0 for whatever lies in another binary."""
+    """Returns the target of the pointer at each address, or 0 for a target in another binary."""
     constructors: Callable[[], list[int]] = list
-    """The functions that the loader or the C runtime calls before all others."""
+    """Returns the addresses of the functions that the loader or the C runtime calls before all others."""
     entry: int | None = None
     modules: dict[str, int] = field(default_factory=dict)
-    """Each PyInit_ function."""
+    """The address of each PyInit_ function, by its name."""
     stubs: tuple[range, ...] = ()
-    """The linker's jumps to functions that another library could replace."""
+    """The address ranges of the linker's jumps (the PLT) to functions that another library could replace."""
     declared_level: str | None = None
-    """The processor that its header asks for."""
+    """The processor level that the header asks for, such as "x86-64-v3"."""
     has_resolvers: bool = False
-    """The loader lets it choose between functions."""
+    """Whether the binary has ifunc resolvers, with which it chooses between functions at load time."""
 
 
 @dataclass
 class Image:
+    """A parsed binary, or one slice of a universal one, in a form that is the same for every format."""
+
     format: str
     arch: str
     kind: str
@@ -79,7 +85,7 @@ class Image:
     data: list[Section] = field(default_factory=list)
     function_starts: Addresses = field(default_factory=NO_ADDRESSES.copy)
     function_ends: Addresses | None = None
-    """None where each function runs up to the next."""
+    """The address at which each function ends, or None if each runs up to the next."""
     entry_points: Addresses = field(default_factory=NO_ADDRESSES.copy)
     """The addresses of exported functions."""
     linkage: Linkage = field(default_factory=Linkage)

@@ -1,10 +1,13 @@
-"""Measuring code that a compiler adds on request, recognised by the runtime that comes with it."""
+"""Detect instrumentation that a compiler adds on request, by the runtime that comes with it."""
 
 from collections.abc import Iterator
 
 from shipway.inspect.image import Image
 
-COVERAGE, PROFILING, SANITIZER, TRACING = "coverage", "profiling", "sanitizer", "tracing"
+COVERAGE = "coverage"
+PROFILING = "profiling"
+SANITIZER = "sanitizer"
+TRACING = "tracing"
 
 _TEXT_SECTIONS = (".rodata", ".rdata", "__cstring")
 _LLVM_COUNTERS = ("__llvm_prf_cnts", ".lprfc")
@@ -15,12 +18,13 @@ _PROFILING_HOOKS = ("mcount", "_mcount", "__fentry__", "__gnu_mcount_nc", "__cyg
 
 
 def found_in(image: Image) -> Iterator[str]:
+    """Yield each kind of instrumentation that is compiled into the binary: coverage, profiling, sanitizer, tracing."""
     texts = [section.content for section in image.data if section.name in _TEXT_SECTIONS]
     imports = image.linkage.imports
     if (
         any(section.name in _LLVM_COUNTERS for section in image.data)
         or "__gcov_init" in imports
-        or (any(text.holds(_GCOV_SETTING) for text in texts) and _names_counter_files(image))
+        or (any(text.holds(_GCOV_SETTING) for text in texts) and _mentions_gcda_files(image))
     ):
         yield COVERAGE
     if any(hook in imports for hook in _PROFILING_HOOKS):
@@ -32,7 +36,10 @@ def found_in(image: Image) -> Iterator[str]:
         yield TRACING
 
 
-def _names_counter_files(image: Image) -> bool:
-    """gcov's own tools have its runtime too."""
+def _mentions_gcda_files(image: Image) -> bool:
+    """Return whether the binary's data names a .gcda file, to which code built for coverage writes its counters.
+
+    The gcov runtime alone proves nothing, because gcov's own tools contain it too.
+    """
     places = ((section.content, at) for section in image.data for at in section.content.find_all(b".gcda\0"))
     return any(content.peek(at - 1, 1).isalnum() for content, at in places)

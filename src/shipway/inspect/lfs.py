@@ -1,4 +1,4 @@
-"""Git LFS leaves a small pointer in place of each file that it has not fetched."""
+"""Recognise the small pointer that Git LFS leaves in place of each file that it has not fetched."""
 
 import re
 
@@ -7,4 +7,5 @@ _POINTER = re.compile(rb"version \S+/spec/v\d+\r?\n(ext-.*\n)*oid sha256:[0-9a-f
 
 
 def is_pointer(content: bytes) -> bool:
+    """Return whether a file's content is a Git LFS pointer."""
     return _POINTER.fullmatch(content) is not None

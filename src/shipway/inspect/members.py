@@ -30,12 +30,14 @@ _COST_OF_A_MEMBER = 4096
 
 
 class Altered(NamedTuple):
-    """A member that is not what RECORD says."""
+    """A member whose hash or size is not what RECORD says."""
 
     path: str
 
 
 class LfsPointer(NamedTuple):
+    """A member that is a Git LFS pointer, and not the file that it stands for."""
+
     path: str
 
 
@@ -44,35 +46,44 @@ Found = Binary | SymbolFile | Problem | Altered | LfsPointer
 
 @dataclass
 class MemberReader:
+    """An inspector of a package's members, which also descends into nested archives."""
+
     allowance: int
-    """How much the archives among the members may unpack to."""
+    """The number of bytes that the archives among the members may still unpack to."""
     symbols_only: bool
     mapper: Mapper
     advance: Callable[[int], None]
-    """Told of each stretch of the package that has been read."""
+    """A progress callback, which is given the number of compressed bytes that have just been read."""
 
     def read(self, archive: Archive, member: Member, path: str, entry: record.Entry | None) -> list[Found]:
-        chunks, digest = self._tracked(archive.chunks(member), member), record.new_hash(entry)
-        found = self._content(chunks, path, member.file_size, 0, digest.update if digest else None)
+        """Unpack and inspect one member, check it against its RECORD `entry`, and return what was found."""
+        chunks = self._with_progress(archive.chunks(member), member)
+        digest = record.new_hash(entry)
+        found = self._inspect_content(chunks, path, member.file_size, 0, digest.update if digest else None)
         read_whole = not any(isinstance(result, Problem) for result in found)
         if entry and digest and read_whole and not record.agrees(entry, digest.digest(), member.file_size):
             found.append(Altered(path))
         return found
 
-    def _tracked(self, chunks: Iterator[bytes], member: Member) -> Iterator[bytes]:
+    def _with_progress(self, chunks: Iterator[bytes], member: Member) -> Iterator[bytes]:
+        """Yield a member's non-empty chunks, and report each one's share of the compressed size as progress."""
         for chunk in filter(None, chunks):
             self.advance(len(chunk) * member.compress_size // member.file_size)
             yield chunk
 
-    def _content(
+    def _inspect_content(
         self, chunks: Iterator[bytes], path: str, size: int | None, depth: int, hasher: Consumer | None = None
     ) -> list[Found]:
-        """`size` is None where it is not known yet."""
+        """Inspect one file's content, and return the binaries, symbol files, LFS pointers and problems in it.
+
+        `size` is None if it is not known yet. `depth` is how deeply the file is nested in archives. `hasher` is fed the
+        content.
+        """
         try:
             head = b""
             while len(head) < HEAD_SIZE and (chunk := next(chunks, None)) is not None:
                 head += chunk
-            if inspect := self._inspector(head[:HEAD_SIZE], path, depth):
+            if inspect := self._inspector_for(head[:HEAD_SIZE], path, depth):
                 with spooled(chain([head], chunks), size, hasher) as blob:
                     return inspect(blob)
             if size is not None:
@@ -82,32 +93,42 @@ class MemberReader:
         except MalformedError as error:
             return [Problem(path, str(error))]
 
-    def _inspector(self, head: bytes, path: str, depth: int) -> Callable[[Blob], list[Found]] | None:
+    def _inspector_for(self, head: bytes, path: str, depth: int) -> Callable[[Blob], list[Found]] | None:
+        """Return the function that inspects a file with these first bytes and this path.
+
+        Return None if the file is neither a binary, a PDB nor an archive.
+        """
         name = path.lower()
         if symbol_files.is_pdb(head, path):
             return lambda blob: [SymbolFile(path, symbol_files.pdb_id(blob))]
         if head[:3] in _COMPRESSED and name.endswith(_COMPRESSED_SUFFIXES):
-            return partial(self._compressed, path, depth + 1)
+            return partial(self._inspect_compressed, path, depth + 1)
         if format := recognise(head, path):
-            return partial(self._binary, path, format, depth)
+            return partial(self._inspect_binary, path, format, depth)
         if head.startswith(ZIP) and name.endswith(_ZIP_SUFFIXES):
-            return partial(self._zip, path, depth + 1)
-        return partial(self._tar, path, depth + 1) if _is_tar(head) else None
+            return partial(self._inspect_zip, path, depth + 1)
+        return partial(self._inspect_tar, path, depth + 1) if _is_tar(head) else None
 
-    def _binary(self, path: str, format: str, depth: int, blob: Blob) -> list[Found]:
+    def _inspect_binary(self, path: str, format: str, depth: int, blob: Blob) -> list[Found]:
+        """Return the facts about a binary member.
+
+        A file of symbols, or any binary in a symbols package, is returned as a SymbolFile.
+        """
         binaries = inspect_binary(blob, path, format, self.mapper, judge=not self.symbols_only)
         if self.symbols_only or any(binary.kind == "symbols" for binary in binaries):
             return [symbol_files.of_binary(binary) for binary in binaries]
         return [replace(binary, nested=binary.nested or depth > 0) for binary in binaries]
 
-    def _zip(self, path: str, depth: int, blob: Blob) -> list[Found]:
+    def _inspect_zip(self, path: str, depth: int, blob: Blob) -> list[Found]:
+        """Inspect every member of a nested zip archive, and charge their size to the allowance."""
         _refuse_too_deep(depth)
         archive = open_archive(blob, self.allowance)
         self.allowance -= sum(member.file_size + _COST_OF_A_MEMBER for member in archive.members)
         contents = ((archive.chunks(m), f"{path}!/{m.filename}", m.file_size) for m in archive.members)
-        return [found for content in contents for found in self._content(*content, depth)]
+        return [found for content in contents for found in self._inspect_content(*content, depth)]
 
-    def _compressed(self, path: str, depth: int, blob: Blob) -> list[Found]:
+    def _inspect_compressed(self, path: str, depth: int, blob: Blob) -> list[Found]:
+        """Decompress a gzip, xz or bzip2 member, and inspect the file inside it."""
         _refuse_too_deep(depth)
         with _COMPRESSED[blob.read(0, 3)](blob.stream()) as stream:
             try:
@@ -117,9 +138,10 @@ class MemberReader:
                 return []
             name = path.rpartition("/")[2].rpartition(".")[0]
             inner, inner_depth = (path, depth - 1) if _is_tar(head) else (f"{path}!/{name}", depth)
-            return self._content(chain([head], self._pieces(stream, counted=True)), inner, None, inner_depth)
+            return self._inspect_content(chain([head], self._pieces(stream, counted=True)), inner, None, inner_depth)
 
-    def _tar(self, path: str, depth: int, blob: Blob) -> list[Found]:
+    def _inspect_tar(self, path: str, depth: int, blob: Blob) -> list[Found]:
+        """Inspect every regular file in a nested tar archive."""
         _refuse_too_deep(depth)
         found: list[Found] = []
         try:
@@ -127,12 +149,18 @@ class MemberReader:
                 for member in archive:
                     self._spend(_COST_OF_A_MEMBER + (member.size if member.issparse() else 0))
                     if member.isfile() and (stream := archive.extractfile(member)):
-                        found += self._content(self._pieces(stream), f"{path}!/{member.name}", member.size, depth)
+                        found += self._inspect_content(
+                            self._pieces(stream), f"{path}!/{member.name}", member.size, depth
+                        )
         except tarfile.TarError as error:
             raise MalformedError(f"cut short or damaged: not a valid tar archive ({error})") from error
         return found
 
     def _pieces(self, stream: IO[bytes], counted: bool = False) -> Iterator[bytes]:
+        """Yield a stream's content in chunks, and charge them to the allowance if `counted` is true.
+
+        Raise MalformedError if the stream is damaged.
+        """
         try:
             while piece := stream.read(_PIECE):
                 if counted:
@@ -142,6 +170,7 @@ class MemberReader:
             raise MalformedError(f"cut short or damaged: it does not unpack ({error})") from error
 
     def _spend(self, size: int) -> None:
+        """Subtract `size` from the allowance of unpacked bytes. Raise MalformedError if that overdraws it."""
         self.allowance -= size
         if self.allowance < 0:
             raise MalformedError("the archives inside this package unpack past the limit on size or ratio")
@@ -152,5 +181,6 @@ def _is_tar(head: bytes) -> bool:
 
 
 def _refuse_too_deep(depth: int) -> None:
+    """Raise MalformedError if `depth` is past the limit on archives nested in archives."""
     if depth > MAX_NESTING:
         raise MalformedError(f"archives are nested deeper than the limit of {MAX_NESTING}")

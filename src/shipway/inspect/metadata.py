@@ -1,4 +1,4 @@
-"""What a package says about itself."""
+"""Read the metadata of wheels, sdists and NuGet packages."""
 
 import re
 from email.message import Message
@@ -13,23 +13,28 @@ from shipway.inspect.blob import MalformedError
 from shipway.inspect.facts import Artifact, Metadata
 from shipway.pipeline.kinds import kind_by_suffix
 
-_WHEEL_FILE, _METADATA_FILE, _NUSPEC = r"[^/]+\.dist-info/WHEEL", r"[^/]+\.dist-info/METADATA", r"(?i)[^/]+\.nuspec"
+_WHEEL_FILE = r"[^/]+\.dist-info/WHEEL"
+_METADATA_FILE = r"[^/]+\.dist-info/METADATA"
+_NUSPEC = r"(?i)[^/]+\.nuspec"
 
 
 def kind_of(archive: Archive, name: str) -> str:
+    """Return a zip archive's kind, such as "wheel" or "nuget", from its file name or else from its members."""
     if kind := kind_by_suffix(name):
         return kind.name
-    if _member(archive, _WHEEL_FILE):
+    if _read_matching_member(archive, _WHEEL_FILE):
         return "wheel"
-    return "nuget" if _member(archive, _NUSPEC) else "archive"
+    return "nuget" if _read_matching_member(archive, _NUSPEC) else "archive"
 
 
-def _member(archive: Archive, pattern: str) -> bytes | None:
+def _read_matching_member(archive: Archive, pattern: str) -> bytes | None:
+    """Return the content of the first member whose whole path matches the regular expression, or None."""
     wanted = re.compile(pattern)
     return next((archive.read(member) for member in archive.members if wanted.fullmatch(member.filename)), None)
 
 
 def _fields(core: Message) -> dict[str, tuple[str, ...]]:
+    """Return the values of each metadata field, by its name in lower case, with whitespace collapsed."""
     fields: dict[str, list[str]] = {}
     for name, value in core.items():
         fields.setdefault(name.lower(), []).append(" ".join(str(value).split()))
@@ -37,16 +42,20 @@ def _fields(core: Message) -> dict[str, tuple[str, ...]]:
 
 
 def _headers(content: bytes | None) -> Message:
+    """Parse the email-style headers of a METADATA, WHEEL or PKG-INFO file. None counts as an empty file."""
     return HeaderParser().parsestr((content or b"").decode(errors="replace"))
 
 
 def of_wheel(archive: Archive, file_name: str) -> Metadata:
-    core, wheel = (_headers(_member(archive, p)) for p in (_METADATA_FILE, _WHEEL_FILE))
+    """Return a wheel's metadata, from its METADATA and WHEEL files and its file name."""
+    core, wheel = (_headers(_read_matching_member(archive, p)) for p in (_METADATA_FILE, _WHEEL_FILE))
     try:
         _, version, _, parsed = parse_wheel_filename(file_name)
-        fallback, tags = (file_name.partition("-")[0], str(version)), {tag.platform for tag in parsed}
+        fallback = (file_name.partition("-")[0], str(version))
+        tags = {tag.platform for tag in parsed}
     except InvalidWheelFilename:
-        fallback, tags = (file_name.partition("-")[0], ""), set()
+        fallback = (file_name.partition("-")[0], "")
+        tags = set()
     # A browser's "name (1).whl" spoils the last tag, and the WHEEL file still has it.
     if not tags or not all(re.fullmatch(r"\w+", tag) for tag in tags):
         tags = {part for tag in wheel.get_all("Tag", []) for part in str(tag).strip().rpartition("-")[2].split(".")}
@@ -62,7 +71,8 @@ def of_wheel(archive: Archive, file_name: str) -> Metadata:
 
 
 def of_nuget(archive: Archive) -> Metadata | None:
-    if (nuspec := _member(archive, _NUSPEC)) is None:
+    """Return the metadata in a NuGet package's nuspec, or None if it has no nuspec."""
+    if (nuspec := _read_matching_member(archive, _NUSPEC)) is None:
         return None
     from xml.etree import ElementTree
 
@@ -81,12 +91,19 @@ def of_nuget(archive: Archive) -> Metadata | None:
 
 
 def read_sdist(file: Path) -> Artifact:
-    """Reads to the end, so that a cut download is noticed."""
+    """Return the facts about an sdist: its metadata, members and Git LFS pointers.
+
+    The file is read to its end, so that a truncated download is noticed. Raise MalformedError if it is damaged or past
+    a limit.
+    """
     import gzip
     import tarfile
     import zlib
 
-    metadata, members, unpacked, size = None, [], 0, file.stat().st_size
+    metadata = None
+    members = []
+    unpacked = 0
+    size = file.stat().st_size
     pointers = []
     limit = min(MAX_UNPACKED, max(RATIO_APPLIES_FROM, size * MAX_RATIO))
     try:
@@ -105,7 +122,8 @@ def read_sdist(file: Path) -> Artifact:
                 ):
                     core = _headers(content.read(16 << 20))
                     requires = tuple(map(str, core.get_all("Requires-Dist", [])))
-                    name, version = str(core.get("Name", "")), str(core.get("Version", ""))
+                    name = str(core.get("Name", ""))
+                    version = str(core.get("Version", ""))
                     metadata = Metadata(name, version, requires=requires, core=_fields(core))
                 elif member.isfile() and member.size <= lfs.LARGEST_POINTER and (small := archive.extractfile(member)):
                     pointers += [member.name] if lfs.is_pointer(small.read()) else []

@@ -1,4 +1,4 @@
-"""Tables of symbol names. Most are never asked, so each stays as the file has it, and is searched in place."""
+"""Tables of symbol names. Most are never queried, so each stays as the file has it, and is searched in place."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,29 +15,37 @@ _BYTES_PER_SEARCH = 1000
 
 
 class Names(Protocol):
+    """A searchable set of symbol names."""
+
     def __contains__(self, name: str) -> bool: ...
 
     def starting_with(self, prefix: str) -> list[str]:
-        """Sorted. The empty prefix gives all."""
+        """Return the names that start with `prefix`, sorted. The empty prefix gives all of them."""
 
     def as_set(self) -> set[bytes]:
-        """For many look-ups."""
+        """Return all names as a set of bytes, which is faster for many look-ups."""
 
 
 @dataclass(frozen=True)
 class NameTable:
+    """A set of symbol names, kept as a string table and the offsets of the names in it."""
+
     strings: bytes = field(default=b"", repr=False)
-    """Names that end with NUL, among other text."""
+    """The string table: names that end with NUL, among other text."""
     starts: bytes = field(default=b"", repr=False)
-    """Where ours start in it, as sorted 32-bit numbers."""
+    """The offsets in `strings` at which this set's names start, as sorted 32-bit numbers."""
 
     @classmethod
     def at(cls, strings: bytes, offsets: NDArray[Any]) -> Self:
+        """Return a table of the names that start at `offsets` in a string table, without copying the names."""
         return cls(strings, distinct(offsets[(offsets >= 0) & (offsets < len(strings))]).astype(np.uint32).tobytes())
 
     @classmethod
     def copied(cls, strings: bytes, offsets: NDArray[Any]) -> Self:
-        """For a few names among many, which are then quicker to search."""
+        """Return a table of the names that start at `offsets`, copied out of the string table.
+
+        A few names among many are quicker to search this way.
+        """
         return cls._joined(sorted(cls.at(strings, offsets).as_set()))
 
     @classmethod
@@ -46,14 +54,17 @@ class NameTable:
 
     @classmethod
     def _joined(cls, names: list[bytes]) -> Self:
+        """Return a table of the given names, joined into a new string table."""
         sizes = np.fromiter(map(len, names), np.uint32, len(names)) + 1
         return cls(b"\0".join([*names, b""]), (np.cumsum(sizes) - sizes).astype(np.uint32).tobytes())
 
     def _places_of(self, text: bytes) -> list[int]:
+        """Return the offsets of the names that start with `text`."""
         starts = np.frombuffer(self.starts, np.uint32)
         if not text:
             return list(starts.tolist())
-        found, at = [], self.strings.find(text)
+        found = []
+        at = self.strings.find(text)
         while at >= 0:
             found.append(at)
             at = self.strings.find(text, at + 1)
@@ -66,13 +77,16 @@ class NameTable:
         return bool(name) and bool(self._places_of(name.encode() + b"\0"))
 
     def starting_with(self, prefix: str) -> list[str]:
+        """Return the names that start with `prefix`, sorted."""
         names = self._names_at(self._places_of(prefix.encode()))
         return sorted({name.decode(errors="replace") for name in names})
 
     def as_set(self) -> set[bytes]:
+        """Return all symbol names in the table as a set of bytes."""
         return self._names_at(self._places_of(b""))
 
     def _names_at(self, places: list[int]) -> set[bytes]:
+        """Return the NUL-terminated names that start at these offsets, leaving out empty and overlong ones."""
         strings = self.strings
         if len(places) * _BYTES_PER_SEARCH <= len(strings):
             ends = [strings.find(b"\0", at, at + _LONGEST) for at in places]
@@ -86,7 +100,10 @@ class NameTable:
 
 @dataclass(frozen=True)
 class ExportTrie:
-    """A Mach-O file's exports, without the underscore that C gives each. Damage only ends a walk."""
+    """A Mach-O file's exported names, without C's leading underscore.
+
+    A damaged trie gives fewer names, and no error.
+    """
 
     trie: bytes = field(repr=False)
 
@@ -95,31 +112,36 @@ class ExportTrie:
         return any(found == wanted for found, _ in self.walk(wanted))
 
     def starting_with(self, prefix: str) -> list[str]:
+        """Return the exported names that start with `prefix`, sorted."""
         return sorted(name[1:].decode(errors="replace") for name, _ in self.walk(f"_{prefix}".encode()))
 
     def as_set(self) -> set[bytes]:
+        """Return all exported names as a set of bytes."""
         return {name[1:] for name, _ in self.walk()}
 
     def walk(self, prefix: bytes = b"") -> Iterator[tuple[bytes, int]]:
-        """Each name that starts so, and its offset in the image."""
-        trie, pending, seen = self.trie, [(0, b"")], set()
+        """Yield each raw exported name that starts with `prefix`, and the symbol's offset in the image."""
+        trie = self.trie
+        pending = [(0, b"")]
+        seen = set()
         while pending:
             node, name = pending.pop()
             if node in seen or len(name) > _LONGEST or not (name.startswith(prefix) or prefix.startswith(name)):
                 continue
             seen.add(node)
-            size, at = self._number(node)
+            size, at = self._uleb128(node)
             if size and name.startswith(prefix):
-                yield name, self._number(self._number(at)[1])[0]
+                yield name, self._uleb128(self._uleb128(at)[1])[0]
             at += size + 1
             for _ in range(trie[at - 1] if at <= len(trie) else 0):
                 if (end := trie.find(b"\0", at, at + _LONGEST)) < 0:
                     break
-                child, after = self._number(end + 1)
+                child, after = self._uleb128(end + 1)
                 pending.append((child, name + trie[at:end]))
                 at = after
 
-    def _number(self, at: int) -> tuple[int, int]:
+    def _uleb128(self, at: int) -> tuple[int, int]:
+        """Return the ULEB128 number at an offset in the trie, and the offset after it."""
         value = 0
         for index, byte in enumerate(self.trie[at : at + 8]):
             value |= (byte & 0x7F) << 7 * index

@@ -1,4 +1,4 @@
-"""Read the release with which this one is compared."""
+"""Read the previous release, with which this one is compared."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +13,11 @@ from shipway.pipeline.kinds import kind_by_suffix, kind_named
 
 
 def read_previous(paths: Sequence[Path]) -> tuple[Artifact, ...]:
-    """What cannot be read would look as if nothing had been lost, so it is refused."""
+    """Inspect the previous release's files, and return the facts about them.
+
+    Raise UsageError if a file cannot be read, or if none is of a kind that holds code. The comparison would otherwise
+    look as if nothing had been lost.
+    """
     files = find_files(paths)
     artifacts = inspect_files(list(files), names=files)
     for artifact in artifacts:

@@ -25,7 +25,7 @@ _BATCH = 2 << 20
 
 
 class _Opened(NamedTuple):
-    """What a file's first bytes or its directory tell, and the work that is left."""
+    """The facts that a file's first bytes or its zip directory give, and the tasks that are left to run."""
 
     outline: Artifact
     tasks: Sequence[Task] = ()
@@ -36,16 +36,22 @@ class _Opened(NamedTuple):
 def read_files(
     files: Sequence[Path], names: Mapping[Path, str], helpers: list[Helper], progress: ReadProgress | None
 ) -> list[Artifact]:
+    """Inspect the files in this process and in the worker processes, and return the facts about each, in order."""
     opened = [_open(file, names.get(file, file.name)) for file in files]
     tasks = [task for file in opened for task in file.tasks]
-    results = iter(workers.run_all(tasks, helpers, _telling(progress, sum(task.stored for task in tasks))))
-    return symbol_files.share_failures([_completed(file, list(islice(results, len(file.tasks)))) for file in opened])
+    results = iter(workers.run_all(tasks, helpers, _progress_callback(progress, sum(task.stored for task in tasks))))
+    return symbol_files.share_failures(
+        [_merge_results(file, list(islice(results, len(file.tasks)))) for file in opened]
+    )
 
 
-def _telling(progress: ReadProgress | None, total: int) -> Callable[[Task, int], None]:
-    done, lock = 0, threading.Lock()
+def _progress_callback(progress: ReadProgress | None, total: int) -> Callable[[Task, int], None]:
+    """Return a thread-safe callback that adds up the bytes read, and tells `progress` their share of `total`."""
+    done = 0
+    lock = threading.Lock()
 
     def advance(task: Task, size: int) -> None:
+        """Count `size` more bytes of a task as read, and report the overall progress."""
         nonlocal done
         with lock:
             done += size
@@ -56,6 +62,10 @@ def _telling(progress: ReadProgress | None, total: int) -> Callable[[Task, int],
 
 
 def _open(file: Path, name: str) -> _Opened:
+    """Identify a file, and return its first facts and the tasks that will inspect it.
+
+    A file that cannot be read gets a problem and no tasks.
+    """
     by_suffix = kind_by_suffix(file.name)
     outline = Artifact(file, by_suffix.name if by_suffix else "binary", 0, label=name)
     try:
@@ -77,7 +87,9 @@ def _open(file: Path, name: str) -> _Opened:
 
 
 def _open_package(outline: Artifact, archive: Archive) -> _Opened:
-    file, kind = outline.file, metadata.kind_of(archive, outline.file.name)
+    """Read a zip package's member list, metadata and RECORD, and split its members into inspection tasks."""
+    file = outline.file
+    kind = metadata.kind_of(archive, outline.file.name)
     # NuGet escapes the names of its members as a URL does.
     is_escaped = kind_named(kind).ecosystem == "nuget"
     stored = [unquote(member.filename) if is_escaped else member.filename for member in archive.members]
@@ -89,10 +101,12 @@ def _open_package(outline: Artifact, archive: Archive) -> _Opened:
     outline = replace(outline, kind=kind, members=paths, problems=tuple(problems), unpacked_size=unpacked)
     executable = (path for path, member in zip(paths, archive.members, strict=True) if member.is_executable)
     outline = replace(outline, executable_members=frozenset(executable))
-    listing, bad_metadata = None, None
+    listing = None
+    bad_metadata = None
     try:
         described = metadata.of_wheel(archive, file.name) if kind in IN_WHEEL_FORMAT else metadata.of_nuget(archive)
-        outline, listing = replace(outline, metadata=described), record.read(archive) if kind == "wheel" else None
+        listing = record.read(archive) if kind == "wheel" else None
+        outline = replace(outline, metadata=described)
     except MalformedError as error:
         bad_metadata = Problem(None, str(error))
     entries = listing.entries if listing else {}
@@ -107,8 +121,13 @@ def _open_package(outline: Artifact, archive: Archive) -> _Opened:
 
 
 def _batches(members: list[_Member]) -> Iterator[list[_Member]]:
-    """Small members share a task, in the archive's order, so that one read of the file brings many."""
-    batch, size = [], 0
+    """Group members into batches of about 2 MiB, one for each task.
+
+    A large member gets a batch of its own. Small members stay in the archive's order, so that one read of the file
+    brings many.
+    """
+    batch = []
+    size = 0
     for entry in members:
         if entry[0].file_size >= _BATCH:
             yield [entry]
@@ -116,12 +135,14 @@ def _batches(members: list[_Member]) -> Iterator[list[_Member]]:
         batch.append(entry)
         if (size := size + entry[0].file_size) >= _BATCH:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch
 
 
-def _completed(opened: _Opened, results: list[Result]) -> Artifact:
+def _merge_results(opened: _Opened, results: list[Result]) -> Artifact:
+    """Merge the results of a file's tasks into its first facts, and return the finished artifact."""
     artifact = opened.outline
     if whole := next((result for result in results if isinstance(result, Artifact)), None):
         return replace(whole, file=artifact.file, label=artifact.label)

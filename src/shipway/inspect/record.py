@@ -1,4 +1,4 @@
-"""A wheel's RECORD: the hash and size that each member should have."""
+"""Read and check a wheel's RECORD, which lists the hash and size that each member should have."""
 
 import base64
 import csv
@@ -17,19 +17,24 @@ _LARGEST = 64 << 20
 
 
 class Entry(NamedTuple):
+    """The hash and size that RECORD lists for one member."""
+
     algorithm: str | None
-    """None if it has no hash that the format allows."""
+    """The hash algorithm, or None if the entry has no hash that the format allows."""
     digest: str
     size: str
 
 
 class Record(NamedTuple):
+    """A parsed RECORD file: its entries by path, or the reason why it cannot be parsed."""
+
     path: str
     entries: dict[str, Entry]
     damage: str | None = None
 
 
 def read(archive: Archive) -> Record | None:
+    """Parse a wheel's RECORD file. Return None if the archive has none."""
     member = next((member for member in archive.members if _RECORD.fullmatch(member.filename)), None)
     if member is None:
         return None
@@ -47,14 +52,17 @@ def read(archive: Archive) -> Record | None:
 
 
 def new_hash(entry: Entry | None) -> Any:
+    """Return a new hashlib object for a RECORD entry's algorithm, or None if there is no usable hash to check."""
     return hashlib.new(entry.algorithm) if entry and entry.algorithm else None
 
 
 def agrees(entry: Entry, digest: bytes, size: int) -> bool:
+    """Return whether a member's digest and size match its RECORD entry. An entry may leave out the size."""
     return entry.digest == base64.urlsafe_b64encode(digest).decode().rstrip("=") and entry.size in ("", str(size))
 
 
 def compare(record: Record, members: set[str], altered: list[str]) -> RecordCheck:
+    """Return the paths on which a wheel's RECORD and its members disagree: unlisted, absent, altered or unhashed."""
     if record.damage:
         return RecordCheck(damage=record.damage)
     exempt = {record.path, *(record.path + suffix for suffix in _SIGNATURES)}

@@ -12,27 +12,33 @@ _INFO_STREAM, _DBI_STREAM = 1, 3
 
 
 def of_binary(binary: Binary) -> SymbolFile:
+    """Describe a binary as a symbol file: its build id if it holds debug info, and its verdict if that is a failure."""
     failure = binary.native if binary.native and binary.native.verdict in ("unoptimized", "mixed") else None
     return SymbolFile(binary.path, binary.symbols.build_id if binary.symbols.embedded else None, failure)
 
 
 def share_failures(artifacts: list[Artifact]) -> list[Artifact]:
-    """Debug info shows an unoptimized source file that is too small to be told in the stripped binary."""
+    """Return the artifacts with each symbol file's failing verdict copied to the binaries that have its build id.
+
+    Debug info can reveal an unoptimized source file that is too small to be noticed in the stripped binary.
+    """
     failures = {f.build_id: f.failure for a in artifacts for f in a.symbol_files if f.build_id and f.failure}
 
     def judged(binary: Binary) -> Binary:
+        """Return the binary with its symbol file's failing verdict, if there is one."""
         return replace(binary, native=failures.get(binary.symbols.build_id or "", binary.native))
 
     return [replace(a, binaries=tuple(map(judged, a.binaries))) for a in artifacts] if failures else artifacts
 
 
 def is_pdb(head: bytes, name: str) -> bool:
+    """Return whether a file is a Windows or portable PDB, by its name and first bytes."""
     # Protein structures have the same suffix.
     return name.lower().endswith(".pdb") and head.startswith((_WINDOWS_PDB, clr_tables.MAGIC))
 
 
 def pdb_id(blob: Blob) -> str:
-    """In the form that a PE file's Symbols has."""
+    """Return a PDB's GUID and age as hex, in the same form as the build id of its PE file."""
     if blob.peek(0, 4) == clr_tables.MAGIC:
         if (stream := clr_tables.streams(blob).get("#Pdb")) is None:
             raise MalformedError("damaged: a portable PDB without its id")
@@ -47,7 +53,7 @@ def pdb_id(blob: Blob) -> str:
 
 
 def _stream_starts(blob: Blob) -> dict[int, int]:
-    """The offset of the first block of each of the first streams."""
+    """Return the file offset at which each of a Windows PDB's first four streams starts, by stream number."""
     block_size, blocks, directory_size, map_block = blob.unpack("<I4xII4xI", 32)
     if not 512 <= block_size <= 1 << 16:
         raise MalformedError("damaged: a PDB with no valid block size")
@@ -56,7 +62,8 @@ def _stream_starts(blob: Blob) -> dict[int, int]:
     numbers = blob.array("<u4", map_block * block_size, -(-directory_size // block_size)).tolist()
     directory = Blob.of(b"".join(blob.read(number * block_size, block_size) for number in numbers))
     count = directory.unpack("<I", 0)[0]
-    at, starts = 4 + 4 * count, {}
+    at = 4 + 4 * count
+    starts = {}
     for stream, size in enumerate(directory.array("<i4", 4, min(count, _DBI_STREAM + 1)).tolist()):
         if size > 0:
             starts[stream] = directory.unpack("<I", at)[0] * block_size
