@@ -1,4 +1,7 @@
-"""Facts, and the pipeline if there is one, to findings. One rule a file, named as its id. Rules never print."""
+"""The rules, which turn the facts about packages, and the pipeline if there is one, into findings.
+
+Each rule has a file that is named after its id. Rules never print.
+"""
 
 from collections.abc import Iterable
 from importlib import import_module
@@ -11,4 +14,5 @@ if TYPE_CHECKING:
 
 
 def all_rules(rule_ids: Iterable[str] = RULE_IDS) -> "dict[str, Rule]":
+    """Import the rules that have these ids, and return them keyed by id."""
     return {rule_id: import_module(f"{__name__}.{rule_id.replace('-', '_')}").RULE for rule_id in rule_ids}

@@ -1,4 +1,4 @@
-"""Turn today's findings into waivers that still match in the next release, and match no new finding."""
+"""Turn the current findings into waivers that still match in the next release, and match no new finding."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,7 @@ from shipway.pipeline.model.checks import Waiver
 from shipway.rules.rule import Finding
 from shipway.rules.waivers import covers
 
-# What differs between two releases of one file, or between the wheels for two Pythons, and what stands for it.
+# These parts of a name differ between releases, or between the wheels for two Pythons. Each is paired with its glob.
 _CHANGING = (
     (r"^([^/-]+)-[^/]+(\.(data|dist-info)/)", r"\1-*\2"),
     (r"-[0-9a-f]{8,32}(?=[.-]|$)", "-*"),
@@ -23,7 +23,7 @@ _CHANGING = (
 
 
 def waivers_for(findings: Iterable[Finding]) -> Iterator[dict[str, Any]]:
-    """Yield a waiver for each error and warning that can have one, as it is written in a file."""
+    """Yield a waiver for each error and warning that can be waived, as a mapping to write to a waivers file."""
     made: list[Waiver] = []
     for finding in (part for whole in findings for part in whole.parts or [whole]):
         # A finding without an artifact is about a waiver.
@@ -40,25 +40,27 @@ def waivers_for(findings: Iterable[Finding]) -> Iterator[dict[str, Any]]:
 
 
 def _selectors(finding: Finding) -> dict[str, Any]:
+    """Return the settings, such as rule, platform and path, that make a waiver match this finding."""
     selectors = {
         "rule": finding.rule,
         "platform": finding.platform,
         "variant": finding.variant,
-        "path": finding.path and _lasting(finding.path),
-        "symbol": finding.symbol and _lasting(finding.symbol),
+        "path": finding.path and _version_independent_glob(finding.path),
+        "symbol": finding.symbol and _version_independent_glob(finding.symbol),
     }
-    # Without either, a waiver would match whatever else the rule comes to find.
+    # A waiver with neither a path nor a symbol would also match the rule's future findings.
     if not (finding.path or finding.symbol):
-        selectors["message"] = re.sub(r"\d[\w.]*", "*", _literal(finding.message))
+        selectors["message"] = re.sub(r"\d[\w.]*", "*", _escape_glob(finding.message))
     return {key: value for key, value in selectors.items() if value}
 
 
-def _literal(text: str) -> str:
+def _escape_glob(text: str) -> str:
     return re.sub(r"[*?[]", r"[\g<0>]", text)
 
 
-def _lasting(name: str) -> str:
-    pattern = _literal(name)
+def _version_independent_glob(name: str) -> str:
+    """Return a glob for a path or symbol, with wildcards in place of its versions, hashes and Python tags."""
+    pattern = _escape_glob(name)
     for changing, replacement in _CHANGING:
         pattern = re.sub(changing, replacement, pattern)
     return pattern

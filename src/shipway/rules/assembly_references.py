@@ -11,7 +11,7 @@ FIXES = {
     "a package or a file": "refer to it by a PackageReference whose assets are not private",
 }
 _CONSUMED = re.compile(r"(?i)(?:runtimes/[^/]+/)?lib/(?:([^/]+)/)?[^/]+")
-# What .NET Framework, .NET Standard, ASP.NET Core, the desktop and the mobile workloads bring.
+# These assemblies come with .NET Framework, .NET Standard, ASP.NET Core, or the desktop and mobile workloads.
 _OF_SOME_FRAMEWORK = re.compile(
     r"(?i)(System|Microsoft\.(AspNetCore|Extensions|Net\.Http|JSInterop|Win32|Build|VisualBasic|VisualC|JScript|Windows"
     r"|iOS|macOS|MacCatalyst|tvOS)|Windows\w*|WinRT|Presentation\w+|UIAutomation\w+|ReachFramework|Accessibility"
@@ -20,6 +20,7 @@ _OF_SOME_FRAMEWORK = re.compile(
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield a finding for each assembly reference that no framework, NuGet package or dependency satisfies."""
     private = (
         {name.lower() for name in context.release.dotnet.private}
         if context.release and context.release.dotnet
@@ -29,12 +30,12 @@ def check(context: Context) -> Iterator[Finding]:
         brought, unseen = _from_dependencies(context, package)
         reported = set()
         for assembly in filter(_is_consumed, package.artifact.binaries):
-            for name in _not_at_hand(package, assembly):
+            for name in _external_references(package, assembly):
                 lower = name.lower()
                 if lower in brought or (lower, assembly.name) in reported:
                     continue
                 # Most assemblies are named after their package, or after a part of its id.
-                if lower not in private and any(_are_akin(lower, other) for other in unseen):
+                if lower not in private and any(_share_first_word(lower, other) for other in unseen):
                     continue
                 reported.add((lower, assembly.name))
                 severity: Severity = "warning" if unseen and lower not in private else "error"
@@ -49,20 +50,25 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _is_consumed(binary: Binary) -> bool:
+    """Return whether a binary is a .NET assembly with code in a lib/ folder, which consumers of the package load."""
     return bool(binary.managed and binary.managed.runs_code and _CONSUMED.fullmatch(binary.path))
 
 
 def _stem(path: str) -> str:
+    """Return a path's file name in lower case, without its extension."""
     return posixpath.splitext(posixpath.basename(path))[0].lower()
 
 
 def _framework(path: str) -> str | None:
+    """Return the target framework of a path under lib/, "" if it names none, or None for any other path."""
     found = _CONSUMED.fullmatch(path)
     return (found[1] or "").lower() if found else None
 
 
-def _not_at_hand(package: Package, assembly: Binary) -> Iterator[str]:
-    framework, metadata = _framework(assembly.path) or "", package.artifact.metadata
+def _external_references(package: Package, assembly: Binary) -> Iterator[str]:
+    """Yield the names of the assemblies that `assembly` refers to and that its framework and package both lack."""
+    framework = _framework(assembly.path) or ""
+    metadata = package.artifact.metadata
     beside = {
         _stem(binary.path)
         for binary in package.artifact.binaries
@@ -78,8 +84,13 @@ def _not_at_hand(package: Package, assembly: Binary) -> Iterator[str]:
 
 
 def _from_dependencies(context: Context, package: Package) -> tuple[set[str], set[str]]:
-    """The assemblies of those that are checked with it, and the ids of those that are not."""
-    reached, brought, unseen = [package], set(), set()
+    """Return the assembly names that a package's dependencies supply, and the ids of the dependencies that are absent.
+
+    Dependencies are followed transitively, among the packages that are checked together.
+    """
+    reached = [package]
+    brought = set()
+    unseen = set()
     for current in reached:
         found = context.dependencies_of(current)
         here = {other.artifact.metadata.name.lower() for other in found if other.artifact.metadata}
@@ -92,7 +103,8 @@ def _from_dependencies(context: Context, package: Package) -> tuple[set[str], se
     return brought, unseen
 
 
-def _are_akin(assembly: str, package_id: str) -> bool:
+def _share_first_word(assembly: str, package_id: str) -> bool:
+    """Return whether an assembly's name and a package id are the same up to the first dot."""
     return assembly.partition(".")[0] == package_id.partition(".")[0]
 
 

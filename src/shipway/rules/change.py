@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Change:
+    """One difference between the previous release and this one, such as a lost platform or a larger size."""
+
     package: str
     """The project's name, with a platform if the change is that platform's."""
     subject: str
@@ -15,13 +17,15 @@ class Change:
     variant: str | None = None
     platform: str | None = None
     items: tuple[str, ...] = ()
-    """What is gone, one by one, as waivers name it."""
+    """The things that were lost or added, one by one. A waiver names a lost one as its symbol."""
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The result of comparing the checked packages with the previous release."""
+
     version: str
-    """The previous release's."""
+    """The version of the previous release."""
     changes: tuple[Change, ...]
     known: tuple[tuple[str, str], ...]
     """Each project and platform that the previous release has."""

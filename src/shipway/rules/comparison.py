@@ -1,4 +1,4 @@
-"""What changed since the previous release."""
+"""Find what changed since the previous release."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -24,17 +24,20 @@ from shipway.sizes import format_size
 from shipway.wording import some
 
 _Groups = dict[tuple[str, str], dict[str, list[Offer]]]
-"""By kind and project, and then by platform."""
+"""Offers, keyed by kind of package and project name, and then by platform."""
 _NOTHING = "-"
-# Below this, a package doubles by a licence text.
+# A package below this size can double just by gaining a licence text.
 _SIZE_THAT_MATTERS = 100_000
 _NOTABLE_GROWTH = 1.25
-# The GPUs that PTX can reach, Tegra's aside. The last stands for those that are yet to come.
+# PTX can run on these GPU architectures. Tegra's are left out, and the last number stands for future GPUs.
 _GPUS = (50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 121, 990)
 
 
 def compare(earlier: Sequence[Package], now: Sequence[Package], partial: bool) -> Comparison:
-    """`partial` says that `now` is only a part of its release."""
+    """Compare the packages in `now` with the newest release in `earlier`, and return what changed.
+
+    `partial` says that `now` is only a part of its release, so an absent package, platform or Python is not a loss.
+    """
     earlier = _newest(earlier, now)
     old, new = _grouped(earlier), _grouped(now)
     if not old.keys() & new.keys() and not partial:
@@ -47,17 +50,26 @@ def compare(earlier: Sequence[Package], now: Sequence[Package], partial: bool) -
 
 
 def _newest(earlier: Sequence[Package], now: Sequence[Package]) -> list[Package]:
-    """A folder can hold many releases. This is each project's newest, short of the very files that are checked."""
+    """Return the packages of each project's newest version in `earlier`, ignoring files that are also in `now`.
+
+    A folder can hold many releases, including the one that is being checked.
+    """
     checked = {package.artifact.file.resolve() for package in now}
     by_project: dict[tuple[str, str], list[Package]] = {}
     for package in earlier:
         if kind_named(package.artifact.kind).holds_code and package.artifact.file.resolve() not in checked:
-            by_project.setdefault(_key(next(offers_of(package))), []).append(package)
-    newest = {key: max(map(_version, packages)) for key, packages in by_project.items()}
-    return [package for key, packages in by_project.items() for package in packages if _version(package) == newest[key]]
+            by_project.setdefault(_project_key(next(offers_of(package))), []).append(package)
+    newest = {key: max(map(_sortable_version, packages)) for key, packages in by_project.items()}
+    return [
+        package
+        for key, packages in by_project.items()
+        for package in packages
+        if _sortable_version(package) == newest[key]
+    ]
 
 
-def _version(package: Package) -> Any:
+def _sortable_version(package: Package) -> Any:
+    """Return a package's version as a value that sorts in release order. An invalid version counts as 0."""
     text = package.artifact.metadata.version if package.artifact.metadata else "0"
     try:
         return nuget_order(text) if package.artifact.kind == "nuget" else Version(text)
@@ -65,99 +77,116 @@ def _version(package: Package) -> Any:
         return Version("0")
 
 
-def _key(offer: Offer) -> tuple[str, str]:
+def _project_key(offer: Offer) -> tuple[str, str]:
+    """Return the kind of package and the project name, which identify a project across releases."""
     return offer.package.artifact.kind, offer.project()
 
 
 def _grouped(packages: Iterable[Package]) -> _Groups:
+    """Return the offers of the packages that hold code, grouped by project and then by platform."""
     groups: _Groups = {}
     for package in (package for package in packages if kind_named(package.artifact.kind).holds_code):
         for offer in offers_of(package):
-            groups.setdefault(_key(offer), {}).setdefault(offer.platform, []).append(offer)
+            groups.setdefault(_project_key(offer), {}).setdefault(offer.platform, []).append(offer)
     return groups
 
 
 def _changes(old: _Groups, new: _Groups, partial: bool) -> Iterator[Change]:
+    """Yield every change between two releases: projects that were added or lost, and changes within the others."""
     for key in dict.fromkeys([*old, *new]):
         name = key[1]
         if key not in old:
             yield Change(name, "package", _NOTHING, name, is_loss=False)
         elif key in new:
-            yield from _of_project(name, old[key], new[key], partial)
+            yield from _project_changes(name, old[key], new[key], partial)
         elif not partial:
             yield Change(name, "package", name, _NOTHING, is_loss=True, artifact=name, items=(name,))
 
 
-def _of_project(name: str, old: dict[str, list[Offer]], new: dict[str, list[Offer]], partial: bool) -> Iterator[Change]:
-    for change in _of_sets("platform", old, new) if not partial else ():
+def _project_changes(
+    name: str, old: dict[str, list[Offer]], new: dict[str, list[Offer]], partial: bool
+) -> Iterator[Change]:
+    """Yield the changes in one project: its platforms, and the Pythons and contents on each platform that it kept."""
+    for change in _set_changes("platform", old, new) if not partial else ():
         yield replace(change, package=name, artifact=name)
     for platform in (platform for platform in new if platform in old):
-        found = [] if partial else list(_of_pythons(old[platform], new[platform]))
+        found = [] if partial else list(_python_changes(old[platform], new[platform]))
         changes = [(new[platform][0], change) for change in found]
         for offer in new[platform]:
             if counterpart := _counterpart(offer, old[platform]):
-                changes += [(offer, change) for change in _of_offer(counterpart, offer)]
-        # The wheels of one platform mostly change alike.
+                changes += [(offer, change) for change in _offer_changes(counterpart, offer)]
+        # The wheels of one platform mostly change in the same way, so each change is reported once.
         distinct = {(c.subject, c.is_loss, c.items if c.subject != "size" else ()): (o, c) for o, c in changes[::-1]}
         for offer, change in reversed(distinct.values()):
             where = name if platform == ANY else f"{name} {platform}"
-            package, own_name = offer.package, offer.target.platform if offer.target else None
+            package = offer.package
+            own_name = offer.target.platform if offer.target else None
             yield replace(
                 change, package=where, artifact=package.artifact.name, variant=package.variant, platform=own_name
             )
 
 
 def _counterpart(offer: Offer, earlier: list[Offer]) -> Offer | None:
-    """Return the same Python's wheel if there was one, and of those the one for the oldest systems.
+    """Return the offer of the previous release to compare `offer` with, or None if there is none.
 
-    A wheel of which only the name was fetched has no size, and is passed over.
+    An offer for the same Pythons is preferred, and then the one for the oldest system. A wheel of which only the name
+    was fetched has no size, and is skipped.
     """
     fetched = (other for other in earlier if other.package.artifact.size)
     return min(fetched, key=lambda other: (other.pythons() != offer.pythons(), other.floor() or ()), default=None)
 
 
-def _of_sets(subject: str, old: Collection[str], new: Collection[str]) -> Iterator[Change]:
+def _set_changes(subject: str, old: Collection[str], new: Collection[str]) -> Iterator[Change]:
+    """Yield one change for the items that only `old` has, and one for those that only `new` has, if there are any."""
     if gone := sorted(set(old) - set(new)):
         yield Change("", subject, some(gone), _NOTHING, is_loss=True, items=tuple(gone))
     if added := sorted(set(new) - set(old)):
         yield Change("", subject, _NOTHING, some(added), is_loss=False, items=tuple(added))
 
 
-def _of_pythons(old: list[Offer], new: list[Offer]) -> Iterator[Change]:
+def _python_changes(old: list[Offer], new: list[Offer]) -> Iterator[Change]:
+    """Yield the changes in which Pythons the wheels of one platform support. Python 2's py2 tag is ignored."""
     before, now = ({tag for offer in offers for tag in offer.pythons() if tag[0] != "py2"} for offers in (old, new))
     gone = (tag for tag in before if not any(python_tags.admits(other, tag) for other in now))
     added = (tag for tag in now if not any(python_tags.admits(other, tag) for other in before))
-    yield from _of_sets("Python", list(map(python_tags.shown, gone)), list(map(python_tags.shown, added)))
+    yield from _set_changes("Python", list(map(python_tags.shown, gone)), list(map(python_tags.shown, added)))
 
 
-def _of_offer(old: Offer, new: Offer) -> Iterator[Change]:
+def _offer_changes(old: Offer, new: Offer) -> Iterator[Change]:
+    """Yield the changes between two releases of a package on one platform.
+
+    The comparison covers modules, libraries, data files, executable bits, GPUs, minimum requirements and size.
+    """
     before, now = old.modules(), new.modules()
     # A private extension can move to another folder, since only the wheel's own code imports it.
     moved = {PurePosixPath(path).name for path in now - before} & {PurePosixPath(path).name for path in before - now}
     stayed = [{p for p in paths if not (PurePosixPath(p).name in moved and "/_" in f"/{p}")} for paths in (before, now)]
-    yield from _of_sets("extension module", *stayed)
-    yield from _of_libraries(old, new)
-    old_files, new_files, programs = old.files(), new.files(), new.programs()
+    yield from _set_changes("extension module", *stayed)
+    yield from _library_changes(old, new)
+    old_files = old.files()
+    new_files = new.files()
+    programs = new.programs()
     unread = {installed_path(new.package.artifact, problem.path or "") for problem in new.package.artifact.problems}
-    yield from _of_sets("module", lost_modules(old_files, {*new_files, *unread}, new.modules()), ())
-    yield from _of_sets("data file", lost_data(old_files, {*new_files, *programs, *unread}), ())
+    yield from _set_changes("module", lost_modules(old_files, {*new_files, *unread}, new.modules()), ())
+    yield from _set_changes("data file", lost_data(old_files, {*new_files, *programs, *unread}), ())
     was_executable = (path for path, is_executable in old.programs().items() if is_executable)
-    yield from _of_sets("executable bit", [path for path in was_executable if programs.get(path) is False], ())
-    yield from _of_gpus(old, new)
-    yield from _of_floors(old, new)
+    yield from _set_changes("executable bit", [path for path in was_executable if programs.get(path) is False], ())
+    yield from _gpu_changes(old, new)
+    yield from _minimum_requirement_changes(old, new)
     before_size, size = old.package.artifact.size, new.package.artifact.size
     if max(before_size, size) >= max(_SIZE_THAT_MATTERS, _NOTABLE_GROWTH * min(before_size, size)):
         yield Change("", "size", format_size(before_size), format_size(size), size >= 2 * before_size, items=("size",))
 
 
-def _of_libraries(old: Offer, new: Offer) -> Iterator[Change]:
+def _library_changes(old: Offer, new: Offer) -> Iterator[Change]:
+    """Yield the native libraries that were added or lost, and the changes in the C exports of those that stayed."""
     before, now = old.own_libraries(), new.own_libraries()
     remaining = {binary.name for binary in new.binaries}
     # A wheel's own code knows the name of its library, so one that was renamed or moved is no loss.
     is_renamed = new.package.artifact.kind == "wheel" and len(now.keys() - before.keys()) >= len(
         before.keys() - now.keys()
     )
-    for change in _of_sets("library", before, now):
+    for change in _set_changes("library", before, now):
         has_moved = new.package.artifact.kind == "wheel" and all(
             before[path].name in remaining for path in change.items if path in before
         )
@@ -166,13 +195,15 @@ def _of_libraries(old: Offer, new: Offer) -> Iterator[Change]:
     for path in (path for path in now if path in before):
         offered, offers = old.interface_of(before[path]), new.interface_of(now[path])
         still_there = offers or [name for name in offered if name in now[path].linkage.exports]
-        yield from _of_sets(f"export of {path.rpartition('/')[2]}", offered, still_there if offered else ())
+        yield from _set_changes(f"export of {path.rpartition('/')[2]}", offered, still_there if offered else ())
 
 
-def _of_gpus(old: Offer, new: Offer) -> Iterator[Change]:
+def _gpu_changes(old: Offer, new: Offer) -> Iterator[Change]:
+    """Yield the GPU architectures that were added, and those that were dropped and that no remaining code covers."""
     now = new.device_targets()
 
     def is_lost(target: GpuTarget) -> bool:
+        """Return whether a GPU that this old target served has lost its support in the new release."""
         if not target.ptx:
             # PTX would still run there, but only after a long wait for the driver's compiler.
             return not any(runs_on(other, target.number) for other in now if not other.ptx)
@@ -180,7 +211,7 @@ def _of_gpus(old: Offer, new: Offer) -> Iterator[Change]:
         return not all(any(runs_on(other, gpu) for other in now) for gpu in reached)
 
     lost = {str(target) for target in old.device_targets() if is_lost(target)}
-    for change in _of_sets("GPU architecture", old.gpu_targets(), new.gpu_targets()):
+    for change in _set_changes("GPU architecture", old.gpu_targets(), new.gpu_targets()):
         items = tuple(name for name in change.items if name in lost)
         if not change.is_loss:
             yield change
@@ -188,7 +219,8 @@ def _of_gpus(old: Offer, new: Offer) -> Iterator[Change]:
             yield replace(change, before=some(items), items=items)
 
 
-def _of_floors(old: Offer, new: Offer) -> Iterator[Change]:
+def _minimum_requirement_changes(old: Offer, new: Offer) -> Iterator[Change]:
+    """Yield the changes in the oldest system, the oldest processor and Requires-Python. A rise counts as a loss."""
     if (before := old.floor()) and (now := new.floor()) and before != now:
         yield Change("", "oldest system", str(old.system()), str(new.system()), now > before, items=("floor",))
     for before_level in old.cpu_levels():
@@ -204,6 +236,7 @@ def _of_floors(old: Offer, new: Offer) -> Iterator[Change]:
 
 
 def _requires_python(offer: Offer) -> SpecifierSet:
+    """Return the package's Requires-Python, or an empty specifier if that is absent or invalid."""
     metadata = offer.package.artifact.metadata
     try:
         return SpecifierSet(",".join(metadata.core.get("requires-python", ())) if metadata else "")

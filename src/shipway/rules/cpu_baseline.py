@@ -20,6 +20,7 @@ FIXES = {
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield an error for each binary that needs CPU instructions above the baseline, with no run-time test for them."""
     loose = [binary for package, binary in context.binaries() if package.artifact.kind == "binary"]
     for package, binary in context.binaries():
         if not (required := required_features(package, binary, loose if package.artifact.kind == "binary" else ())):
@@ -36,11 +37,13 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _baseline(context: Context, package: Package, binary: Binary) -> str:
+    """Return the CPU level that a binary has to run on: the one that the pipeline states, or the platform's default."""
     stated = context.release.baselines_of(package.variant) if context.release else ()
     return baselines.chosen(stated, binary.arch, binary.os)
 
 
 def _fix(binary: Binary) -> str:
+    """Return advice on removing the flags that target a newer CPU, for the toolchain that built the binary."""
     usual = FIXES["GCC and Clang on Arm" if binary.arch == "aarch64" else "GCC and Clang"]
     toolchain = binary.cpu.toolchain if binary.cpu else None
     if toolchain == "rustc":

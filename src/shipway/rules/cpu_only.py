@@ -13,6 +13,7 @@ _GPU_REQUIREMENT = re.compile(rf"({'|'.join(known.packages for known in ACCELERA
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield a finding wherever a CPU variant holds GPU code, or needs a GPU library or a GPU package."""
     for package in context.packages:
         if package.settings is None or package.settings.is_accelerated:
             continue

@@ -37,8 +37,9 @@ _SYMBOLS = {
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield a finding for each binary that needs a debug or sanitizer runtime, or that is instrumented."""
     for package, binary in context.binaries():
-        needed = {runtime: signs for runtime in _LIBRARIES if (signs := _signs(binary, runtime))}
+        needed = {runtime: signs for runtime in _LIBRARIES if (signs := _evidence_of_runtime(binary, runtime))}
         for runtime, signs in needed.items():
             message, detail = f"This binary needs {runtime}, which users do not have.", f"It uses {signs}."
             yield package.finding(context.optimization_severity, binary, message, FIXES[runtime], detail, symbol=signs)
@@ -50,7 +51,8 @@ def check(context: Context) -> Iterator[Finding]:
                 yield package.finding(severity, binary, message, FIXES[case], symbol=kind)
 
 
-def _signs(binary: Binary, runtime: str) -> str | None:
+def _evidence_of_runtime(binary: Binary, runtime: str) -> str | None:
+    """Return the first library or symbol name that shows that a binary needs this debug runtime, or None."""
     names = (base_name(need.name) for need in binary.linkage.needs)
     libraries = (name for name in names if re.fullmatch(_LIBRARIES[runtime], name, re.IGNORECASE))
     symbols = (name for prefix in _SYMBOLS.get(runtime, ()) for name in binary.linkage.imports.starting_with(prefix))

@@ -24,6 +24,7 @@ FIXES = {
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield an error for each binary that uses a dependency's C++ symbols, unless its wheel pins the minor version."""
     for package in context.packages:
         if package.artifact.kind == "wheel" and package.artifact.metadata:
             for binary in package.loader.binaries:
@@ -31,12 +32,16 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _check_binary(context: Context, package: Package, binary: Binary, requires: tuple[str, ...]) -> Iterator[Finding]:
+    """Yield an error for each dependency whose C++ symbols the binary uses.
+
+    A dependency is exempt if `requires` pins it to one minor version.
+    """
     own = project_named(package.artifact.metadata.name if package.artifact.metadata else "")
     projects = set(map(project_named, requires)) - {own}
     suppliers = {
         link.need.name: supplier
         for link in package.loader.links(binary)
-        if link.binary is binary and not (link.found or link.elsewhere) and _may_change(binary, link.need.name)
+        if link.binary is binary and not (link.found or link.elsewhere) and _may_change_abi(binary, link.need.name)
         if (supplier := known_owner(name := base_name(link.need.name)) or supplier_of(name, binary, projects))
     }
     for project in sorted(set(suppliers.values()) - {own}):
@@ -53,8 +58,12 @@ def _check_binary(context: Context, package: Package, binary: Binary, requires: 
             yield replace(package.finding("error", binary, message, fix, detail, symbol=project), merges=True)
 
 
-def _may_change(binary: Binary, library: str) -> bool:
-    """A small version in a library's name, as in libtbb.so.12, promises a stable interface. Arrow's is its release."""
+def _may_change_abi(binary: Binary, library: str) -> bool:
+    """Return whether a needed library's ABI may change between releases of the package that supplies it.
+
+    System libraries and GPU runtimes count as stable. So does a library with a small version in its name, as in
+    libtbb.so.12. The large number in Arrow's names is its release, and promises nothing.
+    """
     name = base_name(library)
     is_stable = re.search(r"\.so\.\d\d?(\.|$)|\.\d\d?\.dylib|[a-z]\d\d?\.dll|^Qt", name) and not known_owner(name)
     is_the_systems = is_system_library(binary.format, library) or is_visual_cpp_runtime(name)
@@ -62,7 +71,10 @@ def _may_change(binary: Binary, library: str) -> bool:
 
 
 def _requirements(project: str, requires: tuple[str, ...]) -> list[Requirement]:
-    """Return the requirements that always apply or, without any, those of the extras."""
+    """Return the requirements on `project` that apply without extras or, if there are none, those of the extras.
+
+    Requirements that have no marker are combined into one, which is then the only one returned.
+    """
     found = []
     for text in (text for text in requires if project_named(text) == project):
         with suppress(InvalidRequirement):
@@ -75,6 +87,7 @@ def _requirements(project: str, requires: tuple[str, ...]) -> list[Requirement]:
 
 
 def _admits_one_minor_version(specifier: SpecifierSet) -> bool:
+    """Return whether a version specifier allows at most one major.minor version, as ==2.13.* does."""
     if any(
         part.operator in ("==", "===") and part.version != f"{part.version.partition('.')[0]}.*" for part in specifier
     ):
@@ -88,7 +101,10 @@ def _admits_one_minor_version(specifier: SpecifierSet) -> bool:
 
 
 def _cplusplus_symbols(package: Package, binary: Binary, libraries: list[str]) -> list[str]:
-    """Return the C++ symbols that only these libraries can be meant to supply."""
+    """Return the C++ symbols that a binary must be importing from `libraries`, shortest first.
+
+    Symbols that the package itself or the C++ runtime supplies are left out.
+    """
     wanted = (wanted for wanted in binary.linkage.wanted if wanted.library in (None, *libraries))
     names = {name for group in wanted for name in group.names.as_set() if name.startswith((b"_Z", b"?"))}
     for other in package.loader.binaries if names else ():

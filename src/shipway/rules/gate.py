@@ -1,4 +1,4 @@
-"""The gate: inspect files, run every rule, and apply the waivers."""
+"""The gate, which runs every rule on the inspected files and applies the waivers."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _SEVERITIES = ("error", "warning", "note")
 
 
 class Row(NamedTuple):
-    """One kind of code, in one slice of one file."""
+    """The verdict on one kind of code (native, managed or device) in one binary, as a row of a report."""
 
     package: Package
     binary: Binary
@@ -41,21 +41,25 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of running the gate or the trials: the packages, and what was found in them."""
+
     packages: tuple[Package, ...]
     findings: tuple[Finding, ...]
     comparison: Comparison | None = None
     trials: tuple[Trial, ...] = ()
     only_trials: bool = False
-    """The packages were run, and their code was not read."""
+    """Whether the packages were only run in trials, and their code was not read."""
 
     @property
     def inspected_anything(self) -> bool:
+        """Return whether any package that holds code was checked or, in a run of trials only, whether any trial ran."""
         if self.only_trials:
             return any(trial.status != "not run" for trial in self.trials)
         return any(kind_named(package.artifact.kind).holds_code for package in self.packages)
 
     @property
     def exit_status(self) -> int:
+        """Return 0 for a pass, 1 for errors, 2 if a file could not be read, or 3 if there was nothing to check."""
         failed = {finding.rule for finding in self.findings if finding.severity == "error"}
         if failed:
             return 2 if "readable" in failed else 1
@@ -63,9 +67,11 @@ class Outcome:
 
     @property
     def ok(self) -> bool:
+        """Return whether something was checked and no error was found."""
         return self.exit_status == 0
 
     def rows(self) -> Iterator[Row]:
+        """Yield a row for each kind of code (native, managed or device) in each binary of each package."""
         for package in self.packages:
             for binary in package.artifact.binaries:
                 for code, facts in (("native", binary.native), ("managed", binary.managed), ("device", binary.device)):
@@ -73,6 +79,7 @@ class Outcome:
                         yield Row(package, binary, code, facts)
 
     def counts(self) -> dict[str, int]:
+        """Return the number of rows with each optimization verdict, and of findings with each severity or a waiver."""
         verdicts = Counter("facades" if _is_marked_facade(row) else row.facts.verdict for row in self.rows())
         severities = Counter("waived" if finding.waived else f"{finding.severity}s" for finding in self.findings)
         return {
@@ -82,6 +89,7 @@ class Outcome:
 
 
 def _is_marked_facade(row: Row) -> bool:
+    """Return whether a row is a .NET assembly that is marked as unoptimized but has no code that runs."""
     return isinstance(row.facts, ManagedCode) and row.facts.verdict == "unoptimized" and not row.facts.runs_code
 
 
@@ -109,23 +117,29 @@ def judge(
         indexes = index_limits(release) if release else {}
     sees_symbols = sees_symbols or any(artifact.kind == "symbols" for artifact in artifacts)
     packages = tuple(with_variant(artifact, release) for artifact in artifacts)
-    comparison = _compared(previous, packages, release, partial) if isinstance(previous, Sequence) else previous
+    comparison = (
+        _compare_with_previous(previous, packages, release, partial) if isinstance(previous, Sequence) else previous
+    )
     context = Context(packages, release, whole, indexes, sees_symbols, comparison)
     checked = [rule for rule in RULE_IDS if rule != "trial" and (comparison or rule != "regression")]
-    findings = _findings(context, RULE_IDS, checked, waivers, strict, today)
+    findings = _run_rules(context, RULE_IDS, checked, waivers, strict, today)
     if published:
-        findings = most_severe_first(list(_sparing_published(findings, published)))
+        findings = most_severe_first(list(_downgrade_published(findings, published)))
     return Outcome(context.packages, findings, comparison)
 
 
-def _sparing_published(findings: Sequence[Finding], published: Collection[str]) -> Iterator[Finding]:
-    """Turn errors in published files into warnings. Stopping the packages that are added would not take them back."""
+def _downgrade_published(findings: Sequence[Finding], published: Collection[str]) -> Iterator[Finding]:
+    """Yield the findings, with the errors in files that are already published turned into warnings.
+
+    Stopping the packages that are being added would not take the published ones back. Version mismatches stay errors. A
+    published file's findings about symbols or index limits are dropped.
+    """
     from shipway.rules.release_complete import FIXES
 
     for finding in findings:
         if finding.artifact not in published or finding.fix == FIXES["versions"]:
             yield finding
-        # The symbol archives of a published file are not at hand, and its destination has accepted it.
+        # The symbol archives of a published file are not available, and its destination has already accepted it.
         elif finding.rule not in ("symbols", "index-ready"):
             severity: Severity = "warning" if finding.severity == "error" else finding.severity
             yield replace(finding, severity=severity, blocks_publishing=False)
@@ -138,13 +152,14 @@ def judge_trials(
     waivers: Sequence[Waiver] = (),
     strict: bool = False,
 ) -> Outcome:
+    """Turn the results of trials into an outcome, with the waivers applied. Unreadable files are reported too."""
     context = Context(tuple(with_variant(artifact, release) for artifact in artifacts), release, trials=tuple(trials))
     # Each machine runs only some trials, so a waiver that matches nothing here may still be needed.
-    findings = _findings(context, ("readable", "trial"), (), waivers, strict, None)
+    findings = _run_rules(context, ("readable", "trial"), (), waivers, strict, None)
     return Outcome(context.packages, findings, trials=context.trials, only_trials=True)
 
 
-def _findings(
+def _run_rules(
     context: Context,
     rule_ids: Sequence[str],
     checked: Collection[str],
@@ -152,9 +167,12 @@ def _findings(
     strict: bool,
     today: date | None,
 ) -> tuple[Finding, ...]:
-    """Run these rules. A waiver that matches nothing is reported if its rule is among the fully `checked` ones."""
+    """Run the rules in `rule_ids`, apply the waivers, and return the merged findings, most severe first.
+
+    A waiver that matches nothing is reported only if its rule is in `checked`, the rules that were fully checked.
+    """
     findings = [
-        replace(finding, rule=rule_id, severity="error" if strict and _is_open(finding) else finding.severity)
+        replace(finding, rule=rule_id, severity="error" if strict and _is_uncertain(finding) else finding.severity)
         for rule_id, rule in all_rules(rule_ids).items()
         for finding in rule.check(context)
     ]
@@ -166,13 +184,15 @@ def _findings(
     return most_severe_first(list(merged(findings)))
 
 
-def _is_open(finding: Finding) -> bool:
+def _is_uncertain(finding: Finding) -> bool:
+    """Return whether a finding may or may not be a real fault, in which case `--strict` makes it an error."""
     return finding.unknown or finding.may_be_meant
 
 
-def _compared(
+def _compare_with_previous(
     previous: Sequence[Artifact], packages: Sequence[Package], release: Release | None, partial: bool
 ) -> Comparison | None:
+    """Compare the packages with the previous release's artifacts, or return None if there are no such artifacts."""
     if not previous:
         return None
     from shipway.rules.comparison import compare
@@ -185,11 +205,15 @@ def most_severe_first(findings: Sequence[Finding]) -> tuple[Finding, ...]:
 
 
 def with_variant(artifact: Artifact, release: Release | None) -> Package:
-    """Find a package's variant by its name. Variants that share a name differ in local version or platform."""
+    """Wrap an artifact in a Package, with the pipeline variant that its name belongs to, if any.
+
+    Variants that share a name are told apart by local version and platform.
+    """
     package = Package(artifact, Loader(artifact))
     if not (release and artifact.metadata and artifact.kind in (*IN_WHEEL_FORMAT, "nuget")):
         return package
-    name, variants = artifact.metadata.name, release.settings.variants
+    name = artifact.metadata.name
+    variants = release.settings.variants
     if artifact.kind == "nuget":
         named = list(filter(None, [nuget_ids.variant_of(release, name)]))
     elif artifact.kind == "libraries":

@@ -21,6 +21,7 @@ _TEGRA = (53, 62, 72, 87)
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield findings for GPU packages that lack device code, use the wrong toolkit version, or overwrite each other."""
     for package in context.packages:
         only_gathers_parts = package.settings and package.settings.nuget.split and not package.artifact.binaries
         if package.artifact.kind == "nuget" and only_gathers_parts:
@@ -36,7 +37,12 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _contradicted_runtimes(package: Package, accelerator: Accelerator) -> Iterator[Finding]:
-    promises, settings = dict(_required_runtimes(package, accelerator)), package.settings
+    """Yield an error if the binaries are built for another major version of the GPU toolkit than is promised.
+
+    The promise comes from the variant's settings, or from the wheel's requirement on the GPU runtime.
+    """
+    promises = dict(_required_runtimes(package, accelerator))
+    settings = package.settings
     if (
         settings
         and ACCELERATORS.get(settings.accelerator) is accelerator
@@ -45,7 +51,7 @@ def _contradicted_runtimes(package: Package, accelerator: Accelerator) -> Iterat
         promises[f"the variant's {accelerator.title} {stated}"] = int(stated.partition(".")[0])
     for promise, promised in promises.items():
         own = (binary for binary in package.artifact.binaries if not accelerator.owns(binary.name))
-        built = [(binary, majors) for binary in own if (majors := _majors(binary, accelerator))]
+        built = [(binary, majors) for binary in own if (majors := _toolkit_majors(binary, accelerator))]
         # Some packages have one library for each version of the toolkit, and choose at run time.
         if built and not any(promised in majors for _, majors in built):
             binary, majors = built[0]
@@ -54,21 +60,28 @@ def _contradicted_runtimes(package: Package, accelerator: Accelerator) -> Iterat
 
 
 def _required_runtimes(package: Package, accelerator: Accelerator) -> Iterator[tuple[str, int]]:
-    """What a wheel requires only under some condition or extra is one choice among others."""
+    """Yield a description and the major version of the GPU runtime that a wheel requires, if it requires just one.
+
+    A requirement under an extra, or one of several major versions, is only a choice and promises nothing.
+    """
     requires = package.artifact.metadata.requires if package.artifact.metadata else ()
     found = {major: text for text in requires if (major := accelerator.required_major(text)) and "extra" not in text}
     if len(found) == 1:
         yield from ((f"its requirement {text.partition(';')[0].strip()}", major) for major, text in found.items())
 
 
-def _majors(binary: Binary, accelerator: Accelerator) -> set[int]:
+def _toolkit_majors(binary: Binary, accelerator: Accelerator) -> set[int]:
+    """Return the major versions of the GPU toolkit that a binary links or, failing that, was compiled with."""
     linked = {major for need in binary.linkage.needs if (major := accelerator.linked_major(base_name(need.name)))}
-    # Without a link, the runtime is static or unused, and the compiler's version decides which driver it takes.
+    # If no runtime is linked, it is static or unused, and the compiler's version decides which driver is needed.
     return linked or set(binary.device.toolkits if binary.device else ())
 
 
 def _by_platform(package: Package) -> dict[str | None, list[Binary]]:
-    """A wheel is for one platform, and a NuGet package has to cover each of its runtime ids."""
+    """Group a package's binaries by platform, since each platform needs device code of its own.
+
+    A NuGet package has a group for each runtimes/ID/native folder. A wheel has one group, whose key is None.
+    """
     binaries = package.artifact.binaries
     if package.artifact.kind != "nuget":
         return {None: list(binaries)}
@@ -83,6 +96,10 @@ def _by_platform(package: Package) -> dict[str | None, list[Binary]]:
 def _check_platform(
     context: Context, package: Package, accelerator: Accelerator, binaries: list[Binary]
 ) -> Iterator[Finding]:
+    """Yield findings if one platform's binaries lack device code, or lack it for a declared GPU architecture.
+
+    An accelerator whose device code shipway cannot read is judged by the libraries that are linked.
+    """
     holders = [binary for binary in binaries if binary.device and binary.device.accelerator == accelerator.name]
     if accelerator.compiler is None:
         names = {base_name(need.name) for binary in binaries for need in binary.linkage.needs}
@@ -111,9 +128,14 @@ def _check_platform(
 def _check_architecture(
     package: Package, accelerator: Accelerator, holders: list[Binary], architecture: str
 ) -> Iterator[Finding]:
+    """Yield an error if no device code runs on a declared GPU architecture, or warnings if only some of it does.
+
+    `holders` are the binaries that hold device code.
+    """
     number, form = int(re.split(r"\D", architecture)[0]), architecture.partition("-")[2]
 
     def covers(targets: tuple[GpuTarget, ...]) -> bool:
+        """Return whether any of these targets runs on the declared architecture, as PTX if that is asked for."""
         return any(runs_on(target, number) and (target.ptx or form != "virtual") for target in targets)
 
     devices = [(binary, binary.device) for binary in holders if binary.device]
@@ -135,13 +157,14 @@ def _check_architecture(
 
 
 def runs_on(target: GpuTarget, gpu: int) -> bool:
-    """CUDA's compatibility rules."""
+    """Return whether a cubin or PTX for `target` runs on a GPU of compute capability `gpu`, such as 86."""
     if target.suffix == "a" or (not target.ptx and (gpu in _TEGRA or target.number in _TEGRA)):
         return target.number == gpu
     return target.number <= gpu and (target.number // 10 == gpu // 10 or (target.ptx and not target.suffix))
 
 
 def _same_paths(context: Context) -> Iterator[Finding]:
+    """Yield a warning for each pair of variants whose wheels have different names but install the same files."""
     wheels = [package for package in context.packages if package.artifact.kind == "wheel" and package.variant]
     firsts: dict[tuple[str | None, str | None], Package] = {}
     for package in wheels:

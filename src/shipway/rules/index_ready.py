@@ -35,8 +35,10 @@ FIXES = {
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield a finding for each reason that its package index would refuse a file, and for an unstated NuGet version."""
     for package in context.packages:
-        artifact, limits = package.artifact, _limits_for(context, package)
+        artifact = package.artifact
+        limits = _limits_for(context, package)
         if context.release and _has_the_sdks_default_version(context.release, artifact):
             message = "Nothing states a version, so this has the .NET SDK's default, 1.0.0."
             yield replace(package.finding("warning", None, message, FIXES["no version"]), blocks_publishing=True)
@@ -48,7 +50,7 @@ def check(context: Context) -> Iterator[Finding]:
             faults.append(("size", sizes))
         if artifact.kind == "sdist" and limits.pypi_rules:
             sdists = (other.artifact for other in context.packages if other.artifact.kind == "sdist")
-            first = next(other for other in sdists if _project(other) == _project(artifact))
+            first = next(other for other in sdists if _canonical_name(other) == _canonical_name(artifact))
             if first is not artifact:
                 faults.append(("metadata", f"a release takes one sdist, and {first.name} is one"))
         dynamic = context.release is not None and context.release.project.version is None
@@ -60,7 +62,9 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _has_the_sdks_default_version(release: Release, artifact: Artifact) -> bool:
-    dotnet, metadata = release.settings.dotnet, artifact.metadata
+    """Return whether the main NuGet package has the .NET SDK's default version, 1.0.0, because nothing states one."""
+    dotnet = release.settings.dotnet
+    metadata = artifact.metadata
     if not (dotnet and release.dotnet and metadata and artifact.kind == "nuget") or release.has_python:
         return False
     is_stated = dotnet.version or release.project.version or release.dotnet.has_version
@@ -68,17 +72,20 @@ def _has_the_sdks_default_version(release: Release, artifact: Artifact) -> bool:
 
 
 def _limits_for(context: Context, package: Package) -> IndexLimits | None:
-    artifact, others = package.artifact, context.release.projects if context.release else {}
-    owners = (name for name, project in others.items() if canonicalize_name(project.name) == _project(artifact))
+    """Return the limits of the index that a package is published to, or None if it has no destination."""
+    artifact = package.artifact
+    others = context.release.projects if context.release else {}
+    owners = (name for name, project in others.items() if canonicalize_name(project.name) == _canonical_name(artifact))
     variant = package.variant or next(owners, None)
     return context.indexes.get(f"{artifact.kind}:{variant}") or context.indexes.get(artifact.kind)
 
 
-def _project(artifact: Artifact) -> str | None:
+def _canonical_name(artifact: Artifact) -> str | None:
     return canonicalize_name(artifact.metadata.name) if artifact.metadata else None
 
 
 def _is_between_tags(metadata: Metadata) -> bool:
+    """Return whether the version is a snapshot of a commit between two release tags, such as 1.1.dev3+g1a2b3c4."""
     return metadata.version.endswith(NUGET_SNAPSHOT) or is_snapshot(Version(metadata.version))
 
 
@@ -86,6 +93,10 @@ _NO_METADATA = (("metadata", "it has no metadata"),)
 
 
 def _faults(artifact: Artifact, metadata: Metadata, pypi_rules: bool) -> Iterator[tuple[str, str]]:
+    """Yield a key of FIXES and a cause for each reason that an index would refuse the file.
+
+    The checks cover its members' paths, its name and its metadata, but not the index's size limit.
+    """
     if unsafe := next((m for m in artifact.members if m.startswith("/") or ".." in m.split("/")), None):
         yield "metadata", f"the member {unsafe} would lie outside it"
     if kind_named(artifact.kind).ecosystem == "nuget":
@@ -95,6 +106,7 @@ def _faults(artifact: Artifact, metadata: Metadata, pypi_rules: bool) -> Iterato
 
 
 def _nuget_faults(metadata: Metadata) -> Iterator[tuple[str, str]]:
+    """Yield a key of FIXES and a cause if a NuGet package has an invalid id or a snapshot version."""
     if not re.fullmatch(r"\w+([.-]\w+)*", metadata.name) or len(metadata.name) > 100:
         yield "metadata", f'"{metadata.name}" is not a valid package id'
     if metadata.version.endswith(NUGET_SNAPSHOT):
@@ -102,6 +114,7 @@ def _nuget_faults(metadata: Metadata) -> Iterator[tuple[str, str]]:
 
 
 def _python_faults(artifact: Artifact, metadata: Metadata, pypi_rules: bool) -> Iterator[tuple[str, str]]:
+    """Yield a key of FIXES and a cause for each reason that a Python index would refuse a wheel or an sdist."""
     try:
         parse = parse_wheel_filename if artifact.kind == "wheel" else parse_sdist_filename
         name, version = parse(artifact.file.name)[:2]

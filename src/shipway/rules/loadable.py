@@ -18,6 +18,7 @@ _ANDROID_PAGE = 1 << 14
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield an error for each binary that the system's loader refuses, and a warning for each that is at risk."""
     for package, binary in context.binaries():
         if binary.loadable:
             for case, message in _refusals(package, binary):
@@ -31,13 +32,14 @@ def _is_for_android(package: Package, binary: Binary) -> bool:
 
 
 def _risks(package: Package, binary: Binary) -> Iterator[Finding]:
+    """Yield warnings for an Android binary that is not aligned to 16 KiB pages, and for an outdated msvcp140.dll."""
     layout = binary.layout
     has_small_pages = layout.alignment is not None and layout.alignment < _ANDROID_PAGE
     if has_small_pages and binary.arch in ("aarch64", "x86_64") and _is_for_android(package, binary):
         message = "Its segments are not aligned to the 16 KiB pages of newer Android devices, which cannot load it."
         yield package.finding("warning", binary, message, FIXES["Android's pages"], symbol="Android's pages")
     if re.fullmatch(r"msvcp140(-\w+)?\.dll", binary.name, re.IGNORECASE) and layout.toolset:
-        # Other linkers call themselves 14.0 or less, and tell nothing.
+        # Linkers other than Microsoft's report version 14.0 or less, which says nothing about the runtime.
         users = [(user.layout.toolset or (0, 0), user.name) for user in package.loader.dependents(binary)]
         newest, user = max((pair for pair in users if pair[0][0] == layout.toolset[0]), default=((0, 0), ""))
         if newest > layout.toolset:
@@ -49,7 +51,12 @@ def _risks(package: Package, binary: Binary) -> Iterator[Finding]:
 
 
 def _refusals(package: Package, binary: Binary) -> Iterator[tuple[str, str]]:
-    layout, target = binary.layout, package.target(binary)
+    """Yield a key of FIXES and a message for each reason that the system's loader would refuse a binary.
+
+    The reasons are an absent or broken macOS signature, an executable stack, and segments unfit for 64 KiB pages.
+    """
+    layout = binary.layout
+    target = package.target(binary)
     if binary.os == "macos" and layout.signature == "absent":
         yield "signature", "This arm64 code has no signature, so macOS refuses to load it."
     elif binary.os == "macos" and layout.signature == "broken":
@@ -63,7 +70,10 @@ def _refusals(package: Package, binary: Binary) -> Iterator[tuple[str, str]]:
 
 
 def _is_opened_at_run_time(package: Package, binary: Binary) -> bool:
-    """A program still gets the stack that it and its libraries ask for when it starts."""
+    """Return whether a library is likely to be loaded with dlopen, and not only as a program of the package starts.
+
+    The difference matters because a starting program still gets the executable stack that its libraries ask for.
+    """
     if binary.kind != "library" or not (binary.linkage.needs or binary.linkage.exports.as_set()):
         return False
     users = package.loader.dependents(binary)

@@ -1,4 +1,4 @@
-"""The modules and data files that a wheel's users lose, apart from what was only moved, renamed or never theirs."""
+"""Find the modules and data files that a wheel has lost, except those that were moved, renamed or never for users."""
 
 import re
 from collections import Counter
@@ -14,14 +14,23 @@ _NOT_FOR_USERS = re.compile(
 
 
 def lost_modules(before: Collection[str], now: Collection[str], extensions: Collection[str]) -> list[str]:
-    """Return the public modules that are gone. `extensions` are the paths, without a suffix, of the compiled ones."""
-    present = {_module(path) for path in now if path.endswith((".py", ".pyc"))} | set(map(_module, extensions))
-    gone = (path for path in before if path.endswith(".py") and _module(path) not in present)
+    """Return the public Python modules that are among the paths in `before` and are gone from those in `now`.
+
+    `extensions` holds the paths, without a suffix, of the current extension modules, which can replace a .py file.
+    """
+    present = {_module_path(path) for path in now if path.endswith((".py", ".pyc"))} | set(
+        map(_module_path, extensions)
+    )
+    gone = (path for path in before if path.endswith(".py") and _module_path(path) not in present)
     public = (path for path in gone if not re.search(r"/_(?!_init__)", path) and not _NOT_FOR_USERS.search(path))
-    return _by_folder(public, now)
+    return _collapse_lost_folders(public, now)
 
 
 def lost_data(before: Collection[str], now: Collection[str]) -> list[str]:
+    """Return the data files that are among the paths in `before` and are gone from those in `now`.
+
+    Files that are not meant for users, such as tests and licences, are left out.
+    """
     # A file that has moved, or whose name has a new version or hash in it, is still there.
     added = Counter(_without_numbers(path) for path in set(now) - set(before))
     lost = []
@@ -29,20 +38,22 @@ def lost_data(before: Collection[str], now: Collection[str]) -> list[str]:
         if not (path.endswith(".py") or _NOT_FOR_USERS.search(path)):
             added[name := _without_numbers(path)] -= 1
             lost += [path] if added[name] < 0 else []
-    return _by_folder(iter(lost), now)
+    return _collapse_lost_folders(iter(lost), now)
 
 
-def _module(path: str) -> str:
+def _module_path(path: str) -> str:
+    """Return a module's path without its .py or .pyc suffix, and without a final /__init__."""
     return re.sub(r"(/__init__)?(\.pyc?)?$", "", path)
 
 
 def _without_numbers(path: str) -> str:
+    """Return a path's file name without its version numbers and hashes."""
     name = PurePosixPath(path).name
     return re.sub(r"[.-](?=[\w-]*[\dA-Z])[\w-]{8,}(?=\.)|[\d.]*\d", "", name)
 
 
-def _by_folder(paths: Iterator[str], now: Collection[str]) -> list[str]:
-    """Name a folder that is gone as a whole in place of its files."""
+def _collapse_lost_folders(paths: Iterator[str], now: Collection[str]) -> list[str]:
+    """Return the lost paths sorted, with a folder that is wholly gone from `now` listed in place of its files."""
     remaining = {folder for path in now for folder in PurePosixPath(path).parents}
     outermost = (
         next((f"{folder}/" for folder in reversed(PurePosixPath(path).parents[:-1]) if folder not in remaining), path)

@@ -9,6 +9,7 @@ FIXES = {
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield a finding for each .NET assembly that tells the JIT not to optimize, or that still calls Debug.Assert."""
     for package, binary in context.binaries():
         if not (code := binary.managed):
             continue

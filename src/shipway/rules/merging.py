@@ -1,4 +1,4 @@
-"""Merge the findings of one package that have one cause. Waivers have been applied to each of them before."""
+"""Merge the findings of one package that have the same cause. Waivers are applied to each of them beforehand."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -8,16 +8,20 @@ from shipway.wording import plural, some
 
 
 def merged(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Yield the findings, with those that set `merges` and share a package and a cause combined into one."""
     groups: dict[object, list[Finding]] = {}
     for number, finding in enumerate(findings):
         cause = (finding.rule, finding.severity, finding.artifact, finding.platform, finding.message, finding.waived)
         groups.setdefault((cause, finding.fix) if finding.merges else number, []).append(finding)
     for first, *others in groups.values():
-        yield replace(first, detail=_detail([first, *others]), parts=(first, *others)) if others else first
+        yield replace(first, detail=_merged_detail([first, *others]), parts=(first, *others)) if others else first
 
 
-def _detail(parts: list[Finding]) -> str:
-    """Details of the form "subject: item." are joined into a list for each subject."""
+def _merged_detail(parts: list[Finding]) -> str:
+    """Return one detail text for findings that are merged, which ends by naming the other files concerned.
+
+    Details of the form "subject: item." are joined into a list for each subject.
+    """
     items: dict[str, dict[str, None]] = {}
     for subject, _, item in (part.detail.rstrip(".").partition(": ") for part in parts if part.detail):
         items.setdefault(subject, {})[item] = None

@@ -25,20 +25,23 @@ _SYSTEM_FOLDER = re.compile(r"(/usr(/local)?)?/lib(32|64)?(/[\w-]+-linux-\w+|/sw
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield a finding for each needed library that neither the package, the system nor a dependency provides."""
     for package in context.packages:
         if package.artifact.kind == "binary":
             # A bare binary has no package in which to look.
             continue
         other_paths = set(package.artifact.members) - {binary.path for binary in package.artifact.binaries}
         other_members = {path.rpartition("/")[2] for path in other_paths}
-        for link in _unmet(package.loader):
+        for link in _unmet_links(package.loader):
             name = base_name(link.need.name)
-            if not (_is_the_systems(package, link, name) or _is_provided(context, package, link, name)):
+            if not (_comes_with_the_system(package, link, name) or _is_provided(context, package, link, name)):
                 yield _finding(context, package, link, name, other_members)
 
 
-def _is_the_systems(package: Package, link: Link, name: str) -> bool:
-    target, kind = package.target(link.binary), package.artifact.kind
+def _comes_with_the_system(package: Package, link: Link, name: str) -> bool:
+    """Return whether the needed library comes with the user's operating system or Python."""
+    target = package.target(link.binary)
+    kind = package.artifact.kind
     if is_visual_cpp_runtime(name):
         # Python brings a part of this runtime, and .NET brings none.
         is_of_python_2 = name.lower().endswith("90.dll") and any(
@@ -51,8 +54,14 @@ def _is_the_systems(package: Package, link: Link, name: str) -> bool:
 
 
 def _finding(context: Context, package: Package, link: Link, name: str, other_members: set[str]) -> Finding:
+    """Return the finding for a needed library that was not found, with the likeliest cause and its fix.
+
+    `other_members` holds the file names of the package's members that are not binaries.
+    """
     severity: Severity = "error" if context.release and not is_visual_cpp_runtime(name) else "warning"
-    subject, fix, detail = link.need.name, FIXES["not in the package"], None
+    subject = link.need.name
+    fix = FIXES["not in the package"]
+    detail = None
     cause = "is neither in the package nor part of the system"
     if link.binary.format != "pe" and link.need.name.startswith("/"):
         severity, cause = "error", "is a path on the build machine"
@@ -64,8 +73,9 @@ def _finding(context: Context, package: Package, link: Link, name: str, other_me
         severity, cause, fix = "error", "is part of MinGW and not of Windows", FIXES["MinGW's runtime"]
     elif name in other_members:
         severity, cause, fix = "error", "is in the package only as the text of a link", FIXES["a link's text"]
-    elif family := _family(package, name):
-        subject, fix, detail = family[0], family[1], f"Libraries: {name}."
+    elif family := _library_family(package, name):
+        subject, fix = family
+        detail = f"Libraries: {name}."
         cause = "no declared dependency supplies"
     elif folder := _folder_of_the_build_machine(package, link):
         severity, cause = "error", "it can find only in a folder of the build machine"
@@ -74,8 +84,11 @@ def _finding(context: Context, package: Package, link: Link, name: str, other_me
     return replace(finding, merges=severity == "warning" and not link.elsewhere)
 
 
-def _family(package: Package, name: str) -> tuple[str, str] | None:
-    """Return the title and the fix of a set of libraries that come together, and that nobody bundles one by one."""
+def _library_family(package: Package, name: str) -> tuple[str, str] | None:
+    """Return the title and the fix for the set that a library belongs to, such as CUDA's libraries, or None.
+
+    The libraries of such a set come together, and nobody bundles them one by one.
+    """
     if is_visual_cpp_runtime(name):
         return "the Visual C++ runtime", FIXES["Visual C++"]
     if package.artifact.kind != "wheel":
@@ -87,7 +100,10 @@ def _family(package: Package, name: str) -> tuple[str, str] | None:
 
 
 def _folder_of_the_build_machine(package: Package, link: Link) -> str | None:
-    """Return an absolute search path of a binary that is sure to be loaded. A plug-in may never be."""
+    """Return the first absolute rpath of the linking binary that is not a system folder, or None.
+
+    The result is also None if the binary may be a plug-in that is never loaded.
+    """
     users = (link.binary, *package.loader.dependents(link.binary))
     is_loaded = package.artifact.kind != "wheel" or any(u.linkage.modules or u.kind == "executable" for u in users)
     absolute = (path for path in link.binary.linkage.search_paths if path.startswith("/"))
@@ -98,8 +114,11 @@ def _folder_of_the_build_machine(package: Package, link: Link) -> str | None:
     )
 
 
-def _unmet(loader: Loader) -> list[Link]:
-    """A library that others load is judged as they load it, since it inherits their search paths."""
+def _unmet_links(loader: Loader) -> list[Link]:
+    """Return the links to required libraries that the loader does not find inside the package.
+
+    A library that others load is judged as they load it, since it inherits their search paths.
+    """
     walks = [(root, loader.links(root)) for root in loader.binaries]
     reached_from = {id(root): {id(link.found) for link in links} for root, links in walks}
     unmet: dict[tuple[str, str], Link] = {}
@@ -114,6 +133,7 @@ def _unmet(loader: Loader) -> list[Link]:
 
 
 def _is_provided(context: Context, package: Package, link: Link, name: str) -> bool:
+    """Return whether a needed library comes from a dependency or the GPU's software, or is declared as external."""
     is_by_name = not (link.elsewhere or link.need.name.startswith("/"))
     if is_by_name and is_supplied(name, link.binary, package, context.packages):
         return True

@@ -24,7 +24,7 @@ _NEVER_CALLED = ". If this build never calls it, waive the symbol"
 
 
 class _Place(NamedTuple):
-    """The libraries that one package offers on one platform."""
+    """The native libraries that one package ships for one platform."""
 
     package: Package
     loader: Loader
@@ -33,6 +33,7 @@ class _Place(NamedTuple):
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield findings for P/Invoke entry points, and exports that the pipeline requires, that shipped libraries lack."""
     places = [place for package in context.packages for place in _places(package)]
     dotnet = context.release.settings.dotnet if context.release else None
     findings: list[Finding] = []
@@ -42,8 +43,8 @@ def check(context: Context) -> Iterator[Finding]:
             calls = tuple(
                 replace(call, module=meant.get(call.module, call.module)) for call in assembly.managed.pinvokes
             )
-            serving = _serving(context, owner, assembly, places)
-            findings += _imports(calls, serving)
+            serving = _places_serving(context, owner, assembly, places)
+            findings += _check_pinvokes(calls, serving)
             if assembly.managed.resolves_imports:
                 findings += _left_to_a_resolver(owner, assembly, calls, serving)
         if (
@@ -56,12 +57,13 @@ def check(context: Context) -> Iterator[Finding]:
     # One wrapper is often built for several frameworks.
     yield from dict.fromkeys(findings)
     for place in places:
-        yield from _required(context, place)
+        yield from _check_required_exports(context, place)
 
 
 def _left_to_a_resolver(
     owner: Package, assembly: Binary, calls: tuple[PInvoke, ...], places: list[_Place]
 ) -> Iterator[Finding]:
+    """Yield a note for each imported library name that goes unchecked because the assembly resolves it itself."""
     libraries = [library for place in places for library in place.libraries]
     for module in dict.fromkeys(call.module for call in calls if libraries):
         if not is_system_import(module) and not any(answers_to(library, module) for library in libraries):
@@ -70,24 +72,31 @@ def _left_to_a_resolver(
 
 
 def _places(package: Package) -> Iterator[_Place]:
-    loader, by_runtime = package.loader, defaultdict(list)
+    """Yield a package's native libraries in groups: one for each NuGet runtime id, or a single one otherwise."""
+    loader = package.loader
+    by_runtime = defaultdict(list)
     for binary in loader.binaries:
         if (binary.native or not binary.managed) and (binary.kind == "library" or binary.format == "elf"):
             by_runtime[runtime_id_of(binary.path) if package.artifact.kind == "nuget" else None].append(binary)
     return (_Place(package, loader, runtime_id, libraries) for runtime_id, libraries in by_runtime.items())
 
 
-def _serving(context: Context, owner: Package, assembly: Binary, places: list[_Place]) -> list[_Place]:
+def _places_serving(context: Context, owner: Package, assembly: Binary, places: list[_Place]) -> list[_Place]:
+    """Return the groups of native libraries that this assembly's P/Invokes can bind to."""
     return [p for p in places if _belong_together(context, owner, p.package) and _runs_on(owner, assembly, p)]
 
 
 def _belong_together(context: Context, wrapper: Package, natives: Package) -> bool:
+    """Return whether the .NET assemblies in `wrapper` are meant to call the native libraries in `natives`.
+
+    NuGet packages are matched by a dependency between them or else by version, and bare binaries by folder.
+    """
     first, second = wrapper.artifact, natives.artifact
     if first is second or first.kind == second.kind == "binary":
         return first is second or first.file.absolute().parent in second.file.absolute().parents
     if not (first.kind == second.kind == "nuget" and first.metadata and second.metadata):
         return first.kind == second.kind == "nuget"
-    # A folder can hold several releases, and a library answers only to its own wrapper.
+    # A folder can hold several releases, and a library is checked only against the wrapper of its own release.
     for package, other in ((first.metadata, second.metadata), (second.metadata, first.metadata)):
         for name, allowed in package.dependencies:
             if name.lower() == other.name.lower():
@@ -96,11 +105,13 @@ def _belong_together(context: Context, wrapper: Package, natives: Package) -> bo
 
 
 def _versions_of(context: Context, name: str) -> list[str]:
+    """Return the versions of the checked NuGet packages that have this id."""
     described = (package.artifact.metadata for package in context.packages if package.artifact.kind == "nuget")
     return [metadata.version for metadata in described if metadata and metadata.name.lower() == name.lower()]
 
 
-def _imports(pinvokes: tuple[PInvoke, ...], places: list[_Place]) -> Iterator[Finding]:
+def _check_pinvokes(pinvokes: tuple[PInvoke, ...], places: list[_Place]) -> Iterator[Finding]:
+    """Yield a finding for each P/Invoke whose entry point, or whose whole library, is absent on a platform."""
     by_module: dict[str, list[PInvoke]] = defaultdict(list)
     for call in pinvokes:
         by_module[call.module].append(call)
@@ -110,9 +121,11 @@ def _imports(pinvokes: tuple[PInvoke, ...], places: list[_Place]) -> Iterator[Fi
         for place, libraries in matches:
             for library in libraries:
                 yield from _missing_calls(place, library, calls)
-            if libraries or not place.runtime_id or not _is_portable(module, by_module, place):
+            if libraries or not place.runtime_id or not _is_needed_on_platform(module, by_module, place):
                 continue
-            misnamed = [library for library in place.libraries if all(_exports(library, call) for call in calls)]
+            misnamed = [
+                library for library in place.libraries if all(_exports_entry_point(library, call) for call in calls)
+            ]
             only_hope = bool(misnamed) and not any(other.runtime_id == place.runtime_id for other in served)
             if only_hope or any(other.package is place.package for other in served):
                 # Where no runtime id has the name, the wrapper may well map it with a resolver of its own.
@@ -120,7 +133,10 @@ def _imports(pinvokes: tuple[PInvoke, ...], places: list[_Place]) -> Iterator[Fi
 
 
 def _runs_on(owner: Package, assembly: Binary, place: _Place) -> bool:
-    """An assembly under runtimes/, or built for a mobile framework, runs only there."""
+    """Return whether an assembly can run on the platform of a group of native libraries.
+
+    An assembly under runtimes/, or one built for a framework such as net8.0-android, runs only on that platform.
+    """
     there = runtime_target(place.runtime_id) if place.runtime_id else None
     if there is None:
         return True
@@ -130,8 +146,12 @@ def _runs_on(owner: Package, assembly: Binary, place: _Place) -> bool:
     return own is None or (own.os == there.os and (not own.arches or not there.arches or own.arches == there.arches))
 
 
-def _is_portable(module: str, by_module: dict[str, list[PInvoke]], place: _Place) -> bool:
-    """Whether the wrapper has no other way to the same functions on this platform, and no system library is meant."""
+def _is_needed_on_platform(module: str, by_module: dict[str, list[PInvoke]], place: _Place) -> bool:
+    """Return whether the package has to ship the imported library `module` for the platform of `place`.
+
+    The library is not needed if it is the system's, or if the wrapper imports any of the same functions from another
+    library that the platform has.
+    """
     if any(is_system_library(place.libraries[0].format, name) for name in (module, f"{module}.so", f"lib{module}.so")):
         return False
     wanted = {call.entry_point for call in by_module[module]}
@@ -142,6 +162,10 @@ def _is_portable(module: str, by_module: dict[str, list[PInvoke]], place: _Place
 def _absent_library(
     severity: Severity, place: _Place, module: str, calls: list[PInvoke], misnamed: list[Binary]
 ) -> Finding:
+    """Return the finding that a runtime id has no library with the name that the P/Invokes import.
+
+    `misnamed` holds the libraries that export those entry points under another file name.
+    """
     message = f'The wrapper imports from "{module}", but {place.runtime_id} has no library that answers to that name.'
     detail = f"{calls[0].method} calls {calls[0].entry_point} in it."
     detail += "".join(f" {library.name} has these entry points." for library in misnamed[:1])
@@ -152,10 +176,11 @@ def _absent_library(
 
 
 def _missing_calls(place: _Place, library: Binary, calls: list[PInvoke]) -> Iterator[Finding]:
+    """Yield an error for each P/Invoke whose entry point cannot be found through this library."""
     # dlsym also searches a library's dependencies, and GetProcAddress does not.
     searched = [library] if library.format == "pe" else place.loader.closure(library)
     for call in calls:
-        if not any(_exports(candidate, call) for candidate in searched):
+        if not any(_exports_entry_point(candidate, call) for candidate in searched):
             where = place.runtime_id or place.package.platform(library) or library.arch
             message = "This library lacks an entry point that the .NET wrapper calls."
             detail = f"{call.method} needs {readable(call.entry_point)} on {where}."
@@ -163,8 +188,10 @@ def _missing_calls(place: _Place, library: Binary, calls: list[PInvoke]) -> Iter
             yield place.package.finding("error", library, message, fix, detail, symbol=call.entry_point)
 
 
-def _exports(library: Binary, call: PInvoke) -> bool:
-    exports, names = library.linkage.exports, [call.entry_point]
+def _exports_entry_point(library: Binary, call: PInvoke) -> bool:
+    """Return whether a library exports a P/Invoke's entry point, allowing for Windows' A, W and stdcall spellings."""
+    exports = library.linkage.exports
+    names = [call.entry_point]
     if library.format == "pe" and not call.exact_spelling:
         names.append(call.entry_point + ("W" if call.unicode else "A"))
     if any(name in exports for name in names):
@@ -173,10 +200,12 @@ def _exports(library: Binary, call: PInvoke) -> bool:
 
 
 def _fix(library: Binary) -> str:
+    """Return advice on exporting a symbol, for the library's operating system."""
     return FIXES["Windows" if library.format == "pe" else "Linux and macOS"]
 
 
-def _required(context: Context, place: _Place) -> Iterator[Finding]:
+def _check_required_exports(context: Context, place: _Place) -> Iterator[Finding]:
+    """Yield an error for each symbol or library that the pipeline lists under "exports" and that `place` lacks."""
     if context.release is None:
         return
     package = place.package
@@ -192,10 +221,8 @@ def _required(context: Context, place: _Place) -> Iterator[Finding]:
         for library in libraries:
             for symbol in entry.symbols:
                 if symbol not in library.linkage.exports:
-                    message, detail = (
-                        "This library lacks an export that the pipeline requires.",
-                        f"{symbol} on {place.runtime_id or platform}.",
-                    )
+                    message = "This library lacks an export that the pipeline requires."
+                    detail = f"{symbol} on {place.runtime_id or platform}."
                     yield package.finding("error", library, message, _fix(library), detail, symbol=symbol)
 
 

@@ -29,6 +29,10 @@ _REGIONS_SHOWN = 3
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield a finding for each binary whose machine code is unoptimized or cannot be judged.
+
+    A pipeline's platform wheel that holds no machine code at all gets a warning.
+    """
     for package in context.packages:
         artifact = package.artifact
         if (
@@ -67,12 +71,16 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _is_for_another_platform(package: Package, binary: Binary) -> bool:
-    """A jar has a copy of its library for every platform, and a wheel's users run only their own."""
+    """Return whether a binary lies in an archive inside the wheel, and is for another platform than the wheel.
+
+    A jar has a copy of its library for every platform, and a wheel's users run only their own.
+    """
     target = package.target() if binary.nested else None
     return target is not None and (binary.format != FORMATS[target.os] or binary.arch not in target.arches)
 
 
 def _where(code: NativeCode) -> str:
+    """Return a sentence that lists the largest regions of unoptimized code, or "" if there are none."""
     if not (largest := sorted(code.regions, key=lambda region: -region.size)):
         return ""
     places = [_describe(region) for region in largest[:_REGIONS_SHOWN]]
@@ -82,6 +90,7 @@ def _where(code: NativeCode) -> str:
 
 
 def _describe(region: Region) -> str:
+    """Return a region's size and address as text, with its first few source files and function names."""
     functions = list(dict.fromkeys(map(function_name, region.names)))
     names = ", ".join([*(source[-60:] for source in region.sources[:3]), *(name[:160] for name in functions[:3])])
     extent = f"{format_size(region.size)} at {region.address:#x}"
@@ -89,6 +98,7 @@ def _describe(region: Region) -> str:
 
 
 def _fix(package: Package, binary: Binary, code: NativeCode) -> str:
+    """Return advice on turning optimization on, for the toolchain or build backend that made the binary."""
     if code.toolchain == "rustc" and code.verdict == "unoptimized":
         return FIXES["cargo"]
     if code.toolchain == "go" and not code.regions:

@@ -1,4 +1,4 @@
-"""Where a NuGet package departs from what the client restores and .NET resolves."""
+"""Find where a NuGet package departs from what the NuGet client restores and .NET resolves."""
 
 import posixpath
 import re
@@ -15,6 +15,7 @@ _RANGE = rf"{_BOUND}|\[\s*{NUGET_VERSION}\s*\]|[\[(]{_BOUND},{_BOUND}[\])]|.*\*.
 
 
 def faults(artifact: Artifact) -> Iterator[Fault]:
+    """Yield the faults in a NuGet package's layout, nuspec, MSBuild files and runtime ids."""
     nuspecs = [name for name in artifact.members if re.fullmatch(r"(?i)[^/]+\.nuspec", name)]
     if len(nuspecs) != 1:
         yield Fault("layout", "A NuGet package needs exactly one nuspec.", f"It has {', '.join(nuspecs) or 'none'}.")
@@ -22,12 +23,13 @@ def faults(artifact: Artifact) -> Iterator[Fault]:
         if path.startswith("/") or ".." in path.split("/"):
             yield Fault("layout", "This path leaves the package.", path=path)
     if artifact.metadata:
-        yield from _of_nuspec(artifact, artifact.metadata)
-        yield from _of_build_files(artifact, artifact.metadata.name)
-    yield from _of_runtime_ids(artifact)
+        yield from _nuspec_faults(artifact, artifact.metadata)
+        yield from _build_file_faults(artifact, artifact.metadata.name)
+    yield from _runtime_id_faults(artifact)
 
 
-def _of_nuspec(artifact: Artifact, metadata: Metadata) -> Iterator[Fault]:
+def _nuspec_faults(artifact: Artifact, metadata: Metadata) -> Iterator[Fault]:
+    """Yield the faults in a nuspec's id, version, dependencies and declared files, and in the package's file name."""
     if not re.fullmatch(r"\w+([.-]\w+)*", metadata.name) or len(metadata.name) > 100:
         yield Fault("metadata", f'"{metadata.name}" is not a valid package id.')
     if not re.fullmatch(NUGET_VERSION, metadata.version):
@@ -45,8 +47,11 @@ def _of_nuspec(artifact: Artifact, metadata: Metadata) -> Iterator[Fault]:
                 yield Fault("layout", f"The nuspec declares the {field.replace('-', ' ')} {path}, which is absent.")
 
 
-def _of_build_files(artifact: Artifact, package_id: str) -> Iterator[Fault]:
-    """NuGet imports only the file that is named after the package. That one may import the others."""
+def _build_file_faults(artifact: Artifact, package_id: str) -> Iterator[Fault]:
+    """Yield a warning for each MSBuild .targets or .props file, if none of them is named after the package.
+
+    NuGet imports only the file that is named after the package. That one may import the others.
+    """
     found = (
         re.fullmatch(r"(?i)(build(?:Transitive|MultiTargeting)?)/(?:.*/)?([^/]+)\.(targets|props)", p)
         for p in artifact.members
@@ -58,11 +63,14 @@ def _of_build_files(artifact: Artifact, package_id: str) -> Iterator[Fault]:
 
 
 def _is_named_after(file_name: str, metadata: Metadata) -> bool:
-    stem, start = re.sub(r"(\.symbols)?\.nupkg$", "", file_name.lower()), f"{metadata.name.lower()}."
+    """Return whether a .nupkg file's name consists of the id and the version in its metadata."""
+    stem = re.sub(r"(\.symbols)?\.nupkg$", "", file_name.lower())
+    start = f"{metadata.name.lower()}."
     return stem.startswith(start) and normalize_nuget(stem.removeprefix(start)) == normalize_nuget(metadata.version)
 
 
-def _of_runtime_ids(artifact: Artifact) -> Iterator[Fault]:
+def _runtime_id_faults(artifact: Artifact) -> Iterator[Fault]:
+    """Yield a fault for each runtime id that .NET 8 does not resolve, and for each Android binary that needs glibc."""
     used = {runtime_id_of(path) for path in artifact.members if re.match(r"(?i)runtimes/[^/]+/(native|lib)/.", path)}
     known = table("runtime_ids")
     served = {target.platform for name in used & known if (target := runtime_target(str(name)))}

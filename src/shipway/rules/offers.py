@@ -19,13 +19,18 @@ _LARGEST_INTERFACE = 300
 
 
 class Offer(NamedTuple):
+    """The part of a package that serves one platform: what it gives users there, and what their machines need."""
+
     package: Package
     platform: str
     target: Target | None
     binaries: tuple[Binary, ...]
 
     def project(self) -> str:
-        """The same for every release and platform. A local version, such as +cu129, is a build of its own."""
+        """Return the normalized project name, which is the same for every release and platform.
+
+        A local version that names a build, such as +cu129, is kept, since that build counts as a project of its own.
+        """
         artifact = self.package.artifact
         if artifact.metadata is None:
             return artifact.name
@@ -34,14 +39,16 @@ class Offer(NamedTuple):
         return f"{name}+{local}" if re.fullmatch(r"(?!g[0-9a-f]{6})[a-z]+[\d.]*", local) else name
 
     def pythons(self) -> frozenset[tuple[str, str]]:
+        """Return the pairs of interpreter and ABI tags in the wheel's name."""
         return python_tags(self.package.artifact)
 
     def modules(self) -> set[str]:
+        """Return the installed paths of the extension modules, without their suffixes."""
         paths = (installed_path(self.package.artifact, b.path) for b in self.binaries if is_module(b))
         return {re.sub(r"\.[^/]*$", "", path) for path in paths}
 
     def own_libraries(self) -> dict[str, Binary]:
-        """Return the libraries that users open themselves, by a name that has no version in it."""
+        """Return the project's own shared libraries that users open directly, keyed by their path without a version."""
         own = (b for b in self.binaries if b.kind == "library" and not is_bundled_by_repair(b.path, b.name))
         is_wheel = self.package.artifact.kind == "wheel"
         return {
@@ -51,7 +58,10 @@ class Offer(NamedTuple):
         }
 
     def interface_of(self, library: Binary) -> list[str]:
-        """Return the C functions that a library offers. Those of one that exports all it has are internal."""
+        """Return the C names that a library exports as its public interface.
+
+        The list is empty for a wheel's library that seems to export everything, since those names are internal.
+        """
         exports = library.linkage.exports.starting_with("")
         # C++ and Rust export whatever the compiler did not inline, which differs from build to build.
         names = [name for name in exports if name[:1].isalpha()]
@@ -61,14 +71,14 @@ class Offer(NamedTuple):
         return [] if exports_all and self.package.artifact.kind == "wheel" else names
 
     def files(self) -> dict[str, str]:
-        """Return a wheel's members that are no binaries, by where they are installed."""
+        """Map the installed path of each wheel member that is not a binary or metadata to its path in the wheel."""
         artifact = self.package.artifact
         others = {binary.path for binary in artifact.binaries} | {problem.path for problem in artifact.problems}
         members = (path for path in artifact.members if path not in others and ".dist-info/" not in path)
         return {_installed(artifact, path): path for path in members} if artifact.kind == "wheel" else {}
 
     def programs(self) -> dict[str, bool]:
-        """Return each member that can be run, with whether it has its executable bit."""
+        """Map the installed path of each program or script in a wheel to whether it has its executable bit."""
         artifact = self.package.artifact
         own = {b.path for b in self.binaries if b.kind == "executable" and b.format != "pe"}
         paths = own | {path for path in artifact.members if re.search(r"\.sh$|(?<!\.data)/bin/[^/.]+$", path)}
@@ -76,14 +86,16 @@ class Offer(NamedTuple):
         return {_installed(artifact, path): path in artifact.executable_members for path in paths if is_wheel}
 
     def device_targets(self) -> set[GpuTarget]:
-        # A bundled runtime has kernels for everything.
+        """Return the GPU architectures that the package's own device code is compiled for."""
+        # A bundled GPU runtime is left out, because it has kernels for every architecture.
         return {t for b in self.binaries if b.device and not accelerator_of(b.name) for t in b.device.targets}
 
     def gpu_targets(self) -> list[str]:
+        """Return the sorted names of the GPU architectures that the package has code for, such as sm_80."""
         return [str(target) for target in sorted(self.device_targets(), key=lambda target: (target.ptx, target))]
 
     def floor(self) -> tuple[int, ...] | None:
-        """The oldest glibc or macOS that will do: what a wheel's tag promises, or else what the binaries need."""
+        """Return the oldest glibc or macOS version supported: the one in a wheel's tag, or else what binaries need."""
         if self.target and self.target.floor:
             return self.target.floor
         is_musl = self.target is not None and self.target.musl
@@ -91,12 +103,14 @@ class Offer(NamedTuple):
         return max((version[:2] for version in needed if version), default=None)
 
     def system(self) -> str | None:
+        """Return the oldest supported system as text, such as "glibc 2.28", "macOS 11.0" or "musl", or None."""
         if (floor := self.floor()) is None:
             return "musl" if self.target and self.target.musl else None
         is_macos = self.target.os == "macos" if self.target else any(b.linkage.macos for b in self.binaries)
         return f"{'macOS' if is_macos else 'glibc'} {'.'.join(map(str, floor))}"
 
     def cpu_levels(self) -> list[str]:
+        """Return the lowest CPU level that the binaries need, such as x86-64-v2, for each architecture."""
         used: dict[tuple[str, str | None], set[str]] = {}
         for binary in (binary for binary in self.binaries if binary.cpu):
             used.setdefault((binary.arch, binary.os), set()).update(required_features(self.package, binary))
@@ -104,15 +118,20 @@ class Offer(NamedTuple):
 
 
 def _installed(artifact: Artifact, path: str) -> str:
+    """Return where a member is installed, relative to site-packages or, for scripts and data, to the environment."""
     return installed_path(artifact, path).removeprefix("../../../")
 
 
 def is_module(binary: Binary) -> bool:
+    """Return whether a binary is a Python extension module, going by its file name and its PyInit_ exports."""
     return binary.kind == "library" and binary.name.partition(".")[0] in (*binary.linkage.modules, "__init__")
 
 
 def offers_of(package: Package) -> Iterator[Offer]:
-    """A universal wheel has one for each processor, and a NuGet package for each runtime id."""
+    """Yield an Offer for each platform that a package serves.
+
+    A universal wheel has one for each processor, and a NuGet package has one for each runtime id.
+    """
     artifact = package.artifact
     binaries = tuple(binary for binary in artifact.binaries if binary.loadable or binary.device)
     if artifact.kind == "nuget":

@@ -32,6 +32,7 @@ _FORMATS = {"wheel": wheel_format.faults, "nuget": nuget_format.faults}
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield a finding for each fault in a package's format or contents that would trouble an installer or an index."""
     for package in context.packages:
         artifact = package.artifact
         yield from _lfs_pointers(package)
@@ -45,7 +46,10 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _differing_requirements(context: Context) -> Iterator[Finding]:
-    """Lock files read one wheel's requirements, and take them for those of every platform."""
+    """Yield a warning for each wheel whose requirements differ from those of the first wheel of its name and version.
+
+    Tools that write lock files read one wheel's requirements, and assume them for every platform.
+    """
     firsts: dict[tuple[str, str], tuple[Package, set[str]]] = {}
     for package in context.packages:
         if (
@@ -62,6 +66,7 @@ def _differing_requirements(context: Context) -> Iterator[Finding]:
 
 
 def _lfs_pointers(package: Package) -> Iterator[Finding]:
+    """Yield a finding for each member that is a Git LFS pointer in place of the real file."""
     # An sdist often has test data that no build reads.
     severity: Severity = "warning" if package.artifact.kind == "sdist" else "error"
     message = "This is a Git LFS pointer, and not the file that it stands for."
@@ -70,14 +75,15 @@ def _lfs_pointers(package: Package) -> Iterator[Finding]:
 
 
 def _subfolder(path: str) -> str:
+    """Return the folder of a path below its native/ folder, or "" if there is none."""
     return path.partition("/native/")[2].rpartition("/")[0]
 
 
 def _second_copies(context: Context, package: Package) -> Iterator[Finding]:
-    """Of a library that this package brings along with one that it depends on."""
+    """Yield a finding for each native library that both a NuGet package and one of its dependencies ship."""
     has_targets = any(name.startswith("build") and name.endswith(".targets") for name in package.artifact.members)
     for other in context.dependencies_of(package):
-        for binary, copy in product(_libraries(package), _libraries(other)):
+        for binary, copy in product(_native_binaries(package), _native_binaries(other)):
             places = {runtime_id_of(binary.path), runtime_id_of(copy.path)} - {None}
             # The SDK puts the libraries of subfolders together, unless a package's targets keep them apart.
             is_apart = has_targets and _subfolder(binary.path) not in ("", _subfolder(copy.path))
@@ -89,7 +95,8 @@ def _second_copies(context: Context, package: Package) -> Iterator[Finding]:
                 yield package.finding(severity, binary, message, FIXES["two copies"], detail, symbol="two copies")
 
 
-def _libraries(package: Package) -> list[Binary]:
+def _native_binaries(package: Package) -> list[Binary]:
+    """Return the package's loadable libraries and programs that are not .NET assemblies."""
     return [binary for binary in package.artifact.binaries if binary.loadable and not binary.managed]
 
 

@@ -17,6 +17,7 @@ _TITLES = {"elf": "ELF", "pe": "PE", "macho": "Mach-O"}
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield a finding for each binary whose format or processor contradicts the wheel's tag or the runtime id."""
     for package in context.packages:
         loadable = (binary for binary in package.artifact.binaries if binary.loadable and binary.arch != "anycpu")
         files = [list(slices) for _, slices in groupby(loadable, lambda binary: binary.path)]
@@ -27,6 +28,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _fits(target: Target, slices: list[Binary]) -> bool:
+    """Return whether a file is for the target's operating system, and has a slice for one of its processors."""
     first = slices[0]
     # IL runs on any system, and ReadyToRun code names its own.
     system_fits = first.os in (None, target.os) if first.managed else first.format == FORMATS[target.os]
@@ -35,10 +37,15 @@ def _fits(target: Target, slices: list[Binary]) -> bool:
 
 
 def _check_file(package: Package, target: Target, slices: list[Binary], files: list[list[Binary]]) -> Iterator[Finding]:
-    first, present = slices[0], [binary.arch for binary in slices]
+    """Yield a finding if a file is for another platform than `target`, or lacks a slice of a universal2 wheel.
+
+    `slices` holds the file's binary for each processor, and `files` holds the same for every file of the package.
+    """
+    first = slices[0]
+    present = [binary.arch for binary in slices]
     if not _fits(target, slices):
         found = f"{_TITLES[first.format]} for {' and '.join(present)}"
-        if _is_one_of_a_set(package, target, first, files):
+        if _has_fitting_copy(package, target, first, files):
             message = f"This is {found}, beside a copy that fits {target.label}."
             yield package.finding("warning", first, message, "leave it out, unless it serves other processes")
         else:
@@ -53,23 +60,32 @@ def _check_file(package: Package, target: Target, slices: list[Binary], files: l
 
 
 def _is_linked_on(arch: str, library: Binary, files: list[list[Binary]]) -> bool:
+    """Return whether a binary for `arch` needs this library, and the package has no copy of it for `arch`."""
     there = [binary for slices in files for binary in slices if binary.arch == arch]
     needs = {base_name(need.name) for binary in there for need in binary.linkage.needs if not need.optional}
     return library.name in needs - {binary.name for binary in there}
 
 
 def _modules(binary: Binary) -> tuple[str, ...]:
+    """Return the names of the Python extension modules that a binary defines."""
     return binary.linkage.modules
 
 
 def _without_platform_words(path: str) -> str:
+    """Return a path without processor and system names, lib prefix, suffix and punctuation.
+
+    Copies of one file for different platforms then compare equal.
+    """
     processors = r"x86[_-]64|amd64|aarch64|arm64|x64|x86|i[36]86|armv?\d?l?|(32|64)([_-]?bit)?"
     words = rf"{processors}|win(dows)?|linux|darwin|macos|osx|^lib|(?<=/)lib"
     return re.sub(r"[_.-]", "", re.sub(rf"\.(exe|dll|dylib|so[.\d]*)$|{words}", "", path.lower()))
 
 
-def _is_one_of_a_set(package: Package, target: Target, binary: Binary, files: list[list[Binary]]) -> bool:
-    """Launchers and debuggers ship one helper for each processor, and pick at run time."""
+def _has_fitting_copy(package: Package, target: Target, binary: Binary, files: list[list[Binary]]) -> bool:
+    """Return whether the wheel also has a copy of this foreign binary that fits the target platform.
+
+    Launchers and debuggers ship one helper for each processor, and pick at run time.
+    """
     if package.artifact.kind != "wheel":
         return False
     stem = _without_platform_words(binary.path)
@@ -79,7 +95,10 @@ def _is_one_of_a_set(package: Package, target: Target, binary: Binary, files: li
 
 
 def _check_pure_wheel(package: Package, files: list[list[Binary]]) -> Iterator[Finding]:
-    """A pure wheel may carry binaries for several platforms. An extension module for just one is a mistagged wheel."""
+    """Yield a warning for each extension module in a wheel tagged `any`, if they are all for a single platform.
+
+    Such a wheel is mistagged, whereas a pure wheel may carry binaries for several platforms.
+    """
     metadata = package.artifact.metadata
     if metadata and metadata.tags == ("any",):
         extensions = [slices[0] for slices in files if _modules(slices[0])]

@@ -14,11 +14,15 @@ FIXES = {
 }
 _FIRST_ARM_MACOS = (11, 0)
 _MUSL = re.compile(r"libc\.so|libc\.musl-.*|ld-musl-.*")
-# From auditwheel's policies: up to manylinux_2_KEY, no libstdc++ newer than GLIBCXX_3.4.VALUE can be counted on.
+# auditwheel's policies say that, up to manylinux_2_KEY, no libstdc++ newer than GLIBCXX_3.4.VALUE can be counted on.
 _LIBSTDCXX = {5: 8, 12: 13, 17: 19, 24: 22, 28: 24, 31: 28, 34: 29, 38: 30, 41: 33}
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield a finding for each binary that needs a newer glibc, libstdc++ or macOS than its package promises.
+
+    A binary that needs glibc where musl is promised, or the reverse, is reported too.
+    """
     for package, binary in context.binaries():
         target = package.target(binary)
         if target and binary.loadable and (not target.arches or binary.arch in target.arches):
@@ -34,7 +38,9 @@ def _dotted(version: tuple[int, ...]) -> str:
 
 
 def _check_linux(package: Package, binary: Binary, target: Target) -> Iterator[Finding]:
-    needs, glibc = [need.name for need in binary.linkage.needs], binary.linkage.glibc
+    """Yield an error if a binary needs another C library (glibc or musl), or a newer glibc, than is promised."""
+    needs = [need.name for need in binary.linkage.needs]
+    glibc = binary.linkage.glibc
     # libgcc has a symbol with a GLIBC version even on musl, so the library that is needed decides.
     if target.musl and "libc.so.6" in needs:
         yield package.finding("error", binary, f"This needs glibc, but {target.label} promises musl.", FIXES["musl"])
@@ -46,6 +52,7 @@ def _check_linux(package: Package, binary: Binary, target: Target) -> Iterator[F
 
 
 def _promises_glibc(package: Package, binary: Binary, target: Target) -> bool:
+    """Return whether the wheel's tag or the NuGet runtime id promises that this Linux binary runs on glibc."""
     if package.artifact.kind in IN_WHEEL_FORMAT:
         return bool(target.floor)
     # Some wrappers keep a copy for musl under linux-x64, and pick it by name.
@@ -53,6 +60,7 @@ def _promises_glibc(package: Package, binary: Binary, target: Target) -> bool:
 
 
 def _check_libstdcxx(package: Package, binary: Binary, target: Target) -> Iterator[Finding]:
+    """Yield a warning if a binary needs a newer libstdc++ than its manylinux tag promises, and none is bundled."""
     if not (target.floor and (needed := binary.linkage.libstdcxx)):
         return
     promised = next(((3, 4, last) for minor, last in _LIBSTDCXX.items() if target.floor <= (2, minor)), needed)
@@ -62,6 +70,7 @@ def _check_libstdcxx(package: Package, binary: Binary, target: Target) -> Iterat
 
 
 def _check_macos(package: Package, binary: Binary, target: Target, needed: tuple[int, ...]) -> Iterator[Finding]:
+    """Yield a finding if the macOS version that a binary needs is newer than the one that the wheel's tag promises."""
     floor = max(target.floor or (), _FIRST_ARM_MACOS if binary.arch == "aarch64" else ())
     if needed > floor:
         # From macOS 11 on a tag cannot state a minor version, so no tag would be right.

@@ -13,12 +13,17 @@ _PLATFORM = re.compile(
     r"any|win(32|_amd64|_arm64|_ia64)|linux_armv[67]l|(many|musl)linux(1|2010|2014|_\d+_\d+)_\w+"
     r"|macosx_(10_\d+|(1[1-9]|[2-9]\d)_0)_\w+|(ios|android|pyodide|pyemscripten)_\w+"
 )
-_LONGEST_SUMMARY, _LONGEST_LABEL = 512, 32
-_RATIO, _RATIO_APPLIES_FROM = 50, 64 << 20
+_LONGEST_SUMMARY = 512
+_LONGEST_LABEL = 32
+_RATIO = 50
+_RATIO_APPLIES_FROM = 64 << 20
 
 
 def refusals(artifact: Artifact, metadata: Metadata) -> Iterator[tuple[str, str]]:
-    """Each with the key of its fix. The version is a valid one."""
+    """Yield each reason that PyPI would refuse a file, as a key of index_ready.FIXES and a cause.
+
+    The caller has to make sure that the version in `metadata` is valid.
+    """
     version = Version(metadata.version)
     if version.local:
         yield "version", f"PyPI takes no local version such as {version}"
@@ -35,6 +40,7 @@ def refusals(artifact: Artifact, metadata: Metadata) -> Iterator[tuple[str, str]
 
 
 def _field_faults(metadata: Metadata) -> Iterator[str]:
+    """Yield a cause for each URL requirement, overlong summary and overlong URL label, all of which PyPI refuses."""
     for requirement in filter(_is_url, metadata.requires):
         yield f'PyPI does not take the requirement "{requirement}"'
     for summary in metadata.core.get("summary", ()):
@@ -46,6 +52,7 @@ def _field_faults(metadata: Metadata) -> Iterator[str]:
 
 
 def _is_url(requirement: str) -> bool:
+    """Return whether a requirement names a direct URL. One that cannot be parsed counts as a URL too."""
     try:
         return Requirement(requirement).url is not None
     except InvalidRequirement:
@@ -53,6 +60,7 @@ def _is_url(requirement: str) -> bool:
 
 
 def _classifier_faults(metadata: Metadata) -> Iterator[str]:
+    """Yield a cause for each classifier that PyPI refuses because it is deprecated, private or unknown."""
     from trove_classifiers import classifiers, deprecated_classifiers
 
     for classifier in metadata.core.get("classifier", ()):
@@ -65,6 +73,7 @@ def _classifier_faults(metadata: Metadata) -> Iterator[str]:
 
 
 def _licence_faults(artifact: Artifact, metadata: Metadata) -> Iterator[str]:
+    """Yield a cause if both License and License-Expression are set, and for each License-File that is absent."""
     if "license" in metadata.core and "license-expression" in metadata.core:
         yield "it has both License and License-Expression"
     # Before metadata 2.4 the field was setuptools' own, and the files lay elsewhere.

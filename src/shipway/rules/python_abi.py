@@ -30,7 +30,7 @@ _WINDOWS_TAGS = {"x86_64": "win_amd64", "x86": "win32", "aarch64": "win_arm64"}
 
 
 class _Python(NamedTuple):
-    """The CPythons that one tag admits."""
+    """The CPython versions and builds that one wheel tag admits."""
 
     tag: str
     version: tuple[int, int] | None
@@ -40,28 +40,32 @@ class _Python(NamedTuple):
 
 
 class _Fault(NamedTuple):
+    """One reason that a Python cannot import an extension module. `case` is a key of FIXES."""
+
     case: str
     message: str
     detail: str | None = None
     severity: Severity = "error"
     symbol: str | None = None
     version: tuple[int, int] | None = None
-    """The only Python that it is for."""
+    """The Python version that the module was built for, if its suffix or the DLL that it links names one."""
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield a finding for each extension module that a Python admitted by the wheel's tags cannot import."""
     for package in context.packages:
         if package.artifact.kind != "wheel" or (target := package.target()) is None:
             continue
         copies: dict[tuple[str, str], list[Binary]] = {}
         for binary in package.loader.binaries:
             if binary.arch in target.arches and binary.os == target.os and _is_extension(package, binary):
-                copies.setdefault((_whatever_the_python(binary.path), binary.arch), []).append(binary)
+                copies.setdefault((_path_without_python_version(binary.path), binary.arch), []).append(binary)
         found = (f for group in copies.values() for f in _check_module(package, target, group))
         yield from dict.fromkeys(found)
 
 
 def _pythons(package: Package) -> Iterator[_Python]:
+    """Yield the CPythons that each of a wheel's Python 3 tags admits."""
     metadata = package.artifact.metadata
     required = ",".join(metadata.core.get("requires-python", ())) if metadata else ""
     for python, abi in sorted(python_tags(package.artifact)):
@@ -73,6 +77,7 @@ def _pythons(package: Package) -> Iterator[_Python]:
 
 
 def _only_python(required: str) -> tuple[int, int] | None:
+    """Return the version that a Requires-Python specifier admits, if it admits exactly one minor version."""
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
     try:
@@ -83,7 +88,11 @@ def _only_python(required: str) -> tuple[int, int] | None:
 
 
 def _is_extension(package: Package, binary: Binary) -> bool:
-    """Projects also give a module's name to libraries for ctypes, and a library can start a module for another."""
+    """Return whether a binary is meant to be imported as a Python extension module.
+
+    Neither its name nor its PyInit_ function decides that alone. Projects also name libraries for ctypes like modules,
+    and a library can hold the PyInit_ function of a module that links it.
+    """
     stem = binary.name.partition(".")[0]
     if binary.kind != "library" or not binary.linkage.modules:
         return False
@@ -97,18 +106,27 @@ def _is_extension(package: Package, binary: Binary) -> bool:
     )
 
 
-def _whatever_the_python(path: str) -> str:
+def _path_without_python_version(path: str) -> str:
+    """Return a module's path without its suffix and without any Python version.
+
+    The copies of one module for different Pythons then compare equal.
+    """
     folder, _, name = path.rpartition("/")
     return re.sub(r"(?<![\d.])[23][._]?\d\d?(?!\d)t?", "", f"{folder}/{name.partition('.')[0]}")
 
 
 def _check_module(package: Package, target: Target, copies: list[Binary]) -> Iterator[Finding]:
+    """Yield the findings for one extension module, given all its copies for different Pythons.
+
+    Each of the wheel's tags needs a copy that fits. The copies that fit are then checked for their PyInit_ function,
+    for a link to libpython, and against the stable ABI.
+    """
     for python in _pythons(package):
-        faults = [list(_not_for(python, target, package, copy)) for copy in copies]
+        faults = [list(_wrong_python_faults(python, target, package, copy)) for copy in copies]
         fitting = [copy for copy, found in zip(copies, faults, strict=True) if not found]
         versions = {found[0].version for found in faults if found} - {None}
         if not fitting and python.and_later and not python.stable_abi and len(versions) > 1:
-            # One copy for each Python.
+            # The wheel has a copy for each Python version, so no single copy has to fit them all.
             fitting = copies
         if not fitting:
             yield _finding(package, copies[0], faults[0][0])
@@ -116,16 +134,18 @@ def _check_module(package: Package, target: Target, copies: list[Binary]) -> Ite
             own = (
                 *_name_faults(copy),
                 *_libpython_faults(package, target, copy),
-                *_unstable(python, package, copy, len(copies)),
+                *_stable_abi_faults(python, package, copy, len(copies)),
             )
             yield from (_finding(package, copy, fault) for fault in own)
 
 
 def _finding(package: Package, binary: Binary, fault: _Fault) -> Finding:
+    """Turn a fault of an extension module into a finding, with the fix for its case."""
     return package.finding(fault.severity, binary, fault.message, FIXES[fault.case], fault.detail, symbol=fault.symbol)
 
 
-def _not_for(python: _Python, target: Target, package: Package, module: Binary) -> Iterator[_Fault]:
+def _wrong_python_faults(python: _Python, target: Target, package: Package, module: Binary) -> Iterator[_Fault]:
+    """Yield a fault if a module's file suffix, or the pythonXY.dll that it links, is wrong for `python`."""
     suffix = f".{module.name.partition('.')[2]}"
     if not _takes_suffix(python, target, module.arch, suffix):
         built = _VERSIONED.fullmatch(suffix)
@@ -141,6 +161,7 @@ def _not_for(python: _Python, target: Target, package: Package, module: Binary) 
 
 
 def _takes_suffix(python: _Python, target: Target, arch: str, suffix: str) -> bool:
+    """Return whether the Pythons that a tag admits can import a module with this file suffix on the target."""
     if suffix == (".pyd" if target.os == "windows" else ".so"):
         return True
     if target.os != "windows" and (stable := _STABLE.fullmatch(suffix)):
@@ -158,12 +179,13 @@ def _takes_suffix(python: _Python, target: Target, arch: str, suffix: str) -> bo
         return found[5] == "pyd" and suffix.startswith(".cp3") and platform == _WINDOWS_TAGS.get(arch, platform)
     if target.os != "linux" and found[5] != "so":
         return False
-    # musl's Pythons before 3.11 call themselves gnu, unless a distribution patched that.
+    # Before 3.11, Python on musl has "gnu" in its suffix, unless a distribution patched that.
     is_either = target.musl and version < (3, 11)
     return (version < (3, 5) and target.os == "linux") or _names_the_platform(platform, target, arch, is_either)
 
 
 def _names_the_platform(platform: str, target: Target, arch: str, takes_any_libc: bool = False) -> bool:
+    """Return whether the platform part of a module's suffix, such as x86_64-linux-gnu, matches the target."""
     if target.os != "linux":
         return target.os != "macos" or platform == "darwin"
     library = "(gnu|musl)" if takes_any_libc else "musl" if target.musl else "gnu"
@@ -171,6 +193,7 @@ def _names_the_platform(platform: str, target: Target, arch: str, takes_any_libc
 
 
 def _name_faults(module: Binary) -> Iterator[_Fault]:
+    """Yield a fault if an extension module lacks the PyInit_ function that its file name calls for."""
     folder, _, name = module.path.rpartition("/")
     stem = name.partition(".")[0]
     wanted = folder.rpartition("/")[2] if stem == "__init__" else stem
@@ -179,7 +202,7 @@ def _name_faults(module: Binary) -> Iterator[_Fault]:
         and wanted.isascii()
         and f"PyModExport_{wanted}" not in module.linkage.exports
     ):
-        # A plain .so can be meant for a loader of the project's own, and a name such as a-b only for that.
+        # A plain .so may be meant for the project's own loader, and a name such as a-b can only be meant for that.
         certain = name != f"{stem}.so" and wanted.isidentifier()
         detail = f"It needs PyInit_{wanted}, and has {some([f'PyInit_{name}' for name in module.linkage.modules])}."
         yield _Fault(
@@ -188,6 +211,7 @@ def _name_faults(module: Binary) -> Iterator[_Fault]:
 
 
 def _libpython_faults(package: Package, target: Target, module: Binary) -> Iterator[_Fault]:
+    """Yield a fault for each link to libpython by a Linux or macOS module, or by a library that loads with it."""
     for link in package.loader.links(module) if target.os in ("linux", "macos") else ():
         if _LIBPYTHON.fullmatch(name := base_name(link.need.name)) and not link.need.optional:
             # On Linux the running Python's symbols win over a bundled copy's.
@@ -196,10 +220,15 @@ def _libpython_faults(package: Package, target: Target, module: Binary) -> Itera
             yield _Fault("libpython", message, f"{link.binary.name} links {link.need.name}.", severity, name)
 
 
-def _unstable(python: _Python, package: Package, module: Binary, copies: int) -> Iterator[_Fault]:
+def _stable_abi_faults(python: _Python, package: Package, module: Binary, copies: int) -> Iterator[_Fault]:
+    """Yield a fault for each Python symbol that a module uses beyond the stable ABI of the tag's version.
+
+    The check applies to abi3 tags, and to a single copy of a module that has to serve later Pythons too.
+    """
     if not (python.stable_abi or (python.and_later and copies == 1)):
         return
-    links, closure = package.loader.links(module), package.loader.closure(module)
+    links = package.loader.links(module)
+    closure = package.loader.closure(module)
     has_strangers = any(not link.found and not is_system_library(module.format, link.need.name) for link in links)
     for binary in closure:
         for name in (name for prefix in ("Py", "_Py") for name in binary.linkage.imports.starting_with(prefix)):
@@ -214,6 +243,7 @@ def _unstable(python: _Python, package: Package, module: Binary, copies: int) ->
 
 @cache
 def _stable_since() -> dict[str, tuple[int, int]]:
+    """Map each symbol of Python's stable ABI to the version that added it."""
     import abi3info
 
     known = (*abi3info.FUNCTIONS.values(), *abi3info.DATAS.values())

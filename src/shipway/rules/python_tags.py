@@ -4,16 +4,17 @@ import re
 
 from shipway.inspect.facts import Artifact
 
-# A browser numbers a second download so.
+# A browser adds a number such as " (1)" to the name of a second download.
 _COPY = re.compile(r" ?\(\d+\)(?=\.whl$)", re.IGNORECASE)
 
 
 def wheel_name(artifact: Artifact) -> str:
+    """Return a wheel's file name, without the " (1)" that a browser adds to a second download."""
     return _COPY.sub("", artifact.file.name)
 
 
 def python_tags(artifact: Artifact) -> frozenset[tuple[str, str]]:
-    """Pairs of an interpreter and an ABI, such as cp311 and abi3."""
+    """Return the pairs of interpreter and ABI tags in a wheel's name, such as ("cp311", "abi3")."""
     parts = wheel_name(artifact).split("-")
     if artifact.kind != "wheel" or len(parts) < 5:
         return frozenset()
@@ -21,12 +22,16 @@ def python_tags(artifact: Artifact) -> frozenset[tuple[str, str]]:
 
 
 def version_of(interpreter: str) -> tuple[int, int] | None:
+    """Return the Python version in an interpreter tag, such as (3, 11) for cp311, or None for one like py3."""
     found = re.fullmatch(r"[a-z]+(\d)(\d+)", interpreter)
     return (int(found[1]), int(found[2])) if found else None
 
 
 def admits(tag: tuple[str, str], other: tuple[str, str]) -> bool:
-    """Whether a wheel with `tag` installs wherever one with `other` does."""
+    """Return whether a wheel with `tag` installs on every Python where a wheel with `other` does.
+
+    Each is a pair of an interpreter tag and an ABI tag.
+    """
     (python, abi), (other_python, other_abi) = tag, other
     old_enough = (version_of(python) or (3, 0)) <= (version_of(other_python) or (3, 0))
     if abi == "abi3":
@@ -37,5 +42,6 @@ def admits(tag: tuple[str, str], other: tuple[str, str]) -> bool:
 
 
 def shown(tag: tuple[str, str]) -> str:
+    """Return a short label for a pair of interpreter and ABI tags, such as cp313t, py3 or cp311-abi3."""
     python, abi = tag
     return abi if abi.startswith(python) else python if abi == "none" else f"{python}-{abi}"

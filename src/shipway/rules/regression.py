@@ -15,6 +15,7 @@ _FLOORS = ("floor", "processor", "requires-python")
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield a warning for each loss since the previous release, and for what a wheel lacks that its siblings have."""
     changes = context.comparison.changes if context.comparison else ()
     for change in (change for change in changes if change.is_loss):
         finding = Finding("warning", change.artifact, None, "", "", variant=change.variant, may_be_meant=True)
@@ -45,6 +46,10 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _against_siblings(context: Context) -> Iterator[Finding]:
+    """Yield a warning for each extension module or GPU architecture that only one wheel of a release lacks.
+
+    GPU architectures are compared only if there is no pipeline.
+    """
     releases: dict[tuple[str, str], list[Offer]] = {}
     for package in context.packages:
         if package.artifact.kind == "wheel" and package.target() and not package.artifact.problems:
@@ -68,13 +73,17 @@ def _against_siblings(context: Context) -> Iterator[Finding]:
 
 
 def _both_have_gpus(one: Offer, other: Offer) -> bool:
-    """CUDA on Arm serves other GPUs, and macOS has none."""
+    """Return whether two offers both have GPU code and are for the same processors, so their GPUs can be compared.
+
+    CUDA on Arm serves other GPUs, and macOS has none.
+    """
     alike = one.target and other.target and one.target.arches == other.target.arches
     return bool(alike and one.gpu_targets() and other.gpu_targets())
 
 
 def _lacking(offer: Offer, subject: str, own: set[str], theirs: list[set[str]]) -> Iterator[Finding]:
-    # One that has something of its own, as _impl_windows beside _impl_posix, is only different.
+    """Yield a warning for each name that all the other wheels' sets in `theirs` have, and that `own` lacks."""
+    # A wheel that has something of its own, such as _impl_windows in place of _impl_posix, is merely different.
     if not theirs or own - set.union(*theirs):
         return
     if lacking := sorted(set.intersection(*theirs) - own):

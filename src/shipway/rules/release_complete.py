@@ -31,14 +31,15 @@ FIXES = {
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield findings where the packages do not make up the planned release, or do not belong to the pipeline."""
     packages = [package for package in context.packages if package.artifact.metadata]
     if context.plan:
-        yield from _check_contents(packages)
+        yield from _check_empty_wheels(packages)
         yield from _check_cells(context.plan, packages)
         yield from _check_versions(context.plan, packages)
         yield from _check_siblings(context.plan, packages)
     elif context.release:
-        # Without a variant, the rules that keep CPU and GPU apart would pass it unseen.
+        # A package without a variant would escape the rules that keep CPU and GPU code apart.
         managed = nuget_ids.own_versions(context.release)
         for package in packages:
             if (
@@ -77,7 +78,8 @@ def fills(package: Package, cell: Cell, plan: Plan) -> bool:
         return False
     if cell.platform is None:
         return any(tag.platform == "any" for tag in tags)
-    platform, target = PLATFORMS[cell.platform], package.target()
+    platform = PLATFORMS[cell.platform]
+    target = package.target()
     if target is None or (target.os, target.musl) != (platform.os, platform.musl):
         return False
     if not set(platform.arches()) <= set(target.arches):
@@ -88,6 +90,7 @@ def fills(package: Package, cell: Cell, plan: Plan) -> bool:
 
 
 def _is_for_the_cells_python(tags: frozenset[Tag], cell: Cell) -> bool:
+    """Return whether a wheel with these tags is the one for the Python and ABI that the cell builds for."""
     python = str(cell.python)
     if cell.abi == "none":
         return any(tag.abi == "none" and tag.interpreter.startswith("py3") for tag in tags)
@@ -101,6 +104,10 @@ def _is_for_the_cells_python(tags: frozenset[Tag], cell: Cell) -> bool:
 
 
 def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
+    """Yield an error for each cell of the plan that has no package or several, and for each unplanned package.
+
+    A NuGet package that lacks the library for a planned runtime id is an error too.
+    """
     from shipway.pipeline.cells.nuget import typed
 
     planned: set[int] = set()
@@ -129,45 +136,52 @@ def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
             yield package.finding("error", None, "This package fills no cell of the plan.", fix)
 
 
-def _check_contents(packages: list[Package]) -> Iterator[Finding]:
+def _check_empty_wheels(packages: list[Package]) -> Iterator[Finding]:
+    """Yield a finding for each wheel that holds nothing but its metadata."""
     for package in packages:
         artifact = package.artifact
         tops = {name.partition("/")[0] for name in artifact.members}
         if artifact.kind == "wheel" and artifact.metadata and all(top.endswith(".dist-info") for top in tops):
-            # A package that only gathers its dependencies is meant to be so.
+            # A metapackage, which only gathers its dependencies, is empty on purpose.
             severity: Severity = "warning" if artifact.metadata.requires else "error"
             yield package.finding(severity, None, "This wheel holds nothing but its metadata.", FIXES["empty"])
 
 
 def _check_versions(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
-    """Each project of a pipeline has a version of its own, and the NuGet packages have that of the first."""
-    release, firsts = plan.release, dict[str, Package]()
+    """Yield an error for each package whose version differs from that of the first package of its project.
+
+    Each project of a pipeline has a version of its own, and the NuGet packages have that of the first project.
+    """
+    release = plan.release
+    firsts = dict[str, Package]()
     for package in sorted(packages, key=lambda package: kind_named(package.artifact.kind).ecosystem != "python"):
         if package.artifact.kind == "libraries" or nuget_ids.own_versions(release).get(_name(package).lower()):
             continue
         project = _name(package) if package.artifact.kind == "sdist" else release.project_of(package.variant).name
         first = firsts.setdefault(canonicalize_name(project), package)
-        if first is not package and not _same_version(_unlabelled(first), package):
+        if first is not package and not _same_version(_version_without_label(first), package):
             message = f"This has version {_version(package)}, but {first.artifact.name} has {_version(first)}."
             yield package.finding("error", None, message, FIXES["versions"])
 
 
-def _unlabelled(package: Package) -> str:
+def _version_without_label(package: Package) -> str:
+    """Return a package's version without the local label that its variant adds, such as +cu129."""
     return without_label(_version(package), package.settings.local if package.settings else None)
 
 
 def _same_version(python_version: str, package: Package) -> bool:
+    """Return whether a package has this Python version or, if it is a NuGet package, the equivalent NuGet version."""
     try:
         if kind_named(package.artifact.kind).ecosystem == "nuget":
             own = normalize_nuget(_version(package))
             return own == normalize_nuget(python_version) or own == nuget_version(python_version)
-        return Version(_unlabelled(package)) == Version(python_version)
+        return Version(_version_without_label(package)) == Version(python_version)
     except (InvalidVersion, UsageError):
         return False
 
 
 def _check_siblings(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
-    """A dependency on another package of this release has to be met by this release."""
+    """Yield an error for each dependency on another package of this release that the release itself does not meet."""
     versions = {(p.artifact.kind, canonicalize_name(_name(p))): _version(p) for p in packages}
     siblings = {(cell.kind, canonicalize_name(cell.name)) for cell in plan.cells}
     for package in packages:

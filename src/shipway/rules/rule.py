@@ -25,46 +25,50 @@ Severity = Literal["error", "warning", "note"]
 
 @dataclass(frozen=True)
 class Finding:
+    """One error, warning or note that a rule reports about a package, or about a file in it."""
+
     severity: Severity
     artifact: str
     path: str | None
     message: str
-    """The cause. Findings with the same message and fix are reported together."""
+    """The sentence that states the cause. Findings with the same message and fix are reported together."""
     fix: str
     detail: str | None = None
-    """What is particular to this file."""
+    """The part of the explanation that is particular to this file."""
     symbol: str | None = None
     variant: str | None = None
     platform: str | None = None
     unknown: bool = False
-    """shipway could not tell. `--strict` makes that an error."""
+    """Whether shipway could not tell if there is a fault. `--strict` makes such a finding an error."""
     blocks_publishing: bool = False
-    """It is no error, but has to be waived before an upload."""
+    """Whether the finding has to be waived before an upload, although it is not an error."""
     rule: str = ""
     waived: str | None = None
     """The reason that a waiver gives. A waived finding is a note."""
     may_be_meant: bool = False
-    """Only the project can tell whether this is a fault. `--strict` makes it an error."""
+    """Whether only the project can tell if this is a fault. `--strict` makes such a finding an error."""
 
     command: str | None = None
-    """A command that reproduces it."""
+    """A command that reproduces the fault."""
     merges: bool = False
-    """Whether it is merged with the package's other findings that have its message, once waivers are applied."""
+    """Whether to merge this with the package's other findings of the same message, after waivers are applied."""
     parts: tuple[Finding, ...] = field(default=(), repr=False)
     """The findings that were merged into this one."""
 
     @property
     def full_fix(self) -> str:
+        """Return the fix, followed by the command that reproduces the fault if there is one."""
         return f"{self.fix}. To reproduce it: {self.command}" if self.command else self.fix
 
     @property
     def full_message(self) -> str:
+        """Return the message, followed by the detail if there is one."""
         return f"{self.message} {self.detail}" if self.detail else self.message
 
 
 @dataclass(frozen=True)
 class Package:
-    """An artifact, and its place in the pipeline."""
+    """An inspected file, with the loader that resolves its libraries and the pipeline variant that it belongs to."""
 
     artifact: Artifact
     loader: Loader = field(compare=False, repr=False)
@@ -72,9 +76,14 @@ class Package:
     settings: Variant | None = None
 
     def target(self, binary: Binary | None = None) -> Target | None:
+        """Return the system and processors promised by the wheel's tags, or by the binary's NuGet runtime id."""
         return target_of(self.artifact, binary.path if binary else None)
 
     def platform(self, binary: Binary | None = None) -> str | None:
+        """Return the pipeline's name for the platform of the package, or of one binary in it.
+
+        A binary's own system and processor decide where the package names no platform, or several processors.
+        """
         target = self.target(binary)
         if binary and (target is None or len(target.arches) > 1) and binary.os:
             target = Target("", binary.os, (binary.arch,))
@@ -92,9 +101,13 @@ class Package:
         unknown: bool = False,
         blocks_publishing: bool = False,
     ) -> Finding:
-        path, platform = binary.path if binary else None, self.platform(binary)
-        # A package can quote an address that has a password in it.
-        name, message, detail = self.artifact.name, hide_in_addresses(message), detail and hide_in_addresses(detail)
+        """Create a finding about this package, or about one binary in it, with the variant and platform filled in."""
+        path = binary.path if binary else None
+        platform = self.platform(binary)
+        name = self.artifact.name
+        # A package can quote a URL that has a password in it.
+        message = hide_in_addresses(message)
+        detail = detail and hide_in_addresses(detail)
         return Finding(
             severity, name, path, message, fix, detail, symbol, self.variant, platform, unknown, blocks_publishing
         )
@@ -102,24 +115,25 @@ class Package:
 
 @dataclass(frozen=True)
 class Context:
-    """Everything that is checked together."""
+    """The input of every rule: the packages that are checked together, and what is known of their release."""
 
     packages: tuple[Package, ...]
     release: Release | None = None
     plan: Plan | None = None
-    """Set only where the packages are meant to be a whole release."""
+    """The release's plan, which is set only if the packages are meant to be the whole release."""
     indexes: Mapping[str, IndexLimits] = field(default_factory=dict)
-    """What the destination of each kind of artifact accepts."""
+    """The limits of the package index that each kind of artifact is published to."""
     sees_symbols: bool = False
-    """The symbol files are among the artifacts, so one that is absent is lost."""
+    """Whether the symbol files are among the artifacts, so that an absent one counts as lost."""
     comparison: Comparison | None = None
     trials: tuple[Trial, ...] = ()
 
     def binaries(self) -> Iterator[tuple[Package, Binary]]:
+        """Yield every binary of every package, paired with its package."""
         return ((package, binary) for package in self.packages for binary in package.artifact.binaries)
 
     def dependencies_of(self, package: Package) -> list[Package]:
-        """The NuGet packages here that it depends on directly, in the versions that NuGet would restore."""
+        """Return the checked NuGet packages that `package` directly depends on, in the versions NuGet would restore."""
         found = []
         for name, allowed in package.artifact.metadata.dependencies if package.artifact.metadata else ():
             versions = {
@@ -135,18 +149,24 @@ class Context:
 
     @property
     def debug_build(self) -> bool:
+        """Return whether the pipeline asks for an unoptimized configuration."""
         return self.release is not None and not self.release.configuration.optimized
 
     @property
     def optimization_severity(self) -> Severity:
-        """Unoptimized code is what a Debug pipeline asks for. It is never published."""
+        """Return the severity of unoptimized code: a note in a Debug pipeline, and otherwise an error.
+
+        A Debug pipeline asks for unoptimized code, and its packages are never published.
+        """
         return "note" if self.debug_build else "error"
 
 
 class Rule(NamedTuple):
+    """One check of the gate, with the text that explains it to users."""
+
     summary: str
-    """Completes "Fails when ..."."""
+    """The words that complete the sentence "Fails when ..."."""
     why: str
     fixes: dict[str, str]
-    """By toolchain or by case. Findings quote these."""
+    """The advice that findings quote, keyed by toolchain or by case."""
     check: Callable[[Context], Iterable[Finding]]

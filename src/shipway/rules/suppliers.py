@@ -9,7 +9,7 @@ from shipway.pipeline import pytorch
 from shipway.pipeline.accelerators import ACCELERATORS, accelerator_of
 from shipway.rules.rule import Package
 
-# Packages that others link against, whose libraries are not named after them.
+# Other projects link against these packages, whose libraries are not named after them.
 _LIBRARIES_OF = {
     pytorch.NAME: pytorch.SUPPLIED_LIBRARIES,
     "pyarrow": r"arrow\w*|parquet",
@@ -23,12 +23,15 @@ _LIBRARIES_OF = {
 
 
 def known_owner(library: str) -> str | None:
-    """Return the package that a library is known to come with, declared or not."""
+    """Return "torch" if a library is one of PyTorch's own, and otherwise None. No dependency has to be declared."""
     return pytorch.NAME if re.fullmatch(pytorch.OWN_LIBRARIES, _stem(library)) else None
 
 
 def is_supplied(library: str, binary: Binary, package: Package, others: Sequence[Package]) -> bool:
-    """`binary` needs the library. `others` are the packages that are checked with its own."""
+    """Return whether one of a wheel's dependencies appears to supply a library that `binary` needs.
+
+    `others` holds the packages that are checked together with the wheel.
+    """
     metadata = package.artifact.metadata
     if metadata is None or package.artifact.kind != "wheel":
         return False
@@ -48,13 +51,17 @@ def is_supplied(library: str, binary: Binary, package: Package, others: Sequence
 
 
 def supplier_of(library: str, binary: Binary, projects: Collection[str]) -> str | None:
+    """Return the project that a library is named after or, failing that, the one that the binary's rpath leads into."""
     named = (name for name in sorted(projects) if _is_named_after(library, name))
     on_the_path = (name for name in sorted(projects) if name in map(project_named, _folders_searched(binary)))
     return next(named, None) or next(on_the_path, None)
 
 
 def _was_built_against_its_supplier(binary: Binary, package: Package) -> bool:
-    """shipway leaves only such a dependency's libraries unbundled, and on Linux it adds a search path to them."""
+    """Return whether a binary's unbundled libraries can be assumed to come from a "build-against" dependency.
+
+    shipway leaves only such a dependency's libraries unbundled, and on Linux it adds a search path to them.
+    """
     if not (package.settings and package.settings.build_against):
         return False
     own = {path.partition("/")[0] for path in package.artifact.members}
@@ -62,15 +69,20 @@ def _was_built_against_its_supplier(binary: Binary, package: Package) -> bool:
 
 
 def project_named(requirement: str) -> str:
+    """Return the normalized project name at the start of a requirement string."""
     return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
 
 
 def _stem(library: str) -> str:
+    """Return a library's name in lower case, without its lib prefix, a repair tool's hash and its suffixes."""
     return re.sub(r"^lib|(-[0-9a-f]{8,32})?\..*", "", library.lower())
 
 
 def _is_named_after(library: str, project: str) -> bool:
-    """libmkl_rt comes with mkl, and libtvm_ffi with apache-tvm-ffi. libzmq does not come with pyzmq."""
+    """Return whether a library's name suggests that it comes with this Python project.
+
+    For example, libmkl_rt comes with mkl, and libtvm_ffi with apache-tvm-ffi. libzmq does not come with pyzmq.
+    """
     stem = _stem(library)
     if re.fullmatch(_LIBRARIES_OF.get(project, "(?!)"), stem):
         return True

@@ -22,11 +22,13 @@ _NOTABLE_SIZE = 1_000_000
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield findings for debug info that should not be shipped, and for symbols that are lost or do not match."""
     if not (context.release and context.release.symbols_inside):
         yield from _bloated(context)
     if (release := context.release) is None:
         return
-    name, wanted = release.configuration.name, release.configuration.symbols
+    name = release.configuration.name
+    wanted = release.configuration.symbols
     kept = {found.build_id for package in context.packages for found in package.artifact.symbol_files}
     for package, binary in context.binaries():
         if package.artifact.kind == "binary" or not binary.loadable or is_bundled_by_repair(binary.path, binary.name):
@@ -36,12 +38,14 @@ def check(context: Context) -> Iterator[Finding]:
                 message = f"{name} ships no debug info{' inside its packages' if wanted else ''}, and this has some."
                 yield package.finding("error", binary, message, FIXES["debug info is shipped"])
         elif wanted and not binary.symbols.embedded and binary.symbols.build_id not in kept:
-            yield from _lost(context, package, binary, name)
-    yield from _symbol_files(context, release)
+            yield from _lost_symbols(context, package, binary, name)
+    yield from _check_symbol_files(context, release)
 
 
-def _symbol_files(context: Context, release: Release) -> Iterator[Finding]:
-    name, wanted = release.configuration.name, release.configuration.symbols
+def _check_symbol_files(context: Context, release: Release) -> Iterator[Finding]:
+    """Yield an error for each symbol file that the configuration does not ship there, or that matches no binary."""
+    name = release.configuration.name
+    wanted = release.configuration.symbols
     shipped = {binary.symbols.build_id for _, binary in context.binaries() if binary.kind != "symbols"}
     managed = {binary.symbols.build_id for _, binary in context.binaries() if binary.managed}
     for package in context.packages:
@@ -51,22 +55,27 @@ def _symbol_files(context: Context, release: Release) -> Iterator[Finding]:
                 continue
             if not wanted or not (beside or release.symbols_inside):
                 message = f"{name} ships no symbol files{' inside its packages' if wanted else ''}, and this is one."
-                yield _about_path(package, found.path, message, FIXES["debug info is shipped"])
+                yield _error_at_path(package, found.path, message, FIXES["debug info is shipped"])
             elif found.build_id not in shipped and context.sees_symbols:
                 message = "This symbol file matches no binary of the release."
-                yield _about_path(package, found.path, message, FIXES["symbols do not match"])
+                yield _error_at_path(package, found.path, message, FIXES["symbols do not match"])
 
 
 def _ships_managed_symbols(release: Release, package: Package) -> bool:
-    """Under a configuration without symbols, a .NET project decides for itself whether it ships its own."""
+    """Return whether a package is one of the pipeline's .NET projects that is allowed to ship its own debug symbols.
+
+    Under a configuration without symbols, a .NET project decides that for itself.
+    """
     if release.configuration.symbols or release.dotnet is None or package.artifact.metadata is None:
         return False
     return package.artifact.metadata.name.lower() in nuget_ids.own_versions(release)
 
 
 def _bloated(context: Context) -> Iterator[Finding]:
+    """Yield a warning for each wheel or NuGet package that is mostly debug info, if that comes to 1 MB or more."""
     for package in (package for package in context.packages if package.artifact.kind in ("wheel", "nuget")):
-        binaries, whole = package.artifact.binaries, package.artifact.unpacked_size
+        binaries = package.artifact.binaries
+        whole = package.artifact.unpacked_size
         size = sum(binary.symbols.size for binary in binaries if not binary.nested)
         if size >= _NOTABLE_SIZE and 2 * size > whole:
             largest = max(binaries, key=lambda binary: binary.symbols.size)
@@ -78,11 +87,13 @@ def _bloated(context: Context) -> Iterator[Finding]:
             )
 
 
-def _about_path(package: Package, path: str, message: str, fix: str) -> Finding:
+def _error_at_path(package: Package, path: str, message: str, fix: str) -> Finding:
+    """Return an error about the package's member at `path`."""
     return Finding("error", package.artifact.name, path, message, fix, None, None, package.variant, package.platform())
 
 
-def _lost(context: Context, package: Package, binary: Binary, configuration: str) -> Iterator[Finding]:
+def _lost_symbols(context: Context, package: Package, binary: Binary, configuration: str) -> Iterator[Finding]:
+    """Yield the finding for a binary that has no matching debug symbols, although the configuration keeps them."""
     if binary.managed and not binary.managed.runs_code:
         return
     message = f"{configuration} keeps symbols, but there are none that match this binary."

@@ -4,12 +4,12 @@ import re
 from functools import cache
 from pathlib import Path
 
-# What the manylinux policies allow, the loaders, and musl.
+# These are the libraries that the manylinux policies allow, the dynamic loaders, and musl.
 _LINUX = r"""ld(64|-linux|-musl)?[\w.-]* libc libc\.musl-\w+ libm libmvec libdl librt libpthread libutil libnsl libanl
 libresolv libgcc_s libstdc\+\+ libatomic libz libexpat libX11 libXext libXrender libICE libSM libGL
 libglib-2\.0 libgobject-2\.0 libgthread-2\.0"""
 _ANDROID = "liblog libandroid libEGL libGLESv[23] libOpenSLES libjnigraphics libvulkan libpython3[.\\d]*"
-# What Windows has gained since the oldest version in its table, and then what Python brings.
+# Windows has gained these libraries since the oldest version in its table. Python brings those on the last line.
 _WINDOWS = r"""
 api-ms-.* ext-ms-.* bcryptprimitives bluetoothapis combase coremessaging d3d\d+(_1)? d3dcompiler_47 dcomp dxcore
 gdiplus
@@ -35,16 +35,18 @@ _MINGW = re.compile(
 
 
 def words_of(name: str) -> list[str]:
-    """Return the words of a file in tables/, whose first line says what they are."""
+    """Return the words in the file tables/NAME.txt, skipping the first line, which describes them."""
     return (Path(__file__).parent / "tables" / f"{name}.txt").read_text(encoding="utf-8").partition("\n")[2].split()
 
 
 @cache
 def table(name: str) -> frozenset[str]:
+    """Return the words in the file tables/NAME.txt as a cached set."""
     return frozenset(words_of(name))
 
 
 def is_system_library(format: str, library: str, musl: bool = False) -> bool:
+    """Return whether users' machines can be relied on to have a library. `format` is "elf", "pe" or "macho"."""
     if musl and format == "elf":
         return _MUSL.fullmatch(library) is not None
     if format == "pe" and library.lower().removesuffix(".dll") in table("windows_libraries"):
@@ -57,12 +59,18 @@ def is_mingw_runtime(library: str) -> bool:
 
 
 def is_visual_cpp_runtime(library: str) -> bool:
-    """Most Windows machines have Microsoft's redistributable, but Windows and Python do not promise it."""
+    """Return whether a DLL is part of Microsoft's Visual C++ redistributable.
+
+    Most Windows machines have the redistributable, but Windows and Python do not promise it.
+    """
     return _VISUAL_CPP.fullmatch(library) is not None
 
 
 def is_bundled_by_repair(path: str, name: str) -> bool:
-    """Repair tools copy other people's libraries into a folder of their own, or add a hash to their names."""
+    """Return whether a library was copied into the wheel by a repair tool such as auditwheel.
+
+    Repair tools copy other people's libraries into a folder of their own, or add a hash to their names.
+    """
     return re.search(r"\.(libs|dylibs)/", path) is not None or re.search(r"-[0-9a-f]{8,32}\.", name) is not None
 
 

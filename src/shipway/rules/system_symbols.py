@@ -8,18 +8,18 @@ from shipway.inspect.facts import Binary
 from shipway.rules.system_libraries import table, words_of
 
 _PYTHON = (b"Py", b"_Py", b"GraalPy", b"PY_TIMEOUT_MAX")
-# The C library's and the compiler's own names, and the functions on further kinds of number.
+# These are the C library's and the compiler's reserved names, and the math functions for _Float32 and its like.
 _RESERVED = re.compile(
     r"__(?!cxa_(?!atexit|finalize|thread_atexit_impl)|gxx_|kmpc_|dynamic_cast|\w+_MOD_)\w+|\w+f(32|64|128)x?"
     r"|_(IO|Unwind|ITM|Jv|dl|res|obstack)\w*|_[eE]xit|_environ|_(set|long)jmp|_to(low|upp)er"
 )
-# Whatever is in std, __gnu_cxx or __cxxabiv1, with their vtables, thunks and guards, and new and delete.
+# This matches all of std, __gnu_cxx and __cxxabiv1, with their vtables, thunks and guards, and new and delete.
 _CPLUSPLUS = (
     r"_Z(T[CHISTV]|T[vh]\w+|GV)?N?K?[RO]?(S[abdiost]|9__gnu_cxx|10__cxxabi|11__gnu_debug)\w*|_ZT[IS]P?K?[a-zD]\w?"
     r"|_Z(n[wa]|d[la])\w+|__cxa_\w+|__gxx_\w+|__dynamic_cast"
 )
 _ZLIB = r"(de|in)flate\w*|(adler|crc)32\w*|gz\w+|(un)?compress\w*|zlib\w+|zError|get_crc_table"
-# By the library that has them. Most of these give their symbols no version.
+# Each system library is mapped to a pattern for its symbols. Most of these libraries do not version their symbols.
 _FAMILIES = {
     r"libz\.": _ZLIB,
     r"libexpat\.": r"XML_\w+",
@@ -39,6 +39,7 @@ _MACOS = re.compile(
 
 
 def is_pythons(name: bytes) -> bool:
+    """Return whether a symbol is one that the Python interpreter supplies, going by its prefix."""
     return name.startswith(_PYTHON)
 
 
@@ -47,7 +48,10 @@ def is_of_the_cplusplus_runtime(name: str) -> bool:
 
 
 def is_the_systems(name: str, binary: Binary, libraries: Sequence[str]) -> bool:
-    """`libraries` are those that load with the binary."""
+    """Return whether a symbol is supplied by the C library, or by another system library that the binary loads.
+
+    `libraries` holds the names of the libraries that load with the binary.
+    """
     if name.partition("$")[0] in table("libc_symbols") or _RESERVED.fullmatch(name):
         return True
     if binary.format == "macho":
@@ -58,7 +62,9 @@ def is_the_systems(name: str, binary: Binary, libraries: Sequence[str]) -> bool:
 
 @cache
 def _newer_runtime_symbols() -> dict[str, int]:
-    found, minor = {}, 0
+    """Map each newer C or C++ runtime symbol to the N of the first manylinux_2_N that has it."""
+    found = {}
+    minor = 0
     for word in words_of("newer_runtime_symbols"):
         if word.endswith(":"):
             minor = int(word[:-1])

@@ -29,23 +29,26 @@ _RUNTIME_SYSTEMS = {
 
 
 class Target(NamedTuple):
+    """The operating system and processors that a wheel's platform tag or a NuGet runtime id promises to run on."""
+
     label: str
     os: str
     arches: tuple[str, ...]
-    """Empty where any will do."""
+    """The processor architectures. The tuple is empty if any will do."""
     floor: tuple[int, ...] | None = None
     """The oldest glibc or macOS that is promised."""
     musl: bool = False
 
     @property
     def platform(self) -> str | None:
-        """The pipeline's name for it."""
+        """Return the pipeline's name for this platform, such as linux-x86_64, or None if it has none."""
         arch = "universal2" if set(self.arches) == {"x86_64", "aarch64"} else "+".join(self.arches)
         found = find_platform(self.os, arch, self.musl)
         return found.name if found else None
 
 
 def target_of(artifact: Artifact, path: str | None) -> Target | None:
+    """Return the target that a wheel's tags promise or, in a NuGet package, that the runtime id in `path` promises."""
     if artifact.kind in IN_WHEEL_FORMAT and artifact.metadata:
         return wheel_target(artifact.metadata.tags)
     runtime_id = runtime_id_of(path) if artifact.kind == "nuget" and path else None
@@ -53,12 +56,14 @@ def target_of(artifact: Artifact, path: str | None) -> Target | None:
 
 
 def runtime_id_of(path: str) -> str | None:
+    """Return the runtime id, in lower case, of a path under runtimes/ID/, or None for any other path."""
     found = re.match(r"runtimes/([^/]+)/", path, re.IGNORECASE)
     return found[1].lower() if found else None
 
 
 @lru_cache(maxsize=256)
 def wheel_target(tags: tuple[str, ...]) -> Target | None:
+    """Combine a wheel's platform tags into one target, or return None unless they name exactly one operating system."""
     targets = [target for tag in tags if (target := _tag_target(tag))]
     if not targets or len({target.os for target in targets}) > 1:
         return None
@@ -69,6 +74,7 @@ def wheel_target(tags: tuple[str, ...]) -> Target | None:
 
 
 def _tag_target(tag: str) -> Target | None:
+    """Parse one platform tag of a wheel into a target, or return None for "any" and for unknown tags."""
     family, _, rest = tag.partition("_")
     modern = f"{_LEGACY_MANYLINUX.get(family, family)}_{rest}"
     if found := re.fullmatch(r"(manylinux|musllinux|macosx)_(\d{1,4})_(\d{1,4})_(\w+)", modern):
@@ -83,6 +89,7 @@ def _tag_target(tag: str) -> Target | None:
 
 
 def runtime_target(runtime_id: str) -> Target | None:
+    """Parse a .NET runtime id such as linux-musl-x64 into a target, or return None if its system is unknown."""
     system, *rest = runtime_id.removesuffix("-aot").split("-")
     if (os := _RUNTIME_SYSTEMS.get(re.sub(r"[\d.]+$", "", system))) is None:
         return None

@@ -18,6 +18,7 @@ FIXES = {
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield a finding for each problem that a trial met, and a note for each possible trial that was not run."""
     for trial in context.trials:
         base = Finding("note", trial.artifact, None, "", "", variant=trial.variant, platform=trial.platform)
         for problem in trial.problems:
@@ -32,10 +33,8 @@ def check(context: Context) -> Iterator[Finding]:
                 command=None if problem.severity == "note" else trial.command,
             )
         if trial.status == "not run" and trial.exists:
-            message, fix = (
-                f"A trial was not run: {trial.reason}.",
-                "provide what is lacking, or try it on another machine",
-            )
+            message = f"A trial was not run: {trial.reason}."
+            fix = "provide what is lacking, or try it on another machine"
             yield replace(base, message=message, fix=fix, detail=f"({trial.trial})", unknown=True)
 
 

@@ -1,4 +1,4 @@
-"""What a trial came to. Manifests keep these, so a new field needs a default."""
+"""The results of trials. Manifests store these, so a new field needs a default."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,7 +9,7 @@ Status = Literal["passed", "failed", "not run"]
 
 @dataclass(frozen=True)
 class Problem:
-    """One cause, however many modules fail for it."""
+    """One cause of trouble in a trial, however many modules fail because of it."""
 
     severity: Literal["error", "warning", "note"]
     message: str
@@ -23,6 +23,8 @@ class Problem:
 
 @dataclass(frozen=True)
 class Trial:
+    """The result of one trial, such as installing and importing, of one package on one machine."""
+
     artifact: str
     trial: str
     machine: str
@@ -35,9 +37,9 @@ class Trial:
     variant: str | None = None
     platform: str | None = None
     exists: bool = True
-    """False if no machine can run this trial on such a package, so that the user has nothing to install."""
+    """Whether any machine can run this trial on such a package. If none can, the user has nothing to install."""
 
     @property
     def key(self) -> tuple[str, str | None]:
-        """Results with one key are of the same trial of a package, perhaps on different machines."""
+        """Return a key that is equal for results of the same trial of a package, even from different machines."""
         return self.trial, (self.python or self.platform) if self.trial == "clean" else None

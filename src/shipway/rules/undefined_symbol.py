@@ -21,22 +21,29 @@ _SHOWN = 50
 
 
 def check(context: Context) -> Iterator[Finding]:
+    """Yield a finding for each symbol that a packaged binary imports and that nothing supplies."""
     for package in context.packages:
         if package.artifact.kind != "binary":
             yield from _Search(package).findings()
 
 
 class _Unbound(NamedTuple):
+    """An imported symbol that nothing supplies, with the group of imports that it belongs to."""
+
     name: str
     wanted: Wanted
 
 
 class _Search:
+    """A search of one package for imported symbols that nothing supplies."""
+
     def __init__(self, package: Package) -> None:
-        self._package, self._loader = package, package.loader
+        self._package = package
+        self._loader = package.loader
         self._exports: dict[int, set[bytes]] = {}
 
     def findings(self) -> Iterator[Finding]:
+        """Yield findings for each binary's symbols that are undefined or too new for the wheel's tag, up to a limit."""
         unbound = [(binary, self._unbound(binary)) for binary in self._loader.binaries]
         for binary, symbols in unbound:
             too_new = list(self._too_new(binary))
@@ -48,7 +55,10 @@ class _Search:
                 yield self._finding(binary, symbol, is_alone)
 
     def _too_new(self, binary: Binary) -> Iterator[Finding]:
-        """A symbol that the linker did not find gets no version, so `platform-floor` cannot see how new it is."""
+        """Yield an error for each unversioned C or C++ runtime symbol that is newer than the manylinux tag allows.
+
+        A symbol that the linker did not find gets no version, so `platform-floor` cannot see how new it is.
+        """
         target = self._package.target(binary)
         if not (binary.format == "elf" and target and target.floor):
             return
@@ -69,28 +79,32 @@ class _Search:
                 yield self._package.finding("error", binary, message, FIXES["a newer runtime"], detail, symbol=name)
 
     def _exported_by(self, binary: Binary) -> set[bytes]:
+        """Return the names of the symbols that a binary exports, as a cached set."""
         if id(binary) not in self._exports:
             self._exports[id(binary)] = binary.linkage.exports.as_set()
         return self._exports[id(binary)]
 
     def _unbound(self, binary: Binary) -> list[_Unbound]:
-        links, found = self._loader.links(binary), []
+        """Return the symbols that a binary imports and that the loader would not find."""
+        links = self._loader.links(binary)
+        found = []
         linked = {link.need.name: link.found for link in links if link.binary is binary}
         # A library that is missing could have any symbol, and is a finding of its own.
         is_open = any(not (k.found or k.need.optional or is_system_library(binary.format, k.need.name)) for k in links)
         for wanted in binary.linkage.wanted:
             library = linked.get(wanted.library or "")
             if wanted.library is None and not is_open:
-                names = self._from_nowhere(binary, wanted.names.as_set(), [link.need.name for link in links])
+                names = self._unsupplied(binary, wanted.names.as_set(), [link.need.name for link in links])
             elif library is None or library.linkage.reexports or library.managed:
                 continue
             elif names := wanted.names.as_set() - self._exported_by(library):
                 # ELF takes a symbol from whichever library has it.
-                names = self._from_nowhere(binary, names, []) if binary.format == "elf" else names
+                names = self._unsupplied(binary, names, []) if binary.format == "elf" else names
             found += [_Unbound(name.decode(errors="replace"), wanted) for name in sorted(names)]
         return found
 
-    def _from_nowhere(self, binary: Binary, names: set[bytes], libraries: list[str]) -> set[bytes]:
+    def _unsupplied(self, binary: Binary, names: set[bytes], libraries: list[str]) -> set[bytes]:
+        """Return the symbols among `names` that Python, the package's other binaries and the system all lack."""
         names = {name for name in names if not is_pythons(name)}
         others = (
             other for other in self._loader.binaries if (other.format, other.arch) == (binary.format, binary.arch)
@@ -103,6 +117,10 @@ class _Search:
         return {name for name in names if not is_the_systems(name.decode(errors="replace"), binary, libraries)}
 
     def _finding(self, binary: Binary, symbol: _Unbound, is_alone: bool) -> Finding:
+        """Return the finding for one undefined symbol, which is a warning if the binary might load all the same.
+
+        `is_alone` says that another slice of the same universal file has no undefined symbols.
+        """
         severity: Severity = "error"
         if library := symbol.wanted.library:
             message, fix = f"This needs a symbol that the package's {library} does not have.", FIXES["another version"]
@@ -119,18 +137,19 @@ class _Search:
             message = f"The {binary.arch} slice needs a symbol that nothing supplies, and the other slice does not."
             fix = FIXES["one slice"]
         else:
-            message, fix = (
-                "This needs a symbol that neither Python, the system nor the package supplies.",
-                FIXES["not linked"],
-            )
-            if self._could_be_made_good(binary) or not symbol.wanted.at_load:
+            message = "This needs a symbol that neither Python, the system nor the package supplies."
+            fix = FIXES["not linked"]
+            if self._could_be_supplied_at_run_time(binary) or not symbol.wanted.at_load:
                 severity = "warning"
         return self._package.finding(
             severity, binary, message, fix, f"It is {readable(symbol.name)}.", symbol=symbol.name
         )
 
-    def _could_be_made_good(self, binary: Binary) -> bool:
-        """By a library that a dependency has loaded, or by the program whose plug-in this is."""
+    def _could_be_supplied_at_run_time(self, binary: Binary) -> bool:
+        """Return whether something outside the package could supply a binary's undefined symbols.
+
+        The supplier can be a library that a dependency has loaded, or the program whose plug-in the binary is.
+        """
         metadata = self._package.artifact.metadata
         if metadata and (
             metadata.dependencies or any("extra" not in text.partition(";")[2] for text in metadata.requires)

@@ -20,6 +20,11 @@ def apply_waivers(
     checked: Collection[str],
     packages: Sequence[Package],
 ) -> list[Finding]:
+    """Return the findings with the waived ones turned into notes, and a warning for each expired or unused waiver.
+
+    An unused waiver is reported only if its rule is in `checked`, and it is not for other platforms than those of
+    `packages`.
+    """
     used: set[int] = set()
     result = []
     for finding in findings:
@@ -39,7 +44,10 @@ def apply_waivers(
 
 
 def _is_for_other_packages(waiver: Waiver, packages: Sequence[Package]) -> bool:
-    """One file of waivers serves all the jobs of a release, and each job checks only some platforms."""
+    """Return whether a waiver names only platforms that none of these packages is for.
+
+    One file of waivers serves all the jobs of a release, and each job checks only some platforms.
+    """
     present = {package.platform(binary) for package in packages for binary in (None, *package.artifact.binaries)}
     return bool(waiver.platform) and all(name in PLATFORMS and name not in present for name in waiver.platform or ())
 
@@ -49,6 +57,7 @@ def _expired(waiver: Waiver, today: date) -> bool:
 
 
 def covers(waiver: Waiver, finding: Finding) -> bool:
+    """Return whether a waiver's rule and selectors match a finding, whether or not the waiver has expired."""
     if finding.rule == "readable" and not (finding.path and waiver.path):
         return False
     # "*/libx*" is also meant for a member at the top, and for a bare binary.
@@ -65,6 +74,7 @@ def covers(waiver: Waiver, finding: Finding) -> bool:
 
 
 def _describe(waiver: Waiver) -> str:
+    """Return a waiver's quoted reason, followed by its selectors, for use in a message."""
     selectors = {"path": waiver.path, "symbol": waiver.symbol, "variant": waiver.variant, "platform": waiver.platform}
     chosen = ", ".join(f"{name} {' or '.join(values)}" for name, values in selectors.items() if values)
     return f'"{waiver.reason}" ({chosen})' if chosen else f'"{waiver.reason}"'

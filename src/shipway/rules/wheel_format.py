@@ -1,4 +1,4 @@
-"""Where a wheel departs from its format."""
+"""Find where a wheel departs from the wheel format."""
 
 import re
 from collections import Counter
@@ -15,12 +15,15 @@ from shipway.rules.targets import wheel_target
 
 _SCHEMES = ("purelib", "platlib", "headers", "scripts", "data")
 _PATHS_SHOWN = 200
-_DIST_INFO, _DRIVE = re.compile(r"[^/]+\.dist-info(?=/)"), re.compile(r"[A-Za-z]:")
+_DIST_INFO = re.compile(r"[^/]+\.dist-info(?=/)")
+_DRIVE = re.compile(r"[A-Za-z]:")
 _OF_USE = re.compile(r"\.data/|-stubs/|\.(py[cdi]?|pth|so[.\d]*|dll|dylib|exe|h|a|lib|jar)$|/bin/")
 _IN_DATA = re.compile(r"[^/]+-[^/]+\.data/([^/]+)(/?)")
 
 
 class Fault(NamedTuple):
+    """One way in which a wheel or NuGet package breaks its format. `case` is a key of package_valid.FIXES."""
+
     case: str
     message: str
     detail: str | None = None
@@ -29,27 +32,29 @@ class Fault(NamedTuple):
 
 
 def faults(artifact: Artifact) -> Iterator[Fault]:
+    """Yield the faults in a wheel's paths, layout, file name, metadata, RECORD and contents."""
     folders = sorted({found[0] for path in artifact.members if (found := _DIST_INFO.match(path))})
-    yield from _of_paths(artifact)
+    yield from _path_faults(artifact)
     if len(folders) != 1:
         yield Fault("layout", "A wheel needs exactly one .dist-info folder.", f"It has {', '.join(folders) or 'none'}.")
         return
     if absent := [name for name in ("METADATA", "WHEEL", "RECORD") if f"{folders[0]}/{name}" not in artifact.members]:
         yield Fault("layout", "A file that every wheel needs is missing.", f"It has no {' or '.join(absent)}.")
     elif artifact.metadata:
-        yield from _of_name(wheel_name(artifact), folders[0], artifact.metadata)
-        yield from _of_metadata(artifact.metadata)
-        yield from _of_record(artifact.record)
-        yield from _of_contents(artifact, artifact.metadata)
+        yield from _file_name_faults(wheel_name(artifact), folders[0], artifact.metadata)
+        yield from _metadata_faults(artifact.metadata)
+        yield from _record_faults(artifact.record)
+        yield from _content_faults(artifact, artifact.metadata)
 
 
 def holds_nothing(members: Sequence[str], metadata: Metadata) -> bool:
-    """Whether a wheel has nothing to import or run, and does not say that it is only there for its dependencies."""
+    """Return whether a wheel has nothing to import or run, and does not declare itself a metapackage."""
     is_meta_package = metadata.requires and re.search(r"meta[- ]?package", str(metadata.core.get("summary")), re.I)
     return not (is_meta_package or any(map(_OF_USE.search, members)))
 
 
-def _of_contents(artifact: Artifact, metadata: Metadata) -> Iterator[Fault]:
+def _content_faults(artifact: Artifact, metadata: Metadata) -> Iterator[Fault]:
+    """Yield warnings for an empty wheel, a top-level tests package, and programs without their executable bit."""
     if holds_nothing(artifact.members, metadata) and not (artifact.binaries or artifact.problems):
         yield Fault("contents", "This wheel holds nothing to import or run.", severity="warning")
     for folder in {"tests", "test"} - {canonicalize_name(metadata.name)}:
@@ -65,16 +70,21 @@ def _of_contents(artifact: Artifact, metadata: Metadata) -> Iterator[Fault]:
 
 
 def _is_a_program(binary: Binary) -> bool:
-    """A library can have an entry point too, and test data is never run."""
+    """Return whether a binary is a Unix program that users run, and so needs its executable bit.
+
+    Shared libraries and test data are left out: a library can have an entry point too, and test data is never run.
+    """
     is_other = re.search(r"\.(so|dylib)(\.|$)|(^|/)(tests?|test_?data)/", binary.path)
     return binary.kind == "executable" and binary.loadable and binary.format != "pe" and not is_other
 
 
 def leaves_the_package(path: str) -> bool:
+    """Return whether a member's path could escape the folder that it is unpacked in, being absolute or having ".."."""
     return path.startswith("/") or ".." in path.split("/") or _DRIVE.match(path) is not None
 
 
-def _of_paths(artifact: Artifact) -> Iterator[Fault]:
+def _path_faults(artifact: Artifact) -> Iterator[Fault]:
+    """Yield faults for members that escape the wheel, lie in an unknown .data folder, or differ only in letter case."""
     for path in artifact.members:
         if leaves_the_package(path):
             yield Fault("layout", "This member would be installed outside the package's place.", path=path)
@@ -88,7 +98,8 @@ def _of_paths(artifact: Artifact) -> Iterator[Fault]:
             yield Fault("layout", message, path=path, severity="warning")
 
 
-def _of_name(file_name: str, folder: str, metadata: Metadata) -> Iterator[Fault]:
+def _file_name_faults(file_name: str, folder: str, metadata: Metadata) -> Iterator[Fault]:
+    """Yield faults if a wheel's file name is invalid, or disagrees with METADATA, WHEEL or the .dist-info `folder`."""
     try:
         name, version, _, tags = parse_wheel_filename(file_name.removesuffix(file_name[-4:]) + ".whl")
     except InvalidWheelFilename as error:
@@ -119,11 +130,13 @@ def _of_name(file_name: str, folder: str, metadata: Metadata) -> Iterator[Fault]
 
 
 def _machines(tags: set[str]) -> set[tuple[str, str]]:
+    """Return the pairs of operating system and processor that these wheel tags name."""
     targets = (wheel_target((tag.rpartition("-")[2],)) for tag in tags)
     return {machine for t in targets for machine in ([(t.os, arch) for arch in t.arches] if t else [("any", "")])}
 
 
-def _of_metadata(metadata: Metadata) -> Iterator[Fault]:
+def _metadata_faults(metadata: Metadata) -> Iterator[Fault]:
+    """Yield faults for an unknown Wheel-Version, and for a requirement or Requires-Python that does not parse."""
     if metadata.wheel and not re.fullmatch(r"1(\.\d+)*", stated := "".join(metadata.wheel.get("wheel-version", ()))):
         yield Fault("metadata", "Installers know only version 1 of the wheel format.", f'WHEEL says "{stated}".')
     for text in metadata.core.get("requires-dist", ()):
@@ -145,7 +158,8 @@ def _is_requirement(text: str) -> bool:
     return True
 
 
-def _of_record(record: RecordCheck) -> Iterator[Fault]:
+def _record_faults(record: RecordCheck) -> Iterator[Fault]:
+    """Yield a fault if RECORD cannot be read, and for each member that disagrees with it, up to a limit."""
     if record.damage:
         yield Fault("RECORD", f"RECORD cannot be read: {record.damage}.")
     for paths, message in (
