@@ -14,6 +14,7 @@ FORMATS = ("text", "json", "sarif", "junit", "github", "markdown", "html")
 
 
 def render(outcome: Outcome, format: str) -> str:
+    """Return the outcome as a report in the named format, or raise UsageError if there is no such format."""
     if format not in FORMATS:
         raise UsageError(unknown_word("format", format, FORMATS))
     return str(import_module(f"{__name__}.{format}").render(outcome))

@@ -1,4 +1,4 @@
-"""`shipway explain` and the rules page of the docs, from the rules' own text."""
+"""The text of `shipway explain` and of the docs' rules page, which is made from the rules' own text."""
 
 import textwrap
 
@@ -9,10 +9,12 @@ _WIDTH = 100
 
 
 def tidy(text: str) -> str:
+    """Collapse each run of whitespace, including line breaks, into one space."""
     return " ".join(text.split())
 
 
 def explain(rule_id: str) -> str:
+    """Return a Markdown section that says when a rule fails, why that matters, and how to fix it."""
     rules = all_rules()
     if (rule := rules.get(rule_id)) is None:
         raise UsageError(unknown_word("rule", rule_id, rules))
@@ -22,6 +24,7 @@ def explain(rule_id: str) -> str:
 
 
 def rules_page() -> str:
+    """Return the Markdown page of the docs that explains every rule."""
     introduction = (
         "# Rules\n\n`shipway explain RULE` prints the same text, and `shipway explain --all` writes this page.\n"
         "Without a pipeline, only what the package itself proves wrong is an error.\n"

@@ -9,6 +9,7 @@ _PLACES_SHOWN = 10
 
 
 def render(outcome: Outcome) -> str:
+    """Return the findings as GitHub Actions annotation commands, one for each cause, followed by a summary line."""
     commands = []
     for group in by_cause(outcome.findings):
         first = group[0]

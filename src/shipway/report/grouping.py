@@ -1,4 +1,4 @@
-"""What the formats that people read have in common."""
+"""The grouping, tables and wording that the human-readable reports share."""
 
 import re
 from collections import Counter
@@ -12,6 +12,7 @@ from shipway.wording import plural, some
 
 
 def by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """Group the findings that have the same severity, rule, message, fix and waiver."""
     groups: dict[tuple[object, ...], list[Finding]] = {}
     for finding in findings:
         cause = (finding.severity, finding.rule, finding.message, finding.fix, finding.waived)
@@ -20,17 +21,23 @@ def by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
 
 
 def label(finding: Finding) -> str:
+    """Return "waived" for a waived finding, and otherwise its severity."""
     return "waived" if finding.waived else finding.severity
 
 
 def place(finding: Finding) -> str:
+    """Return where a finding is, as "artifact" or "artifact: path", or "waivers" if it is about a waiver."""
     if finding.path in (None, finding.artifact):
         return finding.artifact or "waivers"
     return f"{finding.artifact}: {finding.path}"
 
 
 def change_rows(outcome: Outcome) -> list[tuple[str, str, str, str, bool]]:
-    """The package, what changed, before, now, and whether it is a loss. Platforms that changed alike share a row."""
+    """Return the rows of the table of changes since the previous release, with the losses first.
+
+    A row holds the package, what changed, the old value, the new value, and whether it is a loss. Platforms that
+    changed in the same way share a row.
+    """
     alike: dict[tuple[str, str, str, str, bool], list[str]] = {}
     for change in outcome.comparison.changes if outcome.comparison else ():
         name, _, platform = change.package.partition(" ")
@@ -40,31 +47,36 @@ def change_rows(outcome: Outcome) -> list[tuple[str, str, str, str, bool]]:
 
 
 def change_title(outcome: Outcome) -> str | None:
+    """Return the title for the changes since the previous release, or None if no comparison was made."""
     if outcome.comparison is None:
         return None
-    changes, version, unread = outcome.comparison.changes, outcome.comparison.version, outcome.comparison.unread
+    changes = outcome.comparison.changes
+    version = outcome.comparison.version
+    unread = outcome.comparison.unread
     if unread:
         return f"Changes since {version}, of which {plural(len(unread), 'member')} could not be compared"
     return f"{'Changes' if changes else 'No change'} since {version}"
 
 
 def trial_table(trials: Sequence[Trial]) -> list[tuple[str, ...]]:
-    """Return a heading, and a row for each package with a column for each trial."""
+    """Return a table of trial results: a heading, then a row for each package with a column for each trial."""
     names = [name for name in TRIALS if any(trial.trial == name for trial in trials)]
     results: dict[str, dict[str, list[Trial]]] = {}
     for trial in trials:
         results.setdefault(trial.artifact, {}).setdefault(trial.trial, []).append(trial)
-    rows = [(_short(artifact), *(_result(own.get(name, [])) for name in names)) for artifact, own in results.items()]
+    rows = [
+        (_short_name(artifact), *(_result(own.get(name, [])) for name in names)) for artifact, own in results.items()
+    ]
     return [("trials of", *names), *rows]
 
 
-def _short(artifact: str) -> str:
-    """Leave out a wheel's suffix, and all of its platform tags but the first."""
+def _short_name(artifact: str) -> str:
+    """Return a wheel's file name without .whl, and with only the first of its platform tags."""
     return re.sub(r"(-\w+)(\.\w+)*\.whl$", r"\1", artifact)
 
 
 def _result(runs: list[Trial]) -> str:
-    """Return the result of one trial on all its Pythons, with the machine where that is an emulated one."""
+    """Return the table cell that sums up one trial on all its Pythons, naming the machine if it is not this one."""
     for status in ("failed", "passed"):
         if trial := next((trial for trial in runs if trial.status == status), None):
             is_error = any(problem.severity == "error" for run in runs for problem in run.problems)
@@ -74,12 +86,14 @@ def _result(runs: list[Trial]) -> str:
 
 
 def headline(outcome: Outcome) -> str:
+    """Return the overall result in words: "passed", "failed", or that nothing was inspected or tried."""
     return {0: "passed", 3: "nothing was tried" if outcome.only_trials else "nothing to inspect"}.get(
         outcome.exit_status, "failed"
     )
 
 
 def summary(outcome: Outcome) -> str:
+    """Return one line that counts the files, the optimization verdicts or trial results, and the findings."""
     counts = outcome.counts()
     verdicts = ", ".join(f"{counts[name]:,} {name}" for name in ("optimized", "unoptimized", "mixed", "unknown"))
     if counts["facades"]:

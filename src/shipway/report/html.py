@@ -1,4 +1,4 @@
-"""One self-contained page, with no script."""
+"""The HTML report, which is one self-contained page with no script."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,38 +23,46 @@ _ANY = "any"
 
 @dataclass
 class _File:
+    """One package as the page shows it, with its findings and its rows of verdicts."""
+
     number: int
     package: Package
     findings: list[Finding]
     rows: list[Row] = field(default_factory=list)
 
     def status(self, platform: str | None = None) -> str:
-        """A NuGet package spans platforms, and a fault on one is no fault on another."""
-        severities = {finding.severity for finding in self._on(platform)}
+        """Return "error", "warning" or "passed" for the file, on one platform if that is given.
+
+        A NuGet package spans platforms, and a fault on one is not a fault on another.
+        """
+        severities = {finding.severity for finding in self._findings_on(platform)}
         return next((name for name in ("error", "warning") if name in severities), "passed")
 
     def reasons(self, platform: str) -> list[str]:
-        return list(dict.fromkeys(f.rule for f in self._on(platform) if f.severity == self.status(platform)))
+        """Return the ids of the rules that give the file its error or warning status on a platform."""
+        return list(dict.fromkeys(f.rule for f in self._findings_on(platform) if f.severity == self.status(platform)))
 
-    def _on(self, platform: str | None) -> list[Finding]:
+    def _findings_on(self, platform: str | None) -> list[Finding]:
+        """Return the findings that apply on a platform, or all of them if `platform` is None."""
         return [finding for finding in self.findings if platform is None or finding.platform in (None, platform)]
 
 
 @dataclass(frozen=True)
 class Run:
-    """What a build knows beside the gate's outcome."""
+    """The details of a build that the page shows beside the gate's outcome."""
 
     title: str
     facts: dict[str, str]
     table: list[tuple[str, ...]]
-    """The terminal's, with its heading."""
+    """The table of cells that the terminal shows, with its heading row."""
     findings: tuple[Finding, ...]
-    """Of building and smoke tests."""
+    """The findings from building and from smoke tests."""
     logs: dict[tuple[str, str], str] = field(default_factory=dict)
     """The path of the log that belongs to a failure, by its rule and artifact."""
 
 
 def render(outcome: Outcome, run: Run | None = None) -> str:
+    """Return the outcome as a self-contained HTML page, with the details of the build if `run` is given."""
     findings = most_severe_first([*outcome.findings, *(run.findings if run else ())])
     files = {
         id(package): _File(number, package, [f for f in findings if f.artifact == package.artifact.name])
@@ -92,7 +100,7 @@ def render(outcome: Outcome, run: Run | None = None) -> str:
         ok=outcome.ok and not failed,
         subject="trials" if outcome.only_trials else "gate",
         trials=grouping.trial_table(outcome.trials),
-        needs=_needs(outcome),
+        needs=_requirement_rows(outcome),
         change_title=grouping.change_title(outcome),
         changes=grouping.change_rows(outcome),
         level_of=level_of,
@@ -104,13 +112,18 @@ def render(outcome: Outcome, run: Run | None = None) -> str:
 
 
 def _title(outcome: Outcome) -> str:
+    """Return the page's title: the names and versions of the first few packages, or else their file names."""
     described = (p.artifact.metadata for p in outcome.packages if not kind_named(p.artifact.kind).holds_symbols)
     names = dict.fromkeys(f"{metadata.name} {metadata.version}" for metadata in described if metadata)
     return some(list(names) or [package.artifact.name for package in outcome.packages], 3)
 
 
-def _needs(outcome: Outcome) -> list[tuple[str, ...]]:
-    """The package, its platform, Python, system, processor and GPUs. Wheels that differ only in Python share a row."""
+def _requirement_rows(outcome: Outcome) -> list[tuple[str, ...]]:
+    """Return the rows of the table of what each package with native code needs from a user's machine.
+
+    A row holds the package, its platform, Pythons, oldest system, CPU level and GPUs. Wheels that differ only in Python
+    share a row.
+    """
     pythons: dict[tuple[str, ...], list[str]] = {}
     for package in (package for package in outcome.packages if package.artifact.kind in ("wheel", "nuget")):
         for offer in offers_of(package):
@@ -124,7 +137,7 @@ def _needs(outcome: Outcome) -> list[tuple[str, ...]]:
 
 
 def _tone(text: str) -> str:
-    """The colour of one of the terminal's words."""
+    """Return the CSS class that colours a status text: "error", "warning", "passed", or "" for none."""
     if "failed" in text.lower():
         return "error"
     if any(word in text for word in ("warning", "not ", "lost")):
@@ -133,19 +146,25 @@ def _tone(text: str) -> str:
 
 
 def _lines(text: str) -> Markup:
+    """Return text of several lines as escaped HTML that keeps its line breaks and has no unprintable characters."""
     return Markup("\n").join(printable(line.expandtabs(4)) for line in text.splitlines())
 
 
 def _as_text(value: Any) -> Any:
+    """Make a template value printable if it is a plain string, and return any other value unchanged."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def _grid(files: list[_File]) -> dict[str, dict[str, list[_File]]]:
-    """By variant, then by platform. Without a pipeline, a package's name stands in for its variant."""
+    """Group the files by variant and then by platform, for the overview table.
+
+    A package's name stands in for its variant if there is no pipeline. Symbol archives are left out.
+    """
     grid: dict[str, dict[str, list[_File]]] = {}
     has_variants = any(file.package.variant for file in files)
     for file in files:
-        package, artifact = file.package, file.package.artifact
+        package = file.package
+        artifact = file.package.artifact
         if kind_named(artifact.kind).holds_symbols:
             continue
         name = "shared" if has_variants else artifact.metadata.name if artifact.metadata else "binaries"

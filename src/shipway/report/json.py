@@ -1,4 +1,4 @@
-"""The report for programs. report.schema.json describes it."""
+"""The JSON report, which is meant for programs. report.schema.json describes it."""
 
 import json
 from dataclasses import asdict
@@ -14,10 +14,12 @@ _OF_A_TRIAL = ("artifact", "trial", "machine", "python", "status", "reason")
 
 
 def render(outcome: Outcome) -> str:
+    """Return the outcome as JSON text."""
     return json.dumps(document(outcome), indent=1) + "\n"
 
 
 def document(outcome: Outcome) -> dict[str, Any]:
+    """Return the JSON report as a dictionary, in the form that report.schema.json describes."""
     return {
         "schema": 1,
         "ok": outcome.ok,
@@ -32,6 +34,7 @@ def document(outcome: Outcome) -> dict[str, Any]:
 
 
 def _change(change: Change) -> dict[str, Any]:
+    """Return the JSON object for one change since the previous release."""
     return {
         "package": change.package,
         "what": change.subject,
@@ -43,7 +46,9 @@ def _change(change: Change) -> dict[str, Any]:
 
 
 def _artifact(package: Package) -> dict[str, Any]:
-    artifact, metadata = package.artifact, package.artifact.metadata
+    """Return the JSON object that describes one package."""
+    artifact = package.artifact
+    metadata = package.artifact.metadata
     return {
         "artifact": artifact.name,
         "kind": artifact.kind,
@@ -56,6 +61,7 @@ def _artifact(package: Package) -> dict[str, Any]:
 
 
 def binary_row(row: Row) -> dict[str, Any]:
+    """Return the JSON object for the optimization verdict on one kind of code in one binary."""
     facts = row.facts
     return {
         "artifact": row.package.artifact.name,
@@ -73,10 +79,12 @@ def binary_row(row: Row) -> dict[str, Any]:
 
 
 def _region(region: Region) -> dict[str, Any]:
+    """Return the JSON object for one region of unoptimized code."""
     return asdict(region) | {"names": list(region.names), "sources": list(region.sources)}
 
 
 def finding_row(finding: Finding) -> dict[str, Any]:
+    """Return the JSON object for one finding."""
     return {
         "rule": finding.rule,
         "severity": finding.severity,

@@ -11,10 +11,12 @@ _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 
 
 def render(outcome: Outcome) -> str:
+    """Return the outcome as JUnit XML, with a test suite for each file and a failed test case for each error."""
     root = Element("testsuites", name="shipway")
     suites: dict[str, Element] = {}
 
     def add_case(artifact: str, name: str) -> Element:
+        """Add and return a test case in the artifact's suite, creating the suite if it is new."""
         if artifact not in suites:
             suites[artifact] = SubElement(root, "testsuite", name=printable(artifact or "waivers"))
         return SubElement(
@@ -44,7 +46,7 @@ def render(outcome: Outcome) -> str:
 
 
 def _passes(outcome: Outcome) -> Iterator[tuple[str, str, str]]:
-    """Yield the file, the name and the evidence of each case that passed."""
+    """Yield the file, the test case's name and the evidence for each optimized binary and each trial that passed."""
     for row in outcome.rows():
         if row.facts.verdict == "optimized":
             name = f"{row.code}-optimized: {row.binary.path} ({row.binary.arch})"

@@ -1,4 +1,4 @@
-"""The job summary."""
+"""The Markdown report, which is meant for a CI job's summary."""
 
 import re
 from collections import Counter
@@ -9,11 +9,15 @@ from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
 from shipway.sizes import format_size
 
-# A job summary may hold 1 MiB.
-_GROUPS, _PLACES, _FILES, _TEXT = 40, 10, 400, 600
+# These limits keep the report short, because a job summary may hold only 1 MiB.
+_GROUPS = 40
+_PLACES = 10
+_FILES = 400
+_TEXT = 600
 
 
 def render(outcome: Outcome) -> str:
+    """Return the outcome as Markdown for a CI job's summary, with long lists cut short."""
     lines = [f"## shipway: {headline(outcome)}", "", summary(outcome), ""]
     lines += changes(outcome)
     groups = by_cause(outcome.findings)
@@ -43,14 +47,16 @@ def render(outcome: Outcome) -> str:
 
 
 def _detail(finding: Finding) -> str:
-    """Keep the lines of a tool's output apart, within the item of a list."""
+    """Return a finding's detail as escaped Markdown, with <br> between lines so that it stays within one list item."""
     return "<br>".join(escape(line.strip()) for line in (finding.detail or "")[:_TEXT].splitlines())
 
 
 def changes(outcome: Outcome) -> list[str]:
+    """Return the Markdown lines that show the changes since the previous release, or none if nothing was compared."""
     if (title := change_title(outcome)) is None:
         return []
-    lines, rows = [f"### {escape(title)}", ""], change_rows(outcome)
+    lines = [f"### {escape(title)}", ""]
+    rows = change_rows(outcome)
     if rows:
         lines += ["| Package | What | Before | Now |", "|---|---|---|---|"]
     for package, subject, before, now, is_loss in rows[:_GROUPS]:
@@ -62,5 +68,8 @@ def changes(outcome: Outcome) -> list[str]:
 
 
 def escape(text: str) -> str:
-    """Every ASCII punctuation mark can be escaped, which also stops links and mentions."""
+    """Return text cut to a maximum length, with all ASCII punctuation escaped for Markdown.
+
+    Escaping every punctuation mark also stops links and mentions.
+    """
     return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", printable(text)[:_TEXT])

@@ -12,6 +12,7 @@ from shipway.rules.rule import Finding
 
 
 def render(outcome: Outcome) -> str:
+    """Return the outcome as a SARIF log, with every rule's description and a result for each finding."""
     rules = [
         {
             "id": rule_id,
@@ -33,10 +34,12 @@ def render(outcome: Outcome) -> str:
 
 
 def _uri(path: str) -> str:
+    """Percent-encode a relative path for use as a URI."""
     return quote(path, errors="replace")
 
 
 def _result(finding: Finding, uris: dict[str, str]) -> dict[str, Any]:
+    """Return the SARIF result for one finding. `uris` maps each artifact's name to its URI."""
     fix = finding.full_fix if finding.command else f"{finding.fix}."
     text = f"{finding.path + ': ' if finding.path else ''}{finding.full_message} Fix: {fix}"
     location: dict[str, Any] = {

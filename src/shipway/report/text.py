@@ -16,6 +16,10 @@ _PLACES_SHOWN = 8
 
 
 def render(outcome: Outcome, verbose: bool = False, subject: str = "") -> str:
+    """Return the outcome as plain text for a terminal.
+
+    `verbose` adds each binary's verdict, and lists every place of a finding. `subject` is put before the summary line.
+    """
     lines = [*_verdicts(outcome), ""] if verbose else []
     lines += paragraphs(outcome.findings, verbose)
     if title := change_title(outcome):
@@ -31,12 +35,14 @@ def render(outcome: Outcome, verbose: bool = False, subject: str = "") -> str:
 
 
 def paragraphs(findings: Iterable[Finding], verbose: bool = False) -> Iterator[str]:
+    """Yield the lines that show the findings, with one paragraph for each cause."""
     for group in by_cause(findings):
         yield from _paragraph(group, len(group) if verbose else _PLACES_SHOWN)
         yield ""
 
 
 def _verdicts(outcome: Outcome) -> Iterator[str]:
+    """Yield the lines that show each binary's optimization verdict and the evidence for it."""
     for row in outcome.rows():
         where = ": ".join(dict.fromkeys((row.package.artifact.name, row.binary.path)))
         level = level_of(row.package, row.binary) if row.code == "native" else None
@@ -47,6 +53,7 @@ def _verdicts(outcome: Outcome) -> Iterator[str]:
 
 
 def _paragraph(group: list[Finding], shown: int) -> Iterator[str]:
+    """Yield the lines for findings that share a cause: the message, at most `shown` of their places, and the fix."""
     first = group[0]
     if len(group) == 1:
         yield printable(f"{label(first)}[{first.rule}]  {place(first)}")
@@ -71,11 +78,12 @@ def _paragraph(group: list[Finding], shown: int) -> Iterator[str]:
 
 
 def _detail(text: str, indent: str) -> str:
-    """A tool's output keeps its lines."""
+    """Indent a finding's detail, and wrap it unless it has several lines, as a tool's output does."""
     return textwrap.indent(text.rstrip(), indent) if "\n" in text else _wrap(text, indent)
 
 
 def _wrap(text: str, indent: str) -> str:
+    """Return text made printable, indented and wrapped to the report's width."""
     return textwrap.fill(
         printable(text),
         _WIDTH,
