@@ -1,4 +1,4 @@
-"""What a project's [tool.cibuildwheel] says about its matrix and its tests, and what of it a pipeline cannot say."""
+"""Carry a project's [tool.cibuildwheel] matrix and tests over to a pipeline, and list what cannot be carried over."""
 
 import dataclasses
 import json
@@ -21,9 +21,9 @@ from shipway.pipeline.model.checks import SmokeTest
 from shipway.pipeline.platforms import OS_TITLES, PLATFORMS, Platform
 from shipway.pipeline.project_files import lookup, read_toml
 
-# What `auto` comes to on the hosted runners that projects usually take.
+# cibuildwheel's `auto` means these architectures on the hosted runners that projects usually take.
 _AUTOMATIC = {"linux": {"x86_64", "aarch64"}, "windows": {"amd64", "x86"}, "macos": {"x86_64", "arm64"}}
-_NARROW = {"x86", "i686", "armv7l"}
+_32_BIT = {"x86", "i686", "armv7l"}
 _NEEDS = {"test-requires": "requires", "test-extras": "extras", "test-groups": "groups"}
 _CARRIED = {"build", "skip", "enable", "archs", "build-verbosity", "test-command", "test-sources", *_NEEDS}
 _NEEDS_A_SHELL = re.compile(r"[$%`]|^(cd|export|set|source) |^\w+=|\{wheel\}")
@@ -31,42 +31,50 @@ _NEEDS_A_SHELL = re.compile(r"[$%`]|^(cd|export|set|source) |^\w+=|\{wheel\}")
 
 @dataclass(frozen=True)
 class Carried:
+    """The pipeline settings that were translated from a project's [tool.cibuildwheel]."""
+
     pythons: list[str]
     platforms: list[str]
     excluded: dict[str, list[str]]
-    """For a Python, the platforms that do not get it."""
+    """The platforms that each Python is not built for."""
     smoke: list[dict[str, Any]]
     left: list[str]
+    """A message for each setting that was not carried over."""
 
 
 def carry_over(folder: Path) -> Carried | None:
+    """Translate [tool.cibuildwheel] in a project's pyproject.toml into pipeline settings, or return None if absent."""
     if (table := lookup(read_toml(folder / "pyproject.toml"), "tool", "cibuildwheel")) is None:
         return None
     cells = list(_matrix(folder, table))
     versions = sorted({python for _, python in cells}, key=pythons.order)
     platforms = list(dict.fromkeys(platform for platform, _ in cells))
     lacking = {python: [name for name in platforms if (name, python) not in cells] for python in versions}
-    smoke, unread = _tests(table, {PLATFORMS[name].os for name in platforms})
+    smoke, unread = _smoke_tests(table, {PLATFORMS[name].os for name in platforms})
     left = [*_unmatched_patterns(table, cells), *unread, *_other_settings(table)]
     return Carried(versions, platforms, {python: names for python, names in lacking.items() if names}, smoke, left)
 
 
 def _setting(table: dict[str, Any], system: str, key: str) -> Any:
+    """Return a cibuildwheel setting from the operating system's own table, or else from the top level."""
     own = lookup(table, system, key)
     return table.get(key) if own is None else own
 
 
 def _words(value: Any) -> list[str]:
+    """Return a setting as a list of strings: a list's items, a table's keys, or a string split at whitespace."""
     if isinstance(value, list | dict):
         return list(map(str, value))
     return str(value or "").split()
 
 
 def _identifier(platform: str, python: str) -> str:
+    """Return cibuildwheel's build identifier for a platform and a Python, such as cp312-manylinux_x86_64."""
     return f"{pythons.tag_of(python)}-{PLATFORMS[platform].cibuildwheel_id}"
 
 
 def _matrix(folder: Path, table: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield each pair of platform and Python that the project's cibuildwheel settings select."""
     for system in OS_TITLES:
         try:
             selected = _selector(folder, table, system)
@@ -79,7 +87,10 @@ def _matrix(folder: Path, table: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _selector(folder: Path, table: dict[str, Any], system: str) -> BuildSelector:
-    """Ask cibuildwheel about the selecting settings alone, as a project can have others that it has since retired."""
+    """Return cibuildwheel's build selector for the project's build, skip and enable settings on one system.
+
+    cibuildwheel is shown only these settings, because a project can have others that it has since retired.
+    """
     stated = {key: _words(_setting(table, system, key)) for key in ("build", "skip", "enable")}
     stated["enable"] = [name for name in stated["enable"] if name in {"all", *(group.value for group in EnableGroup)}]
     lines = (f"{key} = {json.dumps(words)}" for key, words in stated.items() if words)
@@ -92,23 +103,28 @@ def _selector(folder: Path, table: dict[str, Any], system: str) -> BuildSelector
 
 
 def _is_among(platform: Platform, arches: set[str]) -> bool:
+    """Return whether cibuildwheel's `archs` values, including words such as auto and all, select this platform."""
     own = "x86" if platform.name == "windows-x86" else platform.cibuildwheel_id.partition("_")[2]
     words = {own, "all"}
     if own in _AUTOMATIC[platform.os]:
-        words |= {"auto"} if own in _NARROW else {"auto", "auto64", "native"}
-    if own in _NARROW:
+        words |= {"auto"} if own in _32_BIT else {"auto", "auto64", "native"}
+    if own in _32_BIT:
         words.add("auto32")
     return not words.isdisjoint(arches)
 
 
 def _unmatched_patterns(table: dict[str, Any], cells: list[tuple[str, str]]) -> Iterator[str]:
+    """Yield a message for each pattern in cibuildwheel's `build` that matches none of the (platform, Python) cells."""
     for pattern in _words(table.get("build")):
         if not any(selector_matches(pattern, _identifier(*cell)) for cell in cells):
             yield f'build = "{pattern}": with these settings, cibuildwheel builds no such Linux, Windows or macOS wheel'
 
 
-def _tests(table: dict[str, Any], systems: set[str]) -> tuple[list[dict[str, Any]], list[str]]:
-    """Also returns the commands that cannot be smoke tests."""
+def _smoke_tests(table: dict[str, Any], systems: set[str]) -> tuple[list[dict[str, Any]], list[str]]:
+    """Translate cibuildwheel's test commands into smoke tests.
+
+    Return the tests, and a message for each command that cannot be a smoke test because it needs a shell.
+    """
     tests: dict[str, tuple[dict[str, Any], list[str]]] = {}
     unread = []
     for system in (system for system in OS_TITLES if system in systems):
@@ -132,7 +148,10 @@ def _tests(table: dict[str, Any], systems: set[str]) -> tuple[list[dict[str, Any
 
 
 def _with_project_paths(command: str, sources: list[str]) -> str:
-    """cibuildwheel copies the test sources to where the command starts."""
+    """Rewrite a cibuildwheel test command so that it finds its test sources under {project}.
+
+    cibuildwheel copies the test sources to the folder where the command starts, so the original paths are relative.
+    """
     result = command.replace("{package}", "{project}")
     for source in (source.removeprefix("./").rstrip("/") for source in sources):
         result = re.sub(rf"(?<=\s)(\./)?(?={re.escape(source)}(/|\s|$))", "{project}/", result)
@@ -140,6 +159,7 @@ def _with_project_paths(command: str, sources: list[str]) -> str:
 
 
 def _is_valid(test: dict[str, Any]) -> bool:
+    """Return whether these settings make a valid smoke test whose command needs no shell."""
     try:
         SmokeTest.model_validate(test)
     except ValidationError:
@@ -148,6 +168,7 @@ def _is_valid(test: dict[str, Any]) -> bool:
 
 
 def _other_settings(table: dict[str, Any]) -> Iterator[str]:
+    """Yield a message for each cibuildwheel setting that is not carried over, saying what becomes of it."""
     names = [key for key in table if key not in _CARRIED and key not in OS_TITLES]
     names += [f"{system}.{key}" for system in OS_TITLES for key in table.get(system, ()) if key not in _CARRIED]
     for name in names:
@@ -160,6 +181,7 @@ def _other_settings(table: dict[str, Any]) -> Iterator[str]:
 
 
 def settings_in_workflows(folder: Path) -> Iterator[str]:
+    """Yield a message for each GitHub workflow that mentions CIBW_ variables, which `init` does not carry over."""
     for file in sorted(folder.glob(".github/workflows/*.y*ml")):
         if names := sorted(set(re.findall(r"\bCIBW_\w+", file.read_text(encoding="utf-8", errors="replace")))):
             yield f"{', '.join(names)}, in {file.relative_to(folder).as_posix()}: init reads only pyproject.toml"

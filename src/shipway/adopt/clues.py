@@ -23,22 +23,29 @@ _NOT_THE_PRODUCT = re.compile(
 
 @dataclass(frozen=True)
 class Cuda:
+    """How a project builds its CUDA code: under a CMake switch, always, or in a way that was not found."""
+
     switch: Switch | None
     always: bool
 
 
 class ProjectClues:
+    """Guesses about how a project is built, made from its source files apart from tests, examples and vendored code."""
+
     def __init__(self, folder: Path, backend: str) -> None:
-        self._folder, self._backend = folder, backend
+        self._folder = folder
+        self._backend = backend
         names = sorted(file.relative_to(folder).as_posix() for file in source_files(folder) if file.is_file())
         self._files = [name for name in names if not _NOT_THE_PRODUCT.search(name)]
         self.dotnet = DotnetClues(folder, self._files)
 
     def _text(self, *suffixes: str, under: str = "") -> bytes:
+        """Return the joined contents of the project's files that end in one of `suffixes` and start with `under`."""
         chosen = (name for name in self._files if name.endswith(suffixes) and name.startswith(under))
         return b"\n".join((self._folder / name).read_bytes() for name in chosen)
 
     def is_pure(self) -> bool:
+        """Return whether the project appears to be pure Python, with no native code to build."""
         if self._backend in ("scikit-build-core", "meson-python", "maturin", NO_PYTHON):
             return False
         has_sources = any(name.lower().endswith(_NATIVE_SUFFIXES) for name in self._files)
@@ -46,7 +53,7 @@ class ProjectClues:
         return not builds_them if self._backend == "setuptools" else not (has_sources or builds_them)
 
     def import_name(self, distribution: str) -> str:
-        """The project's top-level package or module, whose name need not be the distribution's."""
+        """Guess the name of the project's top-level package or module, which need not be the distribution's name."""
         plain = re.sub(r"\W+", "_", distribution).lower()
         for pattern in (r"(\w+)/__init__\.py", r"(?!setup|noxfile|conftest)(\w+)\.pyx?"):
             matches = (re.fullmatch(rf"(?:src/|python/|lib/)?{pattern}", name) for name in self._files)
@@ -56,13 +63,16 @@ class ProjectClues:
         return plain
 
     def pythons(self) -> list[str]:
+        """Return the usual Python versions that the project supports or, if there are none, the running version."""
         supported = supported_pythons(self._folder)
         return [python for python in _PYTHONS if f"{python}.99" in supported] or [f"3.{sys.version_info.minor}"]
 
     def may_use_the_stable_abi(self) -> bool:
+        """Return whether a setup.py mentions py_limited_api."""
         return b"py_limited_api" in self._text("setup.py")
 
     def cuda(self) -> Cuda | None:
+        """Return how the project's CUDA code is switched on, or None if it has no CUDA code."""
         cmake = re.sub(rb"#.*", b"", self._text("CMakeLists.txt", ".cmake"))
         if not (any(name.endswith(".cu") for name in self._files) or re.search(rb"\bCUDA(Toolkit)?\s*[ )]", cmake)):
             return None
@@ -70,13 +80,13 @@ class ProjectClues:
         return Cuda(switch, switch is None and re.search(rb"(?i:\bproject)\s*\([^)]*\bCUDA\b", cmake) is not None)
 
     def torch_extension(self) -> pytorch.Switches | None:
-        """Return the switches of a project that builds a PyTorch extension."""
+        """Return the environment variables that switch a PyTorch extension's CUDA code, or None for other projects."""
         if not pytorch.BUILDS_AN_EXTENSION.search(self._text("setup.py", "CMakeLists.txt")):
             return None
         return pytorch.find_switches(self._text("setup.py").decode(errors="replace"))
 
     def cmake_folder(self) -> str | None:
-        """The outermost that starts a CMake project."""
+        """Return the outermost folder whose CMakeLists.txt calls project(), or None if there is none."""
         lists = (name for name in self._files if name.rpartition("/")[2] == "CMakeLists.txt")
         starting = [name for name in lists if re.search(rb"(?i)\bproject\s*\(", (self._folder / name).read_bytes())]
         return Path(min(starting, key=len)).parent.as_posix() if starting else None

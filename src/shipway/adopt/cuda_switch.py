@@ -13,15 +13,19 @@ _FALLS_BACK = re.compile(rf"\w*{_ACCELERATOR}_OPTIONAL", re.I)
 
 @dataclass(frozen=True)
 class Switch:
-    """The cache variables of each variant."""
+    """The CMake cache variables to set for the CPU variant and for the GPU variant."""
 
     cpu: dict[str, str]
     gpu: dict[str, str]
     question: str | None = None
+    """A question to write into the pipeline, if the switch is only a guess."""
 
 
 def find_switch(cmake: str) -> Switch | None:
-    """`cmake` is the project's CMake code, without comments."""
+    """Find the cache variable that turns CUDA on and off in a project's CMake code, or return None.
+
+    `cmake` has to be free of comments.
+    """
     options = sorted(re.findall(r"(?i)\b(?:cmake_dependent_)?option\s*\(\s*(\w+)", cmake), key=_most_likely_first)
     for name in re.findall(r"(?i)\bset\s*\(\s*(\w+)\s[^()]*\bCACHE\s+STRING", cmake):
         compared = re.findall(rf'{name}\}}?"?\s+STREQUAL\s+"?(\w+)', cmake)
@@ -41,4 +45,5 @@ def find_switch(cmake: str) -> Switch | None:
 
 
 def _most_likely_first(name: str) -> tuple[bool, int]:
+    """Return a sort key for CMake options that puts names ending in CUDA first, and then the shorter names."""
     return not name.upper().endswith("CUDA"), len(name)

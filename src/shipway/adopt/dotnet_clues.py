@@ -25,23 +25,28 @@ _SHARED_LIBRARY = re.compile(r".+\.(dll|dylib|so(\.\d+)*)")
 
 @dataclass(frozen=True)
 class Wrapper:
+    """A .NET library project that calls native code, with the native libraries that it imports."""
+
     project: str
     libraries: list[str]
     users: list[str]
-    """The libraries that build on it."""
+    """The .NET library projects that refer to the wrapper, directly or not."""
     other_wrappers: list[str]
-    """The libraries that call native code too, and that would not be packed."""
+    """The .NET library projects that call native code too, and that would not be packed."""
 
 
 class DotnetClues:
+    """Guesses about a repository's .NET wrapper and its native libraries, made from its project and source files."""
+
     def __init__(self, folder: Path, files: list[str]) -> None:
-        self._folder, self._files = folder, files
+        self._folder = folder
+        self._files = files
         self._projects = [name for name in files if name.endswith(PROJECT_SUFFIXES)]
         self._libraries = [name for name in self._projects if not _IS_NO_LIBRARY.search((folder / name).read_bytes())]
 
     @cached_property
     def wrapper(self) -> Wrapper | None:
-        """The .NET library with the most P/Invokes."""
+        """Return the .NET library project with the most P/Invokes, or None if no project calls native code."""
         imports = {name: found for name in self._libraries if (found := self._imports_of(name))}
         # Some wrappers load their library themselves, and look each function up.
         imports = imports or {name: Counter() for name in self._libraries if _LOOKS_UP.search(self._text_of(name))}
@@ -55,22 +60,26 @@ class DotnetClues:
 
     @property
     def states_a_version(self) -> bool:
+        """Return whether the wrapper's MSBuild project sets a version."""
         return self.wrapper is not None and stated_version(self._evaluated(self.wrapper.project)) != ""
 
     def packs_its_libraries(self) -> bool:
-        """Return whether one of the projects to be packed already puts libraries under runtimes/."""
+        """Return whether one of the projects to be packed already puts native libraries under runtimes/."""
         names = (self.wrapper.project, *self.wrapper.users) if self.wrapper else ()
         return any(packs_libraries(self._evaluated(project)) for name in names for project in self._closure(name))
 
     def package_with_its_libraries(self) -> str | None:
-        """Return a package that the wrapper refers to and that has the name of a library that it imports."""
+        """Return the id of a NuGet package that the wrapper refers to and that is named like a library it imports."""
         if self.wrapper is None:
             return None
         packages = (item.include for item in self._evaluated(self.wrapper.project).items("PackageReference"))
         return next((name for name in packages if stem(name.lower()) in map(str.lower, self.wrapper.libraries)), None)
 
     def committed(self) -> dict[str, list[str]]:
-        """Return patterns for the imported libraries in folders that are named after runtime ids, with those ids."""
+        """Find the wrapper's prebuilt native libraries in the repository, in folders named after runtime ids.
+
+        Return a mapping from a glob such as native/{runtime}/* to the runtime ids that it serves.
+        """
         patterns: dict[str, list[str]] = {}
         taken = set()
         for file in map(PurePosixPath, self._files):
@@ -83,7 +92,7 @@ class DotnetClues:
         return patterns
 
     def cargo_folder(self) -> str | None:
-        """Return the folder of a crate that builds a shared library, and best one that the wrapper imports."""
+        """Return the folder of a Rust crate that builds a shared library, preferring one that the wrapper imports."""
         crates = {}
         for name in (name for name in self._files if PurePosixPath(name).name == "Cargo.toml"):
             manifest = read_toml(self._folder / name)
@@ -94,10 +103,11 @@ class DotnetClues:
         return min(crates, key=lambda folder: crates[folder] not in imported, default=None)
 
     def _evaluated(self, name: str) -> Evaluation:
+        """Return the MSBuild evaluation of a project file in the Release configuration."""
         return Evaluation(self._folder / name, {"Configuration": "Release"})
 
     def _closure(self, name: str) -> list[str]:
-        """Return a project, and those of the repository that it refers to, however indirectly."""
+        """Return a project, and all the repository's projects that it refers to, directly or not."""
         found = [name]
         for known in found:
             found += [other for other in self._references[known] if other not in found]
@@ -105,6 +115,7 @@ class DotnetClues:
 
     @cached_property
     def _references(self) -> dict[str, list[str]]:
+        """Map each project file to the repository's projects that it refers to directly."""
         names = {(self._folder / name).resolve(): name for name in self._projects}
         return {
             name: [names[file] for file, _ in references(self._evaluated(name)) if file in names]
@@ -127,10 +138,15 @@ class DotnetClues:
         return own
 
     def _text_of(self, project: str) -> bytes:
+        """Return the joined contents of a project's C# and F# source files."""
         return b"\n".join((self._folder / name).read_bytes() for name in self._code_of(project))
 
     def _code_of(self, project: str) -> Iterator[str]:
-        """Yield the source files that a project names, and those to which no other project's folder is nearer."""
+        """Yield the paths of a project's C# and F# source files.
+
+        A file belongs to the project if a Compile item names it, or if the nearest project folder above it is this
+        project's.
+        """
         folders = {PurePosixPath(name).parent for name in self._projects}
         evaluated = self._evaluated(project)
         linked = [str(evaluated.path(item.include)) for item in evaluated.items("Compile")]

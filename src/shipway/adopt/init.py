@@ -1,4 +1,4 @@
-"""`shipway init`: a short pipeline that works as it stands."""
+"""`shipway init`, which writes a short pipeline that works as it stands."""
 
 import re
 import sys
@@ -25,7 +25,10 @@ from shipway.yaml_text import quoted
 
 
 def write_pipeline(folder: Path, platforms: Sequence[str] = ()) -> tuple[Path, list[str]]:
-    """Also returns what the project's present release does, and the pipeline does not say."""
+    """Write a first pipelines/release.yml for the project in `folder`, or raise UsageError if it exists.
+
+    Return the file's path, and a message for each cibuildwheel setting that the pipeline does not carry over.
+    """
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder")
     file = folder / "pipelines" / "release.yml"
@@ -41,18 +44,26 @@ def write_pipeline(folder: Path, platforms: Sequence[str] = ()) -> tuple[Path, l
 
 
 def _render(folder: Path, platforms: Sequence[str], carried: Carried | None, left: list[str]) -> str:
+    """Return the YAML text of a first pipeline, from the project's files and its cibuildwheel settings.
+
+    `left` holds the messages about settings that were not carried over, which become comments.
+    """
     stated_name = None
     try:
-        project = read_project(folder) if has_python_package(folder) else _without_python(folder)
+        project = read_project(folder) if has_python_package(folder) else _read_dotnet_project(folder)
     except UnnamedProjectError:
         stated_name = _computed_name(folder)
         project = read_project(folder, stated_name)
-    clues, host, running = ProjectClues(folder, project.backend), host_platform(), f"3.{sys.version_info.minor}"
-    every_python, every_platform = clues.pythons(), list(USUAL_PLATFORMS)
+    clues = ProjectClues(folder, project.backend)
+    host = host_platform()
+    running = f"3.{sys.version_info.minor}"
+    every_python = clues.pythons()
+    every_platform = list(USUAL_PLATFORMS)
     pythons = [running] if running in every_python else every_python[-1:]
     here = [host.name] if host else every_platform
     if carried and carried.pythons:
-        pythons, here = every_python, every_platform = carried.pythons, carried.platforms
+        pythons = every_python = carried.pythons
+        here = every_platform = carried.platforms
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("shipway.adopt"), trim_blocks=True, keep_trailing_newline=True
     )
@@ -79,7 +90,8 @@ def _render(folder: Path, platforms: Sequence[str], carried: Carried | None, lef
     )
 
 
-def _without_python(folder: Path) -> Project:
+def _read_dotnet_project(folder: Path) -> Project:
+    """Return the Project for a folder with a .NET wrapper and no Python package, or raise UsageError if it has none."""
     clues = ProjectClues(folder, NO_PYTHON)
     if (wrapper := clues.dotnet.wrapper) is None:
         raise UsageError(f"{folder} holds no pyproject.toml or setup.py, and no .NET library that calls native code")
@@ -87,7 +99,10 @@ def _without_python(folder: Path) -> Project:
 
 
 def _source_of_libraries(clues: ProjectClues) -> str:
-    """Return where a wrapper without a Python package gets its libraries. What it ships today comes first."""
+    """Return a word, such as "cmake" or "prebuilt", for where a .NET wrapper without Python gets its native libraries.
+
+    The way that the project already ships them is preferred.
+    """
     found = {
         "project": clues.dotnet.packs_its_libraries(),
         "package": clues.dotnet.package_with_its_libraries(),
@@ -99,7 +114,10 @@ def _source_of_libraries(clues: ProjectClues) -> str:
 
 
 def _computed_name(folder: Path) -> str:
-    """Only the backend can tell, and it is asked in a copy."""
+    """Ask the build backend for the project's name, in a copy of the sources.
+
+    Only the backend knows a computed name.
+    """
     release = Release(Settings.model_validate({"configuration": "Release"}), read_project(folder, "project"))
     pipeline = Pipeline(folder / "pipelines" / "release.yml", folder, release, (), True)
     return ask_backend("Name", release, read_sources(pipeline, folder / "dist"), Log(Processes()))

@@ -21,7 +21,10 @@ from shipway.smoke.oldest_machine import musl_loader, qemu_for
 
 
 def where_it_runs(cell: Cell) -> tuple[str | None, str | None]:
-    """The machine that can run a wheel here, or why there is none."""
+    """Return the name of the machine that can run a cell's wheel here and None, or None and the reason that none can.
+
+    Both values are None for a cell that pip does not install.
+    """
     if not cell.is_installed_by_pip:
         return None, None
     try:
@@ -31,7 +34,7 @@ def where_it_runs(cell: Cell) -> tuple[str | None, str | None]:
 
 
 def take_inventory(pipeline: Pipeline | None = None) -> dict[str, tuple[str | None, str]]:
-    """Each tool that a pipeline can need: what is here, and how to get it."""
+    """Map each tool that a pipeline can need to what is installed here (None if nothing), and to how to get it."""
     host = host_platform()
     programs = {
         "C compiler": (compiler(), "install gcc, clang or the Visual Studio build tools"),
@@ -57,6 +60,10 @@ def take_inventory(pipeline: Pipeline | None = None) -> dict[str, tuple[str | No
 
 
 def _dotnet_sdk(pipeline: Pipeline | None) -> tuple[str | None, str]:
+    """Return the version or source of a .NET SDK that suits the pipeline, and advice on how to get one.
+
+    The first value is None if no such SDK is installed or can be fetched.
+    """
     try:
         installed = installed_dotnet()
     except ToolError as error:
