@@ -11,14 +11,17 @@ from shipway.pipeline.spec import BuildSpec
 
 
 class PackageKind(Protocol):
-    """`plan` imports its module, so what only a build needs is imported where it is used."""
+    """The way to build one kind of package, such as a wheel or an sdist.
+
+    `shipway plan` imports each kind's module, so what only a build needs is imported inside the methods.
+    """
 
     def choose(self, cell: Cell, pipeline: Pipeline, builder: str | None) -> Choice:
-        """Return what builds the cell here. `builder` stands in for the pipeline's."""
+        """Return the builder that builds a cell on this machine. `builder` overrides the pipeline's setting."""
         return choose_builder(cell, pipeline, builder or cell.requested_builder) if cell.compiles else Choice("host")
 
     def resolve(self, request: Request, builder: str) -> BuildSpec:
-        """Return the cell's whole specification, from builders/resolution.py."""
+        """Return the cell's complete build specification for this machine, using builders/resolution.py."""
 
     def make(self, job: Job) -> list[Path]:
-        """Return the package, and any symbols that go with it. The job's sources are staged."""
+        """Build the package from the job's staged sources, and return its file and any symbol files."""

@@ -20,11 +20,13 @@ _INCLUDE = re.compile(rb'^[ \t]*(?:#[ \t]*include|include|cdef extern from)[ \t]
 
 class Sdist(PackageKind):
     def resolve(self, request: Request, builder: str) -> BuildSpec:
+        """Return the sdist's build specification, whose only tool is a Python to run the backend."""
         from shipway.builders.resolution import resolve
 
         return resolve(request, builder, Toolchain(python=python_for_metadata(request.sources, request.log)))
 
     def make(self, job: Job) -> list[Path]:
+        """Build the sdist with the project's backend, and note any files that it wrongly holds or lacks."""
         from shipway.builders.frontend import Frontend
 
         if backend_named(job.spec.backend).packs_only_commits:
@@ -36,6 +38,7 @@ class Sdist(PackageKind):
 
 
 def _review(job: Job, sdist: Path) -> Iterator[str]:
+    """Yield notes on files in the sdist that git does not track, and on included source files that it lacks."""
     packed, included = _read_sdist(sdist)
     own, tracked = (_within(job.sources.project, names) for names in (job.sources.hashes, job.sources.tracked))
     if untracked := (packed & own) - tracked:
@@ -47,11 +50,12 @@ def _review(job: Job, sdist: Path) -> Iterator[str]:
 
 
 def _within(folder: Path, names: Collection[str]) -> set[str]:
+    """Return those of the paths in `names` that lie under `folder`, made relative to it."""
     return {path.relative_to(folder).as_posix() for path in map(Path, names) if path.is_relative_to(folder)}
 
 
 def _read_sdist(sdist: Path) -> tuple[set[str], set[str]]:
-    """The paths of its files, and the names of those that they include."""
+    """Return the paths of an sdist's files, and the base names of the files that its C and Cython sources include."""
     packed, included = set(), set()
     with tarfile.open(sdist) as archive:
         for member in archive:

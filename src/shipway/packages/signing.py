@@ -15,13 +15,13 @@ from shipway.pipeline.model.publishing import SECRET_FILE
 
 
 def sign_binaries(job: Job, candidates: Iterable[Path]) -> bool:
-    """Returns whether any was signed."""
+    """Run the pipeline's command for signing binaries on the files that it selects, and return whether it ran."""
     signing = job.release.settings.sign
     return bool(signing and signing.binaries and _sign(job, signing.binaries, signing.binary_names, candidates))
 
 
 def sign_packages(job: Job, candidates: Iterable[Path]) -> list[Path]:
-    """Returns the detached signatures that the command wrote."""
+    """Run the pipeline's command for signing packages, and return the detached signatures that it wrote."""
     if not ((signing := job.release.settings.sign) and signing.packages):
         return []
     signed = _sign(job, signing.packages, signing.package_names, candidates)
@@ -29,14 +29,16 @@ def sign_packages(job: Job, candidates: Iterable[Path]) -> list[Path]:
 
 
 def _sign(job: Job, command: Sequence[str], patterns: Sequence[str], candidates: Iterable[Path]) -> list[Path]:
+    """Run a signing command on each candidate whose name matches one of `patterns`, and return those files."""
     chosen = [file for file in candidates if any(fnmatchcase(file.name.lower(), p.lower()) for p in patterns)]
     for file in chosen:
         job.log.step(f"signing {file.name}")
-        output, before = job.folder("signed") / file.name, sha256(file)
+        output = job.folder("signed") / file.name
+        before = sha256(file)
         with tempfile.TemporaryDirectory(prefix="shipway-sign-") as private:
             filled = (_with_secret_files(word, Path(private)) for word in command)
             program, *words = (word.replace("{file}", str(file)).replace("{output}", str(output)) for word in filled)
-            # In the user's project, where a certificate that git ignores can be found.
+            # The command runs in the user's project, so that it can find a certificate that git ignores.
             project = job.sources.root / job.sources.project
             job.log.run([tools.which(program) or program, *words], project, inherited_environment(signing=True))
         if any("{output}" in word for word in command):
@@ -50,7 +52,11 @@ def _sign(job: Job, command: Sequence[str], patterns: Sequence[str], candidates:
 
 
 def _with_secret_files(word: str, private: Path) -> str:
-    """Every user of a machine can read a command's arguments, so a secret goes into a file."""
+    """Return a command's argument with each secret placeholder replaced by the path of a file that holds the secret.
+
+    The files are written into `private`. Every user of a machine can read a command's arguments, so the secret itself
+    must not be one.
+    """
     for name in SECRET_FILE.findall(word):
         if not os.environ.get(name):
             raise BuildError(f"the signing command needs the variable {name}, which is not set. Or give --no-sign")

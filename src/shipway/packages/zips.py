@@ -11,13 +11,14 @@ from shipway.host.environment import inherited_environment
 
 
 def write_zip(file: Path, members: Iterable[tuple[str, Path | bytes]]) -> None:
-    """With fixed times and modes."""
+    """Write a zip archive with fixed timestamps and modes, so that the same members give the same bytes."""
     epoch = max(int(inherited_environment()["SOURCE_DATE_EPOCH"] or 0), 315532800)
     with zipfile.ZipFile(file, "w") as archive:
         for name, content in members:
             entry = zipfile.ZipInfo(name, time.gmtime(epoch)[:6])
             executable = isinstance(content, Path) and content.stat().st_mode & 0o100
-            entry.compress_type, entry.create_system = zipfile.ZIP_DEFLATED, 3
+            entry.compress_type = zipfile.ZIP_DEFLATED
+            entry.create_system = 3
             entry.external_attr = (0o100755 if executable else 0o100644) << 16
             entry.file_size = content.stat().st_size if isinstance(content, Path) else len(content)
             with (
@@ -28,6 +29,7 @@ def write_zip(file: Path, members: Iterable[tuple[str, Path | bytes]]) -> None:
 
 
 def unpack_zip(file: Path, folder: Path) -> None:
+    """Extract a zip archive into `folder`, keeping each file's executable bit."""
     with zipfile.ZipFile(file) as archive:
         for member in archive.infolist():
             path = Path(archive.extract(member, folder))
@@ -36,4 +38,5 @@ def unpack_zip(file: Path, folder: Path) -> None:
 
 
 def files_in(folder: Path) -> dict[str, Path]:
+    """Return every file under `folder`, by its relative POSIX path, in sorted order."""
     return dict(sorted((path.relative_to(folder).as_posix(), path) for path in folder.rglob("*") if path.is_file()))

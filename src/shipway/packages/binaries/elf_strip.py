@@ -3,14 +3,22 @@
 import struct
 from pathlib import Path
 
-_NO_BITS, _SYMBOL_TABLE, _DYNAMIC_SYMBOLS, _ALLOC, _INFO_LINK = 8, 2, 11, 0x2, 0x40
+_NO_BITS = 8
+_SYMBOL_TABLE = 2
+_DYNAMIC_SYMBOLS = 11
+_ALLOC = 0x2
+_INFO_LINK = 0x40
 _NAME, _TYPE, _FLAGS, _OFFSET, _SIZE, _LINK, _INFO, _ALIGNMENT, _ENTRY_SIZE = 0, 1, 2, 4, 5, 6, 7, 8, 9
 
 
 def strip(file: Path) -> None:
-    """Everything that is loaded stays where it is. Only what follows it is written anew."""
+    """Remove the debug sections and the symbol table from an ELF file, in place.
+
+    Everything that is loaded at run time keeps its offset. Only what follows it is rewritten.
+    """
     data = file.read_bytes()
-    wide, order = data[4] == 2, "<" if data[5] == 1 else ">"
+    wide = data[4] == 2
+    order = "<" if data[5] == 1 else ">"
     word = "Q" if wide else "I"
     header = struct.Struct(f"{order}3{word}I6H")
     section = struct.Struct(f"{order}II4{word}II2{word}")
@@ -27,7 +35,8 @@ def strip(file: Path) -> None:
     for index, entry in enumerate(sections):
         start, end = entry[_OFFSET], entry[_OFFSET] + entry[_SIZE]
         if index in dropped and end <= loaded_end:
-            # patchelf puts new segments after the debug info. Zeros in its place cost a wheel nothing.
+            # patchelf puts new segments after the debug info, so it cannot be cut off. Zeros compress to almost
+            # nothing.
             result[start:end] = bytes(end - start)
         elif index not in dropped and end > loaded_end and entry[_TYPE] != _NO_BITS:
             result += bytes(-len(result) % max(entry[_ALIGNMENT], 1))
@@ -46,7 +55,9 @@ def strip(file: Path) -> None:
 
 
 def _debug_sections(data: bytes, sections: list[list[int]], names_index: int) -> set[int]:
-    names_at, dropped = sections[names_index][_OFFSET], set()
+    """Return the indexes of the ELF sections to remove: debug info, the symbol table and its string table."""
+    names_at = sections[names_index][_OFFSET]
+    dropped = set()
     for index, entry in enumerate(sections):
         if entry[_TYPE] == _SYMBOL_TABLE:
             dropped |= {index, entry[_LINK]} - {names_index}

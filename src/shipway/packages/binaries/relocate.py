@@ -18,7 +18,10 @@ from shipway.packages.binaries.macho_signature import sign_again
 
 
 def flatten(data: bytes, binary: Binary, neighbours: Mapping[str, str]) -> bytes:
-    """`neighbours` has the name of each library that will lie beside it, with the name that it will have there."""
+    """Return a library's bytes, changed so that it finds the libraries that it needs in its own folder.
+
+    `neighbours` maps the present name of each library in that folder to the name that it will have there.
+    """
     needed = {base_name(need.name) for need in binary.linkage.needs} & neighbours.keys()
     if not needed:
         return data
@@ -36,11 +39,13 @@ def flatten(data: bytes, binary: Binary, neighbours: Mapping[str, str]) -> bytes
 
 
 def _flatten_elf(data: bytes, binary: Binary) -> bytes:
+    """Return an ELF file's bytes with $ORIGIN as its rpath, unless the rpath has $ORIGIN already or is too short."""
     paths = binary.linkage.search_paths
     return data if {"$ORIGIN", "$ORIGIN/", "$ORIGIN/."} & set(paths) else _with_elf_paths(data, paths, ["$ORIGIN"])
 
 
 def _with_elf_paths(data: bytes, old_paths: Sequence[str], new_paths: Sequence[str]) -> bytes:
+    """Return an ELF file's bytes with its rpath overwritten by `new_paths`, or unchanged if those are not shorter."""
     old, new = os.fsencode(":".join(old_paths)), os.fsencode(":".join(new_paths))
     if len(new) >= len(old):
         return data
@@ -50,7 +55,10 @@ def _with_elf_paths(data: bytes, old_paths: Sequence[str], new_paths: Sequence[s
 
 
 def without_search_paths(data: bytes, image: Image, name: str, is_unwanted: Callable[[str], bool]) -> bytes:
-    """Return an ELF or Mach-O file with its own folder in place of the search paths that are unwanted."""
+    """Return an ELF or Mach-O file's bytes without the rpath entries for which `is_unwanted` is true.
+
+    The file's own folder takes the place of each such Mach-O entry, and of an ELF rpath that would be left empty.
+    """
     if image.format == "elf":
         paths = image.linkage.search_paths
         return _with_elf_paths(data, paths, [path for path in paths if not is_unwanted(path)] or ["$ORIGIN"])
@@ -58,6 +66,7 @@ def without_search_paths(data: bytes, image: Image, name: str, is_unwanted: Call
     spellings: dict[str, str] = {}
 
     def new_path(old: str, is_search_path: bool) -> str | None:
+        """Return a unique spelling of @loader_path to replace an unwanted rpath, or None to keep the path."""
         is_dropped = is_search_path and is_unwanted(old)
         return spellings.setdefault(old, "@loader_path" + "/." * (len(spellings) + 1)) if is_dropped else None
 
@@ -65,6 +74,10 @@ def without_search_paths(data: bytes, image: Image, name: str, is_unwanted: Call
 
 
 def _flat_path(old: str, is_search_path: bool, neighbour: str | None) -> str | None:
+    """Return what a Mach-O rpath or library path becomes when all libraries share one folder, or None to keep it.
+
+    `neighbour` is the name that the library will have in that folder, if it will be there.
+    """
     if is_search_path:
         return "@loader_path" if old.startswith("@loader_path/") else None
     new = f"{'@rpath' if old.startswith('@rpath/') else '@loader_path'}/{neighbour}"
@@ -72,11 +85,19 @@ def _flat_path(old: str, is_search_path: bool, neighbour: str | None) -> str | N
 
 
 def flatten_macho(data: bytes, path: str, neighbours: Mapping[str, str]) -> bytes:
+    """Return a Mach-O file's bytes, changed so that it loads the libraries in `neighbours` from its own folder.
+
+    `neighbours` maps each library's present name to its name in that folder. `path` is for error messages.
+    """
     return _rewrite_macho(data, path, lambda old, is_search: _flat_path(old, is_search, neighbours.get(base_name(old))))
 
 
 def _rewrite_macho(data: bytes, path: str, new_path: Callable[[str, bool], str | None]) -> bytes:
-    """`new_path` is given each path in the load commands, and whether that is a search path."""
+    """Return a Mach-O file's bytes with its library paths and rpaths replaced, and its ad hoc signature renewed.
+
+    `new_path` is given each path in the load commands and whether that is an rpath. It returns the replacement, or None
+    to keep the path. A replacement that does not fit is skipped.
+    """
     result = bytearray(data)
     for start, size in macho.slices(Blob.of(data)):
         signature = None

@@ -17,12 +17,17 @@ from shipway.inspect.blob import Blob
 from shipway.inspect.formats import macho
 from shipway.packages.binaries.macho_signature import sign_again
 
-_DEBUG_DIRECTORY, _OBJECT_FILE = 6, 0x66
+_DEBUG_DIRECTORY = 6
+_OBJECT_FILE = 0x66
 _SYMBOL = struct.Struct("<IB3xQ")
 
 
-def settle_pe(file: Path, build_id: str, pdbs: Mapping[Path, str]) -> None:
-    """Only a file whose PDB is at hand was linked here. Any other stays as it is."""
+def make_pe_repeatable(file: Path, build_id: str, pdbs: Mapping[Path, str]) -> None:
+    """Make a PE file reproducible: zero its timestamps, and replace the id in it and its PDB with a content hash.
+
+    `pdbs` maps the build's PDB files to their ids. A file with no PDB among them was not linked by this build, and is
+    left unchanged. So is a signed file, and one that LLD did not link.
+    """
     if not (own := [pdb for pdb, its_id in pdbs.items() if its_id == build_id]):
         return
     old = uuid.UUID(build_id[:32]).bytes_le
@@ -39,7 +44,11 @@ def settle_pe(file: Path, build_id: str, pdbs: Mapping[Path, str]) -> None:
         pdb.write_bytes(pdb.read_bytes().replace(old, new))
 
 
-def settle_macho(file: Path, work: Path) -> None:
+def make_macho_repeatable(file: Path, work: Path) -> None:
+    """Make a Mach-O file reproducible: zero its object files' timestamps, and replace its UUID with a content hash.
+
+    A universal binary is left unchanged, and so is a file that does not mention the build folder `work`.
+    """
     data = bytearray(file.read_bytes())
     blob = Blob.of(bytes(data))
     if os.fsencode(work) not in data or len(macho.slices(blob)) > 1:

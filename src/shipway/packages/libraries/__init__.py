@@ -19,15 +19,19 @@ _PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "carrier"\nbackend-
 
 
 class Libraries(PackageKind):
+    """The kind of package that carries one platform's native libraries to the cell that packs them for NuGet."""
+
     def resolve(self, request: Request, builder: str) -> BuildSpec:
+        """Return the cell's build specification, with the NuGet version and the files of the carrier backend."""
         from shipway.builders.metadata import nuget_version_of
         from shipway.builders.resolution import resolve
 
         spec = resolve(request, builder)
-        recipe = spec.recipe.then(Recipe(files=_carrier(spec)))
+        recipe = spec.recipe.then(Recipe(files=_carrier_files(spec)))
         return replace(spec, recipe=recipe, version=nuget_version_of(request))
 
     def make(self, job: Job) -> list[Path]:
+        """Build the native libraries, and return the archive that holds them and any archive of their symbols."""
         from shipway.packages.wheel.making import finish
         from shipway.packages.wheel.symbols import pack_symbols
         from shipway.packages.wheel.tree import WheelTree
@@ -37,8 +41,11 @@ class Libraries(PackageKind):
         return [wheel.rename(wheel.with_name(f"{stem}{KINDS['libraries'].suffix}")), *pack_symbols(job, stem)]
 
 
-def _carrier(spec: BuildSpec) -> dict[str, str]:
-    """Return the files of the small backend that runs the tool, by their paths in the work folder."""
+def _carrier_files(spec: BuildSpec) -> dict[str, str]:
+    """Return the files of the small build backend that runs CMake, cargo or a command, as text by path.
+
+    The paths are relative to the work folder.
+    """
     dotnet = spec.release.settings.dotnet
     settings = {
         "tool": dotnet and dotnet.libraries_tool,

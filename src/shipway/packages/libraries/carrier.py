@@ -22,20 +22,24 @@ _LIBRARY = re.compile(r".+\.(dll|dylib|so(\.\d+)*)")
 
 
 def get_requires_for_build_wheel(config_settings: object = None) -> list[str]:
+    """Return cmake and ninja as build requirements, if the project uses CMake and they are not installed."""
     return [name for name in ("cmake", "ninja") if _settings()["tool"] == "cmake" and not shutil.which(name)]
 
 
 def build_wheel(wheel_directory: str, config_settings: object = None, metadata_directory: object = None) -> str:
+    """Build the shared libraries with the configured tool, pack them as a wheel, and return its file name."""
     settings = _settings()
     members = {"cmake": _from_cmake, "cargo": _from_cargo, "command": _from_command}[settings["tool"]](settings)
     return _write_wheel(Path(wheel_directory), settings["name"], settings["platform"], members)
 
 
 def _settings() -> Any:
+    """Read settings.json, which shipway writes beside this backend."""
     return json.loads(Path("settings.json").read_bytes())
 
 
 def _run(command: Sequence[Any], folder: str = ".") -> None:
+    """Run a command in `folder`, and exit this process if it fails."""
     try:
         status = subprocess.call(command, cwd=folder)
     except OSError as error:
@@ -45,7 +49,9 @@ def _run(command: Sequence[Any], folder: str = ".") -> None:
 
 
 def _from_cmake(settings: Any) -> dict[str, Path]:
-    build, configuration = Path(os.environ["SHIPWAY_BUILD_FOLDER"]), os.environ["CMAKE_BUILD_TYPE"]
+    """Build and install with CMake, and return the shared libraries and wanted data files by path in the wheel."""
+    build = Path(os.environ["SHIPWAY_BUILD_FOLDER"])
+    configuration = os.environ["CMAKE_BUILD_TYPE"]
     installed = build / "shipway-installed"
     own = [f"-DCMAKE_BUILD_TYPE={configuration}", f"-DCMAKE_INSTALL_PREFIX={installed.as_posix()}"]
     _run(["cmake", "-S", settings["source"], "-B", build, *shlex.split(os.environ.get("CMAKE_ARGS", "")), *own])
@@ -64,6 +70,7 @@ def _from_cmake(settings: Any) -> dict[str, Path]:
 
 
 def _from_cargo(settings: Any) -> dict[str, Path]:
+    """Build with cargo, and return the shared libraries by their paths in the wheel."""
     profile = os.environ["SHIPWAY_CARGO_PROFILE"]
     _run(["cargo", "build", "--lib", "--profile", profile], settings["source"])
     target = Path(os.environ["CARGO_TARGET_DIR"], os.environ.get("CARGO_BUILD_TARGET", ""))
@@ -74,12 +81,15 @@ def _from_cargo(settings: Any) -> dict[str, Path]:
 
 
 def _from_command(settings: Any) -> dict[str, Path]:
+    """Run the project's build command, and return the shared libraries that it wrote by their paths in the wheel."""
     project = Path(settings["source"]).resolve()
 
     def times() -> dict[Path, int]:
+        """Return the modification time of every file in the project."""
         return {file: file.stat().st_mtime_ns for file in project.rglob("*") if file.is_file()}
 
-    before, (program, *arguments) = times(), settings["command"]
+    before = times()
+    program, *arguments = settings["command"]
     _run([project / program if "/" in program else shutil.which(program) or program, *arguments], str(project))
     if members := _libraries(file for file, time in times().items() if before.get(file) != time):
         return members
@@ -87,14 +97,17 @@ def _from_command(settings: Any) -> dict[str, Path]:
 
 
 def _libraries(candidates: Iterable[Path]) -> dict[str, Path]:
-    """Return each library once, though a versioned one has several links."""
+    """Return the shared libraries among `candidates`, by their paths in the wheel.
+
+    A versioned library has several symbolic links, and is returned under only one of those names.
+    """
     names: dict[Path, list[str]] = {}
     for file in sorted(candidates):
         if _LIBRARY.fullmatch(file.name) and file.is_file() and "CMakeFiles" not in file.parts:
             names.setdefault(file.resolve(), []).append(file.name)
     found = {}
     for file, links in names.items():
-        # Others need it by the name that it has recorded in itself.
+        # Other libraries ask for this one by its soname, which is stored in the file itself.
         content = file.read_bytes() if len(links) > 1 else b""
         own = [name for name in links if os.fsencode(name) + b"\0" in content]
         found[f"native/{min(own or links, key=len)}"] = file
@@ -102,7 +115,9 @@ def _libraries(candidates: Iterable[Path]) -> dict[str, Path]:
 
 
 def _write_wheel(folder: Path, name: str, platform: str, members: dict[str, Path]) -> str:
-    info, tag = f"{name}-0.dist-info", f"py3-none-{re.sub(r'[-.]', '_', platform)}"
+    """Write a minimal wheel that holds `members` into `folder`, and return its file name."""
+    info = f"{name}-0.dist-info"
+    tag = f"py3-none-{re.sub(r'[-.]', '_', platform)}"
     texts = {
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 0\n",
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nGenerator: shipway\nRoot-Is-Purelib: false\nTag: {tag}\n",

@@ -15,11 +15,13 @@ from shipway.pipeline.spec import BuildSpec, Toolchain
 
 class NuGetPackages(PackageKind):
     def choose(self, cell: Cell, pipeline: Pipeline, builder: str | None) -> Choice:
+        """Return the builder for a NuGet cell: dotnet for a .NET project, and shipway's own packer for the rest."""
         if typed(cell).packed_from != "project":
             return Choice("nuget")
         return Choice("dotnet") if dotnet_sdk.can_get_dotnet() else Choice(None, dotnet_sdk.NO_DOTNET)
 
     def resolve(self, request: Request, builder: str) -> BuildSpec:
+        """Return a NuGet cell's build specification, with the .NET SDK and the version where the cell needs them."""
         from shipway.builders import msbuild
         from shipway.builders.metadata import nuget_version_of
         from shipway.builders.resolution import resolve
@@ -30,6 +32,7 @@ class NuGetPackages(PackageKind):
         return spec if packed_from == "libraries" else replace(spec, version=nuget_version_of(request))
 
     def make(self, job: Job) -> list[Path]:
+        """Pack a cell's NuGet package from a .NET project, from native libraries, or as a copy of another package."""
         from shipway.packages.nuget.managed_package import pack_managed, pack_twin
         from shipway.packages.nuget.native_package import pack_native
 

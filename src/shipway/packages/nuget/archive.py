@@ -20,30 +20,35 @@ _PACKAGING = ("_rels/", "package/services/", "[Content_Types].xml", ".signature.
 
 
 def render(template: str, **values: Any) -> bytes:
+    """Render one of the Jinja templates for NuGet packages, and return it as UTF-8."""
     loader = jinja2.PackageLoader("shipway.packages.nuget")
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     return templates.get_template(template).render(values).encode()
 
 
 def metadata_of(file: Path) -> Metadata | None:
+    """Read the metadata from a .nupkg file's nuspec, or return None if it has no nuspec."""
     with file.open("rb") as stream:
         return of_nuget(open_archive(Blob(stream, file.stat().st_size)))
 
 
 def versions_of(packages: list[Path]) -> dict[str, str]:
-    """Return each package's version, by its id."""
+    """Read these .nupkg files, and return each package's version by its id."""
     return {metadata.name: metadata.version for metadata in map(metadata_of, packages) if metadata}
 
 
 @dataclass
 class NuGetArchive:
+    """The metadata and files of a NuGet package, held so that they can be edited and written again."""
+
     metadata: ElementTree.Element
-    """The nuspec's, without its namespace."""
+    """The nuspec's <metadata> element, with the XML namespace removed from its tags."""
     namespace: str
     members: dict[str, Path | bytes]
 
     @classmethod
     def read(cls, file: Path) -> Self:
+        """Load a .nupkg file, leaving out its signature and the packaging files that `write` generates."""
         with zipfile.ZipFile(file) as archive:
             names = [name for name in archive.namelist() if not name.startswith(_PACKAGING)]
             nuspec = next(name for name in names if name.endswith(".nuspec") and "/" not in name)
@@ -55,15 +60,18 @@ class NuGetArchive:
         return cls(next(root.iter("metadata")), namespace, members)
 
     def text(self, name: str) -> str:
+        """Return the text of an element of the nuspec's metadata, such as "id", or "" if there is none."""
         return self.metadata.findtext(name, "")
 
     def rename(self, package_id: str) -> None:
+        """Set the package id in the nuspec."""
         next(self.metadata.iter("id")).text = package_id
 
     def dependencies(self) -> list[ElementTree.Element]:
         return list(self.metadata.iter("dependency"))
 
     def write(self, folder: Path) -> Path:
+        """Write the package into `folder` as ID.VERSION.nupkg, and return that file."""
         root = ElementTree.Element("package", xmlns=self.namespace)
         root.append(self.metadata)
         ElementTree.indent(root)

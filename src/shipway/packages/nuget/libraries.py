@@ -15,27 +15,33 @@ _USUAL_NAMES = {"elf": "lib{}.so", "macho": "lib{}.dylib", "pe": "{}.dll"}
 
 
 def stem(name: str) -> str:
-    """Without what a system, a version or a repair tool adds to a library's name."""
+    """Return a library's bare name, without its folder, "lib" prefix, repair tool's hash, version and extension."""
     plain = re.sub(r"(-[0-9a-f]{8,32})?((\.\d+)*\.dylib|\.so(\.\d+)*|\.dll)$", "", base_name(name), flags=re.IGNORECASE)
     return plain.removeprefix("lib")
 
 
-def _is_meant(binary: Binary, module: str) -> bool:
+def _is_library_for(binary: Binary, module: str) -> bool:
+    """Return whether `binary` is the library that a P/Invoke of `module` refers to, even if spelled differently."""
     own, wanted = stem(binary.name), stem(module)
     same = own.lower() == wanted.lower() if binary.format == "pe" else own == wanted
     return answers_to(binary, module) or (same and binary.kind == "library" and not binary.linkage.modules)
 
 
 def matches(binary: Binary, pattern: str) -> bool:
-    return fnmatchcase(binary.name, pattern) or fnmatchcase(binary.path, pattern) or _is_meant(binary, pattern)
+    """Return whether a `dotnet.natives` pattern selects a binary, as a glob on its name or path or as its bare name."""
+    return fnmatchcase(binary.name, pattern) or fnmatchcase(binary.path, pattern) or _is_library_for(binary, pattern)
 
 
 def libraries_of(built: Artifact, patterns: Collection[str], imported: Collection[str]) -> Iterator[tuple[str, bytes]]:
-    """Those that the wrapper imports or the pipeline names, and those that they need. Each comes once."""
+    """Yield the file name and bytes of each library in `built` that goes into the NuGet package, and of its PDB.
+
+    These are the libraries that the .NET wrapper imports (`imported`) or the pipeline names (`patterns`), and those
+    that they need. Each is yielded once, changed to find the others in its own folder.
+    """
     loader = Loader(built)
-    roots = [binary for binary in loader.binaries if any(_is_meant(binary, module) for module in imported)]
+    roots = [binary for binary in loader.binaries if any(_is_library_for(binary, module) for module in imported)]
     named = [binary for binary in loader.binaries if any(matches(binary, pattern) for pattern in patterns)]
-    # Only Python can load an extension module, unless the pipeline means nothing else.
+    # Only Python can load an extension module, so one is packed only if nothing else is selected.
     roots += [binary for binary in named if not binary.linkage.modules]
     roots = roots or named or ([] if patterns else loader.binaries)
     if not roots:
@@ -64,11 +70,15 @@ def libraries_of(built: Artifact, patterns: Collection[str], imported: Collectio
 
 
 def _name_for(copies: list[Binary], imported: Collection[str]) -> str:
+    """Return the file name that a library gets in the package: one that .NET finds for an import, or else its own.
+
+    `copies` are the files of that one library, and `imported` are the library names in the wrapper's P/Invokes.
+    """
     for module in imported:
         if answering := next((binary for binary in copies if answers_to(binary, module)), None):
             return answering.name
         # A name with another system's suffix is for that system.
-        if "." not in module and _is_meant(copies[0], module):
+        if "." not in module and _is_library_for(copies[0], module):
             return _USUAL_NAMES[copies[0].format].format(module if copies[0].format == "pe" else stem(module))
     own = base_name(copies[0].linkage.own_name or "")
     return next((binary.name for binary in copies if binary.name == own), copies[0].name)

@@ -22,21 +22,24 @@ _ASKED = ("PackageId", "PackageVersion", "Configurations", "NuspecFile", "Restor
 
 
 def _settings(release: Release) -> tuple[Dotnet, ManagedProject]:
-    """With the wrapper, under the id that it is packed as."""
+    """Return the pipeline's `dotnet` section, and the .NET wrapper project under the id that it is packed as."""
     if release.settings.dotnet is None or release.dotnet is None:
         raise BuildError('the pipeline has no "dotnet" section')
-    dotnet, read = release.settings.dotnet, release.dotnet
+    dotnet = release.settings.dotnet
+    read = release.dotnet
     return dotnet, ManagedProject(dotnet.project, str(release.nuget_id(None)), read.configurations, read.ships_symbols)
 
 
 def pack_managed(job: Job) -> list[Path]:
-    release, (_, wrapper) = job.release, _settings(job.release)
+    """Build and pack the cell's .NET project, and return the .nupkg and any .snupkg of symbols."""
+    release = job.release
+    _, wrapper = _settings(job.release)
     version = str(job.spec.version)
     projects = (wrapper, *nuget_ids.other_projects(release))
     project = next(project for project in projects if project.package_id == job.cell.name)
     evaluated = msbuild.ask(job, project.file, _ASKED)
-    _hold_to_the_plan(release, project, evaluated)
-    own_packages = _offer_own_packages(job) if any(other.packages for other in projects[1:]) else {}
+    _check_against_plan(release, project, evaluated)
+    own_packages = _restore_own_packages(job) if any(other.packages for other in projects[1:]) else {}
     for other in projects:
         _set_identity(job.project / other.file, other.package_id, other.version or version, own_packages)
     stem = f"{job.cell.name}.{as_nuget_writes(project.version or version)}"
@@ -45,8 +48,8 @@ def pack_managed(job: Job) -> list[Path]:
     restored = (job.project / project.file).parent / evaluated["RestoreOutputPath"].replace("\\", "/")
     _refuse_unplanned_references(job, project, package, restored / "project.assets.json")
     if release.dotnet and project in release.dotnet.further:
-        _depend_on(package, release, nuget_ids.default_variant(release), version)
-    _keep_build_files_applying(package, evaluated["PackageId"])
+        _depend_on_variant(package, release, nuget_ids.default_variant(release), version)
+    _forward_build_files(package, evaluated["PackageId"])
     add_notices(package, job)
     _sign_assemblies(job, package)
     if job.cell.variant:
@@ -55,7 +58,10 @@ def pack_managed(job: Job) -> list[Path]:
 
 
 def _pack(job: Job, project: ManagedProject, name: str, nuspec: str) -> NuGetArchive:
-    """Run `dotnet pack`, which has to make the file `name`. `nuspec` is the project's own, if it packs from one."""
+    """Run `dotnet pack` and return the package, or raise BuildError if it did not make the file `name`.
+
+    `nuspec` is the project's own nuspec file, if it packs from one.
+    """
     job.log.step("packing with dotnet")
     output = job.folder("packed")
     try:
@@ -75,31 +81,37 @@ def _pack(job: Job, project: ManagedProject, name: str, nuspec: str) -> NuGetArc
 
 
 def pack_twin(job: Job) -> list[Path]:
-    """Pack a twin. Its assemblies are the original's very bytes, signatures included."""
+    """Pack a twin: a copy of a managed package, under another id, that depends on another variant's libraries.
+
+    The assemblies are the original's, byte for byte, signatures included.
+    """
     original = next(file for cell, file in job.inputs if cell.id == job.cell.needs[0])
     package = NuGetArchive.read(original)
-    if not _depend_on(package, job.release, job.cell.variant, str(job.spec.version)):
+    if not _depend_on_variant(package, job.release, job.cell.variant, str(job.spec.version)):
         raise BuildError(
             f"{original.name} depends on neither the wrapper nor its libraries, so a twin would be the same"
         )
     former = package.text("id")
     package.rename(job.cell.name)
-    _keep_build_files_applying(package, former)
+    _forward_build_files(package, former)
     return [package.write(job.folder("out"))]
 
 
-def _hold_to_the_plan(release: Release, project: ManagedProject, evaluated: dict[str, str]) -> None:
+def _check_against_plan(release: Release, project: ManagedProject, evaluated: dict[str, str]) -> None:
+    """Raise BuildError if the package id, version or configurations that MSBuild evaluated contradict the plan."""
     dotnet, wrapper = _settings(release)
     entry = next((entry for entry in dotnet.projects if Path(entry.project) == Path(project.file)), None)
     its_id, its_version = evaluated["PackageId"], evaluated["PackageVersion"]
     if project == wrapper:
         planned_id, planned_version = release.dotnet and release.dotnet.package_id, release.project.version
         id_differs = not dotnet.name and planned_id not in (its_id, its_id.removesuffix(".Managed"))
-        states_version, where = bool(release.has_python or dotnet.version or its_version == "1.0.0"), 'under "dotnet"'
+        states_version = bool(release.has_python or dotnet.version or its_version == "1.0.0")
+        where = 'under "dotnet"'
     else:
         planned_id, planned_version = project.package_id, project.version
         id_differs = not (entry and entry.name) and its_id != planned_id
-        states_version, where = bool(entry and entry.version), 'in its entry under "dotnet.projects"'
+        states_version = bool(entry and entry.version)
+        where = 'in its entry under "dotnet.projects"'
     if id_differs:
         raise BuildError(
             f'MSBuild names {project.file} {its_id}, and the plan {planned_id}. Set "name: {its_id}" {where}'
@@ -121,8 +133,11 @@ def _hold_to_the_plan(release: Release, project: ManagedProject, evaluated: dict
         )
 
 
-def _offer_own_packages(job: Job) -> dict[str, str]:
-    """A project can refer to the release's packages, which are on no feed yet. Returns their versions."""
+def _restore_own_packages(job: Job) -> dict[str, str]:
+    """Restore this release's own packages from a local feed, if a project refers to one, and return their versions.
+
+    They are not published yet, so `dotnet` could not find them otherwise.
+    """
     referred_to = {name for project in nuget_ids.other_projects(job.release) for name in project.packages}
     if not any(cell.name.lower() in referred_to for cell, _ in job.inputs):
         return {}
@@ -137,10 +152,14 @@ def _offer_own_packages(job: Job) -> dict[str, str]:
 
 
 def _set_identity(project: Path, package_id: str, version: str, own_packages: dict[str, str]) -> None:
-    """In the staged copy. On the command line these would reach every project that this one refers to."""
+    """Write the package id, the version and pins for the release's own packages into a staged project file.
+
+    Given on the command line, these properties would also reach every project that this one refers to.
+    """
     values = {"Version": version, "PackageVersion": version}
     # A project's own body can both read the version and set it, and so can Directory.Build.targets.
-    early, final = msbuild.properties(values), project.with_name(f"{project.name}.shipway.targets")
+    early = msbuild.properties(values)
+    final = project.with_name(f"{project.name}.shipway.targets")
     late = msbuild.properties(
         values | {"PackageId": package_id, "IsPackable": "true", "GeneratePackageOnBuild": "false"}
     )
@@ -151,6 +170,10 @@ def _set_identity(project: Path, package_id: str, version: str, own_packages: di
 
 
 def _refuse_unplanned_references(job: Job, project: ManagedProject, package: NuGetArchive, assets: Path) -> None:
+    """Raise BuildError if the package depends on a referenced project that the pipeline does not list.
+
+    `assets` is the project.assets.json that the restore wrote.
+    """
     dotnet, _ = _settings(job.release)
     accounted_for = {(job.project / entry.project).resolve() for entry in dotnet.projects if not entry.pack}
     unknown = {element.get("id", "").lower() for element in package.dependencies()}
@@ -164,8 +187,12 @@ def _refuse_unplanned_references(job: Job, project: ManagedProject, package: NuG
             )
 
 
-def _depend_on(package: NuGetArchive, release: Release, variant: str | None, version: str) -> bool:
-    """What builds on the wrapper needs libraries too. Returns whether the package builds on it."""
+def _depend_on_variant(package: NuGetArchive, release: Release, variant: str | None, version: str) -> bool:
+    """Point a package's dependencies on the wrapper at `variant`'s package, and return whether it had any.
+
+    A package that uses the .NET wrapper needs native libraries too. Dependencies on the default variant are redirected
+    as well, and one on a package that has a twin for `variant` goes to that twin.
+    """
     if variant is None:
         return False
     default = nuget_ids.default_variant(release)
@@ -185,8 +212,11 @@ def _depend_on(package: NuGetArchive, release: Release, variant: str | None, ver
     return found
 
 
-def _keep_build_files_applying(package: NuGetArchive, former_id: str) -> None:
-    """NuGet imports only the .props and .targets that are named after the package."""
+def _forward_build_files(package: NuGetArchive, former_id: str) -> None:
+    """Add .props and .targets files under a renamed package's new id, which import those named for `former_id`.
+
+    NuGet imports only the build files that are named after the package.
+    """
     for name in list(package.members):
         pattern = rf"(build(?:Transitive|MultiTargeting)?/(?:[^/]+/)?)({re.escape(former_id)})(\.props|\.targets)"
         if found := re.fullmatch(pattern, name, re.IGNORECASE):
@@ -195,6 +225,7 @@ def _keep_build_files_applying(package: NuGetArchive, former_id: str) -> None:
 
 
 def _sign_assemblies(job: Job, package: NuGetArchive) -> None:
+    """Run the pipeline's signing command, if it has one, on the binaries in the package."""
     if job.release.settings.sign is None:
         return
     written = {}

@@ -28,16 +28,20 @@ _FRAMEWORK_PLATFORMS = {"win-x64": "x64", "win-x86": "x86", "win-arm64": "ARM64"
 
 
 def pack_native(job: Job) -> list[Path]:
+    """Write the NuGet package that holds a variant's native libraries and depends on the .NET wrapper."""
     job.log.step("packing the native libraries")
     managed = next(file for cell, file in job.inputs if cell.id == WRAPPER)
     parts = [cell.name for cell, _ in job.inputs if cell.id != WRAPPER and not cell.compiles]
-    package = _like_the_wrapper(job, NuGetArchive.read(managed), parts)
+    package = _package_from_wrapper(job, NuGetArchive.read(managed), parts)
     package.members |= _build_files(job, add_libraries(job, package, managed))
     return [package.write(job.folder("out"))]
 
 
 def add_to_the_wrapper(job: Job, package: NuGetArchive, packed: Path) -> None:
-    """Make one package of the assemblies and the libraries. `packed` is the file that `package` was read from."""
+    """Add the native libraries to the .NET wrapper's package, so that one package holds both.
+
+    `packed` is the file that `package` was read from.
+    """
     runtime_ids = add_libraries(job, package, packed)
     # Further targets would hide the project's own, and make the package seem to serve further frameworks.
     has_targets = any(name.lower().startswith("build") for name in package.members)
@@ -48,7 +52,8 @@ def add_to_the_wrapper(job: Job, package: NuGetArchive, packed: Path) -> None:
 
 def add_libraries(job: Job, package: NuGetArchive, wrapper: Path) -> list[str]:
     """Put the cell's libraries and data files into a package, and return their runtime ids."""
-    built, given = dict(_built_files(job, wrapper)), dict(_prebuilt_files(job))
+    built = dict(_built_files(job, wrapper))
+    given = dict(_prebuilt_files(job))
     if doubled := next((name for name in given if name in built), None):
         raise BuildError(f'{doubled} is both built and under "dotnet.prebuilt". Leave one of them out')
     package.members |= built | given
@@ -56,14 +61,20 @@ def add_libraries(job: Job, package: NuGetArchive, wrapper: Path) -> list[str]:
 
 
 def _subfolder(job: Job) -> str | None:
+    """Return the variant's `nuget.folder` setting: the subfolder of runtimes/RID/native for its libraries, if any."""
     return job.release.settings.variants[str(job.cell.variant)].nuget.folder
 
 
 def _folder_for(job: Job, runtime_id: str) -> str:
+    """Return the folder in the package that holds the variant's native libraries for a runtime id."""
     return "/".join(filter(None, ["runtimes", runtime_id, "native", _subfolder(job)]))
 
 
 def _built_files(job: Job, wrapper: Path) -> Iterator[tuple[str, bytes]]:
+    """Yield the path in the package and the bytes of each library that earlier cells built, and of its data files.
+
+    `wrapper` is the managed package, whose P/Invokes say which libraries are needed.
+    """
     sources = {cell.target: file for cell, file in job.inputs if cell.compiles}
     if not sources or (dotnet := job.release.settings.dotnet) is None:
         return
@@ -80,6 +91,7 @@ def _built_files(job: Job, wrapper: Path) -> Iterator[tuple[str, bytes]]:
 
 
 def _prebuilt_files(job: Job) -> Iterator[tuple[str, bytes]]:
+    """Yield the path in the package and the bytes of each file under `dotnet.prebuilt`, and of its data files."""
     built = {cell.target.runtime_id for cell, _ in job.inputs if cell.compiles}
     for runtime_id, patterns in typed(job.cell).prebuilt(job.release).items():
         found = prebuilt.files_for(job, runtime_id, patterns)
@@ -88,8 +100,11 @@ def _prebuilt_files(job: Job) -> Iterator[tuple[str, bytes]]:
             yield from _data_files(job, dotnet, runtime_id, None)
 
 
-def _like_the_wrapper(job: Job, wrapper: NuGetArchive, parts: list[str]) -> NuGetArchive:
-    """With its metadata and notices, and depending on it."""
+def _package_from_wrapper(job: Job, wrapper: NuGetArchive, parts: list[str]) -> NuGetArchive:
+    """Return a new package, with no libraries yet, that copies the wrapper's metadata and notices and depends on it.
+
+    `parts` are the ids of further packages to depend on, where the libraries are split by runtime id.
+    """
     referred_to = {wrapper.text(name).replace("\\", "/") for name in ("license", "icon", "readme")}
     kept = {name: data for name, data in wrapper.members.items() if name in referred_to or NOTICE.fullmatch(name)}
     metadata = ElementTree.Element("metadata")
@@ -113,6 +128,10 @@ def _like_the_wrapper(job: Job, wrapper: NuGetArchive, parts: list[str]) -> NuGe
 
 
 def _data_files(job: Job, dotnet: Dotnet, runtime_id: str, built: Artifact | None) -> Iterator[tuple[str, bytes]]:
+    """Yield the path in the package and the bytes of each file that `dotnet.files` names for a runtime id.
+
+    A pattern is matched against the sources first, and then against what the build installed.
+    """
     project = job.sources.root / job.sources.project
     own = {posixpath.relpath(f"/{name}", f"/{job.sources.project.as_posix()}") for name in job.sources.hashes}
     for entry in (entry for entry in dotnet.files if entry.applies_to(job.cell.variant, platform_name(runtime_id))):
@@ -125,7 +144,7 @@ def _data_files(job: Job, dotnet: Dotnet, runtime_id: str, built: Artifact | Non
         if not found:
             elsewhere = f", and nothing in {built.name}" if built else ""
             raise BuildError(f'"{entry.from_}", under dotnet.files, matches no source file{elsewhere}')
-        # The folders below the pattern's fixed beginning are kept.
+        # Folders below the part of the pattern that has no wildcard are kept.
         fixed = re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
         folder = entry.to or _folder_for(job, runtime_id)
         for name, content in found.items():
@@ -133,8 +152,12 @@ def _data_files(job: Job, dotnet: Dotnet, runtime_id: str, built: Artifact | Non
 
 
 def _build_files(job: Job, runtime_ids: list[str]) -> Mapping[str, bytes]:
-    """Return the targets that copy libraries for .NET Framework, and that settle which variant a consumer gets."""
-    release, subfolder = job.release, _subfolder(job)
+    """Return the package's MSBuild .targets and .props files, by their paths.
+
+    They copy the libraries for .NET Framework, and decide which variant a consumer gets.
+    """
+    release = job.release
+    subfolder = _subfolder(job)
     default = release.variant_in_the_wrapper or nuget_ids.default_variant(release)
     is_default = job.cell.variant == default
     has_rivals = not (is_default or subfolder)
@@ -169,4 +192,5 @@ def _build_files(job: Job, runtime_ids: list[str]) -> Mapping[str, bytes]:
 
 
 def _identifier(text: str) -> str:
+    """Return `text` with an underscore for each non-word character, for use as an MSBuild name."""
     return re.sub(r"\W", "_", text)

@@ -10,7 +10,7 @@ NOTICE = re.compile(r"(LICEN[CS]E|NOTICE|COPYING|THIRD.?PARTY.?(NOTICE|LICEN[CS]
 
 
 def add_notices(package: NuGetArchive, job: Job) -> None:
-    """Those at the top of the project, or else of the repository."""
+    """Add the licence and notice files at the top of the project, or else of the repository, to a package."""
     present = {name.lower() for name in package.members}
     for folder in (job.sources.project, Path()):
         for path in (path for path in map(Path, job.sources.hashes) if path.parent == folder):

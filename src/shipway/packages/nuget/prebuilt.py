@@ -14,7 +14,7 @@ _LFS_POINTER = b"version https://git-lfs"
 
 
 def files_for(job: Job, runtime_id: str, patterns: list[str]) -> dict[str, bytes]:
-    """Return the files by their names in the runtime id's folder."""
+    """Sign and read the prebuilt files that match `patterns`, and return them by name in the runtime id's folder."""
     found: dict[str, bytes] = {}
     for pattern in patterns:
         if not (matching := files.matching(job.project, pattern)):
@@ -24,7 +24,8 @@ def files_for(job: Job, runtime_id: str, patterns: list[str]) -> dict[str, bytes
             )
         sign_binaries(job, matching)
         for file in matching:
-            name, content = _name_of(file, job.project, pattern), file.read_bytes()
+            name = _name_of(file, job.project, pattern)
+            content = file.read_bytes()
             if content.startswith(_LFS_POINTER):
                 raise BuildError(f"{file.relative_to(job.project)} is only a Git LFS pointer. Run `git lfs pull`")
             if found.setdefault(name, content) != content:
@@ -37,7 +38,11 @@ def files_for(job: Job, runtime_id: str, patterns: list[str]) -> dict[str, bytes
 
 
 def _name_of(file: Path, project: Path, pattern: str) -> str:
-    """Return the file's own name. Within a folder that the pattern names, the subfolders are kept."""
+    """Return a prebuilt file's name in the package.
+
+    This is its base name, except that subfolders are kept within a folder that the pattern names and within an Apple
+    framework.
+    """
     named = next((folder for folder in file.parents if folder == project / pattern), file.parent)
     # Apple's frameworks are folders that have to stay whole.
     bundle = next(

@@ -10,6 +10,7 @@ from shipway.pipeline.spec import BuildSpec, Toolchain
 
 class Wheels(PackageKind):
     def resolve(self, request: Request, builder: str) -> BuildSpec:
+        """Return a wheel cell's build specification. A pure wheel's toolchain is only a Python."""
         from shipway.builders.resolution import resolve
 
         if request.cell.compiles:
@@ -19,6 +20,7 @@ class Wheels(PackageKind):
         return resolve(request, builder, Toolchain(python=python))
 
     def make(self, job: Job) -> list[Path]:
+        """Build the cell's wheel, and return it with any archive of its symbols."""
         from shipway.packages.wheel.making import make_wheel
 
         return make_wheel(job)

@@ -1,4 +1,4 @@
-"""From a wheel cell to its finished files."""
+"""Build a cell's wheel, and take it through the edits that make it ready to publish."""
 
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from shipway.registries import BUILDERS
 
 
 def make_wheel(job: Job) -> list[Path]:
+    """Build and finish the cell's wheel, and return it with any archive of its symbols."""
     built = BUILDERS.get(job.spec.builder).build(job) if job.cell.compiles else Frontend(job).build()
     tree = _unpack(job, built)
     if job.cell.abi == "none":
@@ -30,7 +31,10 @@ def make_wheel(job: Job) -> list[Path]:
 
 
 def finish(job: Job, tree: WheelTree) -> Path:
-    """Make what a builder built fit to leave this machine, then sign and pack it."""
+    """Make an unpacked wheel fit for other machines, sign its binaries, pack it, and return the wheel file.
+
+    As the builder requires, this sets the target's tags, moves debug symbols, bundles libraries and corrects rpaths.
+    """
     builder = BUILDERS.get(job.spec.builder)
     if builder.needs_retargeting:
         bundle_from_prefix(tree, job)
@@ -38,15 +42,17 @@ def finish(job: Job, tree: WheelTree) -> Path:
     place_symbols(tree, job)
     if job.cell.compiles:
         tree = repair(tree, job) if builder.needs_repair else tree
-        search_paths.drop_the_build_machines(tree, job)
-        job.note(search_paths.reach_runtime_wheels(tree, job))
+        search_paths.remove_build_machine_paths(tree, job)
+        job.note(search_paths.add_runtime_wheel_paths(tree, job))
         job.note(review_wheel(job))
     sign_binaries(job, (file for file, _ in tree.images()))
     return tree.pack(job.folder("out"))
 
 
 def _unpack(job: Job, built: Path) -> WheelTree:
-    tree, project = WheelTree(built, job.folder("tree")), job.release.project.name
+    """Unpack the wheel that the backend built. Raise BuildError if its name or its purity is not as planned."""
+    tree = WheelTree(built, job.folder("tree"))
+    project = job.release.project.name
     if (tree.name_parts[-1] == "any") != (job.cell.platform is None):
         advice = 'set "abi: pure", or find out why nothing was compiled' if job.cell.platform else 'remove "abi: pure"'
         raise BuildError(f"the backend built {built.name}, which is not the kind of wheel that was planned: {advice}")
@@ -57,7 +63,9 @@ def _unpack(job: Job, built: Path) -> WheelTree:
 
 
 def _make_variant(job: Job, tree: WheelTree) -> None:
-    release, variant = job.release, str(job.cell.variant)
+    """Edit a wheel's metadata to give it the variant's name, version and requirements, and a nightly's revision."""
+    release = job.release
+    variant = str(job.cell.variant)
     if release.nightly:
         variants.pin(tree, release.nightly.by_distribution)
     job.note(variants.rename(tree, job.cell.name, release.settings.variants[variant], release.nightly_version(variant)))

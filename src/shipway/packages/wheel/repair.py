@@ -20,9 +20,12 @@ _COMMANDS = {
 
 
 def repair(tree: WheelTree, job: Job) -> WheelTree:
+    """Bundle the libraries that a wheel needs with auditwheel, delocate or delvewheel, and return the new tree."""
     if job.cell.target.os == "linux":
         _link_extensions_to_libc(tree, job)
-    wheel, output, command = tree.pack(job.folder("unrepaired")), job.folder("repaired"), _COMMANDS[job.cell.target.os]
+    wheel = tree.pack(job.folder("unrepaired"))
+    output = job.folder("repaired")
+    command = _COMMANDS[job.cell.target.os]
     job.log.step(f"repairing with {command[0].partition('.')[0]}")
     job.log.run(
         [sys.executable, "-m", *command, *repair_options(job.spec), "--wheel-dir", output, wheel], env=job.environment()
@@ -31,7 +34,10 @@ def repair(tree: WheelTree, job: Job) -> WheelTree:
 
 
 def _link_extensions_to_libc(tree: WheelTree, job: Job) -> None:
-    """auditwheel tells glibc from musl by this entry, and fails on an extension that has none."""
+    """Add libc to the needed libraries of each ELF extension module that lacks it.
+
+    auditwheel tells glibc from musl by that entry, and fails on an extension that has none.
+    """
     for file, image in tree.images():
         needs_libc = any(need.name.startswith("libc.") for need in image.linkage.needs)
         if image.format == "elf" and image.linkage.exports.starting_with("PyInit_") and not needs_libc:
@@ -40,17 +46,22 @@ def _link_extensions_to_libc(tree: WheelTree, job: Job) -> None:
 
 
 def patchelf() -> str:
+    """Return the path of patchelf, or raise MissingToolError."""
     if (program := tools.which("patchelf")) is None:
         raise MissingToolError("patchelf is missing: install it, or build this cell on Linux")
     return program
 
 
 def bundle_from_prefix(tree: WheelTree, job: Job) -> None:
-    """No repair tool works across platforms. Each library that a step built goes beside what needs it."""
+    """Copy each library that the `before` steps built into a cross-built wheel, beside the binary that needs it.
+
+    This stands in for the repair tools, none of which works across platforms.
+    """
     if (prefix := job.spec.prefix) is None:
         return
     built = {file.name.lower(): file for folder in ("lib64", "lib", "bin") for file in (prefix / folder).glob("*")}
-    pending, excluded = list(tree.images()), job.spec.unbundled
+    pending = list(tree.images())
+    excluded = job.spec.unbundled
     packed = {file.name.lower() for file, _ in pending}
     for file, image in pending:
         names = [base_name(need.name) for need in image.linkage.needs]

@@ -12,14 +12,17 @@ _EXTENSION_SUFFIX = re.compile(r"(\.(cpython-\d+t?(-[\w-]+)?|cp\d+t?-\w+|abi3))?
 
 
 def retarget(tree: WheelTree, job: Job) -> None:
-    """Give the wheel the target's tag, and its extension modules the target's suffix."""
+    """Give a cross-built wheel the target's platform tag, and its extension modules the target's suffix.
+
+    This also makes PE and Mach-O files reproducible, and removes stray import libraries.
+    """
     platform = job.cell.target
     pdbs = find_pdbs(job.work)
     for file, image in tree.images():
         if image.format == "pe" and image.symbols.build_id:
-            repeatable.settle_pe(file, image.symbols.build_id, pdbs)
+            repeatable.make_pe_repeatable(file, image.symbols.build_id, pdbs)
         elif image.format == "macho" and image.symbols.build_id:
-            repeatable.settle_macho(file, job.work)
+            repeatable.make_macho_repeatable(file, job.work)
         if image.linkage.exports.starting_with("PyInit_") and (found := _EXTENSION_SUFFIX.search(file.name)):
             suffix = _suffix(platform, str(job.cell.python), job.cell.abi != "cpython" or found[2] == "abi3")
             file.rename(file.with_name(file.name[: found.start()] + suffix))
@@ -32,16 +35,19 @@ def retarget(tree: WheelTree, job: Job) -> None:
 
 
 def platform_tags(platform: Platform) -> list[str]:
+    """Return the platform tags of a wheel that is cross-built for `platform`."""
     if platform.os != "linux":
         return [re.sub(r"[-.]", "_", platform.python_platform)]
-    # zig links against exactly this C library, and the gate verifies the floor.
-    arch, glibc = platform.name.partition("-")[2], platform.zig_target.rpartition(".")[2]
+    # zig links against exactly this C library, and the gate verifies that nothing needs a newer one.
+    arch = platform.name.partition("-")[2]
+    glibc = platform.zig_target.rpartition(".")[2]
     if platform.musl:
         return [f"musllinux_1_2_{arch}"]
     return [f"manylinux2014_{arch}", f"manylinux_2_17_{arch}"] if glibc == "17" else [f"manylinux_2_{glibc}_{arch}"]
 
 
 def _suffix(platform: Platform, python: str, stable_abi: bool) -> str:
+    """Return the file suffix of an extension module for a platform and Python, such as ".cp312-win_amd64.pyd"."""
     digits = python.replace(".", "")
     if stable_abi:
         return ".pyd" if platform.os == "windows" else ".abi3.so"

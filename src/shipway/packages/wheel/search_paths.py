@@ -18,33 +18,40 @@ from shipway.pipeline.spec import CONTAINER_SOURCES
 _IN_A_CONTAINER = re.compile(rf"({CONTAINER_SOURCES}|/tmp|/root|/opt/(shipway-[\w-]+|python|_internal))(/.*)?")
 
 
-def drop_the_build_machines(tree: WheelTree, job: Job) -> None:
-    """Remove search paths such as CMake adds for a toolkit in the cache. A test here would pass because of them.
+def remove_build_machine_paths(tree: WheelTree, job: Job) -> None:
+    """Remove the rpath entries that point into the build machine's own folders from a wheel's binaries.
 
-    A path such as /opt/vendor/lib stays, as it can be meant for the users' machines.
+    CMake adds one for a toolkit in the cache, for example, and a test here would pass only because of it. A path such
+    as /opt/vendor/lib stays, as it can be meant for the users' machines.
     """
     folders = [cache.root(), Path(tempfile.gettempdir()), cache.work_root(), Path.home(), job.sources.root]
     folders += [Path(sys.prefix)] if sys.prefix != sys.base_prefix else []
 
-    def is_ours(path: str) -> bool:
+    def is_build_path(path: str) -> bool:
+        """Return whether a search path lies in a folder that only the build machine or its container has."""
         if job.spec.in_container:
             return _IN_A_CONTAINER.fullmatch(path) is not None
         return any(PurePosixPath(path).is_relative_to(f.as_posix()) for f in folders if f.parent != f)
 
     for file, image in tree.images():
-        if dropped := list(filter(is_ours, image.linkage.search_paths)):
+        if dropped := list(filter(is_build_path, image.linkage.search_paths)):
             job.log.write(f"removing the search path {':'.join(dropped)} from {file.name}")
-            file.write_bytes(relocate.without_search_paths(file.read_bytes(), image, file.name, is_ours))
+            file.write_bytes(relocate.without_search_paths(file.read_bytes(), image, file.name, is_build_path))
 
 
-def reach_runtime_wheels(tree: WheelTree, job: Job) -> Iterator[str]:
-    """Let the binaries find the libraries that the wheel's requirements install. Yields notes for the user."""
-    accelerator, supplied = ACCELERATORS.get(job.cell.accelerator or ""), job.spec.supplied
+def add_runtime_wheel_paths(tree: WheelTree, job: Job) -> Iterator[str]:
+    """Add rpath entries through which a wheel's ELF binaries find the libraries that its requirements install.
+
+    Yield a note for each binary of another format that needs a GPU runtime library from such a wheel.
+    """
+    accelerator = ACCELERATORS.get(job.cell.accelerator or "")
+    supplied = job.spec.supplied
     if not (accelerator or supplied):
         return
     requires = re.findall(r"(?m)^Requires-Dist: *(.*)", (tree.dist_info / "METADATA").read_text(encoding="utf-8"))
 
     def folders_of(library: str) -> list[str]:
+        """Return the folders, relative to site-packages, in which a required wheel installs this library."""
         if library in supplied:
             return [supplied[library]]
         return accelerator.runtime_from_wheels(library, requires) if accelerator else []
@@ -55,7 +62,7 @@ def reach_runtime_wheels(tree: WheelTree, job: Job) -> Iterator[str]:
         names = (need.name for need in image.linkage.needs if need.name not in packed)
         needed = {name: folders for name in names if (folders := folders_of(name))}
         if image.format != "elf" or not needed:
-            # A dependency that it is built against loads its own libraries, once the package imports it.
+            # A dependency that the wheel was built against loads its own libraries when it is imported.
             if runtime := needed.keys() - supplied.keys():
                 advice = "On Windows, the package has to call os.add_dll_directory for it"
                 yield f"{file.name} needs {min(runtime)}. {advice}"
@@ -63,5 +70,5 @@ def reach_runtime_wheels(tree: WheelTree, job: Job) -> Iterator[str]:
         here = re.sub(r"^[^/]+\.data/(plat|pure)lib", ".", file.parent.relative_to(tree.folder).as_posix())
         wheels = [f"$ORIGIN/{posixpath.relpath(f'/{f}', f'/{here}')}" for folders in needed.values() for f in folders]
         own = [path for path in image.linkage.search_paths if path.startswith("$ORIGIN")]
-        # RPATH comes before LD_LIBRARY_PATH, where another toolkit can stand.
+        # RPATH, unlike RUNPATH, is searched before LD_LIBRARY_PATH, which can lead to another toolkit.
         job.log.run([patchelf(), "--force-rpath", "--set-rpath", ":".join(dict.fromkeys([*own, *wheels])), file])

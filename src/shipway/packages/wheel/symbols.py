@@ -18,8 +18,12 @@ _GUID_DIGITS = 32
 
 
 def place_symbols(tree: WheelTree, job: Job) -> None:
-    """What goes beside the wheel is gathered in the folder "symbols", laid out as debuggers look it up."""
-    wanted, inside = job.release.configuration.symbols, job.release.symbols_inside
+    """Strip the debug symbols from a wheel, save them separately, or put them inside it, as the configuration asks.
+
+    Separate symbols are gathered in the job's folder "symbols", laid out as debuggers look them up.
+    """
+    wanted = job.release.configuration.symbols
+    inside = job.release.symbols_inside
     pdbs = {build_id: file for file, build_id in find_pdbs(job.work).items()}
     for file, image in tree.images():
         build_id = image.symbols.build_id or ""
@@ -46,6 +50,7 @@ def place_symbols(tree: WheelTree, job: Job) -> None:
 
 
 def pack_symbols(job: Job, stem: str) -> list[Path]:
+    """Zip the symbols that `place_symbols` gathered, and return a list of that archive, or [] if there are none."""
     if not (members := files_in(job.folder("symbols"))):
         return []
     archive = job.folder("out") / f"{stem}{KINDS['symbols'].suffix}"
@@ -54,13 +59,14 @@ def pack_symbols(job: Job, stem: str) -> list[Path]:
 
 
 def _copy(source: Path, target: Path) -> None:
+    """Copy a file, creating the target's folder. Do nothing if both paths are the same file."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with suppress(shutil.SameFileError):
         shutil.copyfile(source, target)
 
 
 def find_pdbs(folder: Path) -> dict[Path, str]:
-    """Each PDB file, with its id."""
+    """Return each PDB file under `folder`, mapped to its build id."""
     found = {}
     for file in sorted(filter(Path.is_file, folder.rglob("*.pdb"))):
         with file.open("rb") as stream, suppress(MalformedError):

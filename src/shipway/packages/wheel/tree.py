@@ -16,7 +16,10 @@ from shipway.packages.zips import files_in, unpack_zip, write_zip
 
 
 def images_in(file: Path) -> list[Image]:
-    """The headers of a binary. What is not one, or is damaged, is left for the gate to report."""
+    """Return the parsed headers of an ELF, PE or Mach-O file, one for each architecture in it.
+
+    Any other file gives an empty list. So does a damaged one, which is left for the gate to report.
+    """
     with file.open("rb") as stream:
         format = recognise(stream.read(HEAD_SIZE), file.name)
         try:
@@ -26,7 +29,10 @@ def images_in(file: Path) -> list[Image]:
 
 
 class WheelTree:
+    """A wheel that is unpacked into a folder, so that it can be edited and packed again."""
+
     def __init__(self, wheel: Path, folder: Path) -> None:
+        """Unpack `wheel` into `folder`, or raise BuildError if it is not a valid wheel."""
         self.folder = folder
         unpack_zip(wheel, folder)
         self.name_parts = wheel.stem.split("-")
@@ -38,20 +44,22 @@ class WheelTree:
         return next(self.folder.glob("*.dist-info"))
 
     def images(self) -> Iterator[tuple[Path, Image]]:
-        """Each binary, with its first slice."""
+        """Yield each native binary in the wheel, with the parsed headers of its first architecture."""
         return ((file, image) for file in files_in(self.folder).values() for image in images_in(file)[:1])
 
     def set_platform(self, platforms: list[str]) -> None:
+        """Set the wheel's platform tags, in its file name and its WHEEL file."""
         self.name_parts[-1] = ".".join(platforms)
         self._write_tags()
 
     def set_python(self, python: str, abi: str) -> None:
-        """A tag that already admits any ABI is the backend's choice, and stays."""
+        """Set the wheel's Python and ABI tags. A tag that already covers them, such as py2.py3-none, is kept."""
         if not (self.name_parts[-2] == abi and python in self.name_parts[-3].split(".")):
             self.name_parts[-3:-1] = [python, abi]
             self._write_tags()
 
     def _write_tags(self) -> None:
+        """Rewrite the Tag lines of the WHEEL file to match the wheel's file name."""
         pythons, abis, platforms = (part.split(".") for part in self.name_parts[-3:])
         tags = "".join(f"Tag: {python}-{abi}-{name}\n" for python in pythons for abi in abis for name in platforms)
         file = self.dist_info / "WHEEL"
@@ -59,6 +67,7 @@ class WheelTree:
         file.write_text(f"{kept}\n{tags}", encoding="utf-8", newline="\n")
 
     def pack(self, output: Path) -> Path:
+        """Zip the tree into a wheel in the folder `output`, with a new RECORD, and return that file."""
         record = f"{self.dist_info.name}/RECORD"
         members = {name: path for name, path in files_in(self.folder).items() if name != record}
         ordered = sorted(members.items(), key=lambda member: member[0].startswith(f"{self.dist_info.name}/"))
@@ -72,5 +81,6 @@ class WheelTree:
 
 
 def _record_hash(file: Path) -> str:
+    """Return a file's SHA-256 in the form that a wheel's RECORD uses."""
     with file.open("rb") as stream:
         return "sha256=" + base64.urlsafe_b64encode(hashlib.file_digest(stream, "sha256").digest()).decode().rstrip("=")

@@ -19,27 +19,33 @@ from shipway.pipeline.versions import with_label
 
 
 def rename(tree: WheelTree, name: str, variant: Variant, version: str | None = None) -> list[str]:
-    """`version` takes the place of the project's. Returns notes for the user."""
+    """Give a wheel the variant's distribution name, local version and dependencies, and return notes for the user.
+
+    `version`, if given, replaces the project's version.
+    """
     file = tree.dist_info / "METADATA"
     headers, blank, description = file.read_text(encoding="utf-8").partition("\n\n")
-    old, public = canonicalize_name(tree.name_parts[0]), version or tree.name_parts[1]
+    old = canonicalize_name(tree.name_parts[0])
+    public = version or tree.name_parts[1]
     own = with_label(public, variant.local)
     if (old, own) == (canonicalize_name(name), tree.name_parts[1]) and not (
         variant.dependencies or variant.replace_dependencies
     ):
         return []
 
-    def follow(line: re.Match[str]) -> str:
+    def with_new_name(line: re.Match[str]) -> str:
+        """Return a Name or Requires-Dist header with the variant's name in place of the project's."""
         # Extras that name the project itself have to stay within this variant.
         return f"{line[1]}: {name}" if canonicalize_name(line[2]) == old else line[0]
 
     def pinned(text: str) -> Requirement:
+        """Parse a requirement, with the wheel's public version in place of {version}."""
         return Requirement(text.replace("{version}", public.partition("+")[0]))
 
-    headers = re.sub(r"(?m)^(Name|Requires-Dist): *([\w.-]+)", follow, headers).rstrip("\n")
+    headers = re.sub(r"(?m)^(Name|Requires-Dist): *([\w.-]+)", with_new_name, headers).rstrip("\n")
     headers = re.sub(r"(?m)^Version:.*", f"Version: {own}", headers)
     for replaced, text in variant.replace_dependencies.items():
-        headers = _replacing(headers, replaced, pinned(text) if text else None)
+        headers = _replace_requirement(headers, replaced, pinned(text) if text else None)
     headers += "".join(f"\nRequires-Dist: {pinned(dependency)}" for dependency in variant.dependencies)
     file.write_text(headers + (blank or "\n") + description, encoding="utf-8", newline="\n")
     tree.name_parts[:2] = [canonicalize_name(name).replace("-", "_"), own]
@@ -47,14 +53,15 @@ def rename(tree: WheelTree, name: str, variant: Variant, version: str | None = N
     for folder in (tree.dist_info, tree.folder / f"{stem}.data"):
         if folder.is_dir():
             folder.rename(folder.with_stem("-".join(tree.name_parts[:2])))
-    return _lookups_by_name(tree, old, name) if old != canonicalize_name(name) else []
+    return _notes_on_name_lookups(tree, old, name) if old != canonicalize_name(name) else []
 
 
 def pin(tree: WheelTree, versions: Mapping[str, str]) -> None:
-    """Make its requirements of these distributions, if it has any, ask for these versions."""
+    """Pin the wheel's existing requirements on the distributions in `versions` to exactly those versions."""
     wanted = {canonicalize_name(name): version for name, version in versions.items()}
 
     def pinned(line: re.Match[str]) -> str:
+        """Return a Requires-Dist line, pinned with == if its distribution has a wanted version."""
         requirement = Requirement(line[1])
         if (version := wanted.get(canonicalize_name(requirement.name))) is None:
             return line[0]
@@ -69,12 +76,17 @@ def pin(tree: WheelTree, versions: Mapping[str, str]) -> None:
 
 
 def require(tree: WheelTree, pin: Pin, built_with: str) -> list[str]:
-    """Make the wheel require the series that it was built against. Returns notes for the user."""
+    """Make a wheel require the version series of a dependency that it was built against, and return notes.
+
+    `built_with` is the exact version that the build used. A note says that the project's requirement excluded it.
+    """
     # A local label names one index's build, which other indexes refuse in a requirement.
-    wanted, notes = SpecifierSet(pin.specifier.partition("+")[0]), []
+    wanted = SpecifierSet(pin.specifier.partition("+")[0])
+    notes = []
     is_required = False
 
     def pinned(line: re.Match[str]) -> str:
+        """Return a Requires-Dist line, narrowed to the built-against series if it names that dependency."""
         nonlocal is_required
         if canonicalize_name((requirement := Requirement(line[1])).name) != pin.name:
             return line[0]
@@ -94,10 +106,14 @@ def require(tree: WheelTree, pin: Pin, built_with: str) -> list[str]:
     return notes
 
 
-def _replacing(headers: str, name: str, new: Requirement | None) -> str:
-    """The new requirement applies wherever the old one did."""
+def _replace_requirement(headers: str, name: str, new: Requirement | None) -> str:
+    """Return METADATA headers with each requirement on `name` replaced by `new`, or removed if `new` is None.
+
+    The new requirement keeps the old one's markers, so that it applies wherever the old one did.
+    """
 
     def rewritten(line: re.Match[str]) -> str:
+        """Return a Requires-Dist line, replaced or removed if it names the dependency."""
         if canonicalize_name((old := Requirement(line[1])).name) != canonicalize_name(name):
             return line[0]
         markers = [f"({marker})" for marker in (old.marker, new and new.marker) if marker]
@@ -114,7 +130,11 @@ def _replacing(headers: str, name: str, new: Requirement | None) -> str:
     return re.sub(r"\nRequires-Dist: *(.*)", rewritten, headers)
 
 
-def _lookups_by_name(tree: WheelTree, old: str, new: str) -> list[str]:
+def _notes_on_name_lookups(tree: WheelTree, old: str, new: str) -> list[str]:
+    """Return a note for each Python file that looks up the distribution's metadata under its old name.
+
+    A call such as `importlib.metadata.version(old)` fails once the distribution is renamed.
+    """
     spelled = "[-_.]".join(map(re.escape, old.split("-")))
     lookup = re.compile(
         rf"""\b(version|metadata|(get_)?distribution)\(\s*(["']{spelled}["']|__name__|__package__)""".encode(), re.I
