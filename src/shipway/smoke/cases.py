@@ -24,7 +24,7 @@ from shipway.smoke.results import INSTALL_ONLY, SmokeResult
 
 @dataclass(frozen=True)
 class Needs:
-    """What is installed beside a wheel."""
+    """The requirements, extras and dependency groups that a smoke test installs beside the wheel."""
 
     requires: tuple[str, ...] = ()
     extras: tuple[str, ...] = ()
@@ -33,6 +33,8 @@ class Needs:
 
 @dataclass(frozen=True)
 class Case:
+    """One run of a smoke test: its command with the values filled in, and where it runs."""
+
     words: tuple[str, ...]
     platform: str | None
     gpu: bool = False
@@ -44,17 +46,18 @@ class Case:
     pythons: tuple[str, ...] = ()
     """The pipeline's Pythons that can install the wheel and that the test selects, the oldest first."""
     oldest: bool = False
-    """Whether it runs on the oldest machine that the wheel's tag promises."""
+    """Whether the case runs on the oldest machine that the wheel's tag promises."""
     repetition: int = 1
-    """Tells cases apart that would have the same label."""
+    """The number that tells apart cases which would have the same label."""
 
     @property
     def key(self) -> tuple[str, bool]:
-        """The same as that of its result."""
+        """Return the label and the GPU flag, which identify this case and equal the key of its result."""
         return self.label, self.gpu
 
     @property
     def label(self) -> str:
+        """Return the case's name in reports: its command, with secrets hidden, and where it runs."""
         command = INSTALL_ONLY if self.install_only else shlex.join(hide_in_command(self.words))
         if self.repetition > 1:
             command += f" ({self.repetition})"
@@ -64,11 +67,13 @@ class Case:
         return f"{self.program} {command}".strip() + where if self.program else command
 
     def arguments(self, project: str) -> list[str]:
+        """Return the command's words, with the path `project` in place of {project}."""
         return [word.replace("{project}", project) for word in self.words]
 
     def result(
         self, status: Literal["passed", "failed", "not run"], where: str | None = None, reason: str | None = None
     ) -> SmokeResult:
+        """Return a result for this case. `where` names the machine that it ran on."""
         return SmokeResult(command=self.label, status=status, gpu=self.gpu, where=where, reason=reason)
 
 
@@ -78,19 +83,23 @@ class Origin:
 
     folder: Path
     index_url: str | None = None
-    """Set in a rehearsal, which installs by name."""
+    """The index of a rehearsal, from which wheels are installed by name."""
     feed: Path | None = None
     wheels: tuple[Path, ...] = ()
-    """Of the same release, from other folders."""
+    """Wheels of the same release that lie in other folders."""
     own_indexes: dict[str, str] = field(default_factory=dict)
-    """In a rehearsal, by variant."""
+    """The rehearsal's index for each variant that has one of its own."""
 
     def of_variant(self, variant: str | None) -> "Origin":
+        """Return this origin with the variant's own index as `index_url`, if the variant has one."""
         return replace(self, index_url=self.own_indexes.get(variant or "", self.index_url))
 
 
 def cases_for(plan: Plan, cell: Cell) -> list[Case]:
-    """A case that several tests give runs once, under the shortest of their time limits."""
+    """Return the smoke test cases to run on a cell's package.
+
+    A case that several tests produce is listed once, with the shortest of their time limits.
+    """
     cases = list(_cases(plan, cell, dotnet=False)) if cell.is_installed_by_pip else []
     for target in cell.dotnet_test_targets(plan.release, plan.cells):
         cases += _cases(plan, target, dotnet=True)
@@ -98,7 +107,8 @@ def cases_for(plan: Plan, cell: Cell) -> list[Case]:
     for case in cases:
         untimed = replace(case, timeout=0)
         distinct[untimed] = min(case, distinct.get(untimed, case), key=lambda case: case.timeout)
-    seen, numbered = Counter[tuple[str, bool]](), []
+    seen = Counter[tuple[str, bool]]()
+    numbered = []
     for case in distinct.values():
         seen[case.key] += 1
         numbered.append(replace(case, repetition=seen[case.key]))
@@ -106,7 +116,7 @@ def cases_for(plan: Plan, cell: Cell) -> list[Case]:
 
 
 def pythons_of(release: Release, wheel: Cell) -> tuple[str, ...]:
-    """The pipeline's Pythons that install this wheel, the oldest first."""
+    """Return the pipeline's Python versions that can install this wheel, the oldest first."""
     own = str(wheel.python)
     if wheel.abi == "cpython" or not has_stable_abi(own):
         return (own,)
@@ -117,7 +127,10 @@ def pythons_of(release: Release, wheel: Cell) -> tuple[str, ...]:
 
 
 def install_only(plan: Plan, cell: Cell) -> list[Case]:
-    """What shows that a package without any smoke test can be installed."""
+    """Return a case that only installs a cell's package, for a package that has no smoke test.
+
+    The list is empty if the package is not one that can be installed by itself.
+    """
     if cell.is_installed_by_pip:
         return [
             Case(("python", "-c", "pass"), cell.platform, install_only=True, pythons=pythons_of(plan.release, cell))
@@ -129,6 +142,7 @@ def install_only(plan: Plan, cell: Cell) -> list[Case]:
 
 
 def unused_tests(plan: Plan) -> list[SmokeTest]:
+    """Return the pipeline's smoke tests that apply to no cell of the plan."""
     wheels = [cell for cell in plan.cells if cell.is_installed_by_pip]
     sources = [source for cell in plan.cells for source in cell.dotnet_test_targets(plan.release, plan.cells)]
     tests = plan.release.settings.smoke
@@ -136,7 +150,10 @@ def unused_tests(plan: Plan) -> list[SmokeTest]:
 
 
 def tally(results: Sequence[SmokeResult], name_pythons: bool = False) -> str:
-    """Such as "1 FAILED, 2 passed (wine)". An install alone is not called a test that passed."""
+    """Summarize smoke results in a few words, such as "1 FAILED, 2 passed (wine)".
+
+    An install with no test is called "installed only", and not "passed".
+    """
     counts = Counter(result.status for result in results)
     places = dict.fromkeys(str(result.where) for result in results if result.status == "passed")
     where = "" if list(places) == ["native"] else f" ({', '.join(places)})"
@@ -153,10 +170,15 @@ def tally(results: Sequence[SmokeResult], name_pythons: bool = False) -> str:
 
 
 def _applies(test: SmokeTest, wheel: Cell) -> bool:
+    """Return whether a smoke test selects this cell. A GPU test applies only to a cell with an accelerator."""
     return test.selects(wheel.variant, wheel.platform, wheel.python) and bool(wheel.accelerator or not test.gpu)
 
 
 def _cases(plan: Plan, wheel: Cell, dotnet: bool) -> Iterator[Case]:
+    """Yield a case for each combination of `with` values of each smoke test that applies to a cell.
+
+    `dotnet` chooses between the .NET tests and the Python tests.
+    """
     for test in plan.release.settings.smoke:
         if dotnet != bool(test.dotnet) or not _applies(test, wheel):
             continue
@@ -172,5 +194,5 @@ def _cases(plan: Plan, wheel: Cell, dotnet: bool) -> Iterator[Case]:
 
 
 def _fill(word: str, values: dict[str, str]) -> str:
-    """Other braces stay, as they do in Python code."""
+    """Replace each {name} in `word` with its entry in `values`. Other braces stay, since Python code has them too."""
     return re.sub(r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), word)

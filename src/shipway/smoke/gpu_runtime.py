@@ -12,17 +12,21 @@ from shipway.toolkits import toolkit_for
 
 
 @contextmanager
-def watched(
+def forbid_host_runtime(
     accelerator: Accelerator | None, requirements: Iterable[str], environment: Mapping[str, str], installation: Path
 ) -> Iterator[Mapping[str, str]]:
-    """Yield the test's environment, and raise BuildError if it loaded the runtime from outside `installation`."""
+    """Yield an environment for a test, and then raise BuildError if the test loaded this machine's GPU runtime.
+
+    The environment hides the toolkit and traces the loader. The runtime has to come from within `installation`. Nothing
+    is changed or checked unless the wheel's `requirements` install the runtime.
+    """
     always = [text for text in requirements if "extra" not in text.partition(";")[2]]
     if not (
         accelerator and any(accelerator.runtime_from_wheels(f"lib{name}.so", always) for name in accelerator.libraries)
     ):
         yield environment
         return
-    # glibc's loader writes into this folder what it loads from where.
+    # glibc's loader logs the path of each library that it loads into this folder.
     traces = Path(mkdtemp(dir=installation))
     tracing = {"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": str(traces / "loaded")}
     yield toolkit_for(accelerator.name).hidden_from(environment) | tracing

@@ -25,8 +25,10 @@ from shipway.smoke.wheels import Wheel, read_wheel, supports
 
 @dataclass(frozen=True)
 class Installation:
+    """The way to run commands against an installed package: a command builder and environment variables."""
+
     command: Callable[[list[str]], Command]
-    """Turns a test's words into the command that is started."""
+    """A function that turns a test's words into the command to start."""
     variables: dict[str, str]
 
 
@@ -53,7 +55,11 @@ class Environment:
     """A virtual environment on this machine. An emulated machine gets a folder that its Python is pointed at."""
 
     def __init__(self, python: Interpreter, machine: Machine, folder: Path, log: Log) -> None:
-        self.python, self.machine, self.folder, self._log = python, machine, folder, log
+        """Create an empty environment for `python` in `folder`."""
+        self.python = python
+        self.machine = machine
+        self.folder = folder
+        self._log = log
         self._uv = Uv(folder, log)
         if machine.is_emulated:
             self.site = folder / "site"
@@ -65,62 +71,75 @@ class Environment:
             self.site = next(folder.glob("environment/[Ll]ib/**/site-packages"))
 
     def install(self, request: Request) -> None:
+        """Install the requested wheel with uv, and then its dependencies and any further requirements."""
         wheel = request.wheel
-        # uv overlooks an upper bound here, and pip does not.
+        # uv ignores an upper bound in Requires-Python, and pip does not.
         if not supports(wheel.metadata, self.python.version):
             stated = ", ".join(wheel.metadata.core["requires-python"])
             raise BuildError(f"{wheel.file.name} requires Python {stated}, and this is {self.python.version}")
         source: list[str | Path] = ["--no-index", wheel.file]
         if request.index_url:
-            # Only the rehearsal's index is asked, so that a namesake elsewhere cannot stand in.
+            # Only the rehearsal's index is asked, so that a package of the same name elsewhere cannot stand in.
             source = [f"--index-url={request.index_url}", f"{wheel.metadata.name}==={wheel.metadata.version}"]
         # The wheel itself stays out of uv's cache, which would otherwise keep every build that was ever tried.
         alone = ["--no-deps", "--no-cache", "--no-config", *source]
         self._uv.run(
-            "pip", "install", *self._place(), *alone, variables={"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+            "pip",
+            "install",
+            *self._target_options(),
+            *alone,
+            variables={"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"},
         )
         for pin in request.against:
-            self._uv.install_pinned(pin, [*self._place(), *(["--only-binary=:all:"] * self.machine.is_emulated)])
+            self._uv.install_pinned(
+                pin, [*self._target_options(), *(["--only-binary=:all:"] * self.machine.is_emulated)]
+            )
         if not (wheel.metadata.requires or request.requirements):
             return
         options = ["--resolution=lowest-direct"] if request.lowest else []
         if request.lowest or self.machine.is_emulated:
             options += ["--only-binary=:all:", *(f"--no-binary={name}" for name in request.from_source)]
-        if pins := list(self._pins(request)):
+        if pins := list(self._sibling_pins(request)):
             files.write_text(self.folder / "siblings.txt", "\n".join(pins))
             options.append("--constraint=siblings.txt")
         pinned = (pin.requirement for pin in request.against)
         self.add([*_dependencies(wheel, request.extras), *pinned, *request.requirements], options)
 
     def add(self, requirements: Collection[str], options: Sequence[str] = ()) -> None:
+        """Install requirements into the environment with uv, passing it `options`."""
         if requirements:
-            # A file keeps a password in an address out of the list of processes.
+            # The requirements go into a file, so that a password in a URL does not show in the process list.
             listed = self.folder / "requirements.txt"
             files.write_text(listed, "\n".join(requirements))
             try:
-                self._uv.install(*self._place(), *options, "-r", listed.name)
+                self._uv.install(*self._target_options(), *options, "-r", listed.name)
             finally:
                 listed.unlink()
 
     def versions(self) -> dict[str, str]:
+        """Return the version of each installed distribution, by its name."""
         return versions_in(self.site)
 
     def built_without_a_compiler(self) -> list[str]:
+        """Return the installed distributions that uv built from source into pure Python wheels."""
         built = (mark.parent for mark in self.site.glob("*.dist-info/uv_build.json"))
         return [folder.name.partition("-")[0] for folder in built if b"-none-any" in (folder / "WHEEL").read_bytes()]
 
     def installation(self) -> Installation:
+        """Return the command builder and the variables with which programs run in this environment."""
         if self.machine.is_emulated:
             startup = self.machine.path(self.folder / "startup")
-            return Installation(self._emulated, {"PYTHONPATH": startup, "PYTHONNOUSERSITE": "1"})
+            return Installation(self._emulated_command, {"PYTHONPATH": startup, "PYTHONNOUSERSITE": "1"})
         scripts = scripts_folder(self.folder / "environment")
         return Installation(
             lambda words: [programs.find_program(words[0], scripts), *words[1:]],
             {"PATH": programs.search_path(scripts), "VIRTUAL_ENV": str(scripts.parent)},
         )
 
-    def _emulated(self, words: list[str]) -> Command:
-        machine, script = self.machine, self.site / "bin" / words[0]
+    def _emulated_command(self, words: list[str]) -> Command:
+        """Return the command that runs `words` under the emulator. Only python and installed scripts can run there."""
+        machine = self.machine
+        script = self.site / "bin" / words[0]
         if words[0] in ("python", "python3"):
             return [*machine.launcher, self.python.executable, *words[1:]]
         with suppress(OSError), script.open("rb") as stream:
@@ -130,7 +149,8 @@ class Environment:
                 return [*machine.launcher, script, *words[1:]]
         raise MissingToolError(f"under {machine.emulator} only python and a package's scripts run, not {words[0]}")
 
-    def _place(self) -> list[str | Path]:
+    def _target_options(self) -> list[str | Path]:
+        """Return the options that tell `uv pip install` to install into this environment."""
         if not self.machine.is_emulated:
             return ["--python", python_in(self.folder / "environment")]
         options: list[str | Path] = ["--target", self.site, f"--python-version={self.python.version.rstrip('t')}"]
@@ -139,9 +159,13 @@ class Environment:
         stand_in = self.python if runs_here else interpreters.stand_in_for(self.python.version, self._log)
         return [*options, "--python", stand_in.executable]
 
-    def _pins(self, request: Request) -> Iterator[str]:
-        """Pin the sibling wheels that fit, or a later release from the index would take their place."""
-        own, taken = request.wheel, {canonicalize_name(request.wheel.metadata.name)}
+    def _sibling_pins(self, request: Request) -> Iterator[str]:
+        """Yield constraints that pin the release's other wheels to their files, for those that fit this environment.
+
+        Otherwise a later version from the index would take their place.
+        """
+        own = request.wheel
+        taken = {canonicalize_name(request.wheel.metadata.name)}
         label = own.metadata.version.partition("+")[2]
         for file in sorted(request.siblings, key=lambda file: f"+{label}-" not in file.name):
             with suppress(MalformedError, OSError):
@@ -153,7 +177,10 @@ class Environment:
 
 
 def _dependencies(wheel: Wheel, extras: Sequence[str]) -> Iterator[str]:
-    """Yield the wheel's requirements as direct ones. Their markers are left to uv, which knows the machine."""
+    """Yield the wheel's requirements as direct ones, and then the wheel's own exact version with `extras`.
+
+    Markers are left to uv, which knows the machine.
+    """
     for text in wheel.metadata.requires:
         with suppress(InvalidRequirement):
             if "extra" in str(Requirement(text).marker):

@@ -24,13 +24,15 @@ _AARCH64_ROOT = Path("/usr/aarch64-linux-gnu")
 
 @dataclass(frozen=True)
 class Machine:
+    """A place where code can run: this machine itself, or one that wine or qemu emulates on it."""
+
     name: str
-    """native, wine, qemu or oldest."""
+    """The kind of machine: native, wine, qemu or oldest."""
     title: str = THIS_MACHINE
     platform: Platform | None = field(default_factory=host_platform)
     launcher: tuple[str, ...] = ()
     conda_platform: str | None = None
-    """Where its Python comes from, if it cannot be one that runs here by itself."""
+    """The conda-forge platform of the machine's Python, if a Python that runs here natively will not do."""
     uv_platform: str | None = None
 
     @property
@@ -42,24 +44,29 @@ class Machine:
         return "wine" if self.name == "wine" else "qemu"
 
     def runs(self, target: Target | None) -> bool:
+        """Return whether this machine can run code built for `target`. None stands for a pure wheel."""
         own = self.platform
         if target is None or own is None:
             return target is None
         return (target.os, target.musl) == (own.os, own.musl) and own.arch in target.arches
 
     def path(self, path: Path) -> str:
+        """Return a path as programs on this machine spell it, which under wine is on drive Z:."""
         return f"Z:{path}" if self.name == "wine" else str(path)
 
     @contextmanager
     def session(self, log: Log) -> Iterator[dict[str, str]]:
-        """The environment in which to start programs."""
+        """Yield the environment variables with which to start programs on this machine.
+
+        Under wine, this locks and sets up the wine prefix first, and stops the wine server afterwards.
+        """
         environment = inherited_environment()
         if self.name != "wine":
             yield environment
             return
         with cache.locked("wine", log):
             environment |= {
-                # Only wine's own words say which DLL was not found.
+                # Only wine's own log says which DLL was not found.
                 "WINEDEBUG": "-all,err+module",
                 # The real C runtime lies beside python.exe, and numpy needs it.
                 "WINEDLLOVERRIDES": "ucrtbase=n,b;mshtml=;winemenubuilder.exe,winedbg.exe=d",
@@ -74,6 +81,7 @@ class Machine:
                 output_of([tools.which("wineserver") or "wineserver", "--kill"], env=environment, answers=(0, 1))
 
     def _boot(self, log: Log, environment: dict[str, str]) -> None:
+        """Create the wine prefix, and set it to Windows 10."""
         log.step("setting wine up, once")
         log.run(
             [*self.launcher, "wineboot", "--init"],
@@ -86,20 +94,20 @@ class Machine:
 
 
 def machine_for(platform: Platform | None) -> Machine:
-    """Raises MissingToolError with the reason why there is none."""
+    """Return the native or emulated machine that runs a platform's code here, or raise MissingToolError."""
     host = host_platform()
     if platform is None or platform == host or (platform.arch == "universal2" and sys.platform == "darwin"):
         return Machine("native")
     emulates = host is not None and host.name == "linux-x86_64"
     if emulates and platform.name == "windows-x86_64":
         if wine := tools.which("wine", "wine64"):
-            return _with_conda(Machine("wine", "wine", platform, (wine,), "win-64", "x86_64-pc-windows-msvc"))
+            return _require_conda(Machine("wine", "wine", platform, (wine,), "win-64", "x86_64-pc-windows-msvc"))
         raise MissingToolError("Windows code runs here only under wine: apt install wine wine64")
     if emulates and platform.name == "linux-aarch64":
         root = Path(os.environ.get("QEMU_LD_PREFIX", _AARCH64_ROOT))
         if (qemu := tools.which("qemu-aarch64-static", "qemu-aarch64")) and root.is_dir():
             launcher = (qemu, "-L", str(root))
-            return _with_conda(
+            return _require_conda(
                 Machine("qemu", "aarch64 under qemu", platform, launcher, "linux-aarch64", "aarch64-manylinux_2_36")
             )
         raise MissingToolError("aarch64 code runs here only under qemu: apt install qemu-user-static libc6-arm64-cross")
@@ -107,7 +115,8 @@ def machine_for(platform: Platform | None) -> Machine:
     raise MissingToolError(f"this machine cannot run code for {'macOS' if foreign_mac else platform.name}")
 
 
-def _with_conda(machine: Machine) -> Machine:
+def _require_conda(machine: Machine) -> Machine:
+    """Return `machine`, or raise MissingToolError if there is no way to get a Python from conda-forge for it."""
     if conda_forge.conda() is None and not any((cache.root() / "tools").glob("python-*")):
         raise MissingToolError(f"the Python for {machine.name} comes from conda-forge: install micromamba")
     return machine
@@ -123,6 +132,7 @@ def shortcoming_of_wine(output: str) -> str | None:
 
 
 def why_no_gpu(accelerator: str | None, machine: Machine) -> str | None:
+    """Return why a test that needs this accelerator's GPU cannot run on `machine`, or None if a GPU is there."""
     if machine.name != "native":
         present = False
     elif probe := toolkit_for(accelerator).gpu_probe:

@@ -28,12 +28,15 @@ _NOT_FROM_SOURCE = """<Project Sdk="Microsoft.NET.Sdk" InitialTargets="Stop"><Ta
 
 
 def require_runtime(machine: Machine) -> None:
+    """Raise MissingToolError unless .NET can run on `machine`, which it can natively and under wine."""
     if machine.name not in ("native", "wine"):
         raise MissingToolError(f"shipway does not run .NET on {machine.title}")
 
 
 @dataclass(frozen=True)
 class Consumer:
+    """A built .NET program or test project that uses the packages under test."""
+
     dotnet: str
     assembly: Path
     is_test_project: bool = False
@@ -55,6 +58,7 @@ def write_program(folder: Path, code: bytes, versions: Mapping[str, str]) -> Pat
 
 
 def _references(versions: Mapping[str, str]) -> msbuild.Group:
+    """Return an MSBuild ItemGroup that references these exact package versions, centrally managed or not."""
     central = "'$(ManagePackageVersionsCentrally)' == 'true'"
     return "ItemGroup", [
         ("PackageReference", {"Include": name, key: f"[{version}]", "Condition": condition}, None)
@@ -64,14 +68,19 @@ def _references(versions: Mapping[str, str]) -> msbuild.Group:
 
 
 class ConsumerBuilder:
+    """A builder of .NET programs and test projects that use one variant's packages from a local feed."""
+
     def __init__(self, cell: Cell, pipeline: Pipeline, packages: list[Path], feed: Path, work: Path, log: Log) -> None:
-        self._pipeline, self._work, self._log = pipeline, work, log
+        """Restore `packages` from `feed`, and work out which package replaces each of the pipeline's projects."""
+        self._pipeline = pipeline
+        self._work = work
+        self._log = log
         self._versions = versions_of(packages)
         release = pipeline.release
         twins = {
             p.package_id: name for name, (p, variant) in nuget_ids.twins(release).items() if variant == cell.variant
         }
-        # What a user of this variant refers to in place of each project.
+        # This maps each project file to the package that a user of this variant references in its place.
         self._stand_ins = {p.file: twins.get(p.package_id, p.package_id) for p in nuget_ids.other_projects(release)}
         self._settings = release.settings.dotnet or Dotnet(project=".")
         self._stand_ins[self._settings.project] = self._own = cell.name
@@ -80,18 +89,25 @@ class ConsumerBuilder:
         self._environment = restoring_environment(self._dotnet, self._versions, feed, work, log)
 
     def from_program(self, program: Path | None) -> Consumer:
-        """Without a program, an empty one shows that the packages restore."""
+        """Build a C# source file as a console program that references the packages.
+
+        If `program` is None, an empty program is built, which shows that the packages restore.
+        """
         built = {name: self._versions[name] for name in self._stand_ins.values() if name in self._versions}
         project = write_program(self._work / "program", program.read_bytes() if program else b"return 0;\n", built)
         # Other people's packages come from where the wrapper gets them.
         return Consumer(self._dotnet, self._build(project, {"RestoreRootConfigDirectory": str(self._wrappers_folder)}))
 
     def from_project(self, sources: Sources, name: str) -> Consumer:
-        """In a copy of the sources, where its references to the packed projects become references to the packages."""
+        """Build the .NET project `name` against the packages, in a copy of the sources.
+
+        In that copy, references to the packed projects are replaced by references to their packages.
+        """
         sources.stage(self._work / "src", self._log)
         top = self._work / "src" / sources.project
         stand_ins = {(top / file).resolve(): package for file, package in self._stand_ins.items()}
-        pending, first = [(top / name).resolve()], evaluate(top / name, self._settings)
+        pending = [(top / name).resolve()]
+        first = evaluate(top / name, self._settings)
         for file in pending:
             project = evaluate(file, self._settings)
             referred_to = [other for other, _ in references(project)]
@@ -104,7 +120,8 @@ class ConsumerBuilder:
             own = _references({package: self._versions[package] for package in added})
             removed = [("ProjectReference", {"Remove": msbuild.literal(str(other))}, None) for other in stand_ins]
             msbuild.edit(file, last=[("ItemGroup", removed), msbuild.pinned(self._versions), own])
-        # Or a reference that only MSBuild can see would test the sources in place of the package.
+        # These projects must fail to build, or a reference that only MSBuild can see would test the sources in place of
+        # the package.
         for file in stand_ins:
             file.write_text(_NOT_FROM_SOURCE, encoding="utf-8")
         frameworks = [
@@ -116,6 +133,7 @@ class ConsumerBuilder:
         return Consumer(self._dotnet, self._build(first.file, {}, [f"--framework={name}" for name in newest]), is_test)
 
     def _build(self, project: Path, variables: dict[str, str], options: Sequence[str] = ()) -> Path:
+        """Run `dotnet build` on a project, and return the path of the runnable assembly that it made."""
         command: list[str | Path] = [
             self._dotnet,
             "build",
@@ -138,7 +156,9 @@ class ConsumerBuilder:
 
 
 def launcher(consumer: Consumer, machine: Machine, log: Log) -> Installation:
-    dotnet, assembly = consumer.dotnet, consumer.assembly
+    """Return the command builder and variables that run a built .NET program or test project on `machine`."""
+    dotnet = consumer.dotnet
+    assembly = consumer.assembly
     if machine.name == "native":
         variables = dotnet_sdk.dotnet_environment(dotnet, {})
         if consumer.is_test_project:

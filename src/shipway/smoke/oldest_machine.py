@@ -31,15 +31,20 @@ _PROCESSORS = {
 
 
 def qemu_for(arch: str) -> str | None:
+    """Return the path of the qemu-user emulator for an architecture, or None if it is not installed."""
     return tools.which(f"qemu-{arch}-static", f"qemu-{arch}")
 
 
 def musl_loader(arch: str) -> str | None:
+    """Return the path of musl's dynamic loader for an architecture, or None if it is not installed."""
     return tools.which(f"/lib/ld-musl-{arch}.so.1")
 
 
 def oldest_machine(target: Target, stated_baselines: Sequence[str], log: Log) -> Machine:
-    """Raises MissingToolError, with the reason, if it cannot be had."""
+    """Return an emulated machine with the oldest glibc and processor that a wheel for `target` has to run on.
+
+    Raise MissingToolError, with the reason, if no such machine can be emulated here.
+    """
     if target.os != "linux" or target.musl or (arch := target.arches[0]) not in _PROCESSORS:
         raise MissingToolError("an old machine can be emulated only for glibc Linux on x86-64 and aarch64")
     if sys.platform != "linux":
@@ -50,19 +55,25 @@ def oldest_machine(target: Target, stated_baselines: Sequence[str], log: Log) ->
     fitting = (row for row in _PROCESSORS[arch] if baselines.features(baseline) <= baselines.features(row[1]))
     if (processor := next(fitting, None)) is None:
         raise MissingToolError(f"qemu has no processor for {baseline}")
-    platform, launcher = PLATFORMS[f"linux-{arch}"], (qemu, "-cpu", processor[0])
+    platform = PLATFORMS[f"linux-{arch}"]
+    launcher = (qemu, "-cpu", processor[0])
     foreign = None if platform == host_platform() else _CONDA_PLATFORMS[arch]
     glibc = next((minor for minor in _GCC_OF_GLIBC[arch] if target.floor and (2, minor) >= target.floor), None)
     if glibc is None:
         if foreign:
             raise MissingToolError(f"conda-forge has no glibc for {target.label}")
         return Machine("oldest", f"this machine's glibc, {processor[2]}", platform, launcher)
-    title, options = f"glibc 2.{glibc}, {processor[2]}", _old_libraries(arch, glibc, foreign, log)
+    title = f"glibc 2.{glibc}, {processor[2]}"
+    options = _old_libraries(arch, glibc, foreign, log)
     return Machine("oldest", title, platform, (*launcher, *options), foreign, f"{arch}-manylinux_2_{glibc}")
 
 
 def _old_libraries(arch: str, glibc: int, foreign: str | None, log: Log) -> tuple[str, ...]:
-    """Return qemu's options. Without the preload, a newer libstdc++ beside the Python would be found first."""
+    """Fetch an old glibc and libstdc++ from conda-forge, and return the qemu options that make programs use them.
+
+    libstdc++ is preloaded, or a newer one beside the Python would be found first. `glibc` is the minor version, and
+    `foreign` is the conda platform if it is not this machine's.
+    """
     packages = [f"sysroot_{_CONDA_PLATFORMS[arch]}=2.{glibc}", f"libstdcxx-ng={_GCC_OF_GLIBC[arch][glibc]}"]
     home = conda_forge.from_conda_forge(packages, log, foreign)
     root = Path(home, f"{arch}-conda-linux-gnu", "sysroot")

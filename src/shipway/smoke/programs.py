@@ -11,18 +11,23 @@ _PYTHON = re.compile(r"(pythonw?|pypy|py)[\d.]*t?", re.I)
 
 
 def search_path(scripts: Path) -> str:
+    """Return a test's PATH: `scripts`, and then this process's PATH without the folders of Python environments."""
     folders = filter(None, os.environ.get("PATH", os.defpath).split(os.pathsep))
     return os.pathsep.join([str(scripts), *(folder for folder in folders if not _is_of_an_environment(Path(folder)))])
 
 
 def _is_of_an_environment(folder: Path) -> bool:
+    """Return whether a PATH folder belongs to a virtual or conda environment, or holds a version manager's shims."""
     homes = (folder, folder.parent)
     marked = any(os.path.lexists(home / sign) for home in homes for sign in ("pyvenv.cfg", "conda-meta"))
     return marked or folder.name == "shims"
 
 
 def find_program(name: str, scripts: Path) -> str:
-    """A program of another Python would import what that one has, and not the wheel."""
+    """Return the path of the program that a test names, looking in `scripts` first and then on the system.
+
+    Raise BuildError if it is missing or runs another Python, which would import its own packages and not the wheel.
+    """
     found = tools.which(name, path=search_path(scripts))
     if found is None and Path(name).name != name:
         return name
@@ -35,6 +40,7 @@ def find_program(name: str, scripts: Path) -> str:
 
 
 def _runs_another_python(program: Path) -> bool:
+    """Return whether a program is a Python interpreter, or a script that is tied to a particular one."""
     if _PYTHON.fullmatch(program.name.removesuffix(tools.EXE)) or program.parent.name == "Scripts":
         return True
     with program.open("rb") as stream:

@@ -14,7 +14,10 @@ _TEST_FILE = re.compile(r"conftest\.py|tests?(_.*)?\.py|.*_test\.py")
 
 
 def copy_project(sources: Sources, wheel: Path, name: str, words: Collection[str], folder: Path, log: Log) -> Path:
-    """`name` is the project's. `words` are those of the tests' commands, whose scripts stay."""
+    """Copy the sources into `folder` without the wheel's own importable code, and return the project's folder there.
+
+    `name` is the project's name. `words` are the words of the tests' commands, and a script that they name is kept.
+    """
     sources.stage(folder, log)
     project = folder / sources.project
     # A wheel that lacks a whole package must not find it here either.
@@ -30,6 +33,7 @@ def copy_project(sources: Sources, wheel: Path, name: str, words: Collection[str
 
 
 def _top_level_names(wheel: Path) -> set[str]:
+    """Return the names of the top-level packages and modules that a wheel installs."""
     with zipfile.ZipFile(wheel) as archive:
         members = (re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", name) for name in archive.namelist())
         return {
@@ -40,7 +44,11 @@ def _top_level_names(wheel: Path) -> set[str]:
 
 
 def _is_own_code(path: PurePosixPath, project: Path, own: set[str]) -> bool:
-    """A folder that is left without code is a namespace at most, and an installed package wins over that."""
+    """Return whether a source file is importable code of one of the packages in `own`, and not a test.
+
+    Removing these files is enough: a folder without code is at most a namespace package, and an installed package wins
+    over that.
+    """
     if path.suffix not in _IMPORTABLE or _TEST_FILE.fullmatch(path.name):
         return False
     if path.is_relative_to(project.as_posix()):

@@ -10,7 +10,10 @@ from shipway.smoke.machines import Machine
 
 
 def oldest_and_newest(versions: Sequence[str], abi: str | None, machine: Machine, log: Log) -> list[Interpreter]:
-    """Return the oldest and the newest that can be had. Raises MissingToolError, with the reason, if there is none."""
+    """Return interpreters for the oldest and the newest of `versions` that can be found or fetched for `machine`.
+
+    Raise MissingToolError, with the reason, if there is none.
+    """
     try:
         oldest = first_available(versions, machine, log)
     except MissingToolError:
@@ -23,17 +26,19 @@ def oldest_and_newest(versions: Sequence[str], abi: str | None, machine: Machine
 
 
 def first_available(versions: Sequence[str], machine: Machine, log: Log) -> Interpreter:
+    """Return an interpreter for the first of `versions` that can be found or fetched, or raise MissingToolError."""
     obstacles = []
     for version in versions:
         try:
-            return _get(version, machine, log)
+            return _find_or_fetch(version, machine, log)
         except (MissingToolError, ToolError) as error:
             obstacles.append(str(error))
             log.write(f"== no Python {version}: {error}")
     raise MissingToolError(obstacles[0])
 
 
-def _get(version: str, machine: Machine, log: Log) -> Interpreter:
+def _find_or_fetch(version: str, machine: Machine, log: Log) -> Interpreter:
+    """Return an installed Python of this version, or else fetch one for `machine` from conda-forge."""
     if not machine.is_emulated and (installed := interpreters.find_python(version)):
         return installed
     return interpreters.from_conda_forge(version, log, machine.conda_platform)

@@ -1,4 +1,4 @@
-"""What a smoke test came to."""
+"""The result of a smoke test."""
 
 from typing import Annotated, Literal
 
@@ -7,13 +7,13 @@ from pydantic import AfterValidator, BaseModel
 from shipway.secrets import redact
 
 INSTALL_ONLY = "(install only)"
-"""Stands for the command, where a rehearsal installs a package that has no smoke test."""
+"""The text shown in place of a command, where a rehearsal installs a package that has no smoke test."""
 SDIST_BUILD = "build a wheel from it"
-"""Stands for the command, where an sdist's record repeats the result of its trial."""
+"""The text shown in place of a command, where an sdist's record repeats the result of its trial."""
 
 
 Redacted = Annotated[str, AfterValidator(redact)]
-"""Free text, which can quote what a program printed."""
+"""Free text from which secrets are removed, since it can quote what a program printed."""
 
 
 class SmokeResult(BaseModel):
@@ -27,5 +27,8 @@ class SmokeResult(BaseModel):
 
     @property
     def key(self) -> tuple[str, bool]:
-        """One command can be listed both with and without a GPU."""
+        """Return the command and the GPU flag, which identify the test.
+
+        A command can be listed with and without a GPU.
+        """
         return self.command, self.gpu

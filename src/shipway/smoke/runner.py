@@ -40,18 +40,24 @@ class Subject:
     pipeline: Pipeline
     origin: Origin
     sources: Sources | None
-    """Set if a test names {project}, or is a .NET program."""
+    """The project's sources, if a test names {project} or is a .NET program."""
     against: tuple[Pin, ...]
 
 
 class Runner:
+    """The runner of one built cell's smoke tests."""
+
     def __init__(self, subject: Subject, work: Path, log: Log) -> None:
-        self._subject, self._work, self._log = subject, work, log
+        self._subject = subject
+        self._work = work
+        self._log = log
         self._consumers: dict[str | None, nuget.Consumer] = {}
         self._project = subject.pipeline.project_folder
 
     def run(self, cases: list[Case]) -> list[SmokeResult]:
-        subject, words = self._subject, {word for case in cases for word in case.words if "{project}" in word}
+        """Run smoke test cases and return their results. Cases with the same needs share an installation."""
+        subject = self._subject
+        words = {word for case in cases for word in case.words if "{project}" in word}
         if words and subject.sources and subject.cell.is_installed_by_pip:
             name = subject.pipeline.release.project.name
             self._project = copy_project(
@@ -63,7 +69,7 @@ class Runner:
         return [result for group in groups.values() for result in self._run_together(group)]
 
     def _run_together(self, cases: list[Case]) -> list[SmokeResult]:
-        """All of them run in one installation."""
+        """Run cases that share an installation, and report as not run those that lack a machine or a GPU."""
         try:
             machine = self._machine(cases[0])
         except (MissingToolError, ToolError) as error:
@@ -75,12 +81,17 @@ class Runner:
         return results
 
     def _machine(self, case: Case) -> Machine:
+        """Return the native or emulated machine on which a case has to run."""
         subject = self._subject
         if case.oldest and (target := read_wheel(subject.package).target):
             return oldest_machine(target, subject.pipeline.release.baselines_of(subject.cell.variant), self._log)
         return machine_for(PLATFORMS[case.platform] if case.platform else None)
 
     def _run_on_each_python(self, machine: Machine, cases: list[Case]) -> list[SmokeResult]:
+        """Run cases on the oldest and newest of their Pythons, and return one combined result for each case.
+
+        A .NET case has no Pythons, and runs once.
+        """
         if not cases[0].pythons:
             return self._run_on(machine, None, cases)
         try:
@@ -92,10 +103,11 @@ class Runner:
         return [_combined(dict(zip(versions, results, strict=True))) for results in zip(*runs, strict=True)]
 
     def _run_on(self, machine: Machine, python: Interpreter | None, cases: list[Case]) -> list[SmokeResult]:
+        """Install the package on one machine and Python, run the cases there, and return their results."""
         try:
             installation = self._install(cases[0], machine, python)
             with machine.session(self._log) as environment:
-                return [self._attempt(case, machine, installation, environment) for case in cases]
+                return [self._run_case(case, machine, installation, environment) for case in cases]
         except (MissingToolError, ToolError) as error:
             return [case.result("not run", reason=str(error)) for case in cases]
         except BuildError as error:
@@ -105,11 +117,19 @@ class Runner:
             ]
 
     def _install(self, case: Case, machine: Machine, python: Interpreter | None) -> Installation:
+        """Install the wheel into a new environment, and return the way to run commands there.
+
+        If `python` is None, build the case's .NET program against the NuGet package instead.
+        """
         subject = self._subject
         if python:
             self._log.step(f"installing the wheel on Python {python.version}")
-            requirements = (*case.needs.requires, *_in_groups(case.needs.groups, subject.pipeline.project_folder))
-            wheel, extras = read_wheel(subject.package), case.needs.extras
+            requirements = (
+                *case.needs.requires,
+                *_group_requirements(case.needs.groups, subject.pipeline.project_folder),
+            )
+            wheel = read_wheel(subject.package)
+            extras = case.needs.extras
             environment = Environment(python, machine, Path(tempfile.mkdtemp(dir=self._work)), self._log)
             index = subject.origin.index_url
             environment.install(Request(wheel, subject.siblings, requirements, extras, index, against=subject.against))
@@ -120,9 +140,12 @@ class Runner:
         return nuget.launcher(self._consumers[case.program], machine, self._log)
 
     def _build_consumer(self, case: Case) -> nuget.Consumer:
-        subject, work = self._subject, Path(tempfile.mkdtemp(dir=self._work))
+        """Build the case's .NET program or test project against the packages under test."""
+        subject = self._subject
+        work = Path(tempfile.mkdtemp(dir=self._work))
         self._log.step("restoring the package")
-        packages, feed = [subject.package, *subject.siblings], subject.origin.feed or self._work / "feed"
+        packages = [subject.package, *subject.siblings]
+        feed = subject.origin.feed or self._work / "feed"
         for file in packages if subject.origin.feed is None else ():
             files.copy(file, feed / file.name)
         builder = nuget.ConsumerBuilder(subject.cell, subject.pipeline, packages, feed, work, self._log)
@@ -130,11 +153,12 @@ class Runner:
             return builder.from_project(subject.sources, case.program)
         return builder.from_program(self._project / case.program if case.program else None)
 
-    def _attempt(
+    def _run_case(
         self, case: Case, machine: Machine, installation: Installation, environment: dict[str, str]
     ) -> SmokeResult:
+        """Run one case's command, and return whether it passed, failed or could not run here."""
         self._log.step(f"running {case.label}")
-        # An empty folder, so that nothing is imported from the sources.
+        # The test runs in an empty folder, so that nothing is imported from the sources.
         folder = self._work / "empty"
         folder.mkdir(exist_ok=True)
         subject = self._subject
@@ -142,7 +166,7 @@ class Runner:
         requirements = read_wheel(subject.package).metadata.requires if case.pythons else ()
         try:
             command = installation.command(case.arguments(machine.path(self._project)))
-            with gpu_runtime.watched(
+            with gpu_runtime.forbid_host_runtime(
                 accelerator, requirements, environment | installation.variables, self._work
             ) as own:
                 self._log.run(command, folder, own, case.timeout)
@@ -159,7 +183,7 @@ class Runner:
 
 
 def _combined(by_python: dict[str, SmokeResult]) -> SmokeResult:
-    """One result for a test that ran on several Pythons. A failure on any of them fails it."""
+    """Merge one test's results on several Pythons into one result. A failure on any of them fails it."""
     ran = {python: result for python, result in by_python.items() if result.status != "not run"}
     for python, result in ran.items():
         if result.status == "failed":
@@ -167,7 +191,8 @@ def _combined(by_python: dict[str, SmokeResult]) -> SmokeResult:
     return next(iter((ran or by_python).values())).model_copy(update={"pythons": list(ran)})
 
 
-def _in_groups(groups: tuple[str, ...], project: Path) -> tuple[str, ...]:
+def _group_requirements(groups: tuple[str, ...], project: Path) -> tuple[str, ...]:
+    """Return the requirements in these dependency groups of the project's pyproject.toml."""
     if not groups:
         return ()
     try:

@@ -19,6 +19,8 @@ from shipway.rules.targets import Target, wheel_target
 
 @dataclass(frozen=True)
 class Wheel:
+    """A wheel file, with its metadata, the names of its members and the tags in its file name."""
+
     file: Path
     metadata: Metadata
     members: tuple[str, ...]
@@ -26,15 +28,16 @@ class Wheel:
 
     @property
     def target(self) -> Target | None:
-        """The machine that its tag promises, or None for a wheel that runs anywhere."""
+        """Return the system and processor that the wheel's tag promises, or None for a wheel that runs anywhere."""
         return wheel_target(self.metadata.tags)
 
     def admits(self, python: str) -> bool:
+        """Return whether the wheel's tags and its Requires-Python both allow this Python version."""
         return any(tag_admits(tag, python) for tag in self.tags) and supports(self.metadata, python)
 
 
 def read_wheel(file: Path) -> Wheel:
-    """Raises MalformedError for a file that no installer would take for a wheel."""
+    """Read a wheel's metadata, members and tags. Raise MalformedError if no installer would accept the file."""
     with file.open("rb") as stream:
         archive = open_archive(Blob(stream, file.stat().st_size))
         metadata = of_wheel(archive, file.name)
@@ -56,6 +59,7 @@ def supports(metadata: Metadata, python: str) -> bool:
 
 
 def tag_admits(tag: Tag, python: str) -> bool:
+    """Return whether a wheel tag's interpreter and ABI fit a Python version. The platform is not checked."""
     if not (parts := re.fullmatch(r"(py|cp|pp)3(\d*)", tag.interpreter)):
         return False
     is_late_enough = int(parts[2] or 0) <= pythons.release_of(python)[1]

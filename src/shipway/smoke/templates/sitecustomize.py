@@ -1,4 +1,4 @@
-"""Runs as Python starts on an emulated machine, and makes it look like an empty virtual environment."""
+"""A startup hook that makes an emulated machine's Python look like an empty virtual environment."""
 
 import os
 import site
