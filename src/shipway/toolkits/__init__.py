@@ -5,8 +5,11 @@ from shipway.toolkits.toolkit import Toolkit
 
 
 class _NothingToInstall(Toolkit):
+    """The toolkit of an accelerator that needs nothing installed, and of a build without an accelerator."""
+
     pass
 
 
 def toolkit_for(accelerator: str | None) -> Toolkit:
+    """Return the toolkit that is registered for an accelerator, or else a default that installs nothing."""
     return TOOLKITS.get(str(accelerator)) if accelerator in TOOLKITS.names else _NothingToInstall()

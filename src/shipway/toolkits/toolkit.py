@@ -19,23 +19,27 @@ class Installation:
     programs: dict[str, str] = field(default_factory=dict)
     recipe: Recipe = field(default_factory=Recipe)
     with_msvc: Recipe | None = None
-    """What it adds to MSVC's developer prompt. None means that it needs no such prompt."""
+    """The settings to add to MSVC's developer prompt, or None if the toolkit needs no such prompt."""
     newest_msvc: Version | None = None
 
 
 @dataclass(frozen=True)
 class CiNeeds:
+    """The toolkit that a CI job has to provide to build a cell."""
+
     version: str = ""
     """The version that a job has to set up, unless a container or the user's own runner has one."""
     newest_msvc: Version | None = None
     is_mounted: bool = False
-    """A container's toolkit is fetched from conda-forge, as no image has it."""
+    """Whether the toolkit is fetched from conda-forge and mounted into the container, as no image has it."""
 
 
 @dataclass(frozen=True)
 class CiJob:
+    """The facts about a CI job that decide whether a toolkit can work in it."""
+
     hosted_label: str | None
-    """The hosted runner, or None for a runner of the user's own."""
+    """The label of the hosted runner, or None for a self-hosted runner."""
     in_container: bool
     sets_toolkit_up: bool
     own_settings: str
@@ -43,6 +47,8 @@ class CiJob:
 
 
 class Toolkit(Protocol):
+    """The way to find or install one accelerator's compiler and SDK: here, in a container and in CI."""
+
     gpu_probe: tuple[str, ...] = ()
     """A command that prints "GPU" on a machine that has one."""
 
@@ -51,19 +57,19 @@ class Toolkit(Protocol):
         return {}
 
     def obstacle(self, cell: Cell) -> str | None:
-        """Say why this machine cannot provide the toolkit for a cell."""
+        """Return why this machine cannot provide the toolkit for a cell, or None if it can."""
         return None
 
     def cross_obstacle(self, cell: Cell, build_files: bytes) -> str | None:
-        """Say why the cross builder cannot build a cell whose main build files have this text."""
+        """Return why the cross builder cannot build a cell, or None. `build_files` is its main build files' text."""
         return f"the cross builder has no SDK for {cell.accelerator}" if cell.accelerator else None
 
     def on_this_machine(self, cell: Cell, sources: Sources, log: Log) -> Installation:
-        """Find the toolkit, or fetch it."""
+        """Find or fetch the toolkit for a cell, and return its programs and the settings that point a build at it."""
         return Installation()
 
     def in_container(self, cell: Cell, usual_image: str, sources: Sources, log: Log) -> tuple[Container, Recipe]:
-        """Return a container that has the toolkit, and what points a build at it there."""
+        """Return a container that has the toolkit, and the settings that point a build at it there."""
         return Container(usual_image), Recipe()
 
     def version_for(self, cell: Cell, toolchain: Toolchain) -> str | None:
@@ -71,10 +77,11 @@ class Toolkit(Protocol):
         return None
 
     def ci_needs(self, cell: Cell) -> CiNeeds:
+        """Return which version of the toolkit a CI job has to set up for a cell, and how."""
         return CiNeeds()
 
     def ci_faults(self, cell: Cell, job: CiJob) -> Iterable[str]:
-        """Say why the cell is sure to fail in this job, and what would work."""
+        """Return the reasons why a cell is sure to fail in this CI job, each with what would work."""
         return ()
 
     def hidden_from(self, environment: Mapping[str, str]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The CUDA toolkit that builds a cell. A stated version is that version, or the cell is not built."""
+"""The CUDA toolkit that builds a cell. A cell that states a CUDA version is built with that version or not at all."""
 
 import os
 import re
@@ -29,14 +29,16 @@ class CudaToolkit(Toolkit):
     gpu_probe = ("nvidia-smi", "-L")
 
     def inventory(self) -> dict[str, tuple[str | None, str]]:
+        """Return nvcc's path on this machine and the advice on how to install it, for `shipway doctor`."""
         return {"nvcc": (tools.nvcc(), 'install the CUDA toolkit, or shipway\'s extra "cuda"')}
 
     def obstacle(self, cell: Cell) -> str | None:
+        """Return why the nvcc that a cell needs is neither installed nor fetchable here, or None if it is."""
         usual = tools.nvcc(tool_variables(cell))
         if cell.cuda is None:
             advice = 'install the CUDA toolkit, or install shipway with its extra "cuda" or "all"'
             return None if usual else f"nvcc is missing: {advice}"
-        if _named_by_the_pipeline(cell):
+        if _pipeline_names_compiler(cell):
             fits = usual and installations.release_of(usual) == releases.version_of(cell.cuda)
             return None if fits else f"the compiler that the pipeline names is not the nvcc of CUDA {cell.cuda}"
         if installations.installed(cell.cuda, tool_variables(cell)) or installations.can_fetch(cell.cuda):
@@ -46,10 +48,12 @@ class CudaToolkit(Toolkit):
         return f"CUDA {cell.cuda} is missing: install it, or micromamba, which fetches versions 12 and 13"
 
     def cross_obstacle(self, cell: Cell, build_files: bytes) -> str | None:
+        """Return why the cell cannot be cross-built, if its build files have nvcc compile host code."""
         cause = "the cross builder only compiles C and C++, and this project compiles host code with nvcc"
         return cause if _HOST_CODE.search(build_files) else None
 
     def on_this_machine(self, cell: Cell, sources: Sources, log: Log) -> Installation:
+        """Find or fetch the cell's nvcc, and return it with the variables and flags that make a build use it."""
         if cause := self.obstacle(cell):
             raise MissingToolError(cause)
         nvcc = _find_or_fetch(cell, sources, log)
@@ -57,29 +61,34 @@ class CudaToolkit(Toolkit):
         with_msvc = Recipe(
             flags={"NVCC_PREPEND_FLAGS": ["--use-local-env"]}, paths=installations.windows_search_paths(nvcc)
         )
-        return Installation({"nvcc": nvcc}, _pointing_at(nvcc, cell), with_msvc, installations.newest_msvc(nvcc))
+        return Installation({"nvcc": nvcc}, _recipe_for_nvcc(nvcc, cell), with_msvc, installations.newest_msvc(nvcc))
 
     def in_container(self, cell: Cell, usual_image: str, sources: Sources, log: Log) -> tuple[Container, Recipe]:
+        """Return a container that has the cell's CUDA toolkit, and the settings that point a build at it."""
         if _has_own_image(cell, usual_image):
             return Container(usual_image), Recipe()
         return containers.with_toolkit(cell, usual_image, _libraries_named_in(sources), log)
 
     def version_for(self, cell: Cell, toolchain: Toolchain) -> str | None:
+        """Return a build's CUDA version, as told by its nvcc, or else the pipeline, or else the image's name."""
         if (nvcc := toolchain.programs.get("nvcc")) and (release := installations.release_of(nvcc)):
             return f"{release[0]}.{release[1]}"
         in_the_image = re.search(r"_cuda(\d+)_(\d+)", toolchain.container.image) if toolchain.container else None
         return cell.cuda or (f"{in_the_image[1]}.{in_the_image[2]}" if in_the_image else None)
 
     def ci_needs(self, cell: Cell) -> CiNeeds:
+        """Return the CUDA version that a CI job needs, the newest MSVC for it, and whether it has to be mounted."""
         version = cell.cuda or releases.DEFAULT_VERSION
         release = releases.find_release(version)
         return CiNeeds(version, release.newest_msvc, not (release.image or cell.image)) if release else CiNeeds(version)
 
     def ci_faults(self, cell: Cell, job: CiJob) -> Iterator[str]:
+        """Yield why a CI job cannot get the cell's CUDA version, or cannot compile for the cell's GPUs with it."""
         if job.sets_toolkit_up or (job.in_container and not _has_own_image(cell, job.own_settings)):
             yield from releases.faults(cell.cuda or releases.DEFAULT_VERSION, cell.architectures)
 
     def hidden_from(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """Return a copy of `environment` without the variables and search path entries that lead to CUDA."""
         kept = {
             name: value for name, value in environment.items() if not re.fullmatch(r"CUDA_(PATH\w*|HOME|ROOT)", name)
         }
@@ -90,22 +99,29 @@ class CudaToolkit(Toolkit):
 
 
 def _has_own_image(cell: Cell, own_settings: str) -> bool:
-    """An image that the pipeline names wins, and so does the project's own CUDA image unless a version is stated."""
+    """Return whether the cell is built in a container image that the user chose, so that shipway adds no CUDA.
+
+    An image that the pipeline names always counts. A CUDA image in the project's cibuildwheel settings (`own_settings`)
+    counts unless the pipeline states a CUDA version.
+    """
     return bool(cell.image) or ("cuda" in own_settings and not cell.cuda)
 
 
-def _named_by_the_pipeline(cell: Cell) -> bool:
+def _pipeline_names_compiler(cell: Cell) -> bool:
+    """Return whether the pipeline chooses the CUDA compiler itself, with CUDACXX or CMAKE_CUDA_COMPILER."""
     return "CUDACXX" in cell.environment or any(
         name.startswith("CMAKE_CUDA_COMPILER") and "_LAUNCHER" not in name for name in cell.cmake
     )
 
 
 def _libraries_named_in(sources: Sources) -> set[str]:
+    """Return the CUDA libraries, such as cublas or cufft, that the source and build files mention."""
     files = (sources.root / name for name in sources.hashes if _BUILD_FILE.fullmatch(name))
     return {name.decode().lower() for file in files if file.is_file() for name in _LIBRARIES.findall(file.read_bytes())}
 
 
 def _find_or_fetch(cell: Cell, sources: Sources, log: Log) -> str:
+    """Return the path of the cell's nvcc, and fetch the toolkit from conda-forge if its version is not installed."""
     if cell.cuda is None:
         return str(tools.nvcc(tool_variables(cell)))
     if nvcc := installations.installed(cell.cuda, tool_variables(cell)):
@@ -114,7 +130,8 @@ def _find_or_fetch(cell: Cell, sources: Sources, log: Log) -> str:
     return str(tools.which(str(home / "bin" / "nvcc")))
 
 
-def _pointing_at(nvcc: str, cell: Cell) -> Recipe:
+def _recipe_for_nvcc(nvcc: str, cell: Cell) -> Recipe:
+    """Return the variables and flags that make a build use this nvcc, and a host compiler that it accepts."""
     # CMake would take backslashes for escapes.
     variables = {"CUDACXX": Path(nvcc).as_posix()}
     if cell.cuda is None:

@@ -13,16 +13,20 @@ from shipway.toolkits.cuda.releases import DEFAULT_VERSION, CudaRelease, find_re
 
 _HOME = "/opt/shipway-cuda"
 _CONDA_PLATFORMS = {"x86_64": ("linux-64", "x86_64-linux"), "aarch64": ("linux-aarch64", "sbsa-linux")}
-# The images' Dockerfile installs no others of the toolkit's libraries, and leaves NVIDIA's repository configured.
+# The CUDA images have only these libraries. NVIDIA's repository is configured in them, so dnf can add the rest.
 _IN_THE_IMAGES = {"cublas", "curand"}
 
 
 def with_toolkit(cell: Cell, usual_image: str, libraries: set[str], log: Log) -> tuple[Container, Recipe]:
-    """`libraries` are those of the toolkit's that the sources name, such as cufft."""
+    """Return a container that has the cell's CUDA version, and the settings that point a build at it.
+
+    A published CUDA image is used if there is one. Otherwise a toolkit from conda-forge is mounted into `usual_image`.
+    `libraries` are the CUDA libraries that the sources mention, such as cufft.
+    """
     if (release := find_release(cell.cuda or DEFAULT_VERSION)) is None:
         raise MissingToolError(f'{why_unavailable(str(cell.cuda))}: name an "image" that has it')
     if not release.image:
-        return _mounted(cell, usual_image, release, bool(libraries), log)
+        return _with_mounted_toolkit(cell, usual_image, release, bool(libraries), log)
     major, minor = release.version
     image = f"{_registry(cell.target.arch)}/manylinux_cuda/manylinux_2_28_{cell.target.arch}_cuda{major}_{minor}:latest"
     setup = (f"dnf install -y cuda-libraries-devel-{major}-{minor}",) if libraries - _IN_THE_IMAGES else ()
@@ -38,10 +42,14 @@ def _registry(arch: str) -> str:
     return pinned[arch]["manylinux_2_28"].partition("/")[0]
 
 
-def _mounted(cell: Cell, image: str, release: CudaRelease, with_libraries: bool, log: Log) -> tuple[Container, Recipe]:
+def _with_mounted_toolkit(
+    cell: Cell, image: str, release: CudaRelease, with_libraries: bool, log: Log
+) -> tuple[Container, Recipe]:
+    """Fetch a CUDA toolkit from conda-forge, and return a container that mounts it, with the settings for using it."""
     subdir, target = _CONDA_PLATFORMS[cell.target.arch]
     home = installations.fetch(release.name, log, None if cell.target == host_platform() else subdir, with_libraries)
-    files, gcc = f"{_HOME}/targets/{target}", release.newest_gcc
+    files = f"{_HOME}/targets/{target}"
+    gcc = release.newest_gcc
     variables = {"CUDACXX": f"{_HOME}/bin/nvcc", "CUDA_HOME": _HOME, "CUDA_PATH": _HOME}
     recipe = Recipe(
         variables={name: value for name, value in variables.items() if name not in cell.environment},
@@ -49,7 +57,7 @@ def _mounted(cell: Cell, image: str, release: CudaRelease, with_libraries: bool,
         # The older compiler's folder exists only where it had to be installed.
         paths={"PATH": [f"/opt/rh/gcc-toolset-{gcc}/root/usr/bin", f"{_HOME}/bin"]},
     )
-    # A toolset of the image's own distribution keeps the image's promises about libstdc++.
+    # A GCC toolset from the image's own distribution needs no newer libstdc++ than the manylinux tag allows.
     older_compiler = (
         f'{{ test "$(g++ -dumpversion | cut -d. -f1)" -le {gcc} || yum install -y gcc-toolset-{gcc}-gcc-c++; }}'
     )

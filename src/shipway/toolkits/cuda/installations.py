@@ -16,7 +16,10 @@ _OLDEST_GCC = 9
 
 
 def _packages(version: str, with_libraries: bool) -> list[str]:
-    """A toolkit's parts have versions of their own, so only the release is named."""
+    """Return the conda-forge packages that make up one version of the CUDA toolkit.
+
+    The parts have version numbers of their own, so only `cuda-version` is pinned.
+    """
     major, minor = version_of(version)
     # On Windows the driver's import library comes with the runtime's.
     driver = [] if sys.platform == "win32" else ["cuda-driver-dev"]
@@ -25,12 +28,16 @@ def _packages(version: str, with_libraries: bool) -> list[str]:
 
 
 def release_of(nvcc: str) -> Version | None:
+    """Return the major and minor CUDA version that an nvcc reports, or None if it reports none."""
     found = re.search(r"release (\d+\.\d+)", tools.version_of(nvcc))
     return version_of(found[1]) if found else None
 
 
 def installed(version: str, environment: Mapping[str, str]) -> str | None:
-    """An nvcc of that release: the usual one, one where NVIDIA's installers put it, or shipway's own."""
+    """Return the path of an installed nvcc of this CUDA version, or None.
+
+    The default nvcc is tried first, then the folders that NVIDIA's installers use, then shipway's own from PyPI.
+    """
     major, minor = version_of(version)
     homes = [f"/usr/local/cuda-{major}.{minor}", environment.get(f"CUDA_PATH_V{major}_{minor}")]
     beside = (tools.which(str(Path(home, "bin", "nvcc"))) for home in homes if home)
@@ -39,12 +46,17 @@ def installed(version: str, environment: Mapping[str, str]) -> str | None:
 
 
 def can_fetch(version: str) -> bool:
+    """Return whether this CUDA version is already in the cache, or can be fetched from conda-forge."""
     is_there = any(cache.is_prepared(conda_forge.conda_name(_packages(version, whole))) for whole in (True, False))
     return is_there or (conda_forge.conda() is not None and find_release(version) is not None)
 
 
 def fetch(version: str, log: Log, subdir: str | None = None, with_libraries: bool = True) -> Path:
-    """The folder that holds bin/nvcc. cuBLAS and its like are most of a toolkit's size."""
+    """Fetch a CUDA toolkit from conda-forge into the cache, and return the folder that holds bin/nvcc.
+
+    `subdir` is the conda platform, if not this machine's. cuBLAS and the other libraries are most of a toolkit's size,
+    so `with_libraries` can leave them out.
+    """
     with_libraries = with_libraries or cache.is_prepared(conda_forge.conda_name(_packages(version, True), subdir))
     prefix = conda_forge.from_conda_forge(_packages(version, with_libraries), log, subdir)
     for home in (prefix, prefix / "Library"):
@@ -54,7 +66,7 @@ def fetch(version: str, log: Log, subdir: str | None = None, with_libraries: boo
 
 
 def variables_for(home: Path, version: str) -> dict[str, str]:
-    """What points a build on this machine at a fetched toolkit."""
+    """Return the environment variables that make a build on this machine use the CUDA toolkit in `home`."""
     variables = {"CUDACXX": str(tools.which(str(home / "bin" / "nvcc"))), "CUDA_PATH": str(home)}
     toolkit = find_release(version)
     if toolkit and (older := _older_gcc(toolkit.newest_gcc)):
@@ -63,7 +75,10 @@ def variables_for(home: Path, version: str) -> dict[str, str]:
 
 
 def _older_gcc(newest: int) -> str | None:
-    """None if the default will do, or there is no other."""
+    """Return the path of an installed g++ whose major version is at most `newest`, if the default g++ is too new.
+
+    Return None if the default will do, or if there is no older one.
+    """
     if os.name == "nt":
         return None
     default = output_of([tools.which("g++") or "g++", "-dumpversion"]) or "0"
@@ -73,13 +88,17 @@ def _older_gcc(newest: int) -> str | None:
 
 
 def newest_msvc(nvcc: str) -> Version | None:
+    """Return the newest MSVC version that this nvcc accepts as its host compiler, or None if that is unknown."""
     release = release_of(nvcc)
     toolkit = find_release(f"{release[0]}.{release[1]}") if release else None
     return toolkit.newest_msvc if toolkit else None
 
 
 def windows_search_paths(nvcc: str) -> dict[str, list[str]]:
-    """conda-forge's toolkit has headers and libraries in folders that only nvcc knows. C++ files need them too."""
+    """Return the toolkit's folders to add to INCLUDE and LIB on Windows.
+
+    conda-forge's toolkit keeps headers and libraries in folders that only nvcc knows, and C++ files need them too.
+    """
     home = Path(nvcc).parent.parent
     places = {"INCLUDE": ("include/targets/x64", "include/targets/x64/cccl"), "LIB": ("lib/x64", "lib")}
     return {name: [str(home / f) for f in folders if (home / f).is_dir()] for name, folders in places.items()}

@@ -14,16 +14,18 @@ from shipway.pipeline.runners import Version
 
 @dataclass(frozen=True)
 class CudaRelease:
+    """One version of CUDA, with the host compilers and GPU architectures that it supports."""
+
     version: Version
     newest_gcc: int
     newest_msvc: Version
     oldest_gpu: int
     gpus: tuple[int, ...] = ()
-    """The architectures after 90 that it compiles for."""
+    """The GPU architectures above 90 that this release compiles for."""
     family_targets: bool = False
-    """Whether it knows targets such as 100f."""
+    """Whether this release knows family targets, such as 100f."""
     image: bool = False
-    """Whether a manylinux image with it is published. Any other comes from conda-forge."""
+    """Whether a manylinux image with this release is published. Other releases come from conda-forge."""
 
     @property
     def name(self) -> str:
@@ -45,19 +47,25 @@ _LAST_GPU_OF_EVERY_TOOLKIT = 90
 
 
 def version_of(text: str) -> Version:
+    """Parse a version such as "12.9.1" into its major and minor numbers."""
     major, minor = text.split(".")[:2]
     return int(major), int(minor)
 
 
 def find_release(text: str) -> CudaRelease | None:
-    """A later minor version of the newest series is taken to be like the last one that is known."""
-    version, last = version_of(text), RELEASES[-1]
+    """Return what is known about a CUDA version such as "12.9", or None if it is unknown.
+
+    A later minor version of the newest series is assumed to be like the last known one.
+    """
+    version = version_of(text)
+    last = RELEASES[-1]
     if version[0] == last.version[0] and version > last.version:
         return replace(last, version=version, image=False)
     return next((release for release in RELEASES if release.version == version), None)
 
 
 def why_unavailable(version: str) -> str:
+    """Return the message that explains why shipway cannot fetch this CUDA version."""
     cause = f"neither an image nor conda-forge has CUDA {version}"
     if version_of(version) < RELEASES[0].version:
         cause += " (before 12.0, conda-forge has only its libraries and a wrapper, and not the compiler nvcc itself)"
@@ -65,7 +73,10 @@ def why_unavailable(version: str) -> str:
 
 
 def compiles_for(release: CudaRelease, architecture: str) -> bool:
-    """`architecture` is as a pipeline writes it. Only what is sure to be refused gives False."""
+    """Return whether a CUDA release can compile for a GPU architecture, written as in a pipeline ("90a-real").
+
+    The result is False only if nvcc is sure to refuse the architecture.
+    """
     target = architecture.partition("-")[0]
     number = int(target.rstrip("af"))
     if target.endswith("f") and not release.family_targets:
@@ -76,7 +87,7 @@ def compiles_for(release: CudaRelease, architecture: str) -> bool:
 
 
 def faults(version: str, architectures: Sequence[str]) -> Iterator[str]:
-    """Say why this version cannot be had or cannot compile for these GPUs, and name the nearest that can."""
+    """Yield why a CUDA version is unavailable or cannot compile for these GPUs, naming the nearest one that works."""
     if (release := find_release(version)) is None:
         yield f'{why_unavailable(version)}. Use cuda: "{_nearest(version, RELEASES)}"'
     elif refused := [name for name in architectures if not compiles_for(release, name)]:
@@ -86,4 +97,5 @@ def faults(version: str, architectures: Sequence[str]) -> Iterator[str]:
 
 
 def _nearest(version: str, candidates: Sequence[CudaRelease]) -> str:
+    """Return the name of the first candidate that is at least `version`, or else of the last candidate."""
     return next((release for release in candidates if release.version >= version_of(version)), candidates[-1]).name
