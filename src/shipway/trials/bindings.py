@@ -1,4 +1,4 @@
-"""Judge what came of binding a NuGet package's P/Invokes on one platform."""
+"""Turn the results of binding a NuGet package's P/Invokes on one platform into problems."""
 
 import os
 import re
@@ -40,36 +40,52 @@ class Binding:
     module: str
     entry_point: str
     error: str | None
+    """The name of the exception that binding raised, or None if it succeeded."""
     words: str | None
+    """The message of that exception."""
 
 
 @dataclass(frozen=True)
 class Judge:
+    """The judge of a NuGet package's P/Invoke bindings on one platform, which decides what is a problem."""
+
     restored: Path
     """The consumer's output folder, which holds all that the packages ship."""
     platform: Platform
     machine: str
     settings: Settings
     output: str
-    """What the program printed. Only there does wine name a DLL that it lacks."""
+    """The program's output, which is the only place where wine names a DLL that it lacks."""
 
     @cached_property
     def _libraries(self) -> list[Path]:
+        """Return the native libraries in the consumer's output folder."""
         return list(filter(_is_library, self.restored.rglob("*")))
 
     def problems(self, bindings: Sequence[Binding]) -> Iterator[Problem]:
+        """Yield the problems that the results of binding P/Invokes show, except those that are waived.
+
+        Imports from a library that the system or the user provides are ignored, unless a package ships that library.
+        """
         by_module: dict[str, list[Binding]] = {}
         for binding in bindings:
             by_module.setdefault(binding.module, []).append(binding)
         bound = {binding.entry_point for binding in bindings if binding.error is None}
         for module, own in by_module.items():
             meant = self.settings.imports.get(module, module)
-            named = [file for file in self._libraries if _answers(file, meant)]
+            named = [file for file in self._libraries if _has_library_name(file, meant)]
             if named or not self._is_on_users_machines(meant):
-                problems = self._of_a_library(module, own, named, bound)
+                problems = self._library_problems(module, own, named, bound)
                 yield from (problem for problem in problems if not self._is_waived(problem))
 
-    def _of_a_library(self, module: str, own: list[Binding], named: list[Path], bound: set[str]) -> Iterator[Problem]:
+    def _library_problems(
+        self, module: str, own: list[Binding], named: list[Path], bound: set[str]
+    ) -> Iterator[Problem]:
+        """Yield the problems with the P/Invokes into one library: it is missing, does not load, or lacks a function.
+
+        `own` are the bindings to `module`, and `named` are the shipped files with its name. `bound` are the entry
+        points that were bound in any library.
+        """
         absent = next((binding for binding in own if binding.error == "DllNotFoundException"), None)
         assembly = (self.restored / f"{own[0].assembly}.dll").read_bytes()
         # A resolver can map the name to any library. Other code can only load one of that name beforehand.
@@ -97,14 +113,19 @@ class Judge:
                 detail = f"{binding.method} needs {binding.entry_point}."
                 yield Problem("error", message, _EXPORT, detail, symbol=binding.entry_point)
             else:
-                message, detail = "A P/Invoke cannot be bound.", f"{binding.method}: {binding.words}"
+                message = "A P/Invoke cannot be bound."
+                detail = f"{binding.method}: {binding.words}"
                 yield Problem("warning", message, "correct its signature", detail, symbol=binding.entry_point)
 
     def _not_loaded(self, module: str, library: Path, words: str) -> Problem:
+        """Return the error for a shipped library that does not load, with the cause taken from .NET's message `words`.
+
+        Raise MissingToolError if the cause is something that wine or this machine lacks.
+        """
         if shortcoming := shortcoming_of_wine(self.output):
             raise MissingToolError(shortcoming)
         # .NET lists every name and folder that it tried, and all but one of those are simply absent.
-        lines = [line for line in f"{words}\n{self.output}".splitlines() if not _is_a_miss(line, module)]
+        lines = [line for line in f"{words}\n{self.output}".splitlines() if not _is_failed_lookup(line, module)]
         lacking = next((found[1] or found[2] for line in lines if (found := _LACKING.search(line))), None)
         path = library.relative_to(self.restored).as_posix()
         if lacking and self._is_installed_by_users(lacking):
@@ -122,29 +143,36 @@ class Judge:
                 return not folders
 
     def _ships_any_library(self) -> bool:
+        """Return whether the packages have any native library under runtimes/*/native."""
         return not set(self._libraries).isdisjoint(self.restored.glob("runtimes/*/native/**/*"))
 
     def _is_on_users_machines(self, module: str) -> bool:
+        """Return whether an imported library is part of the system, or is one that users install themselves."""
         return is_system_import(module) or self._is_installed_by_users(module)
 
     def _is_installed_by_users(self, module: str) -> bool:
+        """Return whether a library belongs to an accelerator, or is listed under `external` in the pipeline."""
         spellings = (module, f"{module}.dll", f"{module}.so", f"lib{module}.so", f"lib{module}.dylib")
         return is_accelerators_import(module) or any(is_external(name, self.settings.external) for name in spellings)
 
     def _is_waived(self, problem: Problem) -> bool:
+        """Return whether a waiver in the pipeline covers the problem's symbol."""
         return any(fnmatchcase(problem.symbol or "", pattern) for pattern in self.settings.never_called)
 
 
 def _is_library(file: Path) -> bool:
+    """Return whether a file is a native library, and not a .NET assembly or anything else."""
     # The assemblies lie at the top, and one can have its library's name.
     is_an_assembly = file.suffix == ".dll" and file.is_file() and b"BSJB" in file.read_bytes()
     return bool(re.search(r"\.(dll|dylib|a|so(\.\d+)*)$", file.name, re.IGNORECASE)) and not is_an_assembly
 
 
-def _answers(file: Path, module: str) -> bool:
+def _has_library_name(file: Path, module: str) -> bool:
+    """Return whether a library file has the name that a P/Invoke imports, ignoring prefix, suffix, version and case."""
     return stem(file.name.removesuffix(".a")).lower() == stem(module).lower()
 
 
-def _is_a_miss(line: str, module: str) -> bool:
+def _is_failed_lookup(line: str, module: str) -> bool:
+    """Return whether a line of .NET's load error only says that one file name tried for `module` does not exist."""
     tried, _, cause = line.partition(": cannot open shared")
     return bool(cause) and stem(tried.removesuffix(".so")) == stem(module)

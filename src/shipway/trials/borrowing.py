@@ -22,6 +22,10 @@ _SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
 def borrowed_libraries(
     contents: Contents, imports: Imports, probe: Probe, external: Sequence[str]
 ) -> Iterator[Problem]:
+    """Yield a problem for each library that importing the wheel loaded from this machine, and that users may lack.
+
+    System libraries, GPU drivers, `external` libraries and those that only dependencies load are not reported.
+    """
     loaded_by = {Path(file): step for step, attempt in imports.attempts.items() for file in attempt.libraries}
     outside = (file for file in loaded_by if not file.is_relative_to(probe.environment.folder) and file.exists())
     names = {file: next(iter(_dynamic_entries(file, "soname")), file.name) for file in outside}
@@ -50,6 +54,7 @@ def borrowed_libraries(
 
 
 def _problem(severity: Severity, step: Step, name: str, file: Path) -> Problem:
+    """Return the problem that says that `step` loads the library `name` from this machine."""
     message = "It loads a library of this machine, which users need not have."
     message += "" if severity == "error" else " The main package imports without it."
     fix = "none is needed, unless all users should have it" if severity == "note" else FIXES["a library"]
@@ -57,12 +62,15 @@ def _problem(severity: Severity, step: Step, name: str, file: Path) -> Problem:
 
 
 def _stem(library: str) -> str:
-    """A binary can ask for a library by its path, or by any of the links to it."""
+    """Return a library's name without its folder, ".so" and version.
+
+    A binary can ask for a library by its path, or by any of the links to it, and all of those have one stem.
+    """
     return Path(library).name.partition(".so")[0]
 
 
 def _loaded_by_others(contents: Contents, imports: Imports, probe: Probe, permitted: list[Path]) -> set[Path]:
-    """Return what Python itself, the dependencies and the permitted libraries load without the package."""
+    """Return the libraries that Python, the dependencies and the `permitted` libraries load without the package."""
     imported = dict.fromkeys(name for attempt in imports.attempts.values() for name in attempt.imported)
     others = [Step(name) for name in imported if not contents.owns(name) and not name.endswith("__main__")]
     attempts = probe.run(others, libraries=list(map(str, permitted))).attempts
@@ -72,13 +80,17 @@ def _loaded_by_others(contents: Contents, imports: Imports, probe: Probe, permit
 
 
 def _is_permitted(name: str, external: Sequence[str]) -> bool:
+    """Return whether a wheel may load a library from the machine: Python's, the system's, a driver or `external`."""
     # Python's own extensions are not named like libraries.
     is_of_python = ".cpython-" in name or name.startswith(("libpython", "libpypy"))
     return is_of_python or is_system_library("elf", name) or is_gpu_driver(name) or is_external(name, external)
 
 
 def _severity_of_opening(file: Path, name: str, step: Step, probe: Probe) -> Severity:
-    """Judge a library that is opened at run time by whether the import also works when it cannot be opened."""
+    """Return how serious it is that an import opens a library of this machine at run time.
+
+    The import is repeated with the library blocked, to see whether it works without it.
+    """
     is_of_the_system = str(file).startswith(_SYSTEM_FOLDERS)
     attempts = probe.run([step], refused={name, file.name}).attempts
     if not any(attempt.failed or str(file) in attempt.libraries for attempt in attempts):
@@ -87,6 +99,7 @@ def _severity_of_opening(file: Path, name: str, step: Step, probe: Probe) -> Sev
 
 
 def _dynamic_entries(file: Path, kind: Literal["soname", "needed"]) -> list[str]:
+    """Return an ELF file's DT_SONAME or DT_NEEDED entries, or [] if it cannot be read."""
     from elftools.common.exceptions import ELFError
     from elftools.elf.dynamic import DynamicSegment
     from elftools.elf.elffile import ELFFile

@@ -29,9 +29,10 @@ class Step:
     module: str
     path: str | None = None
     is_top: bool = False
-    """The module is a top-level package or module. In a namespace, that is the first package below it."""
+    """Whether this is a top-level package or module. In a namespace, that is the first package below it."""
     is_extension: bool = False
     is_sample: bool = False
+    """Whether the module is named like an example, a benchmark or the like, or lies in such a package."""
     attribute: str = ""
     script: str | None = None
 
@@ -39,16 +40,21 @@ class Step:
         return f"the script {self.script}" if self.script else f"import {self.module}"
 
     def lies_in(self, package: str) -> bool:
+        """Return whether this step's module is `package` itself or one of its submodules."""
         return f"{self.module}.".startswith(f"{package}.")
 
 
-def _plain(name: str) -> str:
+def _comparable_name(name: str) -> str:
+    """Return a name in lower case without "-", "_" and ".", so that module and distribution names can be compared."""
     return re.sub(r"[-_.]", "", name.lower())
 
 
 class Contents:
+    """The modules and scripts of a wheel that is installed in the folder `site`."""
+
     def __init__(self, wheel: Wheel, site: Path) -> None:
-        self.wheel, self.site = wheel, site
+        self.wheel = wheel
+        self.site = site
         self.files = {re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", member) for member in wheel.members}
         home = next(member.partition("/")[0] for member in wheel.members if member.endswith(".dist-info/METADATA"))
         self._entry_points = PathDistribution(site / home).entry_points
@@ -57,7 +63,10 @@ class Contents:
 
     @cached_property
     def steps(self) -> list[Step]:
-        """The main packages come first, since an extension may need its package imported before it."""
+        """Return a step for each module to import and each script to load, leaving out tests.
+
+        The main packages come first, since an extension may need its package imported before it.
+        """
         packages = {name for name, path in self.modules.items() if Path(path).name.startswith("__init__.")}
         steps = []
         for name, path in self.modules.items():
@@ -77,21 +86,27 @@ class Contents:
         return sorted(steps, key=self._rank)
 
     def _rank(self, step: Step) -> tuple[object, ...]:
+        """Return a step's sort key: top-level packages first, led by the wheel's own name, and samples last."""
         first = (not self._is_namesake(step.module), step.is_extension) if step.is_top else (True, True)
         return not step.is_top, *first, step.is_sample, step.script or "", step.module.split(".")
 
     def _is_namesake(self, module: str) -> bool:
-        return _plain(module) == _plain(self.wheel.metadata.name)
+        """Return whether a module has the same name as the distribution, ignoring case and punctuation."""
+        return _comparable_name(module) == _comparable_name(self.wheel.metadata.name)
 
     @cached_property
     def main_packages(self) -> list[Step]:
-        """The top-level packages that users come for: the wheel's namesake, or else all public ones."""
+        """Return the top-level packages that users come for: the one named like the wheel, or else all public ones."""
         tops = [step for step in self.steps if step.is_top]
         public = [step for step in tops if not step.module.startswith("_")]
         return [step for step in tops if self._is_namesake(step.module)] or public or tops
 
     def _modules(self) -> Iterator[tuple[str, str]]:
-        """Python's own order of preference is kept: a package, then an extension, then a source file."""
+        """Yield the name and path of each importable module in the wheel.
+
+        Of files with one module name, Python's choice comes last, so that it wins in a dict. Python prefers a package,
+        then an extension, then a source file.
+        """
         target = self.wheel.target
         foreign_suffix = ".so" if (target.os == "windows" if target else self.site.drive) else ".pyd"
         for path in sorted(self.files, key=lambda path: ("/__init__." in path, path.endswith((".so", ".pyd")), path)):
@@ -102,7 +117,10 @@ class Contents:
                     yield name, path
 
     def _is_extension(self, path: str, name: str, suffix: str) -> bool:
-        """A plain library can have an extension's file name. Python code then opens it by that name."""
+        """Return whether a .so or .pyd file is a Python extension module, and not a plain shared library.
+
+        A plain library can have an extension's file name. Python code then opens it by that name.
+        """
         with (
             suppress(OSError, ValueError),
             (self.site / path).open("rb") as stream,
@@ -115,35 +133,40 @@ class Contents:
         return has_a_tag and not any(re.search(rf"[\"'][^\"'\n]*{stem}", text) for text in self._sources_naming(stem))
 
     def owns(self, module: str) -> bool:
-        """Whether a module's name lies in one of the wheel's packages, be the module there or not."""
+        """Return whether a module name is the wheel's or lies in one of its packages, even if no such module exists."""
         parts = module.split(".")
         return any(".".join(parts[:end]) in self.modules for end in range(1, len(parts) + 1))
 
     def member_at(self, file: str) -> str | None:
-        """Return the path in the wheel's folders, if a file's name leads there. The file need not exist."""
+        """Return an installed file's path within the wheel, or None if it is outside the wheel's folders.
+
+        The file need not exist.
+        """
         _, found, path = file.replace("\\", "/").partition(f"/{self.site.parent.name}/{self.site.name}/")
         return path if found and path.partition("/")[0] in self._top_folders else None
 
     @cached_property
     def _top_folders(self) -> set[str]:
+        """Return the names of the folders and files that the wheel puts directly into site-packages."""
         return {path.partition("/")[0] for path in self.files}
 
     def is_in_an_extra(self, module: str) -> bool:
-        """Whether one of the wheel's extras seems to bring a module. Only the names can be compared."""
-        wanted, names = _plain(module.partition(".")[0]), []
+        """Return whether one of the wheel's extras seems to install a module. Only the names can be compared."""
+        wanted = _comparable_name(module.partition(".")[0])
+        names = []
         for text in self.wheel.metadata.requires:
             with suppress(InvalidRequirement):
                 requirement = Requirement(text)
-                names += [_plain(requirement.name)] if "extra" in str(requirement.marker) else []
+                names += [_comparable_name(requirement.name)] if "extra" in str(requirement.marker) else []
         return any(wanted in name or name in wanted for name in names)
 
     def is_plug_in(self, step: Step) -> bool:
-        """Whether another program loads this module, through an entry point."""
+        """Return whether another program loads this module, or one inside it, through an entry point."""
         points = (point for point in self._entry_points if not point.group.endswith("_scripts"))
         return any(Step(point.value.partition(":")[0].strip()).lies_in(step.module) for point in points)
 
     def is_optional(self, module: str) -> bool:
-        """Whether the wheel's own code imports a module, and does so only inside `try`."""
+        """Return whether the wheel's own code imports a module, and does so only inside `try`."""
         stem = module.rpartition(".")[2]
         guarded: list[bool] = []
         for text in self._sources_naming(stem):
@@ -152,10 +175,12 @@ class Contents:
         return bool(guarded) and all(guarded)
 
     def source_of(self, module: str) -> str:
+        """Return the source text of one of the wheel's modules, or "" if it has no .py file."""
         path = self.modules.get(module, "")
         return (self.site / path).read_text("utf-8", "replace") if path.endswith(".py") else ""
 
     def _sources_naming(self, word: str) -> Iterator[str]:
+        """Yield the text of each Python file in the wheel that contains `word`, leaving out tests."""
         for path in sorted(self.files):
             if path.endswith(".py") and not any(map(_NEVER_IMPORTED.fullmatch, path[:-3].split("/"))):
                 with suppress(OSError):
@@ -164,6 +189,7 @@ class Contents:
 
 
 def _imports_are_guarded(node: ast.AST, stem: str, is_guarded: bool) -> Iterator[bool]:
+    """Yield, for each import of a module named `stem` under `node`, whether it is inside a `try` body."""
     if isinstance(node, ast.Import | ast.ImportFrom):
         names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
         if any(name.rpartition(".")[2] == stem for name in names):

@@ -37,23 +37,27 @@ _GPU = re.compile(r"(?<![a-z])(cuda|gpu|rocm|hip|xpu|nvidia)", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Cause:
+    """The diagnosis of one failed import: how serious it is, what was said, and how to fix it."""
+
     severity: Literal["error", "warning", "note"]
     words: str
-    """What Python or the loader said."""
+    """The error message of Python or the loader."""
     fix: str
     symbol: str | None = None
     """The module or library that is lacking."""
     excuse: str | None = None
-    """Why it is not the package's fault. It completes "This module ..."."""
+    """The reason why the failure is not the package's fault, worded to complete "This module ..."."""
     place: str | None = None
     """The last line of the package's own code that ran."""
 
 
 def excused(cause: Cause, excuse: str) -> Cause:
+    """Return `cause` lowered to a note, with `excuse` as the reason why the package is not at fault."""
     return replace(cause, severity="note", excuse=excuse, fix="none is needed, unless all users should have it")
 
 
 def fix_for_death(ending: Ending) -> str:
+    """Return the advice for a process that crashed, hung or exited, chosen by how it ended."""
     if re.search(r"SIGILL|illegal instruction", ending.how):
         return FIXES["an illegal instruction"]
     return FIXES["a side effect" if ending.stopped or 0 <= ending.status < 256 else "another fault"]
@@ -61,16 +65,19 @@ def fix_for_death(ending: Ending) -> str:
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """The rules that decide why an import of one wheel failed, and whether the wheel is at fault."""
+
     contents: Contents
     external: Sequence[str]
     imported_at_once: Collection[str]
     """The modules that the import of the top-level packages reaches."""
     worked_before: bool = False
-    """The imports succeeded in the clean trial, so nothing that they want is optional."""
+    """Whether the imports succeeded in the clean trial, in which case nothing that they lack is optional."""
 
     def of(self, attempt: Attempt) -> Cause:
+        """Return the cause of a failed import, with its severity and its fix."""
         step = attempt.step
-        cause = self._of_a_death(attempt, attempt.death) if attempt.death else self._of_an_exception(attempt)
+        cause = self._cause_of_death(attempt, attempt.death) if attempt.death else self._cause_of_exception(attempt)
         if self.worked_before:
             cause = replace(cause, severity="error", excuse=None)
         if cause.severity != "note" and (lack := shortcoming_of_wine(attempt.output)):
@@ -78,10 +85,11 @@ class Diagnosis:
         return replace(cause, severity="warning") if step.is_sample and cause.severity == "error" else cause
 
     def is_plug_in(self, step: Step) -> bool:
-        """Whether an extension is a choice: the package loads it only on demand, and is prepared for a failure."""
+        """Return whether a module is optional: the package imports it only on demand, and only inside `try`."""
         return not step.is_top and step.module not in self.imported_at_once and self.contents.is_optional(step.module)
 
-    def _of_a_death(self, attempt: Attempt, ending: Ending) -> Cause:
+    def _cause_of_death(self, attempt: Attempt, ending: Ending) -> Cause:
+        """Return the cause of an import during which Python crashed, hung or exited."""
         places = re.findall(r'File "(.+)", line (\d+)', attempt.output.rpartition("most recent call first")[2])
         own = [f"{path}:{line}" for file, line in places if (path := self.contents.member_at(file))]
         cause = Cause("error", f"Python {ending.how}", fix_for_death(ending), place=next(iter(own), None))
@@ -89,18 +97,27 @@ class Diagnosis:
             return excused(cause, "is for a newer processor, as its name says")
         return cause
 
-    def _of_an_exception(self, attempt: Attempt) -> Cause:
-        step, last = attempt.step, attempt.raised[0]
+    def _cause_of_exception(self, attempt: Attempt) -> Cause:
+        """Return the cause of an import that raised an exception.
+
+        The cause is only a note if the module is not meant to work here, such as one for a GPU or another system.
+        """
+        step = attempt.step
+        last = attempt.raised[0]
         must_import = step.is_top or step.is_extension or step.script is not None
         own = [f"{path}:{frame.line}" for frame in last.frames if (path := self.contents.member_at(frame.file))]
         fix = FIXES["a side effect" if last.kind == "SystemExit" or attempt.read_input else "another fault"]
-        cause = Cause("error" if must_import else "warning", self._words(last), fix, place=own[-1] if own else None)
+        cause = Cause(
+            "error" if must_import else "warning", self._error_text(last), fix, place=own[-1] if own else None
+        )
         if attempt.read_input:
             return replace(cause, words=f"it reads standard input ({cause.words})")
         # A package often raises an error of its own, with advice, in place of the one that tells the cause.
         for raised in attempt.raised:
-            told = replace(cause, words=self._words(raised))
-            if found := self._of_a_library(step, raised, told) or self._of_a_module(step, raised, told):
+            told = replace(cause, words=self._error_text(raised))
+            if found := self._missing_library_cause(step, raised, told) or self._missing_module_cause(
+                step, raised, told
+            ):
                 return found
         if any(says_there_is_no_gpu(raised.text) for raised in attempt.raised):
             return excused(cause, "wants a GPU")
@@ -118,18 +135,20 @@ class Diagnosis:
         return excused(cause, "wants an optional dependency") if is_advice and not must_import else cause
 
     def _names_another_system(self, text: str) -> bool:
+        """Return whether `text` mentions an operating system other than the one that the wheel is for."""
         place = self.contents.wheel.target or host_platform()
         others = (words for systems, words in _SYSTEMS.items() if not (place and place.os in systems.split()))
         return any(re.search(words, text, re.IGNORECASE) for words in others)
 
-    def _words(self, raised: Raised) -> str:
+    def _error_text(self, raised: Raised) -> str:
         """Return an exception's text on one line, without the paths of this one trial."""
         site = re.escape(f"{self.contents.site.parent.name}/{self.contents.site.name}/").replace("/", r"[/\\]+")
         text = re.sub(rf"[^\s'\"(]*{site}", "", raised.text.replace(f"{self.contents.site}/", ""))
         text = " ".join(re.sub(r"/\S+/(sysroot|lib)/(?=lib)", "", text).split())
         return f"{raised.kind}: {text[:400]}".rstrip(": ")
 
-    def _of_a_library(self, step: Step, raised: Raised, cause: Cause) -> Cause | None:
+    def _missing_library_cause(self, step: Step, raised: Raised, cause: Cause) -> Cause | None:
+        """Return `cause`, refined, if the exception is about a missing shared library or symbol, or else None."""
         if unbound := _UNBOUND.search(raised.text):
             if not (unbound[1] or unbound[2]).startswith(str(self.contents.site)):
                 return excused(cause, MIXES_MACHINES)
@@ -141,7 +160,7 @@ class Diagnosis:
         name = re.split(r"[/\\]", path)[-1]
         cause = replace(cause, symbol=name, fix=FIXES["a library"])
         if self.contents.member_at(path):
-            return self._own_is_lacking(step, cause)
+            return self._missing_own_file_cause(step, cause)
         if is_gpu_driver(name) or (accelerator_of(name) and not step.is_top):
             return excused(cause, "wants a GPU")
         if is_external(name, self.external) or (name == path and is_system_library("elf", name)):
@@ -150,13 +169,17 @@ class Diagnosis:
             return excused(cause, "wants an optional library")
         return replace(cause, severity="error")
 
-    def _of_a_module(self, step: Step, raised: Raised, cause: Cause) -> Cause | None:
+    def _missing_module_cause(self, step: Step, raised: Raised, cause: Cause) -> Cause | None:
+        """Return `cause`, refined, if the exception is about a missing module or file of the wheel, or else None.
+
+        The missing module can be the wheel's own or another package's.
+        """
         if raised.kind == "FileNotFoundError" and (path := self.contents.member_at(raised.lacking or "")):
-            return self._own_is_lacking(step, replace(cause, symbol=path))
+            return self._missing_own_file_cause(step, replace(cause, symbol=path))
         if not (module := self._lacking_module(raised)):
             return None
         if self.contents.owns(module):
-            return self._own_is_lacking(step, replace(cause, symbol=module))
+            return self._missing_own_file_cause(step, replace(cause, symbol=module))
         top = module.partition(".")[0]
         if (self.contents.site / top / "__init__.py").exists() and not self.contents.owns(top):
             return replace(cause, symbol=module, fix=f"require a version of {top} that has this module")
@@ -172,6 +195,7 @@ class Diagnosis:
         return replace(cause, severity="warning") if step.is_extension and is_one_of_several and not is_main else cause
 
     def _lacking_module(self, raised: Raised) -> str | None:
+        """Return the name of the module that an import error shows to be missing, or None."""
         if raised.kind == "ModuleNotFoundError":
             return raised.lacking
         # This is also what `from package import module` says of a module that is not there.
@@ -188,7 +212,11 @@ class Diagnosis:
         )
         return module if module not in self.contents.modules and (is_imported_there or not may_define_it) else None
 
-    def _own_is_lacking(self, step: Step, cause: Cause) -> Cause:
+    def _missing_own_file_cause(self, step: Step, cause: Cause) -> Cause:
+        """Return the cause for a module or file that is missing from the wheel itself.
+
+        This is an error, unless the names show that it is for another system or for a GPU.
+        """
         names = f"{step.module.partition('.')[2]} {str(cause.symbol).partition('.')[2]}"
         if not step.is_top and self._names_another_system(names):
             return excused(cause, "is for another system")

@@ -16,7 +16,10 @@ from shipway.smoke.wheels import tag_admits
 
 
 def fetch_for_this_machine(wanted: Requirement, pythons: Sequence[str], folder: Path) -> Path:
-    """Fetch the wheel for the first of `pythons`, or else the sdist, or else a wheel for a later entry."""
+    """Download the best file of a requirement for this machine into `folder`, and return its path.
+
+    The choice is the wheel for the first of `pythons`, or else the sdist, or else a wheel for a later entry.
+    """
     links = list(links_of(wanted.name))
     is_exact = any(part.operator in ("==", "===") for part in wanted.specifier)
     versions = wanted.specifier.filter(
@@ -25,7 +28,8 @@ def fetch_for_this_machine(wanted: Requirement, pythons: Sequence[str], folder: 
     if (version := max(versions, default=None)) is None:
         known = ", ".join(map(str, sorted({link.version for link in links})[-3:]))
         raise UsageError(f"the index has no {wanted}" + (f". Its latest versions are {known}" if known else ""))
-    links, platforms = [link for link in links if link.version == version], [*platform_tags(), "any"]
+    links = [link for link in links if link.version == version]
+    platforms = [*platform_tags(), "any"]
     for python in pythons:
         usable = [link for link in links if _supports(link, python)]
         wheels = {
@@ -42,6 +46,7 @@ def fetch_for_this_machine(wanted: Requirement, pythons: Sequence[str], folder: 
 
 
 def _supports(link: Link, python: str) -> bool:
+    """Return whether the Requires-Python of a file on the index admits this Python version."""
     with suppress(InvalidSpecifier):
         return f"3.{release_of(python)[1]}.99" in SpecifierSet(link.requires_python or "")
     return True

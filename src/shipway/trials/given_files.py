@@ -22,11 +22,13 @@ from shipway.trials.settings import Settings
 from shipway.trials.wheel_trials import WheelTrials
 
 _SUFFIXES = (".whl", ".tar.gz", ".nupkg")
-_OLDEST_MINOR, _MINORS_AHEAD, _MOST_FETCHED = 7, 8, 3
+_OLDEST_MINOR = 7
+_MINORS_AHEAD = 8
+_MOST_FETCHED = 3
 
 
 def likely_pythons() -> list[str]:
-    """Return shipway's own Python, then the others by their distance from it."""
+    """Return the Python versions to try: the one that runs shipway, then the others by their distance from it."""
     own = interpreters.this_python().version
     minor = release_of(own)[1]
     minors = sorted(range(_OLDEST_MINOR, minor + _MINORS_AHEAD), key=lambda other: (abs(other - minor), -other))
@@ -34,7 +36,10 @@ def likely_pythons() -> list[str]:
 
 
 def find_packages(argument: str, python: str, downloads: Path) -> list[tuple[Path, str]]:
-    """Return the files that an argument stands for, each with its name in reports."""
+    """Return the package files that an argument of `shipway try` names, each with its name in reports.
+
+    The argument is a file, a folder to search, or a requirement such as NAME==VERSION, which is downloaded.
+    """
     path = Path(argument)
     if path.is_dir():
         found = (file for file in sorted(path.rglob("*")) if file.name.endswith(_SUFFIXES))
@@ -56,7 +61,10 @@ def find_packages(argument: str, python: str, downloads: Path) -> list[tuple[Pat
 
 
 def outline(file: Path, label: str) -> Artifact:
-    """Read a package's metadata, and none of its code. A file that cannot be read has a problem."""
+    """Return an artifact with a package's metadata and member names, without inspecting its code.
+
+    A file that cannot be read gives an artifact with a problem, and no exception.
+    """
     kind = "sdist" if file.name.endswith(".tar.gz") else "nuget" if file.name.endswith(".nupkg") else "wheel"
     try:
         if not file.name.endswith(_SUFFIXES):
@@ -71,13 +79,17 @@ def outline(file: Path, label: str) -> Artifact:
 
 
 def try_package(artifact: Artifact, asked: Sequence[str], settings: Settings, log: Log) -> list[Trial]:
-    """`asked` are the Pythons to try it on. Without any, the nearest one that fits is taken."""
+    """Run the trials of a wheel, an sdist or a NuGet package, and return their results.
+
+    `asked` are the Python versions to try it on. If it is empty, the fitting version nearest to shipway's own is used.
+    """
     if artifact.kind == "nuget":
         with tempfile.TemporaryDirectory(prefix="shipway-trial-", ignore_cleanup_errors=True) as scratch:
             return try_nuget(artifact.file.resolve(), settings, Path(scratch).resolve(), log)
     wheel = read_wheel(artifact.file) if artifact.kind == "wheel" else None
 
     def fits(python: str) -> bool:
+        """Return whether the package can be installed on this Python version."""
         return wheel.admits(python) if wheel else artifact.metadata is None or supports(artifact.metadata, python)
 
     nearest = list(filter(fits, likely_pythons()))[:_MOST_FETCHED]
@@ -93,5 +105,6 @@ def try_package(artifact: Artifact, asked: Sequence[str], settings: Settings, lo
 
 
 def _try_sdist(file: Path, pythons: list[str], settings: Settings, work: Path, log: Log) -> Trial:
+    """Build a wheel from an sdist, run the clean trial on that wheel, and return the result."""
     with_clean = replace(settings, trials=("sdist", "clean"))
     return try_sdist(lambda: (build_alone(file, pythons, settings, work, log), []), pythons, with_clean, work, log)

@@ -1,4 +1,4 @@
-"""Import everything in an installed wheel, make sure of each error, and group the failures by their cause."""
+"""Import everything in an installed wheel, confirm each error, and group the failures by their cause."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,8 @@ from shipway.trials.diagnosis import MIXES_MACHINES, Cause, Diagnosis, excused, 
 from shipway.trials.probing import Attempt, Probe, Run
 from shipway.wording import plural, some
 
-_MOST_HANGS, _MOST_CRASHES = 3, 50
+_MOST_HANGS = 3
+_MOST_CRASHES = 50
 
 
 @dataclass
@@ -22,26 +23,41 @@ class Imports:
     causes: dict[Step, Cause] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     obstacle: str | None = None
-    """Why no main package could be imported, if that is not the wheel's fault."""
+    """The reason why no main package could be imported, if that is not the wheel's fault."""
 
     @property
     def imported_at_once(self) -> set[str]:
+        """Return the names of the modules that importing the top-level packages pulled in."""
         return {name for step, attempt in self.attempts.items() if step.is_top for name in attempt.imported}
 
 
 class Importer:
+    """One pass of importing a wheel's modules in child processes and diagnosing the failures."""
+
     def __init__(
         self, contents: Contents, probe: Probe, external: Sequence[str], where: str, worked_before: bool
     ) -> None:
-        """`where` completes "fails ...". `worked_before` says that these imports succeeded in the clean trial."""
-        self._contents, self._probe, self._where = contents, probe, where
+        """Prepare to import a wheel's modules with `probe`.
+
+        `where` completes "fails ..." in messages, such as "on wine". `worked_before` says that these imports succeeded
+        in the clean trial.
+        """
+        self._contents = contents
+        self._probe = probe
+        self._where = where
         self._diagnosis = Diagnosis(contents, external, (), worked_before)
         self._found = Imports()
         self._confirmed: set[object] = set()
         self._controls: dict[tuple[str, ...], list[Attempt]] = {}
 
     def run(self, steps: Sequence[Step]) -> Imports:
-        found, pending, deaths = self._found, list(steps), list[Attempt]()
+        """Import each step's module, and return the attempts, the causes of failures and the problems to report.
+
+        After a crash or a hang, a new process goes on with the remaining steps.
+        """
+        found = self._found
+        pending = list(steps)
+        deaths = list[Attempt]()
         while pending:
             run = self._probe.run([*self._working_packages(), *pending])
             new = [attempt for attempt in run.attempts if attempt.step in pending]
@@ -60,33 +76,42 @@ class Importer:
                 message = f"After these failures, {plural(len(pending), 'more module')} went untried {self._where}."
                 found.problems.append(Problem("warning", message, "mend the failures, and try again"))
                 break
-        self._doubt_crashes_beside_foreign_libraries(deaths)
-        found.problems = list(dict.fromkeys([*self._grouped(), *found.problems]))
+        self._excuse_loader_crashes(deaths)
+        found.problems = list(dict.fromkeys([*self._grouped_problems(), *found.problems]))
         main = [step for step in self._contents.main_packages if step in steps]
         if main and all(step in found.causes and found.causes[step].excuse for step in main):
             found.obstacle = f"{main[0]} {found.causes[main[0]].excuse} ({found.causes[main[0]].words})"
         return found
 
-    def _doubt_crashes_beside_foreign_libraries(self, deaths: list[Attempt]) -> None:
-        """An old loader that has failed on one of this machine's libraries can crash on the next file that it loads."""
+    def _excuse_loader_crashes(self, deaths: list[Attempt]) -> None:
+        """Lower segmentation faults to notes, if any import failed on a system library that the emulated machine lacks.
+
+        An old loader that has failed on one of this machine's libraries can crash on the next file that it loads.
+        """
         causes = self._found.causes
         if any(cause.excuse == MIXES_MACHINES for cause in causes.values()):
             crashed = (attempt.step for attempt in deaths if attempt.death and "SIGSEGV" in attempt.death.how)
             causes |= {step: excused(causes[step], MIXES_MACHINES) for step in crashed if step in causes}
 
     def _working_packages(self) -> list[Step]:
+        """Return the wheel's main packages that have been imported without a failure so far."""
         found = self._found
         return [step for step in self._contents.main_packages if step in found.attempts and step not in found.causes]
 
     def _judge(self, attempt: Attempt, is_first: bool) -> None:
-        found, step = self._found, attempt.step
+        """Diagnose a failed import and record its cause, unless the import succeeds when retried in a fresh process.
+
+        Only an error is retried. `is_first` says that the attempt was already the first one in its process.
+        """
+        found = self._found
+        step = attempt.step
         diagnosis = replace(self._diagnosis, imported_at_once=found.imported_at_once)
         cause = diagnosis.of(attempt)
         if cause.severity == "note":
             found.causes[step] = cause
             return
         is_doubtful = cause.severity == "error" and not (attempt.death and attempt.death.stopped)
-        if is_doubtful and (key := _key(cause)) not in self._confirmed:
+        if is_doubtful and (key := _cause_key(cause)) not in self._confirmed:
             # The failure may come from what else this process has imported, or from what it has not.
             first = self._providers(step, cause)
             if first or not is_first:
@@ -101,7 +126,10 @@ class Importer:
         found.causes[step] = self._blamed_on_a_dependency(attempt, cause) or cause
 
     def _providers(self, step: Step, cause: Cause) -> list[Step]:
-        """Return the dependency that has a library which an extension lacks. Users import such a one first."""
+        """Return steps that import the dependencies which ship the library that an extension failed to find.
+
+        Users import such a dependency first, which loads the library.
+        """
         if not (step.is_extension and cause.symbol and re.search(r"\.(so|dll|dylib)", cause.symbol)):
             return []
         site = self._contents.site
@@ -109,7 +137,10 @@ class Importer:
         return [Step(name) for name in sorted(owners) if name.isidentifier() and not self._contents.owns(name)]
 
     def _blamed_on_a_dependency(self, attempt: Attempt, cause: Cause) -> Cause | None:
-        """Import the other packages' modules that were involved, alone, to see whether they fail by themselves."""
+        """Return `cause` lowered to a note if a dependency fails in the same way by itself, or else None.
+
+        To find out, the other packages' modules that were involved are imported without the wheel.
+        """
         if attempt.death:
             involved = attempt.imported
         else:
@@ -127,9 +158,12 @@ class Importer:
         return None
 
     def _note_side_effects(self, run: Run) -> None:
-        problems, fix = self._found.problems, FIXES["a side effect"]
+        """Record problems for imports that read standard input, leave processes running, or break Python's exit."""
+        problems = self._found.problems
+        fix = FIXES["a side effect"]
         for attempt in (attempt for attempt in run.attempts if attempt.read_input and not attempt.failed):
-            step, message = attempt.step, f"`{attempt.step}` reads standard input, so it hangs in a terminal."
+            step = attempt.step
+            message = f"`{attempt.step}` reads standard input, so it hangs in a terminal."
             problems.append(Problem("error" if step.is_top else "warning", message, fix, path=step.path))
         if run.left_running:
             message = f"Importing it leaves processes running after Python has ended: {some(run.left_running)}."
@@ -141,13 +175,15 @@ class Importer:
                 message = f"After `{packages[0]}` {self._where}, Python cannot exit: it {ending.how}."
                 problems.append(Problem("error", message, fix_for_death(ending), path=packages[0].path))
 
-    def _grouped(self) -> Iterator[Problem]:
+    def _grouped_problems(self) -> Iterator[Problem]:
+        """Yield one problem for each group of failed imports that share a cause."""
         groups: dict[object, dict[Step, Cause]] = {}
         for step, cause in self._found.causes.items():
-            groups.setdefault((cause.excuse, None if cause.excuse else _key(cause)), {})[step] = cause
+            groups.setdefault((cause.excuse, None if cause.excuse else _cause_key(cause)), {})[step] = cause
         for group in groups.values():
             first = min(group, key=lambda step: group[step].severity != "error")
-            cause, names = group[first], tuple(str(step) if step.script else step.module for step in group)
+            cause = group[first]
+            names = tuple(str(step) if step.script else step.module for step in group)
             symbols = list(dict.fromkeys(filter(None, (cause.symbol for cause in group.values()))))
             if cause.excuse:
                 message = f"This module was not imported, as it {cause.excuse}."
@@ -162,12 +198,16 @@ class Importer:
             yield Problem(cause.severity, message, cause.fix, " ".join(details) or None, first.path, symbol, names)
 
 
-def _key(cause: Cause) -> object:
-    """Return what failures with one cause have in common. The loader starts its message with the file at hand."""
+def _cause_key(cause: Cause) -> object:
+    """Return a key that is equal for failures with one cause: the missing module or library, or else the message.
+
+    Library paths are removed from the message, since the loader starts it with the file at hand.
+    """
     return cause.symbol or re.sub(r"\S+\.(so|pyd)[.\d]*\b", "", cause.words)
 
 
 def _fails_alike(control: Attempt, attempt: Attempt, contents: Contents) -> bool:
+    """Return whether `control`, an import of a dependency alone, failed in the same way as the wheel's `attempt`."""
     if any(map(contents.owns, control.imported)):
         # A dependency that imports the wheel in turn proves nothing.
         return False

@@ -20,9 +20,11 @@ from shipway.host.tool_output import ToolOutput
 from shipway.pipeline.accelerators import is_gpu_driver
 from shipway.secrets import is_secret_name
 
-_OUTPUT_LIMIT, _POLL_SECONDS, _GRACE_SECONDS = 16 << 20, 0.05, 1
+_OUTPUT_LIMIT = 16 << 20
+_POLL_SECONDS = 0.05
+_GRACE_SECONDS = 1
 _MARK = "SHIPWAY_TRIAL"
-# What any user's machine has, and what an emulator or a GPU needs.
+# These are the variables that any user's machine has, and those that an emulator or a GPU needs.
 _KEPT = re.compile(
     r"PATH(EXT)?|LANG|LC_\w+|TZ|USER(NAME)?|LOGNAME|SYSTEM(ROOT|DRIVE)|WINDIR|COMSPEC|PROGRAM(DATA|FILES.*)"
     r"|PROCESSOR_\w+|NUMBER_OF_PROCESSORS|OS|WINE\w+|QEMU_LD_PREFIX|\w+_VISIBLE_DEVICES",
@@ -31,8 +33,9 @@ _KEPT = re.compile(
 
 
 def private_folders(folder: Path) -> dict[str, str]:
-    """Return the variables that lead a program's home and temporary folders into `folder`."""
-    home, temporary = folder / "home", folder / "temporary"
+    """Create a home and a temporary folder in `folder`, and return the variables that point a program at them."""
+    home = folder / "home"
+    temporary = folder / "temporary"
     for made in (home, temporary):
         made.mkdir(exist_ok=True)
     homes = ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
@@ -40,6 +43,11 @@ def private_folders(folder: Path) -> dict[str, str]:
 
 
 def strangers_environment(given: Mapping[str, str], folder: Path, external: Sequence[str]) -> dict[str, str]:
+    """Return the environment variables for a trial: only those of `given` that any user's machine would have.
+
+    Secrets are dropped, and the home and temporary folders lie in `folder`. LD_LIBRARY_PATH keeps only the folders that
+    hold libpython, a GPU driver or an `external` library.
+    """
     kept = {name: value for name, value in given.items() if _KEPT.fullmatch(name) and not is_secret_name(name)}
     places = filter(None, given.get("LD_LIBRARY_PATH", "").split(os.pathsep))
     if needed := [place for place in places if _has_what_users_have(Path(place), external)]:
@@ -48,43 +56,55 @@ def strangers_environment(given: Mapping[str, str], folder: Path, external: Sequ
 
 
 def is_external(library: str, patterns: Sequence[str]) -> bool:
+    """Return whether a library's name matches one of the pipeline's `external` glob patterns, ignoring case."""
     return any(fnmatchcase(library.lower(), pattern.lower()) for pattern in patterns)
 
 
 def _has_what_users_have(folder: Path, external: Sequence[str]) -> bool:
+    """Return whether a folder holds a library that users have too: libpython, a GPU driver or an `external` one."""
     names = (file.name for file in folder.glob("*.so*"))
     return any(name.startswith("libpython") or is_gpu_driver(name) or is_external(name, external) for name in names)
 
 
 @dataclass
 class Watchdog:
+    """A runner of one command, which stops it if it hangs or prints too much."""
+
     patience: Callable[[], float]
-    """The seconds for which nothing may happen."""
+    """A function that returns for how many seconds the command may make no progress."""
     progress: Callable[[], object] = lambda: None
     """A function whose result changes whenever something has happened."""
     left_running: list[str] = field(default_factory=list)
+    """The names of the processes that the command left running when it ended."""
 
     def run(self, command: Command, folder: Path, environment: Mapping[str, str], log: Log) -> Ending:
-        # An empty folder, so that nothing is imported from the sources.
+        """Run a command in an empty folder, stop it if it hangs, and return how it ended.
+
+        Processes that it leaves behind are killed, except under wine.
+        """
+        # The command runs in an empty folder, so that nothing is imported from the sources.
         (folder / "empty").mkdir(exist_ok=True)
 
         def watch(process: "subprocess.Popen[bytes]", output: ToolOutput) -> str | None:
+            """Wait for the process and record what it left running. Return why it has to be stopped, or None."""
             stopped = self._wait(process, output)
-            # Wine's own services have the mark too, and end with its session.
+            # Wine's own services inherit the trial's marker variable too, and end with the wine session.
             if stopped is None and "WINEPREFIX" not in environment:
-                _, alive = psutil.wait_procs(list(_marked(folder)), _GRACE_SECONDS)
+                _, alive = psutil.wait_procs(list(_trial_processes(folder)), _GRACE_SECONDS)
                 self.left_running = _names(alive)
             return stopped
 
         try:
             return log.supervise(command, watch, folder / "empty", environment)
         finally:
-            for stray in _marked(folder) if "WINEPREFIX" not in environment else ():
+            for stray in _trial_processes(folder) if "WINEPREFIX" not in environment else ():
                 with suppress(psutil.Error):
                     stray.kill()
 
     def _wait(self, process: "subprocess.Popen[bytes]", output: ToolOutput) -> str | None:
-        seen, since = self.progress(), time.monotonic()
+        """Wait until the process ends and return None, or return a reason to stop it: it hangs or prints too much."""
+        seen = self.progress()
+        since = time.monotonic()
         while True:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_POLL_SECONDS)
@@ -92,13 +112,14 @@ class Watchdog:
             if output.size > _OUTPUT_LIMIT:
                 return f"printed more than {_OUTPUT_LIMIT >> 20} MiB, and was stopped"
             if (now := self.progress()) != seen:
-                seen, since = now, time.monotonic()
+                seen = now
+                since = time.monotonic()
             elif time.monotonic() - since > (patience := self.patience()):
                 return f"hung, and was stopped after {patience:g} s"
 
 
-def _marked(folder: Path) -> Iterator[psutil.Process]:
-    """Yield a trial's processes, even those that have left their parent and its session."""
+def _trial_processes(folder: Path) -> Iterator[psutil.Process]:
+    """Yield the processes that the trial in `folder` started, even those that left their parent and its session."""
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if process.environ().get(_MARK) == str(folder) or Path(process.cwd()) == folder / "empty":
@@ -106,6 +127,7 @@ def _marked(folder: Path) -> Iterator[psutil.Process]:
 
 
 def _names(processes: list[psutil.Process]) -> list[str]:
+    """Return the sorted names of those processes that are still running."""
     names = []
     for process in processes:
         with suppress(psutil.Error):

@@ -22,7 +22,12 @@ TITLE = "musl's loader"
 
 
 def bind_symbols(wheel: Wheel, folder: Path, external: Sequence[str], timeout: float, log: Log) -> Iterator[Problem]:
-    arch, host = wheel.target.arches[0] if wheel.target else "", host_platform()
+    """Run musl's loader on a wheel's extensions, and yield problems for the libraries and symbols that it cannot find.
+
+    The wheel is unpacked into `folder`. If it has no extension, its plain shared libraries are checked.
+    """
+    arch = wheel.target.arches[0] if wheel.target else ""
+    host = host_platform()
     if not (host and host.os == "linux" and host.arch == arch):
         raise MissingToolError(f"musl's loader runs only on Linux with an {arch} processor")
     if (loader := musl_loader(arch)) is None:

@@ -29,26 +29,32 @@ from shipway.trials.isolation import Watchdog, strangers_environment
 from shipway.trials.outcomes import TrialFailedError
 from shipway.trials.settings import Settings
 
-# No source has an answer; a source cannot be reached; the package is for other frameworks than this SDK's.
+# These errors mean that no source has the package (NU1100), that a source cannot be reached (NU1301), or that the
+# package is for other frameworks than this SDK's (NU1202).
 _CANNOT_RESTORE_HERE = re.compile(r"error (NU1100|NU1301|NU1202): ([^\[\n]*)")
 
 
 @dataclass(frozen=True)
 class NuGetPackage:
+    """A .nupkg file, with its metadata and the names of its members."""
+
     file: Path
     metadata: Metadata
     members: tuple[str, ...]
 
     @property
     def runtime_ids(self) -> set[str]:
+        """Return the runtime ids, such as linux-x64, for which the package has native files."""
         return {found[1] for name in self.members if (found := re.match(r"runtimes/([^/]+)/native/.", name))}
 
     @property
     def assemblies(self) -> set[str]:
+        """Return the names of the managed assemblies under lib/, without ".dll"."""
         return {PurePosixPath(name).stem for name in self.members if re.fullmatch(r"(?i)lib/[^/]+/[^/]+\.dll", name)}
 
 
 def read_package(file: Path) -> NuGetPackage:
+    """Read a .nupkg file's metadata and member names. Raise MalformedError if it has no nuspec."""
     if (metadata := metadata_of(file)) is None:
         raise MalformedError("it has no .nuspec file")
     with zipfile.ZipFile(file) as archive:
@@ -56,8 +62,12 @@ def read_package(file: Path) -> NuGetPackage:
 
 
 def try_nuget(file: Path, settings: Settings, work: Path, log: Log) -> list[Trial]:
-    """Return one trial for each platform. A package that users only get through a sibling is tried with that."""
-    package, siblings = read_package(file), list(_readable(other for other in settings.siblings if other != file))
+    """Restore a NuGet package into a new project, bind its P/Invokes, and return one trial for each platform.
+
+    A package that users get only as a dependency of a sibling package is tried with that one, and gives no trial here.
+    """
+    package = read_package(file)
+    siblings = list(_readable(other for other in settings.siblings if other != file))
     is_needed = any(package in _closure(other, [package, *siblings]) for other in siblings)
     if "clean" not in settings.trials or (is_needed and not (package.assemblies and package.runtime_ids)):
         return []
@@ -70,6 +80,7 @@ def try_nuget(file: Path, settings: Settings, work: Path, log: Log) -> list[Tria
 
 
 def _readable(candidates: Iterator[Path]) -> Iterator[NuGetPackage]:
+    """Yield the NuGet packages among these files, skipping any that cannot be read."""
     for file in (file for file in candidates if file.name.endswith(".nupkg")):
         try:
             yield read_package(file)
@@ -79,7 +90,7 @@ def _readable(candidates: Iterator[Path]) -> Iterator[NuGetPackage]:
 
 
 def _closure(package: NuGetPackage, others: Sequence[NuGetPackage]) -> list[NuGetPackage]:
-    """Return a package, and those of `others` that restoring it brings."""
+    """Return a package, and those of `others` that it depends on, directly or indirectly."""
     found = [package]
     for known in found:
         for name, allowed in known.metadata.dependencies:
@@ -93,22 +104,30 @@ def _closure(package: NuGetPackage, others: Sequence[NuGetPackage]) -> list[NuGe
 
 @dataclass
 class _NuGetTrial:
+    """The trial of a set of NuGet packages that are restored together."""
+
     installed: list[NuGetPackage]
     settings: Settings
     work: Path
     log: Log
 
     def run(self) -> Iterator[Trial]:
+        """Yield a trial for each platform that the packages have libraries for.
+
+        Packages without native libraries are tried on this machine's platform.
+        """
         runtime_ids = sorted({name for package in self.installed for name in package.runtime_ids})
         platforms = dict.fromkeys(platform for name in runtime_ids for platform in platforms_for(name))
         for platform in platforms if runtime_ids else filter(None, [host_platform()]):
-            yield self._on(platform)
+            yield self._try_on(platform)
         if others := [name for name in runtime_ids if not platforms_for(name)]:
             reason = MissingToolError(f"shipway cannot load libraries for {', '.join(others)}")
             yield outcomes.concluded("clean", THIS_MACHINE, None, replace(self.settings, platform=None), reason)
 
-    def _on(self, platform: Platform) -> Trial:
-        settings, title = replace(self.settings, platform=platform.name), THIS_MACHINE
+    def _try_on(self, platform: Platform) -> Trial:
+        """Bind the packages' P/Invokes on one platform, and return the trial's result."""
+        settings = replace(self.settings, platform=platform.name)
+        title = THIS_MACHINE
         try:
             machine = machine_for(platform)
             nuget.require_runtime(machine)
@@ -122,9 +141,13 @@ class _NuGetTrial:
 
     @cached_property
     def _consumer(self) -> nuget.Consumer | Exception:
-        """The built program, or what kept it from being built. It serves every platform."""
+        """Build the program that binds the P/Invokes, and return it, or the error that kept it from being built.
+
+        One build serves every platform.
+        """
         self.log.step("restoring it into a new project")
-        dotnet, feed = dotnet_sdk.dotnet(self.log, self.settings.nuget_folder), self.work / "feed"
+        dotnet = dotnet_sdk.dotnet(self.log, self.settings.nuget_folder)
+        feed = self.work / "feed"
         versions = {package.metadata.name: package.metadata.version for package in self.installed}
         for package in self.installed:
             files.copy(package.file, feed / f"{package.metadata.name}.{package.metadata.version}.nupkg")
@@ -145,8 +168,10 @@ class _NuGetTrial:
         return nuget.Consumer(dotnet, self.work / "out" / "Consumer.dll")
 
     def _bind(self, consumer: nuget.Consumer, machine: Machine, platform: Platform) -> list[Problem]:
+        """Run the program that binds every P/Invoke on `machine`, and return the problems that it shows."""
         self.log.step(f"binding its P/Invokes on {machine.title}")
-        restored, results = consumer.assembly.parent, self.work / f"{platform.name}.jsonl"
+        restored = consumer.assembly.parent
+        results = self.work / f"{platform.name}.jsonl"
         assemblies = sorted({name for package in self.installed for name in package.assemblies})
         present = [name for name in assemblies if (restored / f"{name}.dll").is_file()]
         launcher = nuget.launcher(consumer, machine, self.log)

@@ -13,7 +13,7 @@ from shipway.rules.trial_results import Problem, Status, Trial
 from shipway.secrets import redact
 from shipway.trials.settings import Settings
 
-# What uv says when the fault lies with this machine, its network or another package.
+# uv prints one of these when the fault lies with this machine, its network or another package.
 _NOT_THE_PACKAGES_FAULT = re.compile(
     r"Failed to (fetch|download|build)|[Rr]equest failed|error sending request|authentication|No space left"
     r"|incompatible with the current platform|[Nn]etwork (was|is) disabled|index lookups were disabled"
@@ -22,29 +22,38 @@ _PROBLEMS = TypeAdapter(list[Problem])
 
 
 class NothingToTryError(MissingToolError):
-    """No machine could run this trial on this package, so the user has nothing to install."""
+    """The error for a trial that no machine could run on this package, so that the user has nothing to install."""
 
 
 class TrialFailedError(Exception):
-    """A trial cannot go on, by the package's own fault."""
+    """The error for a trial that cannot go on, by the package's own fault."""
 
     def __init__(self, message: str, fix: str, output: str) -> None:
+        """Keep the message, the fix and the tool's output as the problem to report."""
         self.problem = Problem("error", message, fix, output)
 
 
-def installers_words(error: BuildError) -> str:
+def installer_output(error: BuildError) -> str:
+    """Return uv's own output from a failed command's error, without the first line and the "Using ..." lines."""
     lines = str(error).splitlines()[1:] or [str(error)]
     return "\n".join(line for line in lines if not line.strip().startswith("Using "))
 
 
 def is_the_packages_fault(error: BuildError) -> bool:
+    """Return whether a failed install is the package's fault.
+
+    The fault can also lie with this machine, its network or another package, which uv's message shows.
+    """
     return not _NOT_THE_PACKAGES_FAULT.search(" ".join(str(error).split()))
 
 
 def concluded(
     name: str, machine: str, python: str | None, settings: Settings, result: Sequence[Problem] | Exception
 ) -> Trial:
-    """`result` is what the trial found, or what kept it from running."""
+    """Return the record of a trial as passed, failed or not run, with secrets removed from its texts.
+
+    `result` is the problems that the trial found, or the exception that stopped it.
+    """
     trial = Trial(
         settings.artifact, name, machine, python, "not run", variant=settings.variant, platform=settings.platform
     )
@@ -63,11 +72,12 @@ def concluded(
 
 
 def _failure(name: str, problems: Sequence[Problem]) -> Problem | None:
+    """Return the first problem that fails the trial `name`, or None. That is an error, or in "lowest" a warning."""
     return next((p for p in problems if p.severity == ("warning" if name == "lowest" else "error")), None)
 
 
 def remembered(name: str, key: object, settings: Settings, attempt: Callable[[], list[Problem]]) -> list[Problem]:
-    """Return what `attempt` finds, or what it found when it last passed with the same key."""
+    """Return the problems that `attempt` finds, or the cached ones if this trial passed before with the same key."""
     file = cache.root() / "trials" / files.digest([name, key, settings.external, settings.timeout, cache.own_code()])
     if settings.use_cache and file.is_file():
         return _PROBLEMS.validate_json(file.read_bytes())

@@ -19,17 +19,22 @@ from shipway.trials.contents import Step
 from shipway.trials.isolation import Watchdog, strangers_environment
 
 _SLOWNESS_OF_EMULATION = 5
-_SECONDS_TO_EXIT, _SECONDS_FOR_A_COMMAND = 15, 600
+_SECONDS_TO_EXIT = 15
+_SECONDS_FOR_A_COMMAND = 600
 
 
 class Frame(NamedTuple):
+    """One frame of a traceback from the probe."""
+
     file: str
     line: int
     module: str | None
-    """Set if the frame is a module's own body, which runs while that is imported."""
+    """The module's name, if the frame is the module's own body, which runs while it is imported."""
 
 
 class Raised(NamedTuple):
+    """An exception that an import raised in the probe."""
+
     kind: str
     text: str
     lacking: str | None
@@ -39,13 +44,13 @@ class Raised(NamedTuple):
 
 @dataclass
 class Attempt:
-    """What became of one step."""
+    """The outcome of one step in the probe: what it imported and loaded, and how it failed if it did."""
 
     step: Step
     raised: list[Raised] = field(default_factory=list)
     """The exception, followed by those that led to it."""
     death: Ending | None = None
-    """Set if the process ended, or had to be stopped, during this step."""
+    """The way the process ended, if it ended or had to be stopped during this step."""
     read_input: bool = False
     imported: list[str] = field(default_factory=list)
     """The modules whose import began during this step."""
@@ -56,23 +61,31 @@ class Attempt:
 
     @property
     def failed(self) -> bool:
+        """Return whether the step raised an exception, or the process ended during it."""
         return bool(self.raised or self.death)
 
 
 @dataclass
 class Run:
+    """The outcome of one probe process: an attempt for each step that it began, and how it exited."""
+
     attempts: list[Attempt]
     bad_exit: Ending | None
-    """Set if all steps were done, and Python then crashed or hung on its way out."""
+    """The way the process ended, if all steps were done and Python then crashed or hung on its way out."""
     left_running: list[str]
 
 
 class Probe:
+    """The launcher of templates/probe.py, which imports modules in a child process of a trial's environment."""
+
     def __init__(
         self, environment: Environment, session: Mapping[str, str], external: Sequence[str], timeout: float, log: Log
     ) -> None:
-        self.environment, self._log = environment, log
-        self._installation, self._folder = environment.installation(), environment.folder
+        """Copy the probe script into the environment's folder, and prepare its variables and its time limit."""
+        self.environment = environment
+        self._log = log
+        self._installation = environment.installation()
+        self._folder = environment.folder
         self._variables = strangers_environment(session, self._folder, external) | self._installation.variables
         self._slowness = _SLOWNESS_OF_EMULATION if environment.machine.is_emulated else 1
         self._timeout = timeout * self._slowness
@@ -87,8 +100,13 @@ class Probe:
         libraries: Sequence[str] = (),
         emulated: bool = True,
     ) -> Run:
-        """Take the steps in one process, and then load `libraries`. Those that are `refused` cannot be opened."""
-        machine, journal, job = self.environment.machine, self._folder / "journal", self._folder / "job.json"
+        """Import the steps' modules and then load `libraries`, all in one new process, and return what happened.
+
+        The libraries in `refused` are made impossible to open. If `emulated` is False, the emulator is left out.
+        """
+        machine = self.environment.machine
+        journal = self._folder / "journal"
+        job = self._folder / "job.json"
         journal.write_bytes(b"")
         site = self.environment.site
         listed = [
@@ -105,20 +123,24 @@ class Probe:
         command = self._installation.command(["python", machine.path(self._script), machine.path(job)])
 
         def patience() -> float:
+            """Return the seconds to wait for progress, which are fewer once Python only has to exit."""
             is_finished = journal.read_bytes().rstrip().endswith(b'{"finished": true}')
             return min(self._timeout, _SECONDS_TO_EXIT * self._slowness) if is_finished else self._timeout
 
         watchdog = Watchdog(patience, lambda: journal.stat().st_size)
         started = command if emulated else command[len(machine.launcher) :]
-        ending = watchdog.run(started, self._folder, self._variables | self._shadowing(refused), self._log)
+        ending = watchdog.run(started, self._folder, self._variables | self._blocking_variables(refused), self._log)
         every = [*steps, *(Step(library) for library in libraries)]
         attempts, is_finished = _read_journal(journal, every, ending)
         if not (attempts or is_finished):
             raise ToolError(f"Python does not start on {machine.title}: it {ending.how}\n{ending.output.excerpt()}")
         return Run(attempts, ending if is_finished and ending.status else None, watchdog.left_running)
 
-    def _shadowing(self, libraries: Collection[str]) -> dict[str, str]:
-        """Return a search path on which the loader finds empty files under these names, and gives up."""
+    def _blocking_variables(self, libraries: Collection[str]) -> dict[str, str]:
+        """Return an LD_LIBRARY_PATH setting that makes these libraries fail to load.
+
+        The loader finds empty files under their names first, and gives up.
+        """
         if not libraries:
             return {}
         folder = Path(tempfile.mkdtemp(dir=self._folder))
@@ -128,6 +150,7 @@ class Probe:
         return {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(folder), self._variables.get("LD_LIBRARY_PATH")]))}
 
     def run_command(self, words: Sequence[str]) -> Ending:
+        """Run a user's command in the trial's environment, under a time limit, and return how it ended."""
         watchdog = Watchdog(lambda: _SECONDS_FOR_A_COMMAND * self._slowness)
         # A script's own folder may be the checkout, whose sources must not stand in for the wheel.
         variables = self._variables | {"PYTHONSAFEPATH": "1"}
@@ -135,6 +158,7 @@ class Probe:
 
 
 def _read_journal(journal: Path, steps: Sequence[Step], ending: Ending) -> tuple[list[Attempt], bool]:
+    """Parse the probe's journal into an attempt for each step that began, and return those and whether it finished."""
     events: list[dict[str, Any]] = []
     for line in journal.read_bytes().splitlines():
         # The last line is cut if the process was killed as it wrote.
@@ -145,17 +169,19 @@ def _read_journal(journal: Path, steps: Sequence[Step], ending: Ending) -> tuple
         if "started" in event:
             attempts.append(Attempt(steps[event["started"]], death=ending, output=ending.output.tail))
         elif attempts:
-            _add(attempts[-1], event)
+            _apply_event(attempts[-1], event)
     return attempts, any("finished" in event for event in events)
 
 
-def _add(attempt: Attempt, event: dict[str, Any]) -> None:
+def _apply_event(attempt: Attempt, event: dict[str, Any]) -> None:
+    """Update an attempt with one event from the probe's journal."""
     if "importing" in event:
         attempt.imported.append(event["importing"])
     elif "read_input" in event:
         attempt.read_input = True
     elif "ended" in event:
-        attempt.death, attempt.libraries = None, event["libraries"]
+        attempt.death = None
+        attempt.libraries = event["libraries"]
         for link in event["raised"] or ():
             frames = [Frame(*frame) for frame in link["frames"]]
             attempt.raised.append(Raised(link["kind"], link["text"], link["lacking"], frames))

@@ -31,7 +31,7 @@ from shipway.trials.settings import Settings
 from shipway.trials.wheel_trials import WheelTrials
 
 _SECONDS_FOR_A_BUILD = 4 * 3600
-# How build tools say that this machine lacks a compiler, or a library that is not the project's.
+# Build tools print one of these when this machine lacks a compiler, or a library that is not the project's.
 _LACKING_HERE = re.compile(
     r"^.*(command '[^']+' failed: No such file|No such file or directory: '[\w+-]*(cc|\+\+|cargo|cmake|fortran|make)'"
     r"|Microsoft Visual C\+\+ .* is required|can't find Rust compiler|Cargo, the Rust package manager, is not"
@@ -45,7 +45,10 @@ _LACKING_HERE = re.compile(
 def try_sdist(
     build: Callable[[], tuple[Path, list[Problem]]], pythons: Sequence[str], settings: Settings, work: Path, log: Log
 ) -> Trial:
-    """`build` returns the wheel from the sdist, and what is wrong with that beside the release's own."""
+    """Build a wheel from an sdist by calling `build`, run the clean trial on it if asked, and return the result.
+
+    `build` returns the wheel, and the problems found by comparing it with the release's own wheel.
+    """
     log.step("the sdist trial")
     python = next(iter(pythons), None)
     try:
@@ -64,7 +67,8 @@ def try_sdist(
     if "clean" in settings.trials:
         fitting = [version for version in pythons if wheel.admits(version)]
         (clean,) = WheelTrials(wheel, fitting, replace(settings, trials=("clean",)), work, log).run()
-        python, problems = clean.python, [*problems, *clean.problems]
+        python = clean.python
+        problems = [*problems, *clean.problems]
         if clean.status == "not run":
             message = f"A wheel was built from it, and could not be tried: {clean.reason}."
             problems.append(Problem("note", message, "try it on another machine"))
@@ -72,10 +76,14 @@ def try_sdist(
 
 
 def build_alone(sdist: Path, pythons: list[str], settings: Settings, work: Path, log: Log) -> Path:
-    """Build with none of the user's secrets. `pythons` is cut down to the one that was used."""
+    """Build a wheel from an sdist in a new environment without the user's secrets, and return the cached wheel.
+
+    `pythons` is cut down, in place, to the version that was used.
+    """
     if not pythons:
         raise MissingToolError("the sdist is for none of the Pythons that can be tried")
-    python, folder = first_available(pythons, Machine("native"), log), Path(tempfile.mkdtemp(dir=work))
+    python = first_available(pythons, Machine("native"), log)
+    folder = Path(tempfile.mkdtemp(dir=work))
     pythons[:] = [python.version]
     environment = Environment(python, Machine("native"), folder, log)
     # Rust's tools are found through the user's home, which the build does not get.
@@ -85,6 +93,7 @@ def build_alone(sdist: Path, pythons: list[str], settings: Settings, work: Path,
     variables |= private_folders(folder) | {"PATH": os.pathsep.join([str(scripts), variables.get("PATH", os.defpath)])}
 
     def run(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
+        """Run a build backend's hook in the isolated environment, with its output in the log."""
         log.run(cmd, Path(cwd or folder), {**variables, **(extra_environ or {})}, _SECONDS_FOR_A_BUILD)
 
     project = _unpacked(sdist, folder / "sources")
@@ -109,6 +118,7 @@ def build_alone(sdist: Path, pythons: list[str], settings: Settings, work: Path,
 
 
 def _unpacked(sdist: Path, folder: Path) -> Path:
+    """Extract an sdist into `folder`, and return the project's root folder there."""
     try:
         with tarfile.open(sdist) as archive:
             archive.extractall(folder, filter="data")
@@ -119,15 +129,20 @@ def _unpacked(sdist: Path, folder: Path) -> Path:
 
 
 def _add_requirements(environment: Environment, requirements: set[str]) -> None:
+    """Install build requirements. A failure raises BuildError if the package is at fault, and ToolError if not."""
     try:
         environment.add(sorted(requirements))
     except BuildError as error:
-        words = f"its build requirements could not be installed:\n{outcomes.installers_words(error)}"
+        words = f"its build requirements could not be installed:\n{outcomes.installer_output(error)}"
         raise (BuildError if outcomes.is_the_packages_fault(error) else ToolError)(words) from error
 
 
 def _lacking_system_header(output: str, project: Path) -> re.Match[str] | None:
-    """Find a header that is included in angle brackets, and of which the sdist has neither a folder nor a source."""
+    """Return the match of a compiler error about a missing system header in a build's output, or None.
+
+    A header counts as the system's if it is included in angle brackets, and the sdist has no folder or file of its
+    name.
+    """
     found = re.search(r"fatal error: '?([^\s:']+)(: No such file or directory|' file not found)", output)
     if not (found and f"<{found[1]}>" in output):
         return None

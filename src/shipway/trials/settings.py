@@ -1,4 +1,4 @@
-"""What the trials of one package are told."""
+"""The settings for the trials of one package."""
 
 import sys
 from collections.abc import Mapping
@@ -14,6 +14,8 @@ from shipway.secrets import hide_in_command
 
 @dataclass(frozen=True)
 class Settings:
+    """The options for one package's trials: which to run, what to install beside it, and how to report it."""
+
     artifact: str
     """The package's name in reports."""
     arguments: tuple[str, ...]
@@ -21,7 +23,7 @@ class Settings:
     trials: tuple[str, ...] = TRIALS
     commands: tuple[tuple[str, ...], ...] = ()
     requirements: tuple[str, ...] = ()
-    """What the commands need beside the package."""
+    """The requirements that the commands need beside the package."""
     siblings: tuple[Path, ...] = ()
     against: tuple[Pin, ...] = ()
     external: tuple[str, ...] = ()
@@ -37,7 +39,7 @@ class Settings:
     """Patterns for the entry points that the pipeline's waivers let a library lack."""
 
     def for_dotnet(self, pipeline: Pipeline | None) -> "Settings":
-        """Return these settings with what a pipeline says about its NuGet packages."""
+        """Return these settings with the pipeline's NuGet folder, import names and waived entry points added."""
         if pipeline is None or (dotnet := pipeline.release.settings.dotnet) is None:
             return self
         waivers = (waiver for waiver in pipeline.release.settings.waivers if waiver.rule == "native-exports")
@@ -49,5 +51,6 @@ class Settings:
         )
 
     def command_for(self, trial: str, python: str | None) -> str:
+        """Return the `shipway try` command line that repeats one trial, with secrets hidden."""
         options = ["--only", trial, *(["--python", python] if python else [])]
         return join("", hide_in_command(["shipway", "try", *self.arguments, *options]), sys.platform == "win32")

@@ -41,17 +41,23 @@ _STOPS = (MissingToolError, ToolError, TrialFailedError)
 
 
 class WheelTrials:
+    """The trials of one wheel: clean, lowest, oldest-machine and nothing-borrowed."""
+
     def __init__(self, wheel: Wheel, pythons: Sequence[str], settings: Settings, work: Path, log: Log) -> None:
-        """The trials run on the first of `pythons` that can be had."""
-        self._wheel, self._settings, self._work, self._log = wheel, settings, work, log
+        """Prepare the trials of a wheel, which run on the first of `pythons` that can be found or fetched."""
+        self._wheel = wheel
+        self._settings = settings
+        self._work = work
+        self._log = log
         self._pythons = list(pythons)
         self._machine = THIS_MACHINE
-        """The title of the machine of the trial at hand."""
+        """The title of the machine on which the current trial runs."""
         self._installed: Environment | Exception | None = None
         """The clean trial's environment, or why there is none."""
         self._contents_by_site: dict[Path, Contents] = {}
 
     def run(self) -> Iterator[Trial]:
+        """Run each trial that the settings select, and yield its result."""
         for name, attempt in (
             ("clean", self._clean),
             ("lowest", self._lowest),
@@ -71,11 +77,13 @@ class WheelTrials:
                 self._machine = THIS_MACHINE
 
     def _clean(self) -> list[Problem]:
+        """Install the wheel in a new environment, import every module, run the commands, and return the problems."""
         environment = self._clean_environment()
         problems = self._problems_of_a_clean_import
-        return problems if self._has_no_main_package(problems) else [*problems, *self._commands(environment)]
+        return problems if self._main_packages_failed(problems) else [*problems, *self._run_commands(environment)]
 
     def _lowest(self) -> list[Problem]:
+        """Import the wheel with the lowest allowed versions of its direct dependencies, and return the problems."""
         if not any("extra" not in text.partition(";")[2] for text in self._wheel.metadata.requires):
             raise NothingToTryError("it has no dependencies")
         clean = self._working_environment()
@@ -86,23 +94,34 @@ class WheelTrials:
             return []
 
         def attempt() -> list[Problem]:
+            """Repeat the imports that worked in the clean trial, and name the lowered dependencies in each problem."""
             where = "with the lowest versions of its dependencies"
-            imports = self._import(environment, self._that_worked(self._contents(clean).steps), where, True)
-            return [_naming_a_dependency(problem, imports, lowered, environment.site) for problem in imports.problems]
+            imports = self._import(environment, self._steps_that_worked(self._contents(clean).steps), where, True)
+            return [
+                _blame_lowered_dependencies(problem, imports, lowered, environment.site) for problem in imports.problems
+            ]
 
-        return outcomes.remembered("lowest", [self._key(environment), newest], self._settings, attempt)
+        return outcomes.remembered("lowest", [self._cache_key(environment), newest], self._settings, attempt)
 
     def _oldest_machine(self) -> list[Problem]:
-        target, settings = self._wheel.target, self._settings
+        """Import the wheel's native code on the oldest Linux machine that its tag promises, and return the problems.
+
+        The machine is emulated. A musllinux wheel is only checked with musl's loader.
+        """
+        target = self._wheel.target
+        settings = self._settings
         if target is None:
             raise NothingToTryError("its tag promises no particular machine")
         if target.os != "linux":
             raise NothingToTryError("only an old Linux machine can be emulated")
         if target.musl:
             self._machine = musl.TITLE
-            return list(musl.bind_symbols(self._wheel, self._folder(), settings.external, settings.timeout, self._log))
+            return list(
+                musl.bind_symbols(self._wheel, self._new_folder(), settings.external, settings.timeout, self._log)
+            )
         self._machine = "the oldest machine"
-        machine, has_clean_results = oldest_machine(target, settings.baselines, self._log), False
+        machine = oldest_machine(target, settings.baselines, self._log)
+        has_clean_results = False
         if "clean" in settings.trials and isinstance(self._installed, Environment | TrialFailedError):
             self._working_environment()
             has_clean_results = True
@@ -110,17 +129,23 @@ class WheelTrials:
         steps = _native_steps(self._contents(environment).steps)
 
         def attempt() -> list[Problem]:
-            chosen = self._that_worked(steps) if has_clean_results else steps
+            """Import the top-level packages and the extensions on the emulated machine, and return the problems."""
+            chosen = self._steps_that_worked(steps) if has_clean_results else steps
             if machine.conda_platform is None:
                 # This writes the bytecode, which takes many times as long under qemu.
                 with self._probe(environment) as probe:
                     probe.run(chosen, emulated=False)
             return self._import(environment, chosen, f"on {machine.title}").problems
 
-        problems = outcomes.remembered("oldest-machine", [self._key(environment), has_clean_results], settings, attempt)
-        return problems if any(p.severity == "error" for p in problems) else [*problems, *self._commands(environment)]
+        problems = outcomes.remembered(
+            "oldest-machine", [self._cache_key(environment), has_clean_results], settings, attempt
+        )
+        return (
+            problems if any(p.severity == "error" for p in problems) else [*problems, *self._run_commands(environment)]
+        )
 
     def _nothing_borrowed(self) -> list[Problem]:
+        """Return a problem for each library that the wheel loads from this machine, and that users may lack."""
         if (target := self._wheel.target) and target.os != "linux":
             raise NothingToTryError("the loaded libraries can be listed only on Linux")
         environment = self._working_environment()
@@ -128,13 +153,19 @@ class WheelTrials:
             raise NothingToTryError("the loaded libraries can be listed only on Linux")
 
         def attempt() -> list[Problem]:
-            contents, imports = self._contents(environment), self._clean_imports
+            """Return the problems with the libraries that the clean trial's imports loaded from this machine."""
+            contents = self._contents(environment)
+            imports = self._clean_imports
             with self._probe(environment) as probe:
                 return list(borrowed_libraries(contents, imports, probe, self._settings.external))
 
-        return outcomes.remembered("nothing-borrowed", self._key(environment), self._settings, attempt)
+        return outcomes.remembered("nothing-borrowed", self._cache_key(environment), self._settings, attempt)
 
     def _clean_environment(self) -> Environment:
+        """Return the clean trial's environment, installing the wheel on the first call.
+
+        A failure is raised each time.
+        """
         if self._installed is None:
             try:
                 target = self._wheel.target
@@ -149,38 +180,54 @@ class WheelTrials:
         return self._installed
 
     def _working_environment(self) -> Environment:
-        """Return the clean trial's environment, for a trial that makes no sense unless the package imports there."""
+        """Return the clean trial's environment, for a trial that makes sense only if the package imports there.
+
+        If the package does not, raise an error that marks the current trial as not run.
+        """
         with suppress(TrialFailedError):
-            if not self._has_no_main_package(self._problems_of_a_clean_import):
+            if not self._main_packages_failed(self._problems_of_a_clean_import):
                 return self._clean_environment()
         stop = NothingToTryError if "clean" in self._settings.trials else MissingToolError
         raise stop("the package fails the clean trial")
 
     @cached_property
     def _problems_of_a_clean_import(self) -> list[Problem]:
+        """Return the problems from importing every module in the clean environment.
+
+        They come from the cache if the same trial has passed before.
+        """
         environment = self._clean_environment()
         if not self._contents(environment).steps:
             return _problems_without_modules(self._wheel)
         return outcomes.remembered(
-            "clean", self._key(environment), self._settings, lambda: self._clean_imports.problems
+            "clean", self._cache_key(environment), self._settings, lambda: self._clean_imports.problems
         )
 
     @cached_property
     def _clean_imports(self) -> Imports:
+        """Import every module in the clean environment, and return the full record of what happened."""
         environment = self._clean_environment()
         return self._import(environment, self._contents(environment).steps, f"on {environment.machine.title}")
 
-    def _has_no_main_package(self, problems: Sequence[Problem]) -> bool:
+    def _main_packages_failed(self, problems: Sequence[Problem]) -> bool:
+        """Return whether `problems` have an error, and show that all of the wheel's main packages failed to import."""
         main = self._contents(self._clean_environment()).main_packages
         failed = {module for problem in problems for module in problem.modules}
         return all(step.module in failed for step in main) and any(p.severity == "error" for p in problems)
 
-    def _that_worked(self, steps: Sequence[Step]) -> list[Step]:
+    def _steps_that_worked(self, steps: Sequence[Step]) -> list[Step]:
+        """Return those of `steps` that did not fail in the clean trial, and do not lie in a package that did."""
         failed = [module for problem in self._problems_of_a_clean_import for module in problem.modules]
         return [step for step in steps if not any(map(step.lies_in, failed)) and str(step) not in failed]
 
     def _install(self, machine: Machine, lowest: bool = False) -> Environment:
-        self._machine, settings = machine.title, self._settings
+        """Install the wheel into a new environment on `machine`, and return that environment.
+
+        `lowest` asks for the lowest versions of the direct dependencies. A failed install raises TrialFailedError if
+        the wheel is at fault, and ToolError if not.
+        """
+        self._machine = machine.title
+        settings = self._settings
         if not self._pythons:
             raise MissingToolError("the wheel is for none of the Pythons that can be tried")
         python = first_available(self._pythons, machine, self._log)
@@ -195,13 +242,13 @@ class WheelTrials:
             against=settings.against,
         )
         try:
-            environment = Environment(python, machine, self._folder(), self._log)
+            environment = Environment(python, machine, self._new_folder(), self._log)
         except BuildError as error:
-            raise ToolError(f"uv cannot use Python {python.version}: {outcomes.installers_words(error)}") from error
+            raise ToolError(f"uv cannot use Python {python.version}: {outcomes.installer_output(error)}") from error
         try:
             environment.install(request)
         except BuildError as error:
-            words = outcomes.installers_words(error)
+            words = outcomes.installer_output(error)
             # Here dependencies have to come as wheels, which their makers need not offer.
             if lowest or machine.is_emulated or not outcomes.is_the_packages_fault(error):
                 raise ToolError(f"it could not be installed on {machine.title}: {words}") from error
@@ -212,6 +259,11 @@ class WheelTrials:
     def _import(
         self, environment: Environment, steps: Sequence[Step], where: str, worked_before: bool = False
     ) -> Imports:
+        """Import the steps' modules in an environment, and return what happened.
+
+        Raise MissingToolError if no main package imports and the wheel is not at fault. `where` completes "fails ..."
+        in messages.
+        """
         with self._probe(environment) as probe:
             importer = Importer(self._contents(environment), probe, self._settings.external, where, worked_before)
             imports = importer.run(steps)
@@ -219,7 +271,8 @@ class WheelTrials:
             raise MissingToolError(imports.obstacle)
         return imports
 
-    def _commands(self, environment: Environment) -> Iterator[Problem]:
+    def _run_commands(self, environment: Environment) -> Iterator[Problem]:
+        """Run the user's commands in an environment, and yield a problem for each one that fails."""
         for words in self._settings.commands:
             shown = f"`{shlex.join(hide_in_command(words))}` fails on {environment.machine.title}"
             try:
@@ -239,15 +292,18 @@ class WheelTrials:
 
     @contextmanager
     def _probe(self, environment: Environment) -> Iterator[Probe]:
+        """Yield a probe that imports modules in this environment, while its machine's session is open."""
         with environment.machine.session(self._log) as session:
             yield Probe(environment, session, self._settings.external, self._settings.timeout, self._log)
 
     def _contents(self, environment: Environment) -> Contents:
+        """Return the wheel's modules and scripts as installed in this environment, read only once."""
         if environment.site not in self._contents_by_site:
             self._contents_by_site[environment.site] = Contents(self._wheel, environment.site)
         return self._contents_by_site[environment.site]
 
-    def _key(self, environment: Environment) -> object:
+    def _cache_key(self, environment: Environment) -> object:
+        """Return a trial's cache key: the wheel's hash, what is installed beside it, the machine and the Python."""
         siblings = [files.sha256(file) for file in self._settings.siblings if _name_of(file) in environment.versions()]
         return [self._sha256, environment.versions(), siblings, environment.machine, environment.python]
 
@@ -255,22 +311,28 @@ class WheelTrials:
     def _sha256(self) -> str:
         return files.sha256(self._wheel.file)
 
-    def _folder(self) -> Path:
+    def _new_folder(self) -> Path:
+        """Create and return a new empty folder in the work folder."""
         return Path(tempfile.mkdtemp(dir=self._work))
 
 
 def _name_of(wheel: Path) -> str:
+    """Return the normalized distribution name from a wheel's file name."""
     return canonicalize_name(wheel.name.partition("-")[0])
 
 
 def _native_steps(steps: Sequence[Step]) -> list[Step]:
-    """Return the top-level packages, and the extensions with their packages. One named for a processor is left out."""
+    """Return the steps for the top-level packages, and for the extensions and the packages that hold them.
+
+    An extension that is named for a processor, such as one for AVX2, is left out.
+    """
     extensions = [step for step in steps if step.is_extension and not baselines.names_a_cpu(step.module)]
     wanted = (step for step in steps if not (step.script or step.is_sample))
     return [step for step in wanted if step.is_top or any(other.lies_in(step.module) for other in extensions)]
 
 
 def _problems_without_modules(wheel: Wheel) -> list[Problem]:
+    """Return the problem for a wheel with nothing to import: an error if it holds nothing of use, or else a note."""
     content = [member for member in wheel.members if not member.partition("/")[0].endswith(".dist-info")]
     if not holds_nothing(content, wheel.metadata):
         return [Problem("note", "It has no module, so it was only installed.", "none is needed, if that is meant")]
@@ -282,8 +344,11 @@ def _problems_without_modules(wheel: Wheel) -> list[Problem]:
     ]
 
 
-def _naming_a_dependency(problem: Problem, imports: Imports, lowered: dict[str, str], site: Path) -> Problem:
-    """Name the lowered dependencies that a failure mentions, or else all of them."""
+def _blame_lowered_dependencies(problem: Problem, imports: Imports, lowered: dict[str, str], site: Path) -> Problem:
+    """Return a problem of the "lowest" trial as a warning that names the lowered dependencies behind it.
+
+    These are the ones that the exception mentions, or else all of them. A note is returned unchanged.
+    """
     if problem.severity == "note":
         return problem
     evidence = str([attempt.raised for step, attempt in imports.attempts.items() if step.module in problem.modules[:1]])

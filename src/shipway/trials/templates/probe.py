@@ -1,4 +1,4 @@
-"""Imports what a job lists, and appends what happens to a journal, one line of JSON at a time.
+"""Import the modules that a job lists, and append what happens to a journal, one line of JSON at a time.
 
 It runs on the trial's own Python, from 3.7 on, and may be killed at any moment.
 """
@@ -13,42 +13,55 @@ from importlib.machinery import ExtensionFileLoader
 
 with open(sys.argv.pop(), encoding="utf-8") as file:
     JOB = json.load(file)
-JOURNAL, OWN_PROCESS = os.open(JOB["journal"], os.O_WRONLY | os.O_APPEND), os.getpid()
-known_libraries, loaded_extensions = set(), []
+JOURNAL = os.open(JOB["journal"], os.O_WRONLY | os.O_APPEND)
+OWN_PROCESS = os.getpid()
+known_libraries = set()
+loaded_extensions = []
 
 
 def record(**event):
+    """Append an event to the journal as one line of JSON."""
     # A child that the package forked comes through here too.
     if os.getpid() == OWN_PROCESS:
         os.write(JOURNAL, json.dumps(event).encode() + b"\n")
 
 
 class ImportWitness:
+    """An import hook that records each import and finds no module itself."""
+
     @staticmethod
     def find_spec(name, path=None, target=None):
+        """Record in the journal that a module's import has begun, and leave finding it to the other finders."""
         record(importing=name)
 
 
 class EmptyInput(io.FileIO):
+    """A standard input that is always empty, and records each attempt to read it."""
+
     def readinto(self, buffer):
+        """Record that standard input was read, and report the end of the file."""
         record(read_input=True)
         return 0
 
     def readall(self):
+        """Record that standard input was read, and return no bytes."""
         record(read_input=True)
         return b""
 
 
 def is_refused(library):
+    """Return whether the job lists this library among those that must fail to load."""
     return os.path.basename(str(library)).partition(".so")[0] in JOB["refused"]
 
 
 def refuse_to_open(event, arguments):
+    """Raise OSError, as an audit hook, when ctypes opens a library that the job refuses."""
     if event == "ctypes.dlopen" and is_refused(arguments[0]):
         raise OSError(f"{arguments[0]}: cannot open shared object file: No such file or directory")
 
 
 def hide_refused_libraries():
+    """Make ctypes neither find nor open the libraries that the job refuses."""
     util = importlib.import_module("ctypes.util")
     find = util.find_library
     util.find_library = lambda name: None if is_refused(f"lib{name}") else find(name)
@@ -57,9 +70,11 @@ def hide_refused_libraries():
 
 
 def note_loaded_extensions():
+    """Patch the import system to add the path of each extension module that it loads to `loaded_extensions`."""
     execute = ExtensionFileLoader.exec_module
 
     def exec_module(loader, module):
+        """Execute an extension module as usual, and remember its path."""
         execute(loader, module)
         loaded_extensions.append(os.path.realpath(loader.path))
 
@@ -67,6 +82,7 @@ def note_loaded_extensions():
 
 
 def new_libraries():
+    """Return the paths of the shared libraries that this process has loaded since the last call."""
     if not JOB["lists_libraries"]:
         return []
     with open("/proc/self/maps", "rb") as maps:
@@ -76,13 +92,15 @@ def new_libraries():
     return sorted(found)
 
 
-def described(error):
-    """Return an exception and those that led to it."""
+def exception_chain(error):
+    """Return an exception and those that led to it, as dicts for the journal with type, message and frames."""
     chain = []
     while error is not None and len(chain) < 8:
-        frames, trace = [], error.__traceback__
+        frames = []
+        trace = error.__traceback__
         while trace:
-            code, name = trace.tb_frame.f_code, trace.tb_frame.f_globals.get("__name__")
+            code = trace.tb_frame.f_code
+            name = trace.tb_frame.f_globals.get("__name__")
             frames.append([code.co_filename, trace.tb_lineno, str(name) if code.co_name == "<module>" else None])
             trace = trace.tb_next
         lacking = getattr(error, "name", None) if isinstance(error, ImportError) else getattr(error, "filename", None)
@@ -93,6 +111,7 @@ def described(error):
 
 
 def load(step):
+    """Carry out one step: open a shared library, or import a module and look up a script's entry point in it."""
     if step.get("library"):
         importlib.import_module("ctypes").CDLL(step["library"])
         return
@@ -105,6 +124,7 @@ def load(step):
 
 
 def main():
+    """Carry out the job's steps and record each in the journal, skipping the submodules of a module that failed."""
     faulthandler.enable()
     sys.stdin = io.TextIOWrapper(io.BufferedReader(EmptyInput(0, closefd=False)))
     sys.meta_path.insert(0, ImportWitness)
@@ -121,7 +141,7 @@ def main():
         try:
             load(step)
         except BaseException as error:
-            raised = described(error)
+            raised = exception_chain(error)
             failed += [] if step.get("attribute") else [f"{step.get('module')}."]
         if os.getpid() != OWN_PROCESS:
             os._exit(0)
