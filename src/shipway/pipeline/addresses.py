@@ -29,6 +29,7 @@ def is_pypi(repository: str) -> bool:
 
 
 def is_web(address: str) -> bool:
+    """Return whether an address starts with http:// or https://."""
     return address.lower().startswith(_WEB)
 
 
@@ -67,6 +68,7 @@ def check_address(address: str) -> None:
 
 
 def _has_a_host(url: str) -> bool:
+    """Return whether a URL has a host name, and a valid port if it states one."""
     try:
         return bool(urlsplit(url).hostname) and urlsplit(url).port != 0
     except ValueError:
@@ -85,7 +87,10 @@ def known_index(upload_url: str) -> str | None:
 
 
 def usual_index(upload_url: str) -> str:
-    """Return where most servers have their simple index. Unless `known_index` agrees, the server must confirm it."""
+    """Guess the URL of the simple index that belongs to an upload URL, from where most servers have it.
+
+    Unless `known_index` gives it too, the server must confirm the guess.
+    """
     parts = urlsplit(upload_url)
     path = f"{parts.path.rstrip('/').removesuffix('/legacy')}/simple/"
     return known_index(upload_url) or parts._replace(path=path).geturl()

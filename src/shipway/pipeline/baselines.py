@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from shipway.errors import unknown_word
 
 # Each level has the extensions of those before it. The names are GCC's and Clang's.
-_ADDED = {
+_ADDED_BY_LEVEL = {
     "x86_64": {
         "x86-64-v2": "",
         "x86-64-v3": "avx avx2 bmi bmi2 f16c fma movbe",
@@ -37,7 +37,7 @@ TITLES = {
 }
 _LEVELS = {
     level: (arch, frozenset(" ".join(list(levels.values())[: index + 1]).split()))
-    for arch, levels in _ADDED.items()
+    for arch, levels in _ADDED_BY_LEVEL.items()
     for index, level in enumerate(levels)
 }
 _LEVELS["armv9-a"] = ("aarch64", _LEVELS["armv8.5-a"][1] | {"fp16", "sve"})
@@ -51,7 +51,10 @@ _CPU_WORD = re.compile(
 
 
 def parse(text: str) -> str:
-    """The usual spelling of a level with any further extensions, such as armv8.2-a+dotprod."""
+    """Validate a processor baseline, and return its usual spelling, such as armv8.2-a+dotprod.
+
+    Raise ValueError for an unknown level or extension.
+    """
     level, *extras = text.strip().lower().replace("_", "-").split("+")
     level = re.sub(r"^(armv\d(\.[1-9])?)(\.0)?(-?a)?$", r"\1-a", level)
     if level not in _LEVELS:
@@ -64,16 +67,19 @@ def parse(text: str) -> str:
 
 
 def features(baseline: str) -> frozenset[str]:
+    """Return the instruction set extensions that a baseline, such as x86-64-v3, guarantees."""
     level, *extras = baseline.split("+")
     return _LEVELS[level][1].union(extras)
 
 
 def arch_of(baseline: str) -> str:
+    """Return the architecture that a baseline is for: x86_64 or aarch64."""
     return _LEVELS[baseline.partition("+")[0]][0]
 
 
 def default(arch: str, os: str | None) -> str:
-    return "apple-m1" if (arch, os) == ("aarch64", "macos") else next(iter(_ADDED[arch]))
+    """Return the processor baseline that applies to an architecture and system when the pipeline states none."""
+    return "apple-m1" if (arch, os) == ("aarch64", "macos") else next(iter(_ADDED_BY_LEVEL[arch]))
 
 
 def chosen(stated: Sequence[str], arch: str, os: str | None) -> str:
@@ -84,17 +90,20 @@ def chosen(stated: Sequence[str], arch: str, os: str | None) -> str:
 
 
 def lowest_with(used: Iterable[str], arch: str, os: str | None) -> str:
-    """The baseline that permits these, and little else."""
+    """Return a processor baseline that permits the `used` instruction set extensions, and little else.
+
+    It is never lower than the default for the architecture and system.
+    """
     usual = default(arch, os)
     if not (beyond := set(used) - features(usual)):
         return usual
     if arch == "x86_64":
-        return next(level for level in _ADDED[arch] if beyond <= features(level))
+        return next(level for level in _ADDED_BY_LEVEL[arch] if beyond <= features(level))
     if usual != "apple-m1" and "lse" in beyond:
         usual = "armv8.1-a"
     return "+".join([usual, *sorted(beyond - features(usual))])
 
 
 def names_a_cpu(text: str) -> bool:
-    """Whether a file or a function is named after the processor that it is for."""
+    """Return whether a file's or function's name mentions a processor or instruction set, such as avx2 or haswell."""
     return _CPU_WORD.search(text) is not None

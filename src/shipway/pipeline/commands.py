@@ -1,4 +1,4 @@
-"""Commands as a pipeline writes them: how they split into words, and a block of lines into several commands."""
+"""Split a pipeline's commands into words, and a block of lines into several commands."""
 
 import re
 import shlex
@@ -13,15 +13,20 @@ _SHELL_OPERATORS = ("&&", "||", "|", ";", ">", "<", ">>")
 
 
 def lines_of(text: str) -> list[str]:
-    """Return each command of a block, such as YAML's `run: |` gives."""
+    """Split a block of text, such as YAML's `run: |` gives, into commands. Drop comments and keep continuations."""
     plain = _COMMENT_OR_CONTINUATION.sub(lambda found: found[1] or " ", text) if "\n" in text else text
     return [line for line in _COMMAND.findall(plain) if line.strip()]
 
 
 def words_of(text: str) -> list[str]:
-    """Split at spaces and quotes. No shell is involved, so backslashes stay."""
+    """Split a command into words at spaces, with quotes grouping them.
+
+    No shell is involved, so backslashes stay, and an operator such as && raises ValueError.
+    """
     lexer = shlex.shlex(" ".join(lines_of(text)), posix=True, punctuation_chars=False)
-    lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
+    lexer.whitespace_split = True
+    lexer.escape = ""
+    lexer.commenters = ""
     words = list(lexer)
     if operator := next((word for word in words if word in _SHELL_OPERATORS), None):
         raise ValueError(f'commands run without a shell, so "{operator}" has no meaning. Use one entry per command')
@@ -29,7 +34,10 @@ def words_of(text: str) -> list[str]:
 
 
 def split_blocks(root: Node) -> None:
-    """Give each command of a step or a smoke test an entry of its own, which keeps the place of the block."""
+    """Rewrite each step or smoke test that holds several commands as one entry for each command, in place.
+
+    Each new entry keeps the block's position in the file, for error messages.
+    """
     variants = root.find("variants")
     owners = variants.value.values() if variants is not root and isinstance(variants.value, dict) else ()
     for owner, key in ((root, "smoke"), (root, "before"), *((variant, "before") for variant in owners)):
@@ -40,6 +48,7 @@ def split_blocks(root: Node) -> None:
 
 
 def _one_for_each_command(entry: Node) -> list[Node]:
+    """Return one copy of a step or smoke test for each command in its block."""
     run = entry.find("run")
     if not isinstance(run.value, str) or len(lines := lines_of(run.value)) < 2:
         return [entry]
@@ -52,7 +61,7 @@ def _one_for_each_command(entry: Node) -> list[Node]:
 
 
 def _values_for(line: str, settings: dict[str, Node]) -> dict[str, Node]:
-    """Leave out those of a test's values under `with` that only its other commands use."""
+    """Return a smoke test's `with` setting for one of its commands, less the values that only its others use."""
     if (values := settings.get("with")) is None or not isinstance(values.value, dict):
         return {}
     block = str(settings["run"].value)

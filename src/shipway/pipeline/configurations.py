@@ -1,16 +1,21 @@
-"""A configuration is an intent. This is what each one means to each toolchain."""
+"""What each configuration, such as Release or Debug, means to each toolchain."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Configuration:
+    """A build configuration, such as Release, with its settings for GCC, MSVC, Meson, cargo and .NET."""
+
     name: str
     optimized: bool
     symbols: bool
     gcc: tuple[str, ...]
     msvc: tuple[str, ...]
-    """Added to setuptools' own /O2. MSVC would refuse /O1 or /O2 beside the /RTC1 with which CMake probes it."""
+    """The flags added to setuptools' own /O2.
+
+    MSVC would refuse /O1 or /O2 beside the /RTC1 with which CMake probes it.
+    """
     meson: str
     cargo_level: str
 
@@ -24,6 +29,7 @@ class Configuration:
 
     @property
     def cargo_environment(self) -> dict[str, str]:
+        """Return the CARGO_PROFILE_* variables that set cargo's optimization level, debug info and stripping."""
         prefix = f"CARGO_PROFILE_{self.cargo_profile.upper()}"
         settings = {f"{prefix}_OPT_LEVEL": self.cargo_level, f"{prefix}_DEBUG": _boolean(self.symbols)}
         return settings | ({f"{prefix}_STRIP": "false"} if self.symbols else {})
@@ -34,7 +40,11 @@ class Configuration:
         embed_symbols: bool = False,
         stated: str | None = None,
     ) -> tuple[str, ...]:
-        """`declared` holds the configurations that the .NET project defines itself, and `stated` is the pipeline's."""
+        """Return the dotnet arguments that select the MSBuild configuration, optimization and symbols.
+
+        `declared` holds the configurations that the .NET project defines itself, and `stated` is the pipeline's
+        `dotnet.configuration`.
+        """
         # Under a name that it does not know, a project would skip its Release-only settings.
         own = self.name.casefold() in map(str.casefold, declared)
         name = stated or (self.name if own or not self.optimized else "Release")

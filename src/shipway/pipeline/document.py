@@ -19,12 +19,14 @@ MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000
 MAX_DEPTH = 32
 MAX_EXTENDS = 32
-# In the indentation, or around a key's colon.
+# This finds a no-break space or a full-width character in the indentation, or around a key's colon.
 _LOOKS_LIKE_SYNTAX = re.compile("(?m)^([ -]*(?:[A-Za-z][\\w-]*:? ?)?)(?:\u00a0|\u3000|\uff1a)".encode())
 
 
 @dataclass(frozen=True)
 class Place:
+    """A position in a YAML file, for error messages."""
+
     file: Path
     line: int = 1
     column: int = 1
@@ -33,18 +35,22 @@ class Place:
         return f"{self.file}:{self.line}:{self.column}"
 
     def error(self, message: str) -> PipelineError:
+        """Return a PipelineError whose message starts with this file, line and column."""
         return PipelineError(f"{self}: {message}")
 
 
 @dataclass(frozen=True)
 class Node:
+    """A YAML value, with the positions of the value and of its key."""
+
     value: str | list[Node] | dict[str, Node] | None
     place: Place
     key_place: Place | None = None
     says_null: bool = False
-    """It is typed as null or ~, and not left empty."""
+    """Whether the value is typed as null or ~, as opposed to being left empty."""
 
     def plain(self) -> Any:
+        """Return the value as plain dicts, lists and strings, without positions."""
         if isinstance(self.value, dict):
             return {key: child.plain() for key, child in self.value.items()}
         if isinstance(self.value, list):
@@ -52,7 +58,10 @@ class Node:
         return self.value
 
     def find(self, *steps: str | int) -> Node:
-        """The deepest node along the steps. A lone value stands in for its list of one."""
+        """Follow a path of keys and indexes, and return the deepest node on it that exists.
+
+        A lone value stands in for a list of one.
+        """
         node = self
         for step in steps:
             children: Any = dict(enumerate(node.value)) if isinstance(node.value, list) else node.value
@@ -63,12 +72,12 @@ class Node:
         return node
 
     def as_path(self) -> Path:
-        """This value as a path, relative to the file in which it was typed."""
+        """Return this value as a path, taken relative to the folder of the file in which it was typed."""
         return self.place.file.parent / str(self.value).strip().replace("\\", "/")
 
 
 def read_extending(file: Path, extended_by: Sequence[Path] = ()) -> Node:
-    """Read a file on top of the chain of files that it extends."""
+    """Read a pipeline file, and merge it on top of the chain of files that its `extends` names."""
     node = read(file)
     if not isinstance(node.value, dict):
         raise node.place.error('expected settings such as "configuration: Release"')
@@ -77,7 +86,8 @@ def read_extending(file: Path, extended_by: Sequence[Path] = ()) -> Node:
         return node
     if not isinstance(reference.value, str):
         raise reference.place.error('"extends" takes one file name')
-    base, chain = reference.as_path(), [*extended_by, file]
+    base = reference.as_path()
+    chain = [*extended_by, file]
     if not base.is_file():
         raise reference.place.error(f'"extends" names {base}, which is not a file')
     if any(base.samefile(earlier) for earlier in chain):
@@ -88,6 +98,10 @@ def read_extending(file: Path, extended_by: Sequence[Path] = ()) -> Node:
 
 
 def _merge(base: Node, top: Node, parent: str | None = None, key: str | None = None) -> Node:
+    """Return `top` merged over `base`: mappings merge, other values replace, and null removes a variant.
+
+    `key` and `parent` are the keys one and two levels above the values that are merged.
+    """
     if isinstance(base.value, dict) and isinstance(top.value, dict):
         merged = {k: _merge(base.value[k], v, key, k) if k in base.value else v for k, v in top.value.items()}
         taken_back = {k for k, v in top.value.items() if key == "variants" and k in base.value and v.says_null}
@@ -97,6 +111,7 @@ def _merge(base: Node, top: Node, parent: str | None = None, key: str | None = N
 
 
 def read(file: Path) -> Node:
+    """Parse one YAML file into nodes. Raise PipelineError, with the position, if it is invalid or too large."""
     try:
         with file.open("rb") as stream:
             data = stream.read(MAX_BYTES + 1)
@@ -124,10 +139,12 @@ def read(file: Path) -> Node:
 
 
 def _place(file: Path, mark: Any) -> Place:
+    """Convert PyYAML's zero-based mark into a position in `file`."""
     return Place(file, mark.line + 1, mark.column + 1) if mark else Place(file)
 
 
 def _syntax_error(file: Path, error: yaml.MarkedYAMLError) -> PipelineError:
+    """Turn a PyYAML error into a PipelineError with its position and, for common mistakes, a hint."""
     problem = ", ".join(filter(None, (error.context, error.problem)))
     hints = {
         "'\\t'": "YAML allows no tabs here: use spaces",
@@ -141,11 +158,17 @@ def _syntax_error(file: Path, error: yaml.MarkedYAMLError) -> PipelineError:
 
 
 class _Converter:
+    """A converter from PyYAML's nodes to ours, which counts values so that aliases cannot expand without limit."""
+
     def __init__(self, file: Path) -> None:
         self.file = file
         self.values = 0
 
     def convert(self, node: yaml.Node, depth: int) -> Node:
+        """Convert a PyYAML node and its children.
+
+        Raise PipelineError for a custom tag, or past a size or depth limit.
+        """
         place = _place(self.file, node.start_mark)
         self.values += 1
         if self.values > MAX_VALUES:
@@ -164,6 +187,7 @@ class _Converter:
         return Node(None if is_null else node.value, place, says_null=is_null and node.value != "")
 
     def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Node]:
+        """Convert a YAML mapping's entries, applying "<<" merges and refusing repeated keys."""
         own: dict[str, Node] = {}
         inherited: dict[str, Node] = {}
         for key, value in node.value:

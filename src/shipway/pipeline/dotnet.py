@@ -18,46 +18,56 @@ _VERSION_TOOLS = re.compile(r"MinVer|Nerdbank\.GitVersioning|GitVersion\.MsBuild
 
 @dataclass(frozen=True)
 class ManagedProject:
+    """A .NET project, other than the wrapper, that is packed into a NuGet package of its own."""
+
     file: str
-    """Relative to the pipeline's project."""
+    """The project file, relative to the pipeline's project."""
     package_id: str
     configurations: tuple[str, ...] = ()
     ships_symbols: bool = False
-    """It asks for a symbol package or embedded symbols, whatever the configuration."""
+    """Whether the project asks for a symbol package or embedded symbols, whatever the configuration."""
     version: str | None = None
-    """None if it has the release's."""
+    """The project's own version, or None if it has the release's."""
     packages: tuple[str, ...] = ()
     """The ids, in lower case, of the packages that it refers to."""
 
 
 @dataclass(frozen=True)
 class DotnetProject:
-    """The wrapper, and the projects that are packed with it."""
+    """The wrapper (the pipeline's main .NET project), and the projects that are packed with it."""
 
     package_id: str
     configurations: tuple[str, ...]
     ships_symbols: bool = False
     referenced: tuple[ManagedProject, ...] = ()
-    """Those that the wrapper needs. Each follows those that it needs itself."""
+    """The projects that the wrapper needs, each after those that it needs itself."""
     further: tuple[ManagedProject, ...] = ()
+    """The other projects to pack: those under `dotnet.projects`, and those that they need."""
     private: tuple[str, ...] = ()
     """The assemblies of referenced projects that no package depends on."""
     has_version: bool = field(default=True, compare=False)
-    """False if the wrapper's files neither state a version nor compute one, so that it gets the SDK's default.
+    """Whether the wrapper's files state or compute a version.
 
-    Earlier manifests lack this, and still have to equal their pipelines.
+    If not, it gets the SDK's default. Comparisons ignore this field, because earlier manifests lack it and still have
+    to equal their pipelines.
     """
 
 
 def evaluate(file: Path, settings: Dotnet) -> Evaluation:
+    """Evaluate a .NET project file without MSBuild, under the pipeline's MSBuild configuration and properties."""
     return Evaluation(file, {"Configuration": settings.configuration or "Release", **settings.properties})
 
 
 def package_id(project: Evaluation) -> str:
+    """Return a project's NuGet id: its PackageId, or else its AssemblyName, or else its file's stem."""
     return project.get("PackageId") or project.get("AssemblyName") or project.file.stem
 
 
 def _base_id(wrapper: Evaluation, settings: Dotnet) -> str:
+    """Return the NuGet id from which the packages' ids are derived.
+
+    It is the wrapper's own id, without a ".Managed" ending unless the layout is `single`.
+    """
     return package_id(wrapper).removesuffix("" if settings.layout == "single" else ".Managed")
 
 
@@ -68,11 +78,12 @@ def packs_libraries(project: Evaluation) -> bool:
 
 
 def keeps_its_own_layout(folder: Path, settings: Dotnet) -> bool:
+    """Return whether the layout is `single` and the wrapper's project already packs its own runtimes/ folder."""
     return settings.layout == "single" and packs_libraries(evaluate(folder / settings.project, settings))
 
 
 def stated_version(project: Evaluation) -> str | None:
-    """Empty if there is none, and None if only MSBuild can tell."""
+    """Return the package version that a .NET project states: "" if it has none, and None if only MSBuild can tell."""
     if any(_VERSION_TOOLS.fullmatch(item.include) for item in project.items("PackageReference")):
         return None
     values = [project.get(name) for name in ("PackageVersion", "Version", "VersionPrefix", "VersionSuffix")]
@@ -83,16 +94,18 @@ def stated_version(project: Evaluation) -> str | None:
 
 
 def _ships_symbols(project: Evaluation) -> bool:
+    """Return whether a project asks for a symbol package or for embedded symbols."""
     included, kind = ((project.get(name) or "").lower() for name in ("IncludeSymbols", "DebugType"))
     return included == "true" or kind == "embedded"
 
 
 def _configurations(project: Evaluation) -> tuple[str, ...]:
+    """Return the names that a project lists under <Configurations>."""
     return tuple(filter(None, map(str.strip, (project.get("Configurations") or "").split(";"))))
 
 
 def references(project: Evaluation) -> Iterator[tuple[Path, bool]]:
-    """Each project whose assembly it uses, and whether that is kept from its consumers."""
+    """Yield the file of each referenced project whose assembly is used, and whether it has PrivateAssets="all"."""
     for item in project.items("ProjectReference"):
         file = project.path(item.include)
         if (
@@ -104,17 +117,26 @@ def references(project: Evaluation) -> Iterator[tuple[Path, bool]]:
 
 
 def read_dotnet(folder: Path, settings: Dotnet) -> DotnetProject:
+    """Read the wrapper's project file, and those of all projects that are packed with it, without running MSBuild."""
     return _Reader(folder, settings).read()
 
 
 class _Reader:
+    """A walk over a wrapper's project references, which collects the projects to pack in dependency order."""
+
     def __init__(self, folder: Path, settings: Dotnet) -> None:
-        self._folder, self._settings = folder, settings
+        self._folder = folder
+        self._settings = settings
         self._listed = {(folder / entry.project).resolve(): entry for entry in settings.projects}
         self._wrapper = evaluate(folder / settings.project, settings)
-        self._seen, self._private = {self._wrapper.file}, dict[str, None]()
+        self._seen = {self._wrapper.file}
+        self._private = dict[str, None]()
 
     def read(self) -> DotnetProject:
+        """Return a description of the wrapper and of the projects that are packed with it.
+
+        Those are the projects that it refers to, and the further ones that the pipeline lists.
+        """
         wrapper = self._wrapper
         referenced = tuple(self._needed_by(wrapper))
         further = tuple(project for file in self._listed for project in self._visit(file))
@@ -129,6 +151,7 @@ class _Reader:
         )
 
     def _needed_by(self, project: Evaluation) -> Iterator[ManagedProject]:
+        """Yield the projects to pack that `project` refers to, directly or not, and record its private references."""
         for file, is_private in references(project):
             if is_private:
                 self._private[evaluate(file, self._settings).get("AssemblyName") or file.stem] = None
@@ -136,10 +159,15 @@ class _Reader:
                 yield from self._visit(file)
 
     def _visit(self, file: Path) -> Iterator[ManagedProject]:
+        """Yield the projects that a .NET project needs, and then that project itself.
+
+        Yield nothing if it was seen before, or is not packed.
+        """
         if file in self._seen:
             return
         self._seen.add(file)
-        project, entry = evaluate(file, self._settings), self._listed.get(file)
+        project = evaluate(file, self._settings)
+        entry = self._listed.get(file)
         if not (entry.pack if entry else (project.get("IsPackable") or "").lower() != "false"):
             return
         yield from self._needed_by(project)
@@ -157,7 +185,10 @@ class _Reader:
 
 
 def project_without_python(folder: Path, settings: Dotnet) -> Project:
-    """Its version is NuGet's own: the pipeline's, the wrapper's or CMake's."""
+    """Return the name and version of a .NET project that has no Python package.
+
+    The version is a NuGet version: the pipeline's, or else the wrapper's, or else CMake's.
+    """
     wrapper = evaluate(folder / settings.project, settings)
     version = None if settings.version == "tag" else settings.version or stated_version(wrapper)
     if version == "" and settings.cmake:

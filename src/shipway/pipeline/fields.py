@@ -23,7 +23,7 @@ BUILDER_NAMES = ("auto", "cibuildwheel", "host", "cross")
 
 
 def choose(what: str, word: str, options: Iterable[str]) -> str:
-    """The option that a word names, in any letter case."""
+    """Return the option that equals `word` in any letter case. Raise ValueError, with a suggestion, if none does."""
     by_folded = {option.casefold(): option for option in options}
     if (found := by_folded.get(word.strip().casefold())) is None:
         raise ValueError(unknown_word(what, word, by_folded.values()))
@@ -31,10 +31,11 @@ def choose(what: str, word: str, options: Iterable[str]) -> str:
 
 
 class _Word:
-    """One of a fixed set of words, in any letter case."""
+    """A pydantic annotation that accepts one of a fixed set of words, in any letter case."""
 
     def __init__(self, what: str, options: Iterable[str]) -> None:
-        self.what, self.options = what, tuple(options)
+        self.what = what
+        self.options = tuple(options)
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> CoreSchema:
         validator = AfterValidator(lambda word: choose(self.what, word, self.options))
@@ -46,12 +47,16 @@ class _Word:
 
 
 class _OrLoneValue:
+    """A pydantic annotation that lets the JSON Schema accept a single value in place of a list."""
+
     def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
         array = handler(schema)
         return {"anyOf": [array, array["items"]]}
 
 
 def _matching(pattern: str, expected: str) -> Callable[[str], str]:
+    """Return a validator that strips text and requires it to match `pattern`. `expected` describes that in errors."""
+
     def validate(text: str) -> str:
         if not re.fullmatch(pattern, text.strip(), re.ASCII):
             raise ValueError(f'"{text}" is not {expected}')
@@ -61,12 +66,14 @@ def _matching(pattern: str, expected: str) -> Callable[[str], str]:
 
 
 def _not_blank(text: str) -> str:
+    """Return text stripped. Raise ValueError if nothing is left."""
     if not text.strip():
         raise ValueError("this cannot be blank")
     return text.strip()
 
 
 def _requirement(text: str) -> str:
+    """Return a requirement stripped. Raise ValueError if it is invalid, though {version} is allowed in it."""
     try:
         Requirement(text.replace("{version}", "1"))
     except InvalidRequirement as error:
@@ -75,16 +82,19 @@ def _requirement(text: str) -> str:
 
 
 def without_credentials(text: str) -> str:
+    """Return an address stripped. Raise ValueError if it is blank, or is a URL with a user name or password."""
     if "://" in text and "@" in urlsplit(text).netloc:
         raise ValueError("an address cannot hold credentials. They come from the environment")
     return _not_blank(text)
 
 
 def _words(command: Any) -> Any:
+    """Split a command into words if it is a string, and return any other value as it is."""
     return commands.words_of(command) if isinstance(command, str) else command
 
 
-def _program_and_arguments(words: tuple[str, ...]) -> tuple[str, ...]:
+def _not_empty_command(words: tuple[str, ...]) -> tuple[str, ...]:
+    """Return a command's words. Raise ValueError if there are none."""
     if not words:
         raise ValueError("the command is empty")
     return words
@@ -96,6 +106,7 @@ _SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
 Many = Annotated[
     tuple[T, ...], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]), _OrLoneValue()
 ]
+"""A list setting, for which a single value stands for a list of one."""
 Scalar = Annotated[str, _SCALAR]
 Text = Annotated[str, AfterValidator(_not_blank)]
 Pattern = Annotated[str, AfterValidator(_not_blank), _SCALAR]
@@ -105,7 +116,7 @@ Dependency = Annotated[str, AfterValidator(_requirement)]
 Command = Annotated[
     tuple[Scalar, ...],
     BeforeValidator(_words),
-    AfterValidator(_program_and_arguments),
+    AfterValidator(_not_empty_command),
     _OrLoneValue(),
 ]
 ConfigurationName = Annotated[str, _Word("configuration", CONFIGURATIONS)]

@@ -22,12 +22,15 @@ _CONFLICTS = {
     ),
     "MATURIN_PEP517_ARGS": r"--profile[ =]\S+|--release|--strip",
 }
-# After these, the next word belongs to another program.
+# After these options, the next word is meant for another program, so it stays.
 _PASSES_ON = r"(-X(linker|assembler|preprocessor|clang)|-mllvm)\s+\S+"
 
 
 def without_conflicts(environment: Mapping[str, str]) -> dict[str, str]:
-    """Remove every flag that sets what the configuration sets."""
+    """Return the environment without the optimization, debug and strip flags in CFLAGS and the like.
+
+    The pipeline's configuration sets those. All other flags stay.
+    """
     result = dict(environment)
     for name in _CONFLICTS.keys() & result.keys():
         separator = ";" if name.startswith("SKBUILD_CMAKE") else " "
@@ -41,13 +44,17 @@ def without_conflicts(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def join(variable: str, words: Sequence[str], windows: bool) -> str:
-    """Join words so that the variable's readers split them back. `windows` says whether they run on Windows."""
+    """Quote and join flags into a value for `variable`, so that the tools that read it split them back correctly.
+
+    `windows` says whether those tools run on Windows.
+    """
     if variable == "CMAKE_ARGS":
         return " ".join(map(_cmake_argument, words))
     return subprocess.list2cmdline(words) if windows else shlex.join(words)
 
 
 def _cmake_argument(word: str) -> str:
+    """Return a -DNAME=VALUE argument for CMAKE_ARGS, with the value quoted if it has spaces, quotes or backslashes."""
     # Build scripts split these at spaces, or as a shell would. CMake itself takes single quotes off a value.
     name, equals, value = word.partition("=")
     return name + equals + shlex.quote(value) if re.search(r"""[\s"'\\]""", value) else word

@@ -1,4 +1,4 @@
-"""What a release's destinations accept."""
+"""The destinations that a pipeline states, and the limits on what they accept."""
 
 from __future__ import annotations
 
@@ -17,12 +17,18 @@ _PYPI_FILE_SIZE = 100 << 20
 
 @dataclass(frozen=True)
 class IndexLimits:
+    """What a destination accepts: the largest file size, and whether PyPI's rules apply."""
+
     max_file_size: int | None = None
     pypi_rules: bool = False
 
 
 def stated_destinations(release: Release, nightly: bool | None = None) -> tuple[Publish, dict[str, PythonIndex]]:
-    """With the variants' own indexes. A nightly never goes where releases go."""
+    """Return the pipeline's `publish` settings, and the Python index of each variant that has its own.
+
+    For a nightly they come from `ci.nightly`, since a nightly never goes where releases go. `nightly` defaults to
+    whether this release is one.
+    """
     settings = release.settings
     if not (release.nightly is not None if nightly is None else nightly):
         return settings.publish, {name: v.publish.pypi for name, v in settings.variants.items() if v.publish}
@@ -34,26 +40,33 @@ def stated_destinations(release: Release, nightly: bool | None = None) -> tuple[
 
 
 def credentials_of(variant: str) -> str:
-    """How the variables for its own server begin. That never gets the password that is meant for another."""
+    """Return the prefix, such as SHIPWAY_CU129, of the variables with the credentials for a variant's own index.
+
+    They are separate so that this server never gets a password that is meant for another.
+    """
     return f"SHIPWAY_{variant.upper().replace('.', '_')}"
 
 
 def python_indexes(release: Release, nightly: bool) -> list[PythonIndex]:
+    """Return the pipeline's Python index and the variants' own, for nightlies or for releases."""
     publish, by_variant = stated_destinations(release, nightly)
     return list(filter(None, [publish.pypi, *by_variant.values()]))
 
 
 def static_folders(release: Release) -> list[str]:
+    """Return the Python destinations that are folders (static indexes), for both releases and nightlies."""
     every = (*python_indexes(release, nightly=False), *python_indexes(release, nightly=True))
     return [index.repository for index in every if is_folder(index.repository)]
 
 
 def index_limits(release: Release, repository: str | None = None, to_nuget: bool = False) -> dict[str, IndexLimits]:
-    """By kind of artifact, or by KIND:VARIANT for a variant's own index.
+    """Return the destinations' limits by kind of file, or by KIND:VARIANT for a variant's own index.
 
-    `repository` stands in for the pipeline's own, and `to_nuget` for its NuGet source.
+    `repository` replaces the pipeline's own, and `to_nuget` says that there is a NuGet source even if the pipeline
+    states none.
     """
-    (publish, by_variant), limits = stated_destinations(release), {}
+    publish, by_variant = stated_destinations(release)
+    limits = {}
     if repository := repository or (publish.pypi.repository if publish.pypi else None):
         limits = dict.fromkeys(kinds_of("python"), _limits_of(publish.pypi, repository))
     for variant, index in by_variant.items():
@@ -65,6 +78,7 @@ def index_limits(release: Release, repository: str | None = None, to_nuget: bool
 
 
 def _limits_of(index: PythonIndex | None, repository: str) -> IndexLimits:
+    """Return a Python index's limits: those that the pipeline states, or else PyPI's if it is PyPI."""
     pypi_rules = is_pypi(repository) if index is None or index.pypi_rules is None else index.pypi_rules
     return IndexLimits(
         (index.max_file_size if index else None) or (_PYPI_FILE_SIZE if pypi_rules else None), pypi_rules

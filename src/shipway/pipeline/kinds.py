@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 from shipway.errors import UsageError, unknown_word
 
-# shipway's own files in an output folder.
-MANIFEST, CHECKSUMS, REPORT, RECEIPT = "manifest.json", "SHA256SUMS", "report.html", "receipt.json"
+# These are shipway's own files in an output folder.
+MANIFEST = "manifest.json"
+CHECKSUMS = "SHA256SUMS"
+REPORT = "report.html"
+RECEIPT = "receipt.json"
 # The file in a nightly wheel's .dist-info that names its commit.
 REVISION = "revision.txt"
 # The lock file in a folder that is a destination.
@@ -14,19 +17,21 @@ FOLDER_LOCK = ".shipway.lock"
 
 @dataclass(frozen=True)
 class Kind:
+    """A kind of file, such as a wheel or a symbol archive, and how it is stored, checked and uploaded."""
+
     name: str
     suffix: str | None = None
     ecosystem: str | None = None
-    """Whose destination it is uploaded to. None if it is never uploaded."""
+    """The ecosystem that the file is uploaded to, "python" or "nuget", or None if it is never uploaded."""
     upload_stage: int = 0
     fills_a_cell: bool = False
-    """The file is what a cell is built for, and not a file that goes with that."""
+    """Whether the file is a cell's main product, as opposed to a file that goes with it."""
     inspected: bool = True
     holds_code: bool = False
-    """The gate can pass only if it has seen one of these."""
+    """Whether the file can hold compiled code. The gate can pass only if it has seen one such file."""
     holds_symbols: bool = False
     folder: str | None = None
-    """Where it lies in an output folder."""
+    """The subfolder of the output folder that holds such files."""
 
 
 # An sdist goes up after all wheels, or pip would try to build it meanwhile.
@@ -46,7 +51,7 @@ KINDS = {
 }
 
 
-# These have a wheel's metadata and tags.
+# These kinds have a wheel's metadata and tags.
 IN_WHEEL_FORMAT = ("wheel", "libraries")
 
 
@@ -61,4 +66,5 @@ def kind_by_suffix(file_name: str) -> Kind | None:
 
 
 def kinds_of(ecosystem: str) -> list[str]:
+    """Return the names of the kinds of file that are uploaded to an ecosystem, "python" or "nuget"."""
     return [kind.name for kind in KINDS.values() if kind.ecosystem == ecosystem]

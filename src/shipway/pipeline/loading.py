@@ -33,14 +33,18 @@ from shipway.pipeline.versions import as_nuget_writes, nuget_version
 
 @dataclass(frozen=True)
 class Release:
-    """All that a plan depends on. It is the same on every machine, and a manifest stores it."""
+    """A pipeline's settings and its projects' facts: all that a plan depends on.
+
+    It is the same on every machine, and a manifest stores it.
+    """
 
     settings: Settings
     project: Project
     dotnet: DotnetProject | None = None
     projects: dict[str, Project] = field(default_factory=dict)
-    """Of the variants that build another project than the pipeline's."""
+    """The project of each variant that builds another project than the pipeline's."""
     siblings: dict[str, tuple[Sibling, ...]] = field(default_factory=dict)
+    """The release's own distributions that each variant requires. The variants are in build order."""
     nightly: NightlyVersions | None = None
 
     @property
@@ -49,50 +53,61 @@ class Release:
 
     @property
     def symbols_inside(self) -> bool:
+        """Return whether debug symbols stay inside the packages, as under Debug or `symbols: inside`."""
         configuration = self.configuration
         return configuration.symbols and (self.settings.symbols == "inside" or not configuration.optimized)
 
     @property
     def has_python(self) -> bool:
+        """Return whether the project has a Python package, and is not only a .NET project."""
         return self.project.backend != NO_PYTHON
 
     @property
     def dotnet_arguments(self) -> tuple[str, ...]:
+        """Return the dotnet arguments that apply the configuration to the wrapper's project."""
         return self.arguments_for(self.dotnet) if self.dotnet else self.configuration.dotnet_arguments()
 
     def nightly_version(self, variant: str | None = None) -> str | None:
+        """Return the nightly version of a variant's project, or None if this release is not a nightly."""
         return self.nightly.by_project[self.project_of(variant).name] if self.nightly else None
 
     def arguments_for(self, project: DotnetProject | ManagedProject) -> tuple[str, ...]:
+        """Return the dotnet arguments that apply the release's configuration to one .NET project."""
         stated = self.settings.dotnet.configuration if self.settings.dotnet else None
         return self.configuration.dotnet_arguments(project.configurations, self.symbols_inside, stated)
 
     def as_nuget_version(self, version: str) -> str:
+        """Convert the project's version to NuGet's form, or only normalize it if there is no Python package."""
         return nuget_version(version) if self.has_python else as_nuget_writes(version)
 
     def without_secrets(self) -> "Release":
-        """As it is shown and stored."""
+        """Return a copy to show or store, in which secrets that were typed into the pipeline are hidden."""
         return replace(self, settings=without_secrets(self.settings))
 
     def distribution_name(self, variant: str) -> str:
+        """Return the distribution name of a variant's wheels, from its `name` setting or the default pattern."""
         settings = self.settings.variants[variant]
         is_plain = not settings.is_accelerated or variant in self.projects or settings.local
         template = settings.name or ("{name}" if is_plain else "{name}-{variant}")
         return template.replace("{name}", self.project_of(variant).name).replace("{variant}", variant)
 
     def project_of(self, variant: str | None) -> Project:
+        """Return the project that a variant builds: its own if it names one, or else the pipeline's."""
         return self.projects.get(variant or "", self.project)
 
     def folder_of(self, variant: str | None) -> str:
-        """Where a variant's project is, relative to the pipeline's."""
+        """Return the folder of a variant's project, relative to the pipeline's project."""
         return str(self.settings.variants[variant].project) if variant and variant in self.projects else "."
 
     def baselines_of(self, variant: str | None) -> tuple[str, ...]:
-        """Return the stated processor levels. A variant's own come last, and win."""
+        """Return the processor baselines that are stated for a variant. Its own follow the pipeline's, and win."""
         return (*self.settings.baseline, *(self.settings.variants[variant].baseline if variant else ()))
 
     def built_against(self, variant: str | None) -> tuple[Pin, ...]:
-        """Return a variant's `build-against`. The sdist, whose setup.py may import them too, takes a CPU variant's."""
+        """Return the pinned dependencies under a variant's `build-against`.
+
+        None stands for the sdist, whose setup.py may import them too. It takes a CPU variant's where there is one.
+        """
         variants = self.settings.variants
         if variant is None:
             own = (name for name in variants if name not in self.projects and variants[name].build_against)
@@ -101,10 +116,12 @@ class Release:
         return tuple(Pin(name, entry.version, entry.index) for name, entry in stated.items())
 
     def abi_of(self, variant: str) -> str:
+        """Return a variant's ABI setting (cpython, abi3, none or pure), with `auto` resolved from its project."""
         stated = self.settings.variants[variant].abi or ("auto" if variant in self.projects else self.settings.abi)
         return self.project_of(variant).abi if stated == "auto" else stated
 
     def architectures(self, variant: str, platform: str | None) -> tuple[str, ...]:
+        """Return a variant's GPU architectures on a platform: the last matching override's, or else its own."""
         settings = self.settings.variants[variant]
         if (accelerator := ACCELERATORS.get(settings.accelerator)) is None:
             return ()
@@ -113,30 +130,39 @@ class Release:
         return accelerator.architectures(stated) if stated else settings.architectures
 
     def steps(self, variant: str | None, platform: str | None) -> list[tuple[str, ...]]:
-        """The commands that run before the backend. The pipeline's own are for its own project, unless they select."""
+        """Return the `before` commands for a variant and platform: the pipeline's, then the variant's.
+
+        A variant that builds another project gets only those of the pipeline's steps that select it by `variant`.
+        """
         own = self.settings.variants[variant].before if variant else ()
         shared = (step for step in self.settings.before if step.variant or variant not in self.projects)
         return [step.run for step in (*shared, *own) if step.applies_to(variant, platform)]
 
     def of_variant(self, variant: str | None) -> "Release":
-        """As that variant's builds see it."""
+        """Return the release with a variant's own project as its main project, as that variant's builds see it."""
         return replace(self, project=self.projects[variant]) if variant and variant in self.projects else self
 
     @property
     def builds_code(self) -> bool:
-        """Whether any cell compiles, as opposed to only packing what the .NET SDK builds and what is prebuilt."""
+        """Return whether any cell builds wheels or native libraries.
+
+        Otherwise the release only packs what the .NET SDK builds and what is prebuilt.
+        """
         return self.has_python or bool(self.settings.dotnet and self.settings.dotnet.libraries_tool)
 
     @property
     def variant_in_the_wrapper(self) -> str | None:
-        """The variant whose libraries lie in the wrapper's own package, under `layout: single`."""
+        """Return the variant whose libraries go into the wrapper's own package under `layout: single`, or None."""
         if self.settings.dotnet is None or self.settings.dotnet.layout != "single":
             return None
         variants = nuget_ids.native_variants(self)
         return variants[0] if len(variants) == 1 else nuget_ids.default_variant(self)
 
     def nuget_id(self, variant: str | None) -> str | None:
-        """The id of a variant's native package or, for None, of the managed package."""
+        """Return the NuGet id of a variant's native package or, for None, of the wrapper's managed package.
+
+        The result is None if the pipeline has no `dotnet` section.
+        """
         if self.dotnet is None or (dotnet := self.settings.dotnet) is None:
             return None
         base = dotnet.name or self.dotnet.package_id
@@ -156,14 +182,15 @@ class Pipeline:
     project_folder: Path
     release: Release
     files: tuple[Path, ...]
-    """The file itself, and those that it takes settings from."""
+    """The pipeline file itself, and those that it takes settings from."""
     defaults_to_this_machine: bool
-    """It leaves out the Python versions or the platforms, so its plan differs from machine to machine."""
+    """Whether the file leaves out the Python versions or the platforms, so that its plan differs between machines."""
     warnings: tuple[str, ...] = ()
     released_commit: str | None = None
-    """Set while packages are added to a published release: the commit from which that release was built."""
+    """The commit from which a published release was built, while packages are being added to that release."""
 
     def of_variant(self, variant: str | None) -> "Pipeline":
+        """Return the pipeline with a variant's own project and folder as its main ones, if the variant names one."""
         if variant not in self.release.projects:
             return self
         folder = (self.project_folder / self.release.folder_of(variant)).resolve()
@@ -179,7 +206,7 @@ def load(file: str | os.PathLike[str]) -> Pipeline:
     settings = validate(Settings, root)
     check_selectors(settings, root)
     folder = _project_folder(path, settings, root)
-    release = _release(settings, folder, root)
+    release = _read_release(settings, folder, root)
     variants.check_architectures(settings, root)
     if release.has_python:
         variants.check_names(release, root)
@@ -192,7 +219,8 @@ def load(file: str | os.PathLike[str]) -> Pipeline:
     return Pipeline(path, folder, release, tuple(files), local, _guard_secrets(settings, root))
 
 
-def _release(stated: Settings, folder: Path, root: Node) -> Release:
+def _read_release(stated: Settings, folder: Path, root: Node) -> Release:
+    """Read the Python and .NET projects in `folder`, and combine them with the settings and their defaults."""
     settings = _with_this_machine(stated)
     _check_dotnet_files(folder, settings, root)
     if (dotnet := settings.dotnet) is None or has_python_package(folder):
@@ -211,7 +239,10 @@ def _release(stated: Settings, folder: Path, root: Node) -> Release:
 
 
 def _guard_secrets(settings: Settings, root: Node) -> tuple[str, ...]:
-    """From now on they are hidden, and kept from other programs. Returns a warning for each that was typed."""
+    """Register the pipeline's secrets, so that they are hidden in output and kept from other programs.
+
+    Return a warning for each secret that was typed into the file.
+    """
     secrets.reserve_for_signing(settings.signing_secrets)
     for variable in settings.ci.secret_variables:
         secrets.remember(os.environ.get(variable))
@@ -223,7 +254,11 @@ def _guard_secrets(settings: Settings, root: Node) -> tuple[str, ...]:
 
 
 def _with_this_machine(settings: Settings) -> Settings:
-    """Fill in what defaults to this machine, so that a stored release means the same on another."""
+    """Return the settings with `python` and `platforms` filled in where they are absent.
+
+    The defaults are the running Python, and the variants' platforms or else this machine's. A stored release then means
+    the same on another machine.
+    """
     own_platforms = [name for variant in settings.variants.values() for name in variant.platforms or ()]
     defaults = {
         "python": (f"3.{sys.version_info.minor}",),
@@ -233,7 +268,7 @@ def _with_this_machine(settings: Settings) -> Settings:
 
 
 def load_waivers(file: str | os.PathLike[str]) -> tuple[Waiver, ...]:
-    """Read a list of waivers, bare or under the key `waivers`."""
+    """Read a YAML file that holds a list of waivers, either bare or under the key `waivers`."""
     root = document.read(Path(file))
     if isinstance(root.value, list):
         root = Node({"waivers": root}, root.place)
@@ -241,6 +276,7 @@ def load_waivers(file: str | os.PathLike[str]) -> tuple[Waiver, ...]:
 
 
 def _walk(node: Node) -> Iterator[Node]:
+    """Yield a node and all nodes under it in mappings. Lists are not entered."""
     yield node
     if isinstance(node.value, dict):
         for child in node.value.values():
@@ -248,6 +284,8 @@ def _walk(node: Node) -> Iterator[Node]:
 
 
 def _project_folder(file: Path, settings: Settings, root: Node) -> Path:
+    """Return the project's folder: the one that `project` names, or else the nearest in or above the pipeline's."""
+
     def has_wrapper(folder: Path) -> bool:
         return settings.dotnet is not None and (folder / settings.dotnet.project).is_file()
 
@@ -269,6 +307,10 @@ def _project_folder(file: Path, settings: Settings, root: Node) -> Path:
 
 
 def _check_dotnet_files(folder: Path, settings: Settings, root: Node) -> None:
+    """Raise PipelineError if a .NET project, C# test, CMakeLists.txt or Cargo.toml that the settings name is missing.
+
+    A C# test without a `dotnet` section is refused too.
+    """
     named: dict[tuple[str | int, ...], str] = {
         ("smoke", index, "dotnet"): test.dotnet for index, test in enumerate(settings.smoke) if test.dotnet
     }

@@ -8,15 +8,17 @@ from itertools import product
 from shipway.errors import unknown_word
 from shipway.pipeline.document import Node, Place
 
-MAX_VARIANTS, MAX_VALUES = 1000, 1_000_000
-# These are filled in later, for each cell.
-_OF_A_CELL = ("name", "variant", "version", "project", "prefix")
+MAX_VARIANTS = 1000
+MAX_VALUES = 1_000_000
+# These placeholders are filled in later, for each cell.
+_CELL_PLACEHOLDERS = ("name", "variant", "version", "project", "prefix")
 # A shell's ${NAME} is no placeholder, and doubled braces stand for single ones.
 _PLACEHOLDER = re.compile(r"\{(\{[\w.-]+\})\}|(?<!\$)\{([A-Za-z_][\w-]*)(\.\w+)?\}")
 _Row = dict[str, Node]
 
 
 def expand_matrices(root: Node) -> None:
+    """Replace each variant that has a `matrix` with one variant for each combination of its values, in place."""
     variants = root.find("variants")
     if not (isinstance(root.value, dict) and variants is not root and isinstance(variants.value, dict)):
         return
@@ -42,6 +44,10 @@ def expand_matrices(root: Node) -> None:
 
 
 def _rows(matrix: Node, most: int) -> list[_Row]:
+    """Return a matrix's rows: each combination of its lists, or the rows that it spells out.
+
+    Raise PipelineError if it is malformed, or has more than `most` rows.
+    """
     if isinstance(matrix.value, dict) and matrix.value:
         columns = {key: node.value if isinstance(node.value, list) else [node] for key, node in matrix.value.items()}
         if empty := next((key for key, values in columns.items() if not values), None):
@@ -54,24 +60,27 @@ def _rows(matrix: Node, most: int) -> list[_Row]:
     else:
         raise matrix.place.error('"matrix" takes lists of values, such as {cuda: ["12.9", "13.0"]}, or a list of rows')
     for key, node in (pair for row in rows for pair in row.items()):
-        if key in _OF_A_CELL or not re.fullmatch(r"[A-Za-z_][\w-]*", key):
-            taken = f"{{{key}}} has a meaning of its own" if key in _OF_A_CELL else "it has to be one word"
+        if key in _CELL_PLACEHOLDERS or not re.fullmatch(r"[A-Za-z_][\w-]*", key):
+            taken = f"{{{key}}} has a meaning of its own" if key in _CELL_PLACEHOLDERS else "it has to be one word"
             raise (node.key_place or node.place).error(f'"{key}" cannot be a key of a matrix: {taken}')
     return rows
 
 
 def _row(node: Node) -> _Row:
+    """Return the values in one listed row of a matrix. Raise PipelineError if the row is not a mapping."""
     if not isinstance(node.value, dict):
         raise node.place.error('a row of a matrix is a mapping, such as {torch: "2.14", cuda: "13.0"}')
     return node.value
 
 
 def _refuse_too_many(matrix: Node, count: int, most: int) -> None:
+    """Raise PipelineError if a matrix would give more than `most` variants."""
     if count > most:
         raise matrix.place.error(f"this gives {count:,} variants, and a pipeline's limit is {MAX_VARIANTS:,}")
 
 
 def _size(node: Node) -> int:
+    """Count a node and all the nodes under it."""
     children = (
         node.value.values() if isinstance(node.value, dict) else node.value if isinstance(node.value, list) else ()
     )
@@ -79,6 +88,7 @@ def _size(node: Node) -> int:
 
 
 def _filled(node: Node, row: _Row) -> Node:
+    """Return a copy of a node with the {placeholders} in its keys and values replaced from one row of a matrix."""
     if isinstance(node.value, list):
         return replace(node, value=[_filled(child, row) for child in node.value])
     if isinstance(node.value, dict):
@@ -98,12 +108,14 @@ def _filled(node: Node, row: _Row) -> Node:
 
 
 def _filled_text(text: str, row: _Row, place: Place) -> str:
+    """Replace {key} and {key.digits} in text from one row of a matrix. A cell's own, such as {version}, stay."""
+
     def value(found: re.Match[str]) -> str:
         escaped, key, form = found.groups()
-        if escaped or (key in _OF_A_CELL and not form):
+        if escaped or (key in _CELL_PLACEHOLDERS and not form):
             return escaped or found[0]
         if key not in row:
-            raise place.error(unknown_word("placeholder", key, [*row, *_OF_A_CELL]))
+            raise place.error(unknown_word("placeholder", key, [*row, *_CELL_PLACEHOLDERS]))
         if form not in (None, ".digits"):
             raise place.error(f'unknown placeholder "{key}{form}". Only ".digits" can follow a key')
         if not isinstance(given := row[key].value, str):

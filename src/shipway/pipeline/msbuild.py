@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from shipway.errors import UsageError
 
-# Stands in for the part of a value that only MSBuild can tell.
+# This stands in for the part of a value that only MSBuild can tell.
 _UNKNOWN = "\0"
 _LONGEST_VALUE = 100_000
 _MOST_FILES = 200
@@ -18,20 +18,25 @@ _FILE_ABOVE = re.compile(r"GetPathOfFileAbove\(\s*'?([\w.]+)|GetDirectoryNameOfF
 
 @dataclass(frozen=True)
 class Item:
+    """An MSBuild item, such as a PackageReference."""
+
     include: str
     metadata: dict[str, str]
-    """Names and values are in lower case."""
+    """The item's attributes and child elements, with names and values in lower case."""
 
 
 def _tag(element: ElementTree.Element) -> str:
+    """Return an XML element's tag in lower case, without its namespace."""
     return element.tag.rpartition("}")[2].lower()
 
 
-def _above(folder: Path, name: str) -> Path | None:
+def _find_file_above(folder: Path, name: str) -> Path | None:
+    """Return the nearest file of this name in or above a folder, or None."""
     return next((parent / name for parent in (folder, *folder.parents) if (parent / name).is_file()), None)
 
 
 def parse(file: Path) -> ElementTree.Element:
+    """Return the root element of an XML project file. Raise UsageError if it cannot be read."""
     try:
         return ElementTree.parse(file).getroot()
     except (OSError, ElementTree.ParseError, LookupError, ValueError) as error:
@@ -39,49 +44,60 @@ def parse(file: Path) -> ElementTree.Element:
 
 
 class Evaluation:
-    """Environment variables count as unset, so that every machine plans alike."""
+    """The properties and items of an MSBuild project and its imports, as far as they can be known without MSBuild.
+
+    Environment variables count as unset, so that every machine plans alike.
+    """
 
     def __init__(self, file: Path, given: Mapping[str, str]) -> None:
-        """`given` are global properties, which no file can change."""
+        """Evaluate a project file. `given` holds the global properties, which no file can change."""
         self.file = file.resolve()
         self._given = {name.lower(): value for name, value in given.items()}
         self._values = {"msbuildprojectname": file.stem, "msbuildprojectdirectory": str(self.file.parent)}
         self._groups: list[tuple[Path, ElementTree.Element]] = []
         self._read: set[Path] = set()
-        self._import(_above(self.file.parent, "Directory.Build.props"))
-        # The SDK's own defaults come here.
+        self._import(_find_file_above(self.file.parent, "Directory.Build.props"))
+        # The SDK sets its defaults at this point: after Directory.Build.props, and before the project.
         self._values["assemblyname"] = self._values.get("assemblyname") or file.stem
         self._values["rootnamespace"] = self._values.get("rootnamespace") or file.stem.replace(" ", "_")
         self._import(self.file)
-        self._import(_above(self.file.parent, "Directory.Build.targets"))
+        self._import(_find_file_above(self.file.parent, "Directory.Build.targets"))
 
     def get(self, name: str) -> str | None:
-        """Empty if it is unset, and None if only MSBuild can tell."""
+        """Return a property's value: "" if it is unset, and None if only MSBuild can tell."""
         value = self._raw(name)
         return None if _UNKNOWN in value else value
 
     def items(self, kind: str) -> Iterator[Item]:
-        """Those that are sure to be there."""
+        """Yield the items of a kind, such as PackageReference, whose conditions and names are known for sure."""
         for file, group in self._groups:
             for element in (element for element in group if _tag(element) == kind.lower()):
                 include = self._expand(element.get("Include", ""), file)
-                if self._holds(group, file) and self._holds(element, file) and _UNKNOWN not in include:
+                if (
+                    self._condition_holds(group, file)
+                    and self._condition_holds(element, file)
+                    and _UNKNOWN not in include
+                ):
                     stated = {**element.attrib, **{_tag(child): child.text or "" for child in element}}
                     metadata = {name.lower(): self._expand(text, file).lower() for name, text in stated.items()}
                     yield from (Item(part.strip(), metadata) for part in include.split(";") if part.strip())
 
     def raw_items(self, kind: str) -> Iterator[str]:
-        """Yield each item of a kind as it is written, whatever its condition."""
+        """Yield the XML text of each item of a kind, whatever its condition."""
         elements = (element for _, group in self._groups for element in group if _tag(element) == kind.lower())
         return (ElementTree.tostring(element, encoding="unicode") for element in elements)
 
     def path(self, text: str) -> Path:
+        """Return the absolute path for a path that is written relative to the project file."""
         return (self.file.parent / text.replace("\\", "/")).resolve()
 
     def _raw(self, name: str) -> str:
+        """Return a property's value, or "" if it is unset. The value can hold the marker for an unknown part."""
         return self._given.get(name.lower(), self._values.get(name.lower(), ""))
 
     def _expand(self, text: str, file: Path) -> str:
+        """Replace each $(Property) in text from `file`. Return the unknown marker if only MSBuild could expand it."""
+
         def value(found: re.Match[str]) -> str:
             own = {"msbuildthisfiledirectory": f"{file.parent}{os.sep}", "msbuildthisfilename": file.stem}
             return own.get(found[1].lower()) or self._raw(found[1])
@@ -92,13 +108,16 @@ class Evaluation:
         return _UNKNOWN if re.search(r"[$@%]\(", result) or len(result) > _LONGEST_VALUE else result
 
     def _import(self, file: Path | None) -> None:
+        """Evaluate a project or imported file, unless it is missing, was read before, or is one file too many."""
         if file and file.is_file() and file.resolve() not in self._read and len(self._read) < _MOST_FILES:
             self._read.add(file.resolve())
             self._walk(parse(file), file.resolve())
 
     def _walk(self, parent: ElementTree.Element, file: Path) -> None:
+        """Evaluate an element's children in order: set properties, follow imports and choices, and keep item groups."""
         for element in parent:
-            tag, holds = _tag(element), self._holds(element, file)
+            tag = _tag(element)
+            holds = self._condition_holds(element, file)
             if tag == "itemgroup":
                 self._groups.append((file, element))
             elif tag == "propertygroup" and holds is not False:
@@ -108,35 +127,41 @@ class Evaluation:
             elif tag == "importgroup" and holds:
                 self._walk(element, file)
             elif tag == "choose":
-                branch = next((branch for branch in element if self._holds(branch, file) is not False), None)
-                if branch is not None and self._holds(branch, file):
+                branch = next((branch for branch in element if self._condition_holds(branch, file) is not False), None)
+                if branch is not None and self._condition_holds(branch, file):
                     self._walk(branch, file)
 
     def _assign(self, group: ElementTree.Element, file: Path, is_sure: bool) -> None:
+        """Set the properties of a PropertyGroup. One whose own or whose group's condition is unsure becomes unknown."""
         for element in group:
-            if (holds := self._holds(element, file)) is not False:
+            if (holds := self._condition_holds(element, file)) is not False:
                 self._values[_tag(element)] = self._expand(element.text or "", file) if holds and is_sure else _UNKNOWN
 
     def _imported(self, text: str, file: Path) -> Path | None:
+        """Return the file that an <Import Project="text"> in `file` names, or None if that cannot be told."""
         if found := _FILE_ABOVE.search(text):
             name = found[1] or found[2]
-            return _above(file.parent.parent if name == file.name else file.parent, name)
+            return _find_file_above(file.parent.parent if name == file.name else file.parent, name)
         path = self._expand(text, file)
         return None if _UNKNOWN in path else file.parent / path.replace("\\", "/")
 
-    def _holds(self, element: ElementTree.Element, file: Path) -> bool | None:
-        """None if only MSBuild can tell."""
+    def _condition_holds(self, element: ElementTree.Element, file: Path) -> bool | None:
+        """Return whether an element's Condition is true, or None if only MSBuild can tell.
+
+        No Condition counts as true.
+        """
         if not (condition := element.get("Condition", "").strip()):
             return True
         alternatives = []
         for alternative in re.split(r"(?i)\sor\s", condition):
-            parts = [self._compare(part, file) for part in re.split(r"(?i)\sand\s", alternative)]
+            parts = [self._term_holds(part, file) for part in re.split(r"(?i)\sand\s", alternative)]
             alternatives.append(False if False in parts else None if None in parts else True)
         if re.search(r"(?i)(^|\s|!)\(", condition):
             return None
         return True if True in alternatives else None if None in alternatives else False
 
-    def _compare(self, condition: str, file: Path) -> bool | None:
+    def _term_holds(self, condition: str, file: Path) -> bool | None:
+        """Evaluate one term of a condition: ==, !=, Exists() or a boolean. Return None if only MSBuild can tell."""
         text = self._expand(condition, file)
         if _UNKNOWN in text:
             return None

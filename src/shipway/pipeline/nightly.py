@@ -20,34 +20,41 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class NightlyVersions:
+    """The development versions that a nightly build gives to its packages."""
+
     stamp: str
-    """When the revision was committed, so that one revision has one version."""
+    """The time of the commit, as digits. Using it gives one revision one version."""
     by_project: dict[str, str]
     """Each project's nightly version, by the project's name."""
     revision: str | None = None
     """The commit that the nightly is built from."""
     by_distribution: dict[str, str] = field(default_factory=dict)
-    """The version of each variant's wheels, by their name. The release's wheels require each other in these."""
+    """The version of each variant's wheels, by distribution name. The wheels require each other at these versions."""
 
 
 def python_nightly(stated: str, released: Iterable[str], stamp: str) -> str:
-    """`stated` is the version in the sources, and `released` are those that have tags."""
+    """Return a nightly's version, such as 1.3.0.dev<stamp>, which sorts after every released version.
+
+    `stated` is the version in the sources, and `released` are the versions that have tags.
+    """
     own = Version(stated)
     candidate = Version(own.base_version + "".join(map(str, own.pre or ())) + ".dev0")
-    for version in sorted(_valid(released)):
+    for version in sorted(_released_versions(released)):
         if version > candidate:
-            candidate = Version(f"{_after(version)}.dev0")
+            candidate = Version(f"{_next_version(version)}.dev0")
     return f"{str(candidate).removesuffix('0')}{stamp}"
 
 
-def _valid(texts: Iterable[str]) -> Iterable[Version]:
+def _released_versions(texts: Iterable[str]) -> Iterable[Version]:
+    """Yield the texts that parse as versions, except development releases."""
     for text in texts:
         with suppress(InvalidVersion):
             if not (version := Version(text)).is_devrelease:
                 yield version
 
 
-def _after(version: Version) -> str:
+def _next_version(version: Version) -> str:
+    """Return the version that follows: the next pre-release of a pre-release, or else the next patch release."""
     if version.pre:
         return f"{version.base_version}{version.pre[0]}{version.pre[1] + 1}"
     *first, last = (*version.release, 0, 0)[: max(len(version.release), 3)]
@@ -55,7 +62,10 @@ def _after(version: Version) -> str:
 
 
 def nuget_nightly(stated: str, released: Iterable[str], stamp: str) -> str:
-    """For a version that is NuGet's own, whose label Python may not have."""
+    """Return a nightly's version for a project with a NuGet version, whose pre-release label Python may not have.
+
+    The rule for Python versions is used where it fits. Otherwise ".dev.<stamp>" is appended.
+    """
     stated = as_nuget_writes(stated)
     with suppress(InvalidVersion, UsageError):
         if nuget_version(stated) == stated:
@@ -65,10 +75,15 @@ def nuget_nightly(stated: str, released: Iterable[str], stamp: str) -> str:
 
 
 def as_nightly(release: Release, versions: NightlyVersions | None) -> Release:
+    """Return the release with nightly versions, also for the .NET projects that have versions of their own.
+
+    It is returned unchanged if `versions` is None or it is a nightly already.
+    """
     if versions is None or release.nightly:
         return release
 
     def later(project: ManagedProject) -> ManagedProject:
+        """Return a .NET project with its own version, if it has one, turned into a nightly version."""
         own = project.version
         return replace(project, version=nuget_nightly(own, [own], versions.stamp)) if own else project
 

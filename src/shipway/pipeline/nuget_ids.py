@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 
 def native_variants(release: Release) -> list[str]:
+    """Return the names of the variants whose native libraries go into NuGet packages."""
     dotnet = release.settings.dotnet
     return [
         name for name in release.settings.variants if dotnet and dotnet.has_natives and name not in release.projects
@@ -24,17 +25,19 @@ def native_variants(release: Release) -> list[str]:
 
 
 def default_variant(release: Release) -> str | None:
-    """The one that gives way where a consumer also has another."""
+    """Return the CPU variant whose NuGet libraries give way when a consumer also installs another variant, or None."""
     plain = [name for name in native_variants(release) if not release.settings.variants[name].is_accelerated]
     return min(plain, key=lambda name: bool(release.settings.variants[name].name), default=None)
 
 
 def id_with_libraries(release: Release, variant: str, runtime_id: str) -> str:
+    """Return the id of the NuGet package that holds a variant's libraries for a runtime id: ID.RID if it is split."""
     whole = str(release.nuget_id(variant))
     return f"{whole}.{runtime_id}" if release.settings.variants[variant].nuget.split else whole
 
 
 def variant_of(release: Release, package_id: str) -> str | None:
+    """Return the variant that a NuGet package id belongs to, as a whole or as one split part, or None."""
     for variant in release.settings.variants:
         runtime_ids = (*(platform.runtime_id for platform in PLATFORMS.values()), *prebuilt_patterns(release, variant))
         ids = {release.nuget_id(variant), *(id_with_libraries(release, variant, name) for name in runtime_ids)}
@@ -44,11 +47,15 @@ def variant_of(release: Release, package_id: str) -> str | None:
 
 
 def other_projects(release: Release) -> tuple[ManagedProject, ...]:
+    """Return the .NET projects that are packed besides the wrapper."""
     return (*release.dotnet.referenced, *release.dotnet.further) if release.dotnet else ()
 
 
 def twins(release: Release) -> dict[str, tuple[ManagedProject, str]]:
-    """By id, the project and the variant."""
+    """Map each twin package's id to the project that it copies and the variant that it depends on.
+
+    A twin is a managed package again, under another id.
+    """
     entries = release.settings.dotnet.projects if release.settings.dotnet else ()
     projects = {project.file: project for project in (release.dotnet.further if release.dotnet else ())}
     return {
@@ -60,13 +67,14 @@ def twins(release: Release) -> dict[str, tuple[ManagedProject, str]]:
 
 
 def own_versions(release: Release) -> dict[str, str | None]:
-    """For each managed package's id, in lower case, its version if that is not the release's."""
+    """Map each managed package's id, in lower case, to its own version, or to None if it has the release's."""
     versions = {project.package_id: project.version for project in other_projects(release)}
     versions |= {name: project.version for name, (project, _) in twins(release).items()}
     return {name.lower(): version for name, version in {str(release.nuget_id(None)): None, **versions}.items()}
 
 
 def check(release: Release, root: Node) -> None:
+    """Raise PipelineError if the `dotnet` settings contradict the rest of the pipeline, or give two packages one id."""
     if (dotnet := release.settings.dotnet) is None:
         return
     if release.settings.abi == "pure" and dotnet.natives and not dotnet.libraries_tool:
@@ -101,6 +109,7 @@ def check(release: Release, root: Node) -> None:
 
 
 def _check_twins(release: Release, root: Node) -> None:
+    """Raise PipelineError if a twin package names a variant without libraries, or a project that cannot have twins."""
     for index, entry in enumerate(release.settings.dotnet.projects if release.settings.dotnet else ()):
         for variant, name in entry.twins.items():
             place = root.find("dotnet", "projects", index, "twins", variant).place

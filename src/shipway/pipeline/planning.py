@@ -19,7 +19,7 @@ class Planner(Protocol):
         """Yield the kind's cells. `earlier` are the cells of the kinds before this one."""
 
     def typed(self, cell: Cell, /) -> Cell:
-        """Return a plain or stored cell of this kind under its own type."""
+        """Return a plain or stored cell as an instance of this kind's Cell subclass."""
 
 
 # Cells are planned in this order.
@@ -28,24 +28,27 @@ PLANNERS: dict[str, Planner] = {"wheel": wheels, "sdist": sdists, "libraries": l
 
 @dataclass(frozen=True)
 class Plan:
+    """The cells that a release expands to, and the combinations that were skipped."""
+
     release: Release
     cells: tuple[Cell, ...]
     skipped: tuple[Skipped, ...]
     recorded_flags: Mapping[str, Flags] = field(default_factory=dict, compare=False, repr=False)
-    """By cell, in a plan that a manifest has stored."""
+    """Each cell's flags, by cell id, if the plan was read from a manifest."""
 
     def flags(self, cell: Cell) -> Flags:
-        """What the configuration becomes for each toolchain that a cell can meet."""
+        """Return the flags that a cell is built with, by tool (cc, msvc, cmake and so on)."""
         if cell.id in self.recorded_flags:
             return self.recorded_flags[cell.id]
         return shown_flags(specify(self.release, PLANNERS[cell.kind].typed(cell)))
 
     def without_secrets(self) -> "Plan":
-        """As it is shown and stored."""
+        """Return the plan to show or store, in which secrets that were typed into the pipeline are hidden."""
         shown = self.release.without_secrets()
         return self if shown == self.release else expand(shown)
 
     def to_json(self) -> dict[str, Any]:
+        """Return the cells with their flags, and what was skipped, as JSON data with secrets hidden."""
         shown = self.without_secrets()
         return {
             "schema": 1,
@@ -55,16 +58,19 @@ class Plan:
 
 
 def _plain(cell: Cell) -> dict[str, Any]:
+    """Return a cell's fields as JSON data."""
     return without_unused(
         {name: list(value) if isinstance(value, tuple) else value for name, value in vars(cell).items()}
     )
 
 
 def without_unused(cell: dict[str, Any]) -> dict[str, Any]:
+    """Return a cell's fields without `cuda` and `builds_against` where those are empty."""
     return {name: value for name, value in cell.items() if value or name not in _ONLY_WHERE_USED}
 
 
 def expand(release: Release) -> Plan:
+    """Return a release's plan: its wheel, sdist, library and NuGet cells, and what was skipped."""
     cells: list[Cell] = []
     skipped: list[Skipped] = []
     for planner in PLANNERS.values():

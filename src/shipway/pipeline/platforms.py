@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Platform:
+    """A target system and processor, with the names that .NET, zig, Python and cibuildwheel have for it."""
+
     name: str
     os: str
     arch: str
@@ -20,20 +22,24 @@ class Platform:
 
     @property
     def oldest_macos(self) -> str | None:
-        """The deployment target unless the project sets another. It is None on other systems."""
+        """Return the default macOS deployment target, such as 11.0, or None for another system."""
         return self.python_platform.split("-")[1] if self.os == "macos" else None
 
     @property
     def rust_target(self) -> str | None:
-        """Rust's name for one processor under Windows or macOS. Linux cells are built where they run."""
+        """Return Rust's target triple for a Windows or macOS platform with one processor, or else None.
+
+        Linux cells need none, as they are built where they run.
+        """
         system = RUST_SYSTEMS.get(self.os)
         return f"{'i686' if self.arch == 'x86' else self.arch}-{system}" if system and len(self.arches()) == 1 else None
 
     def arches(self) -> tuple[str, ...]:
+        """Return the platform's processor architectures: two for universal2, and otherwise one."""
         return ("x86_64", "aarch64") if self.arch == "universal2" else (self.arch,)
 
     def runs_on(self, arch: str) -> bool:
-        """Whether that processor needs no emulator for it."""
+        """Return whether a processor of this architecture runs the platform's code without an emulator."""
         return arch in self.arches() or (self.arch, arch) in (("x86", "x86_64"), ("arm", "aarch64"))
 
 
@@ -45,7 +51,8 @@ macos-arm64       macos    aarch64     osx-arm64  aarch64-macos.11.0   macosx-11
 macos-x86_64      macos    x86_64      osx-x64    x86_64-macos.10.15   macosx-10.15-x86_64     macosx_x86_64
 macos-universal2  macos    universal2  osx        -                    macosx-10.15-universal2 macosx_universal2
 """
-# The name in a wheel's tag, shipway's, .NET's and zig's, what follows the C library's name, and the oldest glibc.
+# The columns are the processor's name in a wheel's tag, in shipway, in .NET and in zig, then the ABI suffix of zig's
+# target, and the oldest glibc.
 _LINUX_TABLE = """
 x86_64   x86_64   x64      x86_64       -       2.17
 aarch64  aarch64  arm64    aarch64      -       2.17
@@ -82,7 +89,7 @@ def find_platform(os: str, arch: str, musl: bool = False) -> Platform | None:
 
 
 def host_platform() -> Platform | None:
-    """This machine's platform, if it is one that shipway builds for."""
+    """Return this machine's platform, or None if shipway does not build for it."""
     os = {"win32": "windows", "darwin": "macos"}.get(sys.platform, sys.platform)
     machine = platform.machine().lower()
     musl = "musl" in (sysconfig.get_config_var("HOST_GNU_TYPE") or "")

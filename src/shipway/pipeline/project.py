@@ -18,36 +18,44 @@ from shipway.pipeline.project_files import ProjectFiles, lookup, read_toml
 
 PROJECT_FILES = ("pyproject.toml", "setup.py")
 NO_PYTHON = "dotnet"
-"""Stands for the backend of a project that has no Python package."""
+"""The backend name of a project that has no Python package."""
 
 
 class UnnamedProjectError(UsageError):
-    """Only running the project's setup.py would tell its name."""
+    """The project's name is not stated plainly in any file, and only running its setup.py would tell it."""
 
 
 @dataclass(frozen=True)
 class Project:
+    """A project's name, version, build backend and ABI, as its files state them."""
+
     name: str
     version: str | None
-    """None where the backend computes it."""
+    """The static version, or None if the backend computes it."""
     backend: str
     abi: str
 
 
 def is_project(folder: Path) -> bool:
+    """Return whether a folder has a pyproject.toml or a setup.py."""
     return any((folder / name).is_file() for name in PROJECT_FILES)
 
 
 def has_python_package(folder: Path) -> bool:
-    """A pyproject.toml can be there only for a linter's settings."""
+    """Return whether a folder declares a Python package. A pyproject.toml with only tool settings does not count."""
     pyproject = read_toml(folder / "pyproject.toml")
     declared = "project" in pyproject or "build-system" in pyproject or lookup(pyproject, "tool", "poetry")
     return bool(declared) or any((folder / name).is_file() for name in ("setup.py", "setup.cfg"))
 
 
 def read_project(folder: Path, stated_name: str | None = None) -> Project:
+    """Read a Python project's name, version, backend and ABI from its files, without running any of them.
+
+    `stated_name` is the pipeline's `name`, which counts unless [project] has one.
+    """
     pyproject = read_toml(folder / "pyproject.toml")
-    setup_cfg, setup_call = _read_setup_cfg(folder / "setup.cfg"), _read_setup_call(folder / "setup.py")
+    setup_cfg = _read_setup_cfg(folder / "setup.cfg")
+    setup_call = _read_setup_call(folder / "setup.py")
     name = (
         lookup(pyproject, "project", "name")
         or stated_name
@@ -72,16 +80,18 @@ def read_project(folder: Path, stated_name: str | None = None) -> Project:
 
 
 def requirements_of(folder: Path) -> tuple[list[str], list[str]]:
-    """What a project's pyproject.toml requires to be built, and to run."""
+    """Return the build requirements and the run-time dependencies that a project's pyproject.toml lists."""
     pyproject = read_toml(folder / "pyproject.toml")
     return lookup(pyproject, "build-system", "requires") or [], lookup(pyproject, "project", "dependencies") or []
 
 
 def requirement_name(text: str) -> str:
+    """Return the normalized name of the distribution that a requirement names."""
     return canonicalize_name(re.split(r"[^\w.-]", str(text).strip())[0])
 
 
 def supported_pythons(folder: Path) -> SpecifierSet:
+    """Return a project's `requires-python`. If that is absent or invalid, the result admits every version."""
     try:
         return SpecifierSet(str(lookup(read_toml(folder / "pyproject.toml"), "project", "requires-python") or ""))
     except InvalidSpecifier:
@@ -89,7 +99,7 @@ def supported_pythons(folder: Path) -> SpecifierSet:
 
 
 def discovers_top_level_packages(folder: Path) -> bool:
-    """Whether setuptools is left to take each folder beside pyproject.toml for a package."""
+    """Return whether the project relies on setuptools' flat-layout discovery, which takes folders for packages."""
     pyproject = read_toml(folder / "pyproject.toml")
     if _backend(pyproject) != "setuptools" or (folder / "src").is_dir():
         return False
@@ -107,6 +117,7 @@ def discovers_top_level_packages(folder: Path) -> bool:
 
 
 def _backend(pyproject: dict[str, Any]) -> str:
+    """Return shipway's name for a project's build backend, or its `build-backend` value if shipway does not know it."""
     module = str(lookup(pyproject, "build-system", "build-backend") or "setuptools.build_meta")
     if known := next((name for name, backend in BACKENDS.items() if module in backend.modules), None):
         return known
@@ -121,6 +132,7 @@ def _backend(pyproject: dict[str, Any]) -> str:
 
 
 def _read_setup_cfg(file: Path) -> dict[str, dict[str, str]]:
+    """Return the sections of a setup.cfg, with "-" in keys turned into "_". A missing file has no settings."""
     parser = configparser.ConfigParser(interpolation=None)
     try:
         parser.read(file, encoding="utf-8-sig")
@@ -130,7 +142,7 @@ def _read_setup_cfg(file: Path) -> dict[str, dict[str, str]]:
 
 
 def _read_setup_call(file: Path) -> dict[str, Any]:
-    """The arguments of setup() that are literals, or names bound to literals."""
+    """Return the keyword arguments of setup() in a setup.py that are literals, or names bound to literals."""
     try:
         nodes = list(ast.walk(ast.parse(file.read_bytes()))) if file.is_file() else []
     except (SyntaxError, ValueError) as error:
@@ -148,5 +160,6 @@ def _read_setup_call(file: Path) -> dict[str, Any]:
 
 
 def _name_in_sdist(file: Path) -> str | None:
+    """Return the project's name from a PKG-INFO file, or None."""
     found = re.search(rb"^Name: *([\w.-]+)", file.read_bytes(), re.MULTILINE) if file.is_file() else None
     return found[1].decode() if found else None

@@ -10,7 +10,7 @@ from shipway.errors import UsageError
 
 @dataclass(frozen=True)
 class ProjectFiles:
-    """What can be read of a project's build settings."""
+    """A project's parsed pyproject.toml and setup.cfg, and the literal arguments of its setup() call."""
 
     folder: Path
     pyproject: dict[str, Any]
@@ -19,6 +19,7 @@ class ProjectFiles:
 
 
 def read_toml(file: Path) -> dict[str, Any]:
+    """Parse a TOML file, or return {} if it does not exist. Raise UsageError if it cannot be read."""
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig")) if file.is_file() else {}
     except (OSError, ValueError) as error:
@@ -26,14 +27,17 @@ def read_toml(file: Path) -> dict[str, Any]:
 
 
 def lookup(table: Any, *keys: str) -> Any:
-    """A value in nested tables, or None."""
+    """Return the value under a path of keys in nested tables, or None if any key is missing."""
     for key in keys:
         table = table.get(key) if isinstance(table, dict) else None
     return table
 
 
 def limited_api(files: ProjectFiles) -> str:
-    """Return the ABI of a project that is built by setuptools, or by a backend that wraps it."""
+    """Return "abi3" if a project sets bdist_wheel's py_limited_api, or else "cpython".
+
+    This is for setuptools, and for backends that wrap it.
+    """
     limited = (
         lookup(files.pyproject, "tool", "distutils", "bdist_wheel", "py-limited-api"),
         lookup(files.pyproject, "tool", "distutils", "bdist_wheel", "py_limited_api"),

@@ -18,11 +18,12 @@ if TYPE_CHECKING:
 NAME = "torch"
 USUAL_VERSION, USUAL_CUDA = "2.14", "13.0"
 """What `init` suggests: a recent torch, and the CUDA that its wheels on the public index are built for."""
-# Patterns for a library's name, without "lib" and its suffix.
+# These patterns match a library's name, without "lib" and its suffix.
 OWN_LIBRARIES = r"torch(_\w+)?|c10(_\w+)?"
 SUPPLIED_LIBRARIES = rf"{OWN_LIBRARIES}|shm|caffe2\w*|gomp|i?omp\w*|fbgemm|asmjit|msvcp140\w*"
 BUILDS_AN_EXTENSION = re.compile(rb"cpp_extension|find_package\s*\(\s*Torch\b")
-# Unpacked, with its dependencies. These were measured for 2.13 for the CPU, and for 2.14 with CUDA 13, on Linux.
+# These are the sizes of torch installed with its dependencies, measured on Linux: 2.13 for the CPU, and 2.14
+# with CUDA 13.
 _BYTES_FOR_THE_CPU, _BYTES_FOR_A_GPU = 800_000_000, 5_500_000_000
 # Without a list, torch asks the build machine's GPU, and fails if there is none.
 _USUAL_ARCHITECTURES = ("75", "80", "90")
@@ -32,11 +33,15 @@ _SWITCH = re.compile(
 
 
 def disk_needed(is_accelerated: bool) -> int:
+    """Return about how many bytes an installation of torch takes, for a GPU or for the CPU."""
     return _BYTES_FOR_A_GPU if is_accelerated else _BYTES_FOR_THE_CPU
 
 
 def architecture_list(architectures: Sequence[str]) -> str:
-    """Write CMake's names as torch does. As in torch's own wheels, only the newest plain one also gets PTX."""
+    """Convert CMake's CUDA architectures into a TORCH_CUDA_ARCH_LIST value, such as "8.0;9.0+PTX".
+
+    A "-virtual" one gets PTX and, as in torch's own wheels, so does the newest one without a suffix.
+    """
     parts = [re.split(r"(\d)([af]?)(?:-(\w+))?$", name) for name in architectures]
     plain = [int(major + minor) for major, minor, suffix, form, _ in parts if not (suffix or form)]
     listed: dict[str, str] = {}
@@ -48,8 +53,10 @@ def architecture_list(architectures: Sequence[str]) -> str:
 
 
 def cuda_recipe(spec: BuildSpec) -> Recipe:
-    """Return what torch.utils.cpp_extension and torch's CMake files read, for a CUDA cell."""
-    cell, folder, nvcc = spec.cell, spec.places["against"], spec.toolchain.programs.get("nvcc")
+    """Return the variables, such as TORCH_CUDA_ARCH_LIST and CUDA_HOME, that torch's build helpers read for CUDA."""
+    cell = spec.cell
+    folder = spec.places["against"]
+    nvcc = spec.toolchain.programs.get("nvcc")
     is_pinned = any(pin.name == NAME for pin in spec.against)
     variables: dict[str, str] = {}
     paths: dict[str, list[str]] = {}
@@ -79,7 +86,10 @@ def launching_nvcc(spec: BuildSpec, launcher: str) -> Recipe:
 
 
 def check_cuda(folder: Path, version: str, toolkit: str) -> list[str]:
-    """Raise BuildError if the torch in `folder` cannot be built against with this CUDA toolkit. Returns notes."""
+    """Raise BuildError if the torch in `folder` is built for the CPU, or for another major CUDA than `toolkit`.
+
+    Return a note if only the minor version differs.
+    """
     file = folder / "torch" / "version.py"
     stated = re.search(
         r"""(?m)^cuda\b[^=\n]*= *['"]?([\d.]+|None)""", file.read_text("utf-8") if file.is_file() else ""
@@ -107,9 +117,11 @@ class Switches:
 
 
 def find_switches(setup: str) -> Switches:
+    """Guess from the text of a setup.py which environment variables, such as FORCE_CUDA, choose CPU or CUDA."""
     read = {name: value or "1" for name, value in reversed(_SWITCH.findall(setup))}
 
     def shortest(pattern: str) -> dict[str, str]:
+        """Return the shortest variable that setup.py reads and that matches `pattern`, with its value, if any."""
         names = sorted((name for name in read if re.fullmatch(pattern, name)), key=len)
         return {name: read[name] for name in names[:1]}
 

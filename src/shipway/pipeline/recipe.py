@@ -12,6 +12,8 @@ from shipway.pipeline.flags import join
 
 @dataclass(frozen=True)
 class Recipe:
+    """The backend settings, variables, flags and files that shipway adds to a build."""
+
     config_settings: dict[str, list[str]] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
     flags: dict[str, list[str]] = field(default_factory=dict)
@@ -41,6 +43,7 @@ class Recipe:
         )
 
     def applied_to(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """Return an environment with this recipe's variables, flags, search paths and compiler launcher applied."""
         result = {**environment, **self.variables}
         for name, words in self.flags.items():
             result[name] = f"{result.get(name, '')} {join(name, words, sys.platform == 'win32')}".strip()
@@ -52,4 +55,5 @@ class Recipe:
 
 
 def compiler_flags(*flags: str) -> Recipe:
+    """Return a recipe that appends these flags to both CFLAGS and CXXFLAGS."""
     return Recipe(flags={"CFLAGS": list(flags), "CXXFLAGS": list(flags)})

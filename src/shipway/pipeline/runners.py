@@ -14,20 +14,22 @@ Version = tuple[int, int]
 
 @dataclass(frozen=True)
 class Runner:
+    """A hosted CI runner image: its labels, system, processor and tools."""
+
     labels: tuple[str, ...]
     os: str
     arch: str
     oldest_python: Version = (3, 8)
-    """The oldest that the service can set up on it."""
+    """The oldest Python that the CI service can set up on this runner."""
     visual_studio: int | None = None
     toolsets: tuple[Version, ...] = ()
-    """Its MSVC toolsets, the default first."""
+    """The runner's MSVC toolsets, with the default first."""
     conda: bool = False
     containers: bool = False
 
 
 _VS_2019, _VS_2022, _VS_2026 = (14, 29), (14, 44), (14, 50)
-# The first of each system and processor is the default.
+# The first runner of each system and processor is the default.
 RUNNERS = {
     "github": (
         Runner(("ubuntu-24.04", "ubuntu-latest"), "linux", "x86_64", conda=True, containers=True),
@@ -75,14 +77,15 @@ RETIRED_LABELS = (
 
 
 def find_runner(provider: str, label: str) -> Runner | None:
-    """None for a label that is not a hosted image's."""
+    """Return a CI service's hosted runner with this label, or None if the label is not a hosted image's."""
     return next((runner for runner in RUNNERS[provider] if label.lower() in map(str.lower, runner.labels)), None)
 
 
 def default_runner(provider: str, os: str, arch: str, newest_msvc: Version | None = None) -> Runner:
-    """Return a runner of that system. It has the right processor and an old enough MSVC, where one has."""
+    """Return a CI service's hosted runner for a system, preferring this processor and an MSVC up to `newest_msvc`."""
 
     def drawbacks(runner: Runner) -> tuple[bool, bool, Version]:
+        """Return a sort key that puts a runner with the wrong processor, or too new an MSVC, last."""
         too_new = bool(newest_msvc and runner.toolsets and runner.toolsets[0] > newest_msvc)
         return runner.arch != arch, too_new, runner.toolsets[0] if too_new else (0, 0)
 

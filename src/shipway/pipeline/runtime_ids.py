@@ -19,6 +19,7 @@ def platforms_for(runtime_id: str) -> list[Platform]:
 
 
 def platform_name(runtime_id: str) -> str | None:
+    """Return shipway's name for the platform with exactly this .NET runtime id, or None."""
     return next((platform.name for platform in PLATFORMS.values() if platform.runtime_id == runtime_id), None)
 
 

@@ -10,11 +10,15 @@ from shipway.pipeline.model.settings import Settings
 
 
 def _subclasses(parent: type[Section]) -> list[type[Section]]:
+    """Return all direct and indirect subclasses of a section class."""
     return [found for child in parent.__subclasses__() for found in (child, *_subclasses(child))]
 
 
 def _descriptions(section: type[Section]) -> dict[str, str]:
-    """Return the docstring under each of a section's settings. pydantic would read these at every start."""
+    """Return the docstring under each of a section's settings, by the setting's key.
+
+    pydantic could read these itself, but would then do so at every start.
+    """
     found = {}
     for owner in (owner for owner in reversed(section.__mro__) if issubclass(owner, Section)):
         (definition,) = ast.parse(inspect.getsource(owner)).body
@@ -26,6 +30,7 @@ def _descriptions(section: type[Section]) -> dict[str, str]:
 
 
 def pipeline_schema() -> dict[str, Any]:
+    """Return the JSON Schema of a pipeline file, with each setting's description and its shorthand forms."""
     schema = Settings.model_json_schema()
     sections = {section.__name__: section for section in _subclasses(Section)}
     for name, described in {"Settings": schema, **schema["$defs"]}.items():

@@ -24,6 +24,8 @@ CONTAINER_BUILD = "/tmp/shipway-build"
 
 @dataclass(frozen=True)
 class Container:
+    """The container in which a cell is built: its image, mounts and set-up commands."""
+
     image: str
     volumes: tuple[str, ...] = ()
     setup: tuple[str, ...] = ()
@@ -32,13 +34,13 @@ class Container:
 
 @dataclass(frozen=True)
 class Toolchain:
-    """What a builder found on this machine for a cell."""
+    """The compilers, programs and Python that a builder found on this machine for a cell."""
 
     variables: dict[str, str] = field(default_factory=dict)
     """Variables that set the compilers up. The recipe is applied on top of them."""
     recipe: Recipe = field(default_factory=Recipe)
     programs: dict[str, str] = field(default_factory=dict)
-    """Paths, by the tool's name."""
+    """The path of each program, by the tool's name."""
     versions: dict[str, str] = field(default_factory=dict)
     """The versions of the tools that are not programs."""
     python: Interpreter | None = None
@@ -53,7 +55,7 @@ class Toolchain:
 
 @dataclass(frozen=True)
 class Caching:
-    """What puts a compiler cache in front of the compilers."""
+    """The recipe and the container mounts that put a compiler cache in front of the compilers."""
 
     recipe: Recipe = field(default_factory=Recipe)
     volumes: tuple[str, ...] = ()
@@ -61,7 +63,7 @@ class Caching:
 
 @dataclass(frozen=True)
 class Requirements:
-    """What is installed for the backend, and all that decides which versions pip takes."""
+    """The build requirements that are installed for the backend, and all that decides which versions pip takes."""
 
     texts: tuple[str, ...] = ()
     pip_settings: dict[str, str] = field(default_factory=dict)
@@ -71,7 +73,10 @@ class Requirements:
 
 @dataclass(frozen=True)
 class BuildSpec:
-    """`pipeline/specifying.py` fills in what every machine shares, and `builders/resolution.py` the rest."""
+    """Everything that decides the bytes of one cell's package: its tools, flags, environment, steps and inputs.
+
+    `pipeline/specifying.py` fills in what every machine shares, and `builders/resolution.py` the rest.
+    """
 
     cell: Cell
     release: Release
@@ -80,12 +85,12 @@ class BuildSpec:
     steps: BuildSpec | None = None
     """The specification of the steps before the backend, which other cells can share."""
     commands: tuple[tuple[str, ...], ...] = ()
-    """What to run, in a specification of steps."""
+    """The commands to run, if this is a specification of steps."""
     unbundled: tuple[str, ...] = ()
     """Patterns for the libraries that repair leaves out."""
     deployment_target: str | None = None
     against: tuple[Pin, ...] = ()
-    """The dependencies that it is built against."""
+    """The dependencies under `build-against`."""
     recipe: Recipe = field(default_factory=Recipe)
 
     builder: str = ""
@@ -97,9 +102,9 @@ class BuildSpec:
     prefix: Path | None = None
     """The folder that the steps install into. It must not move, because .pc and CMake files record absolute paths."""
     against_folder: Path | None = None
-    """The folder in which those dependencies are installed, with their needs. Other cells share it."""
+    """The folder in which the `build-against` dependencies and their own are installed. Other cells share it."""
     supplied: dict[str, str] = field(default_factory=dict)
-    """The libraries that they bring, each with its folder under site-packages."""
+    """The libraries that the `build-against` dependencies bring, each with its folder under site-packages."""
     variables: dict[str, str] = field(default_factory=dict)
     """The user's environment with the pipeline's, less secrets and what differs from shell to shell."""
     toolchain: Toolchain = field(default_factory=Toolchain)
@@ -115,7 +120,7 @@ class BuildSpec:
 
     @property
     def key(self) -> str:
-        """The cache key. It covers the whole value, so that no field can be forgotten."""
+        """Return the cache key. It is a digest of the whole specification, so that no field can be forgotten."""
         return digest(repr(self))[:32]
 
     @property
@@ -129,25 +134,36 @@ class BuildSpec:
 
     @property
     def on_windows(self) -> bool:
-        """Whether the compilers are Windows' own."""
+        """Return whether this is a native Windows build, as opposed to a cross build or one for another system."""
         return self.toolchain.cross_files is None and self.cell.target.os == "windows"
 
     @property
     def base_environment(self) -> dict[str, str]:
+        """Return the build's environment variables before the recipe is applied.
+
+        They are the user's, the pipeline's and the toolchain's.
+        """
         return self.variables | self.toolchain.variables
 
     @property
     def staged_root(self) -> Path:
+        """Return the folder that holds this build's copy of the sources."""
         return self.work / "src"
 
     @property
     def build_folder(self) -> str:
-        """Where intermediate files should stay, since PDB and object files hold the symbols."""
+        """Return the folder for intermediate files.
+
+        They are kept there because PDB and object files hold the symbols.
+        """
         return CONTAINER_BUILD if self.in_container else str(self.work / "build")
 
     @property
     def places(self) -> dict[str, str]:
-        """What {project} and {prefix} stand for, and where the dependencies are, as the build sees them."""
+        """Return the folders "project", "prefix" and "against" as the build sees them, in a container or not.
+
+        The first two are what {project} and {prefix} stand for, and the third holds the `build-against` dependencies.
+        """
         root: PurePath = CONTAINER_SOURCES if self.in_container else self.staged_root
         prefix = CONTAINER_STEPS / "prefix" if self.in_container else self.prefix
         against = CONTAINER_AGAINST if self.in_container else self.against_folder

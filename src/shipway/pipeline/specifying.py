@@ -28,7 +28,8 @@ _LIBRARY_PATHS = {"linux": "LD_LIBRARY_PATH", "macos": "DYLD_LIBRARY_PATH", "win
 
 def specify(release: Release, planned: Cell) -> BuildSpec:
     """Return the part of a cell's specification that is the same on every machine."""
-    release, cell = release.of_variant(planned.variant), planned.as_built()
+    release = release.of_variant(planned.variant)
+    cell = planned.as_built()
     spec = _without_steps(release, cell)
     if backend_named(spec.backend).builds_for_python and (cell.builds_code or cell.holds_sources):
         spec = replace(spec, against=release.built_against(cell.variant))
@@ -39,10 +40,14 @@ def specify(release: Release, planned: Cell) -> BuildSpec:
 
 
 def _without_steps(release: Release, cell: Cell) -> BuildSpec:
+    """Return a cell's bare specification, with no steps and no recipe yet.
+
+    It has the backend, the libraries not to bundle, and the macOS deployment target.
+    """
     spec = BuildSpec(cell, _narrowed(release, cell), cell.backend(release))
     if not cell.compiles:
         return spec
-    # A GPU's runtime would make the wheel outgrow an index.
+    # Bundling a GPU's runtime would make the wheel outgrow an index.
     accelerator = ACCELERATORS.get(cell.accelerator or "")
     runtime = accelerator.unbundled(cell.target) if accelerator else ()
     target = cell.environment.get("MACOSX_DEPLOYMENT_TARGET") if cell.target.oldest_macos else None
@@ -52,7 +57,10 @@ def _without_steps(release: Release, cell: Cell) -> BuildSpec:
 
 
 def _narrowed(release: Release, cell: Cell) -> Release:
-    """Return the release without what cannot reach the cell's package, so that editing that rebuilds nothing."""
+    """Return the release without the settings that cannot affect the cell's package.
+
+    Editing those settings then rebuilds nothing.
+    """
     every = release.settings.variants
     variants = {
         name: every[name].model_copy(update={"publish": None, "baseline": ()}) for name in cell.variants_read(release)
@@ -69,7 +77,9 @@ def _narrowed(release: Release, cell: Cell) -> Release:
 
 def with_toolchain(spec: BuildSpec, toolchain: Toolchain) -> BuildSpec:
     """Return the specification with this toolchain, and with the whole recipe that follows from it."""
-    spec, cell, backend = replace(spec, toolchain=toolchain), spec.cell, backend_named(spec.backend)
+    spec = replace(spec, toolchain=toolchain)
+    cell = spec.cell
+    backend = backend_named(spec.backend)
     recipe = Recipe({key: [value] for key, value in cell.config_settings.items()})
     if cell.compiles:
         recipe = recipe.then(_for_any_compiler(spec)).then(backend.recipe(spec)).then(_for_the_prefix(spec))
@@ -81,7 +91,10 @@ def with_toolchain(spec: BuildSpec, toolchain: Toolchain) -> BuildSpec:
 
 
 def _for_any_compiler(spec: BuildSpec) -> Recipe:
-    """Return what every backend gets, since any of them can start make, CMake or nvcc for a bundled library."""
+    """Return the build type and the compiler, linker and GPU flags that every backend gets.
+
+    Any backend can start make, CMake or nvcc for a bundled library.
+    """
     recipe = Recipe(variables={"CMAKE_BUILD_TYPE": spec.configuration.name})
     if spec.deployment_target and not spec.toolchain.cross_files:
         recipe = recipe.then(Recipe(variables={"MACOSX_DEPLOYMENT_TARGET": spec.deployment_target}))
@@ -95,7 +108,10 @@ def _for_any_compiler(spec: BuildSpec) -> Recipe:
 
 
 def _for_the_dependencies(spec: BuildSpec) -> Recipe:
-    """Let CMake and the linker find what is under `build-against`, though it lies outside the build environment."""
+    """Return the search paths with which CMake and the linker find the `build-against` dependencies.
+
+    Those lie outside the build environment.
+    """
     if spec.against_folder is None:
         return Recipe()
     folder = spec.places["against"]
@@ -104,10 +120,11 @@ def _for_the_dependencies(spec: BuildSpec) -> Recipe:
 
 
 def _for_the_prefix(spec: BuildSpec) -> Recipe:
-    """Let compilers, linkers, programs and repair tools find what the steps installed."""
+    """Return the paths and flags with which compilers, linkers, programs and repair tools find what steps installed."""
     if spec.prefix is None:
         return Recipe()
-    prefix, system = spec.places["prefix"], spec.cell.target.os
+    prefix = spec.places["prefix"]
+    system = spec.cell.target.os
     libraries = [f"{prefix}/lib", f"{prefix}/lib64"]
     descriptions = [f"{folder}/pkgconfig" for folder in (*libraries, f"{prefix}/share")]
     recipe = Recipe(paths={"CMAKE_PREFIX_PATH": [prefix], "PKG_CONFIG_PATH": descriptions})
@@ -128,7 +145,8 @@ def shown_flags(spec: BuildSpec) -> dict[str, list[str]]:
     """Return the flags as a plan shows them, by the tool that reads them. Windows has some for MSVC too."""
     if not spec.cell.compiles:
         return spec.cell.own_flags(spec.release)
-    recipe, shown = spec.recipe, {"cc": spec.recipe.flags["CFLAGS"]}
+    recipe = spec.recipe
+    shown = {"cc": spec.recipe.flags["CFLAGS"]}
     if spec.cell.target.os == "windows":
         recipe = with_toolchain(spec, Toolchain(msvc=True)).recipe
         shown["msvc"] = recipe.flags.get("_CL_", [])

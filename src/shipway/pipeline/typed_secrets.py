@@ -22,26 +22,31 @@ _USUAL_ADVICE = "Set it in the environment in which shipway runs"
 
 @dataclass(frozen=True)
 class TypedSecret:
+    """A secret that is written out in a pipeline file."""
+
     steps: Steps
-    """Where it stands in the pipeline."""
+    """The keys and indexes that lead to the setting that holds it."""
     values: tuple[str, ...]
     shown: str
-    """What stands there once it is hidden."""
+    """The setting's text with the secret hidden."""
 
     @property
     def warning(self) -> str:
+        """Return the warning for the user, with advice on where the secret belongs."""
         advice = _ADVICE.get(str(self.steps[0]), _USUAL_ADVICE)
         return f"this looks like a secret. shipway hides it, but the pipeline file does not. {advice}"
 
 
 def typed_secrets(settings: Settings) -> list[TypedSecret]:
-    return list(_within(settings.model_dump(exclude_defaults=True), ()))
+    """Return every value in the settings that looks like a password or a token."""
+    return list(_secrets_in(settings.model_dump(exclude_defaults=True), ()))
 
 
-def _within(data: Any, steps: Steps) -> Iterator[TypedSecret]:
+def _secrets_in(data: Any, steps: Steps) -> Iterator[TypedSecret]:
+    """Yield the secrets in a part of the dumped settings, recursively. `steps` is the path of keys to that part."""
     if isinstance(data, dict):
         for key, child in data.items():
-            yield from _within(child, (*steps, key))
+            yield from _secrets_in(child, (*steps, key))
     elif isinstance(data, tuple) and steps[-1] in _COMMANDS:
         passwords = dict(secrets.in_command(data))
         for position, (word, shown) in enumerate(zip(data, secrets.hide_in_command(data), strict=True)):
@@ -50,12 +55,13 @@ def _within(data: Any, steps: Steps) -> Iterator[TypedSecret]:
                 yield TypedSecret((*steps, position), values, shown)
     elif isinstance(data, tuple):
         for position, child in enumerate(data):
-            yield from _within(child, (*steps, position))
+            yield from _secrets_in(child, (*steps, position))
     elif isinstance(data, str):
-        yield from _in_text(data, steps)
+        yield from _secrets_in_text(data, steps)
 
 
-def _in_text(text: str, steps: Steps) -> Iterator[TypedSecret]:
+def _secrets_in_text(text: str, steps: Steps) -> Iterator[TypedSecret]:
+    """Yield the secret in one string setting, if it has one: its whole value, a URL's password or an option's."""
     if steps[0] == "ci" and SECRET.search(text):
         # This names a secret, and does not hold one.
         return
@@ -63,9 +69,10 @@ def _in_text(text: str, steps: Steps) -> Iterator[TypedSecret]:
     if in_table and secrets.is_secret_setting(str(steps[-1]), text):
         yield TypedSecret(steps, (text,), secrets.HIDDEN)
         return
-    values, shown = list(secrets.in_addresses(text)), secrets.hide_in_addresses(text)
+    values = list(secrets.in_addresses(text))
+    shown = secrets.hide_in_addresses(text)
     if in_table:
-        # Such as CMAKE_ARGS, which holds further settings.
+        # A value such as that of CMAKE_ARGS can hold further settings.
         values += [value for _, value in secrets.in_command(shown.split(" "))]
         shown = " ".join(secrets.hide_in_command(shown.split(" ")))
     if shown != text:
@@ -73,6 +80,7 @@ def _in_text(text: str, steps: Steps) -> Iterator[TypedSecret]:
 
 
 def without_secrets(settings: Settings) -> Settings:
+    """Return the settings with every secret that was typed into them replaced by ***."""
     if not (found := typed_secrets(settings)):
         return settings
     data = settings.model_dump(mode="json")

@@ -30,6 +30,7 @@ _EXPECTED = {
 
 
 def validate(model: type[S], document: Node) -> S:
+    """Return a YAML document as an instance of `model`. Raise PipelineError with the position of each fault."""
     try:
         return model.model_validate(document.plain())
     except ValidationError as error:
@@ -40,7 +41,9 @@ def validate(model: type[S], document: Node) -> S:
 
 
 def _describe(model: type[Section], document: Node, detail: ErrorDetails) -> str:
-    steps, kind = detail["loc"], detail["type"]
+    """Return the message for one pydantic error, starting with its file, line and column."""
+    steps = detail["loc"]
+    kind = detail["type"]
     node = document.find(*steps)
     name = next((step for step in reversed(steps) if isinstance(step, str)), "the file")
     if kind == "extra_forbidden":
@@ -56,6 +59,7 @@ def _describe(model: type[Section], document: Node, detail: ErrorDetails) -> str
 
 
 def _keys_at(model: type[Section], steps: tuple[int | str, ...]) -> list[str]:
+    """Return the keys that are allowed in the section that the path `steps` leads to."""
     remaining = iter(steps)
     for step in remaining:
         field = next((f for f in model.model_fields.values() if f.alias == step), None)
@@ -68,6 +72,7 @@ def _keys_at(model: type[Section], steps: tuple[int | str, ...]) -> list[str]:
 
 
 def _sections_in(annotation: Any) -> Iterator[type[Section]]:
+    """Yield the section classes that a type annotation mentions, at any depth."""
     if isinstance(annotation, type) and issubclass(annotation, Section):
         yield annotation
     for argument in get_args(annotation):
@@ -75,7 +80,7 @@ def _sections_in(annotation: Any) -> Iterator[type[Section]]:
 
 
 def _check_size(settings: Settings, document: Node) -> None:
-    """Each wheel is compared with each entry that can apply to its variant."""
+    """Raise PipelineError if matching each wheel against its overrides and exclusions takes too many comparisons."""
     variants = settings.variants
     own_platforms = max(len(variant.platforms or ()) for variant in variants.values())
     per_variant = max(len(settings.platforms or ()), own_platforms, 1) * len(settings.python or ("one",))
@@ -90,7 +95,10 @@ def _check_size(settings: Settings, document: Node) -> None:
 
 
 def check_selectors(settings: Settings, document: Node) -> None:
-    """A misspelt selector would silently select nothing."""
+    """Raise PipelineError for a selector that names no known variant or platform, or is not a Python version.
+
+    A misspelt selector would otherwise silently select nothing. The number of overrides and exclusions is checked too.
+    """
     _check_size(settings, document)
     known: dict[str, Collection[str]] = {"variant": settings.variants, "platform": PLATFORMS}
     sections: dict[tuple[str, ...], tuple[Selector, ...]] = {

@@ -26,9 +26,13 @@ class Sibling:
 
     name: str
     to_build: bool
+    """Whether the variant needs it in order to be built, and not only to run."""
 
 
 def other_projects(settings: Settings, folder: Path, root: Node) -> dict[str, Project]:
+    """Read the Python project of each variant that names another folder than the pipeline's, and return them by
+    variant.
+    """
     projects = {}
     for name, variant in settings.variants.items():
         if variant.project and not is_project(folder / variant.project):
@@ -42,7 +46,10 @@ def other_projects(settings: Settings, folder: Path, root: Node) -> dict[str, Pr
 
 
 def siblings(release: Release, folder: Path, root: Node) -> dict[str, tuple[Sibling, ...]]:
-    """By variant, in an order in which they can be built. Empty if no variant needs another."""
+    """Map each variant to the release's other distributions that it requires, with the variants in build order.
+
+    The result is empty if no variant needs another.
+    """
     variants = release.settings.variants
     names = {variant: str(canonicalize_name(release.distribution_name(variant))) for variant in variants}
     wanted: dict[str, list[Sibling]] = {}
@@ -58,7 +65,11 @@ def siblings(release: Release, folder: Path, root: Node) -> dict[str, tuple[Sibl
 
 
 def _in_order(wanted: dict[str, list[Sibling]], names: dict[str, str], root: Node) -> dict[str, tuple[Sibling, ...]]:
-    """Two distributions may need each other to run. The one that comes first is then tested with the whole release."""
+    """Return `wanted` with each variant after those that it requires.
+
+    Raise PipelineError for a cycle of build needs. Two distributions may need each other to run. The one that comes
+    first then loses that sibling, and is tested with the whole release.
+    """
     ordered: dict[str, tuple[Sibling, ...]] = {}
     while waiting := [variant for variant in wanted if variant not in ordered]:
         unbuilt = {names[variant] for variant in waiting}
@@ -72,9 +83,15 @@ def _in_order(wanted: dict[str, list[Sibling]], names: dict[str, str], root: Nod
 
 
 def check_names(release: Release, root: Node) -> None:
-    variants, sharing = release.settings.variants, dict[tuple[str, str | None], list[str]]()
+    """Raise PipelineError if a variant's distribution name is invalid, or two variants' wheels would clash.
+
+    They clash if they have the same name and local label, and share a platform.
+    """
+    variants = release.settings.variants
+    sharing = dict[tuple[str, str | None], list[str]]()
     for variant in variants:
-        name, place = release.distribution_name(variant), root.find("variants", variant, "name").place
+        name = release.distribution_name(variant)
+        place = root.find("variants", variant, "name").place
         if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", name, re.ASCII):
             raise place.error(f'"{name}" is not a valid distribution name. Only {{name}} and {{variant}} are replaced')
         namesakes = sharing.setdefault((canonicalize_name(name), variants[variant].local), [])
@@ -87,13 +104,16 @@ def check_names(release: Release, root: Node) -> None:
 
 
 def _share_a_platform(release: Release, one: str, other: str) -> bool:
+    """Return whether two variants have wheels for a common platform. A pure wheel is for every platform."""
     if "pure" in (release.abi_of(one), release.abi_of(other)):
         return True
     return not platforms_of(release, one).isdisjoint(platforms_of(release, other))
 
 
 def platforms_of(release: Release, variant: str) -> set[str]:
-    settings, own = release.settings, release.settings.variants[variant]
+    """Return a variant's platforms, less those that its accelerator lacks or that are excluded for every Python."""
+    settings = release.settings
+    own = release.settings.variants[variant]
     accelerator = ACCELERATORS.get(own.accelerator)
     return {
         platform
@@ -104,6 +124,7 @@ def platforms_of(release: Release, variant: str) -> set[str]:
 
 
 def check_architectures(settings: Settings, root: Node) -> None:
+    """Raise PipelineError if an override's GPU architectures select no accelerated variant, or are invalid for one."""
     for index, override in enumerate(settings.overrides):
         if override.architectures is None:
             continue

@@ -1,4 +1,4 @@
-"""The Python version is the source. A NuGet version and a git tag have to agree with it."""
+"""Convert, compare and check versions. The Python version is the source, and NuGet's and the git tag follow it."""
 
 import re
 from collections.abc import Iterable
@@ -15,12 +15,15 @@ NUGET_VERSION = rf"\d+(\.\d+){{0,3}}(-{_LABEL}(\.{_LABEL})*)?(\+[0-9A-Za-z-]+(\.
 
 
 def is_snapshot(version: Version) -> bool:
-    """Whether it names a commit or an edited checkout, as a version from git does between two tags."""
+    """Return whether a version's local part names a commit or says "dirty", as one from git does between two tags."""
     return any(re.fullmatch(r"g?[0-9a-f]{7,}|dirty", part) for part in (version.local or "").split("."))
 
 
 def nuget_version(python_version: str) -> str:
-    """`1.2.0rc1` becomes `1.2.0-rc.1`. A version that NuGet would order differently, or cut short, is refused."""
+    """Convert a Python version to a NuGet version: `1.2.0rc1` becomes `1.2.0-rc.1`.
+
+    Raise UsageError for a version that NuGet would order differently, or cut short.
+    """
     version = Version(python_version)
     if is_snapshot(version):
         return nuget_version(version.base_version) + NUGET_SNAPSHOT
@@ -37,7 +40,7 @@ def nuget_version(python_version: str) -> str:
     numbers = (*version.release, 0, 0, 0)[:4]
     text = ".".join(map(str, numbers if numbers[3] else numbers[:3]))
     if version.pre and version.dev is not None:
-        # Further parts sort after the pre-release before it, and so before this one.
+        # NuGet sorts rc.1.dev.3 after rc.1 and before rc.2, which is where Python puts rc2.dev3.
         return f"{text}-{_PRERELEASE_LABELS[version.pre[0]]}.{version.pre[1] - 1}.dev.{version.dev}"
     if version.pre:
         return f"{text}-{_PRERELEASE_LABELS[version.pre[0]]}.{version.pre[1]}"
@@ -46,19 +49,22 @@ def nuget_version(python_version: str) -> str:
 
 
 def normalize_nuget(version: str) -> str:
-    """The form under which a feed files a version."""
+    """Return a NuGet version as a feed files it: normalized, and in lower case."""
     return as_nuget_writes(version).lower()
 
 
 def as_nuget_writes(version: str) -> str:
-    """In a file's name."""
+    """Return a version as NuGet writes it in a file name: three or four numbers, no leading zeros, no "+" part."""
     numbers, dash, label = version.partition("+")[0].partition("-")
     parts = [*(part.lstrip("0") or "0" for part in numbers.split(".")), "0", "0", "0"][:4]
     return ".".join(parts[:3] if parts[3] == "0" else parts) + dash + label
 
 
 def restored_nuget_version(allowed: str, available: list[str]) -> str | None:
-    """NuGet restores the lowest version in a range, and a bare `1.0` means "or later"."""
+    """Return the available version that NuGet would restore for the range `allowed`, or None if none fits.
+
+    NuGet takes the lowest version in a range, and a bare `1.0` means "1.0 or later".
+    """
     allowed = allowed.replace(" ", "")
     low, comma, high = allowed.strip("[]()").partition(",")
     high = low if allowed.startswith("[") and not comma else high
@@ -72,6 +78,7 @@ def restored_nuget_version(allowed: str, available: list[str]) -> str | None:
 
 
 def nuget_order(version: str) -> tuple[list[str], bool, list[str]]:
+    """Return a sort key that orders versions as NuGet does, with pre-releases before their release."""
     numbers, _, label = normalize_nuget(version).partition("-")
     release, prerelease = ([p.zfill(20) if p.isdigit() else p for p in text.split(".")] for text in (numbers, label))
     return release, not label, prerelease
@@ -79,7 +86,8 @@ def nuget_order(version: str) -> tuple[list[str], bool, list[str]]:
 
 def tag_agrees(tag: str, pattern: str, version: str) -> bool:
     """Return whether a tag is the pattern's prefix followed by any spelling of the version."""
-    name, prefix = tag.removeprefix("refs/tags/"), pattern.removesuffix("*")
+    name = tag.removeprefix("refs/tags/")
+    prefix = pattern.removesuffix("*")
     try:
         return name.startswith(prefix) and Version(name.removeprefix(prefix)) == Version(version)
     except InvalidVersion:
@@ -96,7 +104,10 @@ def check_tag(tag: str, pattern: str, version: str | None) -> None:
 
 
 def previous_python_version(version: str, released: Iterable[Version]) -> Version | None:
-    """Of the same local label. A final release is compared with a final one, if there is one."""
+    """Return the newest released version before `version` that has the same local label, or None.
+
+    A snapshot takes any label. A final release is compared with a final one, if there is one.
+    """
     ours = Version(version)
     older = [
         v for v in released if Version(v.public) < Version(ours.public) and (v.local == ours.local or is_snapshot(ours))
@@ -105,19 +116,23 @@ def previous_python_version(version: str, released: Iterable[Version]) -> Versio
 
 
 def previous_nuget_version(version: str, released: Iterable[str]) -> str | None:
+    """Return the newest released NuGet version before `version`, or None. A final release prefers a final one."""
     older = [other for other in released if nuget_order(other) < nuget_order(version)]
     return max([other for other in older if "-" in version or "-" not in other] or older, key=nuget_order, default=None)
 
 
 def with_label(version: str, label: str | None) -> str:
+    """Return a version with a local label appended, as in 1.2.0+cu129, or unchanged if there is no label."""
     return f"{version}{'.' if '+' in version else '+'}{label}" if label else version
 
 
 def without_label(version: str, label: str | None) -> str:
+    """Return a version with this local label removed from its end."""
     return re.sub(rf"[+.]{re.escape(label)}$", "", version) if label else version
 
 
 def nuget_feed_path(package_id: str, version: str, suffix: str = ".nupkg") -> str:
-    """Return where a feed, or a folder in NuGet's hierarchical layout, keeps a package."""
-    name, version = package_id.lower(), normalize_nuget(version)
+    """Return the relative path at which a feed, or a folder in NuGet's hierarchical layout, keeps a package."""
+    name = package_id.lower()
+    version = normalize_nuget(version)
     return f"{name}/{version}/{name}.{version}{suffix}"

@@ -12,7 +12,8 @@ _ROCM = (
     *("MIOpen", "migraphx"),
 )
 _XPU = ("sycl", "ze_loader", "ur_loader", "mkl_sycl", "svml", "imf", "intlc", "irng")
-_ANYWHERE, _X86_64 = tuple(PLATFORMS), ("linux-x86_64", "windows-x86_64")
+_ANYWHERE = tuple(PLATFORMS)
+_X86_64 = ("linux-x86_64", "windows-x86_64")
 _WINDOWS = ("windows-x86_64", "windows-arm64", "windows-x86")
 ACCELERATORS = {
     accelerator.name: accelerator
@@ -53,12 +54,16 @@ ACCELERATORS = {
 
 
 def accelerator_of(library: str) -> Accelerator | None:
-    """Return the accelerator whose runtime a library betrays."""
+    """Return the accelerator whose runtime or driver a library's file name belongs to, or None.
+
+    Accelerators that a CPU build may link too, such as Vulkan, do not count.
+    """
     telling = (accelerator for accelerator in ACCELERATORS.values() if not accelerator.leaves_no_trace)
     return next((accelerator for accelerator in telling if accelerator.owns(library)), None)
 
 
 def is_gpu_driver(library: str) -> bool:
+    """Return whether a library's file name is that of any accelerator's driver."""
     return any(accelerator.is_driver(library) for accelerator in ACCELERATORS.values())
 
 
@@ -69,4 +74,5 @@ def is_accelerators_import(module: str) -> bool:
 
 
 def says_there_is_no_gpu(output: str) -> bool:
+    """Return whether a program's output has an error that means a missing GPU or GPU driver."""
     return any(re.search(accelerator.no_gpu_errors, output) for accelerator in ACCELERATORS.values())

@@ -18,21 +18,23 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Accelerator:
+    """A GPU technology, such as CUDA or Metal: where it runs, its libraries, and its build flags."""
+
     name: str
     title: str
     platforms: tuple[str, ...]
     libraries: tuple[str, ...] = ()
     """The names of its runtime libraries, with no prefix, version or suffix. Repair leaves them out."""
     other_libraries: str = "(?!)"
-    """A pattern for the file names of further libraries that betray it."""
+    """A pattern for the file names of further libraries that show that it is used."""
     packages: str = "(?!)"
     """A pattern for the start of the names of Python packages that only a GPU variant should require."""
     leaves_no_trace: bool = False
-    """The accelerator's library is often opened at run time, and a CPU build may link it too."""
+    """Whether linked libraries say nothing of its use: it is often loaded at run time, and a CPU build may link it."""
     is_part_of_the_system: bool = False
-    """Every machine of its platforms has its libraries, so a package that links them always loads."""
+    """Whether every machine of its platforms has its libraries, so that a package that links them always loads."""
     gpu_is_usual: bool = False
-    """Every machine of its platforms is taken to have a GPU for it."""
+    """Whether every machine of its platforms is taken to have a GPU for it."""
     cmake_architectures: str | None = None
     """The CMake variable that takes the variant's architectures."""
     compiler: str | None = None
@@ -43,23 +45,24 @@ class Accelerator:
     """A pattern for what a program prints when it finds no driver or no GPU."""
 
     def is_driver(self, library: str) -> bool:
-        """Whether a library comes with a GPU's driver, so that no package can bring it."""
+        """Return whether a library comes with this accelerator's GPU driver, so that no package can bring it."""
         return re.match(self.drivers, library, re.IGNORECASE) is not None
 
     def owns(self, library: str) -> bool:
-        """Whether a library's file name belongs to this accelerator's runtime or driver."""
+        """Return whether a library's file name belongs to this accelerator's runtime or driver."""
         # A name is followed by a version, a part's name or a repair tool's hash, never by more letters.
         own = rf"(lib)?({'|'.join(self.libraries) or '(?!)'})([\d_.-].*)?\.(so(\..*)?|dll|dylib)"
         return re.fullmatch(f"{own}|{self.other_libraries}", library, re.IGNORECASE) is not None
 
     def why_not_on(self, platform: Platform) -> str | None:
+        """Return why this accelerator cannot be used on a platform, or None if it can."""
         if platform.name in self.platforms:
             return None
         same_os = any(PLATFORMS[name].os == platform.os for name in self.platforms)
         return f"{self.title} has no {platform.name if same_os else OS_TITLES[platform.os]} runtime"
 
     def unbundled(self, platform: Platform) -> list[str]:
-        """Return patterns for the file names of its runtime libraries."""
+        """Return glob patterns for the runtime libraries that wheel repair must not bundle on this platform."""
         windows = platform.os == "windows"
         forms = ("{}.dll", "{}64_*.dll", "{}_*.dll") if windows else ("lib{}.so*", "lib{}[0-9_-]*.so*")
         return [form.format(name) for name in self.libraries for form in forms]
@@ -81,6 +84,7 @@ class Accelerator:
         return []
 
     def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
+        """Return the device compiler's flags from a recipe, by the compiler's name, for a plan to show."""
         return {}
 
     def runtime_from_wheels(self, library: str, requirements: Iterable[str]) -> list[str]:
@@ -88,7 +92,7 @@ class Accelerator:
         return []
 
     def linked_major(self, library: str) -> int | None:
-        """Return the toolkit's major version that a library's file name tells."""
+        """Return the toolkit's major version that a runtime library's file name shows, or None."""
         return None
 
     def required_major(self, requirement: str) -> int | None:

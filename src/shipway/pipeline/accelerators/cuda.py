@@ -34,17 +34,23 @@ _FOLDERS |= dict.fromkeys(("nppc", "nppig", "npps"), "npp")
 
 
 class Cuda(Accelerator):
+    """NVIDIA's CUDA, with its architectures, nvcc's flags and its runtime wheels."""
+
     def architectures(self, typed: Iterable[str]) -> tuple[str, ...]:
+        """Return CUDA architectures without "sm_" and without repeats. Raise ValueError for a malformed one."""
         names = tuple(name.removeprefix("sm_") for name in typed)
         if wrong := next((name for name in names if not re.fullmatch(r"\d{2,3}[af]?(-real|-virtual)?", name)), None):
             raise ValueError(f'"{wrong}" is not a CUDA architecture such as 80, 90a, 100f, 80-real or 90-virtual')
         return tuple(dict.fromkeys(names))
 
     def stated_version(self, variant: Variant) -> str | None:
+        """Return the CUDA version that a variant asks for, or None."""
         return variant.cuda
 
     def recipe(self, spec: BuildSpec) -> Recipe:
-        cell, configuration = spec.cell, spec.configuration
+        """Return nvcc's flags for the configuration, the GPU architectures, and the variables that torch reads."""
+        cell = spec.cell
+        configuration = spec.configuration
         optimized = ["-O3", "-lineinfo"] if configuration.symbols else ["-O3"]
         variables = {"CUDAARCHS": ";".join(cell.architectures)} if cell.architectures else {}
         if spec.on_windows and "CMAKE_GENERATOR" not in cell.environment:
@@ -55,25 +61,31 @@ class Cuda(Accelerator):
         return Recipe({}, variables, flags).then(pytorch.cuda_recipe(spec))
 
     def check_dependency(self, name: str, version: str, folder: Path, toolkit: str) -> list[str]:
+        """Raise BuildError if the dependency is a torch that does not fit this CUDA toolkit. Return any notes."""
         return pytorch.check_cuda(folder, version, toolkit) if name == pytorch.NAME else []
 
     def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
+        """Return nvcc's flags from a recipe, for a plan to show."""
         return {"nvcc": recipe.flags["NVCC_APPEND_FLAGS"]}
 
     def runtime_from_wheels(self, library: str, requirements: Iterable[str]) -> list[str]:
+        """Return the folders under site-packages where NVIDIA's wheels put a CUDA library, if they are required."""
         if self.is_driver(library) or not (self.owns(library) and any(map(_RUNTIME_WHEEL.match, requirements))):
             return []
         name = re.split(r"[._-]", library.removeprefix("lib").lower())[0]
         return [f"nvidia/{_FOLDERS.get(name, name)}/lib", "nvidia/cu13/lib"]
 
     def linked_major(self, library: str) -> int | None:
+        """Return the CUDA major version in the file name of a cudart library, or None for another library."""
         return _major(_LINKED_RUNTIME.fullmatch(library))
 
     def required_major(self, requirement: str) -> int | None:
+        """Return the CUDA major version that a requirement on NVIDIA's runtime or toolkit wheel asks for, or None."""
         return _major(_REQUIRED_RUNTIME.match(requirement))
 
 
 def _major(found: re.Match[str] | None) -> int | None:
+    """Return the number that a match captured in its first or second group, or None if there is no match."""
     return int(found[1] or found[2]) if found else None
 
 

@@ -26,18 +26,21 @@ BACKENDS: dict[str, Backend] = {
 
 
 class _Unregistered(Backend):
-    """A project may name any backend. Its packages are built as they come, with a note."""
+    """A backend that shipway does not know. Its packages are built as they come, with a note."""
 
     def __init__(self, name: str) -> None:
         self.modules = (name,)
 
     def abi(self, files: ProjectFiles) -> str:
+        """Return "abi3" if the project sets setuptools' py_limited_api, or else "cpython"."""
         return limited_api(files)
 
     def recipe(self, spec: BuildSpec) -> Recipe:
+        """Return a recipe with only a note, which says that shipway cannot set this backend's configuration."""
         note = f"shipway cannot set the configuration for the backend {self.modules[0]}, so the gate decides"
         return Recipe(notes=(note,))
 
 
 def backend_named(name: str) -> Backend:
+    """Return the backend of this name, or a generic one if shipway does not know it."""
     return BACKENDS.get(name) or _Unregistered(name)

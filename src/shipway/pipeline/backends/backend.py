@@ -8,32 +8,35 @@ from shipway.pipeline.spec import BuildSpec
 
 
 class Backend(Protocol):
+    """A build backend: what it can do, and how a configuration is passed to it."""
+
     modules: tuple[str, ...]
     """The values of `build-backend` that mean this backend."""
     folder: str = "."
-    """Where the pyproject.toml to build lies, relative to the project."""
+    """The folder of the pyproject.toml to build, relative to the project."""
     builds_for_python: bool = True
-    """False if the code is no Python package, and needs neither Python's headers nor the build requirements."""
+    """Whether it builds a Python package. Other code needs neither Python's headers nor the build requirements."""
     cross_compiles: bool = False
     """Whether the cross builder can drive it."""
     cross_compiles_on_windows: bool = False
+    """Whether the cross builder can also drive it when shipway runs on Windows."""
     finds_msvc: bool = True
-    """False if it has to be started in MSVC's environment."""
+    """Whether it finds MSVC by itself. If not, it has to be started in MSVC's environment."""
     takes_cmake_defines: bool = False
-    """False if the pipeline's `cmake` can reach CMake only through CMAKE_ARGS."""
+    """Whether it takes the pipeline's `cmake` variables itself. If not, they are passed in CMAKE_ARGS."""
     packs_only_commits: bool = False
     """Whether its sdist holds only what git has committed."""
     compiles_rust: bool = False
     reads_only_cc: bool = False
-    """A compiler cache has to be put into CC and CXX themselves."""
+    """Whether a compiler cache has to be put into CC and CXX themselves."""
 
     def abi(self, files: ProjectFiles) -> str:
-        """Return cpython, abi3 or none, as the project's static settings say."""
+        """Return the wheel's ABI (cpython, abi3 or none), as the project's static settings give it."""
         return "none"
 
     def recipe(self, spec: BuildSpec) -> Recipe:
-        """Return what the backend needs beyond the variables that any compiler reads."""
+        """Return the settings and variables that this backend needs, beyond those that any compiler reads."""
 
     def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
-        """Pick the backend's own part from a whole recipe, for a plan to show under the tool that reads it."""
+        """Return this backend's own flags from a whole recipe, by the tool that reads them, for a plan to show."""
         return {}

@@ -12,6 +12,7 @@ class Cargo(Backend):
     compiles_rust = True
 
     def recipe(self, spec: BuildSpec) -> Recipe:
+        """Return the variables that set cargo's profile, build folder and target."""
         configuration = spec.configuration
         variables = configuration.cargo_environment | {"CARGO_TARGET_DIR": spec.build_folder}
         # Where the runner has another processor, cargo would otherwise build for that.
@@ -20,5 +21,6 @@ class Cargo(Backend):
         return Recipe({}, variables | {"SHIPWAY_CARGO_PROFILE": configuration.cargo_profile})
 
     def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
+        """Return cargo's profile and its settings from a recipe, for a plan to show."""
         profile = [f"{name}={value}" for name, value in recipe.variables.items() if name.startswith("CARGO_PROFILE_")]
         return {"cargo": ["--profile", recipe.variables["SHIPWAY_CARGO_PROFILE"], *profile]}

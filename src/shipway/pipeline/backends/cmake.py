@@ -14,6 +14,7 @@ class CMake(Backend):
     finds_msvc = False
 
     def recipe(self, spec: BuildSpec) -> Recipe:
+        """Return CMake's generator and build folder, and the definitions for the rpath and macOS architectures."""
         generator = spec.cell.environment.get("CMAKE_GENERATOR", "Ninja")
         variables = {"CMAKE_GENERATOR": generator, "SHIPWAY_BUILD_FOLDER": spec.build_folder}
         # The libraries end up side by side, whether or not the project installs them.

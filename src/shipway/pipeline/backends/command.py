@@ -6,6 +6,8 @@ from shipway.pipeline.spec import BuildSpec
 
 
 class OwnCommand(Backend):
+    """The backend that runs the pipeline's `dotnet.command`."""
+
     modules = ()
     folder = ".shipway-carrier"
     builds_for_python = False
@@ -14,5 +16,6 @@ class OwnCommand(Backend):
     reads_only_cc = True
 
     def recipe(self, spec: BuildSpec) -> Recipe:
+        """Return the variables that tell the command its runtime id, its configuration and cargo's profile."""
         own = {"SHIPWAY_RUNTIME_ID": spec.cell.target.runtime_id, "SHIPWAY_CONFIGURATION": spec.configuration.name}
         return Recipe({}, spec.configuration.cargo_environment | own)

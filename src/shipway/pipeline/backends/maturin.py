@@ -1,3 +1,5 @@
+"""The maturin backend, for Rust extensions."""
+
 from shipway.pipeline.backends.backend import Backend
 from shipway.pipeline.project_files import ProjectFiles, lookup, read_toml
 from shipway.pipeline.recipe import Recipe
@@ -9,6 +11,7 @@ class Maturin(Backend):
     compiles_rust = True
 
     def abi(self, files: ProjectFiles) -> str:
+        """Return "none" for bin, cffi or uniffi bindings, "abi3" if that PyO3 feature is on, or else "cpython"."""
         own = lookup(files.pyproject, "tool", "maturin")
         if lookup(own, "bindings") in ("bin", "cffi", "uniffi"):
             return "none"
@@ -17,16 +20,18 @@ class Maturin(Backend):
         return "abi3" if "abi3" in str(features) else "cpython"
 
     def recipe(self, spec: BuildSpec) -> Recipe:
+        """Return the variables and arguments that set cargo's profile and build folder, and keep any symbols."""
         configuration = spec.configuration
         variables = configuration.cargo_environment | {"CARGO_TARGET_DIR": spec.build_folder}
         if configuration.symbols:
             variables["MATURIN_STRIP"] = "false"
-        # maturin reads the variable only where the setting is absent.
+        # maturin reads MATURIN_PEP517_ARGS only if the config setting "build-args" is absent.
         if (own := spec.cell.config_settings.get("build-args")) is not None:
             return Recipe({"build-args": [f"{own} --profile {configuration.cargo_profile}"]}, variables)
         return Recipe({}, variables, {"MATURIN_PEP517_ARGS": ["--profile", configuration.cargo_profile]})
 
     def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
+        """Return maturin's arguments and cargo's profile settings from a recipe, for a plan to show."""
         arguments = recipe.flags.get("MATURIN_PEP517_ARGS") or recipe.config_settings["build-args"][0].split()
         profile = [f"{name}={value}" for name, value in recipe.variables.items() if name.startswith("CARGO_PROFILE_")]
         return {"cargo": [*arguments, *profile]}

@@ -1,3 +1,5 @@
+"""The meson-python backend."""
+
 from shipway.pipeline.backends.backend import Backend
 from shipway.pipeline.project_files import ProjectFiles, lookup
 from shipway.pipeline.recipe import Recipe
@@ -12,18 +14,21 @@ class MesonPython(Backend):
     packs_only_commits = True
 
     def abi(self, files: ProjectFiles) -> str:
+        """Return "abi3" if the project sets `limited-api`, or else "cpython"."""
         return "abi3" if lookup(files.pyproject, "tool", "meson-python", "limited-api") else "cpython"
 
     def recipe(self, spec: BuildSpec) -> Recipe:
+        """Return the config settings with Meson's build type, build folder, and MSVC or cross options."""
         arguments = list(spec.configuration.meson_arguments)
         if own := spec.cell.config_settings.get("setup-args"):
             arguments.insert(0, own)
         if spec.toolchain.msvc:
-            # Or Meson would take any MinGW that is on PATH.
+            # Without this, Meson would take any MinGW that is on PATH.
             arguments.append("--vsenv")
         if spec.toolchain.cross_files:
             arguments.append(f"--cross-file={spec.toolchain.cross_files / 'meson.ini'}")
         return Recipe({"setup-args": arguments, "build-dir": [spec.build_folder]})
 
     def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
+        """Return Meson's setup arguments from a recipe, for a plan to show."""
         return {"meson": recipe.config_settings["setup-args"]}

@@ -1,3 +1,5 @@
+"""The scikit-build-core backend."""
+
 from shipway.pipeline.backends.backend import Backend
 from shipway.pipeline.project_files import ProjectFiles, lookup
 from shipway.pipeline.recipe import Recipe
@@ -13,12 +15,14 @@ class ScikitBuildCore(Backend):
     takes_cmake_defines = True
 
     def abi(self, files: ProjectFiles) -> str:
+        """Return "abi3", "none" or "cpython", as the project's `wheel.py-api` implies."""
         api = str(lookup(files.pyproject, "tool", "scikit-build", "wheel", "py-api") or "")
         if api.startswith("cp3"):
             return "abi3"
         return "none" if api.startswith("py") else "cpython"
 
     def recipe(self, spec: BuildSpec) -> Recipe:
+        """Return the settings that give scikit-build-core its build type, build folder and CMake variables."""
         # As variables, these outrank both the project's table and its config-settings.
         variables = {"SKBUILD_CMAKE_BUILD_TYPE": spec.configuration.name, "SKBUILD_BUILD_DIR": spec.build_folder}
         if spec.configuration.symbols or spec.toolchain.cross_files:
@@ -28,6 +32,7 @@ class ScikitBuildCore(Backend):
         return Recipe({_DEFINE + name: [value] for name, value in spec.cell.cmake.items()}, variables)
 
     def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
+        """Return CMake's -D arguments from a recipe, for a plan to show."""
         defines = {"CMAKE_BUILD_TYPE": recipe.variables["SKBUILD_CMAKE_BUILD_TYPE"]}
         for key, values in recipe.config_settings.items():
             if key.startswith(_DEFINE):

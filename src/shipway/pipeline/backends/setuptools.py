@@ -1,3 +1,5 @@
+"""The setuptools backend."""
+
 from shipway.pipeline.backends.backend import Backend
 from shipway.pipeline.project_files import ProjectFiles, limited_api
 from shipway.pipeline.recipe import Recipe, compiler_flags
@@ -10,12 +12,15 @@ class Setuptools(Backend):
     reads_only_cc = True
 
     def abi(self, files: ProjectFiles) -> str:
+        """Return "abi3" if the project sets py_limited_api, or else "cpython"."""
         return limited_api(files)
 
     def recipe(self, spec: BuildSpec) -> Recipe:
-        configuration, flags = spec.configuration, {}
+        """Return what setuptools needs beyond CFLAGS: MSVC's flags, -fwrapv, and cargo's profile."""
+        configuration = spec.configuration
+        flags = {}
         if spec.on_windows:
-            # There setuptools drives MSVC, and ignores CFLAGS. The compiler appends _CL_, and the linker _LINK_.
+            # On Windows setuptools drives MSVC, and ignores CFLAGS. The compiler appends _CL_, and the linker _LINK_.
             flags["_CL_"] = list(configuration.msvc)
             if configuration.symbols:
                 flags["_LINK_"] = ["/DEBUG", "/OPT:REF", "/OPT:ICF"] if configuration.optimized else ["/DEBUG"]

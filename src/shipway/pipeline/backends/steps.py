@@ -9,13 +9,21 @@ _MSVC_PROBES = {"probes.cmake": "set(CMAKE_TRY_COMPILE_CONFIGURATION Release)\n"
 
 
 class Steps(Backend):
+    """The stand-in backend for the pipeline's `before` commands."""
+
     modules = ()
     builds_for_python = False
     finds_msvc = False
     takes_cmake_defines = True
 
     def recipe(self, spec: BuildSpec) -> Recipe:
-        cell, toolchain, configuration = spec.cell, spec.toolchain, spec.configuration
+        """Return the compilers, flags and CMake variables that the `before` commands get.
+
+        They include the install prefix, so that the build finds what the commands install.
+        """
+        cell = spec.cell
+        toolchain = spec.toolchain
+        configuration = spec.configuration
         variables = {
             "CMAKE_CONFIG_TYPE": configuration.name,
             "CMAKE_INSTALL_PREFIX": spec.places["prefix"],
@@ -35,5 +43,5 @@ class Steps(Backend):
             arches = spec.base_environment.get("ARCHFLAGS", "").split()
             variables["CMAKE_OSX_ARCHITECTURES"] = ";".join(arches[1::2])
         recipe = Recipe(variables=variables, compilers={"CC": "cc", "CXX": "c++", "AR": "ar"})
-        # A static library ends up inside a shared one.
+        # -fPIC is needed because a static library from the steps ends up inside a shared one.
         return recipe if cell.target.os == "windows" else recipe.then(compiler_flags("-fPIC", *arches))

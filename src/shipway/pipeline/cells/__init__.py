@@ -14,9 +14,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Cell:
+    """One thing to build in one place: a wheel, an sdist, the libraries for .NET, or a NuGet package."""
+
     id: str
     kind: str
-    """wheel, sdist or nuget."""
+    """The kind of package: wheel, sdist, libraries or nuget."""
     name: str
     configuration: str
     variant: str | None = None
@@ -32,39 +34,40 @@ class Cell:
     runner: tuple[str, ...] | None = None
     image: str | None = None
     needs: tuple[str, ...] = ()
-    """The cells whose packages this one is made from."""
+    """The ids of the cells whose packages this one is made from."""
     cuda: str | None = None
     """The toolkit's version, if the pipeline states one."""
     builds_against: tuple[str, ...] = ()
-    """The distributions among its needs that its build requires."""
+    """The release's own distributions, among those in `needs`, that this cell's build requires."""
 
     # Each kind of cell gives its own answers to these and to the methods below, so that no caller asks for its type.
     builds_code: ClassVar[bool] = False
-    """The cell is built from the project's code, after the steps, on a CI runner that has to fit it."""
+    """Whether the cell is built from the project's code, after the steps, on a CI runner that has to fit it."""
     holds_sources: ClassVar[bool] = False
-    """The cell's package holds the sources, from which users build a wheel."""
+    """Whether the cell's package holds the sources, from which users build a wheel."""
     is_installed_by_pip: ClassVar[bool] = False
     is_restored_by_dotnet: ClassVar[bool] = False
     is_packed_last: ClassVar[bool] = False
-    """CI makes the cell in one job after the build matrix."""
+    """Whether CI makes the cell in the one job that follows the build matrix."""
     needs_staging: ClassVar[bool] = True
-    """The cell is built in a copy of the sources, and not just packed from other packages."""
+    """Whether the cell is built in a copy of the sources, and not just packed from other packages."""
     records_the_commit: ClassVar[bool] = False
+    """Whether the cell's package records the git commit, so that its build needs the history."""
     reads_dotnet: ClassVar[bool] = False
-    """The settings under `dotnet` reach its package."""
+    """Whether the settings under `dotnet` affect the cell's package."""
 
     def __eq__(self, other: object) -> bool:
-        # A cell is the same cell under its own type.
+        # Only the fields count, so that a plain Cell equals the same cell as an instance of its subclass.
         return isinstance(other, Cell) and vars(self) == vars(other)
 
     @property
     def compiles(self) -> bool:
-        """Whether a builder compiles it for a platform."""
+        """Return whether a builder compiles this cell's code for a platform."""
         return self.builds_code and self.platform is not None
 
     @property
     def target(self) -> Platform:
-        """The platform of a cell that has one."""
+        """Return the Platform that the cell is built for. The cell must have one."""
         return PLATFORMS[str(self.platform)]
 
     def as_built(self) -> Cell:
@@ -72,17 +75,19 @@ class Cell:
         return self
 
     def backend(self, release: Release) -> str:
+        """Return the name of the build backend that builds this cell."""
         return release.project_of(self.variant).backend
 
     def runs_steps(self, release: Release) -> bool:
+        """Return whether the pipeline's `before` commands run for this cell."""
         return self.builds_code
 
     def is_staged(self, release: Release) -> bool:
-        """Return whether it gets a copy of the sources, to build in or to take what the steps left there."""
+        """Return whether the cell gets a copy of the sources, to build in or to take what the steps left there."""
         return self.needs_staging or self.runs_steps(release)
 
     def variants_read(self, release: Release) -> Iterable[str]:
-        """Return the variants whose settings can reach its package."""
+        """Return the names of the variants whose settings can affect this cell's package."""
         return [self.variant] if self.variant else []
 
     def own_flags(self, release: Release) -> dict[str, list[str]]:
@@ -90,6 +95,7 @@ class Cell:
         return {}
 
     def gives_libraries_to_nuget(self, release: Release) -> bool:
+        """Return whether the NuGet packages take their native libraries from this cell's package."""
         return False
 
     def dotnet_test_targets(self, release: Release, cells: Sequence[Cell]) -> list[Cell]:
@@ -97,11 +103,14 @@ class Cell:
         return []
 
     def can_be_installed_with(self, other: Cell) -> bool:
+        """Return whether this cell's package suits the platform of `other`: it has the same platform, or none."""
         return self.platform in (None, other.platform)
 
 
 @dataclass(frozen=True)
 class Skipped:
+    """A combination of variant, platform and perhaps Python that the plan leaves out, and why."""
+
     variant: str
     platform: str | None
     reason: str

@@ -8,27 +8,32 @@ from shipway.pipeline.loading import Release
 
 
 class SdistCell(Cell):
+    """The source distribution of one Python project."""
+
     holds_sources = True
 
 
 def typed(cell: Cell) -> Cell:
+    """Return a plain cell as an SdistCell."""
     return SdistCell(**vars(cell))
 
 
 def pip_settings(release: Release) -> dict[str, str]:
-    """Return the variables that make an sdist's build requirements come from where the wheels' do."""
+    """Return the pipeline's PIP_* variables, so that an sdist's build requirements come from where the wheels' do."""
     return {k: v for k, v in release.settings.environment.items() if k.startswith("PIP_") and v is not None}
 
 
 def plan(release: Release, earlier: Sequence[Cell]) -> Iterator[Cell]:
+    """Yield an sdist cell for each Python project that has a wheel. A nightly, or `sdist: false`, has none."""
     if release.nightly:
-        # What is built from an sdist would have the version that its sources state.
+        # A wheel that is built from the sdist would have the sources' version, and not the nightly's.
         return
     first_variants: dict[str, str] = {}
     for wheel in (cell for cell in earlier if release.settings.sdist and cell.is_installed_by_pip):
         first_variants.setdefault(release.folder_of(wheel.variant), str(wheel.variant))
     for folder, variant in first_variants.items():
-        name, own = release.project_of(variant).name, None if folder == "." else variant
+        name = release.project_of(variant).name
+        own = None if folder == "." else variant
         cell = SdistCell(
             f"sdist-{own}" if own else "sdist",
             "sdist",

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 class StepsCell(Cell):
+    """The run of the `before` commands, which several cells can share."""
+
     builds_code = True
 
     def backend(self, release: Release) -> str:
@@ -19,7 +21,11 @@ class StepsCell(Cell):
 
 
 def steps_cell(cell: Cell) -> Cell:
-    """Return the cell without its name, its Python and its backend's settings, none of which the steps see."""
+    """Return the cell that stands for running another cell's `before` commands.
+
+    It lacks that cell's name, Python and backend settings, none of which the steps see, so that cells can share one
+    run.
+    """
     unnamed = replace(StepsCell(**vars(cell)), id="steps", kind="steps", name="", variant=None, runner=None)
     platform = cell.platform if cell.compiles else None
     return replace(unnamed, platform=platform, python=None, abi=None, config_settings={}, needs=(), builds_against=())

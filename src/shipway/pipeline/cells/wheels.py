@@ -23,15 +23,18 @@ class WheelCell(Cell):
     is_installed_by_pip = True
 
     def gives_libraries_to_nuget(self, release: Release) -> bool:
+        """Return whether the NuGet packages take their native libraries out of this wheel."""
         dotnet = release.settings.dotnet
         return bool(dotnet and dotnet.takes_from_wheels) and self.variant not in release.projects
 
 
 def typed(cell: Cell) -> Cell:
+    """Return a plain cell as a WheelCell."""
     return WheelCell(**vars(cell))
 
 
 def plan(release: Release, other_kinds: Sequence[Cell]) -> Iterator[Cell | Skipped]:
+    """Yield the wheel cells of every variant in build order, and the combinations that are skipped."""
     settings = release.settings
     overrides = by_variant(settings.overrides, settings.variants)
     exclusions = by_variant(settings.exclude, settings.variants)
@@ -45,27 +48,36 @@ def plan(release: Release, other_kinds: Sequence[Cell]) -> Iterator[Cell | Skipp
 
 
 def with_siblings(cell: Cell, siblings: Iterable[Sibling], earlier: Sequence[Cell]) -> Cell:
-    """Make a cell need its siblings' wheels. A sibling that has none for it comes from the index."""
+    """Return `cell` set to need the fitting wheels, among `earlier`, of the sibling distributions that it requires.
+
+    A sibling that has no fitting wheel comes from the index.
+    """
     found = {}
     for sibling in siblings:
-        fitting = (other for other in earlier if canonicalize_name(other.name) == sibling.name and _serves(other, cell))
+        fitting = (
+            other for other in earlier if canonicalize_name(other.name) == sibling.name and _wheel_fits(other, cell)
+        )
         if best := min(fitting, key=lambda other: other.accelerator not in (None, cell.accelerator), default=None):
             found[sibling] = best.id
     built_against = tuple(sibling.name for sibling in found if sibling.to_build)
     return replace(cell, needs=tuple(found.values()), builds_against=built_against)
 
 
-def _serves(wheel: Cell, cell: Cell) -> bool:
+def _wheel_fits(wheel: Cell, cell: Cell) -> bool:
+    """Return whether `wheel` can be installed on the platform and Python of `cell`."""
     if cell.python is None:
         return wheel.is_installed_by_pip
-    python, same_python = str(wheel.python), wheel.python == cell.python
+    python = str(wheel.python)
+    same_python = wheel.python == cell.python
     takes_later = wheel.abi in ("none", "pure") or (wheel.abi == "abi3" and pythons.has_stable_abi(cell.python))
     old_enough = takes_later and pythons.release_of(python) <= pythons.release_of(cell.python)
     return (wheel.platform is None or cell.platform in (None, wheel.platform)) and (same_python or old_enough)
 
 
 def platforms_or_reasons(release: Release, variant_name: str) -> Iterator[str | Skipped]:
-    settings, variant = release.settings, release.settings.variants[variant_name]
+    """Yield each of a variant's platforms by name, or a Skipped if its accelerator or the pipeline rules it out."""
+    settings = release.settings
+    variant = release.settings.variants[variant_name]
     accelerator = ACCELERATORS.get(variant.accelerator)
     for platform in dict.fromkeys(variant.platforms or settings.platforms or ()):
         if accelerator and (reason := accelerator.why_not_on(PLATFORMS[platform])):
@@ -79,7 +91,12 @@ def platforms_or_reasons(release: Release, variant_name: str) -> Iterator[str | 
 def _variant_cells(
     release: Release, variant_name: str, overrides: list[Override], exclusions: list[Exclusion]
 ) -> Iterator[Cell | Skipped]:
-    abi, versions = release.abi_of(variant_name), sorted(set(release.settings.python or ()), key=pythons.order)
+    """Yield one variant's wheel cells for each platform and Python, and what is skipped.
+
+    Pythons that can share a wheel, as under abi3, get one cell, for the oldest of them.
+    """
+    abi = release.abi_of(variant_name)
+    versions = sorted(set(release.settings.python or ()), key=pythons.order)
     for platform in (None,) if abi == "pure" else platforms_or_reasons(release, variant_name):
         if isinstance(platform, Skipped):
             yield platform
@@ -99,15 +116,18 @@ def _variant_cells(
 def wheel_cell(
     release: Release, variant_name: str, platform: str | None, python: str, abi: str, overrides: list[Override]
 ) -> Cell:
+    """Return the cell for one wheel, with the pipeline's, the variant's and the overrides' settings merged in order."""
     settings = release.settings
     variant = settings.variants[variant_name]
     layers: list[BuildSettings] = [settings, variant, *overrides]
 
     def merged(setting: str) -> dict[str, str]:
+        """Return a mapping setting merged over all layers. The last value wins, and null removes a key."""
         values = {key: value for layer in layers for key, value in getattr(layer, setting).items()}
         return {key: value for key, value in values.items() if value is not None}
 
     def overridden(setting: str) -> Any:
+        """Return a setting from the last override that has it, or None."""
         return next(filter(None, (getattr(override, setting) for override in reversed(overrides))), None)
 
     architectures = release.architectures(variant_name, platform)

@@ -12,84 +12,107 @@ from shipway.pipeline.model.section import CellSelector, Section, Selector, adde
 
 
 class BuildSettings(Section):
+    """The build settings that the pipeline, a variant and an override can each state."""
+
     cmake: dict[fields.CMakeName, Scalar | None] = {}
-    """CMake cache variables. Null takes an inherited one back."""
+    """These CMake cache variables are passed to the build. Null removes an inherited one."""
     environment: dict[fields.VariableName, Scalar | None] = {}
-    """Environment variables for the build. Never secrets."""
+    """These environment variables are set for the build. Never put a secret here."""
     config_settings: dict[Text, Scalar | None] = {}
-    """Settings for the build backend, as with `build -C`."""
+    """These settings are passed to the build backend, as with `build -C`."""
 
     @field_validator("cmake")
     @classmethod
-    def _leave_the_build_type_alone(cls, value: dict[str, str | None]) -> dict[str, str | None]:
+    def _refuse_build_type(cls, value: dict[str, str | None]) -> dict[str, str | None]:
+        """Refuse CMAKE_BUILD_TYPE among the CMake variables, since `configuration` sets it."""
         if any(name.partition(":")[0] == "CMAKE_BUILD_TYPE" for name in value):
             raise ValueError('CMAKE_BUILD_TYPE comes from "configuration". Remove it here')
         return value
 
 
 class Step(Selector):
+    """A command that runs before the build backend, for the variants and platforms that it selects."""
+
     run: fields.Command
-    """A command to run in the staged project, before the backend. What it installs into {prefix} is then found."""
+    """This command runs in a copy of the project, without a shell. The build finds what it installs into {prefix}."""
 
     @model_validator(mode="before")
     @classmethod
     def _a_command_alone(cls, data: Any) -> Any:
+        """Accept a bare string as short for {run: COMMAND}."""
         return {"run": data} if isinstance(data, str) else data
 
 
 class VariantNuGet(Section):
+    """The settings for a variant's NuGet package."""
+
     name: fields.NuGetId | None = None
-    """The id of the variant's NuGet package."""
+    """This is the id of the variant's NuGet package."""
     split: bool = False
-    """Whether each runtime id gets a package of its own, NAME.RID, on all of which the variant's then depends."""
+    """If true, each runtime id gets a package of its own, NAME.RID. The variant's package depends on them all."""
     folder: fields.FolderName | None = added_later(None)
-    """A subfolder for the variant's libraries, so that it can be installed beside the other variants."""
+    """The variant's libraries go into this subfolder, so that it can be installed beside the other variants."""
 
 
 class BuiltAgainst(Section):
+    """A dependency that a variant is built against, such as torch."""
+
     version: fields.PinnedVersion
-    """One or two numbers stand for a series: 2.13 means 2.13.*."""
+    """The build gets this version. One or two numbers stand for a series, so 2.13 means 2.13.*."""
     index: Text | None = None
-    """An index, or a folder relative to the project, that serves this dependency and its needs."""
+    """The dependency comes only from this index, or folder relative to the project. Its own dependencies can too."""
 
     @model_validator(mode="before")
     @classmethod
     def _a_version_alone(cls, data: Any) -> Any:
+        """Accept a bare string as short for {version: VERSION}."""
         return {"version": data} if isinstance(data, str) else data
 
 
 class Variant(BuildSettings):
+    """One flavour of the product, such as cpu or cu129, or another project of the same release."""
+
     name: Text | None = None
-    """The distribution's name, in which {name} and {variant} are replaced."""
+    """This is the distribution's name, in which {name} and {variant} are replaced.
+
+    The default is {name}, or {name}-{variant} with an accelerator and no local label.
+    """
     accelerator: fields.AcceleratorName = "none"
+    """The variant is built for this GPU technology, such as cuda or rocm. The default, none, means the CPU."""
     architectures: Many[Pattern] = ()
-    """GPU architectures, as CMake writes them: 80, 90a, 100f, 80-real, 90-virtual."""
+    """The variant is built for these GPU architectures, and the gate requires them.
+
+    Write them as CMake does: 80, 90a, 100f, 80-real or 90-virtual.
+    """
     cuda: fields.CudaVersion | None = None
-    """The CUDA toolkit that builds it, on every machine."""
+    """This version of the CUDA toolkit builds the variant, on every machine."""
     platforms: Many[fields.PlatformName] | None = None
-    """Narrows the pipeline's platforms."""
+    """The variant is built only for these of the pipeline's platforms."""
     dependencies: Many[fields.Dependency] = ()
-    """Added to this variant's requirements. {version} is the release's."""
+    """These requirements are added to the variant's wheels. {version} stands for the release's version."""
     replace_dependencies: dict[Text, fields.Dependency | None] = added_later({})
-    """What takes the place of one of the project's requirements. Null removes it."""
+    """Each key names one of the project's requirements, and its value replaces that. Null removes it."""
     build_against: dict[fields.ProjectName, BuiltAgainst] = added_later({})
-    """Dependencies whose version the build gets, the wheel requires, and the tests and trials run on."""
+    """The build gets these versions of its dependencies. The wheel requires them, and tests and trials run on them."""
     local: fields.LocalLabel | None = added_later(None)
-    """A local label for the version: cu129 makes it 1.2.0+cu129."""
+    """This local label is added to the version, so cu129 makes it 1.2.0+cu129. PyPI refuses such versions."""
     project: fields.RelativePath | None = added_later(None)
-    """The folder of another Python project that this variant builds, relative to the pipeline's."""
+    """The variant builds the Python project in this folder, which is relative to the pipeline's project."""
     abi: fields.AbiName | None = added_later(None)
+    """This replaces the pipeline's `abi` for the variant."""
     before: Many[Step] = added_later(())
-    """Steps that follow the pipeline's."""
+    """These commands run before the variant's build, after the pipeline's own `before` commands."""
     nuget: VariantNuGet = added_later(VariantNuGet.model_construct())
+    """These settings name and arrange the variant's NuGet package."""
     publish: VariantPublish | None = added_later(None)
-    """An index of this variant's own."""
+    """The variant is published to this index of its own, and not to the pipeline's."""
     baseline: Many[fields.Baseline] = added_later(())
-    """Takes the place of the pipeline's baseline for the same processor."""
+    """These processor levels replace the pipeline's `baseline` for the same architecture."""
 
     @field_validator("architectures")
     @classmethod
-    def _fit_the_accelerator(cls, value: tuple[str, ...], info: Any) -> tuple[str, ...]:
+    def _check_architectures(cls, value: tuple[str, ...], info: Any) -> tuple[str, ...]:
+        """Return GPU architectures as the variant's accelerator spells them, and refuse them if it has none."""
         name = info.data.get("accelerator")
         if accelerator := ACCELERATORS.get(name):
             return accelerator.architectures(value)
@@ -103,26 +126,34 @@ class Variant(BuildSettings):
 
 
 class Exclusion(CellSelector):
+    """An entry that leaves the cells that it selects out of the release."""
+
     reason: Text | None = None
+    """The plan shows this text as the reason why the cells are skipped."""
 
     @model_validator(mode="after")
     def _selects_something(self) -> Self:
+        """Refuse an exclusion that has no selector."""
         if (self.variant, self.platform, self.python) == (None, None, None):
             raise ValueError("an exclusion needs a variant, a platform or a python")
         return self
 
 
 class Override(CellSelector, BuildSettings):
+    """An entry that changes the settings of the cells that it selects."""
+
     builder: fields.BuilderName | None = None
+    """This builder builds the selected cells, in place of the pipeline's."""
     runner: Many[Text] | None = None
-    """The labels of the CI runner."""
+    """CI builds the selected cells on a runner with these labels."""
     image: Text | None = None
-    """The container image for cibuildwheel on Linux."""
+    """On Linux, cibuildwheel builds the selected cells in this container image."""
     architectures: Many[Pattern] | None = added_later(None)
-    """GPU architectures, in place of the variant's."""
+    """These GPU architectures replace the variant's. They can differ by platform, but not by Python."""
 
     @model_validator(mode="after")
-    def _one_set_for_each_platform(self) -> Self:
+    def _refuse_architectures_by_python(self) -> Self:
+        """Refuse an override that sets GPU architectures and selects by Python version."""
         if self.architectures is not None and self.python:
             raise ValueError('"architectures" can differ by variant and platform, and not by Python')
         return self

@@ -15,29 +15,32 @@ MAX_COMBINATIONS = 10_000
 
 
 class SmokeTest(CellSelector):
+    """A test that runs against the installed packages. A failure blocks publishing."""
+
     run: fields.Command | None = None
-    """A command to run where the wheel is installed."""
+    """This command runs, without a shell, in a clean environment where the wheel is installed."""
     dotnet: fields.RelativePath | None = None
-    """A C# program or a project file, relative to the project, to run against each variant's NuGet packages."""
+    """This C# file or project, relative to the project's folder, runs against each variant's NuGet packages."""
     arguments: fields.Command | None = None
-    """The C# program's arguments."""
+    """These arguments are passed to the C# program."""
     requires: Many[fields.Dependency] = added_later(())
-    """What the command needs beside the wheel, such as pytest."""
+    """These requirements, such as pytest, are installed beside the wheel."""
     extras: Many[Text] = added_later(())
-    """The wheel's extras to install."""
+    """These extras of the wheel are installed for the test."""
     groups: Many[Text] = added_later(())
-    """The project's dependency groups to install."""
+    """These dependency groups of the project are installed for the test."""
     with_: dict[fields.VariableName, Many[Scalar]] = {}
-    """Values for {placeholders}. The test runs once for each combination."""
+    """These values fill the command's {placeholders}. The test runs once for each combination."""
     gpu: bool = False
-    """Whether the test needs a GPU. It then runs for accelerated variants only."""
+    """If true, the test needs a GPU, and runs only for variants with an accelerator."""
     oldest: bool = added_later(False)
-    """Whether a Linux wheel's test also runs on the oldest machine that its tag promises."""
+    """If true, a Linux wheel's test also runs on the oldest machine that the wheel's tag promises."""
     timeout: int = Field(600, gt=0)
-    """Seconds."""
+    """The test fails if it takes longer than this many seconds."""
 
     @model_validator(mode="after")
-    def _has_one_job(self) -> Self:
+    def _check_consistency(self) -> Self:
+        """Require exactly one of `run` and `dotnet`, settings that go with it, and usable values under `with`."""
         if (self.run is None) == (self.dotnet is None):
             raise ValueError('a smoke test needs either "run" or "dotnet"')
         if self.run and self.arguments:
@@ -57,19 +60,28 @@ class SmokeTest(CellSelector):
 
 
 class Waiver(Selector):
+    """An exception to one of the gate's rules. A waived finding stays in the report, as a note."""
+
     rule: fields.RuleId
+    """The waiver applies to findings of the rule with this id."""
     path: Many[fields.RelativePath] | None = None
-    """Paths in the package, or patterns with *."""
+    """The waiver applies only to these paths in the package. Patterns with * are allowed."""
     symbol: Many[Pattern] | None = None
+    """The waiver applies only to these symbols. Patterns with * are allowed."""
     message: Many[Pattern] | None = added_later(None)
-    """The finding's first sentence, or a pattern with *. It is for a finding that has neither a path nor a symbol."""
+    """The waiver applies only to findings with this first sentence, or one that matches a pattern with *.
+
+    Use it for a finding that has neither a path nor a symbol.
+    """
     reason: Text
+    """This text says why the finding is acceptable."""
     expires: date | None = None
-    """The last day on which the waiver applies."""
+    """This is the last day on which the waiver applies, written as year-month-day."""
 
     @field_validator("expires", mode="before")
     @classmethod
     def _unambiguous_date(cls, value: Any) -> Any:
+        """Parse a date that is written as year-month-day, and refuse any other order."""
         if not isinstance(value, str):
             return value
         if not (parts := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)([T ]00:00(:00)?Z?)?", value.strip())):
@@ -77,7 +89,8 @@ class Waiver(Selector):
         return date(*map(int, parts.groups()[:3]))
 
     @model_validator(mode="after")
-    def _hides_no_more_than_it_names(self) -> Self:
+    def _refuse_broad_waivers(self) -> Self:
+        """Refuse a waiver of `release-complete`, and a waiver of `native-exports` that names no symbols."""
         if self.rule == "release-complete":
             raise ValueError('"release-complete" cannot be waived. Use "exclude" to leave a cell out of the release')
         if self.rule == "native-exports" and not (self.symbol and all(s.strip("*?") for s in self.symbol)):
@@ -86,10 +99,16 @@ class Waiver(Selector):
 
 
 class WaiverFile(Section):
+    """A file that holds only waivers, for `shipway check --waivers`."""
+
     waivers: Many[Waiver]
+    """Each entry waives findings of one of the gate's rules."""
 
 
 class RequiredExports(Selector):
+    """Symbols that a library has to export, beyond those that the P/Invokes import."""
+
     library: Pattern
-    """The library's file name, or a pattern with *."""
+    """This is the file name of the library, or a pattern with *."""
     symbols: Many[Text]
+    """The gate requires the library to export these symbols."""

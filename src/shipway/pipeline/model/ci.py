@@ -16,33 +16,39 @@ InputName = Annotated[str, Field(pattern=r"^[\w-]+$")]
 
 
 class Nightly(Section):
+    """The schedule and the destinations of nightly builds, which never go where releases go."""
+
     schedule: fields.Schedule | None = None
-    """When CI builds the default branch, as cron writes it, in UTC."""
+    """CI builds a nightly on this cron schedule, in UTC."""
     pypi: PythonIndex | None = None
+    """Nightly wheels are published to this Python index."""
     nuget: NuGetFeed | None = None
+    """Nightly NuGet packages are published to this feed."""
     variants: dict[fields.VariantName, VariantPublish] = {}
-    """Indexes of their own, for variants' nightlies."""
+    """The variants that are named here publish their nightlies to indexes of their own."""
     environment: Text = "nightly"
-    """On GitHub, the environment that publishes them."""
+    """On GitHub, nightlies are published from this environment."""
     branch: Text = "main"
-    """On Azure, the branch to build. GitHub takes the default branch."""
+    """On Azure, nightlies are built from this branch. GitHub builds the default branch."""
 
 
 class JobStep(Section):
     """A step of the project's own in a CI job."""
 
     name: Text | None = None
+    """The CI service shows this name for the step."""
     run: Text | None = None
-    """A bash script."""
+    """The step runs this bash script. A step has either `run` or `uses`."""
     uses: Annotated[str, Field(pattern=r"^[\w./@:-]+$")] | None = None
-    """A GitHub action."""
+    """The step runs this GitHub action. Azure does not support it."""
     with_: dict[InputName, Scalar] = {}
-    """The action's inputs. {secret:NAME} stands for a secret of the CI service."""
+    """These inputs are passed to the action. {secret:NAME} stands for a secret of the CI service."""
     env: dict[fields.VariableName, Scalar] = {}
-    """The step's environment variables. {secret:NAME} stands for a secret of the CI service."""
+    """These environment variables are set for the step. {secret:NAME} stands for a secret of the CI service."""
 
     @model_validator(mode="after")
-    def _has_one_job(self) -> Self:
+    def _check_run_or_uses(self) -> Self:
+        """Require either `run`, or `uses` with its inputs, and refuse a secret inside a script."""
         if (self.run is None) == (self.uses is None) or (self.run and self.with_):
             raise ValueError('a step has either "run", or "uses" and its "with"')
         if SECRET.search(self.run or ""):
@@ -51,91 +57,109 @@ class JobStep(Section):
 
     @property
     def takes_secrets(self) -> bool:
+        """Return whether any of the step's inputs or variables refers to a {secret:NAME}."""
         return any(map(SECRET.search, (*self.with_.values(), *self.env.values())))
 
 
 class WorkflowStep(JobStep, Selector):
-    """A step before the build, in the jobs whose cells it selects."""
+    """A CI step that runs before the build, in the jobs whose cells it selects."""
 
 
 class Job(Section):
-    """What the project adds to one kind of CI job."""
+    """The variables, steps and rights that the project adds to one kind of CI job."""
 
     env: dict[fields.VariableName, Scalar] = {}
-    """Environment variables for all of the job's steps. {secret:NAME} stands for a secret of the CI service."""
+    """These environment variables are set for all of the job's steps.
+
+    {secret:NAME} stands for a secret of the CI service.
+    """
     before: Many[JobStep] = ()
-    """Steps that run after the checkout, before shipway is installed."""
+    """These steps run after the checkout, before shipway is installed."""
     after: Many[JobStep] = ()
-    """Steps that run last, if the job has succeeded."""
+    """These steps run last, if the job has succeeded."""
     id_token: bool = False
-    """Whether the job may ask GitHub for an OIDC token, as a cloud login does."""
+    """If true, the job may ask GitHub for an OIDC token, as a cloud login does."""
 
 
 class Environment(Section):
+    """The GitHub environment from which releases are published."""
+
     name: Text = "release"
+    """This is the environment's name in the GitHub repository."""
     url: Text | None = None
+    """GitHub shows this address as the link of each deployment to the environment."""
 
     @model_validator(mode="before")
     @classmethod
     def _a_name_alone(cls, data: Any) -> Any:
+        """Accept a bare string as short for {name: NAME}."""
         return {"name": data} if isinstance(data, str) else data
 
 
 class Site(Section):
+    """The git branch that keeps the static indexes, and where CI checks it out."""
+
     folder: Annotated[fields.RelativePath, Field(pattern=r"^(\./)?\w[\w-]*(/\w[\w.-]*)*/?$")] = "site"
-    """Where the branch is checked out. Every static index has to lie in it."""
+    """CI checks the branch out into this folder. Every static index has to lie in it."""
     branch: Annotated[str, Field(pattern=r"^\w[\w./-]*$")] = "gh-pages"
+    """CI adds to the static indexes on this branch, and pushes it."""
 
 
 class ContinuousIntegration(Section):
+    """The settings for the workflows that `shipway ci` generates."""
+
     install: Many[Text] | None = None
-    """What a runner passes to `pip install` to get shipway."""
+    """A runner passes these arguments to `pip install` to get shipway."""
     gpu_runner: Many[Text] | None = None
-    """The labels of a Linux x86-64 runner with a GPU, for smoke tests."""
+    """Smoke tests that need a GPU run on the Linux x86-64 runner with these labels. On Azure, give its pool's name."""
     secrets: Many[fields.VariableName] = ()
-    """Secrets that the signing commands need in their environment. No other command gets them."""
+    """The signing commands get these secrets in their environment. No other command gets them."""
     tags: Annotated[str, Field(pattern=r"^[\w./-]*\*$")] = "v*"
-    """The tags that publish: a prefix and a star, which stands for the version."""
+    """Pushing a tag that matches this pattern publishes a release. Write a prefix, and * for the version."""
     timeout: int = Field(120, gt=0, le=360)
-    """Minutes for each job."""
+    """Each job may run for this many minutes."""
     before: Many[WorkflowStep] = added_later(())
-    """The project's own steps, before the build in each job that they select."""
+    """These steps of your own run before the build, in each build job that they select."""
     environment: Environment | None = added_later(None)
-    """The GitHub environment that publishes."""
+    """Releases are published from this GitHub environment. The default is named release."""
     repository: Annotated[str, Field(pattern=r"^[\w./ -]+$")] | None = added_later(None)
-    """The only repository that publishes, as OWNER/NAME. Without it, any that GitHub does not call a fork."""
+    """Only this repository, written as OWNER/NAME, publishes. By default any does that GitHub does not call a fork."""
     nightly: Nightly | None = added_later(None)
+    """These settings say when nightlies are built, and where they are published."""
     site: Site | None = added_later(None)
-    """The branch that keeps the static indexes."""
+    """These settings name the branch that keeps the static indexes, and the folder for its checkout."""
     group_pythons: bool = added_later(False)
-    """Whether the Pythons of one variant and platform share a build job, which then compiles their common code once."""
+    """If true, the Pythons of one variant and platform share a build job, which compiles their common code once."""
     jobs: dict[fields.JobName, Job] = added_later({})
-    """The project's own steps, variables and secrets, by the job's name. "all" stands for every job."""
+    """Each entry adds your own steps, variables and secrets to the job of that name. "all" stands for every job."""
     checkout: dict[Literal["token", "ssh-key"], Text] = added_later({})
-    """On GitHub, the credentials that can read private submodules, as {secret:NAME}."""
+    """On GitHub, the checkout uses this token or SSH key to read private submodules. Write it as {secret:NAME}."""
     lock: Annotated[fields.RelativePath, Field(pattern=r"^(\./)?[\w.][\w./-]*$")] | None = added_later(None)
-    """The file, relative to the repository, that pins by hash all that the jobs install. `shipway lock` writes it."""
+    """This lock file, relative to the repository, pins by hash all that the jobs install. `shipway lock` writes it."""
 
     @field_validator("checkout")
     @classmethod
     def _names_secrets(cls, inputs: dict[str, str]) -> dict[str, str]:
+        """Require each checkout credential to be a {secret:NAME} reference, and not the secret itself."""
         if not all(map(SECRET.fullmatch, inputs.values())):
             raise ValueError('name a secret of the CI service here, as "{secret:NAME}"')
         return inputs
 
     def job(self, name: str) -> Job:
         """Return what the project adds to a job, together with what it adds to all jobs."""
-        every, own = self.jobs.get("all", Job()), self.jobs.get(name, Job())
+        every = self.jobs.get("all", Job())
+        own = self.jobs.get(name, Job())
         merged = {"env": every.env | own.env, "before": every.before + own.before, "after": own.after + every.after}
         return own.model_copy(update=merged | {"id_token": every.id_token or own.id_token})
 
     @property
     def own_steps(self) -> list[JobStep]:
+        """Return every CI step that the project adds, under `ci.before` and `ci.jobs`."""
         return [*self.before, *(step for job in self.jobs.values() for step in (*job.before, *job.after))]
 
     @property
     def secret_variables(self) -> list[str]:
-        """Return the variables of any job that hold a secret, which shipway then hides in its logs."""
+        """Return the names of the jobs' variables that hold a secret, which shipway then hides in its logs."""
         return [name for job in self.jobs.values() for name, value in job.env.items() if SECRET.search(value)]
 
     @property

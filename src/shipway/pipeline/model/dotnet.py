@@ -10,47 +10,68 @@ from shipway.pipeline.model.section import Section, Selector, added_later
 
 
 class FurtherProject(Section):
+    """A .NET project, other than the wrapper, and how it is packed."""
+
     project: fields.RelativePath
-    """A project file, relative to the pipeline's project."""
+    """This is the project file, relative to the pipeline's project."""
     name: fields.NuGetId | None = None
+    """This is the id of the project's NuGet package. The default is its PackageId."""
     version: fields.NuGetVersion | None = None
-    """The default is its own, if it states another than the wrapper does, and else the release's."""
+    """This is the package's version.
+
+    The default is the project's own if that differs from the wrapper's, or else the release's.
+    """
     pack: bool = True
-    """False for a referenced project that is published by other means."""
+    """Set this to false for a referenced project that is published by other means."""
     twins: dict[fields.VariantName, fields.NuGetId] = {}
-    """For a variant, the id of a package with the same assemblies that depends on that variant."""
+    """Each entry maps a variant to the id of an extra package, which has the same assemblies and depends on that
+    variant.
+    """
 
     @model_validator(mode="before")
     @classmethod
     def _a_file_alone(cls, data: Any) -> Any:
+        """Accept a bare string as short for {project: FILE}."""
         return {"project": data} if isinstance(data, str) else data
 
 
-def _inside(path: str) -> str:
+def _require_relative_path(path: str) -> str:
+    """Return a path unchanged. Raise ValueError if it is absolute or has a ".." part."""
     if path.startswith("/") or ":" in path or ".." in path.split("/"):
         raise ValueError(f'"{path}" has to be a relative path without ".."')
     return path
 
 
 class DataFiles(Selector):
-    from_: fields.RelativePath
-    """A pattern for files among the sources, or else among what the build installed."""
-    to: fields.RelativePath | None = None
-    """A folder in the variant's package. The default is beside the libraries, from where consumers copy it."""
+    """Data files that go into the NuGet packages of the selected variants."""
 
-    _stays_inside = field_validator("from_", "to")(_inside)
+    from_: fields.RelativePath
+    """Files that match this pattern are packed.
+
+    They are looked for among the sources, or else among what the build installed.
+    """
+    to: fields.RelativePath | None = None
+    """The files go into this folder of the package.
+
+    By default they lie beside the libraries, and consumers copy them from there.
+    """
+
+    _stays_inside = field_validator("from_", "to")(_require_relative_path)
 
 
 class Prebuilt(Selector):
-    runtime: Many[fields.RuntimeId]
-    """The runtime ids that the files are for."""
-    from_: fields.RelativePath
-    """A pattern for the files, in which {runtime} stands for each runtime id."""
+    """Finished native libraries that are packed as they are."""
 
-    _stays_inside = field_validator("from_")(_inside)
+    runtime: Many[fields.RuntimeId]
+    """The files are for these runtime ids, such as linux-x64."""
+    from_: fields.RelativePath
+    """This pattern or folder names the files, relative to the project. {runtime} stands for each runtime id."""
+
+    _stays_inside = field_validator("from_")(_require_relative_path)
 
     @model_validator(mode="after")
     def _names_runtimes_and_files(self) -> Self:
+        """Require at least one runtime id, and a valid glob pattern that is not the whole project."""
         if not self.runtime:
             raise ValueError("name a runtime id, such as linux-x64")
         if self.from_.strip("./") == "" or any("**" in part != "**" for part in self.from_.split("/")):
@@ -58,6 +79,7 @@ class Prebuilt(Selector):
         return self
 
     def pattern_for(self, runtime_id: str) -> str:
+        """Return the glob pattern for one runtime id's files, with {runtime} filled in."""
         return self.from_.removeprefix("./").replace("{runtime}", runtime_id)
 
 
@@ -71,42 +93,55 @@ _SET_BY_OTHER_SETTINGS = {
 
 
 class Dotnet(Section):
+    """The settings for packing a .NET wrapper and its native libraries as NuGet packages."""
+
     project: fields.RelativePath
-    """The wrapper's project file, relative to the pipeline's project."""
+    """This is the wrapper's project file, relative to the pipeline's project."""
     natives: Many[Pattern] = ()
-    """Which built libraries go under runtimes/<rid>/native: names as they are imported, or patterns with *."""
+    """These built libraries are packed beside those that the wrapper imports.
+
+    Give names as they are imported, or patterns with *.
+    """
     name: fields.NuGetId | None = None
-    """The CPU package's id. The default is the project's PackageId."""
+    """This is the id of the CPU variant's package. The default is the project's PackageId."""
     managed_name: fields.NuGetId | None = added_later(None)
-    """The wrapper's own id. The default is NAME.Managed."""
+    """This is the id of the wrapper's own package. The default is NAME.Managed."""
     layout: fields.NuGetLayout = added_later("separate")
-    """The layout single makes one package that holds both the assemblies and the libraries."""
+    """The layout "single" puts the assemblies and the CPU variant's libraries into one package.
+
+    With "separate", each gets its own.
+    """
     version: fields.NuGetVersionOrTag | None = added_later(None)
-    """The version of a project that has no Python package, or "tag" to take it from the git tag.
+    """This is the version of a project that has no Python package, or "tag" to take it from the git tag.
 
     The default is the wrapper's version, or else CMake's.
     """
     configuration: Text | None = added_later(None)
-    """MSBuild's configuration. The default is the pipeline's if the project defines it, and else Release."""
+    """MSBuild builds this configuration.
+
+    The default is the pipeline's if the project lists it or it is Debug, or else Release.
+    """
     properties: dict[fields.PropertyName, Scalar] = added_later({})
-    """MSBuild properties, as with -p:."""
+    """These properties are passed to MSBuild, as with -p:."""
     cmake: fields.RelativePath | None = added_later(None)
-    """The folder of the CMakeLists.txt that builds the libraries, where they do not come from the wheels."""
+    """CMake builds the libraries from the CMakeLists.txt in this folder, so that they do not come from the wheels."""
     cargo: fields.RelativePath | None = added_later(None)
-    """The folder of the Cargo.toml that builds the libraries."""
+    """The libraries are built by cargo, from the Cargo.toml in this folder."""
     command: fields.Command | None = added_later(None)
-    """A command that builds the libraries for one cell, in a copy of the project."""
+    """This command builds the libraries for each variant and platform, in a copy of the project."""
     prebuilt: Many[Prebuilt] = added_later(())
-    """Libraries that are committed, or that a step or an earlier job leaves in the project."""
+    """These finished libraries are packed as they are. They can be committed, or left by a step or an earlier job."""
     imports: dict[Text, Text] = added_later({})
-    """For a name that the wrapper's own resolver maps, the library that it stands for."""
+    """Each entry maps a name that the wrapper's own import resolver handles to the library that it stands for."""
     files: Many[DataFiles] = added_later(())
+    """These data files are added to the variants' packages."""
     projects: Many[FurtherProject] = added_later(())
-    """Further projects to pack. Those that the wrapper refers to need no entry."""
+    """These further projects are packed too. Those that the wrapper refers to need no entry."""
 
     @field_validator("properties")
     @classmethod
-    def _leave_these_alone(cls, properties: dict[str, str]) -> dict[str, str]:
+    def _refuse_reserved_properties(cls, properties: dict[str, str]) -> dict[str, str]:
+        """Refuse MSBuild properties, such as PackageId and Version, that have pipeline settings of their own."""
         for name in properties:
             if setting := _SET_BY_OTHER_SETTINGS.get(name.lower()):
                 raise ValueError(f'{name} would change every referenced project too. Set "{setting}"')
@@ -114,19 +149,25 @@ class Dotnet(Section):
 
     @model_validator(mode="after")
     def _one_tool_builds(self) -> Self:
+        """Refuse more than one of `cmake`, `cargo` and `command`."""
         if len(list(filter(None, (self.cmake, self.cargo, self.command)))) > 1:
             raise ValueError('only one of "cmake", "cargo" and "command" can build the libraries')
         return self
 
     @property
     def libraries_tool(self) -> str | None:
-        """The setting that builds the libraries apart from any wheel: cmake, cargo or command."""
+        """Return which setting builds the libraries apart from any wheel: "cmake", "cargo", "command" or None."""
         return next((name for name in ("cmake", "cargo", "command") if getattr(self, name)), None)
 
     @property
     def takes_from_wheels(self) -> bool:
+        """Return whether the NuGet packages take native libraries from the wheels.
+
+        They do if no other tool builds them, and either `natives` is set or `prebuilt` is not.
+        """
         return not self.libraries_tool and bool(self.natives or not self.prebuilt)
 
     @property
     def has_natives(self) -> bool:
+        """Return whether the settings name native libraries to pack, or a tool that builds them."""
         return bool(self.natives or self.libraries_tool or self.prebuilt)

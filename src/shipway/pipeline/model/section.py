@@ -10,11 +10,16 @@ from shipway.pipeline.fields import Many, Pattern
 
 
 def added_later(default: Any) -> Any:
-    """Declare a setting that the first release lacks. Manifests omit it while unused, so that release reads them."""
+    """Return a pydantic field for a setting that shipway's first release lacks.
+
+    Manifests omit the setting while it has its default, so that the first release can still read them.
+    """
     return Field(default, exclude_if=lambda value: value == default)
 
 
 class Section(BaseModel):
+    """The base of every section of a pipeline file: frozen, with hyphenated keys, and refusing unknown ones."""
+
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
@@ -27,6 +32,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _null_means_absent(cls, data: Any) -> Any:
+        """Drop null settings, so that their defaults apply, and "x-" keys. A null section counts as empty."""
         if not isinstance(data, dict):
             return {} if data is None else data
         known = {field.alias for field in cls.model_fields.values()}
@@ -35,17 +41,20 @@ class Section(BaseModel):
 
 
 def matches(patterns: tuple[str, ...] | None, value: str | None) -> bool:
-    """Whether a selector accepts a value. An absent selector accepts everything."""
+    """Return whether a value matches any of a selector's names or patterns. An absent selector matches everything."""
     return patterns is None or (value is not None and any(value == p or fnmatchcase(value, p) for p in patterns))
 
 
 class Selector(Section):
+    """A section that can be limited to some variants and platforms."""
+
     variant: Many[Pattern] | None = None
-    """Variant names, or patterns with *."""
+    """The entry applies only to these variants. Give names, or patterns with *."""
     platform: Many[Pattern] | None = None
-    """Platform names, or patterns such as windows-*."""
+    """The entry applies only to these platforms. Give names, or patterns such as windows-*."""
 
     def applies_to(self, variant: str | None, platform: str | None) -> bool:
+        """Return whether both the `variant` and the `platform` selector match. An absent one matches everything."""
         return matches(self.variant, variant) and matches(self.platform, platform)
 
 
@@ -53,7 +62,10 @@ S = TypeVar("S", bound=Selector)
 
 
 def by_variant(entries: Iterable[S], variants: Collection[str]) -> dict[str, list[S]]:
-    """The entries that can apply to each variant, in their order. A plain name costs one look-up."""
+    """Map each variant to the entries that may apply to it, in their order.
+
+    An entry with plain names is listed only under those, which is quick. Any other is listed under every variant.
+    """
     found: dict[str, list[S]] = {name: [] for name in variants}
     for entry in entries:
         named = entry.variant if entry.variant and all(name in found for name in entry.variant) else variants
@@ -63,8 +75,14 @@ def by_variant(entries: Iterable[S], variants: Collection[str]) -> dict[str, lis
 
 
 class CellSelector(Selector):
+    """A section that can be limited to some variants, platforms and Python versions."""
+
     python: Many[Pattern] | None = None
-    """Python versions, or patterns with *."""
+    """The entry applies only to these Python versions. Give versions, or patterns with *."""
 
     def selects(self, variant: str | None, platform: str | None, python: str | None) -> bool:
+        """Return whether the `variant`, `platform` and `python` selectors all match.
+
+        An absent one matches everything.
+        """
         return self.applies_to(variant, platform) and matches(self.python, python)

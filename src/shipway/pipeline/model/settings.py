@@ -18,59 +18,92 @@ SCHEMA_VERSION = 1
 
 
 class Settings(BuildSettings):
-    """A shipway pipeline."""
+    """A shipway pipeline, which says what to build, how to check it and where to publish it."""
 
     schema_: int = Field(SCHEMA_VERSION, json_schema_extra={"const": SCHEMA_VERSION})
+    """This is the version of the pipeline format, which has to be 1."""
     project: fields.RelativePath | None = None
-    """The Python project's folder, relative to this file."""
+    """This is the project's folder, relative to this file. The default is the nearest project beside or above it."""
     name: Text | None = None
-    """The project's name, where only running its setup.py would tell."""
+    """This is the project's name. State it if only running setup.py would tell it."""
     configuration: fields.ConfigurationName
+    """Everything is built in this configuration: Release, RelWithDebInfo, MinSizeRel or Debug.
+
+    A Debug build is never published.
+    """
     python: Many[fields.PythonVersion] | None = None
+    """Wheels are built for these Pythons, such as 3.12, 3.14t or pypy3.11. The default is the running Python."""
     abi: fields.AbiName = "auto"
+    """This chooses one wheel for each Python (cpython), for each platform (abi3, none), or for all (pure).
+
+    The default, auto, reads the backend's static settings.
+    """
     platforms: Many[fields.PlatformName] | None = None
+    """Packages are built for these platforms, such as linux-x86_64.
+
+    The default is the variants' own, or else this machine's.
+    """
     builder: fields.BuilderName = "auto"
+    """This builder compiles the code: cibuildwheel, host or cross. The default, auto, takes the first that can."""
     variants: dict[fields.VariantName, Variant] = Field(default_factory=lambda: {"cpu": Variant()})
+    """Each entry is one flavour of the product, such as a CPU or a CUDA build. The default is one named cpu."""
     exclude: Many[Exclusion] = ()
+    """The combinations of variant, platform and Python that these entries select are not built."""
     overrides: Many[Override] = ()
-    """Settings for the cells that an entry selects. Later entries win."""
+    """Each entry changes settings for the variants, platforms and Pythons that it selects. Later entries win."""
     baseline: Many[fields.Baseline] = added_later(())
-    """The oldest processors that are supported, such as x86-64-v3 or armv8.2-a+dotprod."""
+    """These are the oldest processors that the packages support, such as x86-64-v3 or armv8.2-a+dotprod."""
     before: Many[Step] = added_later(())
-    """Commands that run before the backend, under every builder."""
+    """These commands run before the build backend, under every builder."""
     compiler_cache: fields.CompilerCache | None = added_later(None)
-    """ccache or sccache keeps objects between runs. By default they are shared within a run, and "none" stops that."""
+    """Choose ccache or sccache to keep compiled objects between runs.
+
+    By default they are shared only within a run, and "none" stops that too.
+    """
     sdist: bool = True
+    """If true, a source distribution is built for each Python project."""
     prove_sdist: bool = added_later(True)
-    """False leaves "sdist" out of the trials."""
+    """If false, a rehearsal leaves out the "sdist" trial, which builds a wheel from the sdist."""
     symbols: fields.SymbolsPlace = "beside"
-    """Where RelWithDebInfo keeps its symbols."""
+    """RelWithDebInfo keeps its debug symbols either beside the packages or inside them."""
     dotnet: Dotnet | None = None
+    """These settings pack a .NET wrapper and its native libraries as NuGet packages."""
     smoke: Many[SmokeTest] = ()
+    """These tests run against the installed packages. A failure blocks publishing."""
     trials: Many[fields.TrialName] = added_later(TRIALS)
-    """The trials that a rehearsal runs."""
+    """A rehearsal runs these trials, which install and use the packages as a stranger would. The default is all."""
     exports: Many[RequiredExports] = ()
+    """The gate requires libraries to export these symbols, beyond those that the P/Invokes import."""
     external: Many[Pattern] = ()
-    """Libraries that users get elsewhere. They are not bundled, and not reported as missing."""
+    """Users get the libraries that match these patterns elsewhere. They are neither bundled nor reported as missing."""
     waivers: Many[Waiver] = ()
+    """Each entry waives findings of one of the gate's rules, and gives a reason."""
     sign: Signing | None = None
+    """These commands sign the binaries and the finished packages."""
     # Validating these defaults would build a validator for each, at every start.
     publish: Publish = Publish.model_construct()
+    """These settings say where a release is published. There is no default destination."""
     ci: ContinuousIntegration = ContinuousIntegration.model_construct()
+    """These settings shape the workflows that `shipway ci` generates."""
 
     @property
     def signing_secrets(self) -> tuple[str, ...]:
-        """The variables that only signing commands get."""
+        """Return the names of the variables that only signing commands get.
+
+        They are those under `ci.secrets`, and each that a command names as {secret-file:NAME}.
+        """
         words = [*(self.sign.binaries or ()), *(self.sign.packages or ())] if self.sign else []
         return tuple(dict.fromkeys([*self.ci.secrets, *(name for word in words for name in SECRET_FILE.findall(word))]))
 
     @property
     def chosen_trials(self) -> tuple[str, ...]:
+        """Return the trials to run: those under `trials`, less "sdist" if `prove-sdist` is false."""
         return tuple(name for name in self.trials if name != "sdist" or self.prove_sdist)
 
     @field_validator("schema_")
     @classmethod
     def _known_schema(cls, version: int) -> int:
+        """Refuse a schema version that this shipway does not read."""
         if version != SCHEMA_VERSION:
             raise ValueError(f"this shipway reads schema {SCHEMA_VERSION}, not {version}")
         return version
@@ -78,6 +111,7 @@ class Settings(BuildSettings):
     @field_validator("python", "platforms", "variants")
     @classmethod
     def _not_empty(cls, value: Any) -> Any:
+        """Refuse an empty list or mapping."""
         if not value:
             raise ValueError("this cannot be empty")
         return value
