@@ -16,23 +16,32 @@ from shipway.errors import UsageError
 from shipway.host.locks import holding
 from shipway.host.processes import Log
 
-_READY, _KEPT = ".shipway-ready", ".shipway-kept"
+_READY_MARKER = ".shipway-ready"
+_KEPT_MARKER = ".shipway-kept"
 
 
 def root() -> Path:
+    """Return shipway's cache folder: SHIPWAY_CACHE_DIR, or else the user's usual cache location."""
     return Path(os.environ.get("SHIPWAY_CACHE_DIR") or user_cache_path("shipway", appauthor=False)).resolve()
 
 
 @cache
 def own_code() -> str:
-    """Part of every key, as shipway can change without a new version: installed from git, or in a checkout."""
+    """Return a digest of shipway's own installed files.
+
+    It is part of every cache key, because shipway can change without a new version when it is installed from git or run
+    from a checkout.
+    """
     package = Path(shipway.__file__).parent
     own = sorted(file for file in package.rglob("*") if file.is_file() and "__pycache__" not in file.parts)
     return files.digest({file.relative_to(package).as_posix(): files.sha256(file) for file in own})
 
 
 def work_root() -> Path:
-    """Return the folder of all workspaces. It is outside the cache, so that a build's paths do not depend on that."""
+    """Create and return the temporary folder that holds all workspaces.
+
+    It is outside the cache, so that a build's paths do not depend on where the cache is.
+    """
     temporary = Path(tempfile.gettempdir()).resolve()
     if sys.platform == "win32":
         folder = temporary / "shipway-work"
@@ -46,12 +55,16 @@ def work_root() -> Path:
 
 
 def locked(name: str, log: Log, folder: Path | None = None, title: str = "") -> AbstractContextManager[None]:
-    """Hold the lock of this name. A task that waits for it shows `title`, or else the name."""
+    """Return a context manager that holds the file lock of this name, in `folder` or else in the cache.
+
+    A task that waits for the lock shows `title`, or else the name.
+    """
     return holding((folder or root()) / "locks" / f"{files.digest(name)[:24]}.lock", title or name, log)
 
 
 def is_prepared(name: str) -> bool:
-    return (root() / "tools" / name / _READY).exists()
+    """Return whether the tool of this name is completely set up in the cache."""
+    return (root() / "tools" / name / _READY_MARKER).exists()
 
 
 def prepared(name: str, log: Log, prepare: Callable[[Path], object], title: str = "") -> Path:
@@ -66,14 +79,17 @@ def prepared(name: str, log: Log, prepare: Callable[[Path], object], title: str 
                 files.remove_tree(folder)
                 folder.parent.mkdir(parents=True, exist_ok=True)
                 prepare(folder)
-                (folder / _READY).touch()
+                (folder / _READY_MARKER).touch()
     return folder
 
 
 @contextmanager
 def workspace(folder: Path, log: Log, kept_for: str | None = None) -> Iterator[bool]:
-    """Provide an empty folder. One that was kept for the cache key `kept_for` stays as it is, and True is yielded."""
-    mark = folder / _KEPT
+    """Lock and empty a build's work folder, and delete it afterwards unless `keep_workspace` marked it.
+
+    A folder that was kept for the cache key `kept_for` is not emptied. The yielded value says whether that is so.
+    """
+    mark = folder / _KEPT_MARKER
     with locked(f"another build of {folder.name}", log, folder.parent):
         is_kept = mark.is_file() and mark.read_text(encoding="utf-8") == kept_for
         if not is_kept:
@@ -89,17 +105,22 @@ def workspace(folder: Path, log: Log, kept_for: str | None = None) -> Iterator[b
 
 
 def keep_workspace(folder: Path, key: str) -> None:
-    """Leave a workspace in place until its cell is built again."""
-    (folder / _KEPT).write_text(key, encoding="utf-8")
+    """Mark a workspace, with its cache key, to be left in place until its cell is built again."""
+    (folder / _KEPT_MARKER).write_text(key, encoding="utf-8")
 
 
 def sizes() -> dict[str, int]:
+    """Return the size in bytes of each part of the cache, by folder name."""
     folders = (root() / name for name in ("cells", "compiled", "smoke", "trials", "downloads", "pythons", "tools"))
     return {f.name: sum(path.lstat().st_size for path in f.rglob("*") if not path.is_dir()) for f in folders}
 
 
 def clean(tools: bool) -> None:
-    """Only the folders that shipway makes are removed, whatever else SHIPWAY_CACHE_DIR holds."""
+    """Delete the cache's contents, but keep the downloaded tools unless `tools` is true.
+
+    Build environments always go. Only the folders that shipway makes are removed, whatever else SHIPWAY_CACHE_DIR
+    holds.
+    """
     for name in ("cells", "compiled", "smoke", "trials", "downloads", "pythons"):
         files.remove_tree(root() / name)
     if tools:

@@ -15,20 +15,25 @@ from shipway.secrets import environment_for_helpers
 
 
 def conda() -> str | None:
+    """Return the path of micromamba, mamba or conda, or None if there is none or SHIPWAY_NO_DOWNLOAD is set."""
     if os.environ.get("SHIPWAY_NO_DOWNLOAD"):
         return None
-    # Hosted runners have conda off PATH, and name its folder so.
+    # On hosted CI runners conda is not on PATH, and the variable CONDA names its folder.
     home = os.environ.get("CONDA")
     off_path = [str(Path(home, folder, "conda")) for folder in ("Scripts", "condabin")] if home else []
     return which("micromamba", "mamba", "conda", *off_path)
 
 
 def conda_name(packages: Sequence[str], subdir: str | None = None) -> str:
+    """Return the name of the cache folder for an environment with these conda packages and this platform."""
     return f"{re.split(r'[=<>]', packages[0])[0]}-{digest([packages, subdir])[:8]}" + (f"-{subdir}" if subdir else "")
 
 
 def from_conda_forge(packages: Sequence[str], log: Log, subdir: str | None = None) -> Path:
-    """A folder with these packages in it, for this machine or for the platform `subdir`."""
+    """Install packages from conda-forge into a cached folder, once, and return that folder.
+
+    The packages are for this machine, or for the conda platform `subdir`.
+    """
 
     title = f"{packages[0]} for {subdir}" if subdir else packages[0]
 
@@ -55,7 +60,10 @@ def from_conda_forge(packages: Sequence[str], log: Log, subdir: str | None = Non
 
 
 def _merge_folders_that_differ_in_case(parent: Path) -> None:
-    """Windows takes Lib and lib for one folder. Unpacked on Linux they are two, and wine sees only one."""
+    """Merge the subfolders whose names differ only in letter case, such as Lib and lib.
+
+    Windows takes them for one folder. Unpacked on Linux they are two, and wine sees only one.
+    """
     first_by_name: dict[str, Path] = {}
     for folder in sorted(filter(Path.is_dir, parent.iterdir())):
         if (first := first_by_name.setdefault(folder.name.lower(), folder)) != folder:

@@ -1,4 +1,4 @@
-"""The .NET SDK: this machine's own, or conda-forge's."""
+"""Find this machine's .NET SDK, or fetch one from conda-forge."""
 
 import os
 import re
@@ -19,33 +19,39 @@ NO_DOTNET = "the .NET SDK is missing: put dotnet on PATH, or install micromamba 
 
 @cache
 def installed_dotnet() -> str | None:
-    """Raises ToolError for one that is there and fails, as another SDK would build something else."""
+    """Return the path of this machine's `dotnet` if it has an SDK, or else None.
+
+    Raise ToolError if it is there but fails, because falling back to another SDK would build something else.
+    """
     home = os.environ.get("DOTNET_ROOT")
     candidates = (which("dotnet"), which(str(Path(home, "dotnet"))) if home else None)
     return next((found for found in candidates if found and (output_of([found, "--list-sdks"]) or "").strip()), None)
 
 
 def can_get_dotnet() -> bool:
+    """Return whether a .NET SDK is installed, is in the cache, or can be fetched from conda-forge."""
     try:
         return bool(cache_folder.is_prepared(conda_name(["dotnet-sdk"])) or conda() or installed_dotnet())
     except ToolError:
-        # The cell that needs it fails, with dotnet's own words.
+        # dotnet is there but broken. The cell that needs it will fail with dotnet's own message.
         return True
 
 
 def global_json(folder: Path) -> Path | None:
-    """Return the file that chooses the SDK for the projects in a folder, if it names one."""
+    """Return the nearest global.json in or above a folder, or None if there is none or it names no SDK version."""
     nearest = next(filter(Path.is_file, (parent / "global.json" for parent in (folder, *folder.parents))), None)
     return nearest if nearest and sdk_asked_for(nearest) else None
 
 
 def sdk_asked_for(file: Path) -> str | None:
+    """Return the SDK version that a global.json file names, or None."""
     # The file can have comments, which a JSON parser would refuse.
     found = re.search(rb'"sdk"\s*:\s*\{[^}]*"version"\s*:\s*"(\d+\.\d+[^"]*)"', file.read_bytes())
     return found[1].decode() if found else None
 
 
 def satisfies(program: str, file: Path) -> bool:
+    """Return whether the dotnet `program` has an SDK that the global.json `file` accepts."""
     try:
         return bool(
             output_of([program, "--version"], file.parent, dotnet_environment(program, environment_for_helpers()))
@@ -55,26 +61,30 @@ def satisfies(program: str, file: Path) -> bool:
 
 
 def dotnet(log: Log, project_folder: Path | None = None) -> str:
-    """Return the program. For a project, it has an SDK that the project's global.json accepts."""
+    """Return the path of a `dotnet` program with an SDK, fetching one from conda-forge if needed.
+
+    If `project_folder` is given, the SDK is one that the project's global.json accepts.
+    """
     if not (installed_dotnet() or can_get_dotnet()):
         raise MissingToolError(NO_DOTNET)
-    usual = installed_dotnet() or _fetched("dotnet-sdk", log)
+    usual = installed_dotnet() or _fetch_dotnet("dotnet-sdk", log)
     if (file := project_folder and global_json(project_folder)) is None or satisfies(usual, file):
         return usual
     version = str(sdk_asked_for(file))
     with suppress(MissingToolError):
-        if satisfies(other := _fetched(f"dotnet-sdk={version.partition('.')[0]}", log), file):
+        if satisfies(other := _fetch_dotnet(f"dotnet-sdk={version.partition('.')[0]}", log), file):
             return other
     raise MissingToolError(f"{file} asks for the .NET SDK {version}. Install it, or allow a later one with rollForward")
 
 
-def _fetched(package: str, log: Log) -> str:
+def _fetch_dotnet(package: str, log: Log) -> str:
+    """Install a .NET SDK package from conda-forge, once, and return the path of its `dotnet`."""
     folder = from_conda_forge([package], log)
     return str(next(filter(Path.is_file, (folder / home / f"dotnet{EXE}" for home in ("lib/dotnet", "dotnet")))))
 
 
 def dotnet_environment(program: str, base: Mapping[str, str]) -> dict[str, str]:
-    """No telemetry, and no build servers that outlive the run."""
+    """Return `base` with the variables for running dotnet: no telemetry, and no build servers that outlive the run."""
     on = (
         "DOTNET_CLI_TELEMETRY_OPTOUT",
         "DOTNET_NOLOGO",

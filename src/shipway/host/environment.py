@@ -1,4 +1,4 @@
-"""What a command gets from the user's environment, and what of that can change a build."""
+"""The environment variables that commands inherit from the user, and which of them count for the cache key."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import re
 from shipway.host import tools
 from shipway.secrets import is_for_publishing, is_for_signing, is_secret_name
 
-# The first of January 2020. A commit's time would make each commit a rebuild.
+# This is 1 January 2020. Using the commit's time would make every commit rebuild everything.
 DEFAULT_EPOCH = "1577836800"
 _NEVER_INHERITED = re.compile(r"PYTHON(PATH|HOME)|VIRTUAL_ENV|GIT_(DIR|INDEX_FILE|WORK_TREE)")
 _DESTINATIONS = ("SHIPWAY_INDEX_URL", "SHIPWAY_NUGET_SOURCE")
@@ -22,7 +22,10 @@ _VOLATILE = re.compile(
 
 
 def inherited_environment(signing: bool = False) -> dict[str, str]:
-    """What a command gets from the user's environment. The credentials for publishing are never among it."""
+    """Return the user's environment variables as a build, test or signing command gets them.
+
+    Publishing credentials are always left out, and so are the signing secrets unless `signing` is true.
+    """
     kept = {
         name: value
         for name, value in os.environ.items()
@@ -33,5 +36,8 @@ def inherited_environment(signing: bool = False) -> dict[str, str]:
 
 
 def relevant_environment() -> dict[str, str]:
-    """A build script can read any variable, so all count for the cache but those known not to."""
+    """Return the inherited environment variables that count for the cache key.
+
+    A build script can read any variable, so all count except secrets and those known not to matter.
+    """
     return {k: v for k, v in inherited_environment().items() if not _VOLATILE.fullmatch(k) and not is_secret_name(k)}

@@ -17,11 +17,13 @@ from shipway.errors import UsageError
 from shipway.host import package_index
 from shipway.secrets import shown_address
 
-_PATIENCE = 60
+_TIMEOUT_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class Link:
+    """A wheel or an sdist that an index page lists."""
+
     name: str
     version: Version
     url: str
@@ -46,6 +48,7 @@ def links_of(project: str) -> Iterator[Link]:
 
 
 def _listed_at(address: str) -> list[tuple[str, dict[str, str | list[str]]]]:
+    """Return the URL and the HTML attributes of each link on an index page, or of each file in a local folder."""
     if (path := package_index.local_path(address)) is None:
         response = _get(address, {"Accept": "text/html"})
         page, address = response.content if response.ok else b"", response.url
@@ -60,6 +63,7 @@ def _listed_at(address: str) -> list[tuple[str, dict[str, str | list[str]]]]:
 
 
 def download(link: Link, folder: Path) -> Path:
+    """Download or copy a linked file into `folder`, check its hash if the index states one, and return its path."""
     file = folder / link.name
     if path := package_index.local_path(link.url):
         files.copy(path, file)
@@ -77,11 +81,12 @@ def download(link: Link, folder: Path) -> Path:
 
 
 def _get(address: str, headers: dict[str, str]) -> requests.Response:
-    """A missing page is an answer. Any other failure raises UsageError."""
-    shown, variables = shown_address(address), package_index.uv_variables()
+    """Send a GET request and return the response, even a 404. Any other failure raises UsageError."""
+    shown = shown_address(address)
+    variables = package_index.uv_variables()
     try:
         trusted = variables.get("SSL_CERT_FILE", True)
-        response = requests.get(address, headers=headers, timeout=_PATIENCE, stream=True, verify=trusted)
+        response = requests.get(address, headers=headers, timeout=_TIMEOUT_SECONDS, stream=True, verify=trusted)
     except requests.RequestException as error:
         raise UsageError(f"{shown} could not be read: {error}") from error
     if not response.ok and response.status_code != 404:

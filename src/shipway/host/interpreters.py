@@ -1,4 +1,4 @@
-"""This machine's Pythons."""
+"""Find this machine's Python interpreters, or fetch them from conda-forge."""
 
 import os
 import sys
@@ -17,27 +17,31 @@ from shipway.secrets import environment_for_helpers
 
 @cache
 def find_python(version: str) -> Interpreter | None:
+    """Return an installed interpreter for a version such as 3.12, 3.14t or pypy3.11, or None if there is none."""
     if version == this_python().version:
         return this_python()
     from python_discovery import DiskCache, get_interpreter
 
     known = DiskCache(cache_folder.root() / "pythons")
     wanted = version if pythons.is_pypy(version) else f"cpython{version}"
-    found = get_interpreter(wanted, [str(path) for path in _of_pyenv(version)], known, environment_for_helpers())
+    found = get_interpreter(
+        wanted, [str(path) for path in _pyenv_executables(version)], known, environment_for_helpers()
+    )
     executable = found and (found.system_executable or found.executable)
     return (
         Interpreter(executable, version, ".".join(map(str, found.version_info[:3]))) if found and executable else None
     )
 
 
-def _of_pyenv(version: str) -> list[Path]:
-    """pyenv puts only the active ones within reach."""
+def _pyenv_executables(version: str) -> list[Path]:
+    """Return the executables that pyenv has installed for a version. pyenv puts only the active ones on PATH."""
     root = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
     homes = sorted(root.glob(f"versions/{version.rstrip('t')}[.-]*"), reverse=True)
     return [file for home in homes for file in (home / "bin" / "python", home / "python.exe") if file.is_file()]
 
 
 def this_python() -> Interpreter:
+    """Return the interpreter that runs shipway."""
     version = f"3.{sys.version_info.minor}"
     if sysconfig.get_config_var("Py_GIL_DISABLED"):
         version += "t"
@@ -45,7 +49,10 @@ def this_python() -> Interpreter:
 
 
 def python_for(version: str | None, abi: str | None) -> Interpreter | None:
-    """An interpreter that can build or run a wheel. A wheel for every later Python needs no particular one."""
+    """Return an installed interpreter that can build or run a wheel of this Python version and ABI, or None.
+
+    A wheel that also works on later Pythons needs no particular one, so shipway's own is used where it fits.
+    """
     later_will_do = abi != "cpython" and not this_python().version.endswith("t")
     if version is None or (later_will_do and pythons.release_of(version) <= sys.version_info[:2]):
         return this_python()
@@ -53,6 +60,7 @@ def python_for(version: str | None, abi: str | None) -> Interpreter | None:
 
 
 def from_conda_forge(version: str, log: Log, subdir: str | None = None) -> Interpreter:
+    """Fetch a CPython from conda-forge, for this machine or for the conda platform `subdir`, and return it."""
     if pythons.is_pypy(version):
         raise MissingToolError(f"{version} is missing: install it, with uv or pyenv for example")
     number = version.rstrip("t")

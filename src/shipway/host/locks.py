@@ -1,4 +1,4 @@
-"""Keep other threads and other runs out."""
+"""File locks, which keep other threads and other shipway runs out of a folder."""
 
 import os
 from collections.abc import Iterator
@@ -11,12 +11,16 @@ from shipway.host.processes import Log, end_orphans
 
 @contextmanager
 def holding(file: Path, what: str, log: Log) -> Iterator[None]:
-    """`what` is what a second run is told that it waits for. The system lifts the lock of a run that dies."""
+    """Hold a file lock for the block, waiting for it if needed, and first kill any commands that a dead holder left.
+
+    `what` completes the message "waiting for ...". The system releases the lock of a run that dies.
+    """
     # `plan` takes no lock, and filelock is slow to import.
     from filelock import FileLock, Timeout
 
     file.parent.mkdir(parents=True, exist_ok=True)
-    lock, announced = FileLock(file), False
+    lock = FileLock(file)
+    announced = False
     while True:
         try:
             lock.acquire(timeout=1)

@@ -19,12 +19,13 @@ _WRITE_ENVIRONMENT = "import json, os; json.dump(dict(os.environ), open('environ
 
 
 def is_chosen(environment: Mapping[str, str]) -> bool:
-    """On Windows the compiler is MSVC, unless CC names another."""
+    """Return whether a Windows build uses MSVC: CC is unset, or names cl or a compatible driver such as clang-cl."""
     stated = environment.get("CC", "").strip()
     return not stated or re.search(r"""(^|[\s/\\"'])(clang-|icx-|i)?cl(\.exe)?($|[\s"'])""", stated, re.I) is not None
 
 
 def _toolset_folders() -> list[Path]:
+    """Return the folder of each MSVC toolset in the Visual Studio installations that vswhere finds."""
     program = tools.vswhere()
     answer = program and output_of([program, "-products", "*", "-prerelease", "-sort", "-utf8", "-format", "json"])
     homes = (Path(installation["installationPath"]) for installation in json.loads(answer or "[]"))
@@ -32,7 +33,7 @@ def _toolset_folders() -> list[Path]:
 
 
 def toolsets() -> dict[Version, Path]:
-    """Each installed toolset, with the Visual Studio that has it."""
+    """Map the version of each installed MSVC toolset to the folder of the Visual Studio that has it."""
     found: dict[Version, Path] = {}
     for folder in _toolset_folders():
         major, minor = folder.name.split(".")[:2]
@@ -41,13 +42,19 @@ def toolsets() -> dict[Version, Path]:
 
 
 def versions() -> dict[str, str]:
-    """For the cache and the manifest. A backend picks among the installed toolsets itself."""
+    """Return the versions of all installed MSVC toolsets under the key "msvc", for the cache key and the manifest.
+
+    All are listed because a backend picks among them itself.
+    """
     names = sorted(folder.name for folder in _toolset_folders())
     return {"msvc": ", ".join(names)} if names else {}
 
 
 def activated(environment: Mapping[str, str], target: Platform, newest: Version | None, log: Log) -> dict[str, str]:
-    """The environment as a developer prompt would have it, for the newest toolset up to `newest`."""
+    """Return `environment` as an MSVC developer prompt for `target` has it, with the newest toolset up to `newest`.
+
+    It is returned unchanged if it is such a prompt's already, or if no toolset is installed.
+    """
     arch = _ARCHES[target.arch]
     present = tuple(map(int, environment.get("VCTOOLSVERSION", "0.0").split(".")[:2]))
     if environment.get("VSCMD_ARG_TGT_ARCH") == arch and (newest is None or present <= newest):
@@ -62,7 +69,8 @@ def activated(environment: Mapping[str, str], target: Platform, newest: Version 
             f"this CUDA toolkit takes MSVC up to {newest[0]}.{newest[1]}, and this machine has {here}. "
             "Add an older toolset in the Visual Studio Installer, or use a later CUDA"
         )
-    toolset, host = max(usable), host_platform()
+    toolset = max(usable)
+    host = host_platform()
     own_arch = _ARCHES[host.arch] if host else arch
     arguments = f"{arch if own_arch == arch else f'{own_arch}_{arch}'} -vcvars_ver={toolset[0]}.{toolset[1]}"
     log.step(f"setting up MSVC {toolset[0]}.{toolset[1]} for {arch}")
@@ -77,11 +85,12 @@ def activated(environment: Mapping[str, str], target: Platform, newest: Version 
 def _environment_after(
     script: Path, arguments: str, environment: Mapping[str, str], work: Path, log: Log
 ) -> dict[str, str]:
+    """Run a batch script such as vcvarsall.bat, and return the environment variables that it leaves set."""
     # Paths reach cmd as variables, so that no character in them is read as syntax.
     own = {"SHIPWAY_VCVARS": str(script), "SHIPWAY_PYTHON": sys.executable}
     lines = ["@echo off", f'call "%SHIPWAY_VCVARS%" {arguments}', f'"%SHIPWAY_PYTHON%" -I -c "{_WRITE_ENVIRONMENT}"']
     (work / "msvc.bat").write_text("\n".join([*lines, ""]), encoding="ascii")
-    # What an earlier prompt left would be taken for a choice.
+    # The script would take the variables of an earlier developer prompt for the user's choice.
     fresh = {
         name: value for name, value in environment.items() if not re.match(r"VSCMD_|VCTOOLS|V[CS]INSTALLDIR", name)
     }

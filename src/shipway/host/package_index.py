@@ -13,7 +13,7 @@ from shipway.host.environment import inherited_environment
 from shipway.host.processes import output_of
 
 Stated = tuple[tuple[str, str], ...]
-"""pip's variables as a pipeline sets them, on top of the user's."""
+"""The PIP_* variables that a pipeline sets, as pairs of name and value. They win over the user's."""
 _SAME_IN_UV = {
     "index-url": "UV_INDEX_URL",
     "extra-index-url": "UV_EXTRA_INDEX_URL",
@@ -26,7 +26,7 @@ _SAME_IN_UV = {
 
 @cache
 def _pip_settings(stated: Stated = ()) -> dict[str, str]:
-    """Return what `pip install` would take from pip's files and variables."""
+    """Return the settings that `pip install` would take from pip's configuration files and variables."""
     environment = inherited_environment() | dict(stated) | {"PYTHONIOENCODING": sys.getfilesystemencoding()}
     listing = output_of([sys.executable, "-m", "pip", "config", "list"], env=environment) or ""
     lines = [line.partition("=") for line in listing.splitlines()]
@@ -42,6 +42,7 @@ def _pip_settings(stated: Stated = ()) -> dict[str, str]:
 
 
 def _is_on(setting: str, stated: Stated = ()) -> bool:
+    """Return whether one of pip's boolean settings is true."""
     return _pip_settings(stated).get(setting, "").lower() in ("1", "on", "t", "true", "y", "yes")
 
 
@@ -53,13 +54,16 @@ def local_path(address: str) -> Path | None:
 
 
 def _reachable(addresses: str) -> list[str]:
-    """pip passes over a folder that does not exist, and uv stops at it."""
+    """Split a list of index addresses, drop local paths that do not exist, and turn the other paths into URLs.
+
+    pip ignores a missing folder, but uv fails on it.
+    """
     places = ((address, local_path(address)) for address in addresses.split())
     return [path.as_uri() if path else address for address, path in places if path is None or path.exists()]
 
 
 def uv_variables(stated: Stated = ()) -> dict[str, str]:
-    """Return pip's settings as uv's variables, since uv reads none of pip's. The user's own for uv come first."""
+    """Return pip's settings as uv's variables, since uv reads none of pip's. The user's own UV_* variables win."""
     settings = _pip_settings(stated)
     variables = {name: " ".join(settings.get(key, "").split()) for key, name in _SAME_IN_UV.items()}
     variables |= {
@@ -83,7 +87,7 @@ def uv_options(stated: Stated = ()) -> list[str]:
 
 
 def addresses(default_index: str) -> tuple[list[str], list[str]]:
-    """Return the simple indexes, and the pages or folders of links. An address can hold a password."""
+    """Return the user's simple indexes and find-links locations, as two lists. An address can hold a password."""
     variables = uv_variables()
     main = variables.get("UV_DEFAULT_INDEX") or variables.get("UV_INDEX_URL") or default_index
     further = f"{variables.get('UV_INDEX', '')} {variables.get('UV_EXTRA_INDEX_URL', '')}".split()

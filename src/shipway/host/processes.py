@@ -24,24 +24,27 @@ if sys.platform == "win32":
 
     _CREATION_FLAGS = START_SUSPENDED
 else:
-    # A session of its own does the same here.
+    # On POSIX, starting each process in its own session does the work of a job object.
     confined, _CREATION_FLAGS = nullcontext, 0
 
 Command = Sequence[str | os.PathLike[str]]
 Watch = Callable[["subprocess.Popen[bytes]", ToolOutput], str | None]
-"""Waits for a process. It returns None once that has ended, or else why it has to be stopped."""
-_PATIENCE, _POLL_SECONDS = 120, 0.2
+"""A function that waits for a process. It returns None once that has ended, or else why it has to be stopped."""
+_QUICK_COMMAND_SECONDS = 120
+_POLL_SECONDS = 0.2
 _WINDOWS_CRASHES = {0xC0000005: "access violation", 0xC000001D: "illegal instruction", 0xC00000FD: "stack overflow"}
 
 
 class Ending(NamedTuple):
+    """How a command ended: its exit status, why shipway stopped it (if it did), and its output."""
+
     status: int
     stopped: str | None
     output: ToolOutput
 
     @property
     def how(self) -> str:
-        """Completes a sentence that starts with the program's name."""
+        """Return how the command ended, as words to follow the program's name: "failed with exit status 1"."""
         if self.stopped:
             return self.stopped
         if -self.status in set(signal.Signals):
@@ -51,7 +54,7 @@ class Ending(NamedTuple):
 
 
 class Processes:
-    """Every process of one run, so that Ctrl-C can end them all."""
+    """The running child processes of one shipway run, tracked so that Ctrl-C can end them all."""
 
     def __init__(self) -> None:
         self.stopped = threading.Event()
@@ -62,7 +65,7 @@ class Processes:
     def start(
         self, command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None
     ) -> Iterator[subprocess.Popen[bytes]]:
-        """A process with its output on one pipe. It and its descendants end with the block."""
+        """Start a process with stdout and stderr on one pipe, and kill it and its descendants when the block ends."""
         with self._lock:
             if self.stopped.is_set():
                 raise CancelledError
@@ -87,6 +90,7 @@ class Processes:
                 self._running.discard(process)
 
     def stop(self) -> None:
+        """Kill every running process with its descendants, and refuse to start any more."""
         with self._lock:
             self.stopped.set()
             running = list(self._running)
@@ -95,10 +99,11 @@ class Processes:
 
 
 def kill_tree(process: subprocess.Popen[bytes]) -> None:
+    """Kill a process, all its descendants and, on POSIX, its process group."""
     if process.poll() is None:
         import psutil
 
-        # Ninja, for one, puts each of its children into a group of its own.
+        # Killing the process group is not enough: Ninja, for one, puts each child into a group of its own.
         with suppress(psutil.Error):
             root = psutil.Process(process.pid)
             root.suspend()
@@ -112,7 +117,10 @@ def kill_tree(process: subprocess.Popen[bytes]) -> None:
 
 
 def end_orphans(note: Path) -> None:
-    """Kill what is left of the command that `note` names. A run that was itself killed leaves its commands running."""
+    """Kill the surviving processes of the command whose id and start time the file `note` records.
+
+    A shipway run that was itself killed leaves its commands running.
+    """
     # On Windows the job object has ended them already.
     if sys.platform == "win32" or not note.exists():
         return
@@ -122,7 +130,7 @@ def end_orphans(note: Path) -> None:
         session, started = map(float, note.read_text(encoding="utf-8").split())
         with suppress(psutil.Error):
             if psutil.Process(int(session)).create_time() > started + 1:
-                # Another program has the number now.
+                # The process id has been reused by another program.
                 return
         orphans = []
         for process in psutil.process_iter() if psutil.boot_time() < started else ():
@@ -136,7 +144,7 @@ def end_orphans(note: Path) -> None:
 
 
 class Log:
-    """Runs one task's commands: quiet on success, and with the relevant output on failure."""
+    """One task's command runner and log file. It is quiet on success, and shows the relevant output on failure."""
 
     def __init__(
         self,
@@ -145,15 +153,20 @@ class Log:
         report: Callable[[str], None] | None = None,
         show_output: Callable[[str], None] | None = None,
     ) -> None:
-        self.processes, self.file, self._report, self._show_output = processes, file, report, show_output
+        self.processes = processes
+        self.file = file
+        self._report = report
+        self._show_output = show_output
         self.orphan_notes: set[Path] = set()
         """One file for each lock that the task holds. Each names the running command, for `end_orphans`."""
         self._begun = False
 
     def write(self, text: str) -> None:
+        """Write a line to the log file, with secrets hidden."""
         self._append(redact(text) + "\n")
 
     def _append(self, text: str) -> None:
+        """Write text to the log file as it is, if there is a file. The first write replaces an earlier run's log."""
         if self.file:
             self.file.parent.mkdir(parents=True, exist_ok=True)
             mode = "a" if self._begun else "w"
@@ -162,6 +175,10 @@ class Log:
             self._begun = True
 
     def step(self, text: str) -> None:
+        """Announce the task's next step in the log and the progress display.
+
+        Raise CancelledError if the run was stopped.
+        """
         if self.processes.stopped.is_set():
             raise CancelledError
         self.write(f"== {text}")
@@ -176,14 +193,17 @@ class Log:
         timeout: float | None = None,
         meanwhile: Callable[[], None] | None = None,
     ) -> str:
-        """Run a command, and return the end of what it printed. `meanwhile` is called again and again while it runs."""
+        """Run a command and return the end of what it printed.
+
+        Raise BuildError if it fails or times out. `meanwhile` is called again and again while the command runs.
+        """
         ending = self.supervise(command, lambda process, _: _wait(process, timeout, meanwhile), cwd, env)
         if ending.status:
             raise BuildError(f"{Path(command[0]).name} {ending.how}:\n{ending.output.excerpt()}")
         return ending.output.tail.rstrip("\n")
 
     def supervise(self, command: Command, watch: Watch, cwd: Path | None, env: Mapping[str, str] | None) -> Ending:
-        """Run a command until `watch` returns, then end it and all its descendants."""
+        """Run and log a command until `watch` returns, then kill it with its descendants and return how it ended."""
         self.write(f"$ {shlex.join(map(str, command))}")
         output = ToolOutput()
         try:
@@ -191,7 +211,7 @@ class Log:
                 for note in self.orphan_notes:
                     note.write_text(f"{process.pid} {time.time()}", encoding="utf-8")
                 # Read on another thread: a daemon that the command leaves behind can hold the pipe open.
-                reader = threading.Thread(target=self._copy, args=(process, output), daemon=True)
+                reader = threading.Thread(target=self._copy_output, args=(process, output), daemon=True)
                 reader.start()
                 stopped = watch(process, output)
         except OSError as error:
@@ -201,9 +221,11 @@ class Log:
             raise CancelledError
         return Ending(process.returncode, stopped, output)
 
-    def _copy(self, process: subprocess.Popen[bytes], output: ToolOutput) -> None:
+    def _copy_output(self, process: subprocess.Popen[bytes], output: ToolOutput) -> None:
+        """Read a process's output to its end, and pass it to `output`, the log file and the live display."""
+
         def show(text: str) -> None:
-            # The command has to be read to its end. The next step's write reports a full disk.
+            # The output has to be read to its end even if the disk is full. The next step's write reports that.
             with suppress(OSError):
                 self._append(text)
                 if self._show_output:
@@ -214,6 +236,10 @@ class Log:
 
 
 def _wait(process: subprocess.Popen[bytes], timeout: float | None, meanwhile: Callable[[], None] | None) -> str | None:
+    """Wait for a process to end and return None, or return the reason to stop it if it outlasts `timeout`.
+
+    If `meanwhile` is given, it is called repeatedly until the process ends, and the timeout does not apply.
+    """
     while meanwhile and process.poll() is None:
         meanwhile()
         time.sleep(_POLL_SECONDS)
@@ -229,7 +255,7 @@ def run_in_terminal(command: Command, cwd: Path | None, env: Mapping[str, str]) 
         status = subprocess.call(command, cwd=cwd, env=env)
     finally:
         signal.signal(signal.SIGINT, earlier)
-    # Shells report a signal so.
+    # Shells report death by a signal as 128 plus the signal's number.
     return 128 - status if status < 0 else status
 
 
@@ -240,17 +266,22 @@ def output_of(
     given: bytes = b"",
     answers: Collection[int] = (0,),
 ) -> str | None:
-    """The answer to a quick question, or None if the program is absent. Any other exit status raises ToolError."""
+    """Run a quick command and return its stdout, or None if the program is not installed.
+
+    `given` is its stdin. A timeout, or an exit status that is not among `answers`, raises ToolError.
+    """
     environment = environment_for_helpers() if env is None else env
     asked = shlex.join([Path(command[0]).name, *map(str, command[1:])])
     try:
-        done = subprocess.run(command, cwd=cwd, env=environment, input=given, capture_output=True, timeout=_PATIENCE)
+        done = subprocess.run(
+            command, cwd=cwd, env=environment, input=given, capture_output=True, timeout=_QUICK_COMMAND_SECONDS
+        )
     except FileNotFoundError:
         return None
     except OSError as error:
         raise ToolError(f"`{asked}` could not be started: {error.strerror}") from error
     except subprocess.TimeoutExpired:
-        raise ToolError(f"`{asked}` gave no answer in {_PATIENCE} s") from None
+        raise ToolError(f"`{asked}` gave no answer in {_QUICK_COMMAND_SECONDS} s") from None
     if done.returncode not in answers:
         words = excerpt((done.stderr or done.stdout).decode(errors="replace"))
         raise ToolError(f"`{asked}` failed with exit status {done.returncode}:\n{words}".rstrip(":\n"))

@@ -1,4 +1,4 @@
-"""Which programs a cell names."""
+"""The variables, such as CC, that choose a cell's compilers."""
 
 import os
 
@@ -13,7 +13,10 @@ _CMAKE_COMPILERS = {
 
 
 def tool_variables(cell: Cell) -> dict[str, str]:
-    """The environment in which a cell's programs are looked for. CMake's own settings win, as they do in CMake."""
+    """Return the environment in which to look for a cell's compilers: the user's variables, then the cell's.
+
+    CMake settings such as CMAKE_C_COMPILER replace CC and the like, as they do in CMake.
+    """
     defined = {name.partition(":")[0]: value for name, value in cell.cmake.items()}
     by_cmake = {variable: defined[name] for variable, name in _CMAKE_COMPILERS.items() if name in defined}
     return {**os.environ, **cell.environment, **by_cmake}

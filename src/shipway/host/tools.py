@@ -19,17 +19,21 @@ _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache")
 
 
 def search_path(environment: Mapping[str, str] = os.environ) -> str:
-    """Tools from PyPI lie beside shipway, whose environment need not be active."""
+    """Return PATH followed by the scripts folder of shipway's own environment.
+
+    Tools from PyPI are installed there, and that environment need not be active.
+    """
     return os.pathsep.join([environment.get("PATH", os.defpath), sysconfig.get_path("scripts")])
 
 
 def which(*names: str, path: str | None = None) -> str | None:
-    """The first of these programs that is found. A name can also be a path."""
+    """Return the path of the first of these programs that is found, or None. A name can also be a path."""
     spellings = (spelling for name in names for spelling in _with_suffixes(name))
     return next(filter(None, (shutil.which(spelling, path=path or search_path()) for spelling in spellings)), None)
 
 
 def _with_suffixes(name: str) -> list[str]:
+    """Return the names to try for a program: on Windows a path gets each PATHEXT suffix, unless it has one."""
     # Before Python 3.12, shutil.which adds no suffix to a name that has a folder.
     if sys.platform != "win32" or Path(name).name == name:
         return [name]
@@ -37,28 +41,35 @@ def _with_suffixes(name: str) -> list[str]:
     return [name] if Path(name).suffix.lower() in suffixes else [name + suffix for suffix in suffixes]
 
 
-def _in_package(package: str, pattern: str) -> str | None:
+def _program_in_package(package: str, pattern: str) -> str | None:
+    """Return the path of an executable that matches a glob pattern inside an installed Python package, or None."""
     spec = find_spec(package)
     folders = spec.submodule_search_locations or () if spec else ()
     return next((str(file) for folder in folders for file in sorted(Path(folder).glob(pattern + EXE))), None)
 
 
 def zig() -> str | None:
-    return _in_package("ziglang", "zig")
+    """Return the path of zig in the installed ziglang package, or None."""
+    return _program_in_package("ziglang", "zig")
 
 
 def nvcc(environment: Mapping[str, str] = os.environ) -> str | None:
+    """Return the path of nvcc, from CUDACXX, CUDA_PATH, CUDA_HOME, PATH or NVIDIA's wheels, or None."""
     homes = filter(None, map(environment.get, ("CUDA_PATH", "CUDA_HOME")))
     stated = [*filter(None, [environment.get("CUDACXX")]), *(str(Path(home, "bin", "nvcc")) for home in homes)]
     return which(*stated, "nvcc", path=search_path(environment)) or nvcc_from_pypi()
 
 
 def nvcc_from_pypi() -> str | None:
-    return _in_package("nvidia", "cu*/bin/nvcc")
+    """Return the path of the nvcc that NVIDIA's wheels installed beside shipway, or None."""
+    return _program_in_package("nvidia", "cu*/bin/nvcc")
 
 
 def compiler(variable: str = "CC", environment: Mapping[str, str] = os.environ) -> str | None:
-    """The compiler that CC, CXX or FC stands for. Build backends find MSVC on their own, through vswhere."""
+    """Return the path of the compiler that CC, CXX or FC names, or of the usual one if it is unset, or None.
+
+    On Windows without cl on PATH this is vswhere's path, since build backends find MSVC through it on their own.
+    """
     path = search_path(environment)
     if stated := environment.get(variable, "").strip():
         words = (word.strip("\"'") for word in stated.split())
@@ -70,16 +81,21 @@ def compiler(variable: str = "CC", environment: Mapping[str, str] = os.environ) 
 
 
 def vswhere() -> str | None:
+    """Return the path of Visual Studio's locator, vswhere, or None."""
     return which(str(Path(os.environ.get("PROGRAMFILES(X86)", ""), "Microsoft Visual Studio", "Installer", "vswhere")))
 
 
 def dsymutil() -> str | None:
+    """Return the path of dsymutil under any of its usual names, or None."""
     return which("dsymutil", "llvm-dsymutil", *(f"dsymutil-{version}" for version in range(24, 10, -1)))
 
 
 @cache
 def why_no_container_engine() -> str | None:
-    """The client alone is not enough: its server has to answer."""
+    """Return why containers cannot be run here, or None if they can.
+
+    An installed client is not enough: its server has to answer.
+    """
     engine = container_engine()
     try:
         return None if which(engine) and output_of([engine, "version"]) is not None else f"{engine} is not installed"
@@ -88,14 +104,16 @@ def why_no_container_engine() -> str | None:
 
 
 def container_engine() -> str:
+    """Return the name of the container engine that CIBW_CONTAINER_ENGINE chooses, by default docker."""
     return re.split(r"[;\s]", os.environ.get("CIBW_CONTAINER_ENGINE", "docker").strip())[0]
 
 
 @cache
 def version_of(program: str) -> str:
+    """Run a program to ask its version, and return the first line that has a version number, or "unknown"."""
     try:
         text = output_of([program, "version" if Path(program).stem == "zig" else "--version"]) or ""
     except ToolError:
-        # Not every program has the option. A broken one fails the build, with its own words.
+        # Not every program has the option. A broken one fails the build, with its own message.
         text = ""
     return next((line.strip() for line in text.splitlines() if re.search(r"\d+\.\d+", line)), "unknown")

@@ -1,4 +1,4 @@
-"""Virtual environments, and pip."""
+"""Create and examine virtual environments, and make pip's command lines."""
 
 import sys
 from importlib.metadata import metadata
@@ -21,7 +21,10 @@ def python_in(environment: Path) -> Path:
 
 
 def pip(*arguments: str | Path, python: Path | None = None) -> list[str | Path]:
-    """shipway's own pip, acting on the environment of `python` if that is given and has none."""
+    """Return a pip command line that acts on the environment of `python`, or else on shipway's own.
+
+    An environment that has no pip is served by shipway's, through --python.
+    """
     options = ["-m", "pip", "--disable-pip-version-check", "--no-input"]
     if python is None:
         return [sys.executable, *options, *arguments]
@@ -31,6 +34,7 @@ def pip(*arguments: str | Path, python: Path | None = None) -> list[str | Path]:
 
 
 def create_environment(folder: Path, python: Interpreter, log: Log) -> None:
+    """Create a virtual environment in `folder`, without pip if shipway's own pip supports that Python."""
     # Installing pip takes seconds, so only a Python that is too old for shipway's gets its own.
     shares_pip = python.full_version in SpecifierSet(metadata("pip")["Requires-Python"])
     options = ["--without-pip"] if shares_pip else []
@@ -41,9 +45,11 @@ def create_environment(folder: Path, python: Interpreter, log: Log) -> None:
 
 
 def installed_versions(environment: Path) -> dict[str, str]:
+    """Return the version of each distribution in a virtual environment, by normalized name."""
     return {name: v for site in environment.glob("[Ll]ib/**/site-packages") for name, v in versions_in(site).items()}
 
 
 def versions_in(site: Path) -> dict[str, str]:
+    """Return the version of each distribution in a site-packages folder, by normalized name."""
     found = (path.stem.partition("-") for path in site.glob("*.dist-info"))
     return {canonicalize_name(name): version for name, _, version in sorted(found)}

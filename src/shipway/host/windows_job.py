@@ -11,13 +11,16 @@ import psutil
 assert sys.platform == "win32"
 
 START_SUSPENDED = 0x4
-_LIMITS, _KILL_ON_CLOSE = 9, 0x2000
+_LIMITS = 9
+_KILL_ON_CLOSE = 0x2000
 _SET_QUOTA_AND_TERMINATE = 0x101
 _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
 _kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = wintypes.HANDLE
 
 
 class _ExtendedLimits(ctypes.Structure):
+    """The Windows structure JOBOBJECT_EXTENDED_LIMIT_INFORMATION."""
+
     _fields_ = (
         ("time_limits", ctypes.c_int64 * 2),
         ("flags", wintypes.DWORD),
@@ -32,7 +35,11 @@ class _ExtendedLimits(ctypes.Structure):
 
 @contextmanager
 def confined(process_id: int) -> Iterator[None]:
-    """Takes a process that was started suspended, so that none of its children can start outside the job."""
+    """Put a suspended process into a job object and resume it.
+
+    It and its descendants are killed when the block ends. The process has to be started suspended, so that none of its
+    children can start outside the job.
+    """
     job = wintypes.HANDLE(_kernel.CreateJobObjectW(None, None))
     process = wintypes.HANDLE(_kernel.OpenProcess(_SET_QUOTA_AND_TERMINATE, False, process_id))
     try:
