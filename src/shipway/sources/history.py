@@ -15,19 +15,24 @@ _SUBMODULE_MODE = "160000 "
 
 
 def _environment() -> dict[str, str]:
-    # A git hook's variables would point git at the user's repository. Without the last, `status` writes its index.
+    """Return the environment in which git runs: no secrets, no repository overrides, and untranslated messages."""
+    # A git hook's variables would point git at the user's repository.
     kept = {
         name: value
         for name, value in environment_for_helpers().items()
         if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
     }
-    # Dropping one numbered setting would spoil them all, and they are git's own.
+    # These are git's own, so all stay: dropping one GIT_CONFIG_KEY_n as a secret would make git refuse them all.
     own = {name: value for name, value in os.environ.items() if name.startswith("GIT_CONFIG_")}
+    # Without GIT_OPTIONAL_LOCKS=0, `git status` would write to the user's index.
     return kept | own | {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
 
 
 def git(folder: Path, *arguments: str, given: bytes = b"", answers: Collection[int] = (0,)) -> str:
-    """Raises ToolError if git is absent or fails."""
+    """Run git in a folder, with `given` as its stdin, and return its stdout.
+
+    Raise ToolError if git is missing, or exits with a status that is not among `answers`.
+    """
     answer = output_of(["git", *arguments], folder, _environment(), given, answers)
     if answer is None:
         raise ToolError(f"{folder} is in a git repository, and git is missing. Only git knows its sources: install it")
@@ -35,7 +40,7 @@ def git(folder: Path, *arguments: str, given: bytes = b"", answers: Collection[i
 
 
 def top_folder(folder: Path) -> Path | None:
-    """Of the repository that a folder is in."""
+    """Return the top folder of the git repository that holds `folder`, or None if it is in none."""
     if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
         return None
     try:
@@ -53,12 +58,16 @@ def revision_of(root: Path) -> str | None:
 
 
 def version_sources(root: Path) -> list[str]:
-    """What a version can be derived from, beside the revision: where each tag points, and the branch."""
+    """Return git's listing of the tags with their commits, and the current branch.
+
+    A dynamic version can be derived from these as well as from the revision.
+    """
     tags = git(root, "show-ref", "--tags", "--dereference", answers=(0, 1))
     return [tags, git(root, "symbolic-ref", "--quiet", "HEAD", answers=(0, 1))]
 
 
 def tags_of(root: Path, *filters: str) -> list[str]:
+    """Return the names of a repository's tags. `filters` are options of `git for-each-ref`."""
     return git(root, "for-each-ref", "--format=%(refname:strip=2)", *filters, "refs/tags").split()
 
 
@@ -95,7 +104,10 @@ def changed_since(root: Path, commit: str) -> list[str]:
 
 
 def origin_of(root: Path) -> str | None:
-    """The address of its remote, without any credentials."""
+    """Return the URL of the remote "origin", or else of the first remote, without credentials.
+
+    None if there is none.
+    """
     remotes = git(root, "remote").split()
     if not remotes:
         return None
@@ -104,18 +116,19 @@ def origin_of(root: Path) -> str | None:
 
 
 def entries(folder: Path, *arguments: str) -> list[str]:
-    """The lines of a listing, whatever characters its names have."""
+    """Run a git listing command with -z and return its entries, so that file names can hold any character."""
     return list(filter(None, git(folder, *arguments, "-z").split("\0")))
 
 
 def _feed(folder: Path, arguments: list[str], lines: Iterable[str]) -> None:
+    """Run a git command with `lines` on its stdin, separated by NULs. Do nothing if there are no lines."""
     text = "".join(f"{line}\0" for line in lines)
     if text:
         git(folder, *arguments, given=os.fsencode(text))
 
 
 def _repositories(root: Path) -> Iterator[Path]:
-    """Each submodule that is checked out, before the repository that holds it."""
+    """Yield the folder of each checked-out submodule, innermost first, and then `root` itself."""
     for entry in entries(root, "ls-files", "--stage"):
         if entry.startswith(_SUBMODULE_MODE) and ((inner := root / entry.partition("\t")[2]) / ".git").exists():
             yield from _repositories(inner)
@@ -123,7 +136,10 @@ def _repositories(root: Path) -> Iterator[Path]:
 
 
 def clone(root: Path, copy: Path, log: Log) -> None:
-    """With submodules and what was added, since setuptools-scm packs what git lists. No file is checked out."""
+    """Clone a repository and its submodules into `copy`, with the same git index, but check out no files.
+
+    The index includes files that were added but not committed, since setuptools-scm packs what git lists.
+    """
     for repository in sorted(set(_repositories(root))):
         target = copy / repository.relative_to(root)
         options = ["--quiet", "--no-checkout", "--config", "submodule.active=."]
@@ -138,7 +154,10 @@ def clone(root: Path, copy: Path, log: Log) -> None:
 
 
 def hide_differences(root: Path, copy: Path) -> None:
-    """Only the user's edits may change a dynamic version: not line endings, file modes or files that stayed behind."""
+    """Make git treat the files of a staged copy as unchanged, except those that the user has edited.
+
+    Only the user's edits may change a dynamic version: not line endings, file modes or files that were not copied.
+    """
     refresh(root, copy)
     for repository in _repositories(root):
         target = copy / repository.relative_to(root)
@@ -153,13 +172,14 @@ def pose_as(copy: Path, commit: str) -> None:
 
 
 def refresh(root: Path, copy: Path) -> None:
-    """Make git look at a copy's files again, or it would take each one for edited."""
+    """Refresh the git index of a staged copy and its submodules, or git would take every copied file for edited."""
     for repository in _repositories(root):
         if ((target := copy / repository.relative_to(root)) / ".git").exists():
             git(target, "update-index", "-q", "--refresh", answers=(0, 1))
 
 
 def _edited(repository: Path) -> set[str]:
+    """Return the names of the tracked files that differ between the working tree and git's index."""
     status = entries(repository, "status", "--porcelain", "--untracked-files=no", "--no-renames")
     return {line[3:] for line in status if line[1] != " "}
 

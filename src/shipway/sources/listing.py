@@ -15,6 +15,7 @@ _SIGNS_OF_OUTPUT = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG"
 
 
 def source_files(project: Path) -> list[Path]:
+    """Return the source files under a project's folder, as git lists them if the project is in a repository."""
     repository = repository_of(project)
     return [
         path
@@ -24,7 +25,10 @@ def source_files(project: Path) -> list[Path]:
 
 
 def repository_of(project: Path) -> Path | None:
-    """The project's git repository. One that merely lies around it, and tracks none of it, does not count."""
+    """Return the top folder of the project's git repository, or None.
+
+    A repository that merely lies around the project, and does not track it, does not count.
+    """
     top = top_folder(project)
     if top and (top == project or git(project, "ls-files", "--", *(PROJECT_FILES if is_project(project) else ()))):
         return top
@@ -32,15 +36,20 @@ def repository_of(project: Path) -> Path | None:
 
 
 def files_in_repository(root: Path) -> Iterator[Path]:
-    """What a clean checkout would hold, with the edits and the new files that git does not ignore."""
+    """Yield the files that git tracks, and the new files that are neither ignored nor leftovers of a build.
+
+    Submodules are included.
+    """
 
     @cache
     def in_leftovers(folder: Path) -> bool:
+        """Return whether a folder, or one above it in the repository, is left over from a build."""
         return folder != root and (_is_leftover(folder) or in_leftovers(folder.parent))
 
     for options in (["--cached"], ["--others", "--exclude-standard"]):
         for name in entries(root, "ls-files", *options):
-            path, tracked = root / name, options == ["--cached"]
+            path = root / name
+            tracked = options == ["--cached"]
             if not tracked and (
                 in_leftovers(path if name.endswith("/") else path.parent) or _LEFTOVER_FILES.fullmatch(path.name)
             ):
@@ -52,7 +61,10 @@ def files_in_repository(root: Path) -> Iterator[Path]:
 
 
 def ignored_modules(root: Path) -> list[str]:
-    """Python code that git ignores, in a package that it does not: most likely generated, and needed."""
+    """Return the git-ignored Python files and folders that lie in a package which git does not ignore.
+
+    Such code is most likely generated, and needed.
+    """
     found = []
     for name in entries(root, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"):
         path = root / name
@@ -63,6 +75,7 @@ def ignored_modules(root: Path) -> list[str]:
 
 
 def files_in_folder(root: Path) -> Iterator[Path]:
+    """Yield every file and symbolic link under a folder, except leftovers of builds. git is not asked."""
     for path in root.iterdir():
         if path.is_dir() and not path.is_symlink():
             if not _is_leftover(path):
@@ -72,11 +85,15 @@ def files_in_folder(root: Path) -> Iterator[Path]:
 
 
 def _is_dotnet_output(folder: Path) -> bool:
+    """Return whether a folder is the bin/ or obj/ beside a .NET project file."""
     return folder.name in ("bin", "obj") and any(folder.parent.glob("*.??proj"))
 
 
 def _is_leftover(folder: Path) -> bool:
-    """Output of an earlier build, which a new build would pick up as up to date."""
+    """Return whether a folder holds no sources, but build output, a cache, an environment or version control data.
+
+    A new build would take an earlier build's output for up to date.
+    """
     beside_project = any((folder.parent / name).exists() for name in PROJECT_FILES)
     return (
         _LEFTOVER_FOLDERS.fullmatch(folder.name) is not None

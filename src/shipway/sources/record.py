@@ -4,9 +4,11 @@ from pydantic import BaseModel
 
 
 class Source(BaseModel):
+    """The state of the sources that a release was built from."""
+
     revision: str | None
     dirty: bool | None
     digest: str
-    """Of the content of every source file, whatever its line endings on this machine."""
+    """The digest of the content of every source file, whatever its line endings on this machine."""
     untracked: list[str] = []
     """The first few source files that the revision does not hold."""

@@ -33,29 +33,36 @@ _UNTRACKED_RECORDED = 20
 
 @dataclass(frozen=True)
 class Sources:
+    """A project's source files with their hashes and git state, from which each build gets its own copy."""
+
     root: Path
-    """The repository, so that a project in a subfolder keeps its neighbours."""
+    """The folder that is copied. It is the whole repository, so that a project in a subfolder keeps its neighbours."""
     project: Path
-    """Relative to the root."""
+    """The project's folder, relative to the root."""
     hashes: dict[str, str]
+    """The hash of each source file, by its path relative to the root."""
     build_key: str
-    """Changes whenever anything changes that a build can see."""
+    """A digest that changes whenever anything changes that a build can see."""
     source: Source
     needs_history: bool
+    """Whether a staged copy needs the git history too."""
     tracked: tuple[str, ...]
-    """The names that git knows. Without a commit, all of them."""
+    """The source files that git tracks, or all source files if there is no commit."""
     ignored_modules: tuple[str, ...] = ()
     project_digest: str = ""
-    """Like `source.digest`, but without the pipeline and the workflows, which can change after a release."""
+    """A digest like `source.digest`, but without the pipeline and the workflows, which can change after a release."""
     released_commit: str | None = None
     """The commit of the release that this build adds to. A version that comes from git is read as of that commit."""
 
     def at(self, folder: str) -> "Sources":
-        """For another project among the same sources. `folder` is relative to this one."""
+        """Return the same sources with another project selected. `folder` is relative to the current project."""
         return replace(self, project=(self.root / self.project / folder).resolve().relative_to(self.root))
 
     def with_history(self) -> "Sources":
-        """For a build that records the commit and where it came from."""
+        """Return these sources set to be staged with their git history, if there is a commit.
+
+        This is for a build that records its commit and remote.
+        """
         if self.source.revision is None:
             return self
         state = [self.source.revision, history.version_sources(self.root), history.origin_of(self.root)]
@@ -67,6 +74,10 @@ class Sources:
         return files.digest([self.build_key, [self.hashes, self.tracked] if packs_sources else self.ignored_modules])
 
     def stage(self, folder: Path, log: Log) -> None:
+        """Copy the sources into `folder` with fixed file times, and with the git history if the build needs it.
+
+        Raise BuildError if a file has changed since it was hashed.
+        """
         if self.needs_history:
             history.clone(self.root, folder, log)
         for name, expected in self.hashes.items():
@@ -91,6 +102,7 @@ class Sources:
 
 
 def _newer_than_its_output(source: Path) -> bool:
+    """Return whether a Cython source is over two seconds newer than the .c or .cpp file of the same name."""
     outputs = (source.with_suffix(suffix) for suffix in (".c", ".cpp") if source.suffix in (".pyx", ".pxd", ".py"))
     return any(
         output.is_file() and source.is_file() and output.stat().st_mtime + 2 < source.stat().st_mtime
@@ -99,7 +111,9 @@ def _newer_than_its_output(source: Path) -> bool:
 
 
 def read_sources(pipeline: Pipeline, output: Path) -> Sources:
-    project, output = pipeline.project_folder, output.resolve()
+    """List and hash the source files of a pipeline's project, without the `output` folder, and read their git state."""
+    project = pipeline.project_folder
+    output = output.resolve()
     repository = repository_of(project)
     root = repository or _common_root(pipeline)
     if project.is_relative_to(output):
@@ -140,7 +154,10 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
 
 
 def describes_the_release(pipeline: Pipeline, root: Path, name: str) -> bool:
-    """Return whether a file says how the project is released, or holds what was released, and is not its source."""
+    """Return whether a file is a pipeline, a CI workflow, a CI lock file or part of a static index.
+
+    Such a file says how the project is released, or holds what was released, and is not its source.
+    """
     return (
         root / name in pipeline.files
         or name.startswith((".github/", "azure-pipelines."))
@@ -150,10 +167,12 @@ def describes_the_release(pipeline: Pipeline, root: Path, name: str) -> bool:
 
 
 def _static_indexes(pipeline: Pipeline) -> list[Path]:
+    """Return the absolute folders of the static indexes that the pipeline publishes to."""
     return [folder_named(address).resolve() for address in static_folders(pipeline.release)]
 
 
 def _is_part_of_an_index(path: Path, sites: list[Path]) -> bool:
+    """Return whether a path is a page, package, metadata or lock file inside one of the static indexes `sites`."""
     return any(map(path.is_relative_to, sites)) and _IN_AN_INDEX.fullmatch(path.name) is not None
 
 
@@ -177,12 +196,13 @@ def _prebuilt_files(pipeline: Pipeline) -> set[Path]:
 
 
 def _asks_git(pipeline: Pipeline) -> bool:
+    """Return whether the build may read git's history: its version is dynamic, or its build system looks git-aware."""
     build_system = lookup(read_toml(pipeline.project_folder / "pyproject.toml"), "build-system")
     return pipeline.release.project.version is None or re.search("scm|vcs|git|meson", str(build_system)) is not None
 
 
 def _refuse_to_hide_sources(output: Path, found: set[Path], tracked: set[Path]) -> None:
-    """Whatever lies in the output folder is left out of the build."""
+    """Raise UsageError if the output folder holds source files, since all that lies there is left out of the build."""
     in_a_package = any(parent / "__init__.py" in found for parent in (output, *output.parents))
     for path in sorted(path for path in found if path.is_relative_to(output)):
         is_data = (in_a_package or path in tracked) and not _ABOUT_THE_FOLDER.fullmatch(path.name)
@@ -194,7 +214,10 @@ def _refuse_to_hide_sources(output: Path, found: set[Path], tracked: set[Path]) 
 
 
 def _mistaken_for_a_package(pipeline: Pipeline, found: set[Path]) -> set[Path]:
-    """A folder of pipelines would stop setuptools' discovery, or take the place of the project's one module."""
+    """Return the files of the pipeline's own folder if setuptools would take that folder for a package.
+
+    Left among the sources, it would stop setuptools' discovery, or take the place of the project's one module.
+    """
     folder = pipeline.file.resolve().parent
     if folder.parent != pipeline.project_folder or not discovers_top_level_packages(folder.parent):
         return set()
@@ -203,6 +226,7 @@ def _mistaken_for_a_package(pipeline: Pipeline, found: set[Path]) -> set[Path]:
 
 
 def _hash(path: Path) -> str:
+    """Return a file's SHA-256 or, for a symbolic link, a digest of its target's path and content."""
     if path.is_symlink():
         targets = sorted(filter(Path.is_file, [path, *path.rglob("*")] if path.is_dir() else [path]))
         return files.digest([str(path.readlink()), *map(files.sha256, targets)])
@@ -210,7 +234,10 @@ def _hash(path: Path) -> str:
 
 
 def _portable_hash(path: Path) -> bytes:
-    """Return a hash that is the same on every runner, though Windows checks out other line endings and no links."""
+    """Return a file's hash with CRLF read as LF, or the hash of a symbolic link's target path.
+
+    It is the same on every runner, though Windows checks out other line endings and no links.
+    """
     content = hashlib.sha256()
     for piece in [os.fsencode(path.readlink().as_posix())] if path.is_symlink() else _with_plain_line_ends(path):
         content.update(piece)
@@ -218,10 +245,12 @@ def _portable_hash(path: Path) -> bytes:
 
 
 def _digest_of(hashes: dict[str, bytes]) -> str:
+    """Combine file names and their hashes into one SHA-256, in hex."""
     return hashlib.sha256(b"".join(os.fsencode(name) + b"\0" + hashes[name] for name in sorted(hashes))).hexdigest()
 
 
 def _with_plain_line_ends(file: Path) -> Iterator[bytes]:
+    """Yield a file's bytes in blocks, with each CRLF turned into LF."""
     with file.open("rb") as stream:
         held = b""
         while piece := stream.read(1 << 20):
@@ -233,7 +262,9 @@ def _with_plain_line_ends(file: Path) -> Iterator[bytes]:
 
 
 def _common_root(pipeline: Pipeline) -> Path:
-    release, project = pipeline.release, pipeline.project_folder
+    """Return the deepest folder that holds all of the pipeline's Python, .NET, CMake and cargo projects."""
+    release = pipeline.release
+    project = pipeline.project_folder
     folders = [project / release.folder_of(variant) for variant in release.projects]
     if dotnet := release.settings.dotnet:
         named = [dotnet.project, *(other.file for other in other_projects(release))]
