@@ -29,8 +29,8 @@ __all__ = [
     "plan",
 ]
 
-# Imported on first use, so that `shipway --help` loads none of them.
-_HOMES = {
+# The public names are imported on first use, so that `shipway --help` loads none of them.
+_MODULE_BY_NAME = {
     **dict.fromkeys(("PipelineError", "ShipwayError"), "errors"),
     **dict.fromkeys(("Cell", "Skipped"), "pipeline.cells"),
     "Plan": "pipeline.planning",
@@ -40,8 +40,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    """Import and return a public name, or the installed version, when it is first used."""
     if name == "__version__":
         return import_module("importlib.metadata").version("shipway")
     if name not in __all__:
         raise AttributeError(f"module 'shipway' has no attribute {name!r}")
-    return getattr(import_module(f"shipway.{_HOMES.get(name, 'api')}"), name)
+    return getattr(import_module(f"shipway.{_MODULE_BY_NAME.get(name, 'api')}"), name)

@@ -1,4 +1,4 @@
-"""`load`, `plan` and `check`, for Python programs."""
+"""The functions `load`, `plan` and `check`, through which Python programs use shipway."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ FilePath = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class BinaryVerdict:
-    """One kind of code, in one architecture slice of one file."""
+    """The gate's verdict on whether one kind of code, in one architecture slice of one file, is optimized."""
 
     artifact: str
     path: str
@@ -34,6 +34,8 @@ class BinaryVerdict:
 
 @dataclass(frozen=True)
 class CheckResult:
+    """The result of `check`: whether the gate passed, its verdict on each binary, and its findings."""
+
     ok: bool
     exit_status: int
     binaries: tuple[BinaryVerdict, ...]
@@ -41,13 +43,13 @@ class CheckResult:
     _outcome: Outcome = field(repr=False, compare=False)
 
     def to_json(self) -> dict[str, Any]:
-        """The document that `shipway check --format json` prints."""
+        """Return the document that `shipway check --format json` prints."""
         from shipway.report.json import document
 
         return document(self._outcome)
 
     def render(self, format: str = "text") -> str:
-        """The report as text, json, sarif, junit, github, markdown or html."""
+        """Return the report as text, json, sarif, junit, github, markdown or html."""
         from shipway.report import render
 
         return render(self._outcome, format)
@@ -61,7 +63,7 @@ def load(pipeline: FilePath | Pipeline) -> Pipeline:
 
 
 def plan(pipeline: FilePath | Pipeline) -> Plan:
-    """The cells that a pipeline expands to. Starts no process."""
+    """Return the cells (the things to build) that a pipeline expands to. No process is started."""
     from shipway.pipeline.planning import expand
 
     return expand(load(pipeline).release)
@@ -114,4 +116,5 @@ def check(
 
 
 def _paths(paths: FilePath | Iterable[FilePath]) -> list[Path]:
+    """Return one path, or several, as a list of Paths."""
     return list(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))

@@ -1,14 +1,14 @@
-"""C++ and Rust symbols, as their authors wrote them."""
+"""Demangle C++ and Rust symbols, so that they read as their authors wrote them."""
 
 import re
 
 _RUST_ESCAPES = {"$LT$": "<", "$GT$": ">", "$RF$": "&", "$LP$": "(", "$RP$": ")", "$C$": ",", "$u20$": " ", "..": "::"}
-_LONGEST = 4096
+_MAX_SYMBOL_LENGTH = 4096
 
 
 def readable(symbol: str) -> str:
     """Return a symbol demangled, or as it is if it is not a mangled name."""
-    if not symbol.startswith(("_Z", "__Z", "_R", "?")) or len(symbol) > _LONGEST:
+    if not symbol.startswith(("_Z", "__Z", "_R", "?")) or len(symbol) > _MAX_SYMBOL_LENGTH:
         return symbol
     # GCC adds a suffix to the parts and copies that it makes of a function.
     mangled = re.sub(r"(\.(cold|isra|part|constprop|lto_priv|llvm|localalias)(\.\w+)?)+$", "", symbol)

@@ -11,7 +11,7 @@ class ShipwayError(Exception):
 
 
 class UsageError(ShipwayError):
-    """Bad usage, or input that cannot be read."""
+    """The command was used wrongly, or its input cannot be read."""
 
     exit_status = 2
 
@@ -35,7 +35,7 @@ class StepError(BuildError):
 
 
 class ToolError(BuildError):
-    """A tool is there, and fails. That is never taken for its absence."""
+    """A tool is installed, but it failed. Such a failure is never treated as a missing tool."""
 
 
 class MissingToolError(ShipwayError):
@@ -47,7 +47,7 @@ class PublishError(ShipwayError):
 
 
 def unknown_word(what: str, word: str, known: Iterable[str]) -> str:
-    """Describe a word that is not among the known ones, with the nearest that is."""
+    """Return the error message for an unknown word. It suggests the nearest known word, or else lists them all."""
     by_folded = {option.casefold(): option for option in known}
     begun = [folded for folded in by_folded if len(word) > 2 and folded.startswith(f"{word.casefold()}-")]
     nearest = begun[:1] or difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.55)

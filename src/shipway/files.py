@@ -1,4 +1,4 @@
-"""Writing and hashing files so that an interruption never leaves half of one."""
+"""Write, copy and hash files. An interruption never leaves a half-written file."""
 
 import errno
 import hashlib
@@ -19,7 +19,7 @@ def sha256(file: Path) -> str:
 
 
 def digest(value: Any) -> str:
-    """The hash of plain data."""
+    """Return the SHA-256, in hex, of a value's JSON form with sorted keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
@@ -35,6 +35,7 @@ def with_path_in_errors(place: Path | str) -> Iterator[None]:
 
 
 def describe_os_error(error: OSError) -> str:
+    """Return a one-line message for an OSError, with its file name or, for a full disk, the places to check."""
     if error.filename:
         return f"{error.filename}: {error.strerror}"
     if error.errno == errno.ENOSPC:
@@ -46,7 +47,7 @@ def describe_os_error(error: OSError) -> str:
 
 @contextmanager
 def replacing(file: Path) -> Iterator[Path]:
-    """A temporary path that becomes `file` in one step, if all goes well."""
+    """Yield a temporary path to write to, which atomically replaces `file` if the block succeeds."""
     file.parent.mkdir(parents=True, exist_ok=True)
     partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
     try:
@@ -58,16 +59,19 @@ def replacing(file: Path) -> Iterator[Path]:
 
 
 def write_text(file: Path, text: str) -> None:
+    """Write a text file atomically, in UTF-8 with LF line endings."""
     with replacing(file) as partial:
         partial.write_text(text, encoding="utf-8", newline="\n")
 
 
 def copy(source: Path, target: Path) -> None:
+    """Copy a file's content atomically, creating the target's folder if needed."""
     with replacing(target) as partial:
         shutil.copyfile(source, partial)
 
 
 def remove_tree(folder: Path) -> None:
+    """Delete a folder and all that it holds, read-only files included. A missing folder is not an error."""
     shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():
         # Git, and some build tools, leave read-only files.
@@ -78,5 +82,5 @@ def remove_tree(folder: Path) -> None:
 
 
 def matching(folder: Path, pattern: str) -> list[Path]:
-    """Return the files that a pattern names. A folder stands for all the files in it."""
+    """Return the files in `folder` that match a glob pattern. A matching folder stands for all the files in it."""
     return sorted({file for path in folder.glob(pattern) for file in (path, *path.rglob("*")) if file.is_file()})

@@ -13,14 +13,18 @@ from shipway.printable import printable_lines
 
 
 def sessions(pipeline: str | os.PathLike[str], *, output: str | os.PathLike[str] = "dist", prefix: str = "") -> None:
-    """Call this in a noxfile. It adds a session for each cell, tagged by variant and platform, `check` and `rehearse`.
+    """Register nox sessions for a pipeline: one that builds each cell, plus `check` and `rehearse`.
 
-    A relative path is taken from the noxfile's folder. None of the sessions runs by default.
+    Call this in a noxfile. A cell's session is tagged with its variant, platform and kind. A relative path is taken
+    from the noxfile's folder. None of the sessions runs by default.
     """
     folder = Path(sys._getframe(1).f_globals.get("__file__", "noxfile.py")).resolve().parent
-    file, packages = str(folder / pipeline), str(folder / output)
+    file = str(folder / pipeline)
+    packages = str(folder / output)
 
     def add(name: str, description: str, arguments: Sequence[str], tags: Sequence[str | None] = ()) -> None:
+        """Register a nox session that runs shipway with these arguments."""
+
         def run(session: nox.Session) -> None:
             session.run(sys.executable, "-m", "shipway", *arguments, *session.posargs, external=True)
 
@@ -30,7 +34,7 @@ def sessions(pipeline: str | os.PathLike[str], *, output: str | os.PathLike[str]
     try:
         cells = api.plan(file).cells
     except ShipwayError as error:
-        # nox would show a traceback.
+        # nox would show a traceback for any other exception.
         raise SystemExit(printable_lines(str(error))) from error
     for cell in cells:
         arguments = ["build", file, "--cell", cell.id, "--output", packages]

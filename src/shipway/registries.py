@@ -18,25 +18,31 @@ T = TypeVar("T")
 
 
 class Registry(Generic[T]):
+    """A table of the named implementations of one extension point, each imported on first use."""
+
     def __init__(self, what: str, attribute: str, modules: dict[str, str]) -> None:
-        """Each of the `modules` has its entry under the name `attribute`."""
-        self._what, self._attribute, self._modules = what, attribute, modules
+        """Map each name to a module that holds its entry as `attribute`. `what` names the entries in errors."""
+        self._what = what
+        self._attribute = attribute
+        self._modules = modules
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self._modules)
 
     def get(self, name: str) -> T:
+        """Import and return the entry of this name. Raise UsageError if the name is unknown."""
         if name not in self._modules:
             raise UsageError(unknown_word(self._what, name, self._modules))
         entry: T = getattr(import_module(self._modules[name]), self._attribute)
         return entry
 
     def all(self) -> dict[str, T]:
+        """Import every entry, and return them by name."""
         return {name: self.get(name) for name in self._modules}
 
 
-# `auto` takes the first that can build a cell.
+# `builder: auto` takes the first builder that can build a cell.
 BUILDERS: Registry[Builder] = Registry(
     "builder",
     "BUILDER",
@@ -56,7 +62,7 @@ PACKAGE_KINDS: Registry[PackageKind] = Registry(
         "nuget": "shipway.packages.nuget",
     },
 )
-# By accelerator. One that needs nothing installed has no entry.
+# The keys are accelerators. An accelerator that needs nothing installed has no entry.
 TOOLKITS: Registry[Toolkit] = Registry(
     "toolkit",
     "TOOLKIT",
@@ -73,7 +79,7 @@ CI_PROVIDERS: Registry[Provider] = Registry(
         "azure": "shipway.ci.azure",
     },
 )
-# An address goes to the first of its ecosystem that takes it.
+# An address goes to the first destination of its ecosystem that accepts it.
 DESTINATIONS: Registry[type[Destination]] = Registry(
     "destination",
     "DESTINATION",

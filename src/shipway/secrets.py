@@ -29,67 +29,77 @@ _PASSWORD_OPTION = re.compile(rf"--?[\w-]{{0,40}}(?:{_SECRET_WORDS}|storepass|ke
 # shipway's placeholders, and the ways in which tools are told where to find a password.
 _REFERENCE = re.compile(r"@?\{[\w:-]+\}|(?:env|file|fd):.*|-.*|\$.*")
 # Shorter values, such as "1" or "false", are settings, and hiding them everywhere would garble a log.
-_SHORTEST = 6
+_MIN_SECRET_LENGTH = 6
 
 _learned: set[str] = set()
 _for_signing: set[str] = set()
 
 
 def is_secret_name(variable: str) -> bool:
+    """Return whether a variable's name suggests a secret (TOKEN, PASSWORD...) or is reserved for signing."""
     return _SECRET_NAME.search(variable) is not None or is_for_signing(variable)
 
 
 def is_secret_setting(name: str, value: str) -> bool:
-    """Whether `name = value`, as a user typed it, is a secret itself. It does not depend on this machine."""
-    return bool(_SECRET_NAME.search(name)) and len(value) >= _SHORTEST and not _NAMES_A_PLACE.fullmatch(name)
+    """Return whether a setting `name = value` that a user typed holds a secret itself, and not a path to one.
+
+    The answer does not depend on this machine.
+    """
+    return bool(_SECRET_NAME.search(name)) and len(value) >= _MIN_SECRET_LENGTH and not _NAMES_A_PLACE.fullmatch(name)
 
 
 def is_for_publishing(variable: str) -> bool:
+    """Return whether an environment variable is one of those for uploading, such as TWINE_PASSWORD."""
     return _FOR_PUBLISHING.fullmatch(variable) is not None
 
 
 def reserve_for_signing(variables: Iterable[str]) -> None:
-    """The pipeline calls these secret, whatever their names."""
+    """Mark environment variables as secrets that only signing commands get, whatever their names."""
     _for_signing.update(name.upper() for name in variables)
 
 
 def is_for_signing(variable: str) -> bool:
+    """Return whether an environment variable was reserved for the signing commands."""
     # Windows puts a variable's name in upper case.
     return variable.upper() in _for_signing
 
 
 def environment_for_helpers() -> dict[str, str]:
-    """For git, conda and every other program that shipway starts for its own purposes."""
+    """Return the environment without secrets, for git, conda and other programs that shipway runs for itself."""
     return {name: value for name, value in os.environ.items() if not _holds_a_secret(name, value)}
 
 
 def _holds_a_secret(name: str, value: str) -> bool:
+    """Return whether a variable is secret by its name, or holds a URL with a password and is no proxy setting."""
     has_password = hide_in_addresses(value) != value and not name.lower().endswith("_proxy")
     return is_secret_name(name) or is_for_publishing(name) or has_password
 
 
 def remember(secret: str | None) -> None:
-    """Hide a secret that came from elsewhere than the environment."""
+    """Register a secret that did not come from the environment, so that `redact` hides it from here on."""
     if secret:
         _learned.add(secret)
 
 
 def shown_address(address: str) -> str:
-    """Also remembers what it hides, which a server may quote."""
+    """Return a URL with its passwords and tokens hidden. They are also remembered, as a server may quote them."""
     for secret in in_addresses(address):
         remember(secret)
     return hide_in_addresses(address)
 
 
 def check_sendable(credential: str, source: str) -> None:
-    """Refuses what an HTTP header cannot carry, before a library quotes it in an exception."""
+    """Raise PublishError if a credential has a character that an HTTP header cannot carry.
+
+    An HTTP library would otherwise quote the credential in its exception. `source` says where it came from.
+    """
     if odd := next((c for c in credential if not c.isprintable() or ord(c) > 0xFF), None):
         what = "a byte order mark" if odd == "\ufeff" else "an invisible or unusual character"
         raise PublishError(f"{source} holds {what} (U+{ord(odd):04X}), as a saved or pasted token can. Set it again")
 
 
 def in_addresses(text: str) -> Iterator[str]:
-    """The passwords and tokens in the addresses that a text holds."""
+    """Yield the passwords and tokens that the URLs in a text hold."""
     userinfo, query = _IN_ADDRESSES
     for found in userinfo.findall(text):
         user, _, password = found.partition(":")
@@ -98,7 +108,8 @@ def in_addresses(text: str) -> Iterator[str]:
 
 
 def hide_in_addresses(text: str) -> str:
-    # Looking for a sign first is much quicker, on a long log.
+    """Return text with the passwords and tokens in its URLs replaced by ***."""
+    # On a long log, looking for "@" or "=" first is much quicker than running the pattern.
     for pattern, sign in zip(_IN_ADDRESSES, "@=", strict=True):
         if sign in text:
             text = pattern.sub(lambda found: found[0].removesuffix(found[1]) + HIDDEN, text)
@@ -106,7 +117,7 @@ def hide_in_addresses(text: str) -> str:
 
 
 def in_command(words: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """Each password among a command's words, with the position of its word."""
+    """Yield the position and the value of each password among a command's arguments."""
     previous = ""
     for position, word in enumerate(words):
         name, _, value = word.partition("=")
@@ -120,6 +131,7 @@ def in_command(words: Iterable[str]) -> Iterator[tuple[int, str]]:
 
 
 def hide_in_command(words: Iterable[str]) -> tuple[str, ...]:
+    """Return a command's words with passwords and tokens replaced by ***."""
     shown = [hide_in_addresses(word) for word in words]
     for position, secret in list(in_command(shown)):
         shown[position] = shown[position].removesuffix(secret) + HIDDEN
@@ -127,7 +139,7 @@ def hide_in_command(words: Iterable[str]) -> tuple[str, ...]:
 
 
 def redact(text: str) -> str:
-    """For everything that is printed or stored as free text."""
+    """Return text with every known secret replaced by ***. Use it on all free text that is printed or stored."""
     for spelling in _all_spellings(frozenset(_learned), frozenset(_for_signing), tuple(os.environ.items())):
         text = text.replace(spelling, HIDDEN)
     return hide_in_addresses(text)
@@ -137,25 +149,29 @@ def redact(text: str) -> str:
 def _all_spellings(
     learned: frozenset[str], reserved: frozenset[str], environment: tuple[tuple[str, str], ...]
 ) -> list[str]:
-    """The longest first, so that no part of one is left over."""
+    """Return every form in which any known secret can appear.
+
+    The longest come first, so that replacing them in order leaves no part of a secret behind.
+    """
     known = set(learned)
     for name, value in environment:
         if _SECRET_NAME.search(name) or name.upper() in reserved:
             known.add(value)
         known.update(in_addresses(value))
-    # A log is written line by line, and a key in PEM form has many.
+    # A log is redacted line by line, so each line of a secret such as a PEM key counts by itself.
     known |= {line.strip().strip("\ufeff\u200b") for secret in known for line in secret.splitlines()}
     known |= set(map(unquote, known))
-    spellings = {spelling for secret in known if len(secret) >= _SHORTEST for spelling in _spellings(secret)}
+    spellings = {spelling for secret in known if len(secret) >= _MIN_SECRET_LENGTH for spelling in _spellings(secret)}
     return sorted(spellings, key=len, reverse=True)
 
 
 def _spellings(secret: str) -> Iterator[str]:
+    """Yield the forms in which a secret can appear in a log: raw, escaped, percent-encoded and in base64."""
     data = os.fsencode(secret)
     yield from (secret, html.escape(secret), shlex.quote(secret).strip("'") or secret)
     yield from (repr(secret)[1:-1], ascii(secret)[1:-1], repr(data)[2:-1], json.dumps(secret)[1:-1])
     yield from (quote(data), quote(data, safe=""), quote_plus(data))
-    # In base64 it reads differently after each number of other bytes, such as a user's name.
+    # A secret's base64 form depends on how many bytes, such as a user name, come before it.
     for before, shared in ((0, 0), (1, 2), (2, 3)):
         for encode in (base64.b64encode, base64.urlsafe_b64encode):
             text = encode(bytes(before) + data).decode()

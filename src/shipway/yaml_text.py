@@ -1,4 +1,4 @@
-"""Users' text as a YAML value that every reader takes for the same text."""
+"""Quote users' text so that every YAML reader gets the same string back."""
 
 import sys
 
@@ -6,5 +6,8 @@ import yaml
 
 
 def quoted(text: str) -> str:
-    """JSON would spell an emoji as a surrogate pair, which YAML readers refuse."""
+    """Return text as a double-quoted YAML scalar on one line.
+
+    JSON quoting will not do: it spells an emoji as a surrogate pair, which YAML readers refuse.
+    """
     return yaml.safe_dump(text, default_style='"', width=sys.maxsize).rstrip("\n")
