@@ -1,4 +1,4 @@
-"""The dependencies under `build-against`: one folder that cells share, and how a build environment comes to see it.
+"""Install the dependencies under `build-against` into one folder that cells share, and expose it to their builds.
 
 The folder is filled on this machine, even for a container, which mounts it. A build environment gets a small wheel in
 each dependency's place, which only points to the folder. That meets a backend's own requirement without a download.
@@ -33,10 +33,13 @@ _LIBRARY = re.compile(r"lib[\w.+-]+\.(so(\.\d+)*|dylib)|[\w.+-]+\.dll")
 
 
 def with_dependencies(spec: BuildSpec, request: Request, toolchain: Toolchain) -> tuple[BuildSpec, Toolchain]:
-    """Install them, once, and return the specification with their exact versions and their libraries."""
+    """Install the `build-against` dependencies, and return the specification and toolchain updated for them.
+
+    The specification gains their folder and shared libraries, and the toolchain their exact versions.
+    """
     if not spec.against:
         return spec, toolchain
-    folder = _installed(spec, request, toolchain)
+    folder = _install_dependencies(spec, request, toolchain)
     versions = versions_in(folder)
     exact = tuple(replace(pin, version=versions[pin.name], index=None, is_exact=True) for pin in spec.against)
     supplied = {file.name: file.parent.relative_to(folder).as_posix() for file in _libraries_in(folder)}
@@ -52,8 +55,10 @@ def with_dependencies(spec: BuildSpec, request: Request, toolchain: Toolchain) -
     return replace(spec, against_folder=folder, supplied=supplied, unbundled=unbundled), toolchain
 
 
-def _installed(spec: BuildSpec, request: Request, toolchain: Toolchain) -> Path:
-    project, log = request.sources.root / request.sources.project, request.log
+def _install_dependencies(spec: BuildSpec, request: Request, toolchain: Toolchain) -> Path:
+    """Install the `build-against` dependencies into a cache folder, unless they are there already, and return it."""
+    project = request.sources.root / request.sources.project
+    log = request.log
     pins = [pin.located(project) for pin in spec.against]
     version = toolchain.python.version if toolchain.python else str(spec.cell.python)
     target = [] if toolchain.python else [f"--python-version={re.sub('[a-z]', '', version)}", "--only-binary=:all:"]
@@ -74,18 +79,22 @@ def _installed(spec: BuildSpec, request: Request, toolchain: Toolchain) -> Path:
         _link_for_linkers(folder)
 
     return cache.prepared(
-        f"against-{files.digest([pins, version, target, settings, _listings(pins)])[:12]}", log, install
+        f"against-{files.digest([pins, version, target, settings, _local_wheel_stamps(pins)])[:12]}", log, install
     )
 
 
-def _listings(pins: Iterable[Pin]) -> list[object]:
-    """A folder of wheels can be edited at any time, unlike a released version."""
+def _local_wheel_stamps(pins: Iterable[Pin]) -> list[object]:
+    """Return the name, size and modification time of each wheel in the pins' local indexes.
+
+    These go into the cache key, because a folder of wheels can be edited at any time, unlike a released version.
+    """
     folders = (local_path(pin.index) for pin in pins if pin.index)
     wheels = (file for folder in folders if folder for file in sorted(folder.rglob("*.whl")))
     return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in wheels]
 
 
 def _libraries_in(folder: Path) -> Iterator[Path]:
+    """Yield the shared libraries under a folder of installed packages, leaving out CPython extension modules."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if name not in (LINKS, "__pycache__", "include"))
         yield from (
@@ -94,7 +103,10 @@ def _libraries_in(folder: Path) -> Iterator[Path]:
 
 
 def _link_for_linkers(folder: Path) -> None:
-    """A wheel holds no links, so it has libcudart.so.13 without the libcudart.so that -lcudart looks for."""
+    """Hard-link each versioned shared library under its plain .so name, in a subfolder for the linker.
+
+    A wheel holds no links, so it has libcudart.so.13 without the libcudart.so that -lcudart looks for.
+    """
     (folder / LINKS).mkdir()
     for file in _libraries_in(folder):
         link = folder / LINKS / f"{file.name.partition('.so.')[0]}.so"
@@ -103,7 +115,10 @@ def _link_for_linkers(folder: Path) -> None:
 
 
 def stand_in_wheels(spec: BuildSpec, folder: Path) -> list[Path]:
-    """Write a wheel for each dependency that has its name and version, and only adds the shared folder to sys.path."""
+    """Write a placeholder wheel for each `build-against` dependency into `folder`, and return their paths.
+
+    Each has the dependency's name and version, and only adds the shared installation to sys.path.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     wheels = []
     for pin in spec.against:
@@ -123,7 +138,7 @@ def stand_in_wheels(spec: BuildSpec, folder: Path) -> list[Path]:
 
 
 def disk_needed(release: Release, cells: Iterable[Cell]) -> str | None:
-    """Say how much disk these cells' dependencies take, where their size is known."""
+    """Return a message about the disk space that these cells' torch installations need, or None if they need none."""
     sizes = {
         (pin, cell.platform, cell.python): pytorch.disk_needed(cell.accelerator is not None)
         for cell in cells
@@ -138,10 +153,12 @@ def disk_needed(release: Release, cells: Iterable[Cell]) -> str | None:
 
 
 def _free_bytes() -> int:
+    """Return the free space on the disk that holds shipway's cache."""
     return shutil.disk_usage(next(folder for folder in (cache.root(), *cache.root().parents) if folder.exists())).free
 
 
 def _refuse_a_full_disk(pins: Iterable[Pin], cell: Cell) -> None:
+    """Raise MissingToolError if torch is among the pins and the cache's disk has too little room for it."""
     needed = pytorch.disk_needed(cell.accelerator is not None)
     if any(pin.name == pytorch.NAME for pin in pins) and (free := _free_bytes()) < needed:
         raise MissingToolError(

@@ -1,4 +1,4 @@
-"""What a builder is: a way to run a project's backend for one platform."""
+"""The interface that every builder implements."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,32 +12,43 @@ from shipway.pipeline.spec import BuildSpec, Toolchain
 
 
 class Builder(Protocol):
+    """A way to run a project's build backend for one platform."""
+
     for_rehearsals: bool
-    """Its native code leaves this machine only if the pipeline names the builder."""
+    """Whether the builder is meant for rehearsals.
+
+    Its native code is then published beyond this machine only if the pipeline names the builder.
+    """
     needs_repair: bool = False
     """The builder's wheels lack the libraries that they link, until the platform's repair tool bundles them."""
     needs_retargeting: bool = False
     """The builder's wheels have this machine's tag and file names, and not the target's."""
 
     def obstacle(self, cell: Cell, pipeline: Pipeline, named: bool) -> str | None:
-        """Say why it cannot build the cell here. `named` is False where `auto` asks."""
+        """Return why this builder cannot build the cell on this machine, or None if it can.
+
+        The flag `named` is True if the user chose this builder, and False under `builder: auto`.
+        """
 
     def uses_container(self, cell: Cell) -> bool:
         return False
 
     def with_own_settings(self, spec: BuildSpec, request: Request) -> BuildSpec:
-        """Let the project's settings for this builder reach the specification, before the toolchain is chosen."""
+        """Return the specification with this builder's own settings applied, before the toolchain is chosen."""
         return spec
 
     def toolchain(self, spec: BuildSpec, request: Request) -> Toolchain:
-        """Find the compilers and set them up. It is asked once for the steps, and once for the backend."""
+        """Find and set up the compilers, and return them.
+
+        This is called once for the steps, and once for the backend.
+        """
 
     def build(self, job: Job) -> Path:
-        """Execute the specification in the staged sources, and return the wheel."""
+        """Run the build backend in the staged sources, and return the wheel's path."""
         from shipway.builders.frontend import Frontend
 
         return Frontend(job).build()
 
     def shell_in_container(self, job: Job, command: Sequence[str]) -> int:
-        """Run a command where the backend would start, and return its exit status."""
+        """Run a command in the cell's container, where the backend would start, and return its exit status."""
         raise BuildError(f"the {job.spec.builder} builder has no container")

@@ -32,12 +32,15 @@ _OWN_CACHE = re.compile(r"\bS?CCACHE_DIR\b|_COMPILER_LAUNCHER\b|\bs?ccache ")
 
 
 def with_compiler_cache(job: Job, run_store: Path | None, may_persist: bool) -> Job:
-    """Return the job with a compiler cache, if it should and can have one. A build without one is only slower.
+    """Return the job with a compiler cache, if it should and can have one.
 
-    `run_store` is a folder that lasts for this run, and is given to cells that share objects. The cache that the
-    pipeline names outlasts the run, and is used only with `may_persist`.
+    A build without one is only slower.
+
+    The folder `run_store` lasts for this run, and is given to cells that share objects. The cache that the pipeline
+    names outlasts the run, and is used only with `may_persist`.
     """
-    spec, stated = job.spec, job.release.settings.compiler_cache
+    spec = job.spec
+    stated = job.release.settings.compiler_cache
     if not spec.cell.compiles or stated == "none":
         return job
     persists = stated is not None and may_persist and not os.environ.get("SHIPWAY_NO_COMPILER_CACHE")
@@ -68,7 +71,9 @@ def _has_its_own_cache(spec: BuildSpec) -> bool:
 
 
 def _caching(job: Job, name: str, store: Path, persists: bool) -> Caching:
-    spec, volumes = job.spec, []
+    """Return the variables and container volumes that make a build use the compiler cache `name`, kept in `store`."""
+    spec = job.spec
+    volumes = []
     store.mkdir(parents=True, exist_ok=True)
     if spec.in_container:
         # conda-forge's build runs in any manylinux image.
@@ -101,6 +106,7 @@ def _caching(job: Job, name: str, store: Path, persists: bool) -> Caching:
 
 
 def _program(name: str, job: Job) -> str:
+    """Return the path of ccache or sccache, fetching it from conda-forge if it is not on PATH."""
     found = tools.which(name)
     if found is None:
         home = conda_forge.from_conda_forge([name], job.log)
@@ -109,6 +115,7 @@ def _program(name: str, job: Job) -> str:
 
 
 def _ccache_settings(job: Job, store: str, persists: bool) -> dict[str, str]:
+    """Return the CCACHE_* variables for a cache in `store`, which outlasts this run only if `persists`."""
     environment = job.environment()
     settings = {
         "CCACHE_DIR": store,
@@ -128,7 +135,7 @@ def _ccache_settings(job: Job, store: str, persists: bool) -> dict[str, str]:
 
 
 def _links_named_like_compilers(job: Job, program: str) -> Path:
-    """Return a folder for the front of PATH, in which ccache goes by each compiler's name.
+    """Return a folder for the front of PATH, which holds a symlink to ccache under each compiler's name.
 
     Setting CC to "ccache cc" would break the build scripts that take CC for one program.
     """

@@ -20,23 +20,30 @@ warnings.filterwarnings("ignore", category=BuildBackendWarning)
 
 
 class Frontend:
+    """A PEP 517 frontend for one job, which runs the backend's hooks in a cached build environment."""
+
     def __init__(self, job: Job, distribution: Literal["wheel", "sdist"] = "wheel") -> None:
-        self._job, self._distribution = job, distribution
+        """Prepare a build environment that has the job's static build requirements."""
+        self._job = job
+        self._distribution = distribution
         settings = job.spec.recipe.config_settings
         self._settings = {key: values[0] if len(values) == 1 else values for key, values in settings.items()}
         self.folder = self._prepared(())
-        """The build environment."""
+        """The folder of the build environment."""
 
     def environment(self) -> dict[str, str]:
+        """Return the job's environment variables, with the build environment's scripts first on PATH."""
         variables = self._job.environment()
         return variables | {"PATH": os.pathsep.join([str(scripts_folder(self.folder)), variables["PATH"]])}
 
     def install_further_requirements(self) -> None:
+        """Ask the backend for its dynamic build requirements, and switch to a build environment that has them too."""
         with self._backend() as backend:
             self.folder = self._prepared(backend.get_requires_for_build(self._distribution, self._settings))
         self._job.tools.update(installed_versions(self.folder))
 
     def build(self) -> Path:
+        """Build the wheel or the sdist, and return its path."""
         self.install_further_requirements()
         self._job.log.step(f"building the {self._distribution}")
         for name, value in self.environment().items():
@@ -46,11 +53,13 @@ class Frontend:
             return Path(backend.build(self._distribution, self._job.folder("built"), self._settings))
 
     def metadata(self) -> Path:
+        """Have the backend write the project's metadata, and return the path of the METADATA file."""
         self.install_further_requirements()
         with self._backend() as backend:
             return Path(backend.metadata_path(self._job.folder("built")), "METADATA")
 
     def _prepared(self, further: Collection[str]) -> Path:
+        """Return the folder of a build environment that has the static requirements and the `further` ones."""
         job = self._job
         if (python := job.spec.toolchain.python) is None:
             raise BuildError(f"the {job.spec.builder} builder has no Python on this machine")
@@ -58,6 +67,8 @@ class Frontend:
 
     @contextmanager
     def _backend(self) -> Iterator[ProjectBuilder]:
+        """Yield a ProjectBuilder that runs hooks in the build environment, and turn its errors into BuildError."""
+
         def run(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
             self._job.log.run(cmd, Path(cwd) if cwd else None, {**self.environment(), **(extra_environ or {})})
 

@@ -22,6 +22,7 @@ class HostBuilder(Builder):
     needs_repair = True
 
     def obstacle(self, cell: Cell, pipeline: Pipeline, named: bool) -> str | None:
+        """Return why this machine's own compiler and Python cannot build the cell, or None if they can."""
         if not (cell.target == host_platform() or (cell.target.arch == "universal2" and sys.platform == "darwin")):
             return f"the host builder builds only this machine's platform, not {cell.platform}"
         if not tools.compiler():
@@ -31,7 +32,9 @@ class HostBuilder(Builder):
         return local.missing_tool(cell)
 
     def toolchain(self, spec: BuildSpec, request: Request) -> Toolchain:
-        native, repair = native_toolchain.whole(spec, request), _REPAIR_TOOLS[spec.cell.target.os]
+        """Return this machine's compilers, with the cell's Python and the version of the repair tool."""
+        native = native_toolchain.whole(spec, request)
+        repair = _REPAIR_TOOLS[spec.cell.target.os]
         return replace(
             native,
             recipe=native.recipe.then(local.notes_on_cibuildwheel(spec, request)),

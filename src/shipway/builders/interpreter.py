@@ -10,8 +10,13 @@ _NEWEST_MINOR = 15
 
 
 def python_for_metadata(sources: Sources, log: Log) -> Interpreter:
-    """shipway's own, unless the project refuses it, as meson-python then does too."""
-    own, supported = interpreters.this_python(), supported_pythons(sources.root / sources.project)
+    """Return the Python on which to ask the backend for metadata or an sdist.
+
+    That is shipway's own, unless the project's requires-python excludes it, in which case meson-python would refuse it
+    too. Then a supported Python is found or fetched, if possible.
+    """
+    own = interpreters.this_python()
+    supported = supported_pythons(sources.root / sources.project)
     if own.full_version in supported:
         return own
     wanted = [f"3.{minor}" for minor in range(8, _NEWEST_MINOR + 1) if f"3.{minor}.99" in supported]

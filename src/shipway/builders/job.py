@@ -14,7 +14,7 @@ from shipway.pipeline.spec import BuildSpec
 from shipway.sources.staging import Sources
 
 Inputs = Sequence[tuple[Cell, Path]]
-"""Each cell that one needs, with its package."""
+"""The earlier cells that a cell needs, each with the path of its package."""
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,16 @@ class Request:
     log: Log
     inputs: Inputs = ()
     sdist: Path | None = None
-    """What is built in place of the sources, to prove it."""
+    """An sdist to build from in place of the sources, to prove that it builds."""
     named_files: NamedFiles = field(default_factory=NamedFiles)
 
 
 @dataclass(frozen=True)
 class Job:
-    """A specification that is being built. It has a digest of each file that the other fields lead to."""
+    """A resolved specification that is being built, with its sources, inputs and log.
+
+    The specification has a digest of each file that the other fields lead to.
+    """
 
     spec: BuildSpec
     sources: Sources
@@ -41,7 +44,7 @@ class Job:
     inputs: Inputs = ()
     sdist: Path | None = None
     trusts_cache_since: float = 0
-    """What steps left before this time is made again."""
+    """The time before which cached results of the steps are not trusted, so that the steps run again."""
     tools: dict[str, str] = field(default_factory=dict)
     """The versions of the requirements that the backend itself asked for."""
     notes: list[str] = field(default_factory=list)
@@ -56,19 +59,21 @@ class Job:
 
     @property
     def work(self) -> Path:
+        """Return the cell's work folder."""
         return self.spec.work
 
     @property
     def project(self) -> Path:
-        """The project's folder in this cell's own copy of the sources."""
+        """Return the project's folder in this cell's own copy of the sources."""
         return self.spec.staged_root / self.spec.subfolder
 
     @property
     def backend_folder(self) -> Path:
-        """The folder of the pyproject.toml to build."""
+        """Return the folder of the pyproject.toml to build."""
         return self.project / backend_named(self.spec.backend).folder
 
     def stage_sources(self) -> None:
+        """Copy the sources into the cell's work folder."""
         self.sources.stage(self.spec.staged_root, self.log)
 
     def note(self, notes: Iterable[str]) -> None:
@@ -76,9 +81,13 @@ class Job:
         self.notes.extend(notes)
 
     def folder(self, name: str) -> Path:
+        """Return a subfolder of the cell's work folder, creating it if needed."""
         (self.work / name).mkdir(parents=True, exist_ok=True)
         return self.work / name
 
     def environment(self) -> dict[str, str]:
-        """Return the specification's environment, on top of the secrets and shell settings that it leaves out."""
+        """Return the build's environment variables.
+
+        They are the specification's, on top of the inherited secrets and shell settings that it leaves out.
+        """
         return self.spec.whole_recipe.applied_to(inherited_environment() | self.spec.base_environment)

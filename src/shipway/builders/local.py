@@ -16,13 +16,14 @@ from shipway.toolkits import toolkit_for
 
 
 def missing_tool(cell: Cell) -> str | None:
+    """Return a message if this machine lacks the cell's Python or its accelerator's toolkit, or else None."""
     if interpreters.python_for(cell.python, cell.abi) is None:
         return f"Python {cell.python} is missing: install it, with uv or pyenv for example"
     return toolkit_for(cell.accelerator).obstacle(cell)
 
 
 def python_of(cell: Cell) -> Interpreter | None:
-    """Return the Python that runs the cell's backend. The steps have none."""
+    """Return the interpreter that runs the cell's backend, or None for a cell without a Python, such as the steps'."""
     if cell.python is None:
         return None
     if (python := interpreters.python_for(cell.python, cell.abi)) is None:
@@ -31,7 +32,10 @@ def python_of(cell: Cell) -> Interpreter | None:
 
 
 def programs_for(request: Request, compilers: Mapping[str, str | None]) -> dict[str, str]:
-    """Return the compilers that were found, with the other programs that can shape the cell's package."""
+    """Return the paths of the programs that can shape the cell's package, by name.
+
+    These are the given compilers that were found, and build tools such as cmake and ninja.
+    """
     variables = tool_variables(request.cell)
     path = tools.search_path(variables)
     programs = {**compilers, "cmake": tools.which("cmake", path=path), "ninja": tools.which("ninja", path=path)}
@@ -43,7 +47,10 @@ def programs_for(request: Request, compilers: Mapping[str, str | None]) -> dict[
 
 
 def repeatable_paths(spec: BuildSpec, on_windows: bool) -> Recipe:
-    """Make symbols name sources relative to the project, so that the bytes do not depend on where they were built."""
+    """Return compiler flags that map the build's folders to relative paths.
+
+    The output's bytes then do not depend on where they were built.
+    """
     # MinGW is often older than GCC 8, which brought the option that also covers __FILE__.
     option = "-fdebug-prefix-map" if on_windows else "-ffile-prefix-map"
     places = ((cache.root(), "shipway"), (spec.work, ".."), (spec.staged_root, "."))
@@ -51,10 +58,12 @@ def repeatable_paths(spec: BuildSpec, on_windows: bool) -> Recipe:
 
 
 def notes_on_cibuildwheel(spec: BuildSpec, request: Request) -> Recipe:
+    """Return a recipe with a note for each of the project's cibuildwheel commands that this builder ignores."""
     return Recipe(notes=tuple(_ignored_commands(spec, request)))
 
 
 def _ignored_commands(spec: BuildSpec, request: Request) -> Iterator[str]:
+    """Yield a note if the project sets cibuildwheel's before-all or before-build, which this builder does not run."""
     folder = request.sources.root / spec.subfolder / backend_named(spec.backend).folder
     own = lookup(read_toml(folder / "pyproject.toml"), "tool", "cibuildwheel")
     for key in ("before-all", "before-build"):

@@ -1,4 +1,4 @@
-"""What only a project's backend can tell."""
+"""Find a project's version and other metadata, asking its build backend or MSBuild where it is not static."""
 
 import re
 from collections.abc import Callable
@@ -22,6 +22,10 @@ from shipway.sources.staging import Sources
 
 
 def project_version(release: Release, sources: Sources, log: Log) -> str:
+    """Return the project's version.
+
+    That is the nightly's version, the static one or a git tag's. Failing those, the backend or MSBuild is asked.
+    """
     if known := release.nightly_version() or release.project.version:
         return known
     if release.settings.dotnet and release.settings.dotnet.version == "tag":
@@ -33,11 +37,12 @@ def _version_from_tags(sources: Sources, prefix: str) -> str:
     """Return the version of the commit's tag. Without one, return a snapshot, which can only be rehearsed."""
 
     def versions(*filters: str) -> list[str]:
+        """Return the versions of the release tags that match these `git tag` filters, lowest first."""
         tags = history.tags_of(sources.root, *filters) if sources.source.revision else []
         named = (tag.removeprefix(prefix) for tag in tags if tag.startswith(prefix))
         return sorted((text for text in named if re.fullmatch(NUGET_VERSION, text)), key=nuget_order)
 
-    # A candidate that is promoted has both tags.
+    # A release candidate that was promoted has both tags on one commit, and the final version wins.
     own = versions(f"--points-at={sources.released_commit or 'HEAD'}")
     if own and (sources.released_commit or not sources.source.dirty):
         return own[-1]
@@ -47,11 +52,12 @@ def _version_from_tags(sources: Sources, prefix: str) -> str:
 
 
 def nuget_version_of(request: Request) -> str:
+    """Return the project's version, as NuGet spells it."""
     return request.release.as_nuget_version(project_version(request.release, request.sources, request.log))
 
 
 def ask_msbuild(release: Release, sources: Sources, log: Log) -> str:
-    """Return the wrapper's version, which a target can compute from git."""
+    """Return the .NET project's PackageVersion by running MSBuild, since a target can compute it from git."""
 
     def ask(job: Job) -> str:
         project = release.settings.dotnet.project if release.settings.dotnet else ""
@@ -59,23 +65,24 @@ def ask_msbuild(release: Release, sources: Sources, log: Log) -> str:
         return answer["PackageVersion"] or "1.0.0"
 
     request = Request(ManagedCell("metadata", "nuget", "", ""), release, sources.with_history(), log)
-    return _remembered(request, "dotnet", msbuild.toolchain(request), ask)
+    return _cached_answer(request, "dotnet", msbuild.toolchain(request), ask)
 
 
 def ask_backend(field: str, release: Release, sources: Sources, log: Log) -> str:
-    """Return a field of the project's metadata."""
+    """Return a field of the project's core metadata, such as Version, by running its build backend."""
 
     def ask(job: Job) -> str:
         return Frontend(job).metadata().read_text(encoding="utf-8")
 
     cell = SdistCell("metadata", "sdist", "", "", environment=pip_settings(release))
-    text = _remembered(
+    text = _cached_answer(
         Request(cell, release, sources, log), "host", Toolchain(python=python_for_metadata(sources, log)), ask
     )
     return str(HeaderParser().parsestr(text)[field])
 
 
-def _remembered(request: Request, builder: str, toolchain: Toolchain, ask: Callable[[Job], str]) -> str:
+def _cached_answer(request: Request, builder: str, toolchain: Toolchain, ask: Callable[[Job], str]) -> str:
+    """Return the result of `ask` from the cache, or else stage the sources, call it and cache the result."""
     job = Job(resolve(request, builder, toolchain), request.sources, request.log)
     answer = cache.root() / "cells" / f"metadata-{job.spec.key}"
     with cache.workspace(job.work, job.log):

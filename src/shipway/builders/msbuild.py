@@ -13,31 +13,39 @@ from shipway.pipeline.msbuild import parse
 from shipway.pipeline.spec import Toolchain
 
 Group = tuple[str, Sequence[tuple[str, Mapping[str, str], str | None]]]
-"""PropertyGroup or ItemGroup, and the name, attributes and text of each element in it."""
+"""An MSBuild group: its tag, PropertyGroup or ItemGroup, and the name, attributes and text of each element in it."""
 
 
 def literal(text: str) -> str:
-    """As MSBuild takes it for text, in a file and on the command line."""
+    """Escape text with %XX, so that MSBuild reads it literally, in a project file and on the command line."""
     return re.sub(
         r"""[%$@;,'"*?\\\s]""", lambda found: f"%{ord(found[0]):02X}" if found[0].isascii() else found[0], text
     )
 
 
 def response_file(properties: Mapping[str, str], folder: Path) -> str:
-    """An argument that sets them, and keeps their values out of the argument list."""
+    """Write MSBuild properties to a response file in `folder`, and return the @file argument that names it.
+
+    That keeps their values out of the argument list.
+    """
     file = folder / "properties.rsp"
     file.write_text("".join(f'-p:{name}="{literal(value)}"\n' for name, value in properties.items()), "utf-8-sig")
     return f"@{file}"
 
 
 def toolchain(request: Request) -> Toolchain:
-    dotnet, sources = request.release.settings.dotnet, request.sources
+    """Return a toolchain whose only program is the `dotnet` for the pipeline's .NET project."""
+    dotnet = request.release.settings.dotnet
+    sources = request.sources
     wrapper = sources.root / sources.project / (dotnet.project if dotnet else ".")
     return Toolchain(programs={"dotnet": dotnet_sdk.dotnet(request.log, wrapper.parent)})
 
 
 def run(job: Job, verb: str, project: str, arguments: Sequence[str | Path]) -> None:
-    program, file, dotnet = job.spec.toolchain.programs["dotnet"], job.project / project, job.release.settings.dotnet
+    """Run `dotnet VERB` on a staged project file, with the pipeline's MSBuild properties."""
+    program = job.spec.toolchain.programs["dotnet"]
+    file = job.project / project
+    dotnet = job.release.settings.dotnet
     environment = dotnet_sdk.dotnet_environment(program, job.environment())
     if (job.work / "packages").is_dir():
         environment["NUGET_PACKAGES"] = str(job.work / "packages")
@@ -46,7 +54,7 @@ def run(job: Job, verb: str, project: str, arguments: Sequence[str | Path]) -> N
 
 
 def ask(job: Job, project: str, names: Sequence[str], arguments: Sequence[str] = ()) -> dict[str, str]:
-    """The values of these properties."""
+    """Run MSBuild on a staged project file, and return the values of the named properties."""
     dotnet = job.release.settings.dotnet
     # With a single name, the answer would not be JSON.
     question = [
@@ -61,13 +69,14 @@ def ask(job: Job, project: str, names: Sequence[str], arguments: Sequence[str] =
 
 
 def properties(values: Mapping[str, str]) -> Group:
+    """Return a PropertyGroup that sets these properties to these literal values."""
     return "PropertyGroup", [(name, {}, literal(value)) for name, value in values.items()]
 
 
 def edit(file: Path, first: Sequence[Group] = (), last: Sequence[Group] = ()) -> None:
-    """Add groups to a project file, which need not exist."""
+    """Add groups at the start and at the end of a project file, which is created if it does not exist."""
     root = parse(file) if file.exists() else ElementTree.Element("Project")
-    # Older projects have a namespace, which MSBuild no longer needs.
+    # Older projects have an XML namespace, which MSBuild does not need.
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
     root[:0] = list(map(_element, first))
@@ -76,6 +85,7 @@ def edit(file: Path, first: Sequence[Group] = (), last: Sequence[Group] = ()) ->
 
 
 def _element(group: Group) -> ElementTree.Element:
+    """Return a group as an XML element."""
     element = ElementTree.Element(group[0])
     for name, attributes, text in group[1]:
         ElementTree.SubElement(element, name, dict(attributes)).text = text
@@ -83,7 +93,7 @@ def _element(group: Group) -> ElementTree.Element:
 
 
 def pinned(versions: Mapping[str, str]) -> Group:
-    """Makes a project's references to these packages, if it has any, refer to these versions."""
+    """Return an ItemGroup that sets a project's references to these packages, if it has any, to these versions."""
     central = "'$(ManagePackageVersionsCentrally)' == 'true'"
     return "ItemGroup", [
         (kind, {"Update": name, "Version": version, "Condition": condition}, None)
@@ -95,7 +105,10 @@ def pinned(versions: Mapping[str, str]) -> Group:
 def restore_own(
     program: str, versions: Mapping[str, str], feed: Path, work: Path, environment: Mapping[str, str], log: Log
 ) -> Path:
-    """A folder for NUGET_PACKAGES that has these, from the feed alone, so that no namesake or older build stands in."""
+    """Restore these NuGet packages from the local `feed` alone, and return the folder to use as NUGET_PACKAGES.
+
+    That keeps a package of the same name on another feed, or an older build, from being used instead.
+    """
     folder = work / "own-packages"
     folder.mkdir()
     configuration = ElementTree.fromstring(

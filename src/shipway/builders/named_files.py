@@ -16,19 +16,25 @@ _IN_PIPS_FILES = re.compile(r"(?m)^\s*(?:-[crf]|(?:--)?(?:(?:build-)?constraint|
 
 
 class NamedFiles:
-    """Reads each file once in a run, so that all cells agree."""
+    """The digests of files that build settings name. Each file is hashed once in a run, so that all cells agree."""
 
     def __init__(self) -> None:
         self._digests: dict[Path, str | None] = {}
 
     def in_settings(self, texts: Iterable[str], variables: Mapping[str, str], project: Path) -> dict[str, str]:
-        """Return the digest of each file that these texts or a build tool's variables name, by the word that does."""
+        """Return the digest of each file that these texts or a build tool's variables name.
+
+        Each key is the word that names the file.
+        """
         texts = [*texts, *(value for name, value in variables.items() if _OF_BUILD_TOOLS.fullmatch(name))]
         found = {word: self._digest(path) for text in texts for word, path in _paths_in(text, project)}
         return {word: digest for word, digest in found.items() if digest}
 
     def read_by_pip(self, variables: Mapping[str, str], project: Path) -> dict[str, str]:
-        """Return digests of pip's configuration, of the constraints that it leads to, and of its folders of wheels."""
+        """Return digests of the local files that pip will read.
+
+        These are its configuration files, the constraints that they lead to, and its folders of wheels.
+        """
         homes = (platformdirs.user_config_path("pip", False, roaming=True), platformdirs.site_config_path("pip", False))
         usual = [
             home / name for home in (*homes, Path.home() / ".pip", Path("/etc")) for name in ("pip.conf", "pip.ini")
@@ -36,7 +42,8 @@ class NamedFiles:
         names = ("PIP_CONFIG_FILE", "PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "PIP_REQUIREMENT", "PIP_FIND_LINKS")
         pending = [(str(path), path) for path in usual]
         pending += [pair for name in names for pair in _paths_in(variables.get(name, ""), project)]
-        found, seen = {}, set[str]()
+        found = {}
+        seen = set[str]()
         for word, path in pending:
             if (real := os.path.realpath(path)) in seen:
                 continue
@@ -54,14 +61,15 @@ class NamedFiles:
         return found
 
     def _digest(self, path: Path) -> str | None:
+        """Return a file's SHA-256, computed once, or None if the path is not a readable file."""
         if path not in self._digests:
-            # Unlike pathlib, os.path takes a word that is too long for a name as no file.
+            # os.path returns False for a word that is too long to be a file name, where pathlib raises.
             is_readable = os.path.isfile(path) and os.access(path, os.R_OK)  # noqa: PTH113
             self._digests[path] = files.sha256(path) if is_readable else None
         return self._digests[path]
 
 
 def _paths_in(text: str, folder: Path) -> Iterator[tuple[str, Path]]:
-    """Yield each word that could be a path or a file URL, with what it would mean in `folder`."""
+    """Yield each word of the text that could be a path or a file URL, with the path that it would mean in `folder`."""
     for word in filter(None, dict.fromkeys([text.strip(), *re.split(r"""[\s=;,@"']+""", text)])):
         yield word, folder / folder_named(word.replace("{project}", str(folder)))

@@ -28,7 +28,9 @@ def shared_with_cibuildwheel(spec: BuildSpec, request: Request) -> Toolchain:
 
 
 def whole(spec: BuildSpec, request: Request) -> Toolchain:
-    toolchain, system = shared_with_cibuildwheel(spec, request), spec.cell.target.os
+    """Return the complete toolchain for a native build on this machine, for use outside cibuildwheel."""
+    toolchain = shared_with_cibuildwheel(spec, request)
+    system = spec.cell.target.os
     if system == "macos":
         toolchain = replace(toolchain, variables=for_macos(spec))
     if toolchain.msvc:
@@ -37,6 +39,7 @@ def whole(spec: BuildSpec, request: Request) -> Toolchain:
 
 
 def _compilers(request: Request) -> dict[str, str | None]:
+    """Return the paths of the C and C++ compilers, the linker and, if the project needs one, the Fortran compiler."""
     variables = tool_variables(request.cell)
     compilers = {"cc": tools.compiler("CC", variables), "c++": tools.compiler("CXX", variables)}
     if "FC" in variables or any(name.lower().endswith((".f", ".f90", ".f95")) for name in request.sources.hashes):
@@ -45,7 +48,10 @@ def _compilers(request: Request) -> dict[str, str | None]:
 
 
 def _developer_prompt(spec: BuildSpec, request: Request, toolkit: Installation) -> dict[str, str]:
-    """setuptools, cargo and CMake's Visual Studio generator find MSVC themselves. Ninja, nvcc and Meson do not."""
+    """Return the variables that Visual Studio's developer prompt sets, or none if the build finds MSVC by itself.
+
+    setuptools, cargo and CMake's Visual Studio generator find it. Ninja, nvcc and Meson do not.
+    """
     wants_ninja = "Ninja" in spec.variables.get("CMAKE_GENERATOR", "")
     if sys.platform != "win32" or not (toolkit.with_msvc or wants_ninja or not backend_named(spec.backend).finds_msvc):
         return {}
@@ -60,7 +66,10 @@ def _developer_prompt(spec: BuildSpec, request: Request, toolkit: Installation) 
 
 
 def for_macos(spec: BuildSpec) -> dict[str, str]:
-    """Return the variables that name the cell's processors, as a universal2 Python would build for both."""
+    """Return ARCHFLAGS and _PYTHON_HOST_PLATFORM for the cell's processors, unless the pipeline sets ARCHFLAGS.
+
+    A universal2 Python would otherwise build for both processors.
+    """
     if "ARCHFLAGS" in spec.cell.environment:
         return {}
     arch = spec.cell.target.python_platform.rpartition("-")[2]

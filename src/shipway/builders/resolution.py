@@ -23,7 +23,10 @@ _PLACEHOLDER = re.compile(r"\{(project|prefix|version)\}")
 
 
 def resolve(request: Request, builder: str, toolchain: Toolchain | None = None) -> BuildSpec:
-    """Find the tools, fetching what is missing. `toolchain` is for a cell that no builder compiles."""
+    """Return the cell's complete BuildSpec for this machine, fetching any tool that is missing.
+
+    A `toolchain` is given only for a cell that no builder compiles.
+    """
     planned = specify(request.release, request.cell)
     in_container = planned.cell.compiles and BUILDERS.get(builder).uses_container(planned.cell)
     here = replace(planned, builder=builder, in_container=in_container, subfolder=request.sources.project)
@@ -33,16 +36,18 @@ def resolve(request: Request, builder: str, toolchain: Toolchain | None = None) 
         # The name leaves this machine out, so that paths into the prefix are the same in every build.
         home = cache.root() / "cells" / f"steps-{steps.key[:16]}"
         steps = _completed(replace(steps, work=home, prefix=home / "prefix"), replace(request, inputs=(), sdist=None))
-    # The path is the same each time, since compilers let paths into their output.
-    cell, project = request.cell, request.sources.root / request.sources.project
+    cell = request.cell
+    project = request.sources.root / request.sources.project
     name = f"{cell.variant}-{cell.platform}" if takes_turns(request.release, cell, project) else cell.id
+    # The path is the same each time, since compilers let paths into their output.
     work = cache.work_root() / f"{request.release.project.name}-{name}"
     return _completed(replace(here, work=work, steps=steps, prefix=steps.prefix if steps else None), request, toolchain)
 
 
 def _completed(spec: BuildSpec, request: Request, toolchain: Toolchain | None = None) -> BuildSpec:
+    """Return the specification with this machine's environment, toolchain, requirements, versions and digests added."""
     digests = _digests(spec, request)
-    spec = _with_variables(_filled(spec, request))
+    spec = _with_variables(_with_placeholders_filled(spec, request))
     if spec.cell.compiles:
         builder = BUILDERS.get(spec.builder)
         spec = builder.with_own_settings(spec, request)
@@ -65,7 +70,7 @@ def _completed(spec: BuildSpec, request: Request, toolchain: Toolchain | None = 
     return with_toolchain(spec, toolchain)
 
 
-def _filled(spec: BuildSpec, request: Request) -> BuildSpec:
+def _with_placeholders_filled(spec: BuildSpec, request: Request) -> BuildSpec:
     """Replace {project}, {prefix} and {version} in the settings and the commands of a cell that builds code."""
     from shipway.builders.metadata import project_version
 
@@ -86,6 +91,7 @@ def _filled(spec: BuildSpec, request: Request) -> BuildSpec:
 
 
 def _with_variables(spec: BuildSpec) -> BuildSpec:
+    """Return the specification with the build's environment variables and its macOS deployment target."""
     # The ceiling keeps git from taking a repository around the work folder for the project's.
     own = {"GIT_CEILING_DIRECTORIES": str(spec.work), "PWD": str(spec.staged_root / spec.subfolder)}
     if sys.platform == "win32":
@@ -97,7 +103,13 @@ def _with_variables(spec: BuildSpec) -> BuildSpec:
 
 
 def _digests(spec: BuildSpec, request: Request) -> dict[str, str]:
-    cell, signing, sources = spec.cell, spec.release.settings.sign, request.sources
+    """Return digests of everything that the build reads, for its cache key.
+
+    They cover the sources, shipway's code, the input packages, and the files that settings name.
+    """
+    cell = spec.cell
+    signing = spec.release.settings.sign
+    sources = request.sources
     commands = [*spec.commands, *([signing.binaries or (), signing.packages or ()] if signing else [])]
     texts = [*(word for words in commands for word in words), *cell.environment.values(), *cell.cmake.values()]
     named = request.named_files.in_settings(

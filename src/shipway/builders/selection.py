@@ -10,11 +10,14 @@ from shipway.registries import BUILDERS
 
 @dataclass(frozen=True)
 class Choice:
+    """The name of the builder that a cell gets, or else the reason why none can build it here."""
+
     builder: str | None
     obstacle: str | None = None
 
 
 def choose_builder(cell: Cell, pipeline: Pipeline, requested: str) -> Choice:
+    """Return the requested builder, or for "auto" the first that can build the cell here, or else the obstacle."""
     cell = cell.as_built()
     if requested != "auto":
         obstacle = BUILDERS.get(requested).obstacle(cell, pipeline, named=True)

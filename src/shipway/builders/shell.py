@@ -19,7 +19,10 @@ from shipway.registries import BUILDERS
 
 
 def open_shell(job: Job, is_kept: bool, command: Sequence[str], say: Say) -> int:
-    """Return the exit status of the command or the shell. `is_kept` says that a failed build's tree is still there."""
+    """Run a command, or an interactive shell, in the cell's build folder and environment, and return its exit status.
+
+    With `is_kept`, the tree that a failed build left is used in place of a fresh copy.
+    """
     with ExitStack() as stack:
         try:
             stack.enter_context(staged(job, is_kept))
@@ -44,6 +47,7 @@ def open_shell(job: Job, is_kept: bool, command: Sequence[str], say: Say) -> int
 
 
 def _with_build_requirements(job: Job, say: Say) -> dict[str, str]:
+    """Install the build requirements, print how to run the backend by hand, and return the environment variables."""
     frontend = Frontend(job, "sdist" if job.cell.holds_sources else "wheel")
     try:
         frontend.install_further_requirements()

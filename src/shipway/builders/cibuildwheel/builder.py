@@ -22,7 +22,9 @@ class CibuildwheelBuilder(Builder):
     for_rehearsals = False
 
     def obstacle(self, cell: Cell, pipeline: Pipeline, named: bool) -> str | None:
-        platform, host = cell.target, host_platform()
+        """Return why cibuildwheel cannot build the cell on this machine, or None if it can."""
+        platform = cell.target
+        host = host_platform()
         if self.uses_container(cell):
             if not named and (host is None or not platform.runs_on(host.arch) or host.os == "windows"):
                 return "it would need emulation"
@@ -39,6 +41,7 @@ class CibuildwheelBuilder(Builder):
         return cell.target.os == "linux"
 
     def with_own_settings(self, spec: BuildSpec, request: Request) -> BuildSpec:
+        """Return the specification with the project's own cibuildwheel settings added."""
         from shipway.builders.cibuildwheel import settings
 
         own = settings.of_the_project(spec, request)
@@ -50,7 +53,9 @@ class CibuildwheelBuilder(Builder):
         return replace(spec, toolchain=Toolchain(settings=own))
 
     def toolchain(self, spec: BuildSpec, request: Request) -> Toolchain:
-        own, versions = spec.toolchain.settings, {"cibuildwheel": installed_version("cibuildwheel")}
+        """Return the cell's toolchain: a container image for Linux, and this machine's compilers otherwise."""
+        own = spec.toolchain.settings
+        versions = {"cibuildwheel": installed_version("cibuildwheel")}
         if spec.in_container:
             toolkit = toolkit_for(spec.cell.accelerator)
             container, recipe = toolkit.in_container(
@@ -64,11 +69,13 @@ class CibuildwheelBuilder(Builder):
         return replace(native, versions=versions | native.versions, settings=own)
 
     def build(self, job: Job) -> Path:
+        """Build the wheel with cibuildwheel, and return its path."""
         from shipway.builders.cibuildwheel import running
 
         return running.build(job)
 
     def shell_in_container(self, job: Job, command: Sequence[str]) -> int:
+        """Run a command or a shell in cibuildwheel's container, and return its exit status."""
         from shipway.builders.cibuildwheel import running
 
         return running.shell(job, command)

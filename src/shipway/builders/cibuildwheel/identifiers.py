@@ -8,11 +8,13 @@ from shipway.pipeline.platforms import PLATFORMS
 
 
 def identifier(cell: Cell) -> str:
+    """Return the cell's cibuildwheel build identifier, such as cp312-manylinux_x86_64."""
     return f"{pythons.tag_of(str(cell.python))}-{cell.target.cibuildwheel_id}"
 
 
 @cache
 def pythons_for(platform: str) -> list[str]:
+    """Return the CPython and PyPy versions for which the installed cibuildwheel can build on a platform."""
     from cibuildwheel.platforms import ALL_PLATFORM_MODULES
 
     modules = {str(name): module for name, module in ALL_PLATFORM_MODULES.items()}
@@ -23,11 +25,14 @@ def pythons_for(platform: str) -> list[str]:
 
 
 def why_not_built(cell: Cell) -> str | None:
-    python, known = str(cell.python), pythons_for(cell.target.name)
+    """Return a message that suggests the nearest Python if cibuildwheel lacks the cell's, or None if it has it."""
+    python = str(cell.python)
+    known = pythons_for(cell.target.name)
     if python in known:
         return None
 
     def distance(other: str) -> tuple[bool, int]:
+        """Return a sort key that prefers the same kind of Python as the cell's, and then the nearest minor version."""
         another_kind = pythons.order(other)[:2] != pythons.order(python)[:2]
         return another_kind, abs(pythons.release_of(other)[1] - pythons.release_of(python)[1])
 

@@ -25,11 +25,14 @@ from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.spec import CONTAINER_SOURCES, CONTAINER_STEPS, BuildSpec
 from shipway.secrets import environment_for_helpers
 
-_OWN_WHEELS, _STAND_INS = ".shipway-wheels", ".shipway-against"
-_RUNNER, _SHELL = "/opt/shipway-runner", "/opt/shipway-shell"
+_OWN_WHEELS = ".shipway-wheels"
+_STAND_INS = ".shipway-against"
+_RUNNER = "/opt/shipway-runner"
+_SHELL = "/opt/shipway-shell"
 
 
 def build(job: Job) -> Path:
+    """Build the cell's wheel with cibuildwheel, and return its path."""
     job.log.step(f"building {identifier(job.cell)} with cibuildwheel")
     _run(job)
     if len(wheels := list(job.folder("built").glob("*.whl"))) != 1:
@@ -38,15 +41,20 @@ def build(job: Job) -> Path:
 
 
 def shell(job: Job, command: Sequence[str]) -> int:
-    """Let cibuildwheel prepare its container, hold it just before the backend would start, and enter it."""
+    """Run a command, or bash, in cibuildwheel's container, and return its exit status.
+
+    The container is prepared as for a build, and paused just before the backend would start.
+    """
     files.remove_tree(job.work / "shell")
-    folder, statuses = job.folder("shell"), list[int]()
+    folder = job.folder("shell")
+    statuses = list[int]()
     # The backend itself may be what is broken, so a requirement that fails does not keep the user out.
     texts = job.spec.requirements.texts
     install = f"python -m pip install {shlex.join(texts)}; " if texts else ""
     wait = f"touch {_SHELL}/open; while test -e {_SHELL}/open; do sleep 1; done"
 
     def enter() -> None:
+        """Run the user's command once the container is waiting, and then let the container end."""
         if (folder / "open").exists() and not statuses:
             container = (folder / "id").read_text(encoding="utf-8").strip()
             script = '. /tmp/shipway-variables; cd "$0" && exec "$@"'
@@ -55,7 +63,7 @@ def shell(job: Job, command: Sequence[str]) -> int:
             statuses.append(run_in_terminal(words, None, environment_for_helpers()))
             (folder / "open").unlink()
 
-    # The failure at its end stops cibuildwheel, which then removes the container.
+    # The final `exit 1` stops cibuildwheel, which then removes the container.
     hold = f"({install}export -p > /tmp/shipway-variables; {wait}; exit 1)"
     with suppress(BuildError):
         _run(job, [f"--cidfile={folder / 'id'}", f"--volume={folder}:{_SHELL}"], hold, enter)
@@ -65,15 +73,22 @@ def shell(job: Job, command: Sequence[str]) -> int:
 
 
 def _run(job: Job, arguments: Sequence[str] = (), hold: str = "", meanwhile: Callable[[], None] = lambda: None) -> None:
+    """Run cibuildwheel for one cell, together with the cell's `before` steps if it builds in a container.
+
+    The `arguments` go to the container engine, `hold` is a shell command that follows the project's before-build, and
+    `meanwhile` is called repeatedly while cibuildwheel runs.
+    """
     spec = replace(job.spec, recipe=job.spec.recipe.then(_own_wheels(job)).then(_dependencies(job)))
     with ExitStack() as stack:
-        home, before_all = None, ""
+        home = None
+        before_all = ""
         if spec.in_container and spec.steps:
             home = stack.enter_context(Home(job, spec.steps))
             volumes, before_all = _steps(job, spec.steps, home)
             arguments = [*arguments, *volumes]
 
         def watch() -> None:
+            """Share the steps' results as soon as the container has finished them, and call `meanwhile`."""
             # The other cells need not wait for the rest of this build.
             if home and not home.is_ready and (home.folder / runner.FINISHED).exists():
                 home.finish()
@@ -83,19 +98,19 @@ def _run(job: Job, arguments: Sequence[str] = (), hold: str = "", meanwhile: Cal
             before_all = f"{{ {before_all} || echo 'The steps failed.'; }}"
         environment = settings.environment_for(spec, arguments, before_all, hold)
         options = ["--only", identifier(job.cell), "--output-dir", str(job.folder("built")), str(job.backend_folder)]
-        # It starts at the repository's root, all of which then enters the container.
+        # cibuildwheel starts at the repository's root, so that all of the repository enters the container.
         job.log.run([sys.executable, "-m", "cibuildwheel", *options], spec.staged_root, environment, meanwhile=watch)
 
 
 def _steps(job: Job, steps: BuildSpec, home: Home) -> tuple[list[str], str]:
-    """Return the engine's arguments and the before-all command that give the container what the steps make."""
+    """Return the container arguments and the before-all command that run the steps or restore their cached results."""
     outside = (home.folder / runner.FINISHED).read_text(encoding="utf-8", errors="replace") if home.is_ready else ""
     if outside:
         job.log.step(f"running the steps again, as they change the container itself ({outside})")
     elif home.is_ready:
         job.log.step("found what its steps made in the cache")
     restore = home.is_ready and not outside
-    # What the steps make of an sdist, or for one container alone, is not for other cells.
+    # Results that come from an sdist, or that suit only one container, are not shared with other cells.
     mounted = home.folder if restore or not (outside or job.sdist) else job.folder("steps")
     arguments = [f"--volume={mounted}:{CONTAINER_STEPS}", f"--volume={job.folder('runner')}:{_RUNNER}:ro"]
     if restore and job.sdist:
@@ -110,7 +125,10 @@ def _steps(job: Job, steps: BuildSpec, home: Home) -> tuple[list[str], str]:
 
 
 def _own_wheels(job: Job) -> Recipe:
-    """Copy sibling projects' wheels into the staged tree, and pin them so that pip does not take the index's."""
+    """Copy sibling projects' wheels into the staged tree, and return the variables that pin them as constraints.
+
+    The constraints keep pip from taking the index's version.
+    """
     if not (wheels := built_against(job.cell, job.inputs)):
         return Recipe()
     folder = job.spec.staged_root / _OWN_WHEELS
@@ -124,14 +142,18 @@ def _own_wheels(job: Job) -> Recipe:
 
 
 def _dependencies(job: Job) -> Recipe:
-    """Have pip add the stand-ins of `build-against` to the build environment, in place of the project's own choice."""
+    """Write placeholder wheels for the `build-against` dependencies, and return the variable that has pip install them.
+
+    A build requirement in the staged pyproject.toml that excludes the pinned version loses its version range.
+    """
     if not job.spec.against:
         return Recipe()
     folder = job.spec.staged_root / _STAND_INS
     seen = CONTAINER_SOURCES / _STAND_INS if job.spec.in_container else folder
     lines = (f"{(seen / wheel.name).as_uri()}\n" for wheel in stand_in_wheels(job.spec, folder))
     files.write_text(folder / "requirements.txt", "".join(lines))
-    pinned, file = {pin.name for pin in job.spec.against}, job.backend_folder / "pyproject.toml"
+    pinned = {pin.name for pin in job.spec.against}
+    file = job.backend_folder / "pyproject.toml"
     for text in (text for text in job.spec.requirements.texts if requirement_name(text) in pinned):
         if file.is_file() and job.spec.toolchain.versions[requirement_name(text)] not in Requirement(text).specifier:
             file.write_bytes(file.read_bytes().replace(text.encode(), requirement_name(text).encode()))

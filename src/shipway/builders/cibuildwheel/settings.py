@@ -42,12 +42,13 @@ _FORMATS: dict[str, options.OptionFormat] = {
 
 
 def read_options(cell: Cell, folder: Path, environment: Mapping[str, str]) -> options.Options:
+    """Return cibuildwheel's options for the cell, from the project in `folder` and from the environment."""
     arguments = dataclasses.replace(options.CommandLineArguments.defaults(), package_dir=folder, only=identifier(cell))
     return options.Options(cast(PlatformName, cell.target.os), arguments, environment)
 
 
 def of_the_project(spec: BuildSpec, request: Request) -> dict[str, str]:
-    """Return what the project's own settings come to for the cell, by the option's name."""
+    """Return the values that the project's own cibuildwheel settings have for the cell, by option name."""
     cell = request.cell.as_built()
     folder = request.sources.root / spec.subfolder / backend_named(cell.backend(request.release)).folder
     try:
@@ -71,14 +72,19 @@ def compiler_choices(own: Mapping[str, str], spec: BuildSpec) -> dict[str, str]:
 
 
 def engine_of(spec: BuildSpec) -> OCIContainerEngineConfig:
+    """Return the container engine, Docker or Podman, that the project's cibuildwheel settings choose."""
     return OCIContainerEngineConfig.from_config_string(spec.toolchain.settings["container-engine"])
 
 
 def environment_for(
     spec: BuildSpec, create_arguments: Sequence[str] = (), before_all: str = "", before_build: str = ""
 ) -> dict[str, str]:
-    """Return the variables with which cibuildwheel is started. The commands follow the project's own."""
-    own, container = spec.toolchain.settings, spec.toolchain.container
+    """Return the environment variables with which cibuildwheel is started, including the CIBW_* options.
+
+    In a container, the commands `before_all` and `before_build` run after the project's own.
+    """
+    own = spec.toolchain.settings
+    container = spec.toolchain.container
     stated = Recipe(variables=flags.without_conflicts(spec.cell.environment))
     changed = {
         "environment": f"{own['environment']} {assignments(spec, stated.then(spec.whole_recipe))}".strip(),
@@ -86,7 +92,7 @@ def environment_for(
         "repair-wheel-command": _repair_command(spec, own["repair-wheel-command"]),
     }
     if spec.against:
-        # Only pip reads the variable that adds these to the build environment, and uv does not.
+        # pip reads the variable that adds the `build-against` wheels to the build environment, and uv does not.
         changed["build-frontend"] = "build"
     image = {}
     if container:
@@ -111,7 +117,10 @@ def environment_for(
 
 
 def assignments(spec: BuildSpec, recipe: Recipe) -> str:
-    """Write a recipe in a shell's syntax, which cibuildwheel evaluates too. Every value is quoted."""
+    """Return a recipe's environment variables as quoted NAME=value words.
+
+    Both a shell and cibuildwheel can evaluate them.
+    """
     windows = spec.cell.target.os == "windows"
     separator = ";" if windows else ":"
     words = [f"{name}={_literal(value)}" for name, value in recipe.variables.items()]
@@ -119,7 +128,7 @@ def assignments(spec: BuildSpec, recipe: Recipe) -> str:
     words += [f'{name}={_literal(separator.join([*new, ""]))}"${name}"' for name, new in recipe.paths.items()]
     for name, usual in recipe.compilers.items():
         if spec.in_container:
-            # cibuildwheel's own evaluator knows no default for a variable, and a shell does.
+            # cibuildwheel's own evaluator does not support ${NAME:-default}, so a shell expands it.
             words.append(f"""{name}="$(sh -c 'echo {recipe.launcher} ${{{name}:-{usual}}}')\"""")
         else:
             words.append(f"{name}={_literal(recipe.applied_to(spec.base_environment)[name])}")
@@ -127,34 +136,40 @@ def assignments(spec: BuildSpec, recipe: Recipe) -> str:
 
 
 def _inherited(spec: BuildSpec) -> dict[str, str]:
+    """Return the environment to start cibuildwheel from, without the CIBW_* variables that select what to build."""
     environment = inherited_environment() | spec.base_environment
     return {name: value for name, value in environment.items() if not _SELECTORS.fullmatch(name)}
 
 
 def _variable(option: str) -> str:
+    """Return the name of the CIBW_* environment variable for a cibuildwheel option."""
     return f"CIBW_{option.replace('-', '_').upper()}"
 
 
 def _image_option(cell: Cell) -> str:
+    """Return the name of the cibuildwheel option that sets the cell's image, such as manylinux-x86_64-image."""
     kind = "pypy_" if is_pypy(str(cell.python)) else ""
     return f"{cell.target.cibuildwheel_id.replace('_', f'-{kind}', 1)}-image"
 
 
 def _repair_command(spec: BuildSpec, own: str) -> str:
-    arguments, system = repair_options(spec), spec.cell.target.os
+    """Return the project's repair command, `own`, with shipway's options inserted after the repair tool's name."""
+    arguments = repair_options(spec)
+    system = spec.cell.target.os
     if system == "windows" and "--add-path" not in own:
         # delvewheel looks for a DLL on PATH, even if the wheel holds it.
         arguments.append("--ignore-existing")
-    # What delvewheel is given needs no quotes.
+    # The arguments for delvewheel never need quotes.
     words = " ".join(arguments) if system == "windows" else shlex.join(arguments)
     start = ""
     if folders := spec.recipe.paths.get("DYLD_LIBRARY_PATH"):
-        # macOS keeps this variable from the shell that runs the command.
+        # macOS strips this variable from the shell that runs the command, so the command sets it again.
         start = f"DYLD_LIBRARY_PATH={shlex.quote(':'.join(folders))}"
     return _REPAIR_TOOLS.sub(lambda tool: f"{start} {tool[0]} {words}".strip(), own)
 
 
 def _literal(value: str) -> str:
+    """Return a value escaped with backslashes, so that a shell reads it as one literal word."""
     return (
         "".join(f"\\{character}" if not re.fullmatch(r"[\w./=,:+-]", character) else character for character in value)
         or '""'
@@ -162,8 +177,12 @@ def _literal(value: str) -> str:
 
 
 def _merged(own: Mapping[str, object], recipe: Recipe) -> dict[str, list[str]]:
+    """Return the project's config-settings merged with the recipe's.
+
+    The recipe's values extend the lists of arguments, and replace any other setting.
+    """
     merged = {key: list(value) if isinstance(value, list) else [str(value)] for key, value in own.items()}
     for key, values in recipe.config_settings.items():
-        # These are lists of arguments, in which the last wins. Any other setting has one value.
+        # The *-args settings are lists of arguments, in which the last wins. Any other setting has one value.
         merged[key] = [*(merged.get(key, []) if key.endswith("-args") and key != "build-args" else []), *values]
     return merged

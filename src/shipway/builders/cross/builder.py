@@ -24,7 +24,9 @@ class CrossBuilder(Builder):
     needs_retargeting = True
 
     def obstacle(self, cell: Cell, pipeline: Pipeline, named: bool) -> str | None:
-        name, elsewhere = cell.backend(pipeline.release), f"Build this cell on {cell.platform}"
+        """Return why the cell cannot be cross-compiled with zig on this machine, or None if it can."""
+        name = cell.backend(pipeline.release)
+        elsewhere = f"Build this cell on {cell.platform}"
         backend = backend_named(name)
         if not backend.cross_compiles:
             able = ", ".join(other for other, known in BACKENDS.items() if known.cross_compiles)
@@ -47,10 +49,12 @@ class CrossBuilder(Builder):
         return local.missing_tool(cell)
 
     def with_own_settings(self, spec: BuildSpec, request: Request) -> BuildSpec:
+        """Return the specification with the platform's oldest macOS as its deployment target."""
         # zig's target names the oldest macOS, whatever the environment says.
         return replace(spec, deployment_target=spec.cell.target.oldest_macos)
 
     def toolchain(self, spec: BuildSpec, request: Request) -> Toolchain:
+        """Return a toolchain that cross-compiles the cell with zig."""
         from shipway.builders.cross.toolchain import zig_toolchain
 
         return zig_toolchain(spec, request)
@@ -58,7 +62,8 @@ class CrossBuilder(Builder):
 
 def _main_build_files(cell: Cell, pipeline: Pipeline) -> bytes:
     """Return the text of the project's main build files, without comments."""
-    project, dotnet = pipeline.project_folder, pipeline.release.settings.dotnet
+    project = pipeline.project_folder
+    dotnet = pipeline.release.settings.dotnet
     if cell.reads_dotnet and dotnet:
         files = [project / dotnet.cmake / "CMakeLists.txt"] if dotnet.cmake else []
     else:
@@ -69,7 +74,10 @@ def _main_build_files(cell: Cell, pipeline: Pipeline) -> bytes:
 
 
 def _beyond_zig(text: bytes) -> str | None:
-    """Name something in the build files that zig cannot build, or that would have to run on the target."""
+    """Return a phrase such as "has Fortran" if these build files need what a zig cross build cannot do, or None.
+
+    That is Fortran, Rust, or running a program that was built for the target.
+    """
     declared = rb"(?i:\b(?:project|enable_language|add_languages)\s*\()(?:[^)]*[\s,\[])?'?%s'?[\s,)\]]"
     signs = {"has Fortran": declared % rb"(?:Fortran|fortran(?='))", "has Rust": rb"setuptools[-_]rust"}
     if b"CMAKE_CROSSCOMPILING" not in text:

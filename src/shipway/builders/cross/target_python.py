@@ -26,19 +26,24 @@ _MACHINES = {"x86_64": "i386:x86-64", "aarch64": "arm64", "x86": "i386"}
 
 @dataclass(frozen=True)
 class HostPython:
+    """The header folders and library folders of an interpreter on this machine."""
+
     includes: list[str]
     libraries: list[str]
 
 
 @dataclass(frozen=True)
 class TargetPython:
+    """The Python headers, and any import library, with which extension modules are built for another platform."""
+
     include: Path
     library: Path | None
-    """On Windows, the import library that the cell's ABI calls for."""
+    """The Windows import library that the cell's ABI calls for, or None on other systems."""
 
 
 @cache
 def describe(python: Interpreter) -> HostPython:
+    """Ask an interpreter for its header and library folders. Raise MissingToolError if it has no Python.h."""
     includes, libraries = json.loads(output_of([python.executable, "-I", "-c", _QUESTION]) or "[[], []]")
     if not any(Path(folder, "Python.h").is_file() for folder in includes):
         raise MissingToolError(f"the headers of Python {python.version} are missing: install its development package")
@@ -46,6 +51,7 @@ def describe(python: Interpreter) -> HostPython:
 
 
 def for_target(python: Interpreter, platform: Platform, abi: str | None, log: Log) -> TargetPython:
+    """Return Python's headers and Windows import library for a target platform, making them in the cache if needed."""
     host = describe(python)
     config = files("shipway.builders.cross").joinpath("pyconfig.h").read_text(encoding="utf-8")
     if python.version.endswith("t"):
@@ -71,6 +77,7 @@ def for_target(python: Interpreter, platform: Platform, abi: str | None, log: Lo
 
 
 def _import_library(folder: Path, name: str, symbols: set[str], platform: Platform, log: Log) -> None:
+    """Write NAME.lib into `folder`: an import library for NAME.dll with these symbols, made by zig's dlltool."""
     definition = folder / f"{name}.def"
     definition.write_text("\n".join([f"LIBRARY {name}.dll", "EXPORTS", *sorted(symbols), ""]), encoding="utf-8")
     log.run(

@@ -27,13 +27,17 @@ _PROCESSORS = {("windows", "x86_64"): "AMD64", ("windows", "aarch64"): "ARM64", 
 
 
 def zig_toolchain(spec: BuildSpec, request: Request) -> Toolchain:
-    platform, folder, log = spec.cell.target, spec.work / _FOLDER, request.log
+    """Return a toolchain that cross-compiles the cell with zig, including its CMake and Meson cross files."""
+    platform = spec.cell.target
+    folder = spec.work / _FOLDER
+    log = request.log
     python = local.python_of(spec.cell)
     # Code that is no extension module needs no headers of Python's.
     headers_of = python if backend_named(spec.backend).builds_for_python else None
     host = target_python.describe(headers_of) if headers_of else target_python.HostPython([], [])
     target = target_python.for_target(headers_of, platform, spec.cell.abi, log) if headers_of else None
-    commands, module_flags = _commands(log), {}
+    commands = _commands(log)
+    module_flags = {}
     if target:
         module_flags = {"windows": [str(target.library)], "macos": ["-undefined", "dynamic_lookup"]}
     settings = {
@@ -48,12 +52,12 @@ def zig_toolchain(spec: BuildSpec, request: Request) -> Toolchain:
     }
     variables = {
         zig_driver.SETTINGS: json.dumps(settings),
-        # By name, because setuptools splits these at spaces.
+        # The commands go on PATH and are given by name, because setuptools splits CC and the like at spaces.
         "PATH": os.pathsep.join([str(commands["cc"].parent), spec.variables["PATH"]]),
         **{"CC": "zig-cc", "CXX": "zig-cxx", "AR": "zig-ar", "RANLIB": "zig-ranlib"},
         **{"LDSHARED": "zig-cc -shared", "LDCXXSHARED": "zig-cxx -shared"},
         "CMAKE_TOOLCHAIN_FILE": str(folder / "toolchain.cmake"),
-        # For configure's --host.
+        # A step can pass this triplet to configure's --host.
         "SHIPWAY_HOST": _triplet(platform),
         "ZIG_LOCAL_CACHE_DIR": str(spec.work / "zig"),
     }
@@ -76,15 +80,20 @@ def zig_toolchain(spec: BuildSpec, request: Request) -> Toolchain:
 
 
 def _triplet(platform: Platform) -> str:
+    """Return the platform's GNU target triplet, such as x86_64-w64-mingw32."""
     processor = "i686" if platform.arch == "x86" else platform.zig_target.partition("-")[0]
     system = {"windows": "w64-mingw32", "macos": "apple-darwin"}.get(platform.os)
     return f"{processor}-{system or platform.zig_target.partition('-')[2].partition('.')[0]}"
 
 
 def _commands(log: Log) -> dict[str, Path]:
+    """Create the wrapper scripts zig-cc, zig-cxx and so on in the cache, and return their paths by tool name."""
+
     def make(folder: Path) -> None:
         maker = ScriptMaker(None, str(folder))
-        maker.executable, maker.variants, maker.set_mode = sys.executable, {""}, True
+        maker.executable = sys.executable
+        maker.variants = {""}
+        maker.set_mode = True
         maker.make_multiple([f"zig-{name} = {zig_driver.__name__}:{name}" for name in _COMMANDS])
 
     folder = cache.prepared(f"commands-{digest([sys.executable, zig_driver.__name__])[:8]}", log, make)
@@ -92,12 +101,14 @@ def _commands(log: Log) -> dict[str, Path]:
 
 
 def _cmake_lines(values: dict[str, str | Path], cached: bool = False) -> str:
+    """Return a CMake set() command for each value. With `cached`, they force cache variables."""
     texts = {name: value.as_posix() if isinstance(value, Path) else value for name, value in values.items()}
     suffix = ' CACHE STRING "" FORCE' if cached else ""
     return "".join(f"set({name} [==[{text}]==]{suffix})\n" for name, text in texts.items())
 
 
 def _python_settings(target: TargetPython) -> dict[str, str | Path]:
+    """Return the CMake variables that point FindPython at the target's headers and import libraries."""
     settings: dict[str, str | Path] = {}
     for name in ("Python", "Python3", "PYTHON"):
         settings[f"{name}_INCLUDE_DIR"] = target.include
@@ -110,6 +121,7 @@ def _python_settings(target: TargetPython) -> dict[str, str | Path]:
 def _cmake_files(
     folder: Path, platform: Platform, commands: dict[str, Path], target: TargetPython | None, prefix: Path | None
 ) -> dict[str, str]:
+    """Return the texts of toolchain.cmake and rules.cmake for a cross build, by file name."""
     toolchain: dict[str, str | Path] = {
         "CMAKE_SYSTEM_NAME": _SYSTEMS[platform.os],
         "CMAKE_SYSTEM_PROCESSOR": _PROCESSORS.get((platform.os, platform.arch), platform.arch),
@@ -133,7 +145,7 @@ def _cmake_files(
     cached |= _python_settings(target) if target else {}
     rules: dict[str, str | Path] = {}
     if platform.os == "windows":
-        # As MSVC names them, so that a rehearsal has the files of the real release.
+        # DLLs get no "lib" prefix, as under MSVC, so that a rehearsal has the files of the real release.
         rules = {"CMAKE_SHARED_LIBRARY_PREFIX": "", "CMAKE_SHARED_MODULE_PREFIX": ""}
     if platform.os == "macos":
         # There is no install_name_tool, so binaries are linked as they will be installed.
@@ -145,6 +157,7 @@ def _cmake_files(
 
 
 def _meson_file(platform: Platform, commands: dict[str, Path]) -> str:
+    """Return the text of a Meson cross file for the platform."""
     binaries = {"c": commands["cc"], "cpp": commands["cxx"], "ar": commands["ar"], "ranlib": commands["ranlib"]}
     if pkg_config := tools.which("pkg-config"):
         binaries["pkg-config"] = Path(pkg_config)

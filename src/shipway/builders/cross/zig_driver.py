@@ -22,8 +22,10 @@ _PART_OF_LIBC = ("-lrt", "-ldl", "-lutil")
 
 
 def _compile(command: str) -> None:
+    """Run `zig cc` or `zig c++` with this process's arguments, rewritten for the target platform, and exit."""
     settings = json.loads(os.environ[SETTINGS])
-    system, arguments = settings["os"], []
+    system = settings["os"]
+    arguments = []
     for argument in sys.argv[1:]:
         if argument.startswith(_NOT_ON[system]) or (system != "linux" and argument in _PART_OF_LIBC):
             continue
@@ -49,31 +51,40 @@ def _compile(command: str) -> None:
 
 
 def _import_library(argument: str, arguments: list[str]) -> str | None:
-    """zig does not look for the name that CMake and libtool give one."""
+    """Return the path of libNAME.dll.a for an argument -lNAME, if a -L folder has that file, or else None.
+
+    CMake and libtool give import libraries that name, and zig does not look for it.
+    """
     folders = [other[2:] for other in arguments if other.startswith("-L") and argument.startswith("-l")]
     files = (Path(folder, f"lib{argument[2:]}.dll.a") for folder in folders)
     return next((str(file) for file in files if file.is_file()), None)
 
 
 def _run(*arguments: str) -> None:
+    """Run zig with these arguments, and exit with its status."""
     sys.exit(subprocess.call([json.loads(os.environ[SETTINGS])["zig"], *arguments]))
 
 
 def cc() -> None:
+    """Run zig as the target's C compiler. This is the entry point of `zig-cc`."""
     _compile("cc")
 
 
 def cxx() -> None:
+    """Run zig as the target's C++ compiler. This is the entry point of `zig-cxx`."""
     _compile("c++")
 
 
 def ar() -> None:
+    """Run zig's archiver. This is the entry point of `zig-ar`."""
     _run("ar", *sys.argv[1:])
 
 
 def ranlib() -> None:
+    """Run zig's ranlib. This is the entry point of `zig-ranlib`."""
     _run("ranlib", *sys.argv[1:])
 
 
 def rc() -> None:
+    """Run zig's Windows resource compiler. This is the entry point of `zig-rc`."""
     _run("rc", *sys.argv[1:])

@@ -17,7 +17,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 FINISHED = "finished"
-"""The file that a container writes beside the prefix. It is empty, or names a file that only that container has."""
+"""The name of the file that a container writes beside the prefix once the steps are done.
+
+The file is empty, or names a file that the steps changed in the container itself.
+"""
 _SCRATCH = re.compile(r"/(proc|sys|dev|run|host|project|opt/shipway-[\w-]+|var/(cache|log))|.*/(\.cache|__pycache__)")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=.*", re.DOTALL)
 
@@ -30,15 +33,18 @@ def run_steps(
     execute: Callable[[list[str], Path, dict[str, str]], object],
     which: Callable[..., str | None] = shutil.which,
 ) -> None:
-    """Run each command with no shell. `cd` and `export` hold for the later ones, as they would in a script.
+    """Run each of the pipeline's `before` commands, with no shell.
 
-    Raises LookupError if a program or a folder is missing.
+    As in a script, `cd` and `export` hold for the later commands. Raise LookupError if a program or a folder is
+    missing.
     """
     for name in ("include", "lib"):
         (prefix / name).mkdir(parents=True, exist_ok=True)
-    folder, lasting = project, dict(environment)
+    folder = project
+    lasting = dict(environment)
     for command in commands:
-        words, assigned = list(command[1:] if command[0] == "export" else command), {}
+        words = list(command[1:] if command[0] == "export" else command)
+        assigned = {}
         while words and _ASSIGNMENT.fullmatch(words[0]):
             name, _, assigned[name] = words.pop(0).partition("=")
         if not words:
@@ -57,13 +63,15 @@ def run_steps(
 
 
 def mirror(source: Path, target: Path, relocate: bool = False) -> None:
-    """Make `target` the same as `source`, with links, modes, times and empty folders. shipway's own files stay.
+    """Make the folder `target` a copy of `source`, with links, modes, times and empty folders.
 
-    With `relocate`, links and text files that name `source`, as CMakeCache.txt does, come to name `target`.
+    Entries named .shipway-* are neither copied nor removed. With `relocate`, links and text files that name `source`,
+    as CMakeCache.txt does, come to name `target`.
     """
     spellings = ((str(source), str(target)), (source.as_posix(), target.as_posix())) if relocate else ()
 
     def moved(data: bytes) -> bytes:
+        """Return the data with the source's path replaced by the target's, if the copy is being relocated."""
         for old, new in spellings:
             data = data.replace(os.fsencode(old), os.fsencode(new))
         return data
@@ -93,10 +101,12 @@ def mirror(source: Path, target: Path, relocate: bool = False) -> None:
 
 
 def _entries(folder: Path) -> list[Path]:
+    """Return a folder's entries, except shipway's own .shipway-* ones."""
     return [entry for entry in folder.iterdir() if not entry.name.startswith(".shipway-")]
 
 
 def _empty(folder: Path) -> None:
+    """Delete everything in a folder, except shipway's own .shipway-* entries."""
     folder.chmod(stat.S_IRWXU)
     for entry in _entries(folder):
         if entry.is_symlink() or not entry.is_dir():
@@ -108,12 +118,16 @@ def _empty(folder: Path) -> None:
 
 
 def _is_text(file: Path) -> bool:
+    """Return whether a file is smaller than 16 MiB and has no NUL byte."""
     with file.open("rb") as stream:
         return file.stat().st_size < 1 << 24 and b"\0" not in stream.read()
 
 
 def _changed_since(moment: int, folder: str = "/") -> str:
-    """Return a file of the container itself that was written since then, or nothing."""
+    """Return the path of a file in the container that changed since `moment`, or "" if none did.
+
+    The project, shipway's mounts, caches and read-only file systems do not count.
+    """
     if _SCRATCH.fullmatch(folder) or not os.access(folder, os.R_OK | os.X_OK):
         return ""
     if sys.platform != "win32" and folder != "/" and os.statvfs(folder).f_flag & os.ST_RDONLY:
@@ -128,15 +142,17 @@ def _changed_since(moment: int, folder: str = "/") -> str:
 
 
 def _execute(command: list[str], folder: Path, environment: dict[str, str]) -> None:
+    """Print and run one step's command, and exit the process if it fails."""
     print("running", *command, flush=True)
     if status := subprocess.call(command, cwd=folder, env=environment):
         sys.exit(f"the step {Path(command[0]).name} failed with exit status {status}")
 
 
 def main() -> None:
-    """Run the steps in a container, or put what they left in another container in place of its sources."""
+    """Run the steps inside a container and save the resulting tree, or restore a saved tree over the sources."""
     settings = json.loads(Path(__file__).with_name("steps.json").read_bytes())
-    home, root = Path(settings["home"]), Path(settings["root"])
+    home = Path(settings["home"])
+    root = Path(settings["root"])
     if settings["restore"]:
         mirror(home / "src", root)
         return
@@ -149,7 +165,7 @@ def main() -> None:
     except (LookupError, OSError) as error:
         sys.exit(f"error: {error}")
     finally:
-        # The container's user is root, and this machine's has to be able to clear its cache.
+        # The container runs as root, and this machine's user has to be able to clear the cache.
         subprocess.call(["chown", "-hR", f"{home.stat().st_uid}:{home.stat().st_gid}", str(home)])
     (home / f"{FINISHED}.partial").write_bytes(os.fsencode(outside))
     (home / f"{FINISHED}.partial").rename(home / FINISHED)

@@ -27,15 +27,22 @@ _RECORD = "record.json"
 
 
 class Home:
-    """One cell's use of the steps' home. Unless `is_ready`, the cell has to run the steps and call `finish`."""
+    """One cell's locked use of the cache folder in which the shared `before` steps run.
+
+    Unless `is_ready`, the cell has to run the steps and call `finish`.
+    """
 
     def __init__(self, job: Job, steps: BuildSpec) -> None:
-        self._job, self._steps, self.folder = job, steps, steps.work
+        self._job = job
+        self._steps = steps
+        self.folder = steps.work
         self._readers = cache.root() / "locks" / self.folder.name
-        self._deciding, self._reading = ExitStack(), ExitStack()
+        self._deciding = ExitStack()
+        self._reading = ExitStack()
         self.is_ready = False
 
     def __enter__(self) -> Self:
+        """Lock the steps' folder. If it is out of date, wait for the cells that still use it, and empty it."""
         with ExitStack() as on_failure:
             on_failure.push(self)
             self._deciding.enter_context(
@@ -57,10 +64,12 @@ class Home:
         self._deciding.close()
 
     def finish(self) -> None:
+        """Record that the steps have run, and let other cells use their results."""
         files.write_text(self.folder / _RECORD, json.dumps([self._steps.key, self._contents(), time.time()]))
         self._share()
 
     def _share(self) -> None:
+        """Mark the steps' results as ready, and exchange the exclusive lock for a reader's lock."""
         self.is_ready = True
         self._reading.enter_context(
             locks.holding(self._readers / f"{self._job.work.name}.lock", "another run", self._job.log)
@@ -68,6 +77,7 @@ class Home:
         self._deciding.close()
 
     def _is_up_to_date(self) -> bool:
+        """Return whether the cached results are from the same steps, recent enough, and unchanged since."""
         if not (self.folder / _RECORD).is_file():
             return False
         key, contents, made = json.loads((self.folder / _RECORD).read_bytes())
@@ -75,6 +85,7 @@ class Home:
         return bool(key == self._steps.key and made >= self._job.trusts_cache_since and contents == self._contents())
 
     def _contents(self) -> str:
+        """Return a digest of the paths, modes and contents of everything in the steps' folder."""
         found = []
         for folder, folders, names in os.walk(self.folder):
             folders[:] = sorted(set(folders) - {"__pycache__"})
@@ -86,9 +97,10 @@ class Home:
 
 @contextmanager
 def staged(job: Job, is_kept: bool = False) -> Iterator[None]:
-    """Give a cell its copy of the sources, as the steps left them, unless it has one that `is_kept`.
+    """Run the `before` steps unless they are cached, and give the cell a copy of the sources as they left them.
 
-    A container runs its steps itself, in the sources as they are.
+    With `is_kept`, the cell keeps the tree that it has. A container runs its steps itself, so it gets the plain
+    sources.
     """
     steps = None if job.spec.in_container else job.spec.steps
     with ExitStack() as stack:
@@ -103,6 +115,7 @@ def staged(job: Job, is_kept: bool = False) -> Iterator[None]:
 
 
 def _fill_workspace(job: Job, steps: BuildSpec | None) -> None:
+    """Fill the job's work folder from its sdist, the steps' tree or the sources, and write the recipe's files."""
     if job.sdist:
         # The sdist is built as its users get it, beside the libraries that the steps made.
         with tarfile.open(job.sdist) as archive:
@@ -120,6 +133,8 @@ def _fill_workspace(job: Job, steps: BuildSpec | None) -> None:
 
 
 def _run_here(steps: Job) -> None:
+    """Stage the sources and run the `before` steps on this machine. Raise StepError if one fails."""
+
     def execute(command: list[str], folder: Path, environment: dict[str, str]) -> None:
         steps.log.step(f"running {' '.join([Path(command[0]).name, *command[1:]])}")
         steps.log.run(command, folder, environment)
