@@ -45,8 +45,12 @@ class Addition:
 
     @contextmanager
     def downloaded(self, folder: Path, say: Say) -> Iterator[dict[str, Built]]:
-        """Yield a result for each cell that is not missing. Files that the output folder has are not downloaded."""
-        earlier, missing = output.earlier_manifest(folder), {cell.id for cell in self.missing}
+        """Download the published packages, and yield a result, by cell id, for each cell that needs no build.
+
+        Files that the output folder already has are not downloaded.
+        """
+        earlier = output.earlier_manifest(folder)
+        missing = {cell.id for cell in self.missing}
         with tempfile.TemporaryDirectory(prefix="shipway-published-", ignore_cleanup_errors=True) as scratch:
             yield {
                 cell.id: self._as_built(cell, Path(scratch), earlier, folder, say)
@@ -55,6 +59,7 @@ class Addition:
             }
 
     def _as_built(self, cell: Cell, scratch: Path, earlier: Manifest | None, folder: Path, say: Say) -> Built:
+        """Return a build result for a published cell, downloading its package unless `folder` has the same bytes."""
         record = CellRecord(id=cell.id, status="built", builder=PUBLISHED)
         if (package := self.published.get(cell.id)) is None:
             # These are libraries that went only into NuGet packages which are published.
@@ -77,12 +82,17 @@ class Addition:
 def find_addition(
     pipeline: Pipeline, overrides: Overrides, tag: str, folder: Path, progress: Progress, say: Say
 ) -> Addition:
-    """Ask the destinations what this version lacks. Raise PublishError if nothing may be added to it from here."""
+    """Ask the destinations which packages of this version are published and which are missing.
+
+    Raise PublishError if nothing may be added to the version from this checkout.
+    """
     if tag:
         pipeline, hint = released_sources.as_of_tag(pipeline, folder, tag), ""
     else:
         pipeline, hint = _as_of_the_nearest_tag(pipeline, folder)
-    release, sources, plan = pipeline.release, read_sources(pipeline, folder), expand(pipeline.release)
+    release = pipeline.release
+    sources = read_sources(pipeline, folder)
+    plan = expand(pipeline.release)
 
     @cache
     def version_of_project(variant: str | None) -> str:
@@ -112,9 +122,10 @@ def find_addition(
 
 
 def _as_of_the_nearest_tag(pipeline: Pipeline, folder: Path) -> tuple[Pipeline, str]:
-    """Build as the last tag if only the pipeline has changed since, so that a version from git stays the tag's.
+    """Return a pipeline that builds as the last release tag, if the project's sources have not changed since that tag.
 
-    Also return a sentence that names the other changes, if there are any.
+    A version from git then stays the tag's. Otherwise the pipeline is returned as it is. The second value is a sentence
+    that names the changed sources, or an empty string.
     """
     sources = read_sources(pipeline, folder)
     tag = history.nearest_tag(sources.root, pipeline.release.settings.ci.tags) if sources.source.revision else None
@@ -146,7 +157,10 @@ def _refuse_closed_releases(
 
 
 def save_published(addition: Addition, folder: Path, say: Say) -> Manifest:
-    """Write an output folder that has only the published cells, for `plan --from`, `build --from` and `collect`."""
+    """Write an output folder that has only the published cells, and return its manifest.
+
+    The folder is for `plan --from`, `build --from` and `collect`.
+    """
     with output.locked(folder, say), addition.downloaded(folder, say) as published:
         cells = build_run.in_plan_order(addition.plan, published)
         manifest = recording(build_run.empty_manifest(addition.plan, read_sources(addition.pipeline, folder)), cells)

@@ -38,6 +38,8 @@ from shipway.tracebacks import show_if_asked
 
 @dataclass(frozen=True)
 class Options:
+    """The command line's choices of which cells to build, and how."""
+
     variants: Sequence[str] = ()
     platforms: Sequence[str] = ()
     cells: Sequence[str] = ()
@@ -51,11 +53,11 @@ class Options:
     previous: Sequence[Path] = ()
     """The files of the previous release."""
     keep: bool = False
-    """Whether a failed cell's tree stays."""
+    """Whether a failed cell's work folder is kept."""
 
 
 def select(plan: Plan, options: Options, published: Collection[str] = ()) -> list[Cell]:
-    """Return the cells that the options name and all that these need, but for those that are `published`."""
+    """Return the cells that the options select and all that these need, except those that are `published`."""
     for what, given, known in (
         ("cell", options.cells, [cell.id for cell in plan.cells]),
         ("variant", options.variants, list(plan.release.settings.variants)),
@@ -78,6 +80,7 @@ def select(plan: Plan, options: Options, published: Collection[str] = ()) -> lis
 
 
 def empty_manifest(plan: Plan, sources: Sources) -> Manifest:
+    """Return a manifest that describes the plan and the sources, and has no cell results or files yet."""
     return Manifest(
         shipway=shipway.__version__,
         configuration=plan.release.configuration.name,
@@ -99,11 +102,12 @@ def build(
     progress: Progress,
     published: Mapping[str, Built] | None = None,
 ) -> tuple[Manifest, Outcome]:
-    """Build the selected cells into an output folder, and run the gate on it.
+    """Build the selected cells into an output folder, run the gate on it, and return the manifest and the findings.
 
-    `published` are cells of an earlier release of this version. They join the folder without being built.
+    The `published` cells come from an earlier release of this version, and join the folder without being built.
     """
-    release, published = plan.release, dict(published or {})
+    release = plan.release
+    published = dict(published or {})
     earlier = output.earlier_manifest(folder)
     previous = read_previous(options.previous)
     empty = empty_manifest(plan, sources)
@@ -144,8 +148,9 @@ def build(
 
 
 def _leaders(pipeline: Pipeline, cells: Sequence[Cell]) -> dict[str, list[str]]:
-    """Return, for each cell, the cells of other Pythons whose compiled objects or work folder it waits for."""
-    release, leaders = pipeline.release, {}
+    """Return, by cell id, the cells of other Pythons that a cell waits for, to reuse their objects or work folder."""
+    release = pipeline.release
+    leaders = {}
     for group in sharing_groups(release, cells):
         one_at_a_time = takes_turns(release, group[0], pipeline.of_variant(group[0].variant).project_folder)
         if one_at_a_time or release.settings.compiler_cache != "none":
@@ -155,6 +160,7 @@ def _leaders(pipeline: Pipeline, cells: Sequence[Cell]) -> dict[str, list[str]]:
 
 
 def inputs_of(cell: Cell, plan: Plan, available: Mapping[str, Built]) -> Inputs:
+    """Return the cells that a cell needs, with their packages. Raise MissingToolError if one was not built."""
     if absent := [name for name in cell.needs if name not in available or available[name].record.status != "built"]:
         raise MissingToolError(f"it is made from {', '.join(absent)}, which was not built")
     return [(other, available[other.id].package) for other in plan.cells if other.id in cell.needs]
@@ -163,7 +169,7 @@ def inputs_of(cell: Cell, plan: Plan, available: Mapping[str, Built]) -> Inputs:
 def _with_earlier_cells(
     earlier: Manifest | None, manifest: Manifest, folder: Path, done: dict[str, Built]
 ) -> dict[str, Built]:
-    """Add the cells that an earlier run built into the same folder, from the same sources and plan."""
+    """Return `done` plus the cells that an earlier run built into the same folder, from the same sources and plan."""
     if earlier is None or earlier.source != manifest.source or why_not_same_release(earlier, manifest):
         return done
     if earlier.altered_files(folder):
@@ -175,7 +181,11 @@ def _with_earlier_cells(
 
 
 def in_plan_order(plan: Plan, results: Mapping[str, Built]) -> list[Built]:
-    """One for every cell. A cell that built the same file as an earlier one has failed."""
+    """Return a result for every cell of the plan, in the plan's order.
+
+    A cell without a result is marked "not selected", and one that built the same file name as an earlier cell is marked
+    as failed.
+    """
     cells = []
     makers: dict[str, str] = {}
     for cell in plan.cells:
@@ -190,6 +200,8 @@ def in_plan_order(plan: Plan, results: Mapping[str, Built]) -> list[Built]:
 
 @dataclass(frozen=True)
 class _Run:
+    """The state that all cells of one build share."""
+
     pipeline: Pipeline
     plan: Plan
     builder: CellBuilder
@@ -201,6 +213,7 @@ class _Run:
     given: dict[str, Built]
 
     def cell(self, cell: Cell, needed: Mapping[str, Built]) -> Built:
+        """Build one cell, report the outcome to its log and the progress display, and return its result."""
         started = time.monotonic()
         log = task_log(self.processes, self.folder / "logs" / f"{cell.id}.log", self.progress, cell.id)
         built = self._attempt(cell, self.given | dict(needed), log)
@@ -216,12 +229,14 @@ class _Run:
         return built
 
     def _attempt(self, cell: Cell, available: Mapping[str, Built], log: Log) -> Built:
+        """Choose a builder and build the cell. A failure or a missing tool becomes the status of the result."""
         choice = PACKAGE_KINDS.get(cell.kind).choose(
             cell, self.pipeline.of_variant(cell.variant), self.requested_builder
         )
         if choice.builder is None:
             return Built(CellRecord(id=cell.id, status="not built", reason=choice.obstacle))
-        record, job = CellRecord(id=cell.id, status="built", builder=choice.builder), None
+        record = CellRecord(id=cell.id, status="built", builder=choice.builder)
+        job = None
         try:
             job = self.builder.job_for(cell, choice.builder, log, inputs_of(cell, self.plan, available))
             for other in (built.record for built in available.values()):
@@ -241,11 +256,14 @@ class _Run:
             )
 
     def _build(self, job: Job, record: CellRecord) -> Built:
+        """Build the job, or take it from the cache, and return the result with a record of each file."""
         product, record.cached = self.builder.build(job)
         record.notes = product.notes
-        files, paths = [], {}
+        files = []
+        paths = {}
         for name, kind in product.kinds.items():
-            in_output, path = posixpath.join(kind_named(kind).folder or "", name), product.folder / name
+            in_output = posixpath.join(kind_named(kind).folder or "", name)
+            path = product.folder / name
             paths[in_output] = path
             files.append(
                 FileRecord(

@@ -24,22 +24,28 @@ from shipway.sources.staging import Sources
 
 @dataclass(frozen=True)
 class CellBuilder:
+    """A resolver and builder of single cells, which takes their packages from the cache where it can."""
+
     release: Release
     sources: Sources
     scratch: Path | None = None
-    """Where packages go when the cache is bypassed."""
+    """The folder for built packages when the cache is bypassed, or None when the cache is used."""
     trusts_cache_since: float = 0
     keeps_failures: bool = False
     named_files: NamedFiles = field(default_factory=NamedFiles)
     object_stores: Mapping[str, Path] = field(default_factory=dict)
-    """For each cell that shares compiled objects with others in this run, the folder that holds them."""
+    """The folder of compiled objects for each cell, by id, that shares them with other cells in this run."""
 
     def without_signing(self) -> "CellBuilder":
+        """Return a copy of this builder that does not run the pipeline's signing commands."""
         settings = self.release.settings.model_copy(update={"sign": None})
         return replace(self, release=replace(self.release, settings=settings))
 
     def job_for(self, cell: Cell, builder: str, log: Log, inputs: Inputs, sdist: Path | None = None) -> Job:
-        """Resolve the cell. `sdist` is built in place of the sources."""
+        """Resolve the cell's specification on this machine, and return the job that builds it.
+
+        If an `sdist` is given, it is built in place of the sources.
+        """
         sources = self.sources.at(self.release.folder_of(cell.variant))
         sources = sources.with_history() if cell.records_the_commit else sources
         request = Request(cell, self.release.of_variant(cell.variant), sources, log, inputs, sdist, self.named_files)
@@ -49,7 +55,10 @@ class CellBuilder:
         return Job(spec, sources, log, inputs, sdist, since, notes=list(spec.recipe.notes))
 
     def build(self, job: Job) -> tuple[Product, bool]:
-        """Return what the job gives, and whether the cache had it."""
+        """Build and sign the job's packages unless the cache has them.
+
+        Return them, and whether they came from the cache.
+        """
         key = job.spec.key
         with cache.workspace(job.work, job.log):
             if self.scratch is None and (product := find_product(key)):
@@ -75,6 +84,7 @@ class CellBuilder:
 
 @contextmanager
 def cell_builder(release: Release, sources: Sources, use_cache: bool, keep: bool = False) -> Iterator[CellBuilder]:
+    """Yield a CellBuilder. Without `use_cache`, it builds everything again, into a temporary folder."""
     if use_cache:
         yield CellBuilder(release, sources, keeps_failures=keep)
         return

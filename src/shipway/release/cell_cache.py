@@ -15,17 +15,19 @@ _RECORD = ".shipway-product"
 
 @dataclass(frozen=True)
 class Product:
-    """What building one cell gave."""
+    """The files that building one cell gave, with the tools' versions and the build's notes."""
 
     folder: Path
     hashes: dict[str, str]
+    """Each file's SHA-256, by file name."""
     kinds: dict[str, str]
-    """Both are by file name."""
+    """Each file's kind, such as "wheel", by file name."""
     tools: dict[str, str]
     notes: list[str]
 
 
 def find_product(key: str) -> Product | None:
+    """Return the cached files of a cell by its cache key, or None if they are absent or have been altered."""
     folder = cache.root() / "cells" / key
     try:
         product = Product(folder, **json.loads((folder / _RECORD).read_bytes()))
@@ -37,6 +39,7 @@ def find_product(key: str) -> Product | None:
 def keep_product(
     folder: Path, made: list[Path], signatures: list[Path], tools: dict[str, str], notes: list[str]
 ) -> Product:
+    """Copy a cell's packages and signatures into a cache folder, record their hashes there, and return the entry."""
     kinds = {}
     for file in (*made, *signatures):
         if kind := kind_by_suffix(file.name):

@@ -16,24 +16,30 @@ from shipway.smoke.results import SmokeResult
 
 @dataclass(frozen=True)
 class Built:
+    """A cell's result: its record, its files' records, and the path of each file by name."""
+
     record: CellRecord
     files: list[FileRecord] = field(default_factory=list)
     paths: dict[str, Path] = field(default_factory=dict)
 
     @classmethod
     def of(cls, manifest: Manifest, cell_id: str, folder: Path) -> Self:
+        """Return a cell's result as a manifest records it, with paths in the output folder `folder`."""
         own = [record for record in manifest.files if record.cell == cell_id]
         return cls(manifest.cell(cell_id), own, {record.name: folder / record.name for record in own})
 
     @property
     def package(self) -> Path:
+        """Return the path of the cell's main package, as opposed to its symbols or signatures."""
         return next(self.paths[record.name] for record in self.files if kind_named(record.kind).fills_a_cell)
 
     @property
     def hashes(self) -> set[str]:
+        """Return the SHA-256 of each of the cell's files."""
         return {record.sha256 for record in self.files}
 
     def with_results(self, smoke: list[SmokeResult], trials: list[Trial]) -> Self:
+        """Return a copy with these smoke test and trial results merged into its record."""
         return replace(self, record=self.record.with_smoke(smoke).with_trials(trials))
 
 
@@ -45,7 +51,7 @@ def siblings_of(manifest: Manifest, cell: Cell, folder: Path) -> tuple[Path, ...
 
 
 def pins_of(manifest: Manifest, cell: Cell, pipeline: Pipeline) -> tuple[Pin, ...]:
-    """Return what a wheel was built against, in the very versions that the manifest records."""
+    """Return a wheel's `build-against` dependencies, pinned to the exact versions that the manifest records."""
     tools = next((record.tools for record in manifest.files if record.cell == cell.id), {})
     project = pipeline.of_variant(cell.variant).project_folder
     pins = pipeline.release.built_against(cell.variant) if cell.is_installed_by_pip else ()
@@ -58,7 +64,10 @@ def pins_of(manifest: Manifest, cell: Cell, pipeline: Pipeline) -> tuple[Pin, ..
 def with_earlier_failures(
     earlier: Manifest | None, cells: Mapping[str, Built], trials: Sequence[str]
 ) -> dict[str, Built]:
-    """Bringing the same bytes into a folder again does not undo a smoke test, or one of `trials`, that failed there."""
+    """Return the cells with the failures that the earlier manifest records for the same bytes.
+
+    Bringing the same bytes into a folder again does not undo a smoke test, or one of `trials`, that failed there.
+    """
     result = dict(cells)
     for record in earlier.cells if earlier else ():
         smoke = [test for test in record.smoke_tests if test.status == "failed"]
@@ -69,7 +78,7 @@ def with_earlier_failures(
 
 
 def recording(manifest: Manifest, cells: list[Built]) -> Manifest:
-    """The manifest with these cells and their files, before the gate has seen them."""
+    """Return a copy of the manifest that records these cells and their files, and has no result of the gate yet."""
     return manifest.model_copy(
         update={
             "cells": [built.record for built in cells],
@@ -81,4 +90,5 @@ def recording(manifest: Manifest, cells: list[Built]) -> Manifest:
 
 
 def paths_of(cells: list[Built]) -> dict[str, Path]:
+    """Return the present path of each of these cells' files, keyed by its name in the output folder."""
     return {name: path for built in cells for name, path in built.paths.items()}

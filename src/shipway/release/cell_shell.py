@@ -1,4 +1,4 @@
-"""`shipway shell`: resolve one cell as a build would, and enter it."""
+"""The flow of `shipway shell`: resolve one cell as a build would, and enter it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,14 +21,18 @@ from shipway.sources.staging import read_sources
 def enter_cell(
     pipeline: Pipeline, cell_id: str, builder: str | None, folder: Path, command: Sequence[str], say: Say
 ) -> int:
-    """Return the exit status of the shell or the command. `folder` has the packages that the cell is made from."""
+    """Run a command, or a shell, in one cell's build environment, and return its exit status.
+
+    The packages that the cell is made from are taken from the output folder `folder`.
+    """
     plan = expand(pipeline.release)
     cells = {cell.id: cell for cell in plan.cells}
     if (cell := cells.get(cell_id)) is None:
         raise UsageError(unknown_word("cell", cell_id, cells))
     if not cell.needs_staging:
         raise UsageError(f"{cell_id} is only packed from {', '.join(cell.needs)}. Name one of those")
-    kind, part = PACKAGE_KINDS.get(cell.kind), pipeline.of_variant(cell.variant)
+    kind = PACKAGE_KINDS.get(cell.kind)
+    part = pipeline.of_variant(cell.variant)
     choice = kind.choose(cell, part, builder)
     if choice.builder == "cibuildwheel" and not BUILDERS.get(choice.builder).uses_container(cell):
         say("cibuildwheel's Python exists only while it builds, so the host builder stands in")

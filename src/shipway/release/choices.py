@@ -12,7 +12,8 @@ from shipway.registries import PACKAGE_KINDS
 
 
 def choose_all(pipeline: Pipeline, plan: Plan) -> dict[str, Choice]:
-    # The search for an absent Python starts every other one, and Docker answers slowly, so these overlap.
+    """Return, by cell id, the builder that each cell would get on this machine, or why it cannot be built here."""
+    # The search for an absent Python starts every other Python, and Docker answers slowly, so these run in parallel.
     with ThreadPoolExecutor() as pool:
         if any(cell.compiles and cell.target.os == "linux" for cell in plan.cells):
             pool.submit(why_no_container_engine)

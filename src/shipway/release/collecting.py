@@ -14,6 +14,7 @@ from shipway.rules.gate import Outcome
 
 
 def why_not_same_release(one: Manifest, other: Manifest) -> str | None:
+    """Return how two manifests differ in revision, plan or source files, or None if they are of the same release."""
     if one.source.revision != other.source.revision:
         return f"another source revision ({one.source.revision} against {other.source.revision})"
     if (one.pipeline, one.expanded().cells) != (other.pipeline, other.expanded().cells):
@@ -30,7 +31,7 @@ def why_not_same_release(one: Manifest, other: Manifest) -> str | None:
 
 
 def find_builds(paths: Sequence[Path]) -> list[Path]:
-    """Each path is an output folder, or holds some, as downloaded CI artifacts do."""
+    """Return the output folders among these paths and their direct subfolders, where downloaded CI artifacts lie."""
     folders = []
     for path in paths:
         if not path.is_dir():
@@ -42,7 +43,10 @@ def find_builds(paths: Sequence[Path]) -> list[Path]:
 
 
 def read_builds(paths: Sequence[Path], reference: Manifest, reference_name: str) -> dict[str, Built]:
-    """The cells in these folders. Refuses another release, and a doubled or altered file."""
+    """Return the results of the cells in these output folders, by cell id.
+
+    Raise BuildError if a folder is of another release than `reference`, or if a file is doubled or altered.
+    """
     cells: dict[str, Built] = {}
     homes: dict[str, Path] = {}
     faults = []
@@ -67,6 +71,7 @@ def read_builds(paths: Sequence[Path], reference: Manifest, reference_name: str)
 
 
 def wheels_in(paths: Sequence[Path]) -> tuple[Path, ...]:
+    """Return the path of every wheel that the manifests of these output folders record."""
     return tuple(
         (folder / f.name).resolve()
         for folder in find_builds(paths)
@@ -76,6 +81,7 @@ def wheels_in(paths: Sequence[Path]) -> tuple[Path, ...]:
 
 
 def builds_to_collect(paths: Sequence[Path], folder: Path) -> list[Path]:
+    """Return the output folders to merge into `folder`. Raise UsageError if `folder` is itself given as an input."""
     builds = [build for build in find_builds(paths) if build.resolve() != folder.resolve()]
     if not builds or any(path.resolve() == folder.resolve() and (path / MANIFEST).exists() for path in paths):
         raise UsageError("the output folder cannot be one of those that are collected")
@@ -85,7 +91,10 @@ def builds_to_collect(paths: Sequence[Path], folder: Path) -> list[Path]:
 def collect(
     builds: Sequence[Path], folder: Path, smoke_results: Sequence[Path], previous: Sequence[Artifact] = ()
 ) -> tuple[Manifest, Outcome]:
-    """`smoke_results` are folders whose manifests hold further smoke results for the same files."""
+    """Merge several output folders into `folder`, run the gate on it, and return the manifest and the findings.
+
+    The manifests in the `smoke_results` folders hold further smoke test and trial results for the same files.
+    """
     first = read_manifest(builds[0])
     cells = read_builds(builds, first, str(builds[0]))
     if smoke_results:
@@ -102,7 +111,9 @@ def collect(
 
 
 def _with_smoke_results(cells: Mapping[str, Built], folder: Path) -> dict[str, Built]:
-    result, other = dict(cells), read_manifest(folder)
+    """Return the cells with the smoke test and trial results from another folder's manifest merged in."""
+    result = dict(cells)
+    other = read_manifest(folder)
     for cell in other.cells:
         if cell.status != "built" or cell.id not in cells or cells[cell.id].record.status != "built":
             continue

@@ -1,4 +1,4 @@
-"""Each command's way from a pipeline or a folder to its result, and the exit status that this earns."""
+"""The top-level flow of `build`, `collect`, `smoke` and `release`, and the exit status that each earns."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -34,17 +34,23 @@ PASSED, FAILED, NOTHING_DONE = 0, 1, 3
 
 @dataclass(frozen=True)
 class Result:
+    """The outcome of a command: the manifest, the exit status, the findings, and the receipt of any upload."""
+
     manifest: Manifest
     status: int
     gate: Outcome | None
-    """None if an earlier command ran it."""
+    """The gate's findings, or None if an earlier command ran the gate."""
     report: Outcome | None
     """The gate's findings, with those of building and smoke tests."""
     receipt: Receipt | None = None
 
 
 def exit_status(manifest: Manifest, required: Collection[str], with_tests: bool = True) -> int:
-    """`required` are the cells for which a missing tool is a failure."""
+    """Return FAILED if a cell, the gate or a test failed, NOTHING_DONE if there are no files, or else PASSED.
+
+    A `required` cell also fails if it was not built, as for lack of a tool. Smoke tests and trials count only if
+    `with_tests` is set.
+    """
     failed = any(cell.status == "failed" or (cell.id in required and cell.status != "built") for cell in manifest.cells)
     if failed or not (manifest.gate and manifest.gate.ok):
         return FAILED
@@ -54,6 +60,7 @@ def exit_status(manifest: Manifest, required: Collection[str], with_tests: bool 
 
 
 def publication_states(receipt: Receipt | None, rehearsal: bool) -> dict[str, str]:
+    """Return each cell's upload state as text for the table of cells, marked as such in a rehearsal."""
     states = receipt.by_cell() if receipt else {}
     return {cell: f"{state} (rehearsal)" if rehearsal else str(state) for cell, state in states.items()}
 
@@ -61,7 +68,7 @@ def publication_states(receipt: Receipt | None, rehearsal: bool) -> dict[str, st
 def _concluded(
     manifest: Manifest, gate: Outcome | None, folder: Path, required: Collection[str], receipt: Receipt | None = None
 ) -> Result:
-    """`receipt` is a rehearsal's."""
+    """Write the HTML report, and return the command's result with its exit status. A `receipt` is a rehearsal's."""
     report = _report(folder, manifest, gate, required, publication_states(receipt, rehearsal=True))
     return Result(manifest, exit_status(manifest, required), gate, report, receipt)
 
@@ -69,19 +76,25 @@ def _concluded(
 def _report(
     folder: Path, manifest: Manifest, gate: Outcome | None, required: Collection[str], published: dict[str, str]
 ) -> Outcome | None:
-    """`gate` is None if an earlier command ran it. The report of a gate that failed then stays as it is."""
+    """Write the HTML report, and return its findings, or None if none was written.
+
+    If `gate` is None, an earlier command ran the gate. A folder that passed then is judged again, and the report of one
+    that failed stays as it is.
+    """
     if gate is None and manifest.gate and manifest.gate.ok:
         gate = output.judge_folder(folder, manifest, whole=manifest.complete, sees_symbols=manifest.complete)
     return write_report(folder, manifest, gate, required, published) if gate else None
 
 
 def _saying(progress: Progress, task: str) -> Say:
+    """Return a function that prints a message through the progress display, under a task's name."""
     return lambda text: progress(task, text, True)
 
 
 def build(
     pipeline: Pipeline, folder: Path, options: Options, progress: Progress, smoke: bool, trials: bool = False
 ) -> Result:
+    """Carry out `shipway build`: build the selected cells, run the gate, and run smoke tests and trials as asked."""
     plan = expand(pipeline.release)
     cells = build_run.select(plan, options)
     sources = read_sources(pipeline, folder)
@@ -90,7 +103,9 @@ def build(
         fetching_ahead(pipeline, plan, cells, progress, smoke, trials),
     ):
         manifest, gate = build_run.build(pipeline, plan, sources, folder, options, progress)
-        manifest = _tested(manifest, pipeline, folder, options, progress, None if smoke else "--no-smoke was given")
+        manifest = _run_smoke_tests(
+            manifest, pipeline, folder, options, progress, None if smoke else "--no-smoke was given"
+        )
         if trials and manifest.gate and manifest.gate.ok:
             given = collecting.wheels_in(options.inputs) if options.inputs else ()
             trial_run = TrialRun(manifest, folder, pipeline, progress, options.use_cache, options.jobs, given)
@@ -99,7 +114,7 @@ def build(
         return _concluded(manifest, gate, folder, selected if options.strict else options.cells)
 
 
-def _tested(
+def _run_smoke_tests(
     manifest: Manifest,
     pipeline: Pipeline,
     folder: Path,
@@ -107,6 +122,10 @@ def _tested(
     progress: Progress,
     why_not: str | None = None,
 ) -> Manifest:
+    """Run the smoke tests, and return the manifest with their results.
+
+    If the gate failed or `why_not` gives a reason, they are recorded as not run instead.
+    """
     if not (manifest.gate and manifest.gate.ok):
         why_not = "the gate failed"
     if why_not:
@@ -118,7 +137,9 @@ def _tested(
 def collect(
     paths: Sequence[Path], folder: Path, smoke_results: Sequence[Path], say: Say, previous: Sequence[Path] = ()
 ) -> Result:
-    builds, earlier = collecting.builds_to_collect(paths, folder), read_previous(previous)
+    """Carry out `shipway collect`: merge output folders into `folder`, run the gate, and write the report."""
+    builds = collecting.builds_to_collect(paths, folder)
+    earlier = read_previous(previous)
     with output.locked(folder, say):
         manifest, gate = collecting.collect(builds, folder, smoke_results, earlier)
         return _concluded(manifest, gate, folder, [cell.id for cell in manifest.cells])
@@ -127,9 +148,10 @@ def collect(
 def smoke(
     pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, say: Say, only_dotnet: bool = False
 ) -> Result:
+    """Carry out `shipway smoke`: run the smoke tests of an output folder's packages, and record the results."""
     pipeline = pipeline_for_output(pipeline, folder)
     with output.locked(folder, say):
-        built = _prebuilt(pipeline, folder, say)
+        built = _verified_manifest(pipeline, folder, say)
         run = SmokeRun(
             built, Origin(folder), pipeline, progress, use_cache=False, only_gpu=only_gpu, only_dotnet=only_dotnet
         )
@@ -149,7 +171,11 @@ def smoke(
     return Result(manifest, PASSED if ran else NOTHING_DONE, None, report)
 
 
-def _prebuilt(pipeline: Pipeline, folder: Path, say: Say) -> Manifest:
+def _verified_manifest(pipeline: Pipeline, folder: Path, say: Say) -> Manifest:
+    """Return an output folder's manifest, after checking that it is from this pipeline and that its files are intact.
+
+    Warn if the checkout is at another revision.
+    """
     manifest = read_manifest(folder)
     if pipeline.release.without_secrets() != manifest.pipeline.without_secrets():
         raise UsageError(f"{folder} was not built from {pipeline.file} as it is now")
@@ -164,6 +190,7 @@ def _prebuilt(pipeline: Pipeline, folder: Path, say: Say) -> Manifest:
 
 
 def nightly_is_published(pipeline: Pipeline, overrides: Overrides, folder: Path, say: Say) -> bool:
+    """Return whether the destinations already have every package of this nightly, and tell the user if so."""
     found = nightly.is_published(pipeline, folder, find_destinations(pipeline.release, overrides, say), say)
     if found:
         say(f"nothing to do: the nightly {pipeline.release.nightly_version()} is there already")
@@ -177,6 +204,8 @@ def pipeline_for_output(pipeline: Pipeline, folder: Path) -> Pipeline:
 
 @dataclass(frozen=True)
 class WholeRelease:
+    """One run of `shipway release`, from the build to the rehearsal or the upload."""
+
     pipeline: Pipeline
     folder: Path
     options: Options
@@ -184,20 +213,26 @@ class WholeRelease:
     progress: Progress
     say: Say
     addition: Addition | None = None
-    """Set under --only-missing."""
+    """The published and missing packages under --only-missing, and otherwise None."""
     tag: str = ""
 
     def rehearse(self) -> Result:
+        """Carry out a dry run, which publishes the packages to local stand-ins and tests them.
+
+        The packages are built first, unless they are prebuilt.
+        """
         check_stated_addresses(self.pipeline.release)
         with self._locked_folder() as sources:
             manifest, gate = self._packages(sources)
-            required, receipt = [cell.id for cell in manifest.cells] if self.options.strict else [], None
+            required = [cell.id for cell in manifest.cells] if self.options.strict else []
+            receipt = None
             # A test that failed on another machine is not for this one to overrule.
             if exit_status(manifest, required, with_tests=self.prebuilt) == PASSED:
                 manifest, receipt = self._rehearsed(manifest, index_limits(self.pipeline.release))
             return _concluded(manifest, gate, self.folder, required, receipt)
 
     def publish(self, overrides: Overrides, wait: float) -> Result:
+        """Build and rehearse the release and, if all passes, upload it. An upload that was interrupted is resumed."""
         from shipway.release.publishing import Publishing
 
         destinations = find_destinations(self.pipeline.release, overrides, self.say, tag=self.tag)
@@ -212,7 +247,7 @@ class WholeRelease:
             if not begun and exit_status(manifest, everything, with_tests=self.prebuilt) == PASSED:
                 manifest, _ = self._rehearsed(manifest, destinations.limits)
             elif gate:
-                manifest = _tested(manifest, self.pipeline, self.folder, self.options, self.progress)
+                manifest = _run_smoke_tests(manifest, self.pipeline, self.folder, self.options, self.progress)
             result = _concluded(manifest, gate, self.folder, everything)
             if result.status != PASSED:
                 return result
@@ -222,6 +257,7 @@ class WholeRelease:
             return replace(result, receipt=publishing.run(dry_run=False))
 
     def _rehearsed(self, manifest: Manifest, limits: dict[str, IndexLimits]) -> tuple[Manifest, Receipt]:
+        """Publish to local stand-ins, run the smoke tests and trials, and return the new manifest and the receipt."""
         from shipway.release.rehearsal import rehearse
 
         tested, receipt = rehearse(manifest, self.folder, self.pipeline, self.progress, self.options.jobs, limits)
@@ -230,7 +266,10 @@ class WholeRelease:
 
     @contextmanager
     def _locked_folder(self) -> Iterator[Sources | None]:
-        """Yields the sources, or None for prebuilt packages. A wrong folder is refused before it is written to."""
+        """Lock the output folder, fetch tools in the background, and yield the sources, or None for prebuilt packages.
+
+        A wrong folder is refused before it is written to.
+        """
         if self.prebuilt:
             read_manifest(self.folder)
         sources = None if self.prebuilt else read_sources(self.pipeline, self.folder)
@@ -243,15 +282,19 @@ class WholeRelease:
             yield sources
 
     def _packages(self, sources: Sources | None) -> tuple[Manifest, Outcome | None]:
+        """Build the packages, and return the manifest and the gate's findings.
+
+        If `sources` is None, return the folder's existing manifest and no findings instead.
+        """
         if sources is None:
-            return _prebuilt(self.pipeline, self.folder, self.say), None
+            return _verified_manifest(self.pipeline, self.folder, self.say), None
         plan = expand(self.pipeline.release)
         with ExitStack() as stack:
             published = stack.enter_context(self.addition.downloaded(self.folder, self.say)) if self.addition else {}
             return build_run.build(self.pipeline, plan, sources, self.folder, self.options, self.progress, published)
 
     def _upload_has_begun(self, sources: Sources | None) -> bool:
-        """Whether the folder holds this very release, of which a destination may have files already."""
+        """Return whether the folder holds this same release, with a receipt that shows that its upload has started."""
         earlier = output.earlier_manifest(self.folder) if upload_state(self.folder) else None
         if earlier is None or sources is None:
             return earlier is not None

@@ -14,7 +14,10 @@ from shipway.release.manifest import Manifest
 
 
 def install_lines(manifest: Manifest, routes: Mapping[Upload, Destination] | None = None) -> list[str]:
-    """Return the lines for the wheels of an output folder. `routes` has the real destinations, once they are known."""
+    """Return the `pip install` commands for an output folder's wheels.
+
+    The real destinations are passed as `routes` once they are known.
+    """
     publish, by_variant = stated_destinations(manifest.pipeline)
     known = {upload.cell: destination.index_url for upload, destination in (routes or {}).items()}
     versions = {record.cell: record.name.split("-")[1] for record in manifest.files if record.kind == "wheel"}
@@ -51,6 +54,7 @@ def _extra_index(known: str | None, stated: PythonIndex | None) -> str | None:
 
 
 def _index_of(stated: PythonIndex) -> str:
+    """Return the URL from which pip installs for a pipeline's index, or an ADDRESS-OF/ placeholder if it is unknown."""
     if stated.index:
         return stated.index
     if is_folder(stated.repository):

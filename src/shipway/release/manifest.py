@@ -35,7 +35,7 @@ from shipway.smoke.results import SDIST_BUILD, Redacted, SmokeResult
 from shipway.sources.record import Source
 
 PUBLISHED = "published"
-"""Stands in place of a builder's name, for a cell that an earlier run published and that was not built again."""
+"""The builder name that is recorded for a cell that an earlier run published and that was not built again."""
 R = TypeVar("R", SmokeResult, Trial)
 _JSON_NAMES = ConfigDict(serialize_by_alias=True, alias_generator=lambda name: name.rstrip("_"))
 
@@ -47,7 +47,7 @@ class CellRecord(BaseModel):
     reason: Redacted | None = None
     cached: bool = False
     unsigned: bool = False
-    """The pipeline's signing commands were left out, here or in a cell that this one is made from."""
+    """Whether the pipeline's signing commands were left out, here or in a cell that this one is made from."""
     notes: list[str] = []
     smoke: list[SmokeResult] = []
     trials: list[Trial] = []
@@ -56,22 +56,28 @@ class CellRecord(BaseModel):
     """The project's folder in the tree of a failed build, under --keep."""
 
     def with_outcome(self, status: Literal["failed", "not built"], reason: str) -> Self:
+        """Return a copy with this status and reason, with any secret in the reason hidden."""
         return self.model_copy(update={"status": status, "reason": redact(reason)})
 
     def with_smoke(self, results: list[SmokeResult]) -> Self:
+        """Return a copy with these smoke results merged in. They fill in what was not run, and never hide a failure."""
         return self.model_copy(update={"smoke": _merged(self.smoke, results)})
 
     def with_trials(self, results: list[Trial]) -> Self:
+        """Return a copy with these trial results merged in. They fill in what was not run, and never hide a failure."""
         return self.model_copy(update={"trials": _merged(self.trials, results)})
 
     @property
     def smoke_tests(self) -> list[SmokeResult]:
-        """The smoke results, without one that only repeats a trial."""
+        """Return the smoke results, without the one that only repeats the sdist's trial."""
         return [result for result in self.smoke if not (self.trials and result.command == SDIST_BUILD)]
 
 
 def _merged(known: list[R], further: list[R]) -> list[R]:
-    """Results from another machine fill in what was not run, and never hide a failure."""
+    """Merge two lists of test results by key, such as those of two machines.
+
+    A further result replaces a known one only if it is a failure or the known one was not run.
+    """
     merged: dict[object, R] = {result.key: result for result in known}
     for result in further:
         if result.key not in merged or result.status == "failed" or merged[result.key].status == "not run":
@@ -121,7 +127,7 @@ class FindingRecord(_Row):
 
 class FileRecord(BaseModel):
     name: str
-    """Relative to the manifest."""
+    """The file's path, relative to the manifest."""
     kind: str
     sha256: str
     size: int
@@ -133,13 +139,15 @@ class FileRecord(BaseModel):
     @field_validator("name")
     @classmethod
     def _stays_in_the_folder(cls, name: str) -> str:
+        """Reject a file name that is not a relative path inside the output folder."""
         if not name or name.startswith("/") or ".." in PurePosixPath(name).parts or "\\" in name or ":" in name:
             raise ValueError(f"{name!r} is not a path inside the folder")
         return name
 
     @model_validator(mode="after")
     def _is_what_its_name_says(self) -> Self:
-        # Or a package could pass for a signature, which the gate does not read.
+        """Reject a record whose kind does not match its file's suffix."""
+        # Otherwise a package could pass for a signature, which the gate does not read.
         by_name = kind_by_suffix(self.name)
         if self.kind != (by_name.name if by_name else "signature"):
             raise ValueError(f'{self.name} is not a file of the kind "{self.kind}"')
@@ -148,6 +156,8 @@ class FileRecord(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class _StoredCell(Cell):
+    """A cell as a manifest stores it, together with its flags."""
+
     flags: dict[str, list[str]] = field(default_factory=dict)
 
 
@@ -163,19 +173,23 @@ class StoredPlan(BaseModel):
     @field_validator("cells")
     @classmethod
     def _of_known_kinds(cls, cells: list[_StoredCell]) -> list[_StoredCell]:
+        """Reject a plan that has a kind of cell which this version of shipway does not know."""
         if unknown := next((cell for cell in cells if cell.kind not in PLANNERS), None):
             raise ValueError(f'this shipway does not know the kind "{unknown.kind}" of the cell {unknown.id}')
         return cells
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
+        """Return a plan in the form in which a manifest stores it."""
         return cls.model_validate(plan.to_json())
 
     @field_serializer("cells", mode="wrap")
     def _as_a_plan_shows_them(self, cells: list[_StoredCell], handler: SerializerFunctionWrapHandler) -> Any:
+        """Serialize the cells without their unused fields, as `shipway plan --format json` does."""
         return [without_unused(cell) for cell in handler(cells)]
 
     def restored(self, release: Release) -> Plan:
+        """Return the stored plan as a Plan, with each cell of its kind's own class."""
         plain = (Cell(**{key: value for key, value in vars(cell).items() if key != "flags"}) for cell in self.cells)
         cells = tuple(PLANNERS[cell.kind].typed(cell) for cell in plain)
         return Plan(release, cells, tuple(self.skipped), {cell.id: cell.flags for cell in self.cells})
@@ -186,7 +200,7 @@ class Gate(BaseModel):
     summary: dict[str, int]
     findings: list[FindingRecord]
     comparison: Comparison | None = None
-    """With the previous release, if one was given."""
+    """The comparison with the previous release, if one was given."""
 
 
 class Manifest(BaseModel):
@@ -205,19 +219,21 @@ class Manifest(BaseModel):
     cells: list[CellRecord]
     files: list[FileRecord]
     gate: Gate | None = None
-    """None until the gate has run."""
+    """The gate's result, or None until the gate has run."""
 
     def expanded(self) -> Plan:
-        """The plan as it was expanded for the build."""
+        """Return the plan as it was expanded for the build."""
         return self.plan.restored(self.pipeline)
 
     def with_cells(self, changed: Mapping[str, CellRecord]) -> Self:
+        """Return a copy in which the given cell records replace those of the same id."""
         return self.model_copy(update={"cells": [changed.get(cell.id, cell) for cell in self.cells]})
 
     def cell(self, cell_id: str) -> CellRecord:
         return next(cell for cell in self.cells if cell.id == cell_id)
 
     def failed_smoke_tests(self) -> list[tuple[str, SmokeResult]]:
+        """Return the cell id and the result of each smoke test that failed."""
         return [(cell.id, result) for cell in self.cells for result in cell.smoke_tests if result.status == "failed"]
 
     def built_cells(self) -> list[Cell]:
@@ -238,10 +254,11 @@ class Manifest(BaseModel):
         return judge_trials((), [trial for cell in self.cells for trial in cell.trials], self.pipeline)
 
     def trial_errors(self) -> list[Finding]:
+        """Return the recorded trials' findings that are errors, once today's waivers are applied."""
         return [finding for finding in self.judged_trials().findings if finding.severity == "error"]
 
     def altered_files(self, folder: Path) -> list[str]:
-        """A message for each file that is not what was recorded."""
+        """Return a message for each recorded file that is missing from the folder or has another hash."""
         faults = []
         for record in self.files:
             if not (folder / record.name).is_file():
@@ -253,6 +270,7 @@ class Manifest(BaseModel):
         return faults
 
     def save(self, folder: Path) -> None:
+        """Write manifest.json and the checksum file into the folder."""
         write_checksums(folder, ((record.sha256, record.name) for record in self.files))
         files.write_text(folder / MANIFEST, self.model_dump_json(indent=1) + "\n")
 

@@ -27,7 +27,8 @@ from shipway.sources.staging import read_sources
 
 def nightly_of(pipeline: Pipeline, output: Path, say: Say) -> Pipeline:
     """Return the pipeline with the development versions of the commit that is checked out."""
-    release, sources = pipeline.release, read_sources(pipeline, output)
+    release = pipeline.release
+    sources = read_sources(pipeline, output)
     if sources.source.revision is None:
         raise UsageError(f"a nightly's version comes from its commit, and {pipeline.project_folder} has none")
     if history.is_shallow(sources.root):
@@ -40,10 +41,11 @@ def nightly_of(pipeline: Pipeline, output: Path, say: Say) -> Pipeline:
     # A later tag, or one on another branch, would lift an old commit's nightly above those of newer commits.
     earlier_tags = history.tags_of(sources.root, "--merged=HEAD")
     tagged = [tag.removeprefix(prefix) for tag in earlier_tags if tag.startswith(prefix)]
-    versions, log = {}, Log(Processes(), report=say)
+    versions = {}
+    log = Log(Processes(), report=say)
     for variant in (None, *release.projects):
         stated = project_version(release.of_variant(variant), sources.at(release.folder_of(variant)), log)
-        # The tags are the first project's. Another's version is taken to be released.
+        # The tags belong to the first project. Any other project's stated version is taken to be released.
         released = [stated] if variant else tagged
         derive = python_nightly if release.has_python else nuget_nightly
         versions[release.project_of(variant).name] = derive(stated.removesuffix(NUGET_SNAPSHOT), released, stamp)
@@ -54,7 +56,10 @@ def nightly_of(pipeline: Pipeline, output: Path, say: Say) -> Pipeline:
 
 
 def is_published(pipeline: Pipeline, output: Path, destinations: Destinations, say: Say) -> bool:
-    """Return whether the destinations have every package of this nightly. Raise if it could not be published."""
+    """Return whether the destinations have every package of this nightly.
+
+    Raise PublishError if the checkout has uncommitted changes, or if another commit has taken this version.
+    """
     release = pipeline.release
     if read_sources(pipeline, output).source.dirty:
         raise PublishError(UNCOMMITTED_NIGHTLY)
@@ -88,4 +93,5 @@ def _revision_of(published: PublishedPackage) -> str | None:
 
 
 def _version(release: Release, cell: Cell) -> str:
+    """Return the nightly version under which a cell's package is published."""
     return package_version(release, cell, str(release.nightly_version(cell.variant)))

@@ -28,7 +28,10 @@ from shipway.wording import some
 
 
 def locked(folder: Path, say: Say) -> AbstractContextManager[None]:
-    """A command holds this from its first look at the folder to its last write."""
+    """Return a context manager that keeps other runs out of an output folder.
+
+    A command holds it from its first look at the folder to its last write. A read-only folder is not locked.
+    """
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is not a folder")
     if folder.exists() and not os.access(folder, os.W_OK):
@@ -37,6 +40,7 @@ def locked(folder: Path, say: Say) -> AbstractContextManager[None]:
 
 
 def earlier_manifest(folder: Path) -> Manifest | None:
+    """Return the manifest that an earlier run left in the folder, or None if there is none."""
     try:
         return read_manifest(folder) if (folder / MANIFEST).exists() else None
     except UsageError as error:
@@ -44,7 +48,10 @@ def earlier_manifest(folder: Path) -> Manifest | None:
 
 
 def fill(folder: Path, manifest: Manifest, sources: Mapping[str, Path]) -> None:
-    """Bring in the files that `sources` locates, and remove those of an earlier build. Other files are left alone."""
+    """Save the manifest in the output folder, copy in the files that `sources` locates, and remove an earlier build's.
+
+    Other files are left alone. Raise UsageError rather than replace a release that is partly published.
+    """
     earlier = earlier_manifest(folder)
     current = {record.name: record.sha256 for record in manifest.files}
     replaced = [record for record in (earlier.files if earlier else ()) if current.get(record.name) != record.sha256]
@@ -56,20 +63,21 @@ def fill(folder: Path, manifest: Manifest, sources: Mapping[str, Path]) -> None:
             f"{folder} holds a release that is partly published, and only its very files can finish it. "
             f"Run `shipway publish` on it, or name another output folder, or remove {folder / RECEIPT}"
         )
-    _refuse_to_replace_strangers(folder, current, earlier)
+    _refuse_to_replace_foreign_files(folder, current, earlier)
     for record in replaced:
         for stale in (folder / record.name, *folder.glob(f"{record.name}.*.attestation")):
             stale.unlink(missing_ok=True)
     if replaced and state:
         (folder / RECEIPT).unlink()
-    # Saved first, so that a later run knows these files as shipway's, however this one ends.
+    # The manifest is saved first, so that a later run knows these files as shipway's, however this one ends.
     manifest.save(folder)
     for name, source in sources.items():
         if not (folder / name).is_file() or files.sha256(folder / name) != current[name]:
             files.copy(source, folder / name)
 
 
-def _refuse_to_replace_strangers(folder: Path, hashes: Mapping[str, str], earlier: Manifest | None) -> None:
+def _refuse_to_replace_foreign_files(folder: Path, hashes: Mapping[str, str], earlier: Manifest | None) -> None:
+    """Raise UsageError if a new file would overwrite a different one that shipway did not put in the folder."""
     ours = {record.name for record in earlier.files} if earlier else set()
     in_the_way = (name for name in hashes if name not in ours and (folder / name).exists())
     if differing := [name for name in in_the_way if files.sha256(folder / name) != hashes[name]]:
@@ -79,14 +87,15 @@ def _refuse_to_replace_strangers(folder: Path, hashes: Mapping[str, str], earlie
         )
 
 
-def strangers(folder: Path, manifest: Manifest) -> list[str]:
-    """Packages in the folder that are not of this build."""
+def unrecorded_packages(folder: Path, manifest: Manifest) -> list[str]:
+    """Return the names of the packages in the folder that the manifest does not record."""
     known = {record.name for record in manifest.files}
     others = {file.name: kind_by_suffix(file.name) for file in folder.iterdir() if file.name not in known}
     return sorted(name for name, kind in others.items() if kind and kind.ecosystem)
 
 
 def inspected(records: list[FileRecord]) -> list[FileRecord]:
+    """Return the records of those files whose kind the gate inspects."""
     return [record for record in records if kind_named(record.kind).inspected]
 
 
@@ -100,8 +109,12 @@ def judge_folder(
     indexes: Mapping[str, IndexLimits] | None = None,
     previous: Sequence[Artifact] = (),
 ) -> Outcome:
+    """Inspect an output folder's files, run the gate's rules on them, and return the findings without saving them.
+
+    With `whole`, the folder has to hold the complete release.
+    """
     artifacts = inspect_files([folder / record.name for record in inspected(manifest.files)])
-    plan = _with_packages_to_show(manifest) if whole else None
+    plan = _plan_without_published_libraries(manifest) if whole else None
     earlier = previous or (manifest.gate.comparison if manifest.gate else None)
     return judge(
         artifacts,
@@ -116,15 +129,15 @@ def judge_folder(
     )
 
 
-def _with_packages_to_show(manifest: Manifest) -> Plan:
-    """Return the plan without the libraries that went only into packages which are published already."""
+def _plan_without_published_libraries(manifest: Manifest) -> Plan:
+    """Return the plan without the library cells that went only into packages which are published already."""
     plan = manifest.expanded()
     spared = {cell.id for cell in manifest.cells if cell.builder == PUBLISHED} - {file.cell for file in manifest.files}
     return replace(plan, cells=tuple(cell for cell in plan.cells if cell.id not in spared))
 
 
 def compared_with(previous: Path, manifest: Manifest, gate: Outcome) -> Outcome:
-    """Judge the gate's packages again, this time against the previous release, whose files are in a folder."""
+    """Judge the gate's packages again, this time against the previous release in the folder `previous`."""
     artifacts = [package.artifact for package in gate.packages]
     return judge(
         artifacts,
@@ -137,6 +150,10 @@ def compared_with(previous: Path, manifest: Manifest, gate: Outcome) -> Outcome:
 
 
 def _has_the_releases_version(artifact: Artifact, release: Release) -> bool:
+    """Return whether the release's version can be read from this package.
+
+    That holds for a Python package or, in a release without any, for the main NuGet package.
+    """
     if release.has_python:
         return kind_named(artifact.kind).ecosystem == "python"
     return (
@@ -153,7 +170,10 @@ def run_gate(
     strict: bool = False,
     previous: Sequence[Artifact] = (),
 ) -> tuple[Manifest, Outcome]:
-    """Judge the folder's files, and save a manifest that has the result."""
+    """Run the gate on the folder's files, and save the manifest and the report.
+
+    Return the new manifest and the gate's findings.
+    """
     outcome = judge_folder(folder, manifest, whole=whole, sees_symbols=sees_symbols, strict=strict, previous=previous)
     document = json.document(outcome)
     verdicts: dict[str, list[VerdictRecord]] = {}

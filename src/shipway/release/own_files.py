@@ -12,6 +12,7 @@ _REPORT_MARK = b"<title>shipway: "
 
 
 def report_file(folder: Path) -> Path:
+    """Return the path for shipway's HTML report. Its name gets a prefix if a user's file has the usual one."""
     usual = folder / REPORT
     if not usual.exists():
         return usual
@@ -20,17 +21,24 @@ def report_file(folder: Path) -> Path:
 
 
 def write_checksums(folder: Path, hashes: Iterable[tuple[str, str]]) -> None:
-    """`hashes` has each file's hash and name. To be called before the manifest is replaced."""
-    usual, listing = folder / CHECKSUMS, _listing(hashes)
+    """Write the checksum file from pairs of hash and file name.
+
+    Its name gets a prefix if a user's file has the usual one. Call this before the manifest is replaced, since the old
+    manifest shows whether an existing file is shipway's.
+    """
+    usual = folder / CHECKSUMS
+    listing = _listing(hashes)
     is_ours = not usual.exists() or usual.read_bytes().decode(errors="replace") in (listing, _earlier_listing(folder))
     files.write_text(usual if is_ours else folder / f"{_PREFIX}{CHECKSUMS}", listing)
 
 
 def _listing(hashes: Iterable[tuple[str, str]]) -> str:
+    """Return pairs of hash and file name as the lines that sha256sum writes."""
     return "".join(f"{value}  {name}\n" for value, name in hashes)
 
 
 def _earlier_listing(folder: Path) -> str | None:
+    """Return the checksum file's text for the manifest that is in the folder, or None if there is no manifest."""
     if not (folder / MANIFEST).exists():
         return None
     return _listing((row["sha256"], row["name"]) for row in json.loads((folder / MANIFEST).read_bytes())["files"])

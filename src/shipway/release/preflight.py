@@ -1,4 +1,4 @@
-"""Everything that can be known before the first byte is uploaded."""
+"""The checks that run before the first byte is uploaded."""
 
 import sys
 import tempfile
@@ -31,7 +31,11 @@ UNCOMMITTED_NIGHTLY = (
 
 
 def check_record(manifest: Manifest, folder: Path, rehearsal: bool) -> None:
-    """A rehearsal takes what could be built here, and runs the smoke tests afterwards."""
+    """Raise PublishError unless the manifest shows an intact, optimized build that passed the gate.
+
+    A real release also has to be complete, signed and tested. A rehearsal takes what could be built here, and runs the
+    smoke tests afterwards.
+    """
     faults = manifest.altered_files(folder)
     if not manifest.pipeline.configuration.optimized:
         faults.append("a Debug build is never published")
@@ -43,13 +47,15 @@ def check_record(manifest: Manifest, folder: Path, rehearsal: bool) -> None:
 
 
 def _unfinished(manifest: Manifest) -> Iterator[str]:
+    """Yield each reason why the build is not ready for a real release, such as a missing cell or a failed test."""
     if manifest.pipeline.nightly and manifest.source.dirty:
         yield UNCOMMITTED_NIGHTLY
     for name, result in manifest.failed_smoke_tests():
         yield f"the smoke test of {name} failed: {result.command}"
     for finding in manifest.trial_errors():
         yield f"trial: {place(finding)}: {finding.message} Fix: {finding.full_fix}"
-    plan, records = manifest.expanded(), {record.id: record for record in manifest.cells}
+    plan = manifest.expanded()
+    records = {record.id: record for record in manifest.cells}
     for cell in plan.cells:
         record = records.get(cell.id)
         if record is None or record.status != "built":
@@ -63,7 +69,10 @@ def _unfinished(manifest: Manifest) -> Iterator[str]:
 
 
 def describe(manifest: Manifest) -> Iterator[str]:
-    """What to know before an upload: a folder can be older than the sources, and a test can have been left out."""
+    """Yield the lines to print before an upload: the version, its revision, and warnings about what was not tested.
+
+    A folder can be older than the sources, and a test can have been left out.
+    """
     source = manifest.source
     origin = f", built from revision {source.revision[:12]}" if source.revision else ""
     if source.dirty:
@@ -80,6 +89,7 @@ def describe(manifest: Manifest) -> Iterator[str]:
 
 
 def _untried(manifest: Manifest) -> Iterator[str]:
+    """Yield a message for the wheels that have had no trial, and one for each reason why trials could not run."""
     wheels = (cell.id for cell in manifest.new_cells() if cell.is_installed_by_pip)
     records = [
         manifest.cell(cell_id) for cell_id in wheels if set(manifest.pipeline.settings.chosen_trials) - {"sdist"}
@@ -96,16 +106,22 @@ def _untried(manifest: Manifest) -> Iterator[str]:
 def check_packages(
     manifest: Manifest, folder: Path, limits: Mapping[str, IndexLimits], rehearsal: bool
 ) -> tuple[list[Upload], Outcome]:
-    """Runs the gate again, as waivers expire and destinations differ. Returns the uploads, in their order."""
+    """Run the gate again and `twine check`, and return the uploads in their order, with the gate's findings.
+
+    Raise PublishError if a finding blocks publishing. The gate runs again because waivers expire and destinations
+    differ.
+    """
     whole = manifest.complete or not rehearsal
     outcome = output.judge_folder(folder, manifest, whole=whole, sees_symbols=True, indexes=limits)
-    records, artifacts = output.inspected(manifest.files), [package.artifact for package in outcome.packages]
+    records = output.inspected(manifest.files)
+    artifacts = [package.artifact for package in outcome.packages]
     blocking = (f for f in outcome.findings if f.severity == "error" or (f.blocks_publishing and not f.waived))
     # A pull request is rehearsed between two tags, with whatever version it has there.
     blocking = (f for f in blocking if not (rehearsal and f.rule == "index-ready" and f.blocks_publishing))
     faults = [f"{f.rule}: {place(f)}: {f.full_message} Fix: {f.fix}" for f in blocking]
     refuse(faults)
-    uploads, variants = [], {cell.id: cell.variant for cell in manifest.plan.cells}
+    uploads = []
+    variants = {cell.id: cell.variant for cell in manifest.plan.cells}
     for record, artifact in zip(records, artifacts, strict=True):
         if kind_named(record.kind).ecosystem is None:
             continue
@@ -123,7 +139,10 @@ def check_packages(
 
 
 def check_regressions(manifest: Manifest, gate: Outcome, routes: Mapping[Upload, Destination], say: Say) -> Outcome:
-    """Compare with the previous release that the destinations hold, unless the pipeline says not to."""
+    """Compare the packages with the previous release that the destinations hold, and return the new findings.
+
+    The pipeline's `regressions` setting says whether to skip this, to warn, or to raise PublishError.
+    """
     policy = stated_destinations(manifest.pipeline)[0].regressions
     if policy == "ignore":
         return gate
@@ -150,6 +169,10 @@ def check_regressions(manifest: Manifest, gate: Outcome, routes: Mapping[Upload,
 def _compared_with_the_destinations(
     manifest: Manifest, gate: Outcome, routes: Mapping[Upload, Destination], say: Say
 ) -> Outcome:
+    """Download the previous release from the destinations, and return the gate's findings against it.
+
+    If there is no previous release, return `gate` as it is.
+    """
     projects = {(u.kind, u.name, u.version): u for u in routes if kind_named(u.kind).holds_code}
     with tempfile.TemporaryDirectory(prefix="shipway-previous-", ignore_cleanup_errors=True) as scratch:
         for upload in projects.values():
@@ -162,6 +185,7 @@ def _compared_with_the_destinations(
 
 
 def _twine_objections(uploads: list[Upload]) -> Iterator[str]:
+    """Yield a message if twine cannot read one of these Python packages, or if `twine check` fails on them."""
     try:
         for upload in uploads:
             twine_package(upload)
@@ -179,7 +203,8 @@ def check_builders(manifest: Manifest, routes: Mapping[Upload, Destination], to_
 
     With `to_github`, every package also becomes an asset of a GitHub release.
     """
-    cells, faults = {cell.id: cell for cell in manifest.expanded().cells}, []
+    cells = {cell.id: cell for cell in manifest.expanded().cells}
+    faults = []
     for upload, destination in routes.items():
         if destination.is_local and not to_github:
             continue

@@ -43,6 +43,7 @@ def fetch_previous(checked: Sequence[Artifact], folder: Path, say: Callable[[str
 
 
 def _previous_wheels(name: str, version: str) -> list[Link]:
+    """Return the index's links to the wheels of the release before `version`, leaving out yanked ones."""
     links = {link.name: link for link in links_of(name) if link.name.endswith(".whl") and not link.is_yanked}
     try:
         previous = previous_python_version(version, {link.version for link in links.values()})
@@ -52,10 +53,12 @@ def _previous_wheels(name: str, version: str) -> list[Link]:
 
 
 def _offers(artifact: Artifact) -> list[Offer]:
+    """Return an Offer for each platform on which a wheel can be installed."""
     return list(offers_of(Package(artifact, Loader(artifact))))
 
 
 def _counterparts(wheels: list[Artifact], outlines: dict[Link, Artifact]) -> Iterator[Link]:
+    """Yield, for each platform of each wheel, the link to the previous release's wheel that matches it best."""
     earlier = [(link, offer) for link, outline in outlines.items() for offer in _offers(outline)]
     for offer in (offer for wheel in wheels for offer in _offers(wheel)):
         ranked = {

@@ -32,10 +32,14 @@ from shipway.wording import some
 def publish_folder(
     folder: Path, overrides: Overrides, tag: str, dry_run: bool, wait: float, say: Say, parts: Collection[Part] = ()
 ) -> Receipt:
-    """Publish the given parts of an output folder, or all of them. This imports nothing that only a build needs."""
+    """Publish the given parts of an output folder, or all of them, and return the receipt.
+
+    This imports nothing that only a build needs.
+    """
     read_manifest(folder)
     with output.locked(folder, say):
-        manifest, parts = read_manifest(folder), parts or tuple(Part)
+        manifest = read_manifest(folder)
+        parts = parts or tuple(Part)
         release = manifest.pipeline
         secrets.reserve_for_signing(release.settings.signing_secrets)
         if tag:
@@ -47,6 +51,10 @@ def publish_folder(
 def checked_uploads(
     manifest: Manifest, folder: Path, destinations: Destinations, rehearsal: bool
 ) -> tuple[list[Upload], Outcome]:
+    """Run preflight's checks of the packages, and return the uploads in their order, with the gate's findings.
+
+    Raise NothingToDoError if the folder holds no package.
+    """
     uploads, gate = preflight.check_packages(manifest, folder, destinations.limits, rehearsal)
     if not uploads:
         raise NothingToDoError(f"nothing to publish: {folder} holds no package")
@@ -55,6 +63,8 @@ def checked_uploads(
 
 @dataclass(frozen=True)
 class Publishing:
+    """One run of `shipway publish` on an output folder."""
+
     manifest: Manifest
     folder: Path
     destinations: Destinations
@@ -64,17 +74,19 @@ class Publishing:
     parts: Collection[Part] = tuple(Part)
 
     @property
-    def _has_page(self) -> bool:
+    def _wants_github_release(self) -> bool:
+        """Return whether the pipeline asks for a GitHub release."""
         return stated_destinations(self.manifest.pipeline)[0].github_release
 
     def run(self, dry_run: bool) -> Receipt:
+        """Run every preflight check and then, unless this is a dry run, publish the files. Return the receipt."""
         manifest = self.manifest
         preflight.check_record(manifest, self.folder, rehearsal=False)
         for line in preflight.describe(manifest):
             self.say(line)
         uploads, gate = checked_uploads(manifest, self.folder, self.destinations, rehearsal=False)
         receipt = self._receipt(uploads, dry_run)
-        preflight.check_builders(manifest, receipt.routes, self._has_page and not is_loopback(api_url()))
+        preflight.check_builders(manifest, receipt.routes, self._wants_github_release and not is_loopback(api_url()))
         if Part.UPLOADS in self.parts:
             gate = preflight.check_regressions(manifest, gate, receipt.routes, self.say)
         with tempfile.TemporaryDirectory(prefix="shipway-release-", ignore_cleanup_errors=True) as scratch:
@@ -93,8 +105,11 @@ class Publishing:
         return receipt
 
     def _page(self, receipt: Receipt, spared: set[str], linked: list[Upload], scratch: Path) -> ReleasePage | None:
-        """Return the GitHub release if this run is to make it. The `spared` files belong to an earlier release."""
-        if not (self._has_page and Part.GITHUB_RELEASE in self.parts):
+        """Return the GitHub release if this run is to make it, or else None.
+
+        The `spared` files belong to an earlier release, and do not become assets.
+        """
+        if not (self._wants_github_release and Part.GITHUB_RELEASE in self.parts):
             return None
         spared = spared | {row["file"] for row in receipt.others if row["state"] == State.UNCHANGED}
         try:
@@ -109,13 +124,17 @@ class Publishing:
         """Yield a message for each link of a static index that would be dead, even once the GitHub release is made."""
         tag = tag_for(self.manifest, self.tag)
         for upload, index in linked.items():
-            is_asset = self._has_page and is_asset_url(index.link_to(upload), tag, upload.file.name)
+            is_asset = self._wants_github_release and is_asset_url(index.link_to(upload), tag, upload.file.name)
             if fault := index.why_not_served(upload, may_come=is_asset):
                 advice = f'. An asset of the GitHub release is at …/releases/download/{tag}/: write {{tag}} in "files"'
-                yield fault + (advice if self._has_page and not is_asset else "")
+                yield fault + (advice if self._wants_github_release and not is_asset else "")
 
     def _receipt(self, uploads: list[Upload], dry_run: bool) -> Receipt:
-        """Without the uploads, the run that made them has to have left its receipt."""
+        """Return a new receipt that routes each upload to its destination.
+
+        If this run leaves out the uploads to servers, raise PublishError unless the folder's receipt shows that an
+        earlier run made them.
+        """
         if Part.UPLOADS in self.parts:
             self.destinations.require(self.manifest.expanded().cells)
         routes = {u: found for u in uploads if (found := self.destinations.find(u.kind, u.variant))}
@@ -125,17 +144,22 @@ class Publishing:
             raise PublishError(
                 f"the receipt does not show {some(unsent)} as uploaded. Publish with --only uploads first"
             )
-        folder, source = None if dry_run else self.folder, self.manifest.source
-        page = github_release_state(self.folder) if self._has_page else None
+        folder = None if dry_run else self.folder
+        source = self.manifest.source
+        page = github_release_state(self.folder) if self._wants_github_release else None
         return Receipt(routes, folder, self.manifest.version, source.revision, {}, list(rows.values()), page)
 
     def _part_of(self, destination: Destination) -> Part:
+        """Return the part of the publication in which files go to this destination."""
         if not isinstance(destination, StaticIndex):
             return Part.UPLOADS
-        # Its pages can list the release's assets only once those are there.
-        return Part.GITHUB_RELEASE if destination.links_elsewhere and self._has_page else Part.STATIC_INDEXES
+        # A static index can link to the GitHub release's assets only once those are there.
+        return (
+            Part.GITHUB_RELEASE if destination.links_elsewhere and self._wants_github_release else Part.STATIC_INDEXES
+        )
 
     def _send(self, publication: Publication, pending: list[Upload], page: ReleasePage | None, gate: Outcome) -> None:
+        """Publish the selected parts in order: the uploads to servers, the static indexes, and the GitHub release."""
         receipt = publication.receipt
         due = {part: [u for u in pending if self._part_of(receipt.routes[u]) == part] for part in Part}
         if Part.UPLOADS in self.parts:
@@ -160,6 +184,7 @@ class Publishing:
             publication.send(due[Part.GITHUB_RELEASE], 0)
 
     def _attest(self, receipt: Receipt, uploads: list[Upload]) -> None:
+        """Create PEP 740 attestations for the uploads that go to an index through trusted publishing."""
         routes = receipt.routes
         try:
             attest(
@@ -172,6 +197,7 @@ class Publishing:
 
 
 def _linked_elsewhere(routes: Mapping[Upload, Destination]) -> dict[Upload, StaticIndex]:
+    """Return the routes that lead to a static index whose pages link to files on another server."""
     return {
         upload: index for upload, index in routes.items() if isinstance(index, StaticIndex) and index.links_elsewhere
     }

@@ -33,7 +33,10 @@ def rehearse(
     jobs: int | None,
     limits: dict[str, IndexLimits],
 ) -> tuple[Manifest, Receipt]:
-    """The real destinations are never contacted, but their limits apply."""
+    """Publish to temporary local indexes, run the smoke tests from them, and return the manifest and the receipt.
+
+    The real destinations are never contacted, but their limits apply.
+    """
 
     def say(text: str) -> None:
         progress("rehearsal", text, True)
@@ -62,7 +65,7 @@ def rehearse(
 
 
 def _stand_in(repository: str, folder: Path, stack: ExitStack, say: Say) -> tuple[Destination, str]:
-    """With the address that pip is given."""
+    """Start a loopback index that stands in for a repository, and return it with the URL that pip is given."""
     if is_folder(repository):
         return StaticIndex(Address(str(folder)), say), stack.enter_context(web_server(folder))
     url = stack.enter_context(index_server(folder))

@@ -32,12 +32,15 @@ def tag_for(manifest: Manifest, tag: str) -> str:
 
 def is_asset_url(url: str, tag: str, name: str) -> bool:
     """Return whether a URL is the one under which this repository's release for a tag serves an asset."""
-    path, repository = unquote(urlsplit(url).path), os.environ.get("GITHUB_REPOSITORY", "").strip()
+    path = unquote(urlsplit(url).path)
+    repository = os.environ.get("GITHUB_REPOSITORY", "").strip()
     before, found, after = path.partition(f"/releases/download/{tag}/{name}")
     return bool(found) and not after and before.lower().endswith(repository.lower())
 
 
 class ReleasePage:
+    """The GitHub release of one output folder, with its assets and notes."""
+
     def __init__(
         self,
         manifest: Manifest,
@@ -78,7 +81,7 @@ class ReleasePage:
     def objections(self) -> list[str]:
         """Return the reasons for which the GitHub release cannot be completed."""
         found = self._github.conflicts(self._assets)
-        if lacking := self._github.sealed_out([upload.file.name for upload in self._linked]):
+        if lacking := self._github.assets_it_cannot_get([upload.file.name for upload in self._linked]):
             found.append(
                 f"the GitHub release {self._tag} is immutable, and a static index would link to {some(lacking)} in it"
             )
@@ -86,7 +89,8 @@ class ReleasePage:
 
     def complete(self, gate: Outcome, routes: Mapping[Upload, Destination]) -> str:
         """Create or finish the GitHub release, and return its web address."""
-        manifest, version = self._manifest, str(self._manifest.version)
+        manifest = self._manifest
+        version = str(self._manifest.version)
         lines = install_lines(manifest, routes)
         body = [*(["```sh", *lines, "```", ""] if lines else []), *self._changes(gate)]
         described = {
@@ -102,7 +106,10 @@ class ReleasePage:
         return address
 
     def _changes(self, gate: Outcome) -> list[str]:
-        """Return the table of changes since the previous release. The uploads are done, so a failure only warns."""
+        """Return the Markdown table of changes since the previous release.
+
+        The uploads are done by then, so a failure only warns.
+        """
         try:
             return markdown.changes(self._compared(gate))
         except (PublishError, UsageError) as error:
@@ -110,6 +117,10 @@ class ReleasePage:
             return []
 
     def _compared(self, gate: Outcome) -> Outcome:
+        """Download the previous GitHub release's packages, and return the gate's findings against them.
+
+        If there are none, return `gate` as it is.
+        """
         # The gate compares only the packages that this release has, and the previous one may have had more.
         if (tag := self._previous_tag()) is None:
             return gate
@@ -121,6 +132,7 @@ class ReleasePage:
         return compared_with(folder, self._manifest, gate) if any(folder.iterdir()) else gate
 
     def _previous_tag(self) -> str | None:
+        """Return the tag of the GitHub release whose version comes before this one, or None."""
         tags = {
             tag.removeprefix(self._prefix): tag for tag in self._github.earlier_tags() if tag.startswith(self._prefix)
         }

@@ -21,6 +21,7 @@ from shipway.wording import some
 
 
 def tag_of_version(pipeline: Pipeline, sources: Sources, version: str) -> str | None:
+    """Return the repository's release tag for a version, or None if it has none."""
     tags = history.tags_of(sources.root) if sources.source.revision else ()
     return next((tag for tag in tags if tag_agrees(tag, pipeline.release.settings.ci.tags, version)), None)
 
@@ -44,6 +45,7 @@ def as_of_tag(pipeline: Pipeline, folder: Path, tag: str) -> Pipeline:
 
 
 def refuse_changes(changed: list[str], witness: str) -> None:
+    """Raise PublishError if any file has changed. The message names `witness` as what they were compared with."""
     if changed:
         raise PublishError(
             f"the sources are not the released ones. Compared with {witness}, these differ: {some(sorted(changed))}. "
@@ -59,9 +61,10 @@ def require_released_sources(
     published: Mapping[str, PublishedPackage],
     progress: Progress,
 ) -> bool:
-    """Raise PublishError if the tag, the folder's receipt or else the published sdist shows other sources.
+    """Raise PublishError if the checkout's sources differ from those from which the version was released.
 
-    Return False if none of them is at hand.
+    The evidence is the version's tag, the folder's receipt, or else the published sdist. Return True if one of them
+    confirms the sources, and False if none is at hand.
     """
     sources = read_sources(pipeline, folder)
     commits = {
@@ -88,6 +91,7 @@ def require_released_sources(
 
 
 def _untracked_code(sources: Sources) -> list[str]:
+    """Return the source code files that the build can see and git does not track."""
     tracked = set(sources.tracked)
     return [name for name in sources.hashes if name not in tracked and name.endswith(CODE_SUFFIXES)]
 
@@ -95,7 +99,10 @@ def _untracked_code(sources: Sources) -> list[str]:
 def _changes_in_sdists(
     pipeline: Pipeline, plan: Plan, sources: Sources, sdists: Mapping[str, PublishedPackage], progress: Progress
 ) -> list[str]:
-    """Build the sdists again and return the files that differ. A backend can rewrite a file as it packs it."""
+    """Build the sdists again, and return the source files in which they differ from the published ones.
+
+    The checkout cannot be compared directly, because a backend can rewrite a file as it packs it.
+    """
     changed = []
     with tempfile.TemporaryDirectory(prefix="shipway-sdist-", ignore_cleanup_errors=True) as scratch:
         ours, theirs = Path(scratch, "ours"), Path(scratch, "published")

@@ -23,8 +23,12 @@ def write_report(
     required: Collection[str] = (),
     published: Mapping[str, str] | None = None,
 ) -> Outcome:
-    """`required` are the cells that have to be built. Returns the gate's findings, and the cells' own."""
-    source, tried = manifest.source, manifest.judged_trials()
+    """Write report.html, and return the gate's findings together with those of the builds, smoke tests and trials.
+
+    A `required` cell that was not built counts as an error.
+    """
+    source = manifest.source
+    tried = manifest.judged_trials()
     # The gate has reported the expired waivers already.
     findings = (*_findings(manifest, required), *(finding for finding in tried.findings if finding.artifact))
     gate = replace(gate, trials=tried.trials)
@@ -42,7 +46,10 @@ def write_report(
 
 
 def cell_table(manifest: Manifest, published: Mapping[str, str] | None) -> list[tuple[str, ...]]:
-    """With its heading. `published` says for each cell what became of its files."""
+    """Return the rows of the table that shows how each cell was built, checked and tested, with its heading first.
+
+    If `published` is given, a last column says what became of each cell's files.
+    """
     shared = {cell.id for cell in manifest.plan.cells if cell.abi != "cpython"}
     never_uploaded = {cell.id for cell in manifest.plan.cells if kind_named(cell.kind).ecosystem is None}
     heading = ("cell", "built by", "checked", "run")
@@ -55,12 +62,14 @@ def cell_table(manifest: Manifest, published: Mapping[str, str] | None) -> list[
 
 
 def _built(cell: CellRecord) -> str:
+    """Return a cell's entry in the "built by" column: its builder, or its status if it was not built."""
     if cell.status != "built":
         return cell.status
     return f"{cell.builder} (cached)" if cell.cached else str(cell.builder)
 
 
 def _checked(manifest: Manifest, cell: CellRecord) -> str:
+    """Return a cell's entry in the "checked" column: whether its files passed the gate, and with how many warnings."""
     if cell.status != "built" or manifest.gate is None:
         return "-"
     names = {Path(record.name).name for record in manifest.files if record.cell == cell.id}
@@ -71,10 +80,12 @@ def _checked(manifest: Manifest, cell: CellRecord) -> str:
 
 
 def _artifact_of(manifest: Manifest, cell_id: str) -> str:
+    """Return the name of a cell's first file, or the cell's id if it has no file."""
     return next((file.name for file in manifest.files if file.cell == cell_id), cell_id)
 
 
 def _logs(folder: Path, manifest: Manifest) -> dict[tuple[str, str], str]:
+    """Return the relative path of each log file that exists, keyed by the rule id and the artifact that it explains."""
     paths = {
         (rule, _artifact_of(manifest, cell.id)): f"logs/{cell.id}{suffix}"
         for cell in manifest.cells
@@ -84,6 +95,7 @@ def _logs(folder: Path, manifest: Manifest) -> dict[tuple[str, str], str]:
 
 
 def _findings(manifest: Manifest, required: Collection[str]) -> Iterator[Finding]:
+    """Yield a finding for each cell or smoke test that failed, or that was not built or run."""
     cells = {cell.id: cell for cell in manifest.expanded().cells}
     for record in manifest.cells:
         cell = cells[record.id]
@@ -103,8 +115,10 @@ def _findings(manifest: Manifest, required: Collection[str]) -> Iterator[Finding
             )
         for result in record.smoke_tests:
             if result.status == "failed":
-                detail, fix = f"{result.command}: {result.reason}", "read the cell's smoke log, under logs/"
+                detail = f"{result.command}: {result.reason}"
+                fix = "read the cell's smoke log, under logs/"
                 yield replace(base, rule="smoke", message="A smoke test failed.", fix=fix, detail=detail)
             elif result.status == "not run":
-                message, fix = f"A smoke test was not run: {result.reason}", "run `shipway smoke` where it can run"
+                message = f"A smoke test was not run: {result.reason}"
+                fix = "run `shipway smoke` where it can run"
                 yield replace(base, rule="smoke", severity="note", message=message, fix=fix, detail=result.command)

@@ -16,16 +16,22 @@ _WAIT_SECONDS = 0.5
 
 @dataclass(frozen=True)
 class Task(Generic[T]):
+    """A piece of work, and the names of the tasks that have to finish before it."""
+
     work: Callable[[Mapping[str, T]], T]
-    """Is given the results of the tasks that it needs."""
+    """The function to run. It is given the results of the tasks that it needs."""
     needs: Sequence[str] = ()
-    """Names that are no task of the same run are passed over."""
+    """The names of the tasks to wait for. A name that is no task of the same run is ignored."""
 
 
 def run_tasks(tasks: Mapping[str, Task[T]], processes: Processes, jobs: int | None = None) -> dict[str, T]:
-    """Ctrl-C, or an exception in a task, ends every process, and waits until each task has cleaned up."""
+    """Run the tasks on up to `jobs` threads, each after those that it needs, and return their results by name.
+
+    Ctrl-C, or an exception in a task, ends every process, and waits until each task has cleaned up.
+    """
     needs = {name: [need for need in task.needs if need in tasks] for name, task in tasks.items()}
-    graph, position = TopologicalSorter(needs), {name: number for number, name in enumerate(tasks)}
+    graph = TopologicalSorter(needs)
+    position = {name: number for number, name in enumerate(tasks)}
     graph.prepare()
     results: dict[str, T] = {}
     running: dict[Future[T], str] = {}

@@ -27,14 +27,20 @@ _BUNDLED = re.compile(r"[^/]+\.libs/|.*/\.dylibs/|[^/]+\.dist-info/(sboms/|DELVE
 
 @dataclass(frozen=True)
 class SdistWheel:
+    """The wheel that is built from a release's sdist, for the sdist's trial."""
+
     manifest: Manifest
     folder: Path
     pipeline: Pipeline
     sdist: Cell
 
     def counterpart(self) -> tuple[Cell, str]:
-        """Return a CPU wheel that can be built here, for this machine if there is one, and its builder."""
-        release, host = self.pipeline.release, host_platform()
+        """Return the cell and the builder of a CPU wheel of the sdist's project that can be built here.
+
+        A wheel for this machine's platform is preferred. Raise MissingToolError if there is none at all.
+        """
+        release = self.pipeline.release
+        host = host_platform()
         # The manifest's cells have their secrets hidden.
         planned = {cell.id: cell for cell in expand(release).cells}
         wheels = [
@@ -52,6 +58,10 @@ class SdistWheel:
         raise MissingToolError("the release has no CPU wheel that can be built here")
 
     def build(self, wheel: Cell, builder: str, use_cache: bool, work: Path, log: Log) -> tuple[Path, list[Problem]]:
+        """Build a wheel from the sdist, and compare its list of files with the released wheel's.
+
+        Return the new wheel's path, and a problem for each kind of difference.
+        """
         inputs = [(other, self._package(other.id)) for other in self.manifest.built_cells() if other.id in wheel.needs]
         with cell_builder(self.pipeline.release, read_sources(self.pipeline, self.folder), use_cache) as cells:
             job = cells.without_signing().job_for(wheel, builder, log, inputs, self._package(self.sdist.id))
@@ -67,10 +77,12 @@ class SdistWheel:
         ]
 
     def _package(self, cell_id: str) -> Path:
+        """Return the absolute path of a cell's package in the output folder."""
         return Built.of(self.manifest, cell_id, self.folder).package.resolve()
 
 
 def _members(wheel: Path) -> set[str]:
+    """Return the names of a wheel's files, without what a repair tool adds and without the version in folder names."""
     with zipfile.ZipFile(wheel) as archive:
         names = (name for name in archive.namelist() if not name.endswith("/") and not _BUNDLED.match(name))
         return {re.sub(r"^[^/]+\.(dist-info|data)/", r"\1/", name) for name in names}

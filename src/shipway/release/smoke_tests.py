@@ -24,7 +24,9 @@ from shipway.sources.staging import Sources, read_sources
 
 
 def skip_smoke_tests(manifest: Manifest, folder: Path, reason: str) -> Manifest:
-    plan, records = manifest.expanded(), {}
+    """Record every smoke test as not run, for this reason, then save and return the manifest."""
+    plan = manifest.expanded()
+    records = {}
     for cell in manifest.new_cells():
         skipped = [case.result("not run", reason=reason) for case in cases_for(plan, cell)]
         records[cell.id] = manifest.cell(cell.id).with_smoke(skipped)
@@ -35,6 +37,8 @@ def skip_smoke_tests(manifest: Manifest, folder: Path, reason: str) -> Manifest:
 
 @dataclass(frozen=True)
 class SmokeRun:
+    """One run of the smoke tests on the packages of an output folder."""
+
     manifest: Manifest
     origin: Origin
     pipeline: Pipeline
@@ -45,15 +49,16 @@ class SmokeRun:
     only_dotnet: bool = False
 
     def run(self) -> Manifest:
-        """Saves and returns a manifest that has the results."""
+        """Run the smoke tests of the newly built cells in parallel. Save and return a manifest that has the results."""
+        processes = Processes()
         # The manifest's pipeline has its secrets hidden, and a test needs them.
-        processes, plan = Processes(), replace(self.manifest.expanded(), release=self.pipeline.release)
+        plan = replace(self.manifest.expanded(), release=self.pipeline.release)
         cases = {cell.id: self._cases(plan, cell) for cell in self.manifest.new_cells()}
         every = [case for own in cases.values() for case in own]
         names_project = any(case.program or "{project}" in str(case.words) for case in every)
         sources = read_sources(self.pipeline, self.origin.folder) if names_project else None
         tasks = {
-            cell.id: Task(partial(self._cell, self._subject(plan, cell, sources), cases[cell.id], processes))
+            cell.id: Task(partial(self._test_cell, self._subject(plan, cell, sources), cases[cell.id], processes))
             for cell in self.manifest.new_cells()
         }
         recorded = self.manifest.with_cells(run_tasks(tasks, processes, self.jobs))
@@ -61,21 +66,21 @@ class SmokeRun:
         return recorded
 
     def _cases(self, plan: Plan, cell: Cell) -> list[Case]:
+        """Return the smoke tests that this run applies to a cell."""
         if self.only_dotnet and not cell.is_restored_by_dotnet:
             return []
         cases = [case for case in cases_for(plan, cell) if case.gpu or not self.only_gpu]
         # A rehearsal at least installs every package.
         return install_only(plan, cell) if self.origin.index_url and not cases else cases
 
-    def _cell(
+    def _test_cell(
         self, subject: Subject, cases: list[Case], processes: Processes, needed: Mapping[str, CellRecord]
     ) -> CellRecord:
+        """Run one cell's smoke tests, and return its record with the results."""
         results = self._results(subject, cases, processes) if cases else []
-        # What ran again just now replaces what an earlier run found.
-        record, rerun = (
-            self.manifest.cell(subject.cell.id),
-            {result.key for result in results if result.status != "not run"},
-        )
+        record = self.manifest.cell(subject.cell.id)
+        # What ran again in this run replaces what an earlier run found.
+        rerun = {result.key for result in results if result.status != "not run"}
         earlier = [
             r
             for r in record.smoke
@@ -84,6 +89,10 @@ class SmokeRun:
         return record.model_copy(update={"smoke": results}).with_smoke(earlier)
 
     def _subject(self, plan: Plan, cell: Cell, sources: Sources | None) -> Subject:
+        """Return what a cell's smoke tests run on.
+
+        That is its package, the packages beside it, and where they are installed from.
+        """
         siblings = siblings_of(self.manifest, cell, self.origin.folder)
         own_sources = sources.at(plan.release.folder_of(cell.variant)) if sources else None
         return Subject(
@@ -97,7 +106,9 @@ class SmokeRun:
         )
 
     def _results(self, subject: Subject, cases: list[Case], processes: Processes) -> list[SmokeResult]:
-        cell_id, remembered = subject.cell.id, cache.root() / "smoke" / self._key(subject, cases)
+        """Run the smoke tests that have no cached pass, cache the new passes, and return a result for every test."""
+        cell_id = subject.cell.id
+        remembered = cache.root() / "smoke" / self._key(subject, cases)
         passed = remembered.read_text(encoding="utf-8").splitlines() if self.use_cache and remembered.is_file() else []
         results = {result.key: result for result in map(SmokeResult.model_validate_json, passed)}
         log = task_log(processes, self.origin.folder / "logs" / f"{cell_id}.smoke.log", self.progress, cell_id)
@@ -106,19 +117,23 @@ class SmokeRun:
         results |= {result.key: result for result in fresh}
         ordered = [results[case.key] for case in cases]
         if not self.origin.index_url:
-            lasting = (result for case, result in zip(cases, ordered, strict=True) if _is_final(case, result))
+            lasting = (result for case, result in zip(cases, ordered, strict=True) if _may_be_cached(case, result))
             files.write_text(remembered, "\n".join(result.model_dump_json() for result in lasting))
         self.progress(cell_id, f"smoke tests: {tally(ordered, subject.cell.abi != 'cpython')}", True)
         return ordered
 
     def _key(self, subject: Subject, cases: list[Case]) -> str:
+        """Return the cache key for a package's smoke results, from the packages, the tests and the environment."""
         names = [package.name for package in (subject.package, *subject.siblings)]
         packages = [record.sha256 for record in self.manifest.files if record.name in names]
         surroundings = [self.manifest.source.digest, relevant_environment(), self.origin.index_url, cache.own_code()]
         return files.digest([packages, cases, surroundings])
 
 
-def _is_final(case: Case, result: SmokeResult) -> bool:
-    """A GPU can change, and a Python that was missing can come."""
+def _may_be_cached(case: Case, result: SmokeResult) -> bool:
+    """Return whether a smoke result may be cached: it passed, needed no GPU, and ran on the oldest and newest Python.
+
+    A GPU can change, and a Python that was missing can be installed later.
+    """
     ends = {*case.pythons[:1], *case.pythons[-1:]}
     return result.status == "passed" and not result.gpu and ends <= set(result.pythons)

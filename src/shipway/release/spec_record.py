@@ -13,7 +13,7 @@ class SpecRecord(BaseModel):
     key: str
     """The cache key."""
     variables: dict[str, Redacted] = {}
-    """The variables that shipway set or appended to, but for search paths."""
+    """The variables that shipway set or appended to, except search paths."""
     config_settings: dict[str, list[Redacted]] = {}
     steps: list[list[Redacted]] = []
     requirements: list[Redacted] = []
@@ -22,6 +22,7 @@ class SpecRecord(BaseModel):
 
     @classmethod
     def of(cls, spec: BuildSpec) -> Self:
+        """Return the record of a specification, for the manifest."""
         recipe = spec.recipe
         # A container starts from its image's variables, and not from this machine's.
         environment = recipe.applied_to(spec.cell.environment if spec.in_container else spec.base_environment)

@@ -1,4 +1,4 @@
-"""The way of `shipway try`, from its arguments to its findings."""
+"""The flow of `shipway try`, from its arguments to its findings."""
 
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -21,10 +21,12 @@ from shipway.trials.settings import Settings
 
 @dataclass(frozen=True)
 class Request:
+    """The arguments of `shipway try`."""
+
     packages: Sequence[str]
     pythons: Sequence[str]
     settings: Settings
-    """What all packages share."""
+    """The trial settings that all packages share."""
     pipeline: Pipeline | None
     waivers: Sequence[Waiver]
     strict: bool
@@ -32,7 +34,9 @@ class Request:
 
 
 def try_packages(request: Request, progress: Progress) -> Outcome:
-    processes, pipeline = Processes(), request.pipeline
+    """Find or download the requested packages, run their trials in parallel, and return the findings."""
+    processes = Processes()
+    pipeline = request.pipeline
     release = pipeline.release if pipeline else None
     with tempfile.TemporaryDirectory(prefix="shipway-fetched-", ignore_cleanup_errors=True) as downloads:
         found = {
@@ -44,9 +48,10 @@ def try_packages(request: Request, progress: Progress) -> Outcome:
         artifacts = [outline(file, label) for file, label, _ in found.values()]
 
         def try_one(package: Package, argument: str, _: Mapping[str, list[Trial]]) -> list[Trial]:
+            """Run one package's trials, and return their results."""
             artifact = package.artifact
             is_nuget = artifact.kind == "nuget"
-            # The packages that it depends on are needed to try it again.
+            # The command that repeats a NuGet package's trial has to name the packages that it depends on.
             arguments = request.packages if is_nuget else [argument]
             settings = replace(
                 request.settings,
@@ -76,6 +81,7 @@ def try_packages(request: Request, progress: Progress) -> Outcome:
 
 
 def _pins(pipeline: Pipeline, variant: str) -> tuple[Pin, ...]:
+    """Return a variant's `build-against` dependencies, with their local paths resolved against its project folder."""
     return tuple(
         pin.located(pipeline.of_variant(variant).project_folder) for pin in pipeline.release.built_against(variant)
     )

@@ -1,4 +1,4 @@
-"""In a pipeline with several projects, find those that have not changed since they were last released."""
+"""Find the projects that have not changed since they were last released, in a pipeline that has several."""
 
 import tempfile
 from collections.abc import Mapping
@@ -31,11 +31,13 @@ def unchanged_uploads(manifest: Manifest, routes: Mapping[Upload, Destination], 
 
 
 def _has_other_bytes(destination: Destination, upload: Upload) -> bool:
+    """Return whether the destination has a file of the upload's name with different contents."""
     destination.connect()
     return destination.presence([upload])[upload] == Presence.DIFFERENT
 
 
 def _is_published_with_these_files(sdist: Upload, destination: Destination) -> bool:
+    """Return whether the destination has an sdist of the same name that holds the same source files."""
     published = (listed for listed in destination.published(sdist.name) if listed.name == sdist.file.name)
     with tempfile.TemporaryDirectory() as scratch:
         theirs = (sdist_contents(listings.fetch(destination, listed, Path(scratch))) for listed in published)

@@ -50,10 +50,13 @@ class Target:
     destination: str
     detail: str
     mark: Callable[[str | None, bool], None]
-    """Takes the reason, which is None to undo a yank, and whether this is a dry run."""
+    """The function that yanks or restores. It takes the reason, or None to restore, and whether this is a dry run."""
 
     def apply(self, reason: str | None, dry_run: bool) -> Row:
-        """Yank or restore it. A failure becomes the row's state, so that the other destinations are still tried."""
+        """Yank the version here, or restore it if `reason` is None, and return a row with the outcome.
+
+        A failure becomes the row's state, so that the other destinations are still tried.
+        """
         done = (State.WOULD_YANK, State.WOULD_RESTORE) if dry_run else (State.YANKED, State.RESTORED)
         try:
             self.mark(reason, dry_run)
@@ -66,7 +69,10 @@ class Target:
 def find_targets(
     release: Release, version: str, names: Sequence[str], destinations: Destinations, say: Say
 ) -> list[Target]:
-    """Return every place where the version is published. `names` chooses packages, in place of the first project's."""
+    """Return every place where the version is published.
+
+    The packages are those in `names`, or else those of the pipeline's first project.
+    """
     targets = []
     for destination, name in _places(release, names, destinations):
         try:
@@ -85,10 +91,12 @@ def find_targets(
 
 
 def _fail(error: PublishError, reason: str | None, dry_run: bool) -> None:
+    """Raise `error`. This stands in for the yank at a destination that could not be read."""
     raise error
 
 
 def _places(release: Release, names: Sequence[str], destinations: Destinations) -> Iterator[tuple[Destination, str]]:
+    """Return each pair of destination and package name in which to look for the version."""
     cells = [cell for cell in expand(release).cells if kind_named(cell.kind).ecosystem]
     known = {canonicalize_name(cell.name) for cell in cells}
     if wrong := next((name for name in names if canonicalize_name(name) not in known), None):
@@ -114,6 +122,7 @@ def _spelled_for(destination: Destination, release: Release, version: str) -> st
 
 
 def _mark_on_github(release: Release, version: str, say: Say, reason: str | None, dry_run: bool) -> None:
+    """Mark the version's GitHub release as yanked, or remove the mark if `reason` is None."""
     try:
         tags = GitHubRelease("", say).earlier_tags()
     except MissingCredentialsError as error:
