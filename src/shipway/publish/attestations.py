@@ -18,7 +18,7 @@ _PATIENCE = 600
 
 
 def program(log: Log) -> list[str | Path]:
-    """Return the command that runs pypi-attestations, installing it unless it is on PATH, as a lock file puts it.
+    """Return the command that runs pypi-attestations, installing it unless it is on PATH, where a lock file puts it.
 
     It gets an environment of its own, because some of its dependencies lack wheels for machines that shipway runs on.
     """
@@ -36,11 +36,12 @@ def program(log: Log) -> list[str | Path]:
 
 
 def attest(uploads: list[Upload], say: Say) -> None:
-    """Each gets a file beside it, which twine sends along. One that an earlier run made stays."""
+    """Write a PEP 740 attestation beside each upload, for twine to send along. One that an earlier run made stays."""
     lacking = [upload.file.resolve() for upload in uploads if not Path(f"{upload.file}.publish.attestation").exists()]
     if not lacking:
         return
-    log, identity = Log(Processes(), report=say), {k: v for k, v in os.environ.items() if "ID_TOKEN" in k}
+    log = Log(Processes(), report=say)
+    identity = {k: v for k, v in os.environ.items() if "ID_TOKEN" in k}
     try:
         command = [*program(log), "sign", *lacking]
         say(f"attesting {plural(len(lacking), 'file')}")

@@ -20,6 +20,7 @@ def compare_nuget(upload: Upload, other: Path | IO[bytes]) -> Presence:
 
 
 def _nuget_contents(package: Path | IO[bytes]) -> dict[str, bytes]:
+    """Return the SHA-256 of each file in a NuGet package, by name, leaving out the package's signature."""
     hashes = {}
     with zipfile.ZipFile(package) as archive:
         for name in set(archive.namelist()) - {".signature.p7s"}:

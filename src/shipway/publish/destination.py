@@ -15,7 +15,7 @@ from shipway.host.progress import Say
 
 
 class DoubtfulReplyError(PublishError):
-    """A server's reply leaves open whether it now has our file. The message quotes the server."""
+    """A server's reply that leaves open whether it has our file. The message quotes the server."""
 
 
 class DuplicateError(DoubtfulReplyError):
@@ -78,6 +78,7 @@ class Address:
 
 
 def require_writable(folder: Path) -> None:
+    """Raise PublishError unless the folder can be written to, or can be created."""
     nearest = next(parent for parent in (folder.resolve(), *folder.resolve().parents) if parent.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise PublishError(f"{nearest} is not a folder that can be written to")

@@ -35,8 +35,13 @@ def api_url() -> str:
 
 
 class GitHubRelease:
+    """A client of GitHub's API for the release of one tag."""
+
     def __init__(self, tag: str, say: Say) -> None:
-        """Raise MissingCredentialsError unless the environment has the API's address, the repository and a token."""
+        """Set up the API client from the environment, without contacting GitHub.
+
+        Raise MissingCredentialsError unless the environment has the API's address, the repository and a token.
+        """
         self.repository = os.environ.get("GITHUB_REPOSITORY", "").strip()
         token = next(filter(None, (os.environ.get(name, "").strip() for name in _TOKENS)), "")
         if not (api_url() and self.repository and token):
@@ -53,6 +58,7 @@ class GitHubRelease:
         self._session = session_for(api_url())
 
     def _call(self, method: str, url: str, file: Path | None = None, **options: Any) -> Any:
+        """Send a request to GitHub's API, with `file` as its body if one is given, and return the reply's JSON."""
         with ExitStack() as stack:
             headers = self._headers | ({"Content-Type": "application/octet-stream"} if file else {})
             data = stack.enter_context(file.open("rb")) if file else None
@@ -60,18 +66,25 @@ class GitHubRelease:
         raise_for(response, _TOKENS[0])
         return response.json() if response.content else None
 
-    def _all(self, url: str) -> Iterator[Json]:
+    def _paginated(self, url: str) -> Iterator[Json]:
+        """Yield every item of a paginated list in GitHub's API."""
         page, earlier = 1, None
         while (found := self._call("GET", url, params={"per_page": _PAGE, "page": page})) and found != earlier:
             yield from found
             page, earlier = page + 1, found
 
-    def _own(self) -> Json | None:
-        # Only the list has drafts.
-        return next((release for release in self._all(self._base) if release["tag_name"] == self._tag), None)
+    def _find_release(self) -> Json | None:
+        """Return the release of this tag, even if it is a draft, or None if there is none."""
+        # GitHub shows drafts only in the list of all releases.
+        return next((release for release in self._paginated(self._base) if release["tag_name"] == self._tag), None)
 
     def _assets(self, release: Json | None) -> dict[str, Json]:
-        return {asset["name"]: asset for asset in self._all(f"{self._base}/{release['id']}/assets")} if release else {}
+        """Return a release's assets by name, or an empty dict if there is no release."""
+        return (
+            {asset["name"]: asset for asset in self._paginated(f"{self._base}/{release['id']}/assets")}
+            if release
+            else {}
+        )
 
     def _download(self, asset: Json, file: Path) -> None:
         url = asset.get("url") or asset["browser_download_url"]
@@ -79,6 +92,7 @@ class GitHubRelease:
             raise PublishError(f"the release lists {asset['name']}, and does not serve it")
 
     def _holds(self, asset: Json, file: Path) -> bool:
+        """Return whether an asset has the same bytes as a local file. It is downloaded if GitHub states no digest."""
         if digest := asset.get("digest"):
             return bool(digest == f"sha256:{files.sha256(file)}")
         with tempfile.TemporaryDirectory() as scratch:
@@ -95,31 +109,34 @@ class GitHubRelease:
         found = response.json()
         return any(ref["ref"] == f"refs/tags/{self._tag}" for ref in (found if isinstance(found, list) else [found]))
 
-    def sealed_out(self, names: Collection[str]) -> list[str]:
-        """Return those of the assets that the release lacks and can never get, because it is immutable."""
+    def assets_it_cannot_get(self, names: Collection[str]) -> list[str]:
+        """Return those of the named assets that the release lacks and can never get, because it is immutable."""
 
         def read() -> list[str]:
-            release = self._own()
-            return sorted(set(names) - self._assets(release).keys()) if _is_sealed(release) else []
+            release = self._find_release()
+            return sorted(set(names) - self._assets(release).keys()) if _is_immutable(release) else []
 
         return with_retries(read, "reading the releases", self._say)
 
     def conflicts(self, assets: Mapping[str, Path]) -> list[str]:
         """Return a message for each asset that the release already has with other bytes."""
-        present = with_retries(lambda: self._assets(self._own()), "reading the releases", self._say)
+        present = with_retries(lambda: self._assets(self._find_release()), "reading the releases", self._say)
         return [
             f"conflict: the GitHub release {self._tag} already has {name}, with other bytes"
             for name, file in assets.items()
-            if name in present and _is_whole(present[name]) and not self._holds(present[name], file)
+            if name in present and _is_fully_uploaded(present[name]) and not self._holds(present[name], file)
         ]
 
     def earlier_tags(self) -> list[str]:
-        releases = with_retries(lambda: list(self._all(self._base)), "reading the releases", self._say)
+        """Return the tags of all of the repository's published releases, leaving out drafts."""
+        releases = with_retries(lambda: list(self._paginated(self._base)), "reading the releases", self._say)
         return [release["tag_name"] for release in releases if not release["draft"]]
 
     def fetch(self, tag: str, suffixes: tuple[str, ...], folder: Path) -> None:
+        """Download into `folder` those assets of a tag's release whose names end in one of the suffixes."""
+
         def assets() -> dict[str, Json]:
-            return self._assets(next(release for release in self._all(self._base) if release["tag_name"] == tag))
+            return self._assets(next(release for release in self._paginated(self._base) if release["tag_name"] == tag))
 
         for name, asset in with_retries(assets, f"reading the release {tag}", self._say).items():
             if name.endswith(suffixes) and Path(name).name == name:
@@ -133,9 +150,9 @@ class GitHubRelease:
 
         def attempt() -> str:
             # Each attempt starts from what is there, as a request that got no reply may have been carried out.
-            release = self._own() or self._create_draft(described)
-            if _is_sealed(release):
-                if lacking := self.sealed_out(assets):
+            release = self._find_release() or self._create_draft(described)
+            if _is_immutable(release):
+                if lacking := self.assets_it_cannot_get(assets):
                     self._say(f"warning: the release {self._tag} is immutable, so it does not get {some(lacking)}")
                 return str(release["html_url"])
             self._add_assets(release, assets, changing)
@@ -146,6 +163,7 @@ class GitHubRelease:
         return with_retries(attempt, f"completing the release {self._tag}", self._say)
 
     def _create_draft(self, described: Json) -> Json:
+        """Create the tag's release as a draft, with the fields in `described`, and return it."""
         draft = described | {"tag_name": self._tag, "draft": True, "generate_release_notes": True}
         if self._tag_exists():
             # GitHub refuses a workflow's token for a commit whose workflows differ from the default branch's.
@@ -154,9 +172,13 @@ class GitHubRelease:
         return release
 
     def _add_assets(self, release: Json, assets: Mapping[str, Path], changing: Collection[str]) -> None:
+        """Upload the assets that the release lacks or has only in part, and then check that it has all with our bytes.
+
+        The bytes of those named in `changing` are not compared.
+        """
         present = self._assets(release)
         for name, file in assets.items():
-            if name in present and not _is_whole(present[name]):
+            if name in present and not _is_fully_uploaded(present[name]):
                 self._call("DELETE", present.pop(name)["url"])
             if name not in present:
                 self._say(f"adding {name} to the release {self._tag}")
@@ -170,7 +192,7 @@ class GitHubRelease:
         """Append a block with those of the `pip install` lines that the release's notes lack."""
 
         def attempt() -> None:
-            release = self._own()
+            release = self._find_release()
             notes = (release.get("body") or "") if release else ""
             if release and (new := [line for line in lines if line not in notes]):
                 body = "\n".join([notes, "", "```sh", *new, "```"])
@@ -185,9 +207,10 @@ class GitHubRelease:
         """
 
         def attempt() -> None:
-            if (release := self._own()) is None:
+            if (release := self._find_release()) is None:
                 raise PublishError(f"{self.repository} has no release for the tag {self._tag}")
-            title, body = (release.get("name") or self._tag).removeprefix(_YANKED_TITLE), release.get("body") or ""
+            title = (release.get("name") or self._tag).removeprefix(_YANKED_TITLE)
+            body = release.get("body") or ""
             earlier = _YANKED_NOTICE.search(body)
             was_prerelease = earlier[1] == "True" if earlier else bool(release["prerelease"])
             # A server can take an empty text for "no change".
@@ -200,10 +223,11 @@ class GitHubRelease:
         with_retries(attempt, f"editing the release {self._tag}", self._say)
 
 
-def _is_sealed(release: Json | None) -> bool:
+def _is_immutable(release: Json | None) -> bool:
+    """Return whether a release is published and immutable, so that it takes no more assets."""
     return bool(release and release.get("immutable") and not release["draft"])
 
 
-def _is_whole(asset: Json) -> bool:
-    """An upload that broke off leaves its name behind."""
+def _is_fully_uploaded(asset: Json) -> bool:
+    """Return whether an asset was uploaded completely. An upload that broke off leaves its name behind."""
     return bool(asset.get("state", "uploaded") == "uploaded")

@@ -11,7 +11,10 @@ from shipway.publish.destination import Destination, Listed, Upload
 
 
 def packages_of(destination: Destination, project: str, version: str) -> list[Listed]:
-    """Return a version's published packages. As for pip, 1.0 includes 1.0+cu129, and 1.0+cu129 only itself."""
+    """Return the files that a destination lists for one version of a project.
+
+    As for pip, 1.0 includes 1.0+cu129, and 1.0+cu129 only itself.
+    """
     listed = destination.published(project)
     if destination.ecosystem == "nuget":
         return [package for package in listed if normalize_nuget(package.version) == normalize_nuget(version)]
@@ -23,6 +26,7 @@ def packages_of(destination: Destination, project: str, version: str) -> list[Li
 
 
 def _without_label(version: str) -> Version:
+    """Return a version without its local label, such as +cu129."""
     return Version(Version(version).public)
 
 

@@ -42,11 +42,12 @@ def credentials_for(url: str) -> tuple[str, str]:
 
 
 def _expanded(value: str) -> str:
+    """Replace each %NAME% in a nuget.config value with that environment variable, if it is set."""
     return re.sub(r"%(\w+)%", lambda found: os.environ.get(found[1], found[0]), value)
 
 
 def _config_files() -> Iterator[tuple[Path, ElementTree.Element]]:
-    """Yield each nuget.config with its folder, from the nearest outwards, and last the user's own."""
+    """Yield the folder and the parsed XML of each nuget.config, from the nearest outwards, and last the user's own."""
     personal = (
         Path(os.environ.get("APPDATA", ""), "NuGet") if sys.platform == "win32" else Path.home() / ".nuget" / "NuGet"
     )

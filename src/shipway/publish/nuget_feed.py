@@ -31,8 +31,8 @@ from shipway.publish.destination import (
 from shipway.publish.nuget_config import credentials_for, resolve_source
 from shipway.publish.web import (
     TIMEOUT,
+    describe_response,
     is_loopback,
-    own_words,
     raise_for,
     raise_unless_accepted,
     refuse_to_replace,
@@ -57,6 +57,7 @@ class NuGetFeed(Destination):
 
     @classmethod
     def at(cls, address: Address, say: Say) -> Self | None:
+        """Return the feed at an address, or None if the address does not lead to a web URL."""
         source = resolve_source(address.upload)
         return cls(source, say, address.states_size_limit) if is_web(source) else None
 
@@ -88,7 +89,10 @@ class NuGetFeed(Destination):
         return response
 
     def _get(self, url: str, into: IO[bytes] | None = None) -> requests.Response:
-        """Read a URL. With `into`, the body is saved there, and a 404 is an answer rather than an error."""
+        """Send a GET request with retries, and return the response.
+
+        With `into`, the body is saved there, and a 404 is an answer rather than an error.
+        """
 
         def get() -> requests.Response:
             response = self._authenticated(
@@ -122,11 +126,13 @@ class NuGetFeed(Destination):
         return self._authenticated(url, send)
 
     def connect(self) -> None:
+        """Check that there are credentials, and read the feed's service index."""
         if not (self._key or self._password):
             raise PublishError(f"no credentials for {self.address}: set {_CREDENTIALS}")
         self._read_service_index()
 
     def _read_service_index(self) -> None:
+        """Read the URLs of the feed's resources, once. Raise PublishError if it is no v3 feed that takes uploads."""
         if self._resources:
             return
         secrets.check_sendable(self._key, "NUGET_API_KEY")
@@ -142,13 +148,16 @@ class NuGetFeed(Destination):
         self._resources = resources
 
     def _url_in(self, resource: str, path: str) -> str:
+        """Return the URL of a path under one of the resources in the feed's service index."""
         return f"{self._resources[resource].rstrip('/')}/{path}"
 
     @property
     def _is_gallery(self) -> bool:
+        """Return whether the feed is the public gallery, nuget.org, going by the resources that it offers."""
         return all(any(name.startswith(sign) for name in self._resources) for sign in _SIGNS_OF_THE_GALLERY)
 
     def objections(self, pending: list[Upload]) -> list[str]:
+        """Return a message for each pending package that is too large for the public gallery."""
         if not self._is_gallery or self._states_size_limit:
             return []
         return [
@@ -159,6 +168,7 @@ class NuGetFeed(Destination):
         ]
 
     def published(self, project: str) -> list[Listed]:
+        """Return an entry for each version of a package that the feed lists."""
         self._read_service_index()
         listing = io.BytesIO()
         if not self._get(self._url_in(_CONTENT, f"{project.lower()}/index.json"), listing).ok:
@@ -181,6 +191,7 @@ class NuGetFeed(Destination):
         return {upload: self._presence(upload) for upload in uploads}
 
     def _presence(self, upload: Upload) -> Presence:
+        """Download the feed's copy of a package, and return whether it is the same as ours, different or absent."""
         url = self._url_in(_CONTENT, nuget_feed_path(upload.name, upload.version, upload.file.suffix))
         with tempfile.TemporaryFile() as download:
             try:
@@ -199,10 +210,12 @@ class NuGetFeed(Destination):
         return normalize_nuget(version) in (normalize_nuget(listed.version) for listed in self.published(project))
 
     def lists(self, upload: Upload) -> bool:
+        """Return whether the file can be looked up after its upload, which a symbol package cannot."""
         # The protocol has no way to ask for a symbol package, though some feeds serve it.
         return upload.kind == "nuget"
 
     def takes(self, upload: Upload) -> bool:
+        """Return whether the feed accepts uploads of this kind of file. Some take no symbol packages."""
         return _PUSH[upload.kind] in self._resources
 
     def upload(self, upload: Upload) -> None:
@@ -210,10 +223,11 @@ class NuGetFeed(Destination):
             refuse_to_replace(self, upload)
         response = self._change("PUT", self._resources[_PUSH[upload.kind]], upload.file)
         if response.status_code == 409:
-            raise DuplicateError(own_words(response))
+            raise DuplicateError(describe_response(response))
         raise_unless_accepted(response, _CREDENTIALS)
 
     def yank(self, project: str, packages: list[Listed], reason: str | None, dry_run: bool) -> None:
+        """Unlist these packages, or list them again if `reason` is None."""
         self.connect()
         for package in () if dry_run else packages:
             url = self._url_in(_PUSH["nuget"], f"{project}/{package.version}")
@@ -223,7 +237,7 @@ class NuGetFeed(Destination):
                 self._unlist(url, project, package)
 
     def _ask(self, method: str, url: str, package: Path | None = None) -> bool:
-        """Send a request about one version, and return False if the feed has no such operation."""
+        """Send a request that changes one version of a package, and return False if the feed has no such operation."""
 
         def ask() -> bool:
             response = self._change(method, url, package)
@@ -235,11 +249,16 @@ class NuGetFeed(Destination):
         return with_retries(ask, f"changing {url}", self._say)
 
     def _relist(self, url: str, otherwise: str) -> None:
+        """List a package version again. If the feed cannot, raise LeftToTheUserError with the message `otherwise`."""
         if not self._ask("POST", url):
             raise LeftToTheUserError(otherwise)
 
     def _unlist(self, url: str, project: str, package: Listed) -> None:
-        """Unlist a package. The protocol has one request for unlisting and deleting, and each feed chooses."""
+        """Unlist a package, or raise LeftToTheUserError if the feed can only delete it.
+
+        The protocol has one request for unlisting and deleting, and each feed chooses. If the feed turns out to delete
+        the package, it is uploaded again.
+        """
         deletes = (
             "this feed deletes a package that it is asked to unlist. Deprecate or remove it on the feed's own pages"
         )

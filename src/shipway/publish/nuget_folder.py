@@ -33,6 +33,7 @@ class NuGetFolder(Destination):
 
     @classmethod
     def at(cls, address: Address, say: Say) -> Self:
+        """Return the folder feed that an address names, directly or through nuget.config."""
         folder = folder_named(resolve_source(address.upload))
         if folder.name == "index.json":
             raise UsageError(f'"{address.upload}" looks like the service index of a feed. Write its whole URL')
@@ -48,6 +49,7 @@ class NuGetFolder(Destination):
         return True
 
     def connect(self) -> None:
+        """Raise PublishError unless the feed's folder can be written to."""
         require_writable(self._folder)
 
     def _files_of(self, package_id: str, suffix: str) -> Iterator[tuple[str, Path]]:
@@ -59,6 +61,7 @@ class NuGetFolder(Destination):
                     yield found[1], file
 
     def published(self, project: str) -> list[Listed]:
+        """Return an entry for each version of a package that the folder holds."""
         return [
             Listed(f"{project}.{version}.nupkg", version, file.resolve().as_uri())
             for version, file in self._files_of(project, ".nupkg")
@@ -71,6 +74,7 @@ class NuGetFolder(Destination):
         return {upload: self._presence(upload) for upload in uploads}
 
     def _presence(self, upload: Upload) -> Presence:
+        """Return whether the folder's copy of this package version is the same as ours, different or absent."""
         held = self._files_of(upload.name, upload.file.suffix)
         wanted = normalize_nuget(upload.version)
         found = {compare_nuget(upload, file) for version, file in held if normalize_nuget(version) == wanted}
@@ -82,6 +86,7 @@ class NuGetFolder(Destination):
         return not is_flat and any(self._folder.glob("*/*/*.nupkg"))
 
     def upload(self, upload: Upload) -> None:
+        """Copy a package into the folder, in the layout that it has. Raise DuplicateError if that version is there."""
         with locked(self._folder, self._say):
             if self._presence(upload) != Presence.ABSENT:
                 raise DuplicateError(f"{self._folder} has that package already")
@@ -93,6 +98,7 @@ class NuGetFolder(Destination):
             files.copy(upload.file, target)
 
     def yank(self, project: str, packages: list[Listed], reason: str | None, dry_run: bool) -> None:
+        """Raise LeftToTheUserError, since a folder cannot unlist a package. Undoing a yank does nothing."""
         if reason is not None:
             raise LeftToTheUserError(
                 "a folder cannot unlist a package. To withdraw it, move the file out of the folder"

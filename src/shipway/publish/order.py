@@ -12,10 +12,11 @@ from shipway.publish.destination import Upload
 def in_order(
     uploads: list[Upload], new: Collection[Upload] = (), routes: Mapping[Upload, object] | None = None
 ) -> list[Upload]:
-    """`new` are the files of projects that their destination has never had.
+    """Return the uploads in the order in which to send them, so that a refusal comes while the least is public.
 
-    The first file to a destination tries its credentials, and the first of a project tries the name. That file is the
-    project's largest, which tries the limit on size. A package follows what it depends on, and symbols their package.
+    The first file to a destination tests its credentials, and the first of a project tests the name. That file is the
+    project's largest, which tests the limit on size. A package follows what it depends on, and symbols follow their
+    package. Other things being equal, the `new` files go first: their destination has never had their project.
     """
     depths = _depths(uploads)
     packages = sorted(
@@ -31,6 +32,10 @@ def in_order(
     position = {upload: number for number, upload in enumerate(ordered)}
 
     def rank(upload: Upload) -> tuple[int, bool]:
+        """Return a sort key that keeps the packages in order.
+
+        Symbols come right after their project's first package.
+        """
         package = upload if upload in position else first_of_project.get(_project(upload), upload)
         return position.get(package, len(position)), package is not upload
 
@@ -38,11 +43,15 @@ def in_order(
 
 
 def _project(upload: Upload) -> tuple[str | None, str]:
+    """Return the ecosystem and the normalized name that identify an upload's project."""
     return kind_named(upload.kind).ecosystem, canonicalize_name(upload.name)
 
 
 def _depths(uploads: list[Upload]) -> dict[tuple[str | None, str], int]:
-    """How long a chain of the release's own projects each one depends on."""
+    """Return, for each project, the length of its longest chain of dependencies within the release.
+
+    If the projects depend on each other in a cycle, every length is 0.
+    """
     graph: dict[tuple[str | None, str], set[tuple[str | None, str]]] = {_project(upload): set() for upload in uploads}
     for upload in uploads:
         project = _project(upload)

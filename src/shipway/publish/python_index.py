@@ -39,9 +39,9 @@ from shipway.publish.simple_index import ACCEPT, Listing, distributions_of, pars
 from shipway.publish.web import (
     TIMEOUT,
     as_publish_errors,
+    describe_response,
     is_loopback,
     is_served,
-    own_words,
     raise_for,
     raise_unless_accepted,
     refuse_to_replace,
@@ -60,6 +60,7 @@ class PythonIndex(Destination):
 
     @classmethod
     def at(cls, address: Address, say: Say) -> Self:
+        """Return the index for an address, which is taken to be an upload URL or a repository name that twine knows."""
         return cls(address.upload, address.index, say, None, address.credentials, address.attestations)
 
     def __init__(
@@ -71,8 +72,14 @@ class PythonIndex(Destination):
         variables: str = "TWINE",
         attestations: bool = True,
     ) -> None:
-        """`repository` is a name that twine knows, or an upload URL."""
-        self._variables, self._attestations, self._is_connected = variables, attestations, False
+        """Set twine up for `repository`, which is a name that twine knows or an upload URL.
+
+        Unless `credentials` are given, they come from the environment variables whose prefix is `variables`, or from
+        twine's own sources.
+        """
+        self._variables = variables
+        self._attestations = attestations
+        self._is_connected = False
         self._credentials = f"{variables}_USERNAME and {variables}_PASSWORD, or .pypirc"
         username, password = credentials or (
             os.environ.get(f"{variables}_{part}", "").strip("\r\n") or None for part in ("USERNAME", "PASSWORD")
@@ -93,7 +100,8 @@ class PythonIndex(Destination):
             ) from None
         logging.getLogger("twine").setLevel(logging.CRITICAL)
         url = str(self._settings.repository_config["repository"])
-        self.address, self._say = secrets.shown_address(url), say
+        self.address = secrets.shown_address(url)
+        self._say = say
         if (parts := urlsplit(url)).password:
             # twine takes credentials from an address on its command line, and not from one in .pypirc.
             url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
@@ -110,6 +118,7 @@ class PythonIndex(Destination):
         self._listings: dict[str, Listing] = {}
 
     def _page(self, project: str = "") -> str:
+        """Return the URL of a project's page in the simple index, or of the root page if no project is given."""
         return self._index._replace(path=f"{self._index.path.rstrip('/')}/{project}".rstrip("/") + "/").geturl()
 
     @property
@@ -121,6 +130,7 @@ class PythonIndex(Destination):
         return secrets.hide_in_addresses(self._index.geturl())
 
     def connect(self) -> None:
+        """Get credentials through twine, and open the upload session. Raise PublishError if there are none."""
         try:
             secrets.remember(self._settings.password)
             secrets.check_sendable(
@@ -131,7 +141,7 @@ class PythonIndex(Destination):
             )
             self._repository = self._settings.create_repository()
             if is_pypi(self.address):
-                # This one renews the short-lived token of trusted publishing.
+                # twine's authenticator renews the short-lived token of trusted publishing.
                 self._repository.session.auth = self._settings.auth.authenticator
         except (exceptions.TwineException, requests.RequestException) as error:
             trusted = ", or set up trusted publishing" if is_pypi(self.address) else ""
@@ -146,18 +156,25 @@ class PythonIndex(Destination):
 
     @property
     def _is_trusted(self) -> bool:
+        """Return whether uploads authenticate through PyPI's trusted publishing."""
         return isinstance(self._repository.session.auth, TrustedPublishingAuthenticator)
 
     @property
     def wants_attestations(self) -> bool:
+        """Return whether uploads get PEP 740 attestations: these are enabled, and trusted publishing is in use."""
         return self._attestations and self._is_trusted
 
     def _auth(self, url: str) -> Any:
+        """Return the credentials with which to read a URL, or None if it should get none."""
         # Credentials go only to the server that they are for, and PyPI's pages need none.
         is_ours = self._is_connected and same_server(url, self._url) and not is_pypi(self.address)
         return self._repository.session.auth if is_ours else None
 
     def _get(self, url: str, stream: bool = False) -> requests.Response:
+        """Send a GET request with retries, and return the response.
+
+        A 404, a 410 or a page's redirect to another server is returned too, and any other error is raised.
+        """
         auth = self._auth(url)
         headers = {"Accept": "*/*" if stream else ACCEPT, "Cache-Control": "max-age=0"}
 
@@ -176,7 +193,10 @@ class PythonIndex(Destination):
         return with_retries(get, f"reading {url}", self._say)
 
     def _read_pages(self, projects: Iterable[str]) -> None:
-        """Read these projects' pages, and confirm the index's address if it was not stated."""
+        """Fetch and remember these projects' pages in the simple index.
+
+        This also confirms the index's address, if it was not stated.
+        """
         for project in dict.fromkeys(map(canonicalize_name, projects)):
             response = self._get(self._page(project))
             if "x-devpi-server-version" in response.headers and not self._is_devpi:
@@ -196,14 +216,19 @@ class PythonIndex(Destination):
         self._index_is_confirmed = True
 
     def _is_inherited(self, listed: Listed) -> bool:
-        """Return whether a devpi index only shows a file of one of its bases."""
+        """Return whether a listed file belongs to a base index that this devpi index inherits from."""
         return self._is_devpi and f"{urlsplit(self._url).path.rstrip('/')}/+f/" not in unquote(listed.url)
 
     def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
+        """Read the projects' pages, and return for each upload whether the index has it, other bytes, or nothing."""
         self._read_pages(upload.name for upload in uploads)
         return {upload: self._presence(upload) for upload in uploads}
 
     def _presence(self, upload: Upload) -> Presence:
+        """Return whether the index has the upload, other bytes under its name, or nothing.
+
+        This goes by the project's page as it was last read.
+        """
         if (listed := self._listings[canonicalize_name(upload.name)].get(upload.file.name.lower())) is None:
             return Presence.ABSENT
         if (same := self._has_our_bytes(upload, listed)) is None:
@@ -216,12 +241,13 @@ class PythonIndex(Destination):
         return Presence.SAME if same else Presence.DIFFERENT
 
     def _has_our_bytes(self, upload: Upload, listed: Listed) -> bool | None:
-        """Return whether a listed file is the upload, or None for a dead link, which shows nothing."""
+        """Return whether a listed file has the same bytes as the upload, or None if its link is dead."""
         if algorithm := next((name for name in _HASHES if name in listed.digests), None):
             if _hash_of(upload, algorithm) != listed.digests[algorithm]:
                 return False
             return is_served(listed.url, self._say, self._reader, self._auth(listed.url)) or None
-        response, theirs = self._get(listed.url, stream=True), hashlib.sha256()
+        response = self._get(listed.url, stream=True)
+        theirs = hashlib.sha256()
         if response.status_code != 200:
             return None
         with as_publish_errors():
@@ -230,6 +256,7 @@ class PythonIndex(Destination):
         return theirs.hexdigest() == upload.sha256
 
     def published(self, project: str) -> list[Listed]:
+        """Return the wheels and sdists, of every version, that the index lists for a project."""
         # A private index is read with its credentials, where they are at hand.
         with suppress(PublishError):
             if not (self._is_connected or is_pypi(self.address)):
@@ -248,6 +275,10 @@ class PythonIndex(Destination):
             stream.writelines(response.iter_content(1 << 20))
 
     def yank(self, project: str, packages: list[Listed], reason: str | None, dry_run: bool) -> None:
+        """Raise LeftToTheUserError with what to do by hand, since a Python index has no API for yanking.
+
+        Do nothing if the packages are in the wanted state already.
+        """
         if all(package.yanked == (reason is not None) for package in packages):
             return
         action = "un-yank" if reason is None else "yank"
@@ -261,10 +292,14 @@ class PythonIndex(Destination):
         )
 
     def is_new(self, upload: Upload) -> bool:
+        """Return whether the index had no page for the upload's project when its pages were read."""
         return canonicalize_name(upload.name) in self._unknown_projects
 
-    def _second_new_name(self, pending: list[Upload]) -> Iterator[str]:
-        """Getting a token creates the one pending project, whose page is then there and empty."""
+    def _too_many_new_projects(self, pending: list[Upload]) -> Iterator[str]:
+        """Yield an objection if trusted publishing would have to create more than one new project on PyPI.
+
+        Getting a token creates the one pending project, whose page is then there and empty.
+        """
         names = {canonicalize_name(upload.name) for upload in pending}
         unreleased = sorted(name for name in names if not self._listings[name])
         if self._is_trusted and len(unreleased) > 1 and self._unknown_projects.intersection(unreleased):
@@ -275,9 +310,10 @@ class PythonIndex(Destination):
             )
 
     def objections(self, pending: list[Upload]) -> list[str]:
+        """Return the reasons for which PyPI would refuse these uploads. Other indexes give none."""
         if not is_pypi(self.address):
             return []
-        found = list(self._second_new_name(pending))
+        found = list(self._too_many_new_projects(pending))
         for upload in pending:
             listed = self._listings[canonicalize_name(upload.name)].values()
             release = [file for file in listed if file.version == str(Version(upload.version))]
@@ -288,6 +324,7 @@ class PythonIndex(Destination):
         return found
 
     def why_closed(self, packages: list[Listed]) -> str | None:
+        """Return a message if this is PyPI and the release is too old to take new files, or else None."""
         ages = (datetime.now(UTC) - package.uploaded for package in packages if package.uploaded)
         if is_pypi(self.address) and any(age > _OPEN_FOR_NEW_FILES for age in ages):
             return "PyPI takes no new file for a release that is over 14 days old"
@@ -302,7 +339,7 @@ class PythonIndex(Destination):
             response = self._repository.upload(package, max_redirects=1)
         status = response.status_code
         if status == 409 or (status in (400, 403) and _DUPLICATE.search(f"{response.reason} {response.text}")):
-            raise DuplicateError(own_words(response))
+            raise DuplicateError(describe_response(response))
         raise_unless_accepted(response, self._credentials)
 
 

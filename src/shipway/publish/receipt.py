@@ -37,14 +37,19 @@ _OUR_ATTEMPTS = {
     State.ACCEPTED: State.ACCEPTED,
     State.REPLY_LOST: State.REPLY_LOST,
 }
-"""What an earlier run's state still shows, of a file that its destination does not list now."""
+"""The state to resume from, by the state that an earlier run recorded.
+
+This applies to a file that its destination does not list.
+"""
 
 
 @dataclass
 class Receipt:
+    """The destination and the upload state of each file of a release, as saved in receipt.json."""
+
     routes: Mapping[Upload, Destination]
     folder: Path | None
-    """Where it is kept. None for a rehearsal or a dry run, which leave no receipt."""
+    """The folder in which it is saved, or None for a rehearsal or a dry run, which leave no receipt."""
     version: str | None = None
     revision: str | None = None
     states: dict[Upload, State] = field(default_factory=dict)
@@ -55,14 +60,19 @@ class Receipt:
     """The state of the GitHub release, or None if the pipeline asks for none."""
 
     def having(self, *states: State) -> list[Upload]:
+        """Return the uploads that are in one of these states."""
         return [upload for upload, state in self.states.items() if state in states]
 
     @property
     def complete(self) -> bool:
+        """Return whether every file is done and no GitHub release is pending."""
         return self.github_release != "pending" and all(row["state"] in DONE for row in self.to_json())
 
     def earlier_attempts(self) -> dict[Upload, State]:
-        """The files that an earlier run sent from this folder, with these bytes and to this destination."""
+        """Return the state of each file that an earlier run sent from this folder.
+
+        A file counts only if its bytes and its destination are the same as in this run.
+        """
         if self.folder is None or not (self.folder / RECEIPT).exists():
             return {}
         if (rows := _stored_rows(self.folder)) is None:
@@ -72,7 +82,7 @@ class Receipt:
         return {upload: _OUR_ATTEMPTS[state] for upload, state in states.items() if state in _OUR_ATTEMPTS}
 
     def record(self, states: Mapping[Upload, State]) -> None:
-        """Saved at once, as the run can be killed at any moment."""
+        """Update these files' states and save receipt.json at once, since the run can be killed at any moment."""
         self.states.update(states)
         if self.folder is None:
             return
@@ -88,13 +98,17 @@ class Receipt:
         files.write_text(self.folder / RECEIPT, json.dumps(document, indent=1) + "\n")
 
     def discard_if_untouched(self) -> bool:
-        """Where every attempt was turned down, there is nothing to finish."""
+        """Delete receipt.json if no file has reached a destination, and return whether that is so.
+
+        Where every attempt was turned down, there is nothing to finish.
+        """
         untouched = not self.others and set(self.states.values()) <= {State.WAITING, State.NOT_TAKEN}
         if untouched and self.folder:
             (self.folder / RECEIPT).unlink(missing_ok=True)
         return untouched
 
     def to_json(self) -> list[dict[str, Any]]:
+        """Return a row for each file, with its name, cell, hash, destination and state."""
         return self.others + [
             {
                 "file": upload.file.name,
@@ -107,6 +121,7 @@ class Receipt:
         ]
 
     def by_cell(self) -> dict[str, State]:
+        """Return the upload state of each cell's package, by cell id. Symbol packages do not count."""
         rows = (row for row in self.to_json() if not ((kind := kind_by_suffix(row["file"])) and kind.holds_symbols))
         return {row["cell"]: State(row["state"]) for row in rows}
 
@@ -126,6 +141,7 @@ class _Stored(BaseModel):
 
 
 def _stored(folder: Path) -> _Stored | None:
+    """Return the folder's parsed receipt.json, or None if it is missing or damaged."""
     try:
         return _Stored.model_validate(json.loads((folder / RECEIPT).read_bytes()))
     except (FileNotFoundError, ValueError):
@@ -133,6 +149,7 @@ def _stored(folder: Path) -> _Stored | None:
 
 
 def _stored_rows(folder: Path) -> list[_Row] | None:
+    """Return the file rows of the folder's receipt.json, or None if it is missing or damaged."""
     return stored.files if (stored := _stored(folder)) else None
 
 
@@ -147,13 +164,17 @@ def is_unfinished(folder: Path) -> bool:
 
 
 def recorded_rows(folder: Path, uploads: list[Upload]) -> dict[Upload, dict[str, Any]]:
-    """What the folder's receipt says of these very files."""
+    """Return the rows of the folder's receipt that match these uploads by name and hash."""
     rows = {(row.file, row.sha256): row.model_dump(mode="json") for row in _stored_rows(folder) or ()}
     return {u: rows[u.file.name, u.sha256] for u in uploads if (u.file.name, u.sha256) in rows}
 
 
 def upload_state(folder: Path) -> Literal["begun", "unconfirmed", "complete"] | None:
-    """None if no file can have reached a destination. Unconfirmed files were all accepted, and are not all listed."""
+    """Return how far the upload from a folder has got, going by its receipt.
+
+    The result is None if no file can have reached a destination, and "unconfirmed" if all were accepted but some are
+    not listed yet.
+    """
     if (rows := _stored_rows(folder)) is None:
         return None
     open_states = {row.state for row in rows} - set(DONE)

@@ -35,20 +35,24 @@ class Overrides:
 
 @dataclass(frozen=True)
 class Destinations:
+    """The destinations of a release, by ecosystem and by variant, with the limits of their indexes."""
+
     by_ecosystem: dict[str, Destination]
     limits: dict[str, IndexLimits]
     by_variant: dict[str, Destination] = field(default_factory=dict)
-    """Python indexes of variants' own."""
+    """The Python indexes of the variants that have their own."""
     advice: str = ""
-    """Added where a destination is missing."""
+    """A sentence that is added to the error about a missing destination."""
 
     def find(self, kind: str, variant: str | None) -> Destination | None:
+        """Return the destination for a variant's files of this kind, or None if none is configured."""
         if (ecosystem := kind_named(kind).ecosystem) is None:
             raise UsageError(f'a file of the kind "{kind}" is never uploaded')
         own = self.by_variant.get(variant or "") if ecosystem == "python" else None
         return own or self.by_ecosystem.get(ecosystem)
 
     def for_kind(self, name: str, variant: str | None = None) -> Destination:
+        """Return the destination for a variant's files of the kind `name`. Raise UsageError if none is configured."""
         if destination := self.find(name, variant):
             return destination
         ecosystem = str(kind_named(name).ecosystem)
@@ -58,7 +62,10 @@ class Destinations:
         raise UsageError(missing + self.advice)
 
     def require(self, cells: Iterable[Cell]) -> None:
-        """Leaving one kind out would be half a release."""
+        """Raise UsageError unless each cell's package has a destination.
+
+        Leaving one kind out would be half a release.
+        """
         for cell in (cell for cell in cells if kind_named(cell.kind).ecosystem):
             self.for_kind(cell.kind, cell.variant)
 
@@ -74,19 +81,24 @@ class Destinations:
 def find_destinations(
     release: Release, given: Overrides, say: Say, folders_only: bool = False, tag: str = ""
 ) -> Destinations:
-    """Return a release's destinations, without contacting any. `tag` fills {tag} in a static index's `files`."""
+    """Return a release's destinations, without contacting any.
+
+    The `tag` fills {tag} in a static index's `files`. With `folders_only`, only the static indexes are returned.
+    """
     publish, by_variant = stated_destinations(release)
     addresses = _addresses(publish, given, os.environ if release.nightly is None else {})
     tag = quote(tag.removeprefix("refs/tags/")) or release.settings.ci.tags.replace("*", "{version}")
     made: dict[tuple[str, Address], Destination] = {}
 
     def destination(ecosystem: str, address: Address) -> Destination:
+        """Return the destination at an address, making only one object for each address."""
         address = replace(address, files=address.files and address.files.replace("{tag}", tag))
         if (ecosystem, address) not in made:
             made[ecosystem, address] = destination_at(ecosystem, address, say)
         return made[ecosystem, address]
 
     def is_wanted(ecosystem: str, address: str) -> bool:
+        """Return whether this run needs the destination. With `folders_only`, only static indexes are needed."""
         return not folders_only or (ecosystem == "python" and is_folder(address))
 
     found = {name: destination(name, address) for name, address in addresses.items() if is_wanted(name, address.upload)}
@@ -100,19 +112,27 @@ def find_destinations(
 
 
 def _credentials(variant: str, index: PythonIndex, usual: Address | None) -> str:
-    """Return the prefix of a variant's variables. Lacking its own, it shares the pipeline's for the same repository."""
+    """Return the prefix of the _USERNAME and _PASSWORD environment variables for a variant's index.
+
+    A variant that has no password of its own shares the pipeline's, TWINE, if it uploads to the same repository.
+    """
     own = credentials_of(variant)
     shares = usual and usual.upload == index.repository and not os.environ.get(f"{own}_PASSWORD")
     return "TWINE" if shares or is_folder(index.repository) else own
 
 
 def _address_of(index: PythonIndex, credentials: str = "TWINE") -> Address:
+    """Return the Address for an index that the pipeline states, with this prefix for its credentials' variables."""
     return Address(index.repository, index.index, False, index.files, credentials, index.attestations)
 
 
 def _addresses(publish: Publish, given: Overrides, environment: Mapping[str, str]) -> dict[str, Address]:
-    """The command line comes first, then the environment, then the pipeline. There is no default."""
-    variable, addresses = environment.get, {}
+    """Return the upload address of each ecosystem that has one.
+
+    The command line comes first, then the environment, then the pipeline. There is no default.
+    """
+    variable = environment.get
+    addresses = {}
     index = given.index_url or variable("SHIPWAY_INDEX_URL")
     if repository := given.repository_url or variable("TWINE_REPOSITORY_URL") or variable("TWINE_REPOSITORY"):
         addresses["python"] = Address(repository, index, attestations=not publish.pypi or publish.pypi.attestations)
@@ -124,6 +144,10 @@ def _addresses(publish: Publish, given: Overrides, environment: Mapping[str, str
 
 
 def destination_at(ecosystem: str, address: Address, say: Say) -> Destination:
+    """Validate an address, and return the first kind of destination in the ecosystem that takes it.
+
+    Raise UsageError if the address is invalid or none takes it.
+    """
     try:
         for text in filter(None, (address.upload, address.index, address.files)):
             without_credentials(text)

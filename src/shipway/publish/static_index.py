@@ -44,7 +44,10 @@ _OTHER_PAGE_FORMATS = ("index.json", "index.v1_json", "index.v1_html", "index.ht
 
 
 def locked(folder: Path, say: Say) -> AbstractContextManager[None]:
-    """Keep other runs out of a destination's folder. The lock file is in the folder, which other machines see too."""
+    """Return a context manager that keeps other runs out of a destination's folder.
+
+    The lock file is in the folder, so that other machines see it too.
+    """
     return locks.holding_without_a_trace(folder / FOLDER_LOCK, f"another run in {folder}", Log(Processes(), report=say))
 
 
@@ -53,6 +56,7 @@ class StaticIndex(Destination):
 
     @classmethod
     def at(cls, address: Address, say: Say) -> Self | None:
+        """Return the static index at an address, or None if the address is not a folder."""
         return cls(address, say) if is_folder(address.upload) else None
 
     def __init__(self, address: Address, say: Say) -> None:
@@ -64,6 +68,7 @@ class StaticIndex(Destination):
 
     @property
     def is_local(self) -> bool:
+        """Return whether the index has no public address: any `index` or `files` URL is on loopback."""
         return all(map(is_loopback, filter(None, (self._served_at, self._address.files))))
 
     @property
@@ -76,12 +81,15 @@ class StaticIndex(Destination):
         return self._address.files is not None
 
     def connect(self) -> None:
+        """Raise PublishError unless the index's folder can be written to."""
         require_writable(self._folder)
 
     def _page(self, project: str) -> Path:
+        """Return the path of a project's index.html."""
         return self._folder / canonicalize_name(project) / PAGE
 
     def _listing(self, project: str) -> Listing:
+        """Return the files that a project's page on disk lists, or none if there is no page."""
         if not (page := self._page(project)).is_file():
             return {}
         url = _ON_DISK + page.resolve().as_uri().removeprefix("file://")
@@ -120,6 +128,7 @@ class StaticIndex(Destination):
             return files.sha256(Path(scratch, "file")) if download(place, Path(scratch, "file"), self._say) else None
 
     def published(self, project: str) -> list[Listed]:
+        """Return the wheels and sdists that a project's page lists or, if it has no page, those in the folder."""
         if self._page(project).is_file():
             return distributions_of(project, self._listing(project).values())
         named = ((file, project_and_version(file.name)) for file in self._loose_files(project))
@@ -136,11 +145,13 @@ class StaticIndex(Destination):
         return {upload: self._presence(upload) for upload in uploads}
 
     def _presence(self, upload: Upload) -> Presence:
+        """Return whether the index serves the upload, has other bytes under its name, or does not serve it yet."""
         name = upload.file.name.lower()
         hashes = {files.sha256(file) for file in self._loose_files(upload.name) if file.name.lower() == name}
         served = None
         if listed := self._listing(upload.name).get(name):
-            stated, place = listed.digests.get("sha256"), self._locate(listed.url)
+            stated = listed.digests.get("sha256")
+            place = self._locate(listed.url)
             if stated and isinstance(place, str):
                 served = stated if is_served(place, self._say) else None
             elif place:
@@ -152,9 +163,11 @@ class StaticIndex(Destination):
         return Presence.SAME if served else Presence.ABSENT
 
     def objections(self, pending: list[Upload]) -> list[str]:
+        """Return the reasons for which these files cannot safely be added to the existing pages."""
         return [objection for upload in pending for objection in self._objections(upload)]
 
     def _objections(self, upload: Upload) -> Iterator[str]:
+        """Yield each reason for which a file cannot safely be added to its project's existing page."""
         page = self._page(upload.name)
         if other := next((name for name in _OTHER_PAGE_FORMATS if page.with_name(name).exists()), None):
             yield (
@@ -177,7 +190,10 @@ class StaticIndex(Destination):
         return base + quote(upload.file.name)
 
     def why_not_served(self, upload: Upload, may_come: bool) -> str | None:
-        """Return what is wrong with a file that lives elsewhere. With `may_come`, this run will yet put it there."""
+        """Return a message if the external URL that the page will link to does not serve this file, or else None.
+
+        With `may_come`, an absent file is no fault, because this run will put it there.
+        """
         url = self.link_to(upload)
         held = self._hash_at(url)
         if held == upload.sha256 or (held is None and may_come):
@@ -186,6 +202,10 @@ class StaticIndex(Destination):
         return f"{self.address} would list {secrets.shown_address(url)}, which {cause}"
 
     def upload(self, upload: Upload) -> None:
+        """Store a file and link to it from its project's page.
+
+        Raise DuplicateError if the index has that name already.
+        """
         if self.links_elsewhere and (fault := self.why_not_served(upload, may_come=False)):
             raise PublishError(fault)
         with locked(self._folder, self._say):
@@ -204,7 +224,11 @@ class StaticIndex(Destination):
                 static_pages.add_links(self._page(upload.name), [static_pages.link(upload.file.name, attributes)])
 
     def _store(self, upload: Upload, listed: Listed | None) -> str:
-        """Put a file and its metadata where its link leads, and return the metadata's hash as a page states it."""
+        """Put a file and its metadata where its link leads, and return the metadata's hash as a page states it.
+
+        If the files live on another server, nothing is written, and the hash is empty unless that server has the
+        metadata.
+        """
         metadata = static_pages.core_metadata(upload.file)
         digest = hashlib.sha256(metadata).hexdigest() if metadata else None
         if self.links_elsewhere:
@@ -218,8 +242,12 @@ class StaticIndex(Destination):
         return f"sha256={digest}" if digest else ""
 
     def _create_pages(self, project: str, leaving_out: str = "") -> None:
-        """Create the project's page and the root page. Each lists what a server's own listing of the folder showed."""
-        page, root = self._page(project), self._folder / PAGE
+        """Create the project's page and the root page if they are missing, and link the project from the root.
+
+        A new page lists the files that are there already, as a server's own listing of the folder did.
+        """
+        page = self._page(project)
+        root = self._folder / PAGE
         if not page.exists():
             found = (file for file in self._loose_files(project) if file.name != leaving_out)
             static_pages.add_links(page, _links_to(found, page), f"Links for {page.parent.name}")
@@ -232,6 +260,7 @@ class StaticIndex(Destination):
             static_pages.add_links(root, [static_pages.link(page.parent.name, {"href": f"{page.parent.name}/"})])
 
     def yank(self, project: str, packages: list[Listed], reason: str | None, dry_run: bool) -> None:
+        """Mark these files as yanked on the project's page, or remove the mark if `reason` is None."""
         self.connect()
         if not dry_run:
             with locked(self._folder, self._say):
@@ -240,6 +269,7 @@ class StaticIndex(Destination):
 
 
 def _links_to(found: Iterator[Path], page: Path) -> Iterator[str]:
+    """Yield an HTML link to each file, relative to `page` and with the file's SHA-256."""
     for file in found:
         relative = Path(os.path.relpath(file, page.parent)).as_posix()
         yield static_pages.link(file.name, {"href": f"{quote(relative)}#sha256={files.sha256(file)}"})

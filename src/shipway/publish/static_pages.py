@@ -29,6 +29,7 @@ def core_metadata(file: Path) -> bytes | None:
 
 
 def requires_python(file: Path) -> str:
+    """Return the Requires-Python of a wheel or an sdist, or an empty string if it states none."""
     if metadata := core_metadata(file):
         return str(BytesHeaderParser().parsebytes(metadata).get("Requires-Python", ""))
     described = read_sdist(file).metadata
@@ -47,7 +48,7 @@ def has_base(page: Path) -> bool:
 
 
 def add_links(page: Path, links: Iterable[str], title: str = "") -> None:
-    """Add links to the end of a page in one step. A page that does not exist is created, with `title`."""
+    """Add links to the end of a page, atomically. A page that does not exist is created, with `title`."""
     content = page.read_bytes() if page.exists() else _EMPTY_PAGE.format(title).encode()
     end = found.start() if (found := re.search(rb"(?i)</body>", content)) else len(content)
     _save(page, content[:end] + "".join(f"{line}<br>\n" for line in links).encode() + content[end:])
@@ -60,6 +61,7 @@ def set_yanked(page: Path, file_names: Collection[str], reason: str | None) -> N
     wanted = {name.lower() for name in file_names}
 
     def marked(found: re.Match[bytes]) -> bytes:
+        """Return a matched link with data-yanked set or removed, or unchanged if it leads to another file."""
         if wanted.isdisjoint(parse_page(found[0], page.resolve().as_uri(), str(page))):
             return found[0]
         others = (each[0] for each in _ATTRIBUTE.finditer(found[1]) if each[1].lower() != b"data-yanked")
@@ -69,5 +71,6 @@ def set_yanked(page: Path, file_names: Collection[str], reason: str | None) -> N
 
 
 def _save(page: Path, content: bytes) -> None:
+    """Replace a page's content atomically."""
     with files.replacing(page) as partial:
         partial.write_bytes(content)

@@ -23,7 +23,7 @@ class _QuietHandler(SimpleHTTPRequestHandler):
 
 @contextmanager
 def web_server(folder: Path) -> Iterator[str]:
-    """It serves files and nothing else, as a static index's host does."""
+    """Serve a folder's files on loopback, as a static index's host does, and yield the server's URL."""
     with ThreadingHTTPServer((_LOOPBACK, 0), partial(_QuietHandler, directory=str(folder))) as server:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
@@ -34,6 +34,7 @@ def web_server(folder: Path) -> Iterator[str]:
 
 @contextmanager
 def index_server(packages: Path) -> Iterator[str]:
+    """Run pypiserver on loopback, with no authentication and with its files in `packages`, and yield its URL."""
     packages.mkdir()
     with socket.create_server((_LOOPBACK, 0)) as probe:
         port = probe.getsockname()[1]

@@ -15,11 +15,13 @@ from shipway.wording import plural, some
 
 
 def refuse(faults: Iterable[str]) -> None:
+    """Raise a PublishError that lists these faults and says that nothing was uploaded, unless there are none."""
     if distinct := dict.fromkeys(faults):
         raise PublishError("\n  ".join(["nothing was uploaded, because:", *distinct]))
 
 
 def _conflict(upload: Upload, destination: Destination) -> str:
+    """Return the message for a destination that already has a file of this name with other bytes."""
     return (
         f"conflict: {destination.address} already has {upload.file.name}, with other bytes. "
         "If the sources have changed, release a new version. If not, publish the folder from which that one came"
@@ -50,16 +52,19 @@ def _ask_destinations(
 
 
 class Publication:
-    """One run. It fills its receipt in as it goes, and claims nothing that a destination has not shown."""
+    """One run of uploads. It fills its receipt in as it goes, and claims nothing that a destination has not shown."""
 
     def __init__(self, receipt: Receipt, say: Say) -> None:
-        self.receipt, self._routes, self._say = receipt, receipt.routes, say
+        self.receipt = receipt
+        self._routes = receipt.routes
+        self._say = say
         self._patience = 0.0
 
     def preflight(self, pending: State = State.WOULD_UPLOAD, unchanged: Collection[Upload] = ()) -> list[Upload]:
-        """Ask the destinations what they have, and return what is still to be sent, in its order.
+        """Ask the destinations what they have, record that, and return the files still to be sent, in their order.
 
-        `unchanged` are the files of projects that are published from the same sources. Their published bytes stand.
+        Raise PublishError for a conflict or an objection. The `unchanged` files belong to projects that are published
+        from the same sources, so their published bytes stand.
         """
         attempts = self.receipt.earlier_attempts()
         presence, faults = _ask_destinations(self._routes, unchanged)
@@ -70,7 +75,8 @@ class Publication:
                 dict.fromkeys(self._routes, State.WAITING) | attempts | dict.fromkeys(disproved, State.WAITING)
             )
         refuse(faults)
-        states, unsent = {}, []
+        states = {}
+        unsent = []
         new = {upload for upload, destination in self._routes.items() if destination.is_new(upload)}
         for upload in in_order(list(self._routes), new, self._routes):
             if presence[upload] == Presence.SAME:
@@ -87,11 +93,14 @@ class Publication:
         return unsent
 
     def run(self, wait: float) -> None:
-        """`wait` is how long to wait for doubtful replies to be settled, and then for the files to be listed."""
+        """Run preflight, upload what the destinations lack, and wait until they list it.
+
+        Doubtful replies get up to `wait` seconds to be settled, and then the files get as long to be listed.
+        """
         self.send(self.preflight(State.WAITING), wait)
 
     def send(self, pending: list[Upload], wait: float) -> None:
-        """Some or all of what preflight has left to send."""
+        """Upload these files, which preflight has left to send, and wait up to `wait` seconds for them to be listed."""
         self._patience = wait
         for number, upload in enumerate(pending, 1):
             size = format_size(upload.file.stat().st_size)
@@ -104,6 +113,10 @@ class Publication:
         self._judge_the_unconfirmed(wait)
 
     def _upload(self, upload: Upload) -> None:
+        """Upload one file with retries, and record its new state.
+
+        After a doubtful reply, the destination's listing and the earlier attempts decide whether the file arrived.
+        """
         accepted = State.NOT_VISIBLE if self._routes[upload].lists(upload) else State.ACCEPTED
         try:
             with_retries(partial(self._attempt, upload), f"uploading {upload.file.name}", self._say)
@@ -118,8 +131,9 @@ class Publication:
         self.receipt.record({upload: accepted})
 
     def _attempt(self, upload: Upload) -> None:
+        """Try once to upload a file, and keep in the receipt whether it may have arrived."""
         before = self.receipt.states[upload]
-        # Recorded first, as the run can be killed before the reply comes.
+        # The attempt is recorded first, as the run can be killed before the reply comes.
         if before == State.WAITING:
             self.receipt.record({upload: State.REPLY_LOST})
         try:
@@ -131,7 +145,11 @@ class Publication:
             raise
 
     def _is_shown_to_be_ours(self, upload: Upload) -> bool:
-        """Waits before the next file goes up, as another publisher's would make a mixed release."""
+        """Return whether the destination lists the file with our bytes, after a doubtful reply to its upload.
+
+        This can wait for the listing before the next file goes up, as another publisher's file would make a mixed
+        release.
+        """
         worth_waiting = self._routes[upload].lists(upload) and self.receipt.states[upload] != State.NOT_VISIBLE
         started = time.monotonic()
         self._await_listing([upload], self._patience if worth_waiting else 0)
@@ -139,6 +157,10 @@ class Publication:
         return self.receipt.states[upload] == State.PUBLISHED
 
     def _stopped(self, upload: Upload, error: PublishError) -> PublishError:
+        """Return the error for a failed upload, which says how many files are done and how to go on.
+
+        The receipt is deleted if nothing was uploaded.
+        """
         done = len(self.receipt.having(*DONE, State.NOT_VISIBLE))
         advice = "Run the same command again to finish"
         if self.receipt.discard_if_untouched():
@@ -146,10 +168,12 @@ class Publication:
         return PublishError(f"{upload.file.name}: {error}\n{done} of {len(self._routes)} files are done. {advice}")
 
     def _await_listing(self, uploads: list[Upload], wait: float) -> None:
-        deadline, pause = time.monotonic() + wait, 0.5
+        """Poll the destinations until they list all of these uploads, or until `wait` seconds have passed."""
+        deadline = time.monotonic() + wait
+        pause = 0.5
         while True:
             for destination in dict.fromkeys(self._routes[upload] for upload in uploads):
-                self._look(destination, [upload for upload in uploads if self._routes[upload] is destination])
+                self._poll(destination, [upload for upload in uploads if self._routes[upload] is destination])
             uploads = [upload for upload in uploads if self.receipt.states[upload] != State.PUBLISHED]
             left = deadline - time.monotonic()
             if not uploads or left <= 0:
@@ -158,7 +182,11 @@ class Publication:
             pause = min(pause * 2, 15)
             time.sleep(min(pause, left))
 
-    def _look(self, destination: Destination, unseen: list[Upload]) -> None:
+    def _poll(self, destination: Destination, unseen: list[Upload]) -> None:
+        """Ask a destination once about these uploads, and record those that it lists as published.
+
+        Raise PublishError if it lists one with other bytes.
+        """
         try:
             presence = destination.presence(unseen)
         except TransientError:
@@ -171,6 +199,10 @@ class Publication:
             raise PublishError(_conflict(conflicts[0], destination))
 
     def _judge_the_unconfirmed(self, wait: float) -> None:
+        """Warn about files that were accepted and are not listed yet.
+
+        Raise PublishError instead if a destination that normally lists files at once shows none of ours.
+        """
         unseen = self.receipt.having(State.NOT_VISIBLE)
         confirming = {self._routes[upload] for upload in self.receipt.having(State.PUBLISHED, State.THERE)}
         for destination in dict.fromkeys(self._routes[upload] for upload in unseen):

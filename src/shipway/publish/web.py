@@ -26,7 +26,7 @@ TIMEOUT = (15, 300)
 _ATTEMPTS = 5
 _LONGEST_PAUSE = 300
 _HEARTBEAT = 10
-# These say that the request was not acted on.
+# These statuses say that the request was not acted on.
 _TURNED_AWAY = (408, 429, 503)
 _PASSWORD_FIELD = re.compile(r"<input\b[^<>]*type=\W?password", re.I)
 _WEB_PAGE = re.compile(r"<(!doctype html|html|form|body)\b", re.I)
@@ -34,11 +34,12 @@ _SIGN_IN = re.compile(r"\b(sign|log)[ -]?(in|on)\b", re.I)
 
 
 class TransientError(PublishError):
-    """Trying again may well work."""
+    """A network or server failure that may well go away when the request is repeated."""
 
     def __init__(self, cause: str, *, may_have_arrived: bool = True, retry_after: float = 0) -> None:
         super().__init__(cause)
-        self.may_have_arrived, self.retry_after = may_have_arrived, retry_after
+        self.may_have_arrived = may_have_arrived
+        self.retry_after = retry_after
 
 
 def is_loopback(url: str) -> bool:
@@ -50,11 +51,13 @@ def is_loopback(url: str) -> bool:
 
 
 def same_server(one: str, other: str) -> bool:
+    """Return whether two URLs have the same scheme, host and port."""
     return urlsplit(one)[:2] == urlsplit(other)[:2]
 
 
 @contextmanager
 def as_publish_errors() -> Iterator[None]:
+    """Turn the exceptions of `requests` into TransientError where a retry may help, and into PublishError otherwise."""
     try:
         yield
     except (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError) as error:
@@ -70,7 +73,9 @@ def as_publish_errors() -> Iterator[None]:
 
 @contextmanager
 def _heartbeat(what: str, say: Say) -> Iterator[None]:
-    done, started = threading.Event(), time.monotonic()
+    """Print a "still ..." message at intervals while the `with` block runs."""
+    done = threading.Event()
+    started = time.monotonic()
 
     def beat() -> None:
         while not done.wait(_HEARTBEAT):
@@ -84,7 +89,10 @@ def _heartbeat(what: str, say: Say) -> Iterator[None]:
 
 
 def with_retries(action: Callable[[], T], what: str, say: Say) -> T:
-    """`what` completes "still ...", for an action that takes long."""
+    """Call `action` and return its result, retrying with growing pauses after a transient network or server error.
+
+    The phrase `what` completes the message "still ...", which is printed while an action takes long.
+    """
     attempt = 1
     while True:
         try:
@@ -102,13 +110,17 @@ def with_retries(action: Callable[[], T], what: str, say: Say) -> T:
 
 
 def session_for(url: str) -> requests.Session:
+    """Return a new session for a URL. For plain HTTP on loopback, it ignores the environment's proxies and .netrc."""
     session = requests.Session()
     session.trust_env = not (is_loopback(url) and url.startswith("http:"))
     return session
 
 
 def download(url: str, file: Path, say: Say, headers: Mapping[str, str] | None = None) -> bool:
-    """Returns False if nothing is there. A redirect to another server does not get the credentials."""
+    """Download a URL to a file, with retries, and return False if nothing is there.
+
+    A redirect to another server does not get the credentials.
+    """
 
     def get() -> bool:
         with session_for(url).get(url, headers=headers, timeout=TIMEOUT, stream=True) as response:
@@ -123,7 +135,10 @@ def download(url: str, file: Path, say: Say, headers: Mapping[str, str] | None =
 
 
 def is_served(url: str, say: Say, session: requests.Session | None = None, auth: Any = None) -> bool:
-    """Return False if a link is dead. Only the reply's headers are read, and many servers refuse a HEAD request."""
+    """Return whether a link is alive, which means that the server answers with neither 404 nor 410.
+
+    Many servers refuse a HEAD request, so this sends a GET and reads only the reply's headers.
+    """
 
     def get() -> bool:
         with (session or session_for(url)).get(url, auth=auth, timeout=TIMEOUT, stream=True) as response:
@@ -133,11 +148,12 @@ def is_served(url: str, say: Say, session: requests.Session | None = None, auth:
 
 
 def _host(url: str) -> str:
+    """Return a URL's host and port, without any credentials."""
     return urlsplit(url).netloc.rpartition("@")[2]
 
 
-def own_words(response: requests.Response) -> str:
-    """The status, and the beginning of what the server wrote."""
+def describe_response(response: requests.Response) -> str:
+    """Return a summary of a response for an error message: the host, the status, and the start of the body as text."""
     status = f"{_host(response.url)} answered {response.status_code} {response.reason}"
     text = re.sub(r"(?s)<(style|script)\b.*?(</\1>|$)|<[^>]*(>|$)", " ", redact(response.text[:20_000]))
     words = " ".join(html.unescape(text).split())[:400]
@@ -145,6 +161,7 @@ def own_words(response: requests.Response) -> str:
 
 
 def _retry_after(response: requests.Response) -> float:
+    """Return the seconds that a response's Retry-After header asks to wait, or 0."""
     try:
         return Retry().parse_retry_after(response.headers.get("retry-after", "0"))
     except InvalidHeader:
@@ -159,40 +176,50 @@ def _seconds_until_reset(response: requests.Response) -> float:
 
 
 def _sign_in_page(response: requests.Response, credentials: str) -> PublishError:
-    return PublishError(f"{own_words(response)}. That is a sign-in page: check the address, and {credentials}")
+    """Return the error to raise when a server answers with a sign-in page."""
+    return PublishError(f"{describe_response(response)}. That is a sign-in page: check the address, and {credentials}")
 
 
 def raise_for(response: requests.Response, credentials: str) -> None:
-    """`credentials` says where this destination's come from."""
+    """Raise PublishError if a response is an error, a redirect or a sign-in page.
+
+    The error is a TransientError if a retry may help. Its message can tell the user to check `credentials`, which says
+    where this destination's credentials come from.
+    """
     status = response.status_code
     if response.is_redirect:
         target = response.headers["location"]
         raise PublishError(
-            f"{own_words(response)}. It sends us to {target}: use the new address, or check {credentials}"
+            f"{describe_response(response)}. It sends us to {target}: use the new address, or check {credentials}"
         )
     # GitHub answers 403 when a rate limit is reached.
     is_rate_limit = status == 403 and ("retry-after" in response.headers or _seconds_until_reset(response) > 0)
     if status in _TURNED_AWAY or status >= 500 or is_rate_limit:
         arrived = status >= 500 and status not in _TURNED_AWAY
         pause = _retry_after(response) or _seconds_until_reset(response)
-        raise TransientError(own_words(response), may_have_arrived=arrived, retry_after=pause)
+        raise TransientError(describe_response(response), may_have_arrived=arrived, retry_after=pause)
     if status in (401, 403):
         raise PublishError(
-            f"{own_words(response)}. Either the credentials are wrong, or they do not allow this. Check {credentials}"
+            f"{describe_response(response)}. Either the credentials are wrong, or they do not allow this. "
+            f"Check {credentials}"
         )
     if status >= 300:
-        raise PublishError(own_words(response))
+        raise PublishError(describe_response(response))
     if "html" in response.headers.get("content-type", "") and _PASSWORD_FIELD.search(response.text):
         raise _sign_in_page(response, credentials)
 
 
 def raise_unless_accepted(response: requests.Response, credentials: str) -> None:
-    """An index accepts an upload with a word or nothing. A whole page usually comes from a proxy before it."""
+    """Raise PublishError unless the response shows that an upload was accepted.
+
+    An index accepts an upload with a word or nothing. A whole web page usually comes from a proxy in front of it, and
+    raises DoubtfulReplyError unless it is a sign-in page.
+    """
     raise_for(response, credentials)
     if _WEB_PAGE.search(response.text):
         if _SIGN_IN.search(response.text):
             raise _sign_in_page(response, credentials)
-        raise DoubtfulReplyError(f"{own_words(response)}. That is a web page, not an index's reply")
+        raise DoubtfulReplyError(f"{describe_response(response)}. That is a web page, not an index's reply")
 
 
 def refuse_to_replace(destination: Destination, upload: Upload) -> None:
