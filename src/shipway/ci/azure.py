@@ -22,6 +22,7 @@ class Azure(Provider):
         return "azure-pipelines.yml"
 
     def literal(self, text: str) -> str:
+        """Return the text as it is, or raise UsageError if Azure would evaluate it, since Azure cannot quote it."""
         if any(sign in text for sign in ("$(", "$[", "${{", "##vso")):
             raise UsageError(
                 f'Azure Pipelines would evaluate "{text}", and has no way to quote it. Leave out the "$" or "##"'
@@ -29,16 +30,19 @@ class Azure(Provider):
         return text
 
     def with_secrets(self, text: str) -> str:
+        """Return the text with each {secret:NAME} replaced by Azure's $(NAME)."""
         # The template puts such a value under a condition that a fork's pull request does not meet.
         return SECRET.sub(r"$(\1)", self.literal(text))
 
     def outputs(self, matrices: dict[str, list[dict[str, Any]]], texts: dict[str, str]) -> str:
+        """Return the ##vso commands that set the job matrices and the texts as output variables."""
         values = {name: json.dumps(self._legs(jobs)) for name, jobs in matrices.items()} | texts
         return "\n".join(
             f"##vso[task.setvariable variable={name};isOutput=true]{text}" for name, text in values.items()
         )
 
     def _legs(self, jobs: list[dict[str, Any]]) -> dict[str, dict[str, str]]:
+        """Return the jobs as an Azure matrix, which maps each job's name to its variables."""
         return {
             re.sub(r"[-.]", "_", f"j{number}_{job['name']}")[:100]: {
                 **{key: job[key] for key in ("name", "cells", "cuda", "rustTarget")},
@@ -52,9 +56,11 @@ class Azure(Provider):
         }
 
     def set_variable(self, name: str, value: str) -> None:
+        """Print the ##vso command that sets a variable for the job's later steps."""
         print(f"##vso[task.setvariable variable={name}]{value}")
 
     def add_summary(self, markdown: str) -> bool:
+        """Attach Markdown to the run's summary, and return False if this is not an Azure job."""
         if not (folder := os.environ.get("AGENT_TEMPDIRECTORY")):
             return False
         file = Path(folder, "shipway.md")
@@ -64,7 +70,7 @@ class Azure(Provider):
 
 
 def _pool(label: str) -> dict[str, str]:
-    """A label is a hosted image, or else the name of a pool."""
+    """Return the agent pool and the image for a runner label, which names a hosted image or else a pool."""
     hosted = re.fullmatch(r"(ubuntu|windows|macos)-(latest|\d.*)", label, re.IGNORECASE)
     return {"agentPool": "Azure Pipelines", "image": label} if hosted else {"agentPool": label, "image": ""}
 

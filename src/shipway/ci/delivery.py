@@ -1,4 +1,4 @@
-"""What a workflow needs in order to publish, and what a service cannot do of that."""
+"""What a workflow needs in order to publish, and which publishing settings a CI service cannot support."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,11 +21,14 @@ from shipway.registries import CI_PROVIDERS
 
 @dataclass(frozen=True)
 class Delivery:
+    """The facts about publishing that a workflow's template needs."""
+
     nightly: Nightly | None
-    """Set if it has a schedule."""
+    """The nightly's settings if it has a schedule, and otherwise None."""
     site: Site | None
     github_release: bool
     trusted: bool
+    """Whether the workflow may use PyPI's trusted publishing."""
     takes_address_from_variables: bool
     variant_secrets: list[str]
     links_to_assets: bool
@@ -34,14 +37,21 @@ class Delivery:
 
     @property
     def writes_to_repository(self) -> bool:
+        """Return whether the workflow makes a GitHub release or pushes a static index's branch."""
         return self.github_release or self.site is not None
 
 
 def delivery_of(pipeline: Pipeline, provider: str) -> Delivery:
-    release, service = pipeline.release, CI_PROVIDERS.get(provider)
-    ci, publish = release.settings.ci, release.settings.publish
+    """Return what a pipeline's workflow needs in order to publish.
+
+    Raise UsageError if it could not publish from this CI service.
+    """
+    release = pipeline.release
+    service = CI_PROVIDERS.get(provider)
+    ci = release.settings.ci
+    publish = release.settings.publish
     check_stated_addresses(release)
-    faults = [*_gaps(release), *(() if service.is_github else _beyond_the_service(release))]
+    faults = [*_destination_faults(release), *(() if service.is_github else _github_only_settings(release))]
     if faults:
         raise UsageError("\n  ".join([f"{pipeline.file}: no workflow can be written for {provider}:", *faults]))
     nightly = ci.nightly if ci.nightly and ci.nightly.schedule else None
@@ -54,7 +64,7 @@ def delivery_of(pipeline: Pipeline, provider: str) -> Delivery:
         ci.site if static_folders(release) else None,
         publish.github_release,
         service.trusted_publishing and may_be_pypi,
-        release.has_python and not (publish.pypi and _is_complete(publish.pypi)),
+        release.has_python and not (publish.pypi and _has_whole_address(publish.pypi)),
         [f"{prefix}_{part}" for prefix in prefixes for part in ("USERNAME", "PASSWORD")],
         any(index.files for index in indexes),
         _nuget_accounts(release),
@@ -72,6 +82,7 @@ def _feeds(release: Release) -> dict[str, NuGetFeed]:
 
 
 def _nuget_accounts(release: Release) -> dict[str, str]:
+    """Return the accounts for NuGet's trusted publishing, under the keys "release" and "nightly"."""
     return {kind: feed.trusted_publisher for kind, feed in _feeds(release).items() if feed.trusted_publisher}
 
 
@@ -81,11 +92,16 @@ def unconfirmed_indexes(release: Release) -> list[str]:
     return [i.repository for i in every if is_web(i.repository) and not (i.index or known_index(i.repository))]
 
 
-def _is_complete(index: PythonIndex) -> bool:
+def _has_whole_address(index: PythonIndex) -> bool:
+    """Return whether the pipeline gives an index's whole address.
+
+    PyPI, a folder and a URL count, and a name that only .pypirc explains does not.
+    """
     return is_pypi(index.repository) or is_folder(index.repository) or "://" in index.repository
 
 
-def _gaps(release: Release) -> Iterator[str]:
+def _destination_faults(release: Release) -> Iterator[str]:
+    """Yield a message for each destination that is missing, or that is a folder which would be lost with the runner."""
     ci = release.settings.ci
     for folder in static_folders(release):
         path = PurePosixPath(folder.replace("\\", "/"))
@@ -104,7 +120,8 @@ def _gaps(release: Release) -> Iterator[str]:
             yield 'the nightly NuGet packages have no destination: set "ci.nightly.nuget"'
 
 
-def _beyond_the_service(release: Release) -> Iterator[str]:
+def _github_only_settings(release: Release) -> Iterator[str]:
+    """Yield a message for each of the pipeline's settings that works only on GitHub Actions."""
     ci = release.settings.ci
     used = {
         '"publish.github-release" needs the token of a GitHub workflow': release.settings.publish.github_release,

@@ -12,14 +12,17 @@ _WHERE_OWN_LIBRARIES_ARE_TRIED = ("windows-x86_64", "macos-arm64")
 
 
 def global_json(pipeline: Pipeline, root: Path) -> PurePosixPath | None:
-    """Return the file that chooses the wrapper's SDK, relative to the repository."""
+    """Return the path of the global.json that chooses the .NET project's SDK, relative to the repository, or None."""
     dotnet = pipeline.release.settings.dotnet
     file = dotnet_sdk.global_json((pipeline.project_folder / dotnet.project).parent) if dotnet else None
     return PurePosixPath(file.relative_to(root).as_posix()) if file and file.is_relative_to(root) else None
 
 
 def native_runners(plan: Plan, provider: str) -> list[str]:
-    """Return the Windows and macOS runners that can load the packages' libraries. Linux is tried where it is packed."""
+    """Return the labels of the Windows and macOS runners that can load the NuGet packages' native libraries.
+
+    The Linux libraries are tested in the job that packs them.
+    """
     dotnet = plan.release.settings.dotnet
     names = [target.platform for cell in plan.cells for target in cell.dotnet_test_targets(plan.release, plan.cells)]
     # Only the built package shows which runtime ids a project packs by itself.

@@ -19,6 +19,7 @@ from shipway.wording import some
 
 
 def refuse_what_must_fail(pipeline: Pipeline, provider: str) -> None:
+    """Raise UsageError if any cell is sure to fail on this CI service, and say what would work instead."""
     plan = expand(pipeline.release)
     own_settings = str(lookup(read_toml(pipeline.project_folder / "pyproject.toml"), "tool", "cibuildwheel"))
     cells_by_fault: dict[str, list[str]] = {}
@@ -41,16 +42,20 @@ def refuse_what_must_fail(pipeline: Pipeline, provider: str) -> None:
 
 
 def _nearest_label(cell: Cell, provider: str) -> str:
+    """Return the label of the service's default runner for the cell's platform."""
     return usual_runner(provider, platform_of(cell)).labels[0]
 
 
 def _label_faults(cell: Cell, placement: Placement, provider: str) -> Iterator[str]:
+    """Yield a message if the cell's runner label has been retired."""
     if len(placement.labels) == 1 and placement.labels[0].lower() in runners.RETIRED_LABELS:
         yield f'the runner {placement.labels[0]} has been retired. Use "{_nearest_label(cell, provider)}"'
 
 
 def _runner_faults(plan: Plan, cell: Cell, runner: Runner, provider: str) -> Iterator[str]:
-    platform, label = platform_of(cell), (cell.runner or runner.labels)[0]
+    """Yield each reason why a hosted runner cannot build the cell, such as its system, processor or Pythons."""
+    platform = platform_of(cell)
+    label = (cell.runner or runner.labels)[0]
     nearest = f'Use the runner "{_nearest_label(cell, provider)}"'
     if cell.requested_builder != "cross" and runner.os != platform.os:
         yield f"{label} runs {OS_TITLES[runner.os]}, and cannot build for {OS_TITLES[platform.os]}. {nearest}"
@@ -70,6 +75,7 @@ def _runner_faults(plan: Plan, cell: Cell, runner: Runner, provider: str) -> Ite
 
 
 def _lacks_cross_file(plan: Plan, cell: Cell) -> bool:
+    """Return whether the cell is built by meson-python with no --cross-file in its config-settings."""
     return plan.release.project_of(cell.variant).backend == "meson-python" and "--cross-file" not in str(
         cell.config_settings
     )

@@ -24,10 +24,15 @@ class GitHub(Provider):
         return f".github/workflows/{pipeline_name}.yml"
 
     def literal(self, text: str) -> str:
+        """Return the text with each ${{ escaped, so that GitHub does not evaluate it."""
         # An expression whose value is its own opening keeps GitHub from evaluating the rest.
         return text.replace("${{", "${{ '${{' }}")
 
     def with_secrets(self, text: str) -> str:
+        """Return an expression that fills each {secret:NAME} in, and that is empty for a fork's pull request.
+
+        Text without a secret is only escaped.
+        """
         names = SECRET.findall(text)
         if not names:
             return self.literal(text)
@@ -38,18 +43,22 @@ class GitHub(Provider):
         return f"${{{{ {IS_TRUSTED} && {value} || '' }}}}"
 
     def outputs(self, matrices: dict[str, list[dict[str, Any]]], texts: dict[str, str]) -> str:
+        """Return the job matrices and the texts as name=value lines for GITHUB_OUTPUT."""
         values = {name: json.dumps({"include": jobs}) for name, jobs in matrices.items()} | texts
         return "\n".join(f"{name}={text}" for name, text in values.items())
 
     def set_variable(self, name: str, value: str) -> None:
+        """Set an environment variable for the job's later steps, or print it if this is not a GitHub job."""
         if not _append("GITHUB_ENV", f"{name}={value}\n"):
             print(f"{name}={value}")
 
     def add_summary(self, markdown: str) -> bool:
+        """Append Markdown to the job's summary, and return False if this is not a GitHub job."""
         return _append("GITHUB_STEP_SUMMARY", markdown)
 
 
 def _append(variable: str, text: str) -> bool:
+    """Append text to the file that an environment variable names, and return False if the variable is not set."""
     if not (file := os.environ.get(variable)):
         return False
     with Path(file).open("a", encoding="utf-8") as stream:

@@ -66,12 +66,14 @@ def _inputs(pipeline: Pipeline, root: Path) -> tuple[list[str], list[str]]:
 
 
 def _attests(release: Release) -> bool:
+    """Return whether the release may upload to PyPI with attestations, and so needs pypi-attestations in CI."""
     indexes = (*python_indexes(release, nightly=False), *python_indexes(release, nightly=True))
     comes_from_variables = release.has_python and release.settings.publish.pypi is None
     return comes_from_variables or any(index.attestations and is_pypi(index.repository) for index in indexes)
 
 
 def _heading(requirements: list[str]) -> str:
+    """Return a lock file's first line, which marks it as generated and holds a digest of its requirements."""
     return f"{_MARK} Its inputs have the digest {files.digest(requirements)[:16]}."
 
 
@@ -110,7 +112,10 @@ def write_locks(pipeline: Pipeline, root: Path, upgrade: bool, log: Log) -> dict
 def _compile(
     requirements: list[str], left_out: list[str], options: list[str], earlier: Path | None, root: Path, log: Log
 ) -> str:
-    """Return the requirements file that uv resolves. It prefers the versions in the `earlier` one."""
+    """Run `uv pip compile` with hashes, and return the requirements file that it writes.
+
+    The `left_out` packages are excluded, and the versions in the `earlier` lock file are preferred.
+    """
     with tempfile.TemporaryDirectory(prefix="shipway-lock-") as scratch:
         wanted, excluded, result = (Path(scratch, name) for name in ("wanted.in", "excluded.txt", "result.txt"))
         files.write_text(wanted, "\n".join(requirements))
@@ -139,7 +144,7 @@ def _compile(
 
 
 def _with_hashes(text: str, unhashed: int) -> list[str]:
-    """Return the entries of a requirements file that have hashes. `unhashed` others are expected."""
+    """Return the entries of a requirements file that have hashes. Raise UsageError if more than `unhashed` lack one."""
     entries = [entry for entry in re.split(r"(?<!\\)\n", text) if entry.strip()]
     lacking = [hide_in_addresses(entry) for entry in entries if "--hash=" not in entry]
     if len(lacking) > unhashed:

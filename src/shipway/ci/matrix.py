@@ -1,4 +1,4 @@
-"""Deal a plan's cells out to jobs."""
+"""Divide a plan's cells among the jobs of a CI matrix."""
 
 import math
 from collections.abc import Collection
@@ -17,7 +17,10 @@ MAX_JOBS = 256
 
 
 def stages(plan: Plan) -> dict[str, list[Cell]]:
-    """By the name of the output that has their jobs. A cell comes a stage after the last one that it needs."""
+    """Group the cells into stages that run one after another, keyed by output name: "matrix", "matrix2" and so on.
+
+    A cell comes a stage after the last one that it needs. The NuGet cells that are packed last are left out.
+    """
     depths: dict[str, int] = {}
     found: dict[int, list[Cell]] = {}
     for cell in (cell for cell in plan.cells if not cell.is_packed_last):
@@ -27,7 +30,10 @@ def stages(plan: Plan) -> dict[str, list[Cell]]:
 
 
 def jobs(plan: Plan, provider: str, stage: str = "matrix", left_out: Collection[str] = ()) -> list[dict[str, Any]]:
-    """Return a stage's jobs, one for each cell or group of Pythons. Past the service's limit, these share jobs."""
+    """Return a stage's matrix jobs, one for each cell or group of Pythons.
+
+    If there would be more jobs than the service allows, several cells or groups share a job.
+    """
     many_pythons = CI_PROVIDERS.get(provider).job_has_many_pythons
     cells = [cell for cell in stages(plan).get(stage, ()) if cell.id not in left_out]
     kinds: dict[tuple[Placement, str, str], list[list[Cell]]] = {}
@@ -59,7 +65,7 @@ def jobs(plan: Plan, provider: str, stage: str = "matrix", left_out: Collection[
 
 
 def _batches(plan: Plan, cells: list[Cell], provider: str) -> list[list[Cell]]:
-    """Return the cells in the lists that have to stay in one job, as `ci.group-pythons` asks."""
+    """Group the cells into lists that have to stay in one job, as `ci.group-pythons` asks."""
     groups = sharing_groups(plan.release, cells) if plan.release.settings.ci.group_pythons else []
     # Only cibuildwheel brings its own Pythons to a job that can set up just one.
     has_many = CI_PROVIDERS.get(provider).job_has_many_pythons
@@ -71,21 +77,23 @@ def _batches(plan: Plan, cells: list[Cell], provider: str) -> list[list[Cell]]:
 
 
 def count_jobs(plan: Plan, provider: str) -> int:
+    """Return the number of build jobs in all stages of the plan's workflow."""
     return sum(len(jobs(plan, provider, stage)) for stage in stages(plan))
 
 
 def _own_steps(plan: Plan, cell: Cell) -> str:
-    """The numbers of the pipeline's workflow steps that select it, each between commas."""
+    """Return the numbers of the `ci.before` steps that apply to a cell, each between commas, as in ",1,,3,"."""
     steps = enumerate(plan.release.settings.ci.before, 1)
     return "".join(f",{number}," for number, step in steps if step.applies_to(cell.variant, cell.platform))
 
 
 def _job(cells: list[Cell], placement: Placement, pythons: list[str]) -> dict[str, Any]:
+    """Return the matrix entry of a job that builds these cells: its name, its runner, and what to set up on it."""
     return {
         "name": cells[0].id if len(cells) == 1 else f"{cells[0].id}-and-{len(cells) - 1}-more",
         "cells": ",".join(cell.id for cell in cells),
         "runner": list(placement.labels),
-        # For the smoke tests. The last becomes the default.
+        # These Pythons are set up for the smoke tests. The last becomes the default.
         "pythons": "\n".join([*dict.fromkeys(filter(None, pythons)), OWN_PYTHON]),
         "cuda": placement.toolkit,
         "emulated": placement.emulated,
@@ -95,7 +103,10 @@ def _job(cells: list[Cell], placement: Placement, pythons: list[str]) -> dict[st
 
 
 def outputs(plan: Plan, provider: str, left_out: Collection[str] = ()) -> str:
-    """Return what the plan job prints for the later jobs. The cells that are `left_out` are published already."""
+    """Return the job matrices and other outputs that the plan job prints for the later jobs.
+
+    The cells that are `left_out` are published already.
+    """
     wanted = [cell for cell in plan.cells if cell.id not in left_out]
     matrices = {stage: jobs(plan, provider, stage, left_out) for stage in stages(plan)}
     texts = {

@@ -16,35 +16,45 @@ OWN_PYTHON = "3.12"
 
 
 class Placement(NamedTuple):
+    """The runner that a cell gets in CI, and what has to be set up on it."""
+
     labels: tuple[str, ...]
     hosted: Runner | None
     """The hosted runner, or None for a runner of the user's own."""
     toolkit: str
     """The version of the toolkit to set up before the build."""
     micromamba: bool
-    """A toolkit comes from conda-forge, and the runner has no conda."""
+    """Whether to set micromamba up, because a tool comes from conda-forge and the runner has no conda."""
     emulated: bool
     rust_target: str
 
 
 def platform_of(cell: Cell) -> Platform:
+    """Return the cell's platform, or linux-x86_64 for a cell that has none, such as an sdist."""
     return PLATFORMS[cell.platform or "linux-x86_64"]
 
 
 def uses_cibuildwheel(cell: Cell) -> bool:
+    """Return whether cibuildwheel builds the cell in CI."""
     return cell.platform is not None and cell.requested_builder in ("auto", "cibuildwheel")
 
 
 def uses_container(cell: Cell) -> bool:
+    """Return whether the cell is built in a container in CI, as Linux cells are under cibuildwheel."""
     return uses_cibuildwheel(cell) and cell.target.os == "linux"
 
 
 def usual_runner(provider: str, platform: Platform, newest_msvc: Version | None = None) -> Runner:
+    """Return the CI service's default hosted runner for a platform."""
     arch = "aarch64" if platform.runs_on("aarch64") else platform.arch
     return default_runner(provider, platform.os, arch, newest_msvc)
 
 
 def place(cell: Cell, provider: str) -> Placement:
+    """Return the runner that a cell gets on a CI service, and what has to be set up on it.
+
+    That can be a toolkit, an emulator or a Rust target.
+    """
     platform = platform_of(cell)
     needs = toolkit_for(cell.accelerator).ci_needs(cell)
     labels = cell.runner or usual_runner(provider, platform, needs.newest_msvc).labels[:1]
@@ -67,7 +77,10 @@ def place(cell: Cell, provider: str) -> Placement:
 
 
 def pythons_for_tests(plan: Plan, cell: Cell, hosted: Runner | None) -> list[str]:
-    """The oldest and the newest that the service has for the cell's wheel. shipway's own is set up anyway."""
+    """Return the oldest and the newest Python that a runner can set up to test the cell's wheel.
+
+    The version that shipway runs on is left out, since it is set up anyway.
+    """
     wanted = pythons_of(plan.release, cell) if cell.python else ()
     offered = [python for python in wanted if not hosted or release_of(python) >= hosted.oldest_python]
     return [python for python in dict.fromkeys([*offered[:1], *offered[-1:]]) if python != OWN_PYTHON]

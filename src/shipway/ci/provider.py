@@ -4,30 +4,36 @@ from typing import Any, Protocol
 
 
 class Provider(Protocol):
-    """Its workflow is templates/NAME.yml, and its hosted runners are in pipeline/runners.py."""
+    """A CI service. Its workflow is templates/NAME.yml, and its hosted runners are in pipeline/runners.py."""
 
     runner_has_many_labels: bool
-    """If not, only the first of a cell's labels counts."""
+    """Whether a runner can be chosen by several labels. If not, only the first of a cell's labels counts."""
     job_has_many_pythons: bool
-    """If not, a job can set up one beside shipway's own, and none that is free-threaded."""
+    """Whether a job can set up several Pythons.
+
+    If not, it can set up one beside shipway's own, and none that is free-threaded.
+    """
     trusted_publishing: bool
     is_github: bool
     """Whether it has actions, environments, releases, and a token that can push a branch."""
 
     def workflow_file(self, pipeline_name: str) -> str:
-        """Where the service looks, relative to the repository."""
+        """Return the path at which the service looks for the workflow, relative to the repository."""
 
     def literal(self, text: str) -> str:
-        """The text in a form that the service does not evaluate. Raises UsageError if there is none."""
+        """Return the text in a form that the service does not evaluate. Raise UsageError if there is no such form."""
 
     def with_secrets(self, text: str) -> str:
-        """Return `literal` text in which each {secret:NAME} is that secret. A fork's pull request must get none."""
+        """Return the text as `literal` does, but with each {secret:NAME} replaced by a reference to that secret.
+
+        A fork's pull request must get no secret.
+        """
 
     def outputs(self, matrices: dict[str, list[dict[str, Any]]], texts: dict[str, str]) -> str:
-        """What the plan job prints, in the form in which the service takes a job's outputs."""
+        """Return what the plan job prints to pass job matrices and texts to later jobs, in the service's own syntax."""
 
     def set_variable(self, name: str, value: str) -> None:
-        """For the steps of this job that follow."""
+        """Set an environment variable for the later steps of the running job."""
 
     def add_summary(self, markdown: str) -> bool:
-        """Returns False if this is not a job of the service."""
+        """Add Markdown to the running job's summary, and return False if this is not a job of the service."""

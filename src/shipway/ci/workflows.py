@@ -48,25 +48,29 @@ _INSTALL_EMULATORS = (
 
 
 def repository_root(pipeline: Pipeline) -> Path:
-    """Where a runner's commands start."""
+    """Return the root of the pipeline's git repository, where a runner's commands start.
+
+    Outside git, return the nearest folder that holds both the pipeline and the project.
+    """
     file = pipeline.file.resolve()
     repository = next((folder for folder in file.parents if (folder / ".git").exists()), None)
     return repository or Path(os.path.commonpath([file.parent, pipeline.project_folder]))
 
 
 def default_file(pipeline: Pipeline, provider: str) -> Path:
+    """Return the path at which the CI service expects this pipeline's workflow."""
     return repository_root(pipeline) / CI_PROVIDERS.get(provider).workflow_file(pipeline.file.stem)
 
 
 def other_owner(workflow: str, pipeline: Pipeline) -> Path | None:
-    """The pipeline for which a generated workflow was written, if that is another one that still exists."""
+    """Return the pipeline file for which a workflow's text was generated, if that is another one that still exists."""
     found = re.search(r'^  SHIPWAY_PIPELINE: ("(?:[^"\\]|\\["xuU])*")$', workflow, re.MULTILINE)
     owner = repository_root(pipeline) / yaml.safe_load(found[1]) if found else None
     return owner if owner and owner.is_file() and not owner.samefile(pipeline.file) else None
 
 
 def rival(pipeline: Pipeline, file: Path) -> Path | None:
-    """Another pipeline, whose workflow lies beside this one's and would publish on the same tags."""
+    """Return another pipeline file whose workflow lies beside `file` and would publish on the same tags, or None."""
     ours = pipeline.release.settings.ci.tags.removesuffix("*")
     for other in sorted(set(file.parent.glob("*.yml")) - {file}):
         text = other.read_text(encoding="utf-8-sig", errors="replace")
@@ -95,7 +99,10 @@ def warnings_about(pipeline: Pipeline) -> Iterator[str]:
 
 
 def has_gpu_job(pipeline: Pipeline) -> bool:
-    """With nothing to run, the job would fail and block every release."""
+    """Return whether the workflow gets a GPU job, which needs a GPU runner and a smoke test with `gpu: true`.
+
+    With nothing to run, the job would fail and block every release.
+    """
     plan = expand(pipeline.release)
     return bool(plan.release.settings.ci.gpu_runner) and any(
         case.gpu for cell in plan.cells for case in cases_for(plan, cell)
@@ -103,6 +110,7 @@ def has_gpu_job(pipeline: Pipeline) -> bool:
 
 
 def _needs_oldest_machine(plan: Plan) -> bool:
+    """Return whether a Linux wheel will be tested on the oldest machine that it supports, which needs emulators."""
     settings = plan.release.settings
     is_asked_for = "oldest-machine" in settings.chosen_trials or any(test.oldest for test in settings.smoke)
     wheels = (cell for cell in plan.cells if cell.is_installed_by_pip and cell.platform)
@@ -110,6 +118,7 @@ def _needs_oldest_machine(plan: Plan) -> bool:
 
 
 def _uses_lfs(pipeline: Pipeline) -> bool:
+    """Return whether the repository's or the project's .gitattributes uses Git LFS."""
     files = (folder / ".gitattributes" for folder in (repository_root(pipeline), pipeline.project_folder))
     return any(file.is_file() and b"filter=lfs" in file.read_bytes() for file in files)
 
@@ -131,7 +140,8 @@ def require_install(pipeline: Pipeline) -> None:
 
 def generate(pipeline: Pipeline, provider: str) -> str:
     """Return the text of a pipeline's workflow. Raise UsageError for a pipeline that could not work on the service."""
-    settings, root = pipeline.release.settings, repository_root(pipeline)
+    settings = pipeline.release.settings
+    root = repository_root(pipeline)
     require_install(pipeline)
     for section in ("before", "jobs"):
         if any(secret.steps[:2] == ("ci", section) for secret in typed_secrets(settings)):
@@ -140,7 +150,9 @@ def generate(pipeline: Pipeline, provider: str) -> str:
         raise UsageError(f'{pipeline.file}: state "python" and "platforms", or each runner would plan for itself')
     from_source = locking.built_from_source(pipeline, root) if settings.ci.lock else []
     refuse_what_must_fail(pipeline, provider)
-    service, release, plan = CI_PROVIDERS.get(provider), pipeline.release, expand(pipeline.release)
+    service = CI_PROVIDERS.get(provider)
+    release = pipeline.release
+    plan = expand(pipeline.release)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("shipway.ci"),
         # The usual delimiters are the services' own.
@@ -156,7 +168,8 @@ def generate(pipeline: Pipeline, provider: str) -> str:
     templates.tests["secret"] = lambda value: SECRET.search(value) is not None
     templates.filters["expression"] = quoted
     path = pipeline.file.resolve().relative_to(root).as_posix()
-    project, stem = pipeline.release.project.name, pipeline.file.stem
+    project = pipeline.release.project.name
+    stem = pipeline.file.stem
     return templates.get_template(f"{provider}.yml").render(
         mark=MARK,
         name=f"Release {project}" if stem in ("release", project) else f"Release {project} ({stem})",
