@@ -14,6 +14,7 @@ from shipway.secrets import redact
 
 
 def main() -> None:
+    """Run the command line, and turn any error into a message and an exit status."""
     # Most of a short command's time goes to imports, whose objects all stay. Collecting them is in vain.
     gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
@@ -39,6 +40,7 @@ def main() -> None:
 
 
 def _run() -> None:
+    """Run the command that sys.argv names, and flush standard output."""
     try:
         if sys.argv[1:2] in (["check"], ["plan"]):
             _run_without_typer(sys.argv[1], sys.argv[2:])
@@ -46,7 +48,7 @@ def _run() -> None:
 
         app(prog_name="shipway")
     finally:
-        # Or a result that could not be written would go unnoticed until Python exits.
+        # Otherwise a result that could not be written would go unnoticed until Python exits.
         with with_path_in_errors("standard output"):
             sys.stdout.flush()
 
@@ -72,6 +74,7 @@ def _run_without_typer(name: str, arguments: list[str]) -> None:
 
 
 def _report(error: Exception) -> int:
+    """Print an error with its secrets hidden, also as JSON under --format json, and return its exit status."""
     if isinstance(error, OSError):
         error = UsageError(describe_os_error(error))
     elif not isinstance(error, ShipwayError):
@@ -84,6 +87,6 @@ def _report(error: Exception) -> int:
             print(json.dumps({"schema": 1, "ok": False, "error": message}))
         print(end="", flush=True)
     except OSError:
-        # Python would try to flush it once more, and exit with a status of its own.
+        # Python would otherwise flush standard output once more, and exit with a status of its own.
         sys.stdout = io.StringIO()
     return error.exit_status

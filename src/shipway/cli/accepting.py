@@ -1,4 +1,4 @@
-"""`shipway check --accept`: add waivers for today's findings to a file."""
+"""Add waivers for today's findings to a file, for `shipway check --accept`."""
 
 import re
 import sys
@@ -19,7 +19,10 @@ _HEADING = "# Findings that were accepted with `shipway check --accept`. Remove 
 
 
 def accept(outcome: Outcome, file: Path) -> None:
-    """What the file holds already stays as it is, with its comments."""
+    """Append a waiver to a file for each error and warning that can have one.
+
+    The file is created if needed. What it holds already stays as it is, with its comments.
+    """
     new = list(waivers_for(outcome.findings))
     known = load_waivers(file) if file.exists() else ()
     if new or not file.exists():
@@ -40,6 +43,7 @@ def accept(outcome: Outcome, file: Path) -> None:
 
 
 def _count_waivers(text: str) -> int | None:
+    """Return the number of waivers in a YAML text, or None if it is not a valid waivers file."""
     with tempfile.TemporaryDirectory() as folder:
         files.write_text(Path(folder, "waivers.yml"), text)
         try:

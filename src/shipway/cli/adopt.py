@@ -1,4 +1,4 @@
-"""`shipway init`, `shipway doctor` and `shipway cache`: getting a project and a machine ready."""
+"""The commands that get a project and a machine ready: `shipway init`, `shipway doctor` and `shipway cache`."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -53,12 +53,14 @@ def doctor(
     from shipway.release.choices import choose_all
 
     loaded = load_pipeline(pipeline or _USUAL_PIPELINE) if pipeline or _USUAL_PIPELINE.is_file() else None
-    inventory, cells = take_inventory(loaded), []
+    inventory = take_inventory(loaded)
+    cells = []
     if loaded:
         planned = api.plan(loaded)
         choices = choose_all(loaded, planned)
         for cell in planned.cells:
-            (runs, why_not), choice = where_it_runs(cell), choices[cell.id]
+            runs, why_not = where_it_runs(cell)
+            choice = choices[cell.id]
             cells.append(
                 {
                     "id": cell.id,

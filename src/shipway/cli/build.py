@@ -1,4 +1,4 @@
-"""`shipway build`, `shipway collect` and `shipway smoke`."""
+"""The commands `shipway build`, `shipway shell`, `shipway collect` and `shipway smoke`."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ Keep = Annotated[bool, typer.Option("--keep", help="Keep a failed cell's tree, a
 
 
 def known_builder(builder: str | None) -> str | None:
+    """Return the validated name that --builder gave, or None if it gave none. Raise UsageError for an unknown name."""
     from shipway.pipeline.fields import BUILDER_NAMES, choose
 
     try:
@@ -92,7 +93,7 @@ def build(
 
 
 def shell_command(pipeline: Path, builder: str | None, nightly: bool, output: Path) -> list[str]:
-    """Return the command that opens a shell in one of this run's cells, but for --cell."""
+    """Return the `shipway shell` command with this run's options, to which the caller adds --cell."""
     options = [*(["--builder", builder] if builder else []), *(["--nightly"] if nightly else [])]
     return ["shipway", "shell", str(pipeline), *options, *(["--output", str(output)] if output != Path("dist") else [])]
 

@@ -1,4 +1,4 @@
-"""`shipway check` and `shipway explain`."""
+"""The commands `shipway check` and `shipway explain`."""
 
 from __future__ import annotations
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def plain_options(arguments: list[str]) -> dict[str, Any] | None:
-    """Return the arguments of `run`, or None if typer has to read the command line."""
+    """Parse the arguments of `check` without typer, and return them for `run`, or None if typer has to read them."""
     parser = PlainParser()
     parser.add_argument("paths", type=Path, nargs="+")
     for names in (["--pipeline"], ["--waivers"], ["--accept"], ["--output", "-o"]):
@@ -50,6 +50,7 @@ def run(
     compare: bool,
     accept: Path | None,
 ) -> int:
+    """Carry out `shipway check`: inspect the files, run the rules, write the reports, and return the exit status."""
     from shipway.inspect.artifacts import inspect_files
     from shipway.inspect.discovery import find_files
 
@@ -81,6 +82,7 @@ def run(
 
 
 def _waivers_in(files: Collection[Path]) -> list[Waiver]:
+    """Load and return the waivers of all of these files."""
     if not files:
         return []
     from shipway.pipeline.loading import load_waivers
@@ -89,12 +91,14 @@ def _waivers_in(files: Collection[Path]) -> list[Waiver]:
 
 
 def _read_previous(paths: list[Path]) -> list[Artifact]:
+    """Inspect the previous release's files, which --previous names, and return their facts."""
     from shipway.inspect.previous import read_previous
 
     return list(read_previous(paths))
 
 
 def _fetch_previous(artifacts: Sequence[Artifact]) -> list[Artifact]:
+    """Download the previous release of these wheels from the user's index, and return its facts."""
     import tempfile
 
     from shipway.release.previous_release import fetch_previous
@@ -112,9 +116,13 @@ class Printer(NamedTuple):
 
     @classmethod
     def checked(cls, format: str, output: Path | None, reports: list[str] | None, inputs: list[Path | None]) -> Printer:
+        """Return a Printer for these options.
+
+        Raise UsageError for an unknown format, or if a report would overwrite an input.
+        """
         from shipway.inspect.discovery import find_files
 
-        format = _known(format)
+        format = _known_format(format)
         files = parse_reports(reports) + ([(format, output)] if output else [])
         if existing := [file for _, file in files if file.exists()]:
             read = [path for path in find_files(filter(None, inputs)) if path.is_file()]
@@ -123,7 +131,7 @@ class Printer(NamedTuple):
         return cls(format, output, files)
 
     def show(self, outcome: Outcome, verbose: bool) -> int:
-        """Write every report, and return the exit status."""
+        """Write the report files, print the findings, and return the exit status."""
         write_reports(outcome, self.files)
         if self.format == "github":
             write_job_summary(outcome)
@@ -136,17 +144,19 @@ class Printer(NamedTuple):
         return outcome.exit_status
 
 
-def _known(format: str) -> str:
+def _known_format(format: str) -> str:
+    """Return a report format's name in lower case. Raise UsageError if there is no such format."""
     if format.lower() not in report.FORMATS:
         raise UsageError(unknown_word("format", format, report.FORMATS))
     return format.lower()
 
 
 def parse_reports(reports: list[str] | None) -> list[tuple[str, Path]]:
+    """Return the format and the path of each --report FORMAT=FILE."""
     pairs = [text.partition("=") for text in reports or ()]
     if not all(file for _, _, file in pairs):
         raise UsageError("--report takes FORMAT=FILE, such as html=report.html")
-    return [(_known(format), Path(file)) for format, _, file in pairs]
+    return [(_known_format(format), Path(file)) for format, _, file in pairs]
 
 
 def write_reports(outcome: Outcome, files: list[tuple[str, Path]]) -> None:
@@ -157,6 +167,7 @@ def write_reports(outcome: Outcome, files: list[tuple[str, Path]]) -> None:
 
 
 def write_job_summary(outcome: Outcome) -> None:
+    """Add the findings, as Markdown, to the summary of the running CI job, if there is one."""
     markdown = report.render(outcome, "markdown")
     for provider in CI_PROVIDERS.all().values():
         if provider.add_summary(markdown):

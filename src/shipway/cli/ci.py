@@ -1,4 +1,4 @@
-"""`shipway ci`, and the step that its workflows use to set CUDA up."""
+"""The commands `shipway ci` and `shipway lock`, and `shipway setup-cuda`, which the generated workflows call."""
 
 import difflib
 import re

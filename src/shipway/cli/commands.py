@@ -24,6 +24,7 @@ for command in (
 
 
 def _show_version(wanted: bool) -> None:
+    """Print shipway's version and exit, if --version was given."""
     if wanted:
         print(f"shipway {shipway.__version__}")
         raise typer.Exit

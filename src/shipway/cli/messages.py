@@ -12,11 +12,12 @@ if TYPE_CHECKING:
 
 
 def say(text: str) -> None:
-    """Progress, which goes to standard error."""
+    """Print a message to standard error, with secrets hidden and control characters made printable."""
     print(printable_lines(redact(text)), file=sys.stderr, flush=True)
 
 
 def load_pipeline(file: Path, nightly: bool = False, output: Path = Path("dist")) -> "Pipeline":
+    """Load a pipeline file and print its warnings. With `nightly`, give it the checkout's development versions."""
     from shipway.pipeline.loading import load
 
     pipeline = load(file)

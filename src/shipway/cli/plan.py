@@ -1,4 +1,4 @@
-"""`shipway plan` and `shipway schema`."""
+"""The commands `shipway plan` and `shipway schema`."""
 
 from enum import StrEnum
 from typing import Annotated

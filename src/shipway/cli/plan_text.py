@@ -16,6 +16,7 @@ MOST_CELLS_IN_DETAIL = 12
 
 
 def details(plan: Plan, cells: Sequence[Cell], choices: Mapping[str, Choice]) -> Iterator[str]:
+    """Yield the lines that show each cell's builder, flags, environment, steps and inputs."""
     for cell in cells:
         spec = specify(plan.release, cell)
         yield ""
@@ -31,7 +32,10 @@ def details(plan: Plan, cells: Sequence[Cell], choices: Mapping[str, Choice]) ->
 
 
 def grid(plan: Plan, choices: Mapping[str, Choice]) -> Iterator[str]:
-    """Yield a row for each variant and platform, with each cell's builder under the end of its id."""
+    """Yield the lines of a compact table of the plan, which shows the builder that each cell gets.
+
+    It has a row for each variant and platform, and a column for each Python, as the end of a cell's id names it.
+    """
     rows: dict[tuple[str, str], dict[str, str]] = {}
     obstacles: dict[str | None, int] = {}
     for cell in (cell for cell in plan.cells if cell.compiles):
@@ -48,6 +52,7 @@ def grid(plan: Plan, choices: Mapping[str, Choice]) -> Iterator[str]:
 
 
 def skipped(plan: Plan) -> Iterator[str]:
+    """Yield a line for each reason why the plan skips combinations of variant, platform and Python."""
     by_reason: dict[str, list[str]] = {}
     for entry in plan.skipped:
         what = " ".join(filter(None, (entry.variant, entry.platform, entry.python)))
@@ -57,23 +62,26 @@ def skipped(plan: Plan) -> Iterator[str]:
 
 
 def _heading(cell: Cell, choice: Choice) -> str:
+    """Return the line that names a cell and its builder, or says why it cannot be built here."""
     here = f"builder: {choice.builder}" if choice.builder else f"cannot be built here: {choice.obstacle}"
     return f"{cell.id}  {cell.kind} {cell.name}  {here}"
 
 
 def ci_jobs(pipeline: Pipeline, plan: Plan) -> Iterator[str]:
-    """Yield how many build jobs the workflow will have, for a pipeline that is set up for CI."""
+    """Yield a line that says how many build jobs the workflow will have, for a pipeline that is set up for CI."""
     ci = plan.release.settings.ci
     if not (ci.install or ci.group_pythons) or pipeline.defaults_to_this_machine:
         return
     from shipway.ci.matrix import count_jobs
 
     def jobs_with(group_pythons: bool) -> int:
+        """Return the number of build jobs on GitHub Actions with this value of `ci.group-pythons`."""
         settings = plan.release.settings.model_copy(
             update={"ci": ci.model_copy(update={"group_pythons": group_pythons})}
         )
         return count_jobs(replace(plan, release=replace(plan.release, settings=settings)), "github")
 
-    count, grouped = jobs_with(ci.group_pythons), jobs_with(True)
+    count = jobs_with(ci.group_pythons)
+    grouped = jobs_with(True)
     advice = f' With "ci.group-pythons: true" there would be {grouped}.' if grouped < count else ""
     yield from ("", f"On GitHub Actions, this plan has {plural(count, 'build job')}.{advice}")

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def plain_options(arguments: list[str]) -> dict[str, Any] | None:
-    """Return the arguments of `run`, or None if typer has to read the command line."""
+    """Parse the arguments of `plan` without typer, and return them for `run`, or None if typer has to read them."""
     parser = PlainParser()
     parser.add_argument("pipeline", type=Path)
     parser.add_argument("--format", choices=["text", "json"], default="text")
@@ -71,9 +71,11 @@ def run(
 
 
 def _document(pipeline: Pipeline, plan: Plan, cell_ids: list[str] | None) -> dict[str, Any]:
+    """Return the plan as a JSON document, with the builder that each cell gets here. Any `cell_ids` limit its cells."""
     from shipway.release.choices import choose_all
 
-    document, choices = plan.to_json(), choose_all(pipeline, plan)
+    document = plan.to_json()
+    choices = choose_all(pipeline, plan)
     document["cells"] = [
         row | {"builder": choices[row["id"]].builder, "unavailable": choices[row["id"]].obstacle}
         for row in document["cells"]
@@ -87,7 +89,9 @@ def _lines(pipeline: Pipeline, plan: Plan, chosen: Sequence[Cell], verbose: bool
     from shipway.cli import plan_text
     from shipway.release.choices import choose_all
 
-    release, choices, shown = pipeline.release, choose_all(pipeline, plan), chosen or plan.cells
+    release = pipeline.release
+    choices = choose_all(pipeline, plan)
+    shown = chosen or plan.cells
     yield f"{release.project.name} ({release.project.backend}), {release.configuration.name}: {len(plan.cells)} cells"
     if chosen or verbose or len(plan.cells) <= plan_text.MOST_CELLS_IN_DETAIL:
         yield from plan_text.details(plan, shown, choices)

@@ -13,33 +13,40 @@ from shipway.printable import printable
 from shipway.secrets import redact
 
 _FIRST_SIGN_OF_LIFE = 10
-_LINE_SEARCHED, _LINE_SHOWN = 1 << 14, 160
+_LINE_SEARCHED = 1 << 14
+_LINE_SHOWN = 160
 
 
 class CheckProgress:
-    """Silent for a quick check."""
+    """The progress line of `shipway check`. It appears only after a delay, so a quick check stays silent."""
 
     def __init__(self) -> None:
         self._live = sys.stderr.isatty()
-        self._due, self._shown = time.monotonic() + (0.7 if self._live else 2), False
+        self._due = time.monotonic() + (0.7 if self._live else 2)
+        self._shown = False
 
     def __enter__(self) -> Self:
         return self
 
     def __call__(self, name: str, share: float) -> None:
+        """Show the file that is being checked and the share that is done, unless it is too soon for an update."""
         if (now := time.monotonic()) < self._due:
             return
-        self._due, self._shown = now + (0.1 if self._live else 5), True
+        self._due = now + (0.1 if self._live else 5)
+        self._shown = True
         line = f"checking {share:4.0%}  {printable(name)}"
         print(f"\r{line[:79]:<79}" if self._live else line, end="" if self._live else "\n", file=sys.stderr, flush=True)
 
     def __exit__(self, *exception: object) -> None:
+        """Erase the progress line in a terminal."""
         if self._live and self._shown:
             print(f"\r{'':79}\r", end="", file=sys.stderr, flush=True)
 
 
 @dataclass
 class _Running:
+    """The display state of one running task."""
+
     row: Any
     step: str = ""
     latest_line: str = ""
@@ -48,17 +55,19 @@ class _Running:
 
     @property
     def description(self) -> str:
+        """Return the task's current step, followed by its tool's latest line of output."""
         return f"{self.step}: {self.latest_line}" if self.latest_line else self.step
 
 
 class TaskProgress:
-    """Shows each running task's step and its tool's latest line. With `verbose`, it shows every line."""
+    """A display of each running task's step and its tool's latest line. With `verbose`, it shows every line."""
 
     def __init__(self, verbose: bool = False) -> None:
         from rich import progress
         from rich.console import Console
 
-        self._verbose, self._live = verbose, sys.stderr.isatty() and not verbose
+        self._verbose = verbose
+        self._live = sys.stderr.isatty() and not verbose
         columns = (
             progress.SpinnerColumn(),
             progress.TimeElapsedColumn(),
@@ -66,11 +75,13 @@ class TaskProgress:
         )
         self._display = progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
         self._running: dict[str, _Running] = {}
-        self._lock, self._ended = threading.Lock(), threading.Event()
+        self._lock = threading.Lock()
+        self._ended = threading.Event()
 
     def __enter__(self) -> Self:
+        """Start the display, and the thread that refreshes it."""
         if self._verbose:
-            # Or a tool in Python would hold its lines back.
+            # Otherwise a tool written in Python would buffer its output.
             os.environ["PYTHONUNBUFFERED"] = "1"
         if self._live:
             self._display.start()
@@ -78,6 +89,7 @@ class TaskProgress:
         return self
 
     def __call__(self, task: str, text: str, finished: bool = False) -> None:
+        """Show that a task has begun the step `text`. With `finished`, print the text and remove the task's row."""
         with self._lock:
             if finished or not self._live:
                 say(f"{task}: {text}")
@@ -90,6 +102,7 @@ class TaskProgress:
                 self._show(task, now)
 
     def output(self, task: str, lines: str) -> None:
+        """Remember the last line that a task's tool wrote, for the display. In verbose mode, print every line."""
         with self._lock:
             if self._verbose:
                 say("\n".join(f"{task} | {line}" for line in lines.splitlines()))
@@ -97,12 +110,17 @@ class TaskProgress:
                 running.latest_line = latest.splitlines()[-1].strip()[:_LINE_SHOWN]
 
     def _keep_showing(self) -> None:
+        """Refresh every running task four times a second, until the display ends."""
         while not self._ended.wait(0.25):
             with self._lock, suppress(OSError):
                 for task in self._running:
                     self._show(task, time.monotonic())
 
     def _show(self, task: str, now: float) -> None:
+        """Update a task's row in a terminal.
+
+        In a log, print a line at intervals instead, to show that the task is still running.
+        """
         running = self._running[task]
         if self._live:
             width = max(self._display.console.width - 12, 20)

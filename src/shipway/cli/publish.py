@@ -1,4 +1,4 @@
-"""`shipway publish` and `shipway release`."""
+"""The commands `shipway publish`, `shipway release` and `shipway fetch`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -110,6 +110,7 @@ def release(
 
 
 def _nothing_to_publish(version: str | None, dry_run: bool, format: Format) -> None:
+    """Print the JSON result of a release that has nothing to upload. The text format prints nothing."""
     if format == Format.JSON:
         print_json({"schema": 1, "ok": True, "dry_run": dry_run, "version": version, "published": []})
 

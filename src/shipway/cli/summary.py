@@ -1,4 +1,4 @@
-"""How a build ends: what went wrong, the gate's report, and one table of the cells."""
+"""The summary at the end of a build: what went wrong, the gate's report, and one table of the cells."""
 
 import shlex
 import sys
@@ -15,7 +15,7 @@ from shipway.pipeline.kinds import MANIFEST
 from shipway.printable import printable_lines
 from shipway.release.flow import PASSED, Result, publication_states
 from shipway.release.manifest import Manifest
-from shipway.release.output import strangers
+from shipway.release.output import unrecorded_packages
 from shipway.release.own_files import report_file
 from shipway.release.reporting import cell_table
 from shipway.report import text
@@ -26,6 +26,7 @@ from shipway.wording import plural
 
 
 def show(result: Result, folder: Path, format: Format, shell: Sequence[str] = ()) -> None:
+    """Print the result of `build`, `collect` or `smoke`, as text or as JSON."""
     if format == Format.JSON:
         print_json(_document(result))
     else:
@@ -33,6 +34,7 @@ def show(result: Result, folder: Path, format: Format, shell: Sequence[str] = ()
 
 
 def show_release(result: Result, folder: Path, format: Format, dry_run: bool, shell: Sequence[str]) -> None:
+    """Print the result of `release`, as text or as JSON, with the upload states and the `pip install` commands."""
     from shipway.release.install_lines import install_lines
 
     receipt = result.receipt
@@ -53,12 +55,18 @@ def show_release(result: Result, folder: Path, format: Format, dry_run: bool, sh
 
 
 def _document(result: Result) -> dict[str, Any]:
+    """Return the JSON document for a result: the manifest, and whether the command passed."""
     return {"schema": 1, "ok": result.status == PASSED} | result.manifest.model_dump(mode="json")
 
 
 def _print(result: Result, folder: Path, published: Mapping[str, str] | None, shell: Sequence[str]) -> None:
-    """`published` says for each cell what became of its files. `shell` is the command that enters a failed cell."""
-    manifest, outcome = result.manifest, result.gate
+    """Print a result as text: the failures, the findings of the gate and the trials, and the table of cells.
+
+    The mapping `published` says for each cell what became of its files, and `shell` is the command that enters a failed
+    cell.
+    """
+    manifest = result.manifest
+    outcome = result.gate
     for paragraph in (*_failures(manifest, folder, shell), *_troubles(manifest, folder)):
         print(printable_lines(paragraph), end="\n\n")
     has_failed = any(cell.status == "failed" for cell in manifest.cells)
@@ -105,6 +113,10 @@ def _failures(manifest: Manifest, folder: Path, shell: Sequence[str]) -> Iterato
 
 
 def _troubles(manifest: Manifest, folder: Path) -> list[str]:
+    """Return the summary's paragraphs about everything but failed builds and findings.
+
+    They cover failed smoke tests, cells that were not built, tests that were not run, and notes.
+    """
     paragraphs = []
     together: dict[tuple[str, str], list[str]] = {}
     for cell in manifest.cells:
@@ -123,6 +135,6 @@ def _troubles(manifest: Manifest, folder: Path) -> list[str]:
     paragraphs += ["\n  ".join([heading, *texts]) for heading, texts in by_heading.items()]
     for test in unused_tests(manifest.expanded()):
         paragraphs.append(f"note: this smoke test applies to no cell: {test.dotnet or shlex.join(test.run or ())}")
-    if others := strangers(folder, manifest):
+    if others := unrecorded_packages(folder, manifest):
         paragraphs.append(f"note: not of this build, and neither checked nor published: {', '.join(others)}")
     return paragraphs

@@ -1,4 +1,4 @@
-"""`shipway try`."""
+"""The command `shipway try`."""
 
 from __future__ import annotations
 
@@ -81,6 +81,7 @@ def try_(
 
 
 def _pythons(typed: Sequence[str]) -> list[str]:
+    """Return the versions that --python gave, validated and without repeats."""
     from pydantic import TypeAdapter, ValidationError
 
     from shipway.pipeline.fields import PythonVersion
@@ -94,6 +95,7 @@ def _pythons(typed: Sequence[str]) -> list[str]:
 def _settings(
     run: list[str], requirements: list[str], only: Sequence[str], timeout: float, cache: bool, pipeline: Path | None
 ) -> Settings:
+    """Validate the options of `shipway try`, and return them as the trial settings that all packages share."""
     from packaging.requirements import Requirement
 
     from shipway.pipeline.commands import words_of
@@ -115,6 +117,9 @@ def _settings(
 
 
 def _absolute(word: str) -> str:
-    """Commands start in an empty folder, so a word that looks like a path, and is one here, is made absolute."""
+    """Return a command's word as an absolute path if it looks like a path and exists here, and otherwise as it is.
+
+    The commands start in an empty folder, where a relative path would lead nowhere.
+    """
     looks_like_a_path = re.fullmatch(r"[^\s;]{1,200}", word) and re.search(r"[/\\]|\.\w+$|^tests?$", word)
     return str(Path(word).absolute()) if looks_like_a_path and os.path.lexists(word) else word

@@ -1,4 +1,4 @@
-"""`shipway yank`."""
+"""The command `shipway yank`."""
 
 from __future__ import annotations
 
@@ -77,5 +77,6 @@ def yank(
 
 
 def _table(rows: list[Row]) -> str:
+    """Return the outcomes of a yank as a text table, with secrets hidden."""
     cells = [(row.package, row.destination, str(row.state), redact(row.detail)) for row in rows]
     return table([("package", "destination", "state", ""), *cells])
