@@ -17,10 +17,21 @@ _USUAL_PIPELINE = Path("pipelines", "release.yml")
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project.")] = Path(),
-    platform: Annotated[list[str] | None, typer.Option(help="A platform to build for. Repeatable.")] = None,
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The project's folder. The default is the current folder.")
+    ] = Path(),
+    platform: Annotated[
+        list[str] | None,
+        typer.Option(help="Build for this platform, such as linux-x86_64. You can repeat this option."),
+    ] = None,
 ) -> None:
-    """Write pipelines/release.yml for an existing project. It asks nothing, and overwrites nothing."""
+    """Write a release pipeline for an existing project.
+
+    The pipeline is the YAML file that says which wheels and NuGet packages to build, and where to upload them. It is
+    written to pipelines/release.yml. This command asks no questions, and overwrites nothing.
+
+    Example: shipway init --platform linux-x86_64 --platform windows-x86_64
+    """
     from shipway.adopt.init import write_pipeline
     from shipway.pipeline.fields import choose
     from shipway.pipeline.platforms import PLATFORMS
@@ -43,11 +54,20 @@ def init(
 
 def doctor(
     pipeline: Annotated[
-        Path | None, typer.Argument(metavar="PIPELINE", help=f"The default is {_USUAL_PIPELINE}.")
+        Path | None,
+        typer.Argument(
+            metavar="PIPELINE", help=f"The pipeline's YAML file. The default is {_USUAL_PIPELINE}, if it exists."
+        ),
     ] = None,
     format: FormatOption = Format.TEXT,
 ) -> None:
-    """Say which cells this machine can build and run, and what to install for the rest."""
+    """Show what this machine can build, and what to install.
+
+    This lists the tools that are present or missing. Given a pipeline, it also says which cells this machine can build
+    and run. A cell is one thing to build, such as the wheel for one Python on one platform.
+
+    Example: shipway doctor pipelines/release.yml
+    """
     from shipway import api
     from shipway.adopt.inventory import take_inventory, where_it_runs
     from shipway.release.choices import choose_all
@@ -92,11 +112,22 @@ class CacheAction(StrEnum):
 
 def cache(
     action: Annotated[
-        CacheAction, typer.Argument(help="clean forgets built cells and build environments.")
+        CacheAction,
+        typer.Argument(
+            help="info shows the cache's folder and size. clean removes cached builds, test results, downloads and "
+            "build environments."
+        ),
     ] = CacheAction.INFO,
-    everything: Annotated[bool, typer.Option("--all", help="Also remove the tools that were fetched.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Make clean also remove the tools that shipway has fetched.")
+    ] = False,
 ) -> None:
-    """Show or clean the cache."""
+    """Show the size of the build cache, or clean it.
+
+    Set SHIPWAY_CACHE_DIR to keep the cache in another folder.
+
+    Example: shipway cache clean --all
+    """
 
     from shipway.host import cache as folder
 

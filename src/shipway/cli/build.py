@@ -12,12 +12,36 @@ from shipway.cli.messages import load_pipeline, say
 from shipway.cli.options import Format, FormatOption, Nightly, PipelineFile, Previous, Strict
 from shipway.errors import UsageError
 
-Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the packages.")]
-Builder = Annotated[str | None, typer.Option(help="auto, cibuildwheel, host or cross, in place of the pipeline's.")]
-Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Cells at once. The default is one per core.")]
-UseCache = Annotated[bool, typer.Option("--cache/--no-cache", help="Reuse cells whose inputs are unchanged.")]
-Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show the tools' output as it comes.")]
-Keep = Annotated[bool, typer.Option("--keep", help="Keep a failed cell's tree, and print where it is.")]
+Output = Annotated[
+    Path,
+    typer.Option("--output", "-o", metavar="DIR", help="Write the packages, the manifest and the logs to this folder."),
+]
+Builder = Annotated[
+    str | None,
+    typer.Option(
+        help="Use this builder in place of the pipeline's: auto, cibuildwheel, host (this machine's compiler) or "
+        "cross (zig)."
+    ),
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option(
+        "--jobs", "-j", min=1, help="Work on this many packages in parallel. The default is one for each CPU core."
+    ),
+]
+UseCache = Annotated[
+    bool,
+    typer.Option(
+        "--cache/--no-cache",
+        help="Reuse cached builds whose inputs have not changed. --no-cache builds everything again.",
+    ),
+]
+Verbose = Annotated[
+    bool, typer.Option("--verbose", "-v", help="Show the output of the compilers and other tools as it comes.")
+]
+Keep = Annotated[
+    bool, typer.Option("--keep", help="Keep the build folder of a cell that fails, and print where it is.")
+]
 
 
 def known_builder(builder: str | None) -> str | None:
@@ -33,24 +57,51 @@ def known_builder(builder: str | None) -> str | None:
 def build(
     pipeline: PipelineFile,
     output: Output = Path("dist"),
-    variant: Annotated[list[str] | None, typer.Option(help="Only this variant. Repeatable.")] = None,
-    platform: Annotated[list[str] | None, typer.Option(help="Only this platform. Repeatable.")] = None,
+    variant: Annotated[
+        list[str] | None,
+        typer.Option(help="Build only this variant, such as cpu or cu129. You can repeat this option."),
+    ] = None,
+    platform: Annotated[
+        list[str] | None,
+        typer.Option(help="Build only for this platform, such as linux-x86_64. You can repeat this option."),
+    ] = None,
     cell: Annotated[
-        list[str] | None, typer.Option(help="Only these cells, which have to be built. Commas part them.")
+        list[str] | None,
+        typer.Option(
+            help="Build only these cells, as a CI matrix job does, and fail if one cannot be built here. Separate "
+            "their ids with commas, or repeat this option."
+        ),
     ] = None,
     builder: Builder = None,
     inputs: Annotated[
         list[Path] | None,
-        typer.Option("--from", metavar="DIR", help="Take the cells that these need from here."),
+        typer.Option(
+            "--from",
+            metavar="DIR",
+            help="Use the packages in this output folder as inputs, such as the wheels from which a NuGet package is "
+            "made. You can repeat this option.",
+        ),
     ] = None,
     jobs: Jobs = None,
     cache: UseCache = True,
-    smoke: Annotated[bool, typer.Option("--smoke/--no-smoke", help="Run the smoke tests after the gate.")] = True,
+    smoke: Annotated[
+        bool, typer.Option("--smoke/--no-smoke", help="Run the pipeline's smoke tests once the gate has passed.")
+    ] = True,
     trials: Annotated[
-        bool, typer.Option("--trials/--no-trials", help="Also run the wheels' trials, as a rehearsal does.")
+        bool,
+        typer.Option(
+            "--trials/--no-trials",
+            help="Also run the trials, which install and import each wheel as a user would. A dry run of `shipway "
+            "release` runs them too.",
+        ),
     ] = False,
     sign: Annotated[
-        bool, typer.Option("--sign/--no-sign", help="Run the signing commands. Unsigned files are never published.")
+        bool,
+        typer.Option(
+            "--sign/--no-sign",
+            help="Run the pipeline's signing commands. If it has any, packages built with --no-sign cannot be "
+            "published.",
+        ),
     ] = True,
     strict: Strict = False,
     previous: Previous = None,
@@ -59,10 +110,22 @@ def build(
     keep: Keep = False,
     format: FormatOption = Format.TEXT,
     add_to: Annotated[
-        str, typer.Option(metavar="TAG", help="Build as this release's tag. Only the pipeline may differ from it.")
+        str,
+        typer.Option(
+            metavar="TAG",
+            help="Build packages to add to the release that has this git tag. Only the pipeline and the CI workflows "
+            "may differ from the tag.",
+        ),
     ] = "",
 ) -> None:
-    """Build the cells, check them, and write DIR/manifest.json."""
+    """Build and check the wheels, sdists and NuGet packages.
+
+    The pipeline's cells are built in parallel. A cell is one thing to build, such as the wheel for one Python on one
+    platform. Then the gate runs, which is the set of checks that `shipway check` makes, and then the smoke tests. The
+    packages and manifest.json go to the output folder, and nothing is uploaded.
+
+    Example: shipway build pipelines/release.yml --platform linux-x86_64
+    """
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
     from shipway.release import flow
@@ -100,18 +163,32 @@ def shell_command(pipeline: Path, builder: str | None, nightly: bool, output: Pa
 
 def shell(
     pipeline: PipelineFile,
-    cell: Annotated[str, typer.Option(metavar="ID", help="The cell, as `shipway plan` names it.", show_default=False)],
+    cell: Annotated[
+        str,
+        typer.Option(
+            metavar="ID", help="Enter the cell that has this id. `shipway plan` lists the ids.", show_default=False
+        ),
+    ],
     command: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="What to run, in place of a shell.")
+        list[str] | None,
+        typer.Argument(metavar="[-- COMMAND...]", help="Run this command in place of an interactive shell."),
     ] = None,
     builder: Builder = None,
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", metavar="DIR", help="The folder that has the packages which the cell needs."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="DIR",
+            help="Look in this output folder for the packages that the cell is made from.",
+        ),
     ] = Path("dist"),
     nightly: Nightly = False,
 ) -> None:
-    """Open a shell in a cell's copy of the project, after its steps, with its environment and build requirements.
+    """Open a shell in a build's environment, to debug it.
+
+    A cell is one thing to build, such as the wheel for one Python on one platform. The shell starts in the cell's copy
+    of the project, after the pipeline's `before` steps, with the cell's environment variables and build requirements.
 
     Example: shipway shell pipelines/release.yml --cell cpu-linux-x86_64-cp312 -- cmake --version
     """
@@ -122,16 +199,36 @@ def shell(
 
 
 def collect(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Output folders, or folders that hold them.")],
+    folders: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="DIR...",
+            help="The output folders of `shipway build`, or folders that hold them, such as downloaded CI artifacts.",
+        ),
+    ],
     output: Output = Path("dist"),
     smoke_results: Annotated[
-        list[Path] | None, typer.Option(metavar="DIR", help="A manifest with further smoke results. Repeatable.")
+        list[Path] | None,
+        typer.Option(
+            metavar="DIR",
+            help="Merge in the smoke test and trial results from this output folder, such as a GPU job's. You can "
+            "repeat this option.",
+        ),
     ] = None,
-    job_summary: Annotated[bool, typer.Option("--job-summary", help="Add the report to the CI job's summary.")] = False,
+    job_summary: Annotated[
+        bool,
+        typer.Option("--job-summary", help="Add the report to the job's summary on GitHub Actions or Azure Pipelines."),
+    ] = False,
     previous: Previous = None,
     format: FormatOption = Format.TEXT,
 ) -> None:
-    """Merge what several machines built, and run the rules that need the whole release."""
+    """Merge the packages that several CI jobs or machines built.
+
+    The output folders of the matrix jobs become one, which `shipway publish` can upload. The gate, which is the set of
+    checks that `shipway check` makes, then runs on the whole release, and also finds any package that is missing.
+
+    Example: shipway collect artifacts --output dist
+    """
     from shipway.cli import summary
     from shipway.release import flow
 
@@ -143,17 +240,30 @@ def collect(
 
 
 def smoke(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The output of build or collect.")],
-    pipeline: Annotated[Path, typer.Option(help="The pipeline, which locates the project's files.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The output folder of `shipway build` or `shipway collect`.")
+    ],
+    pipeline: Annotated[
+        Path, typer.Option(help="The pipeline file from which the packages were built. It locates the project's files.")
+    ],
     gpu: Annotated[
-        bool, typer.Option("--gpu", help="Only the tests that need a GPU. At least one has to run.")
+        bool, typer.Option("--gpu", help="Run only the smoke tests that need a GPU, and fail if none can run.")
     ] = False,
     format: FormatOption = Format.TEXT,
     dotnet: Annotated[
-        bool, typer.Option("--dotnet", help="Only the NuGet packages: run their tests, and bind their P/Invokes.")
+        bool,
+        typer.Option(
+            "--dotnet", help="Test only the NuGet packages: run their smoke tests, and check that their P/Invokes bind."
+        ),
     ] = False,
 ) -> None:
-    """Run the smoke tests on packages that are already built, and record the results."""
+    """Run the smoke tests on packages that are already built.
+
+    The packages are installed, the pipeline's smoke tests are run, and the results are recorded in the folder's
+    manifest.json. Use this to test wheels on another machine, such as one that has a GPU.
+
+    Example: shipway smoke dist --pipeline pipelines/release.yml --gpu
+    """
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
     from shipway.release import flow

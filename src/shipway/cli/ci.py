@@ -15,7 +15,9 @@ from shipway.errors import ShipwayError, UsageError
 from shipway.registries import CI_PROVIDERS
 from shipway.wording import plural
 
-ProviderOption = Annotated[ProviderName, typer.Option(case_sensitive=False, help="The CI service.")]
+ProviderOption = Annotated[
+    ProviderName, typer.Option(case_sensitive=False, help="The CI service: GitHub Actions or Azure Pipelines.")
+]
 
 
 def ci(
@@ -23,11 +25,28 @@ def ci(
     provider: ProviderOption,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="The default is where the service looks. - prints."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Write the workflow to this file, or to standard output if it is -. The default is where the CI "
+            "service looks for it.",
+        ),
     ] = None,
-    check: Annotated[bool, typer.Option("--check", help="Write nothing, and fail if the file has drifted.")] = False,
+    check: Annotated[
+        bool,
+        typer.Option(
+            "--check", help="Write nothing, and fail if the workflow or its lock files are missing or out of date."
+        ),
+    ] = False,
 ) -> None:
-    """Write the workflow that runs this pipeline on a CI service."""
+    """Write the workflow for GitHub Actions or Azure Pipelines.
+
+    The workflow builds the pipeline's packages in parallel matrix jobs, and checks and tests them. It does a dry run
+    for a pull request, and uploads the packages for a release tag.
+
+    Example: shipway ci pipelines/release.yml --provider github
+    """
     from shipway import files
     from shipway.ci import locking, workflows
 
@@ -77,12 +96,14 @@ def ci(
 def lock(
     pipeline: PipelineFile,
     upgrade: Annotated[
-        bool, typer.Option("--upgrade", help="Take the newest versions, not those pinned so far.")
+        bool, typer.Option("--upgrade", help="Pin the newest versions, in place of those that are pinned already.")
     ] = False,
 ) -> None:
-    """Write the lock files named by "ci.lock", from which CI jobs install shipway's dependencies by hash.
+    """Write the lock files that pin shipway's dependencies in CI.
 
-    Example: shipway lock release.yml
+    The pipeline's setting "ci.lock" names the files. The CI jobs install shipway's dependencies from them, by hash.
+
+    Example: shipway lock pipelines/release.yml
     """
     from shipway.ci import locking, workflows
     from shipway.host.processes import Log, Processes
@@ -97,9 +118,16 @@ def lock(
 
 
 def setup_cuda(
-    version: Annotated[str, typer.Argument(help="The toolkit's version, such as 12.9.")], provider: ProviderOption
+    version: Annotated[str, typer.Argument(help="The version of the CUDA toolkit, such as 12.9.")],
+    provider: ProviderOption,
 ) -> None:
-    """In a CI job, install a CUDA toolkit from conda-forge for the steps that follow."""
+    """Install a CUDA toolkit in a CI job.
+
+    The toolkit comes from conda-forge, and its environment variables are set for the job's later steps. The workflows
+    that `shipway ci` writes call this command.
+
+    Example: shipway setup-cuda 12.9 --provider github
+    """
     from shipway.host.processes import Log, Processes
     from shipway.toolkits.cuda import installations
 

@@ -8,7 +8,8 @@ import shipway
 from shipway.cli import adopt, build, check, ci, plan, publish, trying, yank
 
 app = typer.Typer(
-    help="Build CPU and GPU wheels and NuGet packages from one pipeline, prove that they are optimized, and publish.",
+    help="Build CPU and GPU wheels and NuGet packages from one pipeline file, prove that they are optimized, "
+    "and upload them to PyPI, NuGet or your own index.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -32,6 +33,8 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
-    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+    version: Annotated[
+        bool, typer.Option("--version", help="Show shipway's version and exit.", callback=_show_version)
+    ] = False,
 ) -> None:
     pass

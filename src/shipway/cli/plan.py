@@ -13,19 +13,40 @@ def plan(
     pipeline: PipelineFile,
     format: FormatOption = Format.TEXT,
     matrix: Annotated[
-        ProviderName | None, typer.Option(help="Print the build jobs as this CI service's outputs.")
+        ProviderName | None,
+        typer.Option(
+            help="Print the build matrix jobs as outputs for this CI service. The generated workflow uses this."
+        ),
     ] = None,
     tag: Tag = "",
     nightly: Nightly = False,
-    cell: Annotated[list[str] | None, typer.Option(metavar="ID", help="Show only this cell. Repeatable.")] = None,
+    cell: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="Show only the cell that has this id. You can repeat this option."),
+    ] = None,
     verbose: Annotated[
-        bool, typer.Option("--verbose", "-v", help="Show every cell of a large plan, not a grid.")
+        bool,
+        typer.Option(
+            "--verbose",
+            "-v",
+            help="Show the details of every cell, even in a large plan, which is otherwise shown as a grid.",
+        ),
     ] = False,
     built: Annotated[
-        str, typer.Option("--from", metavar="DIR", help="With --matrix, leave out the cells that this folder has.")
+        str,
+        typer.Option(
+            "--from", metavar="DIR", help="Make --matrix leave out the cells that this output folder already has."
+        ),
     ] = "",
 ) -> None:
-    """Show the cells, their flags, the builder that each gets here, and what is skipped."""
+    """Show what a pipeline would build, without building it.
+
+    This lists the build matrix as cells. A cell is one thing to build, such as the wheel for one Python on one
+    platform. Each is shown with its compiler flags and the builder that it gets on this machine. The combinations that
+    are skipped are listed too, with the reason.
+
+    Example: shipway plan pipelines/release.yml --verbose
+    """
     raise typer.Exit(planning.run(pipeline, format, matrix, tag, nightly, cell, verbose, built))
 
 
@@ -34,8 +55,18 @@ class Document(StrEnum):
     REPORT = "report"
 
 
-def schema(document: Annotated[Document, typer.Argument(help="What to describe.")] = Document.PIPELINE) -> None:
-    """Print the JSON Schema of a pipeline file, or of `check --format json`."""
+def schema(
+    document: Annotated[
+        Document, typer.Argument(help="Describe the pipeline file, or the JSON report.")
+    ] = Document.PIPELINE,
+) -> None:
+    """Print the JSON Schema of a pipeline file or of a report.
+
+    An editor can use the pipeline's schema to complete and validate the YAML. The report's schema describes the output
+    of `shipway check --format json`.
+
+    Example: shipway schema pipeline > pipeline.schema.json
+    """
     from importlib.resources import files
 
     from shipway.pipeline.schema import pipeline_schema

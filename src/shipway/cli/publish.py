@@ -14,28 +14,66 @@ from shipway.publish.parts import Part
 from shipway.tables import table
 from shipway.wording import plural
 
-RepositoryUrl = Annotated[str | None, typer.Option(metavar="URL", help="Where wheels and the sdist are uploaded.")]
-IndexUrl = Annotated[str | None, typer.Option(metavar="URL", help="The simple index that lists them.")]
-NuGetSource = Annotated[
-    str | None, typer.Option(metavar="URL", help="A service index, a folder, or a name from nuget.config.")
+RepositoryUrl = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        help="Use this upload URL for the wheels and the sdist, such as PyPI's or TestPyPI's, in place of the "
+        "pipeline's.",
+    ),
 ]
-Wait = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="How long to wait for uploads to be listed.")]
+IndexUrl = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        help="Look the wheels and the sdist up in this simple index, which is the URL that pip installs from.",
+    ),
+]
+NuGetSource = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        help="Use this NuGet feed in place of the pipeline's. Give a service index URL, a folder, or a source's "
+        "name from nuget.config.",
+    ),
+]
+Wait = Annotated[
+    float, typer.Option(min=0, metavar="SECONDS", help="Wait up to this long for the index to list the uploaded files.")
+]
 
 
 def publish(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The output of build or collect.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The output folder of `shipway build` or `shipway collect`.")
+    ],
     repository_url: RepositoryUrl = None,
     index_url: IndexUrl = None,
     nuget_source: NuGetSource = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Stop after preflight, and say what would be uploaded.")
+        bool,
+        typer.Option(
+            "--dry-run",
+            help="Do a dry run: run the preflight checks and show what would be uploaded, but upload nothing.",
+        ),
     ] = False,
     tag: Tag = "",
-    only: Annotated[list[Part] | None, typer.Option(help="Only this part, after one preflight. Repeatable.")] = None,
+    only: Annotated[
+        list[Part] | None,
+        typer.Option(
+            help="Publish only this part of the release, after the preflight checks. You can repeat this option."
+        ),
+    ] = None,
     wait: Wait = 120,
     format: FormatOption = Format.TEXT,
 ) -> None:
-    """Preflight, upload and verify. After any interruption, the same command finishes the job."""
+    """Upload built packages to PyPI, NuGet or another index.
+
+    Preflight checks come first: the release has to be complete, has to pass the rules of `shipway check`, and must not
+    conflict with published files. After the upload, shipway verifies that the index lists the files. If it is
+    interrupted, run the same command again to finish.
+
+    Example: shipway publish dist --tag v1.2.0 --dry-run
+    """
     from shipway.publish.routing import Overrides
     from shipway.release.publishing import publish_folder
 
@@ -53,10 +91,18 @@ def publish(
 def release(
     pipeline: PipelineFile,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Rehearse against a throwaway index on this machine.")
+        bool,
+        typer.Option(
+            "--dry-run",
+            help="Do a dry run, or rehearsal: upload to a temporary index on this machine, and test the packages "
+            "from there. Nothing is published.",
+        ),
     ] = False,
     output: Output = Path("dist"),
-    prebuilt: Annotated[bool, typer.Option("--prebuilt", help="Take the packages that are in DIR already.")] = False,
+    prebuilt: Annotated[
+        bool,
+        typer.Option("--prebuilt", help="Build nothing, and use the packages that are already in the output folder."),
+    ] = False,
     repository_url: RepositoryUrl = None,
     index_url: IndexUrl = None,
     nuget_source: NuGetSource = None,
@@ -72,11 +118,23 @@ def release(
     format: FormatOption = Format.TEXT,
     only_missing: Annotated[
         bool,
-        typer.Option("--only-missing", help="Build and publish only the packages that this published version lacks."),
+        typer.Option(
+            "--only-missing",
+            help="Build and upload only the packages that this published version lacks, such as the wheels for a new "
+            "Python.",
+        ),
     ] = False,
     tag: Tag = "",
 ) -> None:
-    """Build, check, smoke-test, try and publish."""
+    """Build, check, test and upload a release in one command.
+
+    This builds every cell of the pipeline. A cell is one thing to build, such as the wheel for one Python on one
+    platform. The packages have to pass the gate (the rules of `shipway check`), the smoke tests, and the trials, which
+    install and import them as a user would. Then they are uploaded to PyPI, NuGet or the other destinations that the
+    pipeline names.
+
+    Example: shipway release pipelines/release.yml --dry-run
+    """
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
     from shipway.publish.receipt import is_unfinished
@@ -117,19 +175,20 @@ def _nothing_to_publish(version: str | None, dry_run: bool, format: Format) -> N
 
 def fetch(
     pipeline: PipelineFile,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the packages.")] = Path(
-        "published"
-    ),
-    tag: Annotated[str, typer.Option(help="The git tag of the release.", show_default=False)] = "",
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="Download the packages into this folder.")
+    ] = Path("published"),
+    tag: Annotated[str, typer.Option(help="Fetch the release that has this git tag.", show_default=False)] = "",
     repository_url: RepositoryUrl = None,
     index_url: IndexUrl = None,
     nuget_source: NuGetSource = None,
 ) -> None:
-    """Download this version's published packages, so that CI can build only the missing ones.
+    """Download the published packages of this version.
 
-    This is the first half of `release --only-missing`. Give the folder to `plan --from`, `build --from` and `collect`.
+    CI can then build only the wheels and NuGet packages that are missing. This is the first half of `shipway release
+    --only-missing`. Give the folder to `plan --from`, `build --from` and `collect`.
 
-    Example: shipway fetch release.yml --tag v1.2.0 --output published
+    Example: shipway fetch pipelines/release.yml --tag v1.2.0
     """
     from shipway.cli.progress import TaskProgress
     from shipway.publish.routing import Overrides

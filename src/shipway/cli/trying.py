@@ -26,36 +26,69 @@ def try_(
     packages: Annotated[
         list[str],
         typer.Argument(
-            metavar="PACKAGE...", help="Wheels, sdists, .nupkg files, folders, or NAME==VERSION.", show_default=False
+            metavar="PACKAGE...",
+            help="The wheels, sdists or .nupkg files to try, folders that hold them, or NAME==VERSION to download "
+            "from your index.",
+            show_default=False,
         ),
     ],
     run: Annotated[
         list[str] | None,
-        typer.Option(metavar="COMMAND", help="Also run this, here and on the oldest machine. Repeatable."),
+        typer.Option(
+            metavar="COMMAND",
+            help="Also run this command with the package installed, both here and on the oldest machine. You can "
+            "repeat this option.",
+        ),
     ] = None,
     with_: Annotated[
-        list[str] | None, typer.Option("--with", metavar="REQUIREMENT", help="Install this for --run. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            "--with",
+            metavar="REQUIREMENT",
+            help="Install this requirement beside the package, for --run. You can repeat this option.",
+        ),
     ] = None,
     python: Annotated[
-        list[str] | None, typer.Option(metavar="VERSION", help="The Python to try them on, such as 3.12. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="VERSION", help="Try the packages on this Python version, such as 3.12. You can repeat this option."
+        ),
     ] = None,
     only: Annotated[
-        list[str] | None, typer.Option(metavar="TRIAL", help=f"Only this trial: {', '.join(TRIALS)}. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="TRIAL", help=f"Run only this trial: {', '.join(TRIALS)}. You can repeat this option."),
     ] = None,
-    timeout: Annotated[float, typer.Option(min=1, metavar="SECONDS", help="How long one import may take.")] = 60,
+    timeout: Annotated[float, typer.Option(min=1, metavar="SECONDS", help="Allow each import to take this long.")] = 60,
     pipeline: Annotated[
-        Path | None, typer.Option(help="Take waivers, external libraries and the baseline from this pipeline.")
+        Path | None,
+        typer.Option(help="Take the waivers, the external libraries and the CPU baseline from this pipeline file."),
     ] = None,
-    waivers: Annotated[Path | None, typer.Option(help="A YAML file of waivers.")] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail if a trial could not be run here.")] = False,
-    cache: Annotated[bool, typer.Option("--cache/--no-cache", help="Skip trials that have passed before.")] = True,
+    waivers: Annotated[
+        Path | None, typer.Option(help="Apply the waivers in this YAML file. A waiver accepts a known finding.")
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Also fail if a trial cannot run on this machine.")] = False,
+    cache: Annotated[
+        bool,
+        typer.Option(
+            "--cache/--no-cache", help="Skip the trials that have passed before. --no-cache runs them all again."
+        ),
+    ] = True,
     jobs: Jobs = None,
-    format: Annotated[str, typer.Option(help=f"One of: {', '.join(report.FORMATS)}.")] = "text",
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the report to this file.")] = None,
+    format: Annotated[
+        str, typer.Option(help=f"Write the report in this format: {', '.join(report.FORMATS)}.")
+    ] = "text",
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Write the report to this file, and print the findings as text."),
+    ] = None,
     reports: Reports = None,
     verbose: Verbose = False,
 ) -> None:
-    """Install, import and build packages as a stranger would, on the oldest machine that they promise to run on.
+    """Install and import packages as a new user would.
+
+    Each such test is called a trial. The trials install a wheel into a clean environment and import its modules, also
+    with its lowest dependencies and on the oldest machine that it promises to run on. They also build a wheel from an
+    sdist, and bind a NuGet package's P/Invokes.
 
     This RUNS the packages' code, with your rights. Try only what you would install.
 

@@ -24,27 +24,38 @@ def yank(
     version: Annotated[
         str,
         typer.Argument(
-            help="The version. 1.2.0 includes every variant, and 1.2.0+cu129 only that one.", show_default=False
+            help="The version to yank. 1.2.0 includes every variant, and 1.2.0+cu129 only that one.", show_default=False
         ),
     ],
     reason: Annotated[
-        str, typer.Option(metavar="TEXT", help="Why it is withdrawn. pip shows this.", show_default=False)
+        str,
+        typer.Option(
+            metavar="TEXT",
+            help="Say why the version is withdrawn, which pip shows to users. This is required unless you give --undo.",
+            show_default=False,
+        ),
     ] = "",
-    undo: Annotated[bool, typer.Option("--undo", help="Bring a yanked version back.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Restore a version that was yanked.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Do a dry run: show what would change, but change nothing.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
     package: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this Python package or NuGet id. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Yank only this Python package or NuGet id. You can repeat this option."),
     ] = None,
-    nightly: Annotated[bool, typer.Option("--nightly", help="Look in the destinations of the nightlies.")] = False,
+    nightly: Annotated[
+        bool, typer.Option("--nightly", help="Look for the version in the destinations of the nightly builds.")
+    ] = False,
     repository_url: RepositoryUrl = None,
     index_url: IndexUrl = None,
     nuget_source: NuGetSource = None,
     format: FormatOption = Format.TEXT,
 ) -> None:
-    """Withdraw a published version, and say what is left to do by hand. Nothing is deleted.
+    """Withdraw a published version, without deleting anything.
 
-    This marks the files as yanked in static indexes, unlists the NuGet packages, and marks the GitHub release.
+    This marks the files as yanked in static indexes, unlists the NuGet packages, and marks the GitHub release. Then it
+    says what is left to do by hand, such as yanking on PyPI, which has no API for it.
 
     Example: shipway yank release.yml 1.2.0 --reason "crashes on import under Windows"
     """
