@@ -40,7 +40,7 @@ for name in list(os.environ):
 os.environ["PYTHONIOENCODING"] = "utf-8"
 # The tests start Python and the .NET SDK hundreds of times, each for a moment.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-os.environ |= {"DOTNET_TieredPGO": "0", "DOTNET_gcServer": "0"}
+os.environ |= {"DOTNET_TieredPGO": "0", "DOTNET_gcServer": "0", "DOTNET_EnableWriteXorExecute": "0"}
 os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.null.Keyring"
 # Where an engine runs, `auto` would pull images. The tests that want one bring their own.
 os.environ["DOCKER_HOST"] = Path(os.environ["SHIPWAY_CACHE_DIR"], "no-engine").as_uri().replace("file:", "unix:")
