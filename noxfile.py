@@ -58,6 +58,12 @@ def generate(session: nox.Session) -> None:
 
 
 @nox.session
+def picture(session: nox.Session) -> None:
+    """Draw the README's picture of the HTML report, with Chromium."""
+    python(session, "benchmarks/report_picture.py", "docs/report.png")
+
+
+@nox.session
 @nox.parametrize(
     "name",
     [nox.param(name, id=name) for name in BENCHMARKS],

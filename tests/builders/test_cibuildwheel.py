@@ -93,7 +93,8 @@ def test_cuda_cells_get_an_image_and_leave_cudas_libraries_out_of_repair(tmp_pat
 
 
 def test_the_manuals_audit_settings_add_the_gate_to_cibuildwheels_own(tmp_path):
-    snippet = (ROOT / "docs" / "ci.md").read_text(encoding="utf-8").partition("```toml")[2].partition("```")[0]
+    page = ROOT / "docs" / "how-to" / "check-existing-wheels.md"
+    snippet = page.read_text(encoding="utf-8").partition("```toml")[2].partition("```")[0]
     options = resolved(tmp_path, "cpu-linux-x86_64-cp312", OWN_SETTINGS + snippet)[0]
     assert [command.split()[0] for command in options.audit_command] == ["abi3audit", "shipway"]
     assert options.audit_requires == ["abi3audit", "shipway @ git+URL@COMMIT"]

@@ -9,6 +9,7 @@ import yaml
 
 from github_runner import Run, expand, parse
 from shipway.publish.throwaway_index import index_server, web_server
+from shipway.release.release_page import is_asset_url
 from support import cli, cli_json, commit, from_conda_forge, need, pipeline, run, write
 
 PIPELINE = """
@@ -213,3 +214,10 @@ def test_azure_takes_nightlies_own_steps_and_a_repository(tmp_path):
     run(need("check-jsonschema"), *options, tmp_path / "azure-pipelines.yml")
     condition = yaml.safe_load((tmp_path / "azure-pipelines.yml").read_bytes())["jobs"][-1]["condition"]
     assert (condition.count("("), "'a/b'" in condition, "'Schedule'" in condition) == (condition.count(")"), True, True)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(("repository", "is_ours"), [("Owner/demo", True), ("other-owner/demo", False)])
+def test_only_this_repositorys_release_serves_its_assets(monkeypatch, repository, is_ours):
+    monkeypatch.setenv("GITHUB_REPOSITORY", "owner/demo")
+    assert is_asset_url(f"https://forge.invalid/{repository}/releases/download/v1/a.whl", "v1", "a.whl") == is_ours

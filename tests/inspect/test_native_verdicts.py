@@ -1,8 +1,10 @@
 import os
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 import shipway
+from shipway.inspect.formats import dwarf
 from support import (
     LINUX,
     MACOS,
@@ -91,6 +93,15 @@ def test_debug_info_exposes_an_unoptimized_file_of_one_function(tmp_path, name):
     (finding,) = findings(tmp_path / f"lib{suffix}", "native-optimized")
     assert "slow.c" in finding.full_message
     assert "the compiler recorded -O0" in finding.full_message
+
+
+def test_old_dwarf_gives_a_source_file_the_same_extent(tmp_path):
+    def extents(version):
+        run(need_linux("clang"), "-shared", "-fPIC", f"-gdwarf-{version}", SOURCES / "three.c", "-o", tmp_path / "a.so")
+        with (tmp_path / "a.so").open("rb") as file:
+            return [(unit.start, unit.size) for unit in dwarf._units(ELFFile(file).get_dwarf_info())]
+
+    assert extents(3) == extents(4) != []
 
 
 def test_debug_info_exposes_a_small_program_beside_a_static_c_library(tmp_path):

@@ -267,3 +267,12 @@ def test_python_3_10_runs_under_wine():
     )
     with machine.session(log := Log(Processes())) as environment:
         assert log.run([wine, home / "python.exe", "-c", "import ssl; print('ran')"], env=environment).endswith("ran")
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("mode", [["--dry-run"], []])
+def test_a_wrong_tag_is_refused_before_anything_is_built(tmp_path, mode):
+    file = pipeline(tmp_path, "publish: {pypi: {repository: ./site}}")
+    refusal = cli("release", file, "--tag", "v2.0", *mode, cwd=tmp_path, status=1)
+    assert "disagrees with the version 1.0" in refusal.stderr
+    assert not (tmp_path / "dist").exists()

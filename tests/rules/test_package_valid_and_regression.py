@@ -43,6 +43,11 @@ def test_paths_that_installers_refuse(tmp_path, path):
     assert cases(wheel(tmp_path, {path: ""})) == [("layout", path)]
 
 
+@pytest.mark.parametrize("path", ["../a.txt", "/etc/a", "C:/a"])
+def test_paths_that_leave_a_nuget_package(tmp_path, path):
+    assert [finding.path for finding in findings(nupkg(tmp_path, "Demo", {path: ""}), "package-valid")] == [path]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "errors", "warnings"),
     [
@@ -89,6 +94,8 @@ AVX = CpuFacts((CpuUse("avx", "throughout", ""),))
         ([wheel_facts(tag="macosx_11_0_universal2")], [wheel_facts(tag="macosx_11_0_arm64")], ["macos-x86_64"]),
         ([wheel_facts(), wheel_facts(python="cp312-cp312")], [wheel_facts()], ["cp312"]),
         ([wheel_facts(), wheel_facts(python="cp312-cp312")], [wheel_facts(python="cp311-abi3")], []),
+        ([wheel_facts(python="cp315-cp315t")], [wheel_facts(python="cp315-abi3t")], []),
+        ([wheel_facts(python="cp315-cp315t")], [wheel_facts(python="cp315-abi3")], ["cp315t"]),
         ([wheel_facts(), wheel_facts(name="demo-gpu")], [wheel_facts()], ["demo-gpu"]),
         ([wheel_facts()], [wheel_facts(tag="manylinux_2_28_x86_64")], ["floor"]),
         ([wheel_facts(tag="manylinux_2_28_x86_64")], [wheel_facts()], []),

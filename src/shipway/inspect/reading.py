@@ -105,8 +105,8 @@ def _open_package(outline: Artifact, archive: Archive) -> _Opened:
     bad_metadata = None
     try:
         described = metadata.of_wheel(archive, file.name) if kind in IN_WHEEL_FORMAT else metadata.of_nuget(archive)
-        listing = record.read(archive) if kind == "wheel" else None
         outline = replace(outline, metadata=described)
+        listing = record.read(archive) if kind == "wheel" else None
     except MalformedError as error:
         bad_metadata = Problem(None, str(error))
     entries = listing.entries if listing else {}

@@ -112,7 +112,9 @@ def _filled_text(text: str, row: _Row, place: Place) -> str:
 
     def value(found: re.Match[str]) -> str:
         escaped, key, form = found.groups()
-        if escaped or (key in _CELL_PLACEHOLDERS and not form):
+        # {tag} is filled in when publishing, unless the matrix has a key of that name.
+        is_filled_later = key in _CELL_PLACEHOLDERS or (key == "tag" and key not in row)
+        if escaped or (is_filled_later and not form):
             return escaped or found[0]
         if key not in row:
             raise place.error(unknown_word("placeholder", key, [*row, *_CELL_PLACEHOLDERS]))

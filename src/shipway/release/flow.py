@@ -222,8 +222,10 @@ class WholeRelease:
         The packages are built first, unless they are prebuilt.
         """
         check_stated_addresses(self.pipeline.release)
+        self._check_tag(self.pipeline.release.project.version)
         with self._locked_folder() as sources:
             manifest, gate = self._packages(sources)
+            self._check_tag(manifest.version)
             required = [cell.id for cell in manifest.cells] if self.options.strict else []
             receipt = None
             # A test that failed on another machine is not for this one to overrule.
@@ -235,6 +237,7 @@ class WholeRelease:
         """Build and rehearse the release and, if all passes, upload it. An upload that was interrupted is resumed."""
         from shipway.release.publishing import Publishing
 
+        self._check_tag(self.pipeline.release.project.version)
         destinations = find_destinations(self.pipeline.release, overrides, self.say, tag=self.tag)
         cells = expand(self.pipeline.release).cells
         destinations.require(cells)
@@ -251,10 +254,14 @@ class WholeRelease:
             result = _concluded(manifest, gate, self.folder, everything)
             if result.status != PASSED:
                 return result
-            if self.tag:
-                check_tag(self.tag, self.pipeline.release.settings.ci.tags, manifest.version)
+            self._check_tag(manifest.version)
             publishing = Publishing(manifest, self.folder, destinations, self.say, wait, self.tag)
             return replace(result, receipt=publishing.run(dry_run=False))
+
+    def _check_tag(self, version: str | None) -> None:
+        """Raise PublishError if a tag is given that does not publish this version. Only a build tells some versions."""
+        if self.tag:
+            check_tag(self.tag, self.pipeline.release.settings.ci.tags, version)
 
     def _rehearsed(self, manifest: Manifest, limits: dict[str, IndexLimits]) -> tuple[Manifest, Receipt]:
         """Publish to local stand-ins, run the smoke tests and trials, and return the new manifest and the receipt."""

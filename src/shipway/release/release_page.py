@@ -35,7 +35,7 @@ def is_asset_url(url: str, tag: str, name: str) -> bool:
     path = unquote(urlsplit(url).path)
     repository = os.environ.get("GITHUB_REPOSITORY", "").strip()
     before, found, after = path.partition(f"/releases/download/{tag}/{name}")
-    return bool(found) and not after and before.lower().endswith(repository.lower())
+    return bool(found) and not after and (not repository or before.lower().endswith(f"/{repository.lower()}"))
 
 
 class ReleasePage:

@@ -20,6 +20,7 @@ from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.versions import NUGET_SNAPSHOT, is_snapshot
 from shipway.rules import pypi
 from shipway.rules.rule import Context, Finding, Package, Rule
+from shipway.rules.wheel_format import leaves_the_package
 from shipway.sizes import format_size
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ def _faults(artifact: Artifact, metadata: Metadata, pypi_rules: bool) -> Iterato
 
     The checks cover its members' paths, its name and its metadata, but not the index's size limit.
     """
-    if unsafe := next((m for m in artifact.members if m.startswith("/") or ".." in m.split("/")), None):
+    if unsafe := next(filter(leaves_the_package, artifact.members), None):
         yield "metadata", f"the member {unsafe} would lie outside it"
     if kind_named(artifact.kind).ecosystem == "nuget":
         yield from _nuget_faults(metadata)

@@ -8,7 +8,7 @@ from shipway.inspect.facts import Artifact, Metadata
 from shipway.pipeline.versions import NUGET_VERSION, normalize_nuget
 from shipway.rules.system_libraries import table
 from shipway.rules.targets import runtime_id_of, runtime_target
-from shipway.rules.wheel_format import Fault
+from shipway.rules.wheel_format import Fault, leaves_the_package
 
 _BOUND = rf"\s*({NUGET_VERSION})?\s*"
 _RANGE = rf"{_BOUND}|\[\s*{NUGET_VERSION}\s*\]|[\[(]{_BOUND},{_BOUND}[\])]|.*\*.*"
@@ -20,7 +20,7 @@ def faults(artifact: Artifact) -> Iterator[Fault]:
     if len(nuspecs) != 1:
         yield Fault("layout", "A NuGet package needs exactly one nuspec.", f"It has {', '.join(nuspecs) or 'none'}.")
     for path in artifact.members:
-        if path.startswith("/") or ".." in path.split("/"):
+        if leaves_the_package(path):
             yield Fault("layout", "This path leaves the package.", path=path)
     if artifact.metadata:
         yield from _nuspec_faults(artifact, artifact.metadata)

@@ -34,8 +34,9 @@ def admits(tag: tuple[str, str], other: tuple[str, str]) -> bool:
     """
     (python, abi), (other_python, other_abi) = tag, other
     old_enough = (version_of(python) or (3, 0)) <= (version_of(other_python) or (3, 0))
-    if abi == "abi3":
-        return other_python.startswith("cp") and not other_abi.endswith("t") and old_enough
+    if abi in ("abi3", "abi3t"):
+        same_threading = abi.endswith("t") == other_abi.endswith("t")
+        return other_python.startswith("cp") and same_threading and old_enough
     if abi == "none":
         return python == other_python or (python.startswith("py") and python[2:3] == other_python[2:3] and old_enough)
     return tag == other

@@ -57,7 +57,7 @@ def _content_faults(artifact: Artifact, metadata: Metadata) -> Iterator[Fault]:
     """Yield warnings for an empty wheel, a top-level tests package, and programs without their executable bit."""
     if holds_nothing(artifact.members, metadata) and not (artifact.binaries or artifact.problems):
         yield Fault("contents", "This wheel holds nothing to import or run.", severity="warning")
-    for folder in {"tests", "test"} - {canonicalize_name(metadata.name)}:
+    for folder in sorted({"tests", "test"} - {canonicalize_name(metadata.name)}):
         if any(path.startswith(f"{folder}/") and path.endswith(".py") for path in artifact.members):
             message = f"This installs a top-level package named {folder}, which clashes with those of others."
             yield Fault("tests", message, path=folder, severity="warning")

@@ -47,8 +47,13 @@ def _units(dwarf: Any) -> Iterator[Unit]:
         for entry in table.entries:
             listed[entry.info_offset].append((entry.begin_addr, entry.length))
     for unit in dwarf.iter_CUs():
-        values = {name: attribute.value for name, attribute in unit.get_top_DIE().attributes.items()}
+        attributes = unit.get_top_DIE().attributes
+        values = {name: attribute.value for name, attribute in attributes.items()}
         source, producer = (values.get(name, b"").decode(errors="replace") for name in ("DW_AT_name", "DW_AT_producer"))
-        own = [(values["DW_AT_low_pc"], values["DW_AT_high_pc"])] if "DW_AT_high_pc" in values else []
+        own = []
+        if high := attributes.get("DW_AT_high_pc"):
+            low = values["DW_AT_low_pc"]
+            # DWARF 2 and 3 give the end's address, and later versions usually give the size.
+            own = [(low, high.value - low if high.form.startswith("DW_FORM_addr") else high.value)]
         # Code that the linker dropped is left at address 0.
         yield from (Unit(start, size, source, producer) for start, size in listed[unit.cu_offset] or own if start)
