@@ -21,7 +21,8 @@ def enter(name, command):
     for python in ("cp39-cp39", "cp{0}{1}-cp{0}{1}".format(*sys.version_info)):
         options += ["--ro-bind", sys.prefix, f"/opt/python/{python}"]
     if other := os.environ.get("ENGINE_PYTHON_3_12"):
-        options += ["--ro-bind", other, other, "--symlink", other, "/opt/python/cp312-cp312"]
+        base = Path(other, "bin", "python").resolve().parent.parent
+        options += ["--ro-bind", base, base, "--ro-bind", other, "/opt/python/cp312-cp312"]
     for volume in (state / f"{name}.volumes").read_text().splitlines():
         options += ["--ro-bind" if volume.endswith(":ro") else "--bind", *volume.split(":")[:2]]
     # How this machine reaches its package index.

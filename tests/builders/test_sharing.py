@@ -8,7 +8,19 @@ import pytest
 import shipway
 from shipway.ci import matrix
 from shipway.host import tools
-from support import EXTENSION, THREE, cli, cli_json, need_linux, path_with_pythons, pipeline, python_of, write
+from support import (
+    EXTENSION,
+    THREE,
+    cli,
+    cli_json,
+    need,
+    need_linux,
+    path_with_pythons,
+    pipeline,
+    python_of,
+    run,
+    write,
+)
 
 PYPROJECT = '[build-system]\nrequires = ["{}"]\nbuild-backend = "{}"\n[project]\nname = "demo"\nversion = "1.0"\n'
 CMAKE = """
@@ -44,12 +56,10 @@ def counted(tmp_path):
     (write(log.parent, {"as": COUNTING_ASSEMBLER.format(log=log)}) / "as").chmod(0o755)
     sources = {"demo.c": EXTENSION, "core.c": f"{THREE}\nconst char *mark_of_core(void) {{ return __FILE__; }}"}
 
-    def build(files, settings, variables=None):
+    def build(files, settings, variables=None, configuration="Release"):
         log.write_text("")
         text = f"sdist: false\nenvironment: {{CFLAGS: '-B{log.parent}'}}\n{settings}"
-        file = pipeline(
-            write(tmp_path / "p", sources | files | {"README": str(time.time_ns())}), text, "RelWithDebInfo"
-        )
+        file = pipeline(write(tmp_path / "p", sources | files | {"README": str(time.time_ns())}), text, configuration)
         variables = {"PATH": path_with_pythons("3.11", "3.12")} | (variables or {})
         result = cli_json("build", file, "-o", tmp_path / "dist", "--strict", env=variables)
         return {file["name"]: file["sha256"] for file in result["files"]}, log.read_text().count("mark_of_core"), result
@@ -57,18 +67,25 @@ def counted(tmp_path):
     return build
 
 
-@pytest.mark.parametrize(("name", "objects"), [("cmake", 2), ("setuptools", 1)])
-def test_the_core_is_compiled_once_in_each_run_and_the_bytes_stay(counted, name, objects):
-    apart, count, _ = counted(PROJECTS[name], 'python: ["3.11", "3.12"]\ncompiler-cache: none')
-    assert (len(apart), count) == (4, 2 * objects)
-    for _ in range(2):
-        assert counted(PROJECTS[name], 'python: ["3.11", "3.12"]')[:2] == (apart, objects)
+@pytest.mark.parametrize(
+    ("name", "configuration", "objects"),
+    [("cmake", "RelWithDebInfo", 2), ("setuptools", "RelWithDebInfo", 1), ("setuptools", "Release", 1)],
+)
+def test_the_core_is_compiled_once_in_each_run_and_the_bytes_stay(counted, name, configuration, objects):
+    pythons = 'python: ["3.11", "3.12"]'
+    apart, count, _ = counted(PROJECTS[name], f"{pythons}\ncompiler-cache: none", configuration=configuration)
+    assert (sum(file.endswith(".whl") for file in apart), count) == (2, 2 * objects)
+    # A second run has to compile the core again, as it trusts nothing from the first.
+    for _ in range(2 if configuration == "Release" else 1):
+        assert counted(PROJECTS[name], pythons, configuration=configuration)[:2] == (apart, objects)
 
 
 def test_containers_share_too(counted, engine, tmp_path):
     mount = f"[tool.cibuildwheel]\ncontainer-engine = 'docker; create_args: --volume={tmp_path}/tools:{tmp_path}/tools'"
     files = PROJECTS["setuptools"] | {"pyproject.toml": PROJECTS["setuptools"]["pyproject.toml"] + mount}
-    variables = engine | {"ENGINE_PYTHON_3_12": str(python_of("3.12").parent.parent)}
+    run(need("uv"), "venv", "--seed", "--python", python_of("3.12"), tmp_path / "cp312")
+    run(need("uv"), "pip", "install", "--python", tmp_path / "cp312", "build")
+    variables = engine | {"ENGINE_PYTHON_3_12": str(tmp_path / "cp312")}
     assert counted(files, 'python: ["3.11", "3.12"]\nbuilder: cibuildwheel', variables)[1] == 1
 
 

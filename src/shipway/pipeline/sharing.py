@@ -2,7 +2,7 @@
 
 A compiler cache finds an object only if the command line is the same. setuptools and Meson name sources by relative
 paths, so their cells can build side by side. CMake and PyTorch use absolute paths, so such cells take turns in one
-work folder. Those builds use every core by themselves.
+work folder. So do all cells that are compiled with debug information.
 """
 
 from collections.abc import Iterable
@@ -30,4 +30,6 @@ def runs_cmake(backend: str, project_folder: Path) -> bool:
 def takes_turns(release: Release, cell: Cell, project_folder: Path) -> bool:
     """Return whether a cell builds in the same work folder as the other Pythons of its variant and platform."""
     uses_absolute_paths = runs_cmake(cell.backend(release), project_folder) or bool(release.built_against(cell.variant))
-    return cell.compiles and cell.is_installed_by_pip and uses_absolute_paths
+    # With -g, GCC's preprocessor writes the working folder into the text that ccache hashes.
+    depends_on_the_folder = uses_absolute_paths or release.configuration.symbols
+    return cell.compiles and cell.is_installed_by_pip and depends_on_the_folder
