@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import csharp_server
 import pytest
 from filelock import FileLock
 from hypothesis import settings
@@ -41,6 +42,7 @@ os.environ["PYTHONIOENCODING"] = "utf-8"
 # The tests start Python and the .NET SDK hundreds of times, each for a moment.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ |= {"DOTNET_TieredPGO": "0", "DOTNET_gcServer": "0", "DOTNET_EnableWriteXorExecute": "0"}
+os.environ |= csharp_server.VARIABLES
 os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.null.Keyring"
 # Where an engine runs, `auto` would pull images. The tests that want one bring their own.
 os.environ["DOCKER_HOST"] = Path(os.environ["SHIPWAY_CACHE_DIR"], "no-engine").as_uri().replace("file:", "unix:")
@@ -52,10 +54,18 @@ if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and sys.platform != "win32"
     os.environ["TMPDIR"] = tempfile.tempdir = str(own)
 
 
+@pytest.fixture(scope="session")
+def _csharp_server():
+    server = csharp_server.CSharpServer()
+    yield server
+    server.stop()
+
+
 @pytest.fixture(autouse=True)
-def _quick_means_quick(request, monkeypatch):
+def _quick_means_quick(request, monkeypatch, _csharp_server):
     """To a quick test, this machine has no program and no network."""
     if not request.node.get_closest_marker("quick"):
+        _csharp_server.start()
         yield
         return
     monkeypatch.setattr(subprocess.Popen, "__init__", no_program)

@@ -151,6 +151,7 @@ def _with_project_paths(command: str, sources: list[str]) -> str:
     """Rewrite a cibuildwheel test command so that it finds its test sources under {project}.
 
     cibuildwheel copies the test sources to the folder where the command starts, so the original paths are relative.
+    Its {package} becomes {project} too, and a pytest command that names no path is given {project}.
     """
     result = command.replace("{package}", "{project}")
     for source in (source.removeprefix("./").rstrip("/") for source in sources):

@@ -91,6 +91,7 @@ def dotnet_environment(program: str, base: Mapping[str, str]) -> dict[str, str]:
         "MSBUILDDISABLENODEREUSE",
         "DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE",
     )
-    off = ("UseSharedCompilation", "NuGetAudit", "DOTNET_GENERATE_ASPNET_CERTIFICATE")
+    off = ("NuGetAudit", "DOTNET_GENERATE_ASPNET_CERTIFICATE")
     home = {"DOTNET_ROOT": str(Path(program).resolve().parent)}
-    return {**base, **dict.fromkeys(on, "1"), **dict.fromkeys(off, "false"), **home}
+    # A user who has started a compiler server can ask for it.
+    return {"UseSharedCompilation": "false", **base, **dict.fromkeys(on, "1"), **dict.fromkeys(off, "false"), **home}

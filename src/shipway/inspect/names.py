@@ -74,6 +74,7 @@ class NameTable:
         return list(nearest[nearest == found].tolist())
 
     def __contains__(self, name: str) -> bool:
+        """Return whether one of the table's NUL-terminated names is exactly `name`."""
         return bool(name) and bool(self._places_of(name.encode() + b"\0"))
 
     def starting_with(self, prefix: str) -> list[str]:

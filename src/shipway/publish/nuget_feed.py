@@ -62,6 +62,10 @@ class NuGetFeed(Destination):
         return cls(source, say, address.states_size_limit) if is_web(source) else None
 
     def __init__(self, url: str, say: Say, states_size_limit: bool = False) -> None:
+        """Read the API key and any password for the feed at `url` from the environment and the user's NuGet.Config.
+
+        If the pipeline states a size limit, that replaces the one that the feed is known to have.
+        """
         self.address = secrets.shown_address(url)
         self._url = url
         self._say = say

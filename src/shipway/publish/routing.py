@@ -115,6 +115,7 @@ def _credentials(variant: str, index: PythonIndex, usual: Address | None) -> str
     """Return the prefix of the _USERNAME and _PASSWORD environment variables for a variant's index.
 
     A variant that has no password of its own shares the pipeline's, TWINE, if it uploads to the same repository.
+    A folder needs no credentials, and also gets TWINE.
     """
     own = credentials_of(variant)
     shares = usual and usual.upload == index.repository and not os.environ.get(f"{own}_PASSWORD")

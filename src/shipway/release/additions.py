@@ -157,9 +157,9 @@ def _refuse_closed_releases(
 
 
 def save_published(addition: Addition, folder: Path, say: Say) -> Manifest:
-    """Write an output folder that has only the published cells, and return its manifest.
+    """Download a release's published packages into an output folder, as if built there, and return its manifest.
 
-    The folder is for `plan --from`, `build --from` and `collect`.
+    `plan --from`, `build --from` and `collect` can then add the missing packages to them.
     """
     with output.locked(folder, say), addition.downloaded(folder, say) as published:
         cells = build_run.in_plan_order(addition.plan, published)

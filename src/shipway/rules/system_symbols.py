@@ -62,7 +62,7 @@ def is_the_systems(name: str, binary: Binary, libraries: Sequence[str]) -> bool:
 
 @cache
 def _newer_runtime_symbols() -> dict[str, int]:
-    """Map each newer C or C++ runtime symbol to the N of the first manylinux_2_N that has it."""
+    """Map each C or C++ runtime symbol that manylinux_2_17 lacks to the N of the first manylinux_2_N that has it."""
     found = {}
     minor = 0
     for word in words_of("newer_runtime_symbols"):

@@ -114,7 +114,8 @@ class _NuGetTrial:
     def run(self) -> Iterator[Trial]:
         """Yield a trial for each platform that the packages have libraries for.
 
-        Packages without native libraries are tried on this machine's platform.
+        Packages without native libraries are tried on this machine's platform. Runtime ids that shipway cannot load
+        get one further trial, which is reported as not run.
         """
         runtime_ids = sorted({name for package in self.installed for name in package.runtime_ids})
         platforms = dict.fromkeys(platform for name in runtime_ids for platform in platforms_for(name))
