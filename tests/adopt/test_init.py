@@ -147,3 +147,10 @@ def test_settings_that_cibuildwheel_has_retired_do_not_stop_init(tmp_path):
     pyproject = f'[project]\nname = "demo"\nversion = "1"\n[tool.cibuildwheel]\n{retired}'
     cli("init", write(tmp_path, {"pyproject.toml": pyproject, "setup.py": "ext_modules = []"}))
     assert 'python: ["3.14", "3.14t"]' in (tmp_path / "pipelines" / "release.yml").read_text(encoding="utf-8")
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(("table", "is_large"), [("", False), ("[tool.cibuildwheel]\nbuild = 'cp31*'", True)])
+def test_init_says_when_it_took_over_a_large_matrix(tmp_path, table, is_large):
+    setuptools_project(tmp_path, table)
+    assert ("packages to build" in cli("init", cwd=tmp_path).stdout) == is_large

@@ -135,7 +135,10 @@ def test_a_version_includes_its_variants_and_a_label_names_one(yankable, tmp_pat
 @pytest.mark.quick
 def test_a_yank_needs_a_reason_and_a_published_version(yankable, tmp_path):
     assert "--reason" in cli("yank", yankable, "1.0", cwd=tmp_path, status=2).stderr
-    assert "no destination has demo 1.1" in cli("yank", yankable, "1.1", "--reason", "x", cwd=tmp_path, status=3).stderr
+    assert "demo 1.1 is not published" in cli("yank", yankable, "1.1", "--reason", "x", cwd=tmp_path, status=3).stderr
+    elsewhere = cli("yank", yankable, "1.0", "--reason", "x", cwd=tmp_path / "site", status=3).stderr
+    assert f"{tmp_path / 'site' / 'site'} (which does not exist)" in elsewhere
+    assert "is not yanked" in cli("yank", yankable, "1.0", "--undo", cwd=tmp_path).stdout
     assert "Did you mean" in cli("yank", yankable, "1.0", "--undo", "--package", "dem", cwd=tmp_path, status=2).stderr
 
 

@@ -158,8 +158,10 @@ def test_a_build_from_scratch_in_another_folder_gives_the_same_wheels(request, t
         commit(folder)
     environment = {"SHIPWAY_CACHE_DIR": str(folder / "cache")}
     results.append(cli_json("build", file, "--output", folder / "dist", "--strict", env=environment))
-    hashes = [{f["name"]: f["sha256"] for f in result["files"] if f["kind"] == "wheel"} for result in results]
-    assert len(hashes[0]) == 7
+    hashes = [
+        {f["name"]: f["sha256"] for f in result["files"] if f["kind"] in ("wheel", "sdist")} for result in results
+    ]
+    assert len(hashes[0]) == 8
     assert hashes[0] == hashes[1]
 
 

@@ -1,7 +1,10 @@
 """Which Python makes the sdist, and whether a wheel can be built from it."""
 
+import tarfile
+
 import pytest
 
+from shipway.host.environment import DEFAULT_EPOCH
 from support import (
     THIS_PYTHON,
     cli,
@@ -30,3 +33,13 @@ def test_the_sdist_is_made_by_a_python_that_the_project_supports(tmp_path):
     project = f'[project]\nname = "demo"\nversion = "1"\nrequires-python = "=={later}.*"'
     file = pipeline(write(tmp_path, {"setup.py": setup, "pyproject.toml": project}), "abi: pure")
     assert cli_json("build", file, "--cell", "sdist", cwd=tmp_path)["files"][0]["name"] == "demo-1.tar.gz"
+
+
+def test_the_same_sources_give_the_same_sdist(tmp_path):
+    long_name = f"demo/{'é' * 60}.py"
+    file = pipeline(write(tmp_path, {"demo/__init__.py": "", long_name: "a = 1"}), "abi: pure")
+    first, second = (cli_json("build", file, "--cell", "sdist", "--no-cache", cwd=tmp_path)["files"] for _ in range(2))
+    assert first[0]["sha256"] == second[0]["sha256"]
+    with tarfile.open(tmp_path / "dist" / first[0]["name"]) as sdist:
+        assert sdist.extractfile(f"demo-1.0/{long_name}").read() == b"a = 1"
+        assert {member.mtime for member in sdist} == {int(DEFAULT_EPOCH)}

@@ -178,7 +178,7 @@ def _other_settings(table: dict[str, Any]) -> Iterator[str]:
         elif name.endswith(("before-all", "before-build")):
             yield f'{name}: only cibuildwheel runs it. If it builds a library, move it to "before"'
         else:
-            yield f"{name}: it still applies where cibuildwheel builds, and not to the other builders or to smoke tests"
+            yield f"{name}: it applies only to the wheels that cibuildwheel builds, and not to smoke tests"
 
 
 def settings_in_workflows(folder: Path) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The commands that get a project and a machine ready: `shipway init`, `shipway doctor` and `shipway cache`."""
 
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -42,7 +43,7 @@ def init(
     except ValueError as error:
         raise UsageError(str(error)) from None
     file, left = write_pipeline(folder, platforms)
-    print(printable_lines(f"wrote {file}\nNext: shipway release {file} --dry-run"))
+    print(printable_lines(f"wrote {file}\n{_next_step(file)}"))
     if left:
         print("\n  ".join(["Not carried over:", *left]))
     if has_python_package(folder) and discovers_top_level_packages(folder):
@@ -136,3 +137,18 @@ def cache(
     print(
         table([("folder", str(folder.root())), *((name, format_size(size)) for name, size in folder.sizes().items())])
     )
+
+
+def _next_step(file: Path) -> str:
+    """Return the command to run after `init`. A large matrix, as taken over from cibuildwheel, gets a warning first."""
+    from shipway.cli.plan_text import MOST_CELLS_IN_DETAIL
+    from shipway.pipeline.loading import load
+    from shipway.pipeline.planning import expand
+
+    rehearsal = f"Next: shipway release {file} --dry-run"
+    # A pipeline whose questions are still open may not load.
+    with suppress(UsageError):
+        if (count := len(expand(load(file).release).cells)) > MOST_CELLS_IN_DETAIL:
+            advice = "For a quick first result, shorten its lists of Pythons and platforms, or choose one with --cell"
+            return f"It has {count} packages to build, which `shipway plan {file}` shows. {advice}.\n{rehearsal}"
+    return rehearsal

@@ -35,7 +35,7 @@ def show(result: Result, folder: Path, format: Format, shell: Sequence[str] = ()
 
 def show_release(result: Result, folder: Path, format: Format, dry_run: bool, shell: Sequence[str]) -> None:
     """Print the result of `release`, as text or as JSON, with the upload states and the `pip install` commands."""
-    from shipway.release.install_lines import install_lines
+    from shipway.release.install_lines import UNKNOWN_ADDRESS, install_lines
 
     receipt = result.receipt
     lines = (
@@ -52,6 +52,10 @@ def show_release(result: Result, folder: Path, format: Format, dry_run: bool, sh
         _print(result, folder, publication_states(receipt, dry_run), shell)
         if lines:
             print(printable_lines("\n  ".join(["\nUsers will type:", *lines])))
+        if any(UNKNOWN_ADDRESS in line for line in lines):
+            print(
+                f'{UNKNOWN_ADDRESS} stands for the URL at which you serve the index. State it as "publish.pypi.index".'
+            )
 
 
 def _document(result: Result) -> dict[str, Any]:

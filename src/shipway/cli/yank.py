@@ -11,7 +11,7 @@ import typer
 from shipway.cli.messages import load_pipeline, say
 from shipway.cli.options import Format, FormatOption, PipelineFile, print_json
 from shipway.cli.publish import IndexUrl, NuGetSource, RepositoryUrl
-from shipway.errors import NothingToDoError, ShipwayError, UsageError
+from shipway.errors import ShipwayError, UsageError
 from shipway.secrets import redact
 from shipway.tables import table
 
@@ -71,8 +71,6 @@ def yank(
     where = replace(release, nightly=NightlyVersions("", {})) if nightly else release
     destinations = find_destinations(where, Overrides(repository_url, index_url, nuget_source), say)
     targets = find_targets(where, version, package or (), destinations, say)
-    if not targets:
-        raise NothingToDoError(f"nothing to yank: no destination has {release.project.name} {version}")
     if not (dry_run or yes) and sys.stdin and sys.stdin.isatty():
         say(_table([target.apply(why, dry_run=True) for target in targets]))
         if not typer.confirm(f"{'Restore' if undo else 'Yank'} {version}?", err=True):
@@ -90,4 +88,4 @@ def yank(
 def _table(rows: list[Row]) -> str:
     """Return the outcomes of a yank as a text table, with secrets hidden."""
     cells = [(row.package, row.destination, str(row.state), redact(row.detail)) for row in rows]
-    return table([("package", "destination", "state", ""), *cells])
+    return table([("package", "destination", "state", "detail"), *cells])

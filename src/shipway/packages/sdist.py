@@ -1,10 +1,12 @@
 """The source distribution."""
 
+import gzip
 import re
 import tarfile
 from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 
+from shipway import files
 from shipway.builders.interpreter import python_for_metadata
 from shipway.builders.job import Job, Request
 from shipway.packages.kind import PackageKind
@@ -29,12 +31,30 @@ class Sdist(PackageKind):
         """Build the sdist with the project's backend, and note any files that it wrongly holds or lacks."""
         from shipway.builders.frontend import Frontend
 
+        epoch = job.spec.variables["SOURCE_DATE_EPOCH"]
         if backend_named(job.spec.backend).packs_only_commits:
-            epoch = job.spec.variables["SOURCE_DATE_EPOCH"]
             history.commit(job.sources.root, job.spec.staged_root, job.sources.tracked, job.log, epoch)
         sdist = Frontend(job, "sdist").build()
+        make_repeatable(sdist, int(epoch or 0))
         job.note(_review(job, sdist))
         return [sdist]
+
+
+def make_repeatable(sdist: Path, epoch: int) -> None:
+    """Repack an sdist without owners or times later than `epoch`, so that equal sources give equal bytes."""
+    with (
+        files.replacing(sdist) as partial,
+        tarfile.open(sdist) as old,
+        partial.open("wb") as stream,
+        gzip.GzipFile("", "wb", fileobj=stream, mtime=0) as compressed,
+        tarfile.open(fileobj=compressed, mode="w", format=tarfile.PAX_FORMAT) as new,
+    ):
+        for member in old:
+            member.mtime = min(int(member.mtime), epoch)
+            member.uid = member.gid = 0
+            member.uname = member.gname = ""
+            member.pax_headers = {}
+            new.addfile(member, old.extractfile(member) if member.isfile() else None)
 
 
 def _review(job: Job, sdist: Path) -> Iterator[str]:

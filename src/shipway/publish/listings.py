@@ -1,5 +1,6 @@
 """Pick the packages of one version, or of the previous release, from what a destination lists."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
@@ -50,3 +51,15 @@ def fetch_previous(destination: Destination, upload: Upload, folder: Path) -> No
     for package in packages:
         if package.version == previous:
             fetch(destination, package, folder)
+
+
+def looked_in(destinations: Iterable[Destination]) -> str:
+    """Return a sentence that names the places that were searched in vain, with the whole path of each folder."""
+
+    def place(address: str) -> str:
+        if "://" in address:
+            return address
+        folder = Path(address).absolute()
+        return str(folder) if folder.exists() else f"{folder} (which does not exist)"
+
+    return f"shipway looked in {', '.join(dict.fromkeys(place(destination.address) for destination in destinations))}"

@@ -20,6 +20,7 @@ from shipway.pipeline.cells import Cell
 from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan, expand
+from shipway.publish.listings import looked_in
 from shipway.publish.routing import Destinations, Overrides, find_destinations
 from shipway.publish.simple_index import distributions_of
 from shipway.release import build_run, output, released_sources
@@ -107,9 +108,11 @@ def find_addition(
     destinations = find_destinations(release, overrides, say)
     published = find_published(plan, destinations, version_of_cell)
     if not any(cell.id in published for cell in plan.cells if cell.variant not in release.projects):
+        uploaded = (cell for cell in plan.cells if kind_named(cell.kind).ecosystem)
+        places = looked_in(destinations.for_kind(cell.kind, cell.variant) for cell in uploaded)
         raise PublishError(
             f"no package of {release.project.name} {version} is published, so there is no release to add to. "
-            f"{hint}To release this version, leave out --only-missing"
+            f"{places}. {hint}To release this version, leave out --only-missing"
         )
     missing = missing_cells(plan, published)
     if missing:

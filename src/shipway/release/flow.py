@@ -245,6 +245,8 @@ class WholeRelease:
             destinations.probe(cells)
         with self._locked_folder() as sources:
             begun = self._upload_has_begun(sources)
+            if begun and not self.prebuilt:
+                self.say(f"the upload of these sources from {self.folder} has begun already, so nothing is built again")
             manifest, gate = self._packages(None if begun else sources)
             everything = [cell.id for cell in manifest.cells]
             if not begun and exit_status(manifest, everything, with_tests=self.prebuilt) == PASSED:

@@ -12,6 +12,8 @@ from shipway.pipeline.model.publishing import PythonIndex
 from shipway.publish.destination import Destination, Upload
 from shipway.release.manifest import Manifest
 
+UNKNOWN_ADDRESS = "ADDRESS-OF"
+
 
 def install_lines(manifest: Manifest, routes: Mapping[Upload, Destination] | None = None) -> list[str]:
     """Return the `pip install` commands for an output folder's wheels.
@@ -58,6 +60,6 @@ def _index_of(stated: PythonIndex) -> str:
     if stated.index:
         return stated.index
     if is_folder(stated.repository):
-        return f"ADDRESS-OF/{folder_named(stated.repository).name}"
+        return f"{UNKNOWN_ADDRESS}/{folder_named(stated.repository).name}"
     url = {"pypi": DEFAULT_REPOSITORY, "testpypi": TEST_REPOSITORY}.get(stated.repository, stated.repository)
-    return usual_index(url) if "://" in url else f"ADDRESS-OF/{url}"
+    return usual_index(url) if "://" in url else f"{UNKNOWN_ADDRESS}/{url}"

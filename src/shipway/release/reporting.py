@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shipway import files
 from shipway.pipeline.kinds import kind_named
-from shipway.release.manifest import CellRecord, Manifest
+from shipway.release.manifest import PUBLISHED, CellRecord, Manifest
 from shipway.release.own_files import report_file
 from shipway.report import html
 from shipway.rules.gate import Outcome, most_severe_first
@@ -65,6 +65,8 @@ def _built(cell: CellRecord) -> str:
     """Return a cell's entry in the "built by" column: its builder, or its status if it was not built."""
     if cell.status != "built":
         return cell.status
+    if cell.builder == PUBLISHED:
+        return "an earlier run"
     return f"{cell.builder} (cached)" if cell.cached else str(cell.builder)
 
 

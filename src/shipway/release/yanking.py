@@ -1,13 +1,13 @@
 """Withdraw a published version wherever a destination allows it, or undo that. Nothing is ever deleted."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
 
 from packaging.utils import canonicalize_name
 
-from shipway.errors import PublishError, UsageError, unknown_word
+from shipway.errors import NothingToDoError, PublishError, UsageError, unknown_word
 from shipway.host.progress import Say
 from shipway.pipeline.indexes import stated_destinations
 from shipway.pipeline.kinds import kind_named
@@ -17,7 +17,7 @@ from shipway.pipeline.planning import expand
 from shipway.pipeline.versions import tag_agrees
 from shipway.publish.destination import Destination, LeftToTheUserError
 from shipway.publish.github_release import GitHubRelease, MissingCredentialsError
-from shipway.publish.listings import packages_of
+from shipway.publish.listings import looked_in, packages_of
 from shipway.publish.routing import Destinations
 from shipway.report.markdown import escape
 from shipway.wording import plural
@@ -28,6 +28,7 @@ class State(StrEnum):
     RESTORED = "restored"
     WOULD_YANK = "would be yanked"
     WOULD_RESTORE = "would be restored"
+    NOT_YANKED = "is not yanked"
     BY_HAND = "left to do by hand"
     FAILED = "failed"
 
@@ -51,12 +52,16 @@ class Target:
     detail: str
     mark: Callable[[str | None, bool], None]
     """The function that yanks or restores. It takes the reason, or None to restore, and whether this is a dry run."""
+    may_be_yanked: bool = True
+    """False if the destination shows that there is nothing to restore. Only Python indexes show that."""
 
     def apply(self, reason: str | None, dry_run: bool) -> Row:
         """Yank the version here, or restore it if `reason` is None, and return a row with the outcome.
 
         A failure becomes the row's state, so that the other destinations are still tried.
         """
+        if reason is None and not self.may_be_yanked:
+            return Row(self.package, self.destination, State.NOT_YANKED, self.detail)
         done = (State.WOULD_YANK, State.WOULD_RESTORE) if dry_run else (State.YANKED, State.RESTORED)
         try:
             self.mark(reason, dry_run)
@@ -69,12 +74,13 @@ class Target:
 def find_targets(
     release: Release, version: str, names: Sequence[str], destinations: Destinations, say: Say
 ) -> list[Target]:
-    """Return every place where the version is published.
+    """Return every place where the version is published, or raise NothingToDoError if there is none.
 
     The packages are those in `names`, or else those of the pipeline's first project.
     """
     targets = []
-    for destination, name in _places(release, names, destinations):
+    places = _places(release, names, destinations)
+    for destination, name in places:
         try:
             packages = packages_of(destination, name, _spelled_for(destination, release, version))
         except PublishError as error:
@@ -82,10 +88,13 @@ def find_targets(
             continue
         if packages:
             mark = partial(destination.yank, name, packages)
-            targets.append(Target(name, destination.address, plural(len(packages), "file"), mark))
+            may_be_yanked = destination.ecosystem == "nuget" or any(package.yanked for package in packages)
+            targets.append(Target(name, destination.address, plural(len(packages), "file"), mark, may_be_yanked))
+    if not targets:
+        raise NothingToDoError(f"{release.project.name} {version} is not published. {looked_in(d for d, _ in places)}")
     # One variant's withdrawal leaves the release as a whole in good standing.
     is_whole_release = not names and "+" not in version
-    if targets and is_whole_release and stated_destinations(release)[0].github_release:
+    if is_whole_release and stated_destinations(release)[0].github_release:
         targets.append(Target("GitHub release", "GitHub", version, partial(_mark_on_github, release, version, say)))
     return targets
 
@@ -95,7 +104,7 @@ def _fail(error: PublishError, reason: str | None, dry_run: bool) -> None:
     raise error
 
 
-def _places(release: Release, names: Sequence[str], destinations: Destinations) -> Iterator[tuple[Destination, str]]:
+def _places(release: Release, names: Sequence[str], destinations: Destinations) -> list[tuple[Destination, str]]:
     """Return each pair of destination and package name in which to look for the version."""
     cells = [cell for cell in expand(release).cells if kind_named(cell.kind).ecosystem]
     known = {canonicalize_name(cell.name) for cell in cells}
@@ -108,7 +117,7 @@ def _places(release: Release, names: Sequence[str], destinations: Destinations) 
         cells = [
             c for c in cells if c.variant not in release.projects and not own_versions(release).get(c.name.lower())
         ]
-    return iter(dict.fromkeys((destinations.for_kind(cell.kind, cell.variant), cell.name) for cell in cells))
+    return list(dict.fromkeys((destinations.for_kind(cell.kind, cell.variant), cell.name) for cell in cells))
 
 
 def _spelled_for(destination: Destination, release: Release, version: str) -> str:
