@@ -6,6 +6,7 @@ from pathlib import Path
 import nox
 
 import shipway.nox
+from shipway.inspect.helpers import cores
 
 nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "tests"]
@@ -29,7 +30,8 @@ def sample(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests."""
-    python(session, "-m", "pytest", "-n", "auto", "--dist", "loadgroup", *session.posargs)
+    # One worker more than there are cores makes up for the time that tests spend waiting for servers and downloads.
+    python(session, "-m", "pytest", "-n", str(cores() + 1), "--dist", "loadgroup", *session.posargs)
 
 
 @nox.session
