@@ -78,7 +78,7 @@ def generated(folder: Path) -> None:
 PROJECTS = {
     "generated": generated,
     "brotli": lambda folder: shutil.copytree(downloads.sdist("brotli==1.2.0"), folder),
-    "ruckig": lambda folder: shutil.copytree(downloads.sdist("ruckig==0.15.3"), folder),
+    "sentencepiece": lambda folder: shutil.copytree(downloads.sdist("sentencepiece==0.2.1"), folder),
 }
 
 

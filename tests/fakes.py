@@ -55,6 +55,9 @@ class FakeDestination:
     def connect(self):
         pass
 
+    def published(self, project):
+        return []
+
     def objections(self, pending):
         return []
 

@@ -203,6 +203,9 @@ class Forge(Proxy):
     def push(self, folder, owner):
         remote = self.upstream.replace("//", f"//release:{self.token}@") + f"{owner}/demo"
         run("git", "push", "--quiet", remote, "HEAD", "--tags", cwd=folder)
+        # Gitea takes note of a push in the background.
+        while self.api("GET", f"repos/{owner}/demo")["empty"]:
+            time.sleep(0.1)
 
     def variables(self, owner):
         """Return what a runner sets for the GitHub release."""

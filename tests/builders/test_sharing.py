@@ -40,6 +40,10 @@ PROJECTS = {
     },
     "setuptools": {"pyproject.toml": PYPROJECT.format("setuptools>=77", "setuptools.build_meta"), "setup.py": SETUP},
 }
+PROJECTS["setup.py that runs cmake"] = PROJECTS["setuptools"] | {
+    "setup.py": f"import os, sys\nif 'bdist_wheel' in sys.argv:\n    os.system('cmake bundled && make')\n{SETUP}",
+    "bundled/CMakeLists.txt": "cmake_minimum_required(VERSION 3.24)\nproject(a C)\nadd_library(a STATIC ../core.c)",
+}
 # The assembler runs once for each object that is really compiled, and notes which source that came from.
 COUNTING_ASSEMBLER = """#!/bin/sh
 for last; do :; done
@@ -69,7 +73,7 @@ def counted(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "configuration", "objects"),
-    [("cmake", "RelWithDebInfo", 2), ("setuptools", "RelWithDebInfo", 1), ("setuptools", "Release", 1)],
+    [("cmake", "RelWithDebInfo", 2), ("setuptools", "RelWithDebInfo", 1), ("setup.py that runs cmake", "Release", 2)],
 )
 def test_the_core_is_compiled_once_in_each_run_and_the_bytes_stay(counted, name, configuration, objects):
     pythons = 'python: ["3.11", "3.12"]'

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 
 import pytest
@@ -10,7 +11,7 @@ import yaml
 from github_runner import Run, expand, parse
 from shipway.publish.throwaway_index import index_server, web_server
 from shipway.release.release_page import is_asset_url
-from support import cli, cli_json, commit, from_conda_forge, need, pipeline, run, write
+from support import cli, cli_json, commit, from_conda_forge, need, need_linux, pipeline, run, write
 
 PIPELINE = """
 python: "3.11"
@@ -160,6 +161,16 @@ def test_the_receipt_waits_for_the_release_and_a_damaged_earlier_asset_does_not_
     assert json.loads((tmp_path / "dist" / "receipt.json").read_bytes())["complete"] is True
 
 
+def test_only_missing_makes_the_whole_github_release_that_an_interrupted_run_lacks(forge, next_release, tmp_path):
+    options = next_release("1.0")
+    cli("publish", "dist", "--only", "static-indexes", **options)
+    shutil.rmtree(tmp_path / "dist")
+    cli("release", "release.yml", "--only-missing", **options)
+    (release,) = forge.api("GET", f"repos/{options['env']['GITHUB_REPOSITORY']}/releases")
+    assert {asset["name"] for asset in release["assets"]} == {"demo-1.0-py3-none-any.whl", "SHA256SUMS", "report.html"}
+    assert "nothing to do" in cli("release", "release.yml", "--only-missing", **options).stderr
+
+
 def test_a_link_that_spells_the_tag_otherwise_is_found_before_any_upload(forge, next_release):
     options = next_release("1.0", "repository: ./site, files: 'FORGE/demo/releases/download/{version}'")
     assert "/releases/download/v1.0/" in cli("publish", "dist", status=1, **options).stderr
@@ -214,6 +225,16 @@ def test_azure_takes_nightlies_own_steps_and_a_repository(tmp_path):
     run(need("check-jsonschema"), *options, tmp_path / "azure-pipelines.yml")
     condition = yaml.safe_load((tmp_path / "azure-pipelines.yml").read_bytes())["jobs"][-1]["condition"]
     assert (condition.count("("), "'a/b'" in condition, "'Schedule'" in condition) == (condition.count(")"), True, True)
+
+
+def test_azure_takes_an_undefined_secret_for_an_empty_one(tmp_path):
+    text = "python: 3.12\nabi: pure\npublish: {pypi: {repository: testpypi}}\nci: {install: .}"
+    cli("ci", pipeline(tmp_path, text), "--provider", "azure")
+    steps = yaml.safe_load((tmp_path / "azure-pipelines.yml").read_bytes())["jobs"][-1]["steps"]
+    step = next(step for step in steps if step.get("displayName") == "Publish")
+    script = 'shipway() { echo "[$TWINE_PASSWORD]"; }\n' + step["bash"]
+    seen = [run(need_linux("bash"), "-c", script, env=given) for given in (step["env"], {"TWINE_PASSWORD": "real"})]
+    assert seen == ["[]\n", "[real]\n"]
 
 
 @pytest.mark.quick

@@ -206,6 +206,25 @@ def test_a_release_survives_a_kill_and_a_yank_and_hides_nothing(place, tmp_path)
     assert place.serves(place.package("0.9.0", "theirs"))
 
 
+@pytest.mark.parametrize("takes_it_back", [True, False])
+def test_a_feed_that_deletes_in_place_of_unlisting_loses_no_package(gitea_feed, forge, takes_it_back):
+    gitea_feed.publish(ours := gitea_feed.package("1.0.0"))
+    forge.on_request = lambda method, path: {"POST": 204, "PUT": None if takes_it_back else 409}.get(method)
+    feed = gitea_feed.destination()
+    with pytest.raises(PublishError, match="uploaded it again" if takes_it_back else "A copy is at") as failure:
+        feed.yank(ours.name, feed.published(ours.name), "broken", dry_run=False)
+    if takes_it_back:
+        assert gitea_feed.serves(ours)
+    else:
+        assert Path(str(failure.value).rpartition(" is at ")[2]).read_bytes() == ours.file.read_bytes()
+
+
+def test_a_file_whose_link_is_forbidden_is_not_published(gitea_index, forge):
+    forge.on_read = lambda path: 403 if "/files/" in path else None
+    with pytest.raises(PublishError, match="403"):
+        gitea_index.publish(gitea_index.package("1.0.0"))
+
+
 def test_neither_a_released_file_nor_a_rivals_is_replaced(place):
     with pytest.raises(PublishError, match="conflict"):
         place.publish(place.package("0.9.0"))
@@ -237,6 +256,9 @@ def test_a_file_that_devpi_inherits_is_not_ours_and_is_not_hidden(devpi_server, 
         *("htps://feed.example.invalid/index.json", "s3://bucket/feed", "s3:bucket/feed", "ftp://host/feed"),
         *("https:/feed.example.invalid/", "https//feed.example.invalid/", "https://", "http://host:port/"),
         *("feed.example.invalid/v3/index.json", "localhost:8080/simple"),
+        *("deploy@host:/srv/feed", "htps//feed.example.invalid/", "$INDEX/legacy/", "%INDEX%/legacy/", "s3_x://b/k"),
+        " https://feed.example.invalid/",
+        *(("~no-such-user/site", "file://site") if sys.platform != "win32" else ()),
     ],
 )
 def test_an_address_that_is_not_understood_is_refused(ecosystem, address, tmp_path, monkeypatch):

@@ -275,6 +275,12 @@ def test_names_from_pypirc_and_nuget_config(on_pypiserver, dist, tmp_path):
     )
 
 
+def test_no_file_in_the_output_folder_is_run(on_pypiserver, dist):
+    write(dist, {"twine.py": "open('ran', 'w')"})
+    on_pypiserver.publish(dist, "--dry-run")
+    assert not (dist / "ran").exists()
+
+
 def test_attestations_are_passed_on(on_pypiserver, dist):
     write(dist, {"sample-1.2.0.tar.gz.publish.attestation": '{"version": 1, "envelope": "marker"}'})
     on_pypiserver.publish(dist)

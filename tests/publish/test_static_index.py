@@ -10,7 +10,7 @@ from uv import find_uv_bin
 import shipway
 from shipway import files
 from shipway.errors import PublishError, UsageError
-from shipway.publish.destination import Address, Upload
+from shipway.publish.destination import Address, LeftToTheUserError, Upload
 from shipway.publish.receipt import Receipt
 from shipway.publish.routing import Overrides, find_destinations
 from shipway.publish.static_index import StaticIndex, locked
@@ -218,3 +218,17 @@ def test_variants_that_share_a_repository_keep_their_own_settings_and_credential
         ("http://127.0.0.1:9/a/", "shared"),
         ("http://127.0.0.1:9/b/", "of-b"),
     ]
+
+
+@pytest.mark.quick
+def test_a_yank_reaches_a_flat_folders_page_and_no_new_file_undoes_it(tmp_path):
+    upload(tmp_path / "site")
+    index = StaticIndex(Address(str(tmp_path / "site")), print)
+    index.yank("My_Demo", index.published("My_Demo"), "broken", dry_run=False)
+    assert 'data-yanked="broken"' in (tmp_path / "site" / "index.html").read_text()
+    with pytest.raises(PublishError, match="would bring it back"):
+        publish(tmp_path / "site", upload(tmp_path, "1.0+cu129"))
+    assert publish(tmp_path / "site", upload(tmp_path, "1.1")) == "published"
+    write(tmp_path, {"site/my-demo/index.v1_json": "{}"})
+    with pytest.raises(LeftToTheUserError, match=r"index\.v1_json"):
+        index.yank("My_Demo", index.published("My_Demo"), "broken", dry_run=False)

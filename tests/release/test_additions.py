@@ -60,3 +60,15 @@ def test_without_a_tag_the_sdist_or_the_receipt_shows_a_change(tmp_path, more, i
     write(tmp_path, {"src/demo.py": ""})
     assert "shows that these are the sources" not in cli("release", file, "--only-missing", cwd=tmp_path).stderr
     assert len(list(tmp_path.glob("site/demo/*.whl"))) == 2
+
+
+def test_a_tag_excuses_neither_an_untracked_file_nor_what_the_sdist_disproves(tmp_path):
+    file = pipeline(write(tmp_path, {"src/demo.py": "", ".gitignore": "dist\nsite"}), SETTINGS.format(FIRST, ""))
+    cli("release", file, cwd=tmp_path)
+    shutil.rmtree(tmp_path / "dist")
+    pipeline(write(tmp_path, {"src/demo.py": "changed = 1"}), SETTINGS.format(BOTH, ""))
+    write(commit(tmp_path, "v1.0"), {"src/table.json": "{}"})
+    assert "these differ: src/table.json" in cli("release", file, "--only-missing", cwd=tmp_path, status=1).stderr
+    (tmp_path / "src" / "table.json").unlink()
+    refusal = cli("release", file, "--only-missing", cwd=tmp_path, status=1).stderr
+    assert "the published sdist, these differ: src/demo.py" in refusal

@@ -108,6 +108,9 @@ def test_a_nightly_is_refused_if_its_version_would_not_name_its_sources(tmp_path
     )
     commit_at(tmp_path, monkeypatch, "2026-01-02T03:04:05Z")
     cli("release", file, "--nightly", cwd=tmp_path)
+    write(tmp_path, {"src/new.py": ""})
+    assert "untracked code" in cli("release", file, "--nightly", cwd=tmp_path, status=1).stderr
+    (tmp_path / "src" / "new.py").unlink()
     write(tmp_path, {"src/demo.py": "edited = 1"})
     assert "uncommitted changes" in cli("release", file, "--nightly", cwd=tmp_path, status=1).stderr
     cli("build", file, "--nightly", "-o", "dist/dirty", cwd=tmp_path)

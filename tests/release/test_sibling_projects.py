@@ -75,3 +75,12 @@ def test_an_unchanged_project_keeps_its_files_and_a_pinned_sibling_has_nightlies
     assert len(cli_json("release", file, "--nightly", cwd=tmp_path)["published"]) == 2
     commit(write(tmp_path, {"src/core.py": "NUMBER = 6"}))
     assert "conflict" in cli_json("release", file, cwd=tmp_path, status=1)["error"]
+
+
+def test_a_wheel_that_changes_with_its_sibling_is_not_taken_for_unchanged(tmp_path):
+    settings = "trials: []\npublish: {pypi: {repository: ./site}}"
+    file = pipeline(write(tmp_path, CORE_AND_PLUGIN), SIBLINGS + settings)
+    cli_json("release", file, cwd=tmp_path)
+    bumped = CORE_AND_PLUGIN["pyproject.toml"].replace("2.0", "2.1")
+    write(tmp_path, {"pyproject.toml": bumped, "src/core.py": "NUMBER = 6"})
+    assert "has shipway_test_plugin-0.3-py3" in cli_json("release", file, cwd=tmp_path, status=1)["error"]

@@ -18,7 +18,6 @@ from shipway.pipeline import pytorch
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.platforms import host_platform
 from shipway.pipeline.recipe import Recipe
-from shipway.pipeline.sharing import runs_cmake
 from shipway.pipeline.spec import BuildSpec, Caching
 
 _CONTAINER_PROGRAM = "/opt/shipway-compiler-cache"
@@ -98,7 +97,7 @@ def _caching(job: Job, name: str, store: Path, persists: bool) -> Caching:
         # On this machine it is started by name, because setuptools splits CC at spaces.
         in_front = Recipe(compilers={"CC": "cc", "CXX": "c++"}, launcher=program if spec.in_container else name)
         recipe = recipe.then(in_front).then(Recipe(paths={"PATH": [program.rpartition("/")[0]]} if not volumes else {}))
-    elif sys.platform != "win32" and not runs_cmake(spec.backend, job.sources.root / spec.subfolder):
+    elif sys.platform != "win32":
         links = _links_named_like_compilers(job, program)
         volumes += [f"{links}:{_CONTAINER_LINKS}:ro"] if spec.in_container else []
         recipe = recipe.then(Recipe(paths={"PATH": [_CONTAINER_LINKS if spec.in_container else str(links)]}))

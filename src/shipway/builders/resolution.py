@@ -37,8 +37,7 @@ def resolve(request: Request, builder: str, toolchain: Toolchain | None = None) 
         home = cache.root() / "cells" / f"steps-{steps.key[:16]}"
         steps = _completed(replace(steps, work=home, prefix=home / "prefix"), replace(request, inputs=(), sdist=None))
     cell = request.cell
-    project = request.sources.root / request.sources.project
-    name = f"{cell.variant}-{cell.platform}" if takes_turns(request.release, cell, project) else cell.id
+    name = f"{cell.variant}-{cell.platform}" if takes_turns(request.release, cell, request.sources.hashes) else cell.id
     # The path is the same each time, since compilers let paths into their output.
     work = cache.work_root() / f"{request.release.project.name}-{name}"
     return _completed(replace(here, work=work, steps=steps, prefix=steps.prefix if steps else None), request, toolchain)

@@ -36,6 +36,11 @@ class Delivery:
     """The accounts for NuGet's trusted publishing, under the keys "release" and "nightly"."""
 
     @property
+    def variant_passwords(self) -> list[str]:
+        """Return the variants' secrets without their user names."""
+        return [name for name in self.variant_secrets if name.endswith("_PASSWORD")]
+
+    @property
     def writes_to_repository(self) -> bool:
         """Return whether the workflow makes a GitHub release or pushes a static index's branch."""
         return self.github_release or self.site is not None

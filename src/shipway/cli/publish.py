@@ -137,7 +137,6 @@ def release(
     """
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
-    from shipway.publish.receipt import is_unfinished
     from shipway.publish.routing import Overrides
     from shipway.release import flow
     from shipway.release.additions import find_addition
@@ -156,7 +155,7 @@ def release(
         return _nothing_to_publish(loaded.release.nightly_version(), dry_run, format)
     with TaskProgress(verbose) as progress:
         addition = find_addition(loaded, overrides, tag, output, progress, say) if only_missing else None
-        if addition and not addition.missing and not is_unfinished(output):
+        if addition and addition.is_complete(output, say):
             say(f"nothing to do: every package of {addition.version} is published")
             return _nothing_to_publish(addition.version, dry_run, format)
         if addition:

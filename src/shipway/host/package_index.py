@@ -28,7 +28,7 @@ _SAME_IN_UV = {
 def _pip_settings(stated: Stated = ()) -> dict[str, str]:
     """Return the settings that `pip install` would take from pip's configuration files and variables."""
     environment = inherited_environment() | dict(stated) | {"PYTHONIOENCODING": sys.getfilesystemencoding()}
-    listing = output_of([sys.executable, "-m", "pip", "config", "list"], env=environment) or ""
+    listing = output_of([sys.executable, "-P", "-m", "pip", "config", "list"], env=environment) or ""
     lines = [line.partition("=") for line in listing.splitlines()]
     settings = {
         key.removeprefix(section): ast.literal_eval(value)

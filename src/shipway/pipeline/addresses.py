@@ -10,6 +10,8 @@ from shipway.errors import UsageError
 _WEB = ("http://", "https://")
 # A scheme has two letters or more, so that a Windows drive is not taken for one.
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]+:|https?[/\\]", re.IGNORECASE)
+# These are a mistyped URL, scp's user@host:path, and a variable or a home folder that nothing has expanded.
+_NO_FOLDER = re.compile(r".*://|\w+//|[^/\\]+@[^/\\]+:|\s|[$~]|%\w+%")
 _HOST_NAME = re.compile(r"(localhost|[a-z0-9-]+(\.[a-z0-9-]+)*\.[a-z]{2,}|\d+(\.\d+){3})(:\d+)?/", re.IGNORECASE)
 _UPLOAD_PATHS_WITH_A_KNOWN_INDEX = (
     r"(.*/_packaging/[^/]+/pypi)/upload",  # Azure Artifacts
@@ -56,9 +58,12 @@ def check_address(address: str) -> None:
 
     A mistyped URL would otherwise become a local folder, and the release would seem to be published.
     """
-    if address.lower().startswith("file://") or (is_web(address) and _has_a_host(address)):
+    if is_web(address) and _has_a_host(address):
         return
-    if _SCHEME.match(address):
+    # Only Windows can open a file URL that names another machine.
+    if re.match(r"(?i)file://(localhost)?/", address) or (os.name == "nt" and address.lower().startswith("file://")):
+        return
+    if _SCHEME.match(address) or _NO_FOLDER.match(os.path.expanduser(address)):  # noqa: PTH111
         raise UsageError(
             f'"{address}" is not an address that shipway can publish to. It takes a URL that starts with https://, '
             "http:// or file://, or a folder such as ./site"

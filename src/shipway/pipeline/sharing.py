@@ -6,7 +6,6 @@ work folder. So do all cells that are compiled with debug information.
 """
 
 from collections.abc import Iterable
-from pathlib import Path
 
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.cells import Cell
@@ -22,14 +21,13 @@ def sharing_groups(release: Release, cells: Iterable[Cell]) -> list[list[Cell]]:
     return [group for group in groups.values() if len(group) > 1]
 
 
-def runs_cmake(backend: str, project_folder: Path) -> bool:
-    """Return whether a wheel's build goes through CMake, as its backend or from its setup.py."""
-    return backend_named(backend).takes_cmake_defines or (project_folder / "CMakeLists.txt").is_file()
-
-
-def takes_turns(release: Release, cell: Cell, project_folder: Path) -> bool:
+def takes_turns(release: Release, cell: Cell, source_files: Iterable[str]) -> bool:
     """Return whether a cell builds in the same work folder as the other Pythons of its variant and platform."""
-    uses_absolute_paths = runs_cmake(cell.backend(release), project_folder) or bool(release.built_against(cell.variant))
+    if not (cell.compiles and cell.is_installed_by_pip):
+        return False
     # With -g, GCC's preprocessor writes the working folder into the text that ccache hashes.
-    depends_on_the_folder = uses_absolute_paths or release.configuration.symbols
-    return cell.compiles and cell.is_installed_by_pip and depends_on_the_folder
+    if release.configuration.symbols or release.built_against(cell.variant):
+        return True
+    # A setup.py can run CMake on a bundled library.
+    has_cmake_files = any(name.rpartition("/")[2] == "CMakeLists.txt" for name in source_files)
+    return has_cmake_files or backend_named(cell.backend(release)).takes_cmake_defines

@@ -32,7 +32,7 @@ def program(log: Log) -> list[str | Path]:
 
     if installed := tools.which("pypi-attestations"):
         return [installed]
-    return [python_in(cache.prepared(ATTESTATIONS.replace("==", "-"), log, install)), "-m", "pypi_attestations"]
+    return [python_in(cache.prepared(ATTESTATIONS.replace("==", "-"), log, install)), "-P", "-m", "pypi_attestations"]
 
 
 def attest(uploads: list[Upload], say: Say) -> None:

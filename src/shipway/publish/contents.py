@@ -40,8 +40,21 @@ def sdist_contents(sdist: Path) -> dict[str, str]:
             for member in archive:
                 name = member.name.partition("/")[2]
                 if member.isfile() and name != "PKG-INFO" and ".egg-info/" not in name:
-                    content = cast(IO[bytes], archive.extractfile(member)).read()
-                    hashes[name] = hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
+                    hashes[name] = text_hash(cast(IO[bytes], archive.extractfile(member)).read())
     except (tarfile.TarError, EOFError) as error:
         raise PublishError(f"{sdist.name} is not an sdist that can be read: {error}") from None
     return hashes
+
+
+def python_code(wheel: Path) -> dict[str, str]:
+    """Return the hash of each Python file in a wheel, by its path."""
+    try:
+        with zipfile.ZipFile(wheel) as archive:
+            return {name: text_hash(archive.read(name)) for name in archive.namelist() if name.endswith(".py")}
+    except zipfile.BadZipFile as error:
+        raise PublishError(f"{wheel.name} is not a wheel that can be read: {error}") from None
+
+
+def text_hash(content: bytes) -> str:
+    """Return a file's SHA-256 as it would be with LF line endings."""
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()

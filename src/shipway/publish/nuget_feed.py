@@ -273,16 +273,22 @@ class NuGetFeed(Destination):
             return
         # A feed that cannot list a package again, such as Gitea's, has no unlisted packages.
         self._relist(url, deletes)
-        with tempfile.TemporaryDirectory() as scratch:
-            self.download(package, copy := Path(scratch, package.name))
-            if not self._ask("DELETE", url):
-                raise LeftToTheUserError("this feed cannot unlist a package through its API. Look at its own pages")
-            if self._get(package.url, io.BytesIO()).ok:
-                return
-            if not self._ask("PUT", self._resources[_PUSH["nuget"]], copy):
-                kept = shutil.copy(copy, Path.cwd())
-                raise PublishError(f"{self.address} deleted {project}, and did not take it back. A copy is at {kept}")
-        raise LeftToTheUserError(f"shipway has uploaded it again, because {deletes}")
+        # The copy has to outlast any failure, and Ctrl-C too.
+        copy = Path(tempfile.mkdtemp(prefix="shipway-unlisting-"), package.name)
+        self.download(package, copy)
+        self._say(f"keeping a copy at {copy} until the feed has shown that it still serves the package")
+        try:
+            is_asked = self._ask("DELETE", url)
+            is_deleted = is_asked and not self._get(package.url, io.BytesIO()).ok
+            if is_deleted and not self._ask("PUT", self._resources[_PUSH["nuget"]], copy):
+                raise PublishError("it did not take the package back")
+        except PublishError as error:
+            raise PublishError(f"{self.address} may have deleted {project}: {error}. A copy is at {copy}") from error
+        shutil.rmtree(copy.parent)
+        if not is_asked:
+            raise LeftToTheUserError("this feed cannot unlist a package through its API. Look at its own pages")
+        if is_deleted:
+            raise LeftToTheUserError(f"shipway has uploaded it again, because {deletes}")
 
 
 DESTINATION: type[Destination] = NuGetFeed

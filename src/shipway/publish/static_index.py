@@ -27,6 +27,7 @@ from shipway.publish.destination import (
     Address,
     Destination,
     DuplicateError,
+    LeftToTheUserError,
     Listed,
     Presence,
     Upload,
@@ -142,6 +143,9 @@ class StaticIndex(Destination):
             raise PublishError(f"{self.address} lists {listed.name}, and its link leads to no file")
 
     def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
+        for upload in uploads:
+            if (listed := self._listing(upload.name).get(upload.file.name.lower())) and listed.yanked:
+                self._say(f"warning: {listed.name} is there, but yanked: installers take it only if it is pinned")
         return {upload: self._presence(upload) for upload in uploads}
 
     def _presence(self, upload: Upload) -> Presence:
@@ -169,9 +173,9 @@ class StaticIndex(Destination):
     def _objections(self, upload: Upload) -> Iterator[str]:
         """Yield each reason for which a file cannot safely be added to its project's existing page."""
         page = self._page(upload.name)
-        if other := next((name for name in _OTHER_PAGE_FORMATS if page.with_name(name).exists()), None):
+        if other := self._other_page(upload.name):
             yield (
-                f"{page.with_name(other)} was written by another tool. shipway adds only to {PAGE}, so installers "
+                f"{other} was written by another tool. shipway adds only to {PAGE}, so installers "
                 "that read the other page would miss this release. Remove that page, or publish with that tool"
             )
         if listed := self._listing(upload.name).get(upload.file.name.lower()):
@@ -265,7 +269,15 @@ class StaticIndex(Destination):
         if not dry_run:
             with locked(self._folder, self._say):
                 self._create_pages(project)
-                static_pages.set_yanked(self._page(project), [package.name for package in packages], reason)
+                # In a flat folder of wheels, the root page lists the files too.
+                for page in (self._page(project), self._folder / PAGE):
+                    static_pages.set_yanked(page, [package.name for package in packages], reason)
+        if other := self._other_page(project):
+            raise LeftToTheUserError(f"shipway marks only {PAGE}. Change {other} with the tool that wrote it")
+
+    def _other_page(self, project: str) -> Path | None:
+        """Return a project page in another format than shipway writes, if another tool has left one."""
+        return next(filter(Path.exists, map(self._page(project).with_name, _OTHER_PAGE_FORMATS)), None)
 
 
 def _links_to(found: Iterator[Path], page: Path) -> Iterator[str]:

@@ -39,7 +39,7 @@ def index_server(packages: Path) -> Iterator[str]:
     with socket.create_server((_LOOPBACK, 0)) as probe:
         port = probe.getsockname()[1]
     options = ["-i", _LOOPBACK, "-p", str(port), "-a", ".", "-P", ".", "--disable-fallback", "--hash-algo", "sha256"]
-    with Processes().start([sys.executable, "-m", "pypiserver", "run", *options, packages]) as server:
+    with Processes().start([sys.executable, "-P", "-m", "pypiserver", "run", *options, packages]) as server:
         # Its log has to be read, or a full pipe would stall it.
         threading.Thread(target=server.stdout.read if server.stdout else None, daemon=True).start()
         deadline = time.monotonic() + 30

@@ -1,12 +1,13 @@
 """Upload and verify. The destinations are asked what they have, so running again finishes any interrupted job."""
 
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 
 from shipway.errors import PublishError, UsageError
 from shipway.host.progress import Say
 from shipway.publish.destination import Destination, DoubtfulReplyError, DuplicateError, Presence, Upload
+from shipway.publish.listings import packages_of
 from shipway.publish.order import in_order
 from shipway.publish.receipt import DONE, Receipt, State
 from shipway.publish.web import TransientError, as_publish_errors, with_retries
@@ -34,12 +35,14 @@ def _ask_destinations(
 ) -> tuple[dict[Upload, Presence], list[str]]:
     """Return what the destinations hold of each upload, and the reasons for which the release cannot go up."""
     presence: dict[Upload, Presence] = {}
-    faults = []
+    faults: list[str] = []
     for destination in dict.fromkeys(routes.values()):
         uploads = [upload for upload, target in routes.items() if target is destination]
         try:
             destination.connect()
             presence |= destination.presence(uploads)
+            pending = [upload for upload in uploads if presence[upload] == Presence.ABSENT]
+            faults += _yanked_versions(destination, pending)
         except (PublishError, UsageError) as error:
             faults.append(str(error))
             continue
@@ -48,8 +51,19 @@ def _ask_destinations(
             for upload in uploads
             if presence[upload] == Presence.DIFFERENT and upload not in unchanged
         ]
-        faults += destination.objections([upload for upload in uploads if presence[upload] == Presence.ABSENT])
+        faults += destination.objections(pending)
     return presence, faults
+
+
+def _yanked_versions(destination: Destination, pending: list[Upload]) -> Iterator[str]:
+    """Yield a message for each version that is yanked on a Python index, and that a pending file would bring back."""
+    versions = dict.fromkeys((upload.name, upload.version.partition("+")[0]) for upload in pending)
+    for name, version in versions if destination.ecosystem == "python" else ():
+        if (packages := packages_of(destination, name, version)) and all(package.yanked for package in packages):
+            yield (
+                f"{name} {version} is yanked on {destination.address}, and a new file would bring it back. "
+                "Undo the yank first, or release a new version"
+            )
 
 
 class Publication:

@@ -135,14 +135,17 @@ def download(url: str, file: Path, say: Say, headers: Mapping[str, str] | None =
 
 
 def is_served(url: str, say: Say, session: requests.Session | None = None, auth: Any = None) -> bool:
-    """Return whether a link is alive, which means that the server answers with neither 404 nor 410.
+    """Return whether a link leads to a file. Raise PublishError if the server refuses to say, or fails.
 
     Many servers refuse a HEAD request, so this sends a GET and reads only the reply's headers.
     """
 
     def get() -> bool:
         with (session or session_for(url)).get(url, auth=auth, timeout=TIMEOUT, stream=True) as response:
-            return response.status_code not in (404, 410)
+            if response.status_code in (404, 410):
+                return False
+            raise_for(response, "who may read it")
+            return True
 
     return with_retries(get, f"reading {url}", say)
 

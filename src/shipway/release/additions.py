@@ -21,12 +21,14 @@ from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan, expand
 from shipway.publish.listings import looked_in
+from shipway.publish.receipt import is_unfinished
 from shipway.publish.routing import Destinations, Overrides, find_destinations
 from shipway.publish.simple_index import distributions_of
 from shipway.release import build_run, output, released_sources
 from shipway.release.cell_result import Built, paths_of, recording
 from shipway.release.manifest import PUBLISHED, CellRecord, FileRecord, Manifest
 from shipway.release.published import PublishedPackage, find_published, missing_cells, package_version
+from shipway.release.release_page import lacks_github_release
 from shipway.sources import history
 from shipway.sources.staging import read_sources
 from shipway.wording import plural, some
@@ -43,6 +45,12 @@ class Addition:
     """The version's tag in the repository, or an empty string."""
     published: dict[str, PublishedPackage]
     missing: list[Cell]
+
+    def is_complete(self, folder: Path, say: Say) -> bool:
+        """Return whether nothing is left to publish: no package, no upload from `folder`, and no GitHub release."""
+        if self.missing or is_unfinished(folder):
+            return False
+        return not lacks_github_release(self.pipeline.release, self.tag, self.version, say)
 
     @contextmanager
     def downloaded(self, folder: Path, say: Say) -> Iterator[dict[str, Built]]:

@@ -130,7 +130,7 @@ def build(
         builder = signing_builder.without_signing() if unsigned else signing_builder
         stores = {cell.id: Path(objects, str(number)) for number, group in enumerate(groups) for cell in group}
         builder = replace(builder, object_stores=stores)
-        leaders = _leaders(pipeline, selected)
+        leaders = _leaders(pipeline, sources, selected)
         run = _Run(pipeline, plan, builder, options.builder, folder, processes, progress, unsigned, given)
         tasks = {cell.id: Task(partial(run.cell, cell), (*cell.needs, *leaders.get(cell.id, ()))) for cell in selected}
         done = published | run_tasks(tasks, processes, options.jobs)
@@ -147,12 +147,12 @@ def build(
     )
 
 
-def _leaders(pipeline: Pipeline, cells: Sequence[Cell]) -> dict[str, list[str]]:
+def _leaders(pipeline: Pipeline, sources: Sources, cells: Sequence[Cell]) -> dict[str, list[str]]:
     """Return, by cell id, the cells of other Pythons that a cell waits for, to reuse their objects or work folder."""
     release = pipeline.release
     leaders = {}
     for group in sharing_groups(release, cells):
-        one_at_a_time = takes_turns(release, group[0], pipeline.of_variant(group[0].variant).project_folder)
+        one_at_a_time = takes_turns(release, group[0], sources.hashes)
         if one_at_a_time or release.settings.compiler_cache != "none":
             for position, cell in enumerate(group[1:], 1):
                 leaders[cell.id] = [other.id for other in group[: position if one_at_a_time else 1]]

@@ -19,7 +19,7 @@ from shipway.pipeline.nightly import NightlyVersions, as_nightly, nuget_nightly,
 from shipway.pipeline.planning import expand
 from shipway.pipeline.versions import NUGET_SNAPSHOT
 from shipway.publish.routing import Destinations
-from shipway.release.preflight import UNCOMMITTED_NIGHTLY
+from shipway.release.preflight import UNCOMMITTED_NIGHTLY, is_uncommitted
 from shipway.release.published import PublishedPackage, find_published, missing_cells, package_version
 from shipway.sources import history
 from shipway.sources.staging import read_sources
@@ -61,7 +61,7 @@ def is_published(pipeline: Pipeline, output: Path, destinations: Destinations, s
     Raise PublishError if the checkout has uncommitted changes, or if another commit has taken this version.
     """
     release = pipeline.release
-    if read_sources(pipeline, output).source.dirty:
+    if is_uncommitted(read_sources(pipeline, output).source):
         raise PublishError(UNCOMMITTED_NIGHTLY)
     plan = expand(release)
     try:

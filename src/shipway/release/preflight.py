@@ -23,10 +23,13 @@ from shipway.release.manifest import PUBLISHED, Manifest
 from shipway.report.grouping import place
 from shipway.rules.gate import Outcome
 from shipway.smoke.cases import cases_for
+from shipway.sources.record import Source
+from shipway.sources.staging import CODE_SUFFIXES
 from shipway.wording import some
 
 UNCOMMITTED_NIGHTLY = (
-    "a nightly's version stands for a commit, and the checkout has uncommitted changes. Commit them, or use --dry-run"
+    "a nightly's version stands for a commit, and the checkout has uncommitted changes or untracked code. "
+    "Commit them, or use --dry-run"
 )
 
 
@@ -46,9 +49,14 @@ def check_record(manifest: Manifest, folder: Path, rehearsal: bool) -> None:
     refuse(faults)
 
 
+def is_uncommitted(source: Source) -> bool:
+    """Return whether a checkout has changes to tracked files, or code that git does not track."""
+    return bool(source.dirty) or any(name.endswith(CODE_SUFFIXES) for name in source.untracked)
+
+
 def _unfinished(manifest: Manifest) -> Iterator[str]:
     """Yield each reason why the build is not ready for a real release, such as a missing cell or a failed test."""
-    if manifest.pipeline.nightly and manifest.source.dirty:
+    if manifest.pipeline.nightly and is_uncommitted(manifest.source):
         yield UNCOMMITTED_NIGHTLY
     for name, result in manifest.failed_smoke_tests():
         yield f"the smoke test of {name} failed: {result.command}"
@@ -191,8 +199,9 @@ def _twine_objections(uploads: list[Upload]) -> Iterator[str]:
             twine_package(upload)
         if uploads:
             names = [upload.file.name for upload in uploads]
+            # -P keeps the output folder off sys.path, so that a file in it cannot stand in for twine.
             Log(Processes()).run(
-                [sys.executable, "-m", "twine", "--no-color", "check", "--", *names], uploads[0].file.parent
+                [sys.executable, "-P", "-m", "twine", "--no-color", "check", "--", *names], uploads[0].file.parent
             )
     except (BuildError, PublishError) as error:
         yield f"index-ready: twine check: {error}"

@@ -91,8 +91,9 @@ class Publishing:
             gate = preflight.check_regressions(manifest, gate, receipt.routes, self.say)
         with tempfile.TemporaryDirectory(prefix="shipway-release-", ignore_cleanup_errors=True) as scratch:
             unchanged = unchanged_uploads(manifest, receipt.routes, self.say)
-            spared = {upload.file.name for upload in unchanged} | manifest.published_files()
-            linked = {u: index for u, index in _linked_elsewhere(receipt.routes).items() if u.file.name not in spared}
+            spared = {upload.file.name for upload in unchanged}
+            older = spared | manifest.published_files()
+            linked = {u: index for u, index in _linked_elsewhere(receipt.routes).items() if u.file.name not in older}
             page = self._page(receipt, spared, list(linked), Path(scratch))
             refuse([*self._unserved(linked), *(page.objections() if page else ())])
             publication = Publication(receipt, self.say)

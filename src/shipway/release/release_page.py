@@ -11,10 +11,12 @@ from packaging.version import InvalidVersion, Version
 from shipway import files
 from shipway.errors import PublishError, UsageError
 from shipway.host.progress import Say
+from shipway.pipeline.indexes import stated_destinations
 from shipway.pipeline.kinds import CHECKSUMS, KINDS, REPORT
+from shipway.pipeline.loading import Release
 from shipway.pipeline.versions import previous_nuget_version, previous_python_version
 from shipway.publish.destination import Destination, Upload
-from shipway.publish.github_release import GitHubRelease
+from shipway.publish.github_release import GitHubRelease, MissingCredentialsError
 from shipway.publish.static_pages import core_metadata
 from shipway.release.install_lines import install_lines
 from shipway.release.manifest import Manifest
@@ -38,6 +40,18 @@ def is_asset_url(url: str, tag: str, name: str) -> bool:
     return bool(found) and not after and (not repository or before.lower().endswith(f"/{repository.lower()}"))
 
 
+def lacks_github_release(release: Release, tag: str, version: str, say: Say) -> bool:
+    """Return whether the pipeline asks for a GitHub release, and the repository shows that this version has none."""
+    if not stated_destinations(release)[0].github_release:
+        return False
+    tag = tag.removeprefix("refs/tags/") or release.settings.ci.tags.replace("*", version)
+    try:
+        return tag not in GitHubRelease(tag, say).earlier_tags()
+    except MissingCredentialsError as error:
+        say(f"warning: whether the GitHub release exists is unknown, because {error}")
+        return False
+
+
 class ReleasePage:
     """The GitHub release of one output folder, with its assets and notes."""
 
@@ -53,7 +67,8 @@ class ReleasePage:
     ) -> None:
         """Collect the release's assets.
 
-        The `spared` files were published earlier, and are left out. A static index will link to the `linked` ones.
+        The `spared` files belong to an earlier version, and are left out. So are those that this GitHub release was
+        made with, if packages are added to it. A static index will link to the `linked` files.
         """
         self._manifest = manifest
         self._folder = folder
@@ -63,6 +78,8 @@ class ReleasePage:
         self._prefix = manifest.pipeline.settings.ci.tags.removesuffix("*")
         self._tag = tag_for(manifest, tag)
         self._github = GitHubRelease(self._tag, say)
+        self._is_addition = bool(manifest.published_files()) and self._tag in self._github.earlier_tags()
+        spared = {*spared, *(manifest.published_files() if self._is_addition else ())}
         spared_cells = {record.cell for record in manifest.files if record.name in spared}
         wanted = (r for r in manifest.files if r.kind != "libraries" and r.cell not in spared_cells)
         # Assets have no folders.
@@ -74,7 +91,6 @@ class ReleasePage:
                 self._assets[f"{upload.file.name}.metadata"] = scratch / f"{upload.file.name}.metadata"
                 self._assets[f"{upload.file.name}.metadata"].write_bytes(metadata)
         # An asset is never replaced, so packages that are added later bring checksums and a report of their own.
-        self._is_addition = bool(manifest.published_files())
         self._name_prefix = f"added-{files.sha256(scratch / CHECKSUMS)[:8]}-" if self._is_addition else ""
         self._assets[self._name_prefix + CHECKSUMS] = scratch / CHECKSUMS
 

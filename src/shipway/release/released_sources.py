@@ -10,13 +10,13 @@ from shipway.host.progress import Progress
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.versions import check_tag, tag_agrees
-from shipway.publish.contents import sdist_contents
+from shipway.publish.contents import sdist_contents, text_hash
 from shipway.publish.receipt import upload_state
 from shipway.release import build_run, output
 from shipway.release.cell_result import Built
 from shipway.release.published import PublishedPackage
 from shipway.sources import history
-from shipway.sources.staging import CODE_SUFFIXES, Sources, describes_the_release, read_sources
+from shipway.sources.staging import Sources, describes_the_release, read_sources
 from shipway.wording import some
 
 
@@ -49,7 +49,8 @@ def refuse_changes(changed: list[str], witness: str) -> None:
     if changed:
         raise PublishError(
             f"the sources are not the released ones. Compared with {witness}, these differ: {some(sorted(changed))}. "
-            "Start a branch at the release's commit and change only the pipeline, or release a new version"
+            "Start a branch at the release's commit, remove any untracked files, and change only the pipeline. "
+            "Or release a new version"
         )
 
 
@@ -63,7 +64,7 @@ def require_released_sources(
 ) -> bool:
     """Raise PublishError if the checkout's sources differ from those from which the version was released.
 
-    The evidence is the version's tag, the folder's receipt, or else the published sdist. Return True if one of them
+    The evidence is the version's tag, the folder's receipt and the published sdist. Return True if one of them
     confirms the sources, and False if none is at hand.
     """
     sources = read_sources(pipeline, folder)
@@ -74,26 +75,34 @@ def require_released_sources(
     released = released if released and released.version == version else None
     if released and released.source.revision and not released.source.dirty:
         commits[f"the commit in the receipt of {folder}"] = released.source.revision
+    if released and released.project_digest == sources.project_digest:
+        return True
     is_shown = False
     for witness, name in commits.items():
         if sources.source.revision and (commit := history.commit_of(sources.root, name)):
-            refuse_changes([*changes_since(pipeline, sources, commit), *_untracked_code(sources)], witness)
+            refuse_changes([*changes_since(pipeline, sources, commit), *sources.strays], witness)
             is_shown = True
-    if released and released.project_digest == sources.project_digest:
-        return True
+    # A tag can have been moved, or the release made with uncommitted changes, so the sdist is asked in any case.
     sdists = {cell.id: published[cell.id] for cell in plan.cells if cell.holds_sources and cell.id in published}
-    if sdists and not is_shown:
+    if sdists and (not is_shown or _may_differ_from_sdists(plan, sources, sdists)):
         refuse_changes(_changes_in_sdists(pipeline, plan, sources, sdists, progress), "the published sdist")
-        return True
-    if released and released.project_digest and not is_shown:
+    if not sdists and released and released.project_digest and (released.source.dirty or not is_shown):
         refuse_changes(["one or more source files"], f"the release that {folder} holds")
-    return is_shown
+    return is_shown or bool(sdists)
 
 
-def _untracked_code(sources: Sources) -> list[str]:
-    """Return the source code files that the build can see and git does not track."""
-    tracked = set(sources.tracked)
-    return [name for name in sources.hashes if name not in tracked and name.endswith(CODE_SUFFIXES)]
+def _may_differ_from_sdists(plan: Plan, sources: Sources, sdists: Mapping[str, PublishedPackage]) -> bool:
+    """Return whether a file of a published sdist has other contents in the checkout. This builds nothing."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for cell in (cell for cell in plan.cells if cell.id in sdists):
+            project = sources.at(plan.release.folder_of(cell.variant)).project
+            for name, packed in sdist_contents(sdists[cell.id].fetch(Path(scratch))).items():
+                file = sources.root / project / name
+                is_source = (project / name).as_posix() in sources.hashes and file.is_file()
+                # setuptools adds to setup.cfg as it packs it.
+                if is_source and name != "setup.cfg" and text_hash(file.read_bytes()) != packed:
+                    return True
+    return False
 
 
 def _changes_in_sdists(

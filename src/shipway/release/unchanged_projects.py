@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shipway.host.progress import Say
 from shipway.publish import listings
-from shipway.publish.contents import sdist_contents
+from shipway.publish.contents import python_code, sdist_contents
 from shipway.publish.destination import Destination, Presence, Upload
 from shipway.release.manifest import Manifest
 
@@ -24,7 +24,10 @@ def unchanged_uploads(manifest: Manifest, routes: Mapping[Upload, Destination], 
             continue
         for upload, destination in routes.items():
             is_same_project = release.folder_of(upload.variant) == release.folder_of(sdist.variant)
-            if is_same_project and destination.ecosystem == "python" and _has_other_bytes(destination, upload):
+            if not (is_same_project and destination.ecosystem == "python" and _has_other_bytes(destination, upload)):
+                continue
+            # A wheel can take code from outside its project's folder, which the sdist does not show.
+            if upload is sdist or _is_published_with_these_files(upload, destination):
                 say(f"{upload.file.name} stays as it was published, since its project has not changed")
                 unchanged.add(upload)
     return unchanged
@@ -36,9 +39,10 @@ def _has_other_bytes(destination: Destination, upload: Upload) -> bool:
     return destination.presence([upload])[upload] == Presence.DIFFERENT
 
 
-def _is_published_with_these_files(sdist: Upload, destination: Destination) -> bool:
-    """Return whether the destination has an sdist of the same name that holds the same source files."""
-    published = (listed for listed in destination.published(sdist.name) if listed.name == sdist.file.name)
+def _is_published_with_these_files(upload: Upload, destination: Destination) -> bool:
+    """Return whether the destination has a file of the same name with the same sources, or the same Python code."""
+    contents_of = sdist_contents if upload.kind == "sdist" else python_code
+    published = (listed for listed in destination.published(upload.name) if listed.name == upload.file.name)
     with tempfile.TemporaryDirectory() as scratch:
-        theirs = (sdist_contents(listings.fetch(destination, listed, Path(scratch))) for listed in published)
-        return any(contents == sdist_contents(sdist.file) for contents in theirs)
+        theirs = (contents_of(listings.fetch(destination, listed, Path(scratch))) for listed in published)
+        return any(contents == contents_of(upload.file) for contents in theirs)

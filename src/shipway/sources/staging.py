@@ -53,6 +53,8 @@ class Sources:
     """A digest like `source.digest`, but without the pipeline and the workflows, which can change after a release."""
     released_commit: str | None = None
     """The commit of the release that this build adds to. A version that comes from git is read as of that commit."""
+    strays: tuple[str, ...] = ()
+    """The project's files that git does not track, leaving out the pipeline and prebuilt libraries."""
 
     def at(self, folder: str) -> "Sources":
         """Return the same sources with another project selected. `folder` is relative to the current project."""
@@ -149,8 +151,12 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
     released = pipeline.released_commit
     key = files.digest([project.relative_to(root).as_posix(), visible, state, dirty and needs_history, released])
     ignored = tuple(ignored_modules(root)) if repository else ()
-    own = _digest_of({name: value for name, value in shared.items() if not describes_the_release(pipeline, root, name)})
-    return Sources(root, project.relative_to(root), hashes, key, source, needs_history, tracked, ignored, own, released)
+    own = {name: value for name, value in shared.items() if not describes_the_release(pipeline, root, name)}
+    strays = tuple(name for name in own if name not in known)
+    folder = project.relative_to(root)
+    return Sources(
+        root, folder, hashes, key, source, needs_history, tracked, ignored, _digest_of(own), released, strays
+    )
 
 
 def describes_the_release(pipeline: Pipeline, root: Path, name: str) -> bool:

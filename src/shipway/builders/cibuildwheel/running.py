@@ -99,7 +99,9 @@ def _run(job: Job, arguments: Sequence[str] = (), hold: str = "", meanwhile: Cal
         environment = settings.environment_for(spec, arguments, before_all, hold)
         options = ["--only", identifier(job.cell), "--output-dir", str(job.folder("built")), str(job.backend_folder)]
         # cibuildwheel starts at the repository's root, so that all of the repository enters the container.
-        job.log.run([sys.executable, "-m", "cibuildwheel", *options], spec.staged_root, environment, meanwhile=watch)
+        job.log.run(
+            [sys.executable, "-P", "-m", "cibuildwheel", *options], spec.staged_root, environment, meanwhile=watch
+        )
 
 
 def _steps(job: Job, steps: BuildSpec, home: Home) -> tuple[list[str], str]:

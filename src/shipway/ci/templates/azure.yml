@@ -359,7 +359,14 @@ jobs:
             if [ -f "$receipt" ]; then cp "$receipt" "$PIPELINE_WORKSPACE/release"; fi
           done
         displayName: Restore the receipt
+{% set usual = ["TWINE_PASSWORD"] + (["NUGET_API_KEY", "NUGET_PASSWORD"] if dotnet else []) %}
+{% set for_nightlies = ["NIGHTLY_TWINE_PASSWORD"] + (["NIGHTLY_NUGET_API_KEY"] if dotnet else []) %}
+{% set passwords = usual + (for_nightlies if delivery.nightly else []) + delivery.variant_passwords %}
       - bash: |
+          # Azure leaves the reference to an undefined variable as it is written.
+          for name in << passwords | join(" ") >>; do
+            if [[ "${!name}" == '$'"($name)" ]]; then export "$name="; fi
+          done
           tag="${SHIPWAY_ADD_TO:-$BUILD_SOURCEBRANCH}"
 {% if delivery.nightly %}
           if [[ "$BUILD_REASON" == Schedule ]]; then
@@ -369,10 +376,8 @@ jobs:
 {% endif %}
           shipway publish "$PIPELINE_WORKSPACE/release" --tag="$tag"
         displayName: Publish
-{% set passwords = ["TWINE_PASSWORD"] + (["NUGET_API_KEY"] if dotnet else []) %}
-{% set nightly_passwords = passwords | map("replace", "TWINE", "NIGHTLY_TWINE") | map("replace", "NUGET", "NIGHTLY_NUGET") | list %}
         env:
-{% for secret in passwords + (nightly_passwords if delivery.nightly else []) + delivery.variant_secrets if not secret.endswith("USERNAME") %}
+{% for secret in passwords %}
           << secret >>: $(<< secret >>)
 {% endfor %}
       - publish: $(Pipeline.Workspace)/release/receipt.json

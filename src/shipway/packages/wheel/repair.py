@@ -28,7 +28,8 @@ def repair(tree: WheelTree, job: Job) -> WheelTree:
     command = _COMMANDS[job.cell.target.os]
     job.log.step(f"repairing with {command[0].partition('.')[0]}")
     job.log.run(
-        [sys.executable, "-m", *command, *repair_options(job.spec), "--wheel-dir", output, wheel], env=job.environment()
+        [sys.executable, "-P", "-m", *command, *repair_options(job.spec), "--wheel-dir", output, wheel],
+        env=job.environment(),
     )
     return WheelTree(next(output.glob("*.whl")), job.folder("repaired-tree"))
 
