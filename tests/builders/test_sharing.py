@@ -1,5 +1,6 @@
 """The Pythons of one run compile their common code once, and get the bytes that they would get without that."""
 
+import re
 import time
 from pathlib import Path
 
@@ -82,6 +83,14 @@ def test_the_core_is_compiled_once_in_each_run_and_the_bytes_stay(counted, name,
     # A second run has to compile the core again, as it trusts nothing from the first.
     for _ in range(2 if configuration == "Release" else 1):
         assert counted(PROJECTS[name], pythons, configuration=configuration)[:2] == (apart, objects)
+
+
+@pytest.mark.parametrize("name", ["cmake", "setuptools"])
+def test_cross_builds_share_too(counted, tmp_path, name):
+    settings = 'python: ["3.11", "3.12"]\nplatforms: linux-aarch64'
+    apart = counted(PROJECTS[name], f"{settings}\ncompiler-cache: none")[0]
+    assert counted(PROJECTS[name], settings, {"CCACHE_STATSLOG": str(tmp_path / "statistics")})[0] == apart
+    assert re.search(r"core\.c\n(\w+\n)*\w+_cache_hit\n", (tmp_path / "statistics").read_text())
 
 
 def test_containers_share_too(counted, engine, tmp_path):

@@ -24,7 +24,7 @@ _CONTAINER_PROGRAM = "/opt/shipway-compiler-cache"
 _CONTAINER_LINKS = "/opt/shipway-compilers"
 _CONTAINER_STORE = "/opt/shipway-compiled"
 _IN_EVERY_IMAGE = ("cc", "c++", "gcc", "g++")
-_COMPILER_NAME = re.compile(r"([\w.]+-)*(cc|c\+\+|gcc|g\+\+|clang|clang\+\+)(-\d+)?")
+_COMPILER_NAME = re.compile(r"([\w.]+-)*(cc|cxx|c\+\+|gcc|g\+\+|clang|clang\+\+)(-\d+)?")
 # Compilers read these variables themselves, so they are not on the command line that ccache hashes.
 _HIDDEN_FLAGS = ("NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", "NVCC_CCBIN", "CL", "_CL_", "CCC_OVERRIDE_OPTIONS")
 _OWN_CACHE = re.compile(r"\bS?CCACHE_DIR\b|_COMPILER_LAUNCHER\b|\bs?ccache ")
@@ -42,11 +42,9 @@ def with_compiler_cache(job: Job, run_store: Path | None, may_persist: bool) -> 
     stated = job.release.settings.compiler_cache
     if not spec.cell.compiles or stated == "none":
         return job
-    persists = stated is not None and may_persist and not os.environ.get("SHIPWAY_NO_COMPILER_CACHE")
-    if spec.toolchain.cross_files:
-        # zig has a cache of its own.
-        shared = Recipe(variables={"ZIG_LOCAL_CACHE_DIR": str(run_store / "zig")}) if run_store else Recipe()
-        return replace(job, spec=replace(spec, caching=Caching(shared)))
+    # zig's target is in a variable, which a lasting cache would not see. A run's cache holds one platform only.
+    may_persist = may_persist and not spec.toolchain.cross_files and not os.environ.get("SHIPWAY_NO_COMPILER_CACHE")
+    persists = stated is not None and may_persist
     if persists:
         home = Path(os.environ.get("SHIPWAY_COMPILER_CACHE_DIR") or cache.root() / "compiled").resolve()
     elif run_store and not _has_its_own_cache(spec):
@@ -140,7 +138,7 @@ def _links_named_like_compilers(job: Job, program: str) -> Path:
     """
     folders = map(Path, job.environment()["PATH"].split(os.pathsep))
     on_path = {
-        file.name for folder in folders for file in folder.glob("*[c+g0-9]") if _COMPILER_NAME.fullmatch(file.name)
+        file.name for folder in folders for file in folder.glob("*[cx+g0-9]") if _COMPILER_NAME.fullmatch(file.name)
     }
     names = sorted(_IN_EVERY_IMAGE if job.spec.in_container else on_path)
 

@@ -42,7 +42,7 @@ def from_conda_forge(packages: Sequence[str], log: Log, subdir: str | None = Non
             raise MissingToolError(f"{packages[0]} comes from conda-forge, which needs micromamba, mamba or conda")
         log.step(f"fetching {title} from conda-forge, once")
         foreign = {"CONDA_OVERRIDE_WIN": "10", "CONDA_OVERRIDE_GLIBC": "2.36", "CONDA_SUBDIR": subdir} if subdir else {}
-        options = ["--yes", "--quiet", "--prefix", str(folder), "--override-channels", "--channel", "conda-forge"]
+        options = ["--yes", "--prefix", str(folder), "--override-channels", "--channel", "conda-forge"]
         if subdir:
             options += ["--platform", subdir]
         own = {name: value for name, value in os.environ.items() if name.startswith(("CONDA_", "MAMBA_"))}
@@ -52,7 +52,9 @@ def from_conda_forge(packages: Sequence[str], log: Log, subdir: str | None = Non
                 env=environment_for_helpers() | own | foreign,
             )
         except BuildError as error:
-            raise ToolError(f"{packages[0]} could not be fetched from conda-forge: {error}") from error
+            # With --quiet, micromamba would not give the cause. Without it, the cause follows lines of progress.
+            cause = re.split(r"(?m)^ *error +libmamba ", str(error), maxsplit=1)[-1]
+            raise ToolError(f"{packages[0]} could not be fetched from conda-forge: {cause}") from error
         if subdir and subdir.startswith("win"):
             _merge_folders_that_differ_in_case(folder)
 
