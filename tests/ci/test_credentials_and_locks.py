@@ -153,3 +153,9 @@ def test_the_job_that_publishes_installs_only_pinned_code_and_that_is_enough(sma
 
     pipeline(home, settings.replace("./tools", "[./tools, keyring]"))
     assert "out of date" in cli("ci", file, "--provider", "github").stderr
+
+
+@pytest.mark.quick
+def test_a_wrong_key_under_checkout_is_named(tmp_path):
+    refusal = cli("plan", pipeline(tmp_path, "ci: {checkout: {submodules: true}}"), status=2).stderr
+    assert "unknown key \"submodules\". Write 'token' or 'ssh-key'" in refusal

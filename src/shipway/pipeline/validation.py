@@ -51,6 +51,8 @@ def _describe(model: type[Section], document: Node, detail: ErrorDetails) -> str
     if kind == "missing":
         return f'{node.place}: "{name}" is required'
     place = node.key_place if name == "[key]" else node.place
+    if name == "[key]" and kind == "literal_error":
+        return f'{place}: unknown key "{steps[-2]}". Write {detail["ctx"]["expected"]}'
     if kind in _EXPECTED:
         return f'{place}: "{name}" takes {_EXPECTED[kind]}'
     if kind == "value_error":
