@@ -43,3 +43,12 @@ def test_the_same_sources_give_the_same_sdist(tmp_path):
     with tarfile.open(tmp_path / "dist" / first[0]["name"]) as sdist:
         assert sdist.extractfile(f"demo-1.0/{long_name}").read() == b"a = 1"
         assert {member.mtime for member in sdist} == {int(DEFAULT_EPOCH)}
+
+
+def test_meson_packs_sources_that_are_in_no_repository(tmp_path):
+    backend = '[build-system]\nrequires = ["meson-python"]\nbuild-backend = "mesonpy"\n'
+    files = {"pyproject.toml": f'{backend}[project]\nname = "demo"\nversion = "1"', "demo.py": ""}
+    file = pipeline(write(tmp_path, files | {"meson.build": "project('demo')"}), "abi: pure")
+    cli("build", file, "--cell", "sdist", cwd=tmp_path)
+    with tarfile.open(tmp_path / "dist" / "demo-1.tar.gz") as sdist:
+        assert "demo-1/demo.py" in sdist.getnames()

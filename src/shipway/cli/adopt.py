@@ -149,6 +149,6 @@ def _next_step(file: Path) -> str:
     # A pipeline whose questions are still open may not load.
     with suppress(UsageError):
         if (count := len(expand(load(file).release).cells)) > MOST_CELLS_IN_DETAIL:
-            advice = "For a quick first result, shorten its lists of Pythons and platforms, or choose one with --cell"
+            advice = "For a quick first result, shorten its lists of Pythons and platforms"
             return f"It has {count} packages to build, which `shipway plan {file}` shows. {advice}.\n{rehearsal}"
     return rehearsal

@@ -157,7 +157,7 @@ class NuGetFeed(Destination):
 
     @property
     def _is_gallery(self) -> bool:
-        """Return whether the feed is the public gallery, nuget.org, going by the resources that it offers."""
+        """Return whether the feed is the public NuGet gallery, going by the resources that it offers."""
         return all(any(name.startswith(sign) for name in self._resources) for sign in _SIGNS_OF_THE_GALLERY)
 
     def objections(self, pending: list[Upload]) -> list[str]:

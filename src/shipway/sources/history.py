@@ -187,7 +187,8 @@ def _edited(repository: Path) -> set[str]:
 def commit(root: Path, copy: Path, tracked: Iterable[str], log: Log, epoch: str) -> None:
     """Commit the tracked files of a staged copy, with their edits. Meson packs only what is committed."""
     # A submodule's files then count as plain files.
-    for submodule in list(_repositories(root))[:-1]:
+    submodules = list(_repositories(root))[:-1] if (root / ".git").exists() else []
+    for submodule in submodules:
         files.remove_tree(copy / submodule.relative_to(root) / ".git")
     for step in (["init", "--quiet"], ["read-tree", "--empty"]):
         log.run(["git", *step], copy, _environment())
