@@ -43,6 +43,18 @@ def test_every_fault_of_a_wheel_is_one_error_and_what_is_optional_is_a_note(tmp_
     assert statuses(report)["clean"] == "failed"
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "severity"), [("whole", "broken", "warning"), ("broken", "whole", "error")]
+)
+def test_a_module_that_lacks_its_extension_is_an_error_unless_it_is_an_unused_fallback(
+    tmp_path, first, second, severity
+):
+    files = {"demo/whole.py": "", "demo/broken.py": "import demo._native"}
+    files["demo/__init__.py"] = f"try:\n from . import {first}\nexcept ImportError:\n from . import {second}"
+    report = tried(pure(tmp_path, files), status=int(severity == "error"))
+    assert [finding["symbol"] for finding in found(report, severity)] == ["demo._native"]
+
+
 def test_an_undeclared_dependency_fails_and_the_printed_command_shows_it_again(tmp_path):
     # The developer's own environment has it, and so has the Python that comes from conda-forge.
     file = pure(tmp_path / "two words", {"demo/__init__.py": "\nimport packaging.version"})

@@ -4,7 +4,7 @@ import ast
 import mmap
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +20,8 @@ _NEVER_IMPORTED = re.compile(r"_*(unit_?)?tests?|testsuite|test_\w+|\w+_tests?|c
 _SAMPLES = re.compile(
     r"_*(examples?|demos?|samples|(\w+_)?bench(marks?)?(_\w+)?|docs?|scripts|tutorials?|setup|noxfile)"
 )
+_Guard = Callable[[ast.AST, ast.AST], bool]
+"""A test of whether a syntax node guards one of its children, as `try` does its body."""
 
 
 @dataclass(frozen=True)
@@ -167,11 +169,21 @@ class Contents:
 
     def is_optional(self, module: str) -> bool:
         """Return whether the wheel's own code imports a module, and does so only inside `try`."""
+        return self._is_imported_only_in(
+            module, lambda parent, child: isinstance(parent, ast.Try) and child in parent.body
+        )
+
+    def is_fallback(self, module: str) -> bool:
+        """Return whether the wheel's own code imports a module, and does so only inside `except`."""
+        return self._is_imported_only_in(module, lambda parent, _: isinstance(parent, ast.ExceptHandler))
+
+    def _is_imported_only_in(self, module: str, is_guard: _Guard) -> bool:
+        """Return whether the wheel's own code imports a module, and each such import lies below a guard."""
         stem = module.rpartition(".")[2]
         guarded: list[bool] = []
         for text in self._sources_naming(stem):
             with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
-                guarded += _imports_are_guarded(ast.parse(text), stem, False)
+                guarded += _imports_are_guarded(ast.parse(text), stem, is_guard, False)
         return bool(guarded) and all(guarded)
 
     def source_of(self, module: str) -> str:
@@ -188,11 +200,11 @@ class Contents:
                         yield text
 
 
-def _imports_are_guarded(node: ast.AST, stem: str, is_guarded: bool) -> Iterator[bool]:
-    """Yield, for each import of a module named `stem` under `node`, whether it is inside a `try` body."""
+def _imports_are_guarded(node: ast.AST, stem: str, is_guard: _Guard, is_guarded: bool) -> Iterator[bool]:
+    """Yield, for each import of a module named `stem` under `node`, whether it lies below a guard."""
     if isinstance(node, ast.Import | ast.ImportFrom):
         names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
         if any(name.rpartition(".")[2] == stem for name in names):
             yield is_guarded
     for child in ast.iter_child_nodes(node):
-        yield from _imports_are_guarded(child, stem, is_guarded or (isinstance(node, ast.Try) and child in node.body))
+        yield from _imports_are_guarded(child, stem, is_guard, is_guarded or is_guard(node, child))

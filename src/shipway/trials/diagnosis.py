@@ -215,11 +215,16 @@ class Diagnosis:
     def _missing_own_file_cause(self, step: Step, cause: Cause) -> Cause:
         """Return the cause for a module or file that is missing from the wheel itself.
 
-        This is an error, unless the names show that it is for another system or for a GPU.
+        This is an error, unless the names show that it is for another system or for a GPU. In a fallback that the
+        package did not need, such as one for PyPy, it is a warning.
         """
         names = f"{step.module.partition('.')[2]} {str(cause.symbol).partition('.')[2]}"
         if not step.is_top and self._names_another_system(names):
             return excused(cause, "is for another system")
         if not step.is_top and _GPU.search(names):
             return excused(cause, "wants a GPU")
-        return replace(cause, severity="error", fix=FIXES["a module or file of its own"])
+        is_unused = not step.is_top and step.module not in self.imported_at_once
+        severity: Literal["error", "warning"] = (
+            "warning" if is_unused and self.contents.is_fallback(step.module) else "error"
+        )
+        return replace(cause, severity=severity, fix=FIXES["a module or file of its own"])
