@@ -137,9 +137,7 @@ def _links_named_like_compilers(job: Job, program: str) -> Path:
     Setting CC to "ccache cc" would break the build scripts that take CC for one program.
     """
     folders = map(Path, job.environment()["PATH"].split(os.pathsep))
-    on_path = {
-        file.name for folder in folders for file in folder.glob("*[cx+g0-9]") if _COMPILER_NAME.fullmatch(file.name)
-    }
+    on_path = {file.name for folder in folders for file in folder.glob("*") if _COMPILER_NAME.fullmatch(file.name)}
     names = sorted(_IN_EVERY_IMAGE if job.spec.in_container else on_path)
 
     def make(folder: Path) -> None:

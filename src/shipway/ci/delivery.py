@@ -9,6 +9,7 @@ from shipway.pipeline.addresses import is_folder, is_pypi, is_web, known_index
 from shipway.pipeline.indexes import (
     check_stated_addresses,
     credentials_of,
+    every_python_index,
     python_indexes,
     stated_destinations,
     static_folders,
@@ -93,7 +94,7 @@ def _nuget_accounts(release: Release) -> dict[str, str]:
 
 def unconfirmed_indexes(release: Release) -> list[str]:
     """Return the upload URLs whose simple index is neither stated nor derivable. Only their servers can tell it."""
-    every = (*python_indexes(release, nightly=False), *python_indexes(release, nightly=True))
+    every = every_python_index(release)
     return [i.repository for i in every if is_web(i.repository) and not (i.index or known_index(i.repository))]
 
 

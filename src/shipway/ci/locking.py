@@ -14,7 +14,7 @@ from shipway.host import package_index
 from shipway.host.processes import Log
 from shipway.host.uv import Uv
 from shipway.pipeline.addresses import is_pypi
-from shipway.pipeline.indexes import python_indexes
+from shipway.pipeline.indexes import every_python_index
 from shipway.pipeline.loading import Pipeline, Release
 from shipway.pipeline.pins import ATTESTATIONS
 from shipway.pipeline.project import requirement_name
@@ -67,7 +67,7 @@ def _inputs(pipeline: Pipeline, root: Path) -> tuple[list[str], list[str]]:
 
 def _attests(release: Release) -> bool:
     """Return whether the release may upload to PyPI with attestations, and so needs pypi-attestations in CI."""
-    indexes = (*python_indexes(release, nightly=False), *python_indexes(release, nightly=True))
+    indexes = every_python_index(release)
     comes_from_variables = release.has_python and release.settings.publish.pypi is None
     return comes_from_variables or any(index.attestations and is_pypi(index.repository) for index in indexes)
 

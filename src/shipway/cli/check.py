@@ -13,6 +13,11 @@ from shipway.cli import checking
 from shipway.cli.options import Previous
 from shipway.tables import table
 
+ReportFormat = Annotated[str, typer.Option(help=f"Write the report in this format: {', '.join(report.FORMATS)}.")]
+ReportFile = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", help="Write the report to this file, and print the findings as text."),
+]
 Reports = Annotated[
     list[str] | None,
     typer.Option(
@@ -57,13 +62,8 @@ def check(
         bool,
         typer.Option("--strict", help="Also fail if there is a regression, or a binary whose optimization is unknown."),
     ] = False,
-    format: Annotated[
-        str, typer.Option(help=f"Write the report in this format: {', '.join(report.FORMATS)}.")
-    ] = "text",
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="Write the report to this file, and print the findings as text."),
-    ] = None,
+    format: ReportFormat = "text",
+    output: ReportFile = None,
     reports: Reports = None,
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="List every binary, and every place at which a finding occurs.")

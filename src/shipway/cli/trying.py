@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shipway import report
 from shipway.cli import checking
 from shipway.cli.build import Jobs, Verbose
-from shipway.cli.check import Reports
+from shipway.cli.check import ReportFile, ReportFormat, Reports
 from shipway.cli.messages import load_pipeline
 from shipway.errors import UsageError
 from shipway.rule_ids import TRIALS
@@ -74,13 +73,8 @@ def try_(
         ),
     ] = True,
     jobs: Jobs = None,
-    format: Annotated[
-        str, typer.Option(help=f"Write the report in this format: {', '.join(report.FORMATS)}.")
-    ] = "text",
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="Write the report to this file, and print the findings as text."),
-    ] = None,
+    format: ReportFormat = "text",
+    output: ReportFile = None,
     reports: Reports = None,
     verbose: Verbose = False,
 ) -> None:

@@ -53,9 +53,14 @@ def python_indexes(release: Release, nightly: bool) -> list[PythonIndex]:
     return list(filter(None, [publish.pypi, *by_variant.values()]))
 
 
+def every_python_index(release: Release) -> list[PythonIndex]:
+    """Return the Python indexes of both releases and nightlies."""
+    return [*python_indexes(release, nightly=False), *python_indexes(release, nightly=True)]
+
+
 def static_folders(release: Release) -> list[str]:
     """Return the Python destinations that are folders (static indexes), for both releases and nightlies."""
-    every = (*python_indexes(release, nightly=False), *python_indexes(release, nightly=True))
+    every = every_python_index(release)
     return [index.repository for index in every if is_folder(index.repository)]
 
 

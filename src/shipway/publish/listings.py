@@ -63,3 +63,13 @@ def looked_in(destinations: Iterable[Destination]) -> str:
         return str(folder) if folder.exists() else f"{folder} (which does not exist)"
 
     return f"shipway looked in {', '.join(dict.fromkeys(place(destination.address) for destination in destinations))}"
+
+
+def why_yanked(destination: Destination, subject: str, packages: list[Listed]) -> str | None:
+    """Return why a version takes no new file if all of its `packages` are yanked, or else None."""
+    if not (packages and all(package.yanked for package in packages)):
+        return None
+    return (
+        f"{subject} is yanked on {destination.address}, and a new file would bring it back. "
+        "Undo the yank first, or release a new version"
+    )

@@ -17,7 +17,7 @@ from shipway import secrets
 from shipway.errors import PublishError
 from shipway.host.progress import Say
 from shipway.pipeline.addresses import is_web
-from shipway.pipeline.versions import normalize_nuget, nuget_feed_path
+from shipway.pipeline.versions import nuget_feed_path
 from shipway.publish.contents import compare_nuget
 from shipway.publish.destination import (
     Address,
@@ -28,6 +28,7 @@ from shipway.publish.destination import (
     Presence,
     Upload,
 )
+from shipway.publish.listings import packages_of
 from shipway.publish.nuget_config import credentials_for, resolve_source
 from shipway.publish.web import (
     TIMEOUT,
@@ -211,7 +212,7 @@ class NuGetFeed(Destination):
 
     def _has_version(self, project: str, version: str) -> bool:
         """Return whether the feed's list of versions has this one. `dotnet restore` downloads no other."""
-        return normalize_nuget(version) in (normalize_nuget(listed.version) for listed in self.published(project))
+        return bool(packages_of(self, project, version))
 
     def lists(self, upload: Upload) -> bool:
         """Return whether the file can be looked up after its upload, which a symbol package cannot."""

@@ -66,13 +66,13 @@ class Destinations:
 
         Leaving one kind out would be half a release.
         """
-        for cell in (cell for cell in cells if kind_named(cell.kind).ecosystem):
+        for cell in (cell for cell in cells if cell.is_uploaded):
             self.for_kind(cell.kind, cell.variant)
 
     def probe(self, cells: Iterable[Cell]) -> None:
         """Read from each destination once, so that a wrong or missing address shows before a long build."""
         names: dict[Destination, str] = {}
-        for cell in (cell for cell in cells if kind_named(cell.kind).ecosystem):
+        for cell in (cell for cell in cells if cell.is_uploaded):
             names.setdefault(self.for_kind(cell.kind, cell.variant), cell.name)
         for destination, name in names.items():
             destination.published(name)

@@ -7,7 +7,7 @@ from functools import partial
 from shipway.errors import PublishError, UsageError
 from shipway.host.progress import Say
 from shipway.publish.destination import Destination, DoubtfulReplyError, DuplicateError, Presence, Upload
-from shipway.publish.listings import packages_of
+from shipway.publish.listings import packages_of, why_yanked
 from shipway.publish.order import in_order
 from shipway.publish.receipt import DONE, Receipt, State
 from shipway.publish.web import TransientError, as_publish_errors, with_retries
@@ -59,11 +59,8 @@ def _yanked_versions(destination: Destination, pending: list[Upload]) -> Iterato
     """Yield a message for each version that is yanked on a Python index, and that a pending file would bring back."""
     versions = dict.fromkeys((upload.name, upload.version.partition("+")[0]) for upload in pending)
     for name, version in versions if destination.ecosystem == "python" else ():
-        if (packages := packages_of(destination, name, version)) and all(package.yanked for package in packages):
-            yield (
-                f"{name} {version} is yanked on {destination.address}, and a new file would bring it back. "
-                "Undo the yank first, or release a new version"
-            )
+        if refusal := why_yanked(destination, f"{name} {version}", packages_of(destination, name, version)):
+            yield refusal
 
 
 class Publication:

@@ -124,9 +124,8 @@ def download(url: str, file: Path, say: Say, headers: Mapping[str, str] | None =
 
     def get() -> bool:
         with session_for(url).get(url, headers=headers, timeout=TIMEOUT, stream=True) as response:
-            if response.status_code in (404, 410):
+            if not _has_a_file(response):
                 return False
-            raise_for(response, "who may read it")
             with with_path_in_errors(file), file.open("wb") as stream:
                 stream.writelines(response.iter_content(1 << 20))
         return True
@@ -142,12 +141,17 @@ def is_served(url: str, say: Say, session: requests.Session | None = None, auth:
 
     def get() -> bool:
         with (session or session_for(url)).get(url, auth=auth, timeout=TIMEOUT, stream=True) as response:
-            if response.status_code in (404, 410):
-                return False
-            raise_for(response, "who may read it")
-            return True
+            return _has_a_file(response)
 
     return with_retries(get, f"reading {url}", say)
+
+
+def _has_a_file(response: requests.Response) -> bool:
+    """Return whether a reply to a GET holds a file. Raise PublishError for any failure other than its absence."""
+    if response.status_code in (404, 410):
+        return False
+    raise_for(response, "who may read it")
+    return True
 
 
 def _host(url: str) -> str:

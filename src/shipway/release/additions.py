@@ -17,10 +17,9 @@ from shipway.errors import PublishError
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Progress, Say
 from shipway.pipeline.cells import Cell
-from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan, expand
-from shipway.publish.listings import looked_in
+from shipway.publish.listings import looked_in, why_yanked
 from shipway.publish.receipt import is_unfinished
 from shipway.publish.routing import Destinations, Overrides, find_destinations
 from shipway.publish.simple_index import distributions_of
@@ -116,7 +115,7 @@ def find_addition(
     destinations = find_destinations(release, overrides, say)
     published = find_published(plan, destinations, version_of_cell)
     if not any(cell.id in published for cell in plan.cells if cell.variant not in release.projects):
-        uploaded = (cell for cell in plan.cells if kind_named(cell.kind).ecosystem)
+        uploaded = (cell for cell in plan.cells if cell.is_uploaded)
         places = looked_in(destinations.for_kind(cell.kind, cell.variant) for cell in uploaded)
         raise PublishError(
             f"no package of {release.project.name} {version} is published, so there is no release to add to. "
@@ -125,7 +124,7 @@ def find_addition(
     missing = missing_cells(plan, published)
     if missing:
         _refuse_closed_releases(published, missing, destinations)
-        if not released_sources.require_released_sources(pipeline, plan, version, folder, published, progress):
+        if not released_sources.require_released_sources(pipeline, plan, sources, version, folder, published, progress):
             say("warning: no tag, receipt or sdist shows that these are the sources of the release")
         say(f"{version} has {plural(len(published), 'package')}, and lacks {some([cell.id for cell in missing])}")
     tag = tag or released_sources.tag_of_version(pipeline, sources, version) or ""
@@ -153,12 +152,9 @@ def _refuse_closed_releases(
     """Raise PublishError if the version is yanked, or if a destination is known to refuse further files for it."""
     for destination in dict.fromkeys(package.destination for package in published.values()):
         packages = [package.listed for package in published.values() if package.destination is destination]
-        if all(package.yanked for package in packages):
-            raise PublishError(
-                f"this version is yanked on {destination.address}, and a new file would bring it back. "
-                "Undo the yank first, or release a new version"
-            )
-        for cell in (cell for cell in missing if kind_named(cell.kind).ecosystem):
+        if refusal := why_yanked(destination, "this version", packages):
+            raise PublishError(refusal)
+        for cell in (cell for cell in missing if cell.is_uploaded):
             if destinations.for_kind(cell.kind, cell.variant) is destination and (
                 reason := destination.why_closed(distributions_of(cell.name, packages))
             ):

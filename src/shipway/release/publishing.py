@@ -123,7 +123,7 @@ class Publishing:
 
     def _unserved(self, linked: Mapping[Upload, StaticIndex]) -> Iterator[str]:
         """Yield a message for each link of a static index that would be dead, even once the GitHub release is made."""
-        tag = tag_for(self.manifest, self.tag)
+        tag = tag_for(self.manifest.pipeline, str(self.manifest.version), self.tag)
         for upload, index in linked.items():
             is_asset = self._wants_github_release and is_asset_url(index.link_to(upload), tag, upload.file.name)
             if fault := index.why_not_served(upload, may_come=is_asset):

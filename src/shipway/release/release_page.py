@@ -27,9 +27,9 @@ from shipway.rules.gate import Outcome
 from shipway.wording import some
 
 
-def tag_for(manifest: Manifest, tag: str) -> str:
+def tag_for(release: Release, version: str, tag: str) -> str:
     """Return the given tag's name or, if it is empty, the pipeline's prefix followed by the version."""
-    return tag.removeprefix("refs/tags/") or manifest.pipeline.settings.ci.tags.replace("*", str(manifest.version))
+    return tag.removeprefix("refs/tags/") or release.settings.ci.tags.replace("*", version)
 
 
 def is_asset_url(url: str, tag: str, name: str) -> bool:
@@ -44,7 +44,7 @@ def lacks_github_release(release: Release, tag: str, version: str, say: Say) -> 
     """Return whether the pipeline asks for a GitHub release, and the repository shows that this version has none."""
     if not stated_destinations(release)[0].github_release:
         return False
-    tag = tag.removeprefix("refs/tags/") or release.settings.ci.tags.replace("*", version)
+    tag = tag_for(release, version, tag)
     try:
         return tag not in GitHubRelease(tag, say).earlier_tags()
     except MissingCredentialsError as error:
@@ -76,7 +76,7 @@ class ReleasePage:
         self._say = say
         self._linked = linked
         self._prefix = manifest.pipeline.settings.ci.tags.removesuffix("*")
-        self._tag = tag_for(manifest, tag)
+        self._tag = tag_for(manifest.pipeline, str(manifest.version), tag)
         self._github = GitHubRelease(self._tag, say)
         self._is_addition = bool(manifest.published_files()) and self._tag in self._github.earlier_tags()
         spared = {*spared, *(manifest.published_files() if self._is_addition else ())}

@@ -16,7 +16,7 @@ from shipway.release import build_run, output
 from shipway.release.cell_result import Built
 from shipway.release.published import PublishedPackage
 from shipway.sources import history
-from shipway.sources.staging import Sources, describes_the_release, read_sources
+from shipway.sources.staging import Sources, read_sources, without_release_files
 from shipway.wording import some
 
 
@@ -28,8 +28,7 @@ def tag_of_version(pipeline: Pipeline, sources: Sources, version: str) -> str | 
 
 def changes_since(pipeline: Pipeline, sources: Sources, commit: str) -> list[str]:
     """Return the project's tracked files that differ from a commit. The pipeline and the workflows do not count."""
-    changed = history.changed_since(sources.root, commit)
-    return [name for name in changed if not describes_the_release(pipeline, sources.root, name)]
+    return without_release_files(pipeline, sources.root, history.changed_since(sources.root, commit))
 
 
 def as_of_tag(pipeline: Pipeline, folder: Path, tag: str) -> Pipeline:
@@ -57,6 +56,7 @@ def refuse_changes(changed: list[str], witness: str) -> None:
 def require_released_sources(
     pipeline: Pipeline,
     plan: Plan,
+    sources: Sources,
     version: str,
     folder: Path,
     published: Mapping[str, PublishedPackage],
@@ -67,7 +67,6 @@ def require_released_sources(
     The evidence is the version's tag, the folder's receipt and the published sdist. Return True if one of them
     confirms the sources, and False if none is at hand.
     """
-    sources = read_sources(pipeline, folder)
     commits = {
         f"the tag {tag}": f"refs/tags/{tag}" for tag in filter(None, [tag_of_version(pipeline, sources, version)])
     }
@@ -128,6 +127,6 @@ def _changes_in_sdists(
                 path = (project / name).as_posix()
                 # A generated file, such as Cython's output, changes with its generator.
                 is_generated = name in now and path not in sources.hashes
-                if not (is_generated or describes_the_release(pipeline, sources.root, path)):
+                if not is_generated:
                     changed.append(path)
-    return changed
+    return without_release_files(pipeline, sources.root, changed)

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -151,7 +151,7 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
     released = pipeline.released_commit
     key = files.digest([project.relative_to(root).as_posix(), visible, state, dirty and needs_history, released])
     ignored = tuple(ignored_modules(root)) if repository else ()
-    own = {name: value for name, value in shared.items() if not describes_the_release(pipeline, root, name)}
+    own = {name: shared[name] for name in without_release_files(pipeline, root, shared)}
     strays = tuple(name for name in own if name not in known)
     folder = project.relative_to(root)
     return Sources(
@@ -159,17 +159,19 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
     )
 
 
-def describes_the_release(pipeline: Pipeline, root: Path, name: str) -> bool:
-    """Return whether a file is a pipeline, a CI workflow, a CI lock file or part of a static index.
+def without_release_files(pipeline: Pipeline, root: Path, names: Iterable[str]) -> list[str]:
+    """Return the file names that are no pipeline, CI workflow, CI lock file or part of a static index.
 
     Such a file says how the project is released, or holds what was released, and is not its source.
     """
-    return (
-        root / name in pipeline.files
-        or name.startswith((".github/", "azure-pipelines."))
-        or name in pipeline.release.settings.ci.lock_files
-        or _is_part_of_an_index(root / name, _static_indexes(pipeline))
-    )
+    sites = _static_indexes(pipeline)
+    lock_files = pipeline.release.settings.ci.lock_files
+
+    def is_release_file(name: str) -> bool:
+        is_for_ci = name.startswith((".github/", "azure-pipelines.")) or name in lock_files
+        return is_for_ci or root / name in pipeline.files or _is_part_of_an_index(root / name, sites)
+
+    return [name for name in names if not is_release_file(name)]
 
 
 def _static_indexes(pipeline: Pipeline) -> list[Path]:

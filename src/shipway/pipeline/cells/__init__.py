@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
+from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.platforms import PLATFORMS, Platform
 
 if TYPE_CHECKING:
@@ -64,6 +65,11 @@ class Cell:
     def compiles(self) -> bool:
         """Return whether a builder compiles this cell's code for a platform."""
         return self.builds_code and self.platform is not None
+
+    @property
+    def is_uploaded(self) -> bool:
+        """Return whether the cell's package goes to an index or a feed. The libraries for .NET do not."""
+        return kind_named(self.kind).ecosystem is not None
 
     @property
     def target(self) -> Platform:

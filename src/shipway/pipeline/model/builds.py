@@ -147,7 +147,7 @@ class Override(CellSelector, BuildSettings):
     runner: Many[Text] | None = None
     """CI builds the selected cells on a runner with these labels."""
     image: Text | None = None
-    """On Linux, cibuildwheel builds the selected cells in this container image."""
+    """cibuildwheel builds the Linux wheels that this override selects in this container image."""
     architectures: Many[Pattern] | None = added_later(None)
     """These GPU architectures replace the variant's. They can differ by platform, but not by Python."""
 

@@ -27,9 +27,9 @@ class Nightly(Section):
     variants: dict[fields.VariantName, VariantPublish] = {}
     """The variants that are named here publish their nightlies to indexes of their own."""
     environment: Text = "nightly"
-    """On GitHub, nightlies are published from this environment."""
+    """The job that publishes nightlies runs in this GitHub Actions environment, and gets its secrets."""
     branch: Text = "main"
-    """On Azure, nightlies are built from this branch. GitHub builds the default branch."""
+    """Azure Pipelines builds nightlies from this git branch. GitHub Actions always uses the default branch."""
 
 
 class JobStep(Section):
@@ -123,7 +123,10 @@ class ContinuousIntegration(Section):
     environment: Environment | None = added_later(None)
     """Releases are published from this GitHub environment. The default is named release."""
     repository: Annotated[str, Field(pattern=r"^[\w./ -]+$")] | None = added_later(None)
-    """Only this repository, written as OWNER/NAME, publishes. By default any does that GitHub does not call a fork."""
+    """The workflow publishes only when it runs in this repository, written as OWNER/NAME.
+
+    By default it publishes in any repository that is not a fork on GitHub.
+    """
     nightly: Nightly | None = added_later(None)
     """These settings say when nightlies are built, and where they are published."""
     site: Site | None = added_later(None)
@@ -133,7 +136,7 @@ class ContinuousIntegration(Section):
     jobs: dict[fields.JobName, Job] = added_later({})
     """Each entry adds your own steps, variables and secrets to the job of that name. "all" stands for every job."""
     checkout: dict[Literal["token", "ssh-key"], Text] = added_later({})
-    """On GitHub, the checkout uses this token or SSH key to read private submodules. Write it as {secret:NAME}."""
+    """GitHub Actions checks out private submodules with this token or SSH key. Write it as {secret:NAME}."""
     lock: Annotated[fields.RelativePath, Field(pattern=r"^(\./)?[\w.][\w./-]*$")] | None = added_later(None)
     """This lock file, relative to the repository, pins by hash all that the jobs install. `shipway lock` writes it."""
 
