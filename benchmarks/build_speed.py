@@ -11,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from shipway.child_environment import search_path
 from shipway.host import tools
 
 ROOT = Path(__file__).parent.parent
@@ -31,7 +32,7 @@ def main(folder: Path) -> None:
     )
     environment = {
         "SHIPWAY_CACHE_DIR": str(folder / "cache"),
-        "PATH": tools.search_path(),
+        "PATH": search_path(),
         "CUDACXX": str(tools.nvcc()),
     }
     by_hand = timed(

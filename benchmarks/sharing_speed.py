@@ -14,7 +14,8 @@ import tempfile
 from pathlib import Path
 
 import downloads
-from shipway.host import interpreters, tools
+from shipway.child_environment import search_path
+from shipway.host import interpreters
 
 PYTHONS = ("3.11", "3.12", "3.13")
 CORE_FILES = 11
@@ -107,9 +108,7 @@ def measure(name: str, folder: Path) -> None:
         copy = shutil.copytree(project, folder / f"by-hand-{python}")
         subprocess.run([interpreters.find_python(python).executable, "-m", "venv", copy / ".venv"], check=True)
         subprocess.run([copy / ".venv/bin/pip", "install", "build"], check=True, capture_output=True)
-        return processor_time(
-            [copy / ".venv/bin/python", "-m", "build", "--wheel", copy], {"PATH": tools.search_path()}
-        )
+        return processor_time([copy / ".venv/bin/python", "-m", "build", "--wheel", copy], {"PATH": search_path()})
 
     one, alone = with_shipway("one", PYTHONS[-1:])
     three, shared = with_shipway("three", PYTHONS)

@@ -11,10 +11,11 @@ from filelock import FileLock
 from hypothesis import settings
 from platformdirs import user_cache_path
 
+import container_engine
 from servers import Forge, gitea
 from shipway import secrets
-from shipway.host import dotnet_sdk, interpreters, tools
-from support import ROOT, cli, copy_sample, missing, need_linux, no_program, write
+from shipway.host import containers, dotnet_sdk, interpreters, tools
+from support import cli, copy_sample, missing, need_linux, no_program
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -45,7 +46,8 @@ os.environ |= {"DOTNET_TieredPGO": "0", "DOTNET_gcServer": "0", "DOTNET_EnableWr
 os.environ |= csharp_server.VARIABLES
 os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.null.Keyring"
 # Where an engine runs, `auto` would pull images. The tests that want one bring their own.
-os.environ["DOCKER_HOST"] = Path(os.environ["SHIPWAY_CACHE_DIR"], "no-engine").as_uri().replace("file:", "unix:")
+_NO_ENGINE = Path(os.environ["SHIPWAY_CACHE_DIR"], "no-engine").as_uri().replace("file:", "unix:")
+os.environ |= {"DOCKER_HOST": _NO_ENGINE, "CONTAINER_HOST": _NO_ENGINE}
 
 
 # A workspace is locked by its path, and many tests build projects of one name. So each worker has its own folder.
@@ -70,12 +72,12 @@ def _quick_means_quick(request, monkeypatch, _csharp_server):
         return
     monkeypatch.setattr(subprocess.Popen, "__init__", no_program)
     monkeypatch.setattr("python_discovery.get_interpreter", lambda *_, **__: None)
-    for remembered in ("_learned", "_for_signing"):
+    for remembered in ("_learned", "_declared"):
         monkeypatch.setattr(secrets, remembered, set())
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("a quick test opens no connection"))
     yield
     for answer in (
-        tools.why_no_container_engine,
+        containers.why_not_running,
         tools.version_of,
         interpreters.find_python,
         dotnet_sdk.installed_dotnet,
@@ -105,13 +107,12 @@ def small_release(sample_toolchains, tmp_path_factory):
     return folder / "dist"
 
 
-@pytest.fixture
-def engine(tmp_path):
-    need_linux("bwrap")
-    script = f'#!/bin/sh\nexec "{sys.executable}" "{ROOT / "tests" / "builders" / "engine.py"}" "$@"\n'
-    (write(tmp_path / "engine", {"docker": script}) / "docker").chmod(0o755)
-    path = f"{tmp_path / 'engine'}{os.pathsep}{os.environ['PATH']}"
-    return {"PATH": path, "ENGINE_STATE": str(tmp_path / "engine")}
+@pytest.fixture(scope="session")
+def engine():
+    """The variables with which shipway finds Podman and the tests' images."""
+    if lacking := container_engine.why_unavailable():
+        missing(lacking)
+    return container_engine.variables()
 
 
 @pytest.fixture(scope="session")

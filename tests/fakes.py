@@ -47,7 +47,6 @@ class FakeDestination:
     """Holds hashes by file name. `replies` are for the next uploads: an exception to raise, or None to go on."""
 
     ecosystem, address, is_local = "python", "fake", True
-    lists_promptly = True
 
     def __init__(self, held=(), replies=()):
         self.held, self.replies, self.sent, self.hidden = dict(held), list(replies), [], set()

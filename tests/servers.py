@@ -1,5 +1,6 @@
 """Real servers on loopback, and a proxy in front of one that can make it misbehave."""
 
+import base64
 import json
 import os
 import shutil
@@ -10,7 +11,8 @@ import tempfile
 import threading
 import time
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import requests
@@ -210,3 +212,25 @@ class Forge(Proxy):
     def variables(self, owner):
         """Return what a runner sets for the GitHub release."""
         return {"GITHUB_API_URL": f"{self.url}api/v1", "GITHUB_REPOSITORY": f"{owner}/demo", "GH_TOKEN": self.token}
+
+
+@contextmanager
+def private_index(folder, password):
+    """Serve a folder of wheels as an index that asks for a password, and yield its address with that password in it."""
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if self.headers["Authorization"] != f"Basic {base64.b64encode(f'team:{password}'.encode()).decode()}":
+                return self.send_error(401)
+            _, _, project, self.path = self.path.split("/")
+            if not any(Path(folder).glob(f"{project.replace('-', '_')}-*")):
+                return self.send_error(404)
+            return super().do_GET()
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        yield f"http://team:{password}@127.0.0.1:{server.server_port}/simple/"
+        server.shutdown()

@@ -6,6 +6,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import shutil
 import signal
 import struct
@@ -158,7 +159,10 @@ def archive(file, members):
     file.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as packed:
         for name, content in members.items():
-            packed.writestr(name, content.read_bytes() if isinstance(content, Path) else content)
+            # Without a fixed time, the same members could give other bytes a moment later.
+            member = name if isinstance(name, zipfile.ZipInfo) else zipfile.ZipInfo(name, (2020, 1, 1, 0, 0, 0))
+            data = content.read_bytes() if isinstance(content, Path) else content
+            packed.writestr(member, data, None if member is name else zipfile.ZIP_DEFLATED)
     return file
 
 
@@ -258,7 +262,9 @@ def cli(*arguments, status=0, cwd=None, env=None):
         environment = os.environ | (env or {})
         done = subprocess.run(command(*arguments), cwd=cwd, env=environment, capture_output=True, encoding="utf-8")
     done.output = done.stdout + done.stderr
-    assert done.returncode == status, done.output
+    # A manifest has hundreds of lines, of which these say what went wrong.
+    causes = re.findall(r'"(?:reason|message|detail|error)": (".*)', done.stdout)
+    assert done.returncode == status, "\n".join([*causes, done.stderr]) if causes else done.output
     assert "shipway itself failed" not in done.output, done.output
     return done
 

@@ -16,7 +16,7 @@ from support import ROOT
 
 pytestmark = pytest.mark.quick
 LAYERS = "cli, release, adopt ci publish, trials, smoke, packages, builders, toolkits, sources, host, report, rules"
-LAYERS += ", inspect, pipeline"
+LAYERS += ", inspect, pipeline, internals"
 PACKAGE = ROOT / "src" / "shipway"
 
 
@@ -60,3 +60,9 @@ def test_no_code_asks_for_a_cells_type_or_compares_an_accelerators_name():
     names = "|".join(ACCELERATORS)
     asking = rf'isinstance\([^)]*\wCell\b|accelerator(\.name)? (==|!=|(not )?in \(.*?) ?"({names})"|ACCELERATORS\["'
     assert [file.name for file in PACKAGE.rglob("*.py") if re.search(asking, file.read_text(encoding="utf-8"))] == []
+
+
+@pytest.mark.parametrize("library", ["cibuildwheel", "twine"])
+def test_one_module_alone_uses_a_librarys_internals(library):
+    users = [file for file in PACKAGE.rglob("*.py") if library in (name.split(".")[0] for name in imported_by(file))]
+    assert users == [PACKAGE / "internals" / f"{library}.py"]

@@ -15,6 +15,8 @@ from support import ROOT, cli, cli_json, commit, pipeline, run, write
 
 RELEASES = sorted((ROOT / "tests" / "released").glob("*.json"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda file: file.stem)
+# CHANGELOG.md names each of these.
+CHANGED = (".commands.publish.wait.default", ".commands.release.wait.default")
 PROJECT = {
     "pyproject.toml": '[build-system]\nrequires = ["setuptools>=77"]\n[project]\nname = "demo"\nversion = "1.0"\n',
     "demo.py": "",
@@ -32,7 +34,7 @@ def assert_holds(then, now, where=""):
     elif isinstance(then, list):
         assert set(then) <= set(now), where
     else:
-        assert then == now, where
+        assert then == now or where in CHANGED, where
 
 
 def keys_of(document, path=""):

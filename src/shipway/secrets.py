@@ -15,11 +15,17 @@ from shipway.errors import PublishError
 HIDDEN = "***"
 
 _SECRET_WORDS = r"TOKEN(?!I[SZ])|SECRET|PASS(?:WORD|WD|PHRASE)|CREDENTIAL|(?:API|PRIVATE|ACCESS)[_-]?KEY"
-_SECRET_NAME = re.compile(_SECRET_WORDS, re.I)
-_NAMES_A_PLACE = re.compile(r".*[_.-](FILE|PATH|DIR|URL|ENV|NAME)(:[A-Z]+)?", re.I)
-_FOR_PUBLISHING = re.compile(
-    r"(NIGHTLY_)?(TWINE_\w+|NUGET_API_KEY)|ACTIONS_ID_TOKEN_\w+|SHIPWAY_(GITHUB_TOKEN|\w+_(USERNAME|PASSWORD))"
+# This is matched against a name's words, in upper case and joined by "_". PGPASSWORD and SSHPASS have no separator.
+_CREDENTIAL_NAME = re.compile(
+    r"(TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)|CREDENTIALS?|(API|ACCESS|PRIVATE)KEY|SSHPASS)\d*(_|$)"
+    r"|(^|_)(PAT|CREDS|AUTH|CONNECTION_STRING|FEED_ENDPOINTS)(_|$)|(^|_)(?<!ENVIRONMENT_)PASS(_|$)|_PWD$"
+    r"|(?<!PUBLIC)(?<!CACHE)(?<!CONFIG)_KEY(_|$)"
 )
+_NAMES_A_PLACE = re.compile(r".*[_.-](FILE|PATH|DIR|URL|ENV|NAME|SOCK)(:[A-Z]+)?", re.I)
+# PyPI, GitHub and GitLab begin their tokens so, whatever the variable is called.
+_KNOWN_TOKEN = re.compile(r"(pypi-Ag|gh[pousr]_|github_pat_|glpat-)[\w-]{20,}")
+# These are a connection string's password, and an HTTP header that is given to git.
+_IN_VALUES = re.compile(r"""(?i)\b(?:(?:password|pwd|accountkey)"?\s*[=:]\s*"?|authorization: *\w+ +)([^;"\s]+)""")
 _IN_ADDRESSES = (
     # A name with a password, or a token in place of both. A short name alone, such as git, is no secret.
     re.compile(r"(?<=://)([^/\s:]*:[^/\s]+|[^/\s:]{16,})(?=@)"),
@@ -32,12 +38,19 @@ _REFERENCE = re.compile(r"@?\{[\w:-]+\}|(?:env|file|fd):.*|-.*|\$.*")
 _MIN_SECRET_LENGTH = 6
 
 _learned: set[str] = set()
-_for_signing: set[str] = set()
+_declared: set[str] = set()
 
 
-def is_secret_name(variable: str) -> bool:
-    """Return whether a variable's name suggests a secret (TOKEN, PASSWORD...) or is reserved for signing."""
-    return _SECRET_NAME.search(variable) is not None or is_for_signing(variable)
+def _has_a_credentials_name(name: str) -> bool:
+    """Return whether one of a name's whole words means a credential, as in GH_PAT and not in MAX_TOKENS."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", name).upper()
+    return _CREDENTIAL_NAME.search(words) is not None
+
+
+def is_credential(variable: str, value: str) -> bool:
+    """Return whether an environment variable is a credential as a whole, by its name or by the form of its value."""
+    # Windows puts a variable's name in upper case.
+    return variable.upper() in _declared or _has_a_credentials_name(variable) or bool(_KNOWN_TOKEN.fullmatch(value))
 
 
 def is_secret_setting(name: str, value: str) -> bool:
@@ -45,34 +58,48 @@ def is_secret_setting(name: str, value: str) -> bool:
 
     The answer does not depend on this machine.
     """
-    return bool(_SECRET_NAME.search(name)) and len(value) >= _MIN_SECRET_LENGTH and not _NAMES_A_PLACE.fullmatch(name)
+    return _has_a_credentials_name(name) and len(value) >= _MIN_SECRET_LENGTH and not _NAMES_A_PLACE.fullmatch(name)
 
 
-def is_for_publishing(variable: str) -> bool:
-    """Return whether an environment variable is one of those for uploading, such as TWINE_PASSWORD."""
-    return _FOR_PUBLISHING.fullmatch(variable) is not None
+def declare_credentials(variables: Iterable[str]) -> None:
+    """Mark environment variables as credentials, whatever their names."""
+    _declared.update(name.upper() for name in variables)
 
 
-def reserve_for_signing(variables: Iterable[str]) -> None:
-    """Mark environment variables as secrets that only signing commands get, whatever their names."""
-    _for_signing.update(name.upper() for name in variables)
+def without_passwords(value: str) -> str:
+    """Return a variable's value without the passwords and tokens in its URLs, connection strings and HTTP headers.
+
+    The rest stays. An index's address has to, because an installer would otherwise fall back on the public index.
+    """
+    userinfo, query = _IN_ADDRESSES
+    if "@" in value:
+        value = re.sub(f"{userinfo.pattern}@", "", value)
+    for pattern in (query, _IN_VALUES):
+        value = pattern.sub(lambda found: found[0].removesuffix(found[1]), value)
+    return value
 
 
-def is_for_signing(variable: str) -> bool:
-    """Return whether an environment variable was reserved for the signing commands."""
-    # Windows puts a variable's name in upper case.
-    return variable.upper() in _for_signing
+def telltale_values() -> dict[str, str]:
+    """Return the known secrets that no text would hold by chance, each with the name of its variable.
+
+    A plain word is left out, such as the password "postgres" of a test database. So is the path of a file.
+    """
+    named = dict.fromkeys(sorted(_learned), "a configuration file") | _in_variables(os.environ.items())
+    return {
+        value: name
+        for value, name in named.items()
+        # os.path returns False for a value that is too long to be a file name, where pathlib raises.
+        if len(value) >= 8 and not re.fullmatch(r"[A-Za-z][a-z]{,14}|\d{,15}", value) and not os.path.exists(value)  # noqa: PTH110
+    }
 
 
-def environment_for_helpers() -> dict[str, str]:
-    """Return the environment without secrets, for git, conda and other programs that shipway runs for itself."""
-    return {name: value for name, value in os.environ.items() if not _holds_a_secret(name, value)}
-
-
-def _holds_a_secret(name: str, value: str) -> bool:
-    """Return whether a variable is secret by its name, or holds a URL with a password and is no proxy setting."""
-    has_password = hide_in_addresses(value) != value and not name.lower().endswith("_proxy")
-    return is_secret_name(name) or is_for_publishing(name) or has_password
+def _in_variables(variables: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Return the secrets that these environment variables hold, each with its variable's name."""
+    found: dict[str, str] = {}
+    for name, value in variables:
+        is_secret = is_credential(name, value) and (name.upper() in _declared or not _NAMES_A_PLACE.fullmatch(name))
+        found |= dict.fromkeys([*[value.strip()] * is_secret, *in_addresses(value), *_IN_VALUES.findall(value)], name)
+    return found
 
 
 def remember(secret: str | None) -> None:
@@ -140,24 +167,21 @@ def hide_in_command(words: Iterable[str]) -> tuple[str, ...]:
 
 def redact(text: str) -> str:
     """Return text with every known secret replaced by ***. Use it on all free text that is printed or stored."""
-    for spelling in _all_spellings(frozenset(_learned), frozenset(_for_signing), tuple(os.environ.items())):
+    for spelling in _all_spellings(frozenset(_learned), frozenset(_declared), tuple(os.environ.items())):
         text = text.replace(spelling, HIDDEN)
     return hide_in_addresses(text)
 
 
 @lru_cache(maxsize=1)
 def _all_spellings(
-    learned: frozenset[str], reserved: frozenset[str], environment: tuple[tuple[str, str], ...]
+    learned: frozenset[str], declared: frozenset[str], environment: tuple[tuple[str, str], ...]
 ) -> list[str]:
     """Return every form in which any known secret can appear.
 
-    The longest come first, so that replacing them in order leaves no part of a secret behind.
+    The longest come first, so that replacing them in order leaves no part of a secret behind. The names in `declared`
+    are an argument so that a change to them is not answered from the cache.
     """
-    known = set(learned)
-    for name, value in environment:
-        if _SECRET_NAME.search(name) or name.upper() in reserved:
-            known.add(value)
-        known.update(in_addresses(value))
+    known = {*learned, *_in_variables(environment)}
     # A log is redacted line by line, so each line of a secret such as a PEM key counts by itself.
     known |= {line.strip().strip("\ufeff\u200b") for secret in known for line in secret.splitlines()}
     known |= set(map(unquote, known))

@@ -73,10 +73,23 @@ def test_one_version_builds_is_required_and_is_tested(tmp_path):
 
 
 def test_a_container_mounts_the_dependency_whatever_the_project_asks_for(tmp_path, engine):
-    folder = project(tmp_path, '[build-system]\nrequires = ["setuptools", "tiny==1.3.0"]')
+    uv = '[tool.cibuildwheel]\nbuild-frontend = "build[uv]"'
+    folder = project(tmp_path, f'[build-system]\nrequires = ["setuptools", "tiny==1.3.0"]\n{uv}')
     file = pipeline(folder, f"builder: cibuildwheel\nsdist: false\n{VARIANTS % '1.2'}")
     result = cli_json("build", file, "--strict", cwd=tmp_path, env=engine)
     assert (result["files"][0]["tools"]["tiny"], result["cells"][0]["smoke"][0]["status"]) == ("1.2.0", "passed")
+
+
+def test_a_backend_that_had_another_version_fails_the_build(tmp_path):
+    folder = project(
+        tmp_path, '[build-system]\nrequires = ["setuptools"]\nbackend-path = ["vendor"]\nbuild-backend = "own"'
+    )
+    write(folder / "vendor", members(next(tmp_path.glob("index/tiny-1.3.0*"))))
+    write(
+        folder / "vendor", {"own.py": "import sys\nsys.path.insert(0, 'vendor')\nfrom setuptools.build_meta import *"}
+    )
+    done = cli("build", pipeline(folder, f"sdist: false\n{VARIANTS % '1.2'}"), cwd=tmp_path, status=1)
+    assert "would declare tiny 1.2.0, and its backend ran with tiny 1.3.0" in done.stdout
 
 
 def test_a_version_that_the_index_lacks_is_a_clear_failure(tmp_path):

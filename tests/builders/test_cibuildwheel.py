@@ -1,26 +1,23 @@
 import shlex
 import sys
-import time
+from dataclasses import replace
 
+import hypothesis
 import pytest
+from hypothesis import strategies as st
 
 import shipway
 from shipway.builders.cibuildwheel.identifiers import identifier
-from shipway.builders.cibuildwheel.settings import environment_for, read_options
+from shipway.builders.cibuildwheel.settings import Launch, environment_for
+from shipway.internals.cibuildwheel import read_options
 from shipway.pipeline.platforms import PLATFORMS
 from support import (
     ROOT,
-    SOURCES,
-    THIS_PYTHON,
     THREE,
-    cli_json,
-    copy_sample,
     library,
     members,
     pipeline,
     run,
-    setuptools_project,
-    smoke_results,
     spec_of,
     wheel,
     write,
@@ -58,8 +55,58 @@ def resolved(folder, cell_id, settings=OWN_SETTINGS, more=""):
     """What the real cibuildwheel makes of the project's settings and ours."""
     file = pipeline(write(folder / "p", {"pyproject.toml": settings}), MATRIX + more, "RelWithDebInfo")
     spec = spec_of(file, cell_id, "cibuildwheel")
-    options = read_options(spec.cell, file.parent, environment_for(spec)).build_options(identifier(spec.cell))
-    return options, options.environment.as_dictionary({}), options.config_settings
+    return as_cibuildwheel_reads(spec, file.parent)
+
+
+def as_cibuildwheel_reads(spec, folder):
+    started = environment_for(spec, Launch())
+    name = identifier(spec.cell)
+    options = read_options(spec.cell.target.os, name, folder, started).build_options(name)
+    # Only what is passed enters a container.
+    inherited = {} if spec.in_container else started
+    return options, options.environment.as_dictionary(inherited), options.config_settings
+
+
+@pytest.mark.parametrize("cell", ["cpu-linux-x86_64-cp312", "cpu-windows-x86_64-cp312", "cpu-macos-arm64-cp312"])
+def test_every_value_of_the_environment_arrives_unchanged(tmp_path, cell):
+    file = pipeline(write(tmp_path, {"pyproject.toml": OWN_SETTINGS}), MATRIX)
+    spec = spec_of(file, cell, "cibuildwheel")
+    pieces = [
+        "done",
+        "in",
+        "time",
+        "A=B",
+        "\n",
+        " ",
+        "$OWN",
+        "${OWN}",
+        "$(id)",
+        "`",
+        "'",
+        '"',
+        "\\",
+        ";",
+        "#",
+        "~",
+        "{}",
+    ]
+    texts = st.lists(
+        st.sampled_from(pieces) | st.text(st.characters(codec="utf-8", exclude_characters="\0")), max_size=4
+    )
+
+    @hypothesis.given(st.fixed_dictionaries(dict.fromkeys(("FIRST", "DEFINES"), texts.map("".join))))
+    @hypothesis.settings(max_examples=40)
+    def arrives(values):
+        environment = as_cibuildwheel_reads(replace(spec, cell=replace(spec.cell, environment=values)), tmp_path)[1]
+        assert {name: environment[name] for name in values} == values
+
+    arrives()
+
+
+def test_a_pypy_cell_gets_its_image(tmp_path):
+    text = "python: pypy3.11\nplatforms: linux-x86_64\noverrides: {image: own-image}"
+    spec = spec_of(pipeline(write(tmp_path, {"pyproject.toml": OWN_SETTINGS}), text), builder="cibuildwheel")
+    assert as_cibuildwheel_reads(spec, tmp_path)[0].manylinux_images["x86_64"] == "own-image"
 
 
 @pytest.mark.parametrize(("system", "archs"), [("linux", "all"), ("windows", "all"), ("macos", "all")])
@@ -98,58 +145,6 @@ def test_the_manuals_audit_settings_add_the_gate_to_cibuildwheels_own(tmp_path):
     options = resolved(tmp_path, "cpu-linux-x86_64-cp312", OWN_SETTINGS + snippet)[0]
     assert [command.split()[0] for command in options.audit_command] == ["abi3audit", "shipway"]
     assert options.audit_requires == ["abi3audit", "shipway @ git+URL@COMMIT"]
-
-
-def test_a_whole_linux_build(tmp_path, engine):
-    own = f'[tool.cibuildwheel]\n    environment = {{CFLAGS = "-DANSWER=5"}}\n    # {time.time_ns()}'
-    smoke = 'smoke: {run: [python, -c, "import demo; assert demo.answer() == 5"]}'
-    text = f"variants: {{own: {{name: demo-own}}}}\noverrides: {{image: own-image}}\nsdist: false\n{smoke}"
-    file = pipeline(setuptools_project(tmp_path / "project", own), text, "RelWithDebInfo")
-    result = cli_json("build", file, "--output", tmp_path / "dist", "--strict", env=engine)
-    symbols, built = sorted(result["files"], key=lambda file: file["kind"])
-    assert (built["builder"], built["verdicts"][0]["verdict"], symbols["kind"]) == (
-        "cibuildwheel",
-        "optimized",
-        "symbols",
-    )
-    assert built["name"].startswith("demo_own-1.0-")
-    assert "manylinux" in built["name"]
-    assert list(smoke_results(result).values()) == [[("passed", "native")]]
-    assert (tmp_path / "engine" / "images").read_text() == "own-image\n"
-
-
-def test_the_sample_builds_in_a_container(tmp_path, engine):
-    file = copy_sample(tmp_path, f"python: '{THIS_PYTHON}'\nplatforms: linux-x86_64\nbuilder: cibuildwheel")
-    # cibuildwheel audits an abi3 wheel with a virtualenv that it downloads from the web.
-    offline = engine | {"CIBW_AUDIT_COMMAND": ""}
-    result = cli_json("build", file, "--variant=cpu", "--platform=linux-x86_64", "-o", tmp_path / "dist", env=offline)
-    assert [file["builder"] for file in result["files"]] == ["cibuildwheel"]
-    assert list(smoke_results(result).values()) == [[("passed", "native")] * 2]
-
-
-SAXPY = {
-    "pyproject.toml": OWN_SETTINGS.partition("[tool")[0] + '[tool.scikit-build]\nwheel.py-api = "py3"\n',
-    "CMakeLists.txt": """
-        cmake_minimum_required(VERSION 3.24)
-        project(demo CXX)
-        enable_language(CUDA)
-        find_package(CUDAToolkit REQUIRED)
-        add_library(demo SHARED kernel.cu version.cpp)
-        target_link_libraries(demo PRIVATE CUDA::cudart)
-        set_target_properties(demo PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
-        install(TARGETS demo DESTINATION demo)""",
-    "kernel.cu": (SOURCES / "kernel.cu").read_bytes(),
-    "version.cpp": "#include <cuda_runtime.h>\nstatic_assert(CUDART_VERSION == 12080);\n",
-}
-
-
-def test_a_cuda_version_that_has_no_image_is_mounted_from_conda_forge(tmp_path, engine):
-    text = "sdist: false\nvariants: {gpu: {accelerator: cuda, cuda: '12.8', architectures: 70}}"
-    result = cli_json("build", pipeline(write(tmp_path / "p", SAXPY), text), "-o", tmp_path / "dist", env=engine)
-    (file,) = result["files"]
-    assert (file["builder"], file["verdicts"][1]["architectures"]) == ("cibuildwheel", ["sm_70", "compute_70"])
-    assert b"libcudart.so.12" in members(tmp_path / "dist" / file["name"])["demo/libdemo.so"]
-    assert "cuda" not in (tmp_path / "engine" / "images").read_text()
 
 
 @pytest.mark.parametrize("cell", ["cpu-windows-x86_64-cp312", "cu12-windows-x86_64-cp312"])

@@ -14,12 +14,9 @@ from support import (
     THREE,
     cli,
     cli_json,
-    need,
     need_linux,
     path_with_pythons,
     pipeline,
-    python_of,
-    run,
     write,
 )
 
@@ -96,10 +93,7 @@ def test_cross_builds_share_too(counted, tmp_path, name):
 def test_containers_share_too(counted, engine, tmp_path):
     mount = f"[tool.cibuildwheel]\ncontainer-engine = 'docker; create_args: --volume={tmp_path}/tools:{tmp_path}/tools'"
     files = PROJECTS["setuptools"] | {"pyproject.toml": PROJECTS["setuptools"]["pyproject.toml"] + mount}
-    run(need("uv"), "venv", "--seed", "--python", python_of("3.12"), tmp_path / "cp312")
-    run(need("uv"), "pip", "install", "--python", tmp_path / "cp312", "build")
-    variables = engine | {"ENGINE_PYTHON_3_12": str(tmp_path / "cp312")}
-    assert counted(files, 'python: ["3.11", "3.12"]\nbuilder: cibuildwheel', variables)[1] == 1
+    assert counted(files, 'python: ["3.11", "3.12"]\nbuilder: cibuildwheel', engine)[1] == 1
 
 
 def test_without_ccache_the_build_goes_on_with_a_note(counted, tmp_path):

@@ -44,9 +44,12 @@ def test_every_toolkit_gets_a_windows_runner_with_a_toolset_that_it_accepts(tmp_
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        (LINUX + "python: 3.8", 'cibuildwheel has no Python 3.8. Use "3.9"'),
-        (LINUX + "python: 3.13t", 'cibuildwheel has no Python 3.13t. Use "3.14t"'),
-        (LINUX + "python: 3.8\nabi: abi3", 'Use "3.9"'),
+        (LINUX + "python: 3.8", 'cibuildwheel has no Python 3.8 for linux-x86_64. Exclude it there, or use "3.9"'),
+        (
+            LINUX + "python: 3.13t",
+            'cibuildwheel has no Python 3.13t for linux-x86_64. Exclude it there, or use "3.14t"',
+        ),
+        (LINUX + "python: 3.8\nabi: abi3", 'use "3.9"'),
         ("platforms: windows-arm64\npython: '3.10'\nbuilder: host", 'cannot be set up on windows-11-arm. Use "3.11"'),
         (LINUX + gpu("12.7"), 'has CUDA 12.7. Use cuda: "12.8"'),
         (WINDOWS + gpu("11.8"), 'Use cuda: "12.0"'),

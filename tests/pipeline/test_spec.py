@@ -69,6 +69,7 @@ REBUILD = {
     "overrides": "{image: own}",
     "before": "make all",
     "compiler-cache": "ccache",
+    "pass-secrets": "SOME_TOKEN",
     "symbols": "inside",
     "external": "libfoo*",
     "sign": "{packages: 'sign {file}'}",

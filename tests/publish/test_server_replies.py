@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import inspect
 import io
 import json
 import re
@@ -16,6 +17,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from twine.auth import TrustedPublishingAuthenticator
 
+from pypi_server import ACCEPTED
+from shipway.cli.publish import publish
 from shipway.errors import PublishError
 from shipway.files import sha256
 from shipway.publish import python_index, web
@@ -68,9 +71,11 @@ class Index:
         stored = self.store(name, found[1].decode() if found else "")
         if reply == "lost":
             raise requests.ReadTimeout(request=request)
+        if reply == "a page afterwards":
+            return 200, "<html>Thank you. Sign in to see more</html>", {}
         if reply == "502 afterwards":
             return 502, "", {}
-        return (200, "OK", {}) if stored else (409, "That file exists", {})
+        return (200, ACCEPTED, {}) if stored else (409, "That file exists", {})
 
     def store(self, name, value):
         if name in self.held:
@@ -107,7 +112,15 @@ def wheels(folder, *tags, name="demo"):
 
 REPLIES = st.sampled_from(
     [
-        *("success", "lost", "lost on the way", "502 afterwards", "rival", "rival, and ours is lost on the way"),
+        *(
+            "success",
+            "lost",
+            "lost on the way",
+            "502 afterwards",
+            "a page afterwards",
+            "rival",
+            "rival, and ours is lost on the way",
+        ),
         *((500, "", {}), (503, "", {}), (429, "", {"retry-after": "2"}), (200, SIGN_IN, {}), (403, "no", {})),
         *((200, "<html>Welcome to the proxy</html>", {}), (409, "reserved", {})),
     ]
@@ -129,8 +142,10 @@ def test_under_any_replies_the_receipt_claims_only_what_the_index_holds(replies,
             for row in receipt["files"]:
                 assert row["file"] in ours or row["state"] not in ("published", "already there")
             assert len(ours) == 3 or not receipt["complete"]
+            arrived = {upload.file.name for upload in uploads if index.held.get(upload.file.name) == upload.sha256}
+            assert arrived <= {row["file"] for row in receipt["files"] if row["state"] != "not uploaded"}
             # Only a duplicate after a lost reply, on an index that lags, cannot be told from our own.
-            doubt = lag and any(str(r).endswith("on the way") or r[0] == 500 for r in replies)
+            doubt = any("proxy" in str(r) or (lag and ("lost" in str(r) or r[0] in (500, "5"))) for r in replies)
             if not doubt:
                 assert all(row["file"] in ours for row in receipt["files"] if row["state"].startswith("accepted"))
                 assert len(ours) == 3 or not passed
@@ -145,7 +160,20 @@ def test_under_any_replies_the_receipt_claims_only_what_the_index_holds(replies,
 def test_a_page_in_place_of_a_reply(tmp_path, monkeypatch, page, cause):
     with pytest.raises(PublishError, match=cause):
         Index([(200, page, {})]).install(monkeypatch).publish(tmp_path, wheels(tmp_path))
-    assert not (tmp_path / "receipt.json").exists()
+    # Behind any page but a form for a password, the file may have arrived.
+    assert (tmp_path / "receipt.json").exists() == (page != SIGN_IN)
+
+
+@pytest.mark.parametrize(("replies", "waits"), [([], 1), (["a page afterwards"] * 3, 2)])
+def test_the_default_wait_outlasts_a_slow_cdn_and_uploads_do_not_wait_for_each_other(
+    tmp_path, monkeypatch, replies, waits
+):
+    # After its first polls, shipway asks every 15 s, so this listing is a quarter of an hour late.
+    index = Index(replies, lag=64).install(monkeypatch)
+    wait = inspect.signature(publish).parameters["wait"].default
+    assert index.publish(tmp_path, wheels(tmp_path, "win32", "win_amd64", "win_arm64"), wait) == ["published"] * 3
+    assert round(sum(index.pauses) / 900) == waits
+    assert "to be listed, for up to" in index.said[-1]
 
 
 def test_a_server_that_asks_for_a_pause_gets_it_within_reason(tmp_path, monkeypatch):
@@ -210,7 +238,7 @@ def test_trusted_publishing_creates_one_project_only(tmp_path, monkeypatch, firs
     monkeypatch.setattr(python_index, "is_pypi", lambda address: True)
     destination = PythonIndex(URL, f"{URL}simple/", print, ("name", "open-sesame"))
     destination.connect()
-    destination._repository.session.auth = TrustedPublishingAuthenticator(None)
+    destination._session.auth = TrustedPublishingAuthenticator(None)
     uploads = [*wheels(tmp_path), *wheels(tmp_path, name="demo-gpu")]
     destination.presence(uploads)
     assert ["with an API token" in text for text in destination.objections(uploads)] == [True] * refused
@@ -275,8 +303,7 @@ def test_a_token_with_an_invisible_character_is_not_printed(feed, monkeypatch, t
 def test_a_listed_hash_with_a_dead_link_is_not_called_published(tmp_path, monkeypatch):
     index = Index().install(monkeypatch)
     index.links_are_dead = True
-    with pytest.raises(PublishError, match="nothing shows that they are published"):
-        index.publish(tmp_path, wheels(tmp_path))
+    assert index.publish(tmp_path, wheels(tmp_path)) == ["accepted, not yet visible"]
 
 
 @pytest.mark.parametrize(

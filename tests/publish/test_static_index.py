@@ -212,9 +212,10 @@ def test_variants_that_share_a_repository_keep_their_own_settings_and_credential
     variants = ", ".join(f"{name}: {{local: {name}, publish: {{pypi: {index(name)}}}}}" for name in "ab")
     release = shipway.load(pipeline(tmp_path, f"publish: {{pypi: {index('all')}}}\nvariants: {{{variants}}}")).release
     for name, value in {"TWINE_PASSWORD": "shared", "SHIPWAY_B_PASSWORD": "of-b"}.items():
+        monkeypatch.setenv(name.replace("PASSWORD", "USERNAME"), "team")
         monkeypatch.setenv(name, value)
     found = find_destinations(release, Overrides(), print).by_variant
-    assert [(each.index_url, each._settings.password) for each in found.values()] == [
+    assert [(each.index_url, each._uploader.credentials()[1]) for each in found.values()] == [
         ("http://127.0.0.1:9/a/", "shared"),
         ("http://127.0.0.1:9/b/", "of-b"),
     ]

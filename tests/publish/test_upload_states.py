@@ -68,14 +68,11 @@ def test_a_file_that_lags_is_not_called_published(publish, tmp_path):
     assert publish(destination) == ["already there", "accepted, not yet visible", "already there"]
 
 
-def test_an_index_that_confirms_nothing_is_a_failure_and_a_gallery_is_only_slow(publish, tmp_path):
+def test_an_index_that_confirms_nothing_leaves_the_release_unconfirmed(publish, tmp_path):
     destination = FakeDestination()
     destination.hidden = set(NAMES)
-    with pytest.raises(PublishError, match="lists none of them"):
-        publish(destination)
-    assert upload_state(tmp_path) == "unconfirmed"
-    destination.lists_promptly = False
     assert publish(destination) == ["accepted, not yet visible"] * 3
+    assert upload_state(tmp_path) == "unconfirmed"
 
 
 def test_a_duplicate_that_nothing_explains_stops_the_release_each_time(publish):

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from extension_builds import TWO_VARIANTS, before_setup, cached
-from shipway.host.environment import relevant_environment
+from shipway.child_environment import for_cache_keys
 from shipway.release.manifest import read_manifest
 from support import (
     EXTENSION,
@@ -54,7 +54,7 @@ def test_a_change_anywhere_in_shipways_own_code_rebuilds(project, tmp_path):
 @pytest.mark.quick
 def test_a_variable_that_only_resembles_a_shells_or_a_secret_counts_for_the_cache(monkeypatch, name):
     monkeypatch.setenv(name, "on")
-    assert relevant_environment()[name] == "on"
+    assert for_cache_keys()[name] == "on"
 
 
 def test_another_compiler_under_the_same_name_rebuilds(project, tmp_path):

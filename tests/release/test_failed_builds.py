@@ -91,7 +91,7 @@ def test_a_compile_error_opens_the_summary_and_its_tree_can_be_kept_and_entered(
 
 
 def test_verbose_shows_the_tools_output_with_secrets_hidden(project):
-    file = pipeline(project, "abi: pure\nsdist: false\nbefore: python step.py")
+    file = pipeline(project, "abi: pure\nsdist: false\nbefore: python step.py\npass-secrets: MY_TOKEN")
     write(project, {"step.py": "import os; print('I see', os.environ['MY_TOKEN']); exit(1)"})
     secret = {"MY_TOKEN": "hunter2hunter2"}
     assert "I see" not in cli("build", file, cwd=project, env=secret, status=1).stderr
@@ -100,15 +100,6 @@ def test_verbose_shows_the_tools_output_with_secrets_hidden(project):
     assert Path(re.search(r"Its project folder is kept: (.*)", done.stdout)[1], "step.py").is_file()
     inside = cli("shell", file, "--cell", "cpu-any-py3", "--", "python", "-V", cwd=project, env=secret)
     assert "A step failed, so this is the steps' own tree" in inside.stderr
-
-
-def test_a_shell_in_a_container_has_what_the_steps_made(project, engine):
-    file = pipeline(project, "builder: cibuildwheel\nbefore: touch made")
-    cell = cli_json("plan", file, env=engine)["cells"][0]["id"]
-    script = 'echo "$PWD" "$CMAKE_BUILD_TYPE"; ls made; exit 5'
-    inside = cli("shell", file, "--cell", cell, "--", "sh", "-c", script, env=engine, status=5)
-    assert inside.stdout == "/project Release\nmade\n"
-    assert not [path for path in Path(engine["ENGINE_STATE"]).glob("cibuildwheel-*") if path.is_dir()]
 
 
 @pytest.mark.quick

@@ -4,7 +4,7 @@ import tarfile
 
 import pytest
 
-from shipway.host.environment import DEFAULT_EPOCH
+from shipway.child_environment import DEFAULT_EPOCH
 from support import (
     THIS_PYTHON,
     cli,

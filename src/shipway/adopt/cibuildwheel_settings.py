@@ -1,21 +1,16 @@
 """Carry a project's [tool.cibuildwheel] matrix and tests over to a pipeline, and list what cannot be carried over."""
 
-import dataclasses
-import json
 import re
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from cibuildwheel import errors, options
-from cibuildwheel.selector import BuildSelector, EnableGroup, selector_matches
-from cibuildwheel.typing import PlatformName
 from pydantic import ValidationError
 
 from shipway.builders.cibuildwheel.identifiers import pythons_for
 from shipway.errors import UsageError
+from shipway.internals import cibuildwheel
 from shipway.pipeline import pythons
 from shipway.pipeline.model.checks import SmokeTest
 from shipway.pipeline.platforms import OS_TITLES, PLATFORMS, Platform
@@ -76,30 +71,15 @@ def _identifier(platform: str, python: str) -> str:
 def _matrix(folder: Path, table: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Yield each pair of platform and Python that the project's cibuildwheel settings select."""
     for system in OS_TITLES:
+        stated = {key: _words(_setting(table, system, key)) for key in ("build", "skip", "enable")}
         try:
-            selected = _selector(folder, table, system)
-        except (errors.FatalError, options.OptionsReaderError, ValueError) as error:
+            selected = cibuildwheel.selector(system, folder, stated)
+        except ValueError as error:
             raise UsageError(f"{folder / 'pyproject.toml'}: cibuildwheel refuses its settings: {error}") from None
         arches = {word.lower() for word in _words(_setting(table, system, "archs"))} or {"auto"}
         for name, platform in PLATFORMS.items():
             if platform.os == system and _is_among(platform, arches):
                 yield from ((name, python) for python in pythons_for(name) if selected(_identifier(name, python)))
-
-
-def _selector(folder: Path, table: dict[str, Any], system: str) -> BuildSelector:
-    """Return cibuildwheel's build selector for the project's build, skip and enable settings on one system.
-
-    cibuildwheel is shown only these settings, because a project can have others that it has since retired.
-    """
-    stated = {key: _words(_setting(table, system, key)) for key in ("build", "skip", "enable")}
-    stated["enable"] = [name for name in stated["enable"] if name in {"all", *(group.value for group in EnableGroup)}]
-    lines = (f"{key} = {json.dumps(words)}" for key, words in stated.items() if words)
-    with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch, "cibuildwheel.toml")
-        file.write_text("\n".join(["[tool.cibuildwheel]", *lines]), encoding="utf-8")
-        defaults = options.CommandLineArguments.defaults()
-        arguments = dataclasses.replace(defaults, package_dir=folder, config_file=str(file))
-        return options.Options(cast(PlatformName, system), arguments, {}).globals.build_selector
 
 
 def _is_among(platform: Platform, arches: set[str]) -> bool:
@@ -116,7 +96,7 @@ def _is_among(platform: Platform, arches: set[str]) -> bool:
 def _unmatched_patterns(table: dict[str, Any], cells: list[tuple[str, str]]) -> Iterator[str]:
     """Yield a message for each pattern in cibuildwheel's `build` that matches none of the (platform, Python) cells."""
     for pattern in _words(table.get("build")):
-        if not any(selector_matches(pattern, _identifier(*cell)) for cell in cells):
+        if not any(cibuildwheel.pattern_matches(pattern, _identifier(*cell)) for cell in cells):
             yield f'build = "{pattern}": with these settings, cibuildwheel builds no such Linux, Windows or macOS wheel'
 
 

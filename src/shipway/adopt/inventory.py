@@ -2,14 +2,13 @@
 
 from shipway.errors import MissingToolError, ToolError
 from shipway.host.conda_forge import conda
+from shipway.host.containers import running_engine
 from shipway.host.dotnet_sdk import can_get_dotnet, global_json, installed_dotnet, satisfies, sdk_asked_for
 from shipway.host.tools import (
     compiler,
-    container_engine,
     dsymutil,
     version_of,
     which,
-    why_no_container_engine,
     zig,
 )
 from shipway.pipeline.cells import Cell
@@ -42,7 +41,7 @@ def take_inventory(pipeline: Pipeline | None = None) -> dict[str, tuple[str | No
         **{name: entry for toolkit in TOOLKITS.all().values() for name, entry in toolkit.inventory().items()},
         "cargo": (which("cargo"), "install Rust, for maturin and cargo projects"),
         "container engine": (
-            None if why_no_container_engine() else container_engine(),
+            _engine(),
             "start Docker or Podman, for cibuildwheel's Linux wheels",
         ),
         "conda": (conda(), "install micromamba, which fetches the .NET SDK, other Pythons and the oldest machine"),
@@ -57,6 +56,13 @@ def take_inventory(pipeline: Pipeline | None = None) -> dict[str, tuple[str | No
     found = {name: (program and version_of(program), how) for name, (program, how) in programs.items()}
     musl = (musl_loader(host.arch) if host else None, "on Linux, install musl, to try musllinux wheels")
     return found | {"musl's loader": musl, ".NET SDK": _dotnet_sdk(pipeline)}
+
+
+def _engine() -> str | None:
+    try:
+        return running_engine()
+    except MissingToolError:
+        return None
 
 
 def _dotnet_sdk(pipeline: Pipeline | None) -> tuple[str | None, str]:

@@ -4,6 +4,7 @@ The folder is filled on this machine, even for a container, which mounts it. A b
 each dependency's place, which only points to the folder. That meets a backend's own requirement without a download.
 """
 
+import json
 import os
 import re
 import shutil
@@ -12,9 +13,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from shipway import files
-from shipway.builders.job import Request
-from shipway.errors import MissingToolError
+from shipway.builders.job import Job, Request
+from shipway.errors import BuildError, MissingToolError
 from shipway.host import cache, interpreters
 from shipway.host.package_index import local_path
 from shipway.host.uv import Uv
@@ -68,19 +71,19 @@ def _install_dependencies(spec: BuildSpec, request: Request, toolchain: Toolchai
         target.append(f"--python-platform={arch}-{'unknown-linux-musl' if platform.musl else 'manylinux_2_28'}")
     settings = spec.requirements.pip_settings
 
+    name = f"against-{files.digest([pins, version, target, spec.requirements.digests, _local_wheel_stamps(pins)])[:12]}"
+
     def install(folder: Path) -> None:
-        _refuse_a_full_disk(pins, spec.cell)
-        folder.mkdir()
+        if not any(folder.parent.glob(f"{name}-*")):
+            _refuse_a_full_disk(pins, spec.cell)
         python = toolchain.python or interpreters.stand_in_for(version, log)
         uv = Uv(folder, log, tuple(settings.items()))
         for pin in pins:
-            log.step(f"installing {pin.requirement} to build against, once")
+            log.step(f"installing {pin.requirement} to build against")
             uv.install_pinned(pin, ["--target", folder, "--python", python.executable, *target])
         _link_for_linkers(folder)
 
-    return cache.prepared(
-        f"against-{files.digest([pins, version, target, settings, _local_wheel_stamps(pins)])[:12]}", log, install
-    )
+    return cache.resolved(name, log, install, request.since)
 
 
 def _local_wheel_stamps(pins: Iterable[Pin]) -> list[object]:
@@ -117,15 +120,18 @@ def _link_for_linkers(folder: Path) -> None:
 def stand_in_wheels(spec: BuildSpec, folder: Path) -> list[Path]:
     """Write a placeholder wheel for each `build-against` dependency into `folder`, and return their paths.
 
-    Each has the dependency's name and version, and only adds the shared installation to sys.path.
+    Each has the dependency's name and version, adds the shared installation to sys.path, and records what
+    the backend had.
     """
     folder.mkdir(parents=True, exist_ok=True)
     wheels = []
     for pin in spec.against:
         version = spec.toolchain.versions[pin.name]
         stem = f"{pin.name.replace('-', '_')}-{version}"
+        module = f"shipway_{stem.partition('-')[0]}"
         members = {
-            f"shipway_{stem.partition('-')[0]}.pth": f"import site; site.addsitedir({spec.places['against']!a})\n",
+            f"{module}.pth": f"import site, {module}; site.addsitedir({spec.places['against']!a})\n",
+            f"{module}.py": (Path(__file__).with_name("templates") / "witness.py").read_text(encoding="utf-8"),
             f"{stem}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {pin.name}\nVersion: {version}\n",
             f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         }
@@ -135,6 +141,21 @@ def stand_in_wheels(spec: BuildSpec, folder: Path) -> list[Path]:
             for name, text in (members | {f"{stem}.dist-info/RECORD": record}).items():
                 archive.writestr(name, text)
     return wheels
+
+
+def verify_versions(job: Job) -> None:
+    """Raise BuildError unless the backend that built the job's wheel had each `build-against` dependency as pinned."""
+    record = job.work / "witness" / "versions.json"
+    seen = json.loads(record.read_bytes()) if record.is_file() else {}
+    had = {canonicalize_name(name): version for name, version in seen.items()}
+    for pin in job.spec.against if job.cell.compiles else ():
+        declared = job.spec.toolchain.versions[pin.name]
+        if (found := had.get(canonicalize_name(pin.name))) != declared:
+            raise BuildError(
+                f"the wheel would declare {pin.name} {declared}, and its backend ran with "
+                f"{f'{pin.name} {found}' if found else 'another environment than the one that has it'}. "
+                f"Remove whatever else installs {pin.name} for the build, or changes PIP_REQUIREMENT or PYTHONPATH"
+            )
 
 
 def disk_needed(release: Release, cells: Iterable[Cell]) -> str | None:

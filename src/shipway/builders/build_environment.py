@@ -1,7 +1,6 @@
 """The isolated virtual environment that holds a backend's requirements. Cells with the same needs share one."""
 
 import os
-import zipfile
 from collections.abc import Collection
 from importlib.metadata import version as installed_version
 from pathlib import Path
@@ -10,13 +9,12 @@ from build import BuildException, ProjectBuilder
 from packaging.utils import canonicalize_name
 
 from shipway.builders.against import stand_in_wheels
-from shipway.builders.job import Inputs, Request
+from shipway.builders.job import Inputs, Job, Request
 from shipway.errors import BuildError
 from shipway.files import digest, sha256
 from shipway.host import cache
-from shipway.host.environment import inherited_environment
-from shipway.host.processes import Log
-from shipway.host.virtual_environments import create_environment, pip, python_in
+from shipway.host.uv import Uv
+from shipway.host.virtual_environments import install_any_wheel, python_in
 from shipway.inspect.archives import open_archive
 from shipway.inspect.blob import Blob
 from shipway.inspect.metadata import of_wheel
@@ -25,7 +23,6 @@ from shipway.pipeline.cells import Cell
 from shipway.pipeline.project import requirement_name
 from shipway.pipeline.pythons import Interpreter
 from shipway.pipeline.spec import BuildSpec, Requirements
-from shipway.sources.staging import Sources
 
 
 def built_against(cell: Cell, inputs: Inputs) -> list[Path]:
@@ -40,41 +37,54 @@ def requirements_of(spec: BuildSpec, request: Request) -> Requirements:
     wanted = {text for wheel in wheels for text in _requires(wheel)}
     if backend_named(spec.backend).builds_for_python and (spec.cell.builds_code or spec.cell.holds_sources):
         wanted |= _static_requirements(project)
-    # A setting can name a folder of the project, which has to outlive the cell.
-    stated = {name: value.replace("{project}", str(project)) for name, value in request.cell.environment.items()}
-    settings = {name: value for name, value in sorted((spec.variables | stated).items()) if name.startswith("PIP_")}
-    digests = request.named_files.read_by_pip(settings, project) | {wheel.name: sha256(wheel) for wheel in wheels}
-    return Requirements(tuple(sorted(wanted)), settings, digests)
+    stated = {
+        name: _located(name, value, project)
+        for name, value in sorted(request.cell.environment.items())
+        if name.startswith("PIP_")
+    }
+    every = {name: value for name, value in spec.variables.items() if name.startswith(("PIP_", "UV_"))} | stated
+    digests = request.named_files.read_by_pip(every, project) | {"the installers' variables": digest(every)}
+    return Requirements(tuple(sorted(wanted)), stated, digests | {wheel.name: sha256(wheel) for wheel in wheels})
 
 
-def prepared(
-    python: Interpreter, spec: BuildSpec, sources: Sources, inputs: Inputs, log: Log, further: Collection[str] = ()
-) -> Path:
+def prepared(python: Interpreter, spec: BuildSpec, source: Request | Job, further: Collection[str] = ()) -> Path:
     """Return the folder of a cached virtual environment that has the cell's build requirements, creating it if needed.
 
     The requirements that the backend itself asks for are passed as `further`.
     """
     requirements = spec.requirements
+    log = source.log
     taken = {*spec.cell.builds_against, *(pin.name for pin in spec.against)}
     texts = sorted({text for text in (*requirements.texts, *further) if requirement_name(text) not in taken})
 
     def install(folder: Path) -> None:
-        create_environment(folder, python, log)
-        if wanted := [*texts, *map(str, stand_in_wheels(spec, folder / "stand-ins") if spec.against else ())]:
+        uv = Uv(folder, log, tuple(requirements.pip_settings.items()))
+        uv.create_environment(folder, python)
+        stand_ins = stand_in_wheels(spec, folder / "stand-ins") if spec.against else []
+        if wanted := [*texts, *(wheel.as_uri() for wheel in stand_ins)]:
             log.step(f"installing {', '.join(texts) or 'the build environment'}")
-            environment = inherited_environment() | requirements.pip_settings
-            log.run(
-                pip("install", "--", *wanted, python=python_in(folder)), sources.root / sources.project, environment
-            )
-        # The release's own wheels are unpacked, because pip refuses the wheel of a cross build's target.
-        for wheel in built_against(spec.cell, inputs):
-            with zipfile.ZipFile(wheel) as archive:
-                archive.extractall(next(folder.glob("[Ll]ib/**/site-packages")))
+            # Only the index pages are asked for again. The files that uv has downloaded stay.
+            options = ["--python", str(python_in(folder)), "--refresh", "--compile-bytecode"]
+            uv.install(*options, requirements=wanted, for_a_backend=True)
+        for wheel in built_against(spec.cell, source.inputs):
+            install_any_wheel(wheel, folder)
 
     # The key has Python's real path, so that virtual environments of one Python share a build environment.
-    inputs_of_pip = [texts, {**vars(requirements), "texts": ()}, *([spec.against_folder] if spec.against else [])]
-    key = digest([os.path.realpath(python.executable), python.full_version, *inputs_of_pip])
-    return cache.prepared(f"build-{key[:12]}", log, install, f"another cell to install {', '.join(texts)}")
+    inputs_of_pip = [
+        texts,
+        {**vars(requirements), "texts": ()},
+        spec.against and [spec.against_folder, cache.own_code()],
+    ]
+    name = f"build-{digest([os.path.realpath(python.executable), python.full_version, *inputs_of_pip])[:12]}"
+    return cache.resolved(name, log, install, source.since, f"another cell to install {', '.join(texts)}")
+
+
+def _located(setting: str, value: str, project: Path) -> str:
+    """Return the value of a PIP_* setting with its paths as URLs. A path can be relative to the project."""
+    words = [word.replace("{project}", str(project)) for word in value.split()]
+    if setting.endswith(("_LINKS", "_CONSTRAINT", "_URL")):
+        words = [word if ":" in word[2:] else (project / word).resolve().as_uri() for word in words]
+    return " ".join(words)
 
 
 def frontend_version() -> dict[str, str]:

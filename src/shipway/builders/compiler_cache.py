@@ -58,6 +58,7 @@ def with_compiler_cache(job: Job, run_store: Path | None, may_persist: bool) -> 
     except (MissingToolError, ToolError) as error:
         job.note([f"it was built without {name}, which saves compiling the same code again: {error}"])
         return job
+    job.reused.update([f"the objects that {name} keeps"] * persists)
     steps = replace(spec.steps, caching=caching) if spec.steps and persists else spec.steps
     return replace(job, spec=replace(spec, caching=caching, steps=steps))
 

@@ -63,7 +63,7 @@ class Frontend:
         job = self._job
         if (python := job.spec.toolchain.python) is None:
             raise BuildError(f"the {job.spec.builder} builder has no Python on this machine")
-        return build_environment.prepared(python, job.spec, job.sources, job.inputs, job.log, further)
+        return build_environment.prepared(python, job.spec, job, further)
 
     @contextmanager
     def _backend(self) -> Iterator[ProjectBuilder]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shipway.builders.named_files import NamedFiles
-from shipway.host.environment import inherited_environment
+from shipway.child_environment import Role, child_environment
 from shipway.host.processes import Log
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.cells import Cell
@@ -29,6 +29,8 @@ class Request:
     sdist: Path | None = None
     """An sdist to build from in place of the sources, to prove that it builds."""
     named_files: NamedFiles = field(default_factory=NamedFiles)
+    since: float = 0
+    """Installed build requirements are used again only if their versions were resolved after this time."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,12 @@ class Job:
     log: Log
     inputs: Inputs = ()
     sdist: Path | None = None
-    trusts_cache_since: float = 0
-    """The time before which cached results of the steps are not trusted, so that the steps run again."""
+    since: float = 0
+    """Build requirements and results of the steps that are from before this time belong to an earlier run."""
+    reuses_steps: bool = True
+    """Whether the results of an earlier run's steps may be used."""
+    reused: set[str] = field(default_factory=set)
+    """What the build has taken from earlier runs. Such a package is built again before it is published."""
     tools: dict[str, str] = field(default_factory=dict)
     """The versions of the requirements that the backend itself asked for."""
     notes: list[str] = field(default_factory=list)
@@ -88,6 +94,14 @@ class Job:
     def environment(self) -> dict[str, str]:
         """Return the build's environment variables.
 
-        They are the specification's, on top of the inherited secrets and shell settings that it leaves out.
+        They are the specification's, with its recipe applied.
         """
-        return self.spec.whole_recipe.applied_to(inherited_environment() | self.spec.base_environment)
+        return self.spec.whole_recipe.applied_to(inherited_by(self.spec))
+
+
+def inherited_by(spec: BuildSpec) -> dict[str, str]:
+    """Return a build's variables before its recipe, with the passed secrets and shell settings that no key has."""
+    passed = spec.release.settings.pass_secrets
+    inherited = child_environment(Role.BUILD, passed)
+    whole = {name: inherited[name] for name in passed if name in inherited and name not in spec.cell.environment}
+    return inherited | spec.base_environment | whole

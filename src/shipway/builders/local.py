@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from shipway.builders.job import Request
+from shipway.child_environment import search_path
 from shipway.errors import MissingToolError
 from shipway.host import cache, interpreters, tools
 from shipway.host.tool_variables import tool_variables
@@ -37,7 +38,7 @@ def programs_for(request: Request, compilers: Mapping[str, str | None]) -> dict[
     These are the given compilers that were found, and build tools such as cmake and ninja.
     """
     variables = tool_variables(request.cell)
-    path = tools.search_path(variables)
+    path = search_path(variables)
     programs = {**compilers, "cmake": tools.which("cmake", path=path), "ninja": tools.which("ninja", path=path)}
     if any(name.endswith("Cargo.toml") for name in request.sources.hashes):
         programs["rustc"] = tools.which(variables.get("RUSTC", "rustc"), path=path)

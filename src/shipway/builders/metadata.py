@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from email.parser import HeaderParser
 
-from shipway import files
 from shipway.builders import msbuild
 from shipway.builders.frontend import Frontend
 from shipway.builders.interpreter import python_for_metadata
@@ -65,7 +64,7 @@ def ask_msbuild(release: Release, sources: Sources, log: Log) -> str:
         return answer["PackageVersion"] or "1.0.0"
 
     request = Request(ManagedCell("metadata", "nuget", "", ""), release, sources.with_history(), log)
-    return _cached_answer(request, "dotnet", msbuild.toolchain(request), ask)
+    return _answer(request, "dotnet", msbuild.toolchain(request), ask)
 
 
 def ask_backend(field: str, release: Release, sources: Sources, log: Log) -> str:
@@ -75,18 +74,18 @@ def ask_backend(field: str, release: Release, sources: Sources, log: Log) -> str
         return Frontend(job).metadata().read_text(encoding="utf-8")
 
     cell = SdistCell("metadata", "sdist", "", "", environment=pip_settings(release))
-    text = _cached_answer(
+    text = _answer(
         Request(cell, release, sources, log), "host", Toolchain(python=python_for_metadata(sources, log)), ask
     )
     return str(HeaderParser().parsestr(text)[field])
 
 
-def _cached_answer(request: Request, builder: str, toolchain: Toolchain, ask: Callable[[Job], str]) -> str:
-    """Return the result of `ask` from the cache, or else stage the sources, call it and cache the result."""
+def _answer(request: Request, builder: str, toolchain: Toolchain, ask: Callable[[Job], str]) -> str:
+    """Stage the sources and return the result of `ask`, once in a run. A version can depend on the date."""
     job = Job(resolve(request, builder, toolchain), request.sources, request.log)
-    answer = cache.root() / "cells" / f"metadata-{job.spec.key}"
+    answers = request.sources.answers
     with cache.workspace(job.work, job.log):
-        if not answer.is_file():
+        if job.spec.key not in answers:
             job.stage_sources()
-            files.write_text(answer, ask(job))
-    return answer.read_text(encoding="utf-8")
+            answers[job.spec.key] = ask(job)
+    return answers[job.spec.key]

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from shipway.builders import local
 from shipway.builders.job import Request
+from shipway.child_environment import Role, child_environment, search_path
 from shipway.host import msvc, tools
-from shipway.host.environment import inherited_environment
 from shipway.host.tool_variables import tool_variables
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.spec import BuildSpec, Toolchain
@@ -44,7 +44,7 @@ def _compilers(request: Request) -> dict[str, str | None]:
     compilers = {"cc": tools.compiler("CC", variables), "c++": tools.compiler("CXX", variables)}
     if "FC" in variables or any(name.lower().endswith((".f", ".f90", ".f95")) for name in request.sources.hashes):
         compilers["fortran"] = tools.compiler("FC", variables)
-    return compilers | {"ld": tools.which("ld", path=tools.search_path(variables))}
+    return compilers | {"ld": tools.which("ld", path=search_path(variables))}
 
 
 def _developer_prompt(spec: BuildSpec, request: Request, toolkit: Installation) -> dict[str, str]:
@@ -56,7 +56,7 @@ def _developer_prompt(spec: BuildSpec, request: Request, toolkit: Installation) 
     if sys.platform != "win32" or not (toolkit.with_msvc or wants_ninja or not backend_named(spec.backend).finds_msvc):
         return {}
     takes_any = "allow-unsupported-compiler" in str([spec.variables, spec.cell.cmake])
-    before = inherited_environment() | spec.variables
+    before = child_environment(Role.BUILD) | spec.variables
     after = msvc.activated(before, spec.cell.target, None if takes_any else toolkit.newest_msvc, request.log)
     if "VSCMD_ARG_TGT_ARCH" in after:
         # Runners also have MinGW on PATH, and setuptools would look for the newest toolset again.

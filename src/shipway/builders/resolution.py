@@ -10,8 +10,8 @@ from shipway import files
 from shipway.builders import build_environment
 from shipway.builders.against import with_dependencies
 from shipway.builders.job import Request
+from shipway.child_environment import for_cache_keys
 from shipway.host import cache, tools
-from shipway.host.environment import relevant_environment
 from shipway.host.virtual_environments import installed_versions
 from shipway.pipeline.flags import without_conflicts
 from shipway.pipeline.sharing import takes_turns
@@ -59,7 +59,7 @@ def _completed(spec: BuildSpec, request: Request, toolchain: Toolchain | None = 
     # A compiler can change under the same name and version.
     digests |= {path: str(Path(path).stat().st_mtime_ns) for path in toolchain.programs.values()}
     if python := toolchain.python:
-        folder = build_environment.prepared(python, spec, request.sources, request.inputs, request.log)
+        folder = build_environment.prepared(python, spec, request)
         versions |= {
             "python": python.full_version,
             **installed_versions(folder),
@@ -96,7 +96,7 @@ def _with_variables(spec: BuildSpec) -> BuildSpec:
     if sys.platform == "win32":
         # MSVC's PDB server ends with this cell's processes, so no other cell may share it.
         own |= {"_MSPDBSRV_ENDPOINT_": files.digest(str(spec.work))[:16], "VSCMD_SKIP_SENDTELEMETRY": "1"}
-    variables = dict(sorted(without_conflicts(relevant_environment() | spec.cell.environment | own).items()))
+    variables = dict(sorted(without_conflicts(for_cache_keys() | spec.cell.environment | own).items()))
     target = spec.deployment_target and (variables.get("MACOSX_DEPLOYMENT_TARGET") or spec.deployment_target)
     return replace(spec, variables=variables, deployment_target=target)
 
@@ -112,7 +112,7 @@ def _digests(spec: BuildSpec, request: Request) -> dict[str, str]:
     commands = [*spec.commands, *([signing.binaries or (), signing.packages or ()] if signing else [])]
     texts = [*(word for words in commands for word in words), *cell.environment.values(), *cell.cmake.values()]
     named = request.named_files.in_settings(
-        [*texts, *cell.config_settings.values()], relevant_environment(), sources.root / sources.project
+        [*texts, *cell.config_settings.values()], for_cache_keys(), sources.root / sources.project
     )
     packages = [*(package for _, package in request.inputs), *filter(None, [request.sdist])]
     return {

@@ -14,7 +14,7 @@ from shipway.errors import BuildError, StepError, UsageError
 from shipway.host import dotnet_sdk, tools
 from shipway.host.processes import run_in_terminal
 from shipway.host.progress import Say
-from shipway.host.virtual_environments import pip, python_in
+from shipway.host.virtual_environments import python_in
 from shipway.registries import BUILDERS
 
 
@@ -55,6 +55,7 @@ def _with_build_requirements(job: Job, say: Say) -> dict[str, str]:
         say(f"{error}\nOnly the requirements in pyproject.toml are installed.")
     if job.cell.builds_code:
         settings = (f"-C{key}={value}" for key, values in job.spec.recipe.config_settings.items() for value in values)
+        pip = [sys.executable, "-m", "pip", "--python", str(python_in(frontend.folder))]
         options = ["wheel", "--verbose", "--no-build-isolation", "--no-deps", *settings, str(job.backend_folder)]
-        say(f"to run the backend: {shlex.join(map(str, pip(*options, python=python_in(frontend.folder))))}")
+        say(f"to run the backend: {shlex.join([*pip, *options])}")
     return frontend.environment()

@@ -14,6 +14,8 @@ from shipway.publish.parts import Part
 from shipway.tables import table
 from shipway.wording import plural
 
+# PyPI's cached pages can be stale for over ten minutes, and the NuGet gallery scans a package for as long.
+_WAIT_SECONDS = 1800
 RepositoryUrl = Annotated[
     str | None,
     typer.Option(
@@ -63,7 +65,7 @@ def publish(
             help="Publish only this part of the release, after the preflight checks. You can repeat this option."
         ),
     ] = None,
-    wait: Wait = 120,
+    wait: Wait = _WAIT_SECONDS,
     format: FormatOption = Format.TEXT,
 ) -> None:
     """Upload built packages to PyPI, NuGet or another index.
@@ -79,13 +81,21 @@ def publish(
 
     overrides = Overrides(repository_url, index_url, nuget_source)
     receipt = publish_folder(folder, overrides, tag, dry_run, wait, say, only or ())
+    status = 4 if receipt.is_unconfirmed and not dry_run else 0
     if format == Format.JSON:
         print_json(
-            {"schema": 1, "ok": True, "dry_run": dry_run, "complete": receipt.complete, "files": receipt.to_json()}
+            {
+                "schema": 1,
+                "ok": status == 0,
+                "dry_run": dry_run,
+                "complete": receipt.complete,
+                "files": receipt.to_json(),
+            }
         )
     else:
         rows = [(row["file"], row["state"], row["destination"]) for row in receipt.to_json()]
         print(table([("file", "state", "destination"), *rows]))
+    raise typer.Exit(status)
 
 
 def release(
@@ -114,7 +124,7 @@ def release(
     nightly: Nightly = False,
     verbose: Verbose = False,
     keep: Keep = False,
-    wait: Wait = 120,
+    wait: Wait = _WAIT_SECONDS,
     format: FormatOption = Format.TEXT,
     only_missing: Annotated[
         bool,

@@ -1,8 +1,10 @@
 """The cache folder: finished cells, and the tools and environments that builds share."""
 
+import json
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
@@ -15,6 +17,7 @@ from shipway import files
 from shipway.errors import UsageError
 from shipway.host.locks import holding
 from shipway.host.processes import Log
+from shipway.host.virtual_environments import contents_digest
 
 _READY_MARKER = ".shipway-ready"
 _KEPT_MARKER = ".shipway-kept"
@@ -83,6 +86,29 @@ def prepared(name: str, log: Log, prepare: Callable[[Path], object], title: str 
     return folder
 
 
+def resolved(name: str, log: Log, install: Callable[[Path], object], since: float, title: str = "") -> Path:
+    """Return a cached folder of packages whose versions were resolved after the time `since`.
+
+    If there is none, `install` fills a new folder, which is then named after what it holds. So an unchanged result
+    keeps its path, and a changed one leaves the folder alone that another run may be using.
+    """
+    pointer = root() / "tools" / f"{name}.json"
+    with locked(f"the set-up of {name}", log, title=title):
+        with suppress(FileNotFoundError):
+            current, moment = json.loads(pointer.read_bytes())
+            if moment >= since and is_prepared(current):
+                return pointer.with_name(current)
+        new = pointer.with_name(f"{name}.new")
+        files.remove_tree(new)
+        new.mkdir(parents=True)
+        install(new)
+        current = f"{name}-{contents_digest(new)[:8]}"
+        prepared(current, log, new.rename)
+        files.remove_tree(new)
+        files.write_text(pointer, json.dumps([current, time.time()]))
+        return pointer.with_name(current)
+
+
 @contextmanager
 def workspace(folder: Path, log: Log, kept_for: str | None = None) -> Iterator[bool]:
     """Lock and empty a build's work folder, and delete it afterwards unless `keep_workspace` marked it.
@@ -125,5 +151,5 @@ def clean(tools: bool) -> None:
         files.remove_tree(root() / name)
     if tools:
         files.remove_tree(root() / "tools")
-    for environment in (*(root() / "tools").glob("build-*"), *(root() / "tools").glob("against-*")):
+    for environment in (*(root() / "tools").glob("build-*/"), *(root() / "tools").glob("against-*/")):
         files.remove_tree(environment)

@@ -6,12 +6,12 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from shipway.child_environment import child_environment
 from shipway.errors import BuildError, MissingToolError, ToolError
 from shipway.files import digest
 from shipway.host import cache
 from shipway.host.processes import Log
 from shipway.host.tools import which
-from shipway.secrets import environment_for_helpers
 
 
 def conda() -> str | None:
@@ -45,11 +45,9 @@ def from_conda_forge(packages: Sequence[str], log: Log, subdir: str | None = Non
         options = ["--yes", "--prefix", str(folder), "--override-channels", "--channel", "conda-forge"]
         if subdir:
             options += ["--platform", subdir]
-        own = {name: value for name, value in os.environ.items() if name.startswith(("CONDA_", "MAMBA_"))}
         try:
             log.run(
-                [program, "create", *options, *packages],
-                env=environment_for_helpers() | own | foreign,
+                [program, "create", *options, *packages], env=child_environment(passed=["CONDA_*", "MAMBA_*"]) | foreign
             )
         except BuildError as error:
             # With --quiet, micromamba would not give the cause. Without it, the cause follows lines of progress.

@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from shipway.child_environment import child_environment
 from shipway.errors import MissingToolError, ToolError
 from shipway.host import cache as cache_folder
 from shipway.host.conda_forge import conda, conda_name, from_conda_forge
 from shipway.host.processes import Log, output_of
 from shipway.host.tools import EXE, which
-from shipway.secrets import environment_for_helpers
 
 NO_DOTNET = "the .NET SDK is missing: put dotnet on PATH, or install micromamba so that it comes from conda-forge"
 
@@ -53,9 +53,7 @@ def sdk_asked_for(file: Path) -> str | None:
 def satisfies(program: str, file: Path) -> bool:
     """Return whether the dotnet `program` has an SDK that the global.json `file` accepts."""
     try:
-        return bool(
-            output_of([program, "--version"], file.parent, dotnet_environment(program, environment_for_helpers()))
-        )
+        return bool(output_of([program, "--version"], file.parent, dotnet_environment(program, child_environment())))
     except ToolError:
         return False
 

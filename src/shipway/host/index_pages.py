@@ -35,7 +35,8 @@ class Link:
 def links_of(project: str) -> Iterator[Link]:
     """Yield a project's wheels and sdists on all of the user's indexes."""
     name = canonicalize_name(project)
-    indexes, folders = package_index.addresses(PYPI_SIMPLE_ENDPOINT)
+    main, further, folders = package_index.addresses()
+    indexes = [main or PYPI_SIMPLE_ENDPOINT, *further] if package_index.uses_indexes() else []
     for address in (*folders, *(f"{index.rstrip('/')}/{name}/" for index in indexes)):
         for url, attributes in _listed_at(address):
             file = unquote(urlsplit(url).path.rpartition("/")[2])

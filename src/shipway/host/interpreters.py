@@ -6,13 +6,13 @@ import sysconfig
 from functools import cache
 from pathlib import Path
 
+from shipway.child_environment import child_environment
 from shipway.errors import MissingToolError
 from shipway.host import cache as cache_folder
 from shipway.host import conda_forge
 from shipway.host.processes import Log
 from shipway.pipeline import pythons
 from shipway.pipeline.pythons import Interpreter
-from shipway.secrets import environment_for_helpers
 
 
 @cache
@@ -24,9 +24,7 @@ def find_python(version: str) -> Interpreter | None:
 
     known = DiskCache(cache_folder.root() / "pythons")
     wanted = version if pythons.is_pypy(version) else f"cpython{version}"
-    found = get_interpreter(
-        wanted, [str(path) for path in _pyenv_executables(version)], known, environment_for_helpers()
-    )
+    found = get_interpreter(wanted, [str(path) for path in _pyenv_executables(version)], known, child_environment())
     executable = found and (found.system_executable or found.executable)
     return (
         Interpreter(executable, version, ".".join(map(str, found.version_info[:3]))) if found and executable else None

@@ -14,10 +14,11 @@ from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple, cast
 
+from shipway.child_environment import child_environment, withheld_from
 from shipway.errors import BuildError, ToolError
 from shipway.files import with_path_in_errors
 from shipway.host.tool_output import ToolOutput, excerpt
-from shipway.secrets import environment_for_helpers, redact
+from shipway.secrets import redact
 
 if sys.platform == "win32":
     from shipway.host.windows_job import START_SUSPENDED, confined
@@ -72,7 +73,7 @@ class Processes:
             process = subprocess.Popen(
                 list(command),
                 cwd=cwd,
-                env=environment_for_helpers() if env is None else env,
+                env=child_environment() if env is None else env,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -160,6 +161,7 @@ class Log:
         self.orphan_notes: set[Path] = set()
         """One file for each lock that the task holds. Each names the running command, for `end_orphans`."""
         self._begun = False
+        self._withheld: list[str] = []
 
     def write(self, text: str) -> None:
         """Write a line to the log file, with secrets hidden."""
@@ -205,6 +207,7 @@ class Log:
     def supervise(self, command: Command, watch: Watch, cwd: Path | None, env: Mapping[str, str] | None) -> Ending:
         """Run and log a command until `watch` returns, then kill it with its descendants and return how it ended."""
         self.write(f"$ {shlex.join(map(str, command))}")
+        self._name_what_is_withheld(env)
         output = ToolOutput()
         try:
             with self.processes.start(command, cwd, env) as process:
@@ -220,6 +223,13 @@ class Log:
         if self.processes.stopped.is_set():
             raise CancelledError
         return Ending(process.returncode, stopped, output)
+
+    def _name_what_is_withheld(self, env: Mapping[str, str] | None) -> None:
+        """Write to the log which credentials a command does not get, unless it was the same for the one before."""
+        if env is not None and self.file and (withheld := withheld_from(env)) != self._withheld:
+            self._withheld = withheld
+            advice = 'Builds and smoke tests get those that the pipeline names under "pass-secrets"'
+            self.write(f"== credentials withheld: {', '.join(withheld) or 'none'}. {advice}")
 
     def _copy_output(self, process: subprocess.Popen[bytes], output: ToolOutput) -> None:
         """Read a process's output to its end, and pass it to `output`, the log file and the live display."""
@@ -270,7 +280,7 @@ def output_of(
 
     `given` is its stdin. A timeout, or an exit status that is not among `answers`, raises ToolError.
     """
-    environment = environment_for_helpers() if env is None else env
+    environment = child_environment() if env is None else env
     asked = shlex.join([Path(command[0]).name, *map(str, command[1:])])
     try:
         done = subprocess.run(

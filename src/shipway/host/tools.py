@@ -4,26 +4,18 @@ import os
 import re
 import shutil
 import sys
-import sysconfig
 from collections.abc import Mapping
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from shipway.child_environment import search_path
 from shipway.errors import ToolError
 from shipway.host.processes import output_of
 
 EXE = ".exe" if sys.platform == "win32" else ""
 _USUAL_COMPILERS = {"CC": ("cc", "gcc", "clang"), "CXX": ("c++", "g++", "clang++"), "FC": ("gfortran", "flang")}
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache")
-
-
-def search_path(environment: Mapping[str, str] = os.environ) -> str:
-    """Return PATH followed by the scripts folder of shipway's own environment.
-
-    Tools from PyPI are installed there, and that environment need not be active.
-    """
-    return os.pathsep.join([environment.get("PATH", os.defpath), sysconfig.get_path("scripts")])
 
 
 def which(*names: str, path: str | None = None) -> str | None:
@@ -88,24 +80,6 @@ def vswhere() -> str | None:
 def dsymutil() -> str | None:
     """Return the path of dsymutil under any of its usual names, or None."""
     return which("dsymutil", "llvm-dsymutil", *(f"dsymutil-{version}" for version in range(24, 10, -1)))
-
-
-@cache
-def why_no_container_engine() -> str | None:
-    """Return why containers cannot be run here, or None if they can.
-
-    An installed client is not enough: its server has to answer.
-    """
-    engine = container_engine()
-    try:
-        return None if which(engine) and output_of([engine, "version"]) is not None else f"{engine} is not installed"
-    except ToolError as error:
-        return " ".join(str(error).split())
-
-
-def container_engine() -> str:
-    """Return the name of the container engine that CIBW_CONTAINER_ENGINE chooses, by default docker."""
-    return re.split(r"[;\s]", os.environ.get("CIBW_CONTAINER_ENGINE", "docker").strip())[0]
 
 
 @cache

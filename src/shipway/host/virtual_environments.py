@@ -1,15 +1,12 @@
-"""Create and examine virtual environments, and make pip's command lines."""
+"""Where things lie in a virtual environment, and what is installed there."""
 
+import re
 import sys
-from importlib.metadata import metadata
 from pathlib import Path
 
-from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from shipway.host.processes import Log
-from shipway.pipeline.pythons import Interpreter
-from shipway.secrets import environment_for_helpers
+from shipway import files
 
 
 def scripts_folder(environment: Path) -> Path:
@@ -18,30 +15,6 @@ def scripts_folder(environment: Path) -> Path:
 
 def python_in(environment: Path) -> Path:
     return scripts_folder(environment) / ("python.exe" if sys.platform == "win32" else "python")
-
-
-def pip(*arguments: str | Path, python: Path | None = None) -> list[str | Path]:
-    """Return a pip command line that acts on the environment of `python`, or else on shipway's own.
-
-    An environment that has no pip is served by shipway's, through --python.
-    """
-    options = ["-m", "pip", "--disable-pip-version-check", "--no-input"]
-    if python is None:
-        return [sys.executable, *options, *arguments]
-    if any(python.parent.glob("pip3*")):
-        return [python, *options, *arguments]
-    return [sys.executable, *options, "--python", python, *arguments]
-
-
-def create_environment(folder: Path, python: Interpreter, log: Log) -> None:
-    """Create a virtual environment in `folder`, without pip if shipway's own pip supports that Python."""
-    # Installing pip takes seconds, so only a Python that is too old for shipway's gets its own.
-    shares_pip = python.full_version in SpecifierSet(metadata("pip")["Requires-Python"])
-    options = ["--without-pip"] if shares_pip else []
-    log.run(
-        [python.executable, "-m", "venv", *options, folder],
-        env=environment_for_helpers() | {"PYTHONHOME": "", "PYTHONPATH": ""},
-    )
 
 
 def installed_versions(environment: Path) -> dict[str, str]:
@@ -53,3 +26,28 @@ def versions_in(site: Path) -> dict[str, str]:
     """Return the version of each distribution in a site-packages folder, by normalized name."""
     found = (path.stem.partition("-") for path in site.glob("*.dist-info"))
     return {canonicalize_name(name): version for name, _, version in sorted(found)}
+
+
+def contents_digest(folder: Path) -> str:
+    """Return a digest of what is installed in a virtual environment or a folder of packages, going by the RECORDs."""
+    records = sorted([*folder.glob("*.dist-info/RECORD"), *folder.glob("[Ll]ib/**/site-packages/*.dist-info/RECORD")])
+    # An installer's own notes in .dist-info have times and paths, and so can the scripts that it writes.
+    own = re.compile(rb"[^,]*\.dist-info/|\.\./|bin/")
+    rows = {file.parent.name: [row for row in file.read_bytes().splitlines() if not own.match(row)] for file in records}
+    return files.digest(rows)
+
+
+def install_any_wheel(wheel: Path, environment: Path) -> None:
+    """Install a wheel into a virtual environment without its dependencies, even if it is for another platform."""
+    from installer import install
+    from installer.destinations import SchemeDictionaryDestination
+    from installer.sources import WheelFile
+    from installer.utils import get_launcher_kind
+
+    site = next(environment.glob("[Ll]ib/**/site-packages"))
+    folders = {"purelib": site, "platlib": site, "scripts": scripts_folder(environment), "data": environment}
+    scheme = {name: str(folder) for name, folder in (folders | {"headers": environment / "include"}).items()}
+    # The environment is renamed afterwards, so its scripts find their Python on PATH.
+    python = "python.exe" if sys.platform == "win32" else "/usr/bin/env python"
+    with WheelFile.open(wheel) as source:
+        install(source, SchemeDictionaryDestination(scheme, python, get_launcher_kind(), overwrite_existing=True), {})

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from shipway import secrets
+from shipway.child_environment import child_environment
 
 # Each process takes about 50 MB. Further cores screen the code of large binaries, in threads.
 MAX_PROCESSES = 6
@@ -78,7 +78,7 @@ class Helper:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=secrets.environment_for_helpers() | {"OPENBLAS_NUM_THREADS": "1"},
+            env=child_environment(passed=["PYTHON*"]) | {"OPENBLAS_NUM_THREADS": "1"},
         )
 
     def ask(self, task: object) -> Any:

@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from shipway.builders.job import Job
+from shipway.child_environment import Role, child_environment
 from shipway.errors import BuildError
 from shipway.files import sha256
 from shipway.host import tools
-from shipway.host.environment import inherited_environment
 from shipway.pipeline.model.publishing import SECRET_FILE
 
 
@@ -40,7 +40,8 @@ def _sign(job: Job, command: Sequence[str], patterns: Sequence[str], candidates:
             program, *words = (word.replace("{file}", str(file)).replace("{output}", str(output)) for word in filled)
             # The command runs in the user's project, so that it can find a certificate that git ignores.
             project = job.sources.root / job.sources.project
-            job.log.run([tools.which(program) or program, *words], project, inherited_environment(signing=True))
+            environment = child_environment(Role.SIGNER, job.release.settings.signing_secrets)
+            job.log.run([tools.which(program) or program, *words], project, environment)
         if any("{output}" in word for word in command):
             if not output.is_file():
                 raise BuildError(f"the signing command wrote no {{output}} for {file.name}")

@@ -7,12 +7,12 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from shipway.host.environment import inherited_environment
+from shipway.child_environment import Role, child_environment
 
 
 def write_zip(file: Path, members: Iterable[tuple[str, Path | bytes]]) -> None:
     """Write a zip archive with fixed timestamps and modes, so that the same members give the same bytes."""
-    epoch = max(int(inherited_environment()["SOURCE_DATE_EPOCH"] or 0), 315532800)
+    epoch = max(int(child_environment(Role.BUILD)["SOURCE_DATE_EPOCH"] or 0), 315532800)
     with zipfile.ZipFile(file, "w") as archive:
         for name, content in members:
             entry = zipfile.ZipInfo(name, time.gmtime(epoch)[:6])

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from shipway.errors import UsageError
+from shipway.internals.twine import known_repositories
 
 _WEB = ("http://", "https://")
 # A scheme has two letters or more, so that a Windows drive is not taken for one.
@@ -25,9 +26,7 @@ def is_pypi(repository: str) -> bool:
     """Return whether a repository's name or upload URL means PyPI or TestPyPI, going by twine's addresses."""
     if "://" not in repository:
         return repository in ("pypi", "testpypi")
-    from twine.utils import DEFAULT_REPOSITORY, TEST_REPOSITORY
-
-    return urlsplit(repository).hostname in (urlsplit(url).hostname for url in (DEFAULT_REPOSITORY, TEST_REPOSITORY))
+    return urlsplit(repository).hostname in (urlsplit(url).hostname for url in known_repositories().values())
 
 
 def is_web(address: str) -> bool:

@@ -243,9 +243,7 @@ def _guard_secrets(settings: Settings, root: Node) -> tuple[str, ...]:
 
     Return a warning for each secret that was typed into the file.
     """
-    secrets.reserve_for_signing(settings.signing_secrets)
-    for variable in settings.ci.secret_variables:
-        secrets.remember(os.environ.get(variable))
+    secrets.declare_credentials(settings.credentials)
     typed = typed_secrets(settings)
     for secret in typed:
         for value in secret.values:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 CONTAINER_SOURCES = PurePosixPath("/project")
 CONTAINER_STEPS = PurePosixPath("/opt/shipway-steps")
 CONTAINER_AGAINST = PurePosixPath("/opt/shipway-against")
+CONTAINER_WITNESS = PurePosixPath("/opt/shipway-witness")
 CONTAINER_BUILD = "/tmp/shipway-build"
 
 
@@ -67,6 +68,7 @@ class Requirements:
 
     texts: tuple[str, ...] = ()
     pip_settings: dict[str, str] = field(default_factory=dict)
+    """The PIP_* variables that the pipeline sets."""
     digests: dict[str, str] = field(default_factory=dict)
     """The digests of the files that pip reads: constraints, its configuration, and the release's own wheels."""
 

@@ -12,7 +12,7 @@ from shipway.pipeline.cells.steps import steps_cell
 from shipway.pipeline.model.settings import Settings
 from shipway.pipeline.pins import LINKS
 from shipway.pipeline.recipe import Recipe, compiler_flags
-from shipway.pipeline.spec import BuildSpec, Toolchain
+from shipway.pipeline.spec import CONTAINER_WITNESS, BuildSpec, Toolchain
 
 if TYPE_CHECKING:
     from shipway.pipeline.loading import Release
@@ -110,13 +110,15 @@ def _for_any_compiler(spec: BuildSpec) -> Recipe:
 def _for_the_dependencies(spec: BuildSpec) -> Recipe:
     """Return the search paths with which CMake and the linker find the `build-against` dependencies.
 
-    Those lie outside the build environment.
+    Those lie outside the build environment. The backend's Python is also told where to record which versions it had.
     """
     if spec.against_folder is None:
         return Recipe()
     folder = spec.places["against"]
     paths = {"CMAKE_PREFIX_PATH": [folder, *(f"{folder}/{pin.name.replace('-', '_')}" for pin in spec.against)]}
-    return Recipe(paths=paths | ({"LIBRARY_PATH": [f"{folder}/{LINKS}"]} if spec.cell.target.os == "linux" else {}))
+    paths |= {"LIBRARY_PATH": [f"{folder}/{LINKS}"]} if spec.cell.target.os == "linux" else {}
+    witness = CONTAINER_WITNESS if spec.in_container else spec.work / "witness"
+    return Recipe(variables={"SHIPWAY_WITNESS": witness.as_posix()}, paths=paths)
 
 
 def _for_the_prefix(spec: BuildSpec) -> Recipe:

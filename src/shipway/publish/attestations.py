@@ -1,17 +1,16 @@
 """PEP 740 attestations, made by pypi-attestations with the CI job's own identity."""
 
-import os
 from pathlib import Path
 
+from shipway.child_environment import child_environment
 from shipway.errors import BuildError, PublishError
 from shipway.host import cache, interpreters, tools
-from shipway.host.environment import inherited_environment
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Say
-from shipway.host.virtual_environments import create_environment, pip, python_in
+from shipway.host.uv import Uv
+from shipway.host.virtual_environments import python_in
 from shipway.pipeline.pins import ATTESTATIONS
 from shipway.publish.destination import Upload
-from shipway.secrets import environment_for_helpers
 from shipway.wording import plural
 
 _PATIENCE = 600
@@ -25,10 +24,10 @@ def program(log: Log) -> list[str | Path]:
 
     def install(folder: Path) -> None:
         log.step(f"installing {ATTESTATIONS}")
-        create_environment(folder, interpreters.this_python(), log)
-        log.run(
-            pip("install", "--only-binary=:all:", ATTESTATIONS, python=python_in(folder)), env=inherited_environment()
-        )
+        folder.mkdir()
+        uv = Uv(folder, log)
+        uv.create_environment(folder, interpreters.this_python())
+        uv.install("--python", python_in(folder), "--only-binary=:all:", requirements=[ATTESTATIONS])
 
     if installed := tools.which("pypi-attestations"):
         return [installed]
@@ -41,11 +40,10 @@ def attest(uploads: list[Upload], say: Say) -> None:
     if not lacking:
         return
     log = Log(Processes(), report=say)
-    identity = {k: v for k, v in os.environ.items() if "ID_TOKEN" in k}
     try:
         command = [*program(log), "sign", *lacking]
         say(f"attesting {plural(len(lacking), 'file')}")
-        log.run(command, env=environment_for_helpers() | identity, timeout=_PATIENCE)
+        log.run(command, env=child_environment(passed=["*ID_TOKEN*"]), timeout=_PATIENCE)
     except BuildError as error:
         raise PublishError(
             f"nothing was uploaded, because the files could not be attested: {error}\n"

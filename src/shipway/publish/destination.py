@@ -22,6 +22,10 @@ class DuplicateError(DoubtfulReplyError):
     """The destination already has a file of this name, or has reserved the name."""
 
 
+class RefusedError(PublishError):
+    """A server has turned a file down for what it is, so sending it again gives the same answer."""
+
+
 class LeftToTheUserError(PublishError):
     """The destination offers no safe way to yank a version. The message says what to do by hand."""
 
@@ -75,6 +79,8 @@ class Address:
     credentials: str = "TWINE"
     """The prefix of the two variables that end in _USERNAME and _PASSWORD."""
     attestations: bool = True
+    pypi_rules: bool | None = None
+    """Whether the index refuses what PyPI refuses, if the pipeline says."""
 
 
 def require_writable(folder: Path) -> None:
@@ -88,8 +94,6 @@ class Destination(Protocol):
     """A place to which packages are published: a Python index or a NuGet feed, on a server or in a folder."""
 
     ecosystem: ClassVar[str]
-    lists_promptly: ClassVar[bool] = True
-    """Whether a new file shows up at once. A NuGet gallery first scans it for minutes."""
     address: str
     """The address as it is shown, without any secret."""
 

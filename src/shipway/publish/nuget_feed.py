@@ -54,7 +54,6 @@ Auth = tuple[str, str] | None
 
 class NuGetFeed(Destination):
     ecosystem: ClassVar[str] = "nuget"
-    lists_promptly: ClassVar[bool] = False
 
     @classmethod
     def at(cls, address: Address, say: Say) -> Self | None:

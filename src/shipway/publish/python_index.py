@@ -1,13 +1,10 @@
 """A Python index. twine finds the credentials and uploads; the simple API says what is there."""
 
 import hashlib
-import io
-import logging
 import os
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -17,14 +14,12 @@ from urllib.parse import unquote, urljoin, urlsplit
 import requests
 from packaging.utils import canonicalize_name
 from packaging.version import Version
-from twine import exceptions, settings
-from twine.auth import TrustedPublishingAuthenticator
-from twine.package import PackageFile
 
 from shipway import secrets
-from shipway.errors import PublishError, UsageError
+from shipway.errors import PublishError
 from shipway.files import with_path_in_errors
 from shipway.host.progress import Say
+from shipway.internals.twine import Uploader
 from shipway.pipeline.addresses import is_pypi, known_index, usual_index
 from shipway.publish.destination import (
     Address,
@@ -61,7 +56,9 @@ class PythonIndex(Destination):
     @classmethod
     def at(cls, address: Address, say: Say) -> Self:
         """Return the index for an address, which is taken to be an upload URL or a repository name that twine knows."""
-        return cls(address.upload, address.index, say, None, address.credentials, address.attestations)
+        return cls(
+            address.upload, address.index, say, None, address.credentials, address.attestations, address.pypi_rules
+        )
 
     def __init__(
         self,
@@ -71,6 +68,7 @@ class PythonIndex(Destination):
         credentials: tuple[str, str] | None = None,
         variables: str = "TWINE",
         attestations: bool = True,
+        pypi_rules: bool | None = None,
     ) -> None:
         """Set twine up for `repository`, which is a name that twine knows or an upload URL.
 
@@ -79,35 +77,16 @@ class PythonIndex(Destination):
         """
         self._variables = variables
         self._attestations = attestations
-        self._is_connected = False
+        self._session: requests.Session | None = None
         self._credentials = f"{variables}_USERNAME and {variables}_PASSWORD, or .pypirc"
         username, password = credentials or (
             os.environ.get(f"{variables}_{part}", "").strip("\r\n") or None for part in ("USERNAME", "PASSWORD")
         )
-        try:
-            self._settings = settings.Settings(
-                username=username,
-                password=password,
-                non_interactive=True,
-                cacert=os.environ.get("TWINE_CERT"),
-                repository_name=repository,
-                repository_url=repository if "://" in repository else None,
-                disable_progress_bar=not sys.stderr.isatty(),
-            )
-        except (exceptions.TwineException, KeyError) as error:
-            raise UsageError(
-                f'twine does not know the repository "{repository}": {str(error).splitlines()[0]}'
-            ) from None
-        logging.getLogger("twine").setLevel(logging.CRITICAL)
-        url = str(self._settings.repository_config["repository"])
-        self.address = secrets.shown_address(url)
+        self._uploader = Uploader(repository, username, password)
+        self.address = secrets.shown_address(self._uploader.stated_url)
+        self._has_pypis_rules = is_pypi(self.address) if pypi_rules is None else pypi_rules
         self._say = say
-        if (parts := urlsplit(url)).password:
-            # twine takes credentials from an address on its command line, and not from one in .pypirc.
-            url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-            own = {"username": unquote(parts.username or ""), "password": unquote(parts.password)}
-            self._settings.repository_config.update(own, repository=url)
-        self._url = url
+        self._url = url = self._uploader.url
         self._index_is_stated = bool(index_url)
         self._index_is_confirmed = bool(index_url or known_index(url))
         self._index = urlsplit(index_url or usual_index(url))
@@ -132,43 +111,30 @@ class PythonIndex(Destination):
     def connect(self) -> None:
         """Get credentials through twine, and open the upload session. Raise PublishError if there are none."""
         try:
-            secrets.remember(self._settings.password)
-            secrets.check_sendable(
-                self._settings.username or "", f"{self._variables}_USERNAME, or the name in .pypirc,"
-            )
-            secrets.check_sendable(
-                self._settings.password or "", f"{self._variables}_PASSWORD, or the password in .pypirc,"
-            )
-            self._repository = self._settings.create_repository()
-            if is_pypi(self.address):
-                # twine's authenticator renews the short-lived token of trusted publishing.
-                self._repository.session.auth = self._settings.auth.authenticator
-        except (exceptions.TwineException, requests.RequestException) as error:
+            username, password = self._uploader.credentials()
+        except LookupError as error:
             trusted = ", or set up trusted publishing" if is_pypi(self.address) else ""
             raise PublishError(
                 f"no credentials for {self.address}: set {self._credentials}{trusted} ({error})"
             ) from None
-        session = self._repository.session
+        secrets.remember(password)
+        secrets.check_sendable(username, f"{self._variables}_USERNAME, or the name in .pypirc,")
+        secrets.check_sendable(password, f"{self._variables}_PASSWORD, or the password in .pypirc,")
+        self._session = session = self._uploader.connect(is_pypi(self.address))
         session.request = partial(session.request, timeout=TIMEOUT)  # type: ignore[method-assign]
         session.trust_env = self._reader.trust_env
         self._reader.verify, self._reader.cert = session.verify, session.cert
-        self._is_connected = True
-
-    @property
-    def _is_trusted(self) -> bool:
-        """Return whether uploads authenticate through PyPI's trusted publishing."""
-        return isinstance(self._repository.session.auth, TrustedPublishingAuthenticator)
 
     @property
     def wants_attestations(self) -> bool:
         """Return whether uploads get PEP 740 attestations: these are enabled, and trusted publishing is in use."""
-        return self._attestations and self._is_trusted
+        return self._attestations and self._uploader.is_trusted
 
     def _auth(self, url: str) -> Any:
         """Return the credentials with which to read a URL, or None if it should get none."""
         # Credentials go only to the server that they are for, and PyPI's pages need none.
-        is_ours = self._is_connected and same_server(url, self._url) and not is_pypi(self.address)
-        return self._repository.session.auth if is_ours else None
+        is_ours = same_server(url, self._url) and not is_pypi(self.address)
+        return self._session.auth if self._session and is_ours else None
 
     def _get(self, url: str, stream: bool = False) -> requests.Response:
         """Send a GET request with retries, and return the response.
@@ -259,7 +225,7 @@ class PythonIndex(Destination):
         """Return the wheels and sdists, of every version, that the index lists for a project."""
         # A private index is read with its credentials, where they are at hand.
         with suppress(PublishError):
-            if not (self._is_connected or is_pypi(self.address)):
+            if not (self._session or is_pypi(self.address)):
                 self.connect()
         self._read_pages([project])
         own = (
@@ -302,7 +268,7 @@ class PythonIndex(Destination):
         """
         names = {canonicalize_name(upload.name) for upload in pending}
         unreleased = sorted(name for name in names if not self._listings[name])
-        if self._is_trusted and len(unreleased) > 1 and self._unknown_projects.intersection(unreleased):
+        if self._uploader.is_trusted and len(unreleased) > 1 and self._unknown_projects.intersection(unreleased):
             yield (
                 f"this is the first release of {' and '.join(unreleased)}, and trusted publishing creates only one "
                 "project for a workflow. Publish this release with an API token in TWINE_PASSWORD, then add the "
@@ -310,8 +276,8 @@ class PythonIndex(Destination):
             )
 
     def objections(self, pending: list[Upload]) -> list[str]:
-        """Return the reasons for which PyPI would refuse these uploads. Other indexes give none."""
-        if not is_pypi(self.address):
+        """Return the reasons for which PyPI would refuse these uploads. An index without its rules gives none."""
+        if not self._has_pypis_rules:
             return []
         found = list(self._too_many_new_projects(pending))
         for upload in pending:
@@ -324,19 +290,16 @@ class PythonIndex(Destination):
         return found
 
     def why_closed(self, packages: list[Listed]) -> str | None:
-        """Return a message if this is PyPI and the release is too old to take new files, or else None."""
+        """Return a message if PyPI's rules apply and the release is too old to take new files, or else None."""
         ages = (datetime.now(UTC) - package.uploaded for package in packages if package.uploaded)
-        if is_pypi(self.address) and any(age > _OPEN_FOR_NEW_FILES for age in ages):
+        if self._has_pypis_rules and any(age > _OPEN_FOR_NEW_FILES for age in ages):
             return "PyPI takes no new file for a release that is over 14 days old"
         return None
 
     def upload(self, upload: Upload) -> None:
         if not is_pypi(self.address):
             refuse_to_replace(self, upload)
-        package = twine_package(upload)
-        # twine prints to standard output, which is kept for the result.
-        with redirect_stdout(sys.stderr if sys.stderr.isatty() else io.StringIO()):
-            response = self._repository.upload(package, max_redirects=1)
+        response = self._uploader.upload(upload.file)
         status = response.status_code
         if status == 409 or (status in (400, 403) and _DUPLICATE.search(f"{response.reason} {response.text}")):
             raise DuplicateError(describe_response(response))
@@ -351,17 +314,3 @@ def _hash_of(upload: Upload, algorithm: str) -> str:
         return upload.sha256
     with upload.file.open("rb") as stream:
         return hashlib.file_digest(stream, algorithm).hexdigest()
-
-
-def twine_package(upload: Upload) -> PackageFile:
-    """Return the file as twine sends it, with the attestations and the signature that lie beside it."""
-    beside = [file for file in sorted(upload.file.parent.iterdir()) if file.name.startswith(f"{upload.file.name}.")]
-    try:
-        package = PackageFile.from_filename(str(upload.file), None)
-        if attestations := [str(file) for file in beside if file.suffix == ".attestation"]:
-            package.add_attestations(attestations)
-        for signature in (file for file in beside if file.name == f"{upload.file.name}.asc"):
-            package.add_gpg_signature(str(signature), signature.name)
-    except exceptions.TwineException as error:
-        raise PublishError(f"{upload.file.name}: twine refuses it: {error}") from None
-    return package

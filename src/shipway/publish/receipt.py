@@ -68,6 +68,11 @@ class Receipt:
         """Return whether every file is done and no GitHub release is pending."""
         return self.github_release != "pending" and all(row["state"] in DONE for row in self.to_json())
 
+    @property
+    def is_unconfirmed(self) -> bool:
+        """Return whether a destination has accepted a file that it does not list yet."""
+        return any(row["state"] == State.NOT_VISIBLE for row in self.to_json())
+
     def earlier_attempts(self) -> dict[Upload, State]:
         """Return the state of each file that an earlier run sent from this folder.
 

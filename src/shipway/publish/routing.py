@@ -124,7 +124,7 @@ def _credentials(variant: str, index: PythonIndex, usual: Address | None) -> str
 
 def _address_of(index: PythonIndex, credentials: str = "TWINE") -> Address:
     """Return the Address for an index that the pipeline states, with this prefix for its credentials' variables."""
-    return Address(index.repository, index.index, False, index.files, credentials, index.attestations)
+    return Address(index.repository, index.index, False, index.files, credentials, index.attestations, index.pypi_rules)
 
 
 def _addresses(publish: Publish, given: Overrides, environment: Mapping[str, str]) -> dict[str, Address]:
@@ -136,7 +136,8 @@ def _addresses(publish: Publish, given: Overrides, environment: Mapping[str, str
     addresses = {}
     index = given.index_url or variable("SHIPWAY_INDEX_URL")
     if repository := given.repository_url or variable("TWINE_REPOSITORY_URL") or variable("TWINE_REPOSITORY"):
-        addresses["python"] = Address(repository, index, attestations=not publish.pypi or publish.pypi.attestations)
+        stated = _address_of(publish.pypi) if publish.pypi else Address(repository)
+        addresses["python"] = replace(stated, upload=repository, index=index, files=None)
     elif publish.pypi:
         addresses["python"] = replace(_address_of(publish.pypi), index=index or publish.pypi.index)
     if source := given.nuget_source or variable("SHIPWAY_NUGET_SOURCE") or (publish.nuget and publish.nuget.source):

@@ -4,9 +4,11 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 
+from packaging.version import Version
+
 from shipway.errors import PublishError, UsageError
 from shipway.host.progress import Say
-from shipway.publish.destination import Destination, DoubtfulReplyError, DuplicateError, Presence, Upload
+from shipway.publish.destination import Destination, DoubtfulReplyError, DuplicateError, Presence, RefusedError, Upload
 from shipway.publish.listings import packages_of, why_yanked
 from shipway.publish.order import in_order
 from shipway.publish.receipt import DONE, Receipt, State
@@ -57,9 +59,11 @@ def _ask_destinations(
 
 def _yanked_versions(destination: Destination, pending: list[Upload]) -> Iterator[str]:
     """Yield a message for each version that is yanked on a Python index, and that a pending file would bring back."""
-    versions = dict.fromkeys((upload.name, upload.version.partition("+")[0]) for upload in pending)
+    versions = dict.fromkeys((upload.name, upload.version) for upload in pending)
     for name, version in versions if destination.ecosystem == "python" else ():
-        if refusal := why_yanked(destination, f"{name} {version}", packages_of(destination, name, version)):
+        every_label = packages_of(destination, name, version.partition("+")[0])
+        exact = [package for package in every_label if Version(package.version) == Version(version)]
+        if refusal := why_yanked(destination, f"{name} {version}", exact or every_label):
             yield refusal
 
 
@@ -70,7 +74,8 @@ class Publication:
         self.receipt = receipt
         self._routes = receipt.routes
         self._say = say
-        self._patience = 0.0
+        self._answering_with_pages: set[Destination] = set()
+        """The destinations that have listed a file after they answered its upload with a web page."""
 
     def preflight(self, pending: State = State.WOULD_UPLOAD, unchanged: Collection[Upload] = ()) -> list[Upload]:
         """Ask the destinations what they have, record that, and return the files still to be sent, in their order.
@@ -107,40 +112,46 @@ class Publication:
     def run(self, wait: float) -> None:
         """Run preflight, upload what the destinations lack, and wait until they list it.
 
-        Doubtful replies get up to `wait` seconds to be settled, and then the files get as long to be listed.
+        A doubtful reply gets up to `wait` seconds to be settled, and then the files get as long to be listed.
         """
         self.send(self.preflight(State.WAITING), wait)
 
     def send(self, pending: list[Upload], wait: float) -> None:
         """Upload these files, which preflight has left to send, and wait up to `wait` seconds for them to be listed."""
-        self._patience = wait
         for number, upload in enumerate(pending, 1):
             size = format_size(upload.file.stat().st_size)
             self._say(f"uploading {number} of {len(pending)}: {upload.file.name} ({size})")
             try:
-                self._upload(upload)
+                self._upload(upload, wait)
             except PublishError as error:
                 raise self._stopped(upload, error) from None
         self._await_listing(self.receipt.having(State.NOT_VISIBLE), wait)
-        self._judge_the_unconfirmed(wait)
+        self._explain_the_unconfirmed()
 
-    def _upload(self, upload: Upload) -> None:
+    def _upload(self, upload: Upload, wait: float) -> None:
         """Upload one file with retries, and record its new state.
 
-        After a doubtful reply, the destination's listing and the earlier attempts decide whether the file arrived.
+        After a doubtful reply, the destination's listing and the earlier attempts decide whether the file arrived. That
+        is settled before the next file goes up, as another publisher's file would make a mixed release.
         """
-        accepted = State.NOT_VISIBLE if self._routes[upload].lists(upload) else State.ACCEPTED
+        destination = self._routes[upload]
         try:
             with_retries(partial(self._attempt, upload), f"uploading {upload.file.name}", self._say)
         except DoubtfulReplyError as reply:
-            if self._is_shown_to_be_ours(upload):
+            is_duplicate = isinstance(reply, DuplicateError)
+            state = self.receipt.states[upload]
+            is_usual = state == State.NOT_VISIBLE or (not is_duplicate and destination in self._answering_with_pages)
+            self._await_listing([upload], wait if destination.lists(upload) and not is_usual else 0)
+            if self.receipt.states[upload] == State.PUBLISHED:
+                self._answering_with_pages.update([] if is_duplicate else [destination])
                 return
-            if not isinstance(reply, DuplicateError) or self.receipt.states[upload] == State.WAITING:
+            if not (is_usual or (is_duplicate and state == State.REPLY_LOST)):
+                cause = "no earlier attempt explains that reply" if is_duplicate else "the file may yet have arrived"
                 raise PublishError(
-                    f"{reply}\nThe destination does not list our bytes, and no earlier attempt explains that reply. "
+                    f"{reply}\nThe destination does not list our bytes, and {cause}. "
                     "Look at the index's address, at who else publishes this version, and at who owns the name"
                 ) from None
-        self.receipt.record({upload: accepted})
+        self.receipt.record({upload: State.NOT_VISIBLE if destination.lists(upload) else State.ACCEPTED})
 
     def _attempt(self, upload: Upload) -> None:
         """Try once to upload a file, and keep in the receipt whether it may have arrived."""
@@ -152,31 +163,26 @@ class Publication:
             with as_publish_errors():
                 self._routes[upload].upload(upload)
         except PublishError as error:
-            if not (isinstance(error, TransientError) and error.may_have_arrived):
+            is_doubtful = isinstance(error, DoubtfulReplyError) and not isinstance(error, DuplicateError)
+            if not (is_doubtful or (isinstance(error, TransientError) and error.may_have_arrived)):
                 self.receipt.record({upload: before})
             raise
-
-    def _is_shown_to_be_ours(self, upload: Upload) -> bool:
-        """Return whether the destination lists the file with our bytes, after a doubtful reply to its upload.
-
-        This can wait for the listing before the next file goes up, as another publisher's file would make a mixed
-        release.
-        """
-        worth_waiting = self._routes[upload].lists(upload) and self.receipt.states[upload] != State.NOT_VISIBLE
-        started = time.monotonic()
-        self._await_listing([upload], self._patience if worth_waiting else 0)
-        self._patience = max(self._patience - (time.monotonic() - started), 0)
-        return self.receipt.states[upload] == State.PUBLISHED
 
     def _stopped(self, upload: Upload, error: PublishError) -> PublishError:
         """Return the error for a failed upload, which says how many files are done and how to go on.
 
-        The receipt is deleted if nothing was uploaded.
+        The receipt is deleted if no file can have arrived.
         """
         done = len(self.receipt.having(*DONE, State.NOT_VISIBLE))
+        is_final = isinstance(error, RefusedError)
         advice = "Run the same command again to finish"
         if self.receipt.discard_if_untouched():
-            advice = "Nothing was uploaded"
+            advice = "Nothing was uploaded" + ". Mend the cause, and build the release again" * is_final
+        elif is_final:
+            advice = (
+                "The server will refuse this file again, unless its operator lifts a limit. Published files cannot be "
+                "replaced, so mend the cause, release a new version, and yank this one"
+            )
         return PublishError(f"{upload.file.name}: {error}\n{done} of {len(self._routes)} files are done. {advice}")
 
     def _await_listing(self, uploads: list[Upload], wait: float) -> None:
@@ -210,22 +216,14 @@ class Publication:
         if conflicts:
             raise PublishError(_conflict(conflicts[0], destination))
 
-    def _judge_the_unconfirmed(self, wait: float) -> None:
-        """Warn about files that were accepted and are not listed yet.
-
-        Raise PublishError instead if a destination that normally lists files at once shows none of ours.
-        """
-        unseen = self.receipt.having(State.NOT_VISIBLE)
-        confirming = {self._routes[upload] for upload in self.receipt.having(State.PUBLISHED, State.THERE)}
-        for destination in dict.fromkeys(self._routes[upload] for upload in unseen):
-            if destination.lists_promptly and destination not in confirming:
-                raise PublishError(
-                    f"{destination.address} accepted the uploads, and after {wait:g} s its index lists none of them, "
-                    "so nothing shows that they are published. Check --index-url. If the index is only slow, "
-                    "run the same command again, with a longer --wait"
-                )
-        if unseen:
+    def _explain_the_unconfirmed(self) -> None:
+        """Say which files were accepted and are not listed yet, and how to confirm them."""
+        if unseen := self.receipt.having(State.NOT_VISIBLE):
+            listing = {self._routes[upload] for upload in self.receipt.having(State.PUBLISHED, State.THERE)}
+            doubt = (
+                "" if all(self._routes[upload] in listing for upload in unseen) else ", or check the index's address"
+            )
             self._say(
-                f"warning: accepted, and not listed yet: {some([upload.file.name for upload in unseen])}. "
-                "Run the same command again later, to confirm them and complete the receipt"
+                f"accepted, and not listed yet: {some([upload.file.name for upload in unseen])}. Nothing shows that "
+                f"users can install them. Run the same command again later to confirm them{doubt}"
             )

@@ -7,18 +7,20 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import requests
+from requests.exceptions import ChunkedEncodingError, ContentDecodingError
 from urllib3.exceptions import InvalidHeader, MaxRetryError
 from urllib3.util import Retry
 
 from shipway.errors import PublishError
 from shipway.files import with_path_in_errors
 from shipway.host.progress import Say
-from shipway.publish.destination import Destination, DoubtfulReplyError, DuplicateError, Presence, Upload
+from shipway.publish.destination import Destination, DoubtfulReplyError, DuplicateError, Presence, RefusedError, Upload
 from shipway.secrets import redact
 
 T = TypeVar("T")
@@ -26,11 +28,11 @@ TIMEOUT = (15, 300)
 _ATTEMPTS = 5
 _LONGEST_PAUSE = 300
 _HEARTBEAT = 10
+_LONGEST_PHRASE = max(len(status.phrase) for status in HTTPStatus)
 # These statuses say that the request was not acted on.
 _TURNED_AWAY = (408, 429, 503)
 _PASSWORD_FIELD = re.compile(r"<input\b[^<>]*type=\W?password", re.I)
 _WEB_PAGE = re.compile(r"<(!doctype html|html|form|body)\b", re.I)
-_SIGN_IN = re.compile(r"\b(sign|log)[ -]?(in|on)\b", re.I)
 
 
 class TransientError(PublishError):
@@ -60,7 +62,7 @@ def as_publish_errors() -> Iterator[None]:
     """Turn the exceptions of `requests` into TransientError where a retry may help, and into PublishError otherwise."""
     try:
         yield
-    except (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError) as error:
+    except (requests.ConnectionError, requests.Timeout, ChunkedEncodingError, ContentDecodingError) as error:
         if isinstance(error, requests.exceptions.SSLError) and "certificate" in str(error).lower():
             raise PublishError(f"the server's certificate was not accepted: {error}") from None
         # urllib3 retries only what it could not send.
@@ -159,12 +161,20 @@ def _host(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2]
 
 
-def describe_response(response: requests.Response) -> str:
-    """Return a summary of a response for an error message: the host, the status, and the start of the body as text."""
-    status = f"{_host(response.url)} answered {response.status_code} {response.reason}"
+def _own_words(response: requests.Response) -> str:
+    """Return the text of a reply's body without its markup, and without the status that a server's page repeats."""
     text = re.sub(r"(?s)<(style|script)\b.*?(</\1>|$)|<[^>]*(>|$)", " ", redact(response.text[:20_000]))
-    words = " ".join(html.unescape(text).split())[:400]
-    return f'{status}: "{words}"' if words else status
+    words = " ".join(html.unescape(text).split())
+    return " ".join(words.replace(" ".join(f"{response.status_code} {response.reason}".split()), " ").split())
+
+
+def describe_response(response: requests.Response) -> str:
+    """Return a summary of a response for an error message: the host, the status, and the server's explanation once."""
+    status = f"{_host(response.url)} answered {response.status_code} {response.reason}"
+    words = _own_words(response)
+    # PyPI explains itself in the status line, and its page only repeats that.
+    is_explained = len(response.reason or "") > _LONGEST_PHRASE and " ".join(response.reason.split()) in words
+    return f'{status}: "{words[:1000]}"' if words and not is_explained else status
 
 
 def _retry_after(response: requests.Response) -> float:
@@ -180,11 +190,6 @@ def _seconds_until_reset(response: requests.Response) -> float:
     reset = response.headers.get("x-ratelimit-reset", "")
     is_used_up = response.headers.get("x-ratelimit-remaining") == "0" and reset.isdigit()
     return max(int(reset) - time.time(), 1) if is_used_up else 0
-
-
-def _sign_in_page(response: requests.Response, credentials: str) -> PublishError:
-    """Return the error to raise when a server answers with a sign-in page."""
-    return PublishError(f"{describe_response(response)}. That is a sign-in page: check the address, and {credentials}")
 
 
 def raise_for(response: requests.Response, credentials: str) -> None:
@@ -211,21 +216,23 @@ def raise_for(response: requests.Response, credentials: str) -> None:
             f"Check {credentials}"
         )
     if status >= 300:
-        raise PublishError(describe_response(response))
+        raise (RefusedError if status in (400, 413, 415, 422) else PublishError)(describe_response(response))
     if "html" in response.headers.get("content-type", "") and _PASSWORD_FIELD.search(response.text):
-        raise _sign_in_page(response, credentials)
+        raise PublishError(
+            f"{describe_response(response)}. That is a sign-in page: check the address, and {credentials}"
+        )
 
 
 def raise_unless_accepted(response: requests.Response, credentials: str) -> None:
     """Raise PublishError unless the response shows that an upload was accepted.
 
-    An index accepts an upload with a word or nothing. A whole web page usually comes from a proxy in front of it, and
-    raises DoubtfulReplyError unless it is a sign-in page.
+    An index accepts an upload with a word, with nothing, or as PyPI does with a page that only repeats the status. Any
+    other page may come from a proxy in front of it, and raises DoubtfulReplyError.
     """
+    if response.status_code == HTTPStatus.SEE_OTHER:
+        raise DoubtfulReplyError(f"{describe_response(response)}. Check the address, and {credentials}")
     raise_for(response, credentials)
-    if _WEB_PAGE.search(response.text):
-        if _SIGN_IN.search(response.text):
-            raise _sign_in_page(response, credentials)
+    if _WEB_PAGE.search(response.text) and set(_own_words(response).split()) - {"200", "OK"}:
         raise DoubtfulReplyError(f"{describe_response(response)}. That is a web page, not an index's reply")
 
 

@@ -259,6 +259,7 @@ class _Run:
         """Build the job, or take it from the cache, and return the result with a record of each file."""
         product, record.cached = self.builder.build(job)
         record.notes = product.notes
+        record.reused = sorted(job.reused)
         files = []
         paths = {}
         for name, kind in product.kinds.items():

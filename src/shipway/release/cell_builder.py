@@ -18,7 +18,7 @@ from shipway.packages.signing import sign_packages
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Release
 from shipway.registries import PACKAGE_KINDS
-from shipway.release.cell_cache import Product, find_product, keep_product
+from shipway.release.cell_cache import Product, find_product, is_cached, keep_product
 from shipway.sources.staging import Sources
 
 
@@ -30,11 +30,12 @@ class CellBuilder:
     sources: Sources
     scratch: Path | None = None
     """The folder for built packages when the cache is bypassed, or None when the cache is used."""
-    trusts_cache_since: float = 0
     keeps_failures: bool = False
     named_files: NamedFiles = field(default_factory=NamedFiles)
     object_stores: Mapping[str, Path] = field(default_factory=dict)
     """The folder of compiled objects for each cell, by id, that shares them with other cells in this run."""
+
+    started: float = field(default_factory=time.time)
 
     def without_signing(self) -> "CellBuilder":
         """Return a copy of this builder that does not run the pipeline's signing commands."""
@@ -49,10 +50,25 @@ class CellBuilder:
         sources = self.sources.at(self.release.folder_of(cell.variant))
         sources = sources.with_history() if cell.records_the_commit else sources
         request = Request(cell, self.release.of_variant(cell.variant), sources, log, inputs, sdist, self.named_files)
-        spec = PACKAGE_KINDS.get(cell.kind).resolve(request, builder)
         # An sdist is proved beside the libraries that the steps made for the release's own wheel.
-        since = 0 if sdist else self.trusts_cache_since
-        return Job(spec, sources, log, inputs, sdist, since, notes=list(spec.recipe.notes))
+        reuses_steps = self.scratch is None or sdist is not None
+
+        def resolved(since: float) -> Job:
+            spec = PACKAGE_KINDS.get(cell.kind).resolve(replace(request, since=since), builder)
+            return Job(spec, sources, log, inputs, sdist, since, reuses_steps, notes=list(spec.recipe.notes))
+
+        # Only a cached package is taken without asking the indexes. A new one gets today's build requirements.
+        remembered = resolved(0) if self.scratch is None else None
+        if remembered and is_cached(remembered.spec.key):
+            return remembered
+        try:
+            return resolved(self.started)
+        except BuildError as error:
+            if remembered is None:
+                raise
+            log.write(f"== the build requirements of an earlier run are used, because {error}")
+            remembered.reused.add("its build requirements")
+            return remembered
 
     def build(self, job: Job) -> tuple[Product, bool]:
         """Build and sign the job's packages unless the cache has them.
@@ -89,4 +105,4 @@ def cell_builder(release: Release, sources: Sources, use_cache: bool, keep: bool
         yield CellBuilder(release, sources, keeps_failures=keep)
         return
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        yield CellBuilder(release, sources, Path(scratch), time.time(), keep)
+        yield CellBuilder(release, sources, Path(scratch), keep)

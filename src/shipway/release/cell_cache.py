@@ -26,6 +26,10 @@ class Product:
     notes: list[str]
 
 
+def is_cached(key: str) -> bool:
+    return (cache.root() / "cells" / key / _RECORD).is_file()
+
+
 def find_product(key: str) -> Product | None:
     """Return the cached files of a cell by its cache key, or None if they are absent or have been altered."""
     folder = cache.root() / "cells" / key

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from shipway.builders.selection import Choice
+from shipway.host.containers import running_engine
 from shipway.host.interpreters import python_for
-from shipway.host.tools import why_no_container_engine
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
 from shipway.registries import PACKAGE_KINDS
@@ -16,7 +16,7 @@ def choose_all(pipeline: Pipeline, plan: Plan) -> dict[str, Choice]:
     # The search for an absent Python starts every other Python, and Docker answers slowly, so these run in parallel.
     with ThreadPoolExecutor() as pool:
         if any(cell.compiles and cell.target.os == "linux" for cell in plan.cells):
-            pool.submit(why_no_container_engine)
+            pool.submit(running_engine)
         for python, abi in {(cell.python, cell.abi) for cell in plan.cells if cell.python}:
             pool.submit(python_for, python, abi)
     choices: dict[str, Choice] = {}

@@ -29,7 +29,7 @@ from shipway.sources.history import revision_of
 from shipway.sources.listing import repository_of
 from shipway.sources.staging import Sources, read_sources
 
-PASSED, FAILED, NOTHING_DONE = 0, 1, 3
+PASSED, FAILED, NOTHING_DONE, UNCONFIRMED = 0, 1, 3, 4
 
 
 @dataclass(frozen=True)
@@ -258,7 +258,8 @@ class WholeRelease:
                 return result
             self._check_tag(manifest.version)
             publishing = Publishing(manifest, self.folder, destinations, self.say, wait, self.tag)
-            return replace(result, receipt=publishing.run(dry_run=False))
+            receipt = publishing.run(dry_run=False)
+            return replace(result, receipt=receipt, status=UNCONFIRMED if receipt.is_unconfirmed else PASSED)
 
     def _check_tag(self, version: str | None) -> None:
         """Raise PublishError if a tag is given that does not publish this version. Only a build tells some versions."""

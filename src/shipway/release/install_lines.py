@@ -4,8 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping
 
-from twine.utils import DEFAULT_REPOSITORY, TEST_REPOSITORY
-
+from shipway.internals.twine import known_repositories
 from shipway.pipeline.addresses import folder_named, is_folder, usual_index
 from shipway.pipeline.indexes import stated_destinations
 from shipway.pipeline.model.publishing import PythonIndex
@@ -52,7 +51,7 @@ def _quoted(word: str) -> str:
 def _extra_index(known: str | None, stated: PythonIndex | None) -> str | None:
     """Return the index to name beside pip's default, or None if the default has the package."""
     url = known or (_index_of(stated) if stated else None)
-    return None if url == usual_index(DEFAULT_REPOSITORY) else url
+    return None if url == usual_index(known_repositories()["pypi"]) else url
 
 
 def _index_of(stated: PythonIndex) -> str:
@@ -61,5 +60,5 @@ def _index_of(stated: PythonIndex) -> str:
         return stated.index
     if is_folder(stated.repository):
         return f"{UNKNOWN_ADDRESS}/{folder_named(stated.repository).name}"
-    url = {"pypi": DEFAULT_REPOSITORY, "testpypi": TEST_REPOSITORY}.get(stated.repository, stated.repository)
+    url = known_repositories().get(stated.repository, stated.repository)
     return usual_index(url) if "://" in url else f"{UNKNOWN_ADDRESS}/{url}"

@@ -46,6 +46,8 @@ class CellRecord(BaseModel):
     builder: str | None = None
     reason: Redacted | None = None
     cached: bool = False
+    reused: list[str] = []
+    """What the build took from earlier runs, such as the results of its steps, though it was not cached as a whole."""
     unsigned: bool = False
     """Whether the pipeline's signing commands were left out, here or in a cell that this one is made from."""
     notes: list[str] = []

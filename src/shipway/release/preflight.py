@@ -10,12 +10,12 @@ from packaging.requirements import Requirement
 from shipway.errors import BuildError, PublishError, UsageError
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Say
+from shipway.internals import twine
 from shipway.pipeline.indexes import IndexLimits, stated_destinations
 from shipway.pipeline.kinds import kind_named, kinds_of
 from shipway.publish.destination import Destination, Upload
 from shipway.publish.listings import fetch_previous
 from shipway.publish.order import in_order
-from shipway.publish.python_index import twine_package
 from shipway.publish.uploading import refuse
 from shipway.registries import BUILDERS
 from shipway.release import output
@@ -196,7 +196,7 @@ def _twine_objections(uploads: list[Upload]) -> Iterator[str]:
     """Yield a message if twine cannot read one of these Python packages, or if `twine check` fails on them."""
     try:
         for upload in uploads:
-            twine_package(upload)
+            twine.package_of(upload.file)
         if uploads:
             names = [upload.file.name for upload in uploads]
             # -P keeps the output folder off sys.path, so that a file in it cannot stand in for twine.

@@ -41,7 +41,7 @@ def publish_folder(
         manifest = read_manifest(folder)
         parts = parts or tuple(Part)
         release = manifest.pipeline
-        secrets.reserve_for_signing(release.settings.signing_secrets)
+        secrets.declare_credentials(release.settings.credentials)
         if tag:
             check_tag(tag, release.settings.ci.tags, manifest.version)
         destinations = find_destinations(release, overrides, say, folders_only=Part.UPLOADS not in parts, tag=tag)
@@ -169,14 +169,16 @@ class Publishing:
             publication.send(due[Part.UPLOADS], self.wait)
         if Part.STATIC_INDEXES in self.parts and due[Part.STATIC_INDEXES]:
             publication.send(due[Part.STATIC_INDEXES], 0)
-        if page:
+        if page and receipt.is_unconfirmed:
+            self.say("the GitHub release waits until the indexes have confirmed every file")
+        elif page:
             later = {upload.file.name for upload in due[Part.GITHUB_RELEASE]}
             if unconfirmed := [
                 r["file"] for r in receipt.to_json() if r["state"] not in DONE and r["file"] not in later
             ]:
                 raise PublishError(
                     f"the GitHub release waits until the indexes have confirmed {some(unconfirmed)}. "
-                    "Run the earlier parts again, with a longer --wait"
+                    "Publish the earlier parts first"
                 )
             write_report(self.folder, self.manifest, gate, published=receipt.by_cell())
             self.say(f"the GitHub release is at {page.complete(gate, receipt.routes)}")

@@ -4,6 +4,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+from shipway.errors import PublishError
 from shipway.host.progress import Progress, Say
 from shipway.pipeline.addresses import is_folder
 from shipway.pipeline.indexes import IndexLimits, stated_destinations
@@ -59,6 +60,8 @@ def rehearse(
         uploads, _ = checked_uploads(manifest, folder, destinations, rehearsal=True)
         publication = Publication(Receipt({u: destinations.for_kind(u.kind, u.variant) for u in uploads}, None), say)
         publication.run(_WAIT)
+        if publication.receipt.is_unconfirmed:
+            raise PublishError("the rehearsal's index does not list the files that it has accepted")
         urls = {variant: url for variant, (_, url) in own.items()}
         origin = Origin(folder, stand_ins[usual][1], scratch / "feed", own_indexes=urls)
         return SmokeRun(manifest, origin, pipeline, progress, False, jobs).run(), publication.receipt

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from shipway import files
+from shipway.child_environment import for_cache_keys
 from shipway.host import cache
-from shipway.host.environment import relevant_environment
 from shipway.host.processes import Processes
 from shipway.host.progress import Progress, task_log
 from shipway.pipeline.cells import Cell
@@ -126,7 +126,7 @@ class SmokeRun:
         """Return the cache key for a package's smoke results, from the packages, the tests and the environment."""
         names = [package.name for package in (subject.package, *subject.siblings)]
         packages = [record.sha256 for record in self.manifest.files if record.name in names]
-        surroundings = [self.manifest.source.digest, relevant_environment(), self.origin.index_url, cache.own_code()]
+        surroundings = [self.manifest.source.digest, for_cache_keys(), self.origin.index_url, cache.own_code()]
         return files.digest([packages, cases, surroundings])
 
 

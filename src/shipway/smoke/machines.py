@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from shipway.child_environment import Role, child_environment
 from shipway.errors import BuildError, MissingToolError, ToolError
 from shipway.host import cache, conda_forge, tools
-from shipway.host.environment import inherited_environment
 from shipway.host.processes import Log, output_of
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.platforms import Platform, host_platform
@@ -60,7 +60,7 @@ class Machine:
 
         Under wine, this locks and sets up the wine prefix first, and stops the wine server afterwards.
         """
-        environment = inherited_environment()
+        environment = child_environment(Role.BUILD)
         if self.name != "wine":
             yield environment
             return

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from shipway import files
 from shipway.builders import msbuild
+from shipway.child_environment import Role, child_environment
 from shipway.errors import BuildError, MissingToolError
 from shipway.host import conda_forge, dotnet_sdk, tools
-from shipway.host.environment import inherited_environment
 from shipway.host.processes import Log
 from shipway.packages.nuget.archive import versions_of
 from shipway.pipeline import nuget_ids
@@ -44,7 +44,7 @@ class Consumer:
 
 def restoring_environment(dotnet: str, versions: Mapping[str, str], feed: Path, work: Path, log: Log) -> dict[str, str]:
     """Return the environment in which the packages with these ids and versions come from `feed` alone."""
-    environment = dotnet_sdk.dotnet_environment(dotnet, inherited_environment())
+    environment = dotnet_sdk.dotnet_environment(dotnet, child_environment(Role.BUILD))
     return environment | {"NUGET_PACKAGES": str(msbuild.restore_own(dotnet, versions, feed, work, environment, log))}
 
 

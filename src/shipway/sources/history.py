@@ -7,25 +7,17 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from shipway import files
+from shipway.child_environment import child_environment
 from shipway.errors import ToolError
 from shipway.host.processes import Log, output_of
-from shipway.secrets import environment_for_helpers
 
 _SUBMODULE_MODE = "160000 "
 
 
 def _environment() -> dict[str, str]:
     """Return the environment in which git runs: no secrets, no repository overrides, and untranslated messages."""
-    # A git hook's variables would point git at the user's repository.
-    kept = {
-        name: value
-        for name, value in environment_for_helpers().items()
-        if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
-    }
-    # These are git's own, so all stay: dropping one GIT_CONFIG_KEY_n as a secret would make git refuse them all.
-    own = {name: value for name, value in os.environ.items() if name.startswith("GIT_CONFIG_")}
     # Without GIT_OPTIONAL_LOCKS=0, `git status` would write to the user's index.
-    return kept | own | {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+    return child_environment(passed=["GIT_CONFIG_*"]) | {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
 
 
 def git(folder: Path, *arguments: str, given: bytes = b"", answers: Collection[int] = (0,)) -> str:

@@ -5,12 +5,12 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from shipway import files
+from shipway.child_environment import DEFAULT_EPOCH
 from shipway.errors import BuildError, UsageError
-from shipway.host.environment import DEFAULT_EPOCH
 from shipway.host.processes import Log
 from shipway.pipeline.addresses import folder_named
 from shipway.pipeline.indexes import static_folders
@@ -55,6 +55,8 @@ class Sources:
     """The commit of the release that this build adds to. A version that comes from git is read as of that commit."""
     strays: tuple[str, ...] = ()
     """The project's files that git does not track, leaving out the pipeline and prebuilt libraries."""
+    answers: dict[str, str] = field(default_factory=dict, compare=False)
+    """What a backend or MSBuild has said of these sources in this run, by the key of the question."""
 
     def at(self, folder: str) -> "Sources":
         """Return the same sources with another project selected. `folder` is relative to the current project."""

@@ -4,7 +4,6 @@ This guards against accidents. It is no sandbox, and malicious code can still re
 """
 
 import os
-import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,41 +14,24 @@ from pathlib import Path
 
 import psutil
 
+from shipway.child_environment import Role, child_environment, private_folders
 from shipway.host.processes import Command, Ending, Log
 from shipway.host.tool_output import ToolOutput
 from shipway.pipeline.accelerators import is_gpu_driver
-from shipway.secrets import is_secret_name
 
 _OUTPUT_LIMIT = 16 << 20
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 1
 _MARK = "SHIPWAY_TRIAL"
-# These are the variables that any user's machine has, and those that an emulator or a GPU needs.
-_KEPT = re.compile(
-    r"PATH(EXT)?|LANG|LC_\w+|TZ|USER(NAME)?|LOGNAME|SYSTEM(ROOT|DRIVE)|WINDIR|COMSPEC|PROGRAM(DATA|FILES.*)"
-    r"|PROCESSOR_\w+|NUMBER_OF_PROCESSORS|OS|WINE\w+|QEMU_LD_PREFIX|\w+_VISIBLE_DEVICES",
-    re.IGNORECASE,
-)
 
 
-def private_folders(folder: Path) -> dict[str, str]:
-    """Create a home and a temporary folder in `folder`, and return the variables that point a program at them."""
-    home = folder / "home"
-    temporary = folder / "temporary"
-    for made in (home, temporary):
-        made.mkdir(exist_ok=True)
-    homes = ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
-    return dict.fromkeys(homes, str(home)) | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary))
+def strangers_environment(folder: Path, external: Sequence[str]) -> dict[str, str]:
+    """Return the environment variables for a trial, whose home and temporary folders lie in `folder`.
 
-
-def strangers_environment(given: Mapping[str, str], folder: Path, external: Sequence[str]) -> dict[str, str]:
-    """Return the environment variables for a trial: only those of `given` that any user's machine would have.
-
-    Secrets are dropped, and the home and temporary folders lie in `folder`. LD_LIBRARY_PATH keeps only the folders that
-    hold libpython, a GPU driver or an `external` library.
+    LD_LIBRARY_PATH keeps only the folders that hold libpython, a GPU driver or an `external` library.
     """
-    kept = {name: value for name, value in given.items() if _KEPT.fullmatch(name) and not is_secret_name(name)}
-    places = filter(None, given.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+    kept = child_environment(Role.STRANGER)
+    places = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
     if needed := [place for place in places if _has_what_users_have(Path(place), external)]:
         kept["LD_LIBRARY_PATH"] = os.pathsep.join(needed)
     return kept | private_folders(folder) | {_MARK: str(folder), "PYTHONIOENCODING": "utf-8"}

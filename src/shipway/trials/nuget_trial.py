@@ -177,7 +177,11 @@ class _NuGetTrial:
         present = [name for name in assemblies if (restored / f"{name}.dll").is_file()]
         launcher = nuget.launcher(consumer, machine, self.log)
         with machine.session(self.log) as given:
-            environment = strangers_environment(given, self.work, self.settings.external) | launcher.variables
+            environment = (
+                strangers_environment(self.work, self.settings.external)
+                | {k: v for k, v in given.items() if k.startswith("WINE")}
+                | launcher.variables
+            )
             command = launcher.command([machine.path(results), *present])
             ending = Watchdog(lambda: self.settings.timeout).run(command, self.work, environment, self.log)
         if ending.status or ending.stopped:

@@ -86,7 +86,11 @@ class Probe:
         self._log = log
         self._installation = environment.installation()
         self._folder = environment.folder
-        self._variables = strangers_environment(session, self._folder, external) | self._installation.variables
+        self._variables = (
+            strangers_environment(self._folder, external)
+            | {k: v for k, v in session.items() if k.startswith("WINE")}
+            | self._installation.variables
+        )
         self._slowness = _SLOWNESS_OF_EMULATION if environment.machine.is_emulated else 1
         self._timeout = timeout * self._slowness
         self._script = self._folder / "probe" / "shipway_probe.py"

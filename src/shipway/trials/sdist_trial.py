@@ -11,21 +11,20 @@ from pathlib import Path
 from build import BuildBackendException, BuildException, ProjectBuilder
 
 from shipway import files
+from shipway.child_environment import for_a_strangers_build
 from shipway.errors import BuildError, MissingToolError, ToolError
 from shipway.host import cache
 from shipway.host.processes import Log
 from shipway.host.tool_output import first_compiler_error
-from shipway.host.virtual_environments import python_in
+from shipway.host.virtual_environments import python_in, scripts_folder
 from shipway.inspect.blob import MalformedError
 from shipway.rules.trial import FIXES
 from shipway.rules.trial_results import THIS_MACHINE, Problem, Trial
-from shipway.secrets import environment_for_helpers
 from shipway.smoke.installing import Environment
 from shipway.smoke.machines import Machine
 from shipway.smoke.pythons import first_available
 from shipway.smoke.wheels import read_wheel
 from shipway.trials import outcomes
-from shipway.trials.isolation import private_folders
 from shipway.trials.outcomes import TrialFailedError
 from shipway.trials.settings import Settings
 from shipway.trials.wheel_trials import WheelTrials
@@ -86,11 +85,8 @@ def build_alone(sdist: Path, pythons: list[str], settings: Settings, work: Path,
     folder = Path(tempfile.mkdtemp(dir=work))
     pythons[:] = [python.version]
     environment = Environment(python, Machine("native"), folder, log)
-    # Rust's tools are found through the user's home, which the build does not get.
-    rust = {"CARGO_HOME": str(Path.home() / ".cargo"), "RUSTUP_HOME": str(Path.home() / ".rustup")}
-    variables = rust | {k: v for k, v in environment_for_helpers().items() if k not in ("PYTHONPATH", "PYTHONHOME")}
-    scripts = python_in(folder / "environment").parent
-    variables |= private_folders(folder) | {"PATH": os.pathsep.join([str(scripts), variables.get("PATH", os.defpath)])}
+    variables = for_a_strangers_build(folder)
+    variables["PATH"] = os.pathsep.join([str(scripts_folder(folder / "environment")), variables["PATH"]])
 
     def run(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
         """Run a build backend's hook in the isolated environment, with its output in the log."""

@@ -10,7 +10,8 @@ from shipway.builders import native_toolchain
 from shipway.builders.builder import Builder
 from shipway.builders.cibuildwheel.identifiers import why_not_built
 from shipway.builders.job import Job, Request
-from shipway.host import tools
+from shipway.errors import MissingToolError
+from shipway.host import containers
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import OS_TITLES, host_platform
@@ -28,8 +29,10 @@ class CibuildwheelBuilder(Builder):
         if self.uses_container(cell):
             if not named and (host is None or not platform.runs_on(host.arch) or host.os == "windows"):
                 return "it would need emulation"
-            if cause := tools.why_no_container_engine():
-                return f"cibuildwheel needs a running Docker or Podman for Linux wheels ({cause})"
+            try:
+                containers.running_engine()
+            except MissingToolError as error:
+                return f"for cibuildwheel's Linux wheels, {error}"
             return why_not_built(cell)
         if host is None or platform.os != host.os:
             return f"cibuildwheel builds {OS_TITLES[platform.os]} wheels only on {OS_TITLES[platform.os]}"
@@ -58,9 +61,7 @@ class CibuildwheelBuilder(Builder):
         versions = {"cibuildwheel": installed_version("cibuildwheel")}
         if spec.in_container:
             toolkit = toolkit_for(spec.cell.accelerator)
-            container, recipe = toolkit.in_container(
-                spec.cell, spec.cell.image or own["image"], request.sources, request.log
-            )
+            container, recipe = toolkit.in_container(spec.cell, own["image"], request.sources, request.log)
             versions["image"] = container.image
             return Toolchain(recipe=recipe, versions=versions, container=container, settings=own)
         if spec.cell.python is None:

@@ -15,11 +15,9 @@ def identifier(cell: Cell) -> str:
 @cache
 def pythons_for(platform: str) -> list[str]:
     """Return the CPython and PyPy versions for which the installed cibuildwheel can build on a platform."""
-    from cibuildwheel.platforms import ALL_PLATFORM_MODULES
+    from shipway.internals.cibuildwheel import identifiers
 
-    modules = {str(name): module for name, module in ALL_PLATFORM_MODULES.items()}
-    known = modules[PLATFORMS[platform].os].all_python_configurations()
-    parts = (configuration.identifier.partition("-") for configuration in known)
+    parts = (known.partition("-") for known in identifiers(PLATFORMS[platform].os))
     suffix = PLATFORMS[platform].cibuildwheel_id
     return [pythons.named_by(tag) for tag, _, own in parts if tag.startswith(("cp3", "pp3")) and own == suffix]
 
@@ -36,4 +34,5 @@ def why_not_built(cell: Cell) -> str | None:
         another_kind = pythons.order(other)[:2] != pythons.order(python)[:2]
         return another_kind, abs(pythons.release_of(other)[1] - pythons.release_of(python)[1])
 
-    return f'cibuildwheel has no Python {python}. Use "{min(known, key=distance)}"'
+    nearest = min(known, key=distance)
+    return f'cibuildwheel has no Python {python} for {cell.platform}. Exclude it there, or use "{nearest}"'

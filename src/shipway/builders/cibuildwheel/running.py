@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -18,15 +19,18 @@ from shipway.builders.cibuildwheel.identifiers import identifier
 from shipway.builders.job import Job
 from shipway.builders.steps import runner
 from shipway.builders.steps.sharing import Home
+from shipway.child_environment import child_environment
 from shipway.errors import BuildError
+from shipway.host import containers, package_index
 from shipway.host.processes import run_in_terminal
+from shipway.internals.cibuildwheel import engine_settings
 from shipway.pipeline.project import requirement_name
 from shipway.pipeline.recipe import Recipe
-from shipway.pipeline.spec import CONTAINER_SOURCES, CONTAINER_STEPS, BuildSpec
-from shipway.secrets import environment_for_helpers
+from shipway.pipeline.spec import CONTAINER_SOURCES, CONTAINER_STEPS, CONTAINER_WITNESS, BuildSpec
 
 _OWN_WHEELS = ".shipway-wheels"
 _STAND_INS = ".shipway-against"
+_SDIST = ".shipway-sdist"
 _RUNNER = "/opt/shipway-runner"
 _SHELL = "/opt/shipway-shell"
 
@@ -58,9 +62,9 @@ def shell(job: Job, command: Sequence[str]) -> int:
         if (folder / "open").exists() and not statuses:
             container = (folder / "id").read_text(encoding="utf-8").strip()
             script = '. /tmp/shipway-variables; cd "$0" && exec "$@"'
-            start = [settings.engine_of(job.spec).name, "exec", "-it" if sys.stdin.isatty() else "-i", container]
+            start = [_engine(job.spec), "exec", "-it" if sys.stdin.isatty() else "-i", container]
             words = [*start, "sh", "-c", script, job.spec.places["project"], *(command or ["bash"])]
-            statuses.append(run_in_terminal(words, None, environment_for_helpers()))
+            statuses.append(run_in_terminal(words, None, child_environment()))
             (folder / "open").unlink()
 
     # The final `exit 1` stops cibuildwheel, which then removes the container.
@@ -78,8 +82,10 @@ def _run(job: Job, arguments: Sequence[str] = (), hold: str = "", meanwhile: Cal
     The `arguments` go to the container engine, `hold` is a shell command that follows the project's before-build, and
     `meanwhile` is called repeatedly while cibuildwheel runs.
     """
-    spec = replace(job.spec, recipe=job.spec.recipe.then(_own_wheels(job)).then(_dependencies(job)))
+    package = _beside_the_checkout(job) if job.sdist else job.backend_folder
+    spec = replace(job.spec, recipe=job.spec.recipe.then(_own_wheels(job)).then(_dependencies(job, package)))
     with ExitStack() as stack:
+        launch = _launch(job, stack)
         home = None
         before_all = ""
         if spec.in_container and spec.steps:
@@ -96,12 +102,45 @@ def _run(job: Job, arguments: Sequence[str] = (), hold: str = "", meanwhile: Cal
 
         if hold and before_all:
             before_all = f"{{ {before_all} || echo 'The steps failed.'; }}"
-        environment = settings.environment_for(spec, arguments, before_all, hold)
-        options = ["--only", identifier(job.cell), "--output-dir", str(job.folder("built")), str(job.backend_folder)]
+        arguments = [*launch.create_arguments, *arguments]
+        launch = replace(launch, create_arguments=arguments, before_all=before_all, before_build=hold)
+        environment = settings.environment_for(spec, launch)
+        options = ["--only", identifier(job.cell), "--output-dir", str(job.folder("built")), str(package)]
         # cibuildwheel starts at the repository's root, so that all of the repository enters the container.
         job.log.run(
             [sys.executable, "-P", "-m", "cibuildwheel", *options], spec.staged_root, environment, meanwhile=watch
         )
+
+
+def _engine(spec: BuildSpec) -> str:
+    """Return the name of the container engine to use: the project's choice, or else the other if only that runs."""
+    return containers.running_engine(engine_settings(spec.toolchain.settings["container-engine"]).name)
+
+
+def _launch(job: Job, stack: ExitStack) -> settings.Launch:
+    """Return how the build reaches the user's indexes and its engine. `stack` removes the container and passwords."""
+    spec = job.spec
+    private = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="shipway-index-")))
+    stated = tuple(spec.requirements.pip_settings.items())
+    checkout = spec.places["project"] if job.sdist else None
+    if not spec.in_container:
+        return settings.Launch(package_index.for_another_installer(stated, private, Path.as_posix), checkout=checkout)
+    indexes, arguments = containers.index_access(stated, private)
+    arguments.append(stack.enter_context(containers.removing_afterwards(_engine(spec), job.work)))
+    if spec.against:
+        arguments.append(f"--volume={job.folder('witness')}:{CONTAINER_WITNESS}")
+    return settings.Launch(indexes, _engine(spec), arguments, checkout=checkout)
+
+
+def _beside_the_checkout(job: Job) -> Path:
+    """Move the unpacked sdist into a folder within a copy of the checkout, and return the folder to build.
+
+    cibuildwheel's before-all and before-build can name any file of the checkout. The backend sees only the sdist.
+    """
+    root = job.spec.staged_root
+    unpacked = root.rename(job.work / _SDIST)
+    replace(job.sources, needs_history=False).stage(root, job.log)
+    return unpacked.rename(root / _SDIST) / job.backend_folder.relative_to(root)
 
 
 def _steps(job: Job, steps: BuildSpec, home: Home) -> tuple[list[str], str]:
@@ -122,7 +161,7 @@ def _steps(job: Job, steps: BuildSpec, home: Home) -> tuple[list[str], str]:
     files.write_text(
         job.folder("runner") / "steps.json", json.dumps({**places, "restore": restore, "commands": steps.commands})
     )
-    files.write_text(job.folder("runner") / "variables", settings.assignments(steps, steps.whole_recipe))
+    files.write_text(job.folder("runner") / "variables", settings.assignments(steps, steps.whole_recipe, shlex.quote))
     return arguments, f"(set -a && . {_RUNNER}/variables && python {_RUNNER}/runner.py)"
 
 
@@ -143,7 +182,7 @@ def _own_wheels(job: Job) -> Recipe:
     return Recipe(flags={name: [(seen / "constraints.txt").as_uri()] for name in names})
 
 
-def _dependencies(job: Job) -> Recipe:
+def _dependencies(job: Job, package: Path) -> Recipe:
     """Write placeholder wheels for the `build-against` dependencies, and return the variable that has pip install them.
 
     A build requirement in the staged pyproject.toml that excludes the pinned version loses its version range.
@@ -155,7 +194,7 @@ def _dependencies(job: Job) -> Recipe:
     lines = (f"{(seen / wheel.name).as_uri()}\n" for wheel in stand_in_wheels(job.spec, folder))
     files.write_text(folder / "requirements.txt", "".join(lines))
     pinned = {pin.name for pin in job.spec.against}
-    file = job.backend_folder / "pyproject.toml"
+    file = package / "pyproject.toml"
     for text in (text for text in job.spec.requirements.texts if requirement_name(text) in pinned):
         if file.is_file() and job.spec.toolchain.versions[requirement_name(text)] not in Requirement(text).specifier:
             file.write_bytes(file.read_bytes().replace(text.encode(), requirement_name(text).encode()))

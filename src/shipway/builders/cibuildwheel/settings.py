@@ -4,27 +4,18 @@ cibuildwheel's variables replace the project's own settings. So it is first aske
 for this cell, and ours are appended to its answer.
 """
 
-import dataclasses
 import re
 import shlex
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import cast
-
-from cibuildwheel import errors, options
-from cibuildwheel.environment import EnvironmentParseError, parse_environment
-from cibuildwheel.oci_container import OCIContainerEngineConfig
-from cibuildwheel.typing import PlatformName
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from shipway.builders.cibuildwheel.identifiers import identifier
-from shipway.builders.job import Request
+from shipway.builders.job import Request, inherited_by
 from shipway.builders.repair_options import repair_options
 from shipway.errors import BuildError
-from shipway.host.environment import inherited_environment
+from shipway.internals import cibuildwheel
 from shipway.pipeline import flags
 from shipway.pipeline.backends import backend_named
-from shipway.pipeline.cells import Cell
-from shipway.pipeline.pythons import is_pypy
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.spec import BuildSpec
 
@@ -32,19 +23,21 @@ from shipway.pipeline.spec import BuildSpec
 _SELECTORS = re.compile(r"CIBW_(BUILD|SKIP|PLATFORM|ARCHS(_\w+)?|OUTPUT_DIR)")
 _REPAIR_TOOLS = re.compile(r"\b(auditwheel(?: -v+)? repair|delvewheel repair|delocate-wheel)\b")
 _COMPILER_CHOICES = ("CC", "CXX", "MACOSX_DEPLOYMENT_TARGET")
-_TABLE = options.ShlexTableFormat(default_value="")
-_FORMATS: dict[str, options.OptionFormat] = {
-    "environment": options.EnvironmentFormat(),
-    "config-settings": _TABLE,
-    "container-engine": options.ShlexTableFormat(sep="; ", pair_sep=":", allow_merge=False),
-    **dict.fromkeys(("before-all", "before-build", "repair-wheel-command"), options.ListFormat(sep=" && ")),
-}
 
 
-def read_options(cell: Cell, folder: Path, environment: Mapping[str, str]) -> options.Options:
-    """Return cibuildwheel's options for the cell, from the project in `folder` and from the environment."""
-    arguments = dataclasses.replace(options.CommandLineArguments.defaults(), package_dir=folder, only=identifier(cell))
-    return options.Options(cast(PlatformName, cell.target.os), arguments, environment)
+@dataclass(frozen=True)
+class Launch:
+    """What one start of cibuildwheel adds to a specification."""
+
+    indexes: Mapping[str, str] = field(default_factory=dict)
+    """The variables that lead pip and uv to the user's indexes. The project's own settings win over them."""
+    engine: str = "docker"
+    create_arguments: Sequence[str] = ()
+    before_all: str = ""
+    before_build: str = ""
+    """In a container, this command and `before_all` run after the project's own."""
+    checkout: str | None = None
+    """If an sdist is built, the project's folder in the checkout, where cibuildwheel's commands find their files."""
 
 
 def of_the_project(spec: BuildSpec, request: Request) -> dict[str, str]:
@@ -52,104 +45,94 @@ def of_the_project(spec: BuildSpec, request: Request) -> dict[str, str]:
     cell = request.cell.as_built()
     folder = request.sources.root / spec.subfolder / backend_named(cell.backend(request.release)).folder
     try:
-        reader = read_options(cell, folder, _inherited(spec)).reader
-        with reader.identifier(identifier(cell)):
-            own = {name: reader.get(name, option_format=form) for name, form in _FORMATS.items()}
-            own["image"] = reader.get(_image_option(cell)) if spec.in_container else ""
-        OCIContainerEngineConfig.from_config_string(own["container-engine"])
-        parse_environment(own["environment"])
-    except (errors.FatalError, options.OptionsReaderError, EnvironmentParseError, ValueError) as error:
+        own = cibuildwheel.stated_options(cell.target.os, identifier(cell), folder, _inherited(spec))
+    except ValueError as error:
         raise BuildError(f"the project's cibuildwheel settings cannot be read: {error}") from error
-    return own
+    return own | {"image": cibuildwheel.full_image_name(cell.image, identifier(cell))} if cell.image else own
 
 
 def compiler_choices(own: Mapping[str, str], spec: BuildSpec) -> dict[str, str]:
     """Return the compilers and the deployment target that the project sets, unless the pipeline sets them too."""
-    assigned = (a for a in parse_environment(own["environment"]).assignments if a.name in _COMPILER_CHOICES)
-    # A value that a command computes is known only inside cibuildwheel.
-    values = {a.name: a.evaluated_value(environment=spec.variables, executor=lambda *_: "\0") for a in assigned}
-    return {name: value for name, value in values.items() if "\0" not in value and name not in spec.cell.environment}
+    names = set(_COMPILER_CHOICES) - set(spec.cell.environment)
+    return cibuildwheel.fixed_values(own["environment"], names, spec.variables)
 
 
-def engine_of(spec: BuildSpec) -> OCIContainerEngineConfig:
-    """Return the container engine, Docker or Podman, that the project's cibuildwheel settings choose."""
-    return OCIContainerEngineConfig.from_config_string(spec.toolchain.settings["container-engine"])
+def environment_for(spec: BuildSpec, launch: Launch) -> dict[str, str]:
+    """Return the environment variables with which cibuildwheel is started, including the CIBW_* options."""
+    own = dict(spec.toolchain.settings)
+    if launch.checkout:
+        own |= {name: own[name].replace("{package}", launch.checkout) for name in ("before-all", "before-build")}
+    values: dict[str, str] = {}
 
+    def carried(value: str) -> str:
+        """Return a reference to a variable that holds the value. cibuildwheel misreads some quoted texts."""
+        values[name := f"SHIPWAY_VALUE_{len(values)}"] = value
+        return f'"${{{name}}}"'
 
-def environment_for(
-    spec: BuildSpec, create_arguments: Sequence[str] = (), before_all: str = "", before_build: str = ""
-) -> dict[str, str]:
-    """Return the environment variables with which cibuildwheel is started, including the CIBW_* options.
-
-    In a container, the commands `before_all` and `before_build` run after the project's own.
-    """
-    own = spec.toolchain.settings
-    container = spec.toolchain.container
-    stated = Recipe(variables=flags.without_conflicts(spec.cell.environment))
-    changed = {
-        "environment": f"{own['environment']} {assignments(spec, stated.then(spec.whole_recipe))}".strip(),
-        "config-settings": _TABLE.format_table(_merged(_TABLE.parse_table(own["config-settings"]), spec.recipe)),
-        "repair-wheel-command": _repair_command(spec, own["repair-wheel-command"]),
+    # An index that the pipeline states has to be spelled as the container finds it.
+    stated = {
+        name: value if spec.places["project"] in value else launch.indexes.get(name, value)
+        for name, value in flags.without_conflicts(spec.cell.environment).items()
     }
-    if spec.against:
-        # pip reads the variable that adds the `build-against` wheels to the build environment, and uv does not.
-        changed["build-frontend"] = "build"
-    image = {}
-    if container:
-        engine = engine_of(spec)
-        arguments = shlex.join(
-            [
-                *engine.create_args,
-                *(f"--volume={v}" for v in (*container.volumes, *spec.caching.volumes)),
-                *create_arguments,
-            ]
-        )
+    first = assignments(spec, Recipe(variables=dict(launch.indexes)), carried)
+    last = assignments(spec, Recipe(variables=stated).then(spec.whole_recipe), carried)
+    changed = {
+        "environment": f"{first} {own['environment'].strip()} {last}".strip(),
+        "environment-pass": " ".join([own["environment-pass"], *spec.release.settings.pass_secrets, *values]),
+        "config-settings": cibuildwheel.format_config_settings(_merged(own["config-settings"], spec.recipe)),
+        "repair-wheel-command": _repair_command(spec, own["repair-wheel-command"]),
+        # The release's own wheel has passed the project's tests, which can need files that an sdist lacks.
+        **({"test-command": ""} if launch.checkout else {}),
+    }
+    # pip reads the variable that adds the `build-against` wheels to the build environment, and uv does not.
+    for_every_system = {"build-frontend": "build"} if spec.against else {}
+    if container := spec.toolchain.container:
+        engine = cibuildwheel.engine_settings(own["container-engine"])
+        volumes = (f"--volume={volume}" for volume in (*container.volumes, *spec.caching.volumes))
+        names_a_network = any(word.startswith("--net") for word in engine.create_arguments)
+        further = (word for word in launch.create_arguments if not (names_a_network and word.startswith("--net")))
+        arguments = shlex.join([*engine.create_arguments, *volumes, *further])
         host_mount = f"disable_host_mount: {engine.disable_host_mount}"
         changed |= {
-            "container-engine": f"{engine.name}; create_args: {arguments}; {host_mount}",
+            "container-engine": f"{launch.engine}; create_args: {arguments}; {host_mount}",
             # The project's before-all installs what the steps may need.
-            "before-all": " && ".join(filter(None, [*container.setup, own["before-all"], before_all])),
-            "before-build": " && ".join(filter(None, [own["before-build"], before_build])),
+            "before-all": " && ".join(filter(None, [*container.setup, own["before-all"], launch.before_all])),
+            "before-build": " && ".join(filter(None, [own["before-build"], launch.before_build])),
         }
-        image = {_variable(_image_option(spec.cell)): container.image}
-    for_this_system = {_variable(f"{name}-{spec.cell.target.os}"): value for name, value in changed.items()}
-    return _inherited(spec) | image | for_this_system
+        for_every_system[cibuildwheel.image_option(identifier(spec.cell))] = container.image
+    elif launch.checkout:
+        changed |= {name: own[name] for name in ("before-all", "before-build")}
+    options = for_every_system | {f"{name}-{spec.cell.target.os}": value for name, value in changed.items()}
+    return _inherited(spec) | values | {_variable(name): value for name, value in options.items()}
 
 
-def assignments(spec: BuildSpec, recipe: Recipe) -> str:
-    """Return a recipe's environment variables as quoted NAME=value words.
+def assignments(spec: BuildSpec, recipe: Recipe, quoted: Callable[[str], str]) -> str:
+    """Return a recipe's environment variables as NAME=value words, for a shell or for cibuildwheel.
 
-    Both a shell and cibuildwheel can evaluate them.
+    The function `quoted` returns the word that evaluates to a given text.
     """
     windows = spec.cell.target.os == "windows"
     separator = ";" if windows else ":"
-    words = [f"{name}={_literal(value)}" for name, value in recipe.variables.items()]
-    words += [f'{name}="${name} "{_literal(flags.join(name, new, windows))}' for name, new in recipe.flags.items()]
-    words += [f'{name}={_literal(separator.join([*new, ""]))}"${name}"' for name, new in recipe.paths.items()]
+    words = [f"{name}={quoted(value)}" for name, value in recipe.variables.items()]
+    words += [f'{name}="${name} "{quoted(flags.join(name, new, windows))}' for name, new in recipe.flags.items()]
+    words += [f'{name}={quoted(separator.join([*new, ""]))}"${name}"' for name, new in recipe.paths.items()]
     for name, usual in recipe.compilers.items():
         if spec.in_container:
             # cibuildwheel's own evaluator does not support ${NAME:-default}, so a shell expands it.
             words.append(f"""{name}="$(sh -c 'echo {recipe.launcher} ${{{name}:-{usual}}}')\"""")
         else:
-            words.append(f"{name}={_literal(recipe.applied_to(spec.base_environment)[name])}")
+            words.append(f"{name}={quoted(recipe.applied_to(spec.base_environment)[name])}")
     return " ".join(words)
 
 
 def _inherited(spec: BuildSpec) -> dict[str, str]:
     """Return the environment to start cibuildwheel from, without the CIBW_* variables that select what to build."""
-    environment = inherited_environment() | spec.base_environment
-    return {name: value for name, value in environment.items() if not _SELECTORS.fullmatch(name)}
+    return {name: value for name, value in inherited_by(spec).items() if not _SELECTORS.fullmatch(name)}
 
 
 def _variable(option: str) -> str:
     """Return the name of the CIBW_* environment variable for a cibuildwheel option."""
     return f"CIBW_{option.replace('-', '_').upper()}"
-
-
-def _image_option(cell: Cell) -> str:
-    """Return the name of the cibuildwheel option that sets the cell's image, such as manylinux-x86_64-image."""
-    kind = "pypy_" if is_pypy(str(cell.python)) else ""
-    return f"{cell.target.cibuildwheel_id.replace('_', f'-{kind}', 1)}-image"
 
 
 def _repair_command(spec: BuildSpec, own: str) -> str:
@@ -168,20 +151,12 @@ def _repair_command(spec: BuildSpec, own: str) -> str:
     return _REPAIR_TOOLS.sub(lambda tool: f"{start} {tool[0]} {words}".strip(), own)
 
 
-def _literal(value: str) -> str:
-    """Return a value escaped with backslashes, so that a shell reads it as one literal word."""
-    return (
-        "".join(f"\\{character}" if not re.fullmatch(r"[\w./=,:+-]", character) else character for character in value)
-        or '""'
-    )
-
-
-def _merged(own: Mapping[str, object], recipe: Recipe) -> dict[str, list[str]]:
+def _merged(own: str, recipe: Recipe) -> dict[str, list[str]]:
     """Return the project's config-settings merged with the recipe's.
 
     The recipe's values extend the lists of arguments, and replace any other setting.
     """
-    merged = {key: list(value) if isinstance(value, list) else [str(value)] for key, value in own.items()}
+    merged = cibuildwheel.parse_config_settings(own)
     for key, values in recipe.config_settings.items():
         # The *-args settings are lists of arguments, in which the last wins. Any other setting has one value.
         merged[key] = [*(merged.get(key, []) if key.endswith("-args") and key != "build-args" else []), *values]

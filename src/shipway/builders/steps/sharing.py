@@ -81,8 +81,12 @@ class Home:
         if not (self.folder / _RECORD).is_file():
             return False
         key, contents, made = json.loads((self.folder / _RECORD).read_bytes())
+        is_earlier = made < self._job.since
         # A build, or a user in `shipway shell`, can have written into the prefix.
-        return bool(key == self._steps.key and made >= self._job.trusts_cache_since and contents == self._contents())
+        if key != self._steps.key or (is_earlier and not self._job.reuses_steps) or contents != self._contents():
+            return False
+        self._job.reused.update(["the results of its steps"] * is_earlier)
+        return True
 
     def _contents(self) -> str:
         """Return a digest of the paths, modes and contents of everything in the steps' folder."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from shipway import files
+from shipway.builders.against import verify_versions
 from shipway.builders.frontend import Frontend
 from shipway.builders.job import Job
 from shipway.errors import BuildError
@@ -22,6 +23,7 @@ from shipway.registries import BUILDERS
 def make_wheel(job: Job) -> list[Path]:
     """Build and finish the cell's wheel, and return it with any archive of its symbols."""
     built = BUILDERS.get(job.spec.builder).build(job) if job.cell.compiles else Frontend(job).build()
+    verify_versions(job)
     tree = _unpack(job, built)
     if job.cell.abi == "none":
         tree.set_python("py3", "none")

@@ -55,6 +55,8 @@ class Settings(BuildSettings):
     """These are the oldest processors that the packages support, such as x86-64-v3 or armv8.2-a+dotprod."""
     before: Many[Step] = added_later(())
     """These commands run before the build backend, under every builder."""
+    pass_secrets: Many[fields.VariableName] = added_later(())
+    """Builds, steps and smoke tests get these environment variables, though they are credentials."""
     compiler_cache: fields.CompilerCache | None = added_later(None)
     """Choose ccache or sccache to keep compiled objects between runs.
 
@@ -94,6 +96,11 @@ class Settings(BuildSettings):
         """
         words = [*(self.sign.binaries or ()), *(self.sign.packages or ())] if self.sign else []
         return tuple(dict.fromkeys([*self.ci.secrets, *(name for word in words for name in SECRET_FILE.findall(word))]))
+
+    @property
+    def credentials(self) -> tuple[str, ...]:
+        """Return the variables that this pipeline shows to be credentials, whatever their names."""
+        return (*self.signing_secrets, *self.pass_secrets, *self.ci.secret_variables)
 
     @property
     def chosen_trials(self) -> tuple[str, ...]:

@@ -1,7 +1,5 @@
 """How a CUDA toolkit gets into the container in which a Linux cell is built."""
 
-from configparser import ConfigParser
-
 from shipway.errors import MissingToolError
 from shipway.host.processes import Log
 from shipway.pipeline.cells import Cell
@@ -35,11 +33,9 @@ def with_toolkit(cell: Cell, usual_image: str, libraries: set[str], log: Log) ->
 
 def _registry(arch: str) -> str:
     """Return the registry of cibuildwheel's own images, which has the CUDA images too."""
-    from cibuildwheel.util.resources import PINNED_DOCKER_IMAGES
+    from shipway.internals.cibuildwheel import full_image_name
 
-    pinned = ConfigParser()
-    pinned.read(PINNED_DOCKER_IMAGES, encoding="utf-8")
-    return pinned[arch]["manylinux_2_28"].partition("/")[0]
+    return full_image_name("manylinux_2_28", f"manylinux_{arch}").partition("/")[0]
 
 
 def _with_mounted_toolkit(
