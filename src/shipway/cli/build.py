@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from shipway.cli.checking import write_job_summary
+from shipway.cli.check import Reports
+from shipway.cli.checking import parse_reports, write_job_summary, write_reports
 from shipway.cli.messages import load_pipeline, say
 from shipway.cli.options import Format, FormatOption, Nightly, PipelineFile, Previous, Strict
 from shipway.errors import UsageError
@@ -221,6 +222,7 @@ def collect(
     ] = False,
     previous: Previous = None,
     format: FormatOption = Format.TEXT,
+    reports: Reports = None,
 ) -> None:
     """Merge the packages that several CI jobs or machines built.
 
@@ -232,7 +234,10 @@ def collect(
     from shipway.cli import summary
     from shipway.release import flow
 
+    report_files = parse_reports(reports)
     result = flow.collect(folders, output, smoke_results or (), say, previous or ())
+    if result.report:
+        write_reports(result.report, report_files)
     if job_summary and result.report:
         write_job_summary(result.report)
     summary.show(result, output, format)

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from shipway.cli.build import Builder, Jobs, Keep, Output, UseCache, Verbose, known_builder, shell_command
+from shipway.cli.check import Reports
+from shipway.cli.checking import parse_reports, write_reports
 from shipway.cli.messages import load_pipeline, say
 from shipway.cli.options import Format, FormatOption, Nightly, PipelineFile, Previous, Strict, Tag, print_json
 from shipway.errors import UsageError
@@ -125,6 +127,7 @@ def release(
         ),
     ] = False,
     tag: Tag = "",
+    reports: Reports = None,
 ) -> None:
     """Build, check, test and upload a release in one command.
 
@@ -142,6 +145,7 @@ def release(
     from shipway.release.additions import find_addition
     from shipway.release.build_run import Options
 
+    report_files = parse_reports(reports)
     if only_missing and (nightly or prebuilt):
         raise UsageError("--only-missing builds packages for a release, so it cannot go with --nightly or --prebuilt")
     options = Options(
@@ -162,6 +166,8 @@ def release(
             loaded, tag = addition.pipeline, addition.tag
         whole = flow.WholeRelease(loaded, output, options, prebuilt, progress, say, addition, tag)
         result = whole.rehearse() if dry_run else whole.publish(overrides, wait)
+    if result.report:
+        write_reports(result.report, report_files)
     summary.show_release(result, output, format, dry_run, shell_command(pipeline, builder, nightly, output))
     raise typer.Exit(result.status)
 
