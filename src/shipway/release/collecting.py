@@ -97,14 +97,17 @@ def collect(
     """
     first = read_manifest(builds[0])
     cells = read_builds(builds, first, str(builds[0]))
-    if smoke_results:
-        for other in find_builds(smoke_results):
-            cells = _with_smoke_results(cells, other)
+    failed_elsewhere = []
+    for other in find_builds(smoke_results) if smoke_results else ():
+        cells = _with_smoke_results(cells, other)
+        if (tested := read_manifest(other)).failed_smoke_tests() or tested.trial_errors():
+            failed_elsewhere.append(other)
     cells = with_earlier_failures(output.earlier_manifest(folder), cells, first.pipeline.settings.chosen_trials)
     in_order = [cells[cell.id] for cell in first.cells]
     manifest = recording(first, in_order)
     output.fill(folder, manifest, paths_of(in_order))
-    for build in builds:
+    # The report links to the log of a failure, so that log comes last and replaces a passing run's.
+    for build in (*builds, *failed_elsewhere):
         for log in build.glob("logs/*.log"):
             files.copy(log, folder / "logs" / log.name)
     return output.run_gate(folder, manifest, whole=True, previous=previous)
