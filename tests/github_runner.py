@@ -95,8 +95,11 @@ class Run:
         context, fine = context | {"runner": {"temp": str(temporary)}, "steps": {}}, True
         context["env"] = expand(self.workflow["env"], context) | (expand(job.get("env"), context) or {})
         for step in job["steps"]:
+            context["job"] = {"status": "success" if fine else "failure"}
             if not expand(step["if"], context, fine):
                 continue
+            if step.get("name") == "Install shipway":
+                continue  # The jobs use the shipway that runs the tests.
             if "run" in step:
                 fine &= self._run(step, work, temporary, context)
             else:
@@ -134,11 +137,19 @@ class Run:
     def _action(self, action, inputs, work):
         if action.startswith("actions/checkout@"):
             subprocess.run(["git", "clone", "--quiet", self.repository, work], check=True)
-        elif action.startswith("actions/upload-artifact@") and (source := work / inputs["path"]).exists():
+        elif action.startswith("actions/cache@"):
+            assert Path(inputs["path"]).is_dir(), "GitHub cannot save a folder that does not exist"
+        elif action.startswith("actions/upload-artifact@"):
+            paths = [work / line for line in inputs["path"].splitlines()]
+            # As the action does, names start below the folder that all of the paths share.
+            top = paths[0].parent if len(paths) == 1 and paths[0].is_file() else os.path.commonpath(paths)
+            found = [file for path in paths for file in (path, *path.rglob("[!.]*")) if file.is_file()]
             target = self.artifacts / inputs["name"]
-            shutil.rmtree(target, ignore_errors=True)
-            target.mkdir()
-            shutil.copytree(source, target, dirs_exist_ok=True) if source.is_dir() else shutil.copy(source, target)
+            if found:
+                shutil.rmtree(target, ignore_errors=True)
+            for file in found:
+                (target / file.relative_to(top)).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(file, target / file.relative_to(top))
         elif action.startswith("actions/download-artifact@"):
             patterns = inputs.get("name", inputs.get("pattern")).strip("{}").split(",")
             found = [a for a in self.artifacts.iterdir() if any(fnmatch.fnmatch(a.name, p) for p in patterns)]

@@ -93,9 +93,13 @@ jobs:
           allow-prereleases: true
       - name: Install shipway
         run: python -m pip install "$SHIPWAY_INSTALL_1"
+      # A cache whose folder does not exist cannot be saved.
+      - name: Make the caches' folders
+        if: matrix.compiles
+        run: mkdir -p "$RUNNER_TEMP/cibuildwheel" "$RUNNER_TEMP/compiled"
       # Only a pull request restores a cache, so none can reach a release.
       - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5 # zizmor: ignore[cache-poisoning]
-        if: github.event_name == 'pull_request'
+        if: github.event_name == 'pull_request' && matrix.compiles
         with:
           path: ${{ runner.temp }}/cibuildwheel
           key: cibuildwheel-${{ matrix.name }}
@@ -114,7 +118,7 @@ jobs:
           CIBW_CACHE_PATH: ${{ runner.temp }}/cibuildwheel
         run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist --trials --add-to="$SHIPWAY_ADD_TO"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        if: ${{ !cancelled() }}
+        if: ${{ always() }}
         with:
           name: build-${{ matrix.name }}
           path: dist
@@ -150,7 +154,7 @@ jobs:
           CELLS: ${{ needs.plan.outputs.nuget }}
         run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --from "$RUNNER_TEMP/builds" --output dist --add-to="$SHIPWAY_ADD_TO"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        if: ${{ !cancelled() }}
+        if: ${{ always() }}
         with:
           name: nuget
           path: dist
@@ -193,10 +197,10 @@ jobs:
       - name: Bind and test where the libraries are native
         run: shipway smoke dist --pipeline "$SHIPWAY_PIPELINE" --dotnet
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        if: ${{ !cancelled() }}
+        if: ${{ always() }}
         with:
           name: ${{ matrix.runner }}-smoke
-          path: dist/manifest.json
+          path: "dist/manifest.json\ndist/report.html\ndist/logs"
           overwrite: true
           if-no-files-found: ignore
 
@@ -230,27 +234,42 @@ jobs:
           pattern: "*-smoke"
           path: ${{ runner.temp }}/smoke
       - name: Collect and gate
-        run: shipway collect "$RUNNER_TEMP/builds" --output dist --job-summary --smoke-results "$RUNNER_TEMP/smoke"
+        run: shipway collect "$RUNNER_TEMP/builds" --output dist --report markdown="$RUNNER_TEMP/report/summary.md" --smoke-results "$RUNNER_TEMP/smoke"
       - uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
         with:
           init-shell: none
       - name: Set up the oldest machine
         run: "if ! command -v qemu-x86_64-static || ! test -e /lib/ld-musl-x86_64.so.1; then sudo apt-get update && sudo apt-get install -y qemu-user-static musl; fi"
       - name: Rehearse
-        run: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist
-      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        if: ${{ !cancelled() }}
-        with:
-          name: report
-          path: dist/report.html
-          overwrite: true
-          if-no-files-found: ignore
+        run: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist --report markdown="$RUNNER_TEMP/report/summary.md"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: release
           path: dist
           overwrite: true
           if-no-files-found: error
+      - name: Write the summary
+        if: ${{ always() }}
+        env:
+          REPORT: ${{ runner.temp }}/report
+          FAILED: ${{ job.status != 'success' || contains(needs.*.result, 'failure') || contains(needs.*.result, 'cancelled') }}
+        run: |
+          mkdir -p "$REPORT"
+          if [ -d dist/logs ]; then cp -R dist/logs "$REPORT"; fi
+          if [[ "$FAILED" == [Tt]rue ]] && ! grep -qs '^## shipway: failed' "$REPORT/summary.md"; then
+            # Any report is from before the failure, or lacks the results of the job that failed.
+            printf '## shipway: failed\n\nA step of this job or of an earlier one failed, and its log says why.\n' > "$REPORT/summary.md"
+          elif [ -f dist/report.html ]; then
+            cp dist/report.html "$REPORT"
+          fi
+          cat "$REPORT/summary.md" >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        if: ${{ always() }}
+        with:
+          name: report
+          path: ${{ runner.temp }}/report
+          overwrite: true
+          if-no-files-found: ignore
 
   publish:
     name: Publish
@@ -297,7 +316,7 @@ jobs:
           NUGET_API_KEY: ${{ secrets.NUGET_API_KEY || env.NUGET_API_KEY }}
         run: shipway publish dist --tag="$SHIPWAY_TAG"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        if: ${{ !cancelled() }}
+        if: ${{ always() }}
         with:
           name: receipt
           path: dist/receipt.json

@@ -92,9 +92,13 @@ jobs:
           allow-prereleases: true
       - name: Install shipway
         run: python -m pip install "$SHIPWAY_INSTALL_1"
+      # A cache whose folder does not exist cannot be saved.
+      - name: Make the caches' folders
+        if: matrix.compiles
+        run: mkdir -p "$RUNNER_TEMP/cibuildwheel" "$RUNNER_TEMP/compiled"
       # Only a pull request restores a cache, so none can reach a release.
       - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5 # zizmor: ignore[cache-poisoning]
-        if: github.event_name == 'pull_request'
+        if: github.event_name == 'pull_request' && matrix.compiles
         with:
           path: ${{ runner.temp }}/cibuildwheel
           key: cibuildwheel-${{ matrix.name }}
@@ -104,7 +108,7 @@ jobs:
           CIBW_CACHE_PATH: ${{ runner.temp }}/cibuildwheel
         run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist --trials --add-to="$SHIPWAY_ADD_TO"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        if: ${{ !cancelled() }}
+        if: ${{ always() }}
         with:
           name: build-${{ matrix.name }}
           path: dist
@@ -137,22 +141,37 @@ jobs:
           pattern: "{build-*,nuget}"
           path: ${{ runner.temp }}/builds
       - name: Collect and gate
-        run: shipway collect "$RUNNER_TEMP/builds" --output dist --job-summary
+        run: shipway collect "$RUNNER_TEMP/builds" --output dist --report markdown="$RUNNER_TEMP/report/summary.md"
       - name: Rehearse
-        run: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist
-      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        if: ${{ !cancelled() }}
-        with:
-          name: report
-          path: dist/report.html
-          overwrite: true
-          if-no-files-found: ignore
+        run: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist --report markdown="$RUNNER_TEMP/report/summary.md"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: release
           path: dist
           overwrite: true
           if-no-files-found: error
+      - name: Write the summary
+        if: ${{ always() }}
+        env:
+          REPORT: ${{ runner.temp }}/report
+          FAILED: ${{ job.status != 'success' || contains(needs.*.result, 'failure') || contains(needs.*.result, 'cancelled') }}
+        run: |
+          mkdir -p "$REPORT"
+          if [ -d dist/logs ]; then cp -R dist/logs "$REPORT"; fi
+          if [[ "$FAILED" == [Tt]rue ]] && ! grep -qs '^## shipway: failed' "$REPORT/summary.md"; then
+            # Any report is from before the failure, or lacks the results of the job that failed.
+            printf '## shipway: failed\n\nA step of this job or of an earlier one failed, and its log says why.\n' > "$REPORT/summary.md"
+          elif [ -f dist/report.html ]; then
+            cp dist/report.html "$REPORT"
+          fi
+          cat "$REPORT/summary.md" >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        if: ${{ always() }}
+        with:
+          name: report
+          path: ${{ runner.temp }}/report
+          overwrite: true
+          if-no-files-found: ignore
 
   publish:
     name: Publish
@@ -195,7 +214,7 @@ jobs:
           TWINE_PASSWORD: ${{ secrets.TWINE_PASSWORD || env.TWINE_PASSWORD }}
         run: shipway publish dist --tag="$SHIPWAY_TAG"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        if: ${{ !cancelled() }}
+        if: ${{ always() }}
         with:
           name: receipt
           path: dist/receipt.json

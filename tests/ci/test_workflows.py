@@ -59,7 +59,8 @@ def test_only_the_publish_job_has_privileges_and_only_pull_requests_have_caches(
     assert [name for name, job in jobs.items() if "NUGET_API_KEY" in str(job)] == ["publish"]
     assert all(job["timeout-minutes"] for job in jobs.values())
     steps = [step for job in jobs.values() for step in job["steps"]]
-    assert [step["if"] for step in steps if "cache" in step.get("uses", "")] == ["github.event_name == 'pull_request'"]
+    (cache,) = (step for step in steps if "cache" in step.get("uses", ""))
+    assert cache["if"] == "github.event_name == 'pull_request' && matrix.compiles"
     assert not any("${{" in step.get("run", "") for step in steps)
 
 
@@ -116,6 +117,7 @@ def test_each_cell_gets_its_runner():
     assert jobs["cpu-linux-aarch64-cp311"] == (["ubuntu-24.04-arm"], "")
     assert jobs["cpu-macos-x86_64-cp311"] == (["macos-15-intel"], "")
     assert jobs["gpu-windows-x86_64-cp311"] == (["windows-2022"], "13.1")
+    assert [job["name"] for job in matrix.jobs(plan, "github") if not job["compiles"]] == ["sdist"]
     legs = json.loads(matrix.outputs(plan, "azure").splitlines()[0].partition("]")[2])
     assert [leg["name"] for leg in legs.values() if leg["emulated"] == "true"] == ["cpu-linux-aarch64-cp311"]
     assert all(name.isidentifier() for name in legs)

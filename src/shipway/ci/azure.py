@@ -50,7 +50,7 @@ class Azure(Provider):
                 # Azure turns each of these into an environment variable, and PYTHON means something to builds.
                 "testPython": job["pythons"].rpartition("\n")[0],
                 "ownSteps": job["steps"],
-                "emulated": str(job["emulated"]).lower(),
+                **{key: str(job[key]).lower() for key in ("compiles", "emulated", "micromamba")},
             }
             for number, job in enumerate(jobs)
         }

@@ -95,6 +95,7 @@ def _job(cells: list[Cell], placement: Placement, pythons: list[str]) -> dict[st
         "runner": list(placement.labels),
         # These Pythons are set up for the smoke tests. The last becomes the default.
         "pythons": "\n".join([*dict.fromkeys(filter(None, pythons)), OWN_PYTHON]),
+        "compiles": any(cell.compiles for cell in cells),
         "cuda": placement.toolkit,
         "emulated": placement.emulated,
         "micromamba": placement.micromamba,

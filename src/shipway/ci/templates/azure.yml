@@ -11,10 +11,12 @@
 {% endfor %}
 {% endmacro %}
 {% macro steps_of(job) %}
-{% if ci.job(job).env or job == "nuget" %}
+{% if ci.job(job).env or job in ("nuget", "collect") %}
     variables:
 {% if job == "nuget" %}
       cells: $[ dependencies.plan.outputs['plan.nuget'] ]
+{% elif job == "collect" %}
+      earlierJobFailed: $[ or({% for name in ["plan"] + builds + tests %}in(dependencies.<< name >>.result, 'Failed', 'Canceled')<< "" if loop.last else ", " >>{% endfor %}) ]
 {% endif %}
 << values(ci.job(job).env, "      ") ->>
 {% endif %}
@@ -93,7 +95,7 @@
 {% macro keep_logs(name) %}
       - publish: dist/logs
         artifact: logs-<< name >>-$(System.JobAttempt)
-        condition: failed()
+        condition: not(succeeded())
 {%- endmacro %}
 {% set signing = ' "$SHIPWAY_SIGNING"' if ci.secrets else "" %}
 {% set compiling = stages | map("replace", "matrix", "build") | list %}
@@ -187,13 +189,13 @@ jobs:
         displayName: Make the cache's folder
       # Only a pull request restores a cache, so none can reach a release.
       - task: Cache@2
-        condition: and(succeeded(), eq(variables['Build.Reason'], 'PullRequest'))
+        condition: and(succeeded(), eq(variables['Build.Reason'], 'PullRequest'), eq(variables['compiles'], 'true'))
         inputs:
           key: '"cibuildwheel" | "$(name)"'
           path: $(Pipeline.Workspace)/cibuildwheel
 {% if compiler_cache %}
       - task: Cache@2
-        condition: and(succeeded(), eq(variables['Build.Reason'], 'PullRequest'))
+        condition: and(succeeded(), eq(variables['Build.Reason'], 'PullRequest'), eq(variables['compiles'], 'true'))
         inputs:
           key: '"compiled" | "$(name)" | "$(Build.SourceVersion)"'
           restoreKeys: '"compiled" | "$(name)"'
@@ -281,6 +283,7 @@ jobs:
         displayName: Bind and test where the libraries are native
       - publish: dist/manifest.json
         artifact: $(image)-smoke
+<< keep_logs("$(image)") >>
 << own_steps(ci.job("dotnet").after) ->>
 {% endif %}
 {% if has_gpu_job %}
@@ -300,6 +303,7 @@ jobs:
         displayName: Run the tests that need a GPU
       - publish: dist/manifest.json
         artifact: gpu-smoke
+<< keep_logs("gpu") >>
 << own_steps(ci.job("gpu").after) ->>
 {% endif %}
 
@@ -316,20 +320,29 @@ jobs:
 {% if tests %}
 << download(["*-smoke/**"], "smoke") >>
 {% endif %}
-      - bash: shipway collect "$AGENT_TEMPDIRECTORY/builds" --output dist --job-summary{% if tests %} --smoke-results "$AGENT_TEMPDIRECTORY/smoke"{% endif +%}
+      - bash: shipway collect "$AGENT_TEMPDIRECTORY/builds" --output dist --report markdown="$AGENT_TEMPDIRECTORY/report/summary.md"{% if tests %} --smoke-results "$AGENT_TEMPDIRECTORY/smoke"{% endif +%}
         displayName: Collect and gate
 {% if needs_oldest_machine %}
       - bash: << install_emulators | text >>
         displayName: Set up the oldest machine
 {% endif %}
-      - bash: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist
+      - bash: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist --report markdown="$AGENT_TEMPDIRECTORY/report/summary.md"
         displayName: Rehearse
-      - publish: dist/report.html
-        artifact: report-$(System.JobAttempt)
-        condition: succeededOrFailed()
       - publish: dist
         artifact: release
-<< own_steps(ci.job("collect").after) >>
+<< own_steps(ci.job("collect").after) >>      - bash: |
+          FAILED="$EARLIERJOBFAILED"
+          if [[ "$AGENT_JOBSTATUS" != Succeeded* ]]; then FAILED=true; fi
+          {%+ filter indent(10) %}{% include "last_word.sh" %}{% endfilter %}
+          echo "##vso[task.uploadsummary]$REPORT/summary.md"
+        displayName: Write the summary
+        condition: always()
+        env:
+          REPORT: $(Agent.TempDirectory)/report
+      - publish: $(Agent.TempDirectory)/report
+        artifact: report-$(System.JobAttempt)
+        condition: always()
+
   - job: publish
     dependsOn: [<< (builds + tests + ["collect"]) | join(", ") >>]
     # A run that is started by hand only rehearses, unless it adds to a release.
@@ -382,5 +395,5 @@ jobs:
 {% endfor %}
       - publish: $(Pipeline.Workspace)/release/receipt.json
         artifact: receipt-$(System.JobAttempt)
-        condition: succeededOrFailed()
+        condition: always()
 << own_steps(ci.job("publish").after) ->>

@@ -59,7 +59,7 @@
 {% macro upload(name, path, always=false) %}
       - uses: << actions.upload >>
         {% if always %}
-        if: ${{ !cancelled() }}
+        if: ${{ always() }}
         {% endif %}
         with:
           name: << name >>
@@ -129,6 +129,7 @@
           << secret >>: ${{ github.event_name != 'pull_request' && secrets.<< secret >> || '' }}
 {%- endfor %}
 {% endmacro %}
+{% set test_results = "dist/manifest.json\ndist/report.html\ndist/logs" | text %}
 {% set signing = ' "$SHIPWAY_SIGNING"' if ci.secrets else "" %}
 {% set compiling = stages | map("replace", "matrix", "build") | list %}
 {% set builds = compiling + (["nuget"] if dotnet else []) %}
@@ -236,15 +237,19 @@ jobs:
 {% for step in ci.before %}
 << own_step(step, loop.index, in_matrix=true) >>
 {%- endfor %}
+      # A cache whose folder does not exist cannot be saved.
+      - name: Make the caches' folders
+        if: matrix.compiles
+        run: mkdir -p "$RUNNER_TEMP/cibuildwheel" "$RUNNER_TEMP/compiled"
       # Only a pull request restores a cache, so none can reach a release.
       - uses: << actions.cache >> # zizmor: ignore[cache-poisoning]
-        if: github.event_name == 'pull_request'
+        if: github.event_name == 'pull_request' && matrix.compiles
         with:
           path: ${{ runner.temp }}/cibuildwheel
           key: cibuildwheel-${{ matrix.name }}
 {% if compiler_cache %}
       - uses: << actions.cache >> # zizmor: ignore[cache-poisoning]
-        if: github.event_name == 'pull_request'
+        if: github.event_name == 'pull_request' && matrix.compiles
         with:
           path: ${{ runner.temp }}/compiled
           key: compiled-${{ matrix.name }}-${{ github.sha }}
@@ -340,7 +345,7 @@ jobs:
         run: shipway collect "$RUNNER_TEMP/builds" --output dist
       - name: Bind and test where the libraries are native
         run: shipway smoke dist --pipeline "$SHIPWAY_PIPELINE" --dotnet
-<< upload("${{ matrix.runner }}-smoke", "dist/manifest.json", always=true) >>
+<< upload("${{ matrix.runner }}-smoke", test_results, always=true) >>
 << own_steps(ci.job("dotnet").after) ->>
 {% endif %}
 {% if has_gpu_job %}
@@ -358,7 +363,7 @@ jobs:
         run: shipway collect "$RUNNER_TEMP/builds" --output dist
       - name: Run the tests that need a GPU
         run: shipway smoke dist --pipeline "$SHIPWAY_PIPELINE" --gpu
-<< upload("gpu-smoke", "dist/manifest.json", always=true) >>
+<< upload("gpu-smoke", test_results, always=true) >>
 << own_steps(ci.job("gpu").after) ->>
 {% endif %}
 
@@ -376,7 +381,7 @@ jobs:
 << download('"*-smoke"', "${{ runner.temp }}/smoke") >>
 {% endif %}
       - name: Collect and gate
-        run: shipway collect "$RUNNER_TEMP/builds" --output dist --job-summary{% if tests %} --smoke-results "$RUNNER_TEMP/smoke"{% endif +%}
+        run: shipway collect "$RUNNER_TEMP/builds" --output dist --report markdown="$RUNNER_TEMP/report/summary.md"{% if tests %} --smoke-results "$RUNNER_TEMP/smoke"{% endif +%}
 {% if needs_oldest_machine %}
       - uses: << actions.micromamba >>
         with:
@@ -385,10 +390,18 @@ jobs:
         run: << install_emulators | text >>
 {% endif %}
       - name: Rehearse
-        run: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist
-<< upload("report", "dist/report.html", always=true) >>
+        run: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist --report markdown="$RUNNER_TEMP/report/summary.md"
 << upload("release", "dist") >>
-<< own_steps(ci.job("collect").after) >>
+<< own_steps(ci.job("collect").after) >>      - name: Write the summary
+        if: ${{ always() }}
+        env:
+          REPORT: ${{ runner.temp }}/report
+          FAILED: ${{ job.status != 'success' || contains(needs.*.result, 'failure') || contains(needs.*.result, 'cancelled') }}
+        run: |
+          {%+ filter indent(10) %}{% include "last_word.sh" %}{% endfilter %}
+          cat "$REPORT/summary.md" << '>>' >> "$GITHUB_STEP_SUMMARY"
+<< upload("report", "${{ runner.temp }}/report", always=true) >>
+
   publish:
     name: Publish
     needs: [<< (builds + tests + ["collect"]) | join(", ") >>]
