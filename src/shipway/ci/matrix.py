@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from shipway.ci.placement import OWN_PYTHON, Placement, place, pythons_for_tests, uses_cibuildwheel
+from shipway.ci.placement import OWN_PYTHON, Placement, gets_micromamba, place, pythons_for_tests, uses_cibuildwheel
 from shipway.errors import UsageError
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.planning import Plan
@@ -48,18 +48,16 @@ def jobs(plan: Plan, provider: str, stage: str = "matrix", left_out: Collection[
     size = 1
     while sum(math.ceil(len(batches) / size) for batches in kinds.values()) > MAX_JOBS:
         size += 1
+    keeps_objects = plan.release.settings.compiler_cache not in (None, "none")
+    is_grouped = plan.release.settings.ci.group_pythons
     entries = []
     for (placement, python, steps), batches in kinds.items():
         for start in range(0, len(batches), size):
             share = [cell for batch in batches[start : start + size] for cell in batch]
             every = [version for cell in share for version in pythons_for_tests(plan, cell, placement.hosted)]
-            # ccache comes from conda-forge.
-            lacks_conda = (
-                plan.release.settings.ci.group_pythons
-                and len(share) > 1
-                and not (placement.hosted and placement.hosted.conda)
-            )
-            own = placement._replace(micromamba=True) if lacks_conda else placement
+            # ccache and sccache come from conda-forge.
+            caches = (keeps_objects and any(cell.compiles for cell in share)) or (is_grouped and len(share) > 1)
+            own = placement._replace(micromamba=gets_micromamba(share[0], placement.hosted)) if caches else placement
             entries.append(_job(share, own, every if many_pythons else [python]) | {"steps": steps})
     return entries
 

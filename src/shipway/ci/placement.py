@@ -50,6 +50,13 @@ def usual_runner(provider: str, platform: Platform, newest_msvc: Version | None 
     return default_runner(provider, platform.os, arch, newest_msvc)
 
 
+def gets_micromamba(cell: Cell, hosted: Runner | None) -> bool:
+    """Return whether micromamba has to be set up, and can be, if the cell needs a tool from conda-forge."""
+    os, arch = (hosted.os, hosted.arch) if hosted else (platform_of(cell).os, platform_of(cell).arch)
+    # For Windows on Arm, the pinned action has no micromamba, and conda-forge has no ccache.
+    return not (hosted and hosted.conda) and (os, arch) != ("windows", "aarch64")
+
+
 def place(cell: Cell, provider: str) -> Placement:
     """Return the runner that a cell gets on a CI service, and what has to be set up on it.
 
@@ -70,7 +77,7 @@ def place(cell: Cell, provider: str) -> Placement:
         labels,
         hosted,
         toolkit=needs.version if sets_toolkit_up else "",
-        micromamba=bool(uses_conda and not (hosted and hosted.conda)),
+        micromamba=bool(uses_conda) and gets_micromamba(cell, hosted),
         emulated=in_container and foreign,
         rust_target=f"{absent[0]}-{RUST_SYSTEMS[platform.os]}" if absent and platform.os != "linux" else "",
     )

@@ -254,10 +254,6 @@ jobs:
           path: ${{ runner.temp }}/compiled
           key: compiled-${{ matrix.name }}-${{ github.sha }}
           restore-keys: compiled-${{ matrix.name }}-
-      - uses: << actions.micromamba >>
-        if: github.event_name == 'pull_request'
-        with:
-          init-shell: none
 {% endif %}
 {% if emulates %}
       - name: Set up emulation
@@ -274,7 +270,7 @@ jobs:
 {% if not loop.first %}
 << download("build-*", "${{ runner.temp }}/builds") >>
 {% endif %}
-{% if cuda or ci.group_pythons %}
+{% if cuda or ci.group_pythons or compiler_cache %}
       - uses: << actions.micromamba >>
         if: matrix.micromamba
         with:
