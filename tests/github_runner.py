@@ -17,6 +17,8 @@ from pathlib import Path
 from support import from_npm, need, run
 
 SEQUENCE, MAPPING, EXPRESSION = 1, 2, 3
+# The real gh would call GitHub. This one answers that Pages serves the branch "pages".
+GH = 'gh() { if [ "$2" = --method ]; then echo "gh $*"; else echo "legacy pages"; fi; }\n'
 
 
 @cache
@@ -125,7 +127,7 @@ class Run:
             "RUNNER_TEMP": str(temporary),
             "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"],
         }
-        command = [need("bash"), "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
+        command = [need("bash"), "--noprofile", "--norc", "-eo", "pipefail", "-c", GH + step["run"]]
         done = subprocess.run(command, cwd=work, env=os.environ | variables, capture_output=True, text=True)
         self.log += f"\n$ {step['run']}\n{done.stdout}{done.stderr[-1500:]}"
         context["steps"][step.get("id")] = {

@@ -75,6 +75,7 @@ def test_a_tag_a_rerun_a_nightly_and_an_addition(forge, tmp_path):
 
         rerun = execute(tag, first)
         assert set(rerun.results.values()) == {"success"}, rerun.log
+        assert f"gh api --method POST repos/{owner}/demo/pages/builds" in rerun.log
         (release,) = forge.api("GET", f"repos/{owner}/demo/releases")
         names = [asset["name"] for asset in release["assets"]]
         assert (release["draft"], len(names), len(set(names))) == (False, 8, 8)
@@ -183,10 +184,18 @@ def test_the_validators_find_nothing_and_one_job_may_write(tmp_path):
     run(need("zizmor"), "--offline", "--strict-collection", workflow)
     jobs = yaml.safe_load(workflow.read_bytes())["jobs"]
     assert [name for name, job in jobs.items() if job["permissions"]["contents"] == "write"] == ["repository"]
+    assert [name for name, job in jobs.items() if job["permissions"].get("pages") == "write"] == ["repository"]
     assert "secrets." not in str(jobs["repository"])
     environment = next(job for job in parse(workflow.read_text())["jobs"] if job["id"] == "publish")["environment"]
     names = [expand(environment, {"github": {"event_name": event}})["name"] for event in ("push", "schedule")]
     assert names == ["it's real", "nightly"]
+
+
+@pytest.mark.parametrize("answer", ["echo legacy main", "echo workflow pages", "false"])
+def test_pages_is_left_alone_unless_it_serves_the_branch(tmp_path, answer):
+    step = yaml.safe_load(repository(tmp_path).read_bytes())["jobs"]["repository"]["steps"][-1]
+    script = f"gh() {{ {answer}; }}\n{step['run']}"
+    assert run(need_linux("bash"), "-ec", script, env={"SHIPWAY_SITE_BRANCH": "pages"}).startswith("::notice::")
 
 
 @pytest.mark.parametrize(("fork", "publishes"), [(False, True), (True, False)])

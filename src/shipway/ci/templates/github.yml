@@ -2,6 +2,9 @@
 {% set own = ci.job(job) %}
     permissions:
       contents: << contents >><< " # no other job may" if contents == "write" else "" >>
+{% if job == "repository" and delivery.site %}
+      pages: write # to ask for a build
+{% endif %}
 {% if id_token or own.id_token %}
       id-token: write # for << "trusted publishing" if id_token else "the project's own steps" >>
 {% endif %}
@@ -478,5 +481,18 @@ jobs:
 {% endif %}
 {% endif %}
 << upload("receipt", "dist/receipt.json") >>
+{% if delivery.site %}
+      # GitHub does not promise to build a site for a push that was made with the job's token.
+      - name: Ask GitHub Pages for a build
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          pages="repos/$GITHUB_REPOSITORY/pages"
+          if [[ "$(gh api "$pages" --jq '.build_type + " " + .source.branch')" == "legacy $SHIPWAY_SITE_BRANCH" ]]; then
+            gh api --method POST "$pages/builds"
+          else
+            echo "::notice::No build was asked for, as GitHub Pages was not found to serve $SHIPWAY_SITE_BRANCH."
+          fi
+{% endif %}
 << own_steps(ci.job("repository").after) ->>
 {% endif %}
