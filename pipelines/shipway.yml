@@ -8,3 +8,4 @@ smoke:
   - run: shipway explain native-optimized
 ci:
   install: .
+  lock: ci/shipway.txt

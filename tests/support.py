@@ -276,6 +276,9 @@ def copy_sample(folder, overrides="", configuration="Release"):
     """The sample and its pipeline, outside any repository."""
     shutil.copytree(ROOT / "packaging" / "sample", folder / "packaging" / "sample")
     shutil.copytree(ROOT / "pipelines", folder / "pipelines")
+    # There is no shipway in this folder to lock.
+    with (folder / "pipelines" / "release.yml").open("a", encoding="utf-8") as stream:
+        stream.write("  lock: false\n")
     text = f"extends: release.yml\nconfiguration: {configuration}\n{textwrap.dedent(overrides)}"
     return write(folder, {"pipelines/test.yml": text}) / "pipelines" / "test.yml"
 

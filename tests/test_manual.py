@@ -38,7 +38,10 @@ def test_each_recipe_plans_and_can_run_on_hosted_runners(tmp_path, name, wheels)
 
 
 def test_flash_attentions_whole_matrix_is_short_and_gets_a_workflow(tmp_path):
-    file = write(tmp_path, {"setup.py": "import torch", "release.yml": RECIPES["flash-attn"]}) / "release.yml"
+    file = (
+        write(tmp_path, {"setup.py": "import torch", "release.yml": RECIPES["flash-attn"].replace("COMMIT", "0" * 40)})
+        / "release.yml"
+    )
     assert len(RECIPES["flash-attn"].splitlines()) <= 25
     assert len(shipway.plan(file).cells) == (9 * 2 - 1) * 4
     shown = cli("plan", file).stdout
@@ -50,7 +53,7 @@ def test_flash_attentions_whole_matrix_is_short_and_gets_a_workflow(tmp_path):
 
 def test_the_workflow_that_the_manual_translates_is_generated(tmp_path):
     manual = (ROOT / "docs" / "how-to" / "move-from-cibuildwheel.md").read_text("utf-8")
-    text = re.search(r"(?s)## An example.*?```yaml\n(.*?)```", manual)[1]
+    text = re.search(r"(?s)## An example.*?```yaml\n(.*?)```", manual)[1].replace("COMMIT", "0" * 40)
     write(tmp_path, {"pyproject.toml": '[project]\nname = "a"\nversion = "1"', "release.yml": text})
     workflow = cli("ci", tmp_path / "release.yml", "--provider", "github", "-o", "-").stdout
     assert 'name: "release-pypi"' in workflow

@@ -95,7 +95,8 @@ def test_what_only_points_at_a_secret_is_none(tmp_path, setting):
 @pytest.mark.quick
 def test_a_workflow_never_holds_one_and_passes_those_that_signing_names(tmp_path):
     text = (
-        "python: 3.12\nplatforms: linux-x86_64\nsign: {packages: 'sign {file} {secret-file:PIN}'}\nci: {install: '%s'}"
+        "python: 3.12\nplatforms: linux-x86_64\nsign: {packages: 'sign {file} {secret-file:PIN}'}\n"
+        "ci: {install: '%s', lock: false}"
     )
     refused = cli(
         "ci", pipeline(tmp_path, text % "git+https://a:PLANTED@localhost/x"), "--provider", "github", status=2

@@ -24,7 +24,8 @@ def test_the_tutorials_commands_print_what_it_shows(tmp_path):
     commands_run = 0
     for step in STEPS.finditer((ROOT / "docs" / "tutorial.md").read_text("utf-8")):
         if step["file"]:
-            write(project, {step["file"]: step["text"]})
+            # The reader fills this address in. The project itself stands in for it, as something that can be locked.
+            write(project, {step["file"]: step["text"].replace("shipway @ git+URL@COMMIT", ".")})
             continue
         program, *arguments = shlex.split(step["line"])
         line = command(*arguments) if program == "shipway" else [sys.executable, *arguments]

@@ -26,6 +26,8 @@ env:
   SHIPWAY_PIPELINE: "./pipelines/shipway.yml"
   SHIPWAY_TAG: ${{ inputs.add-to-release || github.ref_type == 'tag' && github.ref_name || '' }}
   SHIPWAY_ADD_TO: ${{ inputs.add-to-release }}
+  SHIPWAY_LOCK: "ci/shipway.txt"
+  SHIPWAY_PUBLISH_LOCK: "ci/shipway-publish.txt"
   SHIPWAY_INSTALL_1: "."
 
 jobs:
@@ -51,7 +53,9 @@ jobs:
           python-version: "3.12"
           allow-prereleases: true
       - name: Install shipway
-        run: python -m pip install "$SHIPWAY_INSTALL_1"
+        run: |
+          python -m pip install --require-hashes --no-deps -r "$SHIPWAY_LOCK"
+          python -m pip install --no-deps --no-build-isolation "$SHIPWAY_INSTALL_1"
       - name: Fetch what is published
         if: inputs.add-to-release
         env:
@@ -91,7 +95,9 @@ jobs:
           python-version: ${{ matrix.pythons }}
           allow-prereleases: true
       - name: Install shipway
-        run: python -m pip install "$SHIPWAY_INSTALL_1"
+        run: |
+          python -m pip install --require-hashes --no-deps -r "$SHIPWAY_LOCK"
+          python -m pip install --no-deps --no-build-isolation "$SHIPWAY_INSTALL_1"
       # A cache whose folder does not exist cannot be saved.
       - name: Make the caches' folders
         if: matrix.compiles
@@ -135,7 +141,9 @@ jobs:
           python-version: "3.12"
           allow-prereleases: true
       - name: Install shipway
-        run: python -m pip install "$SHIPWAY_INSTALL_1"
+        run: |
+          python -m pip install --require-hashes --no-deps -r "$SHIPWAY_LOCK"
+          python -m pip install --no-deps --no-build-isolation "$SHIPWAY_INSTALL_1"
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: "{build-*,nuget}"
@@ -195,7 +203,9 @@ jobs:
           python-version: "3.12"
           allow-prereleases: true
       - name: Install shipway
-        run: python -m pip install "$SHIPWAY_INSTALL_1"
+        run: |
+          python -m pip install --require-hashes --no-deps --only-binary :all: -r "$SHIPWAY_PUBLISH_LOCK"
+          python -m pip install --no-deps --no-build-isolation "$SHIPWAY_INSTALL_1"
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           name: release

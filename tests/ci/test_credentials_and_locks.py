@@ -6,6 +6,7 @@ import shutil
 import pytest
 import yaml
 
+import shipway
 from github_runner import expand, parse
 from shipway.ci.locking import ONLY_FOR_BUILDING
 from shipway.host.virtual_environments import python_in, scripts_folder
@@ -15,7 +16,6 @@ from support import ROOT, cli, copy_sample, from_conda_forge, need, pipeline, py
 COMPANY = """
 publish: {pypi: {repository: pypi}, nuget: {source: "https://feed.example.invalid/index.json", trusted-publisher: us}}
 ci:
-  lock: ci/shipway.txt
   gpu-runner: [self-hosted]
   checkout: {token: "{secret:SUBMODULES}"}
   jobs:
@@ -28,7 +28,6 @@ ci:
 """
 FOR_AZURE = """
 ci:
-  lock: ci/shipway.txt
   jobs: {all: {env: {KEY: "{secret:READER}"}, before: {run: ./login, env: {PASSWORD: "{secret:CLOUD}"}}}}
 """
 SECRETS = {"SUBMODULES": "for-submodules", "READER": "for-reading", "CLOUD": "for-the-cloud"}
@@ -89,7 +88,7 @@ def test_azure_keeps_secrets_under_a_condition_that_a_fork_does_not_meet(tmp_pat
         ("jobs: {all: {env: {API_TOKEN: abcdefgh}}}", "holds a secret"),
         ("checkout: {token: abcdefgh}", "{secret:NAME}"),
         ("lock: ci/a.txt, install: 'shipway @ git+https://forge.example.invalid/a@main'", "a whole commit hash"),
-        ("lock: ci/a.txt, install: [--pre, shipway]", "takes no option"),
+        ("lock: ci/a.txt, install: [--pre, .]", "takes no option"),
     ],
 )
 def test_what_would_leak_or_stay_unpinned_is_refused(tmp_path, ci, cause):
@@ -104,23 +103,48 @@ def test_a_nuget_folder_would_be_lost_with_the_runner(tmp_path):
 
 
 @pytest.mark.quick
-def test_a_workflow_without_a_lock_or_with_a_missing_one_gets_a_warning(tmp_path):
-    arguments = ["ci", pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: .}"), "--provider", "github"]
-    assert 'set "ci.lock' in cli(*arguments).stderr
-    pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: ., lock: ci/shipway.txt}")
-    assert "Run: shipway lock" in cli(*arguments).stderr
-    assert "Run: shipway lock" in cli(*arguments, "--check", status=1).stderr
+def test_the_jobs_install_by_hash_unless_the_pipeline_says_otherwise(tmp_path):
+    file = pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: .}")
+    other = write(tmp_path, {"other.yml": "extends: release.yml\nci: {lock: true}"}) / "other.yml"
+    for provider in ("github", "azure"):
+        shown = cli("ci", file, "--provider", provider, "-o", "-")
+        assert ("--require-hashes" in shown.stdout, "Run: shipway lock" in shown.stderr) == (True, True)
+    assert "ci/shipway.txt is missing" in cli("ci", file, "--provider", "github", "--check", status=1).stderr
+    assert "ci/shipway.other.txt is missing" in cli("ci", other, "--provider", "github", "--check", status=1).stderr
+    pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: ., lock: false}")
+    assert "the newest versions" in cli("ci", file, "--provider", "github").stderr
+    assert "is false" in cli("lock", file, status=2).stderr
+    assert not (tmp_path / "ci").exists()
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("no", ()),
+        ("yes", ("ci/shipway.txt", "ci/shipway-publish.txt")),
+        ("tools/pins.txt", ("tools/pins.txt", "tools/pins-publish.txt")),
+    ],
+)
+def test_a_word_for_true_or_false_names_no_lock_file(tmp_path, value, expected):
+    ci = shipway.load(pipeline(tmp_path, f"ci: {{lock: {value}}}")).release.settings.ci
+    assert ci.lock_files("release") == expected
+
+
+def test_no_workflow_is_written_if_its_lock_cannot_be_made(tmp_path):
+    file = pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: ./absent}")
+    refusal = cli("ci", file, "--provider", "github", status=1).stderr
+    assert all(part in refusal for part in ("shipway.txt could not be made", "absent", '"ci.lock: false"'))
+    assert not (tmp_path / ".github").exists()
 
 
 def test_the_job_that_publishes_installs_only_pinned_code_and_that_is_enough(small_release, tmp_path):
     home = write(tmp_path / "repository", {"src/demo.py": ""})
     shutil.copytree(ROOT / "src", home / "tools" / "src", ignore=shutil.ignore_patterns("__pycache__"))
     write(home / "tools", {name: (ROOT / name).read_bytes() for name in ("pyproject.toml", "README.md")})
-    settings = (
-        "python: 3.12\nabi: pure\npublish: {pypi: {repository: pypi}}\nci: {install: ./tools, lock: ci/shipway.txt}"
-    )
+    settings = "python: 3.12\nabi: pure\npublish: {pypi: {repository: pypi}}\nci: {install: ./tools}"
     file = pipeline(home, settings)
-    cli("lock", file)
+    assert "warning" not in cli("ci", file, "--provider", "github").stderr
     texts = [(home / "ci" / name).read_text() for name in ("shipway.txt", "shipway-publish.txt")]
     everywhere, for_publishing = (
         {line.partition("==")[0] for line in text.splitlines() if "==" in line} for text in texts
@@ -129,7 +153,9 @@ def test_the_job_that_publishes_installs_only_pinned_code_and_that_is_enough(sma
     assert "pypi-attestations" in for_publishing
     assert for_publishing.isdisjoint(ONLY_FOR_BUILDING)
     assert not any(sign in text for text in texts for sign in ("://", str(tmp_path)))
-    assert "warning" not in cli("ci", file, "--provider", "github").stderr
+    cli("lock", file)
+    cli("ci", file, "--provider", "github", "--check")
+    run(from_conda_forge("actionlint", "actionlint"), ".github/workflows/release.yml", cwd=home)
 
     workflow = yaml.safe_load((home / ".github" / "workflows" / "release.yml").read_bytes())
     scripts = {
@@ -152,7 +178,10 @@ def test_the_job_that_publishes_installs_only_pinned_code_and_that_is_enough(sma
         )
 
     pipeline(home, settings.replace("./tools", "[./tools, keyring]"))
-    assert "out of date" in cli("ci", file, "--provider", "github").stderr
+    assert "out of date" in cli("ci", file, "--provider", "github", "--check", status=1).stderr
+    pipeline(home, settings)
+    write(home, {"tools/pyproject.toml": (ROOT / "pyproject.toml").read_text().replace("lz4>=4.3", "lz4>=4")})
+    assert "out of date" in cli("ci", file, "--provider", "github", "--check", status=1).stderr
 
 
 @pytest.mark.quick

@@ -6,11 +6,9 @@ from github_runner import Run
 from shipway.publish.throwaway_index import index_server
 from support import cli, commit, copy_sample
 
-# The jobs find shipway installed, so what they install is something that is there already.
 SHARED = """
 variants: {gpu: {platforms: linux-x86_64}}
 smoke: {run: python -m sample.selftest, platform: linux-*}
-ci: {install: pip}
 """
 WHOLE = "platforms: [linux-x86_64, windows-x86_64, macos-arm64]"
 SMALL = "platforms: linux-x86_64\ndotnet:"

@@ -26,7 +26,8 @@ variants:
   plugin: {{project: plugin, abi: pure, publish: {{pypi: {{repository: ./site/plugin}}}}}}
 publish: {{pypi: {{repository: "{index}"}}, github-release: true}}
 ci:
-  install: pip
+  install: .
+  lock: false
   repository: {owner}/demo
   environment: {{name: "it's real", url: "https://demo.example.invalid"}}
   site: {{folder: site, branch: pages}}
@@ -227,7 +228,8 @@ def test_what_a_service_cannot_do_is_refused(tmp_path, provider, text, expected)
 
 def test_azure_takes_nightlies_own_steps_and_a_repository(tmp_path):
     ci = (
-        "{install: ., repository: a/b, before: {run: df}, nightly: {schedule: 0 3 * * *, pypi: {repository: testpypi}}}"
+        "{install: ., lock: false, repository: a/b, before: {run: df}, "
+        "nightly: {schedule: 0 3 * * *, pypi: {repository: testpypi}}}"
     )
     cli("ci", pipeline(tmp_path, f"python: 3.12\nabi: pure\nci: {ci}"), "--provider", "azure")
     options = ["--builtin-schema", "vendor.azure-pipelines", "--regex-variant", "nonunicode"]
@@ -237,7 +239,7 @@ def test_azure_takes_nightlies_own_steps_and_a_repository(tmp_path):
 
 
 def test_azure_takes_an_undefined_secret_for_an_empty_one(tmp_path):
-    text = "python: 3.12\nabi: pure\npublish: {pypi: {repository: testpypi}}\nci: {install: .}"
+    text = "python: 3.12\nabi: pure\npublish: {pypi: {repository: testpypi}}\nci: {install: ., lock: false}"
     cli("ci", pipeline(tmp_path, text), "--provider", "azure")
     steps = yaml.safe_load((tmp_path / "azure-pipelines.yml").read_bytes())["jobs"][-1]["steps"]
     step = next(step for step in steps if step.get("displayName") == "Publish")

@@ -66,7 +66,7 @@ def test_only_the_publish_job_has_privileges_and_only_pull_requests_have_caches(
 
 @pytest.mark.quick
 def test_text_from_a_pipeline_stays_text(tmp_path):
-    file = pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: 'x\"; $(id) ${{ secrets.A }}'}")
+    file = pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: ['x\"; $(id) ${{ secrets.A }}', .]}")
     workflow = yaml.safe_load(cli("ci", file, "--provider", "github", "-o", "-").stdout)
     assert workflow["env"]["SHIPWAY_INSTALL_1"] == "x\"; $(id) ${{ '${{' }} secrets.A }}"
     assert "$(id)" not in str(workflow["jobs"])
@@ -75,7 +75,7 @@ def test_text_from_a_pipeline_stays_text(tmp_path):
 
 @pytest.fixture
 def generating(tmp_path):
-    file = pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: .}")
+    file = pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: ., lock: false}")
     return ["ci", file, "--provider", "azure", "--output", tmp_path / "a.yml"]
 
 
@@ -94,7 +94,7 @@ def test_line_endings_are_no_drift(tmp_path, generating):
 @pytest.mark.quick
 def test_a_changed_pipeline_is_drift(tmp_path, generating):
     cli(*generating)
-    pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: ., timeout: 9}")
+    pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: ., lock: false, timeout: 9}")
     assert "To regenerate it, run: shipway ci " in cli(*generating, "--check", status=1).stderr
 
 
@@ -106,7 +106,7 @@ def test_a_users_file_is_never_overwritten(tmp_path, generating):
 
 @pytest.mark.quick
 def test_a_workflow_needs_a_stated_matrix(tmp_path):
-    file = pipeline(tmp_path, "ci: {install: .}")
+    file = pipeline(tmp_path, "ci: {install: ., lock: false}")
     assert '"python" and "platforms"' in cli("ci", file, "--provider", "github", status=2).stderr
 
 
@@ -179,7 +179,7 @@ def test_a_pull_request_gets_no_signing_secret(tmp_path):
 
 @pytest.mark.quick
 def test_two_pipelines_of_a_repository_keep_their_workflows_apart(tmp_path):
-    first = pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: .}")
+    first = pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: ., lock: false}")
     second = write(tmp_path, {"nightly.yml": "extends: release.yml"}) / "nightly.yml"
     names = [yaml.safe_load(cli("ci", f, "--provider", "github", "-o", "-").stdout)["name"] for f in (first, second)]
     assert names == ["Release demo", "Release demo (nightly)"]
@@ -212,10 +212,10 @@ def test_a_job_has_a_python_that_can_test_its_wheel(tmp_path, abi, python, extra
 
 
 @pytest.mark.parametrize(
-    "text", ["tool\U0001f680 @ file:///caf\u00e9", "a\u2028b\x85c\x7f", "${{ secrets.A }} it's }} \\n"]
+    "text", ["tool\U0001f680 @ https://forge.invalid/caf\u00e9", "a\u2028b\x85c\x7f", "${{ secrets.A }} it's }} \\n"]
 )
 def test_githubs_own_parser_reads_a_pipelines_text_as_it_was_typed(tmp_path, text):
-    file = pipeline(tmp_path, f"python: 3.12\nabi: pure\n{yaml.safe_dump({'ci': {'install': text}})}")
+    file = pipeline(tmp_path, f"python: 3.12\nabi: pure\n{yaml.safe_dump({'ci': {'install': [text, '.']}})}")
     workflow = cli("ci", file, "--provider", "github", "-o", "-").stdout
     assert expand(parse(workflow)["env"], {"github": {}, "inputs": {}})["SHIPWAY_INSTALL_1"] == text
     assert yaml.load(workflow, yaml.CSafeLoader)["jobs"]
@@ -234,7 +234,7 @@ def test_every_azure_checkout_fetches_tags(tmp_path):
 
 @pytest.mark.quick
 def test_two_pipelines_cannot_publish_on_the_same_tags(tmp_path):
-    cli("ci", pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: .}"), "--provider", "github")
+    cli("ci", pipeline(tmp_path, "python: 3.12\nabi: pure\nci: {install: ., lock: false}"), "--provider", "github")
     other = write(tmp_path, {"other.yml": "extends: release.yml"}) / "other.yml"
     assert "a tag would publish both" in cli("ci", other, "--provider", "github", status=2).stderr
     write(tmp_path, {"other.yml": "extends: release.yml\nci: {tags: other-v*}"})
@@ -246,7 +246,7 @@ def test_two_pipelines_cannot_publish_on_the_same_tags(tmp_path):
 def test_a_repository_that_uses_git_lfs_is_checked_out_with_its_files(tmp_path, provider, line):
     arguments = [
         "ci",
-        pipeline(tmp_path, "python: 3.12\nplatforms: linux-x86_64\nci: {install: .}"),
+        pipeline(tmp_path, "python: 3.12\nplatforms: linux-x86_64\nci: {install: ., lock: false}"),
         "--provider",
         provider,
     ]

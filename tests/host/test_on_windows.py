@@ -67,7 +67,7 @@ def test_init_plan_and_ci(windows, project):
         ("cpu-windows-x86_64-py3", "host"),
         ("sdist", "host"),
     ]
-    write(project, {"pipelines/ci.yml": "extends: release.yml\r\nci: {install: café}\r\n"})
+    write(project, {"pipelines/ci.yml": "extends: release.yml\r\nci: {install: ./café, lock: false}\r\n"})
     windows.shipway("ci", r"pipelines\ci.yml", "--provider=github", cwd=project)
     workflow = (project / ".github" / "workflows" / "ci.yml").read_bytes()
     assert b'SHIPWAY_PIPELINE: "./pipelines/ci.yml"\n' in workflow

@@ -102,7 +102,7 @@ dotnet:
   project: cs/Tally/Tally.csproj
   layout: single
   prebuilt: {runtime: [linux-x64, win-x64, osx], from: "native/{runtime}"}
-ci: {install: shipway, before: [{run: ./download.sh}]}
+ci: {install: ., lock: false, before: [{run: ./download.sh}]}
 """
     file = project(tmp_path, settings, {"cs/global.json": '// Pinned.\n{"sdk": {"version": "8.0.100"}}'})
     cli("ci", file, "--provider", provider, "--output", tmp_path / "workflow.yml")

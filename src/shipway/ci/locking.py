@@ -8,8 +8,9 @@ from importlib.metadata import requires
 from pathlib import Path
 
 from shipway import files
+from shipway.ci.install import BY_NAME
 from shipway.ci.placement import OWN_PYTHON
-from shipway.errors import UsageError
+from shipway.errors import ShipwayError, UsageError
 from shipway.host import package_index
 from shipway.host.processes import Log
 from shipway.host.uv import Uv
@@ -38,11 +39,11 @@ def built_from_source(pipeline: Pipeline, root: Path) -> list[str]:
     for entry in pipeline.release.settings.ci.install or ():
         if entry.startswith("-"):
             raise UsageError(
-                f'{pipeline.file}: with "ci.lock", "ci.install" takes no option such as {entry}. '
-                'Set an index with PIP_INDEX_URL, under "ci.jobs.all.env"'
+                f'{pipeline.file}: to be locked, "ci.install" takes no option such as {entry}. '
+                'Set an index with PIP_INDEX_URL, under "ci.jobs.all.env", or set "ci.lock: false"'
             )
         if _FROM_VERSION_CONTROL.search(entry) and not _AT_A_COMMIT.search(entry):
-            raise UsageError(f'{pipeline.file}: with "ci.lock", "{entry}" has to end in @ and a whole commit hash')
+            raise UsageError(f'{pipeline.file}: to be locked, "{entry}" has to end in @ and a whole commit hash')
         if _FROM_VERSION_CONTROL.search(entry) or _folder_of(entry, root):
             unhashed.append(entry)
     return unhashed
@@ -60,8 +61,10 @@ def _inputs(pipeline: Pipeline, root: Path) -> tuple[list[str], list[str]]:
     # The jobs build these without isolation, or pip would fetch a build backend that nothing pins.
     for entry in built_from_source(pipeline, root):
         folder = _folder_of(entry, root)
-        stated = lookup(read_toml(folder / "pyproject.toml"), "build-system", "requires") if folder else None
-        wanted += stated or ["setuptools" if folder else _OWN_BUILD_REQUIREMENT]
+        stated = read_toml(folder / "pyproject.toml") if folder else {}
+        wanted += lookup(stated, "build-system", "requires") or ["setuptools" if folder else _OWN_BUILD_REQUIREMENT]
+        # A folder's dependencies change while its name stays, and that has to outdate the lock.
+        wanted += lookup(stated, "project", "dependencies") or []
     return wanted, [*wanted, *([ATTESTATIONS] if _attests(pipeline.release) else [])]
 
 
@@ -79,7 +82,8 @@ def _heading(requirements: list[str]) -> str:
 
 def stale_files(pipeline: Pipeline, root: Path) -> Iterator[str]:
     """Yield the lock files that are missing, or that were written for another `ci.install`."""
-    for name, requirements in zip(pipeline.release.settings.ci.lock_files, _inputs(pipeline, root), strict=True):
+    names = pipeline.release.settings.ci.lock_files(pipeline.file.stem)
+    for name, requirements in zip(names, _inputs(pipeline, root) if names else (), strict=True):
         text = (root / name).read_text(encoding="utf-8-sig", errors="replace") if (root / name).is_file() else None
         # A file that the user wrote with another tool is the user's to keep up to date.
         if text is None or (_MARK in text and _heading(requirements) not in text):
@@ -88,7 +92,7 @@ def stale_files(pipeline: Pipeline, root: Path) -> Iterator[str]:
 
 def write_locks(pipeline: Pipeline, root: Path, upgrade: bool, log: Log) -> dict[Path, int]:
     """Write both lock files, and return how many distributions each pins. Earlier pins stay unless `upgrade` is set."""
-    everywhere, for_publishing = (root / name for name in pipeline.release.settings.ci.lock_files)
+    everywhere, for_publishing = (root / name for name in pipeline.release.settings.ci.lock_files(pipeline.file.stem))
     for file in (everywhere, for_publishing):
         if file.exists() and _MARK not in file.read_text(encoding="utf-8-sig", errors="replace"):
             raise UsageError(f'{file} was not written by shipway, and is left as it is. Name another file in "ci.lock"')
@@ -97,10 +101,16 @@ def write_locks(pipeline: Pipeline, root: Path, upgrade: bool, log: Log) -> dict
     extras = (requirement_name(text) for text in requires("shipway") or () if "extra ==" in text)
     left_out = sorted({*ONLY_FOR_BUILDING, *extras} - {"shipway"})
     on_linux = ["--python-platform", "x86_64-manylinux_2_34"]
-    texts = {
-        everywhere: _compile(usual, [], ["--universal"], None if upgrade else everywhere, root, log),
-        for_publishing: _compile(publishing, left_out, on_linux, None if upgrade else for_publishing, root, log),
-    }
+    try:
+        texts = {
+            everywhere: _compile(usual, [], ["--universal"], None if upgrade else everywhere, root, log),
+            for_publishing: _compile(publishing, left_out, on_linux, None if upgrade else for_publishing, root, log),
+        }
+    except ShipwayError as error:
+        raise ShipwayError(
+            f'{everywhere} could not be made: {error}\nThis machine has to reach all of "ci.install", and your package '
+            'index. To let the jobs install unpinned dependencies instead, set "ci.lock: false"'
+        ) from error
     counts = {}
     for (file, text), requirements in zip(texts.items(), (usual, publishing), strict=True):
         pinned = _with_hashes(text, unhashed)
@@ -146,6 +156,8 @@ def _compile(
 def _with_hashes(text: str, unhashed: int) -> list[str]:
     """Return the entries of a requirements file that have hashes. Raise UsageError if more than `unhashed` lack one."""
     entries = [entry for entry in re.split(r"(?<!\\)\n", text) if entry.strip()]
+    if any(map(BY_NAME.match, entries)):
+        raise UsageError('something under "ci.install" depends on shipway, which would come from an index. Add its URL')
     lacking = [hide_in_addresses(entry) for entry in entries if "--hash=" not in entry]
     if len(lacking) > unhashed:
         raise UsageError(f"these requirements have no hash, so they cannot all be locked: {', '.join(lacking)}")

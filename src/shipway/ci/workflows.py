@@ -15,6 +15,7 @@ from shipway.ci import dotnet_jobs, locking
 from shipway.ci.delivery import delivery_of, unconfirmed_indexes
 from shipway.ci.feasibility import refuse_what_must_fail
 from shipway.ci.github import IS_TRUSTED
+from shipway.ci.install import require_install
 from shipway.ci.matrix import stages
 from shipway.ci.placement import OWN_PYTHON, place
 from shipway.errors import UsageError
@@ -88,11 +89,8 @@ def rival(pipeline: Pipeline, file: Path) -> Path | None:
 def warnings_about(pipeline: Pipeline) -> Iterator[str]:
     """Yield what the user should know about a pipeline's workflow, though it can be written."""
     ci = pipeline.release.settings.ci
-    if ci.lock is None:
-        yield (
-            "warning: the jobs that publish install the newest versions of shipway's dependencies. "
-            'To pin them by hash, set "ci.lock: ci/shipway.txt" and run `shipway lock`'
-        )
+    if ci.lock is False:
+        yield 'warning: with "ci.lock: false", the jobs that publish install the newest versions of all dependencies'
     for repository in unconfirmed_indexes(pipeline.release):
         yield (
             f"warning: only {hide_in_addresses(repository)} can tell where its simple index is, and the workflow asks "
@@ -127,32 +125,18 @@ def _uses_lfs(pipeline: Pipeline) -> bool:
     return any(file.is_file() and b"filter=lfs" in file.read_bytes() for file in files)
 
 
-def require_install(pipeline: Pipeline) -> None:
-    """Raise UsageError unless `ci.install` says how a runner gets shipway, and holds no secret."""
-    install = pipeline.release.settings.ci.install
-    if not install:
-        raise UsageError(
-            f"{pipeline.file}: shipway is on no index. Say what a runner should pass to `pip install`:\n"
-            '  ci:\n    install: "shipway @ git+URL@COMMIT"'
-        )
-    if any(hide_in_addresses(argument) != argument for argument in install):
-        raise UsageError(
-            f'{pipeline.file}: "ci.install" holds a secret, which the workflow would hold too. '
-            'Let a step or a variable under "ci.jobs.all" give it to git or pip'
-        )
-
-
 def generate(pipeline: Pipeline, provider: str) -> str:
     """Return the text of a pipeline's workflow. Raise UsageError for a pipeline that could not work on the service."""
     settings = pipeline.release.settings
     root = repository_root(pipeline)
-    require_install(pipeline)
+    require_install(pipeline, provider)
     for section in ("before", "jobs"):
         if any(secret.steps[:2] == ("ci", section) for secret in typed_secrets(settings)):
             raise UsageError(f'{pipeline.file}: "ci.{section}" holds a secret, which the workflow would hold too')
     if pipeline.defaults_to_this_machine:
         raise UsageError(f'{pipeline.file}: state "python" and "platforms", or each runner would plan for itself')
-    from_source = locking.built_from_source(pipeline, root) if settings.ci.lock else []
+    lock_files = settings.ci.lock_files(pipeline.file.stem)
+    from_source = locking.built_from_source(pipeline, root) if lock_files else []
     refuse_what_must_fail(pipeline, provider)
     service = CI_PROVIDERS.get(provider)
     release = pipeline.release
@@ -182,6 +166,7 @@ def generate(pipeline: Pipeline, provider: str) -> str:
         actions=ACTIONS,
         micromamba=_MICROMAMBA_FOR_MACOS,
         is_trusted=IS_TRUSTED,
+        lock_files=lock_files,
         from_source=from_source,
         python=OWN_PYTHON,
         linux=default_runner(provider, "linux", "x86_64").labels[0],

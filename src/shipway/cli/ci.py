@@ -5,7 +5,7 @@ import re
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,6 +14,9 @@ from shipway.cli.options import PipelineFile, ProviderName
 from shipway.errors import ShipwayError, UsageError
 from shipway.registries import CI_PROVIDERS
 from shipway.wording import plural
+
+if TYPE_CHECKING:
+    from shipway.pipeline.loading import Pipeline
 
 ProviderOption = Annotated[
     ProviderName, typer.Option(case_sensitive=False, help="The CI service: GitHub Actions or Azure Pipelines.")
@@ -43,7 +46,8 @@ def ci(
     """Write the workflow for GitHub Actions or Azure Pipelines.
 
     The workflow builds the pipeline's packages in parallel matrix jobs, and checks and tests them. It does a dry run
-    for a pull request, and uploads the packages for a release tag.
+    for a pull request, and uploads the packages for a release tag. The lock files that pin what its jobs install are
+    written too, if they are missing or out of date.
 
     Example: shipway ci pipelines/release.yml --provider github
     """
@@ -54,14 +58,13 @@ def ci(
     wanted = workflows.generate(loaded, provider)
     for warning in workflows.warnings_about(loaded):
         say(warning)
-    if loaded.release.settings.ci.lock and (
-        stale := list(locking.stale_files(loaded, workflows.repository_root(loaded)))
-    ):
-        advice = f"{stale[0]} is missing or out of date. Run: {shlex.join(['shipway', 'lock', str(pipeline)])}"
-        if check:
-            raise ShipwayError(advice)
-        say(f"warning: {advice}")
+    stale = next(locking.stale_files(loaded, workflows.repository_root(loaded)), None)
+    advice = f"{stale} is missing or out of date. Run: {shlex.join(['shipway', 'lock', str(pipeline)])}"
+    if stale and check:
+        raise ShipwayError(advice)
     if output == Path("-"):
+        if stale:
+            say(f"warning: {advice}")
         sys.stdout.buffer.write(wanted.encode())
         return
     file = output or workflows.default_file(loaded, provider)
@@ -89,6 +92,8 @@ def ci(
                 f"a tag would publish both {pipeline} and {rival}. Give each a prefix of its own under ci.tags, "
                 "or make one pipeline of them, with a variant for each project"
             )
+        if stale:
+            _write_locks(loaded, upgrade=False)
         files.write_text(file, wanted)
     print(f"{file} is up to date" if check else f"wrote {file}")
 
@@ -105,13 +110,20 @@ def lock(
 
     Example: shipway lock pipelines/release.yml
     """
+    from shipway.ci.install import require_install
+
+    loaded = load_pipeline(pipeline)
+    require_install(loaded, "github")
+    if loaded.release.settings.ci.lock is False:
+        raise UsageError(f'{pipeline}: "ci.lock" is false, so the jobs use no lock file. Remove that setting first')
+    _write_locks(loaded, upgrade)
+
+
+def _write_locks(loaded: "Pipeline", upgrade: bool) -> None:
+    """Write a pipeline's lock files, and say how much each pins."""
     from shipway.ci import locking, workflows
     from shipway.host.processes import Log, Processes
 
-    loaded = load_pipeline(pipeline)
-    workflows.require_install(loaded)
-    if loaded.release.settings.ci.lock is None:
-        raise UsageError(f"{pipeline}: name the lock file first:\n  ci:\n    lock: ci/shipway.txt")
     written = locking.write_locks(loaded, workflows.repository_root(loaded), upgrade, Log(Processes(), report=say))
     for file, count in written.items():
         print(f"wrote {file}, which pins {plural(count, 'distribution')}")

@@ -165,7 +165,7 @@ def without_release_files(pipeline: Pipeline, root: Path, names: Iterable[str]) 
     Such a file says how the project is released, or holds what was released, and is not its source.
     """
     sites = _static_indexes(pipeline)
-    lock_files = pipeline.release.settings.ci.lock_files
+    lock_files = pipeline.release.settings.ci.lock_files(pipeline.file.stem)
 
     def is_release_file(name: str) -> bool:
         is_for_ci = name.startswith((".github/", "azure-pipelines.")) or name in lock_files

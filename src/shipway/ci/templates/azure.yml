@@ -46,7 +46,7 @@
           workingDirectory: << global_json.parent | string | text >>
 {% endif %}
 << own_steps(ci.job(job).before) ->>
-{% if ci.lock %}
+{% if lock_files %}
       - bash: |
           set -e
           python -m pip install --require-hashes --no-deps<< " --only-binary :all:" if job == "publish" else "" >> -r "$SHIPWAY_<< "PUBLISH_" if job == "publish" else "" >>LOCK"
@@ -132,9 +132,9 @@ variables:
     SHIPWAY_ADD_TO: ""
   ${{ else }}:
     SHIPWAY_ADD_TO: ${{ parameters.addToRelease }}
-{% if ci.lock %}
-  SHIPWAY_LOCK: << ci.lock_files[0] | text >>
-  SHIPWAY_PUBLISH_LOCK: << ci.lock_files[1] | text >>
+{% if lock_files %}
+  SHIPWAY_LOCK: << lock_files[0] | text >>
+  SHIPWAY_PUBLISH_LOCK: << lock_files[1] | text >>
 {% endif %}
   SHIPWAY_PIPELINE: << pipeline | text >>
 {% if delivery.nightly %}

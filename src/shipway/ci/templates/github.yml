@@ -43,7 +43,7 @@
           global-json-file: << global_json | string | text >>
 {% endif %}
 << own_steps(ci.job(job).before) >>      - name: Install shipway
-{% if ci.lock %}
+{% if lock_files %}
         run: |
           python -m pip install --require-hashes --no-deps<< " --only-binary :all:" if publishes else "" >> -r "$SHIPWAY_<< "PUBLISH_" if publishes else "" >>LOCK"
 {%- for entry in ci.install %}{% if entry in from_source +%}
@@ -176,9 +176,9 @@ env:
   SHIPWAY_PIPELINE: << pipeline | text >>
   SHIPWAY_TAG: ${{ << is_addition >> || github.ref_type == 'tag' && github.ref_name || '' }}
   SHIPWAY_ADD_TO: ${{ << is_addition >> }}
-{% if ci.lock %}
-  SHIPWAY_LOCK: << ci.lock_files[0] | text >>
-  SHIPWAY_PUBLISH_LOCK: << ci.lock_files[1] | text >>
+{% if lock_files %}
+  SHIPWAY_LOCK: << lock_files[0] | text >>
+  SHIPWAY_PUBLISH_LOCK: << lock_files[1] | text >>
 {% endif %}
 {% if delivery.nightly %}
   SHIPWAY_NIGHTLY: ${{ github.event_name == 'schedule' && '--nightly' || '--no-nightly' }}

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, TypeAdapter, field_validator, model_validator
 
 from shipway.pipeline import fields
 from shipway.pipeline.fields import Many, Scalar, Text
@@ -12,6 +12,7 @@ from shipway.pipeline.model.publishing import NuGetFeed, PythonIndex, VariantPub
 from shipway.pipeline.model.section import Section, Selector, added_later
 
 SECRET = re.compile(r"\{secret:([A-Za-z_]\w*)\}")
+LockFile = Annotated[fields.RelativePath, Field(pattern=r"^(\./)?[\w.][\w./-]*$")]
 InputName = Annotated[str, Field(pattern=r"^[\w-]+$")]
 
 
@@ -109,7 +110,7 @@ class ContinuousIntegration(Section):
     """The settings for the workflows that `shipway ci` generates."""
 
     install: Many[Text] | None = None
-    """A runner passes these arguments to `pip install` to get shipway."""
+    """A runner passes these arguments to `pip install` to get shipway. Give a URL or a path, as it is on no index."""
     gpu_runner: Many[Text] | None = None
     """Smoke tests that need a GPU run on the Linux x86-64 runner with these labels. On Azure, give its pool's name."""
     secrets: Many[fields.VariableName] = ()
@@ -137,8 +138,19 @@ class ContinuousIntegration(Section):
     """Each entry adds your own steps, variables and secrets to the job of that name. "all" stands for every job."""
     checkout: dict[Literal["token", "ssh-key"], Text] = added_later({})
     """GitHub Actions checks out private submodules with this token or SSH key. Write it as {secret:NAME}."""
-    lock: Annotated[fields.RelativePath, Field(pattern=r"^(\./)?[\w.][\w./-]*$")] | None = added_later(None)
-    """This lock file, relative to the repository, pins by hash all that the jobs install. `shipway lock` writes it."""
+    lock: LockFile | Literal[False] | None = added_later(None)
+    """This lock file, relative to the repository, pins by hash all that the jobs install. With false, nothing does.
+
+    `shipway ci` writes it. The default is ci/shipway.txt for release.yml, and ci/shipway.NAME.txt for NAME.yml.
+    """
+
+    @field_validator("lock", mode="plain", json_schema_input_type=LockFile | bool | None)
+    @classmethod
+    def _file_or_false(cls, value: Any) -> Any:
+        """Accept false, and true for the default, which a pipeline gives as text. Otherwise require a path."""
+        words = dict.fromkeys(("false", "no", "off"), False) | dict.fromkeys(("true", "yes", "on"))
+        word = str(value).lower()
+        return words[word] if word in words else TypeAdapter(LockFile).validate_python(value)
 
     @field_validator("checkout")
     @classmethod
@@ -165,10 +177,11 @@ class ContinuousIntegration(Section):
         """Return the names of the jobs' variables that hold a secret, which shipway then hides in its logs."""
         return [name for job in self.jobs.values() for name, value in job.env.items() if SECRET.search(value)]
 
-    @property
-    def lock_files(self) -> tuple[str, ...]:
-        """Return the lock file, and the smaller one for the jobs that publish. Without `lock`, return nothing."""
-        if self.lock is None:
+    def lock_files(self, pipeline_name: str) -> tuple[str, ...]:
+        """Return the lock file, and the smaller one for the jobs that publish. With `lock: false`, return nothing."""
+        if self.lock is False:
             return ()
-        path = PurePosixPath(self.lock)
+        # Two pipelines of a repository may install different things.
+        usual = "ci/shipway.txt" if pipeline_name == "release" else f"ci/shipway.{pipeline_name}.txt"
+        path = PurePosixPath(self.lock or usual)
         return str(path), str(path.with_stem(f"{path.stem}-publish"))
