@@ -70,3 +70,32 @@ def test_the_users_own_runners_may_have_a_local_source(tmp_path):
 def test_a_lock_never_pins_a_shipway_from_an_index():
     with pytest.raises(UsageError, match="depends on shipway"):
         locking._with_hashes("shipway==9 \\\n    --hash=sha256:00\n./plugin\n", 1)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("https://forge.invalid/us/shipway.git", (PINNED,)),
+        ("https://me:PLANTED@forge.invalid/us/shipway.git?token=PLANTED", (PINNED,)),
+        ("ssh://git@forge.invalid:22/us/shipway.git", (PINNED,)),
+        ("file:///home/me/shipway", None),
+        ("http://127.0.0.1:3000/us/shipway", None),
+        (None, None),
+    ],
+)
+def test_init_pins_the_commit_that_was_installed_or_says_what_to_write(tmp_path, monkeypatch, url, expected):
+    installed_from(monkeypatch, url and {"url": url, "vcs_info": {"vcs": "git", "commit_id": COMMIT}})
+    cli("init", write(tmp_path, {"pyproject.toml": '[project]\nname = "demo"\nversion = "1"\n'}))
+    file = tmp_path / "pipelines" / "release.yml"
+    assert shipway.load(file).release.settings.ci.install == expected
+    assert ("git+URL@COMMIT" in file.read_text()) == (expected is None)
+
+
+def test_a_checkout_gives_its_remote_and_its_commit_once_that_is_pushed(tmp_path, monkeypatch):
+    commit(write(tmp_path, {"a": ""}))
+    run("git", "remote", "add", "origin", "git@forge.invalid:us/shipway.git", cwd=tmp_path)
+    installed_from(monkeypatch, {"url": tmp_path.as_uri(), "dir_info": {}})
+    assert install.own_source() is None
+    run("git", "update-ref", "refs/remotes/origin/main", "HEAD", cwd=tmp_path)
+    assert install.own_source() == PINNED.replace(COMMIT, run("git", "rev-parse", "HEAD", cwd=tmp_path).strip())

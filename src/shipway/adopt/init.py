@@ -24,8 +24,10 @@ from shipway.sources.staging import read_sources
 from shipway.yaml_text import quoted
 
 
-def write_pipeline(folder: Path, platforms: Sequence[str] = ()) -> tuple[Path, list[str]]:
+def write_pipeline(folder: Path, platforms: Sequence[str], install: str | None) -> tuple[Path, list[str]]:
     """Write a first pipelines/release.yml for the project in `folder`, or raise UsageError if it exists.
+
+    `install` tells a CI runner where to get shipway, if that is known.
 
     Return the file's path, and a message for each cibuildwheel setting that the pipeline does not carry over.
     """
@@ -36,14 +38,16 @@ def write_pipeline(folder: Path, platforms: Sequence[str] = ()) -> tuple[Path, l
         raise UsageError(f"{file} exists already, and is left as it is")
     carried = carry_over(folder)
     left = [printable(line) for line in (*(carried.left if carried else ()), *settings_in_workflows(folder))]
-    text = _render(folder.resolve(), platforms, carried, left)
+    text = _render(folder.resolve(), platforms, carried, left, install)
     file.parent.mkdir(exist_ok=True)
     with file.open("x", encoding="utf-8", newline="\n") as stream:
         stream.write(text)
     return file, left
 
 
-def _render(folder: Path, platforms: Sequence[str], carried: Carried | None, left: list[str]) -> str:
+def _render(
+    folder: Path, platforms: Sequence[str], carried: Carried | None, left: list[str], install: str | None
+) -> str:
     """Return the YAML text of a first pipeline, from the project's files and its cibuildwheel settings.
 
     `left` holds the messages about settings that were not carried over, which become comments.
@@ -85,6 +89,7 @@ def _render(folder: Path, platforms: Sequence[str], carried: Carried | None, lef
         every_platform=every_platform,
         carried=carried,
         left=left,
+        install=install,
         torch_version=pytorch.USUAL_VERSION,
         torch_cuda=pytorch.USUAL_CUDA,
     )

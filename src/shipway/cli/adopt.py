@@ -34,6 +34,7 @@ def init(
     Example: shipway init --platform linux-x86_64 --platform windows-x86_64
     """
     from shipway.adopt.init import write_pipeline
+    from shipway.ci.install import own_source
     from shipway.pipeline.fields import choose
     from shipway.pipeline.platforms import PLATFORMS
     from shipway.pipeline.project import discovers_top_level_packages, has_python_package
@@ -42,7 +43,7 @@ def init(
         platforms = [choose("platform", name, PLATFORMS) for name in platform or ()]
     except ValueError as error:
         raise UsageError(str(error)) from None
-    file, left = write_pipeline(folder, platforms)
+    file, left = write_pipeline(folder, platforms, own_source())
     print(printable_lines(f"wrote {file}\n{_next_step(file)}"))
     if left:
         print("\n  ".join(["Not carried over:", *left]))

@@ -166,6 +166,15 @@ smoke:
 {% if wrapper %}
 #   nuget: {source: ./feed}
 {% endif %}
+{% if install %}
+# Where CI gets shipway, which is on no index.
+ci:
+  install: {{ install | text }}
+{% else %}
+# shipway is on no index. For CI, fill in the URL of its repository and a whole commit hash:
+# ci:
+#   install: "shipway @ git+URL@COMMIT"
+{% endif %}
 {% if left %}
 
 # Not carried over:
