@@ -32,7 +32,11 @@ runs:
         WAIVERS: ${{ inputs.waivers }}
         STRICT: ${{ inputs.strict }}
       run: |
-        "$PYTHON" -m pip install --quiet --target "$RUNNER_TEMP/shipway" "$GITHUB_ACTION_PATH/../../.."
+        # shipway comes from this action's own commit, and all else by the hashes that the commit holds.
+        home="$GITHUB_ACTION_PATH/../../.."
+        install=("$PYTHON" -P -m pip install --quiet --no-deps --target "$RUNNER_TEMP/shipway")
+        "${install[@]}" --require-hashes -r "$home/ci/shipway.txt"
+        PYTHONPATH="$RUNNER_TEMP/shipway" "${install[@]}" --no-build-isolation "$home"
         options=(--format github)
         if [ -n "$PIPELINE" ]; then options+=("--pipeline=$PIPELINE"); fi
         if [ -n "$WAIVERS" ]; then options+=("--waivers=$WAIVERS"); fi
