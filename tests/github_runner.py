@@ -17,6 +17,8 @@ from pathlib import Path
 from support import from_npm, need, run
 
 SEQUENCE, MAPPING, EXPRESSION = 1, 2, 3
+# The real gh would call GitHub. This one answers that Pages serves the branch "pages".
+GH = 'gh() { if [ "$2" = --method ]; then echo "gh $*"; else echo "legacy pages"; fi; }\n'
 
 
 @cache
@@ -95,8 +97,11 @@ class Run:
         context, fine = context | {"runner": {"temp": str(temporary)}, "steps": {}}, True
         context["env"] = expand(self.workflow["env"], context) | (expand(job.get("env"), context) or {})
         for step in job["steps"]:
+            context["job"] = {"status": "success" if fine else "failure"}
             if not expand(step["if"], context, fine):
                 continue
+            if step.get("name") == "Install shipway":
+                continue  # The jobs use the shipway that runs the tests.
             if "run" in step:
                 fine &= self._run(step, work, temporary, context)
             else:
@@ -122,7 +127,7 @@ class Run:
             "RUNNER_TEMP": str(temporary),
             "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"],
         }
-        command = [need("bash"), "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
+        command = [need("bash"), "--noprofile", "--norc", "-eo", "pipefail", "-c", GH + step["run"]]
         done = subprocess.run(command, cwd=work, env=os.environ | variables, capture_output=True, text=True)
         self.log += f"\n$ {step['run']}\n{done.stdout}{done.stderr[-1500:]}"
         context["steps"][step.get("id")] = {
@@ -134,11 +139,19 @@ class Run:
     def _action(self, action, inputs, work):
         if action.startswith("actions/checkout@"):
             subprocess.run(["git", "clone", "--quiet", self.repository, work], check=True)
-        elif action.startswith("actions/upload-artifact@") and (source := work / inputs["path"]).exists():
+        elif action.startswith("actions/cache@"):
+            assert Path(inputs["path"]).is_dir(), "GitHub cannot save a folder that does not exist"
+        elif action.startswith("actions/upload-artifact@"):
+            paths = [work / line for line in inputs["path"].splitlines()]
+            # As the action does, names start below the folder that all of the paths share.
+            top = paths[0].parent if len(paths) == 1 and paths[0].is_file() else os.path.commonpath(paths)
+            found = [file for path in paths for file in (path, *path.rglob("[!.]*")) if file.is_file()]
             target = self.artifacts / inputs["name"]
-            shutil.rmtree(target, ignore_errors=True)
-            target.mkdir()
-            shutil.copytree(source, target, dirs_exist_ok=True) if source.is_dir() else shutil.copy(source, target)
+            if found:
+                shutil.rmtree(target, ignore_errors=True)
+            for file in found:
+                (target / file.relative_to(top)).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(file, target / file.relative_to(top))
         elif action.startswith("actions/download-artifact@"):
             patterns = inputs.get("name", inputs.get("pattern")).strip("{}").split(",")
             found = [a for a in self.artifacts.iterdir() if any(fnmatch.fnmatch(a.name, p) for p in patterns)]

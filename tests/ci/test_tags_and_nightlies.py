@@ -26,7 +26,8 @@ variants:
   plugin: {{project: plugin, abi: pure, publish: {{pypi: {{repository: ./site/plugin}}}}}}
 publish: {{pypi: {{repository: "{index}"}}, github-release: true}}
 ci:
-  install: pip
+  install: .
+  lock: false
   repository: {owner}/demo
   environment: {{name: "it's real", url: "https://demo.example.invalid"}}
   site: {{folder: site, branch: pages}}
@@ -75,6 +76,7 @@ def test_a_tag_a_rerun_a_nightly_and_an_addition(forge, tmp_path):
 
         rerun = execute(tag, first)
         assert set(rerun.results.values()) == {"success"}, rerun.log
+        assert f"gh api --method POST repos/{owner}/demo/pages/builds" in rerun.log
         (release,) = forge.api("GET", f"repos/{owner}/demo/releases")
         names = [asset["name"] for asset in release["assets"]]
         assert (release["draft"], len(names), len(set(names))) == (False, 8, 8)
@@ -183,10 +185,18 @@ def test_the_validators_find_nothing_and_one_job_may_write(tmp_path):
     run(need("zizmor"), "--offline", "--strict-collection", workflow)
     jobs = yaml.safe_load(workflow.read_bytes())["jobs"]
     assert [name for name, job in jobs.items() if job["permissions"]["contents"] == "write"] == ["repository"]
+    assert [name for name, job in jobs.items() if job["permissions"].get("pages") == "write"] == ["repository"]
     assert "secrets." not in str(jobs["repository"])
     environment = next(job for job in parse(workflow.read_text())["jobs"] if job["id"] == "publish")["environment"]
     names = [expand(environment, {"github": {"event_name": event}})["name"] for event in ("push", "schedule")]
     assert names == ["it's real", "nightly"]
+
+
+@pytest.mark.parametrize("answer", ["echo legacy main", "echo workflow pages", "false"])
+def test_pages_is_left_alone_unless_it_serves_the_branch(tmp_path, answer):
+    step = yaml.safe_load(repository(tmp_path).read_bytes())["jobs"]["repository"]["steps"][-1]
+    script = f"gh() {{ {answer}; }}\n{step['run']}"
+    assert run(need_linux("bash"), "-ec", script, env={"SHIPWAY_SITE_BRANCH": "pages"}).startswith("::notice::")
 
 
 @pytest.mark.parametrize(("fork", "publishes"), [(False, True), (True, False)])
@@ -218,7 +228,8 @@ def test_what_a_service_cannot_do_is_refused(tmp_path, provider, text, expected)
 
 def test_azure_takes_nightlies_own_steps_and_a_repository(tmp_path):
     ci = (
-        "{install: ., repository: a/b, before: {run: df}, nightly: {schedule: 0 3 * * *, pypi: {repository: testpypi}}}"
+        "{install: ., lock: false, repository: a/b, before: {run: df}, "
+        "nightly: {schedule: 0 3 * * *, pypi: {repository: testpypi}}}"
     )
     cli("ci", pipeline(tmp_path, f"python: 3.12\nabi: pure\nci: {ci}"), "--provider", "azure")
     options = ["--builtin-schema", "vendor.azure-pipelines", "--regex-variant", "nonunicode"]
@@ -228,7 +239,7 @@ def test_azure_takes_nightlies_own_steps_and_a_repository(tmp_path):
 
 
 def test_azure_takes_an_undefined_secret_for_an_empty_one(tmp_path):
-    text = "python: 3.12\nabi: pure\npublish: {pypi: {repository: testpypi}}\nci: {install: .}"
+    text = "python: 3.12\nabi: pure\npublish: {pypi: {repository: testpypi}}\nci: {install: ., lock: false}"
     cli("ci", pipeline(tmp_path, text), "--provider", "azure")
     steps = yaml.safe_load((tmp_path / "azure-pipelines.yml").read_bytes())["jobs"][-1]["steps"]
     step = next(step for step in steps if step.get("displayName") == "Publish")

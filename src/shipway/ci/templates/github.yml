@@ -2,6 +2,9 @@
 {% set own = ci.job(job) %}
     permissions:
       contents: << contents >><< " # no other job may" if contents == "write" else "" >>
+{% if job == "repository" and delivery.site %}
+      pages: write # to ask for a build
+{% endif %}
 {% if id_token or own.id_token %}
       id-token: write # for << "trusted publishing" if id_token else "the project's own steps" >>
 {% endif %}
@@ -40,7 +43,7 @@
           global-json-file: << global_json | string | text >>
 {% endif %}
 << own_steps(ci.job(job).before) >>      - name: Install shipway
-{% if ci.lock %}
+{% if lock_files %}
         run: |
           python -m pip install --require-hashes --no-deps<< " --only-binary :all:" if publishes else "" >> -r "$SHIPWAY_<< "PUBLISH_" if publishes else "" >>LOCK"
 {%- for entry in ci.install %}{% if entry in from_source +%}
@@ -59,7 +62,7 @@
 {% macro upload(name, path, always=false) %}
       - uses: << actions.upload >>
         {% if always %}
-        if: ${{ !cancelled() }}
+        if: ${{ always() }}
         {% endif %}
         with:
           name: << name >>
@@ -129,6 +132,7 @@
           << secret >>: ${{ github.event_name != 'pull_request' && secrets.<< secret >> || '' }}
 {%- endfor %}
 {% endmacro %}
+{% set test_results = "dist/manifest.json\ndist/report.html\ndist/logs" | text %}
 {% set signing = ' "$SHIPWAY_SIGNING"' if ci.secrets else "" %}
 {% set compiling = stages | map("replace", "matrix", "build") | list %}
 {% set builds = compiling + (["nuget"] if dotnet else []) %}
@@ -172,9 +176,9 @@ env:
   SHIPWAY_PIPELINE: << pipeline | text >>
   SHIPWAY_TAG: ${{ << is_addition >> || github.ref_type == 'tag' && github.ref_name || '' }}
   SHIPWAY_ADD_TO: ${{ << is_addition >> }}
-{% if ci.lock %}
-  SHIPWAY_LOCK: << ci.lock_files[0] | text >>
-  SHIPWAY_PUBLISH_LOCK: << ci.lock_files[1] | text >>
+{% if lock_files %}
+  SHIPWAY_LOCK: << lock_files[0] | text >>
+  SHIPWAY_PUBLISH_LOCK: << lock_files[1] | text >>
 {% endif %}
 {% if delivery.nightly %}
   SHIPWAY_NIGHTLY: ${{ github.event_name == 'schedule' && '--nightly' || '--no-nightly' }}
@@ -236,23 +240,23 @@ jobs:
 {% for step in ci.before %}
 << own_step(step, loop.index, in_matrix=true) >>
 {%- endfor %}
+      # A cache whose folder does not exist cannot be saved.
+      - name: Make the caches' folders
+        if: matrix.compiles
+        run: mkdir -p "$RUNNER_TEMP/cibuildwheel" "$RUNNER_TEMP/compiled"
       # Only a pull request restores a cache, so none can reach a release.
       - uses: << actions.cache >> # zizmor: ignore[cache-poisoning]
-        if: github.event_name == 'pull_request'
+        if: github.event_name == 'pull_request' && matrix.compiles
         with:
           path: ${{ runner.temp }}/cibuildwheel
           key: cibuildwheel-${{ matrix.name }}
 {% if compiler_cache %}
       - uses: << actions.cache >> # zizmor: ignore[cache-poisoning]
-        if: github.event_name == 'pull_request'
+        if: github.event_name == 'pull_request' && matrix.compiles
         with:
           path: ${{ runner.temp }}/compiled
           key: compiled-${{ matrix.name }}-${{ github.sha }}
           restore-keys: compiled-${{ matrix.name }}-
-      - uses: << actions.micromamba >>
-        if: github.event_name == 'pull_request'
-        with:
-          init-shell: none
 {% endif %}
 {% if emulates %}
       - name: Set up emulation
@@ -269,7 +273,7 @@ jobs:
 {% if not loop.first %}
 << download("build-*", "${{ runner.temp }}/builds") >>
 {% endif %}
-{% if cuda or ci.group_pythons %}
+{% if cuda or ci.group_pythons or compiler_cache %}
       - uses: << actions.micromamba >>
         if: matrix.micromamba
         with:
@@ -340,7 +344,7 @@ jobs:
         run: shipway collect "$RUNNER_TEMP/builds" --output dist
       - name: Bind and test where the libraries are native
         run: shipway smoke dist --pipeline "$SHIPWAY_PIPELINE" --dotnet
-<< upload("${{ matrix.runner }}-smoke", "dist/manifest.json", always=true) >>
+<< upload("${{ matrix.runner }}-smoke", test_results, always=true) >>
 << own_steps(ci.job("dotnet").after) ->>
 {% endif %}
 {% if has_gpu_job %}
@@ -358,7 +362,7 @@ jobs:
         run: shipway collect "$RUNNER_TEMP/builds" --output dist
       - name: Run the tests that need a GPU
         run: shipway smoke dist --pipeline "$SHIPWAY_PIPELINE" --gpu
-<< upload("gpu-smoke", "dist/manifest.json", always=true) >>
+<< upload("gpu-smoke", test_results, always=true) >>
 << own_steps(ci.job("gpu").after) ->>
 {% endif %}
 
@@ -376,7 +380,7 @@ jobs:
 << download('"*-smoke"', "${{ runner.temp }}/smoke") >>
 {% endif %}
       - name: Collect and gate
-        run: shipway collect "$RUNNER_TEMP/builds" --output dist --job-summary{% if tests %} --smoke-results "$RUNNER_TEMP/smoke"{% endif +%}
+        run: shipway collect "$RUNNER_TEMP/builds" --output dist --report markdown="$RUNNER_TEMP/report/summary.md"{% if tests %} --smoke-results "$RUNNER_TEMP/smoke"{% endif +%}
 {% if needs_oldest_machine %}
       - uses: << actions.micromamba >>
         with:
@@ -385,10 +389,18 @@ jobs:
         run: << install_emulators | text >>
 {% endif %}
       - name: Rehearse
-        run: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist
-<< upload("report", "dist/report.html", always=true) >>
+        run: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist --report markdown="$RUNNER_TEMP/report/summary.md"
 << upload("release", "dist") >>
-<< own_steps(ci.job("collect").after) >>
+<< own_steps(ci.job("collect").after) >>      - name: Write the summary
+        if: ${{ always() }}
+        env:
+          REPORT: ${{ runner.temp }}/report
+          FAILED: ${{ job.status != 'success' || contains(needs.*.result, 'failure') || contains(needs.*.result, 'cancelled') }}
+        run: |
+          {%+ filter indent(10) %}{% include "last_word.sh" %}{% endfilter %}
+          cat "$REPORT/summary.md" << '>>' >> "$GITHUB_STEP_SUMMARY"
+<< upload("report", "${{ runner.temp }}/report", always=true) >>
+
   publish:
     name: Publish
     needs: [<< (builds + tests + ["collect"]) | join(", ") >>]
@@ -469,5 +481,18 @@ jobs:
 {% endif %}
 {% endif %}
 << upload("receipt", "dist/receipt.json") >>
+{% if delivery.site %}
+      # GitHub does not promise to build a site for a push that was made with the job's token.
+      - name: Ask GitHub Pages for a build
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          pages="repos/$GITHUB_REPOSITORY/pages"
+          if [[ "$(gh api "$pages" --jq '.build_type + " " + .source.branch')" == "legacy $SHIPWAY_SITE_BRANCH" ]]; then
+            gh api --method POST "$pages/builds"
+          else
+            echo "::notice::No build was asked for, as GitHub Pages was not found to serve $SHIPWAY_SITE_BRANCH."
+          fi
+{% endif %}
 << own_steps(ci.job("repository").after) ->>
 {% endif %}
