@@ -99,7 +99,7 @@ def check(
         from shipway.inspect.previous import read_previous
 
         earlier = read_previous(_paths(previous))
-    artifacts = inspect_files(list(files), progress, files)
+    artifacts = inspect_files(list(files), progress, files, for_an_index=release is not None)
 
     from shipway.rules.gate import judge
 

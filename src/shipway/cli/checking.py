@@ -63,7 +63,7 @@ def run(
     earlier = _read_previous(previous) if previous else []
     files = find_files(paths)
     with CheckProgress() as progress:
-        artifacts = inspect_files(list(files), progress, files)
+        artifacts = inspect_files(list(files), progress, files, for_an_index=release is not None)
     if compare:
         earlier = _fetch_previous(artifacts)
 

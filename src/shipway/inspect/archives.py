@@ -49,6 +49,8 @@ class Archive(NamedTuple):
 
     blob: Blob
     members: list[Member]
+    directory: zipfile.ZipFile | None = None
+    """Everything that the zip directory states. It is closed, and a worker process does not get it."""
 
     def chunks(self, member: Member) -> Iterator[bytes]:
         """Yield a member's decompressed content in chunks.
@@ -129,7 +131,7 @@ def open_archive(blob: Blob, allowance: int = MAX_UNPACKED) -> Archive:
     for unpacked, packed in ((total, blob.size), *((m.file_size, m.compress_size) for m in members)):
         if unpacked > max(RATIO_APPLIES_FROM, packed * MAX_RATIO):
             raise MalformedError(f"{packed:,} bytes unpack to {unpacked:,}, past the limit on the ratio, {MAX_RATIO}:1")
-    return Archive(blob, members)
+    return Archive(blob, members, archive)
 
 
 def _refuse_too_many(count: int) -> None:

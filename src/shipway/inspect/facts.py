@@ -249,6 +249,10 @@ class Metadata:
     """A Python package's metadata fields, or a nuspec's, by their names in lower case."""
     wheel: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The fields of a wheel's WHEEL file, by their names in lower case."""
+    source: bytes = field(default=b"", repr=False)
+    """The METADATA, PKG-INFO or nuspec file as it is stored."""
+    files: dict[str, bytes] = field(default_factory=dict, repr=False)
+    """The further files that an index reads: a wheel's entry_points.txt, or those that a nuspec declares, by path."""
 
 
 class RecordCheck(NamedTuple):
@@ -261,6 +265,7 @@ class RecordCheck(NamedTuple):
     unhashed: tuple[str, ...] = ()
     """The members that RECORD lists with no hash, or with one that the format forbids."""
     damage: str | None = None
+    has_blank_lines: bool = False
 
 
 @dataclass(frozen=True)
@@ -284,6 +289,10 @@ class Artifact:
     """The members that are Git LFS pointers, and not the files that these stand for."""
     executable_members: frozenset[str] = frozenset()
     """The members that installers make executable."""
+    irregularity: str | None = None
+    """The first thing in the archive's structure that installers accept, and that its public index does not."""
+    encrypted_code: tuple[str, ...] = ()
+    """The Python files that have the marks of PyArmor or SourceDefender."""
 
     @property
     def name(self) -> str:

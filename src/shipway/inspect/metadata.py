@@ -1,18 +1,27 @@
 """Read the metadata of wheels, sdists and NuGet packages."""
 
 import re
+from dataclasses import replace
 from email.message import Message
 from email.parser import HeaderParser
 from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from shipway.inspect import lfs
-from shipway.inspect.archives import MAX_MEMBERS, MAX_RATIO, MAX_UNPACKED, RATIO_APPLIES_FROM, Archive
+from shipway.inspect import irregularities, lfs
+from shipway.inspect.archives import MAX_MEMBERS, MAX_RATIO, MAX_UNPACKED, RATIO_APPLIES_FROM, Archive, Member
 from shipway.inspect.blob import MalformedError
 from shipway.inspect.facts import Artifact, Metadata
 from shipway.pipeline.kinds import kind_by_suffix
 
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
+
+LARGEST_KEPT = 1 << 20
+"""The gallery's limit on a file that a nuspec declares. Only so much of it is kept, and one byte more."""
+MCP_FILE = ".mcp/server.json"
 _WHEEL_FILE = r"[^/]+\.dist-info/WHEEL"
 _METADATA_FILE = r"[^/]+\.dist-info/METADATA"
 _NUSPEC = r"(?i)[^/]+\.nuspec"
@@ -48,7 +57,9 @@ def _headers(content: bytes | None) -> Message:
 
 def of_wheel(archive: Archive, file_name: str) -> Metadata:
     """Return a wheel's metadata, from its METADATA and WHEEL files and its file name."""
-    core, wheel = (_headers(_read_matching_member(archive, p)) for p in (_METADATA_FILE, _WHEEL_FILE))
+    source = _read_matching_member(archive, _METADATA_FILE) or b""
+    core = _headers(source)
+    wheel = _headers(_read_matching_member(archive, _WHEEL_FILE))
     try:
         _, version, _, parsed = parse_wheel_filename(file_name)
         fallback = (file_name.partition("-")[0], str(version))
@@ -67,27 +78,56 @@ def of_wheel(archive: Archive, file_name: str) -> Metadata:
         generator=str(wheel.get("Generator", "")) or None,
         core=_fields(core),
         wheel=_fields(wheel),
+        source=source,
+        files={"entry_points.txt": _read_matching_member(archive, r"[^/]+\.dist-info/entry_points\.txt") or b""},
     )
 
 
-def of_nuget(archive: Archive) -> Metadata | None:
-    """Return the metadata in a NuGet package's nuspec, or None if it has no nuspec."""
-    if (nuspec := _read_matching_member(archive, _NUSPEC)) is None:
-        return None
+def nuspec_metadata(nuspec: bytes) -> "Element":
+    """Return a nuspec's <metadata> element without namespaces, or an empty one. Raise MalformedError for bad XML."""
     from xml.etree import ElementTree
 
     try:
         root = ElementTree.fromstring(nuspec)
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise MalformedError(f"damaged: its nuspec is not valid XML ({error})") from error
-    dependencies = ((e.get("id", ""), e.get("version", "")) for e in root.iterfind(".//{*}dependency"))
-    name, version = (root.findtext(f"{{*}}metadata/{{*}}{key}", "").strip() for key in ("id", "version"))
-    core: dict[str, tuple[str, ...]] = {
-        e.tag.rpartition("}")[2].lower(): ((e.text or "").strip(),) for e in root.iterfind("{*}metadata/*")
-    }
-    if root.find("{*}metadata/{*}license[@type='file']") is not None:
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+    return next(root.iterfind("metadata"), ElementTree.Element("metadata"))
+
+
+def declared_path(element: "Element") -> str | None:
+    """Return the member that a nuspec's element declares as the icon, the readme or the licence file, or None."""
+    if element.tag in ("icon", "readme") or (element.tag, element.get("type", "").lower()) == ("license", "file"):
+        text = element.text or ""
+        return re.sub(r"^(\./)?/*", "", (text.strip() if element.tag == "license" else text).replace("\\", "/"))
+    return None
+
+
+def _start_of(archive: Archive, member: Member) -> bytes:
+    """Return a member's content, cut off one byte past LARGEST_KEPT."""
+    content = b""
+    for chunk in archive.chunks(member):
+        if len(content := content + chunk) > LARGEST_KEPT:
+            break
+    return content[: LARGEST_KEPT + 1]
+
+
+def of_nuget(archive: Archive) -> Metadata | None:
+    """Return the metadata in a NuGet package's nuspec, or None if it has no nuspec."""
+    if (nuspec := _read_matching_member(archive, _NUSPEC)) is None:
+        return None
+    root = nuspec_metadata(nuspec)
+    dependencies = dict.fromkeys((e.get("id", ""), e.get("version", "")) for e in root.iter("dependency"))
+    name, version = (root.findtext(key, "").strip() for key in ("id", "version"))
+    core: dict[str, tuple[str, ...]] = {e.tag.lower(): ((e.text or "").strip(),) for e in root}
+    if root.find("license[@type='file']") is not None:
         core["license-file"] = core["license"]
-    return Metadata(name, version, dependencies=tuple(dict.fromkeys(dependencies)), core=core)
+    members = {unquote(member.filename).replace("\\", "/"): member for member in archive.members}
+    # The first of each is enough, so that a nuspec cannot have every member kept in memory.
+    declared = [declared_path(e) for tag in ("icon", "readme", "license") for e in root.findall(tag)[:1]]
+    files = {path: _start_of(archive, members[path]) for path in (*declared, MCP_FILE) if path and path in members}
+    return Metadata(name, version, dependencies=tuple(dependencies), core=core, source=nuspec, files=files)
 
 
 def read_sdist(file: Path) -> Artifact:
@@ -105,6 +145,8 @@ def read_sdist(file: Path) -> Artifact:
     unpacked = 0
     size = file.stat().st_size
     pointers = []
+    encrypted = []
+    irregularity = None
     limit = min(MAX_UNPACKED, max(RATIO_APPLIES_FROM, size * MAX_RATIO))
     try:
         with gzip.open(file) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
@@ -117,17 +159,22 @@ def read_sdist(file: Path) -> Artifact:
                     raise MalformedError(
                         f"{size:,} bytes unpack to over {limit:,}, past the limit on size or ratio ({MAX_RATIO}:1)"
                     )
-                if re.fullmatch(r"[^/]+/PKG-INFO", member.name) and (
-                    content := member.isfile() and archive.extractfile(member)
-                ):
-                    core = _headers(content.read(16 << 20))
+                if member.issparse():
+                    irregularity = f"{member.name} is stored as a sparse file"
+                content = archive.extractfile(member) if member.isfile() else None
+                if content and re.fullmatch(r"[^/]+/PKG-INFO", member.name):
+                    core = _headers(source := content.read(16 << 20))
                     requires = tuple(map(str, core.get_all("Requires-Dist", [])))
                     name = str(core.get("Name", ""))
                     version = str(core.get("Version", ""))
-                    metadata = Metadata(name, version, requires=requires, core=_fields(core))
-                elif member.isfile() and member.size <= lfs.LARGEST_POINTER and (small := archive.extractfile(member)):
-                    pointers += [member.name] if lfs.is_pointer(small.read()) else []
+                    metadata = Metadata(name, version, requires=requires, core=_fields(core), source=source)
+                elif content:
+                    is_code = not member.issparse() and irregularities.is_scanned(member.name, member.size)
+                    start = content.read() if is_code or member.size <= lfs.LARGEST_POINTER else b""
+                    pointers += [member.name] if lfs.is_pointer(start) else []
+                    encrypted += [member.name] if is_code and irregularities.is_encrypted(start) else []
             stream.read(1 << 20)
     except (tarfile.TarError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise MalformedError(f"cut short or damaged: not a valid .tar.gz ({error})") from error
-    return Artifact(file, "sdist", size, metadata, tuple(members), unpacked_size=unpacked, lfs_pointers=tuple(pointers))
+    facts = Artifact(file, "sdist", size, metadata, tuple(members), unpacked_size=unpacked, irregularity=irregularity)
+    return replace(facts, lfs_pointers=tuple(pointers), encrypted_code=tuple(encrypted))

@@ -19,7 +19,7 @@ def read_previous(paths: Sequence[Path]) -> tuple[Artifact, ...]:
     look as if nothing had been lost.
     """
     files = find_files(paths)
-    artifacts = inspect_files(list(files), names=files)
+    artifacts = inspect_files(list(files), names=files, for_an_index=False)
     for artifact in artifacts:
         if cause := next((problem.cause for problem in artifact.problems if problem.path is None), None):
             raise UsageError(f"{artifact.file}, of the previous release, cannot be compared: {cause}")

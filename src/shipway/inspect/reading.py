@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from shipway.inspect import metadata, record, symbol_files, workers
+from shipway.inspect import irregularities, metadata, record, symbol_files, workers
 from shipway.inspect.archives import MAX_RATIO, RATIO_APPLIES_FROM, Archive, Member, open_archive
 from shipway.inspect.binaries import HEAD_SIZE, recognise
 from shipway.inspect.blob import Blob, MalformedError
@@ -34,10 +34,14 @@ class _Opened(NamedTuple):
 
 
 def read_files(
-    files: Sequence[Path], names: Mapping[Path, str], helpers: list[Helper], progress: ReadProgress | None
+    files: Sequence[Path],
+    names: Mapping[Path, str],
+    helpers: list[Helper],
+    progress: ReadProgress | None,
+    for_an_index: bool,
 ) -> list[Artifact]:
     """Inspect the files in this process and in the worker processes, and return the facts about each, in order."""
-    opened = [_open(file, names.get(file, file.name)) for file in files]
+    opened = [_open(file, names.get(file, file.name), for_an_index) for file in files]
     tasks = [task for file in opened for task in file.tasks]
     results = iter(workers.run_all(tasks, helpers, _progress_callback(progress, sum(task.stored for task in tasks))))
     return symbol_files.share_failures(
@@ -61,7 +65,7 @@ def _progress_callback(progress: ReadProgress | None, total: int) -> Callable[[T
     return advance
 
 
-def _open(file: Path, name: str) -> _Opened:
+def _open(file: Path, name: str, for_an_index: bool) -> _Opened:
     """Identify a file, and return its first facts and the tasks that will inspect it.
 
     A file that cannot be read gets a problem and no tasks.
@@ -78,7 +82,7 @@ def _open(file: Path, name: str) -> _Opened:
             blob = Blob(stream, size)
             head = blob.peek(0, HEAD_SIZE)
             if outline.kind != "binary" or head.startswith(ZIP):
-                return _open_package(outline, open_archive(blob))
+                return _open_package(outline, open_archive(blob), for_an_index)
         if (format := recognise(head, file.name)) is None:
             raise MalformedError("not a wheel, a NuGet package, or an ELF, PE, Mach-O or CUDA binary")
         return _Opened(outline, [BinaryTask(file.absolute(), size, size, format, name)])
@@ -86,7 +90,7 @@ def _open(file: Path, name: str) -> _Opened:
         return _Opened(replace(outline, problems=(problem_of(error),)))
 
 
-def _open_package(outline: Artifact, archive: Archive) -> _Opened:
+def _open_package(outline: Artifact, archive: Archive, for_an_index: bool) -> _Opened:
     """Read a zip package's member list, metadata and RECORD, and split its members into inspection tasks."""
     file = outline.file
     kind = metadata.kind_of(archive, outline.file.name)
@@ -107,6 +111,7 @@ def _open_package(outline: Artifact, archive: Archive) -> _Opened:
         described = metadata.of_wheel(archive, file.name) if kind in IN_WHEEL_FORMAT else metadata.of_nuget(archive)
         outline = replace(outline, metadata=described)
         listing = record.read(archive) if kind == "wheel" else None
+        outline = irregularities.added_to(outline, archive) if for_an_index else outline
     except MalformedError as error:
         bad_metadata = Problem(None, str(error))
     entries = listing.entries if listing else {}

@@ -31,6 +31,7 @@ class Record(NamedTuple):
     path: str
     entries: dict[str, Entry]
     damage: str | None = None
+    has_blank_lines: bool = False
 
 
 def read(archive: Archive) -> Record | None:
@@ -40,7 +41,8 @@ def read(archive: Archive) -> Record | None:
         return None
     entries = {}
     try:
-        for row in filter(None, csv.reader(io.StringIO(archive.read(member, _LARGEST).decode(), newline=""))):
+        text = archive.read(member, _LARGEST).decode()
+        for row in filter(None, csv.reader(io.StringIO(text, newline=""))):
             if len(row) != 3:
                 return Record(member.filename, {}, f'its line for "{row[0]}" does not have three fields')
             algorithm, _, digest = row[1].partition("=")
@@ -48,7 +50,7 @@ def read(archive: Archive) -> Record | None:
             entries[row[0].replace("\\", "/")] = Entry(strong, digest.rstrip("="), row[2])
     except (UnicodeDecodeError, csv.Error) as error:
         return Record(member.filename, {}, f"it is not CSV in UTF-8 ({error})")
-    return Record(member.filename, entries)
+    return Record(member.filename, entries, has_blank_lines="" in text.splitlines())
 
 
 def new_hash(entry: Entry | None) -> Any:
@@ -72,4 +74,5 @@ def compare(record: Record, members: set[str], altered: list[str]) -> RecordChec
         absent=tuple(sorted(files.keys() - members)),
         altered=tuple(sorted(altered)),
         unhashed=tuple(sorted(path for path, entry in files.items() if not entry.algorithm and path in members)),
+        has_blank_lines=record.has_blank_lines,
     )
