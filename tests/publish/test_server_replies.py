@@ -218,13 +218,13 @@ def test_trusted_publishing_creates_one_project_only(tmp_path, monkeypatch, firs
 
 @pytest.fixture
 def feed(tmp_path, monkeypatch):
-    def feed(replies=(), further=(), **options):
+    def feed(replies=(), further=()):
         index, file = Index(replies).install(monkeypatch), nupkg(tmp_path, "Demo", {})
         kinds = ("PackagePublish/2.0.0", "PackageBaseAddress/3.0.0", *further)
         resources = [{"@type": kind, "@id": f"{URL}packages"} for kind in kinds]
         index.pages["index.json"] = (200, json.dumps({"resources": resources}), {"content-type": "application/json"})
         upload = Upload(file, "nuget", "cell", sha256(file), "Demo", "1.0.0")
-        return index, upload, NuGetFeed(f"{URL}index.json", print, **options)
+        return index, upload, NuGetFeed(f"{URL}index.json", print)
 
     return feed
 
@@ -245,19 +245,12 @@ def test_a_public_feed_is_read_without_the_key(feed, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("further", "stated", "refused"),
-    [
-        (["RepositorySignatures/5.0.0", "Catalog/3.0.0"], False, 1),
-        (["RepositorySignatures/5.0.0", "Catalog/3.0.0"], True, 0),
-        ([], False, 0),
-    ],
+    ("further", "expected"),
+    [(["RepositorySignatures/5.0.0", "Catalog/3.0.0"], True), (["Catalog/3.0.0"], False), ([], False)],
 )
-def test_the_gallerys_limit_on_size(feed, further, stated, refused):
-    _, upload, destination = feed(further=further, states_size_limit=stated)
-    with upload.file.open("wb") as stream:
-        stream.truncate(251 << 20)
-    destination.connect()
-    assert len(destination.objections([upload])) == refused
+def test_the_gallery_is_known_by_its_resources(feed, further, expected):
+    _, _, destination = feed(further=further)
+    assert destination.proves_to_be_the_gallery() == expected
 
 
 @pytest.mark.parametrize(

@@ -10,17 +10,19 @@ from shipway.pipeline.kinds import kinds_of
 
 if TYPE_CHECKING:
     from shipway.pipeline.loading import Release
-    from shipway.pipeline.model.publishing import Publish, PythonIndex
+    from shipway.pipeline.model.publishing import NuGetFeed, Publish, PythonIndex
 
 _PYPI_FILE_SIZE = 100 << 20
+_GALLERY_FILE_SIZE = 250 << 20
 
 
 @dataclass(frozen=True)
 class IndexLimits:
-    """What a destination accepts: the largest file size, and whether PyPI's rules apply."""
+    """What a destination accepts: the largest file size, and whether PyPI's or the NuGet gallery's rules apply."""
 
     max_file_size: int | None = None
     pypi_rules: bool = False
+    gallery_rules: bool = False
 
 
 def stated_destinations(release: Release, nightly: bool | None = None) -> tuple[Publish, dict[str, PythonIndex]]:
@@ -64,11 +66,10 @@ def static_folders(release: Release) -> list[str]:
     return [index.repository for index in every if is_folder(index.repository)]
 
 
-def index_limits(release: Release, repository: str | None = None, to_nuget: bool = False) -> dict[str, IndexLimits]:
+def index_limits(release: Release, repository: str | None = None, source: str | None = None) -> dict[str, IndexLimits]:
     """Return the destinations' limits by kind of file, or by KIND:VARIANT for a variant's own index.
 
-    `repository` replaces the pipeline's own, and `to_nuget` says that there is a NuGet source even if the pipeline
-    states none.
+    `repository` replaces the pipeline's Python index, and `source` its NuGet source.
     """
     publish, by_variant = stated_destinations(release)
     limits = {}
@@ -76,10 +77,23 @@ def index_limits(release: Release, repository: str | None = None, to_nuget: bool
         limits = dict.fromkeys(kinds_of("python"), _limits_of(publish.pypi, repository))
     for variant, index in by_variant.items():
         limits |= {f"{kind}:{variant}": _limits_of(index, index.repository) for kind in kinds_of("python")}
-    if publish.nuget or to_nuget:
-        size = publish.nuget.max_file_size if publish.nuget else None
-        limits |= dict.fromkeys(kinds_of("nuget"), IndexLimits(size))
+    if source := source or (publish.nuget.source if publish.nuget else None):
+        limits |= nuget_limits(release, _has_gallery_rules(publish.nuget, source))
     return limits
+
+
+def nuget_limits(release: Release, gallery_rules: bool) -> dict[str, IndexLimits]:
+    """Return a NuGet feed's limits by kind of file. A size that the pipeline states replaces the gallery's."""
+    feed = stated_destinations(release)[0].nuget
+    size = (feed.max_file_size if feed else None) or (_GALLERY_FILE_SIZE if gallery_rules else None)
+    return dict.fromkeys(kinds_of("nuget"), IndexLimits(size, gallery_rules=gallery_rules))
+
+
+def _has_gallery_rules(feed: NuGetFeed | None, source: str) -> bool:
+    """Return whether the gallery's rules apply to a NuGet source, as far as that can be told without contacting it."""
+    if feed and feed.gallery_rules is not None:
+        return feed.gallery_rules
+    return bool(feed and feed.trusted_publisher and feed.source == source and not is_folder(source))
 
 
 def _limits_of(index: PythonIndex | None, repository: str) -> IndexLimits:

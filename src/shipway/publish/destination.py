@@ -68,8 +68,6 @@ class Address:
     upload: str
     index: str | None = None
     """The URL of the simple index that installers read."""
-    states_size_limit: bool = False
-    """Whether the pipeline gives a size limit, which then replaces any that the destination is known to have."""
     files: str | None = None
     """The URL under which a static index's files live, if they are not in its folder."""
     credentials: str = "TWINE"

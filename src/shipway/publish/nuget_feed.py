@@ -41,14 +41,12 @@ from shipway.publish.web import (
     session_for,
     with_retries,
 )
-from shipway.sizes import format_size
 
 _CREDENTIALS = "NUGET_API_KEY, or NUGET_USERNAME and NUGET_PASSWORD"
 _PUSH = {"nuget": "PackagePublish/2.0.0", "nuget-symbols": "SymbolPackagePublish/4.9.0"}
 _CONTENT = "PackageBaseAddress/3.0.0"
 # The public gallery signs every package and keeps a catalog, which other feeds do not.
 _SIGNS_OF_THE_GALLERY = ("RepositorySignatures/", "Catalog/")
-_GALLERY_FILE_SIZE = 250 << 20
 Auth = tuple[str, str] | None
 
 
@@ -60,17 +58,13 @@ class NuGetFeed(Destination):
     def at(cls, address: Address, say: Say) -> Self | None:
         """Return the feed at an address, or None if the address does not lead to a web URL."""
         source = resolve_source(address.upload)
-        return cls(source, say, address.states_size_limit) if is_web(source) else None
+        return cls(source, say) if is_web(source) else None
 
-    def __init__(self, url: str, say: Say, states_size_limit: bool = False) -> None:
-        """Read the API key and any password for the feed at `url` from the environment and the user's NuGet.Config.
-
-        If the pipeline states a size limit, that replaces the one that the feed is known to have.
-        """
+    def __init__(self, url: str, say: Say) -> None:
+        """Read the API key and any password for the feed at `url` from the environment and the user's NuGet.Config."""
         self.address = secrets.shown_address(url)
         self._url = url
         self._say = say
-        self._states_size_limit = states_size_limit
         self._key = os.environ.get("NUGET_API_KEY", "").strip()
         self._user, self._password = credentials_for(url)
         secrets.remember(self._password)
@@ -161,16 +155,10 @@ class NuGetFeed(Destination):
         """Return whether the feed is the public NuGet gallery, going by the resources that it offers."""
         return all(any(name.startswith(sign) for name in self._resources) for sign in _SIGNS_OF_THE_GALLERY)
 
-    def objections(self, pending: list[Upload]) -> list[str]:
-        """Return a message for each pending package that is too large for the public gallery."""
-        if not self._is_gallery or self._states_size_limit:
-            return []
-        return [
-            f"{upload.file.name} is {format_size(size)}, and the public gallery takes 250 MiB. Split the package, "
-            'or state this feed\'s limit as "max-file-size"'
-            for upload in pending
-            if (size := upload.file.stat().st_size) > _GALLERY_FILE_SIZE
-        ]
+    def proves_to_be_the_gallery(self) -> bool:
+        """Connect to the feed, and return whether it is the public NuGet gallery."""
+        self.connect()
+        return self._is_gallery
 
     def published(self, project: str) -> list[Listed]:
         """Return an entry for each version of a package that the feed lists."""

@@ -107,7 +107,7 @@ def find_destinations(
         for variant, index in by_variant.items()
         if is_wanted("python", index.repository)
     }
-    limits = index_limits(release, found["python"].address if "python" in found else None, to_nuget="nuget" in found)
+    limits = index_limits(release, *(found[name].address if name in found else None for name in ("python", "nuget")))
     return Destinations(found, limits, own, '. A nightly takes these from "ci.nightly"' if release.nightly else "")
 
 
@@ -124,7 +124,7 @@ def _credentials(variant: str, index: PythonIndex, usual: Address | None) -> str
 
 def _address_of(index: PythonIndex, credentials: str = "TWINE") -> Address:
     """Return the Address for an index that the pipeline states, with this prefix for its credentials' variables."""
-    return Address(index.repository, index.index, False, index.files, credentials, index.attestations)
+    return Address(index.repository, index.index, index.files, credentials, index.attestations)
 
 
 def _addresses(publish: Publish, given: Overrides, environment: Mapping[str, str]) -> dict[str, Address]:
@@ -140,7 +140,7 @@ def _addresses(publish: Publish, given: Overrides, environment: Mapping[str, str
     elif publish.pypi:
         addresses["python"] = replace(_address_of(publish.pypi), index=index or publish.pypi.index)
     if source := given.nuget_source or variable("SHIPWAY_NUGET_SOURCE") or (publish.nuget and publish.nuget.source):
-        addresses["nuget"] = Address(source, states_size_limit=bool(publish.nuget and publish.nuget.max_file_size))
+        addresses["nuget"] = Address(source)
     return addresses
 
 

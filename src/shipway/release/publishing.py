@@ -8,11 +8,12 @@ from pathlib import Path
 from shipway import secrets
 from shipway.errors import NothingToDoError, PublishError
 from shipway.host.progress import Say
-from shipway.pipeline.indexes import stated_destinations
+from shipway.pipeline.indexes import nuget_limits, stated_destinations
 from shipway.pipeline.versions import check_tag
 from shipway.publish.attestations import attest
 from shipway.publish.destination import Destination, Upload
 from shipway.publish.github_release import MissingCredentialsError, api_url
+from shipway.publish.nuget_feed import NuGetFeed
 from shipway.publish.parts import Part
 from shipway.publish.python_index import PythonIndex
 from shipway.publish.receipt import DONE, Receipt, State, github_release_state, recorded_rows
@@ -88,6 +89,7 @@ class Publishing:
         receipt = self._receipt(uploads, dry_run)
         preflight.check_builders(manifest, receipt.routes, self._wants_github_release and not is_loopback(api_url()))
         if Part.UPLOADS in self.parts:
+            gate = self._held_to_the_gallerys_rules(receipt.routes.values()) or gate
             gate = preflight.check_regressions(manifest, gate, receipt.routes, self.say)
         with tempfile.TemporaryDirectory(prefix="shipway-release-", ignore_cleanup_errors=True) as scratch:
             unchanged = unchanged_uploads(manifest, receipt.routes, self.say)
@@ -104,6 +106,14 @@ class Publishing:
                 finally:
                     write_report(self.folder, manifest, gate, published=receipt.by_cell())
         return receipt
+
+    def _held_to_the_gallerys_rules(self, used: Collection[Destination]) -> Outcome | None:
+        """Run the gate again if a feed proves to be the public gallery, and the gate has not applied its rules."""
+        feed = next((destination for destination in used if isinstance(destination, NuGetFeed)), None)
+        if feed is None or self.destinations.limits["nuget"].gallery_rules or not feed.proves_to_be_the_gallery():
+            return None
+        limits = self.destinations.limits | nuget_limits(self.manifest.pipeline, gallery_rules=True)
+        return preflight.check_packages(self.manifest, self.folder, limits, rehearsal=False)[1]
 
     def _page(self, receipt: Receipt, spared: set[str], linked: list[Upload], scratch: Path) -> ReleasePage | None:
         """Return the GitHub release if this run is to make it, or else None.

@@ -60,6 +60,11 @@ class NuGetFeed(Section):
     """Packages larger than this, such as 250MB, are refused before any upload."""
     trusted_publisher: Annotated[str, Field(pattern=r"^[\w.-]+$")] | None = added_later(None)
     """This account on the public gallery made the trusted publishing policy. The workflow then needs no API key."""
+    gallery_rules: bool | None = added_later(None)
+    """If true, shipway refuses what the public gallery would refuse. The default is true with `trusted-publisher`.
+
+    An upload to a feed that shows itself to be the gallery is always held to these rules.
+    """
 
 
 class Publish(Section):
