@@ -25,7 +25,13 @@ def binary(path="demo/a.so", format="elf", arch="x86_64", needs=(), exports=(), 
 def wheel_facts(*binaries, tag="manylinux_2_17_x86_64", name="demo", version="1.0", requires=(), python="cp311-cp311"):
     stem = f"{name.replace('-', '_')}-{version}"
     members = (*(b.path for b in binaries), *(f"{stem}.dist-info/{file}" for file in ("METADATA", "WHEEL", "RECORD")))
-    metadata = Metadata(name, version, (tag,), tuple(requires))
+    lines = [
+        "Metadata-Version: 2.1",
+        f"Name: {name}",
+        f"Version: {version}",
+        *(f"Requires-Dist: {r}" for r in requires),
+    ]
+    metadata = Metadata(name, version, (tag,), tuple(requires), source="\n".join(lines).encode())
     return Artifact(Path(f"{stem}-{python}-{tag}.whl"), "wheel", 1, metadata, members, binaries)
 
 

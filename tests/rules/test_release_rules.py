@@ -83,7 +83,7 @@ def test_a_debug_pipeline_expects_unoptimized_code(tmp_path):
         ({"core": f"Metadata-Version: 2.1\nProject-URL: {'x' * 33}, http://localhost/"}, "longer than 32"),
         ({"core": "Metadata-Version: 2.4\nLicense-File: COPYING"}, "it lacks COPYING"),
         ({"core": "Metadata-Version: 2.4\nLicense: MIT\nLicense-Expression: MIT"}, "both License and"),
-        ({"name": "Demo"}, "has to begin with demo-1.0"),
+        ({"name": "Demo"}, "has to begin with demo-"),
     ],
 )
 def test_what_pypi_refuses_applies_to_pypi_alone(tmp_path, options, cause):

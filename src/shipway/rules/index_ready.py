@@ -18,7 +18,6 @@ from shipway.inspect.facts import Artifact, Metadata
 from shipway.pipeline.indexes import IndexLimits
 from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.versions import NUGET_SNAPSHOT, is_snapshot
-from shipway.rules import pypi
 from shipway.rules.rule import Context, Finding, Package, Rule
 from shipway.rules.wheel_format import leaves_the_package
 from shipway.sizes import format_size
@@ -32,6 +31,9 @@ FIXES = {
     "version": "release from a clean, tagged revision, so that the version has no local part",
     "no version": 'set "dotnet.version" in the pipeline, to "tag" or to the version',
     "metadata": "correct the project's metadata, and build again",
+    "archive": "pack it again with a current build tool, and let no later step rewrite the archive in another way",
+    "contents": "leave those files out of the package, or rename them",
+    "symbols": "set DebugType to portable, and pack the symbols together with their package",
 }
 
 
@@ -45,7 +47,7 @@ def check(context: Context) -> Iterator[Finding]:
             yield replace(package.finding("warning", None, message, FIXES["no version"]), blocks_publishing=True)
         if limits is None or artifact.problems:
             continue
-        faults = list(_faults(artifact, artifact.metadata, limits.pypi_rules) if artifact.metadata else _NO_METADATA)
+        faults = list(_faults(context, artifact, artifact.metadata, limits) if artifact.metadata else _NO_METADATA)
         if limits.max_file_size and artifact.size > limits.max_file_size:
             sizes = f"it is {format_size(artifact.size)}, and the limit is {format_size(limits.max_file_size)}"
             faults.append(("size", sizes))
@@ -93,17 +95,19 @@ def _is_between_tags(metadata: Metadata) -> bool:
 _NO_METADATA = (("metadata", "it has no metadata"),)
 
 
-def _faults(artifact: Artifact, metadata: Metadata, pypi_rules: bool) -> Iterator[tuple[str, str]]:
+def _faults(context: Context, artifact: Artifact, metadata: Metadata, limits: IndexLimits) -> Iterator[tuple[str, str]]:
     """Yield a key of FIXES and a cause for each reason that an index would refuse the file.
 
     The checks cover its members' paths, its name and its metadata, but not the index's size limit.
     """
     if unsafe := next(filter(leaves_the_package, artifact.members), None):
         yield "metadata", f"the member {unsafe} would lie outside it"
+    if artifact.irregularity and (limits.pypi_rules or limits.gallery_rules):
+        yield "archive", artifact.irregularity
     if kind_named(artifact.kind).ecosystem == "nuget":
         yield from _nuget_faults(metadata)
     else:
-        yield from _python_faults(artifact, metadata, pypi_rules)
+        yield from _python_faults(artifact, metadata, limits.pypi_rules)
 
 
 def _nuget_faults(metadata: Metadata) -> Iterator[tuple[str, str]]:
@@ -129,17 +133,33 @@ def _python_faults(artifact: Artifact, metadata: Metadata, pypi_rules: bool) -> 
             if not any(member.endswith(f".dist-info/{required}") for member in artifact.members):
                 yield "metadata", f"it has no {required} file"
     if pypi_rules:
+        # Its libraries are slow to import, and most runs of the gate have no use for them.
+        from shipway.rules import pypi
+
         yield from pypi.refusals(artifact, metadata)
 
 
 RULE = Rule(
     "the target index would refuse the file (pipeline only)",
-    """twine stops at the first file that is refused, and the files before it stay published. For PyPI and TestPyPI this
-    checks the size (100 MiB unless the pipeline says otherwise), local versions, direct-URL requirements, platform
-    tags, a second sdist, classifiers, the lengths of the summary and of URL labels, licence files, normalized file
-    names, and the compression ratio.
-    For every index it checks that names agree with the metadata, and any size limit that the
-    pipeline states. Preflight adds `twine check`, and judges against the destinations that are really used.
+    """An upload stops at the first file that is refused, and the files before it stay published. For every index this
+    checks that names agree with the metadata, and any size limit that the pipeline states. Preflight adds
+    `twine check`, and judges against the destinations that are really used.
+
+    For PyPI, or with `pypi-rules`, it checks the size (100 MiB unless the pipeline says otherwise), the compression
+    ratio, local versions, platform tags, a second sdist and normalized names. It validates every field of the metadata,
+    including URLs, email addresses, classifiers, requirements, licence files and a reStructuredText description. It
+    also checks the names of scripts, the structure of the archive, and the marks of encrypted Python code.
+
+    Where `gallery-rules` applies, it checks the size (250 MiB unless the pipeline says otherwise), and the nuspec's id,
+    version, lengths, URLs, frameworks and dependencies. A licence expression may name only licences that the OSI or the
+    FSF approves. The icon, the readme and the licence file must have the right format and at most 1 MiB. Members may
+    not differ only in letter case, or be dated in the future. A symbol package may hold only portable PDBs that match
+    the assemblies of its package.
+
+    The platform tags and metadata versions are those that PyPI took in August 2026, and the licences are those that the
+    .NET SDK 10 knows. If an index has added one since, waive the finding. Whether a name is free, and whether you may
+    publish under it, cannot be seen in a file.
+
     A dynamic version between two tags, such as 1.1.dev3+g1a2b3c4, is a warning: it can be rehearsed, and not
     published.""",
     FIXES,

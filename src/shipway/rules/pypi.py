@@ -1,28 +1,33 @@
 """What PyPI refuses in a file, beyond what any index does."""
 
+import configparser
 import re
 from collections.abc import Iterator
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from shipway.inspect.facts import Artifact, Metadata
+from shipway.rules import pypi_metadata
 
+_LINUX = "x86_64|i686|aarch64|armv7l|ppc64le|s390x"
 _PLATFORM = re.compile(
-    r"any|win(32|_amd64|_arm64|_ia64)|linux_armv[67]l|(many|musl)linux(1|2010|2014|_\d+_\d+)_\w+"
-    r"|macosx_(10_\d+|(1[1-9]|[2-9]\d)_0)_\w+|(ios|android|pyodide|pyemscripten)_\w+"
+    r"any|win(32|_amd64|_arm64|_ia64)|linux_armv[67]l|manylinux(1|2010)_(x86_64|i686)"
+    rf"|manylinux2014_({_LINUX}|ppc64)|(many|musl)linux_\d+_\d+_({_LINUX}|riscv64)|manylinux_\d+_\d+_ppc64"
+    r"|macosx_(10_\d+|(1[1-5]|26)_0)_(x86_64|arm64|i386|intel|ppc(64)?|fat(3|64)?|universal2?)"
+    r"|ios_\d+_\d+_(arm64|x86_64)_iphone(os|simulator)|android_\d+_(armeabi_v7a|arm64_v8a|x86|x86_64)"
+    r"|pyemscripten_\d+_\d+_wasm32"
 )
-_LONGEST_SUMMARY = 512
-_LONGEST_LABEL = 32
 _RATIO = 50
 _RATIO_APPLIES_FROM = 64 << 20
+# PyPI stores a wheel's metadata in a file whose name is the wheel's with a suffix.
+_LONGEST_WHEEL_NAME = 255 - len(".metadata")
 
 
 def refusals(artifact: Artifact, metadata: Metadata) -> Iterator[tuple[str, str]]:
     """Yield each reason that PyPI would refuse a file, as a key of index_ready.FIXES and a cause.
 
-    The caller has to make sure that the version in `metadata` is valid.
+    The caller has to make sure that the file's name and the version in `metadata` are valid.
     """
     version = Version(metadata.version)
     if version.local:
@@ -32,55 +37,46 @@ def refusals(artifact: Artifact, metadata: Metadata) -> Iterator[tuple[str, str]
             yield "tag", f"PyPI does not take the tag {tag}"
     if artifact.kind == "wheel" and artifact.unpacked_size > max(_RATIO_APPLIES_FROM, artifact.size * _RATIO):
         yield "size", f"it unpacks to more than {_RATIO} times its size"
-    stem = f"{canonicalize_name(metadata.name).replace('-', '_')}-{version}"
-    if not artifact.file.name.startswith((f"{stem}-", f"{stem}.tar.gz")):
-        yield "metadata", f"its name is not normalized: it has to begin with {stem}. A later build backend does that"
-    for cause in (*_field_faults(metadata), *_classifier_faults(metadata), *_licence_faults(artifact, metadata)):
-        yield "metadata", cause
+    name = canonicalize_name(metadata.name).replace("-", "_")
+    start = f"{name}-" if artifact.kind == "wheel" else f"{name}-{version}.tar.gz"
+    if not artifact.file.name.startswith(start):
+        yield "metadata", f"its name is not normalized: it has to begin with {start}. A later build backend does that"
+    if artifact.kind == "wheel":
+        folder = "-".join(artifact.file.name.split("-")[:2]) + ".dist-info"
+        yield from (("archive", cause) for cause in _wheel_faults(artifact, folder))
+        yield from (("metadata", cause) for cause in _entry_point_faults(metadata))
+        licences = f"{folder}/licenses/"
+    else:
+        tops = sorted({member.partition("/")[0] for member in artifact.members})
+        if len(tops) > 1:
+            yield "archive", f"an sdist has one top-level folder, and this has both {tops[0]} and {tops[1]}"
+        licences = f"{tops[0]}/"
+    for path in artifact.encrypted_code[:1]:
+        yield "contents", f"{path} has the marks of PyArmor or SourceDefender, and PyPI takes no encrypted code"
+    present = {member.removeprefix(licences) for member in artifact.members if member.startswith(licences)}
+    yield from (("metadata", cause) for cause in pypi_metadata.faults(metadata.source, present))
 
 
-def _field_faults(metadata: Metadata) -> Iterator[str]:
-    """Yield a cause for each URL requirement, overlong summary and overlong URL label, all of which PyPI refuses."""
-    for requirement in filter(_is_url, metadata.requires):
-        yield f'PyPI does not take the requirement "{requirement}"'
-    for summary in metadata.core.get("summary", ()):
-        if len(summary) > _LONGEST_SUMMARY:
-            yield f"its summary has {len(summary)} characters, and PyPI takes {_LONGEST_SUMMARY}"
-    for link in metadata.core.get("project-url", ()):
-        if len(label := link.partition(",")[0].strip()) > _LONGEST_LABEL:
-            yield f'the URL label "{label}" is longer than {_LONGEST_LABEL} characters'
+def _wheel_faults(artifact: Artifact, folder: str) -> Iterator[str]:
+    """Yield a cause if a wheel's name is too long, or if PyPI cannot read the .dist-info `folder` that it implies."""
+    if len(artifact.file.name.encode()) > _LONGEST_WHEEL_NAME:
+        yield f"its name is longer than {_LONGEST_WHEEL_NAME} bytes"
+    if absent := [name for name in ("METADATA", "WHEEL", "RECORD") if f"{folder}/{name}" not in artifact.members]:
+        yield f"PyPI looks for {folder}/{absent[0]}, spelled exactly as in the file's name"
+    if artifact.record.damage or artifact.record.has_blank_lines:
+        yield f"its RECORD cannot be read: {artifact.record.damage or 'PyPI fails on a blank line'}"
 
 
-def _is_url(requirement: str) -> bool:
-    """Return whether a requirement names a direct URL. One that cannot be parsed counts as a URL too."""
+def _entry_point_faults(metadata: Metadata) -> Iterator[str]:
+    """Yield a cause if entry_points.txt cannot be parsed, and for each script whose name PyPI does not take."""
+    parser = configparser.ConfigParser(delimiters="=")
+    parser.optionxform = str  # type: ignore[assignment, method-assign]
     try:
-        return Requirement(requirement).url is not None
-    except InvalidRequirement:
-        return True
-
-
-def _classifier_faults(metadata: Metadata) -> Iterator[str]:
-    """Yield a cause for each classifier that PyPI refuses because it is deprecated, private or unknown."""
-    from trove_classifiers import classifiers, deprecated_classifiers
-
-    for classifier in metadata.core.get("classifier", ()):
-        if classifier in deprecated_classifiers:
-            yield f'the classifier "{classifier}" is deprecated'
-        elif classifier.startswith("Private ::"):
-            yield f'the classifier "{classifier}" keeps it off PyPI'
-        elif classifier not in classifiers:
-            yield f'PyPI has no classifier "{classifier}" (if it is a new one, upgrade trove-classifiers)'
-
-
-def _licence_faults(artifact: Artifact, metadata: Metadata) -> Iterator[str]:
-    """Yield a cause if both License and License-Expression are set, and for each License-File that is absent."""
-    if "license" in metadata.core and "license-expression" in metadata.core:
-        yield "it has both License and License-Expression"
-    # Before metadata 2.4 the field was setuptools' own, and the files lay elsewhere.
-    if re.fullmatch(r"1\.\d|2\.[0-3]", "".join(metadata.core.get("metadata-version", ()))):
+        parser.read_string(metadata.files.get("entry_points.txt", b"").decode(), "entry_points.txt")
+    except (UnicodeError, configparser.Error) as error:
+        yield f"its entry points cannot be read ({' '.join(str(error).split())})"
         return
-    folder = r"[^/]+\.dist-info/licenses/" if artifact.kind == "wheel" else "[^/]+/"
-    present = {member[found.end() :] for member in artifact.members if (found := re.match(folder, member))}
-    for name in metadata.core.get("license-file", ()):
-        if name not in present:
-            yield f"it lacks {name}, which License-File names"
+    for group in filter(parser.has_section, ("console_scripts", "gui_scripts")):
+        for name in parser[group]:
+            if not re.fullmatch(r"[\w.-]+", name):
+                yield f'the script "{name}" may have only letters, digits, dots, dashes and underscores in its name'
