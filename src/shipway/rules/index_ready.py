@@ -108,6 +108,11 @@ def _faults(context: Context, artifact: Artifact, metadata: Metadata, limits: In
         yield from _nuget_faults(metadata)
     else:
         yield from _python_faults(artifact, metadata, limits.pypi_rules)
+    if limits.gallery_rules:
+        # Its parsers are slow to import, and most runs of the gate have no use for them.
+        from shipway.rules import gallery
+
+        yield from gallery.refusals(artifact, metadata, (package.artifact for package in context.packages))
 
 
 def _nuget_faults(metadata: Metadata) -> Iterator[tuple[str, str]]:

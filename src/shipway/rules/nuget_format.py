@@ -11,7 +11,7 @@ from shipway.rules.targets import runtime_id_of, runtime_target
 from shipway.rules.wheel_format import Fault, leaves_the_package
 
 _BOUND = rf"\s*({NUGET_VERSION})?\s*"
-_RANGE = rf"{_BOUND}|\[\s*{NUGET_VERSION}\s*\]|[\[(]{_BOUND},{_BOUND}[\])]|.*\*.*"
+FIXED_RANGE = rf"{_BOUND}|\[\s*{NUGET_VERSION}\s*\]|[\[(]{_BOUND},{_BOUND}[\])]"
 
 
 def faults(artifact: Artifact) -> Iterator[Fault]:
@@ -38,7 +38,7 @@ def _nuspec_faults(artifact: Artifact, metadata: Metadata) -> Iterator[Fault]:
         message = f"A folder feed finds a package by its file's name, and this is {metadata.name} {metadata.version}."
         yield Fault("name", message, severity="warning")
     for name, allowed in metadata.dependencies:
-        if not name or not re.fullmatch(_RANGE, allowed):
+        if not name or not ("*" in allowed or re.fullmatch(FIXED_RANGE, allowed)):
             yield Fault("metadata", f'The dependency "{name} {allowed}" is not an id with a range of versions.')
     present = {posixpath.normpath(path).lower() for path in artifact.members}
     for field in ("icon", "readme", "license-file"):

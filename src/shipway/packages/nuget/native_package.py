@@ -21,6 +21,7 @@ from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.cells.nuget import WRAPPER, typed
 from shipway.pipeline.model.dotnet import Dotnet
 from shipway.pipeline.runtime_ids import platform_name
+from shipway.rules.gallery_nuspec import LONGEST, length_of
 from shipway.rules.targets import runtime_id_of
 
 _ABOUT_ASSEMBLIES = ("dependencies", "frameworkAssemblies", "frameworkReferences", "references", "contentFiles")
@@ -123,7 +124,10 @@ def _package_from_wrapper(job: Job, wrapper: NuGetArchive, parts: list[str]) -> 
     runtime_id = job.cell.name.removeprefix(str(job.release.nuget_id(job.cell.variant))).removeprefix(".")
     where = f" on {runtime_id}" if runtime_id else ""
     description = next(metadata.iter("description"))
-    description.text = f"{description.text}\n\nThis package has the native libraries for {processor}{where}."
+    longer = f"{description.text}\n\nThis package has the native libraries for {processor}{where}."
+    # Our sentence must not be what makes the public gallery refuse the package.
+    if length_of(longer) <= LONGEST["description"]:
+        description.text = longer
     return package
 
 
