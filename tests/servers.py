@@ -222,7 +222,8 @@ def private_index(folder, password):
         def do_GET(self):
             if self.headers["Authorization"] != f"Basic {base64.b64encode(f'team:{password}'.encode()).decode()}":
                 return self.send_error(401)
-            _, _, project, self.path = self.path.split("/")
+            _, _, project, file = self.path.split("/")
+            self.path = f"/{file}"
             if not any(Path(folder).glob(f"{project.replace('-', '_')}-*")):
                 return self.send_error(404)
             return super().do_GET()
