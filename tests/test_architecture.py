@@ -15,7 +15,7 @@ from shipway.registries import Registry
 from support import ROOT
 
 pytestmark = pytest.mark.quick
-LAYERS = "cli, release, adopt ci publish, trials, smoke, packages, builders, toolkits, sources, host, report, rules"
+LAYERS = "cli, release, adopt ci publish, trials, machines, packages, builders, toolkits, sources, host, report, rules"
 LAYERS += ", inspect, pipeline, internals"
 PACKAGE = ROOT / "src" / "shipway"
 

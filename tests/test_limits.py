@@ -13,7 +13,8 @@ from shipway import files
 from shipway.errors import PipelineError, ToolError
 from shipway.host import dotnet_sdk
 from shipway.host.processes import Log, Processes
-from shipway.smoke.machines import Machine, why_no_gpu
+from shipway.machines.gpu import why_no_gpu
+from shipway.machines.machine import Machine
 from support import command, findings, need_linux, pipeline, write
 
 
@@ -62,7 +63,7 @@ def test_a_tool_that_fails_is_not_taken_for_an_absent_one(tmp_path, monkeypatch)
     for name in ("dotnet", "nvidia-smi"):
         (write(tmp_path, {name: "#!/bin/sh\necho version mismatch >&2\nexit 18\n"}) / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert "version mismatch" in why_no_gpu("cuda", Machine("native"))
+    assert "version mismatch" in why_no_gpu("cuda", Machine())
     dotnet_sdk.installed_dotnet.cache_clear()
     with pytest.raises(ToolError, match="version mismatch"):
         dotnet_sdk.dotnet(Log(Processes()))

@@ -70,8 +70,9 @@ def test_a_whole_release_with_a_private_index_and_files_that_the_sdist_lacks(tmp
     # {time.time_ns()}"""
     project = setuptools_project(tmp_path / "project", own)
     checks = """
-    import helper, os
-    assert helper.VERSION == 1 and os.environ["DEFINES"] == "USE_FOO=ON\\ndone"
+    import helper, os, sys
+    assert helper.VERSION == 1
+    assert "bdist_wheel" not in sys.argv or os.environ["DEFINES"] == "USE_FOO=ON\\ndone"
     assert os.environ["GIVEN_TOKEN"] and "open-sesame" not in str(os.environ)
     """
     setup = "\n".join(map(str.strip, checks.splitlines())) + (project / "setup.py").read_text()
@@ -172,3 +173,22 @@ def test_a_cuda_version_that_has_no_image_is_mounted_from_conda_forge(tmp_path, 
     assert (file["builder"], file["verdicts"][1]["architectures"]) == ("cibuildwheel", ["sm_70", "compute_70"])
     assert b"libcudart.so.12" in members(tmp_path / "dist" / file["name"])["demo/libdemo.so"]
     assert file["tools"]["image"] == IMAGES["x86_64"]
+
+
+def test_a_32_bit_wheel_is_tested_and_tried_in_the_container_that_built_it(tmp_path, engine):
+    own = f'dependencies = ["shipway-test-helper"]\n    # {time.time_ns()}'
+    for version in "12":
+        wheel(tmp_path / "index", {"helper.py": ""}, "any", "shipway-test-helper", version, python="py3-none")
+    check = "import demo, helper, platform, sys\nassert (sys.maxsize, platform.machine()) == (2**31 - 1, 'i686')"
+    tests = "[{run: 'python {project}/check.py'}, {run: python -c 'import os; os.abort()'}]"
+    project = write(setuptools_project(tmp_path / "project", own), {"check.py": check})
+    file = pipeline(project, f"platforms: linux-i686\nsdist: false\nsmoke: {tests}")
+    variables = engine | {"PIP_FIND_LINKS": str(tmp_path / "index")}
+    assert "will not run here" not in cli("plan", file, env=variables).stdout
+    (cell,) = cli_json("build", file, "--trials", "-o", tmp_path / "dist", env=variables, status=1)["cells"]
+    assert [(test["status"], test["where"]) for test in cell["smoke"]] == [
+        ("passed", "container"),
+        ("failed", "container"),
+    ]
+    assert "SIGABRT" in cell["smoke"][1]["reason"]
+    assert [trial["trial"] for trial in cell["trials"] if trial["status"] == "passed"] == ["clean", "lowest"]

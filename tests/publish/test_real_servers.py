@@ -19,7 +19,7 @@ from shipway.publish.routing import destination_at
 from shipway.publish.throwaway_index import index_server
 from shipway.release import preflight
 from shipway.release.manifest import read_manifest
-from shipway.smoke.results import SmokeResult
+from shipway.rules.trial_results import Status, TrialResult
 from support import ROOT, archive, cli, cli_json, command, dotnet, members, nupkg, run, wheel, with_true_record, write
 
 FILES = ["Sample.Managed.1.2.0.nupkg", "Sample.Managed.1.2.0.snupkg", "Sample.1.2.0.nupkg", "Sample.Gpu.1.2.0.nupkg"]
@@ -208,7 +208,7 @@ def drop_cell(manifest):
 
 
 def fail_smoke(manifest):
-    manifest.cells[0].smoke = [SmokeResult(command="python -m sample", status="failed")]
+    manifest.cells[0].smoke = [TrialResult(command="python -m sample", status=Status.FAILED)]
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,7 @@ import time
 
 import pytest
 
-from shipway.host import conda_forge
-from shipway.host.processes import Log, Processes
-from shipway.pipeline.platforms import PLATFORMS
 from shipway.publish.throwaway_index import index_server
-from shipway.smoke.machines import machine_for
 from support import (
     MACOS,
     cli,
@@ -27,6 +23,7 @@ from support import (
     run,
     setuptools_project,
     smoke_results,
+    wheel,
     write,
     zig,
 )
@@ -72,12 +69,12 @@ def test_each_combination_runs_and_a_failure_blocks_publishing(project, tmp_path
     result = cli_json("build", file, "-o", tmp_path / "dist", status=1)
     assert [status for status, _ in smoke_results(result)["cpu-any-py3"]] == ["passed", "passed", "passed", "failed"]
     assert "seen ['2', '$(x) y']" in result["cells"][0]["smoke"][3]["reason"]
-    assert "the smoke test of cpu-any-py3 failed" in cli("publish", tmp_path / "dist", status=1).stderr
+    assert "A smoke test failed" in cli("publish", tmp_path / "dist", status=1).stderr
     assert "smoke test failed" in cli("release", file, "--dry-run", "-o", tmp_path / "dist", status=1).stdout
     cli("build", file, "-o", tmp_path / "dist", "--no-smoke", status=1)
 
 
-def test_an_interrupted_rehearsal_cannot_be_published_and_a_failed_test_runs_again(project, tmp_path):
+def test_an_interrupted_rehearsal_proves_nothing_and_a_failed_test_runs_again(project, tmp_path):
     script = write(tmp_path, {"test.py": "import os, time; os.remove(__file__); time.sleep(99)"}) / "test.py"
     file = pipeline(project, f"abi: pure\nsmoke: {json.dumps({'run': ['python', str(script)]})}")
     arguments = ["release", file, "--dry-run", "-o", tmp_path / "dist"]
@@ -86,7 +83,7 @@ def test_an_interrupted_rehearsal_cannot_be_published_and_a_failed_test_runs_aga
             assert process.poll() is None
             time.sleep(0.05)
         process.terminate()
-    assert "the smoke tests of cpu-any-py3 did not finish" in cli("publish", tmp_path / "dist", status=1).stderr
+    assert "A smoke test failed" in cli("publish", tmp_path / "dist", status=1).stderr
     assert "smoke test failed" in cli(*arguments, status=1).stdout
     script.write_text("")
     cli(*arguments, "--prebuilt", status=1)
@@ -120,18 +117,17 @@ def test_the_same_command_for_a_gpu_does_not_hide_a_failure(tmp_path):
     result = cli_json("build", pipeline(setuptools_project(tmp_path / "p"), text), "-o", tmp_path / "dist", status=1)
     plain, on_gpu = result["cells"][0]["smoke"]
     assert (plain["status"], plain["gpu"], on_gpu["gpu"]) == ("failed", False, True)
-    assert "the smoke test of gpu-" in cli("publish", tmp_path / "dist", status=1).stderr
+    assert "A smoke test failed" in cli("publish", tmp_path / "dist", status=1).stderr
 
 
 def test_what_was_not_tested_is_said(project, tmp_path):
     file = pipeline(project, "abi: pure\nsdist: false\nsmoke: {run: python -V, gpu: true}")
     printed = cli("release", file, "--dry-run", "-o", tmp_path / "dist").stdout
     assert "this smoke test applies to no cell: python -V" in printed
-    assert "installed only" in printed
     assert "1 passed" not in printed
 
 
-def test_publish_names_the_revision_and_the_tests_that_were_left_out(project, tmp_path):
+def test_publish_names_the_revision_and_runs_the_tests_that_were_left_out(project, tmp_path):
     file = pipeline(project, "abi: pure\nsmoke: {run: python -V}")
     revision = run("git", "rev-parse", "HEAD", cwd=commit(project))[:12]
     cli("build", file, "-o", tmp_path / "dist", "--no-smoke")
@@ -139,7 +135,7 @@ def test_publish_names_the_revision_and_the_tests_that_were_left_out(project, tm
         credentials = {"TWINE_USERNAME": "a", "TWINE_PASSWORD": "b"}
         said = cli("publish", tmp_path / "dist", "--dry-run", "--repository-url", url, env=credentials).stderr
     assert f"demo 1.0, built from revision {revision}\n" in said
-    assert "smoke tests were not run for cpu-any-py3: --no-smoke was given" in said
+    assert "smoke tests: 1 passed" in said
 
 
 def test_an_empty_wheel_is_no_release(project, tmp_path):
@@ -259,14 +255,11 @@ def test_a_wrapper_gets_its_dependencies_from_its_own_sources_and_no_namesake(sa
     assert b'id="Helper"' in members(tmp_path / "dist" / "Sample.Managed.1.2.0.nupkg")["Sample.Managed.nuspec"]
 
 
-def test_python_3_10_runs_under_wine():
-    wine = need_linux("wine")
-    home, machine = (
-        conda_forge.from_conda_forge(["python=3.10"], Log(Processes()), "win-64"),
-        machine_for(PLATFORMS["windows-x86_64"]),
-    )
-    with machine.session(log := Log(Processes())) as environment:
-        assert log.run([wine, home / "python.exe", "-c", "import ssl; print('ran')"], env=environment).endswith("ran")
+def test_python_3_10_runs_under_wine(tmp_path):
+    need_linux("wine")
+    file = wheel(tmp_path, {"demo.py": "import ssl"}, "win_amd64", python="py3-none")
+    (trial,) = cli_json("try", file, "--python=3.10", "--only=clean", "--no-cache")["trials"]
+    assert (trial["status"], trial["machine"], trial["python"]) == ("passed", "wine", "3.10")
 
 
 @pytest.mark.quick

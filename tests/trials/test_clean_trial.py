@@ -1,6 +1,7 @@
 """What the clean and the lowest trial take for an error, a warning and a note."""
 
 import json
+import re
 import shlex
 
 import jsonschema
@@ -34,7 +35,7 @@ def test_every_fault_of_a_wheel_is_one_error_and_what_is_optional_is_a_note(tmp_
     jsonschema.validate(report, json.loads((ROOT / "src/shipway/report/report.schema.json").read_bytes()))
     errors = {finding["symbol"]: finding["message"] for finding in found(report, "error")}
     assert list(errors) == ["demo.sub.gone", "demo/table.csv", "demo.left_out", None]
-    assert "39 more modules" in errors["demo.left_out"]
+    assert "39 more files" in errors["demo.left_out"]
     assert errors[None].startswith("The script bad fails on this machine: AttributeError")
     assert [finding["path"] for finding in found(report, "warning")] == ["demo/odd.py", "demo/examples/show.py"]
     optional, foreign = (finding["message"] for finding in found(report, "note"))
@@ -92,9 +93,22 @@ def test_a_failure_that_only_another_modules_import_causes_is_no_error(tmp_path)
 def test_a_dependency_that_fails_by_itself_is_not_the_wheels_fault(tmp_path):
     pure(tmp_path / "index", {"broken.py": "raise RuntimeError('mine')"}, name="broken")
     file = pure(tmp_path, {"demo.py": "import broken"}, requires=["broken"])
-    report = tried(file, status=3, env=only_from(tmp_path / "index"))
-    assert "broken, which fails by itself" in report["trials"][0]["reason"]
-    tried(file, "--strict", status=1, env=only_from(tmp_path / "index"))
+    (trial,) = tried(file, "--only=clean", status=1, env=only_from(tmp_path / "index"))["trials"]
+    assert (trial["status"], trial["obstacle"]) == ("not run", "went wrong")
+    assert "broken, which fails by itself" in trial["reason"]
+
+
+def test_a_waiver_accepts_only_the_module_that_it_names_and_holds_with_any_secret(tmp_path):
+    modules = {f"demo/{name}.py": "import demo.lost" for name in ("a_legacy", "postgres")}
+    file = pure(tmp_path, {"demo/__init__.py": "", **modules})
+
+    def try_waiving(paths, status):
+        write(tmp_path, {"waivers.yml": f"waivers: {{rule: trial, path: {paths}, reason: unused}}"})
+        options = ["--only=clean", "--waivers", tmp_path / "waivers.yml"]
+        return cli("try", file, *options, status=status, env={"POSTGRES_PASSWORD": "postgres"}).stdout
+
+    assert re.search(r"error\[trial\].*: demo/(postgres|\*\*\*).py", try_waiving("demo/a_legacy.py", 1))
+    assert re.search(r"none-any +waived", try_waiving("[demo/a_legacy.py, demo/postgres.py]", 0))
 
 
 def test_a_lower_bound_that_is_too_low_is_a_warning_that_names_the_dependency(tmp_path):

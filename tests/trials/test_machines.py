@@ -123,3 +123,9 @@ def test_a_system_library_that_c_code_opens_if_it_can_is_only_a_note(tmp_path):
     assert [(finding["severity"], finding["symbol"]) for finding in report["findings"]] == [
         ("note", "libgfortran.so.5")
     ]
+
+
+def test_a_function_that_the_promised_glibc_lacks_is_the_wheels_fault(tmp_path, qemu):
+    file = package(tmp_path, "manylinux1_x86_64", start="import ctypes; ctypes.CDLL(None).gettid")
+    (error,) = found(tried(file, "--only", "oldest-machine", status=1), "error")
+    assert "undefined symbol: gettid" in error["message"]

@@ -5,8 +5,8 @@ import tarfile
 import pytest
 from packaging.tags import parse_tag
 
+from shipway.machines.installable import tag_admits
 from shipway.publish.throwaway_index import web_server
-from shipway.smoke.wheels import tag_admits
 from support import EXTENSION, cli, cli_json, need_compiler, setuptools_project, write
 from tried import found, only_from, pure, statuses, tried
 

@@ -11,12 +11,12 @@ from shipway.host.tools import (
     which,
     zig,
 )
+from shipway.machines import machine_for
+from shipway.machines.qemu import program_for as qemu_for
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.registries import TOOLKITS
-from shipway.smoke.machines import machine_for
-from shipway.smoke.oldest_machine import musl_loader, qemu_for
 
 
 def where_it_runs(cell: Cell) -> tuple[str | None, str | None]:
@@ -54,7 +54,10 @@ def take_inventory(pipeline: Pipeline | None = None) -> dict[str, tuple[str | No
         ),
     }
     found = {name: (program and version_of(program), how) for name, (program, how) in programs.items()}
-    musl = (musl_loader(host.arch) if host else None, "on Linux, install musl, to try musllinux wheels")
+    musl = (
+        which(f"/lib/ld-musl-{host.arch}.so.1") if host else None,
+        "on Linux, install musl, to try musllinux wheels",
+    )
     return found | {"musl's loader": musl, ".NET SDK": _dotnet_sdk(pipeline)}
 
 

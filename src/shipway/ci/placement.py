@@ -7,8 +7,8 @@ from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import PLATFORMS, RUST_SYSTEMS, Platform
 from shipway.pipeline.pythons import release_of
 from shipway.pipeline.runners import Runner, Version, default_runner, find_runner
+from shipway.pipeline.smoke_cases import pythons_of
 from shipway.registries import CI_PROVIDERS
-from shipway.smoke.cases import pythons_of
 from shipway.toolkits import toolkit_for
 
 # The Python that shipway itself runs on.

@@ -24,10 +24,10 @@ from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.model.ci import SECRET
 from shipway.pipeline.planning import Plan, expand
 from shipway.pipeline.runners import default_runner
+from shipway.pipeline.smoke_cases import cases_for
 from shipway.pipeline.typed_secrets import typed_secrets
 from shipway.registries import CI_PROVIDERS
 from shipway.secrets import hide_in_addresses
-from shipway.smoke.cases import cases_for
 from shipway.toolkits import toolkit_for
 from shipway.yaml_text import quoted
 

@@ -276,6 +276,6 @@ def smoke(
     with TaskProgress() as progress:
         result = flow.smoke(load_pipeline(pipeline), folder, gpu, progress, say, dotnet)
     summary.show(result, folder, format)
-    if result.status == flow.NOTHING_DONE:
+    if result.status == 3:
         say("no smoke test could run here")
     raise typer.Exit(result.status)

@@ -114,8 +114,9 @@ def _cells_to_leave_out(pipeline: Pipeline, planned: Plan, built: str) -> set[st
         return {cell.id for cell in read_manifest(Path(built)).cells if cell.status == "built"}
     if pipeline.release.nightly:
         from shipway.publish.routing import Overrides
-        from shipway.release import flow
+        from shipway.release import nightly
+        from shipway.release.checkout import Checkout
 
-        if flow.nightly_is_published(pipeline, Overrides(), Path("dist"), say):
+        if nightly.is_published(Checkout(pipeline, Path("dist")), Overrides(), say):
             return {cell.id for cell in planned.cells}
     return set()

@@ -10,7 +10,6 @@ from shipway.cli.check import Reports
 from shipway.cli.checking import parse_reports, write_reports
 from shipway.cli.messages import load_pipeline, say
 from shipway.cli.options import Format, FormatOption, Nightly, PipelineFile, Previous, Strict, Tag, print_json
-from shipway.errors import UsageError
 from shipway.printable import printable
 from shipway.publish.parts import Part
 from shipway.tables import table
@@ -69,6 +68,7 @@ def publish(
     ] = None,
     wait: Wait = _WAIT_SECONDS,
     format: FormatOption = Format.TEXT,
+    pipeline: Path | None = None,
 ) -> None:
     """Upload built packages to PyPI, NuGet or another index.
 
@@ -78,11 +78,16 @@ def publish(
 
     Example: shipway publish dist --tag v1.2.0 --dry-run
     """
+    from shipway.cli.progress import TaskProgress
     from shipway.publish.routing import Overrides
-    from shipway.release.publishing import publish_folder
+    from shipway.release.publish_command import PublishOptions, publish_folder
 
     overrides = Overrides(repository_url, index_url, nuget_source)
-    receipt = publish_folder(folder, overrides, tag, dry_run, wait, say, only or ())
+    asked = PublishOptions(
+        overrides, load_pipeline(pipeline) if pipeline else None, tag, dry_run, wait, only or tuple(Part)
+    )
+    with TaskProgress() as progress:
+        receipt = publish_folder(folder, asked, progress, say)
     status = 4 if receipt.is_unconfirmed and not dry_run else 0
     if format == Format.JSON:
         print_json(
@@ -152,30 +157,19 @@ def release(
     from shipway.cli.progress import TaskProgress
     from shipway.publish.routing import Overrides
     from shipway.release import flow
-    from shipway.release.additions import find_addition
     from shipway.release.build_run import Options
 
     report_files = parse_reports(reports)
-    if only_missing and (nightly or prebuilt):
-        raise UsageError("--only-missing builds packages for a release, so it cannot go with --nightly or --prebuilt")
     options = Options(
         builder=known_builder(builder), jobs=jobs, use_cache=cache, strict=strict, previous=previous or (), keep=keep
     )
     overrides = Overrides(repository_url, index_url, nuget_source)
     loaded = load_pipeline(pipeline, nightly, output)
-    if prebuilt:
-        loaded = flow.pipeline_for_output(loaded, output)
-    if nightly and not dry_run and flow.nightly_is_published(loaded, overrides, output, say):
-        return _nothing_to_publish(loaded.release.nightly_version(), dry_run, format)
+    asked = flow.ReleaseOptions(options, overrides, dry_run, prebuilt, only_missing, tag, wait)
     with TaskProgress(verbose) as progress:
-        addition = find_addition(loaded, overrides, tag, output, progress, say) if only_missing else None
-        if addition and addition.is_complete(output, say):
-            say(f"nothing to do: every package of {addition.version} is published")
-            return _nothing_to_publish(addition.version, dry_run, format)
-        if addition:
-            loaded, tag = addition.pipeline, addition.tag
-        whole = flow.WholeRelease(loaded, output, options, prebuilt, progress, say, addition, tag)
-        result = whole.rehearse() if dry_run else whole.publish(overrides, wait)
+        result = flow.release(loaded, output, asked, progress, say)
+    if isinstance(result, str):
+        return _nothing_to_publish(result, dry_run, format)
     if result.report:
         write_reports(result.report, report_files)
     summary.show_release(result, output, format, dry_run, shell_command(pipeline, builder, nightly, output))

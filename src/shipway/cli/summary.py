@@ -4,7 +4,6 @@ import shlex
 import sys
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +11,16 @@ from shipway.cli.options import Format, print_json
 from shipway.host.tool_output import first_compiler_error
 from shipway.pipeline.flags import join
 from shipway.pipeline.kinds import MANIFEST
+from shipway.pipeline.smoke_cases import unused_tests
 from shipway.printable import printable_lines
-from shipway.release.flow import PASSED, Result, publication_states
 from shipway.release.manifest import Manifest
 from shipway.release.output import unrecorded_packages
 from shipway.release.own_files import report_file
 from shipway.release.reporting import cell_table
+from shipway.release.result import PASSED, Result
 from shipway.report import text
 from shipway.report.grouping import trial_table
-from shipway.smoke.cases import unused_tests
+from shipway.rules.trial_results import Obstacle, Status
 from shipway.tables import table
 from shipway.wording import plural
 
@@ -37,9 +37,9 @@ def show_release(result: Result, folder: Path, format: Format, dry_run: bool, sh
     """Print the result of `release`, as text or as JSON, with the upload states and the `pip install` commands."""
     from shipway.release.install_lines import UNKNOWN_ADDRESS, install_lines
 
-    receipt = result.receipt
+    receipt = result.packages.receipt
     lines = (
-        install_lines(result.manifest, None if dry_run else receipt.routes)
+        install_lines(result.packages.manifest, None if dry_run else receipt.routes)
         if receipt and result.status == PASSED
         else []
     )
@@ -49,7 +49,7 @@ def show_release(result: Result, folder: Path, format: Format, dry_run: bool, sh
             | {"dry_run": dry_run, "published": receipt.to_json() if receipt else [], "install": lines}
         )
     else:
-        _print(result, folder, publication_states(receipt, dry_run), shell)
+        _print(result, folder, result.published, shell)
         if lines:
             print(printable_lines("\n  ".join(["\nUsers will type:", *lines])))
         if any(UNKNOWN_ADDRESS in line for line in lines):
@@ -60,7 +60,7 @@ def show_release(result: Result, folder: Path, format: Format, dry_run: bool, sh
 
 def _document(result: Result) -> dict[str, Any]:
     """Return the JSON document for a result: the manifest, and whether the command passed."""
-    return {"schema": 1, "ok": result.status == PASSED} | result.manifest.model_dump(mode="json")
+    return {"schema": 1, "ok": result.status == PASSED} | result.packages.manifest.model_dump(mode="json")
 
 
 def _print(result: Result, folder: Path, published: Mapping[str, str] | None, shell: Sequence[str]) -> None:
@@ -69,8 +69,8 @@ def _print(result: Result, folder: Path, published: Mapping[str, str] | None, sh
     The mapping `published` says for each cell what became of its files, and `shell` is the command that enters a failed
     cell.
     """
-    manifest = result.manifest
-    outcome = result.gate
+    manifest = result.packages.manifest
+    outcome = result.packages.gate
     for paragraph in (*_failures(manifest, folder, shell), *_troubles(manifest, folder)):
         print(printable_lines(paragraph), end="\n\n")
     has_failed = any(cell.status == "failed" for cell in manifest.cells)
@@ -94,8 +94,9 @@ def _print_trials(manifest: Manifest) -> None:
     if tried.trials:
         findings = tuple(f for f in tried.findings if f.artifact and (f.severity != "note" or f.waived))
         print(printable_lines("\n".join(text.paragraphs(findings))), end="\n" if findings else "")
-        by_cell = [replace(trial, artifact=cell.id) for cell in manifest.cells for trial in cell.trials]
-        print(textwrap.indent(table(trial_table(by_cell)), "  "), end="\n\n")
+    if any(cell.trials for cell in manifest.cells):
+        ids = {manifest.package_name(cell.id): cell.id for cell in manifest.cells}
+        print(textwrap.indent(table(trial_table(tried, ids)), "  "), end="\n\n")
 
 
 def _failures(manifest: Manifest, folder: Path, shell: Sequence[str]) -> Iterator[str]:
@@ -119,18 +120,15 @@ def _failures(manifest: Manifest, folder: Path, shell: Sequence[str]) -> Iterato
 def _troubles(manifest: Manifest, folder: Path) -> list[str]:
     """Return the summary's paragraphs about everything but failed builds and findings.
 
-    They cover failed smoke tests, cells that were not built, tests that were not run, and notes.
+    They cover cells that were not built, tests that were not run, and notes.
     """
     paragraphs = []
     together: dict[tuple[str, str], list[str]] = {}
     for cell in manifest.cells:
-        for result in cell.smoke_tests:
-            if result.status == "failed":
-                paragraphs.append(f"smoke test failed: {cell.id}: {result.command}\n{result.reason}")
         remarks = [("not built", str(cell.reason))] if cell.status == "not built" else []
         remarks += [("note", note) for note in cell.notes]
-        remarks += [("not run", str(result.reason)) for result in cell.smoke_tests if result.status == "not run"]
-        remarks += [("not run", str(t.reason)) for t in cell.trials if t.status == "not run" and t.exists]
+        unrun = (result for result in cell.results if result.is_open and result.obstacle != Obstacle.WENT_WRONG)
+        remarks += [(Status.NOT_RUN, str(result.reason)) for result in unrun]
         for remark in dict.fromkeys(remarks):
             together.setdefault(remark, []).append(cell.id)
     by_heading: dict[str, list[str]] = {}

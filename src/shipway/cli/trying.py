@@ -18,7 +18,7 @@ from shipway.errors import UsageError
 from shipway.rule_ids import TRIALS
 
 if TYPE_CHECKING:
-    from shipway.trials.settings import Settings
+    from shipway.trials.subject import Asked
 
 
 def try_(
@@ -90,13 +90,13 @@ def try_(
     """
     from shipway.cli.progress import TaskProgress
     from shipway.pipeline.loading import load_waivers
-    from shipway.release.trying import Request, try_packages
+    from shipway.release.trying import TryOptions, try_packages
 
     printer = checking.Printer.checked(format, output, reports, [*map(Path, packages), pipeline, waivers])
-    request = Request(
+    request = TryOptions(
         packages,
         _pythons(python or ()),
-        _settings(run or [], with_ or [], only or TRIALS, timeout, cache, pipeline),
+        *_settings(run or [], with_ or [], only or TRIALS, timeout, cache, pipeline),
         load_pipeline(pipeline) if pipeline else None,
         load_waivers(waivers) if waivers else (),
         strict,
@@ -121,13 +121,13 @@ def _pythons(typed: Sequence[str]) -> list[str]:
 
 def _settings(
     run: list[str], requirements: list[str], only: Sequence[str], timeout: float, cache: bool, pipeline: Path | None
-) -> Settings:
+) -> tuple[tuple[str, ...], Asked]:
     """Validate the options of `shipway try`, and return them as the trial settings that all packages share."""
     from packaging.requirements import Requirement
 
     from shipway.pipeline.commands import words_of
     from shipway.pipeline.fields import choose
-    from shipway.trials.settings import Settings
+    from shipway.trials.subject import Asked
 
     try:
         trials = tuple(choose("trial", name, TRIALS) for names in only for name in names.split(","))
@@ -140,7 +140,7 @@ def _settings(
     given = [*(("--run", text) for text in run), *(("--with", text) for text in requirements)]
     given += [("--pipeline", str(pipeline))] if pipeline else []
     arguments = tuple(word for option in given for word in option)
-    return Settings("", arguments, trials, commands, needed, timeout=timeout, use_cache=cache)
+    return trials, Asked(commands, needed, timeout, cache, arguments)
 
 
 def _absolute(word: str) -> str:

@@ -24,6 +24,11 @@ def conda() -> str | None:
     return which("micromamba", "mamba", "conda", *off_path)
 
 
+def may_have(package: str) -> bool:
+    """Return whether a package can be fetched, or some version of it is in the cache."""
+    return conda() is not None or any((cache.root() / "tools").glob(f"{package}-*"))
+
+
 def conda_name(packages: Sequence[str], subdir: str | None = None) -> str:
     """Return the name of the cache folder for an environment with these conda packages and this platform."""
     return f"{re.split(r'[=<>]', packages[0])[0]}-{digest([packages, subdir])[:8]}" + (f"-{subdir}" if subdir else "")

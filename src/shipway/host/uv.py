@@ -13,7 +13,7 @@ from shipway import files
 from shipway.child_environment import child_environment, for_a_strangers_build
 from shipway.errors import BuildError
 from shipway.host import cache, package_index
-from shipway.host.processes import Log
+from shipway.host.processes import Command, Log
 from shipway.pipeline.pins import Pin
 from shipway.pipeline.pythons import Interpreter
 from shipway.secrets import shown_address
@@ -51,7 +51,14 @@ class Uv:
         with tempfile.TemporaryDirectory(prefix="shipway-uv-", ignore_cleanup_errors=True) as scratch:
             chosen["PYTHONPATH"] = scratch
             _write_hook(Path(scratch), chosen)
-            self.log.run([find_uv_bin(), "--no-python-downloads", "--no-progress", *arguments], self.folder, chosen)
+            self.start(["--no-python-downloads", "--no-progress", *arguments], chosen)
+
+    def start(self, arguments: Command, variables: Mapping[str, str]) -> None:
+        self.log.run([find_uv_bin(), *arguments], self.folder, variables)
+
+    def address_of(self, file: Path) -> str:
+        """Return the URL at which this uv finds a file."""
+        return file.as_uri()
 
     def create_environment(self, folder: Path, python: Interpreter) -> None:
         """Create a virtual environment without pip, which still works if its folder is renamed."""

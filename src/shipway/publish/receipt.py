@@ -174,6 +174,11 @@ def recorded_rows(folder: Path, uploads: list[Upload]) -> dict[Upload, dict[str,
     return {u: rows[u.file.name, u.sha256] for u in uploads if (u.file.name, u.sha256) in rows}
 
 
+def recorded_hashes(folder: Path) -> set[str]:
+    """Return the hash of each file that the folder's receipt has a row for."""
+    return {row.sha256 for row in _stored_rows(folder) or ()}
+
+
 def upload_state(folder: Path) -> Literal["begun", "unconfirmed", "complete"] | None:
     """Return how far the upload from a folder has got, going by its receipt.
 

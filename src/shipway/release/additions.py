@@ -18,13 +18,13 @@ from shipway.host.processes import Log, Processes
 from shipway.host.progress import Progress, Say
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
-from shipway.pipeline.planning import Plan, expand
 from shipway.publish.listings import looked_in, why_yanked
 from shipway.publish.receipt import is_unfinished
 from shipway.publish.routing import Destinations, Overrides, find_destinations
 from shipway.publish.simple_index import distributions_of
 from shipway.release import build_run, output, released_sources
 from shipway.release.cell_result import Built, paths_of, recording
+from shipway.release.checkout import Checkout
 from shipway.release.manifest import PUBLISHED, CellRecord, FileRecord, Manifest
 from shipway.release.published import PublishedPackage, find_published, missing_cells, package_version
 from shipway.release.release_page import lacks_github_release
@@ -37,8 +37,7 @@ from shipway.wording import plural, some
 class Addition:
     """What a published version has and lacks, compared with today's pipeline."""
 
-    pipeline: Pipeline
-    plan: Plan
+    checkout: Checkout
     version: str
     tag: str
     """The version's tag in the repository, or an empty string."""
@@ -49,7 +48,7 @@ class Addition:
         """Return whether nothing is left to publish: no package, no upload from `folder`, and no GitHub release."""
         if self.missing or is_unfinished(folder):
             return False
-        return not lacks_github_release(self.pipeline.release, self.tag, self.version, say)
+        return not lacks_github_release(self.checkout.pipeline.release, self.tag, self.version, say)
 
     @contextmanager
     def downloaded(self, folder: Path, say: Say) -> Iterator[dict[str, Built]]:
@@ -62,7 +61,7 @@ class Addition:
         with tempfile.TemporaryDirectory(prefix="shipway-published-", ignore_cleanup_errors=True) as scratch:
             yield {
                 cell.id: self._as_built(cell, Path(scratch), earlier, folder, say)
-                for cell in self.plan.cells
+                for cell in self.checkout.plan.cells
                 if cell.id not in missing
             }
 
@@ -99,8 +98,9 @@ def find_addition(
     else:
         pipeline, hint = _as_of_the_nearest_tag(pipeline, folder)
     release = pipeline.release
-    sources = read_sources(pipeline, folder)
-    plan = expand(pipeline.release)
+    checkout = Checkout(pipeline, folder)
+    sources = checkout.sources
+    plan = checkout.plan
 
     @cache
     def version_of_project(variant: str | None) -> str:
@@ -124,11 +124,11 @@ def find_addition(
     missing = missing_cells(plan, published)
     if missing:
         _refuse_closed_releases(published, missing, destinations)
-        if not released_sources.require_released_sources(pipeline, plan, sources, version, folder, published, progress):
+        if not released_sources.require_released_sources(checkout, version, published, progress):
             say("warning: no tag, receipt or sdist shows that these are the sources of the release")
         say(f"{version} has {plural(len(published), 'package')}, and lacks {some([cell.id for cell in missing])}")
     tag = tag or released_sources.tag_of_version(pipeline, sources, version) or ""
-    return Addition(pipeline, plan, version, tag, published, missing)
+    return Addition(checkout, version, tag, published, missing)
 
 
 def _as_of_the_nearest_tag(pipeline: Pipeline, folder: Path) -> tuple[Pipeline, str]:
@@ -169,7 +169,7 @@ def save_published(addition: Addition, folder: Path, say: Say) -> Manifest:
     `plan --from`, `build --from` and `collect` can then add the missing packages to them.
     """
     with output.locked(folder, say), addition.downloaded(folder, say) as published:
-        cells = build_run.in_plan_order(addition.plan, published)
-        manifest = recording(build_run.empty_manifest(addition.plan, read_sources(addition.pipeline, folder)), cells)
+        cells = build_run.in_plan_order(addition.checkout.plan, published)
+        manifest = recording(build_run.empty_manifest(addition.checkout), cells)
         output.fill(folder, manifest, paths_of(cells))
     return manifest

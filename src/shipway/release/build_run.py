@@ -4,7 +4,7 @@ import posixpath
 import tempfile
 import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from shipway.host.progress import Progress, task_log
 from shipway.inspect.previous import read_previous
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.kinds import kind_named
-from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.loading import Release
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.sharing import sharing_groups, takes_turns
 from shipway.pipeline.versions import nuget_version
@@ -27,11 +27,11 @@ from shipway.registries import PACKAGE_KINDS
 from shipway.release import output
 from shipway.release.cell_builder import CellBuilder, cell_builder
 from shipway.release.cell_result import Built, paths_of, recording, with_earlier_failures
+from shipway.release.checkout import Checkout
 from shipway.release.collecting import read_builds, why_not_same_release
 from shipway.release.manifest import PUBLISHED, CellRecord, FileRecord, Manifest, StoredPlan
 from shipway.release.scheduler import Task, run_tasks
 from shipway.release.spec_record import SpecRecord
-from shipway.rules.gate import Outcome
 from shipway.sources.staging import Sources
 from shipway.tracebacks import show_if_asked
 
@@ -54,6 +54,8 @@ class Options:
     """The files of the previous release."""
     keep: bool = False
     """Whether a failed cell's work folder is kept."""
+    builders: Mapping[str, str] = field(default_factory=dict)
+    """The builder of single cells, by id."""
 
 
 def select(plan: Plan, options: Options, published: Collection[str] = ()) -> list[Cell]:
@@ -79,9 +81,12 @@ def select(plan: Plan, options: Options, published: Collection[str] = ()) -> lis
     return [cell for cell in plan.cells if cell.id in wanted]
 
 
-def empty_manifest(plan: Plan, sources: Sources) -> Manifest:
+def empty_manifest(checkout: Checkout) -> Manifest:
     """Return a manifest that describes the plan and the sources, and has no cell results or files yet."""
+    plan = checkout.plan
+    sources = checkout.sources
     return Manifest(
+        pipeline_file=checkout.pipeline_file,
         shipway=shipway.__version__,
         configuration=plan.release.configuration.name,
         source=sources.source,
@@ -94,23 +99,20 @@ def empty_manifest(plan: Plan, sources: Sources) -> Manifest:
 
 
 def build(
-    pipeline: Pipeline,
-    plan: Plan,
-    sources: Sources,
-    folder: Path,
-    options: Options,
-    progress: Progress,
-    published: Mapping[str, Built] | None = None,
-) -> tuple[Manifest, Outcome]:
-    """Build the selected cells into an output folder, run the gate on it, and return the manifest and the findings.
+    checkout: Checkout, options: Options, progress: Progress, published: Mapping[str, Built] | None = None
+) -> output.Packages:
+    """Build the selected cells into the output folder, and run the gate on it.
 
     The `published` cells come from an earlier release of this version, and join the folder without being built.
     """
+    plan = checkout.plan
+    sources = checkout.sources
+    folder = checkout.folder
     release = plan.release
     published = dict(published or {})
     earlier = output.earlier_manifest(folder)
     previous = read_previous(options.previous)
-    empty = empty_manifest(plan, sources)
+    empty = empty_manifest(checkout)
     given = published | (read_builds(options.inputs, empty, "this checkout") if options.inputs else {})
     selected = select(plan, options, [name for name, built in given.items() if built.record.builder == PUBLISHED])
     processes = Processes()
@@ -130,8 +132,8 @@ def build(
         builder = signing_builder.without_signing() if unsigned else signing_builder
         stores = {cell.id: Path(objects, str(number)) for number, group in enumerate(groups) for cell in group}
         builder = replace(builder, object_stores=stores)
-        leaders = _leaders(pipeline, sources, selected)
-        run = _Run(pipeline, plan, builder, options.builder, folder, processes, progress, unsigned, given)
+        leaders = _leaders(release, sources, selected)
+        run = _BuildRun(checkout, builder, options, processes, progress, unsigned, given)
         tasks = {cell.id: Task(partial(run.cell, cell), (*cell.needs, *leaders.get(cell.id, ()))) for cell in selected}
         done = published | run_tasks(tasks, processes, options.jobs)
         cells = in_plan_order(plan, _with_earlier_cells(earlier, empty, folder, done))
@@ -147,9 +149,8 @@ def build(
     )
 
 
-def _leaders(pipeline: Pipeline, sources: Sources, cells: Sequence[Cell]) -> dict[str, list[str]]:
+def _leaders(release: Release, sources: Sources, cells: Sequence[Cell]) -> dict[str, list[str]]:
     """Return, by cell id, the cells of other Pythons that a cell waits for, to reuse their objects or work folder."""
-    release = pipeline.release
     leaders = {}
     for group in sharing_groups(release, cells):
         one_at_a_time = takes_turns(release, group[0], sources.hashes)
@@ -199,14 +200,12 @@ def in_plan_order(plan: Plan, results: Mapping[str, Built]) -> list[Built]:
 
 
 @dataclass(frozen=True)
-class _Run:
+class _BuildRun:
     """The state that all cells of one build share."""
 
-    pipeline: Pipeline
-    plan: Plan
+    checkout: Checkout
     builder: CellBuilder
-    requested_builder: str | None
-    folder: Path
+    options: Options
     processes: Processes
     progress: Progress
     unsigned: bool
@@ -215,7 +214,7 @@ class _Run:
     def cell(self, cell: Cell, needed: Mapping[str, Built]) -> Built:
         """Build one cell, report the outcome to its log and the progress display, and return its result."""
         started = time.monotonic()
-        log = task_log(self.processes, self.folder / "logs" / f"{cell.id}.log", self.progress, cell.id)
+        log = task_log(self.processes, self.checkout.folder / "logs" / f"{cell.id}.log", self.progress, cell.id)
         built = self._attempt(cell, self.given | dict(needed), log)
         record = built.record
         summary: str = record.status
@@ -231,14 +230,16 @@ class _Run:
     def _attempt(self, cell: Cell, available: Mapping[str, Built], log: Log) -> Built:
         """Choose a builder and build the cell. A failure or a missing tool becomes the status of the result."""
         choice = PACKAGE_KINDS.get(cell.kind).choose(
-            cell, self.pipeline.of_variant(cell.variant), self.requested_builder
+            cell,
+            self.checkout.pipeline.of_variant(cell.variant),
+            self.options.builders.get(cell.id, self.options.builder),
         )
         if choice.builder is None:
             return Built(CellRecord(id=cell.id, status="not built", reason=choice.obstacle))
         record = CellRecord(id=cell.id, status="built", builder=choice.builder)
         job = None
         try:
-            job = self.builder.job_for(cell, choice.builder, log, inputs_of(cell, self.plan, available))
+            job = self.builder.job_for(cell, choice.builder, log, inputs_of(cell, self.checkout.plan, available))
             for other in (built.record for built in available.values()):
                 if other.kept and Path(other.kept).is_relative_to(job.work):
                     raise MissingToolError(f"it builds in the folder in which --keep has left the tree of {other.id}")

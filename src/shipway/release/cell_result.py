@@ -5,13 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from shipway.pipeline.cells import Cell
 from shipway.pipeline.kinds import kind_named
-from shipway.pipeline.loading import Pipeline
-from shipway.pipeline.pins import Pin
 from shipway.release.manifest import CellRecord, FileRecord, Manifest
-from shipway.rules.trial_results import Trial
-from shipway.smoke.results import SmokeResult
+from shipway.rules.trial_results import SMOKE, Status, TrialResult
 
 
 @dataclass(frozen=True)
@@ -38,27 +34,9 @@ class Built:
         """Return the SHA-256 of each of the cell's files."""
         return {record.sha256 for record in self.files}
 
-    def with_results(self, smoke: list[SmokeResult], trials: list[Trial]) -> Self:
-        """Return a copy with these smoke test and trial results merged into its record."""
-        return replace(self, record=self.record.with_smoke(smoke).with_trials(trials))
-
-
-def siblings_of(manifest: Manifest, cell: Cell, folder: Path) -> tuple[Path, ...]:
-    """Return the release's other packages that can be installed beside a cell's."""
-    beside = (other for other in manifest.built_cells() if other.kind == cell.kind and other.name != cell.name)
-    fitting = (other for other in beside if other.can_be_installed_with(cell))
-    return tuple(Built.of(manifest, other.id, folder).package.resolve() for other in fitting)
-
-
-def pins_of(manifest: Manifest, cell: Cell, pipeline: Pipeline) -> tuple[Pin, ...]:
-    """Return a wheel's `build-against` dependencies, pinned to the exact versions that the manifest records."""
-    tools = next((record.tools for record in manifest.files if record.cell == cell.id), {})
-    project = pipeline.of_variant(cell.variant).project_folder
-    pins = pipeline.release.built_against(cell.variant) if cell.is_installed_by_pip else ()
-    return tuple(
-        replace(pin, version=tools.get(pin.name, pin.version), is_exact=pin.name in tools).located(project)
-        for pin in pins
-    )
+    def with_results(self, results: list[TrialResult]) -> Self:
+        """Return a copy with these results of smoke tests and trials merged into its record."""
+        return replace(self, record=self.record.with_results(results))
 
 
 def with_earlier_failures(
@@ -70,10 +48,9 @@ def with_earlier_failures(
     """
     result = dict(cells)
     for record in earlier.cells if earlier else ():
-        smoke = [test for test in record.smoke_tests if test.status == "failed"]
-        failed = [trial for trial in record.trials if trial.status == "failed" and trial.trial in trials]
+        failed = [r for r in record.results if r.status == Status.FAILED and r.trial in (SMOKE, *trials)]
         if earlier and record.id in cells and Built.of(earlier, record.id, Path()).hashes == cells[record.id].hashes:
-            result[record.id] = result[record.id].with_results(smoke, failed)
+            result[record.id] = result[record.id].with_results(failed)
     return result
 
 

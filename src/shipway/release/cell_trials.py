@@ -1,159 +1,131 @@
-"""Run the trials of every built package, and record the results."""
+"""Run the smoke tests and the trials of an output folder's packages, and record the results."""
 
-import sys
-import tempfile
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 
-from shipway.errors import MissingToolError
 from shipway.host import interpreters
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Progress, task_log
+from shipway.machines.installable import read_installable
 from shipway.pipeline.cells import Cell
-from shipway.pipeline.flags import join
-from shipway.pipeline.loading import Pipeline
-from shipway.release.cell_result import Built, pins_of, siblings_of
+from shipway.pipeline.pins import Pin
+from shipway.pipeline.smoke_cases import cases_for, pythons_of
+from shipway.release.cell_result import Built
+from shipway.release.checkout import Checkout
 from shipway.release.manifest import CellRecord, Manifest
+from shipway.release.output import Packages
+from shipway.release.reporting import tally
 from shipway.release.scheduler import Task, run_tasks
-from shipway.release.sdist_wheel import SdistWheel
-from shipway.rules.trial_results import THIS_MACHINE, Trial
-from shipway.smoke.cases import pythons_of
-from shipway.smoke.results import SDIST_BUILD, SmokeResult
-from shipway.smoke.wheels import read_wheel
-from shipway.trials import outcomes
-from shipway.trials.nuget_trial import try_nuget
-from shipway.trials.sdist_trial import try_sdist
-from shipway.trials.settings import Settings
-from shipway.trials.wheel_trials import WheelTrials
+from shipway.release.sdist_wheel import build_from_sdist
+from shipway.rule_ids import TRIALS
+from shipway.rules.trial_results import SMOKE, TrialResult
+from shipway.trials.run import planned, run_trials
+from shipway.trials.subject import Asked, Subject
+
+EVERY_TRIAL = (SMOKE, *TRIALS)
 
 
 @dataclass(frozen=True)
-class TrialRun:
-    """One run of the trials on the packages of an output folder."""
+class Proof:
+    """Which trials to run on an output folder, and where they install from."""
 
-    manifest: Manifest
-    folder: Path
-    pipeline: Pipeline
+    checkout: Checkout | None
     progress: Progress
-    use_cache: bool
-    jobs: int | None
+    names: Collection[str] = EVERY_TRIAL
+    selects: Callable[[Cell, TrialResult], bool] = lambda cell, result: True
+    only_open: bool = False
+    """Whether a trial that has run on these bytes is left alone."""
+    left_out: str | None = None
+    """A reason to record the trials as not run, in place of running them."""
+    use_cache: bool = False
+    jobs: int | None = None
     other_wheels: tuple[Path, ...] = ()
     """Wheels of the same release that lie in other folders."""
-
-    def run(self, with_sdists: bool, only_dotnet: bool = False) -> Manifest:
-        """Run the trials of the newly built packages in parallel. Save and return a manifest that has the results."""
-
-        def is_tried(cell: Cell) -> bool:
-            is_for_python = cell.is_installed_by_pip or (with_sdists and cell.holds_sources)
-            return cell.is_restored_by_dotnet or (is_for_python and not only_dotnet)
-
-        processes = Processes()
-        cells = filter(is_tried, self.manifest.new_cells())
-        tasks = {cell.id: Task(partial(self._try_cell, cell, processes)) for cell in cells}
-        recorded = self.manifest.with_cells(run_tasks(tasks, processes, self.jobs))
-        recorded.save(self.folder)
-        return recorded
-
-    def _try_cell(self, cell: Cell, processes: Processes, needed: Mapping[str, CellRecord]) -> CellRecord:
-        """Run one cell's trials, and return its record with the results."""
-        log = task_log(processes, self.folder / "logs" / f"{cell.id}.trial.log", self.progress, cell.id)
-        with tempfile.TemporaryDirectory(prefix="shipway-trial-", ignore_cleanup_errors=True) as scratch:
-            of_python = self._try_sdist if cell.holds_sources else self._try_wheel
-            attempt = self._try_nuget_package if cell.is_restored_by_dotnet else of_python
-            trials = attempt(cell, Path(scratch).resolve(), log)
-        if trials:
-            results = dict.fromkeys(f"{trial.trial} {trial.status}" for trial in trials if trial.exists)
-            self.progress(cell.id, f"trials: {', '.join(results)}", True)
-        record = self.manifest.cell(cell.id)
-        # What ran in this run replaces what an earlier run found, and what could not run here does not.
-        rerun = {trial.key for trial in trials if trial.status != "not run"}
-        earlier = [trial for trial in record.trials if trial.key not in rerun and trial.status != "not run"]
-        record = record.model_copy(update={"trials": trials}).with_trials(earlier)
-        return _with_the_sdist_as_a_smoke_test(record) if cell.holds_sources else record
-
-    def _try_wheel(self, cell: Cell, work: Path, log: Log) -> list[Trial]:
-        """Run a wheel's trials, and return their results."""
-        wheel = read_wheel(self._package(cell))
-        settings = self._settings(cell, cell)
-        pythons = [python for python in self._pythons(cell) if wheel.admits(python)]
-        trials = list(WheelTrials(wheel, pythons, settings, work, log).run())
-        # A wheel for several Pythons also gets the clean trial on the newest.
-        first = next((trial for trial in trials if trial.trial == "clean" and trial.status == "passed"), None)
-        stated = list(pythons_of(self.pipeline.release, cell))
-        if first and first.python in stated and (later := stated[stated.index(first.python) + 1 :]):
-            trials += WheelTrials(wheel, later[::-1], replace(settings, trials=("clean",)), work, log).run()
-        return trials
-
-    def _try_nuget_package(self, cell: Cell, work: Path, log: Log) -> list[Trial]:
-        """Run a NuGet package's trials, and return their results."""
-        settings = self._settings(cell, cell).for_dotnet(self.pipeline)
-        # The command that repeats this trial has to name the packages that this one depends on.
-        arguments = (*map(str, siblings_of(self.manifest, cell, self.folder)), *settings.arguments)
-        return try_nuget(self._package(cell).resolve(), replace(settings, arguments=arguments), work, log)
-
-    def _try_sdist(self, cell: Cell, work: Path, log: Log) -> list[Trial]:
-        """Run the trial that builds a wheel from the sdist, if the pipeline asks for it, and return its result."""
-        if "sdist" not in self.pipeline.release.settings.chosen_trials:
-            return []
-        source = SdistWheel(self.manifest, self.folder, self.pipeline, cell)
-        try:
-            wheel, builder = source.counterpart()
-        except MissingToolError as error:
-            return [outcomes.concluded("sdist", THIS_MACHINE, None, self._settings(cell, cell), error)]
-        build = partial(source.build, wheel, builder, self.use_cache, work, log)
-        trial = try_sdist(build, self._pythons(wheel), self._settings(cell, wheel), work, log)
-        # `shipway try` would build it without the pipeline's steps and settings.
-        return [replace(trial, command=trial.command and _rehearsal_command(self.pipeline.file, self.folder))]
-
-    def _pythons(self, wheel: Cell) -> list[str]:
-        """Return the Python versions on which a wheel may be tried: the pipeline's for it, then shipway's own."""
-        return [*pythons_of(self.pipeline.release, wheel), interpreters.this_python().version]
-
-    def _package(self, cell: Cell) -> Path:
-        """Return the path of a cell's package in the output folder."""
-        return Built.of(self.manifest, cell.id, self.folder).package
-
-    def _settings(self, cell: Cell, wheel: Cell) -> Settings:
-        """Return the settings for the trials of a cell's package.
-
-        The `wheel` is the cell itself, or for an sdist the wheel that it is built into.
-        """
-        release = self.pipeline.release
-        package = self._package(cell)
-        return Settings(
-            package.name,
-            (str(package), "--pipeline", str(self.pipeline.file)),
-            release.settings.chosen_trials,
-            siblings=(*siblings_of(self.manifest, wheel, self.folder), *self.other_wheels),
-            external=release.settings.external,
-            baselines=release.baselines_of(wheel.variant),
-            against=pins_of(self.manifest, wheel, self.pipeline),
-            use_cache=self.use_cache,
-            variant=wheel.variant,
-            platform=wheel.platform,
-        )
+    indexes: Mapping[str | None, str] = field(default_factory=dict)
+    """A rehearsal's index for each variant that has one of its own, and under None for the others."""
+    feed: Path | None = None
 
 
-def _rehearsal_command(pipeline: Path, folder: Path) -> str:
-    """Return the `shipway release --dry-run` command line for this pipeline and output folder."""
-    words = ["shipway", "release", str(pipeline), "--dry-run", "--output", str(folder)]
-    return join("", words, sys.platform == "win32")
+def prove(packages: Packages, proof: Proof) -> Packages:
+    """Run the trials of the newly built packages in parallel, and save and return the results."""
+    processes = Processes()
+    cells = (cell for cell in packages.manifest.new_cells() if cell.is_uploaded)
+    tasks = {cell.id: Task(partial(_prove_cell, packages, proof, cell, processes)) for cell in cells}
+    return packages.with_cells(run_tasks(tasks, processes, proof.jobs))
 
 
-def _with_the_sdist_as_a_smoke_test(record: CellRecord) -> CellRecord:
-    """Return an sdist's record with its trial results repeated as smoke results.
+def _prove_cell(packages: Packages, proof: Proof, cell: Cell, processes: Processes, _: object) -> CellRecord:
+    record = packages.manifest.cell(cell.id)
+    every = list(planned(_subject(packages, proof, cell), (SMOKE, *packages.manifest.pipeline.settings.chosen_trials)))
+    settled = {result.key for result in record.results if proof.only_open and not result.is_open}
+    wanted = (run for run in every if run[1].trial in proof.names and proof.selects(cell, run[1]))
+    due = [(part, blank) for part, blank in wanted if blank.key not in settled]
+    if proof.left_out:
+        return record.with_results(replace(blank, reason=proof.left_out) for _, blank in due)
 
-    Programs that read manifests expect the sdist's result among its smoke tests.
-    """
-    results = [
-        SmokeResult(
-            command=SDIST_BUILD,
-            status=trial.status,
-            where=None if trial.status == "not run" else "native",
-            reason="\n".join(filter(None, [trial.reason, *(problem.detail for problem in trial.problems[:1])])) or None,
-        )
-        for trial in record.trials
-    ]
-    return record.model_copy(update={"smoke": results})
+    @cache
+    def log_for(is_smoke: bool) -> Log:
+        name = f"{cell.id}.{'smoke' if is_smoke else 'trial'}.log"
+        return task_log(processes, packages.folder / "logs" / name, proof.progress, cell.id)
+
+    results = run_trials(due, lambda trial: log_for(trial == SMOKE))
+    if smoke := [result for result in results if result.trial == SMOKE]:
+        proof.progress(cell.id, f"smoke tests: {tally(smoke, cell.abi != 'cpython')}", True)
+    if others := dict.fromkeys(f"{r.trial} {r.status}" for r in results if r.exists and r.trial != SMOKE):
+        proof.progress(cell.id, f"trials: {', '.join(others)}", True)
+    record = record.with_results(results, is_rerun=True)
+    known = {result.key for result in record.results if result.obstacle or not result.is_open}
+    return record.model_copy(update={"was_tried": all(blank.key in known for _, blank in every)})
+
+
+def _subject(packages: Packages, proof: Proof, cell: Cell) -> Subject:
+    """Return what a cell's trials run on. An sdist is tried as the wheel that is built from it."""
+    manifest = packages.manifest
+    checkout = proof.checkout
+    # The manifest's pipeline has its secrets hidden, and a test needs them.
+    plan = replace(manifest.expanded(), release=checkout.pipeline.release if checkout else manifest.pipeline)
+    release = plan.release
+    file = Built.of(manifest, cell.id, packages.folder).package
+    package = read_installable(file)
+    wheel, build = build_from_sdist(packages, checkout, cell, proof.use_cache) if cell.holds_sources else (cell, None)
+    stated = pythons_of(release, wheel) if wheel.python else ()
+    # A wheel that admits none of its own Pythons has to fail on them.
+    pythons = tuple(filter(package.admits, dict.fromkeys([*stated, interpreters.this_python().version]))) or stated
+    beside = (other for other in manifest.built_cells() if other.kind == wheel.kind and other.name != wheel.name)
+    siblings = [Built.of(manifest, o.id, packages.folder).package for o in beside if o.can_be_installed_with(wheel)]
+    pipeline = checkout.pipeline.of_variant(cell.variant) if checkout else None
+    return Subject(
+        package,
+        file.name,
+        # The command that repeats a NuGet package's trial has to name the packages that it depends on.
+        (*map(str, siblings * cell.is_restored_by_dotnet), str(file)),
+        Asked(use_cache=proof.use_cache, arguments=("--pipeline", str(checkout.pipeline.file)) if checkout else ()),
+        pythons,
+        later_pythons=tuple(python for python in stated[:0:-1] if cell is wheel and python in pythons),
+        siblings=(*(sibling.resolve() for sibling in siblings), *proof.other_wheels * (package.kind != "nuget")),
+        variant=wheel.variant,
+        platform=wheel.platform,
+        release=release,
+        pipeline=pipeline,
+        sources=(lambda: checkout.sources.at(release.folder_of(cell.variant))) if checkout else None,
+        against=_pins(manifest, wheel, pipeline.project_folder if pipeline else Path()),
+        image=_tools(manifest, wheel).get("image"),
+        index_url=proof.indexes.get(cell.variant, proof.indexes.get(None)),
+        feed=proof.feed,
+        cases=tuple(cases_for(plan, cell)),
+        build=build,
+    )
+
+
+def _tools(manifest: Manifest, cell: Cell) -> dict[str, str]:
+    return next((record.tools for record in manifest.files if record.cell == cell.id), {})
+
+
+def _pins(manifest: Manifest, cell: Cell, project: Path) -> tuple[Pin, ...]:
+    """Return a wheel's `build-against` dependencies, pinned to the exact versions that the manifest records."""
+    tools = _tools(manifest, cell)
+    pins = manifest.pipeline.built_against(cell.variant) if cell.is_installed_by_pip else ()
+    exact = (replace(pin, version=tools.get(pin.name, pin.version), is_exact=pin.name in tools) for pin in pins)
+    return tuple(pin.located(project) for pin in exact)

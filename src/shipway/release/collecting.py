@@ -10,7 +10,6 @@ from shipway.pipeline.kinds import MANIFEST
 from shipway.release import output
 from shipway.release.cell_result import Built, paths_of, recording, with_earlier_failures
 from shipway.release.manifest import Manifest, read_manifest
-from shipway.rules.gate import Outcome
 
 
 def why_not_same_release(one: Manifest, other: Manifest) -> str | None:
@@ -90,8 +89,8 @@ def builds_to_collect(paths: Sequence[Path], folder: Path) -> list[Path]:
 
 def collect(
     builds: Sequence[Path], folder: Path, smoke_results: Sequence[Path], previous: Sequence[Artifact] = ()
-) -> tuple[Manifest, Outcome]:
-    """Merge several output folders into `folder`, run the gate on it, and return the manifest and the findings.
+) -> output.Packages:
+    """Merge several output folders into `folder`, run the gate on it, and return the result.
 
     The manifests in the `smoke_results` folders hold further smoke test and trial results for the same files.
     """
@@ -100,7 +99,7 @@ def collect(
     failed_elsewhere = []
     for other in find_builds(smoke_results) if smoke_results else ():
         cells = _with_smoke_results(cells, other)
-        if (tested := read_manifest(other)).failed_smoke_tests() or tested.trial_errors():
+        if read_manifest(other).trial_errors():
             failed_elsewhere.append(other)
     cells = with_earlier_failures(output.earlier_manifest(folder), cells, first.pipeline.settings.chosen_trials)
     in_order = [cells[cell.id] for cell in first.cells]
@@ -122,5 +121,5 @@ def _with_smoke_results(cells: Mapping[str, Built], folder: Path) -> dict[str, B
             continue
         if Built.of(other, cell.id, folder).hashes != cells[cell.id].hashes:
             raise BuildError(f"the smoke results in {folder} are for another build of {cell.id}")
-        result[cell.id] = cells[cell.id].with_results(cell.smoke, cell.trials)
+        result[cell.id] = cells[cell.id].with_results(cell.results)
     return result

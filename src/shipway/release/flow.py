@@ -1,312 +1,198 @@
-"""The top-level flow of `build`, `collect`, `smoke` and `release`, and the exit status that each earns."""
+"""The commands `build`, `collect`, `smoke` and `release`, each as a row of stages."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shipway.errors import BuildError, UsageError
 from shipway.host.progress import Progress, Say
 from shipway.inspect.previous import read_previous
-from shipway.pipeline.indexes import IndexLimits, check_stated_addresses, index_limits
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.indexes import check_stated_addresses, index_limits
 from shipway.pipeline.loading import Pipeline
-from shipway.pipeline.nightly import as_nightly
-from shipway.pipeline.planning import expand
 from shipway.pipeline.versions import check_tag
-from shipway.publish.receipt import Receipt, upload_state
+from shipway.publish.receipt import upload_state
 from shipway.publish.routing import Overrides, find_destinations
 from shipway.release import build_run, collecting, nightly, output
-from shipway.release.additions import Addition
+from shipway.release.additions import Addition, find_addition
 from shipway.release.build_run import Options
-from shipway.release.cell_trials import TrialRun
-from shipway.release.manifest import Manifest, read_manifest
-from shipway.release.prefetch import fetching_ahead
-from shipway.release.reporting import write_report
-from shipway.release.smoke_tests import SmokeRun, skip_smoke_tests
-from shipway.rules.gate import Outcome
-from shipway.smoke.cases import Origin
+from shipway.release.cell_trials import EVERY_TRIAL, Proof, prove
+from shipway.release.checkout import Checkout, checkout_of
+from shipway.release.manifest import read_manifest
+from shipway.release.output import Packages
+from shipway.release.publishing import Publishing
+from shipway.release.rehearsal import rehearse
+from shipway.release.renewing import renewed
+from shipway.release.result import NOTHING_DONE, PASSED, Result, concluded, exit_status, is_ready_for_trials
+from shipway.rules.trial_results import SMOKE, Status, TrialResult
 from shipway.sources.history import revision_of
 from shipway.sources.listing import repository_of
-from shipway.sources.staging import Sources, read_sources
-
-PASSED, FAILED, NOTHING_DONE, UNCONFIRMED = 0, 1, 3, 4
 
 
-@dataclass(frozen=True)
-class Result:
-    """The outcome of a command: the manifest, the exit status, the findings, and the receipt of any upload."""
-
-    manifest: Manifest
-    status: int
-    gate: Outcome | None
-    """The gate's findings, or None if an earlier command ran the gate."""
-    report: Outcome | None
-    """The gate's findings, with those of building and smoke tests."""
-    receipt: Receipt | None = None
-
-
-def exit_status(manifest: Manifest, required: Collection[str], with_tests: bool = True) -> int:
-    """Return FAILED if a cell, the gate or a test failed, NOTHING_DONE if there are no files, or else PASSED.
-
-    A `required` cell also fails if it was not built, as for lack of a tool. Smoke tests and trials count only if
-    `with_tests` is set.
-    """
-    failed = any(cell.status == "failed" or (cell.id in required and cell.status != "built") for cell in manifest.cells)
-    if failed or not (manifest.gate and manifest.gate.ok):
-        return FAILED
-    if with_tests and (manifest.failed_smoke_tests() or manifest.trial_errors()):
-        return FAILED
-    return PASSED if manifest.files else NOTHING_DONE
-
-
-def publication_states(receipt: Receipt | None, rehearsal: bool) -> dict[str, str]:
-    """Return each cell's upload state as text for the table of cells, marked as such in a rehearsal."""
-    states = receipt.by_cell() if receipt else {}
-    return {cell: f"{state} (rehearsal)" if rehearsal else str(state) for cell, state in states.items()}
-
-
-def _concluded(
-    manifest: Manifest, gate: Outcome | None, folder: Path, required: Collection[str], receipt: Receipt | None = None
-) -> Result:
-    """Write the HTML report, and return the command's result with its exit status. A `receipt` is a rehearsal's."""
-    report = _report(folder, manifest, gate, required, publication_states(receipt, rehearsal=True))
-    return Result(manifest, exit_status(manifest, required), gate, report, receipt)
-
-
-def _report(
-    folder: Path, manifest: Manifest, gate: Outcome | None, required: Collection[str], published: dict[str, str]
-) -> Outcome | None:
-    """Write the HTML report, and return its findings, or None if none was written.
-
-    If `gate` is None, an earlier command ran the gate. A folder that passed then is judged again, and the report of one
-    that failed stays as it is.
-    """
-    if gate is None and manifest.gate and manifest.gate.ok:
-        gate = output.judge_folder(folder, manifest, whole=manifest.complete, sees_symbols=manifest.complete)
-    return write_report(folder, manifest, gate, required, published) if gate else None
-
-
-def _saying(progress: Progress, task: str) -> Say:
-    """Return a function that prints a message through the progress display, under a task's name."""
-    return lambda text: progress(task, text, True)
-
-
-def build(
-    pipeline: Pipeline, folder: Path, options: Options, progress: Progress, smoke: bool, trials: bool = False
-) -> Result:
-    """Carry out `shipway build`: build the selected cells, run the gate, and run smoke tests and trials as asked."""
-    plan = expand(pipeline.release)
-    cells = build_run.select(plan, options)
-    sources = read_sources(pipeline, folder)
-    with (
-        output.locked(folder, _saying(progress, "build")),
-        fetching_ahead(pipeline, plan, cells, progress, smoke, trials),
-    ):
-        manifest, gate = build_run.build(pipeline, plan, sources, folder, options, progress)
-        manifest = _run_smoke_tests(
-            manifest, pipeline, folder, options, progress, None if smoke else "--no-smoke was given"
-        )
-        if trials and manifest.gate and manifest.gate.ok:
-            given = collecting.wheels_in(options.inputs) if options.inputs else ()
-            trial_run = TrialRun(manifest, folder, pipeline, progress, options.use_cache, options.jobs, given)
-            manifest = trial_run.run(with_sdists=False)
-        selected = [record.id for record in manifest.cells if record.status != "not selected"]
-        return _concluded(manifest, gate, folder, selected if options.strict else options.cells)
-
-
-def _run_smoke_tests(
-    manifest: Manifest,
-    pipeline: Pipeline,
-    folder: Path,
-    options: Options,
-    progress: Progress,
-    why_not: str | None = None,
-) -> Manifest:
-    """Run the smoke tests, and return the manifest with their results.
-
-    If the gate failed or `why_not` gives a reason, they are recorded as not run instead.
-    """
-    if not (manifest.gate and manifest.gate.ok):
-        why_not = "the gate failed"
-    if why_not:
-        return skip_smoke_tests(manifest, folder, why_not)
-    given = collecting.wheels_in(options.inputs) if options.inputs else ()
-    return SmokeRun(manifest, Origin(folder, wheels=given), pipeline, progress, options.use_cache, options.jobs).run()
+def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress, smoke: bool, trials: bool) -> Result:
+    """Build the selected cells, run the gate, and run the smoke tests and the trials as asked."""
+    checkout = Checkout(pipeline, folder)
+    # A wrong selection or a wrong folder is refused before anything is written.
+    build_run.select(checkout.plan, options)
+    _ = checkout.sources
+    with output.locked(folder, lambda text: progress("build", text, True)):
+        packages = build_run.build(checkout, options, progress)
+        given = collecting.wheels_in(options.inputs) if options.inputs else ()
+        proof = Proof(checkout, progress, use_cache=options.use_cache, jobs=options.jobs, other_wheels=given)
+        if not (smoke and packages.passed_the_gate):
+            reason = "--no-smoke was given" if packages.passed_the_gate else "the gate failed"
+            packages = prove(packages, replace(proof, names=[SMOKE], left_out=reason))
+        names = [name for name in EVERY_TRIAL if name != "sdist" and (smoke if name == SMOKE else trials)]
+        if names and packages.passed_the_gate:
+            packages = prove(packages, replace(proof, names=names))
+        selected = [record.id for record in packages.manifest.cells if record.status != "not selected"]
+        return concluded(packages, selected if options.strict else options.cells)
 
 
 def collect(
     paths: Sequence[Path], folder: Path, smoke_results: Sequence[Path], say: Say, previous: Sequence[Path] = ()
 ) -> Result:
-    """Carry out `shipway collect`: merge output folders into `folder`, run the gate, and write the report."""
+    """Merge output folders into `folder`, run the gate, and write the report."""
     builds = collecting.builds_to_collect(paths, folder)
     earlier = read_previous(previous)
     with output.locked(folder, say):
-        manifest, gate = collecting.collect(builds, folder, smoke_results, earlier)
-        return _concluded(manifest, gate, folder, [cell.id for cell in manifest.cells])
+        packages = collecting.collect(builds, folder, smoke_results, earlier)
+        return concluded(packages, [cell.id for cell in packages.manifest.cells])
 
 
-def smoke(
-    pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, say: Say, only_dotnet: bool = False
-) -> Result:
-    """Carry out `shipway smoke`: run the smoke tests of an output folder's packages, and record the results."""
-    pipeline = pipeline_for_output(pipeline, folder)
+def smoke(pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, say: Say, only_dotnet: bool) -> Result:
+    """Run the smoke tests of an output folder's packages, and record the results."""
+
+    def selects(cell: Cell, result: TrialResult) -> bool:
+        return (result.gpu or not only_gpu) and (cell.is_restored_by_dotnet or not only_dotnet)
+
+    checkout = checkout_of(read_manifest(folder), folder, pipeline)
     with output.locked(folder, say):
-        built = _verified_manifest(pipeline, folder, say)
-        run = SmokeRun(
-            built, Origin(folder), pipeline, progress, use_cache=False, only_gpu=only_gpu, only_dotnet=only_dotnet
-        )
-        manifest = run.run()
-        if only_dotnet:
-            manifest = TrialRun(manifest, folder, pipeline, progress, False, None).run(False, only_dotnet=True)
-        report = _report(folder, manifest, None, (), {})
-    if manifest.failed_smoke_tests() or (only_dotnet and manifest.trial_errors()):
-        return Result(manifest, FAILED, None, report)
+        proof = Proof(checkout, progress, EVERY_TRIAL if only_dotnet else [SMOKE], selects)
+        result = concluded(prove(_prebuilt(checkout, say), proof))
+    manifest = result.packages.manifest
+    tests = [test for cell in manifest.cells for test in cell.smoke if test.gpu or not only_gpu]
     # The packages that are added to a release can all be ones without a test of this kind.
-    only_adds = manifest.published_files() and not any(r.gpu for cell in manifest.cells for r in cell.smoke)
-    ran = (
-        only_dotnet
-        or (only_gpu and only_adds)
-        or any(r.status != "not run" and (r.gpu or not only_gpu) for cell in manifest.cells for r in cell.smoke)
-    )
-    return Result(manifest, PASSED if ran else NOTHING_DONE, None, report)
+    needs_none = only_dotnet or (only_gpu and manifest.published_files() and not tests)
+    has_run = needs_none or any(test.status != Status.NOT_RUN for test in tests)
+    return result if has_run or result.status != PASSED else replace(result, status=NOTHING_DONE)
 
 
-def _verified_manifest(pipeline: Pipeline, folder: Path, say: Say) -> Manifest:
-    """Return an output folder's manifest, after checking that it is from this pipeline and that its files are intact.
-
-    Warn if the checkout is at another revision.
-    """
+def _prebuilt(checkout: Checkout, say: Say) -> Packages:
+    """Return the packages in the output folder, once their files have proved intact. Warn of another revision."""
+    folder = checkout.folder
     manifest = read_manifest(folder)
-    if pipeline.release.without_secrets() != manifest.pipeline.without_secrets():
-        raise UsageError(f"{folder} was not built from {pipeline.file} as it is now")
     if faults := manifest.altered_files(folder):
         raise BuildError("\n".join(faults))
     built = manifest.source.revision
-    repository = repository_of(pipeline.project_folder) if built else None
+    repository = repository_of(checkout.pipeline.project_folder) if built else None
     present = revision_of(repository) if repository else None
     if built and present and built != present:
         say(f"warning: {folder} was built from revision {built[:12]}, and the checkout is at {present[:12]}")
-    return manifest
-
-
-def nightly_is_published(pipeline: Pipeline, overrides: Overrides, folder: Path, say: Say) -> bool:
-    """Return whether the destinations already have every package of this nightly, and tell the user if so."""
-    found = nightly.is_published(pipeline, folder, find_destinations(pipeline.release, overrides, say), say)
-    if found:
-        say(f"nothing to do: the nightly {pipeline.release.nightly_version()} is there already")
-    return found
-
-
-def pipeline_for_output(pipeline: Pipeline, folder: Path) -> Pipeline:
-    """Return the pipeline as it was used to build an output folder: its nightly, if the folder holds a nightly."""
-    return replace(pipeline, release=as_nightly(pipeline.release, read_manifest(folder).pipeline.nightly))
+    return Packages(folder, manifest)
 
 
 @dataclass(frozen=True)
-class WholeRelease:
-    """One run of `shipway release`, from the build to the rehearsal or the upload."""
+class ReleaseOptions:
+    """The options of `shipway release`."""
 
-    pipeline: Pipeline
-    folder: Path
-    options: Options
-    prebuilt: bool
-    progress: Progress
-    say: Say
-    addition: Addition | None = None
-    """The published and missing packages under --only-missing, and otherwise None."""
+    building: Options
+    overrides: Overrides
+    dry_run: bool = False
+    prebuilt: bool = False
+    only_missing: bool = False
     tag: str = ""
+    wait: float = 0
 
-    def rehearse(self) -> Result:
-        """Carry out a dry run, which publishes the packages to local stand-ins and tests them.
 
-        The packages are built first, unless they are prebuilt.
-        """
-        check_stated_addresses(self.pipeline.release)
-        self._check_tag(self.pipeline.release.project.version)
-        with self._locked_folder() as sources:
-            manifest, gate = self._packages(sources)
-            self._check_tag(manifest.version)
-            required = [cell.id for cell in manifest.cells] if self.options.strict else []
-            receipt = None
-            # A test that failed on another machine is not for this one to overrule.
-            if exit_status(manifest, required, with_tests=self.prebuilt) == PASSED:
-                manifest, receipt = self._rehearsed(manifest, index_limits(self.pipeline.release))
-            return _concluded(manifest, gate, self.folder, required, receipt)
+def release(pipeline: Pipeline, folder: Path, asked: ReleaseOptions, progress: Progress, say: Say) -> Result | str:
+    """Build and rehearse a release and, unless this is a dry run, upload it. An interrupted upload is resumed.
 
-    def publish(self, overrides: Overrides, wait: float) -> Result:
-        """Build and rehearse the release and, if all passes, upload it. An upload that was interrupted is resumed."""
-        from shipway.release.publishing import Publishing
+    If there is nothing to do, return the version that is published already.
+    """
+    if asked.only_missing and (pipeline.release.nightly or asked.prebuilt):
+        raise UsageError("--only-missing builds packages for a release, so it cannot go with --nightly or --prebuilt")
+    checkout = checkout_of(read_manifest(folder), folder, pipeline) if asked.prebuilt else Checkout(pipeline, folder)
+    if pipeline.release.nightly and not asked.dry_run and nightly.is_published(checkout, asked.overrides, say):
+        return str(checkout.pipeline.release.nightly_version())
+    addition = (
+        find_addition(pipeline, asked.overrides, asked.tag, folder, progress, say) if asked.only_missing else None
+    )
+    if addition and addition.is_complete(folder, say):
+        say(f"nothing to do: every package of {addition.version} is published")
+        return addition.version
+    if addition:
+        checkout = addition.checkout
+        asked = replace(asked, tag=addition.tag)
+    _check_tag(checkout, asked.tag, checkout.pipeline.release.project.version)
+    if not asked.prebuilt:
+        # A wrong folder is refused before it is written to.
+        _ = checkout.sources
+    return (_dry_run if asked.dry_run else _for_real)(checkout, addition, asked, progress, say)
 
-        self._check_tag(self.pipeline.release.project.version)
-        destinations = find_destinations(self.pipeline.release, overrides, self.say, tag=self.tag)
-        cells = expand(self.pipeline.release).cells
-        destinations.require(cells)
-        if not self.prebuilt:
-            destinations.probe(cells)
-        with self._locked_folder() as sources:
-            begun = self._upload_has_begun(sources)
-            if begun and not self.prebuilt:
-                self.say(f"the upload of these sources from {self.folder} has begun already, so nothing is built again")
-            manifest, gate = self._packages(None if begun else sources)
-            everything = [cell.id for cell in manifest.cells]
-            if not begun and exit_status(manifest, everything, with_tests=self.prebuilt) == PASSED:
-                manifest, _ = self._rehearsed(manifest, destinations.limits)
-            elif gate:
-                manifest = _run_smoke_tests(manifest, self.pipeline, self.folder, self.options, self.progress)
-            result = _concluded(manifest, gate, self.folder, everything)
-            if result.status != PASSED:
-                return result
-            self._check_tag(manifest.version)
-            publishing = Publishing(manifest, self.folder, destinations, self.say, wait, self.tag)
-            receipt = publishing.run(dry_run=False)
-            return replace(result, receipt=receipt, status=UNCONFIRMED if receipt.is_unconfirmed else PASSED)
 
-    def _check_tag(self, version: str | None) -> None:
-        """Raise PublishError if a tag is given that does not publish this version. Only a build tells some versions."""
-        if self.tag:
-            check_tag(self.tag, self.pipeline.release.settings.ci.tags, version)
+def _dry_run(
+    checkout: Checkout, addition: Addition | None, asked: ReleaseOptions, progress: Progress, say: Say
+) -> Result:
+    options = asked.building
+    check_stated_addresses(checkout.pipeline.release)
+    with output.locked(checkout.folder, say):
+        packages = _prebuilt(checkout, say) if asked.prebuilt else _built(checkout, addition, options, progress, say)
+        _check_tag(checkout, asked.tag, packages.manifest.version)
+        required = [cell.id for cell in packages.manifest.cells] if options.strict else []
+        if is_ready_for_trials(packages, required, asked.prebuilt):
+            proof = Proof(checkout, progress, use_cache=options.use_cache, jobs=options.jobs)
+            packages = rehearse(packages, proof, index_limits(checkout.pipeline.release))
+        return concluded(packages, required)
 
-    def _rehearsed(self, manifest: Manifest, limits: dict[str, IndexLimits]) -> tuple[Manifest, Receipt]:
-        """Publish to local stand-ins, run the smoke tests and trials, and return the new manifest and the receipt."""
-        from shipway.release.rehearsal import rehearse
 
-        tested, receipt = rehearse(manifest, self.folder, self.pipeline, self.progress, self.options.jobs, limits)
-        trials = TrialRun(tested, self.folder, self.pipeline, self.progress, self.options.use_cache, self.options.jobs)
-        return trials.run(with_sdists=True), receipt
+def _for_real(
+    checkout: Checkout, addition: Addition | None, asked: ReleaseOptions, progress: Progress, say: Say
+) -> Result:
+    destinations = find_destinations(checkout.pipeline.release, asked.overrides, say, tag=asked.tag)
+    destinations.require(checkout.plan.cells)
+    if not asked.prebuilt:
+        destinations.probe(checkout.plan.cells)
+    with output.locked(checkout.folder, say):
+        has_begun = _upload_has_begun(checkout, asked.prebuilt)
+        proof = Proof(checkout, progress, only_open=has_begun, jobs=asked.building.jobs)
+        if has_begun:
+            say(f"the upload of these sources from {checkout.folder} has begun already, so nothing is built again")
+        if has_begun or asked.prebuilt:
+            packages = renewed(_prebuilt(checkout, say), checkout, progress)
+        else:
+            # Nothing from an earlier run's cache is published.
+            packages = _built(checkout, addition, replace(asked.building, use_cache=False), progress, say)
+        everything = [cell.id for cell in packages.manifest.cells]
+        if is_ready_for_trials(packages, everything, asked.prebuilt):
+            packages = prove(packages, proof) if has_begun else rehearse(packages, proof, destinations.limits)
+        result = concluded(replace(packages, receipt=None), everything)
+        if result.status != PASSED:
+            return result
+        _check_tag(checkout, asked.tag, packages.manifest.version)
+        publishing = Publishing(packages.manifest, checkout.folder, destinations, say, asked.wait, asked.tag)
+        packages = replace(packages, receipt=(receipt := publishing.run(dry_run=False)))
+        return Result(packages, exit_status(packages, everything), result.report, dict(receipt.by_cell()))
 
-    @contextmanager
-    def _locked_folder(self) -> Iterator[Sources | None]:
-        """Lock the output folder, fetch tools in the background, and yield the sources, or None for prebuilt packages.
 
-        A wrong folder is refused before it is written to.
-        """
-        if self.prebuilt:
-            read_manifest(self.folder)
-        sources = None if self.prebuilt else read_sources(self.pipeline, self.folder)
-        plan = expand(self.pipeline.release)
-        cells = () if self.prebuilt else self.addition.missing if self.addition else plan.cells
-        with (
-            output.locked(self.folder, self.say),
-            fetching_ahead(self.pipeline, plan, cells, self.progress, True, True),
-        ):
-            yield sources
+def _built(checkout: Checkout, addition: Addition | None, options: Options, progress: Progress, say: Say) -> Packages:
+    """Build every cell, or those that a published version lacks."""
+    with ExitStack() as stack:
+        published = stack.enter_context(addition.downloaded(checkout.folder, say)) if addition else {}
+        return build_run.build(checkout, options, progress, published)
 
-    def _packages(self, sources: Sources | None) -> tuple[Manifest, Outcome | None]:
-        """Build the packages, and return the manifest and the gate's findings.
 
-        If `sources` is None, return the folder's existing manifest and no findings instead.
-        """
-        if sources is None:
-            return _verified_manifest(self.pipeline, self.folder, self.say), None
-        plan = expand(self.pipeline.release)
-        with ExitStack() as stack:
-            published = stack.enter_context(self.addition.downloaded(self.folder, self.say)) if self.addition else {}
-            return build_run.build(self.pipeline, plan, sources, self.folder, self.options, self.progress, published)
+def _check_tag(checkout: Checkout, tag: str, version: str | None) -> None:
+    """Raise PublishError if a tag is given that does not publish this version. Only a build tells some versions."""
+    if tag:
+        check_tag(tag, checkout.pipeline.release.settings.ci.tags, version)
 
-    def _upload_has_begun(self, sources: Sources | None) -> bool:
-        """Return whether the folder holds this same release, with a receipt that shows that its upload has started."""
-        earlier = output.earlier_manifest(self.folder) if upload_state(self.folder) else None
-        if earlier is None or sources is None:
-            return earlier is not None
-        same_pipeline = earlier.pipeline.without_secrets() == self.pipeline.release.without_secrets()
-        return same_pipeline and earlier.source == sources.source
+
+def _upload_has_begun(checkout: Checkout, is_prebuilt: bool) -> bool:
+    """Return whether the folder holds this same release, with a receipt that shows that its upload has started."""
+    earlier = output.earlier_manifest(checkout.folder) if upload_state(checkout.folder) else None
+    if earlier is None or is_prebuilt:
+        return earlier is not None
+    same_pipeline = earlier.pipeline.without_secrets() == checkout.pipeline.release.without_secrets()
+    return same_pipeline and earlier.source == checkout.sources.source

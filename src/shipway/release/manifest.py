@@ -3,10 +3,10 @@
 Users keep these files. A later release has to read every earlier schema, so new fields need defaults.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -25,18 +25,16 @@ from shipway.pipeline.kinds import MANIFEST, kind_by_suffix
 from shipway.pipeline.loading import Release
 from shipway.pipeline.planning import PLANNERS, Plan, without_unused
 from shipway.release.own_files import write_checksums
-from shipway.release.spec_record import SpecRecord
+from shipway.release.spec_record import Redacted, SpecRecord
 from shipway.rules.change import Comparison
 from shipway.rules.gate import Outcome, judge_trials
 from shipway.rules.rule import Finding
-from shipway.rules.trial_results import Trial
+from shipway.rules.trial_results import SMOKE, TrialResult, merged_results
 from shipway.secrets import redact
-from shipway.smoke.results import SDIST_BUILD, Redacted, SmokeResult
 from shipway.sources.record import Source
 
 PUBLISHED = "published"
 """The builder name that is recorded for a cell that an earlier run published and that was not built again."""
-R = TypeVar("R", SmokeResult, Trial)
 _JSON_NAMES = ConfigDict(serialize_by_alias=True, alias_generator=lambda name: name.rstrip("_"))
 
 
@@ -51,40 +49,32 @@ class CellRecord(BaseModel):
     unsigned: bool = False
     """Whether the pipeline's signing commands were left out, here or in a cell that this one is made from."""
     notes: list[str] = []
-    smoke: list[SmokeResult] = []
-    trials: list[Trial] = []
+    smoke: list[TrialResult] = []
+    trials: list[TrialResult] = []
+    was_tried: bool = False
+    """Whether each smoke test and trial that the pipeline asks for has a result for these bytes."""
     spec: SpecRecord | None = None
     kept: str | None = None
     """The project's folder in the tree of a failed build, under --keep."""
 
+    @property
+    def results(self) -> list[TrialResult]:
+        return [*self.smoke, *self.trials]
+
+    @property
+    def is_stale(self) -> bool:
+        """Return whether an earlier run's cache has gone into the package, which may then not be published."""
+        return self.cached or bool(self.reused)
+
+    def with_results(self, further: Iterable[TrialResult], is_rerun: bool = False) -> Self:
+        """Return a copy with further results for the same bytes merged in."""
+        results = merged_results(self.results, further, is_rerun)
+        smoke = [result for result in results if result.trial == SMOKE]
+        return self.model_copy(update={"smoke": smoke, "trials": [r for r in results if r.trial != SMOKE]})
+
     def with_outcome(self, status: Literal["failed", "not built"], reason: str) -> Self:
         """Return a copy with this status and reason, with any secret in the reason hidden."""
         return self.model_copy(update={"status": status, "reason": redact(reason)})
-
-    def with_smoke(self, results: list[SmokeResult]) -> Self:
-        """Return a copy with these smoke results merged in. They fill in what was not run, and never hide a failure."""
-        return self.model_copy(update={"smoke": _merged(self.smoke, results)})
-
-    def with_trials(self, results: list[Trial]) -> Self:
-        """Return a copy with these trial results merged in. They fill in what was not run, and never hide a failure."""
-        return self.model_copy(update={"trials": _merged(self.trials, results)})
-
-    @property
-    def smoke_tests(self) -> list[SmokeResult]:
-        """Return the smoke results, without the one that only repeats the sdist's trial."""
-        return [result for result in self.smoke if not (self.trials and result.command == SDIST_BUILD)]
-
-
-def _merged(known: list[R], further: list[R]) -> list[R]:
-    """Merge two lists of test results by key, such as those of two machines.
-
-    A further result replaces a known one only if it is a failure or the known one was not run.
-    """
-    merged: dict[object, R] = {result.key: result for result in known}
-    for result in further:
-        if result.key not in merged or result.status == "failed" or merged[result.key].status == "not run":
-            merged[result.key] = result
-    return list(merged.values())
 
 
 class _Row(BaseModel):
@@ -217,6 +207,8 @@ class Manifest(BaseModel):
     project_digest: str | None = None
     """A digest of the sources without the pipeline and the workflows. `--only-missing` compares it."""
     pipeline: Release
+    pipeline_file: str | None = None
+    """The path of the pipeline file, relative to the output folder."""
     plan: StoredPlan
     cells: list[CellRecord]
     files: list[FileRecord]
@@ -227,16 +219,8 @@ class Manifest(BaseModel):
         """Return the plan as it was expanded for the build."""
         return self.plan.restored(self.pipeline)
 
-    def with_cells(self, changed: Mapping[str, CellRecord]) -> Self:
-        """Return a copy in which the given cell records replace those of the same id."""
-        return self.model_copy(update={"cells": [changed.get(cell.id, cell) for cell in self.cells]})
-
     def cell(self, cell_id: str) -> CellRecord:
         return next(cell for cell in self.cells if cell.id == cell_id)
-
-    def failed_smoke_tests(self) -> list[tuple[str, SmokeResult]]:
-        """Return the cell id and the result of each smoke test that failed."""
-        return [(cell.id, result) for cell in self.cells for result in cell.smoke_tests if result.status == "failed"]
 
     def built_cells(self) -> list[Cell]:
         """Return the cells that have a package in the folder."""
@@ -251,12 +235,17 @@ class Manifest(BaseModel):
         """Return the names of the files that an earlier run published, in a folder that adds to a release."""
         return {record.name for record in self.files if record.builder == PUBLISHED}
 
+    def package_name(self, cell_id: str) -> str:
+        """Return the name of a cell's first file, or the cell's id if it has no file."""
+        return next((file.name for file in self.files if file.cell == cell_id), cell_id)
+
     def judged_trials(self) -> Outcome:
-        """Return the recorded trials' findings, with the waivers that hold today."""
-        return judge_trials((), [trial for cell in self.cells for trial in cell.trials], self.pipeline)
+        """Return the findings of the recorded smoke tests and trials, with the waivers that hold today."""
+        results = [replace(r, artifact=self.package_name(cell.id)) for cell in self.cells for r in cell.results]
+        return judge_trials((), results, self.pipeline)
 
     def trial_errors(self) -> list[Finding]:
-        """Return the recorded trials' findings that are errors, once today's waivers are applied."""
+        """Return the errors of the recorded smoke tests and trials, once today's waivers are applied."""
         return [finding for finding in self.judged_trials().findings if finding.severity == "error"]
 
     def altered_files(self, folder: Path) -> list[str]:

@@ -16,9 +16,9 @@ from shipway.pipeline.cells import Cell
 from shipway.pipeline.kinds import REVISION
 from shipway.pipeline.loading import Pipeline, Release
 from shipway.pipeline.nightly import NightlyVersions, as_nightly, nuget_nightly, python_nightly
-from shipway.pipeline.planning import expand
 from shipway.pipeline.versions import NUGET_SNAPSHOT
-from shipway.publish.routing import Destinations
+from shipway.publish.routing import Overrides, find_destinations
+from shipway.release.checkout import Checkout
 from shipway.release.preflight import UNCOMMITTED_NIGHTLY, is_uncommitted
 from shipway.release.published import PublishedPackage, find_published, missing_cells, package_version
 from shipway.sources import history
@@ -55,15 +55,16 @@ def nightly_of(pipeline: Pipeline, output: Path, say: Say) -> Pipeline:
     return replace(pipeline, release=as_nightly(release, nightly))
 
 
-def is_published(pipeline: Pipeline, output: Path, destinations: Destinations, say: Say) -> bool:
-    """Return whether the destinations have every package of this nightly.
+def is_published(checkout: Checkout, overrides: Overrides, say: Say) -> bool:
+    """Return whether the destinations have every package of this nightly, and tell the user if so.
 
     Raise PublishError if the checkout has uncommitted changes, or if another commit has taken this version.
     """
-    release = pipeline.release
-    if is_uncommitted(read_sources(pipeline, output).source):
+    release = checkout.pipeline.release
+    destinations = find_destinations(release, overrides, say)
+    if is_uncommitted(checkout.sources.source):
         raise PublishError(UNCOMMITTED_NIGHTLY)
-    plan = expand(release)
+    plan = checkout.plan
     try:
         found = find_published(plan, destinations, partial(_version, release))
         revision = _revision_of(next(iter(found.values()))) if found else None
@@ -75,7 +76,9 @@ def is_published(pipeline: Pipeline, output: Path, destinations: Destinations, s
             f"the nightly {release.nightly_version()} was published from the commit {revision}, which was made in the "
             "same second as this one. Make a new commit, so that these sources get a version of their own"
         )
-    return not missing_cells(plan, found)
+    if is_complete := not missing_cells(plan, found):
+        say(f"nothing to do: the nightly {release.nightly_version()} is there already")
+    return is_complete
 
 
 def _revision_of(published: PublishedPackage) -> str | None:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shipway import files
@@ -19,12 +19,42 @@ from shipway.pipeline.kinds import MANIFEST, RECEIPT, kind_by_suffix, kind_named
 from shipway.pipeline.loading import Release
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.versions import without_label
-from shipway.publish.receipt import upload_state
-from shipway.release.manifest import PUBLISHED, FileRecord, Gate, Manifest, VerdictRecord, read_manifest
+from shipway.publish.receipt import Receipt, recorded_hashes, upload_state
+from shipway.release.manifest import PUBLISHED, CellRecord, FileRecord, Gate, Manifest, VerdictRecord, read_manifest
 from shipway.release.reporting import write_report
 from shipway.report import json
 from shipway.rules.gate import Outcome, judge
 from shipway.wording import some
+
+
+@dataclass(frozen=True)
+class Packages:
+    """An output folder as far as a release has got. Each stage takes one of these, and returns one."""
+
+    folder: Path
+    manifest: Manifest
+    gate: Outcome | None = None
+    """The gate's findings, or None if an earlier command ran the gate."""
+    receipt: Receipt | None = None
+
+    @property
+    def passed_the_gate(self) -> bool:
+        return bool(self.manifest.gate and self.manifest.gate.ok)
+
+    @property
+    def stale_cells(self) -> list[str]:
+        """Return the cells that have to be built anew before an upload. One that has begun needs its very files."""
+        uploads = (
+            file for file in self.manifest.files if kind_named(file.kind).ecosystem and file.builder != PUBLISHED
+        )
+        has_begun = {file.sha256 for file in uploads} <= recorded_hashes(self.folder)
+        return [] if has_begun else [record.id for record in self.manifest.cells if record.is_stale]
+
+    def with_cells(self, changed: Mapping[str, CellRecord]) -> "Packages":
+        """Save and return the packages with these records in place of those of the same cells."""
+        manifest = self.manifest.model_copy(update={"cells": [changed.get(c.id, c) for c in self.manifest.cells]})
+        manifest.save(self.folder)
+        return replace(self, manifest=manifest)
 
 
 def locked(folder: Path, say: Say) -> AbstractContextManager[None]:
@@ -169,11 +199,8 @@ def run_gate(
     sees_symbols: bool = True,
     strict: bool = False,
     previous: Sequence[Artifact] = (),
-) -> tuple[Manifest, Outcome]:
-    """Run the gate on the folder's files, and save the manifest and the report.
-
-    Return the new manifest and the gate's findings.
-    """
+) -> Packages:
+    """Run the gate on the folder's files, and save the manifest and the report."""
     outcome = judge_folder(folder, manifest, whole=whole, sees_symbols=sees_symbols, strict=strict, previous=previous)
     document = json.document(outcome)
     verdicts: dict[str, list[VerdictRecord]] = {}
@@ -200,4 +227,4 @@ def run_gate(
     )
     judged.save(folder)
     write_report(folder, judged, outcome)
-    return judged, outcome
+    return Packages(folder, judged, outcome)

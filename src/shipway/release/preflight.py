@@ -22,7 +22,7 @@ from shipway.release import output
 from shipway.release.manifest import PUBLISHED, Manifest
 from shipway.report.grouping import place
 from shipway.rules.gate import Outcome
-from shipway.smoke.cases import cases_for
+from shipway.rules.trial_results import SMOKE
 from shipway.sources.record import Source
 from shipway.sources.staging import CODE_SUFFIXES
 from shipway.wording import some
@@ -37,7 +37,7 @@ def check_record(manifest: Manifest, folder: Path, rehearsal: bool) -> None:
     """Raise PublishError unless the manifest shows an intact, optimized build that passed the gate.
 
     A real release also has to be complete, signed and tested. A rehearsal takes what could be built here, and runs the
-    smoke tests afterwards.
+    trials afterwards.
     """
     faults = manifest.altered_files(folder)
     if not manifest.pipeline.configuration.optimized:
@@ -49,6 +49,13 @@ def check_record(manifest: Manifest, folder: Path, rehearsal: bool) -> None:
     refuse(faults)
 
 
+def check_freshness(packages: output.Packages) -> None:
+    """Raise PublishError if a package came from an earlier run's cache."""
+    if stale := packages.stale_cells:
+        advice = "Run `shipway build` again with --no-cache, or name the unchanged pipeline file with --pipeline"
+        refuse([f"{some(stale)} came from an earlier run's cache, and cannot be built anew from here. {advice}"])
+
+
 def is_uncommitted(source: Source) -> bool:
     """Return whether a checkout has changes to tracked files, or code that git does not track."""
     return bool(source.dirty) or any(name.endswith(CODE_SUFFIXES) for name in source.untracked)
@@ -58,10 +65,8 @@ def _unfinished(manifest: Manifest) -> Iterator[str]:
     """Yield each reason why the build is not ready for a real release, such as a missing cell or a failed test."""
     if manifest.pipeline.nightly and is_uncommitted(manifest.source):
         yield UNCOMMITTED_NIGHTLY
-    for name, result in manifest.failed_smoke_tests():
-        yield f"the smoke test of {name} failed: {result.command}"
-    for finding in manifest.trial_errors():
-        yield f"trial: {place(finding)}: {finding.message} Fix: {finding.full_fix}"
+    for finding in (errors := manifest.trial_errors()):
+        yield f"{finding.rule}: {place(finding)}: {finding.full_message.splitlines()[0]} Fix: {finding.full_fix}"
     plan = manifest.expanded()
     records = {record.id: record for record in manifest.cells}
     for cell in plan.cells:
@@ -70,10 +75,8 @@ def _unfinished(manifest: Manifest) -> Iterator[str]:
             yield f"release-complete: the cell {cell.id} is missing ({record.status if record else 'not recorded'})"
         elif record.unsigned:
             yield f"{cell.id} was built with --no-sign, and the pipeline asks for signatures"
-        elif record.builder != PUBLISHED and {case.key for case in cases_for(plan, cell)} - {
-            result.key for result in record.smoke
-        }:
-            yield f"the smoke tests of {cell.id} did not finish: run the build again"
+        elif record.builder != PUBLISHED and cell.is_uploaded and not (record.was_tried or errors):
+            yield f"{cell.id} has yet to be tried. Run `shipway release --dry-run --prebuilt` on this folder"
 
 
 def describe(manifest: Manifest) -> Iterator[str]:
@@ -88,27 +91,12 @@ def describe(manifest: Manifest) -> Iterator[str]:
     yield f"{manifest.pipeline.project.name} {manifest.version}{origin}"
     if source.untracked:
         yield f"warning: the build could see files that git does not track, such as {', '.join(source.untracked[:5])}"
-    untested: dict[str | None, dict[str, None]] = {}
+    untested: dict[str, dict[str, None]] = {}
     for cell in manifest.cells:
-        for result in (result for result in cell.smoke_tests if result.status == "not run"):
-            untested.setdefault(result.reason, {})[cell.id] = None
-    yield from (f"warning: smoke tests were not run for {', '.join(cells)}: {why}" for why, cells in untested.items())
-    yield from (f"warning: {remark}" for remark in _untried(manifest))
-
-
-def _untried(manifest: Manifest) -> Iterator[str]:
-    """Yield a message for the wheels that have had no trial, and one for each reason why trials could not run."""
-    wheels = (cell.id for cell in manifest.new_cells() if cell.is_installed_by_pip)
-    records = [
-        manifest.cell(cell_id) for cell_id in wheels if set(manifest.pipeline.settings.chosen_trials) - {"sdist"}
-    ]
-    if never := [record.id for record in records if not record.trials]:
-        yield f"no trial was run for {some(never)}. A rehearsal runs them, and so does `shipway build --trials`"
-    obstacles: dict[str | None, dict[str, None]] = {}
-    for record in manifest.cells:
-        for trial in (trial for trial in record.trials if trial.status == "not run" and trial.exists):
-            obstacles.setdefault(trial.reason, {})[record.id] = None
-    yield from (f"trials were not run for {some(list(cells))}: {why}" for why, cells in obstacles.items())
+        for result in (result for result in cell.results if result.is_open):
+            what = "smoke tests" if result.trial == SMOKE else "trials"
+            untested.setdefault(f"{what} were not run for {{}}: {result.reason}", {})[cell.id] = None
+    yield from (f"warning: {text.replace('{}', some(list(cells)), 1)}" for text, cells in untested.items())
 
 
 def check_packages(

@@ -5,11 +5,9 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from shipway import secrets
 from shipway.errors import NothingToDoError, PublishError
 from shipway.host.progress import Say
 from shipway.pipeline.indexes import nuget_limits, stated_destinations
-from shipway.pipeline.versions import check_tag
 from shipway.publish.attestations import attest
 from shipway.publish.destination import Destination, Upload
 from shipway.publish.github_release import MissingCredentialsError, api_url
@@ -17,36 +15,17 @@ from shipway.publish.nuget_feed import NuGetFeed
 from shipway.publish.parts import Part
 from shipway.publish.python_index import PythonIndex
 from shipway.publish.receipt import DONE, Receipt, State, github_release_state, recorded_rows
-from shipway.publish.routing import Destinations, Overrides, find_destinations
+from shipway.publish.routing import Destinations
 from shipway.publish.static_index import StaticIndex
 from shipway.publish.uploading import Publication, refuse
 from shipway.publish.web import is_loopback
 from shipway.release import output, preflight
-from shipway.release.manifest import Manifest, read_manifest
+from shipway.release.manifest import Manifest
 from shipway.release.release_page import ReleasePage, is_asset_url, tag_for
 from shipway.release.reporting import write_report
 from shipway.release.unchanged_projects import unchanged_uploads
 from shipway.rules.gate import Outcome
 from shipway.wording import some
-
-
-def publish_folder(
-    folder: Path, overrides: Overrides, tag: str, dry_run: bool, wait: float, say: Say, parts: Collection[Part] = ()
-) -> Receipt:
-    """Publish the given parts of an output folder, or all of them, and return the receipt.
-
-    This imports nothing that only a build needs.
-    """
-    read_manifest(folder)
-    with output.locked(folder, say):
-        manifest = read_manifest(folder)
-        parts = parts or tuple(Part)
-        release = manifest.pipeline
-        secrets.declare_credentials(release.settings.credentials)
-        if tag:
-            check_tag(tag, release.settings.ci.tags, manifest.version)
-        destinations = find_destinations(release, overrides, say, folders_only=Part.UPLOADS not in parts, tag=tag)
-        return Publishing(manifest, folder, destinations, say, wait, tag, parts).run(dry_run)
 
 
 def checked_uploads(
@@ -82,6 +61,8 @@ class Publishing:
     def run(self, dry_run: bool) -> Receipt:
         """Run every preflight check and then, unless this is a dry run, publish the files. Return the receipt."""
         manifest = self.manifest
+        if not dry_run:
+            preflight.check_freshness(output.Packages(self.folder, manifest))
         preflight.check_record(manifest, self.folder, rehearsal=False)
         for line in preflight.describe(manifest):
             self.say(line)

@@ -1,14 +1,14 @@
-"""Publish to stand-ins on this machine, then install from them by name and run the smoke tests."""
+"""Publish to stand-ins on this machine, then install from them by name and run the trials."""
 
 import tempfile
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from shipway.errors import PublishError
-from shipway.host.progress import Progress, Say
+from shipway.host.progress import Say
 from shipway.pipeline.addresses import is_folder
 from shipway.pipeline.indexes import IndexLimits, stated_destinations
-from shipway.pipeline.loading import Pipeline
 from shipway.publish.destination import Address, Destination
 from shipway.publish.nuget_folder import NuGetFolder
 from shipway.publish.python_index import PythonIndex
@@ -18,29 +18,23 @@ from shipway.publish.static_index import StaticIndex
 from shipway.publish.throwaway_index import index_server, web_server
 from shipway.publish.uploading import Publication
 from shipway.release import preflight
-from shipway.release.manifest import Manifest
+from shipway.release.cell_trials import Proof, prove
+from shipway.release.output import Packages
 from shipway.release.publishing import checked_uploads
-from shipway.release.smoke_tests import SmokeRun
-from shipway.smoke.cases import Origin
 
 _WAIT = 10
 
 
-def rehearse(
-    manifest: Manifest,
-    folder: Path,
-    pipeline: Pipeline,
-    progress: Progress,
-    jobs: int | None,
-    limits: dict[str, IndexLimits],
-) -> tuple[Manifest, Receipt]:
-    """Publish to temporary local indexes, run the smoke tests from them, and return the manifest and the receipt.
+def rehearse(packages: Packages, proof: Proof, limits: dict[str, IndexLimits]) -> Packages:
+    """Publish to temporary local indexes, and run the smoke tests and the trials on what those serve.
 
     The real destinations are never contacted, but their limits apply.
     """
+    manifest = packages.manifest
+    folder = packages.folder
 
     def say(text: str) -> None:
-        progress("rehearsal", text, True)
+        proof.progress("rehearsal", text, True)
 
     preflight.check_record(manifest, folder, rehearsal=True)
     publish, by_variant = stated_destinations(manifest.pipeline)
@@ -62,9 +56,10 @@ def rehearse(
         publication.run(_WAIT)
         if publication.receipt.is_unconfirmed:
             raise PublishError("the rehearsal's index does not list the files that it has accepted")
-        urls = {variant: url for variant, (_, url) in own.items()}
-        origin = Origin(folder, stand_ins[usual][1], scratch / "feed", own_indexes=urls)
-        return SmokeRun(manifest, origin, pipeline, progress, False, jobs).run(), publication.receipt
+        urls: dict[str | None, str] = {variant: url for variant, (_, url) in own.items()}
+        urls[None] = stand_ins[usual][1]
+        proved = prove(packages, replace(proof, indexes=urls, feed=scratch / "feed"))
+        return replace(proved, receipt=publication.receipt)
 
 
 def _stand_in(repository: str, folder: Path, stack: ExitStack, say: Say) -> tuple[Destination, str]:

@@ -14,6 +14,7 @@ from shipway.publish.contents import sdist_contents, text_hash
 from shipway.publish.receipt import upload_state
 from shipway.release import build_run, output
 from shipway.release.cell_result import Built
+from shipway.release.checkout import Checkout
 from shipway.release.published import PublishedPackage
 from shipway.sources import history
 from shipway.sources.staging import Sources, read_sources, without_release_files
@@ -54,19 +55,16 @@ def refuse_changes(changed: list[str], witness: str) -> None:
 
 
 def require_released_sources(
-    pipeline: Pipeline,
-    plan: Plan,
-    sources: Sources,
-    version: str,
-    folder: Path,
-    published: Mapping[str, PublishedPackage],
-    progress: Progress,
+    checkout: Checkout, version: str, published: Mapping[str, PublishedPackage], progress: Progress
 ) -> bool:
     """Raise PublishError if the checkout's sources differ from those from which the version was released.
 
     The evidence is the version's tag, the folder's receipt and the published sdist. Return True if one of them
     confirms the sources, and False if none is at hand.
     """
+    pipeline = checkout.pipeline
+    sources = checkout.sources
+    folder = checkout.folder
     commits = {
         f"the tag {tag}": f"refs/tags/{tag}" for tag in filter(None, [tag_of_version(pipeline, sources, version)])
     }
@@ -82,9 +80,11 @@ def require_released_sources(
             refuse_changes([*changes_since(pipeline, sources, commit), *sources.strays], witness)
             is_shown = True
     # A tag can have been moved, or the release made with uncommitted changes, so the sdist is asked in any case.
-    sdists = {cell.id: published[cell.id] for cell in plan.cells if cell.holds_sources and cell.id in published}
-    if sdists and (not is_shown or _may_differ_from_sdists(plan, sources, sdists)):
-        refuse_changes(_changes_in_sdists(pipeline, plan, sources, sdists, progress), "the published sdist")
+    sdists = {
+        cell.id: published[cell.id] for cell in checkout.plan.cells if cell.holds_sources and cell.id in published
+    }
+    if sdists and (not is_shown or _may_differ_from_sdists(checkout.plan, sources, sdists)):
+        refuse_changes(_changes_in_sdists(checkout, sdists, progress), "the published sdist")
     if not sdists and released and released.project_digest and (released.source.dirty or not is_shown):
         refuse_changes(["one or more source files"], f"the release that {folder} holds")
     return is_shown or bool(sdists)
@@ -104,17 +104,18 @@ def _may_differ_from_sdists(plan: Plan, sources: Sources, sdists: Mapping[str, P
     return False
 
 
-def _changes_in_sdists(
-    pipeline: Pipeline, plan: Plan, sources: Sources, sdists: Mapping[str, PublishedPackage], progress: Progress
-) -> list[str]:
+def _changes_in_sdists(checkout: Checkout, sdists: Mapping[str, PublishedPackage], progress: Progress) -> list[str]:
     """Build the sdists again, and return the source files in which they differ from the published ones.
 
     The checkout cannot be compared directly, because a backend can rewrite a file as it packs it.
     """
+    plan = checkout.plan
+    sources = checkout.sources
     changed = []
     with tempfile.TemporaryDirectory(prefix="shipway-sdist-", ignore_cleanup_errors=True) as scratch:
         ours, theirs = Path(scratch, "ours"), Path(scratch, "published")
-        manifest, _ = build_run.build(pipeline, plan, sources, ours, build_run.Options(cells=list(sdists)), progress)
+        elsewhere = replace(checkout, folder=ours)
+        manifest = build_run.build(elsewhere, build_run.Options(cells=list(sdists)), progress).manifest
         for cell in (cell for cell in plan.cells if cell.id in sdists):
             if (record := manifest.cell(cell.id)).status != "built":
                 raise PublishError(
@@ -129,4 +130,4 @@ def _changes_in_sdists(
                 is_generated = name in now and path not in sources.hashes
                 if not is_generated:
                     changed.append(path)
-    return without_release_files(pipeline, sources.root, changed)
+    return without_release_files(checkout.pipeline, sources.root, changed)

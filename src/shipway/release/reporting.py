@@ -1,7 +1,7 @@
 """What a whole run came to: the table of its cells, and report.html."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,9 +10,10 @@ from shipway.pipeline.kinds import kind_named
 from shipway.release.manifest import PUBLISHED, CellRecord, Manifest
 from shipway.release.own_files import report_file
 from shipway.report import html
+from shipway.report.grouping import verdict_of
 from shipway.rules.gate import Outcome, most_severe_first
 from shipway.rules.rule import Finding
-from shipway.smoke.cases import tally
+from shipway.rules.trial_results import SMOKE, Obstacle, Status, TrialResult
 from shipway.wording import plural
 
 
@@ -52,13 +53,28 @@ def cell_table(manifest: Manifest, published: Mapping[str, str] | None) -> list[
     """
     shared = {cell.id for cell in manifest.plan.cells if cell.abi != "cpython"}
     never_uploaded = {cell.id for cell in manifest.plan.cells if kind_named(cell.kind).ecosystem is None}
-    heading = ("cell", "built by", "checked", "run")
+    tried = manifest.judged_trials()
+    heading = ("cell", "built by", "checked", "run", "tried")
     rows: list[tuple[str, ...]] = [heading if published is None else (*heading, "published")]
     for cell in (cell for cell in manifest.cells if cell.status != "not selected"):
-        row = (cell.id, _built(cell), _checked(manifest, cell), tally(cell.smoke, cell.id in shared))
+        trials = [r for r in tried.trials if r.artifact == manifest.package_name(cell.id) and r.trial != SMOKE]
+        verdict = verdict_of(trials, tried).partition(" (")[0]
+        row = (cell.id, _built(cell), _checked(manifest, cell), tally(cell.smoke, cell.id in shared), verdict)
         otherwise = "-" if cell.id in never_uploaded else "no"
         rows.append(row if published is None else (*row, published.get(cell.id, otherwise)))
     return rows
+
+
+def tally(results: Sequence[TrialResult], name_pythons: bool = False) -> str:
+    """Summarize the results of smoke tests in a few words, such as "1 FAILED, 2 passed (wine)"."""
+    passed = [result for result in results if result.status == Status.PASSED]
+    places = dict.fromkeys(str(result.where) for result in passed)
+    where = "" if list(places) == ["native"] else f" ({', '.join(places)})"
+    if name_pythons and (pythons := dict.fromkeys(python for result in passed for python in result.pythons)):
+        where += f" on {', '.join(pythons)}"
+    failed = sum(result.status == Status.FAILED or result.obstacle == Obstacle.WENT_WRONG for result in results)
+    counts = {"FAILED": failed, f"passed{where}": len(passed), Status.NOT_RUN: len(results) - failed - len(passed)}
+    return ", ".join(f"{count} {word}" for word, count in counts.items() if count) or "-"
 
 
 def _built(cell: CellRecord) -> str:
@@ -81,15 +97,10 @@ def _checked(manifest: Manifest, cell: CellRecord) -> str:
     return f"passed, {plural(found['warning'], 'warning')}" if found["warning"] else "passed"
 
 
-def _artifact_of(manifest: Manifest, cell_id: str) -> str:
-    """Return the name of a cell's first file, or the cell's id if it has no file."""
-    return next((file.name for file in manifest.files if file.cell == cell_id), cell_id)
-
-
 def _logs(folder: Path, manifest: Manifest) -> dict[tuple[str, str], str]:
     """Return the relative path of each log file that exists, keyed by the rule id and the artifact that it explains."""
     paths = {
-        (rule, _artifact_of(manifest, cell.id)): f"logs/{cell.id}{suffix}"
+        (rule, manifest.package_name(cell.id)): f"logs/{cell.id}{suffix}"
         for cell in manifest.cells
         for rule, suffix in (("build", ".log"), ("smoke", ".smoke.log"), ("trial", ".trial.log"))
     }
@@ -97,12 +108,12 @@ def _logs(folder: Path, manifest: Manifest) -> dict[tuple[str, str], str]:
 
 
 def _findings(manifest: Manifest, required: Collection[str]) -> Iterator[Finding]:
-    """Yield a finding for each cell or smoke test that failed, or that was not built or run."""
+    """Yield a finding for each cell that failed, or that was not built."""
     cells = {cell.id: cell for cell in manifest.expanded().cells}
     for record in manifest.cells:
         cell = cells[record.id]
         base = Finding(
-            "error", _artifact_of(manifest, cell.id), None, "", "", variant=cell.variant, platform=cell.platform
+            "error", manifest.package_name(cell.id), None, "", "", variant=cell.variant, platform=cell.platform
         )
         if record.status == "failed":
             fix = "read the cell's log, under logs/"
@@ -115,12 +126,3 @@ def _findings(manifest: Manifest, required: Collection[str]) -> Iterator[Finding
                 message=f"It was not built: {record.reason}",
                 fix="`shipway doctor` says what to install",
             )
-        for result in record.smoke_tests:
-            if result.status == "failed":
-                detail = f"{result.command}: {result.reason}"
-                fix = "read the cell's smoke log, under logs/"
-                yield replace(base, rule="smoke", message="A smoke test failed.", fix=fix, detail=detail)
-            elif result.status == "not run":
-                message = f"A smoke test was not run: {result.reason}"
-                fix = "run `shipway smoke` where it can run"
-                yield replace(base, rule="smoke", severity="note", message=message, fix=fix, detail=result.command)

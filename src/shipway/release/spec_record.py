@@ -1,12 +1,14 @@
 """What a manifest says of a cell's BuildSpec. It leaves out the user's own environment, and hides secrets."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from shipway.pipeline.spec import BuildSpec
-from shipway.secrets import hide_in_command
-from shipway.smoke.results import Redacted
+from shipway.secrets import hide_in_command, redact
+
+Redacted = Annotated[str, AfterValidator(redact)]
+"""Free text from which secrets are removed, since it can quote what a program printed."""
 
 
 class SpecRecord(BaseModel):

@@ -1,87 +1,97 @@
-"""The flow of `shipway try`, from its arguments to its findings."""
+"""The command `shipway try`, from its arguments to its findings."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from shipway.host.processes import Processes
 from shipway.host.progress import Progress, task_log
+from shipway.inspect.blob import MalformedError
+from shipway.inspect.facts import Artifact, Problem
+from shipway.machines.installable import Installable, read_installable
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.model.checks import Waiver
-from shipway.pipeline.pins import Pin
 from shipway.release.scheduler import Task, run_tasks
-from shipway.rules.gate import Outcome, judge_trials
-from shipway.rules.rule import Package
-from shipway.rules.trial_results import Trial
-from shipway.trials.given_files import find_packages, outline, try_package
-from shipway.trials.settings import Settings
+from shipway.rules.gate import Outcome, judge_trials, with_variant
+from shipway.rules.trial_results import TrialResult
+from shipway.trials.given_files import find_packages, likely_pythons
+from shipway.trials.run import planned, run_trials
+from shipway.trials.subject import Asked, Subject
+
+_MOST_FETCHED_PYTHONS = 3
 
 
 @dataclass(frozen=True)
-class Request:
-    """The arguments of `shipway try`."""
-
+class TryOptions:
     packages: Sequence[str]
     pythons: Sequence[str]
-    settings: Settings
-    """The trial settings that all packages share."""
-    pipeline: Pipeline | None
-    waivers: Sequence[Waiver]
-    strict: bool
-    jobs: int | None
+    trials: Sequence[str]
+    asked: Asked
+    pipeline: Pipeline | None = None
+    waivers: Sequence[Waiver] = ()
+    strict: bool = False
+    jobs: int | None = None
 
 
-def try_packages(request: Request, progress: Progress) -> Outcome:
+def try_packages(options: TryOptions, progress: Progress) -> Outcome:
     """Find or download the requested packages, run their trials in parallel, and return the findings."""
     processes = Processes()
-    pipeline = request.pipeline
-    release = pipeline.release if pipeline else None
+    release = options.pipeline.release if options.pipeline else None
+
+    def try_one(subjects: list[Subject], _: object) -> list[TrialResult]:
+        log = task_log(processes, None, progress, subjects[0].label)
+        results = [r for subject in subjects for r in run_trials(list(planned(subject, options.trials)), lambda _: log)]
+        progress(subjects[0].label, "tried", True)
+        return results
+
     with tempfile.TemporaryDirectory(prefix="shipway-fetched-", ignore_cleanup_errors=True) as downloads:
         found = {
             file.resolve(): (file, label, argument if file.is_relative_to(downloads) else str(file))
-            for argument in request.packages
-            for python in request.pythons or [""]
+            for argument in options.packages
+            for python in options.pythons or [""]
             for file, label in find_packages(argument, python, Path(downloads))
         }
-        artifacts = [outline(file, label) for file, label, _ in found.values()]
-
-        def try_one(package: Package, argument: str, _: Mapping[str, list[Trial]]) -> list[Trial]:
-            """Run one package's trials, and return their results."""
-            artifact = package.artifact
-            is_nuget = artifact.kind == "nuget"
-            # The command that repeats a NuGet package's trial has to name the packages that it depends on.
-            arguments = request.packages if is_nuget else [argument]
-            settings = replace(
-                request.settings,
-                artifact=artifact.name,
-                arguments=(*arguments, *request.settings.arguments),
-                siblings=tuple(file for file in found if file.suffix == (".nupkg" if is_nuget else ".whl")),
-                external=release.settings.external if release else (),
-                baselines=release.baselines_of(package.variant) if release else (),
-                against=_pins(pipeline, package.variant) if pipeline and package.variant else (),
-                variant=package.variant,
-                platform=package.platform(),
-            ).for_dotnet(pipeline)
-            trials = try_package(
-                artifact, request.pythons, settings, task_log(processes, None, progress, artifact.name)
-            )
-            progress(artifact.name, "tried", True)
-            return trials
-
-        packages = judge_trials(artifacts, (), release).packages
-        tasks = {
-            str(file): Task(partial(try_one, package, argument))
-            for package, (file, _, argument) in zip(packages, found.values(), strict=True)
-            if not package.artifact.problems
-        }
-        trials = [trial for own in run_tasks(tasks, processes, request.jobs).values() for trial in own]
-    return judge_trials(artifacts, trials, release, request.waivers, request.strict)
+        artifacts = []
+        tasks = {}
+        for file, label, argument in found.values():
+            try:
+                package = read_installable(file)
+            except (MalformedError, OSError) as error:
+                cause = error.strerror if isinstance(error, OSError) else None
+                artifacts.append(
+                    Artifact(file, "wheel", 0, problems=(Problem(None, cause or str(error)),), label=label)
+                )
+                continue
+            artifacts.append(Artifact(file, package.kind, 0, package.metadata, package.members, label=label))
+            tasks[str(file)] = Task(partial(try_one, _subjects(package, artifacts[-1], argument, list(found), options)))
+        results = [result for own in run_tasks(tasks, processes, options.jobs).values() for result in own]
+    return judge_trials(artifacts, results, release, options.waivers, options.strict)
 
 
-def _pins(pipeline: Pipeline, variant: str) -> tuple[Pin, ...]:
-    """Return a variant's `build-against` dependencies, with their local paths resolved against its project folder."""
-    return tuple(
-        pin.located(pipeline.of_variant(variant).project_folder) for pin in pipeline.release.built_against(variant)
+def _subjects(
+    package: Installable, facts: Artifact, argument: str, files: list[Path], options: TryOptions
+) -> list[Subject]:
+    """Return a package's subject for each Python that was asked for, or else one for those nearest to shipway's own."""
+    pipeline = options.pipeline
+    known = with_variant(facts, pipeline.release if pipeline else None)
+    own = pipeline and pipeline.of_variant(known.variant)
+    pins = pipeline.release.built_against(known.variant) if pipeline and known.variant else ()
+    is_nuget = package.kind == "nuget"
+    subject = Subject(
+        package,
+        facts.name,
+        # The command that repeats a NuGet package's trial has to name the packages that it depends on.
+        tuple(options.packages) if is_nuget else (argument,),
+        options.asked,
+        siblings=tuple(file for file in files if file.suffix == (".nupkg" if is_nuget else ".whl")),
+        variant=known.variant,
+        platform=known.platform(),
+        release=pipeline.release if pipeline else None,
+        pipeline=own,
+        against=tuple(pin.located(own.project_folder) for pin in pins if own),
     )
+    if is_nuget or not options.pythons:
+        return [replace(subject, pythons=tuple(filter(package.admits, likely_pythons()))[:_MOST_FETCHED_PYTHONS])]
+    return [replace(subject, pythons=(python,)) for python in options.pythons if package.admits(python)] or [subject]

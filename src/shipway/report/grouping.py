@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from shipway.rule_ids import TRIALS
 from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
-from shipway.rules.trial_results import THIS_MACHINE, Trial
+from shipway.rules.trial import findings_of
+from shipway.rules.trial_results import THIS_MACHINE, Status, TrialResult
 from shipway.wording import plural, some
 
 
@@ -58,14 +59,18 @@ def change_title(outcome: Outcome) -> str | None:
     return f"{'Changes' if changes else 'No change'} since {version}"
 
 
-def trial_table(trials: Sequence[Trial]) -> list[tuple[str, ...]]:
-    """Return a table of trial results: a heading, then a row for each package with a column for each trial."""
-    names = [name for name in TRIALS if any(trial.trial == name for trial in trials)]
-    results: dict[str, dict[str, list[Trial]]] = {}
-    for trial in trials:
-        results.setdefault(trial.artifact, {}).setdefault(trial.trial, []).append(trial)
+def trial_table(outcome: Outcome, shown_as: Mapping[str, str] | None = None) -> list[tuple[str, ...]]:
+    """Return a table of trial results: a heading, then a row for each package with a column for each trial.
+
+    `shown_as` has other names for the packages.
+    """
+    names = [name for name in TRIALS if any(result.trial == name for result in outcome.trials)]
+    results: dict[str, dict[str, list[TrialResult]]] = {}
+    for result in (result for result in outcome.trials if result.trial in names):
+        results.setdefault(result.artifact, {}).setdefault(result.trial, []).append(result)
     rows = [
-        (_short_name(artifact), *(_result(own.get(name, [])) for name in names)) for artifact, own in results.items()
+        ((shown_as or {}).get(name) or _short_name(name), *(verdict_of(own.get(n, []), outcome) for n in names))
+        for name, own in results.items()
     ]
     return [("trials of", *names), *rows]
 
@@ -75,14 +80,27 @@ def _short_name(artifact: str) -> str:
     return re.sub(r"(-\w+)(\.\w+)*\.whl$", r"\1", artifact)
 
 
-def _result(runs: list[Trial]) -> str:
-    """Return the table cell that sums up one trial on all its Pythons, naming the machine if it is not this one."""
-    for status in ("failed", "passed"):
-        if trial := next((trial for trial in runs if trial.status == status), None):
-            is_error = any(problem.severity == "error" for run in runs for problem in run.problems)
-            word = "FAILED" if is_error else "warning" if status == "failed" else status
-            return word if trial.machine == THIS_MACHINE else f"{word} ({trial.machine})"
-    return "not run" if any(trial.exists for trial in runs) else "-"
+def verdict_of(results: Sequence[TrialResult], outcome: Outcome) -> str:
+    """Return the word that sums up these results once waivers apply, naming the machine if it is not this one."""
+    severities = {
+        (part.artifact, part.path, part.message): "waived" if part.waived else part.severity
+        for finding in outcome.findings
+        for part in finding.parts or (finding,)
+    }
+
+    def word(result: TrialResult) -> str:
+        found = {severities.get((own.artifact, own.path, own.message)) for own in findings_of(result)}
+        if "error" in found:
+            return "FAILED"
+        if result.status == Status.FAILED:
+            return "warning" if "warning" in found else "waived"
+        return result.status if result.exists else "-"
+
+    order = ["FAILED", "warning", "waived", Status.PASSED, Status.NOT_RUN, "-"]
+    if (worst := min(results, key=lambda result: order.index(word(result)), default=None)) is None:
+        return "-"
+    is_elsewhere = worst.machine != THIS_MACHINE and worst.status != Status.NOT_RUN
+    return f"{word(worst)} ({worst.machine})" if is_elsewhere else word(worst)
 
 
 def headline(outcome: Outcome) -> str:
@@ -101,7 +119,7 @@ def summary(outcome: Outcome) -> str:
     verdicts = f"verdicts: {verdicts}"
     if outcome.only_trials:
         statuses = Counter(trial.status for trial in outcome.trials if trial.exists)
-        verdicts = "trials: " + ", ".join(f"{statuses[name]} {name}" for name in ("passed", "failed", "not run"))
+        verdicts = "trials: " + ", ".join(f"{statuses[name]} {name}" for name in Status)
     findings = [plural(counts[f"{name}s"], name) for name in ("error", "warning")]
     if counts["waived"]:
         findings.append(f"{counts['waived']:,} waived")

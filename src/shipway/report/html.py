@@ -99,7 +99,7 @@ def render(outcome: Outcome, run: Run | None = None) -> str:
         build_failed=any(finding.rule == "build" and finding.severity == "error" for finding in findings),
         ok=outcome.ok and not failed,
         subject="trials" if outcome.only_trials else "gate",
-        trials=grouping.trial_table(outcome.trials),
+        trials=grouping.trial_table(outcome),
         needs=_requirement_rows(outcome),
         change_title=grouping.change_title(outcome),
         changes=grouping.change_rows(outcome),

@@ -10,7 +10,7 @@ from shipway.rules.cpu_needs import level_of
 from shipway.rules.gate import Outcome, Row
 from shipway.rules.rule import Finding, Package
 
-_OF_A_TRIAL = ("artifact", "trial", "machine", "python", "status", "reason")
+_OF_A_TRIAL = ("artifact", "trial", "machine", "python", "status", "reason", "obstacle")
 
 
 def render(outcome: Outcome) -> str:

@@ -5,6 +5,7 @@ from collections import Counter
 
 from shipway.printable import printable
 from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary, trial_table
+from shipway.rule_ids import TRIALS
 from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
 from shipway.sizes import format_size
@@ -30,8 +31,8 @@ def render(outcome: Outcome) -> str:
         lines += ["", f"Waived: {escape(first.waived)}" if first.waived else f"Fix: {escape(first.full_fix)}", ""]
     if len(groups) > _GROUPS:
         lines += [f"{len(groups) - _GROUPS} more causes are in the full report.", ""]
-    if outcome.trials:
-        heading, *rows = trial_table(outcome.trials)
+    if any(result.trial in TRIALS for result in outcome.trials):
+        heading, *rows = trial_table(outcome)
         lines += [f"| {' | '.join(heading)} |", "|---" * len(heading) + "|"]
         lines += [*(f"| {' | '.join(map(escape, row))} |" for row in rows[:_FILES]), ""]
     if outcome.only_trials:

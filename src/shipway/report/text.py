@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from shipway.printable import printable, printable_lines
 from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary, trial_table
+from shipway.rule_ids import TRIALS
 from shipway.rules.cpu_needs import level_of
 from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
@@ -25,8 +26,8 @@ def render(outcome: Outcome, verbose: bool = False, subject: str = "") -> str:
     if title := change_title(outcome):
         rows = [("lost" if row[4] else "", *row[:4]) for row in change_rows(outcome)]
         lines += [title, table([("", "package", "what", "before", "now"), *rows]), ""] if rows else [title, ""]
-    if outcome.trials:
-        lines += [table(trial_table(outcome.trials)), ""]
+    if any(result.trial in TRIALS for result in outcome.trials):
+        lines += [table(trial_table(outcome)), ""]
     if outcome.exit_status == 3 and not outcome.only_trials:
         lines.append("nothing to inspect: found no wheel, NuGet package or binary")
     else:

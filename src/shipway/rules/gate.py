@@ -20,7 +20,7 @@ from shipway.rules import all_rules
 from shipway.rules.change import Comparison
 from shipway.rules.merging import merged
 from shipway.rules.rule import Context, Finding, Package, Severity
-from shipway.rules.trial_results import Trial
+from shipway.rules.trial_results import Status, TrialResult
 
 if TYPE_CHECKING:
     from shipway.pipeline.loading import Release
@@ -46,7 +46,7 @@ class Outcome:
     packages: tuple[Package, ...]
     findings: tuple[Finding, ...]
     comparison: Comparison | None = None
-    trials: tuple[Trial, ...] = ()
+    trials: tuple[TrialResult, ...] = ()
     only_trials: bool = False
     """Whether the packages were only run in trials, and their code was not read."""
 
@@ -54,7 +54,7 @@ class Outcome:
     def inspected_anything(self) -> bool:
         """Return whether any package that holds code was checked or, in a run of trials only, whether any trial ran."""
         if self.only_trials:
-            return any(trial.status != "not run" for trial in self.trials)
+            return any(trial.status != Status.NOT_RUN for trial in self.trials)
         return any(kind_named(package.artifact.kind).holds_code for package in self.packages)
 
     @property
@@ -147,7 +147,7 @@ def _downgrade_published(findings: Sequence[Finding], published: Collection[str]
 
 def judge_trials(
     artifacts: Sequence[Artifact],
-    trials: Sequence[Trial],
+    trials: Sequence[TrialResult],
     release: Release | None = None,
     waivers: Sequence[Waiver] = (),
     strict: bool = False,
@@ -172,7 +172,11 @@ def _run_rules(
     A waiver that matches nothing is reported only if its rule is in `checked`, the rules that were fully checked.
     """
     findings = [
-        replace(finding, rule=rule_id, severity="error" if strict and _is_uncertain(finding) else finding.severity)
+        replace(
+            finding,
+            rule=finding.rule or rule_id,
+            severity="error" if strict and _is_uncertain(finding) else finding.severity,
+        )
         for rule_id, rule in all_rules(rule_ids).items()
         for finding in rule.check(context)
     ]

@@ -11,8 +11,8 @@ def merged(findings: Iterable[Finding]) -> Iterator[Finding]:
     """Yield the findings, with those that set `merges` and share a package and a cause combined into one."""
     groups: dict[object, list[Finding]] = {}
     for number, finding in enumerate(findings):
-        cause = (finding.rule, finding.severity, finding.artifact, finding.platform, finding.message, finding.waived)
-        groups.setdefault((cause, finding.fix) if finding.merges else number, []).append(finding)
+        cause = (finding.rule, finding.severity, finding.artifact, finding.platform, finding.waived, finding.fix)
+        groups.setdefault((cause, finding.cause or finding.message) if finding.merges else number, []).append(finding)
     for first, *others in groups.values():
         yield replace(first, detail=_merged_detail([first, *others]), parts=(first, *others)) if others else first
 
@@ -23,7 +23,8 @@ def _merged_detail(parts: list[Finding]) -> str:
     Details of the form "subject: item." are joined into a list for each subject.
     """
     items: dict[str, dict[str, None]] = {}
-    for subject, _, item in (part.detail.rstrip(".").partition(": ") for part in parts if part.detail):
+    told = [part for part in parts if part.message == parts[0].message]
+    for subject, _, item in (part.detail.rstrip(".").partition(": ") for part in told if part.detail):
         items.setdefault(subject, {})[item] = None
     sentences = [
         f"{subject}: {some(list(listed), 12)}." if any(listed) else f"{subject}." for subject, listed in items.items()

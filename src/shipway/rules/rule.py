@@ -12,7 +12,7 @@ from shipway.pipeline.indexes import IndexLimits
 from shipway.pipeline.versions import restored_nuget_version
 from shipway.rules.change import Comparison
 from shipway.rules.targets import Target, target_of
-from shipway.rules.trial_results import Trial
+from shipway.rules.trial_results import TrialResult
 from shipway.secrets import hide_in_addresses
 
 if TYPE_CHECKING:
@@ -52,6 +52,8 @@ class Finding:
     """A command that reproduces the fault."""
     merges: bool = False
     """Whether to merge this with the package's other findings of the same message, after waivers are applied."""
+    cause: str | None = None
+    """What the findings to merge have in common, if that is not their message."""
     parts: tuple[Finding, ...] = field(default=(), repr=False)
     """The findings that were merged into this one."""
 
@@ -126,7 +128,7 @@ class Context:
     sees_symbols: bool = False
     """Whether the symbol files are among the artifacts, so that an absent one counts as lost."""
     comparison: Comparison | None = None
-    trials: tuple[Trial, ...] = ()
+    trials: tuple[TrialResult, ...] = ()
 
     def binaries(self) -> Iterator[tuple[Package, Binary]]:
         """Yield every binary of every package, paired with its package."""

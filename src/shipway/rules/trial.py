@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from shipway.rules.rule import Context, Finding, Rule
+from shipway.rules.trial_results import SMOKE, Obstacle, Status, TrialResult
 
 FIXES = {
     "a dependency": "declare it under dependencies in pyproject.toml, or import it only where it is used",
@@ -18,24 +19,33 @@ FIXES = {
 
 
 def check(context: Context) -> Iterator[Finding]:
-    """Yield a finding for each problem that a trial met, and a note for each possible trial that was not run."""
-    for trial in context.trials:
-        base = Finding("note", trial.artifact, None, "", "", variant=trial.variant, platform=trial.platform)
-        for problem in trial.problems:
-            yield replace(
-                base,
-                severity=problem.severity,
-                path=problem.path,
-                message=problem.message,
-                fix=problem.fix,
-                detail=problem.detail,
-                symbol=problem.symbol,
-                command=None if problem.severity == "note" else trial.command,
-            )
-        if trial.status == "not run" and trial.exists:
-            message = f"A trial was not run: {trial.reason}."
-            fix = "provide what is lacking, or try it on another machine"
-            yield replace(base, message=message, fix=fix, detail=f"({trial.trial})", unknown=True)
+    """Yield a finding for each problem that a trial met, and for each possible trial that was not run."""
+    return (finding for result in context.trials for finding in findings_of(result))
+
+
+def findings_of(result: TrialResult) -> Iterator[Finding]:
+    """Yield the findings of one result. Those of a smoke test have a rule id of their own, which no waiver can name."""
+    is_smoke = result.trial == SMOKE
+    what = "smoke test" if is_smoke else "trial"
+    base = Finding("error", result.artifact, None, "", "", variant=result.variant, platform=result.platform)
+    base = replace(
+        base, rule=SMOKE if is_smoke else "trial", detail=result.command if is_smoke else f"({result.trial})"
+    )
+    if result.obstacle == Obstacle.WENT_WRONG:
+        fix = "remove the cause, and run the command again. Nothing shows yet that the package works"
+        yield replace(base, message=f"A {what} went wrong: {result.reason}.", fix=fix, unknown=True)
+    elif result.is_open:
+        fix = "provide what is lacking, or try it on another machine"
+        yield replace(base, severity="note", message=f"A {what} was not run: {result.reason}.", fix=fix, unknown=True)
+    elif is_smoke and result.status == Status.FAILED:
+        detail = f"{result.command}: {result.reason}"
+        yield replace(base, message="A smoke test failed.", fix="read the cell's smoke log, under logs/", detail=detail)
+    for seen in result.problems:
+        texts = replace(base, severity=seen.severity, message=seen.message, fix=seen.fix, detail=seen.detail)
+        command = None if seen.severity == "note" else result.command
+        yield replace(
+            texts, path=seen.path, symbol=seen.symbol, command=command, merges=bool(seen.cause), cause=seen.cause
+        )
 
 
 RULE = Rule(

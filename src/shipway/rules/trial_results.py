@@ -1,15 +1,35 @@
 """The results of trials. Manifests store these, so a new field needs a default."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Literal, Self
+
+from shipway.secrets import redact
 
 THIS_MACHINE = "this machine"
-Status = Literal["passed", "failed", "not run"]
+SMOKE = "smoke"
+"""The name of the trial whose commands the pipeline states."""
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    NOT_RUN = "not run"
+
+
+class Obstacle(StrEnum):
+    """Why a trial was not run, unless it was left out or does not apply."""
+
+    CANNOT = "cannot"
+    """This machine is of another system, or lacks an emulator or a GPU."""
+    WENT_WRONG = "went wrong"
+    """The network, a dependency or a tool failed. That stops a release."""
 
 
 @dataclass(frozen=True)
-class Problem:
-    """One cause of trouble in a trial, however many modules fail because of it."""
+class Observation:
+    """One thing that a trial has found."""
 
     severity: Literal["error", "warning", "note"]
     message: str
@@ -19,27 +39,67 @@ class Problem:
     symbol: str | None = None
     """The module, library or dependency that is lacking, which a waiver can name."""
     modules: tuple[str, ...] = ()
+    cause: str | None = None
+    """A text that is equal for observations with one cause. Those that no waiver names are reported as one."""
 
 
-@dataclass(frozen=True)
-class Trial:
-    """The result of one trial, such as installing and importing, of one package on one machine."""
+@dataclass(frozen=True, kw_only=True)
+class TrialResult:
+    """The result of one trial of one package on one machine."""
 
-    artifact: str
-    trial: str
-    machine: str
-    python: str | None
+    artifact: str = ""
+    trial: str = SMOKE
+    machine: str = THIS_MACHINE
+    python: str | None = None
     status: Status
+    obstacle: Obstacle | None = None
     reason: str | None = None
-    problems: tuple[Problem, ...] = ()
+    problems: tuple[Observation, ...] = ()
     command: str | None = None
-    """The command that runs this trial again."""
+    """A smoke test's command, or the one that runs another trial again."""
     variant: str | None = None
     platform: str | None = None
     exists: bool = True
     """Whether any machine can run this trial on such a package. If none can, the user has nothing to install."""
+    part: str = ""
+    """A word that tells apart the results of a trial that runs more than once on one platform."""
+    gpu: bool = False
+    where: str | None = None
+    """The kind of machine on which it ran, such as "native"."""
+    pythons: tuple[str, ...] = ()
+    """Every Python on which it ran."""
 
     @property
-    def key(self) -> tuple[str, str | None]:
+    def key(self) -> tuple[object, ...]:
         """Return a key that is equal for results of the same trial of a package, even from different machines."""
-        return self.trial, (self.python or self.platform) if self.trial == "clean" else None
+        return (self.command, self.gpu) if self.trial == SMOKE else (self.trial, self.platform, self.part)
+
+    @property
+    def is_open(self) -> bool:
+        """Return whether the trial applies, and has yet to run."""
+        return self.status == Status.NOT_RUN and self.exists
+
+    def without_secrets(self) -> Self:
+        """Return a copy with the secrets hidden in its free texts, which can quote what a program printed."""
+        hidden = (replace(p, message=redact(p.message), detail=p.detail and redact(p.detail)) for p in self.problems)
+        return replace(self, reason=self.reason and redact(self.reason), problems=tuple(hidden))
+
+
+def merged_results(known: Iterable[TrialResult], further: Iterable[TrialResult], is_rerun: bool) -> list[TrialResult]:
+    """Merge two lists of results for the same bytes. Of two for one trial, the one that says more stands.
+
+    So another machine never hides a failure. But a trial that ran again in a rerun replaces what was known.
+    """
+
+    def weight(result: TrialResult) -> tuple[bool, ...]:
+        has_run = result.status != Status.NOT_RUN
+        return result.status == Status.FAILED, has_run, result.obstacle == Obstacle.WENT_WRONG, bool(result.obstacle)
+
+    further = list(further)
+    replaced = {result.key for result in further if is_rerun and result.status != Status.NOT_RUN}
+    merged: dict[object, TrialResult] = {}
+    for result in (*known, *further):
+        other = merged.get(result.key)
+        if other is None or weight(result) >= weight(other) or (result.key in replaced and other not in further):
+            merged[result.key] = result
+    return list(merged.values())

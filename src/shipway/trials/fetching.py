@@ -11,8 +11,8 @@ from packaging.utils import parse_wheel_filename
 
 from shipway.errors import UsageError
 from shipway.host.index_pages import Link, download, links_of
+from shipway.machines.installable import tag_admits
 from shipway.pipeline.pythons import release_of
-from shipway.smoke.wheels import tag_admits
 
 
 def fetch_for_this_machine(wanted: Requirement, pythons: Sequence[str], folder: Path) -> Path:

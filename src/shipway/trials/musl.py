@@ -2,35 +2,38 @@
 
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 
 from shipway.errors import MissingToolError
-from shipway.host.processes import Log
+from shipway.host import tools
+from shipway.machines.surroundings import is_external
+from shipway.machines.watchdog import Watchdog
 from shipway.pipeline.accelerators import is_gpu_driver
 from shipway.pipeline.platforms import host_platform
 from shipway.rules.system_libraries import is_system_library
 from shipway.rules.trial import FIXES
-from shipway.rules.trial_results import Problem
-from shipway.smoke.oldest_machine import musl_loader
-from shipway.smoke.wheels import Wheel
-from shipway.trials.contents import Contents
-from shipway.trials.isolation import Watchdog, is_external
+from shipway.rules.trial_results import Observation
+from shipway.trials.bench import Bench
+from shipway.trials.imports.contents import Contents
 from shipway.wording import some
 
 TITLE = "musl's loader"
 
 
-def bind_symbols(wheel: Wheel, folder: Path, external: Sequence[str], timeout: float, log: Log) -> Iterator[Problem]:
+def bind_symbols(bench: Bench) -> Iterator[Observation]:
     """Run musl's loader on a wheel's extensions, and yield problems for the libraries and symbols that it cannot find.
 
-    The wheel is unpacked into `folder`. If it has no extension, its plain shared libraries are checked.
+    If it has no extension, its plain shared libraries are checked.
     """
+    wheel = bench.subject.package
+    external = bench.subject.external
+    folder = bench.new_folder()
+    watchdog = Watchdog(lambda: bench.subject.asked.timeout)
     arch = wheel.target.arches[0] if wheel.target else ""
     host = host_platform()
     if not (host and host.os == "linux" and host.arch == arch):
         raise MissingToolError(f"musl's loader runs only on Linux with an {arch} processor")
-    if (loader := musl_loader(arch)) is None:
+    if (loader := tools.which(f"/lib/ld-musl-{arch}.so.1")) is None:
         raise MissingToolError("musl's loader is missing: apt install musl")
     site = folder / "site"
     with zipfile.ZipFile(wheel.file) as archive:
@@ -40,14 +43,14 @@ def bind_symbols(wheel: Wheel, folder: Path, external: Sequence[str], timeout: f
     plain = [path for path in sorted(wheel.members) if re.search(r"\.so[.\d]*$", path)]
     unbound: dict[str, list[str]] = {}
     for path in extensions or plain:
-        output = Watchdog(lambda: timeout).run([loader, "--list", site / path], folder, {}, log).output.tail
+        output = watchdog.run([loader, "--list", site / path], folder, {}, bench.log).output.tail
         libraries = re.findall(r"Error loading shared library (\S+):", output)
         elsewhere = [
             n for n in libraries if is_system_library("elf", n, True) or is_gpu_driver(n) or is_external(n, external)
         ]
         if elsewhere:
             message = "This needs a library that users get elsewhere, so musl's loader could not bind it."
-            yield Problem("note", message, "try it on a musl system", some(elsewhere), path, elsewhere[0])
+            yield Observation("note", message, "try it on a musl system", some(elsewhere), path, elsewhere[0])
             continue
         # The interpreter would supply Python's own symbols.
         symbols = re.findall(r"Error relocating .*: (?!_?Py)(\S+): symbol not found", output)
@@ -61,6 +64,6 @@ def bind_symbols(wheel: Wheel, folder: Path, external: Sequence[str], timeout: f
             FIXES["a library"] if cause.startswith("the library") else "build in the musllinux image of the wheel's tag"
         )
         detail = f"Also: {some(paths[1:], 4)}." if paths[1:] else None
-        yield Problem(
+        yield Observation(
             "error", f"musl's loader does not find {cause}.", fix, detail, paths[0], cause.split()[2].rstrip(",")
         )

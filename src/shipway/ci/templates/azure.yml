@@ -236,8 +236,9 @@ jobs:
 {% endif %}
 {% if compiler_cache %}
           export SHIPWAY_COMPILER_CACHE_DIR="$PIPELINE_WORKSPACE/compiled"
-          if [[ "$BUILD_REASON" != PullRequest ]]; then export SHIPWAY_NO_COMPILER_CACHE=1; fi
 {% endif %}
+          # Nothing from an earlier run's cache is published.
+          if [[ "$BUILD_REASON" != PullRequest ]]; then options+=(--no-cache); fi
           if [[ "$EMULATED" == true ]]; then options+=(--builder cibuildwheel); fi
           shipway build "$SHIPWAY_PIPELINE" "${options[@]}" --trials<< signing >><< nightly >>
         displayName: Build, check and smoke-test
@@ -262,7 +263,7 @@ jobs:
 {% for number in packing_steps %}
 << own_step(ci.before[number - 1], number) >>
 {%- endfor %}
-      - bash: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" {% if stages %}--from "$AGENT_TEMPDIRECTORY/builds"{% else %}${SHIPWAY_ADD_TO:+--from "$AGENT_TEMPDIRECTORY/builds"}{% endif %} --output dist --add-to="$SHIPWAY_ADD_TO"<< signing >><< nightly >>
+      - bash: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" {% if stages %}--from "$AGENT_TEMPDIRECTORY/builds"{% else %}${SHIPWAY_ADD_TO:+--from "$AGENT_TEMPDIRECTORY/builds"}{% endif %} --output dist --no-cache --add-to="$SHIPWAY_ADD_TO"<< signing >><< nightly >>
         displayName: Pack, check and smoke-test
 {% if ci.secrets %}
         env:<< signing_secrets() >>

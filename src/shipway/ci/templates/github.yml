@@ -294,10 +294,11 @@ jobs:
 {% endif %}
 {% if compiler_cache %}
           SHIPWAY_COMPILER_CACHE_DIR: ${{ runner.temp }}/compiled
-          SHIPWAY_NO_COMPILER_CACHE: ${{ github.event_name != 'pull_request' && '1' || '' }}
 {% endif %}
+          # Nothing from an earlier run's cache is published.
+          CACHE: ${{ github.event_name == 'pull_request' && '--cache' || '--no-cache' }}
           CIBW_CACHE_PATH: ${{ runner.temp }}/cibuildwheel<< signing_secrets() >>
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist --trials --add-to="$SHIPWAY_ADD_TO"<< signing >><< nightly >>{% if emulates %} --builder="$BUILDER"{% endif %}{% if not loop.first %} --from "$RUNNER_TEMP/builds"{% endif +%}
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist --trials "$CACHE" --add-to="$SHIPWAY_ADD_TO"<< signing >><< nightly >>{% if emulates %} --builder="$BUILDER"{% endif %}{% if not loop.first %} --from "$RUNNER_TEMP/builds"{% endif +%}
 << upload("build-${{ matrix.name }}", "dist", always=true) >>
 << own_steps(ci.job("build").after) ->>
 {% endfor %}
@@ -318,7 +319,7 @@ jobs:
       - name: Pack, check and smoke-test
         env:
           CELLS: ${{ needs.plan.outputs.nuget }}<< signing_secrets() >>
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" {% if stages %}--from "$RUNNER_TEMP/builds"{% else %}${SHIPWAY_ADD_TO:+--from "$RUNNER_TEMP/builds"}{% endif %} --output dist --add-to="$SHIPWAY_ADD_TO"<< signing >><< nightly >>
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" {% if stages %}--from "$RUNNER_TEMP/builds"{% else %}${SHIPWAY_ADD_TO:+--from "$RUNNER_TEMP/builds"}{% endif %} --output dist --no-cache --add-to="$SHIPWAY_ADD_TO"<< signing >><< nightly >>
 << upload("nuget", "dist", always=true) >>
 << own_steps(ci.job("nuget").after) ->>
 {% endif %}
@@ -446,7 +447,7 @@ jobs:
 {% if dotnet %}
           NUGET_API_KEY: ${{ {% for kind in delivery.nuget_accounts %}steps.<< kind >>-key.outputs.NUGET_API_KEY || {% endfor %}secrets.NUGET_API_KEY || env.NUGET_API_KEY }}
 {% endif %}
-        run: shipway publish dist --tag="$SHIPWAY_TAG"<< " --only uploads" if delivery.writes_to_repository else "" >><< " --wait 1800" if delivery.github_release else "" >>
+        run: shipway publish dist --tag="$SHIPWAY_TAG"<< " --only uploads" if delivery.writes_to_repository else "" >>
 << upload("receipt", "dist/receipt.json", always=true) >>
 << own_steps(ci.job("publish").after) ->>
 {% if delivery.writes_to_repository %}

@@ -1,0 +1,161 @@
+"""Install a wheel into an empty environment with uv, on any machine, and run commands there."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from shipway import files
+from shipway.errors import BuildError, MissingToolError
+from shipway.host import interpreters
+from shipway.host.processes import Command, Ending, Log
+from shipway.host.virtual_environments import python_in, scripts_folder, versions_in
+from shipway.machines import programs
+from shipway.machines.installable import Installable, readable, supports
+from shipway.machines.machine import Emulator, Machine
+from shipway.machines.surroundings import Surroundings
+from shipway.machines.watchdog import Watchdog
+from shipway.pipeline.pins import Pin
+from shipway.pipeline.pythons import Interpreter
+
+
+@dataclass(frozen=True)
+class Order:
+    """What to install, and from where."""
+
+    wheel: Installable
+    siblings: tuple[Path, ...] = ()
+    """The release's other wheels, which this one may depend on."""
+    requirements: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    index_url: str | None = None
+    """A rehearsal's index, from which the wheel is installed by name."""
+    lowest: bool = False
+    """Whether the direct dependencies get the lowest versions that have a wheel."""
+    from_source: tuple[str, ...] = ()
+    """Dependencies that have no wheel, and that need no compiler."""
+    against: tuple[Pin, ...] = ()
+    """The dependencies that the wheel was built against, in those very versions."""
+
+
+class Environment:
+    """A virtual environment. An emulator gets a folder that its Python is pointed at."""
+
+    def __init__(self, python: Interpreter, machine: Machine, folder: Path, log: Log) -> None:
+        """Create an empty environment for `python` in `folder`."""
+        self.python = python
+        self.machine = machine
+        self.folder = folder
+        self._log = log
+        self._uv = machine.installer(folder, log)
+        self._is_emulated = isinstance(machine, Emulator)
+        self._target: list[str | Path]
+        if isinstance(machine, Emulator):
+            self.site = folder / "site"
+            self.site.mkdir()
+            files.copy(Path(__file__).with_name("templates") / "sitecustomize.py", folder / "startup/sitecustomize.py")
+            stand_in = interpreters.stand_in_for(python.version, log) if machine.conda_platform else python
+            self._target = ["--target", self.site, f"--python-version={python.version.rstrip('t')}"]
+            self._target += ["--python", stand_in.executable]
+            self._target += [f"--python-platform={machine.uv_platform}"] if machine.uv_platform else []
+        else:
+            self._uv.create_environment(folder / "environment", python)
+            self.site = next(folder.glob("environment/[Ll]ib/**/site-packages"))
+            self._target = ["--python", python_in(folder / "environment")]
+
+    def install(self, order: Order) -> None:
+        """Install the ordered wheel, and then its dependencies and any further requirements."""
+        wheel = order.wheel
+        # uv ignores an upper bound in Requires-Python, and pip does not.
+        if not supports(wheel.metadata, self.python.version):
+            stated = ", ".join(wheel.metadata.core["requires-python"])
+            raise BuildError(f"{wheel.file.name} requires Python {stated}, and this is {self.python.version}")
+        source: list[str | Path] = ["--no-index", wheel.file]
+        if order.index_url and self.machine.is_this_one:
+            # Only the rehearsal's index is asked, so that a package of the same name elsewhere cannot stand in.
+            source = [f"--index-url={order.index_url}", f"{wheel.metadata.name}==={wheel.metadata.version}"]
+        # The wheel itself stays out of uv's cache, which would otherwise keep every build that was ever tried.
+        alone = ["--no-deps", "--no-cache", "--no-config", *source]
+        self._uv.run("pip", "install", *self._target, *alone, variables=dict.fromkeys(("NO_PROXY", "no_proxy"), "*"))
+        only_wheels = ["--only-binary=:all:"] * (order.lowest or self._is_emulated)
+        for pin in order.against:
+            self._uv.install_pinned(pin, [*self._target, *only_wheels])
+        if wheel.metadata.requires or order.requirements:
+            options = [*only_wheels, *(f"--no-binary={name}" for name in order.from_source if only_wheels)]
+            options += ["--resolution=lowest-direct"] * order.lowest
+            files.write_text(self.folder / "siblings.txt", "\n".join(self._sibling_pins(order)))
+            pinned = (pin.requirement for pin in order.against)
+            wanted = [*_dependencies(wheel, order.extras), *pinned, *order.requirements]
+            self.add(wanted, [*options, f"--constraint={self.folder / 'siblings.txt'}"])
+
+    def add(self, requirements: Collection[str], options: Sequence[str] = ()) -> None:
+        """Install requirements into the environment with uv, passing it `options`."""
+        if requirements:
+            self._uv.install(*self._target, *options, requirements=requirements)
+
+    def versions(self) -> dict[str, str]:
+        """Return the version of each installed distribution, by its name."""
+        return versions_in(self.site)
+
+    def built_without_a_compiler(self) -> tuple[str, ...]:
+        """Return the installed distributions that uv built from source into pure Python wheels."""
+        built = (mark.parent for mark in self.site.glob("*.dist-info/uv_build.json"))
+        return tuple(home.name.partition("-")[0] for home in built if b"-none-any" in (home / "WHEEL").read_bytes())
+
+    def run(self, words: Sequence[str], surroundings: Surroundings, watchdog: Watchdog) -> Ending:
+        """Run a command with the environment active, and return how it ended."""
+        scripts = scripts_folder(self.folder / "environment")
+        command: Command = words
+        variables = {"PATH": str(scripts), "VIRTUAL_ENV": str(scripts.parent)}
+        if self._is_emulated:
+            command = self._emulated(words)
+            variables = {"PYTHONPATH": self.machine.path(self.folder / "startup"), "PYTHONNOUSERSITE": "1"}
+        elif self.machine.is_this_one:
+            command = [programs.find_program(words[0], scripts), *words[1:]]
+            variables["PATH"] = programs.search_path(scripts, surroundings.inherited)
+        return self.machine.run(command, surroundings.adding(variables), watchdog, self._log)
+
+    def _emulated(self, words: Sequence[str]) -> Command:
+        """Return the command that an emulator is given for `words`. Only python and installed scripts can run there."""
+        script = self.site / "bin" / words[0]
+        if words[0] in ("python", "python3"):
+            return [self.python.executable, *words[1:]]
+        with suppress(OSError), script.open("rb") as stream:
+            if (start := stream.read(4)).startswith(b"#!"):
+                return [self.python.executable, self.machine.path(script), *words[1:]]
+            if start == b"\x7fELF":
+                return [script, *words[1:]]
+        raise MissingToolError(f"on {self.machine.title} only python and a package's scripts run, not {words[0]}")
+
+    def _sibling_pins(self, order: Order) -> Iterator[str]:
+        """Yield constraints that pin the release's other wheels to their files, for those that fit here.
+
+        Otherwise a later version from the index would take their place.
+        """
+        taken = {canonicalize_name(order.wheel.metadata.name)}
+        label = order.wheel.metadata.version.partition("+")[2]
+        own = self.machine.platform
+        for other in readable(sorted(order.siblings, key=lambda file: f"+{label}-" not in file.name)):
+            name = canonicalize_name(other.metadata.name)
+            target = other.target
+            runs = not target or (own and (target.os, target.musl) == (own.os, own.musl) and own.arch in target.arches)
+            if name not in taken and other.admits(self.python.version) and runs:
+                taken.add(name)
+                yield f"{name} @ {self._uv.address_of(other.file)}"
+
+
+def _dependencies(wheel: Installable, extras: Sequence[str]) -> Iterator[str]:
+    """Yield the wheel's requirements as direct ones, and then the wheel's own exact version with `extras`.
+
+    Markers are left to uv, which knows the machine.
+    """
+    for text in wheel.metadata.requires:
+        with suppress(InvalidRequirement):
+            if "extra" in str(Requirement(text).marker):
+                continue
+        yield " ".join(text.split())
+    # This also keeps a dependency from replacing the installed wheel with another version.
+    yield f"{wheel.metadata.name}[{','.join(extras)}]==={wheel.metadata.version}"

@@ -1,0 +1,89 @@
+"""This machine, as the place where a package's code runs. Every other kind of machine is a subclass."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from shipway.errors import MissingToolError
+from shipway.host import conda_forge, interpreters
+from shipway.host.processes import Command, Ending, Log
+from shipway.pipeline.platforms import Platform, host_platform
+from shipway.pipeline.pythons import Interpreter
+
+if TYPE_CHECKING:
+    from shipway.host.uv import Uv
+    from shipway.machines.surroundings import Surroundings
+    from shipway.machines.watchdog import Watchdog
+
+
+@dataclass(frozen=True)
+class Machine:
+    """A place where code can run."""
+
+    title: str = "this machine"
+    platform: Platform | None = field(default_factory=host_platform)
+
+    name: ClassVar[str] = "native"
+    slowness: ClassVar[int] = 1
+    """The factor by which time limits are stretched."""
+    is_this_one: ClassVar[bool] = True
+    """Whether code runs on this machine's own system, with its programs and its GPU."""
+
+    @property
+    def shows_libraries(self) -> bool:
+        """Return whether a process here can list the libraries that it has loaded, as files of this machine."""
+        return sys.platform == "linux"
+
+    def path(self, path: Path) -> str:
+        """Return a path as programs on this machine spell it."""
+        return str(path)
+
+    def python(self, version: str, log: Log) -> Interpreter:
+        """Return a Python of this version, which is fetched if need be. Raise MissingToolError if there is none."""
+        return interpreters.find_python(version) or interpreters.from_conda_forge(version, log)
+
+    def installer(self, folder: Path, log: Log) -> Uv:
+        """Return the uv that fills an environment for this machine in `folder`."""
+        from shipway.host.uv import Uv
+
+        return Uv(folder, log)
+
+    def dotnet(self, program: str, log: Log) -> Path:
+        """Return the `dotnet` that runs here what the SDK `program` has built."""
+        if not self.is_this_one:
+            raise MissingToolError(f"shipway does not run .NET on {self.title}")
+        return Path(program)
+
+    def shortcoming(self, output: str) -> str | None:
+        """Return what this machine lacks and a real one has, if a program's output shows that this is why it failed."""
+        return None
+
+    def run(self, command: Command, surroundings: Surroundings, watchdog: Watchdog, log: Log) -> Ending:
+        """Run a command here under a watchdog, and return how it ended."""
+        return watchdog.run(command, surroundings.folder, surroundings.variables, log)
+
+
+@dataclass(frozen=True)
+class Emulator(Machine):
+    """A machine whose programs are started through an emulator. uv cannot run there, and installs from outside."""
+
+    launcher: tuple[str, ...] = ()
+    conda_platform: str | None = None
+    """The conda-forge platform of the machine's Python, unless one for this machine will do."""
+    uv_platform: str | None = None
+
+    slowness: ClassVar[int] = 5
+    is_this_one: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if not conda_forge.may_have("python"):
+            raise MissingToolError(f"the Python for {self.title} comes from conda-forge: install micromamba")
+
+    def python(self, version: str, log: Log) -> Interpreter:
+        return interpreters.from_conda_forge(version, log, self.conda_platform)
+
+    def run(self, command: Command, surroundings: Surroundings, watchdog: Watchdog, log: Log) -> Ending:
+        return super().run([*self.launcher, *command], surroundings, watchdog, log)

@@ -1,0 +1,31 @@
+"""aarch64 Linux under qemu-user."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from shipway.errors import MissingToolError
+from shipway.host import tools
+from shipway.machines.machine import Emulator
+from shipway.pipeline.platforms import PLATFORMS, Platform, host_platform
+
+
+@dataclass(frozen=True)
+class Qemu(Emulator):
+    name: ClassVar[str] = "qemu"
+
+
+def program_for(arch: str) -> str | None:
+    """Return the path of the qemu-user emulator for an architecture, or None if it is not installed."""
+    return tools.which(f"qemu-{arch}-static", f"qemu-{arch}")
+
+
+def find(platform: Platform, image: str | None) -> Qemu | None:
+    """Return the machine for a platform, or None if it is not of this kind. Raise MissingToolError if a tool lacks."""
+    if platform.name != "linux-aarch64" or host_platform() != PLATFORMS["linux-x86_64"]:
+        return None
+    root = Path(os.environ.get("QEMU_LD_PREFIX", "/usr/aarch64-linux-gnu"))
+    if not ((qemu := program_for("aarch64")) and root.is_dir()):
+        raise MissingToolError("aarch64 code runs here under qemu: apt install qemu-user-static libc6-arm64-cross")
+    return Qemu("aarch64 under qemu", platform, (qemu, "-L", str(root)), "linux-aarch64", "aarch64-manylinux_2_36")

@@ -1,0 +1,130 @@
+"""The smoke tests that apply to a cell, one case for each combination of values."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+from packaging.version import Version
+
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.loading import Release
+from shipway.pipeline.model.checks import SmokeTest
+from shipway.pipeline.model.section import matches
+from shipway.pipeline.planning import Plan
+from shipway.pipeline.platforms import PLATFORMS
+from shipway.pipeline.pythons import has_stable_abi
+from shipway.secrets import hide_in_command
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The requirements, extras and dependency groups that a smoke test installs beside the wheel."""
+
+    requires: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Case:
+    """One run of a smoke test: its command with the values filled in, and where it runs."""
+
+    words: tuple[str, ...]
+    platform: str | None
+    gpu: bool = False
+    timeout: int = 600
+    program: str | None = None
+    """The C# source file or the project, for a NuGet package."""
+    needs: Needs = field(default_factory=Needs)
+    pythons: tuple[str, ...] = ()
+    """The pipeline's Pythons that can install the wheel and that the test selects, the oldest first."""
+    oldest: bool = False
+    """Whether the case runs on the oldest machine that the wheel's tag promises."""
+    repetition: int = 1
+    """The number that tells apart cases which would have the same label."""
+
+    @property
+    def label(self) -> str:
+        """Return the case's name in reports: its command, with secrets hidden, and where it runs."""
+        command = shlex.join(hide_in_command(self.words))
+        if self.repetition > 1:
+            command += f" ({self.repetition})"
+        if self.oldest:
+            command += " on the oldest machine"
+        where = f" on {self.platform}" if self.platform else ""
+        return f"{self.program} {command}".strip() + where if self.program else command
+
+    def arguments(self, project: str) -> list[str]:
+        """Return the command's words, with the path `project` in place of {project}."""
+        return [word.replace("{project}", project) for word in self.words]
+
+
+def cases_for(plan: Plan, cell: Cell) -> list[Case]:
+    """Return the smoke test cases to run on a cell's package.
+
+    A case that several tests produce is listed once, with the shortest of their time limits.
+    """
+    cases = list(_cases(plan, cell, dotnet=False)) if cell.is_installed_by_pip else []
+    for target in cell.dotnet_test_targets(plan.release, plan.cells):
+        cases += _cases(plan, target, dotnet=True)
+    distinct: dict[Case, Case] = {}
+    for case in cases:
+        untimed = replace(case, timeout=0)
+        distinct[untimed] = min(case, distinct.get(untimed, case), key=lambda case: case.timeout)
+    seen = Counter[tuple[str, bool]]()
+    numbered = []
+    for case in distinct.values():
+        seen[case.label, case.gpu] += 1
+        numbered.append(replace(case, repetition=seen[case.label, case.gpu]))
+    return numbered
+
+
+def pythons_of(release: Release, wheel: Cell) -> tuple[str, ...]:
+    """Return the pipeline's Python versions that can install this wheel, the oldest first."""
+    own = str(wheel.python)
+    if wheel.abi == "cpython" or not has_stable_abi(own):
+        return (own,)
+    settings = release.settings
+    later = (python for python in settings.python or () if has_stable_abi(python) and Version(python) > Version(own))
+    wanted = (p for p in later if not any(e.selects(wheel.variant, wheel.platform, p) for e in settings.exclude))
+    return (own, *sorted(set(wanted), key=Version))
+
+
+def unused_tests(plan: Plan) -> list[SmokeTest]:
+    """Return the pipeline's smoke tests that apply to no cell of the plan."""
+    wheels = [cell for cell in plan.cells if cell.is_installed_by_pip]
+    sources = [source for cell in plan.cells for source in cell.dotnet_test_targets(plan.release, plan.cells)]
+    tests = plan.release.settings.smoke
+    return [test for test in tests if not any(_applies(test, cell) for cell in (sources if test.dotnet else wheels))]
+
+
+def _applies(test: SmokeTest, wheel: Cell) -> bool:
+    """Return whether a smoke test selects this cell. A GPU test applies only to a cell with an accelerator."""
+    return test.selects(wheel.variant, wheel.platform, wheel.python) and bool(wheel.accelerator or not test.gpu)
+
+
+def _cases(plan: Plan, wheel: Cell, dotnet: bool) -> Iterator[Case]:
+    """Yield a case for each combination of `with` values of each smoke test that applies to a cell.
+
+    `dotnet` chooses between the .NET tests and the Python tests.
+    """
+    for test in plan.release.settings.smoke:
+        if dotnet != bool(test.dotnet) or not _applies(test, wheel):
+            continue
+        needs = Needs(test.requires, test.extras, test.groups)
+        pythons = () if dotnet else tuple(p for p in pythons_of(plan.release, wheel) if matches(test.python, p))
+        for values in product(*test.with_.values()):
+            chosen = dict(zip(test.with_, values, strict=True))
+            words = tuple(_fill(word, chosen) for word in test.run or test.arguments or ())
+            case = Case(words, wheel.platform, test.gpu, test.timeout, test.dotnet, needs=needs, pythons=pythons)
+            yield case
+            if test.oldest and wheel.platform and PLATFORMS[wheel.platform].os == "linux":
+                yield replace(case, oldest=True)
+
+
+def _fill(word: str, values: dict[str, str]) -> str:
+    """Replace each {name} in `word` with its entry in `values`. Other braces stay, since Python code has them too."""
+    return re.sub(r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), word)

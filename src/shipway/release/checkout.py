@@ -1,0 +1,53 @@
+"""A pipeline and its project, as one command sees them."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from shipway.errors import UsageError
+from shipway.pipeline.loading import Pipeline, load
+from shipway.pipeline.nightly import as_nightly
+from shipway.pipeline.planning import Plan, expand
+from shipway.release.manifest import Manifest
+from shipway.sources.staging import Sources, read_sources
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """A pipeline and the output folder for it. Its plan is expanded once, and its sources are read once."""
+
+    pipeline: Pipeline
+    folder: Path
+
+    @cached_property
+    def plan(self) -> Plan:
+        return expand(self.pipeline.release)
+
+    @cached_property
+    def sources(self) -> Sources:
+        return read_sources(self.pipeline, self.folder)
+
+    @property
+    def pipeline_file(self) -> str | None:
+        """Return the pipeline file's path relative to the output folder, or None if it is on another drive."""
+        with suppress(ValueError):
+            return Path(os.path.relpath(self.pipeline.file.resolve(), self.folder.resolve())).as_posix()
+        return None
+
+
+def checkout_of(manifest: Manifest, folder: Path, pipeline: Pipeline) -> Checkout:
+    """Return the checkout from which an output folder was built. Raise UsageError if that is not this pipeline's."""
+    as_built = replace(pipeline, release=as_nightly(pipeline.release, manifest.pipeline.nightly))
+    if as_built.release.without_secrets() != manifest.pipeline.without_secrets():
+        raise UsageError(f"{folder} was not built from {pipeline.file} as it is now")
+    return Checkout(as_built, folder)
+
+
+def recorded_checkout(manifest: Manifest, folder: Path) -> Checkout | None:
+    """Return the checkout that a manifest names, or None if it is gone or its pipeline has changed."""
+    with suppress(UsageError, OSError):
+        if manifest.pipeline_file:
+            return checkout_of(manifest, folder, load(Path(os.path.relpath(folder.resolve() / manifest.pipeline_file))))
+    return None

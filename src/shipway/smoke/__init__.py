@@ -1,1 +1,0 @@
-"""Install each package into a clean place, and run the pipeline's smoke tests on it."""

@@ -1,0 +1,142 @@
+"""What a trial is, and the bench on which it runs: machines, Pythons and environments that trials share."""
+
+import re
+import tempfile
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from shipway.errors import BuildError, MissingToolError, ShipwayError, ToolError
+from shipway.host.processes import Log
+from shipway.machines import machine_for
+from shipway.machines.environment import Environment, Order
+from shipway.machines.machine import Emulator, Machine
+from shipway.pipeline.platforms import PLATFORMS
+from shipway.pipeline.pythons import Interpreter
+from shipway.rules.trial_results import Observation
+from shipway.trials.subject import Subject
+
+T = TypeVar("T")
+
+
+class NothingToTryError(ShipwayError):
+    """No machine could run a trial on this package, so that the user has nothing to install."""
+
+
+class TrialFailedError(ShipwayError):
+    """A trial cannot go on, by the package's own fault."""
+
+    def __init__(self, message: str, fix: str, output: str | None = None) -> None:
+        super().__init__(message)
+        self.observation = Observation("error", message, fix, output)
+
+
+@dataclass
+class Bench:
+    """One trial's subject, work folder and log. It notes where the trial has run."""
+
+    subject: Subject
+    work: Path
+    log: Log
+    shared: dict[Hashable, Any] = field(default_factory=dict)
+    """What the trials of one package have made or found so far. See `once`."""
+    machine: Machine = field(default_factory=Machine)
+    """The machine of the latest installation."""
+    pythons: list[str] = field(default_factory=list)
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return what `make` returns, or raise what it raises, calling it once for all trials of the package."""
+        if key not in self.shared:
+            try:
+                self.shared[key] = make()
+            except ShipwayError as error:
+                self.shared[key] = error
+        if isinstance(self.shared[key], ShipwayError):
+            raise self.shared[key]
+        made: T = self.shared[key]
+        return made
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.work))
+
+    def usual_machine(self) -> Machine:
+        """Return the machine that runs the wheel here. Raise MissingToolError if there is none."""
+        target = self.subject.package.target
+        if target and not target.platform:
+            raise MissingToolError(f"this machine cannot run code for {target.label}")
+        return machine_for(PLATFORMS[str(target.platform)] if target else None, self.subject.image)
+
+    def python(self, machine: Machine, versions: Sequence[str] | None = None) -> Interpreter:
+        """Return the first of these Pythons, or of the subject's, that the machine has or can fetch."""
+        obstacles = []
+        for version in self.subject.pythons if versions is None else versions:
+            try:
+                return machine.python(version, self.log)
+            except MissingToolError as error:
+                obstacles.append(error)
+                self.log.write(f"== no Python {version}: {error}")
+        raise obstacles[0] if obstacles else MissingToolError("it is for none of the Pythons that can be tried")
+
+    def order(self, **changes: Any) -> Order:
+        """Return the order that installs the subject's wheel, with these fields changed."""
+        subject = self.subject
+        usual = Order(subject.package, subject.siblings, subject.asked.requirements, index_url=subject.index_url)
+        return replace(usual, against=subject.against, **changes)
+
+    def install(self, machine: Machine, order: Order, python: Interpreter | None = None, use: str = "") -> Environment:
+        """Return an environment on `machine` that holds what is ordered. Trials that name the same `use` share it.
+
+        Raise TrialFailedError if the wheel does not install, MissingToolError if its dependencies cannot be had for
+        this machine, and ToolError if something else went wrong.
+        """
+        self.machine = machine
+        chosen = python or self.python(machine)
+        self.pythons += [chosen.version] * (chosen.version not in self.pythons)
+        key = (use, machine, chosen, order.wheel.file, order.requirements, order.extras, order.lowest)
+        return self.once(key, lambda: self._install(machine, order, chosen))
+
+    def _install(self, machine: Machine, order: Order, python: Interpreter) -> Environment:
+        self.log.step(f"installing it for Python {python.version}")
+        try:
+            environment = Environment(python, machine, self.new_folder(), self.log)
+        except BuildError as error:
+            raise ToolError(f"uv cannot use Python {python.version}: {installer_output(error)}") from error
+        try:
+            environment.install(order)
+        except BuildError as error:
+            words = installer_output(error)
+            if not is_refusal(error):
+                raise ToolError(f"it could not be installed on {machine.title}: {words}") from error
+            # Here dependencies have to come as wheels, which their makers need not offer.
+            if order.lowest or isinstance(machine, Emulator):
+                raise MissingToolError(f"it cannot be installed on {machine.title}: {words}") from error
+            fix = "correct the wheel or its requirements, as the installer says"
+            raise TrialFailedError(f"It could not be installed on Python {python.version}.", fix, words) from error
+        return environment
+
+
+class Trial(NamedTuple):
+    """One way to use a package. The module of a trial's name holds it as TRIAL."""
+
+    run: Callable[[Bench], Iterable[Observation]]
+    """A function that returns what it has found.
+
+    It raises MissingToolError if this machine cannot run the trial, ToolError if something went wrong,
+    NothingToTryError if the trial does not apply after all, and TrialFailedError if the package stops it.
+    """
+    parts: Callable[[Subject], Iterable[Subject]] = lambda subject: [subject] * (subject.package.kind == "wheel")
+    """A function that returns the subjects to run on, each of which gets a result. By default that is any wheel."""
+    fails_on: str = "error"
+    """The severity at which the result is "failed"."""
+
+
+def installer_output(error: BuildError) -> str:
+    """Return uv's own output from a failed command's error, without the first line and the "Using ..." lines."""
+    lines = str(error).splitlines()[1:] or [str(error)]
+    return "\n".join(line for line in lines if not line.strip().startswith("Using "))
+
+
+def is_refusal(error: BuildError) -> bool:
+    """Return whether the installer has refused what it was given, as opposed to failing to fetch or build another."""
+    return not re.search(r"(?m)^\W*(error|cause): (Failed to (fetch|download|build)|Request failed)", str(error))

@@ -1,0 +1,1 @@
+"""Import everything in an installed wheel, and find out why an import fails."""

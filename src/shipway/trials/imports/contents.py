@@ -1,0 +1,216 @@
+"""What a wheel offers to import and to run, read from its installed files."""
+
+import ast
+import mmap
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import PathDistribution
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from shipway.machines.installable import Installable
+
+_MODULE = re.compile(r"((?:\w+/)*\w+)(\.pyc?|(?:\.[\w-]+)?\.(?:so|pyd))")
+_NEVER_IMPORTED = re.compile(r"_*(unit_?)?tests?|testsuite|test_\w+|\w+_tests?|conftest|__main__|__pycache__")
+_SAMPLES = re.compile(
+    r"_*(examples?|demos?|samples|(\w+_)?bench(marks?)?(_\w+)?|docs?|scripts|tutorials?|setup|noxfile)"
+)
+_Guard = Callable[[ast.AST, ast.AST], bool]
+"""A test of whether a syntax node guards one of its children, as `try` does its body."""
+
+
+@dataclass(frozen=True)
+class ImportStep:
+    """A module to import, or a script's entry point to load."""
+
+    module: str
+    path: str | None = None
+    is_top: bool = False
+    """Whether this is a top-level package or module. In a namespace, that is the first package below it."""
+    is_extension: bool = False
+    is_sample: bool = False
+    """Whether the module is named like an example, a benchmark or the like, or lies in such a package."""
+    attribute: str = ""
+    script: str | None = None
+
+    def __str__(self) -> str:
+        return f"the script {self.script}" if self.script else f"import {self.module}"
+
+    @property
+    def packages(self) -> list[str]:
+        """Return the module's name, and those of the packages that it lies in."""
+        parts = self.module.split(".")
+        return [".".join(parts[:end]) for end in range(1, len(parts) + 1)]
+
+    def lies_in(self, package: str) -> bool:
+        """Return whether this step's module is `package` itself or one of its submodules."""
+        return f"{self.module}.".startswith(f"{package}.")
+
+
+def _comparable_name(name: str) -> str:
+    """Return a name in lower case without "-", "_" and ".", so that module and distribution names can be compared."""
+    return re.sub(r"[-_.]", "", name.lower())
+
+
+class Contents:
+    """The modules and scripts of a wheel that is installed in the folder `site`."""
+
+    def __init__(self, wheel: Installable, site: Path) -> None:
+        self.wheel = wheel
+        self.site = site
+        self.files = {re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", member) for member in wheel.members}
+        home = next(member.partition("/")[0] for member in wheel.members if member.endswith(".dist-info/METADATA"))
+        self._entry_points = PathDistribution(site / home).entry_points
+        self.modules = dict(self._modules())
+        """The file of each module, by the module's name."""
+
+    @cached_property
+    def steps(self) -> list[ImportStep]:
+        """Return a step for each module to import and each script to load, leaving out tests.
+
+        The main packages come first, since an extension may need its package imported before it.
+        """
+        packages = {name for name, path in self.modules.items() if Path(path).name.startswith("__init__.")}
+        steps = []
+        for name, path in self.modules.items():
+            parts = name.split(".")
+            if any(map(_NEVER_IMPORTED.fullmatch, parts[self._is_namesake(parts[0]) :])):
+                continue
+            is_sample = any(map(_SAMPLES.fullmatch, parts[self._is_namesake(parts[0]) :]))
+            in_a_package = any(".".join(parts[:end]) in packages for end in range(1, len(parts)))
+            is_loose = "." in name and name not in packages and bool(packages)
+            is_top = not (in_a_package or is_sample or is_loose)
+            steps.append(ImportStep(name, path, is_top, path.endswith((".so", ".pyd")), is_sample))
+        steps += [
+            ImportStep(point.module, self.modules.get(point.module), attribute=point.attr or "", script=point.name)
+            for point in self._entry_points
+            if point.group in ("console_scripts", "gui_scripts") and point.pattern.match(point.value)
+        ]
+        return sorted(steps, key=self._rank)
+
+    def _rank(self, step: ImportStep) -> tuple[object, ...]:
+        """Return a step's sort key: top-level packages first, led by the wheel's own name, and samples last."""
+        first = (not self._is_namesake(step.module), step.is_extension) if step.is_top else (True, True)
+        return not step.is_top, *first, step.is_sample, step.script or "", step.module.split(".")
+
+    def _is_namesake(self, module: str) -> bool:
+        """Return whether a module has the same name as the distribution, ignoring case and punctuation."""
+        return _comparable_name(module) == _comparable_name(self.wheel.metadata.name)
+
+    @cached_property
+    def main_packages(self) -> list[ImportStep]:
+        """Return the top-level packages that users come for: the one named like the wheel, or else all public ones."""
+        tops = [step for step in self.steps if step.is_top]
+        public = [step for step in tops if not step.module.startswith("_")]
+        return [step for step in tops if self._is_namesake(step.module)] or public or tops
+
+    def _modules(self) -> Iterator[tuple[str, str]]:
+        """Yield the name and path of each importable module in the wheel.
+
+        Of files with one module name, Python's choice comes last, so that it wins in a dict. Python prefers a package,
+        then an extension, then a source file.
+        """
+        target = self.wheel.target
+        foreign_suffix = ".so" if (target.os == "windows" if target else self.site.drive) else ".pyd"
+        for path in sorted(self.files, key=lambda path: ("/__init__." in path, path.endswith((".so", ".pyd")), path)):
+            found = _MODULE.fullmatch(path)
+            if found and not path.endswith(foreign_suffix):
+                name = found[1].removesuffix("/__init__").replace("/", ".")
+                if name != "__init__" and (found[2] in (".py", ".pyc") or self._is_extension(path, name, found[2])):
+                    yield name, path
+
+    def _is_extension(self, path: str, name: str, suffix: str) -> bool:
+        """Return whether a .so or .pyd file is a Python extension module, and not a plain shared library.
+
+        A plain library can have an extension's file name. Python code then opens it by that name.
+        """
+        with (
+            suppress(OSError, ValueError),
+            (self.site / path).open("rb") as stream,
+            mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content,
+        ):
+            stem = name.rpartition(".")[2]
+            if any(content.find(f"{start}_{stem}\0".encode()) >= 0 for start in ("PyInit", "PyModExport")):
+                return True
+        has_a_tag = re.match(r"\.(abi3|cp|pypy)", suffix) is not None
+        return has_a_tag and not any(re.search(rf"[\"'][^\"'\n]*{stem}", text) for text in self._sources_naming(stem))
+
+    def owns(self, module: str) -> bool:
+        """Return whether a module name is the wheel's or lies in one of its packages, even if no such module exists."""
+        parts = module.split(".")
+        return any(".".join(parts[:end]) in self.modules for end in range(1, len(parts) + 1))
+
+    def member_at(self, file: str) -> str | None:
+        """Return an installed file's path within the wheel, or None if it is outside the wheel's folders.
+
+        The file need not exist.
+        """
+        _, found, path = file.replace("\\", "/").partition(f"/{self.site.parent.name}/{self.site.name}/")
+        return path if found and path.partition("/")[0] in self._top_folders else None
+
+    @cached_property
+    def _top_folders(self) -> set[str]:
+        """Return the names of the folders and files that the wheel puts directly into site-packages."""
+        return {path.partition("/")[0] for path in self.files}
+
+    def is_in_an_extra(self, module: str) -> bool:
+        """Return whether one of the wheel's extras seems to install a module. Only the names can be compared."""
+        wanted = _comparable_name(module.partition(".")[0])
+        names = []
+        for text in self.wheel.metadata.requires:
+            with suppress(InvalidRequirement):
+                requirement = Requirement(text)
+                names += [_comparable_name(requirement.name)] if "extra" in str(requirement.marker) else []
+        return any(wanted in name or name in wanted for name in names)
+
+    def is_plug_in(self, step: ImportStep) -> bool:
+        """Return whether another program loads this module, or one inside it, through an entry point."""
+        points = (point for point in self._entry_points if not point.group.endswith("_scripts"))
+        return any(ImportStep(point.value.partition(":")[0].strip()).lies_in(step.module) for point in points)
+
+    def is_optional(self, module: str) -> bool:
+        """Return whether the wheel's own code imports a module, and does so only inside `try`."""
+        return self._is_imported_only_in(
+            module, lambda parent, child: isinstance(parent, ast.Try) and child in parent.body
+        )
+
+    def is_fallback(self, module: str) -> bool:
+        """Return whether the wheel's own code imports a module, and does so only inside `except`."""
+        return self._is_imported_only_in(module, lambda parent, _: isinstance(parent, ast.ExceptHandler))
+
+    def _is_imported_only_in(self, module: str, is_guard: _Guard) -> bool:
+        """Return whether the wheel's own code imports a module, and each such import lies below a guard."""
+        stem = module.rpartition(".")[2]
+        guarded: list[bool] = []
+        for text in self._sources_naming(stem):
+            with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
+                guarded += _imports_are_guarded(ast.parse(text), stem, is_guard, False)
+        return bool(guarded) and all(guarded)
+
+    def source_of(self, module: str) -> str:
+        """Return the source text of one of the wheel's modules, or "" if it has no .py file."""
+        path = self.modules.get(module, "")
+        return (self.site / path).read_text("utf-8", "replace") if path.endswith(".py") else ""
+
+    def _sources_naming(self, word: str) -> Iterator[str]:
+        """Yield the text of each Python file in the wheel that contains `word`, leaving out tests."""
+        for path in sorted(self.files):
+            if path.endswith(".py") and not any(map(_NEVER_IMPORTED.fullmatch, path[:-3].split("/"))):
+                with suppress(OSError):
+                    if word in (text := (self.site / path).read_text("utf-8", "replace")):
+                        yield text
+
+
+def _imports_are_guarded(node: ast.AST, stem: str, is_guard: _Guard, is_guarded: bool) -> Iterator[bool]:
+    """Yield, for each import of a module named `stem` under `node`, whether it lies below a guard."""
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
+        if any(name.rpartition(".")[2] == stem for name in names):
+            yield is_guarded
+    for child in ast.iter_child_nodes(node):
+        yield from _imports_are_guarded(child, stem, is_guard, is_guarded or is_guard(node, child))
