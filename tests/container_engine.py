@@ -115,6 +115,8 @@ def _fill(root, arch):
     first, second = (f"opt/python/cp{version}-cp{version}" for version in (311, 312))
     _run("chroot", root, "python3", "-m", "venv", "--without-pip", f"/{first}")
     install(first, "pip", "build", "auditwheel")
+    install(first, f"--platform=manylinux2014_{arch}", "--only-binary=:all:", "--upgrade", "uv")
+    shutil.copy(next((root / first).glob("lib/*/site-packages/bin/uv")), root / "usr/local/bin")
     # auditwheel needs a later patchelf than Debian's. This one is static, and runs in the 32-bit image too.
     shutil.copy(tools.which("patchelf"), root / "usr/local/bin")
     script(f"{first}/bin/pip", first, "pip")
@@ -124,7 +126,6 @@ def _fill(root, arch):
     if arch == "x86_64":
         create = [conda_forge.conda(), "create", "--quiet", "--yes", "--always-copy", "--prefix", root / second]
         _run(*create, "--relocate-prefix", f"/{second}", "--channel", "conda-forge", "python=3.12", "python-build")
-        shutil.copy(tools.which("uv"), root / "usr/local/bin")
     # Without bytecode, each container would compile pip and the standard library again.
     _run("chroot", root, "python3", "-m", "compileall", "-q", f"/{first}/lib", "/usr/lib/python3.11")
 
