@@ -104,7 +104,8 @@ def for_a_strangers_build(folder: Path) -> dict[str, str]:
     """Return the environment in which somebody else's sdist is built, with its home folder in `folder`."""
     # Rust's tools are found through the user's home, which the build does not get.
     rust = {"CARGO_HOME": str(Path.home() / ".cargo"), "RUSTUP_HOME": str(Path.home() / ".rustup")}
-    return rust | child_environment(Role.BUILD) | private_folders(folder)
+    given = {name: value for name, value in child_environment(Role.BUILD).items() if not name.startswith("UV_")}
+    return rust | given | private_folders(folder)
 
 
 def search_path(environment: Mapping[str, str] = os.environ) -> str:

@@ -4,7 +4,7 @@ RULE_IDS = (
     *("managed-optimized", "native-optimized", "device-optimized", "debug-runtime", "symbols", "native-exports"),
     *("cpu-only", "gpu-coverage", "platform-arch", "platform-floor", "missing-library", "readable"),
     *("cpu-baseline", "python-abi", "undefined-symbol", "loadable", "float-mode", "package-valid", "regression"),
-    *("assembly-references", "index-ready", "release-complete", "dependency-abi", "trial"),
+    *("assembly-references", "index-ready", "release-complete", "dependency-abi", "leaked-secret", "trial"),
 )
 TRIALS = ("clean", "lowest", "oldest-machine", "nothing-borrowed", "sdist")
 """The trials whose findings have the rule id `trial`."""

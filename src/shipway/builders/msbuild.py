@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from xml.etree import ElementTree
 
 from shipway.builders.job import Job, Request
 from shipway.host import dotnet_sdk
+from shipway.host.nuget_settings import feed_credentials
 from shipway.host.processes import Log
 from shipway.pipeline.msbuild import parse
 from shipway.pipeline.spec import Toolchain
@@ -50,7 +52,27 @@ def run(job: Job, verb: str, project: str, arguments: Sequence[str | Path]) -> N
     if (job.work / "packages").is_dir():
         environment["NUGET_PACKAGES"] = str(job.work / "packages")
     properties = response_file(dotnet.properties if dotnet else {}, job.work)
-    job.log.run([program, verb, file, *arguments, properties], file.parent, environment)
+    run_dotnet(program, verb, file, [*arguments, properties], environment, job.log)
+
+
+def run_dotnet(
+    program: str, verb: str, project: Path, arguments: Sequence[str | Path], environment: Mapping[str, str], log: Log
+) -> None:
+    """Run `dotnet VERB` on a project file. Only the restore gets the credentials of private feeds.
+
+    If there are any, it runs first and by itself, with the -c, -p: and @file among the `arguments`.
+    """
+    words = list(map(str, arguments))
+    credentials = feed_credentials(Path(environment.get("RestoreRootConfigDirectory", project.parent)))
+    if credentials and verb == "msbuild" and "-restore" not in words:
+        # A project that is only evaluated runs no target, but its SDK can come from a feed.
+        environment = {**environment, **credentials}
+    elif credentials:
+        settings = [f"-p:Configuration={name}" for option, name in pairwise(words) if option == "-c"]
+        settings += [word for word in words if word.startswith(("-p:", "@"))]
+        log.run([program, "restore", project, *settings], project.parent, {**environment, **credentials})
+        words = [word for word in words if word != "-restore"] if verb == "msbuild" else [*words, "--no-restore"]
+    log.run([program, verb, project, *words], project.parent, environment)
 
 
 def ask(job: Job, project: str, names: Sequence[str], arguments: Sequence[str] = ()) -> dict[str, str]:

@@ -47,6 +47,9 @@ def yank(
     nightly: Annotated[
         bool, typer.Option("--nightly", help="Look for the version in the destinations of the nightly builds.")
     ] = False,
+    allow_deletion: Annotated[
+        bool, typer.Option("--allow-deletion", help="Also withdraw from a NuGet feed that may delete the packages.")
+    ] = False,
     repository_url: RepositoryUrl = None,
     index_url: IndexUrl = None,
     nuget_source: NuGetSource = None,
@@ -61,7 +64,7 @@ def yank(
     """
     from shipway.pipeline.nightly import NightlyVersions
     from shipway.publish.routing import Overrides, find_destinations
-    from shipway.release.yanking import State, find_targets
+    from shipway.release.yanking import exit_status, find_targets
 
     why = None if undo else " ".join(reason.split())
     if why == "":
@@ -70,19 +73,19 @@ def yank(
     version = version.removeprefix(release.settings.ci.tags.removesuffix("*")) if not version[:1].isdigit() else version
     where = replace(release, nightly=NightlyVersions("", {})) if nightly else release
     destinations = find_destinations(where, Overrides(repository_url, index_url, nuget_source), say)
-    targets = find_targets(where, version, package or (), destinations, say)
+    targets = find_targets(where, version, package or (), destinations, say, allow_deletion)
     if not (dry_run or yes) and sys.stdin and sys.stdin.isatty():
         say(_table([target.apply(why, dry_run=True) for target in targets]))
         if not typer.confirm(f"{'Restore' if undo else 'Yank'} {version}?", err=True):
             raise ShipwayError("nothing was changed")
     rows = [target.apply(why, dry_run) for target in targets]
-    has_failed = any(row.state == State.FAILED for row in rows)
+    status = exit_status(rows)
     if format == Format.JSON:
         shown = [asdict(row) | {"detail": redact(row.detail)} for row in rows]
-        print_json({"schema": 1, "ok": not has_failed, "dry_run": dry_run, "version": version, "packages": shown})
+        print_json({"schema": 1, "ok": not status, "dry_run": dry_run, "version": version, "packages": shown})
     else:
         print(_table(rows))
-    raise typer.Exit(int(has_failed))
+    raise typer.Exit(status)
 
 
 def _table(rows: list[Row]) -> str:

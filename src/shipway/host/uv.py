@@ -94,7 +94,7 @@ class Uv:
 
 def _write_hook(folder: Path, for_uv: Mapping[str, str]) -> None:
     """Write the startup hook that turns uv's environment into that of a stranger's build."""
-    allowed = {name: value for name, value in for_a_strangers_build(folder).items() if not name.startswith("UV_")}
+    allowed = for_a_strangers_build(folder)
     # uv puts the build's own environment first on PATH.
     changed = (name for name in {*for_uv, *allowed} - {"PATH"} if for_uv.get(name) != allowed.get(name))
     files.write_text(folder / "changes.json", json.dumps({name: allowed.get(name) for name in changed}))

@@ -268,6 +268,15 @@ class RecordCheck(NamedTuple):
     has_blank_lines: bool = False
 
 
+@dataclass(frozen=True, order=True)
+class Leak:
+    """A member that holds the value of a known secret."""
+
+    path: str
+    secret: str
+    """The name of the secret's variable, and never its value."""
+
+
 @dataclass(frozen=True)
 class Artifact:
     """All facts about one inspected file, which is a package or a bare binary."""
@@ -293,6 +302,7 @@ class Artifact:
     """The first thing in the archive's structure that installers accept, and that its public index does not."""
     encrypted_code: tuple[str, ...] = ()
     """The Python files that have the marks of PyArmor or SourceDefender."""
+    leaks: tuple[Leak, ...] = ()
 
     @property
     def name(self) -> str:

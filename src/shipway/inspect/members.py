@@ -6,16 +6,16 @@ import lzma
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import IO, Any, NamedTuple
 
-from shipway.inspect import lfs, record, symbol_files
+from shipway.inspect import leaks, lfs, record, symbol_files
 from shipway.inspect.archives import MAX_NESTING, Archive, Member, open_archive
 from shipway.inspect.binaries import HEAD_SIZE, inspect_binary, recognise
 from shipway.inspect.blob import Blob, MalformedError
-from shipway.inspect.facts import Binary, Problem, SymbolFile
+from shipway.inspect.facts import Binary, Leak, Problem, SymbolFile
 from shipway.inspect.machine.screen import Mapper
 from shipway.inspect.spool import Consumer, pour, spooled
 
@@ -41,7 +41,7 @@ class LfsPointer(NamedTuple):
     path: str
 
 
-Found = Binary | SymbolFile | Problem | Altered | LfsPointer
+Found = Binary | SymbolFile | Problem | Altered | LfsPointer | Leak
 
 
 @dataclass
@@ -54,6 +54,9 @@ class MemberReader:
     mapper: Mapper
     advance: Callable[[int], None]
     """A progress callback, which is given the number of compressed bytes that have just been read."""
+    secrets: dict[bytes, str]
+    leaks: set[Leak] = field(default_factory=set)
+    """The secrets that have been found in the members so far."""
 
     def read(self, archive: Archive, member: Member, path: str, entry: record.Entry | None) -> list[Found]:
         """Unpack and inspect one member, check it against its RECORD `entry`, and return what was found."""
@@ -79,6 +82,8 @@ class MemberReader:
         `size` is None if it is not known yet. `depth` is how deeply the file is nested in archives. `hasher` is fed the
         content.
         """
+        if self.secrets:
+            chunks = leaks.watching(chunks, path, self.secrets, self.leaks)
         try:
             head = b""
             while len(head) < HEAD_SIZE and (chunk := next(chunks, None)) is not None:
@@ -86,7 +91,7 @@ class MemberReader:
             if inspect := self._inspector_for(head[:HEAD_SIZE], path, depth):
                 with spooled(chain([head], chunks), size, hasher) as blob:
                     return inspect(blob)
-            if size is not None:
+            if size is not None or self.secrets:
                 # Read to the end all the same: that is what verifies the checksum.
                 pour(chain([head], chunks), size, hasher)
             return [LfsPointer(path)] if lfs.is_pointer(head) else []

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from shipway.inspect import irregularities, metadata, record, symbol_files, workers
+from shipway.inspect import irregularities, leaks, metadata, record, symbol_files, workers
 from shipway.inspect.archives import MAX_RATIO, RATIO_APPLIES_FROM, Archive, Member, open_archive
 from shipway.inspect.binaries import HEAD_SIZE, recognise
 from shipway.inspect.blob import Blob, MalformedError
-from shipway.inspect.facts import Artifact, Binary, Problem, SymbolFile
+from shipway.inspect.facts import Artifact, Binary, Leak, Problem, SymbolFile
 from shipway.inspect.helpers import Helper
 from shipway.inspect.members import ZIP, Altered, LfsPointer
 from shipway.inspect.tasks import BinaryTask, MembersTask, Result, SdistTask, Task, problem_of
@@ -42,7 +42,8 @@ def read_files(
 ) -> list[Artifact]:
     """Inspect the files in this process and in the worker processes, and return the facts about each, in order."""
     opened = [_open(file, names.get(file, file.name), for_an_index) for file in files]
-    tasks = [task for file in opened for task in file.tasks]
+    sought = leaks.wanted()
+    tasks = [replace(task, secrets=sought) for file in opened for task in file.tasks]
     results = iter(workers.run_all(tasks, helpers, _progress_callback(progress, sum(task.stored for task in tasks))))
     return symbol_files.share_failures(
         [_merge_results(file, list(islice(results, len(file.tasks)))) for file in opened]
@@ -162,6 +163,7 @@ def _merge_results(opened: _Opened, results: list[Result]) -> Artifact:
         artifact,
         binaries=tuple(sorted((item for item in found if isinstance(item, Binary)), key=lambda binary: binary.path)),
         lfs_pointers=tuple(sorted(item.path for item in found if isinstance(item, LfsPointer))),
+        leaks=tuple(sorted(item for item in found if isinstance(item, Leak))),
         problems=tuple(sorted(problems, key=lambda problem: problem.path or "")),
         symbol_files=tuple(sorted((item for item in found if isinstance(item, SymbolFile)), key=lambda s: s.path)),
     )

@@ -2,10 +2,10 @@
 
 import errno
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from shipway.inspect import metadata, record
+from shipway.inspect import leaks, metadata, record
 from shipway.inspect.archives import Archive, Member
 from shipway.inspect.binaries import inspect_binary
 from shipway.inspect.blob import Blob, MalformedError
@@ -26,6 +26,8 @@ class Task:
     stored: int
     """The number of bytes of the file that the task reads."""
     unpacked: int
+    secrets: dict[bytes, str] = field(default_factory=dict, kw_only=True, repr=False, compare=False)
+    """The values to search for. A worker process has no credential in its environment."""
 
     def run(self, mapper: Mapper, advance: Advance) -> Result:
         """Do the inspection and return its result. A damaged or unreadable file is returned as a problem."""
@@ -54,7 +56,8 @@ class SdistTask(Task):
 
     def _run(self, mapper: Mapper, advance: Advance) -> Result:
         """Read the sdist, and return the facts about it."""
-        return metadata.read_sdist(self.file)
+        sdist = metadata.read_sdist(self.file)
+        return replace(sdist, leaks=tuple(sorted(leaks.in_sdist(self.file, self.secrets)))) if self.secrets else sdist
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class MembersTask(Task):
 
     def _run(self, mapper: Mapper, advance: Advance) -> Result:
         """Unpack and inspect each member of the batch, and return everything that was found."""
-        reader = MemberReader(self.allowance, self.symbols_only, mapper, advance)
+        reader = MemberReader(self.allowance, self.symbols_only, mapper, advance, self.secrets)
         with self.file.open("rb", buffering=_READ_AHEAD) as stream:
             archive = Archive(Blob(stream, self.file.stat().st_size), [])
-            return [found for member in self.members for found in reader.read(archive, *member)]
+            return [*(found for member in self.members for found in reader.read(archive, *member)), *reader.leaks]

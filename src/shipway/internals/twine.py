@@ -72,6 +72,8 @@ class Uploader:
             self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
             own = {"username": unquote(parts.username or ""), "password": unquote(parts.password)}
             self._settings.repository_config.update(own, repository=self.url)
+        self.stated_password = self._settings.repository_config.get("password")
+        """The password in .pypirc, which is known without asking a keyring or a server."""
 
     def credentials(self) -> tuple[str, str]:
         """Return the name and password that twine finds, or raise LookupError with twine's reason."""

@@ -1,17 +1,21 @@
 """The source distribution."""
 
 import gzip
+import os
 import re
 import tarfile
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from shipway import files
 from shipway.builders.interpreter import python_for_metadata
 from shipway.builders.job import Job, Request
+from shipway.errors import BuildError
 from shipway.packages.kind import PackageKind
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.spec import BuildSpec, Toolchain
+from shipway.printable import printable
 from shipway.sources import history
 from shipway.wording import some
 
@@ -28,16 +32,31 @@ class Sdist(PackageKind):
         return resolve(request, builder, Toolchain(python=python_for_metadata(request.sources, request.log)))
 
     def make(self, job: Job) -> list[Path]:
-        """Build the sdist with the project's backend, and note any files that it wrongly holds or lacks."""
+        """Build the sdist from the files that git tracks, and note those that it may wrongly lack."""
         from shipway.builders.frontend import Frontend
 
+        sources = job.sources
         epoch = job.spec.variables["SOURCE_DATE_EPOCH"]
+        _remove_untracked(job)
         if backend_named(job.spec.backend).packs_only_commits:
-            history.commit(job.sources.root, job.spec.staged_root, job.sources.tracked, job.log, epoch)
-        sdist = Frontend(job, "sdist").build()
+            history.commit(sources.root, job.spec.staged_root, sources.tracked, job.log, epoch)
+        strays = sorted(map(printable, _within(sources.project, sources.strays)))
+        left_out = [f"the sdist leaves out {some(strays)}, which git does not track"] if strays else []
+        try:
+            sdist = Frontend(job, "sdist").build()
+        except BuildError as error:
+            raise BuildError("\n".join([str(error), *left_out])) from error
         make_repeatable(sdist, int(epoch or 0))
-        job.note(_review(job, sdist))
+        job.note([*left_out, *_review(job, sdist)])
         return [sdist]
+
+
+def _remove_untracked(job: Job) -> None:
+    """Remove the files that git does not track from the staged sources, with the folders that this empties."""
+    for name in job.sources.hashes.keys() - set(job.sources.tracked):
+        (file := job.spec.staged_root / name).unlink()
+        with suppress(OSError):
+            os.removedirs(file.parent)
 
 
 def make_repeatable(sdist: Path, epoch: int) -> None:
@@ -58,11 +77,9 @@ def make_repeatable(sdist: Path, epoch: int) -> None:
 
 
 def _review(job: Job, sdist: Path) -> Iterator[str]:
-    """Yield notes on files in the sdist that git does not track, and on included source files that it lacks."""
+    """Yield a note if the sdist lacks files that its sources include."""
     packed, included = _read_sdist(sdist)
-    own, tracked = (_within(job.sources.project, names) for names in (job.sources.hashes, job.sources.tracked))
-    if untracked := (packed & own) - tracked:
-        yield f"the sdist holds files that git does not track: {some(sorted(untracked))}"
+    own = _within(job.sources.project, job.sources.hashes)
     # Include paths are not known here, so a file counts as present if the sdist has its name anywhere.
     absent = included - {PurePosixPath(name).name for name in packed}
     if lacking := [name for name in own if PurePosixPath(name).name in absent]:

@@ -126,6 +126,14 @@ class Destination(Protocol):
     def yank(self, project: str, packages: list[Listed], reason: str | None, dry_run: bool) -> None:
         """Mark published packages as withdrawn, or unmark them if `reason` is None. Nothing may be deleted."""
 
+    def may_only_delete(self) -> bool:
+        """Return whether the destination's one way to withdraw a package may delete it, so that `yank` refuses."""
+        return False
+
+    def delete(self, project: str, packages: list[Listed], dry_run: bool) -> None:
+        """Withdraw packages in that way. This is called only if the user has allowed their deletion."""
+        raise LeftToTheUserError("shipway cannot delete packages here")
+
     def objections(self, pending: list[Upload]) -> list[str]:
         """Return the reasons for which the destination is known to refuse these uploads."""
         return []

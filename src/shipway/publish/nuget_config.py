@@ -2,12 +2,12 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
 from shipway.errors import UsageError, unknown_word
+from shipway.host.nuget_settings import config_files
 from shipway.pipeline.addresses import check_address, is_folder
 
 
@@ -48,15 +48,11 @@ def _expanded(value: str) -> str:
 
 def _config_files() -> Iterator[tuple[Path, ElementTree.Element]]:
     """Yield the folder and the parsed XML of each nuget.config, from the nearest outwards, and last the user's own."""
-    personal = (
-        Path(os.environ.get("APPDATA", ""), "NuGet") if sys.platform == "win32" else Path.home() / ".nuget" / "NuGet"
-    )
-    for folder in (Path.cwd(), *Path.cwd().parents, personal):
-        for file in folder.glob("[Nn]u[Gg]et.[Cc]onfig"):
-            try:
-                yield folder, ElementTree.parse(file).getroot()
-            except ElementTree.ParseError as error:
-                raise UsageError(f"{file}: cannot be read: {error}") from None
+    for file in config_files(Path.cwd()):
+        try:
+            yield file.parent, ElementTree.parse(file).getroot()
+        except ElementTree.ParseError as error:
+            raise UsageError(f"{file}: cannot be read: {error}") from None
 
 
 def _configured_sources() -> Iterator[tuple[str, str]]:

@@ -4,9 +4,9 @@ import io
 import json
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import IO, ClassVar, Self
 
@@ -221,62 +221,37 @@ class NuGetFeed(Destination):
     def yank(self, project: str, packages: list[Listed], reason: str | None, dry_run: bool) -> None:
         """Unlist these packages, or list them again if `reason` is None."""
         self.connect()
-        for package in () if dry_run else packages:
-            url = self._url_in(_PUSH["nuget"], f"{project}/{package.version}")
-            if reason is None:
-                self._relist(url, "this feed cannot list a package again through its API. Look at its own pages")
-            else:
-                self._unlist(url, project, package)
+        if reason is not None and self.may_only_delete():
+            raise LeftToTheUserError(
+                "this feed may delete a package that it is asked to unlist. Unlist it on the feed's own pages, "
+                "or give --allow-deletion"
+            )
+        if not dry_run:
+            self._ask("POST" if reason is None else "DELETE", project, packages)
 
-    def _ask(self, method: str, url: str, package: Path | None = None) -> bool:
-        """Send a request that changes one version of a package, and return False if the feed has no such operation."""
-
-        def ask() -> bool:
-            response = self._change(method, url, package)
-            if response.status_code in (400, 404, 405, 501):
-                return False
-            raise_unless_accepted(response, _CREDENTIALS)
-            return True
-
-        return with_retries(ask, f"changing {url}", self._say)
-
-    def _relist(self, url: str, otherwise: str) -> None:
-        """List a package version again. If the feed cannot, raise LeftToTheUserError with the message `otherwise`."""
-        if not self._ask("POST", url):
-            raise LeftToTheUserError(otherwise)
-
-    def _unlist(self, url: str, project: str, package: Listed) -> None:
-        """Unlist a package, or raise LeftToTheUserError if the feed can only delete it.
-
-        The protocol has one request for unlisting and deleting, and each feed chooses. If the feed turns out to delete
-        the package, it is uploaded again.
-        """
-        deletes = (
-            "this feed deletes a package that it is asked to unlist. Deprecate or remove it on the feed's own pages"
-        )
+    def may_only_delete(self) -> bool:
+        """Return whether the feed is not known to unlist. The protocol has one request for unlisting and deleting."""
+        self._read_service_index()
         # The gallery and Azure Artifacts are documented to unlist.
-        if self._is_gallery or "/_packaging/" in self._url:
-            if not self._ask("DELETE", url):
-                raise PublishError(f"{self.address} did not unlist {package.name}")
-            return
-        # A feed that cannot list a package again, such as Gitea's, has no unlisted packages.
-        self._relist(url, deletes)
-        # The copy has to outlast any failure, and Ctrl-C too.
-        copy = Path(tempfile.mkdtemp(prefix="shipway-unlisting-"), package.name)
-        self.download(package, copy)
-        self._say(f"keeping a copy at {copy} until the feed has shown that it still serves the package")
-        try:
-            is_asked = self._ask("DELETE", url)
-            is_deleted = is_asked and not self._get(package.url, io.BytesIO()).ok
-            if is_deleted and not self._ask("PUT", self._resources[_PUSH["nuget"]], copy):
-                raise PublishError("it did not take the package back")
-        except PublishError as error:
-            raise PublishError(f"{self.address} may have deleted {project}: {error}. A copy is at {copy}") from error
-        shutil.rmtree(copy.parent)
-        if not is_asked:
-            raise LeftToTheUserError("this feed cannot unlist a package through its API. Look at its own pages")
-        if is_deleted:
-            raise LeftToTheUserError(f"shipway has uploaded it again, because {deletes}")
+        return not (self._is_gallery or "/_packaging/" in self._url)
+
+    def delete(self, project: str, packages: list[Listed], dry_run: bool) -> None:
+        self.connect()
+        if not dry_run:
+            self._ask("DELETE", project, packages)
+
+    def _ask(self, method: str, project: str, packages: list[Listed]) -> None:
+        """Send a request for each of these versions. Raise LeftToTheUserError if the feed has no such operation."""
+
+        def ask(url: str) -> None:
+            response = self._change(method, url)
+            if response.status_code in (400, 404, 405, 501):
+                raise LeftToTheUserError(f"this feed answers {response.status_code} to that. Look at its own pages")
+            raise_unless_accepted(response, _CREDENTIALS)
+
+        for package in packages:
+            url = self._url_in(_PUSH["nuget"], f"{project}/{package.version}")
+            with_retries(partial(ask, url), f"changing {url}", self._say)
 
 
 DESTINATION: type[Destination] = NuGetFeed

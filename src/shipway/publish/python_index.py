@@ -83,6 +83,7 @@ class PythonIndex(Destination):
             os.environ.get(f"{variables}_{part}", "").strip("\r\n") or None for part in ("USERNAME", "PASSWORD")
         )
         self._uploader = Uploader(repository, username, password)
+        secrets.remember(self._uploader.stated_password)
         self.address = secrets.shown_address(self._uploader.stated_url)
         self._has_pypis_rules = is_pypi(self.address) if pypi_rules is None else pypi_rules
         self._say = say

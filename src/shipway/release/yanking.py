@@ -1,4 +1,4 @@
-"""Withdraw a published version wherever a destination allows it, or undo that. Nothing is ever deleted."""
+"""Withdraw a published version wherever a destination allows it, or undo that. Nothing is deleted unasked."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,6 +27,8 @@ class State(StrEnum):
     RESTORED = "restored"
     WOULD_YANK = "would be yanked"
     WOULD_RESTORE = "would be restored"
+    DELETED = "deleted or unlisted"
+    WOULD_DELETE = "would be deleted or unlisted"
     NOT_YANKED = "is not yanked"
     BY_HAND = "left to do by hand"
     FAILED = "failed"
@@ -53,6 +55,8 @@ class Target:
     """The function that yanks or restores. It takes the reason, or None to restore, and whether this is a dry run."""
     may_be_yanked: bool = True
     """False if the destination shows that there is nothing to restore. Only Python indexes show that."""
+    delete: Callable[[bool], None] | None = None
+    """The function that withdraws in place of `mark`, if that may delete the packages and the user allows it."""
 
     def apply(self, reason: str | None, dry_run: bool) -> Row:
         """Yank the version here, or restore it if `reason` is None, and return a row with the outcome.
@@ -63,6 +67,11 @@ class Target:
             return Row(self.package, self.destination, State.NOT_YANKED, self.detail)
         done = (State.WOULD_YANK, State.WOULD_RESTORE) if dry_run else (State.YANKED, State.RESTORED)
         try:
+            if self.delete and reason is not None:
+                self.delete(dry_run)
+                return Row(
+                    self.package, self.destination, State.WOULD_DELETE if dry_run else State.DELETED, self.detail
+                )
             self.mark(reason, dry_run)
         except PublishError as error:
             state = State.BY_HAND if isinstance(error, LeftToTheUserError) else State.FAILED
@@ -71,7 +80,7 @@ class Target:
 
 
 def find_targets(
-    release: Release, version: str, names: Sequence[str], destinations: Destinations, say: Say
+    release: Release, version: str, names: Sequence[str], destinations: Destinations, say: Say, may_delete: bool = False
 ) -> list[Target]:
     """Return every place where the version is published, or raise NothingToDoError if there is none.
 
@@ -88,7 +97,12 @@ def find_targets(
         if packages:
             mark = partial(destination.yank, name, packages)
             may_be_yanked = destination.ecosystem == "nuget" or any(package.yanked for package in packages)
-            targets.append(Target(name, destination.address, plural(len(packages), "file"), mark, may_be_yanked))
+            delete = (
+                partial(destination.delete, name, packages) if may_delete and destination.may_only_delete() else None
+            )
+            targets.append(
+                Target(name, destination.address, plural(len(packages), "file"), mark, may_be_yanked, delete)
+            )
     if not targets:
         raise NothingToDoError(f"{release.project.name} {version} is not published. {looked_in(d for d, _ in places)}")
     # One variant's withdrawal leaves the release as a whole in good standing.
@@ -96,6 +110,12 @@ def find_targets(
     if is_whole_release and stated_destinations(release)[0].github_release:
         targets.append(Target("GitHub release", "GitHub", version, partial(_mark_on_github, release, version, say)))
     return targets
+
+
+def exit_status(rows: Sequence[Row]) -> int:
+    """Return 1 if a destination failed, 4 if something is left to do by hand, and otherwise 0."""
+    states = {row.state for row in rows}
+    return 1 if State.FAILED in states else 4 if State.BY_HAND in states else 0
 
 
 def _fail(error: PublishError, reason: str | None, dry_run: bool) -> None:

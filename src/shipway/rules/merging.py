@@ -7,6 +7,11 @@ from shipway.rules.rule import Finding
 from shipway.wording import plural, some
 
 
+def merging_after(shown: int, findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Yield the findings, with all but the first few set to merge. To drop those would let a waiver hide them."""
+    return (replace(finding, merges=number >= shown) for number, finding in enumerate(findings))
+
+
 def merged(findings: Iterable[Finding]) -> Iterator[Finding]:
     """Yield the findings, with those that set `merges` and share a package and a cause combined into one."""
     groups: dict[object, list[Finding]] = {}

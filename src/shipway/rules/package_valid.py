@@ -28,6 +28,7 @@ FIXES = {
 }
 
 
+_SHOWN = 200
 _FORMATS = {"wheel": wheel_format.faults, "nuget": nuget_format.faults}
 
 
@@ -38,9 +39,9 @@ def check(context: Context) -> Iterator[Finding]:
         yield from _lfs_pointers(package)
         if artifact.kind not in _FORMATS or any(problem.path is None for problem in artifact.problems):
             continue
-        for fault in _FORMATS[artifact.kind](artifact):
+        for number, fault in enumerate(_FORMATS[artifact.kind](artifact)):
             finding = package.finding(fault.severity, None, fault.message, FIXES[fault.case], fault.detail)
-            yield replace(finding, path=fault.path, symbol=fault.case)
+            yield replace(finding, path=fault.path, symbol=fault.case, merges=number >= _SHOWN)
         yield from _second_copies(context, package)
     yield from _differing_requirements(context)
 

@@ -3,6 +3,7 @@ from typing import NamedTuple
 
 from shipway.demangling import readable
 from shipway.inspect.facts import Binary, Wanted
+from shipway.rules.merging import merging_after
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
 from shipway.rules.suppliers import known_owner
 from shipway.rules.system_libraries import is_system_library
@@ -43,16 +44,15 @@ class _Search:
         self._exports: dict[int, set[bytes]] = {}
 
     def findings(self) -> Iterator[Finding]:
-        """Yield findings for each binary's symbols that are undefined or too new for the wheel's tag, up to a limit."""
+        """Yield findings for each binary's symbols that are undefined or too new for the wheel's tag."""
         unbound = [(binary, self._unbound(binary)) for binary in self._loader.binaries]
         for binary, symbols in unbound:
             too_new = list(self._too_new(binary))
-            yield from too_new[:_SHOWN]
+            yield from merging_after(_SHOWN, too_new)
             symbols = [symbol for symbol in symbols if all(symbol.name != finding.symbol for finding in too_new)]
             slices = (theirs for other, theirs in unbound if other.path == binary.path and other is not binary)
             is_alone = any(not theirs for theirs in slices)
-            for symbol in symbols[:_SHOWN]:
-                yield self._finding(binary, symbol, is_alone)
+            yield from merging_after(_SHOWN, (self._finding(binary, symbol, is_alone) for symbol in symbols))
 
     def _too_new(self, binary: Binary) -> Iterator[Finding]:
         """Yield an error for each unversioned C or C++ runtime symbol that is newer than the manylinux tag allows.

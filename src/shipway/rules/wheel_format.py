@@ -14,7 +14,6 @@ from shipway.rules.rule import Severity
 from shipway.rules.targets import wheel_target
 
 _SCHEMES = ("purelib", "platlib", "headers", "scripts", "data")
-_PATHS_SHOWN = 200
 _DIST_INFO = re.compile(r"[^/]+\.dist-info(?=/)")
 _DRIVE = re.compile(r"[A-Za-z]:")
 _OF_USE = re.compile(r"\.data/|-stubs/|\.(py[cdi]?|pth|so[.\d]*|dll|dylib|exe|h|a|lib|jar)$|/bin/")
@@ -159,7 +158,7 @@ def _is_requirement(text: str) -> bool:
 
 
 def _record_faults(record: RecordCheck) -> Iterator[Fault]:
-    """Yield a fault if RECORD cannot be read, and for each member that disagrees with it, up to a limit."""
+    """Yield a fault if RECORD cannot be read, and for each member that disagrees with it."""
     if record.damage:
         yield Fault("RECORD", f"RECORD cannot be read: {record.damage}.")
     for paths, message in (
@@ -168,4 +167,4 @@ def _record_faults(record: RecordCheck) -> Iterator[Fault]:
         (record.altered, "This member's hash or size is not the one in RECORD."),
         (record.unhashed, "RECORD has no hash for this member that the format allows."),
     ):
-        yield from (Fault("RECORD", message, path=path) for path in paths[:_PATHS_SHOWN])
+        yield from (Fault("RECORD", message, path=path) for path in paths)

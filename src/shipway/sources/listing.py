@@ -11,6 +11,9 @@ from shipway.sources.history import entries, git, top_folder
 
 _LEFTOVER_FOLDERS = re.compile(r"\.(git|hg|svn|nox|tox|eggs|vs|\w+_cache)|__pycache__|_skbuild|wheelhouse|.*\.egg-info")
 _LEFTOVER_FILES = re.compile(r"\.git|.*\.(o|pyc|pyd|whl|s?nupkg|abi3\.so|cpython-[\w-]+\.so)")
+_OF_A_TOOL = re.compile(r"\..*|.*(~|\.dSYM|\.user)|node_modules|TestResults")
+# Builds collect the files of these folders, as they do those of a Python package or a .NET project.
+_COLLECTED = ("src", "runtimes")
 _SIGNS_OF_OUTPUT = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG", "meson-private")
 
 
@@ -60,18 +63,25 @@ def files_in_repository(root: Path) -> Iterator[Path]:
                 yield path
 
 
-def ignored_modules(root: Path) -> list[str]:
-    """Return the git-ignored Python files and folders that lie in a package which git does not ignore.
-
-    Such code is most likely generated, and needed.
-    """
-    found = []
+def ignored_in_packages(root: Path) -> Iterator[Path]:
+    """Yield the git-ignored files that lie where a build collects files, except leftovers and hidden files."""
     for name in entries(root, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"):
         path = root / name
-        is_code = any(path.glob("*.py")) if name.endswith("/") else path.suffix == ".py"
-        if is_code and (path.parent / "__init__.py").is_file():
-            found.append(name)
-    return found
+        folders = [folder for folder in (path, *path.parents) if folder.is_relative_to(root)]
+        inner = folders[:-1]
+        is_collected = any(f.name in _COLLECTED or (f / "__init__.py").is_file() for f in inner) or any(
+            any(folder.glob("*.??proj")) for folder in folders
+        )
+        if is_collected and not any(_is_leftover(folder) for folder in inner):
+            found = files_in_folder(path) if name.endswith("/") else [path]
+            yield from (file for file in found if not _is_by_product(file, root))
+
+
+def _is_by_product(file: Path, root: Path) -> bool:
+    """Return whether a git-ignored file was left by a build, an editor or another tool."""
+    is_cythons = file.suffix in (".c", ".cpp", ".html") and any(file.with_suffix(s).exists() for s in (".pyx", ".py"))
+    is_a_tools = any(map(_OF_A_TOOL.fullmatch, file.relative_to(root).parts))
+    return is_cythons or is_a_tools or _LEFTOVER_FILES.fullmatch(file.name) is not None
 
 
 def files_in_folder(root: Path) -> Iterator[Path]:

@@ -22,7 +22,7 @@ from shipway.pipeline.project_files import lookup, read_toml
 from shipway.printable import printable
 from shipway.sources import history
 from shipway.sources.history import entries, git
-from shipway.sources.listing import files_in_folder, files_in_repository, ignored_modules, repository_of
+from shipway.sources.listing import files_in_folder, files_in_repository, ignored_in_packages, repository_of
 from shipway.sources.record import Source
 
 CODE_SUFFIXES = (".py", ".pyx", ".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".rs", ".cs", ".fs", ".f90")
@@ -48,7 +48,8 @@ class Sources:
     """Whether a staged copy needs the git history too."""
     tracked: tuple[str, ...]
     """The source files that git tracks, or all source files if there is no commit."""
-    ignored_modules: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()
+    """The git-ignored files that a backend might pack if it saw them. They are no sources."""
     project_digest: str = ""
     """A digest like `source.digest`, but without the pipeline and the workflows, which can change after a release."""
     released_commit: str | None = None
@@ -74,8 +75,8 @@ class Sources:
 
     def key_for(self, packs_sources: bool) -> str:
         """Return the digest of what a build sees of the sources. Only an sdist holds the pipeline's own files."""
-        # A package's notes depend on what git tracks and ignores.
-        return files.digest([self.build_key, [self.hashes, self.tracked] if packs_sources else self.ignored_modules])
+        # A package's notes and checks depend on what git tracks and ignores.
+        return files.digest([self.build_key, [self.hashes, self.tracked] if packs_sources else self.ignored])
 
     def stage(self, folder: Path, log: Log) -> None:
         """Copy the sources into `folder` with fixed file times, and with the git history if the build needs it.
@@ -152,7 +153,11 @@ def read_sources(pipeline: Pipeline, output: Path) -> Sources:
     source = Source(revision=revision, dirty=dirty, digest=_digest_of(shared), untracked=untracked)
     released = pipeline.released_commit
     key = files.digest([project.relative_to(root).as_posix(), visible, state, dirty and needs_history, released])
-    ignored = tuple(ignored_modules(root)) if repository else ()
+    unseen = set(ignored_in_packages(root) if repository else ()) - found
+    written = [output, *_static_indexes(pipeline)]
+    ignored = tuple(
+        sorted(path.relative_to(root).as_posix() for path in unseen if not any(map(path.is_relative_to, written)))
+    )
     own = {name: shared[name] for name in without_release_files(pipeline, root, shared)}
     strays = tuple(name for name in own if name not in known)
     folder = project.relative_to(root)

@@ -2,12 +2,14 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 from shipway import files
 from shipway.builders import msbuild
 from shipway.builders.job import Job
 from shipway.errors import BuildError
+from shipway.packages.ignored_files import refuse_to_drop_ignored
 from shipway.packages.nuget.archive import NuGetArchive, render, versions_of
 from shipway.packages.nuget.native_package import add_to_the_wrapper
 from shipway.packages.nuget.notices import add_notices
@@ -43,7 +45,8 @@ def pack_managed(job: Job) -> list[Path]:
     for other in projects:
         _set_identity(job.project / other.file, other.package_id, other.version or version, own_packages)
     stem = f"{job.cell.name}.{as_nuget_writes(project.version or version)}"
-    package = _pack(job, project, f"{stem}.nupkg", evaluated["NuspecFile"])
+    pack = partial(_pack, job, project, f"{stem}.nupkg", evaluated["NuspecFile"])
+    package = NuGetArchive.read(packed := pack("packed"))
     # ProjectAssetsFile would not do: with <TargetFrameworks>, only the build of each framework sets it.
     restored = (job.project / project.file).parent / evaluated["RestoreOutputPath"].replace("\\", "/")
     _refuse_unplanned_references(job, project, package, restored / "project.assets.json")
@@ -53,17 +56,19 @@ def pack_managed(job: Job) -> list[Path]:
     add_notices(package, job)
     _sign_assemblies(job, package)
     if job.cell.variant:
-        add_to_the_wrapper(job, package, job.folder("packed") / f"{stem}.nupkg")
-    return [package.write(job.folder("out")), *job.folder("packed").glob(f"{stem}.snupkg")]
+        add_to_the_wrapper(job, package, packed)
+    made = [package.write(job.folder("out")), *job.folder("packed").glob(f"{stem}.snupkg")]
+    refuse_to_drop_ignored(job, packed, partial(pack, "packed-again"))
+    return made
 
 
-def _pack(job: Job, project: ManagedProject, name: str, nuspec: str) -> NuGetArchive:
-    """Run `dotnet pack` and return the package, or raise BuildError if it did not make the file `name`.
+def _pack(job: Job, project: ManagedProject, name: str, nuspec: str, folder: str) -> Path:
+    """Run `dotnet pack` into a work `folder`, and return the package `name`. Raise BuildError if it is not made.
 
     `nuspec` is the project's own nuspec file, if it packs from one.
     """
     job.log.step("packing with dotnet")
-    output = job.folder("packed")
+    output = job.folder(folder)
     try:
         msbuild.run(job, "pack", project.file, [*job.release.arguments_for(project), "-o", output])
         if not (output / name).is_file():
@@ -77,7 +82,7 @@ def _pack(job: Job, project: ManagedProject, name: str, nuspec: str) -> NuGetArc
             f"{error}\n{project.file} packs from {nuspec}, which has to give {name}. Correct that file, or move "
             'the metadata into the project file and set dotnet.properties: {NuspecFile: ""}'
         ) from error
-    return NuGetArchive.read(output / name)
+    return output / name
 
 
 def pack_twin(job: Job) -> list[Path]:

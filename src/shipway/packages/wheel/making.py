@@ -9,11 +9,12 @@ from shipway.builders.against import verify_versions
 from shipway.builders.frontend import Frontend
 from shipway.builders.job import Job
 from shipway.errors import BuildError
+from shipway.packages.ignored_files import refuse_to_drop_ignored
 from shipway.packages.signing import sign_binaries
 from shipway.packages.wheel import search_paths, variants
 from shipway.packages.wheel.repair import bundle_from_prefix, repair
 from shipway.packages.wheel.retargeting import retarget
-from shipway.packages.wheel.review import note_ignored_modules, review_wheel
+from shipway.packages.wheel.review import review_wheel
 from shipway.packages.wheel.symbols import pack_symbols, place_symbols
 from shipway.packages.wheel.tree import WheelTree
 from shipway.pipeline.kinds import REVISION
@@ -22,14 +23,20 @@ from shipway.registries import BUILDERS
 
 def make_wheel(job: Job) -> list[Path]:
     """Build and finish the cell's wheel, and return it with any archive of its symbols."""
-    built = BUILDERS.get(job.spec.builder).build(job) if job.cell.compiles else Frontend(job).build()
+
+    def build() -> Path:
+        return BUILDERS.get(job.spec.builder).build(job) if job.cell.compiles else Frontend(job).build()
+
+    built = build()
     verify_versions(job)
     tree = _unpack(job, built)
     if job.cell.abi == "none":
         tree.set_python("py3", "none")
     _make_variant(job, tree)
     wheel = finish(job, tree)
-    return [wheel, *pack_symbols(job, wheel.stem)]
+    symbols = pack_symbols(job, wheel.stem)
+    refuse_to_drop_ignored(job, built, build)
+    return [wheel, *symbols]
 
 
 def finish(job: Job, tree: WheelTree) -> Path:
@@ -60,7 +67,6 @@ def _unpack(job: Job, built: Path) -> WheelTree:
         raise BuildError(f"the backend built {built.name}, which is not the kind of wheel that was planned: {advice}")
     if canonicalize_name(tree.name_parts[0]) != canonicalize_name(project):
         raise BuildError(f'the backend built {built.name}, not "{project}". Set "name" in the pipeline')
-    job.note(note_ignored_modules(job, job.folder("tree")))
     return tree
 
 

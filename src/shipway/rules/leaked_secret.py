@@ -1,0 +1,26 @@
+from collections.abc import Iterator
+from dataclasses import replace
+
+from shipway.rules.rule import Context, Finding, Rule
+
+FIXES = {"a secret": "keep it out of the package, and replace the secret if the file was ever committed or shared"}
+
+
+def check(context: Context) -> Iterator[Finding]:
+    """Yield an error for each member of a package that holds the value of a known secret."""
+    for package in context.packages:
+        for leak in package.artifact.leaks:
+            message = f"This holds the secret from {leak.secret}."
+            finding = package.finding("error", None, message, FIXES["a secret"], symbol=leak.secret)
+            yield replace(finding, path=leak.path, merges=True)
+
+
+RULE = Rule(
+    "a package holds the value of a secret",
+    """A published file cannot be taken back. shipway searches for the credentials that it knows from its environment,
+    the pipeline and the destinations' settings, so `publish` also finds those that the build never saw. A value of
+    under 8 characters, a plain word or a short number is not searched for. A waiver's `symbol` is the variable's
+    name.""",
+    FIXES,
+    check,
+)
