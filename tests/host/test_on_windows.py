@@ -149,6 +149,7 @@ def test_a_cuda_cell_gets_ninja_and_a_toolset_that_its_toolkit_accepts(windows, 
     code = f"""
 import json, os, pathlib, shipway
 from shipway.builders.cibuildwheel import identifiers, settings
+from shipway.internals.cibuildwheel import read_options
 from shipway.host import processes
 from shipway.release.cell_builder import CellBuilder
 from shipway.sources import staging
@@ -156,8 +157,8 @@ os.environ.update({visual_studio!r})
 loaded, log = shipway.load("release.yml"), processes.Log(processes.Processes())
 cells = CellBuilder(loaded.release, staging.read_sources(loaded, pathlib.Path("dist")))
 spec = cells.job_for(shipway.plan(loaded).cells[0], "cibuildwheel", log, ()).spec
-started_with = settings.environment_for(spec)
-options = settings.read_options(spec.cell, pathlib.Path(), started_with)
+started_with = settings.environment_for(spec, settings.Launch())
+options = read_options("windows", identifiers.identifier(spec.cell), pathlib.Path(), started_with)
 options = options.build_options(identifiers.identifier(spec.cell))
 print(json.dumps(options.environment.as_dictionary(started_with)))"""
     seen = json.loads(windows.script(code, cwd=project, env={"CUDA_PATH": windows_path(toolkit)}))

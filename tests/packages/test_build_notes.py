@@ -1,5 +1,6 @@
 """Notes on builds that succeed."""
 
+import tarfile
 import time
 
 from support import EXTENSION, cli_json, commit, need_compiler, pipeline, setuptools_project, write
@@ -10,15 +11,17 @@ def notes(file, cell, env=None):
     return [note for record in result["cells"] for note in record["notes"]]
 
 
-def test_an_sdist_that_lacks_a_header_or_holds_an_untracked_file(tmp_path):
+def test_an_sdist_that_lacks_a_header_or_an_untracked_file(tmp_path):
     project = setuptools_project(tmp_path / "project")
     sources = {"demo.c": f'#include "inc/a.h"\n#include "generated.h"\n{EXTENSION}', "inc/a.h": "", "inc/unused.h": ""}
     file = pipeline(write(project, sources | {"MANIFEST.in": "include .env\n"}))
     write(commit(project), {".env": "KEY=1"})
     assert notes(file, ["--cell", "sdist"]) == [
-        "the sdist holds files that git does not track: .env",
+        "the sdist leaves out .env, which git does not track",
         "the sdist's sources include inc/a.h, which it lacks, so it may not build",
     ]
+    with tarfile.open(tmp_path / "out" / "demo-1.0.tar.gz") as sdist:
+        assert {"demo-1.0/demo.c", "demo-1.0/.env"} & set(sdist.getnames()) == {"demo-1.0/demo.c"}
     commit(project)
     assert len(notes(file, ["--cell", "sdist"])) == 1
     write(project, {"MANIFEST.in": "include inc/a.h\n"})

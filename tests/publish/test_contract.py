@@ -206,17 +206,14 @@ def test_a_release_survives_a_kill_and_a_yank_and_hides_nothing(place, tmp_path)
     assert place.serves(place.package("0.9.0", "theirs"))
 
 
-@pytest.mark.parametrize("takes_it_back", [True, False])
-def test_a_feed_that_deletes_in_place_of_unlisting_loses_no_package(gitea_feed, forge, takes_it_back):
+def test_a_feed_that_deletes_does_so_only_when_it_is_told_to(gitea_feed):
     gitea_feed.publish(ours := gitea_feed.package("1.0.0"))
-    forge.on_request = lambda method, path: {"POST": 204, "PUT": None if takes_it_back else 409}.get(method)
     feed = gitea_feed.destination()
-    with pytest.raises(PublishError, match="uploaded it again" if takes_it_back else "A copy is at") as failure:
+    with pytest.raises(LeftToTheUserError, match="--allow-deletion"):
         feed.yank(ours.name, feed.published(ours.name), "broken", dry_run=False)
-    if takes_it_back:
-        assert gitea_feed.serves(ours)
-    else:
-        assert Path(str(failure.value).rpartition(" is at ")[2]).read_bytes() == ours.file.read_bytes()
+    assert len(feed.published(ours.name)) == 1
+    feed.delete(ours.name, feed.published(ours.name), dry_run=False)
+    assert feed.published(ours.name) == []
 
 
 def test_a_file_whose_link_is_forbidden_is_not_published(gitea_index, forge):

@@ -8,7 +8,7 @@ import json
 import re
 import tempfile
 import threading
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -17,6 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from twine.auth import TrustedPublishingAuthenticator
 
+import dotnet_projects
 from pypi_server import ACCEPTED
 from shipway.cli.publish import publish
 from shipway.errors import PublishError
@@ -28,7 +29,7 @@ from shipway.publish.nuget_feed import NuGetFeed
 from shipway.publish.python_index import PythonIndex
 from shipway.publish.receipt import Receipt
 from shipway.publish.uploading import Publication
-from support import cli, nupkg, pipeline, wheel, write
+from support import cli, cli_json, nupkg, pipeline, wheel, write
 
 pytestmark = pytest.mark.quick
 SIGN_IN = '<!doctype html><title>Sign in</title><form><input type="password"></form>'
@@ -354,27 +355,27 @@ def test_a_push_has_a_password_only_once_the_feed_asks_for_one(feed, tmp_path, m
 
 
 @pytest.mark.parametrize(
-    ("statuses", "sent", "cause"),
+    ("is_gallery", "options", "sent", "state", "status"),
     [
-        ({"POST": 200, "DELETE": 204}, ["POST", "DELETE"], None),
-        ({"POST": 405}, ["POST"], "this feed deletes a package"),
-        ({"POST": 200, "DELETE": 204, "PUT": 201}, ["POST", "DELETE", "PUT"], "shipway has uploaded it again"),
+        (True, [], ["DELETE"], "yanked", 0),
+        (True, ["--allow-deletion"], ["DELETE"], "yanked", 0),
+        (False, [], [], "left to do by hand", 4),
+        (False, ["--dry-run"], [], "left to do by hand", 4),
+        (False, ["--allow-deletion"], ["DELETE"], "deleted or unlisted", 0),
+        (False, ["--allow-deletion", "--dry-run"], [], "would be deleted or unlisted", 0),
+        (False, ["--allow-deletion", "--undo"], ["POST"], "restored", 0),
     ],
 )
-def test_a_feed_is_asked_to_unlist_only_if_it_can_relist_and_loses_nothing(feed, statuses, sent, cause):
-    index, _, destination = feed()
-    index.pages["packages/demo/index.json"] = (200, '{"versions": ["1.0.0"]}', {})
-    index.pages[file := "packages/demo/1.0.0/demo.1.0.0.nupkg"] = (200, "the package", {})
-
-    def take(request):
-        if "PUT" in statuses and request.method == "DELETE":
-            del index.pages[file]
-        assert request.method != "PUT" or b"the package" in request.body.read()
-        return statuses[request.method], "", {}
-
-    index.take = take
-    with pytest.raises(LeftToTheUserError, match=cause) if cause else nullcontext():
-        destination.yank("Demo", destination.published("Demo"), "broken", dry_run=False)
+def test_a_yank_may_delete_only_if_the_user_allows_it(feed, tmp_path, is_gallery, options, sent, state, status):
+    index, _, _ = feed(further=["RepositorySignatures/5.0.0", "Catalog/3.0.0"] * is_gallery)
+    index.pages["packages/tally/index.json"] = (200, '{"versions": ["1.0.0"]}', {})
+    index.take = lambda request: (204, "", {})
+    settings = (
+        f"dotnet: {{project: cs/Tally/Tally.csproj, cmake: .}}\npublish: {{nuget: {{source: '{URL}index.json'}}}}"
+    )
+    file = dotnet_projects.project(tmp_path / "project", settings)
+    result = cli_json("yank", file, "1.0.0", "--reason", "broken", "--yes", *options, status=status)
+    assert ([row["state"] for row in result["packages"]], result["ok"]) == ([state], status == 0)
     assert [request.method for request in index.requests if request.method != "GET"] == sent
 
 

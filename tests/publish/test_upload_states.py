@@ -85,14 +85,14 @@ def test_a_duplicate_that_nothing_explains_stops_the_release_each_time(publish):
 
 
 @pytest.mark.parametrize("arrived", [True, False])
-def test_only_a_reply_that_was_lost_explains_a_duplicate(publish, arrived):
+def test_a_duplicate_after_a_lost_reply_is_ours_only_once_it_is_listed(publish, arrived):
     destination = FakeDestination({"b.whl": "hash of b.whl"}, [None, TransientError("x", may_have_arrived=arrived)])
     destination.hidden = {"b.whl"}
-    if arrived:
-        assert publish(destination)[1] == "accepted, not yet visible"
-    else:
-        with pytest.raises(PublishError, match="no earlier attempt"):
-            publish(destination)
+    with pytest.raises(PublishError, match="may yet have arrived" if arrived else "no earlier attempt"):
+        publish(destination)
+    assert "c.whl" not in destination.sent
+    destination.hidden = set()
+    assert publish(destination) == ["already there", "already there", "published"]
 
 
 def test_another_destinations_receipt_explains_nothing(publish):

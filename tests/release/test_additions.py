@@ -6,7 +6,7 @@ import pytest
 
 from clients import pip_download
 from shipway.publish.throwaway_index import web_server
-from support import cli, cli_json, commit, pipeline, write
+from support import THIS_PYTHON, cli, cli_json, commit, path_with_pythons, pipeline, write
 
 SETTINGS = "abi: pure\ntrials: []\npublish: {{pypi: {{repository: ./site}}}}\nvariants: {{{}}}\n{}"
 FIRST, BOTH = "cpu: {}", "cpu: {}, cu130: {local: cu130}"
@@ -58,7 +58,7 @@ def test_without_a_tag_the_sdist_or_the_receipt_shows_a_change(tmp_path, more, i
     pipeline(write(tmp_path, {"src/demo.py": "changed = 1"}), SETTINGS.format(BOTH, more))
     assert witness in cli("release", file, "--only-missing", cwd=tmp_path, status=1).stderr
     write(tmp_path, {"src/demo.py": ""})
-    assert "shows that these are the sources" not in cli("release", file, "--only-missing", cwd=tmp_path).stderr
+    cli("release", file, "--only-missing", cwd=tmp_path)
     assert len(list(tmp_path.glob("site/demo/*.whl"))) == 2
 
 
@@ -72,3 +72,29 @@ def test_a_tag_excuses_neither_an_untracked_file_nor_what_the_sdist_disproves(tm
     (tmp_path / "src" / "table.json").unlink()
     refusal = cli("release", file, "--only-missing", cwd=tmp_path, status=1).stderr
     assert "the published sdist, these differ: src/demo.py" in refusal
+
+
+def test_nothing_is_added_to_a_release_whose_sources_nothing_shows(tmp_path):
+    write(tmp_path, {"src/demo.py": "", ".gitignore": "dist\nsite"})
+    file = pipeline(tmp_path, SETTINGS.format(FIRST, "sdist: false"))
+    cli("release", file, cwd=tmp_path)
+    shutil.rmtree(tmp_path / "dist")
+    pipeline(tmp_path, SETTINGS.format(BOTH, "sdist: false"))
+    assert "Tag the commit" in cli("release", file, "--only-missing", cwd=tmp_path, status=1).stderr
+    cli("release", file, "--only-missing", cwd=commit(tmp_path, "v1.0"))
+
+
+def test_a_yanked_label_takes_no_new_python(project):
+    settings = "sdist: false\ntrials: []\npublish: {pypi: {repository: ./site}}\n"
+    settings += "variants: {cpu: {}, fast: {local: fast}}"
+    file = pipeline(write(project, {".gitignore": "dist\nsite"}), f"{settings}\npython: '{THIS_PYTHON}'")
+    commit(project, "v1.0")
+    cli("release", file, cwd=project)
+    cli("yank", file, "1.0+fast", "--reason", "broken", cwd=project)
+    page = (project / "site/demo/index.html").read_bytes()
+    other = "3.12" if THIS_PYTHON != "3.12" else "3.11"
+    pipeline(project, f"{settings}\npython: ['{THIS_PYTHON}', '{other}']")
+    refused = cli("release", file, "--only-missing", cwd=project, env={"PATH": path_with_pythons(other)}, status=1)
+    assert "1.0+fast is yanked on" in refused.stderr
+    assert (project / "site/demo/index.html").read_bytes() == page
+    assert len(list(project.glob("site/demo/*.whl"))) == 2

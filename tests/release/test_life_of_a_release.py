@@ -86,18 +86,19 @@ def test_a_release_an_added_python_a_nightly_and_a_yank(sample_toolchains, forge
         assert dotnet_restore(nightly_feed, "Tally", "*-*")[0] == f"tally.1.2.1-0.dev.{nightly[-14:]}.nupkg"
         assert "is there already" in cli("release", file, "--nightly", cwd=home, env=variables).stderr
 
-        def yank(*options):
-            return {row["package"]: row["state"] for row in shipway("yank", file, "1.2.0", *options)["packages"]}
+        def yank(*options, status=0):
+            rows = shipway("yank", file, "1.2.0", *options, status=status)["packages"]
+            return {row["package"]: row["state"] for row in rows}
 
         before = github_release()
-        assert set(yank("--reason", "x", "--dry-run").values()) == {"would be yanked"}
+        assert set(yank("--reason", "x", "--dry-run", status=4).values()) == {"would be yanked", "left to do by hand"}
         assert pip_takes("3.12") == "tally-1.2.0-cp312"
-        assert yank("--reason", "It *crashes*.") == {
+        assert yank("--reason", "It *crashes*.", status=4) == {
             **dict.fromkeys(["tally", "GitHub release"], "yanked"),
             **dict.fromkeys(["Tally", "Tally.Managed"], "left to do by hand"),
         }
         unlisted = unlisting(forge)
-        assert set(yank("--reason", "It *crashes*.").values()) == {"yanked"}
+        assert set(yank("--reason", "It *crashes*.", "--allow-deletion").values()) == {"yanked", "deleted or unlisted"}
         assert unlisted == {"Tally/1.2.0", "Tally.Managed/1.2.0"}
         assert [pip_takes("3.12", wanted) for wanted in ("tally", "tally==1.2.0")] == [None, "tally-1.2.0-cp312"]
         assert dotnet_restore(feed, "Tally", "1.2.0") == restored

@@ -9,6 +9,7 @@ from support import (
     THIS_PYTHON,
     cli,
     cli_json,
+    commit,
     pipeline,
     write,
 )
@@ -25,6 +26,17 @@ def test_a_rehearsal_fails_an_sdist_that_lacks_a_file(tmp_path, needed, expected
     files |= {"MANIFEST.in": "global-exclude *.txt", "pyproject.toml": '[project]\nname = "demo"\nversion = "1"'}
     file = pipeline(write(tmp_path, files), "abi: pure")
     assert expected in cli("release", file, "--dry-run", cwd=tmp_path, status=1).stdout
+
+
+def test_an_untracked_module_fails_a_rehearsal_and_an_untracked_pipeline_does_not(tmp_path):
+    files = {"pyproject.toml": '[project]\nname = "demo"\nversion = "1"', "src/demo/__init__.py": ""}
+    project = commit(write(tmp_path / "project", files))
+    file = pipeline(write(project, {".github/workflows/release.yml": ""}), "abi: pure")
+    assert "leaves out" not in cli("release", file, "--dry-run", cwd=tmp_path).output
+    write(project, {"src/demo/new.py": ""})
+    shown = cli("release", file, "--dry-run", cwd=tmp_path, status=1).stdout
+    assert "lacks demo/new.py" in shown
+    assert "the sdist leaves out src/demo/new.py" in shown
 
 
 def test_the_sdist_is_made_by_a_python_that_the_project_supports(tmp_path):

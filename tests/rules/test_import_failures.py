@@ -213,3 +213,12 @@ def test_a_toolkit_that_contradicts_the_variant(tmp_path):
     for version, expected in (("12.9", ["runtime"]), ("13.0", [])):
         file = pipeline(tmp_path, f'variants: {{cpu: {{}}, gpu: {{accelerator: cuda, cuda: "{version}"}}}}')
         assert [finding.symbol for finding in findings(built, "gpu-coverage", pipeline=file)] == expected
+
+
+def test_waiving_the_symbols_that_are_shown_hides_no_other(tmp_path):
+    names = [f"{prefix}{number}" for prefix, count in (("known_", 60), ("new_", 2)) for number in range(count)]
+    source = "".join(f"int {name}(void); int use_{name}(void) {{ return {name}(); }}\n" for name in names)
+    built = library(tmp_path / "m.so", f"{source}void *PyInit_m(void) {{ return 0; }}")
+    (waivers := tmp_path / "waivers.yml").write_text("waivers: {rule: undefined-symbol, symbol: known_*, reason: a}")
+    (left,) = findings(wheel(tmp_path, {"m.so": built}), "undefined-symbol", waivers=waivers)
+    assert [part.symbol for part in left.parts] == ["new_0", "new_1"]

@@ -7,7 +7,7 @@ import pytest
 import shipway
 from shipway.errors import ToolError, UsageError
 from shipway.sources.staging import read_sources
-from support import cli, cli_json, commit, need, need_linux, pipeline, run, write
+from support import cli_json, commit, need, need_linux, pipeline, run, write
 
 PYPROJECT = '[build-system]\nrequires = ["setuptools>=77"]\n[project]\nname = "demo"\nversion = "1"\n'
 
@@ -15,7 +15,7 @@ PYPROJECT = '[build-system]\nrequires = ["setuptools>=77"]\n[project]\nname = "d
 @pytest.fixture
 def project(tmp_path):
     need("git")
-    files = {"pyproject.toml": PYPROJECT, "demo/__init__.py": "", ".gitignore": "_tables.py\ndist\n"}
+    files = {"pyproject.toml": PYPROJECT, "demo/__init__.py": "", ".gitignore": "dist\n"}
     pipeline(write(tmp_path / "project", files | {"data/table.csv": "1"}), "abi: pure\nsdist: false")
     return commit(tmp_path / "project")
 
@@ -49,12 +49,6 @@ def test_an_output_folder_that_would_hide_data_is_refused(project):
         sources(project, "data")
     commit(write(project, {"out/.gitkeep": "", "out/README.md": ""}))
     assert "out/.gitkeep" not in sources(project, "out").hashes
-
-
-def test_an_ignored_module_that_the_wheel_lacks_gets_a_note(project):
-    run("git", "rm", "-rq", "data", cwd=project)
-    write(project, {"demo/_tables.py": ""})
-    assert "the wheel lacks demo/_tables.py, which git" in cli("build", "release.yml", cwd=project).stdout
 
 
 def test_a_name_that_is_not_utf8(project):

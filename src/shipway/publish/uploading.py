@@ -145,8 +145,9 @@ class Publication:
             if self.receipt.states[upload] == State.PUBLISHED:
                 self._answering_with_pages.update([] if is_duplicate else [destination])
                 return
-            if not (is_usual or (is_duplicate and state == State.REPLY_LOST)):
-                cause = "no earlier attempt explains that reply" if is_duplicate else "the file may yet have arrived"
+            if not (is_usual or (is_duplicate and state == State.REPLY_LOST and not destination.lists(upload))):
+                is_first = state == State.WAITING
+                cause = "no earlier attempt explains that reply" if is_first else "the file may yet have arrived"
                 raise PublishError(
                     f"{reply}\nThe destination does not list our bytes, and {cause}. "
                     "Look at the index's address, at who else publishes this version, and at who owns the name"

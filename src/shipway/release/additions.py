@@ -125,7 +125,10 @@ def find_addition(
     if missing:
         _refuse_closed_releases(published, missing, destinations)
         if not released_sources.require_released_sources(pipeline, plan, sources, version, folder, published, progress):
-            say("warning: no tag, receipt or sdist shows that these are the sources of the release")
+            raise PublishError(
+                "no tag, receipt or sdist shows that these are the sources of the release. "
+                f"Tag the commit from which {version} was built, or release a new version"
+            )
         say(f"{version} has {plural(len(published), 'package')}, and lacks {some([cell.id for cell in missing])}")
     tag = tag or released_sources.tag_of_version(pipeline, sources, version) or ""
     return Addition(pipeline, plan, version, tag, published, missing)
