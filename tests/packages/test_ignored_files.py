@@ -4,6 +4,7 @@ import pytest
 
 import dotnet_projects
 import shipway
+from container_engine import IMAGES
 from shipway.sources.staging import read_sources
 from support import cli, commit, members, need_compiler, pipeline, setuptools_project, write
 
@@ -56,6 +57,15 @@ def test_a_file_that_the_backend_does_not_pack_changes_nothing(tmp_path):
     cli("build", file, "--no-cache", cwd=tmp_path)
     assert "building again" in next(tmp_path.glob("dist/logs/cpu-*.log")).read_text(encoding="utf-8")
     assert not [name for name in members(next(tmp_path.glob("dist/*.whl"))) if "notes" in name]
+
+
+def test_a_container_that_restores_the_steps_tree_sees_them_too(engine, tmp_path):
+    setup = "from setuptools import *\nsetup(ext_modules=[Extension('demo', ['demo.c'])], packages=['a'])"
+    project = setuptools_project(tmp_path / "project")
+    settings = f"sdist: false\nbuilder: cibuildwheel\nbefore: python -V\noverrides: {{image: {IMAGES['x86_64']}}}"
+    file = pipeline(write(project, {"setup.py": setup, "a/__init__.py": ""}), settings)
+    ignoring(project, ["a/made.py", "a/notes.txt"])
+    assert "would lack a/made.py, which" in cli("build", file, cwd=tmp_path, env=engine, status=1).output
 
 
 @pytest.mark.usefixtures("sample_toolchains")

@@ -158,9 +158,10 @@ def _steps(job: Job, steps: BuildSpec, home: Home) -> tuple[list[str], str]:
         return arguments, ""
     places = {"home": str(CONTAINER_STEPS), "root": str(CONTAINER_SOURCES), "project": steps.places["project"]}
     files.copy(Path(runner.__file__), job.folder("runner") / "runner.py")
-    files.write_text(
-        job.folder("runner") / "steps.json", json.dumps({**places, "restore": restore, "commands": steps.commands})
-    )
+    # The build that looks for lost git-ignored files needs them beside what the steps made.
+    added = [name for name in job.sources.ignored if (job.spec.staged_root / name).is_file()]
+    orders = {**places, "restore": restore, "added": added, "commands": steps.commands}
+    files.write_text(job.folder("runner") / "steps.json", json.dumps(orders))
     files.write_text(job.folder("runner") / "variables", settings.assignments(steps, steps.whole_recipe, shlex.quote))
     return arguments, f"(set -a && . {_RUNNER}/variables && python {_RUNNER}/runner.py)"
 

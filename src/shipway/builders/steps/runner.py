@@ -154,7 +154,11 @@ def main() -> None:
     home = Path(settings["home"])
     root = Path(settings["root"])
     if settings["restore"]:
+        added = {root / name: (root / name).read_bytes() for name in settings["added"]}
         mirror(home / "src", root)
+        for file in (file for file in added if not file.exists()):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(added[file])
         return
     with tempfile.TemporaryFile() as clock:
         started = os.fstat(clock.fileno()).st_ctime_ns
