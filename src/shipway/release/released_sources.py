@@ -84,7 +84,7 @@ def require_released_sources(
         cell.id: published[cell.id] for cell in checkout.plan.cells if cell.holds_sources and cell.id in published
     }
     if sdists and (not is_shown or _may_differ_from_sdists(checkout.plan, sources, sdists)):
-        refuse_changes(_changes_in_sdists(checkout, sdists, progress), "the published sdist")
+        refuse_changes([*_changes_in_sdists(checkout, sdists, progress), *sources.strays], "the published sdist")
     if not sdists and released and released.project_digest and (released.source.dirty or not is_shown):
         refuse_changes(["one or more source files"], f"the release that {folder} holds")
     return is_shown or bool(sdists)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from shipway.builders import msbuild
 from shipway.errors import BuildError, MissingToolError, ToolError
 from shipway.machines.installable import Installable, readable
 from shipway.machines.surroundings import Surroundings
@@ -113,7 +114,7 @@ def _build(bench: Bench, dotnet: str, installed: Sequence[Installable]) -> consu
     sources = consumer.wrappers_folder(bench.subject) if needs_others else work / "own-packages"
     try:
         environment = consumer.restore(bench, dotnet, installed, work) | {"RestoreRootConfigDirectory": str(sources)}
-        bench.log.run([dotnet, "build", project, "-c", "Release", "-o", work / "out"], work, environment)
+        msbuild.run_dotnet(dotnet, "build", project, ["-c", "Release", "-o", work / "out"], environment, bench.log)
     except BuildError as error:
         if found := _NOT_RESTORED.search(str(error)):
             raise (ToolError if found[1] == "NU1301" else MissingToolError)(

@@ -162,18 +162,9 @@ class ConsumerBuilder:
 
     def _build(self, project: Path, variables: dict[str, str], options: Sequence[str] = ()) -> Path:
         """Run `dotnet build` on a project, and return the path of the runnable assembly that it made."""
-        command: list[str | Path] = [
-            self._dotnet,
-            "build",
-            project,
-            "-c",
-            "Release",
-            "-o",
-            self._work / "out",
-            *options,
-        ]
         properties = msbuild.response_file(self._settings.properties, self._work)
-        self._log.run([*command, properties], project.parent, self._environment | variables)
+        arguments = ["-c", "Release", "-o", str(self._work / "out"), *options, properties]
+        msbuild.run_dotnet(self._dotnet, "build", project, arguments, self._environment | variables, self._log)
         programs = (
             file.name.removesuffix(".runtimeconfig.json") for file in self._work.glob("out/*.runtimeconfig.json")
         )
