@@ -1,19 +1,17 @@
 """Print what programs can rely on: commands, options, the API and the keys of JSON documents.
 
-Run with a release's own source on PYTHONPATH, this wrote tests/released/<commit>.json, which is never edited.
+Each release's own copy of this script wrote tests/released/<commit>.json, which is never edited.
 """
 
 import dataclasses
 import inspect
 import json
-import re
 from importlib.resources import files
 
-import typer.main
-
 import shipway
-import shipway.cli.commands
 import shipway.nox
+from shipway.cli.commands import COMMANDS, command_named
+from shipway.cli.parsing import CommandParser
 from shipway.pipeline.schema import pipeline_schema
 from shipway.rules import all_rules
 
@@ -33,15 +31,13 @@ def _public(value):
     return {"members": sorted(members), "parameters": _parameters(value)}
 
 
-def _option(command, parameter):
-    usage = parameter.get_help_record(typer.Context(command))[0]
-    choices = re.findall(r"\w+(?=\|)|(?<=\|)\w+", usage)
-    spellings = [*parameter.opts, *parameter.secondary_opts] if parameter.param_type_name == "option" else []
+def _option(action):
     return {
-        "spellings": spellings,
-        "required": parameter.required,
-        "default": str(parameter.default),
-        "choices": choices,
+        "spellings": action.option_strings,
+        "required": action.required,
+        "default": str(None if action.default == [] else action.default),
+        # Earlier records were read from the help, and split a choice at its hyphens.
+        "choices": [word for choice in action.choices or () for word in choice.split("-")],
     }
 
 
@@ -57,10 +53,10 @@ def _keys(schema, path=""):
 
 
 def interface():
-    commands = typer.main.get_command(shipway.cli.commands.app).commands
+    commands = {name: CommandParser(name, command_named(name)).declared for name in COMMANDS}
     report = json.loads(files("shipway.report").joinpath("report.schema.json").read_bytes())
     return {
-        "commands": {name: {p.name: _option(command, p) for p in command.params} for name, command in commands.items()},
+        "commands": {name: {action.dest: _option(action) for action in actions} for name, actions in commands.items()},
         "api": {name: _public(getattr(shipway, name)) for name in shipway.__all__},
         "nox": _public(shipway.nox.sessions),
         "rules": list(all_rules()),

@@ -39,4 +39,5 @@ def test_facts_can_be_pickled(tmp_path):
 
 def test_help_loads_nothing_heavy():
     heavy = {"numpy", "pydantic", "requests", "jinja2", "elftools", "cibuildwheel"}
-    assert not heavy & set(run(sys.executable, "-c", "import shipway.cli.commands, sys; print(*sys.modules)").split())
+    script = "import shipway.cli.commands, sys; shipway.cli.commands.run(['--help']); print(*sys.modules)"
+    assert not heavy & set(run(sys.executable, "-c", script).split())

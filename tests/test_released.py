@@ -99,7 +99,7 @@ def test_folders_that_it_built_are_collected_and_published(as_released, tmp_path
 @pytest.mark.parametrize("name", PROJECTS)
 def test_a_project_that_a_release_built_still_gives_the_same_packages(sample_toolchains, tmp_path, name):
     cli("build", PROJECTS[name](tmp_path / "project"), "--strict", "--output", tmp_path / "dist")
-    records = [json.loads((release.parent / "packages" / release.name).read_bytes()) for release in RELEASES]
+    records = [json.loads(file.read_bytes()) for file in (ROOT / "tests" / "released" / "packages").glob("*.json")]
     expected = [record[name] for record in records if name in record]
     assert expected
     assert [packages_in(tmp_path / "dist")] * len(expected) == expected

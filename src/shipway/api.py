@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shipway.inspect.facts import Artifact
     from shipway.pipeline.loading import Pipeline
-    from shipway.pipeline.model.checks import Waiver
     from shipway.pipeline.planning import Plan
     from shipway.rules.gate import Outcome
     from shipway.rules.rule import Finding
@@ -84,26 +82,11 @@ def check(
     name of the file in hand and the share of all bytes that has been read. `previous` names the files of the previous
     release.
     """
-    from shipway.inspect.artifacts import inspect_files
-    from shipway.inspect.discovery import find_files
+    from shipway.release.checking import gate_for, waivers_in
 
     release = load(pipeline).release if pipeline is not None else None
-    extra_waivers: tuple[Waiver, ...] = ()
-    if waivers is not None:
-        from shipway.pipeline.loading import load_waivers
-
-        extra_waivers = load_waivers(waivers)
-    files = find_files(_paths(paths))
-    earlier: tuple[Artifact, ...] = ()
-    if previous is not None:
-        from shipway.inspect.previous import read_previous
-
-        earlier = read_previous(_paths(previous))
-    artifacts = inspect_files(list(files), progress, files, for_an_index=release is not None)
-
-    from shipway.rules.gate import judge
-
-    outcome = judge(artifacts, release, waivers=extra_waivers, strict=strict, previous=earlier)
+    stated = waivers_in(None if waivers is None else Path(waivers))
+    outcome = gate_for(_paths(paths), release, strict, () if previous is None else _paths(previous), progress)(stated)
     binaries = tuple(
         BinaryVerdict(
             row.package.artifact.name,

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import inspect
 import io
 import json
 import re
@@ -18,7 +17,7 @@ from hypothesis import strategies as st
 from twine.auth import TrustedPublishingAuthenticator
 
 from pypi_server import ACCEPTED
-from shipway.cli.publish import publish
+from shipway.cli.publish import WAIT
 from shipway.errors import PublishError
 from shipway.files import sha256
 from shipway.publish import python_index, web
@@ -170,7 +169,7 @@ def test_the_default_wait_outlasts_a_slow_cdn_and_uploads_do_not_wait_for_each_o
 ):
     # After its first polls, shipway asks every 15 s, so this listing is a quarter of an hour late.
     index = Index(replies, lag=64).install(monkeypatch)
-    wait = inspect.signature(publish).parameters["wait"].default
+    wait = WAIT.settings["default"]
     assert index.publish(tmp_path, wheels(tmp_path, "win32", "win_amd64", "win_arm64"), wait) == ["published"] * 3
     assert round(sum(index.pauses) / 900) == waits
     assert "to be listed, for up to" in index.said[-1]

@@ -5,8 +5,8 @@ import io
 import json
 import signal
 import sys
-from importlib import import_module
 
+from shipway.cli import commands
 from shipway.errors import ShipwayError, UsageError
 from shipway.files import describe_os_error, with_path_in_errors
 from shipway.printable import printable_lines
@@ -27,11 +27,14 @@ def main() -> None:
     if sys.stdout is None:
         sys.exit(_report(UsageError("standard output is closed, so the result cannot be printed")))
     try:
-        _run()
-    except SystemExit as stop:
-        if stop.code == 130:
-            print("interrupted", file=sys.stderr)
-        raise
+        sys.exit(_run())
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        sys.exit(130)
+    except BrokenPipeError:
+        # A reader such as `head` has seen enough.
+        sys.stdout = io.StringIO()
+        sys.exit(1)
     except Exception as error:
         from shipway.tracebacks import show_if_asked
 
@@ -39,38 +42,14 @@ def main() -> None:
         sys.exit(_report(error))
 
 
-def _run() -> None:
-    """Run the command that sys.argv names, and flush standard output."""
+def _run() -> int:
+    """Run the command that sys.argv names, flush standard output, and return the exit status."""
     try:
-        if sys.argv[1:2] in (["check"], ["plan"]):
-            _run_without_typer(sys.argv[1], sys.argv[2:])
-        from shipway.cli.commands import app
-
-        app(prog_name="shipway")
+        return commands.run(sys.argv[1:])
     finally:
         # Otherwise a result that could not be written would go unnoticed until Python exits.
         with with_path_in_errors("standard output"):
             sys.stdout.flush()
-
-
-def _run_without_typer(name: str, arguments: list[str]) -> None:
-    """Run `check` or `plan`, and exit. Return only if typer has to read the arguments."""
-    if sys.platform == "win32" and any(set(argument) & set("*?[~%$") for argument in arguments):
-        # No shell has expanded these, and typer does.
-        return
-    command = import_module("shipway.cli.checking" if name == "check" else "shipway.cli.planning")
-    if (options := command.plain_options(arguments)) is None:
-        return
-    if name == "check":
-        from shipway.inspect.helpers import tune_this_process
-
-        tune_this_process()
-    try:
-        sys.exit(command.run(**options))
-    except KeyboardInterrupt:
-        sys.exit(130)
-    finally:
-        gc.freeze()
 
 
 def _report(error: Exception) -> int:

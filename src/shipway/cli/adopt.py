@@ -1,15 +1,14 @@
 """The commands that get a project and a machine ready: `shipway init`, `shipway doctor` and `shipway cache`."""
 
+from argparse import Namespace
 from contextlib import suppress
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from shipway.cli.messages import load_pipeline
-from shipway.cli.options import Format, FormatOption, print_json
+from shipway.cli.messages import load_pipeline, print_json
+from shipway.cli.options import FORMAT
+from shipway.cli.parsing import command, flag, one_of, option, repeated
 from shipway.errors import UsageError
+from shipway.pipeline.platforms import PLATFORMS
 from shipway.printable import printable_lines
 from shipway.sizes import format_size
 from shipway.tables import table
@@ -17,15 +16,11 @@ from shipway.tables import table
 _USUAL_PIPELINE = Path("pipelines", "release.yml")
 
 
-def init(
-    folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="The project's folder. The default is the current folder.")
-    ] = Path(),
-    platform: Annotated[
-        list[str] | None,
-        typer.Option(help="Build for this platform, such as linux-x86_64. You can repeat this option."),
-    ] = None,
-) -> None:
+@command(
+    option("folder DIR", "The project's folder.", Path, nargs="?", default=Path()),
+    repeated("--platform NAME", "Build for this platform, such as linux-x86_64.", one_of("platform", PLATFORMS)),
+)
+def init(given: Namespace) -> None:
     """Write a release pipeline for an existing project.
 
     The pipeline is the YAML file that says which wheels and NuGet packages to build, and where to upload them. It is
@@ -35,34 +30,29 @@ def init(
     """
     from shipway.adopt.init import write_pipeline
     from shipway.ci.install import own_source
-    from shipway.pipeline.fields import choose
-    from shipway.pipeline.platforms import PLATFORMS
     from shipway.pipeline.project import discovers_top_level_packages, has_python_package
 
-    try:
-        platforms = [choose("platform", name, PLATFORMS) for name in platform or ()]
-    except ValueError as error:
-        raise UsageError(str(error)) from None
-    file, left = write_pipeline(folder, platforms, own_source())
+    file, left = write_pipeline(given.folder, given.platform, own_source())
     print(printable_lines(f"wrote {file}\n{_next_step(file)}"))
     if left:
         print("\n  ".join(["Not carried over:", *left]))
-    if has_python_package(folder) and discovers_top_level_packages(folder):
+    if has_python_package(given.folder) and discovers_top_level_packages(given.folder):
         print(
             "note: setuptools finds this project's packages by itself, and would take pipelines/ for one. shipway's "
             'builds allow for that. For `pip install .`, rename the folder to "ci", which setuptools passes over'
         )
 
 
-def doctor(
-    pipeline: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="PIPELINE", help=f"The pipeline's YAML file. The default is {_USUAL_PIPELINE}, if it exists."
-        ),
-    ] = None,
-    format: FormatOption = Format.TEXT,
-) -> None:
+@command(
+    option(
+        "pipeline PIPELINE",
+        f"The pipeline's YAML file. The default is {_USUAL_PIPELINE}, if it exists.",
+        Path,
+        nargs="?",
+    ),
+    FORMAT,
+)
+def doctor(given: Namespace) -> None:
     """Show what this machine can build, and what to install.
 
     This lists the tools that are present or missing. Given a pipeline, it also says which cells this machine can build
@@ -74,7 +64,7 @@ def doctor(
     from shipway.adopt.inventory import take_inventory, where_it_runs
     from shipway.release.choices import choose_all
 
-    loaded = load_pipeline(pipeline or _USUAL_PIPELINE) if pipeline or _USUAL_PIPELINE.is_file() else None
+    loaded = load_pipeline(given.pipeline or _USUAL_PIPELINE) if given.pipeline or _USUAL_PIPELINE.is_file() else None
     inventory = take_inventory(loaded)
     cells = []
     if loaded:
@@ -92,7 +82,7 @@ def doctor(
                     "not_run": why_not,
                 }
             )
-    if format == Format.JSON:
+    if given.format == "json":
         print_json({"schema": 1, "tools": {name: found for name, (found, _) in inventory.items()}, "cells": cells})
         return
     print(table([("tool", "here"), *((name, found or f"missing: {how}") for name, (found, how) in inventory.items())]))
@@ -107,34 +97,28 @@ def doctor(
     print("\n" + (table([("cell", "builds", "runs"), *rows]) if rows else "Name a pipeline to see its cells."))
 
 
-class CacheAction(StrEnum):
-    INFO = "info"
-    CLEAN = "clean"
-
-
-def cache(
-    action: Annotated[
-        CacheAction,
-        typer.Argument(
-            help="info shows the cache's folder and size. clean removes cached builds, test results, downloads and "
-            "build environments."
-        ),
-    ] = CacheAction.INFO,
-    everything: Annotated[
-        bool, typer.Option("--all", help="Make clean also remove the tools that shipway has fetched.")
-    ] = False,
-) -> None:
+@command(
+    option(
+        "action ACTION",
+        "info shows the cache's folder and size. clean removes cached builds, test results, downloads and build "
+        "environments.",
+        choices=("info", "clean"),
+        nargs="?",
+        default="info",
+    ),
+    flag("--all", "Make clean also remove the tools that shipway has fetched.", dest="everything"),
+)
+def cache(given: Namespace) -> None:
     """Show the size of the build cache, or clean it.
 
     Set SHIPWAY_CACHE_DIR to keep the cache in another folder.
 
     Example: shipway cache clean --all
     """
-
     from shipway.host import cache as folder
 
-    if action == CacheAction.CLEAN:
-        folder.clean(tools=everything)
+    if given.action == "clean":
+        folder.clean(tools=given.everything)
     print(
         table([("folder", str(folder.root())), *((name, format_size(size)) for name, size in folder.sizes().items())])
     )

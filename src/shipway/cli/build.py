@@ -1,124 +1,49 @@
 """The commands `shipway build`, `shipway shell`, `shipway collect` and `shipway smoke`."""
 
-from __future__ import annotations
-
+from argparse import Namespace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from shipway.cli.check import Reports
-from shipway.cli.checking import parse_reports, write_job_summary, write_reports
 from shipway.cli.messages import load_pipeline, say
-from shipway.cli.options import Format, FormatOption, Nightly, PipelineFile, Previous, Strict
-from shipway.errors import UsageError
+from shipway.cli.options import BUILDER, BUILDING, BUILT_FOLDER, FORMAT, NIGHTLY, OUTPUT, PIPELINE, PREVIOUS, REPORTS
+from shipway.cli.parsing import command, flag, option, repeated, switch
+from shipway.cli.reports import write_job_summary, write_reports
 
-Output = Annotated[
-    Path,
-    typer.Option("--output", "-o", metavar="DIR", help="Write the packages, the manifest and the logs to this folder."),
-]
-Builder = Annotated[
-    str | None,
-    typer.Option(
-        help="Use this builder in place of the pipeline's: auto, cibuildwheel, host (this machine's compiler) or "
-        "cross (zig)."
+if TYPE_CHECKING:
+    from shipway.release.build_run import Options
+
+
+@command(
+    PIPELINE,
+    repeated("--variant NAME", "Build only this variant, such as cpu or cu129."),
+    repeated("--platform NAME", "Build only for this platform, such as linux-x86_64."),
+    repeated("--cell ID,...", "Build only these cells, as a CI matrix job does, and fail if one cannot be built here."),
+    repeated(
+        "--from DIR",
+        "Use the packages in this output folder as inputs, such as the wheels from which a NuGet package is made.",
+        Path,
+        dest="inputs",
     ),
-]
-Jobs = Annotated[
-    int | None,
-    typer.Option(
-        "--jobs", "-j", min=1, help="Work on this many packages in parallel. The default is one for each CPU core."
+    switch("--smoke", "Run the pipeline's smoke tests once the gate has passed.", default=True),
+    switch(
+        "--trials",
+        "Also install and import each wheel as a user would, as a dry run of `shipway release` does.",
+        default=False,
     ),
-]
-UseCache = Annotated[
-    bool,
-    typer.Option(
-        "--cache/--no-cache",
-        help="Reuse cached builds whose inputs have not changed. --no-cache builds everything again.",
+    switch(
+        "--sign",
+        "Run the pipeline's signing commands, if any. Packages that skip them cannot be published.",
+        default=True,
     ),
-]
-Verbose = Annotated[
-    bool, typer.Option("--verbose", "-v", help="Show the output of the compilers and other tools as it comes.")
-]
-Keep = Annotated[
-    bool, typer.Option("--keep", help="Keep the build folder of a cell that fails, and print where it is.")
-]
-
-
-def known_builder(builder: str | None) -> str | None:
-    """Return the validated name that --builder gave, or None if it gave none. Raise UsageError for an unknown name."""
-    from shipway.pipeline.fields import BUILDER_NAMES, choose
-
-    try:
-        return choose("builder", builder, BUILDER_NAMES) if builder else None
-    except ValueError as error:
-        raise UsageError(str(error)) from None
-
-
-def build(
-    pipeline: PipelineFile,
-    output: Output = Path("dist"),
-    variant: Annotated[
-        list[str] | None,
-        typer.Option(help="Build only this variant, such as cpu or cu129. You can repeat this option."),
-    ] = None,
-    platform: Annotated[
-        list[str] | None,
-        typer.Option(help="Build only for this platform, such as linux-x86_64. You can repeat this option."),
-    ] = None,
-    cell: Annotated[
-        list[str] | None,
-        typer.Option(
-            help="Build only these cells, as a CI matrix job does, and fail if one cannot be built here. Separate "
-            "their ids with commas, or repeat this option."
-        ),
-    ] = None,
-    builder: Builder = None,
-    inputs: Annotated[
-        list[Path] | None,
-        typer.Option(
-            "--from",
-            metavar="DIR",
-            help="Use the packages in this output folder as inputs, such as the wheels from which a NuGet package is "
-            "made. You can repeat this option.",
-        ),
-    ] = None,
-    jobs: Jobs = None,
-    cache: UseCache = True,
-    smoke: Annotated[
-        bool, typer.Option("--smoke/--no-smoke", help="Run the pipeline's smoke tests once the gate has passed.")
-    ] = True,
-    trials: Annotated[
-        bool,
-        typer.Option(
-            "--trials/--no-trials",
-            help="Also run the trials, which install and import each wheel as a user would. A dry run of `shipway "
-            "release` runs them too.",
-        ),
-    ] = False,
-    sign: Annotated[
-        bool,
-        typer.Option(
-            "--sign/--no-sign",
-            help="Run the pipeline's signing commands. If it has any, packages built with --no-sign cannot be "
-            "published.",
-        ),
-    ] = True,
-    strict: Strict = False,
-    previous: Previous = None,
-    nightly: Nightly = False,
-    verbose: Verbose = False,
-    keep: Keep = False,
-    format: FormatOption = Format.TEXT,
-    add_to: Annotated[
-        str,
-        typer.Option(
-            metavar="TAG",
-            help="Build packages to add to the release that has this git tag. Only the pipeline and the CI workflows "
-            "may differ from the tag.",
-        ),
-    ] = "",
-) -> None:
+    option(
+        "--add-to TAG",
+        "Build packages to add to the release that has this git tag. Only the pipeline and the CI workflows may differ "
+        "from the tag.",
+        default="",
+    ),
+    *BUILDING,
+)
+def build(given: Namespace) -> int:
     """Build and check the wheels, sdists and NuGet packages.
 
     The pipeline's cells are built in parallel. A cell is one thing to build, such as the wheel for one Python on one
@@ -127,65 +52,61 @@ def build(
 
     Example: shipway build pipelines/release.yml --platform linux-x86_64
     """
+    from dataclasses import replace
+
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
     from shipway.release import flow
-    from shipway.release.build_run import Options
     from shipway.release.released_sources import as_of_tag
 
-    cells = [name for names in cell or () for name in names.split(",")]
-    options = Options(
-        variant or (),
-        platform or (),
-        cells,
-        known_builder(builder),
-        jobs,
-        cache,
-        strict,
-        inputs or (),
-        sign,
-        previous or (),
-        keep,
+    cells = [name for names in given.cell for name in names.split(",")]
+    options = replace(
+        build_options(given),
+        variants=given.variant,
+        platforms=given.platform,
+        cells=cells,
+        inputs=given.inputs,
+        sign=given.sign,
     )
-    loaded = load_pipeline(pipeline, nightly, output)
-    if add_to:
-        loaded = as_of_tag(loaded, output, add_to)
-    with TaskProgress(verbose) as progress:
-        result = flow.build(loaded, output, options, progress, smoke, trials)
-    summary.show(result, output, format, shell_command(pipeline, builder, nightly, output))
-    raise typer.Exit(result.status)
+    loaded = load_pipeline(given.pipeline, given.nightly, given.output)
+    if given.add_to:
+        loaded = as_of_tag(loaded, given.output, given.add_to)
+    with TaskProgress(given.verbose) as progress:
+        result = flow.build(loaded, given.output, options, progress, given.smoke, given.trials)
+    summary.show(result, given.output, given.format, shell_command(given))
+    return result.status
 
 
-def shell_command(pipeline: Path, builder: str | None, nightly: bool, output: Path) -> list[str]:
+def build_options(given: Namespace) -> "Options":
+    """Return the options that `build` and `release` share."""
+    from shipway.release.build_run import Options
+
+    return Options(
+        builder=given.builder,
+        jobs=given.jobs,
+        use_cache=given.cache,
+        strict=given.strict,
+        previous=given.previous,
+        keep=given.keep,
+    )
+
+
+def shell_command(given: Namespace) -> list[str]:
     """Return the `shipway shell` command with this run's options, to which the caller adds --cell."""
-    options = [*(["--builder", builder] if builder else []), *(["--nightly"] if nightly else [])]
-    return ["shipway", "shell", str(pipeline), *options, *(["--output", str(output)] if output != Path("dist") else [])]
+    options = [*(["--builder", given.builder] if given.builder else []), *(["--nightly"] if given.nightly else [])]
+    options += ["--output", str(given.output)] if given.output != Path("dist") else []
+    return ["shipway", "shell", str(given.pipeline), *options]
 
 
-def shell(
-    pipeline: PipelineFile,
-    cell: Annotated[
-        str,
-        typer.Option(
-            metavar="ID", help="Enter the cell that has this id. `shipway plan` lists the ids.", show_default=False
-        ),
-    ],
-    command: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[-- COMMAND...]", help="Run this command in place of an interactive shell."),
-    ] = None,
-    builder: Builder = None,
-    output: Annotated[
-        Path,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="DIR",
-            help="Look in this output folder for the packages that the cell is made from.",
-        ),
-    ] = Path("dist"),
-    nightly: Nightly = False,
-) -> None:
+@command(
+    PIPELINE,
+    option("--cell ID", "Enter the cell that has this id. `shipway plan` lists the ids.", required=True),
+    option("command COMMAND", "Run this command in place of an interactive shell.", nargs="*", default=[]),
+    BUILDER,
+    option("--output -o DIR", "Look in this output folder for the cell's inputs.", Path, default=Path("dist")),
+    NIGHTLY,
+)
+def shell(given: Namespace) -> int:
     """Open a shell in a build's environment, to debug it.
 
     A cell is one thing to build, such as the wheel for one Python on one platform. The shell starts in the cell's copy
@@ -195,35 +116,25 @@ def shell(
     """
     from shipway.release.cell_shell import enter_cell
 
-    loaded = load_pipeline(pipeline, nightly, output)
-    raise typer.Exit(enter_cell(loaded, cell, known_builder(builder), output, command or (), say))
+    loaded = load_pipeline(given.pipeline, given.nightly, given.output)
+    return enter_cell(loaded, given.cell, given.builder, given.output, given.command, say)
 
 
-def collect(
-    folders: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="DIR...",
-            help="The output folders of `shipway build`, or folders that hold them, such as downloaded CI artifacts.",
-        ),
-    ],
-    output: Output = Path("dist"),
-    smoke_results: Annotated[
-        list[Path] | None,
-        typer.Option(
-            metavar="DIR",
-            help="Merge in the smoke test and trial results from this output folder, such as a GPU job's. You can "
-            "repeat this option.",
-        ),
-    ] = None,
-    job_summary: Annotated[
-        bool,
-        typer.Option("--job-summary", help="Add the report to the job's summary on GitHub Actions or Azure Pipelines."),
-    ] = False,
-    previous: Previous = None,
-    format: FormatOption = Format.TEXT,
-    reports: Reports = None,
-) -> None:
+@command(
+    option(
+        "folders DIR",
+        "The output folders of `shipway build`, or folders that hold them, such as CI artifacts.",
+        Path,
+        nargs="+",
+    ),
+    OUTPUT,
+    repeated("--smoke-results DIR", "Merge in the test results from this output folder, such as a GPU job's.", Path),
+    flag("--job-summary", "Add the report to the job's summary on GitHub Actions or Azure Pipelines."),
+    PREVIOUS,
+    FORMAT,
+    REPORTS,
+)
+def collect(given: Namespace) -> int:
     """Merge the packages that several CI jobs or machines built.
 
     The output folders of the matrix jobs become one, which `shipway publish` can upload. The gate, which is the set of
@@ -234,34 +145,25 @@ def collect(
     from shipway.cli import summary
     from shipway.release import flow
 
-    report_files = parse_reports(reports)
-    result = flow.collect(folders, output, smoke_results or (), say, previous or ())
+    result = flow.collect(given.folders, given.output, given.smoke_results, say, given.previous)
     if result.report:
-        write_reports(result.report, report_files)
-    if job_summary and result.report:
+        write_reports(result.report, given.reports)
+    if given.job_summary and result.report:
         write_job_summary(result.report)
-    summary.show(result, output, format)
-    raise typer.Exit(result.status)
+    summary.show(result, given.output, given.format)
+    return result.status
 
 
-def smoke(
-    folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="The output folder of `shipway build` or `shipway collect`.")
-    ],
-    pipeline: Annotated[
-        Path, typer.Option(help="The pipeline file from which the packages were built. It locates the project's files.")
-    ],
-    gpu: Annotated[
-        bool, typer.Option("--gpu", help="Run only the smoke tests that need a GPU, and fail if none can run.")
-    ] = False,
-    format: FormatOption = Format.TEXT,
-    dotnet: Annotated[
-        bool,
-        typer.Option(
-            "--dotnet", help="Test only the NuGet packages: run their smoke tests, and check that their P/Invokes bind."
-        ),
-    ] = False,
-) -> None:
+@command(
+    BUILT_FOLDER,
+    option(
+        "--pipeline FILE", "The pipeline that built the packages. It locates the project's files.", Path, required=True
+    ),
+    flag("--gpu", "Run only the smoke tests that need a GPU, and fail if none can run."),
+    flag("--dotnet", "Test only the NuGet packages: run their smoke tests, and check that their P/Invokes bind."),
+    FORMAT,
+)
+def smoke(given: Namespace) -> int:
     """Run the smoke tests on packages that are already built.
 
     The packages are installed, the pipeline's smoke tests are run, and the results are recorded in the folder's
@@ -274,8 +176,8 @@ def smoke(
     from shipway.release import flow
 
     with TaskProgress() as progress:
-        result = flow.smoke(load_pipeline(pipeline), folder, gpu, progress, say, dotnet)
-    summary.show(result, folder, format)
+        result = flow.smoke(load_pipeline(given.pipeline), given.folder, given.gpu, progress, say, given.dotnet)
+    summary.show(result, given.folder, given.format)
     if result.status == flow.NOTHING_DONE:
         say("no smoke test could run here")
-    raise typer.Exit(result.status)
+    return result.status

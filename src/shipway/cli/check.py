@@ -1,74 +1,40 @@
 """The commands `shipway check` and `shipway explain`."""
 
-from __future__ import annotations
-
 import sys
+from argparse import Namespace
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from shipway import report
-from shipway.cli import checking
-from shipway.cli.options import Previous
+from shipway.cli import reports
+from shipway.cli.messages import load_pipeline
+from shipway.cli.options import PREVIOUS, REPORTING, WAIVERS
+from shipway.cli.parsing import command, flag, option
+from shipway.cli.progress import CheckProgress
+from shipway.errors import UsageError
+from shipway.inspect.helpers import tune_this_process
+from shipway.release.checking import gate_for, waivers_in
 from shipway.tables import table
 
-ReportFormat = Annotated[str, typer.Option(help=f"Write the report in this format: {', '.join(report.FORMATS)}.")]
-ReportFile = Annotated[
-    Path | None,
-    typer.Option("--output", "-o", help="Write the report to this file, and print the findings as text."),
-]
-Reports = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--report",
-        metavar="FORMAT=FILE",
-        help="Also write a report in this format to this file, such as html=report.html. You can repeat this option.",
+
+@command(
+    option(
+        "paths PATH", "The wheels, NuGet packages or binaries to check, or folders that hold them.", Path, nargs="+"
     ),
-]
-
-
-def check(
-    paths: Annotated[
-        list[Path],
-        typer.Argument(
-            help="The wheels, NuGet packages or binaries to check, or folders that hold them.", show_default=False
-        ),
-    ],
-    pipeline: Annotated[
-        Path | None, typer.Option(help="Also apply the rules and waivers of this pipeline file.")
-    ] = None,
-    waivers: Annotated[
-        Path | None, typer.Option(help="Apply the waivers in this YAML file. A waiver accepts a known finding.")
-    ] = None,
-    accept: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Add waivers for the current errors and warnings to this file and apply it, so that only new "
-            "findings fail.",
-        ),
-    ] = None,
-    previous: Previous = None,
-    compare: Annotated[
-        bool,
-        typer.Option(
-            "--compare",
-            help="Download the previous release's wheels from PyPI, or the index that pip or uv is configured for, "
-            "and report regressions.",
-        ),
-    ] = False,
-    strict: Annotated[
-        bool,
-        typer.Option("--strict", help="Also fail if there is a regression, or a binary whose optimization is unknown."),
-    ] = False,
-    format: ReportFormat = "text",
-    output: ReportFile = None,
-    reports: Reports = None,
-    verbose: Annotated[
-        bool, typer.Option("--verbose", "-v", help="List every binary, and every place at which a finding occurs.")
-    ] = False,
-) -> None:
+    option("--pipeline FILE", "Also apply the rules and waivers of this pipeline file.", Path),
+    WAIVERS,
+    option(
+        "--accept FILE", "Add waivers for today's findings to this file and apply it, so that only new ones fail.", Path
+    ),
+    PREVIOUS,
+    flag(
+        "--compare",
+        "Download the previous release's wheels from PyPI, or the index that pip or uv is configured for, and report "
+        "regressions.",
+    ),
+    flag("--strict", "Also fail if there is a regression, or a binary whose optimization is unknown."),
+    *REPORTING,
+    flag("--verbose -v", "List every binary, and every place at which a finding occurs."),
+)
+def check(given: Namespace) -> int:
     """Check that packages are optimized and fit to ship.
 
     This runs the gate: the rules that a wheel or NuGet package has to pass before it is uploaded. They find debug
@@ -77,17 +43,28 @@ def check(
 
     Example: shipway check dist --report html=report.html
     """
-    raise typer.Exit(
-        checking.run(paths, pipeline, waivers, previous, strict, format, output, reports, verbose, compare, accept)
-    )
+    tune_this_process()
+    if given.compare and given.previous:
+        raise UsageError("--compare fetches the previous release, and --previous names it. Give one of the two")
+    reports.refuse_to_overwrite(given, [*given.paths, *given.previous, given.pipeline, given.waivers, given.accept])
+    release = load_pipeline(given.pipeline).release if given.pipeline else None
+    waivers = waivers_in(given.waivers, given.accept if given.accept and given.accept.exists() else None)
+    with CheckProgress() as progress:
+        judge = gate_for(given.paths, release, given.strict, given.previous, progress, given.compare, progress.say)
+    outcome = judge(waivers)
+    if given.accept and outcome.exit_status != 3:
+        from shipway.cli.accepting import accept
+
+        accept(outcome, given.accept)
+        outcome = judge(waivers_in(given.waivers, given.accept))
+    return reports.show(outcome, given)
 
 
-def explain(
-    rule: Annotated[
-        str | None, typer.Argument(help="The id of the rule to explain. If you give none, all rules are listed.")
-    ] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Explain every rule, as one Markdown page.")] = False,
-) -> None:
+@command(
+    option("rule RULE", "The id of the rule to explain. If you give none, all rules are listed.", nargs="?"),
+    flag("--all", "Explain every rule, as one Markdown page.", dest="everything"),
+)
+def explain(given: Namespace) -> None:
     """Explain a rule of `shipway check`, and how to satisfy it.
 
     This says why the rule exists, and how to fix its findings with each toolchain.
@@ -97,7 +74,7 @@ def explain(
     from shipway.report import explain
     from shipway.rules import all_rules
 
-    if everything or rule:
-        sys.stdout.write(explain.explain(rule.lower()) if rule else explain.rules_page())
+    if given.everything or given.rule:
+        sys.stdout.write(explain.explain(given.rule.lower()) if given.rule else explain.rules_page())
     else:
         print(table([(rule_id, f"fails when {found.summary}") for rule_id, found in all_rules().items()]))

@@ -4,13 +4,13 @@ import difflib
 import re
 import shlex
 import sys
+from argparse import Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from shipway.cli.messages import load_pipeline, say
-from shipway.cli.options import PipelineFile, ProviderName
+from shipway.cli.options import PIPELINE
+from shipway.cli.parsing import command, flag, option
 from shipway.errors import ShipwayError, UsageError
 from shipway.registries import CI_PROVIDERS
 from shipway.wording import plural
@@ -18,31 +18,21 @@ from shipway.wording import plural
 if TYPE_CHECKING:
     from shipway.pipeline.loading import Pipeline
 
-ProviderOption = Annotated[
-    ProviderName, typer.Option(case_sensitive=False, help="The CI service: GitHub Actions or Azure Pipelines.")
-]
+_PROVIDER = option("--provider PROVIDER", "The CI service.", choices=CI_PROVIDERS.names, required=True)
 
 
-def ci(
-    pipeline: PipelineFile,
-    provider: ProviderOption,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="Write the workflow to this file, or to standard output if it is -. The default is where the CI "
-            "service looks for it.",
-        ),
-    ] = None,
-    check: Annotated[
-        bool,
-        typer.Option(
-            "--check", help="Write nothing, and fail if the workflow or its lock files are missing or out of date."
-        ),
-    ] = False,
-) -> None:
+@command(
+    PIPELINE,
+    _PROVIDER,
+    option(
+        "--output -o FILE",
+        "Write the workflow to this file, or to standard output if it is -. The default is where the CI service looks "
+        "for it.",
+        Path,
+    ),
+    flag("--check", "Write nothing, and fail if the workflow or its lock files are missing or out of date."),
+)
+def ci(given: Namespace) -> None:
     """Write the workflow for GitHub Actions or Azure Pipelines.
 
     The workflow builds the pipeline's packages in parallel matrix jobs, and checks and tests them. It does a dry run
@@ -54,6 +44,7 @@ def ci(
     from shipway import files
     from shipway.ci import locking, workflows
 
+    pipeline, provider, output, check = given.pipeline, given.provider, given.output, given.check
     loaded = load_pipeline(pipeline)
     wanted = workflows.generate(loaded, provider)
     for warning in workflows.warnings_about(loaded):
@@ -98,12 +89,8 @@ def ci(
     print(f"{file} is up to date" if check else f"wrote {file}")
 
 
-def lock(
-    pipeline: PipelineFile,
-    upgrade: Annotated[
-        bool, typer.Option("--upgrade", help="Pin the newest versions, in place of those that are pinned already.")
-    ] = False,
-) -> None:
+@command(PIPELINE, flag("--upgrade", "Pin the newest versions, in place of those that are pinned already."))
+def lock(given: Namespace) -> None:
     """Write the lock files that pin shipway's dependencies in CI.
 
     The pipeline's setting "ci.lock" names the files. The CI jobs install shipway's dependencies from them, by hash.
@@ -112,11 +99,11 @@ def lock(
     """
     from shipway.ci.install import require_install
 
-    loaded = load_pipeline(pipeline)
+    loaded = load_pipeline(given.pipeline)
     require_install(loaded, "github")
     if loaded.release.settings.ci.lock is False:
-        raise UsageError(f'{pipeline}: "ci.lock" is false, so the jobs use no lock file. Remove that setting first')
-    _write_locks(loaded, upgrade)
+        raise UsageError(f'{given.pipeline}: "ci.lock" is false, so the jobs use no lock file. Remove that setting')
+    _write_locks(loaded, given.upgrade)
 
 
 def _write_locks(loaded: "Pipeline", upgrade: bool) -> None:
@@ -129,10 +116,8 @@ def _write_locks(loaded: "Pipeline", upgrade: bool) -> None:
         print(f"wrote {file}, which pins {plural(count, 'distribution')}")
 
 
-def setup_cuda(
-    version: Annotated[str, typer.Argument(help="The version of the CUDA toolkit, such as 12.9.")],
-    provider: ProviderOption,
-) -> None:
+@command(option("version VERSION", "The version of the CUDA toolkit, such as 12.9."), _PROVIDER)
+def setup_cuda(given: Namespace) -> None:
     """Install a CUDA toolkit in a CI job.
 
     The toolkit comes from conda-forge, and its environment variables are set for the job's later steps. The workflows
@@ -143,8 +128,8 @@ def setup_cuda(
     from shipway.host.processes import Log, Processes
     from shipway.toolkits.cuda import installations
 
-    if not re.fullmatch(r"\d+\.\d+(\.\d+)?", version):
-        raise UsageError(f'"{version}" is not a CUDA version such as "12.9"')
-    home = installations.fetch(version, Log(Processes(), report=say))
-    for name, value in installations.variables_for(home, version).items():
-        CI_PROVIDERS.get(provider).set_variable(name, value)
+    if not re.fullmatch(r"\d+\.\d+(\.\d+)?", given.version):
+        raise UsageError(f'"{given.version}" is not a CUDA version such as "12.9"')
+    home = installations.fetch(given.version, Log(Processes(), report=say))
+    for name, value in installations.variables_for(home, given.version).items():
+        CI_PROVIDERS.get(given.provider).set_variable(name, value)

@@ -1,40 +1,75 @@
-"""Every command, under one program."""
+"""The table of commands. Only the module of the command that runs is imported."""
 
-from typing import Annotated
-
-import typer
+import os
+import sys
+from importlib import import_module
 
 import shipway
-from shipway.cli import adopt, build, check, ci, plan, publish, trying, yank
+from shipway.cli.parsing import Command, CommandParser
+from shipway.errors import UsageError, unknown_word
 
-app = typer.Typer(
-    help="Build CPU and GPU wheels and NuGet packages from one pipeline file, prove that they are optimized, "
-    "and upload them to PyPI, NuGet or your own index.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    *(adopt.init, adopt.doctor, plan.plan, build.build, build.shell, check.check, trying.try_, build.smoke),
-    *(build.collect, publish.publish, publish.release, yank.yank, ci.ci, ci.lock, publish.fetch),
-    *(ci.setup_cuda, check.explain, plan.schema, adopt.cache),
-):
-    app.command(command.__name__.strip("_").replace("_", "-"))(command)
+# These are the module and the name of each command's function, in the order of the help.
+COMMANDS = {
+    "init": "adopt.init",
+    "doctor": "adopt.doctor",
+    "plan": "plan.plan",
+    "build": "build.build",
+    "shell": "build.shell",
+    "check": "check.check",
+    "try": "trying.try_",
+    "smoke": "build.smoke",
+    "collect": "build.collect",
+    "publish": "publish.publish",
+    "release": "publish.release",
+    "yank": "yank.yank",
+    "ci": "ci.ci",
+    "lock": "ci.lock",
+    "fetch": "publish.fetch",
+    "setup-cuda": "ci.setup_cuda",
+    "explain": "check.explain",
+    "schema": "plan.schema",
+    "cache": "adopt.cache",
+}
+_HELP = """usage: shipway COMMAND [OPTIONS]
+
+Build CPU and GPU wheels and NuGet packages from one pipeline file, prove that
+they are optimized, and upload them to PyPI, NuGet or your own index.
+
+commands:
+{}
+
+options:
+  --version   Show shipway's version and exit.
+  --help, -h  Show this help and exit. After a command, show that command's."""
 
 
-def _show_version(wanted: bool) -> None:
-    """Print shipway's version and exit, if --version was given."""
-    if wanted:
+def command_named(name: str) -> Command:
+    if name not in COMMANDS:
+        raise UsageError(unknown_word("command", name, [*COMMANDS, "--help", "--version"]))
+    module, _, function = COMMANDS[name].partition(".")
+    found: Command = getattr(import_module(f"shipway.cli.{module}"), function)
+    return found
+
+
+def run(words: list[str]) -> int:
+    """Run the command that the program's arguments name, and return its exit status."""
+    if not words or words[0] in ("--help", "-h"):
+        summaries = {name: (command_named(name).run.__doc__ or "").partition("\n")[0] for name in COMMANDS}
+        lines = "\n".join(f"  {name:<12}{summary}" for name, summary in summaries.items())
+        print(_HELP.format(lines), file=sys.stdout if words else sys.stderr)
+        return 0 if words else UsageError.exit_status
+    if words[0] == "--version":
         print(f"shipway {shipway.__version__}")
-        raise typer.Exit
+        return 0
+    if sys.platform == "win32":
+        words = [path for word in words for path in expanded(word)]
+    command = command_named(words[0])
+    return command.run(CommandParser(words[0], command).read(words[1:])) or 0
 
 
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", help="Show shipway's version and exit.", callback=_show_version)
-    ] = False,
-) -> None:
-    pass
+def expanded(word: str) -> list[str]:
+    """Expand the wildcards, variables and home folder in an argument, which no shell on Windows has done."""
+    from glob import glob
+
+    word = os.path.expandvars(os.path.expanduser(word))  # noqa: PTH111
+    return sorted(glob(word, recursive=True)) or [word]  # noqa: PTH207

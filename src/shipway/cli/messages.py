@@ -1,8 +1,9 @@
-"""What commands say on standard error."""
+"""What commands print: messages on standard error, and JSON on standard output."""
 
+import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from shipway.printable import printable_lines
 from shipway.secrets import redact
@@ -14,6 +15,10 @@ if TYPE_CHECKING:
 def say(text: str) -> None:
     """Print a message to standard error, with secrets hidden and control characters made printable."""
     print(printable_lines(redact(text)), file=sys.stderr, flush=True)
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, indent=1))
 
 
 def load_pipeline(file: Path, nightly: bool = False, output: Path = Path("dist")) -> "Pipeline":

@@ -1,44 +1,36 @@
 """The commands `shipway plan` and `shipway schema`."""
 
-from enum import StrEnum
-from typing import Annotated
+from __future__ import annotations
 
-import typer
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from shipway.cli import planning
-from shipway.cli.options import Format, FormatOption, Nightly, PipelineFile, ProviderName, Tag, print_json
+from shipway.cli.messages import load_pipeline, print_json, say
+from shipway.cli.options import FORMAT, NIGHTLY, PIPELINE, TAG
+from shipway.cli.parsing import command, flag, option, repeated
+from shipway.errors import UsageError, unknown_word
+from shipway.printable import printable_lines
+from shipway.registries import CI_PROVIDERS
+
+if TYPE_CHECKING:
+    from shipway.pipeline.cells import Cell
+    from shipway.pipeline.loading import Pipeline
+    from shipway.pipeline.planning import Plan
 
 
-def plan(
-    pipeline: PipelineFile,
-    format: FormatOption = Format.TEXT,
-    matrix: Annotated[
-        ProviderName | None,
-        typer.Option(
-            help="Print the build matrix jobs as outputs for this CI service. The generated workflow uses this."
-        ),
-    ] = None,
-    tag: Tag = "",
-    nightly: Nightly = False,
-    cell: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ID", help="Show only the cell that has this id. You can repeat this option."),
-    ] = None,
-    verbose: Annotated[
-        bool,
-        typer.Option(
-            "--verbose",
-            "-v",
-            help="Show the details of every cell, even in a large plan, which is otherwise shown as a grid.",
-        ),
-    ] = False,
-    built: Annotated[
-        str,
-        typer.Option(
-            "--from", metavar="DIR", help="Make --matrix leave out the cells that this output folder already has."
-        ),
-    ] = "",
-) -> None:
+@command(
+    PIPELINE,
+    FORMAT,
+    option("--matrix PROVIDER", "Print the build jobs for this CI service's workflow.", choices=CI_PROVIDERS.names),
+    TAG,
+    NIGHTLY,
+    repeated("--cell ID", "Show only the cell that has this id."),
+    flag("--verbose -v", "Show the details of every cell, even in a large plan, which is otherwise shown as a grid."),
+    option("--from DIR", "Make --matrix leave out the cells that this output folder has.", dest="built", default=""),
+)
+def plan(given: Namespace) -> int:
     """Show what a pipeline would build, without building it.
 
     This lists the build matrix as cells. A cell is one thing to build, such as the wheel for one Python on one
@@ -47,19 +39,86 @@ def plan(
 
     Example: shipway plan pipelines/release.yml --verbose
     """
-    raise typer.Exit(planning.run(pipeline, format, matrix, tag, nightly, cell, verbose, built))
+    from shipway.pipeline.planning import expand
+    from shipway.pipeline.versions import check_tag
+
+    loaded = load_pipeline(given.pipeline, given.nightly)
+    planned = expand(loaded.release).without_secrets()
+    if given.tag:
+        check_tag(given.tag, loaded.release.settings.ci.tags, loaded.release.project.version)
+    if given.matrix and planned.cells:
+        from shipway.ci.feasibility import refuse_what_must_fail
+        from shipway.ci.matrix import outputs
+
+        refuse_what_must_fail(loaded, given.matrix)
+        print(outputs(planned, given.matrix, _cells_to_leave_out(loaded, planned, given.built)))
+        return 0
+    by_id = {entry.id: entry for entry in planned.cells}
+    if wrong := next((name for name in given.cell if name not in by_id), None):
+        raise UsageError(unknown_word("cell", wrong, by_id))
+    if given.format == "json":
+        print_json(_document(loaded, planned, given.cell))
+    else:
+        chosen = [by_id[name] for name in given.cell]
+        print(printable_lines("\n".join(_lines(loaded, planned, chosen, given.verbose))))
+    return 0 if planned.cells else 3
 
 
-class Document(StrEnum):
-    PIPELINE = "pipeline"
-    REPORT = "report"
+def _document(pipeline: Pipeline, plan: Plan, cell_ids: list[str]) -> dict[str, Any]:
+    """Return the plan as a JSON document, with the builder that each cell gets here. Any `cell_ids` limit its cells."""
+    from shipway.release.choices import choose_all
+
+    document = plan.to_json()
+    choices = choose_all(pipeline, plan)
+    document["cells"] = [
+        row | {"builder": choices[row["id"]].builder, "unavailable": choices[row["id"]].obstacle}
+        for row in document["cells"]
+        if not cell_ids or row["id"] in cell_ids
+    ]
+    return document
 
 
-def schema(
-    document: Annotated[
-        Document, typer.Argument(help="Describe the pipeline file, or the JSON report.")
-    ] = Document.PIPELINE,
-) -> None:
+def _lines(pipeline: Pipeline, plan: Plan, chosen: Sequence[Cell], verbose: bool) -> Iterator[str]:
+    """Yield the plan as text. If any cells are `chosen`, only those are shown."""
+    from shipway.cli import plan_text
+    from shipway.release.choices import choose_all
+
+    release = pipeline.release
+    choices = choose_all(pipeline, plan)
+    shown = chosen or plan.cells
+    yield f"{release.project.name} ({release.project.backend}), {release.configuration.name}: {len(plan.cells)} cells"
+    if chosen or verbose or len(plan.cells) <= plan_text.MOST_CELLS_IN_DETAIL:
+        yield from plan_text.details(plan, shown, choices)
+    else:
+        yield from plan_text.grid(plan, choices)
+    if not chosen:
+        yield from plan_text.skipped(plan)
+        yield from plan_text.ci_jobs(pipeline, plan)
+    if any(variant.build_against for variant in release.settings.variants.values()):
+        from shipway.builders.against import disk_needed
+
+        yield from ("", needed) if (needed := disk_needed(release, shown)) else ()
+
+
+def _cells_to_leave_out(pipeline: Pipeline, planned: Plan, built: str) -> set[str]:
+    """Return the cells that a folder has already, or every cell for a nightly that is published."""
+    if built:
+        from shipway.release.manifest import read_manifest
+
+        return {cell.id for cell in read_manifest(Path(built)).cells if cell.status == "built"}
+    if pipeline.release.nightly:
+        from shipway.publish.routing import Overrides
+        from shipway.release import flow
+
+        if flow.nightly_is_published(pipeline, Overrides(), Path("dist"), say):
+            return {cell.id for cell in planned.cells}
+    return set()
+
+
+@command(
+    option("document DOCUMENT", "What to describe.", choices=("pipeline", "report"), nargs="?", default="pipeline")
+)
+def schema(given: Namespace) -> None:
     """Print the JSON Schema of a pipeline file or of a report.
 
     An editor can use the pipeline's schema to complete and validate the YAML. The report's schema describes the output
@@ -71,7 +130,7 @@ def schema(
 
     from shipway.pipeline.schema import pipeline_schema
 
-    if document == Document.PIPELINE:
+    if given.document == "pipeline":
         print_json(pipeline_schema())
     else:
         print(files("shipway.report").joinpath("report.schema.json").read_text(encoding="utf-8"), end="")

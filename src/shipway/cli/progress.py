@@ -37,6 +37,11 @@ class CheckProgress:
         line = f"checking {share:4.0%}  {printable(name)}"
         print(f"\r{line[:79]:<79}" if self._live else line, end="" if self._live else "\n", file=sys.stderr, flush=True)
 
+    def say(self, text: str) -> None:
+        """Print a message in place of the progress line."""
+        self.__exit__()
+        say(text)
+
     def __exit__(self, *exception: object) -> None:
         """Erase the progress line in a terminal."""
         if self._live and self._shown:

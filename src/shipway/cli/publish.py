@@ -1,75 +1,44 @@
 """The commands `shipway publish`, `shipway release` and `shipway fetch`."""
 
+from argparse import Namespace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from shipway.cli.build import Builder, Jobs, Keep, Output, UseCache, Verbose, known_builder, shell_command
-from shipway.cli.check import Reports
-from shipway.cli.checking import parse_reports, write_reports
-from shipway.cli.messages import load_pipeline, say
-from shipway.cli.options import Format, FormatOption, Nightly, PipelineFile, Previous, Strict, Tag, print_json
+from shipway.cli.build import build_options, shell_command
+from shipway.cli.messages import load_pipeline, print_json, say
+from shipway.cli.options import BUILDING, BUILT_FOLDER, DESTINATIONS, FORMAT, PIPELINE, REPORTS, TAG
+from shipway.cli.parsing import at_least, command, flag, option, repeated
+from shipway.cli.reports import write_reports
 from shipway.errors import UsageError
 from shipway.printable import printable
 from shipway.publish.parts import Part
 from shipway.tables import table
 from shipway.wording import plural
 
+if TYPE_CHECKING:
+    from shipway.publish.routing import Overrides
+
 # PyPI's cached pages can be stale for over ten minutes, and the NuGet gallery scans a package for as long.
-_WAIT_SECONDS = 1800
-RepositoryUrl = Annotated[
-    str | None,
-    typer.Option(
-        metavar="URL",
-        help="Use this upload URL for the wheels and the sdist, such as PyPI's or TestPyPI's, in place of the "
-        "pipeline's.",
-    ),
-]
-IndexUrl = Annotated[
-    str | None,
-    typer.Option(
-        metavar="URL",
-        help="Look the wheels and the sdist up in this simple index, which is the URL that pip installs from.",
-    ),
-]
-NuGetSource = Annotated[
-    str | None,
-    typer.Option(
-        metavar="URL",
-        help="Use this NuGet feed in place of the pipeline's. Give a service index URL, a folder, or a source's "
-        "name from nuget.config.",
-    ),
-]
-Wait = Annotated[
-    float, typer.Option(min=0, metavar="SECONDS", help="Wait up to this long for the index to list the uploaded files.")
-]
+WAIT = option("--wait SECONDS", "Wait this long for the index to list the uploads.", at_least(0, float), default=1800)
 
 
-def publish(
-    folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="The output folder of `shipway build` or `shipway collect`.")
-    ],
-    repository_url: RepositoryUrl = None,
-    index_url: IndexUrl = None,
-    nuget_source: NuGetSource = None,
-    dry_run: Annotated[
-        bool,
-        typer.Option(
-            "--dry-run",
-            help="Do a dry run: run the preflight checks and show what would be uploaded, but upload nothing.",
-        ),
-    ] = False,
-    tag: Tag = "",
-    only: Annotated[
-        list[Part] | None,
-        typer.Option(
-            help="Publish only this part of the release, after the preflight checks. You can repeat this option."
-        ),
-    ] = None,
-    wait: Wait = _WAIT_SECONDS,
-    format: FormatOption = Format.TEXT,
-) -> None:
+def overrides_in(given: Namespace) -> "Overrides":
+    """Return the destinations that the command line names in place of the pipeline's."""
+    from shipway.publish.routing import Overrides
+
+    return Overrides(given.repository_url, given.index_url, given.nuget_source)
+
+
+@command(
+    BUILT_FOLDER,
+    *DESTINATIONS,
+    flag("--dry-run", "Do a dry run: run the preflight checks and show what would be uploaded, but upload nothing."),
+    TAG,
+    repeated("--only PART", "Publish only this part of the release, after the preflight checks.", choices=list(Part)),
+    WAIT,
+    FORMAT,
+)
+def publish(given: Namespace) -> int:
     """Upload built packages to PyPI, NuGet or another index.
 
     Preflight checks come first: the release has to be complete, has to pass the rules of `shipway check`, and must not
@@ -78,67 +47,35 @@ def publish(
 
     Example: shipway publish dist --tag v1.2.0 --dry-run
     """
-    from shipway.publish.routing import Overrides
     from shipway.release.publishing import publish_folder
 
-    overrides = Overrides(repository_url, index_url, nuget_source)
-    receipt = publish_folder(folder, overrides, tag, dry_run, wait, say, only or ())
-    status = 4 if receipt.is_unconfirmed and not dry_run else 0
-    if format == Format.JSON:
-        print_json(
-            {
-                "schema": 1,
-                "ok": status == 0,
-                "dry_run": dry_run,
-                "complete": receipt.complete,
-                "files": receipt.to_json(),
-            }
-        )
+    receipt = publish_folder(given.folder, overrides_in(given), given.tag, given.dry_run, given.wait, say, given.only)
+    status = 4 if receipt.is_unconfirmed and not given.dry_run else 0
+    if given.format == "json":
+        outcome = {"schema": 1, "ok": status == 0, "dry_run": given.dry_run, "complete": receipt.complete}
+        print_json(outcome | {"files": receipt.to_json()})
     else:
         rows = [(row["file"], row["state"], row["destination"]) for row in receipt.to_json()]
         print(table([("file", "state", "destination"), *rows]))
-    raise typer.Exit(status)
+    return status
 
 
-def release(
-    pipeline: PipelineFile,
-    dry_run: Annotated[
-        bool,
-        typer.Option(
-            "--dry-run",
-            help="Do a dry run, or rehearsal: upload to a temporary index on this machine, and test the packages "
-            "from there. Nothing is published.",
-        ),
-    ] = False,
-    output: Output = Path("dist"),
-    prebuilt: Annotated[
-        bool,
-        typer.Option("--prebuilt", help="Build nothing, and use the packages that are already in the output folder."),
-    ] = False,
-    repository_url: RepositoryUrl = None,
-    index_url: IndexUrl = None,
-    nuget_source: NuGetSource = None,
-    builder: Builder = None,
-    jobs: Jobs = None,
-    cache: UseCache = True,
-    strict: Strict = False,
-    previous: Previous = None,
-    nightly: Nightly = False,
-    verbose: Verbose = False,
-    keep: Keep = False,
-    wait: Wait = _WAIT_SECONDS,
-    format: FormatOption = Format.TEXT,
-    only_missing: Annotated[
-        bool,
-        typer.Option(
-            "--only-missing",
-            help="Build and upload only the packages that this published version lacks, such as the wheels for a new "
-            "Python.",
-        ),
-    ] = False,
-    tag: Tag = "",
-    reports: Reports = None,
-) -> None:
+@command(
+    PIPELINE,
+    flag(
+        "--dry-run",
+        "Do a dry run, or rehearsal: upload to a temporary index on this machine, and test the packages from there. "
+        "Nothing is published.",
+    ),
+    flag("--prebuilt", "Build nothing, and use the packages that are already in the output folder."),
+    flag("--only-missing", "Build and upload only what this published version lacks, such as a new Python's wheels."),
+    TAG,
+    *DESTINATIONS,
+    WAIT,
+    *BUILDING,
+    REPORTS,
+)
+def release(given: Namespace) -> int:
     """Build, check, test and upload a release in one command.
 
     This builds every cell of the pipeline. A cell is one thing to build, such as the wheel for one Python on one
@@ -150,54 +87,46 @@ def release(
     """
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
-    from shipway.publish.routing import Overrides
     from shipway.release import flow
     from shipway.release.additions import find_addition
-    from shipway.release.build_run import Options
 
-    report_files = parse_reports(reports)
-    if only_missing and (nightly or prebuilt):
+    if given.only_missing and (given.nightly or given.prebuilt):
         raise UsageError("--only-missing builds packages for a release, so it cannot go with --nightly or --prebuilt")
-    options = Options(
-        builder=known_builder(builder), jobs=jobs, use_cache=cache, strict=strict, previous=previous or (), keep=keep
-    )
-    overrides = Overrides(repository_url, index_url, nuget_source)
-    loaded = load_pipeline(pipeline, nightly, output)
-    if prebuilt:
+    overrides, output, tag = overrides_in(given), given.output, given.tag
+    loaded = load_pipeline(given.pipeline, given.nightly, output)
+    if given.prebuilt:
         loaded = flow.pipeline_for_output(loaded, output)
-    if nightly and not dry_run and flow.nightly_is_published(loaded, overrides, output, say):
-        return _nothing_to_publish(loaded.release.nightly_version(), dry_run, format)
-    with TaskProgress(verbose) as progress:
-        addition = find_addition(loaded, overrides, tag, output, progress, say) if only_missing else None
+    if given.nightly and not given.dry_run and flow.nightly_is_published(loaded, overrides, output, say):
+        return _nothing_to_publish(loaded.release.nightly_version(), given)
+    with TaskProgress(given.verbose) as progress:
+        addition = find_addition(loaded, overrides, tag, output, progress, say) if given.only_missing else None
         if addition and addition.is_complete(output, say):
             say(f"nothing to do: every package of {addition.version} is published")
-            return _nothing_to_publish(addition.version, dry_run, format)
+            return _nothing_to_publish(addition.version, given)
         if addition:
             loaded, tag = addition.pipeline, addition.tag
-        whole = flow.WholeRelease(loaded, output, options, prebuilt, progress, say, addition, tag)
-        result = whole.rehearse() if dry_run else whole.publish(overrides, wait)
+        whole = flow.WholeRelease(loaded, output, build_options(given), given.prebuilt, progress, say, addition, tag)
+        result = whole.rehearse() if given.dry_run else whole.publish(overrides, given.wait)
     if result.report:
-        write_reports(result.report, report_files)
-    summary.show_release(result, output, format, dry_run, shell_command(pipeline, builder, nightly, output))
-    raise typer.Exit(result.status)
+        write_reports(result.report, given.reports)
+    summary.show_release(result, output, given.format, given.dry_run, shell_command(given))
+    return result.status
 
 
-def _nothing_to_publish(version: str | None, dry_run: bool, format: Format) -> None:
-    """Print the JSON result of a release that has nothing to upload. The text format prints nothing."""
-    if format == Format.JSON:
-        print_json({"schema": 1, "ok": True, "dry_run": dry_run, "version": version, "published": []})
+def _nothing_to_publish(version: str | None, given: Namespace) -> int:
+    """Print the JSON result of a release that has nothing to upload, and return 0. The text format prints nothing."""
+    if given.format == "json":
+        print_json({"schema": 1, "ok": True, "dry_run": given.dry_run, "version": version, "published": []})
+    return 0
 
 
-def fetch(
-    pipeline: PipelineFile,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="Download the packages into this folder.")
-    ] = Path("published"),
-    tag: Annotated[str, typer.Option(help="Fetch the release that has this git tag.", show_default=False)] = "",
-    repository_url: RepositoryUrl = None,
-    index_url: IndexUrl = None,
-    nuget_source: NuGetSource = None,
-) -> None:
+@command(
+    PIPELINE,
+    option("--output -o DIR", "Download the packages into this folder.", Path, default=Path("published")),
+    option("--tag TAG", "Fetch the release that has this git tag.", default=""),
+    *DESTINATIONS,
+)
+def fetch(given: Namespace) -> None:
     """Download the published packages of this version.
 
     CI can then build only the wheels and NuGet packages that are missing. This is the first half of `shipway release
@@ -206,12 +135,12 @@ def fetch(
     Example: shipway fetch pipelines/release.yml --tag v1.2.0
     """
     from shipway.cli.progress import TaskProgress
-    from shipway.publish.routing import Overrides
     from shipway.release.additions import find_addition, save_published
 
-    overrides = Overrides(repository_url, index_url, nuget_source)
     with TaskProgress() as progress:
-        addition = find_addition(load_pipeline(pipeline), overrides, tag, output, progress, say)
-    manifest = save_published(addition, output, say)
-    print(printable(f"{output} holds {plural(len(manifest.files), 'published file')}."))
+        addition = find_addition(
+            load_pipeline(given.pipeline), overrides_in(given), given.tag, given.output, progress, say
+        )
+    manifest = save_published(addition, given.output, say)
+    print(printable(f"{given.output} holds {plural(len(manifest.files), 'published file')}."))
     print(f"Missing: {', '.join(cell.id for cell in addition.missing) or 'nothing'}")

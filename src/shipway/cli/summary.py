@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from shipway.cli.options import Format, print_json
+from shipway.cli.messages import print_json
 from shipway.host.tool_output import first_compiler_error
 from shipway.pipeline.flags import join
 from shipway.pipeline.kinds import MANIFEST
@@ -25,15 +25,15 @@ from shipway.tables import table
 from shipway.wording import plural
 
 
-def show(result: Result, folder: Path, format: Format, shell: Sequence[str] = ()) -> None:
+def show(result: Result, folder: Path, format: str, shell: Sequence[str] = ()) -> None:
     """Print the result of `build`, `collect` or `smoke`, as text or as JSON."""
-    if format == Format.JSON:
+    if format == "json":
         print_json(_document(result))
     else:
         _print(result, folder, None, shell)
 
 
-def show_release(result: Result, folder: Path, format: Format, dry_run: bool, shell: Sequence[str]) -> None:
+def show_release(result: Result, folder: Path, format: str, dry_run: bool, shell: Sequence[str]) -> None:
     """Print the result of `release`, as text or as JSON, with the upload states and the `pip install` commands."""
     from shipway.release.install_lines import UNKNOWN_ADDRESS, install_lines
 
@@ -43,7 +43,7 @@ def show_release(result: Result, folder: Path, format: Format, dry_run: bool, sh
         if receipt and result.status == PASSED
         else []
     )
-    if format == Format.JSON:
+    if format == "json":
         print_json(
             _document(result)
             | {"dry_run": dry_run, "published": receipt.to_json() if receipt else [], "install": lines}

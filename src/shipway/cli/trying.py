@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from shipway.cli import checking
-from shipway.cli.build import Jobs, Verbose
-from shipway.cli.check import ReportFile, ReportFormat, Reports
+from shipway.cli import reports
 from shipway.cli.messages import load_pipeline
+from shipway.cli.options import JOBS, REPORTING, VERBOSE, WAIVERS
+from shipway.cli.parsing import at_least, command, flag, option, repeated, switch
 from shipway.errors import UsageError
 from shipway.rule_ids import TRIALS
 
@@ -21,63 +20,27 @@ if TYPE_CHECKING:
     from shipway.trials.settings import Settings
 
 
-def try_(
-    packages: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="PACKAGE...",
-            help="The wheels, sdists or .nupkg files to try, folders that hold them, or NAME==VERSION to download "
-            "from your index.",
-            show_default=False,
-        ),
-    ],
-    run: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="COMMAND",
-            help="Also run this command with the package installed, both here and on the oldest machine. You can "
-            "repeat this option.",
-        ),
-    ] = None,
-    with_: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--with",
-            metavar="REQUIREMENT",
-            help="Install this requirement beside the package, for --run. You can repeat this option.",
-        ),
-    ] = None,
-    python: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="VERSION", help="Try the packages on this Python version, such as 3.12. You can repeat this option."
-        ),
-    ] = None,
-    only: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TRIAL", help=f"Run only this trial: {', '.join(TRIALS)}. You can repeat this option."),
-    ] = None,
-    timeout: Annotated[float, typer.Option(min=1, metavar="SECONDS", help="Allow each import to take this long.")] = 60,
-    pipeline: Annotated[
-        Path | None,
-        typer.Option(help="Take the waivers, the external libraries and the CPU baseline from this pipeline file."),
-    ] = None,
-    waivers: Annotated[
-        Path | None, typer.Option(help="Apply the waivers in this YAML file. A waiver accepts a known finding.")
-    ] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Also fail if a trial cannot run on this machine.")] = False,
-    cache: Annotated[
-        bool,
-        typer.Option(
-            "--cache/--no-cache", help="Skip the trials that have passed before. --no-cache runs them all again."
-        ),
-    ] = True,
-    jobs: Jobs = None,
-    format: ReportFormat = "text",
-    output: ReportFile = None,
-    reports: Reports = None,
-    verbose: Verbose = False,
-) -> None:
+@command(
+    option(
+        "packages PACKAGE",
+        "The wheels, sdists or .nupkg files to try, folders that hold them, or NAME==VERSION to download from your "
+        "index.",
+        nargs="+",
+    ),
+    repeated("--run COMMAND", "Also run this command with the package installed, both here and on the oldest machine."),
+    repeated("--with REQUIREMENT", "Install this requirement beside the package, for --run.", dest="with_"),
+    repeated("--python VERSION", "Try the packages on this Python version, such as 3.12."),
+    repeated("--only TRIAL", f"Run only this trial: {', '.join(TRIALS)}."),
+    option("--timeout SECONDS", "Allow each import to take this long.", at_least(1, float), default=60),
+    option("--pipeline FILE", "Take the waivers, external libraries and CPU baseline from this pipeline file.", Path),
+    WAIVERS,
+    flag("--strict", "Also fail if a trial cannot run on this machine."),
+    switch("--cache", "Skip the trials that have passed before, or run them all again.", default=True),
+    JOBS,
+    *REPORTING,
+    VERBOSE,
+)
+def try_(given: Namespace) -> int:
     """Install and import packages as a new user would.
 
     Each such test is called a trial. The trials install a wheel into a clean environment and import its modules, also
@@ -89,22 +52,16 @@ def try_(
     Example: shipway try dist --run "python -m demo.selftest"
     """
     from shipway.cli.progress import TaskProgress
-    from shipway.pipeline.loading import load_waivers
+    from shipway.release.checking import waivers_in
     from shipway.release.trying import Request, try_packages
 
-    printer = checking.Printer.checked(format, output, reports, [*map(Path, packages), pipeline, waivers])
-    request = Request(
-        packages,
-        _pythons(python or ()),
-        _settings(run or [], with_ or [], only or TRIALS, timeout, cache, pipeline),
-        load_pipeline(pipeline) if pipeline else None,
-        load_waivers(waivers) if waivers else (),
-        strict,
-        jobs,
-    )
-    with TaskProgress(verbose) as progress:
+    reports.refuse_to_overwrite(given, [*map(Path, given.packages), given.pipeline, given.waivers])
+    pythons, settings = _pythons(given.python), _settings(given)
+    pipeline = load_pipeline(given.pipeline) if given.pipeline else None
+    request = Request(given.packages, pythons, settings, pipeline, waivers_in(given.waivers), given.strict, given.jobs)
+    with TaskProgress(given.verbose) as progress:
         outcome = try_packages(request, progress)
-    raise typer.Exit(printer.show(outcome, verbose))
+    return reports.show(outcome, given)
 
 
 def _pythons(typed: Sequence[str]) -> list[str]:
@@ -119,9 +76,7 @@ def _pythons(typed: Sequence[str]) -> list[str]:
         raise UsageError(f"--python: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
 
 
-def _settings(
-    run: list[str], requirements: list[str], only: Sequence[str], timeout: float, cache: bool, pipeline: Path | None
-) -> Settings:
+def _settings(given: Namespace) -> Settings:
     """Validate the options of `shipway try`, and return them as the trial settings that all packages share."""
     from packaging.requirements import Requirement
 
@@ -130,17 +85,17 @@ def _settings(
     from shipway.trials.settings import Settings
 
     try:
-        trials = tuple(choose("trial", name, TRIALS) for names in only for name in names.split(","))
-        commands = tuple(tuple(map(_absolute, words_of(command))) for command in run)
-        needed = tuple(str(Requirement(text)) for text in requirements)
+        trials = tuple(choose("trial", name, TRIALS) for names in given.only or TRIALS for name in names.split(","))
+        commands = tuple(tuple(map(_absolute, words_of(command))) for command in given.run)
+        needed = tuple(str(Requirement(text)) for text in given.with_)
     except ValueError as error:
         raise UsageError(str(error).replace("one entry per command", "--run once for each command")) from None
     if not all(commands):
         raise UsageError("--run needs a command")
-    given = [*(("--run", text) for text in run), *(("--with", text) for text in requirements)]
-    given += [("--pipeline", str(pipeline))] if pipeline else []
-    arguments = tuple(word for option in given for word in option)
-    return Settings("", arguments, trials, commands, needed, timeout=timeout, use_cache=cache)
+    typed = [*(("--run", text) for text in given.run), *(("--with", text) for text in given.with_)]
+    typed += [("--pipeline", str(given.pipeline))] if given.pipeline else []
+    arguments = tuple(word for option in typed for word in option)
+    return Settings("", arguments, trials, commands, needed, timeout=given.timeout, use_cache=given.cache)
 
 
 def _absolute(word: str) -> str:

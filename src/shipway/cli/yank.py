@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import sys
+from argparse import Namespace
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from shipway.cli.messages import load_pipeline, say
-from shipway.cli.options import Format, FormatOption, PipelineFile, print_json
-from shipway.cli.publish import IndexUrl, NuGetSource, RepositoryUrl
+from shipway.cli.messages import load_pipeline, print_json, say
+from shipway.cli.options import DESTINATIONS, FORMAT, PIPELINE
+from shipway.cli.parsing import command, flag, option, repeated
+from shipway.cli.publish import overrides_in
 from shipway.errors import ShipwayError, UsageError
 from shipway.secrets import redact
 from shipway.tables import table
@@ -19,39 +19,19 @@ if TYPE_CHECKING:
     from shipway.release.yanking import Row
 
 
-def yank(
-    pipeline: PipelineFile,
-    version: Annotated[
-        str,
-        typer.Argument(
-            help="The version to yank. 1.2.0 includes every variant, and 1.2.0+cu129 only that one.", show_default=False
-        ),
-    ],
-    reason: Annotated[
-        str,
-        typer.Option(
-            metavar="TEXT",
-            help="Say why the version is withdrawn, which pip shows to users. This is required unless you give --undo.",
-            show_default=False,
-        ),
-    ] = "",
-    undo: Annotated[bool, typer.Option("--undo", help="Restore a version that was yanked.")] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Do a dry run: show what would change, but change nothing.")
-    ] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
-    package: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Yank only this Python package or NuGet id. You can repeat this option."),
-    ] = None,
-    nightly: Annotated[
-        bool, typer.Option("--nightly", help="Look for the version in the destinations of the nightly builds.")
-    ] = False,
-    repository_url: RepositoryUrl = None,
-    index_url: IndexUrl = None,
-    nuget_source: NuGetSource = None,
-    format: FormatOption = Format.TEXT,
-) -> None:
+@command(
+    PIPELINE,
+    option("version VERSION", "The version to yank. 1.2.0 includes every variant, and 1.2.0+cu129 only that one."),
+    option("--reason TEXT", "Say why, which pip shows to users. This is required unless you give --undo.", default=""),
+    flag("--undo", "Restore a version that was yanked."),
+    flag("--dry-run", "Do a dry run: show what would change, but change nothing."),
+    flag("--yes -y", "Do not ask for confirmation."),
+    repeated("--package NAME", "Yank only this Python package or NuGet id."),
+    flag("--nightly", "Look for the version in the destinations of the nightly builds."),
+    *DESTINATIONS,
+    FORMAT,
+)
+def yank(given: Namespace) -> int:
     """Withdraw a published version, without deleting anything.
 
     This marks the files as yanked in static indexes, unlists the NuGet packages, and marks the GitHub release. Then it
@@ -60,29 +40,31 @@ def yank(
     Example: shipway yank release.yml 1.2.0 --reason "crashes on import under Windows"
     """
     from shipway.pipeline.nightly import NightlyVersions
-    from shipway.publish.routing import Overrides, find_destinations
+    from shipway.publish.routing import find_destinations
     from shipway.release.yanking import State, find_targets
 
-    why = None if undo else " ".join(reason.split())
+    version, dry_run = given.version, given.dry_run
+    why = None if given.undo else " ".join(given.reason.split())
     if why == "":
         raise UsageError("give a --reason, which users see if they still install this version")
-    release = load_pipeline(pipeline).release
+    release = load_pipeline(given.pipeline).release
     version = version.removeprefix(release.settings.ci.tags.removesuffix("*")) if not version[:1].isdigit() else version
-    where = replace(release, nightly=NightlyVersions("", {})) if nightly else release
-    destinations = find_destinations(where, Overrides(repository_url, index_url, nuget_source), say)
-    targets = find_targets(where, version, package or (), destinations, say)
-    if not (dry_run or yes) and sys.stdin and sys.stdin.isatty():
+    where = replace(release, nightly=NightlyVersions("", {})) if given.nightly else release
+    destinations = find_destinations(where, overrides_in(given), say)
+    targets = find_targets(where, version, given.package, destinations, say)
+    if not (dry_run or given.yes) and sys.stdin and sys.stdin.isatty():
         say(_table([target.apply(why, dry_run=True) for target in targets]))
-        if not typer.confirm(f"{'Restore' if undo else 'Yank'} {version}?", err=True):
+        print(f"{'Restore' if given.undo else 'Yank'} {version}? [y/N]: ", end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise ShipwayError("nothing was changed")
     rows = [target.apply(why, dry_run) for target in targets]
     has_failed = any(row.state == State.FAILED for row in rows)
-    if format == Format.JSON:
+    if given.format == "json":
         shown = [asdict(row) | {"detail": redact(row.detail)} for row in rows]
         print_json({"schema": 1, "ok": not has_failed, "dry_run": dry_run, "version": version, "packages": shown})
     else:
         print(_table(rows))
-    raise typer.Exit(int(has_failed))
+    return int(has_failed)
 
 
 def _table(rows: list[Row]) -> str:
