@@ -1,17 +1,14 @@
 """Public packages for the benchmarks, fetched from the user's own index. They are never committed."""
 
-import io
-import os
 import subprocess
 import sys
 import tarfile
 from pathlib import Path
 
-import requests
-from pip._internal.models.index import PyPI
 from platformdirs import user_cache_path
 
-from shipway.publish.simple_index import parse_listing
+from shipway.host.package_source import fetch
+from shipway.host.user_indexes import UserIndexes
 
 CACHE = user_cache_path("shipway-benchmarks")
 _PIP = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
@@ -31,10 +28,8 @@ def sdist(requirement: str) -> Path:
     folder = CACHE / "sdists" / requirement / "unpacked"
     if not folder.is_dir():
         name, _, version = requirement.partition("==")
-        configured = subprocess.run([*_PIP[:3], "config", "get", "global.index-url"], capture_output=True, text=True)
-        index = os.environ.get("PIP_INDEX_URL") or configured.stdout.strip() or PyPI.simple_url
-        listing = parse_listing(requests.get(f"{index.rstrip('/')}/{name}/", timeout=60))
-        url = next(listed.url for file, listed in listing.items() if file.endswith(f"-{version}.tar.gz"))
-        with tarfile.open(fileobj=io.BytesIO(requests.get(url, timeout=300).content)) as archive:
+        indexes = UserIndexes(print)
+        listed = next(file for file in indexes.published(name) if file.name.endswith(f"-{version}.tar.gz"))
+        with tarfile.open(fetch(indexes, listed, folder.parent)) as archive:
             archive.extractall(folder, filter="data")
     return next(folder.iterdir())

@@ -7,7 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from shipway.host.index_pages import download, links_of
+from shipway.host.package_source import fetch
+from shipway.host.user_indexes import UserIndexes
 from shipway.host.virtual_environments import python_in
 
 NAME, VERSION = "markupsafe", "3.0.3"
@@ -31,8 +32,9 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         shipway = [sys.executable, "-m", "shipway", "try", "--strict", scratch]
         tags = (f"cp3{sys.version_info.minor}-manylinux2014_x86_64", ".tar.gz")
-        links = {link.name: link for link in links_of(NAME) if str(link.version) == VERSION}
-        wheel, _ = (download(next(links[name] for name in links if tag in name), Path(scratch)) for tag in tags)
+        indexes = UserIndexes(print)
+        links = {link.name: link for link in indexes.published(NAME) if link.version == VERSION}
+        wheel, _ = (fetch(indexes, next(links[name] for name in links if tag in name), Path(scratch)) for tag in tags)
         # The first run fetches the oldest machine.
         seconds(shipway)
         runs = [(by_hand(wheel), seconds([*shipway, "--no-cache"]), seconds(shipway)) for _ in range(5)]

@@ -21,6 +21,7 @@ from dotnet_projects import NO_SOURCES
 from servers import DEVPI_LOGIN, devpi, devpi_index
 from shipway.errors import PublishError, UsageError
 from shipway.files import sha256
+from shipway.host.package_source import fetch
 from shipway.publish import listings
 from shipway.publish.destination import Address, LeftToTheUserError, Upload
 from shipway.publish.receipt import Receipt
@@ -199,7 +200,7 @@ def test_a_release_survives_a_kill_and_a_yank_and_hides_nothing(place, tmp_path)
     destination = place.destination()
     assert sorted(package.version for package in destination.published("demo")) == ["0.9.0", "1.0.0", "1.1.0"]
     (listed,) = listings.packages_of(destination, ours.name, "1.0")
-    assert listings.fetch(destination, listed, tmp_path / "fetched").read_bytes() == ours.file.read_bytes()
+    assert fetch(destination, listed, tmp_path / "fetched").read_bytes() == ours.file.read_bytes()
     with suppress(LeftToTheUserError):
         destination.yank(ours.name, [listed], "broken", dry_run=False)
     assert place.serves(ours)

@@ -20,7 +20,8 @@ from pypi_server import ACCEPTED
 from shipway.cli.publish import WAIT
 from shipway.errors import PublishError
 from shipway.files import sha256
-from shipway.publish import python_index, web
+from shipway.host import web
+from shipway.publish import python_index
 from shipway.publish.destination import LeftToTheUserError, Upload
 from shipway.publish.github_release import GitHubRelease
 from shipway.publish.nuget_feed import NuGetFeed

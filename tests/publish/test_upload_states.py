@@ -6,11 +6,11 @@ import pytest
 
 from fakes import FakeDestination, upload
 from shipway.errors import PublishError, UsageError
+from shipway.host.web import TransientError
 from shipway.publish.order import in_order
 from shipway.publish.receipt import Receipt, upload_state
 from shipway.publish.routing import Destinations
 from shipway.publish.uploading import Publication
-from shipway.publish.web import TransientError
 
 pytestmark = pytest.mark.quick
 NAMES = ["a.whl", "b.whl", "c.whl"]

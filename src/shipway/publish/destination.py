@@ -4,13 +4,13 @@ A released file is never replaced or hidden, and a file counts as present only i
 """
 
 import os
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 from typing import ClassVar, Protocol, Self
 
 from shipway.errors import PublishError
+from shipway.host.package_source import Listed, PackageSource
 from shipway.host.progress import Say
 
 
@@ -20,10 +20,6 @@ class DoubtfulReplyError(PublishError):
 
 class DuplicateError(DoubtfulReplyError):
     """The destination already has a file of this name, or has reserved the name."""
-
-
-class RefusedError(PublishError):
-    """A server has turned a file down for what it is, so sending it again gives the same answer."""
 
 
 class LeftToTheUserError(PublishError):
@@ -53,19 +49,6 @@ class Upload:
 
 
 @dataclass(frozen=True)
-class Listed:
-    """A package file that a destination lists."""
-
-    name: str
-    version: str
-    url: str
-    digests: dict[str, str] = field(default_factory=dict, hash=False)
-    """The hashes that the destination states, by algorithm, in lower case."""
-    uploaded: datetime | None = None
-    yanked: bool = False
-
-
-@dataclass(frozen=True)
 class Address:
     """Where a pipeline, a variable or the command line sends one ecosystem's packages."""
 
@@ -88,12 +71,10 @@ def require_writable(folder: Path) -> None:
         raise PublishError(f"{nearest} is not a folder that can be written to")
 
 
-class Destination(Protocol):
+class Destination(PackageSource, Protocol):
     """A place to which packages are published: a Python index or a NuGet feed, on a server or in a folder."""
 
     ecosystem: ClassVar[str]
-    address: str
-    """The address as it is shown, without any secret."""
 
     @classmethod
     def at(cls, address: Address, say: Say) -> Self | None:
@@ -110,12 +91,6 @@ class Destination(Protocol):
 
     def connect(self) -> None:
         """Prepare to upload. Raise PublishError if credentials are missing or the destination is unusable."""
-
-    def published(self, project: str) -> list[Listed]:
-        """Return a project's packages, of every version. A public destination needs no credentials for this."""
-
-    def download(self, listed: Listed, file: Path) -> None:
-        """Save a published package as `file`. Raise PublishError if the destination does not serve it."""
 
     def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
         """Return, for each upload, whether the destination has those bytes, other bytes, or nothing of that name."""

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from shipway import files, secrets
 from shipway.errors import PublishError
 from shipway.host.progress import Say
-from shipway.publish.web import TIMEOUT, download, raise_for, session_for, with_retries
+from shipway.host.web import TIMEOUT, WebClient, raise_for, session_for, with_retries
 from shipway.wording import some
 
 _TOKENS = ("SHIPWAY_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
@@ -88,7 +88,7 @@ class GitHubRelease:
 
     def _download(self, asset: Json, file: Path) -> None:
         url = asset.get("url") or asset["browser_download_url"]
-        if not download(url, file, self._say, self._headers | {"Accept": "application/octet-stream"}):
+        if not WebClient(self._say).download(url, file, self._headers | {"Accept": "application/octet-stream"}):
             raise PublishError(f"the release lists {asset['name']}, and does not serve it")
 
     def _holds(self, asset: Json, file: Path) -> bool:

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from shipway import files
-from shipway.errors import PublishError
-from shipway.pipeline.versions import normalize_nuget, previous_nuget_version, previous_python_version
-from shipway.publish.destination import Destination, Listed, Upload
+from shipway.host.package_source import Listed
+from shipway.pipeline.versions import normalize_nuget
+from shipway.publish.destination import Destination
 
 
 def packages_of(destination: Destination, project: str, version: str) -> list[Listed]:
@@ -29,28 +28,6 @@ def packages_of(destination: Destination, project: str, version: str) -> list[Li
 def _without_label(version: str) -> Version:
     """Return a version without its local label, such as +cu129."""
     return Version(Version(version).public)
-
-
-def fetch(destination: Destination, package: Listed, folder: Path) -> Path:
-    """Download a published package into a folder, check it against the stated hash, and return its path."""
-    file = folder / package.name
-    folder.mkdir(parents=True, exist_ok=True)
-    destination.download(package, file)
-    if package.digests.get("sha256") not in (None, files.sha256(file)):
-        raise PublishError(f"{destination.address} serves {package.name} with other bytes than its page states")
-    return file
-
-
-def fetch_previous(destination: Destination, upload: Upload, folder: Path) -> None:
-    """Download the wheels or the NuGet package of the newest release before the upload's, if there is one."""
-    packages = [p for p in destination.published(upload.name) if p.name.endswith(upload.file.suffix) and not p.yanked]
-    if destination.ecosystem == "nuget":
-        previous = previous_nuget_version(upload.version, {package.version for package in packages})
-    else:
-        previous = str(previous_python_version(upload.version, {Version(package.version) for package in packages}))
-    for package in packages:
-        if package.version == previous:
-            fetch(destination, package, folder)
 
 
 def looked_in(destinations: Iterable[Destination]) -> str:

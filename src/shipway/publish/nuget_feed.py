@@ -15,32 +15,16 @@ from requests_toolbelt import MultipartEncoder
 
 from shipway import secrets
 from shipway.errors import PublishError
+from shipway.host.package_source import Listed
 from shipway.host.progress import Say
+from shipway.host.web import TIMEOUT, describe_response, is_loopback, raise_for, same_server, session_for, with_retries
 from shipway.pipeline.addresses import is_web
 from shipway.pipeline.versions import nuget_feed_path
 from shipway.publish.contents import compare_nuget
-from shipway.publish.destination import (
-    Address,
-    Destination,
-    DuplicateError,
-    LeftToTheUserError,
-    Listed,
-    Presence,
-    Upload,
-)
+from shipway.publish.destination import Address, Destination, DuplicateError, LeftToTheUserError, Presence, Upload
 from shipway.publish.listings import packages_of
 from shipway.publish.nuget_config import credentials_for, resolve_source
-from shipway.publish.web import (
-    TIMEOUT,
-    describe_response,
-    is_loopback,
-    raise_for,
-    raise_unless_accepted,
-    refuse_to_replace,
-    same_server,
-    session_for,
-    with_retries,
-)
+from shipway.publish.replies import raise_unless_accepted, refuse_to_replace
 
 _CREDENTIALS = "NUGET_API_KEY, or NUGET_USERNAME and NUGET_PASSWORD"
 _PUSH = {"nuget": "PackagePublish/2.0.0", "nuget-symbols": "SymbolPackagePublish/4.9.0"}

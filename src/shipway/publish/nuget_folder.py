@@ -10,6 +10,7 @@ from typing import ClassVar, Self
 
 from shipway import files
 from shipway.errors import UsageError
+from shipway.host.package_source import Listed
 from shipway.host.progress import Say
 from shipway.pipeline.addresses import folder_named
 from shipway.pipeline.versions import NUGET_VERSION, normalize_nuget, nuget_feed_path
@@ -19,7 +20,6 @@ from shipway.publish.destination import (
     Destination,
     DuplicateError,
     LeftToTheUserError,
-    Listed,
     Presence,
     Upload,
     require_writable,

@@ -17,33 +17,21 @@ from packaging.version import Version
 
 from shipway import secrets
 from shipway.errors import PublishError
-from shipway.files import with_path_in_errors
+from shipway.host.package_source import Listed
 from shipway.host.progress import Say
-from shipway.internals.twine import Uploader
-from shipway.pipeline.addresses import is_pypi, known_index, usual_index
-from shipway.publish.destination import (
-    Address,
-    Destination,
-    DuplicateError,
-    LeftToTheUserError,
-    Listed,
-    Presence,
-    Upload,
-)
-from shipway.publish.simple_index import ACCEPT, Listing, distributions_of, parse_listing
-from shipway.publish.web import (
+from shipway.host.simple_index import ACCEPT, Listing, distributions_of, parse_listing
+from shipway.host.web import (
     TIMEOUT,
-    as_publish_errors,
+    WebClient,
     describe_response,
     is_loopback,
-    is_served,
-    raise_for,
-    raise_unless_accepted,
-    refuse_to_replace,
     same_server,
     session_for,
-    with_retries,
 )
+from shipway.internals.twine import Uploader
+from shipway.pipeline.addresses import is_pypi, known_index, usual_index
+from shipway.publish.destination import Address, Destination, DuplicateError, LeftToTheUserError, Presence, Upload
+from shipway.publish.replies import raise_unless_accepted, refuse_to_replace
 
 _DUPLICATE = re.compile(r"already exist|already been taken|updating asset|overwrite artifact|cannot be updated", re.I)
 _HASHES = ("sha256", "sha512", "sha384", "sha224", "sha1", "md5")
@@ -93,7 +81,7 @@ class PythonIndex(Destination):
         secrets.shown_address(self._index.geturl())
         self._is_devpi = False
         self._unknown_projects: set[str] = set()
-        self._reader = session_for(url)
+        self._client = WebClient(say, self._options_for, self._credentials)
         self._listings: dict[str, Listing] = {}
 
     def _page(self, project: str = "") -> str:
@@ -122,41 +110,23 @@ class PythonIndex(Destination):
         secrets.check_sendable(password, f"{self._variables}_PASSWORD, or the password in .pypirc,")
         self._session = session = self._uploader.connect(is_pypi(self.address))
         session.request = partial(session.request, timeout=TIMEOUT)  # type: ignore[method-assign]
-        session.trust_env = self._reader.trust_env
-        self._reader.verify, self._reader.cert = session.verify, session.cert
+        session.trust_env = session_for(self._url).trust_env
 
     @property
     def wants_attestations(self) -> bool:
         """Return whether uploads get PEP 740 attestations: these are enabled, and trusted publishing is in use."""
         return self._attestations and self._uploader.is_trusted
 
-    def _auth(self, url: str) -> Any:
-        """Return the credentials with which to read a URL, or None if it should get none."""
+    def _options_for(self, url: str) -> dict[str, Any]:
+        """Return the credentials and the certificates with which to read a URL."""
+        if not (session := self._session):
+            return {}
         # Credentials go only to the server that they are for, and PyPI's pages need none.
         is_ours = same_server(url, self._url) and not is_pypi(self.address)
-        return self._session.auth if self._session and is_ours else None
+        return {"auth": session.auth if is_ours else None, "verify": session.verify, "cert": session.cert}
 
-    def _get(self, url: str, stream: bool = False) -> requests.Response:
-        """Send a GET request with retries, and return the response.
-
-        A 404, a 410 or a page's redirect to another server is returned too, and any other error is raised.
-        """
-        auth = self._auth(url)
-        headers = {"Accept": "*/*" if stream else ACCEPT, "Cache-Control": "max-age=0"}
-
-        def get() -> requests.Response:
-            response = self._reader.get(
-                url, auth=auth, headers=headers, timeout=TIMEOUT, stream=stream, allow_redirects=stream
-            )
-            target = urljoin(url, response.headers.get("location", ""))
-            if response.is_redirect and same_server(target, url):
-                response = self._reader.get(target, auth=auth, headers=headers, timeout=TIMEOUT)
-            # A redirect elsewhere is an index that falls back on another, for a project that it does not have.
-            if response.status_code not in (404, 410) and not response.is_redirect:
-                raise_for(response, self._credentials)
-            return response
-
-        return with_retries(get, f"reading {url}", self._say)
+    def _get(self, project: str = "") -> requests.Response:
+        return self._client.page(self._page(project), ACCEPT, from_any_server=False)
 
     def _read_pages(self, projects: Iterable[str]) -> None:
         """Fetch and remember these projects' pages in the simple index.
@@ -164,17 +134,17 @@ class PythonIndex(Destination):
         This also confirms the index's address, if it was not stated.
         """
         for project in dict.fromkeys(map(canonicalize_name, projects)):
-            response = self._get(self._page(project))
+            response = self._get(project)
             if "x-devpi-server-version" in response.headers and not self._is_devpi:
                 self._is_devpi = True
                 if not self._index_is_stated:
                     self._index = self._index._replace(path=f"{urlsplit(self._url).path.rstrip('/')}/+simple/")
-                    response = self._get(self._page(project))
+                    response = self._get(project)
             if response.status_code != 200:
                 self._unknown_projects.add(project)
-            self._listings[project] = parse_listing(response) if response.status_code == 200 else {}
+            self._listings[project] = parse_listing(response)
         # At a wrong address every project would seem new, and a conflict would go unseen.
-        if not (self._index_is_confirmed or any(self._listings.values()) or self._get(self._page()).status_code == 200):
+        if not (self._index_is_confirmed or any(self._listings.values()) or self._get().status_code == 200):
             raise PublishError(
                 f"shipway cannot find the simple index of {self.address}: {self._page()} is not it. "
                 'Give the URL from which pip installs, as "index" in the pipeline or with --index-url'
@@ -211,15 +181,9 @@ class PythonIndex(Destination):
         if algorithm := next((name for name in _HASHES if name in listed.digests), None):
             if _hash_of(upload, algorithm) != listed.digests[algorithm]:
                 return False
-            return is_served(listed.url, self._say, self._reader, self._auth(listed.url)) or None
-        response = self._get(listed.url, stream=True)
-        theirs = hashlib.sha256()
-        if response.status_code != 200:
-            return None
-        with as_publish_errors():
-            for chunk in response.iter_content(1 << 20):
-                theirs.update(chunk)
-        return theirs.hexdigest() == upload.sha256
+            return self._client.is_served(listed.url) or None
+        theirs = self._client.sha256_at(listed.url)
+        return theirs == upload.sha256 if theirs else None
 
     def published(self, project: str) -> list[Listed]:
         """Return the wheels and sdists, of every version, that the index lists for a project."""
@@ -234,11 +198,8 @@ class PythonIndex(Destination):
         return distributions_of(project, own)
 
     def download(self, listed: Listed, file: Path) -> None:
-        response = self._get(listed.url, stream=True)
-        if response.status_code != 200:
+        if not self._client.download(listed.url, file):
             raise PublishError(f"{self.address} lists {listed.name}, and does not serve it")
-        with as_publish_errors(), with_path_in_errors(file), file.open("wb") as stream:
-            stream.writelines(response.iter_content(1 << 20))
 
     def yank(self, project: str, packages: list[Listed], reason: str | None, dry_run: bool) -> None:
         """Raise LeftToTheUserError with what to do by hand, since a Python index has no API for yanking.

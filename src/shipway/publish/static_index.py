@@ -6,7 +6,6 @@ A page changes in one step, and lists a file only once that file is in its place
 import hashlib
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -18,8 +17,11 @@ from packaging.utils import canonicalize_name
 from shipway import files, secrets
 from shipway.errors import PublishError
 from shipway.host import locks
+from shipway.host.package_source import Listed
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Say
+from shipway.host.simple_index import Listing, as_listed, distributions_of, parse_page, project_and_version
+from shipway.host.web import WebClient, is_loopback
 from shipway.pipeline.addresses import folder_named, is_folder, is_web
 from shipway.pipeline.kinds import FOLDER_LOCK
 from shipway.publish import static_pages
@@ -28,14 +30,11 @@ from shipway.publish.destination import (
     Destination,
     DuplicateError,
     LeftToTheUserError,
-    Listed,
     Presence,
     Upload,
     require_writable,
 )
-from shipway.publish.simple_index import Listing, distributions_of, parse_page, project_and_version
 from shipway.publish.static_pages import PAGE
-from shipway.publish.web import download, is_loopback, is_served
 
 # A page on disk is read as if it were served from below this address. A relative link then keeps the whole prefix,
 # and one that starts with "/" keeps only the server.
@@ -63,6 +62,7 @@ class StaticIndex(Destination):
     def __init__(self, address: Address, say: Say) -> None:
         self._folder = folder_named(address.upload)
         self._say = say
+        self._client = WebClient(say)
         self._address = address
         self._served_at = f"{address.index.rstrip('/')}/" if address.index and is_web(address.index) else None
         self.address = self._folder.as_posix()
@@ -125,21 +125,19 @@ class StaticIndex(Destination):
         """Return the SHA-256 of the file at a path or URL, or None if nothing is there."""
         if isinstance(place, Path):
             return files.sha256(place) if place.is_file() else None
-        with tempfile.TemporaryDirectory() as scratch:
-            return files.sha256(Path(scratch, "file")) if download(place, Path(scratch, "file"), self._say) else None
+        return self._client.sha256_at(place)
 
     def published(self, project: str) -> list[Listed]:
         """Return the wheels and sdists that a project's page lists or, if it has no page, those in the folder."""
         if self._page(project).is_file():
             return distributions_of(project, self._listing(project).values())
-        named = ((file, project_and_version(file.name)) for file in self._loose_files(project))
-        return [Listed(file.name, found[1], file.resolve().as_uri()) for file, found in named if found]
+        return as_listed(self._loose_files(project))
 
     def download(self, listed: Listed, file: Path) -> None:
         place = self._locate(listed.url)
         if isinstance(place, Path) and place.is_file():
             files.copy(place, file)
-        elif not (isinstance(place, str) and download(place, file, self._say)):
+        elif not (isinstance(place, str) and self._client.download(place, file)):
             raise PublishError(f"{self.address} lists {listed.name}, and its link leads to no file")
 
     def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
@@ -157,7 +155,7 @@ class StaticIndex(Destination):
             stated = listed.digests.get("sha256")
             place = self._locate(listed.url)
             if stated and isinstance(place, str):
-                served = stated if is_served(place, self._say) else None
+                served = stated if self._client.is_served(place) else None
             elif place:
                 served = self._hash_at(place)
             # A link that shows neither a hash nor a file may still have been released with other bytes.

@@ -8,8 +8,8 @@ from email.parser import BytesHeaderParser
 from pathlib import Path
 
 from shipway import files
+from shipway.host.simple_index import parse_page
 from shipway.inspect.metadata import read_sdist
-from shipway.publish.simple_index import parse_page
 
 PAGE = "index.html"
 _EMPTY_PAGE = """<!DOCTYPE html>

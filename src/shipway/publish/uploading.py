@@ -8,11 +8,11 @@ from packaging.version import Version
 
 from shipway.errors import PublishError, UsageError
 from shipway.host.progress import Say
-from shipway.publish.destination import Destination, DoubtfulReplyError, DuplicateError, Presence, RefusedError, Upload
+from shipway.host.web import RefusedError, TransientError, as_publish_errors, with_retries
+from shipway.publish.destination import Destination, DoubtfulReplyError, DuplicateError, Presence, Upload
 from shipway.publish.listings import packages_of, why_yanked
 from shipway.publish.order import in_order
 from shipway.publish.receipt import DONE, Receipt, State
-from shipway.publish.web import TransientError, as_publish_errors, with_retries
 from shipway.sizes import format_size
 from shipway.wording import plural, some
 

@@ -16,13 +16,13 @@ from shipway.builders.metadata import project_version
 from shipway.errors import PublishError
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Progress, Say
+from shipway.host.simple_index import distributions_of
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan, expand
 from shipway.publish.listings import looked_in, why_yanked
 from shipway.publish.receipt import is_unfinished
 from shipway.publish.routing import Destinations, Overrides, find_destinations
-from shipway.publish.simple_index import distributions_of
 from shipway.release import build_run, output, released_sources
 from shipway.release.cell_result import Built, paths_of, recording
 from shipway.release.manifest import PUBLISHED, CellRecord, FileRecord, Manifest

@@ -10,16 +10,17 @@ from packaging.requirements import Requirement
 from shipway.errors import BuildError, PublishError, UsageError
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Say
+from shipway.inspect.previous import known_by_name
 from shipway.internals import twine
 from shipway.pipeline.indexes import IndexLimits, stated_destinations
 from shipway.pipeline.kinds import kind_named, kinds_of
 from shipway.publish.destination import Destination, Upload
-from shipway.publish.listings import fetch_previous
 from shipway.publish.order import in_order
 from shipway.publish.uploading import refuse
 from shipway.registries import BUILDERS
 from shipway.release import output
 from shipway.release.manifest import PUBLISHED, Manifest
+from shipway.release.previous_release import fetch_previous
 from shipway.report.grouping import place
 from shipway.rules.gate import Outcome
 from shipway.smoke.cases import cases_for
@@ -184,8 +185,8 @@ def _compared_with_the_destinations(
     projects = {(u.kind, u.name, u.version): u for u in routes if kind_named(u.kind).holds_code}
     with tempfile.TemporaryDirectory(prefix="shipway-previous-", ignore_cleanup_errors=True) as scratch:
         for upload in projects.values():
-            say(f"fetching the previous release of {upload.name}")
-            fetch_previous(routes[upload], upload, Path(scratch))
+            current = known_by_name(upload.file.name, upload.name, upload.version)
+            fetch_previous(routes[upload], [current], Path(scratch), say, everything=True)
         if not any(Path(scratch).iterdir()):
             say("there is no previous release to compare with")
             return gate

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from shipway.host.package_source import Listed, fetch
 from shipway.inspect.previous import known_by_name
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.kinds import kind_named
@@ -11,7 +12,7 @@ from shipway.pipeline.loading import Release
 from shipway.pipeline.nuget_ids import own_versions
 from shipway.pipeline.planning import Plan
 from shipway.publish import listings
-from shipway.publish.destination import Destination, Listed
+from shipway.publish.destination import Destination
 from shipway.publish.routing import Destinations
 from shipway.rules.gate import with_variant
 from shipway.rules.release_complete import fills
@@ -26,7 +27,7 @@ class PublishedPackage:
 
     def fetch(self, folder: Path) -> Path:
         """Download the package into a folder, and return its path."""
-        return listings.fetch(self.destination, self.listed, folder)
+        return fetch(self.destination, self.listed, folder)
 
 
 def package_version(release: Release, cell: Cell, project_version: str) -> str:

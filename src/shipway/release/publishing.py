@@ -8,6 +8,7 @@ from pathlib import Path
 from shipway import secrets
 from shipway.errors import NothingToDoError, PublishError
 from shipway.host.progress import Say
+from shipway.host.web import is_loopback
 from shipway.pipeline.indexes import nuget_limits, stated_destinations
 from shipway.pipeline.versions import check_tag
 from shipway.publish.attestations import attest
@@ -20,7 +21,6 @@ from shipway.publish.receipt import DONE, Receipt, State, github_release_state, 
 from shipway.publish.routing import Destinations, Overrides, find_destinations
 from shipway.publish.static_index import StaticIndex
 from shipway.publish.uploading import Publication, refuse
-from shipway.publish.web import is_loopback
 from shipway.release import output, preflight
 from shipway.release.manifest import Manifest, read_manifest
 from shipway.release.release_page import ReleasePage, is_asset_url, tag_for

@@ -4,8 +4,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from shipway.host.package_source import fetch
 from shipway.host.progress import Say
-from shipway.publish import listings
 from shipway.publish.contents import python_code, sdist_contents
 from shipway.publish.destination import Destination, Presence, Upload
 from shipway.release.manifest import Manifest
@@ -44,5 +44,5 @@ def _is_published_with_these_files(upload: Upload, destination: Destination) -> 
     contents_of = sdist_contents if upload.kind == "sdist" else python_code
     published = (listed for listed in destination.published(upload.name) if listed.name == upload.file.name)
     with tempfile.TemporaryDirectory() as scratch:
-        theirs = (contents_of(listings.fetch(destination, listed, Path(scratch))) for listed in published)
+        theirs = (contents_of(fetch(destination, listed, Path(scratch))) for listed in published)
         return any(contents == contents_of(upload.file) for contents in theirs)

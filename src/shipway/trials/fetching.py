@@ -8,9 +8,11 @@ from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import platform_tags
 from packaging.utils import parse_wheel_filename
+from packaging.version import Version
 
 from shipway.errors import UsageError
-from shipway.host.index_pages import Link, download, links_of
+from shipway.host.package_source import Listed, fetch
+from shipway.host.user_indexes import UserIndexes
 from shipway.pipeline.pythons import release_of
 from shipway.smoke.wheels import tag_admits
 
@@ -20,15 +22,16 @@ def fetch_for_this_machine(wanted: Requirement, pythons: Sequence[str], folder: 
 
     The choice is the wheel for the first of `pythons`, or else the sdist, or else a wheel for a later entry.
     """
-    links = list(links_of(wanted.name))
+    indexes = UserIndexes()
+    links = indexes.published(wanted.name)
     is_exact = any(part.operator in ("==", "===") for part in wanted.specifier)
     versions = wanted.specifier.filter(
-        {link.version for link in links if is_exact or (not link.is_yanked and _supports(link, pythons[0]))}
+        {Version(link.version) for link in links if is_exact or (not link.yanked and _supports(link, pythons[0]))}
     )
     if (version := max(versions, default=None)) is None:
-        known = ", ".join(map(str, sorted({link.version for link in links})[-3:]))
+        known = ", ".join(map(str, sorted({Version(link.version) for link in links})[-3:]))
         raise UsageError(f"the index has no {wanted}" + (f". Its latest versions are {known}" if known else ""))
-    links = [link for link in links if link.version == version]
+    links = [link for link in links if Version(link.version) == version]
     platforms = [*platform_tags(), "any"]
     for python in pythons:
         usable = [link for link in links if _supports(link, python)]
@@ -41,11 +44,11 @@ def fetch_for_this_machine(wanted: Requirement, pythons: Sequence[str], folder: 
         }
         sdist = next((link for link in usable if link.name.endswith(".tar.gz")), None)
         if chosen := wheels[min(wheels)] if wheels else sdist:
-            return download(chosen, folder)
+            return fetch(indexes, chosen, folder)
     raise UsageError(f"{wanted.name} {version} has no sdist, and no wheel for this machine and Python {pythons[0]}")
 
 
-def _supports(link: Link, python: str) -> bool:
+def _supports(link: Listed, python: str) -> bool:
     """Return whether the Requires-Python of a file on the index admits this Python version."""
     with suppress(InvalidSpecifier):
         return f"3.{release_of(python)[1]}.99" in SpecifierSet(link.requires_python or "")

@@ -1,16 +1,18 @@
-"""What the destinations that are servers have in common: retries, and reading a refusal."""
+"""Talk to indexes and feeds: downloads, retries, and reading a refusal."""
 
 import html
 import ipaddress
 import re
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import requests
 from requests.exceptions import ChunkedEncodingError, ContentDecodingError
@@ -18,10 +20,9 @@ from urllib3.exceptions import InvalidHeader, MaxRetryError
 from urllib3.util import Retry
 
 from shipway.errors import PublishError
-from shipway.files import with_path_in_errors
+from shipway.files import sha256, with_path_in_errors
 from shipway.host.progress import Say
-from shipway.publish.destination import Destination, DoubtfulReplyError, DuplicateError, Presence, RefusedError, Upload
-from shipway.secrets import redact
+from shipway.secrets import redact, shown_address
 
 T = TypeVar("T")
 TIMEOUT = (15, 300)
@@ -32,7 +33,6 @@ _LONGEST_PHRASE = max(len(status.phrase) for status in HTTPStatus)
 # These statuses say that the request was not acted on.
 _TURNED_AWAY = (408, 429, 503)
 _PASSWORD_FIELD = re.compile(r"<input\b[^<>]*type=\W?password", re.I)
-_WEB_PAGE = re.compile(r"<(!doctype html|html|form|body)\b", re.I)
 
 
 class TransientError(PublishError):
@@ -42,6 +42,10 @@ class TransientError(PublishError):
         super().__init__(cause)
         self.may_have_arrived = may_have_arrived
         self.retry_after = retry_after
+
+
+class RefusedError(PublishError):
+    """A server has turned a file down for what it is, so sending it again gives the same answer."""
 
 
 def is_loopback(url: str) -> bool:
@@ -54,7 +58,7 @@ def is_loopback(url: str) -> bool:
 
 def same_server(one: str, other: str) -> bool:
     """Return whether two URLs have the same scheme, host and port."""
-    return urlsplit(one)[:2] == urlsplit(other)[:2]
+    return (urlsplit(one).scheme, _host(one)) == (urlsplit(other).scheme, _host(other))
 
 
 @contextmanager
@@ -118,42 +122,65 @@ def session_for(url: str) -> requests.Session:
     return session
 
 
-def download(url: str, file: Path, say: Say, headers: Mapping[str, str] | None = None) -> bool:
-    """Download a URL to a file, with retries, and return False if nothing is there.
+@dataclass(frozen=True)
+class WebClient:
+    """Reads pages and files from servers, with retries. Any failure other than an absence raises PublishError."""
 
-    A redirect to another server does not get the credentials.
-    """
+    say: Say
+    options_for: Callable[[str], Mapping[str, Any]] = lambda _: {}
+    """It gives the arguments of `requests.get` for a URL, such as `auth`. A redirect elsewhere gets no credentials."""
+    credentials: str = "who may read it"
+    """What the user should check if a server refuses."""
 
-    def get() -> bool:
-        with session_for(url).get(url, headers=headers, timeout=TIMEOUT, stream=True) as response:
-            if not _has_a_file(response):
-                return False
-            with with_path_in_errors(file), file.open("wb") as stream:
-                stream.writelines(response.iter_content(1 << 20))
+    def page(self, url: str, accept: str, from_any_server: bool) -> requests.Response:
+        """Return the response for a page, which is a 404 or a 410 if there is none.
+
+        Unless `from_any_server`, a redirect to another server is returned too. That is how an index falls back on
+        another one, for a project that it does not have.
+        """
+        headers = {"Accept": accept, "Cache-Control": "max-age=0"}
+
+        def get() -> requests.Response:
+            response = self._get(url, headers, allow_redirects=from_any_server)
+            target = urljoin(url, response.headers.get("location", ""))
+            if response.is_redirect and same_server(target, url):
+                response = self._get(target, headers)
+            if not response.is_redirect:
+                self._is_there(response)
+            return response
+
+        return with_retries(get, f"reading {shown_address(url)}", self.say)
+
+    def download(self, url: str, file: Path | None, headers: Mapping[str, str] | None = None) -> bool:
+        """Save a URL's content as `file`, and return False if nothing is there."""
+
+        def get() -> bool:
+            # Some servers would call an sdist's own compression an encoding, which the client then undoes.
+            with self._get(url, {"Accept-Encoding": "identity", **(headers or {})}, stream=True) as response:
+                if (is_there := self._is_there(response)) and file:
+                    with with_path_in_errors(file), file.open("wb") as stream, as_publish_errors():
+                        stream.writelines(response.iter_content(1 << 20))
+            return is_there
+
+        return with_retries(get, f"reading {shown_address(url)}", self.say)
+
+    def is_served(self, url: str) -> bool:
+        """Return whether a link leads to a file. Many servers refuse HEAD, so this reads the headers of a GET."""
+        return self.download(url, None)
+
+    def sha256_at(self, url: str) -> str | None:
+        """Download a URL and return its hash, or None if nothing is there."""
+        with tempfile.TemporaryDirectory() as scratch:
+            return sha256(Path(scratch, "file")) if self.download(url, Path(scratch, "file")) else None
+
+    def _get(self, url: str, headers: Mapping[str, str], **options: Any) -> requests.Response:
+        return session_for(url).get(url, headers=headers, timeout=TIMEOUT, **self.options_for(url), **options)
+
+    def _is_there(self, response: requests.Response) -> bool:
+        if response.status_code in (404, 410):
+            return False
+        raise_for(response, self.credentials)
         return True
-
-    return with_retries(get, f"reading {url}", say)
-
-
-def is_served(url: str, say: Say, session: requests.Session | None = None, auth: Any = None) -> bool:
-    """Return whether a link leads to a file. Raise PublishError if the server refuses to say, or fails.
-
-    Many servers refuse a HEAD request, so this sends a GET and reads only the reply's headers.
-    """
-
-    def get() -> bool:
-        with (session or session_for(url)).get(url, auth=auth, timeout=TIMEOUT, stream=True) as response:
-            return _has_a_file(response)
-
-    return with_retries(get, f"reading {url}", say)
-
-
-def _has_a_file(response: requests.Response) -> bool:
-    """Return whether a reply to a GET holds a file. Raise PublishError for any failure other than its absence."""
-    if response.status_code in (404, 410):
-        return False
-    raise_for(response, "who may read it")
-    return True
 
 
 def _host(url: str) -> str:
@@ -161,7 +188,7 @@ def _host(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2]
 
 
-def _own_words(response: requests.Response) -> str:
+def own_words(response: requests.Response) -> str:
     """Return the text of a reply's body without its markup, and without the status that a server's page repeats."""
     text = re.sub(r"(?s)<(style|script)\b.*?(</\1>|$)|<[^>]*(>|$)", " ", redact(response.text[:20_000]))
     words = " ".join(html.unescape(text).split())
@@ -171,7 +198,7 @@ def _own_words(response: requests.Response) -> str:
 def describe_response(response: requests.Response) -> str:
     """Return a summary of a response for an error message: the host, the status, and the server's explanation once."""
     status = f"{_host(response.url)} answered {response.status_code} {response.reason}"
-    words = _own_words(response)
+    words = own_words(response)
     # PyPI explains itself in the status line, and its page only repeats that.
     is_explained = len(response.reason or "") > _LONGEST_PHRASE and " ".join(response.reason.split()) in words
     return f'{status}: "{words[:1000]}"' if words and not is_explained else status
@@ -221,30 +248,3 @@ def raise_for(response: requests.Response, credentials: str) -> None:
         raise PublishError(
             f"{describe_response(response)}. That is a sign-in page: check the address, and {credentials}"
         )
-
-
-def raise_unless_accepted(response: requests.Response, credentials: str) -> None:
-    """Raise PublishError unless the response shows that an upload was accepted.
-
-    An index accepts an upload with a word, with nothing, or as PyPI does with a page that only repeats the status. Any
-    other page may come from a proxy in front of it, and raises DoubtfulReplyError.
-    """
-    if response.status_code == HTTPStatus.SEE_OTHER:
-        raise DoubtfulReplyError(f"{describe_response(response)}. Check the address, and {credentials}")
-    raise_for(response, credentials)
-    if _WEB_PAGE.search(response.text) and set(_own_words(response).split()) - {"200", "OK"}:
-        raise DoubtfulReplyError(f"{describe_response(response)}. That is a web page, not an index's reply")
-
-
-def refuse_to_replace(destination: Destination, upload: Upload) -> None:
-    """Raise DuplicateError if a server has got a file of this name since preflight.
-
-    Some servers, such as a volatile devpi index, silently replace a file when it is uploaded again.
-    """
-    try:
-        is_absent = destination.presence([upload])[upload] == Presence.ABSENT
-    except TransientError as error:
-        # The read was retried already, and nothing has been sent.
-        raise PublishError(str(error)) from None
-    if not is_absent:
-        raise DuplicateError(f"{destination.address} has that file already")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import requests
@@ -9,8 +10,9 @@ from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel
 from pypi_simple import DistributionPackage, ProjectPage, UnsupportedRepoVersionError
 
 from shipway.errors import PublishError
+from shipway.host.package_source import Listed
 from shipway.pipeline.kinds import kind_by_suffix
-from shipway.publish.destination import Listed
+from shipway.secrets import shown_address
 
 ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.5"
 Listing = dict[str, Listed]
@@ -18,7 +20,9 @@ Listing = dict[str, Listed]
 
 
 def parse_listing(response: requests.Response) -> Listing:
-    """Return the files on a page that a server sent, as HTML or as JSON."""
+    """Return the files on a page that a server sent, as HTML or as JSON. An absent page lists none."""
+    if response.status_code != 200:
+        return {}
     # Indexes label their pages loosely, and pypi-simple takes only the standard's own content types.
     if "json" not in response.headers.get("content-type", ""):
         return parse_page(response.content, response.url, response.url)
@@ -53,9 +57,15 @@ def distributions_of(project: str, listed: Iterable[Listed]) -> list[Listed]:
     return [file for file in listed if project_and_version(file.name) == (canonicalize_name(project), file.version)]
 
 
+def as_listed(files: Iterable[Path]) -> list[Listed]:
+    """Return an entry for each of these files on disk that is a wheel or an sdist."""
+    named = ((file, project_and_version(file.name)) for file in files)
+    return [Listed(file.name, found[1], file.resolve().as_uri()) for file, found in named if found]
+
+
 def _invalid(place: str, error: Exception) -> PublishError:
     """Return the error to raise for a page of a simple index that cannot be parsed."""
-    return PublishError(f"{place} is not a valid page of a simple index: {str(error).splitlines()[0]}")
+    return PublishError(f"{shown_address(place)} is not a valid page of a simple index: {str(error).splitlines()[0]}")
 
 
 def _listing(page: ProjectPage) -> Listing:
@@ -70,4 +80,4 @@ def _listed(file: DistributionPackage) -> Listed:
     name = file.filename if kind_by_suffix(file.filename) and "/" not in file.filename else in_url
     digests = {algorithm.lower(): value.lower() for algorithm, value in file.digests.items() if value}
     _, version = project_and_version(name) or ("", "")
-    return Listed(name, version, file.url, digests, file.upload_time, file.is_yanked)
+    return Listed(name, version, file.url, digests, file.upload_time, file.is_yanked, file.requires_python)

@@ -1,0 +1,49 @@
+"""Which files of the previous release are downloaded."""
+
+from pathlib import Path
+
+import pytest
+
+from shipway.host.package_source import Listed
+from shipway.inspect.previous import known_by_name
+from shipway.release.previous_release import fetch_previous
+
+pytestmark = pytest.mark.quick
+WHEELS = ["cp311-cp311-win_amd64", "cp312-cp312-win_amd64", "cp312-cp312-macosx_11_0_arm64"]
+
+
+class Source:
+    address = "the source"
+
+    def published(self, project):
+        if project == "Demo.Native":
+            return [Listed(f"{project}.{version}.nupkg", version, "") for version in ("0.9.0", "0.10.0", "1.0.0")]
+        endings = [".tar.gz", *(f"-{tags}.whl" for tags in WHEELS)]
+        versions = ("0.7", "0.8", "0.9", "1.0")
+        return [Listed(f"demo-{v}{ending}", v, "", yanked=v == "0.9") for v in versions for ending in endings]
+
+    def download(self, listed, file):
+        file.touch()
+
+
+def test_only_counterparts_are_downloaded_and_the_rest_is_known_by_name(tmp_path):
+    expected = {
+        "demo-1.0-cp312-cp312-win_amd64.whl": ["demo-0.8-cp312-cp312-win_amd64.whl"],
+        "demo-1.0-cp312-cp312-win_arm64.whl": [],
+        "demo-1.0.tar.gz": ["demo-0.8.tar.gz"],
+    }
+    current = [known_by_name(name, "demo", "1.0") for name in expected]
+    current.append(known_by_name("Demo.Native.1.0.0.nupkg", "Demo.Native", "1.0.0"))
+    expected["Demo.Native.1.0.0.nupkg"] = ["Demo.Native.0.10.0.nupkg"]
+    previous = fetch_previous(Source(), current, tmp_path, print)
+    assert previous.counterparts == {Path(now): tuple(tmp_path / n for n in then) for now, then in expected.items()}
+    assert set(previous.files) == set(tmp_path.iterdir())
+    assert [other.file.name for other in previous.others] == [f"demo-0.8-{tags}.whl" for tags in WHEELS[::2]]
+    whole = fetch_previous(Source(), current, tmp_path, print, everything=True)
+    assert (len(whole.files), whole.others, whole.counterparts) == (5, (), previous.counterparts)
+
+
+def test_a_first_release_has_none(tmp_path):
+    said = []
+    assert not fetch_previous(Source(), [known_by_name("demo-0.1.tar.gz", "demo", "0.1")], tmp_path, said.append).files
+    assert said == ["the source has no release of demo before 0.1 to compare with"]
