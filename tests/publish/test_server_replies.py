@@ -144,8 +144,9 @@ def test_under_any_replies_the_receipt_claims_only_what_the_index_holds(replies,
             assert len(ours) == 3 or not receipt["complete"]
             arrived = {upload.file.name for upload in uploads if index.held.get(upload.file.name) == upload.sha256}
             assert arrived <= {row["file"] for row in receipt["files"] if row["state"] != "not uploaded"}
-            # Only a duplicate after a lost reply, on an index that lags, cannot be told from our own.
-            doubt = any("proxy" in str(r) or (lag and ("lost" in str(r) or r[0] in (500, "5"))) for r in replies)
+            # After a lost reply, a duplicate that the index does not list cannot be told from our own.
+            unlisted = lag or "reserved" in str(replies)
+            doubt = any("proxy" in str(r) or (unlisted and ("lost" in str(r) or r[0] in (500, "5"))) for r in replies)
             if not doubt:
                 assert all(row["file"] in ours for row in receipt["files"] if row["state"].startswith("accepted"))
                 assert len(ours) == 3 or not passed

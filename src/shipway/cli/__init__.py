@@ -40,6 +40,9 @@ def main() -> None:
 
         show_if_asked(error)
         sys.exit(_report(error))
+    finally:
+        # Otherwise Python would search all objects for garbage while it exits.
+        gc.freeze()
 
 
 def _run() -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -39,6 +40,8 @@ def plan(given: Namespace) -> int:
 
     Example: shipway plan pipelines/release.yml --verbose
     """
+    # pydantic would read the metadata of every installed package, to look for plug-ins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     from shipway.pipeline.planning import expand
     from shipway.pipeline.versions import check_tag
 

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
-from urllib.request import url2pathname
 
 from shipway import files, secrets
 from shipway.child_environment import child_environment
@@ -53,6 +52,8 @@ def _is_on(setting: str, stated: Stated = ()) -> bool:
 def local_path(address: str) -> Path | None:
     """Return the file or folder that an address names, or None if it names a server."""
     if address.startswith("file:"):
+        from urllib.request import url2pathname
+
         return Path(url2pathname(urlsplit(address).path))
     return None if "://" in address else Path(address).expanduser().resolve()
 
