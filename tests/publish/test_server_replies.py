@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import inspect
 import io
 import json
 import re
@@ -19,10 +18,11 @@ from twine.auth import TrustedPublishingAuthenticator
 
 import dotnet_projects
 from pypi_server import ACCEPTED
-from shipway.cli.publish import publish
+from shipway.cli.publish import WAIT
 from shipway.errors import PublishError
 from shipway.files import sha256
-from shipway.publish import python_index, web
+from shipway.host import web
+from shipway.publish import python_index
 from shipway.publish.destination import LeftToTheUserError, Upload
 from shipway.publish.github_release import GitHubRelease
 from shipway.publish.nuget_feed import NuGetFeed
@@ -145,8 +145,9 @@ def test_under_any_replies_the_receipt_claims_only_what_the_index_holds(replies,
             assert len(ours) == 3 or not receipt["complete"]
             arrived = {upload.file.name for upload in uploads if index.held.get(upload.file.name) == upload.sha256}
             assert arrived <= {row["file"] for row in receipt["files"] if row["state"] != "not uploaded"}
-            # Only a duplicate after a lost reply, on an index that lags, cannot be told from our own.
-            doubt = any("proxy" in str(r) or (lag and ("lost" in str(r) or r[0] in (500, "5"))) for r in replies)
+            # After a lost reply, a duplicate that the index does not list cannot be told from our own.
+            unlisted = lag or "reserved" in str(replies)
+            doubt = any("proxy" in str(r) or (unlisted and ("lost" in str(r) or r[0] in (500, "5"))) for r in replies)
             if not doubt:
                 assert all(row["file"] in ours for row in receipt["files"] if row["state"].startswith("accepted"))
                 assert len(ours) == 3 or not passed
@@ -171,7 +172,7 @@ def test_the_default_wait_outlasts_a_slow_cdn_and_uploads_do_not_wait_for_each_o
 ):
     # After its first polls, shipway asks every 15 s, so this listing is a quarter of an hour late.
     index = Index(replies, lag=64).install(monkeypatch)
-    wait = inspect.signature(publish).parameters["wait"].default
+    wait = WAIT.settings["default"]
     assert index.publish(tmp_path, wheels(tmp_path, "win32", "win_amd64", "win_arm64"), wait) == ["published"] * 3
     assert round(sum(index.pauses) / 900) == waits
     assert "to be listed, for up to" in index.said[-1]
