@@ -20,7 +20,7 @@ def set_up() -> None:
     subprocess.run([sys.executable, "-m", "venv", ENVIRONMENT], check=True)
     install = [SCRIPTS / "python", "-m", "pip", "install", "--quiet"]
     subprocess.run([*install, "pip>=25.1"], check=True)
-    subprocess.run([*install, "--editable", ".[cross,rehearse]", "--group", "dev"], cwd=ROOT, check=True)
+    subprocess.run([*install, "--editable", ".[cross]", "--group", "dev"], cwd=ROOT, check=True)
     # NVIDIA has no build for some machines. shipway then names the cells that it leaves out.
     subprocess.run([*install, "--editable", ".[all]"], cwd=ROOT, check=False)
     stamp.touch()

@@ -50,7 +50,7 @@ def why_unavailable():
     """Return what this machine lacks for the engine, or None."""
     if sys.platform != "linux" or os.uname().machine != "x86_64" or os.geteuid():
         return "root on x86-64 Linux, for the container engine,"
-    return None if tools.which("mmdebstrap") and conda_forge.conda() else "mmdebstrap or micromamba"
+    return None if tools.which("mmdebstrap") and tools.which("micromamba") else "mmdebstrap or micromamba"
 
 
 def variables():
@@ -122,7 +122,7 @@ def _fill(root, arch):
     # cibuildwheel runs its own helpers with this Python.
     (root / "opt/python/cp39-cp39").symlink_to(f"/{first}")
     if arch == "x86_64":
-        create = [conda_forge.conda(), "create", "--quiet", "--yes", "--always-copy", "--prefix", root / second]
+        create = ["micromamba", "create", "--quiet", "--yes", "--always-copy", "--prefix", root / second]
         _run(*create, "--relocate-prefix", f"/{second}", "--channel", "conda-forge", "python=3.12", "python-build")
         shutil.copy(tools.which("uv"), root / "usr/local/bin")
     # Without bytecode, each container would compile pip and the standard library again.

@@ -12,7 +12,7 @@ x86_64-pc-windows-msvc aarch64-pc-windows-msvc"""
 def test_every_required_dependency_has_a_wheel():
     def resolve(target):
         options = ["--python-platform", target, "--python-version", OWN_PYTHON, "--only-binary", ":all:"]
-        return run(need("uv"), "pip", "compile", "--quiet", "--extra", "rehearse", *options, ROOT / "pyproject.toml")
+        return run(need("uv"), "pip", "compile", "--quiet", *options, ROOT / "pyproject.toml")
 
     # Nearly all of the time goes to waiting for the index.
     with ThreadPoolExecutor() as pool:

@@ -29,7 +29,7 @@ def _set_up(folder):
     shutil.copytree(python, folder / "python", copy_function=os.link, ignore=shutil.ignore_patterns("__pycache__"))
     site = folder / "python" / "Lib" / "site-packages"
     target = ["--python-platform=x86_64-pc-windows-msvc", "--python-version=3.11", "--only-binary=:all:"]
-    wanted = ["-r", ROOT / "pyproject.toml", "--extra=rehearse", "cmake", "ninja"]
+    wanted = ["-r", ROOT / "pyproject.toml", "cmake", "ninja"]
     run(need("uv"), "pip", "install", "--quiet", "--python", sys.executable, *target, "--target", site, *wanted)
     target = ["--platform=win_amd64", "--python-version=3.11", "--only-binary=:all:"]
     run(sys.executable, "-m", "pip", "download", "--quiet", *target, "--dest", folder / "wheels", "scikit-build-core")

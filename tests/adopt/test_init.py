@@ -119,9 +119,9 @@ def test_doctor_says_what_builds_and_runs_here_and_what_to_install(sample_toolch
         "wine",
     )
     assert cells["cpu-macos-arm64-cp311"]["not_run"] == "this machine cannot run code for macOS"
-    bare = {"PATH": str(tmp_path), "SHIPWAY_CACHE_DIR": str(tmp_path), "DOTNET_ROOT": "", "CONDA": ""}
+    bare = {"PATH": str(tmp_path), "SHIPWAY_CACHE_DIR": str(tmp_path), "DOTNET_ROOT": "", "SHIPWAY_NO_DOWNLOAD": "1"}
     report = cli("doctor", cwd=ROOT, env=bare).stdout
-    assert "no: the .NET SDK is missing: put dotnet on PATH, or install micromamba" in report
+    assert "no: the .NET SDK is missing: put dotnet on PATH, or unset SHIPWAY_NO_DOWNLOAD" in report
     assert "only under wine: apt install wine" in report
 
 

@@ -123,7 +123,4 @@ def test_in_ci_the_pythons_of_a_variant_and_platform_can_share_a_job(tmp_path, p
     file = pipeline(tmp_path, text.format("false"))
     assert 'has 7 build jobs. With "ci.group-pythons: true" there would be 3.' in cli("plan", file).stdout
     jobs = matrix.jobs(shipway.plan(pipeline(tmp_path, text.format("true"))), provider)
-    assert [(job["cells"].count("cpu-"), job["micromamba"]) for job in jobs if "cpu" in job["name"]] == [
-        (3, False),
-        (3, True),
-    ]
+    assert [job["cells"].count("cpu-") for job in jobs if "cpu" in job["name"]] == [3, 3]

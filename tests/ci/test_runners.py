@@ -1,7 +1,6 @@
 """Each cell gets a runner on which it can work, or is refused with the nearest thing that does."""
 
 import pytest
-import yaml
 
 import shipway
 from shipway.ci import matrix
@@ -76,7 +75,7 @@ def test_what_is_sure_to_fail_is_refused_with_the_nearest_that_works(tmp_path, t
     [
         (LINUX + "python: 3.8\nbuilder: host", {"pythons": "3.8\n3.12"}),
         ("platforms: windows-arm64\npython: '3.10'", {"pythons": "3.12"}),
-        (LINUX + gpu("12.8"), {"cuda": "", "micromamba": False}),
+        (LINUX + gpu("12.8"), {"cuda": ""}),
         (LINUX + gpu("12.8") + "builder: host", {"cuda": "12.8"}),
         (LINUX + gpu("13.9"), {"cuda": ""}),
         ("platforms: linux-aarch64\noverrides: {runner: ubuntu-24.04}", {"emulated": True}),
@@ -85,8 +84,6 @@ def test_what_is_sure_to_fail_is_refused_with_the_nearest_that_works(tmp_path, t
         ("platforms: linux-armv7l", {"runner": ["ubuntu-24.04-arm"], "emulated": False}),
         ("platforms: macos-universal2", {"runner": ["macos-15"], "rustTarget": "x86_64-apple-darwin"}),
         (LINUX + "python: pypy3.11", {"pythons": "pypy3.11\n3.12"}),
-        ("platforms: linux-aarch64\n" + gpu("12.8"), {"micromamba": True}),
-        ("platforms: linux-aarch64\n" + gpu("12.9"), {"micromamba": False}),
         (LINUX + gpu("11.8") + "overrides: {image: own}", {"cuda": ""}),
         (WINDOWS + gpu("13.1") + "overrides: {runner: windows-2025}", {"runner": ["windows-2025"]}),
         (WINDOWS + "variants: {amd: {accelerator: rocm}}\noverrides: {runner: [self-hosted, amd]}", {"cuda": ""}),
@@ -95,34 +92,6 @@ def test_what_is_sure_to_fail_is_refused_with_the_nearest_that_works(tmp_path, t
 def test_what_can_work_is_planned(tmp_path, text, expected):
     job = only_job(tmp_path, text)
     assert {key: job[key] for key in expected} == expected
-
-
-@pytest.mark.parametrize("setting", ["python: [3.12, 3.13]", "python: 3.12\ncompiler-cache: ccache"])
-@pytest.mark.parametrize(
-    ("provider", "platform", "expected"),
-    [
-        ("github", "windows-arm64", False),
-        ("github", "windows-arm64\noverrides: {runner: [self-hosted, arm]}", False),
-        ("github", "windows-x86_64", False),
-        ("github", "linux-aarch64", True),
-        ("github", "macos-arm64", True),
-        ("azure", "macos-arm64", True),
-        ("azure", "linux-x86_64", False),
-    ],
-)
-def test_micromamba_is_set_up_once_where_it_is_missing_and_can_work(tmp_path, setting, provider, platform, expected):
-    grouped = "compiler-cache" not in setting
-    ci = f"ci: {{install: ., lock: false, group-pythons: {grouped}}}"
-    file = pipeline(tmp_path, f"sdist: false\n{ci}\n{setting}\nplatforms: {platform}")
-    (job,) = matrix.jobs(shipway.plan(file), provider)
-    assert job["micromamba"] == expected
-    jobs = yaml.safe_load(cli("ci", file, "--provider", provider, "-o", "-").stdout)["jobs"]
-    (step,) = (step for step in jobs["build" if provider == "github" else 1]["steps"] if "micromamba" in str(step))
-    if provider == "github":
-        assert step["if"] == "matrix.micromamba"
-    else:
-        assert "eq(variables['micromamba'], 'true')" in step["condition"]
-        assert f'"micromamba": "{str(expected).lower()}"' in matrix.outputs(shipway.plan(file), "azure")
 
 
 def test_azure_cross_compiles_for_arm(tmp_path):

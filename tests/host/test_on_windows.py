@@ -92,12 +92,10 @@ def test_a_rehearsal_by_the_host_builder(windows, project, configuration):
 
 
 def test_a_program_is_found_by_a_path_without_its_suffix(windows, tmp_path):
-    write(tmp_path, {"CUDA 12/bin/nvcc.exe": "", "CUDA 12/bin/nvcc.profile": "", "mini/condabin/conda.bat": ""})
-    homes = {"CUDA_PATH": windows_path(tmp_path / "CUDA 12"), "CONDA": windows_path(tmp_path / "mini")}
-    found = windows.script(
-        "from shipway.host import conda_forge, tools; print(tools.nvcc(), conda_forge.conda(), sep='|')", env=homes
-    )
-    assert found.strip().split("|") == [rf"{homes['CUDA_PATH']}\bin\nvcc.exe", rf"{homes['CONDA']}\condabin\conda.bat"]
+    write(tmp_path, {"CUDA 12/bin/nvcc.exe": "", "CUDA 12/bin/nvcc.profile": ""})
+    home = windows_path(tmp_path / "CUDA 12")
+    found = windows.script("from shipway.host import tools; print(tools.nvcc())", env={"CUDA_PATH": home})
+    assert found.strip() == rf"{home}\bin\nvcc.exe"
 
 
 def test_a_server_that_a_finished_command_left_behind_is_ended(windows):

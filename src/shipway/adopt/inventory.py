@@ -1,7 +1,7 @@
 """The tools that a pipeline can need, for `shipway doctor`."""
 
 from shipway.errors import MissingToolError, ToolError
-from shipway.host.conda_forge import conda
+from shipway.host.conda_forge import why_no_download
 from shipway.host.containers import running_engine
 from shipway.host.dotnet_sdk import can_get_dotnet, global_json, installed_dotnet, satisfies, sdk_asked_for
 from shipway.host.tools import (
@@ -44,7 +44,6 @@ def take_inventory(pipeline: Pipeline | None = None) -> dict[str, tuple[str | No
             _engine(),
             "start Docker or Podman, for cibuildwheel's Linux wheels",
         ),
-        "conda": (conda(), "install micromamba, which fetches the .NET SDK, other Pythons and the oldest machine"),
         "dsymutil": (dsymutil(), "install LLVM, for macOS symbols"),
         "wine": (which("wine", "wine64"), "install wine, to run Windows wheels on Linux"),
         "qemu": (which("qemu-aarch64-static", "qemu-aarch64"), "install qemu-user-static, to run aarch64 wheels"),
@@ -55,7 +54,8 @@ def take_inventory(pipeline: Pipeline | None = None) -> dict[str, tuple[str | No
     }
     found = {name: (program and version_of(program), how) for name, (program, how) in programs.items()}
     musl = (musl_loader(host.arch) if host else None, "on Linux, install musl, to try musllinux wheels")
-    return found | {"musl's loader": musl, ".NET SDK": _dotnet_sdk(pipeline)}
+    conda = (None if why_no_download() else "py-rattler", "install py-rattler, and unset SHIPWAY_NO_DOWNLOAD")
+    return found | {"conda": conda, "musl's loader": musl, ".NET SDK": _dotnet_sdk(pipeline)}
 
 
 def _engine() -> str | None:
@@ -74,12 +74,12 @@ def _dotnet_sdk(pipeline: Pipeline | None) -> tuple[str | None, str]:
         installed = installed_dotnet()
     except ToolError as error:
         return None, " ".join(str(error).split())
-    how = "put dotnet on PATH, or install micromamba"
+    how = "put dotnet on PATH, or unset SHIPWAY_NO_DOWNLOAD"
     dotnet = pipeline.release.settings.dotnet if pipeline else None
     file = global_json((pipeline.project_folder / dotnet.project).parent) if pipeline and dotnet else None
     if file and not (installed and satisfies(installed, file)):
         asked = f"{sdk_asked_for(file)}, which global.json asks for"
-        return f"from conda-forge, if it has {asked}" if conda() else None, f"install {asked}"
+        return None if why_no_download() else f"from conda-forge, if it has {asked}", f"install {asked}"
     if installed:
         return version_of(installed), how
     return "from conda-forge" if can_get_dotnet() else None, how

@@ -22,4 +22,4 @@ def python_for_metadata(sources: Sources, log: Log) -> Interpreter:
     wanted = [f"3.{minor}" for minor in range(8, _NEWEST_MINOR + 1) if f"3.{minor}.99" in supported]
     if installed := next(filter(None, map(interpreters.find_python, wanted)), None):
         return installed
-    return interpreters.from_conda_forge(wanted[0], log) if wanted and conda_forge.conda() else own
+    return interpreters.from_conda_forge(wanted[0], log) if wanted and not conda_forge.why_no_download() else own

@@ -50,7 +50,7 @@ class Azure(Provider):
                 # Azure turns each of these into an environment variable, and PYTHON means something to builds.
                 "testPython": job["pythons"].rpartition("\n")[0],
                 "ownSteps": job["steps"],
-                **{key: str(job[key]).lower() for key in ("compiles", "emulated", "micromamba")},
+                **{key: str(job[key]).lower() for key in ("compiles", "emulated")},
             }
             for number, job in enumerate(jobs)
         }

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from shipway.ci.placement import OWN_PYTHON, Placement, gets_micromamba, place, pythons_for_tests, uses_cibuildwheel
+from shipway.ci.placement import OWN_PYTHON, Placement, place, pythons_for_tests, uses_cibuildwheel
 from shipway.errors import UsageError
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.planning import Plan
@@ -12,7 +12,6 @@ from shipway.pipeline.pythons import has_stable_abi
 from shipway.pipeline.sharing import sharing_groups
 from shipway.registries import CI_PROVIDERS
 
-PROVIDERS = CI_PROVIDERS.names
 MAX_JOBS = 256
 
 
@@ -48,17 +47,12 @@ def jobs(plan: Plan, provider: str, stage: str = "matrix", left_out: Collection[
     size = 1
     while sum(math.ceil(len(batches) / size) for batches in kinds.values()) > MAX_JOBS:
         size += 1
-    keeps_objects = plan.release.settings.compiler_cache not in (None, "none")
-    is_grouped = plan.release.settings.ci.group_pythons
     entries = []
     for (placement, python, steps), batches in kinds.items():
         for start in range(0, len(batches), size):
             share = [cell for batch in batches[start : start + size] for cell in batch]
             every = [version for cell in share for version in pythons_for_tests(plan, cell, placement.hosted)]
-            # ccache and sccache come from conda-forge.
-            caches = (keeps_objects and any(cell.compiles for cell in share)) or (is_grouped and len(share) > 1)
-            own = placement._replace(micromamba=gets_micromamba(share[0], placement.hosted)) if caches else placement
-            entries.append(_job(share, own, every if many_pythons else [python]) | {"steps": steps})
+            entries.append(_job(share, placement, every if many_pythons else [python]) | {"steps": steps})
     return entries
 
 
@@ -96,7 +90,6 @@ def _job(cells: list[Cell], placement: Placement, pythons: list[str]) -> dict[st
         "compiles": any(cell.compiles for cell in cells),
         "cuda": placement.toolkit,
         "emulated": placement.emulated,
-        "micromamba": placement.micromamba,
         "rustTarget": placement.rust_target,
     }
 

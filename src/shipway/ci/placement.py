@@ -23,8 +23,6 @@ class Placement(NamedTuple):
     """The hosted runner, or None for a runner of the user's own."""
     toolkit: str
     """The version of the toolkit to set up before the build."""
-    micromamba: bool
-    """Whether to set micromamba up, because a tool comes from conda-forge and the runner has no conda."""
     emulated: bool
     rust_target: str
 
@@ -50,13 +48,6 @@ def usual_runner(provider: str, platform: Platform, newest_msvc: Version | None 
     return default_runner(provider, platform.os, arch, newest_msvc)
 
 
-def gets_micromamba(cell: Cell, hosted: Runner | None) -> bool:
-    """Return whether micromamba has to be set up, and can be, if the cell needs a tool from conda-forge."""
-    os, arch = (hosted.os, hosted.arch) if hosted else (platform_of(cell).os, platform_of(cell).arch)
-    # For Windows on Arm, the pinned action has no micromamba, and conda-forge has no ccache.
-    return not (hosted and hosted.conda) and (os, arch) != ("windows", "aarch64")
-
-
 def place(cell: Cell, provider: str) -> Placement:
     """Return the runner that a cell gets on a CI service, and what has to be set up on it.
 
@@ -70,14 +61,12 @@ def place(cell: Cell, provider: str) -> Placement:
     in_container = uses_container(cell)
     # A Linux machine of the user's own has its own toolkit.
     sets_toolkit_up = not in_container and (hosted is not None or platform.os == "windows")
-    uses_conda = needs.is_mounted if in_container else sets_toolkit_up and needs.version
     foreign = hosted is not None and not platform.runs_on(hosted.arch)
     absent = [arch for arch in platform.arches() if hosted and arch not in (hosted.arch, "x86")]
     return Placement(
         labels,
         hosted,
         toolkit=needs.version if sets_toolkit_up else "",
-        micromamba=bool(uses_conda) and gets_micromamba(cell, hosted),
         emulated=in_container and foreign,
         rust_target=f"{absent[0]}-{RUST_SYSTEMS[platform.os]}" if absent and platform.os != "linux" else "",
     )

@@ -40,11 +40,6 @@ ACTIONS = {
     "download": "actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1",
     "cache": "actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5",
     "nuget_login": "NuGet/login@8d196754b4036150537f80ac539e15c2f1028841 # v1.2.0",
-    "micromamba": "mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0",
-}
-_MICROMAMBA_FOR_MACOS = {
-    "url": "https://github.com/mamba-org/micromamba-releases/releases/download/2.0.5-0/micromamba-osx-64",
-    "sha256": "f0a15f80faa0a462c23643f3e307acafa92434200658d5b0e19f914fbb902dda",
 }
 _INSTALL_EMULATORS = (
     "if ! command -v qemu-x86_64-static || ! test -e /lib/ld-musl-x86_64.so.1; then "
@@ -164,7 +159,6 @@ def generate(pipeline: Pipeline, provider: str) -> str:
         pipeline=f"./{path}",
         ci=settings.ci.model_copy(update={"secrets": settings.signing_secrets}),
         actions=ACTIONS,
-        micromamba=_MICROMAMBA_FOR_MACOS,
         is_trusted=IS_TRUSTED,
         lock_files=lock_files,
         from_source=from_source,

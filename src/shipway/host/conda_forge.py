@@ -2,8 +2,9 @@
 
 import os
 import re
-import shutil
+import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from shipway.child_environment import child_environment
@@ -11,17 +12,15 @@ from shipway.errors import BuildError, MissingToolError, ToolError
 from shipway.files import digest
 from shipway.host import cache
 from shipway.host.processes import Log
-from shipway.host.tools import which
+
+_INSTALLER = Path(__file__).with_name("templates") / "conda_install.py"
 
 
-def conda() -> str | None:
-    """Return the path of micromamba, mamba or conda, or None if there is none or SHIPWAY_NO_DOWNLOAD is set."""
+def why_no_download() -> str | None:
+    """Return why nothing can be fetched from conda-forge here, or None if it can."""
     if os.environ.get("SHIPWAY_NO_DOWNLOAD"):
-        return None
-    # On hosted CI runners conda is not on PATH, and the variable CONDA names its folder.
-    home = os.environ.get("CONDA")
-    off_path = [str(Path(home, folder, "conda")) for folder in ("Scripts", "condabin")] if home else []
-    return which("micromamba", "mamba", "conda", *off_path)
+        return "SHIPWAY_NO_DOWNLOAD is set"
+    return None if find_spec("rattler") else "py-rattler is not installed"
 
 
 def conda_name(packages: Sequence[str], subdir: str | None = None) -> str:
@@ -29,43 +28,27 @@ def conda_name(packages: Sequence[str], subdir: str | None = None) -> str:
     return f"{re.split(r'[=<>]', packages[0])[0]}-{digest([packages, subdir])[:8]}" + (f"-{subdir}" if subdir else "")
 
 
+def is_available(packages: Sequence[str]) -> bool:
+    """Return whether these packages are in the cache already, or may be fetched."""
+    return why_no_download() is None or cache.is_prepared(conda_name(packages))
+
+
 def from_conda_forge(packages: Sequence[str], log: Log, subdir: str | None = None) -> Path:
     """Install packages from conda-forge into a cached folder, once, and return that folder.
 
     The packages are for this machine, or for the conda platform `subdir`.
     """
-
     title = f"{packages[0]} for {subdir}" if subdir else packages[0]
 
     def install(folder: Path) -> None:
-        if (program := conda()) is None:
-            raise MissingToolError(f"{packages[0]} comes from conda-forge, which needs micromamba, mamba or conda")
+        if cause := why_no_download():
+            raise MissingToolError(f"{title} is missing, and cannot be fetched from conda-forge, as {cause}")
         log.step(f"fetching {title} from conda-forge, once")
-        foreign = {"CONDA_OVERRIDE_WIN": "10", "CONDA_OVERRIDE_GLIBC": "2.36", "CONDA_SUBDIR": subdir} if subdir else {}
-        options = ["--yes", "--prefix", str(folder), "--override-channels", "--channel", "conda-forge"]
-        if subdir:
-            options += ["--platform", subdir]
+        arguments = [str(folder), str(cache.root() / "downloads" / "conda"), subdir or "", *packages]
         try:
-            log.run(
-                [program, "create", *options, *packages], env=child_environment(passed=["CONDA_*", "MAMBA_*"]) | foreign
-            )
+            log.run([sys.executable, "-P", _INSTALLER, *arguments], env=child_environment(passed=["RATTLER_*"]))
         except BuildError as error:
-            # With --quiet, micromamba would not give the cause. Without it, the cause follows lines of progress.
-            cause = re.split(r"(?m)^ *error +libmamba ", str(error), maxsplit=1)[-1]
-            raise ToolError(f"{packages[0]} could not be fetched from conda-forge: {cause}") from error
-        if subdir and subdir.startswith("win"):
-            _merge_folders_that_differ_in_case(folder)
+            cause = str(error).partition("\n")[2].strip() or str(error)
+            raise ToolError(f"{title} could not be fetched from conda-forge: {cause}") from error
 
     return cache.prepared(conda_name(packages, subdir), log, install, f"the download of {title}")
-
-
-def _merge_folders_that_differ_in_case(parent: Path) -> None:
-    """Merge the subfolders whose names differ only in letter case, such as Lib and lib.
-
-    Windows takes them for one folder. Unpacked on Linux they are two, and wine sees only one.
-    """
-    first_by_name: dict[str, Path] = {}
-    for folder in sorted(filter(Path.is_dir, parent.iterdir())):
-        if (first := first_by_name.setdefault(folder.name.lower(), folder)) != folder:
-            shutil.copytree(folder, first, symlinks=True, dirs_exist_ok=True)
-            shutil.rmtree(folder)

@@ -9,12 +9,11 @@ from pathlib import Path
 
 from shipway.child_environment import child_environment
 from shipway.errors import MissingToolError, ToolError
-from shipway.host import cache as cache_folder
-from shipway.host.conda_forge import conda, conda_name, from_conda_forge
+from shipway.host.conda_forge import from_conda_forge, is_available
 from shipway.host.processes import Log, output_of
 from shipway.host.tools import EXE, which
 
-NO_DOTNET = "the .NET SDK is missing: put dotnet on PATH, or install micromamba so that it comes from conda-forge"
+NO_DOTNET = "the .NET SDK is missing: put dotnet on PATH, or unset SHIPWAY_NO_DOWNLOAD"
 
 
 @cache
@@ -31,7 +30,7 @@ def installed_dotnet() -> str | None:
 def can_get_dotnet() -> bool:
     """Return whether a .NET SDK is installed, is in the cache, or can be fetched from conda-forge."""
     try:
-        return bool(cache_folder.is_prepared(conda_name(["dotnet-sdk"])) or conda() or installed_dotnet())
+        return is_available(["dotnet-sdk"]) or installed_dotnet() is not None
     except ToolError:
         # dotnet is there but broken. The cell that needs it will fail with dotnet's own message.
         return True
@@ -63,8 +62,6 @@ def dotnet(log: Log, project_folder: Path | None = None) -> str:
 
     If `project_folder` is given, the SDK is one that the project's global.json accepts.
     """
-    if not (installed_dotnet() or can_get_dotnet()):
-        raise MissingToolError(NO_DOTNET)
     usual = installed_dotnet() or _fetch_dotnet("dotnet-sdk", log)
     if (file := project_folder and global_json(project_folder)) is None or satisfies(usual, file):
         return usual

@@ -63,10 +63,7 @@ def from_conda_forge(version: str, log: Log, subdir: str | None = None) -> Inter
         raise MissingToolError(f"{version} is missing: install it, with uv or pyenv for example")
     number = version.rstrip("t")
     package = f"python-freethreading={number}" if pythons.is_free_threaded(version) else f"python={number}"
-    try:
-        home = conda_forge.from_conda_forge([package], log, subdir)
-    except MissingToolError:
-        raise MissingToolError(f"Python {version} is missing: install it, or micromamba, which fetches it") from None
+    home = conda_forge.from_conda_forge([package], log, subdir)
     on_windows = (subdir or sys.platform).startswith("win")
     return Interpreter(str(home / ("python.exe" if on_windows else f"bin/python{number}")), version, number)
 

@@ -1,7 +1,7 @@
 """What the hosted runners of each CI service have.
 
 Sources, read in December 2026:
-- labels, processors, Visual Studio, MSVC toolsets and conda: the readmes of actions/runner-images, of August 2026
+- labels, processors and MSVC toolsets: the readmes of actions/runner-images, of August 2026
 - the oldest Python: versions-manifest.json of actions/python-versions
 
 The Pythons that cibuildwheel builds for are asked of the installed cibuildwheel.
@@ -21,10 +21,8 @@ class Runner:
     arch: str
     oldest_python: Version = (3, 8)
     """The oldest Python that the CI service can set up on this runner."""
-    visual_studio: int | None = None
     toolsets: tuple[Version, ...] = ()
     """The runner's MSVC toolsets, with the default first."""
-    conda: bool = False
     containers: bool = False
 
 
@@ -32,8 +30,8 @@ _VS_2019, _VS_2022, _VS_2026 = (14, 29), (14, 44), (14, 50)
 # The first runner of each system and processor is the default.
 RUNNERS = {
     "github": (
-        Runner(("ubuntu-24.04", "ubuntu-latest"), "linux", "x86_64", conda=True, containers=True),
-        Runner(("ubuntu-22.04",), "linux", "x86_64", conda=True, containers=True),
+        Runner(("ubuntu-24.04", "ubuntu-latest"), "linux", "x86_64", containers=True),
+        Runner(("ubuntu-22.04",), "linux", "x86_64", containers=True),
         Runner(("ubuntu-26.04",), "linux", "x86_64", (3, 10), containers=True),
         Runner(("ubuntu-slim",), "linux", "x86_64"),
         Runner(("ubuntu-24.04-arm", "ubuntu-22.04-arm"), "linux", "aarch64", containers=True),
@@ -42,13 +40,11 @@ RUNNERS = {
             ("windows-2025", "windows-latest", "windows-2025-vs2026"),
             "windows",
             "x86_64",
-            visual_studio=2026,
             toolsets=(_VS_2026, _VS_2022, _VS_2019),
-            conda=True,
         ),
-        Runner(("windows-2022",), "windows", "x86_64", visual_studio=2022, toolsets=(_VS_2022, _VS_2019), conda=True),
-        Runner(("windows-11-arm",), "windows", "aarch64", (3, 11), 2022, (_VS_2022, _VS_2019)),
-        Runner(("windows-11-vs2026-arm",), "windows", "aarch64", (3, 11), 2026, (_VS_2026,)),
+        Runner(("windows-2022",), "windows", "x86_64", toolsets=(_VS_2022, _VS_2019)),
+        Runner(("windows-11-arm",), "windows", "aarch64", (3, 11), (_VS_2022, _VS_2019)),
+        Runner(("windows-11-vs2026-arm",), "windows", "aarch64", (3, 11), (_VS_2026,)),
         Runner(("macos-15", "macos-26", "macos-latest"), "macos", "aarch64"),
         Runner(("macos-15-xlarge", "macos-26-xlarge"), "macos", "aarch64"),
         Runner(("macos-15-intel", "macos-26-intel"), "macos", "x86_64"),
@@ -56,16 +52,14 @@ RUNNERS = {
     ),
     # Azure's hosted pool has the same images, on x86-64 only.
     "azure": (
-        Runner(("ubuntu-24.04", "ubuntu-22.04", "ubuntu-latest"), "linux", "x86_64", conda=True, containers=True),
+        Runner(("ubuntu-24.04", "ubuntu-22.04", "ubuntu-latest"), "linux", "x86_64", containers=True),
         Runner(
             ("windows-2025", "windows-latest"),
             "windows",
             "x86_64",
-            visual_studio=2026,
             toolsets=(_VS_2026, _VS_2022, _VS_2019),
-            conda=True,
         ),
-        Runner(("windows-2022",), "windows", "x86_64", visual_studio=2022, toolsets=(_VS_2022, _VS_2019), conda=True),
+        Runner(("windows-2022",), "windows", "x86_64", toolsets=(_VS_2022, _VS_2019)),
         Runner(("macOS-15",), "macos", "x86_64"),
     ),
 }

@@ -117,8 +117,8 @@ def machine_for(platform: Platform | None) -> Machine:
 
 def _require_conda(machine: Machine) -> Machine:
     """Return `machine`, or raise MissingToolError if there is no way to get a Python from conda-forge for it."""
-    if conda_forge.conda() is None and not any((cache.root() / "tools").glob("python-*")):
-        raise MissingToolError(f"the Python for {machine.name} comes from conda-forge: install micromamba")
+    if (cause := conda_forge.why_no_download()) and not any((cache.root() / "tools").glob("python-*")):
+        raise MissingToolError(f"the Python for {machine.name} comes from conda-forge, but {cause}")
     return machine
 
 

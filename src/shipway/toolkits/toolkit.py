@@ -30,8 +30,6 @@ class CiNeeds:
     version: str = ""
     """The version that a job has to set up, unless a container or the user's own runner has one."""
     newest_msvc: Version | None = None
-    is_mounted: bool = False
-    """Whether the toolkit is fetched from conda-forge and mounted into the container, as no image has it."""
 
 
 @dataclass(frozen=True)

@@ -212,18 +212,6 @@ jobs:
         displayName: Set up Rust for another processor
         condition: and(succeeded(), ne(variables['rustTarget'], ''))
 {% endif %}
-{% if ci.group_pythons or compiler_cache %}
-      # Of the hosted images, only macOS has no conda.
-      - bash: |
-          set -e
-          file="$AGENT_TEMPDIRECTORY/micromamba/micromamba"
-          curl --fail --location --retry 3 --create-dirs --output "$file" << micromamba.url >>
-          echo "<< micromamba.sha256 >>  $file" | shasum --algorithm 256 --check
-          chmod +x "$file"
-          echo "##vso[task.prependpath]$AGENT_TEMPDIRECTORY/micromamba"
-        displayName: Set up micromamba
-        condition: and(succeeded(), eq(variables['micromamba'], 'true'), startsWith(variables['image'], 'macOS'))
-{% endif %}
 {% if cuda %}
       - bash: shipway setup-cuda "$CUDA" --provider azure
         displayName: Set up CUDA

@@ -273,12 +273,6 @@ jobs:
 {% if not loop.first %}
 << download("build-*", "${{ runner.temp }}/builds") >>
 {% endif %}
-{% if cuda or ci.group_pythons or compiler_cache %}
-      - uses: << actions.micromamba >>
-        if: matrix.micromamba
-        with:
-          init-shell: none
-{% endif %}
 {% if cuda %}
       - name: Set up CUDA
         if: matrix.cuda != ''
@@ -382,9 +376,6 @@ jobs:
       - name: Collect and gate
         run: shipway collect "$RUNNER_TEMP/builds" --output dist --report markdown="$RUNNER_TEMP/report/summary.md"{% if tests %} --smoke-results "$RUNNER_TEMP/smoke"{% endif +%}
 {% if needs_oldest_machine %}
-      - uses: << actions.micromamba >>
-        with:
-          init-shell: none
       - name: Set up the oldest machine
         run: << install_emulators | text >>
 {% endif %}

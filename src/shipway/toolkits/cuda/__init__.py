@@ -45,7 +45,7 @@ class CudaToolkit(Toolkit):
             return None
         if releases.find_release(cell.cuda) is None:
             return f"CUDA {cell.cuda} is missing, and {releases.why_unavailable(cell.cuda)}. Install it from NVIDIA"
-        return f"CUDA {cell.cuda} is missing: install it, or micromamba, which fetches versions 12 and 13"
+        return f"CUDA {cell.cuda} is missing: install it, or unset SHIPWAY_NO_DOWNLOAD"
 
     def cross_obstacle(self, cell: Cell, build_files: bytes) -> str | None:
         """Return why the cell cannot be cross-built, if its build files have nvcc compile host code."""
@@ -77,10 +77,10 @@ class CudaToolkit(Toolkit):
         return cell.cuda or (f"{in_the_image[1]}.{in_the_image[2]}" if in_the_image else None)
 
     def ci_needs(self, cell: Cell) -> CiNeeds:
-        """Return the CUDA version that a CI job needs, the newest MSVC for it, and whether it has to be mounted."""
+        """Return the CUDA version that a CI job needs, and the newest MSVC for it."""
         version = cell.cuda or releases.DEFAULT_VERSION
         release = releases.find_release(version)
-        return CiNeeds(version, release.newest_msvc, not (release.image or cell.image)) if release else CiNeeds(version)
+        return CiNeeds(version, release.newest_msvc if release else None)
 
     def ci_faults(self, cell: Cell, job: CiJob) -> Iterator[str]:
         """Yield why a CI job cannot get the cell's CUDA version, or cannot compile for the cell's GPUs with it."""

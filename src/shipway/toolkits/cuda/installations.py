@@ -47,8 +47,8 @@ def installed(version: str, environment: Mapping[str, str]) -> str | None:
 
 def can_fetch(version: str) -> bool:
     """Return whether this CUDA version is already in the cache, or can be fetched from conda-forge."""
-    is_there = any(cache.is_prepared(conda_forge.conda_name(_packages(version, whole))) for whole in (True, False))
-    return is_there or (conda_forge.conda() is not None and find_release(version) is not None)
+    is_available = any(conda_forge.is_available(_packages(version, whole)) for whole in (True, False))
+    return is_available and find_release(version) is not None
 
 
 def fetch(version: str, log: Log, subdir: str | None = None, with_libraries: bool = True) -> Path:
