@@ -5,7 +5,7 @@ from pathlib import Path
 from shipway.inspect.facts import Artifact, Binary, Linkage, Metadata, NativeCode, Need
 from shipway.inspect.names import NameTable
 from shipway.publish.destination import DuplicateError, Presence, Upload
-from shipway.rules.gate import judge
+from shipway.rules.gate import GateOptions, judge
 
 SYSTEMS = {"elf": "linux", "pe": "windows", "macho": "macos"}
 
@@ -41,7 +41,7 @@ def nuget_facts(*binaries, name="Demo", version="1.0.0"):
 
 
 def severities(rule, *artifacts, **options):
-    return [finding.severity for finding in judge(artifacts, **options).findings if finding.rule == rule]
+    return [finding.severity for finding in judge(artifacts, GateOptions(**options)).findings if finding.rule == rule]
 
 
 def upload(folder, name, kind="wheel", project="demo", requires=(), size=1):

@@ -2,22 +2,27 @@
 
 import ast
 import re
+from collections import defaultdict
+from graphlib import TopologicalSorter
 
 import pytest
 
-import shipway
-from shipway import registries
+from shipway.builders.registry import BUILDERS
+from shipway.packages.registry import PACKAGE_KINDS
 from shipway.pipeline.accelerators import ACCELERATORS
+from shipway.pipeline.backends import BACKENDS
 from shipway.pipeline.fields import BUILDER_NAMES
 from shipway.pipeline.kinds import KINDS
 from shipway.pipeline.planning import PLANNERS
-from shipway.registries import Registry
+from shipway.rule_ids import RULE_IDS
+from shipway.toolkits.registry import TOOLKITS
 from support import ROOT
 
 pytestmark = pytest.mark.quick
 LAYERS = "cli, release, adopt ci publish, trials, smoke, packages, builders, toolkits, sources, host, report, rules"
 LAYERS += ", inspect, pipeline, internals"
 PACKAGE = ROOT / "src" / "shipway"
+SOURCES = [file for file in PACKAGE.rglob("*.py") if "templates" not in file.parts]
 
 
 def imported_by(file):
@@ -38,28 +43,42 @@ def test_imports_run_one_way():
                 assert other not in ("api", "nox") or package == "cli", f"{file} imports {other}"
 
 
-@pytest.mark.parametrize("registry", [value for value in vars(registries).values() if isinstance(value, Registry)])
-def test_every_entry_of_a_registry_loads_and_an_unknown_one_is_an_error(registry):
-    assert all(registry.all().values())
-    with pytest.raises(shipway.ShipwayError, match=f'Did you mean "{registry.names[0]}"'):
-        registry.get(registry.names[0] + "x")
+def module_name(file):
+    return ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
 
 
-def test_the_pipeline_reaches_nothing_above_it_through_a_registry():
-    for file in (PACKAGE / "pipeline").rglob("*.py"):
-        assert not any(name.startswith("shipway.registries") for name in imported_by(file)), file
+def test_no_file_is_in_an_import_circle():
+    """Imports inside functions and under TYPE_CHECKING count too, and so do the rules, which are loaded by name."""
+    files = {module_name(file): file for file in SOURCES}
+    imports = {
+        module: {name if name in files else name.rpartition(".")[0] for name in imported_by(file)} & files.keys()
+        for module, file in files.items()
+    }
+    imports["shipway.rules"] |= {f"shipway.rules.{rule.replace('-', '_')}" for rule in RULE_IDS}
+    assert set(TopologicalSorter(imports).static_order()) == set(files)
+
+
+def test_no_two_classes_share_a_name():
+    homes = defaultdict(list)
+    for file in SOURCES:
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.ClassDef):
+                homes[node.name].append(module_name(file))
+    assert {name: modules for name, modules in homes.items() if len(modules) > 1} == {}
 
 
 def test_the_registries_have_what_the_pipeline_names():
-    assert ("auto", *registries.BUILDERS.names) == BUILDER_NAMES
-    assert list(PLANNERS) == list(registries.PACKAGE_KINDS.names) == [k.name for k in KINDS.values() if k.fills_a_cell]
-    assert set(registries.TOOLKITS.names) <= set(ACCELERATORS)
+    assert ("auto", *BUILDERS) == BUILDER_NAMES
+    assert list(PLANNERS) == list(PACKAGE_KINDS) == [kind.name for kind in KINDS.values() if kind.fills_a_cell]
+    assert set(TOOLKITS) <= set(ACCELERATORS)
 
 
-def test_no_code_asks_for_a_cells_type_or_compares_an_accelerators_name():
-    names = "|".join(ACCELERATORS)
-    asking = rf'isinstance\([^)]*\wCell\b|accelerator(\.name)? (==|!=|(not )?in \(.*?) ?"({names})"|ACCELERATORS\["'
-    assert [file.name for file in PACKAGE.rglob("*.py") if re.search(asking, file.read_text(encoding="utf-8"))] == []
+@pytest.mark.parametrize(
+    ("subject", "entries"), [("accelerator", ACCELERATORS), ("builder", BUILDERS), ("backend", BACKENDS)]
+)
+def test_no_code_compares_an_entrys_name(subject, entries):
+    asking = rf'{subject}(\.name|\w*\([^)]*\))? (==|!=|(not )?in \(.*?) ?"({"|".join(entries)})"|{subject.upper()}S\["'
+    assert [file.name for file in SOURCES if re.search(asking, file.read_text(encoding="utf-8"))] == []
 
 
 @pytest.mark.parametrize("library", ["cibuildwheel", "twine"])

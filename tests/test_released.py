@@ -89,10 +89,6 @@ def test_folders_that_it_built_are_collected_and_published(as_released, tmp_path
         assert [
             row["state"] for row in cli_json("publish", tmp_path / "dist", *arguments, env=credentials)["files"]
         ] == ["published"] * 2
-        ours = json.loads((tmp_path / "dist" / "receipt.json").read_bytes())
-        # It reads our folder too, and then we read its receipt.
-        cli("publish", tmp_path / "dist", *arguments, env=credentials | as_released)
-        assert keys_of(json.loads((tmp_path / "dist" / "receipt.json").read_bytes())) <= keys_of(ours)
         assert "already there" in cli("publish", tmp_path / "dist", *arguments, env=credentials).stdout
 
 

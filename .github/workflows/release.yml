@@ -109,10 +109,6 @@ jobs:
         with:
           path: ${{ runner.temp }}/cibuildwheel
           key: cibuildwheel-${{ matrix.name }}
-      - uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
-        if: matrix.micromamba
-        with:
-          init-shell: none
       - name: Set up CUDA
         if: matrix.cuda != ''
         env:
@@ -247,9 +243,6 @@ jobs:
           path: ${{ runner.temp }}/smoke
       - name: Collect and gate
         run: shipway collect "$RUNNER_TEMP/builds" --output dist --report markdown="$RUNNER_TEMP/report/summary.md" --smoke-results "$RUNNER_TEMP/smoke"
-      - uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
-        with:
-          init-shell: none
       - name: Set up the oldest machine
         run: "if ! command -v qemu-x86_64-static || ! test -e /lib/ld-musl-x86_64.so.1; then sudo apt-get update && sudo apt-get install -y qemu-user-static musl; fi"
       - name: Rehearse

@@ -101,9 +101,9 @@ def check(
         earlier = read_previous(_paths(previous))
     artifacts = inspect_files(list(files), progress, files, for_an_index=release is not None)
 
-    from shipway.rules.gate import judge
+    from shipway.rules.gate import GateOptions, judge
 
-    outcome = judge(artifacts, release, waivers=extra_waivers, strict=strict, previous=earlier)
+    outcome = judge(artifacts, GateOptions(release=release, waivers=extra_waivers, strict=strict, previous=earlier))
     binaries = tuple(
         BinaryVerdict(
             row.package.artifact.name,

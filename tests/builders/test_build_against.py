@@ -11,7 +11,7 @@ from shipway.inspect.facts import Wanted
 from shipway.inspect.names import NameTable
 from shipway.pipeline import pytorch
 from shipway.pipeline.specifying import specify
-from shipway.rules.gate import judge
+from shipway.rules.gate import GateOptions, judge
 from support import EXTENSION, cli, cli_json, library, members, need_linux, pipeline, wheel, write
 
 # It imports its dependency without declaring it, as most PyTorch extensions do.
@@ -189,5 +189,5 @@ def test_the_refusal_of_cuda_11_says_why(tmp_path):
 )
 def test_cplusplus_symbols_need_one_minor_version(requires, library, symbol, fails):
     user = binary(needs=[library], linkage={"wanted": (Wanted(None, NameTable.of([symbol])),)})
-    findings = judge([wheel_facts(user, requires=requires)]).findings
+    findings = judge([wheel_facts(user, requires=requires)], GateOptions()).findings
     assert [finding.severity for finding in findings if finding.rule == "dependency-abi"] == ["error"] * fails

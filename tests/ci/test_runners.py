@@ -5,6 +5,7 @@ import pytest
 import shipway
 from shipway.ci import matrix
 from shipway.ci.feasibility import refuse_what_must_fail
+from shipway.ci.registry import CI_PROVIDERS
 from shipway.errors import UsageError
 from shipway.pipeline import runners
 from shipway.toolkits.cuda.releases import RELEASES
@@ -32,7 +33,7 @@ def only_job(folder, text, provider="github"):
     return job
 
 
-@pytest.mark.parametrize("provider", matrix.PROVIDERS)
+@pytest.mark.parametrize("provider", CI_PROVIDERS)
 @pytest.mark.parametrize("toolkit", RELEASES, ids=lambda toolkit: toolkit.name)
 def test_every_toolkit_gets_a_windows_runner_with_a_toolset_that_it_accepts(tmp_path, provider, toolkit):
     job = only_job(tmp_path, WINDOWS + gpu(toolkit.name), provider)

@@ -8,7 +8,7 @@ from twine.auth import TrustedPublishingAuthenticator
 from shipway.errors import PublishError
 from shipway.host.processes import Log, Processes
 from shipway.publish import attestations
-from shipway.publish.python_index import PythonIndex
+from shipway.publish.python_index import PythonServer
 from shipway.publish.routing import Overrides
 from shipway.publish.throwaway_index import index_server
 from shipway.release import publishing
@@ -27,14 +27,14 @@ def publish(tmp_path, monkeypatch):
     """As if the index on loopback had trusted the job. Returns the attestations that each upload carried."""
     monkeypatch.setattr(attestations, "program", lambda log: [sys.executable, "-c", SIGNER])
     monkeypatch.setattr(TrustedPublishingAuthenticator, "__call__", lambda self, request: request)
-    sent, connect = [], PythonIndex.connect
+    sent, connect = [], PythonServer.connect
 
     def trusting(self):
         connect(self)
         self._repository.session.auth, upload = TrustedPublishingAuthenticator(None), self._repository.upload
         self._repository.upload = lambda file, **options: sent.append(file.attestations) or upload(file, **options)
 
-    monkeypatch.setattr(PythonIndex, "connect", trusting)
+    monkeypatch.setattr(PythonServer, "connect", trusting)
     for name in ("TWINE_USERNAME", "TWINE_PASSWORD"):
         monkeypatch.setenv(name, "unused")
 

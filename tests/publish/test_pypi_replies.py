@@ -9,7 +9,7 @@ from pypi_server import ACCEPTED, TOKEN, PyPI
 from shipway.errors import PublishError
 from shipway.files import sha256
 from shipway.publish.destination import Upload
-from shipway.publish.python_index import PythonIndex
+from shipway.publish.python_index import PythonServer
 from shipway.publish.receipt import Receipt
 from shipway.publish.uploading import Publication
 from support import cli, pipeline, wheel, write
@@ -23,7 +23,7 @@ def pypi():
 
 def publish(pypi, folder, *tags, token=TOKEN, pypi_rules=None):
     files = [wheel(folder, {"demo.py": ""}, tag) for tag in tags]
-    index = PythonIndex(f"{pypi.url}legacy/", None, print, ("__token__", token), pypi_rules=pypi_rules)
+    index = PythonServer(f"{pypi.url}legacy/", None, print, ("__token__", token), pypi_rules=pypi_rules)
     routes = {Upload(file, "wheel", file.name, sha256(file), "demo", "1.0"): index for file in files}
     publication = Publication(Receipt(routes, folder), print)
     publication.run(0)

@@ -14,7 +14,7 @@ from servers import Proxy
 from shipway.errors import PublishError
 from shipway.files import sha256
 from shipway.publish.destination import Address, Upload
-from shipway.publish.python_index import PythonIndex
+from shipway.publish.python_index import PythonServer
 from shipway.publish.routing import destination_at
 from shipway.publish.throwaway_index import index_server
 from shipway.release import preflight
@@ -298,7 +298,7 @@ def test_there_is_no_default_destination_and_no_guessing_at_an_index(on_pypiserv
 def test_host_built_code_leaves_this_machine_only_if_the_pipeline_names_the_builder(dist):
     manifest = read_manifest(dist)
     # Only its address is looked at. Nothing connects to it.
-    elsewhere = PythonIndex("https://index.invalid/", None, print)
+    elsewhere = PythonServer("https://index.invalid/", None, print)
     uploads, _ = preflight.check_packages(manifest, dist, {}, rehearsal=False)
     for upload in uploads:
         if upload.cell in ("sdist", "nuget-managed"):
@@ -306,7 +306,7 @@ def test_host_built_code_leaves_this_machine_only_if_the_pipeline_names_the_buil
         else:
             with pytest.raises(PublishError, match='set "builder: host"'):
                 preflight.check_builders(manifest, {upload: elsewhere})
-    on_this_machine = dict.fromkeys(uploads, PythonIndex("http://127.0.0.1:9/", None, print))
+    on_this_machine = dict.fromkeys(uploads, PythonServer("http://127.0.0.1:9/", None, print))
     preflight.check_builders(manifest, on_this_machine)
     with pytest.raises(PublishError, match="to publish it to a GitHub release"):
         preflight.check_builders(manifest, on_this_machine, to_github=True)

@@ -24,8 +24,8 @@ from shipway.files import sha256
 from shipway.publish import python_index, web
 from shipway.publish.destination import LeftToTheUserError, Upload
 from shipway.publish.github_release import GitHubRelease
-from shipway.publish.nuget_feed import NuGetFeed
-from shipway.publish.python_index import PythonIndex
+from shipway.publish.nuget_feed import NuGetServer
+from shipway.publish.python_index import PythonServer
 from shipway.publish.receipt import Receipt
 from shipway.publish.uploading import Publication
 from support import cli, nupkg, pipeline, wheel, write
@@ -99,7 +99,7 @@ class Index:
         return self
 
     def publish(self, folder, uploads, wait=3, destination=None):
-        destination = destination or PythonIndex(URL, f"{URL}simple/", self.said.append, ("name", "open-sesame"))
+        destination = destination or PythonServer(URL, f"{URL}simple/", self.said.append, ("name", "open-sesame"))
         publication = Publication(Receipt(dict.fromkeys(uploads, destination), folder), self.said.append)
         publication.run(wait)
         return [str(state) for state in publication.receipt.states.values()]
@@ -236,7 +236,7 @@ def test_trusted_publishing_creates_one_project_only(tmp_path, monkeypatch, firs
     index = Index().install(monkeypatch)
     index.pages["simple/demo/"] = first_page
     monkeypatch.setattr(python_index, "is_pypi", lambda address: True)
-    destination = PythonIndex(URL, f"{URL}simple/", print, ("name", "open-sesame"))
+    destination = PythonServer(URL, f"{URL}simple/", print, ("name", "open-sesame"))
     destination.connect()
     destination._session.auth = TrustedPublishingAuthenticator(None)
     uploads = [*wheels(tmp_path), *wheels(tmp_path, name="demo-gpu")]
@@ -252,7 +252,7 @@ def feed(tmp_path, monkeypatch):
         resources = [{"@type": kind, "@id": f"{URL}packages"} for kind in kinds]
         index.pages["index.json"] = (200, json.dumps({"resources": resources}), {"content-type": "application/json"})
         upload = Upload(file, "nuget", "cell", sha256(file), "Demo", "1.0.0")
-        return index, upload, NuGetFeed(f"{URL}index.json", print)
+        return index, upload, NuGetServer(f"{URL}index.json", print)
 
     return feed
 
@@ -287,7 +287,7 @@ def test_the_gallery_is_known_by_its_resources(feed, further, expected):
 def test_a_token_with_an_invisible_character_is_not_printed(feed, monkeypatch, token, cause):
     feed()
     monkeypatch.setenv("NUGET_API_KEY", token)
-    for destination in (PythonIndex(URL, None, print, ("name", token)), NuGetFeed(URL, print)):
+    for destination in (PythonServer(URL, None, print, ("name", token)), NuGetServer(URL, print)):
         with pytest.raises(PublishError, match=re.escape(cause)) as caught:
             destination.connect()
         assert "abc" not in str(caught.value)
@@ -310,7 +310,7 @@ def test_a_listed_hash_with_a_dead_link_is_not_called_published(tmp_path, monkey
 )
 def test_the_index_of_a_documented_service_needs_no_page_at_its_root(monkeypatch, upload, simple):
     index = Index().install(monkeypatch)
-    assert PythonIndex(URL + upload, None, print).published("demo") == []
+    assert PythonServer(URL + upload, None, print).published("demo") == []
     assert [request.url for request in index.requests] == [f"{URL}{simple}demo/"]
 
 
@@ -382,7 +382,7 @@ def test_pypi_has_no_api_for_a_yank_so_its_page_is_named(tmp_path, monkeypatch):
     index, (upload,) = Index().install(monkeypatch), wheels(tmp_path)
     index.pages["simple/demo/"] = json_page(upload, **{"upload-time": "2020-01-02T03:04:05Z"})
     monkeypatch.setattr(python_index, "is_pypi", lambda address: True)
-    destination = PythonIndex(URL, f"{URL}simple/", print)
+    destination = PythonServer(URL, f"{URL}simple/", print)
     with pytest.raises(LeftToTheUserError, match=f"{URL}manage/project/demo/release/1.0/"):
         destination.yank("demo", destination.published("demo"), "broken", dry_run=False)
     assert "over 14 days old" in destination.why_closed(destination.published("demo"))

@@ -10,14 +10,14 @@ from shipway.inspect.facts import DeviceCode, GpuTarget, Layout, ManagedCode, Na
 from shipway.inspect.names import NameTable
 from shipway.pipeline.model.checks import Waiver
 from shipway.report.grouping import change_title
-from shipway.rules.gate import judge
+from shipway.rules.gate import GateOptions, judge
 
 pytestmark = pytest.mark.quick
 TORCH = ["libtorch_cpu.so", "libc10.so", "libcudart.so.12"]
 
 
 def found(rule, *artifacts, **options):
-    return [finding for finding in judge(artifacts, **options).findings if finding.rule == rule]
+    return [finding for finding in judge(artifacts, GateOptions(**options)).findings if finding.rule == rule]
 
 
 def module(name="a", **facts):
@@ -198,7 +198,8 @@ def test_ptx_is_lost_only_if_a_gpu_loses_its_code(before, now, lost):
 def test_a_damaged_member_of_the_previous_release_is_said_not_to_be_compared():
     wheel = wheel_facts(module())
     outcome = judge(
-        [wheel], previous=[replace(wheel, file="old" / wheel.file, problems=(Problem("demo/b.so", "cut"),))]
+        [wheel],
+        GateOptions(previous=[replace(wheel, file="old" / wheel.file, problems=(Problem("demo/b.so", "cut"),))]),
     )
     assert "1 member could not be compared" in change_title(outcome)
     assert [(f.path, f.severity) for f in outcome.findings if f.rule == "regression"] == [("demo/b.so", "warning")]

@@ -11,7 +11,7 @@ from shipway.inspect.artifacts import inspect_files
 from shipway.inspect.facts import SymbolFile, Symbols
 from shipway.pipeline.indexes import IndexLimits, index_limits
 from shipway.rules import gallery
-from shipway.rules.gate import judge
+from shipway.rules.gate import GateOptions, judge
 from support import archive, findings, pipeline
 
 pytestmark = pytest.mark.quick
@@ -206,5 +206,5 @@ def test_the_gallerys_limit_on_size(tmp_path, stated, size, refused):
     feed = f"source: own, gallery-rules: true, max-file-size: {stated or 'null'}"
     release = shipway.load(pipeline(tmp_path, f"publish: {{nuget: {{{feed}}}}}")).release
     (facts,) = inspect_files([package()(tmp_path)])
-    found = judge([replace(facts, size=size << 20)], release).findings
+    found = judge([replace(facts, size=size << 20)], GateOptions(release=release)).findings
     assert [finding.symbol for finding in found if finding.rule == "index-ready"] == ["size"] * refused

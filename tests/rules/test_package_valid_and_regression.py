@@ -8,7 +8,7 @@ import pytest
 import shipway
 from fakes import binary, nuget_facts, severities, wheel_facts
 from shipway.inspect.facts import CpuFacts, CpuUse, DeviceCode, GpuTarget
-from shipway.rules.gate import judge
+from shipway.rules.gate import GateOptions, judge
 from support import archive, cli, cli_json, findings, members, nupkg, pipeline, wheel, write
 
 pytestmark = pytest.mark.quick
@@ -78,7 +78,7 @@ def kernels(*numbers):
 
 
 def losses(old, new):
-    outcome = judge(new, previous=[replace(artifact, file="old" / artifact.file) for artifact in old])
+    outcome = judge(new, GateOptions(previous=[replace(artifact, file="old" / artifact.file) for artifact in old]))
     return [finding.symbol for finding in outcome.findings if finding.rule == "regression"]
 
 

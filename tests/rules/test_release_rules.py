@@ -6,7 +6,7 @@ import pytest
 
 import shipway
 from shipway.inspect.artifacts import inspect_files
-from shipway.rules.gate import judge
+from shipway.rules.gate import GateOptions, judge
 from support import (
     SOURCES,
     archive,
@@ -118,7 +118,7 @@ def test_a_whole_release_has_each_package_once_at_one_version(tmp_path):
     plan = shipway.plan(pipeline(write(tmp_path, {"X.csproj": "<Project/>"}), text))
 
     def faults(*files):
-        found = judge(inspect_files(files), plan.release, whole=plan).findings
+        found = judge(inspect_files(files), GateOptions(release=plan.release, whole=plan)).findings
         return [
             f"{finding.severity}: {finding.full_message}" for finding in found if finding.rule == "release-complete"
         ]
@@ -157,7 +157,7 @@ def test_a_waiver_applies_through_its_last_day(tmp_path, slow_wheel, today, ok):
     release = shipway.load(
         pipeline(tmp_path, "waivers: {rule: native-optimized, reason: r, expires: 2027-06-30}")
     ).release
-    outcome = judge(inspect_files([slow_wheel]), release, today=today)
+    outcome = judge(inspect_files([slow_wheel]), GateOptions(release=release, today=today))
     assert outcome.ok == ok
     assert any("expired on 2027-06-30" in finding.message for finding in outcome.findings) != ok
 

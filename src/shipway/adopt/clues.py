@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-from shipway.adopt.cuda_switch import Switch, find_switch
+from shipway.adopt.cuda_switch import Switch, find_switch, find_switch_in_setup
 from shipway.adopt.dotnet_clues import DotnetClues
 from shipway.pipeline import pytorch
+from shipway.pipeline.backends import backend_named
 from shipway.pipeline.project import NO_PYTHON, supported_pythons
 from shipway.sources.listing import source_files
 
@@ -22,7 +23,7 @@ _NOT_THE_PRODUCT = re.compile(
 
 
 @dataclass(frozen=True)
-class Cuda:
+class CudaClue:
     """How a project builds its CUDA code: under a CMake switch, always, or in a way that was not found."""
 
     switch: Switch | None
@@ -46,11 +47,12 @@ class ProjectClues:
 
     def is_pure(self) -> bool:
         """Return whether the project appears to be pure Python, with no native code to build."""
-        if self._backend in ("scikit-build-core", "meson-python", "maturin", NO_PYTHON):
+        compiles = backend_named(self._backend).compiles
+        if compiles == "always" or self._backend == NO_PYTHON:
             return False
         has_sources = any(name.lower().endswith(_NATIVE_SUFFIXES) for name in self._files)
         builds_them = re.search(_BUILDS_NATIVE_CODE, self._text("setup.py", "setup.cfg", "pyproject.toml"))
-        return not builds_them if self._backend == "setuptools" else not (has_sources or builds_them)
+        return not builds_them if compiles == "what is declared" else not (has_sources or builds_them)
 
     def import_name(self, distribution: str) -> str:
         """Guess the name of the project's top-level package or module, which need not be the distribution's name."""
@@ -71,19 +73,19 @@ class ProjectClues:
         """Return whether a setup.py mentions py_limited_api."""
         return b"py_limited_api" in self._text("setup.py")
 
-    def cuda(self) -> Cuda | None:
+    def cuda(self) -> CudaClue | None:
         """Return how the project's CUDA code is switched on, or None if it has no CUDA code."""
         cmake = re.sub(rb"#.*", b"", self._text("CMakeLists.txt", ".cmake"))
         if not (any(name.endswith(".cu") for name in self._files) or re.search(rb"\bCUDA(Toolkit)?\s*[ )]", cmake)):
             return None
         switch = find_switch(cmake.decode(errors="replace"))
-        return Cuda(switch, switch is None and re.search(rb"(?i:\bproject)\s*\([^)]*\bCUDA\b", cmake) is not None)
+        return CudaClue(switch, switch is None and re.search(rb"(?i:\bproject)\s*\([^)]*\bCUDA\b", cmake) is not None)
 
-    def torch_extension(self) -> pytorch.Switches | None:
+    def torch_extension(self) -> Switch | None:
         """Return the environment variables that switch a PyTorch extension's CUDA code, or None for other projects."""
         if not pytorch.BUILDS_AN_EXTENSION.search(self._text("setup.py", "CMakeLists.txt")):
             return None
-        return pytorch.find_switches(self._text("setup.py").decode(errors="replace"))
+        return find_switch_in_setup(self._text("setup.py").decode(errors="replace"))
 
     def cmake_folder(self) -> str | None:
         """Return the outermost folder whose CMakeLists.txt calls project(), or None if there is none."""

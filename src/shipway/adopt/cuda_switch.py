@@ -1,4 +1,4 @@
-"""How a CMake project turns its CUDA code on and off."""
+"""How a CMake project or a setup.py turns its CUDA code on and off."""
 
 import re
 from dataclasses import dataclass
@@ -9,11 +9,14 @@ _TURNS_OFF = re.compile(
 )
 _TURNS_ON = re.compile(rf"\w*{_ACCELERATOR}(_(ENABLED?|SUPPORT|BACKEND|ON))?", re.I)
 _FALLS_BACK = re.compile(rf"\w*{_ACCELERATOR}_OPTIONAL", re.I)
+_READS_A_VARIABLE = re.compile(
+    r"""(?:getenv|environ\.get|environ)\s*[(\[]\s*["'](\w+)["'][^)\n]*\)?(?:\.(?:lower|upper)\(\))?\s*(?:==\s*["'](\w+)["'])?"""
+)
 
 
 @dataclass(frozen=True)
 class Switch:
-    """The CMake cache variables to set for the CPU variant and for the GPU variant."""
+    """The CMake cache variables, or the environment variables, to set for the CPU variant and for the GPU variant."""
 
     cpu: dict[str, str]
     gpu: dict[str, str]
@@ -47,3 +50,16 @@ def find_switch(cmake: str) -> Switch | None:
 def _most_likely_first(name: str) -> tuple[bool, int]:
     """Return a sort key for CMake options that puts names ending in CUDA first, and then the shorter names."""
     return not name.upper().endswith("CUDA"), len(name)
+
+
+def find_switch_in_setup(setup: str) -> Switch:
+    """Guess from the text of a setup.py which environment variables, such as FORCE_CUDA, choose CPU or CUDA."""
+    read = {name: value or "1" for name, value in reversed(_READS_A_VARIABLE.findall(setup))}
+
+    def shortest(pattern: str) -> dict[str, str]:
+        """Return the shortest variable that setup.py reads and that matches `pattern`, with its value, if any."""
+        names = sorted((name for name in read if re.fullmatch(pattern, name)), key=len)
+        return {name: read[name] for name in names[:1]}
+
+    cpu = shortest(r"\w*((ONLY|FORCE)_CPU|CPU_ONLY|(NO|DISABLE|WITHOUT|SKIP)_CUDA)\w*")
+    return Switch(cpu, shortest(r"(\w*_)?(FORCE|WITH|USE|BUILD|ENABLE)_CUDA(_EXT\w*)?"))

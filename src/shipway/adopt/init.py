@@ -14,11 +14,13 @@ from shipway.errors import UsageError
 from shipway.host.processes import Log, Processes
 from shipway.pipeline import pytorch
 from shipway.pipeline.dotnet import project_without_python
-from shipway.pipeline.loading import Pipeline, Release
+from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.model.dotnet import Dotnet
 from shipway.pipeline.model.settings import Settings
 from shipway.pipeline.platforms import host_platform
-from shipway.pipeline.project import NO_PYTHON, Project, UnnamedProjectError, has_python_package, read_project
+from shipway.pipeline.project import NO_PYTHON, Project, has_python_package
+from shipway.pipeline.project_reading import UnnamedProjectError, read_project
+from shipway.pipeline.release import Release
 from shipway.printable import printable
 from shipway.sources.staging import read_sources
 from shipway.yaml_text import quoted

@@ -14,9 +14,9 @@ from shipway.host.tools import (
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import PLATFORMS, host_platform
-from shipway.registries import TOOLKITS
 from shipway.smoke.machines import machine_for
 from shipway.smoke.oldest_machine import musl_loader, qemu_for
+from shipway.toolkits.registry import TOOLKITS
 
 
 def where_it_runs(cell: Cell) -> tuple[str | None, str | None]:
@@ -24,7 +24,7 @@ def where_it_runs(cell: Cell) -> tuple[str | None, str | None]:
 
     Both values are None for a cell that pip does not install.
     """
-    if not cell.is_installed_by_pip:
+    if not cell.traits.is_installed_by_pip:
         return None, None
     try:
         return machine_for(PLATFORMS[cell.platform] if cell.platform else None).name, None
@@ -38,7 +38,7 @@ def take_inventory(pipeline: Pipeline | None = None) -> dict[str, tuple[str | No
     programs = {
         "C compiler": (compiler(), "install gcc, clang or the Visual Studio build tools"),
         "zig": (zig(), 'install shipway\'s extra "cross"'),
-        **{name: entry for toolkit in TOOLKITS.all().values() for name, entry in toolkit.inventory().items()},
+        **{name: entry for toolkit in TOOLKITS.values() for name, entry in toolkit.inventory().items()},
         "cargo": (which("cargo"), "install Rust, for maturin and cargo projects"),
         "container engine": (
             _engine(),

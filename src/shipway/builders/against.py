@@ -16,26 +16,25 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from shipway import files
-from shipway.builders.job import Job, Request
+from shipway.builders.job import BuildRequest, Job
 from shipway.errors import BuildError, MissingToolError
 from shipway.host import cache, interpreters
 from shipway.host.package_index import local_path
 from shipway.host.uv import Uv
 from shipway.host.virtual_environments import versions_in
 from shipway.pipeline import pytorch
-from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.cells import Cell
-from shipway.pipeline.loading import Release
 from shipway.pipeline.pins import LINKS, Pin
+from shipway.pipeline.release import Release
 from shipway.pipeline.spec import CONTAINER_AGAINST, BuildSpec, Toolchain
 from shipway.sizes import format_size
-from shipway.toolkits import toolkit_for
+from shipway.toolkits.registry import toolkit_for
 from shipway.wording import plural
 
 _LIBRARY = re.compile(r"lib[\w.+-]+\.(so(\.\d+)*|dylib)|[\w.+-]+\.dll")
 
 
-def with_dependencies(spec: BuildSpec, request: Request, toolchain: Toolchain) -> tuple[BuildSpec, Toolchain]:
+def with_dependencies(spec: BuildSpec, request: BuildRequest, toolchain: Toolchain) -> tuple[BuildSpec, Toolchain]:
     """Install the `build-against` dependencies, and return the specification and toolchain updated for them.
 
     The specification gains their folder and shared libraries, and the toolchain their exact versions.
@@ -50,15 +49,15 @@ def with_dependencies(spec: BuildSpec, request: Request, toolchain: Toolchain) -
     if container := toolchain.container:
         volumes = (*container.volumes, f"{folder}:{CONTAINER_AGAINST}:ro")
         toolchain = replace(toolchain, container=replace(container, volumes=volumes))
-    accelerator = ACCELERATORS.get(spec.cell.accelerator or "")
-    if accelerator and (toolkit := toolkit_for(accelerator.name).version_for(spec.cell, toolchain)):
-        notes = [n for pin in exact for n in accelerator.check_dependency(pin.name, pin.version, folder, toolkit)]
+    toolkit = toolkit_for(spec.cell.accelerator).version_for(spec.cell, toolchain)
+    if toolkit and pytorch.uses_nvcc(spec) and any(pin.name == pytorch.NAME for pin in exact):
+        notes = pytorch.check_cuda(folder, versions[pytorch.NAME], toolkit)
         toolchain = replace(toolchain, recipe=replace(toolchain.recipe, notes=(*toolchain.recipe.notes, *notes)))
     unbundled = (*spec.unbundled, *supplied) if spec.cell.compiles else spec.unbundled
     return replace(spec, against_folder=folder, supplied=supplied, unbundled=unbundled), toolchain
 
 
-def _install_dependencies(spec: BuildSpec, request: Request, toolchain: Toolchain) -> Path:
+def _install_dependencies(spec: BuildSpec, request: BuildRequest, toolchain: Toolchain) -> Path:
     """Install the `build-against` dependencies into a cache folder, unless they are there already, and return it."""
     project = request.sources.root / request.sources.project
     log = request.log
@@ -163,7 +162,7 @@ def disk_needed(release: Release, cells: Iterable[Cell]) -> str | None:
     sizes = {
         (pin, cell.platform, cell.python): pytorch.disk_needed(cell.accelerator is not None)
         for cell in cells
-        if cell.is_installed_by_pip
+        if cell.traits.is_installed_by_pip
         for pin in release.built_against(cell.variant)
         if pin.name == pytorch.NAME
     }

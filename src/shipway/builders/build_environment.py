@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Collection
-from importlib.metadata import version as installed_version
 from pathlib import Path
 
 from build import BuildException, ProjectBuilder
 from packaging.utils import canonicalize_name
 
 from shipway.builders.against import stand_in_wheels
-from shipway.builders.job import Inputs, Job, Request
+from shipway.builders.job import BuildRequest, Inputs, Job
 from shipway.errors import BuildError
 from shipway.files import digest, sha256
 from shipway.host import cache
@@ -30,12 +29,14 @@ def built_against(cell: Cell, inputs: Inputs) -> list[Path]:
     return [package for other, package in inputs if canonicalize_name(other.name) in cell.builds_against]
 
 
-def requirements_of(spec: BuildSpec, request: Request) -> Requirements:
+def requirements_of(spec: BuildSpec, request: BuildRequest) -> Requirements:
     """Return the cell's build requirements, with the PIP_* settings and digests of the files that pip will read."""
     project = request.sources.root / request.sources.project
     wheels = built_against(spec.cell, request.inputs)
     wanted = {text for wheel in wheels for text in _requires(wheel)}
-    if backend_named(spec.backend).builds_for_python and (spec.cell.builds_code or spec.cell.holds_sources):
+    if backend_named(spec.backend).builds_for_python and (
+        spec.cell.traits.builds_code or spec.cell.traits.holds_sources
+    ):
         wanted |= _static_requirements(project)
     stated = {
         name: _located(name, value, project)
@@ -47,7 +48,7 @@ def requirements_of(spec: BuildSpec, request: Request) -> Requirements:
     return Requirements(tuple(sorted(wanted)), stated, digests | {wheel.name: sha256(wheel) for wheel in wheels})
 
 
-def prepared(python: Interpreter, spec: BuildSpec, source: Request | Job, further: Collection[str] = ()) -> Path:
+def prepared(python: Interpreter, spec: BuildSpec, source: BuildRequest | Job, further: Collection[str] = ()) -> Path:
     """Return the folder of a cached virtual environment that has the cell's build requirements, creating it if needed.
 
     The requirements that the backend itself asks for are passed as `further`.
@@ -85,11 +86,6 @@ def _located(setting: str, value: str, project: Path) -> str:
     if setting.endswith(("_LINKS", "_CONSTRAINT", "_URL")):
         words = [word if ":" in word[2:] else (project / word).resolve().as_uri() for word in words]
     return " ".join(words)
-
-
-def frontend_version() -> dict[str, str]:
-    """Return the installed version of the `build` package, keyed by its name."""
-    return {"build": installed_version("build")}
 
 
 def _requires(wheel: Path) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from shipway.builders.job import Job, Request
+from shipway.builders.job import BuildRequest, Job
 from shipway.errors import BuildError
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
@@ -21,8 +21,10 @@ class Builder(Protocol):
     """
     needs_repair: bool = False
     """The builder's wheels lack the libraries that they link, until the platform's repair tool bundles them."""
-    needs_retargeting: bool = False
-    """The builder's wheels have this machine's tag and file names, and not the target's."""
+    cross_compiles: bool = False
+    """The builder builds for other systems. Its wheels have this machine's tag and file names, and not the target's."""
+    brings_python: bool = False
+    """The builder brings its own Pythons, which exist only while it builds."""
 
     def obstacle(self, cell: Cell, pipeline: Pipeline, named: bool) -> str | None:
         """Return why this builder cannot build the cell on this machine, or None if it can.
@@ -30,14 +32,18 @@ class Builder(Protocol):
         The flag `named` is True if the user chose this builder, and False under `builder: auto`.
         """
 
+    def why_no_python(self, cell: Cell) -> str | None:
+        """Return why the builder brings no Python for the cell on any machine, or None."""
+        return None
+
     def uses_container(self, cell: Cell) -> bool:
         return False
 
-    def with_own_settings(self, spec: BuildSpec, request: Request) -> BuildSpec:
+    def with_own_settings(self, spec: BuildSpec, request: BuildRequest) -> BuildSpec:
         """Return the specification with this builder's own settings applied, before the toolchain is chosen."""
         return spec
 
-    def toolchain(self, spec: BuildSpec, request: Request) -> Toolchain:
+    def toolchain(self, spec: BuildSpec, request: BuildRequest) -> Toolchain:
         """Find and set up the compilers, and return them.
 
         This is called once for the steps, and once for the backend.

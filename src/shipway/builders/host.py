@@ -6,10 +6,11 @@ from importlib.metadata import version as installed_version
 
 from shipway.builders import local, native_toolchain
 from shipway.builders.builder import Builder
-from shipway.builders.job import Request
+from shipway.builders.job import BuildRequest
 from shipway.host import tools
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.cells import Cell
+from shipway.pipeline.cells.building import backend_of
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import host_platform
 from shipway.pipeline.spec import BuildSpec, Toolchain
@@ -27,11 +28,11 @@ class HostBuilder(Builder):
             return f"the host builder builds only this machine's platform, not {cell.platform}"
         if not tools.compiler():
             return "no C compiler was found: install gcc, clang or the Visual Studio build tools, or set CC"
-        if backend_named(cell.backend(pipeline.release)).compiles_rust and not tools.which("cargo"):
+        if backend_named(backend_of(cell, pipeline.release)).compiles_rust and not tools.which("cargo"):
             return "cargo is missing: install Rust"
         return local.missing_tool(cell)
 
-    def toolchain(self, spec: BuildSpec, request: Request) -> Toolchain:
+    def toolchain(self, spec: BuildSpec, request: BuildRequest) -> Toolchain:
         """Return this machine's compilers, with the cell's Python and the version of the repair tool."""
         native = native_toolchain.whole(spec, request)
         repair = _REPAIR_TOOLS[spec.cell.target.os]
@@ -41,6 +42,3 @@ class HostBuilder(Builder):
             versions=native.versions | {repair: installed_version(repair)},
             python=local.python_of(spec.cell),
         )
-
-
-BUILDER = HostBuilder()

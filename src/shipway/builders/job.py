@@ -9,7 +9,7 @@ from shipway.child_environment import Role, child_environment
 from shipway.host.processes import Log
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.cells import Cell
-from shipway.pipeline.loading import Release
+from shipway.pipeline.release import Release
 from shipway.pipeline.spec import BuildSpec
 from shipway.sources.staging import Sources
 
@@ -18,7 +18,7 @@ Inputs = Sequence[tuple[Cell, Path]]
 
 
 @dataclass(frozen=True)
-class Request:
+class BuildRequest:
     """A cell to resolve on this machine."""
 
     cell: Cell

@@ -1,8 +1,8 @@
 """What the toolchains on this machine have in common: the programs, the accelerator's toolkit and repeatable paths."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
-from shipway.builders.job import Request
+from shipway.builders.job import BuildRequest
 from shipway.child_environment import search_path
 from shipway.errors import MissingToolError
 from shipway.host import cache, interpreters, tools
@@ -13,7 +13,7 @@ from shipway.pipeline.project_files import lookup, read_toml
 from shipway.pipeline.pythons import Interpreter
 from shipway.pipeline.recipe import Recipe, compiler_flags
 from shipway.pipeline.spec import BuildSpec
-from shipway.toolkits import toolkit_for
+from shipway.toolkits.registry import toolkit_for
 
 
 def missing_tool(cell: Cell) -> str | None:
@@ -32,7 +32,7 @@ def python_of(cell: Cell) -> Interpreter | None:
     return python
 
 
-def programs_for(request: Request, compilers: Mapping[str, str | None]) -> dict[str, str]:
+def programs_for(request: BuildRequest, compilers: Mapping[str, str | None]) -> dict[str, str]:
     """Return the paths of the programs that can shape the cell's package, by name.
 
     These are the given compilers that were found, and build tools such as cmake and ninja.
@@ -58,18 +58,14 @@ def repeatable_paths(spec: BuildSpec, on_windows: bool) -> Recipe:
     return compiler_flags(*(f"{option}={old.as_posix()}={new}" for old, new in places))
 
 
-def notes_on_cibuildwheel(spec: BuildSpec, request: Request) -> Recipe:
-    """Return a recipe with a note for each of the project's cibuildwheel commands that this builder ignores."""
-    return Recipe(notes=tuple(_ignored_commands(spec, request)))
-
-
-def _ignored_commands(spec: BuildSpec, request: Request) -> Iterator[str]:
-    """Yield a note if the project sets cibuildwheel's before-all or before-build, which this builder does not run."""
+def notes_on_cibuildwheel(spec: BuildSpec, request: BuildRequest) -> Recipe:
+    """Return a recipe with a note for each of the project's cibuildwheel commands that this builder does not run."""
     folder = request.sources.root / spec.subfolder / backend_named(spec.backend).folder
     own = lookup(read_toml(folder / "pyproject.toml"), "tool", "cibuildwheel")
-    for key in ("before-all", "before-build"):
-        if lookup(own, key) or lookup(own, spec.cell.target.os, key):
-            yield (
-                f"the {spec.builder} builder does not run cibuildwheel's {key}, so this wheel can differ from the real "
-                'one. Steps under "before" run under every builder'
-            )
+    notes = (
+        f"the {spec.builder} builder does not run cibuildwheel's {key}, so this wheel can differ from the real "
+        'one. Steps under "before" run under every builder'
+        for key in ("before-all", "before-build")
+        if lookup(own, key) or lookup(own, spec.cell.target.os, key)
+    )
+    return Recipe(notes=tuple(notes))

@@ -6,14 +6,14 @@ from email.parser import HeaderParser
 
 from shipway.builders import msbuild
 from shipway.builders.frontend import Frontend
-from shipway.builders.interpreter import python_for_metadata
-from shipway.builders.job import Job, Request
+from shipway.builders.interpreter import for_metadata
+from shipway.builders.job import BuildRequest, Job
 from shipway.builders.resolution import resolve
 from shipway.host import cache
 from shipway.host.processes import Log
-from shipway.pipeline.cells.nuget import ManagedCell
-from shipway.pipeline.cells.sdists import SdistCell, pip_settings
-from shipway.pipeline.loading import Release
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.cells.sdists import pip_settings
+from shipway.pipeline.release import Release
 from shipway.pipeline.spec import Toolchain
 from shipway.pipeline.versions import NUGET_SNAPSHOT, NUGET_VERSION, as_nuget_writes, nuget_order
 from shipway.sources import history
@@ -50,11 +50,6 @@ def _version_from_tags(sources: Sources, prefix: str) -> str:
     return f"{first}.{int(last) + 1}{NUGET_SNAPSHOT}"
 
 
-def nuget_version_of(request: Request) -> str:
-    """Return the project's version, as NuGet spells it."""
-    return request.release.as_nuget_version(project_version(request.release, request.sources, request.log))
-
-
 def ask_msbuild(release: Release, sources: Sources, log: Log) -> str:
     """Return the .NET project's PackageVersion by running MSBuild, since a target can compute it from git."""
 
@@ -63,7 +58,7 @@ def ask_msbuild(release: Release, sources: Sources, log: Log) -> str:
         answer = msbuild.ask(job, project, ["PackageVersion"], ["-restore", "-t:_GetProjectVersion"])
         return answer["PackageVersion"] or "1.0.0"
 
-    request = Request(ManagedCell("metadata", "nuget", "", ""), release, sources.with_history(), log)
+    request = BuildRequest(Cell("metadata", "nuget", "", ""), release, sources.with_history(), log)
     return _answer(request, "dotnet", msbuild.toolchain(request), ask)
 
 
@@ -73,16 +68,16 @@ def ask_backend(field: str, release: Release, sources: Sources, log: Log) -> str
     def ask(job: Job) -> str:
         return Frontend(job).metadata().read_text(encoding="utf-8")
 
-    cell = SdistCell("metadata", "sdist", "", "", environment=pip_settings(release))
-    text = _answer(
-        Request(cell, release, sources, log), "host", Toolchain(python=python_for_metadata(sources, log)), ask
-    )
+    cell = Cell("metadata", "sdist", "", "", environment=pip_settings(release))
+    request = BuildRequest(cell, release, sources, log)
+    text = _answer(request, "host", for_metadata(request), ask)
     return str(HeaderParser().parsestr(text)[field])
 
 
-def _answer(request: Request, builder: str, toolchain: Toolchain, ask: Callable[[Job], str]) -> str:
+def _answer(request: BuildRequest, builder: str, toolchain: Toolchain, ask: Callable[[Job], str]) -> str:
     """Stage the sources and return the result of `ask`, once in a run. A version can depend on the date."""
-    job = Job(resolve(request, builder, toolchain), request.sources, request.log)
+    # Only the steps could mention {version}, and they do not run here.
+    job = Job(resolve(request, builder, toolchain, lambda: ""), request.sources, request.log)
     answers = request.sources.answers
     with cache.workspace(job.work, job.log):
         if job.spec.key not in answers:

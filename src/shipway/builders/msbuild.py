@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from shipway.builders.job import Job, Request
+from shipway.builders.job import BuildRequest, Job
 from shipway.host import dotnet_sdk
 from shipway.host.processes import Log
 from shipway.pipeline.msbuild import parse
@@ -33,7 +33,7 @@ def response_file(properties: Mapping[str, str], folder: Path) -> str:
     return f"@{file}"
 
 
-def toolchain(request: Request) -> Toolchain:
+def toolchain(request: BuildRequest) -> Toolchain:
     """Return a toolchain whose only program is the `dotnet` for the pipeline's .NET project."""
     dotnet = request.release.settings.dotnet
     sources = request.sources

@@ -4,17 +4,17 @@ import sys
 from dataclasses import replace
 
 from shipway.builders import local
-from shipway.builders.job import Request
+from shipway.builders.job import BuildRequest
 from shipway.child_environment import Role, child_environment, search_path
 from shipway.host import msvc, tools
 from shipway.host.tool_variables import tool_variables
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.spec import BuildSpec, Toolchain
-from shipway.toolkits import toolkit_for
-from shipway.toolkits.toolkit import Installation
+from shipway.toolkits.registry import toolkit_for
+from shipway.toolkits.toolkit import LocalToolkit
 
 
-def shared_with_cibuildwheel(spec: BuildSpec, request: Request) -> Toolchain:
+def shared_with_cibuildwheel(spec: BuildSpec, request: BuildRequest) -> Toolchain:
     """Return the part of the toolchain that cibuildwheel does not set up by itself."""
     toolkit = toolkit_for(spec.cell.accelerator).on_this_machine(request.cell, request.sources, request.log)
     with_msvc = spec.cell.target.os == "windows" and msvc.is_chosen(spec.variables)
@@ -27,7 +27,7 @@ def shared_with_cibuildwheel(spec: BuildSpec, request: Request) -> Toolchain:
     )
 
 
-def whole(spec: BuildSpec, request: Request) -> Toolchain:
+def whole(spec: BuildSpec, request: BuildRequest) -> Toolchain:
     """Return the complete toolchain for a native build on this machine, for use outside cibuildwheel."""
     toolchain = shared_with_cibuildwheel(spec, request)
     system = spec.cell.target.os
@@ -38,7 +38,7 @@ def whole(spec: BuildSpec, request: Request) -> Toolchain:
     return replace(toolchain, recipe=toolchain.recipe.then(local.repeatable_paths(spec, system == "windows")))
 
 
-def _compilers(request: Request) -> dict[str, str | None]:
+def _compilers(request: BuildRequest) -> dict[str, str | None]:
     """Return the paths of the C and C++ compilers, the linker and, if the project needs one, the Fortran compiler."""
     variables = tool_variables(request.cell)
     compilers = {"cc": tools.compiler("CC", variables), "c++": tools.compiler("CXX", variables)}
@@ -47,7 +47,7 @@ def _compilers(request: Request) -> dict[str, str | None]:
     return compilers | {"ld": tools.which("ld", path=search_path(variables))}
 
 
-def _developer_prompt(spec: BuildSpec, request: Request, toolkit: Installation) -> dict[str, str]:
+def _developer_prompt(spec: BuildSpec, request: BuildRequest, toolkit: LocalToolkit) -> dict[str, str]:
     """Return the variables that Visual Studio's developer prompt sets, or none if the build finds MSVC by itself.
 
     setuptools, cargo and CMake's Visual Studio generator find it. Ninja, nvcc and Meson do not.

@@ -2,14 +2,17 @@
 
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import replace
+from importlib.metadata import version as installed_version
 from pathlib import Path
 
 import shipway
 from shipway import files
 from shipway.builders import build_environment
 from shipway.builders.against import with_dependencies
-from shipway.builders.job import Request
+from shipway.builders.job import BuildRequest
+from shipway.builders.registry import BUILDERS
 from shipway.child_environment import for_cache_keys
 from shipway.host import cache, tools
 from shipway.host.virtual_environments import installed_versions
@@ -17,38 +20,44 @@ from shipway.pipeline.flags import without_conflicts
 from shipway.pipeline.sharing import takes_turns
 from shipway.pipeline.spec import BuildSpec, Toolchain
 from shipway.pipeline.specifying import specify, with_toolchain
-from shipway.registries import BUILDERS
 
 _PLACEHOLDER = re.compile(r"\{(project|prefix|version)\}")
 
 
-def resolve(request: Request, builder: str, toolchain: Toolchain | None = None) -> BuildSpec:
+def resolve(request: BuildRequest, builder: str, toolchain: Toolchain | None, version: Callable[[], str]) -> BuildSpec:
     """Return the cell's complete BuildSpec for this machine, fetching any tool that is missing.
 
-    A `toolchain` is given only for a cell that no builder compiles.
+    A `toolchain` is given only for a cell that no builder compiles. The function `version` is asked for the
+    project's version only if a setting mentions {version}.
     """
     planned = specify(request.release, request.cell)
-    in_container = planned.cell.compiles and BUILDERS.get(builder).uses_container(planned.cell)
+    in_container = planned.cell.compiles and BUILDERS[builder].uses_container(planned.cell)
     here = replace(planned, builder=builder, in_container=in_container, subfolder=request.sources.project)
     steps = None
     if planned.steps:
         steps = replace(planned.steps, builder=builder, in_container=in_container, subfolder=here.subfolder)
         # The name leaves this machine out, so that paths into the prefix are the same in every build.
         home = cache.root() / "cells" / f"steps-{steps.key[:16]}"
-        steps = _completed(replace(steps, work=home, prefix=home / "prefix"), replace(request, inputs=(), sdist=None))
+        steps = _completed(
+            replace(steps, work=home, prefix=home / "prefix"), replace(request, inputs=(), sdist=None), None, version
+        )
     cell = request.cell
     name = f"{cell.variant}-{cell.platform}" if takes_turns(request.release, cell, request.sources.hashes) else cell.id
     # The path is the same each time, since compilers let paths into their output.
     work = cache.work_root() / f"{request.release.project.name}-{name}"
-    return _completed(replace(here, work=work, steps=steps, prefix=steps.prefix if steps else None), request, toolchain)
+    return _completed(
+        replace(here, work=work, steps=steps, prefix=steps.prefix if steps else None), request, toolchain, version
+    )
 
 
-def _completed(spec: BuildSpec, request: Request, toolchain: Toolchain | None = None) -> BuildSpec:
+def _completed(
+    spec: BuildSpec, request: BuildRequest, toolchain: Toolchain | None, version: Callable[[], str]
+) -> BuildSpec:
     """Return the specification with this machine's environment, toolchain, requirements, versions and digests added."""
     digests = _digests(spec, request)
-    spec = _with_variables(_with_placeholders_filled(spec, request))
+    spec = _with_variables(_with_placeholders_filled(spec, version))
     if spec.cell.compiles:
-        builder = BUILDERS.get(spec.builder)
+        builder = BUILDERS[spec.builder]
         spec = builder.with_own_settings(spec, request)
         toolchain = builder.toolchain(spec, request)
     toolchain = toolchain or Toolchain()
@@ -60,30 +69,21 @@ def _completed(spec: BuildSpec, request: Request, toolchain: Toolchain | None = 
     digests |= {path: str(Path(path).stat().st_mtime_ns) for path in toolchain.programs.values()}
     if python := toolchain.python:
         folder = build_environment.prepared(python, spec, request)
-        versions |= {
-            "python": python.full_version,
-            **installed_versions(folder),
-            **build_environment.frontend_version(),
-        }
+        versions |= {"python": python.full_version, **installed_versions(folder), "build": installed_version("build")}
     spec = replace(spec, tools={"shipway": shipway.__version__, **versions}, digests=digests)
     return with_toolchain(spec, toolchain)
 
 
-def _with_placeholders_filled(spec: BuildSpec, request: Request) -> BuildSpec:
+def _with_placeholders_filled(spec: BuildSpec, version: Callable[[], str]) -> BuildSpec:
     """Replace {project}, {prefix} and {version} in the settings and the commands of a cell that builds code."""
-    from shipway.builders.metadata import project_version
 
     def fill(text: str) -> str:
-        return _PLACEHOLDER.sub(value, text)
-
-    def value(found: re.Match[str]) -> str:
-        is_version = found[1] == "version"
-        return project_version(request.release, request.sources, request.log) if is_version else spec.places[found[1]]
+        return _PLACEHOLDER.sub(lambda found: version() if found[1] == "version" else spec.places[found[1]], text)
 
     def filled(table: dict[str, str]) -> dict[str, str]:
         return {name: fill(text) for name, text in table.items()}
 
-    if not spec.cell.builds_code:
+    if not spec.cell.traits.builds_code:
         return spec
     cell = replace(spec.cell, environment=filled(spec.cell.environment), cmake=filled(spec.cell.cmake))
     return replace(spec, cell=cell, commands=tuple(tuple(map(fill, words)) for words in spec.commands))
@@ -101,7 +101,7 @@ def _with_variables(spec: BuildSpec) -> BuildSpec:
     return replace(spec, variables=variables, deployment_target=target)
 
 
-def _digests(spec: BuildSpec, request: Request) -> dict[str, str]:
+def _digests(spec: BuildSpec, request: BuildRequest) -> dict[str, str]:
     """Return digests of everything that the build reads, for its cache key.
 
     They cover the sources, shipway's code, the input packages, and the files that settings name.
@@ -116,7 +116,7 @@ def _digests(spec: BuildSpec, request: Request) -> dict[str, str]:
     )
     packages = [*(package for _, package in request.inputs), *filter(None, [request.sdist])]
     return {
-        "the sources": sources.key_for(cell.holds_sources),
+        "the sources": sources.key_for(cell.traits.holds_sources),
         "shipway's code": cache.own_code(),
         **{package.name: files.sha256(package) for package in packages},
         **dict(sorted(named.items())),

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
+from shipway.builders.registry import BUILDERS
+from shipway.host import dotnet_sdk
 from shipway.pipeline.cells import Cell
+from shipway.pipeline.cells.building import as_built
+from shipway.pipeline.cells.nuget import packs_a_project
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import host_platform
-from shipway.registries import BUILDERS
 
 
 @dataclass(frozen=True)
@@ -16,16 +19,21 @@ class Choice:
     obstacle: str | None = None
 
 
-def choose_builder(cell: Cell, pipeline: Pipeline, requested: str) -> Choice:
-    """Return the requested builder, or for "auto" the first that can build the cell here, or else the obstacle."""
-    cell = cell.as_built()
-    if requested != "auto":
-        obstacle = BUILDERS.get(requested).obstacle(cell, pipeline, named=True)
+def choose_builder(cell: Cell, pipeline: Pipeline, builder: str | None = None) -> Choice:
+    """Return the builder that a cell gets on this machine, or the obstacle. `builder` overrides the pipeline's."""
+    if packs_a_project(cell):
+        return Choice("dotnet") if dotnet_sdk.can_get_dotnet() else Choice(None, dotnet_sdk.NO_DOTNET)
+    if not cell.compiles:
+        return Choice("nuget" if cell.traits.is_restored_by_dotnet else "host")
+    cell = as_built(cell)
+    if (requested := builder or cell.requested_builder) != "auto":
+        obstacle = BUILDERS[requested].obstacle(cell, pipeline, named=True)
         return Choice(None, obstacle) if obstacle else Choice(requested)
-    obstacles = {}
-    for name in BUILDERS.names:
-        obstacles[name] = BUILDERS.get(name).obstacle(cell, pipeline, named=False)
-        if obstacles[name] is None:
+    advice = None
+    for name, candidate in BUILDERS.items():
+        if (obstacle := candidate.obstacle(cell, pipeline, named=False)) is None:
             return Choice(name)
-    # The builder that came nearest says most about what to install.
-    return Choice(None, obstacles["host" if cell.target == host_platform() else "cross"])
+        # The builder that is meant for this platform, and uses this machine's tools, says most about what to install.
+        if not candidate.brings_python and candidate.cross_compiles == (cell.target != host_platform()):
+            advice = obstacle
+    return Choice(None, advice)

@@ -9,13 +9,13 @@ from dataclasses import replace
 
 from shipway.builders.frontend import Frontend
 from shipway.builders.job import Job
+from shipway.builders.registry import BUILDERS
 from shipway.builders.steps.sharing import staged
 from shipway.errors import BuildError, StepError, UsageError
 from shipway.host import dotnet_sdk, tools
 from shipway.host.processes import run_in_terminal
 from shipway.host.progress import Say
 from shipway.host.virtual_environments import python_in
-from shipway.registries import BUILDERS
 
 
 def open_shell(job: Job, is_kept: bool, command: Sequence[str], say: Say) -> int:
@@ -30,7 +30,7 @@ def open_shell(job: Job, is_kept: bool, command: Sequence[str], say: Say) -> int
             say(f"{error}\nA step failed, so this is the steps' own tree and environment.")
             job = replace(job, spec=job.spec.steps or job.spec)
         if job.spec.in_container:
-            return BUILDERS.get(job.spec.builder).shell_in_container(job, command)
+            return BUILDERS[job.spec.builder].shell_in_container(job, command)
         environment = _with_build_requirements(job, say) if job.spec.toolchain.python else job.environment()
         if dotnet := job.spec.toolchain.programs.get("dotnet"):
             environment = dotnet_sdk.dotnet_environment(dotnet, environment)
@@ -48,12 +48,12 @@ def open_shell(job: Job, is_kept: bool, command: Sequence[str], say: Say) -> int
 
 def _with_build_requirements(job: Job, say: Say) -> dict[str, str]:
     """Install the build requirements, print how to run the backend by hand, and return the environment variables."""
-    frontend = Frontend(job, "sdist" if job.cell.holds_sources else "wheel")
+    frontend = Frontend(job, "sdist" if job.cell.traits.holds_sources else "wheel")
     try:
         frontend.install_further_requirements()
     except BuildError as error:
         say(f"{error}\nOnly the requirements in pyproject.toml are installed.")
-    if job.cell.builds_code:
+    if job.cell.traits.builds_code:
         settings = (f"-C{key}={value}" for key, values in job.spec.recipe.config_settings.items() for value in values)
         pip = [sys.executable, "-m", "pip", "--python", str(python_in(frontend.folder))]
         options = ["wheel", "--verbose", "--no-build-isolation", "--no-deps", *settings, str(job.backend_folder)]

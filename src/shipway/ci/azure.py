@@ -9,7 +9,7 @@ from typing import Any
 
 from shipway.ci.provider import Provider
 from shipway.errors import UsageError
-from shipway.pipeline.model.ci import SECRET
+from shipway.pipeline.placeholders import SECRET
 
 
 class Azure(Provider):
@@ -73,6 +73,3 @@ def _pool(label: str) -> dict[str, str]:
     """Return the agent pool and the image for a runner label, which names a hosted image or else a pool."""
     hosted = re.fullmatch(r"(ubuntu|windows|macos)-(latest|\d.*)", label, re.IGNORECASE)
     return {"agentPool": "Azure Pipelines", "image": label} if hosted else {"agentPool": label, "image": ""}
-
-
-PROVIDER = Azure()

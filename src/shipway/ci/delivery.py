@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from shipway.ci.registry import CI_PROVIDERS
 from shipway.errors import UsageError
 from shipway.pipeline.addresses import is_folder, is_pypi, is_web, known_index
 from shipway.pipeline.indexes import (
@@ -14,10 +15,10 @@ from shipway.pipeline.indexes import (
     stated_destinations,
     static_folders,
 )
-from shipway.pipeline.loading import Pipeline, Release
+from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.model.ci import Nightly, Site
 from shipway.pipeline.model.publishing import NuGetFeed, PythonIndex
-from shipway.registries import CI_PROVIDERS
+from shipway.pipeline.release import Release
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def delivery_of(pipeline: Pipeline, provider: str) -> Delivery:
     Raise UsageError if it could not publish from this CI service.
     """
     release = pipeline.release
-    service = CI_PROVIDERS.get(provider)
+    service = CI_PROVIDERS[provider]
     ci = release.settings.ci
     publish = release.settings.publish
     check_stated_addresses(release)

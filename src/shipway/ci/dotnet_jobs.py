@@ -4,6 +4,8 @@ from pathlib import Path, PurePosixPath
 
 from shipway.ci.placement import usual_runner
 from shipway.host import dotnet_sdk
+from shipway.pipeline.cells.building import runs_steps
+from shipway.pipeline.cells.nuget import dotnet_test_targets
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import PLATFORMS
@@ -24,7 +26,7 @@ def native_runners(plan: Plan, provider: str) -> list[str]:
     The Linux libraries are tested in the job that packs them.
     """
     dotnet = plan.release.settings.dotnet
-    names = [target.platform for cell in plan.cells for target in cell.dotnet_test_targets(plan.release, plan.cells)]
+    names = [target.platform for cell in plan.cells for target in dotnet_test_targets(cell, plan.release, plan.cells)]
     # Only the built package shows which runtime ids a project packs by itself.
     usual = _WHERE_OWN_LIBRARIES_ARE_TRIED if dotnet and dotnet.layout == "single" and None in names else ()
     platforms = (PLATFORMS[name] for name in (*names, *usual) if name and PLATFORMS[name].os != "linux")
@@ -34,6 +36,6 @@ def native_runners(plan: Plan, provider: str) -> list[str]:
 
 def packing_steps(plan: Plan) -> list[int]:
     """Return the numbers of the steps under `ci.before` that also run before packing, to fetch finished libraries."""
-    takes_files = any(cell.is_packed_last and cell.runs_steps(plan.release) for cell in plan.cells)
+    takes_files = any(cell.traits.is_restored_by_dotnet and runs_steps(cell, plan.release) for cell in plan.cells)
     steps = enumerate(plan.release.settings.ci.before, 1)
     return [number for number, step in steps if takes_files and step.applies_to(None, None)]

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 
-from shipway.builders.cibuildwheel.identifiers import why_not_built
-from shipway.ci.placement import Placement, place, platform_of, uses_cibuildwheel, uses_container, usual_runner
+from shipway.builders.builder import Builder
+from shipway.ci.placement import Placement, builder_in_ci, place, platform_of, uses_container, usual_runner
 from shipway.errors import UsageError
 from shipway.pipeline import runners
+from shipway.pipeline.backends import backend_named
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan, expand
 from shipway.pipeline.platforms import OS_TITLES
 from shipway.pipeline.project_files import lookup, read_toml
 from shipway.pipeline.pythons import release_of
-from shipway.pipeline.runners import Runner
-from shipway.toolkits import toolkit_for
+from shipway.pipeline.runners import HostedRunner
+from shipway.toolkits.registry import toolkit_for
 from shipway.toolkits.toolkit import CiJob
 from shipway.wording import some
 
@@ -24,16 +25,17 @@ def refuse_what_must_fail(pipeline: Pipeline, provider: str) -> None:
     own_settings = str(lookup(read_toml(pipeline.project_folder / "pyproject.toml"), "tool", "cibuildwheel"))
     cells_by_fault: dict[str, list[str]] = {}
     for cell in plan.cells:
-        if not cell.builds_code:
+        if not cell.traits.builds_code:
             continue
+        builder = builder_in_ci(cell)
         placement = place(cell, provider)
         label = placement.labels[0] if placement.hosted else None
         job = CiJob(label, uses_container(cell), bool(placement.toolkit), own_settings)
         faults = [*_label_faults(cell, placement, provider), *toolkit_for(cell.accelerator).ci_faults(cell, job)]
-        if cell.python and uses_cibuildwheel(cell) and (fault := why_not_built(cell)):
+        if builder and cell.python and (fault := builder.why_no_python(cell)):
             faults.append(f'{fault}, or set "builder: host" for these cells')
-        if placement.hosted and cell.platform:
-            faults += _runner_faults(plan, cell, placement.hosted, provider)
+        if placement.hosted and builder:
+            faults += _runner_faults(plan, cell, builder, placement.hosted, provider)
         for fault in faults:
             cells_by_fault.setdefault(fault, []).append(cell.id)
     if cells_by_fault:
@@ -52,30 +54,29 @@ def _label_faults(cell: Cell, placement: Placement, provider: str) -> Iterator[s
         yield f'the runner {placement.labels[0]} has been retired. Use "{_nearest_label(cell, provider)}"'
 
 
-def _runner_faults(plan: Plan, cell: Cell, runner: Runner, provider: str) -> Iterator[str]:
+def _runner_faults(plan: Plan, cell: Cell, builder: Builder, runner: HostedRunner, provider: str) -> Iterator[str]:
     """Yield each reason why a hosted runner cannot build the cell, such as its system, processor or Pythons."""
     platform = platform_of(cell)
     label = (cell.runner or runner.labels)[0]
     nearest = f'Use the runner "{_nearest_label(cell, provider)}"'
-    if cell.requested_builder != "cross" and runner.os != platform.os:
+    backend = plan.release.project_of(cell.variant).backend
+    lacks_cross_file = backend_named(backend).needs_cross_file and "--cross-file" not in str(cell.config_settings)
+    is_native = not (builder.cross_compiles or builder.brings_python)
+    if not builder.cross_compiles and runner.os != platform.os:
         yield f"{label} runs {OS_TITLES[runner.os]}, and cannot build for {OS_TITLES[platform.os]}. {nearest}"
-    elif cell.requested_builder == "host" and (runner.arch not in platform.arches() or platform.musl):
-        yield f'on {label} the host builder cannot build for {platform.name}. Set "builder: cibuildwheel"'
+    elif is_native and (runner.arch not in platform.arches() or platform.musl):
+        yield (
+            f"on {label} the {cell.requested_builder} builder cannot build for {platform.name}. "
+            'Set "builder: cibuildwheel"'
+        )
     elif uses_container(cell):
         if not runner.containers:
             yield f"{label} has no container engine. {nearest}"
-    elif platform.name == "windows-arm64" and runner.arch != "aarch64" and _lacks_cross_file(plan, cell):
+    elif platform.name == "windows-arm64" and runner.arch != "aarch64" and lacks_cross_file:
         yield (
-            f"meson-python cannot build for Arm on {label} without a --cross-file under config-settings. "
+            f"{backend} cannot build for Arm on {label} without a --cross-file under config-settings. "
             "Give one, or name an Arm runner"
         )
-    needs_its_python = not uses_cibuildwheel(cell) and cell.abi == "cpython"
+    needs_its_python = not builder.brings_python and cell.abi == "cpython"
     if needs_its_python and release_of(str(cell.python)) < runner.oldest_python:
         yield f'Python {cell.python} cannot be set up on {label}. Use "3.{runner.oldest_python[1]}" or later'
-
-
-def _lacks_cross_file(plan: Plan, cell: Cell) -> bool:
-    """Return whether the cell is built by meson-python with no --cross-file in its config-settings."""
-    return plan.release.project_of(cell.variant).backend == "meson-python" and "--cross-file" not in str(
-        cell.config_settings
-    )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from shipway.ci.provider import Provider
-from shipway.pipeline.model.ci import SECRET
+from shipway.pipeline.placeholders import SECRET
 
 IS_TRUSTED = (
     "(github.event_name != 'pull_request' || github.event.pull_request.head.repo.full_name == github.repository)"
@@ -64,6 +64,3 @@ def _append(variable: str, text: str) -> bool:
     with Path(file).open("a", encoding="utf-8") as stream:
         stream.write(text)
     return True
-
-
-PROVIDER = GitHub()

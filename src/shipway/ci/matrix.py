@@ -4,13 +4,13 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from shipway.ci.placement import OWN_PYTHON, Placement, place, pythons_for_tests, uses_cibuildwheel
+from shipway.ci.placement import OWN_PYTHON, Placement, brings_python, place, pythons_for_tests
+from shipway.ci.registry import CI_PROVIDERS
 from shipway.errors import UsageError
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.pythons import has_stable_abi
 from shipway.pipeline.sharing import sharing_groups
-from shipway.registries import CI_PROVIDERS
 
 MAX_JOBS = 256
 
@@ -22,7 +22,7 @@ def stages(plan: Plan) -> dict[str, list[Cell]]:
     """
     depths: dict[str, int] = {}
     found: dict[int, list[Cell]] = {}
-    for cell in (cell for cell in plan.cells if not cell.is_packed_last):
+    for cell in (cell for cell in plan.cells if not cell.traits.is_restored_by_dotnet):
         depths[cell.id] = max((depths[name] for name in cell.needs), default=0) + 1
         found.setdefault(depths[cell.id], []).append(cell)
     return {f"matrix{depth}" if depth > 1 else "matrix": found[depth] for depth in sorted(found)}
@@ -33,7 +33,7 @@ def jobs(plan: Plan, provider: str, stage: str = "matrix", left_out: Collection[
 
     If there would be more jobs than the service allows, several cells or groups share a job.
     """
-    many_pythons = CI_PROVIDERS.get(provider).job_has_many_pythons
+    many_pythons = CI_PROVIDERS[provider].job_has_many_pythons
     cells = [cell for cell in stages(plan).get(stage, ()) if cell.id not in left_out]
     kinds: dict[tuple[Placement, str, str], list[list[Cell]]] = {}
     for batch in _batches(plan, cells, provider):
@@ -59,9 +59,9 @@ def jobs(plan: Plan, provider: str, stage: str = "matrix", left_out: Collection[
 def _batches(plan: Plan, cells: list[Cell], provider: str) -> list[list[Cell]]:
     """Group the cells into lists that have to stay in one job, as `ci.group-pythons` asks."""
     groups = sharing_groups(plan.release, cells) if plan.release.settings.ci.group_pythons else []
-    # Only cibuildwheel brings its own Pythons to a job that can set up just one.
-    has_many = CI_PROVIDERS.get(provider).job_has_many_pythons
-    first = {cell.id: group[0].id for group in groups for cell in group if has_many or uses_cibuildwheel(cell)}
+    # A job that can set up just one Python needs a builder that brings the others.
+    has_many = CI_PROVIDERS[provider].job_has_many_pythons
+    first = {cell.id: group[0].id for group in groups for cell in group if has_many or brings_python(cell)}
     batches: dict[object, list[Cell]] = {}
     for cell in cells:
         batches.setdefault((first[cell.id], place(cell, provider)) if cell.id in first else cell.id, []).append(cell)
@@ -102,9 +102,9 @@ def outputs(plan: Plan, provider: str, left_out: Collection[str] = ()) -> str:
     wanted = [cell for cell in plan.cells if cell.id not in left_out]
     matrices = {stage: jobs(plan, provider, stage, left_out) for stage in stages(plan)}
     texts = {
-        "nuget": ",".join(cell.id for cell in wanted if cell.is_packed_last),
+        "nuget": ",".join(cell.id for cell in wanted if cell.traits.is_restored_by_dotnet),
         "needed": str(bool(wanted)).lower(),
         # A service fails on a matrix without jobs, so the workflow skips the stages that are not named here.
         "stages": "".join(f",{stage}," for stage, own in matrices.items() if own),
     }
-    return CI_PROVIDERS.get(provider).outputs(matrices, texts)
+    return CI_PROVIDERS[provider].outputs(matrices, texts)

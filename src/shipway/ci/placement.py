@@ -2,14 +2,16 @@
 
 from typing import NamedTuple
 
+from shipway.builders.builder import Builder
+from shipway.builders.registry import BUILDERS
+from shipway.ci.registry import CI_PROVIDERS
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import PLATFORMS, RUST_SYSTEMS, Platform
 from shipway.pipeline.pythons import release_of
-from shipway.pipeline.runners import Runner, Version, default_runner, find_runner
-from shipway.registries import CI_PROVIDERS
+from shipway.pipeline.runners import HostedRunner, Version, default_runner, find_runner
 from shipway.smoke.cases import pythons_of
-from shipway.toolkits import toolkit_for
+from shipway.toolkits.registry import toolkit_for
 
 # The Python that shipway itself runs on.
 OWN_PYTHON = "3.12"
@@ -19,7 +21,7 @@ class Placement(NamedTuple):
     """The runner that a cell gets in CI, and what has to be set up on it."""
 
     labels: tuple[str, ...]
-    hosted: Runner | None
+    hosted: HostedRunner | None
     """The hosted runner, or None for a runner of the user's own."""
     toolkit: str
     """The version of the toolkit to set up before the build."""
@@ -32,17 +34,23 @@ def platform_of(cell: Cell) -> Platform:
     return PLATFORMS[cell.platform or "linux-x86_64"]
 
 
-def uses_cibuildwheel(cell: Cell) -> bool:
-    """Return whether cibuildwheel builds the cell in CI."""
-    return cell.platform is not None and cell.requested_builder in ("auto", "cibuildwheel")
+def builder_in_ci(cell: Cell) -> Builder | None:
+    """Return the builder that compiles a cell in CI, where "auto" means the first, or None if nothing is compiled."""
+    name = next(iter(BUILDERS)) if cell.requested_builder == "auto" else cell.requested_builder
+    return BUILDERS[name] if cell.compiles else None
+
+
+def brings_python(cell: Cell) -> bool:
+    """Return whether the cell's builder brings its own Python in CI."""
+    return (builder := builder_in_ci(cell)) is not None and builder.brings_python
 
 
 def uses_container(cell: Cell) -> bool:
     """Return whether the cell is built in a container in CI, as Linux cells are under cibuildwheel."""
-    return uses_cibuildwheel(cell) and cell.target.os == "linux"
+    return (builder := builder_in_ci(cell)) is not None and builder.uses_container(cell)
 
 
-def usual_runner(provider: str, platform: Platform, newest_msvc: Version | None = None) -> Runner:
+def usual_runner(provider: str, platform: Platform, newest_msvc: Version | None = None) -> HostedRunner:
     """Return the CI service's default hosted runner for a platform."""
     arch = "aarch64" if platform.runs_on("aarch64") else platform.arch
     return default_runner(provider, platform.os, arch, newest_msvc)
@@ -56,7 +64,7 @@ def place(cell: Cell, provider: str) -> Placement:
     platform = platform_of(cell)
     needs = toolkit_for(cell.accelerator).ci_needs(cell)
     labels = cell.runner or usual_runner(provider, platform, needs.newest_msvc).labels[:1]
-    service = CI_PROVIDERS.get(provider)
+    service = CI_PROVIDERS[provider]
     hosted = None if len(labels) > 1 and service.runner_has_many_labels else find_runner(provider, labels[0])
     in_container = uses_container(cell)
     # A Linux machine of the user's own has its own toolkit.
@@ -72,7 +80,7 @@ def place(cell: Cell, provider: str) -> Placement:
     )
 
 
-def pythons_for_tests(plan: Plan, cell: Cell, hosted: Runner | None) -> list[str]:
+def pythons_for_tests(plan: Plan, cell: Cell, hosted: HostedRunner | None) -> list[str]:
     """Return the oldest and the newest Python that a runner can set up to test the cell's wheel.
 
     The version that shipway runs on is left out, since it is set up anyway.

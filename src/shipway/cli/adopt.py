@@ -37,7 +37,8 @@ def init(
     from shipway.ci.install import own_source
     from shipway.pipeline.fields import choose
     from shipway.pipeline.platforms import PLATFORMS
-    from shipway.pipeline.project import discovers_top_level_packages, has_python_package
+    from shipway.pipeline.project import has_python_package
+    from shipway.pipeline.project_reading import discovers_top_level_packages
 
     try:
         platforms = [choose("platform", name, PLATFORMS) for name in platform or ()]

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shipway import report
+from shipway.ci.registry import CI_PROVIDERS
 from shipway.cli.messages import load_pipeline, say
 from shipway.cli.plain_arguments import PlainParser
 from shipway.cli.progress import CheckProgress
 from shipway.errors import UsageError, unknown_word
 from shipway.files import with_path_in_errors
-from shipway.registries import CI_PROVIDERS
 
 if TYPE_CHECKING:
     from shipway.inspect.facts import Artifact
@@ -67,17 +67,17 @@ def run(
     if compare:
         earlier = _fetch_previous(artifacts)
 
-    from shipway.rules.gate import judge
+    from shipway.rules.gate import GateOptions, judge
 
     # One wheel that is named by itself is not the whole release, so the other platforms are not lost.
     is_partial = compare and len(paths) == 1 and not paths[0].is_dir()
-    judged = partial(judge, artifacts, release, strict=strict, previous=earlier, partial=is_partial)
-    outcome = judged(waivers=stated)
+    options = partial(GateOptions, release=release, strict=strict, previous=earlier, partial=is_partial)
+    outcome = judge(artifacts, options(waivers=stated))
     if accept and outcome.exit_status != 3:
         from shipway.cli import accepting
 
         accepting.accept(outcome, accept)
-        outcome = judged(waivers=_waivers_in(waiver_files | {accept: None}))
+        outcome = judge(artifacts, options(waivers=_waivers_in(waiver_files | {accept: None})))
     return printer.show(outcome, verbose)
 
 
@@ -169,6 +169,6 @@ def write_reports(outcome: Outcome, files: list[tuple[str, Path]]) -> None:
 def write_job_summary(outcome: Outcome) -> None:
     """Add the findings, as Markdown, to the summary of the running CI job, if there is one."""
     markdown = report.render(outcome, "markdown")
-    for provider in CI_PROVIDERS.all().values():
+    for provider in CI_PROVIDERS.values():
         if provider.add_summary(markdown):
             return

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from shipway.ci.registry import CI_PROVIDERS
 from shipway.cli.messages import load_pipeline, say
 from shipway.cli.options import PipelineFile, ProviderName
 from shipway.errors import ShipwayError, UsageError
-from shipway.registries import CI_PROVIDERS
 from shipway.wording import plural
 
 if TYPE_CHECKING:
@@ -147,4 +147,4 @@ def setup_cuda(
         raise UsageError(f'"{version}" is not a CUDA version such as "12.9"')
     home = installations.fetch(version, Log(Processes(), report=say))
     for name, value in installations.variables_for(home, version).items():
-        CI_PROVIDERS.get(provider).set_variable(name, value)
+        CI_PROVIDERS[provider].set_variable(name, value)

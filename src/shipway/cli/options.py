@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shipway.registries import CI_PROVIDERS
+from shipway.ci.registry import CI_PROVIDERS
 
 
 class Format(StrEnum):
@@ -18,7 +18,7 @@ class Format(StrEnum):
 if TYPE_CHECKING:
     ProviderName = str
 else:
-    ProviderName = StrEnum("ProviderName", {name: name for name in CI_PROVIDERS.names})
+    ProviderName = StrEnum("ProviderName", {name: name for name in CI_PROVIDERS})
 
 Tag = Annotated[
     str, typer.Option(help="Fail unless this git tag matches the version that is being released.", show_default=False)

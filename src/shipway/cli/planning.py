@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from shipway.ci.registry import CI_PROVIDERS
 from shipway.cli.messages import load_pipeline, say
 from shipway.cli.plain_arguments import PlainParser
 from shipway.errors import UsageError, unknown_word
 from shipway.printable import printable_lines
-from shipway.registries import CI_PROVIDERS
 
 if TYPE_CHECKING:
     from shipway.pipeline.cells import Cell
@@ -25,7 +25,7 @@ def plain_options(arguments: list[str]) -> dict[str, Any] | None:
     parser = PlainParser()
     parser.add_argument("pipeline", type=Path)
     parser.add_argument("--format", choices=["text", "json"], default="text")
-    parser.add_argument("--matrix", choices=CI_PROVIDERS.names)
+    parser.add_argument("--matrix", choices=CI_PROVIDERS)
     parser.add_argument("--tag", default="")
     parser.add_argument("--nightly", action=argparse.BooleanOptionalAction, default=False)
     parser.add_argument("--cell", action="append")

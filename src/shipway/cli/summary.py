@@ -10,6 +10,7 @@ from typing import Any
 
 from shipway.cli.options import Format, print_json
 from shipway.host.tool_output import first_compiler_error
+from shipway.pipeline.cells.building import needs_staging
 from shipway.pipeline.flags import join
 from shipway.pipeline.kinds import MANIFEST
 from shipway.printable import printable_lines
@@ -101,7 +102,7 @@ def _print_trials(manifest: Manifest) -> None:
 def _failures(manifest: Manifest, folder: Path, shell: Sequence[str]) -> Iterator[str]:
     """Yield a paragraph for each failed cell. It opens with the compiler's first error, whose context is shown once."""
     shown: set[str | None] = {None}
-    in_a_shell = {cell.id for cell in manifest.expanded().cells if cell.needs_staging}
+    in_a_shell = {cell.id for cell in manifest.expanded().cells if needs_staging(cell)}
     for cell in (cell for cell in manifest.cells if cell.status == "failed"):
         error = first_compiler_error(str(cell.reason))
         lines = [f"failed: {cell.id}: {error or cell.reason}"]

@@ -59,7 +59,7 @@ def yank(
 
     Example: shipway yank release.yml 1.2.0 --reason "crashes on import under Windows"
     """
-    from shipway.pipeline.nightly import NightlyVersions
+    from shipway.pipeline.release import NightlyVersions
     from shipway.publish.routing import Overrides, find_destinations
     from shipway.release.yanking import State, find_targets
 

@@ -10,7 +10,7 @@ from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob
 from shipway.inspect.facts import Layout, Linkage, Symbols
 
 
-class Section(NamedTuple):
+class ImageSection(NamedTuple):
     """A named stretch of a binary, and the address at which it is loaded."""
 
     name: str
@@ -18,7 +18,7 @@ class Section(NamedTuple):
     content: Blob
 
 
-def read_at(sections: Sequence[Section], address: int, size: int) -> bytes:
+def read_at(sections: Sequence[ImageSection], address: int, size: int) -> bytes:
     """Return up to `size` bytes at a virtual address, or no bytes if none of the sections holds that address."""
     for section in sections:
         if 0 <= address - section.address < section.content.size:
@@ -81,8 +81,8 @@ class Image:
     kind: str
     os: str | None
     size: int
-    code: list[Section] = field(default_factory=list)
-    data: list[Section] = field(default_factory=list)
+    code: list[ImageSection] = field(default_factory=list)
+    data: list[ImageSection] = field(default_factory=list)
     function_starts: Addresses = field(default_factory=NO_ADDRESSES.copy)
     function_ends: Addresses | None = None
     """The address at which each function ends, or None if each runs up to the next."""

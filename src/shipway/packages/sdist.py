@@ -7,11 +7,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 
 from shipway import files
-from shipway.builders.interpreter import python_for_metadata
-from shipway.builders.job import Job, Request
-from shipway.packages.kind import PackageKind
+from shipway.builders.frontend import Frontend
+from shipway.builders.job import Job
 from shipway.pipeline.backends import backend_named
-from shipway.pipeline.spec import BuildSpec, Toolchain
 from shipway.sources import history
 from shipway.wording import some
 
@@ -20,24 +18,15 @@ _SEARCHED = 1 << 20
 _INCLUDE = re.compile(rb'^[ \t]*(?:#[ \t]*include|include|cdef extern from)[ \t]*"([^"\n]+)"', re.MULTILINE)
 
 
-class Sdist(PackageKind):
-    def resolve(self, request: Request, builder: str) -> BuildSpec:
-        """Return the sdist's build specification, whose only tool is a Python to run the backend."""
-        from shipway.builders.resolution import resolve
-
-        return resolve(request, builder, Toolchain(python=python_for_metadata(request.sources, request.log)))
-
-    def make(self, job: Job) -> list[Path]:
-        """Build the sdist with the project's backend, and note any files that it wrongly holds or lacks."""
-        from shipway.builders.frontend import Frontend
-
-        epoch = job.spec.variables["SOURCE_DATE_EPOCH"]
-        if backend_named(job.spec.backend).packs_only_commits:
-            history.commit(job.sources.root, job.spec.staged_root, job.sources.tracked, job.log, epoch)
-        sdist = Frontend(job, "sdist").build()
-        make_repeatable(sdist, int(epoch or 0))
-        job.note(_review(job, sdist))
-        return [sdist]
+def make_sdist(job: Job) -> list[Path]:
+    """Build the sdist with the project's backend, and note any files that it wrongly holds or lacks."""
+    epoch = job.spec.variables["SOURCE_DATE_EPOCH"]
+    if backend_named(job.spec.backend).packs_only_commits:
+        history.commit(job.sources.root, job.spec.staged_root, job.sources.tracked, job.log, epoch)
+    sdist = Frontend(job, "sdist").build()
+    make_repeatable(sdist, int(epoch or 0))
+    job.note(_review(job, sdist))
+    return [sdist]
 
 
 def make_repeatable(sdist: Path, epoch: int) -> None:
@@ -84,6 +73,3 @@ def _read_sdist(sdist: Path) -> tuple[set[str], set[str]]:
                 paths = _INCLUDE.findall(stream.read(_SEARCHED))
                 included |= {PurePosixPath(path.decode(errors="replace")).name for path in paths}
     return packed, included
-
-
-PACKAGE_KIND = Sdist()

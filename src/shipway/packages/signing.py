@@ -11,7 +11,7 @@ from shipway.child_environment import Role, child_environment
 from shipway.errors import BuildError
 from shipway.files import sha256
 from shipway.host import tools
-from shipway.pipeline.model.publishing import SECRET_FILE
+from shipway.pipeline.placeholders import SECRET_FILE
 
 
 def sign_binaries(job: Job, candidates: Iterable[Path]) -> bool:

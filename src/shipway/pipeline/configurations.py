@@ -34,12 +34,7 @@ class Configuration:
         settings = {f"{prefix}_OPT_LEVEL": self.cargo_level, f"{prefix}_DEBUG": _boolean(self.symbols)}
         return settings | ({f"{prefix}_STRIP": "false"} if self.symbols else {})
 
-    def dotnet_arguments(
-        self,
-        declared: tuple[str, ...] = (),
-        embed_symbols: bool = False,
-        stated: str | None = None,
-    ) -> tuple[str, ...]:
+    def dotnet_arguments(self, declared: tuple[str, ...], embed_symbols: bool, stated: str | None) -> tuple[str, ...]:
         """Return the dotnet arguments that select the MSBuild configuration, optimization and symbols.
 
         `declared` holds the configurations that the .NET project defines itself, and `stated` is the pipeline's

@@ -24,8 +24,6 @@ class ManagedProject:
     """The project file, relative to the pipeline's project."""
     package_id: str
     configurations: tuple[str, ...] = ()
-    ships_symbols: bool = False
-    """Whether the project asks for a symbol package or embedded symbols, whatever the configuration."""
     version: str | None = None
     """The project's own version, or None if it has the release's."""
     packages: tuple[str, ...] = ()
@@ -38,7 +36,6 @@ class DotnetProject:
 
     package_id: str
     configurations: tuple[str, ...]
-    ships_symbols: bool = False
     referenced: tuple[ManagedProject, ...] = ()
     """The projects that the wrapper needs, each after those that it needs itself."""
     further: tuple[ManagedProject, ...] = ()
@@ -93,12 +90,6 @@ def stated_version(project: Evaluation) -> str | None:
     return package or whole or (f"{prefix}-{suffix}" if prefix and suffix else prefix)
 
 
-def _ships_symbols(project: Evaluation) -> bool:
-    """Return whether a project asks for a symbol package or for embedded symbols."""
-    included, kind = ((project.get(name) or "").lower() for name in ("IncludeSymbols", "DebugType"))
-    return included == "true" or kind == "embedded"
-
-
 def _configurations(project: Evaluation) -> tuple[str, ...]:
     """Return the names that a project lists under <Configurations>."""
     return tuple(filter(None, map(str.strip, (project.get("Configurations") or "").split(";"))))
@@ -118,10 +109,10 @@ def references(project: Evaluation) -> Iterator[tuple[Path, bool]]:
 
 def read_dotnet(folder: Path, settings: Dotnet) -> DotnetProject:
     """Read the wrapper's project file, and those of all projects that are packed with it, without running MSBuild."""
-    return _Reader(folder, settings).read()
+    return _ProjectWalk(folder, settings).read()
 
 
-class _Reader:
+class _ProjectWalk:
     """A walk over a wrapper's project references, which collects the projects to pack in dependency order."""
 
     def __init__(self, folder: Path, settings: Dotnet) -> None:
@@ -143,7 +134,6 @@ class _Reader:
         return DotnetProject(
             _base_id(wrapper, self._settings),
             _configurations(wrapper),
-            _ships_symbols(wrapper),
             referenced,
             further,
             tuple(self._private),
@@ -178,7 +168,6 @@ class _Reader:
             Path(os.path.relpath(file, self._folder)).as_posix(),
             (entry and entry.name) or package_id(project),
             _configurations(project),
-            _ships_symbols(project),
             (entry and entry.version) or own or None,
             tuple(item.include.lower() for item in project.items("PackageReference")),
         )

@@ -9,8 +9,8 @@ from shipway.pipeline.addresses import check_address, is_folder, is_pypi
 from shipway.pipeline.kinds import kinds_of
 
 if TYPE_CHECKING:
-    from shipway.pipeline.loading import Release
     from shipway.pipeline.model.publishing import NuGetFeed, Publish, PythonIndex
+    from shipway.pipeline.release import Release
 
 _PYPI_FILE_SIZE = 100 << 20
 _GALLERY_FILE_SIZE = 250 << 20

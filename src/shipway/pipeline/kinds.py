@@ -24,8 +24,6 @@ class Kind:
     ecosystem: str | None = None
     """The ecosystem that the file is uploaded to, "python" or "nuget", or None if it is never uploaded."""
     upload_stage: int = 0
-    fills_a_cell: bool = False
-    """Whether the file is a cell's main product, as opposed to a file that goes with it."""
     inspected: bool = True
     holds_code: bool = False
     """Whether the file can hold compiled code. The gate can pass only if it has seen one such file."""
@@ -33,20 +31,52 @@ class Kind:
     folder: str | None = None
     """The subfolder of the output folder that holds such files."""
 
+    # The rest is about the cells that make such a file.
+    builds_code: bool = False
+    """Whether the cell is built from the project's code, after the steps, on a CI runner that has to fit it."""
+    holds_sources: bool = False
+    """Whether the package holds the sources, from which users build a wheel."""
+    is_installed_by_pip: bool = False
+    is_restored_by_dotnet: bool = False
+    """Whether this is a NuGet package. CI packs all of them in the one job that follows the build matrix."""
+    reads_dotnet: bool = False
+    """Whether the settings under `dotnet` affect the package."""
+    is_carried: bool = False
+    """Whether the cell's libraries travel in a wheel that is never published, so that every builder can build them."""
+
+    @property
+    def is_uploaded(self) -> bool:
+        return self.ecosystem is not None
+
+    @property
+    def fills_a_cell(self) -> bool:
+        """Return whether the file is a cell's main product, as opposed to a file that goes with it."""
+        return bool(self.suffix) and not self.holds_symbols
+
 
 # An sdist goes up after all wheels, or pip would try to build it meanwhile.
 KINDS = {
     kind.name: kind
     for kind in (
-        Kind("wheel", ".whl", "python", 1, fills_a_cell=True, holds_code=True),
-        Kind("sdist", ".tar.gz", "python", 2, fills_a_cell=True),
-        Kind("libraries", ".libraries.zip", fills_a_cell=True, holds_code=True, folder="libraries"),
-        Kind("nuget", ".nupkg", "nuget", 0, fills_a_cell=True, holds_code=True),
+        Kind("wheel", ".whl", "python", 1, holds_code=True, builds_code=True, is_installed_by_pip=True),
+        Kind("sdist", ".tar.gz", "python", 2, holds_sources=True),
+        Kind(
+            "libraries",
+            ".libraries.zip",
+            holds_code=True,
+            folder="libraries",
+            builds_code=True,
+            reads_dotnet=True,
+            is_carried=True,
+        ),
+        Kind("nuget", ".nupkg", "nuget", 0, holds_code=True, is_restored_by_dotnet=True, reads_dotnet=True),
         Kind("nuget-symbols", ".snupkg", "nuget", 0, holds_symbols=True),
         Kind("symbols", ".symbols.zip", holds_symbols=True, folder="symbols"),
         Kind("signature", inspected=False),
         Kind("archive", holds_code=True),
         Kind("binary", holds_code=True),
+        # The `before` commands run as a cell that no plan lists, and that makes no file.
+        Kind("steps", inspected=False, builds_code=True),
     )
 }
 

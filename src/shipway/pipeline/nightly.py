@@ -1,35 +1,16 @@
 """The versions of a nightly. Each sorts after every release so far, and before the next, for pip and for NuGet."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 from packaging.version import InvalidVersion, Version
 
 from shipway.errors import UsageError
+from shipway.pipeline.dotnet import ManagedProject
+from shipway.pipeline.release import NightlyVersions, Release
 from shipway.pipeline.versions import as_nuget_writes, nuget_version
-
-if TYPE_CHECKING:
-    from shipway.pipeline.dotnet import ManagedProject
-    from shipway.pipeline.loading import Release
-
-
-@dataclass(frozen=True)
-class NightlyVersions:
-    """The development versions that a nightly build gives to its packages."""
-
-    stamp: str
-    """The time of the commit, as digits. Using it gives one revision one version."""
-    by_project: dict[str, str]
-    """Each project's nightly version, by the project's name."""
-    revision: str | None = None
-    """The commit that the nightly is built from."""
-    by_distribution: dict[str, str] = field(default_factory=dict)
-    """The version of each variant's wheels, by distribution name. The wheels require each other at these versions."""
 
 
 def python_nightly(stated: str, released: Iterable[str], stamp: str) -> str:

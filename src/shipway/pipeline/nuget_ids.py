@@ -13,21 +13,7 @@ from shipway.pipeline.runtime_ids import platform_name, prebuilt_patterns
 if TYPE_CHECKING:
     from shipway.pipeline.document import Node
     from shipway.pipeline.dotnet import ManagedProject
-    from shipway.pipeline.loading import Release
-
-
-def native_variants(release: Release) -> list[str]:
-    """Return the names of the variants whose native libraries go into NuGet packages."""
-    dotnet = release.settings.dotnet
-    return [
-        name for name in release.settings.variants if dotnet and dotnet.has_natives and name not in release.projects
-    ]
-
-
-def default_variant(release: Release) -> str | None:
-    """Return the CPU variant whose NuGet libraries give way when a consumer also installs another variant, or None."""
-    plain = [name for name in native_variants(release) if not release.settings.variants[name].is_accelerated]
-    return min(plain, key=lambda name: bool(release.settings.variants[name].name), default=None)
+    from shipway.pipeline.release import Release
 
 
 def id_with_libraries(release: Release, variant: str, runtime_id: str) -> str:
@@ -87,9 +73,7 @@ def check(release: Release, root: Node) -> None:
     if (inside := release.variant_in_the_wrapper) and release.settings.variants[inside].nuget.split:
         raise root.find("dotnet", "layout").place.error(f'the variant "{inside}" is split, so it is no single package')
     for index, entry in enumerate(dotnet.prebuilt):
-        selected = (
-            entry.applies_to(v, platform_name(name)) for v in native_variants(release) for name in entry.runtime
-        )
+        selected = (entry.applies_to(v, platform_name(name)) for v in release.native_variants for name in entry.runtime)
         if not any(selected):
             raise root.find("dotnet", "prebuilt", index).place.error("this selects no variant and no runtime id")
     if dotnet.version and release.has_python:
@@ -99,7 +83,7 @@ def check(release: Release, root: Node) -> None:
     except UsageError as error:
         raise root.find("dotnet").place.error(str(error)) from None
     _check_twins(release, root)
-    apart = (variant for variant in native_variants(release) if variant != inside)
+    apart = (variant for variant in release.native_variants if variant != inside)
     names = [release.nuget_id(None), *map(release.nuget_id, apart), *twins(release)]
     counts = Counter(str(name).lower() for name in (*names, *(p.package_id for p in other_projects(release))))
     if doubled := next((name for name, count in counts.items() if count > 1), None):
@@ -113,7 +97,7 @@ def _check_twins(release: Release, root: Node) -> None:
     for index, entry in enumerate(release.settings.dotnet.projects if release.settings.dotnet else ()):
         for variant, name in entry.twins.items():
             place = root.find("dotnet", "projects", index, "twins", variant).place
-            if variant not in native_variants(release):
-                raise place.error(unknown_word("variant with libraries", variant, native_variants(release)))
+            if variant not in release.native_variants:
+                raise place.error(unknown_word("variant with libraries", variant, release.native_variants))
             if name not in twins(release):
                 raise place.error("only a project that is packed, and that builds on the wrapper, can have a twin")

@@ -1,29 +1,21 @@
 """Expand a pipeline into cells."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from shipway.pipeline.cells import Cell, Skipped, libraries, nuget, sdists, wheels
-from shipway.pipeline.loading import Release
+from shipway.pipeline.release import Release
 from shipway.pipeline.specifying import shown_flags, specify
 
 Flags = dict[str, list[str]]
-_ONLY_WHERE_USED = ("cuda", "builds_against")
-
-
-class Planner(Protocol):
-    """The module under cells/ for one kind of package."""
-
-    def plan(self, release: Release, earlier: Sequence[Cell], /) -> Iterable[Cell | Skipped]:
-        """Yield the kind's cells. `earlier` are the cells of the kinds before this one."""
-
-    def typed(self, cell: Cell, /) -> Cell:
-        """Return a plain or stored cell as an instance of this kind's Cell subclass."""
-
-
-# Cells are planned in this order.
-PLANNERS: dict[str, Planner] = {"wheel": wheels, "sdist": sdists, "libraries": libraries, "nuget": nuget}
+# Each yields the cells of its kind, and is given those of the kinds before it.
+PLANNERS: dict[str, Callable[[Release, Sequence[Cell]], Iterable[Cell | Skipped]]] = {
+    "wheel": wheels.plan,
+    "sdist": sdists.plan,
+    "libraries": libraries.plan,
+    "nuget": nuget.plan,
+}
 
 
 @dataclass(frozen=True)
@@ -40,7 +32,7 @@ class Plan:
         """Return the flags that a cell is built with, by tool (cc, msvc, cmake and so on)."""
         if cell.id in self.recorded_flags:
             return self.recorded_flags[cell.id]
-        return shown_flags(specify(self.release, PLANNERS[cell.kind].typed(cell)))
+        return shown_flags(specify(self.release, cell))
 
     def without_secrets(self) -> "Plan":
         """Return the plan to show or store, in which secrets that were typed into the pipeline are hidden."""
@@ -59,14 +51,7 @@ class Plan:
 
 def _plain(cell: Cell) -> dict[str, Any]:
     """Return a cell's fields as JSON data."""
-    return without_unused(
-        {name: list(value) if isinstance(value, tuple) else value for name, value in vars(cell).items()}
-    )
-
-
-def without_unused(cell: dict[str, Any]) -> dict[str, Any]:
-    """Return a cell's fields without `cuda` and `builds_against` where those are empty."""
-    return {name: value for name, value in cell.items() if value or name not in _ONLY_WHERE_USED}
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in vars(cell).items()}
 
 
 def expand(release: Release) -> Plan:
@@ -74,7 +59,7 @@ def expand(release: Release) -> Plan:
     cells: list[Cell] = []
     skipped: list[Skipped] = []
     for planner in PLANNERS.values():
-        for entry in planner.plan(release, tuple(cells)):
+        for entry in planner(release, tuple(cells)):
             if isinstance(entry, Skipped):
                 skipped.append(entry)
             else:

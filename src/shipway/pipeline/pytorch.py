@@ -1,35 +1,24 @@
-"""All that shipway knows of PyTorch: its libraries, its builds for CUDA, and what torch.utils.cpp_extension reads."""
-
-from __future__ import annotations
+"""What shipway knows of building against PyTorch: its builds for CUDA, and what torch.utils.cpp_extension reads."""
 
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from shipway.errors import BuildError
+from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.recipe import Recipe
-
-if TYPE_CHECKING:
-    from shipway.pipeline.spec import BuildSpec
+from shipway.pipeline.spec import BuildSpec
 
 NAME = "torch"
 USUAL_VERSION, USUAL_CUDA = "2.14", "13.0"
 """What `init` suggests: a recent torch, and the CUDA that its wheels on the public index are built for."""
-# These patterns match a library's name, without "lib" and its suffix.
-OWN_LIBRARIES = r"torch(_\w+)?|c10(_\w+)?"
-SUPPLIED_LIBRARIES = rf"{OWN_LIBRARIES}|shm|caffe2\w*|gomp|i?omp\w*|fbgemm|asmjit|msvcp140\w*"
 BUILDS_AN_EXTENSION = re.compile(rb"cpp_extension|find_package\s*\(\s*Torch\b")
 # These are the sizes of torch installed with its dependencies, measured on Linux: 2.13 for the CPU, and 2.14
 # with CUDA 13.
 _BYTES_FOR_THE_CPU, _BYTES_FOR_A_GPU = 800_000_000, 5_500_000_000
 # Without a list, torch asks the build machine's GPU, and fails if there is none.
 _USUAL_ARCHITECTURES = ("75", "80", "90")
-_SWITCH = re.compile(
-    r"""(?:getenv|environ\.get|environ)\s*[(\[]\s*["'](\w+)["'][^)\n]*\)?(?:\.(?:lower|upper)\(\))?\s*(?:==\s*["'](\w+)["'])?"""
-)
 
 
 def disk_needed(is_accelerated: bool) -> int:
@@ -52,8 +41,15 @@ def architecture_list(architectures: Sequence[str]) -> str:
     return ";".join(listed.values())
 
 
+def uses_nvcc(spec: BuildSpec) -> bool:
+    accelerator = ACCELERATORS.get(spec.cell.accelerator or "")
+    return accelerator is not None and accelerator.compiler == "nvcc"
+
+
 def cuda_recipe(spec: BuildSpec) -> Recipe:
     """Return the variables, such as TORCH_CUDA_ARCH_LIST and CUDA_HOME, that torch's build helpers read for CUDA."""
+    if not uses_nvcc(spec):
+        return Recipe()
     cell = spec.cell
     folder = spec.places["against"]
     nvcc = spec.toolchain.programs.get("nvcc")
@@ -106,24 +102,3 @@ def check_cuda(folder: Path, version: str, toolkit: str) -> list[str]:
         raise BuildError(f'{cause}. {way_out}, or set cuda: "{own}"')
     is_same = own.split(".")[:2] == toolkit.split(".")[:2]
     return [] if is_same else [f"torch {version} is built for CUDA {own}, and this wheel with CUDA {toolkit}"]
-
-
-@dataclass(frozen=True)
-class Switches:
-    """The environment variables with which a setup.py is told to build for the CPU or for CUDA."""
-
-    cpu: dict[str, str]
-    gpu: dict[str, str]
-
-
-def find_switches(setup: str) -> Switches:
-    """Guess from the text of a setup.py which environment variables, such as FORCE_CUDA, choose CPU or CUDA."""
-    read = {name: value or "1" for name, value in reversed(_SWITCH.findall(setup))}
-
-    def shortest(pattern: str) -> dict[str, str]:
-        """Return the shortest variable that setup.py reads and that matches `pattern`, with its value, if any."""
-        names = sorted((name for name in read if re.fullmatch(pattern, name)), key=len)
-        return {name: read[name] for name in names[:1]}
-
-    cpu = shortest(r"\w*((ONLY|FORCE)_CPU|CPU_ONLY|(NO|DISABLE|WITHOUT|SKIP)_CUDA)\w*")
-    return Switches(cpu, shortest(r"(\w*_)?(FORCE|WITH|USE|BUILD|ENABLE)_CUDA(_EXT\w*)?"))

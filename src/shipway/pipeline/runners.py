@@ -13,7 +13,7 @@ Version = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Runner:
+class HostedRunner:
     """A hosted CI runner image: its labels, system, processor and tools."""
 
     labels: tuple[str, ...]
@@ -27,40 +27,31 @@ class Runner:
 
 
 _VS_2019, _VS_2022, _VS_2026 = (14, 29), (14, 44), (14, 50)
+_ALL = (_VS_2026, _VS_2022, _VS_2019)
 # The first runner of each system and processor is the default.
 RUNNERS = {
     "github": (
-        Runner(("ubuntu-24.04", "ubuntu-latest"), "linux", "x86_64", containers=True),
-        Runner(("ubuntu-22.04",), "linux", "x86_64", containers=True),
-        Runner(("ubuntu-26.04",), "linux", "x86_64", (3, 10), containers=True),
-        Runner(("ubuntu-slim",), "linux", "x86_64"),
-        Runner(("ubuntu-24.04-arm", "ubuntu-22.04-arm"), "linux", "aarch64", containers=True),
-        Runner(("ubuntu-26.04-arm",), "linux", "aarch64", (3, 10), containers=True),
-        Runner(
-            ("windows-2025", "windows-latest", "windows-2025-vs2026"),
-            "windows",
-            "x86_64",
-            toolsets=(_VS_2026, _VS_2022, _VS_2019),
-        ),
-        Runner(("windows-2022",), "windows", "x86_64", toolsets=(_VS_2022, _VS_2019)),
-        Runner(("windows-11-arm",), "windows", "aarch64", (3, 11), (_VS_2022, _VS_2019)),
-        Runner(("windows-11-vs2026-arm",), "windows", "aarch64", (3, 11), (_VS_2026,)),
-        Runner(("macos-15", "macos-26", "macos-latest"), "macos", "aarch64"),
-        Runner(("macos-15-xlarge", "macos-26-xlarge"), "macos", "aarch64"),
-        Runner(("macos-15-intel", "macos-26-intel"), "macos", "x86_64"),
-        Runner(("macos-15-large", "macos-26-large", "macos-latest-large"), "macos", "x86_64"),
+        HostedRunner(("ubuntu-24.04", "ubuntu-latest"), "linux", "x86_64", containers=True),
+        HostedRunner(("ubuntu-22.04",), "linux", "x86_64", containers=True),
+        HostedRunner(("ubuntu-26.04",), "linux", "x86_64", (3, 10), containers=True),
+        HostedRunner(("ubuntu-slim",), "linux", "x86_64"),
+        HostedRunner(("ubuntu-24.04-arm", "ubuntu-22.04-arm"), "linux", "aarch64", containers=True),
+        HostedRunner(("ubuntu-26.04-arm",), "linux", "aarch64", (3, 10), containers=True),
+        HostedRunner(("windows-2025", "windows-latest", "windows-2025-vs2026"), "windows", "x86_64", toolsets=_ALL),
+        HostedRunner(("windows-2022",), "windows", "x86_64", toolsets=(_VS_2022, _VS_2019)),
+        HostedRunner(("windows-11-arm",), "windows", "aarch64", (3, 11), (_VS_2022, _VS_2019)),
+        HostedRunner(("windows-11-vs2026-arm",), "windows", "aarch64", (3, 11), (_VS_2026,)),
+        HostedRunner(("macos-15", "macos-26", "macos-latest"), "macos", "aarch64"),
+        HostedRunner(("macos-15-xlarge", "macos-26-xlarge"), "macos", "aarch64"),
+        HostedRunner(("macos-15-intel", "macos-26-intel"), "macos", "x86_64"),
+        HostedRunner(("macos-15-large", "macos-26-large", "macos-latest-large"), "macos", "x86_64"),
     ),
     # Azure's hosted pool has the same images, on x86-64 only.
     "azure": (
-        Runner(("ubuntu-24.04", "ubuntu-22.04", "ubuntu-latest"), "linux", "x86_64", containers=True),
-        Runner(
-            ("windows-2025", "windows-latest"),
-            "windows",
-            "x86_64",
-            toolsets=(_VS_2026, _VS_2022, _VS_2019),
-        ),
-        Runner(("windows-2022",), "windows", "x86_64", toolsets=(_VS_2022, _VS_2019)),
-        Runner(("macOS-15",), "macos", "x86_64"),
+        HostedRunner(("ubuntu-24.04", "ubuntu-22.04", "ubuntu-latest"), "linux", "x86_64", containers=True),
+        HostedRunner(("windows-2025", "windows-latest"), "windows", "x86_64", toolsets=_ALL),
+        HostedRunner(("windows-2022",), "windows", "x86_64", toolsets=(_VS_2022, _VS_2019)),
+        HostedRunner(("macOS-15",), "macos", "x86_64"),
     ),
 }
 RETIRED_LABELS = (
@@ -70,15 +61,15 @@ RETIRED_LABELS = (
 )
 
 
-def find_runner(provider: str, label: str) -> Runner | None:
+def find_runner(provider: str, label: str) -> HostedRunner | None:
     """Return a CI service's hosted runner with this label, or None if the label is not a hosted image's."""
     return next((runner for runner in RUNNERS[provider] if label.lower() in map(str.lower, runner.labels)), None)
 
 
-def default_runner(provider: str, os: str, arch: str, newest_msvc: Version | None = None) -> Runner:
+def default_runner(provider: str, os: str, arch: str, newest_msvc: Version | None = None) -> HostedRunner:
     """Return a CI service's hosted runner for a system, preferring this processor and an MSVC up to `newest_msvc`."""
 
-    def drawbacks(runner: Runner) -> tuple[bool, bool, Version]:
+    def drawbacks(runner: HostedRunner) -> tuple[bool, bool, Version]:
         """Return a sort key that puts a runner with the wrong processor, or too new an MSVC, last."""
         too_new = bool(newest_msvc and runner.toolsets and runner.toolsets[0] > newest_msvc)
         return runner.arch != arch, too_new, runner.toolsets[0] if too_new else (0, 0)

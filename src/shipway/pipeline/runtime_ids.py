@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from shipway.pipeline.platforms import PLATFORMS, Platform
 
 if TYPE_CHECKING:
-    from shipway.pipeline.loading import Release
+    from shipway.pipeline.release import Release
 
 
 def platforms_for(runtime_id: str) -> list[Platform]:

@@ -51,7 +51,7 @@ def pipeline_schema() -> dict[str, Any]:
                 described = {key: setting.pop(key) for key in ("description", "default") if key in setting}
                 options = [o for o in setting.get("anyOf", [setting]) if o != {"type": "null"}]
                 section["properties"][name] = described | {"anyOf": [*options, {"type": "null"}]}
-    for name in ("Step", "FurtherProject", "Environment"):
+    for name in (name for name in schema["$defs"] if sections[name].shorthand):
         schema["$defs"][name]["type"] = ["object", "string"]
     schema["$defs"]["BuiltAgainst"]["type"] = ["object", "string", "number"]
     schema["$defs"]["Variant"]["type"] = ["object", "null"]

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath, PurePosixPath
-from typing import TYPE_CHECKING
 
 from shipway.files import digest
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.configurations import Configuration
 from shipway.pipeline.pins import Pin
 from shipway.pipeline.pythons import Interpreter
 from shipway.pipeline.recipe import Recipe
-
-if TYPE_CHECKING:
-    from shipway.pipeline.cells import Cell
-    from shipway.pipeline.loading import Release
+from shipway.pipeline.release import Release
 
 CONTAINER_SOURCES = PurePosixPath("/project")
 CONTAINER_STEPS = PurePosixPath("/opt/shipway-steps")

@@ -1,21 +1,18 @@
 """Make a cell's BuildSpec from the pipeline. This is the one place that assembles a build's flags."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from shipway.pipeline import pytorch
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.cells import Cell
-from shipway.pipeline.cells.steps import steps_cell
+from shipway.pipeline.cells.building import as_built, backend_of, runs_steps, steps_cell
+from shipway.pipeline.cells.nuget import dotnet_flags
 from shipway.pipeline.model.settings import Settings
 from shipway.pipeline.pins import LINKS
 from shipway.pipeline.recipe import Recipe, compiler_flags
+from shipway.pipeline.release import Release
 from shipway.pipeline.spec import CONTAINER_WITNESS, BuildSpec, Toolchain
-
-if TYPE_CHECKING:
-    from shipway.pipeline.loading import Release
 
 # Any setting that is not listed here counts for the cache, a new one too.
 _ALREADY_IN_THE_CELL = "project python abi platforms builder exclude overrides cmake environment config_settings before"
@@ -29,22 +26,24 @@ _LIBRARY_PATHS = {"linux": "LD_LIBRARY_PATH", "macos": "DYLD_LIBRARY_PATH", "win
 def specify(release: Release, planned: Cell) -> BuildSpec:
     """Return the part of a cell's specification that is the same on every machine."""
     release = release.of_variant(planned.variant)
-    cell = planned.as_built()
-    spec = _without_steps(release, cell)
-    if backend_named(spec.backend).builds_for_python and (cell.builds_code or cell.holds_sources):
+    cell = as_built(planned)
+    spec = _without_steps(release, cell, backend_of(cell, release))
+    if backend_named(spec.backend).builds_for_python and (cell.traits.builds_code or cell.traits.holds_sources):
         spec = replace(spec, against=release.built_against(cell.variant))
-    commands = tuple(release.steps(cell.variant, cell.platform)) if cell.runs_steps(release) else ()
-    if commands or (cell.builds_code and "{prefix}" in str([cell.environment, cell.cmake])):
-        spec = replace(spec, steps=replace(_without_steps(release, steps_cell(cell)), commands=commands))
+    commands = tuple(release.steps(cell.variant, cell.platform)) if runs_steps(cell, release) else ()
+    if commands or (cell.traits.builds_code and "{prefix}" in str([cell.environment, cell.cmake])):
+        spec = replace(
+            spec, steps=replace(_without_steps(release, steps_cell(cell), "shipway-steps"), commands=commands)
+        )
     return with_toolchain(spec, Toolchain())
 
 
-def _without_steps(release: Release, cell: Cell) -> BuildSpec:
+def _without_steps(release: Release, cell: Cell, backend: str) -> BuildSpec:
     """Return a cell's bare specification, with no steps and no recipe yet.
 
     It has the backend, the libraries not to bundle, and the macOS deployment target.
     """
-    spec = BuildSpec(cell, _narrowed(release, cell), cell.backend(release))
+    spec = BuildSpec(cell, _narrowed(release, cell), backend)
     if not cell.compiles:
         return spec
     # Bundling a GPU's runtime would make the wheel outgrow an index.
@@ -62,10 +61,10 @@ def _narrowed(release: Release, cell: Cell) -> Release:
     Editing those settings then rebuilds nothing.
     """
     every = release.settings.variants
-    variants = {
-        name: every[name].model_copy(update={"publish": None, "baseline": ()}) for name in cell.variants_read(release)
-    }
-    dotnet = release.settings.dotnet if cell.reads_dotnet else None
+    # Any variant's settings can affect a NuGet package.
+    read = every if cell.traits.is_restored_by_dotnet else filter(None, [cell.variant])
+    variants = {name: every[name].model_copy(update={"publish": None, "baseline": ()}) for name in read}
+    dotnet = release.settings.dotnet if cell.traits.reads_dotnet else None
     return replace(
         release,
         settings=release.settings.model_copy(update=_LEFT_OUT | {"variants": variants, "dotnet": dotnet}),
@@ -99,7 +98,8 @@ def _for_any_compiler(spec: BuildSpec) -> Recipe:
     if spec.deployment_target and not spec.toolchain.cross_files:
         recipe = recipe.then(Recipe(variables={"MACOSX_DEPLOYMENT_TARGET": spec.deployment_target}))
     if accelerator := ACCELERATORS.get(spec.cell.accelerator or ""):
-        recipe = recipe.then(accelerator.recipe(spec))
+        recipe = recipe.then(accelerator.recipe(spec.cell, spec.configuration, spec.on_windows))
+        recipe = recipe.then(pytorch.cuda_recipe(spec))
     if spec.toolchain.msvc:
         return recipe
     # The build id ties a binary to the DWARF that is split from it.
@@ -146,7 +146,7 @@ def _for_the_prefix(spec: BuildSpec) -> Recipe:
 def shown_flags(spec: BuildSpec) -> dict[str, list[str]]:
     """Return the flags as a plan shows them, by the tool that reads them. Windows has some for MSVC too."""
     if not spec.cell.compiles:
-        return spec.cell.own_flags(spec.release)
+        return dotnet_flags(spec.cell, spec.release)
     recipe = spec.recipe
     shown = {"cc": spec.recipe.flags["CFLAGS"]}
     if spec.cell.target.os == "windows":

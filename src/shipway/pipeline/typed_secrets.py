@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from shipway import secrets
-from shipway.pipeline.model.ci import SECRET
 from shipway.pipeline.model.settings import Settings
+from shipway.pipeline.placeholders import SECRET
 
 Steps = tuple[str | int, ...]
 

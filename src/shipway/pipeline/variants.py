@@ -1,11 +1,7 @@
 """How a pipeline's variants stand to each other: their projects, their names, and which needs which."""
 
-from __future__ import annotations
-
 import re
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
 
@@ -14,19 +10,9 @@ from shipway.pipeline.document import Node
 from shipway.pipeline.model.section import matches
 from shipway.pipeline.model.settings import Settings
 from shipway.pipeline.platforms import PLATFORMS
-from shipway.pipeline.project import Project, is_project, read_project, requirement_name, requirements_of
-
-if TYPE_CHECKING:
-    from shipway.pipeline.loading import Release
-
-
-@dataclass(frozen=True)
-class Sibling:
-    """A distribution of the same release that a variant requires."""
-
-    name: str
-    to_build: bool
-    """Whether the variant needs it in order to be built, and not only to run."""
+from shipway.pipeline.project import Project, is_project, requirement_name, requirements_of
+from shipway.pipeline.project_reading import read_project
+from shipway.pipeline.release import Release, Sibling
 
 
 def other_projects(settings: Settings, folder: Path, root: Node) -> dict[str, Project]:

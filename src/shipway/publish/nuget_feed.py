@@ -50,7 +50,7 @@ _SIGNS_OF_THE_GALLERY = ("RepositorySignatures/", "Catalog/")
 Auth = tuple[str, str] | None
 
 
-class NuGetFeed(Destination):
+class NuGetServer(Destination):
     ecosystem: ClassVar[str] = "nuget"
 
     @classmethod
@@ -277,6 +277,3 @@ class NuGetFeed(Destination):
             raise LeftToTheUserError("this feed cannot unlist a package through its API. Look at its own pages")
         if is_deleted:
             raise LeftToTheUserError(f"shipway has uploaded it again, because {deletes}")
-
-
-DESTINATION: type[Destination] = NuGetFeed

@@ -115,6 +115,3 @@ def _write_hash_and_nuspec(upload: Upload, target: Path) -> None:
         files.replacing(target.with_name(f"{upload.name.lower()}.nuspec")) as partial,
     ):
         partial.write_bytes(package.read(next(n for n in package.namelist() if re.fullmatch(r"(?i)[^/]+\.nuspec", n))))
-
-
-DESTINATION: type[Destination] = NuGetFolder

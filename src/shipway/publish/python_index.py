@@ -50,7 +50,7 @@ _HASHES = ("sha256", "sha512", "sha384", "sha224", "sha1", "md5")
 _OPEN_FOR_NEW_FILES = timedelta(days=14)
 
 
-class PythonIndex(Destination):
+class PythonServer(Destination):
     ecosystem: ClassVar[str] = "python"
 
     @classmethod
@@ -304,9 +304,6 @@ class PythonIndex(Destination):
         if status == 409 or (status in (400, 403) and _DUPLICATE.search(f"{response.reason} {response.text}")):
             raise DuplicateError(describe_response(response))
         raise_unless_accepted(response, self._credentials)
-
-
-DESTINATION: type[Destination] = PythonIndex
 
 
 def _hash_of(upload: Upload, algorithm: str) -> str:

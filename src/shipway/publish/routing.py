@@ -13,10 +13,10 @@ from shipway.pipeline.cells import Cell
 from shipway.pipeline.fields import without_credentials
 from shipway.pipeline.indexes import IndexLimits, credentials_of, index_limits, stated_destinations
 from shipway.pipeline.kinds import kind_named
-from shipway.pipeline.loading import Release
 from shipway.pipeline.model.publishing import Publish, PythonIndex
+from shipway.pipeline.release import Release
 from shipway.publish.destination import Address, Destination
-from shipway.registries import DESTINATIONS
+from shipway.publish.registry import DESTINATIONS
 
 _NO_DESTINATION = {
     "python": 'there is no destination for the wheels: set "publish.pypi" in the pipeline, or --repository-url',
@@ -66,13 +66,13 @@ class Destinations:
 
         Leaving one kind out would be half a release.
         """
-        for cell in (cell for cell in cells if cell.is_uploaded):
+        for cell in (cell for cell in cells if cell.traits.is_uploaded):
             self.for_kind(cell.kind, cell.variant)
 
     def probe(self, cells: Iterable[Cell]) -> None:
         """Read from each destination once, so that a wrong or missing address shows before a long build."""
         names: dict[Destination, str] = {}
-        for cell in (cell for cell in cells if cell.is_uploaded):
+        for cell in (cell for cell in cells if cell.traits.is_uploaded):
             names.setdefault(self.for_kind(cell.kind, cell.variant), cell.name)
         for destination, name in names.items():
             destination.published(name)
@@ -163,7 +163,7 @@ def destination_at(ecosystem: str, address: Address, say: Say) -> Destination:
     check_address(address.upload)
     if address.index and not (is_web(address.index) or is_folder(address.upload)):
         raise UsageError(f'the index "{address.index}" has to be a URL that starts with https:// or http://')
-    for kind in DESTINATIONS.all().values():
+    for kind in DESTINATIONS.values():
         if kind.ecosystem == ecosystem and (destination := kind.at(address, say)):
             return destination
     raise UsageError(f'"{address.upload}" is no destination for {ecosystem} packages')

@@ -285,6 +285,3 @@ def _links_to(found: Iterator[Path], page: Path) -> Iterator[str]:
     for file in found:
         relative = Path(os.path.relpath(file, page.parent)).as_posix()
         yield static_pages.link(file.name, {"href": f"{quote(relative)}#sha256={files.sha256(file)}"})
-
-
-DESTINATION: type[Destination] = StaticIndex

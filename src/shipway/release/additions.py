@@ -115,7 +115,7 @@ def find_addition(
     destinations = find_destinations(release, overrides, say)
     published = find_published(plan, destinations, version_of_cell)
     if not any(cell.id in published for cell in plan.cells if cell.variant not in release.projects):
-        uploaded = (cell for cell in plan.cells if cell.is_uploaded)
+        uploaded = (cell for cell in plan.cells if cell.traits.is_uploaded)
         places = looked_in(destinations.for_kind(cell.kind, cell.variant) for cell in uploaded)
         raise PublishError(
             f"no package of {release.project.name} {version} is published, so there is no release to add to. "
@@ -154,7 +154,7 @@ def _refuse_closed_releases(
         packages = [package.listed for package in published.values() if package.destination is destination]
         if refusal := why_yanked(destination, "this version", packages):
             raise PublishError(refusal)
-        for cell in (cell for cell in missing if cell.is_uploaded):
+        for cell in (cell for cell in missing if cell.traits.is_uploaded):
             if destinations.for_kind(cell.kind, cell.variant) is destination and (
                 reason := destination.why_closed(distributions_of(cell.name, packages))
             ):

@@ -12,6 +12,7 @@ import shipway
 from shipway.builders.against import disk_needed
 from shipway.builders.job import Inputs, Job
 from shipway.builders.metadata import project_version
+from shipway.builders.selection import choose_builder
 from shipway.errors import BuildError, MissingToolError, NothingToDoError, UsageError, unknown_word
 from shipway.files import describe_os_error
 from shipway.host.processes import Log, Processes
@@ -23,7 +24,6 @@ from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.sharing import sharing_groups, takes_turns
 from shipway.pipeline.versions import nuget_version
-from shipway.registries import PACKAGE_KINDS
 from shipway.release import output
 from shipway.release.cell_builder import CellBuilder, cell_builder
 from shipway.release.cell_result import Built, paths_of, recording, with_earlier_failures
@@ -70,7 +70,7 @@ def select(plan: Plan, options: Options, published: Collection[str] = ()) -> lis
     if not wanted:
         reasons = "".join(f"\n  skipped {s.variant} {s.platform}: {s.reason}" for s in plan.skipped)
         raise NothingToDoError(f"nothing to build: no cell of the plan is selected{reasons}")
-    given_elsewhere = {cell.id for cell in plan.cells if options.inputs and cell.builds_code}
+    given_elsewhere = {cell.id for cell in plan.cells if options.inputs and cell.traits.builds_code}
     wanted -= set(published)
     # A cell needs only cells that stand before it.
     for cell in reversed(plan.cells):
@@ -114,7 +114,7 @@ def build(
     given = published | (read_builds(options.inputs, empty, "this checkout") if options.inputs else {})
     selected = select(plan, options, [name for name, built in given.items() if built.record.builder == PUBLISHED])
     processes = Processes()
-    if release.dotnet and (not options.cells or any(cell.is_packed_last for cell in selected)):
+    if release.dotnet and (not options.cells or any(cell.traits.is_restored_by_dotnet for cell in selected)):
         # A version that NuGet cannot express is refused before anything is built.
         log = Log(processes, report=lambda text: progress("build", text, True))
         if release.has_python:
@@ -230,9 +230,7 @@ class _Run:
 
     def _attempt(self, cell: Cell, available: Mapping[str, Built], log: Log) -> Built:
         """Choose a builder and build the cell. A failure or a missing tool becomes the status of the result."""
-        choice = PACKAGE_KINDS.get(cell.kind).choose(
-            cell, self.pipeline.of_variant(cell.variant), self.requested_builder
-        )
+        choice = choose_builder(cell, self.pipeline.of_variant(cell.variant), self.requested_builder)
         if choice.builder is None:
             return Built(CellRecord(id=cell.id, status="not built", reason=choice.obstacle))
         record = CellRecord(id=cell.id, status="built", builder=choice.builder)

@@ -8,16 +8,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from shipway.builders.compiler_cache import with_compiler_cache
-from shipway.builders.job import Inputs, Job, Request
+from shipway.builders.job import BuildRequest, Inputs, Job
 from shipway.builders.named_files import NamedFiles
 from shipway.builders.steps.sharing import staged
 from shipway.errors import BuildError, StepError
 from shipway.host import cache
 from shipway.host.processes import Log
+from shipway.packages.registry import PACKAGE_KINDS
 from shipway.packages.signing import sign_packages
 from shipway.pipeline.cells import Cell
-from shipway.pipeline.loading import Release
-from shipway.registries import PACKAGE_KINDS
+from shipway.pipeline.cells.building import is_staged
+from shipway.pipeline.cells.nuget import packs_a_project
+from shipway.pipeline.release import Release
 from shipway.release.cell_cache import Product, find_product, is_cached, keep_product
 from shipway.sources.staging import Sources
 
@@ -48,13 +50,15 @@ class CellBuilder:
         If an `sdist` is given, it is built in place of the sources.
         """
         sources = self.sources.at(self.release.folder_of(cell.variant))
-        sources = sources.with_history() if cell.records_the_commit else sources
-        request = Request(cell, self.release.of_variant(cell.variant), sources, log, inputs, sdist, self.named_files)
+        sources = sources.with_history() if packs_a_project(cell) else sources
+        request = BuildRequest(
+            cell, self.release.of_variant(cell.variant), sources, log, inputs, sdist, self.named_files
+        )
         # An sdist is proved beside the libraries that the steps made for the release's own wheel.
         reuses_steps = self.scratch is None or sdist is not None
 
         def resolved(since: float) -> Job:
-            spec = PACKAGE_KINDS.get(cell.kind).resolve(replace(request, since=since), builder)
+            spec = PACKAGE_KINDS[cell.kind].resolve(replace(request, since=since), builder)
             return Job(spec, sources, log, inputs, sdist, since, reuses_steps, notes=list(spec.recipe.notes))
 
         # Only a cached package is taken without asking the indexes. A new one gets today's build requirements.
@@ -81,11 +85,11 @@ class CellBuilder:
                 return product, True
             job = with_compiler_cache(job, self.object_stores.get(job.cell.id), may_persist=self.scratch is None)
             try:
-                with staged(job) if job.cell.is_staged(job.release) else nullcontext():
-                    made = PACKAGE_KINDS.get(job.cell.kind).make(job)
+                with staged(job) if is_staged(job.cell, job.release) else nullcontext():
+                    made = PACKAGE_KINDS[job.cell.kind].make(job)
                 signatures = sign_packages(job, made)
             except (BuildError, OSError) as error:
-                if self.keeps_failures and job.cell.is_staged(job.release) and not isinstance(error, StepError):
+                if self.keeps_failures and is_staged(job.cell, job.release) and not isinstance(error, StepError):
                     cache.keep_workspace(job.work, key)
                 raise
             folder = (self.scratch or cache.root() / "cells") / key

@@ -46,7 +46,9 @@ class Built:
 def siblings_of(manifest: Manifest, cell: Cell, folder: Path) -> tuple[Path, ...]:
     """Return the release's other packages that can be installed beside a cell's."""
     beside = (other for other in manifest.built_cells() if other.kind == cell.kind and other.name != cell.name)
-    fitting = (other for other in beside if other.can_be_installed_with(cell))
+    fitting = (
+        other for other in beside if other.traits.is_restored_by_dotnet or other.platform in (None, cell.platform)
+    )
     return tuple(Built.of(manifest, other.id, folder).package.resolve() for other in fitting)
 
 
@@ -54,7 +56,7 @@ def pins_of(manifest: Manifest, cell: Cell, pipeline: Pipeline) -> tuple[Pin, ..
     """Return a wheel's `build-against` dependencies, pinned to the exact versions that the manifest records."""
     tools = next((record.tools for record in manifest.files if record.cell == cell.id), {})
     project = pipeline.of_variant(cell.variant).project_folder
-    pins = pipeline.release.built_against(cell.variant) if cell.is_installed_by_pip else ()
+    pins = pipeline.release.built_against(cell.variant) if cell.traits.is_installed_by_pip else ()
     return tuple(
         replace(pin, version=tools.get(pin.name, pin.version), is_exact=pin.name in tools).located(project)
         for pin in pins

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from shipway.builders.registry import BUILDERS
+from shipway.builders.selection import choose_builder
 from shipway.builders.shell import open_shell
 from shipway.errors import MissingToolError, UsageError, unknown_word
 from shipway.host import cache
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Say
+from shipway.pipeline.cells.building import needs_staging
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import expand
-from shipway.registries import BUILDERS, PACKAGE_KINDS
 from shipway.release import output
 from shipway.release.build_run import inputs_of
 from shipway.release.cell_builder import CellBuilder
@@ -29,14 +31,13 @@ def enter_cell(
     cells = {cell.id: cell for cell in plan.cells}
     if (cell := cells.get(cell_id)) is None:
         raise UsageError(unknown_word("cell", cell_id, cells))
-    if not cell.needs_staging:
+    if not needs_staging(cell):
         raise UsageError(f"{cell_id} is only packed from {', '.join(cell.needs)}. Name one of those")
-    kind = PACKAGE_KINDS.get(cell.kind)
     part = pipeline.of_variant(cell.variant)
-    choice = kind.choose(cell, part, builder)
-    if choice.builder == "cibuildwheel" and not BUILDERS.get(choice.builder).uses_container(cell):
-        say("cibuildwheel's Python exists only while it builds, so the host builder stands in")
-        choice = kind.choose(cell, part, "host")
+    choice = choose_builder(cell, part, builder)
+    if choice.builder in BUILDERS and (own := BUILDERS[choice.builder]).brings_python and not own.uses_container(cell):
+        say(f"{choice.builder}'s Python exists only while it builds, so the host builder stands in")
+        choice = choose_builder(cell, part, "host")
     if choice.builder is None:
         raise MissingToolError(f"{cell_id} cannot be built here: {choice.obstacle}")
     manifest = output.earlier_manifest(folder) if cell.needs else None

@@ -46,8 +46,8 @@ class TrialRun:
         """Run the trials of the newly built packages in parallel. Save and return a manifest that has the results."""
 
         def is_tried(cell: Cell) -> bool:
-            is_for_python = cell.is_installed_by_pip or (with_sdists and cell.holds_sources)
-            return cell.is_restored_by_dotnet or (is_for_python and not only_dotnet)
+            is_for_python = cell.traits.is_installed_by_pip or (with_sdists and cell.traits.holds_sources)
+            return cell.traits.is_restored_by_dotnet or (is_for_python and not only_dotnet)
 
         processes = Processes()
         cells = filter(is_tried, self.manifest.new_cells())
@@ -60,8 +60,8 @@ class TrialRun:
         """Run one cell's trials, and return its record with the results."""
         log = task_log(processes, self.folder / "logs" / f"{cell.id}.trial.log", self.progress, cell.id)
         with tempfile.TemporaryDirectory(prefix="shipway-trial-", ignore_cleanup_errors=True) as scratch:
-            of_python = self._try_sdist if cell.holds_sources else self._try_wheel
-            attempt = self._try_nuget_package if cell.is_restored_by_dotnet else of_python
+            of_python = self._try_sdist if cell.traits.holds_sources else self._try_wheel
+            attempt = self._try_nuget_package if cell.traits.is_restored_by_dotnet else of_python
             trials = attempt(cell, Path(scratch).resolve(), log)
         if trials:
             results = dict.fromkeys(f"{trial.trial} {trial.status}" for trial in trials if trial.exists)
@@ -71,7 +71,7 @@ class TrialRun:
         rerun = {trial.key for trial in trials if trial.status != "not run"}
         earlier = [trial for trial in record.trials if trial.key not in rerun and trial.status != "not run"]
         record = record.model_copy(update={"trials": trials}).with_trials(earlier)
-        return _with_the_sdist_as_a_smoke_test(record) if cell.holds_sources else record
+        return _with_the_sdist_as_a_smoke_test(record) if cell.traits.holds_sources else record
 
     def _try_wheel(self, cell: Cell, work: Path, log: Log) -> list[Trial]:
         """Run a wheel's trials, and return their results."""

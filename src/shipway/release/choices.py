@@ -3,12 +3,11 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from shipway.builders.selection import Choice
+from shipway.builders.selection import Choice, choose_builder
 from shipway.host.containers import running_engine
 from shipway.host.interpreters import python_for
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
-from shipway.registries import PACKAGE_KINDS
 
 
 def choose_all(pipeline: Pipeline, plan: Plan) -> dict[str, Choice]:
@@ -28,6 +27,6 @@ def choose_all(pipeline: Pipeline, plan: Plan) -> dict[str, Choice]:
         # A large matrix repeats the same demands under many names.
         demands = repr(replace(cell, id="", name="", variant=pipeline.release.folder_of(cell.variant)))
         if demands not in by_demands:
-            by_demands[demands] = PACKAGE_KINDS.get(cell.kind).choose(cell, pipeline.of_variant(cell.variant), None)
+            by_demands[demands] = choose_builder(cell, pipeline.of_variant(cell.variant), None)
         choices[cell.id] = by_demands[demands]
     return choices

@@ -6,14 +6,12 @@ Users keep these files. A later release has to read every earlier schema, so new
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal, Self, TypeVar
+from typing import Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
     ConfigDict,
-    SerializerFunctionWrapHandler,
     ValidationError,
-    field_serializer,
     field_validator,
     model_validator,
 )
@@ -22,8 +20,8 @@ from shipway import files
 from shipway.errors import UsageError
 from shipway.pipeline.cells import Cell, Skipped
 from shipway.pipeline.kinds import MANIFEST, kind_by_suffix
-from shipway.pipeline.loading import Release
-from shipway.pipeline.planning import PLANNERS, Plan, without_unused
+from shipway.pipeline.planning import PLANNERS, Plan
+from shipway.pipeline.release import Release
 from shipway.release.own_files import write_checksums
 from shipway.release.spec_record import SpecRecord
 from shipway.rules.change import Comparison
@@ -185,15 +183,11 @@ class StoredPlan(BaseModel):
         """Return a plan in the form in which a manifest stores it."""
         return cls.model_validate(plan.to_json())
 
-    @field_serializer("cells", mode="wrap")
-    def _as_a_plan_shows_them(self, cells: list[_StoredCell], handler: SerializerFunctionWrapHandler) -> Any:
-        """Serialize the cells without their unused fields, as `shipway plan --format json` does."""
-        return [without_unused(cell) for cell in handler(cells)]
-
     def restored(self, release: Release) -> Plan:
-        """Return the stored plan as a Plan, with each cell of its kind's own class."""
-        plain = (Cell(**{key: value for key, value in vars(cell).items() if key != "flags"}) for cell in self.cells)
-        cells = tuple(PLANNERS[cell.kind].typed(cell) for cell in plain)
+        """Return the stored plan as a Plan."""
+        cells = tuple(
+            Cell(**{key: value for key, value in vars(cell).items() if key != "flags"}) for cell in self.cells
+        )
         return Plan(release, cells, tuple(self.skipped), {cell.id: cell.flags for cell in self.cells})
 
 

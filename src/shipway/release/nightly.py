@@ -14,9 +14,10 @@ from shipway.host.processes import Log, Processes
 from shipway.host.progress import Say
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.kinds import REVISION
-from shipway.pipeline.loading import Pipeline, Release
-from shipway.pipeline.nightly import NightlyVersions, as_nightly, nuget_nightly, python_nightly
+from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.nightly import as_nightly, nuget_nightly, python_nightly
 from shipway.pipeline.planning import expand
+from shipway.pipeline.release import NightlyVersions, Release
 from shipway.pipeline.versions import NUGET_SNAPSHOT
 from shipway.publish.routing import Destinations
 from shipway.release.preflight import UNCOMMITTED_NIGHTLY, is_uncommitted

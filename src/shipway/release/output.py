@@ -16,14 +16,14 @@ from shipway.inspect.facts import Artifact
 from shipway.inspect.previous import read_previous
 from shipway.pipeline.indexes import IndexLimits
 from shipway.pipeline.kinds import MANIFEST, RECEIPT, kind_by_suffix, kind_named
-from shipway.pipeline.loading import Release
 from shipway.pipeline.planning import Plan
+from shipway.pipeline.release import Release
 from shipway.pipeline.versions import without_label
 from shipway.publish.receipt import upload_state
 from shipway.release.manifest import PUBLISHED, FileRecord, Gate, Manifest, VerdictRecord, read_manifest
 from shipway.release.reporting import write_report
 from shipway.report import json
-from shipway.rules.gate import Outcome, judge
+from shipway.rules.gate import GateOptions, Outcome, judge
 from shipway.wording import some
 
 
@@ -118,14 +118,16 @@ def judge_folder(
     earlier = previous or (manifest.gate.comparison if manifest.gate else None)
     return judge(
         artifacts,
-        manifest.pipeline,
-        whole=plan,
-        indexes=indexes,
-        sees_symbols=sees_symbols,
-        strict=strict,
-        previous=earlier,
-        partial=not whole,
-        published=manifest.published_files(),
+        GateOptions(
+            release=manifest.pipeline,
+            whole=plan,
+            indexes=indexes,
+            sees_symbols=sees_symbols,
+            strict=strict,
+            previous=earlier,
+            partial=not whole,
+            published=manifest.published_files(),
+        ),
     )
 
 
@@ -141,11 +143,13 @@ def compared_with(previous: Path, manifest: Manifest, gate: Outcome) -> Outcome:
     artifacts = [package.artifact for package in gate.packages]
     return judge(
         artifacts,
-        manifest.pipeline,
-        sees_symbols=True,
-        indexes={},
-        previous=read_previous([previous]),
-        published=manifest.published_files(),
+        GateOptions(
+            release=manifest.pipeline,
+            sees_symbols=True,
+            indexes={},
+            previous=read_previous([previous]),
+            published=manifest.published_files(),
+        ),
     )
 
 

@@ -6,6 +6,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import partial
 
+from shipway.builders.selection import choose_builder
 from shipway.errors import ShipwayError
 from shipway.host import dotnet_sdk
 from shipway.host.processes import Log, Processes
@@ -13,7 +14,6 @@ from shipway.host.progress import Progress
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
-from shipway.registries import PACKAGE_KINDS
 from shipway.smoke.cases import cases_for, pythons_of
 from shipway.smoke.machines import machine_for
 from shipway.smoke.pythons import oldest_and_newest
@@ -38,10 +38,12 @@ def fetching_ahead(
 
     log = Log(Processes(), report=report)
     tested = (
-        cell for cell in cells if cell.is_installed_by_pip and (installs_all or (smoke and cases_for(plan, cell)))
+        cell
+        for cell in cells
+        if cell.traits.is_installed_by_pip and (installs_all or (smoke and cases_for(plan, cell)))
     )
     fetches: list[Callable[[], object]] = [partial(_fetch_pythons, pipeline, cell, log) for cell in tested]
-    if (dotnet := pipeline.release.settings.dotnet) and any(cell.is_restored_by_dotnet for cell in cells):
+    if (dotnet := pipeline.release.settings.dotnet) and any(cell.traits.is_restored_by_dotnet for cell in cells):
         fetches.insert(0, partial(dotnet_sdk.dotnet, log, (pipeline.project_folder / dotnet.project).parent))
 
     def fetch_all() -> None:
@@ -63,6 +65,6 @@ def fetching_ahead(
 
 def _fetch_pythons(pipeline: Pipeline, cell: Cell, log: Log) -> None:
     """Fetch the Pythons on which a wheel will be tested, unless this machine cannot build it or cannot run it."""
-    if PACKAGE_KINDS.get(cell.kind).choose(cell, pipeline.of_variant(cell.variant), None).builder:
+    if choose_builder(cell, pipeline.of_variant(cell.variant), None).builder:
         machine = machine_for(cell.target if cell.platform else None)
         oldest_and_newest(pythons_of(pipeline.release, cell), cell.abi, machine, log)

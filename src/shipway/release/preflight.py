@@ -7,6 +7,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from shipway.builders.registry import BUILDERS
 from shipway.errors import BuildError, PublishError, UsageError
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Say
@@ -17,7 +18,6 @@ from shipway.publish.destination import Destination, Upload
 from shipway.publish.listings import fetch_previous
 from shipway.publish.order import in_order
 from shipway.publish.uploading import refuse
-from shipway.registries import BUILDERS
 from shipway.release import output
 from shipway.release.manifest import PUBLISHED, Manifest
 from shipway.report.grouping import place
@@ -98,7 +98,7 @@ def describe(manifest: Manifest) -> Iterator[str]:
 
 def _untried(manifest: Manifest) -> Iterator[str]:
     """Yield a message for the wheels that have had no trial, and one for each reason why trials could not run."""
-    wheels = (cell.id for cell in manifest.new_cells() if cell.is_installed_by_pip)
+    wheels = (cell.id for cell in manifest.new_cells() if cell.traits.is_installed_by_pip)
     records = [
         manifest.cell(cell_id) for cell_id in wheels if set(manifest.pipeline.settings.chosen_trials) - {"sdist"}
     ]
@@ -221,10 +221,10 @@ def check_builders(manifest: Manifest, routes: Mapping[Upload, Destination], to_
         for cell in (cells[name] for name in (upload.cell, *cells[upload.cell].needs)):
             builder = str(manifest.cell(cell.id).builder)
             if (
-                builder in BUILDERS.names
+                builder in BUILDERS
                 and cell.platform
                 and cell.requested_builder != builder
-                and BUILDERS.get(builder).for_rehearsals
+                and BUILDERS[builder].for_rehearsals
             ):
                 faults.append(
                     f"{cell.id} was built by the {builder} builder, which is for rehearsals. Use cibuildwheel, "

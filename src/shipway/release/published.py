@@ -7,9 +7,9 @@ from pathlib import Path
 from shipway.inspect.previous import known_by_name
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.kinds import kind_named
-from shipway.pipeline.loading import Release
 from shipway.pipeline.nuget_ids import own_versions
 from shipway.pipeline.planning import Plan
+from shipway.pipeline.release import Release
 from shipway.publish import listings
 from shipway.publish.destination import Destination, Listed
 from shipway.publish.routing import Destinations
@@ -42,7 +42,7 @@ def find_published(
     """Return the published packages by the ids of the cells that they fill. A cell without one is left out."""
     listings_read: dict[tuple[Destination, str], list[Listed]] = {}
     found = {}
-    for cell in (cell for cell in plan.cells if cell.is_uploaded):
+    for cell in (cell for cell in plan.cells if cell.traits.is_uploaded):
         destination = destinations.for_kind(cell.kind, cell.variant)
         if (destination, cell.name) not in listings_read:
             listings_read[destination, cell.name] = listings.packages_of(destination, cell.name, version_of(cell))
@@ -54,7 +54,7 @@ def find_published(
 
 def missing_cells(plan: Plan, published: Mapping[str, PublishedPackage]) -> list[Cell]:
     """Return the cells whose packages are not published, and the unpublished cells that those are made from."""
-    wanted = {cell.id for cell in plan.cells if cell.is_uploaded} - published.keys()
+    wanted = {cell.id for cell in plan.cells if cell.traits.is_uploaded} - published.keys()
     # A cell needs only cells that stand before it.
     for cell in reversed(plan.cells):
         if cell.id in wanted:

@@ -13,9 +13,9 @@ from shipway.pipeline.versions import check_tag
 from shipway.publish.attestations import attest
 from shipway.publish.destination import Destination, Upload
 from shipway.publish.github_release import MissingCredentialsError, api_url
-from shipway.publish.nuget_feed import NuGetFeed
+from shipway.publish.nuget_feed import NuGetServer
 from shipway.publish.parts import Part
-from shipway.publish.python_index import PythonIndex
+from shipway.publish.python_index import PythonServer
 from shipway.publish.receipt import DONE, Receipt, State, github_release_state, recorded_rows
 from shipway.publish.routing import Destinations, Overrides, find_destinations
 from shipway.publish.static_index import StaticIndex
@@ -109,7 +109,7 @@ class Publishing:
 
     def _held_to_the_gallerys_rules(self, used: Collection[Destination]) -> Outcome | None:
         """Run the gate again if a feed proves to be the public gallery, and the gate has not applied its rules."""
-        feed = next((destination for destination in used if isinstance(destination, NuGetFeed)), None)
+        feed = next((destination for destination in used if isinstance(destination, NuGetServer)), None)
         if feed is None or self.destinations.limits["nuget"].gallery_rules or not feed.proves_to_be_the_gallery():
             return None
         limits = self.destinations.limits | nuget_limits(self.manifest.pipeline, gallery_rules=True)
@@ -201,7 +201,7 @@ class Publishing:
         routes = receipt.routes
         try:
             attest(
-                [u for u in uploads if isinstance(index := routes[u], PythonIndex) and index.wants_attestations],
+                [u for u in uploads if isinstance(index := routes[u], PythonServer) and index.wants_attestations],
                 self.say,
             )
         except PublishError:

@@ -11,7 +11,7 @@ from shipway.pipeline.indexes import IndexLimits, stated_destinations
 from shipway.pipeline.loading import Pipeline
 from shipway.publish.destination import Address, Destination
 from shipway.publish.nuget_folder import NuGetFolder
-from shipway.publish.python_index import PythonIndex
+from shipway.publish.python_index import PythonServer
 from shipway.publish.receipt import Receipt
 from shipway.publish.routing import Destinations
 from shipway.publish.static_index import StaticIndex
@@ -72,4 +72,4 @@ def _stand_in(repository: str, folder: Path, stack: ExitStack, say: Say) -> tupl
     if is_folder(repository):
         return StaticIndex(Address(str(folder)), say), stack.enter_context(web_server(folder))
     url = stack.enter_context(index_server(folder))
-    return PythonIndex(url, f"{url}simple/", say, credentials=("rehearsal", "-")), f"{url}simple/"
+    return PythonServer(url, f"{url}simple/", say, credentials=("rehearsal", "-")), f"{url}simple/"

@@ -13,7 +13,7 @@ from shipway.errors import PublishError, UsageError
 from shipway.host.progress import Say
 from shipway.pipeline.indexes import stated_destinations
 from shipway.pipeline.kinds import CHECKSUMS, KINDS, REPORT
-from shipway.pipeline.loading import Release
+from shipway.pipeline.release import Release
 from shipway.pipeline.versions import previous_nuget_version, previous_python_version
 from shipway.publish.destination import Destination, Upload
 from shipway.publish.github_release import GitHubRelease, MissingCredentialsError

@@ -82,7 +82,7 @@ def require_released_sources(
             refuse_changes([*changes_since(pipeline, sources, commit), *sources.strays], witness)
             is_shown = True
     # A tag can have been moved, or the release made with uncommitted changes, so the sdist is asked in any case.
-    sdists = {cell.id: published[cell.id] for cell in plan.cells if cell.holds_sources and cell.id in published}
+    sdists = {cell.id: published[cell.id] for cell in plan.cells if cell.traits.holds_sources and cell.id in published}
     if sdists and (not is_shown or _may_differ_from_sdists(plan, sources, sdists)):
         refuse_changes(_changes_in_sdists(pipeline, plan, sources, sdists, progress), "the published sdist")
     if not sdists and released and released.project_digest and (released.source.dirty or not is_shown):

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shipway import files
+from shipway.builders.selection import choose_builder
 from shipway.errors import MissingToolError
 from shipway.host.processes import Log
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import expand
 from shipway.pipeline.platforms import host_platform
-from shipway.registries import PACKAGE_KINDS
 from shipway.release.cell_builder import cell_builder
 from shipway.release.cell_result import Built
 from shipway.release.manifest import Manifest
@@ -46,13 +46,13 @@ class SdistWheel:
         wheels = [
             planned.get(cell.id, cell)
             for cell in self.manifest.built_cells()
-            if cell.is_installed_by_pip
+            if cell.traits.is_installed_by_pip
             and not cell.accelerator
             and release.folder_of(cell.variant) == release.folder_of(self.sdist.variant)
         ]
         for wheel in sorted(wheels, key=lambda cell: cell.platform not in (None, host and host.name)):
             for requested in (self.manifest.cell(wheel.id).builder, None):
-                choice = PACKAGE_KINDS.get("wheel").choose(wheel, self.pipeline.of_variant(wheel.variant), requested)
+                choice = choose_builder(wheel, self.pipeline.of_variant(wheel.variant), requested)
                 if choice.builder:
                     return wheel, choice.builder
         raise MissingToolError("the release has no CPU wheel that can be built here")

@@ -67,7 +67,7 @@ class SmokeRun:
 
     def _cases(self, plan: Plan, cell: Cell) -> list[Case]:
         """Return the smoke tests that this run applies to a cell."""
-        if self.only_dotnet and not cell.is_restored_by_dotnet:
+        if self.only_dotnet and not cell.traits.is_restored_by_dotnet:
             return []
         cases = [case for case in cases_for(plan, cell) if case.gpu or not self.only_gpu]
         # A rehearsal at least installs every package.
@@ -98,7 +98,7 @@ class SmokeRun:
         return Subject(
             cell,
             Built.of(self.manifest, cell.id, self.origin.folder).package.resolve(),
-            (*siblings, *self.origin.wheels) if cell.is_installed_by_pip else siblings,
+            (*siblings, *self.origin.wheels) if cell.traits.is_installed_by_pip else siblings,
             self.pipeline.of_variant(cell.variant),
             self.origin.of_variant(cell.variant),
             own_sources,

@@ -10,9 +10,9 @@ from packaging.utils import canonicalize_name
 from shipway.errors import NothingToDoError, PublishError, UsageError, unknown_word
 from shipway.host.progress import Say
 from shipway.pipeline.indexes import stated_destinations
-from shipway.pipeline.loading import Release
 from shipway.pipeline.nuget_ids import own_versions
 from shipway.pipeline.planning import expand
+from shipway.pipeline.release import Release
 from shipway.pipeline.versions import tag_agrees
 from shipway.publish.destination import Destination, LeftToTheUserError
 from shipway.publish.github_release import GitHubRelease, MissingCredentialsError
@@ -105,7 +105,7 @@ def _fail(error: PublishError, reason: str | None, dry_run: bool) -> None:
 
 def _places(release: Release, names: Sequence[str], destinations: Destinations) -> list[tuple[Destination, str]]:
     """Return each pair of destination and package name in which to look for the version."""
-    cells = [cell for cell in expand(release).cells if cell.is_uploaded]
+    cells = [cell for cell in expand(release).cells if cell.traits.is_uploaded]
     known = {canonicalize_name(cell.name) for cell in cells}
     if wrong := next((name for name in names if canonicalize_name(name) not in known), None):
         raise UsageError(unknown_word("package", wrong, [cell.name for cell in cells]))

@@ -12,7 +12,7 @@ from shipway.printable import printable
 from shipway.report import grouping
 from shipway.rules import python_tags
 from shipway.rules.cpu_needs import level_of
-from shipway.rules.gate import Outcome, Row, most_severe_first
+from shipway.rules.gate import Outcome, VerdictRow, most_severe_first
 from shipway.rules.offers import offers_of
 from shipway.rules.rule import Finding, Package
 from shipway.sizes import format_size
@@ -28,7 +28,7 @@ class _File:
     number: int
     package: Package
     findings: list[Finding]
-    rows: list[Row] = field(default_factory=list)
+    rows: list[VerdictRow] = field(default_factory=list)
 
     def status(self, platform: str | None = None) -> str:
         """Return "error", "warning" or "passed" for the file, on one platform if that is given.

@@ -7,7 +7,7 @@ from typing import Any
 from shipway.inspect.facts import DeviceCode, NativeCode, Region
 from shipway.rules.change import Change
 from shipway.rules.cpu_needs import level_of
-from shipway.rules.gate import Outcome, Row
+from shipway.rules.gate import Outcome, VerdictRow
 from shipway.rules.rule import Finding, Package
 
 _OF_A_TRIAL = ("artifact", "trial", "machine", "python", "status", "reason")
@@ -60,7 +60,7 @@ def _artifact(package: Package) -> dict[str, Any]:
     }
 
 
-def binary_row(row: Row) -> dict[str, Any]:
+def binary_row(row: VerdictRow) -> dict[str, Any]:
     """Return the JSON object for the optimization verdict on one kind of code in one binary."""
     facts = row.facts
     return {

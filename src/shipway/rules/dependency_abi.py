@@ -11,15 +11,17 @@ from shipway.demangling import function_name
 from shipway.inspect.facts import Binary
 from shipway.inspect.loaders import base_name
 from shipway.pipeline.accelerators import accelerator_of
+from shipway.pipeline.project import requirement_name
+from shipway.pipeline.suppliers import SUPPLIERS
 from shipway.rules.rule import Context, Finding, Package, Rule
-from shipway.rules.suppliers import known_owner, project_named, supplier_of
+from shipway.rules.suppliers import known_owner, supplier_of
 from shipway.rules.system_libraries import is_system_library, is_visual_cpp_runtime
 from shipway.rules.system_symbols import is_of_the_cplusplus_runtime
 
 FIXES = {
     "a pipeline": 'state the version under "build-against", with a variant for each one that you support',
     "any other": "require the minor version that it was built against, as in ==2.13.*, and publish a wheel for each",
-    "PyTorch": "or use only PyTorch's stable C interface, which is under torch/csrc/stable",
+    **{name: f"or use only {known.stable_interface}" for name, known in SUPPLIERS.items() if known.stable_interface},
 }
 
 
@@ -36,8 +38,8 @@ def _check_binary(context: Context, package: Package, binary: Binary, requires: 
 
     A dependency is exempt if `requires` pins it to one minor version.
     """
-    own = project_named(package.artifact.metadata.name if package.artifact.metadata else "")
-    projects = set(map(project_named, requires)) - {own}
+    own = requirement_name(package.artifact.metadata.name if package.artifact.metadata else "")
+    projects = set(map(requirement_name, requires)) - {own}
     suppliers = {
         link.need.name: supplier
         for link in package.loader.links(binary)
@@ -53,7 +55,7 @@ def _check_binary(context: Context, package: Package, binary: Binary, requires: 
             promise = f"requires {min(map(str, stated), key=len)}" if stated else f"does not require {project} at all"
             message = f"This binds C++ symbols of {project}, which change with each minor version, but it {promise}."
             fix = FIXES["a pipeline" if context.release else "any other"]
-            fix += f", {FIXES['PyTorch']}" if known_owner(base_name(libraries[0])) else ""
+            fix += f", {FIXES[project]}" if project in FIXES else ""
             detail = f"Such as: {function_name(symbols[0])}."
             yield replace(package.finding("error", binary, message, fix, detail, symbol=project), merges=True)
 
@@ -76,7 +78,7 @@ def _requirements(project: str, requires: tuple[str, ...]) -> list[Requirement]:
     Requirements that have no marker are combined into one, which is then the only one returned.
     """
     found = []
-    for text in (text for text in requires if project_named(text) == project):
+    for text in (text for text in requires if requirement_name(text) == project):
         with suppress(InvalidRequirement):
             found.append(Requirement(text))
     always = [requirement for requirement in found if "extra" not in str(requirement.marker)]

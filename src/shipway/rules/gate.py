@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -23,14 +23,14 @@ from shipway.rules.rule import Context, Finding, Package, Severity
 from shipway.rules.trial_results import Trial
 
 if TYPE_CHECKING:
-    from shipway.pipeline.loading import Release
     from shipway.pipeline.model.checks import Waiver
     from shipway.pipeline.planning import Plan
+    from shipway.pipeline.release import Release
 
 _SEVERITIES = ("error", "warning", "note")
 
 
-class Row(NamedTuple):
+class VerdictRow(NamedTuple):
     """The verdict on one kind of code (native, managed or device) in one binary, as a row of a report."""
 
     package: Package
@@ -70,13 +70,13 @@ class Outcome:
         """Return whether something was checked and no error was found."""
         return self.exit_status == 0
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[VerdictRow]:
         """Yield a row for each kind of code (native, managed or device) in each binary of each package."""
         for package in self.packages:
             for binary in package.artifact.binaries:
                 for code, facts in (("native", binary.native), ("managed", binary.managed), ("device", binary.device)):
                     if facts:
-                        yield Row(package, binary, code, facts)
+                        yield VerdictRow(package, binary, code, facts)
 
     def counts(self) -> dict[str, int]:
         """Return the number of rows with each optimization verdict, and of findings with each severity or a waiver."""
@@ -88,44 +88,43 @@ class Outcome:
         }
 
 
-def _is_marked_facade(row: Row) -> bool:
+def _is_marked_facade(row: VerdictRow) -> bool:
     """Return whether a row is a .NET assembly that is marked as unoptimized but has no code that runs."""
     return isinstance(row.facts, ManagedCode) and row.facts.verdict == "unoptimized" and not row.facts.runs_code
 
 
-def judge(
-    artifacts: Sequence[Artifact],
-    release: Release | None = None,
-    *,
-    whole: Plan | None = None,
-    indexes: Mapping[str, IndexLimits] | None = None,
-    sees_symbols: bool = False,
-    waivers: Sequence[Waiver] = (),
-    strict: bool = False,
-    today: date | None = None,
-    previous: Sequence[Artifact] | Comparison | None = None,
-    partial: bool = False,
-    published: Collection[str] = (),
-) -> Outcome:
-    """Run the gate's rules on the artifacts, and return the findings with the waivers applied.
+@dataclass(frozen=True, kw_only=True)
+class GateOptions:
+    """What the gate is told about a set of packages, and how strictly it judges them."""
 
-    `whole` is the plan of which the artifacts are meant to be the complete result. `previous` is the previous release,
-    or what an earlier comparison with it found. `partial` says that the artifacts are only a part of their release, so
-    that an absent package is no loss. `published` names the artifacts that an earlier run has published.
-    """
-    if indexes is None:
-        indexes = index_limits(release) if release else {}
-    sees_symbols = sees_symbols or any(artifact.kind == "symbols" for artifact in artifacts)
+    release: Release | None = None
+    whole: Plan | None = None
+    """The plan of which the packages are meant to be the complete result."""
+    indexes: Mapping[str, IndexLimits] | None = None
+    """The destinations' limits. The default is those that the pipeline states."""
+    sees_symbols: bool = False
+    waivers: Sequence[Waiver] = ()
+    strict: bool = False
+    today: date = field(default_factory=date.today)
+    previous: Sequence[Artifact] | Comparison | None = None
+    """The previous release, or what an earlier comparison with it found."""
+    partial: bool = False
+    """Whether the packages are only a part of their release, so that an absent one is no loss."""
+    published: Collection[str] = ()
+    """The names of the files that an earlier run has published."""
+
+
+def judge(artifacts: Sequence[Artifact], options: GateOptions) -> Outcome:
+    """Run the gate's rules on the artifacts, and return the findings with the waivers applied."""
+    release = options.release
+    indexes = index_limits(release) if release and options.indexes is None else options.indexes or {}
+    sees_symbols = options.sees_symbols or any(artifact.kind == "symbols" for artifact in artifacts)
     packages = tuple(with_variant(artifact, release) for artifact in artifacts)
-    comparison = (
-        _compare_with_previous(previous, packages, release, partial) if isinstance(previous, Sequence) else previous
-    )
-    context = Context(packages, release, whole, indexes, sees_symbols, comparison)
+    comparison = _comparison(packages, options)
+    context = Context(packages, release, options.whole, indexes, sees_symbols, comparison)
     checked = [rule for rule in RULE_IDS if rule != "trial" and (comparison or rule != "regression")]
-    findings = _run_rules(context, RULE_IDS, checked, waivers, strict, today)
-    if published:
-        findings = most_severe_first(list(_downgrade_published(findings, published)))
-    return Outcome(context.packages, findings, comparison)
+    findings = _downgrade_published(_run_rules(context, RULE_IDS, checked, options), options.published)
+    return Outcome(packages, most_severe_first(list(findings)), comparison)
 
 
 def _downgrade_published(findings: Sequence[Finding], published: Collection[str]) -> Iterator[Finding]:
@@ -155,32 +154,29 @@ def judge_trials(
     """Turn the results of trials into an outcome, with the waivers applied. Unreadable files are reported too."""
     context = Context(tuple(with_variant(artifact, release) for artifact in artifacts), release, trials=tuple(trials))
     # Each machine runs only some trials, so a waiver that matches nothing here may still be needed.
-    findings = _run_rules(context, ("readable", "trial"), (), waivers, strict, None)
+    findings = _run_rules(context, ("readable", "trial"), (), GateOptions(waivers=waivers, strict=strict))
     return Outcome(context.packages, findings, trials=context.trials, only_trials=True)
 
 
 def _run_rules(
-    context: Context,
-    rule_ids: Sequence[str],
-    checked: Collection[str],
-    waivers: Sequence[Waiver],
-    strict: bool,
-    today: date | None,
+    context: Context, rule_ids: Sequence[str], checked: Collection[str], options: GateOptions
 ) -> tuple[Finding, ...]:
     """Run the rules in `rule_ids`, apply the waivers, and return the merged findings, most severe first.
 
     A waiver that matches nothing is reported only if its rule is in `checked`, the rules that were fully checked.
     """
     findings = [
-        replace(finding, rule=rule_id, severity="error" if strict and _is_uncertain(finding) else finding.severity)
+        replace(
+            finding, rule=rule_id, severity="error" if options.strict and _is_uncertain(finding) else finding.severity
+        )
         for rule_id, rule in all_rules(rule_ids).items()
         for finding in rule.check(context)
     ]
-    stated = (*(context.release.settings.waivers if context.release else ()), *waivers)
+    stated = (*(context.release.settings.waivers if context.release else ()), *options.waivers)
     if waivers := [waiver for waiver in stated if waiver.rule in rule_ids]:
         from shipway.rules.waivers import apply_waivers
 
-        findings = apply_waivers(findings, waivers, today or date.today(), checked, context.packages)
+        findings = apply_waivers(findings, waivers, options.today, checked, context.packages)
     return most_severe_first(list(merged(findings)))
 
 
@@ -189,15 +185,16 @@ def _is_uncertain(finding: Finding) -> bool:
     return finding.unknown or finding.may_be_meant
 
 
-def _compare_with_previous(
-    previous: Sequence[Artifact], packages: Sequence[Package], release: Release | None, partial: bool
-) -> Comparison | None:
-    """Compare the packages with the previous release's artifacts, or return None if there are no such artifacts."""
-    if not previous:
+def _comparison(packages: Sequence[Package], options: GateOptions) -> Comparison | None:
+    """Return how the packages differ from the previous release, or None if none is given."""
+    if isinstance(options.previous, Comparison):
+        return options.previous
+    if not options.previous:
         return None
     from shipway.rules.comparison import compare
 
-    return compare([with_variant(artifact, release) for artifact in previous], packages, partial)
+    earlier = [with_variant(artifact, options.release) for artifact in options.previous]
+    return compare(earlier, packages, options.partial)
 
 
 def most_severe_first(findings: Sequence[Finding]) -> tuple[Finding, ...]:

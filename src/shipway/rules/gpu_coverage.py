@@ -43,11 +43,7 @@ def _contradicted_runtimes(package: Package, accelerator: Accelerator) -> Iterat
     """
     promises = dict(_required_runtimes(package, accelerator))
     settings = package.settings
-    if (
-        settings
-        and ACCELERATORS.get(settings.accelerator) is accelerator
-        and (stated := accelerator.stated_version(settings))
-    ):
+    if settings and ACCELERATORS.get(settings.accelerator) is accelerator and (stated := settings.toolkit_version):
         promises[f"the variant's {accelerator.title} {stated}"] = int(stated.partition(".")[0])
     for promise, promised in promises.items():
         own = (binary for binary in package.artifact.binaries if not accelerator.owns(binary.name))
@@ -65,14 +61,16 @@ def _required_runtimes(package: Package, accelerator: Accelerator) -> Iterator[t
     A requirement under an extra, or one of several major versions, is only a choice and promises nothing.
     """
     requires = package.artifact.metadata.requires if package.artifact.metadata else ()
-    found = {major: text for text in requires if (major := accelerator.required_major(text)) and "extra" not in text}
+    matches = (re.match(accelerator.required_runtime, text, re.IGNORECASE) for text in requires if "extra" not in text)
+    found = {int(match[match.lastindex or 0]): match.string for match in matches if match}
     if len(found) == 1:
         yield from ((f"its requirement {text.partition(';')[0].strip()}", major) for major, text in found.items())
 
 
 def _toolkit_majors(binary: Binary, accelerator: Accelerator) -> set[int]:
     """Return the major versions of the GPU toolkit that a binary links or, failing that, was compiled with."""
-    linked = {major for need in binary.linkage.needs if (major := accelerator.linked_major(base_name(need.name)))}
+    matches = (re.fullmatch(accelerator.linked_runtime, base_name(need.name), re.I) for need in binary.linkage.needs)
+    linked = {int(match[match.lastindex or 0]) for match in matches if match}
     # If no runtime is linked, it is static or unused, and the compiler's version decides which driver is needed.
     return linked or set(binary.device.toolkits if binary.device else ())
 

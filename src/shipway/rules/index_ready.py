@@ -23,7 +23,7 @@ from shipway.rules.wheel_format import leaves_the_package
 from shipway.sizes import format_size
 
 if TYPE_CHECKING:
-    from shipway.pipeline.loading import Release
+    from shipway.pipeline.release import Release
 
 FIXES = {
     "size": 'make the file smaller, or get the limit raised and state it as "max-file-size" in the pipeline',

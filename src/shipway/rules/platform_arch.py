@@ -54,7 +54,7 @@ def _check_file(package: Package, target: Target, slices: list[Binary], files: l
     elif set(target.arches) == {"x86_64", "aarch64"} and (missing := set(target.arches) - set(present)):
         # A library can be meant for one processor, and loaded only there.
         arch = missing.pop()
-        needed = _modules(first) or _is_linked_on(arch, first, files)
+        needed = first.linkage.modules or _is_linked_on(arch, first, files)
         message = f"This has no {arch} slice, but the package promises {target.label}."
         yield package.finding("error" if needed else "warning", first, message, FIXES["missing slice"])
 
@@ -64,11 +64,6 @@ def _is_linked_on(arch: str, library: Binary, files: list[list[Binary]]) -> bool
     there = [binary for slices in files for binary in slices if binary.arch == arch]
     needs = {base_name(need.name) for binary in there for need in binary.linkage.needs if not need.optional}
     return library.name in needs - {binary.name for binary in there}
-
-
-def _modules(binary: Binary) -> tuple[str, ...]:
-    """Return the names of the Python extension modules that a binary defines."""
-    return binary.linkage.modules
 
 
 def _without_platform_words(path: str) -> str:
@@ -91,7 +86,7 @@ def _has_fitting_copy(package: Package, target: Target, binary: Binary, files: l
     stem = _without_platform_words(binary.path)
     copies = (other[0] for other in files if _fits(target, other) and _without_platform_words(other[0].path) == stem)
     # `_f32` and `_f64` are two modules, however alike their names.
-    return any(_modules(copy) == _modules(binary) for copy in copies)
+    return any(copy.linkage.modules == binary.linkage.modules for copy in copies)
 
 
 def _check_pure_wheel(package: Package, files: list[list[Binary]]) -> Iterator[Finding]:
@@ -101,7 +96,7 @@ def _check_pure_wheel(package: Package, files: list[list[Binary]]) -> Iterator[F
     """
     metadata = package.artifact.metadata
     if metadata and metadata.tags == ("any",):
-        extensions = [slices[0] for slices in files if _modules(slices[0])]
+        extensions = [slices[0] for slices in files if slices[0].linkage.modules]
         if len({(binary.format, binary.arch) for binary in extensions}) == 1:
             message = "This extension module is for one platform, but the wheel's tag promises any."
             yield from (package.finding("warning", binary, message, FIXES["pure tag"]) for binary in extensions)

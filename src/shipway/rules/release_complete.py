@@ -108,7 +108,7 @@ def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
 
     A NuGet package that lacks the library for a planned runtime id is an error too.
     """
-    from shipway.pipeline.cells.nuget import typed
+    from shipway.pipeline.cells.nuget import prebuilt_files
 
     planned: set[int] = set()
     for cell in plan.cells:
@@ -123,7 +123,7 @@ def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
         made_from = (other for other in plan.cells if cell.kind == "nuget" != other.kind and other.id in cell.needs)
         wanted = {PLATFORMS[other.platform].runtime_id for other in made_from if other.platform}
         # Prebuilt files can be of kinds that are not read as binaries.
-        given = set(typed(cell).prebuilt(plan.release)) if cell.is_restored_by_dotnet else set()
+        given = set(prebuilt_files(cell, plan.release))
         for package in filling:
             lacking = wanted - {runtime_id_of(binary.path) for binary in package.artifact.binaries}
             for runtime_id in sorted(lacking | (given - set(map(runtime_id_of, package.artifact.members)))):

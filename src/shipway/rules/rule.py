@@ -16,9 +16,9 @@ from shipway.rules.trial_results import Trial
 from shipway.secrets import hide_in_addresses
 
 if TYPE_CHECKING:
-    from shipway.pipeline.loading import Release
     from shipway.pipeline.model.builds import Variant
     from shipway.pipeline.planning import Plan
+    from shipway.pipeline.release import Release
 
 Severity = Literal["error", "warning", "note"]
 

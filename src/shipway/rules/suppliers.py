@@ -5,26 +5,15 @@ import re
 from collections.abc import Collection, Sequence
 
 from shipway.inspect.facts import Binary
-from shipway.pipeline import pytorch
 from shipway.pipeline.accelerators import ACCELERATORS, accelerator_of
+from shipway.pipeline.project import requirement_name
+from shipway.pipeline.suppliers import SUPPLIERS
 from shipway.rules.rule import Package
-
-# Other projects link against these packages, whose libraries are not named after them.
-_LIBRARIES_OF = {
-    pytorch.NAME: pytorch.SUPPLIED_LIBRARIES,
-    "pyarrow": r"arrow\w*|parquet",
-    "intel-openmp": r"iomp5\w*",
-    "pyside6": r"qt6?[a-z]+\w*|shiboken6|icu\w+",
-    "pyside6-essentials": r"qt6?[a-z]+\w*|pyside6\w*|icu\w+",
-    "pyqt6-qt6": r"qt6?[a-z]+\w*",
-    "pyqt5-qt5": r"qt5?[a-z]+\w*",
-    "tensorrt": r"nvinfer\w*|nvonnxparser\w*",
-}
 
 
 def known_owner(library: str) -> str | None:
-    """Return "torch" if a library is one of PyTorch's own, and otherwise None. No dependency has to be declared."""
-    return pytorch.NAME if re.fullmatch(pytorch.OWN_LIBRARIES, _stem(library)) else None
+    """Return the package that alone brings this library, or None. No dependency on it has to be declared."""
+    return next((name for name, known in SUPPLIERS.items() if re.fullmatch(known.own_libraries, _stem(library))), None)
 
 
 def is_supplied(library: str, binary: Binary, package: Package, others: Sequence[Package]) -> bool:
@@ -38,13 +27,13 @@ def is_supplied(library: str, binary: Binary, package: Package, others: Sequence
     # An extension module has to import without extras. A plain library can be a plug-in for those who ask for it.
     is_plug_in = not any(user.linkage.modules for user in (binary, *package.loader.dependents(binary)))
     requires = [text for text in metadata.requires if is_plug_in or "extra" not in text.partition(";")[2]]
-    names = {project_named(text) for text in requires} - {project_named(metadata.name)}
+    names = {requirement_name(text) for text in requires} - {requirement_name(metadata.name)}
     if any(accelerator.runtime_from_wheels(library, requires) for accelerator in ACCELERATORS.values()):
         return True
-    # torch's builds for a GPU load its runtime before any extension does.
-    if (accelerator_of(library) and pytorch.NAME in names) or _was_built_against_its_supplier(binary, package):
+    has_gpu_runtime = any(SUPPLIERS[name].loads_gpu_runtime for name in names & SUPPLIERS.keys())
+    if (accelerator_of(library) and has_gpu_runtime) or _was_built_against_its_supplier(binary, package):
         return True
-    siblings = (o for o in others if o.artifact.metadata and project_named(o.artifact.metadata.name) in names)
+    siblings = (o for o in others if o.artifact.metadata and requirement_name(o.artifact.metadata.name) in names)
     if any(other.name.lower() == library.lower() for sibling in siblings for other in sibling.artifact.binaries):
         return True
     return supplier_of(library, binary, names) is not None
@@ -53,7 +42,7 @@ def is_supplied(library: str, binary: Binary, package: Package, others: Sequence
 def supplier_of(library: str, binary: Binary, projects: Collection[str]) -> str | None:
     """Return the project that a library is named after or, failing that, the one that the binary's rpath leads into."""
     named = (name for name in sorted(projects) if _is_named_after(library, name))
-    on_the_path = (name for name in sorted(projects) if name in map(project_named, _folders_searched(binary)))
+    on_the_path = (name for name in sorted(projects) if name in map(requirement_name, _folders_searched(binary)))
     return next(named, None) or next(on_the_path, None)
 
 
@@ -68,11 +57,6 @@ def _was_built_against_its_supplier(binary: Binary, package: Package) -> bool:
     return binary.format != "elf" or not own.issuperset(_folders_searched(binary))
 
 
-def project_named(requirement: str) -> str:
-    """Return the normalized project name at the start of a requirement string."""
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
-
-
 def _stem(library: str) -> str:
     """Return a library's name in lower case, without its lib prefix, a repair tool's hash and its suffixes."""
     return re.sub(r"^lib|(-[0-9a-f]{8,32})?\..*", "", library.lower())
@@ -84,7 +68,7 @@ def _is_named_after(library: str, project: str) -> bool:
     For example, libmkl_rt comes with mkl, and libtvm_ffi with apache-tvm-ffi. libzmq does not come with pyzmq.
     """
     stem = _stem(library)
-    if re.fullmatch(_LIBRARIES_OF.get(project, "(?!)"), stem):
+    if (known := SUPPLIERS.get(project)) and re.fullmatch(f"{known.libraries}|{known.own_libraries}", stem):
         return True
     words = re.split(r"[-_]", stem)
     return words[0] == project.partition("-")[0] or (len(words) > 1 and f"-{'-'.join(words)}-" in f"-{project}-")

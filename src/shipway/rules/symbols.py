@@ -11,7 +11,7 @@ from shipway.rules.system_libraries import is_bundled_by_repair
 from shipway.sizes import format_size
 
 if TYPE_CHECKING:
-    from shipway.pipeline.loading import Release
+    from shipway.pipeline.release import Release
 
 FIXES = {
     "debug info is shipped": "strip it, or remove -g, /Zi and DebugType from the project's own flags",

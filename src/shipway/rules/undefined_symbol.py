@@ -3,6 +3,7 @@ from typing import NamedTuple
 
 from shipway.demangling import readable
 from shipway.inspect.facts import Binary, Wanted
+from shipway.pipeline.suppliers import SUPPLIERS
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
 from shipway.rules.suppliers import known_owner
 from shipway.rules.system_libraries import is_system_library
@@ -62,8 +63,8 @@ class _Search:
         target = self._package.target(binary)
         if not (binary.format == "elf" and target and target.floor):
             return
-        # torch exports the newer C++ runtime that it was built with, and its extensions are linked to that copy.
-        has_newer_cplusplus = any(known_owner(link.need.name) for link in self._loader.links(binary))
+        owners = (known_owner(link.need.name) for link in self._loader.links(binary))
+        has_newer_cplusplus = any(SUPPLIERS[owner].exports_cplusplus_runtime for owner in owners if owner)
         unversioned = (
             name for wanted in binary.linkage.wanted if wanted.library is None for name in wanted.names.as_set()
         )

@@ -12,12 +12,13 @@ from typing import Literal
 from packaging.version import Version
 
 from shipway.pipeline.cells import Cell
-from shipway.pipeline.loading import Release
+from shipway.pipeline.cells.nuget import dotnet_test_targets
 from shipway.pipeline.model.checks import SmokeTest
 from shipway.pipeline.model.section import matches
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.pipeline.pythons import has_stable_abi
+from shipway.pipeline.release import Release
 from shipway.secrets import hide_in_command
 from shipway.smoke.results import INSTALL_ONLY, SmokeResult
 
@@ -100,8 +101,8 @@ def cases_for(plan: Plan, cell: Cell) -> list[Case]:
 
     A case that several tests produce is listed once, with the shortest of their time limits.
     """
-    cases = list(_cases(plan, cell, dotnet=False)) if cell.is_installed_by_pip else []
-    for target in cell.dotnet_test_targets(plan.release, plan.cells):
+    cases = list(_cases(plan, cell, dotnet=False)) if cell.traits.is_installed_by_pip else []
+    for target in dotnet_test_targets(cell, plan.release, plan.cells):
         cases += _cases(plan, target, dotnet=True)
     distinct: dict[Case, Case] = {}
     for case in cases:
@@ -131,11 +132,11 @@ def install_only(plan: Plan, cell: Cell) -> list[Case]:
 
     The list is empty if the package is not one that can be installed by itself.
     """
-    if cell.is_installed_by_pip:
+    if cell.traits.is_installed_by_pip:
         return [
             Case(("python", "-c", "pass"), cell.platform, install_only=True, pythons=pythons_of(plan.release, cell))
         ]
-    if cell.dotnet_test_targets(plan.release, plan.cells):
+    if dotnet_test_targets(cell, plan.release, plan.cells):
         host = host_platform()
         return [Case((), host.name if host else None, install_only=True)]
     return []
@@ -143,8 +144,8 @@ def install_only(plan: Plan, cell: Cell) -> list[Case]:
 
 def unused_tests(plan: Plan) -> list[SmokeTest]:
     """Return the pipeline's smoke tests that apply to no cell of the plan."""
-    wheels = [cell for cell in plan.cells if cell.is_installed_by_pip]
-    sources = [source for cell in plan.cells for source in cell.dotnet_test_targets(plan.release, plan.cells)]
+    wheels = [cell for cell in plan.cells if cell.traits.is_installed_by_pip]
+    sources = [source for cell in plan.cells for source in dotnet_test_targets(cell, plan.release, plan.cells)]
     tests = plan.release.settings.smoke
     return [test for test in tests if not any(_applies(test, cell) for cell in (sources if test.dotnet else wheels))]
 

@@ -8,7 +8,7 @@ from tempfile import mkdtemp
 
 from shipway.errors import BuildError
 from shipway.pipeline.accelerators.accelerator import Accelerator
-from shipway.toolkits import toolkit_for
+from shipway.toolkits.registry import toolkit_for
 
 
 @contextmanager

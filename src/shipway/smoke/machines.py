@@ -17,7 +17,7 @@ from shipway.pipeline.platforms import Platform, host_platform
 from shipway.rules.system_libraries import is_system_library
 from shipway.rules.targets import Target
 from shipway.rules.trial_results import THIS_MACHINE
-from shipway.toolkits import toolkit_for
+from shipway.toolkits.registry import toolkit_for
 
 _AARCH64_ROOT = Path("/usr/aarch64-linux-gnu")
 

@@ -58,7 +58,7 @@ class Runner:
         """Run smoke test cases and return their results. Cases with the same needs share an installation."""
         subject = self._subject
         words = {word for case in cases for word in case.words if "{project}" in word}
-        if words and subject.sources and subject.cell.is_installed_by_pip:
+        if words and subject.sources and subject.cell.traits.is_installed_by_pip:
             name = subject.pipeline.release.project.name
             self._project = copy_project(
                 subject.sources, subject.package, name, words, self._work / "project", self._log

@@ -6,7 +6,7 @@ from shipway.host import tools
 from shipway.host.processes import Log
 from shipway.pipeline.cells import Cell
 from shipway.sources.staging import Sources
-from shipway.toolkits.toolkit import CiJob, Installation, Toolkit
+from shipway.toolkits.toolkit import CiJob, LocalToolkit, Toolkit
 
 
 class RocmToolkit(Toolkit):
@@ -16,15 +16,12 @@ class RocmToolkit(Toolkit):
         """Return a message if ROCm's compiler is not installed on this machine, or else None."""
         return None if tools.which("hipcc", "hipconfig") else "hipcc is missing: install ROCm"
 
-    def on_this_machine(self, cell: Cell, sources: Sources, log: Log) -> Installation:
+    def on_this_machine(self, cell: Cell, sources: Sources, log: Log) -> LocalToolkit:
         """Return the ROCm installation of this machine, which is only the path of hipcc."""
         hipcc = tools.which("hipcc", "hipconfig")
-        return Installation({"hipcc": hipcc} if hipcc else {})
+        return LocalToolkit({"hipcc": hipcc} if hipcc else {})
 
     def ci_faults(self, cell: Cell, job: CiJob) -> Iterator[str]:
         """Yield a message if the job compiles directly on a hosted CI runner, since those have no ROCm."""
         if job.hosted_label and cell.platform and not job.in_container:
             yield f"{job.hosted_label} has no ROCm. Name a runner of your own that has"
-
-
-TOOLKIT = RocmToolkit()

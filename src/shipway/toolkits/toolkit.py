@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from shipway.host.processes import Log
 from shipway.pipeline.cells import Cell
@@ -13,7 +12,7 @@ from shipway.sources.staging import Sources
 
 
 @dataclass(frozen=True)
-class Installation:
+class LocalToolkit:
     """A toolkit on this machine."""
 
     programs: dict[str, str] = field(default_factory=dict)
@@ -44,7 +43,7 @@ class CiJob:
     """The project's own cibuildwheel settings, as text."""
 
 
-class Toolkit(Protocol):
+class Toolkit:
     """The way to find or install one accelerator's compiler and SDK: here, in a container and in CI."""
 
     gpu_probe: tuple[str, ...] = ()
@@ -62,9 +61,9 @@ class Toolkit(Protocol):
         """Return why the cross builder cannot build a cell, or None. `build_files` is its main build files' text."""
         return f"the cross builder has no SDK for {cell.accelerator}" if cell.accelerator else None
 
-    def on_this_machine(self, cell: Cell, sources: Sources, log: Log) -> Installation:
+    def on_this_machine(self, cell: Cell, sources: Sources, log: Log) -> LocalToolkit:
         """Find or fetch the toolkit for a cell, and return its programs and the settings that point a build at it."""
-        return Installation()
+        return LocalToolkit()
 
     def in_container(self, cell: Cell, usual_image: str, sources: Sources, log: Log) -> tuple[Container, Recipe]:
         """Return a container that has the toolkit, and the settings that point a build at it there."""

@@ -9,18 +9,19 @@ from pathlib import Path
 from shipway.builders import native_toolchain
 from shipway.builders.builder import Builder
 from shipway.builders.cibuildwheel.identifiers import why_not_built
-from shipway.builders.job import Job, Request
+from shipway.builders.job import BuildRequest, Job
 from shipway.errors import MissingToolError
 from shipway.host import containers
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import OS_TITLES, host_platform
 from shipway.pipeline.spec import BuildSpec, Toolchain
-from shipway.toolkits import toolkit_for
+from shipway.toolkits.registry import toolkit_for
 
 
 class CibuildwheelBuilder(Builder):
     for_rehearsals = False
+    brings_python = True
 
     def obstacle(self, cell: Cell, pipeline: Pipeline, named: bool) -> str | None:
         """Return why cibuildwheel cannot build the cell on this machine, or None if it can."""
@@ -40,10 +41,13 @@ class CibuildwheelBuilder(Builder):
             return "cibuildwheel installs Pythons, so outside CI it has to be named"
         return why_not_built(cell) or toolkit_for(cell.accelerator).obstacle(cell)
 
+    def why_no_python(self, cell: Cell) -> str | None:
+        return why_not_built(cell)
+
     def uses_container(self, cell: Cell) -> bool:
         return cell.target.os == "linux"
 
-    def with_own_settings(self, spec: BuildSpec, request: Request) -> BuildSpec:
+    def with_own_settings(self, spec: BuildSpec, request: BuildRequest) -> BuildSpec:
         """Return the specification with the project's own cibuildwheel settings added."""
         from shipway.builders.cibuildwheel import settings
 
@@ -55,7 +59,7 @@ class CibuildwheelBuilder(Builder):
             spec = replace(spec, variables=variables, deployment_target=target)
         return replace(spec, toolchain=Toolchain(settings=own))
 
-    def toolchain(self, spec: BuildSpec, request: Request) -> Toolchain:
+    def toolchain(self, spec: BuildSpec, request: BuildRequest) -> Toolchain:
         """Return the cell's toolchain: a container image for Linux, and this machine's compilers otherwise."""
         own = spec.toolchain.settings
         versions = {"cibuildwheel": installed_version("cibuildwheel")}
@@ -80,6 +84,3 @@ class CibuildwheelBuilder(Builder):
         from shipway.builders.cibuildwheel import running
 
         return running.shell(job, command)
-
-
-BUILDER = CibuildwheelBuilder()

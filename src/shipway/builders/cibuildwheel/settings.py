@@ -10,12 +10,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from shipway.builders.cibuildwheel.identifiers import identifier
-from shipway.builders.job import Request, inherited_by
+from shipway.builders.job import BuildRequest, inherited_by
 from shipway.builders.repair_options import repair_options
 from shipway.errors import BuildError
 from shipway.internals import cibuildwheel
 from shipway.pipeline import flags
 from shipway.pipeline.backends import backend_named
+from shipway.pipeline.cells.building import as_built, backend_of
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.spec import BuildSpec
 
@@ -40,10 +41,10 @@ class Launch:
     """If an sdist is built, the project's folder in the checkout, where cibuildwheel's commands find their files."""
 
 
-def of_the_project(spec: BuildSpec, request: Request) -> dict[str, str]:
+def of_the_project(spec: BuildSpec, request: BuildRequest) -> dict[str, str]:
     """Return the values that the project's own cibuildwheel settings have for the cell, by option name."""
-    cell = request.cell.as_built()
-    folder = request.sources.root / spec.subfolder / backend_named(cell.backend(request.release)).folder
+    cell = as_built(request.cell)
+    folder = request.sources.root / spec.subfolder / backend_named(backend_of(cell, request.release)).folder
     try:
         own = cibuildwheel.stated_options(cell.target.os, identifier(cell), folder, _inherited(spec))
     except ValueError as error:

@@ -8,24 +8,25 @@ from pathlib import Path
 
 from shipway.builders import local
 from shipway.builders.builder import Builder
-from shipway.builders.job import Request
+from shipway.builders.job import BuildRequest
 from shipway.host import tools
 from shipway.pipeline import pythons, pytorch
 from shipway.pipeline.backends import BACKENDS, backend_named
 from shipway.pipeline.cells import Cell
+from shipway.pipeline.cells.building import backend_of
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.project_files import lookup, read_toml
 from shipway.pipeline.spec import BuildSpec, Toolchain
-from shipway.toolkits import toolkit_for
+from shipway.toolkits.registry import toolkit_for
 
 
 class CrossBuilder(Builder):
     for_rehearsals = True
-    needs_retargeting = True
+    cross_compiles = True
 
     def obstacle(self, cell: Cell, pipeline: Pipeline, named: bool) -> str | None:
         """Return why the cell cannot be cross-compiled with zig on this machine, or None if it can."""
-        name = cell.backend(pipeline.release)
+        name = backend_of(cell, pipeline.release)
         elsewhere = f"Build this cell on {cell.platform}"
         backend = backend_named(name)
         if not backend.cross_compiles:
@@ -48,12 +49,12 @@ class CrossBuilder(Builder):
             return 'zig is missing: install shipway with its extra "cross" or "all"'
         return local.missing_tool(cell)
 
-    def with_own_settings(self, spec: BuildSpec, request: Request) -> BuildSpec:
+    def with_own_settings(self, spec: BuildSpec, request: BuildRequest) -> BuildSpec:
         """Return the specification with the platform's oldest macOS as its deployment target."""
         # zig's target names the oldest macOS, whatever the environment says.
         return replace(spec, deployment_target=spec.cell.target.oldest_macos)
 
-    def toolchain(self, spec: BuildSpec, request: Request) -> Toolchain:
+    def toolchain(self, spec: BuildSpec, request: BuildRequest) -> Toolchain:
         """Return a toolchain that cross-compiles the cell with zig."""
         from shipway.builders.cross.toolchain import zig_toolchain
 
@@ -64,7 +65,7 @@ def _main_build_files(cell: Cell, pipeline: Pipeline) -> bytes:
     """Return the text of the project's main build files, without comments."""
     project = pipeline.project_folder
     dotnet = pipeline.release.settings.dotnet
-    if cell.reads_dotnet and dotnet:
+    if cell.traits.reads_dotnet and dotnet:
         files = [project / dotnet.cmake / "CMakeLists.txt"] if dotnet.cmake else []
     else:
         stated = lookup(read_toml(project / "pyproject.toml"), "tool", "scikit-build", "cmake", "source-dir")
@@ -83,6 +84,3 @@ def _beyond_zig(text: bytes) -> str | None:
     if b"CMAKE_CROSSCOMPILING" not in text:
         signs["runs what it builds"] = rb"(?i)\b(nanobind_add_stub|try_run|check_(c_|cxx_)?source_runs)\s*\("
     return next((what for what, sign in signs.items() if re.search(sign, text)), None)
-
-
-BUILDER = CrossBuilder()

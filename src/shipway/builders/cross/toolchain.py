@@ -10,7 +10,7 @@ from distlib.scripts import ScriptMaker
 from shipway.builders import local
 from shipway.builders.cross import target_python, zig_driver
 from shipway.builders.cross.target_python import TargetPython
-from shipway.builders.job import Request
+from shipway.builders.job import BuildRequest
 from shipway.files import digest
 from shipway.host import cache, tools
 from shipway.host.processes import Log
@@ -18,7 +18,7 @@ from shipway.pipeline.backends import backend_named
 from shipway.pipeline.platforms import Platform
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.spec import BuildSpec, Toolchain
-from shipway.toolkits import toolkit_for
+from shipway.toolkits.registry import toolkit_for
 
 _FOLDER = "toolchain"
 _COMMANDS = ("cc", "cxx", "ar", "ranlib", "rc")
@@ -26,7 +26,7 @@ _SYSTEMS = {"linux": "Linux", "windows": "Windows", "macos": "Darwin"}
 _PROCESSORS = {("windows", "x86_64"): "AMD64", ("windows", "aarch64"): "ARM64", ("macos", "aarch64"): "arm64"}
 
 
-def zig_toolchain(spec: BuildSpec, request: Request) -> Toolchain:
+def zig_toolchain(spec: BuildSpec, request: BuildRequest) -> Toolchain:
     """Return a toolchain that cross-compiles the cell with zig, including its CMake and Meson cross files."""
     platform = spec.cell.target
     folder = spec.work / _FOLDER
@@ -94,9 +94,11 @@ def _commands(log: Log) -> dict[str, Path]:
         maker.executable = sys.executable
         maker.variants = {""}
         maker.set_mode = True
-        maker.make_multiple([f"zig-{name} = {zig_driver.__name__}:{name}" for name in _COMMANDS])
+        maker.make_multiple([f"zig-{name} = {zig_driver.__name__}:main" for name in _COMMANDS])
 
-    folder = cache.prepared(f"commands-{digest([sys.executable, zig_driver.__name__])[:8]}", log, make)
+    folder = cache.prepared(
+        f"commands-{digest([sys.executable, zig_driver.__name__, zig_driver.main.__name__])[:8]}", log, make
+    )
     return {name: folder / f"zig-{name}{tools.EXE}" for name in _COMMANDS}
 
 

@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 SETTINGS = "SHIPWAY_CROSS"
 _ELF_OPTIONS = """-z, --build-id --as-needed --no-as-needed -Bsymbolic --exclude-libs --version-script
@@ -21,9 +22,16 @@ _NOT_ON = {
 _PART_OF_LIBC = ("-lrt", "-ldl", "-lutil")
 
 
-def _compile(command: str) -> None:
-    """Run `zig cc` or `zig c++` with this process's arguments, rewritten for the target platform, and exit."""
+def main() -> int:
+    """Run the command of zig's that this program is named after, such as `zig ar` for zig-ar."""
     settings = json.loads(os.environ[SETTINGS])
+    command = Path(sys.argv[0]).stem.removeprefix("zig-").replace("cxx", "c++")
+    arguments = _for_the_target(settings) if command in ("cc", "c++") else sys.argv[1:]
+    return subprocess.call([settings["zig"], command, *arguments])
+
+
+def _for_the_target(settings: dict[str, Any]) -> list[str]:
+    """Return this process's arguments for a compiler, rewritten for the target platform."""
     system = settings["os"]
     arguments = []
     for argument in sys.argv[1:]:
@@ -40,14 +48,13 @@ def _compile(command: str) -> None:
     if "-shared" in arguments or "-dynamiclib" in arguments:
         arguments += settings["module_flags"]
     # Unless told otherwise, zig keeps debug info, and adds UBSan to unoptimized code.
-    _run(
-        command,
+    return [
         "-target",
         settings["target"],
         "-fno-sanitize=undefined",
         "-g" if settings["symbols"] else "-g0",
         *arguments,
-    )
+    ]
 
 
 def _import_library(argument: str, arguments: list[str]) -> str | None:
@@ -58,33 +65,3 @@ def _import_library(argument: str, arguments: list[str]) -> str | None:
     folders = [other[2:] for other in arguments if other.startswith("-L") and argument.startswith("-l")]
     files = (Path(folder, f"lib{argument[2:]}.dll.a") for folder in folders)
     return next((str(file) for file in files if file.is_file()), None)
-
-
-def _run(*arguments: str) -> None:
-    """Run zig with these arguments, and exit with its status."""
-    sys.exit(subprocess.call([json.loads(os.environ[SETTINGS])["zig"], *arguments]))
-
-
-def cc() -> None:
-    """Run zig as the target's C compiler. This is the entry point of `zig-cc`."""
-    _compile("cc")
-
-
-def cxx() -> None:
-    """Run zig as the target's C++ compiler. This is the entry point of `zig-cxx`."""
-    _compile("c++")
-
-
-def ar() -> None:
-    """Run zig's archiver. This is the entry point of `zig-ar`."""
-    _run("ar", *sys.argv[1:])
-
-
-def ranlib() -> None:
-    """Run zig's ranlib. This is the entry point of `zig-ranlib`."""
-    _run("ranlib", *sys.argv[1:])
-
-
-def rc() -> None:
-    """Run zig's Windows resource compiler. This is the entry point of `zig-rc`."""
-    _run("rc", *sys.argv[1:])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.facts import DeviceCode, GpuTarget
-from shipway.inspect.image import Section
+from shipway.inspect.image import ImageSection
 
 MAGIC = b"\x50\xed\x55\xba\x01\x00\x10\x00"
 NVCC_SECTIONS = (".nv_fatbin", ".nv_fatb", "__nv_fatbin")
@@ -71,7 +71,7 @@ def read_cubin(blob: Blob) -> DeviceCode | None:
     return _summarise([_Unit((target,), _DEBUG_BUILD if debug else _NO_OPTIMIZER if _level_zero(options) else None)])
 
 
-def read_sections(sections: Iterable[Section]) -> DeviceCode | None:
+def read_sections(sections: Iterable[ImageSection]) -> DeviceCode | None:
     """Find the CUDA fat binaries in a binary's sections, and return their targets and verdict, or None if none."""
     units: list[_Unit] = []
     for section in sections:

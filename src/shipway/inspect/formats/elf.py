@@ -14,7 +14,7 @@ from shipway.inspect.facts import Layout, Linkage, Need, Symbols, Wanted
 from shipway.inspect.formats import dwarf
 from shipway.inspect.formats.elf_headers import Headers
 from shipway.inspect.formats.elf_relocations import Relocations
-from shipway.inspect.image import Image, Loaded, Origin, Section, read_at
+from shipway.inspect.image import Image, ImageSection, Loaded, Origin, read_at
 from shipway.inspect.names import NameTable
 
 _MACHINES = {
@@ -41,7 +41,7 @@ _GLIBC_FEATURES = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 
 def read(blob: Blob) -> Image:
     """Parse an ELF file into an Image."""
-    return _Reader(blob).image()
+    return _ElfReader(blob).image()
 
 
 class _Version(NamedTuple):
@@ -58,7 +58,7 @@ def _newest(library: str, versions: list[_Version]) -> tuple[int, ...] | None:
     return max((tuple(map(int, text.split("."))) for text in numbers), default=None)
 
 
-class _Reader:
+class _ElfReader:
     """A parser for one ELF file."""
 
     def __init__(self, blob: Blob) -> None:
@@ -135,16 +135,16 @@ class _Reader:
             raise MalformedError("damaged: it has no loadable segment")
         return "executable" if self.elf.file_type == "ET_EXEC" or self._segment("PT_INTERP") else "library"
 
-    def _code_and_data(self, relocatable: bool) -> tuple[list[Section], list[Section]]:
+    def _code_and_data(self, relocatable: bool) -> tuple[list[ImageSection], list[ImageSection]]:
         """Return the code sections and the data sections, without linker stubs and unwind tables.
 
         If no section holds code, the loadable segments are used.
         """
-        code: list[Section] = []
-        data: list[Section] = []
+        code: list[ImageSection] = []
+        data: list[ImageSection] = []
         for name, header, content in self.sections:
             if header.sh_flags & _ALLOC and header.sh_type == "SHT_PROGBITS" and not _LINKER_STUBS.fullmatch(name):
-                section = Section(name, header.sh_offset if relocatable else header.sh_addr, content)
+                section = ImageSection(name, header.sh_offset if relocatable else header.sh_addr, content)
                 if header.sh_flags & _EXECUTABLE:
                     code.append(section)
                 elif not name.startswith((".eh_frame", ".gcc_except")):
@@ -154,7 +154,7 @@ class _Reader:
         # Without section headers, the loader's view is all there is.
         for segment in self.segments:
             if segment.p_type == "PT_LOAD":
-                section = Section("", segment.p_vaddr, self.blob.part(segment.p_offset, segment.p_filesz))
+                section = ImageSection("", segment.p_vaddr, self.blob.part(segment.p_offset, segment.p_filesz))
                 data.append(section)
                 if segment.p_flags & _RUNS:
                     code.append(section)
@@ -180,7 +180,7 @@ class _Reader:
     def _loaded_view(self, tags: dict[str, list[int]], symbols: NDArray[Any], modules: dict[str, int]) -> Loaded:
         """Return the file as the loader leaves it in memory: its relocated pointers, constructors and entry point."""
         parts = [
-            Section("", segment.p_vaddr, self.blob.part(segment.p_offset, segment.p_filesz))
+            ImageSection("", segment.p_vaddr, self.blob.part(segment.p_offset, segment.p_filesz))
             for segment in self.segments
             if segment.p_type == "PT_LOAD" and segment.p_filesz
         ]
@@ -297,7 +297,7 @@ class _Reader:
             at += following
         return versions
 
-    def _functions(self, code: list[Section]) -> tuple[Addresses, Addresses]:
+    def _functions(self, code: list[ImageSection]) -> tuple[Addresses, Addresses]:
         """Return the start and end address of each function, from the unwind table or also from the symbols."""
         starts, sizes = self._unwind_table()
         # Where the unwind table is missing or partial, symbols know more.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob, MalformedError
 from shipway.inspect.facts import Layout, Linkage, Need, Symbols, Wanted
 from shipway.inspect.formats import macho_signature
-from shipway.inspect.image import Image, Loaded, Origin, Section, read_at, stored_pointers
+from shipway.inspect.image import Image, ImageSection, Loaded, Origin, read_at, stored_pointers
 from shipway.inspect.names import ExportTrie, Names, NameTable
 
 _THIN = {
@@ -60,7 +60,7 @@ def slices(blob: Blob) -> list[tuple[int, int]]:
 def read(blob: Blob) -> list[Image]:
     """Parse a Mach-O file into one Image for each slice, skipping slices that are static libraries."""
     parts = [blob.part(offset, size, "a slice") for offset, size in slices(blob)]
-    return [_Reader(part).image() for part in parts if part.peek(0, 7) != b"!<arch>"]
+    return [_MachOReader(part).image() for part in parts if part.peek(0, 7) != b"!<arch>"]
 
 
 def load_commands(blob: Blob) -> Iterator[tuple[int, int, Blob]]:
@@ -80,7 +80,7 @@ def load_commands(blob: Blob) -> Iterator[tuple[int, int, Blob]]:
         at += size
 
 
-class _Reader:
+class _MachOReader:
     """A parser for one slice of a Mach-O file."""
 
     def __init__(self, blob: Blob) -> None:
@@ -174,7 +174,7 @@ class _Reader:
             return Layout(signature="absent")
         return Layout(signature="valid" if macho_signature.matches(self.blob, *places[0]) else "broken")
 
-    def _loaded_view(self, sections: list[Section], modules: dict[str, int]) -> Loaded:
+    def _loaded_view(self, sections: list[ImageSection], modules: dict[str, int]) -> Loaded:
         """Return the slice as the loader leaves it in memory: its pointers, constructors and entry point."""
         read = partial(read_at, sections)
 
@@ -202,13 +202,13 @@ class _Reader:
         level = "x86-64-v3" if _PROCESSORS.get(processor) == "x86_64" and subtype & 0xFF == _HASWELL else None
         return Loaded(read, pointers, constructors, entry, modules, declared_level=level)
 
-    def _sections(self, loaded: bool) -> tuple[list[Section], list[Section], int]:
+    def _sections(self, loaded: bool) -> tuple[list[ImageSection], list[ImageSection], int]:
         """Return the code sections, the data sections and the size of the debug info, and set the base address.
 
         Both lists are empty if `loaded` is false, as a file of symbols has no content that is loaded.
         """
-        code: list[Section] = []
-        data: list[Section] = []
+        code: list[ImageSection] = []
+        data: list[ImageSection] = []
         word = "Q" if self.wide else "I"
         debug_size = 0
         first, step = (72, 80) if self.wide else (56, 68)
@@ -227,7 +227,7 @@ class _Reader:
                     debug_size += size
                 if not loaded or flags & 0xFF in (*_ZERO_FILL, _STUBS) or not offset or "debug" in name:
                     continue
-                section = Section(name, address, self.blob.part(offset, size, "a section"))
+                section = ImageSection(name, address, self.blob.part(offset, size, "a section"))
                 if not flags & _INSTRUCTIONS:
                     data.append(section)
                 elif "stub" not in name:

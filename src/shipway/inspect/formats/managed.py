@@ -16,7 +16,7 @@ _DEBUGGABLE = "System.Diagnostics.DebuggableAttribute"
 
 def read(metadata: Blob) -> ManagedCode:
     """Read from a .NET assembly's metadata whether it lets the JIT optimize, its P/Invokes and its references."""
-    reader = _Reader(Tables(metadata))
+    reader = _AssemblyReader(Tables(metadata))
     attributes = list(reader.attributes())
     values = dict(attributes)
     reference = "System.Runtime.CompilerServices.ReferenceAssemblyAttribute" in values
@@ -52,7 +52,7 @@ def _debuggable(value: bytes) -> tuple[bool, str]:
     return disabled, f"DebuggableAttribute {'sets' if disabled else 'does not set'} DisableOptimizations ({modes:#x})"
 
 
-class _Reader:
+class _AssemblyReader:
     """Queries over a .NET assembly's metadata tables."""
 
     def __init__(self, tables: Tables) -> None:

@@ -15,7 +15,7 @@ import pefile
 from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob, MalformedError
 from shipway.inspect.facts import Layout, Linkage, Need, Symbols, Wanted
 from shipway.inspect.formats import dwarf
-from shipway.inspect.image import Image, Loaded, Origin, Section, Unit, read_at, stored_pointers
+from shipway.inspect.image import Image, ImageSection, Loaded, Origin, Unit, read_at, stored_pointers
 from shipway.inspect.names import NameTable
 
 _MACHINES = {0x14C: "x86", 0x8664: "x86_64", 0xAA64: "aarch64", 0x1C0: "arm", 0x1C4: "arm", 0x200: "ia64"}
@@ -44,10 +44,10 @@ _COFF_SYMBOL = np.dtype([("name", "S8"), ("value", "<u4"), ("section", "<i2"), (
 def read(blob: Blob) -> Image:
     """Parse a PE file into an Image."""
     with blob.mapped() as data:
-        return _Reader(blob, pefile.PE(data=data, fast_load=True)).image()
+        return _PeReader(blob, pefile.PE(data=data, fast_load=True)).image()
 
 
-class _Reader:
+class _PeReader:
     """A parser for one PE file."""
 
     def __init__(self, blob: Blob, pe: Any) -> None:
@@ -63,14 +63,16 @@ class _Reader:
             blob.require(self.strings, blob.unpack("<I", self.strings)[0], "the symbol table")
         self.sections = [self._section(section) for section in pe.sections]
 
-    def _section(self, header: Any) -> Section:
+    def _section(self, header: Any) -> ImageSection:
         """Return the name, address and content of the section that a pefile section header describes."""
         name = header.Name.rstrip(b"\0").decode(errors="replace")
         if self.symbol_table and name[:1] == "/" and name[1:].isdigit():
             name = self.blob.peek(self.strings + int(name[1:]), 64).partition(b"\0")[0].decode(errors="replace")
         stored = header.SizeOfRawData if header.PointerToRawData else 0
         content = self.blob.part(header.PointerToRawData if stored else 0, stored, f"the section {name}")
-        return Section(name, header.VirtualAddress, content.part(0, min(stored, header.Misc_VirtualSize or stored)))
+        return ImageSection(
+            name, header.VirtualAddress, content.part(0, min(stored, header.Misc_VirtualSize or stored))
+        )
 
     def _from_address(self, address: int) -> Blob:
         """Return the bytes from a relative virtual address to the end of its section.

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shipway.inspect.machine import steps
-from shipway.inspect.machine.steps import Accesses, Processor, Step
+from shipway.inspect.machine.steps import Accesses, MachineStep, Processor
 
 _SP, _FP, _LINK = 31, 29, 30
 _VECTORS = 32
-_CALL = Step(steps.CALL)
+_CALL = MachineStep(steps.CALL)
 _FAST_FAIL = 0xD43E0060
 # Go functions begin with this instruction, ldr x16, [x28, 16].
 _GO_STACK_CHECK = 0xF9400B90
@@ -28,7 +28,7 @@ def _signed(value: int, bits: int) -> int:
     return value - (value >> bits - 1 << bits)
 
 
-def _decode(code: bytes, limit: int) -> tuple[list[int], list[Step]]:
+def _decode(code: bytes, limit: int) -> tuple[list[int], list[MachineStep]]:
     """Decode up to `limit` AArch64 instructions, and return their offsets, with the end's, and their steps."""
     decoded = []
     for index, word in enumerate(np.frombuffer(code, "<u4", min(len(code) // 4, limit)).tolist()):
@@ -37,13 +37,13 @@ def _decode(code: bytes, limit: int) -> tuple[list[int], list[Step]]:
             continue
         step = _step_of(word)
         if step.kind in (steps.BRANCH, steps.JUMP):
-            step = Step(step.kind, step.reads, 0, 4 * (index + step.offset))
+            step = MachineStep(step.kind, step.reads, 0, 4 * (index + step.offset))
         decoded.append(step)
     return list(range(0, 4 * len(decoded) + 1, 4)), decoded
 
 
 @lru_cache(maxsize=1 << 16)
-def _step_of(word: int) -> Step:
+def _step_of(word: int) -> MachineStep:
     """Decode one AArch64 instruction into a step: its kind, and the registers that it reads and writes."""
     group = word >> 25 & 0xF
     if group & 0b0101 == 0b0100:
@@ -56,85 +56,87 @@ def _step_of(word: int) -> Step:
         return _with_registers(word)
     if group & 0b0111 == 0b0111:
         return _floating_point(word)
-    return Step(steps.TRAP if group == 0 else steps.COMPUTE)
+    return MachineStep(steps.TRAP if group == 0 else steps.COMPUTE)
 
 
-def _control(word: int) -> Step:
+def _control(word: int) -> MachineStep:
     """Decode an AArch64 branch, return, exception or system instruction into a step."""
     if word >> 26 == 0b000101:
-        return Step(steps.JUMP, offset=_signed(word, 26))
+        return MachineStep(steps.JUMP, offset=_signed(word, 26))
     if word >> 24 == 0x54:
-        return Step(steps.BRANCH, offset=_signed(word >> 5, 19))
+        return MachineStep(steps.BRANCH, offset=_signed(word >> 5, 19))
     if word >> 26 & 0x1F == 0b01101:
-        return Step(steps.BRANCH, _bit(word & 31), offset=_signed(word >> 5, 14 if word >> 25 & 1 else 19))
+        return MachineStep(steps.BRANCH, _bit(word & 31), offset=_signed(word >> 5, 14 if word >> 25 & 1 else 19))
     if word >> 25 == 0b1101011:
-        return Step((steps.DISPATCH, steps.CALL, steps.RETURN, steps.RETURN)[word >> 21 & 3], _bit(word >> 5 & 31))
+        return MachineStep(
+            (steps.DISPATCH, steps.CALL, steps.RETURN, steps.RETURN)[word >> 21 & 3], _bit(word >> 5 & 31)
+        )
     if word >> 24 == 0xD4:
-        return Step(steps.RUNTIME if word == _FAST_FAIL else steps.TRAP)
-    return Step(steps.FETCH, 0, _bit(word & 31)) if word >> 21 & 1 else Step(steps.PADDING)
+        return MachineStep(steps.RUNTIME if word == _FAST_FAIL else steps.TRAP)
+    return MachineStep(steps.FETCH, 0, _bit(word & 31)) if word >> 21 & 1 else MachineStep(steps.PADDING)
 
 
-def _with_immediate(word: int) -> Step:
+def _with_immediate(word: int) -> MachineStep:
     """Decode an AArch64 data-processing instruction with an immediate operand into a step."""
     target, source, form = word & 31, word >> 5 & 31, word >> 23 & 7
     if form == 0b010 and not word >> 29 & 1:
         amount = (word >> 10 & 0xFFF) << 12 * (word >> 22 & 1)
         amount = -amount if word >> 30 & 1 else amount
         if target == _SP:
-            return Step(steps.ADJUST, offset=amount if source == _SP else 0)
+            return MachineStep(steps.ADJUST, offset=amount if source == _SP else 0)
         if source in (_SP, _FP):
             kind = steps.SET_FRAME if (target, source) == (_FP, _SP) else steps.ADDRESS
-            return Step(kind, _bit(source), _bit(target), amount, 0, source == _FP)
+            return MachineStep(kind, _bit(source), _bit(target), amount, 0, source == _FP)
     if form in (0b000, 0b001, 0b101):
-        return Step(steps.COMPUTE, 0, _bit(target))
+        return MachineStep(steps.COMPUTE, 0, _bit(target))
     # Unoptimized code narrows a bool or a char before it stores the argument.
     narrows = word & 0xFFFFFC00 in (0x12000000, 0x12001C00, 0x12003C00, 0x13001C00, 0x13003C00)
-    return Step(steps.MOVE if narrows else steps.COMPUTE, _bit(source), _bit(target))
+    return MachineStep(steps.MOVE if narrows else steps.COMPUTE, _bit(source), _bit(target))
 
 
-def _with_registers(word: int) -> Step:
+def _with_registers(word: int) -> MachineStep:
     """Decode an AArch64 data-processing instruction with register operands into a step."""
     first = _bit(word >> 5 & 31)
     second = _bit(word >> 16 & 31)
     writes = _bit(word & 31)
     if word & 0x7FE0FFE0 == 0x2A0003E0:
-        return Step(steps.MOVE, second, writes)
+        return MachineStep(steps.MOVE, second, writes)
     if word & 0x1FE00000 == 0x1A400000:  # conditional compare
-        return Step(steps.COMPUTE, first | (0 if word >> 11 & 1 else second))
+        return MachineStep(steps.COMPUTE, first | (0 if word >> 11 & 1 else second))
     if word & 0x5FE00000 == 0x5AC00000:  # one source
-        return Step(steps.COMPUTE, first, writes)
+        return MachineStep(steps.COMPUTE, first, writes)
     third = _bit(word >> 10 & 31) if word & 0x1F000000 == 0x1B000000 else 0
-    return Step(steps.COMPUTE, first | second | third, writes)
+    return MachineStep(steps.COMPUTE, first | second | third, writes)
 
 
-def _floating_point(word: int) -> Step:
+def _floating_point(word: int) -> MachineStep:
     """Decode an AArch64 floating-point or SIMD instruction into a step."""
     target, first, second = word & 31, word >> 5 & 31, word >> 16 & 31
     scalar = word & 0x5E000000 == 0x1E000000
     if scalar and word & 0x0100FC00 == 0:  # between a general register and a vector register
         to_vector = word >> 16 & 7 in (2, 3, 7)
-        return Step(steps.COMPUTE, _bit(first, not to_vector), _bit(target, to_vector))
+        return MachineStep(steps.COMPUTE, _bit(first, not to_vector), _bit(target, to_vector))
     if word & 0x9FF80400 == 0x0F000400 or (scalar and word & 0x01201C00 == 0x00201000):  # an immediate
-        return Step(steps.COMPUTE, 0, _bit(target, 1))
+        return MachineStep(steps.COMPUTE, 0, _bit(target, 1))
     if word & 0x9FE08400 == 0x0E000400 and not word >> 29 & 1 and word >> 11 & 15:  # dup, ins, umov
         to_vector = word >> 11 & 15 in (1, 3)
-        return Step(steps.COMPUTE, _bit(first, not to_vector), _bit(target, to_vector))
+        return MachineStep(steps.COMPUTE, _bit(first, not to_vector), _bit(target, to_vector))
     if word & 0xFF3FFC00 == 0x1E204000 or (word & 0xBFE0FC00 == 0x0EA01C00 and first == second):
-        return Step(steps.MOVE, _bit(first, 1), _bit(target, 1))
+        return MachineStep(steps.MOVE, _bit(first, 1), _bit(target, 1))
     if scalar and word & 0x01203C00 == 0x00202000:  # compare
-        return Step(steps.COMPUTE, _bit(first, 1) | (0 if word & 8 else _bit(second, 1)))
+        return MachineStep(steps.COMPUTE, _bit(first, 1) | (0 if word & 8 else _bit(second, 1)))
     two_sources = word >> 24 & 1 or word >> 10 & 3 if scalar else word & 0x01200400 == 0x00200400
-    return Step(steps.COMPUTE, _bit(first, 1) | (_bit(second, 1) if two_sources else 0), _bit(target, 1))
+    return MachineStep(steps.COMPUTE, _bit(first, 1) | (_bit(second, 1) if two_sources else 0), _bit(target, 1))
 
 
-def _memory(word: int) -> Step:
+def _memory(word: int) -> MachineStep:
     """Decode an AArch64 load or store into a step, telling stack slots from other memory."""
     base = word >> 5 & 31
     vector = word >> 26 & 1
     family = word >> 28 & 3
     values = _bit(word & 31, vector)
     if family == 0b01:  # a literal, and rarer forms
-        return Step(steps.FETCH, 0, values)
+        return MachineStep(steps.FETCH, 0, values)
     loads = bool(word >> 22 & 1)
     index = 0
     offset = None
@@ -157,14 +159,18 @@ def _memory(word: int) -> Step:
             moves_base = bool(word >> 10 & 1)
     reads, writes = _bit(base) | index | (0 if loads else values), values if loads else 0
     if base == _SP and moves_base:
-        return Step(steps.ADJUST, 0, writes, offset or 0)
+        return MachineStep(steps.ADJUST, 0, writes, offset or 0)
     if base not in (_SP, _FP):
-        return Step(steps.RUNTIME if word == _GO_STACK_CHECK else steps.FETCH if loads else steps.ESCAPE, reads, writes)
+        return MachineStep(
+            steps.RUNTIME if word == _GO_STACK_CHECK else steps.FETCH if loads else steps.ESCAPE, reads, writes
+        )
     if offset is None:
-        return Step(steps.ADDRESS, reads, writes, 0, 0, base == _FP)
+        return MachineStep(steps.ADDRESS, reads, writes, 0, 0, base == _FP)
     if not vector and _LINK in (word & 31, word >> 10 & 31 if family == 0b10 else 0):
-        return Step(steps.ADJUST, 0, writes)
-    return Step(steps.LOAD if loads else steps.STORE, reads, writes, offset, -width if vector else width, base == _FP)
+        return MachineStep(steps.ADJUST, 0, writes)
+    return MachineStep(
+        steps.LOAD if loads else steps.STORE, reads, writes, offset, -width if vector else width, base == _FP
+    )
 
 
 def _words(code: NDArray[np.uint8]) -> NDArray[np.uint32]:

@@ -23,8 +23,8 @@ from shipway.inspect.machine.steps import (
     STORE,
     TRAP,
     UPDATE,
+    MachineStep,
     Processor,
-    Step,
 )
 
 # At most this many bytes of a function are read.
@@ -32,8 +32,8 @@ MAX_BYTES = 4800
 # Optimizers copy structs through the stack in vectors of this size or more.
 _WHOLE_VECTOR = 16
 _WORD = 8
-_TRAP = Step(TRAP)
-_NOTHING = Step(PADDING)
+_TRAP = MachineStep(TRAP)
+_NOTHING = MachineStep(PADDING)
 # A step's kind changes to this where the frame pointer is used as an ordinary register.
 _WITHOUT_A_FRAME = {LOAD: FETCH, ADDRESS: COMPUTE}
 
@@ -82,7 +82,7 @@ def observe(code: bytes, processor: Processor, limit: int) -> Habits:
     return _Walk(processor, len(code)).over(code, limit)
 
 
-def _without_sanitizer_checks(offsets: list[int], steps: list[Step]) -> list[Step]:
+def _without_sanitizer_checks(offsets: list[int], steps: list[MachineStep]) -> list[MachineStep]:
     """Return the steps with a sanitizer's checks replaced by padding.
 
     A check branches to a trap, or over one. Values stay in their registers across it, so it must not end a block.

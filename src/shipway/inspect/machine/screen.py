@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shipway.inspect.blob import NO_ADDRESSES, Addresses, distinct
-from shipway.inspect.image import Image, Section
+from shipway.inspect.image import Image, ImageSection
 from shipway.inspect.machine import thresholds
 from shipway.inspect.machine.steps import Accesses, Processor
 
@@ -48,7 +48,7 @@ def screen(image: Image, processor: Processor, mapper: Mapper) -> Functions:
     return Functions(*(np.concatenate(column) for column in zip(empty, *parts, strict=True)))
 
 
-def _chunks(section: Section, starts: Addresses) -> Iterator[Section]:
+def _chunks(section: ImageSection, starts: Addresses) -> Iterator[ImageSection]:
     """Split a code section into chunks of about 2 MiB, which end at the start of a function where possible."""
     at = 0
     size = section.content.size
@@ -57,7 +57,7 @@ def _chunks(section: Section, starts: Addresses) -> Iterator[Section]:
         # End at a function, if one starts soon enough.
         following = starts[np.searchsorted(starts, section.address + end) :][:1] - section.address
         end = int(following[0]) if len(following) and following[0] < min(end + _CHUNK, size) else end
-        yield Section(section.name, section.address + at, section.content.part(at, end - at))
+        yield ImageSection(section.name, section.address + at, section.content.part(at, end - at))
         at = end
 
 
@@ -70,7 +70,7 @@ class _Table(NamedTuple):
     complete: bool
     """Whether the table lists every function, so that whatever it leaves out is not machine code."""
 
-    def functions_in(self, chunk: Section, code: NDArray[np.uint8], processor: Processor) -> tuple[Addresses, ...]:
+    def functions_in(self, chunk: ImageSection, code: NDArray[np.uint8], processor: Processor) -> tuple[Addresses, ...]:
         """Return the starts and ends of a chunk's functions, as offsets into the chunk.
 
         Gaps in an incomplete table are searched for further functions.
@@ -125,7 +125,7 @@ def _original_offsets(positions: Addresses, blocks: Addresses) -> Addresses:
     return np.asarray(positions + (blocks[block] - block) * _BLOCK)
 
 
-def _screen_chunk(table: _Table, processor: Processor, chunk: Section) -> tuple[Any, ...]:
+def _screen_chunk(table: _Table, processor: Processor, chunk: ImageSection) -> tuple[Any, ...]:
     """Return the address and size of each function in a chunk of code, and whether it may be unoptimized."""
     data = chunk.content.view()
     code = np.frombuffer(data, np.uint8)

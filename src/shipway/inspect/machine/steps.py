@@ -33,7 +33,7 @@ from numpy.typing import NDArray
 ) = range(21)
 
 
-class Step(NamedTuple):
+class MachineStep(NamedTuple):
     """One instruction, reduced to its kind, its registers, and the stack slot or branch target that it names."""
 
     kind: int
@@ -61,7 +61,7 @@ class Accesses(NamedTuple):
 class Processor(NamedTuple):
     """A processor's decoder, byte pattern searches and calling convention, as the judge needs them."""
 
-    decode: Callable[[bytes, int], tuple[list[int], list[Step]]]
+    decode: Callable[[bytes, int], tuple[list[int], list[MachineStep]]]
     """Returns the offsets and steps of the code's instructions, up to a limit. Branch targets are offsets too."""
     accesses: Callable[[NDArray[np.uint8]], Accesses]
     find_starts: Callable[[NDArray[np.uint8]], NDArray[np.int64]]

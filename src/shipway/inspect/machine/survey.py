@@ -34,7 +34,7 @@ _PROBE_EVERY = 24
 _ENOUGH_FOUND = 4000
 
 
-class Run(NamedTuple):
+class FunctionRun(NamedTuple):
     """A stretch of neighbouring functions that look unoptimized, by their indexes."""
 
     first: int
@@ -91,11 +91,11 @@ class Survey:
                 optimized += 1
                 size += int(self.functions.sizes[index])
 
-    def _runs(self, seeds: set[int]) -> list[Run]:
+    def _runs(self, seeds: set[int]) -> list[FunctionRun]:
         """Return the runs of unoptimized functions, grown from the `seeds` and from suspects that prove unoptimized."""
         suspects = np.flatnonzero(self.functions.suspect)
         is_crowded = len(suspects) > _LONE_SUSPECTS
-        runs: list[Run] = []
+        runs: list[FunctionRun] = []
         reached = -1
         cleared = -_NEIGHBOURHOOD
         in_long_runs = 0
@@ -174,13 +174,13 @@ class Survey:
         large = suspects[self.functions.sizes[suspects] >= _LARGE]
         return np.concatenate([suspects[close], suspects[close + 1], large])
 
-    def _grow(self, seed: int, floor: int) -> Run:
+    def _grow(self, seed: int, floor: int) -> FunctionRun:
         """Return the run of unoptimized functions around the function `seed`, staying above the index `floor`."""
         before, _ = self._extend(seed, -1, floor)
         after, estimated = self._extend(seed, 1, self.count)
         members = (*reversed(before), seed, *after)
         certain = sum(self.looks[index] == Looks.UNOPTIMIZED for index in members)
-        return Run(members[0], members[-1], members, certain, estimated)
+        return FunctionRun(members[0], members[-1], members, certain, estimated)
 
     def _extend(self, index: int, direction: int, bound: int) -> tuple[list[int], int]:
         """Walk from a function in one direction until the unoptimized run ends, or until the index `bound`.
@@ -214,15 +214,15 @@ class Survey:
         """Decode the function at an index, and return the counts of its uses of registers and the stack."""
         return observe(self._first_bytes_of(index), self.processor, thresholds.SECOND_LOOK)
 
-    def size_of(self, run: Run) -> int:
+    def size_of(self, run: FunctionRun) -> int:
         """Return the size in bytes of all functions from a run's first to its last."""
         return int(self.functions.sizes[run.first : run.last + 1].sum())
 
-    def code_of(self, run: Run) -> bytes:
+    def code_of(self, run: FunctionRun) -> bytes:
         """Return the machine code of a run."""
         return self._code_at(int(self.functions.starts[run.first]), self.size_of(run))
 
-    def around(self, run: Run, margin: int) -> range:
+    def around(self, run: FunctionRun, margin: int) -> range:
         """Return the indexes of a run's functions, and of up to `margin` more on each side."""
         return range(max(run.first - margin, 0), min(run.last + margin + 1, self.count))
 

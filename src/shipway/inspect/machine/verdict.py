@@ -12,7 +12,7 @@ from shipway.inspect.machine import by_design, thresholds, toolchain
 from shipway.inspect.machine.function import Looks
 from shipway.inspect.machine.screen import Functions, Mapper, screen
 from shipway.inspect.machine.steps import Processor
-from shipway.inspect.machine.survey import Run, Survey
+from shipway.inspect.machine.survey import FunctionRun, Survey
 from shipway.sizes import format_size
 
 SUBSTANTIAL_BYTES = 4096
@@ -61,9 +61,11 @@ def judge_image(image: Image, functions: Functions | None) -> NativeCode | None:
     return replace(passed, evidence=f"{passed.evidence}; unoptimized by design: {', '.join(titles)}", by_design=titles)
 
 
-def _unoptimized_by_design(image: Image, survey: Survey, runs: list[Run], origins: dict[int, Origin]) -> dict[Run, str]:
+def _unoptimized_by_design(
+    image: Image, survey: Survey, runs: list[FunctionRun], origins: dict[int, Origin]
+) -> dict[FunctionRun, str]:
     """Map each run that is known third-party code, unoptimized on purpose, to that code's title."""
-    excused: dict[Run, str] = {}
+    excused: dict[FunctionRun, str] = {}
     if sum(map(survey.size_of, runs)) > by_design.MAX_BYTES:
         return excused
     code = b"".join(map(survey.code_of, runs))
@@ -88,7 +90,7 @@ def processor_for(image: Image) -> Processor | None:
     return None
 
 
-def _belongs_to_runtime(survey: Survey, run: Run) -> bool:
+def _belongs_to_runtime(survey: Survey, run: FunctionRun) -> bool:
     """Return whether an unoptimized run is short and has a function of a compiler's runtime in it or beside it."""
     nearby = survey.around(run, 2)
     return len(run.unoptimized) <= thresholds.RUNTIME_RUN and any(
@@ -96,7 +98,7 @@ def _belongs_to_runtime(survey: Survey, run: Run) -> bool:
     )
 
 
-def _lies_in_go_code(survey: Survey, run: Run) -> bool:
+def _lies_in_go_code(survey: Survey, run: FunctionRun) -> bool:
     """Return whether an unoptimized run has Go functions on both sides, and so is Go's own code.
 
     Go's wrappers and assembly pass everything through the stack. C that cgo links lies outside Go's own code.
@@ -111,7 +113,7 @@ def _optimized_bytes(survey: Survey) -> int:
     return sum(int(survey.functions.sizes[i]) for i, looks in survey.looks.items() if looks == Looks.OPTIMIZED)
 
 
-def _own_code_is_unoptimized(survey: Survey, runs: list[Run]) -> bool:
+def _own_code_is_unoptimized(survey: Survey, runs: list[FunctionRun]) -> bool:
     """Return whether the binary's own code, as opposed to a runtime linked into it, is unoptimized.
 
     What a library exports is its own code, however large the runtime beside it.
@@ -128,7 +130,7 @@ def _own_code_is_unoptimized(survey: Survey, runs: list[Run]) -> bool:
     return any(index in survey.around(run, 2) for run in runs for index in survey.exports)
 
 
-def _is_source_file(survey: Survey, run: Run, origins: dict[int, Origin]) -> bool:
+def _is_source_file(survey: Survey, run: FunctionRun, origins: dict[int, Origin]) -> bool:
     """Return whether a run is evidence of a whole unoptimized source file, and not just a few stray functions."""
     count = len(run.unoptimized)
     levels = [origin.level for origin in _origins_of(survey, run, origins)]
@@ -154,7 +156,7 @@ def _is_source_file(survey: Survey, run: Run, origins: dict[int, Origin]) -> boo
     return not survey.exports and run.certain >= 2 and sum(together) >= thresholds.ON_PURPOSE
 
 
-def _could_be_slow(survey: Survey, run: Run) -> bool:
+def _could_be_slow(survey: Survey, run: FunctionRun) -> bool:
     """Return whether an unoptimized run could cost time: it has a loop, much straight code or very many functions.
 
     Optimizers too pass a struct through the stack, so a few short functions without a loop prove nothing.
@@ -169,19 +171,19 @@ def _could_be_slow(survey: Survey, run: Run) -> bool:
     return False
 
 
-def _origins_of(survey: Survey, run: Run, origins: dict[int, Origin]) -> list[Origin]:
+def _origins_of(survey: Survey, run: FunctionRun, origins: dict[int, Origin]) -> list[Origin]:
     """Return the known origins (name, source file, level) of a run's first 50 unoptimized functions."""
     addresses = survey.functions.starts[list(run.unoptimized[:50])].tolist()
     return [origins[address] for address in addresses if address in origins]
 
 
-def _share_of_code(survey: Survey, runs: list[Run]) -> float:
+def _share_of_code(survey: Survey, runs: list[FunctionRun]) -> float:
     """Return the fraction of the binary's function bytes that the runs cover."""
     return sum(map(survey.size_of, runs)) / max(int(survey.functions.sizes.sum()), 1)
 
 
 def _failing_verdict(
-    image: Image, survey: Survey, runs: list[Run], origins: dict[int, Origin], own_code: bool, size: int
+    image: Image, survey: Survey, runs: list[FunctionRun], origins: dict[int, Origin], own_code: bool, size: int
 ) -> NativeCode:
     """Return the "unoptimized" or "mixed" verdict for a binary with these faulty runs, with evidence and regions."""
     share = _share_of_code(survey, runs)
@@ -208,7 +210,7 @@ def _failing_verdict(
     return NativeCode(verdict, evidence, size, regions, toolchain.identify(image), recorded)
 
 
-def _region(survey: Survey, run: Run, origins: dict[int, Origin], position: float) -> Region:
+def _region(survey: Survey, run: FunctionRun, origins: dict[int, Origin], position: float) -> Region:
     """Describe an unoptimized run for the report: its address, its size, and a few function and source names."""
     known = _origins_of(survey, run, origins)
     return Region(
@@ -222,7 +224,7 @@ def _region(survey: Survey, run: Run, origins: dict[int, Origin], position: floa
 
 
 def _verdict_without_faulty_runs(
-    image: Image, survey: Survey, strays: list[Run], origins: dict[int, Origin], size: int
+    image: Image, survey: Survey, strays: list[FunctionRun], origins: dict[int, Origin], size: int
 ) -> NativeCode | None:
     """Return the verdict on a binary that has no faulty run: usually "optimized", or "unknown" if too little shows.
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import capstone
 
 from shipway.inspect.machine import steps
-from shipway.inspect.machine.steps import Step
+from shipway.inspect.machine.steps import MachineStep
 from shipway.inspect.machine.x86_text import describe
 
 _SANITIZER_TRAP = b"\x67\x0f\xb9"
@@ -31,7 +31,7 @@ def _plain_branches() -> dict[bytes, tuple[int, int, int]]:
 
 
 _BRANCHES = _plain_branches()
-_CALL = Step(steps.CALL)
+_CALL = MachineStep(steps.CALL)
 _per_thread = threading.local()
 
 
@@ -49,7 +49,7 @@ class _Form(NamedTuple):
     """A cached decoding, shared by the instructions whose bytes are the same up to the displacement."""
 
     size: int
-    step: Step
+    step: MachineStep
     offset_bytes: slice | None = None
     """The bytes in which each instruction of this form has its own stack offset."""
 
@@ -66,13 +66,13 @@ class Decoder:
         self._key_sizes: dict[bytes, tuple[int, ...]] = {}
         """The lengths of the cache keys to try, by an instruction's first two bytes."""
 
-    def decode(self, code: bytes, limit: int) -> tuple[list[int], list[Step]]:
+    def decode(self, code: bytes, limit: int) -> tuple[list[int], list[MachineStep]]:
         """Decode up to `limit` x86 instructions, and return their offsets, with the end's, and their steps."""
         forms = self._forms
         key_sizes = self._key_sizes
         end = len(code)
         offsets = [0]
-        decoded = list[Step]()
+        decoded = list[MachineStep]()
         at = 0
         for _ in range(limit):
             head = code[at : at + 2]
@@ -81,7 +81,7 @@ class Decoder:
                 if kind == steps.CALL:
                     step = _CALL
                 else:
-                    step = Step(
+                    step = MachineStep(
                         kind,
                         0,
                         0,
@@ -99,12 +99,12 @@ class Decoder:
                 if offset_bytes:
                     kind, reads, writes, _, width, via_frame = step
                     offset = int.from_bytes(code[at : at + size][offset_bytes], "little", signed=True)
-                    step = Step(kind, reads, writes, offset, width, via_frame)
+                    step = MachineStep(kind, reads, writes, offset, width, via_frame)
                 elif steps.BRANCH <= step.kind <= steps.JUMP:
                     step = step._replace(offset=at + step.offset)
             if at + size > end:
                 size = end - at
-                step = Step(steps.TRAP)
+                step = MachineStep(steps.TRAP)
             at += size
             offsets.append(at)
             decoded.append(step)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from shipway.inspect.machine import steps
-from shipway.inspect.machine.steps import Step
+from shipway.inspect.machine.steps import MachineStep
 
 _FAST_FAIL = "0x29"
 _FRAME_FILL = "0xcccccccc"
@@ -150,23 +150,23 @@ def _kind_without_operands(name: str) -> int | None:
     return None
 
 
-def describe(mnemonic: str, text: str, size: int, bitness: int) -> Step:
+def describe(mnemonic: str, text: str, size: int, bitness: int) -> MachineStep:
     """Turn one disassembled x86 instruction, given as its mnemonic and its operands' text, into a step."""
     prefix, _, name = mnemonic.rpartition(" ")
     if name == "nop" and size > 2:
-        return Step(steps.ALIGN)
+        return MachineStep(steps.ALIGN)
     if name == "int" and text == _FAST_FAIL:
-        return Step(steps.RUNTIME)
+        return MachineStep(steps.RUNTIME)
     if (kind := _kind_without_operands(name)) is not None:
-        return Step(kind)
+        return MachineStep(kind)
     if text[:1].isdigit() and name.startswith(("j", "loop", "call")):
         if name == "call":
-            return Step(steps.CALL)
-        return Step(steps.JUMP if name == "jmp" else steps.BRANCH, 0, 0, _signed(int(text, 0)))
+            return MachineStep(steps.CALL)
+        return MachineStep(steps.JUMP if name == "jmp" else steps.BRANCH, 0, 0, _signed(int(text, 0)))
     operands = _operands(name, text)
     if kind := _INDIRECT.get(name):
         target = operands[0] if operands else _NO_OPERAND
-        return Step(kind, target.register | target.address_registers)
+        return MachineStep(kind, target.register | target.address_registers)
     return _data_step(prefix, name, operands, bitness)
 
 
@@ -181,7 +181,7 @@ def _operands(name: str, text: str) -> list[_Operand]:
     return operands
 
 
-def _data_step(prefix: str, name: str, operands: list[_Operand], bitness: int) -> Step:
+def _data_step(prefix: str, name: str, operands: list[_Operand], bitness: int) -> MachineStep:
     """Return the step for an x86 instruction that moves or computes data, as opposed to transferring control."""
     first, second = (*operands, _NO_OPERAND, _NO_OPERAND)[:2]
     effect = _effect(name, len(operands))
@@ -189,7 +189,7 @@ def _data_step(prefix: str, name: str, operands: list[_Operand], bitness: int) -
     if name in _STRING_OPERATIONS and not (first.register | second.register) >> _FIRST_VECTOR:
         return _string_step(operands, prefix, reads, writes)
     if name == "mov" and first.text == "eax" and second.text == _FRAME_FILL:
-        return Step(steps.FILL, 0, writes)
+        return MachineStep(steps.FILL, 0, writes)
     if name == "push" or (name == "pop" and not first.is_memory):
         return _push_or_pop(name, first, writes, bitness)
     if first.text in _STACK or second.text in _STACK:
@@ -201,8 +201,8 @@ def _data_step(prefix: str, name: str, operands: list[_Operand], bitness: int) -
             return _address_step(first, memory, reads, writes)
         return _memory_step(operands, memory, True, False, reads, writes)
     if name == "xchg" and first == second:
-        return Step(steps.PADDING)
-    return Step(steps.MOVE if second.is_register and _COPIES.fullmatch(name) else steps.COMPUTE, reads, writes)
+        return MachineStep(steps.PADDING)
+    return MachineStep(steps.MOVE if second.is_register and _COPIES.fullmatch(name) else steps.COMPUTE, reads, writes)
 
 
 def _registers_used(name: str, operands: list[_Operand], effect: _Effect) -> tuple[int, int]:
@@ -229,7 +229,7 @@ def _registers_used(name: str, operands: list[_Operand], effect: _Effect) -> tup
     return reads, writes
 
 
-def _string_step(operands: list[_Operand], prefix: str, reads: int, writes: int) -> Step:
+def _string_step(operands: list[_Operand], prefix: str, reads: int, writes: int) -> MachineStep:
     """Return the step for a string instruction such as movs or stos.
 
     These advance their own pointers, and with a rep prefix also count rcx down.
@@ -237,47 +237,47 @@ def _string_step(operands: list[_Operand], prefix: str, reads: int, writes: int)
     moved = _BITS["rcx"] if prefix else 0
     for operand in operands:
         moved |= operand.address_registers
-    return Step(steps.COMPUTE, reads | moved, writes | moved)
+    return MachineStep(steps.COMPUTE, reads | moved, writes | moved)
 
 
-def _push_or_pop(name: str, operand: _Operand, writes: int, bitness: int) -> Step:
+def _push_or_pop(name: str, operand: _Operand, writes: int, bitness: int) -> MachineStep:
     """Return the step for a push or a pop, which moves the stack pointer by one word."""
     if name == "pop":
-        return Step(steps.ADJUST, 0, writes, bitness // 8)
+        return MachineStep(steps.ADJUST, 0, writes, bitness // 8)
     from_frame = operand.base in (*_STACK, *_FRAME)
-    return Step(steps.PASS if from_frame else steps.ADJUST, offset=-bitness // 8)
+    return MachineStep(steps.PASS if from_frame else steps.ADJUST, offset=-bitness // 8)
 
 
-def _stack_pointer_step(name: str, first: _Operand, second: _Operand, writes: int) -> Step:
+def _stack_pointer_step(name: str, first: _Operand, second: _Operand, writes: int) -> MachineStep:
     """Return the step for an instruction that has the stack pointer as an operand, such as sub rsp, n."""
     if name == "cmp" and second.is_memory:
         # Only Go compares the stack pointer with a limit in memory.
-        return Step(steps.RUNTIME)
+        return MachineStep(steps.RUNTIME)
     if name in ("sub", "add") and not second.is_register and not second.is_memory:
         amount = _signed(int(second.text, 0))
-        return Step(steps.ADJUST, offset=-amount if name == "sub" else amount)
+        return MachineStep(steps.ADJUST, offset=-amount if name == "sub" else amount)
     if name == "mov" and second.text in _STACK:
-        return Step(steps.SET_FRAME if first.text in _FRAME else steps.ADDRESS, 0, writes)
-    return Step(steps.ADJUST)
+        return MachineStep(steps.SET_FRAME if first.text in _FRAME else steps.ADDRESS, 0, writes)
+    return MachineStep(steps.ADJUST)
 
 
-def _address_step(target: _Operand, memory: _Operand, reads: int, writes: int) -> Step:
+def _address_step(target: _Operand, memory: _Operand, reads: int, writes: int) -> MachineStep:
     """Return the step for a lea, which sets the frame pointer, takes a stack slot's address, or only computes."""
     if memory.base in _STACK and target.text in _FRAME:
-        return Step(steps.SET_FRAME, 0, writes, memory.offset)
+        return MachineStep(steps.SET_FRAME, 0, writes, memory.offset)
     in_frame = memory.base in (*_STACK, *_FRAME)
-    return Step(steps.ADDRESS if in_frame else steps.COMPUTE, reads, writes, 0, 0, memory.base in _FRAME)
+    return MachineStep(steps.ADDRESS if in_frame else steps.COMPUTE, reads, writes, 0, 0, memory.base in _FRAME)
 
 
 def _memory_step(
     operands: list[_Operand], memory: _Operand, is_read: bool, is_written: bool, reads: int, writes: int
-) -> Step:
+) -> MachineStep:
     """Return the step for an instruction with a memory operand, telling stack slots from other memory."""
     via_frame = memory.base in _FRAME
     if not (via_frame or memory.base in _STACK):
-        return Step(steps.ESCAPE if is_written else steps.FETCH, reads, writes)
+        return MachineStep(steps.ESCAPE if is_written else steps.FETCH, reads, writes)
     if memory.indexed:
-        return Step(steps.ADDRESS, reads, writes, 0, 0, via_frame)
+        return MachineStep(steps.ADDRESS, reads, writes, 0, 0, via_frame)
     kind = steps.LOAD
     if is_written:
         kind = steps.UPDATE if is_read else steps.STORE
@@ -286,4 +286,4 @@ def _memory_step(
     if not values and len(operands) == 1:
         # The x87 unit and the control registers can only be reached through memory.
         width = 0
-    return Step(kind, reads, writes, memory.offset, -width if values >> _FIRST_VECTOR else width, via_frame)
+    return MachineStep(kind, reads, writes, memory.offset, -width if values >> _FIRST_VECTOR else width, via_frame)

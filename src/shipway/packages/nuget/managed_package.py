@@ -14,8 +14,8 @@ from shipway.packages.nuget.notices import add_notices
 from shipway.packages.signing import sign_binaries
 from shipway.pipeline import nuget_ids
 from shipway.pipeline.dotnet import ManagedProject
-from shipway.pipeline.loading import Release
 from shipway.pipeline.model.dotnet import Dotnet
+from shipway.pipeline.release import Release
 from shipway.pipeline.versions import as_nuget_writes, normalize_nuget
 
 _ASKED = ("PackageId", "PackageVersion", "Configurations", "NuspecFile", "RestoreOutputPath")
@@ -26,8 +26,7 @@ def _settings(release: Release) -> tuple[Dotnet, ManagedProject]:
     if release.settings.dotnet is None or release.dotnet is None:
         raise BuildError('the pipeline has no "dotnet" section')
     dotnet = release.settings.dotnet
-    read = release.dotnet
-    return dotnet, ManagedProject(dotnet.project, str(release.nuget_id(None)), read.configurations, read.ships_symbols)
+    return dotnet, ManagedProject(dotnet.project, str(release.nuget_id(None)), release.dotnet.configurations)
 
 
 def pack_managed(job: Job) -> list[Path]:
@@ -48,7 +47,7 @@ def pack_managed(job: Job) -> list[Path]:
     restored = (job.project / project.file).parent / evaluated["RestoreOutputPath"].replace("\\", "/")
     _refuse_unplanned_references(job, project, package, restored / "project.assets.json")
     if release.dotnet and project in release.dotnet.further:
-        _depend_on_variant(package, release, nuget_ids.default_variant(release), version)
+        _depend_on_variant(package, release, release.default_variant, version)
     _forward_build_files(package, evaluated["PackageId"])
     add_notices(package, job)
     _sign_assemblies(job, package)
@@ -141,7 +140,7 @@ def _restore_own_packages(job: Job) -> dict[str, str]:
     referred_to = {name for project in nuget_ids.other_projects(job.release) for name in project.packages}
     if not any(cell.name.lower() in referred_to for cell, _ in job.inputs):
         return {}
-    packages = [package for cell, package in job.inputs if cell.is_restored_by_dotnet]
+    packages = [package for cell, package in job.inputs if cell.traits.is_restored_by_dotnet]
     versions = versions_of(packages)
     for package in packages:
         files.copy(package, job.folder("feed") / package.name)
@@ -195,7 +194,7 @@ def _depend_on_variant(package: NuGetArchive, release: Release, variant: str | N
     """
     if variant is None:
         return False
-    default = nuget_ids.default_variant(release)
+    default = release.default_variant
     replaced = {str(release.nuget_id(name)).lower() for name in (None, default)}
     twins = {p.package_id.lower(): name for name, (p, its) in nuget_ids.twins(release).items() if its == variant}
     found = False

@@ -18,7 +18,7 @@ from shipway.packages.nuget.libraries import libraries_of, matches
 from shipway.packages.nuget.notices import NOTICE
 from shipway.pipeline import nuget_ids
 from shipway.pipeline.accelerators import ACCELERATORS
-from shipway.pipeline.cells.nuget import WRAPPER, typed
+from shipway.pipeline.cells.nuget import WRAPPER, prebuilt_files
 from shipway.pipeline.model.dotnet import Dotnet
 from shipway.pipeline.runtime_ids import platform_name
 from shipway.rules.gallery_nuspec import LONGEST, length_of
@@ -94,7 +94,7 @@ def _built_files(job: Job, wrapper: Path) -> Iterator[tuple[str, bytes]]:
 def _prebuilt_files(job: Job) -> Iterator[tuple[str, bytes]]:
     """Yield the path in the package and the bytes of each file under `dotnet.prebuilt`, and of its data files."""
     built = {cell.target.runtime_id for cell, _ in job.inputs if cell.compiles}
-    for runtime_id, patterns in typed(job.cell).prebuilt(job.release).items():
+    for runtime_id, patterns in prebuilt_files(job.cell, job.release).items():
         found = prebuilt.files_for(job, runtime_id, patterns)
         yield from ((f"{_folder_for(job, runtime_id)}/{name}", content) for name, content in found.items())
         if runtime_id not in built and (dotnet := job.release.settings.dotnet):
@@ -162,7 +162,7 @@ def _build_files(job: Job, runtime_ids: list[str]) -> Mapping[str, bytes]:
     """
     release = job.release
     subfolder = _subfolder(job)
-    default = release.variant_in_the_wrapper or nuget_ids.default_variant(release)
+    default = release.variant_in_the_wrapper or release.default_variant
     is_default = job.cell.variant == default
     has_rivals = not (is_default or subfolder)
     if not runtime_ids or not (has_rivals or subfolder or any(name.startswith("win") for name in runtime_ids)):

@@ -8,6 +8,7 @@ from shipway import files
 from shipway.builders.against import verify_versions
 from shipway.builders.frontend import Frontend
 from shipway.builders.job import Job
+from shipway.builders.registry import BUILDERS
 from shipway.errors import BuildError
 from shipway.packages.signing import sign_binaries
 from shipway.packages.wheel import search_paths, variants
@@ -17,28 +18,36 @@ from shipway.packages.wheel.review import note_ignored_modules, review_wheel
 from shipway.packages.wheel.symbols import pack_symbols, place_symbols
 from shipway.packages.wheel.tree import WheelTree
 from shipway.pipeline.kinds import REVISION
-from shipway.registries import BUILDERS
 
 
 def make_wheel(job: Job) -> list[Path]:
     """Build and finish the cell's wheel, and return it with any archive of its symbols."""
-    built = BUILDERS.get(job.spec.builder).build(job) if job.cell.compiles else Frontend(job).build()
+    built = BUILDERS[job.spec.builder].build(job) if job.cell.compiles else Frontend(job).build()
     verify_versions(job)
     tree = _unpack(job, built)
     if job.cell.abi == "none":
         tree.set_python("py3", "none")
-    _make_variant(job, tree)
-    wheel = finish(job, tree)
+    variants.make_variant(job, tree)
+    if (nightly := job.release.nightly) and nightly.revision:
+        files.write_text(tree.dist_info / REVISION, f"{nightly.revision}\n")
+    wheel = _finish(job, tree)
     return [wheel, *pack_symbols(job, wheel.stem)]
 
 
-def finish(job: Job, tree: WheelTree) -> Path:
+def make_libraries(job: Job) -> list[Path]:
+    """Build native libraries for NuGet, and return the wheel that carries them and any archive of their symbols."""
+    wheel = _finish(job, WheelTree(BUILDERS[job.spec.builder].build(job), job.folder("tree")))
+    stem = f"{job.cell.name}.{job.spec.version}.{job.cell.target.runtime_id}"
+    return [wheel.rename(wheel.with_name(f"{stem}{job.cell.traits.suffix}")), *pack_symbols(job, stem)]
+
+
+def _finish(job: Job, tree: WheelTree) -> Path:
     """Make an unpacked wheel fit for other machines, sign its binaries, pack it, and return the wheel file.
 
     As the builder requires, this sets the target's tags, moves debug symbols, bundles libraries and corrects rpaths.
     """
-    builder = BUILDERS.get(job.spec.builder)
-    if builder.needs_retargeting:
+    builder = BUILDERS[job.spec.builder]
+    if builder.cross_compiles:
         bundle_from_prefix(tree, job)
         retarget(tree, job)
     place_symbols(tree, job)
@@ -62,16 +71,3 @@ def _unpack(job: Job, built: Path) -> WheelTree:
         raise BuildError(f'the backend built {built.name}, not "{project}". Set "name" in the pipeline')
     job.note(note_ignored_modules(job, job.folder("tree")))
     return tree
-
-
-def _make_variant(job: Job, tree: WheelTree) -> None:
-    """Edit a wheel's metadata to give it the variant's name, version and requirements, and a nightly's revision."""
-    release = job.release
-    variant = str(job.cell.variant)
-    if release.nightly:
-        variants.pin(tree, release.nightly.by_distribution)
-    job.note(variants.rename(tree, job.cell.name, release.settings.variants[variant], release.nightly_version(variant)))
-    if release.nightly and release.nightly.revision:
-        files.write_text(tree.dist_info / REVISION, f"{release.nightly.revision}\n")
-    for pin in job.spec.against:
-        job.note(variants.require(tree, pin, job.spec.toolchain.versions[pin.name]))

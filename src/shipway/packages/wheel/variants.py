@@ -5,129 +5,110 @@ derives from the project's name changes, and it works with any backend.
 """
 
 import re
-from collections.abc import Mapping
+from pathlib import Path
 
-from packaging.requirements import Requirement
+from packaging.markers import Marker
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from shipway.builders.job import Job
 from shipway.errors import BuildError
 from shipway.packages.wheel.tree import WheelTree
-from shipway.pipeline.model.builds import Variant
 from shipway.pipeline.pins import Pin
 from shipway.pipeline.versions import with_label
 
+_REQUIREMENT = re.compile(r"\nRequires-Dist: *(.*)")
 
-def rename(tree: WheelTree, name: str, variant: Variant, version: str | None = None) -> list[str]:
-    """Give a wheel the variant's distribution name, local version and dependencies, and return notes for the user.
 
-    `version`, if given, replaces the project's version.
-    """
-    file = tree.dist_info / "METADATA"
-    headers, blank, description = file.read_text(encoding="utf-8").partition("\n\n")
+def make_variant(job: Job, tree: WheelTree) -> None:
+    """Give a wheel the variant's name, version and requirements. A wheel that has them already stays as it is."""
+    release = job.release
+    variant = release.settings.variants[str(job.cell.variant)]
     old = canonicalize_name(tree.name_parts[0])
-    public = version or tree.name_parts[1]
-    own = with_label(public, variant.local)
-    if (old, own) == (canonicalize_name(name), tree.name_parts[1]) and not (
-        variant.dependencies or variant.replace_dependencies
-    ):
-        return []
-
-    def with_new_name(line: re.Match[str]) -> str:
-        """Return a Name or Requires-Dist header with the variant's name in place of the project's."""
-        # Extras that name the project itself have to stay within this variant.
-        return f"{line[1]}: {name}" if canonicalize_name(line[2]) == old else line[0]
-
-    def pinned(text: str) -> Requirement:
-        """Parse a requirement, with the wheel's public version in place of {version}."""
-        return Requirement(text.replace("{version}", public.partition("+")[0]))
-
-    headers = re.sub(r"(?m)^(Name|Requires-Dist): *([\w.-]+)", with_new_name, headers).rstrip("\n")
-    headers = re.sub(r"(?m)^Version:.*", f"Version: {own}", headers)
-    for replaced, text in variant.replace_dependencies.items():
-        headers = _replace_requirement(headers, replaced, pinned(text) if text else None)
-    headers += "".join(f"\nRequires-Dist: {pinned(dependency)}" for dependency in variant.dependencies)
-    file.write_text(headers + (blank or "\n") + description, encoding="utf-8", newline="\n")
-    tree.name_parts[:2] = [canonicalize_name(name).replace("-", "_"), own]
-    stem = tree.dist_info.stem
-    for folder in (tree.dist_info, tree.folder / f"{stem}.data"):
-        if folder.is_dir():
-            folder.rename(folder.with_stem("-".join(tree.name_parts[:2])))
-    return _notes_on_name_lookups(tree, old, name) if old != canonicalize_name(name) else []
-
-
-def pin(tree: WheelTree, versions: Mapping[str, str]) -> None:
-    """Pin the wheel's existing requirements on the distributions in `versions` to exactly those versions."""
-    wanted = {canonicalize_name(name): version for name, version in versions.items()}
-
-    def pinned(line: re.Match[str]) -> str:
-        """Return a Requires-Dist line, pinned with == if its distribution has a wanted version."""
-        requirement = Requirement(line[1])
-        if (version := wanted.get(canonicalize_name(requirement.name))) is None:
-            return line[0]
-        requirement.specifier = SpecifierSet(f"=={version}")
-        return f"Requires-Dist: {requirement}"
-
+    new = canonicalize_name(job.cell.name)
+    public = release.nightly_version(job.cell.variant) or tree.name_parts[1]
+    version = with_label(public, variant.local)
+    changes_requirements = variant.dependencies or variant.replace_dependencies or job.spec.against or release.nightly
+    if (old, tree.name_parts[1]) == (new, version) and not changes_requirements:
+        return
     file = tree.dist_info / "METADATA"
     headers, blank, description = file.read_text(encoding="utf-8").partition("\n\n")
-    file.write_text(
-        re.sub(r"(?m)^Requires-Dist: *(.*)", pinned, headers) + blank + description, encoding="utf-8", newline="\n"
-    )
+    requirements = _requirements(job, _REQUIREMENT.findall(headers), public.partition("+")[0])
+    headers = re.sub(r"(?m)^Name:.*", f"Name: {job.cell.name}", _REQUIREMENT.sub("", headers).rstrip("\n"))
+    headers = re.sub(r"(?m)^Version:.*", f"Version: {version}", headers)
+    headers += "".join(f"\nRequires-Dist: {requirement}" for requirement in requirements)
+    file.write_text(headers + (blank or "\n") + description, encoding="utf-8", newline="\n")
+    tree.name_parts[:2] = [new.replace("-", "_"), version]
+    for folder in filter(Path.is_dir, (tree.dist_info, tree.dist_info.with_suffix(".data"))):
+        folder.rename(folder.with_stem("-".join(tree.name_parts[:2])))
+    if old != new:
+        job.note(_notes_on_name_lookups(tree, old, job.cell.name))
 
 
-def require(tree: WheelTree, pin: Pin, built_with: str) -> list[str]:
-    """Make a wheel require the version series of a dependency that it was built against, and return notes.
+def _requirements(job: Job, stated: list[str], version: str) -> list[Requirement]:
+    """Return the variant's requirements, given those that the project states. `version` stands for {version}."""
+    release = job.release
+    variant = release.settings.variants[str(job.cell.variant)]
+    try:
+        requirements = list(map(Requirement, stated))
+    except InvalidRequirement as error:
+        raise BuildError(f"the backend wrote an invalid requirement: {error}") from error
+    for name, nightly in release.nightly.by_distribution.items() if release.nightly else ():
+        for requirement in _named(requirements, name):
+            requirement.specifier = SpecifierSet(f"=={nightly}")
+    # Extras that name the project itself have to stay within this variant.
+    for requirement in _named(requirements, release.project.name):
+        requirement.name = job.cell.name
+    for name, text in variant.replace_dependencies.items():
+        requirements = _replaced(requirements, name, text and text.replace("{version}", version))
+    requirements += (Requirement(text.replace("{version}", version)) for text in variant.dependencies)
+    for pin in job.spec.against:
+        job.note(_require(requirements, pin, job.spec.toolchain.versions[pin.name]))
+    return requirements
 
-    `built_with` is the exact version that the build used. A note says that the project's requirement excluded it.
+
+def _named(requirements: list[Requirement], name: str) -> list[Requirement]:
+    return [each for each in requirements if canonicalize_name(each.name) == canonicalize_name(name)]
+
+
+def _replaced(requirements: list[Requirement], name: str, text: str | None) -> list[Requirement]:
+    """Return the requirements with each one on `name` replaced by `text`, or removed if that is None.
+
+    The new requirement keeps the old one's markers, so that it applies wherever the old one did.
+    """
+    if not (replaced := _named(requirements, name)):
+        raise BuildError(f'"replace-dependencies" names {name}, which the project does not require')
+    result = []
+    for old in requirements:
+        if old not in replaced:
+            result.append(old)
+        elif text:
+            new = Requirement(text)
+            markers = [f"({marker})" for marker in (old.marker, new.marker) if marker]
+            new.marker = Marker(" and ".join(markers)) if markers else None
+            result.append(new)
+    return result
+
+
+def _require(requirements: list[Requirement], pin: Pin, built_with: str) -> list[str]:
+    """Narrow the requirements, in place, to the version series of a dependency that the wheel was built against.
+
+    `built_with` is the exact version that the build used. Return a note for each requirement that excluded it.
     """
     # A local label names one index's build, which other indexes refuse in a requirement.
     wanted = SpecifierSet(pin.specifier.partition("+")[0])
     notes = []
-    is_required = False
-
-    def pinned(line: re.Match[str]) -> str:
-        """Return a Requires-Dist line, narrowed to the built-against series if it names that dependency."""
-        nonlocal is_required
-        if canonicalize_name((requirement := Requirement(line[1])).name) != pin.name:
-            return line[0]
-        is_required |= "extra" not in str(requirement.marker)
+    stated = _named(requirements, pin.name)
+    for requirement in stated:
         fits = requirement.specifier.contains(built_with, prereleases=True)
         if not fits:
-            notes.append(f"the project requires {line[1]}, and this wheel {pin.name}{wanted}")
+            notes.append(f"the project requires {requirement}, and this wheel {pin.name}{wanted}")
         if not (fits and any(part.operator == "==" and "*" not in part.version for part in requirement.specifier)):
             requirement.specifier, requirement.url = wanted, None
-        return f"Requires-Dist: {requirement}"
-
-    file = tree.dist_info / "METADATA"
-    headers, blank, description = file.read_text(encoding="utf-8").partition("\n\n")
-    headers = re.sub(r"(?m)^Requires-Dist: *(.*)", pinned, headers).rstrip("\n")
-    headers += "" if is_required else f"\nRequires-Dist: {pin.name}{wanted}"
-    file.write_text(headers + (blank or "\n") + description, encoding="utf-8", newline="\n")
+    if all("extra" in str(requirement.marker) for requirement in stated):
+        requirements.append(Requirement(f"{pin.name}{wanted}"))
     return notes
-
-
-def _replace_requirement(headers: str, name: str, new: Requirement | None) -> str:
-    """Return METADATA headers with each requirement on `name` replaced by `new`, or removed if `new` is None.
-
-    The new requirement keeps the old one's markers, so that it applies wherever the old one did.
-    """
-
-    def rewritten(line: re.Match[str]) -> str:
-        """Return a Requires-Dist line, replaced or removed if it names the dependency."""
-        if canonicalize_name((old := Requirement(line[1])).name) != canonicalize_name(name):
-            return line[0]
-        markers = [f"({marker})" for marker in (old.marker, new and new.marker) if marker]
-        unmarked = str(new).partition(";")[0].strip()
-        return (
-            ""
-            if new is None
-            else f"\nRequires-Dist: {Requirement(' ; '.join(filter(None, [unmarked, ' and '.join(markers)])))}"
-        )
-
-    stated = (Requirement(text).name for text in re.findall(r"\nRequires-Dist: *(.*)", headers))
-    if canonicalize_name(name) not in map(canonicalize_name, stated):
-        raise BuildError(f'"replace-dependencies" names {name}, which the project does not require')
-    return re.sub(r"\nRequires-Dist: *(.*)", rewritten, headers)
 
 
 def _notes_on_name_lookups(tree: WheelTree, old: str, new: str) -> list[str]:

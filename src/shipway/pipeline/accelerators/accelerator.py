@@ -1,19 +1,13 @@
 """What an accelerator is on every machine. What has to be installed for it is its `Toolkit`, in toolkits/."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING
 
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.configurations import Configuration
 from shipway.pipeline.platforms import OS_TITLES, PLATFORMS, Platform
 from shipway.pipeline.recipe import Recipe
-
-if TYPE_CHECKING:
-    from shipway.pipeline.model.builds import Variant
-    from shipway.pipeline.spec import BuildSpec
 
 
 @dataclass(frozen=True)
@@ -39,6 +33,12 @@ class Accelerator:
     """The CMake variable that takes the variant's architectures."""
     compiler: str | None = None
     """The compiler of its device code, if the gate can read that code."""
+    version_setting: str | None = None
+    """The setting under which a variant states the version of its toolkit."""
+    linked_runtime: str = "(?!)"
+    """A pattern for its runtime library's file name, which captures the toolkit's major version."""
+    required_runtime: str = "(?!)"
+    """A pattern for the start of a requirement on its runtime, which captures the toolkit's major version."""
     drivers: str = "(?!)"
     """A pattern for the start of the file names of its driver's libraries."""
     no_gpu_errors: str = "(?!)"
@@ -71,17 +71,9 @@ class Accelerator:
         """Return GPU architectures in their usual spelling. Raises ValueError for one that cannot be meant."""
         return tuple(typed)
 
-    def stated_version(self, variant: Variant) -> str | None:
-        """Return the version of the toolkit that a variant asks for."""
-        return None
-
-    def recipe(self, spec: BuildSpec) -> Recipe:
+    def recipe(self, cell: Cell, configuration: Configuration, on_windows: bool) -> Recipe:
         """Return the flags and variables that carry a cell's configuration to the device compiler."""
         return Recipe()
-
-    def check_dependency(self, name: str, version: str, folder: Path, toolkit: str) -> list[str]:
-        """Raise BuildError if a dependency that is installed in `folder` does not fit the toolkit. Returns notes."""
-        return []
 
     def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
         """Return the device compiler's flags from a recipe, by the compiler's name, for a plan to show."""
@@ -90,11 +82,3 @@ class Accelerator:
     def runtime_from_wheels(self, library: str, requirements: Iterable[str]) -> list[str]:
         """Return the folders under site-packages in which these requirements can install a runtime library."""
         return []
-
-    def linked_major(self, library: str) -> int | None:
-        """Return the toolkit's major version that a runtime library's file name shows, or None."""
-        return None
-
-    def required_major(self, requirement: str) -> int | None:
-        """Return the toolkit's major version that a Python requirement asks for."""
-        return None

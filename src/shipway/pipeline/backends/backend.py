@@ -1,16 +1,19 @@
 """What shipway has to know about a build backend."""
 
-from typing import Protocol
+from typing import Literal
 
-from shipway.pipeline.project_files import ProjectFiles
+from shipway.pipeline.project_files import ProjectFiles, limited_api
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.spec import BuildSpec
 
 
-class Backend(Protocol):
-    """A build backend: what it can do, and how a configuration is passed to it."""
+class Backend:
+    """A build backend: what it can do, and how a configuration is passed to it.
 
-    modules: tuple[str, ...]
+    This class itself stands for a backend that shipway does not know, whose packages are built as they come.
+    """
+
+    modules: tuple[str, ...] = ()
     """The values of `build-backend` that mean this backend."""
     folder: str = "."
     """The folder of the pyproject.toml to build, relative to the project."""
@@ -26,16 +29,24 @@ class Backend(Protocol):
     """Whether it takes the pipeline's `cmake` variables itself. If not, they are passed in CMAKE_ARGS."""
     packs_only_commits: bool = False
     """Whether its sdist holds only what git has committed."""
+    discovers_packages: bool = False
+    """Whether it takes the project's top-level folders for packages, unless it is told which to pack."""
+    compiles: Literal["always", "what is declared", "unknown"] = "unknown"
+    """When it compiles native code, from which `init` tells a pure project."""
+    needs_cross_file: bool = False
+    """Whether MSVC builds for another processor only if the config settings give it a --cross-file."""
     compiles_rust: bool = False
     reads_only_cc: bool = False
     """Whether a compiler cache has to be put into CC and CXX themselves."""
 
     def abi(self, files: ProjectFiles) -> str:
         """Return the wheel's ABI (cpython, abi3 or none), as the project's static settings give it."""
-        return "none"
+        return limited_api(files)
 
     def recipe(self, spec: BuildSpec) -> Recipe:
         """Return the settings and variables that this backend needs, beyond those that any compiler reads."""
+        note = f"shipway cannot set the configuration for the backend {spec.backend}, so the gate decides"
+        return Recipe(notes=(note,))
 
     def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
         """Return this backend's own flags from a whole recipe, by the tool that reads them, for a plan to show."""

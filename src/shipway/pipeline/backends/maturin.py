@@ -8,6 +8,7 @@ from shipway.pipeline.spec import BuildSpec
 
 class Maturin(Backend):
     modules = ("maturin",)
+    compiles = "always"
     compiles_rust = True
 
     def abi(self, files: ProjectFiles) -> str:

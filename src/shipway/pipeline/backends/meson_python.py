@@ -8,6 +8,8 @@ from shipway.pipeline.spec import BuildSpec
 
 class MesonPython(Backend):
     modules = ("mesonpy",)
+    compiles = "always"
+    needs_cross_file = True
     cross_compiles = True
     finds_msvc = False
     reads_only_cc = True

@@ -10,6 +10,7 @@ _DEFINE = "cmake.define."
 
 class ScikitBuildCore(Backend):
     modules = ("scikit_build_core.build",)
+    compiles = "always"
     cross_compiles = True
     cross_compiles_on_windows = True
     takes_cmake_defines = True

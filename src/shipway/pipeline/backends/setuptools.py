@@ -1,19 +1,16 @@
 """The setuptools backend."""
 
 from shipway.pipeline.backends.backend import Backend
-from shipway.pipeline.project_files import ProjectFiles, limited_api
 from shipway.pipeline.recipe import Recipe, compiler_flags
 from shipway.pipeline.spec import BuildSpec
 
 
 class Setuptools(Backend):
     modules = ("setuptools.build_meta", "setuptools.build_meta:__legacy__", "scikit_build_core.setuptools.build_meta")
+    compiles = "what is declared"
+    discovers_packages = True
     cross_compiles = True
     reads_only_cc = True
-
-    def abi(self, files: ProjectFiles) -> str:
-        """Return "abi3" if the project sets py_limited_api, or else "cpython"."""
-        return limited_api(files)
 
     def recipe(self, spec: BuildSpec) -> Recipe:
         """Return what setuptools needs beyond CFLAGS: MSVC's flags, -fwrapv, and cargo's profile."""

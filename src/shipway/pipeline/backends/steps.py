@@ -11,7 +11,6 @@ _MSVC_PROBES = {"probes.cmake": "set(CMAKE_TRY_COMPILE_CONFIGURATION Release)\n"
 class Steps(Backend):
     """The stand-in backend for the pipeline's `before` commands."""
 
-    modules = ()
     builds_for_python = False
     finds_msvc = False
     takes_cmake_defines = True

@@ -4,18 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.cells.wheels import with_siblings
-from shipway.pipeline.loading import Release
-
-
-class SdistCell(Cell):
-    """The source distribution of one Python project."""
-
-    holds_sources = True
-
-
-def typed(cell: Cell) -> Cell:
-    """Return a plain cell as an SdistCell."""
-    return SdistCell(**vars(cell))
+from shipway.pipeline.release import Release
 
 
 def pip_settings(release: Release) -> dict[str, str]:
@@ -29,12 +18,12 @@ def plan(release: Release, earlier: Sequence[Cell]) -> Iterator[Cell]:
         # A wheel that is built from the sdist would have the sources' version, and not the nightly's.
         return
     first_variants: dict[str, str] = {}
-    for wheel in (cell for cell in earlier if release.settings.sdist and cell.is_installed_by_pip):
+    for wheel in (cell for cell in earlier if release.settings.sdist and cell.traits.is_installed_by_pip):
         first_variants.setdefault(release.folder_of(wheel.variant), str(wheel.variant))
     for folder, variant in first_variants.items():
         name = release.project_of(variant).name
         own = None if folder == "." else variant
-        cell = SdistCell(
+        cell = Cell(
             f"sdist-{own}" if own else "sdist",
             "sdist",
             name,

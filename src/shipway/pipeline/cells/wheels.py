@@ -9,28 +9,10 @@ from packaging.utils import canonicalize_name
 from shipway.pipeline import pythons
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.cells import Cell, Skipped
-from shipway.pipeline.loading import Release
 from shipway.pipeline.model.builds import BuildSettings, Exclusion, Override
 from shipway.pipeline.model.section import by_variant
 from shipway.pipeline.platforms import PLATFORMS
-from shipway.pipeline.variants import Sibling
-
-
-class WheelCell(Cell):
-    """A wheel for one platform or, without a platform, a pure one."""
-
-    builds_code = True
-    is_installed_by_pip = True
-
-    def gives_libraries_to_nuget(self, release: Release) -> bool:
-        """Return whether the NuGet packages take their native libraries out of this wheel."""
-        dotnet = release.settings.dotnet
-        return bool(dotnet and dotnet.takes_from_wheels) and self.variant not in release.projects
-
-
-def typed(cell: Cell) -> Cell:
-    """Return a plain cell as a WheelCell."""
-    return WheelCell(**vars(cell))
+from shipway.pipeline.release import Release, Sibling
 
 
 def plan(release: Release, other_kinds: Sequence[Cell]) -> Iterator[Cell | Skipped]:
@@ -66,7 +48,7 @@ def with_siblings(cell: Cell, siblings: Iterable[Sibling], earlier: Sequence[Cel
 def _wheel_fits(wheel: Cell, cell: Cell) -> bool:
     """Return whether `wheel` can be installed on the platform and Python of `cell`."""
     if cell.python is None:
-        return wheel.is_installed_by_pip
+        return wheel.traits.is_installed_by_pip
     python = str(wheel.python)
     same_python = wheel.python == cell.python
     takes_later = wheel.abi in ("none", "pure") or (wheel.abi == "abi3" and pythons.has_stable_abi(cell.python))
@@ -135,7 +117,7 @@ def wheel_cell(
     setting = accelerator.cmake_architectures if accelerator else None
     implied = {setting: ";".join(architectures)} if setting and architectures else {}
     tag = "py3" if abi in ("none", "pure") else pythons.tag_of(python)
-    return WheelCell(
+    return Cell(
         id=f"{variant_name}-{platform or 'any'}-{tag}",
         kind="wheel",
         name=release.distribution_name(variant_name),
@@ -152,5 +134,5 @@ def wheel_cell(
         config_settings=merged("config_settings"),
         runner=overridden("runner"),
         image=overridden("image"),
-        cuda=accelerator.stated_version(variant) if accelerator else None,
+        cuda=variant.toolkit_version,
     )

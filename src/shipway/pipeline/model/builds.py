@@ -8,7 +8,7 @@ from shipway.pipeline import fields
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.fields import Many, Pattern, Scalar, Text
 from shipway.pipeline.model.publishing import VariantPublish
-from shipway.pipeline.model.section import CellSelector, Section, Selector, added_later
+from shipway.pipeline.model.section import CellSelector, Section, Selector
 
 
 class BuildSettings(Section):
@@ -33,14 +33,9 @@ class BuildSettings(Section):
 class Step(Selector):
     """A command that runs before the build backend, for the variants and platforms that it selects."""
 
+    shorthand = "run"
     run: fields.Command
     """This command runs in a copy of the project, without a shell. The build finds what it installs into {prefix}."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _a_command_alone(cls, data: Any) -> Any:
-        """Accept a bare string as short for {run: COMMAND}."""
-        return {"run": data} if isinstance(data, str) else data
 
 
 class VariantNuGet(Section):
@@ -50,23 +45,18 @@ class VariantNuGet(Section):
     """This is the id of the variant's NuGet package."""
     split: bool = False
     """If true, each runtime id gets a package of its own, NAME.RID. The variant's package depends on them all."""
-    folder: fields.FolderName | None = added_later(None)
+    folder: fields.FolderName | None = None
     """The variant's libraries go into this subfolder, so that it can be installed beside the other variants."""
 
 
 class BuiltAgainst(Section):
     """A dependency that a variant is built against, such as torch."""
 
+    shorthand = "version"
     version: fields.PinnedVersion
     """The build gets this version. One or two numbers stand for a series, so 2.13 means 2.13.*."""
     index: Text | None = None
     """The dependency comes only from this index, or folder relative to the project. Its own dependencies can too."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _a_version_alone(cls, data: Any) -> Any:
-        """Accept a bare string as short for {version: VERSION}."""
-        return {"version": data} if isinstance(data, str) else data
 
 
 class Variant(BuildSettings):
@@ -90,23 +80,23 @@ class Variant(BuildSettings):
     """The variant is built only for these of the pipeline's platforms."""
     dependencies: Many[fields.Dependency] = ()
     """These requirements are added to the variant's wheels. {version} stands for the release's version."""
-    replace_dependencies: dict[Text, fields.Dependency | None] = added_later({})
+    replace_dependencies: dict[Text, fields.Dependency | None] = {}
     """Each key names one of the project's requirements, and its value replaces that. Null removes it."""
-    build_against: dict[fields.ProjectName, BuiltAgainst] = added_later({})
+    build_against: dict[fields.ProjectName, BuiltAgainst] = {}
     """The build gets these versions of its dependencies. The wheel requires them, and tests and trials run on them."""
-    local: fields.LocalLabel | None = added_later(None)
+    local: fields.LocalLabel | None = None
     """This local label is added to the version, so cu129 makes it 1.2.0+cu129. PyPI refuses such versions."""
-    project: fields.RelativePath | None = added_later(None)
+    project: fields.RelativePath | None = None
     """The variant builds the Python project in this folder, which is relative to the pipeline's project."""
-    abi: fields.AbiName | None = added_later(None)
+    abi: fields.AbiName | None = None
     """This replaces the pipeline's `abi` for the variant."""
-    before: Many[Step] = added_later(())
+    before: Many[Step] = ()
     """These commands run before the variant's build, after the pipeline's own `before` commands."""
-    nuget: VariantNuGet = added_later(VariantNuGet.model_construct())
+    nuget: VariantNuGet = VariantNuGet.model_construct()
     """These settings name and arrange the variant's NuGet package."""
-    publish: VariantPublish | None = added_later(None)
+    publish: VariantPublish | None = None
     """The variant is published to this index of its own, and not to the pipeline's."""
-    baseline: Many[fields.Baseline] = added_later(())
+    baseline: Many[fields.Baseline] = ()
     """These processor levels replace the pipeline's `baseline` for the same architecture."""
 
     @field_validator("architectures")
@@ -123,6 +113,12 @@ class Variant(BuildSettings):
     @property
     def is_accelerated(self) -> bool:
         return self.accelerator in ACCELERATORS
+
+    @property
+    def toolkit_version(self) -> str | None:
+        """Return the version of its accelerator's toolkit that the variant asks for, or None."""
+        setting = ACCELERATORS[self.accelerator].version_setting if self.is_accelerated else None
+        return getattr(self, setting) if setting else None
 
 
 class Exclusion(CellSelector):
@@ -148,7 +144,7 @@ class Override(CellSelector, BuildSettings):
     """CI builds the selected cells on a runner with these labels."""
     image: Text | None = None
     """cibuildwheel builds the Linux wheels that this override selects in this container image."""
-    architectures: Many[Pattern] | None = added_later(None)
+    architectures: Many[Pattern] | None = None
     """These GPU architectures replace the variant's. They can differ by platform, but not by Python."""
 
     @model_validator(mode="after")

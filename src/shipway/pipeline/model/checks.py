@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from shipway.pipeline import fields
 from shipway.pipeline.fields import Many, Pattern, Scalar, Text
-from shipway.pipeline.model.section import CellSelector, Section, Selector, added_later
+from shipway.pipeline.model.section import CellSelector, Section, Selector
 
 MAX_COMBINATIONS = 10_000
 
@@ -23,17 +23,17 @@ class SmokeTest(CellSelector):
     """This C# file or project, relative to the project's folder, runs against each variant's NuGet packages."""
     arguments: fields.Command | None = None
     """These arguments are passed to the C# program."""
-    requires: Many[fields.Dependency] = added_later(())
+    requires: Many[fields.Dependency] = ()
     """These requirements, such as pytest, are installed beside the wheel."""
-    extras: Many[Text] = added_later(())
+    extras: Many[Text] = ()
     """These extras of the wheel are installed for the test."""
-    groups: Many[Text] = added_later(())
+    groups: Many[Text] = ()
     """These dependency groups of the project are installed for the test."""
     with_: dict[fields.VariableName, Many[Scalar]] = {}
     """These values fill the command's {placeholders}. The test runs once for each combination."""
     gpu: bool = False
     """If true, the test needs a GPU, and runs only for variants with an accelerator."""
-    oldest: bool = added_later(False)
+    oldest: bool = False
     """If true, a Linux wheel's test also runs on the oldest machine that the wheel's tag promises."""
     timeout: int = Field(600, gt=0)
     """The test fails if it takes longer than this many seconds."""
@@ -68,7 +68,7 @@ class Waiver(Selector):
     """The waiver applies only to these paths in the package. Patterns with * are allowed."""
     symbol: Many[Pattern] | None = None
     """The waiver applies only to these symbols. Patterns with * are allowed."""
-    message: Many[Pattern] | None = added_later(None)
+    message: Many[Pattern] | None = None
     """The waiver applies only to findings with this first sentence, or one that matches a pattern with *.
 
     Use it for a finding that has neither a path nor a symbol.

@@ -1,6 +1,5 @@
 """The settings under `ci`."""
 
-import re
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
@@ -9,9 +8,9 @@ from pydantic import Field, TypeAdapter, field_validator, model_validator
 from shipway.pipeline import fields
 from shipway.pipeline.fields import Many, Scalar, Text
 from shipway.pipeline.model.publishing import NuGetFeed, PythonIndex, VariantPublish
-from shipway.pipeline.model.section import Section, Selector, added_later
+from shipway.pipeline.model.section import Section, Selector
+from shipway.pipeline.placeholders import SECRET
 
-SECRET = re.compile(r"\{secret:([A-Za-z_]\w*)\}")
 LockFile = Annotated[fields.RelativePath, Field(pattern=r"^(\./)?[\w.][\w./-]*$")]
 InputName = Annotated[str, Field(pattern=r"^[\w-]+$")]
 
@@ -66,7 +65,7 @@ class WorkflowStep(JobStep, Selector):
     """A CI step that runs before the build, in the jobs whose cells it selects."""
 
 
-class Job(Section):
+class JobSettings(Section):
     """The variables, steps and rights that the project adds to one kind of CI job."""
 
     env: dict[fields.VariableName, Scalar] = {}
@@ -85,16 +84,11 @@ class Job(Section):
 class Environment(Section):
     """The GitHub environment from which releases are published."""
 
+    shorthand = "name"
     name: Text = "release"
     """This is the environment's name in the GitHub repository."""
     url: Text | None = None
     """GitHub shows this address as the link of each deployment to the environment."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _a_name_alone(cls, data: Any) -> Any:
-        """Accept a bare string as short for {name: NAME}."""
-        return {"name": data} if isinstance(data, str) else data
 
 
 class Site(Section):
@@ -119,26 +113,26 @@ class ContinuousIntegration(Section):
     """Pushing a tag that matches this pattern publishes a release. Write a prefix, and * for the version."""
     timeout: int = Field(120, gt=0, le=360)
     """Each job may run for this many minutes."""
-    before: Many[WorkflowStep] = added_later(())
+    before: Many[WorkflowStep] = ()
     """These steps of your own run before the build, in each build job that they select."""
-    environment: Environment | None = added_later(None)
+    environment: Environment | None = None
     """Releases are published from this GitHub environment. The default is named release."""
-    repository: Annotated[str, Field(pattern=r"^[\w./ -]+$")] | None = added_later(None)
+    repository: Annotated[str, Field(pattern=r"^[\w./ -]+$")] | None = None
     """The workflow publishes only when it runs in this repository, written as OWNER/NAME.
 
     By default it publishes in any repository that is not a fork on GitHub.
     """
-    nightly: Nightly | None = added_later(None)
+    nightly: Nightly | None = None
     """These settings say when nightlies are built, and where they are published."""
-    site: Site | None = added_later(None)
+    site: Site | None = None
     """These settings name the branch that keeps the static indexes, and the folder for its checkout."""
-    group_pythons: bool = added_later(False)
+    group_pythons: bool = False
     """If true, the Pythons of one variant and platform share a build job, which compiles their common code once."""
-    jobs: dict[fields.JobName, Job] = added_later({})
+    jobs: dict[fields.JobName, JobSettings] = {}
     """Each entry adds your own steps, variables and secrets to the job of that name. "all" stands for every job."""
-    checkout: dict[Literal["token", "ssh-key"], Text] = added_later({})
+    checkout: dict[Literal["token", "ssh-key"], Text] = {}
     """GitHub Actions checks out private submodules with this token or SSH key. Write it as {secret:NAME}."""
-    lock: LockFile | Literal[False] | None = added_later(None)
+    lock: LockFile | Literal[False] | None = None
     """This lock file, relative to the repository, pins by hash all that the jobs install. With false, nothing does.
 
     `shipway ci` writes it. The default is ci/shipway.txt for release.yml, and ci/shipway.NAME.txt for NAME.yml.
@@ -160,10 +154,10 @@ class ContinuousIntegration(Section):
             raise ValueError('name a secret of the CI service here, as "{secret:NAME}"')
         return inputs
 
-    def job(self, name: str) -> Job:
+    def job(self, name: str) -> JobSettings:
         """Return what the project adds to a job, together with what it adds to all jobs."""
-        every = self.jobs.get("all", Job())
-        own = self.jobs.get(name, Job())
+        every = self.jobs.get("all", JobSettings())
+        own = self.jobs.get(name, JobSettings())
         merged = {"env": every.env | own.env, "before": every.before + own.before, "after": own.after + every.after}
         return own.model_copy(update=merged | {"id_token": every.id_token or own.id_token})
 

@@ -1,17 +1,18 @@
 """The settings under `dotnet`."""
 
-from typing import Any, Self
+from typing import Self
 
 from pydantic import field_validator, model_validator
 
 from shipway.pipeline import fields
 from shipway.pipeline.fields import Many, Pattern, Scalar, Text
-from shipway.pipeline.model.section import Section, Selector, added_later
+from shipway.pipeline.model.section import Section, Selector
 
 
 class FurtherProject(Section):
     """A .NET project, other than the wrapper, and how it is packed."""
 
+    shorthand = "project"
     project: fields.RelativePath
     """This is the project file, relative to the pipeline's project."""
     name: fields.NuGetId | None = None
@@ -27,12 +28,6 @@ class FurtherProject(Section):
     """Each entry maps a variant to the id of an extra package, which has the same assemblies and depends on that
     variant.
     """
-
-    @model_validator(mode="before")
-    @classmethod
-    def _a_file_alone(cls, data: Any) -> Any:
-        """Accept a bare string as short for {project: FILE}."""
-        return {"project": data} if isinstance(data, str) else data
 
 
 def _require_relative_path(path: str) -> str:
@@ -104,38 +99,38 @@ class Dotnet(Section):
     """
     name: fields.NuGetId | None = None
     """This is the id of the CPU variant's package. The default is the project's PackageId."""
-    managed_name: fields.NuGetId | None = added_later(None)
+    managed_name: fields.NuGetId | None = None
     """This is the id of the wrapper's own package. The default is NAME.Managed."""
-    layout: fields.NuGetLayout = added_later("separate")
+    layout: fields.NuGetLayout = "separate"
     """The layout "single" puts the assemblies and the CPU variant's libraries into one package.
 
     With "separate", each gets its own.
     """
-    version: fields.NuGetVersionOrTag | None = added_later(None)
+    version: fields.NuGetVersionOrTag | None = None
     """This is the version of a project that has no Python package, or "tag" to take it from the git tag.
 
     The default is the wrapper's version, or else CMake's.
     """
-    configuration: Text | None = added_later(None)
+    configuration: Text | None = None
     """MSBuild builds this configuration.
 
     The default is the pipeline's if the project lists it or it is Debug, or else Release.
     """
-    properties: dict[fields.PropertyName, Scalar] = added_later({})
+    properties: dict[fields.PropertyName, Scalar] = {}
     """These properties are passed to MSBuild, as with -p:."""
-    cmake: fields.RelativePath | None = added_later(None)
+    cmake: fields.RelativePath | None = None
     """CMake builds the libraries from the CMakeLists.txt in this folder, so that they do not come from the wheels."""
-    cargo: fields.RelativePath | None = added_later(None)
+    cargo: fields.RelativePath | None = None
     """The libraries are built by cargo, from the Cargo.toml in this folder."""
-    command: fields.Command | None = added_later(None)
+    command: fields.Command | None = None
     """This command builds the libraries for each variant and platform, in a copy of the project."""
-    prebuilt: Many[Prebuilt] = added_later(())
+    prebuilt: Many[Prebuilt] = ()
     """These finished libraries are packed as they are. They can be committed, or left by a step or an earlier job."""
-    imports: dict[Text, Text] = added_later({})
+    imports: dict[Text, Text] = {}
     """Each entry maps a name that the wrapper's own import resolver handles to the library that it stands for."""
-    files: Many[DataFiles] = added_later(())
+    files: Many[DataFiles] = ()
     """These data files are added to the variants' packages."""
-    projects: Many[FurtherProject] = added_later(())
+    projects: Many[FurtherProject] = ()
     """These further projects are packed too. Those that the wrapper refers to need no entry."""
 
     @field_validator("properties")

@@ -1,6 +1,5 @@
 """The settings that say where a release goes, and how it is signed."""
 
-import re
 from typing import Annotated, Any, Self
 
 from pydantic import ByteSize, Field, field_validator, model_validator
@@ -9,9 +8,7 @@ from shipway.pipeline import fields
 from shipway.pipeline.addresses import is_folder
 from shipway.pipeline.commands import lines_of
 from shipway.pipeline.fields import Many, Pattern
-from shipway.pipeline.model.section import Section, added_later
-
-SECRET_FILE = re.compile(r"\{secret-file:([A-Za-z_]\w*)\}")
+from shipway.pipeline.model.section import Section
 
 
 class PythonIndex(Section):
@@ -28,12 +25,12 @@ class PythonIndex(Section):
     """Files larger than this, such as 250MB, are refused before any upload. The default for PyPI is 100 MiB."""
     pypi_rules: bool | None = None
     """If true, shipway refuses what PyPI would refuse. The default is true for PyPI and TestPyPI only."""
-    files: fields.Address | None = added_later(None)
+    files: fields.Address | None = None
     """A static index links to files at this web address, and holds none itself.
 
     {version} and {tag} stand for the release's.
     """
-    attestations: bool = added_later(True)
+    attestations: bool = True
     """If true, each file gets a PEP 740 attestation when trusted publishing is used."""
 
     @model_validator(mode="after")
@@ -58,9 +55,9 @@ class NuGetFeed(Section):
     """Packages go to this source: a name from nuget.config, the URL of a v3 service index, or a folder."""
     max_file_size: ByteSize | None = None
     """Packages larger than this, such as 250MB, are refused before any upload."""
-    trusted_publisher: Annotated[str, Field(pattern=r"^[\w.-]+$")] | None = added_later(None)
+    trusted_publisher: Annotated[str, Field(pattern=r"^[\w.-]+$")] | None = None
     """This account on the public gallery made the trusted publishing policy. The workflow then needs no API key."""
-    gallery_rules: bool | None = added_later(None)
+    gallery_rules: bool | None = None
     """If true, shipway refuses what the public gallery would refuse. The default is true with `trusted-publisher`.
 
     An upload to a feed that shows itself to be the gallery is always held to these rules.
@@ -74,12 +71,12 @@ class Publish(Section):
     """Wheels and sdists are published to this Python index."""
     nuget: NuGetFeed | None = None
     """NuGet packages are published to this feed."""
-    regressions: fields.RegressionPolicy = added_later("warn")
+    regressions: fields.RegressionPolicy = "warn"
     """This says what happens before the upload if something of the previous release is lost: warn, refuse or ignore.
 
     Unless it is ignore, that release is fetched from the destinations and compared.
     """
-    github_release: bool = added_later(False)
+    github_release: bool = False
     """If true, the tag gets a GitHub release once the indexes have confirmed every file."""
 
 

@@ -2,19 +2,11 @@
 
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from shipway.pipeline.fields import Many, Pattern
-
-
-def added_later(default: Any) -> Any:
-    """Return a pydantic field for a setting that shipway's first release lacks.
-
-    Manifests omit the setting while it has its default, so that the first release can still read them.
-    """
-    return Field(default, exclude_if=lambda value: value == default)
 
 
 class Section(BaseModel):
@@ -28,11 +20,15 @@ class Section(BaseModel):
         serialize_by_alias=True,
         alias_generator=lambda name: name.rstrip("_").replace("_", "-"),
     )
+    shorthand: ClassVar[str | None] = None
+    """The setting that a lone value stands for, where that is written in place of the whole section."""
 
     @model_validator(mode="before")
     @classmethod
     def _null_means_absent(cls, data: Any) -> Any:
         """Drop null settings, so that their defaults apply, and "x-" keys. A null section counts as empty."""
+        if cls.shorthand and isinstance(data, str):
+            return {cls.shorthand: data}
         if not isinstance(data, dict):
             return {} if data is None else data
         known = {field.alias for field in cls.model_fields.values()}

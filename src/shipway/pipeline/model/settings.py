@@ -10,8 +10,8 @@ from shipway.pipeline.model.builds import BuildSettings, Exclusion, Override, St
 from shipway.pipeline.model.checks import RequiredExports, SmokeTest, Waiver
 from shipway.pipeline.model.ci import ContinuousIntegration
 from shipway.pipeline.model.dotnet import Dotnet
-from shipway.pipeline.model.publishing import SECRET_FILE, Publish, Signing
-from shipway.pipeline.model.section import added_later
+from shipway.pipeline.model.publishing import Publish, Signing
+from shipway.pipeline.placeholders import SECRET_FILE
 from shipway.rule_ids import TRIALS
 
 SCHEMA_VERSION = 1
@@ -51,20 +51,20 @@ class Settings(BuildSettings):
     """The combinations of variant, platform and Python that these entries select are not built."""
     overrides: Many[Override] = ()
     """Each entry changes settings for the variants, platforms and Pythons that it selects. Later entries win."""
-    baseline: Many[fields.Baseline] = added_later(())
+    baseline: Many[fields.Baseline] = ()
     """These are the oldest processors that the packages support, such as x86-64-v3 or armv8.2-a+dotprod."""
-    before: Many[Step] = added_later(())
+    before: Many[Step] = ()
     """These commands run before the build backend, under every builder."""
-    pass_secrets: Many[fields.VariableName] = added_later(())
+    pass_secrets: Many[fields.VariableName] = ()
     """Builds, steps and smoke tests get these environment variables, though they are credentials."""
-    compiler_cache: fields.CompilerCache | None = added_later(None)
+    compiler_cache: fields.CompilerCache | None = None
     """Choose ccache or sccache to keep compiled objects between runs.
 
     By default they are shared only within a run, and "none" stops that too.
     """
     sdist: bool = True
     """If true, a source distribution is built for each Python project."""
-    prove_sdist: bool = added_later(True)
+    prove_sdist: bool = True
     """If false, a rehearsal leaves out the "sdist" trial, which builds a wheel from the sdist."""
     symbols: fields.SymbolsPlace = "beside"
     """RelWithDebInfo keeps its debug symbols either beside the packages or inside them."""
@@ -72,7 +72,7 @@ class Settings(BuildSettings):
     """These settings pack a .NET wrapper and its native libraries as NuGet packages."""
     smoke: Many[SmokeTest] = ()
     """These tests run against the installed packages. A failure blocks publishing."""
-    trials: Many[fields.TrialName] = added_later(TRIALS)
+    trials: Many[fields.TrialName] = TRIALS
     """A rehearsal runs these trials, which install and use the packages as a stranger would. The default is all."""
     exports: Many[RequiredExports] = ()
     """The gate requires libraries to export these symbols, beyond those that the P/Invokes import."""

@@ -14,7 +14,7 @@ from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.spec import Container, Toolchain
 from shipway.sources.staging import Sources
 from shipway.toolkits.cuda import containers, installations, releases
-from shipway.toolkits.toolkit import CiJob, CiNeeds, Installation, Toolkit
+from shipway.toolkits.toolkit import CiJob, CiNeeds, LocalToolkit, Toolkit
 
 _LIBRARIES = re.compile(
     rb"cublas|cufft|curand|cusolver|cusparse|nvrtc|nvjitlink|nvjpeg|cufile|ATen/cuda|\bnpp[a-z]*\b", re.I
@@ -52,7 +52,7 @@ class CudaToolkit(Toolkit):
         cause = "the cross builder only compiles C and C++, and this project compiles host code with nvcc"
         return cause if _HOST_CODE.search(build_files) else None
 
-    def on_this_machine(self, cell: Cell, sources: Sources, log: Log) -> Installation:
+    def on_this_machine(self, cell: Cell, sources: Sources, log: Log) -> LocalToolkit:
         """Find or fetch the cell's nvcc, and return it with the variables and flags that make a build use it."""
         if cause := self.obstacle(cell):
             raise MissingToolError(cause)
@@ -61,7 +61,7 @@ class CudaToolkit(Toolkit):
         with_msvc = Recipe(
             flags={"NVCC_PREPEND_FLAGS": ["--use-local-env"]}, paths=installations.windows_search_paths(nvcc)
         )
-        return Installation({"nvcc": nvcc}, _recipe_for_nvcc(nvcc, cell), with_msvc, installations.newest_msvc(nvcc))
+        return LocalToolkit({"nvcc": nvcc}, _recipe_for_nvcc(nvcc, cell), with_msvc, installations.newest_msvc(nvcc))
 
     def in_container(self, cell: Cell, usual_image: str, sources: Sources, log: Log) -> tuple[Container, Recipe]:
         """Return a container that has the cell's CUDA toolkit, and the settings that point a build at it."""
@@ -143,6 +143,3 @@ def _recipe_for_nvcc(nvcc: str, cell: Cell) -> Recipe:
     if compiler := host.get("CUDAHOSTCXX"):
         return Recipe({}, variables | {"CUDAHOSTCXX": compiler}, {"NVCC_PREPEND_FLAGS": [f"-ccbin={compiler}"]})
     return Recipe(variables=variables)
-
-
-TOOLKIT = CudaToolkit()

@@ -1,0 +1,14 @@
+"""The destinations. An address goes to the first of its ecosystem that accepts it."""
+
+from shipway.publish.destination import Destination
+from shipway.publish.nuget_feed import NuGetServer
+from shipway.publish.nuget_folder import NuGetFolder
+from shipway.publish.python_index import PythonServer
+from shipway.publish.static_index import StaticIndex
+
+DESTINATIONS: dict[str, type[Destination]] = {
+    "static-index": StaticIndex,
+    "python-index": PythonServer,
+    "nuget-feed": NuGetServer,
+    "nuget-folder": NuGetFolder,
+}
