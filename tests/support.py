@@ -25,7 +25,7 @@ from shipway.errors import MissingToolError, ToolError
 from shipway.files import digest
 from shipway.host import cache, conda_forge, dotnet_sdk, interpreters, tools
 from shipway.host.processes import Log, Processes
-from shipway.release.cell_builder import CellBuilder
+from shipway.release.building.cell_builder import CellBuilder
 from shipway.sources.staging import read_sources
 
 ROOT = Path(__file__).parent.parent

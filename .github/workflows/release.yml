@@ -109,10 +109,6 @@ jobs:
         with:
           path: ${{ runner.temp }}/cibuildwheel
           key: cibuildwheel-${{ matrix.name }}
-      - uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
-        if: matrix.micromamba
-        with:
-          init-shell: none
       - name: Set up CUDA
         if: matrix.cuda != ''
         env:
@@ -121,8 +117,10 @@ jobs:
       - name: Build, check and smoke-test
         env:
           CELLS: ${{ matrix.cells }}
+          # Nothing from an earlier run's cache is published.
+          CACHE: ${{ github.event_name == 'pull_request' && '--cache' || '--no-cache' }}
           CIBW_CACHE_PATH: ${{ runner.temp }}/cibuildwheel
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist --trials --add-to="$SHIPWAY_ADD_TO"
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist --trials "$CACHE" --add-to="$SHIPWAY_ADD_TO"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: ${{ always() }}
         with:
@@ -160,7 +158,7 @@ jobs:
       - name: Pack, check and smoke-test
         env:
           CELLS: ${{ needs.plan.outputs.nuget }}
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --from "$RUNNER_TEMP/builds" --output dist --add-to="$SHIPWAY_ADD_TO"
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --from "$RUNNER_TEMP/builds" --output dist --no-cache --add-to="$SHIPWAY_ADD_TO"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: ${{ always() }}
         with:
@@ -247,9 +245,6 @@ jobs:
           path: ${{ runner.temp }}/smoke
       - name: Collect and gate
         run: shipway collect "$RUNNER_TEMP/builds" --output dist --report markdown="$RUNNER_TEMP/report/summary.md" --smoke-results "$RUNNER_TEMP/smoke"
-      - uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
-        with:
-          init-shell: none
       - name: Set up the oldest machine
         run: "if ! command -v qemu-x86_64-static || ! test -e /lib/ld-musl-x86_64.so.1; then sudo apt-get update && sudo apt-get install -y qemu-user-static musl; fi"
       - name: Rehearse

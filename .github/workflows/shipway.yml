@@ -111,8 +111,10 @@ jobs:
       - name: Build, check and smoke-test
         env:
           CELLS: ${{ matrix.cells }}
+          # Nothing from an earlier run's cache is published.
+          CACHE: ${{ github.event_name == 'pull_request' && '--cache' || '--no-cache' }}
           CIBW_CACHE_PATH: ${{ runner.temp }}/cibuildwheel
-        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist --trials --add-to="$SHIPWAY_ADD_TO"
+        run: shipway build "$SHIPWAY_PIPELINE" --cell "$CELLS" --output dist --trials "$CACHE" --add-to="$SHIPWAY_ADD_TO"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: ${{ always() }}
         with:

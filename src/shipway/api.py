@@ -82,7 +82,7 @@ def check(
     name of the file in hand and the share of all bytes that has been read. `previous` names the files of the previous
     release.
     """
-    from shipway.release.checking import gate_for, waivers_in
+    from shipway.release.proving.checking import gate_for, waivers_in
 
     release = load(pipeline).release if pipeline is not None else None
     stated = waivers_in(None if waivers is None else Path(waivers))

@@ -9,7 +9,7 @@ import nox
 
 from shipway import api
 from shipway.errors import ShipwayError
-from shipway.printable import printable_lines
+from shipway.terminal import printable_lines
 
 
 def sessions(pipeline: str | os.PathLike[str], *, output: str | os.PathLike[str] = "dist", prefix: str = "") -> None:

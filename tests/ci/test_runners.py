@@ -1,13 +1,17 @@
 """Each cell gets a runner on which it can work, or is refused with the nearest thing that does."""
 
+import re
+
 import pytest
-import yaml
 
 import shipway
+from shipway.builders.selection import Choice
 from shipway.ci import matrix
 from shipway.ci.feasibility import refuse_what_must_fail
+from shipway.ci.registry import CI_PROVIDERS
 from shipway.errors import UsageError
 from shipway.pipeline import runners
+from shipway.release.proving.forecast import obstacles_to_testing
 from shipway.toolkits.cuda.releases import RELEASES
 from support import cli, pipeline, write
 
@@ -33,7 +37,7 @@ def only_job(folder, text, provider="github"):
     return job
 
 
-@pytest.mark.parametrize("provider", matrix.PROVIDERS)
+@pytest.mark.parametrize("provider", CI_PROVIDERS)
 @pytest.mark.parametrize("toolkit", RELEASES, ids=lambda toolkit: toolkit.name)
 def test_every_toolkit_gets_a_windows_runner_with_a_toolset_that_it_accepts(tmp_path, provider, toolkit):
     job = only_job(tmp_path, WINDOWS + gpu(toolkit.name), provider)
@@ -76,7 +80,7 @@ def test_what_is_sure_to_fail_is_refused_with_the_nearest_that_works(tmp_path, t
     [
         (LINUX + "python: 3.8\nbuilder: host", {"pythons": "3.8\n3.12"}),
         ("platforms: windows-arm64\npython: '3.10'", {"pythons": "3.12"}),
-        (LINUX + gpu("12.8"), {"cuda": "", "micromamba": False}),
+        (LINUX + gpu("12.8"), {"cuda": ""}),
         (LINUX + gpu("12.8") + "builder: host", {"cuda": "12.8"}),
         (LINUX + gpu("13.9"), {"cuda": ""}),
         ("platforms: linux-aarch64\noverrides: {runner: ubuntu-24.04}", {"emulated": True}),
@@ -85,8 +89,6 @@ def test_what_is_sure_to_fail_is_refused_with_the_nearest_that_works(tmp_path, t
         ("platforms: linux-armv7l", {"runner": ["ubuntu-24.04-arm"], "emulated": False}),
         ("platforms: macos-universal2", {"runner": ["macos-15"], "rustTarget": "x86_64-apple-darwin"}),
         (LINUX + "python: pypy3.11", {"pythons": "pypy3.11\n3.12"}),
-        ("platforms: linux-aarch64\n" + gpu("12.8"), {"micromamba": True}),
-        ("platforms: linux-aarch64\n" + gpu("12.9"), {"micromamba": False}),
         (LINUX + gpu("11.8") + "overrides: {image: own}", {"cuda": ""}),
         (WINDOWS + gpu("13.1") + "overrides: {runner: windows-2025}", {"runner": ["windows-2025"]}),
         (WINDOWS + "variants: {amd: {accelerator: rocm}}\noverrides: {runner: [self-hosted, amd]}", {"cuda": ""}),
@@ -95,34 +97,6 @@ def test_what_is_sure_to_fail_is_refused_with_the_nearest_that_works(tmp_path, t
 def test_what_can_work_is_planned(tmp_path, text, expected):
     job = only_job(tmp_path, text)
     assert {key: job[key] for key in expected} == expected
-
-
-@pytest.mark.parametrize("setting", ["python: [3.12, 3.13]", "python: 3.12\ncompiler-cache: ccache"])
-@pytest.mark.parametrize(
-    ("provider", "platform", "expected"),
-    [
-        ("github", "windows-arm64", False),
-        ("github", "windows-arm64\noverrides: {runner: [self-hosted, arm]}", False),
-        ("github", "windows-x86_64", False),
-        ("github", "linux-aarch64", True),
-        ("github", "macos-arm64", True),
-        ("azure", "macos-arm64", True),
-        ("azure", "linux-x86_64", False),
-    ],
-)
-def test_micromamba_is_set_up_once_where_it_is_missing_and_can_work(tmp_path, setting, provider, platform, expected):
-    grouped = "compiler-cache" not in setting
-    ci = f"ci: {{install: ., lock: false, group-pythons: {grouped}}}"
-    file = pipeline(tmp_path, f"sdist: false\n{ci}\n{setting}\nplatforms: {platform}")
-    (job,) = matrix.jobs(shipway.plan(file), provider)
-    assert job["micromamba"] == expected
-    jobs = yaml.safe_load(cli("ci", file, "--provider", provider, "-o", "-").stdout)["jobs"]
-    (step,) = (step for step in jobs["build" if provider == "github" else 1]["steps"] if "micromamba" in str(step))
-    if provider == "github":
-        assert step["if"] == "matrix.micromamba"
-    else:
-        assert "eq(variables['micromamba'], 'true')" in step["condition"]
-        assert f'"micromamba": "{str(expected).lower()}"' in matrix.outputs(shipway.plan(file), "azure")
 
 
 def test_azure_cross_compiles_for_arm(tmp_path):
@@ -137,3 +111,23 @@ def test_only_the_commands_for_ci_refuse(tmp_path):
     assert "cpu-linux-x86_64-cp38" in cli("plan", file).stdout
     for command in (["plan", file, "--matrix", "github"], ["ci", file, "--provider", "azure"]):
         assert "cpu-linux-x86_64-cp38: cibuildwheel has no Python 3.8" in cli(*command, status=2).stderr
+
+
+def test_plan_and_ci_announce_the_tests_that_will_not_run(tmp_path):
+    text = """
+    platforms: [linux-x86_64, windows-x86, macos-arm64, musllinux-x86_64]
+    variants: {gpu: {accelerator: cuda, platforms: linux-x86_64}, cpu: {}}
+    smoke: {run: python -V, gpu: true}
+    ci: {install: ., lock: false}
+    """
+    file = pipeline(tmp_path, text)
+    warnings = cli("ci", file, "--provider=github", "--output=-").stderr.splitlines()
+    assert [re.search(r"tests of (\S+)-cp3", line)[1] for line in warnings if "will not run in CI" in line] == [
+        "gpu-linux-x86_64",
+        "cpu-windows-x86",
+    ]
+    plan = shipway.plan(file)
+    found = obstacles_to_testing(plan, {cell.id: Choice("cross") for cell in plan.cells})
+    assert [reasons for cell, reasons in found.items() if "musl" in cell] == [
+        ["this machine cannot run code for musllinux-x86_64"]
+    ]

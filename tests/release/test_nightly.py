@@ -10,7 +10,7 @@ import shipway
 from dotnet_projects import Consumer, project
 from shipway.pipeline.nightly import nuget_nightly, python_nightly
 from shipway.pipeline.versions import nuget_order, nuget_version
-from shipway.release.nightly import nightly_of
+from shipway.release.publishing.nightly import nightly_of
 from support import cli, cli_json, commit, members, pipeline, run, write
 
 STAMP, LATER = "20260102030405", "20260103000000"

@@ -6,7 +6,7 @@ import pytest
 
 from shipway.host.package_source import Listed
 from shipway.inspect.previous import known_by_name
-from shipway.release.previous_release import fetch_previous
+from shipway.release.proving.previous_release import fetch_previous
 
 pytestmark = pytest.mark.quick
 WHEELS = ["cp311-cp311-win_amd64", "cp312-cp312-win_amd64", "cp312-cp312-macosx_11_0_arm64"]

@@ -8,9 +8,9 @@ import jsonschema
 import pytest
 
 import shipway
+from shipway.pipeline.rule_ids import RULE_IDS
 from shipway.report import FORMATS
 from shipway.report.explain import rules_page
-from shipway.rule_ids import RULE_IDS
 from support import ROOT, cli, device_code, library, need, need_linux, pipeline, run, wheel
 
 HOSTILE = 'demo/<img src=x onerror="document.title=1">\x1b[2J\n::error::x ##[error] [b](c) ]]>%0A\u202e.so'

@@ -1,7 +1,8 @@
 """The tools that a pipeline can need, for `shipway doctor`."""
 
+from shipway.builders.registry import BUILDERS
 from shipway.errors import MissingToolError, ToolError
-from shipway.host.conda_forge import conda
+from shipway.host.conda_forge import why_no_download
 from shipway.host.containers import running_engine
 from shipway.host.dotnet_sdk import can_get_dotnet, global_json, installed_dotnet, satisfies, sdk_asked_for
 from shipway.host.tools import (
@@ -15,19 +16,20 @@ from shipway.machines import machine_for
 from shipway.machines.qemu import program_for as qemu_for
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
-from shipway.pipeline.platforms import PLATFORMS, host_platform
-from shipway.registries import TOOLKITS
+from shipway.pipeline.platforms import host_platform
+from shipway.toolkits.registry import TOOLKITS
 
 
-def where_it_runs(cell: Cell) -> tuple[str | None, str | None]:
+def where_it_runs(cell: Cell, builder: str | None) -> tuple[str | None, str | None]:
     """Return the name of the machine that can run a cell's wheel here and None, or None and the reason that none can.
 
     Both values are None for a cell that pip does not install.
     """
-    if not cell.is_installed_by_pip:
+    if not cell.traits.is_installed_by_pip:
         return None, None
     try:
-        return machine_for(PLATFORMS[cell.platform] if cell.platform else None).name, None
+        image = "its own" if builder and cell.compiles and BUILDERS[builder].uses_container(cell) else None
+        return machine_for(cell.target if cell.platform else None, image).name, None
     except MissingToolError as error:
         return None, str(error)
 
@@ -38,13 +40,12 @@ def take_inventory(pipeline: Pipeline | None = None) -> dict[str, tuple[str | No
     programs = {
         "C compiler": (compiler(), "install gcc, clang or the Visual Studio build tools"),
         "zig": (zig(), 'install shipway\'s extra "cross"'),
-        **{name: entry for toolkit in TOOLKITS.all().values() for name, entry in toolkit.inventory().items()},
+        **{name: entry for toolkit in TOOLKITS.values() for name, entry in toolkit.inventory().items()},
         "cargo": (which("cargo"), "install Rust, for maturin and cargo projects"),
         "container engine": (
             _engine(),
             "start Docker or Podman, for cibuildwheel's Linux wheels",
         ),
-        "conda": (conda(), "install micromamba, which fetches the .NET SDK, other Pythons and the oldest machine"),
         "dsymutil": (dsymutil(), "install LLVM, for macOS symbols"),
         "wine": (which("wine", "wine64"), "install wine, to run Windows wheels on Linux"),
         "qemu": (which("qemu-aarch64-static", "qemu-aarch64"), "install qemu-user-static, to run aarch64 wheels"),
@@ -58,7 +59,8 @@ def take_inventory(pipeline: Pipeline | None = None) -> dict[str, tuple[str | No
         which(f"/lib/ld-musl-{host.arch}.so.1") if host else None,
         "on Linux, install musl, to try musllinux wheels",
     )
-    return found | {"musl's loader": musl, ".NET SDK": _dotnet_sdk(pipeline)}
+    conda = (None if why_no_download() else "py-rattler", "install py-rattler, and unset SHIPWAY_NO_DOWNLOAD")
+    return found | {"conda": conda, "musl's loader": musl, ".NET SDK": _dotnet_sdk(pipeline)}
 
 
 def _engine() -> str | None:
@@ -77,12 +79,12 @@ def _dotnet_sdk(pipeline: Pipeline | None) -> tuple[str | None, str]:
         installed = installed_dotnet()
     except ToolError as error:
         return None, " ".join(str(error).split())
-    how = "put dotnet on PATH, or install micromamba"
+    how = "put dotnet on PATH, or unset SHIPWAY_NO_DOWNLOAD"
     dotnet = pipeline.release.settings.dotnet if pipeline else None
     file = global_json((pipeline.project_folder / dotnet.project).parent) if pipeline and dotnet else None
     if file and not (installed and satisfies(installed, file)):
         asked = f"{sdk_asked_for(file)}, which global.json asks for"
-        return f"from conda-forge, if it has {asked}" if conda() else None, f"install {asked}"
+        return None if why_no_download() else f"from conda-forge, if it has {asked}", f"install {asked}"
     if installed:
         return version_of(installed), how
     return "from conda-forge" if can_get_dotnet() else None, how

@@ -9,7 +9,7 @@ from typing import Any
 
 from shipway.ci.provider import Provider
 from shipway.errors import UsageError
-from shipway.pipeline.model.ci import SECRET
+from shipway.pipeline.placeholders import SECRET
 
 
 class Azure(Provider):
@@ -50,7 +50,7 @@ class Azure(Provider):
                 # Azure turns each of these into an environment variable, and PYTHON means something to builds.
                 "testPython": job["pythons"].rpartition("\n")[0],
                 "ownSteps": job["steps"],
-                **{key: str(job[key]).lower() for key in ("compiles", "emulated", "micromamba")},
+                **{key: str(job[key]).lower() for key in ("compiles", "emulated")},
             }
             for number, job in enumerate(jobs)
         }
@@ -73,6 +73,3 @@ def _pool(label: str) -> dict[str, str]:
     """Return the agent pool and the image for a runner label, which names a hosted image or else a pool."""
     hosted = re.fullmatch(r"(ubuntu|windows|macos)-(latest|\d.*)", label, re.IGNORECASE)
     return {"agentPool": "Azure Pipelines", "image": label} if hosted else {"agentPool": label, "image": ""}
-
-
-PROVIDER = Azure()

@@ -9,8 +9,8 @@ import sys
 from shipway.cli import commands
 from shipway.errors import ShipwayError, UsageError
 from shipway.files import describe_os_error, with_path_in_errors
-from shipway.printable import printable_lines
 from shipway.secrets import redact
+from shipway.terminal import printable_lines
 
 
 def main() -> None:
@@ -36,7 +36,7 @@ def main() -> None:
         sys.stdout = io.StringIO()
         sys.exit(1)
     except Exception as error:
-        from shipway.tracebacks import show_if_asked
+        from shipway.terminal import show_if_asked
 
         show_if_asked(error)
         sys.exit(_report(error))

@@ -9,9 +9,8 @@ from shipway.cli.options import FORMAT
 from shipway.cli.parsing import command, flag, one_of, option, repeated
 from shipway.errors import UsageError
 from shipway.pipeline.platforms import PLATFORMS
-from shipway.printable import printable_lines
-from shipway.sizes import format_size
-from shipway.tables import table
+from shipway.terminal import printable_lines, table
+from shipway.wording import format_size
 
 _USUAL_PIPELINE = Path("pipelines", "release.yml")
 
@@ -30,7 +29,8 @@ def init(given: Namespace) -> None:
     """
     from shipway.adopt.init import write_pipeline
     from shipway.ci.install import own_source
-    from shipway.pipeline.project import discovers_top_level_packages, has_python_package
+    from shipway.pipeline.project import has_python_package
+    from shipway.pipeline.project_reading import discovers_top_level_packages
 
     file, left = write_pipeline(given.folder, given.platform, own_source())
     print(printable_lines(f"wrote {file}\n{_next_step(file)}"))
@@ -62,7 +62,7 @@ def doctor(given: Namespace) -> None:
     """
     from shipway import api
     from shipway.adopt.inventory import take_inventory, where_it_runs
-    from shipway.release.choices import choose_all
+    from shipway.release.building.choices import choose_all
 
     loaded = load_pipeline(given.pipeline or _USUAL_PIPELINE) if given.pipeline or _USUAL_PIPELINE.is_file() else None
     inventory = take_inventory(loaded)
@@ -71,8 +71,8 @@ def doctor(given: Namespace) -> None:
         planned = api.plan(loaded)
         choices = choose_all(loaded, planned)
         for cell in planned.cells:
-            runs, why_not = where_it_runs(cell)
             choice = choices[cell.id]
+            runs, why_not = where_it_runs(cell, choice.builder)
             cells.append(
                 {
                     "id": cell.id,

@@ -11,7 +11,7 @@ from shipway.cli.reports import write_job_summary, write_reports
 from shipway.errors import NothingToDoError
 
 if TYPE_CHECKING:
-    from shipway.release.build_run import Options
+    from shipway.release.building.build_run import Options
 
 
 @command(
@@ -58,7 +58,7 @@ def build(given: Namespace) -> int:
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
     from shipway.release import flow
-    from shipway.release.released_sources import as_of_tag
+    from shipway.release.publishing.released_sources import as_of_tag
 
     cells = [name for names in given.cell for name in names.split(",")]
     options = replace(
@@ -80,7 +80,7 @@ def build(given: Namespace) -> int:
 
 def build_options(given: Namespace) -> "Options":
     """Return the options that `build` and `release` share."""
-    from shipway.release.build_run import Options
+    from shipway.release.building.build_run import Options
 
     return Options(
         builder=given.builder,
@@ -115,7 +115,7 @@ def shell(given: Namespace) -> int:
 
     Example: shipway shell pipelines/release.yml --cell cpu-linux-x86_64-cp312 -- cmake --version
     """
-    from shipway.release.cell_shell import enter_cell
+    from shipway.release.building.cell_shell import enter_cell
 
     loaded = load_pipeline(given.pipeline, given.nightly, given.output)
     return enter_cell(loaded, given.cell, given.builder, given.output, given.command, say)

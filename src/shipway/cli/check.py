@@ -11,8 +11,8 @@ from shipway.cli.parsing import command, flag, option
 from shipway.cli.progress import CheckProgress
 from shipway.errors import UsageError
 from shipway.inspect.helpers import tune_this_process
-from shipway.release.checking import gate_for, waivers_in
-from shipway.tables import table
+from shipway.release.proving.checking import gate_for, waivers_in
+from shipway.terminal import table
 
 
 @command(

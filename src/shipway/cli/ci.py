@@ -8,17 +8,17 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from shipway.ci.registry import CI_PROVIDERS
 from shipway.cli.messages import load_pipeline, say
 from shipway.cli.options import PIPELINE
 from shipway.cli.parsing import command, flag, option
 from shipway.errors import ShipwayError, UsageError
-from shipway.registries import CI_PROVIDERS
 from shipway.wording import plural
 
 if TYPE_CHECKING:
     from shipway.pipeline.loading import Pipeline
 
-_PROVIDER = option("--provider PROVIDER", "The CI service.", choices=CI_PROVIDERS.names, required=True)
+_PROVIDER = option("--provider PROVIDER", "The CI service.", choices=CI_PROVIDERS, required=True)
 
 
 @command(
@@ -43,11 +43,13 @@ def ci(given: Namespace) -> None:
     """
     from shipway import files
     from shipway.ci import locking, workflows
+    from shipway.ci.feasibility import untested_in_ci
+    from shipway.pipeline.planning import expand
 
     pipeline, provider, output, check = given.pipeline, given.provider, given.output, given.check
     loaded = load_pipeline(pipeline)
     wanted = workflows.generate(loaded, provider)
-    for warning in workflows.warnings_about(loaded):
+    for warning in (*workflows.warnings_about(loaded), *untested_in_ci(expand(loaded.release), provider)):
         say(warning)
     stale = next(locking.stale_files(loaded, workflows.repository_root(loaded)), None)
     advice = f"{stale} is missing or out of date. Run: {shlex.join(['shipway', 'lock', str(pipeline)])}"
@@ -132,4 +134,4 @@ def setup_cuda(given: Namespace) -> None:
         raise UsageError(f'"{given.version}" is not a CUDA version such as "12.9"')
     home = installations.fetch(given.version, Log(Processes(), report=say))
     for name, value in installations.variables_for(home, given.version).items():
-        CI_PROVIDERS.get(given.provider).set_variable(name, value)
+        CI_PROVIDERS[given.provider].set_variable(name, value)

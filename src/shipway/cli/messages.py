@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shipway.printable import printable_lines
 from shipway.secrets import redact
+from shipway.terminal import printable_lines
 
 if TYPE_CHECKING:
     from shipway.pipeline.loading import Pipeline
@@ -29,7 +29,7 @@ def load_pipeline(file: Path, nightly: bool = False, output: Path = Path("dist")
     for warning in pipeline.warnings:
         say(f"warning: {warning}")
     if nightly:
-        from shipway.release.nightly import nightly_of
+        from shipway.release.publishing.nightly import nightly_of
 
         return nightly_of(pipeline, output, say)
     return pipeline

@@ -4,13 +4,13 @@ from argparse import ArgumentTypeError
 from pathlib import Path
 
 from shipway import report
+from shipway.builders.registry import BUILDERS
 from shipway.cli.parsing import at_least, flag, one_of, option, repeated, switch
-from shipway.registries import BUILDERS
 
 
 def _builder(word: str) -> str | None:
     """Return the builder that --builder names. An empty value, as from an unset variable, names none."""
-    return one_of("builder", ("auto", *BUILDERS.names))(word) if word else None
+    return one_of("builder", ("auto", *BUILDERS))(word) if word else None
 
 
 def _report_file(word: str) -> tuple[str, Path]:

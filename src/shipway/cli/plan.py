@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from shipway.ci.registry import CI_PROVIDERS
 from shipway.cli.messages import load_pipeline, print_json, say
 from shipway.cli.options import FORMAT, NIGHTLY, PIPELINE, TAG
 from shipway.cli.parsing import command, flag, option, repeated
 from shipway.errors import UsageError, unknown_word
-from shipway.printable import printable_lines
-from shipway.registries import CI_PROVIDERS
+from shipway.terminal import printable_lines
 
 if TYPE_CHECKING:
     from shipway.pipeline.cells import Cell
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @command(
     PIPELINE,
     FORMAT,
-    option("--matrix PROVIDER", "Print the build jobs for this CI service's workflow.", choices=CI_PROVIDERS.names),
+    option("--matrix PROVIDER", "Print the build jobs for this CI service's workflow.", choices=CI_PROVIDERS),
     TAG,
     NIGHTLY,
     repeated("--cell ID", "Show only the cell that has this id."),
@@ -69,12 +69,19 @@ def plan(given: Namespace) -> int:
 
 def _document(pipeline: Pipeline, plan: Plan, cell_ids: list[str]) -> dict[str, Any]:
     """Return the plan as a JSON document, with the builder that each cell gets here. Any `cell_ids` limit its cells."""
-    from shipway.release.choices import choose_all
+    from shipway.release.building.choices import choose_all
+    from shipway.release.proving.forecast import obstacles_to_testing
 
     document = plan.to_json()
     choices = choose_all(pipeline, plan)
+    untested = obstacles_to_testing(plan, choices)
     document["cells"] = [
-        row | {"builder": choices[row["id"]].builder, "unavailable": choices[row["id"]].obstacle}
+        row
+        | {
+            "builder": choices[row["id"]].builder,
+            "unavailable": choices[row["id"]].obstacle,
+            "untested": untested[row["id"]],
+        }
         for row in document["cells"]
         if not cell_ids or row["id"] in cell_ids
     ]
@@ -84,7 +91,8 @@ def _document(pipeline: Pipeline, plan: Plan, cell_ids: list[str]) -> dict[str, 
 def _lines(pipeline: Pipeline, plan: Plan, chosen: Sequence[Cell], verbose: bool) -> Iterator[str]:
     """Yield the plan as text. If any cells are `chosen`, only those are shown."""
     from shipway.cli import plan_text
-    from shipway.release.choices import choose_all
+    from shipway.release.building.choices import choose_all
+    from shipway.release.proving.forecast import obstacles_to_testing
 
     release = pipeline.release
     choices = choose_all(pipeline, plan)
@@ -94,6 +102,8 @@ def _lines(pipeline: Pipeline, plan: Plan, chosen: Sequence[Cell], verbose: bool
         yield from plan_text.details(plan, shown, choices)
     else:
         yield from plan_text.grid(plan, choices)
+    untested = obstacles_to_testing(plan, choices)
+    yield from plan_text.untested({cell.id: untested[cell.id] for cell in shown})
     if not chosen:
         yield from plan_text.skipped(plan)
         yield from plan_text.ci_jobs(pipeline, plan)
@@ -111,8 +121,8 @@ def _cells_to_leave_out(pipeline: Pipeline, planned: Plan, built: str) -> set[st
         return {cell.id for cell in read_manifest(Path(built)).cells if cell.status == "built"}
     if pipeline.release.nightly:
         from shipway.publish.routing import Overrides
-        from shipway.release import nightly
         from shipway.release.checkout import Checkout
+        from shipway.release.publishing import nightly
 
         if nightly.is_published(Checkout(pipeline, Path("dist")), Overrides(), say):
             return {cell.id for cell in planned.cells}

@@ -9,7 +9,7 @@ from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.specifying import shown_flags, specify
-from shipway.tables import table
+from shipway.terminal import table
 from shipway.wording import plural, some
 
 MOST_CELLS_IN_DETAIL = 12
@@ -59,6 +59,16 @@ def skipped(plan: Plan) -> Iterator[str]:
         by_reason.setdefault(entry.reason, []).append(what)
     yield from [""] if by_reason else []
     yield from (f"skipped {some(cells)}: {reason}" for reason, cells in by_reason.items())
+
+
+def untested(obstacles: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """Yield a line for each reason why tests or trials will not run here, from the reasons of each cell."""
+    by_reason: dict[str, list[str]] = {}
+    for cell, reasons in obstacles.items():
+        for reason in reasons:
+            by_reason.setdefault(reason, []).append(cell)
+    yield from [""] if by_reason else []
+    yield from (f"tests or trials of {some(cells)} will not run here: {reason}" for reason, cells in by_reason.items())
 
 
 def _heading(cell: Cell, choice: Choice) -> str:

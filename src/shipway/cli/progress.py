@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from shipway.cli.messages import say
-from shipway.printable import printable
 from shipway.secrets import redact
+from shipway.terminal import printable
 
 _FIRST_SIGN_OF_LIFE = 10
 _LINE_SEARCHED = 1 << 14

@@ -9,9 +9,8 @@ from shipway.cli.messages import load_pipeline, print_json, say
 from shipway.cli.options import BUILDING, BUILT_FOLDER, DESTINATIONS, FORMAT, PIPELINE, REPORTS, TAG
 from shipway.cli.parsing import at_least, command, flag, option, repeated
 from shipway.cli.reports import write_reports
-from shipway.printable import printable
 from shipway.publish.parts import Part
-from shipway.tables import table
+from shipway.terminal import printable, table
 from shipway.wording import plural
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ def publish(given: Namespace) -> int:
     Example: shipway publish dist --tag v1.2.0 --dry-run
     """
     from shipway.cli.progress import TaskProgress
-    from shipway.release.publish_command import PublishOptions, publish_folder
+    from shipway.release.publishing.publish_command import PublishOptions, publish_folder
 
     pipeline = load_pipeline(given.pipeline) if given.pipeline else None
     asked = PublishOptions(
@@ -125,7 +124,7 @@ def fetch(given: Namespace) -> None:
     Example: shipway fetch pipelines/release.yml --tag v1.2.0
     """
     from shipway.cli.progress import TaskProgress
-    from shipway.release.additions import find_addition, save_published
+    from shipway.release.publishing.additions import find_addition, save_published
 
     with TaskProgress() as progress:
         addition = find_addition(

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shipway import report
+from shipway.ci.registry import CI_PROVIDERS
 from shipway.errors import UsageError
 from shipway.files import with_path_in_errors
-from shipway.registries import CI_PROVIDERS
 
 if TYPE_CHECKING:
     from shipway.rules.gate import Outcome
@@ -55,6 +55,6 @@ def write_reports(outcome: Outcome, files: list[tuple[str, Path]]) -> None:
 def write_job_summary(outcome: Outcome) -> None:
     """Add the findings, as Markdown, to the summary of the running CI job, if there is one."""
     markdown = report.render(outcome, "markdown")
-    for provider in CI_PROVIDERS.all().values():
+    for provider in CI_PROVIDERS.values():
         if provider.add_summary(markdown):
             return

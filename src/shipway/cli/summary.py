@@ -9,10 +9,10 @@ from typing import Any
 
 from shipway.cli.messages import print_json
 from shipway.host.tool_output import first_compiler_error
+from shipway.pipeline.cells.building import needs_staging
 from shipway.pipeline.flags import join
 from shipway.pipeline.kinds import MANIFEST
 from shipway.pipeline.smoke_cases import unused_tests
-from shipway.printable import printable_lines
 from shipway.release.manifest import Manifest
 from shipway.release.output import unrecorded_packages
 from shipway.release.own_files import report_file
@@ -21,7 +21,7 @@ from shipway.release.result import PASSED, Result
 from shipway.report import text
 from shipway.report.grouping import trial_table
 from shipway.rules.trial_results import Obstacle, Status
-from shipway.tables import table
+from shipway.terminal import printable_lines, table
 from shipway.wording import plural
 
 
@@ -35,7 +35,7 @@ def show(result: Result, folder: Path, format: str, shell: Sequence[str] = ()) -
 
 def show_release(result: Result, folder: Path, format: str, dry_run: bool, shell: Sequence[str]) -> None:
     """Print the result of `release`, as text or as JSON, with the upload states and the `pip install` commands."""
-    from shipway.release.install_lines import UNKNOWN_ADDRESS, install_lines
+    from shipway.release.publishing.install_lines import UNKNOWN_ADDRESS, install_lines
 
     receipt = result.packages.receipt
     lines = (
@@ -102,7 +102,7 @@ def _print_trials(manifest: Manifest) -> None:
 def _failures(manifest: Manifest, folder: Path, shell: Sequence[str]) -> Iterator[str]:
     """Yield a paragraph for each failed cell. It opens with the compiler's first error, whose context is shown once."""
     shown: set[str | None] = {None}
-    in_a_shell = {cell.id for cell in manifest.expanded().cells if cell.needs_staging}
+    in_a_shell = {cell.id for cell in manifest.expanded().cells if needs_staging(cell)}
     for cell in (cell for cell in manifest.cells if cell.status == "failed"):
         error = first_compiler_error(str(cell.reason))
         lines = [f"failed: {cell.id}: {error or cell.reason}"]

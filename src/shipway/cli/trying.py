@@ -14,7 +14,7 @@ from shipway.cli.messages import load_pipeline
 from shipway.cli.options import JOBS, REPORTING, VERBOSE, WAIVERS
 from shipway.cli.parsing import at_least, command, flag, option, repeated, switch
 from shipway.errors import UsageError
-from shipway.rule_ids import TRIALS
+from shipway.pipeline.rule_ids import TRIALS
 
 if TYPE_CHECKING:
     from shipway.trials.subject import Asked
@@ -52,8 +52,8 @@ def try_(given: Namespace) -> int:
     Example: shipway try dist --run "python -m demo.selftest"
     """
     from shipway.cli.progress import TaskProgress
-    from shipway.release.checking import waivers_in
-    from shipway.release.trying import TryOptions, try_packages
+    from shipway.release.proving.checking import waivers_in
+    from shipway.release.proving.trying import TryOptions, try_packages
 
     reports.refuse_to_overwrite(given, [*map(Path, given.packages), given.pipeline, given.waivers])
     pythons = _pythons(given.python)

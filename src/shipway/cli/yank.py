@@ -13,10 +13,10 @@ from shipway.cli.parsing import command, flag, option, repeated
 from shipway.cli.publish import overrides_in
 from shipway.errors import ShipwayError, UsageError
 from shipway.secrets import redact
-from shipway.tables import table
+from shipway.terminal import table
 
 if TYPE_CHECKING:
-    from shipway.release.yanking import Row
+    from shipway.release.publishing.yanking import Row
 
 
 @command(
@@ -40,9 +40,9 @@ def yank(given: Namespace) -> int:
 
     Example: shipway yank release.yml 1.2.0 --reason "crashes on import under Windows"
     """
-    from shipway.pipeline.nightly import NightlyVersions
+    from shipway.pipeline.release import NightlyVersions
     from shipway.publish.routing import find_destinations
-    from shipway.release.yanking import exit_status, find_targets
+    from shipway.release.publishing.yanking import exit_status, find_targets
 
     version, dry_run = given.version, given.dry_run
     why = None if given.undo else " ".join(given.reason.split())

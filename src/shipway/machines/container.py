@@ -40,6 +40,7 @@ class InContainer(Machine):
     name: ClassVar[str] = "container"
     slowness: ClassVar[int] = 5
     is_this_one: ClassVar[bool] = False
+    runs_dotnet: ClassVar[bool] = False
 
     @property
     def shows_libraries(self) -> bool:

@@ -41,7 +41,7 @@ class Order:
     """The dependencies that the wheel was built against, in those very versions."""
 
 
-class Environment:
+class Installation:
     """A virtual environment. An emulator gets a folder that its Python is pointed at."""
 
     def __init__(self, python: Interpreter, machine: Machine, folder: Path, log: Log) -> None:

@@ -12,7 +12,7 @@ from shipway.host.processes import output_of
 from shipway.machines.machine import Machine
 from shipway.machines.surroundings import Surroundings
 from shipway.pipeline.accelerators import ACCELERATORS
-from shipway.toolkits import toolkit_for
+from shipway.toolkits.registry import toolkit_for
 
 
 def why_no_gpu(accelerator: str | None, machine: Machine) -> str | None:

@@ -31,6 +31,7 @@ class Machine:
     """The factor by which time limits are stretched."""
     is_this_one: ClassVar[bool] = True
     """Whether code runs on this machine's own system, with its programs and its GPU."""
+    runs_dotnet: ClassVar[bool] = True
 
     @property
     def shows_libraries(self) -> bool:
@@ -53,7 +54,7 @@ class Machine:
 
     def dotnet(self, program: str, log: Log) -> Path:
         """Return the `dotnet` that runs here what the SDK `program` has built."""
-        if not self.is_this_one:
+        if not self.runs_dotnet:
             raise MissingToolError(f"shipway does not run .NET on {self.title}")
         return Path(program)
 
@@ -77,10 +78,13 @@ class Emulator(Machine):
 
     slowness: ClassVar[int] = 5
     is_this_one: ClassVar[bool] = False
+    runs_dotnet: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if not conda_forge.may_have("python"):
-            raise MissingToolError(f"the Python for {self.title} comes from conda-forge: install micromamba")
+            raise MissingToolError(
+                f"the Python for {self.title} comes from conda-forge, and {conda_forge.why_no_download()}"
+            )
 
     def python(self, version: str, log: Log) -> Interpreter:
         return interpreters.from_conda_forge(version, log, self.conda_platform)

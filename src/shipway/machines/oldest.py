@@ -42,17 +42,27 @@ class OldestMachine(Emulator):
         return False
 
 
+def has_oldest_machine(target: Target) -> bool:
+    return target.os == "linux" and not target.musl and target.arches[0] in _PROCESSORS
+
+
+def emulator_for(arch: str) -> str:
+    """Return the qemu that emulates an old machine, or raise MissingToolError."""
+    if sys.platform != "linux":
+        raise MissingToolError("an old Linux machine can be emulated only on Linux")
+    if (qemu := program_for(arch)) is None:
+        raise MissingToolError("the oldest machine is emulated by qemu: apt install qemu-user-static")
+    return qemu
+
+
 def oldest_machine(target: Target, stated_baselines: Sequence[str], log: Log) -> OldestMachine:
     """Return an emulated machine with the oldest glibc and processor that a wheel for `target` has to run on.
 
     Raise MissingToolError, with the reason, if no such machine can be emulated here.
     """
-    if target.os != "linux" or target.musl or (arch := target.arches[0]) not in _PROCESSORS:
+    if not has_oldest_machine(target):
         raise MissingToolError("an old machine can be emulated only for glibc Linux on x86-64 and aarch64")
-    if sys.platform != "linux":
-        raise MissingToolError("an old Linux machine can be emulated only on Linux")
-    if (qemu := program_for(arch)) is None:
-        raise MissingToolError("the baseline processor is emulated by qemu: apt install qemu-user-static")
+    qemu = emulator_for(arch := target.arches[0])
     baseline = baselines.chosen(stated_baselines, arch, "linux")
     fitting = (row for row in _PROCESSORS[arch] if baselines.features(baseline) <= baselines.features(row[1]))
     if (processor := next(fitting, None)) is None:

@@ -32,6 +32,7 @@ _VARIABLES = {
 @dataclass(frozen=True)
 class Wine(Emulator):
     name: ClassVar[str] = "wine"
+    runs_dotnet: ClassVar[bool] = True
 
     @property
     def shows_libraries(self) -> bool:

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from shipway import files
 from shipway.builders.job import Job
 from shipway.errors import BuildError
-from shipway.printable import printable
+from shipway.terminal import printable
 from shipway.wording import some
 
 # A larger file is most likely a data set, and an empty file shows just as well whether it would be packed.

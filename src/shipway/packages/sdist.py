@@ -9,14 +9,12 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from shipway import files
-from shipway.builders.interpreter import python_for_metadata
-from shipway.builders.job import Job, Request
+from shipway.builders.frontend import Frontend
+from shipway.builders.job import Job
 from shipway.errors import BuildError
-from shipway.packages.kind import PackageKind
 from shipway.pipeline.backends import backend_named
-from shipway.pipeline.spec import BuildSpec, Toolchain
-from shipway.printable import printable
 from shipway.sources import history
+from shipway.terminal import printable
 from shipway.wording import some
 
 _INCLUDING = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".pyx", ".pxd", ".pxi")
@@ -24,31 +22,22 @@ _SEARCHED = 1 << 20
 _INCLUDE = re.compile(rb'^[ \t]*(?:#[ \t]*include|include|cdef extern from)[ \t]*"([^"\n]+)"', re.MULTILINE)
 
 
-class Sdist(PackageKind):
-    def resolve(self, request: Request, builder: str) -> BuildSpec:
-        """Return the sdist's build specification, whose only tool is a Python to run the backend."""
-        from shipway.builders.resolution import resolve
-
-        return resolve(request, builder, Toolchain(python=python_for_metadata(request.sources, request.log)))
-
-    def make(self, job: Job) -> list[Path]:
-        """Build the sdist from the files that git tracks, and note those that it may wrongly lack."""
-        from shipway.builders.frontend import Frontend
-
-        sources = job.sources
-        epoch = job.spec.variables["SOURCE_DATE_EPOCH"]
-        _remove_untracked(job)
-        if backend_named(job.spec.backend).packs_only_commits:
-            history.commit(sources.root, job.spec.staged_root, sources.tracked, job.log, epoch)
-        strays = sorted(map(printable, _within(sources.project, sources.strays)))
-        left_out = [f"the sdist leaves out {some(strays)}, which git does not track"] if strays else []
-        try:
-            sdist = Frontend(job, "sdist").build()
-        except BuildError as error:
-            raise BuildError("\n".join([str(error), *left_out])) from error
-        make_repeatable(sdist, int(epoch or 0))
-        job.note([*left_out, *_review(job, sdist)])
-        return [sdist]
+def make_sdist(job: Job) -> list[Path]:
+    """Build the sdist from the files that git tracks, and note those that it may wrongly lack."""
+    sources = job.sources
+    epoch = job.spec.variables["SOURCE_DATE_EPOCH"]
+    _remove_untracked(job)
+    if backend_named(job.spec.backend).packs_only_commits:
+        history.commit(sources.root, job.spec.staged_root, sources.tracked, job.log, epoch)
+    strays = sorted(map(printable, _within(sources.project, sources.strays)))
+    left_out = [f"the sdist leaves out {some(strays)}, which git does not track"] if strays else []
+    try:
+        sdist = Frontend(job, "sdist").build()
+    except BuildError as error:
+        raise BuildError("\n".join([str(error), *left_out])) from error
+    make_repeatable(sdist, int(epoch or 0))
+    job.note([*left_out, *_review(job, sdist)])
+    return [sdist]
 
 
 def _remove_untracked(job: Job) -> None:
@@ -101,6 +90,3 @@ def _read_sdist(sdist: Path) -> tuple[set[str], set[str]]:
                 paths = _INCLUDE.findall(stream.read(_SEARCHED))
                 included |= {PurePosixPath(path.decode(errors="replace")).name for path in paths}
     return packed, included
-
-
-PACKAGE_KIND = Sdist()

@@ -16,8 +16,8 @@ from shipway.pipeline import baselines, commands
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.configurations import CONFIGURATIONS
 from shipway.pipeline.platforms import PLATFORMS
+from shipway.pipeline.rule_ids import RULE_IDS, TRIALS
 from shipway.pipeline.versions import NUGET_VERSION
-from shipway.rule_ids import RULE_IDS, TRIALS
 
 BUILDER_NAMES = ("auto", "cibuildwheel", "host", "cross")
 

@@ -34,7 +34,7 @@ _SIGNS_OF_THE_GALLERY = ("RepositorySignatures/", "Catalog/")
 Auth = tuple[str, str] | None
 
 
-class NuGetFeed(Destination):
+class NuGetServer(Destination):
     ecosystem: ClassVar[str] = "nuget"
 
     @classmethod
@@ -236,6 +236,3 @@ class NuGetFeed(Destination):
         for package in packages:
             url = self._url_in(_PUSH["nuget"], f"{project}/{package.version}")
             with_retries(partial(ask, url), f"changing {url}", self._say)
-
-
-DESTINATION: type[Destination] = NuGetFeed

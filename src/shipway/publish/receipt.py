@@ -131,7 +131,7 @@ class Receipt:
         return {row["cell"]: State(row["state"]) for row in rows}
 
 
-class _Row(BaseModel):
+class _ReceiptRow(BaseModel):
     file: str
     cell: str = ""
     sha256: str
@@ -142,7 +142,7 @@ class _Row(BaseModel):
 class _Stored(BaseModel):
     complete: bool
     github_release: Literal["pending", "complete"] | None = None
-    files: list[_Row]
+    files: list[_ReceiptRow]
 
 
 def _stored(folder: Path) -> _Stored | None:
@@ -153,7 +153,7 @@ def _stored(folder: Path) -> _Stored | None:
         return None
 
 
-def _stored_rows(folder: Path) -> list[_Row] | None:
+def _stored_rows(folder: Path) -> list[_ReceiptRow] | None:
     """Return the file rows of the folder's receipt.json, or None if it is missing or damaged."""
     return stored.files if (stored := _stored(folder)) else None
 

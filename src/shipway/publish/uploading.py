@@ -13,8 +13,7 @@ from shipway.publish.destination import Destination, DoubtfulReplyError, Duplica
 from shipway.publish.listings import packages_of, why_yanked
 from shipway.publish.order import in_order
 from shipway.publish.receipt import DONE, Receipt, State
-from shipway.sizes import format_size
-from shipway.wording import plural, some
+from shipway.wording import format_size, plural, some
 
 
 def refuse(faults: Iterable[str]) -> None:

@@ -14,16 +14,18 @@ from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.versions import check_tag
 from shipway.publish.receipt import upload_state
 from shipway.publish.routing import Overrides, find_destinations
-from shipway.release import build_run, collecting, nightly, output
-from shipway.release.additions import Addition, find_addition
-from shipway.release.build_run import Options
-from shipway.release.cell_trials import EVERY_TRIAL, Proof, prove
+from shipway.release import output
+from shipway.release.building import build_run, collecting
+from shipway.release.building.build_run import Options
+from shipway.release.building.renewing import renewed
 from shipway.release.checkout import Checkout, checkout_of
 from shipway.release.manifest import read_manifest
 from shipway.release.output import Packages
-from shipway.release.publishing import Publishing
-from shipway.release.rehearsal import rehearse
-from shipway.release.renewing import renewed
+from shipway.release.proving.cell_trials import EVERY_TRIAL, Proof, prove
+from shipway.release.publishing import nightly
+from shipway.release.publishing.additions import Addition, find_addition
+from shipway.release.publishing.rehearsal import rehearse
+from shipway.release.publishing.sending import Publishing
 from shipway.release.result import NOTHING_DONE, PASSED, Result, concluded, exit_status, is_ready_for_trials
 from shipway.rules.trial_results import SMOKE, Status, TrialResult
 from shipway.sources.history import revision_of
@@ -65,7 +67,7 @@ def smoke(pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, 
     """Run the smoke tests of an output folder's packages, and record the results."""
 
     def selects(cell: Cell, result: TrialResult) -> bool:
-        return (result.gpu or not only_gpu) and (cell.is_restored_by_dotnet or not only_dotnet)
+        return (result.gpu or not only_gpu) and (cell.traits.is_restored_by_dotnet or not only_dotnet)
 
     checkout = checkout_of(read_manifest(folder), folder, pipeline)
     with output.locked(folder, say):

@@ -15,7 +15,7 @@ _WAIT_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Task(Generic[T]):
+class ScheduledTask(Generic[T]):
     """A piece of work, and the names of the tasks that have to finish before it."""
 
     work: Callable[[Mapping[str, T]], T]
@@ -24,7 +24,7 @@ class Task(Generic[T]):
     """The names of the tasks to wait for. A name that is no task of the same run is ignored."""
 
 
-def run_tasks(tasks: Mapping[str, Task[T]], processes: Processes, jobs: int | None = None) -> dict[str, T]:
+def run_tasks(tasks: Mapping[str, ScheduledTask[T]], processes: Processes, jobs: int | None = None) -> dict[str, T]:
     """Run the tasks on up to `jobs` threads, each after those that it needs, and return their results by name.
 
     Ctrl-C, or an exception in a task, ends every process, and waits until each task has cleaned up.

@@ -1,8 +1,8 @@
 """GitHub Actions annotations, one for each cause."""
 
-from shipway.printable import printable
 from shipway.report.grouping import by_cause, headline, place, summary
 from shipway.rules.gate import Outcome
+from shipway.terminal import printable
 
 _COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
 _PLACES_SHOWN = 10

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from shipway.rule_ids import TRIALS
+from shipway.pipeline.rule_ids import TRIALS
 from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
 from shipway.rules.trial import findings_of

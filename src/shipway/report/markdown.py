@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 
-from shipway.printable import printable
+from shipway.pipeline.rule_ids import TRIALS
 from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary, trial_table
-from shipway.rule_ids import TRIALS
 from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
-from shipway.sizes import format_size
+from shipway.terminal import printable
+from shipway.wording import format_size
 
 # These limits keep the report short, because a job summary may hold only 1 MiB.
 _GROUPS = 40

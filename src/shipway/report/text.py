@@ -3,13 +3,12 @@
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from shipway.printable import printable, printable_lines
+from shipway.pipeline.rule_ids import TRIALS
 from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary, trial_table
-from shipway.rule_ids import TRIALS
 from shipway.rules.cpu_needs import level_of
 from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
-from shipway.tables import table
+from shipway.terminal import printable, printable_lines, table
 from shipway.wording import plural
 
 _WIDTH = 110

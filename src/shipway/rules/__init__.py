@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from shipway.rule_ids import RULE_IDS
+from shipway.pipeline.rule_ids import RULE_IDS
 
 if TYPE_CHECKING:
     from shipway.rules.rule import Rule

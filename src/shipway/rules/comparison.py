@@ -20,8 +20,7 @@ from shipway.rules.gpu_coverage import runs_on
 from shipway.rules.lost_files import lost_data, lost_modules
 from shipway.rules.offers import ANY, Offer, offers_of
 from shipway.rules.rule import Package
-from shipway.sizes import format_size
-from shipway.wording import some
+from shipway.wording import format_size, some
 
 _Groups = dict[tuple[str, str], dict[str, list[Offer]]]
 """Offers, keyed by kind of package and project name, and then by platform."""

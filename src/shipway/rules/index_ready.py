@@ -20,10 +20,10 @@ from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.versions import NUGET_SNAPSHOT, is_snapshot
 from shipway.rules.rule import Context, Finding, Package, Rule
 from shipway.rules.wheel_format import leaves_the_package
-from shipway.sizes import format_size
+from shipway.wording import format_size
 
 if TYPE_CHECKING:
-    from shipway.pipeline.loading import Release
+    from shipway.pipeline.release import Release
 
 FIXES = {
     "size": 'make the file smaller, or get the limit raised and state it as "max-file-size" in the pipeline',

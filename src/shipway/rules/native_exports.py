@@ -5,7 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from shipway.demangling import readable
+from shipway.inspect.demangling import readable
 from shipway.inspect.facts import Binary, PInvoke
 from shipway.inspect.loaders import Loader, answers_to
 from shipway.pipeline.versions import normalize_nuget, restored_nuget_version

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from shipway.demangling import function_name
+from shipway.inspect.demangling import function_name
 from shipway.inspect.facts import Binary, NativeCode, Region
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.rules.rule import Context, Finding, Package, Rule
 from shipway.rules.targets import FORMATS
-from shipway.sizes import format_size
+from shipway.wording import format_size
 
 FIXES = {
     "setuptools": "CFLAGS and CXXFLAGS replace Python's own flags, -O3 among them. Unset them, or add -O3 to them",

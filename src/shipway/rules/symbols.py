@@ -8,10 +8,10 @@ from shipway.pipeline import nuget_ids
 from shipway.pipeline.kinds import kind_named
 from shipway.rules.rule import Context, Finding, Package, Rule
 from shipway.rules.system_libraries import is_bundled_by_repair
-from shipway.sizes import format_size
+from shipway.wording import format_size
 
 if TYPE_CHECKING:
-    from shipway.pipeline.loading import Release
+    from shipway.pipeline.release import Release
 
 FIXES = {
     "debug info is shipped": "strip it, or remove -g, /Zi and DebugType from the project's own flags",

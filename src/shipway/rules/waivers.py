@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import date
 
-from shipway.demangling import readable
+from shipway.inspect.demangling import readable
 from shipway.pipeline.model.checks import Waiver
 from shipway.pipeline.model.section import matches
 from shipway.pipeline.platforms import PLATFORMS

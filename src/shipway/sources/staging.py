@@ -17,13 +17,13 @@ from shipway.pipeline.indexes import static_folders
 from shipway.pipeline.kinds import CHECKSUMS, FOLDER_LOCK, REPORT
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.nuget_ids import other_projects
-from shipway.pipeline.project import discovers_top_level_packages
 from shipway.pipeline.project_files import lookup, read_toml
-from shipway.printable import printable
+from shipway.pipeline.project_reading import discovers_top_level_packages
 from shipway.sources import history
 from shipway.sources.history import entries, git
 from shipway.sources.listing import files_in_folder, files_in_repository, ignored_in_packages, repository_of
 from shipway.sources.record import Source
+from shipway.terminal import printable
 
 CODE_SUFFIXES = (".py", ".pyx", ".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".rs", ".cs", ".fs", ".f90")
 _ABOUT_THE_FOLDER = re.compile(rf"\..*|README.*|{CHECKSUMS}|{re.escape(REPORT)}")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from shipway.errors import BuildError, MissingToolError, ShipwayError, ToolError
 from shipway.host.processes import Log
 from shipway.machines import machine_for
-from shipway.machines.environment import Environment, Order
+from shipway.machines.environment import Installation, Order
 from shipway.machines.machine import Emulator, Machine
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.pythons import Interpreter
@@ -84,7 +84,7 @@ class Bench:
         usual = Order(subject.package, subject.siblings, subject.asked.requirements, index_url=subject.index_url)
         return replace(usual, against=subject.against, **changes)
 
-    def install(self, machine: Machine, order: Order, python: Interpreter | None = None, use: str = "") -> Environment:
+    def install(self, machine: Machine, order: Order, python: Interpreter | None = None, use: str = "") -> Installation:
         """Return an environment on `machine` that holds what is ordered. Trials that name the same `use` share it.
 
         Raise TrialFailedError if the wheel does not install, MissingToolError if its dependencies cannot be had for
@@ -96,10 +96,10 @@ class Bench:
         key = (use, machine, chosen, order.wheel.file, order.requirements, order.extras, order.lowest)
         return self.once(key, lambda: self._install(machine, order, chosen))
 
-    def _install(self, machine: Machine, order: Order, python: Interpreter) -> Environment:
+    def _install(self, machine: Machine, order: Order, python: Interpreter) -> Installation:
         self.log.step(f"installing it for Python {python.version}")
         try:
-            environment = Environment(python, machine, self.new_folder(), self.log)
+            environment = Installation(python, machine, self.new_folder(), self.log)
         except BuildError as error:
             raise ToolError(f"uv cannot use Python {python.version}: {installer_output(error)}") from error
         try:

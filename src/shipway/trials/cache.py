@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 
 from shipway import files
 from shipway.host import cache
-from shipway.machines.environment import Environment
+from shipway.machines.environment import Installation
 from shipway.rules.trial_results import Observation
 from shipway.trials.bench import Bench
 
@@ -31,6 +31,6 @@ def remembered(bench: Bench, key: object, attempt: Callable[[], Iterable[Observa
     return found
 
 
-def state_of(environment: Environment) -> object:
+def state_of(environment: Installation) -> object:
     """Return what decides a trial in this environment, for a key: the machine, the Python and the versions."""
     return [environment.machine, environment.python, environment.versions()]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from shipway.errors import BuildError, MissingToolError, ToolError
-from shipway.machines.environment import Environment
+from shipway.machines.environment import Installation
 from shipway.machines.installable import Installable
 from shipway.machines.surroundings import Surroundings
 from shipway.machines.watchdog import Watchdog
@@ -43,7 +43,7 @@ def _run(bench: Bench) -> list[Observation]:
     return found if _main_packages_failed(bench) else [*found, *run_commands(bench, _environment(bench))]
 
 
-def _environment(bench: Bench) -> Environment:
+def _environment(bench: Bench) -> Installation:
     return bench.install(bench.usual_machine(), bench.order())
 
 
@@ -67,7 +67,7 @@ def has_run(bench: Bench) -> bool:
     return TRIAL in bench.shared
 
 
-def working_environment(bench: Bench) -> Environment:
+def working_environment(bench: Bench) -> Installation:
     """Return the clean environment, for a trial that makes sense only if the package imports there."""
     with suppress(TrialFailedError):
         if not _main_packages_failed(bench):
@@ -89,7 +89,7 @@ def _main_packages_failed(bench: Bench) -> bool:
     return not steps_that_worked(bench, main) and any(seen.severity == "error" for seen in found)
 
 
-def run_commands(bench: Bench, environment: Environment) -> Iterator[Observation]:
+def run_commands(bench: Bench, environment: Installation) -> Iterator[Observation]:
     """Run the commands of `--run` in an environment, and yield an observation for each one that fails."""
     machine = environment.machine
     # A script's own folder may be the checkout, whose sources must not stand in for the wheel.

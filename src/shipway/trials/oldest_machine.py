@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from shipway.errors import MissingToolError
 from shipway.machines.machine import Machine
-from shipway.machines.oldest import oldest_machine
+from shipway.machines.oldest import has_oldest_machine, oldest_machine
 from shipway.pipeline import baselines
 from shipway.rules.trial_results import Observation
 from shipway.trials import clean, musl
@@ -20,10 +20,10 @@ def _run(bench: Bench) -> list[Observation]:
     subject = bench.subject
     if (target := subject.package.target) is None:
         raise NothingToTryError("its tag promises no particular machine")
-    if target.os != "linux":
-        raise NothingToTryError("only an old Linux machine can be emulated")
     if target.musl:
         return _with_musl(bench)
+    if not has_oldest_machine(target):
+        raise NothingToTryError("only an old Linux machine with x86-64 or aarch64 can be emulated")
     machine = oldest_machine(target, subject.baselines, bench.log)
     usual = None
     # Where no other machine here runs the wheel, or the clean trial is not asked for, this one judges alone.

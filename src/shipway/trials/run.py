@@ -9,9 +9,9 @@ from typing import Any
 
 from shipway.errors import BuildError, MissingToolError
 from shipway.host.processes import Log
-from shipway.rule_ids import TRIALS
+from shipway.pipeline.rule_ids import TRIALS
 from shipway.rules.trial_results import SMOKE, Obstacle, Status, TrialResult
-from shipway.tracebacks import show_if_asked
+from shipway.terminal import show_if_asked
 from shipway.trials.bench import Bench, NothingToTryError, Trial, TrialFailedError
 from shipway.trials.subject import Subject
 

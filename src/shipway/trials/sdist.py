@@ -16,7 +16,7 @@ from shipway.host import cache
 from shipway.host.tool_output import first_compiler_error
 from shipway.host.virtual_environments import python_in, scripts_folder
 from shipway.inspect.blob import MalformedError
-from shipway.machines.environment import Environment
+from shipway.machines.environment import Installation
 from shipway.machines.installable import Installable, read_installable
 from shipway.machines.machine import Machine
 from shipway.rules.trial import FIXES
@@ -88,7 +88,7 @@ def _build_alone(bench: Bench) -> Path:
     python = bench.python(Machine())
     bench.pythons = [python.version]
     folder = bench.new_folder()
-    environment = Environment(python, Machine(), folder, log)
+    environment = Installation(python, Machine(), folder, log)
     variables = for_a_strangers_build(folder)
     variables["PATH"] = os.pathsep.join([str(scripts_folder(folder / "environment")), variables["PATH"]])
 
@@ -128,7 +128,7 @@ def _unpacked(sdist: Path, folder: Path) -> Path:
     return tops[0] if len(tops) == 1 else folder
 
 
-def _add_requirements(environment: Environment, requirements: set[str]) -> None:
+def _add_requirements(environment: Installation, requirements: set[str]) -> None:
     """Install build requirements. A failure raises BuildError if the package is at fault, and ToolError if not."""
     try:
         environment.add(sorted(requirements))

@@ -8,8 +8,9 @@ from pathlib import Path
 from shipway.host.processes import Log
 from shipway.machines.installable import Installable
 from shipway.pipeline.flags import join
-from shipway.pipeline.loading import Pipeline, Release
+from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.pins import Pin
+from shipway.pipeline.release import Release
 from shipway.pipeline.smoke_cases import Case
 from shipway.secrets import hide_in_command
 from shipway.sources.staging import Sources

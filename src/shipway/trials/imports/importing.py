@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from shipway.errors import MissingToolError, ShipwayError, ToolError
-from shipway.machines.environment import Environment
+from shipway.machines.environment import Installation
 from shipway.rules.trial import FIXES
 from shipway.rules.trial_results import Observation
 from shipway.trials.bench import Bench
@@ -35,13 +35,13 @@ class Imports:
         return {name for step, attempt in self.attempts.items() if step.is_top for name in attempt.imported}
 
 
-def contents_of(bench: Bench, environment: Environment) -> Contents:
+def contents_of(bench: Bench, environment: Installation) -> Contents:
     """Return the subject's modules and scripts as they are installed in an environment."""
     return bench.once((environment, "contents"), lambda: Contents(bench.subject.package, environment.site))
 
 
 def import_all(
-    bench: Bench, environment: Environment, steps: Sequence[ImportStep], where: str = "", worked_before: bool = False
+    bench: Bench, environment: Installation, steps: Sequence[ImportStep], where: str = "", worked_before: bool = False
 ) -> Imports:
     """Import the steps' modules in an environment, and return what happened.
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from shipway import files
 from shipway.errors import ToolError
 from shipway.host.processes import Ending
-from shipway.machines.environment import Environment
+from shipway.machines.environment import Installation
 from shipway.machines.surroundings import Surroundings
 from shipway.machines.watchdog import Watchdog
 from shipway.trials.bench import Bench
@@ -77,7 +77,7 @@ class ProbeRun:
 class Probe:
     """The launcher of templates/probe.py, which imports modules in a child process of a trial's environment."""
 
-    def __init__(self, bench: Bench, environment: Environment) -> None:
+    def __init__(self, bench: Bench, environment: Installation) -> None:
         self.environment = environment
         self._folder = environment.folder
         self._surroundings = Surroundings.of_a_stranger(self._folder, bench.subject.external)
@@ -142,7 +142,7 @@ class Probe:
         return {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
 
 
-def write_bytecode(bench: Bench, emulated: Environment, steps: Sequence[ImportStep]) -> None:
+def write_bytecode(bench: Bench, emulated: Installation, steps: Sequence[ImportStep]) -> None:
     """Import modules with an emulator's Python but without the emulator, under which compiling takes far longer."""
     direct = copy(emulated)
     direct.machine = replace(emulated.machine, launcher=())  # type: ignore[call-arg]

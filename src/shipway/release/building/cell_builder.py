@@ -1,0 +1,112 @@
+"""Resolve one cell, and find its package in the cache or build it."""
+
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from shipway.builders.compiler_cache import with_compiler_cache
+from shipway.builders.job import BuildRequest, Inputs, Job
+from shipway.builders.named_files import NamedFiles
+from shipway.builders.steps.sharing import staged
+from shipway.errors import BuildError, StepError
+from shipway.host import cache
+from shipway.host.processes import Log
+from shipway.packages.registry import PACKAGE_KINDS
+from shipway.packages.signing import sign_packages
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.cells.building import is_staged
+from shipway.pipeline.cells.nuget import packs_a_project
+from shipway.pipeline.release import Release
+from shipway.release.building.cell_cache import Product, find_product, is_cached, keep_product
+from shipway.sources.staging import Sources
+
+
+@dataclass(frozen=True)
+class CellBuilder:
+    """A resolver and builder of single cells, which takes their packages from the cache where it can."""
+
+    release: Release
+    sources: Sources
+    scratch: Path | None = None
+    """The folder for built packages when the cache is bypassed, or None when the cache is used."""
+    keeps_failures: bool = False
+    named_files: NamedFiles = field(default_factory=NamedFiles)
+    object_stores: Mapping[str, Path] = field(default_factory=dict)
+    """The folder of compiled objects for each cell, by id, that shares them with other cells in this run."""
+
+    started: float = field(default_factory=time.time)
+
+    def without_signing(self) -> "CellBuilder":
+        """Return a copy of this builder that does not run the pipeline's signing commands."""
+        settings = self.release.settings.model_copy(update={"sign": None})
+        return replace(self, release=replace(self.release, settings=settings))
+
+    def job_for(self, cell: Cell, builder: str, log: Log, inputs: Inputs, sdist: Path | None = None) -> Job:
+        """Resolve the cell's specification on this machine, and return the job that builds it.
+
+        If an `sdist` is given, it is built in place of the sources.
+        """
+        sources = self.sources.at(self.release.folder_of(cell.variant))
+        sources = sources.with_history() if packs_a_project(cell) else sources
+        request = BuildRequest(
+            cell, self.release.of_variant(cell.variant), sources, log, inputs, sdist, self.named_files
+        )
+        # An sdist is proved beside the libraries that the steps made for the release's own wheel.
+        reuses_steps = self.scratch is None or sdist is not None
+
+        def resolved(since: float) -> Job:
+            spec = PACKAGE_KINDS[cell.kind].resolve(replace(request, since=since), builder)
+            return Job(spec, sources, log, inputs, sdist, since, reuses_steps, notes=list(spec.recipe.notes))
+
+        # Only a cached package is taken without asking the indexes. A new one gets today's build requirements.
+        remembered = resolved(0) if self.scratch is None else None
+        if remembered and is_cached(remembered.spec.key):
+            return remembered
+        try:
+            return resolved(self.started)
+        except BuildError as error:
+            if remembered is None:
+                raise
+            log.write(f"== the build requirements of an earlier run are used, because {error}")
+            remembered.reused.add("its build requirements")
+            return remembered
+
+    def build(self, job: Job) -> tuple[Product, bool]:
+        """Build and sign the job's packages unless the cache has them.
+
+        Return them, and whether they came from the cache.
+        """
+        key = job.spec.key
+        with cache.workspace(job.work, job.log):
+            if self.scratch is None and (product := find_product(key)):
+                return product, True
+            job = with_compiler_cache(job, self.object_stores.get(job.cell.id), may_persist=self.scratch is None)
+            try:
+                with staged(job) if is_staged(job.cell, job.release) else nullcontext():
+                    made = PACKAGE_KINDS[job.cell.kind].make(job)
+                signatures = sign_packages(job, made)
+            except (BuildError, OSError) as error:
+                if self.keeps_failures and is_staged(job.cell, job.release) and not isinstance(error, StepError):
+                    cache.keep_workspace(job.work, key)
+                raise
+            folder = (self.scratch or cache.root() / "cells") / key
+            return keep_product(folder, made, signatures, job.spec.tools | job.tools, job.notes), False
+
+    def kept_project(self, job: Job, error: Exception) -> Path | None:
+        """Return the project's folder in the tree that a failed job left, if failures are kept."""
+        spec = job.spec.steps if isinstance(error, StepError) and job.spec.steps else job.spec
+        project = spec.staged_root / spec.subfolder
+        return project if self.keeps_failures and project.is_dir() else None
+
+
+@contextmanager
+def cell_builder(release: Release, sources: Sources, use_cache: bool, keep: bool = False) -> Iterator[CellBuilder]:
+    """Yield a CellBuilder. Without `use_cache`, it builds everything again, into a temporary folder."""
+    if use_cache:
+        yield CellBuilder(release, sources, keeps_failures=keep)
+        return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        yield CellBuilder(release, sources, Path(scratch), keep)

@@ -1,0 +1,1 @@
+"""The second stage: judge packages by their bytes, and by using them."""

@@ -1,0 +1,138 @@
+"""Run the smoke tests and the trials of an output folder's packages, and record the results."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from pathlib import Path
+
+from shipway.host import interpreters
+from shipway.host.processes import Log, Processes
+from shipway.host.progress import Progress, task_log
+from shipway.machines.installable import read_installable
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.pins import Pin
+from shipway.pipeline.rule_ids import TRIALS
+from shipway.pipeline.smoke_cases import cases_for, pythons_of
+from shipway.release.cell_result import Built
+from shipway.release.checkout import Checkout
+from shipway.release.manifest import CellRecord, Manifest
+from shipway.release.output import Packages
+from shipway.release.proving.sdist_wheel import build_from_sdist
+from shipway.release.reporting import tally
+from shipway.release.scheduler import ScheduledTask, run_tasks
+from shipway.rules.trial_results import SMOKE, TrialResult
+from shipway.trials.run import planned, run_trials
+from shipway.trials.subject import Asked, Subject
+
+EVERY_TRIAL = (SMOKE, *TRIALS)
+
+
+@dataclass(frozen=True)
+class Proof:
+    """Which trials to run on an output folder, and where they install from."""
+
+    checkout: Checkout | None
+    progress: Progress
+    names: Collection[str] = EVERY_TRIAL
+    selects: Callable[[Cell, TrialResult], bool] = lambda cell, result: True
+    only_open: bool = False
+    """Whether a trial that has run on these bytes is left alone."""
+    left_out: str | None = None
+    """A reason to record the trials as not run, in place of running them."""
+    use_cache: bool = False
+    jobs: int | None = None
+    other_wheels: tuple[Path, ...] = ()
+    """Wheels of the same release that lie in other folders."""
+    indexes: Mapping[str | None, str] = field(default_factory=dict)
+    """A rehearsal's index for each variant that has one of its own, and under None for the others."""
+    feed: Path | None = None
+
+
+def prove(packages: Packages, proof: Proof) -> Packages:
+    """Run the trials of the newly built packages in parallel, and save and return the results."""
+    processes = Processes()
+    cells = (cell for cell in packages.manifest.new_cells() if cell.traits.is_uploaded)
+    tasks = {cell.id: ScheduledTask(partial(_prove_cell, packages, proof, cell, processes)) for cell in cells}
+    return packages.with_cells(run_tasks(tasks, processes, proof.jobs))
+
+
+def _prove_cell(packages: Packages, proof: Proof, cell: Cell, processes: Processes, _: object) -> CellRecord:
+    record = packages.manifest.cell(cell.id)
+    every = list(planned(_subject(packages, proof, cell), (SMOKE, *packages.manifest.pipeline.settings.chosen_trials)))
+    settled = {result.key for result in record.results if proof.only_open and not result.is_open}
+    wanted = (run for run in every if run[1].trial in proof.names and proof.selects(cell, run[1]))
+    due = [(part, blank) for part, blank in wanted if blank.key not in settled]
+    if proof.left_out:
+        return record.with_results(replace(blank, reason=proof.left_out) for _, blank in due)
+
+    @cache
+    def log_for(is_smoke: bool) -> Log:
+        name = f"{cell.id}.{'smoke' if is_smoke else 'trial'}.log"
+        return task_log(processes, packages.folder / "logs" / name, proof.progress, cell.id)
+
+    results = run_trials(due, lambda trial: log_for(trial == SMOKE))
+    if smoke := [result for result in results if result.trial == SMOKE]:
+        proof.progress(cell.id, f"smoke tests: {tally(smoke, cell.abi != 'cpython')}", True)
+    if others := dict.fromkeys(f"{r.trial} {r.status}" for r in results if r.exists and r.trial != SMOKE):
+        proof.progress(cell.id, f"trials: {', '.join(others)}", True)
+    record = record.with_results(results, is_rerun=True)
+    known = {result.key for result in record.results if result.obstacle or not result.is_open}
+    return record.model_copy(update={"was_tried": all(blank.key in known for _, blank in every)})
+
+
+def _subject(packages: Packages, proof: Proof, cell: Cell) -> Subject:
+    """Return what a cell's trials run on. An sdist is tried as the wheel that is built from it."""
+    manifest = packages.manifest
+    checkout = proof.checkout
+    # The manifest's pipeline has its secrets hidden, and a test needs them.
+    plan = replace(manifest.expanded(), release=checkout.pipeline.release if checkout else manifest.pipeline)
+    release = plan.release
+    file = Built.of(manifest, cell.id, packages.folder).package
+    package = read_installable(file)
+    wheel, build = (
+        build_from_sdist(packages, checkout, cell, proof.use_cache) if cell.traits.holds_sources else (cell, None)
+    )
+    stated = pythons_of(release, wheel) if wheel.python else ()
+    # A wheel that admits none of its own Pythons has to fail on them.
+    pythons = tuple(filter(package.admits, dict.fromkeys([*stated, interpreters.this_python().version]))) or stated
+    is_nuget = package.kind == "nuget"
+    beside = (other for other in manifest.built_cells() if other.kind == wheel.kind and other.name != wheel.name)
+    siblings = [
+        Built.of(manifest, o.id, packages.folder).package
+        for o in beside
+        if o.platform in (None, wheel.platform) or is_nuget
+    ]
+    pipeline = checkout.pipeline.of_variant(cell.variant) if checkout else None
+    return Subject(
+        package,
+        file.name,
+        # The command that repeats a NuGet package's trial has to name the packages that it depends on.
+        (*map(str, siblings * is_nuget), str(file)),
+        Asked(use_cache=proof.use_cache, arguments=("--pipeline", str(checkout.pipeline.file)) if checkout else ()),
+        pythons,
+        later_pythons=tuple(python for python in stated[:0:-1] if cell is wheel and python in pythons),
+        siblings=(*(sibling.resolve() for sibling in siblings), *proof.other_wheels * (not is_nuget)),
+        variant=wheel.variant,
+        platform=wheel.platform,
+        release=release,
+        pipeline=pipeline,
+        sources=(lambda: checkout.sources.at(release.folder_of(cell.variant))) if checkout else None,
+        against=_pins(manifest, wheel, pipeline.project_folder if pipeline else Path()),
+        image=_tools(manifest, wheel).get("image"),
+        index_url=proof.indexes.get(cell.variant, proof.indexes.get(None)),
+        feed=proof.feed,
+        cases=tuple(cases_for(plan, cell)),
+        build=build,
+    )
+
+
+def _tools(manifest: Manifest, cell: Cell) -> dict[str, str]:
+    return next((record.tools for record in manifest.files if record.cell == cell.id), {})
+
+
+def _pins(manifest: Manifest, cell: Cell, project: Path) -> tuple[Pin, ...]:
+    """Return a wheel's `build-against` dependencies, pinned to the exact versions that the manifest records."""
+    tools = _tools(manifest, cell)
+    pins = manifest.pipeline.built_against(cell.variant) if cell.traits.is_installed_by_pip else ()
+    exact = (replace(pin, version=tools.get(pin.name, pin.version), is_exact=pin.name in tools) for pin in pins)
+    return tuple(pin.located(project) for pin in exact)

@@ -1,0 +1,47 @@
+"""Say before anything is built which smoke tests and trials this machine will not be able to run."""
+
+from collections.abc import Iterator, Mapping
+
+from shipway.builders.registry import BUILDERS
+from shipway.builders.selection import Choice
+from shipway.errors import MissingToolError
+from shipway.machines import machine_for, oldest
+from shipway.machines.gpu import why_no_gpu
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.cells.nuget import dotnet_test_targets
+from shipway.pipeline.planning import Plan
+from shipway.pipeline.smoke_cases import cases_for
+from shipway.rules.targets import Target
+
+
+def obstacles_to_testing(plan: Plan, choices: Mapping[str, Choice]) -> dict[str, list[str]]:
+    """Return, by cell id, why some of the tests and trials of a cell that can be built here will not run here."""
+    by_demands: dict[object, list[str]] = {}
+    found = {}
+    for cell in plan.cells:
+        builder = choices[cell.id].builder
+        demands = (cell.name, cell.variant, cell.platform, builder)
+        if cell.traits.is_installed_by_pip and builder and demands not in by_demands:
+            by_demands[demands] = list(_obstacles(plan, cell, cell, builder))
+        for target in dotnet_test_targets(cell, plan.release, plan.cells) if builder else ():
+            by_demands.setdefault(demands, []).extend(_obstacles(plan, cell, target, str(builder)))
+        found[cell.id] = list(dict.fromkeys(by_demands.get(demands, ()))) if cell.traits.is_uploaded else []
+    return found
+
+
+def _obstacles(plan: Plan, cell: Cell, tested: Cell, builder: str) -> Iterator[str]:
+    platform = tested.target if tested.platform else None
+    in_container = cell.compiles and BUILDERS[builder].uses_container(cell)
+    try:
+        machine = machine_for(platform, "its own" if in_container else None)
+        if cell.traits.is_restored_by_dotnet and not machine.runs_dotnet:
+            yield f"shipway does not run .NET on {machine.title}"
+        needs_a_gpu = tested.accelerator and any(case.gpu for case in cases_for(plan, cell))
+        if needs_a_gpu and (no_gpu := why_no_gpu(tested.accelerator, machine)):
+            yield no_gpu
+        target = platform and Target("", platform.os, platform.arches(), musl=platform.musl)
+        is_asked_for = cell.compiles and "oldest-machine" in plan.release.settings.chosen_trials
+        if target and is_asked_for and oldest.has_oldest_machine(target):
+            oldest.emulator_for(target.arches[0])
+    except MissingToolError as error:
+        yield str(error)

@@ -1,0 +1,58 @@
+"""Build a wheel from a release's sdist as the pipeline would, for the sdist's trial."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from shipway import files
+from shipway.builders.selection import choose_builder
+from shipway.errors import MissingToolError, ToolError
+from shipway.host.processes import Log
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.platforms import host_platform
+from shipway.release.building.cell_builder import cell_builder
+from shipway.release.cell_result import Built
+from shipway.release.checkout import Checkout
+from shipway.release.output import Packages
+
+Build = Callable[[Path, Log], tuple[Path, Path]]
+
+
+def build_from_sdist(packages: Packages, checkout: Checkout | None, sdist: Cell, use_cache: bool) -> tuple[Cell, Build]:
+    """Return the cell of the CPU wheel that an sdist is built into, and the function that does so.
+
+    A wheel for this machine's platform is preferred. If none can be built here, the function raises the reason.
+    """
+    manifest = packages.manifest
+    release = manifest.pipeline
+    host = host_platform()
+    own = (
+        cell for cell in manifest.built_cells() if release.folder_of(cell.variant) == release.folder_of(sdist.variant)
+    )
+    wheels = [cell for cell in own if cell.traits.is_installed_by_pip and not cell.accelerator]
+    wheels.sort(key=lambda cell: cell.platform not in (None, host and host.name))
+    # The manifest's cells have their secrets hidden.
+    planned = {cell.id: cell for cell in checkout.plan.cells} if checkout else {}
+    choices = (
+        (wheel, choose_builder(wheel, checkout.pipeline.of_variant(wheel.variant), asked).builder)
+        for wheel in (planned.get(cell.id, cell) for cell in wheels)
+        for asked in (manifest.cell(wheel.id).builder, None)
+        if checkout
+    )
+    wheel, builder = next((choice for choice in choices if choice[1]), (sdist, None))
+
+    def package(cell_id: str) -> Path:
+        return Built.of(manifest, cell_id, packages.folder).package.resolve()
+
+    def build(work: Path, log: Log) -> tuple[Path, Path]:
+        if wheels and checkout is None:
+            raise ToolError("it is built with the pipeline's settings. Name the pipeline file with --pipeline")
+        if builder is None or checkout is None:
+            raise MissingToolError("the release has no CPU wheel that can be built here")
+        inputs = [(other, package(other.id)) for other in manifest.built_cells() if other.id in wheel.needs]
+        with cell_builder(checkout.pipeline.release, checkout.sources, use_cache) as cells:
+            product, _ = cells.build(cells.without_signing().job_for(wheel, builder, log, inputs, package(sdist.id)))
+            name = next(name for name, kind in product.kinds.items() if kind == "wheel")
+            files.copy(product.folder / name, work / name)
+        return work / name, package(wheel.id)
+
+    return wheel, build

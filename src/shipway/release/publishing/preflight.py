@@ -1,0 +1,222 @@
+"""The checks that run before the first byte is uploaded."""
+
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from shipway.builders.registry import BUILDERS
+from shipway.errors import BuildError, PublishError, UsageError
+from shipway.host.processes import Log, Processes
+from shipway.host.progress import Say
+from shipway.inspect.previous import known_by_name
+from shipway.internals import twine
+from shipway.pipeline.indexes import IndexLimits, stated_destinations
+from shipway.pipeline.kinds import kind_named, kinds_of
+from shipway.publish.destination import Destination, Upload
+from shipway.publish.order import in_order
+from shipway.publish.uploading import refuse
+from shipway.release import output
+from shipway.release.manifest import PUBLISHED, Manifest
+from shipway.release.proving.previous_release import fetch_previous
+from shipway.report.grouping import place
+from shipway.rules.gate import Outcome
+from shipway.rules.trial_results import SMOKE
+from shipway.sources.record import Source
+from shipway.sources.staging import CODE_SUFFIXES
+from shipway.wording import some
+
+UNCOMMITTED_NIGHTLY = (
+    "a nightly's version stands for a commit, and the checkout has uncommitted changes or untracked code. "
+    "Commit them, or use --dry-run"
+)
+
+
+def check_record(manifest: Manifest, folder: Path, rehearsal: bool) -> None:
+    """Raise PublishError unless the manifest shows an intact, optimized build that passed the gate.
+
+    A real release also has to be complete, signed and tested. A rehearsal takes what could be built here, and runs the
+    trials afterwards.
+    """
+    faults = manifest.altered_files(folder)
+    if not manifest.pipeline.configuration.optimized:
+        faults.append("a Debug build is never published")
+    if manifest.gate is None or not manifest.gate.ok:
+        faults.append("the build did not pass the gate" if manifest.gate else "the build did not finish: run it again")
+    if not rehearsal:
+        faults += _unfinished(manifest)
+    refuse(faults)
+
+
+def check_freshness(packages: output.Packages) -> None:
+    """Raise PublishError if a package came from an earlier run's cache."""
+    if stale := packages.stale_cells:
+        advice = "Run `shipway build` again with --no-cache, or name the unchanged pipeline file with --pipeline"
+        refuse([f"{some(stale)} came from an earlier run's cache, and cannot be built anew from here. {advice}"])
+
+
+def is_uncommitted(source: Source) -> bool:
+    """Return whether a checkout has changes to tracked files, or code that git does not track."""
+    return bool(source.dirty) or any(name.endswith(CODE_SUFFIXES) for name in source.untracked)
+
+
+def _unfinished(manifest: Manifest) -> Iterator[str]:
+    """Yield each reason why the build is not ready for a real release, such as a missing cell or a failed test."""
+    if manifest.pipeline.nightly and is_uncommitted(manifest.source):
+        yield UNCOMMITTED_NIGHTLY
+    for finding in (errors := manifest.trial_errors()):
+        yield f"{finding.rule}: {place(finding)}: {finding.full_message.splitlines()[0]} Fix: {finding.full_fix}"
+    plan = manifest.expanded()
+    records = {record.id: record for record in manifest.cells}
+    for cell in plan.cells:
+        record = records.get(cell.id)
+        if record is None or record.status != "built":
+            yield f"release-complete: the cell {cell.id} is missing ({record.status if record else 'not recorded'})"
+        elif record.unsigned:
+            yield f"{cell.id} was built with --no-sign, and the pipeline asks for signatures"
+        elif record.builder != PUBLISHED and cell.traits.is_uploaded and not (record.was_tried or errors):
+            yield f"{cell.id} has yet to be tried. Run `shipway release --dry-run --prebuilt` on this folder"
+
+
+def describe(manifest: Manifest) -> Iterator[str]:
+    """Yield the lines to print before an upload: the version, its revision, and warnings about what was not tested.
+
+    A folder can be older than the sources, and a test can have been left out.
+    """
+    source = manifest.source
+    origin = f", built from revision {source.revision[:12]}" if source.revision else ""
+    if source.dirty:
+        origin += " with uncommitted changes"
+    yield f"{manifest.pipeline.project.name} {manifest.version}{origin}"
+    if source.untracked:
+        yield f"warning: the build could see files that git does not track, such as {', '.join(source.untracked[:5])}"
+    untested: dict[str, dict[str, None]] = {}
+    for cell in manifest.cells:
+        for result in (result for result in cell.results if result.is_open):
+            what = "smoke tests" if result.trial == SMOKE else "trials"
+            untested.setdefault(f"{what} were not run for {{}}: {result.reason}", {})[cell.id] = None
+    yield from (f"warning: {text.replace('{}', some(list(cells)), 1)}" for text, cells in untested.items())
+
+
+def check_packages(
+    manifest: Manifest, folder: Path, limits: Mapping[str, IndexLimits], rehearsal: bool
+) -> tuple[list[Upload], Outcome]:
+    """Run the gate again and `twine check`, and return the uploads in their order, with the gate's findings.
+
+    Raise PublishError if a finding blocks publishing. The gate runs again because waivers expire and destinations
+    differ.
+    """
+    whole = manifest.complete or not rehearsal
+    outcome = output.judge_folder(folder, manifest, whole=whole, sees_symbols=True, indexes=limits)
+    records = output.inspected(manifest.files)
+    artifacts = [package.artifact for package in outcome.packages]
+    blocking = (f for f in outcome.findings if f.severity == "error" or (f.blocks_publishing and not f.waived))
+    # A pull request is rehearsed between two tags, with whatever version it has there.
+    blocking = (f for f in blocking if not (rehearsal and f.rule == "index-ready" and f.blocks_publishing))
+    faults = [f"{f.rule}: {place(f)}: {f.full_message} Fix: {f.fix}" for f in blocking]
+    refuse(faults)
+    uploads = []
+    variants = {cell.id: cell.variant for cell in manifest.plan.cells}
+    for record, artifact in zip(records, artifacts, strict=True):
+        if kind_named(record.kind).ecosystem is None:
+            continue
+        if metadata := artifact.metadata:
+            requires = (
+                *(Requirement(text).name for text in metadata.requires),
+                *(name for name, _ in metadata.dependencies),
+            )
+            identity = (record.cell, record.sha256, metadata.name, metadata.version)
+            uploads.append(Upload(artifact.file, record.kind, *identity, requires, variants[record.cell]))
+        else:
+            faults.append(f"{record.name} has no metadata")
+    refuse([*faults, *_twine_objections([upload for upload in uploads if upload.kind in kinds_of("python")])])
+    return in_order(uploads), outcome
+
+
+def check_regressions(manifest: Manifest, gate: Outcome, routes: Mapping[Upload, Destination], say: Say) -> Outcome:
+    """Compare the packages with the previous release that the destinations hold, and return the new findings.
+
+    The pipeline's `regressions` setting says whether to skip this, to warn, or to raise PublishError.
+    """
+    policy = stated_destinations(manifest.pipeline)[0].regressions
+    if policy == "ignore":
+        return gate
+    for destination in dict.fromkeys(routes[upload] for upload in routes if kind_named(upload.kind).holds_code):
+        destination.connect()
+    try:
+        gate = _compared_with_the_destinations(manifest, gate, routes, say)
+    except (PublishError, UsageError) as error:
+        if policy == "refuse":
+            raise
+        say(f"warning: this release was not compared with the previous one: {error}")
+    found = [
+        f"{place(f)}: {f.full_message}"
+        for f in gate.findings
+        if f.rule == "regression" and f.may_be_meant and not f.waived
+    ]
+    if policy == "refuse":
+        refuse(f"regression: {text} If that is meant, waive it" for text in found)
+    for text in found:
+        say(f"warning: {text}")
+    return gate
+
+
+def _compared_with_the_destinations(
+    manifest: Manifest, gate: Outcome, routes: Mapping[Upload, Destination], say: Say
+) -> Outcome:
+    """Download the previous release from the destinations, and return the gate's findings against it.
+
+    If there is no previous release, return `gate` as it is.
+    """
+    projects = {(u.kind, u.name, u.version): u for u in routes if kind_named(u.kind).holds_code}
+    with tempfile.TemporaryDirectory(prefix="shipway-previous-", ignore_cleanup_errors=True) as scratch:
+        for upload in projects.values():
+            current = known_by_name(upload.file.name, upload.name, upload.version)
+            fetch_previous(routes[upload], [current], Path(scratch), say, everything=True)
+        if not any(Path(scratch).iterdir()):
+            say("there is no previous release to compare with")
+            return gate
+        return output.compared_with(Path(scratch), manifest, gate)
+
+
+def _twine_objections(uploads: list[Upload]) -> Iterator[str]:
+    """Yield a message if twine cannot read one of these Python packages, or if `twine check` fails on them."""
+    try:
+        for upload in uploads:
+            twine.package_of(upload.file)
+        if uploads:
+            names = [upload.file.name for upload in uploads]
+            # -P keeps the output folder off sys.path, so that a file in it cannot stand in for twine.
+            Log(Processes()).run(
+                [sys.executable, "-P", "-m", "twine", "--no-color", "check", "--", *names], uploads[0].file.parent
+            )
+    except (BuildError, PublishError) as error:
+        yield f"index-ready: twine check: {error}"
+
+
+def check_builders(manifest: Manifest, routes: Mapping[Upload, Destination], to_github: bool = False) -> None:
+    """Refuse to let code leave this machine if its builder is meant for rehearsals and the pipeline did not choose it.
+
+    With `to_github`, every package also becomes an asset of a GitHub release.
+    """
+    cells = {cell.id: cell for cell in manifest.expanded().cells}
+    faults = []
+    for upload, destination in routes.items():
+        if destination.is_local and not to_github:
+            continue
+        place = "a GitHub release" if destination.is_local else destination.address
+        for cell in (cells[name] for name in (upload.cell, *cells[upload.cell].needs)):
+            builder = str(manifest.cell(cell.id).builder)
+            if (
+                builder in BUILDERS
+                and cell.platform
+                and cell.requested_builder != builder
+                and BUILDERS[builder].for_rehearsals
+            ):
+                faults.append(
+                    f"{cell.id} was built by the {builder} builder, which is for rehearsals. Use cibuildwheel, "
+                    f'or set "builder: {builder}" in the pipeline, to publish it to {place}'
+                )
+    refuse(faults)
