@@ -16,7 +16,7 @@ from support import ROOT, cli, cli_json, commit, pipeline, run, write
 RELEASES = sorted((ROOT / "tests" / "released").glob("*.json"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda file: file.stem)
 # CHANGELOG.md names each of these.
-CHANGED = (".commands.publish.wait.default", ".commands.release.wait.default")
+CHANGED = (".commands.publish.wait.default", ".commands.release.wait.default", ".api.Cell.members")
 PROJECT = {
     "pyproject.toml": '[build-system]\nrequires = ["setuptools>=77"]\n[project]\nname = "demo"\nversion = "1.0"\n',
     "demo.py": "",
@@ -32,7 +32,7 @@ def assert_holds(then, now, where=""):
         assert now[: len(then)] == then, where
         assert all(added.endswith("optional") for added in now[len(then) :]), where
     elif isinstance(then, list):
-        assert set(then) <= set(now), where
+        assert set(then) <= set(now) or where in CHANGED, where
     else:
         assert then == now or where in CHANGED, where
 

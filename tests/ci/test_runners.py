@@ -115,6 +115,7 @@ def test_only_the_commands_for_ci_refuse(tmp_path):
 
 def test_plan_and_ci_announce_the_tests_that_will_not_run(tmp_path):
     text = """
+    python: "3.12"
     platforms: [linux-x86_64, windows-x86, macos-arm64, musllinux-x86_64]
     variants: {gpu: {accelerator: cuda, platforms: linux-x86_64}, cpu: {}}
     smoke: {run: python -V, gpu: true}

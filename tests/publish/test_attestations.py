@@ -5,12 +5,14 @@ import sys
 import pytest
 from twine.auth import TrustedPublishingAuthenticator
 
+from shipway.cli.progress import TaskProgress
 from shipway.errors import PublishError
 from shipway.host.processes import Log, Processes
 from shipway.publish import attestations
 from shipway.publish.python_index import PythonServer
 from shipway.publish.routing import Overrides
 from shipway.publish.throwaway_index import index_server
+from shipway.release.publishing.publish_command import PublishOptions, publish_folder
 from support import cli, need_linux, pipeline, run, write
 
 SIGNER = """
@@ -39,9 +41,9 @@ def publish(tmp_path, monkeypatch):
 
     def publish(more=""):
         with index_server(tmp_path / "index") as url:
-            text = f"abi: pure\npublish: {{pypi: {{repository: '{url}', {more}}}}}"
+            text = f"abi: pure\ntrials: []\npublish: {{pypi: {{repository: '{url}', {more}}}}}"
             cli("build", pipeline(write(tmp_path / "p", {"demo.py": ""}), text), "-o", tmp_path / "dist")
-            publishing.publish_folder(tmp_path / "dist", Overrides(), "", False, 5, print)
+            publish_folder(tmp_path / "dist", PublishOptions(Overrides(), wait=5), TaskProgress(), print)
         return sent
 
     return publish
