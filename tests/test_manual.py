@@ -10,7 +10,7 @@ from shipway.ci.feasibility import refuse_what_must_fail
 from support import ROOT, cli, write
 
 pytestmark = pytest.mark.quick
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLES = {
     f"{page.name}:{page.read_text('utf-8').count(chr(10), 0, found.start()) + 1}": textwrap.dedent(found[1])
     for page in PAGES
