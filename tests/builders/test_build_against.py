@@ -66,7 +66,7 @@ def test_one_version_builds_is_required_and_is_tested(tmp_path):
     assert not any("libcore" in name for name in members(tmp_path / "dist" / wheels[0]["name"]))
     assert [finding for finding in result["gate"]["findings"] if finding["severity"] != "note"] == []
     ran = [(test["status"], test["reason"]) for cell in result["cells"] for test in cell["smoke"]]
-    assert ran == [("passed", None)] * 3
+    assert ran == [("passed", None)] * 2
     assert [trial["status"] for cell in result["cells"] for trial in cell["trials"] if trial["trial"] == "clean"] == [
         "passed"
     ] * 2

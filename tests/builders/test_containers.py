@@ -73,7 +73,7 @@ def test_a_whole_release_with_a_private_index_and_files_that_the_sdist_lacks(tmp
     import helper, os, sys
     assert helper.VERSION == 1
     assert "bdist_wheel" not in sys.argv or os.environ["DEFINES"] == "USE_FOO=ON\\ndone"
-    assert os.environ["GIVEN_TOKEN"] and "open-sesame" not in str(os.environ)
+    assert os.environ["GIVEN_TOKEN"] and "open-" "sesame" not in str(os.environ)
     """
     setup = "\n".join(map(str.strip, checks.splitlines())) + (project / "setup.py").read_text()
     requires = (

@@ -80,7 +80,8 @@ def test_a_smoke_test_cannot_pass_on_this_machines_toolkit(sample_toolchains, tm
     files = PROJECT | {"scale/__init__.py": f"import ctypes; ctypes.CDLL({str(runtime)!r})"}
     variant = "{accelerator: cuda, cuda: '13.0', architectures: 80, dependencies: nvidia-cuda-runtime==13.0.*}"
     text = f"sdist: false\nvariants: {{gpu: {variant}}}\nsmoke: {{run: python -c 'import scale'}}"
-    assert "which users lack" in cli("build", pipeline(write(tmp_path, files), text), cwd=tmp_path, status=1).stdout
+    (cell,) = cli_json("build", pipeline(write(tmp_path, files), text), cwd=tmp_path, status=1)["cells"]
+    assert "which users lack" in cell["smoke"][0]["reason"]
 
 
 def test_a_wheel_keeps_no_search_path_into_the_toolkit_that_built_it(sample_toolchains, tmp_path):

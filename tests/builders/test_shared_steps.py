@@ -75,7 +75,8 @@ def test_cells_build_side_by_side_on_the_whole_tree_that_the_steps_left(tmp_path
 def test_steps_that_change_the_container_itself_run_in_each_one(tmp_path, engine):
     steps = "before: touch /opt/installed"
     file = probe(tmp_path, f"builder: cibuildwheel\n{TWO_CELLS}{steps}", "assert os.path.exists('/opt/installed')")
-    said = cli("build", file, "-o", tmp_path / "dist", env=engine).stderr
+    cli("build", file, "-o", tmp_path / "dist", env=engine)
+    said = "".join(log.read_text() for log in tmp_path.glob("dist/logs/*.log"))
     assert said.count("running the steps again, as they change the container itself (/opt/installed)") == 1
 
 

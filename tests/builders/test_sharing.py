@@ -92,6 +92,8 @@ def test_cross_builds_share_too(counted, tmp_path, name):
 
 def test_containers_share_too(counted, engine, tmp_path):
     mount = f"[tool.cibuildwheel]\ncontainer-engine = 'docker; create_args: --volume={tmp_path}/tools:{tmp_path}/tools'"
+    # The Pythons of the usual images name one compiler, and those of the tests' image do not.
+    mount += "\nenvironment = {CC = 'gcc'}"
     files = PROJECTS["setuptools"] | {"pyproject.toml": PROJECTS["setuptools"]["pyproject.toml"] + mount}
     assert counted(files, 'python: ["3.11", "3.12"]\nbuilder: cibuildwheel', engine)[1] == 1
 

@@ -179,7 +179,7 @@ def test_a_cell_without_its_tools_is_named_and_the_others_go_on(sample_toolchain
     )
     arguments = ["build", file, "--output", tmp_path / "dist"]
     report = cli(*arguments).stdout
-    assert "not built: gpu-linux-x86_64-cp311\n  cibuildwheel needs a running Docker" in report
+    assert "not built: gpu-linux-x86_64-cp311\n  for cibuildwheel's Linux wheels, a running Docker" in report
     assert "Incomplete, so it cannot be published" in report
     cli(*arguments, "--strict", status=1)
     cli(*arguments, "--cell", "gpu-linux-x86_64-cp311", status=1)

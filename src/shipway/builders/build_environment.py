@@ -64,8 +64,8 @@ def prepared(python: Interpreter, spec: BuildSpec, source: BuildRequest | Job, f
         stand_ins = stand_in_wheels(spec, folder / "stand-ins") if spec.against else []
         if wanted := [*texts, *(wheel.as_uri() for wheel in stand_ins)]:
             log.step(f"installing {', '.join(texts) or 'the build environment'}")
-            # Only the index pages are asked for again. The files that uv has downloaded stay.
-            options = ["--python", str(python_in(folder)), "--refresh", "--compile-bytecode"]
+            # Mostly this only shows that nothing has changed, so the files are hard links into uv's cache.
+            options = ["--python", str(python_in(folder)), "--refresh", "--link-mode=hardlink"]
             uv.install(*options, requirements=wanted, for_a_backend=True)
         for wheel in built_against(spec.cell, source.inputs):
             install_any_wheel(wheel, folder)

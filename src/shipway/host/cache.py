@@ -14,10 +14,10 @@ from platformdirs import user_cache_path
 
 import shipway
 from shipway import files
-from shipway.errors import UsageError
+from shipway.errors import BuildError, UsageError
 from shipway.host.locks import holding
 from shipway.host.processes import Log
-from shipway.host.virtual_environments import contents_digest
+from shipway.host.virtual_environments import contents_digest, python_in
 
 _READY_MARKER = ".shipway-ready"
 _KEPT_MARKER = ".shipway-kept"
@@ -93,17 +93,25 @@ def resolved(name: str, log: Log, install: Callable[[Path], object], since: floa
     keeps its path, and a changed one leaves the folder alone that another run may be using.
     """
     pointer = root() / "tools" / f"{name}.json"
+    new = pointer.with_name(f"{name}.new")
+
+    def keep(folder: Path) -> None:
+        new.rename(folder)
+        # As pip does, since a user can forbid Python to write the bytecode later. Not every file need compile.
+        if (folder / "pyvenv.cfg").exists():
+            with suppress(BuildError):
+                log.run([python_in(folder), "-m", "compileall", "-qq", *folder.glob("[Ll]ib/**/site-packages")])
+
     with locked(f"the set-up of {name}", log, title=title):
         with suppress(FileNotFoundError):
             current, moment = json.loads(pointer.read_bytes())
             if moment >= since and is_prepared(current):
                 return pointer.with_name(current)
-        new = pointer.with_name(f"{name}.new")
         files.remove_tree(new)
         new.mkdir(parents=True)
         install(new)
         current = f"{name}-{contents_digest(new)[:8]}"
-        prepared(current, log, new.rename)
+        prepared(current, log, keep)
         files.remove_tree(new)
         files.write_text(pointer, json.dumps([current, time.time()]))
         return pointer.with_name(current)

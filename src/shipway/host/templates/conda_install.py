@@ -5,6 +5,7 @@ The exit status is 3 if conda-forge has no such packages for the platform.
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -34,11 +35,12 @@ async def install(folder, downloads, foreign, *packages):
     )
 
 
+status = 0
 try:
     asyncio.run(install(*sys.argv[1:]))
-except rattler.exceptions.SolverError as error:
-    print(error)
-    sys.exit(3)
 except Exception as error:
     # rattler's exceptions have no common base.
-    sys.exit(str(error))
+    print(error, flush=True)
+    status = 3 if isinstance(error, rattler.exceptions.SolverError) else 1
+# rattler's threads can crash the process while Python shuts down.
+os._exit(status)
