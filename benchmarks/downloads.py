@@ -28,7 +28,7 @@ def sdist(requirement: str) -> Path:
     folder = CACHE / "sdists" / requirement / "unpacked"
     if not folder.is_dir():
         name, _, version = requirement.partition("==")
-        indexes = UserIndexes(print)
+        indexes = UserIndexes()
         listed = next(file for file in indexes.published(name) if file.name.endswith(f"-{version}.tar.gz"))
         with tarfile.open(fetch(indexes, listed, folder.parent)) as archive:
             archive.extractall(folder, filter="data")

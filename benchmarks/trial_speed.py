@@ -32,7 +32,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         shipway = [sys.executable, "-m", "shipway", "try", "--strict", scratch]
         tags = (f"cp3{sys.version_info.minor}-manylinux2014_x86_64", ".tar.gz")
-        indexes = UserIndexes(print)
+        indexes = UserIndexes()
         links = {link.name: link for link in indexes.published(NAME) if link.version == VERSION}
         wheel, _ = (fetch(indexes, next(links[name] for name in links if tag in name), Path(scratch)) for tag in tags)
         # The first run fetches the oldest machine.

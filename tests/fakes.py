@@ -4,7 +4,7 @@ from pathlib import Path
 
 from shipway.inspect.facts import Artifact, Binary, Linkage, Metadata, NativeCode, Need
 from shipway.inspect.names import NameTable
-from shipway.publish.destination import DuplicateError, Presence, Upload
+from shipway.publish.destination import Destination, DuplicateError, Presence, Upload
 from shipway.rules.gate import GateOptions, judge
 
 SYSTEMS = {"elf": "linux", "pe": "windows", "macho": "macos"}
@@ -49,7 +49,7 @@ def upload(folder, name, kind="wheel", project="demo", requires=(), size=1):
     return Upload(folder / name, kind, name, f"hash of {name}", project, "1.0", tuple(requires))
 
 
-class FakeDestination:
+class FakeDestination(Destination):
     """Holds hashes by file name. `replies` are for the next uploads: an exception to raise, or None to go on."""
 
     ecosystem, address, is_local = "python", "fake", True
@@ -62,18 +62,6 @@ class FakeDestination:
 
     def published(self, project):
         return []
-
-    def objections(self, pending):
-        return []
-
-    def is_new(self, upload):
-        return False
-
-    def lists(self, upload):
-        return True
-
-    def takes(self, upload):
-        return True
 
     def presence(self, uploads):
         visible = {name: value for name, value in self.held.items() if name not in self.hidden}

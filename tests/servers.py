@@ -160,7 +160,7 @@ def devpi():
         run(sys.executable, "-m", "pip", "--python", python_in(folder), "install", "--quiet", "devpi-server==6.22.0")
 
     # It has an environment of its own, because it pins other versions of shipway's dependencies.
-    scripts = scripts_folder(cache.prepared("devpi-6.22.0", Log(Processes()), install))
+    scripts = scripts_folder(cache.prepared("devpi-6.22.0", Log(), install))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
@@ -235,3 +235,24 @@ def private_index(folder, password):
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         yield f"http://team:{password}@127.0.0.1:{server.server_port}/simple/"
         server.shutdown()
+
+
+@contextmanager
+def index_server(packages):
+    """Run pypiserver on loopback, with no authentication and with its files in `packages`, and yield its URL."""
+    packages.mkdir()
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    options = ["-i", "127.0.0.1", "-p", str(port), "-a", ".", "-P", ".", "--disable-fallback", "--hash-algo", "sha256"]
+    with Processes().start([sys.executable, "-P", "-m", "pypiserver", "run", *options, packages]) as server:
+        # Its log has to be read, or a full pipe would stall it.
+        threading.Thread(target=server.stdout.read if server.stdout else None, daemon=True).start()
+        deadline = time.monotonic() + 30
+        while True:
+            with socket.socket() as client:
+                if client.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError("pypiserver did not start")
+            time.sleep(0.05)
+        yield f"http://127.0.0.1:{port}/"

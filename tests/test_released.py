@@ -10,7 +10,7 @@ import pytest
 
 from interface import interface
 from released_projects import PROJECTS, packages_in
-from shipway.publish.throwaway_index import index_server
+from servers import index_server
 from support import ROOT, cli, cli_json, commit, pipeline, run, write
 
 RELEASES = sorted((ROOT / "tests" / "released").glob("*.json"))

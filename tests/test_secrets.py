@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shipway
+from servers import index_server
 from shipway import secrets
-from shipway.publish.throwaway_index import index_server
 from support import cli, commit, need, need_linux, pipeline, write
 
 MARK = "PLANTED"

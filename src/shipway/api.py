@@ -62,9 +62,8 @@ def load(pipeline: FilePath | Pipeline) -> Pipeline:
 
 def plan(pipeline: FilePath | Pipeline) -> Plan:
     """Return the cells (the things to build) that a pipeline expands to. No process is started."""
-    from shipway.pipeline.planning import expand
 
-    return expand(load(pipeline).release)
+    return load(pipeline).plan
 
 
 def check(

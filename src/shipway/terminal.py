@@ -1,4 +1,4 @@
-"""Lay text out for a terminal, and escape it so that no terminal or CI service acts on it."""
+"""Print messages and lay text out for a terminal, escaped so that no terminal or CI service acts on it."""
 
 import os
 import re
@@ -31,9 +31,14 @@ def table(rows: list[tuple[str, ...]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
+def say(text: str) -> None:
+    """Print a message to standard error, with secrets hidden and control characters made printable."""
+    print(printable_lines(redact(text)), file=sys.stderr, flush=True)
+
+
 def show_if_asked(error: BaseException) -> None:
     """Print an error's traceback to stderr, with secrets hidden, if SHIPWAY_TRACEBACK is set."""
     if os.environ.get("SHIPWAY_TRACEBACK"):
         import traceback
 
-        print(printable_lines(redact("".join(traceback.format_exception(error)))), file=sys.stderr, flush=True)
+        say("".join(traceback.format_exception(error)))

@@ -8,9 +8,9 @@ import yaml
 
 import shipway
 from github_runner import expand, parse
+from servers import index_server
 from shipway.ci.locking import ONLY_FOR_BUILDING
 from shipway.host.virtual_environments import python_in, scripts_folder
-from shipway.publish.throwaway_index import index_server
 from support import ROOT, cli, copy_sample, from_conda_forge, need, pipeline, python_of, run, write
 
 COMPANY = """

@@ -3,7 +3,7 @@
 import pytest
 
 from github_runner import Run
-from shipway.publish.throwaway_index import index_server
+from servers import index_server
 from support import cli, commit, copy_sample
 
 SHARED = """

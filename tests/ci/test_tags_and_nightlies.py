@@ -9,7 +9,8 @@ import pytest
 import yaml
 
 from github_runner import Run, expand, parse
-from shipway.publish.throwaway_index import index_server, web_server
+from servers import index_server
+from shipway.publish.throwaway_index import web_server
 from shipway.release.publishing.release_page import is_asset_url
 from support import cli, cli_json, commit, from_conda_forge, need, need_linux, pipeline, run, write
 

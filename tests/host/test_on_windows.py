@@ -103,7 +103,7 @@ def test_a_server_that_a_finished_command_left_behind_is_ended(windows):
     code = f"""
 import psutil, sys
 from shipway.host.processes import Log, Processes
-child = int(Log(Processes()).run([sys.executable, "-c", {leave!r}]))
+child = int(Log().run([sys.executable, "-c", {leave!r}]))
 print(psutil.pid_exists(child) and psutil.wait_procs([psutil.Process(child)], 10)[1] != [])"""
     assert windows.script(code).strip() == "False"
 
@@ -111,7 +111,7 @@ print(psutil.pid_exists(child) and psutil.wait_procs([psutil.Process(child)], 10
 def test_a_feeds_address_names_a_folder(windows):
     code = """
 from shipway.publish.routing import Address, destination_at
-print(destination_at("nuget", Address("file:///C:/my%20feed"), print).address)"""
+print(destination_at("nuget", Address("file:///C:/my%20feed")).address)"""
     assert windows.script(code).strip() == r"C:\my feed"
 
 

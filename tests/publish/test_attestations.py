@@ -5,14 +5,15 @@ import sys
 import pytest
 from twine.auth import TrustedPublishingAuthenticator
 
+from servers import index_server
 from shipway.cli.progress import TaskProgress
 from shipway.errors import PublishError
-from shipway.host.processes import Log, Processes
+from shipway.host.processes import Log
 from shipway.publish import attestations
 from shipway.publish.python_index import PythonServer
 from shipway.publish.routing import Overrides
-from shipway.publish.throwaway_index import index_server
-from shipway.release.publishing.publish_command import PublishOptions, publish_folder
+from shipway.release.publishing.publish_command import publish_folder
+from shipway.release.publishing.sending import PublishOptions
 from support import cli, need_linux, pipeline, run, write
 
 SIGNER = """
@@ -32,8 +33,9 @@ def publish(tmp_path, monkeypatch):
 
     def trusting(self):
         connect(self)
-        self._repository.session.auth, upload = TrustedPublishingAuthenticator(None), self._repository.upload
-        self._repository.upload = lambda file, **options: sent.append(file.attestations) or upload(file, **options)
+        repository = self._uploader._repository
+        repository.session.auth, upload = TrustedPublishingAuthenticator(None), repository.upload
+        repository.upload = lambda file, **options: sent.append(file.attestations) or upload(file, **options)
 
     monkeypatch.setattr(PythonServer, "connect", trusting)
     for name in ("TWINE_USERNAME", "TWINE_PASSWORD"):
@@ -43,7 +45,7 @@ def publish(tmp_path, monkeypatch):
         with index_server(tmp_path / "index") as url:
             text = f"abi: pure\ntrials: []\npublish: {{pypi: {{repository: '{url}', {more}}}}}"
             cli("build", pipeline(write(tmp_path / "p", {"demo.py": ""}), text), "-o", tmp_path / "dist")
-            publish_folder(tmp_path / "dist", PublishOptions(Overrides(), wait=5), TaskProgress(), print)
+            publish_folder(tmp_path / "dist", PublishOptions(Overrides(), wait=5), None, TaskProgress())
         return sent
 
     return publish
@@ -64,4 +66,4 @@ def test_nothing_goes_up_if_attesting_fails(publish, tmp_path):
 
 def test_the_real_tool_installs_and_takes_files_to_sign():
     need_linux()
-    assert "FILE [FILE ...]" in run(*attestations.program(Log(Processes())), "sign", "--help")
+    assert "FILE [FILE ...]" in run(*attestations.program(Log()), "sign", "--help")

@@ -18,7 +18,7 @@ import pytest
 
 from clients import dotnet_restore, pip_download
 from dotnet_projects import NO_SOURCES
-from servers import DEVPI_LOGIN, devpi, devpi_index
+from servers import DEVPI_LOGIN, devpi, devpi_index, index_server
 from shipway.errors import PublishError, UsageError
 from shipway.files import sha256
 from shipway.host.package_source import fetch
@@ -26,7 +26,7 @@ from shipway.publish import listings
 from shipway.publish.destination import Address, LeftToTheUserError, Upload
 from shipway.publish.receipt import Receipt
 from shipway.publish.routing import destination_at
-from shipway.publish.throwaway_index import index_server, web_server
+from shipway.publish.throwaway_index import web_server
 from shipway.publish.uploading import Publication
 from support import dotnet, members, nupkg, run, wheel, write
 
@@ -55,7 +55,7 @@ class Place:
         return self.packages[version, content]
 
     def destination(self):
-        return destination_at(self.ecosystem, self.address, print)
+        return destination_at(self.ecosystem, self.address)
 
     def publication(self, upload):
         return Publication(Receipt({upload: self.destination()}, self.folder), print)
@@ -262,10 +262,10 @@ def test_a_file_that_devpi_inherits_is_not_ours_and_is_not_hidden(devpi_server, 
 def test_an_address_that_is_not_understood_is_refused(ecosystem, address, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(UsageError, match=r"https://"):
-        destination_at(ecosystem, Address(address), print)
+        destination_at(ecosystem, Address(address))
 
 
 @pytest.mark.quick
 @pytest.mark.parametrize("ecosystem", ["python", "nuget"])
 def test_a_tilde_is_the_home_folder(ecosystem):
-    assert Path(destination_at(ecosystem, Address("~/site"), print).address) == Path.home() / "site"
+    assert Path(destination_at(ecosystem, Address("~/site")).address) == Path.home() / "site"

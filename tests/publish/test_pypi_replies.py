@@ -1,6 +1,8 @@
 """Uploads to an index that answers as PyPI's server does, over a real connection."""
 
 import json
+import os
+from unittest.mock import patch
 
 import pytest
 
@@ -8,7 +10,7 @@ from clients import pip_download
 from pypi_server import ACCEPTED, TOKEN, PyPI
 from shipway.errors import PublishError
 from shipway.files import sha256
-from shipway.publish.destination import Upload
+from shipway.publish.destination import Address, Upload
 from shipway.publish.python_index import PythonServer
 from shipway.publish.receipt import Receipt
 from shipway.publish.uploading import Publication
@@ -23,7 +25,8 @@ def pypi():
 
 def publish(pypi, folder, *tags, token=TOKEN, pypi_rules=None):
     files = [wheel(folder, {"demo.py": ""}, tag) for tag in tags]
-    index = PythonServer(f"{pypi.url}legacy/", None, print, ("__token__", token), pypi_rules=pypi_rules)
+    with patch.dict(os.environ, TWINE_USERNAME="__token__", TWINE_PASSWORD=token):
+        index = PythonServer(Address(f"{pypi.url}legacy/", pypi_rules=pypi_rules))
     routes = {Upload(file, "wheel", file.name, sha256(file), "demo", "1.0"): index for file in files}
     publication = Publication(Receipt(routes, folder), print)
     publication.run(0)

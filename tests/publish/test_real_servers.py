@@ -10,14 +10,14 @@ from dataclasses import dataclass
 
 import pytest
 
-from servers import Proxy
+from servers import Proxy, index_server
 from shipway.errors import PublishError
 from shipway.files import sha256
 from shipway.publish.destination import Address, Upload
 from shipway.publish.python_index import PythonServer
 from shipway.publish.routing import destination_at
-from shipway.publish.throwaway_index import index_server
 from shipway.release.manifest import read_manifest
+from shipway.release.output import Packages
 from shipway.release.publishing import preflight
 from shipway.rules.trial_results import Status, TrialResult
 from support import ROOT, archive, cli, cli_json, command, dotnet, members, nupkg, run, wheel, with_true_record, write
@@ -298,15 +298,15 @@ def test_there_is_no_default_destination_and_no_guessing_at_an_index(on_pypiserv
 def test_host_built_code_leaves_this_machine_only_if_the_pipeline_names_the_builder(dist):
     manifest = read_manifest(dist)
     # Only its address is looked at. Nothing connects to it.
-    elsewhere = PythonServer("https://index.invalid/", None, print)
-    uploads, _ = preflight.check_packages(manifest, dist, {}, rehearsal=False)
+    elsewhere = PythonServer(Address("https://index.invalid/"))
+    uploads, _ = preflight.check_packages(Packages(dist, manifest), {}, rehearsal=False)
     for upload in uploads:
         if upload.cell in ("sdist", "nuget-managed"):
             preflight.check_builders(manifest, {upload: elsewhere})
         else:
             with pytest.raises(PublishError, match='set "builder: host"'):
                 preflight.check_builders(manifest, {upload: elsewhere})
-    on_this_machine = dict.fromkeys(uploads, PythonServer("http://127.0.0.1:9/", None, print))
+    on_this_machine = dict.fromkeys(uploads, PythonServer(Address("http://127.0.0.1:9/")))
     preflight.check_builders(manifest, on_this_machine)
     with pytest.raises(PublishError, match="to publish it to a GitHub release"):
         preflight.check_builders(manifest, on_this_machine, to_github=True)
@@ -336,7 +336,7 @@ def test_preflight_compares_with_the_release_that_the_destinations_hold(servers,
         for name, value in servers.env.items():
             patch.setenv(name, value)
         for ecosystem, address, name, file in older:
-            destination = destination_at(ecosystem, Address(address), print)
+            destination = destination_at(ecosystem, Address(address))
             destination.connect()
             destination.upload(Upload(file, "nuget" if ecosystem == "nuget" else "wheel", "", "", name, "1.1.0"))
     assert set(re.findall(r"platform: ([\w-]+)", servers.refusal(dist))) == {"windows-x86_64", "linux-s390x"}

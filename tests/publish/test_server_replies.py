@@ -23,7 +23,7 @@ from shipway.errors import PublishError
 from shipway.files import sha256
 from shipway.host import web
 from shipway.publish import python_index
-from shipway.publish.destination import LeftToTheUserError, Upload
+from shipway.publish.destination import Address, LeftToTheUserError, Upload
 from shipway.publish.github_release import GitHubRelease
 from shipway.publish.nuget_feed import NuGetServer
 from shipway.publish.python_index import PythonServer
@@ -34,6 +34,7 @@ from support import cli, cli_json, nupkg, pipeline, wheel, write
 pytestmark = pytest.mark.quick
 SIGN_IN = '<!doctype html><title>Sign in</title><form><input type="password"></form>'
 URL = "http://127.0.0.1:9/"
+ADDRESS = Address(URL, f"{URL}simple/")
 
 
 class Index:
@@ -97,10 +98,12 @@ class Index:
         patch.setattr("time.sleep", self.pauses.append)
         patch.setattr("time.monotonic", lambda: sum(self.pauses))
         patch.setenv("NUGET_API_KEY", "the-api-key")
+        patch.setenv("TWINE_USERNAME", "name")
+        patch.setenv("TWINE_PASSWORD", "open-sesame")
         return self
 
     def publish(self, folder, uploads, wait=3, destination=None):
-        destination = destination or PythonServer(URL, f"{URL}simple/", self.said.append, ("name", "open-sesame"))
+        destination = destination or PythonServer(ADDRESS)
         publication = Publication(Receipt(dict.fromkeys(uploads, destination), folder), self.said.append)
         publication.run(wait)
         return [str(state) for state in publication.receipt.states.values()]
@@ -189,7 +192,8 @@ def test_a_server_that_asks_for_a_pause_gets_it_within_reason(tmp_path, monkeypa
 def test_a_request_that_hangs_is_reported(monkeypatch):
     monkeypatch.setattr(web, "_HEARTBEAT", 0.01)
     said, heard = [], threading.Event()
-    web.with_retries(lambda: heard.wait(30), "uploading a.whl", lambda text: (said.append(text), heard.set()))
+    monkeypatch.setattr(web, "say", lambda text: (said.append(text), heard.set()))
+    web.with_retries(lambda: heard.wait(30), "uploading a.whl")
     assert said[0].startswith("still uploading a.whl after")
 
 
@@ -199,11 +203,11 @@ def json_page(upload, **fields):
     return 200, json.dumps(document), {"content-type": "application/vnd.pypi.simple.v1+json"}
 
 
-def test_a_yanked_file_is_a_warning(tmp_path, monkeypatch):
+def test_a_yanked_file_is_a_warning(tmp_path, monkeypatch, capsys):
     index, (upload,) = Index().install(monkeypatch), wheels(tmp_path)
     index.pages["simple/demo/"] = json_page(upload, hashes={"sha256": upload.sha256.upper()}, yanked="broken")
     assert index.publish(tmp_path, [upload]) == ["already there"]
-    assert "is there, but yanked" in index.said[0]
+    assert "is there, but yanked" in capsys.readouterr().err
 
 
 def test_another_hash_or_a_download_settles_what_has_no_sha256(tmp_path, monkeypatch):
@@ -238,7 +242,7 @@ def test_trusted_publishing_creates_one_project_only(tmp_path, monkeypatch, firs
     index = Index().install(monkeypatch)
     index.pages["simple/demo/"] = first_page
     monkeypatch.setattr(python_index, "is_pypi", lambda address: True)
-    destination = PythonServer(URL, f"{URL}simple/", print, ("name", "open-sesame"))
+    destination = PythonServer(ADDRESS)
     destination.connect()
     destination._session.auth = TrustedPublishingAuthenticator(None)
     uploads = [*wheels(tmp_path), *wheels(tmp_path, name="demo-gpu")]
@@ -254,7 +258,7 @@ def feed(tmp_path, monkeypatch):
         resources = [{"@type": kind, "@id": f"{URL}packages"} for kind in kinds]
         index.pages["index.json"] = (200, json.dumps({"resources": resources}), {"content-type": "application/json"})
         upload = Upload(file, "nuget", "cell", sha256(file), "Demo", "1.0.0")
-        return index, upload, NuGetServer(f"{URL}index.json", print)
+        return index, upload, NuGetServer(Address(f"{URL}index.json"))
 
     return feed
 
@@ -280,7 +284,7 @@ def test_a_public_feed_is_read_without_the_key(feed, tmp_path):
 )
 def test_the_gallery_is_known_by_its_resources(feed, further, expected):
     _, _, destination = feed(further=further)
-    assert destination.proves_to_be_the_gallery() == expected
+    assert destination.has_gallery_rules() == expected
 
 
 @pytest.mark.parametrize(
@@ -289,7 +293,8 @@ def test_the_gallery_is_known_by_its_resources(feed, further, expected):
 def test_a_token_with_an_invisible_character_is_not_printed(feed, monkeypatch, token, cause):
     feed()
     monkeypatch.setenv("NUGET_API_KEY", token)
-    for destination in (PythonServer(URL, None, print, ("name", token)), NuGetServer(URL, print)):
+    monkeypatch.setenv("TWINE_PASSWORD", token)
+    for destination in (PythonServer(ADDRESS), NuGetServer(Address(URL))):
         with pytest.raises(PublishError, match=re.escape(cause)) as caught:
             destination.connect()
         assert "abc" not in str(caught.value)
@@ -312,7 +317,7 @@ def test_a_listed_hash_with_a_dead_link_is_not_called_published(tmp_path, monkey
 )
 def test_the_index_of_a_documented_service_needs_no_page_at_its_root(monkeypatch, upload, simple):
     index = Index().install(monkeypatch)
-    assert PythonServer(URL + upload, None, print).published("demo") == []
+    assert PythonServer(Address(URL + upload)).published("demo") == []
     assert [request.url for request in index.requests] == [f"{URL}{simple}demo/"]
 
 
@@ -384,7 +389,7 @@ def test_pypi_has_no_api_for_a_yank_so_its_page_is_named(tmp_path, monkeypatch):
     index, (upload,) = Index().install(monkeypatch), wheels(tmp_path)
     index.pages["simple/demo/"] = json_page(upload, **{"upload-time": "2020-01-02T03:04:05Z"})
     monkeypatch.setattr(python_index, "is_pypi", lambda address: True)
-    destination = PythonServer(URL, f"{URL}simple/", print)
+    destination = PythonServer(ADDRESS)
     with pytest.raises(LeftToTheUserError, match=f"{URL}manage/project/demo/release/1.0/"):
         destination.yank("demo", destination.published("demo"), "broken", dry_run=False)
     assert "over 14 days old" in destination.why_closed(destination.published("demo"))
@@ -412,7 +417,7 @@ class GitHub(Index):
         self.install(monkeypatch)
         for name, value in {"GITHUB_API_URL": URL, "GITHUB_REPOSITORY": "a/b", "GH_TOKEN": "a-token"}.items():
             monkeypatch.setenv(name, value)
-        return GitHubRelease("v1.0", self.said.append)
+        return GitHubRelease("v1.0")
 
 
 @pytest.mark.parametrize("has_tag", [True, False])
@@ -422,8 +427,8 @@ def test_github_is_told_a_commit_only_for_a_new_tag_and_its_rate_limit_is_waited
     assert (github.pauses, "target_commitish" in github.release, github.release["draft"]) == ([60], not has_tag, False)
 
 
-def test_an_immutable_release_is_not_sent_assets(tmp_path, monkeypatch):
+def test_an_immutable_release_is_not_sent_assets(tmp_path, monkeypatch, capsys):
     github = GitHub({"id": 1, "tag_name": "v1.0", "draft": False, "immutable": True, "html_url": "page"})
     assert github.client(monkeypatch).complete({"a.whl": tmp_path / "a.whl"}, [], {}) == "page"
     assert {request.method for request in github.requests} == {"GET"}
-    assert github.said == ["warning: the release v1.0 is immutable, so it does not get a.whl"]
+    assert capsys.readouterr().err == "warning: the release v1.0 is immutable, so it does not get a.whl\n"

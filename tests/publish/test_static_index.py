@@ -8,13 +8,14 @@ import pytest
 from uv import find_uv_bin
 
 import shipway
+from servers import index_server
 from shipway import files
 from shipway.errors import PublishError, UsageError
 from shipway.publish.destination import Address, LeftToTheUserError, Upload
 from shipway.publish.receipt import Receipt
 from shipway.publish.routing import Overrides, find_destinations
 from shipway.publish.static_index import StaticIndex, locked
-from shipway.publish.throwaway_index import index_server, web_server
+from shipway.publish.throwaway_index import web_server
 from shipway.publish.uploading import Publication
 from shipway.sources.staging import read_sources
 from support import cli, cli_json, copy_sample, pipeline, run, wheel, write
@@ -29,7 +30,7 @@ def upload(folder, version="1.0", content=""):
 
 
 def publish(site, one, **address):
-    publication = Publication(Receipt({one: StaticIndex(Address(str(site), **address), print)}, None), print)
+    publication = Publication(Receipt({one: StaticIndex(Address(str(site), **address))}, None), print)
     publication.run(0)
     return str(publication.receipt.states[one])
 
@@ -154,7 +155,7 @@ def test_one_preflight_covers_all_and_a_variants_server_has_its_own_password(tmp
 def test_two_runs_with_other_caches_share_one_lock(tmp_path, monkeypatch):
     site, one = tmp_path / "site", upload(tmp_path)
     other_run = threading.Thread(target=publish, args=[site, one])
-    with locked(site, print):
+    with locked(site):
         monkeypatch.setenv("SHIPWAY_CACHE_DIR", str(tmp_path / "another cache"))
         other_run.start()
         other_run.join(0.2)
@@ -184,7 +185,7 @@ def test_a_page_that_cannot_be_added_to_safely_is_left_alone(tmp_path, pages, ca
 def test_a_yank_marks_only_its_links_and_its_undoing_restores_the_page(tmp_path):
     links = "<A class='x>y' HREF='demo-1.0.tar.gz'>demo-1.0.tar.gz</A>\r\n<a href=demo-1.1.tar.gz>demo-1.1.tar.gz</a>"
     page = write(tmp_path, {"demo/index.html": b"caf\xe9 " + links.encode()}) / "demo" / "index.html"
-    index = StaticIndex(Address(str(tmp_path)), print)
+    index = StaticIndex(Address(str(tmp_path)))
     for reason in ("first", '"café" <b> & co'):
         index.yank("demo", index.published("demo")[:1], reason, dry_run=False)
     assert [package.yanked for package in index.published("demo")] == [True, False]
@@ -214,7 +215,7 @@ def test_variants_that_share_a_repository_keep_their_own_settings_and_credential
     for name, value in {"TWINE_PASSWORD": "shared", "SHIPWAY_B_PASSWORD": "of-b"}.items():
         monkeypatch.setenv(name.replace("PASSWORD", "USERNAME"), "team")
         monkeypatch.setenv(name, value)
-    found = find_destinations(release, Overrides(), print).by_variant
+    found = find_destinations(release, Overrides()).by_variant
     assert [(each.index_url, each._uploader.credentials()[1]) for each in found.values()] == [
         ("http://127.0.0.1:9/a/", "shared"),
         ("http://127.0.0.1:9/b/", "of-b"),
@@ -224,7 +225,7 @@ def test_variants_that_share_a_repository_keep_their_own_settings_and_credential
 @pytest.mark.quick
 def test_a_yank_reaches_a_flat_folders_page_and_no_new_file_undoes_it(tmp_path):
     upload(tmp_path / "site")
-    index = StaticIndex(Address(str(tmp_path / "site")), print)
+    index = StaticIndex(Address(str(tmp_path / "site")))
     index.yank("My_Demo", index.published("My_Demo"), "broken", dry_run=False)
     assert 'data-yanked="broken"' in (tmp_path / "site" / "index.html").read_text()
     with pytest.raises(PublishError, match="would bring it back"):

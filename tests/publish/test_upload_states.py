@@ -8,7 +8,7 @@ from fakes import FakeDestination, upload
 from shipway.errors import PublishError, UsageError
 from shipway.host.web import TransientError
 from shipway.publish.order import in_order
-from shipway.publish.receipt import Receipt, upload_state
+from shipway.publish.receipt import Receipt, read_receipt
 from shipway.publish.routing import Destinations
 from shipway.publish.uploading import Publication
 
@@ -30,7 +30,7 @@ def publish(tmp_path, monkeypatch):
 
 def test_each_file_goes_up_once(publish, tmp_path):
     destination = FakeDestination()
-    assert (publish(destination), upload_state(tmp_path)) == (["published"] * 3, "complete")
+    assert (publish(destination), read_receipt(tmp_path).complete) == (["published"] * 3, True)
     assert publish(destination) == ["already there"] * 3
     assert destination.sent == NAMES
 
@@ -39,7 +39,7 @@ def test_a_conflict_stops_everything_before_the_first_byte(publish, tmp_path):
     destination = FakeDestination({"c.whl": "other"})
     with pytest.raises(PublishError, match=r"already has c\.whl, with other bytes"):
         publish(destination)
-    assert (destination.sent, upload_state(tmp_path)) == ([], None)
+    assert (destination.sent, read_receipt(tmp_path).files) == ([], [])
 
 
 def test_a_passing_fault_is_retried(publish):
@@ -49,14 +49,14 @@ def test_a_passing_fault_is_retried(publish):
 def test_a_refusal_of_the_first_file_leaves_no_receipt(publish, tmp_path):
     with pytest.raises(PublishError, match="Nothing was uploaded"):
         publish(FakeDestination(replies=[PublishError("403")]))
-    assert upload_state(tmp_path) is None
+    assert not (tmp_path / "receipt.json").exists()
 
 
 def test_a_refusal_midway_is_finished_by_running_again(publish, tmp_path):
     destination = FakeDestination(replies=[None, PublishError("403")])
     with pytest.raises(PublishError, match="1 of 3 files are done"):
         publish(destination)
-    assert upload_state(tmp_path) == "begun"
+    assert "not uploaded" in read_receipt(tmp_path).open_states
     assert publish(destination) == ["already there", "published", "published"]
 
 
@@ -72,7 +72,7 @@ def test_an_index_that_confirms_nothing_leaves_the_release_unconfirmed(publish, 
     destination = FakeDestination()
     destination.hidden = set(NAMES)
     assert publish(destination) == ["accepted, not yet visible"] * 3
-    assert upload_state(tmp_path) == "unconfirmed"
+    assert read_receipt(tmp_path).open_states == {"accepted, not yet visible"}
 
 
 def test_a_duplicate_that_nothing_explains_stops_the_release_each_time(publish):

@@ -86,7 +86,7 @@ def commit_at(folder, monkeypatch, moment, tag=None):
 
 
 def version_of_nightly(folder):
-    return Version(nightly_of(shipway.load(folder / "release.yml"), folder / "dist", print).release.nightly_version())
+    return Version(nightly_of(shipway.load(folder / "release.yml"), folder / "dist").release.nightly_version())
 
 
 def test_nightlies_sort_as_their_commits_do_whatever_the_clocks_and_the_other_branches_say(tmp_path, monkeypatch):

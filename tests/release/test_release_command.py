@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from shipway.publish.throwaway_index import index_server
+from servers import index_server
 from support import (
     MACOS,
     cli,

@@ -14,11 +14,11 @@ from shipway.builders.steps.sharing import staged
 from shipway.errors import BuildError, StepError, UsageError
 from shipway.host import dotnet_sdk, tools
 from shipway.host.processes import run_in_terminal
-from shipway.host.progress import Say
 from shipway.host.virtual_environments import python_in
+from shipway.terminal import say
 
 
-def open_shell(job: Job, is_kept: bool, command: Sequence[str], say: Say) -> int:
+def open_shell(job: Job, is_kept: bool, command: Sequence[str]) -> int:
     """Run a command, or an interactive shell, in the cell's build folder and environment, and return its exit status.
 
     With `is_kept`, the tree that a failed build left is used in place of a fresh copy.
@@ -31,7 +31,7 @@ def open_shell(job: Job, is_kept: bool, command: Sequence[str], say: Say) -> int
             job = replace(job, spec=job.spec.steps or job.spec)
         if job.spec.in_container:
             return BUILDERS[job.spec.builder].shell_in_container(job, command)
-        environment = _with_build_requirements(job, say) if job.spec.toolchain.python else job.environment()
+        environment = _with_build_requirements(job) if job.spec.toolchain.python else job.environment()
         if dotnet := job.spec.toolchain.programs.get("dotnet"):
             environment = dotnet_sdk.dotnet_environment(dotnet, environment)
             environment["PATH"] = os.pathsep.join([environment["DOTNET_ROOT"], environment["PATH"]])
@@ -46,7 +46,7 @@ def open_shell(job: Job, is_kept: bool, command: Sequence[str], say: Say) -> int
         return run_in_terminal([program, *arguments], job.project, environment)
 
 
-def _with_build_requirements(job: Job, say: Say) -> dict[str, str]:
+def _with_build_requirements(job: Job) -> dict[str, str]:
     """Install the build requirements, print how to run the backend by hand, and return the environment variables."""
     frontend = Frontend(job, "sdist" if job.cell.traits.holds_sources else "wheel")
     try:

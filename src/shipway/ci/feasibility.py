@@ -9,7 +9,7 @@ from shipway.pipeline import runners
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
-from shipway.pipeline.planning import Plan, expand
+from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import OS_TITLES
 from shipway.pipeline.project_files import lookup, read_toml
 from shipway.pipeline.pythons import release_of
@@ -22,7 +22,7 @@ from shipway.wording import some
 
 def refuse_what_must_fail(pipeline: Pipeline, provider: str) -> None:
     """Raise UsageError if any cell is sure to fail on this CI service, and say what would work instead."""
-    plan = expand(pipeline.release)
+    plan = pipeline.plan
     own_settings = str(lookup(read_toml(pipeline.project_folder / "pyproject.toml"), "tool", "cibuildwheel"))
     cells_by_fault: dict[str, list[str]] = {}
     for cell in plan.cells:

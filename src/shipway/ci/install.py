@@ -11,7 +11,6 @@ from urllib.request import url2pathname
 from shipway.ci.placement import place
 from shipway.errors import ToolError, UsageError
 from shipway.pipeline.loading import Pipeline
-from shipway.pipeline.planning import expand
 from shipway.secrets import hide_in_addresses
 from shipway.sources.history import git, top_folder
 
@@ -31,7 +30,7 @@ def require_install(pipeline: Pipeline, provider: str) -> None:
             'Let a step or a variable under "ci.jobs.all" give it to git or pip'
         )
     local = next((entry for entry in entries if _LOCAL.search(entry) or _LOOPBACK.search(entry)), None)
-    runners = [place(cell, provider).hosted for cell in expand(pipeline.release).cells if cell.traits.builds_code]
+    runners = [place(cell, provider).hosted for cell in pipeline.plan.cells if cell.traits.builds_code]
     if any(map(BY_NAME.match, entries)) or not any(map(_PATH_OR_URL.search, entries)):
         fault = "shipway is on no index, so installing it by name would run whatever a stranger uploads there"
     elif any(map(_REQUIREMENTS_FILE.match, entries)):

@@ -28,7 +28,7 @@ _OWN_BUILD_REQUIREMENT = "hatchling>=1.27"
 # `shipway publish` imports none of these, so the jobs with write access go without them.
 ONLY_FOR_BUILDING = (
     *("auditwheel", "build", "cibuildwheel", "delocate", "delvewheel", "distlib", "nox"),
-    *("patchelf", "pip", "py-rattler", "pypiserver", "pyproject-hooks", "python-discovery", "uv"),
+    *("patchelf", "pip", "py-rattler", "pyproject-hooks", "python-discovery", "uv"),
 )
 _FROM_VERSION_CONTROL = re.compile(r"(^|@ *)(git|hg|svn|bzr)\+")
 _AT_A_COMMIT = re.compile(r"@[0-9a-f]{40}\b")

@@ -24,7 +24,7 @@ from shipway.pipeline.backends import backend_named
 from shipway.pipeline.cells.building import backend_of
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.placeholders import SECRET
-from shipway.pipeline.planning import Plan, expand
+from shipway.pipeline.planning import Plan
 from shipway.pipeline.runners import default_runner
 from shipway.pipeline.smoke_cases import cases_for
 from shipway.pipeline.typed_secrets import typed_secrets
@@ -101,7 +101,7 @@ def has_gpu_job(pipeline: Pipeline) -> bool:
 
     With nothing to run, the job would fail and block every release.
     """
-    plan = expand(pipeline.release)
+    plan = pipeline.plan
     return bool(plan.release.settings.ci.gpu_runner) and any(
         case.gpu for cell in plan.cells for case in cases_for(plan, cell)
     )
@@ -136,7 +136,7 @@ def generate(pipeline: Pipeline, provider: str) -> str:
     refuse_what_must_fail(pipeline, provider)
     service = CI_PROVIDERS[provider]
     release = pipeline.release
-    plan = expand(pipeline.release)
+    plan = pipeline.plan
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("shipway.ci"),
         # The usual delimiters are the services' own.

@@ -8,11 +8,11 @@ from pathlib import Path
 import yaml
 
 from shipway import files
-from shipway.cli.messages import say
 from shipway.errors import PipelineError, UsageError
 from shipway.pipeline.loading import load_waivers
 from shipway.rules.acceptance import waivers_for
 from shipway.rules.gate import Outcome
+from shipway.terminal import say
 from shipway.wording import plural
 
 _HEADING = "# Findings that were accepted with `shipway check --accept`. Remove each entry once its fault is mended.\n"

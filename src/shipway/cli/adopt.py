@@ -128,12 +128,11 @@ def _next_step(file: Path) -> str:
     """Return the command to run after `init`. A large matrix, as taken over from cibuildwheel, gets a warning first."""
     from shipway.cli.plan_text import MOST_CELLS_IN_DETAIL
     from shipway.pipeline.loading import load
-    from shipway.pipeline.planning import expand
 
     rehearsal = f"Next: shipway release {file} --dry-run"
     # A pipeline whose questions are still open may not load.
     with suppress(UsageError):
-        if (count := len(expand(load(file).release).cells)) > MOST_CELLS_IN_DETAIL:
+        if (count := len(load(file).plan.cells)) > MOST_CELLS_IN_DETAIL:
             advice = "For a quick first result, shorten its lists of Pythons and platforms"
             return f"It has {count} packages to build, which `shipway plan {file}` shows. {advice}.\n{rehearsal}"
     return rehearsal

@@ -4,11 +4,12 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from shipway.cli.messages import load_pipeline, say
+from shipway.cli.messages import load_pipeline
 from shipway.cli.options import BUILDER, BUILDING, BUILT_FOLDER, FORMAT, NIGHTLY, OUTPUT, PIPELINE, PREVIOUS, REPORTS
 from shipway.cli.parsing import command, flag, option, repeated, switch
 from shipway.cli.reports import write_job_summary, write_reports
 from shipway.errors import NothingToDoError
+from shipway.terminal import say
 
 if TYPE_CHECKING:
     from shipway.release.building.build_run import Options
@@ -58,6 +59,7 @@ def build(given: Namespace) -> int:
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
     from shipway.release import flow
+    from shipway.release.checkout import Checkout
     from shipway.release.publishing.released_sources import as_of_tag
 
     cells = [name for names in given.cell for name in names.split(",")]
@@ -71,7 +73,7 @@ def build(given: Namespace) -> int:
     )
     loaded = load_pipeline(given.pipeline, given.nightly, given.output)
     if given.add_to:
-        loaded = as_of_tag(loaded, given.output, given.add_to)
+        loaded = as_of_tag(Checkout(loaded, given.output), given.add_to).pipeline
     with TaskProgress(given.verbose) as progress:
         result = flow.build(loaded, given.output, options, progress, given.smoke, given.trials)
     summary.show(result, given.output, given.format, shell_command(given))
@@ -118,7 +120,7 @@ def shell(given: Namespace) -> int:
     from shipway.release.building.cell_shell import enter_cell
 
     loaded = load_pipeline(given.pipeline, given.nightly, given.output)
-    return enter_cell(loaded, given.cell, given.builder, given.output, given.command, say)
+    return enter_cell(loaded, given.cell, given.builder, given.output, given.command)
 
 
 @command(
@@ -146,7 +148,7 @@ def collect(given: Namespace) -> int:
     from shipway.cli import summary
     from shipway.release import flow
 
-    result = flow.collect(given.folders, given.output, given.smoke_results, say, given.previous)
+    result = flow.collect(given.folders, given.output, given.smoke_results, given.previous)
     if result.report:
         write_reports(result.report, given.reports)
     if given.job_summary and result.report:
@@ -177,7 +179,7 @@ def smoke(given: Namespace) -> int:
     from shipway.release import flow
 
     with TaskProgress() as progress:
-        result = flow.smoke(load_pipeline(given.pipeline), given.folder, given.gpu, progress, say, given.dotnet)
+        result = flow.smoke(load_pipeline(given.pipeline), given.folder, given.gpu, progress, given.dotnet)
     summary.show(result, given.folder, given.format)
     if result.status == NothingToDoError.exit_status:
         say("no smoke test could run here")

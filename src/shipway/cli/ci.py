@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shipway.ci.registry import CI_PROVIDERS
-from shipway.cli.messages import load_pipeline, say
+from shipway.cli.messages import load_pipeline
 from shipway.cli.options import PIPELINE
 from shipway.cli.parsing import command, flag, option
 from shipway.errors import ShipwayError, UsageError
+from shipway.terminal import say
 from shipway.wording import plural
 
 if TYPE_CHECKING:
@@ -44,12 +45,11 @@ def ci(given: Namespace) -> None:
     from shipway import files
     from shipway.ci import locking, workflows
     from shipway.ci.feasibility import untested_in_ci
-    from shipway.pipeline.planning import expand
 
     pipeline, provider, output, check = given.pipeline, given.provider, given.output, given.check
     loaded = load_pipeline(pipeline)
     wanted = workflows.generate(loaded, provider)
-    for warning in (*workflows.warnings_about(loaded), *untested_in_ci(expand(loaded.release), provider)):
+    for warning in (*workflows.warnings_about(loaded), *untested_in_ci(loaded.plan, provider)):
         say(warning)
     stale = next(locking.stale_files(loaded, workflows.repository_root(loaded)), None)
     advice = f"{stale} is missing or out of date. Run: {shlex.join(['shipway', 'lock', str(pipeline)])}"
@@ -111,9 +111,9 @@ def lock(given: Namespace) -> None:
 def _write_locks(loaded: "Pipeline", upgrade: bool) -> None:
     """Write a pipeline's lock files, and say how much each pins."""
     from shipway.ci import locking, workflows
-    from shipway.host.processes import Log, Processes
+    from shipway.host.processes import Log
 
-    written = locking.write_locks(loaded, workflows.repository_root(loaded), upgrade, Log(Processes(), report=say))
+    written = locking.write_locks(loaded, workflows.repository_root(loaded), upgrade, Log())
     for file, count in written.items():
         print(f"wrote {file}, which pins {plural(count, 'distribution')}")
 
@@ -127,11 +127,11 @@ def setup_cuda(given: Namespace) -> None:
 
     Example: shipway setup-cuda 12.9 --provider github
     """
-    from shipway.host.processes import Log, Processes
+    from shipway.host.processes import Log
     from shipway.toolkits.cuda import installations
 
     if not re.fullmatch(r"\d+\.\d+(\.\d+)?", given.version):
         raise UsageError(f'"{given.version}" is not a CUDA version such as "12.9"')
-    home = installations.fetch(given.version, Log(Processes(), report=say))
+    home = installations.fetch(given.version, Log())
     for name, value in installations.variables_for(home, given.version).items():
         CI_PROVIDERS[given.provider].set_variable(name, value)

@@ -1,20 +1,13 @@
-"""What commands print: messages on standard error, and JSON on standard output."""
+"""What many commands print: JSON on standard output, and a pipeline's warnings."""
 
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shipway.secrets import redact
-from shipway.terminal import printable_lines
+from shipway.terminal import say
 
 if TYPE_CHECKING:
     from shipway.pipeline.loading import Pipeline
-
-
-def say(text: str) -> None:
-    """Print a message to standard error, with secrets hidden and control characters made printable."""
-    print(printable_lines(redact(text)), file=sys.stderr, flush=True)
 
 
 def print_json(document: Any) -> None:
@@ -31,5 +24,5 @@ def load_pipeline(file: Path, nightly: bool = False, output: Path = Path("dist")
     if nightly:
         from shipway.release.publishing.nightly import nightly_of
 
-        return nightly_of(pipeline, output, say)
+        return nightly_of(pipeline, output)
     return pipeline

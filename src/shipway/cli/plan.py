@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shipway.ci.registry import CI_PROVIDERS
-from shipway.cli.messages import load_pipeline, print_json, say
+from shipway.cli.messages import load_pipeline, print_json
 from shipway.cli.options import FORMAT, NIGHTLY, PIPELINE, TAG
 from shipway.cli.parsing import command, flag, option, repeated
 from shipway.errors import UsageError, unknown_word
@@ -42,11 +42,10 @@ def plan(given: Namespace) -> int:
     """
     # pydantic would read the metadata of every installed package, to look for plug-ins.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
-    from shipway.pipeline.planning import expand
     from shipway.pipeline.versions import check_tag
 
     loaded = load_pipeline(given.pipeline, given.nightly)
-    planned = expand(loaded.release).without_secrets()
+    planned = loaded.plan.without_secrets()
     if given.tag:
         check_tag(given.tag, loaded.release.settings.ci.tags, loaded.release.project.version)
     if given.matrix and planned.cells:
@@ -124,7 +123,7 @@ def _cells_to_leave_out(pipeline: Pipeline, planned: Plan, built: str) -> set[st
         from shipway.release.checkout import Checkout
         from shipway.release.publishing import nightly
 
-        if nightly.is_published(Checkout(pipeline, Path("dist")), Overrides(), say):
+        if nightly.is_published(Checkout(pipeline, Path("dist")), Overrides()):
             return {cell.id for cell in planned.cells}
     return set()
 

@@ -8,9 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
-from shipway.cli.messages import say
 from shipway.secrets import redact
-from shipway.terminal import printable
+from shipway.terminal import printable, say
 
 _FIRST_SIGN_OF_LIFE = 10
 _LINE_SEARCHED = 1 << 14

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shipway.cli.build import build_options, shell_command
-from shipway.cli.messages import load_pipeline, print_json, say
+from shipway.cli.messages import load_pipeline, print_json
 from shipway.cli.options import BUILDING, BUILT_FOLDER, DESTINATIONS, FORMAT, PIPELINE, REPORTS, TAG
 from shipway.cli.parsing import at_least, command, flag, option, repeated
 from shipway.cli.reports import write_reports
@@ -47,14 +47,13 @@ def publish(given: Namespace) -> int:
     Example: shipway publish dist --tag v1.2.0 --dry-run
     """
     from shipway.cli.progress import TaskProgress
-    from shipway.release.publishing.publish_command import PublishOptions, publish_folder
+    from shipway.release.publishing.publish_command import publish_folder
+    from shipway.release.publishing.sending import PublishOptions
 
     pipeline = load_pipeline(given.pipeline) if given.pipeline else None
-    asked = PublishOptions(
-        overrides_in(given), pipeline, given.tag, given.dry_run, given.wait, given.only or list(Part)
-    )
+    asked = PublishOptions(overrides_in(given), given.tag, given.dry_run, given.wait, given.only or list(Part))
     with TaskProgress() as progress:
-        receipt = publish_folder(given.folder, asked, progress, say)
+        receipt = publish_folder(given.folder, asked, pipeline, progress)
     status = 4 if receipt.is_unconfirmed and not given.dry_run else 0
     if given.format == "json":
         outcome = {"schema": 1, "ok": status == 0, "dry_run": given.dry_run, "complete": receipt.complete}
@@ -93,12 +92,13 @@ def release(given: Namespace) -> int:
     from shipway.cli import summary
     from shipway.cli.progress import TaskProgress
     from shipway.release import flow
+    from shipway.release.publishing.sending import PublishOptions
 
-    modes = (given.dry_run, given.prebuilt, given.only_missing)
-    asked = flow.ReleaseOptions(build_options(given), overrides_in(given), *modes, given.tag, given.wait)
+    publishing = PublishOptions(overrides_in(given), given.tag, given.dry_run, given.wait)
+    asked = flow.ReleaseOptions(build_options(given), publishing, given.prebuilt, given.only_missing)
     loaded = load_pipeline(given.pipeline, given.nightly, given.output)
     with TaskProgress(given.verbose) as progress:
-        result = flow.release(loaded, given.output, asked, progress, say)
+        result = flow.release(loaded, given.output, asked, progress)
     if isinstance(result, str):
         if given.format == "json":
             print_json({"schema": 1, "ok": True, "dry_run": given.dry_run, "version": result, "published": []})
@@ -124,12 +124,12 @@ def fetch(given: Namespace) -> None:
     Example: shipway fetch pipelines/release.yml --tag v1.2.0
     """
     from shipway.cli.progress import TaskProgress
-    from shipway.release.publishing.additions import find_addition, save_published
+    from shipway.release.checkout import Checkout
+    from shipway.release.publishing.additions import find_addition
 
+    checkout = Checkout(load_pipeline(given.pipeline), given.output)
     with TaskProgress() as progress:
-        addition = find_addition(
-            load_pipeline(given.pipeline), overrides_in(given), given.tag, given.output, progress, say
-        )
-    manifest = save_published(addition, given.output, say)
+        addition = find_addition(checkout, overrides_in(given), given.tag, progress)
+    manifest = addition.save_published().manifest
     print(printable(f"{given.output} holds {plural(len(manifest.files), 'published file')}."))
     print(f"Missing: {', '.join(cell.id for cell in addition.missing) or 'nothing'}")

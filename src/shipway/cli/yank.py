@@ -7,13 +7,13 @@ from argparse import Namespace
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
-from shipway.cli.messages import load_pipeline, print_json, say
+from shipway.cli.messages import load_pipeline, print_json
 from shipway.cli.options import DESTINATIONS, FORMAT, PIPELINE
 from shipway.cli.parsing import command, flag, option, repeated
 from shipway.cli.publish import overrides_in
 from shipway.errors import ShipwayError, UsageError
 from shipway.secrets import redact
-from shipway.terminal import table
+from shipway.terminal import say, table
 
 if TYPE_CHECKING:
     from shipway.release.publishing.yanking import Row
@@ -40,9 +40,10 @@ def yank(given: Namespace) -> int:
 
     Example: shipway yank release.yml 1.2.0 --reason "crashes on import under Windows"
     """
+    from shipway.pipeline.planning import expand
     from shipway.pipeline.release import NightlyVersions
     from shipway.publish.routing import find_destinations
-    from shipway.release.publishing.yanking import exit_status, find_targets
+    from shipway.release.publishing.yanking import Yank, exit_status
 
     version, dry_run = given.version, given.dry_run
     why = None if given.undo else " ".join(given.reason.split())
@@ -51,14 +52,14 @@ def yank(given: Namespace) -> int:
     release = load_pipeline(given.pipeline).release
     version = version.removeprefix(release.settings.ci.tags.removesuffix("*")) if not version[:1].isdigit() else version
     where = replace(release, nightly=NightlyVersions("", {})) if given.nightly else release
-    destinations = find_destinations(where, overrides_in(given), say)
-    targets = find_targets(where, version, given.package, destinations, say, given.allow_deletion)
+    destinations = find_destinations(where, overrides_in(given))
+    asked = Yank(expand(where), version, why, dry_run, given.allow_deletion)
     if not (dry_run or given.yes) and sys.stdin and sys.stdin.isatty():
-        say(_table([target.apply(why, dry_run=True) for target in targets]))
+        say(_table(replace(asked, dry_run=True).apply(given.package, destinations)))
         print(f"{'Restore' if given.undo else 'Yank'} {version}? [y/N]: ", end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise ShipwayError("nothing was changed")
-    rows = [target.apply(why, dry_run) for target in targets]
+    rows = asked.apply(given.package, destinations)
     status = exit_status(rows)
     if given.format == "json":
         shown = [asdict(row) | {"detail": redact(row.detail)} for row in rows]

@@ -19,6 +19,7 @@ from shipway.errors import BuildError, ToolError
 from shipway.files import with_path_in_errors
 from shipway.host.tool_output import ToolOutput, excerpt
 from shipway.secrets import redact
+from shipway.terminal import say
 
 if sys.platform == "win32":
     from shipway.host.windows_job import START_SUSPENDED, confined
@@ -149,12 +150,12 @@ class Log:
 
     def __init__(
         self,
-        processes: Processes,
+        processes: Processes | None = None,
         file: Path | None = None,
-        report: Callable[[str], None] | None = None,
+        report: Callable[[str], None] = say,
         show_output: Callable[[str], None] | None = None,
     ) -> None:
-        self.processes = processes
+        self.processes = processes or Processes()
         self.file = file
         self._report = report
         self._show_output = show_output
@@ -184,8 +185,7 @@ class Log:
         if self.processes.stopped.is_set():
             raise CancelledError
         self.write(f"== {text}")
-        if self._report:
-            self._report(text)
+        self._report(text)
 
     def run(
         self,

@@ -14,7 +14,6 @@ from shipway import files
 from shipway.errors import PublishError, UsageError
 from shipway.host import package_index
 from shipway.host.package_source import Listed, PackageSource
-from shipway.host.progress import Say
 from shipway.host.simple_index import ACCEPT, as_listed, distributions_of, parse_listing, parse_page
 from shipway.host.web import WebClient, same_server
 
@@ -24,10 +23,10 @@ class UserIndexes(PackageSource):
 
     address = "the index"
 
-    def __init__(self, say: Say = lambda _: None) -> None:
+    def __init__(self) -> None:
         main, further, self._find_links = package_index.addresses()
         self._indexes = [main or PYPI_SIMPLE_ENDPOINT, *further] if package_index.uses_indexes() else []
-        self._client = WebClient(say, self._options_for, "the index's address and login in pip's or uv's settings")
+        self._client = WebClient(self._options_for, "the index's address and login in pip's or uv's settings")
 
     def _options_for(self, url: str) -> dict[str, Any]:
         """Return the login, the proxy and the certificates with which pip would ask for a URL."""

@@ -21,8 +21,8 @@ from urllib3.util import Retry
 
 from shipway.errors import PublishError
 from shipway.files import sha256, with_path_in_errors
-from shipway.host.progress import Say
 from shipway.secrets import redact, shown_address
+from shipway.terminal import say
 
 T = TypeVar("T")
 TIMEOUT = (15, 300)
@@ -42,6 +42,10 @@ class TransientError(PublishError):
         super().__init__(cause)
         self.may_have_arrived = may_have_arrived
         self.retry_after = retry_after
+
+
+class UnreachableError(PublishError):
+    """A transient failure has outlasted the retries."""
 
 
 class RefusedError(PublishError):
@@ -78,7 +82,7 @@ def as_publish_errors() -> Iterator[None]:
 
 
 @contextmanager
-def _heartbeat(what: str, say: Say) -> Iterator[None]:
+def _heartbeat(what: str) -> Iterator[None]:
     """Print a "still ..." message at intervals while the `with` block runs."""
     done = threading.Event()
     started = time.monotonic()
@@ -94,7 +98,7 @@ def _heartbeat(what: str, say: Say) -> Iterator[None]:
         done.set()
 
 
-def with_retries(action: Callable[[], T], what: str, say: Say) -> T:
+def with_retries(action: Callable[[], T], what: str) -> T:
     """Call `action` and return its result, retrying with growing pauses after a transient network or server error.
 
     The phrase `what` completes the message "still ...", which is printed while an action takes long.
@@ -102,13 +106,13 @@ def with_retries(action: Callable[[], T], what: str, say: Say) -> T:
     attempt = 1
     while True:
         try:
-            with _heartbeat(what, say), as_publish_errors():
+            with _heartbeat(what), as_publish_errors():
                 return action()
         except TransientError as error:
             if error.retry_after > _LONGEST_PAUSE:
-                raise TransientError(f"{error}, and asks for a pause of {error.retry_after:.0f} s") from None
+                raise UnreachableError(f"{error}, and asks for a pause of {error.retry_after:.0f} s") from None
             if attempt == _ATTEMPTS:
-                raise TransientError(f"{error}, {_ATTEMPTS} times over") from None
+                raise UnreachableError(f"{error}, {_ATTEMPTS} times over") from None
             pause = max(2**attempt / 4, error.retry_after)
             say(f"{error}; trying again in {pause:.3g} s")
             time.sleep(pause)
@@ -126,11 +130,12 @@ def session_for(url: str) -> requests.Session:
 class WebClient:
     """Reads pages and files from servers, with retries. Any failure other than an absence raises PublishError."""
 
-    say: Say
     options_for: Callable[[str], Mapping[str, Any]] = lambda _: {}
     """It gives the arguments of `requests.get` for a URL, such as `auth`. A redirect elsewhere gets no credentials."""
     credentials: str = "who may read it"
     """What the user should check if a server refuses."""
+    is_a_challenge: Callable[[requests.Response], bool] = lambda _: False
+    """It tells whether a reply asks for credentials that `options_for` now gives, so that the request is repeated."""
 
     def page(self, url: str, accept: str, from_any_server: bool) -> requests.Response:
         """Return the response for a page, which is a 404 or a 410 if there is none.
@@ -149,7 +154,7 @@ class WebClient:
                 self._is_there(response)
             return response
 
-        return with_retries(get, f"reading {shown_address(url)}", self.say)
+        return with_retries(get, f"reading {shown_address(url)}")
 
     def download(self, url: str, file: Path | None, headers: Mapping[str, str] | None = None) -> bool:
         """Save a URL's content as `file`, and return False if nothing is there."""
@@ -162,7 +167,7 @@ class WebClient:
                         stream.writelines(response.iter_content(1 << 20))
             return is_there
 
-        return with_retries(get, f"reading {shown_address(url)}", self.say)
+        return with_retries(get, f"reading {shown_address(url)}")
 
     def is_served(self, url: str) -> bool:
         """Return whether a link leads to a file. Many servers refuse HEAD, so this reads the headers of a GET."""
@@ -174,7 +179,8 @@ class WebClient:
             return sha256(Path(scratch, "file")) if self.download(url, Path(scratch, "file")) else None
 
     def _get(self, url: str, headers: Mapping[str, str], **options: Any) -> requests.Response:
-        return session_for(url).get(url, headers=headers, timeout=TIMEOUT, **self.options_for(url), **options)
+        response = session_for(url).get(url, headers=headers, timeout=TIMEOUT, **self.options_for(url), **options)
+        return self._get(url, headers, **options) if self.is_a_challenge(response) else response
 
     def _is_there(self, response: requests.Response) -> bool:
         if response.status_code in (404, 410):

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from shipway import secrets
@@ -17,6 +18,7 @@ from shipway.pipeline.dotnet import (
 from shipway.pipeline.matrices import expand_matrices
 from shipway.pipeline.model.checks import Waiver, WaiverFile
 from shipway.pipeline.model.settings import Settings
+from shipway.pipeline.planning import Plan, expand
 from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.pipeline.project import has_python_package, is_project
 from shipway.pipeline.project_reading import read_project
@@ -39,6 +41,10 @@ class Pipeline:
     warnings: tuple[str, ...] = ()
     released_commit: str | None = None
     """The commit from which a published release was built, while packages are being added to that release."""
+
+    @cached_property
+    def plan(self) -> Plan:
+        return expand(self.release)
 
     def of_variant(self, variant: str | None) -> "Pipeline":
         """Return the pipeline with a variant's own project and folder as its main ones, if the variant names one."""

@@ -1,6 +1,6 @@
 """Expand a pipeline into cells."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -33,6 +33,15 @@ class Plan:
         if cell.id in self.recorded_flags:
             return self.recorded_flags[cell.id]
         return shown_flags(specify(self.release, cell))
+
+    def with_needs(self, wanted: Iterable[str], at_hand: Collection[str] = ()) -> list[Cell]:
+        """Return the cells with these ids and all that they are made from, except those that are `at_hand`."""
+        chosen = set(wanted).difference(at_hand)
+        # A cell needs only cells that stand before it.
+        for cell in reversed(self.cells):
+            if cell.id in chosen:
+                chosen |= set(cell.needs).difference(at_hand)
+        return [cell for cell in self.cells if cell.id in chosen]
 
     def without_secrets(self) -> "Plan":
         """Return the plan to show or store, in which secrets that were typed into the pipeline are hidden."""

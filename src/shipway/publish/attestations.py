@@ -5,12 +5,11 @@ from pathlib import Path
 from shipway.child_environment import child_environment
 from shipway.errors import BuildError, PublishError
 from shipway.host import cache, interpreters, tools
-from shipway.host.processes import Log, Processes
-from shipway.host.progress import Say
-from shipway.host.uv import Uv
+from shipway.host.processes import Log
 from shipway.host.virtual_environments import python_in
 from shipway.pipeline.pins import ATTESTATIONS
 from shipway.publish.destination import Upload
+from shipway.terminal import say
 from shipway.wording import plural
 
 _PATIENCE = 600
@@ -23,6 +22,9 @@ def program(log: Log) -> list[str | Path]:
     """
 
     def install(folder: Path) -> None:
+        # A CI job that publishes has the tool from its lock file, and has no uv.
+        from shipway.host.uv import Uv
+
         log.step(f"installing {ATTESTATIONS}")
         folder.mkdir()
         uv = Uv(folder, log)
@@ -34,12 +36,12 @@ def program(log: Log) -> list[str | Path]:
     return [python_in(cache.prepared(ATTESTATIONS.replace("==", "-"), log, install)), "-P", "-m", "pypi_attestations"]
 
 
-def attest(uploads: list[Upload], say: Say) -> None:
+def attest(uploads: list[Upload]) -> None:
     """Write a PEP 740 attestation beside each upload, for twine to send along. One that an earlier run made stays."""
     lacking = [upload.file.resolve() for upload in uploads if not Path(f"{upload.file}.publish.attestation").exists()]
     if not lacking:
         return
-    log = Log(Processes(), report=say)
+    log = Log()
     try:
         command = [*program(log), "sign", *lacking]
         say(f"attesting {plural(len(lacking), 'file')}")

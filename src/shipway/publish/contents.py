@@ -11,7 +11,7 @@ from shipway.errors import PublishError
 from shipway.publish.destination import Presence, Upload
 
 
-def compare_nuget(upload: Upload, other: Path | IO[bytes]) -> Presence:
+def compare_nuget(upload: Upload, other: Path) -> Presence:
     """Compare a NuGet package with a published one, leaving out the signature that a gallery adds."""
     try:
         return Presence.SAME if _nuget_contents(upload.file) == _nuget_contents(other) else Presence.DIFFERENT
@@ -19,7 +19,7 @@ def compare_nuget(upload: Upload, other: Path | IO[bytes]) -> Presence:
         return Presence.DIFFERENT
 
 
-def _nuget_contents(package: Path | IO[bytes]) -> dict[str, bytes]:
+def _nuget_contents(package: Path) -> dict[str, bytes]:
     """Return the SHA-256 of each file in a NuGet package, by name, leaving out the package's signature."""
     hashes = {}
     with zipfile.ZipFile(package) as archive:

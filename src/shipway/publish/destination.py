@@ -7,11 +7,11 @@ import os
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import ClassVar, Protocol, Self
+from typing import ClassVar, Protocol
 
 from shipway.errors import PublishError
 from shipway.host.package_source import Listed, PackageSource
-from shipway.host.progress import Say
+from shipway.publish.parts import Part
 
 
 class DoubtfulReplyError(PublishError):
@@ -75,10 +75,18 @@ class Destination(PackageSource, Protocol):
     """A place to which packages are published: a Python index or a NuGet feed, on a server or in a folder."""
 
     ecosystem: ClassVar[str]
+    part: ClassVar[Part] = Part.UPLOADS
+    """The part of a publication in which files go here."""
+    shows_yanks: ClassVar[bool] = True
+    """Whether `published` tells which files are yanked."""
+
+    def __init__(self, address: Address) -> None:
+        """Set the destination up. Nothing is contacted."""
 
     @classmethod
-    def at(cls, address: Address, say: Say) -> Self | None:
-        """Return the destination at an address, or None if the address is of another kind. Nothing is contacted."""
+    def accepts(cls, address: str) -> bool:
+        """Return whether an upload address is of this kind, given that no kind before it in the registry took it."""
+        return True
 
     @property
     def is_local(self) -> bool:
@@ -94,6 +102,9 @@ class Destination(PackageSource, Protocol):
 
     def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
         """Return, for each upload, whether the destination has those bytes, other bytes, or nothing of that name."""
+        return {upload: self._presence(upload) for upload in uploads}
+
+    def _presence(self, upload: Upload) -> Presence: ...
 
     def upload(self, upload: Upload) -> None:
         """Add a file, and return only if it was accepted. Raise DuplicateError rather than replace one."""
@@ -112,6 +123,18 @@ class Destination(PackageSource, Protocol):
     def objections(self, pending: list[Upload]) -> list[str]:
         """Return the reasons for which the destination is known to refuse these uploads."""
         return []
+
+    def has_gallery_rules(self) -> bool:
+        """Return whether the destination proves to be the public NuGet gallery."""
+        return False
+
+    def wants_attestations(self) -> bool:
+        """Return whether uploads get PEP 740 attestations. This is asked after `connect`."""
+        return False
+
+    def link_elsewhere(self, upload: Upload) -> str | None:
+        """Return the URL on another server that has to serve the file, if the destination will only link to it."""
+        return None
 
     def why_closed(self, packages: list[Listed]) -> str | None:
         """Return why the version that has these packages takes no further files, or None if it does."""

@@ -4,15 +4,15 @@ import os
 import re
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from shipway import files, secrets
 from shipway.errors import PublishError
-from shipway.host.progress import Say
 from shipway.host.web import TIMEOUT, WebClient, raise_for, session_for, with_retries
+from shipway.terminal import say
 from shipway.wording import some
 
 _TOKENS = ("SHIPWAY_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
@@ -37,7 +37,7 @@ def api_url() -> str:
 class GitHubRelease:
     """A client of GitHub's API for the release of one tag."""
 
-    def __init__(self, tag: str, say: Say) -> None:
+    def __init__(self, tag: str) -> None:
         """Set up the API client from the environment, without contacting GitHub.
 
         Raise MissingCredentialsError unless the environment has the API's address, the repository and a token.
@@ -51,20 +51,25 @@ class GitHubRelease:
         secrets.remember(token)
         secrets.check_sendable(token, _TOKENS[0])
         self._tag = tag
-        self._say = say
         self._repository_url = f"{api_url().rstrip('/')}/repos/{self.repository}"
         self._base = f"{self._repository_url}/releases"
         self._headers = {"Authorization": f"token {token}", "Accept": "application/vnd.github+json"}
         self._session = session_for(api_url())
 
     def _call(self, method: str, url: str, file: Path | None = None, **options: Any) -> Any:
-        """Send a request to GitHub's API, with `file` as its body if one is given, and return the reply's JSON."""
-        with ExitStack() as stack:
+        """Send a request to GitHub's API, with `file` as its body if one is given, and return the reply's JSON.
+
+        A request that does no harm if it arrives twice is retried.
+        """
+
+        def send() -> Any:
             headers = self._headers | ({"Content-Type": "application/octet-stream"} if file else {})
-            data = stack.enter_context(file.open("rb")) if file else None
-            response = self._session.request(method, url, data=data, headers=headers, timeout=TIMEOUT, **options)
-        raise_for(response, _TOKENS[0])
-        return response.json() if response.content else None
+            with file.open("rb") if file else nullcontext() as data:
+                response = self._session.request(method, url, data=data, headers=headers, timeout=TIMEOUT, **options)
+            raise_for(response, _TOKENS[0])
+            return response.json() if response.content else None
+
+        return with_retries(send, f"waiting for {url}") if method in ("GET", "PATCH") else send()
 
     def _paginated(self, url: str) -> Iterator[Json]:
         """Yield every item of a paginated list in GitHub's API."""
@@ -88,7 +93,7 @@ class GitHubRelease:
 
     def _download(self, asset: Json, file: Path) -> None:
         url = asset.get("url") or asset["browser_download_url"]
-        if not WebClient(self._say).download(url, file, self._headers | {"Accept": "application/octet-stream"}):
+        if not WebClient().download(url, file, self._headers | {"Accept": "application/octet-stream"}):
             raise PublishError(f"the release lists {asset['name']}, and does not serve it")
 
     def _holds(self, asset: Json, file: Path) -> bool:
@@ -111,16 +116,12 @@ class GitHubRelease:
 
     def assets_it_cannot_get(self, names: Collection[str]) -> list[str]:
         """Return those of the named assets that the release lacks and can never get, because it is immutable."""
-
-        def read() -> list[str]:
-            release = self._find_release()
-            return sorted(set(names) - self._assets(release).keys()) if _is_immutable(release) else []
-
-        return with_retries(read, "reading the releases", self._say)
+        release = self._find_release()
+        return sorted(set(names) - self._assets(release).keys()) if _is_immutable(release) else []
 
     def conflicts(self, assets: Mapping[str, Path]) -> list[str]:
         """Return a message for each asset that the release already has with other bytes."""
-        present = with_retries(lambda: self._assets(self._find_release()), "reading the releases", self._say)
+        present = self._assets(self._find_release())
         return [
             f"conflict: the GitHub release {self._tag} already has {name}, with other bytes"
             for name, file in assets.items()
@@ -129,16 +130,11 @@ class GitHubRelease:
 
     def earlier_tags(self) -> list[str]:
         """Return the tags of all of the repository's published releases, leaving out drafts."""
-        releases = with_retries(lambda: list(self._paginated(self._base)), "reading the releases", self._say)
-        return [release["tag_name"] for release in releases if not release["draft"]]
+        return [release["tag_name"] for release in self._paginated(self._base) if not release["draft"]]
 
-    def fetch(self, tag: str, suffixes: tuple[str, ...], folder: Path) -> None:
-        """Download into `folder` those assets of a tag's release whose names end in one of the suffixes."""
-
-        def assets() -> dict[str, Json]:
-            return self._assets(next(release for release in self._paginated(self._base) if release["tag_name"] == tag))
-
-        for name, asset in with_retries(assets, f"reading the release {tag}", self._say).items():
+    def fetch(self, suffixes: tuple[str, ...], folder: Path) -> None:
+        """Download into `folder` those assets whose names end in one of the suffixes."""
+        for name, asset in self._assets(self._find_release()).items():
             if name.endswith(suffixes) and Path(name).name == name:
                 self._download(asset, folder / name)
 
@@ -153,14 +149,14 @@ class GitHubRelease:
             release = self._find_release() or self._create_draft(described)
             if _is_immutable(release):
                 if lacking := self.assets_it_cannot_get(assets):
-                    self._say(f"warning: the release {self._tag} is immutable, so it does not get {some(lacking)}")
+                    say(f"warning: the release {self._tag} is immutable, so it does not get {some(lacking)}")
                 return str(release["html_url"])
             self._add_assets(release, assets, changing)
             if release["draft"]:
                 release = self._call("PATCH", f"{self._base}/{release['id']}", json={"draft": False})
             return str(release["html_url"])
 
-        return with_retries(attempt, f"completing the release {self._tag}", self._say)
+        return with_retries(attempt, f"completing the release {self._tag}")
 
     def _create_draft(self, described: Json) -> Json:
         """Create the tag's release as a draft, with the fields in `described`, and return it."""
@@ -181,7 +177,7 @@ class GitHubRelease:
             if name in present and not _is_fully_uploaded(present[name]):
                 self._call("DELETE", present.pop(name)["url"])
             if name not in present:
-                self._say(f"adding {name} to the release {self._tag}")
+                say(f"adding {name} to the release {self._tag}")
                 self._call("POST", release["upload_url"].partition("{")[0], file, params={"name": name})
         present = self._assets(release)
         for name, file in assets.items():
@@ -190,37 +186,29 @@ class GitHubRelease:
 
     def add_to_notes(self, lines: list[str]) -> None:
         """Append a block with those of the `pip install` lines that the release's notes lack."""
-
-        def attempt() -> None:
-            release = self._find_release()
-            notes = (release.get("body") or "") if release else ""
-            if release and (new := [line for line in lines if line not in notes]):
-                body = "\n".join([notes, "", "```sh", *new, "```"])
-                self._call("PATCH", f"{self._base}/{release['id']}", json={"body": body})
-
-        with_retries(attempt, f"editing the release {self._tag}", self._say)
+        release = self._find_release()
+        notes = (release.get("body") or "") if release else ""
+        if release and (new := [line for line in lines if line not in notes]):
+            body = "\n".join([notes, "", "```sh", *new, "```"])
+            self._call("PATCH", f"{self._base}/{release['id']}", json={"body": body})
 
     def yank(self, notice: str | None) -> None:
         """Put a notice in Markdown at the top of the release and mark its title, or undo both if `notice` is None.
 
         A yanked release also becomes a pre-release, so that GitHub stops calling it the latest.
         """
-
-        def attempt() -> None:
-            if (release := self._find_release()) is None:
-                raise PublishError(f"{self.repository} has no release for the tag {self._tag}")
-            title = (release.get("name") or self._tag).removeprefix(_YANKED_TITLE)
-            body = release.get("body") or ""
-            earlier = _YANKED_NOTICE.search(body)
-            was_prerelease = earlier[1] == "True" if earlier else bool(release["prerelease"])
-            # A server can take an empty text for "no change".
-            changes = {"name": title, "body": _YANKED_NOTICE.sub("", body) or " ", "prerelease": was_prerelease}
-            if notice is not None:
-                marked = f"<!-- shipway: yanked, prerelease={was_prerelease} -->\n{notice}\n\n<!-- shipway: end -->\n\n"
-                changes = {"name": _YANKED_TITLE + title, "body": f"{marked}{changes['body']}", "prerelease": True}
-            self._call("PATCH", f"{self._base}/{release['id']}", json=changes)
-
-        with_retries(attempt, f"editing the release {self._tag}", self._say)
+        if (release := self._find_release()) is None:
+            raise PublishError(f"{self.repository} has no release for the tag {self._tag}")
+        title = (release.get("name") or self._tag).removeprefix(_YANKED_TITLE)
+        body = release.get("body") or ""
+        earlier = _YANKED_NOTICE.search(body)
+        was_prerelease = earlier[1] == "True" if earlier else bool(release["prerelease"])
+        # A server can take an empty text for "no change".
+        changes = {"name": title, "body": _YANKED_NOTICE.sub("", body) or " ", "prerelease": was_prerelease}
+        if notice is not None:
+            marked = f"<!-- shipway: yanked, prerelease={was_prerelease} -->\n{notice}\n\n<!-- shipway: end -->\n\n"
+            changes = {"name": _YANKED_TITLE + title, "body": f"{marked}{changes['body']}", "prerelease": True}
+        self._call("PATCH", f"{self._base}/{release['id']}", json=changes)
 
 
 def _is_immutable(release: Json | None) -> bool:

@@ -1,4 +1,4 @@
-"""Pick the packages of one version, or of the previous release, from what a destination lists."""
+"""Pick the packages of one version from what a destination lists, and say what is wrong with a listing."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -6,8 +6,10 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from shipway.host.package_source import Listed
+from shipway.host.web import WebClient
 from shipway.pipeline.versions import normalize_nuget
-from shipway.publish.destination import Destination
+from shipway.publish.destination import Destination, Upload
+from shipway.secrets import shown_address
 
 
 def packages_of(destination: Destination, project: str, version: str) -> list[Listed]:
@@ -50,3 +52,17 @@ def why_yanked(destination: Destination, subject: str, packages: list[Listed]) -
         f"{subject} is yanked on {destination.address}, and a new file would bring it back. "
         "Undo the yank first, or release a new version"
     )
+
+
+def why_not_served(destination: Destination, upload: Upload, may_come: bool = False) -> str | None:
+    """Return a message if the destination would link to another server, and that does not serve this file.
+
+    With `may_come`, an absent file is no fault, because this run will put it there.
+    """
+    if (url := destination.link_elsewhere(upload)) is None:
+        return None
+    held = WebClient().sha256_at(url)
+    if held == upload.sha256 or (held is None and may_come):
+        return None
+    cause = "has other bytes" if held else "is not there yet. Put it there first"
+    return f"{destination.address} would list {shown_address(url)}, which {cause}"

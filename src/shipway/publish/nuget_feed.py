@@ -1,14 +1,12 @@
 """A NuGet v3 feed."""
 
 import io
-import json
 import os
 import re
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import IO, ClassVar, Self
+from typing import Any, ClassVar
 
 import requests
 from requests_toolbelt import MultipartEncoder
@@ -16,8 +14,15 @@ from requests_toolbelt import MultipartEncoder
 from shipway import secrets
 from shipway.errors import PublishError
 from shipway.host.package_source import Listed
-from shipway.host.progress import Say
-from shipway.host.web import TIMEOUT, describe_response, is_loopback, raise_for, same_server, session_for, with_retries
+from shipway.host.web import (
+    TIMEOUT,
+    WebClient,
+    describe_response,
+    is_loopback,
+    same_server,
+    session_for,
+    with_retries,
+)
 from shipway.pipeline.addresses import is_web
 from shipway.pipeline.versions import nuget_feed_path
 from shipway.publish.contents import compare_nuget
@@ -31,81 +36,63 @@ _PUSH = {"nuget": "PackagePublish/2.0.0", "nuget-symbols": "SymbolPackagePublish
 _CONTENT = "PackageBaseAddress/3.0.0"
 # The public gallery signs every package and keeps a catalog, which other feeds do not.
 _SIGNS_OF_THE_GALLERY = ("RepositorySignatures/", "Catalog/")
-Auth = tuple[str, str] | None
 
 
 class NuGetServer(Destination):
     ecosystem: ClassVar[str] = "nuget"
+    shows_yanks: ClassVar[bool] = False
 
     @classmethod
-    def at(cls, address: Address, say: Say) -> Self | None:
-        """Return the feed at an address, or None if the address does not lead to a web URL."""
-        source = resolve_source(address.upload)
-        return cls(source, say) if is_web(source) else None
+    def accepts(cls, address: str) -> bool:
+        return is_web(resolve_source(address))
 
-    def __init__(self, url: str, say: Say) -> None:
-        """Read the API key and any password for the feed at `url` from the environment and the user's NuGet.Config."""
+    def __init__(self, address: Address) -> None:
+        """Read the API key and any password for the feed from the environment and the user's NuGet.Config."""
+        self._url = url = resolve_source(address.upload)
         self.address = secrets.shown_address(url)
-        self._url = url
-        self._say = say
         self._key = os.environ.get("NUGET_API_KEY", "").strip()
         self._user, self._password = credentials_for(url)
         secrets.remember(self._password)
         self._was_challenged = False
-        self._session = session_for(url)
+        self._client = WebClient(self._options_for, _CREDENTIALS, self._is_a_challenge)
         self._resources: dict[str, str] = {}
 
     @property
     def is_local(self) -> bool:
         return is_loopback(self._url)
 
-    def _authenticated(self, url: str, send: Callable[[Auth], requests.Response]) -> requests.Response:
-        """Send a request as dotnet does: with a user name and password only once the feed has asked for them."""
+    def _options_for(self, url: str) -> dict[str, Any]:
+        """Return the login for a URL. As under dotnet, it is sent only once the feed has asked for it."""
         # Feeds that ask take their token as the password, under any name.
-        password = self._password or self._key
-        auth = (self._user, password) if password and same_server(url, self._url) else None
-        response = send(auth if self._was_challenged else None)
-        if response.status_code in (401, 403) and auth and not self._was_challenged:
-            self._was_challenged = True
-            return send(auth)
-        return response
+        login = (self._user, self._password or self._key)
+        return {"auth": login} if self._was_challenged and same_server(url, self._url) else {}
 
-    def _get(self, url: str, into: IO[bytes] | None = None) -> requests.Response:
-        """Send a GET request with retries, and return the response.
-
-        With `into`, the body is saved there, and a 404 is an answer rather than an error.
-        """
-
-        def get() -> requests.Response:
-            response = self._authenticated(
-                url, lambda auth: self._session.get(url, auth=auth, timeout=TIMEOUT, stream=into is not None)
-            )
-            if response.status_code != 404 or into is None:
-                raise_for(response, _CREDENTIALS)
-            if into:
-                into.seek(0)
-                into.truncate()
-                into.writelines(response.iter_content(1 << 20))
-            return response
-
-        return with_retries(get, f"reading {url}", self._say)
+    def _is_a_challenge(self, response: requests.Response) -> bool:
+        """Return whether this reply is the first in which the feed asks for a login that shipway has."""
+        asks = response.status_code in (401, 403) and same_server(response.url, self._url)
+        is_first = bool(asks and (self._password or self._key) and not self._was_challenged)
+        self._was_challenged |= is_first
+        return is_first
 
     def _change(self, method: str, url: str, package: Path | None = None) -> requests.Response:
         """Send a request that needs the API key, with a package as its body if one is given."""
-
-        def send(auth: Auth) -> requests.Response:
-            # A feed that takes only a password still wants the header, with any value.
-            headers = {"X-NuGet-ApiKey": self._key or "none", "X-NuGet-Protocol-Version": "4.1.0"}
-            with package.open("rb") if package else io.BytesIO() as stream:
-                body = None
-                if package:
-                    body = MultipartEncoder({"package": (package.name, stream, "application/octet-stream")})
-                    headers["Content-Type"] = body.content_type
-                return self._session.request(
-                    method, url, data=body, headers=headers, auth=auth, timeout=TIMEOUT, allow_redirects=False
-                )
-
-        return self._authenticated(url, send)
+        # A feed that takes only a password still wants the header, with any value.
+        headers = {"X-NuGet-ApiKey": self._key or "none", "X-NuGet-Protocol-Version": "4.1.0"}
+        with package.open("rb") if package else io.BytesIO() as stream:
+            body = None
+            if package:
+                body = MultipartEncoder({"package": (package.name, stream, "application/octet-stream")})
+                headers["Content-Type"] = body.content_type
+            response = session_for(url).request(
+                method,
+                url,
+                data=body,
+                headers=headers,
+                timeout=TIMEOUT,
+                allow_redirects=False,
+                **self._options_for(url),
+            )
+        return self._change(method, url, package) if self._is_a_challenge(response) else response
 
     def connect(self) -> None:
         """Check that there are credentials, and read the feed's service index."""
@@ -121,7 +108,7 @@ class NuGetServer(Destination):
         secrets.check_sendable(self._user, "NUGET_USERNAME, or the name in nuget.config,")
         secrets.check_sendable(self._password, "NUGET_PASSWORD, or the password in nuget.config,")
         try:
-            listed = self._get(self._url).json()["resources"]
+            listed = self._client.page(self._url, "*/*", from_any_server=True).json()["resources"]
             resources = {str(resource["@type"]): str(resource["@id"]) for resource in reversed(listed)}
         except (ValueError, KeyError, TypeError):
             raise PublishError(f"{self.address} is not the service index of a NuGet v3 feed") from None
@@ -138,19 +125,20 @@ class NuGetServer(Destination):
         """Return whether the feed is the public NuGet gallery, going by the resources that it offers."""
         return all(any(name.startswith(sign) for name in self._resources) for sign in _SIGNS_OF_THE_GALLERY)
 
-    def proves_to_be_the_gallery(self) -> bool:
-        """Connect to the feed, and return whether it is the public NuGet gallery."""
+    def has_gallery_rules(self) -> bool:
         self.connect()
         return self._is_gallery
 
     def published(self, project: str) -> list[Listed]:
         """Return an entry for each version of a package that the feed lists."""
         self._read_service_index()
-        listing = io.BytesIO()
-        if not self._get(self._url_in(_CONTENT, f"{project.lower()}/index.json"), listing).ok:
+        listing = self._client.page(
+            self._url_in(_CONTENT, f"{project.lower()}/index.json"), "*/*", from_any_server=True
+        )
+        if not listing.ok:
             return []
         try:
-            versions = [text for text in json.loads(listing.getvalue())["versions"] if re.fullmatch(r"[\w.+-]+", text)]
+            versions = [text for text in listing.json()["versions"] if re.fullmatch(r"[\w.+-]+", text)]
         except (ValueError, KeyError, TypeError):
             raise PublishError(f"{self.address} has no valid list of the versions of {project}") from None
         return [
@@ -159,31 +147,25 @@ class NuGetServer(Destination):
         ]
 
     def download(self, listed: Listed, file: Path) -> None:
-        with file.open("wb") as stream:
-            if not self._get(listed.url, stream).ok:
-                raise PublishError(f"{self.address} lists {listed.name}, and does not serve it")
-
-    def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
-        return {upload: self._presence(upload) for upload in uploads}
+        if not self._client.download(listed.url, file):
+            raise PublishError(f"{self.address} lists {listed.name}, and does not serve it")
 
     def _presence(self, upload: Upload) -> Presence:
         """Download the feed's copy of a package, and return whether it is the same as ours, different or absent."""
         url = self._url_in(_CONTENT, nuget_feed_path(upload.name, upload.version, upload.file.suffix))
-        with tempfile.TemporaryFile() as download:
+        with tempfile.TemporaryDirectory() as scratch:
+            download = Path(scratch, upload.file.name)
             try:
-                is_there = self._get(url, download).ok
+                is_there = self._client.download(url, download)
             except PublishError:
                 if self.lists(upload):
                     raise
                 is_there = False
             presence = compare_nuget(upload, download) if is_there else Presence.ABSENT
-        if presence == Presence.SAME and self.lists(upload) and not self._has_version(upload.name, upload.version):
+        # `dotnet restore` downloads only a version that the feed lists.
+        if presence == Presence.SAME and self.lists(upload) and not packages_of(self, upload.name, upload.version):
             return Presence.ABSENT
         return presence
-
-    def _has_version(self, project: str, version: str) -> bool:
-        """Return whether the feed's list of versions has this one. `dotnet restore` downloads no other."""
-        return bool(packages_of(self, project, version))
 
     def lists(self, upload: Upload) -> bool:
         """Return whether the file can be looked up after its upload, which a symbol package cannot."""
@@ -235,4 +217,4 @@ class NuGetServer(Destination):
 
         for package in packages:
             url = self._url_in(_PUSH["nuget"], f"{project}/{package.version}")
-            with_retries(partial(ask, url), f"changing {url}", self._say)
+            with_retries(partial(ask, url), f"changing {url}")

@@ -6,12 +6,11 @@ import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from shipway import files
 from shipway.errors import UsageError
 from shipway.host.package_source import Listed
-from shipway.host.progress import Say
 from shipway.pipeline.addresses import folder_named
 from shipway.pipeline.versions import NUGET_VERSION, normalize_nuget, nuget_feed_path
 from shipway.publish.contents import compare_nuget
@@ -30,19 +29,13 @@ from shipway.publish.static_index import locked
 
 class NuGetFolder(Destination):
     ecosystem: ClassVar[str] = "nuget"
+    shows_yanks: ClassVar[bool] = False
 
-    @classmethod
-    def at(cls, address: Address, say: Say) -> Self:
-        """Return the folder feed that an address names, directly or through nuget.config."""
-        folder = folder_named(resolve_source(address.upload))
-        if folder.name == "index.json":
+    def __init__(self, address: Address) -> None:
+        self._folder = folder_named(resolve_source(address.upload))
+        if self._folder.name == "index.json":
             raise UsageError(f'"{address.upload}" looks like the service index of a feed. Write its whole URL')
-        return cls(folder, say)
-
-    def __init__(self, folder: Path, say: Say = lambda text: None) -> None:
-        self._folder = folder
-        self._say = say
-        self.address = str(folder)
+        self.address = str(self._folder)
 
     @property
     def is_local(self) -> bool:
@@ -70,9 +63,6 @@ class NuGetFolder(Destination):
     def download(self, listed: Listed, file: Path) -> None:
         files.copy(folder_named(listed.url), file)
 
-    def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
-        return {upload: self._presence(upload) for upload in uploads}
-
     def _presence(self, upload: Upload) -> Presence:
         """Return whether the folder's copy of this package version is the same as ours, different or absent."""
         held = self._files_of(upload.name, upload.file.suffix)
@@ -87,7 +77,7 @@ class NuGetFolder(Destination):
 
     def upload(self, upload: Upload) -> None:
         """Copy a package into the folder, in the layout that it has. Raise DuplicateError if that version is there."""
-        with locked(self._folder, self._say):
+        with locked(self._folder):
             if self._presence(upload) != Presence.ABSENT:
                 raise DuplicateError(f"{self._folder} has that package already")
             target = self._folder / upload.file.name

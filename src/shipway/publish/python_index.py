@@ -3,12 +3,12 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 from urllib.parse import unquote, urljoin, urlsplit
 
 import requests
@@ -18,7 +18,6 @@ from packaging.version import Version
 from shipway import secrets
 from shipway.errors import PublishError
 from shipway.host.package_source import Listed
-from shipway.host.progress import Say
 from shipway.host.simple_index import ACCEPT, Listing, distributions_of, parse_listing
 from shipway.host.web import (
     TIMEOUT,
@@ -32,6 +31,7 @@ from shipway.internals.twine import Uploader
 from shipway.pipeline.addresses import is_pypi, known_index, usual_index
 from shipway.publish.destination import Address, Destination, DuplicateError, LeftToTheUserError, Presence, Upload
 from shipway.publish.replies import raise_unless_accepted, refuse_to_replace
+from shipway.terminal import say
 
 _DUPLICATE = re.compile(r"already exist|already been taken|updating asset|overwrite artifact|cannot be updated", re.I)
 _HASHES = ("sha256", "sha512", "sha384", "sha224", "sha1", "md5")
@@ -41,48 +41,29 @@ _OPEN_FOR_NEW_FILES = timedelta(days=14)
 class PythonServer(Destination):
     ecosystem: ClassVar[str] = "python"
 
-    @classmethod
-    def at(cls, address: Address, say: Say) -> Self:
-        """Return the index for an address, which is taken to be an upload URL or a repository name that twine knows."""
-        return cls(
-            address.upload, address.index, say, None, address.credentials, address.attestations, address.pypi_rules
-        )
+    def __init__(self, address: Address) -> None:
+        """Set twine up for the address, which is a name that twine knows or an upload URL.
 
-    def __init__(
-        self,
-        repository: str,
-        index_url: str | None,
-        say: Callable[[str], None],
-        credentials: tuple[str, str] | None = None,
-        variables: str = "TWINE",
-        attestations: bool = True,
-        pypi_rules: bool | None = None,
-    ) -> None:
-        """Set twine up for `repository`, which is a name that twine knows or an upload URL.
-
-        Unless `credentials` are given, they come from the environment variables whose prefix is `variables`, or from
-        twine's own sources.
+        The credentials come from the variables that the address names, or else from twine's own sources.
         """
-        self._variables = variables
-        self._attestations = attestations
+        self._stated = address
+        variables = address.credentials
         self._session: requests.Session | None = None
         self._credentials = f"{variables}_USERNAME and {variables}_PASSWORD, or .pypirc"
-        username, password = credentials or (
+        username, password = (
             os.environ.get(f"{variables}_{part}", "").strip("\r\n") or None for part in ("USERNAME", "PASSWORD")
         )
-        self._uploader = Uploader(repository, username, password)
+        self._uploader = Uploader(address.upload, username, password)
         secrets.remember(self._uploader.stated_password)
         self.address = secrets.shown_address(self._uploader.stated_url)
-        self._has_pypis_rules = is_pypi(self.address) if pypi_rules is None else pypi_rules
-        self._say = say
+        self._has_pypis_rules = is_pypi(self.address) if address.pypi_rules is None else address.pypi_rules
         self._url = url = self._uploader.url
-        self._index_is_stated = bool(index_url)
-        self._index_is_confirmed = bool(index_url or known_index(url))
-        self._index = urlsplit(index_url or usual_index(url))
+        self._index_is_confirmed = bool(address.index or known_index(url))
+        self._index = urlsplit(address.index or usual_index(url))
         secrets.shown_address(self._index.geturl())
         self._is_devpi = False
         self._unknown_projects: set[str] = set()
-        self._client = WebClient(say, self._options_for, self._credentials)
+        self._client = WebClient(self._options_for, self._credentials)
         self._listings: dict[str, Listing] = {}
 
     def _page(self, project: str = "") -> str:
@@ -107,16 +88,14 @@ class PythonServer(Destination):
                 f"no credentials for {self.address}: set {self._credentials}{trusted} ({error})"
             ) from None
         secrets.remember(password)
-        secrets.check_sendable(username, f"{self._variables}_USERNAME, or the name in .pypirc,")
-        secrets.check_sendable(password, f"{self._variables}_PASSWORD, or the password in .pypirc,")
+        secrets.check_sendable(username, f"{self._stated.credentials}_USERNAME, or the name in .pypirc,")
+        secrets.check_sendable(password, f"{self._stated.credentials}_PASSWORD, or the password in .pypirc,")
         self._session = session = self._uploader.connect(is_pypi(self.address))
         session.request = partial(session.request, timeout=TIMEOUT)  # type: ignore[method-assign]
         session.trust_env = session_for(self._url).trust_env
 
-    @property
     def wants_attestations(self) -> bool:
-        """Return whether uploads get PEP 740 attestations: these are enabled, and trusted publishing is in use."""
-        return self._attestations and self._uploader.is_trusted
+        return self._stated.attestations and self._uploader.is_trusted
 
     def _options_for(self, url: str) -> dict[str, Any]:
         """Return the credentials and the certificates with which to read a URL."""
@@ -138,7 +117,7 @@ class PythonServer(Destination):
             response = self._get(project)
             if "x-devpi-server-version" in response.headers and not self._is_devpi:
                 self._is_devpi = True
-                if not self._index_is_stated:
+                if not self._stated.index:
                     self._index = self._index._replace(path=f"{urlsplit(self._url).path.rstrip('/')}/+simple/")
                     response = self._get(project)
             if response.status_code != 200:
@@ -159,7 +138,7 @@ class PythonServer(Destination):
     def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
         """Read the projects' pages, and return for each upload whether the index has it, other bytes, or nothing."""
         self._read_pages(upload.name for upload in uploads)
-        return {upload: self._presence(upload) for upload in uploads}
+        return super().presence(uploads)
 
     def _presence(self, upload: Upload) -> Presence:
         """Return whether the index has the upload, other bytes under its name, or nothing.
@@ -174,7 +153,7 @@ class PythonServer(Destination):
         if same and self._is_inherited(listed):
             return Presence.ABSENT
         if same and listed.yanked:
-            self._say(f"warning: {upload.file.name} is there, but yanked: installers take it only if it is pinned")
+            say(f"warning: {upload.file.name} is there, but yanked: installers take it only if it is pinned")
         return Presence.SAME if same else Presence.DIFFERENT
 
     def _has_our_bytes(self, upload: Upload, listed: Listed) -> bool | None:

@@ -80,7 +80,7 @@ class Receipt:
         """
         if self.folder is None or not (self.folder / RECEIPT).exists():
             return {}
-        if (rows := _stored_rows(self.folder)) is None:
+        if not (rows := read_receipt(self.folder).files):
             raise UsageError(f"{self.folder / RECEIPT} is damaged, or is not shipway's, and would be replaced. Move it")
         stored = {(row.file, row.sha256, hide_in_addresses(row.destination)): row.state for row in rows}
         states = {u: stored.get((u.file.name, u.sha256, target.address)) for u, target in self.routes.items()}
@@ -139,55 +139,22 @@ class _ReceiptRow(BaseModel):
     state: State
 
 
-class _Stored(BaseModel):
+class StoredReceipt(BaseModel):
+    """What receipt.json says of an earlier run."""
+
     complete: bool
     github_release: Literal["pending", "complete"] | None = None
     files: list[_ReceiptRow]
 
+    @property
+    def open_states(self) -> set[State]:
+        """Return the states of the files that are not done."""
+        return {row.state for row in self.files} - set(DONE)
 
-def _stored(folder: Path) -> _Stored | None:
-    """Return the folder's parsed receipt.json, or None if it is missing or damaged."""
+
+def read_receipt(folder: Path) -> StoredReceipt:
+    """Return the folder's receipt. One that is missing or damaged has no files, and nothing to finish."""
     try:
-        return _Stored.model_validate(json.loads((folder / RECEIPT).read_bytes()))
+        return StoredReceipt.model_validate(json.loads((folder / RECEIPT).read_bytes()))
     except (FileNotFoundError, ValueError):
-        return None
-
-
-def _stored_rows(folder: Path) -> list[_ReceiptRow] | None:
-    """Return the file rows of the folder's receipt.json, or None if it is missing or damaged."""
-    return stored.files if (stored := _stored(folder)) else None
-
-
-def github_release_state(folder: Path) -> Literal["pending", "complete"]:
-    """Return how far an earlier run from this folder got with the GitHub release."""
-    return (stored.github_release if (stored := _stored(folder)) else None) or "pending"
-
-
-def is_unfinished(folder: Path) -> bool:
-    """Return whether a folder has the receipt of a release that was begun and not completed."""
-    return (stored := _stored(folder)) is not None and not stored.complete
-
-
-def recorded_rows(folder: Path, uploads: list[Upload]) -> dict[Upload, dict[str, Any]]:
-    """Return the rows of the folder's receipt that match these uploads by name and hash."""
-    rows = {(row.file, row.sha256): row.model_dump(mode="json") for row in _stored_rows(folder) or ()}
-    return {u: rows[u.file.name, u.sha256] for u in uploads if (u.file.name, u.sha256) in rows}
-
-
-def recorded_hashes(folder: Path) -> set[str]:
-    """Return the hash of each file that the folder's receipt has a row for."""
-    return {row.sha256 for row in _stored_rows(folder) or ()}
-
-
-def upload_state(folder: Path) -> Literal["begun", "unconfirmed", "complete"] | None:
-    """Return how far the upload from a folder has got, going by its receipt.
-
-    The result is None if no file can have reached a destination, and "unconfirmed" if all were accepted but some are
-    not listed yet.
-    """
-    if (rows := _stored_rows(folder)) is None:
-        return None
-    open_states = {row.state for row in rows} - set(DONE)
-    if not open_states:
-        return "complete"
-    return "unconfirmed" if open_states == {State.NOT_VISIBLE} else "begun"
+        return StoredReceipt(complete=True, files=[])

@@ -6,9 +6,4 @@ from shipway.publish.nuget_folder import NuGetFolder
 from shipway.publish.python_index import PythonServer
 from shipway.publish.static_index import StaticIndex
 
-DESTINATIONS: dict[str, type[Destination]] = {
-    "static-index": StaticIndex,
-    "python-index": PythonServer,
-    "nuget-feed": NuGetServer,
-    "nuget-folder": NuGetFolder,
-}
+DESTINATIONS: tuple[type[Destination], ...] = (StaticIndex, PythonServer, NuGetServer, NuGetFolder)

@@ -5,8 +5,7 @@ from http import HTTPStatus
 
 import requests
 
-from shipway.errors import PublishError
-from shipway.host.web import TransientError, describe_response, own_words, raise_for
+from shipway.host.web import describe_response, own_words, raise_for
 from shipway.publish.destination import Destination, DoubtfulReplyError, DuplicateError, Presence, Upload
 
 _WEB_PAGE = re.compile(r"<(!doctype html|html|form|body)\b", re.I)
@@ -30,10 +29,5 @@ def refuse_to_replace(destination: Destination, upload: Upload) -> None:
 
     Some servers, such as a volatile devpi index, silently replace a file when it is uploaded again.
     """
-    try:
-        is_absent = destination.presence([upload])[upload] == Presence.ABSENT
-    except TransientError as error:
-        # The read was retried already, and nothing has been sent.
-        raise PublishError(str(error)) from None
-    if not is_absent:
+    if destination.presence([upload])[upload] != Presence.ABSENT:
         raise DuplicateError(f"{destination.address} has that file already")

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from urllib.parse import quote
 
 from shipway import secrets
 from shipway.errors import UsageError
-from shipway.host.progress import Say
 from shipway.pipeline.addresses import check_address, is_folder, is_web
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.fields import without_credentials
@@ -39,7 +39,7 @@ class Destinations:
 
     by_ecosystem: dict[str, Destination]
     limits: dict[str, IndexLimits]
-    by_variant: dict[str, Destination] = field(default_factory=dict)
+    by_variant: Mapping[str | None, Destination] = field(default_factory=dict)
     """The Python indexes of the variants that have their own."""
     advice: str = ""
     """A sentence that is added to the error about a missing destination."""
@@ -48,7 +48,7 @@ class Destinations:
         """Return the destination for a variant's files of this kind, or None if none is configured."""
         if (ecosystem := kind_named(kind).ecosystem) is None:
             raise UsageError(f'a file of the kind "{kind}" is never uploaded')
-        own = self.by_variant.get(variant or "") if ecosystem == "python" else None
+        own = self.by_variant.get(variant) if ecosystem == "python" else None
         return own or self.by_ecosystem.get(ecosystem)
 
     def for_kind(self, name: str, variant: str | None = None) -> Destination:
@@ -61,26 +61,15 @@ class Destinations:
             missing = 'there is no destination for the sdist: set "publish.pypi" in the pipeline, or "sdist: false"'
         raise UsageError(missing + self.advice)
 
-    def require(self, cells: Iterable[Cell]) -> None:
-        """Raise UsageError unless each cell's package has a destination.
+    def for_cells(self, cells: Iterable[Cell]) -> list[tuple[Cell, Destination]]:
+        """Return each cell whose package is uploaded, with its destination.
 
-        Leaving one kind out would be half a release.
+        Raise UsageError if one has none, since leaving it out would be half a release.
         """
-        for cell in (cell for cell in cells if cell.traits.is_uploaded):
-            self.for_kind(cell.kind, cell.variant)
-
-    def probe(self, cells: Iterable[Cell]) -> None:
-        """Read from each destination once, so that a wrong or missing address shows before a long build."""
-        names: dict[Destination, str] = {}
-        for cell in (cell for cell in cells if cell.traits.is_uploaded):
-            names.setdefault(self.for_kind(cell.kind, cell.variant), cell.name)
-        for destination, name in names.items():
-            destination.published(name)
+        return [(cell, self.for_kind(cell.kind, cell.variant)) for cell in cells if cell.traits.is_uploaded]
 
 
-def find_destinations(
-    release: Release, given: Overrides, say: Say, folders_only: bool = False, tag: str = ""
-) -> Destinations:
+def find_destinations(release: Release, given: Overrides, folders_only: bool = False, tag: str = "") -> Destinations:
     """Return a release's destinations, without contacting any.
 
     The `tag` fills {tag} in a static index's `files`. With `folders_only`, only the static indexes are returned.
@@ -88,21 +77,18 @@ def find_destinations(
     publish, by_variant = stated_destinations(release)
     addresses = _addresses(publish, given, os.environ if release.nightly is None else {})
     tag = quote(tag.removeprefix("refs/tags/")) or release.settings.ci.tags.replace("*", "{version}")
-    made: dict[tuple[str, Address], Destination] = {}
 
+    @cache
     def destination(ecosystem: str, address: Address) -> Destination:
         """Return the destination at an address, making only one object for each address."""
-        address = replace(address, files=address.files and address.files.replace("{tag}", tag))
-        if (ecosystem, address) not in made:
-            made[ecosystem, address] = destination_at(ecosystem, address, say)
-        return made[ecosystem, address]
+        return destination_at(ecosystem, replace(address, files=address.files and address.files.replace("{tag}", tag)))
 
     def is_wanted(ecosystem: str, address: str) -> bool:
         """Return whether this run needs the destination. With `folders_only`, only static indexes are needed."""
         return not folders_only or (ecosystem == "python" and is_folder(address))
 
     found = {name: destination(name, address) for name, address in addresses.items() if is_wanted(name, address.upload)}
-    own = {
+    own: dict[str | None, Destination] = {
         variant: destination("python", _address_of(index, _credentials(variant, index, addresses.get("python"))))
         for variant, index in by_variant.items()
         if is_wanted("python", index.repository)
@@ -145,7 +131,7 @@ def _addresses(publish: Publish, given: Overrides, environment: Mapping[str, str
     return addresses
 
 
-def destination_at(ecosystem: str, address: Address, say: Say) -> Destination:
+def destination_at(ecosystem: str, address: Address) -> Destination:
     """Validate an address, and return the first kind of destination in the ecosystem that takes it.
 
     Raise UsageError if the address is invalid or none takes it.
@@ -163,7 +149,7 @@ def destination_at(ecosystem: str, address: Address, say: Say) -> Destination:
     check_address(address.upload)
     if address.index and not (is_web(address.index) or is_folder(address.upload)):
         raise UsageError(f'the index "{address.index}" has to be a URL that starts with https:// or http://')
-    for kind in DESTINATIONS.values():
-        if kind.ecosystem == ecosystem and (destination := kind.at(address, say)):
-            return destination
+    for kind in DESTINATIONS:
+        if kind.ecosystem == ecosystem and kind.accepts(address.upload):
+            return kind(address)
     raise UsageError(f'"{address.upload}" is no destination for {ecosystem} packages')

@@ -9,17 +9,16 @@ import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from packaging.utils import canonicalize_name
 
-from shipway import files, secrets
+from shipway import files
 from shipway.errors import PublishError
 from shipway.host import locks
 from shipway.host.package_source import Listed
-from shipway.host.processes import Log, Processes
-from shipway.host.progress import Say
+from shipway.host.processes import Log
 from shipway.host.simple_index import Listing, as_listed, distributions_of, parse_page, project_and_version
 from shipway.host.web import WebClient, is_loopback
 from shipway.pipeline.addresses import folder_named, is_folder, is_web
@@ -34,7 +33,10 @@ from shipway.publish.destination import (
     Upload,
     require_writable,
 )
+from shipway.publish.listings import why_not_served
+from shipway.publish.parts import Part
 from shipway.publish.static_pages import PAGE
+from shipway.terminal import say
 
 # A page on disk is read as if it were served from below this address. A relative link then keeps the whole prefix,
 # and one that starts with "/" keeps only the server.
@@ -43,26 +45,25 @@ _ON_DISK = f"{_SERVER}/on-disk/"
 _OTHER_PAGE_FORMATS = ("index.json", "index.v1_json", "index.v1_html", "index.htm")
 
 
-def locked(folder: Path, say: Say) -> AbstractContextManager[None]:
+def locked(folder: Path) -> AbstractContextManager[None]:
     """Return a context manager that keeps other runs out of a destination's folder.
 
     The lock file is in the folder, so that other machines see it too.
     """
-    return locks.holding_without_a_trace(folder / FOLDER_LOCK, f"another run in {folder}", Log(Processes(), report=say))
+    return locks.holding_without_a_trace(folder / FOLDER_LOCK, f"another run in {folder}", Log())
 
 
 class StaticIndex(Destination):
     ecosystem: ClassVar[str] = "python"
+    part: ClassVar[Part] = Part.STATIC_INDEXES
 
     @classmethod
-    def at(cls, address: Address, say: Say) -> Self | None:
-        """Return the static index at an address, or None if the address is not a folder."""
-        return cls(address, say) if is_folder(address.upload) else None
+    def accepts(cls, address: str) -> bool:
+        return is_folder(address)
 
-    def __init__(self, address: Address, say: Say) -> None:
+    def __init__(self, address: Address) -> None:
         self._folder = folder_named(address.upload)
-        self._say = say
-        self._client = WebClient(say)
+        self._client = WebClient()
         self._address = address
         self._served_at = f"{address.index.rstrip('/')}/" if address.index and is_web(address.index) else None
         self.address = self._folder.as_posix()
@@ -75,11 +76,6 @@ class StaticIndex(Destination):
     @property
     def index_url(self) -> str | None:
         return self._address.index
-
-    @property
-    def links_elsewhere(self) -> bool:
-        """Return whether the pages link to files on another server, as the setting `files` asks."""
-        return self._address.files is not None
 
     def connect(self) -> None:
         """Raise PublishError unless the index's folder can be written to."""
@@ -143,8 +139,8 @@ class StaticIndex(Destination):
     def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
         for upload in uploads:
             if (listed := self._listing(upload.name).get(upload.file.name.lower())) and listed.yanked:
-                self._say(f"warning: {listed.name} is there, but yanked: installers take it only if it is pinned")
-        return {upload: self._presence(upload) for upload in uploads}
+                say(f"warning: {listed.name} is there, but yanked: installers take it only if it is pinned")
+        return super().presence(uploads)
 
     def _presence(self, upload: Upload) -> Presence:
         """Return whether the index serves the upload, has other bytes under its name, or does not serve it yet."""
@@ -177,40 +173,31 @@ class StaticIndex(Destination):
                 "that read the other page would miss this release. Remove that page, or publish with that tool"
             )
         if listed := self._listing(upload.name).get(upload.file.name.lower()):
-            if not (self.links_elsewhere or isinstance(self._locate(listed.url), Path)):
+            if not (self._address.files or isinstance(self._locate(listed.url), Path)):
                 yield f'{page} lists {listed.name}, and shipway finds no file at that link. Set "index" to its URL'
-        elif static_pages.has_base(page) and not (self._served_at or self.links_elsewhere):
+        elif static_pages.has_base(page) and not (self._served_at or self._address.files):
             yield f'{page} has a <base href>, so a new link needs a whole URL. Set "index" to the URL of the folder'
 
-    def link_to(self, upload: Upload) -> str:
+    def link_elsewhere(self, upload: Upload) -> str | None:
+        if not self._address.files:
+            return None
+        base = self._address.files.replace("{version}", quote(upload.version.partition("+")[0]))
+        return f"{base.rstrip('/')}/{quote(upload.file.name)}"
+
+    def _link_to(self, upload: Upload) -> str:
         """Return the URL, without its hash, under which the project's page will list a file."""
-        if self._address.files:
-            base = self._address.files.replace("{version}", quote(upload.version.partition("+")[0]))
-            return f"{base.rstrip('/')}/{quote(upload.file.name)}"
         page = self._page(upload.name)
         base = f"{self._served_at}{page.parent.name}/" if static_pages.has_base(page) else ""
-        return base + quote(upload.file.name)
-
-    def why_not_served(self, upload: Upload, may_come: bool) -> str | None:
-        """Return a message if the external URL that the page will link to does not serve this file, or else None.
-
-        With `may_come`, an absent file is no fault, because this run will put it there.
-        """
-        url = self.link_to(upload)
-        held = self._hash_at(url)
-        if held == upload.sha256 or (held is None and may_come):
-            return None
-        cause = "has other bytes" if held else "is not there yet. Put it there first"
-        return f"{self.address} would list {secrets.shown_address(url)}, which {cause}"
+        return self.link_elsewhere(upload) or base + quote(upload.file.name)
 
     def upload(self, upload: Upload) -> None:
         """Store a file and link to it from its project's page.
 
         Raise DuplicateError if the index has that name already.
         """
-        if self.links_elsewhere and (fault := self.why_not_served(upload, may_come=False)):
+        if fault := why_not_served(self, upload):
             raise PublishError(fault)
-        with locked(self._folder, self._say):
+        with locked(self._folder):
             if self._presence(upload) != Presence.ABSENT:
                 raise DuplicateError(f"{self.address} has that file already")
             listed = self._listing(upload.name).get(upload.file.name.lower())
@@ -219,7 +206,7 @@ class StaticIndex(Destination):
             # The link comes last, so that an interrupted run leaves no link to a missing file.
             if not listed:
                 attributes = {
-                    "href": f"{self.link_to(upload)}#sha256={upload.sha256}",
+                    "href": f"{self._link_to(upload)}#sha256={upload.sha256}",
                     "data-requires-python": static_pages.requires_python(upload.file),
                     **dict.fromkeys(("data-core-metadata", "data-dist-info-metadata"), metadata_hash),
                 }
@@ -233,8 +220,8 @@ class StaticIndex(Destination):
         """
         metadata = static_pages.core_metadata(upload.file)
         digest = hashlib.sha256(metadata).hexdigest() if metadata else None
-        if self.links_elsewhere:
-            return f"sha256={digest}" if digest and self._hash_at(f"{self.link_to(upload)}.metadata") == digest else ""
+        if self._address.files:
+            return f"sha256={digest}" if digest and self._hash_at(f"{self._link_to(upload)}.metadata") == digest else ""
         linked = self._locate(listed.url) if listed else None
         target = linked if isinstance(linked, Path) else self._page(upload.name).with_name(upload.file.name)
         if metadata:
@@ -265,7 +252,7 @@ class StaticIndex(Destination):
         """Mark these files as yanked on the project's page, or remove the mark if `reason` is None."""
         self.connect()
         if not dry_run:
-            with locked(self._folder, self._say):
+            with locked(self._folder):
                 self._create_pages(project)
                 # In a flat folder of wheels, the root page lists the files too.
                 for page in (self._page(project), self._folder / PAGE):

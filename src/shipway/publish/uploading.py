@@ -8,11 +8,12 @@ from packaging.version import Version
 
 from shipway.errors import PublishError, UsageError
 from shipway.host.progress import Say
-from shipway.host.web import RefusedError, TransientError, as_publish_errors, with_retries
+from shipway.host.web import RefusedError, TransientError, UnreachableError, as_publish_errors, with_retries
 from shipway.publish.destination import Destination, DoubtfulReplyError, DuplicateError, Presence, Upload
 from shipway.publish.listings import packages_of, why_yanked
 from shipway.publish.order import in_order
 from shipway.publish.receipt import DONE, Receipt, State
+from shipway.terminal import say
 from shipway.wording import format_size, plural, some
 
 
@@ -57,9 +58,9 @@ def _ask_destinations(
 
 
 def _yanked_versions(destination: Destination, pending: list[Upload]) -> Iterator[str]:
-    """Yield a message for each version that is yanked on a Python index, and that a pending file would bring back."""
+    """Yield a message for each version that is yanked, and that a pending file would bring back."""
     versions = dict.fromkeys((upload.name, upload.version) for upload in pending)
-    for name, version in versions if destination.ecosystem == "python" else ():
+    for name, version in versions if destination.shows_yanks else ():
         every_label = packages_of(destination, name, version.partition("+")[0])
         exact = [package for package in every_label if Version(package.version) == Version(version)]
         if refusal := why_yanked(destination, f"{name} {version}", exact or every_label):
@@ -69,7 +70,7 @@ def _yanked_versions(destination: Destination, pending: list[Upload]) -> Iterato
 class Publication:
     """One run of uploads. It fills its receipt in as it goes, and claims nothing that a destination has not shown."""
 
-    def __init__(self, receipt: Receipt, say: Say) -> None:
+    def __init__(self, receipt: Receipt, say: Say = say) -> None:
         self.receipt = receipt
         self._routes = receipt.routes
         self._say = say
@@ -135,7 +136,7 @@ class Publication:
         """
         destination = self._routes[upload]
         try:
-            with_retries(partial(self._attempt, upload), f"uploading {upload.file.name}", self._say)
+            with_retries(partial(self._attempt, upload), f"uploading {upload.file.name}")
         except DoubtfulReplyError as reply:
             is_duplicate = isinstance(reply, DuplicateError)
             state = self.receipt.states[upload]
@@ -207,7 +208,7 @@ class Publication:
         """
         try:
             presence = destination.presence(unseen)
-        except TransientError:
+        except UnreachableError:
             return
         conflicts = [upload for upload in unseen if presence[upload] == Presence.DIFFERENT]
         confirmed = [upload for upload in unseen if presence[upload] == Presence.SAME]

@@ -52,20 +52,3 @@ def with_earlier_failures(
         if earlier and record.id in cells and Built.of(earlier, record.id, Path()).hashes == cells[record.id].hashes:
             result[record.id] = result[record.id].with_results(failed)
     return result
-
-
-def recording(manifest: Manifest, cells: list[Built]) -> Manifest:
-    """Return a copy of the manifest that records these cells and their files, and has no result of the gate yet."""
-    return manifest.model_copy(
-        update={
-            "cells": [built.record for built in cells],
-            "files": [record for built in cells for record in built.files],
-            "complete": all(built.record.status == "built" for built in cells),
-            "gate": None,
-        }
-    )
-
-
-def paths_of(cells: list[Built]) -> dict[str, Path]:
-    """Return the present path of each of these cells' files, keyed by its name in the output folder."""
-    return {name: path for built in cells for name, path in built.paths.items()}

@@ -9,21 +9,21 @@ from pathlib import Path
 from shipway.errors import UsageError
 from shipway.pipeline.loading import Pipeline, load
 from shipway.pipeline.nightly import as_nightly
-from shipway.pipeline.planning import Plan, expand
+from shipway.pipeline.planning import Plan
 from shipway.release.manifest import Manifest
 from shipway.sources.staging import Sources, read_sources
 
 
 @dataclass(frozen=True)
 class Checkout:
-    """A pipeline and the output folder for it. Its plan is expanded once, and its sources are read once."""
+    """A pipeline and the output folder for it. Its sources are read once."""
 
     pipeline: Pipeline
     folder: Path
 
-    @cached_property
+    @property
     def plan(self) -> Plan:
-        return expand(self.pipeline.release)
+        return self.pipeline.plan
 
     @cached_property
     def sources(self) -> Sources:

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shipway.errors import BuildError, UsageError
-from shipway.host.progress import Progress, Say
+from shipway.host.progress import Progress
 from shipway.inspect.previous import read_previous
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.indexes import check_stated_addresses, index_limits
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.versions import check_tag
-from shipway.publish.receipt import upload_state
-from shipway.publish.routing import Overrides, find_destinations
+from shipway.publish.receipt import read_receipt
+from shipway.publish.routing import find_destinations
 from shipway.release import output
 from shipway.release.building import build_run, collecting
 from shipway.release.building.build_run import Options
@@ -25,11 +25,12 @@ from shipway.release.proving.cell_trials import EVERY_TRIAL, Proof, prove
 from shipway.release.publishing import nightly
 from shipway.release.publishing.additions import Addition, find_addition
 from shipway.release.publishing.rehearsal import rehearse
-from shipway.release.publishing.sending import Publishing
+from shipway.release.publishing.sending import Publishing, PublishOptions
 from shipway.release.result import NOTHING_DONE, PASSED, Result, concluded, exit_status, is_ready_for_trials
 from shipway.rules.trial_results import SMOKE, Status, TrialResult
 from shipway.sources.history import revision_of
 from shipway.sources.listing import repository_of
+from shipway.terminal import say
 
 
 def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress, smoke: bool, trials: bool) -> Result:
@@ -38,7 +39,7 @@ def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress
     # A wrong selection or a wrong folder is refused before anything is written.
     build_run.select(checkout.plan, options)
     _ = checkout.sources
-    with output.locked(folder, lambda text: progress("build", text, True)):
+    with output.locked(folder):
         packages = build_run.build(checkout, options, progress)
         given = collecting.wheels_in(options.inputs) if options.inputs else ()
         proof = Proof(checkout, progress, use_cache=options.use_cache, jobs=options.jobs, other_wheels=given)
@@ -53,26 +54,26 @@ def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress
 
 
 def collect(
-    paths: Sequence[Path], folder: Path, smoke_results: Sequence[Path], say: Say, previous: Sequence[Path] = ()
+    paths: Sequence[Path], folder: Path, smoke_results: Sequence[Path], previous: Sequence[Path] = ()
 ) -> Result:
     """Merge output folders into `folder`, run the gate, and write the report."""
     builds = collecting.builds_to_collect(paths, folder)
     earlier = read_previous(previous)
-    with output.locked(folder, say):
+    with output.locked(folder):
         packages = collecting.collect(builds, folder, smoke_results, earlier)
         return concluded(packages, [cell.id for cell in packages.manifest.cells])
 
 
-def smoke(pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, say: Say, only_dotnet: bool) -> Result:
+def smoke(pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, only_dotnet: bool) -> Result:
     """Run the smoke tests of an output folder's packages, and record the results."""
 
     def selects(cell: Cell, result: TrialResult) -> bool:
         return (result.gpu or not only_gpu) and (cell.traits.is_restored_by_dotnet or not only_dotnet)
 
     checkout = checkout_of(read_manifest(folder), folder, pipeline)
-    with output.locked(folder, say):
+    with output.locked(folder):
         proof = Proof(checkout, progress, EVERY_TRIAL if only_dotnet else [SMOKE], selects)
-        result = concluded(prove(_prebuilt(checkout, say), proof))
+        result = concluded(prove(_prebuilt(checkout), proof))
     manifest = result.packages.manifest
     tests = [test for cell in manifest.cells for test in cell.smoke if test.gpu or not only_gpu]
     # The packages that are added to a release can all be ones without a test of this kind.
@@ -81,7 +82,7 @@ def smoke(pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, 
     return result if has_run or result.status != PASSED else replace(result, status=NOTHING_DONE)
 
 
-def _prebuilt(checkout: Checkout, say: Say) -> Packages:
+def _prebuilt(checkout: Checkout) -> Packages:
     """Return the packages in the output folder, once their files have proved intact. Warn of another revision."""
     folder = checkout.folder
     manifest = read_manifest(folder)
@@ -100,15 +101,12 @@ class ReleaseOptions:
     """The options of `shipway release`."""
 
     building: Options
-    overrides: Overrides
-    dry_run: bool = False
+    publishing: PublishOptions
     prebuilt: bool = False
     only_missing: bool = False
-    tag: str = ""
-    wait: float = 0
 
 
-def release(pipeline: Pipeline, folder: Path, asked: ReleaseOptions, progress: Progress, say: Say) -> Result | str:
+def release(pipeline: Pipeline, folder: Path, asked: ReleaseOptions, progress: Progress) -> Result | str:
     """Build and rehearse a release and, unless this is a dry run, upload it. An interrupted upload is resumed.
 
     If there is nothing to do, return the version that is published already.
@@ -116,32 +114,29 @@ def release(pipeline: Pipeline, folder: Path, asked: ReleaseOptions, progress: P
     if asked.only_missing and (pipeline.release.nightly or asked.prebuilt):
         raise UsageError("--only-missing builds packages for a release, so it cannot go with --nightly or --prebuilt")
     checkout = checkout_of(read_manifest(folder), folder, pipeline) if asked.prebuilt else Checkout(pipeline, folder)
-    if pipeline.release.nightly and not asked.dry_run and nightly.is_published(checkout, asked.overrides, say):
+    sending = asked.publishing
+    if pipeline.release.nightly and not sending.dry_run and nightly.is_published(checkout, sending.overrides):
         return str(checkout.pipeline.release.nightly_version())
-    addition = (
-        find_addition(pipeline, asked.overrides, asked.tag, folder, progress, say) if asked.only_missing else None
-    )
-    if addition and addition.is_complete(folder, say):
+    addition = find_addition(checkout, sending.overrides, sending.tag, progress) if asked.only_missing else None
+    if addition and addition.is_complete():
         say(f"nothing to do: every package of {addition.version} is published")
         return addition.version
     if addition:
         checkout = addition.checkout
-        asked = replace(asked, tag=addition.tag)
-    _check_tag(checkout, asked.tag, checkout.pipeline.release.project.version)
+        asked = replace(asked, publishing=replace(sending, tag=addition.tag))
+    _check_tag(checkout, asked.publishing.tag, checkout.pipeline.release.project.version)
     if not asked.prebuilt:
         # A wrong folder is refused before it is written to.
         _ = checkout.sources
-    return (_dry_run if asked.dry_run else _for_real)(checkout, addition, asked, progress, say)
+    return (_dry_run if sending.dry_run else _for_real)(checkout, addition, asked, progress)
 
 
-def _dry_run(
-    checkout: Checkout, addition: Addition | None, asked: ReleaseOptions, progress: Progress, say: Say
-) -> Result:
+def _dry_run(checkout: Checkout, addition: Addition | None, asked: ReleaseOptions, progress: Progress) -> Result:
     options = asked.building
     check_stated_addresses(checkout.pipeline.release)
-    with output.locked(checkout.folder, say):
-        packages = _prebuilt(checkout, say) if asked.prebuilt else _built(checkout, addition, options, progress, say)
-        _check_tag(checkout, asked.tag, packages.manifest.version)
+    with output.locked(checkout.folder):
+        packages = _prebuilt(checkout) if asked.prebuilt else _built(checkout, addition, options, progress)
+        _check_tag(checkout, asked.publishing.tag, packages.manifest.version)
         required = [cell.id for cell in packages.manifest.cells] if options.strict else []
         if is_ready_for_trials(packages, required, asked.prebuilt):
             proof = Proof(checkout, progress, use_cache=options.use_cache, jobs=options.jobs)
@@ -149,39 +144,38 @@ def _dry_run(
         return concluded(packages, required)
 
 
-def _for_real(
-    checkout: Checkout, addition: Addition | None, asked: ReleaseOptions, progress: Progress, say: Say
-) -> Result:
-    destinations = find_destinations(checkout.pipeline.release, asked.overrides, say, tag=asked.tag)
-    destinations.require(checkout.plan.cells)
-    if not asked.prebuilt:
-        destinations.probe(checkout.plan.cells)
-    with output.locked(checkout.folder, say):
+def _for_real(checkout: Checkout, addition: Addition | None, asked: ReleaseOptions, progress: Progress) -> Result:
+    destinations = find_destinations(checkout.pipeline.release, asked.publishing.overrides, tag=asked.publishing.tag)
+    names = {destination: cell.name for cell, destination in destinations.for_cells(checkout.plan.cells)}
+    # Each is read from once, so that a wrong address shows before a long build.
+    for destination in () if asked.prebuilt else names:
+        destination.published(names[destination])
+    with output.locked(checkout.folder):
         has_begun = _upload_has_begun(checkout, asked.prebuilt)
         proof = Proof(checkout, progress, only_open=has_begun, jobs=asked.building.jobs)
         if has_begun:
             say(f"the upload of these sources from {checkout.folder} has begun already, so nothing is built again")
         if has_begun or asked.prebuilt:
-            packages = renewed(_prebuilt(checkout, say), checkout, progress)
+            packages = renewed(_prebuilt(checkout), checkout, progress)
         else:
             # Nothing from an earlier run's cache is published.
-            packages = _built(checkout, addition, replace(asked.building, use_cache=False), progress, say)
+            packages = _built(checkout, addition, replace(asked.building, use_cache=False), progress)
         everything = [cell.id for cell in packages.manifest.cells]
         if is_ready_for_trials(packages, everything, asked.prebuilt):
             packages = prove(packages, proof) if has_begun else rehearse(packages, proof, destinations.limits)
         result = concluded(replace(packages, receipt=None), everything)
         if result.status != PASSED:
             return result
-        _check_tag(checkout, asked.tag, packages.manifest.version)
-        publishing = Publishing(packages.manifest, checkout.folder, destinations, say, asked.wait, asked.tag)
-        packages = replace(packages, receipt=(receipt := publishing.run(dry_run=False)))
+        _check_tag(checkout, asked.publishing.tag, packages.manifest.version)
+        receipt = Publishing(packages, destinations, asked.publishing).run()
+        packages = replace(packages, receipt=receipt)
         return Result(packages, exit_status(packages, everything), result.report, dict(receipt.by_cell()))
 
 
-def _built(checkout: Checkout, addition: Addition | None, options: Options, progress: Progress, say: Say) -> Packages:
+def _built(checkout: Checkout, addition: Addition | None, options: Options, progress: Progress) -> Packages:
     """Build every cell, or those that a published version lacks."""
     with ExitStack() as stack:
-        published = stack.enter_context(addition.downloaded(checkout.folder, say)) if addition else {}
+        published = stack.enter_context(addition.downloaded()) if addition else {}
         return build_run.build(checkout, options, progress, published)
 
 
@@ -193,7 +187,7 @@ def _check_tag(checkout: Checkout, tag: str, version: str | None) -> None:
 
 def _upload_has_begun(checkout: Checkout, is_prebuilt: bool) -> bool:
     """Return whether the folder holds this same release, with a receipt that shows that its upload has started."""
-    earlier = output.earlier_manifest(checkout.folder) if upload_state(checkout.folder) else None
+    earlier = output.earlier_manifest(checkout.folder) if read_receipt(checkout.folder).files else None
     if earlier is None or is_prebuilt:
         return earlier is not None
     same_pipeline = earlier.pipeline.without_secrets() == checkout.pipeline.release.without_secrets()

@@ -6,7 +6,7 @@ Users keep these files. A later release has to read every earlier schema, so new
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -46,7 +46,7 @@ class CellRecord(BaseModel):
     """What the build took from earlier runs, such as the results of its steps, though it was not cached as a whole."""
     unsigned: bool = False
     """Whether the pipeline's signing commands were left out, here or in a cell that this one is made from."""
-    notes: list[str] = []
+    notes: list[Redacted] = []
     smoke: list[TrialResult] = []
     trials: list[TrialResult] = []
     was_tried: bool = False
@@ -75,44 +75,14 @@ class CellRecord(BaseModel):
         return self.model_copy(update={"status": status, "reason": redact(reason)})
 
 
-class _Row(BaseModel):
-    """A row of the JSON report. Keys that a later shipway added are kept."""
+class FindingRecord(BaseModel):
+    """A finding as the JSON report has it. Its other keys are kept, and never read."""
 
     model_config = ConfigDict(extra="allow")
 
-
-class RegionRecord(_Row):
-    address: int
-    size: int
-    position: float
-    functions: int
-    names: list[str]
-    sources: list[str]
-
-
-class VerdictRecord(_Row):
-    path: str
-    format: str
-    arch: str
-    code: str
-    verdict: str
-    evidence: str
-    size: int
-    regions: list[RegionRecord]
-    architectures: list[str]
-
-
-class FindingRecord(_Row):
     rule: str
     severity: Literal["error", "warning", "note"]
     artifact: str
-    path: str | None
-    message: str
-    fix: str
-    symbol: str | None
-    variant: str | None
-    platform: str | None
-    waived: str | None
 
 
 class FileRecord(BaseModel):
@@ -124,7 +94,8 @@ class FileRecord(BaseModel):
     cell: str
     builder: str
     tools: dict[str, str] = {}
-    verdicts: list[VerdictRecord] = []
+    verdicts: list[dict[str, Any]] = []
+    """The JSON report's rows for the binaries in the file."""
 
     @field_validator("name")
     @classmethod

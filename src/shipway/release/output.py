@@ -1,26 +1,25 @@
 """The output folder: each final package once, its manifest, and the gate's verdict on them."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from shipway import files
 from shipway.errors import UsageError
 from shipway.host import locks
-from shipway.host.processes import Log, Processes
-from shipway.host.progress import Say
+from shipway.host.processes import Log
 from shipway.inspect.artifacts import inspect_files
 from shipway.inspect.facts import Artifact
-from shipway.inspect.previous import read_previous
-from shipway.pipeline.indexes import IndexLimits
 from shipway.pipeline.kinds import MANIFEST, RECEIPT, kind_by_suffix, kind_named
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.release import Release
 from shipway.pipeline.versions import without_label
-from shipway.publish.receipt import Receipt, recorded_hashes, upload_state
-from shipway.release.manifest import PUBLISHED, CellRecord, FileRecord, Gate, Manifest, VerdictRecord, read_manifest
+from shipway.publish.receipt import Receipt, State, read_receipt
+from shipway.release.cell_result import Built
+from shipway.release.manifest import PUBLISHED, CellRecord, FileRecord, Gate, Manifest, read_manifest
 from shipway.release.reporting import write_report
 from shipway.report import json
 from shipway.rules.gate import GateOptions, Outcome, judge
@@ -47,7 +46,7 @@ class Packages:
         uploads = (
             file for file in self.manifest.files if kind_named(file.kind).ecosystem and file.builder != PUBLISHED
         )
-        has_begun = {file.sha256 for file in uploads} <= recorded_hashes(self.folder)
+        has_begun = {file.sha256 for file in uploads} <= {row.sha256 for row in read_receipt(self.folder).files}
         return [] if has_begun else [record.id for record in self.manifest.cells if record.is_stale]
 
     def with_cells(self, changed: Mapping[str, CellRecord]) -> "Packages":
@@ -56,8 +55,27 @@ class Packages:
         manifest.save(self.folder)
         return replace(self, manifest=manifest)
 
+    def judge(self, options: GateOptions, whole: bool = False, known: Outcome | None = None) -> Outcome:
+        """Run the gate's rules on the files, and return the findings without saving them.
 
-def locked(folder: Path, say: Say) -> AbstractContextManager[None]:
+        With `whole`, the folder has to hold the complete release, as it has to if the manifest says that it does. The
+        files are read unless their facts are `known` from an earlier judgement.
+        """
+        manifest = self.manifest
+        paths = [self.folder / record.name for record in inspected(manifest.files)]
+        plan = _plan_without_published_libraries(manifest) if whole or manifest.complete else None
+        options = replace(
+            options,
+            release=manifest.pipeline,
+            whole=plan,
+            partial=plan is None,
+            previous=options.previous or (manifest.gate.comparison if manifest.gate else None),
+            published=manifest.published_files(),
+        )
+        return judge([package.artifact for package in known.packages] if known else inspect_files(paths), options)
+
+
+def locked(folder: Path) -> AbstractContextManager[None]:
     """Return a context manager that keeps other runs out of an output folder.
 
     A command holds it from its first look at the folder to its last write. A read-only folder is not locked.
@@ -66,7 +84,7 @@ def locked(folder: Path, say: Say) -> AbstractContextManager[None]:
         raise UsageError(f"{folder} is not a folder")
     if folder.exists() and not os.access(folder, os.W_OK):
         return nullcontext()
-    return locks.holding(folder / "logs" / ".lock", f"another run in {folder}", Log(Processes(), report=say))
+    return locks.holding(folder / "logs" / ".lock", f"another run in {folder}", Log())
 
 
 def earlier_manifest(folder: Path) -> Manifest | None:
@@ -77,18 +95,26 @@ def earlier_manifest(folder: Path) -> Manifest | None:
         raise UsageError(f"{error}\nRemove that file, or name another output folder") from None
 
 
-def fill(folder: Path, manifest: Manifest, sources: Mapping[str, Path]) -> None:
-    """Save the manifest in the output folder, copy in the files that `sources` locates, and remove an earlier build's.
+def fill(folder: Path, planned: Manifest, cells: list[Built]) -> Packages:
+    """Record these cells in the output folder, copy their files in, and remove an earlier build's.
 
     Other files are left alone. Raise UsageError rather than replace a release that is partly published.
     """
+    manifest = planned.model_copy(
+        update={
+            "cells": [built.record for built in cells],
+            "files": [record for built in cells for record in built.files],
+            "complete": all(built.record.status == "built" for built in cells),
+            "gate": None,
+        }
+    )
     earlier = earlier_manifest(folder)
     current = {record.name: record.sha256 for record in manifest.files}
     replaced = [record for record in (earlier.files if earlier else ()) if current.get(record.name) != record.sha256]
-    state = upload_state(folder)
+    receipt = read_receipt(folder)
     # Files that wait to be listed can make way for another version, but not for other bytes under their names.
     overwritten = any(record.name in current for record in replaced)
-    if (replaced and state == "begun") or (overwritten and state == "unconfirmed"):
+    if (replaced and receipt.open_states - {State.NOT_VISIBLE}) or (overwritten and receipt.open_states):
         raise UsageError(
             f"{folder} holds a release that is partly published, and only its very files can finish it. "
             f"Run `shipway publish` on it, or name another output folder, or remove {folder / RECEIPT}"
@@ -97,13 +123,14 @@ def fill(folder: Path, manifest: Manifest, sources: Mapping[str, Path]) -> None:
     for record in replaced:
         for stale in (folder / record.name, *folder.glob(f"{record.name}.*.attestation")):
             stale.unlink(missing_ok=True)
-    if replaced and state:
+    if replaced and receipt.files:
         (folder / RECEIPT).unlink()
     # The manifest is saved first, so that a later run knows these files as shipway's, however this one ends.
     manifest.save(folder)
-    for name, source in sources.items():
+    for name, source in (entry for built in cells for entry in built.paths.items()):
         if not (folder / name).is_file() or files.sha256(folder / name) != current[name]:
             files.copy(source, folder / name)
+    return Packages(folder, manifest)
 
 
 def _refuse_to_replace_foreign_files(folder: Path, hashes: Mapping[str, str], earlier: Manifest | None) -> None:
@@ -129,58 +156,11 @@ def inspected(records: list[FileRecord]) -> list[FileRecord]:
     return [record for record in records if kind_named(record.kind).inspected]
 
 
-def judge_folder(
-    folder: Path,
-    manifest: Manifest,
-    *,
-    whole: bool,
-    sees_symbols: bool,
-    strict: bool = False,
-    indexes: Mapping[str, IndexLimits] | None = None,
-    previous: Sequence[Artifact] = (),
-) -> Outcome:
-    """Inspect an output folder's files, run the gate's rules on them, and return the findings without saving them.
-
-    With `whole`, the folder has to hold the complete release.
-    """
-    artifacts = inspect_files([folder / record.name for record in inspected(manifest.files)])
-    plan = _plan_without_published_libraries(manifest) if whole else None
-    earlier = previous or (manifest.gate.comparison if manifest.gate else None)
-    return judge(
-        artifacts,
-        GateOptions(
-            release=manifest.pipeline,
-            whole=plan,
-            indexes=indexes,
-            sees_symbols=sees_symbols,
-            strict=strict,
-            previous=earlier,
-            partial=not whole,
-            published=manifest.published_files(),
-        ),
-    )
-
-
 def _plan_without_published_libraries(manifest: Manifest) -> Plan:
     """Return the plan without the library cells that went only into packages which are published already."""
     plan = manifest.expanded()
     spared = {cell.id for cell in manifest.cells if cell.builder == PUBLISHED} - {file.cell for file in manifest.files}
     return replace(plan, cells=tuple(cell for cell in plan.cells if cell.id not in spared))
-
-
-def compared_with(previous: Path, manifest: Manifest, gate: Outcome) -> Outcome:
-    """Judge the gate's packages again, this time against the previous release in the folder `previous`."""
-    artifacts = [package.artifact for package in gate.packages]
-    return judge(
-        artifacts,
-        GateOptions(
-            release=manifest.pipeline,
-            sees_symbols=True,
-            indexes={},
-            previous=read_previous([previous]),
-            published=manifest.published_files(),
-        ),
-    )
 
 
 def _has_the_releases_version(artifact: Artifact, release: Release) -> bool:
@@ -195,22 +175,15 @@ def _has_the_releases_version(artifact: Artifact, release: Release) -> bool:
     )
 
 
-def run_gate(
-    folder: Path,
-    manifest: Manifest,
-    *,
-    whole: bool,
-    sees_symbols: bool = True,
-    strict: bool = False,
-    previous: Sequence[Artifact] = (),
-) -> Packages:
+def run_gate(packages: Packages, options: GateOptions, whole: bool = False) -> Packages:
     """Run the gate on the folder's files, and save the manifest and the report."""
-    outcome = judge_folder(folder, manifest, whole=whole, sees_symbols=sees_symbols, strict=strict, previous=previous)
+    folder = packages.folder
+    manifest = packages.manifest
+    outcome = packages.judge(options, whole)
     document = json.document(outcome)
-    verdicts: dict[str, list[VerdictRecord]] = {}
+    verdicts: dict[str, list[dict[str, Any]]] = {}
     for row in document["binaries"]:
-        fields = {key: value for key, value in row.items() if key != "artifact"}
-        verdicts.setdefault(row["artifact"], []).append(VerdictRecord.model_validate(fields))
+        verdicts.setdefault(row.pop("artifact"), []).append(row)
     own = (package for package in outcome.packages if package.variant not in manifest.pipeline.projects)
     versions = (
         without_label(package.artifact.metadata.version, package.settings.local if package.settings else None)

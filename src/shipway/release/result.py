@@ -3,10 +3,9 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from shipway.release import output
 from shipway.release.output import Packages
 from shipway.release.reporting import write_report
-from shipway.rules.gate import Outcome
+from shipway.rules.gate import GateOptions, Outcome
 
 PASSED, FAILED, NOTHING_DONE, UNCONFIRMED = 0, 1, 3, 4
 
@@ -49,6 +48,6 @@ def concluded(packages: Packages, required: Collection[str] = ()) -> Result:
     published = {cell: f"{state} (rehearsal)" for cell, state in states.items()}
     gate = packages.gate
     if gate is None and packages.passed_the_gate:
-        gate = output.judge_folder(packages.folder, manifest, whole=manifest.complete, sees_symbols=manifest.complete)
+        gate = packages.judge(GateOptions(sees_symbols=manifest.complete))
     report = write_report(packages.folder, manifest, gate, required, published) if gate else None
     return Result(packages, status, report, published)

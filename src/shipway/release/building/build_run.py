@@ -1,6 +1,5 @@
 """Build the cells of a plan, then judge the result and record it."""
 
-import posixpath
 import tempfile
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import shipway
 from shipway.builders.against import disk_needed
-from shipway.builders.job import Inputs, Job
+from shipway.builders.job import Inputs
 from shipway.builders.metadata import project_version
 from shipway.builders.selection import choose_builder
 from shipway.errors import BuildError, MissingToolError, NothingToDoError, UsageError, unknown_word
@@ -19,21 +18,21 @@ from shipway.host.processes import Log, Processes
 from shipway.host.progress import Progress, task_log
 from shipway.inspect.previous import read_previous
 from shipway.pipeline.cells import Cell
-from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.release import Release
 from shipway.pipeline.sharing import sharing_groups, takes_turns
 from shipway.pipeline.versions import nuget_version
 from shipway.release import output
-from shipway.release.building.cell_builder import CellBuilder, cell_builder
+from shipway.release.building.cell_builder import CellBuilder, without_signing
 from shipway.release.building.collecting import read_builds, why_not_same_release
-from shipway.release.cell_result import Built, paths_of, recording, with_earlier_failures
+from shipway.release.cell_result import Built, with_earlier_failures
 from shipway.release.checkout import Checkout
-from shipway.release.manifest import PUBLISHED, CellRecord, FileRecord, Manifest, StoredPlan
+from shipway.release.manifest import PUBLISHED, CellRecord, Manifest, StoredPlan
 from shipway.release.scheduler import ScheduledTask, run_tasks
 from shipway.release.spec_record import SpecRecord
+from shipway.rules.gate import GateOptions
 from shipway.sources.staging import Sources
-from shipway.terminal import show_if_asked
+from shipway.terminal import say, show_if_asked
 
 
 @dataclass(frozen=True)
@@ -72,13 +71,8 @@ def select(plan: Plan, options: Options, published: Collection[str] = ()) -> lis
     if not wanted:
         reasons = "".join(f"\n  skipped {s.variant} {s.platform}: {s.reason}" for s in plan.skipped)
         raise NothingToDoError(f"nothing to build: no cell of the plan is selected{reasons}")
-    given_elsewhere = {cell.id for cell in plan.cells if options.inputs and cell.traits.builds_code}
-    wanted -= set(published)
-    # A cell needs only cells that stand before it.
-    for cell in reversed(plan.cells):
-        if cell.id in wanted:
-            wanted |= set(cell.needs) - given_elsewhere - set(published)
-    return [cell for cell in plan.cells if cell.id in wanted]
+    given_elsewhere = {cell.id for cell in plan.cells if options.inputs and cell.traits.builds_code} - wanted
+    return plan.with_needs(wanted, {*given_elsewhere, *published})
 
 
 def empty_manifest(checkout: Checkout) -> Manifest:
@@ -116,46 +110,35 @@ def build(
     given = published | (read_builds(options.inputs, empty, "this checkout") if options.inputs else {})
     selected = select(plan, options, [name for name, built in given.items() if built.record.builder == PUBLISHED])
     processes = Processes()
-    if release.dotnet and (not options.cells or any(cell.traits.is_restored_by_dotnet for cell in selected)):
+    is_for_nuget = not options.cells or any(cell.traits.is_restored_by_dotnet for cell in selected)
+    if release.dotnet and release.has_python and is_for_nuget:
         # A version that NuGet cannot express is refused before anything is built.
-        log = Log(processes, report=lambda text: progress("build", text, True))
-        if release.has_python:
-            nuget_version(project_version(release, sources, log))
+        nuget_version(project_version(release, sources, Log()))
     if needed := disk_needed(release, selected):
-        progress("build", needed, True)
-    unsigned = release.settings.sign is not None and not options.sign
-    groups = sharing_groups(release, selected) if release.settings.compiler_cache != "none" else []
-    with (
-        cell_builder(release, sources, options.use_cache, options.keep) as signing_builder,
-        tempfile.TemporaryDirectory(prefix="shipway-objects-", ignore_cleanup_errors=True) as objects,
-    ):
-        builder = signing_builder.without_signing() if unsigned else signing_builder
-        stores = {cell.id: Path(objects, str(number)) for number, group in enumerate(groups) for cell in group}
-        builder = replace(builder, object_stores=stores)
-        leaders = _leaders(release, sources, selected)
+        say(needed)
+    if unsigned := release.settings.sign is not None and not options.sign:
+        release = without_signing(release)
+    groups = sharing_groups(release, selected)
+    with tempfile.TemporaryDirectory(prefix="shipway-build-", ignore_cleanup_errors=True) as scratch:
+        stores = {cell.id: Path(scratch, str(number)) for number, group in enumerate(groups) for cell in group}
+        builder = CellBuilder(release, sources, None if options.use_cache else Path(scratch), options.keep, stores)
+        leaders = _leaders(release, sources, groups)
         run = _BuildRun(checkout, builder, options, processes, progress, unsigned, given)
         tasks = {
             cell.id: ScheduledTask(partial(run.cell, cell), (*cell.needs, *leaders.get(cell.id, ())))
             for cell in selected
         }
         done = published | run_tasks(tasks, processes, options.jobs)
-        cells = in_plan_order(plan, _with_earlier_cells(earlier, empty, folder, done))
-        manifest = recording(empty, cells)
-        output.fill(folder, manifest, paths_of(cells))
+        packages = output.fill(folder, empty, in_plan_order(plan, _with_earlier_cells(earlier, empty, folder, done)))
     return output.run_gate(
-        folder,
-        manifest,
-        whole=manifest.complete,
-        sees_symbols=not options.inputs,
-        strict=options.strict,
-        previous=previous,
+        packages, GateOptions(sees_symbols=not options.inputs, strict=options.strict, previous=previous)
     )
 
 
-def _leaders(release: Release, sources: Sources, cells: Sequence[Cell]) -> dict[str, list[str]]:
+def _leaders(release: Release, sources: Sources, groups: Sequence[Sequence[Cell]]) -> dict[str, list[str]]:
     """Return, by cell id, the cells of other Pythons that a cell waits for, to reuse their objects or work folder."""
     leaders = {}
-    for group in sharing_groups(release, cells):
+    for group in groups:
         one_at_a_time = takes_turns(release, group[0], sources.hashes)
         if one_at_a_time or release.settings.compiler_cache != "none":
             for position, cell in enumerate(group[1:], 1):
@@ -248,7 +231,10 @@ class _BuildRun:
                     raise MissingToolError(f"it builds in the folder in which --keep has left the tree of {other.id}")
             record.spec = SpecRecord.of(job.spec)
             record.unsigned = self.unsigned or any(available[name].record.unsigned for name in cell.needs)
-            return self._build(job, record)
+            built = self.builder.build(job)
+            return replace(
+                built, record=built.record.model_copy(update={"spec": record.spec, "unsigned": record.unsigned})
+            )
         except MissingToolError as error:
             return Built(record.with_outcome("not built", str(error)))
         except (BuildError, OSError) as error:
@@ -258,27 +244,3 @@ class _BuildRun:
             return Built(
                 record.with_outcome("failed", describe_os_error(error) if isinstance(error, OSError) else str(error))
             )
-
-    def _build(self, job: Job, record: CellRecord) -> Built:
-        """Build the job, or take it from the cache, and return the result with a record of each file."""
-        product, record.cached = self.builder.build(job)
-        record.notes = product.notes
-        record.reused = sorted(job.reused)
-        files = []
-        paths = {}
-        for name, kind in product.kinds.items():
-            in_output = posixpath.join(kind_named(kind).folder or "", name)
-            path = product.folder / name
-            paths[in_output] = path
-            files.append(
-                FileRecord(
-                    name=in_output,
-                    kind=kind,
-                    sha256=product.hashes[name],
-                    size=path.stat().st_size,
-                    cell=record.id,
-                    builder=job.spec.builder,
-                    tools=product.tools,
-                )
-            )
-        return Built(record, files, paths)

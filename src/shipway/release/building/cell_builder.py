@@ -1,9 +1,8 @@
 """Resolve one cell, and find its package in the cache or build it."""
 
-import tempfile
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -20,7 +19,8 @@ from shipway.pipeline.cells import Cell
 from shipway.pipeline.cells.building import is_staged
 from shipway.pipeline.cells.nuget import packs_a_project
 from shipway.pipeline.release import Release
-from shipway.release.building.cell_cache import Product, find_product, is_cached, keep_product
+from shipway.release.building.cell_cache import find_cached, is_cached, keep_built
+from shipway.release.cell_result import Built
 from shipway.sources.staging import Sources
 
 
@@ -33,16 +33,10 @@ class CellBuilder:
     scratch: Path | None = None
     """The folder for built packages when the cache is bypassed, or None when the cache is used."""
     keeps_failures: bool = False
-    named_files: NamedFiles = field(default_factory=NamedFiles)
     object_stores: Mapping[str, Path] = field(default_factory=dict)
     """The folder of compiled objects for each cell, by id, that shares them with other cells in this run."""
-
+    named_files: NamedFiles = field(default_factory=NamedFiles)
     started: float = field(default_factory=time.time)
-
-    def without_signing(self) -> "CellBuilder":
-        """Return a copy of this builder that does not run the pipeline's signing commands."""
-        settings = self.release.settings.model_copy(update={"sign": None})
-        return replace(self, release=replace(self.release, settings=settings))
 
     def job_for(self, cell: Cell, builder: str, log: Log, inputs: Inputs, sdist: Path | None = None) -> Job:
         """Resolve the cell's specification on this machine, and return the job that builds it.
@@ -74,15 +68,12 @@ class CellBuilder:
             remembered.reused.add("its build requirements")
             return remembered
 
-    def build(self, job: Job) -> tuple[Product, bool]:
-        """Build and sign the job's packages unless the cache has them.
-
-        Return them, and whether they came from the cache.
-        """
+    def build(self, job: Job) -> Built:
+        """Build and sign the job's packages unless the cache has them."""
         key = job.spec.key
         with cache.workspace(job.work, job.log):
-            if self.scratch is None and (product := find_product(key)):
-                return product, True
+            if self.scratch is None and (cached := find_cached(key)):
+                return cached
             job = with_compiler_cache(job, self.object_stores.get(job.cell.id), may_persist=self.scratch is None)
             try:
                 with staged(job) if is_staged(job.cell, job.release) else nullcontext():
@@ -93,7 +84,7 @@ class CellBuilder:
                     cache.keep_workspace(job.work, key)
                 raise
             folder = (self.scratch or cache.root() / "cells") / key
-            return keep_product(folder, made, signatures, job.spec.tools | job.tools, job.notes), False
+            return keep_built(folder, job, made, signatures)
 
     def kept_project(self, job: Job, error: Exception) -> Path | None:
         """Return the project's folder in the tree that a failed job left, if failures are kept."""
@@ -102,11 +93,5 @@ class CellBuilder:
         return project if self.keeps_failures and project.is_dir() else None
 
 
-@contextmanager
-def cell_builder(release: Release, sources: Sources, use_cache: bool, keep: bool = False) -> Iterator[CellBuilder]:
-    """Yield a CellBuilder. Without `use_cache`, it builds everything again, into a temporary folder."""
-    if use_cache:
-        yield CellBuilder(release, sources, keeps_failures=keep)
-        return
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        yield CellBuilder(release, sources, Path(scratch), keep)
+def without_signing(release: Release) -> Release:
+    return replace(release, settings=release.settings.model_copy(update={"sign": None}))

@@ -1,62 +1,61 @@
 """The cache of finished cells."""
 
-import json
-from dataclasses import asdict, dataclass
+import posixpath
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from shipway import files
+from shipway.builders.job import Job
 from shipway.errors import BuildError
 from shipway.host import cache
-from shipway.pipeline.kinds import kind_by_suffix
-from shipway.secrets import redact
+from shipway.pipeline.kinds import kind_by_suffix, kind_named
+from shipway.release.cell_result import Built
+from shipway.release.manifest import CellRecord, FileRecord
 
 _RECORD = ".shipway-product"
-
-
-@dataclass(frozen=True)
-class Product:
-    """The files that building one cell gave, with the tools' versions and the build's notes."""
-
-    folder: Path
-    hashes: dict[str, str]
-    """Each file's SHA-256, by file name."""
-    kinds: dict[str, str]
-    """Each file's kind, such as "wheel", by file name."""
-    tools: dict[str, str]
-    notes: list[str]
+_ENTRY = TypeAdapter(tuple[CellRecord, list[FileRecord]])
 
 
 def is_cached(key: str) -> bool:
     return (cache.root() / "cells" / key / _RECORD).is_file()
 
 
-def find_product(key: str) -> Product | None:
-    """Return the cached files of a cell by its cache key, or None if they are absent or have been altered."""
+def find_cached(key: str) -> Built | None:
+    """Return a cell's result by its cache key, or None if its files are absent or have been altered."""
     folder = cache.root() / "cells" / key
     try:
-        product = Product(folder, **json.loads((folder / _RECORD).read_bytes()))
-        return product if all(files.sha256(folder / n) == value for n, value in product.hashes.items()) else None
-    except (OSError, ValueError, TypeError):
+        record, own = _ENTRY.validate_json((folder / _RECORD).read_bytes())
+        is_intact = all(files.sha256(folder / file.name) == file.sha256 for file in own)
+    except (OSError, ValueError):
         return None
+    record.cached = True
+    return Built(record, own, {file.name: folder / file.name for file in own}) if is_intact else None
 
 
-def keep_product(
-    folder: Path, made: list[Path], signatures: list[Path], tools: dict[str, str], notes: list[str]
-) -> Product:
-    """Copy a cell's packages and signatures into a cache folder, record their hashes there, and return the entry."""
-    kinds = {}
-    for file in (*made, *signatures):
-        if kind := kind_by_suffix(file.name):
-            kinds[file.name] = kind.name
-        elif file in signatures:
-            kinds[file.name] = "signature"
-        else:
-            raise BuildError(f"the build made {file.name}, which is no kind of package that shipway knows")
+def keep_built(folder: Path, job: Job, made: list[Path], signatures: list[Path]) -> Built:
+    """Copy a cell's packages and signatures into a cache folder, and record and return its result."""
     files.remove_tree(folder)
-    for file in (*made, *signatures):
-        files.copy(file, folder / file.name)
-    product = Product(
-        folder, {name: files.sha256(folder / name) for name in kinds}, kinds, tools, list(map(redact, notes))
+    record = CellRecord(
+        id=job.cell.id, status="built", builder=job.spec.builder, reused=sorted(job.reused), notes=job.notes
     )
-    files.write_text(folder / _RECORD, json.dumps({k: v for k, v in asdict(product).items() if k != "folder"}))
-    return product
+    own = []
+    for file in (*made, *signatures):
+        kind = kind_by_suffix(file.name) or kind_named("signature")
+        if kind.name == "signature" and file not in signatures:
+            raise BuildError(f"the build made {file.name}, which is no kind of package that shipway knows")
+        name = posixpath.join(kind.folder or "", file.name)
+        files.copy(file, folder / name)
+        own.append(
+            FileRecord(
+                name=name,
+                kind=kind.name,
+                sha256=files.sha256(file),
+                size=file.stat().st_size,
+                cell=job.cell.id,
+                builder=job.spec.builder,
+                tools=job.spec.tools | job.tools,
+            )
+        )
+    files.write_text(folder / _RECORD, _ENTRY.dump_json((record, own)).decode())
+    return Built(record, own, {file.name: folder / file.name for file in own})

@@ -8,8 +8,9 @@ from shipway.errors import BuildError, NothingToDoError, UsageError
 from shipway.inspect.facts import Artifact
 from shipway.pipeline.kinds import MANIFEST
 from shipway.release import output
-from shipway.release.cell_result import Built, paths_of, recording, with_earlier_failures
+from shipway.release.cell_result import Built, with_earlier_failures
 from shipway.release.manifest import Manifest, read_manifest
+from shipway.rules.gate import GateOptions
 
 
 def why_not_same_release(one: Manifest, other: Manifest) -> str | None:
@@ -102,14 +103,12 @@ def collect(
         if read_manifest(other).trial_errors():
             failed_elsewhere.append(other)
     cells = with_earlier_failures(output.earlier_manifest(folder), cells, first.pipeline.settings.chosen_trials)
-    in_order = [cells[cell.id] for cell in first.cells]
-    manifest = recording(first, in_order)
-    output.fill(folder, manifest, paths_of(in_order))
+    packages = output.fill(folder, first, [cells[cell.id] for cell in first.cells])
     # The report links to the log of a failure, so that log comes last and replaces a passing run's.
     for build in (*builds, *failed_elsewhere):
         for log in build.glob("logs/*.log"):
             files.copy(log, folder / "logs" / log.name)
-    return output.run_gate(folder, manifest, whole=True, previous=previous)
+    return output.run_gate(packages, GateOptions(sees_symbols=True, previous=previous), whole=True)
 
 
 def _with_smoke_results(cells: Mapping[str, Built], folder: Path) -> dict[str, Built]:

@@ -5,6 +5,7 @@ from shipway.host.progress import Progress
 from shipway.release.building import build_run
 from shipway.release.checkout import Checkout
 from shipway.release.output import Packages
+from shipway.terminal import say
 from shipway.wording import some
 
 
@@ -25,5 +26,5 @@ def renewed(packages: Packages, checkout: Checkout | None, progress: Progress) -
         own = checkout.pipeline.of_variant(cell.variant)
         if choose_builder(cell, own, builders.get(cell.id)).builder is None:
             return packages
-    progress("build", f"building {some(sorted(stale))} anew, since nothing from a cache is published", True)
+    say(f"building {some(sorted(stale))} anew, since nothing from a cache is published")
     return build_run.build(checkout, options, progress)

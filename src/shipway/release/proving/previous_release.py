@@ -69,7 +69,7 @@ def previous_on_the_users_indexes(checked: Sequence[Artifact], say: Say) -> list
     if not (wheels := [artifact for artifact in checked if artifact.kind == "wheel" and artifact.metadata]):
         say("warning: --compare fetches only wheels. For other files, name the previous release with --previous")
     with tempfile.TemporaryDirectory(prefix="shipway-previous-", ignore_cleanup_errors=True) as folder:
-        return fetch_previous(UserIndexes(say), wheels, Path(folder), say).inspected()
+        return fetch_previous(UserIndexes(), wheels, Path(folder), say).inspected()
 
 
 def _previous_files(source: PackageSource, kind: str, name: str, version: str) -> list[Listed]:

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from shipway import files
 from shipway.builders.selection import choose_builder
 from shipway.errors import MissingToolError, ToolError
 from shipway.host.processes import Log
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.platforms import host_platform
-from shipway.release.building.cell_builder import cell_builder
+from shipway.release.building.cell_builder import CellBuilder, without_signing
 from shipway.release.cell_result import Built
 from shipway.release.checkout import Checkout
 from shipway.release.output import Packages
@@ -49,10 +48,8 @@ def build_from_sdist(packages: Packages, checkout: Checkout | None, sdist: Cell,
         if builder is None or checkout is None:
             raise MissingToolError("the release has no CPU wheel that can be built here")
         inputs = [(other, package(other.id)) for other in manifest.built_cells() if other.id in wheel.needs]
-        with cell_builder(checkout.pipeline.release, checkout.sources, use_cache) as cells:
-            product, _ = cells.build(cells.without_signing().job_for(wheel, builder, log, inputs, package(sdist.id)))
-            name = next(name for name, kind in product.kinds.items() if kind == "wheel")
-            files.copy(product.folder / name, work / name)
-        return work / name, package(wheel.id)
+        cells = CellBuilder(without_signing(checkout.pipeline.release), checkout.sources, None if use_cache else work)
+        built = cells.build(cells.job_for(wheel, builder, log, inputs, package(sdist.id)))
+        return built.package, package(wheel.id)
 
     return wheel, build

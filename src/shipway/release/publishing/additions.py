@@ -7,31 +7,32 @@ whole release, a new package can be made from published ones, and preflight find
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
 
 from shipway import files
-from shipway.builders.metadata import project_version
 from shipway.errors import PublishError
-from shipway.host.processes import Log, Processes
-from shipway.host.progress import Progress, Say
+from shipway.host.progress import Progress
 from shipway.host.simple_index import distributions_of
 from shipway.pipeline.cells import Cell
-from shipway.pipeline.loading import Pipeline
 from shipway.publish.listings import looked_in, why_yanked
-from shipway.publish.receipt import is_unfinished
+from shipway.publish.receipt import read_receipt
 from shipway.publish.routing import Destinations, Overrides, find_destinations
 from shipway.release import output
 from shipway.release.building import build_run
-from shipway.release.cell_result import Built, paths_of, recording
+from shipway.release.cell_result import Built
 from shipway.release.checkout import Checkout
 from shipway.release.manifest import PUBLISHED, CellRecord, FileRecord, Manifest
 from shipway.release.publishing import released_sources
-from shipway.release.publishing.published import PublishedPackage, find_published, missing_cells, package_version
+from shipway.release.publishing.published import (
+    PublishedPackage,
+    find_published,
+    missing_cells,
+    version_of,
+)
 from shipway.release.publishing.release_page import lacks_github_release
 from shipway.sources import history
-from shipway.sources.staging import read_sources
+from shipway.terminal import say
 from shipway.wording import plural, some
 
 
@@ -46,29 +47,40 @@ class Addition:
     published: dict[str, PublishedPackage]
     missing: list[Cell]
 
-    def is_complete(self, folder: Path, say: Say) -> bool:
-        """Return whether nothing is left to publish: no package, no upload from `folder`, and no GitHub release."""
-        if self.missing or is_unfinished(folder):
+    def is_complete(self) -> bool:
+        """Return whether nothing is left to publish: no package, no upload from the folder, and no GitHub release."""
+        if self.missing or not read_receipt(self.checkout.folder).complete:
             return False
-        return not lacks_github_release(self.checkout.pipeline.release, self.tag, self.version, say)
+        return not lacks_github_release(self.checkout.pipeline.release, self.tag, self.version)
 
     @contextmanager
-    def downloaded(self, folder: Path, say: Say) -> Iterator[dict[str, Built]]:
+    def downloaded(self) -> Iterator[dict[str, Built]]:
         """Download the published packages, and yield a result, by cell id, for each cell that needs no build.
 
         Files that the output folder already has are not downloaded.
         """
-        earlier = output.earlier_manifest(folder)
+        earlier = output.earlier_manifest(self.checkout.folder)
         missing = {cell.id for cell in self.missing}
         with tempfile.TemporaryDirectory(prefix="shipway-published-", ignore_cleanup_errors=True) as scratch:
             yield {
-                cell.id: self._as_built(cell, Path(scratch), earlier, folder, say)
+                cell.id: self._as_built(cell, Path(scratch), earlier)
                 for cell in self.checkout.plan.cells
                 if cell.id not in missing
             }
 
-    def _as_built(self, cell: Cell, scratch: Path, earlier: Manifest | None, folder: Path, say: Say) -> Built:
-        """Return a build result for a published cell, downloading its package unless `folder` has the same bytes."""
+    def save_published(self) -> output.Packages:
+        """Download the published packages into the output folder, as if they had been built there.
+
+        `plan --from`, `build --from` and `collect` can then add the missing packages to them.
+        """
+        checkout = self.checkout
+        with output.locked(checkout.folder), self.downloaded() as published:
+            cells = build_run.in_plan_order(checkout.plan, published)
+            return output.fill(checkout.folder, build_run.empty_manifest(checkout), cells)
+
+    def _as_built(self, cell: Cell, scratch: Path, earlier: Manifest | None) -> Built:
+        """Return a build result for a published cell, downloading its package unless the folder has those bytes."""
+        folder = self.checkout.folder
         record = CellRecord(id=cell.id, status="built", builder=PUBLISHED)
         if (package := self.published.get(cell.id)) is None:
             # These are libraries that went only into NuGet packages which are published.
@@ -88,37 +100,19 @@ class Addition:
         return Built(record, [own, *symbols], {own.name: file} | {each.name: folder / each.name for each in symbols})
 
 
-def find_addition(
-    pipeline: Pipeline, overrides: Overrides, tag: str, folder: Path, progress: Progress, say: Say
-) -> Addition:
+def find_addition(checkout: Checkout, overrides: Overrides, tag: str, progress: Progress) -> Addition:
     """Ask the destinations which packages of this version are published and which are missing.
 
     Raise PublishError if nothing may be added to the version from this checkout.
     """
-    if tag:
-        pipeline, hint = released_sources.as_of_tag(pipeline, folder, tag), ""
-    else:
-        pipeline, hint = _as_of_the_nearest_tag(pipeline, folder)
-    release = pipeline.release
-    checkout = Checkout(pipeline, folder)
-    sources = checkout.sources
+    checkout, hint = (released_sources.as_of_tag(checkout, tag), "") if tag else _as_of_the_nearest_tag(checkout)
     plan = checkout.plan
-
-    @cache
-    def version_of_project(variant: str | None) -> str:
-        own_sources = sources.at(release.folder_of(variant))
-        return project_version(release.of_variant(variant), own_sources, Log(Processes(), report=say))
-
-    def version_of_cell(cell: Cell) -> str:
-        variant = cell.variant if cell.variant in release.projects else None
-        return package_version(release, cell, version_of_project(variant))
-
-    version = version_of_project(None)
-    destinations = find_destinations(release, overrides, say)
-    published = find_published(plan, destinations, version_of_cell)
+    release = plan.release
+    version = version_of(checkout)
+    destinations = find_destinations(release, overrides)
+    published = find_published(checkout, destinations)
     if not any(cell.id in published for cell in plan.cells if cell.variant not in release.projects):
-        uploaded = (cell for cell in plan.cells if cell.traits.is_uploaded)
-        places = looked_in(destinations.for_kind(cell.kind, cell.variant) for cell in uploaded)
+        places = looked_in(destination for _, destination in destinations.for_cells(plan.cells))
         raise PublishError(
             f"no package of {release.project.name} {version} is published, so there is no release to add to. "
             f"{places}. {hint}To release this version, leave out --only-missing"
@@ -126,29 +120,25 @@ def find_addition(
     missing = missing_cells(plan, published)
     if missing:
         _refuse_closed_releases(published, missing, destinations)
-        if not released_sources.require_released_sources(checkout, version, published, progress):
-            raise PublishError(
-                "no tag, receipt or sdist shows that these are the sources of the release. "
-                f"Tag the commit from which {version} was built, or release a new version"
-            )
+        released_sources.require_released_sources(checkout, version, published, progress)
         say(f"{version} has {plural(len(published), 'package')}, and lacks {some([cell.id for cell in missing])}")
-    tag = tag or released_sources.tag_of_version(pipeline, sources, version) or ""
+    tag = tag or released_sources.tag_of_version(checkout, version) or ""
     return Addition(checkout, version, tag, published, missing)
 
 
-def _as_of_the_nearest_tag(pipeline: Pipeline, folder: Path) -> tuple[Pipeline, str]:
-    """Return a pipeline that builds as the last release tag, if the project's sources have not changed since that tag.
+def _as_of_the_nearest_tag(checkout: Checkout) -> tuple[Checkout, str]:
+    """Return a checkout that builds as the last release tag, if the project's sources have not changed since that tag.
 
-    A version from git then stays the tag's. Otherwise the pipeline is returned as it is. The second value is a sentence
+    A version from git then stays the tag's. Otherwise the checkout is returned as it is. The second value is a sentence
     that names the changed sources, or an empty string.
     """
-    sources = read_sources(pipeline, folder)
-    tag = history.nearest_tag(sources.root, pipeline.release.settings.ci.tags) if sources.source.revision else None
-    if tag is None or (commit := history.commit_of(sources.root, f"refs/tags/{tag}")) is None:
-        return pipeline, ""
-    if changed := released_sources.changes_since(pipeline, sources, commit):
-        return pipeline, f"The sources differ from those of the tag {tag} in {some(changed)}. "
-    return replace(pipeline, released_commit=commit), ""
+    sources = checkout.sources
+    pattern = checkout.pipeline.release.settings.ci.tags
+    if (tag := history.nearest_tag(sources.root, pattern) if sources.source.revision else None) is None:
+        return checkout, ""
+    if changed := released_sources.changes_since(checkout, f"refs/tags/{tag}"):
+        return checkout, f"The sources differ from those of the tag {tag} in {some(changed)}. "
+    return released_sources.as_released_from(checkout, tag), ""
 
 
 def _refuse_closed_releases(
@@ -159,22 +149,8 @@ def _refuse_closed_releases(
         packages = [package.listed for package in published.values() if package.destination is destination]
         if refusal := why_yanked(destination, "this version", packages):
             raise PublishError(refusal)
-        for cell in (cell for cell in missing if cell.traits.is_uploaded):
-            if destinations.for_kind(cell.kind, cell.variant) is destination and (
-                reason := destination.why_closed(distributions_of(cell.name, packages))
-            ):
+        for cell, own in destinations.for_cells(missing):
+            if own is destination and (reason := destination.why_closed(distributions_of(cell.name, packages))):
                 raise PublishError(
                     f"{cell.id} cannot be added: {reason}. Release a new version, such as a post-release"
                 )
-
-
-def save_published(addition: Addition, folder: Path, say: Say) -> Manifest:
-    """Download a release's published packages into an output folder, as if built there, and return its manifest.
-
-    `plan --from`, `build --from` and `collect` can then add the missing packages to them.
-    """
-    with output.locked(folder, say), addition.downloaded(folder, say) as published:
-        cells = build_run.in_plan_order(addition.checkout.plan, published)
-        manifest = recording(build_run.empty_manifest(addition.checkout), cells)
-        output.fill(folder, manifest, paths_of(cells))
-    return manifest

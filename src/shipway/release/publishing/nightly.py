@@ -5,31 +5,32 @@ import tempfile
 import zipfile
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-from shipway.builders.metadata import project_version
 from shipway.errors import PublishError, UsageError
-from shipway.host.processes import Log, Processes
-from shipway.host.progress import Say
-from shipway.pipeline.cells import Cell
 from shipway.pipeline.kinds import REVISION
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.nightly import as_nightly, nuget_nightly, python_nightly
-from shipway.pipeline.release import NightlyVersions, Release
+from shipway.pipeline.release import NightlyVersions
 from shipway.pipeline.versions import NUGET_SNAPSHOT
 from shipway.publish.routing import Overrides, find_destinations
 from shipway.release.checkout import Checkout
 from shipway.release.publishing.preflight import UNCOMMITTED_NIGHTLY, is_uncommitted
-from shipway.release.publishing.published import PublishedPackage, find_published, missing_cells, package_version
+from shipway.release.publishing.published import (
+    PublishedPackage,
+    find_published,
+    missing_cells,
+    version_of,
+)
 from shipway.sources import history
-from shipway.sources.staging import read_sources
+from shipway.terminal import say
 
 
-def nightly_of(pipeline: Pipeline, output: Path, say: Say) -> Pipeline:
+def nightly_of(pipeline: Pipeline, output: Path) -> Pipeline:
     """Return the pipeline with the development versions of the commit that is checked out."""
     release = pipeline.release
-    sources = read_sources(pipeline, output)
+    checkout = Checkout(pipeline, output)
+    sources = checkout.sources
     if sources.source.revision is None:
         raise UsageError(f"a nightly's version comes from its commit, and {pipeline.project_folder} has none")
     if history.is_shallow(sources.root):
@@ -43,9 +44,8 @@ def nightly_of(pipeline: Pipeline, output: Path, say: Say) -> Pipeline:
     earlier_tags = history.tags_of(sources.root, "--merged=HEAD")
     tagged = [tag.removeprefix(prefix) for tag in earlier_tags if tag.startswith(prefix)]
     versions = {}
-    log = Log(Processes(), report=say)
     for variant in (None, *release.projects):
-        stated = project_version(release.of_variant(variant), sources.at(release.folder_of(variant)), log)
+        stated = version_of(checkout, variant)
         # The tags belong to the first project. Any other project's stated version is taken to be released.
         released = [stated] if variant else tagged
         derive = python_nightly if release.has_python else nuget_nightly
@@ -56,18 +56,17 @@ def nightly_of(pipeline: Pipeline, output: Path, say: Say) -> Pipeline:
     return replace(pipeline, release=as_nightly(release, nightly))
 
 
-def is_published(checkout: Checkout, overrides: Overrides, say: Say) -> bool:
+def is_published(checkout: Checkout, overrides: Overrides) -> bool:
     """Return whether the destinations have every package of this nightly, and tell the user if so.
 
     Raise PublishError if the checkout has uncommitted changes, or if another commit has taken this version.
     """
     release = checkout.pipeline.release
-    destinations = find_destinations(release, overrides, say)
+    destinations = find_destinations(release, overrides)
     if is_uncommitted(checkout.sources.source):
         raise PublishError(UNCOMMITTED_NIGHTLY)
-    plan = checkout.plan
     try:
-        found = find_published(plan, destinations, partial(_version, release))
+        found = find_published(checkout, destinations)
         revision = _revision_of(next(iter(found.values()))) if found else None
     except PublishError as error:
         say(f"warning: whether this nightly is there already is unknown: {error}")
@@ -77,7 +76,7 @@ def is_published(checkout: Checkout, overrides: Overrides, say: Say) -> bool:
             f"the nightly {release.nightly_version()} was published from the commit {revision}, which was made in the "
             "same second as this one. Make a new commit, so that these sources get a version of their own"
         )
-    if is_complete := not missing_cells(plan, found):
+    if is_complete := not missing_cells(checkout.plan, found):
         say(f"nothing to do: the nightly {release.nightly_version()} is there already")
     return is_complete
 
@@ -94,8 +93,3 @@ def _revision_of(published: PublishedPackage) -> str | None:
                 found = re.search(rb'(?:^|commit=")([0-9a-f]{40,64})', package.read(name))
                 return found[1].decode() if found else None
     return None
-
-
-def _version(release: Release, cell: Cell) -> str:
-    """Return the nightly version under which a cell's package is published."""
-    return package_version(release, cell, str(release.nightly_version(cell.variant)))

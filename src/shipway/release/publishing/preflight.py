@@ -2,30 +2,32 @@
 
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
 from shipway.builders.registry import BUILDERS
-from shipway.errors import BuildError, PublishError, UsageError
-from shipway.host.processes import Log, Processes
-from shipway.host.progress import Say
-from shipway.inspect.previous import known_by_name
+from shipway.errors import BuildError, NothingToDoError, PublishError, UsageError
+from shipway.host.processes import Log
+from shipway.inspect.facts import Artifact
+from shipway.inspect.previous import known_by_name, read_previous
 from shipway.internals import twine
-from shipway.pipeline.indexes import IndexLimits, stated_destinations
+from shipway.pipeline.indexes import IndexLimits, nuget_limits, stated_destinations
 from shipway.pipeline.kinds import kind_named, kinds_of
 from shipway.publish.destination import Destination, Upload
 from shipway.publish.order import in_order
 from shipway.publish.uploading import refuse
 from shipway.release import output
 from shipway.release.manifest import PUBLISHED, Manifest
+from shipway.release.output import Packages
 from shipway.release.proving.previous_release import fetch_previous
 from shipway.report.grouping import place
-from shipway.rules.gate import Outcome
+from shipway.rules.gate import GateOptions, Outcome
 from shipway.rules.trial_results import SMOKE
 from shipway.sources.record import Source
 from shipway.sources.staging import CODE_SUFFIXES
+from shipway.terminal import say
 from shipway.wording import some
 
 UNCOMMITTED_NIGHTLY = (
@@ -34,13 +36,14 @@ UNCOMMITTED_NIGHTLY = (
 )
 
 
-def check_record(manifest: Manifest, folder: Path, rehearsal: bool) -> None:
+def check_record(packages: Packages, rehearsal: bool) -> None:
     """Raise PublishError unless the manifest shows an intact, optimized build that passed the gate.
 
     A real release also has to be complete, signed and tested. A rehearsal takes what could be built here, and runs the
     trials afterwards.
     """
-    faults = manifest.altered_files(folder)
+    manifest = packages.manifest
+    faults = manifest.altered_files(packages.folder)
     if not manifest.pipeline.configuration.optimized:
         faults.append("a Debug build is never published")
     if manifest.gate is None or not manifest.gate.ok:
@@ -50,7 +53,7 @@ def check_record(manifest: Manifest, folder: Path, rehearsal: bool) -> None:
     refuse(faults)
 
 
-def check_freshness(packages: output.Packages) -> None:
+def check_freshness(packages: Packages) -> None:
     """Raise PublishError if a package came from an earlier run's cache."""
     if stale := packages.stale_cells:
         advice = "Run `shipway build` again with --no-cache, or name the unchanged pipeline file with --pipeline"
@@ -101,22 +104,19 @@ def describe(manifest: Manifest) -> Iterator[str]:
 
 
 def check_packages(
-    manifest: Manifest, folder: Path, limits: Mapping[str, IndexLimits], rehearsal: bool
+    packages: Packages, limits: Mapping[str, IndexLimits], rehearsal: bool
 ) -> tuple[list[Upload], Outcome]:
     """Run the gate again and `twine check`, and return the uploads in their order, with the gate's findings.
 
     Raise PublishError if a finding blocks publishing. The gate runs again because waivers expire and destinations
     differ.
     """
-    whole = manifest.complete or not rehearsal
-    outcome = output.judge_folder(folder, manifest, whole=whole, sees_symbols=True, indexes=limits)
+    manifest = packages.manifest
+    outcome = packages.judge(GateOptions(indexes=limits, sees_symbols=True), whole=not rehearsal)
+    _refuse_what_blocks(outcome, rehearsal)
     records = output.inspected(manifest.files)
     artifacts = [package.artifact for package in outcome.packages]
-    blocking = (f for f in outcome.findings if f.severity == "error" or (f.blocks_publishing and not f.waived))
-    # A pull request is rehearsed between two tags, with whatever version it has there.
-    blocking = (f for f in blocking if not (rehearsal and f.rule == "index-ready" and f.blocks_publishing))
-    faults = [f"{f.rule}: {place(f)}: {f.full_message} Fix: {f.fix}" for f in blocking]
-    refuse(faults)
+    faults = []
     uploads = []
     variants = {cell.id: cell.variant for cell in manifest.plan.cells}
     for record, artifact in zip(records, artifacts, strict=True):
@@ -132,30 +132,34 @@ def check_packages(
         else:
             faults.append(f"{record.name} has no metadata")
     refuse([*faults, *_twine_objections([upload for upload in uploads if upload.kind in kinds_of("python")])])
+    if not uploads:
+        raise NothingToDoError(f"nothing to publish: {packages.folder} holds no package")
     return in_order(uploads), outcome
 
 
-def check_regressions(manifest: Manifest, gate: Outcome, routes: Mapping[Upload, Destination], say: Say) -> Outcome:
-    """Compare the packages with the previous release that the destinations hold, and return the new findings.
+def _refuse_what_blocks(gate: Outcome, rehearsal: bool) -> None:
+    blocking = (f for f in gate.findings if f.severity == "error" or (f.blocks_publishing and not f.waived))
+    # A pull request is rehearsed between two tags, with whatever version it has there.
+    blocking = (f for f in blocking if not (rehearsal and f.rule == "index-ready" and f.blocks_publishing))
+    refuse(f"{f.rule}: {place(f)}: {f.full_message} Fix: {f.fix}" for f in blocking)
 
-    The pipeline's `regressions` setting says whether to skip this, to warn, or to raise PublishError.
+
+def check_at_the_destinations(
+    packages: Packages, gate: Outcome, routes: Mapping[Upload, Destination], limits: dict[str, IndexLimits]
+) -> Outcome:
+    """Judge the packages with what only their destinations can tell: the previous release, and who is the gallery.
+
+    The pipeline's `regressions` setting says whether to skip the comparison, to warn, or to raise PublishError.
     """
-    policy = stated_destinations(manifest.pipeline)[0].regressions
-    if policy == "ignore":
-        return gate
-    for destination in dict.fromkeys(routes[upload] for upload in routes if kind_named(upload.kind).holds_code):
-        destination.connect()
-    try:
-        gate = _compared_with_the_destinations(manifest, gate, routes, say)
-    except (PublishError, UsageError) as error:
-        if policy == "refuse":
-            raise
-        say(f"warning: this release was not compared with the previous one: {error}")
-    found = [
-        f"{place(f)}: {f.full_message}"
-        for f in gate.findings
-        if f.rule == "regression" and f.may_be_meant and not f.waived
-    ]
+    release = packages.manifest.pipeline
+    policy = stated_destinations(release)[0].regressions
+    if any(destination.has_gallery_rules() for destination in set(routes.values())):
+        limits = limits | nuget_limits(release, gallery_rules=True)
+    previous = () if policy == "ignore" else _previous_release(routes, is_required=policy == "refuse")
+    gate = packages.judge(GateOptions(indexes=limits, sees_symbols=True, previous=previous), whole=True, known=gate)
+    _refuse_what_blocks(gate, rehearsal=False)
+    regressions = (f for f in gate.findings if f.rule == "regression" and f.may_be_meant and not f.waived)
+    found = [f"{place(f)}: {f.full_message}" for f in regressions if policy != "ignore"]
     if policy == "refuse":
         refuse(f"regression: {text} If that is meant, waive it" for text in found)
     for text in found:
@@ -163,22 +167,24 @@ def check_regressions(manifest: Manifest, gate: Outcome, routes: Mapping[Upload,
     return gate
 
 
-def _compared_with_the_destinations(
-    manifest: Manifest, gate: Outcome, routes: Mapping[Upload, Destination], say: Say
-) -> Outcome:
-    """Download the previous release from the destinations, and return the gate's findings against it.
-
-    If there is no previous release, return `gate` as it is.
-    """
+def _previous_release(routes: Mapping[Upload, Destination], is_required: bool) -> Sequence[Artifact]:
+    """Download and inspect the previous release that the destinations hold. A failure only warns, unless required."""
     projects = {(u.kind, u.name, u.version): u for u in routes if kind_named(u.kind).holds_code}
+    for destination in dict.fromkeys(routes[upload] for upload in projects.values()):
+        destination.connect()
     with tempfile.TemporaryDirectory(prefix="shipway-previous-", ignore_cleanup_errors=True) as scratch:
-        for upload in projects.values():
-            current = known_by_name(upload.file.name, upload.name, upload.version)
-            fetch_previous(routes[upload], [current], Path(scratch), say, everything=True)
-        if not any(Path(scratch).iterdir()):
+        try:
+            for upload in projects.values():
+                current = known_by_name(upload.file.name, upload.name, upload.version)
+                fetch_previous(routes[upload], [current], Path(scratch), say, everything=True)
+            if any(Path(scratch).iterdir()):
+                return read_previous([Path(scratch)])
             say("there is no previous release to compare with")
-            return gate
-        return output.compared_with(Path(scratch), manifest, gate)
+        except (PublishError, UsageError) as error:
+            if is_required:
+                raise
+            say(f"warning: this release was not compared with the previous one: {error}")
+    return ()
 
 
 def _twine_objections(uploads: list[Upload]) -> Iterator[str]:
@@ -189,7 +195,7 @@ def _twine_objections(uploads: list[Upload]) -> Iterator[str]:
         if uploads:
             names = [upload.file.name for upload in uploads]
             # -P keeps the output folder off sys.path, so that a file in it cannot stand in for twine.
-            Log(Processes()).run(
+            Log().run(
                 [sys.executable, "-P", "-m", "twine", "--no-color", "check", "--", *names], uploads[0].file.parent
             )
     except (BuildError, PublishError) as error:

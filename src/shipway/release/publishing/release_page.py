@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 
 from shipway import files
 from shipway.errors import PublishError, UsageError
-from shipway.host.progress import Say
+from shipway.inspect.previous import read_previous
 from shipway.pipeline.indexes import stated_destinations
 from shipway.pipeline.kinds import CHECKSUMS, KINDS, REPORT
 from shipway.pipeline.release import Release
@@ -18,12 +18,12 @@ from shipway.pipeline.versions import previous_nuget_version, previous_python_ve
 from shipway.publish.destination import Destination, Upload
 from shipway.publish.github_release import GitHubRelease, MissingCredentialsError
 from shipway.publish.static_pages import core_metadata
-from shipway.release.manifest import Manifest
-from shipway.release.output import compared_with
+from shipway.release.output import Packages
 from shipway.release.own_files import report_file
 from shipway.release.publishing.install_lines import install_lines
 from shipway.report import markdown
-from shipway.rules.gate import Outcome
+from shipway.rules.gate import GateOptions, Outcome
+from shipway.terminal import say
 from shipway.wording import some
 
 
@@ -40,13 +40,13 @@ def is_asset_url(url: str, tag: str, name: str) -> bool:
     return bool(found) and not after and (not repository or before.lower().endswith(f"/{repository.lower()}"))
 
 
-def lacks_github_release(release: Release, tag: str, version: str, say: Say) -> bool:
+def lacks_github_release(release: Release, tag: str, version: str) -> bool:
     """Return whether the pipeline asks for a GitHub release, and the repository shows that this version has none."""
     if not stated_destinations(release)[0].github_release:
         return False
     tag = tag_for(release, version, tag)
     try:
-        return tag not in GitHubRelease(tag, say).earlier_tags()
+        return tag not in GitHubRelease(tag).earlier_tags()
     except MissingCredentialsError as error:
         say(f"warning: whether the GitHub release exists is unknown, because {error}")
         return False
@@ -56,28 +56,20 @@ class ReleasePage:
     """The GitHub release of one output folder, with its assets and notes."""
 
     def __init__(
-        self,
-        manifest: Manifest,
-        folder: Path,
-        tag: str,
-        spared: Collection[str],
-        linked: list[Upload],
-        scratch: Path,
-        say: Say,
+        self, packages: Packages, tag: str, spared: Collection[str], linked: list[Upload], scratch: Path
     ) -> None:
         """Collect the release's assets.
 
         The `spared` files belong to an earlier version, and are left out. So are those that this GitHub release was
         made with, if packages are added to it. A static index will link to the `linked` files.
         """
-        self._manifest = manifest
-        self._folder = folder
+        self._packages = packages
+        self._manifest = manifest = packages.manifest
         self._scratch = scratch
-        self._say = say
         self._linked = linked
         self._prefix = manifest.pipeline.settings.ci.tags.removesuffix("*")
         self._tag = tag_for(manifest.pipeline, str(manifest.version), tag)
-        self._github = GitHubRelease(self._tag, say)
+        self._github = GitHubRelease(self._tag)
         self._is_addition = bool(manifest.published_files()) and self._tag in self._github.earlier_tags()
         spared = {*spared, *(manifest.published_files() if self._is_addition else ())}
         spared_cells = {record.cell for record in manifest.files if record.name in spared}
@@ -85,7 +77,7 @@ class ReleasePage:
         # Assets have no folders.
         records = {Path(record.name).name: record for record in wanted}
         files.write_text(scratch / CHECKSUMS, "".join(f"{record.sha256}  {name}\n" for name, record in records.items()))
-        self._assets = {name: folder / record.name for name, record in records.items()}
+        self._assets = {name: packages.folder / record.name for name, record in records.items()}
         for upload in linked:
             if metadata := core_metadata(upload.file):
                 self._assets[f"{upload.file.name}.metadata"] = scratch / f"{upload.file.name}.metadata"
@@ -116,7 +108,9 @@ class ReleasePage:
             **({"target_commitish": manifest.source.revision} if manifest.source.revision else {}),
         }
         report = self._name_prefix + REPORT
-        address = self._github.complete(self._assets | {report: report_file(self._folder)}, [report], described)
+        address = self._github.complete(
+            self._assets | {report: report_file(self._packages.folder)}, [report], described
+        )
         if self._is_addition:
             self._github.add_to_notes(lines)
         return address
@@ -129,7 +123,7 @@ class ReleasePage:
         try:
             return markdown.changes(self._compared(gate))
         except (PublishError, UsageError) as error:
-            self._say(f"warning: the release's notes have no table of changes: {error}")
+            say(f"warning: the release's notes have no table of changes: {error}")
             return []
 
     def _compared(self, gate: Outcome) -> Outcome:
@@ -140,12 +134,14 @@ class ReleasePage:
         # The gate compares only the packages that this release has, and the previous one may have had more.
         if (tag := self._previous_tag()) is None:
             return gate
-        self._say(f"comparing with the release {tag}")
+        say(f"comparing with the release {tag}")
         folder = self._scratch / "previous"
         folder.mkdir()
         suffixes = tuple(str(kind.suffix) for kind in KINDS.values() if kind.ecosystem and kind.holds_code)
-        self._github.fetch(tag, suffixes, folder)
-        return compared_with(folder, self._manifest, gate) if any(folder.iterdir()) else gate
+        GitHubRelease(tag).fetch(suffixes, folder)
+        if not any(folder.iterdir()):
+            return gate
+        return self._packages.judge(GateOptions(previous=read_previous([folder])), known=gate)
 
     def _previous_tag(self) -> str | None:
         """Return the tag of the GitHub release whose version comes before this one, or None."""

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from shipway.host.package_source import fetch
-from shipway.host.progress import Say
 from shipway.publish.contents import python_code, sdist_contents
 from shipway.publish.destination import Destination, Presence, Upload
 from shipway.release.manifest import Manifest
+from shipway.terminal import say
 
 
-def unchanged_uploads(manifest: Manifest, routes: Mapping[Upload, Destination], say: Say) -> set[Upload]:
+def unchanged_uploads(manifest: Manifest, routes: Mapping[Upload, Destination]) -> set[Upload]:
     """Return the files that are published with other bytes, though their project's sdist still has the same contents.
 
     Building a project again can give other bytes. For an unchanged project that is no conflict, and the published

@@ -1,18 +1,17 @@
 """Withdraw a published version wherever a destination allows it, or undo that. Nothing is deleted unasked."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import partial
 
 from packaging.utils import canonicalize_name
 
 from shipway.errors import NothingToDoError, PublishError, UsageError, unknown_word
-from shipway.host.progress import Say
+from shipway.host.package_source import Listed
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.indexes import stated_destinations
 from shipway.pipeline.nuget_ids import own_versions
-from shipway.pipeline.planning import expand
-from shipway.pipeline.release import Release
+from shipway.pipeline.planning import Plan
 from shipway.pipeline.versions import tag_agrees
 from shipway.publish.destination import Destination, LeftToTheUserError
 from shipway.publish.github_release import GitHubRelease, MissingCredentialsError
@@ -45,74 +44,80 @@ class Row:
 
 
 @dataclass(frozen=True)
-class YankTarget:
-    """One place where the version is published."""
+class Yank:
+    """The withdrawal of one version, or its undoing."""
 
-    package: str
-    destination: str
-    detail: str
-    mark: Callable[[str | None, bool], None]
-    """The function that yanks or restores. It takes the reason, or None to restore, and whether this is a dry run."""
-    may_be_yanked: bool = True
-    """False if the destination shows that there is nothing to restore. Only Python indexes show that."""
-    delete: Callable[[bool], None] | None = None
-    """The function that withdraws in place of `mark`, if that may delete the packages and the user allows it."""
+    plan: Plan
+    version: str
+    reason: str | None
+    """Why the version is withdrawn, or None to restore it."""
+    dry_run: bool
+    may_delete: bool = False
 
-    def apply(self, reason: str | None, dry_run: bool) -> Row:
-        """Yank the version here, or restore it if `reason` is None, and return a row with the outcome.
+    def apply(self, names: Sequence[str], destinations: Destinations) -> list[Row]:
+        """Return a row for every place where the version is published, or raise NothingToDoError if there is none.
 
-        A failure becomes the row's state, so that the other destinations are still tried.
+        The packages are those in `names`, or else those of the pipeline's first project. A failure becomes a row's
+        state, so that the other destinations are still tried.
         """
-        if reason is None and not self.may_be_yanked:
-            return Row(self.package, self.destination, YankState.NOT_YANKED, self.detail)
-        done = (YankState.WOULD_YANK, YankState.WOULD_RESTORE) if dry_run else (YankState.YANKED, YankState.RESTORED)
+        places = {(to, cell.name): cell for cell, to in destinations.for_cells(_cells_named(self.plan, names))}
+        rows = []
+        for (destination, name), cell in places.items():
+            try:
+                if packages := packages_of(destination, name, self._spelled_for(cell)):
+                    state = self._mark(destination, name, packages)
+                    rows.append(Row(name, destination.address, state, plural(len(packages), "file")))
+            except PublishError as error:
+                rows.append(_failure(name, destination.address, error))
+        if not rows:
+            where = looked_in(destination for destination, _ in places)
+            raise NothingToDoError(f"{self.plan.release.project.name} {self.version} is not published. {where}")
+        # One variant's withdrawal leaves the release as a whole in good standing.
+        is_whole_release = not names and "+" not in self.version
+        if is_whole_release and stated_destinations(self.plan.release)[0].github_release:
+            try:
+                rows.append(Row("GitHub release", "GitHub", self._mark_on_github(), self.version))
+            except PublishError as error:
+                rows.append(_failure("GitHub release", "GitHub", error))
+        return rows
+
+    @property
+    def _done(self) -> YankState:
+        if self.reason is None:
+            return YankState.WOULD_RESTORE if self.dry_run else YankState.RESTORED
+        return YankState.WOULD_YANK if self.dry_run else YankState.YANKED
+
+    def _spelled_for(self, cell: Cell) -> str:
+        """Return the version as the cell's ecosystem spells it, or an empty string if it has no such version."""
         try:
-            if self.delete and reason is not None:
-                self.delete(dry_run)
-                return Row(
-                    self.package,
-                    self.destination,
-                    YankState.WOULD_DELETE if dry_run else YankState.DELETED,
-                    self.detail,
-                )
-            self.mark(reason, dry_run)
-        except PublishError as error:
-            state = YankState.BY_HAND if isinstance(error, LeftToTheUserError) else YankState.FAILED
-            return Row(self.package, self.destination, state, str(error))
-        return Row(self.package, self.destination, done[reason is None], self.detail)
+            return (
+                self.plan.release.as_nuget_version(self.version) if cell.traits.is_restored_by_dotnet else self.version
+            )
+        except (UsageError, ValueError):
+            return ""
 
+    def _mark(self, destination: Destination, name: str, packages: list[Listed]) -> YankState:
+        if self.reason is None and destination.shows_yanks and not any(package.yanked for package in packages):
+            return YankState.NOT_YANKED
+        if self.reason is not None and self.may_delete and destination.may_only_delete():
+            destination.delete(name, packages, self.dry_run)
+            return YankState.WOULD_DELETE if self.dry_run else YankState.DELETED
+        destination.yank(name, packages, self.reason, self.dry_run)
+        return self._done
 
-def find_targets(
-    release: Release, version: str, names: Sequence[str], destinations: Destinations, say: Say, may_delete: bool = False
-) -> list[YankTarget]:
-    """Return every place where the version is published, or raise NothingToDoError if there is none.
-
-    The packages are those in `names`, or else those of the pipeline's first project.
-    """
-    targets = []
-    places = _places(release, names, destinations)
-    for destination, name in places:
+    def _mark_on_github(self) -> YankState:
         try:
-            packages = packages_of(destination, name, _spelled_for(destination, release, version))
-        except PublishError as error:
-            targets.append(YankTarget(name, destination.address, "", partial(_fail, error)))
-            continue
-        if packages:
-            mark = partial(destination.yank, name, packages)
-            may_be_yanked = destination.ecosystem == "nuget" or any(package.yanked for package in packages)
-            delete = (
-                partial(destination.delete, name, packages) if may_delete and destination.may_only_delete() else None
+            tags = GitHubRelease("").earlier_tags()
+        except MissingCredentialsError as error:
+            raise LeftToTheUserError(f"{error}. Set them and run this again, or edit the release on GitHub") from None
+        tag = next((tag for tag in tags if tag_agrees(tag, self.plan.release.settings.ci.tags, self.version)), None)
+        if tag is None:
+            raise LeftToTheUserError(
+                f"the repository has no published release for {self.version}. See whether it has a draft"
             )
-            targets.append(
-                YankTarget(name, destination.address, plural(len(packages), "file"), mark, may_be_yanked, delete)
-            )
-    if not targets:
-        raise NothingToDoError(f"{release.project.name} {version} is not published. {looked_in(d for d, _ in places)}")
-    # One variant's withdrawal leaves the release as a whole in good standing.
-    is_whole_release = not names and "+" not in version
-    if is_whole_release and stated_destinations(release)[0].github_release:
-        targets.append(YankTarget("GitHub release", "GitHub", version, partial(_mark_on_github, release, version, say)))
-    return targets
+        if not self.dry_run:
+            GitHubRelease(tag).yank(self.reason and f"> **This release was yanked.** {escape(self.reason)}")
+        return self._done
 
 
 def exit_status(rows: Sequence[Row]) -> int:
@@ -121,45 +126,18 @@ def exit_status(rows: Sequence[Row]) -> int:
     return 1 if YankState.FAILED in states else 4 if YankState.BY_HAND in states else 0
 
 
-def _fail(error: PublishError, reason: str | None, dry_run: bool) -> None:
-    """Raise `error`. This stands in for the yank at a destination that could not be read."""
-    raise error
+def _failure(package: str, destination: str, error: PublishError) -> Row:
+    state = YankState.BY_HAND if isinstance(error, LeftToTheUserError) else YankState.FAILED
+    return Row(package, destination, state, str(error))
 
 
-def _places(release: Release, names: Sequence[str], destinations: Destinations) -> list[tuple[Destination, str]]:
-    """Return each pair of destination and package name in which to look for the version."""
-    cells = [cell for cell in expand(release).cells if cell.traits.is_uploaded]
+def _cells_named(plan: Plan, names: Sequence[str]) -> list[Cell]:
+    release = plan.release
+    cells = [cell for cell in plan.cells if cell.traits.is_uploaded]
     known = {canonicalize_name(cell.name) for cell in cells}
     if wrong := next((name for name in names if canonicalize_name(name) not in known), None):
         raise UsageError(unknown_word("package", wrong, [cell.name for cell in cells]))
     if names:
-        cells = [cell for cell in cells if canonicalize_name(cell.name) in map(canonicalize_name, names)]
-    else:
-        # Other projects of the pipeline have versions of their own.
-        cells = [
-            c for c in cells if c.variant not in release.projects and not own_versions(release).get(c.name.lower())
-        ]
-    return list(dict.fromkeys((destinations.for_kind(cell.kind, cell.variant), cell.name) for cell in cells))
-
-
-def _spelled_for(destination: Destination, release: Release, version: str) -> str:
-    """Return the version as the destination's ecosystem spells it, or an empty string if it has no such version."""
-    if destination.ecosystem != "nuget":
-        return version
-    try:
-        return release.as_nuget_version(version)
-    except (UsageError, ValueError):
-        return ""
-
-
-def _mark_on_github(release: Release, version: str, say: Say, reason: str | None, dry_run: bool) -> None:
-    """Mark the version's GitHub release as yanked, or remove the mark if `reason` is None."""
-    try:
-        tags = GitHubRelease("", say).earlier_tags()
-    except MissingCredentialsError as error:
-        raise LeftToTheUserError(f"{error}. Set them and run this again, or edit the release on GitHub") from None
-    tag = next((tag for tag in tags if tag_agrees(tag, release.settings.ci.tags, version)), None)
-    if tag is None:
-        raise LeftToTheUserError(f"the repository has no published release for {version}. See whether it has a draft")
-    if not dry_run:
-        GitHubRelease(tag, say).yank(None if reason is None else f"> **This release was yanked.** {escape(reason)}")
+        return [cell for cell in cells if canonicalize_name(cell.name) in map(canonicalize_name, names)]
+    # Other projects of the pipeline have versions of their own.
+    return [c for c in cells if c.variant not in release.projects and not own_versions(release).get(c.name.lower())]
