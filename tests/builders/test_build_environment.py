@@ -2,10 +2,11 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from shipway.builders.named_files import NamedFiles
+from shipway.builders.named_files import in_settings
 from shipway.files import sha256
 from shipway.host import interpreters
 from shipway.host.processes import Log, Processes
@@ -66,4 +67,5 @@ def test_a_file_outside_the_sources_counts_wherever_a_setting_names_it(tmp_path,
     file = str(write(tmp_path, {"outside.txt": "1", "p/a": ""}) / "outside.txt")
     texts = [text.replace("NAMED", file) for text in texts]
     variables = {name: value.replace("NAMED", file) for name, value in variables.items()}
-    assert list(NamedFiles().in_settings(texts, variables, tmp_path / "p").values()) == [sha256(Path(file))]
+    sources = SimpleNamespace(project_folder=tmp_path / "p", answers={})
+    assert list(in_settings(texts, variables, sources).values()) == [sha256(Path(file))]

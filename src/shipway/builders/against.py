@@ -58,7 +58,7 @@ def with_dependencies(spec: BuildSpec, request: BuildRequest, toolchain: Toolcha
 
 def _install_dependencies(spec: BuildSpec, request: BuildRequest, toolchain: Toolchain) -> Path:
     """Install the `build-against` dependencies into a cache folder, unless they are there already, and return it."""
-    project = request.sources.root / request.sources.project
+    project = request.sources.project_folder
     log = request.log
     pins = [pin.located(project) for pin in spec.against]
     version = toolchain.python.version if toolchain.python else str(spec.cell.python)

@@ -7,6 +7,7 @@ from pathlib import Path
 from build import BuildException, ProjectBuilder
 from packaging.utils import canonicalize_name
 
+from shipway.builders import named_files
 from shipway.builders.against import stand_in_wheels
 from shipway.builders.job import BuildRequest, Inputs, Job
 from shipway.errors import BuildError
@@ -31,7 +32,7 @@ def built_against(cell: Cell, inputs: Inputs) -> list[Path]:
 
 def requirements_of(spec: BuildSpec, request: BuildRequest) -> Requirements:
     """Return the cell's build requirements, with the PIP_* settings and digests of the files that pip will read."""
-    project = request.sources.root / request.sources.project
+    project = request.sources.project_folder
     wheels = built_against(spec.cell, request.inputs)
     wanted = {text for wheel in wheels for text in _requires(wheel)}
     if backend_named(spec.backend).builds_for_python and (
@@ -44,7 +45,7 @@ def requirements_of(spec: BuildSpec, request: BuildRequest) -> Requirements:
         if name.startswith("PIP_")
     }
     every = {name: value for name, value in spec.variables.items() if name.startswith(("PIP_", "UV_"))} | stated
-    digests = request.named_files.read_by_pip(every, project) | {"the installers' variables": digest(every)}
+    digests = named_files.read_by_pip(every, request.sources) | {"the installers' variables": digest(every)}
     return Requirements(tuple(sorted(wanted)), stated, digests | {wheel.name: sha256(wheel) for wheel in wheels})
 
 

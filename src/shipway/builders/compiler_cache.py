@@ -56,7 +56,7 @@ def with_compiler_cache(job: Job, run_store: Path | None, may_persist: bool) -> 
     try:
         caching = _caching(job, name, home / name, persists)
     except (MissingToolError, ToolError) as error:
-        job.note([f"it was built without {name}, which saves compiling the same code again: {error}"])
+        job.notes.append(f"it was built without {name}, which saves compiling the same code again: {error}")
         return job
     job.reused.update([f"the objects that {name} keeps"] * persists)
     steps = replace(spec.steps, caching=caching) if spec.steps and persists else spec.steps

@@ -22,7 +22,7 @@ def for_metadata(request: BuildRequest) -> Toolchain:
     too. Then a supported Python is found or fetched, if possible.
     """
     own = interpreters.this_python()
-    supported = supported_pythons(request.sources.root / request.sources.project)
+    supported = supported_pythons(request.sources.project_folder)
     if own.full_version in supported:
         return Toolchain(python=own)
     wanted = [f"3.{minor}" for minor in range(8, _NEWEST_MINOR + 1) if f"3.{minor}.99" in supported]

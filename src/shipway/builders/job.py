@@ -1,10 +1,9 @@
 """What a cell is resolved from, and what its build works with."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from shipway.builders.named_files import NamedFiles
 from shipway.child_environment import Role, child_environment
 from shipway.host.processes import Log
 from shipway.pipeline.backends import backend_named
@@ -28,7 +27,6 @@ class BuildRequest:
     inputs: Inputs = ()
     sdist: Path | None = None
     """An sdist to build from in place of the sources, to prove that it builds."""
-    named_files: NamedFiles = field(default_factory=NamedFiles)
     since: float = 0
     """Installed build requirements are used again only if their versions were resolved after this time."""
 
@@ -54,6 +52,7 @@ class Job:
     tools: dict[str, str] = field(default_factory=dict)
     """The versions of the requirements that the backend itself asked for."""
     notes: list[str] = field(default_factory=list)
+    """Notes for the user and the manifest."""
 
     @property
     def cell(self) -> Cell:
@@ -77,14 +76,6 @@ class Job:
     def backend_folder(self) -> Path:
         """Return the folder of the pyproject.toml to build."""
         return self.project / backend_named(self.spec.backend).folder
-
-    def stage_sources(self) -> None:
-        """Copy the sources into the cell's work folder."""
-        self.sources.stage(self.spec.staged_root, self.log)
-
-    def note(self, notes: Iterable[str]) -> None:
-        """Add notes for the user and the manifest."""
-        self.notes.extend(notes)
 
     def folder(self, name: str) -> Path:
         """Return a subfolder of the cell's work folder, creating it if needed."""

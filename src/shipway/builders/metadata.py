@@ -81,6 +81,6 @@ def _answer(request: BuildRequest, builder: str, toolchain: Toolchain, ask: Call
     answers = request.sources.answers
     with cache.workspace(job.work, job.log):
         if job.spec.key not in answers:
-            job.stage_sources()
+            job.sources.stage(job.spec.staged_root, job.log)
             answers[job.spec.key] = ask(job)
     return answers[job.spec.key]

@@ -39,7 +39,7 @@ def toolchain(request: BuildRequest) -> Toolchain:
     """Return a toolchain whose only program is the `dotnet` for the pipeline's .NET project."""
     dotnet = request.release.settings.dotnet
     sources = request.sources
-    wrapper = sources.root / sources.project / (dotnet.project if dotnet else ".")
+    wrapper = sources.project_folder / (dotnet.project if dotnet else ".")
     return Toolchain(programs={"dotnet": dotnet_sdk.dotnet(request.log, wrapper.parent)})
 
 

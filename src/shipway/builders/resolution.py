@@ -9,7 +9,7 @@ from pathlib import Path
 
 import shipway
 from shipway import files
-from shipway.builders import build_environment
+from shipway.builders import build_environment, named_files
 from shipway.builders.against import with_dependencies
 from shipway.builders.job import BuildRequest
 from shipway.builders.registry import BUILDERS
@@ -111,9 +111,7 @@ def _digests(spec: BuildSpec, request: BuildRequest) -> dict[str, str]:
     sources = request.sources
     commands = [*spec.commands, *([signing.binaries or (), signing.packages or ()] if signing else [])]
     texts = [*(word for words in commands for word in words), *cell.environment.values(), *cell.cmake.values()]
-    named = request.named_files.in_settings(
-        [*texts, *cell.config_settings.values()], for_cache_keys(), sources.root / sources.project
-    )
+    named = named_files.in_settings([*texts, *cell.config_settings.values()], for_cache_keys(), sources)
     packages = [*(package for _, package in request.inputs), *filter(None, [request.sdist])]
     return {
         "the sources": sources.key_for(cell.traits.holds_sources),

@@ -36,7 +36,7 @@ def make_sdist(job: Job) -> list[Path]:
     except BuildError as error:
         raise BuildError("\n".join([str(error), *left_out])) from error
     make_repeatable(sdist, int(epoch or 0))
-    job.note([*left_out, *_review(job, sdist)])
+    job.notes.extend([*left_out, *_review(job, sdist)])
     return [sdist]
 
 

@@ -39,7 +39,7 @@ def _sign(job: Job, command: Sequence[str], patterns: Sequence[str], candidates:
             filled = (_with_secret_files(word, Path(private)) for word in command)
             program, *words = (word.replace("{file}", str(file)).replace("{output}", str(output)) for word in filled)
             # The command runs in the user's project, so that it can find a certificate that git ignores.
-            project = job.sources.root / job.sources.project
+            project = job.sources.project_folder
             environment = child_environment(Role.SIGNER, job.release.settings.signing_secrets)
             job.log.run([tools.which(program) or program, *words], project, environment)
         if any("{output}" in word for word in command):
@@ -48,7 +48,7 @@ def _sign(job: Job, command: Sequence[str], patterns: Sequence[str], candidates:
             output.chmod(file.stat().st_mode)
             output.replace(file)
         if sha256(file) == before and not any(file.parent.glob(f"{file.name}.*")):
-            job.note([f"the signing command left {file.name} unchanged"])
+            job.notes.append(f"the signing command left {file.name} unchanged")
     return chosen
 
 

@@ -57,11 +57,15 @@ class Sources:
     strays: tuple[str, ...] = ()
     """The project's files that git does not track, leaving out the pipeline and prebuilt libraries."""
     answers: dict[str, str] = field(default_factory=dict, compare=False)
-    """What a backend or MSBuild has said of these sources in this run, by the key of the question."""
+    """What this run has learned of these sources, as from a backend or MSBuild, by the key of the question."""
+
+    @property
+    def project_folder(self) -> Path:
+        return self.root / self.project
 
     def at(self, folder: str) -> "Sources":
         """Return the same sources with another project selected. `folder` is relative to the current project."""
-        return replace(self, project=(self.root / self.project / folder).resolve().relative_to(self.root))
+        return replace(self, project=(self.project_folder / folder).resolve().relative_to(self.root))
 
     def with_history(self) -> "Sources":
         """Return these sources set to be staged with their git history, if there is a commit.

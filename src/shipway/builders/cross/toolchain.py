@@ -63,10 +63,6 @@ def zig_toolchain(spec: BuildSpec, request: BuildRequest) -> Toolchain:
     }
     if "ARCHFLAGS" in spec.variables:
         variables["ARCHFLAGS"] = ""
-    warm = f"zig-{digest([settings['zig'], platform.name])[:8]}"
-    if platform.os == "windows" and not cache.is_prepared(warm):
-        log.step("zig may build its Windows runtime first, which takes about a minute, once")
-        cache.prepared(warm, log, Path.mkdir)
     files = _cmake_files(folder, platform, commands, target, spec.prefix) | {
         "meson.ini": _meson_file(platform, commands)
     }

@@ -131,7 +131,7 @@ def _fill_workspace(job: Job, steps: BuildSpec | None) -> None:
         if job.sources.needs_history:
             history.refresh(job.sources.root, job.spec.staged_root)
     else:
-        job.stage_sources()
+        job.sources.stage(job.spec.staged_root, job.log)
     for name, text in job.spec.recipe.files.items():
         files.write_text(job.work / name, text)
 

@@ -9,10 +9,6 @@ from xml.etree import ElementTree
 
 import jinja2
 
-from shipway.inspect.archives import open_archive
-from shipway.inspect.blob import Blob
-from shipway.inspect.facts import Metadata
-from shipway.inspect.metadata import of_nuget
 from shipway.packages.zips import write_zip
 from shipway.pipeline.versions import as_nuget_writes
 
@@ -24,17 +20,6 @@ def render(template: str, **values: Any) -> bytes:
     loader = jinja2.PackageLoader("shipway.packages.nuget")
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     return templates.get_template(template).render(values).encode()
-
-
-def metadata_of(file: Path) -> Metadata | None:
-    """Read the metadata from a .nupkg file's nuspec, or return None if it has no nuspec."""
-    with file.open("rb") as stream:
-        return of_nuget(open_archive(Blob(stream, file.stat().st_size)))
-
-
-def versions_of(packages: list[Path]) -> dict[str, str]:
-    """Read these .nupkg files, and return each package's version by its id."""
-    return {metadata.name: metadata.version for metadata in map(metadata_of, packages) if metadata}
 
 
 @dataclass

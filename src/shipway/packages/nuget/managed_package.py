@@ -10,7 +10,7 @@ from shipway.builders import msbuild
 from shipway.builders.job import Job
 from shipway.errors import BuildError
 from shipway.packages.ignored_files import refuse_to_drop_ignored
-from shipway.packages.nuget.archive import NuGetArchive, render, versions_of
+from shipway.packages.nuget.archive import NuGetArchive, render
 from shipway.packages.nuget.native_package import add_to_the_wrapper
 from shipway.packages.nuget.notices import add_notices
 from shipway.packages.signing import sign_binaries
@@ -146,7 +146,7 @@ def _restore_own_packages(job: Job) -> dict[str, str]:
     if not any(cell.name.lower() in referred_to for cell, _ in job.inputs):
         return {}
     packages = [package for cell, package in job.inputs if cell.traits.is_restored_by_dotnet]
-    versions = versions_of(packages)
+    versions = {archive.text("id"): archive.text("version") for archive in map(NuGetArchive.read, packages)}
     for package in packages:
         files.copy(package, job.folder("feed") / package.name)
     msbuild.restore_own(

@@ -88,7 +88,7 @@ def _built_files(job: Job, wrapper: Path) -> Iterator[tuple[str, bytes]]:
         yield from _data_files(job, dotnet, platform.runtime_id, artifact)
     for pattern in dotnet.natives:
         if not any(matches(binary, pattern) for artifact in built for binary in artifact.binaries):
-            job.note([f'"{pattern}", under dotnet.natives, matches none of its libraries'])
+            job.notes.append(f'"{pattern}", under dotnet.natives, matches none of its libraries')
 
 
 def _prebuilt_files(job: Job) -> Iterator[tuple[str, bytes]]:
@@ -136,7 +136,7 @@ def _data_files(job: Job, dotnet: Dotnet, runtime_id: str, built: Artifact | Non
 
     A pattern is matched against the sources first, and then against what the build installed.
     """
-    project = job.sources.root / job.sources.project
+    project = job.sources.project_folder
     own = {posixpath.relpath(f"/{name}", f"/{job.sources.project.as_posix()}") for name in job.sources.hashes}
     for entry in (entry for entry in dotnet.files if entry.applies_to(job.cell.variant, platform_name(runtime_id))):
         pattern = entry.from_.removeprefix("./")

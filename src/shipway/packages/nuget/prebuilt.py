@@ -33,7 +33,9 @@ def files_for(job: Job, runtime_id: str, patterns: list[str]) -> dict[str, bytes
     if not any(_SHARED_LIBRARY.fullmatch(name) or _LINKED_BY_THE_CONSUMER.fullmatch(name) for name in found):
         raise BuildError(f'"dotnet.prebuilt" has no library for {runtime_id}, only {", ".join(found)}')
     if unread := [name for name in found if _LINKED_BY_THE_CONSUMER.fullmatch(name) and ".framework/" not in name]:
-        job.note([f"the gate does not read static libraries or WebAssembly: {runtime_id} has {', '.join(unread)}"])
+        job.notes.append(
+            f"the gate does not read static libraries or WebAssembly: {runtime_id} has {', '.join(unread)}"
+        )
     return found
 
 

@@ -61,8 +61,8 @@ def _finish(job: Job, tree: WheelTree) -> Path:
     if job.cell.compiles:
         tree = repair(tree, job) if builder.needs_repair else tree
         search_paths.remove_build_machine_paths(tree, job)
-        job.note(search_paths.add_runtime_wheel_paths(tree, job))
-        job.note(review_wheel(job))
+        job.notes.extend(search_paths.add_runtime_wheel_paths(tree, job))
+        job.notes.extend(review_wheel(job))
     sign_binaries(job, (file for file, _ in tree.images()))
     return tree.pack(job.folder("out"))
 

@@ -4,6 +4,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from shipway import files
 from shipway.builders.job import Job
 from shipway.host import tools
 from shipway.inspect import symbol_files
@@ -32,10 +33,10 @@ def place_symbols(tree: WheelTree, job: Job) -> None:
             if wanted and build_id:
                 # gdb knows a PE file by its GUID alone.
                 name = build_id[:_GUID_DIGITS] if image.format == "pe" else build_id
-                _copy(file, job.folder("symbols") / ".build-id" / name[:2] / f"{name[2:]}.debug")
+                files.copy(file, job.folder("symbols") / ".build-id" / name[:2] / f"{name[2:]}.debug")
             _STRIPPERS[image.format](file)
         elif wanted and (pdb := pdbs.get(build_id)):
-            _copy(
+            files.copy(
                 pdb,
                 file.with_name(pdb.name) if inside else job.folder("symbols") / pdb.name / build_id.upper() / pdb.name,
             )
@@ -56,13 +57,6 @@ def pack_symbols(job: Job, stem: str) -> list[Path]:
     archive = job.folder("out") / f"{stem}{KINDS['symbols'].suffix}"
     write_zip(archive, members.items())
     return [archive]
-
-
-def _copy(source: Path, target: Path) -> None:
-    """Copy a file, creating the target's folder. Do nothing if both paths are the same file."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with suppress(shutil.SameFileError):
-        shutil.copyfile(source, target)
 
 
 def find_pdbs(folder: Path) -> dict[Path, str]:

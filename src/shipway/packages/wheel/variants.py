@@ -43,7 +43,7 @@ def make_variant(job: Job, tree: WheelTree) -> None:
     for folder in filter(Path.is_dir, (tree.dist_info, tree.dist_info.with_suffix(".data"))):
         folder.rename(folder.with_stem("-".join(tree.name_parts[:2])))
     if old != new:
-        job.note(_notes_on_name_lookups(tree, old, job.cell.name))
+        job.notes.extend(_notes_on_name_lookups(tree, old, job.cell.name))
 
 
 def _requirements(job: Job, stated: list[str], version: str) -> list[Requirement]:
@@ -64,7 +64,7 @@ def _requirements(job: Job, stated: list[str], version: str) -> list[Requirement
         requirements = _replaced(requirements, name, text and text.replace("{version}", version))
     requirements += (Requirement(text.replace("{version}", version)) for text in variant.dependencies)
     for pin in job.spec.against:
-        job.note(_require(requirements, pin, job.spec.toolchain.versions[pin.name]))
+        job.notes.extend(_require(requirements, pin, job.spec.toolchain.versions[pin.name]))
     return requirements
 
 

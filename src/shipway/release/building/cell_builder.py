@@ -8,7 +8,6 @@ from pathlib import Path
 
 from shipway.builders.compiler_cache import with_compiler_cache
 from shipway.builders.job import BuildRequest, Inputs, Job
-from shipway.builders.named_files import NamedFiles
 from shipway.builders.steps.sharing import staged
 from shipway.errors import BuildError, StepError
 from shipway.host import cache
@@ -35,7 +34,6 @@ class CellBuilder:
     keeps_failures: bool = False
     object_stores: Mapping[str, Path] = field(default_factory=dict)
     """The folder of compiled objects for each cell, by id, that shares them with other cells in this run."""
-    named_files: NamedFiles = field(default_factory=NamedFiles)
     started: float = field(default_factory=time.time)
 
     def job_for(self, cell: Cell, builder: str, log: Log, inputs: Inputs, sdist: Path | None = None) -> Job:
@@ -45,9 +43,7 @@ class CellBuilder:
         """
         sources = self.sources.at(self.release.folder_of(cell.variant))
         sources = sources.with_history() if packs_a_project(cell) else sources
-        request = BuildRequest(
-            cell, self.release.of_variant(cell.variant), sources, log, inputs, sdist, self.named_files
-        )
+        request = BuildRequest(cell, self.release.of_variant(cell.variant), sources, log, inputs, sdist)
         # An sdist is proved beside the libraries that the steps made for the release's own wheel.
         reuses_steps = self.scratch is None or sdist is not None
 

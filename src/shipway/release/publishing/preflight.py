@@ -16,7 +16,6 @@ from shipway.internals import twine
 from shipway.pipeline.indexes import IndexLimits, nuget_limits, stated_destinations
 from shipway.pipeline.kinds import kind_named, kinds_of
 from shipway.publish.destination import Destination, Upload
-from shipway.publish.order import in_order
 from shipway.publish.uploading import refuse
 from shipway.release import output
 from shipway.release.manifest import PUBLISHED, Manifest
@@ -106,7 +105,7 @@ def describe(manifest: Manifest) -> Iterator[str]:
 def check_packages(
     packages: Packages, limits: Mapping[str, IndexLimits], rehearsal: bool
 ) -> tuple[list[Upload], Outcome]:
-    """Run the gate again and `twine check`, and return the uploads in their order, with the gate's findings.
+    """Run the gate again and `twine check`, and return the uploads with the gate's findings.
 
     Raise PublishError if a finding blocks publishing. The gate runs again because waivers expire and destinations
     differ.
@@ -134,7 +133,7 @@ def check_packages(
     refuse([*faults, *_twine_objections([upload for upload in uploads if upload.kind in kinds_of("python")])])
     if not uploads:
         raise NothingToDoError(f"nothing to publish: {packages.folder} holds no package")
-    return in_order(uploads), outcome
+    return uploads, outcome
 
 
 def _refuse_what_blocks(gate: Outcome, rehearsal: bool) -> None:
