@@ -70,7 +70,6 @@ class ProjectClues:
         return [python for python in _PYTHONS if f"{python}.99" in supported] or [f"3.{sys.version_info.minor}"]
 
     def may_use_the_stable_abi(self) -> bool:
-        """Return whether a setup.py mentions py_limited_api."""
         return b"py_limited_api" in self._text("setup.py")
 
     def cuda(self) -> CudaClue | None:

@@ -60,7 +60,6 @@ class DotnetClues:
 
     @property
     def states_a_version(self) -> bool:
-        """Return whether the wrapper's MSBuild project sets a version."""
         return self.wrapper is not None and stated_version(self._evaluated(self.wrapper.project)) != ""
 
     def packs_its_libraries(self) -> bool:
@@ -103,7 +102,6 @@ class DotnetClues:
         return min(crates, key=lambda folder: crates[folder] not in imported, default=None)
 
     def _evaluated(self, name: str) -> Evaluation:
-        """Return the MSBuild evaluation of a project file in the Release configuration."""
         return Evaluation(self._folder / name, {"Configuration": "Release"})
 
     def _closure(self, name: str) -> list[str]:

@@ -172,7 +172,6 @@ def disk_needed(release: Release, cells: Iterable[Cell]) -> str | None:
 
 
 def _free_bytes() -> int:
-    """Return the free space on the disk that holds shipway's cache."""
     return shutil.disk_usage(next(folder for folder in (cache.root(), *cache.root().parents) if folder.exists())).free
 
 

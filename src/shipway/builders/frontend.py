@@ -43,7 +43,6 @@ class Frontend:
         self._job.tools.update(installed_versions(self.folder))
 
     def build(self) -> Path:
-        """Build the wheel or the sdist, and return its path."""
         self.install_further_requirements()
         self._job.log.step(f"building the {self._distribution}")
         for name, value in self.environment().items():

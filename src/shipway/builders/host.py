@@ -23,7 +23,6 @@ class HostBuilder(Builder):
     needs_repair = True
 
     def obstacle(self, cell: Cell, pipeline: Pipeline, named: bool) -> str | None:
-        """Return why this machine's own compiler and Python cannot build the cell, or None if they can."""
         if not (cell.target == host_platform() or (cell.target.arch == "universal2" and sys.platform == "darwin")):
             return f"the host builder builds only this machine's platform, not {cell.platform}"
         if not tools.compiler():

@@ -64,7 +64,6 @@ class Job:
 
     @property
     def work(self) -> Path:
-        """Return the cell's work folder."""
         return self.spec.work
 
     @property

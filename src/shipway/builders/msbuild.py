@@ -107,7 +107,6 @@ def edit(file: Path, first: Sequence[Group] = (), last: Sequence[Group] = ()) ->
 
 
 def _element(group: Group) -> ElementTree.Element:
-    """Return a group as an XML element."""
     element = ElementTree.Element(group[0])
     for name, attributes, text in group[1]:
         ElementTree.SubElement(element, name, dict(attributes)).text = text

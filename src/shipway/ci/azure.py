@@ -56,7 +56,6 @@ class Azure(Provider):
         }
 
     def set_variable(self, name: str, value: str) -> None:
-        """Print the ##vso command that sets a variable for the job's later steps."""
         print(f"##vso[task.setvariable variable={name}]{value}")
 
     def add_summary(self, markdown: str) -> bool:

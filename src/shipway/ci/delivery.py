@@ -39,7 +39,6 @@ class Delivery:
 
     @property
     def variant_passwords(self) -> list[str]:
-        """Return the variants' secrets without their user names."""
         return [name for name in self.variant_secrets if name.endswith("_PASSWORD")]
 
     @property

@@ -62,12 +62,10 @@ def untested_in_ci(plan: Plan, provider: str) -> Iterator[str]:
 
 
 def _nearest_label(cell: Cell, provider: str) -> str:
-    """Return the label of the service's default runner for the cell's platform."""
     return usual_runner(provider, platform_of(cell)).labels[0]
 
 
 def _label_faults(cell: Cell, placement: Placement, provider: str) -> Iterator[str]:
-    """Yield a message if the cell's runner label has been retired."""
     if len(placement.labels) == 1 and placement.labels[0].lower() in runners.RETIRED_LABELS:
         yield f'the runner {placement.labels[0]} has been retired. Use "{_nearest_label(cell, provider)}"'
 

@@ -69,7 +69,6 @@ def _batches(plan: Plan, cells: list[Cell], provider: str) -> list[list[Cell]]:
 
 
 def count_jobs(plan: Plan, provider: str) -> int:
-    """Return the number of build jobs in all stages of the plan's workflow."""
     return sum(len(jobs(plan, provider, stage)) for stage in stages(plan))
 
 

@@ -18,8 +18,6 @@ OWN_PYTHON = "3.12"
 
 
 class Placement(NamedTuple):
-    """The runner that a cell gets in CI, and what has to be set up on it."""
-
     labels: tuple[str, ...]
     hosted: HostedRunner | None
     """The hosted runner, or None for a runner of the user's own."""
@@ -41,7 +39,6 @@ def builder_in_ci(cell: Cell) -> Builder | None:
 
 
 def brings_python(cell: Cell) -> bool:
-    """Return whether the cell's builder brings its own Python in CI."""
     return (builder := builder_in_ci(cell)) is not None and builder.brings_python
 
 
@@ -51,7 +48,6 @@ def uses_container(cell: Cell) -> bool:
 
 
 def usual_runner(provider: str, platform: Platform, newest_msvc: Version | None = None) -> HostedRunner:
-    """Return the CI service's default hosted runner for a platform."""
     arch = "aarch64" if platform.runs_on("aarch64") else platform.arch
     return default_runner(provider, platform.os, arch, newest_msvc)
 

@@ -29,7 +29,6 @@ def may_have(package: str) -> bool:
 
 
 def conda_name(packages: Sequence[str], subdir: str | None = None) -> str:
-    """Return the name of the cache folder for an environment with these conda packages and this platform."""
     return f"{re.split(r'[=<>]', packages[0])[0]}-{digest([packages, subdir])[:8]}" + (f"-{subdir}" if subdir else "")
 
 

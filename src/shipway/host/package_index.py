@@ -45,7 +45,6 @@ def _pip_settings(stated: Stated = ()) -> dict[str, str]:
 
 
 def _is_on(setting: str, stated: Stated = ()) -> bool:
-    """Return whether one of pip's boolean settings is true."""
     return _pip_settings(stated).get(setting, "").lower() in ("1", "on", "t", "true", "y", "yes")
 
 

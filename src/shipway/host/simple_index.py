@@ -64,7 +64,6 @@ def as_listed(files: Iterable[Path]) -> list[Listed]:
 
 
 def _invalid(place: str, error: Exception) -> PublishError:
-    """Return the error to raise for a page of a simple index that cannot be parsed."""
     return PublishError(f"{shown_address(place)} is not a valid page of a simple index: {str(error).splitlines()[0]}")
 
 
@@ -74,7 +73,6 @@ def _listing(page: ProjectPage) -> Listing:
 
 
 def _listed(file: DistributionPackage) -> Listed:
-    """Convert one of pypi-simple's file entries into a Listed."""
     # The standard wants the name as the link's text, and some indexes have it only in the URL.
     in_url = unquote(urlsplit(file.url).path.rpartition("/")[2])
     name = file.filename if kind_by_suffix(file.filename) and "/" not in file.filename else in_url

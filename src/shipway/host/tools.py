@@ -41,7 +41,6 @@ def _program_in_package(package: str, pattern: str) -> str | None:
 
 
 def zig() -> str | None:
-    """Return the path of zig in the installed ziglang package, or None."""
     return _program_in_package("ziglang", "zig")
 
 
@@ -78,7 +77,6 @@ def vswhere() -> str | None:
 
 
 def dsymutil() -> str | None:
-    """Return the path of dsymutil under any of its usual names, or None."""
     return which("dsymutil", "llvm-dsymutil", *(f"dsymutil-{version}" for version in range(24, 10, -1)))
 
 

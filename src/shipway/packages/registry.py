@@ -24,7 +24,6 @@ class PackageKind:
     """This finds the tools of a cell that no builder compiles."""
 
     def resolve(self, request: BuildRequest, builder: str) -> BuildSpec:
-        """Return the cell's complete build specification for this machine."""
         cell = request.cell
         version = partial(project_version, request.release, request.sources, request.log)
         toolchain = self.toolchain(request) if self.toolchain and not cell.compiles else None

@@ -94,7 +94,6 @@ def _words(command: Any) -> Any:
 
 
 def _not_empty_command(words: tuple[str, ...]) -> tuple[str, ...]:
-    """Return a command's words. Raise ValueError if there are none."""
     if not words:
         raise ValueError("the command is empty")
     return words

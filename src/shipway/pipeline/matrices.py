@@ -74,13 +74,11 @@ def _row(node: Node) -> _Row:
 
 
 def _refuse_too_many(matrix: Node, count: int, most: int) -> None:
-    """Raise PipelineError if a matrix would give more than `most` variants."""
     if count > most:
         raise matrix.place.error(f"this gives {count:,} variants, and a pipeline's limit is {MAX_VARIANTS:,}")
 
 
 def _size(node: Node) -> int:
-    """Count a node and all the nodes under it."""
     children = (
         node.value.values() if isinstance(node.value, dict) else node.value if isinstance(node.value, list) else ()
     )

@@ -18,8 +18,6 @@ _FILE_ABOVE = re.compile(r"GetPathOfFileAbove\(\s*'?([\w.]+)|GetDirectoryNameOfF
 
 @dataclass(frozen=True)
 class Item:
-    """An MSBuild item, such as a PackageReference."""
-
     include: str
     metadata: dict[str, str]
     """The item's attributes and child elements, with names and values in lower case."""
@@ -31,7 +29,6 @@ def _tag(element: ElementTree.Element) -> str:
 
 
 def _find_file_above(folder: Path, name: str) -> Path | None:
-    """Return the nearest file of this name in or above a folder, or None."""
     return next((parent / name for parent in (folder, *folder.parents) if (parent / name).is_file()), None)
 
 

@@ -112,6 +112,5 @@ def _read_setup_call(file: Path) -> dict[str, Any]:
 
 
 def _name_in_sdist(file: Path) -> str | None:
-    """Return the project's name from a PKG-INFO file, or None."""
     found = re.search(rb"^Name: *([\w.-]+)", file.read_bytes(), re.MULTILINE) if file.is_file() else None
     return found[1].decode() if found else None

@@ -14,8 +14,6 @@ Version = tuple[int, int]
 
 @dataclass(frozen=True)
 class HostedRunner:
-    """A hosted CI runner image: its labels, system, processor and tools."""
-
     labels: tuple[str, ...]
     os: str
     arch: str

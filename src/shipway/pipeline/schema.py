@@ -10,7 +10,6 @@ from shipway.pipeline.model.settings import Settings
 
 
 def _subclasses(parent: type[Section]) -> list[type[Section]]:
-    """Return all direct and indirect subclasses of a section class."""
     return [found for child in parent.__subclasses__() for found in (child, *_subclasses(child))]
 
 

@@ -22,8 +22,6 @@ CONTAINER_BUILD = "/tmp/shipway-build"
 
 @dataclass(frozen=True)
 class Container:
-    """The container in which a cell is built: its image, mounts and set-up commands."""
-
     image: str
     volumes: tuple[str, ...] = ()
     setup: tuple[str, ...] = ()

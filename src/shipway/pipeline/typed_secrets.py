@@ -32,7 +32,6 @@ class TypedSecret:
 
     @property
     def warning(self) -> str:
-        """Return the warning for the user, with advice on where the secret belongs."""
         advice = _ADVICE.get(str(self.steps[0]), _USUAL_ADVICE)
         return f"this looks like a secret. shipway hides it, but the pipeline file does not. {advice}"
 

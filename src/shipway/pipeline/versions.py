@@ -127,7 +127,6 @@ def with_label(version: str, label: str | None) -> str:
 
 
 def without_label(version: str, label: str | None) -> str:
-    """Return a version with this local label removed from its end."""
     return re.sub(rf"[+.]{re.escape(label)}$", "", version) if label else version
 
 

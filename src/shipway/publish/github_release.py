@@ -72,7 +72,6 @@ class GitHubRelease:
         return with_retries(send, f"waiting for {url}") if method in ("GET", "PATCH") else send()
 
     def _paginated(self, url: str) -> Iterator[Json]:
-        """Yield every item of a paginated list in GitHub's API."""
         page, earlier = 1, None
         while (found := self._call("GET", url, params={"per_page": _PAGE, "page": page})) and found != earlier:
             yield from found
@@ -84,7 +83,6 @@ class GitHubRelease:
         return next((release for release in self._paginated(self._base) if release["tag_name"] == self._tag), None)
 
     def _assets(self, release: Json | None) -> dict[str, Json]:
-        """Return a release's assets by name, or an empty dict if there is no release."""
         return (
             {asset["name"]: asset for asset in self._paginated(f"{self._base}/{release['id']}/assets")}
             if release

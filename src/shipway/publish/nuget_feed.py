@@ -95,7 +95,6 @@ class NuGetServer(Destination):
         return self._change(method, url, package) if self._is_a_challenge(response) else response
 
     def connect(self) -> None:
-        """Check that there are credentials, and read the feed's service index."""
         if not (self._key or self._password):
             raise PublishError(f"no credentials for {self.address}: set {_CREDENTIALS}")
         self._read_service_index()
@@ -117,7 +116,6 @@ class NuGetServer(Destination):
         self._resources = resources
 
     def _url_in(self, resource: str, path: str) -> str:
-        """Return the URL of a path under one of the resources in the feed's service index."""
         return f"{self._resources[resource].rstrip('/')}/{path}"
 
     @property
@@ -130,7 +128,6 @@ class NuGetServer(Destination):
         return self._is_gallery
 
     def published(self, project: str) -> list[Listed]:
-        """Return an entry for each version of a package that the feed lists."""
         self._read_service_index()
         listing = self._client.page(
             self._url_in(_CONTENT, f"{project.lower()}/index.json"), "*/*", from_any_server=True
@@ -151,7 +148,6 @@ class NuGetServer(Destination):
             raise PublishError(f"{self.address} lists {listed.name}, and does not serve it")
 
     def _presence(self, upload: Upload) -> Presence:
-        """Download the feed's copy of a package, and return whether it is the same as ours, different or absent."""
         url = self._url_in(_CONTENT, nuget_feed_path(upload.name, upload.version, upload.file.suffix))
         with tempfile.TemporaryDirectory() as scratch:
             download = Path(scratch, upload.file.name)

@@ -42,7 +42,6 @@ class NuGetFolder(Destination):
         return True
 
     def connect(self) -> None:
-        """Raise PublishError unless the feed's folder can be written to."""
         require_writable(self._folder)
 
     def _files_of(self, package_id: str, suffix: str) -> Iterator[tuple[str, Path]]:
@@ -54,7 +53,6 @@ class NuGetFolder(Destination):
                     yield found[1], file
 
     def published(self, project: str) -> list[Listed]:
-        """Return an entry for each version of a package that the folder holds."""
         return [
             Listed(f"{project}.{version}.nupkg", version, file.resolve().as_uri())
             for version, file in self._files_of(project, ".nupkg")
@@ -64,7 +62,6 @@ class NuGetFolder(Destination):
         files.copy(folder_named(listed.url), file)
 
     def _presence(self, upload: Upload) -> Presence:
-        """Return whether the folder's copy of this package version is the same as ours, different or absent."""
         held = self._files_of(upload.name, upload.file.suffix)
         wanted = normalize_nuget(upload.version)
         found = {compare_nuget(upload, file) for version, file in held if normalize_nuget(version) == wanted}

@@ -136,7 +136,6 @@ class PythonServer(Destination):
         return self._is_devpi and f"{urlsplit(self._url).path.rstrip('/')}/+f/" not in unquote(listed.url)
 
     def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
-        """Read the projects' pages, and return for each upload whether the index has it, other bytes, or nothing."""
         self._read_pages(upload.name for upload in uploads)
         return super().presence(uploads)
 
@@ -166,7 +165,6 @@ class PythonServer(Destination):
         return theirs == upload.sha256 if theirs else None
 
     def published(self, project: str) -> list[Listed]:
-        """Return the wheels and sdists, of every version, that the index lists for a project."""
         # A private index is read with its credentials, where they are at hand.
         with suppress(PublishError):
             if not (self._session or is_pypi(self.address)):

@@ -60,7 +60,6 @@ class Receipt:
     """The state of the GitHub release, or None if the pipeline asks for none."""
 
     def having(self, *states: State) -> list[Upload]:
-        """Return the uploads that are in one of these states."""
         return [upload for upload, state in self.states.items() if state in states]
 
     @property

@@ -109,7 +109,6 @@ def _credentials(variant: str, index: PythonIndex, usual: Address | None) -> str
 
 
 def _address_of(index: PythonIndex, credentials: str = "TWINE") -> Address:
-    """Return the Address for an index that the pipeline states, with this prefix for its credentials' variables."""
     return Address(index.repository, index.index, index.files, credentials, index.attestations, index.pypi_rules)
 
 

@@ -78,11 +78,9 @@ class StaticIndex(Destination):
         return self._address.index
 
     def connect(self) -> None:
-        """Raise PublishError unless the index's folder can be written to."""
         require_writable(self._folder)
 
     def _page(self, project: str) -> Path:
-        """Return the path of a project's index.html."""
         return self._folder / canonicalize_name(project) / PAGE
 
     def _listing(self, project: str) -> Listing:
@@ -161,11 +159,9 @@ class StaticIndex(Destination):
         return Presence.SAME if served else Presence.ABSENT
 
     def objections(self, pending: list[Upload]) -> list[str]:
-        """Return the reasons for which these files cannot safely be added to the existing pages."""
         return [objection for upload in pending for objection in self._objections(upload)]
 
     def _objections(self, upload: Upload) -> Iterator[str]:
-        """Yield each reason for which a file cannot safely be added to its project's existing page."""
         page = self._page(upload.name)
         if other := self._other_page(upload.name):
             yield (

@@ -24,7 +24,6 @@ def refuse(faults: Iterable[str]) -> None:
 
 
 def _conflict(upload: Upload, destination: Destination) -> str:
-    """Return the message for a destination that already has a file of this name with other bytes."""
     return (
         f"conflict: {destination.address} already has {upload.file.name}, with other bytes. "
         "If the sources have changed, release a new version. If not, publish the folder from which that one came, "

@@ -31,11 +31,9 @@ class Built:
 
     @property
     def hashes(self) -> set[str]:
-        """Return the SHA-256 of each of the cell's files."""
         return {record.sha256 for record in self.files}
 
     def with_results(self, results: list[TrialResult]) -> Self:
-        """Return a copy with these results of smoke tests and trials merged into its record."""
         return replace(self, record=self.record.with_results(results))
 
 

@@ -98,8 +98,6 @@ def _prebuilt(checkout: Checkout) -> Packages:
 
 @dataclass(frozen=True)
 class ReleaseOptions:
-    """The options of `shipway release`."""
-
     building: Options
     publishing: PublishOptions
     prebuilt: bool = False

@@ -141,11 +141,9 @@ class StoredPlan(BaseModel):
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
-        """Return a plan in the form in which a manifest stores it."""
         return cls.model_validate(plan.to_json())
 
     def restored(self, release: Release) -> Plan:
-        """Return the stored plan as a Plan."""
         cells = tuple(
             Cell(**{key: value for key, value in vars(cell).items() if key != "flags"}) for cell in self.cells
         )

@@ -152,7 +152,6 @@ def unrecorded_packages(folder: Path, manifest: Manifest) -> list[str]:
 
 
 def inspected(records: list[FileRecord]) -> list[FileRecord]:
-    """Return the records of those files whose kind the gate inspects."""
     return [record for record in records if kind_named(record.kind).inspected]
 
 

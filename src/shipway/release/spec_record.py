@@ -24,7 +24,6 @@ class SpecRecord(BaseModel):
 
     @classmethod
     def of(cls, spec: BuildSpec) -> Self:
-        """Return the record of a specification, for the manifest."""
         recipe = spec.recipe
         # A container starts from its image's variables, and not from this machine's.
         environment = recipe.applied_to(spec.cell.environment if spec.in_container else spec.base_environment)

@@ -269,7 +269,6 @@ def _digest_of(hashes: dict[str, bytes]) -> str:
 
 
 def _with_plain_line_ends(file: Path) -> Iterator[bytes]:
-    """Yield a file's bytes in blocks, with each CRLF turned into LF."""
     with file.open("rb") as stream:
         held = b""
         while piece := stream.read(1 << 20):

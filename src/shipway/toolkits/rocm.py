@@ -13,11 +13,9 @@ class RocmToolkit(Toolkit):
     gpu_probe = ("rocminfo",)
 
     def obstacle(self, cell: Cell) -> str | None:
-        """Return a message if ROCm's compiler is not installed on this machine, or else None."""
         return None if tools.which("hipcc", "hipconfig") else "hipcc is missing: install ROCm"
 
     def on_this_machine(self, cell: Cell, sources: Sources, log: Log) -> LocalToolkit:
-        """Return the ROCm installation of this machine, which is only the path of hipcc."""
         hipcc = tools.which("hipcc", "hipconfig")
         return LocalToolkit({"hipcc": hipcc} if hipcc else {})
 

@@ -24,7 +24,6 @@ class CibuildwheelBuilder(Builder):
     brings_python = True
 
     def obstacle(self, cell: Cell, pipeline: Pipeline, named: bool) -> str | None:
-        """Return why cibuildwheel cannot build the cell on this machine, or None if it can."""
         platform = cell.target
         host = host_platform()
         if self.uses_container(cell):
@@ -48,7 +47,6 @@ class CibuildwheelBuilder(Builder):
         return cell.target.os == "linux"
 
     def with_own_settings(self, spec: BuildSpec, request: BuildRequest) -> BuildSpec:
-        """Return the specification with the project's own cibuildwheel settings added."""
         from shipway.builders.cibuildwheel import settings
 
         own = settings.of_the_project(spec, request)
@@ -74,13 +72,11 @@ class CibuildwheelBuilder(Builder):
         return replace(native, versions=versions | native.versions, settings=own)
 
     def build(self, job: Job) -> Path:
-        """Build the wheel with cibuildwheel, and return its path."""
         from shipway.builders.cibuildwheel import running
 
         return running.build(job)
 
     def shell_in_container(self, job: Job, command: Sequence[str]) -> int:
-        """Run a command or a shell in cibuildwheel's container, and return its exit status."""
         from shipway.builders.cibuildwheel import running
 
         return running.shell(job, command)

@@ -36,7 +36,6 @@ _SHELL = "/opt/shipway-shell"
 
 
 def build(job: Job) -> Path:
-    """Build the cell's wheel with cibuildwheel, and return its path."""
     job.log.step(f"building {identifier(job.cell)} with cibuildwheel")
     _run(job)
     if len(wheels := list(job.folder("built").glob("*.whl"))) != 1:

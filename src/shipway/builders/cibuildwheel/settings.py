@@ -132,7 +132,6 @@ def _inherited(spec: BuildSpec) -> dict[str, str]:
 
 
 def _variable(option: str) -> str:
-    """Return the name of the CIBW_* environment variable for a cibuildwheel option."""
     return f"CIBW_{option.replace('-', '_').upper()}"
 
 

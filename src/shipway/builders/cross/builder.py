@@ -25,7 +25,6 @@ class CrossBuilder(Builder):
     cross_compiles = True
 
     def obstacle(self, cell: Cell, pipeline: Pipeline, named: bool) -> str | None:
-        """Return why the cell cannot be cross-compiled with zig on this machine, or None if it can."""
         name = backend_of(cell, pipeline.release)
         elsewhere = f"Build this cell on {cell.platform}"
         backend = backend_named(name)
@@ -50,12 +49,10 @@ class CrossBuilder(Builder):
         return local.missing_tool(cell)
 
     def with_own_settings(self, spec: BuildSpec, request: BuildRequest) -> BuildSpec:
-        """Return the specification with the platform's oldest macOS as its deployment target."""
         # zig's target names the oldest macOS, whatever the environment says.
         return replace(spec, deployment_target=spec.cell.target.oldest_macos)
 
     def toolchain(self, spec: BuildSpec, request: BuildRequest) -> Toolchain:
-        """Return a toolchain that cross-compiles the cell with zig."""
         from shipway.builders.cross.toolchain import zig_toolchain
 
         return zig_toolchain(spec, request)

@@ -26,8 +26,6 @@ _MACHINES = {"x86_64": "i386:x86-64", "aarch64": "arm64", "x86": "i386"}
 
 @dataclass(frozen=True)
 class HostPython:
-    """The header folders and library folders of an interpreter on this machine."""
-
     includes: list[str]
     libraries: list[str]
 

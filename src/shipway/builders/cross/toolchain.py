@@ -155,7 +155,6 @@ def _cmake_files(
 
 
 def _meson_file(platform: Platform, commands: dict[str, Path]) -> str:
-    """Return the text of a Meson cross file for the platform."""
     binaries = {"c": commands["cc"], "cpp": commands["cxx"], "ar": commands["ar"], "ranlib": commands["ranlib"]}
     if pkg_config := tools.which("pkg-config"):
         binaries["pkg-config"] = Path(pkg_config)

@@ -49,7 +49,6 @@ class NuGetArchive:
         return self.metadata.findtext(name, "")
 
     def rename(self, package_id: str) -> None:
-        """Set the package id in the nuspec."""
         next(self.metadata.iter("id")).text = package_id
 
     def dependencies(self) -> list[ElementTree.Element]:

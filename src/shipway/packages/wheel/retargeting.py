@@ -35,7 +35,6 @@ def retarget(tree: WheelTree, job: Job) -> None:
 
 
 def platform_tags(platform: Platform) -> list[str]:
-    """Return the platform tags of a wheel that is cross-built for `platform`."""
     if platform.os != "linux":
         return [re.sub(r"[-.]", "_", platform.python_platform)]
     # zig links against exactly this C library, and the gate verifies that nothing needs a newer one.

@@ -63,7 +63,6 @@ def accelerator_of(library: str) -> Accelerator | None:
 
 
 def is_gpu_driver(library: str) -> bool:
-    """Return whether a library's file name is that of any accelerator's driver."""
     return any(accelerator.is_driver(library) for accelerator in ACCELERATORS.values())
 
 

@@ -72,7 +72,6 @@ class Cargo(_Carrier):
         return Recipe({}, variables | {"SHIPWAY_CARGO_PROFILE": configuration.cargo_profile})
 
     def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
-        """Return cargo's profile and its settings from a recipe, for a plan to show."""
         profile = [f"{name}={value}" for name, value in recipe.variables.items() if name.startswith("CARGO_PROFILE_")]
         return {"cargo": ["--profile", recipe.variables["SHIPWAY_CARGO_PROFILE"], *profile]}
 

@@ -32,7 +32,6 @@ class Maturin(Backend):
         return Recipe({}, variables, {"MATURIN_PEP517_ARGS": ["--profile", configuration.cargo_profile]})
 
     def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
-        """Return maturin's arguments and cargo's profile settings from a recipe, for a plan to show."""
         arguments = recipe.flags.get("MATURIN_PEP517_ARGS") or recipe.config_settings["build-args"][0].split()
         profile = [f"{name}={value}" for name, value in recipe.variables.items() if name.startswith("CARGO_PROFILE_")]
         return {"cargo": [*arguments, *profile]}

@@ -32,5 +32,4 @@ class MesonPython(Backend):
         return Recipe({"setup-args": arguments, "build-dir": [spec.build_folder]})
 
     def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
-        """Return Meson's setup arguments from a recipe, for a plan to show."""
         return {"meson": recipe.config_settings["setup-args"]}

@@ -33,7 +33,6 @@ class ScikitBuildCore(Backend):
         return Recipe({_DEFINE + name: [value] for name, value in spec.cell.cmake.items()}, variables)
 
     def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
-        """Return CMake's -D arguments from a recipe, for a plan to show."""
         defines = {"CMAKE_BUILD_TYPE": recipe.variables["SKBUILD_CMAKE_BUILD_TYPE"]}
         for key, values in recipe.config_settings.items():
             if key.startswith(_DEFINE):

@@ -16,7 +16,6 @@ def as_built(cell: Cell) -> Cell:
 
 
 def backend_of(cell: Cell, release: Release) -> str:
-    """Return the name of the build backend that builds a cell."""
     if cell.traits.is_carried and (dotnet := release.settings.dotnet):
         return "shipway-command" if dotnet.command else str(dotnet.libraries_tool)
     return release.project_of(cell.variant).backend

@@ -21,13 +21,10 @@ from shipway.rules.release_complete import fills
 
 @dataclass(frozen=True)
 class PublishedPackage:
-    """A package file that a destination lists, together with that destination."""
-
     destination: Destination
     listed: Listed
 
     def fetch(self, folder: Path) -> Path:
-        """Download the package into a folder, and return its path."""
         return fetch(self.destination, self.listed, folder)
 
 

@@ -53,8 +53,6 @@ def lacks_github_release(release: Release, tag: str, version: str) -> bool:
 
 
 class ReleasePage:
-    """The GitHub release of one output folder, with its assets and notes."""
-
     def __init__(
         self, packages: Packages, tag: str, spared: Collection[str], linked: list[Upload], scratch: Path
     ) -> None:

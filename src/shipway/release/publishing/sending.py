@@ -45,7 +45,6 @@ class Publishing:
 
     @property
     def _wants_github_release(self) -> bool:
-        """Return whether the pipeline asks for a GitHub release."""
         return stated_destinations(self.packages.manifest.pipeline)[0].github_release
 
     def run(self) -> Receipt:

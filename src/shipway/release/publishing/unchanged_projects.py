@@ -34,7 +34,6 @@ def unchanged_uploads(manifest: Manifest, routes: Mapping[Upload, Destination]) 
 
 
 def _has_other_bytes(destination: Destination, upload: Upload) -> bool:
-    """Return whether the destination has a file of the upload's name with different contents."""
     destination.connect()
     return destination.presence([upload])[upload] == Presence.DIFFERENT
 

@@ -29,11 +29,9 @@ class CudaToolkit(Toolkit):
     gpu_probe = ("nvidia-smi", "-L")
 
     def inventory(self) -> dict[str, tuple[str | None, str]]:
-        """Return nvcc's path on this machine and the advice on how to install it, for `shipway doctor`."""
         return {"nvcc": (tools.nvcc(), 'install the CUDA toolkit, or shipway\'s extra "cuda"')}
 
     def obstacle(self, cell: Cell) -> str | None:
-        """Return why the nvcc that a cell needs is neither installed nor fetchable here, or None if it is."""
         usual = tools.nvcc(tool_variables(cell))
         if cell.cuda is None:
             advice = 'install the CUDA toolkit, or install shipway with its extra "cuda" or "all"'
@@ -53,7 +51,6 @@ class CudaToolkit(Toolkit):
         return cause if _HOST_CODE.search(build_files) else None
 
     def on_this_machine(self, cell: Cell, sources: Sources, log: Log) -> LocalToolkit:
-        """Find or fetch the cell's nvcc, and return it with the variables and flags that make a build use it."""
         if cause := self.obstacle(cell):
             raise MissingToolError(cause)
         nvcc = _find_or_fetch(cell, sources, log)
@@ -64,7 +61,6 @@ class CudaToolkit(Toolkit):
         return LocalToolkit({"nvcc": nvcc}, _recipe_for_nvcc(nvcc, cell), with_msvc, installations.newest_msvc(nvcc))
 
     def in_container(self, cell: Cell, usual_image: str, sources: Sources, log: Log) -> tuple[Container, Recipe]:
-        """Return a container that has the cell's CUDA toolkit, and the settings that point a build at it."""
         if _has_own_image(cell, usual_image):
             return Container(usual_image), Recipe()
         return containers.with_toolkit(cell, usual_image, _libraries_named_in(sources), log)
@@ -77,7 +73,6 @@ class CudaToolkit(Toolkit):
         return cell.cuda or (f"{in_the_image[1]}.{in_the_image[2]}" if in_the_image else None)
 
     def ci_needs(self, cell: Cell) -> CiNeeds:
-        """Return the CUDA version that a CI job needs, and the newest MSVC for it."""
         version = cell.cuda or releases.DEFAULT_VERSION
         release = releases.find_release(version)
         return CiNeeds(version, release.newest_msvc if release else None)
