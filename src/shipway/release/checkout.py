@@ -46,8 +46,9 @@ def checkout_of(manifest: Manifest, folder: Path, pipeline: Pipeline) -> Checkou
 
 
 def recorded_checkout(manifest: Manifest, folder: Path) -> Checkout | None:
-    """Return the checkout that a manifest names, or None if it is gone or its pipeline has changed."""
-    with suppress(UsageError, OSError):
-        if manifest.pipeline_file:
-            return checkout_of(manifest, folder, load(Path(os.path.relpath(folder.resolve() / manifest.pipeline_file))))
+    """Return the checkout whose pipeline the manifest names or lies at the usual place, unless that has changed."""
+    recorded = [folder.resolve() / manifest.pipeline_file] if manifest.pipeline_file else []
+    for file in (*recorded, Path("pipelines", "release.yml")):
+        with suppress(UsageError, OSError, ValueError):
+            return checkout_of(manifest, folder, load(Path(os.path.relpath(file))))
     return None

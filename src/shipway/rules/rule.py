@@ -52,10 +52,10 @@ class Finding:
     """A command that reproduces the fault."""
     merges: bool = False
     """Whether to merge this with the package's other findings of the same message, after waivers are applied."""
-    cause: str | None = None
-    """What the findings to merge have in common, if that is not their message."""
     parts: tuple[Finding, ...] = field(default=(), repr=False)
     """The findings that were merged into this one."""
+    cause: str | None = None
+    """What the findings to merge have in common, if that is not their message."""
 
     @property
     def full_fix(self) -> str:

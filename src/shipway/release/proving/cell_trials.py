@@ -20,7 +20,7 @@ from shipway.release.output import Packages
 from shipway.release.proving.sdist_wheel import build_from_sdist
 from shipway.release.reporting import tally
 from shipway.release.scheduler import ScheduledTask, run_tasks
-from shipway.rules.trial_results import SMOKE, TrialResult
+from shipway.rules.trial_results import SMOKE, Obstacle, TrialResult
 from shipway.trials.run import planned, run_trials
 from shipway.trials.subject import Asked, Subject
 
@@ -60,6 +60,9 @@ def _prove_cell(packages: Packages, proof: Proof, cell: Cell, processes: Process
     record = packages.manifest.cell(cell.id)
     every = list(planned(_subject(packages, proof, cell), (SMOKE, *packages.manifest.pipeline.settings.chosen_trials)))
     settled = {result.key for result in record.results if proof.only_open and not result.is_open}
+    if proof.checkout is None:
+        # What could not be built with the pipeline at hand cannot be built without it.
+        settled |= {r.key for r in record.trials if r.obstacle == Obstacle.CANNOT and cell.traits.holds_sources}
     wanted = (run for run in every if run[1].trial in proof.names and proof.selects(cell, run[1]))
     due = [(part, blank) for part, blank in wanted if blank.key not in settled]
     if proof.left_out:

@@ -8,6 +8,7 @@ from shipway.errors import MissingToolError, ToolError
 from shipway.host.processes import Log
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.platforms import host_platform
+from shipway.pipeline.specifying import specify
 from shipway.release.building.cell_builder import CellBuilder, without_signing
 from shipway.release.cell_result import Built
 from shipway.release.checkout import Checkout
@@ -16,10 +17,13 @@ from shipway.release.output import Packages
 Build = Callable[[Path, Log], tuple[Path, Path]]
 
 
-def build_from_sdist(packages: Packages, checkout: Checkout | None, sdist: Cell, use_cache: bool) -> tuple[Cell, Build]:
+def build_from_sdist(
+    packages: Packages, checkout: Checkout | None, sdist: Cell, use_cache: bool
+) -> tuple[Cell, Build | None]:
     """Return the cell of the CPU wheel that an sdist is built into, and the function that does so.
 
     A wheel for this machine's platform is preferred. If none can be built here, the function raises the reason.
+    There is no function if the pipeline is not at hand and adds nothing to the build, as pip's way then does as well.
     """
     manifest = packages.manifest
     release = manifest.pipeline
@@ -29,6 +33,10 @@ def build_from_sdist(packages: Packages, checkout: Checkout | None, sdist: Cell,
     )
     wheels = [cell for cell in own if cell.traits.is_installed_by_pip and not cell.accelerator]
     wheels.sort(key=lambda cell: cell.platform not in (None, host and host.name))
+    if checkout is None and wheels and wheels[0].platform in (None, host and host.name):
+        spec = specify(release, wheels[0])
+        if not (spec.steps or spec.against or wheels[0].needs or wheels[0].environment):
+            return wheels[0], None
     # The manifest's cells have their secrets hidden.
     planned = {cell.id: cell for cell in checkout.plan.cells} if checkout else {}
     choices = (
