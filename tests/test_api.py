@@ -41,3 +41,22 @@ def test_help_loads_nothing_heavy():
     heavy = {"numpy", "pydantic", "requests", "jinja2", "elftools", "cibuildwheel"}
     script = "import shipway.cli.commands, sys; shipway.cli.commands.run(['--help']); print(*sys.modules)"
     assert not heavy & set(run(sys.executable, "-c", script).split())
+
+
+def loaded_by(*words):
+    script = "import shipway.cli.commands, sys; shipway.cli.commands.run(sys.argv[1:]); print(*sys.modules)"
+    return set(run(sys.executable, "-c", script, *words).split())
+
+
+def test_a_plain_check_loads_only_what_it_uses(tmp_path):
+    loaded = loaded_by("check", wheel(tmp_path, {"demo/a.so": library(tmp_path / "a.so")}))
+    assert "shipway.inspect.formats.elf" in loaded
+    assert not loaded & {"pydantic", "yaml", "tomllib", "pefile", "elftools", "packaging.requirements", "numpy.ma"}
+    assert not loaded & {"capstone.arm_const", "shipway.builders", "shipway.ci", "shipway.rules.index_ready"}
+
+
+def test_plan_loads_nothing_that_reads_or_sends_packages(tmp_path):
+    write(tmp_path, {"pyproject.toml": '[project]\nname = "demo"\nversion = "1"\n', "p.yml": "configuration: Release"})
+    loaded = loaded_by("plan", tmp_path / "p.yml")
+    assert "shipway.pipeline.planning" in loaded
+    assert not loaded & {"numpy", "requests", "jinja2", "cibuildwheel", "shipway.inspect.facts", "shipway.rules.gate"}

@@ -1,6 +1,5 @@
 """The failures that a user can meet. Only the command line turns them into exit statuses."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -48,6 +47,8 @@ class PublishError(ShipwayError):
 
 def unknown_word(what: str, word: str, known: Iterable[str]) -> str:
     """Return the error message for an unknown word. It suggests the nearest known word, or else lists them all."""
+    import difflib
+
     by_folded = {option.casefold(): option for option in known}
     begun = [folded for folded in by_folded if len(word) > 2 and folded.startswith(f"{word.casefold()}-")]
     nearest = begun[:1] or difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.55)

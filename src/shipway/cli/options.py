@@ -4,12 +4,13 @@ from argparse import ArgumentTypeError
 from pathlib import Path
 
 from shipway import report
-from shipway.builders.registry import BUILDERS
 from shipway.cli.parsing import at_least, flag, one_of, option, repeated, switch
 
 
 def _builder(word: str) -> str | None:
     """Return the builder that --builder names. An empty value, as from an unset variable, names none."""
+    from shipway.builders.registry import BUILDERS
+
     return one_of("builder", ("auto", *BUILDERS))(word) if word else None
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shipway import report
-from shipway.ci.registry import CI_PROVIDERS
 from shipway.errors import UsageError
 from shipway.files import with_path_in_errors
 
@@ -54,6 +53,8 @@ def write_reports(outcome: Outcome, files: list[tuple[str, Path]]) -> None:
 
 def write_job_summary(outcome: Outcome) -> None:
     """Add the findings, as Markdown, to the summary of the running CI job, if there is one."""
+    from shipway.ci.registry import CI_PROVIDERS
+
     markdown = report.render(outcome, "markdown")
     for provider in CI_PROVIDERS.values():
         if provider.add_summary(markdown):

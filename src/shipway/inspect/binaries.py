@@ -109,7 +109,7 @@ def _bundled_binaries(image: Image, blob: Blob, path: str, mapper: Mapper) -> It
 def _header_facts(image: Image, path: str) -> Binary:
     """Return the facts that an image's headers and symbol tables give, without judging its code."""
     modules = (name.partition("_")[2] for name in image.loaded.modules if name.startswith("PyInit_"))
-    linkage = replace(image.linkage, modules=tuple(sorted(modules)))
+    linkage = image.linkage._replace(modules=tuple(sorted(modules)))
     return Binary(path, image.format, image.arch, image.kind, image.size, image.os, linkage, image.symbols)
 
 

@@ -27,8 +27,7 @@ class Wanted(NamedTuple):
     """Whether the symbols are resolved at load time, and not when each is first called."""
 
 
-@dataclass(frozen=True)
-class Linkage:
+class Linkage(NamedTuple):
     """A binary's dynamic linking: its needed libraries, rpaths, exports, imports and minimum system versions."""
 
     needs: tuple[Need, ...] = ()
@@ -40,8 +39,8 @@ class Linkage:
     """
     own_name: str | None = None
     """The soname or the install name."""
-    exports: Names = field(default_factory=NameTable)
-    imports: Names = field(default_factory=NameTable)
+    exports: Names = NameTable()
+    imports: Names = NameTable()
     glibc: tuple[int, ...] | None = None
     macos: tuple[int, ...] | None = None
     libstdcxx: tuple[int, ...] | None = None
@@ -96,8 +95,7 @@ class Symbols(NamedTuple):
     """The bytes of debug info in the file."""
 
 
-@dataclass(frozen=True)
-class Region:
+class Region(NamedTuple):
     """A run of neighbouring unoptimized functions."""
 
     address: int
@@ -109,8 +107,7 @@ class Region:
     sources: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class NativeCode:
+class NativeCode(NamedTuple):
     """The verdict on whether a binary's machine code is optimized, with its evidence."""
 
     verdict: Verdict
@@ -126,8 +123,7 @@ class NativeCode:
     """The titles of known third-party code in the binary that has to be, or always is, unoptimized."""
 
 
-@dataclass(frozen=True)
-class PInvoke:
+class PInvoke(NamedTuple):
     """A .NET method that calls a function of a native library."""
 
     module: str
@@ -137,8 +133,7 @@ class PInvoke:
     unicode: bool
 
 
-@dataclass(frozen=True)
-class ManagedCode:
+class ManagedCode(NamedTuple):
     """The verdict on whether a .NET assembly lets the JIT optimize, and what the assembly calls."""
 
     verdict: Verdict
@@ -166,8 +161,7 @@ class GpuTarget(NamedTuple):
         return f"{'compute' if self.ptx else 'sm'}_{self.number}{self.suffix}"
 
 
-@dataclass(frozen=True)
-class DeviceCode:
+class DeviceCode(NamedTuple):
     """The verdict on whether a binary's GPU code is optimized, and the architectures that it was built for."""
 
     verdict: Verdict
@@ -192,7 +186,7 @@ class Binary:
     """One of "library", "executable", "object", "symbols" and "device"."""
     size: int
     os: str | None = None
-    linkage: Linkage = Linkage()
+    linkage: Linkage = field(default_factory=Linkage)
     symbols: Symbols = field(default_factory=Symbols)
     native: NativeCode | None = None
     managed: ManagedCode | None = None
@@ -268,8 +262,7 @@ class RecordCheck(NamedTuple):
     has_blank_lines: bool = False
 
 
-@dataclass(frozen=True, order=True)
-class Leak:
+class Leak(NamedTuple):
     """A member that holds the value of a known secret."""
 
     path: str

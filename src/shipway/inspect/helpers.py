@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from shipway.child_environment import child_environment
+from shipway.internals import capstone
 
 # Each process takes about 50 MB. Further cores screen the code of large binaries, in threads.
 MAX_PROCESSES = 6
@@ -29,7 +29,7 @@ _START = (
 
 
 def tune_this_process() -> None:
-    """Tune numpy's threads, the garbage collector and malloc to make inspection faster.
+    """Tune numpy's threads, the garbage collector, malloc and capstone to make inspection faster.
 
     Call this only in a process that does nothing but inspect, and before numpy is imported.
     """
@@ -39,6 +39,7 @@ def tune_this_process() -> None:
     gc.set_threshold(100_000)
     # Once glibc has freed a block of this size, it reuses smaller ones, and does not fault their pages in anew.
     bytes(_LARGEST_REUSED)
+    capstone.skip_operand_tables()
 
 
 def cores() -> int:
@@ -71,6 +72,8 @@ class Helper:
 
     def __init__(self) -> None:
         """Start the worker process, without waiting for it to be ready."""
+        from shipway.child_environment import child_environment
+
         self._ready = False
         self._thread = threading.Thread()
         self._process = subprocess.Popen(

@@ -1,6 +1,6 @@
 """The parsed form of a binary, which the ELF, PE and Mach-O readers all produce."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -40,8 +40,7 @@ class Origin(NamedTuple):
     """The optimization level that the compiler recorded for the source file."""
 
 
-@dataclass(frozen=True)
-class Unit:
+class Unit(NamedTuple):
     """A stretch of code from one source file, as debug info describes it."""
 
     start: int
@@ -51,8 +50,7 @@ class Unit:
     """The compiler's name and, from some compilers, its flags."""
 
 
-@dataclass(frozen=True)
-class Loaded:
+class Loaded(NamedTuple):
     """A binary as the loader leaves it in memory."""
 
     read: Callable[[int, int], bytes] = lambda address, size: b""
@@ -62,7 +60,7 @@ class Loaded:
     constructors: Callable[[], list[int]] = list
     """Returns the addresses of the functions that the loader or the C runtime calls before all others."""
     entry: int | None = None
-    modules: dict[str, int] = field(default_factory=dict)
+    modules: Mapping[str, int] = {}
     """The address of each PyInit_ function, by its name."""
     stubs: tuple[range, ...] = ()
     """The address ranges of the linker's jumps (the PLT) to functions that another library could replace."""

@@ -10,10 +10,10 @@ from shipway.internals.twine import known_repositories
 
 _WEB = ("http://", "https://")
 # A scheme has two letters or more, so that a Windows drive is not taken for one.
-_SCHEME = re.compile(r"[a-z][a-z0-9+.-]+:|https?[/\\]", re.IGNORECASE)
+_SCHEME = r"(?i)[a-z][a-z0-9+.-]+:|https?[/\\]"
 # These are a mistyped URL, scp's user@host:path, and a variable or a home folder that nothing has expanded.
-_NO_FOLDER = re.compile(r".*://|\w+//|[^/\\]+@[^/\\]+:|\s|[$~]|%\w+%")
-_HOST_NAME = re.compile(r"(localhost|[a-z0-9-]+(\.[a-z0-9-]+)*\.[a-z]{2,}|\d+(\.\d+){3})(:\d+)?/", re.IGNORECASE)
+_NO_FOLDER = r".*://|\w+//|[^/\\]+@[^/\\]+:|\s|[$~]|%\w+%"
+_HOST_NAME = r"(?i)(localhost|[a-z0-9-]+(\.[a-z0-9-]+)*\.[a-z]{2,}|\d+(\.\d+){3})(:\d+)?/"
 _UPLOAD_PATHS_WITH_A_KNOWN_INDEX = (
     r"(.*/_packaging/[^/]+/pypi)/upload",  # Azure Artifacts
     r"(/pypi/[^/]+)",  # AWS CodeArtifact
@@ -62,12 +62,12 @@ def check_address(address: str) -> None:
     # Only Windows can open a file URL that names another machine.
     if re.match(r"(?i)file://(localhost)?/", address) or (os.name == "nt" and address.lower().startswith("file://")):
         return
-    if _SCHEME.match(address) or _NO_FOLDER.match(os.path.expanduser(address)):  # noqa: PTH111
+    if re.match(_SCHEME, address) or re.match(_NO_FOLDER, os.path.expanduser(address)):  # noqa: PTH111
         raise UsageError(
             f'"{address}" is not an address that shipway can publish to. It takes a URL that starts with https://, '
             "http:// or file://, or a folder such as ./site"
         )
-    if _HOST_NAME.match(address) and not folder_named(address).is_dir():
+    if re.match(_HOST_NAME, address) and not folder_named(address).is_dir():
         raise UsageError(f'"{address}" could be a server or a folder. Write https://{address} or ./{address}')
 
 

@@ -42,11 +42,10 @@ _LEVELS = {
 }
 _LEVELS["armv9-a"] = ("aarch64", _LEVELS["armv8.5-a"][1] | {"fp16", "sve"})
 _LEVELS["apple-m1"] = ("aarch64", _LEVELS["armv8.5-a"][1] | {"fp16", "crypto", "sha3"})
-_CPU_WORD = re.compile(
-    r"avx|(?<![a-z])(sve|sme|fma[34]?|bmi2?|lse|neon|asimd\w*|dotprod|i8mm|fp16|bf16|vnni|amx|hsw|skx|icx|spr|[zy]mm)(?![a-z])"
+_CPU_WORD = (
+    r"(?i)avx|(?<![a-z])(sve|sme|fma[34]?|bmi2?|lse|neon|asimd\w*|dotprod|i8mm|fp16|bf16|vnni|amx|hsw|skx|icx|spr|[zy]mm)(?![a-z])"
     r"|haswell|corei|(sandy|ivy)bridge|(sky|ice|cooper|cascade|alder|cannon)lake|sapphire|bulldozer|piledriver|neoverse|graviton"
-    r"|(?<![a-z])(zen|znver)\d?(?![a-z])|x86[-_]?64[-_]?v[34]|x(64|86)[-_]v[34]|armv(8[._]\d|9)|apple_m\d|^_ZGV",
-    re.IGNORECASE,
+    r"|(?<![a-z])(zen|znver)\d?(?![a-z])|x86[-_]?64[-_]?v[34]|x(64|86)[-_]v[34]|armv(8[._]\d|9)|apple_m\d|^_ZGV"
 )
 
 
@@ -106,4 +105,4 @@ def lowest_with(used: Iterable[str], arch: str, os: str | None) -> str:
 
 def names_a_cpu(text: str) -> bool:
     """Return whether a file's or function's name mentions a processor or instruction set, such as avx2 or haswell."""
-    return _CPU_WORD.search(text) is not None
+    return re.search(_CPU_WORD, text) is not None

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from shipway.pipeline.addresses import check_address, is_folder, is_pypi
 from shipway.pipeline.kinds import kinds_of
@@ -16,8 +15,7 @@ _PYPI_FILE_SIZE = 100 << 20
 _GALLERY_FILE_SIZE = 250 << 20
 
 
-@dataclass(frozen=True)
-class IndexLimits:
+class IndexLimits(NamedTuple):
     """What a destination accepts: the largest file size, and whether PyPI's or the NuGet gallery's rules apply."""
 
     max_file_size: int | None = None

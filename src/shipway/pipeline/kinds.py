@@ -1,6 +1,6 @@
 """The kinds of file that shipway makes and reads, and how each is treated."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from shipway.errors import UsageError, unknown_word
 
@@ -15,8 +15,7 @@ REVISION = "revision.txt"
 FOLDER_LOCK = ".shipway.lock"
 
 
-@dataclass(frozen=True)
-class Kind:
+class Kind(NamedTuple):
     """A kind of file, such as a wheel or a symbol archive, and how it is stored, checked and uploaded."""
 
     name: str

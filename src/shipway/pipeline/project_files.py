@@ -1,15 +1,12 @@
 """The files that hold a Python project's static build settings."""
 
-import tomllib
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from shipway.errors import UsageError
 
 
-@dataclass(frozen=True)
-class ProjectFiles:
+class ProjectFiles(NamedTuple):
     """A project's parsed pyproject.toml and setup.cfg, and the literal arguments of its setup() call."""
 
     folder: Path
@@ -20,6 +17,8 @@ class ProjectFiles:
 
 def read_toml(file: Path) -> dict[str, Any]:
     """Parse a TOML file, or return {} if it does not exist. Raise UsageError if it cannot be read."""
+    import tomllib
+
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig")) if file.is_file() else {}
     except (OSError, ValueError) as error:

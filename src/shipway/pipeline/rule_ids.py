@@ -6,5 +6,7 @@ RULE_IDS = (
     *("cpu-baseline", "python-abi", "undefined-symbol", "loadable", "float-mode", "package-valid", "regression"),
     *("assembly-references", "index-ready", "release-complete", "dependency-abi", "leaked-secret", "trial"),
 )
+PIPELINE_RULE_IDS = ("cpu-only", "index-ready", "release-complete")
+"""The rules that can find nothing unless the gate is told of a pipeline or of its destinations."""
 TRIALS = ("clean", "lowest", "oldest-machine", "nothing-borrowed", "sdist")
 """The trials whose findings have the rule id `trial`."""

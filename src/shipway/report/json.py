@@ -1,7 +1,6 @@
 """The JSON report, which is meant for programs. report.schema.json describes it."""
 
 import json
-from dataclasses import asdict
 from typing import Any
 
 from shipway.inspect.facts import DeviceCode, NativeCode, Region
@@ -80,7 +79,7 @@ def binary_row(row: VerdictRow) -> dict[str, Any]:
 
 def _region(region: Region) -> dict[str, Any]:
     """Return the JSON object for one region of unoptimized code."""
-    return asdict(region) | {"names": list(region.names), "sources": list(region.sources)}
+    return region._asdict() | {"names": list(region.names), "sources": list(region.sources)}
 
 
 def finding_row(finding: Finding) -> dict[str, Any]:

@@ -10,9 +10,9 @@ FIXES = {
     "a project reference": 'remove PrivateAssets="all", so that it becomes a dependency, or pack its assembly too',
     "a package or a file": "refer to it by a PackageReference whose assets are not private",
 }
-_CONSUMED = re.compile(r"(?i)(?:runtimes/[^/]+/)?lib/(?:([^/]+)/)?[^/]+")
+_CONSUMED = r"(?i)(?:runtimes/[^/]+/)?lib/(?:([^/]+)/)?[^/]+"
 # These assemblies come with .NET Framework, .NET Standard, ASP.NET Core, or the desktop and mobile workloads.
-_OF_SOME_FRAMEWORK = re.compile(
+_OF_SOME_FRAMEWORK = (
     r"(?i)(System|Microsoft\.(AspNetCore|Extensions|Net\.Http|JSInterop|Win32|Build|VisualBasic|VisualC|JScript|Windows"
     r"|iOS|macOS|MacCatalyst|tvOS)|Windows\w*|WinRT|Presentation\w+|UIAutomation\w+|ReachFramework|Accessibility"
     r"|CustomMarshalers|Mono|Java\.Interop|_Microsoft\.Android|Xamarin|Tizen|OpenTK-1)(\..*)?"
@@ -51,7 +51,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 def _is_consumed(binary: Binary) -> bool:
     """Return whether a binary is a .NET assembly with code in a lib/ folder, which consumers of the package load."""
-    return bool(binary.managed and binary.managed.runs_code and _CONSUMED.fullmatch(binary.path))
+    return bool(binary.managed and binary.managed.runs_code and re.fullmatch(_CONSUMED, binary.path))
 
 
 def _stem(path: str) -> str:
@@ -61,7 +61,7 @@ def _stem(path: str) -> str:
 
 def _framework(path: str) -> str | None:
     """Return the target framework of a path under lib/, "" if it names none, or None for any other path."""
-    found = _CONSUMED.fullmatch(path)
+    found = re.fullmatch(_CONSUMED, path)
     return (found[1] or "").lower() if found else None
 
 
@@ -78,7 +78,9 @@ def _external_references(package: Package, assembly: Binary) -> Iterator[str]:
         metadata and "frameworkreferences" in metadata.core
     )
     for name in assembly.managed.references if assembly.managed else ():
-        in_framework = name in table("framework_assemblies") or (not is_plain and _OF_SOME_FRAMEWORK.fullmatch(name))
+        in_framework = name in table("framework_assemblies") or (
+            not is_plain and re.fullmatch(_OF_SOME_FRAMEWORK, name)
+        )
         if not in_framework and name.lower() not in beside:
             yield name
 

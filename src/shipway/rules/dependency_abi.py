@@ -1,10 +1,12 @@
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
+from typing import TYPE_CHECKING
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 
 from shipway.inspect.demangling import function_name
@@ -17,6 +19,9 @@ from shipway.rules.rule import Context, Finding, Package, Rule
 from shipway.rules.suppliers import known_owner, supplier_of
 from shipway.rules.system_libraries import is_system_library, is_visual_cpp_runtime
 from shipway.rules.system_symbols import is_of_the_cplusplus_runtime
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 FIXES = {
     "a pipeline": 'state the version under "build-against", with a variant for each one that you support',
@@ -77,6 +82,8 @@ def _requirements(project: str, requires: tuple[str, ...]) -> list[Requirement]:
 
     Requirements that have no marker are combined into one, which is then the only one returned.
     """
+    from packaging.requirements import InvalidRequirement, Requirement
+
     found = []
     for text in (text for text in requires if requirement_name(text) == project):
         with suppress(InvalidRequirement):

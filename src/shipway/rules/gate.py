@@ -15,7 +15,7 @@ from shipway.inspect.loaders import Loader
 from shipway.pipeline import nuget_ids
 from shipway.pipeline.indexes import IndexLimits, index_limits
 from shipway.pipeline.kinds import IN_WHEEL_FORMAT, kind_named
-from shipway.pipeline.rule_ids import RULE_IDS
+from shipway.pipeline.rule_ids import PIPELINE_RULE_IDS, RULE_IDS
 from shipway.rules import all_rules
 from shipway.rules.change import Comparison
 from shipway.rules.merging import merged
@@ -123,8 +123,10 @@ def judge(artifacts: Sequence[Artifact], options: GateOptions) -> Outcome:
     comparison = _comparison(packages, options)
     context = Context(packages, release, options.whole, indexes, sees_symbols, comparison)
     checked = [rule for rule in RULE_IDS if rule != "trial" and (comparison or rule != "regression")]
-    findings = _downgrade_published(_run_rules(context, RULE_IDS, checked, options), options.published)
-    return Outcome(packages, most_severe_first(list(findings)), comparison)
+    findings = _run_rules(context, RULE_IDS, checked, options)
+    if options.published:
+        findings = most_severe_first(list(_downgrade_published(findings, options.published)))
+    return Outcome(packages, findings, comparison)
 
 
 def _downgrade_published(findings: Sequence[Finding], published: Collection[str]) -> Iterator[Finding]:
@@ -165,13 +167,14 @@ def _run_rules(
 
     A waiver that matches nothing is reported only if its rule is in `checked`, the rules that were fully checked.
     """
+    idle = () if context.release or context.plan or context.indexes else PIPELINE_RULE_IDS
     findings = [
         replace(
             finding,
             rule=finding.rule or rule_id,
             severity="error" if options.strict and _is_uncertain(finding) else finding.severity,
         )
-        for rule_id, rule in all_rules(rule_ids).items()
+        for rule_id, rule in all_rules(rule_id for rule_id in rule_ids if rule_id not in idle).items()
         for finding in rule.check(context)
     ]
     stated = (*(context.release.settings.waivers if context.release else ()), *options.waivers)

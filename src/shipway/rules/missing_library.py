@@ -21,7 +21,7 @@ FIXES = {
     "Visual C++": "link the runtime statically (/MT), bundle it with delvewheel or beside the library, or tell your "
     "users to install Microsoft's redistributable",
 }
-_SYSTEM_FOLDER = re.compile(r"(/usr(/local)?)?/lib(32|64)?(/[\w-]+-linux-\w+|/swift)?/?|/System/.*")
+_SYSTEM_FOLDER = r"(/usr(/local)?)?/lib(32|64)?(/[\w-]+-linux-\w+|/swift)?/?|/System/.*"
 
 
 def check(context: Context) -> Iterator[Finding]:
@@ -108,7 +108,7 @@ def _folder_of_the_build_machine(package: Package, link: Link) -> str | None:
     is_loaded = package.artifact.kind != "wheel" or any(u.linkage.modules or u.kind == "executable" for u in users)
     absolute = (path for path in link.binary.linkage.search_paths if path.startswith("/"))
     return (
-        next((path for path in absolute if not _SYSTEM_FOLDER.fullmatch(path)), None)
+        next((path for path in absolute if not re.fullmatch(_SYSTEM_FOLDER, path)), None)
         if is_loaded or len(package.loader.binaries) == 1
         else None
     )

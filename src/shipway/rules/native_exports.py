@@ -41,7 +41,7 @@ def check(context: Context) -> Iterator[Finding]:
         if assembly.managed and assembly.managed.pinvokes:
             meant = dotnet.imports if dotnet else {}
             calls = tuple(
-                replace(call, module=meant.get(call.module, call.module)) for call in assembly.managed.pinvokes
+                call._replace(module=meant.get(call.module, call.module)) for call in assembly.managed.pinvokes
             )
             serving = _places_serving(context, owner, assembly, places)
             findings += _check_pinvokes(calls, serving)

@@ -115,15 +115,14 @@ class Package:
         )
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """The input of every rule: the packages that are checked together, and what is known of their release."""
 
     packages: tuple[Package, ...]
     release: Release | None = None
     plan: Plan | None = None
     """The release's plan, which is set only if the packages are meant to be the whole release."""
-    indexes: Mapping[str, IndexLimits] = field(default_factory=dict)
+    indexes: Mapping[str, IndexLimits] = {}
     """The limits of the package index that each kind of artifact is published to."""
     sees_symbols: bool = False
     """Whether the symbol files are among the artifacts, so that an absent one counts as lost."""

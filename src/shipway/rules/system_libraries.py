@@ -16,22 +16,18 @@ gdiplus
 icu(in|uc)? mscoree msvcp_win shcore synchronization ucrtbase winspool xinput[\d_]+
 python[23]\d*t? libpypy3[.\d]*-c python-native vcruntime140(_1)?"""
 _PATTERNS = {
-    "elf": re.compile(rf"({'|'.join(_LINUX.split())})\.so(\.\d+)*|({'|'.join(_ANDROID.split())})\.so"),
-    "pe": re.compile(rf"({'|'.join(_WINDOWS.split())})(\.dll|\.drv)?", re.IGNORECASE),
-    "macho": re.compile(r"/(usr/lib|System)/.*"),
+    "elf": rf"({'|'.join(_LINUX.split())})\.so(\.\d+)*|({'|'.join(_ANDROID.split())})\.so",
+    "pe": rf"(?i)({'|'.join(_WINDOWS.split())})(\.dll|\.drv)?",
+    "macho": r"/(usr/lib|System)/.*",
 }
-_OF_DOTNET_OR_APPLE = re.compile(
-    r"__Internal|\*|QCall|(lib)?System(\.[\w.]+)?|(lib)?(objc|proc|iconv|hostfxr|coreclr)(\.A)?(\.dylib)?|.*\.framework/.*"
-)
+_OF_DOTNET_OR_APPLE = r"__Internal|\*|QCall|(lib)?System(\.[\w.]+)?|(lib)?(objc|proc|iconv|hostfxr|coreclr)(\.A)?(\.dylib)?|.*\.framework/.*"
 _VISUAL_CPP = re.compile(
     r"(msvc[pr]\d+|vcruntime140|concrt140|vcomp140|vccorlib140|mfc140u?)(_\w+)?\.dll", re.IGNORECASE
 )
 
 
-_MUSL = re.compile(r"(ld-musl-\w+|libc|libc\.musl-\w+|libz)\.so(\.\d+)*")
-_MINGW = re.compile(
-    r"(lib(gcc_s_\w+|stdc\+\+|winpthread|gfortran|quadmath|gomp|ssp|atomic)-\d+|msys-2\.0|cygwin1)\.dll", re.I
-)
+_MUSL = r"(ld-musl-\w+|libc|libc\.musl-\w+|libz)\.so(\.\d+)*"
+_MINGW = r"(?i)(lib(gcc_s_\w+|stdc\+\+|winpthread|gfortran|quadmath|gomp|ssp|atomic)-\d+|msys-2\.0|cygwin1)\.dll"
 
 
 def words_of(name: str) -> list[str]:
@@ -48,14 +44,14 @@ def table(name: str) -> frozenset[str]:
 def is_system_library(format: str, library: str, musl: bool = False) -> bool:
     """Return whether users' machines can be relied on to have a library. `format` is "elf", "pe" or "macho"."""
     if musl and format == "elf":
-        return _MUSL.fullmatch(library) is not None
+        return re.fullmatch(_MUSL, library) is not None
     if format == "pe" and library.lower().removesuffix(".dll") in table("windows_libraries"):
         return True
-    return _PATTERNS[format].fullmatch(library) is not None
+    return re.fullmatch(_PATTERNS[format], library) is not None
 
 
 def is_mingw_runtime(library: str) -> bool:
-    return _MINGW.fullmatch(library) is not None
+    return re.fullmatch(_MINGW, library) is not None
 
 
 def is_visual_cpp_runtime(library: str) -> bool:
@@ -77,6 +73,6 @@ def is_bundled_by_repair(path: str, name: str) -> bool:
 def is_system_import(module: str) -> bool:
     """Return whether a P/Invoke's library is part of some operating system, of .NET, or of the program itself."""
     spellings = (module, f"{module}.so", f"lib{module}.so", f"{module.removesuffix('.dylib')}.so")
-    return bool(_OF_DOTNET_OR_APPLE.fullmatch(module)) or any(
+    return bool(re.fullmatch(_OF_DOTNET_OR_APPLE, module)) or any(
         is_system_library(format, name) for format in _PATTERNS for name in spellings
     )

@@ -9,7 +9,7 @@ from shipway.rules.system_libraries import table, words_of
 
 _PYTHON = (b"Py", b"_Py", b"GraalPy", b"PY_TIMEOUT_MAX")
 # These are the C library's and the compiler's reserved names, and the math functions for _Float32 and its like.
-_RESERVED = re.compile(
+_RESERVED = (
     r"__(?!cxa_(?!atexit|finalize|thread_atexit_impl)|gxx_|kmpc_|dynamic_cast|\w+_MOD_)\w+|\w+f(32|64|128)x?"
     r"|_(IO|Unwind|ITM|Jv|dl|res|obstack)\w*|_[eE]xit|_environ|_(set|long)jmp|_to(low|upp)er"
 )
@@ -33,9 +33,7 @@ _FAMILIES = {
     r"libstdc\+\+\.": _CPLUSPLUS,
 }
 # macOS has hundreds of libraries in every process.
-_MACOS = re.compile(
-    rf"k?[A-Z]{{2,}}[a-z]\w*|k?Sec[A-Z]\w+|(OBJC|objc|os|dispatch|mach|dyld)_[\w$]+|_?NS\w+|iconv\w*|_tlv_\w+|{_ZLIB}|{_CPLUSPLUS}"
-)
+_MACOS = rf"k?[A-Z]{{2,}}[a-z]\w*|k?Sec[A-Z]\w+|(OBJC|objc|os|dispatch|mach|dyld)_[\w$]+|_?NS\w+|iconv\w*|_tlv_\w+|{_ZLIB}|{_CPLUSPLUS}"
 
 
 def is_pythons(name: bytes) -> bool:
@@ -52,10 +50,10 @@ def is_the_systems(name: str, binary: Binary, libraries: Sequence[str]) -> bool:
 
     `libraries` holds the names of the libraries that load with the binary.
     """
-    if name.partition("$")[0] in table("libc_symbols") or _RESERVED.fullmatch(name):
+    if name.partition("$")[0] in table("libc_symbols") or re.fullmatch(_RESERVED, name):
         return True
     if binary.format == "macho":
-        return _MACOS.fullmatch(name) is not None
+        return re.fullmatch(_MACOS, name) is not None
     linked = (names for library, names in _FAMILIES.items() if any(re.match(library, other) for other in libraries))
     return any(re.fullmatch(names, name) for names in linked)
 

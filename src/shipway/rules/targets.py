@@ -1,12 +1,16 @@
 """The machine that a wheel's tag or a NuGet runtime id promises to run on."""
 
+from __future__ import annotations
+
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from shipway.inspect.facts import Artifact
 from shipway.pipeline.kinds import IN_WHEEL_FORMAT
 from shipway.pipeline.platforms import ARCH_ALIASES, find_platform
+
+if TYPE_CHECKING:
+    from shipway.inspect.facts import Artifact
 
 FORMATS = {"linux": "elf", "android": "elf", "freebsd": "elf", "windows": "pe", "macos": "macho", "ios": "macho"}
 _LEGACY_MANYLINUX = {

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 
-class Source(BaseModel):
+class Source(BaseModel, defer_build=True):
     """The state of the sources that a release was built from."""
 
     revision: str | None

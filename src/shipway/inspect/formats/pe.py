@@ -136,7 +136,7 @@ class _PeReader:
         named = {section.name: section.content for section in self.sections}
         header = self.pe.OPTIONAL_HEADER
         found = dwarf.units(named, lambda: dwarf.from_sections(named, self._pointer_size()))
-        return [replace(unit, start=unit.start - header.ImageBase) for unit in found]
+        return [unit._replace(start=unit.start - header.ImageBase) for unit in found]
 
     def _as_assembly(self, image: Image, header: Blob) -> Image:
         """Return a copy of the image with what its CLR `header` says: its .NET metadata, and if it is ReadyToRun.

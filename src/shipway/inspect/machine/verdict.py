@@ -1,7 +1,6 @@
 """Turn a survey of a binary's functions into one verdict, with its evidence."""
 
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 
@@ -58,7 +57,7 @@ def judge_image(image: Image, functions: Functions | None) -> NativeCode | None:
     if not (excused and passed):
         return passed
     titles = tuple(dict.fromkeys(excused.values()))
-    return replace(passed, evidence=f"{passed.evidence}; unoptimized by design: {', '.join(titles)}", by_design=titles)
+    return passed._replace(evidence=f"{passed.evidence}; unoptimized by design: {', '.join(titles)}", by_design=titles)
 
 
 def _unoptimized_by_design(

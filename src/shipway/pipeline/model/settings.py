@@ -45,7 +45,7 @@ class Settings(BuildSettings):
     """
     builder: fields.BuilderName = "auto"
     """This builder compiles the code: cibuildwheel, host or cross. The default, auto, takes the first that can."""
-    variants: dict[fields.VariantName, Variant] = Field(default_factory=lambda: {"cpu": Variant()})
+    variants: dict[fields.VariantName, Variant] = Field(default_factory=lambda: {"cpu": Variant.model_construct()})
     """Each entry is one flavour of the product, such as a CPU or a CUDA build. The default is one named cpu."""
     exclude: Many[Exclusion] = ()
     """The combinations of variant, platform and Python that these entries select are not built."""
