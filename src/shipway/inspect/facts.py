@@ -238,7 +238,6 @@ class Metadata:
     requires: tuple[str, ...] = ()
     dependencies: tuple[tuple[str, str], ...] = ()
     """A NuGet package's dependencies, as id and version range."""
-    generator: str | None = None
     core: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """A Python package's metadata fields, or a nuspec's, by their names in lower case."""
     wheel: dict[str, tuple[str, ...]] = field(default_factory=dict)

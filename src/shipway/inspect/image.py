@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob
+from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob, MalformedError
 from shipway.inspect.facts import Layout, Linkage, Symbols
 
 
@@ -24,6 +24,14 @@ def read_at(sections: Sequence[ImageSection], address: int, size: int) -> bytes:
         if 0 <= address - section.address < section.content.size:
             return section.content.peek(address - section.address, size)
     return b""
+
+
+def from_address(sections: Sequence[ImageSection], address: int, what: str) -> Blob:
+    """Return the bytes from a virtual address to the end of its section. Raise MalformedError if it is in no `what`."""
+    for section in sections:
+        if 0 <= (skip := address - section.address) < section.content.size:
+            return section.content.part(skip, section.content.size - skip)
+    raise MalformedError(f"damaged: the address {address:#x} lies in no {what}")
 
 
 def stored_pointers(read: Callable[[int, int], bytes], size: int, places: Addresses) -> Addresses:

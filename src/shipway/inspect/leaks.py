@@ -1,15 +1,11 @@
 """Find the values of known secrets in a package's files, while these are read."""
 
 import os
-import tarfile
 from collections.abc import Iterator, Mapping
-from functools import partial
-from pathlib import Path
 from urllib.parse import quote
 
 from shipway import secrets
 from shipway.inspect.facts import Leak
-from shipway.inspect.spool import pour
 
 
 def wanted() -> dict[bytes, str]:
@@ -30,13 +26,3 @@ def watching(chunks: Iterator[bytes], path: str, sought: Mapping[bytes, str], fo
         window = window[-overlap:] + chunk
         found.update(Leak(path, name) for value, name in sought.items() if value in window)
         yield chunk
-
-
-def in_sdist(file: Path, sought: Mapping[bytes, str]) -> set[Leak]:
-    """Return the secrets in an sdist, which has to be known to be intact and within the limits."""
-    found: set[Leak] = set()
-    with tarfile.open(file, "r|gz") as archive:
-        for member in archive:
-            if member.isfile() and (stream := archive.extractfile(member)):
-                pour(watching(iter(partial(stream.read, 1 << 20), b""), member.name, sought, found), None, None)
-    return found

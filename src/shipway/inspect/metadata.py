@@ -1,19 +1,22 @@
 """Read the metadata of wheels, sdists and NuGet packages."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
-from email.message import Message
 from email.parser import HeaderParser
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from shipway.inspect import irregularities, lfs
+from shipway.inspect import irregularities, leaks, lfs
 from shipway.inspect.archives import MAX_MEMBERS, MAX_RATIO, MAX_UNPACKED, RATIO_APPLIES_FROM, Archive, Member
 from shipway.inspect.blob import MalformedError
-from shipway.inspect.facts import Artifact, Metadata
+from shipway.inspect.facts import Artifact, Leak, Metadata
+from shipway.inspect.spool import pour
 from shipway.pipeline.kinds import kind_by_suffix
 
 if TYPE_CHECKING:
@@ -42,45 +45,41 @@ def _read_matching_member(archive: Archive, pattern: str) -> bytes | None:
     return next((archive.read(member) for member in archive.members if wanted.fullmatch(member.filename)), None)
 
 
-def _fields(core: Message) -> dict[str, tuple[str, ...]]:
-    """Return the values of each metadata field, by its name in lower case, with whitespace collapsed."""
+def _fields(content: bytes | None) -> dict[str, tuple[str, ...]]:
+    """Parse a METADATA, WHEEL or PKG-INFO file into each field's values, by its name in lower case.
+
+    Whitespace is collapsed, and None counts as an empty file.
+    """
     fields: dict[str, list[str]] = {}
-    for name, value in core.items():
+    for name, value in HeaderParser().parsestr((content or b"").decode(errors="replace")).items():
         fields.setdefault(name.lower(), []).append(" ".join(str(value).split()))
     return {name: tuple(values) for name, values in fields.items()}
 
 
-def _headers(content: bytes | None) -> Message:
-    """Parse the email-style headers of a METADATA, WHEEL or PKG-INFO file. None counts as an empty file."""
-    return HeaderParser().parsestr((content or b"").decode(errors="replace"))
+def _python_metadata(source: bytes, name: str = "", version: str = "") -> Metadata:
+    """Parse a METADATA or PKG-INFO file. `name` and `version` stand in for those that it lacks."""
+    core = _fields(source)
+    stated = (core.get("name", [name])[0], core.get("version", [version])[0])
+    return Metadata(*stated, requires=core.get("requires-dist", ()), core=core, source=source)
 
 
 def of_wheel(archive: Archive, file_name: str) -> Metadata:
     """Return a wheel's metadata, from its METADATA and WHEEL files and its file name."""
     source = _read_matching_member(archive, _METADATA_FILE) or b""
-    core = _headers(source)
-    wheel = _headers(_read_matching_member(archive, _WHEEL_FILE))
+    wheel = _fields(_read_matching_member(archive, _WHEEL_FILE))
     try:
-        _, version, _, parsed = parse_wheel_filename(file_name)
-        fallback = (file_name.partition("-")[0], str(version))
+        _, number, _, parsed = parse_wheel_filename(file_name)
+        version = str(number)
         tags = {tag.platform for tag in parsed}
     except InvalidWheelFilename:
-        fallback = (file_name.partition("-")[0], "")
+        version = ""
         tags = set()
     # A browser's "name (1).whl" spoils the last tag, and the WHEEL file still has it.
     if not tags or not all(re.fullmatch(r"\w+", tag) for tag in tags):
-        tags = {part for tag in wheel.get_all("Tag", []) for part in str(tag).strip().rpartition("-")[2].split(".")}
-    return Metadata(
-        name=str(core.get("Name", fallback[0])).strip(),
-        version=str(core.get("Version", fallback[1])).strip(),
-        tags=tuple(sorted(tags)),
-        requires=tuple(map(str, core.get_all("Requires-Dist", []))),
-        generator=str(wheel.get("Generator", "")) or None,
-        core=_fields(core),
-        wheel=_fields(wheel),
-        source=source,
-        files={"entry_points.txt": _read_matching_member(archive, r"[^/]+\.dist-info/entry_points\.txt") or b""},
-    )
+        tags = {part for tag in wheel.get("tag", ()) for part in tag.rpartition("-")[2].split(".")}
+    files = {"entry_points.txt": _read_matching_member(archive, r"[^/]+\.dist-info/entry_points\.txt") or b""}
+    described = _python_metadata(source, file_name.partition("-")[0], version)
+    return replace(described, tags=tuple(sorted(tags)), wheel=wheel, files=files)
 
 
 def nuspec_metadata(nuspec: bytes) -> "Element":
@@ -130,8 +129,8 @@ def of_nuget(archive: Archive) -> Metadata | None:
     return Metadata(name, version, dependencies=tuple(dependencies), core=core, source=nuspec, files=files)
 
 
-def read_sdist(file: Path) -> Artifact:
-    """Return the facts about an sdist: its metadata, members and Git LFS pointers.
+def read_sdist(file: Path, sought: Mapping[bytes, str] | None = None) -> Artifact:
+    """Return the facts about an sdist: its metadata, members, Git LFS pointers, and the `sought` secrets that it holds.
 
     The file is read to its end, so that a truncated download is noticed. Raise MalformedError if it is damaged or past
     a limit.
@@ -146,6 +145,7 @@ def read_sdist(file: Path) -> Artifact:
     size = file.stat().st_size
     pointers = []
     encrypted = []
+    leaked: set[Leak] = set()
     irregularity = None
     limit = min(MAX_UNPACKED, max(RATIO_APPLIES_FROM, size * MAX_RATIO))
     try:
@@ -161,20 +161,20 @@ def read_sdist(file: Path) -> Artifact:
                     )
                 if member.issparse():
                     irregularity = f"{member.name} is stored as a sparse file"
-                content = archive.extractfile(member) if member.isfile() else None
-                if content and re.fullmatch(r"[^/]+/PKG-INFO", member.name):
-                    core = _headers(source := content.read(16 << 20))
-                    requires = tuple(map(str, core.get_all("Requires-Dist", [])))
-                    name = str(core.get("Name", ""))
-                    version = str(core.get("Version", ""))
-                    metadata = Metadata(name, version, requires=requires, core=_fields(core), source=source)
-                elif content:
+                if not (content := archive.extractfile(member) if member.isfile() else None):
+                    continue
+                if re.fullmatch(r"[^/]+/PKG-INFO", member.name):
+                    metadata = _python_metadata(start := content.read(16 << 20))
+                else:
                     is_code = not member.issparse() and irregularities.is_scanned(member.name, member.size)
                     start = content.read() if is_code or member.size <= lfs.LARGEST_POINTER else b""
                     pointers += [member.name] if lfs.is_pointer(start) else []
                     encrypted += [member.name] if is_code and irregularities.is_encrypted(start) else []
+                if sought:
+                    chunks = chain([start], iter(partial(content.read, 1 << 20), b""))
+                    pour(leaks.watching(chunks, member.name, sought, leaked), None, None)
             stream.read(1 << 20)
     except (tarfile.TarError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise MalformedError(f"cut short or damaged: not a valid .tar.gz ({error})") from error
     facts = Artifact(file, "sdist", size, metadata, tuple(members), unpacked_size=unpacked, irregularity=irregularity)
-    return replace(facts, lfs_pointers=tuple(pointers), encrypted_code=tuple(encrypted))
+    return replace(facts, lfs_pointers=tuple(pointers), encrypted_code=tuple(encrypted), leaks=tuple(sorted(leaked)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,18 +12,6 @@ from shipway.inspect.blob import distinct
 _LONGEST = 4096
 # Searching for the end of one name takes as long as one pass over so many bytes.
 _BYTES_PER_SEARCH = 1000
-
-
-class Names(Protocol):
-    """A searchable set of symbol names."""
-
-    def __contains__(self, name: str) -> bool: ...
-
-    def starting_with(self, prefix: str) -> list[str]:
-        """Return the names that start with `prefix`, sorted. The empty prefix gives all of them."""
-
-    def as_set(self) -> set[bytes]:
-        """Return all names as a set of bytes, which is faster for many look-ups."""
 
 
 @dataclass(frozen=True)
@@ -78,12 +66,12 @@ class NameTable:
         return bool(name) and bool(self._places_of(name.encode() + b"\0"))
 
     def starting_with(self, prefix: str) -> list[str]:
-        """Return the names that start with `prefix`, sorted."""
+        """Return the names that start with `prefix`, sorted. The empty prefix gives all of them."""
         names = self._names_at(self._places_of(prefix.encode()))
         return sorted({name.decode(errors="replace") for name in names})
 
     def as_set(self) -> set[bytes]:
-        """Return all symbol names in the table as a set of bytes."""
+        """Return all names as a set of bytes, which is faster for many look-ups."""
         return self._names_at(self._places_of(b""))
 
     def _names_at(self, places: list[int]) -> set[bytes]:
@@ -149,3 +137,6 @@ class ExportTrie:
             if byte < 0x80:
                 return value, at + index + 1
         return 0, len(self.trie)
+
+
+Names = NameTable | ExportTrie

@@ -10,17 +10,15 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from shipway.inspect import irregularities, leaks, metadata, record, symbol_files, workers
-from shipway.inspect.archives import MAX_RATIO, RATIO_APPLIES_FROM, Archive, Member, open_archive
-from shipway.inspect.binaries import HEAD_SIZE, recognise
+from shipway.inspect.archives import MAX_RATIO, RATIO_APPLIES_FROM, Archive, open_archive
 from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.facts import Artifact, Binary, Leak, Problem, SymbolFile
 from shipway.inspect.helpers import Helper
 from shipway.inspect.members import ZIP, Altered, LfsPointer
-from shipway.inspect.tasks import BinaryTask, MembersTask, Result, SdistTask, Task, problem_of
+from shipway.inspect.tasks import ListedMember, Result, Task, problem_of
 from shipway.pipeline.kinds import IN_WHEEL_FORMAT, kind_by_suffix, kind_named
 
 ReadProgress = Callable[[str, float], None]
-_Member = tuple[Member, str, record.Entry | None]
 _BATCH = 2 << 20
 
 
@@ -61,7 +59,7 @@ def _progress_callback(progress: ReadProgress | None, total: int) -> Callable[[T
         with lock:
             done += size
             if progress and size:
-                progress(task.file.name, min(done / max(total, 1), 1))
+                progress(task.outline.file.name, min(done / max(total, 1), 1))
 
     return advance
 
@@ -77,16 +75,11 @@ def _open(file: Path, name: str, for_an_index: bool) -> _Opened:
         outline = replace(outline, size=(size := file.stat().st_size))
         if not (file.is_file() or file.is_dir()):
             raise MalformedError("not a regular file")
-        if outline.kind == "sdist":
-            return _Opened(outline, [SdistTask(file.absolute(), size, size)])
         with file.open("rb", buffering=0) as stream:
             blob = Blob(stream, size)
-            head = blob.peek(0, HEAD_SIZE)
-            if outline.kind != "binary" or head.startswith(ZIP):
-                return _open_package(outline, open_archive(blob), for_an_index)
-        if (format := recognise(head, file.name)) is None:
-            raise MalformedError("not a wheel, a NuGet package, or an ELF, PE, Mach-O or CUDA binary")
-        return _Opened(outline, [BinaryTask(file.absolute(), size, size, format, name)])
+            if outline.kind == "sdist" or (outline.kind == "binary" and blob.peek(0, len(ZIP)) != ZIP):
+                return _Opened(outline, [Task(outline, size, size)])
+            return _open_package(outline, open_archive(blob), for_an_index)
     except (MalformedError, OSError) as error:
         return _Opened(replace(outline, problems=(problem_of(error),)))
 
@@ -122,11 +115,11 @@ def _open_package(outline: Artifact, archive: Archive, for_an_index: bool) -> _O
         size = sum(member.compress_size for member, _, _ in batch)
         allowance = max(RATIO_APPLIES_FROM // len(batches), size * MAX_RATIO)
         work = sum(member.file_size for member, _, _ in batch)
-        tasks.append(MembersTask(file.absolute(), size, work, tuple(batch), allowance, kind == "symbols"))
+        tasks.append(Task(Artifact(file, kind, outline.size), size, work, tuple(batch), allowance))
     return _Opened(outline, tasks, listing, bad_metadata)
 
 
-def _batches(members: list[_Member]) -> Iterator[list[_Member]]:
+def _batches(members: list[ListedMember]) -> Iterator[list[ListedMember]]:
     """Group members into batches of about 2 MiB, one for each task.
 
     A large member gets a batch of its own. Small members stay in the archive's order, so that one read of the file
@@ -151,7 +144,7 @@ def _merge_results(opened: _Opened, results: list[Result]) -> Artifact:
     """Merge the results of a file's tasks into its first facts, and return the finished artifact."""
     artifact = opened.outline
     if whole := next((result for result in results if isinstance(result, Artifact)), None):
-        return replace(whole, file=artifact.file, label=artifact.label)
+        return replace(whole, label=artifact.label)
     found = [item for result in results if isinstance(result, list) for item in result]
     problems = [*artifact.problems, *dict.fromkeys(item for item in found if isinstance(item, Problem))]
     if opened.bad_metadata and not problems:

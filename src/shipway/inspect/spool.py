@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import IO
 
 from shipway.files import with_path_in_errors
 from shipway.inspect.blob import Blob
@@ -17,7 +16,6 @@ from shipway.inspect.blob import Blob
 Consumer = Callable[[bytes | memoryview], object]
 _IN_MEMORY = 16 << 20
 _CHUNKS_IN_FLIGHT = 8
-_HASHED_AT_ONCE = 4 << 20
 
 
 def pour(chunks: Iterable[bytes], size: int | None, consume: Consumer | None) -> None:
@@ -55,58 +53,29 @@ def spooled(chunks: Iterable[bytes], size: int | None, hasher: Consumer | None) 
         return
     # The file has no name, so it is gone however the process ends.
     with with_path_in_errors(tempfile.gettempdir()), tempfile.TemporaryFile() as file:
-        spool = _Spool(file, hasher)
+        lock = threading.Lock()
+        hashing = ThreadPoolExecutor(1)
+        hashed: list[Future[object]] = []
+
+        def append(chunk: bytes | memoryview) -> None:
+            with lock:
+                part = Blob(file, len(chunk), file.tell(), lock)
+                file.write(chunk)
+                file.flush()
+            if hasher:
+                # The hash is fed from the file, so it can fall behind at no cost in memory, and catch up later.
+                hashed.append(hashing.submit(lambda: hasher(part.view())))
+
         try:
-            pour(chunks, size, spool.append)
-            yield spool.finish_writing()
-            spool.finish_hashing()
+            pour(chunks, size, append)
+            with lock:
+                whole = Blob(file, file.tell(), 0, lock)
+            yield whole
+            for part in hashed:
+                part.result()
         finally:
-            spool.stop()
+            hashing.shutdown(cancel_futures=True)
 
 
 def _fits_in_memory(size: int | None) -> bool:
     return size is not None and size <= _IN_MEMORY
-
-
-class _Spool:
-    """A temporary file that a background thread hashes while it is written and inspected.
-
-    The hash is fed from the file, so it can fall behind at no cost in memory, and catch up during inspection.
-    """
-
-    def __init__(self, file: IO[bytes], hasher: Consumer | None) -> None:
-        self._file = file
-        self._hasher = hasher
-        self._lock = threading.Lock()
-        self._size = self._given_to_hash = 0
-        self._thread = ThreadPoolExecutor(1)
-        self._hashed: list[Future[object]] = []
-
-    def append(self, chunk: bytes | memoryview) -> None:
-        """Write a chunk to the file, and queue the unhashed part for hashing once it is large enough."""
-        with self._lock:
-            self._size += self._file.write(chunk)
-            self._file.flush()
-        if self._size - self._given_to_hash >= _HASHED_AT_ONCE:
-            self._hash_the_rest()
-
-    def finish_writing(self) -> Blob:
-        """Queue the rest of the file for hashing, and return the whole file as a blob."""
-        self._hash_the_rest()
-        return Blob(self._file, self._size, 0, self._lock)
-
-    def _hash_the_rest(self) -> None:
-        """Queue everything that was written since the last call for hashing in the background thread."""
-        if hasher := self._hasher:
-            rest = Blob(self._file, self._size - self._given_to_hash, self._given_to_hash, self._lock)
-            self._hashed.append(self._thread.submit(lambda: hasher(rest.view())))
-        self._given_to_hash = self._size
-
-    def finish_hashing(self) -> None:
-        """Wait until everything that was queued has been hashed."""
-        for part in self._hashed:
-            part.result()
-
-    def stop(self) -> None:
-        """Shut down the hashing thread, and cancel the work that it has not started."""
-        self._thread.shutdown(cancel_futures=True)

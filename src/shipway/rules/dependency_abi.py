@@ -3,7 +3,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -62,7 +61,7 @@ def _check_binary(context: Context, package: Package, binary: Binary, requires: 
             fix = FIXES["a pipeline" if context.release else "any other"]
             fix += f", {FIXES[project]}" if project in FIXES else ""
             detail = f"Such as: {function_name(symbols[0])}."
-            yield replace(package.finding("error", binary, message, fix, detail, symbol=project), merges=True)
+            yield package.finding("error", binary, message, fix, detail, symbol=project, merges=True)
 
 
 def _may_change_abi(binary: Binary, library: str) -> bool:

@@ -181,7 +181,7 @@ def _same_paths(context: Context) -> Iterator[Finding]:
                     f"The variants {variant} and {other_variant} install the same paths, and overwrite each other."
                 )
                 detail = f"{len(shared)} files, such as {shared[0]}."
-                yield replace(other.finding("warning", None, message, FIXES["same paths"], detail), path=shared[0])
+                yield other.finding("warning", shared[0], message, FIXES["same paths"], detail)
 
 
 RULE = Rule(

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from packaging.utils import (
@@ -18,7 +17,7 @@ from shipway.inspect.facts import Artifact, Metadata
 from shipway.pipeline.indexes import IndexLimits
 from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.versions import NUGET_SNAPSHOT, is_snapshot
-from shipway.rules.rule import Context, Finding, Package, Rule
+from shipway.rules.rule import Context, Finding, Package, Rule, Severity
 from shipway.rules.wheel_format import leaves_the_package
 from shipway.wording import format_size
 
@@ -44,7 +43,7 @@ def check(context: Context) -> Iterator[Finding]:
         limits = _limits_for(context, package)
         if context.release and _has_the_sdks_default_version(context.release, artifact):
             message = "Nothing states a version, so this has the .NET SDK's default, 1.0.0."
-            yield replace(package.finding("warning", None, message, FIXES["no version"]), blocks_publishing=True)
+            yield package.finding("warning", None, message, FIXES["no version"], blocks_publishing=True)
         if limits is None or artifact.problems:
             continue
         faults = list(_faults(context, artifact, artifact.metadata, limits) if artifact.metadata else _NO_METADATA)
@@ -58,10 +57,10 @@ def check(context: Context) -> Iterator[Finding]:
                 faults.append(("metadata", f"a release takes one sdist, and {first.name} is one"))
         dynamic = context.release is not None and context.release.project.version is None
         for kind, cause in faults:
-            finding = package.finding("error", None, f"The index would refuse this file: {cause}.", FIXES[kind])
-            if kind == "version" and dynamic and artifact.metadata and _is_between_tags(artifact.metadata):
-                finding = replace(finding, severity="warning", blocks_publishing=True)
-            yield replace(finding, symbol=kind)
+            can_wait = bool(kind == "version" and dynamic and artifact.metadata and _is_between_tags(artifact.metadata))
+            severity: Severity = "warning" if can_wait else "error"
+            message = f"The index would refuse this file: {cause}."
+            yield package.finding(severity, None, message, FIXES[kind], symbol=kind, blocks_publishing=can_wait)
 
 
 def _has_the_sdks_default_version(release: Release, artifact: Artifact) -> bool:

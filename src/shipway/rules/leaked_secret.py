@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from dataclasses import replace
 
 from shipway.rules.rule import Context, Finding, Rule
 
@@ -11,8 +10,7 @@ def check(context: Context) -> Iterator[Finding]:
     for package in context.packages:
         for leak in package.artifact.leaks:
             message = f"This holds the secret from {leak.secret}."
-            finding = package.finding("error", None, message, FIXES["a secret"], symbol=leak.secret)
-            yield replace(finding, path=leak.path, merges=True)
+            yield package.finding("error", leak.path, message, FIXES["a secret"], symbol=leak.secret, merges=True)
 
 
 RULE = Rule(

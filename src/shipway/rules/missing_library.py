@@ -1,6 +1,5 @@
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from shipway.inspect.loaders import Link, Loader, base_name
@@ -80,8 +79,9 @@ def _finding(context: Context, package: Package, link: Link, name: str, other_me
     elif folder := _folder_of_the_build_machine(package, link):
         severity, cause = "error", "it can find only in a folder of the build machine"
         detail = f"Search path: {folder}."
-    finding = package.finding(severity, link.binary, f"This needs {subject}, which {cause}.", fix, detail, symbol=name)
-    return replace(finding, merges=severity == "warning" and not link.elsewhere)
+    message = f"This needs {subject}, which {cause}."
+    merges = severity == "warning" and not link.elsewhere
+    return package.finding(severity, link.binary, message, fix, detail, symbol=name, merges=merges)
 
 
 def _library_family(package: Package, name: str) -> tuple[str, str] | None:

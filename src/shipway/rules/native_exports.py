@@ -1,13 +1,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from shipway.inspect.demangling import readable
 from shipway.inspect.facts import Binary, PInvoke
-from shipway.inspect.loaders import Loader, answers_to
+from shipway.inspect.loaders import answers_to
 from shipway.pipeline.versions import normalize_nuget, restored_nuget_version
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
 from shipway.rules.system_libraries import is_system_import, is_system_library
@@ -27,7 +26,6 @@ class _Place(NamedTuple):
     """The native libraries that one package ships for one platform."""
 
     package: Package
-    loader: Loader
     runtime_id: str | None
     libraries: list[Binary]
 
@@ -73,12 +71,11 @@ def _left_to_a_resolver(
 
 def _places(package: Package) -> Iterator[_Place]:
     """Yield a package's native libraries in groups: one for each NuGet runtime id, or a single one otherwise."""
-    loader = package.loader
     by_runtime = defaultdict(list)
-    for binary in loader.binaries:
+    for binary in package.loader.binaries:
         if (binary.native or not binary.managed) and (binary.kind == "library" or binary.format == "elf"):
             by_runtime[runtime_id_of(binary.path) if package.artifact.kind == "nuget" else None].append(binary)
-    return (_Place(package, loader, runtime_id, libraries) for runtime_id, libraries in by_runtime.items())
+    return (_Place(package, runtime_id, libraries) for runtime_id, libraries in by_runtime.items())
 
 
 def _places_serving(context: Context, owner: Package, assembly: Binary, places: list[_Place]) -> list[_Place]:
@@ -169,16 +166,15 @@ def _absent_library(
     message = f'The wrapper imports from "{module}", but {place.runtime_id} has no library that answers to that name.'
     detail = f"{calls[0].method} calls {calls[0].entry_point} in it."
     detail += "".join(f" {library.name} has these entry points." for library in misnamed[:1])
-    finding = place.package.finding(
-        severity, place.libraries[0], message, FIXES["absent library"], detail, symbol=module
-    )
-    return replace(finding, path=f"runtimes/{place.runtime_id}/native")
+    fix = FIXES["absent library"]
+    folder = f"runtimes/{place.runtime_id}/native"
+    return place.package.finding(severity, place.libraries[0], message, fix, detail, symbol=module, path=folder)
 
 
 def _missing_calls(place: _Place, library: Binary, calls: list[PInvoke]) -> Iterator[Finding]:
     """Yield an error for each P/Invoke whose entry point cannot be found through this library."""
     # dlsym also searches a library's dependencies, and GetProcAddress does not.
-    searched = [library] if library.format == "pe" else place.loader.closure(library)
+    searched = [library] if library.format == "pe" else place.package.loader.closure(library)
     for call in calls:
         if not any(_exports_entry_point(candidate, call) for candidate in searched):
             where = place.runtime_id or place.package.platform(library) or library.arch

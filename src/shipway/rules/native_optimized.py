@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from dataclasses import replace
 
 from shipway.inspect.demangling import function_name
 from shipway.inspect.facts import Binary, NativeCode, Region
@@ -49,7 +48,7 @@ def check(context: Context) -> Iterator[Finding]:
             continue
         if code.verdict != "optimized" and _is_for_another_platform(package, binary):
             message = "An archive in this wheel holds code for other platforms, which is not held against it."
-            yield replace(package.finding("note", binary, message, "nothing needs to change"), merges=True)
+            yield package.finding("note", binary, message, "nothing needs to change", merges=True)
         elif code.verdict == "unknown":
             message, detail = "Whether this code is optimized is unknown.", f"{code.evidence}."
             if code.unreadable:
@@ -106,7 +105,7 @@ def _fix(package: Package, binary: Binary, code: NativeCode) -> str:
     if code.toolchain == "msvc":
         fix = FIXES["MSVC"]
     else:
-        generator = (package.artifact.metadata.generator or "") if package.artifact.metadata else ""
+        generator = "".join(package.artifact.metadata.wheel.get("generator", ())) if package.artifact.metadata else ""
         backend = next((name for sign, name in _GENERATORS.items() if sign in generator), "any other")
         # The wheel's backend built its extension modules, and probably not the libraries beside them.
         fix = FIXES[backend if binary.linkage.modules else "any other"]

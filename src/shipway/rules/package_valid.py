@@ -72,7 +72,7 @@ def _lfs_pointers(package: Package) -> Iterator[Finding]:
     severity: Severity = "warning" if package.artifact.kind == "sdist" else "error"
     message = "This is a Git LFS pointer, and not the file that it stands for."
     for path in package.artifact.lfs_pointers:
-        yield replace(package.finding(severity, None, message, FIXES["Git LFS"], symbol="Git LFS"), path=path)
+        yield package.finding(severity, path, message, FIXES["Git LFS"], symbol="Git LFS")
 
 
 def _subfolder(path: str) -> str:

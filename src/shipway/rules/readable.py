@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from dataclasses import replace
 
 from shipway.rules.rule import Context, Finding, Rule
 
@@ -14,8 +13,7 @@ def check(context: Context) -> Iterator[Finding]:
     for package in context.packages:
         for problem in package.artifact.problems:
             fix = FIXES["a member" if problem.path else "a whole file"]
-            finding = package.finding("error", None, f"This could not be checked: {problem.cause}.", fix)
-            yield replace(finding, path=problem.path)
+            yield package.finding("error", problem.path, f"This could not be checked: {problem.cause}.", fix)
 
 
 RULE = Rule(

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -206,7 +205,7 @@ def _check_siblings(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
                 unmet.append(text)
         for dependency in unmet:
             message = f"This depends on {dependency}, which the release does not hold."
-            yield replace(package.finding("error", None, message, FIXES["versions"]), symbol=dependency)
+            yield package.finding("error", None, message, FIXES["versions"], symbol=dependency)
 
 
 RULE = Rule(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from shipway.inspect.facts import Artifact, Binary
 from shipway.inspect.loaders import Loader
@@ -94,25 +94,20 @@ class Package:
     def finding(
         self,
         severity: Severity,
-        binary: Binary | None,
+        place: Binary | str | None,
         message: str,
         fix: str,
         detail: str | None = None,
-        *,
-        symbol: str | None = None,
-        unknown: bool = False,
-        blocks_publishing: bool = False,
+        **further: Any,
     ) -> Finding:
-        """Create a finding about this package, or about one binary in it, with the variant and platform filled in."""
-        path = binary.path if binary else None
-        platform = self.platform(binary)
-        name = self.artifact.name
+        """Create a finding about this package, or about a binary or path in it. `further` sets other fields."""
+        binary = place if isinstance(place, Binary) else None
+        path = place.path if isinstance(place, Binary) else place
+        further = {"variant": self.variant, "platform": self.platform(binary), "path": path} | further
         # A package can quote a URL that has a password in it.
         message = hide_in_addresses(message)
         detail = detail and hide_in_addresses(detail)
-        return Finding(
-            severity, name, path, message, fix, detail, symbol, self.variant, platform, unknown, blocks_publishing
-        )
+        return Finding(severity, self.artifact.name, message=message, fix=fix, detail=detail, **further)
 
 
 class Context(NamedTuple):

@@ -55,10 +55,10 @@ def _check_symbol_files(context: Context, release: Release) -> Iterator[Finding]
                 continue
             if not wanted or not (beside or release.symbols_inside):
                 message = f"{name} ships no symbol files{' inside its packages' if wanted else ''}, and this is one."
-                yield _error_at_path(package, found.path, message, FIXES["debug info is shipped"])
+                yield package.finding("error", found.path, message, FIXES["debug info is shipped"])
             elif found.build_id not in shipped and context.sees_symbols:
                 message = "This symbol file matches no binary of the release."
-                yield _error_at_path(package, found.path, message, FIXES["symbols do not match"])
+                yield package.finding("error", found.path, message, FIXES["symbols do not match"])
 
 
 def _ships_managed_symbols(release: Release, package: Package) -> bool:
@@ -85,11 +85,6 @@ def _bloated(context: Context) -> Iterator[Finding]:
             yield package.finding(
                 "warning", largest, "Most of this package is debug info.", FIXES["debug info is shipped"], detail
             )
-
-
-def _error_at_path(package: Package, path: str, message: str, fix: str) -> Finding:
-    """Return an error about the package's member at `path`."""
-    return Finding("error", package.artifact.name, path, message, fix, None, None, package.variant, package.platform())
 
 
 def _lost_symbols(context: Context, package: Package, binary: Binary, configuration: str) -> Iterator[Finding]:

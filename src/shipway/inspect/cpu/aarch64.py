@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shipway.inspect.blob import Addresses
 from shipway.inspect.cpu.instructions import Bytes, Calls, Flow, Habit, Instruction, InstructionSet
+from shipway.inspect.machine.aarch64 import words_in
+from shipway.inspect.machine.steps import signed
 
 # Each row is a mask, a value, an extension and a name. The first match counts, and None marks a baseline pattern.
 _PATTERNS = (
@@ -50,14 +51,9 @@ _TOPS = np.arange(1 << 11, dtype=np.uint32) << 21
 _MAY_FIT = np.any([(_TOPS ^ value) & mask & 0xFFE00000 == 0 for mask, value, _, _ in _PATTERNS], axis=0)
 
 
-def _words(code: Bytes) -> NDArray[np.uint32]:
-    """Return the code as 32-bit instruction words, dropping any bytes that are left over."""
-    return code[: len(code) // 4 * 4].view("<u4")
-
-
 def _find_extensions(code: Bytes, only: str | None = None) -> Addresses:
     """Return the offsets of the AArch64 instructions that need any extension, or the one that `only` names."""
-    words = _words(code)
+    words = words_in(code)
     at = np.flatnonzero(_MAY_FIT.take(words >> 21))
     candidates = words[at]
     found = np.zeros(len(at), np.bool_)
@@ -69,12 +65,12 @@ def _find_extensions(code: Bytes, only: str | None = None) -> Addresses:
 
 def _find_pattern(pattern: tuple[int, int], code: Bytes) -> Addresses:
     """Return the offsets of the instruction words that match a (mask, value) pattern."""
-    return np.flatnonzero(_words(code) & pattern[0] == pattern[1]) * 4
+    return np.flatnonzero(words_in(code) & pattern[0] == pattern[1]) * 4
 
 
 def _calls(code: Bytes) -> Calls:
     """Find the direct calls and jumps (bl and b) in AArch64 code, with the distance to each target."""
-    words = _words(code)
+    words = words_in(code)
     at = np.flatnonzero(words & 0x7C000000 == 0x14000000)
     distances = (words[at] << 6).view(np.int32) >> 4
     return Calls(at * 4, distances.astype(np.int64), np.zeros(len(at), np.bool_))
@@ -85,17 +81,11 @@ def _stub_jumps(code: Bytes, address: int) -> tuple[Addresses, Addresses]:
 
     A stub starts with adrp x16, and then loads x17 from that page.
     """
-    words = _words(code).astype(np.int64)
+    words = words_in(code).astype(np.int64)
     at = np.flatnonzero((words[:-1] & 0x9F00001F == 0x90000010) & (words[1:] & 0xFFC003FF == 0xF9400211))
     pages = words[at] >> 3 & 0x1FFFFC | words[at] >> 29 & 3
     places = address + 4 * at
     return places, (places & ~0xFFF) + (pages - (pages >> 20 << 21) << 12) + 8 * (words[at + 1] >> 10 & 0xFFF)
-
-
-def _signed(value: int, bits: int) -> int:
-    """Return the low `bits` bits of a value as a two's complement number."""
-    value &= (1 << bits) - 1
-    return value - (value >> bits - 1 << bits)
 
 
 def _read(code: bytes, address: int) -> Iterator[Instruction]:
@@ -104,14 +94,14 @@ def _read(code: bytes, address: int) -> Iterator[Instruction]:
     slots: dict[int, int] = {}
     previous = 0
     since_call = 99
-    for index, word in enumerate(_words(np.frombuffer(code, np.uint8)).tolist()):
+    for index, word in enumerate(words_in(np.frombuffer(code, np.uint8)).tolist()):
         place = address + 4 * index
         target = word & 31
         source = word >> 5 & 31
         if word >> 26 & 7 == 0b101:
             yield _control(place, word, previous, since_call <= 3, slots.get(source, 0))
         elif word & 0x1F000000 == 0x10000000:  # adr and adrp
-            distance = _signed(word >> 3 & ~3 | word >> 29 & 3, 21)
+            distance = signed(word >> 3 & ~3 | word >> 29 & 3, 21)
             pages[target] = (place & ~0xFFF) + (distance << 12) if word >> 31 else place + distance
             yield Instruction(place, 4, Flow.ON, 0 if word >> 31 else pages[target])
         elif word & 0xFFC00000 == 0x91000000 and source in pages:  # add
@@ -158,13 +148,13 @@ def _control(place: int, word: int, previous: int, after_call: bool, slot: int) 
     loaded, or 0.
     """
     if word & 0x7C000000 == 0x14000000:
-        return Instruction(place, 4, Flow.CALL if word >> 31 else Flow.JUMP, place + 4 * _signed(word, 26))
+        return Instruction(place, 4, Flow.CALL if word >> 31 else Flow.JUMP, place + 4 * signed(word, 26))
     if word & 0x7E000000 == 0x34000000:  # cbz, cbnz
-        return Instruction(place, 4, Flow.CHECK if word >> 31 else Flow.CHOICE, place + 4 * _signed(word >> 5, 19))
+        return Instruction(place, 4, Flow.CHECK if word >> 31 else Flow.CHOICE, place + 4 * signed(word >> 5, 19))
     if word & 0x7E000000 == 0x36000000:  # tbz, tbnz
         is_sign_of_result = after_call and word & 0x80F8001F == 0x00F80000
         return Instruction(
-            place, 4, Flow.CHECK if is_sign_of_result else Flow.CHOICE, place + 4 * _signed(word >> 5, 14)
+            place, 4, Flow.CHECK if is_sign_of_result else Flow.CHOICE, place + 4 * signed(word >> 5, 14)
         )
     if word >> 24 == 0x54:
         # An error code is tested by cmn w0, 1, or by cmp w0, 0 before b.ge or b.lt.
@@ -172,7 +162,7 @@ def _control(place: int, word: int, previous: int, after_call: bool, slot: int) 
         # A pointer is tested by a cmp of two 64-bit registers, before b.eq or b.ne.
         is_pointer = previous & 0xFFE0FC1F == 0xEB00001F and word & 0xE == 0
         flow = Flow.CHECK if is_pointer or (after_call and is_error_code) else Flow.CHOICE
-        return Instruction(place, 4, flow, place + 4 * _signed(word >> 5, 19))
+        return Instruction(place, 4, flow, place + 4 * signed(word >> 5, 19))
     if word & 0xFFDFFC1F == 0xD61F0000:  # br, blr
         flow = Flow.CALL if word >> 21 & 1 else Flow.JUMP
         return Instruction(place, 4, flow if slot or flow == Flow.CALL else Flow.END, slot, slot != 0)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from shipway.inspect.blob import Blob, MalformedError
-from shipway.inspect.facts import DeviceCode, GpuTarget
+from shipway.inspect.facts import DeviceCode, GpuTarget, Verdict
 from shipway.inspect.image import ImageSection
 
 MAGIC = b"\x50\xed\x55\xba\x01\x00\x10\x00"
@@ -203,16 +203,10 @@ def _summarise(units: list[_Unit]) -> DeviceCode | None:
     faults = [unit.cause for unit in units if unit.cause]
     listed = ", ".join(map(str, targets))
     toolkits = tuple(sorted({unit.toolkit for unit in units if unit.toolkit}))
-    if not faults:
-        evidence = f"none of {len(units)} CUDA modules was built with -G or -Xptxas -O0; targets: {listed}"
-        return DeviceCode("optimized", evidence, targets, target_sets, toolkits=toolkits)
     causes = tuple(sorted(set(faults)))
-    evidence = f"{len(faults)} of {len(units)} CUDA modules built with {' or '.join(causes)}; targets: {listed}"
-    return DeviceCode(
-        "unoptimized" if len(faults) == len(units) else "mixed",
-        evidence,
-        targets,
-        target_sets,
-        causes=causes,
-        toolkits=toolkits,
-    )
+    verdict: Verdict = "optimized"
+    evidence = f"none of {len(units)} CUDA modules was built with -G or -Xptxas -O0"
+    if faults:
+        verdict = "unoptimized" if len(faults) == len(units) else "mixed"
+        evidence = f"{len(faults)} of {len(units)} CUDA modules built with {' or '.join(causes)}"
+    return DeviceCode(verdict, f"{evidence}; targets: {listed}", targets, target_sets, causes=causes, toolkits=toolkits)

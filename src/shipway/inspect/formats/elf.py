@@ -14,7 +14,7 @@ from shipway.inspect.facts import Layout, Linkage, Need, Symbols, Wanted
 from shipway.inspect.formats import dwarf
 from shipway.inspect.formats.elf_headers import Headers
 from shipway.inspect.formats.elf_relocations import Relocations
-from shipway.inspect.image import Image, ImageSection, Loaded, Origin, read_at
+from shipway.inspect.image import Image, ImageSection, Loaded, Origin, from_address, read_at
 from shipway.inspect.names import NameTable
 
 _MACHINES = {
@@ -70,6 +70,10 @@ class _ElfReader:
         for segment in self.segments:
             if segment.p_filesz:
                 blob.require(segment.p_offset, segment.p_filesz, "a segment")
+        self.loads = [segment for segment in self.segments if segment.p_type == "PT_LOAD"]
+        stored = [segment for segment in self.loads if segment.p_filesz]
+        self.parts = {s: ImageSection("", s.p_vaddr, blob.part(s.p_offset, s.p_filesz)) for s in stored}
+        self._from_address = partial(from_address, list(self.parts.values()), what="segment")
         self.headers = headers
         names = self._content(headers[self.elf.names_index]) if headers else None
         present = [h for h in headers if h.sh_type not in ("SHT_NULL", "SHT_NOBITS")]
@@ -81,13 +85,6 @@ class _ElfReader:
     def _content(self, header: Any) -> Blob:
         """Return the bytes of the section that a section header describes."""
         return self.blob.part(header.sh_offset, header.sh_size, "a section")
-
-    def _from_address(self, address: int) -> Blob:
-        """Return the bytes from a virtual address to the end of its segment. Raise MalformedError if it is in none."""
-        for segment in self.segments:
-            if segment.p_type == "PT_LOAD" and 0 <= (skip := address - segment.p_vaddr) < segment.p_filesz:
-                return self.blob.part(segment.p_offset + skip, segment.p_filesz - skip)
-        raise MalformedError(f"damaged: the address {address:#x} lies in no segment")
 
     def _segment(self, kind: str) -> Any:
         """Return the first non-empty segment of a type such as "PT_INTERP", or None."""
@@ -131,7 +128,7 @@ class _ElfReader:
         code = [header for header in self.headers if header.sh_flags & _EXECUTABLE]
         if code and all(header.sh_type == "SHT_NOBITS" for header in code):
             return "symbols"
-        if not any(segment.p_type == "PT_LOAD" for segment in self.segments):
+        if not self.loads:
             raise MalformedError("damaged: it has no loadable segment")
         return "executable" if self.elf.file_type == "ET_EXEC" or self._segment("PT_INTERP") else "library"
 
@@ -152,13 +149,8 @@ class _ElfReader:
         if code:
             return code, data
         # Without section headers, the loader's view is all there is.
-        for segment in self.segments:
-            if segment.p_type == "PT_LOAD":
-                section = ImageSection("", segment.p_vaddr, self.blob.part(segment.p_offset, segment.p_filesz))
-                data.append(section)
-                if segment.p_flags & _RUNS:
-                    code.append(section)
-        return code, data
+        code = [part for segment, part in self.parts.items() if segment.p_flags & _RUNS]
+        return code, [*data, *self.parts.values()]
 
     def _build_id(self) -> str | None:
         """Return the GNU build id as hex, or None if there is none."""
@@ -168,23 +160,17 @@ class _ElfReader:
     def _layout(self, arch: str) -> Layout:
         """Return whether the stack is executable, how the segments are aligned, and whether the file is for Android."""
         stack = next((segment for segment in self.segments if segment.p_type == "PT_GNU_STACK"), None)
-        loads = [segment for segment in self.segments if segment.p_type == "PT_LOAD"]
         return Layout(
             # Where nothing is stated, x86's old default holds.
             executable_stack=bool(stack.p_flags & _RUNS) if stack else arch in ("x86", "x86_64"),
-            fits_large_pages=all((segment.p_vaddr - segment.p_offset) % _LARGE_PAGE == 0 for segment in loads),
-            alignment=min((segment.p_align for segment in loads), default=None),
+            fits_large_pages=all((segment.p_vaddr - segment.p_offset) % _LARGE_PAGE == 0 for segment in self.loads),
+            alignment=min((segment.p_align for segment in self.loads), default=None),
             is_for_android=".note.android.ident" in self.named,
         )
 
     def _loaded_view(self, tags: dict[str, list[int]], symbols: NDArray[Any], modules: dict[str, int]) -> Loaded:
         """Return the file as the loader leaves it in memory: its relocated pointers, constructors and entry point."""
-        parts = [
-            ImageSection("", segment.p_vaddr, self.blob.part(segment.p_offset, segment.p_filesz))
-            for segment in self.segments
-            if segment.p_type == "PT_LOAD" and segment.p_filesz
-        ]
-        read = partial(read_at, parts)
+        read = partial(read_at, list(self.parts.values()))
         size = self.elf.bits // 8
         pairs = (("DT_RELA", "DT_RELASZ"), ("DT_JMPREL", "DT_PLTRELSZ")) if size == 8 and self.order == "<" else ()
         tables = [

@@ -15,7 +15,7 @@ import pefile
 from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob, MalformedError
 from shipway.inspect.facts import Layout, Linkage, Need, Symbols, Wanted
 from shipway.inspect.formats import dwarf
-from shipway.inspect.image import Image, ImageSection, Loaded, Origin, Unit, read_at, stored_pointers
+from shipway.inspect.image import Image, ImageSection, Loaded, Origin, Unit, from_address, read_at, stored_pointers
 from shipway.inspect.names import NameTable
 
 _MACHINES = {0x14C: "x86", 0x8664: "x86_64", 0xAA64: "aarch64", 0x1C0: "arm", 0x1C4: "arm", 0x200: "ia64"}
@@ -62,6 +62,8 @@ class _PeReader:
         if self.symbol_table and self.symbol_count:
             blob.require(self.strings, blob.unpack("<I", self.strings)[0], "the symbol table")
         self.sections = [self._section(section) for section in pe.sections]
+        self._from_address = partial(from_address, self.sections, what="section")
+        self._read = partial(read_at, self.sections)
 
     def _section(self, header: Any) -> ImageSection:
         """Return the name, address and content of the section that a pefile section header describes."""
@@ -73,16 +75,6 @@ class _PeReader:
         return ImageSection(
             name, header.VirtualAddress, content.part(0, min(stored, header.Misc_VirtualSize or stored))
         )
-
-    def _from_address(self, address: int) -> Blob:
-        """Return the bytes from a relative virtual address to the end of its section.
-
-        Raise MalformedError if the address is in no section.
-        """
-        for section in self.sections:
-            if 0 <= (skip := address - section.address) < section.content.size:
-                return section.content.part(skip, section.content.size - skip)
-        raise MalformedError(f"damaged: the address {address:#x} lies in no section")
 
     def _directory(self, index: int) -> Any:
         """Return an entry of the PE data directory, or None if it is absent or empty."""
@@ -223,7 +215,6 @@ class _PeReader:
     def _imported_names(self) -> dict[str, list[str]]:
         """Return the imported symbols of each DLL. An import by ordinal is named "#N", as an export by ordinal is."""
         imported: dict[str, list[str]] = {}
-        read = partial(read_at, self.sections)
         size = self._pointer_size()
         allowance = _MAX_IMPORTS
         for index, library in enumerate(self._library_names(_IMPORTS, 20, 12)):
@@ -232,8 +223,8 @@ class _PeReader:
             )
             names = imported.setdefault(library, [])
             at = lookups or addresses
-            while allowance and (entry := int.from_bytes(read(at, size), "little", signed=True)):
-                name = read(entry + 2, 4096).partition(b"\0")[0].decode(errors="replace")
+            while allowance and (entry := int.from_bytes(self._read(at, size), "little", signed=True)):
+                name = self._read(entry + 2, 4096).partition(b"\0")[0].decode(errors="replace")
                 names.append(f"#{entry & 0xFFFF}" if entry < 0 else name)
                 at += size
                 allowance -= 1
@@ -244,13 +235,12 @@ class _PeReader:
 
     def _loaded_view(self, modules: dict[str, int]) -> Loaded:
         """Return the file as the loader leaves it in memory: its pointers, constructors and entry point."""
-        read = partial(read_at, self.sections)
         header = self.pe.OPTIONAL_HEADER
         size = self._pointer_size()
 
         def pointers(places: Addresses) -> Addresses:
             """Return the relative address that the pointer at each place leads to, or 0 if it is outside the image."""
-            targets = stored_pointers(read, size, places) - np.int64(header.ImageBase % (1 << 63))
+            targets = stored_pointers(self._read, size, places) - np.int64(header.ImageBase % (1 << 63))
             return np.where((targets > 0) & (targets < header.SizeOfImage), targets, 0)
 
         def constructors() -> list[int]:
@@ -258,16 +248,16 @@ class _PeReader:
             tables = [*self._microsoft_constructors(), *self._mingw_constructors()]
             return [found for table in tables for found in pointers(np.array(table[:_MAX_CONSTRUCTORS])).tolist()]
 
-        return Loaded(read, pointers, constructors, header.AddressOfEntryPoint or None, modules)
+        return Loaded(self._read, pointers, constructors, header.AddressOfEntryPoint or None, modules)
 
     def _microsoft_constructors(self) -> list[range]:
         """Return the address ranges of the constructor tables that MSVC's start-up code passes to _initterm."""
         start = self.pe.OPTIONAL_HEADER.AddressOfEntryPoint - _NEAR_THE_ENTRY
         start = max(start, min(section.address for section in self.sections))
         tables = []
-        for found in _INITTERM.finditer(read_at(self.sections, start, 2 * _NEAR_THE_ENTRY)):
+        for found in _INITTERM.finditer(self._read(start, 2 * _NEAR_THE_ENTRY)):
             end, first = (start + found.end(n) + int.from_bytes(found[n], "little", signed=True) for n in (1, 2))
-            if read_at(self.sections, first, 8) == bytes(8):
+            if self._read(first, 8) == bytes(8):
                 tables.append(range(first, end, 8))
         return tables
 

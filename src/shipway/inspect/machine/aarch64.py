@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shipway.inspect.machine import steps
-from shipway.inspect.machine.steps import Accesses, MachineStep, Processor
+from shipway.inspect.machine.steps import Accesses, MachineStep, Processor, signed
 
 _SP, _FP, _LINK = 31, 29, 30
 _VECTORS = 32
@@ -20,12 +20,6 @@ _GO_STACK_CHECK = 0xF9400B90
 def _bit(number: int, vector: int = 0) -> int:
     """Return a general or vector register's bit in a register set, or 0 for the link register and sp."""
     return 1 << _VECTORS + number if vector else 0 if number >= _LINK else 1 << number
-
-
-def _signed(value: int, bits: int) -> int:
-    """Return the low `bits` bits of a value as a two's complement number."""
-    value &= (1 << bits) - 1
-    return value - (value >> bits - 1 << bits)
 
 
 def _decode(code: bytes, limit: int) -> tuple[list[int], list[MachineStep]]:
@@ -62,11 +56,11 @@ def _step_of(word: int) -> MachineStep:
 def _control(word: int) -> MachineStep:
     """Decode an AArch64 branch, return, exception or system instruction into a step."""
     if word >> 26 == 0b000101:
-        return MachineStep(steps.JUMP, offset=_signed(word, 26))
+        return MachineStep(steps.JUMP, offset=signed(word, 26))
     if word >> 24 == 0x54:
-        return MachineStep(steps.BRANCH, offset=_signed(word >> 5, 19))
+        return MachineStep(steps.BRANCH, offset=signed(word >> 5, 19))
     if word >> 26 & 0x1F == 0b01101:
-        return MachineStep(steps.BRANCH, _bit(word & 31), offset=_signed(word >> 5, 14 if word >> 25 & 1 else 19))
+        return MachineStep(steps.BRANCH, _bit(word & 31), offset=signed(word >> 5, 14 if word >> 25 & 1 else 19))
     if word >> 25 == 0b1101011:
         return MachineStep(
             (steps.DISPATCH, steps.CALL, steps.RETURN, steps.RETURN)[word >> 21 & 3], _bit(word >> 5 & 31)
@@ -144,7 +138,7 @@ def _memory(word: int) -> MachineStep:
     if family == 0b10:
         width = 4 << (word >> 30 if vector else word >> 31)
         values |= _bit(word >> 10 & 31, vector)
-        offset = _signed(word >> 15, 7) * width
+        offset = signed(word >> 15, 7) * width
         moves_base = bool(word >> 23 & 1)
         width *= 2
     elif family == 0b11:
@@ -155,7 +149,7 @@ def _memory(word: int) -> MachineStep:
         elif word >> 21 & 1:
             index = _bit(word >> 16 & 31)
         else:
-            offset = _signed(word >> 12, 9)
+            offset = signed(word >> 12, 9)
             moves_base = bool(word >> 10 & 1)
     reads, writes = _bit(base) | index | (0 if loads else values), values if loads else 0
     if base == _SP and moves_base:
@@ -173,14 +167,14 @@ def _memory(word: int) -> MachineStep:
     )
 
 
-def _words(code: NDArray[np.uint8]) -> NDArray[np.uint32]:
+def words_in(code: NDArray[np.uint8]) -> NDArray[np.uint32]:
     """Return the code as 32-bit instruction words, dropping any bytes that are left over."""
     return code[: len(code) // 4 * 4].view("<u4")
 
 
 def _accesses(code: NDArray[np.uint8]) -> Accesses:
     """Find the loads and stores of stack slots in AArch64 code, by bit masks alone."""
-    words = _words(code)
+    words = words_in(code)
     # The mask finds a load or store of one register, based on sp or x29.
     at = np.flatnonzero((words & 0x3A0003A0) == 0x380003A0)
     found = words[at]
@@ -195,7 +189,7 @@ def _accesses(code: NDArray[np.uint8]) -> Accesses:
 
 def _kept_arguments(code: NDArray[np.uint8]) -> NDArray[np.int64]:
     """Return the offsets of the instructions that move an argument into a callee-saved register."""
-    words = _words(code)
+    words = words_in(code)
     # The mask finds a mov from one of x0 to x7. It counts if it goes into one of x19 to x28.
     at = np.flatnonzero((words & 0x7FF8FFE0) == 0x2A0003E0)
     target = words[at] & 31
@@ -207,7 +201,7 @@ def _kept_arguments(code: NDArray[np.uint8]) -> NDArray[np.int64]:
 
 def _find_starts(code: NDArray[np.uint8]) -> NDArray[np.int64]:
     """Return the offsets at which functions seem to start: a prologue after a return, a jump or padding."""
-    words = _words(code)
+    words = words_in(code)
     before, first = words[:-1], words[1:]
     ends = (before == 0xD65F03C0) | ((before & 0x7C000000) == 0x14000000) | (before >> 24 == 0xD4) | (before == 0)
     at = np.flatnonzero(ends | (before == 0xD503201F))

@@ -33,6 +33,12 @@ from numpy.typing import NDArray
 ) = range(21)
 
 
+def signed(value: int, bits: int = 32) -> int:
+    """Return the low `bits` bits of a value as a two's complement number."""
+    value &= (1 << bits) - 1
+    return value - (value >> bits - 1 << bits)
+
+
 class MachineStep(NamedTuple):
     """One instruction, reduced to its kind, its registers, and the stack slot or branch target that it names."""
 

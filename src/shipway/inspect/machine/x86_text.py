@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from shipway.inspect.machine import steps
-from shipway.inspect.machine.steps import MachineStep
+from shipway.inspect.machine.steps import MachineStep, signed
 
 _FAST_FAIL = "0x29"
 _FRAME_FILL = "0xcccccccc"
@@ -113,18 +113,13 @@ class _Effect(NamedTuple):
     clears: bool
 
 
-def _signed(value: int) -> int:
-    """Return the low 32 bits of a value as a two's complement number."""
-    return (value + (1 << 31)) % (1 << 32) - (1 << 31)
-
-
 @lru_cache(maxsize=1 << 15)
 def _operand(text: str) -> _Operand:
     """Parse the text of one x86 operand into its register, or into the parts of its memory reference."""
     if not (memory := _MEMORY.match(text)):
         return _Operand(text, _BITS.get(text, 0))
     size, base, index, offset = memory.groups()
-    distance = _signed(int(offset.replace(" ", ""), 0)) if offset else 0
+    distance = signed(int(offset.replace(" ", ""), 0)) if offset else 0
     registers = _BITS.get(base, 0) | _BITS.get(index, 0)
     return _Operand(text, 0, True, base, index not in (None, "riz", "eiz"), distance, _SIZES.get(size, 0), registers)
 
@@ -162,7 +157,7 @@ def describe(mnemonic: str, text: str, size: int, bitness: int) -> MachineStep:
     if text[:1].isdigit() and name.startswith(("j", "loop", "call")):
         if name == "call":
             return MachineStep(steps.CALL)
-        return MachineStep(steps.JUMP if name == "jmp" else steps.BRANCH, 0, 0, _signed(int(text, 0)))
+        return MachineStep(steps.JUMP if name == "jmp" else steps.BRANCH, 0, 0, signed(int(text, 0)))
     operands = _operands(name, text)
     if kind := _INDIRECT.get(name):
         target = operands[0] if operands else _NO_OPERAND
@@ -254,7 +249,7 @@ def _stack_pointer_step(name: str, first: _Operand, second: _Operand, writes: in
         # Only Go compares the stack pointer with a limit in memory.
         return MachineStep(steps.RUNTIME)
     if name in ("sub", "add") and not second.is_register and not second.is_memory:
-        amount = _signed(int(second.text, 0))
+        amount = signed(int(second.text, 0))
         return MachineStep(steps.ADJUST, offset=-amount if name == "sub" else amount)
     if name == "mov" and second.text in _STACK:
         return MachineStep(steps.SET_FRAME if first.text in _FRAME else steps.ADDRESS, 0, writes)
