@@ -6,7 +6,7 @@ import sys
 
 import shipway
 from shipway.inspect.artifacts import inspect_files
-from support import library, run, wheel
+from support import library, run, wheel, write
 
 
 def test_the_public_names():

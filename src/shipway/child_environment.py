@@ -12,6 +12,7 @@ from shipway import secrets
 
 # This is 1 January 2020. Using the commit's time would make every commit rebuild everything.
 DEFAULT_EPOCH = "1577836800"
+_SCRIPTS = sysconfig.get_path("scripts")
 # These would lead a child into shipway's own Python environment, or into the user's git repository.
 _NEVER_INHERITED = re.compile(r"PYTHON(PATH|HOME)|VIRTUAL_ENV|GIT_(DIR|INDEX_FILE|WORK_TREE)")
 _FOR_PUBLISHING = re.compile(
@@ -113,4 +114,4 @@ def search_path(environment: Mapping[str, str] = os.environ) -> str:
 
     Tools from PyPI are installed there, and that environment need not be active.
     """
-    return os.pathsep.join([environment.get("PATH", os.defpath), sysconfig.get_path("scripts")])
+    return os.pathsep.join([environment.get("PATH", os.defpath), _SCRIPTS])

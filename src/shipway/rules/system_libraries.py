@@ -20,7 +20,10 @@ _PATTERNS = {
     "pe": rf"(?i)({'|'.join(_WINDOWS.split())})(\.dll|\.drv)?",
     "macho": r"/(usr/lib|System)/.*",
 }
-_OF_DOTNET_OR_APPLE = r"__Internal|\*|QCall|(lib)?System(\.[\w.]+)?|(lib)?(objc|proc|iconv|hostfxr|coreclr)(\.A)?(\.dylib)?|.*\.framework/.*"
+_OF_DOTNET_OR_APPLE = (
+    r"__Internal|\*|QCall|(lib)?System(\.[\w.]+)?|(lib)?(objc|proc|iconv|hostfxr|coreclr)(\.A)?(\.dylib)?"
+    r"|.*\.framework/.*"
+)
 _VISUAL_CPP = re.compile(
     r"(msvc[pr]\d+|vcruntime140|concrt140|vcomp140|vccorlib140|mfc140u?)(_\w+)?\.dll", re.IGNORECASE
 )

@@ -33,7 +33,10 @@ _FAMILIES = {
     r"libstdc\+\+\.": _CPLUSPLUS,
 }
 # macOS has hundreds of libraries in every process.
-_MACOS = rf"k?[A-Z]{{2,}}[a-z]\w*|k?Sec[A-Z]\w+|(OBJC|objc|os|dispatch|mach|dyld)_[\w$]+|_?NS\w+|iconv\w*|_tlv_\w+|{_ZLIB}|{_CPLUSPLUS}"
+_MACOS = (
+    rf"k?[A-Z]{{2,}}[a-z]\w*|k?Sec[A-Z]\w+|(OBJC|objc|os|dispatch|mach|dyld)_[\w$]+|_?NS\w+|iconv\w*|_tlv_\w+"
+    rf"|{_ZLIB}|{_CPLUSPLUS}"
+)
 
 
 def is_pythons(name: bytes) -> bool:

@@ -1,13 +1,18 @@
 """What an accelerator is on every machine. What has to be installed for it is its `Toolkit`, in toolkits/."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from shipway.pipeline.cells import Cell
-from shipway.pipeline.configurations import Configuration
 from shipway.pipeline.platforms import OS_TITLES, PLATFORMS, Platform
 from shipway.pipeline.recipe import Recipe
+
+if TYPE_CHECKING:
+    from shipway.pipeline.cells import Cell
+    from shipway.pipeline.configurations import Configuration
 
 
 @dataclass(frozen=True)

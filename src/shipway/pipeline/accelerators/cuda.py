@@ -1,12 +1,17 @@
 """CUDA: its architectures, nvcc's flags, and NVIDIA's runtime wheels."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from shipway.pipeline.accelerators.accelerator import Accelerator
-from shipway.pipeline.cells import Cell
-from shipway.pipeline.configurations import Configuration
 from shipway.pipeline.recipe import Recipe
+
+if TYPE_CHECKING:
+    from shipway.pipeline.cells import Cell
+    from shipway.pipeline.configurations import Configuration
 
 _LIBRARIES = (
     *("cuda", "nvcuda", "cudart", "cublas", "cublasLt", "cudnn", "cufft", "cufftw", "cufile", "cupti", "curand"),
