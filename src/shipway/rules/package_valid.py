@@ -1,6 +1,5 @@
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import product
 
 from packaging.utils import canonicalize_name
@@ -39,9 +38,8 @@ def check(context: Context) -> Iterator[Finding]:
         yield from _lfs_pointers(package)
         if artifact.kind not in _FORMATS or any(problem.path is None for problem in artifact.problems):
             continue
-        for number, fault in enumerate(_FORMATS[artifact.kind](artifact)):
-            finding = package.finding(fault.severity, None, fault.message, FIXES[fault.case], fault.detail)
-            yield replace(finding, path=fault.path, symbol=fault.case, merges=number >= _SHOWN)
+        for number, (case, message, detail, path, severity) in enumerate(_FORMATS[artifact.kind](artifact)):
+            yield package.finding(severity, path, message, FIXES[case], detail, symbol=case, merges=number >= _SHOWN)
         yield from _second_copies(context, package)
     yield from _differing_requirements(context)
 

@@ -39,15 +39,11 @@ class _Python(NamedTuple):
     stable_abi: bool
 
 
-class _Fault(NamedTuple):
-    """One reason that a Python cannot import an extension module. `case` is a key of FIXES."""
+class _Misfit(NamedTuple):
+    """A finding that an extension module was built for another Python."""
 
-    case: str
-    message: str
-    detail: str | None = None
-    severity: Severity = "error"
-    symbol: str | None = None
-    version: tuple[int, int] | None = None
+    finding: Finding
+    version: tuple[int, int] | None
     """The Python version that the module was built for, if its suffix or the DLL that it links names one."""
 
 
@@ -129,35 +125,29 @@ def _check_module(package: Package, target: Target, copies: list[Binary]) -> Ite
             # The wheel has a copy for each Python version, so no single copy has to fit them all.
             fitting = copies
         if not fitting:
-            yield _finding(package, copies[0], faults[0][0])
+            yield faults[0][0].finding
         for copy in fitting:
-            own = (
-                *_name_faults(copy),
-                *_libpython_faults(package, target, copy),
-                *_stable_abi_faults(python, package, copy, len(copies)),
-            )
-            yield from (_finding(package, copy, fault) for fault in own)
+            yield from _name_faults(package, copy)
+            yield from _libpython_faults(package, target, copy)
+            yield from _stable_abi_faults(python, package, copy, len(copies))
 
 
-def _finding(package: Package, binary: Binary, fault: _Fault) -> Finding:
-    """Turn a fault of an extension module into a finding, with the fix for its case."""
-    return package.finding(fault.severity, binary, fault.message, FIXES[fault.case], fault.detail, symbol=fault.symbol)
-
-
-def _wrong_python_faults(python: _Python, target: Target, package: Package, module: Binary) -> Iterator[_Fault]:
+def _wrong_python_faults(python: _Python, target: Target, package: Package, module: Binary) -> Iterator[_Misfit]:
     """Yield a fault if a module's file suffix, or the pythonXY.dll that it links, is wrong for `python`."""
     suffix = f".{module.name.partition('.')[2]}"
     if not _takes_suffix(python, target, module.arch, suffix):
         built = _VERSIONED.fullmatch(suffix)
         message = f"A Python that the tag {python.tag}-{target.label} admits does not import a file with this suffix."
-        yield _Fault("suffix", message, f"It is {suffix}.", version=built and (int(built[1]), int(built[2])))
+        finding = package.finding("error", module, message, FIXES["suffix"], f"It is {suffix}.")
+        yield _Misfit(finding, built and (int(built[1]), int(built[2])))
     for link in package.loader.links(module):
         if not link.need.optional and (found := _PYTHON_DLL.fullmatch(link.need.name)):
             version = (int(found[1]), int(found[2]))
             if python.and_later or (version, bool(found[3])) != (python.version, python.free_threaded):
                 message = f"This needs another Python's DLL than the tag {python.tag} promises."
                 detail = f"{link.binary.name} links {link.need.name}."
-                yield _Fault("Python's DLL", message, detail, symbol=link.need.name, version=version)
+                fix = FIXES["Python's DLL"]
+                yield _Misfit(package.finding("error", module, message, fix, detail, symbol=link.need.name), version)
 
 
 def _takes_suffix(python: _Python, target: Target, arch: str, suffix: str) -> bool:
@@ -192,7 +182,7 @@ def _names_the_platform(platform: str, target: Target, arch: str, takes_any_libc
     return re.fullmatch(rf"{_TRIPLETS.get(arch, arch)}-linux-{library}\w*", platform) is not None
 
 
-def _name_faults(module: Binary) -> Iterator[_Fault]:
+def _name_faults(package: Package, module: Binary) -> Iterator[Finding]:
     """Yield a fault if an extension module lacks the PyInit_ function that its file name calls for."""
     folder, _, name = module.path.rpartition("/")
     stem = name.partition(".")[0]
@@ -205,22 +195,22 @@ def _name_faults(module: Binary) -> Iterator[_Fault]:
         # A plain .so may be meant for the project's own loader, and a name such as a-b can only be meant for that.
         certain = name != f"{stem}.so" and wanted.isidentifier()
         detail = f"It needs PyInit_{wanted}, and has {some([f'PyInit_{name}' for name in module.linkage.modules])}."
-        yield _Fault(
-            "name", "Python cannot start this module under its name.", detail, "error" if certain else "warning"
-        )
+        message = "Python cannot start this module under its name."
+        yield package.finding("error" if certain else "warning", module, message, FIXES["name"], detail)
 
 
-def _libpython_faults(package: Package, target: Target, module: Binary) -> Iterator[_Fault]:
+def _libpython_faults(package: Package, target: Target, module: Binary) -> Iterator[Finding]:
     """Yield a fault for each link to libpython by a Linux or macOS module, or by a library that loads with it."""
     for link in package.loader.links(module) if target.os in ("linux", "macos") else ():
         if _LIBPYTHON.fullmatch(name := base_name(link.need.name)) and not link.need.optional:
             # On Linux the running Python's symbols win over a bundled copy's.
             severity: Severity = "warning" if link.found and target.os == "linux" else "error"
             message = "This links libpython, which many Pythons do not have, and a second one crashes the first."
-            yield _Fault("libpython", message, f"{link.binary.name} links {link.need.name}.", severity, name)
+            detail = f"{link.binary.name} links {link.need.name}."
+            yield package.finding(severity, module, message, FIXES["libpython"], detail, symbol=name)
 
 
-def _stable_abi_faults(python: _Python, package: Package, module: Binary, copies: int) -> Iterator[_Fault]:
+def _stable_abi_faults(python: _Python, package: Package, module: Binary, copies: int) -> Iterator[Finding]:
     """Yield a fault for each Python symbol that a module uses beyond the stable ABI of the tag's version.
 
     The check applies to abi3 tags, and to a single copy of a module that has to serve later Pythons too.
@@ -238,7 +228,8 @@ def _stable_abi_faults(python: _Python, package: Package, module: Binary, copies
             if added is None or (python.version and added > python.version):
                 since = f"which is in it only from {added[0]}.{added[1]} on" if added else "which is not in it"
                 message = f"This uses more than the stable ABI that the tag {python.tag} promises."
-                yield _Fault("stable ABI", message, f"{binary.name} uses {name}, {since}.", symbol=name)
+                detail = f"{binary.name} uses {name}, {since}."
+                yield package.finding("error", module, message, FIXES["stable ABI"], detail, symbol=name)
 
 
 @cache

@@ -4,6 +4,7 @@ Unoptimized code keeps every variable in its stack frame. So it reloads what it 
 register carries a value from one basic block to the next. An optimizer does the opposite on both counts.
 """
 
+from dataclasses import replace
 from enum import IntEnum
 
 from shipway.inspect.machine import thresholds
@@ -64,7 +65,7 @@ def classify(habits: Habits, processor: Processor) -> Looks:
     excused = habits
     if habits.parked_in_vain and habits.carried and not habits.kept:
         # A stack protector holds the result in a register while it checks its canary.
-        excused = habits._replace(carried=habits.carried - 1)
+        excused = replace(habits, carried=habits.carried - 1)
     if _lives_in_its_frame(excused) and _wastes_work(habits) and not habits.polish:
         return Looks.UNOPTIMIZED if _leaves_no_doubt(excused, processor) else Looks.WASTEFUL
     # GCC honours `register` at -O0, so such variables are carried, while the arguments still live in the frame.

@@ -1,6 +1,6 @@
 """Follow one function's steps, and count what it does with its registers and its stack frame."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from shipway.inspect.machine.steps import (
     ADDRESS,
@@ -38,32 +38,33 @@ _NOTHING = MachineStep(PADDING)
 _WITHOUT_A_FRAME = {LOAD: FETCH, ADDRESS: COMPUTE}
 
 
-class Habits(NamedTuple):
+@dataclass(slots=True)
+class Habits:
     """Counts of what one function does with its registers and its stack frame."""
 
-    instructions: int
-    loads: int
+    instructions: int = 0
+    loads: int = 0
     """Reads of a stack slot."""
-    reloads: int
+    reloads: int = 0
     """Reads of a stack slot whose value the same block has just had in a register."""
-    stores: int
-    parked: int
+    stores: int = 0
+    parked: int = 0
     """Arguments that are stored in the stack frame on entry, which is called parking them."""
-    parked_in_vain: int
+    parked_in_vain: int = 0
     """Parked arguments that are reloaded at once, or never read."""
-    direct: int
+    direct: int = 0
     """Uses of an argument straight from its register."""
-    carried: int
+    carried: int = 0
     """Uses of a register that was set in another block, or before a call."""
-    kept: int
+    kept: int = 0
     """Writes to registers that survive calls."""
-    polish: int
+    polish: int = 0
     """Tail calls and aligned loops, which only an optimizer makes."""
-    idle_jumps: int
+    idle_jumps: int = 0
     """Jumps to the very next instruction."""
-    giveaway: int | None
+    giveaway: int | None = None
     """The kind of a step that alone shows who made the function: FILL or RUNTIME."""
-    complete: bool
+    complete: bool = False
     """Whether the function was read to its end."""
     breaks_convention: bool = False
     """Whether the function breaks the C calling convention.
@@ -107,10 +108,7 @@ class _Walk:
         self.processor = processor
         self.size = size
         self.long_lived = processor.long_lived & ~processor.accumulators
-        self.loads = self.reloads = self.stores = self.direct = self.carried = self.kept = 0
-        self.polish = self.idle_jumps = self.loops = 0
-        self.giveaway: int | None = None
-        self.parks_no_argument = self.is_a_fragment = False
+        self.habits = Habits()
         # These offsets are relative to the stack pointer on entry.
         self.stack = self.deepest = 0
         self.frame: int | None = None
@@ -159,7 +157,7 @@ class _Walk:
     def _start_block(self, aligned: bool) -> None:
         """Reset the state for a new basic block. A block that is `aligned` counts as a sign of optimization."""
         if aligned:
-            self.polish += 1
+            self.habits.polish += 1
         self.fresh = self.processor.accumulators
         self.at_entry = False
         self.recent.clear()
@@ -187,7 +185,7 @@ class _Walk:
         elif kind == ESCAPE and self.takes_addresses:
             self.recent.clear()
         elif kind == FILL and self.at_entry and self.takes_addresses:
-            self.giveaway = FILL
+            self.habits.giveaway = FILL
         return False
 
     def _store(self, slot: int, width: int, reads: int, via_frame: bool) -> bool:
@@ -196,15 +194,15 @@ class _Walk:
             self.recent.pop(slot + _WHOLE_VECTOR // 2, None)
         incoming = reads & ~self.fresh
         if not (self.at_entry and incoming):
-            self.stores += 1
+            self.habits.stores += 1
             # A stack protector stores a fetched value on entry, and reads it back at every level.
             self.recent[slot] = 0 if self.at_entry and reads & self.fetched else width
             return False
         # Any other register that is stored on entry is the caller's, and only saved.
         if not incoming & self.processor.long_lived:
-            self.stores += 1
+            self.habits.stores += 1
             self.recent[slot] = width
-            self.parks_no_argument |= bool(incoming & self.processor.never_arguments & ~self.copies)
+            self.habits.breaks_convention |= bool(incoming & self.processor.never_arguments & ~self.copies)
             self.copies &= ~incoming
             self.parked[slot] = via_frame or slot >= 0 or (self.frame is not None and slot > self.frame >= self.stack)
         return True
@@ -215,13 +213,13 @@ class _Walk:
         if restores_callers and not self.processor.stack_arguments:
             self.fresh |= writes
             return True
-        self.loads += 1
+        self.habits.loads += 1
         earlier = self.recent.get(slot)
         if via_frame and earlier == -width and slot in self.parked:
             # GCC passes a floating-point argument on through a general register.
             earlier = width
         if width != 0 and width > -_WHOLE_VECTOR and earlier == width:
-            self.reloads += 1
+            self.habits.reloads += 1
             self.reloaded_slots.add(slot)
         self.recent[slot] = width
         self.read_slots.add(slot)
@@ -241,9 +239,9 @@ class _Walk:
     def _move_stack(self, distance: int, writes: int, passes_slot: bool) -> None:
         """Record that the stack pointer moves by `distance`. Pushing a stack slot as an argument counts as a load."""
         if passes_slot:
-            self.loads += 1
+            self.habits.loads += 1
         # A single pop can fetch the program counter.
-        self.is_a_fragment |= distance > _WORD and not self.moves_stack
+        self.habits.breaks_convention |= distance > _WORD and not self.moves_stack
         self.stack += distance
         self.moves_stack = True
         self.deepest = min(self.deepest, self.stack)
@@ -253,12 +251,12 @@ class _Walk:
         """Record a step's reads and writes of registers, and count the direct, carried and kept values."""
         if older := reads & ~self.fresh:
             if self.at_entry and not (self.calls and older & self.long_lived):
-                self.direct += 1
+                self.habits.direct += 1
             else:
-                self.carried += 1
+                self.habits.carried += 1
         if writes:
             if writes & self.long_lived:
-                self.kept += 1
+                self.habits.kept += 1
             self.fresh |= writes
             self.copies &= ~writes
             self.fetched = self.fetched | writes if kind == FETCH else self.fetched & ~writes
@@ -269,7 +267,7 @@ class _Walk:
         What comes after the end is a landing pad, data or another function.
         """
         if self.copies & self.processor.arguments:
-            self.direct += 1
+            self.habits.direct += 1
         self.copies = 0
         if kind == CALL:
             self.fresh = self.processor.results | self.processor.accumulators
@@ -284,44 +282,33 @@ class _Walk:
             self.furthest_target = self.size
         elif kind <= JUMP and target < self.size:
             self.furthest_target = max(self.furthest_target, target)
-            self.loops += 0 <= target <= position
+            self.habits.loops += 0 <= target <= position
         if kind == BRANCH:
             return False
         self.recent.clear()
         self.stack = self.deepest
         if kind == RUNTIME:
-            self.giveaway = RUNTIME
+            self.habits.giveaway = RUNTIME
             return False
         return self.furthest_target <= position
 
     def _jump(self, target: int, following: int) -> None:
         """Count an unconditional jump if it is a tail call, or if it leads to the very next instruction."""
         if self.stack >= 0 and self.size < MAX_BYTES and not 0 <= target <= self.size:
-            self.polish += 1
-        if self.stores and target == following < self.size:
-            self.idle_jumps += 1
+            self.habits.polish += 1
+        if self.habits.stores and target == following < self.size:
+            self.habits.idle_jumps += 1
 
     def _result(self, instructions: int, size: int, complete: bool) -> Habits:
-        """Return the counts that the walk has gathered, as Habits."""
-        in_vain = len(self.reloaded_slots.intersection(self.parked))
-        if complete and not (self.takes_addresses or self.direct or self.carried):
+        """Add the counts that are known only at the end of the walk, and return the habits."""
+        habits = self.habits
+        habits.instructions = instructions
+        habits.size = size
+        habits.complete = complete
+        habits.breaks_convention |= complete and self.calls and not self.moves_stack
+        habits.parked = len(self.parked)
+        habits.parked_in_vain = len(self.reloaded_slots.intersection(self.parked))
+        if complete and not (self.takes_addresses or habits.direct or habits.carried):
             unread = (private for slot, private in self.parked.items() if slot not in self.read_slots)
-            in_vain += sum(private or not self.calls for private in unread)
-        return Habits(
-            instructions,
-            self.loads,
-            self.reloads,
-            self.stores,
-            len(self.parked),
-            in_vain,
-            self.direct,
-            self.carried,
-            self.kept,
-            self.polish,
-            self.idle_jumps,
-            self.giveaway,
-            complete,
-            self.parks_no_argument or self.is_a_fragment or (complete and self.calls and not self.moves_stack),
-            self.loops,
-            size,
-        )
+            habits.parked_in_vain += sum(private or not self.calls for private in unread)
+        return habits
