@@ -53,6 +53,7 @@ def test_a_plain_check_loads_only_what_it_uses(tmp_path):
     assert "shipway.inspect.formats.elf" in loaded
     assert not loaded & {"pydantic", "yaml", "tomllib", "pefile", "elftools", "packaging.requirements", "numpy.ma"}
     assert not loaded & {"capstone.arm_const", "shipway.builders", "shipway.ci", "shipway.rules.index_ready"}
+    assert not loaded & {"email.parser", "shipway.rules.trial_results", "shipway.rules.change"}
 
 
 def test_plan_loads_nothing_that_reads_or_sends_packages(tmp_path):
@@ -60,3 +61,11 @@ def test_plan_loads_nothing_that_reads_or_sends_packages(tmp_path):
     loaded = loaded_by("plan", tmp_path / "p.yml")
     assert "shipway.pipeline.planning" in loaded
     assert not loaded & {"numpy", "requests", "jinja2", "cibuildwheel", "shipway.inspect.facts", "shipway.rules.gate"}
+    assert "importlib.metadata._adapters" not in loaded
+
+
+def test_a_skipped_module_still_works_when_it_is_used():
+    script = "from shipway.internals.needless_imports import *; skip_pydantic_plugins(); import importlib.metadata; "
+    assert run(sys.executable, "-c", script + "print(importlib.metadata.version('shipway'))").split() == [
+        shipway.__version__
+    ]

@@ -6,11 +6,7 @@ import json
 import signal
 import sys
 
-from shipway.cli import commands
 from shipway.errors import ShipwayError, UsageError
-from shipway.files import describe_os_error, with_path_in_errors
-from shipway.secrets import redact
-from shipway.terminal import printable_lines
 
 
 def main() -> None:
@@ -47,6 +43,9 @@ def main() -> None:
 
 def _run() -> int:
     """Run the command that sys.argv names, flush standard output, and return the exit status."""
+    from shipway.cli import commands
+    from shipway.files import with_path_in_errors
+
     try:
         return commands.run(sys.argv[1:])
     finally:
@@ -57,6 +56,10 @@ def _run() -> int:
 
 def _report(error: Exception) -> int:
     """Print an error with its secrets hidden, also as JSON under --format json, and return its exit status."""
+    from shipway.files import describe_os_error
+    from shipway.secrets import redact
+    from shipway.terminal import printable_lines
+
     if isinstance(error, OSError):
         error = UsageError(describe_os_error(error))
     elif not isinstance(error, ShipwayError):

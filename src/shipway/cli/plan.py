@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ from shipway.cli.messages import load_pipeline, print_json, say
 from shipway.cli.options import FORMAT, NIGHTLY, PIPELINE, TAG
 from shipway.cli.parsing import command, flag, option, repeated
 from shipway.errors import UsageError, unknown_word
+from shipway.internals.needless_imports import skip_pydantic_plugins
 from shipway.terminal import printable_lines
 
 if TYPE_CHECKING:
@@ -40,8 +40,7 @@ def plan(given: Namespace) -> int:
 
     Example: shipway plan pipelines/release.yml --verbose
     """
-    # pydantic would read the metadata of every installed package, to look for plug-ins.
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    skip_pydantic_plugins()
     from shipway.pipeline.planning import expand
     from shipway.pipeline.versions import check_tag
 

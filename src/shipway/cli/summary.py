@@ -19,7 +19,7 @@ from shipway.release.own_files import report_file
 from shipway.release.reporting import cell_table
 from shipway.release.result import PASSED, Result
 from shipway.report import text
-from shipway.report.grouping import trial_table
+from shipway.report.trials import trial_table
 from shipway.rules.trial_results import Obstacle, Status
 from shipway.terminal import printable_lines, table
 from shipway.wording import plural

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from shipway.internals import capstone
+from shipway.internals import needless_imports
 
 # Each process takes about 50 MB. Further cores screen the code of large binaries, in threads.
 MAX_PROCESSES = 6
@@ -29,7 +29,7 @@ _START = (
 
 
 def tune_this_process() -> None:
-    """Tune numpy's threads, the garbage collector, malloc and capstone to make inspection faster.
+    """Tune numpy's threads, the garbage collector, malloc and imports to make inspection faster.
 
     Call this only in a process that does nothing but inspect, and before numpy is imported.
     """
@@ -39,7 +39,7 @@ def tune_this_process() -> None:
     gc.set_threshold(100_000)
     # Once glibc has freed a block of this size, it reuses smaller ones, and does not fault their pages in anew.
     bytes(_LARGEST_REUSED)
-    capstone.skip_operand_tables()
+    needless_imports.skip_for_inspection()
 
 
 def cores() -> int:

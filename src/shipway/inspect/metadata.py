@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from email.parser import HeaderParser
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -28,6 +27,9 @@ MCP_FILE = ".mcp/server.json"
 _WHEEL_FILE = r"[^/]+\.dist-info/WHEEL"
 _METADATA_FILE = r"[^/]+\.dist-info/METADATA"
 _NUSPEC = r"(?i)[^/]+\.nuspec"
+# These read what email.parser does, which is slow to import. The headers end at the first line of another form.
+_HEADERS = re.compile(r"\A(?:(?:From |[!-9;-~]*:|[\t ]).*\n?)*+")
+_FIELD = re.compile(r"^([!-9;-~]+):(.*(?:\n[\t ].*)*+)", re.MULTILINE)
 
 
 def kind_of(archive: Archive, name: str) -> str:
@@ -50,9 +52,10 @@ def _fields(content: bytes | None) -> dict[str, tuple[str, ...]]:
 
     Whitespace is collapsed, and None counts as an empty file.
     """
+    text = re.sub(r"\r\n?", "\n", (content or b"").decode(errors="replace"))
     fields: dict[str, list[str]] = {}
-    for name, value in HeaderParser().parsestr((content or b"").decode(errors="replace")).items():
-        fields.setdefault(name.lower(), []).append(" ".join(str(value).split()))
+    for name, value in _FIELD.findall(_HEADERS.findall(text)[0]):
+        fields.setdefault(name.lower(), []).append(" ".join(value.split()))
     return {name: tuple(values) for name, values in fields.items()}
 
 

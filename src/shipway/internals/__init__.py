@@ -1,1 +1,1 @@
-"""The only modules that use the internals of capstone, cibuildwheel and twine, which can change with any version."""
+"""The only modules that use the internals of other packages, which can change with any version."""

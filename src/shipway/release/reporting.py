@@ -10,7 +10,7 @@ from shipway.pipeline.kinds import kind_named
 from shipway.release.manifest import PUBLISHED, CellRecord, Manifest
 from shipway.release.own_files import report_file
 from shipway.report import html
-from shipway.report.grouping import verdict_of
+from shipway.report.trials import verdict_of
 from shipway.rules.gate import Outcome, most_severe_first
 from shipway.rules.rule import Finding
 from shipway.rules.trial_results import SMOKE, Obstacle, Status, TrialResult

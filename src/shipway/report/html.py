@@ -9,6 +9,7 @@ from markupsafe import Markup
 from shipway.inspect.demangling import function_name
 from shipway.pipeline.kinds import kind_named
 from shipway.report import grouping
+from shipway.report.trials import trial_table
 from shipway.rules import python_tags
 from shipway.rules.cpu_needs import level_of
 from shipway.rules.gate import Outcome, VerdictRow, most_severe_first
@@ -98,7 +99,7 @@ def render(outcome: Outcome, run: Run | None = None) -> str:
         build_failed=any(finding.rule == "build" and finding.severity == "error" for finding in findings),
         ok=outcome.ok and not failed,
         subject="trials" if outcome.only_trials else "gate",
-        trials=grouping.trial_table(outcome),
+        trials=trial_table(outcome),
         needs=_requirement_rows(outcome),
         change_title=grouping.change_title(outcome),
         changes=grouping.change_rows(outcome),

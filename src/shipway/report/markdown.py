@@ -4,7 +4,8 @@ import re
 from collections import Counter
 
 from shipway.pipeline.rule_ids import TRIALS
-from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary, trial_table
+from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary
+from shipway.report.trials import trial_table
 from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
 from shipway.terminal import printable

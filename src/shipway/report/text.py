@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from shipway.pipeline.rule_ids import TRIALS
-from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary, trial_table
+from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary
 from shipway.rules.cpu_needs import level_of
 from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
@@ -26,6 +26,8 @@ def render(outcome: Outcome, verbose: bool = False, subject: str = "") -> str:
         rows = [("lost" if row[4] else "", *row[:4]) for row in change_rows(outcome)]
         lines += [title, table([("", "package", "what", "before", "now"), *rows]), ""] if rows else [title, ""]
     if any(result.trial in TRIALS for result in outcome.trials):
+        from shipway.report.trials import trial_table
+
         lines += [table(trial_table(outcome)), ""]
     if outcome.exit_status == 3 and not outcome.only_trials:
         lines.append("nothing to inspect: found no wheel, NuGet package or binary")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,15 +17,15 @@ from shipway.pipeline.indexes import IndexLimits, index_limits
 from shipway.pipeline.kinds import IN_WHEEL_FORMAT, kind_named
 from shipway.pipeline.rule_ids import PIPELINE_RULE_IDS, RULE_IDS
 from shipway.rules import all_rules
-from shipway.rules.change import Comparison
 from shipway.rules.merging import merged
 from shipway.rules.rule import Context, Finding, Package, Severity
-from shipway.rules.trial_results import Status, TrialResult
 
 if TYPE_CHECKING:
     from shipway.pipeline.model.checks import Waiver
     from shipway.pipeline.planning import Plan
     from shipway.pipeline.release import Release
+    from shipway.rules.change import Comparison
+    from shipway.rules.trial_results import TrialResult
 
 _SEVERITIES = ("error", "warning", "note")
 
@@ -54,6 +54,8 @@ class Outcome:
     def inspected_anything(self) -> bool:
         """Return whether any package that holds code was checked or, in a run of trials only, whether any trial ran."""
         if self.only_trials:
+            from shipway.rules.trial_results import Status
+
             return any(trial.status != Status.NOT_RUN for trial in self.trials)
         return any(kind_named(package.artifact.kind).holds_code for package in self.packages)
 
@@ -167,7 +169,9 @@ def _run_rules(
 
     A waiver that matches nothing is reported only if its rule is in `checked`, the rules that were fully checked.
     """
-    idle = () if context.release or context.plan or context.indexes else PIPELINE_RULE_IDS
+    # The rules that have nothing to judge are not imported.
+    idle = {*(() if context.release or context.plan or context.indexes else PIPELINE_RULE_IDS)}
+    idle |= set() if context.trials else {"trial"}
     findings = [
         replace(
             finding,
@@ -192,10 +196,10 @@ def _is_uncertain(finding: Finding) -> bool:
 
 def _comparison(packages: Sequence[Package], options: GateOptions) -> Comparison | None:
     """Return how the packages differ from the previous release, or None if none is given."""
-    if isinstance(options.previous, Comparison):
-        return options.previous
     if not options.previous:
         return None
+    if not isinstance(options.previous, Iterable):
+        return options.previous
     from shipway.rules.comparison import compare
 
     earlier = [with_variant(artifact, options.release) for artifact in options.previous]

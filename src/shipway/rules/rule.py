@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from shipway.inspect.facts import Artifact, Binary
 from shipway.inspect.loaders import Loader
-from shipway.pipeline.indexes import IndexLimits
 from shipway.pipeline.versions import restored_nuget_version
-from shipway.rules.change import Comparison
 from shipway.rules.targets import Target, target_of
-from shipway.rules.trial_results import TrialResult
 from shipway.secrets import hide_in_addresses
 
 if TYPE_CHECKING:
+    from shipway.pipeline.indexes import IndexLimits
     from shipway.pipeline.model.builds import Variant
     from shipway.pipeline.planning import Plan
     from shipway.pipeline.release import Release
+    from shipway.rules.change import Comparison
+    from shipway.rules.trial_results import TrialResult
 
 Severity = Literal["error", "warning", "note"]
 

@@ -1,0 +1,37 @@
+"""Skip what capstone, numpy and pydantic import, and a command never uses. Only the command line may do this."""
+
+import importlib
+import os
+import sys
+from types import ModuleType
+from typing import Any
+
+_PROCESSORS = """aarch64 alpha arc arm arm64 bpf evm hppa loongarch m680x m68k mips mos65xx ppc riscv sh sparc systemz
+tms320c64x tricore wasm x86 xcore xtensa"""
+
+
+class _StandIn(ModuleType):
+    """A module that is imported only when something is taken from it."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        # capstone takes one structure, such as CsArm, from each processor's module, for its detailed mode.
+        if name.startswith("Cs"):
+            return importlib.import_module("ctypes").c_byte
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+        return getattr(importlib.import_module(self.__name__), name)
+
+
+def skip_for_inspection() -> None:
+    """Give up capstone's detailed mode, and the help text of numpy's functions, in this process."""
+    processors = [f"capstone.{processor}" for processor in _PROCESSORS.split()]
+    for name in (*processors, "numpy._core._add_newdocs", "numpy._core._add_newdocs_scalars"):
+        sys.modules.setdefault(name, _StandIn(name))
+
+
+def skip_pydantic_plugins() -> None:
+    """Keep pydantic from reading every installed package's metadata, and from importing the module that does so."""
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    vars(importlib)["metadata"] = sys.modules.setdefault("importlib.metadata", _StandIn("importlib.metadata"))

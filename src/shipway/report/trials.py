@@ -1,0 +1,53 @@
+"""The table of trial results that the human-readable reports share."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from shipway.pipeline.rule_ids import TRIALS
+from shipway.rules.gate import Outcome
+from shipway.rules.trial import findings_of
+from shipway.rules.trial_results import THIS_MACHINE, Status, TrialResult
+
+
+def trial_table(outcome: Outcome, shown_as: Mapping[str, str] | None = None) -> list[tuple[str, ...]]:
+    """Return a table of trial results: a heading, then a row for each package with a column for each trial.
+
+    `shown_as` has other names for the packages.
+    """
+    names = [name for name in TRIALS if any(result.trial == name for result in outcome.trials)]
+    results: dict[str, dict[str, list[TrialResult]]] = {}
+    for result in (result for result in outcome.trials if result.trial in names):
+        results.setdefault(result.artifact, {}).setdefault(result.trial, []).append(result)
+    rows = [
+        ((shown_as or {}).get(name) or _short_name(name), *(verdict_of(own.get(n, []), outcome) for n in names))
+        for name, own in results.items()
+    ]
+    return [("trials of", *names), *rows]
+
+
+def _short_name(artifact: str) -> str:
+    """Return a wheel's file name without .whl, and with only the first of its platform tags."""
+    return re.sub(r"(-\w+)(\.\w+)*\.whl$", r"\1", artifact)
+
+
+def verdict_of(results: Sequence[TrialResult], outcome: Outcome) -> str:
+    """Return the word that sums up these results once waivers apply, naming the machine if it is not this one."""
+    severities = {
+        (part.artifact, part.path, part.message): "waived" if part.waived else part.severity
+        for finding in outcome.findings
+        for part in finding.parts or (finding,)
+    }
+
+    def word(result: TrialResult) -> str:
+        found = {severities.get((own.artifact, own.path, own.message)) for own in findings_of(result)}
+        if "error" in found:
+            return "FAILED"
+        if result.status == Status.FAILED:
+            return "warning" if "warning" in found else "waived"
+        return result.status if result.exists else "-"
+
+    order = ["FAILED", "warning", "waived", Status.PASSED, Status.NOT_RUN, "-"]
+    if (worst := min(results, key=lambda result: order.index(word(result)), default=None)) is None:
+        return "-"
+    is_elsewhere = worst.machine != THIS_MACHINE and worst.status != Status.NOT_RUN
+    return f"{word(worst)} ({worst.machine})" if is_elsewhere else word(worst)
