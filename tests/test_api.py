@@ -61,11 +61,10 @@ def test_plan_loads_nothing_that_reads_or_sends_packages(tmp_path):
     loaded = loaded_by("plan", tmp_path / "p.yml")
     assert "shipway.pipeline.planning" in loaded
     assert not loaded & {"numpy", "requests", "jinja2", "cibuildwheel", "shipway.inspect.facts", "shipway.rules.gate"}
-    assert "importlib.metadata._adapters" not in loaded
+    assert "importlib.metadata" not in loaded
 
 
 def test_a_skipped_module_still_works_when_it_is_used():
-    script = "from shipway.internals.needless_imports import *; skip_pydantic_plugins(); import importlib.metadata; "
-    assert run(sys.executable, "-c", script + "print(importlib.metadata.version('shipway'))").split() == [
-        shipway.__version__
-    ]
+    script = "from shipway.internals import needless_imports; needless_imports.skip_for_inspection(); "
+    script += "from capstone.x86 import X86Op; print(X86Op.__module__)"
+    assert run(sys.executable, "-c", script).split() == ["capstone.x86"]

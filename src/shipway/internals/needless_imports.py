@@ -1,7 +1,6 @@
 """Skip what capstone, numpy and pydantic import, and a command never uses. Only the command line may do this."""
 
 import importlib
-import os
 import sys
 from types import ModuleType
 from typing import Any
@@ -32,6 +31,7 @@ def skip_for_inspection() -> None:
 
 
 def skip_pydantic_plugins() -> None:
-    """Keep pydantic from reading every installed package's metadata, and from importing the module that does so."""
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
-    vars(importlib)["metadata"] = sys.modules.setdefault("importlib.metadata", _StandIn("importlib.metadata"))
+    """Keep pydantic from reading every installed package's metadata in search of plug-ins."""
+    loader = _StandIn("pydantic.plugin._loader")
+    vars(loader)["get_plugins"] = tuple
+    sys.modules.setdefault(loader.__name__, loader)
