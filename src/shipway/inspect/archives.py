@@ -45,8 +45,6 @@ class Member(NamedTuple):
 
 
 class Archive(NamedTuple):
-    """An open zip archive: its bytes and its list of members."""
-
     blob: Blob
     members: list[Member]
     directory: zipfile.ZipFile | None = None
@@ -135,7 +133,6 @@ def open_archive(blob: Blob, allowance: int = MAX_UNPACKED) -> Archive:
 
 
 def _refuse_too_many(count: int) -> None:
-    """Raise MalformedError if `count` is past the limit on an archive's members."""
     if count > MAX_MEMBERS:
         raise MalformedError(f"it has {count:,} members, past the limit of {MAX_MEMBERS:,}")
 

@@ -85,11 +85,9 @@ class Blob:
         return self._read(offset, min(size, self.size - offset)) if 0 <= offset < self.size and size > 0 else b""
 
     def unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
-        """Return the values at `offset`, decoded with the struct format `layout`."""
         return struct.unpack(layout, self.read(offset, struct.calcsize(layout)))
 
     def array(self, dtype: DTypeLike, offset: int, count: int) -> NDArray[Any]:
-        """Return `count` items at `offset` as a numpy array."""
         return np.frombuffer(self.read(offset, count * np.dtype(dtype).itemsize), dtype)
 
     def text(self, offset: int, limit: int = 1024) -> str:
@@ -98,7 +96,6 @@ class Blob:
         return self.peek(offset, limit).partition(b"\0")[0].decode(errors="replace")
 
     def find_all(self, needle: bytes) -> Iterator[int]:
-        """Yield the offset of every occurrence of `needle`."""
         for offset in range(0, self.size, _WINDOW):
             window = self.peek(offset, _WINDOW + len(needle) - 1)
             at = window.find(needle)
@@ -107,7 +104,6 @@ class Blob:
                 at = window.find(needle, at + 1)
 
     def holds(self, needle: bytes) -> bool:
-        """Return whether `needle` occurs anywhere in the blob."""
         return next(self.find_all(needle), None) is not None
 
     def view(self) -> memoryview:
@@ -133,7 +129,6 @@ class Blob:
         return pages
 
     def stream(self) -> IO[bytes]:
-        """Return a seekable, read-only file object over the blob."""
         return io.BufferedReader(_Cursor(self))
 
     @contextmanager

@@ -85,7 +85,6 @@ class Helper:
         )
 
     def ask(self, task: object) -> Any:
-        """Send a task to the worker process, wait, and return its result."""
         assert self._process.stdin and self._process.stdout
         pickle.dump(task, self._process.stdin)
         self._process.stdin.flush()

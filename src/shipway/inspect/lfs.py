@@ -7,5 +7,4 @@ _POINTER = re.compile(rb"version \S+/spec/v\d+\r?\n(ext-.*\n)*oid sha256:[0-9a-f
 
 
 def is_pointer(content: bytes) -> bool:
-    """Return whether a file's content is a Git LFS pointer."""
     return _POINTER.fullmatch(content) is not None

@@ -146,7 +146,6 @@ class MemberReader:
             return self._inspect_content(chain([head], self._pieces(stream, counted=True)), inner, None, inner_depth)
 
     def _inspect_tar(self, path: str, depth: int, blob: Blob) -> list[Found]:
-        """Inspect every regular file in a nested tar archive."""
         _refuse_too_deep(depth)
         found: list[Found] = []
         try:
@@ -186,6 +185,5 @@ def _is_tar(head: bytes) -> bool:
 
 
 def _refuse_too_deep(depth: int) -> None:
-    """Raise MalformedError if `depth` is past the limit on archives nested in archives."""
     if depth > MAX_NESTING:
         raise MalformedError(f"archives are nested deeper than the limit of {MAX_NESTING}")

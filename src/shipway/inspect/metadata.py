@@ -67,7 +67,6 @@ def _python_metadata(source: bytes, name: str = "", version: str = "") -> Metada
 
 
 def of_wheel(archive: Archive, file_name: str) -> Metadata:
-    """Return a wheel's metadata, from its METADATA and WHEEL files and its file name."""
     source = _read_matching_member(archive, _METADATA_FILE) or b""
     wheel = _fields(_read_matching_member(archive, _WHEEL_FILE))
     try:

@@ -42,7 +42,6 @@ class NameTable:
 
     @classmethod
     def _joined(cls, names: list[bytes]) -> Self:
-        """Return a table of the given names, joined into a new string table."""
         sizes = np.fromiter(map(len, names), np.uint32, len(names)) + 1
         return cls(b"\0".join([*names, b""]), (np.cumsum(sizes) - sizes).astype(np.uint32).tobytes())
 
@@ -62,7 +61,6 @@ class NameTable:
         return list(nearest[nearest == found].tolist())
 
     def __contains__(self, name: str) -> bool:
-        """Return whether one of the table's NUL-terminated names is exactly `name`."""
         return bool(name) and bool(self._places_of(name.encode() + b"\0"))
 
     def starting_with(self, prefix: str) -> list[str]:
@@ -105,7 +103,6 @@ class ExportTrie:
         return sorted(name[1:].decode(errors="replace") for name, _ in self.walk(f"_{prefix}".encode()))
 
     def as_set(self) -> set[bytes]:
-        """Return all exported names as a set of bytes."""
         return {name[1:] for name, _ in self.walk()}
 
     def walk(self, prefix: bytes = b"") -> Iterator[tuple[bytes, int]]:

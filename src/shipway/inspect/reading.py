@@ -54,7 +54,6 @@ def _progress_callback(progress: ReadProgress | None, total: int) -> Callable[[T
     lock = threading.Lock()
 
     def advance(task: Task, size: int) -> None:
-        """Count `size` more bytes of a task as read, and report the overall progress."""
         nonlocal done
         with lock:
             done += size

@@ -35,7 +35,6 @@ class Record(NamedTuple):
 
 
 def read(archive: Archive) -> Record | None:
-    """Parse a wheel's RECORD file. Return None if the archive has none."""
     member = next((member for member in archive.members if _RECORD.fullmatch(member.filename)), None)
     if member is None:
         return None

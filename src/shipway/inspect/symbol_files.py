@@ -25,7 +25,6 @@ def share_failures(artifacts: list[Artifact]) -> list[Artifact]:
     failures = {f.build_id: f.failure for a in artifacts for f in a.symbol_files if f.build_id and f.failure}
 
     def judged(binary: Binary) -> Binary:
-        """Return the binary with its symbol file's failing verdict, if there is one."""
         return replace(binary, native=failures.get(binary.symbols.build_id or "", binary.native))
 
     return [replace(a, binaries=tuple(map(judged, a.binaries))) for a in artifacts] if failures else artifacts

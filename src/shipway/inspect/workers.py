@@ -53,7 +53,6 @@ def run_all(tasks: Sequence[Task], helpers: list[Helper], advance: Callable[[Tas
         told = 0
 
         def tell(size: int) -> None:
-            """Report `size` more bytes of this task as read."""
             nonlocal told
             told += size
             advance(task, size)

@@ -18,7 +18,6 @@ def by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
 
 
 def label(finding: Finding) -> str:
-    """Return "waived" for a waived finding, and otherwise its severity."""
     return "waived" if finding.waived else finding.severity
 
 

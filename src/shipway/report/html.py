@@ -43,7 +43,6 @@ class _File:
         return list(dict.fromkeys(f.rule for f in self._findings_on(platform) if f.severity == self.status(platform)))
 
     def _findings_on(self, platform: str | None) -> list[Finding]:
-        """Return the findings that apply on a platform, or all of them if `platform` is None."""
         return [finding for finding in self.findings if platform is None or finding.platform in (None, platform)]
 
 

@@ -13,7 +13,6 @@ _OF_A_TRIAL = ("artifact", "trial", "machine", "python", "status", "reason", "ob
 
 
 def render(outcome: Outcome) -> str:
-    """Return the outcome as JSON text."""
     return json.dumps(document(outcome), indent=1) + "\n"
 
 
@@ -33,7 +32,6 @@ def document(outcome: Outcome) -> dict[str, Any]:
 
 
 def _change(change: Change) -> dict[str, Any]:
-    """Return the JSON object for one change since the previous release."""
     return {
         "package": change.package,
         "what": change.subject,
@@ -45,7 +43,6 @@ def _change(change: Change) -> dict[str, Any]:
 
 
 def _artifact(package: Package) -> dict[str, Any]:
-    """Return the JSON object that describes one package."""
     artifact = package.artifact
     metadata = package.artifact.metadata
     return {
@@ -60,7 +57,6 @@ def _artifact(package: Package) -> dict[str, Any]:
 
 
 def binary_row(row: VerdictRow) -> dict[str, Any]:
-    """Return the JSON object for the optimization verdict on one kind of code in one binary."""
     facts = row.facts
     return {
         "artifact": row.package.artifact.name,
@@ -78,12 +74,10 @@ def binary_row(row: VerdictRow) -> dict[str, Any]:
 
 
 def _region(region: Region) -> dict[str, Any]:
-    """Return the JSON object for one region of unoptimized code."""
     return region._asdict() | {"names": list(region.names), "sources": list(region.sources)}
 
 
 def finding_row(finding: Finding) -> dict[str, Any]:
-    """Return the JSON object for one finding."""
     return {
         "rule": finding.rule,
         "severity": finding.severity,

@@ -34,7 +34,6 @@ def render(outcome: Outcome) -> str:
 
 
 def _uri(path: str) -> str:
-    """Percent-encode a relative path for use as a URI."""
     return quote(path, errors="replace")
 
 

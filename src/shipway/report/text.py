@@ -44,7 +44,6 @@ def paragraphs(findings: Iterable[Finding], verbose: bool = False) -> Iterator[s
 
 
 def _verdicts(outcome: Outcome) -> Iterator[str]:
-    """Yield the lines that show each binary's optimization verdict and the evidence for it."""
     for row in outcome.rows():
         where = ": ".join(dict.fromkeys((row.package.artifact.name, row.binary.path)))
         level = level_of(row.package, row.binary) if row.code == "native" else None
@@ -85,7 +84,6 @@ def _detail(text: str, indent: str) -> str:
 
 
 def _wrap(text: str, indent: str) -> str:
-    """Return text made printable, indented and wrapped to the report's width."""
     return textwrap.fill(
         printable(text),
         _WIDTH,

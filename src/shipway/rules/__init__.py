@@ -14,5 +14,4 @@ if TYPE_CHECKING:
 
 
 def all_rules(rule_ids: Iterable[str] = RULE_IDS) -> "dict[str, Rule]":
-    """Import the rules that have these ids, and return them keyed by id."""
     return {rule_id: import_module(f"{__name__}.{rule_id.replace('-', '_')}").RULE for rule_id in rule_ids}

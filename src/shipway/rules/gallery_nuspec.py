@@ -69,7 +69,6 @@ def _is_web_address(text: str) -> bool:
 
 
 def _length_faults(nuspec: Element) -> Iterator[str]:
-    """Yield a cause for each text that is too long."""
     texts = [(f"<{name}>", nuspec.findtext(name, ""), limit) for name, limit in LONGEST.items()]
     version, plus, build = nuspec.findtext("version", "").partition("+")
     version = as_nuget_writes(version) + plus + build

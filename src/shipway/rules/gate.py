@@ -69,7 +69,6 @@ class Outcome:
 
     @property
     def ok(self) -> bool:
-        """Return whether something was checked and no error was found."""
         return self.exit_status == 0
 
     def rows(self) -> Iterator[VerdictRow]:

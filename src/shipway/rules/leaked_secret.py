@@ -6,7 +6,6 @@ FIXES = {"a secret": "keep it out of the package, and replace the secret if the 
 
 
 def check(context: Context) -> Iterator[Finding]:
-    """Yield an error for each member of a package that holds the value of a known secret."""
     for package in context.packages:
         for leak in package.artifact.leaks:
             message = f"This holds the secret from {leak.secret}."

@@ -102,7 +102,6 @@ def _belong_together(context: Context, wrapper: Package, natives: Package) -> bo
 
 
 def _versions_of(context: Context, name: str) -> list[str]:
-    """Return the versions of the checked NuGet packages that have this id."""
     described = (package.artifact.metadata for package in context.packages if package.artifact.kind == "nuget")
     return [metadata.version for metadata in described if metadata and metadata.name.lower() == name.lower()]
 

@@ -39,7 +39,6 @@ class Offer(NamedTuple):
         return f"{name}+{local}" if re.fullmatch(r"(?!g[0-9a-f]{6})[a-z]+[\d.]*", local) else name
 
     def pythons(self) -> frozenset[tuple[str, str]]:
-        """Return the pairs of interpreter and ABI tags in the wheel's name."""
         return python_tags(self.package.artifact)
 
     def modules(self) -> set[str]:

@@ -65,7 +65,6 @@ def _differing_requirements(context: Context) -> Iterator[Finding]:
 
 
 def _lfs_pointers(package: Package) -> Iterator[Finding]:
-    """Yield a finding for each member that is a Git LFS pointer in place of the real file."""
     # An sdist often has test data that no build reads.
     severity: Severity = "warning" if package.artifact.kind == "sdist" else "error"
     message = "This is a Git LFS pointer, and not the file that it stands for."

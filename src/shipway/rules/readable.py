@@ -9,7 +9,6 @@ FIXES = {
 
 
 def check(context: Context) -> Iterator[Finding]:
-    """Yield an error for each file, or member of a package, that could not be read."""
     for package in context.packages:
         for problem in package.artifact.problems:
             fix = FIXES["a member" if problem.path else "a whole file"]

@@ -59,12 +59,10 @@ class Finding:
 
     @property
     def full_fix(self) -> str:
-        """Return the fix, followed by the command that reproduces the fault if there is one."""
         return f"{self.fix}. To reproduce it: {self.command}" if self.command else self.fix
 
     @property
     def full_message(self) -> str:
-        """Return the message, followed by the detail if there is one."""
         return f"{self.message} {self.detail}" if self.detail else self.message
 
 
@@ -125,7 +123,6 @@ class Context(NamedTuple):
     trials: tuple[TrialResult, ...] = ()
 
     def binaries(self) -> Iterator[tuple[Package, Binary]]:
-        """Yield every binary of every package, paired with its package."""
         return ((package, binary) for package in self.packages for binary in package.artifact.binaries)
 
     def dependencies_of(self, package: Package) -> list[Package]:

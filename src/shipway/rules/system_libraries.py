@@ -40,7 +40,6 @@ def words_of(name: str) -> list[str]:
 
 @cache
 def table(name: str) -> frozenset[str]:
-    """Return the words in the file tables/NAME.txt as a cached set."""
     return frozenset(words_of(name))
 
 

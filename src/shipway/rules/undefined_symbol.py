@@ -80,7 +80,6 @@ class _Search:
                 yield self._package.finding("error", binary, message, FIXES["a newer runtime"], detail, symbol=name)
 
     def _exported_by(self, binary: Binary) -> set[bytes]:
-        """Return the names of the symbols that a binary exports, as a cached set."""
         if id(binary) not in self._exports:
             self._exports[id(binary)] = binary.linkage.exports.as_set()
         return self._exports[id(binary)]

@@ -158,7 +158,6 @@ def _is_requirement(text: str) -> bool:
 
 
 def _record_faults(record: RecordCheck) -> Iterator[Fault]:
-    """Yield a fault if RECORD cannot be read, and for each member that disagrees with it."""
     if record.damage:
         yield Fault("RECORD", f"RECORD cannot be read: {record.damage}.")
     for paths, message in (

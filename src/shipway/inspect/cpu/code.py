@@ -54,12 +54,10 @@ class Code(NamedTuple):
         return np.where((index >= 0) & (addresses < starts[index] + sizes[index]), index, -1)
 
     def starts_function(self, address: int) -> bool:
-        """Return whether a function starts at exactly this address."""
         starts = self.functions.starts
         return bool(starts.take(np.searchsorted(starts, address), mode="clip") == address)
 
     def read(self, address: int, size: int) -> Iterator[Instruction]:
-        """Decode `size` bytes at a virtual address into instructions."""
         return self.instructions.read(self.image.loaded.read(address, size), address)
 
     def body(self, index: int, limit: int) -> Iterator[Instruction]:

@@ -235,7 +235,6 @@ class _Graph:
         return self._leads.followed(instruction)
 
     def features(self) -> set[str]:
-        """Return the extensions that any instruction in the graph needs."""
         return {node.instruction.feature for node in self.nodes.values() if node.instruction.feature}
 
     def unavoidable_uses(self, feature: str) -> dict[int, Instruction]:

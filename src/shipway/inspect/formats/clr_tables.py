@@ -113,7 +113,6 @@ class Tables:
         return self._strings.holds(text.encode() + b"\0")
 
     def string(self, offset: int) -> str:
-        """Return the string at an offset in the #Strings heap."""
         return self._strings.text(offset)
 
     def blob(self, offset: int) -> bytes:

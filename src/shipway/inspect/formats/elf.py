@@ -40,7 +40,6 @@ _GLIBC_FEATURES = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 
 
 def read(blob: Blob) -> Image:
-    """Parse an ELF file into an Image."""
     return _ElfReader(blob).image()
 
 
@@ -59,8 +58,6 @@ def _newest(library: str, versions: list[_Version]) -> tuple[int, ...] | None:
 
 
 class _ElfReader:
-    """A parser for one ELF file."""
-
     def __init__(self, blob: Blob) -> None:
         self.blob = blob
         self.elf = Headers(blob)
@@ -83,7 +80,6 @@ class _ElfReader:
         self.symbol_type = np.dtype([(name, self.order + kind) for name, kind in fields])
 
     def _content(self, header: Any) -> Blob:
-        """Return the bytes of the section that a section header describes."""
         return self.blob.part(header.sh_offset, header.sh_size, "a section")
 
     def _segment(self, kind: str) -> Any:
@@ -153,7 +149,6 @@ class _ElfReader:
         return code, [*data, *self.parts.values()]
 
     def _build_id(self) -> str | None:
-        """Return the GNU build id as hex, or None if there is none."""
         note = self.named.get(".note.gnu.build-id")
         return note.read(16, note.unpack(self.order + "I", 4)[0]).hex() if note else None
 
@@ -213,7 +208,6 @@ class _ElfReader:
         strings = Blob.of(table)
 
         def texts(tag: str) -> list[str]:
-            """Return the strings that the dynamic entries with this tag point to."""
             return [strings.text(offset, 1 << 16) for offset in tags.get(tag, ())]
 
         defined = symbols["section"] != 0
@@ -328,11 +322,9 @@ class _ElfReader:
         return {address: Origin(names.get(address), files.get(address) or None) for address in addresses}
 
     def _dwarf(self) -> Any:
-        """Return the file's debug info as a pyelftools DWARFInfo."""
         return self._with_pyelftools().get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
 
     def _with_pyelftools(self) -> Any:
-        """Open the file as a pyelftools ELFFile."""
         from elftools.elf.elffile import ELFFile
 
         return ELFFile(self.blob.stream())

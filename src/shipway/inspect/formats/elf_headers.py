@@ -25,8 +25,6 @@ _ELSEWHERE = 0xFFFF
 
 
 class Segment(NamedTuple):
-    """An ELF program header."""
-
     p_type: str
     p_flags: int
     p_offset: int
@@ -36,8 +34,6 @@ class Segment(NamedTuple):
 
 
 class SectionHeader(NamedTuple):
-    """An ELF section header."""
-
     sh_name: int
     sh_type: str
     sh_flags: int
@@ -77,7 +73,6 @@ class Headers:
         return list(struct.iter_unpack(self.order + layout, table.read(0, size)))
 
     def _segments(self, offset: int, count: int) -> list[Segment]:
-        """Parse `count` program headers at a file offset."""
         if self.bits == 64:
             rows = self._table("IIQQ8xQ8xQ", offset, count, "program headers")
         else:
@@ -86,7 +81,6 @@ class Headers:
         return [Segment(_SEGMENT_TYPES.get(row[0], "other"), *row[1:]) for row in rows]
 
     def _sections(self, offset: int, count: int) -> list[SectionHeader]:
-        """Parse `count` section headers at a file offset."""
         rows = self._table(f"II4{self._word}II{self.bits // 4}x", offset, count, "section headers")
         return [SectionHeader(row[0], _SECTION_TYPES.get(row[1], "other"), *row[2:]) for row in rows]
 

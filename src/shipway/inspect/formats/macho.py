@@ -81,8 +81,6 @@ def load_commands(blob: Blob) -> Iterator[tuple[int, int, Blob]]:
 
 
 class _MachOReader:
-    """A parser for one slice of a Mach-O file."""
-
     def __init__(self, blob: Blob) -> None:
         self.blob = blob
         self.commands = [(kind, content) for kind, _, content in load_commands(blob)]

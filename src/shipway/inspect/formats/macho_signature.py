@@ -33,7 +33,6 @@ class CodeDirectory(NamedTuple):
 
 
 def code_directories(signature: Blob) -> Iterator[CodeDirectory]:
-    """Yield each code directory in a Mach-O code signature."""
     magic, count = signature.unpack(">I4xI", 0)
     for index in range(min(count, _MAX_PARTS) if magic == _SUPERBLOB else 0):
         start = signature.unpack(">I", 16 + 8 * index)[0]

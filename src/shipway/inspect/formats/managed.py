@@ -53,8 +53,6 @@ def _debuggable(value: bytes) -> tuple[bool, str]:
 
 
 class _AssemblyReader:
-    """Queries over a .NET assembly's metadata tables."""
-
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
         self.methods = tables.all("MethodDef")

@@ -42,14 +42,11 @@ _COFF_SYMBOL = np.dtype([("name", "S8"), ("value", "<u4"), ("section", "<i2"), (
 
 
 def read(blob: Blob) -> Image:
-    """Parse a PE file into an Image."""
     with blob.mapped() as data:
         return _PeReader(blob, pefile.PE(data=data, fast_load=True)).image()
 
 
 class _PeReader:
-    """A parser for one PE file."""
-
     def __init__(self, blob: Blob, pe: Any) -> None:
         self.blob = blob
         self.pe = pe

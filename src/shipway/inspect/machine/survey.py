@@ -219,7 +219,6 @@ class Survey:
         return int(self.functions.sizes[run.first : run.last + 1].sum())
 
     def code_of(self, run: FunctionRun) -> bytes:
-        """Return the machine code of a run."""
         return self._code_at(int(self.functions.starts[run.first]), self.size_of(run))
 
     def around(self, run: FunctionRun, margin: int) -> range:

@@ -12,7 +12,6 @@ _RECORD = re.compile(rb"(?:GNU (?:C|Fortran)|[\w ]{0,20}clang version )[ -~]{0,4
 
 
 def is_microsofts(image: Image) -> bool:
-    """Return whether Microsoft's linker made the binary."""
     return b"Microsoft linker" in image.compiler_notes
 
 

@@ -108,7 +108,6 @@ def _lies_in_go_code(survey: Survey, run: FunctionRun) -> bool:
 
 
 def _optimized_bytes(survey: Survey) -> int:
-    """Return the total size of the decoded functions that look optimized."""
     return sum(int(survey.functions.sizes[i]) for i, looks in survey.looks.items() if looks == Looks.OPTIMIZED)
 
 
