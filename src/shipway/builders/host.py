@@ -2,7 +2,6 @@
 
 import sys
 from dataclasses import replace
-from importlib.metadata import version as installed_version
 
 from shipway.builders import local, native_toolchain
 from shipway.builders.builder import Builder
@@ -34,6 +33,8 @@ class HostBuilder(Builder):
 
     def toolchain(self, spec: BuildSpec, request: BuildRequest) -> Toolchain:
         """Return this machine's compilers, with the cell's Python and the version of the repair tool."""
+        from importlib.metadata import version as installed_version
+
         native = native_toolchain.whole(spec, request)
         repair = _REPAIR_TOOLS[spec.cell.target.os]
         return replace(

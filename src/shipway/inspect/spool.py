@@ -16,6 +16,7 @@ from shipway.inspect.blob import Blob
 Consumer = Callable[[bytes | memoryview], object]
 _IN_MEMORY = 16 << 20
 _CHUNKS_IN_FLIGHT = 8
+_HASHED_AT_ONCE = 4 << 20
 
 
 def pour(chunks: Iterable[bytes], size: int | None, consume: Consumer | None) -> None:
@@ -56,21 +57,24 @@ def spooled(chunks: Iterable[bytes], size: int | None, hasher: Consumer | None) 
         lock = threading.Lock()
         hashing = ThreadPoolExecutor(1)
         hashed: list[Future[object]] = []
+        queued = 0
 
-        def append(chunk: bytes | memoryview) -> None:
+        def append(chunk: bytes | memoryview, is_last: bool = False) -> None:
+            """Write a chunk. The hash is fed from the file, so it can fall behind at no cost in memory."""
+            nonlocal queued
             with lock:
-                part = Blob(file, len(chunk), file.tell(), lock)
                 file.write(chunk)
                 file.flush()
-            if hasher:
-                # The hash is fed from the file, so it can fall behind at no cost in memory, and catch up later.
-                hashed.append(hashing.submit(lambda: hasher(part.view())))
+                rest = Blob(file, file.tell() - queued, queued, lock)
+            if is_last or rest.size >= _HASHED_AT_ONCE:
+                queued += rest.size
+                if hasher:
+                    hashed.append(hashing.submit(lambda: hasher(rest.view())))
 
         try:
             pour(chunks, size, append)
-            with lock:
-                whole = Blob(file, file.tell(), 0, lock)
-            yield whole
+            append(b"", is_last=True)
+            yield Blob(file, queued, 0, lock)
             for part in hashed:
                 part.result()
         finally:

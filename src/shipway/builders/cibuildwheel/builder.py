@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.metadata import version as installed_version
 from pathlib import Path
 
 from shipway.builders import native_toolchain
@@ -61,6 +60,8 @@ class CibuildwheelBuilder(Builder):
 
     def toolchain(self, spec: BuildSpec, request: BuildRequest) -> Toolchain:
         """Return the cell's toolchain: a container image for Linux, and this machine's compilers otherwise."""
+        from importlib.metadata import version as installed_version
+
         own = spec.toolchain.settings
         versions = {"cibuildwheel": installed_version("cibuildwheel")}
         if spec.in_container:
