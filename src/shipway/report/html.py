@@ -9,6 +9,7 @@ from markupsafe import Markup
 from shipway.inspect.demangling import function_name
 from shipway.pipeline.kinds import kind_named
 from shipway.report import grouping
+from shipway.report.trials import trial_table
 from shipway.rules import python_tags
 from shipway.rules.cpu_needs import level_of
 from shipway.rules.gate import Outcome, VerdictRow, most_severe_first
@@ -42,7 +43,6 @@ class _File:
         return list(dict.fromkeys(f.rule for f in self._findings_on(platform) if f.severity == self.status(platform)))
 
     def _findings_on(self, platform: str | None) -> list[Finding]:
-        """Return the findings that apply on a platform, or all of them if `platform` is None."""
         return [finding for finding in self.findings if platform is None or finding.platform in (None, platform)]
 
 
@@ -98,7 +98,7 @@ def render(outcome: Outcome, run: Run | None = None) -> str:
         build_failed=any(finding.rule == "build" and finding.severity == "error" for finding in findings),
         ok=outcome.ok and not failed,
         subject="trials" if outcome.only_trials else "gate",
-        trials=grouping.trial_table(outcome),
+        trials=trial_table(outcome),
         needs=_requirement_rows(outcome),
         change_title=grouping.change_title(outcome),
         changes=grouping.change_rows(outcome),

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from shipway.inspect.facts import Artifact, Binary
 from shipway.inspect.loaders import Loader
-from shipway.pipeline.indexes import IndexLimits
 from shipway.pipeline.versions import restored_nuget_version
-from shipway.rules.change import Comparison
 from shipway.rules.targets import Target, target_of
-from shipway.rules.trial_results import TrialResult
 from shipway.secrets import hide_in_addresses
 
 if TYPE_CHECKING:
+    from shipway.pipeline.indexes import IndexLimits
     from shipway.pipeline.model.builds import Variant
     from shipway.pipeline.planning import Plan
     from shipway.pipeline.release import Release
+    from shipway.rules.change import Comparison
+    from shipway.rules.trial_results import TrialResult
 
 Severity = Literal["error", "warning", "note"]
 
@@ -59,12 +59,10 @@ class Finding:
 
     @property
     def full_fix(self) -> str:
-        """Return the fix, followed by the command that reproduces the fault if there is one."""
         return f"{self.fix}. To reproduce it: {self.command}" if self.command else self.fix
 
     @property
     def full_message(self) -> str:
-        """Return the message, followed by the detail if there is one."""
         return f"{self.message} {self.detail}" if self.detail else self.message
 
 
@@ -94,36 +92,30 @@ class Package:
     def finding(
         self,
         severity: Severity,
-        binary: Binary | None,
+        place: Binary | str | None,
         message: str,
         fix: str,
         detail: str | None = None,
-        *,
-        symbol: str | None = None,
-        unknown: bool = False,
-        blocks_publishing: bool = False,
+        **further: Any,
     ) -> Finding:
-        """Create a finding about this package, or about one binary in it, with the variant and platform filled in."""
-        path = binary.path if binary else None
-        platform = self.platform(binary)
-        name = self.artifact.name
+        """Create a finding about this package, or about a binary or path in it. `further` sets other fields."""
+        binary = place if isinstance(place, Binary) else None
+        path = place.path if isinstance(place, Binary) else place
+        further = {"variant": self.variant, "platform": self.platform(binary), "path": path} | further
         # A package can quote a URL that has a password in it.
         message = hide_in_addresses(message)
         detail = detail and hide_in_addresses(detail)
-        return Finding(
-            severity, name, path, message, fix, detail, symbol, self.variant, platform, unknown, blocks_publishing
-        )
+        return Finding(severity, self.artifact.name, message=message, fix=fix, detail=detail, **further)
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """The input of every rule: the packages that are checked together, and what is known of their release."""
 
     packages: tuple[Package, ...]
     release: Release | None = None
     plan: Plan | None = None
     """The release's plan, which is set only if the packages are meant to be the whole release."""
-    indexes: Mapping[str, IndexLimits] = field(default_factory=dict)
+    indexes: Mapping[str, IndexLimits] = {}
     """The limits of the package index that each kind of artifact is published to."""
     sees_symbols: bool = False
     """Whether the symbol files are among the artifacts, so that an absent one counts as lost."""
@@ -131,7 +123,6 @@ class Context:
     trials: tuple[TrialResult, ...] = ()
 
     def binaries(self) -> Iterator[tuple[Package, Binary]]:
-        """Yield every binary of every package, paired with its package."""
         return ((package, binary) for package in self.packages for binary in package.artifact.binaries)
 
     def dependencies_of(self, package: Package) -> list[Package]:
