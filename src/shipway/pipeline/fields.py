@@ -122,7 +122,9 @@ ConfigurationName = Annotated[str, _Word("configuration", CONFIGURATIONS)]
 PlatformName = Annotated[str, _Word("platform", PLATFORMS)]
 AcceleratorName = Annotated[str, _Word("accelerator", ("none", *ACCELERATORS))]
 BuilderName = Annotated[str, _Word("builder", BUILDER_NAMES)]
-AbiName = Annotated[str, _Word("abi", ("auto", "cpython", "abi3", "none", "pure"))]
+AbiName = Annotated[
+    str, _Word("abi", ("auto", "cpython", "abi3", "none", "pure", *(f"cp3{minor}-abi3" for minor in range(9, 21))))
+]
 SymbolsPlace = Annotated[str, _Word("place for symbols", ("beside", "inside"))]
 RegressionPolicy = Annotated[str, _Word("policy", ("ignore", "warn", "refuse"))]
 Baseline = Annotated[str, AfterValidator(baselines.parse)]

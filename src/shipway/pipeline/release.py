@@ -115,9 +115,18 @@ class Release:
         return tuple(Pin(name, entry.version, entry.index) for name, entry in stated.items())
 
     def abi_of(self, variant: str) -> str:
-        """Return a variant's ABI setting (cpython, abi3, none or pure), with `auto` resolved from its project."""
+        """Return a variant's ABI setting, with `auto` resolved from its project.
+
+        For a plain abi3, the project may also say from which Python on it has that ABI.
+        """
         stated = self.settings.variants[variant].abi or ("auto" if variant in self.projects else self.settings.abi)
-        return self.project_of(variant).abi if stated == "auto" else stated
+        own = self.project_of(variant).abi
+        return own if stated == "auto" or own.endswith(f"-{stated}") else stated
+
+    def is_fallback(self, variant: str) -> bool:
+        """Return whether a variant is the pure wheel that installers take where none of its compiled namesakes fits."""
+        namesakes = (v for v in self.settings.variants if self.distribution_name(v) == self.distribution_name(variant))
+        return self.abi_of(variant) == "pure" and any(self.abi_of(other) != "pure" for other in namesakes)
 
     def architectures(self, variant: str, platform: str | None) -> tuple[str, ...]:
         """Return a variant's GPU architectures on a platform: the last matching override's, or else its own."""
@@ -153,7 +162,8 @@ class Release:
     def native_variants(self) -> list[str]:
         """Return the names of the variants whose native libraries go into NuGet packages."""
         dotnet = self.settings.dotnet
-        return [name for name in self.settings.variants if dotnet and dotnet.has_natives and name not in self.projects]
+        own = (name for name in self.settings.variants if dotnet and dotnet.has_natives and name not in self.projects)
+        return [name for name in own if not self.is_fallback(name)]
 
     @property
     def default_variant(self) -> str | None:

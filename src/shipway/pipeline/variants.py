@@ -71,7 +71,7 @@ def _in_order(wanted: dict[str, list[Sibling]], names: dict[str, str], root: Nod
 def check_names(release: Release, root: Node) -> None:
     """Raise PipelineError if a variant's distribution name is invalid, or two variants' wheels would clash.
 
-    They clash if they have the same name and local label, and share a platform.
+    They clash if they have the same name and local label, and share a platform. A pure wheel clashes only with another.
     """
     variants = release.settings.variants
     sharing = dict[tuple[str, str | None], list[str]]()
@@ -81,7 +81,7 @@ def check_names(release: Release, root: Node) -> None:
         if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", name, re.ASCII):
             raise place.error(f'"{name}" is not a valid distribution name. Only {{name}} and {{variant}} are replaced')
         namesakes = sharing.setdefault((canonicalize_name(name), variants[variant].local), [])
-        if owner := next((other for other in namesakes if _share_a_platform(release, other, variant)), None):
+        if owner := next((v for v in namesakes if platforms_of(release, v) & platforms_of(release, variant)), None):
             raise place.error(
                 f'the variants "{owner}" and "{variant}" would both be named "{name}". '
                 'Give one a "name" or a "local" label, or "platforms" that the other lacks'
@@ -89,15 +89,13 @@ def check_names(release: Release, root: Node) -> None:
         namesakes.append(variant)
 
 
-def _share_a_platform(release: Release, one: str, other: str) -> bool:
-    """Return whether two variants have wheels for a common platform. A pure wheel is for every platform."""
-    if "pure" in (release.abi_of(one), release.abi_of(other)):
-        return True
-    return not platforms_of(release, one).isdisjoint(platforms_of(release, other))
+def platforms_of(release: Release, variant: str) -> set[str | None]:
+    """Return a variant's platforms, less those that its accelerator lacks or that are excluded for every Python.
 
-
-def platforms_of(release: Release, variant: str) -> set[str]:
-    """Return a variant's platforms, less those that its accelerator lacks or that are excluded for every Python."""
+    A pure variant has only None.
+    """
+    if release.abi_of(variant) == "pure":
+        return {None}
     settings = release.settings
     own = release.settings.variants[variant]
     accelerator = ACCELERATORS.get(own.accelerator)

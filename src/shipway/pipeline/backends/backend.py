@@ -40,7 +40,7 @@ class Backend:
     """Whether a compiler cache has to be put into CC and CXX themselves."""
 
     def abi(self, files: ProjectFiles) -> str:
-        """Return the wheel's ABI (cpython, abi3 or none), as the project's static settings give it."""
+        """Return the value of `abi`, such as cpython or abi3, that the project's static settings imply."""
         return limited_api(files)
 
     def recipe(self, spec: BuildSpec) -> Recipe:

@@ -1,5 +1,7 @@
 """The scikit-build-core backend."""
 
+import re
+
 from shipway.pipeline.backends.backend import Backend
 from shipway.pipeline.project_files import ProjectFiles, lookup
 from shipway.pipeline.recipe import Recipe
@@ -16,10 +18,10 @@ class ScikitBuildCore(Backend):
     takes_cmake_defines = True
 
     def abi(self, files: ProjectFiles) -> str:
-        """Return "abi3", "none" or "cpython", as the project's `wheel.py-api` implies."""
+        """Return the ABI that the project's `wheel.py-api` implies. A Python older than that gets its own wheel."""
         api = str(lookup(files.pyproject, "tool", "scikit-build", "wheel", "py-api") or "")
         if api.startswith("cp3"):
-            return "abi3"
+            return f"{api}-abi3" if re.fullmatch(r"cp3(9|\d\d)", api) else "abi3"
         return "none" if api.startswith("py") else "cpython"
 
     def recipe(self, spec: BuildSpec) -> Recipe:

@@ -34,12 +34,16 @@ def with_siblings(cell: Cell, siblings: Iterable[Sibling], earlier: Sequence[Cel
 
     A sibling that has no fitting wheel comes from the index.
     """
+
+    def drawbacks(wheel: Cell) -> tuple[bool, bool]:
+        return wheel.accelerator not in (None, cell.accelerator), wheel.platform is None
+
     found = {}
     for sibling in siblings:
         fitting = (
             other for other in earlier if canonicalize_name(other.name) == sibling.name and _wheel_fits(other, cell)
         )
-        if best := min(fitting, key=lambda other: other.accelerator not in (None, cell.accelerator), default=None):
+        if best := min(fitting, key=drawbacks, default=None):
             found[sibling] = best.id
     built_against = tuple(sibling.name for sibling in found if sibling.to_build)
     return replace(cell, needs=tuple(found.values()), builds_against=built_against)
@@ -77,7 +81,8 @@ def _variant_cells(
 
     Pythons that can share a wheel, as under abi3, get one cell, for the oldest of them.
     """
-    abi = release.abi_of(variant_name)
+    first_tag, _, abi = release.abi_of(variant_name).rpartition("-")
+    first_stable = pythons.release_of(pythons.named_by(first_tag or "cp30"))
     versions = sorted(set(release.settings.python or ()), key=pythons.order)
     for platform in (None,) if abi == "pure" else platforms_or_reasons(release, variant_name):
         if isinstance(platform, Skipped):
@@ -86,7 +91,8 @@ def _variant_cells(
         shared_wheel_planned = False
         for python in versions:
             # PyPy and free-threaded Pythons have no stable ABI, so each still needs its own wheel.
-            own_abi = "cpython" if abi == "abi3" and not pythons.has_stable_abi(python) else abi
+            is_stable = pythons.has_stable_abi(python) and pythons.release_of(python) >= first_stable
+            own_abi = "cpython" if abi == "abi3" and not is_stable else abi
             if exclusion := next((e for e in exclusions if e.selects(variant_name, platform, python)), None):
                 yield Skipped(variant_name, platform, exclusion.reason or "excluded by the pipeline", python)
             elif own_abi == "cpython" or not shared_wheel_planned:

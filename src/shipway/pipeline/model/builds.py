@@ -89,7 +89,7 @@ class Variant(BuildSettings):
     project: fields.RelativePath | None = None
     """The variant builds the Python project in this folder, which is relative to the pipeline's project."""
     abi: fields.AbiName | None = None
-    """This replaces the pipeline's `abi` for the variant."""
+    """This replaces the pipeline's `abi` for the variant. A pure variant can share its name with a compiled one."""
     before: Many[Step] = ()
     """These commands run before the variant's build, after the pipeline's own `before` commands."""
     nuget: VariantNuGet = VariantNuGet.model_construct()

@@ -36,7 +36,8 @@ class Settings(BuildSettings):
     abi: fields.AbiName = "auto"
     """This chooses one wheel for each Python (cpython), for each platform (abi3, none), or for all (pure).
 
-    The default, auto, reads the backend's static settings.
+    With cp312-abi3, Python 3.12 and later share a wheel, and each older one has its own. The default, auto, reads the
+    backend's static settings.
     """
     platforms: Many[fields.PlatformName] | None = None
     """Packages are built for these platforms, such as linux-x86_64.
