@@ -69,7 +69,9 @@ def test_no_two_classes_share_a_name():
 
 def test_the_registries_have_what_the_pipeline_names():
     assert ("auto", *BUILDERS) == BUILDER_NAMES
-    assert list(PLANNERS) == list(PACKAGE_KINDS) == [kind.name for kind in KINDS.values() if kind.fills_a_cell]
+    assert list(PACKAGE_KINDS) == [kind.name for kind in KINDS.values() if kind.fills_a_cell]
+    # A wheel's parts are planned with it.
+    assert list(PLANNERS) == [kind for kind in PACKAGE_KINDS if kind != "part"]
     assert set(TOOLKITS) <= set(ACCELERATORS)
 
 

@@ -35,10 +35,10 @@ def requirements_of(spec: BuildSpec, request: BuildRequest) -> Requirements:
     project = request.sources.project_folder
     wheels = built_against(spec.cell, request.inputs)
     wanted = {text for wheel in wheels for text in _requires(wheel)}
-    if backend_named(spec.backend).builds_for_python and (
-        spec.cell.traits.builds_code or spec.cell.traits.holds_sources
-    ):
-        wanted |= _static_requirements(project)
+    has_backend = spec.cell.traits.builds_code or spec.cell.traits.holds_sources
+    # A generated project's requirements can be read only after the steps.
+    if has_backend and backend_named(spec.backend).builds_for_python and (request.sdist or not spec.cell.build_from):
+        wanted |= static_requirements(project)
     stated = {
         name: _located(name, value, project)
         for name, value in sorted(request.cell.environment.items())
@@ -96,7 +96,7 @@ def _requires(wheel: Path) -> list[str]:
     return [text for text in requires if "extra" not in text.partition(";")[2]]
 
 
-def _static_requirements(project: Path) -> set[str]:
+def static_requirements(project: Path) -> set[str]:
     """Return the project's `build-system.requires`, or the defaults if it states none."""
     try:
         return set(ProjectBuilder(project).build_system_requires)

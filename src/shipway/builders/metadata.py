@@ -9,6 +9,7 @@ from shipway.builders.frontend import Frontend
 from shipway.builders.interpreter import for_metadata
 from shipway.builders.job import BuildRequest, Job
 from shipway.builders.resolution import resolve
+from shipway.errors import UsageError
 from shipway.host import cache
 from shipway.host.processes import Log
 from shipway.pipeline.cells import Cell
@@ -27,6 +28,8 @@ def project_version(release: Release, sources: Sources, log: Log) -> str:
     """
     if known := release.nightly_version() or release.project.version:
         return known
+    if release.project.is_generated:
+        raise UsageError('this needs the version before the steps generate the project. Set "version-file"')
     if release.settings.dotnet and release.settings.dotnet.version == "tag":
         return _version_from_tags(sources, release.settings.ci.tags.removesuffix("*"))
     return ask_backend("Version", release, sources, log) if release.has_python else ask_msbuild(release, sources, log)

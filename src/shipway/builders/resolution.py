@@ -11,6 +11,7 @@ import shipway
 from shipway import files
 from shipway.builders import build_environment, named_files
 from shipway.builders.against import with_dependencies
+from shipway.builders.interpreter import for_a_pure_wheel
 from shipway.builders.job import BuildRequest
 from shipway.builders.registry import BUILDERS
 from shipway.child_environment import for_cache_keys
@@ -56,6 +57,8 @@ def _completed(
     """Return the specification with this machine's environment, toolchain, requirements, versions and digests added."""
     digests = _digests(spec, request)
     spec = _with_variables(_with_placeholders_filled(spec, version))
+    if spec.cell.python and not (toolchain or spec.cell.compiles):
+        toolchain = for_a_pure_wheel(request)
     if spec.cell.compiles:
         builder = BUILDERS[spec.builder]
         spec = builder.with_own_settings(spec, request)

@@ -46,7 +46,7 @@ class Azure(Provider):
         return {
             re.sub(r"[-.]", "_", f"j{number}_{job['name']}")[:100]: {
                 **{key: job[key] for key in ("name", "cells", "cuda", "rustTarget")},
-                **_pool(self.literal(job["runner"][0])),
+                **pool_of(self.literal(job["runner"][0])),
                 # Azure turns each of these into an environment variable, and PYTHON means something to builds.
                 "testPython": job["pythons"].rpartition("\n")[0],
                 "ownSteps": job["steps"],
@@ -68,7 +68,7 @@ class Azure(Provider):
         return True
 
 
-def _pool(label: str) -> dict[str, str]:
+def pool_of(label: str) -> dict[str, str]:
     """Return the agent pool and the image for a runner label, which names a hosted image or else a pool."""
     hosted = re.fullmatch(r"(ubuntu|windows|macos)-(latest|\d.*)", label, re.IGNORECASE)
     return {"agentPool": "Azure Pipelines", "image": label} if hosted else {"agentPool": label, "image": ""}

@@ -18,6 +18,7 @@ from shipway.pipeline.indexes import (
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.model.ci import Nightly, Site
 from shipway.pipeline.model.publishing import NuGetFeed, PythonIndex
+from shipway.pipeline.placeholders import SECRET
 from shipway.pipeline.release import Release
 
 
@@ -57,13 +58,15 @@ def delivery_of(pipeline: Pipeline, provider: str) -> Delivery:
     ci = release.settings.ci
     publish = release.settings.publish
     check_stated_addresses(release)
-    faults = [*_destination_faults(release), *(() if service.is_github else _github_only_settings(release))]
+    own = [*stated_destinations(release, False)[1].items(), *stated_destinations(release, True)[1].items()]
+    prefixes = dict.fromkeys(credentials_of(variant) for variant, index in own if not is_folder(index.repository))
+    variant_secrets = [f"{prefix}_{part}" for prefix in prefixes for part in ("USERNAME", "PASSWORD")]
+    faults = [*_destination_faults(release), *_credentials_in_extra_jobs(release, variant_secrets)]
+    faults += () if service.is_github else _github_only_settings(release)
     if faults:
         raise UsageError("\n  ".join([f"{pipeline.file}: no workflow can be written for {provider}:", *faults]))
     nightly = ci.nightly if ci.nightly and ci.nightly.schedule else None
     indexes = [*python_indexes(release, nightly=False), *(python_indexes(release, nightly=True) if nightly else ())]
-    own = [*stated_destinations(release, False)[1].items(), *stated_destinations(release, True)[1].items()]
-    prefixes = dict.fromkeys(credentials_of(variant) for variant, index in own if not is_folder(index.repository))
     may_be_pypi = (publish.pypi is None and release.has_python) or any(is_pypi(index.repository) for index in indexes)
     return Delivery(
         nightly,
@@ -71,7 +74,7 @@ def delivery_of(pipeline: Pipeline, provider: str) -> Delivery:
         publish.github_release,
         service.trusted_publishing and may_be_pypi,
         release.has_python and not (publish.pypi and _has_whole_address(publish.pypi)),
-        [f"{prefix}_{part}" for prefix in prefixes for part in ("USERNAME", "PASSWORD")],
+        variant_secrets,
         any(index.files for index in indexes),
         _nuget_accounts(release),
     )
@@ -126,6 +129,18 @@ def _destination_faults(release: Release) -> Iterator[str]:
             yield 'the nightly NuGet packages have no destination: set "ci.nightly.nuget"'
 
 
+def _credentials_in_extra_jobs(release: Release, variant_secrets: list[str]) -> Iterator[str]:
+    """Yield a message for each secret that an extra job asks for, and with which the workflow publishes or signs."""
+    ci = release.settings.ci
+    usual = ["TWINE_PASSWORD", "NUGET_API_KEY", "NUGET_PASSWORD", *variant_secrets]
+    renamed = SECRET.findall(" ".join(text for name, text in ci.job("publish").env.items() if name in usual))
+    reserved = [*usual, *(f"NIGHTLY_{name}" for name in usual), *renamed, *release.settings.signing_secrets]
+    for name, job in ci.extra_jobs.items():
+        for secret in dict.fromkeys([*job.secrets, *SECRET.findall(job.model_dump_json())]):
+            if secret.upper() in map(str.upper, reserved):
+                yield f'the extra job "{name}" asks for {secret}, which is only for publishing or signing'
+
+
 def _github_only_settings(release: Release) -> Iterator[str]:
     """Yield a message for each of the pipeline's settings that works only on GitHub Actions."""
     ci = release.settings.ci
@@ -135,6 +150,9 @@ def _github_only_settings(release: Release) -> Iterator[str]:
         '"ci.environment" is an environment of GitHub': ci.environment,
         '"uses", in a step, names a GitHub action. Write the step with "run"': any(s.uses for s in ci.own_steps),
         '"ci.checkout" is for GitHub. On Azure, fetch the submodules in a step under "ci.jobs"': ci.checkout,
+        'an extra job\'s "workflow" is a workflow of GitHub': any(job.workflow for job in ci.extra_jobs.values()),
+        '"merge-queue" and "github-release" are events of GitHub': ci.triggers.merge_queue
+        or ci.triggers.publish == "github-release",
         '"id-token" is a permission of GitHub': any(job.id_token for job in ci.jobs.values()),
         "NuGet's trusted publishing needs a GitHub workflow": _nuget_accounts(release),
     }

@@ -1,9 +1,9 @@
-"""Refuse a plan that is sure to fail on a CI service, and name the nearest that works."""
+"""Refuse a plan that is sure to fail on a CI service, and warn of one that may."""
 
 from collections.abc import Iterator
 
 from shipway.builders.builder import Builder
-from shipway.ci.placement import Placement, builder_in_ci, place, platform_of, uses_container, usual_runner
+from shipway.ci.placement import builder_in_ci, place, platform_of, uses_container, usual_runner
 from shipway.errors import UsageError
 from shipway.pipeline import runners
 from shipway.pipeline.backends import backend_named
@@ -20,28 +20,40 @@ from shipway.toolkits.toolkit import CiJob
 from shipway.wording import some
 
 
-def refuse_what_must_fail(pipeline: Pipeline, provider: str) -> None:
-    """Raise UsageError if any cell is sure to fail on this CI service, and say what would work instead."""
-    plan = pipeline.plan
+def refuse_what_must_fail(pipeline: Pipeline, provider: str) -> list[str]:
+    """Raise UsageError if any cell is sure to fail on this CI service, and say what would work instead.
+
+    Return a warning for each fault that a runner or a step of the user's own may make up for.
+    """
     own_settings = str(lookup(read_toml(pipeline.project_folder / "pyproject.toml"), "tool", "cibuildwheel"))
-    cells_by_fault: dict[str, list[str]] = {}
-    for cell in plan.cells:
-        if not cell.traits.builds_code:
-            continue
-        builder = builder_in_ci(cell)
-        placement = place(cell, provider)
-        label = placement.labels[0] if placement.hosted else None
-        job = CiJob(label, uses_container(cell), bool(placement.toolkit), own_settings)
-        faults = [*_label_faults(cell, placement, provider), *toolkit_for(cell.accelerator).ci_faults(cell, job)]
-        if builder and cell.python and (fault := builder.why_no_python(cell)):
-            faults.append(f'{fault}, or set "builder: host" for these cells')
-        if placement.hosted and builder:
-            faults += _runner_faults(plan, cell, builder, placement.hosted, provider)
-        for fault in faults:
-            cells_by_fault.setdefault(fault, []).append(cell.id)
-    if cells_by_fault:
-        lines = (f"{some(cells)}: {fault}" for fault, cells in cells_by_fault.items())
+    found: dict[tuple[str, bool], list[str]] = {}
+    for cell in (cell for cell in pipeline.plan.cells if cell.traits.builds_code):
+        for fault in _faults(pipeline.plan, cell, provider, own_settings):
+            found.setdefault(fault, []).append(cell.id)
+    if lines := [f"{some(cells)}: {fault}" for (fault, is_sure), cells in found.items() if is_sure]:
         raise UsageError("\n  ".join([f"{pipeline.file}: these cells cannot be built in CI:", *lines]))
+    return [f"warning: {some(cells)} may fail in CI: {fault}" for (fault, _), cells in found.items()]
+
+
+def _faults(plan: Plan, cell: Cell, provider: str, own_settings: str) -> Iterator[tuple[str, bool]]:
+    """Yield each reason why a cell would fail, and whether that is sure."""
+    builder = builder_in_ci(cell)
+    placement = place(cell, provider)
+    label = placement.labels[0]
+    if len(placement.labels) == 1 and label.lower() in runners.RETIRED_LABELS:
+        yield f'the runner {label} has been retired. Use "{_nearest_label(cell, provider)}"', False
+    if placement.hosted and builder:
+        yield from ((text, not cell.runner) for text in _runner_faults(plan, cell, builder, placement.hosted, provider))
+    if builder and cell.python and (fault := builder.why_no_python(cell)):
+        yield fault, True
+    toolkit = toolkit_for(cell.accelerator)
+    job = CiJob(label if placement.hosted else None, uses_container(cell), bool(placement.toolkit), own_settings)
+    yield from ((fault, True) for fault in toolkit.ci_faults(cell, job))
+    if lack := toolkit.ci_lack(cell, job):
+        ci = plan.release.settings.ci
+        on_the_runner = ci.job("build").before or any(s.applies_to(cell.variant, cell.platform) for s in ci.before)
+        in_the_container = "before-all" in own_settings or plan.release.steps(cell.variant, cell.platform, cell.python)
+        yield lack, not (in_the_container if job.in_container else on_the_runner or cell.runner)
 
 
 def untested_in_ci(plan: Plan, provider: str) -> Iterator[str]:
@@ -63,11 +75,6 @@ def untested_in_ci(plan: Plan, provider: str) -> Iterator[str]:
 
 def _nearest_label(cell: Cell, provider: str) -> str:
     return usual_runner(provider, platform_of(cell)).labels[0]
-
-
-def _label_faults(cell: Cell, placement: Placement, provider: str) -> Iterator[str]:
-    if len(placement.labels) == 1 and placement.labels[0].lower() in runners.RETIRED_LABELS:
-        yield f'the runner {placement.labels[0]} has been retired. Use "{_nearest_label(cell, provider)}"'
 
 
 def _runner_faults(plan: Plan, cell: Cell, builder: Builder, runner: HostedRunner, provider: str) -> Iterator[str]:

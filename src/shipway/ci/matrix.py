@@ -10,7 +10,6 @@ from shipway.errors import UsageError
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.pythons import has_stable_abi
-from shipway.pipeline.sharing import sharing_groups
 
 MAX_JOBS = 256
 
@@ -29,7 +28,7 @@ def stages(plan: Plan) -> dict[str, list[Cell]]:
 
 
 def jobs(plan: Plan, provider: str, stage: str = "matrix", left_out: Collection[str] = ()) -> list[dict[str, Any]]:
-    """Return a stage's matrix jobs, one for each cell or group of Pythons.
+    """Return a stage's matrix jobs, one for each cell or group of cells.
 
     If there would be more jobs than the service allows, several cells or groups share a job.
     """
@@ -58,13 +57,18 @@ def jobs(plan: Plan, provider: str, stage: str = "matrix", left_out: Collection[
 
 def _batches(plan: Plan, cells: list[Cell], provider: str) -> list[list[Cell]]:
     """Group the cells into lists that have to stay in one job, as `ci.group-pythons` asks."""
-    groups = sharing_groups(plan.release, cells) if plan.release.settings.ci.group_pythons else []
-    # A job that can set up just one Python needs a builder that brings the others.
-    has_many = CI_PROVIDERS[provider].job_has_many_pythons
-    first = {cell.id: group[0].id for group in groups for cell in group if has_many or brings_python(cell)}
+    stated = plan.release.settings.ci.group_pythons
     batches: dict[object, list[Cell]] = {}
     for cell in cells:
-        batches.setdefault((first[cell.id], place(cell, provider)) if cell.id in first else cell.id, []).append(cell)
+        placement = place(cell, provider)
+        # One such cell can take hours, or most of a runner's disk.
+        is_heavy = cell.accelerator or plan.release.built_against(cell.variant)
+        # A job that can set up just one Python needs a builder that brings the others.
+        has_its_python = CI_PROVIDERS[provider].job_has_many_pythons or brings_python(cell)
+        shares = cell.compiles and has_its_python and (not is_heavy if stated is None else stated)
+        # Emulation is slow, so each such platform keeps a job of its own.
+        group = (cell.variant, placement, _own_steps(plan, cell), placement.emulated and cell.platform)
+        batches.setdefault(group if shares else cell.id, []).append(cell)
     return list(batches.values())
 
 

@@ -12,8 +12,8 @@ import jinja2
 import yaml
 
 from shipway.ci import dotnet_jobs, locking
+from shipway.ci.azure import pool_of
 from shipway.ci.delivery import delivery_of, unconfirmed_indexes
-from shipway.ci.feasibility import refuse_what_must_fail
 from shipway.ci.github import IS_TRUSTED
 from shipway.ci.install import require_install
 from shipway.ci.matrix import stages
@@ -75,7 +75,7 @@ def rival(pipeline: Pipeline, file: Path) -> Path | None:
     ours = pipeline.release.settings.ci.tags.removesuffix("*")
     for other in sorted(set(file.parent.glob("*.yml")) - {file}):
         text = other.read_text(encoding="utf-8-sig", errors="replace")
-        tags = re.search(r'^ +(?:tags|include): \["([\w./-]*)\*"\]$', text, re.MULTILINE)
+        tags = re.search(r'^ +(?:# )?(?:tags|include): \["([\w./-]*)\*"\]$', text, re.MULTILINE)
         overlaps = tags and (tags[1].startswith(ours) or ours.startswith(tags[1]))
         if MARK in text and overlaps and (owner := other_owner(text, pipeline)):
             return owner
@@ -126,14 +126,13 @@ def generate(pipeline: Pipeline, provider: str) -> str:
     settings = pipeline.release.settings
     root = repository_root(pipeline)
     require_install(pipeline, provider)
-    for section in ("before", "jobs"):
+    for section in ("before", "jobs", "extra-jobs"):
         if any(secret.steps[:2] == ("ci", section) for secret in typed_secrets(settings)):
             raise UsageError(f'{pipeline.file}: "ci.{section}" holds a secret, which the workflow would hold too')
     if pipeline.defaults_to_this_machine:
         raise UsageError(f'{pipeline.file}: state "python" and "platforms", or each runner would plan for itself')
     lock_files = settings.ci.lock_files(pipeline.file.stem)
     from_source = locking.built_from_source(pipeline, root) if lock_files else []
-    refuse_what_must_fail(pipeline, provider)
     service = CI_PROVIDERS[provider]
     release = pipeline.release
     plan = pipeline.plan
@@ -150,7 +149,12 @@ def generate(pipeline: Pipeline, provider: str) -> str:
     templates.filters["text"] = lambda value: quoted(service.literal(value))
     templates.filters["secret_text"] = lambda value: quoted(service.with_secrets(value))
     templates.tests["secret"] = lambda value: SECRET.search(value) is not None
+    templates.tests["negated"] = lambda pattern: pattern.startswith("!")
     templates.filters["expression"] = quoted
+    templates.filters["job_id"] = lambda name: (
+        name if name in ("collect", "publish") else f"extra_{name.replace('-', '_')}"
+    )
+    templates.filters["pool"] = pool_of
     path = pipeline.file.resolve().relative_to(root).as_posix()
     project = pipeline.release.project.name
     stem = pipeline.file.stem

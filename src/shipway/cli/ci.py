@@ -1,6 +1,7 @@
 """The commands `shipway ci` and `shipway lock`, and `shipway setup-cuda`, which the generated workflows call."""
 
 import difflib
+import os
 import re
 import shlex
 import sys
@@ -44,12 +45,17 @@ def ci(given: Namespace) -> None:
     """
     from shipway import files
     from shipway.ci import locking, workflows
-    from shipway.ci.feasibility import untested_in_ci
+    from shipway.ci.feasibility import refuse_what_must_fail, untested_in_ci
 
     pipeline, provider, output, check = given.pipeline, given.provider, given.output, given.check
     loaded = load_pipeline(pipeline)
     wanted = workflows.generate(loaded, provider)
-    for warning in (*workflows.warnings_about(loaded), *untested_in_ci(loaded.plan, provider)):
+    doubts = refuse_what_must_fail(loaded, provider)
+    for warning in (
+        *workflows.warnings_about(loaded),
+        *doubts,
+        *untested_in_ci(loaded.plan, provider),
+    ):
         say(warning)
     stale = next(locking.stale_files(loaded, workflows.repository_root(loaded)), None)
     advice = f"{stale} is missing or out of date. Run: {shlex.join(['shipway', 'lock', str(pipeline)])}"
@@ -122,16 +128,19 @@ def _write_locks(loaded: "Pipeline", upgrade: bool) -> None:
 def setup_cuda(given: Namespace) -> None:
     """Install a CUDA toolkit in a CI job.
 
-    The toolkit comes from conda-forge, and its environment variables are set for the job's later steps. The workflows
-    that `shipway ci` writes call this command.
+    The toolkit comes from conda-forge, unless it is installed already. Its environment variables are set for the job's
+    later steps. The workflows that `shipway ci` writes call this command.
 
     Example: shipway setup-cuda 12.9 --provider github
     """
     from shipway.host.processes import Log
-    from shipway.toolkits.cuda import installations
+    from shipway.toolkits.cuda import installations, releases
 
     if not re.fullmatch(r"\d+\.\d+(\.\d+)?", given.version):
         raise UsageError(f'"{given.version}" is not a CUDA version such as "12.9"')
-    home = installations.fetch(given.version, Log())
+    nvcc = installations.installed(given.version, os.environ)
+    if not (nvcc or releases.find_release(given.version)):
+        raise UsageError(f'{releases.why_unavailable(given.version)}, and no step under "ci.before" has installed it')
+    home = Path(nvcc).resolve().parent.parent if nvcc else installations.fetch(given.version, Log())
     for name, value in installations.variables_for(home, given.version).items():
         CI_PROVIDERS[given.provider].set_variable(name, value)

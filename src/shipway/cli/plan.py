@@ -97,7 +97,7 @@ def _lines(pipeline: Pipeline, plan: Plan, chosen: Sequence[Cell], verbose: bool
     shown = chosen or plan.cells
     yield f"{release.project.name} ({release.project.backend}), {release.configuration.name}: {len(plan.cells)} cells"
     if chosen or verbose or len(plan.cells) <= plan_text.MOST_CELLS_IN_DETAIL:
-        yield from plan_text.details(plan, shown, choices)
+        yield from plan_text.details(pipeline, plan, shown, choices)
     else:
         yield from plan_text.grid(plan, choices)
     untested = obstacles_to_testing(plan, choices)

@@ -2,12 +2,14 @@
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
+from shipway.builders.cibuildwheel.builder import stated_deployment_target
+from shipway.builders.registry import BUILDERS
 from shipway.builders.selection import Choice
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
+from shipway.pipeline.spec import BuildSpec
 from shipway.pipeline.specifying import shown_flags, specify
 from shipway.terminal import table
 from shipway.wording import plural, some
@@ -15,7 +17,7 @@ from shipway.wording import plural, some
 MOST_CELLS_IN_DETAIL = 12
 
 
-def details(plan: Plan, cells: Sequence[Cell], choices: Mapping[str, Choice]) -> Iterator[str]:
+def details(pipeline: Pipeline, plan: Plan, cells: Sequence[Cell], choices: Mapping[str, Choice]) -> Iterator[str]:
     """Yield the lines that show each cell's builder, flags, environment, steps and inputs."""
     for cell in cells:
         spec = specify(plan.release, cell)
@@ -25,10 +27,21 @@ def details(plan: Plan, cells: Sequence[Cell], choices: Mapping[str, Choice]) ->
         yield from (f"  env    {name}={value}" for name, value in cell.environment.items())
         yield from (f"  step   {shlex.join(words)}" for words in (spec.steps.commands if spec.steps else ()))
         yield from (f"  with   {pin.requirement}{f' from {pin.index}' if pin.index else ''}" for pin in spec.against)
+        if cell.build_from:
+            yield f"  in     {cell.build_from}"
         if spec.deployment_target:
-            yield f"  macOS  {spec.deployment_target} or later"
+            yield f"  macOS  {_oldest_macos(pipeline, spec, choices[cell.id])} or later"
         if cell.needs:
             yield f"  from   {', '.join(cell.needs)}"
+
+
+def _oldest_macos(pipeline: Pipeline, spec: BuildSpec, choice: Choice) -> str:
+    """Return a cell's deployment target, with the one that cibuildwheel takes from the project if that differs."""
+    own = stated_deployment_target(spec, pipeline.of_variant(spec.cell.variant).project_folder)
+    builds_here = choice.builder and not BUILDERS[choice.builder].brings_python
+    if own and own != spec.deployment_target and builds_here:
+        return f"{spec.deployment_target} or later here. Under cibuildwheel, {own}"
+    return str(own or spec.deployment_target)
 
 
 def grid(plan: Plan, choices: Mapping[str, Choice]) -> Iterator[str]:
@@ -79,19 +92,7 @@ def _heading(cell: Cell, choice: Choice) -> str:
 
 def ci_jobs(pipeline: Pipeline, plan: Plan) -> Iterator[str]:
     """Yield a line that says how many build jobs the workflow will have, for a pipeline that is set up for CI."""
-    ci = plan.release.settings.ci
-    if not (ci.install or ci.group_pythons) or pipeline.defaults_to_this_machine:
-        return
-    from shipway.ci.matrix import count_jobs
+    if plan.release.settings.ci.install and not pipeline.defaults_to_this_machine:
+        from shipway.ci.matrix import count_jobs
 
-    def jobs_with(group_pythons: bool) -> int:
-        """Return the number of build jobs on GitHub Actions with this value of `ci.group-pythons`."""
-        settings = plan.release.settings.model_copy(
-            update={"ci": ci.model_copy(update={"group_pythons": group_pythons})}
-        )
-        return count_jobs(replace(plan, release=replace(plan.release, settings=settings)), "github")
-
-    count = jobs_with(ci.group_pythons)
-    grouped = jobs_with(True)
-    advice = f' With "ci.group-pythons: true" there would be {grouped}.' if grouped < count else ""
-    yield from ("", f"On GitHub Actions, this plan has {plural(count, 'build job')}.{advice}")
+        yield from ("", f"On GitHub Actions, this plan has {plural(count_jobs(plan, 'github'), 'build job')}.")

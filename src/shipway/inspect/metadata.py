@@ -16,7 +16,7 @@ from shipway.inspect.archives import MAX_MEMBERS, MAX_RATIO, MAX_UNPACKED, RATIO
 from shipway.inspect.blob import MalformedError
 from shipway.inspect.facts import Artifact, Leak, Metadata
 from shipway.inspect.spool import pour
-from shipway.pipeline.kinds import kind_by_suffix
+from shipway.pipeline.kinds import MERGED, kind_by_suffix
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -80,6 +80,7 @@ def of_wheel(archive: Archive, file_name: str) -> Metadata:
     if not tags or not all(re.fullmatch(r"\w+", tag) for tag in tags):
         tags = {part for tag in wheel.get("tag", ()) for part in tag.rpartition("-")[2].split(".")}
     files = {"entry_points.txt": _read_matching_member(archive, r"[^/]+\.dist-info/entry_points\.txt") or b""}
+    files[MERGED] = _read_matching_member(archive, rf"[^/]+\.dist-info/{MERGED}") or b""
     described = _python_metadata(source, file_name.partition("-")[0], version)
     return replace(described, tags=tuple(sorted(tags)), wheel=wheel, files=files)
 

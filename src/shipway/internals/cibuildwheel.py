@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from configparser import ConfigParser
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from cibuildwheel import errors, options
 from cibuildwheel.environment import EnvironmentParseError, parse_environment
@@ -46,6 +46,12 @@ def _as_value_errors() -> Iterator[None]:
 def identifiers(system: str) -> list[str]:
     """Return every build identifier that cibuildwheel knows for a system, such as cp312-manylinux_x86_64."""
     return [known.identifier for known in ALL_PLATFORM_MODULES[cast(PlatformName, system)].all_python_configurations()]
+
+
+def python_folder(identifier: str) -> str:
+    """Return the folder of a Linux build's python in its container."""
+    known = ALL_PLATFORM_MODULES["linux"].all_python_configurations()
+    return next(f"{cast(Any, each).path}/bin" for each in known if each.identifier == identifier)
 
 
 def read_options(system: str, identifier: str, folder: Path, environment: Mapping[str, str]) -> options.Options:

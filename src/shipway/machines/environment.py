@@ -78,8 +78,12 @@ class Installation:
             # Only the rehearsal's index is asked, so that a package of the same name elsewhere cannot stand in.
             source = [f"--index-url={order.index_url}", f"{wheel.metadata.name}==={wheel.metadata.version}"]
         # The wheel itself stays out of uv's cache, which would otherwise keep every build that was ever tried.
-        alone = ["--no-deps", "--no-cache", "--no-config", *source]
-        self._uv.run("pip", "install", *self._target, *alone, variables=dict.fromkeys(("NO_PROXY", "no_proxy"), "*"))
+        alone = ["pip", "install", *self._target, "--no-deps", "--no-cache", "--no-config"]
+        self._uv.run(*alone, *source, variables=dict.fromkeys(("NO_PROXY", "no_proxy"), "*"))
+        installed = b"".join(file.read_bytes() for file in self.site.glob("*.dist-info/WHEEL"))
+        if order.index_url and not all(tag.encode() in installed for tag in wheel.metadata.wheel.get("tag", ())):
+            # The index has another wheel that suits this machine better, as a compiled one does beside a pure one.
+            self._uv.run(*alone, "--reinstall", "--no-index", wheel.file, variables={})
         only_wheels = ["--only-binary=:all:"] * (order.lowest or self._is_emulated)
         for pin in order.against:
             self._uv.install_pinned(pin, [*self._target, *only_wheels])

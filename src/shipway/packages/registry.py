@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from shipway.builders.interpreter import for_a_pure_wheel, for_metadata
+from shipway.builders.interpreter import for_metadata
 from shipway.builders.job import BuildRequest, Job
 from shipway.builders.metadata import project_version
 from shipway.builders.resolution import resolve
 from shipway.packages.nuget.making import make_nuget, nuget_toolchain
 from shipway.packages.sdist import make_sdist
-from shipway.packages.wheel.making import make_libraries, make_wheel
+from shipway.packages.wheel.making import make_libraries, make_part, make_wheel
 from shipway.pipeline.cells.nuget import packed_from
 from shipway.pipeline.spec import BuildSpec, Toolchain
 
@@ -34,7 +34,8 @@ class PackageKind:
 
 
 PACKAGE_KINDS = {
-    "wheel": PackageKind(make_wheel, for_a_pure_wheel),
+    "wheel": PackageKind(make_wheel),
+    "part": PackageKind(make_part),
     "sdist": PackageKind(make_sdist, for_metadata),
     "libraries": PackageKind(make_libraries),
     "nuget": PackageKind(make_nuget, nuget_toolchain),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from pathlib import PureWindowsPath
 from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -88,6 +89,12 @@ def without_credentials(text: str) -> str:
     return _not_blank(text)
 
 
+def _inside_the_project(path: str) -> str:
+    if PureWindowsPath(path).anchor or ".." in path.split("/"):
+        raise ValueError(f'"{path}" is not a relative path inside the project')
+    return path
+
+
 def _words(command: Any) -> Any:
     """Split a command into words if it is a string, and return any other value as it is."""
     return commands.words_of(command) if isinstance(command, str) else command
@@ -110,6 +117,7 @@ Scalar = Annotated[str, _SCALAR]
 Text = Annotated[str, AfterValidator(_not_blank)]
 Pattern = Annotated[str, AfterValidator(_not_blank), _SCALAR]
 RelativePath = Annotated[Text, AfterValidator(lambda text: text.replace("\\", "/"))]
+InnerPath = Annotated[RelativePath, AfterValidator(_inside_the_project)]
 Address = Annotated[str, AfterValidator(without_credentials)]
 Dependency = Annotated[str, AfterValidator(_requirement)]
 Command = Annotated[
@@ -133,6 +141,7 @@ LocalLabel = Annotated[str, AfterValidator(_matching(r"[a-z][a-z0-9]*(\.[a-z0-9]
 JobName = Annotated[
     str, _Word("job", ("all", "plan", "build", "nuget", "dotnet", "gpu", "collect", "publish", "repository"))
 ]
+ReleaseEvent = Annotated[str, _Word("event", ("tag", "github-release", "manual"))]
 TrialName = Annotated[str, _Word("trial", TRIALS)]
 RuleId = Annotated[str, _Word("rule", RULE_IDS)]
 PythonVersion = Annotated[

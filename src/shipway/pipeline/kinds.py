@@ -11,6 +11,8 @@ REPORT = "report.html"
 RECEIPT = "receipt.json"
 # The file in a nightly wheel's .dist-info that names its commit.
 REVISION = "revision.txt"
+# The file in a merged wheel's .dist-info that lists the files of each merged variant.
+MERGED = "merged.json"
 # The lock file in a folder that is a destination.
 FOLDER_LOCK = ".shipway.lock"
 
@@ -58,6 +60,8 @@ KINDS = {
     kind.name: kind
     for kind in (
         Kind("wheel", ".whl", "python", 1, holds_code=True, builds_code=True, is_installed_by_pip=True),
+        # The wheel of a merged variant. The gate reads its files in the wheel that they go into.
+        Kind("part", ".whlpart", inspected=False, folder="parts", builds_code=True),
         Kind("sdist", ".tar.gz", "python", 2, holds_sources=True),
         Kind(
             "libraries",

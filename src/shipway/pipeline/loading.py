@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from packaging.version import Version
+
 from shipway import secrets
 from shipway.pipeline import commands, document, nuget_ids, variants
 from shipway.pipeline.document import Node
@@ -66,6 +68,7 @@ def load(file: str | os.PathLike[str]) -> Pipeline:
     release = _read_release(settings, folder, root)
     variants.check_architectures(settings, root)
     if release.has_python:
+        variants.check_merges(release, root)
         variants.check_names(release, root)
     release = replace(release, siblings=variants.siblings(release, folder, root))
     nuget_ids.check(release, root)
@@ -73,18 +76,33 @@ def load(file: str | os.PathLike[str]) -> Pipeline:
     stated_platforms = settings.platforms or any(variant.platforms for variant in settings.variants.values())
     local = (settings.python is None and release.has_python) or not (stated_platforms or settings.abi == "pure")
     local &= release.builds_code
-    return Pipeline(path, folder, release, tuple(files), local, _guard_secrets(settings, root))
+    pipeline = Pipeline(path, folder, release, tuple(files), local, _guard_secrets(settings, root))
+    _require_wheels(pipeline, settings, root)
+    return pipeline
+
+
+def _require_wheels(pipeline: Pipeline, stated: Settings, root: Node) -> None:
+    """Raise PipelineError if the pipeline asks for wheels, and would release only NuGet packages."""
+    if not pipeline.release.has_python and (stated.python or stated.publish.pypi):
+        raise root.find(*(["python"] if stated.python else ["publish", "pypi"])).place.error(
+            f"this asks for wheels, but {pipeline.project_folder} has no Python project. Name its folder under "
+            '"project", or under "build-from" if a step generates it. For NuGet packages alone, remove this setting'
+        )
+    cells = pipeline.plan.cells if stated.dotnet and stated.publish.pypi else ()
+    if cells and not any(cell.traits.is_installed_by_pip for cell in cells):
+        raise root.find("publish", "pypi").place.error("this asks for wheels, but every wheel is excluded or skipped")
 
 
 def _read_release(stated: Settings, folder: Path, root: Node) -> Release:
     """Read the Python and .NET projects in `folder`, and combine them with the settings and their defaults."""
     settings = _with_this_machine(stated)
     _check_dotnet_files(folder, settings, root)
-    if (dotnet := settings.dotnet) is None or has_python_package(folder):
+    is_generated = settings.generates_a_project and not has_python_package(folder)
+    if (dotnet := settings.dotnet) is None or is_generated or has_python_package(folder):
         wrapper = read_dotnet(folder, dotnet) if dotnet else None
-        return Release(
-            settings, read_project(folder, settings.name), wrapper, variants.other_projects(settings, folder, root)
-        )
+        project = read_project(folder, settings.name, _stated_version(settings, folder, root))
+        others = variants.other_projects(settings, folder, root)
+        return Release(settings, replace(project, is_generated=is_generated), wrapper, others)
     has_libraries = dotnet.libraries_tool or dotnet.prebuilt or keeps_its_own_layout(folder, dotnet)
     if not has_libraries and (folder / "CMakeLists.txt").is_file():
         dotnet = dotnet.model_copy(update={"cmake": "."})
@@ -93,6 +111,17 @@ def _read_release(stated: Settings, folder: Path, root: Node) -> Release:
     platforms = stated.platforms if only_packs else settings.platforms
     settings = settings.model_copy(update={"dotnet": dotnet, "python": None, "platforms": platforms})
     return Release(settings, project_without_python(folder, dotnet), read_dotnet(folder, dotnet))
+
+
+def _stated_version(settings: Settings, folder: Path, root: Node) -> str | None:
+    """Return the version in the pipeline's `version-file`, or None if it names none."""
+    if settings.version_file is None:
+        return None
+    file = folder / settings.version_file
+    try:
+        return str(Version(file.read_text(encoding="utf-8-sig")))
+    except (OSError, ValueError) as error:
+        raise root.find("version-file").place.error(f"{file} has to exist, and to hold just a version") from error
 
 
 def _guard_secrets(settings: Settings, root: Node) -> tuple[str, ...]:
@@ -151,13 +180,17 @@ def _project_folder(file: Path, settings: Settings, root: Node) -> Path:
             return folder
         if settings.dotnet:
             raise root.find("dotnet", "project").place.error("this file is not beside or above the pipeline")
-        raise root.place.error('no pyproject.toml or setup.py is beside or above this file. Set "project"')
+        if settings.generates_a_project:
+            return next((folder for folder in above if (folder / ".git").exists()), above[0])
+        raise root.place.error(
+            'no pyproject.toml or setup.py is beside or above this file. Set "project" or "build-from"'
+        )
     node = root.find("project")
     folder = node.as_path().resolve()
     if folder.is_file():
         folder = folder.parent
-    if not (is_project(folder) or (settings.dotnet and folder.is_dir())):
-        raise node.place.error(f"{folder} holds no pyproject.toml or setup.py")
+    if not (is_project(folder) or ((settings.dotnet or settings.generates_a_project) and folder.is_dir())):
+        raise node.place.error(f'{folder} holds no pyproject.toml or setup.py. Correct it, or set "build-from"')
     return folder
 
 

@@ -24,7 +24,8 @@ def id_with_libraries(release: Release, variant: str, runtime_id: str) -> str:
 
 def variant_of(release: Release, package_id: str) -> str | None:
     """Return the variant that a NuGet package id belongs to, as a whole or as one split part, or None."""
-    for variant in (name for name in release.settings.variants if not release.is_fallback(name)):
+    with_libraries = release.native_variants
+    for variant in sorted(release.settings.variants, key=lambda name: name not in with_libraries):
         runtime_ids = (*(platform.runtime_id for platform in PLATFORMS.values()), *prebuilt_patterns(release, variant))
         ids = {release.nuget_id(variant), *(id_with_libraries(release, variant, name) for name in runtime_ids)}
         if package_id.lower() in (str(name).lower() for name in ids):

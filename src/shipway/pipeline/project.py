@@ -23,6 +23,8 @@ class Project:
     """The static version, or None if the backend computes it."""
     backend: str
     abi: str
+    is_generated: bool = False
+    """Whether the sources have no Python project, and only the steps make one."""
 
 
 def is_project(folder: Path) -> bool:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.configurations import CONFIGURATIONS, Configuration
 from shipway.pipeline.dotnet import DotnetProject, ManagedProject
+from shipway.pipeline.model.builds import Step
+from shipway.pipeline.model.section import matches
 from shipway.pipeline.model.settings import Settings
 from shipway.pipeline.pins import Pin
 from shipway.pipeline.project import NO_PYTHON, Project
@@ -128,6 +130,11 @@ class Release:
         namesakes = (v for v in self.settings.variants if self.distribution_name(v) == self.distribution_name(variant))
         return self.abi_of(variant) == "pure" and any(self.abi_of(other) != "pure" for other in namesakes)
 
+    def merged_into(self, variant: str) -> list[str]:
+        """Return the variants whose files go into this variant's wheels."""
+        patterns = self.settings.variants[variant].merge
+        return [name for name in self.settings.variants if matches(patterns, name)] if patterns else []
+
     def architectures(self, variant: str, platform: str | None) -> tuple[str, ...]:
         """Return a variant's GPU architectures on a platform: the last matching override's, or else its own."""
         settings = self.settings.variants[variant]
@@ -137,14 +144,14 @@ class Release:
         stated = next((o.architectures for o in overrides if o.architectures and o.applies_to(variant, platform)), None)
         return accelerator.architectures(stated) if stated else settings.architectures
 
-    def steps(self, variant: str | None, platform: str | None) -> list[tuple[str, ...]]:
-        """Return the `before` commands for a variant and platform: the pipeline's, then the variant's.
+    def steps(self, variant: str | None, platform: str | None, python: str | None) -> list[Step]:
+        """Return the `before` steps for a variant, platform and Python: the pipeline's, then the variant's.
 
         A variant that builds another project gets only those of the pipeline's steps that select it by `variant`.
         """
         own = self.settings.variants[variant].before if variant else ()
         shared = (step for step in self.settings.before if step.variant or variant not in self.projects)
-        return [step.run for step in (*shared, *own) if step.applies_to(variant, platform)]
+        return [step for step in (*shared, *own) if step.selects(variant, platform, python)]
 
     def of_variant(self, variant: str | None) -> "Release":
         """Return the release with a variant's own project as its main project, as that variant's builds see it."""
@@ -163,7 +170,8 @@ class Release:
         """Return the names of the variants whose native libraries go into NuGet packages."""
         dotnet = self.settings.dotnet
         own = (name for name in self.settings.variants if dotnet and dotnet.has_natives and name not in self.projects)
-        return [name for name in own if not self.is_fallback(name)]
+        merged = self.settings.merged_variants if dotnet and dotnet.takes_from_wheels else ()
+        return [name for name in own if not (name in merged or self.is_fallback(name))]
 
     @property
     def default_variant(self) -> str | None:

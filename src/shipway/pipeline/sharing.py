@@ -17,18 +17,14 @@ def sharing_groups(release: Release, cells: Iterable[Cell]) -> list[list[Cell]]:
     """Return each group of two or more cells that differ only in their Python, in the order of the plan."""
     groups: dict[tuple[str | None, str | None], list[Cell]] = {}
     for cell in cells:
-        if (
-            cell.compiles
-            and cell.traits.is_installed_by_pip
-            and not backend_named(backend_of(cell, release)).compiles_rust
-        ):
+        if cell.compiles and cell.python and not backend_named(backend_of(cell, release)).compiles_rust:
             groups.setdefault((cell.variant, cell.platform), []).append(cell)
     return [group for group in groups.values() if len(group) > 1]
 
 
 def takes_turns(release: Release, cell: Cell, source_files: Iterable[str]) -> bool:
     """Return whether a cell builds in the same work folder as the other Pythons of its variant and platform."""
-    if not (cell.compiles and cell.traits.is_installed_by_pip):
+    if not (cell.compiles and cell.python):
         return False
     # With -g, GCC's preprocessor writes the working folder into the text that ccache hashes.
     if release.configuration.symbols or release.built_against(cell.variant):

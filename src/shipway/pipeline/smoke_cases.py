@@ -46,6 +46,8 @@ class Case:
     """Whether the case runs on the oldest machine that the wheel's tag promises."""
     repetition: int = 1
     """The number that tells apart cases which would have the same label."""
+    accelerator: str | None = None
+    """The kind of GPU that the case needs, if it needs one."""
 
     @property
     def label(self) -> str:
@@ -68,7 +70,10 @@ def cases_for(plan: Plan, cell: Cell) -> list[Case]:
 
     A case that several tests produce is listed once, with the shortest of their time limits.
     """
-    cases = list(_cases(plan, cell, dotnet=False)) if cell.traits.is_installed_by_pip else []
+    # A merged variant's tests run on the wheel that it went into.
+    parts = (other for other in plan.cells if other.kind == "part" and other.id in cell.needs) if cell.needs else ()
+    builds = [cell, *(replace(cell, variant=part.variant, accelerator=part.accelerator) for part in parts)]
+    cases = [case for build in builds if cell.traits.is_installed_by_pip for case in _cases(plan, build, dotnet=False)]
     for target in dotnet_test_targets(cell, plan.release, plan.cells):
         cases += _cases(plan, target, dotnet=True)
     distinct: dict[Case, Case] = {}
@@ -96,7 +101,7 @@ def pythons_of(release: Release, wheel: Cell) -> tuple[str, ...]:
 
 def unused_tests(plan: Plan) -> list[SmokeTest]:
     """Return the pipeline's smoke tests that apply to no cell of the plan."""
-    wheels = [cell for cell in plan.cells if cell.traits.is_installed_by_pip]
+    wheels = [cell for cell in plan.cells if cell.python]
     sources = [source for cell in plan.cells for source in dotnet_test_targets(cell, plan.release, plan.cells)]
     tests = plan.release.settings.smoke
     return [test for test in tests if not any(_applies(test, cell) for cell in (sources if test.dotnet else wheels))]
@@ -121,6 +126,7 @@ def _cases(plan: Plan, wheel: Cell, dotnet: bool) -> Iterator[Case]:
             chosen = dict(zip(test.with_, values, strict=True))
             words = tuple(_fill(word, chosen) for word in test.run or test.arguments or ())
             case = Case(words, wheel.platform, test.gpu, test.timeout, test.dotnet, needs=needs, pythons=pythons)
+            case = replace(case, accelerator=wheel.accelerator) if test.gpu else case
             yield case
             if test.oldest and wheel.platform and PLATFORMS[wheel.platform].os == "linux":
                 yield replace(case, oldest=True)

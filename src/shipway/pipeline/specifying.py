@@ -15,7 +15,9 @@ from shipway.pipeline.release import Release
 from shipway.pipeline.spec import CONTAINER_WITNESS, BuildSpec, Toolchain
 
 # Any setting that is not listed here counts for the cache, a new one too.
-_ALREADY_IN_THE_CELL = "project python abi platforms builder exclude overrides cmake environment config_settings before"
+_ALREADY_IN_THE_CELL = (
+    "project python abi platforms builder exclude overrides cmake environment config_settings before build_from"
+)
 _READ_AFTER_THE_BUILD = "baseline sdist prove_sdist smoke trials exports waivers publish ci"
 _LEFT_OUT = {
     name: Settings.model_fields[name].default for name in f"{_ALREADY_IN_THE_CELL} {_READ_AFTER_THE_BUILD}".split()
@@ -30,11 +32,10 @@ def specify(release: Release, planned: Cell) -> BuildSpec:
     spec = _without_steps(release, cell, backend_of(cell, release))
     if backend_named(spec.backend).builds_for_python and (cell.traits.builds_code or cell.traits.holds_sources):
         spec = replace(spec, against=release.built_against(cell.variant))
-    commands = tuple(release.steps(cell.variant, cell.platform)) if runs_steps(cell, release) else ()
-    if commands or (cell.traits.builds_code and "{prefix}" in str([cell.environment, cell.cmake])):
-        spec = replace(
-            spec, steps=replace(_without_steps(release, steps_cell(cell), "shipway-steps"), commands=commands)
-        )
+    steps = release.steps(cell.variant, cell.platform, planned.python) if runs_steps(cell, release) else []
+    if steps or (cell.traits.builds_code and "{prefix}" in str([cell.environment, cell.cmake])):
+        shared = _without_steps(release, steps_cell(cell, any(step.python for step in steps)), "shipway-steps")
+        spec = replace(spec, steps=replace(shared, commands=tuple(step.run for step in steps)))
     return with_toolchain(spec, Toolchain())
 
 

@@ -67,7 +67,7 @@ def _keys_at(model: type[Section], steps: tuple[int | str, ...]) -> list[str]:
         field = next((f for f in model.model_fields.values() if f.alias == step), None)
         if field is not None:
             model = next(_sections_in(field.annotation), model)
-            if step in ("variants", "build-against"):
+            if step in ("variants", "build-against", "extra-jobs"):
                 next(remaining, None)
     keys = [str(field.alias) for field in model.model_fields.values()]
     return [*keys, *{Settings: ["extends"], Variant: ["matrix"]}.get(model, [])]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from shipway.errors import unknown_word
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.document import Node
 from shipway.pipeline.model.section import matches
@@ -13,6 +14,8 @@ from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.project import Project, is_project, requirement_name, requirements_of
 from shipway.pipeline.project_reading import read_project
 from shipway.pipeline.release import Release, Sibling
+
+_OF_A_PACKAGE = ("name", "local", "project", "dependencies", "replace-dependencies", "build-against", "publish")
 
 
 def other_projects(settings: Settings, folder: Path, root: Node) -> dict[str, Project]:
@@ -75,7 +78,8 @@ def check_names(release: Release, root: Node) -> None:
     """
     variants = release.settings.variants
     sharing = dict[tuple[str, str | None], list[str]]()
-    for variant in variants:
+    merged = release.settings.merged_variants
+    for variant in (variant for variant in variants if variant not in merged):
         name = release.distribution_name(variant)
         place = root.find("variants", variant, "name").place
         if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", name, re.ASCII):
@@ -105,6 +109,24 @@ def platforms_of(release: Release, variant: str) -> set[str | None]:
         if not (accelerator and accelerator.why_not_on(PLATFORMS[platform]))
         and not any(entry.python is None and entry.applies_to(variant, platform) for entry in settings.exclude)
     }
+
+
+def check_merges(release: Release, root: Node) -> None:
+    """Raise PipelineError if a `merge` selects no variant, or one that has settings which only a package can have."""
+    variants = release.settings.variants
+    for name, variant in variants.items():
+        place = root.find("variants", name, "merge").place
+        for pattern in variant.merge:
+            if not any(matches((pattern,), other) for other in variants):
+                raise place.error(unknown_word("variant", pattern, variants))
+        for other in release.merged_into(name):
+            if variants[other].merge:
+                raise place.error(f'"{other}" merges variants itself, so it cannot be merged')
+            if release.abi_of(name) == "pure":
+                raise place.error("a pure wheel is for every platform, so nothing can be merged into it")
+            if key := next((key for key in _OF_A_PACKAGE if getattr(variants[other], key.replace("-", "_"))), None):
+                cause = f'"{other}" is merged into "{name}", and is no package of its own. Move "{key}" there'
+                raise root.find("variants", other, key).place.error(cause)
 
 
 def check_architectures(settings: Settings, root: Node) -> None:

@@ -19,8 +19,8 @@ from pydantic import (
 from shipway import files
 from shipway.errors import UsageError
 from shipway.pipeline.cells import Cell, Skipped
-from shipway.pipeline.kinds import MANIFEST, kind_by_suffix
-from shipway.pipeline.planning import PLANNERS, Plan
+from shipway.pipeline.kinds import KINDS, MANIFEST, kind_by_suffix
+from shipway.pipeline.planning import Plan
 from shipway.pipeline.release import Release
 from shipway.release.own_files import write_checksums
 from shipway.release.spec_record import Redacted, SpecRecord
@@ -135,7 +135,7 @@ class StoredPlan(BaseModel):
     @classmethod
     def _of_known_kinds(cls, cells: list[_StoredCell]) -> list[_StoredCell]:
         """Reject a plan that has a kind of cell which this version of shipway does not know."""
-        if unknown := next((cell for cell in cells if cell.kind not in PLANNERS), None):
+        if unknown := next((cell for cell in cells if cell.kind not in KINDS), None):
             raise ValueError(f'this shipway does not know the kind "{unknown.kind}" of the cell {unknown.id}')
         return cells
 

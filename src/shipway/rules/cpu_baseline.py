@@ -38,7 +38,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 def _baseline(context: Context, package: Package, binary: Binary) -> str:
     """Return the CPU level that a binary has to run on: the one that the pipeline states, or the platform's default."""
-    stated = context.release.baselines_of(package.variant) if context.release else ()
+    stated = context.release.baselines_of(package.build_of(binary).variant) if context.release else ()
     return baselines.chosen(stated, binary.arch, binary.os)
 
 

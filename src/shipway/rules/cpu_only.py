@@ -14,7 +14,7 @@ _GPU_REQUIREMENT = re.compile(rf"({'|'.join(known.packages for known in ACCELERA
 
 def check(context: Context) -> Iterator[Finding]:
     """Yield a finding wherever a CPU variant holds GPU code, or needs a GPU library or a GPU package."""
-    for package in context.packages:
+    for whole, package in ((each, build) for each in context.packages for build in each.builds):
         if package.settings is None or package.settings.is_accelerated:
             continue
         for binary in package.artifact.binaries:
@@ -32,7 +32,9 @@ def check(context: Context) -> Iterator[Finding]:
                     severity: Severity = "warning" if accelerator.is_part_of_the_system else "error"
                     message = f"The CPU variant needs {name}, which is part of {accelerator.title}."
                     yield package.finding(severity, binary, message, FIXES["binaries"], symbol=name)
-        if package.artifact.metadata is None:
+        if package.artifact.metadata is None or any(
+            part.settings and part.settings.is_accelerated for part in whole.parts
+        ):
             continue
         for requirement in package.artifact.metadata.requires:
             if (found := _GPU_REQUIREMENT.match(requirement)) and not re.search(r"\bextra\s*==", requirement):

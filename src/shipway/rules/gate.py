@@ -226,10 +226,17 @@ def with_variant(artifact: Artifact, release: Release | None) -> Package:
     else:
         labels = f".{artifact.metadata.version.partition('+')[2]}."
         named = [v for v in variants if canonicalize_name(name) == canonicalize_name(release.distribution_name(v))]
+        merged_variants = release.settings.merged_variants
+        named = [variant for variant in named if variant not in merged_variants]
         labelled = [variant for variant in named if f".{variants[variant].local}." in labels]
         named = labelled or [variant for variant in named if variants[variant].local is None]
     if len(named) > 1:
         from shipway.pipeline.variants import platforms_of
 
         named = [variant for variant in named if package.platform() in platforms_of(release, variant)] or named
-    return replace(package, variant=named[0], settings=variants[named[0]]) if named else package
+    package = replace(package, variant=named[0], settings=variants[named[0]]) if named else package
+    if package.settings and package.settings.merge and artifact.kind == "wheel":
+        from shipway.rules.merged_wheels import with_parts
+
+        return with_parts(package, release)
+    return package

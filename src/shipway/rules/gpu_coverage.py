@@ -1,7 +1,8 @@
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import product
 
 from shipway.inspect.facts import Binary, GpuTarget
 from shipway.inspect.loaders import base_name
@@ -22,7 +23,7 @@ _TEGRA = (53, 62, 72, 87)
 
 def check(context: Context) -> Iterator[Finding]:
     """Yield findings for GPU packages that lack device code, use the wrong toolkit version, or overwrite each other."""
-    for package in context.packages:
+    for package in (build for whole in context.packages for build in whole.builds):
         only_gathers_parts = package.settings and package.settings.nuget.split and not package.artifact.binaries
         if package.artifact.kind == "nuget" and only_gathers_parts:
             continue
@@ -31,21 +32,20 @@ def check(context: Context) -> Iterator[Finding]:
                 for finding in _check_platform(context, package, accelerator, binaries):
                     platform = package.platform(binaries[0]) if place else finding.platform
                     yield replace(finding, path=finding.path or place, platform=platform)
-        for known in ACCELERATORS.values():
-            yield from _contradicted_runtimes(package, known)
+            if stated := package.settings.toolkit_version:
+                promise = f"the variant's {accelerator.title} {stated}"
+                yield from _contradicted(package, accelerator, [(promise, int(stated.partition(".")[0]))])
+    for package, known in product(context.packages, ACCELERATORS.values()):
+        yield from _contradicted(package, known, _required_runtimes(package, known))
     yield from _same_paths(context)
 
 
-def _contradicted_runtimes(package: Package, accelerator: Accelerator) -> Iterator[Finding]:
+def _contradicted(package: Package, accelerator: Accelerator, promises: Iterable[tuple[str, int]]) -> Iterator[Finding]:
     """Yield an error if the binaries are built for another major version of the GPU toolkit than is promised.
 
     The promise comes from the variant's settings, or from the wheel's requirement on the GPU runtime.
     """
-    promises = dict(_required_runtimes(package, accelerator))
-    settings = package.settings
-    if settings and ACCELERATORS.get(settings.accelerator) is accelerator and (stated := settings.toolkit_version):
-        promises[f"the variant's {accelerator.title} {stated}"] = int(stated.partition(".")[0])
-    for promise, promised in promises.items():
+    for promise, promised in promises:
         own = (binary for binary in package.artifact.binaries if not accelerator.owns(binary.name))
         built = [(binary, majors) for binary in own if (majors := _toolkit_majors(binary, accelerator))]
         # Some packages have one library for each version of the toolkit, and choose at run time.
@@ -112,10 +112,10 @@ def _check_platform(
             )
         else:
             message = f"This variant links no {accelerator.title} library. Its device code was not inspected."
-            yield package.finding("error", None, message, FIXES["no device code"])
+            yield package.finding("error", None, message, FIXES["no device code"], f"The variant is {package.variant}.")
     elif not holders:
         message = f"This {accelerator.title} variant has no device code."
-        yield package.finding("error", None, message, FIXES["no device code"])
+        yield package.finding("error", None, message, FIXES["no device code"], f"The variant is {package.variant}.")
     elif context.release and package.variant:
         for architecture in context.release.architectures(
             package.variant, package.platform(holders[0]) or package.platform(binaries[0])
@@ -189,8 +189,9 @@ RULE = Rule(
     """A build that does not find the toolkit often falls back to the CPU without a word. A cubin runs on its own major
     version at the same or a later minor, and PTX on the same or any later architecture. A target such as 90a runs on
     that architecture alone, 100f on later minors of its family, and Tegra needs its own cubin or PTX. ROCm, Metal and
-    DirectML are judged by the libraries linked. Two variants that install the same paths give a warning. All that needs
-    a pipeline. The major version of CUDA is also held against a wheel's own requirement of NVIDIA's runtime.""",
+    DirectML are judged by the libraries linked. In a merged wheel, each variant answers for the files that it added.
+    Two variants that install the same paths give a warning. All that needs a pipeline.
+    The major version of CUDA is also held against a wheel's own requirement of NVIDIA's runtime.""",
     FIXES,
     check,
 )

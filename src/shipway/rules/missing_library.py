@@ -139,7 +139,8 @@ def _is_provided(context: Context, package: Package, link: Link, name: str) -> b
         return True
     if context.release is None:
         return is_by_name and is_gpu_driver(name)
-    accelerator = ACCELERATORS.get(package.settings.accelerator) if package.settings else None
+    settings = package.build_of(link.binary).settings
+    accelerator = ACCELERATORS.get(settings.accelerator) if settings else None
     if accelerator and accelerator.owns(name) and not link.elsewhere:
         return True
     return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in context.release.settings.external)

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 FIXES = {
     "missing": 'build that cell, or take it out of the release with "exclude"',
     "doubled or unplanned": "build the release again into an empty folder",
+    "another ABI": 'make "abi" say what the project builds: cpython, abi3, or a value such as cp312-abi3 if only the '
+    "later Pythons get the stable ABI",
     "versions": "build every cell from the same source revision",
     "empty": "tell the build backend where the project's packages and modules are",
     "foreign": "check the pipeline's project and the names of its variants",
@@ -110,7 +112,7 @@ def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
     from shipway.pipeline.cells.nuget import prebuilt_files
 
     planned: set[int] = set()
-    for cell in plan.cells:
+    for cell in (cell for cell in plan.cells if cell.traits.inspected):
         filling = [package for package in packages if fills(package, cell, plan)]
         planned.update(map(id, filling))
         if not filling:
@@ -129,9 +131,7 @@ def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
                 yield package.finding("error", None, f"This has no library for {runtime_id}.", FIXES["missing"])
     for package in packages:
         if id(package) not in planned and not kind_named(package.artifact.kind).holds_symbols:
-            fix = (
-                "check that the pipeline's abi is the one that the project builds, and " + FIXES["doubled or unplanned"]
-            )
+            fix = f"{FIXES['another ABI']}. Then {FIXES['doubled or unplanned']}"
             yield package.finding("error", None, "This package fills no cell of the plan.", fix)
 
 

@@ -74,6 +74,15 @@ class Package:
     loader: Loader = field(compare=False, repr=False)
     variant: str | None = None
     settings: Variant | None = None
+    parts: tuple[Package, ...] = ()
+    """For a merged wheel, the wheel as each variant built it: with that variant's settings and binaries alone."""
+
+    @property
+    def builds(self) -> tuple[Package, ...]:
+        return self.parts or (self,)
+
+    def build_of(self, binary: Binary) -> Package:
+        return next((part for part in self.parts if any(own is binary for own in part.artifact.binaries)), self)
 
     def target(self, binary: Binary | None = None) -> Target | None:
         """Return the system and processors promised by the wheel's tags, or by the binary's NuGet runtime id."""

@@ -77,6 +77,10 @@ class Toolkit:
         """Return which version of the toolkit a CI job has to set up for a cell, and how."""
         return CiNeeds()
 
+    def ci_lack(self, cell: Cell, job: CiJob) -> str | None:
+        """Return why a CI job has no toolkit for a cell, unless the user installs one, or None."""
+        return None
+
     def ci_faults(self, cell: Cell, job: CiJob) -> Iterable[str]:
         """Return the reasons why a cell is sure to fail in this CI job, each with what would work."""
         return ()

@@ -44,7 +44,7 @@ def _run(bench: Bench) -> list[Observation]:
         bench.machine = oldest_machine(subject.package.target, subject.baselines, bench.log)
     else:
         bench.machine = bench.usual_machine()
-    if case.gpu and (no_gpu := why_no_gpu(_accelerator(subject), bench.machine)):
+    if case.gpu and (no_gpu := why_no_gpu(case.accelerator, bench.machine)):
         raise MissingToolError(no_gpu)
     pythons = [] if case.program else _oldest_and_newest(bench)
     # A GPU can change, and a rehearsal has to install from its own index.

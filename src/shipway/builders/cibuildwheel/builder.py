@@ -10,10 +10,11 @@ from shipway.builders.builder import Builder
 from shipway.builders.cibuildwheel.identifiers import why_not_built
 from shipway.builders.job import BuildRequest, Job
 from shipway.errors import MissingToolError
-from shipway.host import containers
+from shipway.host import containers, interpreters
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import OS_TITLES, host_platform
+from shipway.pipeline.project_files import lookup, read_toml
 from shipway.pipeline.spec import BuildSpec, Toolchain
 from shipway.toolkits.registry import toolkit_for
 
@@ -67,8 +68,11 @@ class CibuildwheelBuilder(Builder):
             container, recipe = toolkit.in_container(spec.cell, own["image"], request.sources, request.log)
             versions["image"] = container.image
             return Toolchain(recipe=recipe, versions=versions, container=container, settings=own)
-        if spec.cell.python is None:
-            return native_toolchain.whole(spec, request)
+        if not spec.cell.traits.fills_a_cell:
+            # The steps run before cibuildwheel has installed its Python.
+            wanted = spec.cell.python
+            python = wanted and (interpreters.find_python(wanted) or interpreters.from_conda_forge(wanted, request.log))
+            return replace(native_toolchain.whole(spec, request), python=python or None)
         native = native_toolchain.shared_with_cibuildwheel(spec, request)
         return replace(native, versions=versions | native.versions, settings=own)
 
@@ -81,3 +85,15 @@ class CibuildwheelBuilder(Builder):
         from shipway.builders.cibuildwheel import running
 
         return running.shell(job, command)
+
+
+def stated_deployment_target(spec: BuildSpec, project: Path) -> str | None:
+    """Return the oldest macOS that the project's cibuildwheel settings give a cell, or None if they give it none."""
+    if "MACOSX_DEPLOYMENT_TARGET" not in str(lookup(read_toml(project / "pyproject.toml"), "tool", "cibuildwheel")):
+        return None
+    from shipway.builders.cibuildwheel import settings
+
+    own = settings.in_folder(project, spec.cell, spec)
+    stated = settings.compiler_choices(own, spec).get("MACOSX_DEPLOYMENT_TARGET")
+    # No Mac with an Arm processor ran macOS 10.
+    return None if stated and stated.startswith("10.") and spec.cell.target.arch == "aarch64" else stated

@@ -23,11 +23,14 @@ def pythons_for(platform: str) -> list[str]:
 
 
 def why_not_built(cell: Cell) -> str | None:
-    """Return a message that suggests the nearest Python if cibuildwheel lacks the cell's, or None if it has it."""
+    """Return a message with a way out if cibuildwheel lacks the cell's Python, or None if it has it."""
     python = str(cell.python)
     known = pythons_for(cell.target.name)
     if python in known:
         return None
+    if any(python in pythons_for(other) for other in PLATFORMS):
+        entry = f'{{python: "{python}", platform: {cell.platform}}}'
+        return f'cibuildwheel has Python {python} only for other platforms. Add {entry} under "exclude"'
 
     def distance(other: str) -> tuple[bool, int]:
         """Return a sort key that prefers the same kind of Python as the cell's, and then the nearest minor version."""
@@ -35,4 +38,4 @@ def why_not_built(cell: Cell) -> str | None:
         return another_kind, abs(pythons.release_of(other)[1] - pythons.release_of(python)[1])
 
     nearest = min(known, key=distance)
-    return f'cibuildwheel has no Python {python} for {cell.platform}. Exclude it there, or use "{nearest}"'
+    return f'cibuildwheel has no Python {python}. Use "{nearest}", or set "builder: host" for these cells'

@@ -32,6 +32,7 @@ def run_steps(
     environment: Mapping[str, str],
     execute: Callable[[list[str], Path, dict[str, str]], object],
     which: Callable[..., str | None] = shutil.which,
+    python: str = sys.executable,
 ) -> None:
     """Run each of the pipeline's `before` commands, with no shell.
 
@@ -56,7 +57,7 @@ def run_steps(
         else:
             variables = {**lasting, **assigned, "PWD": str(folder)}
             named = words[0] if Path(words[0]).name == words[0] else str(folder / words[0])
-            program = sys.executable if named in ("python", "python3") else which(named, path=variables["PATH"])
+            program = python if named in ("python", "python3") else which(named, path=variables["PATH"])
             if program is None:
                 raise LookupError(f'a step under "before" starts {words[0]}, which was not found. Steps have no shell')
             execute([program, *words[1:]], folder, variables)

@@ -7,6 +7,7 @@ until all of them are done.
 
 import json
 import os
+import sys
 import tarfile
 import time
 from collections.abc import Iterator
@@ -20,6 +21,9 @@ from shipway.builders.job import Job
 from shipway.builders.steps import runner
 from shipway.errors import BuildError, StepError
 from shipway.host import cache, locks, tools
+from shipway.host.uv import Uv
+from shipway.host.virtual_environments import python_in
+from shipway.pipeline.pythons import Interpreter
 from shipway.pipeline.spec import BuildSpec
 from shipway.sources import history
 
@@ -144,9 +148,23 @@ def _run_here(steps: Job) -> None:
         steps.log.run(command, folder, environment)
 
     _fill_workspace(replace(steps, sdist=None), None)
+    variables = steps.environment()
+    python = sys.executable
+    if steps.spec.toolchain.python:
+        python = str(_own_python(steps, steps.spec.toolchain.python))
+        variables["PATH"] = os.pathsep.join([str(Path(python).parent), variables["PATH"]])
     try:
         runner.run_steps(
-            steps.spec.commands, steps.project, steps.work / "prefix", steps.environment(), execute, tools.which
+            steps.spec.commands, steps.project, steps.work / "prefix", variables, execute, tools.which, python
         )
     except (BuildError, LookupError) as error:
         raise StepError(str(error)) from error
+
+
+def _own_python(steps: Job, python: Interpreter) -> Path:
+    """Return the Python of a new virtual environment that has only pip, so that the steps can install into it."""
+    folder = steps.folder("python")
+    uv = Uv(folder, steps.log, tuple(steps.spec.requirements.pip_settings.items()))
+    uv.create_environment(folder, python)
+    uv.install("--python", python_in(folder), requirements=["pip"])
+    return python_in(folder)

@@ -27,7 +27,7 @@
 << own_step(step, loop.index) >>
 {%- endfor %}
 {% endmacro %}
-{% macro prepare(job) %}
+{% macro check_out() %}
       - checkout: self
         fetchDepth: "0"
         fetchTags: "true"
@@ -36,6 +36,9 @@
         lfs: "true"
 {% endif %}
         persistCredentials: "false"
+{%- endmacro %}
+{% macro prepare(job) %}
+<< check_out() >>
       - task: UsePythonVersion@0
         inputs:
           versionSpec: << python | text >>
@@ -97,6 +100,18 @@
         artifact: logs-<< name >>-$(System.JobAttempt)
         condition: not(succeeded())
 {%- endmacro %}
+{% macro filters(key, patterns) %}
+{% set excluded = patterns | select("negated") | list %}
+{% if patterns %}
+  << key >>:
+    include: [<< (patterns | reject("negated") | list or ["*"]) | map("text") | join(", ") >>]
+{% endif %}
+{% if excluded %}
+    exclude: [{% for pattern in excluded %}<< pattern[1:] | text >><< "" if loop.last else ", " >>{% endfor %}]
+{% endif %}
+{% endmacro %}
+{% set on = ci.triggers %}
+{% set awaited = ci.awaited_jobs | map("job_id") | list %}
 {% set signing = ' "$SHIPWAY_SIGNING"' if ci.secrets else "" %}
 {% set compiling = stages | map("replace", "matrix", "build") | list %}
 {% set builds = compiling + (["nuget"] if dotnet else []) %}
@@ -106,18 +121,26 @@
 {% set nothing_failed = "not(or(failed(), canceled()))" %}
 {% set tests = (["gpu"] if has_gpu_job else []) + (["dotnet"] if dotnet_runners else []) %}
 << mark >> Change the pipeline, not this file, then run `shipway ci` again.
-trigger:
+trigger:<< "" if on.publish == "tag" or on.pushes else " none" >>
+{% if on.publish == "tag" %}
   tags:
     include: [<< ci.tags | text >>]
-
+{% endif %}
+<< filters("branches", on.pushes) >>
+{% if on.pull_requests == () %}
+pr: none
+{% else %}
 pr:
-  branches:
-    include: ["*"]
-{% if delivery.nightly %}
+<< filters("branches", on.pull_requests or ["*"]) >><< filters("paths", on.paths) ->>
+{% endif %}
+{% if delivery.nightly or on.schedule %}
 schedules:
-  - cron: << delivery.nightly.schedule | text >>
+  - cron: << (delivery.nightly or on).schedule | text >>
     branches:
-      include: [<< delivery.nightly.branch | text >>]
+      include: [<< (ci.nightly.branch if ci.nightly else "main") | text >>]
+{% if on.schedule %}
+    always: "true"
+{% endif %}
 {% endif %}
 
 parameters:
@@ -343,12 +366,46 @@ jobs:
       - publish: $(Agent.TempDirectory)/report
         artifact: report-$(System.JobAttempt)
         condition: always()
+{% for name, job in ci.extra_jobs.items() %}
+{% set has_packages = "collect" in job.needs or "publish" in job.needs %}
+{% set needs = ["plan"] + job.needs | map("job_id") | unique | list %}
+
+  - job: << name | job_id >>
+    displayName: << name | text >>
+    dependsOn: [<< needs | join(", ") >>]
+    condition: and(not(canceled()), << is_needed >>{% for need in needs %}, eq(dependencies.<< need >>.result, 'Succeeded'){% endfor %})
+    timeoutInMinutes: "<< ci.timeout >>"
+    strategy:
+      matrix:
+{% for labels in job.runners or [[linux]] %}
+        runner<< loop.index >>:
+<< values(labels[0] | pool, "          ") ->>
+{% endfor %}
+    pool:
+      name: $(agentPool)
+      vmImage: $(image)
+{% if job.env %}
+    variables:
+<< values(job.env, "      ") ->>
+{% endif %}
+    steps:
+<< check_out() >>
+{% if has_packages %}
+      - task: DownloadPipelineArtifact@2
+        inputs:
+          artifactName: release
+          targetPath: dist
+{% endif %}
+<< own_steps(job.steps) ->>
+{% endfor %}
 
   - job: publish
-    dependsOn: [<< (builds + tests + ["collect"]) | join(", ") >>]
+    dependsOn: [<< (builds + tests + ["collect"] + awaited) | join(", ") >>]
+{% if on.publish == "tag" %}
     # A run that is started by hand only rehearses, unless it adds to a release.
+{% endif %}
     condition: >-
-      and(<< nothing_failed >>, eq(dependencies.collect.result, 'Succeeded'),
+      and(<< nothing_failed >>,{% for need in ["collect"] + awaited %} eq(dependencies.<< need >>.result, 'Succeeded'),{% endfor +%}
 {% if ci.repository %}
       eq(variables['Build.Repository.Name'], '<< ci.repository >>'),
 {% endif %}
@@ -357,7 +414,7 @@ jobs:
       eq(variables['Build.Reason'], 'Schedule'),
 {% endif %}
       and(startsWith(variables['Build.SourceBranch'], 'refs/tags/'),
-      in(variables['Build.Reason'], 'IndividualCI', 'BatchedCI'))))
+      in(variables['Build.Reason'], << "'IndividualCI', 'BatchedCI'" if on.publish == "tag" else "'Manual'" >>))))
     timeoutInMinutes: "<< ci.timeout >>"
     pool:
       vmImage: << linux >>

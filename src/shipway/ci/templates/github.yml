@@ -8,9 +8,12 @@
 {% if id_token or own.id_token %}
       id-token: write # for << "trusted publishing" if id_token else "the project's own steps" >>
 {% endif %}
-{% if own.env %}
+<< variables(own.env) ->>
+{% endmacro %}
+{% macro variables(given) %}
+{% if given %}
     env:
-{% for name, value in own.env.items() %}
+{% for name, value in given.items() %}
       << name | text >>: << value | secret_text >>
 {% endfor %}
 {% endif %}
@@ -20,8 +23,7 @@
 << own_step(step, loop.index) >>
 {%- endfor %}
 {% endmacro %}
-{% macro prepare(job, pythons=none) %}
-{% set publishes = job in ("publish", "repository") %}
+{% macro check_out() %}
       - uses: << actions.checkout >>
         with:
           persist-credentials: false
@@ -33,7 +35,10 @@
 {% if lfs %}
           lfs: true
 {% endif %}
-      - uses: << actions.setup_python >>
+{% endmacro %}
+{% macro prepare(job, pythons=none) %}
+{% set publishes = job in ("publish", "repository") %}
+<< check_out() >>      - uses: << actions.setup_python >>
         with:
           python-version: << pythons or python | text >>
           allow-prereleases: true
@@ -59,8 +64,18 @@
           pattern: << pattern >>
           path: << path >>
 {%- endmacro %}
-{% macro upload(name, path, always=false) %}
+{# An artifact that another job has replaced has another id. #}
+{% macro download_release() %}
+      - uses: << actions.download >>
+        with:
+          artifact-ids: ${{ needs.collect.outputs.release }}
+          path: dist
+{%- endmacro %}
+{% macro upload(name, path, always=false, id=none) %}
       - uses: << actions.upload >>
+        {% if id %}
+        id: << id >>
+        {% endif %}
         {% if always %}
         if: ${{ always() }}
         {% endif %}
@@ -137,7 +152,11 @@
 {% set compiling = stages | map("replace", "matrix", "build") | list %}
 {% set builds = compiling + (["nuget"] if dotnet else []) %}
 {% set nightly = ' "$SHIPWAY_NIGHTLY"' if delivery.nightly else "" %}
-{% set is_tag = "github.event_name == 'push' && github.ref_type == 'tag'" %}
+{% set on = ci.triggers %}
+{% set event = {"tag": "push", "github-release": "release", "manual": "workflow_dispatch"}[on.publish] %}
+{% set is_tag = "github.event_name == '" ~ event ~ "' && github.ref_type == 'tag'" %}
+{% set awaited = ci.awaited_jobs | map("job_id") | list %}
+{% set schedule = delivery.nightly.schedule if delivery.nightly else on.schedule %}
 {% set is_addition = "inputs.add-to-release" %}
 {# A job is skipped when a release lacks none of its packages, and that must not stop the jobs after it. #}
 {% set nothing_failed = "!cancelled() && !contains(needs.*.result, 'failure') && !contains(needs.*.result, 'cancelled')" %}
@@ -148,18 +167,38 @@
 name: << name | text >>
 
 on:
+{% if on.pull_requests != () %}
   pull_request:
+{% for key, patterns in (("branches", on.pull_requests), ("paths", on.paths)) if patterns %}
+    << key >>: [<< patterns | map("expression") | join(", ") >>]
+{% endfor %}
+{% endif %}
+{% if on.merge_queue %}
+  merge_group:
+{% endif %}
   workflow_dispatch:
     inputs:
       add-to-release:
         description: The tag of a published release that gets the packages it lacks. Leave it empty to rehearse.
         type: string
         default: ""
+{% if event == "release" %}
+  release:
+    types: [published]
+    # tags: [<< ci.tags | text >>]
+{% endif %}
+{% if event == "push" or on.pushes %}
   push:
+{% if event == "push" %}
     tags: [<< ci.tags | text >>]
-{% if delivery.nightly %}
+{% endif %}
+{% if on.pushes %}
+    branches: [<< on.pushes | map("expression") | join(", ") >>]
+{% endif %}
+{% endif %}
+{% if schedule %}
   schedule:
-    - cron: << delivery.nightly.schedule | text >>
+    - cron: << schedule | text >>
 {% endif %}
 
 permissions: {}
@@ -194,8 +233,9 @@ env:
 jobs:
   plan:
     name: Plan
-{% if delivery.nightly %}
-    if: ${{ github.event_name != 'schedule' || << is_home >> }}
+{% set conditions = (["github.event_name != 'schedule' || " ~ is_home] if schedule else []) + (["github.event_name != 'release' || startsWith(github.ref_name, '" ~ ci.tags[:-1] ~ "')"] if event == "release" else []) %}
+{% if conditions %}
+    if: ${{ << conditions[0] if conditions | length == 1 else "(" ~ conditions | join(") && (") ~ ")" >> }}
 {% endif %}
     runs-on: << linux >>
     timeout-minutes: 15
@@ -368,7 +408,9 @@ jobs:
     if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.needed == 'true' }}
     runs-on: << linux >>
     timeout-minutes: << ci.timeout >>
-<< access("collect") >>    steps:
+<< access("collect") >>    outputs:
+      release: ${{ steps.release.outputs.artifact-id }}
+    steps:
 << prepare("collect") >>
 << download('"{build-*,nuget}"', "${{ runner.temp }}/builds") >>
 {% if tests %}
@@ -382,7 +424,7 @@ jobs:
 {% endif %}
       - name: Rehearse
         run: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist --report markdown="$RUNNER_TEMP/report/summary.md"
-<< upload("release", "dist") >>
+<< upload("release", "dist", id="release") >>
 << own_steps(ci.job("collect").after) >>      - name: Write the summary
         if: ${{ always() }}
         env:
@@ -392,11 +434,53 @@ jobs:
           {%+ filter indent(10) %}{% include "last_word.sh" %}{% endfilter %}
           cat "$REPORT/summary.md" << '>>' >> "$GITHUB_STEP_SUMMARY"
 << upload("report", "${{ runner.temp }}/report", always=true) >>
+{% for name, job in ci.extra_jobs.items() %}
+{% set has_packages = "collect" in job.needs or "publish" in job.needs %}
+{% set needs = (["plan"] + (["collect"] if has_packages else []) + job.needs | map("job_id") | list) | unique | list %}
+
+  << name | job_id >>:
+    name: << name | text >>
+    needs: [<< needs | join(", ") >>]
+    if: ${{ !cancelled() && needs.plan.outputs.needed == 'true'{% for need in needs %} && needs.<< need >>.result == 'success'{% endfor %} }}
+    permissions:
+      contents: read
+{% if job.workflow %}
+    uses: << job.workflow | text >>
+{% if job.with_ %}
+    with:
+{% for key, value in job.with_.items() %}
+      << key | text >>: << value if value in ("true", "false") else value | text >>
+{% endfor %}
+{% endif %}
+{% if job.secrets %}
+    secrets:
+{% for secret in job.secrets %}
+      << secret | text >>: ${{ secrets.<< secret >> }}
+{% endfor %}
+{% endif %}
+{% else %}
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+{% for labels in job.runners or [[linux]] %}
+          - runner: [<< labels | map("text") | join(", ") >>]
+{% endfor %}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: << ci.timeout >>
+<< variables(job.env) >>    steps:
+<< check_out() ->>
+{% if has_packages %}
+<< download_release() >>
+{% endif %}
+<< own_steps(job.steps) ->>
+{% endif %}
+{% endfor %}
 
   publish:
     name: Publish
-    needs: [<< (builds + tests + ["collect"]) | join(", ") >>]
-    if: ${{ << nothing_failed >> && needs.collect.result == 'success' && << is_home >> && (<< is_tag >> || << is_addition >> != ''<< " || github.event_name == 'schedule'" if delivery.nightly else "" >>) }}
+    needs: [<< (builds + tests + ["collect"] + awaited) | join(", ") >>]
+    if: ${{ << nothing_failed >> && {% for need in ["collect"] + awaited %}needs.<< need >>.result == 'success' && {% endfor %}<< is_home >> && (<< is_tag >> || << is_addition >> != ''<< " || github.event_name == 'schedule'" if delivery.nightly else "" >>) }}
     runs-on: << linux >>
     timeout-minutes: << ci.timeout >>
     environment:
@@ -411,10 +495,7 @@ jobs:
 {% endif %}
 << access("publish", id_token=delivery.trusted or delivery.nuget_accounts) >>    steps:
 << prepare("publish") >>
-      - uses: << actions.download >>
-        with:
-          name: release
-          path: dist
+<< download_release() >>
       # An earlier attempt's receipt shows which duplicates are ours.
 << download("receipt", "dist") >>
 {% if delivery.site %}
@@ -445,16 +526,13 @@ jobs:
 
   repository:
     name: << "GitHub release" if delivery.github_release else "Static indexes" >>
-    needs: [publish]
+    needs: [collect, publish]
     if: ${{ !cancelled() && needs.publish.result == 'success'<< " && github.event_name != 'schedule'" if delivery.nightly and not delivery.site else "" >> }}
     runs-on: << linux >>
     timeout-minutes: << ci.timeout >>
 << access("repository", contents="write") >>    steps:
 << prepare("repository") >>
-      - uses: << actions.download >>
-        with:
-          name: release
-          path: dist
+<< download_release() >>
 << download("receipt", "dist") >>
 {% if delivery.site %}
 << check_out_site() >>

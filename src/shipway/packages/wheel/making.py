@@ -1,5 +1,6 @@
 """Build a cell's wheel, and take it through the edits that make it ready to publish."""
 
+from functools import partial
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -13,6 +14,7 @@ from shipway.errors import BuildError
 from shipway.packages.ignored_files import refuse_to_drop_ignored
 from shipway.packages.signing import sign_binaries
 from shipway.packages.wheel import search_paths, variants
+from shipway.packages.wheel.merging import merge_parts, pack_part
 from shipway.packages.wheel.repair import bundle_from_prefix, repair
 from shipway.packages.wheel.retargeting import retarget
 from shipway.packages.wheel.review import review_wheel
@@ -23,11 +25,7 @@ from shipway.pipeline.kinds import REVISION
 
 def make_wheel(job: Job) -> list[Path]:
     """Build and finish the cell's wheel, and return it with any archive of its symbols."""
-
-    def build() -> Path:
-        return BUILDERS[job.spec.builder].build(job) if job.cell.compiles else Frontend(job).build()
-
-    built = build()
+    built = _build(job)
     verify_versions(job)
     tree = _unpack(job, built)
     if job.cell.abi == "none":
@@ -37,8 +35,20 @@ def make_wheel(job: Job) -> list[Path]:
         files.write_text(tree.dist_info / REVISION, f"{nightly.revision}\n")
     wheel = _finish(job, tree)
     symbols = pack_symbols(job, wheel.stem)
-    refuse_to_drop_ignored(job, built, build)
+    refuse_to_drop_ignored(job, built, partial(_build, job))
     return [wheel, *symbols]
+
+
+def make_part(job: Job) -> list[Path]:
+    """Build and repair the wheel of a merged variant. The wheel that takes its files finishes and signs them."""
+    built = _build(job)
+    part = pack_part(_repaired(job, _unpack(job, built)), job)
+    refuse_to_drop_ignored(job, built, partial(_build, job))
+    return [part]
+
+
+def _build(job: Job) -> Path:
+    return BUILDERS[job.spec.builder].build(job) if job.cell.compiles else Frontend(job).build()
 
 
 def make_libraries(job: Job) -> list[Path]:
@@ -49,7 +59,17 @@ def make_libraries(job: Job) -> list[Path]:
 
 
 def _finish(job: Job, tree: WheelTree) -> Path:
-    """Make an unpacked wheel fit for other machines, sign its binaries, pack it, and return the wheel file.
+    """Repair an unpacked wheel, merge its parts into it, sign its binaries, pack it, and return the wheel file."""
+    tree = _repaired(job, tree)
+    merge_parts(tree, job)
+    if job.cell.compiles:
+        job.notes.extend(search_paths.add_runtime_wheel_paths(tree, job))
+    sign_binaries(job, (file for file, _ in tree.images()))
+    return tree.pack(job.folder("out"))
+
+
+def _repaired(job: Job, tree: WheelTree) -> WheelTree:
+    """Return an unpacked wheel made fit for other machines.
 
     As the builder requires, this sets the target's tags, moves debug symbols, bundles libraries and corrects rpaths.
     """
@@ -61,10 +81,8 @@ def _finish(job: Job, tree: WheelTree) -> Path:
     if job.cell.compiles:
         tree = repair(tree, job) if builder.needs_repair else tree
         search_paths.remove_build_machine_paths(tree, job)
-        job.notes.extend(search_paths.add_runtime_wheel_paths(tree, job))
         job.notes.extend(review_wheel(job))
-    sign_binaries(job, (file for file, _ in tree.images()))
-    return tree.pack(job.folder("out"))
+    return tree
 
 
 def _unpack(job: Job, built: Path) -> WheelTree:
@@ -76,4 +94,6 @@ def _unpack(job: Job, built: Path) -> WheelTree:
         raise BuildError(f"the backend built {built.name}, which is not the kind of wheel that was planned: {advice}")
     if canonicalize_name(tree.name_parts[0]) != canonicalize_name(project):
         raise BuildError(f'the backend built {built.name}, not "{project}". Set "name" in the pipeline')
+    if job.release.settings.version_file and tree.name_parts[1] != job.release.project.version:
+        raise BuildError(f'the backend built {built.name}, and "version-file" has {job.release.project.version}')
     return tree

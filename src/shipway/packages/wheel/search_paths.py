@@ -44,9 +44,10 @@ def add_runtime_wheel_paths(tree: WheelTree, job: Job) -> Iterator[str]:
 
     Yield a note for each binary of another format that needs a GPU runtime library from such a wheel.
     """
-    accelerator = ACCELERATORS.get(job.cell.accelerator or "")
+    builds = (job.cell, *(cell for cell, _ in job.inputs if cell.kind == "part"))
+    accelerators = [ACCELERATORS[name] for name in dict.fromkeys(cell.accelerator for cell in builds) if name]
     supplied = job.spec.supplied
-    if not (accelerator or supplied):
+    if not (accelerators or supplied):
         return
     requires = re.findall(r"(?m)^Requires-Dist: *(.*)", (tree.dist_info / "METADATA").read_text(encoding="utf-8"))
 
@@ -54,7 +55,7 @@ def add_runtime_wheel_paths(tree: WheelTree, job: Job) -> Iterator[str]:
         """Return the folders, relative to site-packages, in which a required wheel installs this library."""
         if library in supplied:
             return [supplied[library]]
-        return accelerator.runtime_from_wheels(library, requires) if accelerator else []
+        return [folder for each in accelerators for folder in each.runtime_from_wheels(library, requires)]
 
     binaries = list(tree.images())
     packed = {file.name for file, _ in binaries}

@@ -8,11 +8,11 @@ from shipway.pipeline.platforms import PLATFORMS, Platform
 
 @dataclass(frozen=True)
 class Cell:
-    """One thing to build in one place: a wheel, an sdist, the libraries for .NET, or a NuGet package."""
+    """One thing to build in one place: a wheel or its part, an sdist, the libraries for .NET, or a NuGet package."""
 
     id: str
     kind: str
-    """The kind of package: wheel, sdist, libraries or nuget."""
+    """The kind of package: wheel, part, sdist, libraries or nuget."""
     name: str
     configuration: str
     variant: str | None = None
@@ -33,6 +33,7 @@ class Cell:
     """The toolkit's version, if the pipeline states one."""
     builds_against: tuple[str, ...] = ()
     """The release's own distributions, among those in `needs`, that this cell's build requires."""
+    build_from: str | None = None
 
     @property
     def traits(self) -> Kind:

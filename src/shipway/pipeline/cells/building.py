@@ -41,12 +41,13 @@ def is_staged(cell: Cell, release: Release) -> bool:
     return needs_staging(cell) or runs_steps(cell, release)
 
 
-def steps_cell(cell: Cell) -> Cell:
+def steps_cell(cell: Cell, by_python: bool) -> Cell:
     """Return the cell that stands for running another cell's `before` commands.
 
-    It lacks that cell's name, Python and backend settings, none of which the steps see, so that cells can share one
-    run.
+    It lacks that cell's name and backend settings, which the steps do not see, so that cells can share one run. It has
+    that cell's Python only if a step selects `by_python`.
     """
-    unnamed = replace(cell, id="steps", kind="steps", name="", variant=None, runner=None)
+    unnamed = replace(cell, id="steps", kind="steps", name="", variant=None, runner=None, build_from=None)
     platform = cell.platform if cell.compiles else None
-    return replace(unnamed, platform=platform, python=None, abi=None, config_settings={}, needs=(), builds_against=())
+    alone = replace(unnamed, platform=platform, config_settings={}, needs=(), builds_against=())
+    return alone if by_python else replace(alone, python=None, abi=None)

@@ -25,7 +25,7 @@ def plan(release: Release, earlier: Sequence[Cell]) -> Iterator[Cell | Skipped]:
             else:
                 overrides = [entry for entry in settings.overrides if entry.selects(variant, platform, None)]
                 alike = wheel_cell(release, variant, platform, CARRIERS_PYTHON, "none", overrides)
-                cell = replace(alike, kind="libraries", python=None, abi=None, config_settings={})
+                cell = replace(alike, kind="libraries", python=None, abi=None, config_settings={}, build_from=None)
                 # The manylinux images have no Rust.
                 needs_rust = backend_named(backend_of(cell, release)).compiles_rust
                 if needs_rust and cell.requested_builder == "auto" and cell.target.os == "linux":

@@ -13,7 +13,10 @@ def pip_settings(release: Release) -> dict[str, str]:
 
 
 def plan(release: Release, earlier: Sequence[Cell]) -> Iterator[Cell]:
-    """Yield an sdist cell for each Python project that has a wheel. A nightly, or `sdist: false`, has none."""
+    """Yield an sdist cell for each Python project that has a wheel.
+
+    A nightly has none, and neither has a project that the steps generate, as it holds what they compiled.
+    """
     if release.nightly:
         # A wheel that is built from the sdist would have the sources' version, and not the nightly's.
         return
@@ -21,6 +24,8 @@ def plan(release: Release, earlier: Sequence[Cell]) -> Iterator[Cell]:
     for wheel in (cell for cell in earlier if release.settings.sdist and cell.traits.is_installed_by_pip):
         first_variants.setdefault(release.folder_of(wheel.variant), str(wheel.variant))
     for folder, variant in first_variants.items():
+        if release.project_of(variant).is_generated:
+            continue
         name = release.project_of(variant).name
         own = None if folder == "." else variant
         cell = Cell(

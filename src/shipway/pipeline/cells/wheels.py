@@ -16,17 +16,37 @@ from shipway.pipeline.release import Release, Sibling
 
 
 def plan(release: Release, other_kinds: Sequence[Cell]) -> Iterator[Cell | Skipped]:
-    """Yield the wheel cells of every variant in build order, and the combinations that are skipped."""
+    """Yield every variant's wheels and their parts in build order, and the combinations that are skipped."""
     settings = release.settings
     overrides = by_variant(settings.overrides, settings.variants)
     exclusions = by_variant(settings.exclude, settings.variants)
-    earlier: list[Cell] = []
+    merged = settings.merged_variants
+    wheels: list[Cell] = []
+    parts: dict[str, Cell] = {}
+    skipped: list[Skipped] = []
+
+    def cells_of(variant: str) -> Iterator[Cell]:
+        for entry in _variant_cells(release, variant, overrides[variant], exclusions[variant]):
+            if isinstance(entry, Skipped):
+                skipped.append(entry)
+            else:
+                yield with_siblings(entry, release.siblings[variant], wheels) if release.siblings else entry
+
     for name in release.siblings or settings.variants if release.has_python else ():
-        for entry in _variant_cells(release, name, overrides[name], exclusions[name]):
-            if not isinstance(entry, Skipped) and release.siblings:
-                entry = with_siblings(entry, release.siblings[name], earlier)
-                earlier.append(entry)
-            yield entry
+        offers = [list(cells_of(other)) for other in release.merged_into(name)]
+        for cell in () if name in merged else cells_of(name):
+            own = list(filter(None, (_part_for(cell, offer) for offer in offers)))
+            # A part is planned only where a wheel takes it, and just once.
+            yield from (parts.setdefault(part.id, part) for part in own if part.id not in parts)
+            wheels.append(replace(cell, needs=(*cell.needs, *(part.id for part in own))) if own else cell)
+            yield wheels[-1]
+    yield from skipped
+
+
+def _part_for(wheel: Cell, offered: Iterable[Cell]) -> Cell | None:
+    """Return the one of a merged variant's cells that goes into `wheel`, as a part, or None if there is none."""
+    fitting = (c for c in offered if _wheel_fits(c, wheel) or (c.abi == "none" and c.platform == wheel.platform))
+    return next((replace(cell, kind="part", name=wheel.name) for cell in fitting), None)
 
 
 def with_siblings(cell: Cell, siblings: Iterable[Sibling], earlier: Sequence[Cell]) -> Cell:
@@ -122,6 +142,7 @@ def wheel_cell(
     accelerator = ACCELERATORS.get(variant.accelerator)
     setting = accelerator.cmake_architectures if accelerator else None
     implied = {setting: ";".join(architectures)} if setting and architectures else {}
+    inherited_folder = None if variant_name in release.projects else settings.build_from
     tag = "py3" if abi in ("none", "pure") else pythons.tag_of(python)
     return Cell(
         id=f"{variant_name}-{platform or 'any'}-{tag}",
@@ -141,4 +162,5 @@ def wheel_cell(
         runner=overridden("runner"),
         image=overridden("image"),
         cuda=variant.toolkit_version,
+        build_from=overridden("build_from") or variant.build_from or inherited_folder,
     )

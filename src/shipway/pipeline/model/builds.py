@@ -8,7 +8,7 @@ from shipway.pipeline import fields
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.fields import Many, Pattern, Scalar, Text
 from shipway.pipeline.model.publishing import VariantPublish
-from shipway.pipeline.model.section import CellSelector, Section, Selector
+from shipway.pipeline.model.section import CellSelector, Section
 
 
 class BuildSettings(Section):
@@ -20,6 +20,8 @@ class BuildSettings(Section):
     """These environment variables are set for the build. Never put a secret here."""
     config_settings: dict[Text, Scalar | None] = {}
     """These settings are passed to the build backend, as with `build -C`."""
+    build_from: fields.InnerPath | None = None
+    """The backend runs in this folder of the project, which the `before` steps may generate."""
 
     @field_validator("cmake")
     @classmethod
@@ -30,8 +32,8 @@ class BuildSettings(Section):
         return value
 
 
-class Step(Selector):
-    """A command that runs before the build backend, for the variants and platforms that it selects."""
+class Step(CellSelector):
+    """A command that runs before the build backend, for the variants, platforms and Pythons that it selects."""
 
     shorthand = "run"
     run: fields.Command
@@ -90,6 +92,8 @@ class Variant(BuildSettings):
     """The variant builds the Python project in this folder, which is relative to the pipeline's project."""
     abi: fields.AbiName | None = None
     """This replaces the pipeline's `abi` for the variant. A pure variant can share its name with a compiled one."""
+    merge: Many[Pattern] = ()
+    """The files that these variants' wheels add go into this variant's wheels. They are not published by themselves."""
     before: Many[Step] = ()
     """These commands run before the variant's build, after the pipeline's own `before` commands."""
     nuget: VariantNuGet = VariantNuGet.model_construct()

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, TypeAdapter, field_validator, model_validator
 
+from shipway.errors import unknown_word
 from shipway.pipeline import fields
 from shipway.pipeline.fields import Many, Scalar, Text
 from shipway.pipeline.model.publishing import NuGetFeed, PythonIndex, VariantPublish
@@ -81,6 +82,53 @@ class JobSettings(Section):
     """If true, the job may ask GitHub for an OIDC token, as a cloud login does."""
 
 
+class ExtraJob(Section):
+    """A CI job of the project's own. Publishing waits for it, and it gets nothing with which to publish."""
+
+    steps: Many[JobStep] = ()
+    """These steps run after the checkout. A job has either `steps` or a `workflow`."""
+    runners: Many[Many[Text]] = ()
+    """The steps run once on each of these runners. Each is a label, or a list of labels. The default is Linux."""
+    env: dict[fields.VariableName, Scalar] = {}
+    """These environment variables are set for all of the job's steps."""
+    workflow: Annotated[str, Field(pattern=r"^[\w./@-]+$")] | None = None
+    """The job calls this reusable GitHub workflow, such as ./.github/workflows/tests.yml. Azure does not support it."""
+    with_: dict[InputName, Scalar] = {}
+    """These inputs are passed to the workflow."""
+    secrets: Many[fields.VariableName] = ()
+    """These secrets are passed to the workflow, and no others."""
+    needs: Many[Text] = ()
+    """The job runs after these: collect or publish, which also puts the packages into dist/, or an extra job above."""
+    required: bool = True
+    """If false, publishing does not wait for the job."""
+
+    @model_validator(mode="after")
+    def _check_steps_or_workflow(self) -> Self:
+        of_steps = self.steps or self.runners or self.env
+        if not (self.steps or self.workflow) or (of_steps and (self.workflow or self.with_ or self.secrets)):
+            raise ValueError('a job has either "steps", "runners" and "env", or a "workflow", "with" and "secrets"')
+        if any(map(SECRET.search, self.with_.values())):
+            raise ValueError('GitHub allows no secret among the inputs of a workflow. Name it under "secrets"')
+        return self
+
+
+class Triggers(Section):
+    """The events that start the workflow."""
+
+    publish: fields.ReleaseEvent = "tag"
+    """A release is published when its tag is pushed, when its GitHub release is published, or by a manual run on it."""
+    pull_requests: Many[Text] | None = None
+    """Pull requests into these branches are rehearsed. The default is every branch."""
+    paths: Many[Text] = ()
+    """A pull request is rehearsed only if it changes a file that matches these patterns."""
+    pushes: Many[Text] = ()
+    """Pushes to these branches are rehearsed."""
+    schedule: fields.Schedule | None = None
+    """The release is rehearsed on this cron schedule, in UTC."""
+    merge_queue: bool = False
+    """If true, what enters GitHub's merge queue is rehearsed."""
+
+
 class Environment(Section):
     """The GitHub environment from which releases are published."""
 
@@ -111,7 +159,9 @@ class ContinuousIntegration(Section):
     """The signing commands get these secrets in their environment. No other command gets them."""
     tags: Annotated[str, Field(pattern=r"^[\w./-]*\*$")] = "v*"
     """Pushing a tag that matches this pattern publishes a release. Write a prefix, and * for the version."""
-    timeout: int = Field(120, gt=0, le=360)
+    triggers: Triggers = Triggers.model_construct()
+    """These events start a release or a rehearsal."""
+    timeout: int = Field(360, gt=0, le=360)
     """Each job may run for this many minutes."""
     before: Many[WorkflowStep] = ()
     """These steps of your own run before the build, in each build job that they select."""
@@ -126,10 +176,15 @@ class ContinuousIntegration(Section):
     """These settings say when nightlies are built, and where they are published."""
     site: Site | None = None
     """These settings name the branch that keeps the static indexes, and the folder for its checkout."""
-    group_pythons: bool = False
-    """If true, the Pythons of one variant and platform share a build job, which compiles their common code once."""
+    group_pythons: bool | None = None
+    """If true, a variant's cells share a build job for each kind of runner. If false, each cell has its own job.
+
+    By default they share one, unless they are built for a GPU or against a dependency.
+    """
     jobs: dict[fields.JobName, JobSettings] = {}
     """Each entry adds your own steps, variables and secrets to the job of that name. "all" stands for every job."""
+    extra_jobs: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]*$")], ExtraJob] = {}
+    """Each entry is a job of your own, such as the tests of your C++ code."""
     checkout: dict[Literal["token", "ssh-key"], Text] = {}
     """GitHub Actions checks out private submodules with this token or SSH key. Write it as {secret:NAME}."""
     lock: LockFile | Literal[False] | None = None
@@ -154,6 +209,32 @@ class ContinuousIntegration(Section):
             raise ValueError('name a secret of the CI service here, as "{secret:NAME}"')
         return inputs
 
+    @field_validator("extra_jobs")
+    @classmethod
+    def _needs_earlier_jobs(cls, jobs: dict[str, ExtraJob]) -> dict[str, ExtraJob]:
+        known = ["collect", "publish"]
+        for name, job in jobs.items():
+            if name in known:
+                raise ValueError(f'"{name}" is a job of shipway. To add steps to it, use "ci.jobs"')
+            if wrong := next((need for need in job.needs if need not in known), None):
+                raise ValueError(f'"{name}" needs an {unknown_word("or later job", wrong, known)}')
+            known.append(name)
+        return jobs
+
+    @model_validator(mode="after")
+    def _has_one_schedule(self) -> Self:
+        if self.triggers.schedule and self.nightly and self.nightly.schedule:
+            raise ValueError('the scheduled nightly is rehearsed too, so leave "triggers.schedule" out')
+        return self
+
+    @property
+    def awaited_jobs(self) -> list[str]:
+        """Return the extra jobs that publishing waits for: those that are required, and do not come after it."""
+        later = {"publish"}
+        for name, job in self.extra_jobs.items():
+            later |= {name} if later.intersection(job.needs) else set()
+        return [name for name, job in self.extra_jobs.items() if job.required and name not in later]
+
     def job(self, name: str) -> JobSettings:
         """Return what the project adds to a job, together with what it adds to all jobs."""
         every = self.jobs.get("all", JobSettings())
@@ -163,8 +244,9 @@ class ContinuousIntegration(Section):
 
     @property
     def own_steps(self) -> list[JobStep]:
-        """Return every CI step that the project adds, under `ci.before` and `ci.jobs`."""
-        return [*self.before, *(step for job in self.jobs.values() for step in (*job.before, *job.after))]
+        """Return every CI step that the project adds, under `ci.before`, `ci.jobs` and `ci.extra-jobs`."""
+        added = (step for job in self.jobs.values() for step in (*job.before, *job.after))
+        return [*self.before, *added, *(step for job in self.extra_jobs.values() for step in job.steps)]
 
     @property
     def secret_variables(self) -> list[str]:

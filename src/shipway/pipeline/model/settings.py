@@ -11,6 +11,7 @@ from shipway.pipeline.model.checks import RequiredExports, SmokeTest, Waiver
 from shipway.pipeline.model.ci import ContinuousIntegration
 from shipway.pipeline.model.dotnet import Dotnet
 from shipway.pipeline.model.publishing import Publish, Signing
+from shipway.pipeline.model.section import matches
 from shipway.pipeline.placeholders import SECRET_FILE
 from shipway.pipeline.rule_ids import TRIALS
 
@@ -26,6 +27,8 @@ class Settings(BuildSettings):
     """This is the project's folder, relative to this file. The default is the nearest project beside or above it."""
     name: Text | None = None
     """This is the project's name. State it if only running setup.py would tell it."""
+    version_file: fields.RelativePath | None = None
+    """This file of the project holds nothing but its version. State it if the steps generate the Python project."""
     configuration: fields.ConfigurationName
     """Everything is built in this configuration: Release, RelWithDebInfo, MinSizeRel or Debug.
 
@@ -97,6 +100,16 @@ class Settings(BuildSettings):
         """
         words = [*(self.sign.binaries or ()), *(self.sign.packages or ())] if self.sign else []
         return tuple(dict.fromkeys([*self.ci.secrets, *(name for word in words for name in SECRET_FILE.findall(word))]))
+
+    @property
+    def generates_a_project(self) -> bool:
+        return any(layer.build_from for layer in (self, *self.variants.values(), *self.overrides))
+
+    @property
+    def merged_variants(self) -> set[str]:
+        """Return the variants that go into another's wheels."""
+        patterns = tuple(pattern for variant in self.variants.values() for pattern in variant.merge)
+        return {name for name in self.variants if matches(patterns, name)}
 
     @property
     def credentials(self) -> tuple[str, ...]:

@@ -178,7 +178,8 @@ def in_plan_order(plan: Plan, results: Mapping[str, Built]) -> list[Built]:
     for cell in plan.cells:
         built = results.get(cell.id) or Built(CellRecord(id=cell.id, status="not selected"))
         if doubled := next((name for name in built.paths if name in makers), None):
-            reason = f"it built {doubled}, as {makers[doubled]} did. Set the pipeline's abi to what the project builds"
+            advice = "Set the pipeline's abi to what the project builds, such as abi3 or cp312-abi3"
+            reason = f"it built {doubled}, as {makers[doubled]} did. {advice}"
             built = Built(CellRecord(id=cell.id, status="failed", builder=built.record.builder, reason=reason))
         makers |= dict.fromkeys(built.paths, cell.id)
         cells.append(built)

@@ -36,9 +36,8 @@ def _obstacles(plan: Plan, cell: Cell, tested: Cell, builder: str) -> Iterator[s
         machine = machine_for(platform, "its own" if in_container else None)
         if cell.traits.is_restored_by_dotnet and not machine.runs_dotnet:
             yield f"shipway does not run .NET on {machine.title}"
-        needs_a_gpu = tested.accelerator and any(case.gpu for case in cases_for(plan, cell))
-        if needs_a_gpu and (no_gpu := why_no_gpu(tested.accelerator, machine)):
-            yield no_gpu
+        gpus = dict.fromkeys(case.accelerator for case in cases_for(plan, cell) if case.gpu)
+        yield from filter(None, (why_no_gpu(accelerator, machine) for accelerator in gpus))
         target = platform and Target("", platform.os, platform.arches(), musl=platform.musl)
         is_asked_for = cell.compiles and "oldest-machine" in plan.release.settings.chosen_trials
         if target and is_asked_for and oldest.has_oldest_machine(target):

@@ -71,7 +71,7 @@ class ReleasePage:
         self._is_addition = bool(manifest.published_files()) and self._tag in self._github.earlier_tags()
         spared = {*spared, *(manifest.published_files() if self._is_addition else ())}
         spared_cells = {record.cell for record in manifest.files if record.name in spared}
-        wanted = (r for r in manifest.files if r.kind != "libraries" and r.cell not in spared_cells)
+        wanted = (r for r in manifest.files if r.kind not in ("libraries", "part") and r.cell not in spared_cells)
         # Assets have no folders.
         records = {Path(record.name).name: record for record in wanted}
         files.write_text(scratch / CHECKSUMS, "".join(f"{record.sha256}  {name}\n" for name, record in records.items()))

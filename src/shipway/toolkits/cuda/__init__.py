@@ -74,12 +74,17 @@ class CudaToolkit(Toolkit):
 
     def ci_needs(self, cell: Cell) -> CiNeeds:
         version = cell.cuda or releases.DEFAULT_VERSION
-        release = releases.find_release(version)
-        return CiNeeds(version, release.newest_msvc if release else None)
+        return CiNeeds(version, releases.nearest(version).newest_msvc)
+
+    def ci_lack(self, cell: Cell, job: CiJob) -> str | None:
+        if not (cell.cuda and _is_fetched(cell, job)) or releases.find_release(cell.cuda):
+            return None
+        own = 'name an "image" that has it' if job.in_container else 'install it in a step under "ci.before"'
+        return f'{releases.why_unavailable(cell.cuda)}. Use cuda: "{releases.nearest(cell.cuda).name}", or {own}'
 
     def ci_faults(self, cell: Cell, job: CiJob) -> Iterator[str]:
-        """Yield why a CI job cannot get the cell's CUDA version, or cannot compile for the cell's GPUs with it."""
-        if job.sets_toolkit_up or (job.in_container and not _has_own_image(cell, job.own_settings)):
+        """Yield why the CUDA version that a CI job gets cannot compile for the cell's GPUs."""
+        if _is_fetched(cell, job):
             yield from releases.faults(cell.cuda or releases.DEFAULT_VERSION, cell.architectures)
 
     def hidden_from(self, environment: Mapping[str, str]) -> dict[str, str]:
@@ -91,6 +96,10 @@ class CudaToolkit(Toolkit):
             places = (place for place in kept[name].split(os.pathsep) if not any(Path(place).glob("*cudart*")))
             kept[name] = os.pathsep.join(places)
         return kept
+
+
+def _is_fetched(cell: Cell, job: CiJob) -> bool:
+    return job.sets_toolkit_up or (job.in_container and not _has_own_image(cell, job.own_settings))
 
 
 def _has_own_image(cell: Cell, own_settings: str) -> bool:

@@ -1,6 +1,5 @@
 """How a CUDA toolkit gets into the container in which a Linux cell is built."""
 
-from shipway.errors import MissingToolError
 from shipway.host.processes import Log
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.platforms import host_platform
@@ -22,7 +21,9 @@ def with_toolkit(cell: Cell, usual_image: str, libraries: set[str], log: Log) ->
     `libraries` are the CUDA libraries that the sources mention, such as cufft.
     """
     if (release := find_release(cell.cuda or DEFAULT_VERSION)) is None:
-        raise MissingToolError(f'{why_unavailable(str(cell.cuda))}: name an "image" that has it')
+        note = f'{why_unavailable(str(cell.cuda))}, so a step has to install it. Or name an "image" that has it'
+        log.write(f"== {note}")
+        return Container(usual_image), Recipe(notes=(note,))
     if not release.image:
         return _with_mounted_toolkit(cell, usual_image, release, bool(libraries), log)
     major, minor = release.version

@@ -10,7 +10,7 @@ from shipway.errors import MissingToolError
 from shipway.host import cache, conda_forge, tools
 from shipway.host.processes import Log, output_of
 from shipway.pipeline.runners import Version
-from shipway.toolkits.cuda.releases import find_release, version_of
+from shipway.toolkits.cuda.releases import find_release, nearest, version_of
 
 _OLDEST_GCC = 9
 
@@ -90,8 +90,7 @@ def _older_gcc(newest: int) -> str | None:
 def newest_msvc(nvcc: str) -> Version | None:
     """Return the newest MSVC version that this nvcc accepts as its host compiler, or None if that is unknown."""
     release = release_of(nvcc)
-    toolkit = find_release(f"{release[0]}.{release[1]}") if release else None
-    return toolkit.newest_msvc if toolkit else None
+    return nearest(f"{release[0]}.{release[1]}").newest_msvc if release else None
 
 
 def windows_search_paths(nvcc: str) -> dict[str, list[str]]:

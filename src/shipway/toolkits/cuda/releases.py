@@ -87,15 +87,14 @@ def compiles_for(release: CudaRelease, architecture: str) -> bool:
 
 
 def faults(version: str, architectures: Sequence[str]) -> Iterator[str]:
-    """Yield why a CUDA version is unavailable or cannot compile for these GPUs, naming the nearest one that works."""
-    if (release := find_release(version)) is None:
-        yield f'{why_unavailable(version)}. Use cuda: "{_nearest(version, RELEASES)}"'
-    elif refused := [name for name in architectures if not compiles_for(release, name)]:
+    """Yield why a known CUDA version cannot compile for these GPUs, naming the nearest one that works."""
+    release = find_release(version)
+    if refused := [name for name in architectures if release and not compiles_for(release, name)]:
         able = [other for other in RELEASES if all(compiles_for(other, name) for name in architectures)]
-        way_out = f'Use cuda: "{_nearest(version, able)}"' if able else "Split them over two variants"
+        way_out = f'Use cuda: "{nearest(version, able).name}"' if able else "Split them over two variants"
         yield f"CUDA {version} cannot compile for {', '.join(refused)}. {way_out}"
 
 
-def _nearest(version: str, candidates: Sequence[CudaRelease]) -> str:
-    """Return the name of the first candidate that is at least `version`, or else of the last candidate."""
-    return next((release for release in candidates if release.version >= version_of(version)), candidates[-1]).name
+def nearest(version: str, candidates: Sequence[CudaRelease] = RELEASES) -> CudaRelease:
+    """Return the first candidate that is at least `version`, or else of the last candidate."""
+    return next((release for release in candidates if release.version >= version_of(version)), candidates[-1])
