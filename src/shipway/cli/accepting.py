@@ -1,52 +1,109 @@
-"""Add waivers for today's findings to a file, for `shipway check --accept`."""
+"""The command `shipway accept`, and the waivers that `shipway check --accept` adds to a file."""
 
 import re
 import sys
 import tempfile
+from argparse import Namespace
+from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from shipway import files
+from shipway.cli.parsing import command, option
 from shipway.errors import PipelineError, UsageError
-from shipway.pipeline.loading import load_waivers
-from shipway.rules.acceptance import waivers_for
-from shipway.rules.gate import Outcome
+from shipway.pipeline import document
 from shipway.terminal import say
 from shipway.wording import plural
 
 _HEADING = "# Findings that were accepted with `shipway check --accept`. Remove each entry once its fault is mended.\n"
+_USUAL_PIPELINE = Path("pipelines", "release.yml")
 
 
-def accept(outcome: Outcome, file: Path) -> None:
-    """Append a waiver to a file for each error and warning that can have one.
+@command(
+    option("version VERSION", "The version that is being released."),
+    option("losses LOSS", "What it loses, as the finding names it, such as OpenMP or sm_50.", nargs="+"),
+    option(
+        "--in FILE", "Write to this pipeline or file of waivers, and not to pipelines/release.yml.", Path, dest="file"
+    ),
+    option("--reason TEXT", "Say why, for the reports.", default="The loss is meant"),
+    option("--rule RULE", "Accept findings of this rule.", choices=("regression", "trial"), default="regression"),
+)
+def accept(given: Namespace) -> None:
+    """Accept that one version loses something that the release before it had.
 
-    The file is created if needed. What it holds already stays as it is, with its comments.
+    This adds a waiver that holds for that version alone. Commit it, and release again.
+
+    Example: shipway accept 2.0.0 OpenMP --reason "We have our own thread pool now"
     """
-    new = list(waivers_for(outcome.findings))
-    known = load_waivers(file) if file.exists() else ()
-    if new or not file.exists():
-        start = (
-            file.read_text("utf-8-sig", "replace").rstrip() + "\n"
-            if known
-            else f"{_HEADING}waivers:{'' if new else ' []'}\n"
-        )
-        first_entry = re.search(r"^( *)- ", start, re.MULTILINE)
-        entries = yaml.safe_dump(new, sort_keys=False, allow_unicode=True, width=sys.maxsize) if new else ""
-        text = start + re.sub(r"(?m)^(?=.)", first_entry[1] if first_entry else "  ", entries)
-        if _count_waivers(text) != len(known) + len(new):
+    if not re.match(r"v?\d", given.version):
+        raise UsageError(f'"{given.version}" is no version. Give the version first, and then what it loses')
+    if not (given.file or _USUAL_PIPELINE.is_file()):
+        raise UsageError(f"there is no {_USUAL_PIPELINE}. Name your pipeline, or a file for --waivers, with --in")
+    waiver = {"rule": given.rule, "symbol": given.losses, "version": given.version, "reason": given.reason}
+    add_waivers([waiver], given.file or _USUAL_PIPELINE)
+
+
+def add_waivers(new: list[dict[str, Any]], file: Path) -> None:
+    """Add waivers to a pipeline or a file of waivers, which is created if needed. Its text and comments stay."""
+    if not file.exists():
+        files.write_text(file, f"{_HEADING}waivers: []\n")
+    root = document.read(file)
+    if isinstance(root.value, dict) and (key := document.read_extending(file).find("waivers").key_place):
+        # A list replaces the one of a file that is extended, so it grows where it is.
+        file, root = key.file, document.read(key.file)
+    known = _waivers_in(root)
+    if new := [waiver for waiver in new if waiver not in known]:
+        text = _with_entries(file.read_bytes().decode("utf-8", "replace"), root, new)
+        if not _parses_to(text, root, len(known) + len(new)):
             raise UsageError(
                 f"waivers cannot be added to {file}. Write its list in UTF-8, with a dash before each entry"
             )
-        files.write_text(file, text)
-    say(f"added {plural(len(new), 'waiver')} to {file}. From now on, pass: --waivers {file}")
+        with files.replacing(file) as partial:
+            partial.write_bytes(text.encode())
+    is_pipeline = isinstance(root.value, dict) and root.value.keys() - {"waivers"}
+    say(
+        f"added {plural(len(new), 'waiver')} to {file}"
+        + ("" if is_pipeline else f". From now on, pass: --waivers {file}")
+    )
 
 
-def _count_waivers(text: str) -> int | None:
-    """Return the number of waivers in a YAML text, or None if it is not a valid waivers file."""
+def _waivers_in(root: document.Node) -> list[Any]:
+    found = (
+        root.plain()
+        if isinstance(root.value, list)
+        else root.plain().get("waivers")
+        if isinstance(root.value, dict)
+        else None
+    )
+    return found if isinstance(found, list) else [found] if found else []
+
+
+def _with_entries(text: str, root: document.Node, entries: list[dict[str, Any]]) -> str:
+    """Return a file's text with entries at the end of its list of waivers, in the file's indentation and line ends."""
+    lines = text.splitlines()
+    key = root.find("waivers").key_place
+    if key:
+        lines[key.line - 1] = re.sub(r": *(\[ *\]|null|~)", ":", lines[key.line - 1], count=1)
+    elif isinstance(root.value, dict):
+        lines.append("waivers:")
+    start = key.line if key else len(lines) if isinstance(root.value, dict) else 0
+    block = list(takewhile(lambda line: re.match(r"\ufeff?([ #-]|$)", line), lines[start:]))
+    end = start + max((number for number, line in enumerate(block, 1) if line.partition("#")[0].strip()), default=0)
+    indent = next((found[1] for line in block if (found := re.match(r"\ufeff?( *)- ", line))), "  ")
+    written = yaml.safe_dump(entries, sort_keys=False, allow_unicode=True, width=sys.maxsize)
+    lines[end:end] = [indent + line for line in written.splitlines()]
+    return ("\r\n" if "\r\n" in text else "\n").join([*lines, ""])
+
+
+def _parses_to(text: str, root: document.Node, count: int) -> bool:
+    """Return whether a text has `count` waivers, and otherwise the same settings as `root`."""
     with tempfile.TemporaryDirectory() as folder:
-        files.write_text(Path(folder, "waivers.yml"), text)
+        Path(folder, "waivers.yml").write_bytes(text.encode())
         try:
-            return len(load_waivers(Path(folder, "waivers.yml")))
+            edited = document.read(Path(folder, "waivers.yml"))
         except PipelineError:
-            return None
+            return False
+    before, now = ({**node.plain(), "waivers": None} if isinstance(node.value, dict) else {} for node in (root, edited))
+    return before == now and len(_waivers_in(edited)) == count

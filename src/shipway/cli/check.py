@@ -53,9 +53,10 @@ def check(given: Namespace) -> int:
         judge = gate_for(given.paths, release, given.strict, given.previous, progress, given.compare, progress.say)
     outcome = judge(waivers)
     if given.accept and outcome.exit_status != 3:
-        from shipway.cli.accepting import accept
+        from shipway.cli.accepting import add_waivers
+        from shipway.rules.acceptance import waivers_for
 
-        accept(outcome, given.accept)
+        add_waivers(list(waivers_for(outcome.findings)), given.accept)
         outcome = judge(waivers_in(given.waivers, given.accept))
     return reports.show(outcome, given)
 

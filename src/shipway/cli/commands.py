@@ -17,6 +17,7 @@ COMMANDS = {
     "shell": "build.shell",
     "check": "check.check",
     "try": "trying.try_",
+    "accept": "accepting.accept",
     "smoke": "build.smoke",
     "collect": "build.collect",
     "publish": "publish.publish",

@@ -7,8 +7,9 @@ from dataclasses import replace
 from shipway.inspect import instrumentation
 from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.cpu import float_mode
+from shipway.inspect.cpu.census import take_census
 from shipway.inspect.cpu.examination import examine
-from shipway.inspect.facts import Binary, DeviceCode, NativeCode
+from shipway.inspect.facts import Binary, Census, DeviceCode, NativeCode
 from shipway.inspect.formats import bundle, cuda, macho, managed
 from shipway.inspect.image import Image
 from shipway.inspect.machine.screen import Mapper
@@ -134,6 +135,7 @@ def _all_facts(image: Image, blob: Blob, path: str, mapper: Mapper) -> Binary:
     return replace(
         binary,
         cpu=examine(image, functions) if functions else None,
+        census=take_census(image, functions) if functions else Census(),
         float_mode=float_mode.changed_at_load(image),
         instrumentation=tuple(instrumentation.found_in(image)),
     )

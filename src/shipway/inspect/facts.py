@@ -1,5 +1,6 @@
 """The facts that inspection finds, as plain data that can be pickled. Rules read these, and never the files."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -82,6 +83,17 @@ class CpuFacts(NamedTuple):
     """Whether the binary has a way to ask what the processor can do. Another binary may rely on its answer."""
     toolchain: str | None = None
     """The compiler that made the binary. It is identified only if `uses` is not empty."""
+
+
+class Census(NamedTuple):
+    """What a binary's code holds that a release can lose or gain unnoticed. A large binary's counts are estimates."""
+
+    vectors: Mapping[str, int] = {}
+    """The number of instructions of each vector extension, whether or not a test of the processor guards them."""
+    assertions: int = 0
+    """The number of calls to the C library's function for a failed assertion."""
+    has_threading_runtime: bool = False
+    """Whether the runtime of OpenMP or TBB is in the file itself."""
 
 
 class Symbols(NamedTuple):
@@ -196,6 +208,7 @@ class Binary:
     layout: Layout = field(default_factory=Layout)
     cpu: CpuFacts | None = None
     """The binary's needs of the processor, or None if its instructions were not examined."""
+    census: Census = field(default_factory=Census)
     float_mode: str | None = None
     """A description of how the start-up code changes the floating-point mode, if it does."""
     instrumentation: tuple[str, ...] = ()

@@ -76,6 +76,8 @@ class Loaded(NamedTuple):
     """The processor level that the header asks for, such as "x86-64-v3"."""
     has_resolvers: bool = False
     """Whether the binary has ifunc resolvers, with which it chooses between functions at load time."""
+    ways_to: Callable[[str], list[int]] = lambda name: []
+    """Returns the addresses of the pointers or stubs through which the code calls the import of this name."""
 
 
 @dataclass

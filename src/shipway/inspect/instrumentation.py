@@ -19,21 +19,25 @@ _PROFILING_HOOKS = ("mcount", "_mcount", "__fentry__", "__gnu_mcount_nc", "__cyg
 
 def found_in(image: Image) -> Iterator[str]:
     """Yield each kind of instrumentation that is compiled into the binary: coverage, profiling, sanitizer, tracing."""
-    texts = [section.content for section in image.data if section.name in _TEXT_SECTIONS]
     imports = image.linkage.imports
     if (
         any(section.name in _LLVM_COUNTERS for section in image.data)
         or "__gcov_init" in imports
-        or (any(text.holds(_GCOV_SETTING) for text in texts) and _mentions_gcda_files(image))
+        or (has_text(image, _GCOV_SETTING) and _mentions_gcda_files(image))
     ):
         yield COVERAGE
     if any(hook in imports for hook in _PROFILING_HOOKS):
         yield PROFILING
-    if any(text.holds(_SANITIZER_NAME) for text in texts):
+    if has_text(image, _SANITIZER_NAME):
         yield SANITIZER
     traces = "PyThreadState_EnterTracing" in imports or "_PyMonitoring_FireLineEvent" in imports
     if traces and any(section.content.holds(b"cython_runtime") for section in image.data):
         yield TRACING
+
+
+def has_text(image: Image, *texts: bytes) -> bool:
+    """Return whether any of the texts is among a binary's string constants."""
+    return any(part.content.holds(text) for part in image.data if part.name in _TEXT_SECTIONS for text in texts)
 
 
 def _mentions_gcda_files(image: Image) -> bool:

@@ -135,3 +135,8 @@ def nuget_feed_path(package_id: str, version: str, suffix: str = ".nupkg") -> st
     name = package_id.lower()
     version = normalize_nuget(version)
     return f"{name}/{version}/{name}.{version}{suffix}"
+
+
+def release_of(version: str) -> str:
+    """Return the numbers with which a version starts, which its pre-releases, nightlies and local builds share."""
+    return found[1] if (found := re.match(r"v?((\d+!)?\d+(\.\d+)*)", version)) else version

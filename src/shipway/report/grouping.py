@@ -56,9 +56,12 @@ def change_title(outcome: Outcome) -> str | None:
 
 def headline(outcome: Outcome) -> str:
     """Return the overall result in words: "passed", "failed", or that nothing was inspected or tried."""
-    return {0: "passed", 3: "nothing was tried" if outcome.only_trials else "nothing to inspect"}.get(
-        outcome.exit_status, "failed"
-    )
+    return {
+        0: "passed",
+        3: "nothing was tried"
+        if outcome.only_trials
+        else "nothing to inspect: found no wheel, NuGet package or binary",
+    }.get(outcome.exit_status, "failed")
 
 
 def summary(outcome: Outcome) -> str:

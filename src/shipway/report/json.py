@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from shipway.inspect.facts import DeviceCode, NativeCode, Region
+from shipway.report.grouping import headline
 from shipway.rules.change import Change
 from shipway.rules.cpu_needs import level_of
 from shipway.rules.gate import Outcome, VerdictRow
@@ -21,6 +22,7 @@ def document(outcome: Outcome) -> dict[str, Any]:
     return {
         "schema": 1,
         "ok": outcome.ok,
+        "result": headline(outcome),
         "summary": outcome.counts(),
         "artifacts": [_artifact(package) for package in outcome.packages],
         "binaries": [binary_row(row) for row in outcome.rows()],

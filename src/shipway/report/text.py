@@ -30,7 +30,7 @@ def render(outcome: Outcome, verbose: bool = False, subject: str = "") -> str:
 
         lines += [table(trial_table(outcome)), ""]
     if outcome.exit_status == 3 and not outcome.only_trials:
-        lines.append("nothing to inspect: found no wheel, NuGet package or binary")
+        lines.append(headline(outcome))
     else:
         lines.append(f"{subject}{headline(outcome)}: {summary(outcome)}")
     return printable_lines("\n".join(lines)) + "\n"

@@ -1,4 +1,4 @@
-"""Turn the current findings into waivers that still match in the next release, and match no new finding."""
+"""Turn the current findings into waivers that match no new finding. A loss is accepted for its version alone."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from shipway.pipeline.model.checks import Waiver
+from shipway.pipeline.versions import release_of
 from shipway.rules.rule import Finding
 from shipway.rules.waivers import covers
 
@@ -45,6 +46,7 @@ def _selectors(finding: Finding) -> dict[str, Any]:
         "rule": finding.rule,
         "platform": finding.platform,
         "variant": finding.variant,
+        "version": finding.version and release_of(finding.version),
         "path": finding.path and _version_independent_glob(finding.path),
         "symbol": finding.symbol and _version_independent_glob(finding.symbol),
     }

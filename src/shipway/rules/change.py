@@ -18,6 +18,11 @@ class Change:
     platform: str | None = None
     items: tuple[str, ...] = ()
     """The things that were lost or added, one by one. A waiver names a lost one as its symbol."""
+    message: str | None = None
+    """The sentence that names the loss, where its subject does not say enough."""
+    evidence: str | None = None
+    is_grave: bool = False
+    """Whether this is a loss that is hardly ever meant, and so an error."""
 
 
 @dataclass(frozen=True)

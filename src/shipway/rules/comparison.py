@@ -17,9 +17,11 @@ from shipway.pipeline.versions import nuget_order
 from shipway.rules import python_tags
 from shipway.rules.change import Change, Comparison
 from shipway.rules.gpu_coverage import runs_on
-from shipway.rules.lost_files import lost_data, lost_modules
+from shipway.rules.lost_files import lost_data, lost_modules, type_stubs
 from shipway.rules.offers import ANY, Offer, offers_of
+from shipway.rules.profiles import Profile, losses
 from shipway.rules.rule import Package
+from shipway.rules.suppliers import required_projects
 from shipway.wording import format_size, some
 
 _Groups = dict[tuple[str, str], dict[str, list[Offer]]]
@@ -108,6 +110,10 @@ def _project_changes(
     """Yield the changes in one project: its platforms, and the Pythons and contents on each platform that it kept."""
     for change in _set_changes("platform", old, new) if not partial else ():
         yield replace(change, package=name, artifact=name)
+    was_compiled = any(offer.binaries for platform in old if platform != ANY for offer in old[platform])
+    if not partial and was_compiled and new.keys() == {ANY} and not new[ANY][0].binaries:
+        change = _lost_compiled_code(next(iter(old.values()))[0], new[ANY][0])
+        yield replace(change, package=name, artifact=new[ANY][0].package.artifact.name)
     for platform in (platform for platform in new if platform in old):
         found = [] if partial else list(_python_changes(old[platform], new[platform]))
         changes = [(new[platform][0], change) for change in found]
@@ -143,19 +149,57 @@ def _set_changes(subject: str, old: Collection[str], new: Collection[str]) -> It
         yield Change("", subject, _NOTHING, some(added), is_loss=False, items=tuple(added))
 
 
+def _named_loss(subject: str, name: str, title: str, evidence: str, is_grave: bool = True) -> Change:
+    message = f"This has lost {title} since the previous release."
+    return Change(
+        "", subject, name, _NOTHING, True, items=(name,), message=message, evidence=evidence, is_grave=is_grave
+    )
+
+
+def _lost_compiled_code(old: Offer, new: Offer) -> Change:
+    """Return the loss of all binaries, which is grave unless a new dependency may have taken them over."""
+    has_moved = bool(required_projects(new.package) - required_projects(old.package))
+    return _named_loss("compiled code", "compiled-code", "its compiled code", "It has no binary left.", not has_moved)
+
+
+def _ability_changes(old: Offer, new: Offer) -> Iterator[Change]:
+    """Yield what the binaries could do and no longer can, and the loss of all binaries or all type stubs."""
+    if new.package.artifact.problems:
+        return
+    if old.binaries and not new.binaries:
+        yield _lost_compiled_code(old, new)
+    for loss in losses(Profile(old), Profile(new)) if new.binaries else ():
+        change = _named_loss(*loss)
+        if loss.subject == "assertions":
+            change = replace(change, before="off", now="on", message="Assertions are now on.")
+        yield change
+    before, now = old.files(), new.files()
+    # A package that has just declared itself typed has moved its types into the code.
+    is_typed_inline = any(path.endswith("py.typed") for path in now.keys() - before.keys())
+    if (stubs := type_stubs(before)) and not type_stubs(now) and not is_typed_inline:
+        yield _named_loss("type stubs", "stubs", "all its type stubs", f"It had {some(stubs, 3)}.")
+
+
 def _python_changes(old: list[Offer], new: list[Offer]) -> Iterator[Change]:
     """Yield the changes in which Pythons the wheels of one platform support. Python 2's py2 tag is ignored."""
     before, now = ({tag for offer in offers for tag in offer.pythons() if tag[0] != "py2"} for offers in (old, new))
-    gone = (tag for tag in before if not any(python_tags.admits(other, tag) for other in now))
+    gone = [tag for tag in before if not any(python_tags.admits(other, tag) for other in now)]
     added = (tag for tag in now if not any(python_tags.admits(other, tag) for other in before))
+    # A wheel for each of today's Pythons leaves the next Python with none.
+    is_for_one = any(python_tags.admits(tag, other) for tag in before if tag[1] == "abi3" for other in now)
+    if is_for_one and all(abi.startswith(("cp", "pypy", "graalpy")) for _, abi in now):
+        evidence = "The previous release had an abi3 wheel, which serves later Pythons too."
+        yield _named_loss("stable ABI", "abi3", "the stable ABI", evidence)
+        gone = [tag for tag in gone if tag[1] != "abi3"]
     yield from _set_changes("Python", list(map(python_tags.shown, gone)), list(map(python_tags.shown, added)))
 
 
 def _offer_changes(old: Offer, new: Offer) -> Iterator[Change]:
     """Yield the changes between two releases of a package on one platform.
 
-    The comparison covers modules, libraries, data files, executable bits, GPUs, minimum requirements and size.
+    It covers abilities, modules, libraries, data files, executable bits, GPUs, minimum requirements and size.
     """
+    yield from _ability_changes(old, new)
     before, now = old.modules(), new.modules()
     # A private extension can move to another folder, since only the wheel's own code imports it.
     moved = {PurePosixPath(path).name for path in now - before} & {PurePosixPath(path).name for path in before - now}
@@ -199,23 +243,26 @@ def _library_changes(old: Offer, new: Offer) -> Iterator[Change]:
 
 def _gpu_changes(old: Offer, new: Offer) -> Iterator[Change]:
     """Yield the GPU architectures that were added, and those that were dropped and that no remaining code covers."""
-    now = new.device_targets()
+    if not (now := new.device_targets()):
+        return
 
-    def is_lost(target: GpuTarget) -> bool:
-        """Return whether a GPU that this old target served has lost its support in the new release."""
-        if not target.ptx:
-            # PTX would still run there, but only after a long wait for the driver's compiler.
-            return not any(runs_on(other, target.number) for other in now if not other.ptx)
-        reached = (gpu for gpu in (target.number, *_GPUS) if runs_on(target, gpu))
+    def is_unserved(target: GpuTarget) -> bool:
+        """Return whether a GPU that this old target served can run nothing of the new release."""
+        reached = (gpu for gpu in (target.number, *(_GPUS if target.ptx else ())) if runs_on(target, gpu))
         return not all(any(runs_on(other, gpu) for other in now) for gpu in reached)
 
-    lost = {str(target) for target in old.device_targets() if is_lost(target)}
-    for change in _set_changes("GPU architecture", old.gpu_targets(), new.gpu_targets()):
-        items = tuple(name for name in change.items if name in lost)
-        if not change.is_loss:
-            yield change
-        elif items:
-            yield replace(change, before=some(items), items=items)
+    dropped = [target for target in sorted(old.device_targets()) if target not in now]
+    if unserved := tuple(str(target) for target in dropped if is_unserved(target)):
+        message = "This no longer runs on a GPU that the previous release ran on."
+        yield Change(
+            "", "GPU architecture", some(unserved), _NOTHING, True, items=unserved, message=message, is_grave=True
+        )
+    # PTX still runs there, but only after a long wait for the driver's compiler.
+    slower = (
+        t for t in dropped if not (t.ptx or is_unserved(t) or any(runs_on(o, t.number) for o in now if not o.ptx))
+    )
+    added = set(new.gpu_targets()) - set(old.gpu_targets())
+    yield from _set_changes("GPU architecture", list(map(str, slower)), added)
 
 
 def _minimum_requirement_changes(old: Offer, new: Offer) -> Iterator[Change]:

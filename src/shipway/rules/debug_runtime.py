@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from shipway.inspect import instrumentation
 from shipway.inspect.facts import Binary
 from shipway.inspect.loaders import base_name
-from shipway.rules.rule import Context, Finding, Rule
+from shipway.rules.rule import Context, Finding, Package, Rule
+from shipway.rules.system_libraries import is_bundled_by_repair
 
 FIXES = {
     "the debug C runtime": "link the release runtime: /MD in place of /MDd, which a Release configuration does",
@@ -14,7 +15,10 @@ FIXES = {
     "-fprofile-instr-generate or -Cinstrument-coverage",
     "profiling": "remove -pg or -finstrument-functions",
     "Cython's tracing": "remove CYTHON_TRACE from the macros, and linetrace and profile from Cython's directives",
+    "assertions": "define NDEBUG. A CFLAGS variable replaces Python's own flags, and Meson needs b_ndebug=if-release",
 }
+_MANY_ASSERTIONS = 500
+_CODE_FOR_EACH_ASSERTION = 4096
 _INSTRUMENTED = {
     instrumentation.COVERAGE: ("This counts what it runs, and writes the counts to users' disks.", "coverage"),
     instrumentation.PROFILING: ("Each function in this calls a profiler's hook.", "profiling"),
@@ -38,6 +42,8 @@ _SYMBOLS = {
 
 def check(context: Context) -> Iterator[Finding]:
     """Yield a finding for each binary that needs a debug or sanitizer runtime, or that is instrumented."""
+    for package in () if context.debug_build else context.packages:
+        yield from _assertions(package)
     for package, binary in context.binaries():
         needed = {runtime: signs for runtime in _LIBRARIES if (signs := _evidence_of_runtime(binary, runtime))}
         for runtime, signs in needed.items():
@@ -49,6 +55,18 @@ def check(context: Context) -> Iterator[Finding]:
             if case not in needed:
                 severity = "warning" if is_doubtful else context.optimization_severity
                 yield package.finding(severity, binary, message, FIXES[case], symbol=kind)
+
+
+def _assertions(package: Package) -> Iterator[Finding]:
+    """Yield a warning for each of the project's own binaries that is full of assertions, if they are many in all."""
+    own = (b for b in package.artifact.binaries if not is_bundled_by_repair(b.path, b.name))
+    full = [b for b in own if b.native and b.census.assertions > b.native.size / _CODE_FOR_EACH_ASSERTION]
+    if (count := sum(binary.census.assertions for binary in full)) >= _MANY_ASSERTIONS:
+        message, detail = "This was compiled with assertions on.", f"The package has about {count:,} of them."
+        for binary in full:
+            yield package.finding(
+                "warning", binary, message, FIXES["assertions"], detail, symbol="assertions", merges=True
+            )
 
 
 def _evidence_of_runtime(binary: Binary, runtime: str) -> str | None:
@@ -67,7 +85,7 @@ RULE = Rule(
     """These runtimes are on the build machine and on no user's. The package imports in CI, and then fails to load
     everywhere else. Microsoft's debug runtime may not be redistributed either. A build for coverage or profiling, or
     with a sanitizer linked in, loads and is several times slower. Cython's tracing is a warning, as a few modules use
-    the same function for other ends.""",
+    the same function for other ends. So are hundreds of assertions, which some projects keep on purpose.""",
     FIXES,
     check,
 )

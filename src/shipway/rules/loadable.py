@@ -13,6 +13,7 @@ FIXES = {
     "Android's pages": "build with NDK r28 or later, or link with -Wl,-z,max-page-size=16384",
     "msvcp140": "bundle the msvcp140.dll of the Visual Studio that built the package: put its redist folder first on "
     "delvewheel's --add-path. Or link the runtime statically",
+    "std::mutex": "define _DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR, or let delvewheel bundle the runtime under a new name",
 }
 _ANDROID_PAGE = 1 << 14
 
@@ -38,6 +39,15 @@ def _risks(package: Package, binary: Binary) -> Iterator[Finding]:
     if has_small_pages and binary.arch in ("aarch64", "x86_64") and _is_for_android(package, binary):
         message = "Its segments are not aligned to the 16 KiB pages of newer Android devices, which cannot load it."
         yield package.finding("warning", binary, message, FIXES["Android's pages"], symbol="Android's pages")
+    for wanted in (wanted for wanted in binary.linkage.wanted if (wanted.library or "").lower() == "msvcp140.dll"):
+        # From toolset 14.40 on, std::mutex is left for the runtime to initialize, which an older one does not do.
+        if (
+            "_Mtx_lock" in wanted.names
+            and "_Mtx_init_in_situ" not in wanted.names
+            and (layout.toolset or ()) >= (14, 40)
+        ):
+            message = "This crashes in std::mutex if an msvcp140.dll older than 14.40 is installed or already loaded."
+            yield package.finding("warning", binary, message, FIXES["std::mutex"], symbol="std::mutex", merges=True)
     if re.fullmatch(r"msvcp140(-\w+)?\.dll", binary.name, re.IGNORECASE) and layout.toolset:
         # Linkers other than Microsoft's report version 14.0 or less, which says nothing about the runtime.
         users = [(user.layout.toolset or (0, 0), user.name) for user in package.loader.dependents(binary)]
@@ -85,9 +95,10 @@ RULE = Rule(
     """Each of these loads on the build machine, or is never loaded there. macOS on arm64 needs a signature, if only an
     ad hoc one, whose hashes match every page. From glibc 2.41 on, dlopen refuses a library that asks for an executable
     stack, as an x86 library does by saying nothing. Red Hat's aarch64 kernels and NVIDIA's Grace machines have 64 KiB
-    pages, so each segment's offset and address have to agree modulo that. Two risks are warnings: a 64-bit library for
-    Android that is not aligned to 16 KiB pages, and a bundled msvcp140.dll that is older than the toolset of the code
-    that links it. Code from toolset 14.40 or later crashes in std::mutex with an earlier runtime.""",
+    pages, so each segment's offset and address have to agree modulo that. Three risks are warnings: a 64-bit library
+    for Android that is not aligned to 16 KiB pages, a bundled msvcp140.dll that is older than the toolset of the code
+    that links it, and a std::mutex from toolset 14.40 or later, which crashes with any earlier copy of that
+    runtime.""",
     FIXES,
     check,
 )

@@ -41,6 +41,11 @@ def lost_data(before: Collection[str], now: Collection[str]) -> list[str]:
     return _collapse_lost_folders(iter(lost), now)
 
 
+def type_stubs(paths: Collection[str]) -> list[str]:
+    """Return the .pyi files among the paths, apart from those of tests and vendored code."""
+    return sorted(path for path in paths if path.endswith(".pyi") and not _NOT_FOR_USERS.search(path[:-1]))
+
+
 def _module_path(path: str) -> str:
     """Return a module's path without its .py or .pyc suffix, and without a final /__init__."""
     return re.sub(r"(/__init__)?(\.pyc?)?$", "", path)

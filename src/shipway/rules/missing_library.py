@@ -6,14 +6,21 @@ from shipway.inspect.loaders import Link, Loader, base_name
 from shipway.pipeline.accelerators import ACCELERATORS, accelerator_of, is_gpu_driver
 from shipway.rules.python_tags import python_tags
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
-from shipway.rules.suppliers import is_supplied, known_owner
-from shipway.rules.system_libraries import is_mingw_runtime, is_system_library, is_visual_cpp_runtime
+from shipway.rules.suppliers import is_supplied, known_owner, required_projects
+from shipway.rules.system_libraries import (
+    is_absent_from_slim_images,
+    is_freebsd_library,
+    is_mingw_runtime,
+    is_system_library,
+    is_visual_cpp_runtime,
+)
 
 FIXES = {
     "not in the package": "bundle it with auditwheel, delocate or delvewheel, link it statically, "
     'or list it under "external" in the pipeline',
     "not reachable": "give the binary a search path relative to itself: $ORIGIN on Linux and @loader_path on macOS "
     "(CMake's INSTALL_RPATH). On Windows, put the two side by side",
+    "slim images": 'link it statically, or tell your users to install it and list it under "external"',
     "MinGW's runtime": "link with -static, or with -static-libgcc and -static-libstdc++, or bundle it with delvewheel",
     "a link's text": "pack the library itself under this name. Packages hold no symbolic links",
     "a GPU's runtime": "require the wheels that have it, if only under an extra, or tell your users to install it",
@@ -35,6 +42,10 @@ def check(context: Context) -> Iterator[Finding]:
             name = base_name(link.need.name)
             if not (_comes_with_the_system(package, link, name) or _is_provided(context, package, link, name)):
                 yield _finding(context, package, link, name, other_members)
+            elif is_absent_from_slim_images(name) and not _is_provided(context, package, link, name):
+                message = "This needs a library that manylinux allows, but that slim images and servers lack."
+                fix, detail = FIXES["slim images"], f"Libraries: {name}."
+                yield package.finding("warning", link.binary, message, fix, detail, symbol=name, merges=True)
 
 
 def _comes_with_the_system(package: Package, link: Link, name: str) -> bool:
@@ -48,6 +59,8 @@ def _comes_with_the_system(package: Package, link: Link, name: str) -> bool:
         )
         if kind == "nuget" or is_of_python_2:
             return is_of_python_2
+    if (target.os if target else link.binary.os) == "freebsd" and is_freebsd_library(name):
+        return True
     is_musl = target is not None and target.musl and kind == "wheel"
     return is_system_library(link.binary.format, link.need.name, is_musl)
 
@@ -79,9 +92,18 @@ def _finding(context: Context, package: Package, link: Link, name: str, other_me
     elif folder := _folder_of_the_build_machine(package, link):
         severity, cause = "error", "it can find only in a folder of the build machine"
         detail = f"Search path: {folder}."
+    elif _can_only_fail_on_windows(package, link):
+        severity, cause = "error", f"{cause}, and no dependency could bring it"
     message = f"This needs {subject}, which {cause}."
     merges = severity == "warning" and not link.elsewhere
     return package.finding(severity, link.binary, message, fix, detail, symbol=name, merges=merges)
+
+
+def _can_only_fail_on_windows(package: Package, link: Link) -> bool:
+    """Return whether an extension module needs this DLL, in a wheel that brings no other package with it."""
+    users = (link.binary, *package.loader.dependents(link.binary))
+    is_alone = package.artifact.kind == "wheel" and not required_projects(package)
+    return link.binary.format == "pe" and is_alone and any(user.linkage.modules for user in users)
 
 
 def _library_family(package: Package, name: str) -> tuple[str, str] | None:
@@ -152,8 +174,9 @@ RULE = Rule(
     variant's own GPU runtime counts as external, and weak or delay-loaded libraries are not needed. A library is not
     missing if a declared dependency supplies it, as torch and NVIDIA's wheels do. The gate tells that from their names
     and from the search paths, and `shipway try` proves it. Without a pipeline this is a warning, one for each cause. A
-    library that can be found only through a path on the build machine, and MinGW's runtime, are always errors. The
-    Visual C++ redistributable is always a warning.""",
+    library that can be found only through a path on the build machine, MinGW's runtime, and a DLL that a module needs
+    in a wheel with no dependencies are always errors. The Visual C++ redistributable is always a warning, and so is a
+    library that manylinux allows and slim images lack, such as libexpat or libGL.""",
     FIXES,
     check,
 )

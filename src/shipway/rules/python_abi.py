@@ -1,3 +1,4 @@
+import posixpath
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -14,6 +15,7 @@ from shipway.wording import some
 FIXES = {
     "suffix": "build with the Python that the tag names, in a clean build folder. With CMake, set Python_EXECUTABLE. "
     "A cross build needs the target's suffix, in SETUPTOOLS_EXT_SUFFIX or Python_SOABI",
+    "stale copies": "build each wheel from clean sources. An in-place build for another Python has left these behind",
     "name": "give the extension the name that its PyInit_ function, PYBIND11_MODULE or #[pymodule] has",
     "Python's DLL": "build with the Python that the tag names, in a clean build folder. With CMake, set "
     "Python_EXECUTABLE. An abi3 module needs Py_LIMITED_API, so that it links python3.dll",
@@ -117,6 +119,7 @@ def _check_module(package: Package, target: Target, copies: list[Binary]) -> Ite
     Each of the wheel's tags needs a copy that fits. The copies that fit are then checked for their PyInit_ function,
     for a link to libpython, and against the stable ABI.
     """
+    needed: list[Binary] = []
     for python in _pythons(package):
         faults = [list(_wrong_python_faults(python, target, package, copy)) for copy in copies]
         fitting = [copy for copy, found in zip(copies, faults, strict=True) if not found]
@@ -126,10 +129,16 @@ def _check_module(package: Package, target: Target, copies: list[Binary]) -> Ite
             fitting = copies
         if not fitting:
             yield faults[0][0].finding
+        needed += copies if python.and_later and not python.stable_abi else fitting
         for copy in fitting:
             yield from _name_faults(package, copy)
             yield from _libpython_faults(package, target, copy)
             yield from _stable_abi_faults(python, package, copy, len(copies))
+    # A project's own loader may pick a copy by its folder, but Python alone picks one by its suffix.
+    folders = {posixpath.dirname(copy.path) for copy in needed}
+    for copy in (c for c in copies if c not in needed and posixpath.dirname(c.path) in folders):
+        message = "This is a copy of a module for another Python, which is never loaded from this wheel."
+        yield package.finding("warning", copy, message, FIXES["stale copies"], merges=True)
 
 
 def _wrong_python_faults(python: _Python, target: Target, package: Package, module: Binary) -> Iterator[_Misfit]:
@@ -244,9 +253,9 @@ def _stable_since() -> dict[str, tuple[int, int]]:
 RULE = Rule(
     "a Python that the wheel's tag admits cannot import one of its extension modules",
     """A build that picks up another Python, or a stale build folder, still gives a wheel with the right name. This
-    checks each module's suffix, its PyInit_ function, which pythonXY.dll it links, that it links no libpython, and
-    that an abi3 module keeps to the stable ABI of the tag's version. One copy of a module for each Python is fine.
-    Wheels for PyPy, GraalPy and Python 2 are not judged.""",
+    checks each module's suffix, its PyInit_ function, which pythonXY.dll it links, that it links no libpython, and that
+    an abi3 module keeps to the stable ABI of the tag's version. One copy of a module for each Python that the tag
+    admits is fine, and a copy for another is a warning. Wheels for PyPy, GraalPy and Python 2 are not judged.""",
     FIXES,
     check,
 )

@@ -1,109 +1,77 @@
 from collections.abc import Iterator
-from dataclasses import replace
 
-from shipway.rules.offers import Offer, offers_of
+from shipway.pipeline.versions import release_of
+from shipway.rules.change import Change
 from shipway.rules.rule import Context, Finding, Rule
 
 FIXES = {
     "something is gone": "find out from the build's log why. If it is meant, say so in the release notes, and waive it",
+    "an ability is gone": "look in the build's log for a library, an assembler or a compiler flag that was not found",
+    "assertions": "define NDEBUG again. A CFLAGS variable replaces Python's own flags, and -DNDEBUG with them",
     "a floor rose": "build in the older image, or for the older system or processor. If it is meant, waive it",
     "fewer Pythons": "say so in the release notes, or lower requires-python again",
     "the size doubled": "look for debug info, test data or a library that is newly bundled. If it is meant, waive it",
     "a sibling has more": "look in this build's log for an optional part that failed. If it is meant, waive it",
 }
-_FLOORS = ("floor", "processor", "requires-python")
+_A_FLOOR_ROSE = ("This asks more of a user's machine than the previous release.", "a floor rose")
+_MEASURES = {
+    "size": ("This is over twice as large as in the previous release.", "the size doubled"),
+    "requires-python": ("This supports fewer Pythons than the previous release.", "fewer Pythons"),
+    "floor": _A_FLOOR_ROSE,
+    "processor": _A_FLOOR_ROSE,
+}
 
 
 def check(context: Context) -> Iterator[Finding]:
-    """Yield a warning for each loss since the previous release, and for what a wheel lacks that its siblings have."""
-    changes = context.comparison.changes if context.comparison else ()
-    for change in (change for change in changes if change.is_loss):
-        finding = Finding("warning", change.artifact, None, "", "", variant=change.variant, may_be_meant=True)
-        for item in change.items:
-            if item == "size":
-                message, fix = "This is over twice as large as in the previous release.", FIXES["the size doubled"]
-            elif item == "requires-python":
-                message, fix = "This supports fewer Pythons than the previous release.", FIXES["fewer Pythons"]
-            elif item in _FLOORS:
-                message, fix = "This asks more of a user's machine than the previous release.", FIXES["a floor rose"]
-            else:
-                message, fix = "Something that the previous release had is gone.", FIXES["something is gone"]
-            is_measure = item in ("size", *_FLOORS)
-            detail = (
-                f"{change.subject}: {change.before} became {change.now}."
-                if is_measure
-                else f"{change.subject}: {item}."
-            )
-            platform = item if change.subject == "platform" else change.platform
-            merges = change.subject in ("module", "data file") or change.subject.startswith("export")
-            yield replace(
-                finding, message=message, fix=fix, detail=detail, symbol=item, platform=platform, merges=merges
-            )
+    """Yield a finding for each loss since the previous release, and for what a wheel lacks that its siblings have."""
+    versions = {p.artifact.name: p.artifact.metadata.version for p in context.packages if p.artifact.metadata}
+    for change in context.comparison.changes if context.comparison else ():
+        version = versions.get(change.artifact) or next(iter(versions.values()), None)
+        yield from (_finding(change, item, version) for item in change.items if change.is_loss)
     for artifact, path in context.comparison.unread if context.comparison else ():
         message = "This member of the previous release is damaged, so it was not compared."
         yield Finding("warning", artifact, path, message, "fetch the previous release again", may_be_meant=True)
-    yield from _against_siblings(context)
+    if len(context.packages) > 1:
+        from shipway.rules.siblings import against_siblings
+
+        yield from against_siblings(context, FIXES["a sibling has more"])
 
 
-def _against_siblings(context: Context) -> Iterator[Finding]:
-    """Yield a warning for each extension module or GPU architecture that only one wheel of a release lacks.
-
-    GPU architectures are compared only if there is no pipeline.
-    """
-    releases: dict[tuple[str, str], list[Offer]] = {}
-    for package in context.packages:
-        if package.artifact.kind == "wheel" and package.target() and not package.artifact.problems:
-            for offer in offers_of(package):
-                version = package.artifact.metadata.version if package.artifact.metadata else ""
-                releases.setdefault((offer.project(), version), []).append(offer)
-    known = context.comparison.known if context.comparison else ()
-    for offers in releases.values():
-        modules = [offer.modules() for offer in offers]
-        for offer, own in zip(offers, modules, strict=True):
-            # Where the previous release is known, it tells what a platform should have.
-            if (offer.project(), offer.platform) in known:
-                continue
-            theirs = [found for other, found in zip(offers, modules, strict=True) if other.package is not offer.package]
-            yield from _lacking(offer, "an extension module", own, theirs)
-            if context.release is None:
-                alike = (o for o in offers if o.package is not offer.package and _both_have_gpus(o, offer))
-                yield from _lacking(
-                    offer, "a GPU architecture", set(offer.gpu_targets()), [set(o.gpu_targets()) for o in alike]
-                )
-
-
-def _both_have_gpus(one: Offer, other: Offer) -> bool:
-    """Return whether two offers both have GPU code and are for the same processors, so their GPUs can be compared.
-
-    CUDA on Arm serves other GPUs, and macOS has none.
-    """
-    alike = one.target and other.target and one.target.arches == other.target.arches
-    return bool(alike and one.gpu_targets() and other.gpu_targets())
-
-
-def _lacking(offer: Offer, subject: str, own: set[str], theirs: list[set[str]]) -> Iterator[Finding]:
-    """Yield a warning for each name that all the other wheels' sets in `theirs` have, and that `own` lacks."""
-    # A wheel that has something of its own, such as _impl_windows in place of _impl_posix, is merely different.
-    if not theirs or own - set.union(*theirs):
-        return
-    if lacking := sorted(set.intersection(*theirs) - own):
-        message = f"Every other wheel of this release has {subject} that this one lacks."
-        for name in lacking:
-            finding = offer.package.finding(
-                "warning", None, message, FIXES["a sibling has more"], f"It is {name}.", symbol=name
-            )
-            yield replace(finding, may_be_meant=True)
+def _finding(change: Change, item: str, version: str | None) -> Finding:
+    """Return the finding for one item that was lost. An error's fix ends with the command that accepts it."""
+    message, case = _MEASURES.get(item) or ("Something that the previous release had is gone.", "something is gone")
+    detail = f"{change.before} became {change.now}" if item in _MEASURES else item
+    fix = FIXES[case if not change.message else "assertions" if item == "assertions" else "an ability is gone"]
+    if change.is_grave and version:
+        fix += f". If the loss is meant, run: shipway accept {release_of(version)} {' '.join(change.items)}"
+    return Finding(
+        "error" if change.is_grave else "warning",
+        change.artifact,
+        None,
+        change.message or message,
+        fix,
+        change.evidence or f"{change.subject}: {detail}.",
+        symbol=item,
+        variant=change.variant,
+        platform=item if change.subject == "platform" else change.platform,
+        may_be_meant=not change.is_grave,
+        merges=change.subject in ("module", "data file", "GPU architecture") or change.subject.startswith("export"),
+        version=version,
+    )
 
 
 RULE = Rule(
     "something that the previous release or every sibling wheel has is gone, a floor rose, or the size doubled",
     """An optional extension that fails to compile, or a runner that moves to a newer image, leaves a release that
-    passes its tests and serves fewer users. With --compare or --previous, this looks for a lost package, platform,
-    Python, module, data file, executable bit, library, C export or GPU, and for a newer glibc, macOS, processor or
-    Requires-Python. In a wheel it passes over private modules, tests, files that moved, libraries that were renamed or
-    that only the wheel links, and the exports of a library that exports all it has. Without a previous release, wheels
-    of one version are compared with each other. It is a warning, and an error under --strict. A waiver's symbol is what
-    is gone, or one of floor, processor, requires-python and size.""",
+    passes its tests and serves fewer users, or serves them more slowly. With --compare or --previous, six losses are
+    errors, as they are hardly ever meant: all compiled code, the stable ABI, threads (OpenMP or TBB), a binary's vector
+    code (AVX2, AVX-512, SVE or Arm's dot products), all type stubs, and a GPU. `shipway accept` accepts one for a
+    version. The rest are warnings, and errors under --strict: a lost package, platform, Python, module, data file,
+    executable bit, library or C export, assertions that are now on, and a newer glibc, macOS, processor or
+    Requires-Python. A library that moved, was replaced or became static is no loss. In a wheel, private modules, tests,
+    files that moved and the exports of a library that exports all it has are passed over too. Where no previous release
+    has its platform, a wheel is compared with its siblings: those for other Pythons, other processors and other
+    systems. A waiver's symbol is what is gone, or one of assertions, floor, processor, requires-python and size.""",
     FIXES,
     check,
 )

@@ -56,6 +56,8 @@ class Finding:
     """The findings that were merged into this one."""
     cause: str | None = None
     """What the findings to merge have in common, if that is not their message."""
+    version: str | None = None
+    """The version that differs from the one before it, if that is what the finding says."""
 
     @property
     def full_fix(self) -> str:

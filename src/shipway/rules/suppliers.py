@@ -79,3 +79,11 @@ def _folders_searched(binary: Binary) -> list[str]:
     here = posixpath.dirname(re.sub(r"^[^/]+\.data/(plat|pure)lib/", "", binary.path))
     relative = (re.fullmatch(r"(?:\$\{?ORIGIN\}?|@loader_path)/(.+)", path) for path in binary.linkage.search_paths)
     return [posixpath.normpath(posixpath.join(here, found[1])).partition("/")[0] for found in relative if found]
+
+
+def required_projects(package: Package) -> set[str]:
+    """Return the projects that are installed with a package. Those of an extra are left out."""
+    if not (metadata := package.artifact.metadata):
+        return set()
+    always = (text for text in metadata.requires if "extra" not in text.partition(";")[2])
+    return {*map(requirement_name, always), *(name.lower() for name, _ in metadata.dependencies)}

@@ -4,10 +4,12 @@ import re
 from functools import cache
 from pathlib import Path
 
-# These are the libraries that the manylinux policies allow, the dynamic loaders, and musl.
+# The manylinux policies allow these libraries, but a minimal system does not have them.
+_NOT_IN_SLIM_IMAGES = r"lib(atomic|expat|X11|Xext|Xrender|ICE|SM|GL|g(lib|object|thread)-2\.0)"
+# These are the other libraries that the policies allow, the dynamic loaders, and musl.
 _LINUX = r"""ld(64|-linux|-musl)?[\w.-]* libc libc\.musl-\w+ libm libmvec libdl librt libpthread libutil libnsl libanl
-libresolv libgcc_s libstdc\+\+ libatomic libz libexpat libX11 libXext libXrender libICE libSM libGL
-libglib-2\.0 libgobject-2\.0 libgthread-2\.0"""
+libresolv libgcc_s libstdc\+\+ libz"""
+_FREEBSD = r"libthr libc\+\+ libcxxrt libexecinfo libelf libkvm libprocstat libsys"
 _ANDROID = "liblog libandroid libEGL libGLESv[23] libOpenSLES libjnigraphics libvulkan libpython3[.\\d]*"
 # Windows has gained these libraries since the oldest version in its table. Python brings those on the last line.
 _WINDOWS = r"""
@@ -16,7 +18,7 @@ gdiplus
 icu(in|uc)? mscoree msvcp_win shcore synchronization ucrtbase winspool xinput[\d_]+
 python[23]\d*t? libpypy3[.\d]*-c python-native vcruntime140(_1)?"""
 _PATTERNS = {
-    "elf": rf"({'|'.join(_LINUX.split())})\.so(\.\d+)*|({'|'.join(_ANDROID.split())})\.so",
+    "elf": rf"({'|'.join(_LINUX.split())}|{_NOT_IN_SLIM_IMAGES})\.so(\.\d+)*|({'|'.join(_ANDROID.split())})\.so",
     "pe": rf"(?i)({'|'.join(_WINDOWS.split())})(\.dll|\.drv)?",
     "macho": r"/(usr/lib|System)/.*",
 }
@@ -50,6 +52,14 @@ def is_system_library(format: str, library: str, musl: bool = False) -> bool:
     if format == "pe" and library.lower().removesuffix(".dll") in table("windows_libraries"):
         return True
     return re.fullmatch(_PATTERNS[format], library) is not None
+
+
+def is_absent_from_slim_images(library: str) -> bool:
+    return re.fullmatch(rf"{_NOT_IN_SLIM_IMAGES}\.so[.\d]*", library) is not None
+
+
+def is_freebsd_library(library: str) -> bool:
+    return re.fullmatch(rf"({'|'.join(_FREEBSD.split())})\.so[.\d]*", library) is not None
 
 
 def is_mingw_runtime(library: str) -> bool:

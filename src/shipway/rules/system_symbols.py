@@ -44,6 +44,15 @@ def is_pythons(name: bytes) -> bool:
     return name.startswith(_PYTHON)
 
 
+def is_in_librt(name: str, glibc: tuple[int, ...]) -> bool:
+    """Return whether a version of glibc keeps a function in librt. Later ones have moved it to the C library."""
+    if re.fullmatch(r"clock_([gs]ettime|getres|getcpuclockid|nanosleep)", name):
+        return glibc < (2, 17)
+    return (
+        glibc < (2, 34) and name in table("libc_symbols") and name.startswith(("shm_", "timer_", "mq_", "aio_", "lio_"))
+    )
+
+
 def is_of_the_cplusplus_runtime(name: str) -> bool:
     return re.fullmatch(_CPLUSPLUS, name) is not None
 
@@ -53,7 +62,11 @@ def is_the_systems(name: str, binary: Binary, libraries: Sequence[str]) -> bool:
 
     `libraries` holds the names of the libraries that load with the binary.
     """
-    if name.partition("$")[0] in table("libc_symbols") or re.fullmatch(_RESERVED, name):
+    if (
+        name.partition("$")[0] in table("libc_symbols")
+        or name in table("glibc_symbols")
+        or re.fullmatch(_RESERVED, name)
+    ):
         return True
     if binary.format == "macho":
         return re.fullmatch(_MACOS, name) is not None

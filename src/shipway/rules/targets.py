@@ -12,7 +12,15 @@ from shipway.pipeline.platforms import ARCH_ALIASES, find_platform
 if TYPE_CHECKING:
     from shipway.inspect.facts import Artifact
 
-FORMATS = {"linux": "elf", "android": "elf", "freebsd": "elf", "windows": "pe", "macos": "macho", "ios": "macho"}
+FORMATS = {
+    "linux": "elf",
+    "android": "elf",
+    "freebsd": "elf",
+    "windows": "pe",
+    "macos": "macho",
+    "ios": "macho",
+    "wasm": "wasm",
+}
 _LEGACY_MANYLINUX = {
     "manylinux1": "manylinux_2_5",
     "manylinux2010": "manylinux_2_12",
@@ -27,7 +35,7 @@ _ARCHES = {
 }
 _RUNTIME_SYSTEMS = {
     **dict.fromkeys(("linux", "alpine", "centos", "debian", "fedora", "rhel", "ubuntu", "opensuse", "sles"), "linux"),
-    **{"win": "windows", "osx": "macos", "android": "android", "freebsd": "freebsd"},
+    **{"win": "windows", "osx": "macos", "android": "android", "freebsd": "freebsd", "browser": "wasm", "wasi": "wasm"},
     **dict.fromkeys(("ios", "iossimulator", "tvos", "tvossimulator", "maccatalyst"), "ios"),
 }
 

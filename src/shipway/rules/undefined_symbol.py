@@ -6,9 +6,9 @@ from shipway.inspect.facts import Binary, Wanted
 from shipway.pipeline.suppliers import SUPPLIERS
 from shipway.rules.merging import merging_after
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
-from shipway.rules.suppliers import known_owner
-from shipway.rules.system_libraries import is_system_library
-from shipway.rules.system_symbols import first_manylinux_with, is_pythons, is_the_systems
+from shipway.rules.suppliers import known_owner, required_projects
+from shipway.rules.system_libraries import is_system_library, table
+from shipway.rules.system_symbols import first_manylinux_with, is_in_librt, is_pythons, is_the_systems
 
 FIXES = {
     "not linked": "add the source file or the library that defines it. Link C++ with the C++ compiler. "
@@ -18,6 +18,8 @@ FIXES = {
     "another version": "bundle the very library that it was linked with. Two builds of one name often meet in a repair",
     "a newer runtime": "compile everything, prebuilt static libraries too, in the manylinux image that the tag names, "
     "or raise the tag",
+    "glibc's alone": "compile everything, prebuilt static libraries too, in the musllinux image",
+    "librt": "link with -lrt",
 }
 _SHOWN = 50
 
@@ -49,6 +51,7 @@ class _Search:
         unbound = [(binary, self._unbound(binary)) for binary in self._loader.binaries]
         for binary, symbols in unbound:
             too_new = list(self._too_new(binary))
+            too_new += self._beyond_the_c_library(binary)
             yield from merging_after(_SHOWN, too_new)
             symbols = [symbol for symbol in symbols if all(symbol.name != finding.symbol for finding in too_new)]
             slices = (theirs for other, theirs in unbound if other.path == binary.path and other is not binary)
@@ -78,6 +81,23 @@ class _Search:
                 message = f"This needs a symbol that the C or C++ runtime of {target.label} does not have."
                 detail = f"It is {readable(name)}, from manylinux_{first[0]}_{first[1]} on."
                 yield self._package.finding("error", binary, message, FIXES["a newer runtime"], detail, symbol=name)
+
+    def _beyond_the_c_library(self, binary: Binary) -> Iterator[Finding]:
+        """Yield an error for each function that musl lacks, or that the promised glibc has only in its librt."""
+        target = self._package.target(binary)
+        if not (binary.format == "elf" and target and (target.musl or target.floor)):
+            return
+        loaded = {link.need.name for link in self._loader.links(binary)}
+        wanted = (group.names.as_set() for group in binary.linkage.wanted if group.library is None)
+        for name in sorted(name.decode(errors="replace") for names in wanted for name in names):
+            if target.musl and "libc.so.6" not in loaded and name in table("glibc_symbols"):
+                message, fix = "This needs a symbol that glibc has, and musl does not.", FIXES["glibc's alone"]
+            elif target.floor and "librt.so.1" not in loaded and is_in_librt(name, target.floor):
+                message, fix = f"This needs librt on {target.label}, and does not link it.", FIXES["librt"]
+            else:
+                continue
+            if not any(name in other.linkage.exports for other in self._loader.binaries):
+                yield self._package.finding("error", binary, message, fix, f"It is {name}.", symbol=name)
 
     def _exported_by(self, binary: Binary) -> set[bytes]:
         if id(binary) not in self._exports:
@@ -150,10 +170,7 @@ class _Search:
 
         The supplier can be a library that a dependency has loaded, or the program whose plug-in the binary is.
         """
-        metadata = self._package.artifact.metadata
-        if metadata and (
-            metadata.dependencies or any("extra" not in text.partition(";")[2] for text in metadata.requires)
-        ):
+        if required_projects(self._package):
             return True
         roots = (binary, *self._loader.dependents(binary))
         return not any(root.linkage.modules or root.kind == "executable" for root in roots)
@@ -161,12 +178,13 @@ class _Search:
 
 RULE = Rule(
     "a symbol that has to be bound is supplied by nothing",
-    """An extension module is linked with its Python symbols left open, so the linker cannot tell them from those of
-    a library that was forgotten. The import then fails, often on only one processor of a universal wheel. This looks in
+    """An extension module is linked with its Python symbols left open, so the linker cannot tell them from those of a
+    library that was forgotten. The import then fails, often on only one processor of a universal wheel. This looks in
     Python, the system and the whole package, and checks each import from one of the package's own libraries. It is a
     warning where a dependency or a host program could supply the symbol, or where macOS looks for it only at the first
     call, unless another slice of the same file needs no such help. A symbol of the C or C++ runtime that the tag's
-    oldest system lacks is always an error. A waiver can name the symbol, mangled or as it is shown.""",
+    oldest system lacks is always an error, as one of glibc's is in a musllinux wheel, and one of a librt that is not
+    linked. A waiver can name the symbol, mangled or as it is shown.""",
     FIXES,
     check,
 )

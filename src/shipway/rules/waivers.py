@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import date
@@ -10,6 +11,7 @@ from shipway.inspect.demangling import readable
 from shipway.pipeline.model.checks import Waiver
 from shipway.pipeline.model.section import matches
 from shipway.pipeline.platforms import PLATFORMS
+from shipway.pipeline.versions import release_of
 from shipway.rules.rule import Finding, Package
 
 
@@ -23,8 +25,10 @@ def apply_waivers(
     """Return the findings with the waived ones turned into notes, and a warning for each expired or unused waiver.
 
     An unused waiver is reported only if its rule is in `checked`, and it is not for other platforms than those of
-    `packages`.
+    `packages`. One for another version is ignored.
     """
+    versions = {_release(package.artifact.metadata.version) for package in packages if package.artifact.metadata}
+    waivers = [waiver for waiver in waivers if waiver.version is None or _release(waiver.version) in versions]
     used: set[int] = set()
     result = []
     for finding in findings:
@@ -41,6 +45,10 @@ def apply_waivers(
             continue
         result.append(Finding("warning", "", None, f"The waiver {_describe(waiver)} {message}.", fix, rule=waiver.rule))
     return result
+
+
+def _release(version: str) -> str:
+    return re.sub(r"(\.0+)+$", "", release_of(version))
 
 
 def _is_for_other_packages(waiver: Waiver, packages: Sequence[Package]) -> bool:

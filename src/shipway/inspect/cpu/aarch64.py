@@ -45,6 +45,8 @@ _PATTERNS = (
 _EXCLUSIVE_LOAD = (0x3FC00000, 0x08400000)
 # This matches mrs from MIDR_EL1 or an ID register, which Linux answers.
 _READS_ID = (0xFFFFF000, 0xD5380000)
+# These are ptrue, and sdot or udot. Tables of constants among the code hardly ever match patterns that are so long.
+_TELLING_VECTORS = {"sve": (0xFF3EFC10, 0x2518E000), "dotprod": (0x9FE0FC00, 0x0E809400)}
 _NOP = 0xD503201F
 # This table tells from bits 21 to 31 whether any pattern can match, which spares most words the full search.
 _TOPS = np.arange(1 << 11, dtype=np.uint32) << 21
@@ -66,6 +68,10 @@ def _find_extensions(code: Bytes, only: str | None = None) -> Addresses:
 def _find_pattern(pattern: tuple[int, int], code: Bytes) -> Addresses:
     """Return the offsets of the instruction words that match a (mask, value) pattern."""
     return np.flatnonzero(words_in(code) & pattern[0] == pattern[1]) * 4
+
+
+def _count_vectors(code: Bytes) -> dict[str, int]:
+    return {feature: len(_find_pattern(pattern, code)) for feature, pattern in _TELLING_VECTORS.items()}
 
 
 def _calls(code: Bytes) -> Calls:
@@ -175,5 +181,5 @@ def _control(place: int, word: int, previous: int, after_call: bool, slot: int) 
 
 _ATOMIC = Habit("lse", "use atomics", partial(_find_extensions, only="lse"), partial(_find_pattern, _EXCLUSIVE_LOAD), 6)
 INSTRUCTIONS = InstructionSet(
-    _read, _find_extensions, {"atomic": _ATOMIC}, _calls, _stub_jumps, partial(_find_pattern, _READS_ID)
+    _read, _find_extensions, {"atomic": _ATOMIC}, _calls, _stub_jumps, partial(_find_pattern, _READS_ID), _count_vectors
 )

@@ -53,6 +53,16 @@ class Code(NamedTuple):
         index = np.searchsorted(starts, addresses, side="right") - 1
         return np.where((index >= 0) & (addresses < starts[index] + sizes[index]), index, -1)
 
+    def stubs(self) -> tuple[Addresses, Addresses]:
+        """Return the sorted addresses of the jumps in the linker's stubs, and of the pointers that they read."""
+        loaded = self.image.loaded
+        tables = [
+            self.instructions.stub_jumps(np.frombuffer(loaded.read(stubs.start, len(stubs)), np.uint8), stubs.start)
+            for stubs in sorted(loaded.stubs, key=lambda stubs: stubs.start)
+        ]
+        jumps, slots = zip((NO_ADDRESSES, NO_ADDRESSES), *tables, strict=True)
+        return np.concatenate(jumps), np.concatenate(slots)
+
     def starts_function(self, address: int) -> bool:
         starts = self.functions.starts
         return bool(starts.take(np.searchsorted(starts, address), mode="clip") == address)

@@ -81,3 +81,5 @@ class InstructionSet(NamedTuple):
     """Returns the addresses of the linker's stubs in code at an address, and of the pointers they jump through."""
     questions: Callable[[Bytes], Addresses]
     """Returns the offsets at which the code seems to ask the processor what it can do."""
+    count_vectors: Callable[[Bytes], dict[str, int]]
+    """Returns the number of instructions of each vector extension that the code seems to have."""

@@ -23,7 +23,6 @@ Patterns also match by chance, so the share that they find is too low. Below thi
 """
 
 _SEARCHED_WHOLE = 2 << 20
-_WINDOWS = 256
 _WINDOW = 4 << 10
 _DECODED = 80
 _DECODED_BYTES = 4096
@@ -37,13 +36,13 @@ def is_searched_whole(code: Code) -> bool:
     return sum(section.content.size for section in code.image.code) <= _SEARCHED_WHOLE
 
 
-def sample(code: Code) -> Pieces:
-    """Return the code to search: all of a small binary's, or evenly spaced windows of a large one's."""
+def sample(code: Code, whole: int = _SEARCHED_WHOLE) -> Pieces:
+    """Return the code to search: all of it up to `whole` bytes, or else evenly spaced windows of half that in all."""
     sections = [(section.address, section.content.size) for section in code.image.code]
-    if not is_searched_whole(code):
+    if sum(size for _, size in sections) > whole:
         starts = np.concatenate([np.arange(at, at + size, _WINDOW) for at, size in sections])
         sizes = np.concatenate([np.arange(size, 0, -_WINDOW) for _, size in sections])
-        chosen = evenly(len(starts), _WINDOWS)
+        chosen = evenly(len(starts), whole // 2 // _WINDOW)
         return code.pieces(starts[chosen], np.minimum(sizes[chosen], _WINDOW))
     addresses, sizes = np.array(sections, np.int64).reshape(-1, 2).T
     return code.pieces(addresses, sizes)

@@ -90,15 +90,7 @@ class _Leads:
         """Follow calls from the `roots`, and note how many calls each function is from an extension's use."""
         self._code = code
         self._followed = dict[tuple[int, bool], int]()
-        tables = [
-            code.instructions.stub_jumps(
-                np.frombuffer(code.image.loaded.read(stubs.start, len(stubs)), np.uint8), stubs.start
-            )
-            for stubs in sorted(code.image.loaded.stubs, key=lambda stubs: stubs.start)
-        ]
-        self._jumps, self._slots = (
-            np.concatenate(column) for column in zip((NO_ADDRESSES, NO_ADDRESSES), *tables, strict=True)
-        )
+        self._jumps, self._slots = code.stubs()
         frontier = np.setdiff1d(code.holding(roots), [-1])
         seen = frontier
         marked = [NO_ADDRESSES]

@@ -182,6 +182,11 @@ class _ElfReader:
             places = [at + size * n for at, length in arrays for n in range(min(length // size, _MAX_CONSTRUCTORS))]
             return [*tags.get("DT_INIT", ()), *relocations.pointers(np.array(places, np.int64)).tolist()]
 
+        def ways_to(name: str) -> list[int]:
+            strings = self._from_address(tags["DT_STRTAB"][0]).part(0, tags["DT_STRSZ"][0])
+            offsets = list(islice(strings.find_all(f"{name}\0".encode()), 100))
+            return relocations.places_of(np.flatnonzero(among(symbols["name"], offsets)))
+
         stubs = (range(h.sh_addr, h.sh_addr + h.sh_size) for name, h, _ in self.sections if name.startswith(".plt"))
         return Loaded(
             read=read,
@@ -192,6 +197,7 @@ class _ElfReader:
             stubs=tuple(stubs),
             declared_level=self._declared_level(),
             has_resolvers=relocations.has_resolvers(),
+            ways_to=ways_to,
         )
 
     def _declared_level(self) -> str | None:

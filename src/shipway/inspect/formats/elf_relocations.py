@@ -36,6 +36,10 @@ class Relocations:
         kinds = self._rows["kind"]
         return bool(any((kinds == kind).any() for kind in _RESOLVED) or (self._symbols["info"] & 15 == _RESOLVER).any())
 
+    def places_of(self, symbols: Addresses) -> list[int]:
+        """Return the addresses that the loader patches with the symbols at these indexes."""
+        return list(self._rows["place"][np.isin(self._rows["symbol"], symbols)].tolist())
+
     def pointers(self, places: Addresses) -> Addresses:
         """Return the target of the pointer at each address after relocation, or 0 if it is in another binary."""
         targets = np.zeros(len(places), np.int64)

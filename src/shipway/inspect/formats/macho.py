@@ -35,6 +35,7 @@ _MAX_ENTRY_POINTS = 2000
 _MAX_IMPORTS = 20_000
 _MAX_CONSTRUCTORS = 20_000
 _MAIN, _CHAINED_FIXUPS, _REEXPORT = 0x80000028, 0x80000034, 0x8000001F
+_DYNAMIC_SYMBOLS = 0xB
 _TWO_LEVEL = 0x80
 _WEAK_IMPORT = 0x40
 _ANY_LIBRARY = 0xFE
@@ -86,6 +87,8 @@ class _MachOReader:
         self.commands = [(kind, content) for kind, _, content in load_commands(blob)]
         self.order, self.wide = _THIN[blob.read(0, 4)]
         self.base = 0
+        self._stub_tables: list[tuple[int, int, int, int]] = []
+        """For each section of stubs: its address and size, its first indirect symbol, and the size of one stub."""
 
     def _fields(self, kinds: Sequence[int], layout: str) -> list[tuple[Any, ...]]:
         """Return the fields of each load command of the given kinds, unpacked with the struct format `layout`."""
@@ -198,7 +201,18 @@ class _MachOReader:
         entry = next((self.base + offset for (offset,) in self._fields([_MAIN], "I")), None)
         processor, subtype = self.blob.unpack(self.order + "II", 4)
         level = "x86-64-v3" if _PROCESSORS.get(processor) == "x86_64" and subtype & 0xFF == _HASWELL else None
-        return Loaded(read, pointers, constructors, entry, modules, declared_level=level)
+        return Loaded(read, pointers, constructors, entry, modules, declared_level=level, ways_to=self._stubs_of)
+
+    def _stubs_of(self, name: str) -> list[int]:
+        """Return the addresses of the linker's stubs that jump to an imported function."""
+        symbols, strings = self._symbol_table()
+        rows = np.flatnonzero(np.isin(symbols["name"], list(islice(strings.find_all(f"_{name}\0".encode()), 100))))
+        indirect = self.blob.array(self.order + "u4", *next(iter(self._fields([_DYNAMIC_SYMBOLS], "48xII")), (0, 0)))
+        return [
+            address + int(index) * step
+            for address, size, first, step in self._stub_tables
+            for index in np.flatnonzero(np.isin(indirect[first : first + size // step], rows))
+        ]
 
     def _sections(self, loaded: bool) -> tuple[list[ImageSection], list[ImageSection], int]:
         """Return the code sections, the data sections and the size of the debug info, and set the base address.
@@ -217,9 +231,11 @@ class _MachOReader:
             self.blob.require(offset if size else 0, size, "a segment")
             self.base = address if segment.startswith(b"__TEXT\0") else self.base
             for index in range(count):
-                name, address, size, offset, flags = command.unpack(
-                    f"{self.order}16s16x2{word}I12xI", first + index * step
+                name, address, size, offset, flags, first_symbol, stub_size = command.unpack(
+                    f"{self.order}16s16x2{word}I12x3I", first + index * step
                 )
+                if flags & 0xFF == _STUBS and stub_size:
+                    self._stub_tables.append((address, size, first_symbol, stub_size))
                 name = name.rstrip(b"\0").decode(errors="replace")
                 if name in ("__debug_info", "__zdebug_info"):
                     debug_size += size

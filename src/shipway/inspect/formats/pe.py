@@ -206,23 +206,27 @@ class _PeReader:
         names_table = Blob.of(table)
         rows = np.flatnonzero(np.isin(offsets, list(islice(names_table.find_all(b"PyInit_"), 1000))))
         modules = {names_table.text(int(offsets[row])): int(addresses[row]) for row in rows if row < len(addresses)}
-        loaded = self._loaded_view(modules)
+        slots = {name: slot for names in imported.values() for name, slot in names.items()}
+        loaded = self._loaded_view(modules)._replace(ways_to=lambda name: [slots[name]])
         return replace(image, linkage=linkage, entry_points=entry_points, origins=origins, loaded=loaded)
 
-    def _imported_names(self) -> dict[str, list[str]]:
-        """Return the imported symbols of each DLL. An import by ordinal is named "#N", as an export by ordinal is."""
-        imported: dict[str, list[str]] = {}
+    def _imported_names(self) -> dict[str, dict[str, int]]:
+        """Return the imported symbols of each DLL, with the addresses of their pointers.
+
+        An import by ordinal is named "#N", as an export by ordinal is.
+        """
+        imported: dict[str, dict[str, int]] = {}
         size = self._pointer_size()
         allowance = _MAX_IMPORTS
         for index, library in enumerate(self._library_names(_IMPORTS, 20, 12)):
             lookups, addresses = self._from_address(self._directory(_IMPORTS).VirtualAddress).unpack(
                 "<I12xI", 20 * index
             )
-            names = imported.setdefault(library, [])
+            names = imported.setdefault(library, {})
             at = lookups or addresses
             while allowance and (entry := int.from_bytes(self._read(at, size), "little", signed=True)):
                 name = self._read(entry + 2, 4096).partition(b"\0")[0].decode(errors="replace")
-                names.append(f"#{entry & 0xFFFF}" if entry < 0 else name)
+                names[f"#{entry & 0xFFFF}" if entry < 0 else name] = addresses + at - (lookups or addresses)
                 at += size
                 allowance -= 1
         return imported

@@ -73,6 +73,8 @@ class Waiver(Selector):
 
     Use it for a finding that has neither a path nor a symbol.
     """
+    version: Text | None = None
+    """The waiver applies only to this version, and to its pre-releases and nightlies."""
     reason: Text
     """This text says why the finding is acceptable."""
     expires: date | None = None

@@ -72,9 +72,9 @@ class Publish(Section):
     nuget: NuGetFeed | None = None
     """NuGet packages are published to this feed."""
     regressions: fields.RegressionPolicy = "warn"
-    """This says what happens before the upload if something of the previous release is lost: warn, refuse or ignore.
+    """This says what happens before the upload at a loss that may be meant, such as a Python's: warn or refuse.
 
-    Unless it is ignore, that release is fetched from the destinations and compared.
+    A loss that is hardly ever meant stops the release in both cases. With ignore, the previous release is not fetched.
     """
     github_release: bool = False
     """If true, the tag gets a GitHub release once the indexes have confirmed every file."""

@@ -148,7 +148,8 @@ def check_at_the_destinations(
 ) -> Outcome:
     """Judge the packages with what only their destinations can tell: the previous release, and who is the gallery.
 
-    The pipeline's `regressions` setting says whether to skip the comparison, to warn, or to raise PublishError.
+    The pipeline's `regressions` setting says whether to compare, and whether a loss that may be meant raises
+    PublishError too.
     """
     release = packages.manifest.pipeline
     policy = stated_destinations(release)[0].regressions
@@ -167,7 +168,10 @@ def check_at_the_destinations(
 
 
 def _previous_release(routes: Mapping[Upload, Destination], is_required: bool) -> Sequence[Artifact]:
-    """Download and inspect the previous release that the destinations hold. A failure only warns, unless required."""
+    """Download and inspect the previous release that the destinations hold.
+
+    A destination that cannot be read stops the release. A damaged earlier file only warns, unless it `is_required`.
+    """
     projects = {(u.kind, u.name, u.version): u for u in routes if kind_named(u.kind).holds_code}
     for destination in dict.fromkeys(routes[upload] for upload in projects.values()):
         destination.connect()
@@ -179,7 +183,7 @@ def _previous_release(routes: Mapping[Upload, Destination], is_required: bool) -
             if any(Path(scratch).iterdir()):
                 return read_previous([Path(scratch)])
             say("there is no previous release to compare with")
-        except (PublishError, UsageError) as error:
+        except UsageError as error:
             if is_required:
                 raise
             say(f"warning: this release was not compared with the previous one: {error}")
