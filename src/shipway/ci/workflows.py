@@ -43,8 +43,8 @@ ACTIONS = {
     "nuget_login": "NuGet/login@8d196754b4036150537f80ac539e15c2f1028841 # v1.2.0",
 }
 _INSTALL_EMULATORS = (
-    "if ! command -v qemu-x86_64-static || ! test -e /lib/ld-musl-x86_64.so.1; then "
-    "sudo apt-get update && sudo apt-get install -y qemu-user-static musl; fi"
+    "if ! dpkg -s qemu-user-static libc6-arm64-cross musl g++ > /dev/null; then "
+    "sudo apt-get update && sudo apt-get install -y qemu-user-static libc6-arm64-cross musl g++; fi"
 )
 
 
@@ -108,9 +108,10 @@ def has_gpu_job(pipeline: Pipeline) -> bool:
 
 
 def _needs_oldest_machine(plan: Plan) -> bool:
-    """Return whether a Linux wheel will be tested on the oldest machine that it supports, which needs emulators."""
+    """Return whether a Linux wheel will be tested in a way that needs emulators or a C++ compiler."""
     settings = plan.release.settings
-    is_asked_for = "oldest-machine" in settings.chosen_trials or any(test.oldest for test in settings.smoke)
+    needs_tools = not {"oldest-machine", "large-pages", "neighbours"}.isdisjoint(settings.chosen_trials)
+    is_asked_for = needs_tools or any(test.oldest for test in settings.smoke)
     wheels = (cell for cell in plan.cells if cell.traits.is_installed_by_pip and cell.platform)
     return is_asked_for and any(cell.target.os == "linux" for cell in wheels)
 

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 from shipway.cli import reports
 from shipway.cli.messages import load_pipeline
-from shipway.cli.options import JOBS, REPORTING, VERBOSE, WAIVERS
+from shipway.cli.options import JOBS, PREVIOUS, REPORTING, VERBOSE, WAIVERS
 from shipway.cli.parsing import at_least, command, flag, option, repeated, switch
 from shipway.errors import UsageError
 from shipway.pipeline.rule_ids import TRIALS
 
 if TYPE_CHECKING:
-    from shipway.trials.subject import Asked
+    from shipway.trials.subject import Asked, Previous
 
 
 @command(
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     repeated("--only TRIAL", f"Run only this trial: {', '.join(TRIALS)}."),
     option("--timeout SECONDS", "Allow each import to take this long.", at_least(1, float), default=60),
     option("--pipeline FILE", "Take the waivers, external libraries and CPU baseline from this pipeline file.", Path),
+    PREVIOUS,
+    flag("--compare", "If a module fails, fetch the previous release from your index, and see whether it fails there."),
     WAIVERS,
     flag("--strict", "Also fail if a trial cannot run on this machine."),
     switch("--cache", "Skip the trials that have passed before, or run them all again.", default=True),
@@ -55,15 +57,29 @@ def try_(given: Namespace) -> int:
     from shipway.release.proving.checking import waivers_in
     from shipway.release.proving.trying import TryOptions, try_packages
 
-    reports.refuse_to_overwrite(given, [*map(Path, given.packages), given.pipeline, given.waivers])
+    reports.refuse_to_overwrite(given, [*map(Path, given.packages), *given.previous, given.pipeline, given.waivers])
     pythons = _pythons(given.python)
     trials, asked = _asked(given)
     pipeline = load_pipeline(given.pipeline) if given.pipeline else None
     waivers = waivers_in(given.waivers)
-    options = TryOptions(given.packages, pythons, trials, asked, pipeline, waivers, given.strict, given.jobs)
+    options = TryOptions(
+        given.packages, pythons, trials, asked, pipeline, waivers, given.strict, given.jobs, _previous(given)
+    )
     with TaskProgress(given.verbose) as progress:
         outcome = try_packages(options, progress)
     return reports.show(outcome, given)
+
+
+def _previous(given: Namespace) -> Previous | None:
+    """Return the previous release that --previous or --compare asks for."""
+    if not (given.previous or given.compare):
+        return None
+    from shipway.host.user_indexes import UserIndexes
+    from shipway.release.proving import earlier_wheels
+
+    if given.compare and given.previous:
+        raise UsageError("--compare fetches the previous release, and --previous names it. Give one of the two")
+    return earlier_wheels.published_at(UserIndexes) if given.compare else earlier_wheels.given_in(given.previous)
 
 
 def _pythons(typed: Sequence[str]) -> list[str]:
@@ -96,7 +112,8 @@ def _asked(given: Namespace) -> tuple[tuple[str, ...], Asked]:
         raise UsageError("--run needs a command")
     typed = [*(("--run", text) for text in given.run), *(("--with", text) for text in given.with_)]
     typed += [("--pipeline", str(given.pipeline))] if given.pipeline else []
-    arguments = tuple(word for option in typed for word in option)
+    typed += [("--previous", str(path)) for path in given.previous]
+    arguments = (*(word for option in typed for word in option), *["--compare"] * given.compare)
     return trials, Asked(commands, needed, given.timeout, given.cache, arguments)
 
 

@@ -117,6 +117,23 @@ def kill_tree(process: subprocess.Popen[bytes]) -> None:
             os.killpg(process.pid, signal.SIGKILL)
 
 
+@contextmanager
+def ended_with_us(process: subprocess.Popen[bytes]) -> Iterator[None]:
+    """Have a process's group killed if shipway itself is killed in this block. On Windows the job object does that."""
+    if sys.platform == "win32":
+        yield
+        return
+    # The read returns when no process holds the pipe's other end any more.
+    command = [sys.executable, "-IS", "-c", f"import os; os.read(0, 1); os.killpg({process.pid}, 9)"]
+    with subprocess.Popen(
+        command, env=child_environment(), stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
+    ) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
+
+
 def end_orphans(note: Path) -> None:
     """Kill the surviving processes of the command whose id and start time the file `note` records.
 

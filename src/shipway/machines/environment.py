@@ -35,6 +35,8 @@ class Order:
     """A rehearsal's index, from which the wheel is installed by name."""
     lowest: bool = False
     """Whether the direct dependencies get the lowest versions that have a wheel."""
+    only_wheels: bool = False
+    """Whether a dependency that has no wheel is refused. That always holds on an emulator."""
     from_source: tuple[str, ...] = ()
     """Dependencies that have no wheel, and that need no compiler."""
     against: tuple[Pin, ...] = ()
@@ -43,6 +45,9 @@ class Order:
 
 class Installation:
     """A virtual environment. An emulator gets a folder that its Python is pointed at."""
+
+    order: Order
+    """What `install` was given."""
 
     def __init__(self, python: Interpreter, machine: Machine, folder: Path, log: Log) -> None:
         """Create an empty environment for `python` in `folder`."""
@@ -68,6 +73,7 @@ class Installation:
 
     def install(self, order: Order) -> None:
         """Install the ordered wheel, and then its dependencies and any further requirements."""
+        self.order = order
         wheel = order.wheel
         # uv ignores an upper bound in Requires-Python, and pip does not.
         if not supports(wheel.metadata, self.python.version):
@@ -80,7 +86,7 @@ class Installation:
         # The wheel itself stays out of uv's cache, which would otherwise keep every build that was ever tried.
         alone = ["--no-deps", "--no-cache", "--no-config", *source]
         self._uv.run("pip", "install", *self._target, *alone, variables=dict.fromkeys(("NO_PROXY", "no_proxy"), "*"))
-        only_wheels = ["--only-binary=:all:"] * (order.lowest or self._is_emulated)
+        only_wheels = ["--only-binary=:all:"] * (order.only_wheels or self._is_emulated)
         for pin in order.against:
             self._uv.install_pinned(pin, [*self._target, *only_wheels])
         if wheel.metadata.requires or order.requirements:

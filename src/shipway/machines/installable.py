@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from shipway.inspect.archives import open_archive
 from shipway.inspect.blob import Blob, MalformedError
@@ -33,6 +33,11 @@ class Installable:
     def target(self) -> Target | None:
         """Return the system and processor that a wheel's tag promises, or None for a package that runs anywhere."""
         return wheel_target(self.metadata.tags)
+
+    @property
+    def variant(self) -> tuple[str, str]:
+        """Return what tells the variants of a release apart: the name, and the version's local label."""
+        return canonicalize_name(self.metadata.name), self.metadata.version.partition("+")[2]
 
     @property
     def has_dependencies(self) -> bool:

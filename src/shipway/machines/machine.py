@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+from platform import libc_ver
 from typing import TYPE_CHECKING, ClassVar
 
 from shipway.errors import MissingToolError
@@ -17,6 +18,17 @@ if TYPE_CHECKING:
     from shipway.host.uv import Uv
     from shipway.machines.surroundings import Surroundings
     from shipway.machines.watchdog import Watchdog
+    from shipway.rules.targets import Target
+
+
+def own_glibc() -> tuple[int, ...]:
+    """Return the version of this machine's glibc, or () if it has none."""
+    name, version = libc_ver()
+    return tuple(map(int, version.split(".")[:2])) if name == "glibc" else ()
+
+
+def has_glibc_for(target: Target) -> bool:
+    return target.os != "linux" or target.musl or own_glibc() >= (target.floor or ())
 
 
 @dataclass(frozen=True)

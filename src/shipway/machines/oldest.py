@@ -12,15 +12,17 @@ from typing import ClassVar
 from shipway.errors import MissingToolError
 from shipway.host import conda_forge
 from shipway.host.processes import Log
-from shipway.machines.machine import Emulator
+from shipway.machines.machine import Emulator, has_glibc_for, own_glibc
 from shipway.machines.qemu import program_for
 from shipway.pipeline import baselines
 from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.rules.targets import Target
 
 # For each glibc that conda-forge has, the GCC whose libstdc++ the manylinux policy of that version allows.
-# conda-forge has none older than 8, so manylinux2014's is newer than promised.
-_GCC_OF_GLIBC = {"x86_64": {17: 8, 28: 8, 34: 11, 39: 14}, "aarch64": {17: 9, 28: 9, 34: 11}}
+# conda-forge has none older than 8 for x86-64 and 13 for aarch64, so some are newer than promised.
+_GCC_OF_GLIBC = {"x86_64": {17: 8, 28: 8, 34: 11, 39: 14}, "aarch64": {17: 13, 28: 13, 34: 13, 39: 14}}
+# conda-forge's glibc 2.39 for x86-64 is itself built for x86-64-v3.
+_NEEDS_V3 = ("x86_64", 39)
 _CONDA_PLATFORMS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 # qemu's processors, the oldest first, with the level that each reaches and what it lacks.
 _PROCESSORS = {
@@ -64,15 +66,19 @@ def oldest_machine(target: Target, stated_baselines: Sequence[str], log: Log) ->
         raise MissingToolError("an old machine can be emulated only for glibc Linux on x86-64 and aarch64")
     qemu = emulator_for(arch := target.arches[0])
     baseline = baselines.chosen(stated_baselines, arch, "linux")
-    fitting = (row for row in _PROCESSORS[arch] if baselines.features(baseline) <= baselines.features(row[1]))
+    glibc = next((minor for minor in _GCC_OF_GLIBC[arch] if target.floor and (2, minor) >= target.floor), None)
+    platform = PLATFORMS[f"linux-{arch}"]
+    foreign = None if platform == host_platform() else _CONDA_PLATFORMS[arch]
+    has_own = not foreign and has_glibc_for(target)
+    if (arch, glibc) == _NEEDS_V3 and has_own and own_glibc() <= (2, 39):
+        glibc = None
+    processors = _PROCESSORS[arch][(arch, glibc) == _NEEDS_V3 :]
+    fitting = (row for row in processors if baselines.features(baseline) <= baselines.features(row[1]))
     if (processor := next(fitting, None)) is None:
         raise MissingToolError(f"qemu has no processor for {baseline}")
-    platform = PLATFORMS[f"linux-{arch}"]
     launcher = (qemu, "-cpu", processor[0])
-    foreign = None if platform == host_platform() else _CONDA_PLATFORMS[arch]
-    glibc = next((minor for minor in _GCC_OF_GLIBC[arch] if target.floor and (2, minor) >= target.floor), None)
     if glibc is None:
-        if foreign:
+        if not has_own:
             raise MissingToolError(f"conda-forge has no glibc for {target.label}")
         return OldestMachine(f"this machine's glibc, {processor[2]}", platform, launcher)
     title = f"glibc 2.{glibc}, {processor[2]}"

@@ -1,7 +1,7 @@
 """aarch64 Linux under qemu-user."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -29,3 +29,14 @@ def find(platform: Platform, image: str | None) -> Qemu | None:
     if not ((qemu := program_for("aarch64")) and root.is_dir()):
         raise MissingToolError("aarch64 code runs here under qemu: apt install qemu-user-static libc6-arm64-cross")
     return Qemu("aarch64 under qemu", platform, (qemu, "-L", str(root)), "linux-aarch64", "aarch64-manylinux_2_36")
+
+
+def with_pages_of(size: int) -> Qemu:
+    """Return an aarch64 machine with this page size. Raise MissingToolError if none can be emulated here."""
+    platform = PLATFORMS["linux-aarch64"]
+    machine = find(platform, None)
+    if platform == host_platform() and (qemu := program_for("aarch64")):
+        machine = Qemu(platform=platform, launcher=(qemu,))
+    if machine is None:
+        raise MissingToolError("large pages are emulated by qemu, on Linux: apt install qemu-user-static")
+    return replace(machine, title=f"aarch64 with {size >> 10} KiB pages", launcher=(*machine.launcher, "-p", str(size)))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from shipway.host.processes import Command, Ending, Log
+from shipway.host.processes import Command, Ending, Log, ended_with_us
 from shipway.host.tool_output import ToolOutput
 
 _POLL_SECONDS = 0.05
@@ -38,7 +38,8 @@ class Watchdog:
 
         def watch(process: "subprocess.Popen[bytes]", output: ToolOutput) -> str | None:
             """Wait for the process and record what it left running. Return why it has to be stopped, or None."""
-            stopped = self._wait(process, output)
+            with ended_with_us(process):
+                stopped = self._wait(process, output)
             if stopped is None and self.ends_strays:
                 _, alive = psutil.wait_procs(list(_trial_processes(folder)), _GRACE_SECONDS)
                 self.left_running.extend(_names(alive))

@@ -113,6 +113,7 @@ Pattern = Annotated[str, AfterValidator(_not_blank), _SCALAR]
 RelativePath = Annotated[Text, AfterValidator(lambda text: text.replace("\\", "/"))]
 Address = Annotated[str, AfterValidator(without_credentials)]
 Dependency = Annotated[str, AfterValidator(_requirement)]
+DependencyOrFile = Annotated[str, AfterValidator(lambda text: text if text.startswith("-r ") else _requirement(text))]
 Command = Annotated[
     tuple[Scalar, ...],
     BeforeValidator(_words),

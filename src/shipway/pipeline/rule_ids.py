@@ -6,5 +6,6 @@ RULE_IDS = (
     *("cpu-baseline", "python-abi", "undefined-symbol", "loadable", "float-mode", "package-valid", "regression"),
     *("assembly-references", "index-ready", "release-complete", "dependency-abi", "leaked-secret", "trial"),
 )
-TRIALS = ("clean", "lowest", "oldest-machine", "nothing-borrowed", "sdist")
+TRIALS: tuple[str, ...] = ("clean", "lowest", "oldest-machine", "nothing-borrowed", "sdist")
+TRIALS += ("free-threaded", "large-pages", "neighbours", "fips")
 """The trials whose findings have the rule id `trial`."""

@@ -75,6 +75,8 @@ class Destination(PackageSource, Protocol):
     """A place to which packages are published: a Python index or a NuGet feed, on a server or in a folder."""
 
     ecosystem: ClassVar[str]
+    may_log_in: bool = True
+    """Whether credentials may be sent to read from it."""
 
     @classmethod
     def at(cls, address: Address, say: Say) -> Self | None:

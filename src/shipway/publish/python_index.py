@@ -121,7 +121,8 @@ class PythonServer(Destination):
     def _options_for(self, url: str) -> dict[str, Any]:
         """Return the credentials and the certificates with which to read a URL."""
         if not (session := self._session):
-            return {}
+            # Without any `auth`, requests would look into .netrc.
+            return {} if self.may_log_in else {"auth": lambda request: request}
         # Credentials go only to the server that they are for, and PyPI's pages need none.
         is_ours = same_server(url, self._url) and not is_pypi(self.address)
         return {"auth": session.auth if is_ours else None, "verify": session.verify, "cert": session.cert}
@@ -190,7 +191,7 @@ class PythonServer(Destination):
         """Return the wheels and sdists, of every version, that the index lists for a project."""
         # A private index is read with its credentials, where they are at hand.
         with suppress(PublishError):
-            if not (self._session or is_pypi(self.address)):
+            if self.may_log_in and not (self._session or is_pypi(self.address)):
                 self.connect()
         self._read_pages([project])
         own = (

@@ -42,6 +42,7 @@ def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress
         packages = build_run.build(checkout, options, progress)
         given = collecting.wheels_in(options.inputs) if options.inputs else ()
         proof = Proof(checkout, progress, use_cache=options.use_cache, jobs=options.jobs, other_wheels=given)
+        proof = replace(proof, previous=options.previous)
         if not (smoke and packages.passed_the_gate):
             reason = "--no-smoke was given" if packages.passed_the_gate else "the gate failed"
             packages = prove(packages, replace(proof, names=[SMOKE], left_out=reason))
@@ -145,6 +146,7 @@ def _dry_run(
         required = [cell.id for cell in packages.manifest.cells] if options.strict else []
         if is_ready_for_trials(packages, required, asked.prebuilt):
             proof = Proof(checkout, progress, use_cache=options.use_cache, jobs=options.jobs)
+            proof = replace(proof, previous=options.previous, overrides=asked.overrides)
             packages = rehearse(packages, proof, index_limits(checkout.pipeline.release))
         return concluded(packages, required)
 
@@ -159,6 +161,7 @@ def _for_real(
     with output.locked(checkout.folder, say):
         has_begun = _upload_has_begun(checkout, asked.prebuilt)
         proof = Proof(checkout, progress, only_open=has_begun, jobs=asked.building.jobs)
+        proof = replace(proof, previous=asked.building.previous, overrides=asked.overrides, may_log_in=True)
         if has_begun:
             say(f"the upload of these sources from {checkout.folder} has begun already, so nothing is built again")
         if has_begun or asked.prebuilt:

@@ -11,7 +11,7 @@ from shipway.errors import BuildError, MissingToolError, ShipwayError, ToolError
 from shipway.host.processes import Log
 from shipway.machines import machine_for
 from shipway.machines.environment import Installation, Order
-from shipway.machines.machine import Emulator, Machine
+from shipway.machines.machine import Emulator, Machine, has_glibc_for
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.pythons import Interpreter
 from shipway.rules.trial_results import Observation
@@ -65,7 +65,10 @@ class Bench:
         target = self.subject.package.target
         if target and not target.platform:
             raise MissingToolError(f"this machine cannot run code for {target.label}")
-        return machine_for(PLATFORMS[str(target.platform)] if target else None, self.subject.image)
+        machine = machine_for(PLATFORMS[str(target.platform)] if target else None, self.subject.image)
+        if target and machine.is_this_one and not has_glibc_for(target):
+            raise MissingToolError(f"this machine's glibc is older than {target.label} needs")
+        return machine
 
     def python(self, machine: Machine, versions: Sequence[str] | None = None) -> Interpreter:
         """Return the first of these Pythons, or of the subject's, that the machine has or can fetch."""
@@ -109,7 +112,7 @@ class Bench:
             if not is_refusal(error):
                 raise ToolError(f"it could not be installed on {machine.title}: {words}") from error
             # Here dependencies have to come as wheels, which their makers need not offer.
-            if order.lowest or isinstance(machine, Emulator):
+            if order.only_wheels or isinstance(machine, Emulator):
                 raise MissingToolError(f"it cannot be installed on {machine.title}: {words}") from error
             fix = "correct the wheel or its requirements, as the installer says"
             raise TrialFailedError(f"It could not be installed on Python {python.version}.", fix, words) from error

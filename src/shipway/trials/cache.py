@@ -19,14 +19,26 @@ def remembered(bench: Bench, key: object, attempt: Callable[[], Iterable[Observa
     hashes = bench.once(
         subject.package.file, lambda: list(map(files.sha256, (subject.package.file, *subject.siblings)))
     )
-    settings = [subject.external, subject.asked.timeout, cache.own_code()]
+    settings = [
+        subject.external,
+        subject.asked.timeout,
+        sorted(file.name for file in subject.relatives),
+        cache.own_code(),
+    ]
     file = cache.root() / "trials" / files.digest([key, hashes[0], sorted(hashes), settings])
+
+    def stays_true(found: list[Observation]) -> bool:
+        """Return whether no error is among these, nor a failure whose weight depends on the previous release."""
+        return not any(seen.severity == "error" or (seen.modules and subject.previous) for seen in found)
+
     if subject.asked.use_cache and file.is_file():
-        found, bench.pythons = _ENTRY.validate_json(file.read_bytes())
-        return found
+        found, pythons = _ENTRY.validate_json(file.read_bytes())
+        if stays_true(found):
+            bench.pythons = pythons
+            return found
     file.unlink(missing_ok=True)
     found = list(attempt())
-    if not any(seen.severity == "error" for seen in found):
+    if stays_true(found):
         files.write_text(file, _ENTRY.dump_json((found, bench.pythons)).decode())
     return found
 

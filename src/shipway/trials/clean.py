@@ -1,7 +1,7 @@
 """The trial `clean`: every module imports in an empty environment, and every P/Invoke of a NuGet package binds."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,7 +10,6 @@ from shipway.machines.environment import Installation
 from shipway.machines.installable import Installable
 from shipway.machines.surroundings import Surroundings
 from shipway.machines.watchdog import Watchdog
-from shipway.pipeline.accelerators import says_there_is_no_gpu
 from shipway.rules.trial import FIXES
 from shipway.rules.trial_results import Observation
 from shipway.rules.wheel_format import holds_nothing
@@ -76,7 +75,7 @@ def working_environment(bench: Bench) -> Installation:
     raise (NothingToTryError if has_run(bench) else MissingToolError)("the package fails the clean trial")
 
 
-def steps_that_worked(bench: Bench, steps: Sequence[ImportStep]) -> list[ImportStep]:
+def steps_that_worked(bench: Bench, steps: Iterable[ImportStep]) -> list[ImportStep]:
     """Return those of `steps` that did not fail in the clean trial, and do not lie in a package that did."""
     failed = {module for seen in observations(bench) for module in seen.modules}
     return [step for step in steps if failed.isdisjoint([*step.packages, str(step)])]
@@ -106,9 +105,7 @@ def run_commands(bench: Bench, environment: Installation) -> Iterator[Observatio
             continue
         if lack := machine.shortcoming(ending.output.tail):
             raise MissingToolError(lack)
-        if ending.status and says_there_is_no_gpu(ending.output.tail):
-            yield Observation("note", f"{shown}, as it needs a GPU.", "run it on a machine that has one")
-        elif ending.status:
+        if ending.status:
             fix = fix_for_death(ending) if ending.status < 0 else FIXES["another fault"]
             yield Observation("error", f"{shown}: it {ending.how}.", fix, ending.output.excerpt() or None)
 

@@ -66,7 +66,7 @@ def _borrowed_libraries(
         if accelerator_of(name) and not step.is_top:
             yield _problem("note", step, name, file)
         elif _stem(name) in linked_by:
-            yield _problem("warning" if diagnosis.is_plug_in(step) or step.is_sample else "error", step, name, file)
+            yield _problem("warning" if diagnosis.is_plug_in(step) else "error", step, name, file)
         else:
             yield _problem(_severity_of_opening(file, name, step, probe), step, name, file)
 

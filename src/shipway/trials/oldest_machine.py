@@ -1,18 +1,15 @@
 """The trial `oldest-machine`: a wheel's native code imports on the oldest Linux machine that its tag promises."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 
 from shipway.errors import MissingToolError
 from shipway.machines.machine import Machine
 from shipway.machines.oldest import has_oldest_machine, oldest_machine
-from shipway.pipeline import baselines
 from shipway.rules.trial_results import Observation
-from shipway.trials import clean, musl
+from shipway.trials import clean, musl, native_code
 from shipway.trials.bench import Bench, NothingToTryError, Trial
 from shipway.trials.cache import remembered, state_of
-from shipway.trials.imports.contents import ImportStep
-from shipway.trials.imports.importing import contents_of, import_all
+from shipway.trials.imports.importing import import_all
 from shipway.trials.imports.probing import write_bytecode
 
 
@@ -25,14 +22,8 @@ def _run(bench: Bench) -> list[Observation]:
     if not has_oldest_machine(target):
         raise NothingToTryError("only an old Linux machine with x86-64 or aarch64 can be emulated")
     machine = oldest_machine(target, subject.baselines, bench.log)
-    usual = None
-    # Where no other machine here runs the wheel, or the clean trial is not asked for, this one judges alone.
-    if clean.has_run(bench):
-        with suppress(MissingToolError):
-            usual = clean.working_environment(bench)
-    steps = clean.steps_that_worked(bench, contents_of(bench, usual).steps) if usual else None
-    environment = bench.install(machine, bench.order(from_source=usual.built_without_a_compiler() if usual else ()))
-    steps = _native_steps(contents_of(bench, environment).steps if steps is None else steps)
+    environment = native_code.install_on(bench, machine)
+    steps = native_code.steps_in(bench, environment)
 
     def attempt() -> list[Observation]:
         if machine.conda_platform is None:
@@ -51,16 +42,6 @@ def _with_musl(bench: Bench) -> list[Observation]:
         raise NothingToTryError("the clean trial runs on musl")
     bench.machine = Machine(musl.TITLE)
     return list(musl.bind_symbols(bench))
-
-
-def _native_steps(steps: Sequence[ImportStep]) -> list[ImportStep]:
-    """Return the steps for the top-level packages, and for the extensions and the packages that hold them.
-
-    An extension that is named for a processor, such as one for AVX2, is left out.
-    """
-    extensions = [step for step in steps if step.is_extension and not baselines.names_a_cpu(step.module)]
-    wanted = (step for step in steps if not (step.script or step.is_sample))
-    return [step for step in wanted if step.is_top or any(other.lies_in(step.module) for other in extensions)]
 
 
 TRIAL = Trial(_run)

@@ -36,6 +36,8 @@ _LACKING_HERE = re.compile(
     r"|cannot find -l\w|Python\.h: No such file).*$",
     re.MULTILINE,
 )
+# This is cargo's report of a failed download, which says nothing of the sdist.
+_CRATES_NOT_FETCHED = re.compile(r"download of \S+ failed|failed to download from \S+|failed to fetch `\S+`")
 
 
 def _run(bench: Bench) -> list[Observation]:
@@ -46,6 +48,8 @@ def _run(bench: Bench) -> list[Observation]:
     except ToolError:
         raise
     except (BuildError, MalformedError) as error:
+        if failure := _CRATES_NOT_FETCHED.search(str(error)):
+            raise ToolError(f"cargo could not fetch the crates that it needs: {failure[0]}") from error
         cause = first_compiler_error(str(error))
         message = f"No wheel can be built from it: {cause}" if cause else "No wheel can be built from it."
         output = str(error)

@@ -15,7 +15,6 @@ from shipway.machines.gpu import forbid_host_runtime, why_no_gpu
 from shipway.machines.oldest import oldest_machine
 from shipway.machines.surroundings import Surroundings
 from shipway.machines.watchdog import Watchdog
-from shipway.pipeline.accelerators import says_there_is_no_gpu
 from shipway.pipeline.dotnet import PROJECT_SUFFIXES
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.project_files import read_toml
@@ -26,6 +25,7 @@ from shipway.sources.staging import Sources
 from shipway.trials.bench import Bench, Trial, TrialFailedError
 from shipway.trials.cache import remembered
 from shipway.trials.dotnet import consumer
+from shipway.trials.imports.diagnosis import lacks_a_gpu_driver
 from shipway.trials.project_copy import copy_project
 from shipway.trials.subject import Subject
 
@@ -88,7 +88,7 @@ def _failures(bench: Bench, case: Case, pythons: list[Interpreter]) -> Iterator[
         if not ending.status:
             continue
         output = ending.output.excerpt()
-        wants_a_gpu = _accelerator(bench.subject) and not case.gpu and says_there_is_no_gpu(output)
+        wants_a_gpu = _accelerator(bench.subject) and not case.gpu and lacks_a_gpu_driver(output)
         if lack := machine.shortcoming(output) or (wants_a_gpu and why_no_gpu(_accelerator(bench.subject), machine)):
             raise MissingToolError(lack)
         yield Observation("error", f"{where}it {ending.how}:", "", output)
@@ -111,7 +111,11 @@ def _run_python(bench: Bench, case: Case, python: Interpreter) -> Ending:
     subject = bench.subject
     # An environment that uv makes has no pip, and the system's would look at other packages.
     pip = ["pip"] * any(word in ("pip", "pip3") for word in case.words[:3])
-    requirements = (*case.needs.requires, *_group_requirements(subject, case.needs.groups), *pip)
+    requirements = (
+        *(_located(bench, text) for text in case.needs.requires),
+        *_group_requirements(subject, case.needs.groups),
+        *pip,
+    )
     order = bench.order(requirements=requirements, extras=case.needs.extras)
     environment = bench.install(bench.machine, order, python, use="smoke")
     project = Path()
@@ -126,6 +130,16 @@ def _run_python(bench: Bench, case: Case, python: Interpreter) -> Ending:
     with forbid_host_runtime(_accelerator(subject), subject.package.metadata.requires, given) as surroundings:
         watchdog = Watchdog(lambda: case.timeout, output_limit=math.inf)
         return environment.run(case.arguments(bench.machine.path(project)), surroundings, watchdog)
+
+
+def _located(bench: Bench, requirement: str) -> str:
+    """Return a requirement as it is or, for `-r FILE`, with the address at which the installer finds that file."""
+    if not requirement.startswith("-r "):
+        return requirement
+    file = _checkout(bench.subject)[0].project_folder / requirement[3:].strip().removeprefix("{project}/")
+    if not file.is_file():
+        raise BuildError(f'{file}, which "requires" names, does not exist')
+    return f"-r {bench.machine.installer(bench.work, bench.log).address_of(file.resolve())}"
 
 
 def _run_dotnet(bench: Bench, case: Case) -> Ending:

@@ -1,7 +1,7 @@
 """What a trial is run on: a package, and all that is known about it."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,9 @@ from shipway.pipeline.release import Release
 from shipway.pipeline.smoke_cases import Case
 from shipway.secrets import hide_in_command
 from shipway.sources.staging import Sources
+
+Previous = Callable[[Installable, Path], Sequence[Path]]
+"""A function that returns the previous release's wheels for a wheel. It may download them into the folder."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,9 @@ class Subject:
     """The further Pythons that a pipeline's wheel serves, the newest first."""
     siblings: tuple[Path, ...] = ()
     """The release's other packages of this kind, which this one may depend on."""
+    relatives: tuple[Path, ...] = ()
+    """All of the release's wheels that are at hand, for any platform and variant."""
+    previous: Previous | None = None
     variant: str | None = None
     platform: str | None = None
     release: Release | None = None

@@ -1,7 +1,5 @@
 """The accelerators that a variant can target."""
 
-import re
-
 from shipway.pipeline.accelerators.accelerator import Accelerator
 from shipway.pipeline.accelerators.cuda import CUDA
 from shipway.pipeline.platforms import PLATFORMS
@@ -71,8 +69,3 @@ def is_accelerators_import(module: str) -> bool:
     """Return whether a P/Invoke's library, which may be named without a suffix, is a GPU's runtime or driver."""
     names = (module, f"{module}.dll", f"{module}.so", f"lib{module}.so")
     return any(own.owns(name) or own.is_driver(name) for own in ACCELERATORS.values() for name in names)
-
-
-def says_there_is_no_gpu(output: str) -> bool:
-    """Return whether a program's output has an error that means a missing GPU or GPU driver."""
-    return any(re.search(accelerator.no_gpu_errors, output) for accelerator in ACCELERATORS.values())

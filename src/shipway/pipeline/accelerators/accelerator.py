@@ -41,8 +41,6 @@ class Accelerator:
     """A pattern for the start of a requirement on its runtime, which captures the toolkit's major version."""
     drivers: str = "(?!)"
     """A pattern for the start of the file names of its driver's libraries."""
-    no_gpu_errors: str = "(?!)"
-    """A pattern for what a program prints when it finds no driver or no GPU."""
 
     def is_driver(self, library: str) -> bool:
         """Return whether a library comes with this accelerator's GPU driver, so that no package can bring it."""

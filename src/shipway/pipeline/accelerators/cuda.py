@@ -65,7 +65,5 @@ CUDA = Cuda(
     linked_runtime=r"libcudart(?:-\w+)?\.so\.(\d+)[.\d]*|cudart64_(\d\d)[\w-]*\.dll",
     required_runtime=r"nvidia[-_]cuda[-_]runtime[-_]cu(\d+)\b"
     r"|(?:nvidia[-_]cuda[-_]runtime|cuda[-_]toolkit)(?:\[.*\])? *\(?[=~]=\s*(\d+)",
-    no_gpu_errors=r"(libcuda\.so|libnvidia-ml\.so)\S*: cannot open|nvcuda\.dll|Found no NVIDIA driver|No CUDA GPUs are"
-    r"|CUDA driver version is insufficient|no CUDA-capable device|cudaError(NoDevice|InsufficientDriver)",
     drivers=r"libcuda\.so|libnvidia-|libnvcuvid|nvcuda\.dll|nvml\.dll",
 )

@@ -23,8 +23,8 @@ class SmokeTest(CellSelector):
     """This C# file or project, relative to the project's folder, runs against each variant's NuGet packages."""
     arguments: fields.Command | None = None
     """These arguments are passed to the C# program."""
-    requires: Many[fields.Dependency] = ()
-    """These requirements, such as pytest, are installed beside the wheel."""
+    requires: Many[fields.DependencyOrFile] = ()
+    """These requirements, such as pytest or `-r requirements.txt`, are installed beside the wheel."""
     extras: Many[Text] = ()
     """These extras of the wheel are installed for the test."""
     groups: Many[Text] = ()

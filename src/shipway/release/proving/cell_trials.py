@@ -1,28 +1,33 @@
 """Run the smoke tests and the trials of an output folder's packages, and record the results."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 
 from shipway.host import interpreters
+from shipway.host.package_source import PackageSource
 from shipway.host.processes import Log, Processes
 from shipway.host.progress import Progress, task_log
 from shipway.machines.installable import read_installable
 from shipway.pipeline.cells import Cell
+from shipway.pipeline.indexes import stated_destinations
 from shipway.pipeline.pins import Pin
+from shipway.pipeline.release import Release
 from shipway.pipeline.rule_ids import TRIALS
 from shipway.pipeline.smoke_cases import cases_for, pythons_of
+from shipway.publish.routing import Overrides, find_destinations
 from shipway.release.cell_result import Built
 from shipway.release.checkout import Checkout
 from shipway.release.manifest import CellRecord, Manifest
 from shipway.release.output import Packages
+from shipway.release.proving import earlier_wheels
 from shipway.release.proving.sdist_wheel import build_from_sdist
 from shipway.release.reporting import tally
 from shipway.release.scheduler import ScheduledTask, run_tasks
 from shipway.rules.trial_results import SMOKE, TrialResult
 from shipway.trials.run import planned, run_trials
-from shipway.trials.subject import Asked, Subject
+from shipway.trials.subject import Asked, Previous, Subject
 
 EVERY_TRIAL = (SMOKE, *TRIALS)
 
@@ -46,6 +51,11 @@ class Proof:
     indexes: Mapping[str | None, str] = field(default_factory=dict)
     """A rehearsal's index for each variant that has one of its own, and under None for the others."""
     feed: Path | None = None
+    previous: Sequence[Path] = ()
+    """The previous release's files. Without them, it is read from the destinations."""
+    overrides: Overrides = field(default_factory=Overrides)
+    may_log_in: bool = False
+    """Whether the destinations are read with their credentials, which a rehearsal never sends."""
 
 
 def prove(packages: Packages, proof: Proof) -> Packages:
@@ -58,8 +68,10 @@ def prove(packages: Packages, proof: Proof) -> Packages:
 
 def _prove_cell(packages: Packages, proof: Proof, cell: Cell, processes: Processes, _: object) -> CellRecord:
     record = packages.manifest.cell(cell.id)
-    every = list(planned(_subject(packages, proof, cell), (SMOKE, *packages.manifest.pipeline.settings.chosen_trials)))
-    settled = {result.key for result in record.results if proof.only_open and not result.is_open}
+    subject = _subject(packages, proof, cell)
+    every = list(planned(subject, (SMOKE, *packages.manifest.pipeline.settings.chosen_trials)))
+    unsettled = {r.key for r in record.results if r.is_open or (subject.previous and r.may_hide_a_regression)}
+    settled = {result.key for result in record.results if proof.only_open} - unsettled
     wanted = (run for run in every if run[1].trial in proof.names and proof.selects(cell, run[1]))
     due = [(part, blank) for part, blank in wanted if blank.key not in settled]
     if proof.left_out:
@@ -112,6 +124,8 @@ def _subject(packages: Packages, proof: Proof, cell: Cell) -> Subject:
         pythons,
         later_pythons=tuple(python for python in stated[:0:-1] if cell is wheel and python in pythons),
         siblings=(*(sibling.resolve() for sibling in siblings), *proof.other_wheels * (not is_nuget)),
+        relatives=tuple(packages.folder / other.name for other in manifest.files if other.kind == "wheel"),
+        previous=None if is_nuget else _previous(release, wheel, proof),
         variant=wheel.variant,
         platform=wheel.platform,
         release=release,
@@ -124,6 +138,23 @@ def _subject(packages: Packages, proof: Proof, cell: Cell) -> Subject:
         cases=tuple(cases_for(plan, cell)),
         build=build,
     )
+
+
+def _previous(release: Release, wheel: Cell, proof: Proof) -> Previous | None:
+    """Return where the trials get a wheel's previous release, or None if they do not compare."""
+    if proof.previous:
+        return earlier_wheels.given_in(proof.previous)
+    publish, by_variant = stated_destinations(release)
+    has_an_index = publish.pypi or wheel.variant in by_variant or proof.overrides.repository_url or proof.may_log_in
+    if publish.regressions == "ignore" or not has_an_index:
+        return None
+
+    def destination() -> PackageSource:
+        found = find_destinations(release, proof.overrides, lambda _: None).for_kind("wheel", wheel.variant)
+        found.may_log_in = proof.may_log_in
+        return found
+
+    return earlier_wheels.published_at(destination)
 
 
 def _tools(manifest: Manifest, cell: Cell) -> dict[str, str]:

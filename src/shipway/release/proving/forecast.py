@@ -1,17 +1,19 @@
 """Say before anything is built which smoke tests and trials this machine will not be able to run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from shipway.builders.registry import BUILDERS
 from shipway.builders.selection import Choice
 from shipway.errors import MissingToolError
-from shipway.machines import machine_for, oldest
+from shipway.machines import machine_for, oldest, qemu
 from shipway.machines.gpu import why_no_gpu
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.cells.nuget import dotnet_test_targets
 from shipway.pipeline.planning import Plan
+from shipway.pipeline.platforms import Platform, host_platform
 from shipway.pipeline.smoke_cases import cases_for
 from shipway.rules.targets import Target
+from shipway.trials import large_pages, neighbours
 
 
 def obstacles_to_testing(plan: Plan, choices: Mapping[str, Choice]) -> dict[str, list[str]]:
@@ -39,9 +41,23 @@ def _obstacles(plan: Plan, cell: Cell, tested: Cell, builder: str) -> Iterator[s
         needs_a_gpu = tested.accelerator and any(case.gpu for case in cases_for(plan, cell))
         if needs_a_gpu and (no_gpu := why_no_gpu(tested.accelerator, machine)):
             yield no_gpu
-        target = platform and Target("", platform.os, platform.arches(), musl=platform.musl)
-        is_asked_for = cell.compiles and "oldest-machine" in plan.release.settings.chosen_trials
-        if target and is_asked_for and oldest.has_oldest_machine(target):
-            oldest.emulator_for(target.arches[0])
     except MissingToolError as error:
         yield str(error)
+    for trial, find_tool in _tools_for(platform).items() if platform and cell.compiles else ():
+        try:
+            if trial in plan.release.settings.chosen_trials and cell.traits.is_installed_by_pip:
+                find_tool()
+        except MissingToolError as error:
+            yield str(error)
+
+
+def _tools_for(platform: Platform) -> dict[str, Callable[[], object]]:
+    """Return, for each trial that needs a tool for a platform's wheels, a function that raises if it is missing."""
+    found: dict[str, Callable[[], object]] = {}
+    if oldest.has_oldest_machine(Target("", platform.os, platform.arches(), musl=platform.musl)):
+        found["oldest-machine"] = lambda: oldest.emulator_for(platform.arches()[0])
+        if platform == host_platform():
+            found["neighbours"] = neighbours.compiler
+    if platform.name == "linux-aarch64":
+        found["large-pages"] = lambda: qemu.with_pages_of(large_pages.PAGE_SIZE)
+    return found

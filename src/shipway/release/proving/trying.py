@@ -18,7 +18,7 @@ from shipway.rules.gate import Outcome, judge_trials, with_variant
 from shipway.rules.trial_results import TrialResult
 from shipway.trials.given_files import find_packages, likely_pythons
 from shipway.trials.run import planned, run_trials
-from shipway.trials.subject import Asked, Subject
+from shipway.trials.subject import Asked, Previous, Subject
 
 _MOST_FETCHED_PYTHONS = 3
 
@@ -33,6 +33,7 @@ class TryOptions:
     waivers: Sequence[Waiver] = ()
     strict: bool = False
     jobs: int | None = None
+    previous: Previous | None = None
 
 
 def try_packages(options: TryOptions, progress: Progress) -> Outcome:
@@ -88,6 +89,8 @@ def _subjects(
         tuple(options.packages) if is_nuget else (argument,),
         options.asked,
         siblings=tuple(file for file in files if file.suffix == (".nupkg" if is_nuget else ".whl")),
+        relatives=tuple(file for file in files if file.suffix == ".whl"),
+        previous=options.previous,
         variant=known.variant,
         platform=known.platform(),
         release=pipeline.release if pipeline else None,

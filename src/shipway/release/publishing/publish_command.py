@@ -64,7 +64,9 @@ def _finished(packages: Packages, asked: PublishOptions, progress: Progress, say
     elif packages.stale_cells:
         say(f"{some(packages.stale_cells)} came from an earlier run's cache, and would be built anew")
     if (asked.dry_run or not packages.stale_cells) and is_ready_for_trials(packages, (), is_prebuilt=True):
-        packages = prove(packages, Proof(checkout, progress, only_open=True))
+        packages = prove(
+            packages, Proof(checkout, progress, only_open=True, overrides=asked.overrides, may_log_in=True)
+        )
     if packages.manifest != manifest:
         concluded(packages)
     return packages

@@ -1,10 +1,8 @@
 """What a wheel offers to import and to run, read from its installed files."""
 
-import ast
 import mmap
 import re
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,14 +12,10 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 
 from shipway.machines.installable import Installable
+from shipway.trials.imports.guards import Guards
 
 _MODULE = re.compile(r"((?:\w+/)*\w+)(\.pyc?|(?:\.[\w-]+)?\.(?:so|pyd))")
-_NEVER_IMPORTED = re.compile(r"_*(unit_?)?tests?|testsuite|test_\w+|\w+_tests?|conftest|__main__|__pycache__")
-_SAMPLES = re.compile(
-    r"_*(examples?|demos?|samples|(\w+_)?bench(marks?)?(_\w+)?|docs?|scripts|tutorials?|setup|noxfile)"
-)
-_Guard = Callable[[ast.AST, ast.AST], bool]
-"""A test of whether a syntax node guards one of its children, as `try` does its body."""
+_NEVER_IMPORTED = re.compile(r"(^|/)(_*(unit_?)?tests?|testsuite|__pycache__)/|(^|/)(conftest|__main__)\.py")
 
 
 @dataclass(frozen=True)
@@ -33,10 +27,10 @@ class ImportStep:
     is_top: bool = False
     """Whether this is a top-level package or module. In a namespace, that is the first package below it."""
     is_extension: bool = False
-    is_sample: bool = False
-    """Whether the module is named like an example, a benchmark or the like, or lies in such a package."""
     attribute: str = ""
     script: str | None = None
+    condition: str = ""
+    """An expression in the module's own names. The step fails if it is true."""
 
     def __str__(self) -> str:
         return f"the script {self.script}" if self.script else f"import {self.module}"
@@ -68,6 +62,8 @@ class Contents:
         self._entry_points = PathDistribution(site / home).entry_points
         self.modules = dict(self._modules())
         """The file of each module, by the module's name."""
+        self._own_code = {name: path for name, path in self.modules.items() if not self._is_a_test(name, path)}
+        self.guards = Guards(self._own_code, self.source_of)
 
     @cached_property
     def steps(self) -> list[ImportStep]:
@@ -77,15 +73,10 @@ class Contents:
         """
         packages = {name for name, path in self.modules.items() if Path(path).name.startswith("__init__.")}
         steps = []
-        for name, path in self.modules.items():
-            parts = name.split(".")
-            if any(map(_NEVER_IMPORTED.fullmatch, parts[self._is_namesake(parts[0]) :])):
-                continue
-            is_sample = any(map(_SAMPLES.fullmatch, parts[self._is_namesake(parts[0]) :]))
-            in_a_package = any(".".join(parts[:end]) in packages for end in range(1, len(parts)))
+        for name, path in self._own_code.items():
+            in_a_package = not packages.isdisjoint(ImportStep(name).packages[:-1])
             is_loose = "." in name and name not in packages and bool(packages)
-            is_top = not (in_a_package or is_sample or is_loose)
-            steps.append(ImportStep(name, path, is_top, path.endswith((".so", ".pyd")), is_sample))
+            steps.append(ImportStep(name, path, not (in_a_package or is_loose), path.endswith((".so", ".pyd"))))
         steps += [
             ImportStep(point.module, self.modules.get(point.module), attribute=point.attr or "", script=point.name)
             for point in self._entry_points
@@ -93,21 +84,30 @@ class Contents:
         ]
         return sorted(steps, key=self._rank)
 
+    def _is_a_test(self, module: str, path: str) -> bool:
+        """Return whether a module lies in a folder of tests, or is one that only pytest or `python -m` runs."""
+        is_below_the_namesake = self._is_namesake(module.partition(".")[0])
+        return _NEVER_IMPORTED.search(path.partition("/")[2] if is_below_the_namesake else path) is not None
+
     def _rank(self, step: ImportStep) -> tuple[object, ...]:
-        """Return a step's sort key: top-level packages first, led by the wheel's own name, and samples last."""
+        """Return a step's sort key: top-level packages first, led by the wheel's own name."""
         first = (not self._is_namesake(step.module), step.is_extension) if step.is_top else (True, True)
-        return not step.is_top, *first, step.is_sample, step.script or "", step.module.split(".")
+        return not step.is_top, *first, step.script or "", step.module.split(".")
 
     def _is_namesake(self, module: str) -> bool:
         """Return whether a module has the same name as the distribution, ignoring case and punctuation."""
         return _comparable_name(module) == _comparable_name(self.wheel.metadata.name)
 
     @cached_property
-    def main_packages(self) -> list[ImportStep]:
+    def main_packages(self) -> Collection[ImportStep]:
         """Return the top-level packages that users come for: the one named like the wheel, or else all public ones."""
         tops = [step for step in self.steps if step.is_top]
         public = [step for step in tops if not step.module.startswith("_")]
-        return [step for step in tops if self._is_namesake(step.module)] or public or tops
+        return dict.fromkeys([step for step in tops if self._is_namesake(step.module)] or public or tops)
+
+    @cached_property
+    def extensions(self) -> list[ImportStep]:
+        return [step for step in self.steps if step.is_extension]
 
     def _modules(self) -> Iterator[tuple[str, str]]:
         """Yield the name and path of each importable module in the wheel.
@@ -138,7 +138,9 @@ class Contents:
             if any(content.find(f"{start}_{stem}\0".encode()) >= 0 for start in ("PyInit", "PyModExport")):
                 return True
         has_a_tag = re.match(r"\.(abi3|cp|pypy)", suffix) is not None
-        return has_a_tag and not any(re.search(rf"[\"'][^\"'\n]*{stem}", text) for text in self._sources_naming(stem))
+        sources = (self.site / other for other in self.files if other.endswith(".py"))
+        quoted = re.compile(rf"[\"'][^\"'\n]*{stem}".encode())
+        return has_a_tag and not any(file.is_file() and quoted.search(file.read_bytes()) for file in sources)
 
     def owns(self, module: str) -> bool:
         """Return whether a module name is the wheel's or lies in one of its packages, even if no such module exists."""
@@ -173,44 +175,7 @@ class Contents:
         points = (point for point in self._entry_points if not point.group.endswith("_scripts"))
         return any(ImportStep(point.value.partition(":")[0].strip()).lies_in(step.module) for point in points)
 
-    def is_optional(self, module: str) -> bool:
-        """Return whether the wheel's own code imports a module, and does so only inside `try`."""
-        return self._is_imported_only_in(
-            module, lambda parent, child: isinstance(parent, ast.Try) and child in parent.body
-        )
-
-    def is_fallback(self, module: str) -> bool:
-        """Return whether the wheel's own code imports a module, and does so only inside `except`."""
-        return self._is_imported_only_in(module, lambda parent, _: isinstance(parent, ast.ExceptHandler))
-
-    def _is_imported_only_in(self, module: str, is_guard: _Guard) -> bool:
-        """Return whether the wheel's own code imports a module, and each such import lies below a guard."""
-        stem = module.rpartition(".")[2]
-        guarded: list[bool] = []
-        for text in self._sources_naming(stem):
-            with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
-                guarded += _imports_are_guarded(ast.parse(text), stem, is_guard, False)
-        return bool(guarded) and all(guarded)
-
     def source_of(self, module: str) -> str:
         """Return the source text of one of the wheel's modules, or "" if it has no .py file."""
         path = self.modules.get(module, "")
         return (self.site / path).read_text("utf-8", "replace") if path.endswith(".py") else ""
-
-    def _sources_naming(self, word: str) -> Iterator[str]:
-        """Yield the text of each Python file in the wheel that contains `word`, leaving out tests."""
-        for path in sorted(self.files):
-            if path.endswith(".py") and not any(map(_NEVER_IMPORTED.fullmatch, path[:-3].split("/"))):
-                with suppress(OSError):
-                    if word in (text := (self.site / path).read_text("utf-8", "replace")):
-                        yield text
-
-
-def _imports_are_guarded(node: ast.AST, stem: str, is_guard: _Guard, is_guarded: bool) -> Iterator[bool]:
-    """Yield, for each import of a module named `stem` under `node`, whether it lies below a guard."""
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
-        if any(name.rpartition(".")[2] == stem for name in names):
-            yield is_guarded
-    for child in ast.iter_child_nodes(node):
-        yield from _imports_are_guarded(child, stem, is_guard, is_guarded or is_guard(node, child))

@@ -4,14 +4,16 @@ import re
 import sys
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 from shipway.host.processes import Ending
+from shipway.machines.installable import Installable, readable
 from shipway.machines.machine import Machine
 from shipway.machines.surroundings import is_external
 from shipway.pipeline import baselines
-from shipway.pipeline.accelerators import accelerator_of, is_gpu_driver, says_there_is_no_gpu
-from shipway.pipeline.platforms import host_platform
+from shipway.pipeline.accelerators import accelerator_of, is_gpu_driver
 from shipway.rules.system_libraries import is_system_library
 from shipway.rules.trial import FIXES
 from shipway.trials.imports.contents import Contents, ImportStep
@@ -19,20 +21,16 @@ from shipway.trials.imports.probing import Attempt, Raised
 
 _LACKING_LIBRARY = re.compile(
     r"(\S+): cannot open shared object file|Library not loaded: (\S+)|Could not find module '([^']+)'"
-    r"|Error loading shared library (\S+):"
+    r"|Error loading shared library (\S+):|import_dll Library (\S+) .* not found"
 )
 # The loader names the file whose needs it could not meet.
 _UNBOUND = re.compile(r"version `[^']+' not found \(required by ([^)]+)\)|(/\S+): undefined symbol")
-# The words by which a module's name, or an error, tells the system that it is for.
-_SYSTEMS = {
-    "windows": r"(?<![a-z])(win(dows|32|64|api|console|reg)?|nt|msvc\w*)(?![a-z])|windows|win32",
-    "macos": r"(?<![a-z])mac(?![a-z])|osx|macos|darwin|cocoa",
-    "linux": r"linux",
-    "linux macos": r"posix|unix",
-    "others": r"bsd|sunos|solaris|(?<![a-z])(aix|ios)(?![a-z])|android|emscripten|pyodide|cygwin",
-}
 MIXES_MACHINES = "needs a system library that the emulated machine lacks"
-_GPU = re.compile(r"(?<![a-z])(cuda|gpu|rocm|hip|xpu|nvidia)", re.IGNORECASE)
+FOR_ANOTHER_PLATFORM = "is imported only on other platforms"
+_NEEDS_MORE_THAN_WINE = "needs more of Windows than wine has"
+_NEEDS_WHAT_USERS_HAVE = "needs a library that users get elsewhere, and that this machine lacks"
+# These hold even for a module that used to import.
+LASTING_EXCUSES = (MIXES_MACHINES, FOR_ANOTHER_PLATFORM, _NEEDS_MORE_THAN_WINE, _NEEDS_WHAT_USERS_HAVE)
 
 
 @dataclass(frozen=True)
@@ -49,11 +47,26 @@ class Cause:
     """The reason why the failure is not the package's fault, worded to complete "This module ..."."""
     place: str | None = None
     """The last line of the package's own code that ran."""
+    is_regression: bool = False
+    """Whether the module imports in the previous release."""
+
+    @property
+    def key(self) -> str:
+        """Return a key that is equal for failures with one cause: the missing module or library, or else the message.
+
+        Library paths are removed from the message, since the loader starts it with the file at hand.
+        """
+        return self.symbol or re.sub(r"\S+\.(so|pyd)[.\d]*\b", "", self.words)
 
 
 def excused(cause: Cause, excuse: str) -> Cause:
     """Return `cause` lowered to a note, with `excuse` as the reason why the package is not at fault."""
     return replace(cause, severity="note", excuse=excuse, fix="none is needed, unless all users should have it")
+
+
+def lacks_a_gpu_driver(output: str) -> bool:
+    """Return whether a program's output has the loader's complaint that a GPU's driver is missing."""
+    return any(is_gpu_driver(Path("".join(names)).name) for names in _LACKING_LIBRARY.findall(output))
 
 
 def fix_for_death(ending: Ending) -> str:
@@ -73,36 +86,41 @@ class Diagnosis:
     imported_at_once: Collection[str]
     """The modules that the import of the top-level packages reaches."""
     worked_before: bool = False
-    """Whether the imports succeeded in the clean trial, in which case nothing that they lack is optional."""
+    """Whether the imports succeed elsewhere, in which case nothing that they lack is optional."""
+    relatives: Sequence[Path] = ()
+    """The release's wheels, for any platform and variant."""
+    has_variants: bool = False
 
     def of(self, attempt: Attempt) -> Cause:
         """Return the cause of a failed import, with its severity and its fix."""
-        step = attempt.step
         cause = self._cause_of_death(attempt, attempt.death) if attempt.death else self._cause_of_exception(attempt)
-        if self.worked_before:
-            cause = replace(cause, severity="error", excuse=None)
+        if self.worked_before and cause.excuse not in LASTING_EXCUSES:
+            # A dependency that has moved to an extra is a loss, but most likely one that is meant.
+            is_meant = cause.excuse and cause.symbol and self.contents.is_in_an_extra(cause.symbol)
+            fix = FIXES["what used to work"] if cause.excuse else cause.fix
+            cause = replace(cause, severity="warning" if is_meant else "error", excuse=None, fix=fix)
         if cause.severity != "note" and (lack := self.machine.shortcoming(attempt.output)):
-            return excused(replace(cause, words=lack), "needs more of Windows than wine has")
-        return replace(cause, severity="warning") if step.is_sample and cause.severity == "error" else cause
+            return excused(replace(cause, words=lack), _NEEDS_MORE_THAN_WINE)
+        return cause
 
     def is_plug_in(self, step: ImportStep) -> bool:
         """Return whether a module is optional: the package imports it only on demand, and only inside `try`."""
-        return not step.is_top and step.module not in self.imported_at_once and self.contents.is_optional(step.module)
+        return self._is_unused(step) and self.contents.guards.is_only_in(step.module, ["try"])
+
+    def _is_unused(self, step: ImportStep) -> bool:
+        return not step.is_top and step.module not in self.imported_at_once
 
     def _cause_of_death(self, attempt: Attempt, ending: Ending) -> Cause:
         """Return the cause of an import during which Python crashed, hung or exited."""
         places = re.findall(r'File "(.+)", line (\d+)', attempt.output.rpartition("most recent call first")[2])
         own = [f"{path}:{line}" for file, line in places if (path := self.contents.member_at(file))]
-        cause = Cause("error", f"Python {ending.how}", fix_for_death(ending), place=next(iter(own), None))
+        how = ending.how + ", as it kept reading standard input" * bool(attempt.read_input and ending.stopped)
+        cause = Cause("error", f"Python {how}", fix_for_death(ending), place=next(iter(own), None))
         if "SIGILL" in ending.how and not attempt.step.is_top and baselines.names_a_cpu(attempt.step.module):
             return excused(cause, "is for a newer processor, as its name says")
         return cause
 
     def _cause_of_exception(self, attempt: Attempt) -> Cause:
-        """Return the cause of an import that raised an exception.
-
-        The cause is only a note if the module is not meant to work here, such as one for a GPU or another system.
-        """
         step = attempt.step
         last = attempt.raised[0]
         must_import = step.is_top or step.is_extension or step.script is not None
@@ -120,26 +138,15 @@ class Diagnosis:
                 step, raised, told
             ):
                 return found
-        if any(says_there_is_no_gpu(raised.text) for raised in attempt.raised):
-            return excused(cause, "wants a GPU")
         if not step.is_top and re.search(rf"partially initialized module '{re.escape(step.module)}'", last.text):
             return excused(cause, "is part of a circle of imports, and cannot be the first")
-        if step in self.contents.main_packages or step.is_extension or step.script:
+        if must_import:
             return cause
-        if _GPU.search(f"{step.module} {last.text}"):
-            return excused(cause, "wants a GPU")
-        if self._names_another_system(f"{step.module} {last.text}"):
-            return excused(cause, "is for another system")
-        is_advice = last.kind in ("ImportError", "ModuleNotFoundError") and not last.lacking
-        if not must_import and cause.fix == FIXES["another fault"]:
-            cause = replace(cause, fix="mend it if users import this module, or else waive it")
-        return excused(cause, "wants an optional dependency") if is_advice and not must_import else cause
-
-    def _names_another_system(self, text: str) -> bool:
-        """Return whether `text` mentions an operating system other than the one that the wheel is for."""
-        place = self.contents.wheel.target or host_platform()
-        others = (words for systems, words in _SYSTEMS.items() if not (place and place.os in systems.split()))
-        return any(re.search(words, text, re.IGNORECASE) for words in others)
+        if last.kind in ("ImportError", "ModuleNotFoundError") and not last.lacking:
+            # Python's own import errors name a module, so the package's code has raised this one.
+            return excused(cause, "wants an optional dependency")
+        is_unexplained = cause.fix == FIXES["another fault"]
+        return replace(cause, fix="mend it if users import this module, or else waive it") if is_unexplained else cause
 
     def _error_text(self, raised: Raised) -> str:
         """Return an exception's text on one line, without the paths of this one trial."""
@@ -167,7 +174,7 @@ class Diagnosis:
         if is_gpu_driver(name) or (accelerator_of(name) and not step.is_top):
             return excused(cause, "wants a GPU")
         if is_external(name, self.external) or (name == path and is_system_library("elf", name)):
-            return excused(cause, "needs a library that users get elsewhere, and that this machine lacks")
+            return excused(cause, _NEEDS_WHAT_USERS_HAVE)
         if name == path and (self.is_plug_in(step) if step.is_extension else cause.severity == "warning"):
             return excused(cause, "wants an optional library")
         return replace(cause, severity="error")
@@ -194,7 +201,7 @@ class Diagnosis:
         if cause.severity == "warning" or (not is_main and is_chosen) or (step.is_extension and self.is_plug_in(step)):
             return excused(cause, "wants an optional dependency")
         # The extension itself has loaded. Where it is one of several, it may well be for some users only.
-        is_one_of_several = sum(other.is_extension for other in self.contents.steps) > 1
+        is_one_of_several = len(self.contents.extensions) > 1
         return replace(cause, severity="warning") if step.is_extension and is_one_of_several and not is_main else cause
 
     def _lacking_module(self, raised: Raised) -> str | None:
@@ -218,16 +225,30 @@ class Diagnosis:
     def _missing_own_file_cause(self, step: ImportStep, cause: Cause) -> Cause:
         """Return the cause for a module or file that is missing from the wheel itself.
 
-        This is an error, unless the names show that it is for another system or for a GPU. In a fallback that the
-        package did not need, such as one for PyPy, it is a warning.
+        This is an error, unless another wheel of the release or the package's own code shows that it may be meant.
         """
-        names = f"{step.module.partition('.')[2]} {str(cause.symbol).partition('.')[2]}"
-        if not step.is_top and self._names_another_system(names):
-            return excused(cause, "is for another system")
-        if not step.is_top and _GPU.search(names):
-            return excused(cause, "wants a GPU")
-        is_unused = not step.is_top and step.module not in self.imported_at_once
-        severity: Literal["error", "warning"] = (
-            "warning" if is_unused and self.contents.is_fallback(step.module) else "error"
-        )
-        return replace(cause, severity=severity, fix=FIXES["a module or file of its own"])
+        guards = self.contents.guards
+        lacking = str(cause.symbol)
+        own = self.contents.wheel
+        holders = [wheel for wheel, names in self._relatives if {step.module, lacking} <= names and not step.is_top]
+        systems = {wheel.target and wheel.target.os for wheel in holders if wheel.variant == own.variant}
+        if holders and not systems:
+            return excused(cause, "is for another variant, whose wheel has what it lacks")
+        # What the wheels for two other systems have is more likely lost than foreign.
+        is_foreign = len(systems) == 1 and (own.target and own.target.os) not in systems
+        is_guarded = guards.is_only_in(step.module, ["try", "except"])
+        if self._is_unused(step):
+            may_be_meant = is_foreign or is_guarded or guards.is_only_in(lacking, ["try"])
+        else:
+            # The package has fallen back on something else, which only some variants are meant to do.
+            may_be_meant = is_guarded and self.has_variants and not step.is_top
+        return replace(cause, severity="warning" if may_be_meant else "error", fix=FIXES["a module or file of its own"])
+
+    @cached_property
+    def _relatives(self) -> list[tuple[Installable, set[str]]]:
+        """Return each of the release's wheels, with the paths of its files and the names that they have as modules."""
+
+        def module_at(path: str) -> str:
+            return path.partition(".")[0].removesuffix("/__init__").replace("/", ".")
+
+        return [(wheel, {*wheel.members, *map(module_at, wheel.members)}) for wheel in readable(self.relatives)]

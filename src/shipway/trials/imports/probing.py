@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -20,6 +20,25 @@ from shipway.trials.bench import Bench
 from shipway.trials.imports.contents import ImportStep
 
 _SECONDS_TO_EXIT = 15
+_TIMEOUTS_FOR_A_STEP = 5
+_FINISHED = b'{"finished": true}'
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What a trial changes about an import, beside the machine and what is installed."""
+
+    where: str = ""
+    """Words that complete "fails ..." in messages. By default they name the machine."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    neighbour: Path | None = None
+    """A library whose function `work` is called after each import."""
+    neighbour_is_first: bool = False
+    are_promised: bool = True
+    """Whether the wheel's tag promises that it works so. Then the previous release excuses no main package."""
+
+
+USUAL = Conditions()
 
 
 class Frame(NamedTuple):
@@ -51,6 +70,7 @@ class Attempt:
     death: Ending | None = None
     """The way the process ended, if it ended or had to be stopped during this step."""
     read_input: bool = False
+    has_gil: bool = False
     imported: list[str] = field(default_factory=list)
     """The modules whose import began during this step."""
     libraries: list[str] = field(default_factory=list)
@@ -77,10 +97,13 @@ class ProbeRun:
 class Probe:
     """The launcher of templates/probe.py, which imports modules in a child process of a trial's environment."""
 
-    def __init__(self, bench: Bench, environment: Installation) -> None:
+    def __init__(self, bench: Bench, environment: Installation, conditions: Conditions = USUAL) -> None:
         self.environment = environment
+        self._conditions = conditions
         self._folder = environment.folder
-        self._surroundings = Surroundings.of_a_stranger(self._folder, bench.subject.external)
+        self._surroundings = Surroundings.of_a_stranger(self._folder, bench.subject.external).adding(
+            conditions.variables
+        )
         self._slowness = environment.machine.slowness
         self._timeout = bench.subject.asked.timeout * self._slowness
         self._script = self._folder / "probe" / "shipway_probe.py"
@@ -102,20 +125,24 @@ class Probe:
         journal.write_bytes(b"")
         site = self.environment.site
         listed = [
-            {"module": step.module, "attribute": step.attribute, "file": machine.path(site / (step.path or ""))}
-            for step in steps
+            vars(step) | {"packages": step.packages, "file": machine.path(site / (step.path or ""))} for step in steps
         ]
         settings = {
             "steps": [*listed, *({"library": library} for library in libraries)],
             "journal": machine.path(journal),
             "refused": [name.partition(".so")[0] for name in refused],
             "lists_libraries": machine.shows_libraries,
+            "longest_step": self._timeout * _TIMEOUTS_FOR_A_STEP,
+            "neighbour": self._conditions.neighbour and machine.path(self._conditions.neighbour),
+            "neighbour_is_first": self._conditions.neighbour_is_first,
         }
         job.write_text(json.dumps(settings), encoding="utf-8")
 
         def patience() -> float:
             """Return the seconds to wait for progress, which are fewer once Python only has to exit."""
-            is_finished = journal.read_bytes().rstrip().endswith(b'{"finished": true}')
+            with journal.open("rb") as stream:
+                stream.seek(max(journal.stat().st_size - 2 * len(_FINISHED), 0))
+                is_finished = stream.read().rstrip().endswith(_FINISHED)
             return min(self._timeout, _SECONDS_TO_EXIT * self._slowness) if is_finished else self._timeout
 
         watchdog = Watchdog(patience, lambda: journal.stat().st_size)
@@ -157,9 +184,10 @@ def _read_journal(journal: Path, steps: Sequence[ImportStep], ending: Ending) ->
         with suppress(ValueError):
             events.append(json.loads(line))
     attempts: list[Attempt] = []
+    output = ending.output.tail
     for event in events:
         if "started" in event:
-            attempts.append(Attempt(steps[event["started"]], death=ending, output=ending.output.tail))
+            attempts.append(Attempt(steps[event["started"]], death=ending, output=output))
         elif attempts:
             _apply_event(attempts[-1], event)
     return attempts, any("finished" in event for event in events)
@@ -174,6 +202,7 @@ def _apply_event(attempt: Attempt, event: dict[str, Any]) -> None:
     elif "ended" in event:
         attempt.death = None
         attempt.libraries = event["libraries"]
+        attempt.has_gil = event["has_gil"]
         for link in event["raised"] or ():
             frames = [Frame(*frame) for frame in link["frames"]]
             attempt.raised.append(Raised(link["kind"], link["text"], link["lacking"], frames))

@@ -10,20 +10,34 @@ import json
 import os
 import sys
 from importlib.machinery import ExtensionFileLoader
+from time import monotonic
 
 with open(sys.argv.pop(), encoding="utf-8") as file:
     JOB = json.load(file)
-JOURNAL = os.open(JOB["journal"], os.O_WRONLY | os.O_APPEND)
+MOST_EVENTS_OF_A_STEP = 20000
 OWN_PROCESS = os.getpid()
 known_libraries = set()
-loaded_extensions = []
+loaded_extensions = set()
+events_of_the_step = set()
+deadline = float("inf")
 
 
 def record(**event):
     """Append an event to the journal as one line of JSON."""
     # A child that the package forked comes through here too.
     if os.getpid() == OWN_PROCESS:
-        os.write(JOURNAL, json.dumps(event).encode() + b"\n")
+        # The file is not kept open, as a package may close every descriptor.
+        journal = os.open(JOB["journal"], os.O_WRONLY | os.O_APPEND)
+        os.write(journal, json.dumps(event).encode() + b"\n")
+        os.close(journal)
+
+
+def record_progress(kind, value):
+    """Record an event once in each step, and within limits. A loop then shows no progress, and is stopped."""
+    is_within_limits = len(events_of_the_step) < MOST_EVENTS_OF_A_STEP and monotonic() < deadline
+    if is_within_limits and (kind, value) not in events_of_the_step:
+        events_of_the_step.add((kind, value))
+        record(**{kind: value})
 
 
 class ImportWitness:
@@ -32,7 +46,7 @@ class ImportWitness:
     @staticmethod
     def find_spec(name, path=None, target=None):
         """Record in the journal that a module's import has begun, and leave finding it to the other finders."""
-        record(importing=name)
+        record_progress("importing", name)
 
 
 class EmptyInput(io.FileIO):
@@ -40,12 +54,12 @@ class EmptyInput(io.FileIO):
 
     def readinto(self, buffer):
         """Record that standard input was read, and report the end of the file."""
-        record(read_input=True)
+        record_progress("read_input", True)
         return 0
 
     def readall(self):
         """Record that standard input was read, and return no bytes."""
-        record(read_input=True)
+        record_progress("read_input", True)
         return b""
 
 
@@ -76,7 +90,7 @@ def note_loaded_extensions():
     def exec_module(loader, module):
         """Execute an extension module as usual, and remember its path."""
         execute(loader, module)
-        loaded_extensions.append(os.path.realpath(loader.path))
+        loaded_extensions.add(os.path.realpath(loader.path))
 
     ExtensionFileLoader.exec_module = exec_module
 
@@ -121,10 +135,20 @@ def load(step):
     found = importlib.import_module(step["module"])
     for name in filter(None, step["attribute"].split(".")):
         found = getattr(found, name)
+    if step["condition"]:
+        usual = {name: importlib.import_module(name) for name in ("os", "platform", "sys")}
+        assert not eval(step["condition"], {**usual, **vars(found)})
+
+
+def use_the_neighbour():
+    """Load the job's C++ library, if it has one, and have it do its work."""
+    if JOB["neighbour"] and importlib.import_module("ctypes").CDLL(JOB["neighbour"]).work() != 42:
+        raise RuntimeError("the other library gives a wrong result")
 
 
 def main():
     """Carry out the job's steps and record each in the journal, skipping the submodules of a module that failed."""
+    global deadline
     faulthandler.enable()
     sys.stdin = io.TextIOWrapper(io.BufferedReader(EmptyInput(0, closefd=False)))
     sys.meta_path.insert(0, ImportWitness)
@@ -132,20 +156,26 @@ def main():
     if JOB["refused"]:
         hide_refused_libraries()
     new_libraries()
-    failed = []
+    if JOB["neighbour_is_first"]:
+        use_the_neighbour()
+    failed = set()
     for number, step in enumerate(JOB["steps"]):
-        if f"{step.get('module')}.".startswith(tuple(failed)):
+        if not failed.isdisjoint(step.get("packages", ())):
             continue
         record(started=number)
+        events_of_the_step.clear()
+        deadline = monotonic() + JOB["longest_step"]
         raised = None
         try:
             load(step)
+            use_the_neighbour()
         except BaseException as error:
             raised = exception_chain(error)
-            failed += [] if step.get("attribute") else [f"{step.get('module')}."]
+            failed.update([] if step.get("attribute") or step.get("condition") else [step.get("module")])
         if os.getpid() != OWN_PROCESS:
             os._exit(0)
-        record(ended=number, raised=raised, libraries=new_libraries())
+        has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
+        record(ended=number, raised=raised, libraries=new_libraries(), has_gil=has_gil)
     record(finished=True)
 
 
