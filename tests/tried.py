@@ -32,3 +32,10 @@ def statuses(report):
 
 def found(report, severity):
     return [finding for finding in report["findings"] if finding["severity"] == severity]
+
+
+def by_module(report, severity):
+    """The last names of the modules that the findings of this severity are about."""
+    return {
+        finding["path"] and finding["path"].rpartition("/")[2].partition(".")[0] for finding in found(report, severity)
+    }

@@ -101,7 +101,7 @@ def test_a_version_that_the_index_lacks_is_a_clear_failure(tmp_path):
 
 
 def test_a_test_that_needs_the_driver_is_not_run_where_there_is_no_gpu(tmp_path):
-    test = "smoke: {run: python -c \"raise RuntimeError('Found no NVIDIA driver on your system')\"}"
+    test = "smoke: {run: [python, -c, \"raise ImportError('libcuda.so.1: cannot open shared object file')\"]}"
     text = f"abi: pure\nsdist: false\nvariants: {{gpu: {{accelerator: cuda}}}}\n{test}"
     text += "\nwaivers: {rule: gpu-coverage, reason: a}"
     file = pipeline(write(tmp_path, {"demo.py": ""}), text)

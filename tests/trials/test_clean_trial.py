@@ -5,28 +5,39 @@ import re
 import shlex
 
 import jsonschema
-import pytest
 
 from support import ROOT, THIS_PYTHON, cli, need_linux, wheel, write
 from tried import extension, found, only_from, pure, statuses, tried
 
 SCRIPTS = "demo-1.0.dist-info/entry_points.txt"
+PLATFORM_TESTS = """
+from demo._common import AIX
+def backend():
+    if AIX:
+        from . import _aix
+    else:
+        from . import _here
+"""
 
 
 def test_every_fault_of_a_wheel_is_one_error_and_what_is_optional_is_a_note(tmp_path):
     files = {
-        "demo/__init__.py": "",
+        "demo/__init__.py": PLATFORM_TESTS,
+        "demo/_common.py": "import os\nAIX = os.name == 'aix'",
+        "demo/_aix_helper.py": "import demo._aix_api",
+        "demo/_here.py": "import demo._here_api",
+        "demo/spoils.py": "import demo; demo.spoilt = True",
+        "demo/spoilt.py": "import demo, os\nif demo.__dict__.get('spoilt') is True: os.abort()",
         **{f"demo/user_{n}.py": "from demo.left_out import x" for n in range(40)},
         "demo/sub/__init__.py": "from . import gone",
         "demo/sub/deeper.py": "",
         "demo/table.py": "import os; open(os.path.join(os.path.dirname(__file__), 'table.csv'))",
         "demo/plots.py": "import matplotlib.pyplot",
         "demo/advice.py": "try:\n import matplotlib\nexcept ImportError:\n raise RuntimeError('install it') from None",
-        "demo/_aix.py": "from demo import _aix_api",
+        "demo/_aix.py": "from demo import _aix_api, _aix_helper",
         "demo/odd.py": "1 / 0",
         "demo/tests/test_it.py": "import os; os.abort()",
         "demo/__main__.py": "import os; os.abort()",
-        "demo/examples/show.py": "import demo.absent",
         "demo/cli.py": "def main(): pass",
         "pytest_demo.py": "import pytest",
         SCRIPTS: "[console_scripts]\ngood = demo.cli:main\nbad = demo.cli:gone\n[pytest11]\ndemo = pytest_demo",
@@ -34,26 +45,15 @@ def test_every_fault_of_a_wheel_is_one_error_and_what_is_optional_is_a_note(tmp_
     report = tried(pure(tmp_path, files), status=1)
     jsonschema.validate(report, json.loads((ROOT / "src/shipway/report/report.schema.json").read_bytes()))
     errors = {finding["symbol"]: finding["message"] for finding in found(report, "error")}
-    assert list(errors) == ["demo.sub.gone", "demo/table.csv", "demo.left_out", None]
+    assert list(errors) == ["demo._here_api", "demo.sub.gone", "demo/table.csv", "demo.left_out", None]
     assert "39 more files" in errors["demo.left_out"]
     assert errors[None].startswith("The script bad fails on this machine: AttributeError")
-    assert [finding["path"] for finding in found(report, "warning")] == ["demo/odd.py", "demo/examples/show.py"]
+    assert [finding["path"] for finding in found(report, "warning")] == ["demo/odd.py"]
     optional, foreign = (finding["message"] for finding in found(report, "note"))
     assert "wants an optional dependency. Lacking: pytest, matplotlib." in optional
-    assert "is for another system. Lacking: demo._aix_api." in foreign
+    assert "is imported only on other platforms. Lacking: demo._aix_api." in foreign
+    assert "1 more file: _aix_helper.py" in foreign
     assert statuses(report)["clean"] == "failed"
-
-
-@pytest.mark.parametrize(
-    ("first", "second", "severity"), [("whole", "broken", "warning"), ("broken", "whole", "error")]
-)
-def test_a_module_that_lacks_its_extension_is_an_error_unless_it_is_an_unused_fallback(
-    tmp_path, first, second, severity
-):
-    files = {"demo/whole.py": "", "demo/broken.py": "import demo._native"}
-    files["demo/__init__.py"] = f"try:\n from . import {first}\nexcept ImportError:\n from . import {second}"
-    report = tried(pure(tmp_path, files), status=int(severity == "error"))
-    assert [finding["symbol"] for finding in found(report, severity)] == ["demo._native"]
 
 
 def test_an_undeclared_dependency_fails_and_the_printed_command_shows_it_again(tmp_path):
@@ -69,25 +69,13 @@ def test_an_undeclared_dependency_fails_and_the_printed_command_shows_it_again(t
     assert "No module named 'packaging'" in cli(*command[1:], status=1).stdout
 
 
-@pytest.mark.parametrize(
-    ("files", "options", "status"),
-    [
-        ({}, {}, 1),
-        ({"README.md": ""}, {}, 1),
-        ({"demo-stubs/__init__.pyi": ""}, {}, 0),
-        ({"demo.py": ""}, {"requires": ["other<1", "other>1"]}, 1),
-        ({"demo.py": "import winreg_or_so"}, {}, 1),
-    ],
-    ids=["empty", "only a text", "stubs", "impossible requirements", "a single module"],
-)
-def test_a_wheel_has_to_install_and_to_hold_something(tmp_path, files, options, status):
-    tried(pure(tmp_path, files, **options), status=status, env=only_from(tmp_path))
-
-
-def test_a_failure_that_only_another_modules_import_causes_is_no_error(tmp_path):
-    files = {"demo/__init__.py": "", "demo/a.py": "import demo; demo.spoilt = True"}
-    files["demo/b.py"] = "import demo, os\nif hasattr(demo, 'spoilt'): os.abort()"
-    assert tried(pure(tmp_path, files))["findings"] == []
+def test_a_wheel_has_to_install_and_to_hold_something(tmp_path):
+    pure(tmp_path, {}, name="empty")
+    pure(tmp_path, {"README.md": ""}, name="text")
+    pure(tmp_path, {"demo-stubs/__init__.pyi": ""}, name="stubs")
+    pure(tmp_path, {"demo.py": ""}, name="impossible", requires=["other<1", "other>1"])
+    report = tried(tmp_path, "--only=clean", status=1, env=only_from(tmp_path))
+    assert {error["artifact"].partition("-")[0] for error in found(report, "error")} == {"empty", "text", "impossible"}
 
 
 def test_a_dependency_that_fails_by_itself_is_not_the_wheels_fault(tmp_path):
@@ -124,6 +112,14 @@ def test_a_lower_bound_that_is_too_low_is_a_warning_that_names_the_dependency(tm
         report = tried(file, env=only_from(tmp_path / "index"))
         assert (statuses(report)["clean"], statuses(report)["lowest"]) == ("passed", lowest)
         assert [f["symbol"] for f in found(report, "warning") if "with helper 1.0:" in f["message"]] == named
+
+
+def test_a_module_that_fails_in_another_way_with_the_lowest_versions_fails_that_trial_too(tmp_path):
+    for version, text in (("1.0", "OLD = 1"), ("2.0", "NEW = 1")):
+        pure(tmp_path / "index", {"helper.py": text}, name="helper", version=version)
+    files = {"demo/__init__.py": "", "demo/use.py": "from helper import OLD, NEW", "demo/never.py": "1 / 0"}
+    report = tried(pure(tmp_path, files, requires=["helper"]), env=only_from(tmp_path / "index"))
+    assert [f["path"] for f in found(report, "warning") if "with helper 1.0:" in f["message"]] == ["demo/use.py"]
 
 
 def test_an_extension_has_to_import_unless_it_is_a_plug_in_that_lacks_its_library(tmp_path):

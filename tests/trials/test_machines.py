@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from shipway.machines import oldest
+from shipway.rules.targets import wheel_target
 from support import THIS_PYTHON, cli, from_conda_forge, library, need, need_linux, wheel, write, zig
 from tried import extension, found, pure, statuses, tried
 
@@ -23,7 +25,7 @@ def package(folder, tag="manylinux_2_17_x86_64", start="from demo import _c", **
 def test_a_sound_extension_passes_everywhere_and_may_start_this_machines_programs(tmp_path, qemu):
     file = package(tmp_path, start="import subprocess; subprocess.run(['ls'], check=True)")
     report = tried(file, "--run", "python -c 'from demo import _c; assert _c.answer() == 42'")
-    assert statuses(report) == {"clean": "passed", "lowest": "not run"} | dict.fromkeys(
+    assert statuses(report) == {"clean": "passed", "lowest": "not run", "neighbours": "not run"} | dict.fromkeys(
         ("oldest-machine", "nothing-borrowed"), "passed"
     )
     assert (report["trials"][2]["machine"], report["findings"]) == ("glibc 2.17, no AVX", [])
@@ -39,19 +41,39 @@ def test_a_newer_instruction_fails_unless_the_pipeline_states_that_baseline(tmp_
     assert report["trials"][0]["machine"] == "glibc 2.17, no AVX-512"
 
 
+def test_a_newer_runtime_than_the_tag_promises_fails_in_the_loaders_words(tmp_path, qemu):
+    of_glibc = "#include <sys/random.h>\nint f(void *p) { return getrandom(p, 1, 0); }"
+    of_libstdcxx = 'void later(void) __asm__("_ZNSt10filesystem12current_pathEv"); void f(void) { later(); }'
+    members = {
+        "demo/__init__.py": "",
+        "demo/_a.abi3.so": extension(tmp_path, "_a", of_glibc, compiler=[need("gcc")]),
+        "demo/_b.abi3.so": extension(tmp_path, "_b", of_libstdcxx, ["-lstdc++"], [need("gcc")]),
+        "asks.py": "import ctypes; ctypes.CDLL(None).gettid",
+    }
+    report = tried(wheel(tmp_path, members, "manylinux1_x86_64"), "--only=clean,oldest-machine", status=1)
+    assert statuses(report) == {"clean": "passed", "oldest-machine": "failed"}
+    for words, error in zip(
+        ("undefined symbol: gettid", "GLIBC_2.25", "GLIBCXX_"), found(report, "error"), strict=True
+    ):
+        assert words in error["message"]
+
+
+@pytest.mark.quick
 @pytest.mark.parametrize(
-    ("compiler", "suffix", "code", "words"),
+    ("tag", "own", "title"),
     [
-        ("gcc", ".c", "#include <sys/random.h>\nint f(void *p) { return getrandom(p, 1, 0); }", "GLIBC_2.25"),
-        ("g++", ".cpp", '#include <filesystem>\nbool f() { return std::filesystem::exists("a"); }', "GLIBCXX_"),
+        ("manylinux_2_39_x86_64", (2, 36), "glibc 2.39, no AVX-512"),
+        ("manylinux_2_39_x86_64", (2, 39), "this machine's glibc, no AVX"),
+        ("manylinux_2_35_x86_64", (2, 36), "this machine's glibc, no AVX"),
+        ("manylinux_2_39_aarch64", (2, 39), "glibc 2.39, ARMv8.0"),
     ],
 )
-def test_a_newer_runtime_than_the_tag_promises_fails_in_the_loaders_words(
-    tmp_path, qemu, compiler, suffix, code, words
-):
-    report = tried(package(tmp_path, code=code, compiler=[need(compiler)], suffix=suffix), status=1)
-    assert (statuses(report)["clean"], statuses(report)["oldest-machine"]) == ("passed", "failed")
-    assert words in found(report, "error")[0]["message"]
+def test_a_late_tag_gets_the_oldest_processor_that_its_glibc_starts_on(monkeypatch, tag, own, title):
+    need_linux()
+    monkeypatch.setattr("shipway.machines.machine.libc_ver", lambda: ("glibc", "{}.{}".format(*own)))
+    monkeypatch.setattr(oldest, "emulator_for", lambda arch: "qemu")
+    monkeypatch.setattr(oldest, "_old_libraries", lambda *_: ())
+    assert oldest.oldest_machine(wheel_target((tag,)), (), None).title == title
 
 
 def test_a_machine_that_cannot_be_had_is_not_run_and_says_what_to_install(tmp_path):
@@ -123,9 +145,3 @@ def test_a_system_library_that_c_code_opens_if_it_can_is_only_a_note(tmp_path):
     assert [(finding["severity"], finding["symbol"]) for finding in report["findings"]] == [
         ("note", "libgfortran.so.5")
     ]
-
-
-def test_a_function_that_the_promised_glibc_lacks_is_the_wheels_fault(tmp_path, qemu):
-    file = package(tmp_path, "manylinux1_x86_64", start="import ctypes; ctypes.CDLL(None).gettid")
-    (error,) = found(tried(file, "--only", "oldest-machine", status=1), "error")
-    assert "undefined symbol: gettid" in error["message"]

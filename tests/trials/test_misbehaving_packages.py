@@ -1,10 +1,13 @@
 """A package that hangs, crashes, floods or leaves processes behind gets a finding, and harms nothing."""
 
 import json
+import os
+import subprocess
+import time
 
 import psutil
 
-from support import cli, write
+from support import cli, command, write
 from tried import found, pure, tried
 
 DAEMON = """
@@ -24,6 +27,7 @@ def test_each_misbehaviour_is_named_and_the_other_modules_are_still_tried(tmp_pa
         "f_reads": "import sys; sys.stdin.read()",
         "g_asks": "input()",
         "h_forks": DAEMON.format(note=str(tmp_path / "pid")),
+        "i_closes": "import os; os.closerange(3, 1000)",
         "i_lacks": "import demo.absent",
     }
     files = {"demo/__init__.py": "", **{f"demo/{name}.py": text for name, text in modules.items()}}
@@ -37,6 +41,28 @@ def test_each_misbehaviour_is_named_and_the_other_modules_are_still_tried(tmp_pa
         assert words in warnings
     child = int((tmp_path / "pid").read_text())
     assert not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_loop_makes_no_progress_and_is_stopped(tmp_path):
+    loops = {"reads": "sys.stdin.readline()", "retries": "importlib.util.find_spec('absent')"}
+    start = "import importlib.util, sys, time\nwhile not time.sleep(0.01): "
+    file = pure(tmp_path, {f"{name}.py": start + loop for name, loop in loops.items()})
+    reads, retries = found(tried(file, "--timeout", "2", "--only", "clean", status=1), "error")
+    assert "hung, and was stopped after 2 s, as it kept reading standard input" in reads["message"]
+    assert "hung" in retries["message"]
+
+
+def test_an_import_does_not_outlive_a_shipway_that_is_killed(tmp_path):
+    code = f"import os, time\nwith open({str(tmp_path / 'pid')!r}, 'w') as f: f.write(str(os.getpid()))\ntime.sleep(90)"
+    note = write(tmp_path, {"pid": ""}) / "pid"
+    places = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(tmp_path))
+    with subprocess.Popen(command("try", pure(tmp_path, {"demo.py": code})), env=os.environ | places) as shipway:
+        while not note.read_text() and shipway.poll() is None:
+            time.sleep(0.1)
+        importing = psutil.Process(int(note.read_text()))
+        shipway.kill()
+    psutil.wait_procs([importing], 10)
+    assert not importing.is_running() or importing.status() == psutil.STATUS_ZOMBIE
 
 
 def test_a_package_that_keeps_python_from_exiting_fails(tmp_path):

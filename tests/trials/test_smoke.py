@@ -42,6 +42,7 @@ def project(folder, packages):
         "demo/sub/__init__.py": "ANSWER = 42",
         "try.py": "import demo.sub, pygments",
         "tests/__init__.py": "",
+        "tests/needs.txt": "iniconfig",
         "tests/answer.txt": "42",
         "tests/test_demo.py": """
             import pathlib, demo.sub
@@ -58,6 +59,7 @@ sdist: false
 smoke:
   - {run: "pytest {project}/tests", groups: testing}
   - {run: "python {project}/try.py", extras: colour}
+  - {run: python -c "import iniconfig; import demo.sub", requires: -r tests/needs.txt}
 """
 
 
@@ -65,7 +67,7 @@ smoke:
 def test_a_subpackage_that_the_wheel_lacks_is_not_found_in_the_sources(tmp_path, packages, status):
     file = pipeline(project(tmp_path, packages), TESTS)
     (cell,) = cli_json("build", file, "-o", tmp_path / "dist", env=DEVELOPER, status=int(status == "failed"))["cells"]
-    assert [result["status"] for result in cell["smoke"]] == [status] * 2
+    assert [result["status"] for result in cell["smoke"]] == [status] * 3
     assert status == "passed" or all("No module named 'demo.sub'" in result["reason"] for result in cell["smoke"])
 
 

@@ -7,7 +7,7 @@ from packaging.tags import parse_tag
 
 from shipway.machines.installable import tag_admits
 from shipway.publish.throwaway_index import web_server
-from support import EXTENSION, cli, cli_json, need_compiler, setuptools_project, write
+from support import EXTENSION, cli, cli_json, need, need_compiler, setuptools_project, write
 from tried import found, only_from, pure, statuses, tried
 
 
@@ -36,6 +36,24 @@ def test_an_sdist_is_built_and_its_wheel_is_imported(tmp_path, start, status, wo
     need_compiler()
     (trial,) = tried(sdist(tmp_path, f"{start}\n{EXTENSION}"), status=status)["trials"]
     assert words in trial["reason"] if words else trial["status"] == "passed"
+
+
+def test_crates_that_cannot_be_fetched_are_not_the_sdists_fault(tmp_path):
+    need("cargo")
+    with web_server(tmp_path) as url:
+        pass
+    files = {
+        "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]',
+        "backend.py": "import subprocess\ndef build_wheel(*_, **__): subprocess.run(['cargo', 'fetch'], check=True)",
+        "Cargo.toml": '[package]\nname = "demo"\n[dependencies]\nother = {version = "1", registry = "closed"}',
+        ".cargo/config.toml": f'net.retry = 0\nhttp.proxy = ""\nregistries.closed.index = "sparse+{url}"',
+        "src/lib.rs": "",
+        "PKG-INFO": "Name: demo\nVersion: 1.0",
+    }
+    with tarfile.open(tmp_path / "demo-1.0.tar.gz", "w:gz") as archive:
+        archive.add(write(tmp_path / "demo-1.0", files), "demo-1.0")
+    (trial,) = tried(tmp_path / "demo-1.0.tar.gz", status=1)["trials"]
+    assert (trial["status"], trial["obstacle"]) == ("not run", "went wrong")
 
 
 def test_a_name_is_fetched_from_the_users_index_whose_password_stays_hidden(tmp_path):

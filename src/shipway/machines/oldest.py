@@ -19,8 +19,11 @@ from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.rules.targets import Target
 
 # For each glibc that conda-forge has, the GCC whose libstdc++ the manylinux policy of that version allows.
-# conda-forge has none older than 8 for x86-64 and 13 for aarch64, so some are newer than promised.
-_GCC_OF_GLIBC = {"x86_64": {17: 8, 28: 8, 34: 11, 39: 14}, "aarch64": {17: 13, 28: 13, 34: 13, 39: 14}}
+# conda-forge has none older than 8, so manylinux2014's is newer than promised. For aarch64 any has to do.
+_GCC_OF_GLIBC = {
+    "x86_64": {17: "8", 28: "8", 34: "11", 39: "14"},
+    "aarch64": dict.fromkeys((17, 28, 34, 39), "*"),
+}
 # conda-forge's glibc 2.39 for x86-64 is itself built for x86-64-v3.
 _NEEDS_V3 = ("x86_64", 39)
 _CONDA_PLATFORMS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}

@@ -1,6 +1,7 @@
 """Import a wheel's native code again with one thing changed, which is what several trials do."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from shipway.errors import MissingToolError
 from shipway.machines.environment import Installation
@@ -24,11 +25,16 @@ def steps_in(bench: Bench, environment: Installation) -> list[ImportStep]:
     contents = contents_of(bench, environment)
     wanted = {package for extension in contents.extensions for package in extension.packages}
     steps = [step for step in contents.steps if not step.script and (step.is_top or step.module in wanted)]
-    return clean.steps_that_worked(bench, steps) if _usual_environment(bench) else steps
+    return clean.steps_that_worked(_aside(bench), steps) if _usual_environment(bench) else steps
+
+
+def _aside(bench: Bench) -> Bench:
+    """Return a bench on which a look at the clean trial does not change where this one is reported to have run."""
+    return replace(bench, pythons=[])
 
 
 def _usual_environment(bench: Bench) -> Installation | None:
     """Return the clean trial's environment, or None if that trial was not asked for or cannot run here."""
     with suppress(MissingToolError):
-        return clean.working_environment(bench) if clean.has_run(bench) else None
+        return clean.working_environment(_aside(bench)) if clean.has_run(bench) else None
     return None

@@ -55,7 +55,10 @@ def _run(bench: Bench) -> list[Observation]:
     runs = [(steps, before), (steps, after), *(([step], after) for step in steps if step.path in exporters)]
     found = (seen for own, conditions in runs for seen in import_all(bench, environment, own, conditions).found)
     detail = f"The C++ runtime is exported by {some(exporters, 6)}."
-    blamed = (replace(seen, fix=_FIX, detail=detail) if seen.severity == "error" else seen for seen in found)
+    blamed = (
+        replace(seen, fix=_FIX, detail=f"{detail} {seen.detail or ''}".strip()) if seen.severity == "error" else seen
+        for seen in found
+    )
     return list(dict.fromkeys(blamed))
 
 

@@ -47,6 +47,8 @@ class Cause:
     """The reason why the failure is not the package's fault, worded to complete "This module ..."."""
     place: str | None = None
     """The last line of the package's own code that ran."""
+    last_output: str | None = None
+    """What a process printed just before it died, such as an allocator's complaint."""
     is_regression: bool = False
     """Whether the module imports in the previous release."""
 
@@ -116,6 +118,8 @@ class Diagnosis:
         own = [f"{path}:{line}" for file, line in places if (path := self.contents.member_at(file))]
         how = ending.how + ", as it kept reading standard input" * bool(attempt.read_input and ending.stopped)
         cause = Cause("error", f"Python {how}", fix_for_death(ending), place=next(iter(own), None))
+        printed = attempt.output.rpartition("Fatal Python error")[0].strip().splitlines()[-2:]
+        cause = replace(cause, last_output=" ".join(" ".join(printed).split())[-300:])
         if "SIGILL" in ending.how and not attempt.step.is_top and baselines.names_a_cpu(attempt.step.module):
             return excused(cause, "is for a newer processor, as its name says")
         return cause

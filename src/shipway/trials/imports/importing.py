@@ -300,9 +300,10 @@ class _Importer:
         for step, cause in self._found.causes.items():
             subject = f"The script {step.script}" if step.script else f"`{step}`"
             message = f"{subject} fails {self._where}: {cause.words.rstrip('.')}."
-            detail = f"It is raised at {cause.place}." if cause.place else None
-            if cause.is_regression:
-                detail = f"It works in the previous release. {detail or ''}".strip()
+            remarks = ["It works in the previous release."] * cause.is_regression
+            remarks += [f"It is raised at {cause.place}."] * bool(cause.place)
+            remarks += [f'Its last output is "{cause.last_output}".'] * bool(cause.last_output)
+            detail = " ".join(remarks) or None
             if cause.excuse:
                 message = f"This module was not imported, as it {cause.excuse}."
                 detail = f"Lacking: {cause.symbol}." if cause.symbol else f"It says: {cause.words.rstrip('.')}."
