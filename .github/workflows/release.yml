@@ -246,7 +246,7 @@ jobs:
       - name: Collect and gate
         run: shipway collect "$RUNNER_TEMP/builds" --output dist --report markdown="$RUNNER_TEMP/report/summary.md" --smoke-results "$RUNNER_TEMP/smoke"
       - name: Set up the oldest machine
-        run: "if ! command -v qemu-x86_64-static || ! test -e /lib/ld-musl-x86_64.so.1; then sudo apt-get update && sudo apt-get install -y qemu-user-static musl; fi"
+        run: "if ! dpkg -s qemu-user-static libc6-arm64-cross musl g++ > /dev/null; then sudo apt-get update && sudo apt-get install -y qemu-user-static libc6-arm64-cross musl g++; fi"
       - name: Rehearse
         run: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist --report markdown="$RUNNER_TEMP/report/summary.md"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1

@@ -39,7 +39,7 @@ def toolchain(request: BuildRequest) -> Toolchain:
     """Return a toolchain whose only program is the `dotnet` for the pipeline's .NET project."""
     dotnet = request.release.settings.dotnet
     sources = request.sources
-    wrapper = sources.root / sources.project / (dotnet.project if dotnet else ".")
+    wrapper = sources.project_folder / (dotnet.project if dotnet else ".")
     return Toolchain(programs={"dotnet": dotnet_sdk.dotnet(request.log, wrapper.parent)})
 
 
@@ -107,7 +107,6 @@ def edit(file: Path, first: Sequence[Group] = (), last: Sequence[Group] = ()) ->
 
 
 def _element(group: Group) -> ElementTree.Element:
-    """Return a group as an XML element."""
     element = ElementTree.Element(group[0])
     for name, attributes, text in group[1]:
         ElementTree.SubElement(element, name, dict(attributes)).text = text

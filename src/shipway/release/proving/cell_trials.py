@@ -25,7 +25,7 @@ from shipway.release.proving import earlier_wheels
 from shipway.release.proving.sdist_wheel import build_from_sdist
 from shipway.release.reporting import tally
 from shipway.release.scheduler import ScheduledTask, run_tasks
-from shipway.rules.trial_results import SMOKE, TrialResult
+from shipway.rules.trial_results import SMOKE, Obstacle, TrialResult
 from shipway.trials.run import planned, run_trials
 from shipway.trials.subject import Asked, Previous, Subject
 
@@ -72,6 +72,9 @@ def _prove_cell(packages: Packages, proof: Proof, cell: Cell, processes: Process
     every = list(planned(subject, (SMOKE, *packages.manifest.pipeline.settings.chosen_trials)))
     unsettled = {r.key for r in record.results if r.is_open or (subject.previous and r.may_hide_a_regression)}
     settled = {result.key for result in record.results if proof.only_open} - unsettled
+    if proof.checkout is None:
+        # What could not be built with the pipeline at hand cannot be built without it.
+        settled |= {r.key for r in record.trials if r.obstacle == Obstacle.CANNOT and cell.traits.holds_sources}
     wanted = (run for run in every if run[1].trial in proof.names and proof.selects(cell, run[1]))
     due = [(part, blank) for part, blank in wanted if blank.key not in settled]
     if proof.left_out:
@@ -150,7 +153,7 @@ def _previous(release: Release, wheel: Cell, proof: Proof) -> Previous | None:
         return None
 
     def destination() -> PackageSource:
-        found = find_destinations(release, proof.overrides, lambda _: None).for_kind("wheel", wheel.variant)
+        found = find_destinations(release, proof.overrides).for_kind("wheel", wheel.variant)
         found.may_log_in = proof.may_log_in
         return found
 
