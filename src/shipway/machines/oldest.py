@@ -20,10 +20,7 @@ from shipway.rules.targets import Target
 
 # For each glibc that conda-forge has, the GCC whose libstdc++ the manylinux policy of that version allows.
 # conda-forge has none older than 8, so manylinux2014's is newer than promised. For aarch64 any has to do.
-_GCC_OF_GLIBC = {
-    "x86_64": {17: "8", 28: "8", 34: "11", 39: "14"},
-    "aarch64": dict.fromkeys((17, 28, 34, 39), "*"),
-}
+_GCC_OF_GLIBC = {"x86_64": {17: "=8", 28: "=8", 34: "=11", 39: "=14"}, "aarch64": dict.fromkeys((17, 28, 34, 39), "")}
 # conda-forge's glibc 2.39 for x86-64 is itself built for x86-64-v3.
 _NEEDS_V3 = ("x86_64", 39)
 _CONDA_PLATFORMS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
@@ -95,7 +92,7 @@ def _old_libraries(arch: str, glibc: int, foreign: str | None, log: Log) -> tupl
     libstdc++ is preloaded, or a newer one beside the Python would be found first. `glibc` is the minor version, and
     `foreign` is the conda platform if it is not this machine's.
     """
-    packages = [f"sysroot_{_CONDA_PLATFORMS[arch]}=2.{glibc}", f"libstdcxx-ng={_GCC_OF_GLIBC[arch][glibc]}"]
+    packages = [f"sysroot_{_CONDA_PLATFORMS[arch]}=2.{glibc}", f"libstdcxx-ng{_GCC_OF_GLIBC[arch][glibc]}"]
     home = conda_forge.from_conda_forge(packages, log, foreign)
     root = Path(home, f"{arch}-conda-linux-gnu", "sysroot")
     variables = {"LD_LIBRARY_PATH": root / "lib64", "LD_PRELOAD": home / "lib" / "libstdc++.so.6"}

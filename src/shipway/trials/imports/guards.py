@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from importlib.util import resolve_name
 from typing import NamedTuple
 
@@ -23,30 +23,33 @@ class Guard(NamedTuple):
 
 
 class Guards:
-    """An index of a wheel's import statements. Each file is read once, and parsed only if it is asked about."""
+    """An index of a wheel's import statements. A file is parsed once, and only if it names a module in question."""
 
     def __init__(self, paths: Mapping[str, str], source_of: Callable[[str], str]) -> None:
         self._paths = paths
         self._source_of = source_of
-        self._imports_in = cache(self._imports_in)  # type: ignore[method-assign]
-        self._imports_naming = cache(self._imports_naming)  # type: ignore[method-assign]
+        self._guards: dict[str, list[Guard]] = {}
+        self._blocks: dict[str, set[str]] = {}
+        self._parsed: set[str] = set()
 
     def of(self, module: str) -> list[Guard]:
         """Return the guard of each statement that imports a module, from outside that module."""
-        found = self._imports_naming(module.rpartition(".")[2]).get(module, [])
-        return [guard for guard in found if not f"{guard.importer}.".startswith(f"{module}.")]
+        for importer in self._by_word.pop(module.rpartition(".")[2], ()):
+            if importer not in self._parsed:
+                self._parse(importer)
+        return self._guards.get(module, [])
 
     def is_only_in(self, module: str, blocks: Collection[str]) -> bool:
         """Return whether the wheel imports a module, and does so only in such blocks."""
-        return bool(found := self.of(module)) and all(guard.block in blocks for guard in found)
+        return bool(self.of(module)) and self._blocks[module].issubset(blocks)
 
     def platform_test(self, guard: Guard) -> str:
         """Return one expression for those of a guard's tests that concern the platform, or "" if none does."""
-        about_it = (test for test in guard.tests if re.search(_PLATFORM, test) or self._uses_a_platform_name(test))
-        return " and ".join(f"({test})" for test in about_it)
-
-    def _uses_a_platform_name(self, test: str) -> bool:
-        return not self._platform_names.isdisjoint(re.findall(r"\w+", test))
+        return " and ".join(
+            f"({test})"
+            for test in guard.tests
+            if re.search(_PLATFORM, test) or self._platform_names.intersection(re.findall(r"\w+", test))
+        )
 
     @cached_property
     def _platform_names(self) -> set[str]:
@@ -62,23 +65,14 @@ class Guards:
                 found.setdefault(word, []).append(module)
         return found
 
-    def _imports_naming(self, word: str) -> dict[str, list[Guard]]:
-        found: dict[str, list[Guard]] = {}
-        for importer in self._by_word.get(word, ()):
-            for module, guard in self._imports_in(importer).get(word, ()):
-                found.setdefault(module, []).append(guard)
-        return found
-
-    def _imports_in(self, importer: str) -> dict[str, list[tuple[str, Guard]]]:
-        """Return the modules that one module imports, each with its guard, by the last part of their names."""
+    def _parse(self, importer: str) -> None:
+        self._parsed.add(importer)
         package = importer if "/__init__." in self._paths[importer] else importer.rpartition(".")[0]
-        found: dict[str, list[tuple[str, Guard]]] = {}
-        with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
+        with suppress(SyntaxError, ValueError, RecursionError, ImportError), warnings.catch_warnings(action="ignore"):
             for name, guard in _imports_below(ast.parse(self._source_of(importer)), Guard(importer)):
-                with suppress(ImportError):
-                    module = resolve_name(name, package)
-                    found.setdefault(module.rpartition(".")[2], []).append((module, guard))
-        return found
+                if not f"{importer}.".startswith(f"{(module := resolve_name(name, package))}."):
+                    self._guards.setdefault(module, []).append(guard)
+                    self._blocks.setdefault(module, set()).add(guard.block)
 
 
 def _imports_below(node: ast.AST, guard: Guard) -> Iterator[tuple[str, Guard]]:
