@@ -6,6 +6,10 @@ RULE_IDS = (
     *("cpu-baseline", "python-abi", "undefined-symbol", "loadable", "float-mode", "package-valid", "regression"),
     *("assembly-references", "index-ready", "release-complete", "dependency-abi", "leaked-secret", "trial"),
 )
-TRIALS: tuple[str, ...] = ("clean", "lowest", "oldest-machine", "nothing-borrowed", "sdist")
-TRIALS += ("free-threaded", "large-pages", "neighbours", "fips")
+PIPELINE_RULE_IDS = ("cpu-only", "index-ready", "release-complete")
+"""The rules that can find nothing unless the gate is told of a pipeline or of its destinations."""
+TRIALS = (
+    *("clean", "lowest", "oldest-machine", "nothing-borrowed", "sdist"),
+    *("free-threaded", "large-pages", "neighbours", "fips"),
+)
 """The trials whose findings have the rule id `trial`."""

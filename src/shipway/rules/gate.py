@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,17 +15,17 @@ from shipway.inspect.loaders import Loader
 from shipway.pipeline import nuget_ids
 from shipway.pipeline.indexes import IndexLimits, index_limits
 from shipway.pipeline.kinds import IN_WHEEL_FORMAT, kind_named
-from shipway.pipeline.rule_ids import RULE_IDS
+from shipway.pipeline.rule_ids import PIPELINE_RULE_IDS, RULE_IDS
 from shipway.rules import all_rules
-from shipway.rules.change import Comparison
 from shipway.rules.merging import merged
 from shipway.rules.rule import Context, Finding, Package, Severity
-from shipway.rules.trial_results import Status, TrialResult
 
 if TYPE_CHECKING:
     from shipway.pipeline.model.checks import Waiver
     from shipway.pipeline.planning import Plan
     from shipway.pipeline.release import Release
+    from shipway.rules.change import Comparison
+    from shipway.rules.trial_results import TrialResult
 
 _SEVERITIES = ("error", "warning", "note")
 
@@ -54,6 +54,8 @@ class Outcome:
     def inspected_anything(self) -> bool:
         """Return whether any package that holds code was checked or, in a run of trials only, whether any trial ran."""
         if self.only_trials:
+            from shipway.rules.trial_results import Status
+
             return any(trial.status != Status.NOT_RUN for trial in self.trials)
         return any(kind_named(package.artifact.kind).holds_code for package in self.packages)
 
@@ -67,7 +69,6 @@ class Outcome:
 
     @property
     def ok(self) -> bool:
-        """Return whether something was checked and no error was found."""
         return self.exit_status == 0
 
     def rows(self) -> Iterator[VerdictRow]:
@@ -123,8 +124,10 @@ def judge(artifacts: Sequence[Artifact], options: GateOptions) -> Outcome:
     comparison = _comparison(packages, options)
     context = Context(packages, release, options.whole, indexes, sees_symbols, comparison)
     checked = [rule for rule in RULE_IDS if rule != "trial" and (comparison or rule != "regression")]
-    findings = _downgrade_published(_run_rules(context, RULE_IDS, checked, options), options.published)
-    return Outcome(packages, most_severe_first(list(findings)), comparison)
+    findings = _run_rules(context, RULE_IDS, checked, options)
+    if options.published:
+        findings = most_severe_first(list(_downgrade_published(findings, options.published)))
+    return Outcome(packages, findings, comparison)
 
 
 def _downgrade_published(findings: Sequence[Finding], published: Collection[str]) -> Iterator[Finding]:
@@ -165,13 +168,16 @@ def _run_rules(
 
     A waiver that matches nothing is reported only if its rule is in `checked`, the rules that were fully checked.
     """
+    # The rules that have nothing to judge are not imported.
+    idle = {*(() if context.release or context.plan or context.indexes else PIPELINE_RULE_IDS)}
+    idle |= set() if context.trials else {"trial"}
     findings = [
         replace(
             finding,
             rule=finding.rule or rule_id,
             severity="error" if options.strict and _is_uncertain(finding) else finding.severity,
         )
-        for rule_id, rule in all_rules(rule_ids).items()
+        for rule_id, rule in all_rules(rule_id for rule_id in rule_ids if rule_id not in idle).items()
         for finding in rule.check(context)
     ]
     stated = (*(context.release.settings.waivers if context.release else ()), *options.waivers)
@@ -189,10 +195,10 @@ def _is_uncertain(finding: Finding) -> bool:
 
 def _comparison(packages: Sequence[Package], options: GateOptions) -> Comparison | None:
     """Return how the packages differ from the previous release, or None if none is given."""
-    if isinstance(options.previous, Comparison):
-        return options.previous
     if not options.previous:
         return None
+    if not isinstance(options.previous, Iterable):
+        return options.previous
     from shipway.rules.comparison import compare
 
     earlier = [with_variant(artifact, options.release) for artifact in options.previous]

@@ -1,6 +1,5 @@
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from shipway.inspect.loaders import Link, Loader, base_name
@@ -21,7 +20,7 @@ FIXES = {
     "Visual C++": "link the runtime statically (/MT), bundle it with delvewheel or beside the library, or tell your "
     "users to install Microsoft's redistributable",
 }
-_SYSTEM_FOLDER = re.compile(r"(/usr(/local)?)?/lib(32|64)?(/[\w-]+-linux-\w+|/swift)?/?|/System/.*")
+_SYSTEM_FOLDER = r"(/usr(/local)?)?/lib(32|64)?(/[\w-]+-linux-\w+|/swift)?/?|/System/.*"
 
 
 def check(context: Context) -> Iterator[Finding]:
@@ -80,8 +79,9 @@ def _finding(context: Context, package: Package, link: Link, name: str, other_me
     elif folder := _folder_of_the_build_machine(package, link):
         severity, cause = "error", "it can find only in a folder of the build machine"
         detail = f"Search path: {folder}."
-    finding = package.finding(severity, link.binary, f"This needs {subject}, which {cause}.", fix, detail, symbol=name)
-    return replace(finding, merges=severity == "warning" and not link.elsewhere)
+    message = f"This needs {subject}, which {cause}."
+    merges = severity == "warning" and not link.elsewhere
+    return package.finding(severity, link.binary, message, fix, detail, symbol=name, merges=merges)
 
 
 def _library_family(package: Package, name: str) -> tuple[str, str] | None:
@@ -108,7 +108,7 @@ def _folder_of_the_build_machine(package: Package, link: Link) -> str | None:
     is_loaded = package.artifact.kind != "wheel" or any(u.linkage.modules or u.kind == "executable" for u in users)
     absolute = (path for path in link.binary.linkage.search_paths if path.startswith("/"))
     return (
-        next((path for path in absolute if not _SYSTEM_FOLDER.fullmatch(path)), None)
+        next((path for path in absolute if not re.fullmatch(_SYSTEM_FOLDER, path)), None)
         if is_loaded or len(package.loader.binaries) == 1
         else None
     )
