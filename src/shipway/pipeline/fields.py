@@ -120,6 +120,7 @@ RelativePath = Annotated[Text, AfterValidator(lambda text: text.replace("\\", "/
 InnerPath = Annotated[RelativePath, AfterValidator(_inside_the_project)]
 Address = Annotated[str, AfterValidator(without_credentials)]
 Dependency = Annotated[str, AfterValidator(_requirement)]
+DependencyOrFile = Annotated[str, AfterValidator(lambda text: text if text.startswith("-r ") else _requirement(text))]
 Command = Annotated[
     tuple[Scalar, ...],
     BeforeValidator(_words),

@@ -8,5 +8,8 @@ RULE_IDS = (
 )
 PIPELINE_RULE_IDS = ("cpu-only", "index-ready", "release-complete")
 """The rules that can find nothing unless the gate is told of a pipeline or of its destinations."""
-TRIALS = ("clean", "lowest", "oldest-machine", "nothing-borrowed", "sdist")
+TRIALS = (
+    *("clean", "lowest", "oldest-machine", "nothing-borrowed", "sdist"),
+    *("free-threaded", "large-pages", "neighbours", "fips"),
+)
 """The trials whose findings have the rule id `trial`."""
