@@ -12,6 +12,7 @@ import subprocess
 import sysconfig
 import tempfile
 from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 from support import from_npm, need, run
@@ -68,7 +69,9 @@ class Run:
         self.jobs, self.artifacts, self.legs = {}, folder / "artifacts", []
         shutil.copytree(earlier.artifacts, self.artifacts) if earlier else self.artifacts.mkdir(parents=True)
         ancestors = {}
-        for job in self.workflow["jobs"]:
+        by_id = {job["id"]: job for job in self.workflow["jobs"]}
+        order = TopologicalSorter({name: job.get("needs", []) for name, job in by_id.items()}).static_order()
+        for job in map(by_id.get, order):
             name, needs = job["id"], {need: self.jobs[need] for need in job.get("needs", [])}
             ancestors[name] = set(needs).union(*(ancestors[need] for need in needs))
             context = {"github": github, "vars": variables, "secrets": secrets, "needs": needs, "inputs": inputs or {}}
@@ -80,7 +83,7 @@ class Run:
             if expand(job["if"], context, all(self.jobs[other]["result"] == "success" for other in ancestors[name])):
                 legs = expand(job["strategy"], context)["matrix"]["include"] if "strategy" in job else [{}]
                 assert legs, "GitHub fails on an empty matrix"
-                self.legs += [leg["name"] for leg in legs if leg]
+                self.legs += [leg["name"] for leg in legs if "name" in leg]
                 passed = [
                     self._job(name, job, context | {"matrix": leg}) for leg in legs if leg.get("name", "") != drop
                 ]
@@ -105,7 +108,10 @@ class Run:
             if "run" in step:
                 fine &= self._run(step, work, temporary, context)
             else:
-                self._action(step["uses"], expand(step.get("with"), context), work)
+                inputs = expand(step.get("with"), context)
+                self._action(step["uses"], inputs, work)
+                # An artifact's name stands for its id here.
+                context["steps"][step.get("id")] = {"outputs": {"artifact-id": (inputs or {}).get("name")}}
         if fine and "outputs" in job:
             self.jobs[name]["outputs"] = expand(job["outputs"], context)
         return fine
@@ -153,7 +159,7 @@ class Run:
                 (target / file.relative_to(top)).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(file, target / file.relative_to(top))
         elif action.startswith("actions/download-artifact@"):
-            patterns = inputs.get("name", inputs.get("pattern")).strip("{}").split(",")
+            patterns = (inputs.get("artifact-ids") or inputs.get("name") or inputs["pattern"]).strip("{}").split(",")
             found = [a for a in self.artifacts.iterdir() if any(fnmatch.fnmatch(a.name, p) for p in patterns)]
             for artifact in found:
                 # As the action does, a lone artifact goes straight into the path.

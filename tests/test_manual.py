@@ -28,10 +28,15 @@ RECIPES = dict(re.findall(r"(?s)## (\S+)\n.*?```yaml\n(.*?)```", (ROOT / "docs" 
         ("llama-cpp-python", 1),
         ("xgboost", 8),
         ("torch-scatter", 6),
+        ("charset-normalizer", 43),
+        ("python-soxr", 20),
+        ("bitsandbytes", 4),
+        ("onnxruntime-genai", 9),
     ],
 )
 def test_each_recipe_plans_and_can_run_on_hosted_runners(tmp_path, name, wheels):
     write(tmp_path, {"pyproject.toml": f'[project]\nname = "{name}"\nversion = "1"', "release.yml": RECIPES[name]})
+    write(tmp_path, {"VERSION_INFO": "1"})
     pipeline = shipway.load(tmp_path / "release.yml")
     refuse_what_must_fail(pipeline, "github")
     assert sum(cell.kind == "wheel" for cell in shipway.plan(pipeline).cells) == wheels
@@ -80,6 +85,8 @@ def files_named_by(settings):
             files[f"{table['project']}/pyproject.toml"] = project.format(f"other{number}")
     for path in re.findall(r'"([^"]+\.csproj)"', json.dumps(settings, default=str)):
         files[path] = '<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup><Version>1.0</Version></PropertyGroup></Project>'
+    if "version-file" in settings:
+        files[settings["version-file"]] = "1.0"
     dotnet = settings.get("dotnet") or {}
     if "version" in dotnet:
         del files["pyproject.toml"]
@@ -97,6 +104,8 @@ def test_every_yaml_example_loads(tmp_path, place):
         return
     usual = {"configuration": "Release", "python": '["3.10", "3.12", "3.13"]'}
     usual["platforms"] = "[linux-x86_64, linux-aarch64, windows-x86_64, windows-arm64, macos-arm64]"
+    if "pyproject.toml" not in files_named_by(example):
+        del usual["python"]
     text = "".join(f"{key}: {value}\n" for key, value in usual.items() if key not in example) + EXAMPLES[place]
     write(tmp_path, files_named_by(example) | {"example.yml": text})
     assert shipway.plan(tmp_path / "example.yml").cells

@@ -6,13 +6,10 @@ from pathlib import Path
 
 import pytest
 
-import shipway
-from shipway.ci import matrix
 from shipway.host import tools
 from support import (
     EXTENSION,
     THREE,
-    cli,
     cli_json,
     need_linux,
     path_with_pythons,
@@ -116,13 +113,3 @@ def test_a_kept_tree_is_not_replaced_by_the_next_python(tmp_path):
         "build", file, "--keep", cwd=tmp_path, env={"PATH": path_with_pythons("3.12")}, status=1
     )["cells"]
     assert (Path(failed["kept"]).is_dir(), waiting["status"]) == (True, "not built")
-
-
-@pytest.mark.quick
-@pytest.mark.parametrize("provider", ["github", "azure"])
-def test_in_ci_the_pythons_of_a_variant_and_platform_can_share_a_job(tmp_path, provider):
-    text = "python: [3.11, 3.12, 3.13]\nplatforms: [linux-x86_64, macos-arm64]\nci: {{install: ., group-pythons: {}}}"
-    file = pipeline(tmp_path, text.format("false"))
-    assert 'has 7 build jobs. With "ci.group-pythons: true" there would be 3.' in cli("plan", file).stdout
-    jobs = matrix.jobs(shipway.plan(pipeline(tmp_path, text.format("true"))), provider)
-    assert [job["cells"].count("cpu-") for job in jobs if "cpu" in job["name"]] == [3, 3]

@@ -49,12 +49,14 @@ def test_every_toolkit_gets_a_windows_runner_with_a_toolset_that_it_accepts(tmp_
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        (LINUX + "python: 3.8", 'cibuildwheel has no Python 3.8 for linux-x86_64. Exclude it there, or use "3.9"'),
+        (LINUX + "python: 3.8", 'cibuildwheel has no Python 3.8. Use "3.9"'),
+        (LINUX + "python: 3.13t", 'cibuildwheel has no Python 3.13t. Use "3.14t"'),
+        (LINUX + "python: 3.8\nabi: abi3", 'Use "3.9"'),
         (
-            LINUX + "python: 3.13t",
-            'cibuildwheel has no Python 3.13t for linux-x86_64. Exclude it there, or use "3.14t"',
+            "platforms: musllinux-x86_64\npython: pypy3.11",
+            'only for other platforms. Add {python: "pypy3.11", platform: musllinux-x86_64} under "exclude"',
         ),
-        (LINUX + "python: 3.8\nabi: abi3", 'use "3.9"'),
+        (LINUX + gpu("11.8"), 'name an "image"'),
         ("platforms: windows-arm64\npython: '3.10'\nbuilder: host", 'cannot be set up on windows-11-arm. Use "3.11"'),
         (LINUX + gpu("12.7"), 'has CUDA 12.7. Use cuda: "12.8"'),
         (WINDOWS + gpu("11.8"), 'Use cuda: "12.0"'),
@@ -62,9 +64,6 @@ def test_every_toolkit_gets_a_windows_runner_with_a_toolset_that_it_accepts(tmp_
         (WINDOWS + gpu("12.4", "architectures: 120-real"), 'cannot compile for 120-real. Use cuda: "12.8"'),
         (LINUX + gpu("12.8", "architectures: 100f"), 'Use cuda: "12.9"'),
         (LINUX + gpu("12.9", "architectures: [60, 110]"), "Split them over two variants"),
-        ("platforms: macos-x86_64\noverrides: {runner: macos-13}", 'retired. Use "macos-15-intel"'),
-        (WINDOWS + "overrides: {runner: ubuntu-latest}", 'cannot build for Windows. Use the runner "windows-2025"'),
-        (LINUX + "overrides: {runner: ubuntu-slim}", "has no container engine"),
         ("platforms: windows-x86\nbuilder: host", "the host builder cannot build for windows-x86"),
         (WINDOWS + "variants: {amd: {accelerator: rocm}}", "has no ROCm"),
     ],
@@ -97,6 +96,50 @@ def test_what_is_sure_to_fail_is_refused_with_the_nearest_that_works(tmp_path, t
 def test_what_can_work_is_planned(tmp_path, text, expected):
     job = only_job(tmp_path, text)
     assert {key: job[key] for key in expected} == expected
+
+
+INSTALLS = "ci: {install: ., lock: false, before: {run: ./install-toolkit, platform: windows-*}}"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("platforms: macos-x86_64\noverrides: {runner: macos-13}", 'retired. Use "macos-15-intel"'),
+        (WINDOWS + "overrides: {runner: ubuntu-latest}", 'cannot build for Windows. Use the runner "windows-2025"'),
+        (LINUX + "overrides: {runner: ubuntu-slim}", "has no container engine"),
+        (WINDOWS + "variants: {amd: {accelerator: rocm}}", "windows-2025 has no ROCm"),
+        (WINDOWS + gpu("11.8"), "has CUDA 11.8"),
+        (LINUX + gpu("11.8") + "before: ./install-toolkit", "has CUDA 11.8"),
+    ],
+)
+def test_a_runner_or_a_toolkit_of_the_users_own_gets_a_warning_and_a_workflow(tmp_path, text, expected):
+    done = cli("ci", pipeline(tmp_path, f"python: 3.12\n{text}\n{INSTALLS}"), "--provider=github", "--output=-")
+    assert re.search(f"warning: .* may fail in CI: .*{expected}", done.stderr)
+    assert "shipway build" in done.stdout
+
+
+def test_a_cuda_that_no_step_has_installed_is_named():
+    assert 'no step under "ci.before"' in cli("setup-cuda", "11.8", "--provider=github", status=2).stderr
+
+
+@pytest.mark.parametrize("provider", CI_PROVIDERS)
+@pytest.mark.parametrize("backend", ["setuptools.build_meta", "maturin"])
+def test_the_cells_of_a_runner_share_a_job_unless_they_are_slow(tmp_path, backend, provider):
+    write(tmp_path, {"pyproject.toml": f'[build-system]\nbuild-backend = "{backend}"\n[project]\nname = "demo"'})
+    text = """
+    python: [3.11, 3.12, 3.13]
+    platforms: [linux-x86_64, musllinux-x86_64, linux-s390x, linux-ppc64le, windows-x86_64, windows-x86]
+    variants: {cpu: {}, gpu: {accelerator: cuda, platforms: linux-x86_64}}
+    ci: {group-pythons: %s}
+    """
+
+    def sizes(setting):
+        jobs = matrix.jobs(shipway.plan(pipeline(tmp_path, text % setting)), provider)
+        return sorted(len(job["cells"].split(",")) for job in jobs)
+
+    assert sizes("null") == [1, 1, 1, 1, 3, 3, 6, 6]
+    assert sizes("true") == [1, 3, 3, 3, 6, 6]
+    assert sizes("false") == [1] * 22
 
 
 def test_azure_cross_compiles_for_arm(tmp_path):

@@ -218,7 +218,8 @@ def test_a_fork_does_not_publish(tmp_path, fork, publishes):
         ("azure", "ci: {install: ., environment: real}", "an environment of GitHub"),
         ("azure", "ci: {install: ., jobs: {all: {id-token: true}}}", "a permission of GitHub"),
         ("github", "publish: {pypi: {repository: 'htps://a/'}}\nci: {install: .}", "is not an address"),
-        ("github", "overrides: {runner: macos-14}\nci: {install: .}", "has been retired"),
+        ("azure", "ci: {install: ., triggers: {publish: github-release}}", "events of GitHub"),
+        ("azure", "ci: {install: ., extra-jobs: {a: {workflow: ./a.yml}}}", "a workflow of GitHub"),
     ],
 )
 @pytest.mark.quick

@@ -74,6 +74,8 @@ REBUILD = {
     "external": "libfoo*",
     "sign": "{packages: 'sign {file}'}",
     "name": "demo",
+    "build-from": "generated",
+    "version-file": "VERSION",
 }
 REBUILD_NOTHING = {
     "schema": "1",
@@ -92,6 +94,7 @@ REBUILD_NOTHING = {
 
 
 def test_a_setting_changes_a_wheels_key_only_if_it_can_reach_the_wheel(tmp_path):
+    (tmp_path / "VERSION").write_text("1.0")
     assert {*REBUILD, *REBUILD_NOTHING, "dotnet"} == {field.alias for field in Settings.model_fields.values()}
     usual = spec_for(tmp_path).key
     changed = {

@@ -22,7 +22,7 @@ def read(folder, document):
 def test_the_stored_plan_is_the_truth_whatever_the_pipeline_would_give_now(tmp_path, stored):
     del stored["plan"]["cells"][1:]
     stored["plan"]["cells"][0] |= {"id": "named-otherwise", "flags": {"cc": ["-O9"]}}
-    cells = [{"cuda": None, "builds_against": []} | cell for cell in stored["plan"]["cells"]]
+    cells = [{"cuda": None, "builds_against": [], "build_from": None} | cell for cell in stored["plan"]["cells"]]
     assert read(tmp_path, stored).expanded().to_json() == stored["plan"] | {"cells": cells}
 
 

@@ -45,8 +45,8 @@ def _is_package_or_binary(file: Path) -> bool:
     # This import loads numpy, which a check of named files puts off until its worker processes have started.
     from shipway.inspect.binaries import HEAD_SIZE, recognise
 
-    if kind_by_suffix(file.name):
-        return not file.name.startswith("._")
+    if kind := kind_by_suffix(file.name):
+        return kind.inspected and not file.name.startswith("._")
     try:
         if not file.is_file():
             return False

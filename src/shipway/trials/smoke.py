@@ -127,7 +127,8 @@ def _run_python(bench: Bench, case: Case, python: Interpreter) -> Ending:
             "project", lambda: copy_project(sources, subject.package, name, words, bench.new_folder(), bench.log)
         )
     given = _surroundings(bench, environment.folder)
-    with forbid_host_runtime(_accelerator(subject), subject.package.metadata.requires, given) as surroundings:
+    accelerator = case.accelerator or _accelerator(subject)
+    with forbid_host_runtime(accelerator, subject.package.metadata.requires, given) as surroundings:
         watchdog = Watchdog(lambda: case.timeout, output_limit=math.inf)
         return environment.run(case.arguments(bench.machine.path(project)), surroundings, watchdog)
 

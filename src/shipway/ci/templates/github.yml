@@ -449,7 +449,7 @@ jobs:
 {% if job.with_ %}
     with:
 {% for key, value in job.with_.items() %}
-      << key | text >>: << value if value in ("true", "false") else value | text >>
+      << key | text >>: << value if value in ("true", "false", value | int | string) else value | text >>
 {% endfor %}
 {% endif %}
 {% if job.secrets %}

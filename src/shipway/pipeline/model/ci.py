@@ -91,7 +91,7 @@ class ExtraJob(Section):
     """The steps run once on each of these runners. Each is a label, or a list of labels. The default is Linux."""
     env: dict[fields.VariableName, Scalar] = {}
     """These environment variables are set for all of the job's steps."""
-    workflow: Annotated[str, Field(pattern=r"^[\w./@-]+$")] | None = None
+    workflow: Annotated[str, Field(pattern=r"^\$?[\w./@-]+$")] | None = None
     """The job calls this reusable GitHub workflow, such as ./.github/workflows/tests.yml. Azure does not support it."""
     with_: dict[InputName, Scalar] = {}
     """These inputs are passed to the workflow."""
