@@ -82,7 +82,7 @@ jobs:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 120
+    timeout-minutes: 360
     permissions:
       contents: read
     steps:
@@ -134,7 +134,7 @@ jobs:
     needs: [plan, build]
     if: ${{ !cancelled() && !contains(needs.*.result, 'failure') && !contains(needs.*.result, 'cancelled') && needs.plan.outputs.nuget != '' }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 360
     permissions:
       contents: read
     steps:
@@ -179,7 +179,7 @@ jobs:
           - {name: macos-15, runner: macos-15}
           - {name: macos-15-intel, runner: macos-15-intel}
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 120
+    timeout-minutes: 360
     permissions:
       contents: read
     steps:
@@ -218,9 +218,11 @@ jobs:
     # Also after a failed cell, so that the report names what is missing.
     if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.needed == 'true' }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 360
     permissions:
       contents: read
+    outputs:
+      release: ${{ steps.release.outputs.artifact-id }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -250,6 +252,7 @@ jobs:
       - name: Rehearse
         run: shipway release "$SHIPWAY_PIPELINE" --dry-run --prebuilt --output dist --report markdown="$RUNNER_TEMP/report/summary.md"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        id: release
         with:
           name: release
           path: dist
@@ -283,7 +286,7 @@ jobs:
     needs: [build, nuget, dotnet, collect]
     if: ${{ !cancelled() && !contains(needs.*.result, 'failure') && !contains(needs.*.result, 'cancelled') && needs.collect.result == 'success' && !github.event.repository.fork && (github.event_name == 'push' && github.ref_type == 'tag' || inputs.add-to-release != '') }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 360
     environment:
       name: "release"
     permissions:
@@ -305,7 +308,7 @@ jobs:
           python -m pip install --no-deps --no-build-isolation "$SHIPWAY_INSTALL_1"
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: release
+          artifact-ids: ${{ needs.collect.outputs.release }}
           path: dist
       # An earlier attempt's receipt shows which duplicates are ours.
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1

@@ -17,12 +17,13 @@ JOBS = """
       runners: [ubuntu-24.04, windows-2025]
       env: {LICENCE: "{secret:LICENCE}"}
       steps: {run: ctest}
-    large-tests: {needs: [collect, cpp-tests], steps: {run: ls dist/*.whl}}
+    large-tests: {needs: collect, steps: {run: ls dist/*.whl}}
     lint: {required: false, steps: {run: ruff check}}
     docs: {needs: publish, steps: {run: make docs}}
-    announce: {needs: docs, steps: {run: ./announce}}
 """
-CALLED = "    called: {workflow: ./.github/workflows/tests.yml, with: {long: true, name: '3.10', count: 2}, secrets: LICENCE}\n"
+CALLED = """    called:
+      {workflow: ./.github/workflows/tests.yml, with: {long: true, name: '3.10', count: 2}, secrets: LICENCE}
+"""
 TESTS = """
 on:
   workflow_call:
@@ -88,8 +89,7 @@ def test_azure_has_the_same_triggers_and_jobs(tmp_path):
         ),
         ("extra-jobs: {a: {id-token: true, steps: {run: a}}}", 'unknown key "id-token"'),
         ("extra-jobs: {a: {workflow: ./a.yml, steps: {run: a}}}", "a job has either"),
-        ("extra-jobs: {a: {needs: b, workflow: a}, b: {needs: a, workflow: b}}", 'unknown or later job "b"'),
-        ("extra-jobs: {publish: {steps: {run: a}}}", '"ci.jobs"'),
+        ("extra-jobs: {a: {needs: build, workflow: a}}", "'plan', 'collect' or 'publish'"),
         ("triggers: {schedule: 0 3 * * *}\n  nightly: {schedule: 0 4 * * *}", "is rehearsed too"),
     ],
 )

@@ -1,7 +1,5 @@
 """The sets of wheels that a pipeline can describe, as they are planned."""
 
-import re
-
 import pytest
 
 import shipway
@@ -97,8 +95,8 @@ def test_a_merged_variants_tests_run_on_the_merged_wheel(tmp_path):
         ("variants: {cpu: {merge: '*'}, gpu: {}}", '"cpu" merges variants itself'),
         ("variants: {cpu: {merge: gpu}, gpu: {dependencies: six}}", 'Move "dependencies" there'),
         ("variants: {cpu: {merge: gpu, abi: pure}, gpu: {}}", "nothing can be merged into it"),
-        ("build-from: ../out", "not a relative path inside the project"),
-        ("build-from: 'C:\\out'", "not a relative path inside the project"),
+        ("build-from: ../out", "not a path inside the project"),
+        ("build-from: 'C:\\out'", "not a path inside the project"),
         ("version-file: VERSION", "has to exist"),
         ("before: {run: make, python: cp312}", "is not a Python version"),
     ],
@@ -145,5 +143,5 @@ def test_a_generated_project_has_wheels_and_no_sdist(tmp_path):
 def test_a_plan_shows_the_oldest_macos_that_cibuildwheel_will_take(tmp_path):
     own = '[tool.cibuildwheel.macos]\nenvironment = {MACOSX_DEPLOYMENT_TARGET = "10.14"}'
     write(tmp_path, {"pyproject.toml": f"{SCIKIT_BUILD}{own}"})
-    file = pipeline(tmp_path, "python: 3.12\nplatforms: [macos-x86_64, macos-arm64]\nbuilder: cibuildwheel")
-    assert re.findall(r"macOS  (.*) or later", cli("plan", file).stdout) == ["10.14", "11.0"]
+    file = pipeline(tmp_path, "python: 3.12\nplatforms: macos-x86_64")
+    assert "tells cibuildwheel (10.14), and 10.15 under other builders" in cli("plan", file).stdout

@@ -173,4 +173,4 @@ def test_a_project_is_generated_in_its_container(tmp_path, engine):
 
 def test_steps_that_generate_no_project_are_named(tmp_path):
     file = pipeline(write(tmp_path, PROJECT), "sdist: false\nbuild-from: out")
-    assert "the steps left no pyproject.toml or setup.py in out" in cli("build", file, cwd=tmp_path, status=1).output
+    assert "/out is not a directory" in cli("build", file, cwd=tmp_path, status=1).output

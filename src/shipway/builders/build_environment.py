@@ -37,7 +37,7 @@ def requirements_of(spec: BuildSpec, request: BuildRequest) -> Requirements:
     wanted = {text for wheel in wheels for text in _requires(wheel)}
     has_backend = spec.cell.traits.builds_code or spec.cell.traits.holds_sources
     # A generated project's requirements can be read only after the steps.
-    if has_backend and backend_named(spec.backend).builds_for_python and (request.sdist or not spec.cell.build_from):
+    if has_backend and backend_named(spec.backend).builds_for_python and not spec.cell.build_from:
         wanted |= static_requirements(project)
     stated = {
         name: _located(name, value, project)

@@ -62,8 +62,7 @@ class Frontend:
         job = self._job
         if (python := job.spec.toolchain.python) is None:
             raise BuildError(f"the {job.spec.builder} builder has no Python on this machine")
-        job.require_generated_project()
-        generated = build_environment.static_requirements(job.backend_folder) if job.build_from else ()
+        generated = build_environment.static_requirements(job.backend_folder) if job.cell.build_from else ()
         return build_environment.prepared(python, job.spec, job, {*generated, *further})
 
     @contextmanager

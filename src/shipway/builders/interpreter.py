@@ -1,4 +1,4 @@
-"""The Python that runs a backend which compiles nothing."""
+"""The Python on which a backend is asked for metadata or an sdist."""
 
 from shipway.builders.job import BuildRequest
 from shipway.host import conda_forge, interpreters
@@ -6,13 +6,6 @@ from shipway.pipeline.project import supported_pythons
 from shipway.pipeline.spec import Toolchain
 
 _NEWEST_MINOR = 15
-
-
-def for_a_pure_wheel(request: BuildRequest) -> Toolchain:
-    """Return the cell's own Python or, as any will do, shipway's where that is missing."""
-    return Toolchain(
-        python=interpreters.python_for(request.cell.python, request.cell.abi) or interpreters.this_python()
-    )
 
 
 def for_metadata(request: BuildRequest) -> Toolchain:

@@ -5,16 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shipway.child_environment import Role, child_environment
-from shipway.errors import BuildError
 from shipway.host.processes import Log
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.cells import Cell
-from shipway.pipeline.project import is_project
 from shipway.pipeline.release import Release
 from shipway.pipeline.spec import BuildSpec
 from shipway.sources.staging import Sources
 
-NO_GENERATED_PROJECT = 'the steps left no pyproject.toml or setup.py in {}, which "build-from" names'
 Inputs = Sequence[tuple[Cell, Path]]
 """The earlier cells that a cell needs, each with the path of its package."""
 
@@ -77,16 +74,7 @@ class Job:
     @property
     def backend_folder(self) -> Path:
         """Return the folder of the pyproject.toml to build."""
-        return self.project / (self.build_from or backend_named(self.spec.backend).folder)
-
-    @property
-    def build_from(self) -> str | None:
-        """Return the cell's `build-from`, or None for an sdist, which is built as its users get it."""
-        return None if self.sdist else self.cell.build_from
-
-    def require_generated_project(self) -> None:
-        if self.build_from and not is_project(self.backend_folder):
-            raise BuildError(NO_GENERATED_PROJECT.format(self.build_from))
+        return self.project / (self.cell.build_from or backend_named(self.spec.backend).folder)
 
     def folder(self, name: str) -> Path:
         """Return a subfolder of the cell's work folder, creating it if needed."""

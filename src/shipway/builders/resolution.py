@@ -11,11 +11,11 @@ import shipway
 from shipway import files
 from shipway.builders import build_environment, named_files
 from shipway.builders.against import with_dependencies
-from shipway.builders.interpreter import for_a_pure_wheel
 from shipway.builders.job import BuildRequest
 from shipway.builders.registry import BUILDERS
 from shipway.child_environment import for_cache_keys
 from shipway.host import cache, tools
+from shipway.host.interpreters import python_for, this_python
 from shipway.host.virtual_environments import installed_versions
 from shipway.pipeline.flags import without_conflicts
 from shipway.pipeline.sharing import takes_turns
@@ -57,12 +57,13 @@ def _completed(
     """Return the specification with this machine's environment, toolchain, requirements, versions and digests added."""
     digests = _digests(spec, request)
     spec = _with_variables(_with_placeholders_filled(spec, version))
-    if spec.cell.python and not (toolchain or spec.cell.compiles):
-        toolchain = for_a_pure_wheel(request)
     if spec.cell.compiles:
         builder = BUILDERS[spec.builder]
         spec = builder.with_own_settings(spec, request)
         toolchain = builder.toolchain(spec, request)
+    elif spec.cell.python:
+        # Any Python can build a pure wheel.
+        toolchain = Toolchain(python=python_for(spec.cell.python, spec.cell.abi) or this_python())
     toolchain = toolchain or Toolchain()
     spec = replace(spec, requirements=build_environment.requirements_of(spec, request))
     spec, toolchain = with_dependencies(spec, request, toolchain)

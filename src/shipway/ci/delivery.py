@@ -123,6 +123,8 @@ def _destination_faults(release: Release) -> Iterator[str]:
         if is_folder(feed.source):
             yield f"the NuGet packages in the folder {feed.source} would be lost with the runner. Name a feed's URL"
     if (nightly := ci.nightly) and nightly.schedule:
+        if ci.triggers.schedule:
+            yield 'the scheduled nightly is rehearsed too, so leave "ci.triggers.schedule" out'
         if release.has_python and not nightly.pypi and release.settings.variants.keys() - nightly.variants.keys():
             yield 'the nightly wheels have no destination: set "ci.nightly.pypi"'
         if release.dotnet and not nightly.nuget:

@@ -72,10 +72,6 @@ def _batches(plan: Plan, cells: list[Cell], provider: str) -> list[list[Cell]]:
     return list(batches.values())
 
 
-def count_jobs(plan: Plan, provider: str) -> int:
-    return sum(len(jobs(plan, provider, stage)) for stage in stages(plan))
-
-
 def _own_steps(plan: Plan, cell: Cell) -> str:
     """Return the numbers of the `ci.before` steps that apply to a cell, each between commas, as in ",1,,3,"."""
     steps = enumerate(plan.release.settings.ci.before, 1)

@@ -152,13 +152,11 @@ def generate(pipeline: Pipeline, provider: str) -> str:
     templates.tests["secret"] = lambda value: SECRET.search(value) is not None
     templates.tests["negated"] = lambda pattern: pattern.startswith("!")
     templates.filters["expression"] = quoted
-    templates.filters["job_id"] = lambda name: (
-        name if name in ("collect", "publish") else f"extra_{name.replace('-', '_')}"
-    )
     templates.filters["pool"] = pool_of
     path = pipeline.file.resolve().relative_to(root).as_posix()
     project = pipeline.release.project.name
     stem = pipeline.file.stem
+    extra_jobs = {f"extra_{name.replace('-', '_')}": job for name, job in settings.ci.extra_jobs.items()}
     return templates.get_template(f"{provider}.yml").render(
         mark=MARK,
         name=f"Release {project}" if stem in ("release", project) else f"Release {project} ({stem})",
@@ -170,6 +168,8 @@ def generate(pipeline: Pipeline, provider: str) -> str:
         from_source=from_source,
         python=OWN_PYTHON,
         linux=default_runner(provider, "linux", "x86_64").labels[0],
+        extra_jobs=extra_jobs,
+        awaited=[name for name, job in extra_jobs.items() if job.required and job.needs != "publish"],
         has_gpu_job=has_gpu_job(pipeline),
         dotnet=settings.dotnet is not None,
         global_json=dotnet_jobs.global_json(pipeline, root),

@@ -51,11 +51,7 @@ def ci(given: Namespace) -> None:
     loaded = load_pipeline(pipeline)
     wanted = workflows.generate(loaded, provider)
     doubts = refuse_what_must_fail(loaded, provider)
-    for warning in (
-        *workflows.warnings_about(loaded),
-        *doubts,
-        *untested_in_ci(loaded.plan, provider),
-    ):
+    for warning in (*doubts, *workflows.warnings_about(loaded), *untested_in_ci(loaded.plan, provider)):
         say(warning)
     stale = next(locking.stale_files(loaded, workflows.repository_root(loaded)), None)
     advice = f"{stale} is missing or out of date. Run: {shlex.join(['shipway', 'lock', str(pipeline)])}"

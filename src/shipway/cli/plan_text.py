@@ -1,15 +1,14 @@
 """A plan as text: each cell's specification, or one grid for a large matrix."""
 
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
-from shipway.builders.cibuildwheel.builder import stated_deployment_target
-from shipway.builders.registry import BUILDERS
 from shipway.builders.selection import Choice
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
-from shipway.pipeline.spec import BuildSpec
+from shipway.pipeline.project_files import lookup, read_toml
 from shipway.pipeline.specifying import shown_flags, specify
 from shipway.terminal import table
 from shipway.wording import plural, some
@@ -27,21 +26,20 @@ def details(pipeline: Pipeline, plan: Plan, cells: Sequence[Cell], choices: Mapp
         yield from (f"  env    {name}={value}" for name, value in cell.environment.items())
         yield from (f"  step   {shlex.join(words)}" for words in (spec.steps.commands if spec.steps else ()))
         yield from (f"  with   {pin.requirement}{f' from {pin.index}' if pin.index else ''}" for pin in spec.against)
-        if cell.build_from:
-            yield f"  in     {cell.build_from}"
+        yield from [f"  in     {cell.build_from}"] if cell.build_from else ()
         if spec.deployment_target:
-            yield f"  macOS  {_oldest_macos(pipeline, spec, choices[cell.id])} or later"
+            yield f"  macOS  {_oldest_macos(pipeline, cell, spec.deployment_target)}"
         if cell.needs:
             yield f"  from   {', '.join(cell.needs)}"
 
 
-def _oldest_macos(pipeline: Pipeline, spec: BuildSpec, choice: Choice) -> str:
-    """Return a cell's deployment target, with the one that cibuildwheel takes from the project if that differs."""
-    own = stated_deployment_target(spec, pipeline.of_variant(spec.cell.variant).project_folder)
-    builds_here = choice.builder and not BUILDERS[choice.builder].brings_python
-    if own and own != spec.deployment_target and builds_here:
-        return f"{spec.deployment_target} or later here. Under cibuildwheel, {own}"
-    return str(own or spec.deployment_target)
+def _oldest_macos(pipeline: Pipeline, cell: Cell, usual: str) -> str:
+    """Return a cell's deployment target in words, with any that the project's cibuildwheel settings state."""
+    pyproject = read_toml(pipeline.of_variant(cell.variant).project_folder / "pyproject.toml")
+    own = re.findall(r"MACOSX_DEPLOYMENT_TARGET\W+([\d.]+)", str(lookup(pyproject, "tool", "cibuildwheel")))
+    if not own or "MACOSX_DEPLOYMENT_TARGET" in cell.environment:
+        return f"{usual} or later"
+    return f"as the project tells cibuildwheel ({', '.join(dict.fromkeys(own))}), and {usual} under other builders"
 
 
 def grid(plan: Plan, choices: Mapping[str, Choice]) -> Iterator[str]:
@@ -93,6 +91,7 @@ def _heading(cell: Cell, choice: Choice) -> str:
 def ci_jobs(pipeline: Pipeline, plan: Plan) -> Iterator[str]:
     """Yield a line that says how many build jobs the workflow will have, for a pipeline that is set up for CI."""
     if plan.release.settings.ci.install and not pipeline.defaults_to_this_machine:
-        from shipway.ci.matrix import count_jobs
+        from shipway.ci.matrix import jobs, stages
 
-        yield from ("", f"On GitHub Actions, this plan has {plural(count_jobs(plan, 'github'), 'build job')}.")
+        count = sum(len(jobs(plan, "github", stage)) for stage in stages(plan))
+        yield from ("", f"On GitHub Actions, this plan has {plural(count, 'build job')}.")

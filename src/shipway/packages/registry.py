@@ -11,7 +11,7 @@ from shipway.builders.metadata import project_version
 from shipway.builders.resolution import resolve
 from shipway.packages.nuget.making import make_nuget, nuget_toolchain
 from shipway.packages.sdist import make_sdist
-from shipway.packages.wheel.making import make_libraries, make_part, make_wheel
+from shipway.packages.wheel.making import make_libraries, make_wheel
 from shipway.pipeline.cells.nuget import packed_from
 from shipway.pipeline.spec import BuildSpec, Toolchain
 
@@ -35,7 +35,7 @@ class PackageKind:
 
 PACKAGE_KINDS = {
     "wheel": PackageKind(make_wheel),
-    "part": PackageKind(make_part),
+    "part": PackageKind(make_wheel),
     "sdist": PackageKind(make_sdist, for_metadata),
     "libraries": PackageKind(make_libraries),
     "nuget": PackageKind(make_nuget, nuget_toolchain),

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable
-from pathlib import PureWindowsPath
 from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -89,12 +88,6 @@ def without_credentials(text: str) -> str:
     return _not_blank(text)
 
 
-def _inside_the_project(path: str) -> str:
-    if PureWindowsPath(path).anchor or ".." in path.split("/"):
-        raise ValueError(f'"{path}" is not a relative path inside the project')
-    return path
-
-
 def _words(command: Any) -> Any:
     """Split a command into words if it is a string, and return any other value as it is."""
     return commands.words_of(command) if isinstance(command, str) else command
@@ -117,7 +110,9 @@ Scalar = Annotated[str, _SCALAR]
 Text = Annotated[str, AfterValidator(_not_blank)]
 Pattern = Annotated[str, AfterValidator(_not_blank), _SCALAR]
 RelativePath = Annotated[Text, AfterValidator(lambda text: text.replace("\\", "/"))]
-InnerPath = Annotated[RelativePath, AfterValidator(_inside_the_project)]
+InnerPath = Annotated[
+    RelativePath, AfterValidator(_matching(r"(?!/|\w:|(.*/)?\.\.(/|$)).*", "a path inside the project"))
+]
 Address = Annotated[str, AfterValidator(without_credentials)]
 Dependency = Annotated[str, AfterValidator(_requirement)]
 DependencyOrFile = Annotated[str, AfterValidator(lambda text: text if text.startswith("-r ") else _requirement(text))]

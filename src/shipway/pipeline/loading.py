@@ -100,9 +100,10 @@ def _read_release(stated: Settings, folder: Path, root: Node) -> Release:
     is_generated = settings.generates_a_project and not has_python_package(folder)
     if (dotnet := settings.dotnet) is None or is_generated or has_python_package(folder):
         wrapper = read_dotnet(folder, dotnet) if dotnet else None
-        project = read_project(folder, settings.name, _stated_version(settings, folder, root))
-        others = variants.other_projects(settings, folder, root)
-        return Release(settings, replace(project, is_generated=is_generated), wrapper, others)
+        project = replace(read_project(folder, settings.name), is_generated=is_generated)
+        if settings.version_file:
+            project = replace(project, version=_version_in(folder / settings.version_file, root))
+        return Release(settings, project, wrapper, variants.other_projects(settings, folder, root))
     has_libraries = dotnet.libraries_tool or dotnet.prebuilt or keeps_its_own_layout(folder, dotnet)
     if not has_libraries and (folder / "CMakeLists.txt").is_file():
         dotnet = dotnet.model_copy(update={"cmake": "."})
@@ -113,11 +114,7 @@ def _read_release(stated: Settings, folder: Path, root: Node) -> Release:
     return Release(settings, project_without_python(folder, dotnet), read_dotnet(folder, dotnet))
 
 
-def _stated_version(settings: Settings, folder: Path, root: Node) -> str | None:
-    """Return the version in the pipeline's `version-file`, or None if it names none."""
-    if settings.version_file is None:
-        return None
-    file = folder / settings.version_file
+def _version_in(file: Path, root: Node) -> str:
     try:
         return str(Version(file.read_text(encoding="utf-8-sig")))
     except (OSError, ValueError) as error:

@@ -19,10 +19,10 @@ class UnnamedProjectError(UsageError):
     """The project's name is not stated plainly in any file, and only running its setup.py would tell it."""
 
 
-def read_project(folder: Path, stated_name: str | None = None, stated_version: str | None = None) -> Project:
+def read_project(folder: Path, stated_name: str | None = None) -> Project:
     """Read a Python project's name, version, backend and ABI from its files, without running any of them.
 
-    The stated name and version are the pipeline's, which count unless [project] has its own.
+    `stated_name` is the pipeline's `name`, which counts unless [project] has one.
     """
     pyproject = read_toml(folder / "pyproject.toml")
     setup_cfg = _read_setup_cfg(folder / "setup.cfg")
@@ -39,7 +39,7 @@ def read_project(folder: Path, stated_name: str | None = None, stated_version: s
         raise UnnamedProjectError(
             f'{folder}: no file states the name of the project plainly. Set "name" in the pipeline'
         )
-    version = lookup(pyproject, "project", "version") or stated_version
+    version = lookup(pyproject, "project", "version")
     try:
         version = None if version is None else str(Version(str(version)))
     except InvalidVersion:

@@ -7,10 +7,10 @@ from packaging.utils import canonicalize_name
 
 from shipway.errors import unknown_word
 from shipway.pipeline.accelerators import ACCELERATORS
+from shipway.pipeline.cells.wheels import platforms_or_reasons
 from shipway.pipeline.document import Node
 from shipway.pipeline.model.section import matches
 from shipway.pipeline.model.settings import Settings
-from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.project import Project, is_project, requirement_name, requirements_of
 from shipway.pipeline.project_reading import read_project
 from shipway.pipeline.release import Release, Sibling
@@ -100,15 +100,9 @@ def platforms_of(release: Release, variant: str) -> set[str | None]:
     """
     if release.abi_of(variant) == "pure":
         return {None}
-    settings = release.settings
-    own = release.settings.variants[variant]
-    accelerator = ACCELERATORS.get(own.accelerator)
-    return {
-        platform
-        for platform in own.platforms or settings.platforms or ()
-        if not (accelerator and accelerator.why_not_on(PLATFORMS[platform]))
-        and not any(entry.python is None and entry.applies_to(variant, platform) for entry in settings.exclude)
-    }
+    everywhere = [entry for entry in release.settings.exclude if entry.python is None]
+    usable = (name for name in platforms_or_reasons(release, variant) if isinstance(name, str))
+    return {name for name in usable if not any(entry.applies_to(variant, name) for entry in everywhere)}
 
 
 def check_merges(release: Release, root: Node) -> None:

@@ -1,14 +1,13 @@
 """Tell apart the builds that were merged into one wheel, so that each is held to its own variant's settings."""
 
 import json
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from shipway.inspect.facts import Binary
 from shipway.inspect.loaders import base_name
 from shipway.pipeline.accelerators import ACCELERATORS
+from shipway.pipeline.accelerators.accelerator import Accelerator
 from shipway.pipeline.kinds import MERGED
-from shipway.pipeline.model.builds import Variant
 from shipway.pipeline.release import Release
 from shipway.pipeline.variants import platforms_of
 from shipway.rules.rule import Package
@@ -18,7 +17,7 @@ def with_parts(wheel: Package, release: Release) -> Package:
     """Return a wheel with its `parts`: the merging variant's first, then each that should have gone into it.
 
     A wheel that was merged elsewhere does not say which variant added which file. Each merged variant may then claim
-    any binary that is for its accelerator.
+    any binary that uses its accelerator.
     """
     platform = wheel.platform()
     binaries = wheel.artifact.binaries
@@ -27,7 +26,9 @@ def with_parts(wheel: Package, release: Release) -> Package:
     for name in release.merged_into(str(wheel.variant)):
         is_excluded = any(entry.applies_to(name, platform) for entry in release.settings.exclude)
         if name in added or (platform in platforms_of(release, name) and not is_excluded):
-            claims[name] = set(added.get(name, ()) if added else _paths_for(release.settings.variants[name], binaries))
+            accelerator = ACCELERATORS.get(release.settings.variants[name].accelerator)
+            for_its_gpu = (binary.path for binary in binaries if accelerator and _uses(binary, accelerator))
+            claims[name] = set(added.get(name, ()) if added else for_its_gpu)
     own = {binary.path for binary in binaries}.difference(*claims.values())
     parts = []
     for name, paths in ({str(wheel.variant): own} | claims).items():
@@ -36,12 +37,9 @@ def with_parts(wheel: Package, release: Release) -> Package:
     return replace(wheel, parts=tuple(parts))
 
 
-def _paths_for(variant: Variant, binaries: Iterable[Binary]) -> Iterator[str]:
-    """Yield the paths of the binaries that have device code for a variant's accelerator, or need its libraries."""
-    for binary in binaries if variant.is_accelerated else ():
-        links_it = any(ACCELERATORS[variant.accelerator].owns(base_name(need.name)) for need in binary.linkage.needs)
-        if links_it or (binary.device and binary.device.accelerator == variant.accelerator):
-            yield binary.path
+def _uses(binary: Binary, accelerator: Accelerator) -> bool:
+    links_it = any(accelerator.owns(base_name(need.name)) for need in binary.linkage.needs)
+    return links_it or bool(binary.device and binary.device.accelerator == accelerator.name)
 
 
 def _recorded(wheel: Package) -> dict[str, list[str]]:

@@ -1,10 +1,7 @@
 """ROCm, which shipway uses where it is installed, and does not fetch."""
 
-from pathlib import Path
-
 from shipway.host import tools
 from shipway.host.processes import Log
-from shipway.host.tool_variables import tool_variables
 from shipway.pipeline.cells import Cell
 from shipway.sources.staging import Sources
 from shipway.toolkits.toolkit import CiJob, LocalToolkit, Toolkit
@@ -14,18 +11,12 @@ class RocmToolkit(Toolkit):
     gpu_probe = ("rocminfo",)
 
     def obstacle(self, cell: Cell) -> str | None:
-        return None if _hipcc(cell) else "hipcc is missing: install ROCm"
+        return None if tools.which("hipcc", "hipconfig") else "hipcc is missing: install ROCm"
 
     def on_this_machine(self, cell: Cell, sources: Sources, log: Log) -> LocalToolkit:
-        hipcc = _hipcc(cell)
+        hipcc = tools.which("hipcc", "hipconfig")
         return LocalToolkit({"hipcc": hipcc} if hipcc else {})
 
     def ci_lack(self, cell: Cell, job: CiJob) -> str | None:
-        advice = 'Install it in a step under "ci.before", or name a runner that has it'
+        advice = 'Put its hipcc on PATH in a step under "ci.before", or name a runner that has it'
         return f"{job.hosted_label} has no ROCm. {advice}" if job.hosted_label and not job.in_container else None
-
-
-def _hipcc(cell: Cell) -> str | None:
-    variables = tool_variables(cell)
-    homes = filter(None, map(variables.get, ("ROCM_PATH", "HIP_PATH")))
-    return tools.which(*(str(Path(home, "bin", "hipcc")) for home in homes), "hipcc", "hipconfig")

@@ -14,7 +14,6 @@ from shipway.host import containers, interpreters
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import OS_TITLES, host_platform
-from shipway.pipeline.project_files import lookup, read_toml
 from shipway.pipeline.spec import BuildSpec, Toolchain
 from shipway.toolkits.registry import toolkit_for
 
@@ -85,15 +84,3 @@ class CibuildwheelBuilder(Builder):
         from shipway.builders.cibuildwheel import running
 
         return running.shell(job, command)
-
-
-def stated_deployment_target(spec: BuildSpec, project: Path) -> str | None:
-    """Return the oldest macOS that the project's cibuildwheel settings give a cell, or None if they give it none."""
-    if "MACOSX_DEPLOYMENT_TARGET" not in str(lookup(read_toml(project / "pyproject.toml"), "tool", "cibuildwheel")):
-        return None
-    from shipway.builders.cibuildwheel import settings
-
-    own = settings.in_folder(project, spec.cell, spec)
-    stated = settings.compiler_choices(own, spec).get("MACOSX_DEPLOYMENT_TARGET")
-    # No Mac with an Arm processor ran macOS 10.
-    return None if stated and stated.startswith("10.") and spec.cell.target.arch == "aarch64" else stated

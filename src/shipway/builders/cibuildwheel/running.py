@@ -16,7 +16,7 @@ from shipway.builders.against import stand_in_wheels
 from shipway.builders.build_environment import built_against
 from shipway.builders.cibuildwheel import settings
 from shipway.builders.cibuildwheel.identifiers import identifier
-from shipway.builders.job import NO_GENERATED_PROJECT, Job
+from shipway.builders.job import Job
 from shipway.builders.steps import runner
 from shipway.builders.steps.sharing import Home
 from shipway.child_environment import child_environment
@@ -84,10 +84,11 @@ def _run(job: Job, arguments: Sequence[str] = (), hold: str = "", meanwhile: Cal
     """
     package = _beside_the_checkout(job) if job.sdist else job.backend_folder
     link = ""
-    if job.build_from and job.spec.in_container:
-        package, link = _stand_in_for_generated(job)
-    else:
-        job.require_generated_project()
+    if job.cell.build_from and job.spec.in_container:
+        # cibuildwheel wants a project before the container's steps generate it, so a stand-in then becomes a link.
+        files.write_text((package := job.spec.staged_root / _GENERATED) / "setup.cfg", "")
+        real = shlex.quote(f"{job.spec.places['project']}/{job.cell.build_from}")
+        link = f"cd {CONTAINER_SOURCES} && rm -r {_GENERATED} && ls -d {real} && ln -s {real} {_GENERATED}"
     spec = replace(job.spec, recipe=job.spec.recipe.then(_own_wheels(job)).then(_dependencies(job, package)))
     with ExitStack() as stack:
         launch = _launch(job, stack)
@@ -110,11 +111,9 @@ def _run(job: Job, arguments: Sequence[str] = (), hold: str = "", meanwhile: Cal
             before_all = f"{{ {before_all} || echo 'The steps failed.'; }}"
         arguments = [*launch.create_arguments, *arguments]
         launch = replace(launch, create_arguments=arguments, before_all=before_all, before_build=hold)
-        # The project's tests are for the release's own wheel. An sdist can lack their files, and a part is not whole.
-        launch = replace(launch, skips_tests=bool(job.sdist) or job.cell.kind == "part")
-        environment = settings.environment_for(spec, launch)
+        environment = settings.environment_for(spec, replace(launch, builds_an_sdist=bool(job.sdist)))
         options = ["--only", identifier(job.cell), "--output-dir", str(job.folder("built")), str(package)]
-        if job.build_from and (own_settings := job.project / "pyproject.toml").is_file():
+        if job.cell.build_from and (own_settings := job.project / "pyproject.toml").is_file():
             options.append(f"--config-file={own_settings}")
         # cibuildwheel starts at the repository's root, so that all of the repository enters the container.
         job.log.run(
@@ -132,7 +131,7 @@ def _launch(job: Job, stack: ExitStack) -> settings.Launch:
     spec = job.spec
     private = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="shipway-index-")))
     stated = tuple(spec.requirements.pip_settings.items())
-    checkout = spec.places["project"] if job.sdist or job.build_from else None
+    checkout = spec.places["project"] if job.sdist or job.cell.build_from else None
     if not spec.in_container:
         return settings.Launch(package_index.for_another_installer(stated, private, Path.as_posix), checkout=checkout)
     indexes, arguments = containers.index_access(stated, private)
@@ -151,19 +150,6 @@ def _beside_the_checkout(job: Job) -> Path:
     unpacked = root.rename(job.work / _SDIST)
     replace(job.sources, needs_history=False).stage(root, job.log)
     return unpacked.rename(root / _SDIST) / job.backend_folder.relative_to(root)
-
-
-def _stand_in_for_generated(job: Job) -> tuple[Path, str]:
-    """Return a folder that stands in for `build-from`, and the command that makes it a link to the real one.
-
-    cibuildwheel wants a project before it starts the container, in which the steps generate it.
-    """
-    files.write_text(job.spec.staged_root / _GENERATED / "setup.cfg", "")
-    real = shlex.quote(f"{job.spec.places['project']}/{job.build_from}")
-    link = CONTAINER_SOURCES / _GENERATED
-    complaint = shlex.quote(f"error: {NO_GENERATED_PROJECT.format(job.build_from)}")
-    check = f"{{ test -f {real}/pyproject.toml || test -f {real}/setup.py || ! echo {complaint}; }}"
-    return job.spec.staged_root / _GENERATED, f"{check} && rm -r {link} && ln -s {real} {link}"
 
 
 def _steps(job: Job, steps: BuildSpec, home: Home) -> tuple[list[str], str]:

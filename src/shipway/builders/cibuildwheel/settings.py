@@ -8,7 +8,6 @@ import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from shipway.builders.cibuildwheel.identifiers import identifier
 from shipway.builders.job import BuildRequest, inherited_by
@@ -17,7 +16,6 @@ from shipway.errors import BuildError
 from shipway.internals import cibuildwheel
 from shipway.pipeline import flags
 from shipway.pipeline.backends import backend_named
-from shipway.pipeline.cells import Cell
 from shipway.pipeline.cells.building import as_built, backend_of
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.spec import BuildSpec
@@ -41,17 +39,13 @@ class Launch:
     """In a container, this command and `before_all` run after the project's own."""
     checkout: str | None = None
     """The project's folder, where cibuildwheel's commands find their files, if the backend runs in another."""
-    skips_tests: bool = False
+    builds_an_sdist: bool = False
 
 
 def of_the_project(spec: BuildSpec, request: BuildRequest) -> dict[str, str]:
     """Return the values that the project's own cibuildwheel settings have for the cell, by option name."""
     cell = as_built(request.cell)
     folder = request.sources.root / spec.subfolder / backend_named(backend_of(cell, request.release)).folder
-    return in_folder(folder, cell, spec)
-
-
-def in_folder(folder: Path, cell: Cell, spec: BuildSpec) -> dict[str, str]:
     try:
         own = cibuildwheel.stated_options(cell.target.os, identifier(cell), folder, _inherited(spec))
     except ValueError as error:
@@ -89,7 +83,8 @@ def environment_for(spec: BuildSpec, launch: Launch) -> dict[str, str]:
         "environment-pass": " ".join([own["environment-pass"], *spec.release.settings.pass_secrets, *values]),
         "config-settings": cibuildwheel.format_config_settings(_merged(own["config-settings"], spec.recipe)),
         "repair-wheel-command": _repair_command(spec, own["repair-wheel-command"]),
-        **({"test-command": ""} if launch.skips_tests else {}),
+        # The project's tests can need files that an sdist lacks, or the rest of the wheel that a part goes into.
+        **({"test-command": ""} if launch.builds_an_sdist or spec.cell.kind == "part" else {}),
     }
     # pip reads the variable that adds the `build-against` wheels to the build environment, and uv does not.
     for_every_system = {"build-frontend": "build"} if spec.against else {}

@@ -111,7 +111,6 @@
 {% endif %}
 {% endmacro %}
 {% set on = ci.triggers %}
-{% set awaited = ci.awaited_jobs | map("job_id") | list %}
 {% set signing = ' "$SHIPWAY_SIGNING"' if ci.secrets else "" %}
 {% set compiling = stages | map("replace", "matrix", "build") | list %}
 {% set builds = compiling + (["nuget"] if dotnet else []) %}
@@ -366,12 +365,12 @@ jobs:
       - publish: $(Agent.TempDirectory)/report
         artifact: report-$(System.JobAttempt)
         condition: always()
-{% for name, job in ci.extra_jobs.items() %}
-{% set has_packages = "collect" in job.needs or "publish" in job.needs %}
-{% set needs = ["plan"] + job.needs | map("job_id") | unique | list %}
+{% for id, job in extra_jobs.items() %}
+{% set has_packages = job.needs != "plan" %}
+{% set needs = ["plan"] + (["collect"] if has_packages else []) + (["publish"] if job.needs == "publish" else []) %}
 
-  - job: << name | job_id >>
-    displayName: << name | text >>
+  - job: << id >>
+    displayName: << id.removeprefix("extra_") | replace("_", "-") | text >>
     dependsOn: [<< needs | join(", ") >>]
     condition: and(not(canceled()), << is_needed >>{% for need in needs %}, eq(dependencies.<< need >>.result, 'Succeeded'){% endfor %})
     timeoutInMinutes: "<< ci.timeout >>"

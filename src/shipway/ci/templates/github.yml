@@ -155,7 +155,6 @@
 {% set on = ci.triggers %}
 {% set event = {"tag": "push", "github-release": "release", "manual": "workflow_dispatch"}[on.publish] %}
 {% set is_tag = "github.event_name == '" ~ event ~ "' && github.ref_type == 'tag'" %}
-{% set awaited = ci.awaited_jobs | map("job_id") | list %}
 {% set schedule = delivery.nightly.schedule if delivery.nightly else on.schedule %}
 {% set is_addition = "inputs.add-to-release" %}
 {# A job is skipped when a release lacks none of its packages, and that must not stop the jobs after it. #}
@@ -434,12 +433,12 @@ jobs:
           {%+ filter indent(10) %}{% include "last_word.sh" %}{% endfilter %}
           cat "$REPORT/summary.md" << '>>' >> "$GITHUB_STEP_SUMMARY"
 << upload("report", "${{ runner.temp }}/report", always=true) >>
-{% for name, job in ci.extra_jobs.items() %}
-{% set has_packages = "collect" in job.needs or "publish" in job.needs %}
-{% set needs = (["plan"] + (["collect"] if has_packages else []) + job.needs | map("job_id") | list) | unique | list %}
+{% for id, job in extra_jobs.items() %}
+{% set has_packages = job.needs != "plan" %}
+{% set needs = ["plan"] + (["collect"] if has_packages else []) + (["publish"] if job.needs == "publish" else []) %}
 
-  << name | job_id >>:
-    name: << name | text >>
+  << id >>:
+    name: << id.removeprefix("extra_") | replace("_", "-") | text >>
     needs: [<< needs | join(", ") >>]
     if: ${{ !cancelled() && needs.plan.outputs.needed == 'true'{% for need in needs %} && needs.<< need >>.result == 'success'{% endfor %} }}
     permissions:

@@ -1,6 +1,5 @@
 """Build a cell's wheel, and take it through the edits that make it ready to publish."""
 
-from functools import partial
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -25,7 +24,11 @@ from shipway.pipeline.kinds import REVISION
 
 def make_wheel(job: Job) -> list[Path]:
     """Build and finish the cell's wheel, and return it with any archive of its symbols."""
-    built = _build(job)
+
+    def build() -> Path:
+        return BUILDERS[job.spec.builder].build(job) if job.cell.compiles else Frontend(job).build()
+
+    built = build()
     verify_versions(job)
     tree = _unpack(job, built)
     if job.cell.abi == "none":
@@ -35,20 +38,8 @@ def make_wheel(job: Job) -> list[Path]:
         files.write_text(tree.dist_info / REVISION, f"{nightly.revision}\n")
     wheel = _finish(job, tree)
     symbols = pack_symbols(job, wheel.stem)
-    refuse_to_drop_ignored(job, built, partial(_build, job))
+    refuse_to_drop_ignored(job, built, build)
     return [wheel, *symbols]
-
-
-def make_part(job: Job) -> list[Path]:
-    """Build and repair the wheel of a merged variant. The wheel that takes its files finishes and signs them."""
-    built = _build(job)
-    part = pack_part(_repaired(job, _unpack(job, built)), job)
-    refuse_to_drop_ignored(job, built, partial(_build, job))
-    return [part]
-
-
-def _build(job: Job) -> Path:
-    return BUILDERS[job.spec.builder].build(job) if job.cell.compiles else Frontend(job).build()
 
 
 def make_libraries(job: Job) -> list[Path]:
@@ -59,17 +50,7 @@ def make_libraries(job: Job) -> list[Path]:
 
 
 def _finish(job: Job, tree: WheelTree) -> Path:
-    """Repair an unpacked wheel, merge its parts into it, sign its binaries, pack it, and return the wheel file."""
-    tree = _repaired(job, tree)
-    merge_parts(tree, job)
-    if job.cell.compiles:
-        job.notes.extend(search_paths.add_runtime_wheel_paths(tree, job))
-    sign_binaries(job, (file for file, _ in tree.images()))
-    return tree.pack(job.folder("out"))
-
-
-def _repaired(job: Job, tree: WheelTree) -> WheelTree:
-    """Return an unpacked wheel made fit for other machines.
+    """Make an unpacked wheel fit for other machines, merge its parts, sign its binaries, and return it packed.
 
     As the builder requires, this sets the target's tags, moves debug symbols, bundles libraries and corrects rpaths.
     """
@@ -82,7 +63,12 @@ def _repaired(job: Job, tree: WheelTree) -> WheelTree:
         tree = repair(tree, job) if builder.needs_repair else tree
         search_paths.remove_build_machine_paths(tree, job)
         job.notes.extend(review_wheel(job))
-    return tree
+    if job.cell.kind == "part":
+        return pack_part(tree, job)
+    merge_parts(tree, job)
+    job.notes.extend(search_paths.add_runtime_wheel_paths(tree, job) if job.cell.compiles else ())
+    sign_binaries(job, (file for file, _ in tree.images()))
+    return tree.pack(job.folder("out"))
 
 
 def _unpack(job: Job, built: Path) -> WheelTree:
@@ -92,8 +78,6 @@ def _unpack(job: Job, built: Path) -> WheelTree:
     if (tree.name_parts[-1] == "any") != (job.cell.platform is None):
         advice = 'set "abi: pure", or find out why nothing was compiled' if job.cell.platform else 'remove "abi: pure"'
         raise BuildError(f"the backend built {built.name}, which is not the kind of wheel that was planned: {advice}")
-    if canonicalize_name(tree.name_parts[0]) != canonicalize_name(project):
+    if canonicalize_name(tree.name_parts[0]) not in map(canonicalize_name, (project, job.cell.name)):
         raise BuildError(f'the backend built {built.name}, not "{project}". Set "name" in the pipeline')
-    if job.release.settings.version_file and tree.name_parts[1] != job.release.project.version:
-        raise BuildError(f'the backend built {built.name}, and "version-file" has {job.release.project.version}')
     return tree

@@ -13,10 +13,7 @@ def pip_settings(release: Release) -> dict[str, str]:
 
 
 def plan(release: Release, earlier: Sequence[Cell]) -> Iterator[Cell]:
-    """Yield an sdist cell for each Python project that has a wheel.
-
-    A nightly has none, and neither has a project that the steps generate, as it holds what they compiled.
-    """
+    """Yield an sdist cell for each Python project that has a wheel. A nightly or a generated project has none."""
     if release.nightly:
         # A wheel that is built from the sdist would have the sources' version, and not the nightly's.
         return

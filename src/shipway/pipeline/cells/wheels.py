@@ -54,16 +54,11 @@ def with_siblings(cell: Cell, siblings: Iterable[Sibling], earlier: Sequence[Cel
 
     A sibling that has no fitting wheel comes from the index.
     """
-
-    def drawbacks(wheel: Cell) -> tuple[bool, bool]:
-        return wheel.accelerator not in (None, cell.accelerator), wheel.platform is None
-
     found = {}
     for sibling in siblings:
-        fitting = (
-            other for other in earlier if canonicalize_name(other.name) == sibling.name and _wheel_fits(other, cell)
-        )
-        if best := min(fitting, key=drawbacks, default=None):
+        fitting = (c for c in earlier if canonicalize_name(c.name) == sibling.name and _wheel_fits(c, cell))
+        ranked = sorted(fitting, key=lambda c: (c.accelerator not in (None, cell.accelerator), c.platform is None))
+        if best := next(iter(ranked), None):
             found[sibling] = best.id
     built_against = tuple(sibling.name for sibling in found if sibling.to_build)
     return replace(cell, needs=tuple(found.values()), builds_against=built_against)

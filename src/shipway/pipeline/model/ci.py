@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, TypeAdapter, field_validator, model_validator
 
-from shipway.errors import unknown_word
 from shipway.pipeline import fields
 from shipway.pipeline.fields import Many, Scalar, Text
 from shipway.pipeline.model.publishing import NuGetFeed, PythonIndex, VariantPublish
@@ -97,10 +96,10 @@ class ExtraJob(Section):
     """These inputs are passed to the workflow."""
     secrets: Many[fields.VariableName] = ()
     """These secrets are passed to the workflow, and no others."""
-    needs: Many[Text] = ()
-    """The job runs after these: collect or publish, which also puts the packages into dist/, or an extra job above."""
+    needs: Literal["plan", "collect", "publish"] = "plan"
+    """The job runs after this one. After collect or publish, its steps find the packages in dist/."""
     required: bool = True
-    """If false, publishing does not wait for the job."""
+    """If false, publishing does not wait for the job. It never waits for one that needs publish."""
 
     @model_validator(mode="after")
     def _check_steps_or_workflow(self) -> Self:
@@ -208,32 +207,6 @@ class ContinuousIntegration(Section):
         if not all(map(SECRET.fullmatch, inputs.values())):
             raise ValueError('name a secret of the CI service here, as "{secret:NAME}"')
         return inputs
-
-    @field_validator("extra_jobs")
-    @classmethod
-    def _needs_earlier_jobs(cls, jobs: dict[str, ExtraJob]) -> dict[str, ExtraJob]:
-        known = ["collect", "publish"]
-        for name, job in jobs.items():
-            if name in known:
-                raise ValueError(f'"{name}" is a job of shipway. To add steps to it, use "ci.jobs"')
-            if wrong := next((need for need in job.needs if need not in known), None):
-                raise ValueError(f'"{name}" needs an {unknown_word("or later job", wrong, known)}')
-            known.append(name)
-        return jobs
-
-    @model_validator(mode="after")
-    def _has_one_schedule(self) -> Self:
-        if self.triggers.schedule and self.nightly and self.nightly.schedule:
-            raise ValueError('the scheduled nightly is rehearsed too, so leave "triggers.schedule" out')
-        return self
-
-    @property
-    def awaited_jobs(self) -> list[str]:
-        """Return the extra jobs that publishing waits for: those that are required, and do not come after it."""
-        later = {"publish"}
-        for name, job in self.extra_jobs.items():
-            later |= {name} if later.intersection(job.needs) else set()
-        return [name for name, job in self.extra_jobs.items() if job.required and name not in later]
 
     def job(self, name: str) -> JobSettings:
         """Return what the project adds to a job, together with what it adds to all jobs."""

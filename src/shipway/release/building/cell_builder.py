@@ -41,6 +41,7 @@ class CellBuilder:
 
         If an `sdist` is given, it is built in place of the sources.
         """
+        cell = replace(cell, build_from=None) if sdist else cell
         sources = self.sources.at(self.release.folder_of(cell.variant))
         sources = sources.with_history() if packs_a_project(cell) else sources
         request = BuildRequest(cell, self.release.of_variant(cell.variant), sources, log, inputs, sdist)
