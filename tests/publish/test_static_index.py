@@ -116,7 +116,7 @@ def test_pip_and_uv_install_both_variants_of_the_sample(sample_toolchains, tmp_p
 
 OWN_INDEX = """
 abi: pure
-publish: {{pypi: {{repository: pypi}}}}
+publish: {{pypi: {{repository: pypi}}, regressions: ignore}}
 variants:
   cpu: {{}}
   cu129: {{local: cu129, publish: {{pypi: {own}}}}}

@@ -60,6 +60,22 @@ def test_a_wrong_previous_release_is_refused_at_once(tmp_path, options, words):
     assert words in cli("try", pure(tmp_path, {}), *options, status=2, cwd=tmp_path).stderr
 
 
+def test_a_grave_loss_stops_a_rehearsal_and_a_release_until_it_is_accepted(tmp_path):
+    old = pure(tmp_path / "old", {"demo/__init__.py": "", "demo/__init__.pyi": ""}, version="0.9")
+    project = write(setuptools_project(tmp_path / "project"), {"demo/__init__.py": ""})
+    write(project, {"setup.py": "import setuptools\nsetuptools.setup(packages=['demo'])"})
+    file = pipeline(project, "abi: pure\nsdist: false\ntrials: []\n")
+    with PyPI() as index:
+        index.take(old.name, ("demo", "0.9", ""), old.read_bytes())
+        where = {"cwd": project, "env": index.variables | {"SHIPWAY_INDEX_URL": f"{index.url}simple/"}}
+        for options in (["--dry-run"], []):
+            assert "shipway accept 1.0 stubs" in cli("release", file, *options, **where, status=1).output
+        assert list(index.files) == [old.name]
+        cli("accept", "1.0", "stubs", "--in", file)
+        cli("release", file, **where)
+        assert len(index.files) == 2
+
+
 def test_a_rehearsal_compares_without_credentials_and_publish_makes_up_for_a_build_that_did_not(tmp_path, monkeypatch):
     old = pure(tmp_path / "old", {"demo/__init__.py": "", "demo/use.py": ""}, version="0.9")
     files = {"demo/__init__.py": "", "demo/use.py": "import undeclared"}

@@ -28,7 +28,12 @@ _USUAL_PIPELINE = Path("pipelines", "release.yml")
         "--in FILE", "Write to this pipeline or file of waivers, and not to pipelines/release.yml.", Path, dest="file"
     ),
     option("--reason TEXT", "Say why, for the reports.", default="The loss is meant"),
-    option("--rule RULE", "Accept findings of this rule.", choices=("regression", "trial"), default="regression"),
+    option(
+        "--rule RULE",
+        "Accept findings of this rule. Those of a trial go by their path.",
+        choices=("regression", "trial"),
+        default="regression",
+    ),
 )
 def accept(given: Namespace) -> None:
     """Accept that one version loses something that the release before it had.
@@ -41,7 +46,8 @@ def accept(given: Namespace) -> None:
         raise UsageError(f'"{given.version}" is no version. Give the version first, and then what it loses')
     if not (given.file or _USUAL_PIPELINE.is_file()):
         raise UsageError(f"there is no {_USUAL_PIPELINE}. Name your pipeline, or a file for --waivers, with --in")
-    waiver = {"rule": given.rule, "symbol": given.losses, "version": given.version, "reason": given.reason}
+    selector = "path" if given.rule == "trial" else "symbol"
+    waiver = {"rule": given.rule, selector: given.losses, "version": given.version, "reason": given.reason}
     add_waivers([waiver], given.file or _USUAL_PIPELINE)
 
 

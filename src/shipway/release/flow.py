@@ -24,7 +24,7 @@ from shipway.release.output import Packages
 from shipway.release.proving.cell_trials import EVERY_TRIAL, Proof, prove
 from shipway.release.publishing import nightly
 from shipway.release.publishing.additions import Addition, find_addition
-from shipway.release.publishing.rehearsal import rehearse
+from shipway.release.publishing.rehearsal import compared, rehearse
 from shipway.release.publishing.sending import Publishing, PublishOptions
 from shipway.release.result import NOTHING_DONE, PASSED, Result, concluded, exit_status, is_ready_for_trials
 from shipway.rules.trial_results import SMOKE, Status, TrialResult
@@ -137,6 +137,8 @@ def _dry_run(checkout: Checkout, addition: Addition | None, asked: ReleaseOption
         packages = _prebuilt(checkout) if asked.prebuilt else _built(checkout, addition, options, progress)
         _check_tag(checkout, asked.publishing.tag, packages.manifest.version)
         required = [cell.id for cell in packages.manifest.cells] if options.strict else []
+        if packages.passed_the_gate and not options.previous:
+            packages = compared(packages, asked.publishing.overrides, options.strict)
         if is_ready_for_trials(packages, required, asked.prebuilt):
             proof = Proof(checkout, progress, use_cache=options.use_cache, jobs=options.jobs)
             proof = replace(proof, previous=options.previous, overrides=asked.publishing.overrides)

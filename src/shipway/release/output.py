@@ -178,7 +178,7 @@ def run_gate(packages: Packages, options: GateOptions, whole: bool = False) -> P
     """Run the gate on the folder's files, and save the manifest and the report."""
     folder = packages.folder
     manifest = packages.manifest
-    outcome = packages.judge(options, whole)
+    outcome = packages.judge(options, whole, known=packages.gate)
     document = json.document(outcome)
     verdicts: dict[str, list[dict[str, Any]]] = {}
     for row in document["binaries"]:

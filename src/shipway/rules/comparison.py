@@ -110,9 +110,9 @@ def _project_changes(
     """Yield the changes in one project: its platforms, and the Pythons and contents on each platform that it kept."""
     for change in _set_changes("platform", old, new) if not partial else ():
         yield replace(change, package=name, artifact=name)
-    was_compiled = any(offer.binaries for platform in old if platform != ANY for offer in old[platform])
-    if not partial and was_compiled and new.keys() == {ANY} and not new[ANY][0].binaries:
-        change = _lost_compiled_code(next(iter(old.values()))[0], new[ANY][0])
+    compiled = [offers[0] for platform, offers in old.items() if platform != ANY]
+    if not partial and compiled and new.keys() == {ANY} and not new[ANY][0].binaries:
+        change = _lost_compiled_code(compiled[0], new[ANY][0])
         yield replace(change, package=name, artifact=new[ANY][0].package.artifact.name)
     for platform in (platform for platform in new if platform in old):
         found = [] if partial else list(_python_changes(old[platform], new[platform]))
@@ -158,7 +158,8 @@ def _named_loss(subject: str, name: str, title: str, evidence: str, is_grave: bo
 
 def _lost_compiled_code(old: Offer, new: Offer) -> Change:
     """Return the loss of all binaries, which is grave unless a new dependency may have taken them over."""
-    has_moved = bool(required_projects(new.package) - required_projects(old.package))
+    # Of a wheel that was not downloaded, only the name is known.
+    has_moved = old.package.artifact.size and required_projects(new.package) - required_projects(old.package)
     return _named_loss("compiled code", "compiled-code", "its compiled code", "It has no binary left.", not has_moved)
 
 

@@ -8,7 +8,8 @@ from pathlib import PurePosixPath
 _NOT_FOR_USERS = re.compile(
     r"(^|/)(_*(tests?|testing|test_?data|examples?|benchmarks?|docs?|vendor(ed)?|third_?party|extern(als?)?|licenses?)"
     r"|__pycache__|[^/]+\.(libs|egg-info)|\.dylibs)/|(^|/)(test_[^/]*|conftest\.py|setup\.py|\.[^/]*)$"
-    r"|(^|/)(licen[sc]e|copying|notice|readme|changelog|authors)[^/]*$|\.(c|cc|cpp|cu|pyx|pyi|pyc|in|md|rst|map)$",
+    r"|(^|/)(licen[sc]e|copying|notice|readme|changelog|authors)[^/]*$|\.(c|cc|cpp|cu|pyx|pyi|pyc|in|md|rst|map)$"
+    r"|\.cp\d+t?-\w+\.(lib|exp|dll\.a)$",
     re.IGNORECASE,
 )
 

@@ -97,7 +97,7 @@ class Profile:
     @cached_property
     def assertions(self) -> int:
         """Return the number of assertions in the project's own binaries."""
-        return sum(b.census.assertions for b in self.offer.binaries if not is_bundled_by_repair(b.path, b.name))
+        return sum(binary.census.assertions for stem, binary in self._each() if self.is_own(stem))
 
     @cached_property
     def links(self) -> dict[str, dict[str, Link]]:
@@ -115,6 +115,10 @@ class Profile:
         weight = _VECTORS[feature][1]
         counts = ((stem, sum(b.census.vectors.get(feature, 0) for b in alike)) for stem, alike in self.binaries.items())
         return Counter({stem: count * weight for stem, count in counts if count})
+
+    def is_own(self, stem: str) -> bool:
+        """Return whether a binary is the project's own, and not one that a repair tool has bundled."""
+        return not any(is_bundled_by_repair(binary.path, binary.name) for binary in self.binaries[stem])
 
     def name_of(self, stem: str) -> str:
         return self.binaries[stem][0].name
@@ -141,11 +145,17 @@ def losses(old: Profile, new: Profile) -> Iterator[Loss]:
 
 
 def _lost_threads(old: Profile, new: Profile) -> Iterator[Loss]:
-    """Yield the loss of OpenMP or TBB, unless the other of the two or threads of the code's own have replaced it."""
-    if old.threading and not new.threading and not new.thread_starters - old.thread_starters:
-        stayed = old.threading.keys() & new.binaries.keys()
-        runtime = old.threading[user := min(stayed or old.threading)]
-        yield Loss("threads", runtime, runtime, f"{old.name_of(user)} ran on its threads.", bool(stayed))
+    """Yield the loss of OpenMP or TBB, unless the other of the two or threads of the code's own have replaced it.
+
+    It is not grave if only some of the project's binaries have given threads up, or only some bundled ones.
+    """
+    if new.threading.keys() - old.threading.keys() or new.thread_starters - old.thread_starters:
+        return
+    stayed = (old.threading.keys() - new.threading.keys()) & new.binaries.keys()
+    grave = {stem for stem in stayed if not any(new.is_own(user) >= new.is_own(stem) for user in new.threading)}
+    if users := grave or stayed or (() if new.threading else old.threading):
+        runtime = old.threading[user := min(users)]
+        yield Loss("threads", runtime, runtime, f"{old.name_of(user)} ran on its threads.", bool(grave))
 
 
 def _lost_vectors(old: Profile, new: Profile, feature: str) -> Iterator[Loss]:

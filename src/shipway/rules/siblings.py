@@ -44,6 +44,9 @@ def _lacking_abilities(own: Profile, others: Sequence[Profile]) -> Iterator[tupl
             lost for lost, other in zip(found, group, strict=True) if _have_the_same_processor(own.offer, other.offer)
         ]
         for name, loss in {name: loss for lost in found for name, loss in lost.items()}.items():
+            # Apple's processors have neither SVE nor AVX-512, and few compilers for Windows make them.
+            if peers == "another system" and loss.subject == "vector code" and name != "AVX2":
+                continue
             if all(name in lost for lost in (alike if loss.subject == "vector code" else found)):
                 yield peers, loss
 

@@ -14,7 +14,7 @@ FIXES = {
     "a lower bound": "raise the dependency's lower bound to a version that works",
     "a side effect": "do this in a function that users call, and not while the module is imported",
     "an sdist": "add what the build lacks to the sdist, or to the build requirements",
-    "what used to work": "make the module import again, or waive this if users are meant to lose it",
+    "what used to work": "make the module import again",
     "another fault": "reproduce it, and read the whole output with --verbose",
 }
 

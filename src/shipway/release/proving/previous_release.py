@@ -1,7 +1,7 @@
 """Fetch the release that came before some packages, from the user's indexes or from a destination."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,13 +34,8 @@ class PreviousRelease:
         return [*read_previous([file for file in self.files if file.suffix in (".whl", ".nupkg")]), *self.others]
 
 
-def fetch_previous(
-    source: PackageSource, current: Sequence[Artifact], folder: Path, say: Say, everything: bool = False
-) -> PreviousRelease:
-    """Download the previous release's counterparts of these wheels, sdists and NuGet packages into `folder`.
-
-    With `everything`, its other files of the same projects and kinds are downloaded too.
-    """
+def fetch_previous(source: PackageSource, current: Sequence[Artifact], folder: Path, say: Say) -> PreviousRelease:
+    """Download the previous release's counterparts of these wheels, sdists and NuGet packages into `folder`."""
     groups: dict[tuple[str, str, str], list[Artifact]] = {}
     for artifact in current:
         if metadata := artifact.metadata:
@@ -56,7 +51,7 @@ def fetch_previous(
         outlines |= named
     paths: dict[Listed, Path] = {}
     for listed in outlines:
-        if everything or any(listed in best for best in matches.values()):
+        if any(listed in best for best in matches.values()):
             say(f"fetching {listed.name}")
             paths[listed] = fetch(source, listed, folder)
     counterparts = {file: tuple(paths[listed] for listed in best) for file, best in matches.items()}
@@ -64,12 +59,18 @@ def fetch_previous(
     return PreviousRelease(tuple(paths.values()), counterparts, others)
 
 
+def previous_of(checked: Mapping[PackageSource, Sequence[Artifact]], say: Say) -> list[Artifact]:
+    """Return the facts about the previous release of some packages, each as the source that lists it has it."""
+    with tempfile.TemporaryDirectory(prefix="shipway-previous-", ignore_cleanup_errors=True) as folder:
+        found = [fetch_previous(source, own, Path(folder), say) for source, own in checked.items()]
+        return [artifact for release in found for artifact in release.inspected()]
+
+
 def previous_on_the_users_indexes(checked: Sequence[Artifact], say: Say) -> list[Artifact]:
     """Return the facts about the previous release of the checked wheels, for `check --compare`."""
     if not (wheels := [artifact for artifact in checked if artifact.kind == "wheel" and artifact.metadata]):
         say("warning: --compare fetches only wheels. For other files, name the previous release with --previous")
-    with tempfile.TemporaryDirectory(prefix="shipway-previous-", ignore_cleanup_errors=True) as folder:
-        return fetch_previous(UserIndexes(), wheels, Path(folder), say).inspected()
+    return previous_of({UserIndexes(): wheels}, say)
 
 
 def _previous_files(source: PackageSource, kind: str, name: str, version: str) -> list[Listed]:

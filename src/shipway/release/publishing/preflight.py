@@ -1,17 +1,15 @@
 """The checks that run before the first byte is uploaded."""
 
 import sys
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from packaging.requirements import Requirement
 
 from shipway.builders.registry import BUILDERS
 from shipway.errors import BuildError, NothingToDoError, PublishError, UsageError
+from shipway.host.package_source import PackageSource
 from shipway.host.processes import Log
 from shipway.inspect.facts import Artifact
-from shipway.inspect.previous import known_by_name, read_previous
 from shipway.internals import twine
 from shipway.pipeline.indexes import IndexLimits, nuget_limits, stated_destinations
 from shipway.pipeline.kinds import kind_named, kinds_of
@@ -20,9 +18,10 @@ from shipway.publish.uploading import refuse
 from shipway.release import output
 from shipway.release.manifest import PUBLISHED, Manifest
 from shipway.release.output import Packages
-from shipway.release.proving.previous_release import fetch_previous
+from shipway.release.proving.previous_release import previous_of
 from shipway.report.grouping import place
 from shipway.rules.gate import GateOptions, Outcome
+from shipway.rules.rule import Package
 from shipway.rules.trial_results import SMOKE
 from shipway.sources.record import Source
 from shipway.sources.staging import CODE_SUFFIXES
@@ -155,39 +154,39 @@ def check_at_the_destinations(
     policy = stated_destinations(release)[0].regressions
     if any(destination.has_gallery_rules() for destination in set(routes.values())):
         limits = limits | nuget_limits(release, gallery_rules=True)
-    previous = () if policy == "ignore" else _previous_release(routes, is_required=policy == "refuse")
+    previous: Sequence[Artifact] = ()
+    if policy != "ignore":
+        places = {upload.file: to for upload, to in routes.items() if kind_named(upload.kind).holds_code}
+        for destination in dict.fromkeys(places.values()):
+            destination.connect()
+        # A destination that cannot be read stops the release, and a damaged earlier file only warns.
+        previous = previous_at(gate, lambda p: places.get(p.artifact.file), () if policy == "refuse" else (UsageError,))
     gate = packages.judge(GateOptions(indexes=limits, sees_symbols=True, previous=previous), whole=True, known=gate)
     _refuse_what_blocks(gate, rehearsal=False)
-    regressions = (f for f in gate.findings if f.rule == "regression" and f.may_be_meant and not f.waived)
-    found = [f"{place(f)}: {f.full_message}" for f in regressions if policy != "ignore"]
+    found = [
+        f for f in gate.findings if f.rule == "regression" and f.may_be_meant and not f.waived and policy != "ignore"
+    ]
     if policy == "refuse":
-        refuse(f"regression: {text} If that is meant, waive it" for text in found)
-    for text in found:
-        say(f"warning: {text}")
+        refuse(f"regression: {place(f)}: {f.full_message} If that is meant, waive it" for f in found)
+    for text in dict.fromkeys(finding.full_message for finding in found):
+        say(f"warning: {some([place(f) for f in found if f.full_message == text], 1)}: {text}")
     return gate
 
 
-def _previous_release(routes: Mapping[Upload, Destination], is_required: bool) -> Sequence[Artifact]:
-    """Download and inspect the previous release that the destinations hold.
-
-    A destination that cannot be read stops the release. A damaged earlier file only warns, unless it `is_required`.
-    """
-    projects = {(u.kind, u.name, u.version): u for u in routes if kind_named(u.kind).holds_code}
-    for destination in dict.fromkeys(routes[upload] for upload in projects.values()):
-        destination.connect()
-    with tempfile.TemporaryDirectory(prefix="shipway-previous-", ignore_cleanup_errors=True) as scratch:
-        try:
-            for upload in projects.values():
-                current = known_by_name(upload.file.name, upload.name, upload.version)
-                fetch_previous(routes[upload], [current], Path(scratch), say, everything=True)
-            if any(Path(scratch).iterdir()):
-                return read_previous([Path(scratch)])
-            say("there is no previous release to compare with")
-        except UsageError as error:
-            if is_required:
-                raise
-            say(f"warning: this release was not compared with the previous one: {error}")
-    return ()
+def previous_at(
+    gate: Outcome, destination_of: Callable[[Package], Destination | None], tolerated: tuple[type[Exception], ...]
+) -> Sequence[Artifact]:
+    """Download and inspect the previous release that the destinations hold. A `tolerated` failure only warns."""
+    checked: dict[PackageSource, list[Artifact]] = {}
+    for package in gate.packages:
+        kind = kind_named(package.artifact.kind)
+        if kind.holds_code and kind.ecosystem and (destination := destination_of(package)):
+            checked.setdefault(destination, []).append(package.artifact)
+    try:
+        return previous_of(checked, say)
+    except tolerated as error:
+        say(f"warning: this release was not compared with the previous one: {error}")
+        return ()
 
 
 def _twine_objections(uploads: list[Upload]) -> Iterator[str]:

@@ -5,18 +5,42 @@ from dataclasses import replace
 from pathlib import Path
 
 from shipway import files
+from shipway.errors import PublishError, UsageError
 from shipway.pipeline.indexes import IndexLimits, stated_destinations
 from shipway.publish.destination import Address, Destination
 from shipway.publish.nuget_folder import NuGetFolder
 from shipway.publish.receipt import Receipt
-from shipway.publish.routing import Destinations
+from shipway.publish.routing import Destinations, Overrides, find_destinations
 from shipway.publish.static_index import StaticIndex
 from shipway.publish.throwaway_index import web_server
 from shipway.publish.uploading import Publication
-from shipway.release.output import Packages
+from shipway.release.output import Packages, run_gate
 from shipway.release.proving.cell_trials import Proof, prove
 from shipway.release.publishing import preflight
+from shipway.rules.gate import GateOptions
+from shipway.rules.rule import Package
 from shipway.terminal import say
+
+
+def compared(packages: Packages, overrides: Overrides, strict: bool) -> Packages:
+    """Judge the packages against the previous release, if its destinations can be read without credentials."""
+    release = packages.manifest.pipeline
+    if stated_destinations(release)[0].regressions == "ignore":
+        return packages
+
+    def destination_of(package: Package) -> Destination | None:
+        try:
+            destination = destinations.for_kind(package.artifact.kind, package.variant)
+        except UsageError:
+            return None
+        destination.may_log_in = False
+        return destination
+
+    destinations = find_destinations(release, overrides)
+    options = GateOptions(strict=strict, sees_symbols=True)
+    gate = packages.gate or packages.judge(options)
+    previous = preflight.previous_at(gate, destination_of, (PublishError, UsageError))
+    return run_gate(replace(packages, gate=gate), replace(options, previous=previous)) if previous else packages
 
 
 def rehearse(packages: Packages, proof: Proof, limits: dict[str, IndexLimits]) -> Packages:

@@ -309,7 +309,8 @@ class _Importer:
                 detail = f"Lacking: {cause.symbol}." if cause.symbol else f"It says: {cause.words.rstrip('.')}."
             names = (str(step) if step.script else step.module,)
             shared = cause.excuse or cause.key
-            yield Observation(cause.severity, message, cause.fix, detail, step.path, cause.symbol, names, shared)
+            fix = cause.fix + ". If it is meant, run: shipway accept VERSION PATH --rule trial" * cause.is_regression
+            yield Observation(cause.severity, message, fix, detail, step.path, cause.symbol, names, shared)
 
 
 def _fails_alike(control: Attempt, attempt: Attempt, contents: Contents) -> bool:
