@@ -171,7 +171,8 @@ def test_real_compilers_assertions_and_vector_code_are_counted(tmp_path, target)
     suffix = ".dll" if target == WINDOWS else ".dylib" if "macos" in target else ".so"
     built = library(tmp_path / f"a{suffix}", source, ["-O2", "-UNDEBUG"], zig(target))
     census = inspect_files([built])[0].binaries[0].census
-    assert census.assertions == 30
+    # The linker for Windows adds a jump of its own.
+    assert census.assertions == 30 + (target == WINDOWS)
     assert (census.vectors.get("avx2", 0) >= 50) == target.startswith("x86_64")
 
 
