@@ -143,5 +143,7 @@ def test_a_generated_project_has_wheels_and_no_sdist(tmp_path):
 def test_a_plan_shows_the_oldest_macos_that_cibuildwheel_will_take(tmp_path):
     own = '[tool.cibuildwheel.macos]\nenvironment = {MACOSX_DEPLOYMENT_TARGET = "10.14"}'
     write(tmp_path, {"pyproject.toml": f"{SCIKIT_BUILD}{own}"})
-    file = pipeline(tmp_path, "python: 3.12\nplatforms: macos-x86_64")
-    assert "tells cibuildwheel (10.14), and 10.15 under other builders" in cli("plan", file).stdout
+    file = pipeline(tmp_path, "python: 3.12\nplatforms: [macos-x86_64, macos-arm64]")
+    intel, arm = (line for line in cli("plan", file).stdout.splitlines() if line.startswith("  macOS"))
+    assert intel.endswith("tells cibuildwheel (10.14), and 10.15 under other builders")
+    assert arm.endswith("11.0 or later")

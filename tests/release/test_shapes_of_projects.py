@@ -21,6 +21,7 @@ from support import (
     path_with_pythons,
     pipeline,
     smoke_results,
+    wheel,
     with_true_record,
     write,
 )
@@ -59,7 +60,7 @@ def test_a_pure_wheel_beside_compiled_ones_is_tried_itself_and_has_lost_nothing(
     assert tags == [f"{own}-{own}", "py3-none"]
     assert list(statuses(manifest).values()) == [["passed"], ["passed"]]
     wheels = sorted((tmp_path / "dist").glob("*.whl"))
-    earlier = [archive(tmp_path / "earlier" / wheel.name, members(wheel)) for wheel in wheels]
+    earlier = [archive(tmp_path / "earlier" / each.name, members(each)) for each in wheels]
     assert shipway.check(wheels, previous=earlier).findings == shipway.check(wheels).findings == ()
 
 
@@ -97,15 +98,15 @@ def test_several_builds_in_one_wheel_are_each_held_to_their_own_variant(tmp_path
     manifest, tags = rehearse(file)
     assert tags == ["py3-none"]
     assert list(statuses(manifest).values()) == [["passed"]]
-    (wheel,), (symbols,) = (list(file.parent.glob(f"dist/{name}")) for name in ("*.whl", "symbols/*"))
-    whole = members(wheel)
+    (merged,), (symbols,) = (list(file.parent.glob(f"dist/{name}")) for name in ("*.whl", "symbols/*"))
+    whole = members(merged)
     record = "demo-1.0.dist-info/merged.json"
     assert json.loads(whole[record]) == {"sm80": ["pkg/libsm80.so"], "sm90": ["pkg/libsm90.so"]}
     assert len(members(symbols)) == 3
     cli("check", file.parent / "dist", "--pipeline", file)
 
     def errors(contents):
-        changed = archive(tmp_path / wheel.name, with_true_record(contents))
+        changed = archive(tmp_path / merged.name, with_true_record(contents))
         found = shipway.check(changed, pipeline=file).findings
         return [(finding.rule, finding.variant) for finding in found if finding.severity == "error"]
 
@@ -169,6 +170,16 @@ def test_a_project_is_generated_in_its_container(tmp_path, engine):
     manifest = cli_json("build", file, "--trials", cwd=tmp_path, env=engine)
     assert [cell["builder"] for cell in manifest["cells"]] == ["cibuildwheel"]
     assert list(statuses(manifest).values()) == [["passed"]]
+
+
+def test_the_build_gets_the_requirements_that_a_step_has_written(tmp_path):
+    wheel(tmp_path / "wheels", {"helper.py": ""}, "any", "shipway-test-helper", python="py3-none")
+    switched = PROJECT["pyproject.toml"].replace("[]", '["shipway-test-helper"]')
+    backend = b"import helper\n" + PROJECT["native_backend.py"]
+    text = "abi: pure\nsdist: false\nenvironment: {PIP_FIND_LINKS: wheels}\nbefore: cp switched.toml pyproject.toml"
+    file = pipeline(write(tmp_path, PROJECT | {"switched.toml": switched, "native_backend.py": backend}), text)
+    (built,) = cli_json("build", file, cwd=tmp_path, env={"PIP_NO_INDEX": "1"})["files"]
+    assert built["tools"]["shipway-test-helper"] == "1.0"
 
 
 def test_steps_that_generate_no_project_are_named(tmp_path):

@@ -14,6 +14,7 @@ from shipway.builders import build_environment
 from shipway.builders.job import Job
 from shipway.errors import BuildError
 from shipway.host.virtual_environments import installed_versions, python_in, scripts_folder
+from shipway.pipeline.backends import backend_named
 
 # A backend's own warnings would be printed between the lines of progress, with no cell's name.
 warnings.filterwarnings("ignore", category=BuildBackendWarning)
@@ -62,8 +63,10 @@ class Frontend:
         job = self._job
         if (python := job.spec.toolchain.python) is None:
             raise BuildError(f"the {job.spec.builder} builder has no Python on this machine")
-        generated = build_environment.static_requirements(job.backend_folder) if job.cell.build_from else ()
-        return build_environment.prepared(python, job.spec, job, {*generated, *further})
+        # The steps may have written or changed the pyproject.toml.
+        if (job.spec.steps or job.cell.build_from) and backend_named(job.spec.backend).builds_for_python:
+            further = {*further, *build_environment.static_requirements(job.backend_folder)}
+        return build_environment.prepared(python, job.spec, job, further)
 
     @contextmanager
     def _backend(self) -> Iterator[ProjectBuilder]:

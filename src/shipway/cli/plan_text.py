@@ -37,6 +37,8 @@ def _oldest_macos(pipeline: Pipeline, cell: Cell, usual: str) -> str:
     """Return a cell's deployment target in words, with any that the project's cibuildwheel settings state."""
     pyproject = read_toml(pipeline.of_variant(cell.variant).project_folder / "pyproject.toml")
     own = re.findall(r"MACOSX_DEPLOYMENT_TARGET\W+([\d.]+)", str(lookup(pyproject, "tool", "cibuildwheel")))
+    # cibuildwheel raises a target that is older than the first Mac with an Arm processor.
+    own = [version for version in own if not (cell.target.arch == "aarch64" and version.startswith("10."))]
     if not own or "MACOSX_DEPLOYMENT_TARGET" in cell.environment:
         return f"{usual} or later"
     return f"as the project tells cibuildwheel ({', '.join(dict.fromkeys(own))}), and {usual} under other builders"

@@ -32,9 +32,7 @@ def build_from_sdist(
         cell for cell in manifest.built_cells() if release.folder_of(cell.variant) == release.folder_of(sdist.variant)
     )
     wheels = [cell for cell in own if cell.traits.is_installed_by_pip and not cell.accelerator]
-    wheels.sort(
-        key=lambda cell: (cell.platform not in (None, host and host.name), not cell.platform or bool(cell.build_from))
-    )
+    wheels.sort(key=lambda c: (c.platform not in (None, host and host.name), c.build_from or "", not c.platform))
     if checkout is None and wheels and wheels[0].platform in (None, host and host.name):
         spec = specify(release, wheels[0])
         if not (spec.steps or spec.against or wheels[0].needs or wheels[0].environment):
