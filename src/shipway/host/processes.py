@@ -178,6 +178,8 @@ class Log:
         self._show_output = show_output
         self.orphan_notes: set[Path] = set()
         """One file for each lock that the task holds. Each names the running command, for `end_orphans`."""
+        self.next_step: str | None = None
+        """A step that is announced only once it starts a command or another step, since it may have nothing to do."""
         self._begun = False
         self._withheld: list[str] = []
 
@@ -201,6 +203,7 @@ class Log:
         """
         if self.processes.stopped.is_set():
             raise CancelledError
+        text, self.next_step = ": ".join(filter(None, [self.next_step, text])), None
         self.write(f"== {text}")
         self._report(text)
 
@@ -223,6 +226,8 @@ class Log:
 
     def supervise(self, command: Command, watch: Watch, cwd: Path | None, env: Mapping[str, str] | None) -> Ending:
         """Run and log a command until `watch` returns, then kill it with its descendants and return how it ended."""
+        if self.next_step:
+            self.step("")
         self.write(f"$ {shlex.join(map(str, command))}")
         self._name_what_is_withheld(env)
         output = ToolOutput()

@@ -42,7 +42,7 @@ def run_trials(due: Collection[tuple[Subject, TrialResult]], log_for: Callable[[
 
 def _run(bench: Bench, blank: TrialResult) -> TrialResult:
     trial = _trial_named(blank.trial)
-    bench.log.step(f"running {blank.command}" if blank.command else f"the {blank.trial} trial")
+    bench.log.next_step = "a smoke test" if blank.trial == SMOKE else f"the {blank.trial} trial"
     try:
         found = tuple(trial.run(bench))
     except TrialFailedError as error:

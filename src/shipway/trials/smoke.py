@@ -129,6 +129,7 @@ def _run_python(bench: Bench, case: Case, python: Interpreter) -> Ending:
     given = _surroundings(bench, environment.folder)
     with forbid_host_runtime(_accelerator(subject), subject.package.metadata.requires, given) as surroundings:
         watchdog = Watchdog(lambda: case.timeout, output_limit=math.inf)
+        bench.log.step(f"running {case.label}")
         return environment.run(case.arguments(bench.machine.path(project)), surroundings, watchdog)
 
 
