@@ -1,8 +1,10 @@
 """Small projects in the shapes of public ones, each rehearsed."""
 
 import json
+import re
 
 import pytest
+from github_runner import Run
 from native_project import PROJECT
 
 import shipway
@@ -14,6 +16,7 @@ from support import (
     archive,
     cli,
     cli_json,
+    commit,
     device_code,
     embedding,
     members,
@@ -185,3 +188,24 @@ def test_the_build_gets_the_requirements_that_a_step_has_written(tmp_path):
 def test_steps_that_generate_no_project_are_named(tmp_path):
     file = pipeline(write(tmp_path, PROJECT), "sdist: false\nbuild-from: out")
     assert "/out is not a directory" in cli("build", file, cwd=tmp_path, status=1).output
+
+
+def test_ci_builds_the_parts_in_one_stage_and_merges_them_in_the_next(tmp_path):
+    text = """
+    python: "3.11"
+    platforms: linux-x86_64
+    builder: host
+    sdist: false
+    trials: []
+    variants:
+      cpu: {merge: extra, environment: {BUILD: pkg/demo.so=demo.c}}
+      extra: {environment: {BUILD: pkg/libextra.so=extra.c}}
+    ci: {install: ., lock: false}
+    """
+    repository = write(tmp_path / "repository", PROJECT | {"extra.c": THREE})
+    cli("ci", pipeline(repository, text), "--provider", "github")
+    event = {"event_name": "pull_request", "ref_type": "branch"}
+    run = Run(commit(repository), ".github/workflows/release.yml", tmp_path / "run", event, {}, {})
+    assert [run.results[job] for job in ("build", "build2", "collect")] == ["success"] * 3, run.log
+    assert {"pkg/demo.so", "pkg/libextra.so"} <= set(members(next(run.artifacts.glob("release/*.whl"))))
+    assert not re.search(r"(?m)^extra-linux\S+ +host +passed", run.log)

@@ -88,9 +88,10 @@ def _built(cell: CellRecord) -> str:
 
 def _checked(manifest: Manifest, cell: CellRecord) -> str:
     """Return a cell's entry in the "checked" column: whether its files passed the gate, and with how many warnings."""
-    if cell.status != "built" or manifest.gate is None:
+    own = [record for record in manifest.files if record.cell == cell.id]
+    if cell.status != "built" or manifest.gate is None or not any(kind_named(record.kind).inspected for record in own):
         return "-"
-    names = {Path(record.name).name for record in manifest.files if record.cell == cell.id}
+    names = {Path(record.name).name for record in own}
     found = Counter(finding.severity for finding in manifest.gate.findings if finding.artifact in names)
     if found["error"]:
         return "FAILED"

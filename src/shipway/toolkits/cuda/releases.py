@@ -96,5 +96,5 @@ def faults(version: str, architectures: Sequence[str]) -> Iterator[str]:
 
 
 def nearest(version: str, candidates: Sequence[CudaRelease] = RELEASES) -> CudaRelease:
-    """Return the first candidate that is at least `version`, or else of the last candidate."""
+    """Return the first candidate that is at least `version`, or else the last candidate."""
     return next((release for release in candidates if release.version >= version_of(version)), candidates[-1])
