@@ -28,7 +28,7 @@ RECIPES = dict(re.findall(r"(?s)## (\S+)\n.*?```yaml\n(.*?)```", (ROOT / "docs" 
         ("llama-cpp-python", 1),
         ("xgboost", 8),
         ("torch-scatter", 6),
-        ("charset-normalizer", 43),
+        ("charset-normalizer", 49),
         ("python-soxr", 20),
         ("bitsandbytes", 4),
         ("onnxruntime-genai", 9),

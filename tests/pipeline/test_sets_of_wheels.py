@@ -52,6 +52,14 @@ def test_two_pure_wheels_cannot_share_a_name(tmp_path):
         cells(tmp_path, "abi: pure\nvariants: {one: {}, two: {}}")
 
 
+def test_a_stable_abi_stands_beside_each_pythons_own_unless_both_would_build_one(tmp_path):
+    text = LINUX + "python: [3.12, 3.14t]\nvariants: {cpu: {}, stable: {abi: abi3}}\n"
+    with pytest.raises(PipelineError, match="exclude what both would build"):
+        cells(tmp_path, text)
+    planned = cells(tmp_path, text + "exclude: {variant: stable, python: '*t'}")
+    assert [cell.abi for cell in planned.values()] == ["cpython", "cpython", "abi3"]
+
+
 def test_the_pure_wheel_has_no_nuget_package(tmp_path):
     write(tmp_path, {"Demo.csproj": WRAPPER})
     text = "python: 3.12\nvariants: {pure: {abi: pure}, cpu: {}}\ndotnet: {project: Demo.csproj, natives: libdemo*}"

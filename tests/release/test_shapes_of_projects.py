@@ -4,11 +4,11 @@ import json
 import re
 
 import pytest
-from github_runner import Run
 from native_project import PROJECT
 
 import shipway
 from container_engine import IMAGES
+from github_runner import Run
 from support import (
     EXTENSION,
     THIS_PYTHON,
@@ -51,17 +51,19 @@ def test_a_pure_wheel_beside_compiled_ones_is_tried_itself_and_has_lost_nothing(
     text = """
     variants:
       pure: {abi: pure}
+      stable: {abi: abi3, environment: {BUILD: pkg/demo.so=demo.c, STABLE_FROM: "3.9", CFLAGS: -DANSWER=3}}
       cpu: {environment: {BUILD: pkg/demo.so=demo.c}}
     trials: [clean, sdist]
     smoke:
       - {variant: cpu, run: python -c "from pkg import demo; assert demo.answer() == 42"}
+      - {variant: stable, run: python -c "from pkg import demo; assert demo.answer() == 3"}
       - {variant: pure, run: python -c "from pkg import demo; assert demo.answer() == 'slow'"}
     """
     file = pipeline(write(tmp_path, PROJECT | {"src/pkg/demo.py": "def answer(): return 'slow'"}), text)
     manifest, tags = rehearse(file)
     own = THIS_PYTHON.replace("3.", "cp3")
-    assert tags == [f"{own}-{own}", "py3-none"]
-    assert list(statuses(manifest).values()) == [["passed"], ["passed"]]
+    assert tags == [f"{own}-{own}", "cp39-abi3", "py3-none"]
+    assert list(statuses(manifest).values()) == [["passed"]] * 3
     wheels = sorted((tmp_path / "dist").glob("*.whl"))
     earlier = [archive(tmp_path / "earlier" / each.name, members(each)) for each in wheels]
     assert shipway.check(wheels, previous=earlier).findings == shipway.check(wheels).findings == ()

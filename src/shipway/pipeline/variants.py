@@ -7,7 +7,8 @@ from packaging.utils import canonicalize_name
 
 from shipway.errors import unknown_word
 from shipway.pipeline.accelerators import ACCELERATORS
-from shipway.pipeline.cells.wheels import platforms_or_reasons
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.cells.wheels import plan, platforms_or_reasons
 from shipway.pipeline.document import Node
 from shipway.pipeline.model.section import matches
 from shipway.pipeline.model.settings import Settings
@@ -72,10 +73,7 @@ def _in_order(wanted: dict[str, list[Sibling]], names: dict[str, str], root: Nod
 
 
 def check_names(release: Release, root: Node) -> None:
-    """Raise PipelineError if a variant's distribution name is invalid, or two variants' wheels would clash.
-
-    They clash if they have the same name and local label, and share a platform. A pure wheel clashes only with another.
-    """
+    """Raise PipelineError if a variant's distribution name is invalid, or two namesakes' wheels would clash."""
     variants = release.settings.variants
     sharing = dict[tuple[str, str | None], list[str]]()
     merged = release.settings.merged_variants
@@ -85,12 +83,22 @@ def check_names(release: Release, root: Node) -> None:
         if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", name, re.ASCII):
             raise place.error(f'"{name}" is not a valid distribution name. Only {{name}} and {{variant}} are replaced')
         namesakes = sharing.setdefault((canonicalize_name(name), variants[variant].local), [])
-        if owner := next((v for v in namesakes if platforms_of(release, v) & platforms_of(release, variant)), None):
+        if owner := next((v for v in namesakes if _clash(release, v, variant)), None):
             raise place.error(
                 f'the variants "{owner}" and "{variant}" would both be named "{name}". '
-                'Give one a "name" or a "local" label, or "platforms" that the other lacks'
+                'Give one a "name" or a "local" label, or exclude what both would build'
             )
         namesakes.append(variant)
+
+
+def _clash(release: Release, one: str, other: str) -> bool:
+    """Return whether two variants share a platform, and either their ABI or a Python that needs its own wheel."""
+    if platforms_of(release, one).isdisjoint(platforms_of(release, other)):
+        return False
+    own = [
+        (c.platform, c.abi, c.python) for c in plan(release, ()) if isinstance(c, Cell) and c.variant in (one, other)
+    ]
+    return len({release.abi_of(name).rpartition("-")[2] for name in (one, other)}) == 1 or len(set(own)) < len(own)
 
 
 def platforms_of(release: Release, variant: str) -> set[str | None]:

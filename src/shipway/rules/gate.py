@@ -212,7 +212,7 @@ def most_severe_first(findings: Sequence[Finding]) -> tuple[Finding, ...]:
 def with_variant(artifact: Artifact, release: Release | None) -> Package:
     """Wrap an artifact in a Package, with the pipeline variant that its name belongs to, if any.
 
-    Variants that share a name are told apart by local version and platform.
+    Variants that share a name are told apart by local version, platform and ABI.
     """
     package = Package(artifact, Loader(artifact))
     if not (release and artifact.metadata and artifact.kind in (*IN_WHEEL_FORMAT, "nuget")):
@@ -234,6 +234,8 @@ def with_variant(artifact: Artifact, release: Release | None) -> Package:
         from shipway.pipeline.variants import platforms_of
 
         named = [variant for variant in named if package.platform() in platforms_of(release, variant)] or named
+        abi = next((abi for abi in ("abi3", "none") if f"-{abi}-" in artifact.file.name), "cpython")
+        named.sort(key=lambda variant: not release.abi_of(variant).endswith(abi))
     package = replace(package, variant=named[0], settings=variants[named[0]]) if named else package
     if package.settings and package.settings.merge and artifact.kind == "wheel":
         from shipway.rules.merged_wheels import with_parts
