@@ -1,5 +1,6 @@
 """Public packages for the benchmarks, fetched from the user's own index. They are never committed."""
 
+import re
 import subprocess
 import sys
 import tarfile
@@ -21,6 +22,16 @@ def wheel(requirement: str, platform: str, python: str = "3.12") -> Path:
         command = [*_PIP, "--only-binary=:all:", *target, f"--dest={folder}", requirement]
         subprocess.run(command, check=True, capture_output=True)
     return next(folder.glob("*.whl"))
+
+
+def named(name: str) -> Path:
+    """The wheel or sdist with this file name, even if it was yanked."""
+    file = CACHE / "files" / name
+    if not file.is_file():
+        indexes = UserIndexes()
+        project = re.split(r"-\d", name)[0]
+        fetch(indexes, next(listed for listed in indexes.published(project) if listed.name == name), file.parent)
+    return file
 
 
 def sdist(requirement: str) -> Path:
