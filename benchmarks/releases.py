@@ -1,7 +1,7 @@
 """Hold `check` and `try` to lists of labelled public releases. A row of `try` installs and runs its package.
 
-A row expects `fails` (an error), `warns` (a warning or an error), `clean` or `passes` (no error), or `silent` (neither).
-`:RULE` narrows that to one rule, and `names` is a pattern that an expected finding has to match.
+A row expects `fails` (an error), `warns` (a warning or an error), `clean` or `passes` (no error), or `silent`
+(neither). `:RULE` narrows that to one rule, and `names` is a pattern that an expected finding has to match.
 """
 
 import csv
