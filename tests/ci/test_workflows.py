@@ -44,9 +44,7 @@ def test_our_own_workflows_pass_the_validators_and_have_not_drifted():
         assert parse(workflow.read_text(encoding="utf-8"))["jobs"]
     run(from_conda_forge("actionlint", "actionlint"), *(ROOT / ".github" / "workflows").iterdir(), cwd=ROOT)
     run(need("zizmor"), "--offline", "--strict-collection", ROOT / ".github")
-    run(
-        need("check-jsonschema"), "--builtin-schema", "vendor.github-actions", ROOT / ".github/actions/check/action.yml"
-    )
+    run(need("check-jsonschema"), "--builtin-schema", "vendor.github-actions", *ROOT.glob(".github/actions/*/*.yml"))
 
 
 @pytest.mark.quick

@@ -37,7 +37,7 @@ def test_a_pure_wheel_passes_and_an_empty_folder_does_not(tmp_path):
         (["build", "release.yml", "--builder", "hots"], 'Did you mean "host"?'),
         (["build", "release.yml", "--cell", "sdsit"], 'Did you mean "sdist"?'),
         (["build", "release.yml", "--output", "a.txt"], "a.txt is not a folder"),
-        (["publish", "."], "holds no manifest.json"),
+        (["publish", "absent"], "absent does not exist"),
         (["smoke", ".", "--pipeline", "release.yml"], "holds no manifest.json"),
         (["release", "release.yml"], "there is no destination for the wheels"),
         (["release", "release.yml", "--repository-url", "http://a:b@127.0.0.1/"], "cannot hold credentials"),

@@ -5,14 +5,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shipway.cli.messages import load_pipeline
-from shipway.cli.options import BUILDER, BUILDING, BUILT_FOLDER, FORMAT, NIGHTLY, OUTPUT, PIPELINE, PREVIOUS, REPORTS
+from shipway.cli.options import (
+    BUILDER,
+    BUILDING,
+    BUILT_FOLDER,
+    FOREIGN,
+    FORMAT,
+    NIGHTLY,
+    OUTPUT,
+    PIPELINE,
+    PREVIOUS,
+    REPORTS,
+)
 from shipway.cli.parsing import command, flag, option, repeated, switch
 from shipway.cli.reports import write_job_summary, write_reports
-from shipway.errors import NothingToDoError
+from shipway.errors import NothingToDoError, UsageError
 from shipway.terminal import say
 
 if TYPE_CHECKING:
     from shipway.release.building.build_run import Options
+    from shipway.release.building.foreign import Foreign
 
 
 @command(
@@ -94,6 +106,18 @@ def build_options(given: Namespace) -> "Options":
     )
 
 
+def read_foreign_packages(paths: list[Path], given: Namespace, own_options: tuple[str, ...]) -> "Foreign | None":
+    """Read the packages that were built elsewhere. With no `paths`, refuse the options that are only for those."""
+    if not paths:
+        if option := next((name for name in own_options if getattr(given, name)), None):
+            raise UsageError(f"--{option} is for packages that were built elsewhere. These have their settings already")
+        return None
+    from shipway.release.building.foreign import read_foreign
+    from shipway.release.proving.checking import waivers_in
+
+    return read_foreign(paths, given.pipeline and load_pipeline(given.pipeline), waivers_in(given.waivers), given.skip)
+
+
 def shell_command(given: Namespace) -> list[str]:
     """Return the `shipway shell` command with this run's options, to which the caller adds --cell."""
     options = [*(["--builder", given.builder] if given.builder else []), *(["--nightly"] if given.nightly else [])]
@@ -126,12 +150,15 @@ def shell(given: Namespace) -> int:
 @command(
     option(
         "folders DIR",
-        "The output folders of `shipway build`, or folders that hold them, such as CI artifacts.",
+        "The output folders of `shipway build`, or folders that hold them, such as CI artifacts. Or folders of "
+        "packages that were built elsewhere.",
         Path,
         nargs="+",
     ),
     OUTPUT,
     repeated("--smoke-results DIR", "Merge in the test results from this output folder, such as a GPU job's.", Path),
+    option("--pipeline FILE", "Hold packages that were built elsewhere to this pipeline.", Path),
+    *FOREIGN,
     flag("--job-summary", "Add the report to the job's summary on GitHub Actions or Azure Pipelines."),
     PREVIOUS,
     FORMAT,
@@ -142,13 +169,21 @@ def collect(given: Namespace) -> int:
 
     The output folders of the matrix jobs become one, which `shipway publish` can upload. The gate, which is the set of
     checks that `shipway check` makes, then runs on the whole release, and also finds any package that is missing.
+    Packages that were built elsewhere are also installed and tried, which runs their code.
 
     Example: shipway collect artifacts --output dist
     """
     from shipway.cli import summary
+    from shipway.cli.progress import TaskProgress
     from shipway.release import flow
+    from shipway.release.building.collecting import foreign_folders
 
-    result = flow.collect(given.folders, given.output, given.smoke_results, given.previous)
+    folders = foreign_folders(given.folders, given.output)
+    if foreign := read_foreign_packages(folders, given, ("pipeline", "waivers", "skip")):
+        with TaskProgress() as progress:
+            result = flow.collect_foreign(foreign, given.output, given.previous, progress)
+    else:
+        result = flow.collect(given.folders, given.output, given.smoke_results, given.previous)
     if result.report:
         write_reports(result.report, given.reports)
     if given.job_summary and result.report:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from shipway import report
 from shipway.cli.parsing import at_least, flag, one_of, option, repeated, switch
+from shipway.pipeline.rule_ids import TRIALS
 
 
 def _builder(word: str) -> str | None:
@@ -41,6 +42,10 @@ PREVIOUS = repeated(
     Path,
 )
 WAIVERS = option("--waivers FILE", "Apply the waivers in this YAML file. A waiver accepts a known finding.", Path)
+FOREIGN = (
+    WAIVERS,
+    repeated("--skip TRIAL", "Leave this trial out for packages that were built elsewhere.", choices=TRIALS),
+)
 BUILDER = option(
     "--builder NAME",
     "Use this builder in place of the pipeline's: auto, cibuildwheel, host (this machine's compiler) or cross (zig).",

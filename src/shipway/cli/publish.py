@@ -1,20 +1,25 @@
 """The commands `shipway publish`, `shipway release` and `shipway fetch`."""
 
+import sys
 from argparse import Namespace
+from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from shipway.cli.build import build_options, shell_command
+from shipway.cli.build import build_options, read_foreign_packages, shell_command
 from shipway.cli.messages import load_pipeline, print_json
-from shipway.cli.options import BUILDING, BUILT_FOLDER, DESTINATIONS, FORMAT, PIPELINE, REPORTS, TAG
-from shipway.cli.parsing import at_least, command, flag, option, repeated
+from shipway.cli.options import BUILDING, DESTINATIONS, FOREIGN, FORMAT, PIPELINE, REPORTS, TAG
+from shipway.cli.parsing import at_least, command, flag, option, repeated, switch
 from shipway.cli.reports import write_reports
+from shipway.pipeline.kinds import MANIFEST
 from shipway.publish.parts import Part
 from shipway.terminal import printable, table
 from shipway.wording import plural
 
 if TYPE_CHECKING:
     from shipway.publish.routing import Overrides
+    from shipway.release.result import Result
 
 # PyPI's cached pages can be stale for over ten minutes, and the NuGet gallery scans a package for as long.
 WAIT = option("--wait SECONDS", "Wait this long for the index to list the uploads.", at_least(0, float), default=1800)
@@ -28,32 +33,59 @@ def overrides_in(given: Namespace) -> "Overrides":
 
 
 @command(
-    BUILT_FOLDER,
-    option("--pipeline FILE", "The pipeline that built the packages, if it or the folder has moved since.", Path),
+    option(
+        "folder PATH",
+        "The output folder of `shipway build` or `shipway collect`. Or packages that were built elsewhere, or folders "
+        "that hold them.",
+        Path,
+        nargs="+",
+    ),
+    option(
+        "--pipeline FILE",
+        "The pipeline that built the packages, if it or the folder has moved since. Packages that were built elsewhere "
+        "get its rules, tests, waivers and destinations, and have to fill its cells.",
+        Path,
+    ),
+    option("--repository -r NAME", "Upload to this repository of .pypirc, or to pypi or testpypi."),
     *DESTINATIONS,
     flag("--dry-run", "Do a dry run: run the preflight checks and show what would be uploaded, but upload nothing."),
+    flag("--skip-existing", "Leave out a file whose name is published with other bytes, which is otherwise an error."),
+    switch("--attestations", "Attest the files under trusted publishing, unless the pipeline says no.", default=True),
+    *FOREIGN,
     TAG,
     repeated("--only PART", "Publish only this part of the release, after the preflight checks.", choices=list(Part)),
     WAIT,
     FORMAT,
 )
 def publish(given: Namespace) -> int:
-    """Upload built packages to PyPI, NuGet or another index.
+    """Check, try and upload built packages to PyPI, NuGet or another index.
 
-    Packages that came from a cache are built anew, and the trials that have no result are run. The release has to be
-    complete, has to pass the rules of `shipway check`, and must not conflict with published files. After the upload,
-    shipway verifies that the index lists the files. If it is interrupted, run the same command again to finish.
+    This can replace `twine upload`, whose settings it reads. The packages have to pass the rules of `shipway check` and
+    the trials, which run their code. They are compared with the previous release, and must not conflict with published
+    files. What came from shipway's cache is built anew. After the upload, shipway verifies that the index lists the
+    files. If it is interrupted, run the same command again to finish.
 
-    Example: shipway publish dist --tag v1.2.0 --dry-run
+    Example: shipway publish dist --repository testpypi --dry-run
     """
     from shipway.cli.progress import TaskProgress
     from shipway.release.publishing.publish_command import publish_folder
     from shipway.release.publishing.sending import PublishOptions
 
-    pipeline = load_pipeline(given.pipeline) if given.pipeline else None
-    asked = PublishOptions(overrides_in(given), given.tag, given.dry_run, given.wait, given.only or list(Part))
+    overrides = replace(overrides_in(given), repository_url=given.repository_url or given.repository)
+    parts = given.only or list(Part)
+    asked = PublishOptions(
+        overrides, given.tag, given.dry_run, given.wait, parts, given.attestations, given.skip_existing
+    )
+    paths = given.folder
+    is_ours = len(paths) == 1 and (paths[0] / MANIFEST).exists()
+    foreign = read_foreign_packages([] if is_ours else paths, given, ("waivers", "skip"))
     with TaskProgress() as progress:
-        receipt = publish_folder(given.folder, asked, pipeline, progress)
+        if foreign:
+            from shipway.release.flow import publish_foreign
+
+            receipt = publish_foreign(foreign, asked, progress, _show_findings)
+        else:
+            receipt = publish_folder(paths[0], asked, given.pipeline and load_pipeline(given.pipeline), progress)
     status = 4 if receipt.is_unconfirmed and not given.dry_run else 0
     if given.format == "json":
         outcome = {"schema": 1, "ok": status == 0, "dry_run": given.dry_run, "complete": receipt.complete}
@@ -62,6 +94,14 @@ def publish(given: Namespace) -> int:
         rows = [(row["file"], row["state"], row["destination"]) for row in receipt.to_json()]
         print(table([("file", "state", "destination"), *rows]))
     return status
+
+
+def _show_findings(result: "Result") -> None:
+    from shipway.cli.summary import print_findings
+
+    # Standard output is kept for the receipt.
+    with redirect_stdout(sys.stderr):
+        print_findings(result, result.packages.folder)
 
 
 @command(

@@ -70,13 +70,7 @@ def _print(result: Result, folder: Path, published: Mapping[str, str] | None, sh
     cell.
     """
     manifest = result.packages.manifest
-    outcome = result.packages.gate
-    for paragraph in (*_failures(manifest, folder, shell), *_troubles(manifest, folder)):
-        print(printable_lines(paragraph), end="\n\n")
-    has_failed = any(cell.status == "failed" for cell in manifest.cells)
-    if outcome and manifest.files and outcome.exit_status != 3:
-        print(text.render(outcome, subject="on the cells that were built, the gate " if has_failed else "gate "))
-    _print_trials(manifest)
+    print_findings(result, folder, shell)
     print(table(cell_table(manifest, published)), end="\n\n")
     absent = sum(cell.status != "built" for cell in manifest.cells)
     if absent:
@@ -86,6 +80,17 @@ def _print(result: Result, folder: Path, published: Mapping[str, str] | None, sh
             f"{folder} holds {plural(len(manifest.files), 'file')}, {MANIFEST} and {report_file(folder).name}."
         )
     )
+
+
+def print_findings(result: Result, folder: Path, shell: Sequence[str] = ()) -> None:
+    manifest = result.packages.manifest
+    outcome = result.packages.gate
+    for paragraph in (*_failures(manifest, folder, shell), *_troubles(manifest, folder)):
+        print(printable_lines(paragraph), end="\n\n")
+    has_failed = any(cell.status == "failed" for cell in manifest.cells)
+    if outcome and manifest.files and outcome.exit_status != 3:
+        print(text.render(outcome, subject="on the cells that were built, the gate " if has_failed else "gate "))
+    _print_trials(manifest)
 
 
 def _print_trials(manifest: Manifest) -> None:

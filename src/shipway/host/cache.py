@@ -145,7 +145,7 @@ def keep_workspace(folder: Path, key: str) -> None:
 
 def sizes() -> dict[str, int]:
     """Return the size in bytes of each part of the cache, by folder name."""
-    folders = (root() / name for name in ("cells", "compiled", "trials", "downloads", "pythons", "tools"))
+    folders = (root() / name for name in ("cells", "compiled", "trials", "uploads", "downloads", "pythons", "tools"))
     return {f.name: sum(path.lstat().st_size for path in f.rglob("*") if not path.is_dir()) for f in folders}
 
 
@@ -155,7 +155,7 @@ def clean(tools: bool) -> None:
     Build environments always go. Only the folders that shipway makes are removed, whatever else SHIPWAY_CACHE_DIR
     holds.
     """
-    for name in ("cells", "compiled", "trials", "downloads", "pythons"):
+    for name in ("cells", "compiled", "trials", "uploads", "downloads", "pythons"):
         files.remove_tree(root() / name)
     if tools:
         files.remove_tree(root() / "tools")

@@ -50,6 +50,8 @@ class Release:
     siblings: dict[str, tuple[Sibling, ...]] = field(default_factory=dict)
     """The release's own distributions that each variant requires. The variants are in build order."""
     nightly: NightlyVersions | None = None
+    is_implied: bool = False
+    """Whether there is no pipeline, and the settings are the defaults for packages that were built elsewhere."""
 
     @property
     def configuration(self) -> Configuration:

@@ -49,5 +49,5 @@ def attest(uploads: list[Upload]) -> None:
     except BuildError as error:
         raise PublishError(
             f"nothing was uploaded, because the files could not be attested: {error}\n"
-            'To go without, set "attestations: false"'
+            'To go without, set "attestations: false", or give --no-attestations to `shipway publish`'
         ) from None

@@ -18,6 +18,7 @@ from shipway.pipeline.release import Release
 from shipway.publish.destination import Address, Destination
 from shipway.publish.registry import DESTINATIONS
 
+_TWINES_DEFAULT = "pypi"
 _NO_DESTINATION = {
     "python": 'there is no destination for the wheels: set "publish.pypi" in the pipeline, or --repository-url',
     "nuget": 'there is no destination for the NuGet packages: set "publish.nuget" in the pipeline, or --nuget-source',
@@ -73,8 +74,11 @@ def find_destinations(release: Release, given: Overrides, folders_only: bool = F
     """Return a release's destinations, without contacting any.
 
     The `tag` fills {tag} in a static index's `files`. With `folders_only`, only the static indexes are returned.
+    With no pipeline, Python packages go by default where twine would send them.
     """
     publish, by_variant = stated_destinations(release)
+    if release.is_implied:
+        publish = Publish.model_validate({"pypi": {"repository": _TWINES_DEFAULT}})
     addresses = _addresses(publish, given, os.environ if release.nightly is None else {})
     tag = quote(tag.removeprefix("refs/tags/")) or release.settings.ci.tags.replace("*", "{version}")
 

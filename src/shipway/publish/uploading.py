@@ -27,7 +27,7 @@ def _conflict(upload: Upload, destination: Destination) -> str:
     return (
         f"conflict: {destination.address} already has {upload.file.name}, with other bytes. "
         "If the sources have changed, release a new version. If not, publish the folder from which that one came, "
-        "or finish the release with `shipway release --only-missing`"
+        "or finish the release with `shipway release --only-missing` or `shipway publish --skip-existing`"
     )
 
 

@@ -1,22 +1,26 @@
 """The commands `build`, `collect`, `smoke` and `release`, each as a row of stages."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shipway.errors import BuildError, UsageError
+from shipway.host import cache
+from shipway.host.processes import Log
 from shipway.host.progress import Progress
 from shipway.inspect.previous import read_previous
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.indexes import check_stated_addresses, index_limits
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.versions import check_tag
-from shipway.publish.receipt import read_receipt
+from shipway.publish.receipt import Receipt, read_receipt
 from shipway.publish.routing import find_destinations
+from shipway.publish.uploading import refuse
 from shipway.release import output
 from shipway.release.building import build_run, collecting
 from shipway.release.building.build_run import Options
+from shipway.release.building.foreign import Foreign
 from shipway.release.building.renewing import renewed
 from shipway.release.checkout import Checkout, checkout_of
 from shipway.release.manifest import read_manifest
@@ -24,9 +28,11 @@ from shipway.release.output import Packages
 from shipway.release.proving.cell_trials import EVERY_TRIAL, Proof, prove
 from shipway.release.publishing import nightly
 from shipway.release.publishing.additions import Addition, find_addition
+from shipway.release.publishing.publish_command import publish_folder
 from shipway.release.publishing.rehearsal import rehearse
 from shipway.release.publishing.sending import Publishing, PublishOptions
 from shipway.release.result import NOTHING_DONE, PASSED, Result, concluded, exit_status, is_ready_for_trials
+from shipway.rules.gate import GateOptions
 from shipway.rules.trial_results import SMOKE, Status, TrialResult
 from shipway.sources.history import revision_of
 from shipway.sources.listing import repository_of
@@ -62,6 +68,54 @@ def collect(
     with output.locked(folder):
         packages = collecting.collect(builds, folder, smoke_results, earlier)
         return concluded(packages, [cell.id for cell in packages.manifest.cells])
+
+
+def collect_foreign(foreign: Foreign, folder: Path, previous: Sequence[Path], progress: Progress) -> Result:
+    return take_in(foreign, folder, Proof(None, progress), GateOptions(previous=read_previous(previous)))
+
+
+def publish_foreign(
+    foreign: Foreign, asked: PublishOptions, progress: Progress, show: Callable[[Result], None]
+) -> Receipt:
+    """Collect packages that were built elsewhere, `show` the findings, and publish them if they have passed.
+
+    The output folder is in the cache, under the digest of the files. So the user's folder stays as it is, and a second
+    run finds the receipt. The copies of the files are not kept.
+    """
+    planned = foreign.planned
+    destinations = find_destinations(planned.pipeline, asked.overrides, tag=asked.tag)
+    destinations.for_cells(planned.expanded().cells)
+    folder = cache.root() / "uploads" / planned.source.digest[:16]
+    with cache.locked(f"another run on the files in {folder}", Log()):
+        try:
+            result = take_in(foreign, folder, Proof(None, progress), GateOptions(indexes=destinations.limits))
+            show(result)
+            say(f"the report, the logs and any receipt are in {folder}")
+            if result.status != PASSED:
+                refuse(["the gate or a trial has found an error. Mend it, or accept it with --waivers"])
+            return publish_folder(folder, asked, foreign.pipeline, progress)
+        finally:
+            for name in (name for built in foreign.cells for name in built.paths):
+                (folder / name).unlink(missing_ok=True)
+
+
+def take_in(foreign: Foreign, folder: Path, proof: Proof, gate: GateOptions) -> Result:
+    """Copy packages that were built elsewhere into `folder`, and run the gate, the smoke tests and the trials.
+
+    Results for the same bytes and settings are kept, unless one was an error: its cause may lie outside the packages.
+    """
+    planned = foreign.planned
+    checkout = Checkout(foreign.pipeline, folder) if foreign.pipeline else None
+    planned = planned.model_copy(update={"pipeline_file": checkout and checkout.pipeline_file})
+    with output.locked(folder):
+        cells = foreign.cells
+        earlier = output.earlier_manifest(folder)
+        if earlier and not (collecting.why_not_same_release(earlier, planned) or earlier.trial_errors()):
+            cells = [replace(built, record=earlier.cell(built.record.id)) for built in cells]
+        packages = output.run_gate(output.fill(folder, planned, cells), gate, whole=True)
+        if packages.passed_the_gate:
+            packages = prove(packages, replace(proof, checkout=checkout, only_open=True))
+        return concluded(packages)
 
 
 def smoke(pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, only_dotnet: bool) -> Result:

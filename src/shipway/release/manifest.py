@@ -33,6 +33,8 @@ from shipway.sources.record import Source
 
 PUBLISHED = "published"
 """The builder name that is recorded for a cell that an earlier run published and that was not built again."""
+ELSEWHERE = "another tool"
+"""The builder name that is recorded for a package that shipway did not build."""
 _JSON_NAMES = ConfigDict(serialize_by_alias=True, alias_generator=lambda name: name.rstrip("_"))
 
 

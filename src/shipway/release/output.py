@@ -19,7 +19,7 @@ from shipway.pipeline.release import Release
 from shipway.pipeline.versions import without_label
 from shipway.publish.receipt import Receipt, State, read_receipt
 from shipway.release.cell_result import Built
-from shipway.release.manifest import PUBLISHED, CellRecord, FileRecord, Gate, Manifest, read_manifest
+from shipway.release.manifest import ELSEWHERE, PUBLISHED, CellRecord, FileRecord, Gate, Manifest, read_manifest
 from shipway.release.reporting import write_report
 from shipway.report import json
 from shipway.rules.gate import GateOptions, Outcome, judge
@@ -63,11 +63,14 @@ class Packages:
         """
         manifest = self.manifest
         paths = [self.folder / record.name for record in inspected(manifest.files)]
-        plan = _plan_without_published_libraries(manifest) if whole or manifest.complete else None
+        plan = _plan_without_absent_libraries(manifest) if whole or manifest.complete else None
+        # Settings that nobody has stated are no promise, so the gate then judges as `shipway check` does.
+        release = None if manifest.pipeline.is_implied else manifest.pipeline
         options = replace(
             options,
-            release=manifest.pipeline,
-            whole=plan,
+            release=release,
+            whole=plan if release else None,
+            waivers=() if release else manifest.pipeline.settings.waivers,
             partial=plan is None,
             previous=options.previous or (manifest.gate.comparison if manifest.gate else None),
             published=manifest.published_files(),
@@ -155,10 +158,10 @@ def inspected(records: list[FileRecord]) -> list[FileRecord]:
     return [record for record in records if kind_named(record.kind).inspected]
 
 
-def _plan_without_published_libraries(manifest: Manifest) -> Plan:
-    """Return the plan without the library cells that went only into packages which are published already."""
+def _plan_without_absent_libraries(manifest: Manifest) -> Plan:
+    """Return the plan without the library cells that went only into published packages, or another tool's."""
     plan = manifest.expanded()
-    spared = {cell.id for cell in manifest.cells if cell.builder == PUBLISHED} - {file.cell for file in manifest.files}
+    spared = {c.id for c in manifest.cells if c.builder in (PUBLISHED, ELSEWHERE)} - {f.cell for f in manifest.files}
     return replace(plan, cells=tuple(cell for cell in plan.cells if cell.id not in spared))
 
 

@@ -6,11 +6,13 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from shipway.errors import UsageError
 from shipway.host import interpreters
+from shipway.machines.installable import Installable
 from shipway.pipeline.pythons import release_of
 
 _SUFFIXES = (".whl", ".tar.gz", ".nupkg")
 _OLDEST_MINOR = 7
 _MINORS_AHEAD = 8
+_MOST_FETCHED_PYTHONS = 3
 
 
 def likely_pythons() -> list[str]:
@@ -19,6 +21,10 @@ def likely_pythons() -> list[str]:
     minor = release_of(own)[1]
     minors = sorted(range(_OLDEST_MINOR, minor + _MINORS_AHEAD), key=lambda other: (abs(other - minor), -other))
     return list(dict.fromkeys([own, *(form.format(n) for form in ("3.{}", "3.{}t", "pypy3.{}") for n in minors)]))
+
+
+def likely_pythons_for(package: Installable) -> tuple[str, ...]:
+    return tuple(filter(package.admits, likely_pythons()))[:_MOST_FETCHED_PYTHONS]
 
 
 def find_packages(argument: str, python: str, downloads: Path) -> list[tuple[Path, str]]:

@@ -42,6 +42,17 @@ def find_builds(paths: Sequence[Path]) -> list[Path]:
     return list({folder.resolve(): folder for folder in folders}.values())
 
 
+def foreign_folders(paths: Sequence[Path], output: Path) -> list[Path]:
+    """Return these folders and their direct subfolders, or nothing if shipway has built any of them."""
+    if any(path.resolve() == output.resolve() for path in paths) and not (output / MANIFEST).exists():
+        raise UsageError("the output folder cannot be one of those that are collected. Name another with --output")
+    inside = (
+        folder for path in paths for folder in sorted(path.glob("[!.]*/")) if folder.resolve() != output.resolve()
+    )
+    folders = [*paths, *inside]
+    return [] if any((folder / MANIFEST).exists() for folder in folders) else folders
+
+
 def read_builds(paths: Sequence[Path], reference: Manifest, reference_name: str) -> dict[str, Built]:
     """Return the results of the cells in these output folders, by cell id.
 

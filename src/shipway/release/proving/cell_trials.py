@@ -21,6 +21,7 @@ from shipway.release.proving.sdist_wheel import build_from_sdist
 from shipway.release.reporting import tally
 from shipway.release.scheduler import ScheduledTask, run_tasks
 from shipway.rules.trial_results import SMOKE, Obstacle, TrialResult
+from shipway.trials.given_files import likely_pythons_for
 from shipway.trials.run import planned, run_trials
 from shipway.trials.subject import Asked, Subject
 
@@ -98,12 +99,14 @@ def _subject(packages: Packages, proof: Proof, cell: Cell) -> Subject:
     stated = pythons_of(release, wheel) if wheel.python else ()
     # A wheel that admits none of its own Pythons has to fail on them.
     pythons = tuple(filter(package.admits, dict.fromkeys([*stated, interpreters.this_python().version]))) or stated
+    pythons = pythons or likely_pythons_for(package)
     is_nuget = package.kind == "nuget"
-    beside = (other for other in manifest.built_cells() if other.kind == wheel.kind and other.name != wheel.name)
+    kind = "nuget" if is_nuget else "wheel"
+    beside = (other for other in manifest.built_cells() if other.kind == kind and other.name != wheel.name)
     siblings = [
         Built.of(manifest, o.id, packages.folder).package
         for o in beside
-        if o.platform in (None, wheel.platform) or is_nuget
+        if o.platform in (None, wheel.platform) or wheel.platform is None
     ]
     pipeline = checkout.pipeline.of_variant(cell.variant) if checkout else None
     return Subject(

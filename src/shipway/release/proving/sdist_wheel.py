@@ -12,6 +12,7 @@ from shipway.pipeline.specifying import specify
 from shipway.release.building.cell_builder import CellBuilder, without_signing
 from shipway.release.cell_result import Built
 from shipway.release.checkout import Checkout
+from shipway.release.manifest import ELSEWHERE
 from shipway.release.output import Packages
 
 Build = Callable[[Path, Log], tuple[Path, Path]]
@@ -24,8 +25,11 @@ def build_from_sdist(
 
     A wheel for this machine's platform is preferred. If none can be built here, the function raises the reason.
     There is no function if the pipeline is not at hand and adds nothing to the build, as pip's way then does as well.
+    Nor is there one for another tool's sdist, whose wheels the pipeline did not build.
     """
     manifest = packages.manifest
+    if manifest.cell(sdist.id).builder == ELSEWHERE:
+        return sdist, None
     release = manifest.pipeline
     host = host_platform()
     own = (

@@ -16,11 +16,9 @@ from shipway.pipeline.model.checks import Waiver
 from shipway.release.scheduler import ScheduledTask, run_tasks
 from shipway.rules.gate import Outcome, judge_trials, with_variant
 from shipway.rules.trial_results import TrialResult
-from shipway.trials.given_files import find_packages, likely_pythons
+from shipway.trials.given_files import find_packages, likely_pythons_for
 from shipway.trials.run import planned, run_trials
 from shipway.trials.subject import Asked, Subject
-
-_MOST_FETCHED_PYTHONS = 3
 
 
 @dataclass(frozen=True)
@@ -95,5 +93,5 @@ def _subjects(
         against=tuple(pin.located(own.project_folder) for pin in pins if own),
     )
     if is_nuget or not options.pythons:
-        return [replace(subject, pythons=tuple(filter(package.admits, likely_pythons()))[:_MOST_FETCHED_PYTHONS])]
+        return [replace(subject, pythons=likely_pythons_for(package))]
     return [replace(subject, pythons=(python,)) for python in options.pythons if package.admits(python)] or [subject]

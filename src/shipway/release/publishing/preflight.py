@@ -77,7 +77,7 @@ def _unfinished(manifest: Manifest) -> Iterator[str]:
         if record is None or record.status != "built":
             yield f"release-complete: the cell {cell.id} is missing ({record.status if record else 'not recorded'})"
         elif record.unsigned:
-            yield f"{cell.id} was built with --no-sign, and the pipeline asks for signatures"
+            yield f"{cell.id} was built with --no-sign or by another tool, and the pipeline asks for signatures"
         elif record.builder != PUBLISHED and cell.traits.is_uploaded and not (record.was_tried or errors):
             yield f"{cell.id} has yet to be tried. Run `shipway release --dry-run --prebuilt` on this folder"
 

@@ -33,6 +33,9 @@ class PublishOptions:
     dry_run: bool = False
     wait: float = 0
     parts: Collection[Part] = tuple(Part)
+    attestations: bool = True
+    skip_existing: bool = False
+    """Whether a published file stands in for ours of the same name, though their bytes differ."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Publishing:
         if Part.UPLOADS in self.asked.parts:
             gate = preflight.check_at_the_destinations(packages, gate, receipt.routes, self.destinations.limits)
         with tempfile.TemporaryDirectory(prefix="shipway-release-", ignore_cleanup_errors=True) as scratch:
-            unchanged = unchanged_uploads(manifest, receipt.routes)
+            unchanged = unchanged_uploads(manifest, receipt.routes, self.asked.skip_existing)
             spared = {upload.file.name for upload in unchanged}
             older = spared | manifest.published_files()
             linked = {u: to for u, to in receipt.routes.items() if to.link_elsewhere(u) and u.file.name not in older}
@@ -138,7 +141,7 @@ class Publishing:
         receipt = publication.receipt
         due = {part: [u for u in pending if self._part_of(u, receipt.routes[u]) == part] for part in Part}
         if Part.UPLOADS in self.asked.parts:
-            self._attest(receipt, due[Part.UPLOADS])
+            self._attest(receipt, due[Part.UPLOADS] if self.asked.attestations else [])
             # Servers come first, as only they can refuse what preflight did not foresee.
             publication.send(due[Part.UPLOADS], self.asked.wait)
         if Part.STATIC_INDEXES in self.asked.parts and due[Part.STATIC_INDEXES]:

@@ -11,14 +11,16 @@ from shipway.release.manifest import Manifest
 from shipway.terminal import say
 
 
-def unchanged_uploads(manifest: Manifest, routes: Mapping[Upload, Destination]) -> set[Upload]:
+def unchanged_uploads(manifest: Manifest, routes: Mapping[Upload, Destination], skip_existing: bool) -> set[Upload]:
     """Return the files that are published with other bytes, though their project's sdist still has the same contents.
 
     Building a project again can give other bytes. For an unchanged project that is no conflict, and the published
-    files stand.
+    files stand. With `skip_existing`, they all do.
     """
     release = manifest.pipeline
-    unchanged: set[Upload] = set()
+    unchanged = {upload for upload, target in routes.items() if skip_existing and _has_other_bytes(target, upload)}
+    for name in sorted(upload.file.name for upload in unchanged):
+        say(f"warning: {name} is skipped. Users get the file of that name that is published, which has other bytes")
     for sdist in (upload for upload in routes if upload.kind == "sdist" and release.projects):
         if not _is_published_with_these_files(sdist, routes[sdist]):
             continue
