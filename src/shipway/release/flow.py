@@ -28,7 +28,6 @@ from shipway.release.output import Packages
 from shipway.release.proving.cell_trials import EVERY_TRIAL, Proof, prove
 from shipway.release.publishing import nightly
 from shipway.release.publishing.additions import Addition, find_addition
-from shipway.release.publishing.publish_command import publish_folder
 from shipway.release.publishing.rehearsal import rehearse
 from shipway.release.publishing.sending import Publishing, PublishOptions
 from shipway.release.result import NOTHING_DONE, PASSED, Result, concluded, exit_status, is_ready_for_trials
@@ -93,7 +92,9 @@ def publish_foreign(
             say(f"the report, the logs and any receipt are in {folder}")
             if result.status != PASSED:
                 refuse(["the gate or a trial has found an error. Mend it, or accept it with --waivers"])
-            return publish_folder(folder, asked, foreign.pipeline, progress)
+            if asked.tag:
+                check_tag(asked.tag, planned.pipeline.settings.ci.tags, result.packages.manifest.version)
+            return Publishing(result.packages, destinations, asked).run()
         finally:
             for name in (name for built in foreign.cells for name in built.paths):
                 (folder / name).unlink(missing_ok=True)
