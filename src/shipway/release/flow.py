@@ -48,6 +48,7 @@ def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress
         packages = build_run.build(checkout, options, progress)
         given = collecting.wheels_in(options.inputs) if options.inputs else ()
         proof = Proof(checkout, progress, use_cache=options.use_cache, jobs=options.jobs, other_wheels=given)
+        proof = replace(proof, previous=options.previous)
         if not (smoke and packages.passed_the_gate):
             reason = "--no-smoke was given" if packages.passed_the_gate else "the gate failed"
             packages = prove(packages, replace(proof, names=[SMOKE], left_out=reason))
@@ -193,6 +194,7 @@ def _dry_run(checkout: Checkout, addition: Addition | None, asked: ReleaseOption
         required = [cell.id for cell in packages.manifest.cells] if options.strict else []
         if is_ready_for_trials(packages, required, asked.prebuilt):
             proof = Proof(checkout, progress, use_cache=options.use_cache, jobs=options.jobs)
+            proof = replace(proof, previous=options.previous, overrides=asked.publishing.overrides)
             packages = rehearse(packages, proof, index_limits(checkout.pipeline.release))
         return concluded(packages, required)
 
@@ -206,6 +208,7 @@ def _for_real(checkout: Checkout, addition: Addition | None, asked: ReleaseOptio
     with output.locked(checkout.folder):
         has_begun = _upload_has_begun(checkout, asked.prebuilt)
         proof = Proof(checkout, progress, only_open=has_begun, jobs=asked.building.jobs)
+        proof = replace(proof, previous=asked.building.previous, overrides=asked.publishing.overrides, may_log_in=True)
         if has_begun:
             say(f"the upload of these sources from {checkout.folder} has begun already, so nothing is built again")
         if has_begun or asked.prebuilt:

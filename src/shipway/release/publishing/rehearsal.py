@@ -22,7 +22,7 @@ from shipway.terminal import say
 def rehearse(packages: Packages, proof: Proof, limits: dict[str, IndexLimits]) -> Packages:
     """Publish to temporary local indexes, and run the smoke tests and the trials on what those serve.
 
-    The real destinations are never contacted, but their limits apply.
+    Nothing is sent to the real destinations, but their limits apply.
     """
     preflight.check_record(packages, rehearsal=True)
     uploads, _ = preflight.check_packages(packages, limits, rehearsal=True)
