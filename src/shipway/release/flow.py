@@ -71,7 +71,8 @@ def collect(
 
 
 def collect_foreign(foreign: Foreign, folder: Path, previous: Sequence[Path], progress: Progress) -> Result:
-    return take_in(foreign, folder, Proof(None, progress), GateOptions(previous=read_previous(previous)))
+    proof = Proof(None, progress, previous=previous)
+    return take_in(foreign, folder, proof, GateOptions(previous=read_previous(previous)))
 
 
 def publish_foreign(
@@ -88,7 +89,8 @@ def publish_foreign(
     folder = cache.root() / "uploads" / planned.source.digest[:16]
     with cache.locked(f"another run on the files in {folder}", Log()):
         try:
-            result = take_in(foreign, folder, Proof(None, progress), GateOptions(indexes=destinations.limits))
+            proof = Proof(None, progress, overrides=asked.overrides, may_log_in=True)
+            result = take_in(foreign, folder, proof, GateOptions(indexes=destinations.limits))
             show(result)
             say(f"the report, the logs and any receipt are in {folder}")
             if result.status != PASSED:
