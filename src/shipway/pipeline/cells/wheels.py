@@ -16,17 +16,37 @@ from shipway.pipeline.release import Release, Sibling
 
 
 def plan(release: Release, other_kinds: Sequence[Cell]) -> Iterator[Cell | Skipped]:
-    """Yield the wheel cells of every variant in build order, and the combinations that are skipped."""
+    """Yield every variant's wheels and their parts in build order, and the combinations that are skipped."""
     settings = release.settings
     overrides = by_variant(settings.overrides, settings.variants)
     exclusions = by_variant(settings.exclude, settings.variants)
-    earlier: list[Cell] = []
+    merged = settings.merged_variants
+    wheels: list[Cell] = []
+    parts: dict[str, Cell] = {}
+    skipped: list[Skipped] = []
+
+    def cells_of(variant: str) -> Iterator[Cell]:
+        for entry in _variant_cells(release, variant, overrides[variant], exclusions[variant]):
+            if isinstance(entry, Skipped):
+                skipped.append(entry)
+            else:
+                yield with_siblings(entry, release.siblings[variant], wheels) if release.siblings else entry
+
     for name in release.siblings or settings.variants if release.has_python else ():
-        for entry in _variant_cells(release, name, overrides[name], exclusions[name]):
-            if not isinstance(entry, Skipped) and release.siblings:
-                entry = with_siblings(entry, release.siblings[name], earlier)
-                earlier.append(entry)
-            yield entry
+        offers = [list(cells_of(other)) for other in release.merged_into(name)]
+        for cell in () if name in merged else cells_of(name):
+            own = list(filter(None, (_part_for(cell, offer) for offer in offers)))
+            # A part is planned only where a wheel takes it, and just once.
+            yield from (parts.setdefault(part.id, part) for part in own if part.id not in parts)
+            wheels.append(replace(cell, needs=(*cell.needs, *(part.id for part in own))) if own else cell)
+            yield wheels[-1]
+    yield from skipped
+
+
+def _part_for(wheel: Cell, offered: Iterable[Cell]) -> Cell | None:
+    """Return the one of a merged variant's cells that goes into `wheel`, as a part, or None if there is none."""
+    fitting = (c for c in offered if _wheel_fits(c, wheel) or (c.abi == "none" and c.platform == wheel.platform))
+    return next((replace(cell, kind="part", name=wheel.name) for cell in fitting), None)
 
 
 def with_siblings(cell: Cell, siblings: Iterable[Sibling], earlier: Sequence[Cell]) -> Cell:
@@ -34,12 +54,16 @@ def with_siblings(cell: Cell, siblings: Iterable[Sibling], earlier: Sequence[Cel
 
     A sibling that has no fitting wheel comes from the index.
     """
+
+    def drawbacks(wheel: Cell) -> tuple[bool, bool]:
+        return wheel.accelerator not in (None, cell.accelerator), wheel.platform is None
+
     found = {}
     for sibling in siblings:
         fitting = (
             other for other in earlier if canonicalize_name(other.name) == sibling.name and _wheel_fits(other, cell)
         )
-        if best := min(fitting, key=lambda other: other.accelerator not in (None, cell.accelerator), default=None):
+        if best := min(fitting, key=drawbacks, default=None):
             found[sibling] = best.id
     built_against = tuple(sibling.name for sibling in found if sibling.to_build)
     return replace(cell, needs=tuple(found.values()), builds_against=built_against)
@@ -77,7 +101,8 @@ def _variant_cells(
 
     Pythons that can share a wheel, as under abi3, get one cell, for the oldest of them.
     """
-    abi = release.abi_of(variant_name)
+    first_tag, _, abi = release.abi_of(variant_name).rpartition("-")
+    first_stable = pythons.release_of(pythons.named_by(first_tag or "cp30"))
     versions = sorted(set(release.settings.python or ()), key=pythons.order)
     for platform in (None,) if abi == "pure" else platforms_or_reasons(release, variant_name):
         if isinstance(platform, Skipped):
@@ -86,7 +111,8 @@ def _variant_cells(
         shared_wheel_planned = False
         for python in versions:
             # PyPy and free-threaded Pythons have no stable ABI, so each still needs its own wheel.
-            own_abi = "cpython" if abi == "abi3" and not pythons.has_stable_abi(python) else abi
+            is_stable = pythons.has_stable_abi(python) and pythons.release_of(python) >= first_stable
+            own_abi = "cpython" if abi == "abi3" and not is_stable else abi
             if exclusion := next((e for e in exclusions if e.selects(variant_name, platform, python)), None):
                 yield Skipped(variant_name, platform, exclusion.reason or "excluded by the pipeline", python)
             elif own_abi == "cpython" or not shared_wheel_planned:
@@ -116,6 +142,7 @@ def wheel_cell(
     accelerator = ACCELERATORS.get(variant.accelerator)
     setting = accelerator.cmake_architectures if accelerator else None
     implied = {setting: ";".join(architectures)} if setting and architectures else {}
+    inherited_folder = None if variant_name in release.projects else settings.build_from
     tag = "py3" if abi in ("none", "pure") else pythons.tag_of(python)
     return Cell(
         id=f"{variant_name}-{platform or 'any'}-{tag}",
@@ -135,4 +162,5 @@ def wheel_cell(
         runner=overridden("runner"),
         image=overridden("image"),
         cuda=variant.toolkit_version,
+        build_from=overridden("build_from") or variant.build_from or inherited_folder,
     )
