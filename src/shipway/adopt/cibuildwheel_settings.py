@@ -1,85 +1,150 @@
-"""Carry a project's [tool.cibuildwheel] matrix and tests over to a pipeline, and list what cannot be carried over."""
+"""What a project's cibuildwheel settings, in its files and its workflows, say of each wheel."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from shipway.builders.cibuildwheel.identifiers import pythons_for
+from shipway.adopt.workflow_runs import NO_RUN, WorkflowRun, runs_in_workflows
+from shipway.builders.cibuildwheel.identifiers import identifier, pythons_for
 from shipway.errors import UsageError
 from shipway.internals import cibuildwheel
+from shipway.internals.cibuildwheel import ProjectOptions
 from shipway.pipeline import pythons
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.model.checks import SmokeTest
 from shipway.pipeline.platforms import OS_TITLES, PLATFORMS, Platform
-from shipway.pipeline.project_files import lookup, read_toml
 
 # cibuildwheel's `auto` means these architectures on the hosted runners that projects usually take.
 _AUTOMATIC = {"linux": {"x86_64", "aarch64"}, "windows": {"amd64", "x86"}, "macos": {"x86_64", "arm64"}}
 _32_BIT = {"x86", "i686", "armv7l"}
-_NEEDS = {"test-requires": "requires", "test-extras": "extras", "test-groups": "groups"}
-_CARRIED = {"build", "skip", "enable", "archs", "build-verbosity", "test-command", "test-sources", *_NEEDS}
 _NEEDS_A_SHELL = re.compile(r"[$%`]|^(cd|export|set|source) |^\w+=|\{wheel\}")
+_SELECTOR = re.compile(r"CIBW_(BUILD|SKIP|ARCHS\w*|ENABLE|PLATFORM)")
+_REPLACED = re.compile(r"CIBW_(\w+_IMAGE|OUTPUT_DIR|PRERELEASE_PYTHONS|FREE_THREADED_SUPPORT|ALLOW_EMPTY)")
+_DEPLOYMENT_TARGET = "MACOSX_DEPLOYMENT_TARGET"
+_SYSTEM_OF_A_RUNNER = {"linux": "ubuntu|linux", "windows": "windows", "macos": "macos"}
+Build = tuple[str, str]
+"""A platform and a Python."""
 
 
-@dataclass(frozen=True)
-class Carried:
-    """The pipeline settings that were translated from a project's [tool.cibuildwheel]."""
+class CibuildwheelSettings:
+    """A project's settings. `left` gathers a message for each that a pipeline cannot take over."""
 
-    pythons: list[str]
-    platforms: list[str]
-    excluded: dict[str, list[str]]
-    """The platforms that each Python is not built for."""
-    smoke: list[dict[str, Any]]
-    left: list[str]
-    """A message for each setting that was not carried over."""
-
-
-def carry_over(folder: Path) -> Carried | None:
-    """Translate [tool.cibuildwheel] in a project's pyproject.toml into pipeline settings, or return None if absent."""
-    if (table := lookup(read_toml(folder / "pyproject.toml"), "tool", "cibuildwheel")) is None:
-        return None
-    cells = list(_matrix(folder, table))
-    versions = sorted({python for _, python in cells}, key=pythons.order)
-    platforms = list(dict.fromkeys(platform for platform, _ in cells))
-    lacking = {python: [name for name in platforms if (name, python) not in cells] for python in versions}
-    smoke, unread = _smoke_tests(table, {PLATFORMS[name].os for name in platforms})
-    left = [*_unmatched_patterns(table, cells), *unread, *_other_settings(table)]
-    return Carried(versions, platforms, {python: names for python, names in lacking.items() if names}, smoke, left)
-
-
-def _setting(table: dict[str, Any], system: str, key: str) -> Any:
-    """Return a cibuildwheel setting from the operating system's own table, or else from the top level."""
-    own = lookup(table, system, key)
-    return table.get(key) if own is None else own
-
-
-def _words(value: Any) -> list[str]:
-    """Return a setting as a list of strings: a list's items, a table's keys, or a string split at whitespace."""
-    if isinstance(value, list | dict):
-        return list(map(str, value))
-    return str(value or "").split()
-
-
-def _identifier(platform: str, python: str) -> str:
-    """Return cibuildwheel's build identifier for a platform and a Python, such as cp312-manylinux_x86_64."""
-    return f"{pythons.tag_of(python)}-{PLATFORMS[platform].cibuildwheel_id}"
-
-
-def _matrix(folder: Path, table: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Yield each pair of platform and Python that the project's cibuildwheel settings select."""
-    for system in OS_TITLES:
-        stated = {key: _words(_setting(table, system, key)) for key in ("build", "skip", "enable")}
-        try:
-            selected = cibuildwheel.selector(system, folder, stated)
-        except ValueError as error:
-            raise UsageError(f"{folder / 'pyproject.toml'}: cibuildwheel refuses its settings: {error}") from None
-        arches = {word.lower() for word in _words(_setting(table, system, "archs"))} or {"auto"}
+    def __init__(self, repository: Path, folder: Path) -> None:
+        self.left: dict[str, None] = {}
+        runs = list(runs_in_workflows(repository))
+        self._in_files = {system: self._read(system, folder, NO_RUN) for system in OS_TITLES}
+        self._runs = [
+            (system, run, self._read(system, folder, run, repository))
+            for run in runs or [NO_RUN] * self._in_files["linux"].is_stated
+            for system in [s for s, names in _SYSTEM_OF_A_RUNNER.items() if re.search(names, run.runner, re.I)]
+            or OS_TITLES
+            if run.variables.get("CIBW_PLATFORM", "auto") not in ("android", "ios", "pyodide")
+        ]
+        self.is_certain = not any(
+            "${{" in v for run in runs for k, v in run.variables.items() if _SELECTOR.fullmatch(k)
+        )
+        self.selected: dict[Build, tuple[WorkflowRun, ProjectOptions]] = {}
         for name, platform in PLATFORMS.items():
-            if platform.os == system and _is_among(platform, arches):
-                yield from ((name, python) for python in pythons_for(name) if selected(_identifier(name, python)))
+            for system, run, options in reversed(self._runs):
+                if system == platform.os and _is_among(platform, options.architectures):
+                    own = ((name, python) for python in pythons_for(name))
+                    self.selected |= {build: (run, options) for build in own if options.selects(_identifier(build))}
+
+    def _read(self, system: str, folder: Path, run: WorkflowRun, repository: Path = Path()) -> ProjectOptions:
+        computed = {name for name, value in run.variables.items() if "${{" in value}
+        self.left |= {f"{name}: a workflow computes its value": None for name in sorted(computed)}
+        if run.config_file:
+            self.left[f"{run.config_file}: builds read it only if you move it to the project's cibuildwheel.toml"] = (
+                None
+            )
+        file = repository / run.config_file.replace("{package}", str(folder))
+        variables = {name: value for name, value in run.variables.items() if name not in computed}
+        try:
+            options = ProjectOptions(system, folder, variables, str(file) if run.config_file and file.is_file() else "")
+        except ValueError as error:
+            raise UsageError(f"{folder}: cibuildwheel refuses the project's settings: {error}") from None
+        if not run.variables:
+            self.left |= {f"{name}: cibuildwheel no longer takes it, so remove it": None for name in options.retired}
+        return options
+
+    def _run_of(self, build: Build) -> tuple[WorkflowRun, ProjectOptions]:
+        """Return the run that builds a wheel, or else one that builds for its platform, or else the files alone."""
+        alike = (run for other, run in self.selected.items() if other[0] == build[0])
+        return self.selected.get(build) or next(alike, (NO_RUN, self._in_files[PLATFORMS[build[0]].os]))
+
+    def supports(self, python: str) -> bool:
+        return f"3.{pythons.release_of(python)[1]}.99" in self._in_files["linux"].requires_python
+
+    def names(self, build: Build) -> tuple[bool, bool]:
+        """Return whether the settings choose a build's platform, and its Python, and do not leave them to defaults."""
+        options = self._run_of(build)[1]
+        return _is_among(PLATFORMS[build[0]], options.architectures - {"auto"}), options.words("build") not in (
+            [],
+            ["*"],
+        )
+
+    def overrides(self, build: Build, floor: tuple[int, ...]) -> dict[str, Any]:
+        """Return the settings with which a pipeline builds a wheel as the workflow did, and for the published floor."""
+        run, options = self._run_of(build)
+        platform = PLATFORMS[build[0]]
+        own = _identifier(build)
+        elsewhere = tuple(f"_{system.upper()}" for system in {*OS_TITLES, "android", "ios", "pyodide"} - {platform.os})
+        variables = {
+            name: value
+            for name, value in run.variables.items()
+            if not (
+                _SELECTOR.fullmatch(name) or _REPLACED.fullmatch(name) or name.endswith(elsewhere) or "${{" in value
+            )
+        }
+        settings: dict[str, Any] = {}
+        if platform.os == "linux":
+            image = options.stated_image(own) or cibuildwheel.image_for(floor, own)
+            settings = {"image": image} if image and image != self._in_files["linux"].image(own) else {}
+        elif floor and _DEPLOYMENT_TARGET not in options.get("environment", own):
+            target = ".".join(map(str, floor))
+            variables = ({_DEPLOYMENT_TARGET: target} if target != platform.oldest_macos else {}) | variables
+        for name in ("before-all", "before-build", "environment", "config-settings", "before-test", "test-environment"):
+            if options.get(name, own):
+                self.left[f"{name}: it applies only to the wheels that cibuildwheel builds, and not to smoke tests"] = (
+                    None
+                )
+        return settings | ({"environment": variables} if variables else {})
+
+    def smoke_tests(self, build: Build) -> Iterator[dict[str, Any]]:
+        """Yield a wheel's test commands as smoke tests, unless one of them needs a shell."""
+        options = self._run_of(build)[1]
+        own = _identifier(build)
+        stated = options.get("test-command", own) if options.tests(own) else ""
+        needs = {
+            name: words for name in ("requires", "extras", "groups") if (words := options.words(f"test-{name}", own))
+        }
+        sources = options.words("test-sources", own)
+        tests = [{"run": _with_project_paths(part.strip(), sources), **needs} for part in stated.split("&&") if stated]
+        if all(map(_is_valid, tests)):
+            yield from tests
+        else:
+            self.left[f"test-command: it needs a shell, and smoke tests have none: {' '.join(stated.split())}"] = None
+
+
+def floor_of(cell: Cell, folder: Path) -> tuple[int, ...]:
+    """Return the glibc of the image that builds a cell, or its macOS deployment target, or () if that is unknown."""
+    try:
+        options = ProjectOptions(cell.target.os, folder, cell.environment)
+        if cell.target.os == "linux":
+            return cibuildwheel.glibc_of(cell.image or options.image(identifier(cell)))
+        own = cibuildwheel.fixed_values(options.get("environment", identifier(cell)), [_DEPLOYMENT_TARGET], {})
+    except ValueError as error:
+        raise UsageError(f"{folder}: cibuildwheel refuses the project's settings: {error}") from None
+    target = (own | cell.environment).get(_DEPLOYMENT_TARGET) or cell.target.oldest_macos
+    return tuple(map(int, re.findall(r"\d+", target or "")[:2]))
+
+
+def _identifier(build: Build) -> str:
+    """Return cibuildwheel's identifier of a build, such as cp312-manylinux_x86_64."""
+    return f"{pythons.tag_of(build[1])}-{PLATFORMS[build[0]].cibuildwheel_id}"
 
 
 def _is_among(platform: Platform, arches: set[str]) -> bool:
@@ -91,40 +156,6 @@ def _is_among(platform: Platform, arches: set[str]) -> bool:
     if own in _32_BIT:
         words.add("auto32")
     return not words.isdisjoint(arches)
-
-
-def _unmatched_patterns(table: dict[str, Any], cells: list[tuple[str, str]]) -> Iterator[str]:
-    """Yield a message for each pattern in cibuildwheel's `build` that matches none of the (platform, Python) cells."""
-    for pattern in _words(table.get("build")):
-        if not any(cibuildwheel.pattern_matches(pattern, _identifier(*cell)) for cell in cells):
-            yield f'build = "{pattern}": with these settings, cibuildwheel builds no such Linux, Windows or macOS wheel'
-
-
-def _smoke_tests(table: dict[str, Any], systems: set[str]) -> tuple[list[dict[str, Any]], list[str]]:
-    """Translate cibuildwheel's test commands into smoke tests.
-
-    Return the tests, and a message for each command that cannot be a smoke test because it needs a shell.
-    """
-    tests: dict[str, tuple[dict[str, Any], list[str]]] = {}
-    unread = []
-    for system in (system for system in OS_TITLES if system in systems):
-        stated = _setting(table, system, "test-command") or []
-        commands = [
-            part.strip() for line in ([stated] if isinstance(stated, str) else stated) for part in line.split("&&")
-        ]
-        needs = {name: words for key, name in _NEEDS.items() if (words := _words(_setting(table, system, key)))}
-        sources = _words(_setting(table, system, "test-sources"))
-        own = [{"run": _with_project_paths(command, sources), **needs} for command in commands]
-        if not all(map(_is_valid, own)):
-            unread.append(f"test-command: it needs a shell, and smoke tests have none: {' && '.join(commands)}")
-            continue
-        for test in own:
-            tests.setdefault(str(test), (test, []))[1].extend(
-                ["linux-*", "musllinux-*"] if system == "linux" else [f"{system}-*"]
-            )
-    everywhere = len(systems) + ("linux" in systems)
-    smoke = [test if len(where) == everywhere else test | {"platform": where} for test, where in tests.values()]
-    return smoke, list(dict.fromkeys(unread))
 
 
 def _with_project_paths(command: str, sources: list[str]) -> str:
@@ -146,23 +177,3 @@ def _is_valid(test: dict[str, Any]) -> bool:
     except ValidationError:
         return False
     return not _NEEDS_A_SHELL.search(test["run"])
-
-
-def _other_settings(table: dict[str, Any]) -> Iterator[str]:
-    """Yield a message for each cibuildwheel setting that is not carried over, saying what becomes of it."""
-    names = [key for key in table if key not in _CARRIED and key not in OS_TITLES]
-    names += [f"{system}.{key}" for system in OS_TITLES for key in table.get(system, ()) if key not in _CARRIED]
-    for name in names:
-        if name in ("android", "ios", "pyodide"):
-            yield f"{name}: shipway does not build for it"
-        elif name.endswith(("before-all", "before-build")):
-            yield f'{name}: only cibuildwheel runs it. If it builds a library, move it to "before"'
-        else:
-            yield f"{name}: it applies only to the wheels that cibuildwheel builds, and not to smoke tests"
-
-
-def settings_in_workflows(folder: Path) -> Iterator[str]:
-    """Yield a message for each GitHub workflow that mentions CIBW_ variables, which `init` does not carry over."""
-    for file in sorted(folder.glob(".github/workflows/*.y*ml")):
-        if names := sorted(set(re.findall(r"\bCIBW_\w+", file.read_text(encoding="utf-8", errors="replace")))):
-            yield f"{', '.join(names)}, in {file.relative_to(folder).as_posix()}: init reads only pyproject.toml"

@@ -10,13 +10,15 @@ from shipway.adopt.cuda_switch import Switch, find_switch, find_switch_in_setup
 from shipway.adopt.dotnet_clues import DotnetClues
 from shipway.pipeline import pytorch
 from shipway.pipeline.backends import backend_named
-from shipway.pipeline.project import NO_PYTHON, supported_pythons
+from shipway.pipeline.project import NO_PYTHON, PROJECT_FILES, has_python_package, supported_pythons
+from shipway.pipeline.project_files import lookup, read_toml
 from shipway.sources.listing import source_files
 
 _PYTHONS = [f"3.{minor}" for minor in range(9, 15)]
 USUAL_PLATFORMS = ("linux-x86_64", "linux-aarch64", "windows-x86_64", "macos-arm64", "macos-x86_64")
 _NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs", ".f", ".f90", ".m", ".zig", ".go")
 _BUILDS_NATIVE_CODE = rb"ext[_-]modules|Extension\b|cythonize|cffi_modules|mypyc|rust[_-]ext|build_ext|cmake"
+_DEFINES_A_MODULE = re.compile(rb"(?:PyInit_|(?:PYBIND11|NB)_MODULE\(\s*)(\w+)")
 _NOT_THE_PRODUCT = re.compile(
     r"(^|[/.])((unit)?tests?|sandbox|examples?|samples|bench\w*|docs?|third[_-]?party|vendor|extern(al)?)[/.]", re.I
 )
@@ -54,20 +56,41 @@ class ProjectClues:
         builds_them = re.search(_BUILDS_NATIVE_CODE, self._text("setup.py", "setup.cfg", "pyproject.toml"))
         return not builds_them if compiles == "what is declared" else not (has_sources or builds_them)
 
+    def python_folder(self) -> Path:
+        """Return the subfolder that most likely has the Python package, or this folder if it has a .NET wrapper."""
+        folders = (Path(name).parent for name in self._files if Path(name).name in PROJECT_FILES)
+        found = (folder for folder in folders if not self.dotnet.wrapper and has_python_package(self._folder / folder))
+        return self._folder / min(found, key=lambda f: ("py" not in f.as_posix().lower(), len(f.parts)), default="")
+
     def import_name(self, distribution: str) -> str:
         """Guess the name of the project's top-level package or module, which need not be the distribution's name."""
         plain = re.sub(r"\W+", "_", distribution).lower()
-        for pattern in (r"(\w+)/__init__\.py", r"(?!setup|noxfile|conftest)(\w+)\.pyx?"):
+        pyproject = read_toml(self._folder / "pyproject.toml")
+        crate = lookup(read_toml(self._folder / "Cargo.toml"), "lib", "name") if "maturin" in str(pyproject) else None
+        if stated := lookup(pyproject, "project", "import-names") or lookup(
+            pyproject, "tool", "maturin", "module-name"
+        ):
+            return re.split(r"[.;]", str(stated[0] if isinstance(stated, list) else stated))[0]
+        for pattern in (r"(\w+)/__init__\.pyi?", r"(?!setup|noxfile|conftest)(\w+)\.py[xi]?"):
             matches = (re.fullmatch(rf"(?:src/|python/|lib/)?{pattern}", name) for name in self._files)
             if names := [found[1] for found in matches if found]:
                 close = get_close_matches(plain, names, 1, cutoff=0 if "__init__" in pattern else 0.5)
-                return close[0] if close else plain
-        return plain
+                if close:
+                    return close[0]
+        modules = _DEFINES_A_MODULE.findall(self._text(".c", ".cc", ".cpp"))
+        return str(crate or (modules[0].decode() if len(set(modules)) == 1 else plain))
 
     def pythons(self) -> list[str]:
         """Return the usual Python versions that the project supports or, if there are none, the running version."""
         supported = supported_pythons(self._folder)
         return [python for python in _PYTHONS if f"{python}.99" in supported] or [f"3.{sys.version_info.minor}"]
+
+    def pure_switch(self) -> dict[str, str]:
+        """Return the variable with which setup.py leaves its extensions out, and its value, if there is one."""
+        names = re.findall(
+            rb"""["'](\w*(?:(?:NO|DISABLE|WITHOUT)_(?:C_?)?(?:EXT|SPEEDUPS)|PURE)\w*)["']""", self._text("setup.py")
+        )
+        return {name.decode(): "1" for name in names[:1]}
 
     def may_use_the_stable_abi(self) -> bool:
         return b"py_limited_api" in self._text("setup.py")

@@ -4,97 +4,125 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
-from shipway.adopt.cibuildwheel_settings import Carried, carry_over, settings_in_workflows
+from shipway.adopt.cibuildwheel_settings import CibuildwheelSettings
 from shipway.adopt.clues import USUAL_PLATFORMS, ProjectClues
+from shipway.adopt.last_release import PublishedWheel, last_release
+from shipway.adopt.wheel_set import wheel_set
 from shipway.builders.metadata import ask_backend
 from shipway.errors import UsageError
 from shipway.host.processes import Log, Processes
 from shipway.pipeline import pytorch
+from shipway.pipeline.backends import backend_named
 from shipway.pipeline.dotnet import project_without_python
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.model.dotnet import Dotnet
 from shipway.pipeline.model.settings import Settings
-from shipway.pipeline.platforms import host_platform
+from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.pipeline.project import NO_PYTHON, Project, has_python_package
 from shipway.pipeline.project_reading import UnnamedProjectError, read_project
 from shipway.pipeline.release import Release
 from shipway.pipeline.yaml_text import quoted
+from shipway.sources.listing import repository_of
 from shipway.sources.staging import read_sources
-from shipway.terminal import printable
+from shipway.terminal import printable, say
+from shipway.wording import plural
 
 
-def write_pipeline(folder: Path, platforms: Sequence[str], install: str | None) -> tuple[Path, list[str]]:
-    """Write a first pipelines/release.yml for the project in `folder`, or raise UsageError if it exists.
+def write_pipeline(
+    folder: Path, platforms: Sequence[str], install: str | None, use_index: bool = True
+) -> tuple[Path, list[str]]:
+    """Write a first pipelines/release.yml for the project in or under `folder`, or raise UsageError if it exists.
 
     `install` tells a CI runner where to get shipway, if that is known.
 
-    Return the file's path, and a message for each cibuildwheel setting that the pipeline does not carry over.
+    Return the file's path, and a message for each setting or published wheel that the pipeline does not carry over.
     """
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder")
     file = folder / "pipelines" / "release.yml"
     if file.exists():
         raise UsageError(f"{file} exists already, and is left as it is")
-    carried = carry_over(folder)
-    left = [printable(line) for line in (*(carried.left if carried else ()), *settings_in_workflows(folder))]
-    text = _render(folder.resolve(), platforms, carried, left, install)
+    text, left = _render(folder.resolve(), platforms, install, use_index)
     file.parent.mkdir(exist_ok=True)
     with file.open("x", encoding="utf-8", newline="\n") as stream:
         stream.write(text)
     return file, left
 
 
-def _render(
-    folder: Path, platforms: Sequence[str], carried: Carried | None, left: list[str], install: str | None
-) -> str:
-    """Return the YAML text of a first pipeline, from the project's files and its cibuildwheel settings.
-
-    `left` holds the messages about settings that were not carried over, which become comments.
-    """
+def _render(root: Path, platforms: Sequence[str], install: str | None, use_index: bool) -> tuple[str, list[str]]:
+    """Return the YAML text of a first pipeline, and the messages about what it does not carry over."""
+    folder = root if has_python_package(root) else ProjectClues(root, NO_PYTHON).python_folder()
     stated_name = None
     try:
         project = read_project(folder) if has_python_package(folder) else _read_dotnet_project(folder)
     except UnnamedProjectError:
         stated_name = _computed_name(folder)
         project = read_project(folder, stated_name)
+    has_python = project.backend != NO_PYTHON
     clues = ProjectClues(folder, project.backend)
+    published = _published_wheels(project) if has_python and use_index else []
+    settings = CibuildwheelSettings(repository_of(root) or root, folder)
+    wheels = wheel_set(published, settings, platforms) if has_python else None
+    has_pure = any(wheel.abi == "pure" for wheel in published)
+    is_pure = (
+        has_pure and all(w.abi == "pure" for w in published) and backend_named(project.backend).compiles != "always"
+    )
     host = host_platform()
     running = f"3.{sys.version_info.minor}"
-    every_python = clues.pythons()
-    every_platform = list(USUAL_PLATFORMS)
-    pythons = [running] if running in every_python else every_python[-1:]
-    here = [host.name] if host else every_platform
-    if carried and carried.pythons:
-        pythons = every_python = carried.pythons
-        here = every_platform = carried.platforms
+    every_python = wheels.pythons if wheels else clues.pythons()
+    every_platform = wheels.platforms if wheels else list(USUAL_PLATFORMS)
+    left = [printable(line) for line in settings.left]
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("shipway.adopt"), trim_blocks=True, keep_trailing_newline=True
     )
-    templates.filters["text"] = lambda value: (
-        value if re.fullmatch(r"(?!(?i:null)$)[A-Za-z][\w./-]*", value) else quoted(value)
-    )
-    templates.filters["texts"] = lambda values: f"[{', '.join(map(templates.filters['text'], values))}]"
+    templates.filters |= {"text": _in_yaml, "texts": lambda values: _in_yaml(list(values))}
     templates.filters["variables"] = lambda values: f"{{{', '.join(map(': '.join, values.items()))}}}"
-    has_python = project.backend != NO_PYTHON
-    return templates.get_template("release.yml").render(
+    text = templates.get_template("release.yml").render(
         project=project,
+        subfolder=folder.relative_to(root).as_posix() if folder != root else None,
         has_python=has_python,
+        is_pure=is_pure or (clues.is_pure() and not any(wheel.platform in PLATFORMS for wheel in published)),
+        has_pure=has_pure,
         libraries_from="wheels" if has_python else _source_of_libraries(clues),
         stated_name=stated_name,
         clues=clues,
-        pythons=pythons,
+        pythons=every_python if wheels else [running] if running in every_python else every_python[-1:],
         every_python=every_python,
-        platforms=list(platforms) or here,
+        platforms=list(platforms) or ([host.name] if host and not wheels else every_platform),
         every_platform=every_platform,
-        carried=carried,
+        wheels=wheels,
         left=left,
         install=install,
         torch_version=pytorch.USUAL_VERSION,
         torch_cuda=pytorch.USUAL_CUDA,
     )
+    return text, left
+
+
+def _published_wheels(project: Project) -> list[PublishedWheel]:
+    """Return the wheels of the project's last release, and say where they are from, as a name can be a stranger's."""
+    try:
+        last = last_release(project.name, project.version)
+    except UsageError as error:
+        say(f"warning: starting without the last release, because {error}")
+        return []
+    if last and last.wheels:
+        found = f"the {plural(len(last.wheels), 'wheel')} of {project.name} {last.version} on your index"
+        say(f"starting from {found}. If that is another project, delete the pipeline and give --no-index")
+    return last.wheels if last else []
+
+
+def _in_yaml(value: Any) -> str:
+    """Return a text, or a list or a mapping of them, as YAML on one line."""
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_in_yaml(key)}: {_in_yaml(item)}' for key, item in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_in_yaml, value))}]"
+    return value if re.fullmatch(r"(?!(?i:null)$)[A-Za-z][\w./-]*", value) else quoted(value)
 
 
 def _read_dotnet_project(folder: Path) -> Project:

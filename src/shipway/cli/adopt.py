@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shipway.cli.messages import load_pipeline, print_json
 from shipway.cli.options import FORMAT
-from shipway.cli.parsing import command, flag, one_of, option, repeated
+from shipway.cli.parsing import command, flag, one_of, option, repeated, switch
 from shipway.errors import UsageError
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.terminal import printable_lines, table
@@ -18,12 +18,14 @@ _USUAL_PIPELINE = Path("pipelines", "release.yml")
 @command(
     option("folder DIR", "The project's folder.", Path, nargs="?", default=Path()),
     repeated("--platform NAME", "Build for this platform, such as linux-x86_64.", one_of("platform", PLATFORMS)),
+    switch("--index", "Start from the project's last release on PyPI, or the index that pip or uv uses.", default=True),
 )
 def init(given: Namespace) -> None:
     """Write a release pipeline for an existing project.
 
     The pipeline is the YAML file that says which wheels and NuGet packages to build, and where to upload them. It is
-    written to pipelines/release.yml. This command asks no questions, and overwrites nothing.
+    written to pipelines/release.yml. It plans the wheels that the project last published, and those that its
+    cibuildwheel settings add. This command asks no questions, and overwrites nothing.
 
     Example: shipway init --platform linux-x86_64 --platform windows-x86_64
     """
@@ -32,7 +34,7 @@ def init(given: Namespace) -> None:
     from shipway.pipeline.project import has_python_package
     from shipway.pipeline.project_reading import discovers_top_level_packages
 
-    file, left = write_pipeline(given.folder, given.platform, own_source())
+    file, left = write_pipeline(given.folder, given.platform, own_source(), given.index)
     print(printable_lines(f"wrote {file}\n{_next_step(file)}"))
     if left:
         print("\n  ".join(["Not carried over:", *left]))
@@ -134,5 +136,7 @@ def _next_step(file: Path) -> str:
     with suppress(UsageError):
         if (count := len(load(file).plan.cells)) > MOST_CELLS_IN_DETAIL:
             advice = "For a quick first result, shorten its lists of Pythons and platforms"
-            return f"It has {count} packages to build, which `shipway plan {file}` shows. {advice}.\n{rehearsal}"
+            return (
+                f"It has {count} packages to build, which `shipway plan {file} --compare` shows. {advice}.\n{rehearsal}"
+            )
     return rehearsal

@@ -13,9 +13,11 @@ from shipway.cli.options import FORMAT, NIGHTLY, PIPELINE, TAG
 from shipway.cli.parsing import command, flag, option, repeated
 from shipway.errors import UsageError, unknown_word
 from shipway.internals.needless_imports import skip_pydantic_plugins
-from shipway.terminal import printable_lines
+from shipway.terminal import printable_lines, table
+from shipway.wording import plural
 
 if TYPE_CHECKING:
+    from shipway.adopt.plan_comparison import PlanChange
     from shipway.pipeline.cells import Cell
     from shipway.pipeline.loading import Pipeline
     from shipway.pipeline.planning import Plan
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     option("--matrix PROVIDER", "Print the build jobs for this CI service's workflow.", choices=CI_PROVIDERS),
     TAG,
     NIGHTLY,
+    flag("--compare", "List what the plan gains and loses against the last release on the index that pip or uv uses."),
     repeated("--cell ID", "Show only the cell that has this id."),
     flag("--verbose -v", "Show the details of every cell, even in a large plan, which is otherwise shown as a grid."),
     option("--from DIR", "Make --matrix leave out the cells that this output folder has.", dest="built", default=""),
@@ -57,11 +60,19 @@ def plan(given: Namespace) -> int:
     by_id = {entry.id: entry for entry in planned.cells}
     if wrong := next((name for name in given.cell if name not in by_id), None):
         raise UsageError(unknown_word("cell", wrong, by_id))
+    compared = []
+    if given.compare:
+        from shipway.adopt.plan_comparison import compare_with_the_last_release
+
+        compared = list(compare_with_the_last_release(loaded))
     if given.format == "json":
-        print_json(_document(loaded, planned, given.cell))
+        rows = [{"name": name, "version": last, "wheels": [c._asdict() for c in own]} for name, last, own in compared]
+        print_json(_document(loaded, planned, given.cell) | ({"comparison": rows} if given.compare else {}))
     else:
         chosen = [by_id[name] for name in given.cell]
         print(printable_lines("\n".join(_lines(loaded, planned, chosen, given.verbose))))
+        for name, last, changes in compared:
+            print(printable_lines(_comparison(name, last, changes)))
     return 0 if planned.cells else 3
 
 
@@ -109,6 +120,20 @@ def _lines(pipeline: Pipeline, plan: Plan, chosen: Sequence[Cell], verbose: bool
         from shipway.builders.against import disk_needed
 
         yield from ("", needed) if (needed := disk_needed(release, shown)) else ()
+
+
+def _comparison(name: str, version: str | None, changes: Sequence[PlanChange]) -> str:
+    """Return a distribution's gains and losses as text, with a row for each platform."""
+    if version is None:
+        return f"\nThe index has no release of {name} to compare with."
+    alike: dict[tuple[str, str], list[str]] = {}
+    for change in (change for change in changes if change.change != "keeps"):
+        alike.setdefault((f"  {change.change}", change.platform), []).append(change.python)
+    kept = (
+        f"{sum(bool(c.file and c.cell) for c in changes)} of its {plural(sum(bool(c.file) for c in changes), 'wheel')}"
+    )
+    rows: list[tuple[str, ...]] = [(*key, ", ".join(versions)) for key, versions in sorted(alike.items())]
+    return f"\nAgainst {name} {version} on the index, this plan keeps {kept}." + (f"\n{table(rows)}" if rows else "")
 
 
 def _cells_to_leave_out(pipeline: Pipeline, planned: Plan, built: str) -> set[str]:

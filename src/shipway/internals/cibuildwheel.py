@@ -1,9 +1,9 @@
 """All that shipway asks of cibuildwheel's internals: its options, its identifiers and its images."""
 
 import dataclasses
-import json
-import tempfile
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import re
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from configparser import ConfigParser
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,9 +13,10 @@ from cibuildwheel import errors, options
 from cibuildwheel.environment import EnvironmentParseError, parse_environment
 from cibuildwheel.oci_container import OCIContainerEngineConfig
 from cibuildwheel.platforms import ALL_PLATFORM_MODULES
-from cibuildwheel.selector import EnableGroup, selector_matches
+from cibuildwheel.selector import EnableGroup
 from cibuildwheel.typing import PlatformName
 from cibuildwheel.util.resources import PINNED_DOCKER_IMAGES
+from packaging.specifiers import SpecifierSet
 
 _TABLE = options.ShlexTableFormat(default_value="")
 _FORMATS: dict[str, options.OptionFormat] = {
@@ -24,6 +25,11 @@ _FORMATS: dict[str, options.OptionFormat] = {
     "config-settings": _TABLE,
     "container-engine": options.ShlexTableFormat(sep="; ", pair_sep=":", allow_merge=False),
     **dict.fromkeys(("before-all", "before-build", "repair-wheel-command"), options.ListFormat(sep=" && ")),
+}
+_WORDS = options.ListFormat(sep=" ", quote=shlex.quote)
+_OTHER_FORMATS = {
+    "test-environment": _FORMATS["environment"],
+    **dict.fromkeys(("before-test", "test-command"), _FORMATS["before-all"]),
 }
 
 
@@ -82,9 +88,13 @@ def image_option(identifier: str) -> str:
 
 def full_image_name(image: str, identifier: str) -> str:
     """Return the pinned image that a short name such as manylinux_2_28 stands for, and any other name as it is."""
+    return _pinned_images(identifier).get(image, image)
+
+
+def _pinned_images(identifier: str) -> Mapping[str, str]:
     pinned = ConfigParser()
     pinned.read(PINNED_DOCKER_IMAGES, encoding="utf-8")
-    return pinned.get(identifier.partition("_")[2], image, fallback=image)
+    return dict(pinned).get(identifier.partition("_")[2], {})
 
 
 def engine_settings(text: str) -> EngineSettings:
@@ -108,21 +118,70 @@ def format_config_settings(settings: Mapping[str, Sequence[str]]) -> str:
     return _TABLE.format_table(settings)
 
 
-def selector(system: str, folder: Path, stated: Mapping[str, list[str]]) -> Callable[[str], bool]:
-    """Return a test of whether the settings build, skip and enable select an identifier, or raise ValueError.
-
-    cibuildwheel is shown only these settings, because a project can have others that it has since retired.
-    """
-    groups = {"all", *(group.value for group in EnableGroup)}
-    known = {**stated, "enable": [name for name in stated["enable"] if name in groups]}
-    lines = (f"{key} = {json.dumps(words)}" for key, words in known.items() if words)
-    with tempfile.TemporaryDirectory() as scratch, _as_value_errors():
-        file = Path(scratch, "cibuildwheel.toml")
-        file.write_text("\n".join(["[tool.cibuildwheel]", *lines]), encoding="utf-8")
-        defaults = options.CommandLineArguments.defaults()
-        arguments = dataclasses.replace(defaults, package_dir=folder, config_file=str(file))
-        return options.Options(cast(PlatformName, system), arguments, {}).globals.build_selector
+def glibc_of(image: str) -> tuple[int, ...]:
+    """Return the version of glibc that an image's name states, or () if it states none."""
+    found = re.search(r"manylinux_2_(\d+)", image.replace("manylinux2014", "manylinux_2_17"))
+    return (2, int(found[1])) if found else ()
 
 
-def pattern_matches(pattern: str, identifier: str) -> bool:
-    return selector_matches(pattern, identifier)
+def image_for(glibc: tuple[int, ...], identifier: str) -> str | None:
+    """Return the name of a build's newest pinned image whose wheels run on this glibc, or else of its oldest."""
+    names = sorted(filter(glibc_of, _pinned_images(identifier)), key=glibc_of)
+    return [*names[:1], *(name for name in names if glibc_of(name) <= glibc)][-1] if glibc and names else None
+
+
+class _TolerantReader(options.OptionsReader):
+    """A reader that notes the options and groups that cibuildwheel has retired, and does not refuse them."""
+
+    def __init__(self, file: Path | None, system: str, environment: Mapping[str, str]) -> None:
+        self.retired: list[str] = []
+        super().__init__(file, platform=cast(PlatformName, system), env=environment)
+
+    def _validate_global_option(self, name: str) -> None:
+        try:
+            super()._validate_global_option(name)
+        except options.OptionsReaderError:
+            self.retired.append(name)
+
+    def get(self, name: str, **how: Any) -> str:
+        value = super().get(name, **how)
+        if name != "enable":
+            return value
+        groups = {"all", *EnableGroup}
+        self.retired += [f"enable = {word}" for word in value.split() if word not in groups]
+        return " ".join(word for word in value.split() if word in groups)
+
+
+class ProjectOptions:
+    """A project's options for one system, from its files and these variables. Raise ValueError if they are refused."""
+
+    def __init__(self, system: str, folder: Path, environment: Mapping[str, str], config_file: str = "") -> None:
+        arguments = dataclasses.replace(
+            options.CommandLineArguments.defaults(), package_dir=folder, config_file=config_file
+        )
+        with _as_value_errors():
+            whole = options.Options(cast(PlatformName, system), arguments, environment, defaults=True)
+            self._defaults = whole.reader
+            self._reader = whole.reader = _TolerantReader(whole.config_file_path, system, environment)
+            self.selects = whole.globals.build_selector
+            self.tests = whole.globals.test_selector
+        self.is_stated = bool(self._reader.config_options)
+        self.retired = self._reader.retired
+        self.requires_python = self.selects.requires_python or SpecifierSet()
+        self.architectures = {word.lower() for word in self.words("archs")} or {"auto"}
+
+    def get(self, name: str, identifier: str | None = None) -> str:
+        """Return an option's value for a build, as a CIBW_* variable would spell it."""
+        with _as_value_errors(), self._reader.identifier(identifier):
+            return self._reader.get(name, option_format=_FORMATS.get(name) or _OTHER_FORMATS.get(name, _WORDS))
+
+    def words(self, name: str, identifier: str | None = None) -> list[str]:
+        words = shlex.split(self.get(name, identifier))
+        return re.findall(r"[^,\s]+", " ".join(words)) if name in ("archs", "test-extras") else words
+
+    def image(self, identifier: str) -> str:
+        return self.stated_image(identifier) or self._defaults.get(image_option(identifier))
+
+    def stated_image(self, identifier: str) -> str | None:
+        image = self.get(image_option(identifier), identifier)
+        return image if image != self._defaults.get(image_option(identifier)) else None

@@ -2,6 +2,9 @@
 {% set compiles = libraries_from in ("wheels", "cmake", "cargo") %}
 # Next: shipway release pipelines/release.yml --dry-run
 schema: 1
+{% if subfolder %}
+project: {{ ("../" ~ subfolder) | text }}
+{% endif %}
 {% if stated_name %}
 name: {{ stated_name | text }}
 {% endif %}
@@ -10,8 +13,8 @@ configuration: Release
 {% if has_python %}
 python: {{ pythons | texts }}
 {% endif %}
-{% if clues.is_pure() %}
-# No compiled code was found, so one wheel serves everywhere.
+{% if is_pure %}
+# There is no compiled code, so one wheel serves everywhere.
 abi: pure
 {% elif compiles %}
 {% if pythons != every_python and project.abi == "cpython" %}
@@ -23,14 +26,32 @@ platforms: {{ platforms | texts }}
 # For a full release (`shipway doctor` says which of them this machine can build):
 # platforms: {{ every_platform | texts }}
 {% endif %}
-{% if project.abi == "cpython" and clues.may_use_the_stable_abi() %}
+{% if wheels and wheels.abi != "cpython" and project.abi in ("cpython", "abi3") and wheels.abi != project.abi %}
+abi: {{ wheels.abi }}
+{% elif project.abi == "cpython" and clues.may_use_the_stable_abi() %}
 # QUESTION: setup.py mentions py_limited_api. If its wheels are tagged abi3, say so:
 # abi: abi3
 {% endif %}
-{% if carried and carried.excluded %}
+{% if wheels and wheels.sections.exclude %}
 exclude:
-{% for python, names in carried.excluded.items() %}
-  - {python: {{ python | text }}, platform: {{ names | texts }}}
+{% for entry in wheels.sections.exclude %}
+  - {{ entry | text }}
+{% endfor %}
+{% endif %}
+{% if wheels and wheels.sections.overrides %}
+# The oldest systems of the last release, and the variables that the workflow gave to cibuildwheel.
+overrides:
+{% for entry in wheels.sections.overrides %}
+{% for key, value in entry.items() %}
+{% if value is mapping %}
+    {{ key }}:
+{% for name, text in value.items() %}
+      {{ name | text }}: {{ text | text }}
+{% endfor %}
+{% else %}
+  {{ "-" if loop.first else " " }} {{ key }}: {{ value | text }}
+{% endif %}
+{% endfor %}
 {% endfor %}
 {% endif %}
 {% set cuda = clues.cuda() %}
@@ -91,8 +112,21 @@ variants:
 #   cpu: {}
 #   gpu: {accelerator: cuda, architectures: [80, 90], environment: {USE_CUDA: 1}}
 {% endif %}
+{% if has_pure %}
+{% if not (torch or cuda and (cuda.switch or cuda.always)) %}
+variants:
+  cpu: {}
 {% endif %}
-{% set wrapper = clues.dotnet.wrapper if not clues.is_pure() %}
+  # The last release has a pure wheel too.
+{% if clues.pure_switch() %}
+  pure: {abi: pure, environment: {{ clues.pure_switch() | text }}}
+{% else %}
+  # QUESTION: does your build compile nothing outside cibuildwheel? If it does compile, switch that off under "environment".
+  pure: {abi: pure}
+{% endif %}
+{% endif %}
+{% endif %}
+{% set wrapper = clues.dotnet.wrapper if not is_pure %}
 {% if wrapper %}
 dotnet:
   project: {{ wrapper.project | text }}
@@ -146,9 +180,9 @@ dotnet:
 {% if not has_python %}
 # smoke:
 #   - dotnet: tests/Tests.csproj
-{% elif carried and carried.smoke %}
+{% elif wheels and wheels.sections.smoke and not is_pure %}
 smoke:
-{% for test in carried.smoke %}
+{% for test in wheels.sections.smoke %}
   - run: {{ test.run | text }}
 {% for key, values in test.items() if key != "run" %}
     {{ key }}: {{ values | texts }}
