@@ -17,9 +17,7 @@ from shipway.pipeline.cells import Cell
 from shipway.pipeline.model.checks import SmokeTest
 from shipway.pipeline.platforms import OS_TITLES, PLATFORMS, Platform
 
-# cibuildwheel's `auto` means these architectures on the hosted runners that projects usually take.
-_AUTOMATIC = {"linux": {"x86_64", "aarch64"}, "windows": {"amd64", "x86"}, "macos": {"x86_64", "arm64"}}
-_32_BIT = {"x86", "i686", "armv7l"}
+_ARM_RUNNER = re.compile(r"arm|aarch64|macos(?!-1[0-3]|.*-(intel|large))", re.I)
 _NEEDS_A_SHELL = re.compile(r"[$%`]|^(cd|export|set|source) |^\w+=|\{wheel\}")
 _SELECTOR = re.compile(r"CIBW_(BUILD|SKIP|ARCHS\w*|ENABLE|PLATFORM)")
 _REPLACED = re.compile(r"CIBW_(\w+_IMAGE|OUTPUT_DIR|PRERELEASE_PYTHONS|FREE_THREADED_SUPPORT|ALLOW_EMPTY)")
@@ -49,7 +47,7 @@ class CibuildwheelSettings:
         self.selected: dict[Build, tuple[WorkflowRun, ProjectOptions]] = {}
         for name, platform in PLATFORMS.items():
             for system, run, options in reversed(self._runs):
-                if system == platform.os and _is_among(platform, options.architectures):
+                if system == platform.os and _is_among(platform, options.architectures, run.runner):
                     own = ((name, python) for python in pythons_for(name))
                     self.selected |= {build: (run, options) for build in own if options.selects(_identifier(build))}
 
@@ -71,17 +69,20 @@ class CibuildwheelSettings:
         return options
 
     def _run_of(self, build: Build) -> tuple[WorkflowRun, ProjectOptions]:
-        """Return the run that builds a wheel, or else one that builds for its platform, or else the files alone."""
-        alike = (run for other, run in self.selected.items() if other[0] == build[0])
-        return self.selected.get(build) or next(alike, (NO_RUN, self._in_files[PLATFORMS[build[0]].os]))
+        """Return the run that builds a wheel, or else one that builds for its system, or else the files alone."""
+        system = PLATFORMS[build[0]].os
+        alike = (run for (platform, _), run in self.selected.items() if PLATFORMS[platform].os == system)
+        return self.selected.get(build) or next(alike, (NO_RUN, self._in_files[system]))
 
     def supports(self, python: str) -> bool:
         return f"3.{pythons.release_of(python)[1]}.99" in self._in_files["linux"].requires_python
 
     def names(self, build: Build) -> tuple[bool, bool]:
         """Return whether the settings choose a build's platform, and its Python, and do not leave them to defaults."""
-        options = self._run_of(build)[1]
-        return _is_among(PLATFORMS[build[0]], options.architectures - {"auto"}), options.words("build") not in (
+        run, options = self._run_of(build)
+        return _is_among(PLATFORMS[build[0]], options.architectures - {"auto"}, run.runner), options.words(
+            "build"
+        ) not in (
             [],
             ["*"],
         )
@@ -126,7 +127,9 @@ class CibuildwheelSettings:
         if all(map(_is_valid, tests)):
             yield from tests
         else:
-            self.left[f"test-command: it needs a shell, and smoke tests have none: {' '.join(stated.split())}"] = None
+            self.left[
+                f"test-command: a smoke test has no shell and no requirements file: {' '.join(stated.split())}"
+            ] = None
 
 
 def floor_of(cell: Cell, folder: Path) -> tuple[int, ...]:
@@ -147,14 +150,18 @@ def _identifier(build: Build) -> str:
     return f"{pythons.tag_of(build[1])}-{PLATFORMS[build[0]].cibuildwheel_id}"
 
 
-def _is_among(platform: Platform, arches: set[str]) -> bool:
-    """Return whether cibuildwheel's `archs` values, including words such as auto and all, select this platform."""
+def _is_among(platform: Platform, arches: set[str], runner: str) -> bool:
+    """Return whether cibuildwheel's `archs` select a platform. What "auto" means depends on the runner's label."""
     own = "x86" if platform.name == "windows-x86" else platform.cibuildwheel_id.partition("_")[2]
+    if re.search(_SYSTEM_OF_A_RUNNER[platform.os], runner, re.I):
+        native = {"aarch64"} if _ARM_RUNNER.search(runner) else {"x86_64"}
+    else:
+        native = {"x86_64"} if platform.os == "windows" else {"x86_64", "aarch64"}
     words = {own, "all"}
-    if own in _AUTOMATIC[platform.os]:
-        words |= {"auto"} if own in _32_BIT else {"auto", "auto64", "native"}
-    if own in _32_BIT:
-        words.add("auto32")
+    if platform.arch in native:
+        words |= {"auto", "auto64", "native"}
+    elif any(map(platform.runs_on, native)) and platform.arch != "universal2":
+        words |= {"auto", "auto32"} if platform.os == "windows" else {"auto32"}
     return not words.isdisjoint(arches)
 
 

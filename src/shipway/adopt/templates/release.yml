@@ -21,6 +21,9 @@ abi: pure
 # For every Python that the project supports:
 # python: {{ every_python | texts }}
 {% endif %}
+{% if clues.is_pure() %}
+# QUESTION: the last release has compiled wheels, and nothing here seems to compile. If a script prepares that, name it under "before".
+{% endif %}
 platforms: {{ platforms | texts }}
 {% if platforms != every_platform %}
 # For a full release (`shipway doctor` says which of them this machine can build):
