@@ -49,7 +49,7 @@ def adopt(requirement: str, module: str, platforms: list[str], scratch: Path) ->
     if os.environ.get("CARGO_HOME") == str(downloads.CACHE / "cargo"):
         # It pins other patch releases than Debian has.
         (folder / "Cargo.lock").unlink(missing_ok=True)
-    if (done := shipway(folder, "init", *(f"--platform={name}" for name in platforms))).returncode:
+    if (done := shipway(folder, "init", "--no-index", *(f"--platform={name}" for name in platforms))).returncode:
         return [done.stderr]
     smoke = {
         "extends": "release.yml",

@@ -5,9 +5,11 @@ import pytest
 import shipway
 from support import ROOT, cli, cli_json, need_compiler, need_linux, setuptools_project, write
 
+MATURIN = '[build-system]\nbuild-backend = "maturin"\n[project]\nname = "demo-py"\n'
+
 
 def initialised(folder, *options):
-    cli("init", folder, *options)
+    cli("init", "--no-index", folder, *options)
     return shipway.plan(folder / "pipelines" / "release.yml")
 
 
@@ -51,17 +53,17 @@ def test_init_keeps_every_kind_of_python_and_the_tests_and_lists_the_rest(tmp_pa
     test-groups = ["tests"]
     windows.test-command = "cd tests && pytest"
     macos.archs = ["universal2"]"""
-    write(setuptools_project(tmp_path, settings), {".github/workflows/w.yml": "env: {CIBW_SKIP: x}"})
-    said = cli("init", tmp_path).stdout
+    write(setuptools_project(tmp_path, settings), {".github/workflows/w.yml": "not: [a workflow"})
+    said = cli("init", "--no-index", tmp_path).stdout
     plan = shipway.plan(tmp_path / "pipelines" / "release.yml")
     ids = {cell.id.removeprefix("cpu-") for cell in plan.cells}
     assert {"musllinux-aarch64-cp314t", "linux-x86_64-pp311", "macos-universal2-cp310", "windows-x86-cp310"} <= ids
     assert not {"musllinux-x86_64-pp311", "macos-universal2-pp311", "macos-arm64-cp310"} & ids
-    assert [(" ".join(test.run), test.groups, test.platform[-1]) for test in plan.release.settings.smoke] == [
-        ("pytest {project}/tests -q", ("tests",), "macos-*"),
-        ("python {project}/more.py", ("tests",), "macos-*"),
+    assert [(" ".join(test.run), test.groups, test.platform) for test in plan.release.settings.smoke] == [
+        ("pytest {project}/tests -q", ("tests",), ("macos-universal2", "*linux-*")),
+        ("python {project}/more.py", ("tests",), ("macos-universal2", "*linux-*")),
     ]
-    for left in ("cp27-*", "before-all", "cd tests && pytest", "CIBW_SKIP"):
+    for left in ("before-all", "cd tests && pytest"):
         assert left in said
         assert left in (tmp_path / "pipelines" / "release.yml").read_text()
 
@@ -105,9 +107,9 @@ def test_the_pipeline_works_as_it_stands_even_with_a_computed_name(tmp_path, nat
 
 @pytest.mark.quick
 def test_nothing_is_overwritten(tmp_path):
-    assert "holds no pyproject.toml" in cli("init", tmp_path, status=2).stderr
+    assert "holds no pyproject.toml" in cli("init", "--no-index", tmp_path, status=2).stderr
     write(setuptools_project(tmp_path), {"pipelines/release.yml": "mine"})
-    assert "exists already" in cli("init", cwd=tmp_path, status=2).stderr
+    assert "exists already" in cli("init", "--no-index", cwd=tmp_path, status=2).stderr
     assert (tmp_path / "pipelines" / "release.yml").read_text() == "mine"
 
 
@@ -133,6 +135,7 @@ def test_doctor_says_what_builds_and_runs_here_and_what_to_install(sample_toolch
         (["demolib.py", "release.py"], "demolib"),
         (["release.py"], "demo"),
         (["src/_priv/__init__.py"], "_priv"),
+        (["dem.pyi"], "dem"),
     ],
 )
 @pytest.mark.quick
@@ -145,7 +148,9 @@ def test_the_suggested_smoke_test_imports_the_projects_package(tmp_path, files, 
 def test_settings_that_cibuildwheel_has_retired_do_not_stop_init(tmp_path):
     retired = 'enable = ["cpython-freethreading"]\nfree-threaded-support = true\nbuild = "cp314*-manylinux_x86_64"'
     pyproject = f'[project]\nname = "demo"\nversion = "1"\n[tool.cibuildwheel]\n{retired}'
-    cli("init", write(tmp_path, {"pyproject.toml": pyproject, "setup.py": "ext_modules = []"}))
+    said = cli("init", "--no-index", write(tmp_path, {"pyproject.toml": pyproject, "setup.py": "ext_modules = []"}))
+    assert "free-threaded-support: cibuildwheel no longer" in said.stdout
+    assert "enable = cpython-freethreading: cibuildwheel no longer" in said.stdout
     assert 'python: ["3.14", "3.14t"]' in (tmp_path / "pipelines" / "release.yml").read_text(encoding="utf-8")
 
 
@@ -153,4 +158,25 @@ def test_settings_that_cibuildwheel_has_retired_do_not_stop_init(tmp_path):
 @pytest.mark.parametrize(("table", "is_large"), [("", False), ("[tool.cibuildwheel]\nbuild = 'cp31*'", True)])
 def test_init_says_when_it_took_over_a_large_matrix(tmp_path, table, is_large):
     setuptools_project(tmp_path, table)
-    assert ("packages to build" in cli("init", cwd=tmp_path).stdout) == is_large
+    assert ("packages to build" in cli("init", "--no-index", cwd=tmp_path).stdout) == is_large
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("files", "name"),
+    [
+        ({"Cargo.toml": '[lib]\nname = "crate"', "pyproject.toml": MATURIN}, "crate"),
+        ({"pyproject.toml": f'{MATURIN}[tool.maturin]\nmodule-name = "outer._inner"'}, "outer"),
+        ({"src/bind.cpp": "NB_MODULE(bound, m) {}", "pyproject.toml": '[project]\nname = "demo-py"'}, "bound"),
+    ],
+)
+def test_the_name_of_a_lone_extension_module_is_suggested(tmp_path, files, name):
+    initialised(write(tmp_path, files))
+    assert f'"import {name}"' in (tmp_path / "pipelines" / "release.yml").read_text()
+
+
+@pytest.mark.quick
+def test_the_project_is_found_in_a_subfolder(tmp_path):
+    for name in ("tools", "examples/python", "bindings/python"):
+        write(tmp_path / name, {"pyproject.toml": f'[project]\nname = "{name.replace("/", "-")}"'})
+    assert initialised(write(tmp_path, {"pyproject.toml": "[tool.ruff]"})).cells[0].name == "bindings-python"

@@ -147,6 +147,7 @@ def test_init_finds_an_extensions_switches_and_doctor_promises_no_cross_build(tm
     """
     cli(
         "init",
+        "--no-index",
         write(tmp_path, {"setup.py": setup, "kernel.cu": ""}),
         "--platform",
         "windows-arm64",

@@ -86,7 +86,7 @@ def test_a_lock_never_pins_a_shipway_from_an_index():
 )
 def test_init_pins_the_commit_that_was_installed_or_says_what_to_write(tmp_path, monkeypatch, url, expected):
     installed_from(monkeypatch, url and {"url": url, "vcs_info": {"vcs": "git", "commit_id": COMMIT}})
-    cli("init", write(tmp_path, {"pyproject.toml": '[project]\nname = "demo"\nversion = "1"\n'}))
+    cli("init", "--no-index", write(tmp_path, {"pyproject.toml": '[project]\nname = "demo"\nversion = "1"\n'}))
     file = tmp_path / "pipelines" / "release.yml"
     assert shipway.load(file).release.settings.ci.install == expected
     assert ("git+URL@COMMIT" in file.read_text()) == (expected is None)

@@ -61,7 +61,7 @@ def test_a_member_that_is_too_large_for_memory(windows, tmp_path):
 
 
 def test_init_plan_and_ci(windows, project):
-    windows.shipway("init", cwd=project)
+    windows.shipway("init", "--no-index", cwd=project)
     plan = json.loads(windows.shipway("plan", r"pipelines\release.yml", "--format=json", cwd=project, env=MINGW))
     assert [(cell["id"], cell["builder"]) for cell in plan["cells"]] == [
         ("cpu-windows-x86_64-py3", "host"),

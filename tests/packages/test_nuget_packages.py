@@ -38,7 +38,17 @@ def test_a_project_with_no_python_goes_from_init_to_a_rehearsed_release(tmp_path
     test["tests/Check/Program.cs"] = "return Tally.Of(4) == 41 ? 0 : 1;"
     folder = project(tmp_path / "my project", files=test).parent
     (folder / "release.yml").unlink()
-    cli("init", folder, "--platform", "linux-x86_64", "--platform", "windows-x86_64", "--platform", "macos-arm64")
+    cli(
+        "init",
+        "--no-index",
+        folder,
+        "--platform",
+        "linux-x86_64",
+        "--platform",
+        "windows-x86_64",
+        "--platform",
+        "macos-arm64",
+    )
     more = "extends: release.yml\nconfiguration: RelWithDebInfo\nsmoke: {dotnet: tests/Check/Check.csproj}"
     write(folder, {"pipelines/more.yml": more})
     result = cli_json("release", "pipelines/more.yml", "--dry-run", "--strict", cwd=folder, env={"CFLAGS": "-O0"})

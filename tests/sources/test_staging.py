@@ -65,7 +65,10 @@ def test_an_edit_shows_in_the_version(repository, edited):
 
 @pytest.mark.parametrize("module", ["demo.py", "demo/__init__.py"])
 def test_setuptools_does_not_take_the_pipelines_for_a_package(tmp_path, module):
-    assert 'rename the folder to "ci"' in cli("init", write(tmp_path, {"pyproject.toml": PLAIN, module: ""})).stdout
+    assert (
+        'rename the folder to "ci"'
+        in cli("init", "--no-index", write(tmp_path, {"pyproject.toml": PLAIN, module: ""})).stdout
+    )
     cli("build", "pipelines/release.yml", cwd=tmp_path)
     assert [name for name in members(next(tmp_path.glob("dist/*.whl"))) if "dist-info" not in name] == [module]
 

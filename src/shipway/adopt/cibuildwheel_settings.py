@@ -31,42 +31,37 @@ class CibuildwheelSettings:
     """A project's settings. `left` gathers a message for each that a pipeline cannot take over."""
 
     def __init__(self, repository: Path, folder: Path) -> None:
-        self.left: dict[str, None] = {}
-        runs = list(runs_in_workflows(repository))
-        self._in_files = {system: self._read(system, folder, NO_RUN) for system in OS_TITLES}
-        self._runs = [
-            (system, run, self._read(system, folder, run, repository))
-            for run in runs or [NO_RUN] * self._in_files["linux"].is_stated
-            for system in [s for s, names in _SYSTEM_OF_A_RUNNER.items() if re.search(names, run.runner, re.I)]
-            or OS_TITLES
-            if run.variables.get("CIBW_PLATFORM", "auto") not in ("android", "ios", "pyodide")
-        ]
-        self.is_certain = not any(
-            "${{" in v for run in runs for k, v in run.variables.items() if _SELECTOR.fullmatch(k)
-        )
+        self._in_files = {system: ProjectOptions(system, folder, {}) for system in OS_TITLES}
+        retired = self._in_files["linux"].retired
+        self.left = dict.fromkeys(f"{name}: cibuildwheel no longer takes it, so remove it" for name in retired)
+        self.is_certain = True
+        """Whether all that selects the builds could be read."""
         self.selected: dict[Build, tuple[WorkflowRun, ProjectOptions]] = {}
-        for name, platform in PLATFORMS.items():
-            for system, run, options in reversed(self._runs):
-                if system == platform.os and _is_among(platform, options.architectures, run.runner):
-                    own = ((name, python) for python in pythons_for(name))
-                    self.selected |= {build: (run, options) for build in own if options.selects(_identifier(build))}
+        for run in list(runs_in_workflows(repository)) or [NO_RUN] * self._in_files["linux"].is_stated:
+            try:
+                self.selected = dict(self._select(run, repository, folder)) | self.selected
+            except UsageError as error:
+                self.left[f"a workflow's variables: {error}"] = None
+                self.is_certain = False
 
-    def _read(self, system: str, folder: Path, run: WorkflowRun, repository: Path = Path()) -> ProjectOptions:
-        computed = {name for name, value in run.variables.items() if "${{" in value}
-        self.left |= {f"{name}: a workflow computes its value": None for name in sorted(computed)}
-        if run.config_file:
-            self.left[f"{run.config_file}: builds read it only if you move it to the project's cibuildwheel.toml"] = (
-                None
-            )
+    def _select(
+        self, run: WorkflowRun, repository: Path, folder: Path
+    ) -> Iterator[tuple[Build, tuple[WorkflowRun, ProjectOptions]]]:
+        """Yield each build that a run selects, with the run's known variables and the options that they give."""
+        computed = [name for name, value in run.variables.items() if "${{" in value]
+        self.left |= dict.fromkeys(f"{name}: a workflow computes its value" for name in computed)
+        self.is_certain &= not any(map(_SELECTOR.fullmatch, computed))
+        run = run._replace(variables={name: value for name, value in run.variables.items() if name not in computed})
         file = repository / run.config_file.replace("{package}", str(folder))
-        variables = {name: value for name, value in run.variables.items() if name not in computed}
-        try:
-            options = ProjectOptions(system, folder, variables, str(file) if run.config_file and file.is_file() else "")
-        except ValueError as error:
-            raise UsageError(f"{folder}: cibuildwheel refuses the project's settings: {error}") from None
-        if not run.variables:
-            self.left |= {f"{name}: cibuildwheel no longer takes it, so remove it": None for name in options.retired}
-        return options
+        if run.config_file:
+            self.left[f"{run.config_file}: builds read it only as the project's cibuildwheel.toml"] = None
+        named = [system for system, labels in _SYSTEM_OF_A_RUNNER.items() if re.search(labels, run.runner, re.I)]
+        for system in (s for s in named or OS_TITLES if run.variables.get("CIBW_PLATFORM", "") in ("", "auto", s)):
+            options = ProjectOptions(system, folder, run.variables, str(file) if file.is_file() else "")
+            for name, platform in PLATFORMS.items():
+                if platform.os == system and _is_among(platform, options.architectures, run.runner):
+                    builds = ((name, python) for python in pythons_for(name))
+                    yield from ((build, (run, options)) for build in builds if options.selects(_identifier(build)))
 
     def _run_of(self, build: Build) -> tuple[WorkflowRun, ProjectOptions]:
         """Return the run that builds a wheel, or else one that builds for its system, or else the files alone."""
@@ -93,16 +88,13 @@ class CibuildwheelSettings:
         platform = PLATFORMS[build[0]]
         own = _identifier(build)
         elsewhere = tuple(f"_{system.upper()}" for system in {*OS_TITLES, "android", "ios", "pyodide"} - {platform.os})
-        variables = {
-            name: value
-            for name, value in run.variables.items()
-            if not (
-                _SELECTOR.fullmatch(name) or _REPLACED.fullmatch(name) or name.endswith(elsewhere) or "${{" in value
-            )
+        unwanted = {
+            n for n in run.variables if _SELECTOR.fullmatch(n) or _REPLACED.fullmatch(n) or n.endswith(elsewhere)
         }
+        variables = {name: value for name, value in run.variables.items() if name not in unwanted}
         settings: dict[str, Any] = {}
         if platform.os == "linux":
-            image = options.stated_image(own) or cibuildwheel.image_for(floor, own)
+            image = options.image(own) if options.states_an_image(own) else cibuildwheel.image_for(floor, own)
             settings = {"image": image} if image and image != self._in_files["linux"].image(own) else {}
         elif floor and _DEPLOYMENT_TARGET not in options.get("environment", own):
             target = ".".join(map(str, floor))
@@ -134,15 +126,11 @@ class CibuildwheelSettings:
 
 def floor_of(cell: Cell, folder: Path) -> tuple[int, ...]:
     """Return the glibc of the image that builds a cell, or its macOS deployment target, or () if that is unknown."""
-    try:
-        options = ProjectOptions(cell.target.os, folder, cell.environment)
-        if cell.target.os == "linux":
-            return cibuildwheel.glibc_of(cell.image or options.image(identifier(cell)))
-        own = cibuildwheel.fixed_values(options.get("environment", identifier(cell)), [_DEPLOYMENT_TARGET], {})
-    except ValueError as error:
-        raise UsageError(f"{folder}: cibuildwheel refuses the project's settings: {error}") from None
-    target = (own | cell.environment).get(_DEPLOYMENT_TARGET) or cell.target.oldest_macos
-    return tuple(map(int, re.findall(r"\d+", target or "")[:2]))
+    options = ProjectOptions(cell.target.os, folder, cell.environment)
+    if cell.target.os == "linux":
+        return cibuildwheel.glibc_of(cell.image or options.image(identifier(cell)))
+    target = cell.environment.get(_DEPLOYMENT_TARGET) or options.variable(_DEPLOYMENT_TARGET, identifier(cell))
+    return tuple(map(int, re.findall(r"\d+", target or cell.target.oldest_macos or "")[:2]))
 
 
 def _identifier(build: Build) -> str:

@@ -18,6 +18,8 @@ from cibuildwheel.typing import PlatformName
 from cibuildwheel.util.resources import PINNED_DOCKER_IMAGES
 from packaging.specifiers import SpecifierSet
 
+from shipway.errors import UsageError
+
 _TABLE = options.ShlexTableFormat(default_value="")
 _FORMATS: dict[str, options.OptionFormat] = {
     "environment": options.EnvironmentFormat(),
@@ -153,15 +155,15 @@ class _TolerantReader(options.OptionsReader):
 
 
 class ProjectOptions:
-    """A project's options for one system, from its files and these variables. Raise ValueError if they are refused."""
+    """A project's options for one system, from its files and these variables. What is refused is a UsageError."""
 
     def __init__(self, system: str, folder: Path, environment: Mapping[str, str], config_file: str = "") -> None:
+        self._folder = folder
         arguments = dataclasses.replace(
             options.CommandLineArguments.defaults(), package_dir=folder, config_file=config_file
         )
-        with _as_value_errors():
+        with self._refusals():
             whole = options.Options(cast(PlatformName, system), arguments, environment, defaults=True)
-            self._defaults = whole.reader
             self._reader = whole.reader = _TolerantReader(whole.config_file_path, system, environment)
             self.selects = whole.globals.build_selector
             self.tests = whole.globals.test_selector
@@ -170,18 +172,31 @@ class ProjectOptions:
         self.requires_python = self.selects.requires_python or SpecifierSet()
         self.architectures = {word.lower() for word in self.words("archs")} or {"auto"}
 
+    @contextmanager
+    def _refusals(self) -> Iterator[None]:
+        try:
+            with _as_value_errors():
+                yield
+        except ValueError as error:
+            raise UsageError(f"{self._folder}: cibuildwheel refuses the project's settings: {error}") from None
+
     def get(self, name: str, identifier: str | None = None) -> str:
         """Return an option's value for a build, as a CIBW_* variable would spell it."""
-        with _as_value_errors(), self._reader.identifier(identifier):
+        with self._refusals(), self._reader.identifier(identifier):
             return self._reader.get(name, option_format=_FORMATS.get(name) or _OTHER_FORMATS.get(name, _WORDS))
 
     def words(self, name: str, identifier: str | None = None) -> list[str]:
-        words = shlex.split(self.get(name, identifier))
+        with self._refusals():
+            words = shlex.split(self.get(name, identifier))
         return re.findall(r"[^,\s]+", " ".join(words)) if name in ("archs", "test-extras") else words
 
     def image(self, identifier: str) -> str:
-        return self.stated_image(identifier) or self._defaults.get(image_option(identifier))
+        return self.get(image_option(identifier), identifier)
 
-    def stated_image(self, identifier: str) -> str | None:
-        image = self.get(image_option(identifier), identifier)
-        return image if image != self._defaults.get(image_option(identifier)) else None
+    def states_an_image(self, identifier: str) -> bool:
+        return self.image(identifier) not in ("", self._reader.default_options[image_option(identifier)])
+
+    def variable(self, name: str, identifier: str) -> str | None:
+        """Return what the option `environment` assigns to a variable, unless a command computes that."""
+        with self._refusals():
+            return fixed_values(self.get("environment", identifier), [name], {}).get(name)
