@@ -111,6 +111,7 @@ jobs:
           CIBW_BEFORE_ALL_LINUX: make lib
           CIBW_MANYLINUX_AARCH64_IMAGE: manylinux2014
           CIBW_TEST_COMMAND: pytest {project}/tests
+          CIBW_TEST_REQUIRES: -r tests.txt numpy
           CIBW_TEST_SKIP: "*-win_*"
           CIBW_ENVIRONMENT: KEY=${{ secrets.KEY }}
 """
@@ -126,10 +127,12 @@ def test_with_no_release_the_workflow_gives_the_matrix_and_the_settings(publishe
     }
     linux = cells["linux-aarch64-cp313"]
     assert (linux.image, linux.environment["CIBW_BEFORE_ALL_LINUX"]) == ("manylinux2014", "make lib")
-    assert set(cells["macos-universal2-cp312"].environment) == {"CIBW_TEST_COMMAND", "CIBW_TEST_SKIP"}
+    assert set(cells["macos-universal2-cp312"].environment) == {
+        f"CIBW_TEST_{x}" for x in ("COMMAND", "REQUIRES", "SKIP")
+    }
     file = project / "pipelines" / "release.yml"
     (test,) = shipway.load(file).release.settings.smoke
-    assert set(test.platform) == {"linux-aarch64", "macos-universal2"}
+    assert (test.platform, test.requires) == (("linux-aarch64", "macos-universal2"), ("-r tests.txt", "numpy"))
     assert "CIBW_ENVIRONMENT: a workflow computes" in file.read_text()
 
 

@@ -114,14 +114,15 @@ class CibuildwheelSettings:
         needs = {
             name: words for name in ("requires", "extras", "groups") if (words := options.words(f"test-{name}", own))
         }
+        if "requires" in needs:
+            # A smoke test takes "-r FILE" as one requirement.
+            needs["requires"] = re.sub(r"(?m)^-r\n", "-r ", "\n".join(needs["requires"])).splitlines()
         sources = options.words("test-sources", own)
         tests = [{"run": _with_project_paths(part.strip(), sources), **needs} for part in stated.split("&&") if stated]
         if all(map(_is_valid, tests)):
             yield from tests
         else:
-            self.left[
-                f"test-command: a smoke test has no shell and no requirements file: {' '.join(stated.split())}"
-            ] = None
+            self.left[f"test-command: it needs a shell, and smoke tests have none: {' '.join(stated.split())}"] = None
 
 
 def floor_of(cell: Cell, folder: Path) -> tuple[int, ...]:

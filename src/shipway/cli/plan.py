@@ -132,7 +132,9 @@ def _comparison(name: str, version: str | None, changes: Sequence[PlanChange]) -
     kept = (
         f"{sum(bool(c.file and c.cell) for c in changes)} of its {plural(sum(bool(c.file) for c in changes), 'wheel')}"
     )
-    rows: list[tuple[str, ...]] = [(*key, ", ".join(versions)) for key, versions in sorted(alike.items())]
+    rows: list[tuple[str, ...]] = [
+        (*key, ", ".join(dict.fromkeys(versions))) for key, versions in sorted(alike.items())
+    ]
     return f"\nAgainst {name} {version} on the index, this plan keeps {kept}." + (f"\n{table(rows)}" if rows else "")
 
 
