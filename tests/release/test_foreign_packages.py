@@ -69,8 +69,11 @@ def test_an_interrupted_upload_is_finished_and_the_folder_stays_as_it_was(dist, 
 
 
 def test_a_wheel_that_cannot_be_imported_stays_here(dist, index):
-    pure(dist, "import absent_module")
-    assert "absent_module" in cli("publish", dist, env=index.variables, status=1).stderr
+    built = pure(dist, "import absent_module")
+    wheel(dist, {"demo.py": ""}, "pyemscripten_2025_0_wasm32", python="py3-none")
+    said = cli("publish", dist, env=index.variables, status=1).stderr
+    assert (said.count("error["), "absent_module" in said, f"shipway try {built}" in said) == (1, True, True)
+    assert "this machine cannot run code for pyemscripten" in said
     assert not index.files
 
 

@@ -86,10 +86,11 @@ def publish_foreign(
     planned = foreign.planned
     destinations = find_destinations(planned.pipeline, asked.overrides, tag=asked.tag)
     destinations.for_cells(planned.expanded().cells)
+    originals = {name: path for built in foreign.cells for name, path in built.paths.items()}
     folder = cache.root() / "uploads" / planned.source.digest[:16]
     with cache.locked(f"another run on the files in {folder}", Log()):
         try:
-            proof = Proof(None, progress, overrides=asked.overrides, may_log_in=True)
+            proof = Proof(None, progress, originals=originals, overrides=asked.overrides, may_log_in=True)
             result = take_in(foreign, folder, proof, GateOptions(indexes=destinations.limits))
             show(result)
             say(f"the report, the logs and any receipt are in {folder}")
@@ -99,7 +100,7 @@ def publish_foreign(
                 check_tag(asked.tag, planned.pipeline.settings.ci.tags, result.packages.manifest.version)
             return Publishing(result.packages, destinations, asked).run()
         finally:
-            for name in (name for built in foreign.cells for name in built.paths):
+            for name in originals:
                 (folder / name).unlink(missing_ok=True)
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from packaging.tags import platform_tags
+
 from shipway.errors import BuildError, MissingToolError, ShipwayError, ToolError
 from shipway.host.processes import Log
 from shipway.machines import machine_for
@@ -65,6 +67,10 @@ class Bench:
         target = self.subject.package.target
         if target and not target.platform:
             raise MissingToolError(f"this machine cannot run code for {target.label}")
+        # A system such as WebAssembly or FreeBSD has no target.
+        tags = {tag.platform for tag in self.subject.package.tags}
+        if tags and not (target or tags & {"any", *platform_tags()}):
+            raise MissingToolError(f"this machine cannot run code for {min(tags)}")
         machine = machine_for(PLATFORMS[str(target.platform)] if target else None, self.subject.image)
         if target and machine.is_this_one and not has_glibc_for(target):
             raise MissingToolError(f"this machine's glibc is older than {target.label} needs")

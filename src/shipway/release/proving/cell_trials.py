@@ -52,6 +52,8 @@ class Proof:
     indexes: Mapping[str | None, str] = field(default_factory=dict)
     """A rehearsal's index for each variant that has one of its own, and under None for the others."""
     feed: Path | None = None
+    originals: Mapping[str, Path] = field(default_factory=dict)
+    """Where the user has each file, by name, if the folder's copies are not kept."""
     previous: Sequence[Path] = ()
     """The previous release's files. Without them, it is read from the destinations."""
     overrides: Overrides = field(default_factory=Overrides)
@@ -125,7 +127,7 @@ def _subject(packages: Packages, proof: Proof, cell: Cell) -> Subject:
         package,
         file.name,
         # The command that repeats a NuGet package's trial has to name the packages that it depends on.
-        (*map(str, siblings * is_nuget), str(file)),
+        tuple(str(proof.originals.get(path.name, path)) for path in (*siblings * is_nuget, file)),
         Asked(use_cache=proof.use_cache, arguments=("--pipeline", str(checkout.pipeline.file)) if checkout else ()),
         pythons,
         later_pythons=tuple(python for python in stated[:0:-1] if cell is wheel and python in pythons),
