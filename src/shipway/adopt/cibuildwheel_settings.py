@@ -21,6 +21,7 @@ _ARM_RUNNER = re.compile(r"arm|aarch64|macos(?!-1[0-3]|.*-(intel|large))", re.I)
 _NEEDS_A_SHELL = re.compile(r"[$%`]|^(cd|export|set|source) |^\w+=|\{wheel\}")
 _SELECTOR = re.compile(r"CIBW_(BUILD|SKIP|ARCHS\w*|ENABLE|PLATFORM)")
 _REPLACED = re.compile(r"CIBW_(\w+_IMAGE|OUTPUT_DIR|PRERELEASE_PYTHONS|FREE_THREADED_SUPPORT|ALLOW_EMPTY)")
+_ONLY_UNDER_CIBUILDWHEEL = ("before-all", "before-build", "environment", "config-settings", "before-test")
 _DEPLOYMENT_TARGET = "MACOSX_DEPLOYMENT_TARGET"
 _SYSTEM_OF_A_RUNNER = {"linux": "ubuntu|linux", "windows": "windows", "macos": "macos"}
 Build = tuple[str, str]
@@ -75,12 +76,8 @@ class CibuildwheelSettings:
     def names(self, build: Build) -> tuple[bool, bool]:
         """Return whether the settings choose a build's platform, and its Python, and do not leave them to defaults."""
         run, options = self._run_of(build)
-        return _is_among(PLATFORMS[build[0]], options.architectures - {"auto"}, run.runner), options.words(
-            "build"
-        ) not in (
-            [],
-            ["*"],
-        )
+        names_pythons = options.words("build") not in ([], ["*"])
+        return _is_among(PLATFORMS[build[0]], options.architectures - {"auto"}, run.runner), names_pythons
 
     def overrides(self, build: Build, floor: tuple[int, ...]) -> dict[str, Any]:
         """Return the settings with which a pipeline builds a wheel as the workflow did, and for the published floor."""
@@ -88,10 +85,8 @@ class CibuildwheelSettings:
         platform = PLATFORMS[build[0]]
         own = _identifier(build)
         elsewhere = tuple(f"_{system.upper()}" for system in {*OS_TITLES, "android", "ios", "pyodide"} - {platform.os})
-        unwanted = {
-            n for n in run.variables if _SELECTOR.fullmatch(n) or _REPLACED.fullmatch(n) or n.endswith(elsewhere)
-        }
-        variables = {name: value for name, value in run.variables.items() if name not in unwanted}
+        kept = (name for name in run.variables if not (_SELECTOR.fullmatch(name) or _REPLACED.fullmatch(name)))
+        variables = {name: run.variables[name] for name in kept if not name.endswith(elsewhere)}
         settings: dict[str, Any] = {}
         if platform.os == "linux":
             image = options.image(own) if options.states_an_image(own) else cibuildwheel.image_for(floor, own)
@@ -99,11 +94,8 @@ class CibuildwheelSettings:
         elif floor and _DEPLOYMENT_TARGET not in options.get("environment", own):
             target = ".".join(map(str, floor))
             variables = ({_DEPLOYMENT_TARGET: target} if target != platform.oldest_macos else {}) | variables
-        for name in ("before-all", "before-build", "environment", "config-settings", "before-test", "test-environment"):
-            if options.get(name, own):
-                self.left[f"{name}: it applies only to the wheels that cibuildwheel builds, and not to smoke tests"] = (
-                    None
-                )
+        for name in (name for name in _ONLY_UNDER_CIBUILDWHEEL if options.get(name, own)):
+            self.left[f"{name}: it applies only under cibuildwheel, and not to smoke tests"] = None
         return settings | ({"environment": variables} if variables else {})
 
     def smoke_tests(self, build: Build) -> Iterator[dict[str, Any]]:
@@ -111,9 +103,7 @@ class CibuildwheelSettings:
         options = self._run_of(build)[1]
         own = _identifier(build)
         stated = options.get("test-command", own) if options.tests(own) else ""
-        needs = {
-            name: words for name in ("requires", "extras", "groups") if (words := options.words(f"test-{name}", own))
-        }
+        needs = {key: words for key in ("requires", "extras", "groups") if (words := options.words(f"test-{key}", own))}
         if "requires" in needs:
             # A smoke test takes "-r FILE" as one requirement.
             needs["requires"] = re.sub(r"(?m)^-r\n", "-r ", "\n".join(needs["requires"])).splitlines()

@@ -68,9 +68,7 @@ def _render(root: Path, platforms: Sequence[str], install: str | None, use_index
     settings = CibuildwheelSettings(repository_of(root) or root, folder)
     wheels = wheel_set(published, settings, platforms) if has_python else None
     has_pure = any(wheel.abi == "pure" for wheel in published)
-    is_pure = (
-        has_pure and all(w.abi == "pure" for w in published) and backend_named(project.backend).compiles != "always"
-    )
+    was_pure = {wheel.abi for wheel in published} == {"pure"} and backend_named(project.backend).compiles != "always"
     host = host_platform()
     running = f"3.{sys.version_info.minor}"
     every_python = wheels.pythons if wheels else clues.pythons()
@@ -85,7 +83,7 @@ def _render(root: Path, platforms: Sequence[str], install: str | None, use_index
         project=project,
         subfolder=folder.relative_to(root).as_posix() if folder != root else None,
         has_python=has_python,
-        is_pure=is_pure or (clues.is_pure() and not any(wheel.platform in PLATFORMS for wheel in published)),
+        is_pure=was_pure or (clues.is_pure() and not any(wheel.platform in PLATFORMS for wheel in published)),
         has_pure=has_pure,
         libraries_from="wheels" if has_python else _source_of_libraries(clues),
         stated_name=stated_name,

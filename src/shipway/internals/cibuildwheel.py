@@ -29,10 +29,7 @@ _FORMATS: dict[str, options.OptionFormat] = {
     **dict.fromkeys(("before-all", "before-build", "repair-wheel-command"), options.ListFormat(sep=" && ")),
 }
 _WORDS = options.ListFormat(sep=" ", quote=shlex.quote)
-_OTHER_FORMATS = {
-    "test-environment": _FORMATS["environment"],
-    **dict.fromkeys(("before-test", "test-command"), _FORMATS["before-all"]),
-}
+_OTHER_FORMATS = dict.fromkeys(("before-test", "test-command"), _FORMATS["before-all"])
 
 
 class EngineSettings(NamedTuple):

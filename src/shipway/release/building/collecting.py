@@ -50,7 +50,7 @@ def foreign_folders(paths: Sequence[Path], output: Path) -> list[Path]:
         folder for path in paths for folder in sorted(path.glob("[!.]*/")) if folder.resolve() != output.resolve()
     )
     folders = [*paths, *inside]
-    return [] if any((folder / MANIFEST).exists() for folder in folders) else folders
+    return folders if all(folder.is_dir() and not (folder / MANIFEST).exists() for folder in folders) else []
 
 
 def read_builds(paths: Sequence[Path], reference: Manifest, reference_name: str) -> dict[str, Built]:
