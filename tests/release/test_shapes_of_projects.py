@@ -1,12 +1,14 @@
 """Small projects in the shapes of public ones, each rehearsed."""
 
 import json
+import re
 
 import pytest
 from native_project import PROJECT
 
 import shipway
 from container_engine import IMAGES
+from github_runner import Run
 from support import (
     EXTENSION,
     THIS_PYTHON,
@@ -14,6 +16,7 @@ from support import (
     archive,
     cli,
     cli_json,
+    commit,
     device_code,
     embedding,
     members,
@@ -48,17 +51,19 @@ def test_a_pure_wheel_beside_compiled_ones_is_tried_itself_and_has_lost_nothing(
     text = """
     variants:
       pure: {abi: pure}
+      stable: {abi: abi3, environment: {BUILD: pkg/demo.so=demo.c, STABLE_FROM: "3.9", CFLAGS: -DANSWER=3}}
       cpu: {environment: {BUILD: pkg/demo.so=demo.c}}
     trials: [clean, sdist]
     smoke:
       - {variant: cpu, run: python -c "from pkg import demo; assert demo.answer() == 42"}
+      - {variant: stable, run: python -c "from pkg import demo; assert demo.answer() == 3"}
       - {variant: pure, run: python -c "from pkg import demo; assert demo.answer() == 'slow'"}
     """
     file = pipeline(write(tmp_path, PROJECT | {"src/pkg/demo.py": "def answer(): return 'slow'"}), text)
     manifest, tags = rehearse(file)
     own = THIS_PYTHON.replace("3.", "cp3")
-    assert tags == [f"{own}-{own}", "py3-none"]
-    assert list(statuses(manifest).values()) == [["passed"], ["passed"]]
+    assert tags == [f"{own}-{own}", "cp39-abi3", "py3-none"]
+    assert list(statuses(manifest).values()) == [["passed"]] * 3
     wheels = sorted((tmp_path / "dist").glob("*.whl"))
     earlier = [archive(tmp_path / "earlier" / each.name, members(each)) for each in wheels]
     assert shipway.check(wheels, previous=earlier).findings == shipway.check(wheels).findings == ()
@@ -185,3 +190,24 @@ def test_the_build_gets_the_requirements_that_a_step_has_written(tmp_path):
 def test_steps_that_generate_no_project_are_named(tmp_path):
     file = pipeline(write(tmp_path, PROJECT), "sdist: false\nbuild-from: out")
     assert "/out is not a directory" in cli("build", file, cwd=tmp_path, status=1).output
+
+
+def test_ci_builds_the_parts_in_one_stage_and_merges_them_in_the_next(tmp_path):
+    text = """
+    python: "3.11"
+    platforms: linux-x86_64
+    builder: host
+    sdist: false
+    trials: []
+    variants:
+      cpu: {merge: extra, environment: {BUILD: pkg/demo.so=demo.c}}
+      extra: {environment: {BUILD: pkg/libextra.so=extra.c}}
+    ci: {install: ., lock: false}
+    """
+    repository = write(tmp_path / "repository", PROJECT | {"extra.c": THREE})
+    cli("ci", pipeline(repository, text), "--provider", "github")
+    event = {"event_name": "pull_request", "ref_type": "branch"}
+    run = Run(commit(repository), ".github/workflows/release.yml", tmp_path / "run", event, {}, {})
+    assert [run.results[job] for job in ("build", "build2", "collect")] == ["success"] * 3, run.log
+    assert {"pkg/demo.so", "pkg/libextra.so"} <= set(members(next(run.artifacts.glob("release/*.whl"))))
+    assert not re.search(r"(?m)^extra-linux\S+ +host +passed", run.log)
