@@ -155,3 +155,8 @@ def test_a_workflow_whose_variables_cibuildwheel_refuses_is_passed_over(publishe
     workflow = "jobs: {a: {steps: [{run: cibuildwheel, env: {CIBW_ARCHS: $ARCH}}]}}"
     assert set(wheels_after_init(write(project, {".github/workflows/w.yml": workflow}))) == {"linux-x86_64-cp312"}
     assert "Invalid architecture '$ARCH'" in (project / "pipelines" / "release.yml").read_text()
+
+
+def test_an_abi3_wheel_beside_one_for_each_python_does_not_replace_them(published, project):
+    published(f"cp314-cp314-{LINUX}", f"cp315-cp315-{LINUX}", f"cp314-abi3-{LINUX}")
+    assert [cell.abi for cell in wheels_after_init(project).values()] == ["cpython"] * 2

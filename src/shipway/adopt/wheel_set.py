@@ -78,7 +78,7 @@ def _additions(published: Iterable[Build], settings: CibuildwheelSettings) -> It
 
 
 def _abi_of(wheels: Sequence[PublishedWheel]) -> str:
-    """Return the value of `abi` that gives these wheels. One that only some platforms have does not count."""
+    """Return the value of `abi` that gives these wheels. Where abi3 is the exception, it is left out."""
     usual = [
         w for w in wheels if w.abi != "cpython" or (w.python.startswith("3.") and pythons.has_stable_abi(w.python))
     ]
@@ -88,8 +88,10 @@ def _abi_of(wheels: Sequence[PublishedWheel]) -> str:
     if not stable or {wheel.platform for wheel in stable} != {wheel.platform for wheel in usual}:
         return "cpython"
     first = min(pythons.release_of(wheel.python) for wheel in stable)
-    has_older = any(wheel.abi == "cpython" and pythons.release_of(wheel.python) < first for wheel in usual)
-    return f"cp3{first[1]}-abi3" if has_older and first > (3, 9) else "abi3"
+    others = [pythons.release_of(wheel.python) for wheel in usual if wheel.abi == "cpython"]
+    if any(python >= first for python in others):
+        return "cpython"
+    return f"cp3{first[1]}-abi3" if others and first > (3, 9) else "abi3"
 
 
 def _entries(builds: Sequence[Build], settings_of: Callable[[Build], Iterable[dict[str, Any]]]) -> list[dict[str, Any]]:
