@@ -14,6 +14,7 @@ from support import MACOS, WINDOWS, cli, cli_json, library, pipeline, setuptools
 
 OPENMP = {"imports": ["GOMP_parallel"]}
 AVX2 = {"census": Census({"avx2": 900})}
+NATIVE = CpuFacts((CpuUse("avx", "throughout", ""),))
 
 
 def code(path="demo/_c.so", size=100_000, **facts):
@@ -65,6 +66,12 @@ LOSSES = {
         [code(cpu=CpuFacts())],
         [],
     ),
+    "AVX-512 from a newer builder": (
+        [code(cpu=NATIVE, **AVX2)],
+        [code(cpu=NATIVE, census=Census({"avx2": 900, "avx512f": 900}))],
+        [("warning", "processor")],
+    ),
+    "AVX-512 that is chosen at run time": ([code()], [code(census=Census({"avx512f": 900}))], []),
     "assertions": (
         [code(census=Census(assertions=2))],
         [code(census=Census(assertions=90))],
@@ -115,13 +122,19 @@ def test_the_stable_abi(pythons, expected):
 
 
 @pytest.mark.quick
-def test_all_type_stubs():
+def test_all_type_stubs_and_all_modules():
     def with_files(*paths):
         facts = wheel_facts(code())
         return replace(
             facts, members=(*facts.members, *paths), file=facts.file.absolute().parent / str(len(paths)) / facts.file
         )
 
+    empty = wheel_facts(version="2.0", tag="any")
+    whole = replace(wheel_facts(tag="any"), members=("demo/__init__.py",))
+    assert ("error", "modules") in found(empty, previous=[whole])
+    assert found(wheel_facts(version="2.0", tag="any", requires=["demo-core"]), previous=[whole]) == [
+        ("warning", "demo/")
+    ]
     stubbed = [with_files("demo/py.typed", "demo/_c.pyi", "demo/a.pyi")]
     assert found(with_files("demo/py.typed"), previous=stubbed) == [("error", "stubs")]
     assert found(with_files("demo/py.typed", "demo/_c.pyi"), previous=stubbed) == []

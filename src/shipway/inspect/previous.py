@@ -24,7 +24,10 @@ def read_previous(paths: Sequence[Path]) -> tuple[Artifact, ...]:
         if cause := next((problem.cause for problem in artifact.problems if problem.path is None), None):
             raise UsageError(f"{artifact.file}, of the previous release, cannot be compared: {cause}")
     if paths and not any(kind_named(artifact.kind).holds_code for artifact in artifacts):
-        raise UsageError(f"the previous release has no wheel, NuGet package or binary in {', '.join(map(str, paths))}")
+        raise UsageError(
+            f"the previous release has no wheel, NuGet package or binary in {', '.join(map(str, paths))}. "
+            "The gate compares no sdists: `shipway try` builds and tries one"
+        )
     return tuple(artifacts)
 
 

@@ -9,13 +9,14 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from shipway.errors import UsageError
-from shipway.inspect.facts import GpuTarget
+from shipway.inspect.facts import Binary, GpuTarget
 from shipway.inspect.loaders import installed_path
 from shipway.pipeline import baselines
 from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.versions import nuget_order
 from shipway.rules import python_tags
 from shipway.rules.change import Change, Comparison
+from shipway.rules.cpu_needs import required_features
 from shipway.rules.gpu_coverage import runs_on
 from shipway.rules.lost_files import lost_data, lost_modules, type_stubs
 from shipway.rules.offers import ANY, Offer, offers_of
@@ -30,6 +31,7 @@ _NOTHING = "-"
 # A package below this size can double just by gaining a licence text.
 _SIZE_THAT_MATTERS = 100_000
 _NOTABLE_GROWTH = 1.25
+_MUCH_CODE = 200
 # PTX can run on these GPU architectures. Tegra's are left out, and the last number stands for future GPUs.
 _GPUS = (50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 121, 990)
 
@@ -164,7 +166,7 @@ def _lost_compiled_code(old: Offer, new: Offer) -> Change:
 
 
 def _ability_changes(old: Offer, new: Offer) -> Iterator[Change]:
-    """Yield what the binaries could do and no longer can, and the loss of all binaries or all type stubs."""
+    """Yield what the binaries could do and no longer can, and the loss of all binaries, modules or type stubs."""
     if new.package.artifact.problems:
         return
     if old.binaries and not new.binaries:
@@ -175,6 +177,9 @@ def _ability_changes(old: Offer, new: Offer) -> Iterator[Change]:
             change = replace(change, before="off", now="on", message="Assertions are now on.")
         yield change
     before, now = old.files(), new.files()
+    modules, remaining = ([path for path in files if path.endswith((".py", ".pyc"))] for files in (before, now))
+    if modules and not (remaining or new.binaries or required_projects(new.package) - required_projects(old.package)):
+        yield _named_loss("modules", "modules", "all its modules", f"It had {some(sorted(modules), 3)}.")
     # A package that has just declared itself typed has moved its types into the code.
     is_typed_inline = any(path.endswith("py.typed") for path in now.keys() - before.keys())
     if (stubs := type_stubs(before)) and not type_stubs(now) and not is_typed_inline:
@@ -275,11 +280,23 @@ def _minimum_requirement_changes(old: Offer, new: Offer) -> Iterator[Change]:
             if level != before_level and baselines.arch_of(level) == baselines.arch_of(before_level):
                 rose = not baselines.features(level) <= baselines.features(before_level)
                 yield Change("", "oldest processor", before_level, level, rose, items=("processor",))
+    # A large binary that needs AVX all through may still guard its AVX-512 code, so only a change tells.
+    with_avx512 = [
+        [b for b in offer.binaries if b.census.vectors.get("avx512f", 0) >= _MUCH_CODE] for offer in (old, new)
+    ]
+    if not with_avx512[0] and any(_needs_only_avx(new, binary) for binary in with_avx512[1]):
+        yield Change("", "oldest processor", "one without AVX-512", "probably one with it", True, items=("processor",))
     before_range, now_range = _requires_python(old), _requires_python(new)
     if before_range != now_range:
         rose = any(f"3.{n}.99" in before_range and f"3.{n}.99" not in now_range for n in range(30))
         shown = (str(versions) or ANY for versions in (before_range, now_range))
         yield Change("", "Requires-Python", next(shown), next(shown), rose, items=("requires-python",))
+
+
+def _needs_only_avx(offer: Offer, binary: Binary) -> bool:
+    """Return whether a binary is known to need AVX of every processor, and not known to need AVX-512."""
+    needed = required_features(offer.package, binary)
+    return "avx" in needed and "avx512f" not in needed
 
 
 def _requires_python(offer: Offer) -> SpecifierSet:

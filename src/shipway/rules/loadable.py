@@ -3,6 +3,7 @@ from collections.abc import Iterator
 
 from shipway.inspect.facts import Binary
 from shipway.rules.rule import Context, Finding, Package, Rule
+from shipway.rules.system_libraries import is_visual_cpp_runtime
 
 FIXES = {
     "signature": "run `codesign --force --sign - FILE` after the last edit by install_name_tool, strip or lipo. "
@@ -39,7 +40,8 @@ def _risks(package: Package, binary: Binary) -> Iterator[Finding]:
     if has_small_pages and binary.arch in ("aarch64", "x86_64") and _is_for_android(package, binary):
         message = "Its segments are not aligned to the 16 KiB pages of newer Android devices, which cannot load it."
         yield package.finding("warning", binary, message, FIXES["Android's pages"], symbol="Android's pages")
-    for wanted in (wanted for wanted in binary.linkage.wanted if (wanted.library or "").lower() == "msvcp140.dll"):
+    imports = () if is_visual_cpp_runtime(binary.name) else binary.linkage.wanted
+    for wanted in (wanted for wanted in imports if (wanted.library or "").lower() == "msvcp140.dll"):
         # From toolset 14.40 on, std::mutex is left for the runtime to initialize, which an older one does not do.
         if (
             "_Mtx_lock" in wanted.names

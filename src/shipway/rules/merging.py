@@ -35,6 +35,6 @@ def _merged_detail(parts: list[Finding]) -> str:
         f"{subject}: {some(list(listed), 12)}." if any(listed) else f"{subject}." for subject, listed in items.items()
     ]
     if other_files := list(dict.fromkeys(part.path for part in parts if part.path))[1:]:
-        names = [path.rpartition("/")[2] for path in other_files]
+        names = [path if "/__init__." in path else path.rpartition("/")[2] for path in other_files]
         sentences.append(f"The same goes for {plural(len(names), 'more file')}: {some(names, 3)}.")
     return " ".join(sentences)

@@ -63,11 +63,11 @@ def _finding(change: Change, item: str, version: str | None) -> Finding:
 RULE = Rule(
     "something that the previous release or every sibling wheel has is gone, a floor rose, or the size doubled",
     """An optional extension that fails to compile, or a runner that moves to a newer image, leaves a release that
-    passes its tests and serves fewer users, or serves them more slowly. With --compare or --previous, six losses are
-    errors, as they are hardly ever meant: all compiled code, the stable ABI, threads (OpenMP or TBB), a binary's vector
-    code (AVX2, AVX-512, SVE or Arm's dot products), all type stubs, and a GPU. `shipway accept` accepts one for a
-    version. The rest are warnings, and errors under --strict: a lost package, platform, Python, module, data file,
-    executable bit, library or C export, assertions that are now on, and a newer glibc, macOS, processor or
+    passes its tests and serves fewer users, or serves them more slowly. With --compare or --previous, seven losses are
+    errors, as they are hardly ever meant: all modules, all compiled code, the stable ABI, threads (OpenMP or TBB), a
+    binary's vector code (AVX2, AVX-512, SVE or Arm's dot products), all type stubs, and a GPU. `shipway accept` accepts
+    one for a version. The rest are warnings, and errors under --strict: a lost package, platform, Python, module, data
+    file, executable bit, library or C export, assertions that are now on, and a newer glibc, macOS, processor or
     Requires-Python. A library that moved, was replaced or became static is no loss. In a wheel, private modules, tests,
     files that moved and the exports of a library that exports all it has are passed over too. Where no previous release
     has its platform, a wheel is compared with its siblings: those for other Pythons, other processors and other

@@ -6,7 +6,7 @@ from shipway.rules.trial_results import SMOKE, Obstacle, Status, TrialResult
 
 FIXES = {
     "a dependency": "declare it under dependencies in pyproject.toml, or import it only where it is used",
-    "a module or file of its own": "add it to the wheel: see which packages and data the build backend is told to pack",
+    "a module or file of its own": "add what is lacking: see which packages and data the backend is told to pack",
     "a library": 'bundle it, require a wheel that has it, or list it under "external" in the pipeline',
     "an old system library": "build in the manylinux image of the wheel's tag, or raise the tag",
     "an illegal instruction": "compile for the baseline processor, without -march=native, and test for a newer "
