@@ -3,7 +3,13 @@
 import pytest
 
 import shipway
+from shipway.builders.cibuildwheel.identifiers import identifier
+from shipway.ci.feasibility import refuse_what_must_fail, untested_in_ci
+from shipway.ci.placement import place
 from shipway.host import package_index
+from shipway.inspect.previous import known_by_name
+from shipway.rules.gate import with_variant
+from shipway.rules.release_complete import fills
 from support import cli, cli_json, pipeline, setuptools_project, write
 
 pytestmark = pytest.mark.quick
@@ -69,11 +75,39 @@ def test_the_floors_are_kept_unless_the_project_states_others(published, project
 
 
 def test_settings_add_only_what_they_name_and_what_is_dropped_is_said(published, project):
-    published(f"cp310-cp310-{LINUX}", f"cp312-cp312-{LINUX}", "cp313-cp313-android_24_x86_64")
+    published(f"cp310-cp310-{LINUX}", f"cp312-cp312-{LINUX}", "cp313-cp313-manylinux2014_ppc64")
     write(project, {"cibuildwheel.toml": '[tool.cibuildwheel]\nbuild = "cp313-*"\nmacos.archs = ["arm64"]'})
     cells = wheels_after_init(project, 'requires-python = ">=3.11"')
     assert set(cells) == {"linux-x86_64-cp312", "linux-x86_64-cp313", "macos-arm64-cp313"}
     assert "2 wheels of the last release" in (project / "pipelines" / "release.yml").read_text()
+
+
+def test_phones_browsers_and_graalpy_are_planned_and_their_wheels_fill_the_cells(published, project):
+    tags = {
+        f"cp313-cp313-{LINUX}": ("linux-x86_64-cp313", "cp313-manylinux_x86_64", "ubuntu"),
+        f"graalpy312-graalpy250_312_native-{LINUX}": ("linux-x86_64-gp312", "gp312_250-manylinux_x86_64", "ubuntu"),
+        "cp313-cp313-android_24_arm64_v8a": ("android-arm64-cp313", "cp313-android_arm64_v8a", "ubuntu"),
+        "cp313-cp313-ios_13_0_arm64_iphoneos": ("ios-arm64-cp313", "cp313-ios_arm64_iphoneos", "macos"),
+        "cp313-cp313-ios_13_0_arm64_iphonesimulator": (
+            "iossimulator-arm64-cp313",
+            "cp313-ios_arm64_iphonesimulator",
+            "macos",
+        ),
+        "cp314-cp314-pyemscripten_2026_0_wasm32": ("pyodide-wasm32-cp314", "cp314-pyodide_wasm32", "ubuntu"),
+    }
+    published(*tags)
+    cells = wheels_after_init(project)
+    assert set(cells) == {name for name, _, _ in tags.values()}
+    file = project / "pipelines" / "release.yml"
+    plan = shipway.plan(file)
+    for tag, (name, for_cibuildwheel, system) in tags.items():
+        package = with_variant(known_by_name(f"demo-1.0-{tag}.whl", "demo", "1.0"), plan.release)
+        assert [cell for cell in plan.cells if fills(package, cell, plan)] == [cells[name]]
+        assert identifier(cells[name]) == for_cibuildwheel
+        assert place(cells[name], "github").labels[0].startswith(system)
+    assert "only cibuildwheel builds for android-arm64" in cli("plan", file, "--verbose", env={"CI": ""}).stdout
+    warnings = refuse_what_must_fail(shipway.load(file), "github") + list(untested_in_ci(plan, "github"))
+    assert any("cannot run code for pyodide-wasm32" in warning for warning in warnings)
 
 
 def test_platforms_that_are_asked_for_replace_the_published_ones(published, project):
@@ -145,7 +179,7 @@ def test_plan_compare_lists_gains_and_losses(published, project):
         ["gains", "linux-x86_64", "3.14t"],
         ["loses", "any", "py3"],
         ["loses", "linux-x86_64", "3.11"],
-        ["loses", "pyodide_2025_0_wasm32", "3.13"],
+        ["loses", "pyodide-wasm32", "3.13"],
     ]
     assert "comparison" not in cli_json("plan", file)
 

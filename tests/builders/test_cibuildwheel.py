@@ -67,6 +67,15 @@ def as_cibuildwheel_reads(spec, folder):
     return options, options.environment.as_dictionary(inherited), options.config_settings
 
 
+@pytest.mark.parametrize("platform", ["android-arm64", "iossimulator-x86_64", "pyodide-wasm32"])
+def test_the_flags_reach_cibuildwheel_for_phones_and_browsers(tmp_path, platform):
+    settings = f"python: '3.13'\nplatforms: {platform}\nenvironment: {{OURS: a b}}"
+    file = pipeline(write(tmp_path, {"pyproject.toml": OWN_SETTINGS}), settings)
+    _, variables, _ = as_cibuildwheel_reads(spec_of(file, None, "cibuildwheel"), tmp_path)
+    assert {"-O3", "-DNDEBUG"} <= set(variables["CFLAGS"].split())
+    assert variables["OURS"] == "a b"
+
+
 @pytest.mark.parametrize("cell", ["cpu-linux-x86_64-cp312", "cpu-windows-x86_64-cp312", "cpu-macos-arm64-cp312"])
 def test_every_value_of_the_environment_arrives_unchanged(tmp_path, cell):
     file = pipeline(write(tmp_path, {"pyproject.toml": OWN_SETTINGS}), MATRIX)

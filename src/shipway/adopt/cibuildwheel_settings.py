@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from shipway.adopt.workflow_runs import NO_RUN, WorkflowRun, runs_in_workflows
-from shipway.builders.cibuildwheel.identifiers import identifier, pythons_for
+from shipway.builders.cibuildwheel.identifiers import identifier, identifier_of, pythons_for
 from shipway.errors import UsageError
 from shipway.internals import cibuildwheel
 from shipway.internals.cibuildwheel import ProjectOptions
@@ -57,12 +57,13 @@ class CibuildwheelSettings:
         if run.config_file:
             self.left[f"{run.config_file}: builds read it only as the project's cibuildwheel.toml"] = None
         named = [system for system, labels in _SYSTEM_OF_A_RUNNER.items() if re.search(labels, run.runner, re.I)]
-        for system in (s for s in named or OS_TITLES if run.variables.get("CIBW_PLATFORM", "") in ("", "auto", s)):
+        stated = run.variables.get("CIBW_PLATFORM", "")
+        for system in [stated] if stated in OS_TITLES else named or _SYSTEM_OF_A_RUNNER:
             options = ProjectOptions(system, folder, run.variables, str(file) if file.is_file() else "")
             for name, platform in PLATFORMS.items():
                 if platform.os == system and _is_among(platform, options.architectures, run.runner):
                     builds = ((name, python) for python in pythons_for(name))
-                    yield from ((build, (run, options)) for build in builds if options.selects(_identifier(build)))
+                    yield from ((build, (run, options)) for build in builds if options.selects(identifier_of(*build)))
 
     def _run_of(self, build: Build) -> tuple[WorkflowRun, ProjectOptions]:
         """Return the run that builds a wheel, or else one that builds for its system, or else the files alone."""
@@ -83,8 +84,8 @@ class CibuildwheelSettings:
         """Return the settings with which a pipeline builds a wheel as the workflow did, and for the published floor."""
         run, options = self._run_of(build)
         platform = PLATFORMS[build[0]]
-        own = _identifier(build)
-        elsewhere = tuple(f"_{system.upper()}" for system in {*OS_TITLES, "android", "ios", "pyodide"} - {platform.os})
+        own = identifier_of(*build)
+        elsewhere = tuple(f"_{system.upper()}" for system in OS_TITLES.keys() - {platform.os})
         kept = (name for name in run.variables if not (_SELECTOR.fullmatch(name) or _REPLACED.fullmatch(name)))
         variables = {name: run.variables[name] for name in kept if not name.endswith(elsewhere)}
         settings: dict[str, Any] = {}
@@ -101,7 +102,7 @@ class CibuildwheelSettings:
     def smoke_tests(self, build: Build) -> Iterator[dict[str, Any]]:
         """Yield a wheel's test commands as smoke tests, unless one of them needs a shell."""
         options = self._run_of(build)[1]
-        own = _identifier(build)
+        own = identifier_of(*build)
         stated = options.get("test-command", own) if options.tests(own) else ""
         needs = {key: words for key in ("requires", "extras", "groups") if (words := options.words(f"test-{key}", own))}
         if "requires" in needs:
@@ -124,20 +125,15 @@ def floor_of(cell: Cell, folder: Path) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", target or cell.target.oldest_macos or "")[:2]))
 
 
-def _identifier(build: Build) -> str:
-    """Return cibuildwheel's identifier of a build, such as cp312-manylinux_x86_64."""
-    return f"{pythons.tag_of(build[1])}-{PLATFORMS[build[0]].cibuildwheel_id}"
-
-
 def _is_among(platform: Platform, arches: set[str], runner: str) -> bool:
     """Return whether cibuildwheel's `archs` select a platform. What "auto" means depends on the runner's label."""
     own = "x86" if platform.name == "windows-x86" else platform.cibuildwheel_id.partition("_")[2]
-    if re.search(_SYSTEM_OF_A_RUNNER[platform.os], runner, re.I):
+    if re.search(_SYSTEM_OF_A_RUNNER[platform.built_on], runner, re.I):
         native = {"aarch64"} if _ARM_RUNNER.search(runner) else {"x86_64"}
     else:
         native = {"x86_64"} if platform.os == "windows" else {"x86_64", "aarch64"}
     words = {own, "all"}
-    if platform.arch in native:
+    if platform.arch in (*native, "wasm32"):
         words |= {"auto", "auto64", "native"}
     elif any(map(platform.runs_on, native)) and platform.arch != "universal2":
         words |= {"auto", "auto32"} if platform.os == "windows" else {"auto32"}

@@ -1,5 +1,6 @@
 """The wheels that a project last published, as their names on the user's index describe them."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -52,8 +53,11 @@ def _described(file: str) -> Iterator[PublishedWheel]:
         floor = (max if target and target.os == "linux" else min)(floors, default=())
         python = tag.interpreter
         abi = "abi3" if tag.abi == "abi3" else "cpython"
-        if python.startswith(("cp3", "pp3")) and python[3:].isdigit():
+        if re.fullmatch(r"(cp|pp|graalpy)3\d+", python):
             python = pythons.named_by(python) + "t" * tag.abi.endswith("t")
         elif python.startswith("py3"):
             abi = "pure" if tag.platform == "any" else "none"
+        if abi == "abi3" and (year := re.match(r"py(?:odide|emscripten)_(\d{4})", tag.platform)):
+            # Each year's Pyodide has a platform tag and a Python of its own, starting with 3.12 in 2024.
+            python = f"3.{int(year[1]) - 2012}"
         yield PublishedWheel(file, (target and target.platform) or tag.platform, python, abi, floor)

@@ -12,7 +12,7 @@ from shipway.pipeline import pythons
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.wording import plural
 
-_FAMILIES = ("*", "*linux-*", "linux-*", "musllinux-*", "windows-*", "macos-*")
+_FAMILIES = ("*", "*linux-*", "linux-*", "musllinux-*", "windows-*", "macos-*", "android-*", "ios*")
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,9 @@ def _runner_faults(plan: Plan, cell: Cell, builder: Builder, runner: HostedRunne
     backend = plan.release.project_of(cell.variant).backend
     lacks_cross_file = backend_named(backend).needs_cross_file and "--cross-file" not in str(cell.config_settings)
     is_native = not (builder.cross_compiles or builder.brings_python)
-    if not builder.cross_compiles and runner.os != platform.os:
+    if platform.is_a_guest and not builder.brings_python:
+        yield f'only cibuildwheel builds for {platform.name}. Set "builder: cibuildwheel"'
+    elif not builder.cross_compiles and runner.os != platform.built_on:
         yield f"{label} runs {OS_TITLES[runner.os]}, and cannot build for {OS_TITLES[platform.os]}. {nearest}"
     elif is_native and (runner.arch not in platform.arches() or platform.musl):
         yield (

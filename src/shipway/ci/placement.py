@@ -49,7 +49,10 @@ def uses_container(cell: Cell) -> bool:
 
 def usual_runner(provider: str, platform: Platform, newest_msvc: Version | None = None) -> HostedRunner:
     arch = "aarch64" if platform.runs_on("aarch64") else platform.arch
-    return default_runner(provider, platform.os, arch, newest_msvc)
+    if platform.is_a_guest:
+        # Android's and Pyodide's compilers run on x86-64, and iOS's simulator needs Apple's own processors.
+        arch = "aarch64" if platform.os == "ios" else "x86_64"
+    return default_runner(provider, platform.built_on, arch, newest_msvc)
 
 
 def place(cell: Cell, provider: str) -> Placement:
@@ -72,7 +75,7 @@ def place(cell: Cell, provider: str) -> Placement:
         hosted,
         toolkit=needs.version if sets_toolkit_up else "",
         emulated=in_container and foreign,
-        rust_target=f"{absent[0]}-{RUST_SYSTEMS[platform.os]}" if absent and platform.os != "linux" else "",
+        rust_target=f"{absent[0]}-{RUST_SYSTEMS[platform.os]}" if absent and platform.os in RUST_SYSTEMS else "",
     )
 
 

@@ -23,7 +23,7 @@ def find_python(version: str) -> Interpreter | None:
     from python_discovery import DiskCache, get_interpreter
 
     known = DiskCache(cache_folder.root() / "pythons")
-    wanted = version if pythons.is_pypy(version) else f"cpython{version}"
+    wanted = f"cpython{version}" if pythons.is_cpython(version) else version
     found = get_interpreter(wanted, [str(path) for path in _pyenv_executables(version)], known, child_environment())
     executable = found and (found.system_executable or found.executable)
     return (
@@ -59,7 +59,7 @@ def python_for(version: str | None, abi: str | None) -> Interpreter | None:
 
 def from_conda_forge(version: str, log: Log, subdir: str | None = None) -> Interpreter:
     """Fetch a CPython from conda-forge, for this machine or for the conda platform `subdir`, and return it."""
-    if pythons.is_pypy(version):
+    if not pythons.is_cpython(version):
         raise MissingToolError(f"{version} is missing: install it, with uv or pyenv for example")
     number = version.rstrip("t")
     package = f"python-freethreading={number}" if pythons.is_free_threaded(version) else f"python={number}"

@@ -49,7 +49,7 @@ class InContainer(Machine):
     def python(self, version: str, log: Log) -> Interpreter:
         """Return the image's Python of this version."""
         tag = pythons.tag_of(version)
-        wanted = f"{tag}-pypy" if pythons.is_pypy(version) else f"{tag.rstrip('t')}-{tag}/"
+        wanted = f"{tag.rstrip('t')}-{tag}/" if pythons.is_cpython(version) else f"{tag.replace('gp', 'graalpy')}-"
         found = (home for home in _python_homes(self, log) if f"{home}/".startswith(wanted))
         if (home := next(found, None)) is None:
             raise MissingToolError(f"the image {self.image} has no Python {version}")

@@ -89,7 +89,7 @@ def supports(metadata: Metadata, python: str) -> bool:
 
 def tag_admits(tag: Tag, python: str) -> bool:
     """Return whether a wheel tag's interpreter and ABI fit a Python version. The platform is not checked."""
-    if not (parts := re.fullmatch(r"(py|cp|pp)3(\d*)", tag.interpreter)):
+    if not (parts := re.fullmatch(r"(py|cp|pp|graalpy)3(\d*)", tag.interpreter)):
         return False
     is_late_enough = int(parts[2] or 0) <= pythons.release_of(python)[1]
     if parts[1] == "py":
@@ -98,4 +98,4 @@ def tag_admits(tag: Tag, python: str) -> bool:
         fits = pythons.has_stable_abi(python) if tag.abi == "abi3" else pythons.is_free_threaded(python)
         return is_late_enough and fits
     same_threading = tag.abi == "none" or tag.abi.endswith("t") == pythons.is_free_threaded(python)
-    return tag.interpreter == pythons.tag_of(python).rstrip("t") and same_threading
+    return pythons.named_by(tag.interpreter) == python.rstrip("t") and same_threading

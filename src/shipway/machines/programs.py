@@ -8,7 +8,7 @@ from pathlib import Path
 from shipway.errors import BuildError
 from shipway.host import tools
 
-_PYTHON = re.compile(r"(pythonw?|pypy|py)[\d.]*t?", re.I)
+_PYTHON = re.compile(r"(pythonw?|pypy|graalpy|py)[\d.]*t?", re.I)
 
 
 def search_path(scripts: Path, inherited: Mapping[str, str]) -> str:

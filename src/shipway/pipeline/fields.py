@@ -144,10 +144,11 @@ PythonVersion = Annotated[
     str,
     AfterValidator(
         _matching(
-            r"(pypy)?3\.([89]|[1-9]\d)|3\.(1[3-9]|[2-9]\d)t", 'a Python version such as "3.11", "3.14t" or "pypy3.11"'
+            r"(pypy|graalpy)?3\.([89]|[1-9]\d)|3\.(1[3-9]|[2-9]\d)t",
+            'a Python version such as "3.11", "3.14t" or "pypy3.11"',
         )
     ),
-    WithJsonSchema({"type": ["string", "number"], "pattern": r"^(pypy)?3\.\d+t?$"}),
+    WithJsonSchema({"type": ["string", "number"], "pattern": r"^(pypy|graalpy)?3\.\d+t?$"}),
 ]
 VariantName = Annotated[
     str, AfterValidator(_matching(r"[0-9a-z][0-9a-z_.]*", 'a variant name: use lower case, digits, "_" and "."'))

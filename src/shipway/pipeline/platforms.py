@@ -21,6 +21,16 @@ class Platform:
     musl: bool = False
 
     @property
+    def built_on(self) -> str:
+        """Return the system of the machines that build for this platform."""
+        return _BUILT_ON.get(self.os, self.os)
+
+    @property
+    def is_a_guest(self) -> bool:
+        """Return whether this is a phone or a browser, for which only cibuildwheel builds, and only wheels."""
+        return self.os in _BUILT_ON
+
+    @property
     def oldest_macos(self) -> str | None:
         """Return the default macOS deployment target, such as 11.0, or None for another system."""
         return self.python_platform.split("-")[1] if self.os == "macos" else None
@@ -51,6 +61,15 @@ macos-arm64       macos    aarch64     osx-arm64  aarch64-macos.11.0   macosx-11
 macos-x86_64      macos    x86_64      osx-x64    x86_64-macos.10.15   macosx-10.15-x86_64     macosx_x86_64
 macos-universal2  macos    universal2  osx        -                    macosx-10.15-universal2 macosx_universal2
 """
+_GUESTS_TABLE = """
+android-arm64        android  aarch64  android_arm64_v8a
+android-x86_64       android  x86_64   android_x86_64
+ios-arm64            ios      aarch64  ios_arm64_iphoneos
+iossimulator-arm64   ios      aarch64  ios_arm64_iphonesimulator
+iossimulator-x86_64  ios      x86_64   ios_x86_64_iphonesimulator
+pyodide-wasm32       pyodide  wasm32   pyodide_wasm32
+"""
+_BUILT_ON = {"android": "linux", "ios": "macos", "pyodide": "linux"}
 # The columns are the processor's name in a wheel's tag, in shipway, in .NET and in zig, then the ABI suffix of zig's
 # target, and the oldest glibc.
 _LINUX_TABLE = """
@@ -76,16 +95,28 @@ def _all_platforms() -> Iterator[Platform]:
             yield Platform(name, "linux", arch, runtime_id, target, f"linux-{tag}", f"{family}_{tag}", musl)
     for name, os, arch, runtime_id, zig, python, cibuildwheel in map(str.split, _TABLE.strip().splitlines()):
         yield Platform(name, os, arch, runtime_id, zig, python, cibuildwheel)
+    for name, os, arch, cibuildwheel in map(str.split, _GUESTS_TABLE.strip().splitlines()):
+        yield Platform(
+            name, os, arch, runtime_id="-", zig_target="-", python_platform="-", cibuildwheel_id=cibuildwheel
+        )
 
 
 PLATFORMS = {platform.name: platform for platform in _all_platforms()}
-OS_TITLES = {"linux": "Linux", "windows": "Windows", "macos": "macOS"}
+OS_TITLES = {
+    "linux": "Linux",
+    "windows": "Windows",
+    "macos": "macOS",
+    "android": "Android",
+    "ios": "iOS",
+    "pyodide": "Pyodide",
+}
 RUST_SYSTEMS = {"windows": "pc-windows-msvc", "macos": "apple-darwin"}
 ARCH_ALIASES = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64", "i386": "x86", "i686": "x86", "armv7l": "arm"}
 
 
-def find_platform(os: str, arch: str, musl: bool = False) -> Platform | None:
-    return next((p for p in PLATFORMS.values() if (p.os, p.arch, p.musl) == (os, arch, musl)), None)
+def find_platform(os: str, arch: str, musl: bool = False, simulator: bool = False) -> Platform | None:
+    alike = (p for p in PLATFORMS.values() if (p.os, p.arch, p.musl) == (os, arch, musl))
+    return next((platform for platform in alike if ("simulator" in platform.name) == simulator), None)
 
 
 def host_platform() -> Platform | None:

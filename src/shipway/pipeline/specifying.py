@@ -104,7 +104,9 @@ def _for_any_compiler(spec: BuildSpec) -> Recipe:
     if spec.toolchain.msvc:
         return recipe
     # The build id ties a binary to the DWARF that is split from it.
-    linker = ["-Wl,--build-id=sha1"] if spec.cell.target.os == "linux" else ["-Wl,--build-id"] * spec.on_windows
+    linker = (
+        ["-Wl,--build-id=sha1"] if spec.cell.target.os in ("linux", "android") else ["-Wl,--build-id"] * spec.on_windows
+    )
     return recipe.then(Recipe(flags={"LDFLAGS": linker})).then(compiler_flags(*spec.configuration.gcc))
 
 
@@ -138,7 +140,7 @@ def _for_the_prefix(spec: BuildSpec) -> Recipe:
     else:
         linker = [f"-L{folder}" for folder in libraries]
         recipe = recipe.then(Recipe(paths={"PATH": [f"{prefix}/bin"]}))
-        recipe = recipe.then(Recipe(paths={_LIBRARY_PATHS[system]: libraries}))
+        recipe = recipe.then(Recipe(paths={_LIBRARY_PATHS[spec.cell.target.built_on]: libraries}))
     if spec.toolchain.msvc:
         return recipe.then(Recipe(paths={"INCLUDE": [f"{prefix}/include"], "LIB": libraries}))
     return recipe.then(Recipe(flags={"LDFLAGS": linker})).then(compiler_flags(f"-I{prefix}/include"))

@@ -122,6 +122,6 @@ def check_selectors(settings: Settings, document: Node) -> None:
                         place = document.find(*section, index, key, position).place
                         raise place.error(unknown_word(key, pattern, names))
             for position, pattern in enumerate(getattr(entry, "python", None) or ()):
-                if not pattern.startswith(("3", "*", "pypy")):
+                if not pattern.startswith(("3", "*", "pypy", "graalpy")):
                     place = document.find(*section, index, "python", position).place
                     raise place.error(f'"{pattern}" is not a Python version such as "3.11", or a pattern such as "*t"')

@@ -61,6 +61,9 @@ def _comes_with_the_system(package: Package, link: Link, name: str) -> bool:
             return is_of_python_2
     if (target.os if target else link.binary.os) == "freebsd" and is_freebsd_library(name):
         return True
+    # An app for iOS brings its own Python.
+    if target and target.os == "ios" and "/Python.framework/" in link.need.name:
+        return True
     is_musl = target is not None and target.musl and kind == "wheel"
     return is_system_library(link.binary.format, link.need.name, is_musl)
 

@@ -85,7 +85,8 @@ def fills(package: Package, cell: Cell, plan: Plan) -> bool:
         return False
     if not set(platform.arches()) <= set(target.arches):
         return False
-    if target.platform != platform.name and any(other.platform == "macos-universal2" for other in plan.cells):
+    is_ambiguous = platform.os == "ios" or any(other.platform == "macos-universal2" for other in plan.cells)
+    if target.platform != platform.name and is_ambiguous:
         return False
     return _is_for_the_cells_python(tags, cell)
 
@@ -99,8 +100,8 @@ def _is_for_the_cells_python(tags: frozenset[Tag], cell: Cell) -> bool:
         oldest = [int(tag.interpreter[3:]) for tag in tags if tag.abi == "abi3" and tag.interpreter[3:].isdigit()]
         return any(minor <= pythons.release_of(python)[1] for minor in oldest)
     wanted = pythons.tag_of(python)
-    if pythons.is_pypy(python):
-        return any(tag.interpreter == wanted for tag in tags)
+    if not pythons.is_cpython(python):
+        return any(pythons.named_by(tag.interpreter) == python for tag in tags)
     return any(tag.abi == wanted or (tag.interpreter == wanted and tag.abi in ("abi3", "none")) for tag in tags)
 
 

@@ -20,6 +20,7 @@ FORMATS = {
     "macos": "macho",
     "ios": "macho",
     "wasm": "wasm",
+    "pyodide": "wasm",
 }
 _LEGACY_MANYLINUX = {
     "manylinux1": "manylinux_2_5",
@@ -55,7 +56,7 @@ class Target(NamedTuple):
     def platform(self) -> str | None:
         """Return the pipeline's name for this platform, such as linux-x86_64, or None if it has none."""
         arch = "universal2" if set(self.arches) == {"x86_64", "aarch64"} else "+".join(self.arches)
-        found = find_platform(self.os, arch, self.musl)
+        found = find_platform(self.os, arch, self.musl, "simulator" in self.label)
         return found.name if found else None
 
 
@@ -97,7 +98,7 @@ def _tag_target(tag: str) -> Target | None:
         return Target(tag, "linux" if family == "linux" else "windows", _ARCHES.get(rest, (rest or "x86",)))
     if found := re.fullmatch(r"(android|ios)_[\d_]+_([a-z]\w+?)(_iphone\w+)?", tag):
         return Target(tag, found[1], _ARCHES.get(found[2], (found[2],)))
-    return None
+    return Target(tag, "pyodide", ("wasm32",)) if family in ("pyodide", "pyemscripten") else None
 
 
 def runtime_target(runtime_id: str) -> Target | None:

@@ -20,7 +20,9 @@ def likely_pythons() -> list[str]:
     own = interpreters.this_python().version
     minor = release_of(own)[1]
     minors = sorted(range(_OLDEST_MINOR, minor + _MINORS_AHEAD), key=lambda other: (abs(other - minor), -other))
-    return list(dict.fromkeys([own, *(form.format(n) for form in ("3.{}", "3.{}t", "pypy3.{}") for n in minors)]))
+    return list(
+        dict.fromkeys([own, *(form.format(n) for form in ("3.{}", "3.{}t", "pypy3.{}", "graalpy3.{}") for n in minors)])
+    )
 
 
 def likely_pythons_for(package: Installable) -> tuple[str, ...]:

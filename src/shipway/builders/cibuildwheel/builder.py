@@ -33,8 +33,8 @@ class CibuildwheelBuilder(Builder):
             except MissingToolError as error:
                 return f"for cibuildwheel's Linux wheels, {error}"
             return why_not_built(cell)
-        if host is None or platform.os != host.os:
-            return f"cibuildwheel builds {OS_TITLES[platform.os]} wheels only on {OS_TITLES[platform.os]}"
+        if host is None or platform.built_on != host.os:
+            return f"cibuildwheel builds {OS_TITLES[platform.os]} wheels only on {OS_TITLES[platform.built_on]}"
         if not named and not os.environ.get("CI"):
             return "cibuildwheel installs Pythons, so outside CI it has to be named"
         return why_not_built(cell) or toolkit_for(cell.accelerator).obstacle(cell)

@@ -9,17 +9,30 @@ from shipway.pipeline.platforms import PLATFORMS
 
 def identifier(cell: Cell) -> str:
     """Return the cell's cibuildwheel build identifier, such as cp312-manylinux_x86_64."""
-    return f"{pythons.tag_of(str(cell.python))}-{cell.target.cibuildwheel_id}"
+    return identifier_of(cell.target.name, str(cell.python))
+
+
+def identifier_of(platform: str, python: str) -> str:
+    # GraalPy's identifiers also have its own version, which only cibuildwheel knows.
+    known = _identifiers(platform).get(python) if python.startswith("graalpy") else None
+    return known or f"{pythons.tag_of(python)}-{PLATFORMS[platform].cibuildwheel_id}"
+
+
+def pythons_for(platform: str) -> list[str]:
+    """Return the Pythons for which the installed cibuildwheel can build on a platform."""
+    return list(_identifiers(platform))
 
 
 @cache
-def pythons_for(platform: str) -> list[str]:
-    """Return the CPython and PyPy versions for which the installed cibuildwheel can build on a platform."""
+def _identifiers(platform: str) -> dict[str, str]:
     from shipway.internals.cibuildwheel import identifiers
 
-    parts = (known.partition("-") for known in identifiers(PLATFORMS[platform].os))
-    suffix = PLATFORMS[platform].cibuildwheel_id
-    return [pythons.named_by(tag) for tag, _, own in parts if tag.startswith(("cp3", "pp3")) and own == suffix]
+    own = (
+        known
+        for known in identifiers(PLATFORMS[platform].os)
+        if known.endswith(f"-{PLATFORMS[platform].cibuildwheel_id}")
+    )
+    return {pythons.named_by(known.partition("-")[0]): known for known in own}
 
 
 def why_not_built(cell: Cell) -> str | None:

@@ -25,6 +25,8 @@ class CrossBuilder(Builder):
     cross_compiles = True
 
     def obstacle(self, cell: Cell, pipeline: Pipeline, named: bool) -> str | None:
+        if cell.target.is_a_guest:
+            return f"only cibuildwheel builds for {cell.platform}. Outside CI, name it with --builder"
         name = backend_of(cell, pipeline.release)
         elsewhere = f"Build this cell on {cell.platform}"
         backend = backend_named(name)
@@ -38,7 +40,7 @@ class CrossBuilder(Builder):
             )
         if beyond := _beyond_zig(build_files):
             return f"the cross builder only compiles C and C++, and this project {beyond}. {elsewhere}"
-        if cell.target.arch == "universal2" or pythons.is_pypy(str(cell.python)):
+        if cell.target.arch == "universal2" or not pythons.is_cpython(cell.python or "3"):
             return f"the cross builder builds for one processor, and for CPython. {elsewhere}"
         if cause := toolkit_for(cell.accelerator).cross_obstacle(cell, build_files):
             return f"{cause}. {elsewhere}"

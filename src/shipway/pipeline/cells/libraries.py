@@ -7,6 +7,7 @@ from shipway.pipeline.backends import backend_named
 from shipway.pipeline.cells import Cell, Skipped
 from shipway.pipeline.cells.building import CARRIERS_PYTHON, backend_of
 from shipway.pipeline.cells.wheels import platforms_or_reasons, wheel_cell
+from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.release import Release
 
 
@@ -20,6 +21,8 @@ def plan(release: Release, earlier: Sequence[Cell]) -> Iterator[Cell | Skipped]:
         for platform in platforms_or_reasons(release, variant):
             if isinstance(platform, Skipped):
                 yield platform
+            elif PLATFORMS[platform].is_a_guest:
+                yield Skipped(variant, platform, 'NuGet\'s libraries for it can only come from "dotnet.prebuilt"')
             elif exclusion := next((e for e in settings.exclude if e.selects(variant, platform, None)), None):
                 yield Skipped(variant, platform, exclusion.reason or "excluded by the pipeline")
             else:
