@@ -20,9 +20,10 @@ def set_up() -> None:
     subprocess.run([sys.executable, "-m", "venv", ENVIRONMENT], check=True)
     install = [SCRIPTS / "python", "-m", "pip", "install", "--quiet"]
     subprocess.run([*install, "pip>=25.1"], check=True)
-    subprocess.run([*install, "--editable", ".[cross]", "--group", "dev"], cwd=ROOT, check=True)
+    editable = [*install, "--group", "dev", "--editable"]
     # NVIDIA has no build for some machines. shipway then names the cells that it leaves out.
-    subprocess.run([*install, "--editable", ".[all]"], cwd=ROOT, check=False)
+    if subprocess.run([*editable, ".[all]"], cwd=ROOT, check=False).returncode:
+        subprocess.run([*editable, ".[cross]"], cwd=ROOT, check=True)
     stamp.touch()
 
 

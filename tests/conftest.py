@@ -1,21 +1,24 @@
+import getpass
 import os
 import socket
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
+import cmake
 import csharp_server
+import jinja2
 import pytest
 from filelock import FileLock
 from hypothesis import settings
 from platformdirs import user_cache_path
 
 import container_engine
+from dotnet_projects import NO_SOURCES
 from servers import Forge, gitea
 from shipway import secrets
 from shipway.host import containers, dotnet_sdk, interpreters, tools
-from support import cli, copy_sample, missing, need_linux, no_program
+from support import cli, copy_sample, missing, need_linux, no_program, write
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -43,6 +46,9 @@ os.environ["PYTHONIOENCODING"] = "utf-8"
 # The tests start Python and the .NET SDK hundreds of times, each for a moment.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ |= {"DOTNET_TieredPGO": "0", "DOTNET_gcServer": "0", "DOTNET_EnableWriteXorExecute": "0"}
+os.environ |= {"DOTNET_TC_CallCountThreshold": "FFFF", "RunAnalyzers": "false"}
+# The command that pip installs for CMake starts Python first.
+os.environ["PATH"] = os.pathsep.join([cmake.CMAKE_BIN_DIR, os.environ["PATH"]])
 os.environ |= csharp_server.VARIABLES
 os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.null.Keyring"
 # Where an engine runs, `auto` would pull images. The tests that want one bring their own.
@@ -51,9 +57,24 @@ os.environ |= {"DOCKER_HOST": _NO_ENGINE, "CONTAINER_HOST": _NO_ENGINE}
 
 
 # A workspace is locked by its path, and many tests build projects of one name. So each worker has its own folder.
-if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and sys.platform != "win32":
-    (own := Path(tempfile.gettempdir(), f"shipway-{os.getuid()}-{worker}")).mkdir(exist_ok=True)
-    os.environ["TMPDIR"] = tempfile.tempdir = str(own)
+_own = Path(tempfile.gettempdir(), f"shipway-{getpass.getuser()}-{os.environ.get('PYTEST_XDIST_WORKER', 'main')}")
+# NuGet looks for its settings in every folder above a project, so no test's restore asks a public feed.
+write(_own, {"nuget.config": NO_SOURCES.format("")})
+os.environ["TMPDIR"] = tempfile.tempdir = str(_own)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _templates_are_compiled_once():
+    compiled, compile_anew = {}, jinja2.Environment.compile
+
+    def compile_once(environment, *arguments):
+        if arguments not in compiled:
+            compiled[arguments] = compile_anew(environment, *arguments)
+        return compiled[arguments]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(jinja2.Environment, "compile", compile_once)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -101,8 +122,8 @@ def small_release(sample_toolchains, tmp_path_factory):
     folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "small-release"
     with FileLock(folder.with_suffix(".lock")):
         if not (folder / "finished").exists():
-            file = copy_sample(folder, "platforms: linux-x86_64\nsmoke: []", "RelWithDebInfo")
-            cli("build", file, "--output", folder / "dist", "--strict")
+            file = copy_sample(folder, "platforms: linux-x86_64\nsmoke: []\ntrials: []", "RelWithDebInfo")
+            cli("build", file, "--output", folder / "dist", "--strict", "--no-cache")
             (folder / "finished").touch()
     return folder / "dist"
 

@@ -1,75 +1,129 @@
 """Run shipway's command line in a process that is forked from one which has imported everything already.
 
-The tests run it about a thousand times, and imports would take a third of their time. Each run is still a process of
-its own, with its own environment, folder and exit status. The tests of workflows start it the usual way.
+The tests run it about a thousand times, and starting would take half of their time. Each run is still a process of its
+own, with its own environment, folder and exit status. The tutorial and the tests of signals start it the usual way.
 """
 
+import atexit
 import gc
 import json
 import os
 import pkgutil
+import select
+import shlex
+import socket
 import subprocess
 import sys
 import tempfile
-import threading
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-_in_use = threading.Lock()
+# shipway imports these only when it needs them.
+_LIBRARIES = """rich.progress twine.commands.check twine.settings pypi_simple python_discovery cibuildwheel.options
+readme_renderer.rst trove_classifiers abi3info capstone pefile elftools.elf.elffile pycxxfilt"""
 
 
 @cache
 def _server():
-    variables = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    return subprocess.Popen(
-        [sys.executable, "-P", __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=variables
-    )
+    """Start the server, which ends with this process, and return it with the address at which it listens."""
+    folder = tempfile.TemporaryDirectory()
+    with socket.create_server(address := f"{folder.name}/socket", family=socket.AF_UNIX) as listener:
+        server = subprocess.Popen(
+            [sys.executable, "-P", __file__, "serve", str(listener.fileno())],
+            stdin=subprocess.PIPE,
+            pass_fds=[listener.fileno()],
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        )
+    atexit.register(folder.cleanup)
+    return server, address
 
 
 def run(arguments, cwd, changed_variables):
     """Return the finished process, or None if this run needs a Python that starts anew."""
-    changes_the_start = any(name.startswith(("PYTHON", "LC_", "LANG")) for name in changed_variables)
-    if sys.platform != "linux" or changes_the_start or not _in_use.acquire(blocking=False):
+    if sys.platform != "linux" or any(name.startswith(("PYTHON", "LC_", "LANG")) for name in changed_variables):
         return None
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            outputs = [str(Path(folder, name)) for name in ("stdout", "stderr")]
-            request = [list(map(str, arguments)), str(cwd or Path.cwd()), os.environ | changed_variables, outputs]
-            _server().stdin.write(f"{json.dumps(request, default=str)}\n".encode())
-            _server().stdin.flush()
-            status = int(_server().stdout.readline())
-            return subprocess.CompletedProcess(arguments, status, *(Path(file).read_text("utf-8") for file in outputs))
-    finally:
-        _in_use.release()
+    with tempfile.TemporaryDirectory() as folder:
+        outputs = [Path(folder, name) for name in ("stdout", "stderr")]
+        with outputs[0].open("ab") as stdout, outputs[1].open("ab") as stderr:
+            descriptors = [stdout.fileno(), stderr.fileno()]
+            status = _ask(_server()[1], arguments, cwd or Path.cwd(), os.environ | changed_variables, descriptors)
+        return subprocess.CompletedProcess(arguments, status, *(file.read_text("utf-8") for file in outputs))
 
 
-def _become_the_command(arguments, folder, variables, outputs):
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    for descriptor, file in enumerate(outputs, 1):
-        os.dup2(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
+def shell_function():
+    """Return the line of bash after which a script's `shipway` is forked too."""
+    if sys.platform != "linux":
+        return ""
+    return f'shipway() {{ {shlex.join([sys.executable, "-IS", __file__, "ask", _server()[1]])} "$@"; }}\n'
+
+
+def _ask(address, arguments, folder, variables, descriptors):
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(address)
+        socket.send_fds(connection, [b"."], descriptors)
+        connection.sendall(json.dumps([list(map(str, arguments)), folder, variables], default=str).encode() + b"\n")
+        return int(connection.recv(16))
+
+
+def _of_pip(variables):
+    return {name: value for name, value in variables.items() if name.startswith(("PIP_", "XDG_", "HOME"))}
+
+
+def _become_the_command(connection):
+    streams = [os.open(os.devnull, os.O_RDONLY), *socket.recv_fds(connection, 1, 2)[1]]
+    arguments, folder, variables = json.loads(connection.makefile().readline())
+    for number, descriptor in enumerate(streams):
+        os.dup2(descriptor, number)
+    if _of_pip(variables) != _of_pip(os.environ):
+        import_module("shipway.host.package_index")._pip_settings.cache_clear()
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(variables)
     tempfile.tempdir = None
     sys.argv = ["shipway", *arguments]
-    import_module("shipway.cli").main()
-    sys.exit(0)
+    try:
+        import_module("shipway.cli").main()
+    except SystemExit as stop:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        connection.sendall(b"%d" % (stop.code or 0))
 
 
-def _serve():
-    package = import_module("shipway")
-    for module in pkgutil.walk_packages(package.__path__, "shipway."):
+def _warm_up():
+    """Do what every run would do again with the same outcome."""
+    for module in pkgutil.walk_packages(import_module("shipway").__path__, "shipway."):
         if not module.name.endswith(("__main__", "windows_job")):
             import_module(module.name)
+    for library in _LIBRARIES.split():
+        import_module(library)
     for model in ("shipway.pipeline.model.settings.Settings", "shipway.release.manifest.Manifest"):
         pkgutil.resolve_name(model).model_rebuild()
+    import_module("shipway.host.package_index")._pip_settings(())
+    import_module("shipway.host.cache").own_code()
+    import_module("shipway.report.html")._template()
+
+
+def _serve(listener):
+    gc.disable()
+    _warm_up()
     gc.freeze()
-    for line in iter(sys.stdin.buffer.readline, b""):
-        if (child := os.fork()) == 0:
-            _become_the_command(*json.loads(line))
-        os.write(1, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    gc.enable()
+    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+        with suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        with listener.accept()[0] as connection:
+            if os.fork() == 0:
+                try:
+                    _become_the_command(connection)
+                finally:
+                    os._exit(0)
 
 
 if __name__ == "__main__":
-    _serve()
+    if sys.argv[1] == "serve":
+        _serve(socket.socket(fileno=int(sys.argv[2])))
+    else:
+        sys.exit(_ask(sys.argv[2], sys.argv[3:], Path.cwd(), dict(os.environ), [1, 2]))

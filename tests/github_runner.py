@@ -14,6 +14,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+import forked_cli
 from support import from_npm, need, run
 
 SEQUENCE, MAPPING, EXPRESSION = 1, 2, 3
@@ -127,7 +128,15 @@ class Run:
             "RUNNER_TEMP": str(temporary),
             "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"],
         }
-        command = [need("bash"), "--noprofile", "--norc", "-eo", "pipefail", "-c", GH + step["run"]]
+        command = [
+            need("bash"),
+            "--noprofile",
+            "--norc",
+            "-eo",
+            "pipefail",
+            "-c",
+            GH + forked_cli.shell_function() + step["run"],
+        ]
         done = subprocess.run(command, cwd=work, env=os.environ | variables, capture_output=True, text=True)
         self.log += f"\n$ {step['run']}\n{done.stdout}{done.stderr[-1500:]}"
         context["steps"][step.get("id")] = {

@@ -212,6 +212,21 @@ def pipeline(folder, text="", configuration="Release"):
     return write(folder, {"release.yml": f"configuration: {configuration}\n{textwrap.dedent(text)}"}) / "release.yml"
 
 
+def pure_project(folder, more="", name="demo", version="1.0", requires=()):
+    """A project with one module, for a test in which it does not matter what builds it. `more` goes under [project]."""
+    pyproject = f"""
+    [build-system]
+    requires = {list(requires)}
+    build-backend = "tiny_backend"
+    backend-path = ["."]
+    [project]
+    name = "{name}"
+    version = "{version}"
+    {more}"""
+    files = {"pyproject.toml": pyproject, "tiny_backend.py": (SOURCES / "tiny_backend.py").read_bytes()}
+    return write(folder, files | {f"src/{name.replace('-', '_')}.py": ""})
+
+
 def spec_of(file, cell_id=None, builder="host"):
     """Resolve a pipeline's cell, by default its first, as a build would."""
     loaded = shipway.load(file)

@@ -11,16 +11,12 @@ import pytest
 from interface import interface
 from released_projects import PROJECTS, packages_in
 from shipway.publish.throwaway_index import index_server
-from support import ROOT, cli, cli_json, commit, pipeline, run, write
+from support import ROOT, cli, cli_json, commit, pipeline, pure_project, run
 
 RELEASES = sorted((ROOT / "tests" / "released").glob("*.json"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda file: file.stem)
 # CHANGELOG.md names each of these.
 CHANGED = (".commands.publish.wait.default", ".commands.release.wait.default", ".api.Cell.members")
-PROJECT = {
-    "pyproject.toml": '[build-system]\nrequires = ["setuptools>=77"]\n[project]\nname = "demo"\nversion = "1.0"\n',
-    "demo.py": "",
-}
 
 
 def assert_holds(then, now, where=""):
@@ -68,16 +64,12 @@ def as_released(release, tmp_path):
     return environment
 
 
-@pytest.mark.parametrize("command", ["plan", "doctor"])
 @each_release
-def test_the_keys_of_its_plans(as_released, command):
-    file = ROOT / "pipelines" / "relwithdebinfo.yml"
-    assert keys_of(cli_json(command, file, env=as_released)) <= keys_of(cli_json(command, file))
-
-
-@each_release
-def test_folders_that_it_built_are_collected_and_published(as_released, tmp_path):
-    file = pipeline(write(tmp_path / "project", PROJECT), "abi: pure\nsmoke: {run: python -c 'import demo'}")
+def test_its_plans_keep_their_keys_and_its_folders_are_collected_and_published(as_released, tmp_path):
+    sample = ROOT / "pipelines" / "relwithdebinfo.yml"
+    for command in ("plan", "doctor"):
+        assert keys_of(cli_json(command, sample, env=as_released)) <= keys_of(cli_json(command, sample))
+    file = pipeline(pure_project(tmp_path / "project"), "abi: pure\nsmoke: {run: python -c 'import demo'}")
     commit(file.parent)
     for cell in ("cpu-any-py3", "sdist"):
         built = cli_json("build", file, "--cell", cell, "-o", tmp_path / "parts" / cell, env=as_released)

@@ -76,12 +76,12 @@ def build(file, *options, **keywords):
 def test_a_stray_cflags_silently_gives_an_unoptimized_wheel_that_the_gate_fails(tmp_path, monkeypatch):
     need_linux("gcc")
     monkeypatch.setenv("CFLAGS", "-Wall")
-    run(sys.executable, "-m", "build", "--wheel", setuptools_project(tmp_path))
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", setuptools_project(tmp_path))
     report = " ".join(cli("check", tmp_path / "dist", status=1).stdout.split())
     assert "error[native-optimized]" in report
     assert "fix: CFLAGS and CXXFLAGS replace Python's own flags, -O3 among them. Unset them, or add -O3" in report
     # That build's leftovers are still in the tree, and must not be picked up.
-    result = cli_json("build", pipeline(tmp_path), "--output", tmp_path / "out")
+    result = cli_json("build", pipeline(tmp_path, "sdist: false"), "--output", tmp_path / "out")
     assert result["files"][0]["verdicts"][0]["verdict"] == "optimized"
 
 
@@ -157,7 +157,7 @@ def test_a_variant_is_a_distribution_of_its_own(tmp_path):
         setuptools_project(tmp_path, extras), {"about.py": "import importlib.metadata as m\nm.version('demo')\n"}
     )
     (folder / "setup.py").write_text((folder / "setup.py").read_text().replace("[]", "['about']"))
-    text = "variants: {cpu: {}, avx: {name: '{name}-fast', dependencies: 'tool>=2; os_name == \"nt\"'}}"
+    text = "sdist: false\nvariants: {cpu: {}, avx: {name: '{name}-fast', dependencies: 'tool>=2; os_name == \"nt\"'}}"
     result = build(pipeline(folder, text))
     plain, fast = (members(folder / "dist" / file["name"]) for file in result["files"] if file["kind"] == "wheel")
     lines = fast["demo_fast-1.0.dist-info/METADATA"].decode().splitlines()

@@ -12,7 +12,7 @@ from shipway.inspect.names import NameTable
 from shipway.pipeline import pytorch
 from shipway.pipeline.specifying import specify
 from shipway.rules.gate import GateOptions, judge
-from support import EXTENSION, cli, cli_json, library, members, need_linux, pipeline, wheel, write
+from support import EXTENSION, cli, cli_json, library, members, need_linux, pipeline, pure_project, wheel, write
 
 # It imports its dependency without declaring it, as most PyTorch extensions do.
 SETUP = """
@@ -104,7 +104,7 @@ def test_a_test_that_needs_the_driver_is_not_run_where_there_is_no_gpu(tmp_path)
     test = "smoke: {run: python -c \"raise RuntimeError('Found no NVIDIA driver on your system')\"}"
     text = f"abi: pure\nsdist: false\nvariants: {{gpu: {{accelerator: cuda}}}}\n{test}"
     text += "\nwaivers: {rule: gpu-coverage, reason: a}"
-    file = pipeline(write(tmp_path, {"demo.py": ""}), text)
+    file = pipeline(pure_project(tmp_path), text)
     (result,) = cli_json("build", file, cwd=tmp_path, env={"PATH": str(tmp_path)})["cells"][0]["smoke"]
     assert (result["status"], result["reason"]) == ("not run", "it needs a GPU, and there is none here")
 

@@ -14,6 +14,7 @@ from support import (
     cli_json,
     need_linux,
     pipeline,
+    pure_project,
     setuptools_project,
     spec_of,
     wheel,
@@ -23,8 +24,7 @@ from support import (
 
 def test_build_requirements_come_from_where_the_pipeline_says(tmp_path):
     wheel(tmp_path / "vendored", {"helper.py": ""}, "any", "shipway-test-helper", python="py3-none")
-    project = '[build-system]\nrequires = ["setuptools", "shipway-test-helper"]\n[project]\nname = "a"\nversion = "1"'
-    write(tmp_path / "p", {"pyproject.toml": project, "a.py": ""})
+    pure_project(tmp_path / "p", requires=["shipway-test-helper"])
     file = pipeline(tmp_path / "p", f"abi: pure\nenvironment: {{PIP_FIND_LINKS: '{(tmp_path / 'vendored').as_uri()}'}}")
     assert cli_json("build", file, cwd=tmp_path)["complete"]
 

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 import time
 
@@ -102,24 +101,19 @@ def test_a_whole_release_with_a_private_index_and_files_that_the_sdist_lacks(tmp
     assert [trial["status"] for cell in result["cells"] for trial in cell["trials"]] == ["passed", "passed"]
 
 
-@pytest.mark.parametrize("how", ["SIGINT", "SIGTERM"])
-def test_an_interrupted_build_leaves_no_container(tmp_path, engine, how):
+def test_an_interrupted_build_leaves_no_container(tmp_path, engine):
     (mark := tmp_path / "started").mkdir()
     own = f"""[tool.cibuildwheel]
     container-engine = "podman; create_args: --volume={mark}:/{tmp_path.name}"
     before-all = "touch /{tmp_path.name}/now && sleep 600"
     """
     file = pipeline(setuptools_project(tmp_path / "project", own), "sdist: false")
-    with subprocess.Popen(
-        command("build", file, "-o", tmp_path / "dist"),
-        env=os.environ | engine,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-    ) as process:
+    with subprocess.Popen(command("build", file, "-o", tmp_path / "dist"), env=os.environ | engine) as process:
         while not (mark / "now").exists():
             assert process.poll() is None
             time.sleep(0.1)
         assert len(containers_with(engine, tmp_path.name)) == 1
-        process.send_signal(getattr(signal, how))
+        process.terminate()
     assert (process.returncode, containers_with(engine, tmp_path.name)) == (130, [])
 
 

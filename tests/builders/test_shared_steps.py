@@ -9,7 +9,21 @@ import zipfile
 import psutil
 import pytest
 
-from support import EXTENSION, THREE, cli, cli_json, command, members, need_linux, pipeline, setuptools_project, write
+from extension_builds import counting_ccache
+from support import (
+    EXTENSION,
+    THREE,
+    cli,
+    cli_json,
+    command,
+    members,
+    need_linux,
+    pipeline,
+    pure_project,
+    setuptools_project,
+    smoke_results,
+    write,
+)
 
 TWO_CELLS = "sdist: false\nvariants: {one: {}, two: {name: demo-two}}\n"
 SETUP = """
@@ -17,7 +31,7 @@ import os, time
 from setuptools import Extension, setup
 {}
 data = {{"probe": ["*", "*/*"]}}
-setup(ext_modules=[Extension("demo", ["demo.c"])], packages=["probe"], package_data=data)
+setup(ext_modules=[Extension("demo", ["demo.c"], libraries={})], packages=["probe"], package_data=data)
 # {}
 """
 MEET = """
@@ -35,15 +49,17 @@ before: |
   cp -p new.txt probe/same.txt
   chmod +x probe/tool
   mkdir empty
+  sh -c '${CC:-cc} $CFLAGS -shared -fPIC outside.c -o {prefix}/lib/liboutside.so'
   cd probe
   rm gone.txt
   sh -c 'od -N8 /dev/urandom > random.txt'
+smoke: {run: python -c 'import demo; assert demo.answer() == 7'}
 """
 
 
-def probe(folder, text, code=""):
+def probe(folder, text, code="", libraries=()):
     need_linux("gcc")
-    files = {"assets/a.txt": "asset", "new.txt": "new", "setup.py": SETUP.format(code, time.time_ns())}
+    files = {"assets/a.txt": "asset", "new.txt": "new", "setup.py": SETUP.format(code, list(libraries), time.time_ns())}
     files |= {"probe/__init__.py": "", "probe/same.txt": "old", "probe/tool": "", "probe/gone.txt": ""}
     return pipeline(write(setuptools_project(folder / "project"), files), text)
 
@@ -58,8 +74,13 @@ def data_of(wheel):
 def test_cells_build_side_by_side_on_the_whole_tree_that_the_steps_left(tmp_path, engine, builder):
     (meeting := tmp_path / "meeting").mkdir()
     seen = meeting if builder == "host" else f"/host{meeting}"
-    file = probe(tmp_path, f"builder: {builder}\nenvironment: {{MEETING: '{seen}'}}\n{TWO_CELLS}{STEPS}", MEET)
-    cli("build", file, "-o", tmp_path / "dist", "--jobs", "2", env=engine)
+    file = probe(
+        tmp_path, f"builder: {builder}\nenvironment: {{MEETING: '{seen}'}}\n{TWO_CELLS}{STEPS}", MEET, ["outside"]
+    )
+    write(file.parent, {"outside.c": THREE, "demo.c": f"int add(int, int);\n#define ANSWER add(3, 4)\n{EXTENSION}"})
+    result = cli_json("build", file, "-o", tmp_path / "dist", "--jobs", "2", "--strict", env=engine)
+    assert list(smoke_results(result).values()) == [[("passed", "native")]] * 2
+    assert all("liboutside" in str(list(members(wheel))) for wheel in tmp_path.glob("dist/*.whl"))
     one, two = map(data_of, (tmp_path / "dist").glob("*.whl"))
     assert one == two
     del one["random.txt"]
@@ -72,10 +93,12 @@ def test_cells_build_side_by_side_on_the_whole_tree_that_the_steps_left(tmp_path
     }
 
 
-def test_steps_that_change_the_container_itself_run_in_each_one(tmp_path, engine):
-    steps = "before: touch /opt/installed"
+def test_steps_that_change_the_container_itself_run_in_each_one_and_the_compiler_cache_lasts(tmp_path, engine):
+    steps = "compiler-cache: ccache\nbefore: touch /opt/installed"
     file = probe(tmp_path, f"builder: cibuildwheel\n{TWO_CELLS}{steps}", "assert os.path.exists('/opt/installed')")
-    cli("build", file, "-o", tmp_path / "dist", env=engine)
+    variables, hits = counting_ccache(tmp_path)
+    cli("build", file, "-o", tmp_path / "dist", "--jobs", "1", env=engine | variables)
+    assert hits() == [False, True]
     said = "".join(log.read_text() for log in tmp_path.glob("dist/logs/*.log"))
     assert said.count("running the steps again, as they change the container itself (/opt/installed)") == 1
 
@@ -114,6 +137,7 @@ def test_a_prefix_that_a_build_wrote_into_is_made_again(tmp_path):
 
 @pytest.mark.parametrize("death", ["SIGKILL", "SIGHUP"])
 def test_a_step_that_outlives_its_run_cannot_harm_the_next(tmp_path, death):
+    need_linux()
     marker = tmp_path / "first"
     step = f"""
     import os, pathlib, time
@@ -122,7 +146,7 @@ def test_a_step_that_outlives_its_run_cannot_harm_the_next(tmp_path, death):
         marker.write_text(str(os.getpid()))
         time.sleep(600)
     """
-    file = probe(tmp_path, "sdist: false\nbefore: python step.py")
+    file = pipeline(pure_project(tmp_path / "project"), "abi: pure\nsdist: false\nbefore: python step.py")
     write(file.parent, {"step.py": step})
     arguments = ["build", file, "-o", tmp_path / "dist"]
     with subprocess.Popen(command(*arguments), preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)) as run:

@@ -69,24 +69,32 @@ def counted(tmp_path):
     return build
 
 
+BOTH = 'python: ["3.11", "3.12"]'
+# The first Python compiles everything itself in any case, so only the second is built again for comparison.
+SECOND_ALONE = 'python: "3.12"\ncompiler-cache: none'
+
+
 @pytest.mark.parametrize(
-    ("name", "configuration", "objects"),
-    [("cmake", "RelWithDebInfo", 2), ("setuptools", "RelWithDebInfo", 1), ("setup.py that runs cmake", "Release", 2)],
+    ("name", "configuration"), [("cmake", "RelWithDebInfo"), ("setup.py that runs cmake", "Release")]
 )
-def test_the_core_is_compiled_once_in_each_run_and_the_bytes_stay(counted, name, configuration, objects):
-    pythons = 'python: ["3.11", "3.12"]'
-    apart, count, _ = counted(PROJECTS[name], f"{pythons}\ncompiler-cache: none", configuration=configuration)
-    assert (sum(file.endswith(".whl") for file in apart), count) == (2, 2 * objects)
-    # A second run has to compile the core again, as it trusts nothing from the first.
-    for _ in range(2 if configuration == "Release" else 1):
-        assert counted(PROJECTS[name], pythons, configuration=configuration)[:2] == (apart, objects)
+def test_the_core_is_compiled_once_and_the_bytes_stay(counted, name, configuration):
+    shared, count, _ = counted(PROJECTS[name], BOTH, configuration=configuration)
+    alone = counted(PROJECTS[name], SECOND_ALONE, configuration=configuration)
+    assert (sum(file.endswith(".whl") for file in shared), count, alone[1]) == (2, 2, 2)
+    assert alone[0].items() < shared.items()
+
+
+def test_each_run_compiles_the_core_once_unless_sharing_is_switched_off(counted):
+    settings = (f"{BOTH}\ncompiler-cache: none", BOTH, BOTH)
+    apart, *shared = (counted(PROJECTS["setuptools"], text, configuration="RelWithDebInfo")[:2] for text in settings)
+    assert (apart[1], shared) == (2, [(apart[0], 1)] * 2)
 
 
 @pytest.mark.parametrize("name", ["cmake", "setuptools"])
 def test_cross_builds_share_too(counted, tmp_path, name):
-    settings = 'python: ["3.11", "3.12"]\nplatforms: linux-aarch64'
-    apart = counted(PROJECTS[name], f"{settings}\ncompiler-cache: none")[0]
-    assert counted(PROJECTS[name], settings, {"CCACHE_STATSLOG": str(tmp_path / "statistics")})[0] == apart
+    alone = counted(PROJECTS[name], f"{SECOND_ALONE}\nplatforms: linux-aarch64")[0]
+    statistics = {"CCACHE_STATSLOG": str(tmp_path / "statistics")}
+    assert alone.items() < counted(PROJECTS[name], f"{BOTH}\nplatforms: linux-aarch64", statistics)[0].items()
     assert re.search(r"core\.c\n(\w+\n)*\w+_cache_hit\n", (tmp_path / "statistics").read_text())
 
 

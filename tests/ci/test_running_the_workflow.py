@@ -4,37 +4,43 @@ import pytest
 
 from github_runner import Run
 from shipway.publish.throwaway_index import index_server
-from support import cli, commit, copy_sample
+from support import cli, commit, copy_sample, pipeline, pure_project
 
-SHARED = """
-variants: {gpu: {platforms: linux-x86_64}}
+SAMPLE = """
+platforms: [linux-x86_64, windows-x86_64]
+variants: {gpu: null}
 smoke: {run: python -m sample.selftest, platform: linux-*}
 """
-WHOLE = "platforms: [linux-x86_64, windows-x86_64, macos-arm64]"
-SMALL = "platforms: linux-x86_64\ndotnet:"
+SMALL = """
+python: "3.11"
+abi: pure
+variants: {cpu: {}, other: {name: demo-other}}
+ci: {install: ., lock: false, tags: sample-v*}
+"""
 TAG = {"event_name": "push", "ref_type": "tag", "ref_name": "sample-v1.2.0"}
 
 
 @pytest.fixture
-def execute(sample_toolchains, tmp_path):
+def execute(tmp_path):
     repository = tmp_path / "repository"
     with index_server(tmp_path / "index") as url:
         variables = {"TWINE_REPOSITORY_URL": url, "SHIPWAY_NUGET_SOURCE": str(tmp_path / "feed")}
         secrets = {"TWINE_USERNAME": "a", "TWINE_PASSWORD": "b"}
 
-        def execute(github, matrix=SMALL, drop=None):
-            cli("ci", copy_sample(repository, matrix + SHARED, "RelWithDebInfo"), "--provider", "github")
+        def execute(github, file=None, drop=None):
+            file = file or pipeline(pure_project(repository, version="1.2.0"), SMALL)
+            cli("ci", file, "--provider", "github")
             commit(repository)
-            run = Run(repository, ".github/workflows/test.yml", tmp_path / "run", github, variables, secrets, drop)
+            run = Run(repository, f".github/workflows/{file.name}", tmp_path / "run", github, variables, secrets, drop)
             return run, [file.name for name in ("index", "feed") for file in (tmp_path / name).glob("*")]
 
         yield execute
 
 
-def test_a_tag_publishes_the_whole_release(execute, tmp_path):
-    run, published = execute(TAG, WHOLE)
+def test_a_tag_publishes_the_whole_release(sample_toolchains, execute, tmp_path):
+    run, published = execute(TAG, copy_sample(tmp_path / "repository", SAMPLE, "RelWithDebInfo"))
     assert set(run.results.values()) == {"success"}, run.log
-    assert sorted(name.rpartition(".")[2] for name in published) == ["gz", *["nupkg"] * 3, "snupkg", *["whl"] * 4]
+    assert sorted(name.rpartition(".")[2] for name in published) == ["gz", *["nupkg"] * 2, "snupkg", *["whl"] * 2]
     assert (run.artifacts / "report" / "report.html").is_file()
     assert (run.artifacts / "receipt" / "receipt.json").is_file()
     assert (tmp_path / "run" / "summary.md").read_text(encoding="utf-8").startswith("## shipway: passed")
@@ -47,9 +53,9 @@ def test_a_pull_request_only_rehearses(execute):
 
 
 def test_with_one_build_job_dropped_nothing_is_published(execute):
-    run, published = execute(TAG, drop="gpu-linux-x86_64-cp311")
+    run, published = execute(TAG, drop="other-any-py3")
     assert (run.results["collect"], run.results["publish"], published) == ("failure", "skipped", []), run.log
-    assert "Nothing fills the cell gpu-linux-x86_64-cp311" in " ".join(run.log.split())
+    assert "Nothing fills the cell other-any-py3" in " ".join(run.log.split())
 
 
 def test_a_tag_that_disagrees_with_the_version_stops_at_the_plan(execute):

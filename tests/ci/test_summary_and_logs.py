@@ -8,14 +8,14 @@ import pytest
 import yaml
 
 from github_runner import Run
-from support import cli, commit, copy_sample, need_linux, pipeline, run, write
+from support import cli, commit, copy_sample, need_linux, pipeline, pure_project, run, write
 
 PULL_REQUEST = {"event_name": "pull_request", "ref_type": "branch"}
 
 
 def executed(tmp_path, jobs="{}", smoke="python -c 'import demo'"):
     """Run a small project's workflow for a pull request, and return the run and its summary."""
-    home = write(tmp_path / "repository", {"src/demo.py": ""})
+    home = pure_project(tmp_path / "repository")
     settings = f"""
     python: "3.11"
     abi: pure
@@ -94,7 +94,7 @@ def test_every_job_that_builds_or_tests_keeps_its_logs_when_it_fails(tmp_path, p
 
 def test_the_log_of_a_test_that_failed_on_another_machine_is_collected(tmp_path):
     smoke = """smoke: {run: "python -c 'import os; assert not os.getenv(\\"LATE\\")'"}"""
-    file = pipeline(write(tmp_path / "project", {"src/demo.py": ""}), f"abi: pure\nsdist: false\n{smoke}")
+    file = pipeline(pure_project(tmp_path / "project"), f"abi: pure\nsdist: false\n{smoke}")
     cli("build", file, "-o", tmp_path / "built")
     for name, late in (("a", "1"), ("b", "")):
         folder = shutil.copytree(tmp_path / "built", tmp_path / "smoke" / name)

@@ -11,12 +11,12 @@ import yaml
 from github_runner import Run, expand, parse
 from shipway.publish.throwaway_index import index_server, web_server
 from shipway.release.publishing.release_page import is_asset_url
-from support import cli, cli_json, commit, from_conda_forge, need, need_linux, pipeline, run, write
+from support import cli, cli_json, commit, from_conda_forge, need, need_linux, pipeline, pure_project, run, write
 
 PIPELINE = """
 python: "3.11"
 abi: pure
-prove-sdist: false
+trials: []
 compiler-cache: ccache
 variants:
   cpu: {{}}
@@ -36,13 +36,11 @@ ci:
     - {{run: 'echo "own step for $WHO"', env: {{WHO: "${{{{ secrets.TWINE_PASSWORD }}}}"}}, variant: cu129}}
     - {{uses: own/action@0000000000000000000000000000000000000000, with: {{level: 2}}, platform: macos-*}}
 """
-PROJECT = '[project]\nname = "{}"\nversion = "{}"\ndependencies = [{}]\n'
 
 
 def repository(folder, forge="http://127.0.0.1:9/", index="http://127.0.0.1:9/", owner="release"):
-    files = {"pyproject.toml": PROJECT.format("demo", "1.0", ""), "src/demo.py": "", "plugin/src/plugin.py": ""}
-    files["plugin/pyproject.toml"] = PROJECT.format("demo-plugin", "0.1", '"demo>=1.0"')
-    file = pipeline(write(folder, files), PIPELINE.format(forge=forge, index=index, owner=owner))
+    pure_project(folder / "plugin", 'dependencies = ["demo>=1.0"]', "demo-plugin", "0.1")
+    file = pipeline(pure_project(folder), PIPELINE.format(forge=forge, index=index, owner=owner))
     cli("ci", file, "--provider", "github")
     return folder / ".github" / "workflows" / "release.yml"
 
@@ -114,10 +112,7 @@ def test_a_release_says_what_changed_since_the_one_before(forge, tmp_path):
     variables = forge.variables(owner)
     publish = "publish: {pypi: {repository: ./site}, github-release: true}"
     for version, variants in (("1.0", "{cpu: {}, old: {name: demo-old}}"), ("1.1", "{cpu: {}}")):
-        write(
-            tmp_path,
-            {"pyproject.toml": PROJECT.format("demo", version, ""), "src/demo.py": "", ".gitignore": "dist\nsite"},
-        )
+        write(pure_project(tmp_path, version=version), {".gitignore": "dist\nsite"})
         file = pipeline(
             tmp_path,
             f"abi: pure\nsdist: false\nvariants: {variants}\n{publish}",
@@ -138,10 +133,7 @@ def next_release(forge, tmp_path):
     owner = forge.new_owner()
 
     def build(version, index="repository: ./site"):
-        write(
-            tmp_path,
-            {"pyproject.toml": PROJECT.format("demo", version, ""), "src/demo.py": "", ".gitignore": "dist\nsite"},
-        )
+        write(pure_project(tmp_path, version=version), {".gitignore": "dist\nsite"})
         index = index.replace("FORGE/", f"{forge.url}{owner}/")
         file = pipeline(tmp_path, f"abi: pure\nsdist: false\npublish: {{pypi: {{{index}}}, github-release: true}}")
         forge.push(commit(tmp_path, f"v{version}"), owner)

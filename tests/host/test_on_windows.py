@@ -32,6 +32,7 @@ PROJECT = {
     "three.c": THREE,
     "src/adder/__init__.py": "import ctypes\nadd = ctypes.CDLL(__path__[0] + '/libadder.dll').add\n",
 }
+CELLS = ["cpu-windows-x86_64-py3", "sdist"]
 MINGW = {"CC": "gcc", "CMAKE_GENERATOR": "Ninja"}
 
 
@@ -73,17 +74,18 @@ def test_init_plan_and_ci(windows, project):
     assert b'SHIPWAY_PIPELINE: "./pipelines/ci.yml"\n' in workflow
 
 
-@pytest.mark.parametrize("configuration", ["Release", "RelWithDebInfo"])
-def test_a_rehearsal_by_the_host_builder(windows, project, configuration):
+@pytest.mark.parametrize(("configuration", "more"), [("Release", ""), ("RelWithDebInfo", "sdist: false\ntrials: []")])
+def test_a_rehearsal_by_the_host_builder(windows, project, configuration, more):
     smoke = 'smoke: {run: [python, -c, "import adder; assert adder.add(2, 3) == 5"]}'
-    write(project, {"release.yml": f"configuration: {configuration}\n{smoke}"})
+    write(project, {"release.yml": f"configuration: {configuration}\n{smoke}\n{more}"})
     # Wine sets TEMP itself, whatever it is given.
     temporary = windows_path(write(project.parent / "a temp", {"a": ""}))
     start = f"import os, shipway.cli; os.environ['TEMP'] = {temporary!r}; shipway.cli.main()"
     arguments = [windows.python, "-c", start, "release", "release.yml", "--dry-run", "--strict", "--format=json"]
     result = json.loads(windows.run(*arguments, cwd=project, env=MINGW | {"CFLAGS": "-O0"}))
-    assert smoke_results(result) == {"cpu-windows-x86_64-py3": [("passed", "native")], "sdist": [("passed", "native")]}
-    assert [row["state"] for row in result["published"]] == ["published"] * 2
+    assert smoke_results(result) == {"cpu-windows-x86_64-py3": [("passed", "native")]}
+    assert [cell["id"] for cell in result["cells"] if "passed" in str(cell["trials"])] == ([] if more else CELLS)
+    assert [row["state"] for row in result["published"]] == ["published"] * (1 if more else 2)
     assert [row["verdict"] for file in result["files"] for row in file["verdicts"]] == ["optimized"]
     assert "a temp" in (project / "dist" / "logs" / "cpu-windows-x86_64-py3.log").read_text(encoding="utf-8")
     assert b"three.c" not in members(next(project.glob("dist/*.whl")))["adder/libadder.dll"]
@@ -140,10 +142,13 @@ def visual_studio(tmp_path_factory):
     return {"PROGRAMFILES(X86)": windows_path(folder), "VSWHERE_ANSWER": answer}
 
 
-@pytest.mark.parametrize(("cuda", "toolset"), [("12.2", "14.29"), ("13.1", "14.44"), ("13.2", "14.51")])
-def test_a_cuda_cell_gets_ninja_and_a_toolset_that_its_toolkit_accepts(windows, visual_studio, project, cuda, toolset):
+def test_a_cuda_cell_gets_ninja_and_a_toolset_that_its_toolkit_accepts(windows, visual_studio, project):
     write(project, {"release.yml": "configuration: Release\nvariants: {gpu: {accelerator: cuda}}"})
-    toolkit = write(project.parent / "a toolkit", {"bin/nvcc.bat": f"@echo Cuda compilation tools, release {cuda}, V1"})
+    toolsets = {"12.2": "14.29", "13.1": "14.44", "13.2": "14.51"}
+    toolkits = [
+        write(project.parent / f"toolkit {cuda}", {"bin/nvcc.bat": f"@echo Cuda compilation tools, release {cuda}, V1"})
+        for cuda in toolsets
+    ]
     code = f"""
 import json, os, pathlib, shipway
 from shipway.builders.cibuildwheel import identifiers, settings
@@ -153,14 +158,16 @@ from shipway.release.building.cell_builder import CellBuilder
 from shipway.sources import staging
 os.environ.update({visual_studio!r})
 loaded, log = shipway.load("release.yml"), processes.Log(processes.Processes())
-cells = CellBuilder(loaded.release, staging.read_sources(loaded, pathlib.Path("dist")))
-spec = cells.job_for(shipway.plan(loaded).cells[0], "cibuildwheel", log, ()).spec
-started_with = settings.environment_for(spec, settings.Launch())
-options = read_options("windows", identifiers.identifier(spec.cell), pathlib.Path(), started_with)
-options = options.build_options(identifiers.identifier(spec.cell))
-print(json.dumps(options.environment.as_dictionary(started_with)))"""
-    seen = json.loads(windows.script(code, cwd=project, env={"CUDA_PATH": windows_path(toolkit)}))
-    assert seen["VCVARS_ARGUMENTS"] == f"x64 -vcvars_ver={toolset}"
-    assert (seen["CMAKE_GENERATOR"], seen["CXX"], seen["DISTUTILS_USE_SDK"]) == ("Ninja", "cl", "1")
-    assert seen["CUDACXX"] == f"Z:{toolkit}/bin/nvcc.bat"
-    assert "Auxiliary" in seen["PATH"].split(";")[0]
+for os.environ["CUDA_PATH"] in {list(map(windows_path, toolkits))!r}:
+    cells = CellBuilder(loaded.release, staging.read_sources(loaded, pathlib.Path("dist")))
+    spec = cells.job_for(shipway.plan(loaded).cells[0], "cibuildwheel", log, ()).spec
+    started_with = settings.environment_for(spec, settings.Launch())
+    options = read_options("windows", identifiers.identifier(spec.cell), pathlib.Path(), started_with)
+    options = options.build_options(identifiers.identifier(spec.cell))
+    print(json.dumps(options.environment.as_dictionary(started_with)))"""
+    printed = map(json.loads, windows.script(code, cwd=project).splitlines())
+    for seen, toolkit, toolset in zip(printed, toolkits, toolsets.values(), strict=True):
+        assert seen["VCVARS_ARGUMENTS"] == f"x64 -vcvars_ver={toolset}"
+        assert (seen["CMAKE_GENERATOR"], seen["CXX"], seen["DISTUTILS_USE_SDK"]) == ("Ninja", "cl", "1")
+        assert seen["CUDACXX"] == f"Z:{toolkit}/bin/nvcc.bat"
+        assert "Auxiliary" in seen["PATH"].split(";")[0]

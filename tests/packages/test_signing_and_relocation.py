@@ -3,6 +3,7 @@
 import base64
 import csv
 import hashlib
+import json
 import struct
 import sys
 
@@ -22,6 +23,8 @@ from support import (
     members,
     need,
     need_linux,
+    pipeline,
+    pure_project,
     run,
     smoke_results,
     write,
@@ -30,20 +33,24 @@ from support import (
 CALLER = "int add(int, int); int twice(int a) { return add(a, a) + 1; }"
 
 
-def test_hashes_record_and_the_gate_cover_the_signed_bytes(sample_toolchains, tmp_path):
+def test_hashes_record_and_the_gate_cover_the_signed_bytes_and_symbols_can_stay_inside(sample_toolchains, tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "cert.pem"
     request = ["-newkey", "rsa:2048", "-nodes", "-subj", "/CN=throwaway", "-addext", "extendedKeyUsage=codeSigning"]
     run(need("openssl"), "req", "-x509", *request, "-keyout", key, "-out", certificate)
     text = f"""
     platforms: windows-x86_64
+    symbols: inside
     sign:
       binaries: {need_linux("osslsigncode")} sign -certs {certificate} -key {key} -in {{file}} -out {{output}}
       packages: openssl dgst -sha256 -sign {key} -out {{file}}.sig {{file}}
     """
     output = tmp_path / "dist"
-    result = cli_json("build", copy_sample(tmp_path, text), "--variant", "cpu", "--output", output, "--no-smoke")
+    file = copy_sample(tmp_path, text, "RelWithDebInfo")
+    result = cli_json("build", file, "--variant", "cpu", "--output", output, "--no-smoke")
     wheel = members(next(output.glob("*.whl")))
     everything = wheel | members(output / "Sample.1.2.0.nupkg") | members(output / "Sample.Managed.1.2.0.nupkg")
+    assert {"sample/samplecore.pdb", "runtimes/win-x64/native/samplecore.pdb"} < set(everything)
+    assert not [*output.rglob("*.snupkg"), *output.rglob("*.symbols.zip")]
     binaries = [name for name in everything if name.endswith((".dll", ".pyd"))]
     assert len(binaries) == 4
     for name in binaries:
@@ -72,8 +79,8 @@ def test_hashes_record_and_the_gate_cover_the_signed_bytes(sample_toolchains, tm
     run(need_linux("sha256sum"), "--check", "SHA256SUMS", cwd=output)
 
 
-def test_a_failing_signing_command_fails_the_cell(sample_toolchains, tmp_path):
-    file = copy_sample(tmp_path, "sign: {packages: 'no-such-signer {file}', package-names: '*'}")
+def test_a_failing_signing_command_fails_the_cell(tmp_path):
+    file = pipeline(pure_project(tmp_path), "abi: pure\nsign: {packages: 'no-such-signer {file}', package-names: '*'}")
     assert (
         "no-such-signer could not be started"
         in cli("build", file, "--cell", "sdist", "-o", tmp_path / "d", status=1).stdout
@@ -91,16 +98,21 @@ def test_a_library_that_patchelf_has_changed_still_loads_when_stripped(tmp_path)
     assert "add" in run(need_linux("nm"), "--dynamic", file)
 
 
-def test_repaired_dependencies_come_along_into_the_nuget_package(sample_toolchains, tmp_path):
+def test_repaired_dependencies_come_along_into_the_nuget_package_and_nothing_is_tested_twice(
+    sample_toolchains, tmp_path
+):
     library(tmp_path / "vendor" / "libvendor.so", compiler=["gcc"], flags=["-O2", "-Wl,-soname,libvendor.so"])
     file = copy_sample(tmp_path, "platforms: linux-x86_64")
     with (tmp_path / "packaging" / "sample" / "CMakeLists.txt").open("a") as cmake:
         cmake.write(f'target_link_libraries(samplecore PRIVATE -Wl,--no-as-needed "{tmp_path}/vendor/libvendor.so")\n')
     environment = {"AUDITWHEEL_LD_LIBRARY_PATH": str(tmp_path / "vendor")}
-    result = cli_json("build", file, "--variant", "cpu", "--output", tmp_path / "dist", env=environment)
+    build = ["build", file, "--variant", "cpu", "--output", tmp_path / "dist", "--format=json"]
+    first, again = (cli(*build, env=environment) for _ in range(2))
+    for step in ("restoring the package", "installing the wheel"):
+        assert (step in first.stderr, step in again.stderr) == (True, False)
     natives = [name for name in members(tmp_path / "dist" / "Sample.1.2.0.nupkg") if name.startswith("runtimes")]
     assert [name.split("/")[-1][:9] for name in natives] == ["libsample", "libvendor"]
-    assert smoke_results(result)["cpu-nuget"] == [("passed", "native")] * 2
+    assert smoke_results(json.loads(first.stdout))["cpu-nuget"] == [("passed", "native")] * 2
 
 
 def test_a_flattened_macos_library_keeps_a_valid_ad_hoc_signature(tmp_path):

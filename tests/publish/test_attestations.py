@@ -13,7 +13,7 @@ from shipway.publish.python_index import PythonServer
 from shipway.publish.routing import Overrides
 from shipway.publish.throwaway_index import index_server
 from shipway.release.publishing.publish_command import PublishOptions, publish_folder
-from support import cli, need_linux, pipeline, run, write
+from support import cli, need_linux, pipeline, pure_project, run
 
 SIGNER = """
 import json, os, sys
@@ -42,7 +42,7 @@ def publish(tmp_path, monkeypatch):
     def publish(more=""):
         with index_server(tmp_path / "index") as url:
             text = f"abi: pure\ntrials: []\npublish: {{pypi: {{repository: '{url}', {more}}}}}"
-            cli("build", pipeline(write(tmp_path / "p", {"demo.py": ""}), text), "-o", tmp_path / "dist")
+            cli("build", pipeline(pure_project(tmp_path / "p"), text), "-o", tmp_path / "dist")
             publish_folder(tmp_path / "dist", PublishOptions(Overrides(), wait=5), TaskProgress(), print)
         return sent
 

@@ -12,7 +12,7 @@ from shipway.publish.destination import Upload
 from shipway.publish.python_index import PythonServer
 from shipway.publish.receipt import Receipt
 from shipway.publish.uploading import Publication
-from support import cli, pipeline, wheel, write
+from support import cli, pipeline, pure_project, wheel
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def test_pypis_rules_close_an_old_release_before_anything_is_sent(pypi, tmp_path
 
 
 def test_status_0_means_that_every_file_is_served(pypi, tmp_path):
-    file = pipeline(write(tmp_path, {"demo.py": ""}), "abi: pure\ntrials: clean")
+    file = pipeline(pure_project(tmp_path), "abi: pure\ntrials: clean")
     pypi.lag = 3600
     late = cli("release", file, "--wait=1", "--format=json", cwd=tmp_path, env=pypi.variables, status=4)
     assert (json.loads(late.stdout)["ok"], len(pypi.files)) == (False, 2)

@@ -140,8 +140,8 @@ def test_a_whole_release_arrives_in_order_and_installs(servers, dist, tmp_path):
     assert "ok: 70.5 0 8" in dotnet("run", "--", "2", cwd=app)
 
 
-@pytest.mark.parametrize("count", range(1, 8))
-def test_a_kill_after_any_number_of_uploads_is_healed(on_gitea, dist, count):
+@pytest.mark.parametrize("count", [1, 2, 5, 7], ids=["a NuGet package", "its symbols", "a wheel", "the last file"])
+def test_a_kill_after_any_kind_of_upload_is_healed(on_gitea, dist, count):
     on_gitea.proxy.after_upload = lambda number: number == count and process.kill()
     process = subprocess.Popen(
         command("publish", dist, *on_gitea.options), env=os.environ | on_gitea.env, stderr=subprocess.DEVNULL

@@ -17,9 +17,7 @@ from shipway.publish.static_index import StaticIndex, locked
 from shipway.publish.throwaway_index import index_server, web_server
 from shipway.publish.uploading import Publication
 from shipway.sources.staging import read_sources
-from support import cli, cli_json, copy_sample, pipeline, run, wheel, write
-
-PURE = {"pyproject.toml": '[project]\nname = "demo"\nversion = "1.0"\nrequires-python = ">=3.9"', "demo.py": ""}
+from support import cli, cli_json, pipeline, pure_project, run, wheel, write
 
 
 def upload(folder, version="1.0", content=""):
@@ -94,10 +92,10 @@ def test_files_that_live_elsewhere_are_listed_once_they_are_served(tmp_path):
     assert "metadata" not in page
 
 
-def test_pip_and_uv_install_both_variants_of_the_sample(sample_toolchains, tmp_path):
-    own = "{local: cu130, platforms: linux-x86_64, publish: {pypi: {repository: ./site/cu130}}}"
-    settings = f"platforms: linux-x86_64\ndotnet:\nsmoke: []\nprove-sdist: false\nvariants: {{gpu: {own}}}\n"
-    file = copy_sample(tmp_path, settings + "publish: {pypi: {repository: ./site/cpu}}")
+def test_pip_and_uv_install_both_variants(tmp_path):
+    own = "{local: cu130, publish: {pypi: {repository: ./site/cu130}}}"
+    settings = f"abi: pure\ntrials: []\nvariants: {{cpu: {{}}, gpu: {own}}}\n"
+    file = pipeline(pure_project(tmp_path), settings + "publish: {pypi: {repository: ./site/cpu}}")
     cli("release", file, cwd=tmp_path)
     isolated = {"PATH": os.environ["PATH"], "PIP_CONFIG_FILE": os.devnull}
     installers = {
@@ -106,11 +104,11 @@ def test_pip_and_uv_install_both_variants_of_the_sample(sample_toolchains, tmp_p
     }
     with web_server(tmp_path / "site") as url:
         for name, command in installers.items():
-            for index, version in (("cpu", "1.2.0"), ("cu130", "1.2.0+cu130")):
+            for index, version in (("cpu", "1.0"), ("cu130", "1.0+cu130")):
                 target = tmp_path / f"{name}-{index}"
-                run(*command, "--index-url", url + index, "--target", target, "sample", env=isolated)
-                assert (target / f"sample-{version}.dist-info").is_dir()
-                run(sys.executable, "-m", "sample.selftest", cwd=target)
+                run(*command, "--index-url", url + index, "--target", target, "demo", env=isolated)
+                assert (target / f"demo-{version}.dist-info").is_dir()
+                run(sys.executable, "-c", "import demo", cwd=target)
 
 
 OWN_INDEX = """
@@ -125,7 +123,7 @@ smoke: {{run: python -c "import demo"}}
 
 def test_the_rehearsal_applies_pypis_rules_only_to_what_goes_there_and_says_what_users_type(tmp_path):
     own = "{repository: ./site/cu129, index: 'https://demo.example.invalid/cu129'}"
-    result = cli_json("release", pipeline(write(tmp_path, PURE), OWN_INDEX.format(own=own)), "--dry-run", cwd=tmp_path)
+    result = cli_json("release", pipeline(pure_project(tmp_path), OWN_INDEX.format(own=own)), "--dry-run", cwd=tmp_path)
     assert result["install"] == [
         'pip install "demo==1.0"',
         'pip install "demo==1.0+cu129" --extra-index-url "https://demo.example.invalid/cu129"',
@@ -138,7 +136,7 @@ def test_the_rehearsal_applies_pypis_rules_only_to_what_goes_there_and_says_what
 
 def test_one_preflight_covers_all_and_a_variants_server_has_its_own_password(tmp_path):
     with index_server(tmp_path / "usual") as usual, index_server(tmp_path / "own") as own:
-        file = pipeline(write(tmp_path / "p", PURE), OWN_INDEX.format(own=f"{{repository: '{own}'}}"))
+        file = pipeline(pure_project(tmp_path / "p"), OWN_INDEX.format(own=f"{{repository: '{own}'}}"))
         cli("build", file, "-o", tmp_path / "dist")
         command, secrets = (
             ["publish", tmp_path / "dist", "--repository-url", usual],

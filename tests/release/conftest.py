@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from support import need_compiler, setuptools_project
+from support import need_compiler, pure_project, setuptools_project
 
 
 @pytest.fixture
@@ -10,3 +10,8 @@ def project(tmp_path):
     need_compiler()
     # The comment keeps an earlier run of the tests out of the cache.
     return setuptools_project(tmp_path / "project", f"# {time.time_ns()}")
+
+
+@pytest.fixture
+def pure(tmp_path):
+    return pure_project(tmp_path / "project", f"# {time.time_ns()}")

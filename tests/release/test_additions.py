@@ -6,7 +6,7 @@ import pytest
 
 from clients import pip_download
 from shipway.publish.throwaway_index import web_server
-from support import THIS_PYTHON, cli, cli_json, commit, path_with_pythons, pipeline, write
+from support import THIS_PYTHON, cli, cli_json, commit, path_with_pythons, pipeline, pure_project, write
 
 SETTINGS = "abi: pure\ntrials: []\npublish: {{pypi: {{repository: ./site}}}}\nvariants: {{{}}}\n{}"
 FIRST, BOTH = "cpu: {}", "cpu: {}, cu130: {local: cu130}"
@@ -49,7 +49,7 @@ def test_a_version_from_git_stays_the_tags_and_each_install_line_gets_its_own_va
     ],
 )
 def test_without_a_tag_the_sdist_or_the_receipt_shows_a_change(tmp_path, more, in_git, keeps_folder, witness):
-    file = pipeline(write(tmp_path, {"src/demo.py": "", ".gitignore": "dist\nsite"}), SETTINGS.format(FIRST, more))
+    file = pipeline(write(pure_project(tmp_path), {".gitignore": "dist\nsite"}), SETTINGS.format(FIRST, more))
     if in_git:
         commit(tmp_path)
     cli("release", file, cwd=tmp_path)
@@ -63,7 +63,7 @@ def test_without_a_tag_the_sdist_or_the_receipt_shows_a_change(tmp_path, more, i
 
 
 def test_a_tag_excuses_neither_an_untracked_file_nor_what_the_sdist_disproves(tmp_path):
-    file = pipeline(write(tmp_path, {"src/demo.py": "", ".gitignore": "dist\nsite"}), SETTINGS.format(FIRST, ""))
+    file = pipeline(write(pure_project(tmp_path), {".gitignore": "dist\nsite"}), SETTINGS.format(FIRST, ""))
     cli("release", file, cwd=tmp_path)
     shutil.rmtree(tmp_path / "dist")
     pipeline(write(tmp_path, {"src/demo.py": "changed = 1"}), SETTINGS.format(BOTH, ""))
@@ -75,7 +75,7 @@ def test_a_tag_excuses_neither_an_untracked_file_nor_what_the_sdist_disproves(tm
 
 
 def test_nothing_is_added_to_a_release_whose_sources_nothing_shows(tmp_path):
-    write(tmp_path, {"src/demo.py": "", ".gitignore": "dist\nsite"})
+    write(pure_project(tmp_path), {".gitignore": "dist\nsite"})
     file = pipeline(tmp_path, SETTINGS.format(FIRST, "sdist: false"))
     cli("release", file, cwd=tmp_path)
     shutil.rmtree(tmp_path / "dist")

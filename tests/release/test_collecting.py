@@ -3,17 +3,16 @@ import shutil
 
 import pytest
 
-from support import cli, cli_json, need_compiler, pipeline, setuptools_project
+from support import cli, cli_json, pipeline, pure_project
 
 pytestmark = pytest.mark.xdist_group("collecting")
 
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    need_compiler()
     folder = tmp_path_factory.mktemp("collecting")
     file = pipeline(
-        setuptools_project(folder / "project"), "sdist: false\nvariants: {cpu: {}, other: {name: demo-other}}"
+        pure_project(folder / "project"), "abi: pure\nsdist: false\nvariants: {cpu: {}, other: {name: demo-other}}"
     )
     for variant in ("cpu", "other"):
         cli("build", file, "--variant", variant, "--output", folder / "parts" / variant)

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from extension_builds import TWO_VARIANTS, before_setup
+from extension_builds import TWO_PURE, TWO_VARIANTS, before_packing, before_setup
 from shipway.release.manifest import read_manifest
 from support import (
     cli,
@@ -36,13 +36,13 @@ def test_a_failed_cell_shows_its_error_hides_secrets_and_stops_no_other(project)
 
 
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
-def test_an_interruption_leaves_no_child_and_no_half_package_and_the_build_resumes(project, tmp_path, interruption):
+def test_an_interruption_leaves_no_child_and_no_half_package_and_the_build_resumes(pure, tmp_path, interruption):
     need_linux()
     marker = tmp_path / "started"
     stall = "p = subprocess.Popen(['sleep', '600'], start_new_session=True); "
     stall += f"open({str(marker)!r}, 'w').write(str(p.pid)); p.wait()"
-    before_setup(project, f"if os.environ.get('MODE') and not os.path.exists({str(marker)!r}): {stall}")
-    arguments = ["build", pipeline(project, TWO_VARIANTS), "--output", project / "out", "--jobs", "1"]
+    before_packing(pure, f"if os.environ.get('MODE') and not os.path.exists({str(marker)!r}): {stall}")
+    arguments = ["build", pipeline(pure, TWO_PURE), "--output", pure / "out", "--jobs", "1"]
     process = subprocess.Popen(
         command(*arguments),
         stderr=subprocess.PIPE,
@@ -60,7 +60,7 @@ def test_an_interruption_leaves_no_child_and_no_half_package_and_the_build_resum
     assert process.returncode == 130
     assert int(marker.read_text()) in [child.pid for child in children]
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, timeout=2)[1])
-    assert [path.name for path in (project / "out").iterdir()] == ["logs"]
+    assert [path.name for path in (pure / "out").iterdir()] == ["logs"]
     assert [cell["cached"] for cell in cli_json(*arguments)["cells"]] == [True, False]
 
 
@@ -76,6 +76,7 @@ def test_a_compile_error_opens_the_summary_and_its_tree_can_be_kept_and_entered(
     assert "\ngate passed" not in done.stdout
     assert "Traceback (most recent call last)" in done.stderr
     cell, report = first.split(": ")[1], (project / "dist" / "report.html").read_text(encoding="utf-8")
+    assert "<title>shipway: failed" in report
     assert f'<a href="logs/{cell}.log">' in report
     assert ("error on &lt;purpose&gt;\n" in report, "\\n" in report) == (True, False)
     kept = Path(re.search(r"Its project folder is kept: (.*)", done.stdout)[1])
@@ -90,18 +91,31 @@ def test_a_compile_error_opens_the_summary_and_its_tree_can_be_kept_and_entered(
     assert not kept.exists()
 
 
-def test_verbose_shows_the_tools_output_with_secrets_hidden(project):
-    file = pipeline(project, "abi: pure\nsdist: false\nbefore: python step.py\npass-secrets: MY_TOKEN")
-    write(project, {"step.py": "import os; print('I see', os.environ['MY_TOKEN']); exit(1)"})
+def test_verbose_shows_the_tools_output_with_secrets_hidden(pure):
+    file = pipeline(pure, "abi: pure\nsdist: false\nbefore: python step.py\npass-secrets: MY_TOKEN")
+    write(pure, {"step.py": "import os; print('I see', os.environ['MY_TOKEN']); exit(1)"})
     secret = {"MY_TOKEN": "hunter2hunter2"}
-    assert "I see" not in cli("build", file, cwd=project, env=secret, status=1).stderr
-    done = cli("release", file, "--dry-run", "--verbose", "--keep", cwd=project, env=secret, status=1)
+    assert "I see" not in cli("build", file, cwd=pure, env=secret, status=1).stderr
+    done = cli("release", file, "--dry-run", "--verbose", "--keep", cwd=pure, env=secret, status=1)
     assert "cpu-any-py3 | I see ***\n" in done.stderr
     assert Path(re.search(r"Its project folder is kept: (.*)", done.stdout)[1], "step.py").is_file()
-    inside = cli("shell", file, "--cell", "cpu-any-py3", "--", "python", "-V", cwd=project, env=secret)
+    inside = cli("shell", file, "--cell", "cpu-any-py3", "--", "python", "-V", cwd=pure, env=secret)
     assert "A step failed, so this is the steps' own tree" in inside.stderr
 
 
 @pytest.mark.quick
 def test_a_shell_for_an_unknown_cell_is_refused(tmp_path):
     assert 'Did you mean "sdist"?' in cli("shell", pipeline(tmp_path), "--cell", "sdsit", status=2).stderr
+
+
+def test_a_cell_without_its_tools_is_named_and_the_others_go_on(project, tmp_path):
+    need_linux()
+    variants = "variants: {cpu: {}, gpu: {name: demo-gpu}}\noverrides: {variant: gpu, builder: cibuildwheel}"
+    file = pipeline(project, f"sdist: false\npython: '3.11'\n{variants}")
+    arguments = ["build", file, "--output", tmp_path / "dist"]
+    report = cli(*arguments).stdout
+    assert "not built: gpu-linux-x86_64-cp311\n  for cibuildwheel's Linux wheels, a running Docker" in report
+    assert "Incomplete, so it cannot be published" in report
+    cli(*arguments, "--strict", status=1)
+    cli(*arguments, "--cell", "gpu-linux-x86_64-cp311", status=1)
+    assert 'Did you mean "gpu"?' in cli(*arguments, "--variant", "gpus", status=2).stderr

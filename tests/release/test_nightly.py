@@ -11,7 +11,7 @@ from dotnet_projects import Consumer, project
 from shipway.pipeline.nightly import nuget_nightly, python_nightly
 from shipway.pipeline.versions import nuget_order, nuget_version
 from shipway.release.publishing.nightly import nightly_of
-from support import cli, cli_json, commit, members, pipeline, run, write
+from support import cli, cli_json, commit, members, pipeline, pure_project, run, write
 
 STAMP, LATER = "20260102030405", "20260103000000"
 VERSIONS = st.from_regex(r"[0-2]\.[0-2](\.[0-2])?((a|b|rc)[1-3])?", fullmatch=True)
@@ -55,7 +55,7 @@ def test_a_nightly_goes_to_its_own_place_once_for_each_revision(tmp_path, monkey
     publish: {pypi: {repository: ./site/releases}}
     ci: {nightly: {pypi: {repository: ./site/nightly}}}
     """
-    file = pipeline(write(tmp_path, {"src/demo.py": ""}), text)
+    file = pipeline(pure_project(tmp_path), text)
     commit(tmp_path, "v1.0")
     elsewhere = {"TWINE_REPOSITORY_URL": "./site/releases"}
     result = cli_json("release", file, "--nightly", cwd=tmp_path, env=elsewhere)
@@ -70,7 +70,7 @@ def test_a_nightly_goes_to_its_own_place_once_for_each_revision(tmp_path, monkey
 
 
 def test_nuget_restores_a_nightly(sample_toolchains, tmp_path):
-    text = "dotnet: {project: cs/Tally/Tally.csproj}\nci: {nightly: {nuget: {source: ../feed}}}"
+    text = "dotnet: {project: cs/Tally/Tally.csproj}\nci: {nightly: {nuget: {source: ../feed}}}\ntrials: []"
     file = project(tmp_path / "p", text)
     commit(file.parent, "v1.2.0")
     assert cli_json("release", file, "--nightly", cwd=file.parent)["version"].startswith("1.2.1-0.dev.20")
@@ -103,7 +103,7 @@ def test_nightlies_sort_as_their_commits_do_whatever_the_clocks_and_the_other_br
 
 def test_a_nightly_is_refused_if_its_version_would_not_name_its_sources(tmp_path, monkeypatch):
     file = pipeline(
-        write(tmp_path, {".gitignore": "dist\nsite"}),
+        write(pure_project(tmp_path), {".gitignore": "dist\nsite"}),
         "abi: pure\ntrials: []\nci: {nightly: {pypi: {repository: ./site}}}",
     )
     commit_at(tmp_path, monkeypatch, "2026-01-02T03:04:05Z")

@@ -7,16 +7,11 @@ import time
 import pytest
 
 from shipway.rules.trial_results import Obstacle, Status, TrialResult, merged_results
-from support import cli, cli_json, members, pipeline, wheel, write
+from support import cli, cli_json, members, pipeline, pure_project, wheel, write
 from tried import only_from, pure
 
-SETUP = """
-import os, pathlib, setuptools
-pathlib.Path("demo.py").write_text(pathlib.Path(os.environ["OUTSIDE"]).read_text())
-setuptools.setup(name="demo", version="1.0", py_modules=["demo"], install_requires={requires})
-# {mark}
-"""
-SETTINGS = "name: demo\nabi: pure\nsdist: false\npublish: {pypi: {repository: ../site}}\ntrials: clean\n"
+HOOK = "import os, shutil; shutil.copy(os.environ['OUTSIDE'], 'src/demo.py')"
+SETTINGS = "abi: pure\nsdist: false\npublish: {pypi: {repository: ../site}}\ntrials: clean\n"
 
 
 @pytest.fixture
@@ -25,8 +20,8 @@ def project(tmp_path, monkeypatch):
 
     def make(code, requires=()):
         monkeypatch.setenv("OUTSIDE", str(write(tmp_path, {"outside.py": code}) / "outside.py"))
-        setup = SETUP.format(requires=list(requires), mark=time.time_ns())
-        return pipeline(write(tmp_path / "project", {"setup.py": setup}), SETTINGS).parent
+        folder = pure_project(tmp_path / "project", f"dependencies = {list(requires)} # {time.time_ns()}")
+        return pipeline(write(folder, {"hook.py": HOOK}), SETTINGS).parent
 
     return make
 
@@ -63,10 +58,7 @@ def test_a_cached_wheel_that_cannot_be_built_anew_is_refused(project, tmp_path):
 
 
 def test_a_release_resolves_its_build_requirements_anew(tmp_path):
-    requires = (
-        '[build-system]\nrequires = ["setuptools", "shipway-test-helper"]\n[project]\nname = "demo"\nversion = "1"'
-    )
-    file = pipeline(write(tmp_path / "project", {"pyproject.toml": requires, "demo.py": ""}), SETTINGS)
+    file = pipeline(pure_project(tmp_path / "project", requires=["shipway-test-helper"]), SETTINGS)
     versions = []
     for version, command in (("1", "build"), ("2", "release")):
         wheel(tmp_path / "index", {"helper.py": ""}, "any", "shipway-test-helper", version, python="py3-none")

@@ -20,6 +20,7 @@ from support import (
     nupkg,
     nvcc,
     pipeline,
+    pure_project,
     run,
     setuptools_project,
     smoke_results,
@@ -33,7 +34,7 @@ PYPROJECT = '[build-system]\nrequires = ["setuptools>=77"]\n[project]\nname = "d
 
 @pytest.fixture
 def project(tmp_path):
-    return write(tmp_path / "project", {"pyproject.toml": PYPROJECT, "demo.py": "ANSWER = 42\n"})
+    return pure_project(tmp_path / "project")
 
 
 def test_a_real_release_to_loopback_can_be_run_again(project, tmp_path):
@@ -52,7 +53,7 @@ def test_a_real_release_to_loopback_can_be_run_again(project, tmp_path):
 
 
 def test_a_real_release_installs_by_name_first(project, tmp_path):
-    write(project, {"pyproject.toml": PYPROJECT + 'requires-python = "<3"'})
+    pure_project(project, 'requires-python = "<3"')
     with index_server(tmp_path / "index") as url:
         file = pipeline(project, f"abi: pure\npublish: {{pypi: {{repository: '{url}'}}}}")
         done = cli(
@@ -139,7 +140,7 @@ def test_publish_names_the_revision_and_runs_the_tests_that_were_left_out(projec
 
 
 def test_an_empty_wheel_is_no_release(project, tmp_path):
-    write(project, {"pyproject.toml": f"{PYPROJECT}[tool.setuptools]\npackages = []\n"})
+    (project / "src" / "demo.py").unlink()
     printed = cli("release", pipeline(project, "abi: pure"), "--dry-run", "-o", tmp_path / "dist", status=1).stdout
     assert "holds nothing but its metadata" in printed
 
@@ -149,7 +150,7 @@ def test_an_optional_extension_that_failed_to_compile_is_not_published(tmp_path)
     extension = "Extension('demo', ['demo.c'], optional=True)"
     setup = f"from setuptools import *\nsetup(ext_modules=[{extension}], py_modules=['a'])"
     project = write(setuptools_project(tmp_path / "p"), {"setup.py": setup, "demo.c": "#error", "a.py": ""})
-    text = "sdist: false\nplatforms: macos-arm64\nbuilder: cross\n"
+    text = "sdist: false\ntrials: []\nplatforms: macos-arm64\nbuilder: cross\n"
     arguments = ["release", pipeline(project, text), "--dry-run", "-o", tmp_path / "dist"]
     assert "holds no machine code" in cli(*arguments, status=1).stderr
     pipeline(project, text + "waivers: {rule: native-optimized, reason: it falls back to Python there}")
@@ -192,23 +193,16 @@ def test_collect_reports_a_failed_smoke_test_and_a_later_pass_elsewhere_does_not
     cli("collect", dist, "-o", tmp_path / "all", status=1)
 
 
-def test_the_report_shows_a_cell_that_failed(tmp_path):
-    project = write(setuptools_project(tmp_path / "p"), {"demo.c": "#error on purpose"})
-    cli("build", pipeline(project), "-o", tmp_path / "dist", status=1)
-    assert "<title>shipway: failed" in report(tmp_path / "dist")
-    assert "on purpose" in report(tmp_path / "dist")
-
-
 def test_a_version_between_two_tags_is_rehearsed_and_not_published(project, tmp_path):
     dynamic = PYPROJECT.replace('version = "1.0"', 'dynamic = ["version"]\n[tool.setuptools_scm]')
     write(project, {"pyproject.toml": dynamic.replace('77"', '77", "setuptools-scm"')})
     with index_server(tmp_path / "index") as url:
-        file = pipeline(project, f"abi: pure\npublish: {{pypi: {{repository: '{url}', pypi-rules: true}}}}")
-        commit(write(commit(project, "v1.0"), {"demo.py": "ANSWER = 43\n"}))
+        file = pipeline(project, f"abi: pure\ntrials: []\npublish: {{pypi: {{repository: '{url}', pypi-rules: true}}}}")
+        commit(write(commit(project, "v1.0"), {"src/demo.py": "ANSWER = 43\n"}))
         assert "published (rehearsal)" in cli("release", file, "--dry-run", "-o", tmp_path / "dist").stdout
         credentials = {"TWINE_USERNAME": "a", "TWINE_PASSWORD": "b"}
         assert "no local version" in cli("publish", tmp_path / "dist", env=credentials, status=1).stderr
-        commit(write(project, {"demo.py": "ANSWER = 44\n"}))
+        commit(write(project, {"src/demo.py": "ANSWER = 44\n"}))
         said = cli("release", file, "--dry-run", "--prebuilt", "-o", tmp_path / "dist").stderr
         assert "and the checkout is at" in said
         write(project, {"pyproject.toml": PYPROJECT.replace("1.0", "1.0+cpu")})
@@ -218,7 +212,7 @@ def test_a_version_between_two_tags_is_rehearsed_and_not_published(project, tmp_
 def test_only_signing_sees_a_declared_secret_and_unsigned_files_are_not_published(project, tmp_path):
     secret, dist = {"CERT": "first line of it\nsecond line of it"}, tmp_path / "dist"
     unseen = "import os; assert 'CERT' not in os.environ"
-    write(project, {"setup.py": f"{unseen}\nimport setuptools; setuptools.setup(py_modules=['demo'])"})
+    write(project, {"hook.py": unseen})
     signer = "import os, sys; print(os.environ['CERT']); open(sys.argv[1] + '.sig', 'w').close()"
     settings = {
         "abi": "pure",

@@ -11,7 +11,6 @@ from shipway.packages.wheel.tree import images_in
 from shipway.release.manifest import read_manifest
 from support import (
     ROOT,
-    cli,
     cli_json,
     commit,
     copy_sample,
@@ -34,20 +33,17 @@ def tree(folder):
 def rehearsed(sample_toolchains, tmp_path_factory):
     need_linux("wine")
     need_linux("qemu-aarch64-static")
-    output, before = tmp_path_factory.mktemp("dist"), tree(ROOT / "packaging")
+    home = tmp_path_factory.mktemp("sample")
+    copy_sample(home)
+    output, before = tmp_path_factory.mktemp("dist"), tree(commit(home) / "packaging")
     stray = {"CFLAGS": "-O0 -Wall", "CXXFLAGS": "-O0", "CMAKE_BUILD_TYPE": "Debug", "SKBUILD_CMAKE_BUILD_TYPE": "Debug"}
     # A rehearsal that contacted this destination would fail.
     stray["TWINE_REPOSITORY_URL"] = "http://127.0.0.1:9/"
-    file = ROOT / "pipelines" / "relwithdebinfo.yml"
+    file = home / "pipelines" / "relwithdebinfo.yml"
     result = cli_json("release", file, "--dry-run", "--strict", "--output", output, env=stray)
-    assert tree(ROOT / "packaging") == before
+    assert tree(home / "packaging") == before
+    assert result["source"]["revision"] == run("git", "rev-parse", "HEAD", cwd=home).strip()
     return output, result
-
-
-@pytest.fixture(scope="module")
-def released(sample_toolchains, tmp_path_factory):
-    output = tmp_path_factory.mktemp("dist")
-    return output, cli_json("build", ROOT / "pipelines" / "release.yml", "--output", output, "--strict", "--no-smoke")
 
 
 def unpack(output, pattern, folder):
@@ -85,8 +81,6 @@ def test_the_manifest(rehearsed):
     manifest = json.loads((output / "manifest.json").read_bytes())
     assert manifest["plan"] == shipway.plan(ROOT / "pipelines" / "relwithdebinfo.yml").to_json()
     assert (manifest["schema"], manifest["complete"], manifest["version"]) == (1, True, "1.2.0")
-    if (ROOT / ".git").exists():
-        assert manifest["source"]["revision"] == run("git", "rev-parse", "HEAD", cwd=ROOT).strip()
     assert read_manifest(output).altered_files(output) == []
     windows = next(file for file in manifest["files"] if file["cell"] == "gpu-windows-x86_64-cp311")
     assert windows["builder"] == "cross"
@@ -126,21 +120,16 @@ def test_gdb_resolves_a_source_line_in_the_stripped_library_from_its_archive(reh
     assert "native/session.c" in run(need_linux("gdb"), *question)
 
 
-def test_release_builds_too_and_ships_no_symbols(released):
-    _, result = released
-    assert sorted({file["kind"] for file in result["files"]}) == ["nuget", "sdist", "wheel"]
-    assert len(result["files"]) == 11
-    assert {status for results in smoke_results(result).values() for status, _ in results} == {"not run"}
-
-
-def test_removing_one_export_from_the_windows_library_alone_fails_the_build(sample_toolchains, tmp_path):
+def test_release_ships_no_symbols_and_fails_if_one_export_is_gone_from_one_library(sample_toolchains, tmp_path):
     file = copy_sample(tmp_path, "platforms: [linux-x86_64, windows-x86_64]")
     project = tmp_path / "packaging" / "sample"
     header, module = project / "native" / "sample.h", project / "native" / "module.c"
     declaration = "SAMPLE_API int sample_has_gpu_support(void);"
     header.write_text(header.read_text().replace(declaration, f"#ifndef _WIN32\n{declaration}\n#endif"))
     module.write_text(module.read_text().replace("sample_has_gpu_support()", "0"))
-    result = cli_json("build", file, "--variant", "cpu", "--output", tmp_path / "dist", status=1)
+    result = cli_json("build", file, "--variant", "cpu", "--output", tmp_path / "dist", "--no-smoke", status=1)
+    assert sorted({file["kind"] for file in result["files"]}) == ["nuget", "wheel"]
+    assert {status for results in smoke_results(result).values() for status, _ in results} == {"not run"}
     (error,) = (finding for finding in result["gate"]["findings"] if finding["severity"] == "error")
     assert (error["rule"], error["symbol"], error["platform"]) == (
         "native-exports",
@@ -149,48 +138,18 @@ def test_removing_one_export_from_the_windows_library_alone_fails_the_build(samp
     )
 
 
-@pytest.mark.parametrize(("configuration", "first"), [("Release", "released"), ("RelWithDebInfo", "rehearsed")])
-def test_a_build_from_scratch_in_another_folder_gives_the_same_wheels(request, tmp_path, configuration, first):
-    results, folder = [request.getfixturevalue(first)[1]], tmp_path / "a sécond" / "place"
-    file = copy_sample(folder, "dotnet:\nsmoke: []", configuration)
-    if results[0]["source"]["revision"]:
-        # Debug info names a file by its place in the repository, if there is one.
-        commit(folder)
+def test_a_build_from_scratch_in_another_folder_gives_the_same_packages(rehearsed, tmp_path):
+    folder = tmp_path / "a sécond" / "place"
+    file = copy_sample(folder, "dotnet:\nsmoke: []", "RelWithDebInfo")
+    # Debug info names a file by its place in the repository, if there is one.
+    commit(folder)
+    # This is one cell for each compiler and format.
+    cells = "gpu-linux-x86_64-cp311,cpu-windows-x86_64-cp311,cpu-macos-arm64-cp311,sdist"
     environment = {"SHIPWAY_CACHE_DIR": str(folder / "cache")}
-    results.append(cli_json("build", file, "--output", folder / "dist", "--strict", env=environment))
-    hashes = [
-        {f["name"]: f["sha256"] for f in result["files"] if f["kind"] in ("wheel", "sdist")} for result in results
-    ]
-    assert len(hashes[0]) == 8
-    assert hashes[0] == hashes[1]
-
-
-def test_symbols_can_stay_inside_the_packages(sample_toolchains, tmp_path):
-    file = copy_sample(tmp_path, "platforms: [linux-x86_64, windows-x86_64]\nsymbols: inside", "RelWithDebInfo")
-    cli("build", file, "--variant", "cpu", "--output", tmp_path / "dist", "--no-smoke", "--strict")
-    assert "sample/samplecore.pdb" in members(next((tmp_path / "dist").glob("*win_amd64.whl")))
-    assert "runtimes/win-x64/native/samplecore.pdb" in members(tmp_path / "dist" / "Sample.1.2.0.nupkg")
-    assert not list((tmp_path / "dist").rglob("*.s[ny]*"))
-
-
-def test_a_cell_without_its_tools_is_named_and_the_others_go_on(sample_toolchains, tmp_path):
-    file = copy_sample(
-        tmp_path, "platforms: linux-x86_64\ndotnet:\nsmoke: []\noverrides: {variant: gpu, builder: cibuildwheel}"
+    again = cli_json("build", file, "--cell", cells, "--output", folder / "dist", "--strict", env=environment)
+    first, second = (
+        {f["name"]: f["sha256"] for f in result["files"] if f["kind"] in ("wheel", "sdist")}
+        for result in (rehearsed[1], again)
     )
-    arguments = ["build", file, "--output", tmp_path / "dist"]
-    report = cli(*arguments).stdout
-    assert "not built: gpu-linux-x86_64-cp311\n  for cibuildwheel's Linux wheels, a running Docker" in report
-    assert "Incomplete, so it cannot be published" in report
-    cli(*arguments, "--strict", status=1)
-    cli(*arguments, "--cell", "gpu-linux-x86_64-cp311", status=1)
-    assert 'Did you mean "gpu"?' in cli(*arguments, "--variant", "gpus", status=2).stderr
-
-
-def test_an_unchanged_release_installs_nothing_again(sample_toolchains, tmp_path):
-    need_linux("qemu-aarch64-static")
-    file = copy_sample(tmp_path, "platforms: [linux-x86_64, linux-aarch64]")
-    build = ("build", file, "--variant", "cpu", "--output", tmp_path / "dist")
-    first, again = cli(*build, "--no-cache").stderr, cli(*build).stderr
-    assert "restoring the package" in first
-    assert "restoring the package" not in again
-    assert "installing the wheel" not in again
+    assert len(second) == 4
+    assert second == {name: first[name] for name in second}

@@ -24,14 +24,14 @@ def test_a_rehearsal_fails_an_sdist_that_lacks_a_file(tmp_path, needed, expected
     setup = f"from setuptools import setup\n{needed}\nsetup(packages=['demo'], package_data={{'demo': ['*.txt']}})"
     files = {"setup.py": setup, "demo/__init__.py": "", "demo/table.txt": "", "table.txt": ""}
     files |= {"MANIFEST.in": "global-exclude *.txt", "pyproject.toml": '[project]\nname = "demo"\nversion = "1"'}
-    file = pipeline(write(tmp_path, files), "abi: pure")
+    file = pipeline(write(tmp_path, files), "abi: pure\ntrials: sdist")
     assert expected in cli("release", file, "--dry-run", cwd=tmp_path, status=1).stdout
 
 
 def test_an_untracked_module_fails_a_rehearsal_and_an_untracked_pipeline_does_not(tmp_path):
     files = {"pyproject.toml": '[project]\nname = "demo"\nversion = "1"', "src/demo/__init__.py": ""}
     project = commit(write(tmp_path / "project", files))
-    file = pipeline(write(project, {".github/workflows/release.yml": ""}), "abi: pure")
+    file = pipeline(write(project, {".github/workflows/release.yml": ""}), "abi: pure\ntrials: sdist")
     assert "leaves out" not in cli("release", file, "--dry-run", cwd=tmp_path).output
     write(project, {"src/demo/new.py": ""})
     shown = cli("release", file, "--dry-run", cwd=tmp_path, status=1).stdout

@@ -13,6 +13,7 @@ from support import (
     need_compiler,
     need_linux,
     pipeline,
+    pure_project,
     setuptools_project,
     smoke_results,
     write,
@@ -20,7 +21,7 @@ from support import (
 
 
 def test_a_variant_replaces_a_dependency_and_pins_a_sibling(tmp_path):
-    project = '[project]\nname = "demo"\nversion = "1.0"\ndependencies = ["engine>=1; os_name != \'x\'", "gone"]'
+    project = 'dependencies = ["engine>=1; os_name != \'x\'", "gone"]'
     text = """
     abi: pure
     sdist: false
@@ -28,7 +29,7 @@ def test_a_variant_replaces_a_dependency_and_pins_a_sibling(tmp_path):
       cpu: {}
       fast: {name: demo-fast, dependencies: "demo=={version}", replace-dependencies: {engine: engine-gpu, gone: null}}
     """
-    cli("build", pipeline(write(tmp_path, {"pyproject.toml": project, "demo.py": ""}), text), cwd=tmp_path)
+    cli("build", pipeline(pure_project(tmp_path, project), text), cwd=tmp_path)
     metadata = members(tmp_path / "dist" / "demo_fast-1.0-py3-none-any.whl")["demo_fast-1.0.dist-info/METADATA"]
     assert [line for line in metadata.decode().splitlines() if line.startswith("Requires-Dist")] == [
         'Requires-Dist: engine-gpu; os_name != "x"',
@@ -60,7 +61,7 @@ def test_an_accelerator_that_cannot_be_inspected_says_so(tmp_path):
 def test_further_processors_are_built_and_unreadable_code_stays_unknown(sample_toolchains, tmp_path):
     platforms = "[linux-i686, linux-armv7l, linux-ppc64le, linux-s390x, linux-riscv64]"
     write(setuptools_project(tmp_path), {"demo.c": EXTENSION + many_functions("f", 12)})
-    result = cli_json("build", pipeline(tmp_path, f"platforms: {platforms}"), cwd=tmp_path)
+    result = cli_json("build", pipeline(tmp_path, f"platforms: {platforms}\nsdist: false"), cwd=tmp_path)
     assert result["complete"]
     assert [row["verdict"] for file in result["files"] for row in file["verdicts"]] == ["optimized", *["unknown"] * 4]
 

@@ -1,4 +1,4 @@
-"""All that shipway asks of twine's internals: its repositories, its credentials and its upload.
+"""All that shipway asks of twine's internals: its repositories, its credentials, its check and its upload.
 
 twine is slow to import, so each function imports what it needs.
 """
@@ -43,6 +43,15 @@ def package_of(file: Path) -> PackageFile:
     except TwineException as error:
         raise PublishError(f"{file.name}: twine refuses it: {error}") from None
     return package
+
+
+def check(file: Path) -> None:
+    """Raise PublishError unless twine can read a package, and its description renders as `twine check` demands."""
+    from twine.commands.check import _check_file, _WarningStream
+
+    package_of(file)
+    if not _check_file(str(file), errors := _WarningStream())[1]:
+        raise PublishError(f"{file.name}: its description would not be rendered: {errors}")
 
 
 class Uploader:

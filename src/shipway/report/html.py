@@ -1,6 +1,7 @@
 """The HTML report, which is one self-contained page with no script."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import jinja2
@@ -60,19 +61,8 @@ class Run:
     """The path of the log that belongs to a failure, by its rule and artifact."""
 
 
-def render(outcome: Outcome, run: Run | None = None) -> str:
-    """Return the outcome as a self-contained HTML page, with the details of the build if `run` is given."""
-    findings = most_severe_first([*outcome.findings, *(run.findings if run else ())])
-    files = {
-        id(package): _File(number, package, [f for f in findings if f.artifact == package.artifact.name])
-        for number, package in enumerate(outcome.packages)
-    }
-    for row in outcome.rows():
-        files[id(row.package)].rows.append(row)
-    grid = _grid(list(files.values()))
-    for finding in findings:
-        if finding.rule in ("release-complete", "build") and finding.variant and finding.platform:
-            grid.setdefault(finding.variant, {}).setdefault(finding.platform, [])
+@cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("shipway.report"),
         autoescape=True,
@@ -89,8 +79,24 @@ def render(outcome: Outcome, run: Run | None = None) -> str:
         "tone": _tone,
         "lines": _lines,
     }
+    return environment.get_template("report.html")
+
+
+def render(outcome: Outcome, run: Run | None = None) -> str:
+    """Return the outcome as a self-contained HTML page, with the details of the build if `run` is given."""
+    findings = most_severe_first([*outcome.findings, *(run.findings if run else ())])
+    files = {
+        id(package): _File(number, package, [f for f in findings if f.artifact == package.artifact.name])
+        for number, package in enumerate(outcome.packages)
+    }
+    for row in outcome.rows():
+        files[id(row.package)].rows.append(row)
+    grid = _grid(list(files.values()))
+    for finding in findings:
+        if finding.rule in ("release-complete", "build") and finding.variant and finding.platform:
+            grid.setdefault(finding.variant, {}).setdefault(finding.platform, [])
     failed = any(finding.severity == "error" for finding in findings)
-    return environment.get_template("report.html").render(
+    return _template().render(
         headline="failed" if failed else grouping.headline(outcome),
         title=run.title if run else _title(outcome),
         run=run,

@@ -1,6 +1,5 @@
 """The checks that run before the first byte is uploaded."""
 
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,8 +7,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from shipway.builders.registry import BUILDERS
-from shipway.errors import BuildError, PublishError, UsageError
-from shipway.host.processes import Log, Processes
+from shipway.errors import PublishError, UsageError
 from shipway.host.progress import Say
 from shipway.inspect.previous import known_by_name
 from shipway.internals import twine
@@ -185,14 +183,8 @@ def _twine_objections(uploads: list[Upload]) -> Iterator[str]:
     """Yield a message if twine cannot read one of these Python packages, or if `twine check` fails on them."""
     try:
         for upload in uploads:
-            twine.package_of(upload.file)
-        if uploads:
-            names = [upload.file.name for upload in uploads]
-            # -P keeps the output folder off sys.path, so that a file in it cannot stand in for twine.
-            Log(Processes()).run(
-                [sys.executable, "-P", "-m", "twine", "--no-color", "check", "--", *names], uploads[0].file.parent
-            )
-    except (BuildError, PublishError) as error:
+            twine.check(upload.file)
+    except PublishError as error:
         yield f"index-ready: twine check: {error}"
 
 
