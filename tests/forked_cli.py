@@ -15,6 +15,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import traceback
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -33,10 +34,14 @@ def _server():
         server = subprocess.Popen(
             [sys.executable, "-P", __file__, "serve", str(listener.fileno())],
             stdin=subprocess.PIPE,
+            # Python would take a run's output for a file in which it can seek, if the server's own were one.
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             pass_fds=[listener.fileno()],
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         )
     atexit.register(folder.cleanup)
+    assert (said := server.stdout.readline()) == b"ready\n", said + server.communicate()[0]
     return server, address
 
 
@@ -64,7 +69,7 @@ def _ask(address, arguments, folder, variables, descriptors):
         connection.connect(address)
         socket.send_fds(connection, [b"."], descriptors)
         connection.sendall(json.dumps([list(map(str, arguments)), folder, variables], default=str).encode() + b"\n")
-        return int(connection.recv(16))
+        return int(connection.recv(16) or 255)
 
 
 def _of_pip(variables):
@@ -110,6 +115,7 @@ def _serve(listener):
     _warm_up()
     gc.freeze()
     gc.enable()
+    print("ready", flush=True)
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
         with suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
@@ -118,8 +124,9 @@ def _serve(listener):
             if os.fork() == 0:
                 try:
                     _become_the_command(connection)
-                finally:
-                    os._exit(0)
+                except BaseException:
+                    traceback.print_exc()
+                os._exit(0)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,8 @@ def test_a_plugin_is_built_against_the_fresh_core_and_released_with_it(tmp_path)
         "core-2.0.tar.gz",
         "plugin-0.3.tar.gz",
     ]
-    assert list(smoke_results(result).values()) == [[("passed", "native")]] * 4
+    assert smoke_results(result) == {"plugin-any-py3": [("passed", "native")]}
+    assert [cell["trials"][0]["status"] for cell in result["cells"]] == ["passed"] * 4
 
 
 @pytest.mark.quick
