@@ -136,6 +136,16 @@ def engine():
     return container_engine.variables()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Give all tests of one server to one worker, as a server takes seconds to start."""
+    for item in items:
+        uses = " ".join([item.name, *item.fixturenames])
+        for server, signs in (("gitea", ("gitea", "_running_forge")), ("devpi", ("devpi",))):
+            if any(sign in uses for sign in signs):
+                item.add_marker(pytest.mark.xdist_group(server))
+
+
 @pytest.fixture(scope="session")
 def _running_forge():
     with Forge() as forge, gitea(forge.url) as (forge.upstream, forge.token):

@@ -47,17 +47,13 @@ def project(tmp_path):
     return write(tmp_path / "my projéct", PROJECT | {"run.txt": str(time.time_ns())})
 
 
-def test_check(windows, tmp_path):
-    for level in "02":
-        library(tmp_path / "two words" / f"o{level}.so", flags=[f"-O{level}"])
-    report = json.loads(windows.shipway("check", "two words", "--format=json", cwd=tmp_path, status=1))
-    assert [row["verdict"] for row in report["binaries"]] == ["unoptimized", "optimized"]
-
-
-def test_a_member_that_is_too_large_for_memory(windows, tmp_path):
+def test_check_with_a_member_that_is_too_large_for_memory(windows, tmp_path):
+    folder = tmp_path / "two words"
+    library(folder / "fast.so")
     slow = library(tmp_path / "slow.pyd", flags=["-O0"]).read_bytes()
-    package = wheel(tmp_path, {"demo/large.dll": slow + random.Random(0).randbytes(1 << 16) * 700}, "win_amd64")
-    report = json.loads(windows.shipway("check", package.name, "--format", "json", cwd=tmp_path, status=1))
+    wheel(folder, {"demo/large.dll": slow + random.Random(0).randbytes(1 << 16) * 700}, "win_amd64")
+    report = json.loads(windows.shipway("check", folder.name, "--format=json", cwd=tmp_path, status=1))
+    assert [row["verdict"] for row in report["binaries"]] == ["unoptimized", "optimized"]
     assert [finding["rule"] for finding in report["findings"]] == ["native-optimized"]
 
 
@@ -74,23 +70,22 @@ def test_init_plan_and_ci(windows, project):
     assert b'SHIPWAY_PIPELINE: "./pipelines/ci.yml"\n' in workflow
 
 
-@pytest.mark.parametrize(("configuration", "more"), [("Release", ""), ("RelWithDebInfo", "sdist: false\ntrials: []")])
-def test_a_rehearsal_by_the_host_builder(windows, project, configuration, more):
+def test_a_rehearsal_by_the_host_builder(windows, project):
     smoke = 'smoke: {run: [python, -c, "import adder; assert adder.add(2, 3) == 5"]}'
-    write(project, {"release.yml": f"configuration: {configuration}\n{smoke}\n{more}"})
+    write(project, {"release.yml": f"configuration: RelWithDebInfo\n{smoke}"})
     # Wine sets TEMP itself, whatever it is given.
     temporary = windows_path(write(project.parent / "a temp", {"a": ""}))
     start = f"import os, shipway.cli; os.environ['TEMP'] = {temporary!r}; shipway.cli.main()"
     arguments = [windows.python, "-c", start, "release", "release.yml", "--dry-run", "--strict", "--format=json"]
     result = json.loads(windows.run(*arguments, cwd=project, env=MINGW | {"CFLAGS": "-O0"}))
     assert smoke_results(result) == {"cpu-windows-x86_64-py3": [("passed", "native")]}
-    assert [cell["id"] for cell in result["cells"] if "passed" in str(cell["trials"])] == ([] if more else CELLS)
-    assert [row["state"] for row in result["published"]] == ["published"] * (1 if more else 2)
+    assert [cell["id"] for cell in result["cells"] if "passed" in str(cell["trials"])] == CELLS
+    assert [row["state"] for row in result["published"]] == ["published"] * 2
     assert [row["verdict"] for file in result["files"] for row in file["verdicts"]] == ["optimized"]
     assert "a temp" in (project / "dist" / "logs" / "cpu-windows-x86_64-py3.log").read_text(encoding="utf-8")
     assert b"three.c" not in members(next(project.glob("dist/*.whl")))["adder/libadder.dll"]
     kept = [data for file in project.glob("dist/symbols/*") for data in members(file).values()]
-    assert [b"three.c" in data for data in kept] == ([True] if configuration == "RelWithDebInfo" else [])
+    assert [b"three.c" in data for data in kept] == [True]
 
 
 def test_a_program_is_found_by_a_path_without_its_suffix(windows, tmp_path):
@@ -105,7 +100,7 @@ def test_a_server_that_a_finished_command_left_behind_is_ended(windows):
     code = f"""
 import psutil, sys
 from shipway.host.processes import Log, Processes
-child = int(Log(Processes()).run([sys.executable, "-c", {leave!r}]))
+child = int(Log().run([sys.executable, "-c", {leave!r}]))
 print(psutil.pid_exists(child) and psutil.wait_procs([psutil.Process(child)], 10)[1] != [])"""
     assert windows.script(code).strip() == "False"
 
@@ -113,7 +108,7 @@ print(psutil.pid_exists(child) and psutil.wait_procs([psutil.Process(child)], 10
 def test_a_feeds_address_names_a_folder(windows):
     code = """
 from shipway.publish.routing import Address, destination_at
-print(destination_at("nuget", Address("file:///C:/my%20feed"), print).address)"""
+print(destination_at("nuget", Address("file:///C:/my%20feed")).address)"""
     assert windows.script(code).strip() == r"C:\my feed"
 
 

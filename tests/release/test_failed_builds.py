@@ -24,7 +24,9 @@ from support import (
 def test_a_failed_cell_shows_its_error_hides_secrets_and_stops_no_other(project):
     need_linux()
     before_setup(project, "print(os.environ['MY_TOKEN'], 'TWINE_PASSWORD' in os.environ)")
-    file = pipeline(project, TWO_VARIANTS.replace("MODE: other", "CFLAGS: -DANSWER=undeclared_thing"))
+    file = pipeline(
+        project, TWO_VARIANTS.replace("MODE: other", "CFLAGS: -DANSWER=undeclared_thing") + "pass-secrets: MY_TOKEN"
+    )
     secrets = {"MY_TOKEN": "hunter2hunter2", "TWINE_PASSWORD": "swordfish"}
     done = cli("build", file, "--output", project / "out", status=1, env=secrets)
     assert "failed: other-" in done.stdout

@@ -58,7 +58,7 @@ def with_dependencies(spec: BuildSpec, request: BuildRequest, toolchain: Toolcha
 
 def _install_dependencies(spec: BuildSpec, request: BuildRequest, toolchain: Toolchain) -> Path:
     """Install the `build-against` dependencies into a cache folder, unless they are there already, and return it."""
-    project = request.sources.root / request.sources.project
+    project = request.sources.project_folder
     log = request.log
     pins = [pin.located(project) for pin in spec.against]
     version = toolchain.python.version if toolchain.python else str(spec.cell.python)
@@ -172,7 +172,6 @@ def disk_needed(release: Release, cells: Iterable[Cell]) -> str | None:
 
 
 def _free_bytes() -> int:
-    """Return the free space on the disk that holds shipway's cache."""
     return shutil.disk_usage(next(folder for folder in (cache.root(), *cache.root().parents) if folder.exists())).free
 
 

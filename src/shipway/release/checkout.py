@@ -9,21 +9,21 @@ from pathlib import Path
 from shipway.errors import UsageError
 from shipway.pipeline.loading import Pipeline, load
 from shipway.pipeline.nightly import as_nightly
-from shipway.pipeline.planning import Plan, expand
+from shipway.pipeline.planning import Plan
 from shipway.release.manifest import Manifest
 from shipway.sources.staging import Sources, read_sources
 
 
 @dataclass(frozen=True)
 class Checkout:
-    """A pipeline and the output folder for it. Its plan is expanded once, and its sources are read once."""
+    """A pipeline and the output folder for it. Its sources are read once."""
 
     pipeline: Pipeline
     folder: Path
 
-    @cached_property
+    @property
     def plan(self) -> Plan:
-        return expand(self.pipeline.release)
+        return self.pipeline.plan
 
     @cached_property
     def sources(self) -> Sources:
@@ -46,8 +46,9 @@ def checkout_of(manifest: Manifest, folder: Path, pipeline: Pipeline) -> Checkou
 
 
 def recorded_checkout(manifest: Manifest, folder: Path) -> Checkout | None:
-    """Return the checkout that a manifest names, or None if it is gone or its pipeline has changed."""
-    with suppress(UsageError, OSError):
-        if manifest.pipeline_file:
-            return checkout_of(manifest, folder, load(Path(os.path.relpath(folder.resolve() / manifest.pipeline_file))))
+    """Return the checkout whose pipeline the manifest names or lies at the usual place, unless that has changed."""
+    recorded = [folder.resolve() / manifest.pipeline_file] if manifest.pipeline_file else []
+    for file in (*recorded, Path("pipelines", "release.yml")):
+        with suppress(UsageError, OSError, ValueError):
+            return checkout_of(manifest, folder, load(Path(os.path.relpath(file))))
     return None
