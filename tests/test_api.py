@@ -6,7 +6,7 @@ import sys
 
 import shipway
 from shipway.inspect.artifacts import inspect_files
-from support import library, run, wheel
+from support import library, run, wheel, write
 
 
 def test_the_public_names():
@@ -41,3 +41,30 @@ def test_help_loads_nothing_heavy():
     heavy = {"numpy", "pydantic", "requests", "jinja2", "elftools", "cibuildwheel"}
     script = "import shipway.cli.commands, sys; shipway.cli.commands.run(['--help']); print(*sys.modules)"
     assert not heavy & set(run(sys.executable, "-c", script).split())
+
+
+def loaded_by(*words):
+    script = "import shipway.cli.commands, sys; shipway.cli.commands.run(sys.argv[1:]); print(*sys.modules)"
+    return set(run(sys.executable, "-c", script, *words).split())
+
+
+def test_a_plain_check_loads_only_what_it_uses(tmp_path):
+    loaded = loaded_by("check", wheel(tmp_path, {"demo/a.so": library(tmp_path / "a.so")}))
+    assert "shipway.inspect.formats.elf" in loaded
+    assert not loaded & {"pydantic", "yaml", "tomllib", "pefile", "elftools", "packaging.requirements", "numpy.ma"}
+    assert not loaded & {"capstone.arm_const", "shipway.builders", "shipway.ci", "shipway.rules.index_ready"}
+    assert not loaded & {"email.parser", "shipway.rules.trial_results", "shipway.rules.change"}
+
+
+def test_plan_loads_nothing_that_reads_or_sends_packages(tmp_path):
+    write(tmp_path, {"pyproject.toml": '[project]\nname = "demo"\nversion = "1"\n', "p.yml": "configuration: Release"})
+    loaded = loaded_by("plan", tmp_path / "p.yml")
+    assert "shipway.pipeline.planning" in loaded
+    assert not loaded & {"numpy", "requests", "jinja2", "cibuildwheel", "shipway.inspect.facts", "shipway.rules.gate"}
+    assert "importlib.metadata" not in loaded
+
+
+def test_a_skipped_module_still_works_when_it_is_used():
+    script = "from shipway.internals import needless_imports; needless_imports.skip_for_inspection(); "
+    script += "from capstone.x86 import X86Op; print(X86Op.__module__)"
+    assert run(sys.executable, "-c", script).split() == ["capstone.x86"]

@@ -7,8 +7,9 @@ from dataclasses import replace
 from shipway.inspect import instrumentation
 from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.cpu import float_mode
+from shipway.inspect.cpu.census import take_census
 from shipway.inspect.cpu.examination import examine
-from shipway.inspect.facts import Binary, DeviceCode, NativeCode
+from shipway.inspect.facts import Binary, Census, DeviceCode, NativeCode
 from shipway.inspect.formats import bundle, cuda, macho, managed
 from shipway.inspect.image import Image
 from shipway.inspect.machine.screen import Mapper
@@ -109,7 +110,7 @@ def _bundled_binaries(image: Image, blob: Blob, path: str, mapper: Mapper) -> It
 def _header_facts(image: Image, path: str) -> Binary:
     """Return the facts that an image's headers and symbol tables give, without judging its code."""
     modules = (name.partition("_")[2] for name in image.loaded.modules if name.startswith("PyInit_"))
-    linkage = replace(image.linkage, modules=tuple(sorted(modules)))
+    linkage = image.linkage._replace(modules=tuple(sorted(modules)))
     return Binary(path, image.format, image.arch, image.kind, image.size, image.os, linkage, image.symbols)
 
 
@@ -134,6 +135,7 @@ def _all_facts(image: Image, blob: Blob, path: str, mapper: Mapper) -> Binary:
     return replace(
         binary,
         cpu=examine(image, functions) if functions else None,
+        census=take_census(image, functions) if functions else Census(),
         float_mode=float_mode.changed_at_load(image),
         instrumentation=tuple(instrumentation.found_in(image)),
     )

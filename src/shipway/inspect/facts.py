@@ -1,5 +1,6 @@
 """The facts that inspection finds, as plain data that can be pickled. Rules read these, and never the files."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -27,8 +28,7 @@ class Wanted(NamedTuple):
     """Whether the symbols are resolved at load time, and not when each is first called."""
 
 
-@dataclass(frozen=True)
-class Linkage:
+class Linkage(NamedTuple):
     """A binary's dynamic linking: its needed libraries, rpaths, exports, imports and minimum system versions."""
 
     needs: tuple[Need, ...] = ()
@@ -40,8 +40,8 @@ class Linkage:
     """
     own_name: str | None = None
     """The soname or the install name."""
-    exports: Names = field(default_factory=NameTable)
-    imports: Names = field(default_factory=NameTable)
+    exports: Names = NameTable()
+    imports: Names = NameTable()
     glibc: tuple[int, ...] | None = None
     macos: tuple[int, ...] | None = None
     libstdcxx: tuple[int, ...] | None = None
@@ -85,6 +85,17 @@ class CpuFacts(NamedTuple):
     """The compiler that made the binary. It is identified only if `uses` is not empty."""
 
 
+class Census(NamedTuple):
+    """What a binary's code holds that a release can lose or gain unnoticed. A large binary's counts are estimates."""
+
+    vectors: Mapping[str, int] = {}
+    """The number of instructions of each vector extension, whether or not a test of the processor guards them."""
+    assertions: int = 0
+    """The number of calls to the C library's function for a failed assertion."""
+    has_threading_runtime: bool = False
+    """Whether the runtime of OpenMP or TBB is in the file itself."""
+
+
 class Symbols(NamedTuple):
     """A binary's debug info, and the id that ties it to a symbol file."""
 
@@ -96,8 +107,7 @@ class Symbols(NamedTuple):
     """The bytes of debug info in the file."""
 
 
-@dataclass(frozen=True)
-class Region:
+class Region(NamedTuple):
     """A run of neighbouring unoptimized functions."""
 
     address: int
@@ -109,8 +119,7 @@ class Region:
     sources: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class NativeCode:
+class NativeCode(NamedTuple):
     """The verdict on whether a binary's machine code is optimized, with its evidence."""
 
     verdict: Verdict
@@ -126,8 +135,7 @@ class NativeCode:
     """The titles of known third-party code in the binary that has to be, or always is, unoptimized."""
 
 
-@dataclass(frozen=True)
-class PInvoke:
+class PInvoke(NamedTuple):
     """A .NET method that calls a function of a native library."""
 
     module: str
@@ -137,8 +145,7 @@ class PInvoke:
     unicode: bool
 
 
-@dataclass(frozen=True)
-class ManagedCode:
+class ManagedCode(NamedTuple):
     """The verdict on whether a .NET assembly lets the JIT optimize, and what the assembly calls."""
 
     verdict: Verdict
@@ -166,8 +173,7 @@ class GpuTarget(NamedTuple):
         return f"{'compute' if self.ptx else 'sm'}_{self.number}{self.suffix}"
 
 
-@dataclass(frozen=True)
-class DeviceCode:
+class DeviceCode(NamedTuple):
     """The verdict on whether a binary's GPU code is optimized, and the architectures that it was built for."""
 
     verdict: Verdict
@@ -192,7 +198,7 @@ class Binary:
     """One of "library", "executable", "object", "symbols" and "device"."""
     size: int
     os: str | None = None
-    linkage: Linkage = Linkage()
+    linkage: Linkage = field(default_factory=Linkage)
     symbols: Symbols = field(default_factory=Symbols)
     native: NativeCode | None = None
     managed: ManagedCode | None = None
@@ -202,6 +208,7 @@ class Binary:
     layout: Layout = field(default_factory=Layout)
     cpu: CpuFacts | None = None
     """The binary's needs of the processor, or None if its instructions were not examined."""
+    census: Census = field(default_factory=Census)
     float_mode: str | None = None
     """A description of how the start-up code changes the floating-point mode, if it does."""
     instrumentation: tuple[str, ...] = ()
@@ -244,7 +251,6 @@ class Metadata:
     requires: tuple[str, ...] = ()
     dependencies: tuple[tuple[str, str], ...] = ()
     """A NuGet package's dependencies, as id and version range."""
-    generator: str | None = None
     core: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """A Python package's metadata fields, or a nuspec's, by their names in lower case."""
     wheel: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -268,8 +274,7 @@ class RecordCheck(NamedTuple):
     has_blank_lines: bool = False
 
 
-@dataclass(frozen=True, order=True)
-class Leak:
+class Leak(NamedTuple):
     """A member that holds the value of a known secret."""
 
     path: str

@@ -1,12 +1,12 @@
 """The parsed form of a binary, which the ELF, PE and Mach-O readers all produce."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob
+from shipway.inspect.blob import NO_ADDRESSES, Addresses, Blob, MalformedError
 from shipway.inspect.facts import Layout, Linkage, Symbols
 
 
@@ -26,6 +26,14 @@ def read_at(sections: Sequence[ImageSection], address: int, size: int) -> bytes:
     return b""
 
 
+def from_address(sections: Sequence[ImageSection], address: int, what: str) -> Blob:
+    """Return the bytes from a virtual address to the end of its section. Raise MalformedError if it is in no `what`."""
+    for section in sections:
+        if 0 <= (skip := address - section.address) < section.content.size:
+            return section.content.part(skip, section.content.size - skip)
+    raise MalformedError(f"damaged: the address {address:#x} lies in no {what}")
+
+
 def stored_pointers(read: Callable[[int, int], bytes], size: int, places: Addresses) -> Addresses:
     """Return the signed little-endian integer of `size` bytes that is stored at each address in `places`."""
     return np.array([int.from_bytes(read(at, size), "little", signed=True) for at in places.tolist()], np.int64)
@@ -40,8 +48,7 @@ class Origin(NamedTuple):
     """The optimization level that the compiler recorded for the source file."""
 
 
-@dataclass(frozen=True)
-class Unit:
+class Unit(NamedTuple):
     """A stretch of code from one source file, as debug info describes it."""
 
     start: int
@@ -51,8 +58,7 @@ class Unit:
     """The compiler's name and, from some compilers, its flags."""
 
 
-@dataclass(frozen=True)
-class Loaded:
+class Loaded(NamedTuple):
     """A binary as the loader leaves it in memory."""
 
     read: Callable[[int, int], bytes] = lambda address, size: b""
@@ -62,7 +68,7 @@ class Loaded:
     constructors: Callable[[], list[int]] = list
     """Returns the addresses of the functions that the loader or the C runtime calls before all others."""
     entry: int | None = None
-    modules: dict[str, int] = field(default_factory=dict)
+    modules: Mapping[str, int] = {}
     """The address of each PyInit_ function, by its name."""
     stubs: tuple[range, ...] = ()
     """The address ranges of the linker's jumps (the PLT) to functions that another library could replace."""
@@ -70,6 +76,8 @@ class Loaded:
     """The processor level that the header asks for, such as "x86-64-v3"."""
     has_resolvers: bool = False
     """Whether the binary has ifunc resolvers, with which it chooses between functions at load time."""
+    ways_to: Callable[[str], list[int]] = lambda name: []
+    """Returns the addresses of the pointers or stubs through which the code calls the import of this name."""
 
 
 @dataclass

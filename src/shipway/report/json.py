@@ -1,10 +1,10 @@
 """The JSON report, which is meant for programs. report.schema.json describes it."""
 
 import json
-from dataclasses import asdict
 from typing import Any
 
 from shipway.inspect.facts import DeviceCode, NativeCode, Region
+from shipway.report.grouping import headline
 from shipway.rules.change import Change
 from shipway.rules.cpu_needs import level_of
 from shipway.rules.gate import Outcome, VerdictRow
@@ -14,7 +14,6 @@ _OF_A_TRIAL = ("artifact", "trial", "machine", "python", "status", "reason", "ob
 
 
 def render(outcome: Outcome) -> str:
-    """Return the outcome as JSON text."""
     return json.dumps(document(outcome), indent=1) + "\n"
 
 
@@ -23,6 +22,7 @@ def document(outcome: Outcome) -> dict[str, Any]:
     return {
         "schema": 1,
         "ok": outcome.ok,
+        "result": headline(outcome),
         "summary": outcome.counts(),
         "artifacts": [_artifact(package) for package in outcome.packages],
         "binaries": [binary_row(row) for row in outcome.rows()],
@@ -34,7 +34,6 @@ def document(outcome: Outcome) -> dict[str, Any]:
 
 
 def _change(change: Change) -> dict[str, Any]:
-    """Return the JSON object for one change since the previous release."""
     return {
         "package": change.package,
         "what": change.subject,
@@ -46,7 +45,6 @@ def _change(change: Change) -> dict[str, Any]:
 
 
 def _artifact(package: Package) -> dict[str, Any]:
-    """Return the JSON object that describes one package."""
     artifact = package.artifact
     metadata = package.artifact.metadata
     return {
@@ -61,7 +59,6 @@ def _artifact(package: Package) -> dict[str, Any]:
 
 
 def binary_row(row: VerdictRow) -> dict[str, Any]:
-    """Return the JSON object for the optimization verdict on one kind of code in one binary."""
     facts = row.facts
     return {
         "artifact": row.package.artifact.name,
@@ -79,12 +76,10 @@ def binary_row(row: VerdictRow) -> dict[str, Any]:
 
 
 def _region(region: Region) -> dict[str, Any]:
-    """Return the JSON object for one region of unoptimized code."""
-    return asdict(region) | {"names": list(region.names), "sources": list(region.sources)}
+    return region._asdict() | {"names": list(region.names), "sources": list(region.sources)}
 
 
 def finding_row(finding: Finding) -> dict[str, Any]:
-    """Return the JSON object for one finding."""
     return {
         "rule": finding.rule,
         "severity": finding.severity,

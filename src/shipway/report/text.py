@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from shipway.pipeline.rule_ids import TRIALS
-from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary, trial_table
+from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary
 from shipway.rules.cpu_needs import level_of
 from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
@@ -26,9 +26,11 @@ def render(outcome: Outcome, verbose: bool = False, subject: str = "") -> str:
         rows = [("lost" if row[4] else "", *row[:4]) for row in change_rows(outcome)]
         lines += [title, table([("", "package", "what", "before", "now"), *rows]), ""] if rows else [title, ""]
     if any(result.trial in TRIALS for result in outcome.trials):
+        from shipway.report.trials import trial_table
+
         lines += [table(trial_table(outcome)), ""]
     if outcome.exit_status == 3 and not outcome.only_trials:
-        lines.append("nothing to inspect: found no wheel, NuGet package or binary")
+        lines.append(headline(outcome))
     else:
         lines.append(f"{subject}{headline(outcome)}: {summary(outcome)}")
     return printable_lines("\n".join(lines)) + "\n"
@@ -42,7 +44,6 @@ def paragraphs(findings: Iterable[Finding], verbose: bool = False) -> Iterator[s
 
 
 def _verdicts(outcome: Outcome) -> Iterator[str]:
-    """Yield the lines that show each binary's optimization verdict and the evidence for it."""
     for row in outcome.rows():
         where = ": ".join(dict.fromkeys((row.package.artifact.name, row.binary.path)))
         level = level_of(row.package, row.binary) if row.code == "native" else None
@@ -83,7 +84,6 @@ def _detail(text: str, indent: str) -> str:
 
 
 def _wrap(text: str, indent: str) -> str:
-    """Return text made printable, indented and wrapped to the report's width."""
     return textwrap.fill(
         printable(text),
         _WIDTH,

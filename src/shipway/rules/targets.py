@@ -1,14 +1,26 @@
 """The machine that a wheel's tag or a NuGet runtime id promises to run on."""
 
+from __future__ import annotations
+
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from shipway.inspect.facts import Artifact
 from shipway.pipeline.kinds import IN_WHEEL_FORMAT
 from shipway.pipeline.platforms import ARCH_ALIASES, find_platform
 
-FORMATS = {"linux": "elf", "android": "elf", "freebsd": "elf", "windows": "pe", "macos": "macho", "ios": "macho"}
+if TYPE_CHECKING:
+    from shipway.inspect.facts import Artifact
+
+FORMATS = {
+    "linux": "elf",
+    "android": "elf",
+    "freebsd": "elf",
+    "windows": "pe",
+    "macos": "macho",
+    "ios": "macho",
+    "wasm": "wasm",
+}
 _LEGACY_MANYLINUX = {
     "manylinux1": "manylinux_2_5",
     "manylinux2010": "manylinux_2_12",
@@ -23,7 +35,7 @@ _ARCHES = {
 }
 _RUNTIME_SYSTEMS = {
     **dict.fromkeys(("linux", "alpine", "centos", "debian", "fedora", "rhel", "ubuntu", "opensuse", "sles"), "linux"),
-    **{"win": "windows", "osx": "macos", "android": "android", "freebsd": "freebsd"},
+    **{"win": "windows", "osx": "macos", "android": "android", "freebsd": "freebsd", "browser": "wasm", "wasi": "wasm"},
     **dict.fromkeys(("ios", "iossimulator", "tvos", "tvossimulator", "maccatalyst"), "ios"),
 }
 

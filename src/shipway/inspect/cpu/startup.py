@@ -90,15 +90,7 @@ class _Leads:
         """Follow calls from the `roots`, and note how many calls each function is from an extension's use."""
         self._code = code
         self._followed = dict[tuple[int, bool], int]()
-        tables = [
-            code.instructions.stub_jumps(
-                np.frombuffer(code.image.loaded.read(stubs.start, len(stubs)), np.uint8), stubs.start
-            )
-            for stubs in sorted(code.image.loaded.stubs, key=lambda stubs: stubs.start)
-        ]
-        self._jumps, self._slots = (
-            np.concatenate(column) for column in zip((NO_ADDRESSES, NO_ADDRESSES), *tables, strict=True)
-        )
+        self._jumps, self._slots = code.stubs()
         frontier = np.setdiff1d(code.holding(roots), [-1])
         seen = frontier
         marked = [NO_ADDRESSES]
@@ -235,7 +227,6 @@ class _Graph:
         return self._leads.followed(instruction)
 
     def features(self) -> set[str]:
-        """Return the extensions that any instruction in the graph needs."""
         return {node.instruction.feature for node in self.nodes.values() if node.instruction.feature}
 
     def unavoidable_uses(self, feature: str) -> dict[int, Instruction]:

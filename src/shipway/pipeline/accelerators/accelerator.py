@@ -1,13 +1,18 @@
 """What an accelerator is on every machine. What has to be installed for it is its `Toolkit`, in toolkits/."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from shipway.pipeline.cells import Cell
-from shipway.pipeline.configurations import Configuration
 from shipway.pipeline.platforms import OS_TITLES, PLATFORMS, Platform
 from shipway.pipeline.recipe import Recipe
+
+if TYPE_CHECKING:
+    from shipway.pipeline.cells import Cell
+    from shipway.pipeline.configurations import Configuration
 
 
 @dataclass(frozen=True)
@@ -41,8 +46,6 @@ class Accelerator:
     """A pattern for the start of a requirement on its runtime, which captures the toolkit's major version."""
     drivers: str = "(?!)"
     """A pattern for the start of the file names of its driver's libraries."""
-    no_gpu_errors: str = "(?!)"
-    """A pattern for what a program prints when it finds no driver or no GPU."""
 
     def is_driver(self, library: str) -> bool:
         """Return whether a library comes with this accelerator's GPU driver, so that no package can bring it."""

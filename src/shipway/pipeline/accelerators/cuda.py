@@ -1,12 +1,17 @@
 """CUDA: its architectures, nvcc's flags, and NVIDIA's runtime wheels."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from shipway.pipeline.accelerators.accelerator import Accelerator
-from shipway.pipeline.cells import Cell
-from shipway.pipeline.configurations import Configuration
 from shipway.pipeline.recipe import Recipe
+
+if TYPE_CHECKING:
+    from shipway.pipeline.cells import Cell
+    from shipway.pipeline.configurations import Configuration
 
 _LIBRARIES = (
     *("cuda", "nvcuda", "cudart", "cublas", "cublasLt", "cudnn", "cufft", "cufftw", "cufile", "cupti", "curand"),
@@ -65,7 +70,5 @@ CUDA = Cuda(
     linked_runtime=r"libcudart(?:-\w+)?\.so\.(\d+)[.\d]*|cudart64_(\d\d)[\w-]*\.dll",
     required_runtime=r"nvidia[-_]cuda[-_]runtime[-_]cu(\d+)\b"
     r"|(?:nvidia[-_]cuda[-_]runtime|cuda[-_]toolkit)(?:\[.*\])? *\(?[=~]=\s*(\d+)",
-    no_gpu_errors=r"(libcuda\.so|libnvidia-ml\.so)\S*: cannot open|nvcuda\.dll|Found no NVIDIA driver|No CUDA GPUs are"
-    r"|CUDA driver version is insufficient|no CUDA-capable device|cudaError(NoDevice|InsufficientDriver)",
     drivers=r"libcuda\.so|libnvidia-|libnvcuvid|nvcuda\.dll|nvml\.dll",
 )

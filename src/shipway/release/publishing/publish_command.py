@@ -35,11 +35,11 @@ def publish_folder(folder: Path, asked: PublishOptions, pipeline: Pipeline | Non
         preflight.check_record(packages, rehearsal=True)
         # A CI job with write access is installed without the means to build or run anything. Preflight still insists.
         if find_spec("uv") and manifest.complete:
-            packages = _finished(packages, pipeline, asked.dry_run, progress)
+            packages = _finished(packages, pipeline, asked, progress)
         return Publishing(packages, destinations, asked).run()
 
 
-def _finished(packages: Packages, pipeline: Pipeline | None, dry_run: bool, progress: Progress) -> Packages:
+def _finished(packages: Packages, pipeline: Pipeline | None, asked: PublishOptions, progress: Progress) -> Packages:
     """Return the packages with nothing stale among them, and with a result for every trial that can run here."""
     from shipway.release.building.renewing import renewed
     from shipway.release.proving.cell_trials import Proof, prove
@@ -47,12 +47,13 @@ def _finished(packages: Packages, pipeline: Pipeline | None, dry_run: bool, prog
     manifest = packages.manifest
     folder = packages.folder
     checkout = checkout_of(manifest, folder, pipeline) if pipeline else recorded_checkout(manifest, folder)
-    if not dry_run:
+    if not asked.dry_run:
         packages = renewed(packages, checkout, progress)
     elif packages.stale_cells:
         say(f"{some(packages.stale_cells)} came from an earlier run's cache, and would be built anew")
-    if (dry_run or not packages.stale_cells) and is_ready_for_trials(packages, (), is_prebuilt=True):
-        packages = prove(packages, Proof(checkout, progress, only_open=True))
+    if (asked.dry_run or not packages.stale_cells) and is_ready_for_trials(packages, (), is_prebuilt=True):
+        proof = Proof(checkout, progress, only_open=True, overrides=asked.overrides, may_log_in=True)
+        packages = prove(packages, proof)
     if packages.manifest != manifest:
         concluded(packages)
     return packages
