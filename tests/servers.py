@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -127,11 +128,9 @@ def gitea(public_url):
             return subprocess.run([*start, *line.split()], capture_output=True, text=True, check=True, **options).stdout
 
         admin("migrate")
-        admin(
-            "admin user create --admin --username release --random-password --email a@example.invalid "
-            "--must-change-password=false"
-        )
-        token = admin("admin user generate-access-token --username release --scopes all --raw").split()[-1]
+        create = "admin user create --admin --username release --random-password --email a@example.invalid"
+        created = admin(f"{create} --must-change-password=false --access-token --access-token-scopes all")
+        token = re.search(r"\b[0-9a-f]{40}\b", created)[0]
         probe.close()
         server = subprocess.Popen([*start, "web"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
         try:
@@ -166,6 +165,8 @@ def devpi():
             port = probe.getsockname()[1]
         run(scripts / "devpi-init", "--serverdir", home, "--no-root-pypi", "--root-passwd", DEVPI_LOGIN[1])
         options = ["--serverdir", home, "--host", "127.0.0.1", "--port", str(port), "--offline-mode"]
+        # It checks the password at every request, which takes a second at the usual strength.
+        options += ["--argon2-memory-cost=8", "--argon2-parallelism=1", "--argon2-time-cost=1"]
         server = subprocess.Popen(
             [scripts / "devpi-server", *options], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         )

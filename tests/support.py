@@ -107,7 +107,9 @@ def nvcc(*arguments):
 
 
 def zig(target):
-    return [tools.zig() or missing("zig"), "cc", "-target", target, "-fno-sanitize=undefined"]
+    # zig takes five seconds to compile its runtime library for each further target or processor.
+    runtime = [] if target in (LINUX, WINDOWS, MACOS, "x86_64-macos") else ["-rtlib=none"]
+    return [tools.zig() or missing("zig"), "cc", "-target", target, "-fno-sanitize=undefined", *runtime]
 
 
 def write(folder, files):

@@ -8,7 +8,7 @@ from threading import Thread
 import pytest
 import rattler
 
-from shipway.errors import MissingToolError, ToolError
+from shipway.errors import MissingToolError
 from shipway.host import conda_forge
 from shipway.host.processes import Log, Processes
 from support import need_linux, write
@@ -33,6 +33,6 @@ def test_the_users_mirror_is_asked_and_its_lack_of_a_package_is_a_clear_error(tm
         write(tmp_path, {"rattler/config.toml": f"[mirrors]\n{mirror}\n"})
         monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
         monkeypatch.setenv("SHIPWAY_CACHE_DIR", str(tmp_path / "cache"))
-        with pytest.raises(ToolError, match=r"zlib for win-64 could not be fetched from conda-forge: Cannot solve"):
+        with pytest.raises(MissingToolError, match="conda-forge has no zlib for win-64"):
             conda_forge.from_conda_forge(["zlib"], Log(Processes()), "win-64")
         server.shutdown()

@@ -123,8 +123,8 @@ variants:
     wide = "runtimes/linux-x64/native/wide/libtallycore.so"
     assert libraries(tmp_path / "dist" / "Tally.Wide.1.2.0.nupkg") == [wide]
     consumer = Consumer(tmp_path / "app", tmp_path / "dist", ["Tally.Wide"])
-    assert consumer.run() == "41"
     consumer.dotnet("publish", "-r", "linux-x64", "--no-self-contained", "-o", "out")
+    assert consumer.dotnet("out/App.dll") == "41"
     published = (file.relative_to(consumer.folder / "out") for file in consumer.folder.glob("out/**/*.so"))
     assert sorted(file.as_posix() for file in published) == ["libtallycore.so", wide]
 

@@ -108,7 +108,7 @@ def test_repaired_dependencies_come_along_into_the_nuget_package_and_nothing_is_
     environment = {"AUDITWHEEL_LD_LIBRARY_PATH": str(tmp_path / "vendor")}
     build = ["build", file, "--variant", "cpu", "--output", tmp_path / "dist", "--format=json"]
     first, again = (cli(*build, env=environment) for _ in range(2))
-    for step in ("restoring the package", "installing the wheel"):
+    for step in ("restoring the package", "installing it for Python"):
         assert (step in first.stderr, step in again.stderr) == (True, False)
     natives = [name for name in members(tmp_path / "dist" / "Sample.1.2.0.nupkg") if name.startswith("runtimes")]
     assert [name.split("/")[-1][:9] for name in natives] == ["libsample", "libvendor"]

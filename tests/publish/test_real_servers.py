@@ -167,10 +167,10 @@ def test_a_lasting_503_says_how_far_it_got_and_running_again_finishes(on_pypiser
     assert sorted(on_pypiserver.states(dist)) == ["already there"] * 5 + ["published"] * 2
 
 
-def test_an_index_that_lists_nothing_is_a_failure_and_no_conflict(servers, dist):
+def test_an_index_that_lists_nothing_is_no_success_and_no_conflict(servers, dist):
     servers.proxy.on_read = lambda path: 404 if "sample" in path else None
     for _ in range(2):
-        assert "lists none of them" in servers.publish(dist, "--wait", "0", status=1)["error"]
+        assert servers.publish(dist, "--wait", "0", status=4)["files"][-1]["state"] == "accepted, not yet visible"
         assert json.loads((dist / "receipt.json").read_bytes())["complete"] is False
     servers.proxy.reset()
     assert servers.states(dist) == ["already there"] * 7
@@ -219,7 +219,7 @@ def fail_smoke(manifest):
         (lambda d: edit_manifest(d, drop_cell), "Nothing fills the cell gpu-linux-x86_64-cp311"),
         (lambda d: edit_manifest(d, lambda m: setattr(m.cells[0], "status", "not built")), "is missing (not built)"),
         (lambda d: edit_manifest(d, lambda m: setattr(m.gate, "ok", False)), "did not pass the gate"),
-        (lambda d: edit_manifest(d, fail_smoke), "the smoke test of cpu-linux-x86_64-cp311 failed"),
+        (lambda d: edit_manifest(d, fail_smoke), "A smoke test failed. python -m sample"),
         (lambda d: repack(d, "sample-*.whl", {"sample/cut.so": b"\x7fELF"}), "readable: "),
         (lambda d: repack(d, "sample-*.whl", {"sample-1.2.0.dist-info/METADATA": BAD_DESCRIPTION}), "twine check"),
         (

@@ -45,7 +45,9 @@ def errors(path, **options):
 @pytest.mark.parametrize(("target", "name"), [(LINUX, "a.so"), (WINDOWS, "a.dll"), (INTEL_MAC, "a.dylib")])
 def test_a_flag_for_every_file_fails_though_the_binary_also_dispatches(tmp_path, target, name):
     def built(level):
-        return library(tmp_path / level / name, NUMERIC + DISPATCH, ["-O2", f"-march={level}"], zig(target))
+        return library(
+            tmp_path / level / name, NUMERIC + DISPATCH, ["-O2", f"-march={level}", "-rtlib=none"], zig(target)
+        )
 
     assert not errors(built("x86_64_v2"))
     (finding,) = errors(built("x86_64_v3"))
@@ -113,7 +115,7 @@ def test_rusts_target_cpu(tmp_path):
 
 def test_a_pipeline_can_raise_the_baseline_or_waive(tmp_path):
     def packed(level):
-        built = library(tmp_path / level / "a.so", NUMERIC + PRODUCT, ["-O3", f"-march={level}"])
+        built = library(tmp_path / level / "a.so", NUMERIC + PRODUCT, ["-O3", f"-march={level}", "-rtlib=none"])
         return wheel(tmp_path / level, {"demo/liba.so": built})
 
     v3, v4 = packed("x86_64_v3"), packed("x86_64_v4")

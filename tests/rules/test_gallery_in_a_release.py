@@ -21,7 +21,7 @@ def test_what_shipway_packs_passes(sample_toolchains, tmp_path):
 
 def test_preflight_applies_them_to_the_gallery_alone(sample_toolchains, tmp_path):
     files = {"cs/Tally/Tally.csproj": csproj("<PackageLicenseExpression>CC-BY-NC-4.0</PackageLicenseExpression>")}
-    settings = f"{SETTINGS}publish: {{nuget: {{source: own, gallery-rules: false}}}}"
+    settings = f"{SETTINGS}publish: {{nuget: {{source: own, gallery-rules: false}}}}\ntrials: []"
     cli("build", project(tmp_path / "p", settings, files), "-o", tmp_path / "dist")
     with web_server(tmp_path) as url:
 

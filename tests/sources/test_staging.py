@@ -43,7 +43,7 @@ def test_an_sdist_holds_what_git_lists_with_submodules_and_added_files(repositor
     assert sdist_version(repository).startswith("2.1.dev0+")
     ours = names_in(repository / "dist")
     assert {"third party/lib/answer.h", "notes.txt"} <= ours
-    run(sys.executable, "-m", "build", "--sdist", "--outdir", tmp_path / "by-hand", repository)
+    run(sys.executable, "-m", "build", "--sdist", "--installer=uv", "--outdir", tmp_path / "by-hand", repository)
     assert ours == names_in(tmp_path / "by-hand")
 
 
