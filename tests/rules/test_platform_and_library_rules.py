@@ -210,7 +210,7 @@ def test_rpath_on_macos(tmp_path, flags, missing):
 
 
 def test_a_missing_library_is_an_error_under_a_pipeline_unless_it_is_external(tmp_path):
-    package = wheel(tmp_path, {"demo/a.pyd": importing(tmp_path, "Vendor2.dll")}, "win_amd64")
+    package = wheel(tmp_path, {"demo/a.pyd": importing(tmp_path, "Vendor2.dll")}, "win_amd64", requires=["other"])
     assert len(findings(package, "missing-library", "warning")) == 1
     assert len(findings(package, "missing-library", pipeline=pipeline(tmp_path))) == 1
     assert shipway.check(package, pipeline=pipeline(tmp_path, "external: vendor*")).findings == ()
