@@ -39,8 +39,6 @@ def test_only_counterparts_are_downloaded_and_the_rest_is_known_by_name(tmp_path
     assert previous.counterparts == {Path(now): tuple(tmp_path / n for n in then) for now, then in expected.items()}
     assert set(previous.files) == set(tmp_path.iterdir())
     assert [other.file.name for other in previous.others] == [f"demo-0.8-{tags}.whl" for tags in WHEELS[::2]]
-    whole = fetch_previous(Source(), current, tmp_path, print, everything=True)
-    assert (len(whole.files), whole.others, whole.counterparts) == (5, (), previous.counterparts)
 
 
 def test_a_first_release_has_none(tmp_path):

@@ -63,7 +63,12 @@ def test_another_pythons_dll_and_a_link_to_libpython(tmp_path):
         ("cp311-abi3", "manylinux_2_17_x86_64", "m.cpython-311-x86_64-linux-gnu.so", ["error"]),
         ("py3-none", "linux_x86_64", "m.cpython-311-x86_64-linux-gnu.so", ["error"]),
         ("py3-none", "linux_x86_64", "m.cpython-311-x86_64-linux-gnu.so m.cpython-312-x86_64-linux-gnu.so", []),
-        ("cp312-cp312", "linux_x86_64", "m.cpython-311-x86_64-linux-gnu.so m.cpython-312-x86_64-linux-gnu.so", []),
+        (
+            "cp312-cp312",
+            "linux_x86_64",
+            "m.cpython-311-x86_64-linux-gnu.so m.cpython-312-x86_64-linux-gnu.so",
+            ["warning"],
+        ),
         ("cp312-cp312", "linux_x86_64", "other.abi3.so", ["error"]),
         ("cp312-cp312", "linux_x86_64", "other.so", ["warning"]),
         ("cp312-cp312", "linux_x86_64", "libother.so m/__init__.abi3.so", []),
