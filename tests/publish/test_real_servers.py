@@ -321,7 +321,7 @@ def test_preflight_compares_with_the_release_that_the_destinations_hold(servers,
         (dist / "manifest.json").write_text(json.dumps(document), encoding="utf-8")
         return "publish", dist, *servers.options
 
-    assert "no previous release" in cli(*with_policy("refuse"), "--dry-run", env=servers.env).stderr
+    assert "has no release of sample before" in cli(*with_policy("refuse"), "--dry-run", env=servers.env).stderr
     library = next(data for name, data in members(dist / FILES[2]).items() if name.endswith(".so"))
     older = (
         ("python", servers.options[1], "sample", wheel(tmp_path, {"sample/a.py": ""}, "win_amd64", "sample", "1.1.0")),
