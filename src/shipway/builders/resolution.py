@@ -15,6 +15,7 @@ from shipway.builders.job import BuildRequest
 from shipway.builders.registry import BUILDERS
 from shipway.child_environment import for_cache_keys
 from shipway.host import cache, tools
+from shipway.host.interpreters import python_for, this_python
 from shipway.host.virtual_environments import installed_versions
 from shipway.pipeline.flags import without_conflicts
 from shipway.pipeline.sharing import takes_turns
@@ -60,6 +61,9 @@ def _completed(
         builder = BUILDERS[spec.builder]
         spec = builder.with_own_settings(spec, request)
         toolchain = builder.toolchain(spec, request)
+    elif spec.cell.python:
+        # Any Python can build a pure wheel.
+        toolchain = Toolchain(python=python_for(spec.cell.python, spec.cell.abi) or this_python())
     toolchain = toolchain or Toolchain()
     spec = replace(spec, requirements=build_environment.requirements_of(spec, request))
     spec, toolchain = with_dependencies(spec, request, toolchain)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from shipway.builders.interpreter import for_a_pure_wheel, for_metadata
+from shipway.builders.interpreter import for_metadata
 from shipway.builders.job import BuildRequest, Job
 from shipway.builders.metadata import project_version
 from shipway.builders.resolution import resolve
@@ -34,7 +34,8 @@ class PackageKind:
 
 
 PACKAGE_KINDS = {
-    "wheel": PackageKind(make_wheel, for_a_pure_wheel),
+    "wheel": PackageKind(make_wheel),
+    "part": PackageKind(make_wheel),
     "sdist": PackageKind(make_sdist, for_metadata),
     "libraries": PackageKind(make_libraries),
     "nuget": PackageKind(make_nuget, nuget_toolchain),

@@ -1,7 +1,5 @@
 """ROCm, which shipway uses where it is installed, and does not fetch."""
 
-from collections.abc import Iterator
-
 from shipway.host import tools
 from shipway.host.processes import Log
 from shipway.pipeline.cells import Cell
@@ -19,7 +17,6 @@ class RocmToolkit(Toolkit):
         hipcc = tools.which("hipcc", "hipconfig")
         return LocalToolkit({"hipcc": hipcc} if hipcc else {})
 
-    def ci_faults(self, cell: Cell, job: CiJob) -> Iterator[str]:
-        """Yield a message if the job compiles directly on a hosted CI runner, since those have no ROCm."""
-        if job.hosted_label and cell.platform and not job.in_container:
-            yield f"{job.hosted_label} has no ROCm. Name a runner of your own that has"
+    def ci_lack(self, cell: Cell, job: CiJob) -> str | None:
+        advice = 'Put its hipcc on PATH in a step under "ci.before", or name a runner that has it'
+        return f"{job.hosted_label} has no ROCm. {advice}" if job.hosted_label and not job.in_container else None

@@ -44,7 +44,7 @@ def _run(bench: Bench) -> list[Observation]:
         bench.machine = oldest_machine(subject.package.target, subject.baselines, bench.log)
     else:
         bench.machine = bench.usual_machine()
-    if case.gpu and (no_gpu := why_no_gpu(_accelerator(subject), bench.machine)):
+    if case.gpu and (no_gpu := why_no_gpu(case.accelerator, bench.machine)):
         raise MissingToolError(no_gpu)
     pythons = [] if case.program else _oldest_and_newest(bench)
     # A GPU can change, and a rehearsal has to install from its own index.
@@ -127,7 +127,8 @@ def _run_python(bench: Bench, case: Case, python: Interpreter) -> Ending:
             "project", lambda: copy_project(sources, subject.package, name, words, bench.new_folder(), bench.log)
         )
     given = _surroundings(bench, environment.folder)
-    with forbid_host_runtime(_accelerator(subject), subject.package.metadata.requires, given) as surroundings:
+    accelerator = case.accelerator or _accelerator(subject)
+    with forbid_host_runtime(accelerator, subject.package.metadata.requires, given) as surroundings:
         watchdog = Watchdog(lambda: case.timeout, output_limit=math.inf)
         bench.log.step(f"running {case.label}")
         return environment.run(case.arguments(bench.machine.path(project)), surroundings, watchdog)

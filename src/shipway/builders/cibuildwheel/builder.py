@@ -10,7 +10,7 @@ from shipway.builders.builder import Builder
 from shipway.builders.cibuildwheel.identifiers import why_not_built
 from shipway.builders.job import BuildRequest, Job
 from shipway.errors import MissingToolError
-from shipway.host import containers
+from shipway.host import containers, interpreters
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import OS_TITLES, host_platform
@@ -67,8 +67,11 @@ class CibuildwheelBuilder(Builder):
             container, recipe = toolkit.in_container(spec.cell, own["image"], request.sources, request.log)
             versions["image"] = container.image
             return Toolchain(recipe=recipe, versions=versions, container=container, settings=own)
-        if spec.cell.python is None:
-            return native_toolchain.whole(spec, request)
+        if not spec.cell.traits.fills_a_cell:
+            # The steps run before cibuildwheel has installed its Python.
+            wanted = spec.cell.python
+            python = wanted and (interpreters.find_python(wanted) or interpreters.from_conda_forge(wanted, request.log))
+            return replace(native_toolchain.whole(spec, request), python=python or None)
         native = native_toolchain.shared_with_cibuildwheel(spec, request)
         return replace(native, versions=versions | native.versions, settings=own)
 

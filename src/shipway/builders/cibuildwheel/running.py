@@ -23,7 +23,7 @@ from shipway.child_environment import child_environment
 from shipway.errors import BuildError
 from shipway.host import containers, package_index
 from shipway.host.processes import run_in_terminal
-from shipway.internals.cibuildwheel import engine_settings
+from shipway.internals.cibuildwheel import engine_settings, python_folder
 from shipway.pipeline.project import requirement_name
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.spec import CONTAINER_SOURCES, CONTAINER_STEPS, CONTAINER_WITNESS, BuildSpec
@@ -31,6 +31,7 @@ from shipway.pipeline.spec import CONTAINER_SOURCES, CONTAINER_STEPS, CONTAINER_
 _OWN_WHEELS = ".shipway-wheels"
 _STAND_INS = ".shipway-against"
 _SDIST = ".shipway-sdist"
+_GENERATED = ".shipway-generated"
 _RUNNER = "/opt/shipway-runner"
 _SHELL = "/opt/shipway-shell"
 
@@ -82,6 +83,12 @@ def _run(job: Job, arguments: Sequence[str] = (), hold: str = "", meanwhile: Cal
     `meanwhile` is called repeatedly while cibuildwheel runs.
     """
     package = _beside_the_checkout(job) if job.sdist else job.backend_folder
+    link = ""
+    if job.cell.build_from and job.spec.in_container:
+        # cibuildwheel wants a project before the container's steps generate it, so a stand-in then becomes a link.
+        files.write_text((package := job.spec.staged_root / _GENERATED) / "setup.cfg", "")
+        real = shlex.quote(f"{job.spec.places['project']}/{job.cell.build_from}")
+        link = f"cd {CONTAINER_SOURCES} && rm -r {_GENERATED} && ls -d {real} && ln -s {real} {_GENERATED}"
     spec = replace(job.spec, recipe=job.spec.recipe.then(_own_wheels(job)).then(_dependencies(job, package)))
     with ExitStack() as stack:
         launch = _launch(job, stack)
@@ -99,12 +106,15 @@ def _run(job: Job, arguments: Sequence[str] = (), hold: str = "", meanwhile: Cal
                 home.finish()
             meanwhile()
 
+        before_all = " && ".join(filter(None, [before_all, link]))
         if hold and before_all:
             before_all = f"{{ {before_all} || echo 'The steps failed.'; }}"
         arguments = [*launch.create_arguments, *arguments]
         launch = replace(launch, create_arguments=arguments, before_all=before_all, before_build=hold)
-        environment = settings.environment_for(spec, launch)
+        environment = settings.environment_for(spec, replace(launch, builds_an_sdist=bool(job.sdist)))
         options = ["--only", identifier(job.cell), "--output-dir", str(job.folder("built")), str(package)]
+        if job.cell.build_from and (own_settings := job.project / "pyproject.toml").is_file():
+            options.append(f"--config-file={own_settings}")
         # cibuildwheel starts at the repository's root, so that all of the repository enters the container.
         job.log.run(
             [sys.executable, "-P", "-m", "cibuildwheel", *options], spec.staged_root, environment, meanwhile=watch
@@ -121,7 +131,7 @@ def _launch(job: Job, stack: ExitStack) -> settings.Launch:
     spec = job.spec
     private = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="shipway-index-")))
     stated = tuple(spec.requirements.pip_settings.items())
-    checkout = spec.places["project"] if job.sdist else None
+    checkout = spec.places["project"] if job.sdist or job.cell.build_from else None
     if not spec.in_container:
         return settings.Launch(package_index.for_another_installer(stated, private, Path.as_posix), checkout=checkout)
     indexes, arguments = containers.index_access(stated, private)
@@ -162,7 +172,8 @@ def _steps(job: Job, steps: BuildSpec, home: Home) -> tuple[list[str], str]:
     orders = {**places, "restore": restore, "added": added, "commands": steps.commands}
     files.write_text(job.folder("runner") / "steps.json", json.dumps(orders))
     files.write_text(job.folder("runner") / "variables", settings.assignments(steps, steps.whole_recipe, shlex.quote))
-    return arguments, f"(set -a && . {_RUNNER}/variables && python {_RUNNER}/runner.py)"
+    own_python = f"PATH={python_folder(identifier(job.cell))}:$PATH && " if steps.cell.python else ""
+    return arguments, f"(set -a && . {_RUNNER}/variables && {own_python}python {_RUNNER}/runner.py)"
 
 
 def _own_wheels(job: Job) -> Recipe:

@@ -38,7 +38,8 @@ class Launch:
     before_build: str = ""
     """In a container, this command and `before_all` run after the project's own."""
     checkout: str | None = None
-    """If an sdist is built, the project's folder in the checkout, where cibuildwheel's commands find their files."""
+    """The project's folder, where cibuildwheel's commands find their files, if the backend runs in another."""
+    builds_an_sdist: bool = False
 
 
 def of_the_project(spec: BuildSpec, request: BuildRequest) -> dict[str, str]:
@@ -82,8 +83,8 @@ def environment_for(spec: BuildSpec, launch: Launch) -> dict[str, str]:
         "environment-pass": " ".join([own["environment-pass"], *spec.release.settings.pass_secrets, *values]),
         "config-settings": cibuildwheel.format_config_settings(_merged(own["config-settings"], spec.recipe)),
         "repair-wheel-command": _repair_command(spec, own["repair-wheel-command"]),
-        # The release's own wheel has passed the project's tests, which can need files that an sdist lacks.
-        **({"test-command": ""} if launch.checkout else {}),
+        # The project's tests can need files that an sdist lacks, or the rest of the wheel that a part goes into.
+        **({"test-command": ""} if launch.builds_an_sdist or spec.cell.kind == "part" else {}),
     }
     # pip reads the variable that adds the `build-against` wheels to the build environment, and uv does not.
     for_every_system = {"build-frontend": "build"} if spec.against else {}
