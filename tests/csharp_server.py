@@ -8,7 +8,7 @@ from shipway.host import cache, dotnet_sdk
 from shipway.host.conda_forge import conda_name
 from shipway.host.processes import Log, Processes
 
-NAME = f"shipway-tests-{os.environ.get('PYTEST_XDIST_WORKER', 'main')}"
+NAME = f"shipway-tests-{os.getpid()}"
 VARIABLES = {"UseSharedCompilation": "true", "SharedCompilationId": NAME}
 
 

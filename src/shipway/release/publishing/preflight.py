@@ -1,14 +1,12 @@
 """The checks that run before the first byte is uploaded."""
 
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from packaging.requirements import Requirement
 
 from shipway.builders.registry import BUILDERS
-from shipway.errors import BuildError, NothingToDoError, PublishError, UsageError
+from shipway.errors import NothingToDoError, PublishError, UsageError
 from shipway.host.package_source import PackageSource
-from shipway.host.processes import Log
 from shipway.inspect.facts import Artifact
 from shipway.internals import twine
 from shipway.pipeline.indexes import IndexLimits, nuget_limits, stated_destinations
@@ -76,7 +74,7 @@ def _unfinished(manifest: Manifest) -> Iterator[str]:
         if record is None or record.status != "built":
             yield f"release-complete: the cell {cell.id} is missing ({record.status if record else 'not recorded'})"
         elif record.unsigned:
-            yield f"{cell.id} was built with --no-sign, and the pipeline asks for signatures"
+            yield f"{cell.id} was built with --no-sign or by another tool, and the pipeline asks for signatures"
         elif record.builder != PUBLISHED and cell.traits.is_uploaded and not (record.was_tried or errors):
             yield f"{cell.id} has yet to be tried. Run `shipway release --dry-run --prebuilt` on this folder"
 
@@ -193,14 +191,8 @@ def _twine_objections(uploads: list[Upload]) -> Iterator[str]:
     """Yield a message if twine cannot read one of these Python packages, or if `twine check` fails on them."""
     try:
         for upload in uploads:
-            twine.package_of(upload.file)
-        if uploads:
-            names = [upload.file.name for upload in uploads]
-            # -P keeps the output folder off sys.path, so that a file in it cannot stand in for twine.
-            Log().run(
-                [sys.executable, "-P", "-m", "twine", "--no-color", "check", "--", *names], uploads[0].file.parent
-            )
-    except (BuildError, PublishError) as error:
+            twine.check(upload.file)
+    except PublishError as error:
         yield f"index-ready: twine check: {error}"
 
 
