@@ -2,11 +2,10 @@
 
 import pytest
 import yaml
-from native_project import PROJECT
 
 from github_runner import Run, expand, parse
 from servers import index_server
-from support import cli, commit, from_conda_forge, need, pipeline, run, write
+from support import cli, commit, from_conda_forge, need, pipeline, pure_project, run, write
 
 START = "python: '3.11'\nabi: pure\nsdist: false\ntrials: []\nci:\n  install: .\n  lock: false\n"
 JOBS = """
@@ -136,7 +135,7 @@ def test_a_release_waits_for_a_job_until_it_passes(tmp_path):
     optional: {required: false, steps: {run: "false"}}
     docs: {needs: publish, steps: {run: ls dist/*.whl}}
 """
-    repository = write(tmp_path / "repository", PROJECT)
+    repository = pure_project(tmp_path / "repository")
     cli("ci", pipeline(repository, START + jobs), "--provider", "github")
     start = (commit(repository), ".github/workflows/release.yml")
     tag = {"event_name": "push", "ref_type": "tag", "ref_name": "v1.0"}

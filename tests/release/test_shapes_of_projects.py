@@ -4,13 +4,13 @@ import json
 import re
 
 import pytest
-from native_project import PROJECT
 
 import shipway
 from container_engine import IMAGES
 from github_runner import Run
 from support import (
     EXTENSION,
+    SOURCES,
     THIS_PYTHON,
     THREE,
     archive,
@@ -29,6 +29,20 @@ from support import (
     write,
 )
 
+PROJECT = {
+    "pyproject.toml": """
+    [build-system]
+    requires = []
+    build-backend = "native_backend"
+    backend-path = ["."]
+    [project]
+    name = "demo"
+    version = "1.0"
+    """,
+    "native_backend.py": (SOURCES / "native_backend.py").read_bytes(),
+    "src/pkg/__init__.py": "",
+    "demo.c": EXTENSION,
+}
 TWO_PYTHONS = "python: ['3.11', '3.12']\n"
 
 
