@@ -18,7 +18,7 @@ from platformdirs import user_cache_path
 
 from shipway.files import sha256
 from shipway.host import cache, conda_forge, tools
-from shipway.host.processes import Log, Processes
+from shipway.host.processes import Log
 
 IMAGES = {"x86_64": "localhost/manylinux-like-x86_64", "i686": "localhost/manylinux-like-i686"}
 _DEBIAN = {"x86_64": ("amd64", "g++,make,cmake,ninja-build"), "i686": ("i386", "gcc,libc6-dev")}
@@ -56,7 +56,7 @@ def why_unavailable():
 def variables():
     """Set the engine up, once, and return the variables with which shipway finds it and its images."""
     name = sha256(Path(__file__))[:8]
-    folder = cache.prepared(f"engine-{name}", Log(Processes()), lambda folder: _set_up(folder, name))
+    folder = cache.prepared(f"engine-{name}", Log(), lambda folder: _set_up(folder, name))
     images = {f"CIBW_MANYLINUX_{arch.upper()}_IMAGE": image for arch, image in IMAGES.items()}
     return images | {"PATH": f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"}
 
@@ -72,7 +72,7 @@ def _set_up(folder, name):
     (folder / "policy.json").write_text('{"default": [{"type": "insecureAcceptAnything"}]}')
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
         filled = {arch: pool.submit(_fill, Path(scratch, arch), arch) for arch in IMAGES}
-        home = conda_forge.from_conda_forge(["podman"], Log(Processes()))
+        home = conda_forge.from_conda_forge(["podman"], Log())
         podman.write_text(_PODMAN.format(home=home, folder=folder, name=name))
         podman.chmod(0o755)
         (folder / "containers.conf").write_text(_SETTINGS.format(home=home))

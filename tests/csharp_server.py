@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shipway.host import cache, dotnet_sdk
 from shipway.host.conda_forge import conda_name
-from shipway.host.processes import Log, Processes
+from shipway.host.processes import Log
 
 NAME = f"shipway-tests-{os.environ.get('PYTEST_XDIST_WORKER', 'main')}"
 VARIABLES = {"UseSharedCompilation": "true", "SharedCompilationId": NAME}
@@ -21,7 +21,7 @@ class CSharpServer:
         is_running = self._process and self._process.poll() is None
         if is_running or not (cache.is_prepared(conda_name(["dotnet-sdk"])) or dotnet_sdk.installed_dotnet()):
             return
-        dotnet = Path(dotnet_sdk.dotnet(Log(Processes()))).resolve()
+        dotnet = Path(dotnet_sdk.dotnet(Log())).resolve()
         servers = dotnet.parent.glob("sdk/*/Roslyn/bincore/VBCSCompiler.dll")
         newest = max(servers, key=lambda file: int(file.parents[2].name.partition(".")[0]))
         silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

@@ -19,7 +19,7 @@ import requests
 from uv import find_uv_bin
 
 from shipway.host import cache
-from shipway.host.processes import Log, Processes
+from shipway.host.processes import Log, start
 from shipway.host.virtual_environments import python_in, scripts_folder
 from support import from_conda_forge, need_linux, run
 
@@ -244,7 +244,7 @@ def index_server(packages):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     options = ["-i", "127.0.0.1", "-p", str(port), "-a", ".", "-P", ".", "--disable-fallback", "--hash-algo", "sha256"]
-    with Processes().start([sys.executable, "-P", "-m", "pypiserver", "run", *options, packages]) as server:
+    with start([sys.executable, "-P", "-m", "pypiserver", "run", *options, packages]) as server:
         # Its log has to be read, or a full pipe would stall it.
         threading.Thread(target=server.stdout.read if server.stdout else None, daemon=True).start()
         deadline = time.monotonic() + 30

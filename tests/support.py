@@ -24,7 +24,7 @@ import shipway.cli
 from shipway.errors import MissingToolError, ToolError
 from shipway.files import digest
 from shipway.host import cache, conda_forge, dotnet_sdk, interpreters, tools
-from shipway.host.processes import Log, Processes
+from shipway.host.processes import Log
 from shipway.release.building.cell_builder import CellBuilder
 from shipway.sources.staging import read_sources
 
@@ -59,7 +59,7 @@ def need_compiler():
 
 def from_conda_forge(package, program):
     try:
-        home = conda_forge.from_conda_forge([package], Log(Processes()))
+        home = conda_forge.from_conda_forge([package], Log())
     except (MissingToolError, ToolError):
         missing(f"{package} (from conda-forge)")
     return tools.which(*(str(home / folder / program) for folder in ("bin", "Library/bin", "Scripts")))
@@ -68,9 +68,7 @@ def from_conda_forge(package, program):
 def python_of(version):
     """Return the executable of a Python that is installed, or else of one from conda-forge."""
     try:
-        return Path(
-            (interpreters.find_python(version) or interpreters.from_conda_forge(version, Log(Processes()))).executable
-        )
+        return Path((interpreters.find_python(version) or interpreters.from_conda_forge(version, Log())).executable)
     except (MissingToolError, ToolError):
         missing(f"Python {version}")
 
@@ -87,7 +85,7 @@ def from_npm(*packages):
         folder.mkdir()
         run(need("npm"), "install", "--silent", "--prefer-offline", "--ignore-scripts", "--prefix", folder, *packages)
 
-    return cache.prepared(f"npm-{digest(packages)[:8]}", Log(Processes()), install)
+    return cache.prepared(f"npm-{digest(packages)[:8]}", Log(), install)
 
 
 def run(*command, cwd=None, env=None):
@@ -97,7 +95,7 @@ def run(*command, cwd=None, env=None):
 
 
 def dotnet(*arguments, cwd):
-    program = dotnet_sdk.dotnet(Log(Processes())) if dotnet_sdk.can_get_dotnet() else missing("the .NET SDK")
+    program = dotnet_sdk.dotnet(Log()) if dotnet_sdk.can_get_dotnet() else missing("the .NET SDK")
     return run(program, *arguments, cwd=cwd, env=dotnet_sdk.dotnet_environment(program, os.environ))
 
 
@@ -217,7 +215,7 @@ def spec_of(file, cell_id=None, builder="host"):
     loaded = shipway.load(file)
     cell = next(cell for cell in shipway.plan(loaded).cells if cell_id in (None, cell.id))
     cells = CellBuilder(loaded.release, read_sources(loaded, file.parent / "dist"))
-    return cells.job_for(cell, builder, Log(Processes()), ()).spec
+    return cells.job_for(cell, builder, Log(), ()).spec
 
 
 def verdicts(path, code="native"):

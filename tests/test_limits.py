@@ -12,7 +12,7 @@ import shipway
 from shipway import files
 from shipway.errors import PipelineError, ToolError
 from shipway.host import dotnet_sdk
-from shipway.host.processes import Log, Processes
+from shipway.host.processes import Log
 from shipway.machines.gpu import why_no_gpu
 from shipway.machines.machine import Machine
 from support import command, findings, need_linux, pipeline, write
@@ -66,4 +66,4 @@ def test_a_tool_that_fails_is_not_taken_for_an_absent_one(tmp_path, monkeypatch)
     assert "version mismatch" in why_no_gpu("cuda", Machine())
     dotnet_sdk.installed_dotnet.cache_clear()
     with pytest.raises(ToolError, match="version mismatch"):
-        dotnet_sdk.dotnet(Log(Processes()))
+        dotnet_sdk.dotnet(Log())

@@ -9,7 +9,7 @@ from importlib.metadata import distribution
 
 from shipway.files import digest
 from shipway.host import cache, conda_forge
-from shipway.host.processes import Log, Processes
+from shipway.host.processes import Log
 from support import ROOT, need, need_linux, run, write
 
 # Wine 8 lacks this library, which modules that were written in Rust import.
@@ -25,7 +25,7 @@ def windows_path(path):
 
 
 def _set_up(folder):
-    python = conda_forge.from_conda_forge(["python=3.11"], Log(Processes()), "win-64")
+    python = conda_forge.from_conda_forge(["python=3.11"], Log(), "win-64")
     shutil.copytree(python, folder / "python", copy_function=os.link, ignore=shutil.ignore_patterns("__pycache__"))
     site = folder / "python" / "Lib" / "site-packages"
     target = ["--python-platform=x86_64-pc-windows-msvc", "--python-version=3.11", "--only-binary=:all:"]
@@ -43,9 +43,7 @@ class Windows:
     def __init__(self, folder):
         self.python = folder / "python" / "python.exe"
         site = self.python.parent / "Lib" / "site-packages"
-        mingw = (
-            conda_forge.from_conda_forge(["m2w64-gcc"], Log(Processes()), "win-64") / "Library" / "mingw-w64" / "bin"
-        )
+        mingw = conda_forge.from_conda_forge(["m2w64-gcc"], Log(), "win-64") / "Library" / "mingw-w64" / "bin"
         path = (
             self.python.parent,
             self.python.parent / "Library" / "bin",
@@ -98,7 +96,7 @@ def windows_machine():
     need_linux("wine")
     need("x86_64-w64-mingw32-gcc")
     name = f"windows-{digest([str(ROOT), (ROOT / 'pyproject.toml').read_text(encoding='utf-8')])[:8]}"
-    machine = Windows(cache.prepared(name, Log(Processes()), _set_up))
+    machine = Windows(cache.prepared(name, Log(), _set_up))
     quiet = {"env": machine.environment, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     # Wine's own processes outlive the command that starts them, and would hold its pipes open.
     os.makedirs(machine.environment["WINEPREFIX"], exist_ok=True)  # noqa: PTH103

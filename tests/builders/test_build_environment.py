@@ -9,7 +9,7 @@ import pytest
 from shipway.builders.named_files import in_settings
 from shipway.files import sha256
 from shipway.host import interpreters
-from shipway.host.processes import Log, Processes
+from shipway.host.processes import Log
 from support import (
     THIS_PYTHON,
     cli_json,
@@ -33,7 +33,7 @@ def test_build_requirements_come_from_where_the_pipeline_says(tmp_path):
 def test_a_python_that_pyenv_has_not_activated_is_found(tmp_path):
     need_linux()
     later = f"3.{int(THIS_PYTHON[2:]) + 1}"
-    home = Path(interpreters.from_conda_forge(later, Log(Processes())).executable).parent.parent
+    home = Path(interpreters.from_conda_forge(later, Log()).executable).parent.parent
     (write(tmp_path, {"pyenv/versions/none": ""}) / "pyenv" / "versions" / f"{later}.1").symlink_to(home)
     file = pipeline(setuptools_project(tmp_path / "p"), f"python: '{later}'\nbuilder: host")
     cell = cli_json("plan", file, env={"PYENV_ROOT": str(tmp_path / "pyenv")})["cells"][0]

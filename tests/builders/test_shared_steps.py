@@ -131,6 +131,5 @@ def test_a_step_that_outlives_its_run_cannot_harm_the_next(tmp_path, death):
             time.sleep(0.05)
         orphan = psutil.Process(int(marker.read_text()))
         run.send_signal(getattr(signal, death))
-    assert orphan.is_running() == (death == "SIGKILL")
     assert cli_json(*arguments)["complete"]
     assert not orphan.is_running() or orphan.status() == psutil.STATUS_ZOMBIE

@@ -10,7 +10,7 @@ import rattler
 
 from shipway.errors import MissingToolError, ToolError
 from shipway.host import conda_forge
-from shipway.host.processes import Log, Processes
+from shipway.host.processes import Log
 from support import need_linux, write
 
 
@@ -20,7 +20,7 @@ def test_nothing_is_fetched_if_the_user_forbids_it(tmp_path, monkeypatch):
     monkeypatch.setenv("SHIPWAY_NO_DOWNLOAD", "1")
     assert not conda_forge.is_available(["zlib"])
     with pytest.raises(MissingToolError, match=r"zlib is missing.*SHIPWAY_NO_DOWNLOAD"):
-        conda_forge.from_conda_forge(["zlib"], Log(Processes()))
+        conda_forge.from_conda_forge(["zlib"], Log())
 
 
 def test_the_users_mirror_is_asked_and_its_lack_of_a_package_is_a_clear_error(tmp_path, monkeypatch):
@@ -34,5 +34,5 @@ def test_the_users_mirror_is_asked_and_its_lack_of_a_package_is_a_clear_error(tm
         monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
         monkeypatch.setenv("SHIPWAY_CACHE_DIR", str(tmp_path / "cache"))
         with pytest.raises(ToolError, match=r"zlib for win-64 could not be fetched from conda-forge: Cannot solve"):
-            conda_forge.from_conda_forge(["zlib"], Log(Processes()), "win-64")
+            conda_forge.from_conda_forge(["zlib"], Log(), "win-64")
         server.shutdown()

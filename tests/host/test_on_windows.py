@@ -102,7 +102,7 @@ def test_a_server_that_a_finished_command_left_behind_is_ended(windows):
     leave = "import subprocess, sys; print(subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(99)']).pid)"
     code = f"""
 import psutil, sys
-from shipway.host.processes import Log, Processes
+from shipway.host.processes import Log
 child = int(Log().run([sys.executable, "-c", {leave!r}]))
 print(psutil.pid_exists(child) and psutil.wait_procs([psutil.Process(child)], 10)[1] != [])"""
     assert windows.script(code).strip() == "False"
@@ -152,7 +152,7 @@ from shipway.host import processes
 from shipway.release.building.cell_builder import CellBuilder
 from shipway.sources import staging
 os.environ.update({visual_studio!r})
-loaded, log = shipway.load("release.yml"), processes.Log(processes.Processes())
+loaded, log = shipway.load("release.yml"), processes.Log()
 cells = CellBuilder(loaded.release, staging.read_sources(loaded, pathlib.Path("dist")))
 spec = cells.job_for(shipway.plan(loaded).cells[0], "cibuildwheel", log, ()).spec
 started_with = settings.environment_for(spec, settings.Launch())

@@ -6,7 +6,7 @@ import pytest
 
 import shipway
 from shipway.host import dotnet_sdk
-from shipway.host.processes import Log, Processes
+from shipway.host.processes import Log
 from support import ROOT, SOURCES, cli, dotnet, need_linux, run, verdicts, write
 
 PROJECT = """
@@ -56,7 +56,7 @@ def test_the_verdict_agrees_with_dotnets_own_reader_on_the_whole_sdk(tmp_path):
     project = PROJECT.format("<OutputType>Exe</OutputType><UseAppHost>false</UseAppHost>", "")
     write(tmp_path, {"Oracle.csproj": project, "Program.cs": (SOURCES / "oracle.cs").read_bytes()})
     dotnet("build", "-o", "out", cwd=tmp_path)
-    sdk = Path(dotnet_sdk.dotnet(Log(Processes()))).resolve().parent
+    sdk = Path(dotnet_sdk.dotnet(Log())).resolve().parent
     dotnet("out/Oracle.dll", sdk, "oracle.json", cwd=tmp_path)
     expected = {Path(name): disabled for name, disabled in json.loads((tmp_path / "oracle.json").read_bytes()).items()}
     assert len(expected) > 1000

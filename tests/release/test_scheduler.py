@@ -2,33 +2,27 @@ import threading
 
 import pytest
 
-from shipway.host.processes import Processes
-from shipway.release.scheduler import ScheduledTask, run_tasks
+from shipway.host.processes import stopping
+from shipway.release.scheduler import run_tasks
 
 pytestmark = pytest.mark.quick
 
 
 def test_a_task_gets_the_results_that_it_needs_at_any_depth():
-    tasks = {
-        "c": ScheduledTask(lambda needed: needed["b"] + "c", ["b", "built elsewhere"]),
-        "b": ScheduledTask(lambda needed: needed["a"] + "b", ["a"]),
-        "a": ScheduledTask(lambda needed: "a"),
-    }
-    assert run_tasks(tasks, Processes(), 1) == {"c": "abc", "b": "ab", "a": "a"}
+    tasks = {"c": ["b", "built elsewhere"], "b": ["a"], "a": []}
+    results = run_tasks(lambda name, needed: "".join([*needed.values(), name]), tasks, 1)
+    assert results == {"c": "abc", "b": "ab", "a": "a"}
 
 
 def test_a_task_does_not_wait_for_one_that_it_does_not_need():
     ran = threading.Event()
-    tasks = {
-        "slow": ScheduledTask(lambda _: ran.wait(60)),
-        "a": ScheduledTask(lambda _: True),
-        "b": ScheduledTask(lambda _: ran.set(), ["a"]),
-    }
-    assert run_tasks(tasks, Processes(), 2)["slow"]
+    work = {"slow": lambda: ran.wait(60), "a": lambda: True, "b": ran.set}
+    assert run_tasks(lambda name, _: work[name](), {"slow": [], "a": [], "b": ["a"]}, 2)["slow"]
 
 
-def test_an_exception_stops_the_run():
-    processes, ran = Processes(), []
+def test_an_exception_stops_the_run_and_not_the_next_one():
+    seen = []
+    work = {"slow": lambda: seen.append(stopping.wait(60)), "a": lambda: 1 / 0, "b": lambda: seen.append("b")}
     with pytest.raises(ZeroDivisionError):
-        run_tasks({"a": ScheduledTask(lambda _: 1 / 0), "b": ScheduledTask(ran.append, ["a"])}, processes)
-    assert (processes.stopped.is_set(), ran) == (True, [])
+        run_tasks(lambda name, _: work[name](), {"slow": [], "a": [], "b": ["a"]}, 2)
+    assert (seen, stopping.is_set()) == ([True], False)

@@ -11,7 +11,7 @@ from shipway.adopt.cibuildwheel_settings import Carried, carry_over, settings_in
 from shipway.adopt.clues import USUAL_PLATFORMS, ProjectClues
 from shipway.builders.metadata import ask_backend
 from shipway.errors import UsageError
-from shipway.host.processes import Log, Processes
+from shipway.host.processes import Log
 from shipway.pipeline import pytorch
 from shipway.pipeline.dotnet import project_without_python
 from shipway.pipeline.loading import Pipeline
@@ -127,4 +127,4 @@ def _computed_name(folder: Path) -> str:
     """
     release = Release(Settings.model_validate({"configuration": "Release"}), read_project(folder, "project"))
     pipeline = Pipeline(folder / "pipelines" / "release.yml", folder, release, (), True)
-    return ask_backend("Name", release, read_sources(pipeline, folder / "dist"), Log(Processes()))
+    return ask_backend("Name", release, read_sources(pipeline, folder / "dist"), Log())

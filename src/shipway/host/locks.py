@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from shipway.host.processes import Log, end_orphans
+from shipway.host.processes import Log, check_stopping
 
 
 @contextmanager
 def holding(file: Path, what: str, log: Log) -> Iterator[None]:
-    """Hold a file lock for the block, waiting for it if needed, and first kill any commands that a dead holder left.
+    """Hold a file lock for the block, and wait for it if needed.
 
     `what` completes the message "waiting for ...". The system releases the lock of a run that dies.
     """
@@ -26,20 +25,13 @@ def holding(file: Path, what: str, log: Log) -> Iterator[None]:
             lock.acquire(timeout=1)
             break
         except Timeout:
-            if log.processes.stopped.is_set():
-                raise CancelledError from None
+            check_stopping()
             if not announced:
                 log.step(f"waiting for {what}")
             announced = True
-    # The commands of a run that died live on, and would write into what the lock guards.
-    note = file.with_suffix(".running")
     try:
-        end_orphans(note)
-        log.orphan_notes.add(note)
         yield
     finally:
-        log.orphan_notes.discard(note)
-        note.unlink(missing_ok=True)
         lock.release()
 
 

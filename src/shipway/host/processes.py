@@ -1,5 +1,6 @@
 """The one place that starts processes. It keeps the log, hides secrets, and leaves no child behind."""
 
+import math
 import os
 import shlex
 import signal
@@ -9,7 +10,8 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -26,15 +28,17 @@ if sys.platform == "win32":
 
     _CREATION_FLAGS = START_SUSPENDED
 else:
-    # On POSIX, starting each process in its own session does the work of a job object.
-    confined, _CREATION_FLAGS = nullcontext, 0
+    from shipway.host.posix_guard import confined
+
+    _CREATION_FLAGS = 0
 
 Command = Sequence[str | os.PathLike[str]]
-Watch = Callable[["subprocess.Popen[bytes]", ToolOutput], str | None]
-"""A function that waits for a process. It returns None once that has ended, or else why it has to be stopped."""
 _QUICK_COMMAND_SECONDS = 120
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.05
 _WINDOWS_CRASHES = {0xC0000005: "access violation", 0xC000001D: "illegal instruction", 0xC00000FD: "stack overflow"}
+
+stopping = threading.Event()
+"""While this is set, every task gives up, and its command is killed."""
 
 
 class Ending(NamedTuple):
@@ -55,111 +59,61 @@ class Ending(NamedTuple):
         return f"failed with exit status {self.status}" + (f" ({crash})" if crash else "")
 
 
-class Processes:
-    """The running child processes of one shipway run, tracked so that Ctrl-C can end them all."""
-
-    def __init__(self) -> None:
-        self.stopped = threading.Event()
-        self._running: set[subprocess.Popen[bytes]] = set()
-        self._lock = threading.Lock()
-
-    @contextmanager
-    def start(
-        self, command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None
-    ) -> Iterator[subprocess.Popen[bytes]]:
-        """Start a process with stdout and stderr on one pipe, and kill it and its descendants when the block ends."""
-        with self._lock:
-            if self.stopped.is_set():
-                raise CancelledError
-            process = subprocess.Popen(
-                list(command),
-                cwd=cwd,
-                env=child_environment() if env is None else env,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-                creationflags=_CREATION_FLAGS,
-            )
-            self._running.add(process)
-        try:
-            with confined(process.pid):
-                yield process
-        finally:
-            kill_tree(process)
-            process.wait()
-            with self._lock:
-                self._running.discard(process)
-
-    def stop(self) -> None:
-        """Kill every running process with its descendants, and refuse to start any more."""
-        with self._lock:
-            self.stopped.set()
-            running = list(self._running)
-        for process in running:
-            kill_tree(process)
-
-
-def kill_tree(process: subprocess.Popen[bytes]) -> None:
-    """Kill a process, all its descendants and, on POSIX, its process group."""
-    if process.poll() is None:
-        import psutil
-
-        # Killing the process group is not enough: Ninja, for one, puts each child into a group of its own.
-        with suppress(psutil.Error):
-            root = psutil.Process(process.pid)
-            root.suspend()
-            for member in (*root.children(recursive=True), root):
-                with suppress(psutil.Error):
-                    member.kill()
-        process.kill()
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+def check_stopping() -> None:
+    if stopping.is_set():
+        raise CancelledError
 
 
 @contextmanager
-def ended_with_us(process: subprocess.Popen[bytes]) -> Iterator[None]:
-    """Have a process's group killed if shipway itself is killed in this block. On Windows the job object does that."""
-    if sys.platform == "win32":
-        yield
-        return
-    # The read returns when no process holds the pipe's other end any more.
-    command = [sys.executable, "-IS", "-c", f"import os; os.read(0, 1); os.killpg({process.pid}, 9)"]
-    with subprocess.Popen(
-        command, env=child_environment(), stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
-    ) as guard:
-        try:
-            yield
-        finally:
-            guard.kill()
+def start(
+    command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Start a process with stdout and stderr on one pipe, and kill it and its descendants when the block ends."""
+    check_stopping()
+    process = subprocess.Popen(
+        list(command),
+        cwd=cwd,
+        env=child_environment() if env is None else env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+        creationflags=_CREATION_FLAGS,
+    )
+    try:
+        with confined(process.pid):
+            yield process
+    finally:
+        process.kill()
+        process.wait()
 
 
-def end_orphans(note: Path) -> None:
-    """Kill the surviving processes of the command whose id and start time the file `note` records.
+@dataclass(frozen=True)
+class Watch:
+    """The limits within which a command has to stay."""
 
-    A shipway run that was itself killed leaves its commands running.
-    """
-    # On Windows the job object has ended them already.
-    if sys.platform == "win32" or not note.exists():
-        return
-    import psutil
+    patience: float
+    """The seconds for which the command may make no progress."""
+    progress: Callable[[], object] = lambda: None
+    """A function whose result changes whenever something has happened."""
+    output_limit: float = math.inf
 
-    with suppress(ValueError):
-        session, started = map(float, note.read_text(encoding="utf-8").split())
-        with suppress(psutil.Error):
-            if psutil.Process(int(session)).create_time() > started + 1:
-                # The process id has been reused by another program.
-                return
-        orphans = []
-        for process in psutil.process_iter() if psutil.boot_time() < started else ():
-            with suppress(psutil.Error, OSError):
-                if os.getsid(process.pid) == session:
-                    process.suspend()
-                    orphans += [process, *process.children(recursive=True)]
-        for orphan in orphans:
-            with suppress(psutil.Error):
-                orphan.kill()
+    def wait(self, process: subprocess.Popen[bytes], output: ToolOutput) -> str | None:
+        """Wait until the process ends and return None, or return a reason to stop it: it hangs or prints too much."""
+        seen = self.progress()
+        since = time.monotonic()
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_POLL_SECONDS)
+                return None
+            check_stopping()
+            if output.size > self.output_limit:
+                return f"printed more than {self.output_limit / 2**20:g} MiB, and was stopped"
+            if (now := self.progress()) != seen:
+                seen = now
+                since = time.monotonic()
+            elif time.monotonic() - since > self.patience:
+                return f"hung, and was stopped after {self.patience:g} s"
 
 
 class Log:
@@ -167,17 +121,13 @@ class Log:
 
     def __init__(
         self,
-        processes: Processes | None = None,
         file: Path | None = None,
         report: Callable[[str], None] = say,
         show_output: Callable[[str], None] | None = None,
     ) -> None:
-        self.processes = processes or Processes()
         self.file = file
         self._report = report
         self._show_output = show_output
-        self.orphan_notes: set[Path] = set()
-        """One file for each lock that the task holds. Each names the running command, for `end_orphans`."""
         self.next_step: str | None = None
         """A step that is announced only once it starts a command or another step, since it may have nothing to do."""
         self._begun = False
@@ -201,8 +151,7 @@ class Log:
 
         Raise CancelledError if the run was stopped.
         """
-        if self.processes.stopped.is_set():
-            raise CancelledError
+        check_stopping()
         text, self.next_step = ": ".join(filter(None, [self.next_step, text])), None
         self.write(f"== {text}")
         self._report(text)
@@ -212,38 +161,35 @@ class Log:
         command: Command,
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
-        timeout: float | None = None,
-        meanwhile: Callable[[], None] | None = None,
+        timeout: float = math.inf,
+        meanwhile: Callable[[], None] = lambda: None,
     ) -> str:
         """Run a command and return the end of what it printed.
 
         Raise BuildError if it fails or times out. `meanwhile` is called again and again while the command runs.
         """
-        ending = self.supervise(command, lambda process, _: _wait(process, timeout, meanwhile), cwd, env)
+        ending = self.supervise(command, Watch(timeout, meanwhile), cwd, env)
         if ending.status:
             raise BuildError(f"{Path(command[0]).name} {ending.how}:\n{ending.output.excerpt()}")
         return ending.output.tail.rstrip("\n")
 
     def supervise(self, command: Command, watch: Watch, cwd: Path | None, env: Mapping[str, str] | None) -> Ending:
-        """Run and log a command until `watch` returns, then kill it with its descendants and return how it ended."""
+        """Run and log a command until it ends or exceeds a limit, kill what is left of it, and return how it ended."""
         if self.next_step:
             self.step("")
         self.write(f"$ {shlex.join(map(str, command))}")
         self._name_what_is_withheld(env)
         output = ToolOutput()
         try:
-            with self.processes.start(command, cwd, env) as process:
-                for note in self.orphan_notes:
-                    note.write_text(f"{process.pid} {time.time()}", encoding="utf-8")
+            with start(command, cwd, env) as process:
                 # Read on another thread: a daemon that the command leaves behind can hold the pipe open.
                 reader = threading.Thread(target=self._copy_output, args=(process, output), daemon=True)
                 reader.start()
-                stopped = watch(process, output)
+                stopped = watch.wait(process, output)
         except OSError as error:
             raise BuildError(f"{Path(command[0]).name} could not be started: {error.strerror}") from error
         reader.join(2)
-        if self.processes.stopped.is_set():
-            raise CancelledError
+        check_stopping()
         return Ending(process.returncode, stopped, output)
 
     def _name_what_is_withheld(self, env: Mapping[str, str] | None) -> None:
@@ -265,19 +211,6 @@ class Log:
 
         with cast(BufferedReader, process.stdout) as stream:
             output.read(stream, show)
-
-
-def _wait(process: subprocess.Popen[bytes], timeout: float | None, meanwhile: Callable[[], None] | None) -> str | None:
-    """Wait for a process to end and return None, or return the reason to stop it if it outlasts `timeout`.
-
-    If `meanwhile` is given, it is called repeatedly until the process ends, and the timeout does not apply.
-    """
-    while meanwhile and process.poll() is None:
-        meanwhile()
-        time.sleep(_POLL_SECONDS)
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(timeout)
-    return f"was stopped after {timeout:g} s" if process.returncode is None else None
 
 
 def run_in_terminal(command: Command, cwd: Path | None, env: Mapping[str, str]) -> int:

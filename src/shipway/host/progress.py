@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from shipway.host.processes import Log, Processes
+from shipway.host.processes import Log
 
 Say = Callable[[str], None]
 
@@ -19,6 +19,6 @@ class Progress(Protocol):
         """Receive lines that one of the task's tools has just printed."""
 
 
-def task_log(processes: Processes, file: Path | None, progress: Progress, task: str) -> Log:
+def task_log(file: Path | None, progress: Progress, task: str) -> Log:
     """Return a Log that writes to `file`, and reports its steps and tool output to `progress` under a task's name."""
-    return Log(processes, file, partial(progress, task), partial(progress.output, task))
+    return Log(file, partial(progress, task), partial(progress.output, task))

@@ -1,74 +1,51 @@
 """Run a command so that it cannot hold a trial up, and leaves no process behind."""
 
 import subprocess
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import psutil
 
-from shipway.host.processes import Command, Ending, Log, ended_with_us
+from shipway.host.processes import Command, Ending, Log, Watch
 from shipway.host.tool_output import ToolOutput
 
-_POLL_SECONDS = 0.05
 _GRACE_SECONDS = 1
 _MARK = "SHIPWAY_TRIAL"
 
 
 @dataclass(frozen=True)
-class Watchdog:
+class Watchdog(Watch):
     """A runner of one command, which stops it if it hangs or prints too much."""
 
-    patience: Callable[[], float]
-    """A function that returns for how many seconds the command may make no progress."""
-    progress: Callable[[], object] = lambda: None
-    """A function whose result changes whenever something has happened."""
     output_limit: float = 16 << 20
     ends_strays: bool = True
     """Whether the processes that the command leaves behind are listed and killed."""
     left_running: list[str] = field(default_factory=list)
     """The names of the processes that the command left running when it ended."""
+    folder: Path = Path()
+    """The trial's folder, by which its processes are known. `run` sets it."""
 
     def run(self, command: Command, folder: Path, variables: Mapping[str, str] | None, log: Log) -> Ending:
         """Run a command in an empty subfolder of `folder`, stop it if it hangs, and return how it ended."""
         # The command runs in an empty folder, so that nothing is imported from the sources.
         (folder / "empty").mkdir(exist_ok=True)
-
-        def watch(process: "subprocess.Popen[bytes]", output: ToolOutput) -> str | None:
-            """Wait for the process and record what it left running. Return why it has to be stopped, or None."""
-            with ended_with_us(process):
-                stopped = self._wait(process, output)
-            if stopped is None and self.ends_strays:
-                _, alive = psutil.wait_procs(list(_trial_processes(folder)), _GRACE_SECONDS)
-                self.left_running.extend(_names(alive))
-            return stopped
-
         try:
-            return log.supervise(
-                command, watch, folder / "empty", None if variables is None else {**variables, _MARK: str(folder)}
-            )
+            marked = None if variables is None else {**variables, _MARK: str(folder)}
+            return log.supervise(command, replace(self, folder=folder), folder / "empty", marked)
         finally:
             for stray in _trial_processes(folder) if self.ends_strays else ():
                 with suppress(psutil.Error):
                     stray.kill()
 
-    def _wait(self, process: "subprocess.Popen[bytes]", output: ToolOutput) -> str | None:
-        """Wait until the process ends and return None, or return a reason to stop it: it hangs or prints too much."""
-        seen = self.progress()
-        since = time.monotonic()
-        while True:
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_POLL_SECONDS)
-                return None
-            if output.size > self.output_limit:
-                return f"printed more than {self.output_limit / 2**20:g} MiB, and was stopped"
-            if (now := self.progress()) != seen:
-                seen = now
-                since = time.monotonic()
-            elif time.monotonic() - since > (patience := self.patience()):
-                return f"hung, and was stopped after {patience:g} s"
+    def wait(self, process: subprocess.Popen[bytes], output: ToolOutput) -> str | None:
+        """Wait for the process and record what it left running. Return why it has to be stopped, or None."""
+        stopped = super().wait(process, output)
+        if stopped is None and self.ends_strays:
+            _, alive = psutil.wait_procs(list(_trial_processes(self.folder)), _GRACE_SECONDS)
+            self.left_running.extend(_names(alive))
+        return stopped
 
 
 def _trial_processes(folder: Path) -> Iterator[psutil.Process]:

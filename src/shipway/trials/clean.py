@@ -96,7 +96,7 @@ def run_commands(bench: Bench, environment: Installation) -> Iterator[Observatio
     for words in bench.subject.asked.commands:
         shown = f"`{shlex.join(hide_in_command(words))}` fails on {machine.title}"
         try:
-            ending = environment.run(words, around, Watchdog(lambda: _SECONDS_FOR_A_COMMAND * machine.slowness))
+            ending = environment.run(words, around, Watchdog(_SECONDS_FOR_A_COMMAND * machine.slowness))
         except ToolError:
             raise
         except BuildError as error:

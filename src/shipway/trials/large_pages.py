@@ -30,7 +30,7 @@ def _run(bench: Bench) -> list[Observation]:
 
     def attempt() -> list[Observation]:
         asking = ["python", "-c", "import os; print(os.sysconf('SC_PAGE_SIZE'))"]
-        answer = environment.run(asking, Surroundings.of_a_stranger(environment.folder, ()), Watchdog(lambda: 300))
+        answer = environment.run(asking, Surroundings.of_a_stranger(environment.folder, ()), Watchdog(300))
         if str(PAGE_SIZE) not in answer.output.tail.splitlines():
             raise MissingToolError("this qemu cannot change the page size, which versions before 9 can")
         found = import_all(bench, environment, steps).found

@@ -28,7 +28,7 @@ def bind_symbols(bench: Bench) -> Iterator[Observation]:
     wheel = bench.subject.package
     external = bench.subject.external
     folder = bench.new_folder()
-    watchdog = Watchdog(lambda: bench.subject.asked.timeout)
+    watchdog = Watchdog(bench.subject.asked.timeout)
     arch = wheel.target.arches[0] if wheel.target else ""
     host = host_platform()
     if not (host and host.os == "linux" and host.arch == arch):

@@ -128,7 +128,7 @@ def _run_python(bench: Bench, case: Case, python: Interpreter) -> Ending:
         )
     given = _surroundings(bench, environment.folder)
     with forbid_host_runtime(_accelerator(subject), subject.package.metadata.requires, given) as surroundings:
-        watchdog = Watchdog(lambda: case.timeout, output_limit=math.inf)
+        watchdog = Watchdog(case.timeout, output_limit=math.inf)
         bench.log.step(f"running {case.label}")
         return environment.run(case.arguments(bench.machine.path(project)), surroundings, watchdog)
 
@@ -159,7 +159,7 @@ def _run_dotnet(bench: Bench, case: Case) -> Ending:
         )
 
     words = case.arguments(bench.machine.path(pipeline.project_folder))
-    watchdog = Watchdog(lambda: case.timeout, output_limit=math.inf)
+    watchdog = Watchdog(case.timeout, output_limit=math.inf)
     return bench.once(name, build).run(bench, words, _surroundings(bench, bench.new_folder()), watchdog)
 
 

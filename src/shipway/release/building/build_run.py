@@ -4,7 +4,6 @@ import tempfile
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 import shipway
@@ -14,7 +13,7 @@ from shipway.builders.metadata import project_version
 from shipway.builders.selection import choose_builder
 from shipway.errors import BuildError, MissingToolError, NothingToDoError, UsageError, unknown_word
 from shipway.files import describe_os_error
-from shipway.host.processes import Log, Processes
+from shipway.host.processes import Log
 from shipway.host.progress import Progress, task_log
 from shipway.inspect.previous import read_previous
 from shipway.pipeline.cells import Cell
@@ -28,7 +27,7 @@ from shipway.release.building.collecting import read_builds, why_not_same_releas
 from shipway.release.cell_result import Built, with_earlier_failures
 from shipway.release.checkout import Checkout
 from shipway.release.manifest import PUBLISHED, CellRecord, Manifest, StoredPlan
-from shipway.release.scheduler import ScheduledTask, run_tasks
+from shipway.release.scheduler import run_tasks
 from shipway.release.spec_record import SpecRecord
 from shipway.rules.gate import GateOptions
 from shipway.sources.staging import Sources
@@ -109,7 +108,6 @@ def build(
     empty = empty_manifest(checkout)
     given = published | (read_builds(options.inputs, empty, "this checkout") if options.inputs else {})
     selected = select(plan, options, [name for name, built in given.items() if built.record.builder == PUBLISHED])
-    processes = Processes()
     is_for_nuget = not options.cells or any(cell.traits.is_restored_by_dotnet for cell in selected)
     if release.dotnet and release.has_python and is_for_nuget:
         # A version that NuGet cannot express is refused before anything is built.
@@ -123,12 +121,9 @@ def build(
         stores = {cell.id: Path(scratch, str(number)) for number, group in enumerate(groups) for cell in group}
         builder = CellBuilder(release, sources, None if options.use_cache else Path(scratch), options.keep, stores)
         leaders = _leaders(release, sources, groups)
-        run = _BuildRun(checkout, builder, options, processes, progress, unsigned, given)
-        tasks = {
-            cell.id: ScheduledTask(partial(run.cell, cell), (*cell.needs, *leaders.get(cell.id, ())))
-            for cell in selected
-        }
-        done = published | run_tasks(tasks, processes, options.jobs)
+        run = _BuildRun(checkout, builder, options, progress, unsigned, given)
+        tasks = {cell.id: (*cell.needs, *leaders.get(cell.id, ())) for cell in selected}
+        done = published | run_tasks(run.cell, tasks, options.jobs)
         packages = output.fill(folder, empty, in_plan_order(plan, _with_earlier_cells(earlier, empty, folder, done)))
     return output.run_gate(
         packages, GateOptions(sees_symbols=not options.inputs, strict=options.strict, previous=previous)
@@ -192,15 +187,15 @@ class _BuildRun:
     checkout: Checkout
     builder: CellBuilder
     options: Options
-    processes: Processes
     progress: Progress
     unsigned: bool
     given: dict[str, Built]
 
-    def cell(self, cell: Cell, needed: Mapping[str, Built]) -> Built:
+    def cell(self, cell_id: str, needed: Mapping[str, Built]) -> Built:
         """Build one cell, report the outcome to its log and the progress display, and return its result."""
         started = time.monotonic()
-        log = task_log(self.processes, self.checkout.folder / "logs" / f"{cell.id}.log", self.progress, cell.id)
+        cell = next(cell for cell in self.checkout.plan.cells if cell.id == cell_id)
+        log = task_log(self.checkout.folder / "logs" / f"{cell.id}.log", self.progress, cell.id)
         built = self._attempt(cell, self.given | dict(needed), log)
         record = built.record
         summary: str = record.status

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 from shipway.host import interpreters
 from shipway.host.package_source import PackageSource
-from shipway.host.processes import Log, Processes
+from shipway.host.processes import Log
 from shipway.host.progress import Progress, task_log
 from shipway.machines.installable import read_installable
 from shipway.pipeline.cells import Cell
@@ -24,7 +24,7 @@ from shipway.release.output import Packages
 from shipway.release.proving import earlier_wheels
 from shipway.release.proving.sdist_wheel import build_from_sdist
 from shipway.release.reporting import tally
-from shipway.release.scheduler import ScheduledTask, run_tasks
+from shipway.release.scheduler import run_tasks
 from shipway.rules.trial_results import SMOKE, Obstacle, TrialResult
 from shipway.trials.run import planned, run_trials
 from shipway.trials.subject import Asked, Previous, Subject
@@ -60,13 +60,12 @@ class Proof:
 
 def prove(packages: Packages, proof: Proof) -> Packages:
     """Run the trials of the newly built packages in parallel, and save and return the results."""
-    processes = Processes()
-    cells = (cell for cell in packages.manifest.new_cells() if cell.traits.is_uploaded)
-    tasks = {cell.id: ScheduledTask(partial(_prove_cell, packages, proof, cell, processes)) for cell in cells}
-    return packages.with_cells(run_tasks(tasks, processes, proof.jobs))
+    cells = {cell.id: cell for cell in packages.manifest.new_cells() if cell.traits.is_uploaded}
+    done = run_tasks(lambda name, _: _prove_cell(packages, proof, cells[name]), dict.fromkeys(cells, ()), proof.jobs)
+    return packages.with_cells(done)
 
 
-def _prove_cell(packages: Packages, proof: Proof, cell: Cell, processes: Processes, _: object) -> CellRecord:
+def _prove_cell(packages: Packages, proof: Proof, cell: Cell) -> CellRecord:
     record = packages.manifest.cell(cell.id)
     subject = _subject(packages, proof, cell)
     every = list(planned(subject, (SMOKE, *packages.manifest.pipeline.settings.chosen_trials)))
@@ -83,7 +82,7 @@ def _prove_cell(packages: Packages, proof: Proof, cell: Cell, processes: Process
     @cache
     def log_for(is_smoke: bool) -> Log:
         name = f"{cell.id}.{'smoke' if is_smoke else 'trial'}.log"
-        return task_log(processes, packages.folder / "logs" / name, proof.progress, cell.id)
+        return task_log(packages.folder / "logs" / name, proof.progress, cell.id)
 
     results = run_trials(due, lambda trial: log_for(trial == SMOKE))
     if smoke := [result for result in results if result.trial == SMOKE]:

@@ -3,17 +3,15 @@
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
-from shipway.host.processes import Processes
 from shipway.host.progress import Progress, task_log
 from shipway.inspect.blob import MalformedError
 from shipway.inspect.facts import Artifact, Problem
 from shipway.machines.installable import Installable, read_installable
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.model.checks import Waiver
-from shipway.release.scheduler import ScheduledTask, run_tasks
+from shipway.release.scheduler import run_tasks
 from shipway.rules.gate import Outcome, judge_trials, with_variant
 from shipway.rules.trial_results import TrialResult
 from shipway.trials.given_files import find_packages, likely_pythons
@@ -38,11 +36,12 @@ class TryOptions:
 
 def try_packages(options: TryOptions, progress: Progress) -> Outcome:
     """Find or download the requested packages, run their trials in parallel, and return the findings."""
-    processes = Processes()
     release = options.pipeline.release if options.pipeline else None
+    tasks: dict[str, list[Subject]] = {}
 
-    def try_one(subjects: list[Subject], _: object) -> list[TrialResult]:
-        log = task_log(processes, None, progress, subjects[0].label)
+    def try_one(name: str, _: object) -> list[TrialResult]:
+        subjects = tasks[name]
+        log = task_log(None, progress, subjects[0].label)
         results = [r for subject in subjects for r in run_trials(list(planned(subject, options.trials)), lambda _: log)]
         progress(subjects[0].label, "tried", True)
         return results
@@ -55,7 +54,6 @@ def try_packages(options: TryOptions, progress: Progress) -> Outcome:
             for file, label in find_packages(argument, python, Path(downloads))
         }
         artifacts = []
-        tasks = {}
         for file, label, argument in found.values():
             try:
                 package = read_installable(file)
@@ -66,10 +64,9 @@ def try_packages(options: TryOptions, progress: Progress) -> Outcome:
                 )
                 continue
             artifacts.append(Artifact(file, package.kind, 0, package.metadata, package.members, label=label))
-            tasks[str(file)] = ScheduledTask(
-                partial(try_one, _subjects(package, artifacts[-1], argument, list(found), options))
-            )
-        results = [result for own in run_tasks(tasks, processes, options.jobs).values() for result in own]
+            tasks[str(file)] = _subjects(package, artifacts[-1], argument, list(found), options)
+        done = run_tasks(try_one, dict.fromkeys(tasks, ()), options.jobs)
+    results = [result for own in done.values() for result in own]
     return judge_trials(artifacts, results, release, options.waivers, options.strict)
 
 

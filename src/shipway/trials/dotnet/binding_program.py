@@ -89,7 +89,7 @@ def bind(bench: Bench) -> list[Observation]:
     results = bench.new_folder() / "bindings.jsonl"
     present = [name for name in _assemblies(*installed) if (restored / f"{name}.dll").is_file()]
     surroundings = Surroundings.of_a_stranger(results.parent, subject.external)
-    watchdog = Watchdog(lambda: subject.asked.timeout * machine.slowness)
+    watchdog = Watchdog(subject.asked.timeout * machine.slowness)
     ending = program.run(bench, [machine.path(results), *present], surroundings, watchdog)
     if ending.status or ending.stopped:
         message = f"On {machine.title}, a program that only loads the package {ending.how}."

@@ -19,9 +19,7 @@ from shipway.machines.watchdog import Watchdog
 from shipway.trials.bench import Bench
 from shipway.trials.imports.contents import ImportStep
 
-_SECONDS_TO_EXIT = 15
 _TIMEOUTS_FOR_A_STEP = 5
-_FINISHED = b'{"finished": true}'
 
 
 @dataclass(frozen=True)
@@ -104,8 +102,7 @@ class Probe:
         self._surroundings = Surroundings.of_a_stranger(self._folder, bench.subject.external).adding(
             conditions.variables
         )
-        self._slowness = environment.machine.slowness
-        self._timeout = bench.subject.asked.timeout * self._slowness
+        self._timeout = bench.subject.asked.timeout * environment.machine.slowness
         self._script = self._folder / "probe" / "shipway_probe.py"
         files.copy(Path(__file__).with_name("templates") / "probe.py", self._script)
 
@@ -137,15 +134,7 @@ class Probe:
             "neighbour_is_first": self._conditions.neighbour_is_first,
         }
         job.write_text(json.dumps(settings), encoding="utf-8")
-
-        def patience() -> float:
-            """Return the seconds to wait for progress, which are fewer once Python only has to exit."""
-            with journal.open("rb") as stream:
-                stream.seek(max(journal.stat().st_size - 2 * len(_FINISHED), 0))
-                is_finished = stream.read().rstrip().endswith(_FINISHED)
-            return min(self._timeout, _SECONDS_TO_EXIT * self._slowness) if is_finished else self._timeout
-
-        watchdog = Watchdog(patience, lambda: journal.stat().st_size)
+        watchdog = Watchdog(self._timeout, lambda: journal.stat().st_size)
         command = ["python", machine.path(self._script), machine.path(job)]
         ending = self.environment.run(command, self._surroundings.adding(self._blocking_variables(refused)), watchdog)
         every = [*steps, *(ImportStep(library) for library in libraries)]
