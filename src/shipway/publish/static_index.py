@@ -50,7 +50,7 @@ def locked(folder: Path) -> AbstractContextManager[None]:
 
     The lock file is in the folder, so that other machines see it too.
     """
-    return locks.holding_without_a_trace(folder / FOLDER_LOCK, f"another run in {folder}", Log())
+    return locks.holding(folder / FOLDER_LOCK, f"another run in {folder}", Log())
 
 
 class StaticIndex(Destination):
