@@ -1,7 +1,5 @@
 """Which files of the previous release are downloaded."""
 
-from pathlib import Path
-
 import pytest
 
 from shipway.host.package_source import Listed
@@ -35,15 +33,13 @@ def test_only_counterparts_are_downloaded_and_the_rest_is_known_by_name(tmp_path
     current = [known_by_name(name, "demo", "1.0") for name in expected]
     current.append(known_by_name("Demo.Native.1.0.0.nupkg", "Demo.Native", "1.0.0"))
     expected["Demo.Native.1.0.0.nupkg"] = ["Demo.Native.0.10.0.nupkg"]
-    previous = fetch_previous(Source(), current, tmp_path, print)
-    assert previous.counterparts == {Path(now): tuple(tmp_path / n for n in then) for now, then in expected.items()}
-    assert set(previous.files) == set(tmp_path.iterdir())
-    assert [other.file.name for other in previous.others] == [f"demo-0.8-{tags}.whl" for tags in WHEELS[::2]]
-    whole = fetch_previous(Source(), current, tmp_path, print, everything=True)
-    assert (len(whole.files), whole.others, whole.counterparts) == (5, (), previous.counterparts)
+    files, others = fetch_previous(Source(), current, tmp_path)
+    assert files == [tmp_path / name for then in expected.values() for name in then]
+    assert set(files) == set(tmp_path.iterdir())
+    assert [other.file.name for other in others] == [f"demo-0.8-{tags}.whl" for tags in WHEELS[::2]]
 
 
 def test_a_first_release_has_none(tmp_path):
     said = []
-    assert not fetch_previous(Source(), [known_by_name("demo-0.1.tar.gz", "demo", "0.1")], tmp_path, said.append).files
+    assert not fetch_previous(Source(), [known_by_name("demo-0.1.tar.gz", "demo", "0.1")], tmp_path, said.append)[0]
     assert said == ["the source has no release of demo before 0.1 to compare with"]

@@ -8,7 +8,7 @@ from shipway.cli import reports
 from shipway.cli.messages import load_pipeline
 from shipway.cli.options import PREVIOUS, REPORTING, WAIVERS
 from shipway.cli.parsing import command, flag, option
-from shipway.cli.progress import CheckProgress
+from shipway.cli.progress import TaskProgress
 from shipway.errors import UsageError
 from shipway.inspect.helpers import tune_this_process
 from shipway.release.proving.checking import gate_for, waivers_in
@@ -49,8 +49,8 @@ def check(given: Namespace) -> int:
     reports.refuse_to_overwrite(given, [*given.paths, *given.previous, given.pipeline, given.waivers, given.accept])
     release = load_pipeline(given.pipeline).release if given.pipeline else None
     waivers = waivers_in(given.waivers, given.accept if given.accept and given.accept.exists() else None)
-    with CheckProgress() as progress:
-        judge = gate_for(given.paths, release, given.strict, given.previous, progress, given.compare, progress.say)
+    with TaskProgress() as progress:
+        judge = gate_for(given.paths, release, given.strict, given.previous, progress.checking, given.compare)
     outcome = judge(waivers)
     if given.accept and outcome.exit_status != 3:
         from shipway.cli.accepting import add_waivers

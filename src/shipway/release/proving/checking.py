@@ -11,7 +11,6 @@ from shipway.inspect.artifacts import inspect_files
 from shipway.inspect.discovery import find_files
 
 if TYPE_CHECKING:
-    from shipway.host.progress import Say
     from shipway.inspect.facts import Artifact
     from shipway.pipeline.model.checks import Waiver
     from shipway.pipeline.release import Release
@@ -25,7 +24,6 @@ def gate_for(
     previous: Sequence[Path],
     progress: Callable[[str, float], None] | None,
     compare: bool = False,
-    say: Say = lambda _: None,
 ) -> Callable[[Sequence[Waiver]], Outcome]:
     """Inspect files and folders once, and return a function that judges them under any waivers.
 
@@ -41,7 +39,7 @@ def gate_for(
     if compare:
         from shipway.release.proving.previous_release import previous_on_the_users_indexes
 
-        earlier = previous_on_the_users_indexes(artifacts, say)
+        earlier = previous_on_the_users_indexes(artifacts)
 
     # This import comes late, so that the worker processes start early.
     from shipway.rules.gate import GateOptions, judge

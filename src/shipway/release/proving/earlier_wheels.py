@@ -25,6 +25,6 @@ def published_at(source: Callable[[], PackageSource]) -> Previous:
 
     def fetch(wheel: Installable, folder: Path) -> Sequence[Path]:
         current = known_by_name(wheel.file.name, wheel.metadata.name, wheel.metadata.version)
-        return fetch_previous(source(), [current], folder, lambda _: None).files
+        return fetch_previous(source(), [current], folder, lambda _: None)[0]
 
     return fetch

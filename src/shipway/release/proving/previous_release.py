@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -18,59 +17,52 @@ from shipway.pipeline.kinds import kind_by_suffix, kind_named
 from shipway.pipeline.versions import previous_nuget_version, previous_python_version
 from shipway.rules.offers import Offer, offers_of
 from shipway.rules.rule import Package
+from shipway.terminal import say
 
 
-@dataclass(frozen=True)
-class PreviousRelease:
-    files: tuple[Path, ...]
-    """The files that were downloaded."""
-    counterparts: dict[Path, tuple[Path, ...]]
-    """For each current file, the downloaded files that match it best: one for each platform that both serve."""
-    others: tuple[Artifact, ...]
-    """The files that were not downloaded, as far as their names describe them."""
+def fetch_previous(
+    source: PackageSource, current: Sequence[Artifact], folder: Path, say: Say = say
+) -> tuple[list[Path], list[Artifact]]:
+    """Download the previous release's counterparts of these wheels, sdists and NuGet packages into `folder`.
 
-    def inspected(self) -> list[Artifact]:
-        """Return the facts with which the gate compares a release. It compares no sdist."""
-        return [*read_previous([file for file in self.files if file.suffix in (".whl", ".nupkg")]), *self.others]
-
-
-def fetch_previous(source: PackageSource, current: Sequence[Artifact], folder: Path, say: Say) -> PreviousRelease:
-    """Download the previous release's counterparts of these wheels, sdists and NuGet packages into `folder`."""
+    Return their paths, and the release's other files as far as their names describe them.
+    """
     groups: dict[tuple[str, str, str], list[Artifact]] = {}
     for artifact in current:
         if metadata := artifact.metadata:
             name = metadata.name if artifact.kind == "nuget" else canonicalize_name(metadata.name)
             groups.setdefault((artifact.kind, name, metadata.version), []).append(artifact)
     outlines: dict[Listed, Artifact] = {}
-    matches: dict[Path, list[Listed]] = {}
+    wanted: set[Listed] = set()
     for (kind, name, version), artifacts in groups.items():
         if not (found := _previous_files(source, kind, name, version)):
             say(f"{source.address} has no release of {name} before {version} to compare with")
         named = {listed: known_by_name(listed.name, name, listed.version) for listed in found}
-        matches |= {artifact.file: _counterparts(artifact, named) for artifact in artifacts}
+        wanted.update(listed for artifact in artifacts for listed in _counterparts(artifact, named))
         outlines |= named
-    paths: dict[Listed, Path] = {}
-    for listed in outlines:
-        if any(listed in best for best in matches.values()):
-            say(f"fetching {listed.name}")
-            paths[listed] = fetch(source, listed, folder)
-    counterparts = {file: tuple(paths[listed] for listed in best) for file, best in matches.items()}
-    others = tuple(outline for listed, outline in outlines.items() if listed not in paths)
-    return PreviousRelease(tuple(paths.values()), counterparts, others)
+    paths = []
+    for listed in filter(wanted.__contains__, outlines):
+        say(f"fetching {listed.name}")
+        paths.append(fetch(source, listed, folder))
+    return paths, [outline for listed, outline in outlines.items() if listed not in wanted]
 
 
-def previous_of(checked: Mapping[PackageSource, Sequence[Artifact]], say: Say) -> list[Artifact]:
+def previous_of(checked: Mapping[PackageSource, Sequence[Artifact]]) -> list[Artifact]:
     """Return the facts about the previous release of some packages, each as the source that lists it has it."""
+    facts = []
     with tempfile.TemporaryDirectory(prefix="shipway-previous-", ignore_cleanup_errors=True) as folder:
-        found = [fetch_previous(source, own, Path(folder), say) for source, own in checked.items()]
-        return [artifact for release in found for artifact in release.inspected()]
+        for source, own in checked.items():
+            paths, others = fetch_previous(source, own, Path(folder))
+            # The gate compares no sdist.
+            facts += [*read_previous([file for file in paths if file.suffix in (".whl", ".nupkg")]), *others]
+    return facts
 
 
-def previous_on_the_users_indexes(checked: Sequence[Artifact], say: Say) -> list[Artifact]:
+def previous_on_the_users_indexes(checked: Sequence[Artifact]) -> list[Artifact]:
     """Return the facts about the previous release of the checked wheels, for `check --compare`."""
     if not (wheels := [artifact for artifact in checked if artifact.kind == "wheel" and artifact.metadata]):
         say("warning: --compare fetches only wheels. For other files, name the previous release with --previous")
-    return previous_of({UserIndexes(): wheels}, say)
+    return previous_of({UserIndexes(): wheels})
 
 
 def _previous_files(source: PackageSource, kind: str, name: str, version: str) -> list[Listed]:
@@ -105,4 +97,4 @@ def _counterparts(artifact: Artifact, outlines: dict[Listed, Artifact]) -> list[
             if other.platform == offer.platform
         }
         best += [ranked[min(ranked)]] if ranked else []
-    return list(dict.fromkeys(best))
+    return best

@@ -183,7 +183,7 @@ def previous_at(
         if kind.holds_code and kind.ecosystem and (destination := destination_of(package)):
             checked.setdefault(destination, []).append(package.artifact)
     try:
-        return previous_of(checked, say)
+        return previous_of(checked)
     except tolerated as error:
         say(f"warning: this release was not compared with the previous one: {error}")
         return ()
