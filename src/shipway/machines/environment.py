@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from shipway import files
@@ -76,9 +75,10 @@ class Installation:
         self.order = order
         wheel = order.wheel
         # uv ignores an upper bound in Requires-Python, and pip does not.
-        if not supports(wheel.metadata, self.python.version):
-            stated = ", ".join(wheel.metadata.core["requires-python"])
-            raise BuildError(f"{wheel.file.name} requires Python {stated}, and this is {self.python.version}")
+        if not supports(wheel.requires_python, self.python.version):
+            raise BuildError(
+                f"{wheel.file.name} requires Python {wheel.requires_python}, and this is {self.python.version}"
+            )
         source: list[str | Path] = ["--no-index", wheel.file]
         if order.index_url and self.machine.is_this_one:
             # Only the rehearsal's index is asked, so that a package of the same name elsewhere cannot stand in.
@@ -94,7 +94,10 @@ class Installation:
             options += ["--resolution=lowest-direct"] * order.lowest
             files.write_text(self.folder / "siblings.txt", "\n".join(self._sibling_pins(order)))
             pinned = (pin.requirement for pin in order.against)
-            wanted = [*_dependencies(wheel, order.extras), *pinned, *order.requirements]
+            # This keeps a dependency from replacing the installed wheel with another version.
+            itself = f"{wheel.metadata.name}[{','.join(order.extras)}]==={wheel.metadata.version}"
+            # The wheel's requirements are named too, so that they count as direct ones.
+            wanted = [*(" ".join(text.split()) for text in wheel.required), itself, *pinned, *order.requirements]
             self.add(wanted, [*options, f"--constraint={self.folder / 'siblings.txt'}"])
 
     def add(self, requirements: Collection[str], options: Sequence[str] = ()) -> None:
@@ -151,17 +154,3 @@ class Installation:
             if name not in taken and other.admits(self.python.version) and runs:
                 taken.add(name)
                 yield f"{name} @ {self._uv.address_of(other.file)}"
-
-
-def _dependencies(wheel: Installable, extras: Sequence[str]) -> Iterator[str]:
-    """Yield the wheel's requirements as direct ones, and then the wheel's own exact version with `extras`.
-
-    Markers are left to uv, which knows the machine.
-    """
-    for text in wheel.metadata.requires:
-        with suppress(InvalidRequirement):
-            if "extra" in str(Requirement(text).marker):
-                continue
-        yield " ".join(text.split())
-    # This also keeps a dependency from replacing the installed wheel with another version.
-    yield f"{wheel.metadata.name}[{','.join(extras)}]==={wheel.metadata.version}"

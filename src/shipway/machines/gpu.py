@@ -1,7 +1,7 @@
 """Whether a machine has a GPU, and that a wheel's test does not borrow this machine's GPU runtime."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -30,15 +30,16 @@ def why_no_gpu(accelerator: str | None, machine: Machine) -> str | None:
 
 
 @contextmanager
-def forbid_host_runtime(name: str | None, requirements: Iterable[str], given: Surroundings) -> Iterator[Surroundings]:
+def forbid_host_runtime(name: str | None, required: list[str], given: Surroundings) -> Iterator[Surroundings]:
     """Yield a test's surroundings, and then raise BuildError if the test loaded this machine's GPU runtime.
 
     They hide the toolkit of the accelerator `name`, and trace the loader. Nothing is changed or checked unless the
-    wheel's `requirements` install the runtime.
+    wheel's `required` packages install the runtime.
     """
     accelerator = ACCELERATORS.get(name or "")
-    always = [text for text in requirements if "extra" not in text.partition(";")[2]]
-    if not (accelerator and any(accelerator.runtime_from_wheels(f"lib{n}.so", always) for n in accelerator.libraries)):
+    if not (
+        accelerator and any(accelerator.runtime_from_wheels(f"lib{n}.so", required) for n in accelerator.libraries)
+    ):
         yield given
         return
     # glibc's loader logs the path of each library that it loads into this folder.
@@ -47,7 +48,7 @@ def forbid_host_runtime(name: str | None, requirements: Iterable[str], given: Su
     yield replace(given, inherited=toolkit_for(name).hidden_from(given.inherited) | tracing)
     for trace in sorted(traces.iterdir()):
         for path in map(Path, re.findall(r"calling init: (.*)", trace.read_text(errors="replace"))):
-            if accelerator.runtime_from_wheels(path.name, always) and not path.resolve().is_relative_to(given.folder):
+            if accelerator.runtime_from_wheels(path.name, required) and not path.resolve().is_relative_to(given.folder):
                 raise BuildError(
                     f"it loaded {path} from this machine, which users lack. Depend on the wheel that has it"
                 )

@@ -16,6 +16,7 @@ from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.facts import Metadata
 from shipway.inspect.metadata import of_nuget, of_wheel, read_sdist
 from shipway.pipeline import pythons
+from shipway.rules import python_tags
 from shipway.rules.targets import Target, wheel_target
 
 
@@ -40,14 +41,18 @@ class Installable:
         return canonicalize_name(self.metadata.name), self.metadata.version.partition("+")[2]
 
     @property
-    def has_dependencies(self) -> bool:
-        """Return whether a wheel requires other packages, apart from those of its extras."""
-        return any("extra" not in text.partition(";")[2] for text in self.metadata.requires)
+    def required(self) -> list[str]:
+        """Return a wheel's requirements, apart from those of its extras."""
+        return [text for text in self.metadata.requires if "extra" not in text.partition(";")[2]]
+
+    @property
+    def requires_python(self) -> str:
+        return ", ".join(self.metadata.core.get("requires-python", ()))
 
     def admits(self, python: str) -> bool:
         """Return whether the package's tags and its Requires-Python both allow this Python version."""
         fits = not self.tags or any(tag_admits(tag, python) for tag in self.tags)
-        return fits and supports(self.metadata, python)
+        return fits and supports(self.requires_python, python)
 
 
 def read_installable(file: Path) -> Installable:
@@ -79,23 +84,16 @@ def readable(candidates: Iterable[Path]) -> Iterator[Installable]:
             yield read_installable(file)
 
 
-def supports(metadata: Metadata, python: str) -> bool:
-    """Return whether a package's Requires-Python admits the late patch releases of this Python."""
+def supports(requires_python: str | None, python: str) -> bool:
+    """Return whether a Requires-Python admits the late patch releases of this Python."""
     with suppress(InvalidSpecifier):
-        stated = SpecifierSet(",".join(metadata.core.get("requires-python", ())))
-        return f"3.{pythons.release_of(python)[1]}.99" in stated
+        return f"3.{pythons.release_of(python)[1]}.99" in SpecifierSet(requires_python or "")
     return True
 
 
 def tag_admits(tag: Tag, python: str) -> bool:
     """Return whether a wheel tag's interpreter and ABI fit a Python version. The platform is not checked."""
-    if not (parts := re.fullmatch(r"(py|cp|pp)3(\d*)", tag.interpreter)):
-        return False
-    is_late_enough = int(parts[2] or 0) <= pythons.release_of(python)[1]
-    if parts[1] == "py":
-        return is_late_enough
-    if tag.abi in ("abi3", "abi3t"):
-        fits = pythons.has_stable_abi(python) if tag.abi == "abi3" else pythons.is_free_threaded(python)
-        return is_late_enough and fits
-    same_threading = tag.abi == "none" or tag.abi.endswith("t") == pythons.is_free_threaded(python)
-    return tag.interpreter == pythons.tag_of(python).rstrip("t") and same_threading
+    own = pythons.tag_of(python)
+    # A version does not tell the ending of its ABI's name, as in cp37m or pypy311_pp73.
+    abi = tag.abi if tag.abi.endswith("t") == pythons.is_free_threaded(python) else own
+    return python_tags.admits((tag.interpreter, tag.abi), (own.rstrip("t"), abi))

@@ -1,20 +1,17 @@
 """Fetch the file that an installer would take for NAME==VERSION from the user's indexes."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import platform_tags
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from shipway.errors import UsageError
-from shipway.host.package_source import Listed, fetch
+from shipway.host.package_source import fetch
 from shipway.host.user_indexes import UserIndexes
-from shipway.machines.installable import tag_admits
-from shipway.pipeline.pythons import release_of
+from shipway.machines.installable import supports, tag_admits
 
 
 def fetch_for_this_machine(wanted: Requirement, pythons: Sequence[str], folder: Path) -> Path:
@@ -26,7 +23,11 @@ def fetch_for_this_machine(wanted: Requirement, pythons: Sequence[str], folder: 
     links = indexes.published(wanted.name)
     is_exact = any(part.operator in ("==", "===") for part in wanted.specifier)
     versions = wanted.specifier.filter(
-        {Version(link.version) for link in links if is_exact or (not link.yanked and _supports(link, pythons[0]))}
+        {
+            Version(link.version)
+            for link in links
+            if is_exact or (not link.yanked and supports(link.requires_python, pythons[0]))
+        }
     )
     if (version := max(versions, default=None)) is None:
         known = ", ".join(map(str, sorted({Version(link.version) for link in links})[-3:]))
@@ -34,7 +35,7 @@ def fetch_for_this_machine(wanted: Requirement, pythons: Sequence[str], folder: 
     links = [link for link in links if Version(link.version) == version]
     platforms = [*platform_tags(), "any"]
     for python in pythons:
-        usable = [link for link in links if _supports(link, python)]
+        usable = [link for link in links if supports(link.requires_python, python)]
         wheels = {
             (platforms.index(tag.platform), tag.abi in ("abi3", "none"), link.name): link
             for link in usable
@@ -46,10 +47,3 @@ def fetch_for_this_machine(wanted: Requirement, pythons: Sequence[str], folder: 
         if chosen := wheels[min(wheels)] if wheels else sdist:
             return fetch(indexes, chosen, folder)
     raise UsageError(f"{wanted.name} {version} has no sdist, and no wheel for this machine and Python {pythons[0]}")
-
-
-def _supports(link: Listed, python: str) -> bool:
-    """Return whether the Requires-Python of a file on the index admits this Python version."""
-    with suppress(InvalidSpecifier):
-        return f"3.{release_of(python)[1]}.99" in SpecifierSet(link.requires_python or "")
-    return True

@@ -20,7 +20,7 @@ _LOWEST = "the lowest versions of its dependencies"
 
 
 def _run(bench: Bench) -> list[Observation]:
-    if not bench.subject.package.has_dependencies:
+    if not bench.subject.package.required:
         raise NothingToTryError("it has no dependencies")
     usual = clean.working_environment(bench)
     order = bench.order(requirements=(), lowest=True, only_wheels=True, from_source=usual.built_without_a_compiler())

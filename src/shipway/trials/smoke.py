@@ -127,7 +127,7 @@ def _run_python(bench: Bench, case: Case, python: Interpreter) -> Ending:
             "project", lambda: copy_project(sources, subject.package, name, words, bench.new_folder(), bench.log)
         )
     given = _surroundings(bench, environment.folder)
-    with forbid_host_runtime(_accelerator(subject), subject.package.metadata.requires, given) as surroundings:
+    with forbid_host_runtime(_accelerator(subject), subject.package.required, given) as surroundings:
         watchdog = Watchdog(case.timeout, output_limit=math.inf)
         bench.log.step(f"running {case.label}")
         return environment.run(case.arguments(bench.machine.path(project)), surroundings, watchdog)

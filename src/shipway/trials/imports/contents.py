@@ -9,8 +9,6 @@ from functools import cached_property
 from importlib.metadata import PathDistribution
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
-
 from shipway.machines.installable import Installable
 from shipway.trials.imports.guards import Guards
 
@@ -163,11 +161,8 @@ class Contents:
     def is_in_an_extra(self, module: str) -> bool:
         """Return whether one of the wheel's extras seems to install a module. Only the names can be compared."""
         wanted = _comparable_name(module.partition(".")[0])
-        names = []
-        for text in self.wheel.metadata.requires:
-            with suppress(InvalidRequirement):
-                requirement = Requirement(text)
-                names += [_comparable_name(requirement.name)] if "extra" in str(requirement.marker) else []
+        optional = set(self.wheel.metadata.requires) - set(self.wheel.required)
+        names = (_comparable_name(name) for text in optional for name in re.findall(r"^[\w.-]+", text))
         return any(wanted in name or name in wanted for name in names)
 
     def is_plug_in(self, step: ImportStep) -> bool:
