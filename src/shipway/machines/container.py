@@ -41,10 +41,7 @@ class InContainer(Machine):
     slowness: ClassVar[int] = 5
     is_this_one: ClassVar[bool] = False
     runs_dotnet: ClassVar[bool] = False
-
-    @property
-    def shows_libraries(self) -> bool:
-        return False
+    shows_libraries: ClassVar[bool] = False
 
     def python(self, version: str, log: Log) -> Interpreter:
         """Return the image's Python of this version."""

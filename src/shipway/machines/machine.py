@@ -44,11 +44,8 @@ class Machine:
     is_this_one: ClassVar[bool] = True
     """Whether code runs on this machine's own system, with its programs and its GPU."""
     runs_dotnet: ClassVar[bool] = True
-
-    @property
-    def shows_libraries(self) -> bool:
-        """Return whether a process here can list the libraries that it has loaded, as files of this machine."""
-        return sys.platform == "linux"
+    shows_libraries: ClassVar[bool] = sys.platform == "linux"
+    """Whether a process here can list the libraries that it has loaded, as files of this machine."""
 
     def path(self, path: Path) -> str:
         """Return a path as programs on this machine spell it."""

@@ -38,10 +38,7 @@ _PROCESSORS = {
 @dataclass(frozen=True)
 class OldestMachine(Emulator):
     name: ClassVar[str] = "oldest"
-
-    @property
-    def shows_libraries(self) -> bool:
-        return False
+    shows_libraries: ClassVar[bool] = False
 
 
 def has_oldest_machine(target: Target) -> bool:

@@ -33,10 +33,7 @@ _VARIABLES = {
 class Wine(Emulator):
     name: ClassVar[str] = "wine"
     runs_dotnet: ClassVar[bool] = True
-
-    @property
-    def shows_libraries(self) -> bool:
-        return False
+    shows_libraries: ClassVar[bool] = False
 
     def path(self, path: Path) -> str:
         return f"Z:{path}"
