@@ -12,11 +12,13 @@ from shipway.errors import BuildError, MissingToolError, ToolError
 from shipway.host import interpreters
 from shipway.host.processes import Ending
 from shipway.machines.gpu import forbid_host_runtime, why_no_gpu
+from shipway.machines.installable import readable
 from shipway.machines.oldest import oldest_machine
 from shipway.machines.surroundings import Surroundings
 from shipway.machines.watchdog import Watchdog
 from shipway.pipeline.dotnet import PROJECT_SUFFIXES
 from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.model.dotnet import Dotnet
 from shipway.pipeline.project_files import read_toml
 from shipway.pipeline.pythons import Interpreter
 from shipway.pipeline.smoke_cases import Case
@@ -150,13 +152,14 @@ def _run_dotnet(bench: Bench, case: Case) -> Ending:
 
     def build() -> consumer.Consumer:
         bench.log.step("restoring the package")
-        builder = consumer.ConsumerBuilder(bench, pipeline, consumer.choose_machine(bench, case.platform))
-        is_a_project = name.endswith(PROJECT_SUFFIXES)
-        return (
-            builder.from_project(sources, name)
-            if is_a_project
-            else builder.from_program(pipeline.project_folder / name)
-        )
+        dotnet = consumer.choose_machine(bench, case.platform)
+        packages = [bench.subject.package, *readable(bench.subject.siblings)]
+        settings = pipeline.release.settings.dotnet or Dotnet(project=".")
+        builder = consumer.ConsumerBuilder(bench, dotnet, packages, settings)
+        stand_ins = consumer.stand_ins(bench.subject, pipeline.release)
+        if name.endswith(PROJECT_SUFFIXES):
+            return builder.from_project(sources, name, stand_ins)
+        return builder.from_program(pipeline.project_folder / name, stand_ins.values())
 
     words = case.arguments(bench.machine.path(pipeline.project_folder))
     watchdog = Watchdog(case.timeout, output_limit=math.inf)

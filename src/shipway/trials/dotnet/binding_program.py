@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from shipway.builders import msbuild
 from shipway.errors import BuildError, MissingToolError, ToolError
 from shipway.machines.installable import Installable, readable
 from shipway.machines.surroundings import Surroundings
 from shipway.machines.watchdog import Watchdog
+from shipway.pipeline.model.dotnet import Dotnet
 from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.pipeline.runtime_ids import platforms_for
 from shipway.pipeline.versions import restored_nuget_version
@@ -104,17 +104,12 @@ def bind(bench: Bench) -> list[Observation]:
 def _build(bench: Bench, dotnet: str, installed: Sequence[Installable]) -> consumer.Consumer:
     """Build the program that binds the P/Invokes. One build serves every platform."""
     bench.log.step("restoring it into a new project")
-    work = bench.new_folder()
-    versions = consumer.versions_of(installed)
-    code = (Path(__file__).with_name("templates") / "Binding.cs").read_bytes()
-    project = consumer.write_program(work / "program", code, versions)
+    names = [package.metadata.name for package in installed]
     needed = {name.lower() for package in installed for name, _ in package.metadata.dependencies}
-    # Other people's packages come from the user's sources. Without any, only the feed is asked.
-    needs_others = needed - set(map(str.lower, versions))
-    sources = consumer.wrappers_folder(bench.subject) if needs_others else work / "own-packages"
+    builder = consumer.ConsumerBuilder(bench, dotnet, installed, Dotnet(project="."))
     try:
-        environment = consumer.restore(bench, dotnet, installed, work) | {"RestoreRootConfigDirectory": str(sources)}
-        msbuild.run_dotnet(dotnet, "build", project, ["-c", "Release", "-o", work / "out"], environment, bench.log)
+        code = Path(__file__).with_name("templates") / "Binding.cs"
+        return builder.from_program(code, names, needs_others=not needed.issubset(map(str.lower, names)))
     except BuildError as error:
         if found := _NOT_RESTORED.search(str(error)):
             raise (ToolError if found[1] == "NU1301" else MissingToolError)(
@@ -122,4 +117,3 @@ def _build(bench: Bench, dotnet: str, installed: Sequence[Installable]) -> consu
             ) from error
         fix = "correct the package's dependencies, or its .props and .targets files"
         raise TrialFailedError("A new project that refers to this package does not build.", fix, str(error)) from error
-    return consumer.Consumer(dotnet, work / "out" / "Consumer.dll")

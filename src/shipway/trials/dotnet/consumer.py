@@ -1,7 +1,7 @@
 """Restore a variant's NuGet packages into a console program or a whole project, as a user would."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,14 +12,14 @@ from shipway.errors import BuildError, MissingToolError
 from shipway.host import dotnet_sdk
 from shipway.host.processes import Ending
 from shipway.machines import machine_for
-from shipway.machines.installable import Installable, readable
+from shipway.machines.installable import Installable
 from shipway.machines.surroundings import Surroundings
 from shipway.machines.watchdog import Watchdog
 from shipway.pipeline import nuget_ids
 from shipway.pipeline.dotnet import evaluate, references
-from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.model.dotnet import Dotnet
 from shipway.pipeline.platforms import PLATFORMS
+from shipway.pipeline.release import Release
 from shipway.sources.staging import Sources
 from shipway.trials.bench import Bench
 from shipway.trials.subject import Subject
@@ -64,27 +64,8 @@ def wrappers_folder(subject: Subject) -> Path:
     return (subject.pipeline.project_folder / dotnet.project).parent if subject.pipeline and dotnet else Path.cwd()
 
 
-def restore(bench: Bench, dotnet: str, packages: Sequence[Installable], work: Path) -> dict[str, str]:
-    """Restore packages from a rehearsal's feed, or else from their files, and return the variables that use them."""
-    feed = bench.subject.feed or work / "feed"
-    for package in () if bench.subject.feed else packages:
-        files.copy(package.file, feed / f"{package.metadata.name}.{package.metadata.version}.nupkg")
-    environment = dotnet_sdk.dotnet_environment(dotnet, child_environment(Role.BUILD))
-    restored = msbuild.restore_own(dotnet, versions_of(packages), feed, work, environment, bench.log)
-    return environment | {"NUGET_PACKAGES": str(restored)}
-
-
 def versions_of(packages: Sequence[Installable]) -> dict[str, str]:
     return {package.metadata.name: package.metadata.version for package in packages}
-
-
-def write_program(folder: Path, code: bytes, versions: Mapping[str, str]) -> Path:
-    """Write a console program that refers to these packages, and return its project file."""
-    project = folder / "Consumer.csproj"
-    files.copy(Path(__file__).with_name("templates") / project.name, project)
-    (folder / "Program.cs").write_bytes(code)
-    msbuild.edit(project, last=[_references(versions)])
-    return project
 
 
 def _references(versions: Mapping[str, str]) -> msbuild.Group:
@@ -97,57 +78,60 @@ def _references(versions: Mapping[str, str]) -> msbuild.Group:
     ]
 
 
+def stand_ins(subject: Subject, release: Release) -> dict[str, str]:
+    """Map each packed project's file to the package that a user of the subject's variant references in its place."""
+    twins = {p.package_id: name for name, (p, its) in nuget_ids.twins(release).items() if its == subject.variant}
+    others = {p.file: twins.get(p.package_id, p.package_id) for p in nuget_ids.other_projects(release)}
+    return others | ({dotnet.project: subject.package.metadata.name} if (dotnet := release.settings.dotnet) else {})
+
+
+@dataclass(frozen=True)
 class ConsumerBuilder:
-    """A builder of .NET programs and test projects that use one variant's packages from a local feed."""
+    """A builder of .NET programs and test projects that use some packages from a local feed."""
 
-    def __init__(self, bench: Bench, pipeline: Pipeline, dotnet: str) -> None:
-        """Restore the subject's packages, and work out which package replaces each of the pipeline's projects."""
-        subject = bench.subject
-        packages = [subject.package, *readable(subject.siblings)]
-        self._work = bench.new_folder()
-        self._log = bench.log
-        self._versions = versions_of(packages)
-        release = pipeline.release
-        twins = {
-            p.package_id: name for name, (p, variant) in nuget_ids.twins(release).items() if variant == subject.variant
-        }
-        # This maps each project file to the package that a user of this variant references in its place.
-        self._stand_ins = {p.file: twins.get(p.package_id, p.package_id) for p in nuget_ids.other_projects(release)}
-        self._settings = release.settings.dotnet or Dotnet(project=".")
-        self._stand_ins[self._settings.project] = self._own = subject.package.metadata.name
-        self._wrappers_folder = wrappers_folder(subject)
-        self._dotnet = dotnet
-        self._environment = restore(bench, dotnet, packages, self._work)
+    bench: Bench
+    dotnet: str
+    packages: Sequence[Installable]
+    settings: Dotnet
 
-    def from_program(self, program: Path) -> Consumer:
-        """Build a C# source file as a console program that references the packages."""
-        built = {name: self._versions[name] for name in self._stand_ins.values() if name in self._versions}
-        project = write_program(self._work / "program", program.read_bytes(), built)
-        # Other people's packages come from where the wrapper gets them.
-        return Consumer(self._dotnet, self._build(project, {"RestoreRootConfigDirectory": str(self._wrappers_folder)}))
+    def from_program(self, program: Path, referenced: Collection[str], needs_others: bool = True) -> Consumer:
+        """Build a C# source file as a console program that references those of the packages that are named.
 
-    def from_project(self, sources: Sources, name: str) -> Consumer:
+        Other people's packages come from where the wrapper gets them. Unless it `needs_others`, only the feed is asked.
+        """
+        work = self.bench.new_folder()
+        project = work / "program" / "Consumer.csproj"
+        files.copy(Path(__file__).with_name("templates") / project.name, project)
+        files.copy(program, project.with_name("Program.cs"))
+        versions = {name: version for name, version in versions_of(self.packages).items() if name in referenced}
+        msbuild.edit(project, last=[_references(versions)])
+        sources = wrappers_folder(self.bench.subject) if needs_others else work / "own-packages"
+        return Consumer(self.dotnet, self._build(project, work, {"RestoreRootConfigDirectory": str(sources)}))
+
+    def from_project(self, sources: Sources, name: str, replaced: Mapping[str, str]) -> Consumer:
         """Build the .NET project `name` against the packages, in a copy of the sources.
 
-        In that copy, references to the packed projects are replaced by references to their packages.
+        In that copy, references to the projects in `replaced` give way to references to their packages.
         """
-        sources.stage(self._work / "src", self._log)
-        top = self._work / "src" / sources.project
-        stand_ins = {(top / file).resolve(): package for file, package in self._stand_ins.items()}
+        work = self.bench.new_folder()
+        versions = versions_of(self.packages)
+        sources.stage(work / "src", self.bench.log)
+        top = work / "src" / sources.project
+        stand_ins = {(top / file).resolve(): package for file, package in replaced.items()}
         pending = [(top / name).resolve()]
-        first = evaluate(top / name, self._settings)
+        first = evaluate(top / name, self.settings)
         for file in pending:
-            project = evaluate(file, self._settings)
+            project = evaluate(file, self.settings)
             referred_to = [other for other, _ in references(project)]
             pending += [other for other in referred_to if other not in (*stand_ins, *pending)]
             wanted = [stand_ins[other] for other in referred_to if other in stand_ins]
-            if absent := next((package for package in wanted if package not in self._versions), None):
+            if absent := next((package for package in wanted if package not in versions), None):
                 raise MissingToolError(f"{absent} was not built")
             present = {item.include.lower() for item in project.items("PackageReference")}
-            added = [package for package in (*wanted, self._own) if package.lower() not in present]
-            own = _references({package: self._versions[package] for package in added})
+            wanted.append(self.bench.subject.package.metadata.name)
+            own = _references({package: versions[package] for package in wanted if package.lower() not in present})
             removed = [("ProjectReference", {"Remove": msbuild.literal(str(other))}, None) for other in stand_ins]
-            msbuild.edit(file, last=[("ItemGroup", removed), msbuild.pinned(self._versions), own])
+            msbuild.edit(file, last=[("ItemGroup", removed), msbuild.pinned(versions), own])
         # These projects must fail to build, or a reference that only MSBuild can see would test the sources in place of
         # the package.
         for file in stand_ins:
@@ -155,20 +139,27 @@ class ConsumerBuilder:
         frameworks = [
             name for name in (first.get("TargetFrameworks") or "").split(";") if re.fullmatch(r"net\d+\.\d+", name)
         ]
-        newest = sorted(frameworks, key=lambda name: float(name[3:]))[-1:]
+        options = [f"--framework={name}" for name in sorted(frameworks, key=lambda name: float(name[3:]))[-1:]]
         packages = {item.include.lower() for item in first.items("PackageReference")}
         is_test = "microsoft.net.test.sdk" in packages or (first.get("IsTestProject") or "").lower() == "true"
-        return Consumer(self._dotnet, self._build(first.file, {}, [f"--framework={name}" for name in newest]), is_test)
+        return Consumer(self.dotnet, self._build(first.file, work, {}, options), is_test)
 
-    def _build(self, project: Path, variables: dict[str, str], options: Sequence[str] = ()) -> Path:
-        """Run `dotnet build` on a project, and return the path of the runnable assembly that it made."""
-        properties = msbuild.response_file(self._settings.properties, self._work)
-        arguments = ["-c", "Release", "-o", str(self._work / "out"), *options, properties]
-        msbuild.run_dotnet(self._dotnet, "build", project, arguments, self._environment | variables, self._log)
-        programs = (
-            file.name.removesuffix(".runtimeconfig.json") for file in self._work.glob("out/*.runtimeconfig.json")
-        )
-        stated = evaluate(project, self._settings).get("AssemblyName")
+    def _build(self, project: Path, work: Path, variables: dict[str, str], options: Sequence[str] = ()) -> Path:
+        """Run `dotnet build` on a project, and return the path of the runnable assembly that it made.
+
+        The packages are restored from a rehearsal's feed, or else from their files.
+        """
+        log = self.bench.log
+        feed = self.bench.subject.feed or work / "feed"
+        for package in () if self.bench.subject.feed else self.packages:
+            files.copy(package.file, feed / f"{package.metadata.name}.{package.metadata.version}.nupkg")
+        environment = dotnet_sdk.dotnet_environment(self.dotnet, child_environment(Role.BUILD))
+        restored = msbuild.restore_own(self.dotnet, versions_of(self.packages), feed, work, environment, log)
+        environment |= {"NUGET_PACKAGES": str(restored), **variables}
+        arguments = ["-c", "Release", "-o", str(work / "out"), msbuild.response_file(self.settings.properties, work)]
+        msbuild.run_dotnet(self.dotnet, "build", project, [*arguments, *options], environment, log)
+        programs = (file.name.removesuffix(".runtimeconfig.json") for file in work.glob("out/*.runtimeconfig.json"))
+        stated = evaluate(project, self.settings).get("AssemblyName")
         if (name := min(programs, key=lambda name: name != stated, default=None)) is None:
             raise BuildError(f"{project.name} is neither a program nor a test project")
-        return self._work / "out" / f"{name}.dll"
+        return work / "out" / f"{name}.dll"
