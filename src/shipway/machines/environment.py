@@ -76,9 +76,8 @@ class Installation:
         wheel = order.wheel
         # uv ignores an upper bound in Requires-Python, and pip does not.
         if not supports(wheel.requires_python, self.python.version):
-            raise BuildError(
-                f"{wheel.file.name} requires Python {wheel.requires_python}, and this is {self.python.version}"
-            )
+            stated = wheel.requires_python
+            raise BuildError(f"{wheel.file.name} requires Python {stated}, and this is {self.python.version}")
         source: list[str | Path] = ["--no-index", wheel.file]
         if order.index_url and self.machine.is_this_one:
             # Only the rehearsal's index is asked, so that a package of the same name elsewhere cannot stand in.

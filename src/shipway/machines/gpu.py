@@ -37,9 +37,8 @@ def forbid_host_runtime(name: str | None, required: list[str], given: Surroundin
     wheel's `required` packages install the runtime.
     """
     accelerator = ACCELERATORS.get(name or "")
-    if not (
-        accelerator and any(accelerator.runtime_from_wheels(f"lib{n}.so", required) for n in accelerator.libraries)
-    ):
+    libraries = (f"lib{library}.so" for library in (accelerator.libraries if accelerator else ()))
+    if not (accelerator and any(accelerator.runtime_from_wheels(library, required) for library in libraries)):
         yield given
         return
     # glibc's loader logs the path of each library that it loads into this folder.

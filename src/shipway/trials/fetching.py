@@ -22,13 +22,8 @@ def fetch_for_this_machine(wanted: Requirement, pythons: Sequence[str], folder: 
     indexes = UserIndexes()
     links = indexes.published(wanted.name)
     is_exact = any(part.operator in ("==", "===") for part in wanted.specifier)
-    versions = wanted.specifier.filter(
-        {
-            Version(link.version)
-            for link in links
-            if is_exact or (not link.yanked and supports(link.requires_python, pythons[0]))
-        }
-    )
+    offered = (link for link in links if is_exact or (not link.yanked and supports(link.requires_python, pythons[0])))
+    versions = wanted.specifier.filter({Version(link.version) for link in offered})
     if (version := max(versions, default=None)) is None:
         known = ", ".join(map(str, sorted({Version(link.version) for link in links})[-3:]))
         raise UsageError(f"the index has no {wanted}" + (f". Its latest versions are {known}" if known else ""))
