@@ -1,14 +1,12 @@
 """The trial `neighbours`: another C++ library still works in a process with the package's own C++ runtime."""
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from shipway import files
 from shipway.errors import MissingToolError
 from shipway.host import cache, tools
-from shipway.inspect.blob import Blob, MalformedError
-from shipway.inspect.formats import elf
+from shipway.packages.wheel.tree import images_in
 from shipway.pipeline.platforms import host_platform
 from shipway.rules.trial_results import Observation
 from shipway.trials import clean, native_code
@@ -63,10 +61,8 @@ def _run(bench: Bench) -> list[Observation]:
 
 
 def _exports_a_runtime(file: Path) -> bool:
-    with suppress(MalformedError, OSError), file.open("rb") as stream:
-        if stream.read(4) == b"\x7fELF":
-            return any(elf.read(Blob(stream, file.stat().st_size)).linkage.exports.starting_with(_OF_THE_RUNTIME))
-    return False
+    images = images_in(file) if file.is_file() else []
+    return any(name for image in images for name in image.linkage.exports.starting_with(_OF_THE_RUNTIME))
 
 
 def _neighbour(bench: Bench) -> Path:

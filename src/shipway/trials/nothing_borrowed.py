@@ -1,11 +1,10 @@
 """The trial `nothing-borrowed`: a package loads no library of this machine that a user's machine need not have."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
 from shipway.machines.surroundings import is_external
+from shipway.packages.wheel.tree import images_in
 from shipway.pipeline.accelerators import accelerator_of, is_gpu_driver
 from shipway.rules.rule import Severity
 from shipway.rules.system_libraries import is_system_library
@@ -46,7 +45,7 @@ def _borrowed_libraries(
     """
     loaded_by = {Path(file): step for step, attempt in imports.attempts.items() for file in attempt.libraries}
     outside = (file for file in loaded_by if not file.is_relative_to(probe.environment.folder) and file.exists())
-    names = {file: next(iter(_dynamic_entries(file, "soname")), file.name) for file in outside}
+    names = {file: next((i.linkage.own_name for i in images_in(file)), None) or file.name for file in outside}
     permitted = [file for file, name in names.items() if _is_permitted(name, external)]
     if not (suspects := [file for file in names if file not in permitted]):
         return
@@ -54,11 +53,11 @@ def _borrowed_libraries(
         _stem(name): step
         for file, step in reversed(loaded_by.items())
         if contents.member_at(str(file)) in contents.files
-        for name in _dynamic_entries(file, "needed")
+        for name in _needed(file)
     }
     explained = _loaded_by_others(contents, imports, probe, permitted)
     suspects = [file for file in suspects if _stem(names[file]) in linked_by or file not in explained]
-    indirect = {_stem(name) for file in suspects for name in _dynamic_entries(file, "needed")} - set(linked_by)
+    indirect = {_stem(name) for file in suspects for name in _needed(file)} - set(linked_by)
     diagnosis = Diagnosis(contents, probe.environment.machine, external, imports.imported_at_once)
     for file in (file for file in suspects if _stem(names[file]) not in indirect):
         name = names[file]
@@ -116,16 +115,8 @@ def _severity_of_opening(file: Path, name: str, step: ImportStep, probe: Probe) 
     return "warning" if is_of_the_system and not (step.is_top or step.is_extension) else "error"
 
 
-def _dynamic_entries(file: Path, kind: Literal["soname", "needed"]) -> list[str]:
-    """Return an ELF file's DT_SONAME or DT_NEEDED entries, or [] if it cannot be read."""
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.dynamic import DynamicSegment
-    from elftools.elf.elffile import ELFFile
-
-    with suppress(ELFError, OSError), file.open("rb") as stream:
-        segments = (segment for segment in ELFFile(stream).iter_segments() if isinstance(segment, DynamicSegment))
-        return [getattr(tag, kind) for segment in segments for tag in segment.iter_tags(f"DT_{kind.upper()}")]
-    return []
+def _needed(file: Path) -> list[str]:
+    return [need.name for image in images_in(file) for need in image.linkage.needs]
 
 
 TRIAL = Trial(_run)
