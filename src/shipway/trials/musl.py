@@ -41,7 +41,6 @@ def bind_symbols(bench: Bench) -> Iterator[Observation]:
     contents = Contents(wheel, site)
     extensions = [step.path for step in contents.steps if step.is_extension and step.path]
     plain = [path for path in sorted(wheel.members) if re.search(r"\.so[.\d]*$", path)]
-    unbound: dict[str, list[str]] = {}
     for path in extensions or plain:
         output = watchdog.run([loader, "--list", site / path], folder, {}, bench.log).output.tail
         libraries = re.findall(r"Error loading shared library (\S+):", output)
@@ -53,17 +52,11 @@ def bind_symbols(bench: Bench) -> Iterator[Observation]:
             yield Observation("note", message, "try it on a musl system", some(elsewhere), path, elsewhere[0])
             continue
         # The interpreter would supply Python's own symbols.
-        symbols = re.findall(r"Error relocating .*: (?!_?Py)(\S+): symbol not found", output)
-        causes = [f"the library {name}" for name in libraries] or (
-            [f"the symbols {some(sorted(set(symbols)))}"] * bool(symbols)
-        )
-        for cause in causes:
-            unbound.setdefault(cause, []).append(path)
-    for cause, paths in unbound.items():
-        fix = (
-            FIXES["a library"] if cause.startswith("the library") else "build in the musllinux image of the wheel's tag"
-        )
-        detail = f"Also: {some(paths[1:], 4)}." if paths[1:] else None
-        yield Observation(
-            "error", f"musl's loader does not find {cause}.", fix, detail, paths[0], cause.split()[2].rstrip(",")
-        )
+        symbols = sorted(set(re.findall(r"Error relocating .*: (?!_?Py)(\S+): symbol not found", output)))
+        for name in libraries:
+            message = f"musl's loader does not find the library {name}."
+            yield Observation("error", message, FIXES["a library"], path=path, symbol=name, cause=message)
+        if symbols and not libraries:
+            message = f"musl's loader does not find the symbols {some(symbols)}."
+            fix = "build in the musllinux image of the wheel's tag"
+            yield Observation("error", message, fix, path=path, symbol=symbols[0], cause=message)
