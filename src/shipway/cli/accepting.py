@@ -2,7 +2,6 @@
 
 import re
 import sys
-import tempfile
 from argparse import Namespace
 from itertools import takewhile
 from pathlib import Path
@@ -12,7 +11,7 @@ import yaml
 
 from shipway import files
 from shipway.cli.parsing import command, option
-from shipway.errors import PipelineError, UsageError
+from shipway.errors import UsageError
 from shipway.pipeline import document
 from shipway.terminal import say
 from shipway.wording import plural
@@ -59,10 +58,10 @@ def add_waivers(new: list[dict[str, Any]], file: Path) -> None:
     if isinstance(root.value, dict) and (key := document.read_extending(file).find("waivers").key_place):
         # A list replaces the one of a file that is extended, so it grows where it is.
         file, root = key.file, document.read(key.file)
-    known = _waivers_in(root)
+    known = _waivers_in(root.plain())
     if new := [waiver for waiver in new if waiver not in known]:
         text = _with_entries(file.read_bytes().decode("utf-8", "replace"), root, new)
-        if not _parses_to(text, root, len(known) + len(new)):
+        if not _only_adds(text, file, new):
             raise UsageError(
                 f"waivers cannot be added to {file}. Write its list in UTF-8, with a dash before each entry"
             )
@@ -75,15 +74,9 @@ def add_waivers(new: list[dict[str, Any]], file: Path) -> None:
     )
 
 
-def _waivers_in(root: document.Node) -> list[Any]:
-    found = (
-        root.plain()
-        if isinstance(root.value, list)
-        else root.plain().get("waivers")
-        if isinstance(root.value, dict)
-        else None
-    )
-    return found if isinstance(found, list) else [found] if found else []
+def _waivers_in(content: Any) -> list[Any]:
+    found = content.get("waivers") if isinstance(content, dict) else content
+    return found if isinstance(found, list) else [found] if isinstance(found, dict) else []
 
 
 def _with_entries(text: str, root: document.Node, entries: list[dict[str, Any]]) -> str:
@@ -103,13 +96,11 @@ def _with_entries(text: str, root: document.Node, entries: list[dict[str, Any]])
     return ("\r\n" if "\r\n" in text else "\n").join([*lines, ""])
 
 
-def _parses_to(text: str, root: document.Node, count: int) -> bool:
-    """Return whether a text has `count` waivers, and otherwise the same settings as `root`."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "waivers.yml").write_bytes(text.encode())
-        try:
-            edited = document.read(Path(folder, "waivers.yml"))
-        except PipelineError:
-            return False
-    before, now = ({**node.plain(), "waivers": None} if isinstance(node.value, dict) else {} for node in (root, edited))
-    return before == now and len(_waivers_in(edited)) == count
+def _only_adds(text: str, file: Path, new: list[dict[str, Any]]) -> bool:
+    """Return whether a text says what a file does, with the `new` waivers after its own."""
+    try:
+        before, now = yaml.safe_load(file.read_bytes()), yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError):
+        return False
+    waivers = [*_waivers_in(before), *new]
+    return bool(now == (before | {"waivers": waivers} if isinstance(before, dict) else waivers))
