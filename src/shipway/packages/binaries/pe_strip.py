@@ -25,30 +25,25 @@ def strip(file: Path) -> None:
     is_debug = [name.startswith((b".debug_", b".zdebug_")) for name in names]
     count = max(index for index, debug in enumerate(is_debug) if not debug) + 1
     kept = pe.sections[:count]
-    result = bytearray(data[: max(section.PointerToRawData + section.SizeOfRawData for section in kept)])
+    end = max(section.PointerToRawData + section.SizeOfRawData for section in kept)
+    # Data that was appended after the string table belongs to the program, so it is kept.
+    strings_end = strings + int.from_bytes(data[strings : strings + 4], "little")
+    appended = data[strings_end:] if header.PointerToSymbolTable else b""
     for section, name, debug in zip(kept, names, is_debug, strict=False):
         # A name of more than 8 bytes is stored in the string table, which is removed too.
         section.Name = name[:8]
         if debug:
             # A repair tool added a section after this one. Addresses can have no gap, so it is only emptied.
-            result[section.PointerToRawData : section.PointerToRawData + section.SizeOfRawData] = bytes(
-                section.SizeOfRawData
-            )
+            pe.set_bytes_at_offset(section.PointerToRawData, bytes(section.SizeOfRawData))
             section.Name, section.Characteristics = b".unused", _READABLE_AND_EMPTY
             section.SizeOfRawData = section.PointerToRawData = 0
-        _write_structure(result, section)
-    for section in pe.sections[count:]:
-        result[section.get_file_offset() : section.get_file_offset() + section.sizeof()] = bytes(section.sizeof())
-    if header.PointerToSymbolTable:
-        # Data that was appended after the string table belongs to the program, so it is kept.
-        result += data[strings + int.from_bytes(data[strings : strings + 4], "little") :]
     if count < len(pe.sections):
         pe.OPTIONAL_HEADER.SizeOfImage = pe.sections[count].VirtualAddress
+    for section in pe.sections[count:]:
+        section.__unpack__(bytes(section.sizeof()))
     header.NumberOfSections, header.PointerToSymbolTable, header.NumberOfSymbols = count, 0, 0
     pe.OPTIONAL_HEADER.CheckSum = 0
-    _write_structure(result, header)
-    _write_structure(result, pe.OPTIONAL_HEADER)
-    file.write_bytes(result)
+    file.write_bytes(pe.write()[:end] + appended)
 
 
 def _section_name(section: Any, data: bytes, strings: int) -> bytes:
@@ -58,9 +53,3 @@ def _section_name(section: Any, data: bytes, strings: int) -> bytes:
         return name
     start = strings + int(name[1:])
     return data[start : data.index(b"\0", start)]
-
-
-def _write_structure(result: bytearray, structure: Any) -> None:
-    """Write a pefile structure into `result`, at the file offset that it was read from."""
-    start = structure.get_file_offset()
-    result[start : start + structure.sizeof()] = structure.__pack__()
