@@ -29,20 +29,14 @@ __all__ = [
     "plan",
 ]
 
-# The public names are imported on first use, so that `shipway --help` loads none of them.
-_MODULE_BY_NAME = {
-    **dict.fromkeys(("PipelineError", "ShipwayError"), "errors"),
-    **dict.fromkeys(("Cell", "Skipped"), "pipeline.cells"),
-    "Plan": "pipeline.planning",
-    "Pipeline": "pipeline.loading",
-    "Finding": "rules.rule",
-}
-
 
 def __getattr__(name: str) -> Any:
-    """Import and return a public name, or the installed version, when it is first used."""
+    """Import and return a public name, or the installed version, when it is first used.
+
+    So the command line loads none of them.
+    """
     if name == "__version__":
         return import_module("importlib.metadata").version("shipway")
     if name not in __all__:
         raise AttributeError(f"module 'shipway' has no attribute {name!r}")
-    return getattr(import_module(f"shipway.{_MODULE_BY_NAME.get(name, 'api')}"), name)
+    return getattr(import_module("shipway.api"), name)

@@ -1,18 +1,23 @@
 """The functions `load`, `plan` and `check`, through which Python programs use shipway."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from shipway.pipeline.loading import Pipeline
-    from shipway.pipeline.planning import Plan
-    from shipway.rules.gate import Outcome
-    from shipway.rules.rule import Finding
+from shipway import report
+from shipway.errors import PipelineError as PipelineError
+from shipway.errors import ShipwayError as ShipwayError
+from shipway.pipeline import loading
+from shipway.pipeline.cells import Cell as Cell
+from shipway.pipeline.cells import Skipped as Skipped
+from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.planning import Plan
+from shipway.release.proving.checking import gate_for, waivers_in
+from shipway.report.json import document
+from shipway.rules.gate import Outcome
+from shipway.rules.rule import Finding
 
 FilePath = str | os.PathLike[str]
 
@@ -42,27 +47,20 @@ class CheckResult:
 
     def to_json(self) -> dict[str, Any]:
         """Return the document that `shipway check --format json` prints."""
-        from shipway.report.json import document
-
         return document(self._outcome)
 
     def render(self, format: str = "text") -> str:
         """Return the report as text, json, sarif, junit, github, markdown or html."""
-        from shipway.report import render
-
-        return render(self._outcome, format)
+        return report.render(self._outcome, format)
 
 
 def load(pipeline: FilePath | Pipeline) -> Pipeline:
     """Read and validate a pipeline file. Raises PipelineError, with the file, line and column of each fault."""
-    from shipway.pipeline import loading
-
-    return pipeline if isinstance(pipeline, loading.Pipeline) else loading.load(pipeline)
+    return pipeline if isinstance(pipeline, Pipeline) else loading.load(pipeline)
 
 
 def plan(pipeline: FilePath | Pipeline) -> Plan:
     """Return the cells (the things to build) that a pipeline expands to. No process is started."""
-
     return load(pipeline).plan
 
 
@@ -81,8 +79,6 @@ def check(
     name of the file in hand and the share of all bytes that has been read. `previous` names the files of the previous
     release.
     """
-    from shipway.release.proving.checking import gate_for, waivers_in
-
     release = load(pipeline).release if pipeline is not None else None
     stated = waivers_in(None if waivers is None else Path(waivers))
     outcome = gate_for(_paths(paths), release, strict, () if previous is None else _paths(previous), progress)(stated)
