@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from shipway.child_environment import search_path
-from shipway.errors import ToolError
+from shipway.errors import MissingToolError, ToolError
 from shipway.host.processes import output_of
 
 EXE = ".exe" if sys.platform == "win32" else ""
@@ -69,6 +69,13 @@ def compiler(variable: str = "CC", environment: Mapping[str, str] = os.environ) 
     if sys.platform == "win32" and variable != "FC":
         return which("cl", path=path) or vswhere()
     return which(*_USUAL_COMPILERS[variable], path=path)
+
+
+def gnu_cxx() -> str:
+    """Return the path of g++, which the trial `neighbours` needs, or raise MissingToolError."""
+    if found := which("g++"):
+        return found
+    raise MissingToolError("a wheel that exports a C++ runtime is tried beside another library: apt install g++")
 
 
 def vswhere() -> str | None:

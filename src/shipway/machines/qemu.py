@@ -10,6 +10,8 @@ from shipway.host import tools
 from shipway.machines.machine import Emulator
 from shipway.pipeline.platforms import PLATFORMS, Platform, host_platform
 
+LARGE_PAGE = 1 << 16
+
 
 @dataclass(frozen=True)
 class Qemu(Emulator):
@@ -31,12 +33,12 @@ def find(platform: Platform, image: str | None) -> Qemu | None:
     return Qemu("aarch64 under qemu", platform, (qemu, "-L", str(root)), "linux-aarch64", "aarch64-manylinux_2_36")
 
 
-def with_pages_of(size: int) -> Qemu:
-    """Return an aarch64 machine with this page size. Raise MissingToolError if none can be emulated here."""
+def with_large_pages() -> Qemu:
+    """Return an aarch64 machine with pages of 64 KiB. Raise MissingToolError if none can be emulated here."""
     platform = PLATFORMS["linux-aarch64"]
     machine = find(platform, None)
     if platform == host_platform() and (qemu := program_for("aarch64")):
         machine = Qemu(platform=platform, launcher=(qemu,))
     if machine is None:
         raise MissingToolError("large pages are emulated by qemu, on Linux: apt install qemu-user-static")
-    return replace(machine, title=f"aarch64 with {size >> 10} KiB pages", launcher=(*machine.launcher, "-p", str(size)))
+    return replace(machine, title="aarch64 with 64 KiB pages", launcher=(*machine.launcher, "-p", str(LARGE_PAGE)))

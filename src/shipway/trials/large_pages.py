@@ -13,7 +13,6 @@ from shipway.trials.cache import remembered, state_of
 from shipway.trials.imports.importing import import_all
 from shipway.trials.subject import Subject
 
-PAGE_SIZE = 1 << 16
 _FIX = (
     "link with -z max-page-size=65536, and build an allocator such as jemalloc for that page size (--with-lg-page=16)"
 )
@@ -25,13 +24,13 @@ def _parts(subject: Subject) -> list[Subject]:
 
 
 def _run(bench: Bench) -> list[Observation]:
-    environment = native_code.install_on(bench, qemu.with_pages_of(PAGE_SIZE))
+    environment = native_code.install_on(bench, qemu.with_large_pages())
     steps = native_code.steps_in(bench, environment)
 
     def attempt() -> list[Observation]:
         asking = ["python", "-c", "import os; print(os.sysconf('SC_PAGE_SIZE'))"]
         answer = environment.run(asking, Surroundings.of_a_stranger(environment.folder, ()), Watchdog(300))
-        if str(PAGE_SIZE) not in answer.output.tail.splitlines():
+        if str(qemu.LARGE_PAGE) not in answer.output.tail.splitlines():
             raise MissingToolError("this qemu cannot change the page size, which versions before 9 can")
         found = import_all(bench, environment, steps).found
         return [replace(seen, fix=_FIX) if seen.severity == "error" else seen for seen in found]

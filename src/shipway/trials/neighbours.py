@@ -23,13 +23,6 @@ _OF_THE_RUNTIME = "_ZNSt6locale5_Impl"
 _FIX = "link libstdc++ dynamically, or hide its symbols with -Wl,--exclude-libs,ALL"
 
 
-def compiler() -> str:
-    """Return the compiler for the other library, or raise MissingToolError."""
-    if found := tools.which("g++"):
-        return found
-    raise MissingToolError("a wheel that exports a C++ runtime is tried beside another library: apt install g++")
-
-
 def _parts(subject: Subject) -> list[Subject]:
     target = subject.package.target
     return [subject] * bool(subject.package.kind == "wheel" and target and target.os == "linux" and not target.musl)
@@ -47,7 +40,7 @@ def _run(bench: Bench) -> list[Observation]:
     after = Conditions("when a C++ library is loaded after it", neighbour=_neighbour(bench), are_promised=False)
     before = replace(after, where="when a C++ library is loaded before it", neighbour_is_first=True)
     if Probe(bench, environment, after).run([ImportStep("os")]).attempts[0].failed:
-        raise MissingToolError(f"what {compiler()} builds does not work in Python {environment.python.version}")
+        raise MissingToolError(f"what {tools.gnu_cxx()} builds does not work in Python {environment.python.version}")
     steps = native_code.steps_in(bench, environment)
     # A library is loaded only once in a process, so each extension that has a runtime needs a process of its own.
     runs = [(steps, before), (steps, after), *(([step], after) for step in steps if step.path in exporters)]
@@ -70,9 +63,9 @@ def _neighbour(bench: Bench) -> Path:
 
     def build(folder: Path) -> None:
         folder.mkdir()
-        bench.log.run([compiler(), "-shared", "-fPIC", _SOURCE, "-o", folder / "neighbour.so"])
+        bench.log.run([tools.gnu_cxx(), "-shared", "-fPIC", _SOURCE, "-o", folder / "neighbour.so"])
 
-    name = f"neighbour-{files.digest([files.sha256(_SOURCE), files.sha256(Path(compiler()))])[:8]}"
+    name = f"neighbour-{files.digest([files.sha256(_SOURCE), files.sha256(Path(tools.gnu_cxx()))])[:8]}"
     return cache.prepared(name, bench.log, build) / "neighbour.so"
 
 

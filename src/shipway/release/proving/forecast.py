@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from shipway.builders.registry import BUILDERS
 from shipway.builders.selection import Choice
 from shipway.errors import MissingToolError
+from shipway.host import tools
 from shipway.machines import machine_for, oldest, qemu
 from shipway.machines.gpu import why_no_gpu
 from shipway.pipeline.cells import Cell
@@ -13,7 +14,6 @@ from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import Platform, host_platform
 from shipway.pipeline.smoke_cases import cases_for
 from shipway.rules.targets import Target
-from shipway.trials import large_pages, neighbours
 
 
 def obstacles_to_testing(plan: Plan, choices: Mapping[str, Choice]) -> dict[str, list[str]]:
@@ -57,7 +57,7 @@ def _tools_for(platform: Platform) -> dict[str, Callable[[], object]]:
     if oldest.has_oldest_machine(Target("", platform.os, platform.arches(), musl=platform.musl)):
         found["oldest-machine"] = lambda: oldest.emulator_for(platform.arches()[0])
         if platform == host_platform():
-            found["neighbours"] = neighbours.compiler
+            found["neighbours"] = tools.gnu_cxx
     if platform.name == "linux-aarch64":
-        found["large-pages"] = lambda: qemu.with_pages_of(large_pages.PAGE_SIZE)
+        found["large-pages"] = qemu.with_large_pages
     return found
