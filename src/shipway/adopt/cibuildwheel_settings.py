@@ -1,130 +1,147 @@
-"""Carry a project's [tool.cibuildwheel] matrix and tests over to a pipeline, and list what cannot be carried over."""
+"""What a project's cibuildwheel settings, in its files and its workflows, say of each wheel."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from shipway.builders.cibuildwheel.identifiers import pythons_for
+from shipway.adopt.workflow_runs import NO_RUN, WorkflowRun, runs_in_workflows
+from shipway.builders.cibuildwheel.identifiers import identifier, pythons_for
 from shipway.errors import UsageError
 from shipway.internals import cibuildwheel
+from shipway.internals.cibuildwheel import ProjectOptions
 from shipway.pipeline import pythons
+from shipway.pipeline.cells import Cell
 from shipway.pipeline.model.checks import SmokeTest
 from shipway.pipeline.platforms import OS_TITLES, PLATFORMS, Platform
-from shipway.pipeline.project_files import lookup, read_toml
 
-# cibuildwheel's `auto` means these architectures on the hosted runners that projects usually take.
-_AUTOMATIC = {"linux": {"x86_64", "aarch64"}, "windows": {"amd64", "x86"}, "macos": {"x86_64", "arm64"}}
-_32_BIT = {"x86", "i686", "armv7l"}
-_NEEDS = {"test-requires": "requires", "test-extras": "extras", "test-groups": "groups"}
-_CARRIED = {"build", "skip", "enable", "archs", "build-verbosity", "test-command", "test-sources", *_NEEDS}
+_ARM_RUNNER = re.compile(r"arm|aarch64|macos(?!-1[0-3]|.*-(intel|large))", re.I)
 _NEEDS_A_SHELL = re.compile(r"[$%`]|^(cd|export|set|source) |^\w+=|\{wheel\}")
+_SELECTOR = re.compile(r"CIBW_(BUILD|SKIP|ARCHS\w*|ENABLE|PLATFORM)")
+_REPLACED = re.compile(r"CIBW_(\w+_IMAGE|OUTPUT_DIR|PRERELEASE_PYTHONS|FREE_THREADED_SUPPORT|ALLOW_EMPTY)")
+_ONLY_UNDER_CIBUILDWHEEL = ("before-all", "before-build", "environment", "config-settings", "before-test")
+_DEPLOYMENT_TARGET = "MACOSX_DEPLOYMENT_TARGET"
+_SYSTEM_OF_A_RUNNER = {"linux": "ubuntu|linux", "windows": "windows", "macos": "macos"}
+Build = tuple[str, str]
+"""A platform and a Python."""
 
 
-@dataclass(frozen=True)
-class Carried:
-    """The pipeline settings that were translated from a project's [tool.cibuildwheel]."""
+class CibuildwheelSettings:
+    """A project's settings. `left` gathers a message for each that a pipeline cannot take over."""
 
-    pythons: list[str]
-    platforms: list[str]
-    excluded: dict[str, list[str]]
-    """The platforms that each Python is not built for."""
-    smoke: list[dict[str, Any]]
-    left: list[str]
-    """A message for each setting that was not carried over."""
+    def __init__(self, repository: Path, folder: Path) -> None:
+        self._in_files = {system: ProjectOptions(system, folder, {}) for system in OS_TITLES}
+        retired = self._in_files["linux"].retired
+        self.left = dict.fromkeys(f"{name}: cibuildwheel no longer takes it, so remove it" for name in retired)
+        self.is_certain = True
+        """Whether all that selects the builds could be read."""
+        self.selected: dict[Build, tuple[WorkflowRun, ProjectOptions]] = {}
+        for run in list(runs_in_workflows(repository)) or [NO_RUN] * self._in_files["linux"].is_stated:
+            try:
+                self.selected = dict(self._select(run, repository, folder)) | self.selected
+            except UsageError as error:
+                self.left[f"a workflow's variables: {error}"] = None
+                self.is_certain = False
+
+    def _select(
+        self, run: WorkflowRun, repository: Path, folder: Path
+    ) -> Iterator[tuple[Build, tuple[WorkflowRun, ProjectOptions]]]:
+        """Yield each build that a run selects, with the run's known variables and the options that they give."""
+        computed = [name for name, value in run.variables.items() if "${{" in value]
+        self.left |= dict.fromkeys(f"{name}: a workflow computes its value" for name in computed)
+        self.is_certain &= not any(map(_SELECTOR.fullmatch, computed))
+        run = run._replace(variables={name: value for name, value in run.variables.items() if name not in computed})
+        file = repository / run.config_file.replace("{package}", str(folder))
+        if run.config_file:
+            self.left[f"{run.config_file}: builds read it only as the project's cibuildwheel.toml"] = None
+        named = [system for system, labels in _SYSTEM_OF_A_RUNNER.items() if re.search(labels, run.runner, re.I)]
+        for system in (s for s in named or OS_TITLES if run.variables.get("CIBW_PLATFORM", "") in ("", "auto", s)):
+            options = ProjectOptions(system, folder, run.variables, str(file) if file.is_file() else "")
+            for name, platform in PLATFORMS.items():
+                if platform.os == system and _is_among(platform, options.architectures, run.runner):
+                    builds = ((name, python) for python in pythons_for(name))
+                    yield from ((build, (run, options)) for build in builds if options.selects(_identifier(build)))
+
+    def _run_of(self, build: Build) -> tuple[WorkflowRun, ProjectOptions]:
+        """Return the run that builds a wheel, or else one that builds for its system, or else the files alone."""
+        system = PLATFORMS[build[0]].os
+        alike = (run for (platform, _), run in self.selected.items() if PLATFORMS[platform].os == system)
+        return self.selected.get(build) or next(alike, (NO_RUN, self._in_files[system]))
+
+    def supports(self, python: str) -> bool:
+        return f"3.{pythons.release_of(python)[1]}.99" in self._in_files["linux"].requires_python
+
+    def names(self, build: Build) -> tuple[bool, bool]:
+        """Return whether the settings choose a build's platform, and its Python, and do not leave them to defaults."""
+        run, options = self._run_of(build)
+        names_pythons = options.words("build") not in ([], ["*"])
+        return _is_among(PLATFORMS[build[0]], options.architectures - {"auto"}, run.runner), names_pythons
+
+    def overrides(self, build: Build, floor: tuple[int, ...]) -> dict[str, Any]:
+        """Return the settings with which a pipeline builds a wheel as the workflow did, and for the published floor."""
+        run, options = self._run_of(build)
+        platform = PLATFORMS[build[0]]
+        own = _identifier(build)
+        elsewhere = tuple(f"_{system.upper()}" for system in {*OS_TITLES, "android", "ios", "pyodide"} - {platform.os})
+        kept = (name for name in run.variables if not (_SELECTOR.fullmatch(name) or _REPLACED.fullmatch(name)))
+        variables = {name: run.variables[name] for name in kept if not name.endswith(elsewhere)}
+        settings: dict[str, Any] = {}
+        if platform.os == "linux":
+            image = options.image(own) if options.states_an_image(own) else cibuildwheel.image_for(floor, own)
+            settings = {"image": image} if image and image != self._in_files["linux"].image(own) else {}
+        elif floor and _DEPLOYMENT_TARGET not in options.get("environment", own):
+            target = ".".join(map(str, floor))
+            variables = ({_DEPLOYMENT_TARGET: target} if target != platform.oldest_macos else {}) | variables
+        for name in (name for name in _ONLY_UNDER_CIBUILDWHEEL if options.get(name, own)):
+            self.left[f"{name}: it applies only under cibuildwheel, and not to smoke tests"] = None
+        return settings | ({"environment": variables} if variables else {})
+
+    def smoke_tests(self, build: Build) -> Iterator[dict[str, Any]]:
+        """Yield a wheel's test commands as smoke tests, unless one of them needs a shell."""
+        options = self._run_of(build)[1]
+        own = _identifier(build)
+        stated = options.get("test-command", own) if options.tests(own) else ""
+        needs = {key: words for key in ("requires", "extras", "groups") if (words := options.words(f"test-{key}", own))}
+        if "requires" in needs:
+            # A smoke test takes "-r FILE" as one requirement.
+            needs["requires"] = re.sub(r"(?m)^-r\n", "-r ", "\n".join(needs["requires"])).splitlines()
+        sources = options.words("test-sources", own)
+        tests = [{"run": _with_project_paths(part.strip(), sources), **needs} for part in stated.split("&&") if stated]
+        if all(map(_is_valid, tests)):
+            yield from tests
+        else:
+            self.left[f"test-command: it needs a shell, and smoke tests have none: {' '.join(stated.split())}"] = None
 
 
-def carry_over(folder: Path) -> Carried | None:
-    """Translate [tool.cibuildwheel] in a project's pyproject.toml into pipeline settings, or return None if absent."""
-    if (table := lookup(read_toml(folder / "pyproject.toml"), "tool", "cibuildwheel")) is None:
-        return None
-    cells = list(_matrix(folder, table))
-    versions = sorted({python for _, python in cells}, key=pythons.order)
-    platforms = list(dict.fromkeys(platform for platform, _ in cells))
-    lacking = {python: [name for name in platforms if (name, python) not in cells] for python in versions}
-    smoke, unread = _smoke_tests(table, {PLATFORMS[name].os for name in platforms})
-    left = [*_unmatched_patterns(table, cells), *unread, *_other_settings(table)]
-    return Carried(versions, platforms, {python: names for python, names in lacking.items() if names}, smoke, left)
+def floor_of(cell: Cell, folder: Path) -> tuple[int, ...]:
+    """Return the glibc of the image that builds a cell, or its macOS deployment target, or () if that is unknown."""
+    options = ProjectOptions(cell.target.os, folder, cell.environment)
+    if cell.target.os == "linux":
+        return cibuildwheel.glibc_of(cell.image or options.image(identifier(cell)))
+    target = cell.environment.get(_DEPLOYMENT_TARGET) or options.variable(_DEPLOYMENT_TARGET, identifier(cell))
+    return tuple(map(int, re.findall(r"\d+", target or cell.target.oldest_macos or "")[:2]))
 
 
-def _setting(table: dict[str, Any], system: str, key: str) -> Any:
-    """Return a cibuildwheel setting from the operating system's own table, or else from the top level."""
-    own = lookup(table, system, key)
-    return table.get(key) if own is None else own
+def _identifier(build: Build) -> str:
+    """Return cibuildwheel's identifier of a build, such as cp312-manylinux_x86_64."""
+    return f"{pythons.tag_of(build[1])}-{PLATFORMS[build[0]].cibuildwheel_id}"
 
 
-def _words(value: Any) -> list[str]:
-    """Return a setting as a list of strings: a list's items, a table's keys, or a string split at whitespace."""
-    if isinstance(value, list | dict):
-        return list(map(str, value))
-    return str(value or "").split()
-
-
-def _identifier(platform: str, python: str) -> str:
-    """Return cibuildwheel's build identifier for a platform and a Python, such as cp312-manylinux_x86_64."""
-    return f"{pythons.tag_of(python)}-{PLATFORMS[platform].cibuildwheel_id}"
-
-
-def _matrix(folder: Path, table: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Yield each pair of platform and Python that the project's cibuildwheel settings select."""
-    for system in OS_TITLES:
-        stated = {key: _words(_setting(table, system, key)) for key in ("build", "skip", "enable")}
-        try:
-            selected = cibuildwheel.selector(system, folder, stated)
-        except ValueError as error:
-            raise UsageError(f"{folder / 'pyproject.toml'}: cibuildwheel refuses its settings: {error}") from None
-        arches = {word.lower() for word in _words(_setting(table, system, "archs"))} or {"auto"}
-        for name, platform in PLATFORMS.items():
-            if platform.os == system and _is_among(platform, arches):
-                yield from ((name, python) for python in pythons_for(name) if selected(_identifier(name, python)))
-
-
-def _is_among(platform: Platform, arches: set[str]) -> bool:
-    """Return whether cibuildwheel's `archs` values, including words such as auto and all, select this platform."""
+def _is_among(platform: Platform, arches: set[str], runner: str) -> bool:
+    """Return whether cibuildwheel's `archs` select a platform. What "auto" means depends on the runner's label."""
     own = "x86" if platform.name == "windows-x86" else platform.cibuildwheel_id.partition("_")[2]
+    if re.search(_SYSTEM_OF_A_RUNNER[platform.os], runner, re.I):
+        native = {"aarch64"} if _ARM_RUNNER.search(runner) else {"x86_64"}
+    else:
+        native = {"x86_64"} if platform.os == "windows" else {"x86_64", "aarch64"}
     words = {own, "all"}
-    if own in _AUTOMATIC[platform.os]:
-        words |= {"auto"} if own in _32_BIT else {"auto", "auto64", "native"}
-    if own in _32_BIT:
-        words.add("auto32")
+    if platform.arch in native:
+        words |= {"auto", "auto64", "native"}
+    elif any(map(platform.runs_on, native)) and platform.arch != "universal2":
+        words |= {"auto", "auto32"} if platform.os == "windows" else {"auto32"}
     return not words.isdisjoint(arches)
-
-
-def _unmatched_patterns(table: dict[str, Any], cells: list[tuple[str, str]]) -> Iterator[str]:
-    """Yield a message for each pattern in cibuildwheel's `build` that matches none of the (platform, Python) cells."""
-    for pattern in _words(table.get("build")):
-        if not any(cibuildwheel.pattern_matches(pattern, _identifier(*cell)) for cell in cells):
-            yield f'build = "{pattern}": with these settings, cibuildwheel builds no such Linux, Windows or macOS wheel'
-
-
-def _smoke_tests(table: dict[str, Any], systems: set[str]) -> tuple[list[dict[str, Any]], list[str]]:
-    """Translate cibuildwheel's test commands into smoke tests.
-
-    Return the tests, and a message for each command that cannot be a smoke test because it needs a shell.
-    """
-    tests: dict[str, tuple[dict[str, Any], list[str]]] = {}
-    unread = []
-    for system in (system for system in OS_TITLES if system in systems):
-        stated = _setting(table, system, "test-command") or []
-        commands = [
-            part.strip() for line in ([stated] if isinstance(stated, str) else stated) for part in line.split("&&")
-        ]
-        needs = {name: words for key, name in _NEEDS.items() if (words := _words(_setting(table, system, key)))}
-        sources = _words(_setting(table, system, "test-sources"))
-        own = [{"run": _with_project_paths(command, sources), **needs} for command in commands]
-        if not all(map(_is_valid, own)):
-            unread.append(f"test-command: it needs a shell, and smoke tests have none: {' && '.join(commands)}")
-            continue
-        for test in own:
-            tests.setdefault(str(test), (test, []))[1].extend(
-                ["linux-*", "musllinux-*"] if system == "linux" else [f"{system}-*"]
-            )
-    everywhere = len(systems) + ("linux" in systems)
-    smoke = [test if len(where) == everywhere else test | {"platform": where} for test, where in tests.values()]
-    return smoke, list(dict.fromkeys(unread))
 
 
 def _with_project_paths(command: str, sources: list[str]) -> str:
@@ -146,23 +163,3 @@ def _is_valid(test: dict[str, Any]) -> bool:
     except ValidationError:
         return False
     return not _NEEDS_A_SHELL.search(test["run"])
-
-
-def _other_settings(table: dict[str, Any]) -> Iterator[str]:
-    """Yield a message for each cibuildwheel setting that is not carried over, saying what becomes of it."""
-    names = [key for key in table if key not in _CARRIED and key not in OS_TITLES]
-    names += [f"{system}.{key}" for system in OS_TITLES for key in table.get(system, ()) if key not in _CARRIED]
-    for name in names:
-        if name in ("android", "ios", "pyodide"):
-            yield f"{name}: shipway does not build for it"
-        elif name.endswith(("before-all", "before-build")):
-            yield f'{name}: only cibuildwheel runs it. If it builds a library, move it to "before"'
-        else:
-            yield f"{name}: it applies only to the wheels that cibuildwheel builds, and not to smoke tests"
-
-
-def settings_in_workflows(folder: Path) -> Iterator[str]:
-    """Yield a message for each GitHub workflow that mentions CIBW_ variables, which `init` does not carry over."""
-    for file in sorted(folder.glob(".github/workflows/*.y*ml")):
-        if names := sorted(set(re.findall(r"\bCIBW_\w+", file.read_text(encoding="utf-8", errors="replace")))):
-            yield f"{', '.join(names)}, in {file.relative_to(folder).as_posix()}: init reads only pyproject.toml"

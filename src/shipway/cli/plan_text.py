@@ -1,13 +1,14 @@
 """A plan as text: each cell's specification, or one grid for a large matrix."""
 
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from shipway.builders.selection import Choice
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
+from shipway.pipeline.project_files import lookup, read_toml
 from shipway.pipeline.specifying import shown_flags, specify
 from shipway.terminal import table
 from shipway.wording import plural, some
@@ -15,7 +16,7 @@ from shipway.wording import plural, some
 MOST_CELLS_IN_DETAIL = 12
 
 
-def details(plan: Plan, cells: Sequence[Cell], choices: Mapping[str, Choice]) -> Iterator[str]:
+def details(pipeline: Pipeline, plan: Plan, cells: Sequence[Cell], choices: Mapping[str, Choice]) -> Iterator[str]:
     """Yield the lines that show each cell's builder, flags, environment, steps and inputs."""
     for cell in cells:
         spec = specify(plan.release, cell)
@@ -25,10 +26,22 @@ def details(plan: Plan, cells: Sequence[Cell], choices: Mapping[str, Choice]) ->
         yield from (f"  env    {name}={value}" for name, value in cell.environment.items())
         yield from (f"  step   {shlex.join(words)}" for words in (spec.steps.commands if spec.steps else ()))
         yield from (f"  with   {pin.requirement}{f' from {pin.index}' if pin.index else ''}" for pin in spec.against)
+        yield from [f"  in     {cell.build_from}"] if cell.build_from else ()
         if spec.deployment_target:
-            yield f"  macOS  {spec.deployment_target} or later"
+            yield f"  macOS  {_oldest_macos(pipeline, cell, spec.deployment_target)}"
         if cell.needs:
             yield f"  from   {', '.join(cell.needs)}"
+
+
+def _oldest_macos(pipeline: Pipeline, cell: Cell, usual: str) -> str:
+    """Return a cell's deployment target in words, with any that the project's cibuildwheel settings state."""
+    pyproject = read_toml(pipeline.of_variant(cell.variant).project_folder / "pyproject.toml")
+    own = re.findall(r"MACOSX_DEPLOYMENT_TARGET\W+([\d.]+)", str(lookup(pyproject, "tool", "cibuildwheel")))
+    # cibuildwheel raises a target that is older than the first Mac with an Arm processor.
+    own = [version for version in own if not (cell.target.arch == "aarch64" and version.startswith("10."))]
+    if not own or "MACOSX_DEPLOYMENT_TARGET" in cell.environment:
+        return f"{usual} or later"
+    return f"as the project tells cibuildwheel ({', '.join(dict.fromkeys(own))}), and {usual} under other builders"
 
 
 def grid(plan: Plan, choices: Mapping[str, Choice]) -> Iterator[str]:
@@ -79,19 +92,8 @@ def _heading(cell: Cell, choice: Choice) -> str:
 
 def ci_jobs(pipeline: Pipeline, plan: Plan) -> Iterator[str]:
     """Yield a line that says how many build jobs the workflow will have, for a pipeline that is set up for CI."""
-    ci = plan.release.settings.ci
-    if not (ci.install or ci.group_pythons) or pipeline.defaults_to_this_machine:
-        return
-    from shipway.ci.matrix import count_jobs
+    if plan.release.settings.ci.install and not pipeline.defaults_to_this_machine:
+        from shipway.ci.matrix import jobs, stages
 
-    def jobs_with(group_pythons: bool) -> int:
-        """Return the number of build jobs on GitHub Actions with this value of `ci.group-pythons`."""
-        settings = plan.release.settings.model_copy(
-            update={"ci": ci.model_copy(update={"group_pythons": group_pythons})}
-        )
-        return count_jobs(replace(plan, release=replace(plan.release, settings=settings)), "github")
-
-    count = jobs_with(ci.group_pythons)
-    grouped = jobs_with(True)
-    advice = f' With "ci.group-pythons: true" there would be {grouped}.' if grouped < count else ""
-    yield from ("", f"On GitHub Actions, this plan has {plural(count, 'build job')}.{advice}")
+        count = sum(len(jobs(plan, "github", stage)) for stage in stages(plan))
+        yield from ("", f"On GitHub Actions, this plan has {plural(count, 'build job')}.")

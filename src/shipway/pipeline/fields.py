@@ -110,6 +110,9 @@ Scalar = Annotated[str, _SCALAR]
 Text = Annotated[str, AfterValidator(_not_blank)]
 Pattern = Annotated[str, AfterValidator(_not_blank), _SCALAR]
 RelativePath = Annotated[Text, AfterValidator(lambda text: text.replace("\\", "/"))]
+InnerPath = Annotated[
+    RelativePath, AfterValidator(_matching(r"(?!/|\w:|(.*/)?\.\.(/|$)).*", "a path inside the project"))
+]
 Address = Annotated[str, AfterValidator(without_credentials)]
 Dependency = Annotated[str, AfterValidator(_requirement)]
 DependencyOrFile = Annotated[str, AfterValidator(lambda text: text if text.startswith("-r ") else _requirement(text))]
@@ -123,7 +126,9 @@ ConfigurationName = Annotated[str, _Word("configuration", CONFIGURATIONS)]
 PlatformName = Annotated[str, _Word("platform", PLATFORMS)]
 AcceleratorName = Annotated[str, _Word("accelerator", ("none", *ACCELERATORS))]
 BuilderName = Annotated[str, _Word("builder", BUILDER_NAMES)]
-AbiName = Annotated[str, _Word("abi", ("auto", "cpython", "abi3", "none", "pure"))]
+AbiName = Annotated[
+    str, _Word("abi", ("auto", "cpython", "abi3", "none", "pure", *(f"cp3{minor}-abi3" for minor in range(9, 21))))
+]
 SymbolsPlace = Annotated[str, _Word("place for symbols", ("beside", "inside"))]
 RegressionPolicy = Annotated[str, _Word("policy", ("ignore", "warn", "refuse"))]
 Baseline = Annotated[str, AfterValidator(baselines.parse)]
@@ -132,6 +137,7 @@ LocalLabel = Annotated[str, AfterValidator(_matching(r"[a-z][a-z0-9]*(\.[a-z0-9]
 JobName = Annotated[
     str, _Word("job", ("all", "plan", "build", "nuget", "dotnet", "gpu", "collect", "publish", "repository"))
 ]
+ReleaseEvent = Annotated[str, _Word("event", ("tag", "github-release", "manual"))]
 TrialName = Annotated[str, _Word("trial", TRIALS)]
 RuleId = Annotated[str, _Word("rule", RULE_IDS)]
 PythonVersion = Annotated[

@@ -13,6 +13,7 @@ from shipway.errors import BuildError
 from shipway.packages.ignored_files import refuse_to_drop_ignored
 from shipway.packages.signing import sign_binaries
 from shipway.packages.wheel import search_paths, variants
+from shipway.packages.wheel.merging import merge_parts, pack_part
 from shipway.packages.wheel.repair import bundle_from_prefix, repair
 from shipway.packages.wheel.retargeting import retarget
 from shipway.packages.wheel.review import review_wheel
@@ -49,7 +50,7 @@ def make_libraries(job: Job) -> list[Path]:
 
 
 def _finish(job: Job, tree: WheelTree) -> Path:
-    """Make an unpacked wheel fit for other machines, sign its binaries, pack it, and return the wheel file.
+    """Make an unpacked wheel fit for other machines, merge its parts, sign its binaries, and return it packed.
 
     As the builder requires, this sets the target's tags, moves debug symbols, bundles libraries and corrects rpaths.
     """
@@ -61,8 +62,11 @@ def _finish(job: Job, tree: WheelTree) -> Path:
     if job.cell.compiles:
         tree = repair(tree, job) if builder.needs_repair else tree
         search_paths.remove_build_machine_paths(tree, job)
-        job.notes.extend(search_paths.add_runtime_wheel_paths(tree, job))
         job.notes.extend(review_wheel(job))
+    if job.cell.kind == "part":
+        return pack_part(tree, job)
+    merge_parts(tree, job)
+    job.notes.extend(search_paths.add_runtime_wheel_paths(tree, job) if job.cell.compiles else ())
     sign_binaries(job, (file for file, _ in tree.images()))
     return tree.pack(job.folder("out"))
 
@@ -74,6 +78,6 @@ def _unpack(job: Job, built: Path) -> WheelTree:
     if (tree.name_parts[-1] == "any") != (job.cell.platform is None):
         advice = 'set "abi: pure", or find out why nothing was compiled' if job.cell.platform else 'remove "abi: pure"'
         raise BuildError(f"the backend built {built.name}, which is not the kind of wheel that was planned: {advice}")
-    if canonicalize_name(tree.name_parts[0]) != canonicalize_name(project):
+    if canonicalize_name(tree.name_parts[0]) not in map(canonicalize_name, (project, job.cell.name)):
         raise BuildError(f'the backend built {built.name}, not "{project}". Set "name" in the pipeline')
     return tree

@@ -26,6 +26,7 @@ from shipway.release.proving.sdist_wheel import build_from_sdist
 from shipway.release.reporting import tally
 from shipway.release.scheduler import run_tasks
 from shipway.rules.trial_results import SMOKE, Obstacle, TrialResult
+from shipway.trials.given_files import likely_pythons_for
 from shipway.trials.run import planned, run_trials
 from shipway.trials.subject import Asked, Previous, Subject
 
@@ -51,6 +52,8 @@ class Proof:
     indexes: Mapping[str | None, str] = field(default_factory=dict)
     """A rehearsal's index for each variant that has one of its own, and under None for the others."""
     feed: Path | None = None
+    originals: Mapping[str, Path] = field(default_factory=dict)
+    """Where the user has each file, by name, if the folder's copies are not kept."""
     previous: Sequence[Path] = ()
     """The previous release's files. Without them, it is read from the destinations."""
     overrides: Overrides = field(default_factory=Overrides)
@@ -109,19 +112,21 @@ def _subject(packages: Packages, proof: Proof, cell: Cell) -> Subject:
     stated = pythons_of(release, wheel) if wheel.python else ()
     # A wheel that admits none of its own Pythons has to fail on them.
     pythons = tuple(filter(package.admits, dict.fromkeys([*stated, interpreters.this_python().version]))) or stated
+    pythons = pythons or likely_pythons_for(package)
     is_nuget = package.kind == "nuget"
-    beside = (other for other in manifest.built_cells() if other.kind == wheel.kind and other.name != wheel.name)
+    kind = "nuget" if is_nuget else "wheel"
+    beside = (other for other in manifest.built_cells() if other.kind == kind and other.name != wheel.name)
     siblings = [
         Built.of(manifest, o.id, packages.folder).package
         for o in beside
-        if o.platform in (None, wheel.platform) or is_nuget
+        if o.platform in (None, wheel.platform) or wheel.platform is None
     ]
     pipeline = checkout.pipeline.of_variant(cell.variant) if checkout else None
     return Subject(
         package,
         file.name,
         # The command that repeats a NuGet package's trial has to name the packages that it depends on.
-        (*map(str, siblings * is_nuget), str(file)),
+        tuple(str(proof.originals.get(path.name, path)) for path in (*siblings * is_nuget, file)),
         Asked(use_cache=proof.use_cache, arguments=("--pipeline", str(checkout.pipeline.file)) if checkout else ()),
         pythons,
         later_pythons=tuple(python for python in stated[:0:-1] if cell is wheel and python in pythons),
