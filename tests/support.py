@@ -105,7 +105,9 @@ def nvcc(*arguments):
 
 
 def zig(target):
-    return [tools.zig() or missing("zig"), "cc", "-target", target, "-fno-sanitize=undefined"]
+    # zig takes five seconds to compile its runtime library for each further target or processor.
+    runtime = [] if target in (LINUX, WINDOWS, MACOS, "x86_64-macos") else ["-rtlib=none"]
+    return [tools.zig() or missing("zig"), "cc", "-target", target, "-fno-sanitize=undefined", *runtime]
 
 
 def write(folder, files):
@@ -208,6 +210,21 @@ def pipeline(folder, text="", configuration="Release"):
     if not (folder / "pyproject.toml").exists() and not (folder / "setup.py").exists():
         write(folder, {"pyproject.toml": '[project]\nname = "demo"\nversion = "1.0"\n'})
     return write(folder, {"release.yml": f"configuration: {configuration}\n{textwrap.dedent(text)}"}) / "release.yml"
+
+
+def pure_project(folder, more="", name="demo", version="1.0", requires=()):
+    """A project with one module, for a test in which it does not matter what builds it. `more` goes under [project]."""
+    pyproject = f"""
+    [build-system]
+    requires = {list(requires)}
+    build-backend = "tiny_backend"
+    backend-path = ["."]
+    [project]
+    name = "{name}"
+    version = "{version}"
+    {more}"""
+    files = {"pyproject.toml": pyproject, "tiny_backend.py": (SOURCES / "tiny_backend.py").read_bytes()}
+    return write(folder, files | {f"src/{name.replace('-', '_')}.py": ""})
 
 
 def spec_of(file, cell_id=None, builder="host"):

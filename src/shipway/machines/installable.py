@@ -93,7 +93,7 @@ def supports(requires_python: str | None, python: str) -> bool:
 
 def tag_admits(tag: Tag, python: str) -> bool:
     """Return whether a wheel tag's interpreter and ABI fit a Python version. The platform is not checked."""
-    own = pythons.tag_of(python)
+    own = pythons.tag_of(python).replace("gp", "graalpy")
     # A version does not tell the ending of its ABI's name, as in cp37m or pypy311_pp73.
     abi = tag.abi if tag.abi.endswith("t") == pythons.is_free_threaded(python) else own
     return python_tags.admits((tag.interpreter, tag.abi), (own.rstrip("t"), abi))
