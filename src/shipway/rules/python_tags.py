@@ -38,7 +38,8 @@ def admits(tag: tuple[str, str], other: tuple[str, str]) -> bool:
         same_threading = abi.endswith("t") == other_abi.endswith("t")
         return other_python.startswith("cp") and same_threading and old_enough
     if abi == "none":
-        return python == other_python or (python.startswith("py") and python[2:3] == other_python[2:3] and old_enough)
+        is_generic = python.startswith("py" + re.sub(r"\D", "", other_python)[:1])
+        return python == other_python or (is_generic and old_enough)
     return tag == other
 
 
