@@ -22,7 +22,7 @@ from importlib import import_module
 from pathlib import Path
 
 # shipway imports these only when it needs them.
-_LIBRARIES = """rich.progress twine.commands.check twine.settings pypi_simple python_discovery cibuildwheel.options
+_LIBRARIES = """twine.commands.check twine.settings pypi_simple python_discovery cibuildwheel.options
 readme_renderer.rst trove_classifiers abi3info capstone pefile elftools.elf.elffile pycxxfilt"""
 
 

@@ -108,15 +108,16 @@ def test_bad_input_gets_a_message(tmp_path, arguments, status, words):
 @pytest.mark.parametrize(
     ("tag", "admitted"),
     [
-        ("py3-none", "3.9 3.13 3.13t pypy3.11"),
-        ("py310-none", "3.13 3.13t pypy3.11"),
+        ("py3-none", "3.9 3.13 3.13t pypy3.11 graalpy3.12"),
+        ("py310-none", "3.13 3.13t pypy3.11 graalpy3.12"),
         ("cp310-abi3", "3.13"),
         ("cp313-cp313", "3.13"),
         ("cp313-cp313t", "3.13t"),
         ("pp311-pypy311_pp73", "pypy3.11"),
+        ("graalpy312-graalpy250_312_native", "graalpy3.12"),
         ("cp27-cp27mu", ""),
     ],
 )
 def test_which_pythons_a_tag_admits(tag, admitted):
     (parsed,) = parse_tag(f"{tag}-any")
-    assert [p for p in ("3.9", "3.13", "3.13t", "pypy3.11") if tag_admits(parsed, p)] == admitted.split()
+    assert [p for p in ("3.9", "3.13", "3.13t", "pypy3.11", "graalpy3.12") if tag_admits(parsed, p)] == admitted.split()

@@ -14,7 +14,7 @@ from shipway.adopt.last_release import PublishedWheel, last_release
 from shipway.adopt.wheel_set import wheel_set
 from shipway.builders.metadata import ask_backend
 from shipway.errors import UsageError
-from shipway.host.processes import Log, Processes
+from shipway.host.processes import Log
 from shipway.pipeline import pytorch
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.dotnet import project_without_python
@@ -153,4 +153,4 @@ def _computed_name(folder: Path) -> str:
     """
     release = Release(Settings.model_validate({"configuration": "Release"}), read_project(folder, "project"))
     pipeline = Pipeline(folder / "pipelines" / "release.yml", folder, release, (), True)
-    return ask_backend("Name", release, read_sources(pipeline, folder / "dist"), Log(Processes()))
+    return ask_backend("Name", release, read_sources(pipeline, folder / "dist"), Log())

@@ -1,17 +1,15 @@
 """File locks, which keep other threads and other shipway runs out of a folder."""
 
-import os
 from collections.abc import Iterator
-from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from shipway.host.processes import Log, end_orphans
+from shipway.host.processes import Log, check_stopping
 
 
 @contextmanager
 def holding(file: Path, what: str, log: Log) -> Iterator[None]:
-    """Hold a file lock for the block, waiting for it if needed, and first kill any commands that a dead holder left.
+    """Hold a file lock for the block, and wait for it if needed. The lock's file is removed afterwards.
 
     `what` completes the message "waiting for ...". The system releases the lock of a run that dies.
     """
@@ -26,37 +24,14 @@ def holding(file: Path, what: str, log: Log) -> Iterator[None]:
             lock.acquire(timeout=1)
             break
         except Timeout:
-            if log.processes.stopped.is_set():
-                raise CancelledError from None
+            check_stopping()
             if not announced:
                 log.step(f"waiting for {what}")
             announced = True
-    # The commands of a run that died live on, and would write into what the lock guards.
-    note = file.with_suffix(".running")
     try:
-        end_orphans(note)
-        log.orphan_notes.add(note)
         yield
     finally:
-        log.orphan_notes.discard(note)
-        note.unlink(missing_ok=True)
+        # filelock starts again if the file that it has locked is gone. On Windows it removes the file itself.
+        with suppress(OSError):
+            file.unlink()
         lock.release()
-
-
-@contextmanager
-def holding_without_a_trace(file: Path, what: str, log: Log) -> Iterator[None]:
-    """Hold a lock whose file is removed afterwards, for a folder that belongs to the user."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    while True:
-        with file.open("ab") as opened, holding(file, what, log):
-            # The run that held the lock may have removed this file, and a third run may hold a new one.
-            if not (file.exists() and os.path.samestat(os.fstat(opened.fileno()), file.stat())):
-                continue
-            opened.close()
-            try:
-                yield
-            finally:
-                # Windows cannot remove a file that is open. There filelock does so as it releases the lock.
-                with suppress(OSError):
-                    file.unlink()
-            return

@@ -1,14 +1,12 @@
 """The trial `neighbours`: another C++ library still works in a process with the package's own C++ runtime."""
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from shipway import files
 from shipway.errors import MissingToolError
 from shipway.host import cache, tools
-from shipway.inspect.blob import Blob, MalformedError
-from shipway.inspect.formats import elf
+from shipway.packages.wheel.tree import images_in
 from shipway.pipeline.platforms import host_platform
 from shipway.rules.trial_results import Observation
 from shipway.trials import clean, native_code
@@ -23,13 +21,6 @@ _SOURCE = Path(__file__).with_name("templates") / "neighbour.cpp"
 # Only libstdc++ itself defines the members of std::locale::_Impl.
 _OF_THE_RUNTIME = "_ZNSt6locale5_Impl"
 _FIX = "link libstdc++ dynamically, or hide its symbols with -Wl,--exclude-libs,ALL"
-
-
-def compiler() -> str:
-    """Return the compiler for the other library, or raise MissingToolError."""
-    if found := tools.which("g++"):
-        return found
-    raise MissingToolError("a wheel that exports a C++ runtime is tried beside another library: apt install g++")
 
 
 def _parts(subject: Subject) -> list[Subject]:
@@ -49,7 +40,7 @@ def _run(bench: Bench) -> list[Observation]:
     after = Conditions("when a C++ library is loaded after it", neighbour=_neighbour(bench), are_promised=False)
     before = replace(after, where="when a C++ library is loaded before it", neighbour_is_first=True)
     if Probe(bench, environment, after).run([ImportStep("os")]).attempts[0].failed:
-        raise MissingToolError(f"what {compiler()} builds does not work in Python {environment.python.version}")
+        raise MissingToolError(f"what {tools.gnu_cxx()} builds does not work in Python {environment.python.version}")
     steps = native_code.steps_in(bench, environment)
     # A library is loaded only once in a process, so each extension that has a runtime needs a process of its own.
     runs = [(steps, before), (steps, after), *(([step], after) for step in steps if step.path in exporters)]
@@ -63,10 +54,8 @@ def _run(bench: Bench) -> list[Observation]:
 
 
 def _exports_a_runtime(file: Path) -> bool:
-    with suppress(MalformedError, OSError), file.open("rb") as stream:
-        if stream.read(4) == b"\x7fELF":
-            return any(elf.read(Blob(stream, file.stat().st_size)).linkage.exports.starting_with(_OF_THE_RUNTIME))
-    return False
+    images = images_in(file) if file.is_file() else []
+    return any(name for image in images for name in image.linkage.exports.starting_with(_OF_THE_RUNTIME))
 
 
 def _neighbour(bench: Bench) -> Path:
@@ -74,9 +63,9 @@ def _neighbour(bench: Bench) -> Path:
 
     def build(folder: Path) -> None:
         folder.mkdir()
-        bench.log.run([compiler(), "-shared", "-fPIC", _SOURCE, "-o", folder / "neighbour.so"])
+        bench.log.run([tools.gnu_cxx(), "-shared", "-fPIC", _SOURCE, "-o", folder / "neighbour.so"])
 
-    name = f"neighbour-{files.digest([files.sha256(_SOURCE), files.sha256(Path(compiler()))])[:8]}"
+    name = f"neighbour-{files.digest([files.sha256(_SOURCE), files.sha256(Path(tools.gnu_cxx()))])[:8]}"
     return cache.prepared(name, bench.log, build) / "neighbour.so"
 
 
