@@ -36,7 +36,7 @@ _TAKES_REGISTERS = byte_set(
     *b"\x01\x09\x11\x19\x21\x29\x31\x39\x63\x80\x81\x83\x84\x85\x88\x89\x8b\xc1\xc7\xf6\xe8\xe9"
 )
 _COMMON = (*b"\x10\x11\x28\x29\x2a\x2e\x2f\x57\x58\x59\x5a\x5c\x5e\x6e\x6f\x7e\x7f\xd4\xd6\xef\xfe",)
-_MOVES = (*b"\x10\x11\x28\x29\x2b\x6f\x77\x7f\xe7",)
+_MOVES = byte_set(*b"\x10\x11\x28\x29\x2b\x6f\x77\x7f\xe7")
 _VECTOR_OPCODES, _VEX_OPCODES = byte_set(*_COMMON), byte_set(*_COMMON, 0x77)
 # These are the second bytes of a prefix with no extended register, or with one or two.
 _VEX3_MAPS = byte_set(*(registers | table for registers in (0xE0, 0xC0, 0xA0, 0x80, 0x60, 0x40) for table in (1, 2, 3)))
@@ -67,7 +67,7 @@ def _count_vectors(code: Bytes) -> dict[str, int]:
     is_short = first == _VEX2
     is_wide = np.where(is_short, code[at + 1], code[at + 2]) & 4 == 4
     # Every C runtime copies memory with wide moves.
-    is_move = np.isin(np.where(is_short, code[at + 2], code[at + 3]), _MOVES)
+    is_move = _MOVES[np.where(is_short, code[at + 2], code[at + 3])]
     found = {"avx2": at[(first != _EVEX) & is_wide & ~is_move], "avx512f": at[first == _EVEX]}
     return {feature: int((places[2:] - places[:-2] <= 2 * _NEAR).sum()) for feature, places in found.items()}
 
