@@ -73,7 +73,7 @@ def test_a_wheel_that_cannot_be_imported_stays_here(dist, index):
     wheel(dist, {"demo.py": ""}, "pyemscripten_2025_0_wasm32", python="py3-none")
     said = cli("publish", dist, env=index.variables, status=1).stderr
     assert (said.count("error["), "absent_module" in said, f"shipway try {built}" in said) == (1, True, True)
-    assert "this machine cannot run code for pyemscripten" in said
+    assert "this machine cannot run code for pyodide-wasm32" in said
     assert not index.files
 
 

@@ -37,7 +37,7 @@ def rehearsed(sample_toolchains, tmp_path_factory):
     copy_sample(home)
     output, before = tmp_path_factory.mktemp("dist"), tree(commit(home) / "packaging")
     stray = {"CFLAGS": "-O0 -Wall", "CXXFLAGS": "-O0", "CMAKE_BUILD_TYPE": "Debug", "SKBUILD_CMAKE_BUILD_TYPE": "Debug"}
-    # A rehearsal that contacted this destination would fail.
+    # A rehearsal that uploaded to this destination would fail.
     stray["TWINE_REPOSITORY_URL"] = "http://127.0.0.1:9/"
     file = home / "pipelines" / "relwithdebinfo.yml"
     result = cli_json("release", file, "--dry-run", "--strict", "--output", output, env=stray)

@@ -3,6 +3,8 @@
 import pytest
 
 import shipway
+from shipway.inspect.artifacts import inspect_files
+from shipway.pipeline.platforms import PLATFORMS
 from support import (
     EXTENSION,
     THIS_PYTHON,
@@ -14,9 +16,11 @@ from support import (
     need_linux,
     pipeline,
     pure_project,
+    run,
     setuptools_project,
     smoke_results,
     write,
+    zig,
 )
 
 
@@ -59,11 +63,16 @@ def test_an_accelerator_that_cannot_be_inspected_says_so(tmp_path):
 
 
 def test_further_processors_are_built_and_unreadable_code_stays_unknown(sample_toolchains, tmp_path):
-    platforms = "[linux-i686, linux-armv7l, linux-ppc64le, linux-s390x, linux-riscv64]"
+    platforms = "[linux-i686, linux-s390x]"
     write(setuptools_project(tmp_path), {"demo.c": EXTENSION + many_functions("f", 12)})
     result = cli_json("build", pipeline(tmp_path, f"platforms: {platforms}\nsdist: false"), cwd=tmp_path)
     assert result["complete"]
-    assert [row["verdict"] for file in result["files"] for row in file["verdicts"]] == ["optimized", *["unknown"] * 4]
+    assert [row["verdict"] for file in result["files"] for row in file["verdicts"]] == ["optimized", "unknown"]
+    # To link for a further target, zig would first compile a runtime for it.
+    for name in ("linux-armv7l", "linux-ppc64le", "linux-riscv64"):
+        source = write(tmp_path, {"f.c": many_functions("f", 1)}) / "f.c"
+        run(*zig(PLATFORMS[name].zig_target), "-c", source, "-o", tmp_path / "f.o")
+        assert [binary.arch for binary in inspect_files([tmp_path / "f.o"])[0].binaries] == [PLATFORMS[name].arch]
 
 
 def test_abi_none_fails_a_wheel_that_needs_one_python(tmp_path):

@@ -1,8 +1,13 @@
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from shipway.pipeline.versions import release_of
-from shipway.rules.change import Change
 from shipway.rules.rule import Context, Finding, Rule
+
+if TYPE_CHECKING:
+    from shipway.rules.change import Change
 
 FIXES = {
     "something is gone": "find out from the build's log why. If it is meant, say so in the release notes, and waive it",
