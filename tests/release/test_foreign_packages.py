@@ -8,8 +8,10 @@ import pytest
 import yaml
 
 from pypi_server import TOKEN, PyPI
+from shipway.pipeline.model.checks import Waiver
 from shipway.publish.routing import Overrides, find_destinations
 from shipway.release.building.foreign import read_foreign
+from shipway.rules.trial_results import Observation, Status, TrialResult
 from support import ROOT, THREE, cli, cli_json, library, need_linux, nupkg, pipeline, run, wheel, write
 
 BACKEND = """
@@ -192,3 +194,16 @@ def test_what_is_no_release_is_refused(dist, tmp_path, files, arguments, status,
     pipeline(write(tmp_path, files))
     refusal = cli_json("publish", *arguments, "--repository-url", "./site", cwd=tmp_path, status=status)
     assert cause in refusal["error"]
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(("version", "errors"), [("1.0", 0), ("0.9", 1)])
+def test_a_recorded_trial_is_accepted_for_one_version(dist, tmp_path, version, errors):
+    pure(dist)
+    waiver = Waiver(rule="trial", path="demo.py", version=version, reason="meant")
+    foreign = read_foreign([dist], None, [waiver], ())
+    (built,) = foreign.cells
+    seen = Observation("error", "It fails.", "", path="demo.py")
+    record = built.record.with_results([TrialResult(trial="clean", status=Status.FAILED, problems=(seen,))])
+    manifest = foreign.planned.model_copy(update={"cells": [record], "files": built.files})
+    assert len(manifest.trial_errors()) == errors

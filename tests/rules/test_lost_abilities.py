@@ -9,6 +9,8 @@ from fakes import binary, nuget_facts, wheel_facts
 from shipway.inspect.artifacts import inspect_files
 from shipway.inspect.facts import Census, CpuFacts, CpuUse, DeviceCode, GpuTarget, Layout, NativeCode, Wanted
 from shipway.inspect.names import NameTable
+from shipway.pipeline.model.checks import Waiver
+from shipway.rules.acceptance import waivers_for
 from shipway.rules.gate import GateOptions, judge
 from support import MACOS, WINDOWS, cli, cli_json, library, pipeline, setuptools_project, wheel, write, zig
 
@@ -203,6 +205,16 @@ def test_one_command_accepts_a_loss_for_one_version(tmp_path):
         cli("check", new, "--previous", old, "--waivers", file)
         findings = cli_json("check", newer, "--previous", old, "--waivers", file, status=1)["findings"]
         assert [finding["severity"] for finding in findings] == ["error"]
+
+
+@pytest.mark.quick
+def test_a_loss_is_accepted_only_for_the_project_that_has_the_version():
+    now = [wheel_facts(code(), name=name, version=version) for name, version in (("a", "2.0"), ("b", "1.5"))]
+    options = GateOptions(previous=[wheel_facts(code(**OPENMP), name=name) for name in "ab"])
+    waivers = [Waiver.model_validate(entry) for entry in waivers_for(judge(now, options).findings)]
+    assert [waiver.version for waiver in waivers] == ["2.0", "1.5"]
+    findings = judge(now, replace(options, waivers=waivers[1:])).findings
+    assert [finding.artifact for finding in findings if finding.severity == "error"] == [now[0].name]
 
 
 OURS = "  - {rule: symbols, reason: ours}\n"

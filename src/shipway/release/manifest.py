@@ -3,6 +3,7 @@
 Users keep these files. A later release has to read every earlier schema, so new fields need defaults.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
@@ -207,7 +208,9 @@ class Manifest(BaseModel):
     def judged_trials(self) -> Outcome:
         """Return the findings of the recorded smoke tests and trials, with the waivers that hold today."""
         results = [replace(r, artifact=self.package_name(cell.id)) for cell in self.cells for r in cell.results]
-        return judge_trials((), results, self.pipeline)
+        in_names = {file.name: re.search(r"-(\d[^-]*)(-.*\.whl|\.tar\.gz)$", file.name) for file in self.files}
+        versions = {name: found[1] if found else str(self.version) for name, found in in_names.items()}
+        return judge_trials((), results, self.pipeline, versions=versions)
 
     def trial_errors(self) -> list[Finding]:
         """Return the errors of the recorded smoke tests and trials, once today's waivers are applied."""

@@ -28,14 +28,14 @@ def waivers_for(findings: Iterable[Finding]) -> Iterator[dict[str, Any]]:
     made: list[Waiver] = []
     for finding in (part for whole in findings for part in whole.parts or [whole]):
         # A finding without an artifact is about a waiver.
-        if finding.severity == "note" or not finding.artifact or any(covers(waiver, finding) for waiver in made):
+        if finding.severity == "note" or not finding.artifact:
             continue
         settings = _selectors(finding) | {"reason": f"Known when this file was written: {finding.message}"}
         try:
             waiver = Waiver.model_validate(settings)
         except ValidationError:
             continue
-        if covers(waiver, finding):
+        if covers(waiver, finding) and not any(covers(w, finding) and w.version == waiver.version for w in made):
             made.append(waiver)
             yield settings
 

@@ -113,6 +113,8 @@ class GateOptions:
     """Whether the packages are only a part of their release, so that an absent one is no loss."""
     published: Collection[str] = ()
     """The names of the files that an earlier run has published."""
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """The version of each tried file that is not read, by its name."""
 
 
 def judge(artifacts: Sequence[Artifact], options: GateOptions) -> Outcome:
@@ -153,11 +155,14 @@ def judge_trials(
     release: Release | None = None,
     waivers: Sequence[Waiver] = (),
     strict: bool = False,
+    versions: Mapping[str, str] = {},
 ) -> Outcome:
     """Turn the results of trials into an outcome, with the waivers applied. Unreadable files are reported too."""
     context = Context(tuple(with_variant(artifact, release) for artifact in artifacts), release, trials=tuple(trials))
     # Each machine runs only some trials, so a waiver that matches nothing here may still be needed.
-    findings = _run_rules(context, ("readable", "trial"), (), GateOptions(waivers=waivers, strict=strict))
+    findings = _run_rules(
+        context, ("readable", "trial"), (), GateOptions(waivers=waivers, strict=strict, versions=versions)
+    )
     return Outcome(context.packages, findings, trials=context.trials, only_trials=True)
 
 
@@ -184,7 +189,8 @@ def _run_rules(
     if waivers := [waiver for waiver in stated if waiver.rule in rule_ids]:
         from shipway.rules.waivers import apply_waivers
 
-        findings = apply_waivers(findings, waivers, options.today, checked, context.packages)
+        own = {p.artifact.name: p.artifact.metadata.version for p in context.packages if p.artifact.metadata}
+        findings = apply_waivers(findings, waivers, options.today, checked, context.packages, own or options.versions)
     return most_severe_first(list(merged(findings)))
 
 

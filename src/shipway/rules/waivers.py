@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 
@@ -21,18 +21,19 @@ def apply_waivers(
     today: date,
     checked: Collection[str],
     packages: Sequence[Package],
+    versions: Mapping[str, str],
 ) -> list[Finding]:
     """Return the findings with the waived ones turned into notes, and a warning for each expired or unused waiver.
 
     An unused waiver is reported only if its rule is in `checked`, and it is not for other platforms than those of
-    `packages`. One for another version is ignored.
+    `packages`. One for a version holds only for the files that have it, and `versions` gives that of each file.
     """
-    versions = {_release(package.artifact.metadata.version) for package in packages if package.artifact.metadata}
-    waivers = [waiver for waiver in waivers if waiver.version is None or _release(waiver.version) in versions]
+    waivers = [waiver for waiver in waivers if _holds_for(waiver, versions.values())]
     used: set[int] = set()
     result = []
     for finding in findings:
-        matching = [index for index, waiver in enumerate(waivers) if covers(waiver, finding)]
+        own = [versions[finding.artifact]] if finding.artifact in versions else versions.values()
+        matching = [n for n, waiver in enumerate(waivers) if covers(waiver, finding) and _holds_for(waiver, own)]
         used.update(matching)
         current = next((waivers[index] for index in matching if not _expired(waivers[index], today)), None)
         result.append(replace(finding, severity="note", waived=current.reason) if current else finding)
@@ -45,6 +46,10 @@ def apply_waivers(
             continue
         result.append(Finding("warning", "", None, f"The waiver {_describe(waiver)} {message}.", fix, rule=waiver.rule))
     return result
+
+
+def _holds_for(waiver: Waiver, versions: Collection[str]) -> bool:
+    return waiver.version is None or _release(waiver.version) in map(_release, versions)
 
 
 def _release(version: str) -> str:
