@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from packaging.version import Version
 
 import shipway
 from fakes import binary, nuget_facts, wheel_facts
@@ -10,6 +11,7 @@ from shipway.inspect.artifacts import inspect_files
 from shipway.inspect.facts import Census, CpuFacts, CpuUse, DeviceCode, GpuTarget, Layout, NativeCode, Wanted
 from shipway.inspect.names import NameTable
 from shipway.pipeline.model.checks import Waiver
+from shipway.pipeline.versions import previous_python_version
 from shipway.rules.acceptance import waivers_for
 from shipway.rules.gate import GateOptions, judge
 from support import MACOS, WINDOWS, cli, cli_json, library, pipeline, setuptools_project, wheel, write, zig
@@ -312,3 +314,17 @@ def test_stale_modules_and_many_assertions_are_warnings():
     for count, size, warns in ((900, 1 << 20, True), (90, 1 << 16, False), (900, 8 << 20, False)):
         facts = wheel_facts(code(size=size, census=Census(assertions=count)))
         assert found(facts, rule="debug-runtime") == [("warning", "assertions")] * warns
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("snapshot", ["", "g1234abc.d20260101.", "5.g1234abc.dirty."])
+@pytest.mark.parametrize("labels", [("cpu", "cu129"), ("pt28cpu", "pt28cu129"), ("cpu.torch2.8", "rocm6.2.torch2.8")])
+def test_each_build_label_is_compared_with_itself(snapshot, labels):
+    def release(start, *binaries):
+        return [wheel_facts(own, version=start + label) for own, label in zip(binaries, labels, strict=True)]
+
+    previous = release("1+", code(), gpu(80))
+    assert found(*release(f"2+{snapshot}", code(), gpu(80)), previous=previous) == []
+    assert found(*release(f"2+{snapshot}", code(), code()), previous=previous) == [("error", "GPU")]
+    released = [Version(wheel.metadata.version) for wheel in previous]
+    assert [previous_python_version(f"2+{snapshot}{label}", released) for label in labels] == released

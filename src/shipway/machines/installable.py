@@ -16,6 +16,7 @@ from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.facts import Metadata
 from shipway.inspect.metadata import of_nuget, of_wheel, read_sdist
 from shipway.pipeline import pythons
+from shipway.pipeline.versions import build_label
 from shipway.rules import python_tags
 from shipway.rules.targets import Target, wheel_target
 
@@ -37,8 +38,8 @@ class Installable:
 
     @property
     def variant(self) -> tuple[str, str]:
-        """Return what tells the variants of a release apart: the name, and the version's local label."""
-        return canonicalize_name(self.metadata.name), self.metadata.version.partition("+")[2]
+        """Return what tells the variants of a release apart: the name, and the version's build label."""
+        return canonicalize_name(self.metadata.name), build_label(self.metadata.version)
 
     @property
     def required(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import dropwhile
 
 from packaging.version import InvalidVersion, Version
 
@@ -10,13 +11,20 @@ from shipway.errors import PublishError, UsageError
 _PRERELEASE_LABELS = {"a": "alpha", "b": "beta", "rc": "rc"}
 _MAX_NUGET_NUMBER = 2**31 - 1
 NUGET_SNAPSHOT = "-0.snapshot"
+_OF_A_SNAPSHOT = r"g?[0-9a-f]{7,}|dirty"
 _LABEL = r"(0|[1-9]\d*|\d*[A-Za-z-][0-9A-Za-z-]*)"
 NUGET_VERSION = rf"\d+(\.\d+){{0,3}}(-{_LABEL}(\.{_LABEL})*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?"
 
 
 def is_snapshot(version: Version) -> bool:
     """Return whether a version's local part names a commit or says "dirty", as one from git does between two tags."""
-    return any(re.fullmatch(r"g?[0-9a-f]{7,}|dirty", part) for part in (version.local or "").split("."))
+    return any(re.fullmatch(_OF_A_SNAPSHOT, part) for part in (version.local or "").split("."))
+
+
+def build_label(version: str) -> str:
+    """Return the part of a local version that names a build, such as cu129, without a commit, a date or a counter."""
+    parts = re.split(r"[-_.]", version.partition("+")[2].lower())
+    return ".".join(dropwhile(str.isdigit, (p for p in parts if not re.fullmatch(rf"(git)?({_OF_A_SNAPSHOT})", p))))
 
 
 def nuget_version(python_version: str) -> str:
@@ -104,14 +112,13 @@ def check_tag(tag: str, pattern: str, version: str | None) -> None:
 
 
 def previous_python_version(version: str, released: Iterable[Version]) -> Version | None:
-    """Return the newest released version before `version` that has the same local label, or None.
+    """Return the newest released version before `version` that has the same build label, or None.
 
-    A snapshot takes any label. A final release is compared with a final one, if there is one.
+    A final release is compared with a final one, if there is one.
     """
     ours = Version(version)
-    older = [
-        v for v in released if Version(v.public) < Version(ours.public) and (v.local == ours.local or is_snapshot(ours))
-    ]
+    alike = (v for v in released if build_label(str(v)) == build_label(version))
+    older = [v for v in alike if Version(v.public) < Version(ours.public)]
     return max([v for v in older if ours.is_prerelease or not v.is_prerelease] or older, default=None)
 
 

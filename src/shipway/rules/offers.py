@@ -8,6 +8,7 @@ from shipway.inspect.facts import Artifact, Binary, GpuTarget
 from shipway.inspect.loaders import installed_path
 from shipway.pipeline import baselines
 from shipway.pipeline.accelerators import accelerator_of
+from shipway.pipeline.versions import build_label
 from shipway.rules.cpu_needs import required_features
 from shipway.rules.python_tags import python_tags
 from shipway.rules.rule import Package
@@ -34,9 +35,10 @@ class Offer(NamedTuple):
         artifact = self.package.artifact
         if artifact.metadata is None:
             return artifact.name
-        name, local = artifact.metadata.name, artifact.metadata.version.partition("+")[2]
-        name = name.lower() if artifact.kind == "nuget" else re.sub(r"[-_.]+", "-", name).lower()
-        return f"{name}+{local}" if re.fullmatch(r"(?!g[0-9a-f]{6})[a-z]+[\d.]*", local) else name
+        if artifact.kind == "nuget":
+            return artifact.metadata.name.lower()
+        name = re.sub(r"[-_.]+", "-", artifact.metadata.name).lower()
+        return f"{name}+{label}" if (label := build_label(artifact.metadata.version)) else name
 
     def pythons(self) -> frozenset[tuple[str, str]]:
         return python_tags(self.package.artifact)
