@@ -328,3 +328,10 @@ def test_each_build_label_is_compared_with_itself(snapshot, labels):
     assert found(*release(f"2+{snapshot}", code(), code()), previous=previous) == [("error", "GPU")]
     released = [Version(wheel.metadata.version) for wheel in previous]
     assert [previous_python_version(f"2+{snapshot}{label}", released) for label in labels] == released
+
+
+@pytest.mark.quick
+def test_a_copy_of_the_release_among_the_previous_files_hides_no_loss():
+    now, later = (wheel_facts(code(), version=version) for version in "23")
+    previous = [wheel_facts(code(**OPENMP)), replace(now, file="archive" / now.file), later]
+    assert found(now, previous=previous) == [("error", "OpenMP")]

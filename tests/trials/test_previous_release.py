@@ -3,7 +3,9 @@
 import pytest
 
 from pypi_server import PyPI
+from shipway.machines.installable import read_installable
 from shipway.publish.throwaway_index import web_server
+from shipway.trials.previous import earlier_wheel
 from support import cli, cli_json, pipeline, setuptools_project, write
 from tried import by_module, found, only_from, pure, tried
 
@@ -99,3 +101,13 @@ def test_a_rehearsal_compares_without_credentials_and_publish_makes_up_for_a_bui
             pipeline(project, settings + stated % policy)
             cli_json("release", file, "--dry-run", "-o", policy, cwd=project, env=env, status=status)
         assert (set(logins), list(index.files)) == ({None}, [old.name])
+
+
+@pytest.mark.quick
+def test_a_folder_of_releases_gives_the_one_before_and_never_the_wheel_itself(tmp_path):
+    files = {version: pure(tmp_path, {}, version=version) for version in ("1.10", "1.9", "1.2", "2", "3")}
+    wheel = read_installable(files["2"])
+    assert earlier_wheel(wheel, list(files.values()), "3.12").metadata.version == "1.10"
+    assert earlier_wheel(wheel, [files["2"], files["3"]], "3.12") is None
+    rebuilt = pure(tmp_path / "rebuilt", {"demo.py": ""}, version="2")
+    assert earlier_wheel(wheel, [rebuilt], "3.12").file == rebuilt.resolve()

@@ -55,20 +55,20 @@ def compare(earlier: Sequence[Package], now: Sequence[Package], partial: bool) -
 def _newest(earlier: Sequence[Package], now: Sequence[Package]) -> list[Package]:
     """Return the packages of each project's newest version in `earlier`, ignoring files that are also in `now`.
 
-    A folder can hold many releases, including the one that is being checked.
+    A folder can hold many releases, including the one that is being checked, so older versions come first.
     """
     checked = {package.artifact.file.resolve() for package in now}
     by_project: dict[tuple[str, str], list[Package]] = {}
     for package in earlier:
         if kind_named(package.artifact.kind).holds_code and package.artifact.file.resolve() not in checked:
             by_project.setdefault(_project_key(next(offers_of(package))), []).append(package)
-    newest = {key: max(map(_sortable_version, packages)) for key, packages in by_project.items()}
-    return [
-        package
-        for key, packages in by_project.items()
-        for package in packages
-        if _sortable_version(package) == newest[key]
-    ]
+    ours = {_project_key(next(offers_of(package))): _sortable_version(package) for package in now}
+    found = []
+    for key, packages in by_project.items():
+        versions = list(map(_sortable_version, packages))
+        newest = max([version for version in versions if key in ours and version < ours[key]] or versions)
+        found += [package for package in packages if _sortable_version(package) == newest]
+    return found
 
 
 def _sortable_version(package: Package) -> Any:
