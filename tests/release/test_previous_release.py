@@ -43,3 +43,23 @@ def test_a_first_release_has_none(tmp_path):
     said = []
     assert not fetch_previous(Source(), [known_by_name("demo-0.1.tar.gz", "demo", "0.1")], tmp_path, said.append)[0]
     assert said == ["the source has no release of demo before 0.1 to compare with"]
+
+
+@pytest.mark.parametrize(
+    ("now", "python", "expected", "passed_over"),
+    [
+        ("cp310-abi3-win32", None, "cp39-abi3-win32", "cp314-cp314t-win32"),
+        ("cp310-abi3-win32", "3.12", "cp312-cp312-win32", "cp310-cp310-win32"),
+        ("pp311-pypy311_pp73-win32", None, "pp310-pypy310_pp73-win32", "cp310-cp310-win32"),
+        ("cp312-cp312-win32", None, "py3-none-any", "cp312-cp312-win_amd64"),
+        ("cp312-cp312-win32", None, "cp311-cp311-win32", "py3-none-any"),
+        ("py3-none-any", None, "cp312-cp312-win32", ""),
+        ("py3-none-macosx_11_0_arm64", None, "py3-none-macosx_11_0_arm64", "py3-none-macosx_10_9_universal2"),
+        ("py3-none-macosx_14_0_arm64", None, "py3-none-macosx_11_0_arm64", "py3-none-macosx_14_0_arm64"),
+    ],
+)
+def test_the_counterpart_is_the_wheel_that_the_same_users_had(tmp_path, now, python, expected, passed_over):
+    source = Source()
+    source.published = lambda _: [Listed(f"demo-1-{tags}.whl", "1", "") for tags in [*passed_over.split(), expected]]
+    files, _ = fetch_previous(source, [known_by_name(f"demo-2-{now}.whl", "demo", "2")], tmp_path, python=python)
+    assert files == [tmp_path / f"demo-1-{expected}.whl"]

@@ -335,3 +335,14 @@ def test_a_copy_of_the_release_among_the_previous_files_hides_no_loss():
     now, later = (wheel_facts(code(), version=version) for version in "23")
     previous = [wheel_facts(code(**OPENMP)), replace(now, file="archive" / now.file), later]
     assert found(now, previous=previous) == [("error", "OpenMP")]
+
+
+@pytest.mark.quick
+def test_two_wheels_for_one_python_are_each_compared_with_their_like():
+    def release(version):
+        newer = wheel_facts(code(), version=version, tag="manylinux_2_28_x86_64")
+        return [wheel_facts(code(**OPENMP), version=version), newer]
+
+    assert found(*release("2"), previous=release("1")) == []
+    assert ("warning", "floor") in found(release("2")[1], previous=release("1"))
+    assert found(wheel_facts(version="2", tag="any"), previous=[wheel_facts()]) == [("warning", "linux-x86_64")]

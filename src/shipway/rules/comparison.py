@@ -19,7 +19,7 @@ from shipway.rules.change import Change, Comparison
 from shipway.rules.cpu_needs import required_features
 from shipway.rules.gpu_coverage import runs_on
 from shipway.rules.lost_files import lost_data, lost_modules, type_stubs
-from shipway.rules.offers import ANY, Offer, offers_of
+from shipway.rules.offers import ANY, Offer, counterpart, offers_of
 from shipway.rules.profiles import Profile, losses
 from shipway.rules.rule import Package
 from shipway.rules.suppliers import required_projects
@@ -112,16 +112,19 @@ def _project_changes(
     """Yield the changes in one project: its platforms, and the Pythons and contents on each platform that it kept."""
     for change in _set_changes("platform", old, new) if not partial else ():
         yield replace(change, package=name, artifact=name)
-    compiled = [offers[0] for platform, offers in old.items() if platform != ANY]
+    for_a_platform = [offer for platform, offers in old.items() if platform != ANY for offer in offers]
+    compiled = [o for o in for_a_platform if o.binaries] or [o for o in for_a_platform if not o.package.artifact.size]
     if not partial and compiled and new.keys() == {ANY} and not new[ANY][0].binaries:
         change = _lost_compiled_code(compiled[0], new[ANY][0])
         yield replace(change, package=name, artifact=new[ANY][0].package.artifact.name)
     for platform in (platform for platform in new if platform in old):
         found = [] if partial else list(_python_changes(old[platform], new[platform]))
         changes = [(new[platform][0], change) for change in found]
+        # A wheel of which only the name was fetched has no size.
+        fetched = [offer for offer in old[platform] if offer.package.artifact.size]
         for offer in new[platform]:
-            if counterpart := _counterpart(offer, old[platform]):
-                changes += [(offer, change) for change in _offer_changes(counterpart, offer)]
+            if earlier := counterpart(offer, new[platform], fetched):
+                changes += [(offer, change) for change in _offer_changes(earlier, offer)]
         # The wheels of one platform mostly change in the same way, so each change is reported once.
         distinct = {(c.subject, c.is_loss, c.items if c.subject != "size" else ()): (o, c) for o, c in changes[::-1]}
         for offer, change in reversed(distinct.values()):
@@ -131,16 +134,6 @@ def _project_changes(
             yield replace(
                 change, package=where, artifact=package.artifact.name, variant=package.variant, platform=own_name
             )
-
-
-def _counterpart(offer: Offer, earlier: list[Offer]) -> Offer | None:
-    """Return the offer of the previous release to compare `offer` with, or None if there is none.
-
-    An offer for the same Pythons is preferred, and then the one for the oldest system. A wheel of which only the name
-    was fetched has no size, and is skipped.
-    """
-    fetched = (other for other in earlier if other.package.artifact.size)
-    return min(fetched, key=lambda other: (other.pythons() != offer.pythons(), other.floor() or ()), default=None)
 
 
 def _set_changes(subject: str, old: Collection[str], new: Collection[str]) -> Iterator[Change]:

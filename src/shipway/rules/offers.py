@@ -1,7 +1,7 @@
 """What a package gives its users on one platform, and what it asks of their machines."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from shipway.inspect.facts import Artifact, Binary, GpuTarget
@@ -10,7 +10,7 @@ from shipway.pipeline import baselines
 from shipway.pipeline.accelerators import accelerator_of
 from shipway.pipeline.versions import build_label
 from shipway.rules.cpu_needs import required_features
-from shipway.rules.python_tags import python_tags
+from shipway.rules.python_tags import admits, python_tags
 from shipway.rules.rule import Package
 from shipway.rules.system_libraries import is_bundled_by_repair
 from shipway.rules.targets import Target, runtime_id_of, runtime_target
@@ -147,3 +147,30 @@ def offers_of(package: Package) -> Iterator[Offer]:
             single = Target(target.label, target.os, (arch,), floor or target.floor, target.musl)
             own = tuple(binary for binary in binaries if binary.arch == arch or binary.kind == "device")
             yield Offer(package, single.platform or f"{'musllinux' if target.musl else target.os}-{arch}", single, own)
+
+
+def counterpart(offer: Offer, peers: Iterable[Offer], earlier: Iterable[Offer]) -> Offer | None:
+    """Return the earlier offer that served the users of this one best, or None. `peers` are of the same release.
+
+    The wheel for the oldest system takes the earlier one for the oldest system, which shows whether the floor rose.
+    """
+    floor = offer.floor() or ()
+    alike = (peer for peer in peers if (peer.platform, peer.pythons()) == (offer.platform, offer.pythons()))
+    has_an_older_peer = any((peer.floor() or ()) < floor for peer in alike)
+
+    def distance(other: Offer) -> tuple[object, ...]:
+        pairs = [(own, theirs) for own in offer.pythons() for theirs in other.pythons()]
+        return (
+            other.platform != offer.platform,
+            other.pythons() != offer.pythons(),
+            not any(admits(own, theirs) or admits(theirs, own) for own, theirs in pairs),
+            not any(own[0][:2] == theirs[0][:2] for own, theirs in pairs),
+            has_an_older_peer and other.floor() != floor,
+            other.floor() or (),
+            other.package.platform() != offer.package.platform(),
+            other.package.artifact.file.name,
+        )
+
+    # A pure wheel serves every platform.
+    fitting = (other for other in earlier if offer.platform == ANY or other.platform in (offer.platform, ANY))
+    return min(fitting, key=distance, default=None)

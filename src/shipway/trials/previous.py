@@ -24,8 +24,9 @@ def install_previous(bench: Bench, like: Installation) -> tuple[Bench, Installat
     if (fetch := bench.subject.previous) is None:
         return None
     try:
-        files = tuple(bench.once((wheel.file, "previous"), lambda: fetch(wheel, bench.new_folder())))
-        if (earlier := earlier_wheel(wheel, files, like.python.version)) is None:
+        python = like.python.version
+        files = tuple(bench.once((wheel.file, python, "previous"), lambda: fetch(wheel, python, bench.new_folder())))
+        if (earlier := earlier_wheel(wheel, files, python)) is None:
             return None
         own = replace(bench, subject=replace(bench.subject, package=earlier, relatives=()), pythons=[])
         bench.log.step(f"comparing it with {earlier.file.name}")

@@ -15,8 +15,8 @@ from shipway.pipeline.smoke_cases import Case
 from shipway.secrets import hide_in_command
 from shipway.sources.staging import Sources
 
-Previous = Callable[[Installable, Path], Sequence[Path]]
-"""A function that returns the previous release's wheels for a wheel. It may download them into the folder."""
+Previous = Callable[[Installable, str, Path], Sequence[Path]]
+"""A function that returns the previous release's wheels for a wheel and a Python, or downloads them to the folder."""
 
 
 @dataclass(frozen=True)

@@ -17,14 +17,14 @@ def given_in(paths: Sequence[Path]) -> Previous:
     if absent := [path for path in paths if not path.exists()]:
         raise UsageError(f"{absent[0]}, of the previous release, does not exist")
     wheels = [file.resolve() for file in find_files(paths) if file.suffix == ".whl"]
-    return lambda wheel, folder: wheels
+    return lambda wheel, python, folder: wheels
 
 
 def published_at(source: Callable[[], PackageSource]) -> Previous:
     """Return the previous release that an index or a destination holds."""
 
-    def fetch(wheel: Installable, folder: Path) -> Sequence[Path]:
+    def fetch(wheel: Installable, python: str, folder: Path) -> Sequence[Path]:
         current = known_by_name(wheel.file.name, wheel.metadata.name, wheel.metadata.version)
-        return fetch_previous(source(), [current], folder, lambda _: None)[0]
+        return fetch_previous(source(), [current], folder, lambda _: None, python)[0]
 
     return fetch

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
 from shipway.host.package_source import Listed, PackageSource, fetch
@@ -13,19 +13,21 @@ from shipway.host.user_indexes import UserIndexes
 from shipway.inspect.facts import Artifact
 from shipway.inspect.loaders import Loader
 from shipway.inspect.previous import known_by_name, read_previous
+from shipway.machines.installable import tag_admits
 from shipway.pipeline.kinds import kind_by_suffix, kind_named
 from shipway.pipeline.versions import previous_nuget_version, previous_python_version
-from shipway.rules.offers import Offer, offers_of
+from shipway.rules.offers import Offer, counterpart, offers_of
 from shipway.rules.rule import Package
 from shipway.terminal import say
 
 
 def fetch_previous(
-    source: PackageSource, current: Sequence[Artifact], folder: Path, say: Say = say
+    source: PackageSource, current: Sequence[Artifact], folder: Path, say: Say = say, python: str | None = None
 ) -> tuple[list[Path], list[Artifact]]:
     """Download the previous release's counterparts of these wheels, sdists and NuGet packages into `folder`.
 
-    Return their paths, and the release's other files as far as their names describe them.
+    Return their paths, and the release's other files as far as their names describe them. With `python`, only the
+    wheels that it can install count.
     """
     groups: dict[tuple[str, str, str], list[Artifact]] = {}
     for artifact in current:
@@ -37,8 +39,10 @@ def fetch_previous(
     for (kind, name, version), artifacts in groups.items():
         if not (found := _previous_files(source, kind, name, version)):
             say(f"{source.address} has no release of {name} before {version} to compare with")
+        if python:
+            found = [f for f in found if any(tag_admits(tag, python) for tag in parse_wheel_filename(f.name)[3])]
         named = {listed: known_by_name(listed.name, name, listed.version) for listed in found}
-        wanted.update(listed for artifact in artifacts for listed in _counterparts(artifact, named))
+        wanted.update(_counterparts(artifacts, named))
         outlines |= named
     paths = []
     for listed in filter(wanted.__contains__, outlines):
@@ -84,17 +88,11 @@ def _offers(artifact: Artifact) -> list[Offer]:
     return list(offers_of(Package(artifact, Loader(artifact))))
 
 
-def _counterparts(artifact: Artifact, outlines: dict[Listed, Artifact]) -> list[Listed]:
-    """Return, for each platform of a wheel, the earlier wheel that matches it best. Other kinds have only one file."""
-    if artifact.kind != "wheel":
+def _counterparts(artifacts: Sequence[Artifact], outlines: dict[Listed, Artifact]) -> list[Listed]:
+    """Return, for each platform of each wheel, the earlier wheel that matches it best. Other kinds have one file."""
+    if artifacts[0].kind != "wheel":
         return list(outlines)
-    earlier = [(listed, offer) for listed, outline in outlines.items() for offer in _offers(outline)]
-    best = []
-    for offer in _offers(artifact):
-        ranked = {
-            (other.pythons() != offer.pythons(), other.floor() or (), listed.name): listed
-            for listed, other in earlier
-            if other.platform == offer.platform
-        }
-        best += [ranked[min(ranked)]] if ranked else []
-    return best
+    own = [offer for artifact in artifacts for offer in _offers(artifact)]
+    earlier = [offer for outline in outlines.values() for offer in _offers(outline)]
+    names = {best.package.artifact.file.name for offer in own if (best := counterpart(offer, own, earlier))}
+    return [listed for listed in outlines if listed.name in names]
