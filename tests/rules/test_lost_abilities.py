@@ -8,7 +8,7 @@ from packaging.version import Version
 import shipway
 from fakes import binary, nuget_facts, wheel_facts
 from shipway.inspect.artifacts import inspect_files
-from shipway.inspect.facts import Census, CpuFacts, CpuUse, DeviceCode, GpuTarget, Layout, NativeCode, Wanted
+from shipway.inspect.facts import Census, CpuFacts, CpuUse, DeviceCode, GpuTarget, Layout, NativeCode, Problem, Wanted
 from shipway.inspect.names import NameTable
 from shipway.pipeline.model.checks import Waiver
 from shipway.pipeline.versions import previous_python_version
@@ -346,3 +346,13 @@ def test_two_wheels_for_one_python_are_each_compared_with_their_like():
     assert found(*release("2"), previous=release("1")) == []
     assert ("warning", "floor") in found(release("2")[1], previous=release("1"))
     assert found(wheel_facts(version="2", tag="any"), previous=[wheel_facts()]) == [("warning", "linux-x86_64")]
+
+
+@pytest.mark.quick
+def test_neither_damaged_test_data_nor_a_slighter_loss_hides_a_grave_one():
+    for path, expected in (("demo/tests/cut.zip", [("error", "OpenMP")]), ("demo/_c.abi3.so", [])):
+        now = replace(wheel_facts(code(), version="2"), problems=(Problem(path, "cut short"),))
+        assert found(now, previous=[wheel_facts(code(**OPENMP))]) == expected
+    both = [code(**OPENMP), code("demo/_d.so", **OPENMP)]
+    now = [wheel_facts(code(), both[1], version="2"), wheel_facts(code(), version="2", python="cp312-cp312")]
+    assert ("error", "OpenMP") in found(*now, previous=[wheel_facts(*both)])

@@ -126,7 +126,7 @@ def _project_changes(
             if earlier := counterpart(offer, new[platform], fetched):
                 changes += [(offer, change) for change in _offer_changes(earlier, offer)]
         # The wheels of one platform mostly change in the same way, so each change is reported once.
-        distinct = {(c.subject, c.is_loss, c.items if c.subject != "size" else ()): (o, c) for o, c in changes[::-1]}
+        distinct = {(c.subject, c.is_loss, c.is_grave, c.items): (o, c) for o, c in changes[::-1]}
         for offer, change in reversed(distinct.values()):
             where = name if platform == ANY else f"{name} {platform}"
             package = offer.package
@@ -160,7 +160,9 @@ def _lost_compiled_code(old: Offer, new: Offer) -> Change:
 
 def _ability_changes(old: Offer, new: Offer) -> Iterator[Change]:
     """Yield what the binaries could do and no longer can, and the loss of all binaries, modules or type stubs."""
-    if new.package.artifact.problems:
+    # What could not be read may hold anything, unless it is only another file, such as damaged test data.
+    stems = {binary.name.partition(".")[0] for binary in old.binaries}
+    if any(not p.path or PurePosixPath(p.path).name.partition(".")[0] in stems for p in new.package.artifact.problems):
         return
     if old.binaries and not new.binaries:
         yield _lost_compiled_code(old, new)
