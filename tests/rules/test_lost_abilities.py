@@ -343,6 +343,7 @@ def test_two_wheels_for_one_python_are_each_compared_with_their_like():
         newer = wheel_facts(code(), version=version, tag="manylinux_2_28_x86_64")
         return [wheel_facts(code(**OPENMP), version=version), newer]
 
+    assert found(*release("2")) == [("warning", "OpenMP")]
     assert found(*release("2"), previous=release("1")) == []
     assert ("warning", "floor") in found(release("2")[1], previous=release("1"))
     assert found(wheel_facts(version="2", tag="any"), previous=[wheel_facts()]) == [("warning", "linux-x86_64")]

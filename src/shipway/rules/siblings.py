@@ -32,9 +32,10 @@ def _lacking_abilities(own: Profile, others: Sequence[Profile]) -> Iterator[tupl
     """Yield each ability that a wheel lacks and a whole group of its peers has, with the words for that group."""
     target = own.offer.target
     one_of_each = {other.offer.platform: other for other in others if other.offer.platform != own.offer.platform}
-    groups: dict[str, list[Profile]] = {
-        "this platform": [other for other in others if other.offer.platform == own.offer.platform]
-    }
+    on_this_platform = [other for other in others if other.offer.platform == own.offer.platform]
+    groups = {"this platform": on_this_platform}
+    # Two wheels for one Python, such as one for an older macOS, are there because they differ.
+    has_a_twin = any(other.offer.pythons() == own.offer.pythons() for other in on_this_platform)
     for other in one_of_each.values():
         is_same_system = target and other.offer.target and target.os == other.offer.target.os
         groups.setdefault("this system" if is_same_system else "another system", []).append(other)
@@ -48,7 +49,7 @@ def _lacking_abilities(own: Profile, others: Sequence[Profile]) -> Iterator[tupl
             if peers == "another system" and loss.subject == "vector code" and name != "AVX2":
                 continue
             if all(name in lost for lost in (alike if loss.subject == "vector code" else found)):
-                yield peers, loss
+                yield peers, loss._replace(is_grave=loss.is_grave and not has_a_twin)
 
 
 def _finding(offer: Offer, peers: str, loss: Loss, fix: str) -> Finding:
