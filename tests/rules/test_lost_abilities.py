@@ -266,6 +266,8 @@ def unversioned(*names, **facts):
         (unversioned("mallinfo"), "manylinux_2_17_x86_64", False),
         (unversioned("shm_open"), "manylinux_2_28_x86_64", True),
         (unversioned("shm_open", needs=["librt.so.1"]), "manylinux_2_28_x86_64", False),
+        (unversioned("shm_open", needs=["libtorch_cpu.so"]), "manylinux_2_28_x86_64", False),
+        (unversioned("backtrace", needs=["libexecinfo.so.1"]), "musllinux_1_2_x86_64", False),
         (unversioned("shm_open"), "manylinux_2_34_x86_64", False),
         (unversioned("clock_gettime"), "manylinux_2_17_x86_64", False),
     ],

@@ -85,7 +85,7 @@ class _Search:
     def _beyond_the_c_library(self, binary: Binary) -> Iterator[Finding]:
         """Yield an error for each function that musl lacks, or that the promised glibc has only in its librt."""
         target = self._package.target(binary)
-        if not (binary.format == "elf" and target and (target.musl or target.floor)):
+        if not (binary.format == "elf" and target and (target.musl or target.floor)) or self._is_open(binary):
             return
         loaded = {link.need.name for link in self._loader.links(binary)}
         wanted = (group.names.as_set() for group in binary.linkage.wanted if group.library is None)
@@ -104,13 +104,17 @@ class _Search:
             self._exports[id(binary)] = binary.linkage.exports.as_set()
         return self._exports[id(binary)]
 
+    def _is_open(self, binary: Binary) -> bool:
+        """Return whether a binary loads a library that is missing, and so could have any symbol."""
+        links = self._loader.links(binary)
+        return any(not (k.found or k.need.optional or is_system_library(binary.format, k.need.name)) for k in links)
+
     def _unbound(self, binary: Binary) -> list[_Unbound]:
         """Return the symbols that a binary imports and that the loader would not find."""
         links = self._loader.links(binary)
         found = []
         linked = {link.need.name: link.found for link in links if link.binary is binary}
-        # A library that is missing could have any symbol, and is a finding of its own.
-        is_open = any(not (k.found or k.need.optional or is_system_library(binary.format, k.need.name)) for k in links)
+        is_open = self._is_open(binary)
         for wanted in binary.linkage.wanted:
             library = linked.get(wanted.library or "")
             if wanted.library is None and not is_open:
