@@ -86,6 +86,8 @@ def test_a_rehearsal_compares_without_credentials_and_publish_makes_up_for_a_bui
     settings = "abi: pure\nsdist: false\ntrials: clean\n"
     file = pipeline(project, settings)
     cli("build", file, "--trials", cwd=project)
+    # A destination with no previous release says nothing about the next one.
+    cli("publish", "dist", "--repository-url", tmp_path / "site", "--dry-run", cwd=project)
     with PyPI() as index:
         index.take(old.name, ("demo", "0.9", ""), old.read_bytes())
         logins = []

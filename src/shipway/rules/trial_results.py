@@ -10,8 +10,6 @@ from shipway.secrets import redact
 THIS_MACHINE = "this machine"
 SMOKE = "smoke"
 """The name of the trial whose commands the pipeline states."""
-NOT_COMPARED = "not compared"
-"""The cause of the note which says that the previous release could not be used."""
 
 
 class Status(StrEnum):
@@ -70,8 +68,6 @@ class TrialResult:
     """The kind of machine on which it ran, such as "native"."""
     pythons: tuple[str, ...] = ()
     """Every Python on which it ran."""
-    compared: bool = False
-    """Whether each module that failed was looked for in the previous release."""
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -85,8 +81,8 @@ class TrialResult:
 
     @property
     def may_hide_a_regression(self) -> bool:
-        """Return whether it has passed with failures that the previous release might turn into errors."""
-        return self.status == Status.PASSED and not self.compared and any(seen.modules for seen in self.problems)
+        """Return whether it has passed with failures that a destination's previous release might turn into errors."""
+        return self.status == Status.PASSED and any(seen.modules for seen in self.problems)
 
     def without_secrets(self) -> Self:
         """Return a copy with the secrets hidden in its free texts, which can quote what a program printed."""

@@ -10,7 +10,7 @@ from typing import Any
 from shipway.errors import BuildError, MissingToolError
 from shipway.host.processes import Log
 from shipway.pipeline.rule_ids import TRIALS
-from shipway.rules.trial_results import NOT_COMPARED, SMOKE, Obstacle, Status, TrialResult
+from shipway.rules.trial_results import SMOKE, Obstacle, Status, TrialResult
 from shipway.terminal import show_if_asked
 from shipway.trials.bench import Bench, NothingToTryError, Trial, TrialFailedError
 from shipway.trials.subject import Subject
@@ -63,7 +63,4 @@ def _run(bench: Bench, blank: TrialResult) -> TrialResult:
     if blank.trial == SMOKE:
         return replace(result, reason="\n".join(filter(None, [failure.message, failure.detail])) if failure else None)
     command = bench.subject.command_for(blank.trial, python) if found else None
-    compared = bool(bench.subject.previous) and not any(seen.cause == NOT_COMPARED for seen in found)
-    return replace(
-        result, reason=failure.message if failure else None, problems=found, command=command, compared=compared
-    )
+    return replace(result, reason=failure.message if failure else None, problems=found, command=command)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from shipway.errors import MissingToolError, ToolError
 from shipway.machines.environment import Installation
 from shipway.rules.trial import FIXES
-from shipway.rules.trial_results import NOT_COMPARED, Observation
+from shipway.rules.trial_results import Observation
 from shipway.trials.bench import Bench
 from shipway.trials.imports.contents import Contents, ImportStep
 from shipway.trials.imports.diagnosis import (
@@ -75,7 +75,7 @@ def import_all(
             importer.compare_with_the_previous_release()
         except NotComparedError as error:
             message = f"Its failures were not compared with the previous release: {error}."
-            imports.found.append(Observation("note", message, "name that release with --previous", cause=NOT_COMPARED))
+            imports.found.append(Observation("note", message, "name that release with --previous", cause=message))
     imports.found = list(dict.fromkeys([*importer.observations(), *imports.found]))
     main = [imports.causes.get(step) for step in importer.contents.main_packages if step in imports.attempts]
     has_no_error = not any(seen.severity == "error" for seen in imports.found)
