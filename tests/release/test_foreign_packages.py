@@ -9,6 +9,7 @@ import yaml
 
 from pypi_server import TOKEN, PyPI
 from shipway.pipeline.model.checks import Waiver
+from shipway.pipeline.rule_ids import TRIALS
 from shipway.publish.routing import Overrides, find_destinations
 from shipway.release.building.foreign import read_foreign
 from shipway.rules.trial_results import Observation, Status, TrialResult
@@ -207,3 +208,13 @@ def test_a_recorded_trial_is_accepted_for_one_version(dist, tmp_path, version, e
     record = built.record.with_results([TrialResult(trial="clean", status=Status.FAILED, problems=(seen,))])
     manifest = foreign.planned.model_copy(update={"cells": [record], "files": built.files})
     assert len(manifest.trial_errors()) == errors
+
+
+@pytest.mark.quick
+def test_one_part_of_a_release_is_compared_too(dist, tmp_path, monkeypatch):
+    monkeypatch.setenv("SHIPWAY_CACHE_DIR", str(tmp_path / "cache"))
+    site = tmp_path / "site"
+    wheel(site, {"demo.py": "", "demo.pyi": ""}, "any", version="0.9", python="py3-none")
+    pure(dist)
+    options = ["--repository-url", site, "--only", "static-indexes", *(f"--skip={name}" for name in TRIALS)]
+    assert "shipway accept 1.0 stubs" in cli("publish", dist, *options, status=1).stderr

@@ -63,7 +63,8 @@ class Publishing:
         uploads, gate = preflight.check_packages(packages, self.destinations.limits, rehearsal=False)
         receipt = self._receipt(uploads)
         preflight.check_builders(manifest, receipt.routes, self._wants_github_release and not is_loopback(api_url()))
-        if Part.UPLOADS in self.asked.parts:
+        # The run that made the uploads has compared everything. A release that goes only to folders needs no such run.
+        if Part.UPLOADS in self.asked.parts or not receipt.others:
             gate = preflight.check_at_the_destinations(packages, gate, receipt.routes, self.destinations.limits)
         with tempfile.TemporaryDirectory(prefix="shipway-release-", ignore_cleanup_errors=True) as scratch:
             unchanged = unchanged_uploads(manifest, receipt.routes, self.asked.skip_existing)
