@@ -187,8 +187,8 @@ RULE = Rule(
     Python, the system and the whole package, and checks each import from one of the package's own libraries. It is a
     warning where a dependency or a host program could supply the symbol, or where macOS looks for it only at the first
     call, unless another slice of the same file needs no such help. A symbol of the C or C++ runtime that the tag's
-    oldest system lacks is always an error, as one of glibc's is in a musllinux wheel, and one of a librt that is not
-    linked. A waiver can name the symbol, mangled or as it is shown.""",
+    oldest system lacks is always an error. So is one of glibc's in a musllinux wheel, and one of a librt that is not
+    linked, unless a library from elsewhere may have it. A waiver can name the symbol, mangled or as it is shown.""",
     FIXES,
     check,
 )
