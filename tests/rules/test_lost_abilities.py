@@ -3,12 +3,16 @@
 from dataclasses import replace
 
 import pytest
+from packaging.version import Version
 
 import shipway
 from fakes import binary, nuget_facts, wheel_facts
 from shipway.inspect.artifacts import inspect_files
-from shipway.inspect.facts import Census, CpuFacts, CpuUse, DeviceCode, GpuTarget, Layout, NativeCode, Wanted
+from shipway.inspect.facts import Census, CpuFacts, CpuUse, DeviceCode, GpuTarget, Layout, NativeCode, Problem, Wanted
 from shipway.inspect.names import NameTable
+from shipway.pipeline.model.checks import Waiver
+from shipway.pipeline.versions import previous_python_version
+from shipway.rules.acceptance import waivers_for
 from shipway.rules.gate import GateOptions, judge
 from support import MACOS, WINDOWS, cli, cli_json, library, pipeline, setuptools_project, wheel, write, zig
 
@@ -205,6 +209,16 @@ def test_one_command_accepts_a_loss_for_one_version(tmp_path):
         assert [finding["severity"] for finding in findings] == ["error"]
 
 
+@pytest.mark.quick
+def test_a_loss_is_accepted_only_for_the_project_that_has_the_version():
+    now = [wheel_facts(code(), name=name, version=version) for name, version in (("a", "2.0"), ("b", "1.5"))]
+    options = GateOptions(previous=[wheel_facts(code(**OPENMP), name=name) for name in "ab"])
+    waivers = [Waiver.model_validate(entry) for entry in waivers_for(judge(now, options).findings)]
+    assert [waiver.version for waiver in waivers] == ["2.0", "1.5"]
+    findings = judge(now, replace(options, waivers=waivers[1:])).findings
+    assert [finding.artifact for finding in findings if finding.severity == "error"] == [now[0].name]
+
+
 OURS = "  - {rule: symbols, reason: ours}\n"
 
 
@@ -252,6 +266,8 @@ def unversioned(*names, **facts):
         (unversioned("mallinfo"), "manylinux_2_17_x86_64", False),
         (unversioned("shm_open"), "manylinux_2_28_x86_64", True),
         (unversioned("shm_open", needs=["librt.so.1"]), "manylinux_2_28_x86_64", False),
+        (unversioned("shm_open", needs=["libtorch_cpu.so"]), "manylinux_2_28_x86_64", False),
+        (unversioned("backtrace", needs=["libexecinfo.so.1"]), "musllinux_1_2_x86_64", False),
         (unversioned("shm_open"), "manylinux_2_34_x86_64", False),
         (unversioned("clock_gettime"), "manylinux_2_17_x86_64", False),
     ],
@@ -300,3 +316,46 @@ def test_stale_modules_and_many_assertions_are_warnings():
     for count, size, warns in ((900, 1 << 20, True), (90, 1 << 16, False), (900, 8 << 20, False)):
         facts = wheel_facts(code(size=size, census=Census(assertions=count)))
         assert found(facts, rule="debug-runtime") == [("warning", "assertions")] * warns
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("snapshot", ["", "g1234abc.d20260101.", "5.g1234abc.dirty."])
+@pytest.mark.parametrize("labels", [("cpu", "cu129"), ("pt28cpu", "pt28cu129"), ("cpu.torch2.8", "rocm6.2.torch2.8")])
+def test_each_build_label_is_compared_with_itself(snapshot, labels):
+    def release(start, *binaries):
+        return [wheel_facts(own, version=start + label) for own, label in zip(binaries, labels, strict=True)]
+
+    previous = release("1+", code(), gpu(80))
+    assert found(*release(f"2+{snapshot}", code(), gpu(80)), previous=previous) == []
+    assert found(*release(f"2+{snapshot}", code(), code()), previous=previous) == [("error", "GPU")]
+    released = [Version(wheel.metadata.version) for wheel in previous]
+    assert [previous_python_version(f"2+{snapshot}{label}", released) for label in labels] == released
+
+
+@pytest.mark.quick
+def test_a_copy_of_the_release_among_the_previous_files_hides_no_loss():
+    now, later = (wheel_facts(code(), version=version) for version in "23")
+    previous = [wheel_facts(code(**OPENMP)), replace(now, file="archive" / now.file), later]
+    assert found(now, previous=previous) == [("error", "OpenMP")]
+
+
+@pytest.mark.quick
+def test_two_wheels_for_one_python_are_each_compared_with_their_like():
+    def release(version):
+        newer = wheel_facts(code(), version=version, tag="manylinux_2_28_x86_64")
+        return [wheel_facts(code(**OPENMP), version=version), newer]
+
+    assert found(*release("2")) == [("warning", "OpenMP")]
+    assert found(*release("2"), previous=release("1")) == []
+    assert ("warning", "floor") in found(release("2")[1], previous=release("1"))
+    assert found(wheel_facts(version="2", tag="any"), previous=[wheel_facts()]) == [("warning", "linux-x86_64")]
+
+
+@pytest.mark.quick
+def test_neither_damaged_test_data_nor_a_slighter_loss_hides_a_grave_one():
+    for path, expected in (("demo/tests/cut.zip", [("error", "OpenMP")]), ("demo/_c.abi3.so", [])):
+        now = replace(wheel_facts(code(), version="2"), problems=(Problem(path, "cut short"),))
+        assert found(now, previous=[wheel_facts(code(**OPENMP))]) == expected
+    both = [code(**OPENMP), code("demo/_d.so", **OPENMP)]
+    now = [wheel_facts(code(), both[1], version="2"), wheel_facts(code(), version="2", python="cp312-cp312")]
+    assert ("error", "OpenMP") in found(*now, previous=[wheel_facts(*both)])

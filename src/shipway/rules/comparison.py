@@ -19,7 +19,7 @@ from shipway.rules.change import Change, Comparison
 from shipway.rules.cpu_needs import required_features
 from shipway.rules.gpu_coverage import runs_on
 from shipway.rules.lost_files import lost_data, lost_modules, type_stubs
-from shipway.rules.offers import ANY, Offer, offers_of
+from shipway.rules.offers import ANY, Offer, counterpart, offers_of
 from shipway.rules.profiles import Profile, losses
 from shipway.rules.rule import Package
 from shipway.rules.suppliers import required_projects
@@ -55,20 +55,20 @@ def compare(earlier: Sequence[Package], now: Sequence[Package], partial: bool) -
 def _newest(earlier: Sequence[Package], now: Sequence[Package]) -> list[Package]:
     """Return the packages of each project's newest version in `earlier`, ignoring files that are also in `now`.
 
-    A folder can hold many releases, including the one that is being checked.
+    A folder can hold many releases, including the one that is being checked, so older versions come first.
     """
     checked = {package.artifact.file.resolve() for package in now}
     by_project: dict[tuple[str, str], list[Package]] = {}
     for package in earlier:
         if kind_named(package.artifact.kind).holds_code and package.artifact.file.resolve() not in checked:
             by_project.setdefault(_project_key(next(offers_of(package))), []).append(package)
-    newest = {key: max(map(_sortable_version, packages)) for key, packages in by_project.items()}
-    return [
-        package
-        for key, packages in by_project.items()
-        for package in packages
-        if _sortable_version(package) == newest[key]
-    ]
+    ours = {_project_key(next(offers_of(package))): _sortable_version(package) for package in now}
+    found = []
+    for key, packages in by_project.items():
+        versions = list(map(_sortable_version, packages))
+        newest = max([version for version in versions if key in ours and version < ours[key]] or versions)
+        found += [package for package in packages if _sortable_version(package) == newest]
+    return found
 
 
 def _sortable_version(package: Package) -> Any:
@@ -112,18 +112,21 @@ def _project_changes(
     """Yield the changes in one project: its platforms, and the Pythons and contents on each platform that it kept."""
     for change in _set_changes("platform", old, new) if not partial else ():
         yield replace(change, package=name, artifact=name)
-    compiled = [offers[0] for platform, offers in old.items() if platform != ANY]
+    for_a_platform = [offer for platform, offers in old.items() if platform != ANY for offer in offers]
+    compiled = [o for o in for_a_platform if o.binaries] or [o for o in for_a_platform if not o.package.artifact.size]
     if not partial and compiled and new.keys() == {ANY} and not new[ANY][0].binaries:
         change = _lost_compiled_code(compiled[0], new[ANY][0])
         yield replace(change, package=name, artifact=new[ANY][0].package.artifact.name)
     for platform in (platform for platform in new if platform in old):
         found = [] if partial else list(_python_changes(old[platform], new[platform]))
         changes = [(new[platform][0], change) for change in found]
+        # A wheel of which only the name was fetched has no size.
+        fetched = [offer for offer in old[platform] if offer.package.artifact.size]
         for offer in new[platform]:
-            if counterpart := _counterpart(offer, old[platform]):
-                changes += [(offer, change) for change in _offer_changes(counterpart, offer)]
+            if earlier := counterpart(offer, new[platform], fetched):
+                changes += [(offer, change) for change in _offer_changes(earlier, offer)]
         # The wheels of one platform mostly change in the same way, so each change is reported once.
-        distinct = {(c.subject, c.is_loss, c.items if c.subject != "size" else ()): (o, c) for o, c in changes[::-1]}
+        distinct = {(c.subject, c.is_loss, c.is_grave, c.items): (o, c) for o, c in changes[::-1]}
         for offer, change in reversed(distinct.values()):
             where = name if platform == ANY else f"{name} {platform}"
             package = offer.package
@@ -131,16 +134,6 @@ def _project_changes(
             yield replace(
                 change, package=where, artifact=package.artifact.name, variant=package.variant, platform=own_name
             )
-
-
-def _counterpart(offer: Offer, earlier: list[Offer]) -> Offer | None:
-    """Return the offer of the previous release to compare `offer` with, or None if there is none.
-
-    An offer for the same Pythons is preferred, and then the one for the oldest system. A wheel of which only the name
-    was fetched has no size, and is skipped.
-    """
-    fetched = (other for other in earlier if other.package.artifact.size)
-    return min(fetched, key=lambda other: (other.pythons() != offer.pythons(), other.floor() or ()), default=None)
 
 
 def _set_changes(subject: str, old: Collection[str], new: Collection[str]) -> Iterator[Change]:
@@ -167,7 +160,9 @@ def _lost_compiled_code(old: Offer, new: Offer) -> Change:
 
 def _ability_changes(old: Offer, new: Offer) -> Iterator[Change]:
     """Yield what the binaries could do and no longer can, and the loss of all binaries, modules or type stubs."""
-    if new.package.artifact.problems:
+    # What could not be read may hold anything, unless it is only another file, such as damaged test data.
+    stems = {binary.name.partition(".")[0] for binary in old.binaries}
+    if any(not p.path or PurePosixPath(p.path).name.partition(".")[0] in stems for p in new.package.artifact.problems):
         return
     if old.binaries and not new.binaries:
         yield _lost_compiled_code(old, new)
