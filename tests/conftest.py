@@ -136,9 +136,16 @@ def engine():
     return container_engine.variables()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--exhaustive", action="store_true", help="Also run the costly further cases for real tools.")
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Give all tests of one server to one worker, as a server takes seconds to start."""
+def pytest_collection_modifyitems(config, items):
+    """Leave out the exhaustive tests unless they are asked for, and give all tests of one server to one worker."""
+    if not config.getoption("exhaustive"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("exhaustive")])
+        items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
     for item in items:
         uses = " ".join([item.name, *item.fixturenames])
         for server, signs in (("gitea", ("gitea", "_running_forge")), ("devpi", ("devpi",))):

@@ -37,7 +37,7 @@ jobs:
         if: runner.os == 'Linux'
         run: |
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0  # for bubblewrap
-          .ci/run -- --cov --cov-report=xml --cov-report=term
+          .ci/run -- --exhaustive --cov --cov-report=xml --cov-report=term
       - name: Test
         if: runner.os != 'Linux'
         run: python dev.py tests -- --cov --cov-report=xml --cov-report=term

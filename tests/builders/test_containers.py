@@ -126,6 +126,7 @@ def test_a_shell_in_a_container_has_what_the_steps_made(tmp_path, engine):
     assert containers_with(engine, "shipway-shell") == []
 
 
+@pytest.mark.exhaustive
 def test_the_sample_builds_in_a_container(tmp_path, engine):
     file = copy_sample(tmp_path, f"python: '{THIS_PYTHON}'\nplatforms: linux-x86_64\nbuilder: cibuildwheel")
     # cibuildwheel audits an abi3 wheel with a virtualenv that it downloads from the web.

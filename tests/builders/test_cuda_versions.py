@@ -46,6 +46,7 @@ smoke:
 """
 
 
+@pytest.mark.exhaustive
 def test_each_variant_is_built_by_its_own_toolkit_and_loads_nvidias_wheel(sample_toolchains, tmp_path):
     result = cli_json("release", pipeline(write(tmp_path, PROJECT), SETTINGS), "--dry-run", "--strict", cwd=tmp_path)
     assert [(*file["name"].split("-")[:4], file["verdicts"][0]["architectures"]) for file in result["files"]] == [
@@ -74,6 +75,7 @@ def test_nvcc_host_code_is_refused_for_a_cross_build_wherever_cmake_starts(tmp_p
     assert "compiles host code with nvcc" in cli("plan", file).stdout
 
 
+@pytest.mark.exhaustive
 def test_a_wheel_can_neither_pass_on_this_machines_toolkit_nor_require_another_runtime(sample_toolchains, tmp_path):
     runtime = next(Path(tools.nvcc_from_pypi()).parent.parent.glob("lib/libcudart.so*"))
     files = PROJECT | {"scale/__init__.py": f"import ctypes; ctypes.CDLL({str(runtime)!r})"}

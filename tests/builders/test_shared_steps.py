@@ -93,6 +93,7 @@ def test_cells_build_side_by_side_on_the_whole_tree_that_the_steps_left(tmp_path
     }
 
 
+@pytest.mark.exhaustive
 def test_steps_that_change_the_container_itself_run_in_each_one_and_the_compiler_cache_lasts(tmp_path, engine):
     steps = "compiler-cache: ccache\nbefore: touch /opt/installed"
     file = probe(tmp_path, f"builder: cibuildwheel\n{TWO_CELLS}{steps}", "assert os.path.exists('/opt/installed')")

@@ -81,6 +81,7 @@ def test_the_core_is_compiled_once_and_the_bytes_stay(counted, name, configurati
     assert alone[0].items() < shared.items()
 
 
+@pytest.mark.exhaustive
 def test_each_run_compiles_the_core_once_unless_sharing_is_switched_off(counted):
     settings = (f"{BOTH}\ncompiler-cache: none", BOTH, BOTH)
     apart, *shared = (counted(PROJECTS["setuptools"], text, configuration="RelWithDebInfo")[:2] for text in settings)
@@ -88,6 +89,7 @@ def test_each_run_compiles_the_core_once_unless_sharing_is_switched_off(counted)
 
 
 @pytest.mark.parametrize("name", ["cmake", "setuptools"])
+@pytest.mark.exhaustive
 def test_cross_builds_share_too(counted, tmp_path, name):
     alone = counted(PROJECTS[name], f"{SECOND_ALONE}\nplatforms: linux-aarch64")[0]
     statistics = {"CCACHE_STATSLOG": str(tmp_path / "statistics")}
@@ -103,6 +105,7 @@ def test_containers_share_too(counted, engine, tmp_path):
     assert counted(files, 'python: ["3.11", "3.12"]\nbuilder: cibuildwheel', engine)[1] == 1
 
 
+@pytest.mark.exhaustive
 def test_without_ccache_the_build_goes_on_with_a_note(counted, tmp_path):
     if tools.which("ccache"):
         pytest.skip("this machine has ccache on PATH")

@@ -108,6 +108,7 @@ def test_a_tag_a_rerun_a_nightly_and_an_addition(forge, tmp_path):
         assert [name for name, result in again.results.items() if result != "skipped"] == ["plan"]
 
 
+@pytest.mark.exhaustive
 def test_a_release_says_what_changed_since_the_one_before(forge, tmp_path):
     owner = forge.new_owner()
     variables = forge.variables(owner)
@@ -144,6 +145,7 @@ def next_release(forge, tmp_path):
     return build
 
 
+@pytest.mark.exhaustive
 def test_the_receipt_waits_for_the_release_and_a_damaged_earlier_asset_does_not_stop_it(forge, next_release, tmp_path):
     options = next_release("1.0")
     assert cli_json("publish", "dist", "--only", "static-indexes", **options)["complete"] is False

@@ -137,6 +137,7 @@ def visual_studio(tmp_path_factory):
     return {"PROGRAMFILES(X86)": windows_path(folder), "VSWHERE_ANSWER": answer}
 
 
+@pytest.mark.exhaustive
 def test_a_cuda_cell_gets_ninja_and_a_toolset_that_its_toolkit_accepts(windows, visual_studio, project):
     write(project, {"release.yml": "configuration: Release\nvariants: {gpu: {accelerator: cuda}}"})
     toolsets = {"12.2": "14.29", "13.1": "14.44", "13.2": "14.51"}

@@ -31,6 +31,7 @@ def test_plain_dotnet_pack_with_relwithdebinfo_fails_with_cause_and_fix(tmp_path
     )
 
 
+@pytest.mark.exhaustive
 def test_fsharp(tmp_path):
     offline = "<configuration><packageSources><clear /></packageSources></configuration>"
     project = PROJECT.format("", '<ItemGroup><Compile Include="A.fs" /></ItemGroup>')
@@ -52,6 +53,7 @@ def test_no_attribute_and_the_two_boolean_constructor(tmp_path, attribute, expec
     assert (row.code, row.arch, row.verdict) == ("managed", "anycpu", expected)
 
 
+@pytest.mark.exhaustive
 def test_the_verdict_agrees_with_dotnets_own_reader_on_the_whole_sdk(tmp_path):
     project = PROJECT.format("<OutputType>Exe</OutputType><UseAppHost>false</UseAppHost>", "")
     write(tmp_path, {"Oracle.csproj": project, "Program.cs": (SOURCES / "oracle.cs").read_bytes()})

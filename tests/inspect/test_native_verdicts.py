@@ -212,6 +212,7 @@ def test_cpp(tmp_path, flag, expected):
     ("arch", "flags", "expected"),
     [("amd64", [], "optimized"), ("arm64", [], "optimized"), ("amd64", ["-gcflags=-N -l"], "unoptimized")],
 )
+@pytest.mark.exhaustive
 def test_go(tmp_path, arch, flags, expected):
     write(tmp_path, {"main.go": 'package main\nfunc main() { println("hello") }\n'})
     environment = os.environ | {"GOARCH": arch, "CGO_ENABLED": "0", "GOPROXY": "off", "GOFLAGS": ""}

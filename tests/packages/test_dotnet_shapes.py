@@ -96,6 +96,7 @@ def test_a_project_that_packs_its_own_runtimes_keeps_its_package(tmp_path):
     assert not list(tmp_path.glob("feed/**/*.nupkg"))
 
 
+@pytest.mark.exhaustive
 def test_cargo_builds_under_the_pipelines_configuration(tmp_path):
     need_linux("cargo")
     folder = without_cmake(tmp_path, "", CRATE).parent
@@ -106,6 +107,7 @@ def test_cargo_builds_under_the_pipelines_configuration(tmp_path):
     assert Consumer(tmp_path / "app", tmp_path / "dist", ["Tally"]).run() == "47"
 
 
+@pytest.mark.exhaustive
 def test_a_command_builds_each_variant_and_they_are_installed_side_by_side(tmp_path):
     script = """
     mkdir "$SHIPWAY_RUNTIME_ID"
@@ -129,6 +131,7 @@ variants:
     assert sorted(file.as_posix() for file in published) == ["libtallycore.so", wide]
 
 
+@pytest.mark.exhaustive
 def test_a_step_or_an_earlier_job_leaves_the_files_and_a_pattern_has_to_match(tmp_path):
     fetch = [sys.executable, "-c", "import shutil; shutil.copytree('cache', 'fetched/linux-x64')"]
     prebuilt = '  version: 1.2.0\n  prebuilt: [{runtime: [linux-x64, linux-arm64], from: "fetched/{runtime}/*.so"}]\n'

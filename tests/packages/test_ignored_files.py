@@ -59,6 +59,7 @@ def test_a_file_that_the_backend_does_not_pack_changes_nothing(tmp_path):
     assert not [name for name in members(next(tmp_path.glob("dist/*.whl"))) if "notes" in name]
 
 
+@pytest.mark.exhaustive
 def test_a_container_that_restores_the_steps_tree_sees_them_too(engine, tmp_path):
     setup = "from setuptools import *\nsetup(ext_modules=[Extension('demo', ['demo.c'])], packages=['a'])"
     project = setuptools_project(tmp_path / "project")

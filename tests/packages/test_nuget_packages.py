@@ -32,6 +32,7 @@ def errors(result):
     )
 
 
+@pytest.mark.exhaustive
 def test_a_project_with_no_python_goes_from_init_to_a_rehearsed_release(tmp_path):
     need_linux("wine")
     test = {"tests/Check/Check.csproj": csproj("<OutputType>Exe</OutputType>", TO_WRAPPER.replace("..", "../../cs"))}
@@ -116,6 +117,7 @@ smoke: {dotnet: cs/Check.cs, platform: linux-*, variant: fast}
 
 
 @pytest.mark.xdist_group("family")
+@pytest.mark.exhaustive
 class TestAFamilyOfPackages:
     def test_each_goes_up_after_what_it_depends_on(self, family):
         order = [row["file"].removesuffix(".1.2.0.nupkg") for row in family[1]["published"]]
@@ -159,6 +161,7 @@ class TestAFamilyOfPackages:
             Consumer(tmp_path / "app", family[0], ["Other.Tally", "Acme.Tally.Fast"]).dotnet("build")
 
 
+@pytest.mark.exhaustive
 def test_versioned_libraries_of_a_wheel_ship_once_under_the_imported_names(tmp_path):
     cmake = f"""{CMAKE}
 add_library(tallybase SHARED base.c)
@@ -200,12 +203,14 @@ install(TARGETS _tally DESTINATION tally)"""
     assert Consumer(tmp_path / "app", tmp_path / "dist", ["Tally"]).run() == "35"
 
 
+@pytest.mark.exhaustive
 def test_a_python_project_can_take_its_libraries_from_cmake(tmp_path):
     files = {"pyproject.toml": '[project]\nname = "tally"\nversion = "2.0rc1"', "src/tally.py": ""}
     result = build(project(tmp_path / "p", "abi: pure\ndotnet: {project: cs/Tally/Tally.csproj, cmake: .}", files))
     assert {"tally-2.0rc1-py3-none-any.whl", "Tally.2.0.0-rc.1.nupkg"} < {file["name"] for file in result["files"]}
 
 
+@pytest.mark.exhaustive
 def test_a_resolvers_name_is_noted_until_it_is_mapped(tmp_path):
     resolver = """static Tally() => NativeLibrary.SetDllImportResolver(typeof(Tally).Assembly,
         (name, assembly, path) => NativeLibrary.Load("tallycore", assembly, path));
@@ -243,6 +248,7 @@ COMPUTED = "$([System.String]::Concat('Acme', '.Tally'))"
     ],
     ids=["a private reference", "one that is not packed", "a computed id", "a nuspec of its own"],
 )
+@pytest.mark.exhaustive
 def test_what_would_not_work_stops_with_its_cause(tmp_path, properties, reference, helper, expected):
     files = HELPER | {
         "cs/Help/Help.csproj": csproj(helper),
@@ -255,6 +261,7 @@ def test_what_would_not_work_stops_with_its_cause(tmp_path, properties, referenc
 @pytest.mark.parametrize(
     ("choice", "count"), [("<IncludeSymbols>true</IncludeSymbols>", 2), ("<DebugType>embedded</DebugType>", 1)]
 )
+@pytest.mark.exhaustive
 def test_a_project_can_choose_symbols_under_release_and_compute_its_version(tmp_path, choice, count):
     computing = """<Project><PropertyGroup><Version>$([System.String]::Concat('2.0.0-', 'preview.3'))</Version>
         </PropertyGroup></Project>"""

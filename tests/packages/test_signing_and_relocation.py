@@ -98,6 +98,7 @@ def test_a_library_that_patchelf_has_changed_still_loads_when_stripped(tmp_path)
     assert "add" in run(need_linux("nm"), "--dynamic", file)
 
 
+@pytest.mark.exhaustive
 def test_repaired_dependencies_come_along_into_the_nuget_package_and_nothing_is_tested_twice(
     sample_toolchains, tmp_path
 ):

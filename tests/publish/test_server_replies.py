@@ -269,6 +269,15 @@ def test_a_reserved_nuget_id_stops_with_the_servers_words(feed, tmp_path):
         index.publish(tmp_path, [upload], destination=destination)
 
 
+def test_a_rehearsal_gives_a_feed_no_login_even_if_it_asks(feed):
+    index, _, destination = feed()
+    index.pages["index.json"] = (401, "", {})
+    destination.may_log_in = False
+    with pytest.raises(PublishError, match="401"):
+        destination.published("Demo")
+    assert ["Authorization" in request.headers for request in index.requests] == [False]
+
+
 def test_a_public_feed_is_read_without_the_key(feed, tmp_path):
     index, upload, destination = feed()
     index.publish(tmp_path, [upload], destination=destination)

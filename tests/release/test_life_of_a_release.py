@@ -34,6 +34,7 @@ def unlisting(forge):
     return unlisted
 
 
+@pytest.mark.exhaustive
 def test_a_release_an_added_python_a_nightly_and_a_yank(sample_toolchains, forge, tmp_path):
     owner, nightly_owner = forge.new_owner(), forge.new_owner()
     feed, nightly_feed = (f"{forge.url}api/packages/{name}/nuget/index.json" for name in (owner, nightly_owner))

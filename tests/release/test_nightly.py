@@ -69,6 +69,7 @@ def test_a_nightly_goes_to_its_own_place_once_for_each_revision(tmp_path, monkey
     assert not (tmp_path / "unused").exists()
 
 
+@pytest.mark.exhaustive
 def test_nuget_restores_a_nightly(sample_toolchains, tmp_path):
     text = "dotnet: {project: cs/Tally/Tally.csproj}\nci: {nightly: {nuget: {source: ../feed}}}\ntrials: []"
     file = project(tmp_path / "p", text)

@@ -138,6 +138,7 @@ def test_release_ships_no_symbols_and_fails_if_one_export_is_gone_from_one_libra
     )
 
 
+@pytest.mark.exhaustive
 def test_a_build_from_scratch_in_another_folder_gives_the_same_packages(rehearsed, tmp_path):
     folder = tmp_path / "a sécond" / "place"
     file = copy_sample(folder, "dotnet:\nsmoke: []", "RelWithDebInfo")

@@ -62,6 +62,7 @@ def test_an_accelerator_that_cannot_be_inspected_says_so(tmp_path):
     assert "cannot inspect device code for vulkan" in str(cli_json("build", file, cwd=tmp_path)["gate"]["findings"])
 
 
+@pytest.mark.exhaustive
 def test_further_processors_are_built_and_unreadable_code_stays_unknown(sample_toolchains, tmp_path):
     platforms = "[linux-i686, linux-s390x]"
     write(setuptools_project(tmp_path), {"demo.c": EXTENSION + many_functions("f", 12)})
@@ -81,6 +82,7 @@ def test_abi_none_fails_a_wheel_that_needs_one_python(tmp_path):
     assert "error[python-abi]" in cli("build", file, cwd=tmp_path, status=1).stdout
 
 
+@pytest.mark.exhaustive
 def test_the_projects_own_tests_run_on_every_machine(sample_toolchains, tmp_path):
     need_linux("wine")
     needs = '[project.optional-dependencies]\n    more = ["six"]\n    [dependency-groups]\n    tests = ["pytest"]'

@@ -23,6 +23,7 @@ IMPORT = 'N.f()); static class N { [System.Runtime.InteropServices.DllImport("f"
         ("linux-x64", "1.0.0rc1", {}, False),
     ],
 )
+@pytest.mark.exhaustive
 def test_the_gate_agrees_with_the_real_client(sample_toolchains, tmp_path, runtime_id, version, more, works):
     native = library(tmp_path / "libf.so", f"{THREE}\nint f(void) {{ return 5; }}")
     package = nupkg(tmp_path / "feed", "Demo", {f"runtimes/{runtime_id}/native/libf.so": native} | more, version)

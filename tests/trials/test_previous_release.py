@@ -63,7 +63,7 @@ def test_a_wrong_previous_release_is_refused_at_once(tmp_path, options, words):
 
 
 def test_a_grave_loss_stops_a_rehearsal_and_a_release_until_it_is_accepted(tmp_path):
-    old = pure(tmp_path / "old", {"demo/__init__.py": "", "demo/__init__.pyi": ""}, version="0.9")
+    old = pure(tmp_path / "old", {"demo/__init__.py": "", "demo/__init__.pyi": "", "demo/a.py": ""}, version="0.9")
     project = write(setuptools_project(tmp_path / "project"), {"demo/__init__.py": ""})
     write(project, {"setup.py": "import setuptools\nsetuptools.setup(packages=['demo'])"})
     file = pipeline(project, "abi: pure\nsdist: false\ntrials: []\n")
@@ -74,6 +74,7 @@ def test_a_grave_loss_stops_a_rehearsal_and_a_release_until_it_is_accepted(tmp_p
             assert "shipway accept 1.0 stubs" in cli("release", file, *options, **where, status=1).output
         assert list(index.files) == [old.name]
         cli("accept", "1.0", "stubs", "--in", file)
+        assert "demo/a.py" in cli("release", file, "--strict", **where, status=1).output
         cli("release", file, **where)
         assert len(index.files) == 2
 

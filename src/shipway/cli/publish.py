@@ -134,7 +134,7 @@ def release(given: Namespace) -> int:
     from shipway.release import flow
     from shipway.release.publishing.sending import PublishOptions
 
-    publishing = PublishOptions(overrides_in(given), given.tag, given.dry_run, given.wait)
+    publishing = PublishOptions(overrides_in(given), given.tag, given.dry_run, given.wait, strict=given.strict)
     asked = flow.ReleaseOptions(build_options(given), publishing, given.prebuilt, given.only_missing)
     loaded = load_pipeline(given.pipeline, given.nightly, given.output)
     with TaskProgress(given.verbose) as progress:

@@ -70,7 +70,7 @@ class NuGetServer(Destination):
     def _is_a_challenge(self, response: requests.Response) -> bool:
         """Return whether this reply is the first in which the feed asks for a login that shipway has."""
         asks = response.status_code in (401, 403) and same_server(response.url, self._url)
-        is_first = bool(asks and (self._password or self._key) and not self._was_challenged)
+        is_first = bool(asks and self.may_log_in and (self._password or self._key) and not self._was_challenged)
         self._was_challenged |= is_first
         return is_first
 

@@ -52,7 +52,7 @@ def findings_of(result: TrialResult) -> Iterator[Finding]:
 RULE = Rule(
     "a package does not install, import or build on a machine that is not its builder's",
     """The other rules read bytes, and know the faults that have been met before. A trial uses the package as a stranger
-    would. Only `shipway try`, `shipway build --trials` and rehearsals run trials: `shipway check` runs nothing. A
+    would. `shipway try`, `shipway build --trials` and every way to publish run trials: `shipway check` runs nothing. A
     waiver can name the failing module's path, or as its symbol the module, library or dependency that is lacking.""",
     FIXES,
     check,

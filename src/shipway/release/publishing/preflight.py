@@ -141,15 +141,20 @@ def _refuse_what_blocks(gate: Outcome, rehearsal: bool) -> None:
 
 
 def check_at_the_destinations(
-    packages: Packages, gate: Outcome, routes: Mapping[Upload, Destination], limits: dict[str, IndexLimits]
+    packages: Packages,
+    gate: Outcome,
+    routes: Mapping[Upload, Destination],
+    limits: dict[str, IndexLimits],
+    strict: bool,
 ) -> Outcome:
     """Judge the packages with what only their destinations can tell: the previous release, and who is the gallery.
 
     The pipeline's `regressions` setting says whether to compare, and whether a loss that may be meant raises
-    PublishError too.
+    PublishError too. With `strict`, it does.
     """
     release = packages.manifest.pipeline
     policy = stated_destinations(release)[0].regressions
+    policy = "refuse" if strict and policy == "warn" else policy
     if any(destination.has_gallery_rules() for destination in set(routes.values())):
         limits = limits | nuget_limits(release, gallery_rules=True)
     previous: Sequence[Artifact] = ()

@@ -36,6 +36,7 @@ class PublishOptions:
     attestations: bool = True
     skip_existing: bool = False
     """Whether a published file stands in for ours of the same name, though their bytes differ."""
+    strict: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,9 @@ class Publishing:
         preflight.check_builders(manifest, receipt.routes, self._wants_github_release and not is_loopback(api_url()))
         # The run that made the uploads has compared everything. A release that goes only to folders needs no such run.
         if Part.UPLOADS in self.asked.parts or not receipt.others:
-            gate = preflight.check_at_the_destinations(packages, gate, receipt.routes, self.destinations.limits)
+            gate = preflight.check_at_the_destinations(
+                packages, gate, receipt.routes, self.destinations.limits, self.asked.strict
+            )
         with tempfile.TemporaryDirectory(prefix="shipway-release-", ignore_cleanup_errors=True) as scratch:
             unchanged = unchanged_uploads(manifest, receipt.routes, self.asked.skip_existing)
             spared = {upload.file.name for upload in unchanged}

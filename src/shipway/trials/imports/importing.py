@@ -75,7 +75,14 @@ def import_all(
             importer.compare_with_the_previous_release()
         except NotComparedError as error:
             message = f"Its failures were not compared with the previous release: {error}."
-            imports.found.append(Observation("note", message, "name that release with --previous", cause=message))
+            imports.found.append(
+                Observation(
+                    "note",
+                    message,
+                    "make that release readable, or give it to `shipway try` with --previous",
+                    cause=message,
+                )
+            )
     imports.found = list(dict.fromkeys([*importer.observations(), *imports.found]))
     main = [imports.causes.get(step) for step in importer.contents.main_packages if step in imports.attempts]
     has_no_error = not any(seen.severity == "error" for seen in imports.found)
