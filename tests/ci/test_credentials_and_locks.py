@@ -2,9 +2,12 @@
 
 import os
 import shutil
+import sys
+from importlib.metadata import packages_distributions
 
 import pytest
 import yaml
+from packaging.utils import canonicalize_name
 
 import shipway
 from github_runner import expand, parse
@@ -188,3 +191,13 @@ def test_the_job_that_publishes_installs_only_pinned_code_and_that_is_enough(sma
 def test_a_wrong_key_under_checkout_is_named(tmp_path):
     refusal = cli("plan", pipeline(tmp_path, "ci: {checkout: {submodules: true}}"), status=2).stderr
     assert "unknown key \"submodules\". Write 'token' or 'ssh-key'" in refusal
+
+
+def test_publishing_loads_no_library_that_the_job_which_publishes_lacks():
+    script = "import sys, shipway.cli.publish, shipway.release.publishing.publish_command; print(*sys.modules)"
+    owners = packages_distributions()
+    loaded = {
+        canonicalize_name(owner) for name in run(sys.executable, "-c", script).split() for owner in owners.get(name, ())
+    }
+    assert "packaging" in loaded
+    assert loaded.isdisjoint(ONLY_FOR_BUILDING)

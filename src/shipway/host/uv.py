@@ -7,8 +7,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from uv import find_uv_bin
-
 from shipway import files
 from shipway.child_environment import child_environment, for_a_strangers_build
 from shipway.errors import BuildError
@@ -54,6 +52,9 @@ class Uv:
             self.start(["--no-python-downloads", "--no-progress", *arguments], chosen)
 
     def start(self, arguments: Command, variables: Mapping[str, str]) -> None:
+        # The job that publishes loads this module, and has no uv.
+        from uv import find_uv_bin
+
         self.log.run([find_uv_bin(), *arguments], self.folder, variables)
 
     def address_of(self, file: Path) -> str:
