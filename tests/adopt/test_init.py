@@ -13,8 +13,7 @@ def initialised(folder, *options):
     return shipway.plan(folder / "pipelines" / "release.yml")
 
 
-@pytest.mark.quick
-def test_the_samples_cuda_option_and_wrapper_are_found(tmp_path):
+def test_the_samples_cuda_option_and_wrapper_are_found(sample_toolchains, tmp_path):
     plan = initialised(shutil.copytree(ROOT / "packaging" / "sample", tmp_path / "s"), "--platform", "linux-x86_64")
     cpu, gpu = (cell for cell in plan.cells if cell.kind == "wheel")
     assert (cpu.abi, cpu.cmake["SAMPLE_CUDA"], gpu.cmake["SAMPLE_CUDA"], gpu.name) == (

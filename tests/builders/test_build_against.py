@@ -1,6 +1,9 @@
 """`build-against`, with a tiny stand-in for torch, and what shipway tells the real one."""
 
 import json
+import os
+import re
+import sys
 
 import pytest
 
@@ -12,7 +15,20 @@ from shipway.inspect.names import NameTable
 from shipway.pipeline import pytorch
 from shipway.pipeline.specifying import specify
 from shipway.rules.gate import GateOptions, judge
-from support import EXTENSION, cli, cli_json, library, members, need_linux, pipeline, pure_project, wheel, write
+from support import (
+    EXTENSION,
+    ROOT,
+    cli,
+    cli_json,
+    library,
+    members,
+    need_linux,
+    pipeline,
+    pure_project,
+    run,
+    wheel,
+    write,
+)
 
 # It imports its dependency without declaring it, as most PyTorch extensions do.
 SETUP = """
@@ -58,9 +74,12 @@ def requirements(file):
 
 
 def test_one_version_builds_is_required_and_is_tested(tmp_path):
-    file = pipeline(project(tmp_path), VARIANTS % "1.1, 1.2")
+    # The wheels have the names that a setup.py would download.
+    variants = VARIANTS.replace('local: "t{tiny.digits}"', 'local: "t{tiny}abiTRUE"\n    plain-linux-tag: true')
+    file = pipeline(project(tmp_path), variants % "1.1, 1.2")
     result = cli_json("release", file, "--dry-run", cwd=tmp_path, env={"PIP_FIND_LINKS": str(tmp_path / "usual")})
     wheels = [record for record in result["files"] if record["kind"] == "wheel"]
+    assert re.fullmatch(r"demo-1.0\+t1.1abiTRUE-cp3\d+-cp3\d+-linux_\w+.whl", wheels[0]["name"])
     assert [record["tools"]["tiny"] for record in wheels] == ["1.1.3+own", "1.2.0"]
     assert [requirements(tmp_path / "dist" / r["name"]) for r in wheels] == [["tiny==1.1.*"], ["tiny==1.2.*"]]
     assert not any("libcore" in name for name in members(tmp_path / "dist" / wheels[0]["name"]))
@@ -192,3 +211,62 @@ def test_cplusplus_symbols_need_one_minor_version(requires, library, symbol, fai
     user = binary(needs=[library], linkage={"wanted": (Wanted(None, NameTable.of([symbol])),)})
     findings = judge([wheel_facts(user, requires=requires)], GateOptions()).findings
     assert [finding.severity for finding in findings if finding.rule == "dependency-abi"] == ["error"] * fails
+
+
+@pytest.mark.quick
+def test_a_switch_that_may_be_for_the_sdist_is_a_question_and_a_download_is_switched_off(tmp_path):
+    setup = """
+    import os, setuptools
+    from torch.utils.cpp_extension import CUDAExtension, CppExtension
+    FORCE = os.getenv("DEMO_FORCE_BUILD", "FALSE") == "TRUE"
+    SKIP = os.getenv("DEMO_SKIP_CUDA_BUILD", "FALSE") == "TRUE"
+    setuptools.setup(name="demo", version="1", ext_modules=[] if SKIP else [CUDAExtension("k", ["k.cu"])])
+    """
+    cli("init", "--no-index", write(tmp_path, {"setup.py": setup, "k.cu": ""}))
+    file = tmp_path / "pipelines" / "release.yml"
+    (variant,) = shipway.load(file).release.settings.variants.values()
+    assert (variant.accelerator, variant.environment) == ("cuda", {"DEMO_FORCE_BUILD": "TRUE"})
+    assert "DEMO_SKIP_CUDA_BUILD may be only for the sdist" in file.read_text(encoding="utf-8")
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(("torch", "size"), [("2.14", "5.5 GB"), ("{version: 2.14, index: cpu}", "800.0 MB")])
+def test_a_cpu_variant_announces_the_torch_that_it_may_get(tmp_path, torch, size):
+    file = pipeline(tmp_path, f"platforms: linux-x86_64\nvariants: {{cpu: {{build-against: {{torch: {torch}}}}}}}")
+    assert f"up to {size}" in cli("plan", file).stdout
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(("own", "cells"), [("", 0), (", platforms: windows-arm64", 1)])
+def test_cuda_on_windows_for_arm_is_built_on_request(tmp_path, own, cells):
+    file = pipeline(tmp_path, f"sdist: false\nplatforms: windows-arm64\nvariants: {{gpu: {{accelerator: cuda{own}}}}}")
+    assert len(shipway.plan(file).cells) == cells
+
+
+@pytest.mark.parametrize(("gpus", "seen"), [("8.0 9.0", "True 2 (8, 0)"), ("none", "False 0 None")])
+def test_a_build_script_sees_the_variants_gpus_and_torch_sees_the_machines(tmp_path, gpus, seen):
+    cuda = "is_available = lambda: 'real'\ndevice_count = get_device_capability = None\nasked = lambda: is_available()"
+    write(tmp_path, {"torch/__init__.py": "from . import cuda", "torch/cuda/__init__.py": cuda})
+    script = """
+import gpus
+from torch import cuda
+first = cuda.get_device_capability() if cuda.is_available() else None
+print(cuda.is_available(), cuda.device_count(), first, cuda.asked())
+"""
+    variables = os.environ | {"SHIPWAY_GPUS": gpus, "PYTHONPATH": str(ROOT / "src/shipway/builders/templates")}
+    assert run(sys.executable, "-Bc", script, cwd=tmp_path, env=variables).strip() == f"{seen} real"
+
+
+def test_a_cpu_variants_build_script_finds_no_cuda_toolkit(tmp_path):
+    write(tmp_path, {"torch/__init__.py": "", "torch/utils/__init__.py": ""})
+    write(tmp_path, {"torch/utils/cpp_extension.py": "CUDA_HOME = 'here'"})
+    script = """
+import gpus, shutil, subprocess, sys
+from torch.utils.cpp_extension import CUDA_HOME
+try:
+    subprocess.call(["nvcc"])
+except FileNotFoundError as error:
+    print(CUDA_HOME, shutil.which("nvcc"), bool(shutil.which(sys.executable)), error.strerror)
+"""
+    variables = os.environ | {"SHIPWAY_GPUS": "none", "PYTHONPATH": str(ROOT / "src/shipway/builders/templates")}
+    assert run(sys.executable, "-Bc", script, cwd=tmp_path, env=variables).startswith("None None True This variant")

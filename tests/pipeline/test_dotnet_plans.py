@@ -1,15 +1,21 @@
+import re
+from importlib import import_module
+
 import pytest
 import yaml
 
 import shipway
-from dotnet_projects import csproj, project, wrapper
+from dotnet_projects import csproj, project
 from shipway.ci import matrix
 from shipway.errors import PipelineError
-from shipway.pipeline.msbuild import Evaluation
+from shipway.pipeline.msbuild import ProjectFiles
+from shipway.pipeline.rule_ids import RULE_IDS
 from shipway.release.manifest import StoredPlan
+from shipway.rules.dotnet_advice import for_dotnet
 from support import cli, write
 
 pytestmark = pytest.mark.quick
+FOR_PYTHON_ALONE = ("python-abi", "platform-floor", "index-ready")
 PLAIN = "dotnet: {project: cs/Tally/Tally.csproj}\n"
 
 
@@ -18,8 +24,12 @@ PLAIN = "dotnet: {project: cs/Tally/Tally.csproj}\n"
     [
         ("<A>$(Outer).$(MSBuildProjectName)</A>", "top.P"),
         ("<A>1</A><a Condition=\"'$(Configuration)' == 'release'\">2</a>", "2"),
-        ("<A>1</A><A Condition=\"'$(Unset)' != '' Or '$(Outer)|x' == 'y|x'\">2</A>", "1"),
-        ("<A Condition=\"Exists('P.csproj') And '$(A)' == ''\">2</A>", "2"),
+        ("<A>1</A><A Condition=\"'$(Unset)' != '' Or '$(Outer)|x' == 'y|x'\">2</A>", None),
+        ("<A>1</A><A Condition=\"'$(Unset)' != ''\">2</A>", "1"),
+        ("</PropertyGroup><Import Project='../Other.props' /><PropertyGroup>", "other"),
+        ("</PropertyGroup><Import Project='../Other.props' Condition='$(Outer.Length)' /><PropertyGroup>", None),
+        ("</PropertyGroup><Choose><PropertyGroup><A>1</A></PropertyGroup></Choose><PropertyGroup>", None),
+        ("<A Condition=\"Exists('P.csproj') And '$(A)' == ''\">2</A>", None),
         ("<A>1</A><A Condition=\"$(Outer.StartsWith('t'))\">2</A>", None),
         ("<A>$([System.DateTime]::Now)</A>", None),
         ("<Configuration>Debug</Configuration><A>$(Configuration)</A>", "Release"),
@@ -27,13 +37,14 @@ PLAIN = "dotnet: {project: cs/Tally/Tally.csproj}\n"
     ],
 )
 def test_what_can_be_known_of_a_property(tmp_path, body, expected):
-    above = "$([MSBuild]::GetPathOfFileAbove('Directory.Build.props', '$(MSBuildThisFileDirectory)../'))"
+    above = "$(MSBuildThisFileDirectory)../Directory.Build.props"
     files = {
         "Directory.Build.props": "<Project><PropertyGroup><Outer>top</Outer></PropertyGroup></Project>",
         "src/Directory.Build.props": f'<Project><Import Project="{above}" /></Project>'.encode("utf-16"),
+        "src/Other.props": "<Project><PropertyGroup><A>other</A></PropertyGroup></Project>",
         "src/P/P.csproj": csproj(body),
     }
-    assert Evaluation(write(tmp_path, files) / "src/P/P.csproj", {"Configuration": "Release"}).get("a") == expected
+    assert ProjectFiles(write(tmp_path, files) / "src/P/P.csproj", {"Configuration": "Release"}).get("a") == expected
 
 
 def test_a_project_with_no_python_has_only_libraries_and_nuget_packages(tmp_path):
@@ -86,6 +97,9 @@ def test_mistakes_are_named(tmp_path, text, expected):
         ("cmake: ., command: make", 'only one of "cmake", "cargo" and "command"'),
         ("cargo: rust", "Cargo.toml is not a file"),
         ("layout: one", "layout"),
+        ("place: bin, layout: separate", "the projects pack by themselves"),
+        ("place: ../bin", "a path inside the project"),
+        ("loads-from: $(Evil)", "a folder such as"),
         ("version: tags", 'or "tag"'),
     ],
 )
@@ -115,26 +129,40 @@ ci: {install: ., lock: false, before: [{run: ./download.sh}]}
     assert "--smoke-results" in texts["collect"]
 
 
-@pytest.mark.parametrize(
-    ("code", "items", "words"),
-    [
-        (
-            '[DllImport("libc")] static extern nint dlsym(nint h, string n);',
-            "",
-            "QUESTION: where do its libraries come",
-        ),
-        (
-            '[DllImport("__Internal")] extern int a(); [DllImport("cudart")] extern int b();',
-            "",
-            "libraries (tallycore)",
-        ),
-        ("", '<PackageReference Include="libtallycore" Version="1" />', "come from the package libtallycore"),
-    ],
-)
-def test_init_says_what_it_knows_of_libraries_that_the_repository_lacks(tmp_path, code, items, words):
-    source = wrapper(more=code) if "dlsym" not in code else code
-    files = {"Tally/Tally.csproj": csproj(items=items), "Tally/Tally.cs": source}
-    cli("init", write(tmp_path, files))
-    file = tmp_path / "pipelines" / "release.yml"
-    assert words in file.read_text(encoding="utf-8")
-    assert [cell.name for cell in shipway.plan(file).cells] == ["Tally"]
+def test_placed_libraries_reach_every_project_and_no_id_changes(tmp_path):
+    settings = """
+platforms: [linux-x86_64, windows-x86_64]
+variants: {cpu: {}, gpu: {accelerator: cuda, platforms: linux-x86_64}}
+dotnet:
+  project: cs/Tally/Tally.csproj
+  projects: cs/Runtime/Tally.Runtime.csproj
+  place: [{variant: cpu, to: "bin/{runtime}"}, {variant: gpu, to: bin/cuda}]
+"""
+    cells = shipway.plan(project(tmp_path, settings, {"cs/Runtime/Tally.Runtime.csproj": csproj()})).cells
+    built = {cell.id for cell in cells if cell.kind == "libraries"}
+    assert len(built) == 3
+    assert {cell.name: built <= set(cell.needs) for cell in cells if cell.kind == "nuget"} == {
+        "Tally": True,
+        "Tally.Runtime": True,
+    }
+
+
+def test_one_tag_releases_two_packagings_but_never_one_package_twice(tmp_path):
+    full = """<PackageId Condition="'$(BuildType)' == 'Full'">Tally.Full</PackageId>"""
+    settings = "platforms: linux-x86_64\ndotnet: {project: cs/Tally/Tally.csproj, layout: single}\n"
+    settings += "ci: {install: ., lock: false, tags: '*'}"
+    others = {
+        "full.yml": "extends: release.yml\ndotnet: {properties: {BuildType: Full}}",
+        "same.yml": "extends: release.yml",
+    }
+    file = project(tmp_path, settings, others | {"cs/Tally/Tally.csproj": csproj(full)})
+    cli("ci", file, "--provider", "github")
+    cli("ci", tmp_path / "full.yml", "--provider", "github")
+    assert "would publish both" in cli("ci", tmp_path / "same.yml", "--provider", "github", status=2).stderr
+
+
+@pytest.mark.parametrize("rule", [name for name in RULE_IDS if name not in FOR_PYTHON_ALONE])
+def test_advice_for_a_nuget_package_names_no_tool_of_python(rule):
+    fixes = import_module(f"shipway.rules.{rule.replace('-', '_')}").RULE.fixes
+    own = [for_dotnet(fix) for case, fix in fixes.items() if case != "setuptools"]
+    assert not re.search("auditwheel|delocate|delvewheel|setuptools|Python's", str(own))

@@ -12,6 +12,7 @@ from shipway.pipeline import pytorch
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.project import NO_PYTHON, PROJECT_FILES, has_python_package, supported_pythons
 from shipway.pipeline.project_files import lookup, read_toml
+from shipway.sources.history import tags_of, top_folder
 from shipway.sources.listing import source_files
 
 _PYTHONS = [f"3.{minor}" for minor in range(9, 15)]
@@ -40,7 +41,7 @@ class ProjectClues:
         self._backend = backend
         names = sorted(file.relative_to(folder).as_posix() for file in source_files(folder) if file.is_file())
         self._files = [name for name in names if not _NOT_THE_PRODUCT.search(name)]
-        self.dotnet = DotnetClues(folder, self._files)
+        self.dotnet = DotnetClues(folder, self._files, list(filter(_NOT_THE_PRODUCT.search, names)))
 
     def _text(self, *suffixes: str, under: str = "") -> bytes:
         """Return the joined contents of the project's files that end in one of `suffixes` and start with `under`."""
@@ -108,6 +109,12 @@ class ProjectClues:
         if not pytorch.BUILDS_AN_EXTENSION.search(self._text("setup.py", "CMakeLists.txt")):
             return None
         return find_switch_in_setup(self._text("setup.py").decode(errors="replace"))
+
+    def tags(self) -> str | None:
+        """Return the pattern of the newest git tag that ends in a version, such as "v*", or None if there is none."""
+        tags = tags_of(self._folder, "--sort=-creatordate") if top_folder(self._folder) else []
+        named = (re.fullmatch(r"([\w./-]*?)\d+(\.\d+)+([-.+]?[A-Za-z][\w.-]*)?", tag) for tag in tags)
+        return next((f"{found[1]}*" for found in named if found), None)
 
     def cmake_folder(self) -> str | None:
         """Return the outermost folder whose CMakeLists.txt calls project(), or None if there is none."""

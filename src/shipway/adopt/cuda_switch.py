@@ -61,5 +61,13 @@ def find_switch_in_setup(setup: str) -> Switch:
         names = sorted((name for name in read if re.fullmatch(pattern, name)), key=len)
         return {name: read[name] for name in names[:1]}
 
+    # A setup.py that can download a finished wheel has to be told to compile.
+    always = shortest(r"\w*FORCE_BUILD")
     cpu = shortest(r"\w*((ONLY|FORCE)_CPU|CPU_ONLY|(NO|DISABLE|WITHOUT|SKIP)_CUDA)\w*")
-    return Switch(cpu, shortest(r"(\w*_)?(FORCE|WITH|USE|BUILD|ENABLE)_CUDA(_EXT\w*)?"))
+    gpu = shortest(r"(\w*_)?(FORCE|WITH|USE|BUILD|ENABLE)_CUDA(_EXT\w*)?")
+    if re.search(r"\bCUDAExtension\s*\(", setup) and not re.search(
+        r"\b(Cpp)?Extension(\s*\(|\s+if\b)|(=|else)\s*\S*CppExtension", setup
+    ):
+        switch = f"{min(cpu)} may be only for the sdist" if cpu else "no switch that leaves the CUDA code out was found"
+        return Switch({}, gpu | always, f"setup.py declares no extension for the CPU, and {switch}")
+    return Switch(cpu | always, gpu | always)

@@ -1,78 +1,141 @@
-"""What a repository's files say about its .NET wrapper, and about where that gets its native libraries."""
+"""What a repository says about its .NET wrapper, and about where that gets its native libraries."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from shipway.adopt.dotnet_projects import evaluate_all, is_packable, packed_files
+from shipway.builders.msbuild import Evaluation
 from shipway.packages.nuget.libraries import stem
 from shipway.pipeline.accelerators import is_accelerators_import
-from shipway.pipeline.dotnet import PROJECT_SUFFIXES, packs_libraries, references, stated_version
+from shipway.pipeline.dotnet import PROJECT_SUFFIXES, package_id, stated_version
 from shipway.pipeline.fields import RUNTIME_ID
-from shipway.pipeline.msbuild import Evaluation
+from shipway.pipeline.msbuild import ProjectFiles
 from shipway.pipeline.project_files import lookup, read_toml
+from shipway.pipeline.runtime_ids import platforms_for
 from shipway.rules.system_libraries import is_system_import
 
 _IMPORT = re.compile(rb"""(?:DllImport|LibraryImport)\s*\(\s*(?:dllName:\s*)?(?:@?"([^"]+)"|(?:\w+\.)*(\w+))""")
 _CONSTANT = re.compile(rb"""\bstring\s+(\w+)\s*=\s*@?"([^"]+)\"""")
-_LOOKS_UP = re.compile(rb"\b(dlsym|GetProcAddress|(Try)?GetExport)\s*\(")
-_IS_NO_LIBRARY = re.compile(rb"<OutputType>\s*(Win)?Exe|Test\.Sdk|<IsPackable>\s*false|Sdk\.Web")
+_LOADS = re.compile(rb"\b(dlopen|LoadLibrary\w*|NativeLibrary\.(Try)?Load)\s*\(")
 _SHARED_LIBRARY = re.compile(r".+\.(dll|dylib|so(\.\d+)*)")
 
 
-@dataclass(frozen=True)
-class Wrapper:
-    """A .NET library project that calls native code, with the native libraries that it imports."""
-
-    project: str
-    libraries: list[str]
-    users: list[str]
-    """The .NET library projects that refer to the wrapper, directly or not."""
-    other_wrappers: list[str]
-    """The .NET library projects that call native code too, and that would not be packed."""
-
-
 class DotnetClues:
-    """Guesses about a repository's .NET wrapper and its native libraries, made from its project and source files."""
+    """What MSBuild and the source files say about a repository's .NET wrapper and its native libraries."""
 
-    def __init__(self, folder: Path, files: list[str]) -> None:
+    def __init__(self, folder: Path, files: list[str], tests: list[str]) -> None:
+        """Take the names of the product's own `files`, and of its `tests`, examples and the like."""
         self._folder = folder
         self._files = files
-        self._projects = [name for name in files if name.endswith(PROJECT_SUFFIXES)]
-        self._libraries = [name for name in self._projects if not _IS_NO_LIBRARY.search((folder / name).read_bytes())]
+        self._tests = tests
 
     @cached_property
-    def wrapper(self) -> Wrapper | None:
-        """Return the .NET library project with the most P/Invokes, or None if no project calls native code."""
-        imports = {name: found for name in self._libraries if (found := self._imports_of(name))}
+    def _evaluated(self) -> dict[str, Evaluation]:
+        return evaluate_all(self._folder, self._project_files) if self._project_files else {}
+
+    @cached_property
+    def _project_files(self) -> tuple[str, ...]:
+        """Return the project files, or none if no code calls a native library, so that no SDK is needed then."""
+        code = ((self._folder / name).read_bytes() for name in self._files if name.endswith((".cs", ".fs")))
+        calls = any(_IMPORT.search(text) or _LOADS.search(text) for text in code)
+        return tuple(name for name in self._files if calls and name.endswith(PROJECT_SUFFIXES))
+
+    @cached_property
+    def _packable(self) -> dict[str, Evaluation]:
+        products = (name for name in self._evaluated if not re.match(r"Test[A-Z]", PurePosixPath(name).name))
+        return {name: self._evaluated[name] for name in products if is_packable(self._evaluated[name])}
+
+    @property
+    def unread(self) -> list[str]:
+        """Return the project files that MSBuild cannot evaluate here, as when their SDK has to be downloaded."""
+        return [name for name in self._project_files if name not in self._evaluated]
+
+    @cached_property
+    def wrapper(self) -> str | None:
+        """Return the packable project that calls native code, or None. Of several, one that needs no other is taken."""
+        imports = {name: self._imports_of(name).total() for name in self._packable}
         # Some wrappers load their library themselves, and look each function up.
-        imports = imports or {name: Counter() for name in self._libraries if _LOOKS_UP.search(self._text_of(name))}
-        if not imports:
-            return None
-        name = max(imports, key=lambda name: imports[name].total())
-        products = (other for other in self._libraries if not re.match(r"Test[A-Z]", PurePosixPath(other).name))
-        users = [other for other in products if other != name and name in self._closure(other)]
-        packed = {project for user in (name, *users) for project in self._closure(user)}
-        return Wrapper(name, sorted(imports[name]), users, [other for other in imports if other not in packed])
+        calling = [name for name in imports if imports[name]] or [n for n in imports if _LOADS.search(self._text_of(n))]
+        files = {(self._folder / name).resolve() for name in calling}
+        return max(calling, key=lambda n: (files.isdisjoint(self._packable[n].references), imports[n]), default=None)
+
+    @cached_property
+    def libraries(self) -> list[str]:
+        """Return the native libraries that the packable projects import."""
+        return sorted({library for name in self._packable for library in self._imports_of(name)})
+
+    @property
+    def has_own_loader(self) -> bool:
+        return any(_LOADS.search(self._text_of(name)) for name in self._packable)
 
     @property
     def states_a_version(self) -> bool:
-        return self.wrapper is not None and stated_version(self._evaluated(self.wrapper.project)) != ""
+        return stated_version(self._plain(str(self.wrapper))) != ""
+
+    @property
+    def name(self) -> str:
+        """Return the wrapper's package id."""
+        return self._packable[str(self.wrapper)].properties["PackageId"]
+
+    @property
+    def states_its_name(self) -> bool:
+        """Return whether a plan can read the wrapper's id from its files."""
+        return self.name == package_id(self._plain(str(self.wrapper)))
+
+    @cached_property
+    def unrelated(self) -> list[str]:
+        """Return the packable projects that have no tie to another project, nor to any native library."""
+        needed = {file for project in self._packable.values() for file in project.references}
+        alone = (n for n, p in self._packable.items() if not (p.references or (self._folder / n).resolve() in needed))
+        return [n for n in alone if n != self.wrapper and not (self._imports_of(n) or self._packs_libraries(n))]
+
+    def other_projects(self) -> Iterator[str | dict[str, str]]:
+        """Yield the entry for each further packable project, with its id and version where a plan cannot read them."""
+        shared = ("1.0.0", self._packable[str(self.wrapper)].properties["PackageVersion"])
+        for name in (name for name in self._packable if name not in (self.wrapper, *self.unrelated)):
+            own_id, version = (self._packable[name].properties[key] for key in ("PackageId", "PackageVersion"))
+            stated = {"name": own_id} if own_id != package_id(self._plain(name)) else {}
+            stated |= {"version": version} if version not in (*shared, stated_version(self._plain(name))) else {}
+            yield {"project": name, **stated} if stated else name
 
     def packs_its_libraries(self) -> bool:
-        """Return whether one of the projects to be packed already puts native libraries under runtimes/."""
-        names = (self.wrapper.project, *self.wrapper.users) if self.wrapper else ()
-        return any(packs_libraries(self._evaluated(project)) for name in names for project in self._closure(name))
+        return any(map(self._packs_libraries, self._packable))
+
+    def _packs_libraries(self, name: str) -> bool:
+        """Return whether a project packs native libraries by itself, or packs from a nuspec file of its own."""
+        project = self._packable[name]
+        names_one = any(_SHARED_LIBRARY.fullmatch(file.name) for file in packed_files(project))
+        # MSBuild lists no item for a pattern that matches no file yet.
+        return names_one or bool(project.properties["NuspecFile"]) or self._plain(name).packs_libraries()
+
+    def places(self) -> list[str | dict[str, str]]:
+        """Return the entries of `dotnet.place` for the libraries that the projects pack and the repository lacks."""
+        folders: dict[str, list[str]] = {}
+        for file, place in (entry for project in self._packable.values() for entry in packed_files(project).items()):
+            if _SHARED_LIBRARY.fullmatch(file.name) and not file.exists() and file.is_relative_to(self._folder):
+                folder = file.parent.relative_to(self._folder).as_posix()
+                runtime_id = next((part for part in place.split("/") if re.fullmatch(RUNTIME_ID, part)), "?")
+                folders.setdefault(folder.replace(runtime_id, "{runtime}"), []).append(runtime_id)
+        if len(folders) == 1:
+            return [*folders]
+        pairs = ((p.name, folder) for folder, ids in folders.items() for name in ids for p in platforms_for(name))
+        return [{"platform": platform, "to": folder} for platform, folder in dict.fromkeys(pairs)]
 
     def package_with_its_libraries(self) -> str | None:
         """Return the id of a NuGet package that the wrapper refers to and that is named like a library it imports."""
-        if self.wrapper is None:
-            return None
-        packages = (item.include for item in self._evaluated(self.wrapper.project).items("PackageReference"))
-        return next((name for name in packages if stem(name.lower()) in map(str.lower, self.wrapper.libraries)), None)
+        packages = self._packable[str(self.wrapper)].packages
+        return next((name for name in packages if stem(name) in map(str.lower, self.libraries)), None)
+
+    def smoke_test(self) -> str | None:
+        """Return a test project that refers to the wrapper, or else a C# program that is named for smoke tests."""
+        wrapper = PurePosixPath(str(self.wrapper)).name.encode()
+        texts = {name: (self._folder / name).read_bytes() for name in self._tests if name.endswith(PROJECT_SUFFIXES)}
+        projects = (name for name, text in texts.items() if wrapper in text and b"Test.Sdk" in text)
+        programs = (name for name in self._files if name.endswith(".cs") and "smoke" in name.lower())
+        return next(projects, next(programs, None))
 
     def committed(self) -> dict[str, list[str]]:
         """Find the wrapper's prebuilt native libraries in the repository, in folders named after runtime ids.
@@ -83,8 +146,8 @@ class DotnetClues:
         taken = set()
         for file in map(PurePosixPath, self._files):
             runtime_id = next((part for part in reversed(file.parts[:-1]) if re.fullmatch(RUNTIME_ID, part)), None)
-            is_imported = self.wrapper and stem(file.name) in self.wrapper.libraries
-            if runtime_id and runtime_id not in taken and is_imported and _SHARED_LIBRARY.fullmatch(file.name):
+            is_imported = stem(file.name) in self.libraries and _SHARED_LIBRARY.fullmatch(file.name)
+            if runtime_id and runtime_id not in taken and is_imported:
                 taken.add(runtime_id)
                 parts = ("{runtime}" if part == runtime_id else part for part in file.parent.parts)
                 patterns.setdefault("/".join([*parts, "*"]), []).append(runtime_id)
@@ -98,27 +161,10 @@ class DotnetClues:
             if "cdylib" in str(lookup(manifest, "lib", "crate-type")):
                 library = lookup(manifest, "lib", "name") or lookup(manifest, "package", "name")
                 crates[PurePosixPath(name).parent.as_posix()] = str(library).replace("-", "_")
-        imported = self.wrapper.libraries if self.wrapper else []
-        return min(crates, key=lambda folder: crates[folder] not in imported, default=None)
+        return min(crates, key=lambda folder: crates[folder] not in self.libraries, default=None)
 
-    def _evaluated(self, name: str) -> Evaluation:
-        return Evaluation(self._folder / name, {"Configuration": "Release"})
-
-    def _closure(self, name: str) -> list[str]:
-        """Return a project, and all the repository's projects that it refers to, directly or not."""
-        found = [name]
-        for known in found:
-            found += [other for other in self._references[known] if other not in found]
-        return found
-
-    @cached_property
-    def _references(self) -> dict[str, list[str]]:
-        """Map each project file to the repository's projects that it refers to directly."""
-        names = {(self._folder / name).resolve(): name for name in self._projects}
-        return {
-            name: [names[file] for file, _ in references(self._evaluated(name)) if file in names]
-            for name in self._projects
-        }
+    def _plain(self, name: str) -> ProjectFiles:
+        return ProjectFiles(self._folder / name, {"Configuration": "Release"})
 
     def _imports_of(self, project: str) -> Counter[str]:
         """Count a project's P/Invokes by library, without those of the system and of a GPU's runtime."""
@@ -136,20 +182,10 @@ class DotnetClues:
         return own
 
     def _text_of(self, project: str) -> bytes:
-        """Return the joined contents of a project's C# and F# source files."""
-        return b"\n".join((self._folder / name).read_bytes() for name in self._code_of(project))
-
-    def _code_of(self, project: str) -> Iterator[str]:
-        """Yield the paths of a project's C# and F# source files.
-
-        A file belongs to the project if a Compile item names it, or if the nearest project folder above it is this
-        project's.
-        """
-        folders = {PurePosixPath(name).parent for name in self._projects}
-        evaluated = self._evaluated(project)
-        linked = [str(evaluated.path(item.include)) for item in evaluated.items("Compile")]
-        for name in (name for name in self._files if name.endswith((".cs", ".fs"))):
-            nearest = next(filter(folders.__contains__, PurePosixPath(name).parents), None)
-            is_linked = any(fnmatchcase(str(self._folder / name), pattern) for pattern in linked)
-            if is_linked or nearest == PurePosixPath(project).parent:
-                yield name
+        """Return the joined contents of a project's source files."""
+        project_file = self._folder / project
+        compiled = [Path(item["FullPath"]) for item in self._evaluated[project].items["Compile"]]
+        # A project for several frameworks lists its files only in the build for each.
+        files = compiled or [self._folder / name for name in self._files if name.endswith(".cs")]
+        own = (file for file in files if compiled or file.is_relative_to(project_file.parent))
+        return b"\n".join(file.read_bytes() for file in own if file.is_file())

@@ -8,6 +8,7 @@ from typing import Any
 
 import jinja2
 
+from shipway import files
 from shipway.adopt.cibuildwheel_settings import CibuildwheelSettings
 from shipway.adopt.clues import USUAL_PLATFORMS, ProjectClues
 from shipway.adopt.last_release import PublishedWheel, last_release
@@ -29,7 +30,10 @@ from shipway.pipeline.yaml_text import quoted
 from shipway.sources.listing import repository_of
 from shipway.sources.staging import read_sources
 from shipway.terminal import printable, say
-from shipway.wording import plural
+from shipway.wording import plural, some
+
+# MSBuild leaves a folder whose name starts with a dot out of the projects around it.
+_SMOKE_PROGRAM = ".smoke/Program.cs"
 
 
 def write_pipeline(
@@ -74,18 +78,21 @@ def _render(root: Path, platforms: Sequence[str], install: str | None, use_index
     every_python = wheels.pythons if wheels else clues.pythons()
     every_platform = wheels.platforms if wheels else list(USUAL_PLATFORMS)
     left = [printable(line) for line in settings.left]
+    left += [] if clues.dotnet.wrapper else [printable(line) for line in _unread(clues)]
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("shipway.adopt"), trim_blocks=True, keep_trailing_newline=True
     )
     templates.filters |= {"text": _in_yaml, "texts": lambda values: _in_yaml(list(values))}
     templates.filters["variables"] = lambda values: f"{{{', '.join(map(': '.join, values.items()))}}}"
+    smoke = _dotnet_smoke_test(folder, clues) if clues.dotnet.wrapper and clues.dotnet.has_own_loader else None
     text = templates.get_template("release.yml").render(
         project=project,
         subfolder=folder.relative_to(root).as_posix() if folder != root else None,
         has_python=has_python,
         is_pure=was_pure or (clues.is_pure() and not any(wheel.platform in PLATFORMS for wheel in published)),
         has_pure=has_pure,
-        libraries_from="wheels" if has_python else _source_of_libraries(clues),
+        libraries_from=_source_of_libraries(clues, project.backend) if clues.dotnet.wrapper else "wheels",
+        smoke=smoke,
         stated_name=stated_name,
         clues=clues,
         pythons=every_python if wheels else [running] if running in every_python else every_python[-1:],
@@ -127,23 +134,42 @@ def _read_dotnet_project(folder: Path) -> Project:
     """Return the Project for a folder with a .NET wrapper and no Python package, or raise UsageError if it has none."""
     clues = ProjectClues(folder, NO_PYTHON)
     if (wrapper := clues.dotnet.wrapper) is None:
-        raise UsageError(f"{folder} holds no pyproject.toml or setup.py, and no .NET library that calls native code")
-    return project_without_python(folder, Dotnet(project=wrapper.project, cmake=clues.cmake_folder()))
+        cause = f"{folder} holds no pyproject.toml or setup.py, and no .NET library that calls native code"
+        raise UsageError(". ".join([cause, *_unread(clues)]))
+    return project_without_python(folder, Dotnet(project=wrapper, name=clues.dotnet.name, cmake=clues.cmake_folder()))
 
 
-def _source_of_libraries(clues: ProjectClues) -> str:
-    """Return a word, such as "cmake" or "prebuilt", for where a .NET wrapper without Python gets its native libraries.
+def _unread(clues: ProjectClues) -> list[str]:
+    """Return a message if there are .NET projects that MSBuild could not evaluate."""
+    names = clues.dotnet.unread
+    return [f"MSBuild could not evaluate {some(names)}. Is there a .NET SDK, and does it restore?"] if names else []
+
+
+def _source_of_libraries(clues: ProjectClues, backend: str) -> str:
+    """Return a word, such as "cmake" or "prebuilt", for where a .NET wrapper gets its native libraries.
 
     The way that the project already ships them is preferred.
     """
+    dotnet = clues.dotnet
+    built_by = "cargo" if dotnet.cargo_folder() and clues.cmake_folder() != "." else clues.cmake_folder() and "cmake"
+    if dotnet.packs_its_libraries():
+        return built_by if built_by and dotnet.places() else "project"
     found = {
-        "project": clues.dotnet.packs_its_libraries(),
-        "package": clues.dotnet.package_with_its_libraries(),
-        "cmake": clues.cmake_folder() == ".",
-        "prebuilt": clues.dotnet.committed(),
-        "cargo": clues.dotnet.cargo_folder(),
+        "package": dotnet.package_with_its_libraries(),
+        # Another backend's wheel need not hold what CMake or cargo builds beside it.
+        "wheels": backend in ("scikit-build-core", "meson-python") or (backend != NO_PYTHON and not built_by),
+        "prebuilt": dotnet.committed() and clues.cmake_folder() != ".",
     }
-    return next((name for name, clue in found.items() if clue), "cmake" if clues.cmake_folder() else "unknown")
+    return next((name for name, clue in found.items() if clue), built_by or "unknown")
+
+
+def _dotnet_smoke_test(folder: Path, clues: ProjectClues) -> str:
+    """Return the project's own test of its wrapper, or else write a program for the user to complete."""
+    if found := clues.dotnet.smoke_test():
+        return found
+    if not (folder / _SMOKE_PROGRAM).exists():
+        files.copy(Path(__file__).with_name("templates") / "Program.cs", folder / _SMOKE_PROGRAM)
+    return _SMOKE_PROGRAM
 
 
 def _computed_name(folder: Path) -> str:

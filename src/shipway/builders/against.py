@@ -133,6 +133,9 @@ def stand_in_wheels(spec: BuildSpec, folder: Path) -> list[Path]:
             f"{stem}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {pin.name}\nVersion: {version}\n",
             f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         }
+        if pin.name == pytorch.NAME:
+            members["shipway_gpus.pth"] = "import shipway_gpus\n"
+            members["shipway_gpus.py"] = (Path(__file__).with_name("templates") / "gpus.py").read_text(encoding="utf-8")
         wheels.append(folder / f"{stem}-py3-none-any.whl")
         with zipfile.ZipFile(wheels[-1], "w") as archive:
             record = "".join(f"{name},,\n" for name in (*members, f"{stem}.dist-info/RECORD"))
@@ -159,7 +162,7 @@ def verify_versions(job: Job) -> None:
 def disk_needed(release: Release, cells: Iterable[Cell]) -> str | None:
     """Return a message about the disk space that these cells' torch installations need, or None if they need none."""
     sizes = {
-        (pin, cell.platform, cell.python): pytorch.disk_needed(cell.accelerator is not None)
+        (pin, cell.platform, cell.python): pytorch.disk_needed(pin, cell)
         for cell in cells
         if cell.traits.is_installed_by_pip
         for pin in release.built_against(cell.variant)
@@ -168,7 +171,12 @@ def disk_needed(release: Release, cells: Iterable[Cell]) -> str | None:
     if not sizes:
         return None
     needed = f"{plural(len(sizes), 'installation')} of torch, of up to {format_size(sum(sizes.values()))} in all"
-    return f"These cells need {needed}. The cache's disk has {format_size(_free_bytes())} free."
+    advice = (
+        ""
+        if all(pin.index for pin, _, _ in sizes)
+        else ' Without an "index", even a CPU variant can get torch with CUDA.'
+    )
+    return f"These cells need {needed}.{advice} The cache's disk has {format_size(_free_bytes())} free."
 
 
 def _free_bytes() -> int:
@@ -177,8 +185,8 @@ def _free_bytes() -> int:
 
 def _refuse_a_full_disk(pins: Iterable[Pin], cell: Cell) -> None:
     """Raise MissingToolError if torch is among the pins and the cache's disk has too little room for it."""
-    needed = pytorch.disk_needed(cell.accelerator is not None)
-    if any(pin.name == pytorch.NAME for pin in pins) and (free := _free_bytes()) < needed:
+    needed = sum(pytorch.disk_needed(pin, cell) for pin in pins if pin.name == pytorch.NAME)
+    if (free := _free_bytes()) < needed:
         raise MissingToolError(
             f"torch needs about {format_size(needed)}, and the cache's disk has {format_size(free)} free. "
             "Run `shipway cache clean`, or set SHIPWAY_CACHE_DIR to a folder on a larger disk"

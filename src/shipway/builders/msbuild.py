@@ -2,9 +2,11 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 from shipway.builders.job import BuildRequest, Job
@@ -16,6 +18,29 @@ from shipway.pipeline.spec import Toolchain
 
 Group = tuple[str, Sequence[tuple[str, Mapping[str, str], str | None]]]
 """An MSBuild group: its tag, PropertyGroup or ItemGroup, and the name, attributes and text of each element in it."""
+
+
+class Evaluation(NamedTuple):
+    """MSBuild's own answer about a project."""
+
+    properties: dict[str, str]
+    items: dict[str, list[dict[str, str]]]
+    """The metadata of each item, by the kind of item."""
+
+    @property
+    def references(self) -> list[Path]:
+        """Return the files of the referenced projects whose assemblies are used."""
+        used = (i for i in self.items["ProjectReference"] if i.get("ReferenceOutputAssembly", "").lower() != "false")
+        return [Path(item["FullPath"]).resolve() for item in used]
+
+    @property
+    def packages(self) -> list[str]:
+        """Return the ids of the referenced packages, in lower case."""
+        return [item["Identity"].lower() for item in self.items["PackageReference"]]
+
+    @property
+    def is_test(self) -> bool:
+        return "microsoft.net.test.sdk" in self.packages or self.properties["IsTestProject"].lower() == "true"
 
 
 def literal(text: str) -> str:
@@ -78,16 +103,19 @@ def run_dotnet(
 def ask(job: Job, project: str, names: Sequence[str], arguments: Sequence[str] = ()) -> dict[str, str]:
     """Run MSBuild on a staged project file, and return the values of the named properties."""
     dotnet = job.release.settings.dotnet
-    # With a single name, the answer would not be JSON.
-    question = [
-        f"-getProperty:{','.join([*names, 'MSBuildProjectName'])}",
-        f"-getResultOutputFile:{job.work / 'answer'}",
-    ]
-    configuration = literal((dotnet and dotnet.configuration) or "Release")
-    (job.work / "answer").unlink(missing_ok=True)
-    run(job, "msbuild", project, [*question, f"-p:Configuration={configuration}", *arguments])
-    answer: dict[str, str] = json.loads((job.work / "answer").read_bytes())["Properties"]
-    return answer
+    configuration = f"-p:Configuration={literal((dotnet and dotnet.configuration) or 'Release')}"
+    return evaluate(lambda words: run(job, "msbuild", project, [*words, configuration, *arguments]), names).properties
+
+
+def evaluate(msbuild: Callable[[list[str]], object], names: Sequence[str], kinds: Sequence[str] = ()) -> Evaluation:
+    """Return the named properties and kinds of item. `msbuild` runs MSBuild on the project, with given options."""
+    with tempfile.TemporaryDirectory(prefix="shipway-msbuild-") as scratch:
+        file = Path(scratch, "answer")
+        # With a single name, the answer would not be JSON.
+        question = [f"-getProperty:{','.join([*names, 'MSBuildProjectName'])}", *(f"-getItem:{kind}" for kind in kinds)]
+        msbuild([*question, f"-getResultOutputFile:{file}"])
+        answer = json.loads(file.read_bytes())
+    return Evaluation(answer["Properties"], answer.get("Items", {}))
 
 
 def properties(values: Mapping[str, str]) -> Group:

@@ -22,7 +22,7 @@ from shipway.ci.registry import CI_PROVIDERS
 from shipway.errors import UsageError
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.cells.building import backend_of
-from shipway.pipeline.loading import Pipeline
+from shipway.pipeline.loading import Pipeline, load
 from shipway.pipeline.placeholders import SECRET
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.runners import default_runner
@@ -71,15 +71,31 @@ def other_owner(workflow: str, pipeline: Pipeline) -> Path | None:
 
 
 def rival(pipeline: Pipeline, file: Path) -> Path | None:
-    """Return another pipeline file whose workflow lies beside `file` and would publish on the same tags, or None."""
+    """Return another pipeline file whose workflow lies beside `file` and would publish on the same tags, or None.
+
+    Another packaging of the same project is no rival.
+    """
     ours = pipeline.release.settings.ci.tags.removesuffix("*")
     for other in sorted(set(file.parent.glob("*.yml")) - {file}):
         text = other.read_text(encoding="utf-8-sig", errors="replace")
         tags = re.search(r'^ +(?:# )?(?:tags|include): \["([\w./-]*)\*"\]$', text, re.MULTILINE)
         overlaps = tags and (tags[1].startswith(ours) or ours.startswith(tags[1]))
-        if MARK in text and overlaps and (owner := other_owner(text, pipeline)):
+        if (
+            MARK in text
+            and overlaps
+            and (owner := other_owner(text, pipeline))
+            and not _are_packagings(pipeline, load(owner))
+        ):
             return owner
     return None
+
+
+def _are_packagings(one: Pipeline, other: Pipeline) -> bool:
+    """Return whether two pipelines release one project under other names, and at most one writes to the repository."""
+    names = [{cell.name.lower() for cell in each.plan.cells if cell.traits.is_uploaded} for each in (one, other)]
+    settings = (one.release.settings, other.release.settings)
+    both_write = all(each.publish.github_release or each.ci.site for each in settings)
+    return one.project_folder == other.project_folder and names[0].isdisjoint(names[1]) and not both_write
 
 
 def warnings_about(pipeline: Pipeline) -> Iterator[str]:

@@ -85,7 +85,8 @@ def ci(given: Namespace) -> None:
         if rival := workflows.rival(loaded, file):
             raise UsageError(
                 f"a tag would publish both {pipeline} and {rival}. Give each a prefix of its own under ci.tags, "
-                "or make one pipeline of them, with a variant for each project"
+                "or make one pipeline of them, with a variant for each project. Two packagings of one project can "
+                "share a tag if no package is in both, and only one makes a GitHub release or a site"
             )
         if stale:
             _write_locks(loaded, upgrade=False)

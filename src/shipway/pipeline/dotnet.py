@@ -8,7 +8,7 @@ from pathlib import Path
 
 from shipway.errors import UsageError
 from shipway.pipeline.model.dotnet import Dotnet
-from shipway.pipeline.msbuild import Evaluation
+from shipway.pipeline.msbuild import ProjectFiles
 from shipway.pipeline.project import NO_PYTHON, Project
 from shipway.pipeline.versions import NUGET_VERSION
 
@@ -50,17 +50,17 @@ class DotnetProject:
     """
 
 
-def evaluate(file: Path, settings: Dotnet) -> Evaluation:
-    """Evaluate a .NET project file without MSBuild, under the pipeline's MSBuild configuration and properties."""
-    return Evaluation(file, {"Configuration": settings.configuration or "Release", **settings.properties})
+def read_files(file: Path, settings: Dotnet) -> ProjectFiles:
+    """Read a .NET project's files without MSBuild, under the pipeline's MSBuild configuration and properties."""
+    return ProjectFiles(file, {"Configuration": settings.configuration or "Release", **settings.properties})
 
 
-def package_id(project: Evaluation) -> str:
+def package_id(project: ProjectFiles) -> str:
     """Return a project's NuGet id: its PackageId, or else its AssemblyName, or else its file's stem."""
     return project.get("PackageId") or project.get("AssemblyName") or project.file.stem
 
 
-def _base_id(wrapper: Evaluation, settings: Dotnet) -> str:
+def _base_id(wrapper: ProjectFiles, settings: Dotnet) -> str:
     """Return the NuGet id from which the packages' ids are derived.
 
     It is the wrapper's own id, without a ".Managed" ending unless the layout is `single`.
@@ -68,20 +68,14 @@ def _base_id(wrapper: Evaluation, settings: Dotnet) -> str:
     return package_id(wrapper).removesuffix("" if settings.layout == "single" else ".Managed")
 
 
-def packs_libraries(project: Evaluation) -> bool:
-    """Return whether the project itself puts files under runtimes/ in its package."""
-    items = (item for kind in ("None", "Content") for item in project.raw_items(kind))
-    return any(re.search(r"runtimes[/\\]", text, re.IGNORECASE) and "pack" in text.lower() for text in items)
-
-
 def keeps_its_own_layout(folder: Path, settings: Dotnet) -> bool:
     """Return whether the layout is `single` and the wrapper's project already packs its own runtimes/ folder."""
-    return settings.layout == "single" and packs_libraries(evaluate(folder / settings.project, settings))
+    return settings.layout == "single" and read_files(folder / settings.project, settings).packs_libraries()
 
 
-def stated_version(project: Evaluation) -> str | None:
+def stated_version(project: ProjectFiles) -> str | None:
     """Return the package version that a .NET project states: "" if it has none, and None if only MSBuild can tell."""
-    if any(_VERSION_TOOLS.fullmatch(item.include) for item in project.items("PackageReference")):
+    if any(_VERSION_TOOLS.fullmatch(name) for name, _ in project.items("PackageReference")):
         return None
     values = [project.get(name) for name in ("PackageVersion", "Version", "VersionPrefix", "VersionSuffix")]
     if None in values:
@@ -90,21 +84,17 @@ def stated_version(project: Evaluation) -> str | None:
     return package or whole or (f"{prefix}-{suffix}" if prefix and suffix else prefix)
 
 
-def _configurations(project: Evaluation) -> tuple[str, ...]:
+def _configurations(project: ProjectFiles) -> tuple[str, ...]:
     """Return the names that a project lists under <Configurations>."""
     return tuple(filter(None, map(str.strip, (project.get("Configurations") or "").split(";"))))
 
 
-def references(project: Evaluation) -> Iterator[tuple[Path, bool]]:
+def _references(project: ProjectFiles) -> Iterator[tuple[Path, bool]]:
     """Yield the file of each referenced project whose assembly is used, and whether it has PrivateAssets="all"."""
-    for item in project.items("ProjectReference"):
-        file = project.path(item.include)
-        if (
-            file.suffix in PROJECT_SUFFIXES
-            and file.is_file()
-            and item.metadata.get("referenceoutputassembly") != "false"
-        ):
-            yield file, item.metadata.get("privateassets") == "all"
+    for name, metadata in project.items("ProjectReference"):
+        file = (project.file.parent / name.replace("\\", "/")).resolve()
+        if file.suffix in PROJECT_SUFFIXES and file.is_file() and metadata.get("referenceoutputassembly") != "false":
+            yield file, metadata.get("privateassets") == "all"
 
 
 def read_dotnet(folder: Path, settings: Dotnet) -> DotnetProject:
@@ -119,7 +109,7 @@ class _ProjectWalk:
         self._folder = folder
         self._settings = settings
         self._listed = {(folder / entry.project).resolve(): entry for entry in settings.projects}
-        self._wrapper = evaluate(folder / settings.project, settings)
+        self._wrapper = read_files(folder / settings.project, settings)
         self._seen = {self._wrapper.file}
         self._private = dict[str, None]()
 
@@ -140,11 +130,11 @@ class _ProjectWalk:
             stated_version(wrapper) != "",
         )
 
-    def _needed_by(self, project: Evaluation) -> Iterator[ManagedProject]:
+    def _needed_by(self, project: ProjectFiles) -> Iterator[ManagedProject]:
         """Yield the projects to pack that `project` refers to, directly or not, and record its private references."""
-        for file, is_private in references(project):
+        for file, is_private in _references(project):
             if is_private:
-                self._private[evaluate(file, self._settings).get("AssemblyName") or file.stem] = None
+                self._private[read_files(file, self._settings).get("AssemblyName") or file.stem] = None
             else:
                 yield from self._visit(file)
 
@@ -156,7 +146,7 @@ class _ProjectWalk:
         if file in self._seen:
             return
         self._seen.add(file)
-        project = evaluate(file, self._settings)
+        project = read_files(file, self._settings)
         entry = self._listed.get(file)
         if not (entry.pack if entry else (project.get("IsPackable") or "").lower() != "false"):
             return
@@ -169,7 +159,7 @@ class _ProjectWalk:
             (entry and entry.name) or package_id(project),
             _configurations(project),
             (entry and entry.version) or own or None,
-            tuple(item.include.lower() for item in project.items("PackageReference")),
+            tuple(name.lower() for name, _ in project.items("PackageReference")),
         )
 
 
@@ -178,7 +168,7 @@ def project_without_python(folder: Path, settings: Dotnet) -> Project:
 
     The version is a NuGet version: the pipeline's, or else the wrapper's, or else CMake's.
     """
-    wrapper = evaluate(folder / settings.project, settings)
+    wrapper = read_files(folder / settings.project, settings)
     version = None if settings.version == "tag" else settings.version or stated_version(wrapper)
     if version == "" and settings.cmake:
         lists = re.sub(rb"#.*", b"", (folder / settings.cmake / "CMakeLists.txt").read_bytes())

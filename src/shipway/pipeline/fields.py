@@ -133,7 +133,9 @@ SymbolsPlace = Annotated[str, _Word("place for symbols", ("beside", "inside"))]
 RegressionPolicy = Annotated[str, _Word("policy", ("ignore", "warn", "refuse"))]
 Baseline = Annotated[str, AfterValidator(baselines.parse)]
 CompilerCache = Annotated[str, _Word("compiler cache", ("ccache", "sccache", "none"))]
-LocalLabel = Annotated[str, AfterValidator(_matching(r"[a-z][a-z0-9]*(\.[a-z0-9]+)*", "a local label such as cu129"))]
+LocalLabel = Annotated[
+    str, AfterValidator(_matching(r"(?i)[a-z][a-z0-9]*(\.[a-z0-9]+)*", "a local label such as cu129"))
+]
 JobName = Annotated[
     str, _Word("job", ("all", "plan", "build", "nuget", "dotnet", "gpu", "collect", "publish", "repository"))
 ]
@@ -168,6 +170,9 @@ RuntimeId = Annotated[
     str, AfterValidator(_matching(RUNTIME_ID, 'a runtime id such as "linux-x64", "win-arm64" or "android-arm64"'))
 ]
 NuGetLayout = Annotated[str, _Word("layout", ("separate", "single"))]
+RuntimeFolder = Annotated[
+    InnerPath, AfterValidator(_matching(r"([\w./-]|\{runtime\})+", 'a folder such as "runtimes/{runtime}"'))
+]
 FolderName = Annotated[str, AfterValidator(_matching(r"\w[\w.-]*", "the name of one folder"))]
 PropertyName = Annotated[str, AfterValidator(_matching(r"[A-Za-z_][\w-]*", "an MSBuild property (leave out -p:)"))]
 Schedule = Annotated[str, AfterValidator(_matching(r"[\w*/,-]+( +[\w*/,-]+){4}", 'a schedule such as "0 3 * * *"'))]

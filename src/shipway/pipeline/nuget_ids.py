@@ -24,7 +24,7 @@ def id_with_libraries(release: Release, variant: str, runtime_id: str) -> str:
 
 def variant_of(release: Release, package_id: str) -> str | None:
     """Return the variant that a NuGet package id belongs to, as a whole or as one split part, or None."""
-    with_libraries = release.native_variants
+    with_libraries = release.variants_for_nuget
     for variant in sorted(release.settings.variants, key=lambda name: name not in with_libraries):
         runtime_ids = (*(platform.runtime_id for platform in PLATFORMS.values()), *prebuilt_patterns(release, variant))
         ids = {release.nuget_id(variant), *(id_with_libraries(release, variant, name) for name in runtime_ids)}
@@ -70,6 +70,11 @@ def check(release: Release, root: Node) -> None:
         raise root.find("dotnet", "natives").place.error(
             'nothing builds these. Set "dotnet.cmake", "dotnet.cargo" or "dotnet.command", or list finished files '
             'under "dotnet.prebuilt" in their place'
+        )
+    if dotnet.place and not dotnet.has_natives:
+        raise root.find("dotnet", "place").place.error(
+            'nothing builds libraries. Set "dotnet.cmake", "dotnet.cargo" or "dotnet.command", or name those of the '
+            'wheels under "dotnet.natives"'
         )
     if (inside := release.variant_in_the_wrapper) and release.settings.variants[inside].nuget.split:
         raise root.find("dotnet", "layout").place.error(f'the variant "{inside}" is split, so it is no single package')

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from shipway.errors import BuildError
 from shipway.pipeline.accelerators import ACCELERATORS
+from shipway.pipeline.cells import Cell
+from shipway.pipeline.pins import Pin
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.spec import BuildSpec
 
@@ -21,9 +23,10 @@ _BYTES_FOR_THE_CPU, _BYTES_FOR_A_GPU = 800_000_000, 5_500_000_000
 _USUAL_ARCHITECTURES = ("75", "80", "90")
 
 
-def disk_needed(is_accelerated: bool) -> int:
-    """Return about how many bytes an installation of torch takes, for a GPU or for the CPU."""
-    return _BYTES_FOR_A_GPU if is_accelerated else _BYTES_FOR_THE_CPU
+def disk_needed(pin: Pin, cell: Cell) -> int:
+    """Return about how many bytes a cell's torch takes. On Linux, the usual index has only builds with CUDA."""
+    may_have_cuda = cell.accelerator or (not pin.index and (cell.platform or "linux").startswith("linux"))
+    return _BYTES_FOR_A_GPU if may_have_cuda else _BYTES_FOR_THE_CPU
 
 
 def architecture_list(architectures: Sequence[str]) -> str:
@@ -58,6 +61,8 @@ def cuda_recipe(spec: BuildSpec) -> Recipe:
     paths: dict[str, list[str]] = {}
     if architectures := cell.architectures or (_USUAL_ARCHITECTURES if is_pinned else ()):
         variables["TORCH_CUDA_ARCH_LIST"] = architecture_list(architectures)
+    if is_pinned:
+        variables["SHIPWAY_GPUS"] = " ".join(re.findall(r"\d+\.\d", variables["TORCH_CUDA_ARCH_LIST"]))
     if nvcc and is_pinned:
         home = Path(nvcc).resolve().parent.parent
         variables["CUDA_HOME"] = home.as_posix()

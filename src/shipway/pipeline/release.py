@@ -168,12 +168,17 @@ class Release:
         return self.has_python or bool(self.settings.dotnet and self.settings.dotnet.libraries_tool)
 
     @property
-    def native_variants(self) -> list[str]:
+    def variants_for_nuget(self) -> list[str]:
         """Return the names of the variants whose native libraries go into NuGet packages."""
         dotnet = self.settings.dotnet
         own = (name for name in self.settings.variants if dotnet and dotnet.has_natives and name not in self.projects)
         merged = self.settings.merged_variants if dotnet and dotnet.takes_from_wheels else ()
         return [name for name in own if not (name in merged or self.is_fallback(name))]
+
+    @property
+    def native_variants(self) -> list[str]:
+        """Return those of `variants_for_nuget` that shipway packs: all, unless the projects do that themselves."""
+        return [] if self.settings.dotnet and self.settings.dotnet.place else self.variants_for_nuget
 
     @property
     def default_variant(self) -> str | None:

@@ -121,7 +121,9 @@ def _for_the_dependencies(spec: BuildSpec) -> Recipe:
     paths = {"CMAKE_PREFIX_PATH": [folder, *(f"{folder}/{pin.name.replace('-', '_')}" for pin in spec.against)]}
     paths |= {"LIBRARY_PATH": [f"{folder}/{LINKS}"]} if spec.cell.target.os == "linux" else {}
     witness = CONTAINER_WITNESS if spec.in_container else spec.work / "witness"
-    return Recipe(variables={"SHIPWAY_WITNESS": witness.as_posix()}, paths=paths)
+    # A CPU variant must not change with the GPU of the machine that builds it.
+    no_gpus = {} if spec.cell.accelerator else {"SHIPWAY_GPUS": "none"}
+    return Recipe(variables={"SHIPWAY_WITNESS": witness.as_posix(), **no_gpus}, paths=paths)
 
 
 def _for_the_prefix(spec: BuildSpec) -> Recipe:

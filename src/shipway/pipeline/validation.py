@@ -107,7 +107,7 @@ def check_selectors(settings: Settings, document: Node) -> None:
         (name,): getattr(settings, name) for name in ("exclude", "overrides", "smoke", "exports", "waivers", "before")
     }
     sections |= {("variants", name, "before"): variant.before for name, variant in settings.variants.items()}
-    sections["dotnet", "files"] = settings.dotnet.files if settings.dotnet else ()
+    sections |= {("dotnet", name): getattr(settings.dotnet, name) for name in ("files", "place") if settings.dotnet}
     sections["ci", "before"] = settings.ci.before
     for name in settings.ci.nightly.variants if settings.ci.nightly else ():
         if name not in settings.variants:

@@ -234,7 +234,7 @@ def with_variant(artifact: Artifact, release: Release | None) -> Package:
         named = [v for v in variants if canonicalize_name(name) == canonicalize_name(release.distribution_name(v))]
         merged_variants = release.settings.merged_variants
         named = [variant for variant in named if variant not in merged_variants]
-        labelled = [variant for variant in named if f".{variants[variant].local}." in labels]
+        labelled = [variant for variant in named if f".{variants[variant].local}.".lower() in labels.lower()]
         named = labelled or [variant for variant in named if variants[variant].local is None]
     if len(named) > 1:
         from shipway.pipeline.variants import platforms_of

@@ -42,7 +42,7 @@ def check(context: Context) -> Iterator[Finding]:
                 call._replace(module=meant.get(call.module, call.module)) for call in assembly.managed.pinvokes
             )
             serving = _places_serving(context, owner, assembly, places)
-            findings += _check_pinvokes(calls, serving)
+            findings += _check_pinvokes(assembly.name, calls, serving)
             if assembly.managed.resolves_imports:
                 findings += _left_to_a_resolver(owner, assembly, calls, serving)
         if (
@@ -106,8 +106,8 @@ def _versions_of(context: Context, name: str) -> list[str]:
     return [metadata.version for metadata in described if metadata and metadata.name.lower() == name.lower()]
 
 
-def _check_pinvokes(pinvokes: tuple[PInvoke, ...], places: list[_Place]) -> Iterator[Finding]:
-    """Yield a finding for each P/Invoke whose entry point, or whose whole library, is absent on a platform."""
+def _check_pinvokes(owner: str, pinvokes: tuple[PInvoke, ...], places: list[_Place]) -> Iterator[Finding]:
+    """Yield a finding for each P/Invoke of the assembly `owner` whose entry point or library a platform lacks."""
     by_module: dict[str, list[PInvoke]] = defaultdict(list)
     for call in pinvokes:
         by_module[call.module].append(call)
@@ -125,7 +125,7 @@ def _check_pinvokes(pinvokes: tuple[PInvoke, ...], places: list[_Place]) -> Iter
             only_hope = bool(misnamed) and not any(other.runtime_id == place.runtime_id for other in served)
             if only_hope or any(other.package is place.package for other in served):
                 # Where no runtime id has the name, the wrapper may well map it with a resolver of its own.
-                yield _absent_library("error" if served else "warning", place, module, calls, misnamed)
+                yield _absent_library("error" if served else "warning", place, owner, calls, misnamed)
 
 
 def _runs_on(owner: Package, assembly: Binary, place: _Place) -> bool:
@@ -156,13 +156,14 @@ def _is_needed_on_platform(module: str, by_module: dict[str, list[PInvoke]], pla
 
 
 def _absent_library(
-    severity: Severity, place: _Place, module: str, calls: list[PInvoke], misnamed: list[Binary]
+    severity: Severity, place: _Place, owner: str, calls: list[PInvoke], misnamed: list[Binary]
 ) -> Finding:
     """Return the finding that a runtime id has no library with the name that the P/Invokes import.
 
     `misnamed` holds the libraries that export those entry points under another file name.
     """
-    message = f'The wrapper imports from "{module}", but {place.runtime_id} has no library that answers to that name.'
+    module = calls[0].module
+    message = f'{owner} imports from "{module}", but {place.runtime_id} has no library that answers to that name.'
     detail = f"{calls[0].method} calls {calls[0].entry_point} in it."
     detail += "".join(f" {library.name} has these entry points." for library in misnamed[:1])
     fix = FIXES["absent library"]

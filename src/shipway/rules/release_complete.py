@@ -27,6 +27,7 @@ FIXES = {
     "later Pythons get the stable ABI",
     "versions": "build every cell from the same source revision",
     "empty": "tell the build backend where the project's packages and modules are",
+    "not packed": 'make "dotnet.place" the folder that a project packs from, and list that under "dotnet.projects"',
     "foreign": "check the pipeline's project and the names of its variants",
 }
 
@@ -37,6 +38,7 @@ def check(context: Context) -> Iterator[Finding]:
     if context.plan:
         yield from _check_empty_wheels(packages)
         yield from _check_cells(context.plan, packages)
+        yield from _check_placed(context.plan, packages)
         yield from _check_versions(context.plan, packages)
         yield from _check_siblings(context.plan, packages)
     elif context.release:
@@ -123,7 +125,7 @@ def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
             message = f"The cell {cell.id} is filled twice, by this and by {filling[0].artifact.name}."
             yield package.finding("error", None, message, FIXES["doubled or unplanned"])
         made_from = (other for other in plan.cells if cell.kind == "nuget" != other.kind and other.id in cell.needs)
-        wanted = {PLATFORMS[other.platform].runtime_id for other in made_from if other.platform}
+        wanted = {PLATFORMS[other.platform].runtime_id for other in made_from if other.platform and cell.variant}
         # Prebuilt files can be of kinds that are not read as binaries.
         given = set(prebuilt_files(cell, plan.release))
         for package in filling:
@@ -134,6 +136,17 @@ def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
         if id(package) not in planned and not kind_named(package.artifact.kind).holds_symbols:
             fix = f"{FIXES['another ABI']}. Then {FIXES['doubled or unplanned']}"
             yield package.finding("error", None, "This package fills no cell of the plan.", fix)
+
+
+def _check_placed(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
+    """Yield an error for each build whose libraries were placed for the .NET projects, and that none has packed."""
+    nugets = [package for package in packages if package.artifact.kind == "nuget"]
+    placed = {name for cell in plan.cells if cell.kind == "nuget" and not cell.variant for name in cell.needs}
+    packed = {(b.format, b.arch, b.symbols.build_id) for package in nugets for b in package.artifact.binaries}
+    for cell in (cell for cell in plan.cells if cell.id in placed and cell.compiles and nugets):
+        built = [binary for package in packages if fills(package, cell, plan) for binary in package.artifact.binaries]
+        if built and packed.isdisjoint((b.format, b.arch, b.symbols.build_id) for b in built):
+            yield nugets[0].finding("error", None, f"No package holds the libraries of {cell.id}.", FIXES["not packed"])
 
 
 def _check_empty_wheels(packages: list[Package]) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from shipway.inspect.facts import Artifact, Binary
 from shipway.inspect.loaders import Loader
 from shipway.pipeline.versions import restored_nuget_version
+from shipway.rules.dotnet_advice import for_dotnet
 from shipway.rules.targets import Target, target_of
 from shipway.secrets import hide_in_addresses
 
@@ -116,6 +117,7 @@ class Package:
         # A package can quote a URL that has a password in it.
         message = hide_in_addresses(message)
         detail = detail and hide_in_addresses(detail)
+        fix = for_dotnet(fix) if self.artifact.kind in ("nuget", "libraries") else fix
         return Finding(severity, self.artifact.name, message=message, fix=fix, detail=detail, **further)
 
 

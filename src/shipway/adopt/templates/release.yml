@@ -62,8 +62,9 @@ overrides:
 {% if torch %}
 # A PyTorch extension needs a wheel for each minor version of torch, which its local version names.
 # QUESTION: which versions do you support? Give torch an "index" to choose among its builds for the CPU and for CUDA.
+# Without one, even a CPU variant can get a torch with CUDA, which takes 5.5 GB on Linux.
 variants:
-{% if not cuda or torch.cpu or torch.gpu or cuda.switch %}
+{% if not (cuda and torch.question) %}
   "pt{torch.digits}_cpu":
     matrix: {torch: ["{{ torch_version }}"]}
     local: "pt{torch.digits}cpu"
@@ -74,7 +75,7 @@ variants:
     cmake: {{ cuda.switch.cpu | variables }}
 {% endif %}
 {% else %}
-  # QUESTION: no switch that leaves the CUDA code out was found. If there is one, add a variant for the CPU.
+  # QUESTION: {{ torch.question }}. If the project builds without CUDA, add a variant for the CPU.
 {% endif %}
 {% if cuda %}
   "pt{torch.digits}_cu{cuda.digits}":
@@ -129,27 +130,36 @@ variants:
 {% endif %}
 {% endif %}
 {% endif %}
-{% set wrapper = clues.dotnet.wrapper if not is_pure %}
+{% set dotnet = clues.dotnet %}
+{% set wrapper = dotnet.wrapper if not (is_pure and libraries_from == "wheels") %}
 {% if wrapper %}
 dotnet:
-  project: {{ wrapper.project | text }}
+  project: {{ wrapper | text }}
+{% set is_split = dotnet.name.endswith(".Managed") and not dotnet.packs_its_libraries() and libraries_from not in ("package", "unknown") %}
+{% if not dotnet.states_its_name %}
+  name: {{ (dotnet.name.removesuffix(".Managed") if is_split else dotnet.name) | text }}
+{% endif %}
+{% if not is_split %}
+  # Each project's package keeps its id. With "separate", the assemblies move to a package of their own.
+  layout: single
+{% endif %}
 {% if libraries_from == "project" %}
-  # The project packs its own runtimes/, so its packages keep their ids, their layout and their targets.
+  # The projects pack their own libraries, so the packages keep their layout and their targets.
   # If those libraries are downloaded, name the command under "before", beside "dotnet".
-  layout: single
+{% if dotnet.places() %}
+  # QUESTION: the repository lacks some of them. If shipway is to build those, name the command:
+  # command: make
+  # place: {{ dotnet.places() | text }}
+{% endif %}
 {% elif libraries_from == "package" %}
-  # Its libraries come from the package {{ clues.dotnet.package_with_its_libraries() | text }}.
-  layout: single
+  # Its libraries come from the package {{ dotnet.package_with_its_libraries() | text }}.
 {% elif libraries_from == "prebuilt" %}
-  # One package holds the assemblies and the libraries.
-  layout: single
   prebuilt:
-{% for pattern, runtime_ids in clues.dotnet.committed().items() %}
+{% for pattern, runtime_ids in dotnet.committed().items() %}
     - {runtime: {{ runtime_ids | texts }}, from: {{ pattern | text }}}
 {% endfor %}
 {% elif libraries_from == "unknown" %}
-  layout: single
-  # QUESTION: where do its libraries{{ " (" ~ wrapper.libraries | map("text") | join(", ") ~ ")" if wrapper.libraries else "" }} come from? Name the files, or the command that builds them.
+  # QUESTION: where do its libraries{{ " (" ~ dotnet.libraries | map("text") | join(", ") ~ ")" if dotnet.libraries else "" }} come from? Name the files, or the command that builds them.
   # If users install them, list them under "external", beside "dotnet".
   # prebuilt:
   #   - {runtime: [linux-x64, win-x64], from: "native/{runtime}/*"}
@@ -158,39 +168,54 @@ dotnet:
 {% if libraries_from == "cmake" %}
   cmake: {{ clues.cmake_folder() | text }}
 {% elif libraries_from == "cargo" %}
-  # One package holds the assemblies and the libraries.
-  layout: single
-  cargo: {{ clues.dotnet.cargo_folder() | text }}
+  cargo: {{ dotnet.cargo_folder() | text }}
 {% endif %}
   # The libraries that it imports. They go into the NuGet packages, with those that they need.
-  natives: {{ wrapper.libraries | texts }}
+  natives: {{ dotnet.libraries | texts }}
+{% if dotnet.packs_its_libraries() %}
+  # The projects pack their own libraries, and take them from here.
+  place: {{ dotnet.places() | text }}
 {% endif %}
-{% if not has_python and not clues.dotnet.states_a_version and not (libraries_from == "cmake" and project.version) %}
-  # QUESTION: the project states no version. Does it come from the tag, as in v1.2.0? For other tags, set "ci.tags".
+{% endif %}
+{% if smoke and not dotnet.packs_its_libraries() and libraries_from not in ("package", "unknown") %}
+  # QUESTION: the wrapper loads libraries by itself. If it does not look in runtimes/RID/native, where does it look?
+  # loads-from: "runtimes/{runtime}"
+{% endif %}
+{% if not has_python and not dotnet.states_a_version and not (libraries_from == "cmake" and project.version) %}
+  # QUESTION: the project states no version. Does it come from the tag?
   version: tag
 {% endif %}
-{% if wrapper.users %}
-  projects: {{ wrapper.users | texts }}
+{% for entry in dotnet.other_projects() %}
+{% if loop.first %}
+  # MSBuild says that these can be packed too. Remove those that you do not publish.
+  projects:
 {% endif %}
-{% if wrapper.other_wrappers %}
-  # QUESTION: these call native code too. Add those that you publish to "projects":
-{% for name in wrapper.other_wrappers %}
-  #   {{ name | text }}
+    - {{ entry | text }}
+{% endfor %}
+{% for name in dotnet.unrelated %}
+  # QUESTION: {{ name | text }} can be packed, but has no tie to the wrapper. If you publish it, add it to "projects".
+{% endfor %}
+{% for name in dotnet.unread %}
+  # QUESTION: MSBuild cannot evaluate {{ name | text }} here. If you publish it, add it to "projects".
 {% endfor %}
 {% endif %}
-{% endif %}
 # What has to succeed where each package is installed:
-{% if not has_python %}
-# smoke:
-#   - dotnet: tests/Tests.csproj
-{% elif wheels and wheels.sections.smoke and not is_pure %}
+{% set tests = wheels.sections.smoke if wheels and not is_pure else [] %}
+{% if tests or wrapper and smoke %}
 smoke:
-{% for test in wheels.sections.smoke %}
+{% if wrapper and smoke %}
+  # The wrapper loads libraries by itself, and only a program that calls it shows whether that works.
+  - dotnet: {{ smoke | text }}
+{% endif %}
+{% for test in tests or () %}
   - run: {{ test.run | text }}
 {% for key, values in test.items() if key != "run" %}
     {{ key }}: {{ values | texts }}
 {% endfor %}
 {% endfor %}
+{% elif not has_python %}
+# smoke:
+#   - dotnet: tests/Tests.csproj
 {% else %}
 # smoke:
 #   - run: python -c "import {{ clues.import_name(project.name) }}"
@@ -203,13 +228,22 @@ smoke:
 {% if wrapper %}
 #   nuget: {source: ./feed}
 {% endif %}
-{% if install %}
-# Where CI gets shipway, which is on no index.
+{% set tags = clues.tags() if clues.tags() != "v*" %}
+{% if install or tags %}
 ci:
+{% endif %}
+{% if tags %}
+  # This is how the repository's newest release is tagged.
+  tags: {{ tags | text }}
+{% endif %}
+{% if install %}
+  # Where CI gets shipway, which is on no index.
   install: {{ install | text }}
 {% else %}
 # shipway is on no index. For CI, fill in the URL of its repository and a whole commit hash:
+{% if not tags %}
 # ci:
+{% endif %}
 #   install: "shipway @ git+URL@COMMIT"
 {% endif %}
 {% if left %}

@@ -13,6 +13,7 @@ from shipway.packages.ignored_files import refuse_to_drop_ignored
 from shipway.packages.nuget.archive import NuGetArchive, render
 from shipway.packages.nuget.native_package import add_to_the_wrapper
 from shipway.packages.nuget.notices import add_notices
+from shipway.packages.nuget.placing import place_libraries
 from shipway.packages.signing import sign_binaries
 from shipway.pipeline import nuget_ids
 from shipway.pipeline.dotnet import ManagedProject
@@ -34,12 +35,13 @@ def _settings(release: Release) -> tuple[Dotnet, ManagedProject]:
 def pack_managed(job: Job) -> list[Path]:
     """Build and pack the cell's .NET project, and return the .nupkg and any .snupkg of symbols."""
     release = job.release
-    _, wrapper = _settings(job.release)
+    dotnet, wrapper = _settings(job.release)
     version = str(job.spec.version)
     projects = (wrapper, *nuget_ids.other_projects(release))
     project = next(project for project in projects if project.package_id == job.cell.name)
+    placed = place_libraries(job, dotnet)
     evaluated = msbuild.ask(job, project.file, _ASKED)
-    _check_against_plan(release, project, evaluated)
+    _check_against_plan(job, project, evaluated)
     own_packages = _restore_own_packages(job) if any(other.packages for other in projects[1:]) else {}
     for other in projects:
         _set_identity(job.project / other.file, other.package_id, other.version or version, own_packages)
@@ -53,7 +55,7 @@ def pack_managed(job: Job) -> list[Path]:
         _depend_on_variant(package, release, release.default_variant, version)
     _forward_build_files(package, evaluated["PackageId"])
     add_notices(package, job)
-    _sign_assemblies(job, package)
+    _sign_assemblies(job, package, placed)
     if job.cell.variant:
         add_to_the_wrapper(job, package, packed)
     made = [package.write(job.folder("out")), *job.folder("packed").glob(f"{stem}.snupkg")]
@@ -101,8 +103,9 @@ def pack_twin(job: Job) -> list[Path]:
     return [package.write(job.folder("out"))]
 
 
-def _check_against_plan(release: Release, project: ManagedProject, evaluated: dict[str, str]) -> None:
+def _check_against_plan(job: Job, project: ManagedProject, evaluated: dict[str, str]) -> None:
     """Raise BuildError if the package id, version or configurations that MSBuild evaluated contradict the plan."""
+    release = job.release
     dotnet, wrapper = _settings(release)
     entry = next((entry for entry in dotnet.projects if Path(entry.project) == Path(project.file)), None)
     its_id, its_version = evaluated["PackageId"], evaluated["PackageVersion"]
@@ -116,6 +119,9 @@ def _check_against_plan(release: Release, project: ManagedProject, evaluated: di
         id_differs = not (entry and entry.name) and its_id != planned_id
         states_version = bool(entry and entry.version)
         where = 'in its entry under "dotnet.projects"'
+        if not planned_version and its_version not in ("1.0.0", job.spec.version):
+            # The plan gives it the release's version, which is right only if it shares the wrapper's.
+            planned_version = msbuild.ask(job, wrapper.file, ["PackageVersion"])["PackageVersion"]
     if id_differs:
         raise BuildError(
             f'MSBuild names {project.file} {its_id}, and the plan {planned_id}. Set "name: {its_id}" {where}'
@@ -228,13 +234,13 @@ def _forward_build_files(package: NuGetArchive, former_id: str) -> None:
             package.members.setdefault(found[1] + package.text("id") + found[3], stub)
 
 
-def _sign_assemblies(job: Job, package: NuGetArchive) -> None:
-    """Run the pipeline's signing command, if it has one, on the binaries in the package."""
+def _sign_assemblies(job: Job, package: NuGetArchive, signed: list[bytes]) -> None:
+    """Run the pipeline's signing command, if it has one, on the package's binaries that are not `signed` yet."""
     if job.release.settings.sign is None:
         return
     written = {}
     for number, (name, content) in enumerate(package.members.items()):
-        if isinstance(content, bytes):
+        if isinstance(content, bytes) and content not in signed:
             written[name] = job.folder(f"managed/{number}") / Path(name).name
             written[name].write_bytes(content)
     sign_binaries(job, written.values())

@@ -47,7 +47,7 @@ def add_to_the_wrapper(job: Job, package: NuGetArchive, packed: Path) -> None:
     # Further targets would hide the project's own, and make the package seem to serve further frameworks.
     has_targets = any(name.lower().startswith("build") for name in package.members)
     serves_framework = any(re.match(r"lib/net(4|standard(1|2\.0))", name, re.IGNORECASE) for name in package.members)
-    if _subfolder(job) or (serves_framework and not has_targets):
+    if _subfolder(job) or _loaders_folder(job) or (serves_framework and not has_targets):
         package.members = {**_build_files(job, runtime_ids), **package.members}
 
 
@@ -64,6 +64,11 @@ def add_libraries(job: Job, package: NuGetArchive, wrapper: Path) -> list[str]:
 def _subfolder(job: Job) -> str | None:
     """Return the variant's `nuget.folder` setting: the subfolder of runtimes/RID/native for its libraries, if any."""
     return job.release.settings.variants[str(job.cell.variant)].nuget.folder
+
+
+def _loaders_folder(job: Job) -> str:
+    """Return the folder beside a user's program in which the wrapper's own loader looks, or "" if there is none."""
+    return (job.release.settings.dotnet and job.release.settings.dotnet.loads_from) or ""
 
 
 def _folder_for(job: Job, runtime_id: str) -> str:
@@ -158,19 +163,21 @@ def _data_files(job: Job, dotnet: Dotnet, runtime_id: str, built: Artifact | Non
 def _build_files(job: Job, runtime_ids: list[str]) -> Mapping[str, bytes]:
     """Return the package's MSBuild .targets and .props files, by their paths.
 
-    They copy the libraries for .NET Framework, and decide which variant a consumer gets.
+    They copy the libraries for .NET Framework and for the wrapper's loader, and decide which variant a consumer gets.
     """
     release = job.release
     subfolder = _subfolder(job)
     default = release.variant_in_the_wrapper or release.default_variant
     is_default = job.cell.variant == default
     has_rivals = not (is_default or subfolder)
-    if not runtime_ids or not (has_rivals or subfolder or any(name.startswith("win") for name in runtime_ids)):
+    needs_copies = _loaders_folder(job) or any(name.startswith("win") for name in runtime_ids)
+    if not runtime_ids or not (has_rivals or subfolder or needs_copies):
         return {}
     runtimes = [
         {
             "id": runtime_id,
             "folder": _folder_for(job, runtime_id),
+            "loaders_folder": _loaders_folder(job).replace("{runtime}", runtime_id),
             "platform": _FRAMEWORK_PLATFORMS.get(runtime_id),
             "property": _identifier(f"Variants_{release.nuget_id(None)}_{runtime_id}"),
             "replaces": default and nuget_ids.id_with_libraries(release, default, runtime_id),

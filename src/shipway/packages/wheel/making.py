@@ -66,6 +66,8 @@ def _finish(job: Job, tree: WheelTree) -> Path:
     if job.cell.kind == "part":
         return pack_part(tree, job)
     merge_parts(tree, job)
+    if job.release.settings.variants[str(job.cell.variant)].plain_linux_tag and "linux" in tree.name_parts[-1]:
+        tree.set_platform([job.cell.target.python_platform.replace("-", "_")])
     job.notes.extend(search_paths.add_runtime_wheel_paths(tree, job) if job.cell.compiles else ())
     sign_binaries(job, (file for file, _ in tree.images()))
     return tree.pack(job.folder("out"))

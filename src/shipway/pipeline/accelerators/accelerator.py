@@ -47,6 +47,9 @@ class Accelerator:
     drivers: str = "(?!)"
     """A pattern for the start of the file names of its driver's libraries."""
 
+    on_request: tuple[str, ...] = ()
+    """The platforms for which users install its toolkit themselves. A variant gets one only if it names it."""
+
     def is_driver(self, library: str) -> bool:
         """Return whether a library comes with this accelerator's GPU driver, so that no package can bring it."""
         return re.match(self.drivers, library, re.IGNORECASE) is not None
@@ -61,6 +64,8 @@ class Accelerator:
         """Return why this accelerator cannot be used on a platform, or None if it can."""
         if platform.name in self.platforms:
             return None
+        if platform.name in self.on_request:
+            return f'{self.title} needs a toolkit of your own there. List it under the variant\'s "platforms"'
         same_os = any(PLATFORMS[name].os == platform.os for name in self.platforms)
         return f"{self.title} has no {platform.name if same_os else OS_TITLES[platform.os]} runtime"
 

@@ -71,4 +71,5 @@ CUDA = Cuda(
     required_runtime=r"nvidia[-_]cuda[-_]runtime[-_]cu(\d+)\b"
     r"|(?:nvidia[-_]cuda[-_]runtime|cuda[-_]toolkit)(?:\[.*\])? *\(?[=~]=\s*(\d+)",
     drivers=r"libcuda\.so|libnvidia-|libnvcuvid|nvcuda\.dll|nvml\.dll",
+    on_request=("windows-arm64",),
 )

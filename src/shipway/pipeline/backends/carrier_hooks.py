@@ -13,7 +13,7 @@ import shlex
 import shutil
 import subprocess
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -54,10 +54,12 @@ def _from_cmake(settings: Any) -> dict[str, Path]:
     configuration = os.environ["CMAKE_BUILD_TYPE"]
     installed = build / "shipway-installed"
     own = [f"-DCMAKE_BUILD_TYPE={configuration}", f"-DCMAKE_INSTALL_PREFIX={installed.as_posix()}"]
+    (build / ".cmake/api/v1/query").mkdir(parents=True, exist_ok=True)
+    (build / ".cmake/api/v1/query/codemodel-v2").touch()
     _run(["cmake", "-S", settings["source"], "-B", build, *shlex.split(os.environ.get("CMAKE_ARGS", "")), *own])
     _run(["cmake", "--build", build, "--config", configuration])
     _run(["cmake", "--install", build, "--config", configuration])
-    members = _libraries(installed.rglob("*")) or _libraries(build.rglob("*"))
+    members = _libraries(installed.rglob("*")) or _libraries({*build.rglob("*"), *_written_by_cmake(build)})
     if not members:
         raise SystemExit(
             "error: CMake built no shared library. If the project has a switch, such as BUILD_SHARED_LIBS, set it"
@@ -67,6 +69,14 @@ def _from_cmake(settings: Any) -> dict[str, Path]:
         if any(fnmatchcase(name, pattern) for pattern in settings["data"]):
             members[f"installed/{name}"] = file
     return members
+
+
+def _written_by_cmake(build: Path) -> Iterator[Path]:
+    """Yield the files of CMake's targets and their links, which a project can have written outside the build folder."""
+    for reply in build.glob(".cmake/api/v1/reply/target-*.json"):
+        for artifact in json.loads(reply.read_bytes()).get("artifacts", ()):
+            file = build / artifact["path"]
+            yield from (other for other in file.parent.glob("*") if other.resolve() == file.resolve())
 
 
 def _from_cargo(settings: Any) -> dict[str, Path]:

@@ -17,7 +17,7 @@ def plan(release: Release, earlier: Sequence[Cell]) -> Iterator[Cell | Skipped]:
     There are none unless `dotnet.cmake`, `dotnet.cargo` or `dotnet.command` is set.
     """
     settings = release.settings
-    for variant in release.native_variants if settings.dotnet and settings.dotnet.libraries_tool else ():
+    for variant in release.variants_for_nuget if settings.dotnet and settings.dotnet.libraries_tool else ():
         for platform in platforms_or_reasons(release, variant):
             if isinstance(platform, Skipped):
                 yield platform

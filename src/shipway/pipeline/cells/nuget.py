@@ -56,9 +56,9 @@ def dotnet_test_targets(cell: Cell, release: Release, cells: Sequence[Cell]) -> 
     """
     if not cell.traits.is_restored_by_dotnet or cell.name != release.nuget_id(cell.variant):
         return []
-    if cell.variant is None:
-        is_single = release.settings.dotnet and release.settings.dotnet.layout == "single"
-        return [cell] if (is_single or not release.has_python) and not release.native_variants else []
+    dotnet = release.settings.dotnet
+    if cell.variant is None and dotnet and not dotnet.place:
+        return [cell] if (dotnet.layout == "single" or not release.has_python) and not release.native_variants else []
     # A package that is split needs its parts, each of which needs what built its libraries.
     parts = (other for other in cells if other.id in cell.needs and packed_from(other) and other.id != WRAPPER)
     needed = {*cell.needs, *(name for part in parts for name in part.needs)}
@@ -81,13 +81,15 @@ def plan(release: Release, earlier: Sequence[Cell]) -> Iterator[Cell]:
     if release.builds_code and not (sources or dotnet.prebuilt):
         return
     managed: dict[str, str] = {}
+    built = (cell for variant in release.variants_for_nuget for cell in _by_runtime_id(sources, variant).values())
+    placed = [cell for cell in built if any(entry.applies_to(cell.variant, cell.platform) for entry in dotnet.place)]
 
     def managed_cell(cell_id: str, name: str, natives: Sequence[Cell] = ()) -> Cell:
-        """Return a .NET project's cell, which needs `natives` and all earlier projects' cells.
+        """Return a .NET project's cell, which needs `natives`, the placed libraries and all earlier projects' cells.
 
         The cell is recorded, so that later projects need it in turn.
         """
-        needs = (*managed.values(), *(cell.id for cell in natives))
+        needs = (*managed.values(), *(cell.id for cell in (*natives, *placed)))
         managed[name] = cell_id
         return Cell(cell_id, "nuget", name, configuration, needs=needs)
 

@@ -81,7 +81,8 @@ def platforms_or_reasons(release: Release, variant_name: str) -> Iterator[str | 
     variant = release.settings.variants[variant_name]
     accelerator = ACCELERATORS.get(variant.accelerator)
     for platform in dict.fromkeys(variant.platforms or settings.platforms or ()):
-        if accelerator and (reason := accelerator.why_not_on(PLATFORMS[platform])):
+        is_requested = accelerator and variant.platforms and platform in accelerator.on_request
+        if accelerator and not is_requested and (reason := accelerator.why_not_on(PLATFORMS[platform])):
             yield Skipped(variant_name, platform, reason)
         elif settings.platforms and platform not in settings.platforms:
             yield Skipped(variant_name, platform, "not among the pipeline's platforms")

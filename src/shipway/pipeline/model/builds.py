@@ -88,6 +88,11 @@ class Variant(BuildSettings):
     """The build gets these versions of its dependencies. The wheel requires them, and tests and trials run on them."""
     local: fields.LocalLabel | None = None
     """This local label is added to the version, so cu129 makes it 1.2.0+cu129. PyPI refuses such versions."""
+    plain_linux_tag: bool = False
+    """If true, Linux wheels are tagged like linux_x86_64, for a setup.py that downloads them by that name.
+
+    PyPI refuses that tag.
+    """
     project: fields.RelativePath | None = None
     """The variant builds the Python project in this folder, which is relative to the pipeline's project."""
     abi: fields.AbiName | None = None

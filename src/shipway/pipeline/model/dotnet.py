@@ -1,6 +1,6 @@
 """The settings under `dotnet`."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
@@ -78,6 +78,14 @@ class Prebuilt(Selector):
         return self.from_.removeprefix("./").replace("{runtime}", runtime_id)
 
 
+class Placement(Selector):
+    """A folder in which the .NET projects expect the built libraries of the selected variants and platforms."""
+
+    shorthand = "to"
+    to: fields.InnerPath
+    """This folder is relative to the pipeline's project. {runtime} stands for the runtime id."""
+
+
 _SET_BY_OTHER_SETTINGS = {
     "packageid": "dotnet.name",
     "version": "dotnet.version",
@@ -126,6 +134,16 @@ class Dotnet(Section):
     """This command builds the libraries for each variant and platform, in a copy of the project."""
     prebuilt: Many[Prebuilt] = ()
     """These finished libraries are packed as they are. They can be committed, or left by a step or an earlier job."""
+    place: Many[Placement] = ()
+    """The built libraries are put here before `dotnet pack`, for projects that pack their libraries themselves.
+
+    Every package then keeps its id and its layout, and shipway adds no library to any.
+    """
+    loads_from: fields.RuntimeFolder | None = None
+    """The wrapper's own loader looks in this folder beside a user's program, so the libraries are copied there too.
+
+    {runtime} stands for the runtime id.
+    """
     imports: dict[Text, Text] = {}
     """Each entry maps a name that the wrapper's own import resolver handles to the library that it stands for."""
     files: Many[DataFiles] = ()
@@ -141,6 +159,19 @@ class Dotnet(Section):
             if setting := _SET_BY_OTHER_SETTINGS.get(name.lower()):
                 raise ValueError(f'{name} would change every referenced project too. Set "{setting}"')
         return properties
+
+    @model_validator(mode="before")
+    @classmethod
+    def _placing_keeps_the_id(cls, data: Any) -> Any:
+        return {"layout": "single", **data} if isinstance(data, dict) and data.get("place") else data
+
+    @model_validator(mode="after")
+    def _placing_leaves_the_layout_alone(self) -> Self:
+        if self.place and (self.layout != "single" or self.prebuilt or self.files or self.loads_from):
+            raise ValueError(
+                'under "place" the projects pack by themselves. Remove "layout", "prebuilt", "files" and "loads-from"'
+            )
+        return self
 
     @model_validator(mode="after")
     def _one_tool_builds(self) -> Self:

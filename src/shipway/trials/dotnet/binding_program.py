@@ -18,16 +18,11 @@ from shipway.rules.trial_results import Observation
 from shipway.trials.bench import Bench, TrialFailedError
 from shipway.trials.dotnet import consumer
 from shipway.trials.dotnet.bindings import Binding, Judge
+from shipway.trials.dotnet.consumer import runtime_ids
 from shipway.trials.subject import Subject
 
 # No source has the package (NU1100), it is for other frameworks than this SDK's (NU1202), or a source is down (NU1301).
 _NOT_RESTORED = re.compile(r"error (NU1100|NU1202|NU1301): ([^\[\n]*)")
-
-
-def _runtime_ids(*packages: Installable) -> list[str]:
-    """Return the runtime ids, such as linux-x64, for which the packages have native files."""
-    names = (name for package in packages for name in package.members)
-    return sorted({found[1] for name in names if (found := re.match(r"runtimes/([^/]+)/native/.", name))})
 
 
 def _assemblies(*packages: Installable) -> list[str]:
@@ -52,13 +47,16 @@ def _restored_together(subject: Subject) -> list[Installable]:
     package = subject.package
     siblings = list(readable(file for file in subject.siblings if file != package.file))
     is_needed = any(package in _closure(other, [package, *siblings]) for other in siblings)
-    if is_needed and not (_assemblies(package) and _runtime_ids(package)):
+    if is_needed and not (_assemblies(package) and runtime_ids(package)):
         return []
     installed = _closure(package, siblings)
-    if not _runtime_ids(*installed):
-        # Some wrappers leave it to the user to add one of several packages of libraries.
-        offers = (other for other in siblings if _runtime_ids(other) and not _assemblies(other))
-        installed += [other for other in offers if _closure(other, [package, *siblings]) == [other]][:1]
+    if not runtime_ids(*installed):
+        # Some wrappers leave it to the user to add a package of libraries for each runtime id.
+        for other in siblings:
+            is_related = not _assemblies(other) or other.metadata.name.startswith(f"{package.metadata.name}.")
+            is_rival = set(runtime_ids(other)) & set(runtime_ids(*installed))
+            if is_related and runtime_ids(other) and not is_rival and _closure(other, siblings) == [other]:
+                installed.append(other)
     return installed
 
 
@@ -68,8 +66,9 @@ def parts(subject: Subject) -> list[Subject]:
     The runtime ids that shipway cannot load get one further part, which has no platform.
     """
     installed = _restored_together(subject)
-    runtime_ids = _runtime_ids(*installed)
-    platforms = [platform for name in runtime_ids for platform in platforms_for(name) or (None,)] or [host_platform()]
+    platforms = [platform for name in runtime_ids(*installed) for platform in platforms_for(name) or (None,)] or [
+        host_platform()
+    ]
     names = dict.fromkeys(platform.name if platform else None for platform in platforms)
     return [replace(subject, platform=name, pythons=()) for name in names if installed]
 
@@ -79,7 +78,7 @@ def bind(bench: Bench) -> list[Observation]:
     subject = bench.subject
     installed = _restored_together(subject)
     if subject.platform is None:
-        others = [name for name in _runtime_ids(*installed) if not platforms_for(name)]
+        others = [name for name in runtime_ids(*installed) if not platforms_for(name)]
         raise MissingToolError(f"shipway cannot load libraries for {', '.join(others)}")
     dotnet = consumer.choose_machine(bench, subject.platform)
     program = bench.once("the binding program", lambda: _build(bench, dotnet, installed))
@@ -95,10 +94,11 @@ def bind(bench: Bench) -> list[Observation]:
         message = f"On {machine.title}, a program that only loads the package {ending.how}."
         fix = "see what its static constructors and its libraries do when they are loaded"
         raise TrialFailedError(message, fix, ending.output.excerpt())
-    bindings = [Binding(**json.loads(line)) for line in results.read_bytes().splitlines()]
-    return list(
-        Judge(restored, PLATFORMS[subject.platform], machine, subject, ending.output.excerpt()).problems(bindings)
-    )
+    rows = list(map(json.loads, results.read_bytes().splitlines()))
+    judge = Judge(restored, PLATFORMS[subject.platform], machine, subject, ending.output.excerpt())
+    bindings = [Binding(**row) for row in rows if "module" in row]
+    idle = [row["assembly"] for row in rows if row.get("loader_ran") is False]
+    return [*judge.problems(bindings), *judge.unproved_loaders(idle, bindings)]
 
 
 def _build(bench: Bench, dotnet: str, installed: Sequence[Installable]) -> consumer.Consumer:

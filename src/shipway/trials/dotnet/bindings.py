@@ -13,6 +13,7 @@ from shipway.machines.machine import Machine
 from shipway.machines.surroundings import is_external
 from shipway.packages.nuget.libraries import stem
 from shipway.pipeline.accelerators import is_accelerators_import
+from shipway.pipeline.model.section import matches
 from shipway.pipeline.platforms import Platform
 from shipway.pipeline.runtime_ids import platforms_for
 from shipway.rules.system_libraries import is_system_import
@@ -26,6 +27,7 @@ _EXPORT = 'export it as extern "C", correct the EntryPoint, or waive the symbol 
 _OLDER_SYSTEM = "build it on an older system, such as a manylinux image"
 _HAS_A_RESOLVER = re.compile(rb"SetDllImportResolver|ResolvingUnmanagedDll")
 _PRELOADS = re.compile(rb"(LoadLibrary\w*|dlopen|NativeLibrary)\0")
+_LOADS = re.compile(r"LoadLibrary\w*|dlopen")
 _LACKING = re.compile(
     r"(?m)^(?:Library not loaded: \S*?)?([^\s/:]+)(?:: cannot open shared|$(?<=dylib))|Library (\S+) "
 )
@@ -73,16 +75,36 @@ class Judge:
 
         Imports from a library that the system or the user provides are ignored, unless a package ships that library.
         """
-        by_module: dict[str, list[Binding]] = {}
+        groups: dict[tuple[str, str], list[Binding]] = {}
         for binding in bindings:
-            by_module.setdefault(binding.module, []).append(binding)
+            groups.setdefault((binding.assembly, binding.module), []).append(binding)
         bound = {binding.entry_point for binding in bindings if binding.error is None}
-        for module, own in by_module.items():
+        for (_, module), own in groups.items():
             meant = self._imports.get(module, module)
             named = [file for file in self._libraries if _has_library_name(file, meant)]
             if named or not self._is_on_users_machines(meant):
                 problems = self._library_problems(module, own, named, bound)
                 yield from (problem for problem in problems if not self._is_waived(problem))
+
+    def unproved_loaders(self, idle: Sequence[str], bindings: Sequence[Binding]) -> Iterator[Observation]:
+        """Yield a problem for each assembly with a loader of its own that neither binding nor a smoke test runs.
+
+        `idle` are the assemblies whose static constructors have installed no resolver and loaded no library.
+        """
+        release = self.subject.release
+        tests = release.settings.smoke if release else ()
+        is_tested = any(test.dotnet and matches(test.platform, self.platform.name) for test in tests)
+        for name in () if is_tested or (self.subject.external and not self._libraries) else idle:
+            code = (self.restored / f"{name}.dll").read_bytes()
+            asks_the_system = any(b.assembly == name and _LOADS.fullmatch(b.entry_point) for b in bindings)
+            if asks_the_system or (b"NativeLibrary\0" in code and b"Load\0" in code):
+                yield Observation(
+                    "error" if release and not release.is_implied else "warning",
+                    f"{name}.dll loads libraries with code of its own, which has not run. A smoke test is needed.",
+                    'name a C# program that calls the wrapper in the pipeline, as in "smoke: [{dotnet: Smoke.cs}]"',
+                    "Binding its P/Invokes does not show that its loader finds them.",
+                    symbol=name,
+                )
 
     def _library_problems(
         self, module: str, own: list[Binding], named: list[Path], bound: set[str]
@@ -93,7 +115,8 @@ class Judge:
         points that were bound in any library.
         """
         absent = next((binding for binding in own if binding.error == "DllNotFoundException"), None)
-        assembly = (self.restored / f"{own[0].assembly}.dll").read_bytes()
+        owner = f"{own[0].assembly}.dll"
+        assembly = (self.restored / owner).read_bytes()
         # A resolver can map the name to any library. Other code can only load one of that name beforehand.
         maps_names = _HAS_A_RESOLVER.search(assembly) and self._ships_any_library()
         here = [file for file in named if self._is_searched(file)]
@@ -101,15 +124,15 @@ class Judge:
         if absent and here and module not in self._imports:
             yield self._not_loaded(module, here[0], str(absent.words))
         elif not named and not maps_names:
-            message = f'The wrapper imports from "{module}", which no package ships.'
+            message = f'{owner} imports from "{module}", which no package ships.'
             borrowed = "" if absent else " They were bound to a library that only this machine has."
             yield Observation("error", message, _SHIP_IT, f"It has {count}.{borrowed}", symbol=module)
         elif absent and (maps_names or _PRELOADS.search(assembly)):
-            message = f'The wrapper loads "{module}" with code of its own, so its imports were not bound.'
+            message = f'{owner} loads "{module}" with code of its own, so its imports were not bound.'
             yield Observation("note" if named else "warning", message, _NAME_IT, f"It has {count}.", symbol=module)
         # A wrapper can declare the same functions once for each system's name of the library.
         elif absent and not bound.issuperset(binding.entry_point for binding in own):
-            message = f'On {self.platform.runtime_id}, .NET finds no library for "{module}".'
+            message = f'On {self.platform.runtime_id}, .NET finds no library for "{module}", which {owner} imports.'
             elsewhere = named[0].relative_to(self.restored).as_posix()
             detail = f"It has {count}. The packages have {elsewhere}."
             yield Observation("warning" if bound else "error", message, _SHIP_IT, detail, symbol=module)

@@ -16,7 +16,6 @@ from shipway.machines.installable import Installable
 from shipway.machines.surroundings import Surroundings
 from shipway.machines.watchdog import Watchdog
 from shipway.pipeline import nuget_ids
-from shipway.pipeline.dotnet import evaluate, references
 from shipway.pipeline.model.dotnet import Dotnet
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.release import Release
@@ -64,6 +63,12 @@ def wrappers_folder(subject: Subject) -> Path:
     return (subject.pipeline.project_folder / dotnet.project).parent if subject.pipeline and dotnet else Path.cwd()
 
 
+def runtime_ids(*packages: Installable) -> list[str]:
+    """Return the runtime ids, such as linux-x64, for which the packages have native files."""
+    names = (name for package in packages for name in package.members)
+    return sorted({found[1] for name in names if (found := re.match(r"runtimes/([^/]+)/native/.", name))})
+
+
 def versions_of(packages: Sequence[Installable]) -> dict[str, str]:
     return {package.metadata.name: package.metadata.version for package in packages}
 
@@ -106,7 +111,9 @@ class ConsumerBuilder:
         versions = {name: version for name, version in versions_of(self.packages).items() if name in referenced}
         msbuild.edit(project, last=[_references(versions)])
         sources = wrappers_folder(self.bench.subject) if needs_others else work / "own-packages"
-        return Consumer(self.dotnet, self._build(project, work, {"RestoreRootConfigDirectory": str(sources)}))
+        return Consumer(
+            self.dotnet, self._build(project, work, {"RestoreRootConfigDirectory": str(sources)}) / "Consumer.dll"
+        )
 
     def from_project(self, sources: Sources, name: str, replaced: Mapping[str, str]) -> Consumer:
         """Build the .NET project `name` against the packages, in a copy of the sources.
@@ -119,33 +126,47 @@ class ConsumerBuilder:
         top = work / "src" / sources.project
         stand_ins = {(top / file).resolve(): package for file, package in replaced.items()}
         pending = [(top / name).resolve()]
-        first = evaluate(top / name, self.settings)
+        # Some wrappers leave it to the user to add the packages that have the libraries.
+        with_libraries = [
+            p.metadata.name for p in self.packages if p.metadata.name in replaced.values() and runtime_ids(p)
+        ]
+        evaluated = {}
         for file in pending:
-            project = evaluate(file, self.settings)
-            referred_to = [other for other, _ in references(project)]
+            project = evaluated[file] = self._evaluate(file, work)
+            referred_to = list(filter(Path.is_file, project.references))
             pending += [other for other in referred_to if other not in (*stand_ins, *pending)]
             wanted = [stand_ins[other] for other in referred_to if other in stand_ins]
             if absent := next((package for package in wanted if package not in versions), None):
                 raise MissingToolError(f"{absent} was not built")
-            present = {item.include.lower() for item in project.items("PackageReference")}
-            wanted.append(self.bench.subject.package.metadata.name)
-            own = _references({package: versions[package] for package in wanted if package.lower() not in present})
+            wanted += [self.bench.subject.package.metadata.name, *with_libraries]
+            own = _references({name: versions[name] for name in wanted if name.lower() not in project.packages})
             removed = [("ProjectReference", {"Remove": msbuild.literal(str(other))}, None) for other in stand_ins]
             msbuild.edit(file, last=[("ItemGroup", removed), msbuild.pinned(versions), own])
         # These projects must fail to build, or a reference that only MSBuild can see would test the sources in place of
         # the package.
         for file in stand_ins:
             file.write_text(_NOT_FROM_SOURCE, encoding="utf-8")
-        frameworks = [
-            name for name in (first.get("TargetFrameworks") or "").split(";") if re.fullmatch(r"net\d+\.\d+", name)
-        ]
+        first = evaluated[pending[0]]
+        frameworks = re.findall(r"\bnet\d+\.\d+(?![\d-])", first.properties["TargetFrameworks"])
         options = [f"--framework={name}" for name in sorted(frameworks, key=lambda name: float(name[3:]))[-1:]]
-        packages = {item.include.lower() for item in first.items("PackageReference")}
-        is_test = "microsoft.net.test.sdk" in packages or (first.get("IsTestProject") or "").lower() == "true"
-        return Consumer(self.dotnet, self._build(first.file, work, {}, options), is_test)
+        assembly = self._build(pending[0], work, {}, options) / f"{first.properties['AssemblyName']}.dll"
+        if not assembly.with_suffix(".runtimeconfig.json").is_file():
+            raise BuildError(f"{pending[0].name} is neither a program nor a test project")
+        return Consumer(self.dotnet, assembly, first.is_test)
+
+    def _evaluate(self, project: Path, work: Path) -> msbuild.Evaluation:
+        environment = dotnet_sdk.dotnet_environment(self.dotnet, child_environment(Role.BUILD))
+        settings = ["-p:Configuration=Release", msbuild.response_file(self.settings.properties, work)]
+        return msbuild.evaluate(
+            lambda words: msbuild.run_dotnet(
+                self.dotnet, "msbuild", project, words + settings, environment, self.bench.log
+            ),
+            ["AssemblyName", "TargetFrameworks", "IsTestProject"],
+            ["ProjectReference", "PackageReference"],
+        )
 
     def _build(self, project: Path, work: Path, variables: dict[str, str], options: Sequence[str] = ()) -> Path:
-        """Run `dotnet build` on a project, and return the path of the runnable assembly that it made.
+        """Run `dotnet build` on a project, and return its output folder.
 
         The packages are restored from a rehearsal's feed, or else from their files.
         """
@@ -158,8 +179,4 @@ class ConsumerBuilder:
         environment |= {"NUGET_PACKAGES": str(restored), **variables}
         arguments = ["-c", "Release", "-o", str(work / "out"), msbuild.response_file(self.settings.properties, work)]
         msbuild.run_dotnet(self.dotnet, "build", project, [*arguments, *options], environment, log)
-        programs = (file.name.removesuffix(".runtimeconfig.json") for file in work.glob("out/*.runtimeconfig.json"))
-        stated = evaluate(project, self.settings).get("AssemblyName")
-        if (name := min(programs, key=lambda name: name != stated, default=None)) is None:
-            raise BuildError(f"{project.name} is neither a program nor a test project")
-        return work / "out" / f"{name}.dll"
+        return work / "out"
