@@ -8,7 +8,7 @@ import shipway
 from dotnet_projects import csproj, project
 from shipway.ci import matrix
 from shipway.errors import PipelineError
-from shipway.pipeline.msbuild import ProjectFiles
+from shipway.pipeline.msbuild import PlainProject
 from shipway.pipeline.rule_ids import RULE_IDS
 from shipway.release.manifest import StoredPlan
 from shipway.rules.dotnet_advice import for_dotnet
@@ -44,7 +44,7 @@ def test_what_can_be_known_of_a_property(tmp_path, body, expected):
         "src/Other.props": "<Project><PropertyGroup><A>other</A></PropertyGroup></Project>",
         "src/P/P.csproj": csproj(body),
     }
-    assert ProjectFiles(write(tmp_path, files) / "src/P/P.csproj", {"Configuration": "Release"}).get("a") == expected
+    assert PlainProject(write(tmp_path, files) / "src/P/P.csproj", {"Configuration": "Release"}).get("a") == expected
 
 
 def test_a_project_with_no_python_has_only_libraries_and_nuget_packages(tmp_path):

@@ -12,7 +12,7 @@ from shipway.packages.nuget.libraries import stem
 from shipway.pipeline.accelerators import is_accelerators_import
 from shipway.pipeline.dotnet import PROJECT_SUFFIXES, package_id, stated_version
 from shipway.pipeline.fields import RUNTIME_ID
-from shipway.pipeline.msbuild import ProjectFiles
+from shipway.pipeline.msbuild import PlainProject
 from shipway.pipeline.project_files import lookup, read_toml
 from shipway.pipeline.runtime_ids import platforms_for
 from shipway.rules.system_libraries import is_system_import
@@ -163,8 +163,8 @@ class DotnetClues:
                 crates[PurePosixPath(name).parent.as_posix()] = str(library).replace("-", "_")
         return min(crates, key=lambda folder: crates[folder] not in self.libraries, default=None)
 
-    def _plain(self, name: str) -> ProjectFiles:
-        return ProjectFiles(self._folder / name, {"Configuration": "Release"})
+    def _plain(self, name: str) -> PlainProject:
+        return PlainProject(self._folder / name, {"Configuration": "Release"})
 
     def _imports_of(self, project: str) -> Counter[str]:
         """Count a project's P/Invokes by library, without those of the system and of a GPU's runtime."""

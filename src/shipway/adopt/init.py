@@ -156,8 +156,8 @@ def _source_of_libraries(clues: ProjectClues, backend: str) -> str:
         return built_by if built_by and dotnet.places() else "project"
     found = {
         "package": dotnet.package_with_its_libraries(),
-        # Another backend's wheel need not hold what CMake or cargo builds beside it.
-        "wheels": backend in ("scikit-build-core", "meson-python") or (backend != NO_PYTHON and not built_by),
+        # A wheel from setuptools need not hold what CMake or cargo builds beside it.
+        "wheels": backend != NO_PYTHON and (backend_named(backend).compiles == "always" or not built_by),
         "prebuilt": dotnet.committed() and clues.cmake_folder() != ".",
     }
     return next((name for name, clue in found.items() if clue), built_by or "unknown")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from shipway.errors import UsageError
 from shipway.pipeline.model.dotnet import Dotnet
-from shipway.pipeline.msbuild import ProjectFiles
+from shipway.pipeline.msbuild import PlainProject
 from shipway.pipeline.project import NO_PYTHON, Project
 from shipway.pipeline.versions import NUGET_VERSION
 
@@ -50,17 +50,17 @@ class DotnetProject:
     """
 
 
-def read_files(file: Path, settings: Dotnet) -> ProjectFiles:
+def read_files(file: Path, settings: Dotnet) -> PlainProject:
     """Read a .NET project's files without MSBuild, under the pipeline's MSBuild configuration and properties."""
-    return ProjectFiles(file, {"Configuration": settings.configuration or "Release", **settings.properties})
+    return PlainProject(file, {"Configuration": settings.configuration or "Release", **settings.properties})
 
 
-def package_id(project: ProjectFiles) -> str:
+def package_id(project: PlainProject) -> str:
     """Return a project's NuGet id: its PackageId, or else its AssemblyName, or else its file's stem."""
     return project.get("PackageId") or project.get("AssemblyName") or project.file.stem
 
 
-def _base_id(wrapper: ProjectFiles, settings: Dotnet) -> str:
+def _base_id(wrapper: PlainProject, settings: Dotnet) -> str:
     """Return the NuGet id from which the packages' ids are derived.
 
     It is the wrapper's own id, without a ".Managed" ending unless the layout is `single`.
@@ -73,7 +73,7 @@ def keeps_its_own_layout(folder: Path, settings: Dotnet) -> bool:
     return settings.layout == "single" and read_files(folder / settings.project, settings).packs_libraries()
 
 
-def stated_version(project: ProjectFiles) -> str | None:
+def stated_version(project: PlainProject) -> str | None:
     """Return the package version that a .NET project states: "" if it has none, and None if only MSBuild can tell."""
     if any(_VERSION_TOOLS.fullmatch(name) for name, _ in project.items("PackageReference")):
         return None
@@ -84,12 +84,12 @@ def stated_version(project: ProjectFiles) -> str | None:
     return package or whole or (f"{prefix}-{suffix}" if prefix and suffix else prefix)
 
 
-def _configurations(project: ProjectFiles) -> tuple[str, ...]:
+def _configurations(project: PlainProject) -> tuple[str, ...]:
     """Return the names that a project lists under <Configurations>."""
     return tuple(filter(None, map(str.strip, (project.get("Configurations") or "").split(";"))))
 
 
-def _references(project: ProjectFiles) -> Iterator[tuple[Path, bool]]:
+def _references(project: PlainProject) -> Iterator[tuple[Path, bool]]:
     """Yield the file of each referenced project whose assembly is used, and whether it has PrivateAssets="all"."""
     for name, metadata in project.items("ProjectReference"):
         file = (project.file.parent / name.replace("\\", "/")).resolve()
@@ -130,7 +130,7 @@ class _ProjectWalk:
             stated_version(wrapper) != "",
         )
 
-    def _needed_by(self, project: ProjectFiles) -> Iterator[ManagedProject]:
+    def _needed_by(self, project: PlainProject) -> Iterator[ManagedProject]:
         """Yield the projects to pack that `project` refers to, directly or not, and record its private references."""
         for file, is_private in _references(project):
             if is_private:

@@ -26,7 +26,7 @@ def parse(file: Path) -> ElementTree.Element:
         raise UsageError(f"{file}: cannot be read: {error}") from error
 
 
-class ProjectFiles:
+class PlainProject:
     """The properties and items in a project file, its Directory.Build files and the files that they import by path.
 
     Only a condition that compares two texts is decided. Environment variables count as unset, so that every machine

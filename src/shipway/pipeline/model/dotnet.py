@@ -78,7 +78,7 @@ class Prebuilt(Selector):
         return self.from_.removeprefix("./").replace("{runtime}", runtime_id)
 
 
-class Placement(Selector):
+class LibraryFolder(Selector):
     """A folder in which the .NET projects expect the built libraries of the selected variants and platforms."""
 
     shorthand = "to"
@@ -134,7 +134,7 @@ class Dotnet(Section):
     """This command builds the libraries for each variant and platform, in a copy of the project."""
     prebuilt: Many[Prebuilt] = ()
     """These finished libraries are packed as they are. They can be committed, or left by a step or an earlier job."""
-    place: Many[Placement] = ()
+    place: Many[LibraryFolder] = ()
     """The built libraries are put here before `dotnet pack`, for projects that pack their libraries themselves.
 
     Every package then keeps its id and its layout, and shipway adds no library to any.
