@@ -18,7 +18,8 @@ pytestmark = pytest.mark.quick
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_has_help(command):
     assert cli(command, "--help").stdout.startswith(f"usage: shipway {command} ")
-    assert f"\n  {command} " in cli("-h").stdout
+    summary = command_named(command).run.__doc__.splitlines()[0]
+    assert f"\n  {command:<12}{summary}\n" in cli("-h").stdout
 
 
 def test_the_version():

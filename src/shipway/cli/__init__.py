@@ -1,4 +1,4 @@
-"""The command line: thin commands over the library. Each imports what it needs when it runs."""
+"""The command line: thin commands over the library. Only the module of the command that runs is imported."""
 
 import gc
 import io

@@ -1,14 +1,16 @@
-"""The commands `shipway build`, `shipway shell`, `shipway collect` and `shipway smoke`."""
+"""The commands `shipway build`, `shipway release`, `shipway shell`, `shipway collect` and `shipway smoke`."""
 
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from shipway.cli.messages import load_pipeline
+from shipway.cli import summary
+from shipway.cli.messages import load_pipeline, print_json
 from shipway.cli.options import (
     BUILDER,
     BUILDING,
     BUILT_FOLDER,
+    DESTINATIONS,
     FOREIGN,
     FORMAT,
     NIGHTLY,
@@ -16,15 +18,21 @@ from shipway.cli.options import (
     PIPELINE,
     PREVIOUS,
     REPORTS,
+    TAG,
 )
 from shipway.cli.parsing import command, flag, option, repeated, switch
+from shipway.cli.progress import TaskProgress
+from shipway.cli.publish import WAIT, overrides_in, read_foreign_packages
 from shipway.cli.reports import write_job_summary, write_reports
-from shipway.errors import NothingToDoError, UsageError
+from shipway.errors import NothingToDoError
+from shipway.release import flow
+from shipway.release.building.build_run import Options
+from shipway.release.building.cell_shell import enter_cell
+from shipway.release.building.collecting import foreign_folders
+from shipway.release.checkout import Checkout
+from shipway.release.publishing.released_sources import as_of_tag
+from shipway.release.publishing.sending import PublishOptions
 from shipway.terminal import say
-
-if TYPE_CHECKING:
-    from shipway.release.building.build_run import Options
-    from shipway.release.building.foreign import Foreign
 
 
 @command(
@@ -66,17 +74,9 @@ def build(given: Namespace) -> int:
 
     Example: shipway build pipelines/release.yml --platform linux-x86_64
     """
-    from dataclasses import replace
-
-    from shipway.cli import summary
-    from shipway.cli.progress import TaskProgress
-    from shipway.release import flow
-    from shipway.release.checkout import Checkout
-    from shipway.release.publishing.released_sources import as_of_tag
-
     cells = [name for names in given.cell for name in names.split(",")]
     options = replace(
-        build_options(given),
+        _build_options(given),
         variants=given.variant,
         platforms=given.platform,
         cells=cells,
@@ -88,14 +88,52 @@ def build(given: Namespace) -> int:
         loaded = as_of_tag(Checkout(loaded, given.output), given.add_to).pipeline
     with TaskProgress(given.verbose) as progress:
         result = flow.build(loaded, given.output, options, progress, given.smoke, given.trials)
-    summary.show(result, given.output, given.format, shell_command(given))
+    summary.show(result, given.output, given.format, _shell_command(given))
     return result.status
 
 
-def build_options(given: Namespace) -> "Options":
-    """Return the options that `build` and `release` share."""
-    from shipway.release.building.build_run import Options
+@command(
+    PIPELINE,
+    flag(
+        "--dry-run",
+        "Do a dry run, or rehearsal: upload to a temporary index on this machine, and test the packages from there. "
+        "Nothing is published.",
+    ),
+    flag("--prebuilt", "Build nothing, and use the packages that are already in the output folder."),
+    flag("--only-missing", "Build and upload only what this published version lacks, such as a new Python's wheels."),
+    TAG,
+    *DESTINATIONS,
+    WAIT,
+    *BUILDING,
+    REPORTS,
+)
+def release(given: Namespace) -> int:
+    """Build, check, test and upload a release in one command.
 
+    This builds every cell of the pipeline. A cell is one thing to build, such as the wheel for one Python on one
+    platform. The packages have to pass the gate (the rules of `shipway check`), the smoke tests, and the trials, which
+    install and import them as a user would. Then they are uploaded to PyPI, NuGet or the other destinations that the
+    pipeline names.
+
+    Example: shipway release pipelines/release.yml --dry-run
+    """
+    publishing = PublishOptions(overrides_in(given), given.tag, given.dry_run, given.wait, strict=given.strict)
+    asked = flow.ReleaseOptions(_build_options(given), publishing, given.prebuilt, given.only_missing)
+    loaded = load_pipeline(given.pipeline, given.nightly, given.output)
+    with TaskProgress(given.verbose) as progress:
+        result = flow.release(loaded, given.output, asked, progress)
+    if isinstance(result, str):
+        if given.format == "json":
+            print_json({"schema": 1, "ok": True, "dry_run": given.dry_run, "version": result, "published": []})
+        return 0
+    if result.report:
+        write_reports(result.report, given.reports)
+    summary.show_release(result, given.output, given.format, given.dry_run, _shell_command(given))
+    return result.status
+
+
+def _build_options(given: Namespace) -> Options:
+    """Return the options that `build` and `release` share."""
     return Options(
         builder=given.builder,
         jobs=given.jobs,
@@ -106,19 +144,7 @@ def build_options(given: Namespace) -> "Options":
     )
 
 
-def read_foreign_packages(paths: list[Path], given: Namespace, own_options: tuple[str, ...]) -> "Foreign | None":
-    """Read the packages that were built elsewhere. With no `paths`, refuse the options that are only for those."""
-    if not paths:
-        if option := next((name for name in own_options if getattr(given, name)), None):
-            raise UsageError(f"--{option} is for packages that were built elsewhere. These have their settings already")
-        return None
-    from shipway.release.building.foreign import read_foreign
-    from shipway.release.proving.checking import waivers_in
-
-    return read_foreign(paths, given.pipeline and load_pipeline(given.pipeline), waivers_in(given.waivers), given.skip)
-
-
-def shell_command(given: Namespace) -> list[str]:
+def _shell_command(given: Namespace) -> list[str]:
     """Return the `shipway shell` command with this run's options, to which the caller adds --cell."""
     options = [*(["--builder", given.builder] if given.builder else []), *(["--nightly"] if given.nightly else [])]
     options += ["--output", str(given.output)] if given.output != Path("dist") else []
@@ -141,8 +167,6 @@ def shell(given: Namespace) -> int:
 
     Example: shipway shell pipelines/release.yml --cell cpu-linux-x86_64-cp312 -- cmake --version
     """
-    from shipway.release.building.cell_shell import enter_cell
-
     loaded = load_pipeline(given.pipeline, given.nightly, given.output)
     return enter_cell(loaded, given.cell, given.builder, given.output, given.command)
 
@@ -173,11 +197,6 @@ def collect(given: Namespace) -> int:
 
     Example: shipway collect artifacts --output dist
     """
-    from shipway.cli import summary
-    from shipway.cli.progress import TaskProgress
-    from shipway.release import flow
-    from shipway.release.building.collecting import foreign_folders
-
     folders = foreign_folders(given.folders, given.output)
     if foreign := read_foreign_packages(folders, given, ("pipeline", "waivers", "skip")):
         with TaskProgress() as progress:
@@ -209,10 +228,6 @@ def smoke(given: Namespace) -> int:
 
     Example: shipway smoke dist --pipeline pipelines/release.yml --gpu
     """
-    from shipway.cli import summary
-    from shipway.cli.progress import TaskProgress
-    from shipway.release import flow
-
     with TaskProgress() as progress:
         result = flow.smoke(load_pipeline(given.pipeline), given.folder, given.gpu, progress, given.dotnet)
     summary.show(result, given.folder, given.format)

@@ -7,18 +7,21 @@ import shlex
 import sys
 from argparse import Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from shipway import files
+from shipway.ci import locking, workflows
+from shipway.ci.feasibility import refuse_what_must_fail, untested_in_ci
+from shipway.ci.install import require_install
 from shipway.ci.registry import CI_PROVIDERS
 from shipway.cli.messages import load_pipeline
 from shipway.cli.options import PIPELINE
 from shipway.cli.parsing import command, flag, option
 from shipway.errors import ShipwayError, UsageError
+from shipway.host.processes import Log
+from shipway.pipeline.loading import Pipeline
 from shipway.terminal import say
+from shipway.toolkits.cuda import installations, releases
 from shipway.wording import plural
-
-if TYPE_CHECKING:
-    from shipway.pipeline.loading import Pipeline
 
 _PROVIDER = option("--provider PROVIDER", "The CI service.", choices=CI_PROVIDERS, required=True)
 
@@ -43,10 +46,6 @@ def ci(given: Namespace) -> None:
 
     Example: shipway ci pipelines/release.yml --provider github
     """
-    from shipway import files
-    from shipway.ci import locking, workflows
-    from shipway.ci.feasibility import refuse_what_must_fail, untested_in_ci
-
     pipeline, provider, output, check = given.pipeline, given.provider, given.output, given.check
     loaded = load_pipeline(pipeline)
     wanted = workflows.generate(loaded, provider)
@@ -101,8 +100,6 @@ def lock(given: Namespace) -> None:
 
     Example: shipway lock pipelines/release.yml
     """
-    from shipway.ci.install import require_install
-
     loaded = load_pipeline(given.pipeline)
     require_install(loaded, "github")
     if loaded.release.settings.ci.lock is False:
@@ -110,11 +107,8 @@ def lock(given: Namespace) -> None:
     _write_locks(loaded, given.upgrade)
 
 
-def _write_locks(loaded: "Pipeline", upgrade: bool) -> None:
+def _write_locks(loaded: Pipeline, upgrade: bool) -> None:
     """Write a pipeline's lock files, and say how much each pins."""
-    from shipway.ci import locking, workflows
-    from shipway.host.processes import Log
-
     written = locking.write_locks(loaded, workflows.repository_root(loaded), upgrade, Log())
     for file, count in written.items():
         print(f"wrote {file}, which pins {plural(count, 'distribution')}")
@@ -129,9 +123,6 @@ def setup_cuda(given: Namespace) -> None:
 
     Example: shipway setup-cuda 12.9 --provider github
     """
-    from shipway.host.processes import Log
-    from shipway.toolkits.cuda import installations, releases
-
     if not re.fullmatch(r"\d+\.\d+(\.\d+)?", given.version):
         raise UsageError(f'"{given.version}" is not a CUDA version such as "12.9"')
     nvcc = installations.installed(given.version, os.environ)

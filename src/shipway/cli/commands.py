@@ -3,6 +3,7 @@
 import os
 import sys
 from importlib import import_module
+from pathlib import Path
 
 import shipway
 from shipway.cli.parsing import Command, CommandParser
@@ -21,7 +22,7 @@ COMMANDS = {
     "smoke": "build.smoke",
     "collect": "build.collect",
     "publish": "publish.publish",
-    "release": "publish.release",
+    "release": "build.release",
     "yank": "yank.yank",
     "ci": "ci.ci",
     "lock": "ci.lock",
@@ -52,11 +53,17 @@ def command_named(name: str) -> Command:
     return found
 
 
+def _summary(name: str) -> str:
+    """Return the first line of a command's help. It is read from the source, as importing every command is slow."""
+    module, _, function = COMMANDS[name].partition(".")
+    source = Path(__file__).with_name(f"{module}.py").read_text(encoding="utf-8")
+    return source.partition(f"\ndef {function}(")[2].split("\n")[1].strip(' "')
+
+
 def run(words: list[str]) -> int:
     """Run the command that the program's arguments name, and return its exit status."""
     if not words or words[0] in ("--help", "-h"):
-        summaries = {name: (command_named(name).run.__doc__ or "").partition("\n")[0] for name in COMMANDS}
-        lines = "\n".join(f"  {name:<12}{summary}" for name, summary in summaries.items())
+        lines = "\n".join(f"  {name:<12}{_summary(name)}" for name in COMMANDS)
         print(_HELP.format(lines), file=sys.stdout if words else sys.stderr)
         return 0 if words else UsageError.exit_status
     if words[0] == "--version":

@@ -1,35 +1,45 @@
-"""The commands `shipway publish`, `shipway release` and `shipway fetch`."""
+"""The commands `shipway publish` and `shipway fetch`."""
 
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from shipway.cli.build import build_options, read_foreign_packages, shell_command
 from shipway.cli.messages import load_pipeline, print_json
-from shipway.cli.options import BUILDING, DESTINATIONS, FOREIGN, FORMAT, PIPELINE, REPORTS, TAG
+from shipway.cli.options import DESTINATIONS, FOREIGN, FORMAT, PIPELINE, TAG
 from shipway.cli.parsing import at_least, command, flag, option, repeated, switch
-from shipway.cli.reports import write_reports
+from shipway.cli.progress import TaskProgress
+from shipway.cli.summary import print_findings
+from shipway.errors import UsageError
 from shipway.pipeline.kinds import MANIFEST
 from shipway.publish.parts import Part
+from shipway.publish.routing import Overrides
+from shipway.release.building.foreign import Foreign, read_foreign
+from shipway.release.checkout import Checkout
+from shipway.release.proving.checking import waivers_in
+from shipway.release.publishing.publish_command import publish_folder
+from shipway.release.publishing.sending import PublishOptions
+from shipway.release.result import Result
 from shipway.terminal import printable, table
 from shipway.wording import plural
-
-if TYPE_CHECKING:
-    from shipway.publish.routing import Overrides
-    from shipway.release.result import Result
 
 # PyPI's cached pages can be stale for over ten minutes, and the NuGet gallery scans a package for as long.
 WAIT = option("--wait SECONDS", "Wait this long for the index to list the uploads.", at_least(0, float), default=1800)
 
 
-def overrides_in(given: Namespace) -> "Overrides":
+def overrides_in(given: Namespace) -> Overrides:
     """Return the destinations that the command line names in place of the pipeline's."""
-    from shipway.publish.routing import Overrides
-
     return Overrides(given.repository_url, given.index_url, given.nuget_source)
+
+
+def read_foreign_packages(paths: list[Path], given: Namespace, own_options: tuple[str, ...]) -> Foreign | None:
+    """Read the packages that were built elsewhere. With no `paths`, refuse the options that are only for those."""
+    if not paths:
+        if option := next((name for name in own_options if getattr(given, name)), None):
+            raise UsageError(f"--{option} is for packages that were built elsewhere. These have their settings already")
+        return None
+    return read_foreign(paths, given.pipeline and load_pipeline(given.pipeline), waivers_in(given.waivers), given.skip)
 
 
 @command(
@@ -67,10 +77,6 @@ def publish(given: Namespace) -> int:
 
     Example: shipway publish dist --repository testpypi --dry-run
     """
-    from shipway.cli.progress import TaskProgress
-    from shipway.release.publishing.publish_command import publish_folder
-    from shipway.release.publishing.sending import PublishOptions
-
     overrides = replace(overrides_in(given), repository_url=given.repository_url or given.repository)
     parts = given.only or list(Part)
     asked = PublishOptions(
@@ -81,6 +87,7 @@ def publish(given: Namespace) -> int:
     foreign = read_foreign_packages([] if is_ours else paths, given, ("waivers", "skip"))
     with TaskProgress() as progress:
         if foreign:
+            # This loads the tools for building, which a workflow's job that publishes does not have.
             from shipway.release.flow import publish_foreign
 
             receipt = publish_foreign(foreign, asked, progress, _show_findings)
@@ -96,57 +103,11 @@ def publish(given: Namespace) -> int:
     return status
 
 
-def _show_findings(result: "Result") -> None:
-    from shipway.cli.summary import print_findings
+def _show_findings(result: Result) -> None:
 
     # Standard output is kept for the receipt.
     with redirect_stdout(sys.stderr):
         print_findings(result, result.packages.folder)
-
-
-@command(
-    PIPELINE,
-    flag(
-        "--dry-run",
-        "Do a dry run, or rehearsal: upload to a temporary index on this machine, and test the packages from there. "
-        "Nothing is published.",
-    ),
-    flag("--prebuilt", "Build nothing, and use the packages that are already in the output folder."),
-    flag("--only-missing", "Build and upload only what this published version lacks, such as a new Python's wheels."),
-    TAG,
-    *DESTINATIONS,
-    WAIT,
-    *BUILDING,
-    REPORTS,
-)
-def release(given: Namespace) -> int:
-    """Build, check, test and upload a release in one command.
-
-    This builds every cell of the pipeline. A cell is one thing to build, such as the wheel for one Python on one
-    platform. The packages have to pass the gate (the rules of `shipway check`), the smoke tests, and the trials, which
-    install and import them as a user would. Then they are uploaded to PyPI, NuGet or the other destinations that the
-    pipeline names.
-
-    Example: shipway release pipelines/release.yml --dry-run
-    """
-    from shipway.cli import summary
-    from shipway.cli.progress import TaskProgress
-    from shipway.release import flow
-    from shipway.release.publishing.sending import PublishOptions
-
-    publishing = PublishOptions(overrides_in(given), given.tag, given.dry_run, given.wait, strict=given.strict)
-    asked = flow.ReleaseOptions(build_options(given), publishing, given.prebuilt, given.only_missing)
-    loaded = load_pipeline(given.pipeline, given.nightly, given.output)
-    with TaskProgress(given.verbose) as progress:
-        result = flow.release(loaded, given.output, asked, progress)
-    if isinstance(result, str):
-        if given.format == "json":
-            print_json({"schema": 1, "ok": True, "dry_run": given.dry_run, "version": result, "published": []})
-        return 0
-    if result.report:
-        write_reports(result.report, given.reports)
-    summary.show_release(result, given.output, given.format, given.dry_run, shell_command(given))
-    return result.status
 
 
 @command(
@@ -163,8 +124,6 @@ def fetch(given: Namespace) -> None:
 
     Example: shipway fetch pipelines/release.yml --tag v1.2.0
     """
-    from shipway.cli.progress import TaskProgress
-    from shipway.release.checkout import Checkout
     from shipway.release.publishing.additions import find_addition
 
     checkout = Checkout(load_pipeline(given.pipeline), given.output)

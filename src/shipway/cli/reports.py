@@ -1,19 +1,15 @@
 """Write the reports that --format, --output and --report ask for."""
 
-from __future__ import annotations
-
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from shipway import report
 from shipway.errors import UsageError
 from shipway.files import with_path_in_errors
-
-if TYPE_CHECKING:
-    from shipway.rules.gate import Outcome
+from shipway.inspect.discovery import find_files
+from shipway.rules.gate import Outcome
 
 
 def _report_files(given: Namespace) -> list[tuple[str, Path]]:
@@ -22,8 +18,6 @@ def _report_files(given: Namespace) -> list[tuple[str, Path]]:
 
 def refuse_to_overwrite(given: Namespace, inputs: Iterable[Path | None]) -> None:
     """Raise UsageError if a report of `check` or `try` would overwrite one of its inputs."""
-    from shipway.inspect.discovery import find_files
-
     if existing := [file for _, file in _report_files(given) if file.exists()]:
         read = [path for path in find_files(filter(None, inputs)) if path.is_file()]
         if clash := next((file for file in existing if any(map(file.samefile, read))), None):

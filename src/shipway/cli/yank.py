@@ -1,22 +1,20 @@
 """The command `shipway yank`."""
 
-from __future__ import annotations
-
 import sys
 from argparse import Namespace
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
 
 from shipway.cli.messages import load_pipeline, print_json
 from shipway.cli.options import DESTINATIONS, FORMAT, PIPELINE
 from shipway.cli.parsing import command, flag, option, repeated
 from shipway.cli.publish import overrides_in
 from shipway.errors import ShipwayError, UsageError
+from shipway.pipeline.planning import expand
+from shipway.pipeline.release import NightlyVersions
+from shipway.publish.routing import find_destinations
+from shipway.release.publishing.yanking import Row, Yank, exit_status
 from shipway.secrets import redact
 from shipway.terminal import say, table
-
-if TYPE_CHECKING:
-    from shipway.release.publishing.yanking import Row
 
 
 @command(
@@ -40,11 +38,6 @@ def yank(given: Namespace) -> int:
 
     Example: shipway yank release.yml 1.2.0 --reason "crashes on import under Windows"
     """
-    from shipway.pipeline.planning import expand
-    from shipway.pipeline.release import NightlyVersions
-    from shipway.publish.routing import find_destinations
-    from shipway.release.publishing.yanking import Yank, exit_status
-
     version, dry_run = given.version, given.dry_run
     why = None if given.undo else " ".join(given.reason.split())
     if why == "":
