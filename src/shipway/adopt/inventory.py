@@ -5,19 +5,12 @@ from shipway.errors import MissingToolError, ToolError
 from shipway.host.conda_forge import why_no_download
 from shipway.host.containers import running_engine
 from shipway.host.dotnet_sdk import can_get_dotnet, global_json, installed_dotnet, satisfies, sdk_asked_for
-from shipway.host.tools import (
-    compiler,
-    dsymutil,
-    version_of,
-    which,
-    zig,
-)
+from shipway.host.tools import compiler, dsymutil, nvcc, version_of, which, zig
 from shipway.machines import machine_for
 from shipway.machines.qemu import program_for as qemu_for
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import host_platform
-from shipway.toolkits.registry import TOOLKITS
 
 
 def where_it_runs(cell: Cell, builder: str | None) -> tuple[str | None, str | None]:
@@ -40,7 +33,7 @@ def take_inventory(pipeline: Pipeline | None = None) -> dict[str, tuple[str | No
     programs = {
         "C compiler": (compiler(), "install gcc, clang or the Visual Studio build tools"),
         "zig": (zig(), 'install shipway\'s extra "cross"'),
-        **{name: entry for toolkit in TOOLKITS.values() for name, entry in toolkit.inventory().items()},
+        "nvcc": (nvcc(), 'install the CUDA toolkit, or shipway\'s extra "cuda"'),
         "cargo": (which("cargo"), "install Rust, for maturin and cargo projects"),
         "container engine": (
             _engine(),

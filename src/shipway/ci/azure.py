@@ -13,9 +13,6 @@ from shipway.pipeline.placeholders import SECRET
 
 
 class Azure(Provider):
-    runner_has_many_labels = False
-    job_has_many_pythons = False
-    trusted_publishing = False
     is_github = False
 
     def workflow_file(self, pipeline_name: str) -> str:

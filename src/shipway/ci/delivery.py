@@ -72,7 +72,7 @@ def delivery_of(pipeline: Pipeline, provider: str) -> Delivery:
         nightly,
         ci.site if static_folders(release) else None,
         publish.github_release,
-        service.trusted_publishing and may_be_pypi,
+        service.is_github and may_be_pypi,
         release.has_python and not (publish.pypi and _has_whole_address(publish.pypi)),
         variant_secrets,
         any(index.files for index in indexes),

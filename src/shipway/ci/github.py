@@ -15,9 +15,6 @@ IS_TRUSTED = (
 
 
 class GitHub(Provider):
-    runner_has_many_labels = True
-    job_has_many_pythons = True
-    trusted_publishing = True
     is_github = True
 
     def workflow_file(self, pipeline_name: str) -> str:

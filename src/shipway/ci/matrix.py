@@ -32,7 +32,7 @@ def jobs(plan: Plan, provider: str, stage: str = "matrix", left_out: Collection[
 
     If there would be more jobs than the service allows, several cells or groups share a job.
     """
-    many_pythons = CI_PROVIDERS[provider].job_has_many_pythons
+    many_pythons = CI_PROVIDERS[provider].is_github
     cells = [cell for cell in stages(plan).get(stage, ()) if cell.id not in left_out]
     kinds: dict[tuple[Placement, str, str], list[list[Cell]]] = {}
     for batch in _batches(plan, cells, provider):
@@ -64,7 +64,7 @@ def _batches(plan: Plan, cells: list[Cell], provider: str) -> list[list[Cell]]:
         # One such cell can take hours, or most of a runner's disk.
         is_heavy = cell.accelerator or plan.release.built_against(cell.variant)
         # A job that can set up just one Python needs a builder that brings the others.
-        has_its_python = CI_PROVIDERS[provider].job_has_many_pythons or brings_python(cell)
+        has_its_python = CI_PROVIDERS[provider].is_github or brings_python(cell)
         shares = cell.compiles and has_its_python and (not is_heavy if stated is None else stated)
         # Emulation is slow, so each such platform keeps a job of its own.
         group = (cell.variant, placement, _own_steps(plan, cell), placement.emulated and cell.platform)

@@ -61,10 +61,10 @@ def place(cell: Cell, provider: str) -> Placement:
     That can be a toolkit, an emulator or a Rust target.
     """
     platform = platform_of(cell)
-    needs = toolkit_for(cell.accelerator).ci_needs(cell)
-    labels = cell.runner or usual_runner(provider, platform, needs.newest_msvc).labels[:1]
-    service = CI_PROVIDERS[provider]
-    hosted = None if len(labels) > 1 and service.runner_has_many_labels else find_runner(provider, labels[0])
+    toolkit = toolkit_for(cell.accelerator)
+    version = toolkit.ci_version(cell)
+    labels = cell.runner or usual_runner(provider, platform, toolkit.newest_msvc(version)).labels[:1]
+    hosted = None if len(labels) > 1 and CI_PROVIDERS[provider].is_github else find_runner(provider, labels[0])
     in_container = uses_container(cell)
     # A Linux machine of the user's own has its own toolkit.
     sets_toolkit_up = not in_container and (hosted is not None or platform.os == "windows")
@@ -73,7 +73,7 @@ def place(cell: Cell, provider: str) -> Placement:
     return Placement(
         labels,
         hosted,
-        toolkit=needs.version if sets_toolkit_up else "",
+        toolkit=version if sets_toolkit_up else "",
         emulated=in_container and foreign,
         rust_target=f"{absent[0]}-{RUST_SYSTEMS[platform.os]}" if absent and platform.os in RUST_SYSTEMS else "",
     )

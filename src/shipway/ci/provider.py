@@ -6,16 +6,12 @@ from typing import Any, Protocol
 class Provider(Protocol):
     """A CI service. Its workflow is templates/NAME.yml, and its hosted runners are in pipeline/runners.py."""
 
-    runner_has_many_labels: bool
-    """Whether a runner can be chosen by several labels. If not, only the first of a cell's labels counts."""
-    job_has_many_pythons: bool
-    """Whether a job can set up several Pythons.
-
-    If not, it can set up one beside shipway's own, and none that is free-threaded.
-    """
-    trusted_publishing: bool
     is_github: bool
-    """Whether it has actions, environments, releases, and a token that can push a branch."""
+    """Whether it has actions, environments, releases, trusted publishing, and runners that have several labels.
+
+    Elsewhere only the first of a cell's labels counts, and a job can set up only one Python beside shipway's own, and
+    none that is free-threaded.
+    """
 
     def workflow_file(self, pipeline_name: str) -> str:
         """Return the path at which the service looks for the workflow, relative to the repository."""

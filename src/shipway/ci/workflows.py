@@ -175,7 +175,7 @@ def generate(pipeline: Pipeline, provider: str) -> str:
         global_json=dotnet_jobs.global_json(pipeline, root),
         dotnet_runners=dotnet_jobs.native_runners(plan, provider),
         packing_steps=dotnet_jobs.packing_steps(plan),
-        cuda=any(toolkit_for(cell.accelerator).ci_needs(cell).version for cell in plan.cells),
+        cuda=any(toolkit_for(cell.accelerator).ci_version(cell) for cell in plan.cells),
         rust=any(backend_named(backend_of(cell, release)).compiles_rust for cell in plan.cells),
         lfs=_uses_lfs(pipeline),
         stages=list(stages(plan)),

@@ -23,15 +23,6 @@ class LocalToolkit:
 
 
 @dataclass(frozen=True)
-class CiNeeds:
-    """The toolkit that a CI job has to provide to build a cell."""
-
-    version: str = ""
-    """The version that a job has to set up, unless a container or the user's own runner has one."""
-    newest_msvc: Version | None = None
-
-
-@dataclass(frozen=True)
 class CiJob:
     """The facts about a CI job that decide whether a toolkit can work in it."""
 
@@ -48,10 +39,6 @@ class Toolkit:
 
     gpu_probe: tuple[str, ...] = ()
     """A command that prints "GPU" on a machine that has one."""
-
-    def inventory(self) -> dict[str, tuple[str | None, str]]:
-        """Return the programs that `doctor` lists, each with its path here and how to get it."""
-        return {}
 
     def obstacle(self, cell: Cell) -> str | None:
         """Return why this machine cannot provide the toolkit for a cell, or None if it can."""
@@ -73,9 +60,13 @@ class Toolkit:
         """Return the version of the toolkit in a cell's toolchain, if that is known before the build."""
         return None
 
-    def ci_needs(self, cell: Cell) -> CiNeeds:
-        """Return which version of the toolkit a CI job has to set up for a cell, and how."""
-        return CiNeeds()
+    def newest_msvc(self, version: str) -> Version | None:
+        """Return the newest MSVC that a version of the toolkit accepts, or None if any will do."""
+        return None
+
+    def ci_version(self, cell: Cell) -> str:
+        """Return the version that a CI job has to set up, unless a container or the user's own runner has one."""
+        return ""
 
     def ci_lack(self, cell: Cell, job: CiJob) -> str | None:
         """Return why a CI job has no toolkit for a cell, unless the user installs one, or None."""

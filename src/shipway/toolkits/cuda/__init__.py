@@ -11,10 +11,11 @@ from shipway.host.processes import Log
 from shipway.host.tool_variables import tool_variables
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.recipe import Recipe
+from shipway.pipeline.runners import Version
 from shipway.pipeline.spec import Container, Toolchain
 from shipway.sources.staging import Sources
 from shipway.toolkits.cuda import containers, installations, releases
-from shipway.toolkits.toolkit import CiJob, CiNeeds, LocalToolkit, Toolkit
+from shipway.toolkits.toolkit import CiJob, LocalToolkit, Toolkit
 
 _LIBRARIES = re.compile(
     rb"cublas|cufft|curand|cusolver|cusparse|nvrtc|nvjitlink|nvjpeg|cufile|ATen/cuda|\bnpp[a-z]*\b", re.I
@@ -28,16 +29,13 @@ _HOST_CODE = re.compile(
 class CudaToolkit(Toolkit):
     gpu_probe = ("nvidia-smi", "-L")
 
-    def inventory(self) -> dict[str, tuple[str | None, str]]:
-        return {"nvcc": (tools.nvcc(), 'install the CUDA toolkit, or shipway\'s extra "cuda"')}
-
     def obstacle(self, cell: Cell) -> str | None:
         usual = tools.nvcc(tool_variables(cell))
         if cell.cuda is None:
             advice = 'install the CUDA toolkit, or install shipway with its extra "cuda" or "all"'
             return None if usual else f"nvcc is missing: {advice}"
         if _pipeline_names_compiler(cell):
-            fits = usual and installations.release_of(usual) == releases.version_of(cell.cuda)
+            fits = usual and usual == installations.installed(cell.cuda, tool_variables(cell))
             return None if fits else f"the compiler that the pipeline names is not the nvcc of CUDA {cell.cuda}"
         if installations.installed(cell.cuda, tool_variables(cell)) or installations.can_fetch(cell.cuda):
             return None
@@ -58,7 +56,8 @@ class CudaToolkit(Toolkit):
         with_msvc = Recipe(
             flags={"NVCC_PREPEND_FLAGS": ["--use-local-env"]}, paths=installations.windows_search_paths(nvcc)
         )
-        return LocalToolkit({"nvcc": nvcc}, _recipe_for_nvcc(nvcc, cell), with_msvc, installations.newest_msvc(nvcc))
+        newest_msvc = self.newest_msvc(version) if (version := installations.release_of(nvcc)) else None
+        return LocalToolkit({"nvcc": nvcc}, _recipe_for_nvcc(nvcc, cell), with_msvc, newest_msvc)
 
     def in_container(self, cell: Cell, usual_image: str, sources: Sources, log: Log) -> tuple[Container, Recipe]:
         if _has_own_image(cell, usual_image):
@@ -68,13 +67,15 @@ class CudaToolkit(Toolkit):
     def version_for(self, cell: Cell, toolchain: Toolchain) -> str | None:
         """Return a build's CUDA version, as told by its nvcc, or else the pipeline, or else the image's name."""
         if (nvcc := toolchain.programs.get("nvcc")) and (release := installations.release_of(nvcc)):
-            return f"{release[0]}.{release[1]}"
+            return release
         in_the_image = re.search(r"_cuda(\d+)_(\d+)", toolchain.container.image) if toolchain.container else None
         return cell.cuda or (f"{in_the_image[1]}.{in_the_image[2]}" if in_the_image else None)
 
-    def ci_needs(self, cell: Cell) -> CiNeeds:
-        version = cell.cuda or releases.DEFAULT_VERSION
-        return CiNeeds(version, releases.nearest(version).newest_msvc)
+    def newest_msvc(self, version: str) -> Version | None:
+        return releases.nearest(version).newest_msvc
+
+    def ci_version(self, cell: Cell) -> str:
+        return cell.cuda or releases.DEFAULT_VERSION
 
     def ci_lack(self, cell: Cell, job: CiJob) -> str | None:
         if not (cell.cuda and _is_fetched(cell, job)) or releases.find_release(cell.cuda):
@@ -85,7 +86,7 @@ class CudaToolkit(Toolkit):
     def ci_faults(self, cell: Cell, job: CiJob) -> Iterator[str]:
         """Yield why the CUDA version that a CI job gets cannot compile for the cell's GPUs."""
         if _is_fetched(cell, job):
-            yield from releases.faults(cell.cuda or releases.DEFAULT_VERSION, cell.architectures)
+            yield from releases.faults(self.ci_version(cell), cell.architectures)
 
     def hidden_from(self, environment: Mapping[str, str]) -> dict[str, str]:
         """Return a copy of `environment` without the variables and search path entries that lead to CUDA."""

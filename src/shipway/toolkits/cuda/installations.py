@@ -9,8 +9,7 @@ from pathlib import Path
 from shipway.errors import MissingToolError
 from shipway.host import cache, conda_forge, tools
 from shipway.host.processes import Log, output_of
-from shipway.pipeline.runners import Version
-from shipway.toolkits.cuda.releases import find_release, nearest, version_of
+from shipway.toolkits.cuda.releases import find_release, version_of
 
 _OLDEST_GCC = 9
 
@@ -27,10 +26,10 @@ def _packages(version: str, with_libraries: bool) -> list[str]:
     return [f"cuda-version={major}.{minor}", "cuda-nvcc-impl", "cuda-cudart-static", *rest]
 
 
-def release_of(nvcc: str) -> Version | None:
+def release_of(nvcc: str) -> str | None:
     """Return the major and minor CUDA version that an nvcc reports, or None if it reports none."""
     found = re.search(r"release (\d+\.\d+)", tools.version_of(nvcc))
-    return version_of(found[1]) if found else None
+    return found[1] if found else None
 
 
 def installed(version: str, environment: Mapping[str, str]) -> str | None:
@@ -42,7 +41,7 @@ def installed(version: str, environment: Mapping[str, str]) -> str | None:
     homes = [f"/usr/local/cuda-{major}.{minor}", environment.get(f"CUDA_PATH_V{major}_{minor}")]
     beside = (tools.which(str(Path(home, "bin", "nvcc"))) for home in homes if home)
     candidates = filter(None, (tools.nvcc(environment), *beside, tools.nvcc_from_pypi()))
-    return next((nvcc for nvcc in candidates if release_of(nvcc) == (major, minor)), None)
+    return next((nvcc for nvcc in candidates if release_of(nvcc) == f"{major}.{minor}"), None)
 
 
 def can_fetch(version: str) -> bool:
@@ -85,12 +84,6 @@ def _older_gcc(newest: int) -> str | None:
     if int(default.split(".")[0]) <= newest:
         return None
     return tools.which(*(f"g++-{major}" for major in range(newest, _OLDEST_GCC - 1, -1)))
-
-
-def newest_msvc(nvcc: str) -> Version | None:
-    """Return the newest MSVC version that this nvcc accepts as its host compiler, or None if that is unknown."""
-    release = release_of(nvcc)
-    return nearest(f"{release[0]}.{release[1]}").newest_msvc if release else None
 
 
 def windows_search_paths(nvcc: str) -> dict[str, list[str]]:
