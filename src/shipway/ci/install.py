@@ -4,12 +4,10 @@ import json
 import re
 from contextlib import suppress
 from importlib.metadata import distribution
-from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from shipway.ci.placement import place
 from shipway.errors import ToolError, UsageError
+from shipway.pipeline.addresses import folder_named
 from shipway.pipeline.loading import Pipeline
 from shipway.secrets import hide_in_addresses
 from shipway.sources.history import git, top_folder
@@ -51,7 +49,7 @@ def own_source() -> str | None:
     address = origin.get("url", "")
     commit = origin.get("vcs_info", {}).get("commit_id")
     if "dir_info" in origin:
-        folder = Path(url2pathname(urlsplit(address).path)).resolve()
+        folder = folder_named(address).resolve()
         with suppress(ToolError):
             # A runner can fetch only a commit that was pushed.
             if top_folder(folder) == folder and git(folder, "branch", "-r", "--contains", "HEAD", "--list", "origin/*"):

@@ -18,16 +18,12 @@ def holding(file: Path, what: str, log: Log) -> Iterator[None]:
 
     file.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(file)
-    announced = False
-    while True:
-        try:
-            lock.acquire(timeout=1)
-            break
-        except Timeout:
-            check_stopping()
-            if not announced:
-                log.step(f"waiting for {what}")
-            announced = True
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        log.step(f"waiting for {what}")
+        # It ends the wait by raising, and not by returning True.
+        lock.acquire(cancel_check=check_stopping)  # type: ignore[arg-type]
     try:
         yield
     finally:

@@ -12,6 +12,7 @@ from urllib.parse import quote, unquote, urlsplit
 from shipway import files, secrets
 from shipway.child_environment import child_environment
 from shipway.host.processes import output_of
+from shipway.pipeline.addresses import folder_named
 
 Stated = tuple[tuple[str, str], ...]
 """The PIP_* variables that a pipeline sets, as pairs of name and value. They win over the user's."""
@@ -51,9 +52,7 @@ def _is_on(setting: str, stated: Stated = ()) -> bool:
 def local_path(address: str) -> Path | None:
     """Return the file or folder that an address names, or None if it names a server."""
     if address.startswith("file:"):
-        from urllib.request import url2pathname
-
-        return Path(url2pathname(urlsplit(address).path))
+        return folder_named(address)
     return None if "://" in address else Path(address).expanduser().resolve()
 
 

@@ -1,7 +1,7 @@
 """Read a project's page of a Python index (the simple API), from a server or from disk."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -26,18 +26,12 @@ def parse_listing(response: requests.Response) -> Listing:
     # Indexes label their pages loosely, and pypi-simple takes only the standard's own content types.
     if "json" not in response.headers.get("content-type", ""):
         return parse_page(response.content, response.url, response.url)
-    try:
-        return _listing(ProjectPage.from_json_data(response.json(), response.url))
-    except (ValueError, UnsupportedRepoVersionError) as error:
-        raise _invalid(response.url, error) from None
+    return _listing(lambda: ProjectPage.from_json_data(response.json(), response.url), response.url)
 
 
 def parse_page(page: bytes, url: str, shown_as: str) -> Listing:
     """Return the files on an HTML page. Its links are resolved against `url`, and errors name it `shown_as`."""
-    try:
-        return _listing(ProjectPage.from_html("", page, url))
-    except (ValueError, UnsupportedRepoVersionError) as error:
-        raise _invalid(shown_as, error) from None
+    return _listing(lambda: ProjectPage.from_html("", page, url), shown_as)
 
 
 def project_and_version(file_name: str) -> tuple[str, str] | None:
@@ -63,13 +57,13 @@ def as_listed(files: Iterable[Path]) -> list[Listed]:
     return [Listed(file.name, found[1], file.resolve().as_uri()) for file, found in named if found]
 
 
-def _invalid(place: str, error: Exception) -> PublishError:
-    return PublishError(f"{shown_address(place)} is not a valid page of a simple index: {str(error).splitlines()[0]}")
-
-
-def _listing(page: ProjectPage) -> Listing:
-    """Return a parsed page's files, by their names in lower case."""
-    return {file.name.lower(): file for file in map(_listed, page.packages)}
+def _listing(parse: Callable[[], ProjectPage], place: str) -> Listing:
+    """Parse the page from `place`, and return its files. Raise PublishError if it is not valid."""
+    try:
+        return {file.name.lower(): file for file in map(_listed, parse().packages)}
+    except (ValueError, UnsupportedRepoVersionError) as error:
+        cause = str(error).splitlines()[0]
+        raise PublishError(f"{shown_address(place)} is not a valid page of a simple index: {cause}") from None
 
 
 def _listed(file: DistributionPackage) -> Listed:

@@ -43,7 +43,7 @@ def is_folder(address: str) -> bool:
 
 def folder_named(address: str) -> Path:
     """Return the path that a path or a file URL names. No shell has expanded a ~ in a pipeline."""
-    if not address.lower().startswith("file://"):
+    if not address.lower().startswith("file:"):
         return Path(os.path.expanduser(address))  # noqa: PTH111 - Path.expanduser raises for an unknown user.
     from urllib.request import url2pathname
 

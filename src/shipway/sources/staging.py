@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -257,26 +257,21 @@ def _portable_hash(path: Path) -> bytes:
 
     It is the same on every runner, though Windows checks out other line endings and no links.
     """
+    if path.is_symlink():
+        return hashlib.sha256(os.fsencode(path.readlink().as_posix())).digest()
     content = hashlib.sha256()
-    for piece in [os.fsencode(path.readlink().as_posix())] if path.is_symlink() else _with_plain_line_ends(path):
-        content.update(piece)
+    with path.open("rb") as stream:
+        while piece := stream.read(1 << 20):
+            # A last \r may be the start of a CRLF.
+            while piece.endswith(b"\r") and (following := stream.read(1)):
+                piece += following
+            content.update(piece.replace(b"\r\n", b"\n"))
     return content.digest()
 
 
 def _digest_of(hashes: dict[str, bytes]) -> str:
     """Combine file names and their hashes into one SHA-256, in hex."""
     return hashlib.sha256(b"".join(os.fsencode(name) + b"\0" + hashes[name] for name in sorted(hashes))).hexdigest()
-
-
-def _with_plain_line_ends(file: Path) -> Iterator[bytes]:
-    with file.open("rb") as stream:
-        held = b""
-        while piece := stream.read(1 << 20):
-            # A last \r waits for the next piece, which may begin with its \n.
-            piece = held + piece
-            held = b"\r" if piece.endswith(b"\r") else b""
-            yield piece.removesuffix(held).replace(b"\r\n", b"\n")
-        yield held
 
 
 def _common_root(pipeline: Pipeline) -> Path:
