@@ -3,7 +3,6 @@
 import re
 import sys
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 
 from shipway.builders import local
@@ -46,7 +45,7 @@ class CrossBuilder(Builder):
             return f"{cause}. {elsewhere}"
         if sys.platform == "win32" and not backend.cross_compiles_on_windows:
             return f"on Windows, {name} only drives MSVC. {elsewhere}"
-        if tools.zig() is None or find_spec("abi3info") is None:
+        if tools.zig() is None:
             return 'zig is missing: install shipway with its extra "cross" or "all"'
         return local.missing_tool(cell)
 

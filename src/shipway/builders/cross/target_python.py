@@ -25,12 +25,6 @@ _MACHINES = {"x86_64": "i386:x86-64", "aarch64": "arm64", "x86": "i386"}
 
 
 @dataclass(frozen=True)
-class HostPython:
-    includes: list[str]
-    libraries: list[str]
-
-
-@dataclass(frozen=True)
 class TargetPython:
     """The Python headers, and any import library, with which extension modules are built for another platform."""
 
@@ -40,24 +34,24 @@ class TargetPython:
 
 
 @cache
-def describe(python: Interpreter) -> HostPython:
+def folders_of(python: Interpreter) -> tuple[list[str], list[str]]:
     """Ask an interpreter for its header and library folders. Raise MissingToolError if it has no Python.h."""
     includes, libraries = json.loads(output_of([python.executable, "-I", "-c", _QUESTION]) or "[[], []]")
     if not any(Path(folder, "Python.h").is_file() for folder in includes):
         raise MissingToolError(f"the headers of Python {python.version} are missing: install its development package")
-    return HostPython(includes, list(filter(None, libraries)))
+    return includes, list(filter(None, libraries))
 
 
 def for_target(python: Interpreter, platform: Platform, abi: str | None, log: Log) -> TargetPython:
     """Return Python's headers and Windows import library for a target platform, making them in the cache if needed."""
-    host = describe(python)
+    includes, _ = folders_of(python)
     config = files("shipway.builders.cross").joinpath("pyconfig.h").read_text(encoding="utf-8")
     if python.version.endswith("t"):
         config = f"#define Py_GIL_DISABLED 1\n{config}"
     own_library = f"python{python.version.replace('.', '')}"
 
     def make(folder: Path) -> None:
-        shutil.copytree(host.includes[0], folder / "include")
+        shutil.copytree(includes[0], folder / "include")
         (folder / "include" / "pyconfig.h").write_text(config, encoding="utf-8")
         if platform.os == "windows":
             import abi3info
@@ -68,7 +62,7 @@ def for_target(python: Interpreter, platform: Platform, abi: str | None, log: Lo
             _import_library(folder, "python3", stable, platform, log)
             _import_library(folder, own_library, stable | declared, platform, log)
 
-    name = f"headers-{platform.name}-{digest([host.includes, python.full_version, config])[:8]}"
+    name = f"headers-{platform.name}-{digest([includes, python.full_version, config])[:8]}"
     folder = prepared(name, log, make)
     library = folder / f"{'python3' if abi == 'abi3' else own_library}.lib"
     return TargetPython(folder / "include", library if platform.os == "windows" else None)

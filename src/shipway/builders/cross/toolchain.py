@@ -34,7 +34,7 @@ def zig_toolchain(spec: BuildSpec, request: BuildRequest) -> Toolchain:
     python = local.python_of(spec.cell)
     # Code that is no extension module needs no headers of Python's.
     headers_of = python if backend_named(spec.backend).builds_for_python else None
-    host = target_python.describe(headers_of) if headers_of else target_python.HostPython([], [])
+    host_includes, host_libraries = target_python.folders_of(headers_of) if headers_of else ([], [])
     target = target_python.for_target(headers_of, platform, spec.cell.abi, log) if headers_of else None
     commands = _commands(log)
     module_flags = {}
@@ -46,8 +46,8 @@ def zig_toolchain(spec: BuildSpec, request: BuildRequest) -> Toolchain:
         "os": platform.os,
         "symbols": spec.configuration.symbols,
         "include": str(target.include) if target else "",
-        "host_includes": host.includes,
-        "host_libraries": host.libraries,
+        "host_includes": host_includes,
+        "host_libraries": host_libraries,
         "module_flags": module_flags.get(platform.os, []),
     }
     variables = {

@@ -173,25 +173,15 @@ def _read_journal(journal: Path, steps: Sequence[ImportStep], ending: Ending) ->
         with suppress(ValueError):
             events.append(json.loads(line))
     attempts: list[Attempt] = []
-    output = ending.output.tail
     for event in events:
-        if "started" in event:
-            attempts.append(Attempt(steps[event["started"]], death=ending, output=output))
-        elif attempts:
-            _apply_event(attempts[-1], event)
+        match event:
+            case {"started": number}:
+                attempts.append(Attempt(steps[number], death=ending, output=ending.output.tail))
+            case {"importing": module} if attempts:
+                attempts[-1].imported.append(module)
+            case {"read_input": _} if attempts:
+                attempts[-1].read_input = True
+            case {"raised": chain, "libraries": libraries, "has_gil": has_gil} if attempts:
+                raised = [Raised(kind, text, lacking, [Frame(*f) for f in own]) for kind, text, lacking, own in chain]
+                attempts[-1] = replace(attempts[-1], death=None, raised=raised, libraries=libraries, has_gil=has_gil)
     return attempts, any("finished" in event for event in events)
-
-
-def _apply_event(attempt: Attempt, event: dict[str, Any]) -> None:
-    """Update an attempt with one event from the probe's journal."""
-    if "importing" in event:
-        attempt.imported.append(event["importing"])
-    elif "read_input" in event:
-        attempt.read_input = True
-    elif "ended" in event:
-        attempt.death = None
-        attempt.libraries = event["libraries"]
-        attempt.has_gil = event["has_gil"]
-        for link in event["raised"] or ():
-            frames = [Frame(*frame) for frame in link["frames"]]
-            attempt.raised.append(Raised(link["kind"], link["text"], link["lacking"], frames))

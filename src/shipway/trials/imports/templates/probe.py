@@ -107,7 +107,7 @@ def new_libraries():
 
 
 def exception_chain(error):
-    """Return an exception and those that led to it, as dicts for the journal with type, message and frames."""
+    """Return an exception and those that led to it, each as its type, message, what it lacks and its frames."""
     chain = []
     while error is not None and len(chain) < 8:
         frames = []
@@ -118,8 +118,7 @@ def exception_chain(error):
             frames.append([code.co_filename, trace.tb_lineno, str(name) if code.co_name == "<module>" else None])
             trace = trace.tb_next
         lacking = getattr(error, "name", None) if isinstance(error, ImportError) else getattr(error, "filename", None)
-        kind, text = type(error).__name__, str(error)[:4000]
-        chain.append({"kind": kind, "text": text, "lacking": lacking and str(lacking), "frames": frames[-60:]})
+        chain.append([type(error).__name__, str(error)[:4000], lacking and str(lacking), frames[-60:]])
         error = error.__cause__ or error.__context__
     return chain
 
@@ -165,7 +164,7 @@ def main():
         record(started=number)
         events_of_the_step.clear()
         deadline = monotonic() + JOB["longest_step"]
-        raised = None
+        raised = []
         try:
             load(step)
             use_the_neighbour()
