@@ -14,7 +14,7 @@ from shipway.pipeline.platforms import OS_TITLES
 from shipway.pipeline.project_files import lookup, read_toml
 from shipway.pipeline.pythons import release_of
 from shipway.pipeline.runners import HostedRunner
-from shipway.pipeline.smoke_cases import cases_for
+from shipway.pipeline.smoke_cases import needs_a_gpu
 from shipway.toolkits.registry import toolkit_for
 from shipway.toolkits.toolkit import CiJob
 from shipway.wording import some
@@ -68,7 +68,7 @@ def untested_in_ci(plan: Plan, provider: str) -> Iterator[str]:
                 by_reason.setdefault(f"{runner.labels[0]} cannot run code for {platform.name}", []).append(cell.id)
             elif cell.abi == "cpython" and release_of(str(cell.python)) < runner.oldest_python:
                 by_reason.setdefault(f"{runner.labels[0]} has no such Python", []).append(cell.id)
-        if not plan.release.settings.ci.gpu_runner and any(case.gpu for case in cases_for(plan, cell)):
+        if not plan.release.settings.ci.gpu_runner and needs_a_gpu(plan, cell):
             by_reason.setdefault('they need a GPU, and the pipeline names no "ci.gpu-runner"', []).append(cell.id)
     yield from (f"warning: tests of {some(cells)} will not run in CI: {why}" for why, cells in by_reason.items())
 

@@ -26,7 +26,7 @@ from shipway.pipeline.loading import Pipeline, load
 from shipway.pipeline.placeholders import SECRET
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.runners import default_runner
-from shipway.pipeline.smoke_cases import cases_for
+from shipway.pipeline.smoke_cases import needs_a_gpu
 from shipway.pipeline.typed_secrets import typed_secrets
 from shipway.pipeline.yaml_text import quoted
 from shipway.secrets import hide_in_addresses
@@ -118,9 +118,7 @@ def has_gpu_job(pipeline: Pipeline) -> bool:
     With nothing to run, the job would fail and block every release.
     """
     plan = pipeline.plan
-    return bool(plan.release.settings.ci.gpu_runner) and any(
-        case.gpu for cell in plan.cells for case in cases_for(plan, cell)
-    )
+    return bool(plan.release.settings.ci.gpu_runner) and any(needs_a_gpu(plan, cell) for cell in plan.cells)
 
 
 def _needs_oldest_machine(plan: Plan) -> bool:

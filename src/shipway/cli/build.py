@@ -24,7 +24,7 @@ from shipway.cli.parsing import command, flag, option, repeated, switch
 from shipway.cli.progress import TaskProgress
 from shipway.cli.publish import WAIT, overrides_in, read_foreign_packages
 from shipway.cli.reports import write_job_summary, write_reports
-from shipway.errors import NothingToDoError
+from shipway.errors import NothingToDoError, UsageError
 from shipway.release import flow
 from shipway.release.building.build_run import Options
 from shipway.release.building.cell_shell import enter_cell
@@ -57,6 +57,7 @@ from shipway.terminal import say
         "Run the pipeline's signing commands, if any. Packages that skip them cannot be published.",
         default=True,
     ),
+    flag("--measure-gain", 'Also build without "pgo" and "lto", and time the benchmarks against that build.'),
     option(
         "--add-to TAG",
         "Build packages to add to the release that has this git tag. Only the pipeline and the CI workflows may differ "
@@ -82,8 +83,12 @@ def build(given: Namespace) -> int:
         cells=cells,
         inputs=given.inputs,
         sign=given.sign,
+        measures_gain=given.measure_gain,
     )
     loaded = load_pipeline(given.pipeline, given.nightly, given.output)
+    settings = loaded.release.settings
+    if given.measure_gain and not (settings.benchmarks and (settings.pgo or settings.lto)):
+        raise UsageError('--measure-gain needs a pipeline with "benchmarks", and with "pgo" or "lto"')
     if given.add_to:
         loaded = as_of_tag(Checkout(loaded, given.output), given.add_to).pipeline
     with TaskProgress(given.verbose) as progress:

@@ -19,7 +19,8 @@ from shipway.release.own_files import report_file
 from shipway.release.reporting import cell_table
 from shipway.release.result import PASSED, Result
 from shipway.report import text
-from shipway.report.trials import trial_table
+from shipway.report.json import benchmark_rows
+from shipway.report.trials import timing_table, trial_table
 from shipway.rules.trial_results import Obstacle, Status
 from shipway.terminal import printable_lines, table
 from shipway.wording import plural
@@ -60,7 +61,9 @@ def show_release(result: Result, folder: Path, format: str, dry_run: bool, shell
 
 def _document(result: Result) -> dict[str, Any]:
     """Return the JSON document for a result: the manifest, and whether the command passed."""
-    return {"schema": 1, "ok": result.status == PASSED} | result.packages.manifest.model_dump(mode="json")
+    manifest = result.packages.manifest
+    own = {"schema": 1, "ok": result.status == PASSED, "benchmarks": benchmark_rows(manifest.judged_trials())}
+    return own | manifest.model_dump(mode="json")
 
 
 def _print(result: Result, folder: Path, published: Mapping[str, str] | None, shell: Sequence[str]) -> None:
@@ -101,7 +104,8 @@ def _print_trials(manifest: Manifest) -> None:
         print(printable_lines("\n".join(text.paragraphs(findings))), end="\n" if findings else "")
     if any(cell.trials for cell in manifest.cells):
         ids = {manifest.package_name(cell.id): cell.id for cell in manifest.cells}
-        print(textwrap.indent(table(trial_table(tried, ids)), "  "), end="\n\n")
+        for rows in filter(None, (trial_table(tried, ids), timing_table(tried))):
+            print(textwrap.indent(table(rows), "  "), end="\n\n")
 
 
 def _failures(manifest: Manifest, folder: Path, shell: Sequence[str]) -> Iterator[str]:
@@ -141,7 +145,7 @@ def _troubles(manifest: Manifest, folder: Path) -> list[str]:
         by_heading.setdefault(f"{label}: {', '.join(cells)}", []).append(words)
     paragraphs += ["\n  ".join([heading, *texts]) for heading, texts in by_heading.items()]
     for test in unused_tests(manifest.expanded()):
-        paragraphs.append(f"note: this smoke test applies to no cell: {test.dotnet or shlex.join(test.run or ())}")
+        paragraphs.append(f"note: this {test.title} applies to no cell: {test.dotnet or shlex.join(test.run or ())}")
     if others := unrecorded_packages(folder, manifest):
         paragraphs.append(f"note: not of this build, and neither checked nor published: {', '.join(others)}")
     return paragraphs

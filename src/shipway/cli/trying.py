@@ -1,23 +1,30 @@
 """The command `shipway try`."""
 
-from __future__ import annotations
-
 import os
 import re
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from packaging.requirements import Requirement
+from pydantic import TypeAdapter, ValidationError
 
 from shipway.cli import reports
 from shipway.cli.messages import load_pipeline
 from shipway.cli.options import JOBS, PREVIOUS, REPORTING, VERBOSE, WAIVERS
 from shipway.cli.parsing import at_least, command, flag, option, repeated, switch
+from shipway.cli.progress import TaskProgress
 from shipway.errors import UsageError
+from shipway.host.user_indexes import UserIndexes
+from shipway.pipeline.commands import words_of
+from shipway.pipeline.fields import PythonVersion, choose, share_of
 from shipway.pipeline.rule_ids import TRIALS
-
-if TYPE_CHECKING:
-    from shipway.trials.subject import Asked, Previous
+from shipway.pipeline.smoke_cases import Case, Needs
+from shipway.release.proving import earlier_wheels
+from shipway.release.proving.checking import waivers_in
+from shipway.release.proving.trying import TryOptions, try_packages
+from shipway.trials.subject import Asked, Previous
 
 
 @command(
@@ -28,13 +35,17 @@ if TYPE_CHECKING:
         nargs="+",
     ),
     repeated("--run COMMAND", "Also run this command with the package installed, both here and on the oldest machine."),
-    repeated("--with REQUIREMENT", "Install this requirement beside the package, for --run.", dest="with_"),
+    repeated(
+        "--benchmark COMMAND", "Time this command, or C# file, against the previous release, and fail if it is slower."
+    ),
+    option("--tolerance PERCENT", "Allow a benchmark to take this much longer.", default="5%"),
+    repeated("--with REQUIREMENT", "Install this beside the package, for --run and --benchmark.", dest="with_"),
     repeated("--python VERSION", "Try the packages on this Python version, such as 3.12."),
     repeated("--only TRIAL", f"Run only this trial: {', '.join(TRIALS)}."),
     option("--timeout SECONDS", "Allow each import to take this long.", at_least(1, float), default=60),
     option("--pipeline FILE", "Take the waivers, external libraries and CPU baseline from this pipeline file.", Path),
     PREVIOUS,
-    flag("--compare", "If a module fails, fetch the previous release from your index, and see whether it fails there."),
+    flag("--compare", "Fetch the previous release from your index, if a module fails or there is a benchmark."),
     WAIVERS,
     flag("--strict", "Also fail if a trial cannot run on this machine."),
     switch("--cache", "Skip the trials that have passed before, or run them all again.", default=True),
@@ -53,10 +64,6 @@ def try_(given: Namespace) -> int:
 
     Example: shipway try dist --run "python -m demo.selftest"
     """
-    from shipway.cli.progress import TaskProgress
-    from shipway.release.proving.checking import waivers_in
-    from shipway.release.proving.trying import TryOptions, try_packages
-
     reports.refuse_to_overwrite(given, [*map(Path, given.packages), *given.previous, given.pipeline, given.waivers])
     pythons = _pythons(given.python)
     trials, asked = _asked(given)
@@ -74,9 +81,6 @@ def _previous(given: Namespace) -> Previous | None:
     """Return the previous release that --previous or --compare asks for."""
     if not (given.previous or given.compare):
         return None
-    from shipway.host.user_indexes import UserIndexes
-    from shipway.release.proving import earlier_wheels
-
     if given.compare and given.previous:
         raise UsageError("--compare fetches the previous release, and --previous names it. Give one of the two")
     return earlier_wheels.published_at(UserIndexes) if given.compare else earlier_wheels.given_in(given.previous)
@@ -84,10 +88,6 @@ def _previous(given: Namespace) -> Previous | None:
 
 def _pythons(typed: Sequence[str]) -> list[str]:
     """Return the versions that --python gave, validated and without repeats."""
-    from pydantic import TypeAdapter, ValidationError
-
-    from shipway.pipeline.fields import PythonVersion
-
     try:
         return list(dict.fromkeys(TypeAdapter(list[PythonVersion]).validate_python(list(typed))))
     except ValidationError as error:
@@ -96,25 +96,29 @@ def _pythons(typed: Sequence[str]) -> list[str]:
 
 def _asked(given: Namespace) -> tuple[tuple[str, ...], Asked]:
     """Validate the options of `shipway try`, and return the trials to run and what is asked of them."""
-    from packaging.requirements import Requirement
-
-    from shipway.pipeline.commands import words_of
-    from shipway.pipeline.fields import choose
-    from shipway.trials.subject import Asked
-
     try:
         trials = tuple(choose("trial", name, TRIALS) for names in given.only or TRIALS for name in names.split(","))
         commands = tuple(tuple(map(_absolute, words_of(command))) for command in given.run)
         needed = tuple(str(Requirement(text)) for text in given.with_)
+        timed = [tuple(map(_absolute, words_of(command))) for command in given.benchmark]
+        tolerance = share_of(given.tolerance)
     except ValueError as error:
-        raise UsageError(str(error).replace("one entry per command", "--run once for each command")) from None
-    if not all(commands):
-        raise UsageError("--run needs a command")
+        raise UsageError(str(error).replace("one entry per command", "the option once for each command")) from None
+    if not all([*commands, *timed]):
+        raise UsageError("--run and --benchmark need a command")
+    if timed and not (given.previous or given.compare):
+        raise UsageError("--benchmark needs the previous release. Give --previous or --compare")
+    usual = Case((), None, needs=Needs(needed), tolerance=tolerance)
+    benchmarks = tuple(
+        replace(usual, program=words[0], words=words[1:]) if words[0].endswith(".cs") else replace(usual, words=words)
+        for words in timed
+    )
     typed = [*(("--run", text) for text in given.run), *(("--with", text) for text in given.with_)]
+    typed += [pair for text in given.benchmark for pair in (("--benchmark", text), ("--tolerance", given.tolerance))]
     typed += [("--pipeline", str(given.pipeline))] if given.pipeline else []
     typed += [("--previous", str(path)) for path in given.previous]
     arguments = (*(word for option in typed for word in option), *["--compare"] * given.compare)
-    return trials, Asked(commands, needed, given.timeout, given.cache, arguments)
+    return trials, Asked(commands, needed, given.timeout, given.cache, arguments, benchmarks)
 
 
 def _absolute(word: str) -> str:

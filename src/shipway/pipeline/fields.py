@@ -99,6 +99,11 @@ def _not_empty_command(words: tuple[str, ...]) -> tuple[str, ...]:
     return words
 
 
+def share_of(percentage: str) -> float:
+    """Return a percentage such as "5%" as a share of 1. Raise ValueError for any other text."""
+    return float(_matching(r"\d{1,3}(\.\d+)? ?%", 'a percentage such as "5%"')(percentage)[:-1]) / 100
+
+
 T = TypeVar("T")
 _SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
 

@@ -197,7 +197,10 @@ def _check_dotnet_files(folder: Path, settings: Settings, root: Node) -> None:
     A C# test without a `dotnet` section is refused too.
     """
     named: dict[tuple[str | int, ...], str] = {
-        ("smoke", index, "dotnet"): test.dotnet for index, test in enumerate(settings.smoke) if test.dotnet
+        (section, index, "dotnet"): test.dotnet
+        for section, tests in (("smoke", settings.smoke), ("benchmarks", settings.benchmarks))
+        for index, test in enumerate(tests)
+        if test.dotnet
     }
     if dotnet := settings.dotnet:
         named |= {

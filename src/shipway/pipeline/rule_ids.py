@@ -5,11 +5,12 @@ RULE_IDS = (
     *("cpu-only", "gpu-coverage", "platform-arch", "platform-floor", "missing-library", "readable"),
     *("cpu-baseline", "python-abi", "undefined-symbol", "loadable", "float-mode", "package-valid", "regression"),
     *("assembly-references", "index-ready", "release-complete", "dependency-abi", "leaked-secret", "trial"),
+    "speed",
 )
 PIPELINE_RULE_IDS = ("cpu-only", "index-ready", "release-complete")
 """The rules that can find nothing unless the gate is told of a pipeline or of its destinations."""
 TRIALS = (
     *("clean", "lowest", "oldest-machine", "nothing-borrowed", "sdist"),
-    *("free-threaded", "large-pages", "neighbours", "fips"),
+    *("free-threaded", "large-pages", "neighbours", "fips", "speed"),
 )
-"""The trials whose findings have the rule id `trial`."""
+"""The trials. Their findings have the rule id `trial`, except that `speed` has its own."""

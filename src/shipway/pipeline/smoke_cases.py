@@ -1,9 +1,9 @@
-"""The smoke tests that apply to a cell, one case for each combination of values."""
+"""The smoke tests, benchmarks or training runs that apply to a cell, one case for each combination of values."""
 
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 
@@ -11,7 +11,8 @@ from packaging.version import Version
 
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.cells.nuget import dotnet_test_targets
-from shipway.pipeline.model.checks import SmokeTest
+from shipway.pipeline.fields import share_of
+from shipway.pipeline.model.checks import Benchmark, SmokeTest
 from shipway.pipeline.model.section import matches
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import PLATFORMS
@@ -48,6 +49,8 @@ class Case:
     """The number that tells apart cases which would have the same label."""
     accelerator: str | None = None
     """The kind of GPU that the case needs, if it needs one."""
+    tolerance: float = 0.05
+    """The share by which a benchmark may have become slower."""
 
     @property
     def label(self) -> str:
@@ -65,17 +68,18 @@ class Case:
         return [word.replace("{project}", project) for word in self.words]
 
 
-def cases_for(plan: Plan, cell: Cell) -> list[Case]:
-    """Return the smoke test cases to run on a cell's package.
+def cases_for(plan: Plan, cell: Cell, tests: Sequence[SmokeTest] | None = None) -> list[Case]:
+    """Return the cases of these tests, by default the smoke tests, to run on a cell's package.
 
     A case that several tests produce is listed once, with the shortest of their time limits.
     """
+    tests = plan.release.settings.smoke if tests is None else tests
     # A merged variant's tests run on the wheel that it went into.
     parts = (other for other in plan.cells if other.kind == "part" and other.id in cell.needs) if cell.needs else ()
     builds = [cell, *(replace(cell, variant=part.variant, accelerator=part.accelerator) for part in parts)]
-    cases = [case for build in builds if cell.traits.is_installed_by_pip for case in _cases(plan, build, dotnet=False)]
+    cases = [case for build in builds if cell.traits.is_installed_by_pip for case in _cases(plan, build, tests, False)]
     for target in dotnet_test_targets(cell, plan.release, plan.cells):
-        cases += _cases(plan, target, dotnet=True)
+        cases += _cases(plan, target, tests, True)
     distinct: dict[Case, Case] = {}
     for case in cases:
         untimed = replace(case, timeout=0)
@@ -100,11 +104,18 @@ def pythons_of(release: Release, wheel: Cell) -> tuple[str, ...]:
 
 
 def unused_tests(plan: Plan) -> list[SmokeTest]:
-    """Return the pipeline's smoke tests that apply to no cell of the plan."""
+    """Return the pipeline's smoke tests, benchmarks and training runs that apply to no cell of the plan."""
     wheels = [cell for cell in plan.cells if cell.python]
     sources = [source for cell in plan.cells for source in dotnet_test_targets(cell, plan.release, plan.cells)]
-    tests = plan.release.settings.smoke
+    settings = plan.release.settings
+    tests = (*settings.smoke, *settings.benchmarks, *settings.pgo)
     return [test for test in tests if not any(_applies(test, cell) for cell in (sources if test.dotnet else wheels))]
+
+
+def needs_a_gpu(plan: Plan, cell: Cell) -> set[str | None]:
+    """Return the accelerators whose GPUs the cell's smoke tests and benchmarks need."""
+    tests = (*plan.release.settings.smoke, *plan.release.settings.benchmarks)
+    return {case.accelerator for case in cases_for(plan, cell, tests) if case.gpu}
 
 
 def _applies(test: SmokeTest, wheel: Cell) -> bool:
@@ -112,12 +123,12 @@ def _applies(test: SmokeTest, wheel: Cell) -> bool:
     return test.selects(wheel.variant, wheel.platform, wheel.python) and bool(wheel.accelerator or not test.gpu)
 
 
-def _cases(plan: Plan, wheel: Cell, dotnet: bool) -> Iterator[Case]:
+def _cases(plan: Plan, wheel: Cell, tests: Sequence[SmokeTest], dotnet: bool) -> Iterator[Case]:
     """Yield a case for each combination of `with` values of each smoke test that applies to a cell.
 
     `dotnet` chooses between the .NET tests and the Python tests.
     """
-    for test in plan.release.settings.smoke:
+    for test in tests:
         if dotnet != bool(test.dotnet) or not _applies(test, wheel):
             continue
         needs = Needs(test.requires, test.extras, test.groups)
@@ -127,7 +138,7 @@ def _cases(plan: Plan, wheel: Cell, dotnet: bool) -> Iterator[Case]:
             words = tuple(_fill(word, chosen) for word in test.run or test.arguments or ())
             case = Case(words, wheel.platform, test.gpu, test.timeout, test.dotnet, needs=needs, pythons=pythons)
             case = replace(case, accelerator=wheel.accelerator) if test.gpu else case
-            yield case
+            yield replace(case, tolerance=share_of(test.tolerance)) if isinstance(test, Benchmark) else case
             if test.oldest and wheel.platform and PLATFORMS[wheel.platform].os == "linux":
                 yield replace(case, oldest=True)
 

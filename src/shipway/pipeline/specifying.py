@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from shipway.pipeline import pytorch
+from shipway.pipeline import pytorch, tuning
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.cells import Cell
@@ -18,7 +18,7 @@ from shipway.pipeline.spec import CONTAINER_WITNESS, BuildSpec, Toolchain
 _ALREADY_IN_THE_CELL = (
     "project python abi platforms builder exclude overrides cmake environment config_settings before build_from"
 )
-_READ_AFTER_THE_BUILD = "baseline sdist prove_sdist smoke trials exports waivers publish ci"
+_READ_AFTER_THE_BUILD = "baseline sdist prove_sdist smoke benchmarks trials exports waivers publish ci"
 _LEFT_OUT = {
     name: Settings.model_fields[name].default for name in f"{_ALREADY_IN_THE_CELL} {_READ_AFTER_THE_BUILD}".split()
 }
@@ -35,6 +35,9 @@ def specify(release: Release, planned: Cell) -> BuildSpec:
     steps = release.steps(cell.variant, cell.platform, planned.python) if runs_steps(cell, release) else []
     if steps or (cell.traits.builds_code and "{prefix}" in str([cell.environment, cell.cmake])):
         shared = _without_steps(release, steps_cell(cell, any(step.python for step in steps)), "shipway-steps")
+        if release.settings.pgo and cell.compiles:
+            # Each wheel has a profile of its own, so it shares no libraries.
+            shared = replace(shared, cell=replace(shared.cell, id=f"steps-{cell.id}"))
         spec = replace(spec, steps=replace(shared, commands=tuple(step.run for step in steps)))
     return with_toolchain(spec, Toolchain())
 
@@ -83,7 +86,7 @@ def with_toolchain(spec: BuildSpec, toolchain: Toolchain) -> BuildSpec:
     recipe = Recipe({key: [value] for key, value in cell.config_settings.items()})
     if cell.compiles:
         recipe = recipe.then(_for_any_compiler(spec)).then(backend.recipe(spec)).then(_for_the_prefix(spec))
-        recipe = recipe.then(_for_the_dependencies(spec))
+        recipe = recipe.then(_for_the_dependencies(spec)).then(tuning.link_time(spec))
         if not backend.takes_cmake_defines:
             # This is the convention by which build scripts pass arguments on to CMake.
             recipe = recipe.then(Recipe(flags={"CMAKE_ARGS": [f"-D{k}={v}" for k, v in cell.cmake.items()]}))

@@ -104,7 +104,8 @@ def check_selectors(settings: Settings, document: Node) -> None:
     _check_size(settings, document)
     known: dict[str, Collection[str]] = {"variant": settings.variants, "platform": PLATFORMS}
     sections: dict[tuple[str, ...], tuple[Selector, ...]] = {
-        (name,): getattr(settings, name) for name in ("exclude", "overrides", "smoke", "exports", "waivers", "before")
+        (name,): getattr(settings, name)
+        for name in ("exclude", "overrides", "smoke", "benchmarks", "pgo", "exports", "waivers", "before")
     }
     sections |= {("variants", name, "before"): variant.before for name, variant in settings.variants.items()}
     sections |= {("dotnet", name): getattr(settings.dotnet, name) for name in ("files", "place") if settings.dotnet}

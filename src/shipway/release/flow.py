@@ -26,13 +26,14 @@ from shipway.release.checkout import Checkout, checkout_of
 from shipway.release.manifest import read_manifest
 from shipway.release.output import Packages
 from shipway.release.proving.cell_trials import EVERY_TRIAL, Proof, prove
+from shipway.release.proving.gain import with_gain
 from shipway.release.publishing import nightly
 from shipway.release.publishing.additions import Addition, find_addition
 from shipway.release.publishing.rehearsal import compared, rehearse
 from shipway.release.publishing.sending import Publishing, PublishOptions
 from shipway.release.result import NOTHING_DONE, PASSED, Result, concluded, exit_status, is_ready_for_trials
 from shipway.rules.gate import GateOptions
-from shipway.rules.trial_results import SMOKE, Status, TrialResult
+from shipway.rules.trial_results import SMOKE, SPEED, Status, TrialResult
 from shipway.sources.history import revision_of
 from shipway.sources.listing import repository_of
 from shipway.terminal import say
@@ -55,6 +56,8 @@ def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress
         names = [name for name in EVERY_TRIAL if name != "sdist" and (smoke if name == SMOKE else trials)]
         if names and packages.passed_the_gate:
             packages = prove(packages, replace(proof, names=names))
+        if options.measures_gain and packages.passed_the_gate:
+            packages = with_gain(packages, checkout, options, proof)
         selected = [record.id for record in packages.manifest.cells if record.status != "not selected"]
         return concluded(packages, selected if options.strict else options.cells)
 
@@ -131,10 +134,12 @@ def smoke(pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, 
 
     checkout = checkout_of(read_manifest(folder), folder, pipeline)
     with output.locked(folder):
-        proof = Proof(checkout, progress, EVERY_TRIAL if only_dotnet else [SMOKE], selects)
+        proof = Proof(checkout, progress, EVERY_TRIAL if only_dotnet else [SMOKE, *[SPEED] * only_gpu], selects)
         result = concluded(prove(_prebuilt(checkout), proof))
     manifest = result.packages.manifest
-    tests = [test for cell in manifest.cells for test in cell.smoke if test.gpu or not only_gpu]
+    tests = [
+        test for cell in manifest.cells for test in cell.results if test.gpu or (test.trial == SMOKE and not only_gpu)
+    ]
     # The packages that are added to a release can all be ones without a test of this kind.
     needs_none = only_dotnet or (only_gpu and manifest.published_files() and not tests)
     has_run = needs_none or any(test.status != Status.NOT_RUN for test in tests)

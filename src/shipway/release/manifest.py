@@ -54,6 +54,8 @@ class CellRecord(BaseModel):
     trials: list[TrialResult] = []
     was_tried: bool = False
     """Whether each smoke test and trial that the pipeline asks for has a result for these bytes."""
+    profile: str | None = None
+    """The digest of the profile that the package was optimized with."""
     spec: SpecRecord | None = None
     kept: str | None = None
     """The project's folder in the tree of a failed build, under --keep."""

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from shipway.inspect.demangling import function_name
 from shipway.pipeline.kinds import kind_named
 from shipway.report import grouping
-from shipway.report.trials import trial_table
+from shipway.report.trials import position_of, timings_of, trial_table
 from shipway.rules import python_tags
 from shipway.rules.cpu_needs import level_of
 from shipway.rules.gate import Outcome, VerdictRow, most_severe_first
@@ -105,6 +105,8 @@ def render(outcome: Outcome, run: Run | None = None) -> str:
         ok=outcome.ok and not failed,
         subject="trials" if outcome.only_trials else "gate",
         trials=trial_table(outcome),
+        timings=timings_of(outcome),
+        position_of=position_of,
         needs=_requirement_rows(outcome),
         change_title=grouping.change_title(outcome),
         changes=grouping.change_rows(outcome),

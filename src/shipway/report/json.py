@@ -30,7 +30,12 @@ def document(outcome: Outcome) -> dict[str, Any]:
         "previous": outcome.comparison.version if outcome.comparison else None,
         "changes": [_change(change) for change in outcome.comparison.changes] if outcome.comparison else [],
         "trials": [{key: getattr(trial, key) for key in _OF_A_TRIAL} for trial in outcome.trials],
+        "benchmarks": benchmark_rows(outcome),
     }
+
+
+def benchmark_rows(outcome: Outcome) -> list[dict[str, Any]]:
+    return [{"artifact": r.artifact, **vars(t), "verdict": t.verdict} for r in outcome.trials for t in r.timings]
 
 
 def _change(change: Change) -> dict[str, Any]:

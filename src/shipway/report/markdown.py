@@ -5,7 +5,7 @@ from collections import Counter
 
 from shipway.pipeline.rule_ids import TRIALS
 from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary
-from shipway.report.trials import trial_table
+from shipway.report.trials import timing_table, trial_table
 from shipway.rules.gate import Outcome
 from shipway.rules.rule import Finding
 from shipway.terminal import printable
@@ -36,6 +36,11 @@ def render(outcome: Outcome) -> str:
         heading, *rows = trial_table(outcome)
         lines += [f"| {' | '.join(heading)} |", "|---" * len(heading) + "|"]
         lines += [*(f"| {' | '.join(map(escape, row))} |" for row in rows[:_FILES]), ""]
+    if timings := timing_table(outcome):
+        lines += [f"| {' | '.join(timings[0])} |", "|---" * len(timings[0]) + "|"]
+        # The bar needs letters of one width.
+        cells = ([*map(escape, row[:4]), f"`{row[4]}`", row[5]] for row in timings[1:_FILES])
+        lines += [*(f"| {' | '.join(row)} |" for row in cells), ""]
     if outcome.only_trials:
         return "\n".join(lines)
     verdicts: dict[int, Counter[str]] = {}

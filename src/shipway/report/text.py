@@ -26,9 +26,9 @@ def render(outcome: Outcome, verbose: bool = False, subject: str = "") -> str:
         rows = [("lost" if row[4] else "", *row[:4]) for row in change_rows(outcome)]
         lines += [title, table([("", "package", "what", "before", "now"), *rows]), ""] if rows else [title, ""]
     if any(result.trial in TRIALS for result in outcome.trials):
-        from shipway.report.trials import trial_table
+        from shipway.report.trials import timing_table, trial_table
 
-        lines += [table(trial_table(outcome)), ""]
+        lines += [f"{table(rows)}\n" for rows in (trial_table(outcome), timing_table(outcome)) if rows]
     if outcome.exit_status == 3 and not outcome.only_trials:
         lines.append(headline(outcome))
     else:

@@ -1,12 +1,13 @@
 """The table of trial results that the human-readable reports share."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 
 from shipway.pipeline.rule_ids import TRIALS
 from shipway.rules.gate import Outcome
 from shipway.rules.trial import findings_of
-from shipway.rules.trial_results import THIS_MACHINE, Status, TrialResult
+from shipway.rules.trial_results import THIS_MACHINE, Status, Timing, TrialResult
 
 
 def trial_table(outcome: Outcome, shown_as: Mapping[str, str] | None = None) -> list[tuple[str, ...]]:
@@ -51,3 +52,32 @@ def verdict_of(results: Sequence[TrialResult], outcome: Outcome) -> str:
         return "-"
     is_elsewhere = worst.machine != THIS_MACHINE and worst.status != Status.NOT_RUN
     return f"{word(worst)} ({worst.machine})" if is_elsewhere else word(worst)
+
+
+def timings_of(outcome: Outcome) -> list[tuple[str, Timing]]:
+    """Return the timing of each benchmark and case, with its package's name."""
+    return [(result.artifact, timing) for result in outcome.trials for timing in result.timings]
+
+
+def position_of(ratio: float) -> float:
+    """Return where a ratio lies on a bar, from 0 to 1. The scale is logarithmic, from half the time to twice."""
+    return min(max((math.log2(ratio) + 1) / 2, 0), 1)
+
+
+def timing_table(outcome: Outcome) -> list[tuple[str, ...]]:
+    """Return a table of the timings, with a heading, or an empty list. A bar of characters shows each interval."""
+
+    def bar(timing: Timing) -> str:
+        low, middle, high = (round(position_of(ratio) * 20) for ratio in (timing.low, timing.ratio, timing.high))
+        marks = {10: ":"} | dict.fromkeys(range(low, high + 1), "=") | {middle: "#"}
+        return "".join(marks.get(place, ".") for place in range(21))
+
+    rows = [
+        (_short_name(name), t.name, _short_name(t.previous), t.figures, bar(t), t.verdict)
+        for name, t in timings_of(outcome)
+    ]
+    return (
+        [("package", "benchmark", "against", "time, new / old", "0.5       1       2.0", "result"), *rows]
+        if rows
+        else []
+    )

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from shipway.rules.change import Comparison
     from shipway.rules.trial_results import TrialResult
 
+_OF_TRIALS = ("trial", "speed")
 _SEVERITIES = ("error", "warning", "note")
 
 
@@ -125,7 +126,7 @@ def judge(artifacts: Sequence[Artifact], options: GateOptions) -> Outcome:
     packages = tuple(with_variant(artifact, release) for artifact in artifacts)
     comparison = _comparison(packages, options)
     context = Context(packages, release, options.whole, indexes, sees_symbols, comparison)
-    checked = [rule for rule in RULE_IDS if rule != "trial" and (comparison or rule != "regression")]
+    checked = [rule for rule in RULE_IDS if rule not in _OF_TRIALS and (comparison or rule != "regression")]
     findings = _run_rules(context, RULE_IDS, checked, options)
     if options.published:
         findings = most_severe_first(list(_downgrade_published(findings, options.published)))
@@ -161,7 +162,7 @@ def judge_trials(
     context = Context(tuple(with_variant(artifact, release) for artifact in artifacts), release, trials=tuple(trials))
     # Each machine runs only some trials, so a waiver that matches nothing here may still be needed.
     findings = _run_rules(
-        context, ("readable", "trial"), (), GateOptions(waivers=waivers, strict=strict, versions=versions)
+        context, ("readable", *_OF_TRIALS), (), GateOptions(waivers=waivers, strict=strict, versions=versions)
     )
     return Outcome(context.packages, findings, trials=context.trials, only_trials=True)
 
@@ -175,7 +176,7 @@ def _run_rules(
     """
     # The rules that have nothing to judge are not imported.
     idle = {*(() if context.release or context.plan or context.indexes else PIPELINE_RULE_IDS)}
-    idle |= set() if context.trials else {"trial"}
+    idle |= set() if context.trials else set(_OF_TRIALS)
     findings = [
         replace(
             finding,

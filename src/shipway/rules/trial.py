@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from shipway.rules.rule import Context, Finding, Rule
-from shipway.rules.trial_results import SMOKE, Obstacle, Status, TrialResult
+from shipway.rules.trial_results import SMOKE, SPEED, Obstacle, Status, TrialResult
 
 FIXES = {
     "a dependency": "declare it under dependencies in pyproject.toml, or import it only where it is used",
@@ -21,7 +21,7 @@ FIXES = {
 
 def check(context: Context) -> Iterator[Finding]:
     """Yield a finding for each problem that a trial met, and for each possible trial that was not run."""
-    return (finding for result in context.trials for finding in findings_of(result))
+    return (finding for result in context.trials if result.trial != SPEED for finding in findings_of(result))
 
 
 def findings_of(result: TrialResult) -> Iterator[Finding]:
@@ -30,11 +30,17 @@ def findings_of(result: TrialResult) -> Iterator[Finding]:
     what = "smoke test" if is_smoke else "trial"
     base = Finding("error", result.artifact, None, "", "", variant=result.variant, platform=result.platform)
     base = replace(
-        base, rule=SMOKE if is_smoke else "trial", detail=result.command if is_smoke else f"({result.trial})"
+        base,
+        rule=result.trial if result.trial in (SMOKE, SPEED) else "trial",
+        detail=result.command if is_smoke else f"({result.trial})",
     )
     if result.obstacle == Obstacle.WENT_WRONG:
         fix = "remove the cause, and run the command again. Nothing shows yet that the package works"
         yield replace(base, message=f"A {what} went wrong: {result.reason}.", fix=fix, unknown=True)
+    elif result.is_open and result.timings:
+        fix = "run it on a quieter machine, or raise the benchmark's tolerance"
+        message = "Whether this is slower than the previous release is unknown."
+        yield replace(base, severity="warning", message=message, fix=fix, detail=f"{result.reason}.", unknown=True)
     elif result.is_open:
         fix = "provide what is lacking, or try it on another machine"
         yield replace(base, severity="note", message=f"A {what} was not run: {result.reason}.", fix=fix, unknown=True)

@@ -10,6 +10,7 @@ from shipway.secrets import redact
 THIS_MACHINE = "this machine"
 SMOKE = "smoke"
 """The name of the trial whose commands the pipeline states."""
+SPEED = "speed"
 
 
 class Status(StrEnum):
@@ -43,6 +44,35 @@ class Observation:
     """A text that is equal for observations with one cause. Those that no waiver names are reported as one."""
 
 
+@dataclass(frozen=True)
+class Timing:
+    """The time of a benchmark, or of one of its cases, on a package over that on the previous release."""
+
+    command: str
+    case: str | None
+    ratio: float
+    low: float
+    high: float
+    """This and `low` bound the ratio's confidence interval."""
+    runs: int
+    tolerance: float
+    previous: str
+    """The file that it was compared with."""
+
+    @property
+    def verdict(self) -> Literal["slower", "passed", "unknown"]:
+        limit = 1 + self.tolerance
+        return "slower" if self.low > limit else "passed" if self.high <= limit else "unknown"
+
+    @property
+    def name(self) -> str:
+        return self.case or self.command
+
+    @property
+    def figures(self) -> str:
+        return f"{self.ratio:.2f} ({self.low:.2f} to {self.high:.2f})"
+
+
 @dataclass(frozen=True, kw_only=True)
 class TrialResult:
     """The result of one trial of one package on one machine."""
@@ -68,6 +98,7 @@ class TrialResult:
     """The kind of machine on which it ran, such as "native"."""
     pythons: tuple[str, ...] = ()
     """Every Python on which it ran."""
+    timings: tuple[Timing, ...] = ()
 
     @property
     def key(self) -> tuple[object, ...]:

@@ -16,7 +16,7 @@ from shipway.machines.environment import Installation, Order
 from shipway.machines.machine import Emulator, Machine, has_glibc_for
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.pythons import Interpreter
-from shipway.rules.trial_results import Observation
+from shipway.rules.trial_results import Observation, Timing
 from shipway.trials.subject import Subject
 
 T = TypeVar("T")
@@ -46,6 +46,7 @@ class Bench:
     machine: Machine = field(default_factory=Machine)
     """The machine of the latest installation."""
     pythons: list[str] = field(default_factory=list)
+    timings: list[Timing] = field(default_factory=list)
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """Return what `make` returns, or raise what it raises, calling it once for all trials of the package."""

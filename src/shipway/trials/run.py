@@ -10,7 +10,7 @@ from typing import Any
 from shipway.errors import BuildError, MissingToolError
 from shipway.host.processes import Log
 from shipway.pipeline.rule_ids import TRIALS
-from shipway.rules.trial_results import SMOKE, Obstacle, Status, TrialResult
+from shipway.rules.trial_results import SMOKE, SPEED, Obstacle, Status, TrialResult
 from shipway.terminal import show_if_asked
 from shipway.trials.bench import Bench, NothingToTryError, Trial, TrialFailedError
 from shipway.trials.subject import Subject
@@ -29,7 +29,8 @@ def planned(subject: Subject, names: Collection[str]) -> Iterator[tuple[Subject,
             result = replace(
                 result, variant=part.variant, platform=part.platform, python=next(iter(part.pythons), None)
             )
-            yield part, replace(result, command=part.cases[0].label, gpu=part.cases[0].gpu) if name == SMOKE else result
+            result = replace(result, gpu=part.cases[0].gpu) if name in (SMOKE, SPEED) else result
+            yield part, replace(result, command=part.cases[0].label) if name == SMOKE else result
 
 
 def run_trials(due: Collection[tuple[Subject, TrialResult]], log_for: Callable[[str], Log]) -> list[TrialResult]:
@@ -50,7 +51,8 @@ def _run(bench: Bench, blank: TrialResult) -> TrialResult:
     except (NothingToTryError, MissingToolError, BuildError) as error:
         show_if_asked(error)
         obstacle = Obstacle.WENT_WRONG if isinstance(error, BuildError) else Obstacle.CANNOT
-        stopped = replace(blank, machine=bench.machine.title, reason=" ".join(str(error).split()).rstrip("."))
+        reason = " ".join(str(error).split()).rstrip(".")
+        stopped = replace(blank, machine=bench.machine.title, reason=reason, timings=tuple(bench.timings))
         return (
             replace(stopped, exists=False)
             if isinstance(error, NothingToTryError)
@@ -58,7 +60,9 @@ def _run(bench: Bench, blank: TrialResult) -> TrialResult:
         )
     failure = next((seen for seen in found if seen.severity == trial.fails_on), None)
     python = next(iter(bench.pythons), None)
-    result = replace(blank, machine=bench.machine.title, where=bench.machine.name, python=python)
+    result = replace(
+        blank, machine=bench.machine.title, where=bench.machine.name, python=python, timings=tuple(bench.timings)
+    )
     result = replace(result, status=Status.FAILED if failure else Status.PASSED, pythons=tuple(bench.pythons))
     if blank.trial == SMOKE:
         return replace(result, reason="\n".join(filter(None, [failure.message, failure.detail])) if failure else None)

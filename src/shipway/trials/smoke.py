@@ -1,9 +1,11 @@
 """Smoke tests, which are the trial whose commands the pipeline states."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.dependency_groups import resolve_dependency_groups
 
@@ -27,9 +29,19 @@ from shipway.sources.staging import Sources
 from shipway.trials.bench import Bench, Trial, TrialFailedError
 from shipway.trials.cache import remembered
 from shipway.trials.dotnet import consumer
+from shipway.trials.dotnet.binding_program import restored_together
 from shipway.trials.imports.diagnosis import lacks_a_gpu_driver
 from shipway.trials.project_copy import copy_project
 from shipway.trials.subject import Subject
+
+
+class Prepared(NamedTuple):
+    """A case whose package is installed, so that it can run any number of times."""
+
+    run: Callable[[Surroundings, Watchdog], Ending]
+    surroundings: Surroundings
+    installed: dict[str, str]
+    """The version of each Python distribution in its environment."""
 
 
 def _parts(subject: Subject) -> list[Subject]:
@@ -80,7 +92,11 @@ def _failures(bench: Bench, case: Case, pythons: list[Interpreter]) -> Iterator[
     for python in pythons or (None,):
         where = f"on Python {python.version}: " if python else ""
         try:
-            ending = _run_python(bench, case, python) if python else _run_dotnet(bench, case)
+            ready = prepared(bench, case, python)
+            accelerator = (case.accelerator or _accelerator(bench.subject)) if python else None
+            with forbid_host_runtime(accelerator, bench.subject.package.required, ready.surroundings) as surroundings:
+                bench.log.step(f"running {case.label}")
+                ending = ready.run(surroundings, Watchdog(case.timeout, output_limit=math.inf))
         except ToolError:
             raise
         except (BuildError, TrialFailedError) as error:
@@ -108,8 +124,12 @@ def _surroundings(bench: Bench, folder: Path) -> Surroundings:
     return Surroundings.of_the_project(folder, release.settings.pass_secrets if release else ())
 
 
-def _run_python(bench: Bench, case: Case, python: Interpreter) -> Ending:
-    """Install the wheel with what the case needs, and run the case's command."""
+def prepared(bench: Bench, case: Case, python: Interpreter | None) -> Prepared:
+    """Install the wheel with what the case needs or, with no Python, build the case's .NET program."""
+    return _for_python(bench, case, python) if python else _for_dotnet(bench, case)
+
+
+def _for_python(bench: Bench, case: Case, python: Interpreter) -> Prepared:
     subject = bench.subject
     # An environment that uv makes has no pip, and the system's would look at other packages.
     pip = ["pip"] * any(word in ("pip", "pip3") for word in case.words[:3])
@@ -126,14 +146,10 @@ def _run_python(bench: Bench, case: Case, python: Interpreter) -> Ending:
         words = {word for other in subject.cases for word in other.words}
         name = pipeline.release.project.name
         project = bench.once(
-            "project", lambda: copy_project(sources, subject.package, name, words, bench.new_folder(), bench.log)
+            frozenset(words), lambda: copy_project(sources, subject.package, name, words, bench.new_folder(), bench.log)
         )
-    given = _surroundings(bench, environment.folder)
-    accelerator = case.accelerator or _accelerator(subject)
-    with forbid_host_runtime(accelerator, subject.package.required, given) as surroundings:
-        watchdog = Watchdog(case.timeout, output_limit=math.inf)
-        bench.log.step(f"running {case.label}")
-        return environment.run(case.arguments(bench.machine.path(project)), surroundings, watchdog)
+    run = partial(environment.run, case.arguments(bench.machine.path(project)))
+    return Prepared(run, _surroundings(bench, environment.folder), environment.versions())
 
 
 def _located(bench: Bench, requirement: str) -> str:
@@ -146,25 +162,30 @@ def _located(bench: Bench, requirement: str) -> str:
     return f"-r {bench.machine.installer(bench.work, bench.log).address_of(file.resolve())}"
 
 
-def _run_dotnet(bench: Bench, case: Case) -> Ending:
-    """Build the case's program or test project against the packages, and run it."""
-    pipeline, sources = _checkout(bench.subject)
+def _for_dotnet(bench: Bench, case: Case) -> Prepared:
+    subject = bench.subject
+    # `shipway try` names a program by its absolute path, and has no pipeline.
     name = str(case.program)
+    pipeline = None if Path(name).is_absolute() else _checkout(subject)[0]
+    project = pipeline.project_folder if pipeline else Path.cwd()
 
     def build() -> consumer.Consumer:
         bench.log.step("restoring the package")
         dotnet = consumer.choose_machine(bench, case.platform)
-        packages = [bench.subject.package, *readable(bench.subject.siblings)]
-        settings = pipeline.release.settings.dotnet or Dotnet(project=".")
+        packages = [subject.package, *readable(subject.siblings)]
+        settings = (pipeline and pipeline.release.settings.dotnet) or Dotnet(project=".")
         builder = consumer.ConsumerBuilder(bench, dotnet, packages, settings)
-        stand_ins = consumer.stand_ins(bench.subject, pipeline.release)
+        if pipeline is None:
+            return builder.from_program(Path(name), [package.metadata.name for package in restored_together(subject)])
+        stand_ins = consumer.stand_ins(subject, pipeline.release)
         if name.endswith(PROJECT_SUFFIXES):
-            return builder.from_project(sources, name, stand_ins)
-        return builder.from_program(pipeline.project_folder / name, stand_ins.values())
+            return builder.from_project(_checkout(subject)[1], name, stand_ins)
+        return builder.from_program(project / name, stand_ins.values())
 
-    words = case.arguments(bench.machine.path(pipeline.project_folder))
-    watchdog = Watchdog(case.timeout, output_limit=math.inf)
-    return bench.once(name, build).run(bench, words, _surroundings(bench, bench.new_folder()), watchdog)
+    run = partial(
+        bench.once((name, subject.package.file), build).run, bench, case.arguments(bench.machine.path(project))
+    )
+    return Prepared(run, _surroundings(bench, bench.new_folder()), {})
 
 
 def _group_requirements(subject: Subject, groups: tuple[str, ...]) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from shipway.secrets import hide_in_command
 from shipway.sources.staging import Sources
 
 Previous = Callable[[Installable, str, Path], Sequence[Path]]
-"""A function that returns the previous release's wheels for a wheel and a Python, or downloads them to the folder."""
+"""A function that returns the previous release's files for a package and a Python, or downloads them to the folder."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Asked:
     use_cache: bool = True
     arguments: tuple[str, ...] = ()
     """The options that change a result, as they were typed."""
+    benchmarks: tuple[Case, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Subject:
     """A rehearsal's NuGet feed."""
     cases: tuple[Case, ...] = ()
     """The pipeline's smoke tests for the package."""
+    benchmarks: tuple[Case, ...] = ()
     build: Callable[[Path, Log], tuple[Path, Path]] | None = None
     """For a pipeline's sdist, a function that builds it in a folder, and returns that wheel and the release's own."""
     part: str = ""

@@ -3,7 +3,7 @@
 import math
 import re
 from datetime import date
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -17,6 +17,7 @@ MAX_COMBINATIONS = 10_000
 class SmokeTest(CellSelector):
     """A test that runs against the installed packages. A failure blocks publishing."""
 
+    title: ClassVar[str] = "smoke test"
     run: fields.Command | None = None
     """This command runs, without a shell, in a clean environment where the wheel is installed."""
     dotnet: fields.RelativePath | None = None
@@ -42,7 +43,7 @@ class SmokeTest(CellSelector):
     def _check_consistency(self) -> Self:
         """Require exactly one of `run` and `dotnet`, settings that go with it, and usable values under `with`."""
         if (self.run is None) == (self.dotnet is None):
-            raise ValueError('a smoke test needs either "run" or "dotnet"')
+            raise ValueError(f'a {self.title} needs either "run" or "dotnet"')
         if self.run and self.arguments:
             raise ValueError('"arguments" goes with "dotnet". Put these into "run"')
         if self.dotnet and (self.requires or self.extras or self.groups):
@@ -56,6 +57,35 @@ class SmokeTest(CellSelector):
                 raise ValueError(f'"with" gives no value for {name}, so the test would never run')
             if not any(f"{{{name}}}" in word for word in self.run or self.arguments or ()):
                 raise ValueError(f'"with" sets {name}, but the command has no {{{name}}}')
+        return self
+
+
+class Benchmark(SmokeTest):
+    """A command that is timed on the new package and on the previous release."""
+
+    shorthand = "run"
+    title = "benchmark"
+    tolerance: str = "5%"
+    """The release is stopped if it takes more than this much longer."""
+
+    @model_validator(mode="after")
+    def _can_be_timed(self) -> Self:
+        fields.share_of(self.tolerance)
+        if self.oldest:
+            raise ValueError('"oldest" cannot go with a benchmark, as nothing is timed under an emulator')
+        return self
+
+
+class Training(SmokeTest):
+    """A command that runs on an instrumented wheel, to record a profile."""
+
+    shorthand = "run"
+    title = "training run"
+
+    @model_validator(mode="after")
+    def _runs_on_the_wheel(self) -> Self:
+        if self.dotnet or self.oldest:
+            raise ValueError('a training run needs "run", and takes neither "dotnet" nor "oldest"')
         return self
 
 

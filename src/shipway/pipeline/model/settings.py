@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 from shipway.pipeline import fields
 from shipway.pipeline.fields import Many, Pattern, Text
 from shipway.pipeline.model.builds import BuildSettings, Exclusion, Override, Step, Variant
-from shipway.pipeline.model.checks import RequiredExports, SmokeTest, Waiver
+from shipway.pipeline.model.checks import Benchmark, RequiredExports, SmokeTest, Training, Waiver
 from shipway.pipeline.model.ci import ContinuousIntegration
 from shipway.pipeline.model.dotnet import Dotnet
 from shipway.pipeline.model.publishing import Publish, Signing
@@ -59,6 +59,10 @@ class Settings(BuildSettings):
     """These are the oldest processors that the packages support, such as x86-64-v3 or armv8.2-a+dotprod."""
     before: Many[Step] = ()
     """These commands run before the build backend, under every builder."""
+    pgo: Many[Training] = ()
+    """Each wheel is built with instrumentation, trained with these commands, and built again with the profile."""
+    lto: bool = False
+    """If true, C, C++ and Rust code is compiled with link-time optimization."""
     pass_secrets: Many[fields.VariableName] = ()
     """Builds, steps and smoke tests get these environment variables, though they are credentials."""
     compiler_cache: fields.CompilerCache | None = None
@@ -76,6 +80,8 @@ class Settings(BuildSettings):
     """These settings pack a .NET wrapper and its native libraries as NuGet packages."""
     smoke: Many[SmokeTest] = ()
     """These tests run against the installed packages. A failure blocks publishing."""
+    benchmarks: Many[Benchmark] = ()
+    """These commands are timed against the previous release. A package that is slower blocks publishing."""
     trials: Many[fields.TrialName] = TRIALS
     """A rehearsal runs these trials, which install and use the packages as a stranger would. The default is all."""
     exports: Many[RequiredExports] = ()
@@ -118,8 +124,9 @@ class Settings(BuildSettings):
 
     @property
     def chosen_trials(self) -> tuple[str, ...]:
-        """Return the trials to run: those under `trials`, less "sdist" if `prove-sdist` is false."""
-        return tuple(name for name in self.trials if name != "sdist" or self.prove_sdist)
+        """Return the trials to run: those under `trials` and any benchmarks, less "sdist" if `prove-sdist` is false."""
+        stated = dict.fromkeys([*self.trials, *["speed"] * bool(self.benchmarks)])
+        return tuple(name for name in stated if name != "sdist" or self.prove_sdist)
 
     @field_validator("schema_")
     @classmethod

@@ -52,6 +52,7 @@ class Options:
     """The files of the previous release."""
     keep: bool = False
     """Whether a failed cell's work folder is kept."""
+    measures_gain: bool = False
     builders: Mapping[str, str] = field(default_factory=dict)
     """The builder of single cells, by id."""
 

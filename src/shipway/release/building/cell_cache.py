@@ -10,6 +10,7 @@ from shipway.builders.job import Job
 from shipway.errors import BuildError
 from shipway.host import cache
 from shipway.pipeline.kinds import kind_by_suffix, kind_named
+from shipway.release.building.profiling import PROFILE
 from shipway.release.cell_result import Built
 from shipway.release.manifest import CellRecord, FileRecord
 
@@ -39,6 +40,7 @@ def keep_built(folder: Path, job: Job, made: list[Path], signatures: list[Path])
     record = CellRecord(
         id=job.cell.id, status="built", builder=job.spec.builder, reused=sorted(job.reused), notes=job.notes
     )
+    record.profile = job.spec.digests.get(PROFILE)
     own = []
     for file in (*made, *signatures):
         kind = kind_by_suffix(file.name) or kind_named("signature")

@@ -25,7 +25,7 @@ from shipway.release.proving import earlier_wheels
 from shipway.release.proving.sdist_wheel import build_from_sdist
 from shipway.release.reporting import tally
 from shipway.release.scheduler import run_tasks
-from shipway.rules.trial_results import SMOKE, Obstacle, TrialResult
+from shipway.rules.trial_results import SMOKE, SPEED, Obstacle, TrialResult
 from shipway.trials.given_files import likely_pythons_for
 from shipway.trials.run import planned, run_trials
 from shipway.trials.subject import Asked, Previous, Subject
@@ -56,6 +56,8 @@ class Proof:
     """Where the user has each file, by name, if the folder's copies are not kept."""
     previous: Sequence[Path] = ()
     """The previous release's files. Without them, it is read from the destinations."""
+    is_for_the_gain: bool = False
+    """Whether `previous` is a plain build. Its timings never stand in for those against the previous release."""
     overrides: Overrides = field(default_factory=Overrides)
     may_log_in: bool = False
     """Whether the destinations are read with their credentials, which a rehearsal never sends."""
@@ -64,13 +66,22 @@ class Proof:
 def prove(packages: Packages, proof: Proof) -> Packages:
     """Run the trials of the newly built packages in parallel, and save and return the results."""
     cells = {cell.id: cell for cell in packages.manifest.new_cells() if cell.traits.is_uploaded}
-    done = run_tasks(lambda name, _: _prove_cell(packages, proof, cells[name]), dict.fromkeys(cells, ()), proof.jobs)
+    # Nothing else may run beside a benchmark.
+    jobs = 1 if SPEED in proof.names and packages.manifest.pipeline.settings.benchmarks else proof.jobs
+    done = run_tasks(lambda name, _: _prove_cell(packages, proof, cells[name]), dict.fromkeys(cells, ()), jobs)
     return packages.with_cells(done)
 
 
 def _prove_cell(packages: Packages, proof: Proof, cell: Cell) -> CellRecord:
     record = packages.manifest.cell(cell.id)
     subject = _subject(packages, proof, cell)
+    if proof.is_for_the_gain:
+        against_plain = [
+            (part, replace(blank, part=f"{blank.part}, gain")) for part, blank in planned(subject, [SPEED])
+        ]
+        results = run_trials(against_plain, lambda _: task_log(None, proof.progress, cell.id))
+        named = (replace(r, timings=tuple(replace(t, previous="a plain build") for t in r.timings)) for r in results)
+        return record.with_results(named, is_rerun=True)
     every = list(planned(subject, (SMOKE, *packages.manifest.pipeline.settings.chosen_trials)))
     unsettled = {r.key for r in record.results if r.is_open or (subject.previous and r.may_hide_a_regression)}
     settled = {result.key for result in record.results if proof.only_open} - unsettled
@@ -132,7 +143,7 @@ def _subject(packages: Packages, proof: Proof, cell: Cell) -> Subject:
         later_pythons=tuple(python for python in stated[:0:-1] if cell is wheel and python in pythons),
         siblings=(*(sibling.resolve() for sibling in siblings), *proof.other_wheels * (not is_nuget)),
         relatives=tuple(packages.folder / other.name for other in manifest.files if other.kind == "wheel"),
-        previous=None if is_nuget else _previous(release, wheel, proof),
+        previous=_previous(release, wheel, proof),
         variant=wheel.variant,
         platform=wheel.platform,
         release=release,
@@ -143,21 +154,24 @@ def _subject(packages: Packages, proof: Proof, cell: Cell) -> Subject:
         index_url=proof.indexes.get(cell.variant, proof.indexes.get(None)),
         feed=proof.feed,
         cases=tuple(cases_for(plan, cell)),
+        benchmarks=tuple(cases_for(plan, cell, release.settings.benchmarks)),
         build=build,
     )
 
 
 def _previous(release: Release, wheel: Cell, proof: Proof) -> Previous | None:
-    """Return where the trials get a wheel's previous release, or None if they do not compare."""
+    """Return where the trials get a package's previous release, or None if they do not compare."""
     if proof.previous:
         return earlier_wheels.given_in(proof.previous)
     publish, by_variant = stated_destinations(release)
-    has_an_index = publish.pypi or wheel.variant in by_variant or proof.overrides.repository_url or proof.may_log_in
-    if publish.regressions == "ignore" or not has_an_index:
+    is_nuget = wheel.traits.is_restored_by_dotnet
+    index = publish.pypi or wheel.variant in by_variant or proof.overrides.repository_url
+    has_a_source = proof.may_log_in or ((publish.nuget or proof.overrides.nuget_source) if is_nuget else index)
+    if publish.regressions == "ignore" or not has_a_source:
         return None
 
     def destination() -> PackageSource:
-        found = find_destinations(release, proof.overrides).for_kind("wheel", wheel.variant)
+        found = find_destinations(release, proof.overrides).for_kind("nuget" if is_nuget else "wheel", wheel.variant)
         found.may_log_in = proof.may_log_in
         return found
 

@@ -1,4 +1,4 @@
-"""Where the trials get the previous release. Nothing is fetched until a module has failed."""
+"""Where the trials get the previous release. Nothing is fetched until a module has failed, or a benchmark runs."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,8 +16,8 @@ def given_in(paths: Sequence[Path]) -> Previous:
     """Return the previous release that --previous names. Raise UsageError if a path does not exist."""
     if absent := [path for path in paths if not path.exists()]:
         raise UsageError(f"{absent[0]}, of the previous release, does not exist")
-    wheels = [file.resolve() for file in find_files(paths) if file.suffix == ".whl"]
-    return lambda wheel, python, folder: wheels
+    packages = [file.resolve() for file in find_files(paths)]
+    return lambda package, python, folder: packages
 
 
 def published_at(source: Callable[[], PackageSource]) -> Previous:

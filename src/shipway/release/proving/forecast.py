@@ -12,7 +12,8 @@ from shipway.pipeline.cells import Cell
 from shipway.pipeline.cells.nuget import dotnet_test_targets
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import Platform, host_platform
-from shipway.pipeline.smoke_cases import cases_for
+from shipway.pipeline.smoke_cases import cases_for, needs_a_gpu
+from shipway.release.building.training_runs import training_runs
 from shipway.rules.targets import Target
 
 
@@ -32,14 +33,19 @@ def obstacles_to_testing(plan: Plan, choices: Mapping[str, Choice]) -> dict[str,
 
 
 def _obstacles(plan: Plan, cell: Cell, tested: Cell, builder: str) -> Iterator[str]:
+    try:
+        training_runs(plan.release, cell, builder)
+    except MissingToolError as error:
+        yield f"it is built without a profile, as {error}"
     platform = tested.target if tested.platform else None
     in_container = cell.compiles and BUILDERS[builder].uses_container(cell)
     try:
         machine = machine_for(platform, "its own" if in_container else None)
         if cell.traits.is_restored_by_dotnet and not machine.runs_dotnet:
             yield f"shipway does not run .NET on {machine.title}"
-        gpus = dict.fromkeys(case.accelerator for case in cases_for(plan, cell) if case.gpu)
-        yield from filter(None, (why_no_gpu(accelerator, machine) for accelerator in gpus))
+        yield from filter(None, (why_no_gpu(accelerator, machine) for accelerator in needs_a_gpu(plan, cell)))
+        if not machine.is_this_one and cases_for(plan, cell, plan.release.settings.benchmarks):
+            yield f"nothing is timed on {machine.title}"
     except MissingToolError as error:
         yield str(error)
     for trial, find_tool in _tools_for(platform).items() if platform and cell.compiles else ():

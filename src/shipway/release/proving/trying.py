@@ -63,7 +63,7 @@ def try_packages(options: TryOptions, progress: Progress) -> Outcome:
                 continue
             artifacts.append(Artifact(file, package.kind, 0, package.metadata, package.members, label=label))
             tasks[str(file)] = _subjects(package, artifacts[-1], argument, list(found), options)
-        done = run_tasks(try_one, dict.fromkeys(tasks, ()), options.jobs)
+        done = run_tasks(try_one, dict.fromkeys(tasks, ()), 1 if options.asked.benchmarks else options.jobs)
     results = [result for own in done.values() for result in own]
     return judge_trials(artifacts, results, release, options.waivers, options.strict)
 

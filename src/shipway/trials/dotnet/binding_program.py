@@ -42,7 +42,7 @@ def _closure(package: Installable, others: Sequence[Installable]) -> list[Instal
     return found
 
 
-def _restored_together(subject: Subject) -> list[Installable]:
+def restored_together(subject: Subject) -> list[Installable]:
     """Return the packages that a user of this one has, or none if users get it only as a dependency of a sibling."""
     package = subject.package
     siblings = list(readable(file for file in subject.siblings if file != package.file))
@@ -65,7 +65,7 @@ def parts(subject: Subject) -> list[Subject]:
 
     The runtime ids that shipway cannot load get one further part, which has no platform.
     """
-    installed = _restored_together(subject)
+    installed = restored_together(subject)
     platforms = [platform for name in runtime_ids(*installed) for platform in platforms_for(name) or (None,)] or [
         host_platform()
     ]
@@ -76,7 +76,7 @@ def parts(subject: Subject) -> list[Subject]:
 def bind(bench: Bench) -> list[Observation]:
     """Run the program that binds every P/Invoke on the subject's platform, and return what it shows."""
     subject = bench.subject
-    installed = _restored_together(subject)
+    installed = restored_together(subject)
     if subject.platform is None:
         others = [name for name in runtime_ids(*installed) if not platforms_for(name)]
         raise MissingToolError(f"shipway cannot load libraries for {', '.join(others)}")
