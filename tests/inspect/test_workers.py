@@ -8,7 +8,7 @@ import tarfile
 import pytest
 
 import shipway
-from shipway.inspect import helpers, workers
+from shipway.inspect import helpers
 from support import archive, findings, library, members, run, verdicts, wheel, write
 
 
@@ -25,8 +25,7 @@ def large(tmp_path, slow):
 def test_the_report_is_the_same_on_any_number_of_cores(large, monkeypatch):
     reports = []
     for cores in (1, 2, 16):
-        for module in (helpers, workers):
-            monkeypatch.setattr(module, "cores", lambda cores=cores: cores)
+        monkeypatch.setattr(helpers, "cores", lambda cores=cores: cores)
         reports.append(shipway.check(large).to_json())
     assert reports == [reports[0]] * 3
     assert len(reports[0]["binaries"]) == 20

@@ -12,7 +12,6 @@ from shipway.inspect.cpu.examination import examine
 from shipway.inspect.facts import Binary, Census, DeviceCode, NativeCode
 from shipway.inspect.formats import bundle, cuda, macho, managed
 from shipway.inspect.image import Image
-from shipway.inspect.machine.screen import Mapper
 from shipway.inspect.machine.toolchain import unoptimized_units
 from shipway.inspect.machine.verdict import find_functions, judge_image
 
@@ -67,7 +66,7 @@ def read_images(blob: Blob, format: str) -> list[Image]:
     return macho.read(blob)
 
 
-def inspect_binary(blob: Blob, path: str, format: str, mapper: Mapper = map, judge: bool = True) -> list[Binary]:
+def inspect_binary(blob: Blob, path: str, format: str, judge: bool = True) -> list[Binary]:
     """Return the facts about a binary file: one entry for each slice, and for each binary bundled in a .NET app.
 
     Raise MalformedError if the file cannot be read whole. If `judge` is false, the code is judged only where the debug
@@ -86,11 +85,8 @@ def inspect_binary(blob: Blob, path: str, format: str, mapper: Mapper = map, jud
             device = cuda.read_fatbin(blob) if format == "fatbin" else cuda.read_ptx(blob)
             return [Binary(path, format, "cuda", "device", blob.size, device=device)]
         images = read_images(blob, format)
-        found = [
-            _all_facts(i, blob, path, mapper) if judge or unoptimized_units(i) else _header_facts(i, path)
-            for i in images
-        ]
-        return [*found, *_bundled_binaries(images[0], blob, path, mapper)] if judge and images else found
+        found = [_all_facts(i, blob, path) if judge or unoptimized_units(i) else _header_facts(i, path) for i in images]
+        return [*found, *_bundled_binaries(images[0], blob, path)] if judge and images else found
     except (MalformedError, OSError):
         raise
     except Exception as error:
@@ -98,13 +94,13 @@ def inspect_binary(blob: Blob, path: str, format: str, mapper: Mapper = map, jud
         raise MalformedError(f"cut short or damaged: not valid {format.upper()} ({error})") from error
 
 
-def _bundled_binaries(image: Image, blob: Blob, path: str, mapper: Mapper) -> Iterator[Binary]:
+def _bundled_binaries(image: Image, blob: Blob, path: str) -> Iterator[Binary]:
     """Yield the facts about each binary that is bundled inside a .NET single-file app."""
     for name, content in bundle.files_in(image, blob):
         if (format := recognise(content.peek(0, HEAD_SIZE), name)) in ("elf", "pe", "macho"):
             whole = Blob.of(content.read(0, content.size))
             for inner in read_images(whole, str(format)):
-                yield replace(_all_facts(inner, whole, f"{path}!/{name}", mapper), nested=True)
+                yield replace(_all_facts(inner, whole, f"{path}!/{name}"), nested=True)
 
 
 def _header_facts(image: Image, path: str) -> Binary:
@@ -114,14 +110,14 @@ def _header_facts(image: Image, path: str) -> Binary:
     return Binary(path, image.format, image.arch, image.kind, image.size, image.os, linkage, image.symbols)
 
 
-def _all_facts(image: Image, blob: Blob, path: str, mapper: Mapper) -> Binary:
+def _all_facts(image: Image, blob: Blob, path: str) -> Binary:
     """Return all facts about an image, including the verdicts on its native, managed and GPU code."""
     if image.kind == "device":
         device = cuda.read_cubin(blob) if image.arch == "cuda" else _AMDGPU
         return replace(_header_facts(image, path), device=device)
     assembly = managed.read(image.clr_metadata) if image.clr_metadata else None
     is_native = bool(image.code) or (assembly is None and image.kind != "symbols")
-    functions = find_functions(image, mapper) if is_native else None
+    functions = find_functions(image) if is_native else None
     native = judge_image(image, functions) if is_native else None
     if assembly and native and native.verdict == "unknown" and (image.ready_to_run or not native.unreadable):
         # ReadyToRun code is a cache of the IL, which was judged. The start-up stub of any assembly says nothing.

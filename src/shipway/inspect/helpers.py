@@ -17,7 +17,7 @@ from typing import Any
 
 from shipway.internals import needless_imports
 
-# Each process takes about 50 MB. Further cores screen the code of large binaries, in threads.
+# Each process takes about 50 MB.
 MAX_PROCESSES = 6
 # Starting a worker process takes as long as inspecting files of this size.
 _WORTH_A_HELPER = 8 << 20
@@ -90,8 +90,8 @@ class Helper:
         self._process.stdin.flush()
         return pickle.load(self._process.stdout)
 
-    def when_ready(self, work: Callable[["Helper"], None]) -> None:
-        """Start a thread that waits until the worker process is ready, and then calls `work` with this helper.
+    def when_ready(self, work: Callable[[], None]) -> None:
+        """Start a thread that waits until the worker process is ready, and then calls `work`.
 
         If the worker dies, the thread ends without an error.
         """
@@ -100,7 +100,7 @@ class Helper:
             assert self._process.stdout
             with suppress(OSError, EOFError, ValueError, pickle.UnpicklingError):
                 self._ready = pickle.load(self._process.stdout)
-                work(self)
+                work()
 
         self._thread = threading.Thread(target=wait_and_work, daemon=True)
         self._thread.start()

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import hashlib
 import lzma
 import tarfile
 import zlib
@@ -16,7 +17,6 @@ from shipway.inspect.archives import MAX_NESTING, Archive, Member, open_archive
 from shipway.inspect.binaries import HEAD_SIZE, inspect_binary, recognise
 from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.facts import Binary, Leak, Problem, SymbolFile
-from shipway.inspect.machine.screen import Mapper
 from shipway.inspect.spool import Consumer, pour, spooled
 
 ZIP = b"PK\x03\x04"
@@ -51,28 +51,19 @@ class MemberReader:
     allowance: int
     """The number of bytes that the archives among the members may still unpack to."""
     symbols_only: bool
-    mapper: Mapper
-    advance: Callable[[int], None]
-    """A progress callback, which is given the number of compressed bytes that have just been read."""
     secrets: dict[bytes, str]
     leaks: set[Leak] = field(default_factory=set)
     """The secrets that have been found in the members so far."""
 
     def read(self, archive: Archive, member: Member, path: str, entry: record.Entry | None) -> list[Found]:
         """Unpack and inspect one member, check it against its RECORD `entry`, and return what was found."""
-        chunks = self._with_progress(archive.chunks(member), member)
-        digest = record.new_hash(entry)
+        chunks = archive.chunks(member)
+        digest = hashlib.new(entry.algorithm) if entry and entry.algorithm else None
         found = self._inspect_content(chunks, path, member.file_size, 0, digest.update if digest else None)
         read_whole = not any(isinstance(result, Problem) for result in found)
         if entry and digest and read_whole and not record.agrees(entry, digest.digest(), member.file_size):
             found.append(Altered(path))
         return found
-
-    def _with_progress(self, chunks: Iterator[bytes], member: Member) -> Iterator[bytes]:
-        """Yield a member's non-empty chunks, and report each one's share of the compressed size as progress."""
-        for chunk in filter(None, chunks):
-            self.advance(len(chunk) * member.compress_size // member.file_size)
-            yield chunk
 
     def _inspect_content(
         self, chunks: Iterator[bytes], path: str, size: int | None, depth: int, hasher: Consumer | None = None
@@ -119,7 +110,7 @@ class MemberReader:
 
         A file of symbols, or any binary in a symbols package, is returned as a SymbolFile.
         """
-        binaries = inspect_binary(blob, path, format, self.mapper, judge=not self.symbols_only)
+        binaries = inspect_binary(blob, path, format, judge=not self.symbols_only)
         if self.symbols_only or any(binary.kind == "symbols" for binary in binaries):
             return [symbol_files.of_binary(binary) for binary in binaries]
         return [replace(binary, nested=binary.nested or depth > 0) for binary in binaries]

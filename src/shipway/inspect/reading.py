@@ -1,6 +1,5 @@
 """Open each file, split it into tasks, and join their results."""
 
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,7 +17,6 @@ from shipway.inspect.members import ZIP, Altered, LfsPointer
 from shipway.inspect.tasks import ListedMember, Result, Task, problem_of
 from shipway.pipeline.kinds import IN_WHEEL_FORMAT, kind_by_suffix, kind_named
 
-ReadProgress = Callable[[str, float], None]
 _BATCH = 2 << 20
 
 
@@ -27,7 +25,6 @@ class _Opened(NamedTuple):
 
     outline: Artifact
     tasks: Sequence[Task] = ()
-    listing: record.Record | None = None
     bad_metadata: Problem | None = None
 
 
@@ -35,32 +32,17 @@ def read_files(
     files: Sequence[Path],
     names: Mapping[Path, str],
     helpers: list[Helper],
-    progress: ReadProgress | None,
+    progress: Callable[[str, float], None] | None,
     for_an_index: bool,
 ) -> list[Artifact]:
     """Inspect the files in this process and in the worker processes, and return the facts about each, in order."""
     opened = [_open(file, names.get(file, file.name), for_an_index) for file in files]
     sought = leaks.wanted()
     tasks = [replace(task, secrets=sought) for file in opened for task in file.tasks]
-    results = iter(workers.run_all(tasks, helpers, _progress_callback(progress, sum(task.stored for task in tasks))))
+    results = iter(workers.run_all(tasks, helpers, progress))
     return symbol_files.share_failures(
         [_merge_results(file, list(islice(results, len(file.tasks)))) for file in opened]
     )
-
-
-def _progress_callback(progress: ReadProgress | None, total: int) -> Callable[[Task, int], None]:
-    """Return a thread-safe callback that adds up the bytes read, and tells `progress` their share of `total`."""
-    done = 0
-    lock = threading.Lock()
-
-    def advance(task: Task, size: int) -> None:
-        nonlocal done
-        with lock:
-            done += size
-            if progress and size:
-                progress(task.outline.file.name, min(done / max(total, 1), 1))
-
-    return advance
 
 
 def _open(file: Path, name: str, for_an_index: bool) -> _Opened:
@@ -98,16 +80,17 @@ def _open_package(outline: Artifact, archive: Archive, for_an_index: bool) -> _O
     outline = replace(outline, kind=kind, members=paths, problems=tuple(problems), unpacked_size=unpacked)
     executable = (path for path, member in zip(paths, archive.members, strict=True) if member.is_executable)
     outline = replace(outline, executable_members=frozenset(executable))
-    listing = None
+    entries: dict[str, record.Entry] = {}
     bad_metadata = None
     try:
         described = metadata.of_wheel(archive, file.name) if kind in IN_WHEEL_FORMAT else metadata.of_nuget(archive)
         outline = replace(outline, metadata=described)
-        listing = record.read(archive) if kind == "wheel" else None
+        if kind == "wheel":
+            entries, compared = record.read(archive, set(paths))
+            outline = replace(outline, record=compared)
         outline = irregularities.added_to(outline, archive) if for_an_index else outline
     except MalformedError as error:
         bad_metadata = Problem(None, str(error))
-    entries = listing.entries if listing else {}
     batches = list(_batches([(m, path, entries.get(path)) for m, path in zip(archive.members, paths, strict=True)]))
     tasks = []
     for batch in batches:
@@ -115,7 +98,7 @@ def _open_package(outline: Artifact, archive: Archive, for_an_index: bool) -> _O
         allowance = max(RATIO_APPLIES_FROM // len(batches), size * MAX_RATIO)
         work = sum(member.file_size for member, _, _ in batch)
         tasks.append(Task(Artifact(file, kind, outline.size), size, work, tuple(batch), allowance))
-    return _Opened(outline, tasks, listing, bad_metadata)
+    return _Opened(outline, tasks, bad_metadata)
 
 
 def _batches(members: list[ListedMember]) -> Iterator[list[ListedMember]]:
@@ -148,11 +131,10 @@ def _merge_results(opened: _Opened, results: list[Result]) -> Artifact:
     problems = [*artifact.problems, *dict.fromkeys(item for item in found if isinstance(item, Problem))]
     if opened.bad_metadata and not problems:
         problems.append(opened.bad_metadata)
-    if opened.listing:
-        altered = [item.path for item in found if isinstance(item, Altered)]
-        artifact = replace(artifact, record=record.compare(opened.listing, set(artifact.members), altered))
+    altered = sorted(item.path for item in found if isinstance(item, Altered))
     return replace(
         artifact,
+        record=artifact.record._replace(altered=tuple(altered)),
         binaries=tuple(sorted((item for item in found if isinstance(item, Binary)), key=lambda binary: binary.path)),
         lfs_pointers=tuple(sorted(item.path for item in found if isinstance(item, LfsPointer))),
         leaks=tuple(sorted(item for item in found if isinstance(item, Leak))),

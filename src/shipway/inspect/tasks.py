@@ -1,7 +1,6 @@
 """The pieces of work into which inspection is split. Any process can do one, and gets the same result."""
 
 import errno
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from shipway.inspect import metadata, record
@@ -9,7 +8,6 @@ from shipway.inspect.archives import Archive, Member
 from shipway.inspect.binaries import HEAD_SIZE, inspect_binary, recognise
 from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.facts import Artifact, Problem
-from shipway.inspect.machine.screen import Mapper
 from shipway.inspect.members import Found, MemberReader
 
 ListedMember = tuple[Member, str, record.Entry | None]
@@ -31,7 +29,7 @@ class Task:
     secrets: dict[bytes, str] = field(default_factory=dict, repr=False)
     """The values to search for. A worker process has no credential in its environment."""
 
-    def run(self, mapper: Mapper, advance: Callable[[int], None]) -> Result:
+    def run(self) -> Result:
         """Do the inspection and return its result. A damaged or unreadable file is returned as a problem."""
         file = self.outline.file
         try:
@@ -40,12 +38,12 @@ class Task:
             with file.open("rb", buffering=_READ_AHEAD if self.members else 0) as stream:
                 blob = Blob(stream, self.outline.size)
                 if self.members:
-                    reader = MemberReader(self.allowance, self.outline.kind == "symbols", mapper, advance, self.secrets)
+                    reader = MemberReader(self.allowance, self.outline.kind == "symbols", self.secrets)
                     found = [item for member in self.members for item in reader.read(Archive(blob, []), *member)]
                     return [*found, *reader.leaks]
                 if (format := recognise(blob.peek(0, HEAD_SIZE), file.name)) is None:
                     raise MalformedError("not a wheel, a NuGet package, or an ELF, PE, Mach-O or CUDA binary")
-                return [*inspect_binary(blob, self.outline.name, format, mapper)]
+                return [*inspect_binary(blob, self.outline.name, format)]
         except (MalformedError, OSError) as error:
             return [problem_of(error)]
 

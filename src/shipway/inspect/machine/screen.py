@@ -1,7 +1,6 @@
 """Split a binary's code into functions, and pick out those worth decoding, in one vectorised pass."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from shipway.inspect.image import Image, ImageSection
 from shipway.inspect.machine import thresholds
 from shipway.inspect.machine.steps import Accesses, Processor
 
-Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 Flags = NDArray[np.bool_]
 
 # Only a small part of a chunk is looked at, and stays in the processor's cache through all the passes.
@@ -35,7 +33,7 @@ class Functions(NamedTuple):
     suspect: Flags
 
 
-def screen(image: Image, processor: Processor, mapper: Mapper) -> Functions:
+def screen(image: Image, processor: Processor) -> Functions:
     """Split a binary's code into functions, and mark those that may be unoptimized, by byte patterns alone."""
     order = np.argsort(image.function_starts, kind="stable")
     starts = distinct(image.function_starts)
@@ -43,7 +41,7 @@ def screen(image: Image, processor: Processor, mapper: Mapper) -> Functions:
     ends = None if image.function_ends is None else image.function_ends[first_rows]
     table = _Table(starts, ends, distinct(image.entry_points), complete=image.ready_to_run)
     chunks = [chunk for section in sorted(image.code, key=lambda s: s.address) for chunk in _chunks(section, starts)]
-    parts = list(mapper(partial(_screen_chunk, table, processor), chunks))
+    parts = [_screen_chunk(table, processor, chunk) for chunk in chunks]
     empty = (NO_ADDRESSES, NO_ADDRESSES, np.zeros(0, np.bool_))
     return Functions(*(np.concatenate(column) for column in zip(empty, *parts, strict=True)))
 

@@ -9,7 +9,7 @@ from shipway.inspect.facts import NativeCode, Region, Verdict
 from shipway.inspect.image import Image, Origin
 from shipway.inspect.machine import by_design, thresholds, toolchain
 from shipway.inspect.machine.function import Looks
-from shipway.inspect.machine.screen import Functions, Mapper, screen
+from shipway.inspect.machine.screen import Functions, screen
 from shipway.inspect.machine.steps import Processor
 from shipway.inspect.machine.survey import FunctionRun, Survey
 from shipway.wording import format_size
@@ -20,10 +20,10 @@ _NAMES_PER_REGION = 5
 _GO_NEIGHBOURS = 400
 
 
-def find_functions(image: Image, mapper: Mapper = map) -> Functions | None:
+def find_functions(image: Image) -> Functions | None:
     """Return a binary's functions with the suspects marked, or None if its processor is not supported."""
     processor = processor_for(image)
-    return screen(image, processor, mapper) if processor else None
+    return screen(image, processor) if processor else None
 
 
 def judge_image(image: Image, functions: Functions | None) -> NativeCode | None:
