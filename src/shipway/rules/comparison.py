@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from shipway.errors import UsageError
@@ -281,7 +280,7 @@ def _minimum_requirement_changes(old: Offer, new: Offer) -> Iterator[Change]:
     ]
     if not with_avx512[0] and any(_needs_only_avx(new, binary) for binary in with_avx512[1]):
         yield Change("", "oldest processor", "one without AVX-512", "probably one with it", True, items=("processor",))
-    before_range, now_range = _requires_python(old), _requires_python(new)
+    before_range, now_range = (python_tags.requires_python(offer.package.artifact) for offer in (old, new))
     if before_range != now_range:
         rose = any(f"3.{n}.99" in before_range and f"3.{n}.99" not in now_range for n in range(30))
         shown = (str(versions) or ANY for versions in (before_range, now_range))
@@ -292,12 +291,3 @@ def _needs_only_avx(offer: Offer, binary: Binary) -> bool:
     """Return whether a binary is known to need AVX of every processor, and not known to need AVX-512."""
     needed = required_features(offer.package, binary)
     return "avx" in needed and "avx512f" not in needed
-
-
-def _requires_python(offer: Offer) -> SpecifierSet:
-    """Return the package's Requires-Python, or an empty specifier if that is absent or invalid."""
-    metadata = offer.package.artifact.metadata
-    try:
-        return SpecifierSet(",".join(metadata.core.get("requires-python", ())) if metadata else "")
-    except InvalidSpecifier:
-        return SpecifierSet()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from shipway.inspect.facts import Binary
 from shipway.inspect.loaders import base_name
-from shipway.rules.python_tags import python_tags, version_of
+from shipway.rules.python_tags import python_tags, requires_python, version_of
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
 from shipway.rules.system_libraries import is_system_library
 from shipway.rules.targets import Target
@@ -64,25 +64,14 @@ def check(context: Context) -> Iterator[Finding]:
 
 def _pythons(package: Package) -> Iterator[_Python]:
     """Yield the CPythons that each of a wheel's Python 3 tags admits."""
-    metadata = package.artifact.metadata
-    required = ",".join(metadata.core.get("requires-python", ())) if metadata else ""
+    required = requires_python(package.artifact)
     for python, abi in sorted(python_tags(package.artifact)):
         if re.fullmatch(r"(cp|py)3\d*", python):
             version, and_later = version_of(python), abi.startswith("abi3") or python.startswith("py")
-            if python.startswith("py") and (only := _only_python(required)):
-                version, and_later = only, False
+            admitted = [minor for minor in range(40) if python.startswith("py") and f"3.{minor}.50" in required]
+            if len(admitted) == 1:
+                version, and_later = (3, admitted[0]), False
             yield _Python(f"{python}-{abi}", version, and_later, abi.endswith("t"), abi.startswith("abi3"))
-
-
-def _only_python(required: str) -> tuple[int, int] | None:
-    """Return the version that a Requires-Python specifier admits, if it admits exactly one minor version."""
-    from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
-    try:
-        admitted = [(3, minor) for minor in range(40) if f"3.{minor}.50" in SpecifierSet(required)]
-    except InvalidSpecifier:
-        return None
-    return admitted[0] if len(admitted) == 1 else None
 
 
 def _is_extension(package: Package, binary: Binary) -> bool:

@@ -1,6 +1,8 @@
-"""Which Pythons a wheel's name admits."""
+"""Which Pythons a wheel's name and metadata admit."""
 
 import re
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from shipway.inspect.facts import Artifact
 
@@ -19,6 +21,14 @@ def python_tags(artifact: Artifact) -> frozenset[tuple[str, str]]:
     if artifact.kind != "wheel" or len(parts) < 5:
         return frozenset()
     return frozenset((python, abi) for python in parts[-3].split(".") for abi in parts[-2].split("."))
+
+
+def requires_python(artifact: Artifact) -> SpecifierSet:
+    """Return a package's Requires-Python, or an empty specifier if that is absent or invalid."""
+    try:
+        return SpecifierSet(",".join(artifact.metadata.core.get("requires-python", ())) if artifact.metadata else "")
+    except InvalidSpecifier:
+        return SpecifierSet()
 
 
 def version_of(interpreter: str) -> tuple[int, int] | None:

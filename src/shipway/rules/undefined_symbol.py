@@ -50,54 +50,44 @@ class _Search:
         """Yield findings for each binary's symbols that are undefined or too new for the wheel's tag."""
         unbound = [(binary, self._unbound(binary)) for binary in self._loader.binaries]
         for binary, symbols in unbound:
-            too_new = list(self._too_new(binary))
-            too_new += self._beyond_the_c_library(binary)
+            too_new = list(self._beyond_the_runtime(binary))
             yield from merging_after(_SHOWN, too_new)
             symbols = [symbol for symbol in symbols if all(symbol.name != finding.symbol for finding in too_new)]
             slices = (theirs for other, theirs in unbound if other.path == binary.path and other is not binary)
             is_alone = any(not theirs for theirs in slices)
             yield from merging_after(_SHOWN, (self._finding(binary, symbol, is_alone) for symbol in symbols))
 
-    def _too_new(self, binary: Binary) -> Iterator[Finding]:
-        """Yield an error for each unversioned C or C++ runtime symbol that is newer than the manylinux tag allows.
+    def _beyond_the_runtime(self, binary: Binary) -> Iterator[Finding]:
+        """Yield an error for each unversioned symbol that the C or C++ runtime of the promised system lacks.
 
         A symbol that the linker did not find gets no version, so `platform-floor` cannot see how new it is.
         """
         target = self._package.target(binary)
-        if not (binary.format == "elf" and target and target.floor):
+        if not (binary.format == "elf" and target and (target.musl or target.floor)):
             return
-        owners = (known_owner(link.need.name) for link in self._loader.links(binary))
-        has_newer_cplusplus = any(SUPPLIERS[owner].exports_cplusplus_runtime for owner in owners if owner)
+        loaded = {link.need.name for link in self._loader.links(binary)}
+        has_newer_cplusplus = any(
+            SUPPLIERS[owner].exports_cplusplus_runtime for owner in map(known_owner, loaded) if owner
+        )
+        is_closed = not self._is_open(binary)
         unversioned = (
             name for wanted in binary.linkage.wanted if wanted.library is None for name in wanted.names.as_set()
         )
         for name in sorted(name.decode(errors="replace") for name in unversioned if not is_pythons(name)):
             first = None if has_newer_cplusplus and name.startswith(("_Z", "__cxa")) else first_manylinux_with(name)
-            if (
-                first
-                and first > target.floor
-                and not any(name in other.linkage.exports for other in self._loader.binaries)
-            ):
+            detail = f"It is {name}."
+            if first and target.floor and first > target.floor:
                 message = f"This needs a symbol that the C or C++ runtime of {target.label} does not have."
+                fix = FIXES["a newer runtime"]
                 detail = f"It is {readable(name)}, from manylinux_{first[0]}_{first[1]} on."
-                yield self._package.finding("error", binary, message, FIXES["a newer runtime"], detail, symbol=name)
-
-    def _beyond_the_c_library(self, binary: Binary) -> Iterator[Finding]:
-        """Yield an error for each function that musl lacks, or that the promised glibc has only in its librt."""
-        target = self._package.target(binary)
-        if not (binary.format == "elf" and target and (target.musl or target.floor)) or self._is_open(binary):
-            return
-        loaded = {link.need.name for link in self._loader.links(binary)}
-        wanted = (group.names.as_set() for group in binary.linkage.wanted if group.library is None)
-        for name in sorted(name.decode(errors="replace") for names in wanted for name in names):
-            if target.musl and "libc.so.6" not in loaded and name in table("glibc_symbols"):
+            elif is_closed and target.musl and "libc.so.6" not in loaded and name in table("glibc_symbols"):
                 message, fix = "This needs a symbol that glibc has, and musl does not.", FIXES["glibc's alone"]
-            elif target.floor and "librt.so.1" not in loaded and is_in_librt(name, target.floor):
+            elif is_closed and target.floor and "librt.so.1" not in loaded and is_in_librt(name, target.floor):
                 message, fix = f"This needs librt on {target.label}, and does not link it.", FIXES["librt"]
             else:
                 continue
             if not any(name in other.linkage.exports for other in self._loader.binaries):
-                yield self._package.finding("error", binary, message, fix, f"It is {name}.", symbol=name)
+                yield self._package.finding("error", binary, message, fix, detail, symbol=name)
 
     def _exported_by(self, binary: Binary) -> set[bytes]:
         if id(binary) not in self._exports:
