@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 Addresses = NDArray[np.int64]
 NO_ADDRESSES: Addresses = np.zeros(0, np.int64)
-_WINDOW = 4 << 20
+_WINDOW = 64 << 10
 
 
 def byte_set(*values: int) -> NDArray[np.bool_]:
@@ -106,28 +106,6 @@ class Blob:
     def holds(self, needle: bytes) -> bool:
         return next(self.find_all(needle), None) is not None
 
-    def view(self) -> memoryview:
-        """Return a memoryview of the blob, without copying it.
-
-        This is meant for a few megabytes at most, because they stay in memory as long as the view does.
-        """
-        if isinstance(self._source, bytes):
-            return memoryview(self._source)[self._start : self._start + self.size]
-        if not self.size:
-            return memoryview(b"")
-        skip = self._start % mmap.ALLOCATIONGRANULARITY
-        # The mapping is private, because some file systems refuse a shared one.
-        return memoryview(self._map(self._source, self._start - skip, skip + self.size, mmap.ACCESS_COPY))[skip:]
-
-    def _map(self, file: IO[bytes], offset: int, size: int, access: int) -> mmap.mmap:
-        """Memory-map a range of the file, and leave the file's position as it was."""
-        with self._lock:
-            position = os.lseek(file.fileno(), 0, os.SEEK_CUR)
-            pages = mmap.mmap(file.fileno(), size, access=access, offset=offset)
-            # On Windows, mapping a file rewinds it.
-            os.lseek(file.fileno(), position, os.SEEK_SET)
-        return pages
-
     def stream(self) -> IO[bytes]:
         return io.BufferedReader(_Cursor(self))
 
@@ -140,8 +118,13 @@ class Blob:
         if isinstance(self._source, bytes):
             yield self._source
         else:
-            with self._map(self._source, 0, 0, mmap.ACCESS_READ) as view:
-                yield view
+            with self._lock:
+                position = os.lseek(self._source.fileno(), 0, os.SEEK_CUR)
+                pages = mmap.mmap(self._source.fileno(), 0, access=mmap.ACCESS_READ)
+                # On Windows, mapping a file rewinds it.
+                os.lseek(self._source.fileno(), position, os.SEEK_SET)
+            with pages:
+                yield pages
 
 
 class _Cursor(io.RawIOBase):

@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from shipway.inspect.blob import distinct
 
 _LONGEST = 4096
-# Searching for the end of one name takes as long as one pass over so many bytes.
-_BYTES_PER_SEARCH = 1000
 
 
 @dataclass(frozen=True)
@@ -29,21 +27,10 @@ class NameTable:
         return cls(strings, distinct(offsets[(offsets >= 0) & (offsets < len(strings))]).astype(np.uint32).tobytes())
 
     @classmethod
-    def copied(cls, strings: bytes, offsets: NDArray[Any]) -> Self:
-        """Return a table of the names that start at `offsets`, copied out of the string table.
-
-        A few names among many are quicker to search this way.
-        """
-        return cls._joined(sorted(cls.at(strings, offsets).as_set()))
-
-    @classmethod
     def of(cls, names: Iterable[str]) -> Self:
-        return cls._joined([name.encode() for name in names])
-
-    @classmethod
-    def _joined(cls, names: list[bytes]) -> Self:
-        sizes = np.fromiter(map(len, names), np.uint32, len(names)) + 1
-        return cls(b"\0".join([*names, b""]), (np.cumsum(sizes) - sizes).astype(np.uint32).tobytes())
+        encoded = [name.encode() for name in names]
+        sizes = np.fromiter(map(len, encoded), np.uint32, len(encoded)) + 1
+        return cls(b"\0".join([*encoded, b""]), (np.cumsum(sizes) - sizes).astype(np.uint32).tobytes())
 
     def _places_of(self, text: bytes) -> list[int]:
         """Return the offsets of the names that start with `text`."""
@@ -75,14 +62,7 @@ class NameTable:
     def _names_at(self, places: list[int]) -> set[bytes]:
         """Return the NUL-terminated names that start at these offsets, leaving out empty and overlong ones."""
         strings = self.strings
-        if len(places) * _BYTES_PER_SEARCH <= len(strings):
-            ends = [strings.find(b"\0", at, at + _LONGEST) for at in places]
-        else:
-            starts = np.array(places)
-            zeros = np.append(np.flatnonzero(np.frombuffer(strings, np.uint8) == 0), -1)
-            following = zeros[np.searchsorted(zeros[:-1], starts)]
-            ends = np.where(following - starts < _LONGEST, following, -1).tolist()
-        return {strings[at:end] for at, end in zip(places, ends, strict=True) if end > at}
+        return {strings[at:end] for at in places if (end := strings.find(b"\0", at, at + _LONGEST)) > at}
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 Storing a large member takes about half as long as unpacking it, and hashing it can take longer. So each has a thread.
 """
 
+import os
 import tempfile
 import threading
 from collections import deque
@@ -13,10 +14,9 @@ from contextlib import contextmanager
 from shipway.files import with_path_in_errors
 from shipway.inspect.blob import Blob
 
-Consumer = Callable[[bytes | memoryview], object]
+Consumer = Callable[[bytes], object]
 _IN_MEMORY = 16 << 20
 _CHUNKS_IN_FLIGHT = 8
-_HASHED_AT_ONCE = 4 << 20
 
 
 def pour(chunks: Iterable[bytes], size: int | None, consume: Consumer | None) -> None:
@@ -57,24 +57,19 @@ def spooled(chunks: Iterable[bytes], size: int | None, hasher: Consumer | None) 
         lock = threading.Lock()
         hashing = ThreadPoolExecutor(1)
         hashed: list[Future[object]] = []
-        queued = 0
 
-        def append(chunk: bytes | memoryview, is_last: bool = False) -> None:
+        def append(chunk: bytes) -> None:
             """Write a chunk. The hash is fed from the file, so it can fall behind at no cost in memory."""
-            nonlocal queued
             with lock:
+                stored = Blob(file, len(chunk), file.seek(0, os.SEEK_END), lock)
                 file.write(chunk)
                 file.flush()
-                rest = Blob(file, file.tell() - queued, queued, lock)
-            if is_last or rest.size >= _HASHED_AT_ONCE:
-                queued += rest.size
-                if hasher:
-                    hashed.append(hashing.submit(lambda: hasher(rest.view())))
+            if hasher:
+                hashed.append(hashing.submit(lambda: hasher(stored.read(0, stored.size))))
 
         try:
             pour(chunks, size, append)
-            append(b"", is_last=True)
-            yield Blob(file, queued, 0, lock)
+            yield Blob(file, os.fstat(file.fileno()).st_size, 0, lock)
             for part in hashed:
                 part.result()
         finally:

@@ -73,51 +73,30 @@ def read_cubin(blob: Blob) -> DeviceCode | None:
 
 def read_sections(sections: Iterable[ImageSection]) -> DeviceCode | None:
     """Find the CUDA fat binaries in a binary's sections, and return their targets and verdict, or None if none."""
-    units: list[_Unit] = []
-    for section in sections:
-        units += (
-            _walk_fatbins(section.content) if section.name in NVCC_SECTIONS else _search_for_fatbins(section.content)
-        )
-    return _summarise(units)
+    return _summarise([unit for part in sections for unit in _fatbins_in(part.content, part.name in NVCC_SECTIONS)])
 
 
 def read_fatbin(blob: Blob) -> DeviceCode | None:
     """Return the targets and the verdict of a .fatbin file, or None if it holds no device code."""
-    return _summarise(list(_walk_fatbins(blob)))
+    return _summarise(list(_fatbins_in(blob, holds_only_fatbins=True)))
 
 
-def _walk_fatbins(blob: Blob) -> Iterator[_Unit]:
-    """Yield a unit for each fat binary in a blob that holds only fat binaries and padding.
+def _fatbins_in(blob: Blob, holds_only_fatbins: bool) -> Iterator[_Unit]:
+    """Yield a unit for each fat binary in a blob.
 
-    Raise MalformedError if one is damaged.
+    A damaged one raises MalformedError if the blob holds nothing else. In ordinary data it is skipped, because the
+    magic bytes also occur for other reasons, as in the CUDA runtime.
     """
     at = 0
-    while at < blob.size:
-        if blob.peek(at, len(MAGIC)) != MAGIC:
-            skip = next(blob.part(at, min(blob.size - at, 4096)).find_all(MAGIC), None)
-            skip = next(blob.part(at, blob.size - at).find_all(MAGIC), None) if skip is None else skip
-            if skip is None:
-                return
-            at += skip
-        entries, size = _container(blob, at)
-        yield _judge_unit(entries)
-        at += size
-
-
-def _search_for_fatbins(blob: Blob) -> Iterator[_Unit]:
-    """Yield a unit for each valid fat binary that is embedded in ordinary data.
-
-    An invalid one is skipped, because the magic bytes also occur for other reasons, as in the CUDA runtime.
-    """
-    end = 0
-    for at in blob.find_all(MAGIC):
+    while (skip := next(blob.part(at, blob.size - at).find_all(MAGIC), None)) is not None:
         try:
-            entries, size = _container(blob, at) if at >= end else ([], 0)
+            entries, size = _container(blob, at + skip)
         except MalformedError:
-            continue
-        if entries:
-            end = at + size
-            yield _judge_unit(entries)
+            if holds_only_fatbins:
+                raise
+            entries, size = [], len(MAGIC)
+        yield _judge_unit(entries)
+        at += skip + size
 
 
 def _container(blob: Blob, start: int) -> tuple[list[_Entry], int]:

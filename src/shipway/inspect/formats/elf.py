@@ -236,7 +236,8 @@ class _ElfReader:
             inherits_search_paths="DT_RUNPATH" not in tags,
             own_name=next(iter(texts("DT_SONAME")), None),
             exports=NameTable.at(table, exported["name"]),
-            imports=NameTable.copied(table, imported_names),
+            # The few imports are quicker to search when they are copied out from among the exports.
+            imports=NameTable.of(NameTable.at(table, imported_names).starting_with("")),
             glibc=_newest("GLIBC", versions),
             libstdcxx=_newest("GLIBCXX", versions),
             wanted=tuple(Wanted(name, NameTable.at(table, imported_names[rows])) for name, rows in groups.items()),

@@ -125,7 +125,7 @@ def _original_offsets(positions: Addresses, blocks: Addresses) -> Addresses:
 
 def _screen_chunk(table: _Table, processor: Processor, chunk: ImageSection) -> tuple[Any, ...]:
     """Return the address and size of each function in a chunk of code, and whether it may be unoptimized."""
-    data = chunk.content.view()
+    data = chunk.content.read(0, chunk.content.size)
     code = np.frombuffer(data, np.uint8)
     starts, whole_ends = table.functions_in(chunk, code, processor)
     ends = np.minimum(whole_ends, starts + thresholds.SCREENED_BYTES)
