@@ -213,7 +213,8 @@ def test_a_feed_that_deletes_does_so_only_when_it_is_told_to(gitea_feed):
     with pytest.raises(LeftToTheUserError, match="--allow-deletion"):
         feed.yank(ours.name, feed.published(ours.name), "broken", dry_run=False)
     assert len(feed.published(ours.name)) == 1
-    feed.delete(ours.name, feed.published(ours.name), dry_run=False)
+    feed.may_delete = True
+    feed.yank(ours.name, feed.published(ours.name), "broken", dry_run=False)
     assert feed.published(ours.name) == []
 
 

@@ -24,7 +24,8 @@ from support import cli, cli_json, pipeline, pure_project, run, wheel, write
 def upload(folder, version="1.0", content=""):
     core = "Metadata-Version: 2.1\nRequires-Python: >=3.9, <4"
     file = wheel(folder, {"demo.py": content}, "any", "My_Demo", version, core=core, python="py3-none")
-    return Upload(file, "wheel", "cell", files.sha256(file), "My_Demo", version)
+    described = {"requires_python": ">=3.9, <4", "core_metadata": core.encode()}
+    return Upload(file, "wheel", "cell", files.sha256(file), "My_Demo", version, **described)
 
 
 def publish(site, one, **address):
@@ -96,8 +97,10 @@ def test_files_that_live_elsewhere_are_listed_once_they_are_served(tmp_path):
 def test_pip_and_uv_install_both_variants(tmp_path):
     own = "{local: cu130, publish: {pypi: {repository: ./site/cu130}}}"
     settings = f"abi: pure\ntrials: []\nvariants: {{cpu: {{}}, gpu: {own}}}\n"
-    file = pipeline(pure_project(tmp_path), settings + "publish: {pypi: {repository: ./site/cpu}}")
-    cli("release", file, cwd=tmp_path)
+    project = pure_project(tmp_path, 'requires-python = ">=3.9"')
+    cli("release", pipeline(project, settings + "publish: {pypi: {repository: ./site/cpu}}"), cwd=tmp_path)
+    page = (tmp_path / "site/cpu/demo/index.html").read_text()
+    assert (page.count('data-requires-python="&gt;=3.9"'), page.count("data-core-metadata")) == (2, 1)
     isolated = {"PATH": os.environ["PATH"], "PIP_CONFIG_FILE": os.devnull}
     installers = {
         "pip": [sys.executable, "-m", "pip", "install", "--no-cache-dir", "--disable-pip-version-check"],

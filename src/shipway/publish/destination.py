@@ -4,7 +4,7 @@ A released file is never replaced or hidden, and a file counts as present only i
 """
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import ClassVar, Protocol
@@ -46,6 +46,9 @@ class Upload:
     version: str
     requires: tuple[str, ...] = ()
     variant: str | None = None
+    requires_python: str = ""
+    core_metadata: bytes = field(default=b"", repr=False)
+    """A wheel's METADATA, which installers can fetch without the wheel (PEP 658)."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,8 @@ class Destination(PackageSource, Protocol):
     ecosystem: ClassVar[str]
     may_log_in: bool = True
     """Whether credentials may be sent to read from it."""
+    may_delete: bool = False
+    """Whether the user has allowed `yank` to withdraw packages in a way that may delete them."""
     part: ClassVar[Part] = Part.UPLOADS
     """The part of a publication in which files go here."""
     shows_yanks: ClassVar[bool] = True
@@ -112,15 +117,11 @@ class Destination(PackageSource, Protocol):
         """Add a file, and return only if it was accepted. Raise DuplicateError rather than replace one."""
 
     def yank(self, project: str, packages: list[Listed], reason: str | None, dry_run: bool) -> None:
-        """Mark published packages as withdrawn, or unmark them if `reason` is None. Nothing may be deleted."""
+        """Mark published packages as withdrawn, or unmark them if `reason` is None. Nothing is deleted unasked."""
 
     def may_only_delete(self) -> bool:
-        """Return whether the destination's one way to withdraw a package may delete it, so that `yank` refuses."""
+        """Return whether the destination's one way to withdraw a package may delete it."""
         return False
-
-    def delete(self, project: str, packages: list[Listed], dry_run: bool) -> None:
-        """Withdraw packages in that way. This is called only if the user has allowed their deletion."""
-        raise LeftToTheUserError("shipway cannot delete packages here")
 
     def objections(self, pending: list[Upload]) -> list[str]:
         """Return the reasons for which the destination is known to refuse these uploads."""

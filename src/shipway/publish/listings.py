@@ -24,12 +24,7 @@ def packages_of(destination: Destination, project: str, version: str) -> list[Li
         wanted = Version(version)
     except InvalidVersion:
         return []
-    return [package for package in listed if wanted in (Version(package.version), _without_label(package.version))]
-
-
-def _without_label(version: str) -> Version:
-    """Return a version without its local label, such as +cu129."""
-    return Version(Version(version).public)
+    return [file for file in listed if wanted in map(Version, (file.version, file.version.partition("+")[0]))]
 
 
 def looked_in(destinations: Iterable[Destination]) -> str:

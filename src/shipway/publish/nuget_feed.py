@@ -183,34 +183,24 @@ class NuGetServer(Destination):
     def yank(self, project: str, packages: list[Listed], reason: str | None, dry_run: bool) -> None:
         """Unlist these packages, or list them again if `reason` is None."""
         self.connect()
-        if reason is not None and self.may_only_delete():
+        if reason is not None and self.may_only_delete() and not self.may_delete:
             raise LeftToTheUserError(
                 "this feed may delete a package that it is asked to unlist. Unlist it on the feed's own pages, "
                 "or give --allow-deletion"
             )
-        if not dry_run:
-            self._ask("POST" if reason is None else "DELETE", project, packages)
+
+        def ask(url: str) -> None:
+            response = self._change("POST" if reason is None else "DELETE", url)
+            if response.status_code in (400, 404, 405, 501):
+                raise LeftToTheUserError(f"this feed answers {response.status_code} to that. Look at its own pages")
+            raise_unless_accepted(response, _CREDENTIALS)
+
+        for package in () if dry_run else packages:
+            url = self._url_in(_PUSH["nuget"], f"{project}/{package.version}")
+            with_retries(partial(ask, url), f"changing {url}")
 
     def may_only_delete(self) -> bool:
         """Return whether the feed is not known to unlist. The protocol has one request for unlisting and deleting."""
         self._read_service_index()
         # The gallery and Azure Artifacts are documented to unlist.
         return not (self._is_gallery or "/_packaging/" in self._url)
-
-    def delete(self, project: str, packages: list[Listed], dry_run: bool) -> None:
-        self.connect()
-        if not dry_run:
-            self._ask("DELETE", project, packages)
-
-    def _ask(self, method: str, project: str, packages: list[Listed]) -> None:
-        """Send a request for each of these versions. Raise LeftToTheUserError if the feed has no such operation."""
-
-        def ask(url: str) -> None:
-            response = self._change(method, url)
-            if response.status_code in (400, 404, 405, 501):
-                raise LeftToTheUserError(f"this feed answers {response.status_code} to that. Look at its own pages")
-            raise_unless_accepted(response, _CREDENTIALS)
-
-        for package in packages:
-            url = self._url_in(_PUSH["nuget"], f"{project}/{package.version}")
-            with_retries(partial(ask, url), f"changing {url}")

@@ -203,7 +203,7 @@ class StaticIndex(Destination):
             if not listed:
                 attributes = {
                     "href": f"{self._link_to(upload)}#sha256={upload.sha256}",
-                    "data-requires-python": static_pages.requires_python(upload.file),
+                    "data-requires-python": upload.requires_python,
                     **dict.fromkeys(("data-core-metadata", "data-dist-info-metadata"), metadata_hash),
                 }
                 static_pages.add_links(self._page(upload.name), [static_pages.link(upload.file.name, attributes)])
@@ -214,7 +214,7 @@ class StaticIndex(Destination):
         If the files live on another server, nothing is written, and the hash is empty unless that server has the
         metadata.
         """
-        metadata = static_pages.core_metadata(upload.file)
+        metadata = upload.core_metadata
         digest = hashlib.sha256(metadata).hexdigest() if metadata else None
         if self._address.files:
             return f"sha256={digest}" if digest and self._hash_at(f"{self._link_to(upload)}.metadata") == digest else ""

@@ -2,14 +2,11 @@
 
 import html
 import re
-import zipfile
 from collections.abc import Collection, Iterable, Mapping
-from email.parser import BytesHeaderParser
 from pathlib import Path
 
 from shipway import files
 from shipway.host.simple_index import parse_page
-from shipway.inspect.metadata import read_sdist
 
 PAGE = "index.html"
 _EMPTY_PAGE = """<!DOCTYPE html>
@@ -18,22 +15,6 @@ _EMPTY_PAGE = """<!DOCTYPE html>
 """
 _LINK = re.compile(rb"""(?is)<a\s((?:"[^"]*"|'[^']*'|[^'">])*)>(.*?</a\s*>)""")
 _ATTRIBUTE = re.compile(rb"""\s*([^\s=]+)(\s*=\s*("[^"]*"|'[^']*'|\S*))?""")
-
-
-def core_metadata(file: Path) -> bytes | None:
-    """Return a wheel's METADATA, which installers can fetch without the wheel (PEP 658). An sdist gives None."""
-    if file.suffix != ".whl":
-        return None
-    with zipfile.ZipFile(file) as wheel:
-        return wheel.read(next(name for name in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)))
-
-
-def requires_python(file: Path) -> str:
-    """Return the Requires-Python of a wheel or an sdist, or an empty string if it states none."""
-    if metadata := core_metadata(file):
-        return str(BytesHeaderParser().parsebytes(metadata).get("Requires-Python", ""))
-    described = read_sdist(file).metadata
-    return "".join(described.core.get("requires-python", ())) if described else ""
 
 
 def link(text: str, attributes: Mapping[str, str]) -> str:

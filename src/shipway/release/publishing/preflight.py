@@ -1,6 +1,6 @@
 """The checks that run before the first byte is uploaded."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from packaging.requirements import Requirement
 
@@ -12,6 +12,7 @@ from shipway.internals import twine
 from shipway.pipeline.indexes import IndexLimits, nuget_limits, stated_destinations
 from shipway.pipeline.kinds import kind_named, kinds_of
 from shipway.publish.destination import Destination, Upload
+from shipway.publish.routing import Destinations
 from shipway.publish.uploading import refuse
 from shipway.release import output
 from shipway.release.manifest import PUBLISHED, Manifest
@@ -19,7 +20,6 @@ from shipway.release.output import Packages
 from shipway.release.proving.previous_release import previous_of
 from shipway.report.grouping import place
 from shipway.rules.gate import GateOptions, Outcome
-from shipway.rules.rule import Package
 from shipway.rules.trial_results import SMOKE
 from shipway.sources.record import Source
 from shipway.sources.staging import CODE_SUFFIXES
@@ -124,7 +124,9 @@ def check_packages(
                 *(name for name, _ in metadata.dependencies),
             )
             identity = (record.cell, record.sha256, metadata.name, metadata.version)
-            uploads.append(Upload(artifact.file, record.kind, *identity, requires, variants[record.cell]))
+            python = ", ".join(metadata.core.get("requires-python", ()))
+            core = metadata.source if record.kind == "wheel" else b""
+            uploads.append(Upload(artifact.file, record.kind, *identity, requires, variants[record.cell], python, core))
         else:
             faults.append(f"{record.name} has no metadata")
     refuse([*faults, *_twine_objections([upload for upload in uploads if upload.kind in kinds_of("python")])])
@@ -144,7 +146,7 @@ def check_at_the_destinations(
     packages: Packages,
     gate: Outcome,
     routes: Mapping[Upload, Destination],
-    limits: dict[str, IndexLimits],
+    destinations: Destinations,
     strict: bool,
 ) -> Outcome:
     """Judge the packages with what only their destinations can tell: the previous release, and who is the gallery.
@@ -155,15 +157,14 @@ def check_at_the_destinations(
     release = packages.manifest.pipeline
     policy = stated_destinations(release)[0].regressions
     policy = "refuse" if strict and policy == "warn" else policy
-    if any(destination.has_gallery_rules() for destination in set(routes.values())):
-        limits = limits | nuget_limits(release, gallery_rules=True)
+    is_gallery = any(destination.has_gallery_rules() for destination in set(routes.values()))
+    limits = destinations.limits | (nuget_limits(release, gallery_rules=True) if is_gallery else {})
     previous: Sequence[Artifact] = ()
     if policy != "ignore":
-        places = {upload.file: to for upload, to in routes.items() if kind_named(upload.kind).holds_code}
-        for destination in dict.fromkeys(places.values()):
+        for destination in dict.fromkeys(to for upload, to in routes.items() if kind_named(upload.kind).holds_code):
             destination.connect()
         # A destination that cannot be read stops the release, and a damaged earlier file only warns.
-        previous = previous_at(gate, lambda p: places.get(p.artifact.file), () if policy == "refuse" else (UsageError,))
+        previous = previous_at(gate, destinations, () if policy == "refuse" else (UsageError,))
     gate = packages.judge(GateOptions(indexes=limits, sees_symbols=True, previous=previous), whole=True, known=gate)
     _refuse_what_blocks(gate, rehearsal=False)
     found = [
@@ -177,13 +178,13 @@ def check_at_the_destinations(
 
 
 def previous_at(
-    gate: Outcome, destination_of: Callable[[Package], Destination | None], tolerated: tuple[type[Exception], ...]
+    gate: Outcome, destinations: Destinations, tolerated: tuple[type[Exception], ...]
 ) -> Sequence[Artifact]:
     """Download and inspect the previous release that the destinations hold. A `tolerated` failure only warns."""
     checked: dict[PackageSource, list[Artifact]] = {}
     for package in gate.packages:
         kind = kind_named(package.artifact.kind)
-        if kind.holds_code and kind.ecosystem and (destination := destination_of(package)):
+        if kind.holds_code and kind.ecosystem and (destination := destinations.find(kind.name, package.variant)):
             checked.setdefault(destination, []).append(package.artifact)
     try:
         return previous_of(checked)

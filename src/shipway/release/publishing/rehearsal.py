@@ -18,7 +18,6 @@ from shipway.release.output import Packages, run_gate
 from shipway.release.proving.cell_trials import Proof, prove
 from shipway.release.publishing import preflight
 from shipway.rules.gate import GateOptions
-from shipway.rules.rule import Package
 from shipway.terminal import say
 
 
@@ -27,19 +26,12 @@ def compared(packages: Packages, overrides: Overrides, strict: bool) -> Packages
     release = packages.manifest.pipeline
     if stated_destinations(release)[0].regressions == "ignore":
         return packages
-
-    def destination_of(package: Package) -> Destination | None:
-        try:
-            destination = destinations.for_kind(package.artifact.kind, package.variant)
-        except UsageError:
-            return None
-        destination.may_log_in = False
-        return destination
-
     destinations = find_destinations(release, overrides)
+    for destination in (*destinations.by_ecosystem.values(), *destinations.by_variant.values()):
+        destination.may_log_in = False
     options = GateOptions(strict=strict, sees_symbols=True)
     gate = packages.gate or packages.judge(options)
-    previous = preflight.previous_at(gate, destination_of, (PublishError, UsageError))
+    previous = preflight.previous_at(gate, destinations, (PublishError, UsageError))
     return run_gate(replace(packages, gate=gate), replace(options, previous=previous)) if previous else packages
 
 

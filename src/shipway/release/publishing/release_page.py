@@ -17,7 +17,6 @@ from shipway.pipeline.release import Release
 from shipway.pipeline.versions import previous_nuget_version, previous_python_version
 from shipway.publish.destination import Destination, Upload
 from shipway.publish.github_release import GitHubRelease, MissingCredentialsError
-from shipway.publish.static_pages import core_metadata
 from shipway.release.output import Packages
 from shipway.release.own_files import report_file
 from shipway.release.publishing.install_lines import install_lines
@@ -77,9 +76,9 @@ class ReleasePage:
         files.write_text(scratch / CHECKSUMS, "".join(f"{record.sha256}  {name}\n" for name, record in records.items()))
         self._assets = {name: packages.folder / record.name for name, record in records.items()}
         for upload in linked:
-            if metadata := core_metadata(upload.file):
+            if upload.core_metadata:
                 self._assets[f"{upload.file.name}.metadata"] = scratch / f"{upload.file.name}.metadata"
-                self._assets[f"{upload.file.name}.metadata"].write_bytes(metadata)
+                self._assets[f"{upload.file.name}.metadata"].write_bytes(upload.core_metadata)
         # An asset is never replaced, so packages that are added later bring checksums and a report of their own.
         self._name_prefix = f"added-{files.sha256(scratch / CHECKSUMS)[:8]}-" if self._is_addition else ""
         self._assets[self._name_prefix + CHECKSUMS] = scratch / CHECKSUMS

@@ -67,7 +67,7 @@ class Publishing:
         # The run that made the uploads has compared everything. A release that goes only to folders needs no such run.
         if Part.UPLOADS in self.asked.parts or not receipt.others:
             gate = preflight.check_at_the_destinations(
-                packages, gate, receipt.routes, self.destinations.limits, self.asked.strict
+                packages, gate, receipt.routes, self.destinations, self.asked.strict
             )
         with tempfile.TemporaryDirectory(prefix="shipway-release-", ignore_cleanup_errors=True) as scratch:
             unchanged = unchanged_uploads(manifest, receipt.routes, self.asked.skip_existing)

@@ -99,10 +99,10 @@ class Yank:
     def _mark(self, destination: Destination, name: str, packages: list[Listed]) -> YankState:
         if self.reason is None and destination.shows_yanks and not any(package.yanked for package in packages):
             return YankState.NOT_YANKED
-        if self.reason is not None and self.may_delete and destination.may_only_delete():
-            destination.delete(name, packages, self.dry_run)
-            return YankState.WOULD_DELETE if self.dry_run else YankState.DELETED
+        destination.may_delete = self.may_delete
         destination.yank(name, packages, self.reason, self.dry_run)
+        if self.reason is not None and destination.may_only_delete():
+            return YankState.WOULD_DELETE if self.dry_run else YankState.DELETED
         return self._done
 
     def _mark_on_github(self) -> YankState:
