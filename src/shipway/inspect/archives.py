@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Iterator
 from typing import NamedTuple
+from zipfile import ZipInfo
 
 from shipway.inspect.blob import Blob, MalformedError
 
@@ -23,34 +24,13 @@ _INFLATE_SIZE = 1 << 20
 _ENCRYPTED = 0x41
 
 
-class Member(NamedTuple):
-    """The needed fields of a ZipInfo, which is itself several times slower to send to a worker process."""
-
-    filename: str
-    file_size: int
-    compress_size: int
-    compress_type: int
-    flag_bits: int
-    crc: int
-    header_offset: int
-    is_executable: bool
-
-    @classmethod
-    def of(cls, info: zipfile.ZipInfo) -> "Member":
-        sizes = (info.file_size, info.compress_size)
-        is_executable = bool(info.external_attr >> 16 & 0o111)
-        return cls(
-            info.filename, *sizes, info.compress_type, info.flag_bits, info.CRC, info.header_offset, is_executable
-        )
-
-
 class Archive(NamedTuple):
     blob: Blob
-    members: list[Member]
+    members: list[ZipInfo]
     directory: zipfile.ZipFile | None = None
     """Everything that the zip directory states. It is closed, and a worker process does not get it."""
 
-    def chunks(self, member: Member) -> Iterator[bytes]:
+    def chunks(self, member: ZipInfo) -> Iterator[bytes]:
         """Yield a member's decompressed content in chunks.
 
         Raise MalformedError if it is encrypted or damaged. The size and checksum are verified only once the iterator is
@@ -68,16 +48,16 @@ class Archive(NamedTuple):
                 yield chunk
         except zlib.error as error:  # type: ignore[misc]  # isal's stub omits the base class
             raise MalformedError(f"damaged: it does not decompress ({error})") from error
-        if size != member.file_size or checksum != member.crc:
+        if size != member.file_size or checksum != member.CRC:
             raise MalformedError("damaged: its size or CRC checksum is not the one that the archive states")
 
-    def read(self, member: Member, limit: int = 16 << 20) -> bytes:
+    def read(self, member: ZipInfo, limit: int = 16 << 20) -> bytes:
         """Return a member's whole content. Raise MalformedError if it is damaged or larger than `limit` bytes."""
         if member.file_size > limit:
             raise MalformedError(f"{member.filename} is larger than the limit of {limit >> 20} MiB")
         return b"".join(self.chunks(member))
 
-    def _unpack(self, member: Member) -> Iterator[bytes]:
+    def _unpack(self, member: ZipInfo) -> Iterator[bytes]:
         """Yield a member's decompressed content in chunks, without verifying its size or checksum."""
         signature, name_size, extra_size = self.blob.unpack("<4s22xHH", member.header_offset)
         if signature != b"PK\x03\x04":
@@ -97,7 +77,7 @@ class Archive(NamedTuple):
         else:
             yield from self._unpack_rare_method(member)
 
-    def _unpack_rare_method(self, member: Member) -> Iterator[bytes]:
+    def _unpack_rare_method(self, member: ZipInfo) -> Iterator[bytes]:
         """Yield the content of a member that is neither stored nor deflated, by letting zipfile decompress it."""
         try:
             with zipfile.ZipFile(self.blob.stream()) as archive, archive.open(member.filename) as stream:
@@ -115,9 +95,7 @@ def open_archive(blob: Blob, allowance: int = MAX_UNPACKED) -> Archive:
     _refuse_too_many(_stated_member_count(blob))
     try:
         with zipfile.ZipFile(blob.stream()) as archive:
-            members = [
-                Member.of(info) for info in archive.infolist() if not info.filename.endswith("/") or info.file_size
-            ]
+            members = [info for info in archive.infolist() if not info.filename.endswith("/") or info.file_size]
     except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError, OverflowError) as error:
         cut = blob.peek(0, 2) == b"PK"
         cause = "cut short or damaged: the zip directory at its end cannot be read" if cut else "not a zip archive"

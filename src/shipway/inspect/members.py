@@ -11,9 +11,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import IO, Any, NamedTuple
+from zipfile import ZipInfo
 
 from shipway.inspect import leaks, lfs, record, symbol_files
-from shipway.inspect.archives import MAX_NESTING, Archive, Member, open_archive
+from shipway.inspect.archives import MAX_NESTING, Archive, open_archive
 from shipway.inspect.binaries import HEAD_SIZE, inspect_binary, recognise
 from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.facts import Binary, Leak, Problem, SymbolFile
@@ -55,7 +56,7 @@ class MemberReader:
     leaks: set[Leak] = field(default_factory=set)
     """The secrets that have been found in the members so far."""
 
-    def read(self, archive: Archive, member: Member, path: str, entry: record.Entry | None) -> list[Found]:
+    def read(self, archive: Archive, member: ZipInfo, path: str, entry: record.Entry | None) -> list[Found]:
         """Unpack and inspect one member, check it against its RECORD `entry`, and return what was found."""
         chunks = archive.chunks(member)
         digest = hashlib.new(entry.algorithm) if entry and entry.algorithm else None

@@ -8,11 +8,12 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
+from zipfile import ZipInfo
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from shipway.inspect import irregularities, leaks, lfs
-from shipway.inspect.archives import MAX_MEMBERS, MAX_RATIO, MAX_UNPACKED, RATIO_APPLIES_FROM, Archive, Member
+from shipway.inspect.archives import MAX_MEMBERS, MAX_RATIO, MAX_UNPACKED, RATIO_APPLIES_FROM, Archive
 from shipway.inspect.blob import MalformedError
 from shipway.inspect.facts import Artifact, Leak, Metadata
 from shipway.inspect.spool import pour
@@ -106,7 +107,7 @@ def declared_path(element: "Element") -> str | None:
     return None
 
 
-def _start_of(archive: Archive, member: Member) -> bytes:
+def _start_of(archive: Archive, member: ZipInfo) -> bytes:
     """Return a member's content, cut off one byte past LARGEST_KEPT."""
     content = b""
     for chunk in archive.chunks(member):

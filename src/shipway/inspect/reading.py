@@ -78,7 +78,7 @@ def _open_package(outline: Artifact, archive: Archive, for_an_index: bool) -> _O
         problems.append(Problem(None, "the archive is empty"))
     unpacked = sum(member.file_size for member in archive.members)
     outline = replace(outline, kind=kind, members=paths, problems=tuple(problems), unpacked_size=unpacked)
-    executable = (path for path, member in zip(paths, archive.members, strict=True) if member.is_executable)
+    executable = (path for path, m in zip(paths, archive.members, strict=True) if m.external_attr >> 16 & 0o111)
     outline = replace(outline, executable_members=frozenset(executable))
     entries: dict[str, record.Entry] = {}
     bad_metadata = None

@@ -2,15 +2,16 @@
 
 import errno
 from dataclasses import dataclass, field
+from zipfile import ZipInfo
 
 from shipway.inspect import metadata, record
-from shipway.inspect.archives import Archive, Member
+from shipway.inspect.archives import Archive
 from shipway.inspect.binaries import HEAD_SIZE, inspect_binary, recognise
 from shipway.inspect.blob import Blob, MalformedError
 from shipway.inspect.facts import Artifact, Problem
 from shipway.inspect.members import Found, MemberReader
 
-ListedMember = tuple[Member, str, record.Entry | None]
+ListedMember = tuple[ZipInfo, str, record.Entry | None]
 Result = list[Found] | Artifact
 _READ_AHEAD = 1 << 16
 

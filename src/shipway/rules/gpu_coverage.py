@@ -2,7 +2,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import combinations, product
 
 from shipway.inspect.facts import Binary, GpuTarget
 from shipway.inspect.loaders import base_name
@@ -168,20 +168,17 @@ def _same_paths(context: Context) -> Iterator[Finding]:
     for package in wheels:
         firsts.setdefault((package.variant, package.platform()), package)
     reported = set()
-    for (variant, platform), package in firsts.items():
-        for (other_variant, other_platform), other in firsts.items():
-            pair = frozenset((variant, other_variant))
-            # An installer replaces one build of a distribution by another.
-            same_name = package.artifact.file.name.partition("-")[0] == other.artifact.file.name.partition("-")[0]
-            if platform != other_platform or same_name or pair in reported:
-                continue
-            if shared := sorted(set(package.artifact.members) & set(other.artifact.members)):
-                reported.add(pair)
-                message = (
-                    f"The variants {variant} and {other_variant} install the same paths, and overwrite each other."
-                )
-                detail = f"{len(shared)} files, such as {shared[0]}."
-                yield other.finding("warning", shared[0], message, FIXES["same paths"], detail)
+    for ((variant, platform), package), ((other_variant, other_platform), other) in combinations(firsts.items(), 2):
+        pair = frozenset((variant, other_variant))
+        # An installer replaces one build of a distribution by another.
+        same_name = package.artifact.file.name.partition("-")[0] == other.artifact.file.name.partition("-")[0]
+        if platform != other_platform or same_name or pair in reported:
+            continue
+        if shared := sorted(set(package.artifact.members) & set(other.artifact.members)):
+            reported.add(pair)
+            message = f"The variants {variant} and {other_variant} install the same paths, and overwrite each other."
+            detail = f"{len(shared)} files, such as {shared[0]}."
+            yield other.finding("warning", shared[0], message, FIXES["same paths"], detail)
 
 
 RULE = Rule(

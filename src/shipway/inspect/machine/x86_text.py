@@ -136,15 +136,6 @@ def _effect(name: str, operand_count: int) -> _Effect:
     return _Effect(only_reads or not only_writes, not only_reads, reads, writes, merges, bool(_CLEARS.fullmatch(name)))
 
 
-@lru_cache(maxsize=1 << 12)
-def _kind_without_operands(name: str) -> int | None:
-    """Return PADDING, TRAP or RETURN if the mnemonic alone makes an instruction one of these, or else None."""
-    for pattern, kind in ((_PADDING, steps.PADDING), (_TRAPS, steps.TRAP), (_RETURNS, steps.RETURN)):
-        if pattern.fullmatch(name):
-            return kind
-    return None
-
-
 def describe(mnemonic: str, text: str, size: int, bitness: int) -> MachineStep:
     """Turn one disassembled x86 instruction, given as its mnemonic and its operands' text, into a step."""
     prefix, _, name = mnemonic.rpartition(" ")
@@ -152,16 +143,17 @@ def describe(mnemonic: str, text: str, size: int, bitness: int) -> MachineStep:
         return MachineStep(steps.ALIGN)
     if name == "int" and text == _FAST_FAIL:
         return MachineStep(steps.RUNTIME)
-    if (kind := _kind_without_operands(name)) is not None:
-        return MachineStep(kind)
+    for pattern, kind in ((_PADDING, steps.PADDING), (_TRAPS, steps.TRAP), (_RETURNS, steps.RETURN)):
+        if pattern.fullmatch(name):
+            return MachineStep(kind)
     if text[:1].isdigit() and name.startswith(("j", "loop", "call")):
         if name == "call":
             return MachineStep(steps.CALL)
         return MachineStep(steps.JUMP if name == "jmp" else steps.BRANCH, 0, 0, signed(int(text, 0)))
     operands = _operands(name, text)
-    if kind := _INDIRECT.get(name):
+    if name in _INDIRECT:
         target = operands[0] if operands else _NO_OPERAND
-        return MachineStep(kind, target.register | target.address_registers)
+        return MachineStep(_INDIRECT[name], target.register | target.address_registers)
     return _data_step(prefix, name, operands, bitness)
 
 

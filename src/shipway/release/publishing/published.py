@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from shipway.builders.metadata import project_version
@@ -40,13 +39,15 @@ def find_published(checkout: Checkout, destinations: Destinations) -> dict[str, 
     plan = checkout.plan
     release = plan.release
     versions = {variant: version_of(checkout, variant) for variant in (None, *release.projects)}
-    packages_of = cache(listings.packages_of)
+    listings_read: dict[tuple[Destination, str], list[Listed]] = {}
     found = {}
     for cell, destination in destinations.for_cells(plan.cells):
         version = versions.get(cell.variant, versions[None])
         if cell.traits.is_restored_by_dotnet:
             version = own_versions(release).get(cell.name.lower()) or release.as_nuget_version(version)
-        for listed in packages_of(destination, cell.name, version):
+        if (destination, cell.name) not in listings_read:
+            listings_read[destination, cell.name] = listings.packages_of(destination, cell.name, version)
+        for listed in listings_read[destination, cell.name]:
             if fills(with_variant(known_by_name(listed.name, cell.name, listed.version), release), cell, plan):
                 found[cell.id] = PublishedPackage(destination, listed)
     return found
