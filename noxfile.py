@@ -13,7 +13,7 @@ nox.options.sessions = ["lint", "tests"]
 
 SAMPLE = "pipelines/release.yml"
 BENCHMARKS = ("accuracy", "baselines", "catch_rate", "thresholds", "check_speed", "plan_speed", "build_speed")
-BENCHMARKS += ("trial_speed", "sharing_speed", "releases", "published_wheels")
+BENCHMARKS += ("trial_speed", "sharing_speed", "releases", "published_wheels", "speed_trust")
 shipway.nox.sessions(SAMPLE)
 
 

@@ -3,11 +3,18 @@
 import pytest
 
 import shipway
-from shipway.pipeline.specifying import specify
+from shipway.pipeline.spec import Toolchain
+from shipway.pipeline.specifying import specify, with_toolchain
 from support import EXTENSION, cli, cli_json, members, need_linux, pipeline, setuptools_project, write
 
 PLAIN = "sdist: false\ntrials: []\n"
 TRAINING = 'pgo: python -c "import demo; demo.total(100000)"\nlto: true\n'
+SETUP = """
+import tempfile
+from setuptools import Extension, setup
+setup(ext_modules=[Extension("demo", ["demo.c"], {})], py_modules=[], {})
+"""
+PYPROJECT = '[build-system]\nrequires = ["{}"]\nbuild-backend = "{}"\n[project]\nname = "demo"\nversion = "1.0"'
 IN_A_LIBRARY = """
 before:
   - sh -c '$CC $CFLAGS -shared core.c $LDFLAGS -o {prefix}/lib/libcore.so'
@@ -19,12 +26,17 @@ def built(tmp_path, text, **options):
     result = cli_json("build", pipeline(tmp_path, PLAIN + text), "--no-cache", cwd=tmp_path, **options)
     assert result["cells"][0]["profile"]
     files = members(tmp_path / "dist" / result["files"][0]["name"])
-    return {name.rpartition("/")[2][:4]: b".text.hot" in data for name, data in files.items() if data[:4] == b"\x7fELF"}
+    return {
+        name.rpartition("/")[2][:4]: b".text.hot" in data or b".text.unlikely" in data
+        for name, data in files.items()
+        if data[:4] == b"\x7fELF"
+    }
 
 
 def with_a_library(folder):
     loop = "long triangle(long n) { long s = 0; for (long i = 1; i <= n; i++) s = (s + i) % 1000003; return s; }"
-    setup = 'from setuptools import *\nsetup(ext_modules=[Extension("demo", ["demo.c"], libraries=["core"])], py_modules=[])'
+    loop += "\nlong never_called(long n) { return n * 3; }"
+    setup = SETUP.format('libraries=["core"]', "")
     start, end = EXTENSION.index("static long triangle"), EXTENSION.index("static PyObject *total")
     source = f"{EXTENSION[:start]}long triangle(long);\n{EXTENSION[end:]}"
     write(setuptools_project(folder), {"core.c": loop, "setup.py": setup, "demo.c": source})
@@ -43,8 +55,9 @@ def test_gcc_profiles_a_library_of_the_steps_in_a_container(tmp_path, engine):
 
 @pytest.mark.exhaustive
 def test_meson_applies_the_profile(tmp_path):
-    pyproject = '[build-system]\nrequires = ["meson-python"]\nbuild-backend = "mesonpy"\n[project]\nname = "demo"\nversion = "1"'
-    meson = "project('demo', 'c')\nimport('python').find_installation(pure: false).extension_module('demo', 'demo.c', install: true)"
+    pyproject = PYPROJECT.format("meson-python", "mesonpy")
+    meson = "project('demo', 'c')\npy = import('python').find_installation(pure: false)\n"
+    meson += "py.extension_module('demo', 'demo.c', install: true)"
     write(tmp_path, {"pyproject.toml": pyproject, "meson.build": meson, "demo.c": EXTENSION})
     assert built(tmp_path, TRAINING) == {"demo": True}
 
@@ -52,10 +65,9 @@ def test_meson_applies_the_profile(tmp_path):
 @pytest.mark.exhaustive
 def test_rust_applies_the_profile(tmp_path):
     need_linux("cargo")
-    pyproject = (
-        '[build-system]\nrequires = ["maturin"]\nbuild-backend = "maturin"\n[project]\nname = "demo"\nversion = "1.0"'
-    )
-    main = 'fn main() { let n = std::env::args().count() as u64 * 100000; println!("{}", (1..n).fold(0, |s, i| (s + i) % 1000003)) }'
+    pyproject = PYPROJECT.format("maturin", "maturin")
+    main = "fn main() { let n = std::env::args().count() as u64 * 100000;"
+    main += ' println!("{}", (1..n).fold(0, |s, i| (s + i) % 1000003)) }'
     files = {"Cargo.toml": '[package]\nname = "demo"\nversion = "1.0.0"', "src/main.rs": main}
     write(tmp_path, files | {"pyproject.toml": f'{pyproject}\n[tool.maturin]\nbindings = "bin"'})
     assert built(tmp_path, "pgo: demo\nlto: true") == {"demo": True}
@@ -75,7 +87,7 @@ def test_rust_applies_the_profile(tmp_path):
 )
 def test_a_profile_that_is_of_no_use_fails_the_build(tmp_path, training, setup, words):
     need_linux("gcc")
-    script = f'import tempfile\nfrom setuptools import *\nsetup(ext_modules=[Extension("demo", ["demo.c"])], py_modules=[], {setup})'
+    script = SETUP.format("", setup)
     write(setuptools_project(tmp_path), {"setup.py": script})
     assert (
         words in cli("build", pipeline(tmp_path, f'{PLAIN}pgo: python -c "{training}"'), cwd=tmp_path, status=1).stdout
@@ -103,6 +115,7 @@ def test_plan_announces_a_cell_that_cannot_be_trained(tmp_path):
 def test_link_time_optimization_reaches_each_compiler_and_the_steps(tmp_path):
     plan = shipway.plan(pipeline(tmp_path, "lto: true\nbefore: make\nplatforms: [linux-x86_64, windows-x86_64]"))
     spec = specify(plan.release, plan.cells[0])
-    assert all("-flto" in each.recipe.flags[name] for each in (spec, spec.steps) for name in ("CXXFLAGS", "LDFLAGS"))
+    steps = with_toolchain(spec.steps, Toolchain())
+    assert all("-flto" in each.recipe.flags[name] for each in (spec, steps) for name in ("CXXFLAGS", "LDFLAGS"))
     assert spec.recipe.variables["CARGO_PROFILE_RELEASE_LTO"] == "fat"
     assert "/GL" in plan.flags(plan.cells[1])["msvc"]

@@ -92,7 +92,8 @@ def test_a_case_that_became_slower_stops_the_release_and_both_get_one_dependency
 
 
 def test_a_rehearsal_times_against_the_destination_and_a_waiver_accepts_it(tmp_path):
-    text = "abi: pure\nsdist: false\ntrials: []\nbenchmarks: python {project}/bench.py\npublish: {pypi: {repository: ../site}}\n"
+    text = "abi: pure\nsdist: false\ntrials: []\nbenchmarks: python {project}/bench.py\n"
+    text += "publish: {pypi: {repository: ../site}}\n"
     folder = tmp_path / "project"
     write(pure_project(folder), {"bench.py": REPORTING, "src/demo.py": "TIMES = {'a': 1}"})
     assert cli_json("release", pipeline(folder, text), cwd=folder)["benchmarks"] == []

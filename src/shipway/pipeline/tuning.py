@@ -6,9 +6,10 @@ from shipway.pipeline.backends import backend_named
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.spec import BuildSpec
 
-HOT_SECTION = ".text.hot"
-HOT_SCRIPT = f"SECTIONS {{ {HOT_SECTION} : {{ *({HOT_SECTION} {HOT_SECTION}.*) }} }} INSERT BEFORE .text;\n"
-"""A linker script that keeps the functions which a profile has marked as hot in a section of their own."""
+HOT, COLD = ".text.hot", ".text.unlikely"
+SCRIPT_NAME = "sections.ld"
+SCRIPT = f"SECTIONS {{ {HOT} : {{ *({HOT} {HOT}.*) }} {COLD} : {{ *({COLD} {COLD}.*) }} }} INSERT BEFORE .text;\n"
+"""A linker script that keeps hot and cold functions in sections of their own, which show that a profile was applied."""
 # Without these, GCC optimizes untrained code for size, and stops at a header that lay in another build environment.
 _FOR_GCC = ("-fprofile-partial-training", "-Wno-missing-profile", "-Wno-error=coverage-mismatch")
 
@@ -26,17 +27,20 @@ def link_time(spec: BuildSpec) -> Recipe:
 def instrumenting(spec: BuildSpec, folder: str) -> Recipe:
     """Return the flags with which code writes a profile into `folder`. GCC and Clang take the same."""
     gcc = [f"-fprofile-generate={folder}", "-fprofile-update=atomic"]
-    return _for_each_compiler(spec, gcc, [f"-Cprofile-generate={folder}"], ["/LTCG", "/GENPROFILE"])
+    return _with_script(spec, folder, gcc, [f"-Cprofile-generate={folder}"], "/GENPROFILE")
 
 
 def using(spec: BuildSpec, folder: str, has_gcc_counts: bool, has_llvm_counts: bool) -> Recipe:
-    """Return the flags with which compilers read the profile in `folder`, which also has the linker script."""
+    """Return the flags with which compilers read the profile in `folder`."""
     gcc = [f"-fprofile-use={folder}", *(_FOR_GCC if has_gcc_counts else ())]
     rust = [f"-Cprofile-use={folder}/default.profdata"] * has_llvm_counts
-    if spec.cell.target.os != "linux":
-        return _for_each_compiler(spec, gcc, rust, ["/LTCG", "/USEPROFILE"])
-    script = f"-Wl,-T,{folder}/hot.ld"
-    return _for_each_compiler(spec, gcc, [*rust, f"-Clink-arg={script}"], []).then(Recipe(flags={"LDFLAGS": [script]}))
+    return _with_script(spec, folder, gcc, rust, "/USEPROFILE")
+
+
+def _with_script(spec: BuildSpec, folder: str, gcc: list[str], rust: list[str], msvc_linker: str) -> Recipe:
+    script = [f"-Wl,-T,{folder}/{SCRIPT_NAME}"] if spec.cell.target.os == "linux" else []
+    flags = _for_each_compiler(spec, gcc, [*rust, *(f"-Clink-arg={word}" for word in script)], ["/LTCG", msvc_linker])
+    return flags.then(Recipe(flags={"LDFLAGS": script}))
 
 
 def _for_each_compiler(spec: BuildSpec, gcc: list[str], rust: list[str], msvc_linker: list[str]) -> Recipe:

@@ -12,7 +12,7 @@ from packaging.version import Version
 from shipway.errors import ShipwayError
 from shipway.machines.environment import Installation
 from shipway.machines.installable import Installable, readable
-from shipway.pipeline.versions import previous_nuget_version
+from shipway.pipeline.versions import nuget_order, previous_nuget_version
 from shipway.trials.bench import Bench, TrialFailedError
 
 
@@ -23,8 +23,10 @@ class NotComparedError(ShipwayError):
 def install_previous(bench: Bench, like: Installation) -> tuple[Bench, Installation] | None:
     """Return a bench and an environment like this one for the previous release, or None if no wheel of it fits."""
     try:
-        if (own := previous_bench(bench, like.python.version)) is None:
+        own = previous_bench(bench, like.python.version)
+        if own is None or not _is_earlier(own.subject.package, bench.subject.package):
             return None
+        bench.log.step(f"comparing it with {own.subject.package.file.name}")
         order = replace(like.order, wheel=own.subject.package, siblings=own.subject.siblings, index_url=None)
         return own, own.install(like.machine, order, like.python, use="previous")
     except ShipwayError as error:
@@ -49,30 +51,38 @@ def previous_bench(bench: Bench, python: str) -> Bench | None:
         earlier = earlier_wheel(package, files, python)
     if earlier is None:
         return None
-    bench.log.step(f"comparing it with {earlier.file.name}")
     own = replace(subject, package=earlier, siblings=files, relatives=(), index_url=None, feed=None)
     return replace(bench, subject=own, pythons=[])
 
 
 def _earlier_nuget(package: Installable, files: Sequence[Path]) -> Installable | None:
-    """Return the newest older NuGet package of this one's id, or else another build of its version, or None."""
+    """Return the newest older NuGet package of this one's id, or else the oldest of the others, or None."""
     ours = package.metadata
     versions = {o.metadata.version: o for o in readable(files) if o.metadata.name.lower() == ours.name.lower()}
-    return versions.get(previous_nuget_version(ours.version, versions) or ours.version)
+    return versions.get(previous_nuget_version(ours.version, versions) or min(versions, key=nuget_order, default=""))
 
 
 def earlier_wheel(wheel: Installable, files: Sequence[Path], python: str) -> Installable | None:
-    """Return the newest older wheel that installs in this one's place, or else another build of its version, or None.
-
-    The files can hold many releases. The wheel itself, or a later one, would excuse the very failures that are new.
-    """
-    ours = Version(parse_wheel_filename(wheel.file.name)[1].public)
+    """Return the newest earlier wheel that installs in this one's place, or else any that does, or None."""
     fitting = {}
     for other in readable(files):
         fits = not other.target or (wheel.target and other.target.platform == wheel.target.platform)
-        version = Version(parse_wheel_filename(other.file.name)[1].public)
-        is_earlier = version < ours or (version == ours and other.tags == wheel.tags)
-        if fits and is_earlier and other.variant == wheel.variant and other.admits(python):
-            fitting[version < ours, version, other.tags == wheel.tags, bool(other.target)] = other
-    best = fitting[max(fitting)] if fitting else None
-    return None if best and filecmp.cmp(best.file, wheel.file, shallow=False) else best
+        if fits and other.variant == wheel.variant and other.admits(python):
+            version = _public_version(other)
+            is_older = version < _public_version(wheel)
+            fitting[is_older, _is_earlier(other, wheel), version, other.tags == wheel.tags, bool(other.target)] = other
+    return fitting[max(fitting)] if fitting else None
+
+
+def _is_earlier(other: Installable, wheel: Installable) -> bool:
+    """Return whether a wheel is of an older version, or is another build of the same.
+
+    The wheel itself, or a later one, would excuse the very failures that are new.
+    """
+    if _public_version(other) != _public_version(wheel):
+        return _public_version(other) < _public_version(wheel)
+    return other.tags == wheel.tags and not filecmp.cmp(other.file, wheel.file, shallow=False)
+
+
+def _public_version(wheel: Installable) -> Version:
+    return Version(parse_wheel_filename(wheel.file.name)[1].public)

@@ -93,7 +93,7 @@ def _compared(bench: Bench, new: Prepared, old: Prepared, previous: str) -> list
             raise MissingToolError(f"with {previous}, the benchmark {ending.how}: {ending.output.excerpt()}")
         return times
 
-    bench.log.step(f"timing {case.label}")
+    bench.log.step(f"timing {case.label} against {previous}")
     started = time.monotonic()
     # The first runs only fill the caches of the system and of Python.
     pairs: dict[str | None, list[tuple[float, float]]] = {name: [] for name in times_of(new)}

@@ -1,6 +1,5 @@
 """Resolve one cell, and find its package in the cache or build it."""
 
-import shutil
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -20,7 +19,7 @@ from shipway.pipeline.cells.building import is_staged
 from shipway.pipeline.cells.nuget import packs_a_project
 from shipway.pipeline.release import Release
 from shipway.release.building.cell_cache import find_cached, is_cached, keep_built
-from shipway.release.building.profiling import PROFILE, require_applied, with_profile
+from shipway.release.building.profiling import make_with_profile
 from shipway.release.building.training_runs import training_runs
 from shipway.release.cell_result import Built
 from shipway.sources.staging import Sources
@@ -75,35 +74,27 @@ class CellBuilder:
             if self.scratch is None and (cached := find_cached(key)):
                 return cached
             try:
-                made = self._make(job := self._tuned(job))
+                made, profile = self._make(job)
                 signatures = sign_packages(job, made)
             except (BuildError, OSError) as error:
                 if self.keeps_failures and is_staged(job.cell, job.release) and not isinstance(error, StepError):
                     cache.keep_workspace(job.work, key)
                 raise
             folder = (self.scratch or cache.root() / "cells") / key
-            return keep_built(folder, job, made, signatures)
+            return keep_built(folder, job, made, signatures, profile)
 
-    def _tuned(self, job: Job) -> Job:
-        """Return the job with a profile if it is trained, or else with any compiler cache."""
+    def _make(self, job: Job) -> tuple[list[Path], str | None]:
+        """Make the job's packages, and return them with the digest of their profile, if they were trained."""
         try:
             cases = [] if job.sdist else training_runs(job.release, job.cell, job.spec.builder)
         except MissingToolError as error:
             job.notes.append(f"it was built without a profile: {error}")
             cases = []
         if cases:
-            return with_profile(job, cases)
-        return with_compiler_cache(job, self.object_stores.get(job.cell.id), may_persist=self.scratch is None)
-
-    def _make(self, job: Job) -> list[Path]:
+            return make_with_profile(job, cases)
+        job = with_compiler_cache(job, self.object_stores.get(job.cell.id), may_persist=self.scratch is None)
         with staged(job) if is_staged(job.cell, job.release) else nullcontext():
-            if (for_msvc := job.work / "profile" / "msvc").is_dir():
-                # Its linker looks for a profile beside the file that it writes.
-                shutil.copytree(for_msvc, job.work, dirs_exist_ok=True)
-            made = PACKAGE_KINDS[job.cell.kind].make(job)
-        if PROFILE in job.spec.digests:
-            require_applied(job, made[0])
-        return made
+            return PACKAGE_KINDS[job.cell.kind].make(job), None
 
     def kept_project(self, job: Job, error: Exception) -> Path | None:
         """Return the project's folder in the tree that a failed job left, if failures are kept."""

@@ -10,7 +10,6 @@ from shipway.builders.job import Job
 from shipway.errors import BuildError
 from shipway.host import cache
 from shipway.pipeline.kinds import kind_by_suffix, kind_named
-from shipway.release.building.profiling import PROFILE
 from shipway.release.cell_result import Built
 from shipway.release.manifest import CellRecord, FileRecord
 
@@ -34,13 +33,13 @@ def find_cached(key: str) -> Built | None:
     return Built(record, own, {file.name: folder / file.name for file in own}) if is_intact else None
 
 
-def keep_built(folder: Path, job: Job, made: list[Path], signatures: list[Path]) -> Built:
+def keep_built(folder: Path, job: Job, made: list[Path], signatures: list[Path], profile: str | None) -> Built:
     """Copy a cell's packages and signatures into a cache folder, and record and return its result."""
     files.remove_tree(folder)
     record = CellRecord(
         id=job.cell.id, status="built", builder=job.spec.builder, reused=sorted(job.reused), notes=job.notes
     )
-    record.profile = job.spec.digests.get(PROFILE)
+    record.profile = profile
     own = []
     for file in (*made, *signatures):
         kind = kind_by_suffix(file.name) or kind_named("signature")

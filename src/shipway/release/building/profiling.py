@@ -1,9 +1,10 @@
 """Build a wheel with instrumentation, train it, and prove that the next build has applied the profile."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path, PurePath, PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from shipway import files
 from shipway.builders import profiles
@@ -23,55 +24,69 @@ from shipway.trials.bench import Bench, TrialFailedError
 from shipway.trials.smoke import prepared
 from shipway.trials.subject import Asked, Subject
 
-PROFILE = "the profile"
-"""The name of the profile's digest in a specification."""
 _IN_A_CONTAINER = PurePosixPath("/opt/shipway-profile")
-# Importing a small module runs nothing this often.
-_FEWEST_COUNTS = 10
 
 
-def with_profile(job: Job, cases: list[Case]) -> Job:
-    """Build the job's wheel with instrumentation, run the training cases, and return the job that uses the profile."""
+def make_with_profile(job: Job, cases: list[Case]) -> tuple[list[Path], str]:
+    """Build the wheel with instrumentation, train it and build it again. Return its files and the profile's digest."""
     spec = job.spec
     profile = job.work / "profile"
-    seen: PurePath = _IN_A_CONTAINER if spec.in_container else profile
+    seen = (_IN_A_CONTAINER if spec.in_container else profile).as_posix()
+    files.write_text(profile / tuning.SCRIPT_NAME, tuning.SCRIPT)
+    if container := spec.toolchain.container:
+        container = replace(container, volumes=(*container.volumes, f"{profile}:{seen}:ro"))
+        spec = replace(spec, toolchain=replace(spec.toolchain, container=container))
+
     job.log.step("building it with instrumentation")
-    first = _changed(spec, lambda each: tuning.instrumenting(each, seen.as_posix()))
+    first = _changed(spec, lambda each: tuning.instrumenting(each, seen), "none yet")
     unsigned = replace(spec.release, settings=spec.release.settings.model_copy(update={"sign": None}))
     # The project's own tests and audits are meant for the wheel that is shipped.
     untested = spec.variables | {f"CIBW_{name}_COMMAND_{spec.cell.target.os.upper()}": "" for name in ("TEST", "AUDIT")}
     instrumented = replace(job, spec=replace(first, release=unsigned, variables=untested), notes=[])
     with staged(instrumented):
-        recorded = _trained(instrumented, make_wheel(instrumented)[0], cases, seen)
-    if profiles.highest_count(recorded, job) < _FEWEST_COUNTS:
-        raise BuildError(
-            "the training run reached no native code, or the build ignored the flags that instrument it. Under "
-            '"pgo", name a command that works the compiled modules hard, and let the build read CFLAGS and LDFLAGS'
-        )
-    has_gcc_counts, has_llvm_counts = (any(recorded.rglob(pattern)) for pattern in ("*.gcda", "*.profdata"))
-    files.remove_tree(profile)
-    recorded.rename(profile)
-    profiles.keep_for_msvc(job.work, profile)
-    # Nothing that was instrumented may be left for the next build to find.
-    for folder in set(job.work.iterdir()) - {profile}:
-        files.remove_tree(folder) if folder.is_dir() else folder.unlink()
+        wheel = make_wheel(instrumented)[0]
+        recorded = _trained(instrumented, wheel, cases, seen)
+    unguided = _section_sizes(job, wheel)
+    has_gcc, has_llvm = profiles.collect(recorded, profile, job)
     digest = files.digest([files.sha256(file) for file in sorted(profile.rglob("*")) if file.is_file()])
-    files.write_text(profile / "hot.ld", tuning.HOT_SCRIPT)
+    # Nothing that was instrumented may be left for the next build to find.
+    for folder in set(filter(Path.is_dir, job.work.iterdir())) - {profile}:
+        files.remove_tree(folder)
+    files.write_text(profile / tuning.SCRIPT_NAME, tuning.SCRIPT)
+
     job.log.step("building it with the profile")
-    second = _changed(spec, lambda each: tuning.using(each, seen.as_posix(), has_gcc_counts, has_llvm_counts), digest)
-    if container := second.toolchain.container:
-        container = replace(container, volumes=(*container.volumes, f"{profile}:{_IN_A_CONTAINER}:ro"))
-        second = replace(second, toolchain=replace(second.toolchain, container=container))
-    return replace(job, spec=second)
+    job = replace(job, spec=_changed(spec, lambda each: tuning.using(each, seen, has_gcc, has_llvm), digest))
+    with staged(job):
+        profiles.restore_for_msvc(profile, job.work)
+        made = make_wheel(job)
+    grown = _section_sizes(job, made[0]) - unguided
+    if job.cell.target.os != "linux":
+        job.notes.append("only on Linux can shipway prove from the bytes that the profile was applied")
+    # LLVM marks no function as hot whose loop is all that ran often, but then it marks the others as cold.
+    elif not (grown[tuning.HOT] or (has_llvm and grown[tuning.COLD])):
+        raise BuildError(
+            "the compiler did not apply the profile: it has sorted no function by its use. Both builds have to compile "
+            "the same sources with the flags in CFLAGS and LDFLAGS, and in folders that have no random names"
+        )
+    return made, digest
 
 
-def _changed(spec: BuildSpec, flags: Callable[[BuildSpec], Recipe], digest: str = "") -> BuildSpec:
+def _changed(spec: BuildSpec, flags: Callable[[BuildSpec], Recipe], digest: str) -> BuildSpec:
     """Return the specification and that of its steps with further flags. All paths stay, as a profile goes by them."""
-    steps = spec.steps and _changed(spec.steps, flags, digest)
-    return replace(spec, recipe=spec.recipe.then(flags(spec)), steps=steps, digests=spec.digests | {PROFILE: digest})
+    # In a container, the steps inherit the wheel's flags.
+    steps = spec.steps and _changed(spec.steps, (lambda _: Recipe()) if spec.in_container else flags, digest)
+    return replace(spec, recipe=spec.recipe.then(flags(spec)), steps=steps, digests=spec.digests | {"profile": digest})
 
 
-def _trained(job: Job, wheel: Path, cases: list[Case], seen: PurePath) -> Path:
+def _section_sizes(job: Job, wheel: Path) -> Counter[str]:
+    """Return the bytes of code under each section name, over all binaries of a wheel."""
+    sizes = Counter[str]()
+    for _, image in WheelTree(wheel, job.folder("measured")).images():
+        sizes.update({section.name: section.content.size for section in image.code})
+    return sizes
+
+
+def _trained(job: Job, wheel: Path, cases: list[Case], seen: str) -> Path:
     """Run the training cases on the instrumented wheel, and return the folder of what they have recorded."""
     project = job.sources.project_folder
     subject = Subject(
@@ -102,18 +117,3 @@ def _trained(job: Job, wheel: Path, cases: list[Case], seen: PurePath) -> Path:
         if ending.status:
             raise BuildError(f"the training run `{case.label}` {ending.how}:\n{ending.output.excerpt()}")
     return recorded
-
-
-def require_applied(job: Job, wheel: Path) -> None:
-    """Raise BuildError unless a binary of a Linux wheel has functions that the compiler has marked as hot."""
-    if job.cell.target.os != "linux":
-        job.notes.append("only on Linux can shipway prove from the bytes that the profile was applied")
-    elif not any(
-        section.name == tuning.HOT_SECTION
-        for _, image in WheelTree(wheel, job.folder("profiled")).images()
-        for section in image.code
-    ):
-        raise BuildError(
-            "the compiler did not apply the profile: no function is marked as hot. Both builds have to compile the "
-            "same sources with the flags in CFLAGS and LDFLAGS, and in folders that have no random names"
-        )
