@@ -22,6 +22,8 @@ smoke:
   - dotnet: dotnet/SelfTest/Program.cs
     arguments: "{level}"
     with: {level: [0, 2]}
+pgo: python -m sample.benchmark --seed 1
+benchmarks: python -m sample.benchmark --seed 2
 ci:
   install: .
   tags: sample-v*

@@ -293,14 +293,15 @@ def members(package):
         return {name: packed.read(name) for name in packed.namelist()}
 
 
-def copy_sample(folder, overrides="", configuration="Release"):
-    """The sample and its pipeline, outside any repository."""
+def copy_sample(folder, overrides="", configuration="Release", trained=False):
+    """The sample and its pipeline, outside any repository. Training would build each wheel twice."""
     shutil.copytree(ROOT / "packaging" / "sample", folder / "packaging" / "sample")
     shutil.copytree(ROOT / "pipelines", folder / "pipelines")
     # There is no shipway in this folder to lock.
     with (folder / "pipelines" / "release.yml").open("a", encoding="utf-8") as stream:
         stream.write("  lock: false\n")
-    text = f"extends: release.yml\nconfiguration: {configuration}\n{textwrap.dedent(overrides)}"
+    untrained = "" if trained else "pgo: []\nbenchmarks: []\n"
+    text = f"extends: release.yml\nconfiguration: {configuration}\n{untrained}{textwrap.dedent(overrides)}"
     return write(folder, {"pipelines/test.yml": text}) / "pipelines" / "test.yml"
 
 

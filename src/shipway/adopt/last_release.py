@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename
 from packaging.version import Version
 
 from shipway.host.user_indexes import UserIndexes
 from shipway.pipeline import pythons
+from shipway.pipeline.wheel_variants import parse_wheel_name
 from shipway.rules.targets import wheel_target
 
 
@@ -45,7 +46,7 @@ def last_release(name: str, version: str | None) -> LastRelease | None:
 def _described(file: str) -> Iterator[PublishedWheel]:
     """Yield the description of a wheel, and nothing for another file."""
     with suppress(InvalidWheelFilename):
-        tags = parse_wheel_filename(file)[3]
+        tags = parse_wheel_name(file)[3]
         # Of several tags, py3 counts before py2, and abi3 before abi3t.
         tag = min(tags, key=lambda tag: (tag.interpreter == "py2", tag.abi, tag.interpreter, tag.platform))
         target = wheel_target(tuple(sorted({tag.platform for tag in tags})))

@@ -48,9 +48,12 @@ def show_release(result: Result, folder: Path, format: str, dry_run: bool, shell
         print_json(
             _document(result)
             | {"dry_run": dry_run, "published": receipt.to_json() if receipt else [], "install": lines}
+            | {"choices": result.packages.choices[1:]}
         )
     else:
         _print(result, folder, result.published, shell)
+        if result.packages.choices:
+            print(f"\n{table(list(result.packages.choices))}")
         if lines:
             print(printable_lines("\n  ".join(["\nUsers will type:", *lines])))
         if any(UNKNOWN_ADDRESS in line for line in lines):

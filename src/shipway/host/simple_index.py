@@ -6,12 +6,13 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import requests
-from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
+from packaging.utils import canonicalize_name, parse_sdist_filename
 from pypi_simple import DistributionPackage, ProjectPage, UnsupportedRepoVersionError
 
 from shipway.errors import PublishError
 from shipway.host.package_source import Listed
 from shipway.pipeline.kinds import kind_by_suffix
+from shipway.pipeline.wheel_variants import parse_wheel_name
 from shipway.secrets import shown_address
 
 ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.5"
@@ -40,7 +41,7 @@ def project_and_version(file_name: str) -> tuple[str, str] | None:
     if not re.fullmatch(r"[\w.+!-]+", file_name):
         return None
     try:
-        project, version, *_ = (parse_wheel_filename if file_name.endswith(".whl") else parse_sdist_filename)(file_name)
+        project, version, *_ = (parse_wheel_name if file_name.endswith(".whl") else parse_sdist_filename)(file_name)
     except ValueError:
         return None
     return project, str(version)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 from zipfile import ZipInfo
 
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename
 
 from shipway.inspect import irregularities, leaks, lfs
 from shipway.inspect.archives import MAX_MEMBERS, MAX_RATIO, MAX_UNPACKED, RATIO_APPLIES_FROM, Archive
@@ -18,6 +18,7 @@ from shipway.inspect.blob import MalformedError
 from shipway.inspect.facts import Artifact, Leak, Metadata
 from shipway.inspect.spool import pour
 from shipway.pipeline.kinds import MERGED, kind_by_suffix
+from shipway.pipeline.wheel_variants import MEMBER, parse_wheel_name
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -71,7 +72,7 @@ def of_wheel(archive: Archive, file_name: str) -> Metadata:
     source = _read_matching_member(archive, _METADATA_FILE) or b""
     wheel = _fields(_read_matching_member(archive, _WHEEL_FILE))
     try:
-        _, number, _, parsed = parse_wheel_filename(file_name)
+        _, number, _, parsed = parse_wheel_name(file_name)
         version = str(number)
         tags = {tag.platform for tag in parsed}
     except InvalidWheelFilename:
@@ -81,7 +82,7 @@ def of_wheel(archive: Archive, file_name: str) -> Metadata:
     if not tags or not all(re.fullmatch(r"\w+", tag) for tag in tags):
         tags = {part for tag in wheel.get("tag", ()) for part in tag.rpartition("-")[2].split(".")}
     files = {"entry_points.txt": _read_matching_member(archive, r"[^/]+\.dist-info/entry_points\.txt") or b""}
-    files[MERGED] = _read_matching_member(archive, rf"[^/]+\.dist-info/{MERGED}") or b""
+    files |= {name: _read_matching_member(archive, rf"[^/]+\.dist-info/{name}") or b"" for name in (MERGED, MEMBER)}
     described = _python_metadata(source, file_name.partition("-")[0], version)
     return replace(described, tags=tuple(sorted(tags)), wheel=wheel, files=files)
 

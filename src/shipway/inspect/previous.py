@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from packaging.utils import parse_wheel_filename
-
 from shipway.errors import UsageError
 from shipway.inspect.artifacts import inspect_files
 from shipway.inspect.discovery import find_files
 from shipway.inspect.facts import Artifact, Metadata
 from shipway.pipeline.kinds import kind_by_suffix, kind_named
+from shipway.pipeline.wheel_variants import parse_wheel_name
 
 
 def read_previous(paths: Sequence[Path]) -> tuple[Artifact, ...]:
@@ -34,6 +33,6 @@ def read_previous(paths: Sequence[Path]) -> tuple[Artifact, ...]:
 def known_by_name(file_name: str, project: str, version: str) -> Artifact:
     """Return the facts that a published file's name gives, for a file that is not downloaded."""
     kind = kind_by_suffix(file_name)
-    tags = parse_wheel_filename(file_name)[3] if kind and kind.name == "wheel" else ()
+    tags = parse_wheel_name(file_name)[3] if kind and kind.name == "wheel" else ()
     platforms = tuple(sorted({tag.platform for tag in tags}))
     return Artifact(Path(file_name), kind.name if kind else "archive", 0, Metadata(project, version, platforms))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -19,6 +19,7 @@ from shipway.machines.surroundings import Surroundings
 from shipway.machines.watchdog import Watchdog
 from shipway.pipeline.pins import Pin
 from shipway.pipeline.pythons import Interpreter
+from shipway.pipeline.wheel_variants import label_of, split_label
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,10 @@ class Installation:
         if not supports(wheel.requires_python, self.python.version):
             stated = wheel.requires_python
             raise BuildError(f"{wheel.file.name} requires Python {stated}, and this is {self.python.version}")
+        if (plain := split_label(wheel.file.name)[0]) != wheel.file.name:
+            # uv would install a variant only on a machine that has what it declares.
+            files.copy(wheel.file, self.folder / plain)
+            order = replace(order, wheel=(wheel := replace(wheel, file=self.folder / plain)), index_url=None)
         source: list[str | Path] = ["--no-index", wheel.file]
         if order.index_url and self.machine.is_this_one:
             # Only the rehearsal's index is asked, so that a package of the same name elsewhere cannot stand in.
@@ -154,6 +159,6 @@ class Installation:
             name = canonicalize_name(other.metadata.name)
             target = other.target
             runs = not target or (own and (target.os, target.musl) == (own.os, own.musl) and own.arch in target.arches)
-            if name not in taken and other.admits(self.python.version) and runs:
+            if name not in taken and not label_of(other.file.name) and other.admits(self.python.version) and runs:
                 taken.add(name)
                 yield f"{name} @ {self._uv.address_of(other.file)}"

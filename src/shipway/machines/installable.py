@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename, canonicalize_name
 
 from shipway.inspect.archives import open_archive
 from shipway.inspect.blob import Blob, MalformedError
@@ -17,6 +17,7 @@ from shipway.inspect.facts import Metadata
 from shipway.inspect.metadata import of_nuget, of_wheel, read_sdist
 from shipway.pipeline import pythons
 from shipway.pipeline.versions import build_label
+from shipway.pipeline.wheel_variants import label_of, parse_wheel_name
 from shipway.rules import python_tags
 from shipway.rules.targets import Target, wheel_target
 
@@ -37,9 +38,9 @@ class Installable:
         return wheel_target(self.metadata.tags)
 
     @property
-    def variant(self) -> tuple[str, str]:
-        """Return what tells the variants of a release apart: the name, and the version's build label."""
-        return canonicalize_name(self.metadata.name), build_label(self.metadata.version)
+    def variant(self) -> tuple[str, str, str | None]:
+        """Return what tells the variants of a release apart: the name, the version's build label, and its own."""
+        return canonicalize_name(self.metadata.name), build_label(self.metadata.version), label_of(self.file.name)
 
     @property
     def required(self) -> list[str]:
@@ -72,7 +73,7 @@ def read_installable(file: Path) -> Installable:
     if file.suffix == ".nupkg":
         return Installable(file.resolve(), "nuget", metadata, tuple(map(unquote, members)))
     with suppress(InvalidWheelFilename):
-        tags = parse_wheel_filename(file.name)[3]
+        tags = parse_wheel_name(file.name)[3]
         if all(re.fullmatch(r"\w+", tag.platform) for tag in tags):
             return Installable(file.resolve(), "wheel", metadata, members, tags)
     raise MalformedError("installers go by a wheel's name, and this one was renamed. Give it its first name again")

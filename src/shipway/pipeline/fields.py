@@ -18,6 +18,7 @@ from shipway.pipeline.configurations import CONFIGURATIONS
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.rule_ids import RULE_IDS, TRIALS
 from shipway.pipeline.versions import NUGET_VERSION
+from shipway.pipeline.wheel_variants import LABEL
 
 BUILDER_NAMES = ("auto", "cibuildwheel", "host", "cross")
 
@@ -140,6 +141,9 @@ Baseline = Annotated[str, AfterValidator(baselines.parse)]
 CompilerCache = Annotated[str, _Word("compiler cache", ("ccache", "sccache", "none"))]
 LocalLabel = Annotated[
     str, AfterValidator(_matching(r"(?i)[a-z][a-z0-9]*(\.[a-z0-9]+)*", "a local label such as cu129"))
+]
+VariantLabel = Annotated[
+    str, AfterValidator(_matching(LABEL, 'a label: use at most 16 lower-case letters, digits, "_" and "."'))
 ]
 JobName = Annotated[
     str, _Word("job", ("all", "plan", "build", "nuget", "dotnet", "gpu", "collect", "publish", "repository"))

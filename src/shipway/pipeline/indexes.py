@@ -21,6 +21,7 @@ class IndexLimits(NamedTuple):
     max_file_size: int | None = None
     pypi_rules: bool = False
     gallery_rules: bool = False
+    refuses_labels: bool = False
 
 
 def stated_destinations(release: Release, nightly: bool | None = None) -> tuple[Publish, dict[str, PythonIndex]]:
@@ -97,9 +98,8 @@ def _has_gallery_rules(feed: NuGetFeed | None, source: str) -> bool:
 def _limits_of(index: PythonIndex | None, repository: str) -> IndexLimits:
     """Return a Python index's limits: those that the pipeline states, or else PyPI's if it is PyPI."""
     pypi_rules = is_pypi(repository) if index is None or index.pypi_rules is None else index.pypi_rules
-    return IndexLimits(
-        (index.max_file_size if index else None) or (_PYPI_FILE_SIZE if pypi_rules else None), pypi_rules
-    )
+    size = (index.max_file_size if index else None) or (_PYPI_FILE_SIZE if pypi_rules else None)
+    return IndexLimits(size, pypi_rules, refuses_labels=pypi_rules or "://" in repository.removeprefix("file:"))
 
 
 def check_stated_addresses(release: Release) -> None:

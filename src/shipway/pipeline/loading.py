@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from shipway import secrets
-from shipway.pipeline import commands, document, nuget_ids, variants
+from shipway.pipeline import commands, document, labels, nuget_ids, variants
 from shipway.pipeline.document import Node
 from shipway.pipeline.dotnet import (
     keeps_its_own_layout,
@@ -64,6 +64,7 @@ def load(file: str | os.PathLike[str]) -> Pipeline:
     commands.split_blocks(root)
     settings = validate(Settings, root)
     check_selectors(settings, root)
+    settings = labels.with_copies(settings, root)
     folder = _project_folder(path, settings, root)
     release = _read_release(settings, folder, root)
     variants.check_architectures(settings, root)
@@ -78,6 +79,8 @@ def load(file: str | os.PathLike[str]) -> Pipeline:
     local &= release.builds_code
     pipeline = Pipeline(path, folder, release, tuple(files), local, _guard_secrets(settings, root))
     _require_wheels(pipeline, settings, root)
+    if any(variant.label for variant in settings.variants.values()):
+        labels.check(release, [cell for cell in pipeline.plan.cells if cell.traits.is_installed_by_pip], root)
     return pipeline
 
 

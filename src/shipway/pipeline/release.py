@@ -90,7 +90,7 @@ class Release:
     def distribution_name(self, variant: str) -> str:
         """Return the distribution name of a variant's wheels, from its `name` setting or the default pattern."""
         settings = self.settings.variants[variant]
-        is_plain = not settings.is_accelerated or variant in self.projects or settings.local
+        is_plain = not settings.is_accelerated or variant in self.projects or settings.local or settings.label
         template = settings.name or ("{name}" if is_plain else "{name}-{variant}")
         return template.replace("{name}", self.project_of(variant).name).replace("{variant}", variant)
 
@@ -139,7 +139,7 @@ class Release:
 
     def architectures(self, variant: str, platform: str | None) -> tuple[str, ...]:
         """Return a variant's GPU architectures on a platform: the last matching override's, or else its own."""
-        settings = self.settings.variants[variant]
+        settings = self.settings.variants[variant := self.settings.variants[variant].copy_of or variant]
         if (accelerator := ACCELERATORS.get(settings.accelerator)) is None:
             return ()
         overrides = reversed(self.settings.overrides)
@@ -173,7 +173,8 @@ class Release:
         dotnet = self.settings.dotnet
         own = (name for name in self.settings.variants if dotnet and dotnet.has_natives and name not in self.projects)
         merged = self.settings.merged_variants if dotnet and dotnet.takes_from_wheels else ()
-        return [name for name in own if not (name in merged or self.is_fallback(name))]
+        copies = {name for name, variant in self.settings.variants.items() if variant.copy_of}
+        return [name for name in own if not (name in merged or name in copies or self.is_fallback(name))]
 
     @property
     def native_variants(self) -> list[str]:
@@ -184,7 +185,7 @@ class Release:
     def default_variant(self) -> str | None:
         """Return the CPU variant whose NuGet libraries give way when a consumer also installs another, or None."""
         plain = [name for name in self.native_variants if not self.settings.variants[name].is_accelerated]
-        return min(plain, key=lambda name: bool(self.settings.variants[name].name), default=None)
+        return min(plain, key=self.nuget_id_differs, default=None)
 
     @property
     def variant_in_the_wrapper(self) -> str | None:
@@ -192,6 +193,10 @@ class Release:
         if self.settings.dotnet is None or self.settings.dotnet.layout != "single":
             return None
         return self.native_variants[0] if len(self.native_variants) == 1 else self.default_variant
+
+    def nuget_id_differs(self, variant: str) -> bool:
+        settings = self.settings.variants[variant]
+        return bool(settings.is_accelerated or settings.name or settings.label)
 
     def nuget_id(self, variant: str | None) -> str | None:
         """Return the NuGet id of a variant's native package or, for None, of the wrapper's managed package.
@@ -205,5 +210,5 @@ class Release:
             stands_alone = dotnet.layout == "single" or not (self.has_python or dotnet.has_natives)
             return dotnet.managed_name or (base if stands_alone else f"{base}.Managed")
         settings = self.settings.variants[variant]
-        usual = base if not settings.is_accelerated and not settings.name else f"{base}.{variant.capitalize()}"
+        usual = f"{base}.{variant.capitalize()}" if self.nuget_id_differs(variant) else base
         return settings.nuget.name or usual

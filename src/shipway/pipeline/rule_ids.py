@@ -5,7 +5,7 @@ RULE_IDS = (
     *("cpu-only", "gpu-coverage", "platform-arch", "platform-floor", "missing-library", "readable"),
     *("cpu-baseline", "python-abi", "undefined-symbol", "loadable", "float-mode", "package-valid", "regression"),
     *("assembly-references", "index-ready", "release-complete", "dependency-abi", "leaked-secret", "trial"),
-    "speed",
+    *("speed", "variant-properties"),
 )
 PIPELINE_RULE_IDS = ("cpu-only", "index-ready", "release-complete")
 """The rules that can find nothing unless the gate is told of a pipeline or of its destinations."""

@@ -51,6 +51,7 @@ class Case:
     """The kind of GPU that the case needs, if it needs one."""
     tolerance: float = 0.05
     """The share by which a benchmark may have become slower."""
+    fewest_runs: int = 0
 
     @property
     def label(self) -> str:

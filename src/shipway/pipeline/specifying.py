@@ -66,8 +66,12 @@ def _narrowed(release: Release, cell: Cell) -> Release:
     """
     every = release.settings.variants
     # Any variant's settings can affect a NuGet package.
-    read = every if cell.traits.is_restored_by_dotnet else filter(None, [cell.variant])
+    # A label's properties follow from the baseline, and from the other labels.
+    has_label = cell.variant is not None and every[cell.variant].label is not None
+    read = every if cell.traits.is_restored_by_dotnet or has_label else filter(None, [cell.variant])
     variants = {name: every[name].model_copy(update={"publish": None, "baseline": ()}) for name in read}
+    if has_label:
+        variants = {name: variants[name].model_copy(update={"baseline": release.baselines_of(name)}) for name in read}
     dotnet = release.settings.dotnet if cell.traits.reads_dotnet else None
     return replace(
         release,

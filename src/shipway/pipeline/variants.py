@@ -16,7 +16,16 @@ from shipway.pipeline.project import Project, is_project, requirement_name, requ
 from shipway.pipeline.project_reading import read_project
 from shipway.pipeline.release import Release, Sibling
 
-_OF_A_PACKAGE = ("name", "local", "project", "dependencies", "replace-dependencies", "build-against", "publish")
+_OF_A_PACKAGE = (
+    "name",
+    "local",
+    "label",
+    "project",
+    "dependencies",
+    "replace-dependencies",
+    "build-against",
+    "publish",
+)
 
 
 def other_projects(settings: Settings, folder: Path, root: Node) -> dict[str, Project]:
@@ -75,18 +84,18 @@ def _in_order(wanted: dict[str, list[Sibling]], names: dict[str, str], root: Nod
 def check_names(release: Release, root: Node) -> None:
     """Raise PipelineError if a variant's distribution name is invalid, or two namesakes' wheels would clash."""
     variants = release.settings.variants
-    sharing = dict[tuple[str, str | None], list[str]]()
+    sharing = dict[object, list[str]]()
     merged = release.settings.merged_variants
     for variant in (variant for variant in variants if variant not in merged):
         name = release.distribution_name(variant)
         place = root.find("variants", variant, "name").place
         if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", name, re.ASCII):
             raise place.error(f'"{name}" is not a valid distribution name. Only {{name}} and {{variant}} are replaced')
-        namesakes = sharing.setdefault((canonicalize_name(name), variants[variant].local), [])
+        namesakes = sharing.setdefault((canonicalize_name(name), variants[variant].local, variants[variant].label), [])
         if owner := next((v for v in namesakes if _clash(release, v, variant)), None):
             raise place.error(
                 f'the variants "{owner}" and "{variant}" would both be named "{name}". '
-                'Give one a "name" or a "local" label, or exclude what both would build'
+                'Give one a "name", a "label" or a "local" label, or exclude what both would build'
             )
         namesakes.append(variant)
 

@@ -49,6 +49,8 @@ class Upload:
     requires_python: str = ""
     core_metadata: bytes = field(default=b"", repr=False)
     """A wheel's METADATA, which installers can fetch without the wheel (PEP 658)."""
+    variant_document: bytes = field(default=b"", repr=False)
+    """The description that a wheel with a label holds."""
 
 
 @dataclass(frozen=True)

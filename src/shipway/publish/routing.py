@@ -1,7 +1,7 @@
 """Which destination each package goes to."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from urllib.parse import quote
@@ -15,7 +15,7 @@ from shipway.pipeline.indexes import IndexLimits, credentials_of, index_limits, 
 from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.model.publishing import Publish, PythonIndex
 from shipway.pipeline.release import Release
-from shipway.publish.destination import Address, Destination
+from shipway.publish.destination import Address, Destination, Upload
 from shipway.publish.registry import DESTINATIONS
 
 _TWINES_DEFAULT = "pypi"
@@ -61,6 +61,19 @@ class Destinations:
         if name == "sdist" and self.by_variant:
             missing = 'there is no destination for the sdist: set "publish.pypi" in the pipeline, or "sdist: false"'
         raise UsageError(missing + self.advice)
+
+    def routes(self, uploads: Sequence[Upload]) -> dict[Upload, Destination]:
+        """Return the destination of each upload that has one.
+
+        An installer looks at one index only, so one that gets wheel variants also gets their plain namesakes.
+        """
+        routes = {upload: found for upload in uploads if (found := self.find(upload.kind, upload.variant))}
+        plain = [upload for upload in uploads if upload.kind == "wheel" and not upload.variant_document]
+        for labelled, index in [route for route in routes.items() if route[0].variant_document]:
+            there = {upload.file for upload in routes if routes[upload] is index}
+            namesakes = (u for u in plain if (u.name, u.version) == (labelled.name, labelled.version))
+            routes |= {replace(u, variant=labelled.variant): index for u in namesakes if u.file not in there}
+        return routes
 
     def for_cells(self, cells: Iterable[Cell]) -> list[tuple[Cell, Destination]]:
         """Return each cell whose package is uploaded, with its destination.

@@ -21,6 +21,7 @@ from shipway.host.package_source import Listed
 from shipway.host.processes import Log
 from shipway.host.simple_index import Listing, as_listed, distributions_of, parse_page, project_and_version
 from shipway.host.web import WebClient, is_loopback
+from shipway.pipeline import wheel_variants
 from shipway.pipeline.addresses import folder_named, is_folder, is_web
 from shipway.pipeline.kinds import FOLDER_LOCK
 from shipway.publish import static_pages
@@ -159,7 +160,20 @@ class StaticIndex(Destination):
         return Presence.SAME if served else Presence.ABSENT
 
     def objections(self, pending: list[Upload]) -> list[str]:
-        return [objection for upload in pending for objection in self._objections(upload)]
+        found = [objection for upload in pending for objection in self._objections(upload)]
+        try:
+            self._variants_files(pending)
+        except (ValueError, LookupError) as error:
+            found.append(f"{self.address} cannot describe these wheel variants: {error}")
+        return found
+
+    def _variants_files(self, uploads: list[Upload]) -> dict[Path, bytes]:
+        """Return the files that describe each version's wheel variants, as they are once these uploads are added."""
+        documents: dict[Path, list[bytes]] = {}
+        for upload in (upload for upload in uploads if upload.variant_document):
+            file = self._page(upload.name).with_name(wheel_variants.index_file_of(upload.file.name))
+            documents.setdefault(file, [file.read_bytes()] if file.exists() else []).append(upload.variant_document)
+        return {file: wheel_variants.merged(own) for file, own in documents.items()}
 
     def _objections(self, upload: Upload) -> Iterator[str]:
         page = self._page(upload.name)
@@ -182,9 +196,10 @@ class StaticIndex(Destination):
 
     def _link_to(self, upload: Upload) -> str:
         """Return the URL, without its hash, under which the project's page will list a file."""
-        page = self._page(upload.name)
-        base = f"{self._served_at}{page.parent.name}/" if static_pages.has_base(page) else ""
-        return self.link_elsewhere(upload) or base + quote(upload.file.name)
+        return self.link_elsewhere(upload) or self._link_beside(self._page(upload.name), upload.file.name)
+
+    def _link_beside(self, page: Path, name: str) -> str:
+        return (f"{self._served_at}{page.parent.name}/" if static_pages.has_base(page) else "") + quote(name)
 
     def upload(self, upload: Upload) -> None:
         """Store a file and link to it from its project's page.
@@ -199,6 +214,12 @@ class StaticIndex(Destination):
             listed = self._listing(upload.name).get(upload.file.name.lower())
             self._create_pages(upload.name, leaving_out=upload.file.name)
             metadata_hash = self._store(upload, listed)
+            for file, content in self._variants_files([upload]).items():
+                files.write_text(file, content.decode())
+                # This link has no hash, as the file grows with each variant that is added.
+                if file.name.lower() not in self._listing(upload.name):
+                    href = self._link_beside(page := self._page(upload.name), file.name)
+                    static_pages.add_links(page, [static_pages.link(file.name, {"href": href})])
             # The link comes last, so that an interrupted run leaves no link to a missing file.
             if not listed:
                 attributes = {

@@ -1,7 +1,7 @@
 """The output folder: each final package once, its manifest, and the gate's verdict on them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -35,6 +35,8 @@ class Packages:
     gate: Outcome | None = None
     """The gate's findings, or None if an earlier command ran the gate."""
     receipt: Receipt | None = None
+    choices: Sequence[tuple[str, ...]] = ()
+    """The rows of a rehearsal's table of which machine gets which wheel variant, with their heading."""
 
     @property
     def passed_the_gate(self) -> bool:

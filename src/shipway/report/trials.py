@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from shipway.pipeline.rule_ids import TRIALS
+from shipway.pipeline.wheel_variants import split_label
 from shipway.rules.gate import Outcome
 from shipway.rules.trial import findings_of
 from shipway.rules.trial_results import THIS_MACHINE, Status, Timing, TrialResult
@@ -28,7 +29,8 @@ def trial_table(outcome: Outcome, shown_as: Mapping[str, str] | None = None) -> 
 
 def _short_name(artifact: str) -> str:
     """Return a wheel's file name without .whl, and with only the first of its platform tags."""
-    return re.sub(r"(-\w+)(\.\w+)*\.whl$", r"\1", artifact)
+    plain, label = split_label(artifact)
+    return "-".join(filter(None, [re.sub(r"(-\w+)(\.\w+)*\.whl$", r"\1", plain), label]))
 
 
 def verdict_of(results: Sequence[TrialResult], outcome: Outcome) -> str:

@@ -4,6 +4,7 @@ from shipway.inspect.facts import Binary
 from shipway.pipeline import baselines
 from shipway.rules.cpu_needs import required_features, unguarded_uses
 from shipway.rules.rule import Context, Finding, Package, Rule
+from shipway.rules.variant_properties import declared_levels
 
 FIXES = {
     "GCC and Clang": "look for -march=native, -march=haswell, -mavx2 or their like, and for options that add them, "
@@ -37,8 +38,9 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _baseline(context: Context, package: Package, binary: Binary) -> str:
-    """Return the CPU level that a binary has to run on: the one that the pipeline states, or the platform's default."""
+    """Return the CPU level that a binary has to run on: the one that is stated for it, or the platform's default."""
     stated = context.release.baselines_of(package.build_of(binary).variant) if context.release else ()
+    stated += declared_levels(package.artifact.file.name, package.artifact.metadata)
     return baselines.chosen(stated, binary.arch, binary.os)
 
 

@@ -16,6 +16,7 @@ from shipway.pipeline import nuget_ids
 from shipway.pipeline.indexes import IndexLimits, index_limits
 from shipway.pipeline.kinds import IN_WHEEL_FORMAT, kind_named
 from shipway.pipeline.rule_ids import PIPELINE_RULE_IDS, RULE_IDS
+from shipway.pipeline.wheel_variants import label_of
 from shipway.rules import all_rules
 from shipway.rules.merging import merged
 from shipway.rules.rule import Context, Finding, Package, Severity
@@ -234,7 +235,7 @@ def with_variant(artifact: Artifact, release: Release | None) -> Package:
         labels = f".{artifact.metadata.version.partition('+')[2]}."
         named = [v for v in variants if canonicalize_name(name) == canonicalize_name(release.distribution_name(v))]
         merged_variants = release.settings.merged_variants
-        named = [variant for variant in named if variant not in merged_variants]
+        named = [v for v in named if v not in merged_variants and variants[v].label == label_of(artifact.file.name)]
         labelled = [variant for variant in named if f".{variants[variant].local}.".lower() in labels.lower()]
         named = labelled or [variant for variant in named if variants[variant].local is None]
     if len(named) > 1:

@@ -47,7 +47,7 @@ def _contradicted(package: Package, accelerator: Accelerator, promises: Iterable
     """
     for promise, promised in promises:
         own = (binary for binary in package.artifact.binaries if not accelerator.owns(binary.name))
-        built = [(binary, majors) for binary in own if (majors := _toolkit_majors(binary, accelerator))]
+        built = [(binary, majors) for binary in own if (majors := toolkit_majors(binary, accelerator))]
         # Some packages have one library for each version of the toolkit, and choose at run time.
         if built and not any(promised in majors for _, majors in built):
             binary, majors = built[0]
@@ -67,7 +67,7 @@ def _required_runtimes(package: Package, accelerator: Accelerator) -> Iterator[t
         yield from ((f"its requirement {text.partition(';')[0].strip()}", major) for major, text in found.items())
 
 
-def _toolkit_majors(binary: Binary, accelerator: Accelerator) -> set[int]:
+def toolkit_majors(binary: Binary, accelerator: Accelerator) -> set[int]:
     """Return the major versions of the GPU toolkit that a binary links or, failing that, was compiled with."""
     matches = (re.fullmatch(accelerator.linked_runtime, base_name(need.name), re.I) for need in binary.linkage.needs)
     linked = {int(match[match.lastindex or 0]) for match in matches if match}
@@ -164,6 +164,8 @@ def runs_on(target: GpuTarget, gpu: int) -> bool:
 def _same_paths(context: Context) -> Iterator[Finding]:
     """Yield a warning for each pair of variants whose wheels have different names but install the same files."""
     wheels = [package for package in context.packages if package.artifact.kind == "wheel" and package.variant]
+    # A wheel with a label has a plain namesake, which stands for it.
+    wheels = [package for package in wheels if not (package.settings and package.settings.label)]
     firsts: dict[tuple[str | None, str | None], Package] = {}
     for package in wheels:
         firsts.setdefault((package.variant, package.platform()), package)

@@ -9,7 +9,6 @@ from packaging.utils import (
     InvalidWheelFilename,
     canonicalize_name,
     parse_sdist_filename,
-    parse_wheel_filename,
 )
 from packaging.version import InvalidVersion, Version
 
@@ -17,6 +16,7 @@ from shipway.inspect.facts import Artifact, Metadata
 from shipway.pipeline.indexes import IndexLimits
 from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.versions import NUGET_SNAPSHOT, is_snapshot
+from shipway.pipeline.wheel_variants import label_of, parse_wheel_name
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
 from shipway.rules.wheel_format import leaves_the_package
 from shipway.wording import format_size
@@ -28,6 +28,7 @@ FIXES = {
     "size": 'make the file smaller, or get the limit raised and state it as "max-file-size" in the pipeline',
     "tag": "repair a Linux wheel with auditwheel. From macOS 11 on, use a deployment target whose minor version is 0",
     "version": "release from a clean, tagged revision, so that the version has no local part",
+    "label": 'give the variant a folder under its own "publish". For a server, add a copy without the label',
     "no version": 'set "dotnet.version" in the pipeline, to "tag" or to the version',
     "metadata": "correct the project's metadata, and build again",
     "archive": "pack it again with a current build tool, and let no later step rewrite the archive in another way",
@@ -50,6 +51,8 @@ def check(context: Context) -> Iterator[Finding]:
         if limits.max_file_size and artifact.size > limits.max_file_size:
             sizes = f"it is {format_size(artifact.size)}, and the limit is {format_size(limits.max_file_size)}"
             faults.append(("size", sizes))
+        if limits.refuses_labels and label_of(artifact.file.name):
+            faults.append(("label", "only a static index can take a wheel variant, and the file that describes it"))
         if artifact.kind == "sdist" and limits.pypi_rules:
             sdists = (other.artifact for other in context.packages if other.artifact.kind == "sdist")
             first = next(other for other in sdists if _canonical_name(other) == _canonical_name(artifact))
@@ -125,7 +128,7 @@ def _nuget_faults(metadata: Metadata) -> Iterator[tuple[str, str]]:
 def _python_faults(artifact: Artifact, metadata: Metadata, pypi_rules: bool) -> Iterator[tuple[str, str]]:
     """Yield a key of FIXES and a cause for each reason that a Python index would refuse a wheel or an sdist."""
     try:
-        parse = parse_wheel_filename if artifact.kind == "wheel" else parse_sdist_filename
+        parse = parse_wheel_name if artifact.kind == "wheel" else parse_sdist_filename
         name, version = parse(artifact.file.name)[:2]
         if (name, version) != (canonicalize_name(metadata.name), Version(metadata.version)):
             yield "metadata", f"its name disagrees with its metadata, which says {metadata.name} {metadata.version}"

@@ -9,6 +9,7 @@ from shipway.inspect.loaders import installed_path
 from shipway.pipeline import baselines
 from shipway.pipeline.accelerators import accelerator_of
 from shipway.pipeline.versions import build_label
+from shipway.pipeline.wheel_variants import label_of
 from shipway.rules.cpu_needs import required_features
 from shipway.rules.python_tags import admits, python_tags
 from shipway.rules.rule import Package
@@ -30,7 +31,8 @@ class Offer(NamedTuple):
     def project(self) -> str:
         """Return the normalized project name, which is the same for every release and platform.
 
-        A local version that names a build, such as +cu129, is kept, since that build counts as a project of its own.
+        A local version that names a build, such as +cu129, is kept, and so is a wheel variant's label, since
+        that build counts as a project of its own.
         """
         artifact = self.package.artifact
         if artifact.metadata is None:
@@ -38,7 +40,7 @@ class Offer(NamedTuple):
         if artifact.kind == "nuget":
             return artifact.metadata.name.lower()
         name = re.sub(r"[-_.]+", "-", artifact.metadata.name).lower()
-        return f"{name}+{label}" if (label := build_label(artifact.metadata.version)) else name
+        return "+".join(filter(None, [name, build_label(artifact.metadata.version), label_of(artifact.file.name)]))
 
     def pythons(self) -> frozenset[tuple[str, str]]:
         return python_tags(self.package.artifact)
@@ -173,4 +175,6 @@ def counterpart(offer: Offer, peers: Iterable[Offer], earlier: Iterable[Offer]) 
 
     # A pure wheel serves every platform.
     fitting = (other for other in earlier if offer.platform == ANY or other.platform in (offer.platform, ANY))
+    label = label_of(offer.package.artifact.file.name)
+    fitting = (other for other in fitting if label_of(other.package.artifact.file.name) == label)
     return min(fitting, key=distance, default=None)

@@ -5,6 +5,7 @@ import re
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from shipway.inspect.facts import Artifact
+from shipway.pipeline.wheel_variants import split_label
 
 # A browser adds a number such as " (1)" to the name of a second download.
 _COPY = re.compile(r" ?\(\d+\)(?=\.whl$)", re.IGNORECASE)
@@ -17,7 +18,7 @@ def wheel_name(artifact: Artifact) -> str:
 
 def python_tags(artifact: Artifact) -> frozenset[tuple[str, str]]:
     """Return the pairs of interpreter and ABI tags in a wheel's name, such as ("cp311", "abi3")."""
-    parts = wheel_name(artifact).split("-")
+    parts = split_label(wheel_name(artifact))[0].split("-")
     if artifact.kind != "wheel" or len(parts) < 5:
         return frozenset()
     return frozenset((python, abi) for python in parts[-3].split(".") for abi in parts[-2].split("."))

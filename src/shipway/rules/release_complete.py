@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import Tag
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from shipway.errors import UsageError
@@ -13,6 +13,7 @@ from shipway.pipeline import nuget_ids, pythons
 from shipway.pipeline.kinds import kind_named
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.versions import normalize_nuget, nuget_version, without_label
+from shipway.pipeline.wheel_variants import parse_wheel_name
 from shipway.rules.rule import Context, Finding, Package, Rule, Severity
 from shipway.rules.targets import runtime_id_of
 
@@ -76,7 +77,7 @@ def fills(package: Package, cell: Cell, plan: Plan) -> bool:
     if package.variant != cell.variant:
         return False
     try:
-        tags = parse_wheel_filename(package.artifact.file.name)[3]
+        tags = parse_wheel_name(package.artifact.file.name)[3]
     except InvalidWheelFilename:
         return False
     if cell.platform is None:

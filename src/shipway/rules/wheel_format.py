@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import InvalidWheelFilename, canonicalize_name, canonicalize_version, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename, canonicalize_name, canonicalize_version
 
 from shipway.inspect.facts import Artifact, Binary, Metadata, RecordCheck
+from shipway.pipeline.wheel_variants import parse_wheel_name
 from shipway.rules.python_tags import wheel_name
 from shipway.rules.rule import Severity
 from shipway.rules.targets import wheel_target
@@ -100,7 +101,7 @@ def _path_faults(artifact: Artifact) -> Iterator[Fault]:
 def _file_name_faults(file_name: str, folder: str, metadata: Metadata) -> Iterator[Fault]:
     """Yield faults if a wheel's file name is invalid, or disagrees with METADATA, WHEEL or the .dist-info `folder`."""
     try:
-        name, version, _, tags = parse_wheel_filename(file_name.removesuffix(file_name[-4:]) + ".whl")
+        name, version, _, tags = parse_wheel_name(file_name.removesuffix(file_name[-4:]) + ".whl")
     except InvalidWheelFilename as error:
         yield Fault("name", "Installers refuse this file's name.", f"{error}.")
         return

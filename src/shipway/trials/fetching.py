@@ -5,13 +5,13 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.tags import platform_tags
-from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from shipway.errors import UsageError
 from shipway.host.package_source import fetch
 from shipway.host.user_indexes import UserIndexes
 from shipway.machines.installable import supports, tag_admits
+from shipway.pipeline.wheel_variants import label_of, parse_wheel_name
 
 
 def fetch_for_this_machine(wanted: Requirement, pythons: Sequence[str], folder: Path) -> Path:
@@ -34,8 +34,8 @@ def fetch_for_this_machine(wanted: Requirement, pythons: Sequence[str], folder: 
         wheels = {
             (platforms.index(tag.platform), tag.abi in ("abi3", "none"), link.name): link
             for link in usable
-            if link.name.endswith(".whl")
-            for tag in parse_wheel_filename(link.name)[3]
+            if link.name.endswith(".whl") and not label_of(link.name)
+            for tag in parse_wheel_name(link.name)[3]
             if tag.platform in platforms and tag_admits(tag, python)
         }
         sdist = next((link for link in usable if link.name.endswith(".tar.gz")), None)

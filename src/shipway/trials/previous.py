@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from shipway.errors import ShipwayError
 from shipway.machines.environment import Installation
 from shipway.machines.installable import Installable, readable
 from shipway.pipeline.versions import nuget_order, previous_nuget_version
+from shipway.pipeline.wheel_variants import parse_wheel_name
 from shipway.trials.bench import Bench, TrialFailedError
 
 
@@ -85,4 +85,4 @@ def _is_earlier(other: Installable, wheel: Installable) -> bool:
 
 
 def _public_version(wheel: Installable) -> Version:
-    return Version(parse_wheel_filename(wheel.file.name)[1].public)
+    return Version(parse_wheel_name(wheel.file.name)[1].public)

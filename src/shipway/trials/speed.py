@@ -109,7 +109,8 @@ def _compared(bench: Bench, new: Prepared, old: Prepared, previous: str) -> list
         timings = [Timing(case.label, name, *e, runs, case.tolerance, previous) for name, e in estimates.items() if e]
         verdicts = {timing.verdict for timing in timings}
         is_over = runs >= _RUNS and time.monotonic() - started > _SECONDS
-        if timings and ("slower" in verdicts or verdicts == {"passed"} or is_over):
+        is_clear = runs >= case.fewest_runs and ("slower" in verdicts or verdicts == {"passed"})
+        if timings and (is_clear or is_over):
             break
     return timings
 

@@ -12,6 +12,7 @@ from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.pins import Pin
 from shipway.pipeline.release import Release
 from shipway.pipeline.smoke_cases import Case
+from shipway.rules.variant_properties import declared_levels
 from shipway.secrets import hide_in_command
 from shipway.sources.staging import Sources
 
@@ -78,7 +79,8 @@ class Subject:
 
     @property
     def baselines(self) -> tuple[str, ...]:
-        return self.release.baselines_of(self.variant) if self.release else ()
+        stated = self.release.baselines_of(self.variant) if self.release else ()
+        return (*stated, *declared_levels(self.package.file.name, self.package.metadata))
 
     def command_for(self, trial: str, python: str | None) -> str:
         """Return the command line that repeats one trial, with secrets hidden."""

@@ -20,6 +20,9 @@ from shipway.packages.wheel.review import review_wheel
 from shipway.packages.wheel.symbols import pack_symbols, place_symbols
 from shipway.packages.wheel.tree import WheelTree
 from shipway.pipeline.kinds import REVISION
+from shipway.pipeline.labels import needs_of
+from shipway.pipeline.wheel_variants import MEMBER, document_for
+from shipway.toolkits.registry import toolkit_for
 
 
 def make_wheel(job: Job) -> list[Path]:
@@ -28,6 +31,10 @@ def make_wheel(job: Job) -> list[Path]:
     def build() -> Path:
         return BUILDERS[job.spec.builder].build(job) if job.cell.compiles else Frontend(job).build()
 
+    if job.release.settings.variants[str(job.cell.variant)].copy_of:
+        tree = WheelTree(job.inputs[0][1], job.folder("tree"))
+        variants.make_variant(job, tree)
+        return [_packed(job, tree)]
     built = build()
     verify_versions(job)
     tree = _unpack(job, built)
@@ -70,6 +77,17 @@ def _finish(job: Job, tree: WheelTree) -> Path:
         tree.set_platform([job.cell.target.python_platform.replace("-", "_")])
     job.notes.extend(search_paths.add_runtime_wheel_paths(tree, job) if job.cell.compiles else ())
     sign_binaries(job, (file for file, _ in tree.images()))
+    return _packed(job, tree)
+
+
+def _packed(job: Job, tree: WheelTree) -> Path:
+    """Pack a finished wheel, with its variant's label and properties. No repair tool may see a label."""
+    label = job.release.settings.variants[str(job.cell.variant)].label if job.cell.traits.is_installed_by_pip else None
+    (tree.dist_info / MEMBER).unlink(missing_ok=True)
+    if label:
+        toolkit = toolkit_for(job.cell.accelerator).version_for(job.cell, job.spec.toolchain)
+        (tree.dist_info / MEMBER).write_bytes(document_for(label, needs_of(job.release, job.cell, toolkit)))
+        tree.name_parts.append(label)
     return tree.pack(job.folder("out"))
 
 

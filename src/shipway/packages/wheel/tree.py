@@ -13,6 +13,7 @@ from shipway.inspect.binaries import HEAD_SIZE, read_images, recognise
 from shipway.inspect.blob import Blob
 from shipway.inspect.image import Image
 from shipway.packages.zips import files_in, unpack_zip, write_zip
+from shipway.pipeline.wheel_variants import split_label
 
 
 def images_in(file: Path) -> list[Image]:
@@ -35,7 +36,7 @@ class WheelTree:
         """Unpack `wheel` into `folder`, or raise BuildError if it is not a valid wheel."""
         self.folder = folder
         unpack_zip(wheel, folder)
-        self.name_parts = wheel.stem.split("-")
+        self.name_parts = split_label(wheel.name)[0].removesuffix(wheel.suffix).split("-")
         if len(list(folder.glob("*.dist-info"))) != 1 or len(self.name_parts) not in (5, 6):
             raise BuildError(f"{wheel.name} is not a valid wheel")
 

@@ -34,7 +34,7 @@ def make_variant(job: Job, tree: WheelTree) -> None:
         return
     file = tree.dist_info / "METADATA"
     headers, blank, description = file.read_text(encoding="utf-8").partition("\n\n")
-    requirements = _requirements(job, _REQUIREMENT.findall(headers), public.partition("+")[0])
+    requirements = _requirements(job, _REQUIREMENT.findall(headers), old, public.partition("+")[0])
     headers = re.sub(r"(?m)^Name:.*", f"Name: {job.cell.name}", _REQUIREMENT.sub("", headers).rstrip("\n"))
     headers = re.sub(r"(?m)^Version:.*", f"Version: {version}", headers)
     headers += "".join(f"\nRequires-Dist: {requirement}" for requirement in requirements)
@@ -46,8 +46,8 @@ def make_variant(job: Job, tree: WheelTree) -> None:
         job.notes.extend(_notes_on_name_lookups(tree, old, job.cell.name))
 
 
-def _requirements(job: Job, stated: list[str], version: str) -> list[Requirement]:
-    """Return the variant's requirements, given those that the project states. `version` stands for {version}."""
+def _requirements(job: Job, stated: list[str], former: str, version: str) -> list[Requirement]:
+    """Return the variant's requirements, given those of the wheel `former`. `version` stands for {version}."""
     release = job.release
     variant = release.settings.variants[str(job.cell.variant)]
     try:
@@ -58,7 +58,7 @@ def _requirements(job: Job, stated: list[str], version: str) -> list[Requirement
         for requirement in _named(requirements, name):
             requirement.specifier = SpecifierSet(f"=={nightly}")
     # Extras that name the project itself have to stay within this variant.
-    for requirement in _named(requirements, release.project.name):
+    for requirement in (*_named(requirements, release.project.name), *_named(requirements, former)):
         requirement.name = job.cell.name
     for name, text in variant.replace_dependencies.items():
         requirements = _replaced(requirements, name, text and text.replace("{version}", version))

@@ -33,6 +33,9 @@ def plan(release: Release, other_kinds: Sequence[Cell]) -> Iterator[Cell | Skipp
                 yield with_siblings(entry, release.siblings[variant], wheels) if release.siblings else entry
 
     for name in release.siblings or settings.variants if release.has_python else ():
+        if original := settings.variants[name].copy_of:
+            yield from (_copy(release, cell, name) for cell in wheels if cell.variant == original)
+            continue
         offers = [list(cells_of(other)) for other in release.merged_into(name)]
         for cell in () if name in merged else cells_of(name):
             own = list(filter(None, (_part_for(cell, offer) for offer in offers)))
@@ -41,6 +44,12 @@ def plan(release: Release, other_kinds: Sequence[Cell]) -> Iterator[Cell | Skipp
             wheels.append(replace(cell, needs=(*cell.needs, *(part.id for part in own))) if own else cell)
             yield wheels[-1]
     yield from skipped
+
+
+def _copy(release: Release, original: Cell, variant: str) -> Cell:
+    cell_id = variant + original.id.removeprefix(str(original.variant))
+    name = release.distribution_name(variant)
+    return replace(original, id=cell_id, name=name, variant=variant, needs=(original.id,), builds_against=())
 
 
 def _part_for(wheel: Cell, offered: Iterable[Cell]) -> Cell | None:
@@ -84,6 +93,8 @@ def platforms_or_reasons(release: Release, variant_name: str) -> Iterator[str | 
         is_requested = accelerator and variant.platforms and platform in accelerator.on_request
         if accelerator and not is_requested and (reason := accelerator.why_not_on(PLATFORMS[platform])):
             yield Skipped(variant_name, platform, reason)
+        elif variant.label and not accelerator and PLATFORMS[platform].arch != "x86_64":
+            yield Skipped(variant_name, platform, "installers choose by the processor only on x86-64")
         elif settings.platforms and platform not in settings.platforms:
             yield Skipped(variant_name, platform, "not among the pipeline's platforms")
         else:

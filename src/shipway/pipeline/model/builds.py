@@ -88,6 +88,10 @@ class Variant(BuildSettings):
     """The build gets these versions of its dependencies. The wheel requires them, and tests and trials run on them."""
     local: fields.LocalLabel | None = None
     """This local label is added to the version, so cu129 makes it 1.2.0+cu129. PyPI refuses such versions."""
+    label: fields.VariantLabel | None = None
+    """The wheels get the project's own name and this label, and an installer chooses them by the machine."""
+    copy_of: fields.VariantName | None = None
+    """The variant compiles nothing, and gives that variant's wheels its own name, label and index."""
     plain_linux_tag: bool = False
     """If true, Linux wheels are tagged like linux_x86_64, for a setup.py that downloads them by that name.
 

@@ -13,7 +13,8 @@ from shipway.pipeline.smoke_cases import Case, cases_for
 
 def training_runs(release: Release, cell: Cell, builder: str) -> list[Case]:
     """Return the training runs for a cell's wheel. Raise MissingToolError if there are some that cannot run here."""
-    cases = cases_for(Plan(release, (), ()), cell, release.settings.pgo) if cell.compiles else []
+    is_built = cell.compiles and not release.settings.variants[str(cell.variant)].copy_of
+    cases = cases_for(Plan(release, (), ()), cell, release.settings.pgo) if is_built else []
     if not cases:
         return []
     if BUILDERS[builder].cross_compiles:

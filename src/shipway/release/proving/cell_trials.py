@@ -76,6 +76,8 @@ def _prove_cell(packages: Packages, proof: Proof, cell: Cell) -> CellRecord:
     record = packages.manifest.cell(cell.id)
     subject = _subject(packages, proof, cell)
     if proof.is_for_the_gain:
+        # A gain is wanted as a figure, which takes more runs than a verdict.
+        subject = replace(subject, benchmarks=tuple(replace(case, fewest_runs=40) for case in subject.benchmarks))
         against_plain = [
             (part, replace(blank, part=f"{blank.part}, gain")) for part, blank in planned(subject, [SPEED])
         ]

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from shipway.host.package_source import Listed, PackageSource, fetch
@@ -16,6 +16,7 @@ from shipway.inspect.previous import known_by_name, read_previous
 from shipway.machines.installable import tag_admits
 from shipway.pipeline.kinds import kind_by_suffix, kind_named
 from shipway.pipeline.versions import previous_nuget_version, previous_python_version
+from shipway.pipeline.wheel_variants import parse_wheel_name
 from shipway.rules.offers import Offer, counterpart, offers_of
 from shipway.rules.rule import Package
 from shipway.terminal import say
@@ -40,7 +41,7 @@ def fetch_previous(
         if not (found := _previous_files(source, kind, name, version)):
             say(f"{source.address} has no release of {name} before {version} to compare with")
         if python:
-            found = [f for f in found if any(tag_admits(tag, python) for tag in parse_wheel_filename(f.name)[3])]
+            found = [f for f in found if any(tag_admits(tag, python) for tag in parse_wheel_name(f.name)[3])]
         named = {listed: known_by_name(listed.name, name, listed.version) for listed in found}
         wanted.update(_counterparts(artifacts, named))
         outlines |= named

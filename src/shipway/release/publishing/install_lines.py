@@ -8,6 +8,7 @@ from shipway.internals.twine import known_repositories
 from shipway.pipeline.addresses import folder_named, is_folder, usual_index
 from shipway.pipeline.indexes import stated_destinations
 from shipway.pipeline.model.publishing import PythonIndex
+from shipway.pipeline.wheel_variants import UV_OPTION, label_of
 from shipway.publish.destination import Destination, Upload
 from shipway.release.manifest import Manifest
 
@@ -20,17 +21,19 @@ def install_lines(manifest: Manifest, routes: Mapping[Upload, Destination] | Non
     The real destinations are passed as `routes` once they are known.
     """
     publish, by_variant = stated_destinations(manifest.pipeline)
-    known = {upload.cell: destination.index_url for upload, destination in (routes or {}).items()}
-    versions = {record.cell: record.name.split("-")[1] for record in manifest.files if record.kind == "wheel"}
-    offers = dict.fromkeys(
-        (
-            cell.name,
-            versions[cell.id],
-            _extra_index(known.get(cell.id), by_variant.get(str(cell.variant)) or publish.pypi),
-        )
-        for cell in manifest.expanded().cells
-        if cell.id in versions
-    )
+    # A plain wheel can also have gone to the index of its variants, and is listed first with its own.
+    known = {upload.cell: destination.index_url for upload, destination in reversed(list((routes or {}).items()))}
+    names = {record.cell: record.name for record in manifest.files if record.kind == "wheel"}
+    offers: dict[tuple[str, str, str | None], None] = {}
+    chosen_by_uv: dict[str, None] = {}
+    for cell in (cell for cell in manifest.expanded().cells if cell.id in names):
+        version = names[cell.id].split("-")[1]
+        index = _extra_index(known.get(cell.id), by_variant.get(str(cell.variant)) or publish.pypi)
+        if label_of(names[cell.id]):
+            option = f" --index {_quoted(index)}" if index else ""
+            chosen_by_uv[f"uv pip install {UV_OPTION} {_quoted(f'{cell.name}=={version}')}{option}"] = None
+        else:
+            offers[cell.name, version, index] = None
     lines = []
     for name, version, index in offers:
         # To pip, ==1.0 also matches 1.0+cu129, and it prefers that.
@@ -40,7 +43,7 @@ def install_lines(manifest: Manifest, routes: Mapping[Upload, Destination] | Non
         )
         option = f" --extra-index-url {_quoted(index)}" if index else ""
         lines.append(f"pip install {_quoted(name + ('===' if is_outranked else '==') + version)}{option}")
-    return lines
+    return [*lines, *chosen_by_uv]
 
 
 def _quoted(word: str) -> str:

@@ -1,6 +1,7 @@
 """The checks that run before the first byte is uploaded."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from packaging.requirements import Requirement
 
@@ -11,6 +12,7 @@ from shipway.inspect.facts import Artifact
 from shipway.internals import twine
 from shipway.pipeline.indexes import IndexLimits, nuget_limits, stated_destinations
 from shipway.pipeline.kinds import kind_named, kinds_of
+from shipway.pipeline.wheel_variants import MEMBER, label_of
 from shipway.publish.destination import Destination, Upload
 from shipway.publish.routing import Destinations
 from shipway.publish.uploading import refuse
@@ -126,7 +128,10 @@ def check_packages(
             identity = (record.cell, record.sha256, metadata.name, metadata.version)
             python = ", ".join(metadata.core.get("requires-python", ()))
             core = metadata.source if record.kind == "wheel" else b""
-            uploads.append(Upload(artifact.file, record.kind, *identity, requires, variants[record.cell], python, core))
+            upload = Upload(artifact.file, record.kind, *identity, requires, variants[record.cell], python, core)
+            uploads.append(
+                replace(upload, variant_document=metadata.files[MEMBER]) if label_of(record.name) else upload
+            )
         else:
             faults.append(f"{record.name} has no metadata")
     refuse([*faults, *_twine_objections([upload for upload in uploads if upload.kind in kinds_of("python")])])

@@ -16,6 +16,7 @@ from shipway.publish.throwaway_index import web_server
 from shipway.publish.uploading import Publication
 from shipway.release.output import Packages, run_gate
 from shipway.release.proving.cell_trials import Proof, prove
+from shipway.release.proving.choosing import choices
 from shipway.release.publishing import preflight
 from shipway.rules.gate import GateOptions
 from shipway.terminal import say
@@ -41,7 +42,7 @@ def rehearse(packages: Packages, proof: Proof, limits: dict[str, IndexLimits]) -
     Nothing is sent to the real destinations, but their limits apply.
     """
     preflight.check_record(packages, rehearsal=True)
-    uploads, _ = preflight.check_packages(packages, limits, rehearsal=True)
+    uploads, gate = preflight.check_packages(packages, limits, rehearsal=True)
     publish, by_variant = stated_destinations(packages.manifest.pipeline)
     repositories = {None: publish.pypi and publish.pypi.repository} | {v: i.repository for v, i in by_variant.items()}
     names = {variant: f"index-{files.digest(repository)[:8]}" for variant, repository in repositories.items()}
@@ -50,11 +51,13 @@ def rehearse(packages: Packages, proof: Proof, limits: dict[str, IndexLimits]) -
         web_server(Path(scratch)) as url,
     ):
         feed = Path(scratch, "feed")
-        indexes: dict[str | None, Destination] = {v: StaticIndex(Address(f"{scratch}/{n}")) for v, n in names.items()}
+        by_name = {name: StaticIndex(Address(f"{scratch}/{name}")) for name in names.values()}
+        indexes: dict[str | None, Destination] = {variant: by_name[name] for variant, name in names.items()}
         destinations = Destinations(
             {"python": indexes[None], "nuget": NuGetFolder(Address(str(feed)))}, limits, indexes
         )
-        receipt = Receipt({upload: destinations.for_kind(upload.kind, upload.variant) for upload in uploads}, None)
+        receipt = Receipt(destinations.routes(uploads), None)
         Publication(receipt, lambda text: say(f"rehearsal: {text}")).run(wait=0)
         urls = {variant: f"{url}{name}/" for variant, name in names.items()}
-        return replace(prove(packages, replace(proof, indexes=urls, feed=feed)), receipt=receipt)
+        chosen = choices(packages, gate, urls, Path(scratch))
+        return replace(prove(packages, replace(proof, indexes=urls, feed=feed)), receipt=receipt, choices=chosen)

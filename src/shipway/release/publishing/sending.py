@@ -120,7 +120,7 @@ class Publishing:
         """
         if Part.UPLOADS in self.asked.parts:
             self.destinations.for_cells(self.packages.manifest.expanded().cells)
-        routes = {u: found for u in uploads if (found := self.destinations.find(u.kind, u.variant))}
+        routes = self.destinations.routes(uploads)
         earlier = read_receipt(self.packages.folder)
         sent = {(row.file, row.sha256): row for row in earlier.files if row.state in (*DONE, State.NOT_VISIBLE)}
         elsewhere = [(upload.file.name, upload.sha256) for upload in uploads if upload not in routes]
