@@ -62,7 +62,6 @@ def is_secret_setting(name: str, value: str) -> bool:
 
 
 def declare_credentials(variables: Iterable[str]) -> None:
-    """Mark environment variables as credentials, whatever their names."""
     _declared.update(name.upper() for name in variables)
 
 

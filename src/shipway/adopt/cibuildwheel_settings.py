@@ -153,7 +153,6 @@ def _with_project_paths(command: str, sources: list[str]) -> str:
 
 
 def _is_valid(test: dict[str, Any]) -> bool:
-    """Return whether these settings make a valid smoke test whose command needs no shell."""
     try:
         SmokeTest.model_validate(test)
     except ValidationError:

@@ -49,7 +49,6 @@ class ProjectClues:
         return b"\n".join((self._folder / name).read_bytes() for name in chosen)
 
     def is_pure(self) -> bool:
-        """Return whether the project appears to be pure Python, with no native code to build."""
         compiles = backend_named(self._backend).compiles
         if compiles == "always" or self._backend == NO_PYTHON:
             return False
@@ -97,7 +96,6 @@ class ProjectClues:
         return b"py_limited_api" in self._text("setup.py")
 
     def cuda(self) -> CudaClue | None:
-        """Return how the project's CUDA code is switched on, or None if it has no CUDA code."""
         cmake = re.sub(rb"#.*", b"", self._text("CMakeLists.txt", ".cmake"))
         if not (any(name.endswith(".cu") for name in self._files) or re.search(rb"\bCUDA(Toolkit)?\s*[ )]", cmake)):
             return None

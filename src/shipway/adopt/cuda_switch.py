@@ -48,7 +48,6 @@ def find_switch(cmake: str) -> Switch | None:
 
 
 def _most_likely_first(name: str) -> tuple[bool, int]:
-    """Return a sort key for CMake options that puts names ending in CUDA first, and then the shorter names."""
     return not name.upper().endswith("CUDA"), len(name)
 
 

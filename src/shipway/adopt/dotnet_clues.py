@@ -64,7 +64,6 @@ class DotnetClues:
 
     @cached_property
     def libraries(self) -> list[str]:
-        """Return the native libraries that the packable projects import."""
         return sorted({library for name in self._packable for library in self._imports_of(name)})
 
     @property
@@ -77,7 +76,6 @@ class DotnetClues:
 
     @property
     def name(self) -> str:
-        """Return the wrapper's package id."""
         return self._packable[str(self.wrapper)].properties["PackageId"]
 
     @property
@@ -182,7 +180,6 @@ class DotnetClues:
         return own
 
     def _text_of(self, project: str) -> bytes:
-        """Return the joined contents of a project's source files."""
         project_file = self._folder / project
         compiled = [Path(item["FullPath"]) for item in self._evaluated[project].items["Compile"]]
         # A project for several frameworks lists its files only in the build for each.

@@ -140,7 +140,6 @@ def _read_dotnet_project(folder: Path) -> Project:
 
 
 def _unread(clues: ProjectClues) -> list[str]:
-    """Return a message if there are .NET projects that MSBuild could not evaluate."""
     names = clues.dotnet.unread
     return [f"MSBuild could not evaluate {some(names)}. Is there a .NET SDK, and does it restore?"] if names else []
 

@@ -17,8 +17,6 @@ _FAMILIES = ("*", "*linux-*", "linux-*", "musllinux-*", "windows-*", "macos-*", 
 
 @dataclass(frozen=True)
 class WheelSet:
-    """The settings of a pipeline that say which compiled wheels there are, and how they are built and tested."""
-
     pythons: list[str]
     platforms: list[str]
     abi: str

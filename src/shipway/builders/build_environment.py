@@ -90,14 +90,12 @@ def _located(setting: str, value: str, project: Path) -> str:
 
 
 def _requires(wheel: Path) -> list[str]:
-    """Return a wheel's Requires-Dist entries, leaving out those of its extras."""
     with wheel.open("rb") as stream:
         requires = of_wheel(open_archive(Blob(stream, wheel.stat().st_size)), wheel.name).requires
     return [text for text in requires if "extra" not in text.partition(";")[2]]
 
 
 def static_requirements(project: Path) -> set[str]:
-    """Return the project's `build-system.requires`, or the defaults if it states none."""
     try:
         return set(ProjectBuilder(project).build_system_requires)
     except BuildException as error:

@@ -64,7 +64,6 @@ def with_compiler_cache(job: Job, run_store: Path | None, may_persist: bool) -> 
 
 
 def _has_its_own_cache(spec: BuildSpec) -> bool:
-    """Return whether the user's environment or the project's settings already set a compiler cache up."""
     return _OWN_CACHE.search(str([spec.variables, spec.cell.cmake, spec.toolchain.settings])) is not None
 
 
@@ -104,7 +103,6 @@ def _caching(job: Job, name: str, store: Path, persists: bool) -> Caching:
 
 
 def _program(name: str, job: Job) -> str:
-    """Return the path of ccache or sccache, fetching it from conda-forge if it is not on PATH."""
     found = tools.which(name)
     if found is None:
         home = conda_forge.from_conda_forge([name], job.log)

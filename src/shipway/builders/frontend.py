@@ -24,7 +24,6 @@ class Frontend:
     """A PEP 517 frontend for one job, which runs the backend's hooks in a cached build environment."""
 
     def __init__(self, job: Job, distribution: Literal["wheel", "sdist"] = "wheel") -> None:
-        """Prepare a build environment that has the job's static build requirements."""
         self._job = job
         self._distribution = distribution
         settings = job.spec.recipe.config_settings
@@ -33,7 +32,6 @@ class Frontend:
         """The folder of the build environment."""
 
     def environment(self) -> dict[str, str]:
-        """Return the job's environment variables, with the build environment's scripts first on PATH."""
         variables = self._job.environment()
         return variables | {"PATH": os.pathsep.join([str(scripts_folder(self.folder)), variables["PATH"]])}
 
@@ -59,7 +57,6 @@ class Frontend:
             return Path(backend.metadata_path(self._job.folder("built")), "METADATA")
 
     def _prepared(self, further: Collection[str]) -> Path:
-        """Return the folder of a build environment that has the static requirements and the `further` ones."""
         job = self._job
         if (python := job.spec.toolchain.python) is None:
             raise BuildError(f"the {job.spec.builder} builder has no Python on this machine")

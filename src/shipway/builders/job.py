@@ -73,11 +73,9 @@ class Job:
 
     @property
     def backend_folder(self) -> Path:
-        """Return the folder of the pyproject.toml to build."""
         return self.project / (self.cell.build_from or backend_named(self.spec.backend).folder)
 
     def folder(self, name: str) -> Path:
-        """Return a subfolder of the cell's work folder, creating it if needed."""
         (self.work / name).mkdir(parents=True, exist_ok=True)
         return self.work / name
 

@@ -29,13 +29,11 @@ class Evaluation(NamedTuple):
 
     @property
     def references(self) -> list[Path]:
-        """Return the files of the referenced projects whose assemblies are used."""
         used = (i for i in self.items["ProjectReference"] if i.get("ReferenceOutputAssembly", "").lower() != "false")
         return [Path(item["FullPath"]).resolve() for item in used]
 
     @property
     def packages(self) -> list[str]:
-        """Return the ids of the referenced packages, in lower case."""
         return [item["Identity"].lower() for item in self.items["PackageReference"]]
 
     @property
@@ -61,7 +59,6 @@ def response_file(properties: Mapping[str, str], folder: Path) -> str:
 
 
 def toolchain(request: BuildRequest) -> Toolchain:
-    """Return a toolchain whose only program is the `dotnet` for the pipeline's .NET project."""
     dotnet = request.release.settings.dotnet
     sources = request.sources
     wrapper = sources.project_folder / (dotnet.project if dotnet else ".")
@@ -69,7 +66,6 @@ def toolchain(request: BuildRequest) -> Toolchain:
 
 
 def run(job: Job, verb: str, project: str, arguments: Sequence[str | Path]) -> None:
-    """Run `dotnet VERB` on a staged project file, with the pipeline's MSBuild properties."""
     program = job.spec.toolchain.programs["dotnet"]
     file = job.project / project
     dotnet = job.release.settings.dotnet
@@ -119,7 +115,6 @@ def evaluate(msbuild: Callable[[list[str]], object], names: Sequence[str], kinds
 
 
 def properties(values: Mapping[str, str]) -> Group:
-    """Return a PropertyGroup that sets these properties to these literal values."""
     return "PropertyGroup", [(name, {}, literal(value)) for name, value in values.items()]
 
 

@@ -39,7 +39,6 @@ def whole(spec: BuildSpec, request: BuildRequest) -> Toolchain:
 
 
 def _compilers(request: BuildRequest) -> dict[str, str | None]:
-    """Return the paths of the C and C++ compilers, the linker and, if the project needs one, the Fortran compiler."""
     variables = tool_variables(request.cell)
     compilers = {"cc": tools.compiler("CC", variables), "c++": tools.compiler("CXX", variables)}
     if "FC" in variables or any(name.lower().endswith((".f", ".f90", ".f95")) for name in request.sources.hashes):

@@ -79,8 +79,6 @@ def _completed(
 
 
 def _with_placeholders_filled(spec: BuildSpec, version: Callable[[], str]) -> BuildSpec:
-    """Replace {project}, {prefix} and {version} in the settings and the commands of a cell that builds code."""
-
     def fill(text: str) -> str:
         return _PLACEHOLDER.sub(lambda found: version() if found[1] == "version" else spec.places[found[1]], text)
 
@@ -94,7 +92,6 @@ def _with_placeholders_filled(spec: BuildSpec, version: Callable[[], str]) -> Bu
 
 
 def _with_variables(spec: BuildSpec) -> BuildSpec:
-    """Return the specification with the build's environment variables and its macOS deployment target."""
     # The ceiling keeps git from taking a repository around the work folder for the project's.
     own = {"GIT_CEILING_DIRECTORIES": str(spec.work), "PWD": str(spec.staged_root / spec.subfolder)}
     if sys.platform == "win32":

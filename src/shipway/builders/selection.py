@@ -13,8 +13,6 @@ from shipway.pipeline.platforms import host_platform
 
 @dataclass(frozen=True)
 class Choice:
-    """The name of the builder that a cell gets, or else the reason why none can build it here."""
-
     builder: str | None
     obstacle: str | None = None
 

@@ -27,19 +27,16 @@ class Azure(Provider):
         return text
 
     def with_secrets(self, text: str) -> str:
-        """Return the text with each {secret:NAME} replaced by Azure's $(NAME)."""
         # The template puts such a value under a condition that a fork's pull request does not meet.
         return SECRET.sub(r"$(\1)", self.literal(text))
 
     def outputs(self, matrices: dict[str, list[dict[str, Any]]], texts: dict[str, str]) -> str:
-        """Return the ##vso commands that set the job matrices and the texts as output variables."""
         values = {name: json.dumps(self._legs(jobs)) for name, jobs in matrices.items()} | texts
         return "\n".join(
             f"##vso[task.setvariable variable={name};isOutput=true]{text}" for name, text in values.items()
         )
 
     def _legs(self, jobs: list[dict[str, Any]]) -> dict[str, dict[str, str]]:
-        """Return the jobs as an Azure matrix, which maps each job's name to its variables."""
         return {
             re.sub(r"[-.]", "_", f"j{number}_{job['name']}")[:100]: {
                 **{key: job[key] for key in ("name", "cells", "cuda", "rustTarget")},
@@ -56,7 +53,6 @@ class Azure(Provider):
         print(f"##vso[task.setvariable variable={name}]{value}")
 
     def add_summary(self, markdown: str) -> bool:
-        """Attach Markdown to the run's summary, and return False if this is not an Azure job."""
         if not (folder := os.environ.get("AGENT_TEMPDIRECTORY")):
             return False
         file = Path(folder, "shipway.md")

@@ -44,7 +44,6 @@ class Delivery:
 
     @property
     def writes_to_repository(self) -> bool:
-        """Return whether the workflow makes a GitHub release or pushes a static index's branch."""
         return self.github_release or self.site is not None
 
 
@@ -81,7 +80,6 @@ def delivery_of(pipeline: Pipeline, provider: str) -> Delivery:
 
 
 def _feeds(release: Release) -> dict[str, NuGetFeed]:
-    """Return the NuGet feeds that the workflow publishes to, under the keys "release" and "nightly"."""
     nightly = release.settings.ci.nightly
     feeds = {
         "release": release.settings.publish.nuget,
@@ -91,7 +89,6 @@ def _feeds(release: Release) -> dict[str, NuGetFeed]:
 
 
 def _nuget_accounts(release: Release) -> dict[str, str]:
-    """Return the accounts for NuGet's trusted publishing, under the keys "release" and "nightly"."""
     return {kind: feed.trusted_publisher for kind, feed in _feeds(release).items() if feed.trusted_publisher}
 
 
@@ -144,7 +141,6 @@ def _credentials_in_extra_jobs(release: Release, variant_secrets: list[str]) -> 
 
 
 def _github_only_settings(release: Release) -> Iterator[str]:
-    """Yield a message for each of the pipeline's settings that works only on GitHub Actions."""
     ci = release.settings.ci
     used = {
         '"publish.github-release" needs the token of a GitHub workflow': release.settings.publish.github_release,

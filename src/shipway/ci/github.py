@@ -40,17 +40,14 @@ class GitHub(Provider):
         return f"${{{{ {IS_TRUSTED} && {value} || '' }}}}"
 
     def outputs(self, matrices: dict[str, list[dict[str, Any]]], texts: dict[str, str]) -> str:
-        """Return the job matrices and the texts as name=value lines for GITHUB_OUTPUT."""
         values = {name: json.dumps({"include": jobs}) for name, jobs in matrices.items()} | texts
         return "\n".join(f"{name}={text}" for name, text in values.items())
 
     def set_variable(self, name: str, value: str) -> None:
-        """Set an environment variable for the job's later steps, or print it if this is not a GitHub job."""
         if not _append("GITHUB_ENV", f"{name}={value}\n"):
             print(f"{name}={value}")
 
     def add_summary(self, markdown: str) -> bool:
-        """Append Markdown to the job's summary, and return False if this is not a GitHub job."""
         return _append("GITHUB_STEP_SUMMARY", markdown)
 
 

@@ -70,7 +70,6 @@ def _inputs(pipeline: Pipeline, root: Path) -> tuple[list[str], list[str]]:
 
 
 def _attests(release: Release) -> bool:
-    """Return whether the release may upload to PyPI with attestations, and so needs pypi-attestations in CI."""
     indexes = every_python_index(release)
     comes_from_variables = release.has_python and release.settings.publish.pypi is None
     return comes_from_variables or any(index.attestations and is_pypi(index.repository) for index in indexes)

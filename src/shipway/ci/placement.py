@@ -28,7 +28,6 @@ class Placement(NamedTuple):
 
 
 def platform_of(cell: Cell) -> Platform:
-    """Return the cell's platform, or linux-x86_64 for a cell that has none, such as an sdist."""
     return PLATFORMS[cell.platform or "linux-x86_64"]
 
 

@@ -59,7 +59,6 @@ def repository_root(pipeline: Pipeline) -> Path:
 
 
 def default_file(pipeline: Pipeline, provider: str) -> Path:
-    """Return the path at which the CI service expects this pipeline's workflow."""
     return repository_root(pipeline) / CI_PROVIDERS[provider].workflow_file(pipeline.file.stem)
 
 
@@ -122,7 +121,6 @@ def has_gpu_job(pipeline: Pipeline) -> bool:
 
 
 def _needs_oldest_machine(plan: Plan) -> bool:
-    """Return whether a Linux wheel will be tested in a way that needs emulators or a C++ compiler."""
     settings = plan.release.settings
     needs_tools = not {"oldest-machine", "large-pages", "neighbours"}.isdisjoint(settings.chosen_trials)
     is_asked_for = needs_tools or any(test.oldest for test in settings.smoke)
@@ -131,7 +129,6 @@ def _needs_oldest_machine(plan: Plan) -> bool:
 
 
 def _uses_lfs(pipeline: Pipeline) -> bool:
-    """Return whether the repository's or the project's .gitattributes uses Git LFS."""
     files = (folder / ".gitattributes" for folder in (repository_root(pipeline), pipeline.project_folder))
     return any(file.is_file() and b"filter=lfs" in file.read_bytes() for file in files)
 

@@ -42,7 +42,6 @@ def main() -> None:
 
 
 def _run() -> int:
-    """Run the command that sys.argv names, flush standard output, and return the exit status."""
     from shipway.cli import commands
     from shipway.files import with_path_in_errors
 

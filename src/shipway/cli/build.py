@@ -138,7 +138,6 @@ def release(given: Namespace) -> int:
 
 
 def _build_options(given: Namespace) -> Options:
-    """Return the options that `build` and `release` share."""
     return Options(
         builder=given.builder,
         jobs=given.jobs,

@@ -109,7 +109,6 @@ def lock(given: Namespace) -> None:
 
 
 def _write_locks(loaded: Pipeline, upgrade: bool) -> None:
-    """Write a pipeline's lock files, and say how much each pins."""
     written = locking.write_locks(loaded, workflows.repository_root(loaded), upgrade, Log())
     for file, count in written.items():
         print(f"wrote {file}, which pins {plural(count, 'distribution')}")

@@ -16,7 +16,6 @@ def _builder(word: str) -> str | None:
 
 
 def _report_file(word: str) -> tuple[str, Path]:
-    """Return the format and the path of a --report FORMAT=FILE."""
     format, _, file = word.partition("=")
     if not file:
         raise ArgumentTypeError("it takes FORMAT=FILE, such as html=report.html")

@@ -86,7 +86,6 @@ class Command(NamedTuple):
 
 
 def command(*options: Option) -> Callable[[Run], Command]:
-    """Return a decorator that makes a function a command with these options."""
     return lambda run: Command(run, options)
 
 

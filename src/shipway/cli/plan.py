@@ -123,7 +123,6 @@ def _lines(pipeline: Pipeline, plan: Plan, chosen: Sequence[Cell], verbose: bool
 
 
 def _comparison(name: str, version: str | None, changes: Sequence[PlanChange]) -> str:
-    """Return a distribution's gains and losses as text, with a row for each platform."""
     if version is None:
         return f"\nThe index has no release of {name} to compare with."
     alike: dict[tuple[str, str], list[str]] = {}

@@ -65,7 +65,6 @@ def grid(plan: Plan, choices: Mapping[str, Choice]) -> Iterator[str]:
 
 
 def skipped(plan: Plan) -> Iterator[str]:
-    """Yield a line for each reason why the plan skips combinations of variant, platform and Python."""
     by_reason: dict[str, list[str]] = {}
     for entry in plan.skipped:
         what = " ".join(filter(None, (entry.variant, entry.platform, entry.python)))
@@ -85,7 +84,6 @@ def untested(obstacles: Mapping[str, Sequence[str]]) -> Iterator[str]:
 
 
 def _heading(cell: Cell, choice: Choice) -> str:
-    """Return the line that names a cell and its builder, or says why it cannot be built here."""
     here = f"builder: {choice.builder}" if choice.builder else f"cannot be built here: {choice.obstacle}"
     return f"{cell.id}  {cell.kind} {cell.name}  {here}"
 

@@ -20,8 +20,6 @@ _LINE_SHOWN = 160
 
 @dataclass
 class _Running:
-    """The display state of one running task."""
-
     step: str
     latest_line: str = ""
     started: float = field(default_factory=time.monotonic)
@@ -74,7 +72,6 @@ class TaskProgress:
         self._running.setdefault("check", _Running("")).step = f"{share:.0%}, at {name}"
 
     def _show_live(self) -> None:
-        """Keep a row for each running task in the terminal, until the display ends."""
         # A quick command need not import rich.
         if self._ended.wait(_SILENCE_IN_A_TERMINAL):
             return
@@ -88,7 +85,6 @@ class TaskProgress:
                 live.update(Text("\n".join(rows), no_wrap=True, overflow="ellipsis"))
 
     def _show_in_a_log(self) -> None:
-        """Print a line at intervals for each task that is still running, until the display ends."""
         while not self._ended.wait(_REFRESH_SECONDS):
             with self._lock, suppress(OSError):
                 for task, running in self._running.copy().items():

@@ -29,7 +29,6 @@ WAIT = option("--wait SECONDS", "Wait this long for the index to list the upload
 
 
 def overrides_in(given: Namespace) -> Overrides:
-    """Return the destinations that the command line names in place of the pipeline's."""
     return Overrides(given.repository_url, given.index_url, given.nuget_source)
 
 

@@ -63,7 +63,6 @@ def show_release(result: Result, folder: Path, format: str, dry_run: bool, shell
 
 
 def _document(result: Result) -> dict[str, Any]:
-    """Return the JSON document for a result: the manifest, and whether the command passed."""
     manifest = result.packages.manifest
     own = {"schema": 1, "ok": result.status == PASSED, "benchmarks": benchmark_rows(manifest.judged_trials())}
     return own | manifest.model_dump(mode="json")

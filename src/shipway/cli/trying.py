@@ -78,7 +78,6 @@ def try_(given: Namespace) -> int:
 
 
 def _previous(given: Namespace) -> Previous | None:
-    """Return the previous release that --previous or --compare asks for."""
     if not (given.previous or given.compare):
         return None
     if given.compare and given.previous:
@@ -87,7 +86,6 @@ def _previous(given: Namespace) -> Previous | None:
 
 
 def _pythons(typed: Sequence[str]) -> list[str]:
-    """Return the versions that --python gave, validated and without repeats."""
     try:
         return list(dict.fromkeys(TypeAdapter(list[PythonVersion]).validate_python(list(typed))))
     except ValidationError as error:

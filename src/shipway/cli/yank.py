@@ -63,6 +63,5 @@ def yank(given: Namespace) -> int:
 
 
 def _table(rows: list[Row]) -> str:
-    """Return the outcomes of a yank as a text table, with secrets hidden."""
     cells = [(row.package, row.destination, str(row.state), redact(row.detail)) for row in rows]
     return table([("package", "destination", "state", "detail"), *cells])

@@ -24,7 +24,6 @@ _KEPT_MARKER = ".shipway-kept"
 
 
 def root() -> Path:
-    """Return shipway's cache folder: SHIPWAY_CACHE_DIR, or else the user's usual cache location."""
     return Path(os.environ.get("SHIPWAY_CACHE_DIR") or user_cache_path("shipway", appauthor=False)).resolve()
 
 
@@ -66,7 +65,6 @@ def locked(name: str, log: Log, folder: Path | None = None, title: str = "") -> 
 
 
 def is_prepared(name: str) -> bool:
-    """Return whether the tool of this name is completely set up in the cache."""
     return (root() / "tools" / name / _READY_MARKER).exists()
 
 
@@ -144,7 +142,6 @@ def keep_workspace(folder: Path, key: str) -> None:
 
 
 def sizes() -> dict[str, int]:
-    """Return the size in bytes of each part of the cache, by folder name."""
     folders = (root() / name for name in ("cells", "compiled", "trials", "uploads", "downloads", "pythons", "tools"))
     return {f.name: sum(path.lstat().st_size for path in f.rglob("*") if not path.is_dir()) for f in folders}
 

@@ -17,7 +17,6 @@ _INSTALLER = Path(__file__).with_name("templates") / "conda_install.py"
 
 
 def why_no_download() -> str | None:
-    """Return why nothing can be fetched from conda-forge here, or None if it can."""
     if os.environ.get("SHIPWAY_NO_DOWNLOAD"):
         return "SHIPWAY_NO_DOWNLOAD is set"
     return None if find_spec("rattler") else "py-rattler is not installed"

@@ -28,7 +28,6 @@ def installed_dotnet() -> str | None:
 
 
 def can_get_dotnet() -> bool:
-    """Return whether a .NET SDK is installed, is in the cache, or can be fetched from conda-forge."""
     try:
         return is_available(["dotnet-sdk"]) or installed_dotnet() is not None
     except ToolError:
@@ -43,7 +42,6 @@ def global_json(folder: Path) -> Path | None:
 
 
 def sdk_asked_for(file: Path) -> str | None:
-    """Return the SDK version that a global.json file names, or None."""
     # The file can have comments, which a JSON parser would refuse.
     found = re.search(rb'"sdk"\s*:\s*\{[^}]*"version"\s*:\s*"(\d+\.\d+[^"]*)"', file.read_bytes())
     return found[1].decode() if found else None
@@ -73,7 +71,6 @@ def dotnet(log: Log, project_folder: Path | None = None) -> str:
 
 
 def _fetch_dotnet(package: str, log: Log) -> str:
-    """Install a .NET SDK package from conda-forge, once, and return the path of its `dotnet`."""
     folder = from_conda_forge([package], log)
     return str(next(filter(Path.is_file, (folder / home / f"dotnet{EXE}" for home in ("lib/dotnet", "dotnet")))))
 

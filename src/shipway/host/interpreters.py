@@ -39,7 +39,6 @@ def _pyenv_executables(version: str) -> list[Path]:
 
 
 def this_python() -> Interpreter:
-    """Return the interpreter that runs shipway."""
     version = f"3.{sys.version_info.minor}"
     if sysconfig.get_config_var("Py_GIL_DISABLED"):
         version += "t"

@@ -25,7 +25,6 @@ def is_chosen(environment: Mapping[str, str]) -> bool:
 
 
 def _toolset_folders() -> list[Path]:
-    """Return the folder of each MSVC toolset in the Visual Studio installations that vswhere finds."""
     program = tools.vswhere()
     answer = program and output_of([program, "-products", "*", "-prerelease", "-sort", "-utf8", "-format", "json"])
     homes = (Path(installation["installationPath"]) for installation in json.loads(answer or "[]"))

@@ -30,7 +30,6 @@ _PLAIN_SETTINGS = "no-index trusted-host pre no-binary only-binary prefer-binary
 
 @cache
 def _pip_settings(stated: Stated = ()) -> dict[str, str]:
-    """Return the settings that `pip install` would take from pip's configuration files and variables."""
     environment = child_environment(passed=["PIP_*"]) | dict(stated) | {"PYTHONIOENCODING": sys.getfilesystemencoding()}
     listing = output_of([sys.executable, "-P", "-m", "pip", "config", "list"], env=environment) or ""
     lines = [line.partition("=") for line in listing.splitlines()]
@@ -131,7 +130,6 @@ def addresses(stated: Stated = ()) -> tuple[str | None, list[str], list[str]]:
 
 
 def uses_indexes() -> bool:
-    """Return whether indexes may be asked at all, which pip's no-index forbids."""
     return not _is_on("no-index")
 
 

@@ -134,7 +134,6 @@ class Log:
         self._withheld: list[str] = []
 
     def write(self, text: str) -> None:
-        """Write a line to the log file, with secrets hidden."""
         self._append(redact(text) + "\n")
 
     def _append(self, text: str) -> None:

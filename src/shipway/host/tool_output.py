@@ -60,7 +60,6 @@ class ToolOutput:
         show(redact(text))
 
     def excerpt(self) -> str:
-        """Return the first error and the last lines of the output, for a failure message."""
         return excerpt(self.tail, self._from_first_error)
 
 
@@ -75,5 +74,4 @@ def excerpt(output: str, from_first_error: str = "") -> str:
 
 
 def first_compiler_error(text: str) -> str | None:
-    """Return the first line of text that looks like a compiler's or linker's error, or None."""
     return next((line.strip() for line in text.splitlines() if _COMPILER_ERROR.search(line)), None)

@@ -45,14 +45,12 @@ def zig() -> str | None:
 
 
 def nvcc(environment: Mapping[str, str] = os.environ) -> str | None:
-    """Return the path of nvcc, from CUDACXX, CUDA_PATH, CUDA_HOME, PATH or NVIDIA's wheels, or None."""
     homes = filter(None, map(environment.get, ("CUDA_PATH", "CUDA_HOME")))
     stated = [*filter(None, [environment.get("CUDACXX")]), *(str(Path(home, "bin", "nvcc")) for home in homes)]
     return which(*stated, "nvcc", path=search_path(environment)) or nvcc_from_pypi()
 
 
 def nvcc_from_pypi() -> str | None:
-    """Return the path of the nvcc that NVIDIA's wheels installed beside shipway, or None."""
     return _program_in_package("nvidia", "cu*/bin/nvcc")
 
 
@@ -79,7 +77,6 @@ def gnu_cxx() -> str:
 
 
 def vswhere() -> str | None:
-    """Return the path of Visual Studio's locator, vswhere, or None."""
     return which(str(Path(os.environ.get("PROGRAMFILES(X86)", ""), "Microsoft Visual Studio", "Installer", "vswhere")))
 
 

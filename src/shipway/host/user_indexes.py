@@ -29,7 +29,6 @@ class UserIndexes(PackageSource):
         self._client = WebClient(self._options_for, "the index's address and login in pip's or uv's settings")
 
     def _options_for(self, url: str) -> dict[str, Any]:
-        """Return the login, the proxy and the certificates with which pip would ask for a URL."""
         # A page can link to its own server by a whole URL, which lacks the index's login.
         known = (url, *(other for other in (*self._indexes, *self._find_links) if same_server(other, url)))
         login = next(filter(any, map(_login_in, known)), None)

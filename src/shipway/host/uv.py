@@ -58,7 +58,6 @@ class Uv:
         self.log.run([find_uv_bin(), *arguments], self.folder, variables)
 
     def address_of(self, file: Path) -> str:
-        """Return the URL at which this uv finds a file."""
         return file.as_uri()
 
     def create_environment(self, folder: Path, python: Interpreter) -> None:
@@ -67,7 +66,6 @@ class Uv:
         self.run("venv", *options, "--python", python.executable, folder, variables={})
 
     def install(self, *options: str | Path, requirements: Collection[str] = (), for_a_backend: bool = False) -> None:
-        """Run `uv pip install` with these options and requirements, against the user's indexes."""
         variables = package_index.uv_variables(self.stated) | {"UV_LINK_MODE": "copy"}
         settings = package_index.uv_options(self.stated, for_a_backend)
         with tempfile.TemporaryDirectory(prefix="shipway-uv-") as scratch:
@@ -101,7 +99,6 @@ class Uv:
 
 
 def _write_hook(folder: Path, for_uv: Mapping[str, str]) -> None:
-    """Write the startup hook that turns uv's environment into that of a stranger's build."""
     allowed = for_a_strangers_build(folder)
     # uv puts the build's own environment first on PATH.
     changed = (name for name in {*for_uv, *allowed} - {"PATH"} if for_uv.get(name) != allowed.get(name))
@@ -110,7 +107,6 @@ def _write_hook(folder: Path, for_uv: Mapping[str, str]) -> None:
 
 
 def _variables_for(index: str) -> dict[str, str]:
-    """Return the variable that points uv at an index: UV_FIND_LINKS for a folder of wheels, else UV_DEFAULT_INDEX."""
     folder = package_index.local_path(index)
     return {"UV_FIND_LINKS": index} if folder and any(folder.glob("*.whl")) else {"UV_DEFAULT_INDEX": index}
 

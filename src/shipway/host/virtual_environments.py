@@ -18,12 +18,10 @@ def python_in(environment: Path) -> Path:
 
 
 def installed_versions(environment: Path) -> dict[str, str]:
-    """Return the version of each distribution in a virtual environment, by normalized name."""
     return {name: v for site in environment.glob("[Ll]ib/**/site-packages") for name, v in versions_in(site).items()}
 
 
 def versions_in(site: Path) -> dict[str, str]:
-    """Return the version of each distribution in a site-packages folder, by normalized name."""
     found = (path.stem.partition("-") for path in site.glob("*.dist-info"))
     return {canonicalize_name(name): version for name, _, version in sorted(found)}
 

@@ -61,7 +61,6 @@ def is_loopback(url: str) -> bool:
 
 
 def same_server(one: str, other: str) -> bool:
-    """Return whether two URLs have the same scheme, host and port."""
     return (urlsplit(one).scheme, _host(one)) == (urlsplit(other).scheme, _host(other))
 
 
@@ -174,7 +173,6 @@ class WebClient:
         return self.download(url, None)
 
     def sha256_at(self, url: str) -> str | None:
-        """Download a URL and return its hash, or None if nothing is there."""
         with tempfile.TemporaryDirectory() as scratch:
             return sha256(Path(scratch, "file")) if self.download(url, Path(scratch, "file")) else None
 
@@ -190,7 +188,6 @@ class WebClient:
 
 
 def _host(url: str) -> str:
-    """Return a URL's host and port, without any credentials."""
     return urlsplit(url).netloc.rpartition("@")[2]
 
 
@@ -211,7 +208,6 @@ def describe_response(response: requests.Response) -> str:
 
 
 def _retry_after(response: requests.Response) -> float:
-    """Return the seconds that a response's Retry-After header asks to wait, or 0."""
     try:
         return Retry().parse_retry_after(response.headers.get("retry-after", "0"))
     except InvalidHeader:

@@ -78,7 +78,6 @@ class Archive(NamedTuple):
             yield from self._unpack_rare_method(member)
 
     def _unpack_rare_method(self, member: ZipInfo) -> Iterator[bytes]:
-        """Yield the content of a member that is neither stored nor deflated, by letting zipfile decompress it."""
         try:
             with zipfile.ZipFile(self.blob.stream()) as archive, archive.open(member.filename) as stream:
                 yield from iter(lambda: stream.read(_READ_SIZE), b"")

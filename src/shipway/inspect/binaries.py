@@ -95,7 +95,6 @@ def inspect_binary(blob: Blob, path: str, format: str, judge: bool = True) -> li
 
 
 def _bundled_binaries(image: Image, blob: Blob, path: str) -> Iterator[Binary]:
-    """Yield the facts about each binary that is bundled inside a .NET single-file app."""
     for name, content in bundle.files_in(image, blob):
         if (format := recognise(content.peek(0, HEAD_SIZE), name)) in ("elf", "pe", "macho"):
             whole = Blob.of(content.read(0, content.size))

@@ -11,8 +11,6 @@ Verdict = Literal["optimized", "unoptimized", "mixed", "unknown"]
 
 
 class Need(NamedTuple):
-    """A shared library that a binary depends on."""
-
     name: str
     optional: bool = False
     """Whether the library is weak or delay-loaded, so that the binary loads without it."""
@@ -97,8 +95,6 @@ class Census(NamedTuple):
 
 
 class Symbols(NamedTuple):
-    """A binary's debug info, and the id that ties it to a symbol file."""
-
     embedded: bool = False
     """Whether the file itself holds debug info."""
     build_id: str | None = None
@@ -136,8 +132,6 @@ class NativeCode(NamedTuple):
 
 
 class PInvoke(NamedTuple):
-    """A .NET method that calls a function of a native library."""
-
     module: str
     entry_point: str
     method: str
@@ -225,8 +219,6 @@ class Binary:
 
 
 class SymbolFile(NamedTuple):
-    """A file of debug symbols, and the build id of the binary that it belongs to."""
-
     path: str
     build_id: str | None
     failure: NativeCode | None = None
@@ -234,8 +226,6 @@ class SymbolFile(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """A file or an archive member that could not be read, and why."""
-
     path: str | None
     cause: str
 

@@ -43,7 +43,6 @@ def tune_this_process() -> None:
 
 
 def cores() -> int:
-    """Return the number of CPU cores that this process may use."""
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
@@ -71,7 +70,6 @@ class Helper:
     """A worker process that runs inspection tasks. Tasks and results are pickled over its standard streams."""
 
     def __init__(self) -> None:
-        """Start the worker process, without waiting for it to be ready."""
         from shipway.child_environment import child_environment
 
         self._ready = False
@@ -111,7 +109,6 @@ class Helper:
             self._thread.join()
 
     def stop(self) -> None:
-        """Kill the worker process, close its pipes and wait for it to exit."""
         self._process.kill()
         # On Windows, kill() may reach only a virtual environment's launcher. The worker ends when its input closes.
         with suppress(OSError), self._process:

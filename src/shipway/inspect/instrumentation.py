@@ -36,7 +36,6 @@ def found_in(image: Image) -> Iterator[str]:
 
 
 def has_text(image: Image, *texts: bytes) -> bool:
-    """Return whether any of the texts is among a binary's string constants."""
     return any(part.content.holds(text) for part in image.data if part.name in _TEXT_SECTIONS for text in texts)
 
 

@@ -90,10 +90,8 @@ def _of_nuget(directory: zipfile.ZipFile) -> Iterator[str]:
 
 
 def is_scanned(path: str, size: int) -> bool:
-    """Return whether PyPI searches a member for encrypted code."""
     return path.lower().endswith((".py", ".pye")) and size <= _LARGEST_SCANNED
 
 
 def is_encrypted(code: bytes) -> bool:
-    """Return whether Python code has the marks of PyArmor or SourceDefender."""
     return _ENCRYPTED.search(code) is not None or all(mark in code for mark in _ENCRYPTED_FILE)

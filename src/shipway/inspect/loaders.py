@@ -66,7 +66,6 @@ class Loader:
         return self._links[id(root)]
 
     def dependents(self, library: Binary) -> list[Binary]:
-        """Return the package's other binaries that load `library`, directly or indirectly."""
         others = (root for root in self.binaries if root is not library)
         return [root for root in others if any(link.found is library for link in self.links(root))]
 

@@ -31,14 +31,10 @@ _COST_OF_A_MEMBER = 4096
 
 
 class Altered(NamedTuple):
-    """A member whose hash or size is not what RECORD says."""
-
     path: str
 
 
 class LfsPointer(NamedTuple):
-    """A member that is a Git LFS pointer, and not the file that it stands for."""
-
     path: str
 
 
@@ -117,7 +113,6 @@ class MemberReader:
         return [replace(binary, nested=binary.nested or depth > 0) for binary in binaries]
 
     def _inspect_zip(self, path: str, depth: int, blob: Blob) -> list[Found]:
-        """Inspect every member of a nested zip archive, and charge their size to the allowance."""
         _refuse_too_deep(depth)
         archive = open_archive(blob, self.allowance)
         self.allowance -= sum(member.file_size + _COST_OF_A_MEMBER for member in archive.members)
@@ -125,7 +120,6 @@ class MemberReader:
         return [found for content in contents for found in self._inspect_content(*content, depth)]
 
     def _inspect_compressed(self, path: str, depth: int, blob: Blob) -> list[Found]:
-        """Decompress a gzip, xz or bzip2 member, and inspect the file inside it."""
         _refuse_too_deep(depth)
         with _COMPRESSED[blob.read(0, 3)](blob.stream()) as stream:
             try:

@@ -44,7 +44,6 @@ def kind_of(archive: Archive, name: str) -> str:
 
 
 def _read_matching_member(archive: Archive, pattern: str) -> bytes | None:
-    """Return the content of the first member whose whole path matches the regular expression, or None."""
     wanted = re.compile(pattern)
     return next((archive.read(member) for member in archive.members if wanted.fullmatch(member.filename)), None)
 
@@ -109,7 +108,6 @@ def declared_path(element: "Element") -> str | None:
 
 
 def _start_of(archive: Archive, member: ZipInfo) -> bytes:
-    """Return a member's content, cut off one byte past LARGEST_KEPT."""
     content = b""
     for chunk in archive.chunks(member):
         if len(content := content + chunk) > LARGEST_KEPT:

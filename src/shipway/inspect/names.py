@@ -56,7 +56,6 @@ class NameTable:
         return sorted({name.decode(errors="replace") for name in names})
 
     def as_set(self) -> set[bytes]:
-        """Return all names as a set of bytes, which is faster for many look-ups."""
         return self._names_at(self._places_of(b""))
 
     def _names_at(self, places: list[int]) -> set[bytes]:
@@ -79,7 +78,6 @@ class ExportTrie:
         return any(found == wanted for found, _ in self.walk(wanted))
 
     def starting_with(self, prefix: str) -> list[str]:
-        """Return the exported names that start with `prefix`, sorted."""
         return sorted(name[1:].decode(errors="replace") for name, _ in self.walk(f"_{prefix}".encode()))
 
     def as_set(self) -> set[bytes]:

@@ -21,8 +21,6 @@ _BATCH = 2 << 20
 
 
 class _Opened(NamedTuple):
-    """The facts that a file's first bytes or its zip directory give, and the tasks that are left to run."""
-
     outline: Artifact
     tasks: Sequence[Task] = ()
     bad_metadata: Problem | None = None

@@ -16,8 +16,6 @@ _LARGEST = 64 << 20
 
 
 class Entry(NamedTuple):
-    """The hash and size that RECORD lists for one member."""
-
     algorithm: str | None
     """The hash algorithm, or None if the entry has no hash that the format allows."""
     digest: str

@@ -31,7 +31,6 @@ def share_failures(artifacts: list[Artifact]) -> list[Artifact]:
 
 
 def is_pdb(head: bytes, name: str) -> bool:
-    """Return whether a file is a Windows or portable PDB, by its name and first bytes."""
     # Protein structures have the same suffix.
     return name.lower().endswith(".pdb") and head.startswith((_WINDOWS_PDB, clr_tables.MAGIC))
 

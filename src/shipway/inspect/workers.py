@@ -49,7 +49,6 @@ def run_all(
 
 
 def _pop_until_empty(pending: deque[int]) -> Iterator[int]:
-    """Pop and yield items from the front of a queue that other threads share, until it is empty."""
     with suppress(IndexError):
         while True:
             yield pending.popleft()

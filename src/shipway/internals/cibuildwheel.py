@@ -33,8 +33,6 @@ _OTHER_FORMATS = dict.fromkeys(("before-test", "test-command"), _FORMATS["before
 
 
 class EngineSettings(NamedTuple):
-    """The parts of the option `container-engine`."""
-
     name: str
     create_arguments: tuple[str, ...]
     disable_host_mount: bool
@@ -54,13 +52,11 @@ def identifiers(system: str) -> list[str]:
 
 
 def python_folder(identifier: str) -> str:
-    """Return the folder of a Linux build's python in its container."""
     known = ALL_PLATFORM_MODULES["linux"].all_python_configurations()
     return next(f"{cast(Any, each).path}/bin" for each in known if each.identifier == identifier)
 
 
 def read_options(system: str, identifier: str, folder: Path, environment: Mapping[str, str]) -> options.Options:
-    """Return cibuildwheel's options for one build, from the project in `folder` and from the environment."""
     arguments = dataclasses.replace(options.CommandLineArguments.defaults(), package_dir=folder, only=identifier)
     return options.Options(cast(PlatformName, system), arguments, environment)
 
@@ -118,7 +114,6 @@ def format_config_settings(settings: Mapping[str, Sequence[str]]) -> str:
 
 
 def glibc_of(image: str) -> tuple[int, ...]:
-    """Return the version of glibc that an image's name states, or () if it states none."""
     found = re.search(r"manylinux_2_(\d+)", image.replace("manylinux2014", "manylinux_2_17"))
     return (2, int(found[1])) if found else ()
 

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 
 def known_repositories() -> dict[str, str]:
-    """Return the upload URLs of "pypi" and "testpypi"."""
     from twine.utils import DEFAULT_REPOSITORY, TEST_REPOSITORY
 
     return {"pypi": DEFAULT_REPOSITORY, "testpypi": TEST_REPOSITORY}
@@ -95,7 +94,6 @@ class Uploader:
             raise LookupError(str(error)) from None
 
     def connect(self, is_pypi: bool) -> requests.Session:
-        """Open and return the session through which files are uploaded."""
         self._repository = self._settings.create_repository()
         if is_pypi:
             # twine's authenticator renews the short-lived token of trusted publishing.

@@ -44,7 +44,6 @@ class InContainer(Machine):
     shows_libraries: ClassVar[bool] = False
 
     def python(self, version: str, log: Log) -> Interpreter:
-        """Return the image's Python of this version."""
         tag = pythons.tag_of(version)
         wanted = f"{tag.rstrip('t')}-{tag}/" if pythons.is_cpython(version) else f"{tag.replace('gp', 'graalpy')}-"
         found = (home for home in _python_homes(self, log) if f"{home}/".startswith(wanted))

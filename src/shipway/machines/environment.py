@@ -109,12 +109,10 @@ class Installation:
             self.add(wanted, [*options, f"--constraint={self.folder / 'siblings.txt'}"])
 
     def add(self, requirements: Collection[str], options: Sequence[str] = ()) -> None:
-        """Install requirements into the environment with uv, passing it `options`."""
         if requirements:
             self._uv.install(*self._target, *options, requirements=requirements)
 
     def versions(self) -> dict[str, str]:
-        """Return the version of each installed distribution, by its name."""
         return versions_in(self.site)
 
     def built_without_a_compiler(self) -> tuple[str, ...]:

@@ -44,7 +44,6 @@ class Installable:
 
     @property
     def required(self) -> list[str]:
-        """Return a wheel's requirements, apart from those of its extras."""
         return [text for text in self.metadata.requires if "extra" not in text.partition(";")[2]]
 
     @property
@@ -52,7 +51,6 @@ class Installable:
         return ", ".join(self.metadata.core.get("requires-python", ()))
 
     def admits(self, python: str) -> bool:
-        """Return whether the package's tags and its Requires-Python both allow this Python version."""
         fits = not self.tags or any(tag_admits(tag, python) for tag in self.tags)
         return fits and supports(self.requires_python, python)
 

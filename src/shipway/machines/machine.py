@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 
 def own_glibc() -> tuple[int, ...]:
-    """Return the version of this machine's glibc, or () if it has none."""
     name, version = libc_ver()
     return tuple(map(int, version.split(".")[:2])) if name == "glibc" else ()
 
@@ -56,7 +55,6 @@ class Machine:
         return interpreters.find_python(version) or interpreters.from_conda_forge(version, log)
 
     def installer(self, folder: Path, log: Log) -> Uv:
-        """Return the uv that fills an environment for this machine in `folder`."""
         from shipway.host.uv import Uv
 
         return Uv(folder, log)
@@ -72,7 +70,6 @@ class Machine:
         return None
 
     def run(self, command: Command, surroundings: Surroundings, watchdog: Watchdog, log: Log) -> Ending:
-        """Run a command here under a watchdog, and return how it ended."""
         return watchdog.run(command, surroundings.folder, surroundings.variables, log)
 
 

@@ -18,7 +18,6 @@ def search_path(scripts: Path, inherited: Mapping[str, str]) -> str:
 
 
 def _is_of_an_environment(folder: Path) -> bool:
-    """Return whether a PATH folder belongs to a virtual or conda environment, or holds a version manager's shims."""
     homes = (folder, folder.parent)
     marked = any(os.path.lexists(home / sign) for home in homes for sign in ("pyvenv.cfg", "conda-meta"))
     return marked or folder.name == "shims"

@@ -19,7 +19,6 @@ class Qemu(Emulator):
 
 
 def program_for(arch: str) -> str | None:
-    """Return the path of the qemu-user emulator for an architecture, or None if it is not installed."""
     return tools.which(f"qemu-{arch}-static", f"qemu-{arch}")
 
 

@@ -48,7 +48,6 @@ class Surroundings:
 
 
 def is_external(library: str, patterns: Sequence[str]) -> bool:
-    """Return whether a library's name matches one of the pipeline's `external` glob patterns, ignoring case."""
     return any(fnmatchcase(library.lower(), pattern.lower()) for pattern in patterns)
 
 

@@ -57,7 +57,6 @@ def _trial_processes(folder: Path) -> Iterator[psutil.Process]:
 
 
 def _names(processes: list[psutil.Process]) -> list[str]:
-    """Return the sorted names of those processes that are still running."""
     names = []
     for process in processes:
         with suppress(psutil.Error):

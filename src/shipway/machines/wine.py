@@ -64,7 +64,6 @@ class Wine(Emulator):
                 output_of([server, "--kill"], env=child_environment() | own, answers=(0, 1))
 
     def _boot(self, server: str, variables: dict[str, str], log: Log) -> None:
-        """Create the wine prefix, and set it to Windows 10."""
         log.step("setting wine up, once")
         without_mono = variables | {"WINEDLLOVERRIDES": "mscoree=;mshtml="}
         log.run([*self.launcher, "wineboot", "--init"], env=without_mono, timeout=300)

@@ -41,7 +41,6 @@ def make_sdist(job: Job) -> list[Path]:
 
 
 def _remove_untracked(job: Job) -> None:
-    """Remove the files that git does not track from the staged sources, with the folders that this empties."""
     for name in job.sources.hashes.keys() - set(job.sources.tracked):
         (file := job.spec.staged_root / name).unlink()
         with suppress(OSError):
@@ -76,7 +75,6 @@ def _review(job: Job, sdist: Path) -> Iterator[str]:
 
 
 def _within(folder: Path, names: Collection[str]) -> set[str]:
-    """Return those of the paths in `names` that lie under `folder`, made relative to it."""
     return {path.relative_to(folder).as_posix() for path in map(Path, names) if path.is_relative_to(folder)}
 
 

@@ -15,7 +15,6 @@ from shipway.pipeline.placeholders import SECRET_FILE
 
 
 def sign_binaries(job: Job, candidates: Iterable[Path]) -> bool:
-    """Run the pipeline's command for signing binaries on the files that it selects, and return whether it ran."""
     signing = job.release.settings.sign
     return bool(signing and signing.binaries and _sign(job, signing.binaries, signing.binary_names, candidates))
 

@@ -30,7 +30,6 @@ def is_pypi(repository: str) -> bool:
 
 
 def is_web(address: str) -> bool:
-    """Return whether an address starts with http:// or https://."""
     return address.lower().startswith(_WEB)
 
 
@@ -72,7 +71,6 @@ def check_address(address: str) -> None:
 
 
 def _has_a_host(url: str) -> bool:
-    """Return whether a URL has a host name, and a valid port if it states one."""
     try:
         return bool(urlsplit(url).hostname) and urlsplit(url).port != 0
     except ValueError:

@@ -72,12 +72,10 @@ def features(baseline: str) -> frozenset[str]:
 
 
 def arch_of(baseline: str) -> str:
-    """Return the architecture that a baseline is for: x86_64 or aarch64."""
     return _LEVELS[baseline.partition("+")[0]][0]
 
 
 def default(arch: str, os: str | None) -> str:
-    """Return the processor baseline that applies to an architecture and system when the pipeline states none."""
     return "apple-m1" if (arch, os) == ("aarch64", "macos") else next(iter(_ADDED_BY_LEVEL[arch]))
 
 

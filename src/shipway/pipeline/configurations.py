@@ -29,7 +29,6 @@ class Configuration:
 
     @property
     def cargo_environment(self) -> dict[str, str]:
-        """Return the CARGO_PROFILE_* variables that set cargo's optimization level, debug info and stripping."""
         prefix = f"CARGO_PROFILE_{self.cargo_profile.upper()}"
         settings = {f"{prefix}_OPT_LEVEL": self.cargo_level, f"{prefix}_DEBUG": _boolean(self.symbols)}
         return settings | ({f"{prefix}_STRIP": "false"} if self.symbols else {})

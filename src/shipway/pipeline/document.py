@@ -35,7 +35,6 @@ class Place:
         return f"{self.file}:{self.line}:{self.column}"
 
     def error(self, message: str) -> PipelineError:
-        """Return a PipelineError whose message starts with this file, line and column."""
         return PipelineError(f"{self}: {message}")
 
 
@@ -139,12 +138,10 @@ def read(file: Path) -> Node:
 
 
 def _place(file: Path, mark: Any) -> Place:
-    """Convert PyYAML's zero-based mark into a position in `file`."""
     return Place(file, mark.line + 1, mark.column + 1) if mark else Place(file)
 
 
 def _syntax_error(file: Path, error: yaml.MarkedYAMLError) -> PipelineError:
-    """Turn a PyYAML error into a PipelineError with its position and, for common mistakes, a hint."""
     problem = ", ".join(filter(None, (error.context, error.problem)))
     hints = {
         "'\\t'": "YAML allows no tabs here: use spaces",

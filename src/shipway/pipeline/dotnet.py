@@ -85,7 +85,6 @@ def stated_version(project: PlainProject) -> str | None:
 
 
 def _configurations(project: PlainProject) -> tuple[str, ...]:
-    """Return the names that a project lists under <Configurations>."""
     return tuple(filter(None, map(str.strip, (project.get("Configurations") or "").split(";"))))
 
 

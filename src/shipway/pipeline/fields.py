@@ -90,7 +90,6 @@ def without_credentials(text: str) -> str:
 
 
 def _words(command: Any) -> Any:
-    """Split a command into words if it is a string, and return any other value as it is."""
     return commands.words_of(command) if isinstance(command, str) else command
 
 

@@ -49,18 +49,15 @@ def credentials_of(variant: str) -> str:
 
 
 def python_indexes(release: Release, nightly: bool) -> list[PythonIndex]:
-    """Return the pipeline's Python index and the variants' own, for nightlies or for releases."""
     publish, by_variant = stated_destinations(release, nightly)
     return list(filter(None, [publish.pypi, *by_variant.values()]))
 
 
 def every_python_index(release: Release) -> list[PythonIndex]:
-    """Return the Python indexes of both releases and nightlies."""
     return [*python_indexes(release, nightly=False), *python_indexes(release, nightly=True)]
 
 
 def static_folders(release: Release) -> list[str]:
-    """Return the Python destinations that are folders (static indexes), for both releases and nightlies."""
     every = every_python_index(release)
     return [index.repository for index in every if is_folder(index.repository)]
 
@@ -96,7 +93,6 @@ def _has_gallery_rules(feed: NuGetFeed | None, source: str) -> bool:
 
 
 def _limits_of(index: PythonIndex | None, repository: str) -> IndexLimits:
-    """Return a Python index's limits: those that the pipeline states, or else PyPI's if it is PyPI."""
     pypi_rules = is_pypi(repository) if index is None or index.pypi_rules is None else index.pypi_rules
     size = (index.max_file_size if index else None) or (_PYPI_FILE_SIZE if pypi_rules else None)
     return IndexLimits(size, pypi_rules, refuses_labels=pypi_rules or "://" in repository.removeprefix("file:"))

@@ -99,5 +99,4 @@ def kind_by_suffix(file_name: str) -> Kind | None:
 
 
 def kinds_of(ecosystem: str) -> list[str]:
-    """Return the names of the kinds of file that are uploaded to an ecosystem, "python" or "nuget"."""
     return [kind.name for kind in KINDS.values() if kind.ecosystem == ecosystem]

@@ -14,7 +14,6 @@ _LONGEST_VALUE = 250
 
 
 def _tag(element: ElementTree.Element) -> str:
-    """Return an XML element's tag in lower case, without its namespace."""
     return element.tag.rpartition("}")[2].lower()
 
 

@@ -27,7 +27,6 @@ def python_nightly(stated: str, released: Iterable[str], stamp: str) -> str:
 
 
 def _released_versions(texts: Iterable[str]) -> Iterable[Version]:
-    """Yield the texts that parse as versions, except development releases."""
     for text in texts:
         with suppress(InvalidVersion):
             if not (version := Version(text)).is_devrelease:

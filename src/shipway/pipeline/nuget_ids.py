@@ -34,7 +34,6 @@ def variant_of(release: Release, package_id: str) -> str | None:
 
 
 def other_projects(release: Release) -> tuple[ManagedProject, ...]:
-    """Return the .NET projects that are packed besides the wrapper."""
     return (*release.dotnet.referenced, *release.dotnet.further) if release.dotnet else ()
 
 

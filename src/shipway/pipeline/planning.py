@@ -29,7 +29,6 @@ class Plan:
     """Each cell's flags, by cell id, if the plan was read from a manifest."""
 
     def flags(self, cell: Cell) -> Flags:
-        """Return the flags that a cell is built with, by tool (cc, msvc, cmake and so on)."""
         if cell.id in self.recorded_flags:
             return self.recorded_flags[cell.id]
         return shown_flags(specify(self.release, cell))
@@ -59,7 +58,6 @@ class Plan:
 
 
 def _plain(cell: Cell) -> dict[str, Any]:
-    """Return a cell's fields as JSON data."""
     return {name: list(value) if isinstance(value, tuple) else value for name, value in vars(cell).items()}
 
 

@@ -32,7 +32,6 @@ class Platform:
 
     @property
     def oldest_macos(self) -> str | None:
-        """Return the default macOS deployment target, such as 11.0, or None for another system."""
         return self.python_platform.split("-")[1] if self.os == "macos" else None
 
     @property
@@ -120,7 +119,6 @@ def find_platform(os: str, arch: str, musl: bool = False, simulator: bool = Fals
 
 
 def host_platform() -> Platform | None:
-    """Return this machine's platform, or None if shipway does not build for it."""
     os = {"win32": "windows", "darwin": "macos"}.get(sys.platform, sys.platform)
     machine = platform.machine().lower()
     musl = "musl" in (sysconfig.get_config_var("HOST_GNU_TYPE") or "")

@@ -28,7 +28,6 @@ class Project:
 
 
 def is_project(folder: Path) -> bool:
-    """Return whether a folder has a pyproject.toml or a setup.py."""
     return any((folder / name).is_file() for name in PROJECT_FILES)
 
 
@@ -46,7 +45,6 @@ def requirements_of(folder: Path) -> tuple[list[str], list[str]]:
 
 
 def requirement_name(text: str) -> str:
-    """Return the normalized name of the distribution that a requirement names."""
     return canonicalize_name(re.split(r"[^\w.-]", str(text).strip())[0])
 
 

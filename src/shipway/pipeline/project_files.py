@@ -26,7 +26,6 @@ def read_toml(file: Path) -> dict[str, Any]:
 
 
 def lookup(table: Any, *keys: str) -> Any:
-    """Return the value under a path of keys in nested tables, or None if any key is missing."""
     for key in keys:
         table = table.get(key) if isinstance(table, dict) else None
     return table

@@ -8,8 +8,6 @@ _PREFIXES = {"": "cp", "pypy": "pp", "graalpy": "gp"}
 
 @dataclass(frozen=True)
 class Interpreter:
-    """A Python executable and its version."""
-
     executable: str
     version: str
     """The version as a pipeline names it."""
@@ -17,7 +15,6 @@ class Interpreter:
 
 
 def release_of(python: str) -> tuple[int, int]:
-    """Return the major and minor version of a Python such as 3.14t or pypy3.11."""
     return 3, int(re.sub(r"^[a-z]*3\.|t$", "", python))
 
 

@@ -55,5 +55,4 @@ class Recipe:
 
 
 def compiler_flags(*flags: str) -> Recipe:
-    """Return a recipe that appends these flags to both CFLAGS and CXXFLAGS."""
     return Recipe(flags={"CFLAGS": list(flags), "CXXFLAGS": list(flags)})

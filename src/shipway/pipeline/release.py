@@ -67,11 +67,9 @@ class Release:
 
     @property
     def has_python(self) -> bool:
-        """Return whether the project has a Python package, and is not only a .NET project."""
         return self.project.backend != NO_PYTHON
 
     def nightly_version(self, variant: str | None = None) -> str | None:
-        """Return the nightly version of a variant's project, or None if this release is not a nightly."""
         return self.nightly.by_project[self.project_of(variant).name] if self.nightly else None
 
     def arguments_for(self, project: DotnetProject | ManagedProject) -> tuple[str, ...]:
@@ -84,18 +82,15 @@ class Release:
         return nuget_version(version) if self.has_python else as_nuget_writes(version)
 
     def without_secrets(self) -> "Release":
-        """Return a copy to show or store, in which secrets that were typed into the pipeline are hidden."""
         return replace(self, settings=without_secrets(self.settings))
 
     def distribution_name(self, variant: str) -> str:
-        """Return the distribution name of a variant's wheels, from its `name` setting or the default pattern."""
         settings = self.settings.variants[variant]
         is_plain = not settings.is_accelerated or variant in self.projects or settings.local or settings.label
         template = settings.name or ("{name}" if is_plain else "{name}-{variant}")
         return template.replace("{name}", self.project_of(variant).name).replace("{variant}", variant)
 
     def project_of(self, variant: str | None) -> Project:
-        """Return the project that a variant builds: its own if it names one, or else the pipeline's."""
         return self.projects.get(variant or "", self.project)
 
     def folder_of(self, variant: str | None) -> str:
@@ -133,7 +128,6 @@ class Release:
         return self.abi_of(variant) == "pure" and any(self.abi_of(other) != "pure" for other in namesakes)
 
     def merged_into(self, variant: str) -> list[str]:
-        """Return the variants whose files go into this variant's wheels."""
         patterns = self.settings.variants[variant].merge
         return [name for name in self.settings.variants if matches(patterns, name)] if patterns else []
 
@@ -169,7 +163,6 @@ class Release:
 
     @property
     def variants_for_nuget(self) -> list[str]:
-        """Return the names of the variants whose native libraries go into NuGet packages."""
         dotnet = self.settings.dotnet
         own = (name for name in self.settings.variants if dotnet and dotnet.has_natives and name not in self.projects)
         merged = self.settings.merged_variants if dotnet and dotnet.takes_from_wheels else ()

@@ -60,7 +60,6 @@ RETIRED_LABELS = (
 
 
 def find_runner(provider: str, label: str) -> HostedRunner | None:
-    """Return a CI service's hosted runner with this label, or None if the label is not a hosted image's."""
     return next((runner for runner in RUNNERS[provider] if label.lower() in map(str.lower, runner.labels)), None)
 
 
@@ -68,7 +67,6 @@ def default_runner(provider: str, os: str, arch: str, newest_msvc: Version | Non
     """Return a CI service's hosted runner for a system, preferring this processor and an MSVC up to `newest_msvc`."""
 
     def drawbacks(runner: HostedRunner) -> tuple[bool, bool, Version]:
-        """Return a sort key that puts a runner with the wrong processor, or too new an MSVC, last."""
         too_new = bool(newest_msvc and runner.toolsets and runner.toolsets[0] > newest_msvc)
         return runner.arch != arch, too_new, runner.toolsets[0] if too_new else (0, 0)
 

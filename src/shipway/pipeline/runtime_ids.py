@@ -19,12 +19,10 @@ def platforms_for(runtime_id: str) -> list[Platform]:
 
 
 def platform_name(runtime_id: str) -> str | None:
-    """Return shipway's name for the platform with exactly this .NET runtime id, or None."""
     return next((platform.name for platform in PLATFORMS.values() if platform.runtime_id == runtime_id), None)
 
 
 def prebuilt_patterns(release: Release, variant: str | None) -> dict[str, list[str]]:
-    """Return the patterns of a variant's prebuilt files, by runtime id."""
     patterns: dict[str, list[str]] = {}
     for entry in release.settings.dotnet.prebuilt if release.settings.dotnet and variant else ():
         for runtime_id in entry.runtime:

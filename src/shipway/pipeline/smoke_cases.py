@@ -105,7 +105,6 @@ def pythons_of(release: Release, wheel: Cell) -> tuple[str, ...]:
 
 
 def unused_tests(plan: Plan) -> list[SmokeTest]:
-    """Return the pipeline's smoke tests, benchmarks and training runs that apply to no cell of the plan."""
     wheels = [cell for cell in plan.cells if cell.python]
     sources = [source for cell in plan.cells for source in dotnet_test_targets(cell, plan.release, plan.cells)]
     settings = plan.release.settings

@@ -122,7 +122,6 @@ class BuildSpec:
 
     @property
     def whole_recipe(self) -> Recipe:
-        """Return the recipe that a builder applies, which includes the compiler cache."""
         return self.recipe.then(self.caching.recipe)
 
     @property
@@ -144,7 +143,6 @@ class BuildSpec:
 
     @property
     def staged_root(self) -> Path:
-        """Return the folder that holds this build's copy of the sources."""
         return self.work / "src"
 
     @property

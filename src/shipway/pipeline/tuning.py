@@ -15,7 +15,6 @@ _FOR_GCC = ("-fprofile-partial-training", "-Wno-missing-profile", "-Wno-error=co
 
 
 def link_time(spec: BuildSpec) -> Recipe:
-    """Return the flags for link-time optimization, if the pipeline asks for it."""
     if not spec.release.settings.lto:
         return Recipe()
     if spec.toolchain.cross_files and spec.cell.target.os == "macos":

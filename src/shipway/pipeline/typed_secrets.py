@@ -37,7 +37,6 @@ class TypedSecret:
 
 
 def typed_secrets(settings: Settings) -> list[TypedSecret]:
-    """Return every value in the settings that looks like a password or a token."""
     return list(_secrets_in(settings.model_dump(exclude_defaults=True), ()))
 
 

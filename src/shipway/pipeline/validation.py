@@ -61,7 +61,6 @@ def _describe(model: type[Section], document: Node, detail: ErrorDetails) -> str
 
 
 def _keys_at(model: type[Section], steps: tuple[int | str, ...]) -> list[str]:
-    """Return the keys that are allowed in the section that the path `steps` leads to."""
     remaining = iter(steps)
     for step in remaining:
         field = next((f for f in model.model_fields.values() if f.alias == step), None)
@@ -74,7 +73,6 @@ def _keys_at(model: type[Section], steps: tuple[int | str, ...]) -> list[str]:
 
 
 def _sections_in(annotation: Any) -> Iterator[type[Section]]:
-    """Yield the section classes that a type annotation mentions, at any depth."""
     if isinstance(annotation, type) and issubclass(annotation, Section):
         yield annotation
     for argument in get_args(annotation):

@@ -57,7 +57,6 @@ def nuget_version(python_version: str) -> str:
 
 
 def normalize_nuget(version: str) -> str:
-    """Return a NuGet version as a feed files it: normalized, and in lower case."""
     return as_nuget_writes(version).lower()
 
 
@@ -93,7 +92,6 @@ def nuget_order(version: str) -> tuple[list[str], bool, list[str]]:
 
 
 def tag_agrees(tag: str, pattern: str, version: str) -> bool:
-    """Return whether a tag is the pattern's prefix followed by any spelling of the version."""
     name = tag.removeprefix("refs/tags/")
     prefix = pattern.removesuffix("*")
     try:

@@ -37,7 +37,6 @@ def label_of(file_name: str) -> str | None:
 
 
 def parse_wheel_name(file_name: str) -> tuple[NormalizedName, Version, BuildTag, frozenset[Tag]]:
-    """Parse a wheel's file name as packaging does, which does not know labels."""
     return parse_wheel_filename(split_label(file_name)[0])
 
 

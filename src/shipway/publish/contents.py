@@ -12,7 +12,6 @@ from shipway.publish.destination import Presence, Upload
 
 
 def compare_nuget(upload: Upload, other: Path) -> Presence:
-    """Compare a NuGet package with a published one, leaving out the signature that a gallery adds."""
     try:
         return Presence.SAME if _nuget_contents(upload.file) == _nuget_contents(other) else Presence.DIFFERENT
     except zipfile.BadZipFile:
@@ -20,7 +19,6 @@ def compare_nuget(upload: Upload, other: Path) -> Presence:
 
 
 def _nuget_contents(package: Path) -> dict[str, bytes]:
-    """Return the SHA-256 of each file in a NuGet package, by name, leaving out the package's signature."""
     hashes = {}
     with zipfile.ZipFile(package) as archive:
         for name in set(archive.namelist()) - {".signature.p7s"}:
@@ -47,7 +45,6 @@ def sdist_contents(sdist: Path) -> dict[str, str]:
 
 
 def python_code(wheel: Path) -> dict[str, str]:
-    """Return the hash of each Python file in a wheel, by its path."""
     try:
         with zipfile.ZipFile(wheel) as archive:
             return {name: text_hash(archive.read(name)) for name in archive.namelist() if name.endswith(".py")}

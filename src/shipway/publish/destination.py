@@ -122,7 +122,6 @@ class Destination(PackageSource, Protocol):
         """Mark published packages as withdrawn, or unmark them if `reason` is None. Nothing is deleted unasked."""
 
     def may_only_delete(self) -> bool:
-        """Return whether the destination's one way to withdraw a package may delete it."""
         return False
 
     def objections(self, pending: list[Upload]) -> list[str]:
@@ -130,7 +129,6 @@ class Destination(PackageSource, Protocol):
         return []
 
     def has_gallery_rules(self) -> bool:
-        """Return whether the destination proves to be the public NuGet gallery."""
         return False
 
     def wants_attestations(self) -> bool:
@@ -154,5 +152,4 @@ class Destination(PackageSource, Protocol):
         return True
 
     def takes(self, upload: Upload) -> bool:
-        """Return whether the destination accepts this kind of file at all."""
         return True

@@ -127,7 +127,6 @@ class GitHubRelease:
         ]
 
     def earlier_tags(self) -> list[str]:
-        """Return the tags of all of the repository's published releases, leaving out drafts."""
         return [release["tag_name"] for release in self._paginated(self._base) if not release["draft"]]
 
     def fetch(self, suffixes: tuple[str, ...], folder: Path) -> None:
@@ -157,7 +156,6 @@ class GitHubRelease:
         return with_retries(attempt, f"completing the release {self._tag}")
 
     def _create_draft(self, described: Json) -> Json:
-        """Create the tag's release as a draft, with the fields in `described`, and return it."""
         draft = described | {"tag_name": self._tag, "draft": True, "generate_release_notes": True}
         if self._tag_exists():
             # GitHub refuses a workflow's token for a commit whose workflows differ from the default branch's.

@@ -40,7 +40,6 @@ def looked_in(destinations: Iterable[Destination]) -> str:
 
 
 def why_yanked(destination: Destination, subject: str, packages: list[Listed]) -> str | None:
-    """Return why a version takes no new file if all of its `packages` are yanked, or else None."""
     if not (packages and all(package.yanked for package in packages)):
         return None
     return (

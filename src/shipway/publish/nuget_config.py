@@ -42,12 +42,10 @@ def credentials_for(url: str) -> tuple[str, str]:
 
 
 def _expanded(value: str) -> str:
-    """Replace each %NAME% in a nuget.config value with that environment variable, if it is set."""
     return re.sub(r"%(\w+)%", lambda found: os.environ.get(found[1], found[0]), value)
 
 
 def _config_files() -> Iterator[tuple[Path, ElementTree.Element]]:
-    """Yield the folder and the parsed XML of each nuget.config, from the nearest outwards, and last the user's own."""
     for file in config_files(Path.cwd()):
         try:
             yield file.parent, ElementTree.parse(file).getroot()

@@ -68,7 +68,6 @@ class NuGetServer(Destination):
         return {"auth": login} if self._was_challenged and same_server(url, self._url) else {}
 
     def _is_a_challenge(self, response: requests.Response) -> bool:
-        """Return whether this reply is the first in which the feed asks for a login that shipway has."""
         asks = response.status_code in (401, 403) and same_server(response.url, self._url)
         is_first = bool(asks and self.may_log_in and (self._password or self._key) and not self._was_challenged)
         self._was_challenged |= is_first
@@ -120,7 +119,6 @@ class NuGetServer(Destination):
 
     @property
     def _is_gallery(self) -> bool:
-        """Return whether the feed is the public NuGet gallery, going by the resources that it offers."""
         return all(any(name.startswith(sign) for name in self._resources) for sign in _SIGNS_OF_THE_GALLERY)
 
     def has_gallery_rules(self) -> bool:

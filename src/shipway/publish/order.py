@@ -43,7 +43,6 @@ def in_order(
 
 
 def _project(upload: Upload) -> tuple[str | None, str]:
-    """Return the ecosystem and the normalized name that identify an upload's project."""
     return kind_named(upload.kind).ecosystem, canonicalize_name(upload.name)
 
 

@@ -67,7 +67,6 @@ class PythonServer(Destination):
         self._listings: dict[str, Listing] = {}
 
     def _page(self, project: str = "") -> str:
-        """Return the URL of a project's page in the simple index, or of the root page if no project is given."""
         return self._index._replace(path=f"{self._index.path.rstrip('/')}/{project}".rstrip("/") + "/").geturl()
 
     @property
@@ -98,7 +97,6 @@ class PythonServer(Destination):
         return self._stated.attestations and self._uploader.is_trusted
 
     def _options_for(self, url: str) -> dict[str, Any]:
-        """Return the credentials and the certificates with which to read a URL."""
         if not (session := self._session):
             # Without any `auth`, requests would look into .netrc.
             return {} if self.may_log_in else {"auth": lambda request: request}
@@ -133,7 +131,6 @@ class PythonServer(Destination):
         self._index_is_confirmed = True
 
     def _is_inherited(self, listed: Listed) -> bool:
-        """Return whether a listed file belongs to a base index that this devpi index inherits from."""
         return self._is_devpi and f"{urlsplit(self._url).path.rstrip('/')}/+f/" not in unquote(listed.url)
 
     def presence(self, uploads: list[Upload]) -> dict[Upload, Presence]:
@@ -157,7 +154,6 @@ class PythonServer(Destination):
         return Presence.SAME if same else Presence.DIFFERENT
 
     def _has_our_bytes(self, upload: Upload, listed: Listed) -> bool | None:
-        """Return whether a listed file has the same bytes as the upload, or None if its link is dead."""
         if algorithm := next((name for name in _HASHES if name in listed.digests), None):
             if _hash_of(upload, algorithm) != listed.digests[algorithm]:
                 return False
@@ -230,7 +226,6 @@ class PythonServer(Destination):
         return found
 
     def why_closed(self, packages: list[Listed]) -> str | None:
-        """Return a message if PyPI's rules apply and the release is too old to take new files, or else None."""
         ages = (datetime.now(UTC) - package.uploaded for package in packages if package.uploaded)
         if self._has_pypis_rules and any(age > _OPEN_FOR_NEW_FILES for age in ages):
             return "PyPI takes no new file for a release that is over 14 days old"

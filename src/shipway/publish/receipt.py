@@ -64,12 +64,10 @@ class Receipt:
 
     @property
     def complete(self) -> bool:
-        """Return whether every file is done and no GitHub release is pending."""
         return self.github_release != "pending" and all(row["state"] in DONE for row in self.to_json())
 
     @property
     def is_unconfirmed(self) -> bool:
-        """Return whether a destination has accepted a file that it does not list yet."""
         return any(row["state"] == State.NOT_VISIBLE for row in self.to_json())
 
     def earlier_attempts(self) -> dict[Upload, State]:
@@ -147,7 +145,6 @@ class StoredReceipt(BaseModel):
 
     @property
     def open_states(self) -> set[State]:
-        """Return the states of the files that are not done."""
         return {row.state for row in self.files} - set(DONE)
 
 

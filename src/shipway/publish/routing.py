@@ -46,7 +46,6 @@ class Destinations:
     """A sentence that is added to the error about a missing destination."""
 
     def find(self, kind: str, variant: str | None) -> Destination | None:
-        """Return the destination for a variant's files of this kind, or None if none is configured."""
         if (ecosystem := kind_named(kind).ecosystem) is None:
             raise UsageError(f'a file of the kind "{kind}" is never uploaded')
         own = self.by_variant.get(variant) if ecosystem == "python" else None
@@ -97,7 +96,6 @@ def find_destinations(release: Release, given: Overrides, folders_only: bool = F
 
     @cache
     def destination(ecosystem: str, address: Address) -> Destination:
-        """Return the destination at an address, making only one object for each address."""
         return destination_at(ecosystem, replace(address, files=address.files and address.files.replace("{tag}", tag)))
 
     def is_wanted(ecosystem: str, address: str) -> bool:

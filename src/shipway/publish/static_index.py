@@ -85,7 +85,6 @@ class StaticIndex(Destination):
         return self._folder / canonicalize_name(project) / PAGE
 
     def _listing(self, project: str) -> Listing:
-        """Return the files that a project's page on disk lists, or none if there is no page."""
         if not (page := self._page(project)).is_file():
             return {}
         url = _ON_DISK + page.resolve().as_uri().removeprefix("file://")
@@ -117,7 +116,6 @@ class StaticIndex(Destination):
         return folder_named(url) if is_folder(url) else url
 
     def _hash_at(self, place: Path | str) -> str | None:
-        """Return the SHA-256 of the file at a path or URL, or None if nothing is there."""
         if isinstance(place, Path):
             return files.sha256(place) if place.is_file() else None
         return self._client.sha256_at(place)

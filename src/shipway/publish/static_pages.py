@@ -52,6 +52,5 @@ def set_yanked(page: Path, file_names: Collection[str], reason: str | None) -> N
 
 
 def _save(page: Path, content: bytes) -> None:
-    """Replace a page's content atomically."""
     with files.replacing(page) as partial:
         partial.write_bytes(content)

@@ -217,7 +217,6 @@ class Publication:
             raise PublishError(_conflict(conflicts[0], destination))
 
     def _explain_the_unconfirmed(self) -> None:
-        """Say which files were accepted and are not listed yet, and how to confirm them."""
         if unseen := self.receipt.having(State.NOT_VISIBLE):
             listing = {self._routes[upload] for upload in self.receipt.having(State.PUBLISHED, State.THERE)}
             doubt = (

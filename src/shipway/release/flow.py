@@ -65,7 +65,6 @@ def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress
 def collect(
     paths: Sequence[Path], folder: Path, smoke_results: Sequence[Path], previous: Sequence[Path] = ()
 ) -> Result:
-    """Merge output folders into `folder`, run the gate, and write the report."""
     builds = collecting.builds_to_collect(paths, folder)
     earlier = read_previous(previous)
     with output.locked(folder):
@@ -239,7 +238,6 @@ def _for_real(checkout: Checkout, addition: Addition | None, asked: ReleaseOptio
 
 
 def _built(checkout: Checkout, addition: Addition | None, options: Options, progress: Progress) -> Packages:
-    """Build every cell, or those that a published version lacks."""
     with ExitStack() as stack:
         published = stack.enter_context(addition.downloaded()) if addition else {}
         return build_run.build(checkout, options, progress, published)

@@ -70,13 +70,11 @@ class CellRecord(BaseModel):
         return self.cached or bool(self.reused)
 
     def with_results(self, further: Iterable[TrialResult], is_rerun: bool = False) -> Self:
-        """Return a copy with further results for the same bytes merged in."""
         results = merged_results(self.results, further, is_rerun)
         smoke = [result for result in results if result.trial == SMOKE]
         return self.model_copy(update={"smoke": smoke, "trials": [r for r in results if r.trial != SMOKE]})
 
     def with_outcome(self, status: Literal["failed", "not built"], reason: str) -> Self:
-        """Return a copy with this status and reason, with any secret in the reason hidden."""
         return self.model_copy(update={"status": status, "reason": redact(reason)})
 
 
@@ -105,14 +103,12 @@ class FileRecord(BaseModel):
     @field_validator("name")
     @classmethod
     def _stays_in_the_folder(cls, name: str) -> str:
-        """Reject a file name that is not a relative path inside the output folder."""
         if not name or name.startswith("/") or ".." in PurePosixPath(name).parts or "\\" in name or ":" in name:
             raise ValueError(f"{name!r} is not a path inside the folder")
         return name
 
     @model_validator(mode="after")
     def _is_what_its_name_says(self) -> Self:
-        """Reject a record whose kind does not match its file's suffix."""
         # Otherwise a package could pass for a signature, which the gate does not read.
         by_name = kind_by_suffix(self.name)
         if self.kind != (by_name.name if by_name else "signature"):
@@ -122,8 +118,6 @@ class FileRecord(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class _StoredCell(Cell):
-    """A cell as a manifest stores it, together with its flags."""
-
     flags: dict[str, list[str]] = field(default_factory=dict)
 
 
@@ -139,7 +133,6 @@ class StoredPlan(BaseModel):
     @field_validator("cells")
     @classmethod
     def _of_known_kinds(cls, cells: list[_StoredCell]) -> list[_StoredCell]:
-        """Reject a plan that has a kind of cell which this version of shipway does not know."""
         if unknown := next((cell for cell in cells if cell.kind not in KINDS), None):
             raise ValueError(f'this shipway does not know the kind "{unknown.kind}" of the cell {unknown.id}')
         return cells
@@ -184,14 +177,12 @@ class Manifest(BaseModel):
     """The gate's result, or None until the gate has run."""
 
     def expanded(self) -> Plan:
-        """Return the plan as it was expanded for the build."""
         return self.plan.restored(self.pipeline)
 
     def cell(self, cell_id: str) -> CellRecord:
         return next(cell for cell in self.cells if cell.id == cell_id)
 
     def built_cells(self) -> list[Cell]:
-        """Return the cells that have a package in the folder."""
         with_files = {record.cell for record in self.files}
         return [cell for cell in self.expanded().cells if cell.id in with_files]
 
@@ -204,7 +195,6 @@ class Manifest(BaseModel):
         return {record.name for record in self.files if record.builder == PUBLISHED}
 
     def package_name(self, cell_id: str) -> str:
-        """Return the name of a cell's first file, or the cell's id if it has no file."""
         return next((file.name for file in self.files if file.cell == cell_id), cell_id)
 
     def judged_trials(self) -> Outcome:
@@ -215,7 +205,6 @@ class Manifest(BaseModel):
         return judge_trials((), results, self.pipeline, versions=versions)
 
     def trial_errors(self) -> list[Finding]:
-        """Return the errors of the recorded smoke tests and trials, once today's waivers are applied."""
         return [finding for finding in self.judged_trials().findings if finding.severity == "error"]
 
     def altered_files(self, folder: Path) -> list[str]:
@@ -231,7 +220,6 @@ class Manifest(BaseModel):
         return faults
 
     def save(self, folder: Path) -> None:
-        """Write manifest.json and the checksum file into the folder."""
         write_checksums(folder, ((record.sha256, record.name) for record in self.files))
         files.write_text(folder / MANIFEST, self.model_dump_json(indent=1) + "\n")
 

@@ -52,7 +52,6 @@ class Packages:
         return [] if has_begun else [record.id for record in self.manifest.cells if record.is_stale]
 
     def with_cells(self, changed: Mapping[str, CellRecord]) -> "Packages":
-        """Save and return the packages with these records in place of those of the same cells."""
         manifest = self.manifest.model_copy(update={"cells": [changed.get(c.id, c) for c in self.manifest.cells]})
         manifest.save(self.folder)
         return replace(self, manifest=manifest)
@@ -93,7 +92,6 @@ def locked(folder: Path) -> AbstractContextManager[None]:
 
 
 def earlier_manifest(folder: Path) -> Manifest | None:
-    """Return the manifest that an earlier run left in the folder, or None if there is none."""
     try:
         return read_manifest(folder) if (folder / MANIFEST).exists() else None
     except UsageError as error:
@@ -150,7 +148,6 @@ def _refuse_to_replace_foreign_files(folder: Path, hashes: Mapping[str, str], ea
 
 
 def unrecorded_packages(folder: Path, manifest: Manifest) -> list[str]:
-    """Return the names of the packages in the folder that the manifest does not record."""
     known = {record.name for record in manifest.files}
     others = {file.name: kind_by_suffix(file.name) for file in folder.iterdir() if file.name not in known}
     return sorted(name for name, kind in others.items() if kind and kind.ecosystem)

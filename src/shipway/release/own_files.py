@@ -33,12 +33,10 @@ def write_checksums(folder: Path, hashes: Iterable[tuple[str, str]]) -> None:
 
 
 def _listing(hashes: Iterable[tuple[str, str]]) -> str:
-    """Return pairs of hash and file name as the lines that sha256sum writes."""
     return "".join(f"{value}  {name}\n" for value, name in hashes)
 
 
 def _earlier_listing(folder: Path) -> str | None:
-    """Return the checksum file's text for the manifest that is in the folder, or None if there is no manifest."""
     if not (folder / MANIFEST).exists():
         return None
     return _listing((row["sha256"], row["name"]) for row in json.loads((folder / MANIFEST).read_bytes())["files"])

@@ -78,7 +78,6 @@ def tally(results: Sequence[TrialResult], name_pythons: bool = False) -> str:
 
 
 def _built(cell: CellRecord) -> str:
-    """Return a cell's entry in the "built by" column: its builder, or its status if it was not built."""
     if cell.status != "built":
         return cell.status
     if cell.builder == PUBLISHED:
@@ -87,7 +86,6 @@ def _built(cell: CellRecord) -> str:
 
 
 def _checked(manifest: Manifest, cell: CellRecord) -> str:
-    """Return a cell's entry in the "checked" column: whether its files passed the gate, and with how many warnings."""
     own = [record for record in manifest.files if record.cell == cell.id]
     if cell.status != "built" or manifest.gate is None or not any(kind_named(record.kind).inspected for record in own):
         return "-"

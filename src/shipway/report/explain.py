@@ -9,7 +9,6 @@ _WIDTH = 100
 
 
 def tidy(text: str) -> str:
-    """Collapse each run of whitespace, including line breaks, into one space."""
     return " ".join(text.split())
 
 
@@ -24,7 +23,6 @@ def explain(rule_id: str) -> str:
 
 
 def rules_page() -> str:
-    """Return the Markdown page of the docs that explains every rule."""
     introduction = (
         "# Rules\n\n`shipway explain RULE` prints the same text, and `shipway explain --all` writes this page.\n"
         "Without a pipeline, only what the package itself proves wrong is an error.\n"

@@ -9,7 +9,6 @@ from shipway.wording import plural, some
 
 
 def by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """Group the findings that have the same severity, rule, message, fix and waiver."""
     groups: dict[tuple[object, ...], list[Finding]] = {}
     for finding in findings:
         cause = (finding.severity, finding.rule, finding.message, finding.fix, finding.waived)

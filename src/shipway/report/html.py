@@ -40,7 +40,6 @@ class _File:
         return next((name for name in ("error", "warning") if name in severities), "passed")
 
     def reasons(self, platform: str) -> list[str]:
-        """Return the ids of the rules that give the file its error or warning status on a platform."""
         return list(dict.fromkeys(f.rule for f in self._findings_on(platform) if f.severity == self.status(platform)))
 
     def _findings_on(self, platform: str | None) -> list[Finding]:
@@ -119,7 +118,6 @@ def render(outcome: Outcome, run: Run | None = None) -> str:
 
 
 def _title(outcome: Outcome) -> str:
-    """Return the page's title: the names and versions of the first few packages, or else their file names."""
     described = (p.artifact.metadata for p in outcome.packages if not kind_named(p.artifact.kind).holds_symbols)
     names = dict.fromkeys(f"{metadata.name} {metadata.version}" for metadata in described if metadata)
     return some(list(names) or [package.artifact.name for package in outcome.packages], 3)
@@ -153,12 +151,10 @@ def _tone(text: str) -> str:
 
 
 def _lines(text: str) -> Markup:
-    """Return text of several lines as escaped HTML that keeps its line breaks and has no unprintable characters."""
     return Markup("\n").join(printable(line.expandtabs(4)) for line in text.splitlines())
 
 
 def _as_text(value: Any) -> Any:
-    """Make a template value printable if it is a plain string, and return any other value unchanged."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 

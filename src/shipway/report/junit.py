@@ -16,7 +16,6 @@ def render(outcome: Outcome) -> str:
     suites: dict[str, Element] = {}
 
     def add_case(artifact: str, name: str) -> Element:
-        """Add and return a test case in the artifact's suite, creating the suite if it is new."""
         if artifact not in suites:
             suites[artifact] = SubElement(root, "testsuite", name=printable(artifact or "waivers"))
         return SubElement(

@@ -57,7 +57,6 @@ def verdict_of(results: Sequence[TrialResult], outcome: Outcome) -> str:
 
 
 def timings_of(outcome: Outcome) -> list[tuple[str, Timing]]:
-    """Return the timing of each benchmark and case, with its package's name."""
     return [(result.artifact, timing) for result in outcome.trials for timing in result.timings]
 
 

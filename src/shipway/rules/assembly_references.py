@@ -55,7 +55,6 @@ def _is_consumed(binary: Binary) -> bool:
 
 
 def _stem(path: str) -> str:
-    """Return a path's file name in lower case, without its extension."""
     return posixpath.splitext(posixpath.basename(path))[0].lower()
 
 
@@ -106,7 +105,6 @@ def _from_dependencies(context: Context, package: Package) -> tuple[set[str], se
 
 
 def _share_first_word(assembly: str, package_id: str) -> bool:
-    """Return whether an assembly's name and a package id are the same up to the first dot."""
     return assembly.partition(".")[0] == package_id.partition(".")[0]
 
 

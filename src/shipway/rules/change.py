@@ -27,8 +27,6 @@ class Change:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The result of comparing the checked packages with the previous release."""
-
     version: str
     """The version of the previous release."""
     changes: tuple[Change, ...]

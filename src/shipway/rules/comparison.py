@@ -80,7 +80,6 @@ def _sortable_version(package: Package) -> Any:
 
 
 def _project_key(offer: Offer) -> tuple[str, str]:
-    """Return the kind of package and the project name, which identify a project across releases."""
     return offer.package.artifact.kind, offer.project()
 
 

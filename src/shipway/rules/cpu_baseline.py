@@ -45,7 +45,6 @@ def _baseline(context: Context, package: Package, binary: Binary) -> str:
 
 
 def _fix(binary: Binary) -> str:
-    """Return advice on removing the flags that target a newer CPU, for the toolchain that built the binary."""
     usual = FIXES["GCC and Clang on Arm" if binary.arch == "aarch64" else "GCC and Clang"]
     toolchain = binary.cpu.toolchain if binary.cpu else None
     if toolchain == "rustc":

@@ -44,7 +44,6 @@ def level_of(package: Package, binary: Binary) -> str | None:
 
 
 def _uses_above_default_baseline(binary: Binary) -> list[CpuUse]:
-    """Return the binary's uses of CPU extensions that its platform's default baseline lacks."""
     if binary.cpu is None or not binary.loadable or binary.os == "ios":
         return []
     usual = baselines.features(baselines.default(binary.arch, binary.os))
@@ -94,5 +93,4 @@ def _are_twins(one: Binary, other: Binary) -> bool:
 
 
 def _python_minors_in_path(binary: Binary) -> list[str]:
-    """Return the minor versions of Python 3 that a binary's path names, such as "12" for cpython-312."""
     return re.findall(r"(?:cpython-|cp|py(?:thon)?)3\.?(\d+)", binary.path)

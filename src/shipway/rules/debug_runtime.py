@@ -70,7 +70,6 @@ def _assertions(package: Package) -> Iterator[Finding]:
 
 
 def _evidence_of_runtime(binary: Binary, runtime: str) -> str | None:
-    """Return the first library or symbol name that shows that a binary needs this debug runtime, or None."""
     names = (base_name(need.name) for need in binary.linkage.needs)
     libraries = (name for name in names if re.fullmatch(_LIBRARIES[runtime], name, re.IGNORECASE))
     symbols = (name for prefix in _SYMBOLS.get(runtime, ()) for name in binary.linkage.imports.starting_with(prefix))

@@ -30,7 +30,6 @@ FIXES = {
 
 
 def check(context: Context) -> Iterator[Finding]:
-    """Yield an error for each binary that uses a dependency's C++ symbols, unless its wheel pins the minor version."""
     for package in context.packages:
         if package.artifact.kind == "wheel" and package.artifact.metadata:
             for binary in package.loader.binaries:

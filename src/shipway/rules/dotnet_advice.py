@@ -18,7 +18,6 @@ _IN_PLACE_OF = {
 
 
 def for_dotnet(fix: str) -> str:
-    """Return a rule's advice as it applies to a NuGet package."""
     for usual, own in _IN_PLACE_OF.items():
         fix = fix.replace(usual, own)
     return fix.rstrip(".")

@@ -10,7 +10,6 @@ FIXES = {
 
 
 def check(context: Context) -> Iterator[Finding]:
-    """Yield an error for each binary that changes the whole process's floating-point mode when it is loaded."""
     for package, binary in context.binaries():
         if binary.float_mode and binary.loadable:
             message = "Loading this changes how the whole process computes with floating-point numbers."

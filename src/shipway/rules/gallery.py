@@ -48,13 +48,11 @@ def refusals(artifact: Artifact, metadata: Metadata, others: Iterable[Artifact])
 
 
 def _is_same_release(artifact: Artifact, metadata: Metadata) -> bool:
-    """Return whether a package has the id and the version in `metadata`."""
     names = [m and (m.name.lower(), normalize_nuget(m.version)) for m in (artifact.metadata, metadata)]
     return names[0] == names[1]
 
 
 def _member_faults(artifact: Artifact) -> Iterator[str]:
-    """Yield a cause for too many members, a second nuspec, names that clash, and a malformed portable framework."""
     own = [path for path in artifact.members if path != ".signature.p7s"]
     if len(own) >= _MOST_MEMBERS:
         yield f"it has {len(own):,} members, and the gallery takes fewer than {_MOST_MEMBERS:,}"
@@ -88,7 +86,6 @@ def _licence_faults(nuspec: Element) -> Iterator[str]:
 
 
 def _expression_faults(text: str) -> Iterator[str]:
-    """Yield a cause if a licence expression is invalid, and for each licence in it that is not free or open source."""
     for word in re.findall(_LICENCE_ID, text):
         if word not in table("licence_exceptions") and word.removesuffix("+") not in table("free_licences"):
             yield (
@@ -125,7 +122,6 @@ def _declared_file_faults(nuspec: Element, metadata: Metadata) -> Iterator[str]:
 
 
 def _mcp_faults(types: list[str], metadata: Metadata) -> Iterator[str]:
-    """Yield a cause if an MCP server is no .NET tool, or if the file that describes it is invalid."""
     if "mcpserver" not in types:
         return
     if "dotnettool" not in types:
@@ -140,7 +136,6 @@ def _mcp_faults(types: list[str], metadata: Metadata) -> Iterator[str]:
 
 
 def _symbol_faults(artifact: Artifact, owner: Artifact | None) -> Iterator[str]:
-    """Yield a cause unless a symbol package holds only portable PDBs, each for an assembly of the package `owner`."""
     for path in artifact.members:
         if posixpath.splitext(path)[1] not in _IN_SYMBOL_PACKAGES:
             yield f"a symbol package may not hold {path}"

@@ -44,7 +44,6 @@ def length_of(text: str) -> int:
 
 
 def _element_faults(nuspec: Element) -> Iterator[str]:
-    """Yield a cause for each element that is repeated, reserved or absent, or is not the boolean or URL it must be."""
     yield from (f"its nuspec has <{name}> twice" for name in repeated(element.tag for element in nuspec))
     if not nuspec.findtext("description", "").strip():
         yield "its nuspec has no <description>"
@@ -91,7 +90,6 @@ def _length_faults(nuspec: Element) -> Iterator[str]:
 
 
 def _identity_faults(nuspec: Element) -> Iterator[str]:
-    """Yield the faults in the package's id, version and types, and in the version of NuGet that it asks for."""
     if not (name := nuspec.findtext("id", "")).isascii() or name != name.strip():
         yield f'the gallery takes only ASCII letters, digits, dots, dashes and underscores in a new id, not "{name}"'
     version = nuspec.findtext("version", "").strip()
@@ -111,7 +109,6 @@ def _has_a_numeric_label(version: str) -> bool:
 
 
 def _framework_faults(nuspec: Element) -> Iterator[str]:
-    """Yield a cause for each target framework that NuGet does not know, or that has two groups of dependencies."""
     groups = [group.get("targetFramework", "") for group in nuspec.iterfind("dependencies/group")]
     short_names = (re.sub(r"(?i)\.|framework", "", name) or "any" for name in groups)
     yield from (f'it has two groups of dependencies for "{name}"' for name in repeated(short_names))
@@ -122,7 +119,6 @@ def _framework_faults(nuspec: Element) -> Iterator[str]:
 
 
 def _dependency_faults(nuspec: Element) -> Iterator[str]:
-    """Yield a cause for each dependency that a group has twice, or whose id or range the gallery does not take."""
     for group in nuspec.iter():
         names = (element.get("id", "") for element in group.iterfind("dependency"))
         yield from (f"one group of dependencies has {name} twice" for name in repeated(names))

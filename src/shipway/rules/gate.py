@@ -82,7 +82,6 @@ class Outcome:
                         yield VerdictRow(package, binary, code, facts)
 
     def counts(self) -> dict[str, int]:
-        """Return the number of rows with each optimization verdict, and of findings with each severity or a waiver."""
         verdicts = Counter("facades" if _is_marked_facade(row) else row.facts.verdict for row in self.rows())
         severities = Counter("waived" if finding.waived else f"{finding.severity}s" for finding in self.findings)
         return {
@@ -92,7 +91,6 @@ class Outcome:
 
 
 def _is_marked_facade(row: VerdictRow) -> bool:
-    """Return whether a row is a .NET assembly that is marked as unoptimized but has no code that runs."""
     return isinstance(row.facts, ManagedCode) and row.facts.verdict == "unoptimized" and not row.facts.runs_code
 
 
@@ -202,7 +200,6 @@ def _is_uncertain(finding: Finding) -> bool:
 
 
 def _comparison(packages: Sequence[Package], options: GateOptions) -> Comparison | None:
-    """Return how the packages differ from the previous release, or None if none is given."""
     if not options.previous:
         return None
     if not isinstance(options.previous, Iterable):

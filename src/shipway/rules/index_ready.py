@@ -77,7 +77,6 @@ def _has_the_sdks_default_version(release: Release, artifact: Artifact) -> bool:
 
 
 def _limits_for(context: Context, package: Package) -> IndexLimits | None:
-    """Return the limits of the index that a package is published to, or None if it has no destination."""
     artifact = package.artifact
     others = context.release.projects if context.release else {}
     owners = (name for name, project in others.items() if canonicalize_name(project.name) == _canonical_name(artifact))
@@ -118,7 +117,6 @@ def _faults(context: Context, artifact: Artifact, metadata: Metadata, limits: In
 
 
 def _nuget_faults(metadata: Metadata) -> Iterator[tuple[str, str]]:
-    """Yield a key of FIXES and a cause if a NuGet package has an invalid id or a snapshot version."""
     if not re.fullmatch(r"\w+([.-]\w+)*", metadata.name) or len(metadata.name) > 100:
         yield "metadata", f'"{metadata.name}" is not a valid package id'
     if metadata.version.endswith(NUGET_SNAPSHOT):

@@ -20,7 +20,6 @@ _ANDROID_PAGE = 1 << 14
 
 
 def check(context: Context) -> Iterator[Finding]:
-    """Yield an error for each binary that the system's loader refuses, and a warning for each that is at risk."""
     for package, binary in context.binaries():
         if binary.loadable:
             for case, message in _refusals(package, binary):

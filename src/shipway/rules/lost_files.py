@@ -53,7 +53,6 @@ def _module_path(path: str) -> str:
 
 
 def _without_numbers(path: str) -> str:
-    """Return a path's file name without its version numbers and hashes."""
     name = PurePosixPath(path).name
     return re.sub(r"[.-](?=[\w-]*[\dA-Z])[\w-]{8,}(?=\.)|[\d.]*\d", "", name)
 

@@ -13,7 +13,6 @@ def merging_after(shown: int, findings: Iterable[Finding]) -> Iterator[Finding]:
 
 
 def merged(findings: Iterable[Finding]) -> Iterator[Finding]:
-    """Yield the findings, with those that set `merges` and share a package and a cause combined into one."""
     groups: dict[object, list[Finding]] = {}
     for number, finding in enumerate(findings):
         cause = (finding.rule, finding.severity, finding.artifact, finding.platform, finding.waived, finding.fix)

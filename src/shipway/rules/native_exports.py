@@ -196,7 +196,6 @@ def _exports_entry_point(library: Binary, call: PInvoke) -> bool:
 
 
 def _fix(library: Binary) -> str:
-    """Return advice on exporting a symbol, for the library's operating system."""
     return FIXES["Windows" if library.format == "pe" else "Linux and macOS"]
 
 

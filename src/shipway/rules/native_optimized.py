@@ -89,7 +89,6 @@ def _where(code: NativeCode) -> str:
 
 
 def _describe(region: Region) -> str:
-    """Return a region's size and address as text, with its first few source files and function names."""
     functions = list(dict.fromkeys(map(function_name, region.names)))
     names = ", ".join([*(source[-60:] for source in region.sources[:3]), *(name[:160] for name in functions[:3])])
     extent = f"{format_size(region.size)} at {region.address:#x}"

@@ -63,14 +63,12 @@ def _build_file_faults(artifact: Artifact, package_id: str) -> Iterator[Fault]:
 
 
 def _is_named_after(file_name: str, metadata: Metadata) -> bool:
-    """Return whether a .nupkg file's name consists of the id and the version in its metadata."""
     stem = re.sub(r"(\.symbols)?\.nupkg$", "", file_name.lower())
     start = f"{metadata.name.lower()}."
     return stem.startswith(start) and normalize_nuget(stem.removeprefix(start)) == normalize_nuget(metadata.version)
 
 
 def _runtime_id_faults(artifact: Artifact) -> Iterator[Fault]:
-    """Yield a fault for each runtime id that .NET 8 does not resolve, and for each Android binary that needs glibc."""
     used = {runtime_id_of(path) for path in artifact.members if re.match(r"(?i)runtimes/[^/]+/(native|lib)/.", path)}
     known = table("runtime_ids")
     served = {target.platform for name in used & known if (target := runtime_target(str(name)))}

@@ -89,12 +89,10 @@ class Offer(NamedTuple):
         return {_installed(artifact, path): path in artifact.executable_members for path in paths if is_wheel}
 
     def device_targets(self) -> set[GpuTarget]:
-        """Return the GPU architectures that the package's own device code is compiled for."""
         # A bundled GPU runtime is left out, because it has kernels for every architecture.
         return {t for b in self.binaries if b.device and not accelerator_of(b.name) for t in b.device.targets}
 
     def gpu_targets(self) -> list[str]:
-        """Return the sorted names of the GPU architectures that the package has code for, such as sm_80."""
         return [str(target) for target in sorted(self.device_targets(), key=lambda target: (target.ptx, target))]
 
     def floor(self) -> tuple[int, ...] | None:
@@ -126,7 +124,6 @@ def _installed(artifact: Artifact, path: str) -> str:
 
 
 def is_module(binary: Binary) -> bool:
-    """Return whether a binary is a Python extension module, going by its file name and its PyInit_ exports."""
     return binary.kind == "library" and binary.name.partition(".")[0] in (*binary.linkage.modules, "__init__")
 
 

@@ -73,7 +73,6 @@ def _lfs_pointers(package: Package) -> Iterator[Finding]:
 
 
 def _subfolder(path: str) -> str:
-    """Return the folder of a path below its native/ folder, or "" if there is none."""
     return path.partition("/native/")[2].rpartition("/")[0]
 
 
@@ -94,7 +93,6 @@ def _second_copies(context: Context, package: Package) -> Iterator[Finding]:
 
 
 def _native_binaries(package: Package) -> list[Binary]:
-    """Return the package's loadable libraries and programs that are not .NET assemblies."""
     return [binary for binary in package.artifact.binaries if binary.loadable and not binary.managed]
 
 

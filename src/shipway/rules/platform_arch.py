@@ -17,7 +17,6 @@ _TITLES = {"elf": "ELF", "pe": "PE", "macho": "Mach-O"}
 
 
 def check(context: Context) -> Iterator[Finding]:
-    """Yield a finding for each binary whose format or processor contradicts the wheel's tag or the runtime id."""
     for package in context.packages:
         loadable = (binary for binary in package.artifact.binaries if binary.loadable and binary.arch != "anycpu")
         files = [list(slices) for _, slices in groupby(loadable, lambda binary: binary.path)]
@@ -28,7 +27,6 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _fits(target: Target, slices: list[Binary]) -> bool:
-    """Return whether a file is for the target's operating system, and has a slice for one of its processors."""
     first = slices[0]
     # IL runs on any system, and ReadyToRun code names its own.
     system_fits = first.os in (None, target.os) if first.managed else first.format == FORMATS[target.os]

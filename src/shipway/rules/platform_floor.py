@@ -38,7 +38,6 @@ def _dotted(version: tuple[int, ...]) -> str:
 
 
 def _check_linux(package: Package, binary: Binary, target: Target) -> Iterator[Finding]:
-    """Yield an error if a binary needs another C library (glibc or musl), or a newer glibc, than is promised."""
     needs = [need.name for need in binary.linkage.needs]
     glibc = binary.linkage.glibc
     # libgcc has a symbol with a GLIBC version even on musl, so the library that is needed decides.
@@ -52,7 +51,6 @@ def _check_linux(package: Package, binary: Binary, target: Target) -> Iterator[F
 
 
 def _promises_glibc(package: Package, binary: Binary, target: Target) -> bool:
-    """Return whether the wheel's tag or the NuGet runtime id promises that this Linux binary runs on glibc."""
     if package.artifact.kind in IN_WHEEL_FORMAT:
         return bool(target.floor)
     # Some wrappers keep a copy for musl under linux-x64, and pick it by name.
@@ -60,7 +58,6 @@ def _promises_glibc(package: Package, binary: Binary, target: Target) -> bool:
 
 
 def _check_libstdcxx(package: Package, binary: Binary, target: Target) -> Iterator[Finding]:
-    """Yield a warning if a binary needs a newer libstdc++ than its manylinux tag promises, and none is bundled."""
     if not (target.floor and (needed := binary.linkage.libstdcxx)):
         return
     promised = next(((3, 4, last) for minor, last in _LIBSTDCXX.items() if target.floor <= (2, minor)), needed)
@@ -70,7 +67,6 @@ def _check_libstdcxx(package: Package, binary: Binary, target: Target) -> Iterat
 
 
 def _check_macos(package: Package, binary: Binary, target: Target, needed: tuple[int, ...]) -> Iterator[Finding]:
-    """Yield a finding if the macOS version that a binary needs is newer than the one that the wheel's tag promises."""
     floor = max(target.floor or (), _FIRST_ARM_MACOS if binary.arch == "aarch64" else ())
     if needed > floor:
         # From macOS 11 on a tag cannot state a minor version, so no tag would be right.

@@ -96,7 +96,6 @@ class Profile:
 
     @cached_property
     def assertions(self) -> int:
-        """Return the number of assertions in the project's own binaries."""
         return sum(binary.census.assertions for stem, binary in self._each() if self.is_own(stem))
 
     @cached_property
@@ -111,7 +110,6 @@ class Profile:
         return found
 
     def vectors(self, feature: str) -> Counter[str]:
-        """Count each binary's instructions of a vector extension."""
         weight = _VECTORS[feature][1]
         counts = ((stem, sum(b.census.vectors.get(feature, 0) for b in alike)) for stem, alike in self.binaries.items())
         return Counter({stem: count * weight for stem, count in counts if count})

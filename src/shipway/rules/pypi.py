@@ -58,7 +58,6 @@ def refusals(artifact: Artifact, metadata: Metadata) -> Iterator[tuple[str, str]
 
 
 def _wheel_faults(artifact: Artifact, folder: str) -> Iterator[str]:
-    """Yield a cause if a wheel's name is too long, or if PyPI cannot read the .dist-info `folder` that it implies."""
     if len(artifact.file.name.encode()) > _LONGEST_WHEEL_NAME:
         yield f"its name is longer than {_LONGEST_WHEEL_NAME} bytes"
     if absent := [name for name in ("METADATA", "WHEEL", "RECORD") if f"{folder}/{name}" not in artifact.members]:
@@ -68,7 +67,6 @@ def _wheel_faults(artifact: Artifact, folder: str) -> Iterator[str]:
 
 
 def _entry_point_faults(metadata: Metadata) -> Iterator[str]:
-    """Yield a cause if entry_points.txt cannot be parsed, and for each script whose name PyPI does not take."""
     parser = configparser.ConfigParser(delimiters="=")
     parser.optionxform = str  # type: ignore[assignment, method-assign]
     try:

@@ -44,7 +44,6 @@ def faults(source: bytes, licence_files: Collection[str]) -> Iterator[str]:
 
 
 def _text_faults(fields: _Fields) -> Iterator[str]:
-    """Yield the faults in the summary, the description, the licence and the dynamic fields."""
     if (length := len(fields.get("summary", ""))) > _LONGEST_SUMMARY:
         yield f"its summary has {length} characters, and PyPI takes {_LONGEST_SUMMARY}"
     if "license" in fields and "license_expression" in fields:
@@ -92,7 +91,6 @@ def _address_faults(fields: _Fields) -> Iterator[str]:
 
 
 def _requirement_faults(fields: _Fields) -> Iterator[str]:
-    """Yield a cause for each requirement that names a URL, and each provided or obsoleted one that is invalid."""
     for field in ("requires_dist", "provides_dist", "obsoletes_dist"):
         for text in fields.get(field, ()):
             try:

@@ -42,8 +42,6 @@ class _Python(NamedTuple):
 
 
 class _Misfit(NamedTuple):
-    """A finding that an extension module was built for another Python."""
-
     finding: Finding
     version: tuple[int, int] | None
     """The Python version that the module was built for, if its suffix or the DLL that it links names one."""
@@ -63,7 +61,6 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _pythons(package: Package) -> Iterator[_Python]:
-    """Yield the CPythons that each of a wheel's Python 3 tags admits."""
     required = requires_python(package.artifact)
     for python, abi in sorted(python_tags(package.artifact)):
         if re.fullmatch(r"(cp|py)3\d*", python):
@@ -131,7 +128,6 @@ def _check_module(package: Package, target: Target, copies: list[Binary]) -> Ite
 
 
 def _wrong_python_faults(python: _Python, target: Target, package: Package, module: Binary) -> Iterator[_Misfit]:
-    """Yield a fault if a module's file suffix, or the pythonXY.dll that it links, is wrong for `python`."""
     suffix = f".{module.name.partition('.')[2]}"
     if not _takes_suffix(python, target, module.arch, suffix):
         built = _VERSIONED.fullmatch(suffix)
@@ -181,7 +177,6 @@ def _names_the_platform(platform: str, target: Target, arch: str, takes_any_libc
 
 
 def _name_faults(package: Package, module: Binary) -> Iterator[Finding]:
-    """Yield a fault if an extension module lacks the PyInit_ function that its file name calls for."""
     folder, _, name = module.path.rpartition("/")
     stem = name.partition(".")[0]
     wanted = folder.rpartition("/")[2] if stem == "__init__" else stem
@@ -198,7 +193,6 @@ def _name_faults(package: Package, module: Binary) -> Iterator[Finding]:
 
 
 def _libpython_faults(package: Package, target: Target, module: Binary) -> Iterator[Finding]:
-    """Yield a fault for each link to libpython by a Linux or macOS module, or by a library that loads with it."""
     for link in package.loader.links(module) if target.os in ("linux", "macos") else ():
         if _LIBPYTHON.fullmatch(name := base_name(link.need.name)) and not link.need.optional:
             # On Linux the running Python's symbols win over a bundled copy's.

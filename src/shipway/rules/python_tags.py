@@ -25,7 +25,6 @@ def python_tags(artifact: Artifact) -> frozenset[tuple[str, str]]:
 
 
 def requires_python(artifact: Artifact) -> SpecifierSet:
-    """Return a package's Requires-Python, or an empty specifier if that is absent or invalid."""
     try:
         return SpecifierSet(",".join(artifact.metadata.core.get("requires-python", ())) if artifact.metadata else "")
     except InvalidSpecifier:

@@ -140,7 +140,6 @@ def _check_cells(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
 
 
 def _check_placed(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
-    """Yield an error for each build whose libraries were placed for the .NET projects, and that none has packed."""
     nugets = [package for package in packages if package.artifact.kind == "nuget"]
     placed = {name for cell in plan.cells if cell.kind == "nuget" and not cell.variant for name in cell.needs}
     packed = {(b.format, b.arch, b.symbols.build_id) for package in nugets for b in package.artifact.binaries}
@@ -151,7 +150,6 @@ def _check_placed(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
 
 
 def _check_empty_wheels(packages: list[Package]) -> Iterator[Finding]:
-    """Yield a finding for each wheel that holds nothing but its metadata."""
     for package in packages:
         artifact = package.artifact
         tops = {name.partition("/")[0] for name in artifact.members}
@@ -179,7 +177,6 @@ def _check_versions(plan: Plan, packages: list[Package]) -> Iterator[Finding]:
 
 
 def _version_without_label(package: Package) -> str:
-    """Return a package's version without the local label that its variant adds, such as +cu129."""
     return without_label(_version(package), package.settings.local if package.settings else None)
 
 

@@ -155,7 +155,6 @@ class Context(NamedTuple):
 
     @property
     def debug_build(self) -> bool:
-        """Return whether the pipeline asks for an unoptimized configuration."""
         return self.release is not None and not self.release.configuration.optimized
 
     @property

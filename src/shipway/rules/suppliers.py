@@ -58,7 +58,6 @@ def _was_built_against_its_supplier(binary: Binary, package: Package) -> bool:
 
 
 def _stem(library: str) -> str:
-    """Return a library's name in lower case, without its lib prefix, a repair tool's hash and its suffixes."""
     return re.sub(r"^lib|(-[0-9a-f]{8,32})?\..*", "", library.lower())
 
 

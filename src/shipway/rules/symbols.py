@@ -72,7 +72,6 @@ def _ships_managed_symbols(release: Release, package: Package) -> bool:
 
 
 def _bloated(context: Context) -> Iterator[Finding]:
-    """Yield a warning for each wheel or NuGet package that is mostly debug info, if that comes to 1 MB or more."""
     for package in (package for package in context.packages if package.artifact.kind in ("wheel", "nuget")):
         binaries = package.artifact.binaries
         whole = package.artifact.unpacked_size
@@ -88,7 +87,6 @@ def _bloated(context: Context) -> Iterator[Finding]:
 
 
 def _lost_symbols(context: Context, package: Package, binary: Binary, configuration: str) -> Iterator[Finding]:
-    """Yield the finding for a binary that has no matching debug symbols, although the configuration keeps them."""
     if binary.managed and not binary.managed.runs_code:
         return
     message = f"{configuration} keeps symbols, but there are none that match this binary."

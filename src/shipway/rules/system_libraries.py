@@ -83,7 +83,6 @@ def is_bundled_by_repair(path: str, name: str) -> bool:
 
 
 def is_system_import(module: str) -> bool:
-    """Return whether a P/Invoke's library is part of some operating system, of .NET, or of the program itself."""
     spellings = (module, f"{module}.so", f"lib{module}.so", f"{module.removesuffix('.dylib')}.so")
     return bool(re.fullmatch(_OF_DOTNET_OR_APPLE, module)) or any(
         is_system_library(format, name) for format in _PATTERNS for name in spellings

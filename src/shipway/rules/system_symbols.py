@@ -40,7 +40,6 @@ _MACOS = (
 
 
 def is_pythons(name: bytes) -> bool:
-    """Return whether a symbol is one that the Python interpreter supplies, going by its prefix."""
     return name.startswith(_PYTHON)
 
 

@@ -69,7 +69,6 @@ def target_of(artifact: Artifact, path: str | None) -> Target | None:
 
 
 def runtime_id_of(path: str) -> str | None:
-    """Return the runtime id, in lower case, of a path under runtimes/ID/, or None for any other path."""
     found = re.match(r"runtimes/([^/]+)/", path, re.IGNORECASE)
     return found[1].lower() if found else None
 
@@ -87,7 +86,6 @@ def wheel_target(tags: tuple[str, ...]) -> Target | None:
 
 
 def _tag_target(tag: str) -> Target | None:
-    """Parse one platform tag of a wheel into a target, or return None for "any" and for unknown tags."""
     family, _, rest = tag.partition("_")
     modern = f"{_LEGACY_MANYLINUX.get(family, family)}_{rest}"
     if found := re.fullmatch(r"(manylinux|musllinux|macosx)_(\d{1,4})_(\d{1,4})_(\w+)", modern):
@@ -102,7 +100,6 @@ def _tag_target(tag: str) -> Target | None:
 
 
 def runtime_target(runtime_id: str) -> Target | None:
-    """Parse a .NET runtime id such as linux-musl-x64 into a target, or return None if its system is unknown."""
     system, *rest = runtime_id.removesuffix("-aot").split("-")
     if (os := _RUNTIME_SYSTEMS.get(re.sub(r"[\d.]+$", "", system))) is None:
         return None

@@ -20,7 +20,6 @@ FIXES = {
 
 
 def check(context: Context) -> Iterator[Finding]:
-    """Yield a finding for each problem that a trial met, and for each possible trial that was not run."""
     return (finding for result in context.trials if result.trial != SPEED for finding in findings_of(result))
 
 

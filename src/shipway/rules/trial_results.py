@@ -116,7 +116,6 @@ class TrialResult:
         return self.status == Status.PASSED and any(seen.modules for seen in self.problems)
 
     def without_secrets(self) -> Self:
-        """Return a copy with the secrets hidden in its free texts, which can quote what a program printed."""
         hidden = (replace(p, message=redact(p.message), detail=p.detail and redact(p.detail)) for p in self.problems)
         return replace(self, reason=self.reason and redact(self.reason), problems=tuple(hidden))
 

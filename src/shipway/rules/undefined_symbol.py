@@ -25,7 +25,6 @@ _SHOWN = 50
 
 
 def check(context: Context) -> Iterator[Finding]:
-    """Yield a finding for each symbol that a packaged binary imports and that nothing supplies."""
     for package in context.packages:
         if package.artifact.kind != "binary":
             yield from _Search(package).findings()
@@ -47,7 +46,6 @@ class _Search:
         self._exports: dict[int, set[bytes]] = {}
 
     def findings(self) -> Iterator[Finding]:
-        """Yield findings for each binary's symbols that are undefined or too new for the wheel's tag."""
         unbound = [(binary, self._unbound(binary)) for binary in self._loader.binaries]
         for binary, symbols in unbound:
             too_new = list(self._beyond_the_runtime(binary))

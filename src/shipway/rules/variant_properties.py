@@ -31,7 +31,6 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def declared_levels(file_name: str, metadata: Metadata | None) -> tuple[str, ...]:
-    """Return the processor level that a variant wheel declares, if it has one that can be read."""
     try:
         needs = needs_in(metadata.files[MEMBER], label) if metadata and (label := label_of(file_name)) else None
     except ValueError:

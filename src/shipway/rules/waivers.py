@@ -87,7 +87,6 @@ def covers(waiver: Waiver, finding: Finding) -> bool:
 
 
 def _describe(waiver: Waiver) -> str:
-    """Return a waiver's quoted reason, followed by its selectors, for use in a message."""
     selectors = {"path": waiver.path, "symbol": waiver.symbol, "variant": waiver.variant, "platform": waiver.platform}
     chosen = ", ".join(f"{name} {' or '.join(values)}" for name, values in selectors.items() if values)
     return f'"{waiver.reason}" ({chosen})' if chosen else f'"{waiver.reason}"'

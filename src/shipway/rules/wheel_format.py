@@ -54,7 +54,6 @@ def holds_nothing(members: Sequence[str], metadata: Metadata) -> bool:
 
 
 def _content_faults(artifact: Artifact, metadata: Metadata) -> Iterator[Fault]:
-    """Yield warnings for an empty wheel, a top-level tests package, and programs without their executable bit."""
     if holds_nothing(artifact.members, metadata) and not (artifact.binaries or artifact.problems):
         yield Fault("contents", "This wheel holds nothing to import or run.", severity="warning")
     for folder in sorted({"tests", "test"} - {canonicalize_name(metadata.name)}):
@@ -84,7 +83,6 @@ def leaves_the_package(path: str) -> bool:
 
 
 def _path_faults(artifact: Artifact) -> Iterator[Fault]:
-    """Yield faults for members that escape the wheel, lie in an unknown .data folder, or differ only in letter case."""
     for path in artifact.members:
         if leaves_the_package(path):
             yield Fault("layout", "This member would be installed outside the package's place.", path=path)
@@ -130,13 +128,11 @@ def _file_name_faults(file_name: str, folder: str, metadata: Metadata) -> Iterat
 
 
 def _machines(tags: set[str]) -> set[tuple[str, str]]:
-    """Return the pairs of operating system and processor that these wheel tags name."""
     targets = (wheel_target((tag.rpartition("-")[2],)) for tag in tags)
     return {machine for t in targets for machine in ([(t.os, arch) for arch in t.arches] if t else [("any", "")])}
 
 
 def _metadata_faults(metadata: Metadata) -> Iterator[Fault]:
-    """Yield faults for an unknown Wheel-Version, and for a requirement or Requires-Python that does not parse."""
     if metadata.wheel and not re.fullmatch(r"1(\.\d+)*", stated := "".join(metadata.wheel.get("wheel-version", ()))):
         yield Fault("metadata", "Installers know only version 1 of the wheel format.", f'WHEEL says "{stated}".')
     for text in metadata.core.get("requires-dist", ()):

@@ -45,7 +45,6 @@ def top_folder(folder: Path) -> Path | None:
 
 
 def revision_of(root: Path) -> str | None:
-    """Return the commit that is checked out, or None before the first commit."""
     return commit_of(root, "HEAD")
 
 
@@ -80,7 +79,6 @@ def is_shallow(root: Path) -> bool:
 
 
 def commit_of(root: Path, name: str) -> str | None:
-    """Return the commit that a tag or a hash names, or None if this repository lacks it."""
     arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
     return git(root, *arguments, answers=(0, 1)).strip() or None
 
@@ -91,7 +89,6 @@ def nearest_tag(root: Path, pattern: str) -> str | None:
 
 
 def changed_since(root: Path, commit: str) -> list[str]:
-    """Return the tracked files whose content in the working tree differs from that in a commit."""
     return list(filter(None, git(root, "diff", "--name-only", "--no-renames", "-z", commit, "--").split("\0")))
 
 
@@ -171,7 +168,6 @@ def refresh(root: Path, copy: Path) -> None:
 
 
 def _edited(repository: Path) -> set[str]:
-    """Return the names of the tracked files that differ between the working tree and git's index."""
     status = entries(repository, "status", "--porcelain", "--untracked-files=no", "--no-renames")
     return {line[3:] for line in status if line[1] != " "}
 

@@ -95,7 +95,6 @@ def files_in_folder(root: Path) -> Iterator[Path]:
 
 
 def _is_dotnet_output(folder: Path) -> bool:
-    """Return whether a folder is the bin/ or obj/ beside a .NET project file."""
     return folder.name in ("bin", "obj") and any(folder.parent.glob("*.??proj"))
 
 

@@ -4,8 +4,6 @@ from pydantic import BaseModel
 
 
 class Source(BaseModel, defer_build=True):
-    """The state of the sources that a release was built from."""
-
     revision: str | None
     dirty: bool | None
     digest: str

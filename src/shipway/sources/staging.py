@@ -186,7 +186,6 @@ def without_release_files(pipeline: Pipeline, root: Path, names: Iterable[str]) 
 
 
 def _static_indexes(pipeline: Pipeline) -> list[Path]:
-    """Return the absolute folders of the static indexes that the pipeline publishes to."""
     return [folder_named(address).resolve() for address in static_folders(pipeline.release)]
 
 
@@ -208,7 +207,6 @@ def _files_of_static_indexes(pipeline: Pipeline, found: set[Path]) -> set[Path]:
 
 
 def _prebuilt_files(pipeline: Pipeline) -> set[Path]:
-    """Return the files under `dotnet.prebuilt`, which count as sources even where git ignores them."""
     dotnet = pipeline.release.settings.dotnet
     patterns = (entry.pattern_for(name) for entry in (dotnet.prebuilt if dotnet else ()) for name in entry.runtime)
     return {file for pattern in patterns for file in files.matching(pipeline.project_folder, pattern)}
@@ -270,12 +268,10 @@ def _portable_hash(path: Path) -> bytes:
 
 
 def _digest_of(hashes: dict[str, bytes]) -> str:
-    """Combine file names and their hashes into one SHA-256, in hex."""
     return hashlib.sha256(b"".join(os.fsencode(name) + b"\0" + hashes[name] for name in sorted(hashes))).hexdigest()
 
 
 def _common_root(pipeline: Pipeline) -> Path:
-    """Return the deepest folder that holds all of the pipeline's Python, .NET, CMake and cargo projects."""
     release = pipeline.release
     project = pipeline.project_folder
     folders = [project / release.folder_of(variant) for variant in release.projects]

@@ -13,8 +13,6 @@ from shipway.sources.staging import Sources
 
 @dataclass(frozen=True)
 class LocalToolkit:
-    """A toolkit on this machine."""
-
     programs: dict[str, str] = field(default_factory=dict)
     recipe: Recipe = field(default_factory=Recipe)
     with_msvc: Recipe | None = None

@@ -89,7 +89,6 @@ class Bench:
         raise obstacles[0] if obstacles else MissingToolError("it is for none of the Pythons that can be tried")
 
     def order(self, **changes: Any) -> Order:
-        """Return the order that installs the subject's wheel, with these fields changed."""
         subject = self.subject
         usual = Order(subject.package, subject.siblings, subject.asked.requirements, index_url=subject.index_url)
         return replace(usual, against=subject.against, **changes)

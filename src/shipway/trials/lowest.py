@@ -40,7 +40,6 @@ def _run(bench: Bench) -> list[Observation]:
 
 
 def _top_modules(site: Path) -> dict[str, set[str]]:
-    """Return the top-level names that each installed distribution has."""
     return {
         canonicalize_name(found.name): {file.parts[0].partition(".")[0] for file in found.files or ()}
         for found in distributions(path=[str(site)])

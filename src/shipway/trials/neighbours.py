@@ -59,8 +59,6 @@ def _exports_a_runtime(file: Path) -> bool:
 
 
 def _neighbour(bench: Bench) -> Path:
-    """Return the other library, which is compiled once for each compiler."""
-
     def build(folder: Path) -> None:
         folder.mkdir()
         bench.log.run([tools.gnu_cxx(), "-shared", "-fPIC", _SOURCE, "-o", folder / "neighbour.so"])

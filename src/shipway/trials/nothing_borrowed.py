@@ -71,7 +71,6 @@ def _borrowed_libraries(
 
 
 def _problem(severity: Severity, step: ImportStep, name: str, file: Path) -> Observation:
-    """Return the problem that says that `step` loads the library `name` from this machine."""
     message = "It loads a library of this machine, which users need not have."
     message += "" if severity == "error" else " The main package imports without it."
     fix = "none is needed, unless all users should have it" if severity == "note" else FIXES["a library"]

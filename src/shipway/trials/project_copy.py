@@ -35,7 +35,6 @@ def copy_project(
 
 
 def _top_level_names(wheel: Installable) -> set[str]:
-    """Return the names of the top-level packages and modules that a wheel installs."""
     members = (re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", name) for name in wheel.members)
     return {re.split(r"[/.]", name)[0] for name in members if name.endswith(_IMPORTABLE) and ".data/" not in name}
 

@@ -71,8 +71,6 @@ def _run(bench: Bench) -> list[Observation]:
 
 
 def _differences(released: Installable, built: Installable) -> Iterator[Observation]:
-    """Yield an error for each file that only one of the release's wheel and the wheel from the sdist has."""
-
     def files_of(wheel: Installable) -> set[str]:
         names = (name for name in wheel.members if not name.endswith("/") and not _BUNDLED.match(name))
         return {re.sub(r"^[^/]+\.(dist-info|data)/", r"\1/", name) for name in names}
@@ -97,7 +95,6 @@ def _build_alone(bench: Bench) -> Path:
     variables["PATH"] = os.pathsep.join([str(scripts_folder(folder / "environment")), variables["PATH"]])
 
     def run(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
-        """Run a build backend's hook in the isolated environment, with its output in the log."""
         log.run(cmd, Path(cwd or folder), {**variables, **(extra_environ or {})}, _SECONDS_FOR_A_BUILD)
 
     project = _unpacked(sdist, folder / "sources")
@@ -122,7 +119,6 @@ def _build_alone(bench: Bench) -> Path:
 
 
 def _unpacked(sdist: Path, folder: Path) -> Path:
-    """Extract an sdist into `folder`, and return the project's root folder there."""
     try:
         with tarfile.open(sdist) as archive:
             archive.extractall(folder, filter="data")

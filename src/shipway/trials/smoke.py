@@ -189,7 +189,6 @@ def _for_dotnet(bench: Bench, case: Case) -> Prepared:
 
 
 def _group_requirements(subject: Subject, groups: tuple[str, ...]) -> tuple[str, ...]:
-    """Return the requirements in these dependency groups of the project's pyproject.toml."""
     if not groups:
         return ()
     table = read_toml(_checkout(subject)[0].project_folder / "pyproject.toml").get("dependency-groups", {})

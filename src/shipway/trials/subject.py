@@ -74,7 +74,6 @@ class Subject:
 
     @property
     def external(self) -> tuple[str, ...]:
-        """Return the patterns for the libraries that users get elsewhere."""
         return self.release.settings.external if self.release else ()
 
     @property
@@ -83,7 +82,6 @@ class Subject:
         return (*stated, *declared_levels(self.package.file.name, self.package.metadata))
 
     def command_for(self, trial: str, python: str | None) -> str:
-        """Return the command line that repeats one trial, with secrets hidden."""
         options = [*self.asked.arguments, "--only", trial, *(["--python", python] if python else [])]
         words = ["shipway", "try", *self.arguments, *options]
         if self.build and self.pipeline:

@@ -19,7 +19,6 @@ def identifier_of(platform: str, python: str) -> str:
 
 
 def pythons_for(platform: str) -> list[str]:
-    """Return the Pythons for which the installed cibuildwheel can build on a platform."""
     return list(_identifiers(platform))
 
 
@@ -46,7 +45,6 @@ def why_not_built(cell: Cell) -> str | None:
         return f'cibuildwheel has Python {python} only for other platforms. Add {entry} under "exclude"'
 
     def distance(other: str) -> tuple[bool, int]:
-        """Return a sort key that prefers the same kind of Python as the cell's, and then the nearest minor version."""
         another_kind = pythons.order(other)[:2] != pythons.order(python)[:2]
         return another_kind, abs(pythons.release_of(other)[1] - pythons.release_of(python)[1])
 

@@ -122,7 +122,6 @@ def _run(job: Job, arguments: Sequence[str] = (), hold: str = "", meanwhile: Cal
 
 
 def _engine(spec: BuildSpec) -> str:
-    """Return the name of the container engine to use: the project's choice, or else the other if only that runs."""
     return containers.running_engine(engine_settings(spec.toolchain.settings["container-engine"]).name)
 
 

@@ -43,7 +43,6 @@ class Launch:
 
 
 def of_the_project(spec: BuildSpec, request: BuildRequest) -> dict[str, str]:
-    """Return the values that the project's own cibuildwheel settings have for the cell, by option name."""
     cell = as_built(request.cell)
     folder = request.sources.root / spec.subfolder / backend_named(backend_of(cell, request.release)).folder
     try:

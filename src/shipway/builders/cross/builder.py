@@ -60,7 +60,6 @@ class CrossBuilder(Builder):
 
 
 def _main_build_files(cell: Cell, pipeline: Pipeline) -> bytes:
-    """Return the text of the project's main build files, without comments."""
     project = pipeline.project_folder
     dotnet = pipeline.release.settings.dotnet
     if cell.traits.reads_dotnet and dotnet:

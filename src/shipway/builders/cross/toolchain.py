@@ -106,7 +106,6 @@ def _cmake_lines(values: dict[str, str | Path], cached: bool = False) -> str:
 
 
 def _python_settings(target: TargetPython) -> dict[str, str | Path]:
-    """Return the CMake variables that point FindPython at the target's headers and import libraries."""
     settings: dict[str, str | Path] = {}
     for name in ("Python", "Python3", "PYTHON"):
         settings[f"{name}_INCLUDE_DIR"] = target.include

@@ -72,7 +72,6 @@ def mirror(source: Path, target: Path, relocate: bool = False) -> None:
     spellings = ((str(source), str(target)), (source.as_posix(), target.as_posix())) if relocate else ()
 
     def moved(data: bytes) -> bytes:
-        """Return the data with the source's path replaced by the target's, if the copy is being relocated."""
         for old, new in spellings:
             data = data.replace(os.fsencode(old), os.fsencode(new))
         return data
@@ -102,12 +101,10 @@ def mirror(source: Path, target: Path, relocate: bool = False) -> None:
 
 
 def _entries(folder: Path) -> list[Path]:
-    """Return a folder's entries, except shipway's own .shipway-* ones."""
     return [entry for entry in folder.iterdir() if not entry.name.startswith(".shipway-")]
 
 
 def _empty(folder: Path) -> None:
-    """Delete everything in a folder, except shipway's own .shipway-* entries."""
     folder.chmod(stat.S_IRWXU)
     for entry in _entries(folder):
         if entry.is_symlink() or not entry.is_dir():
@@ -119,7 +116,6 @@ def _empty(folder: Path) -> None:
 
 
 def _is_text(file: Path) -> bool:
-    """Return whether a file is smaller than 16 MiB and has no NUL byte."""
     with file.open("rb") as stream:
         return file.stat().st_size < 1 << 24 and b"\0" not in stream.read()
 
@@ -143,7 +139,6 @@ def _changed_since(moment: int, folder: str = "/") -> str:
 
 
 def _execute(command: list[str], folder: Path, environment: dict[str, str]) -> None:
-    """Print and run one step's command, and exit the process if it fails."""
     print("running", *command, flush=True)
     if status := subprocess.call(command, cwd=folder, env=environment):
         sys.exit(f"the step {Path(command[0]).name} failed with exit status {status}")

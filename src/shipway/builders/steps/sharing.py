@@ -93,7 +93,6 @@ class Home:
         return True
 
     def _contents(self) -> str:
-        """Return a digest of the paths, modes and contents of everything in the steps' folder."""
         found = []
         for folder, folders, names in os.walk(self.folder):
             folders[:] = sorted(set(folders) - {"__pycache__"})

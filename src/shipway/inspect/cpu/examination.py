@@ -73,7 +73,6 @@ def examine(image: Image, functions: Functions) -> CpuFacts | None:
 
 
 def _declared_uses(image: Image) -> Iterator[CpuUse]:
-    """Yield a use for each extension of the x86-64 level that the binary's header or Go's GOAMD64 asks for."""
     stated = [(image.loaded.declared_level, "its header asks for")]
     if setting := toolchain.go_setting(image, "GOAMD64"):
         stated.append((f"x86-64-{setting}" if setting in ("v3", "v4") else None, "Go built it for"))

@@ -66,7 +66,6 @@ def _in_x86(code: bytes, arch: str) -> str | None:
 
 
 def _in_aarch64(code: bytes, arch: str) -> str | None:
-    """Return a description if an AArch64 function turns on flushing denormal numbers to zero, or else None."""
     if b"\x44\x1b\xd5" not in code:
         return None
     effect = None

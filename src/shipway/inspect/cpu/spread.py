@@ -32,7 +32,6 @@ _FAR_MORE = 12
 
 
 def is_searched_whole(code: Code) -> bool:
-    """Return whether a binary's code is small enough to be searched in full, and not only sampled."""
     return sum(section.content.size for section in code.image.code) <= _SEARCHED_WHOLE
 
 

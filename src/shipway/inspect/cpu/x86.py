@@ -110,7 +110,6 @@ def _stub_jumps(code: Bytes, address: int) -> tuple[Addresses, Addresses]:
 
 
 def _find_cpuid(code: Bytes) -> Addresses:
-    """Return the offsets at which the bytes of a cpuid instruction occur."""
     at = np.flatnonzero(code[1:] == 0xA2)
     return np.asarray(at[code[at] == 0x0F])
 

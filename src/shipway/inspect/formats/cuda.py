@@ -25,8 +25,6 @@ _DEBUG_BUILD, _NO_OPTIMIZER = "-G", "-Xptxas -O0"
 
 
 class _Unit(NamedTuple):
-    """One source file's device code, for each target that it was built for."""
-
     targets: tuple[GpuTarget, ...]
     cause: str | None
     """The flag that left the code unoptimized, or None if there is none."""
@@ -34,8 +32,6 @@ class _Unit(NamedTuple):
 
 
 class _Entry(NamedTuple):
-    """One cubin or PTX file inside a fat binary."""
-
     target: GpuTarget
     flags: int
     options: bytes
@@ -45,12 +41,10 @@ class _Entry(NamedTuple):
 
 
 def is_ptx(head: bytes) -> bool:
-    """Return whether a file's first bytes are a PTX header, with its .version and .target lines."""
     return b".version" in head and _PTX_HEAD.match(head) is not None
 
 
 def read_ptx(blob: Blob) -> DeviceCode | None:
-    """Return a PTX file's target and whether it is a debug build, or None if it has no PTX header."""
     header = _PTX_HEAD.match(blob.peek(0, 1 << 16))
     if header is None:
         return None
@@ -77,7 +71,6 @@ def read_sections(sections: Iterable[ImageSection]) -> DeviceCode | None:
 
 
 def read_fatbin(blob: Blob) -> DeviceCode | None:
-    """Return the targets and the verdict of a .fatbin file, or None if it holds no device code."""
     return _summarise(list(_fatbins_in(blob, holds_only_fatbins=True)))
 
 
@@ -169,7 +162,6 @@ def _ptxas_options(cubin: Blob) -> bytes:
 
 
 def _level_zero(options: bytes) -> bool:
-    """Return whether the last optimization level in these ptxas options is 0."""
     return _LEVEL.findall(options)[-1:] == [b"0"]
 
 

@@ -44,8 +44,6 @@ def read(blob: Blob) -> Image:
 
 
 class _Version(NamedTuple):
-    """A symbol version that the file needs from a library, such as GLIBC_2.28, and its index."""
-
     library: str
     name: str
     number: int
@@ -83,7 +81,6 @@ class _ElfReader:
         return self.blob.part(header.sh_offset, header.sh_size, "a section")
 
     def _segment(self, kind: str) -> Any:
-        """Return the first non-empty segment of a type such as "PT_INTERP", or None."""
         return next((segment for segment in self.segments if segment.p_type == kind and segment.p_filesz), None)
 
     def image(self) -> Image:
@@ -116,7 +113,6 @@ class _ElfReader:
         return image
 
     def _kind(self, arch: str) -> str:
-        """Classify the ELF file as "library", "executable", "object", "symbols" or "device"."""
         if arch in ("cuda", "amdgpu"):
             return "device"
         if self.elf.file_type not in ("ET_EXEC", "ET_DYN") or arch == "bpf":
@@ -153,7 +149,6 @@ class _ElfReader:
         return note.read(16, note.unpack(self.order + "I", 4)[0]).hex() if note else None
 
     def _layout(self, arch: str) -> Layout:
-        """Return whether the stack is executable, how the segments are aligned, and whether the file is for Android."""
         stack = next((segment for segment in self.segments if segment.p_type == "PT_GNU_STACK"), None)
         return Layout(
             # Where nothing is stated, x86's old default holds.
@@ -178,7 +173,6 @@ class _ElfReader:
         arrays = arrays or list(zip(tags.get("DT_INIT_ARRAY", ()), tags.get("DT_INIT_ARRAYSZ", ()), strict=False))
 
         def constructors() -> list[int]:
-            """Return the addresses of the functions in DT_INIT, .init_array and .ctors."""
             places = [at + size * n for at, length in arrays for n in range(min(length // size, _MAX_CONSTRUCTORS))]
             return [*tags.get("DT_INIT", ()), *relocations.pointers(np.array(places, np.int64)).tolist()]
 
@@ -252,7 +246,6 @@ class _ElfReader:
         return np.asarray(self._from_address(tags["DT_VERSYM"][0]).array(self.order + "u2", 0, count) & 0x7FFF)
 
     def _dynamic_symbols(self, tags: dict[str, list[int]]) -> NDArray[Any]:
-        """Return the dynamic symbol table, from the dynamic segment if the file has no section headers."""
         if self.sections or "DT_SYMTAB" not in tags or "DT_STRTAB" not in tags:
             return self._symbol_table("SHT_DYNSYM")[0]
         count = next(self._with_pyelftools().iter_segments("PT_DYNAMIC")).num_symbols()

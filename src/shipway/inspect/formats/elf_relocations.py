@@ -32,7 +32,6 @@ class Relocations:
         self._pointer_size = pointer_size
 
     def has_resolvers(self) -> bool:
-        """Return whether the file has ifunc resolvers, which choose between functions at load time."""
         kinds = self._rows["kind"]
         return bool(any((kinds == kind).any() for kind in _RESOLVED) or (self._symbols["info"] & 15 == _RESOLVER).any())
 

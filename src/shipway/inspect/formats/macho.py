@@ -43,7 +43,6 @@ _HASWELL = 8
 
 
 def recognise(head: bytes) -> bool:
-    """Return whether a file's first bytes are those of a Mach-O file, thin or universal."""
     # Java class files share the universal magic, and have their version (45 or more) in place of the count.
     return head[:4] in _THIN or (head[:4] in _UNIVERSAL and int.from_bytes(head[4:8], "big") < 45)
 
@@ -95,7 +94,6 @@ class _MachOReader:
         return [content.unpack(self.order + layout, 8) for kind, content in self.commands if kind in kinds]
 
     def _name(self, command: Blob) -> str:
-        """Return the library name or the rpath that a load command holds."""
         return command.text(command.unpack(self.order + "I", 8)[0], 4096)
 
     def image(self) -> Image:
@@ -170,7 +168,6 @@ class _MachOReader:
         return tuple(Wanted(library, NameTable.of(group), at_load) for (library, at_load), group in groups.items())
 
     def _layout(self) -> Layout:
-        """Return a Layout that says whether the code signature is valid, broken or absent."""
         if not (places := self._fields([CODE_SIGNATURE], "II")):
             return Layout(signature="absent")
         return Layout(signature="valid" if macho_signature.matches(self.blob, *places[0]) else "broken")
@@ -249,7 +246,6 @@ class _MachOReader:
         return code, data, debug_size
 
     def _symbol_table(self) -> tuple[NDArray[Any], Blob]:
-        """Return the symbols as a numpy array, and the string table that holds their names."""
         order = self.order
         layout = [("name", order + "u4"), ("type", "u1"), ("section", "u1"), ("description", order + "u2")]
         layout.append(("value", order + ("u8" if self.wide else "u4")))
@@ -257,7 +253,6 @@ class _MachOReader:
         return self.blob.array(np.dtype(layout), offset, count), self.blob.part(strings, size, "the symbol names")
 
     def _function_starts(self) -> Addresses:
-        """Return the address of each function that LC_FUNCTION_STARTS lists."""
         offset, size = next(iter(self._fields([FUNCTION_STARTS], "II")), (0, 0))
         data = self.blob.array("u1", offset, size).astype(np.int64)
         last_bytes = np.flatnonzero(data < 0x80)

@@ -87,7 +87,6 @@ class _AssemblyReader:
             yield PInvoke(library, symbol, method, bool(flags & _EXACT_SPELLING), flags & _CHARSET in _UNICODE_CHARSETS)
 
     def references(self) -> tuple[str, ...]:
-        """Return the sorted names of the assemblies whose types this one uses."""
         scopes = (Tables.decode("ResolutionScope", scope) for scope in set(self.tables.all("TypeRef")["c0"].tolist()))
         rows = (self.tables.row(table, number) for table, number in scopes if table == "AssemblyRef" and number)
         return tuple(sorted({self.tables.string(row[6]) for row in rows}))
@@ -111,6 +110,5 @@ class _AssemblyReader:
         return int(np.searchsorted(self.first_methods, method, side="right"))
 
     def _type_name(self, table: str, number: int) -> str:
-        """Return the name, with its namespace, of the type in a TypeDef or TypeRef row."""
         _, name, namespace, *_ = self.tables.row(table, number)
         return f"{self.tables.string(namespace)}.{self.tables.string(name)}".lstrip(".")

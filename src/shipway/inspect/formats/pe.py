@@ -74,7 +74,6 @@ class _PeReader:
         )
 
     def _directory(self, index: int) -> Any:
-        """Return an entry of the PE data directory, or None if it is absent or empty."""
         directories = self.pe.OPTIONAL_HEADER.DATA_DIRECTORY
         return directories[index] if index < len(directories) and directories[index].VirtualAddress else None
 
@@ -245,7 +244,6 @@ class _PeReader:
             return np.where((targets > 0) & (targets < header.SizeOfImage), targets, 0)
 
         def constructors() -> list[int]:
-            """Return the addresses of the functions in MSVC's and mingw's tables of constructors."""
             tables = [*self._microsoft_constructors(), *self._mingw_constructors()]
             return [found for table in tables for found in pointers(np.array(table[:_MAX_CONSTRUCTORS])).tolist()]
 
@@ -307,7 +305,6 @@ class _PeReader:
         return starts, starts + np.where(second & 3, (second >> 2 & 0x7FF) * 4, 4)
 
     def _symbols(self) -> Symbols:
-        """Return whether the file embeds debug info, the id of its PDB, and the size of its DWARF sections."""
         embedded = any(section.name == ".debug_info" for section in self.sections)
         build_id = None
         directory = self._directory(_DEBUG)

@@ -168,7 +168,6 @@ def _memory(word: int) -> MachineStep:
 
 
 def words_in(code: NDArray[np.uint8]) -> NDArray[np.uint32]:
-    """Return the code as 32-bit instruction words, dropping any bytes that are left over."""
     return code[: len(code) // 4 * 4].view("<u4")
 
 

@@ -44,7 +44,6 @@ def glance(code: bytes, processor: Processor) -> Looks:
 
 
 def judge(code: bytes, processor: Processor) -> Looks:
-    """Decode a function's machine code, and return whether it looks optimized, unoptimized or neither."""
     habits = observe(code, processor, thresholds.FIRST_LOOK)
     # Optimized code can open with a long run of stack traffic, so an accusation needs the longer look.
     if not habits.complete and classify(habits, processor) != Looks.OPTIMIZED:
@@ -103,7 +102,6 @@ def _loops_in_its_frame(habits: Habits) -> bool:
 
 
 def _has_a_busy_frame(habits: Habits) -> bool:
-    """Return whether a large share of a function's instructions load or store stack slots."""
     return (habits.loads + habits.stores) * thresholds.INSTRUCTIONS_PER_FRAME_ACCESS >= habits.instructions
 
 
@@ -119,12 +117,10 @@ def _wastes_work(habits: Habits) -> bool:
 
 
 def _carries_values(habits: Habits) -> bool:
-    """Return whether a function carries registers between blocks too often to be certainly unoptimized."""
     return habits.carried * thresholds.LOADS_PER_CARRIED_WHEN_CERTAIN > habits.loads
 
 
 def _keeps_values(habits: Habits) -> bool:
-    """Return whether a function writes callee-saved registers too often to be certainly unoptimized."""
     return habits.kept * thresholds.LOADS_PER_KEPT_WHEN_CERTAIN > habits.loads
 
 

@@ -300,7 +300,6 @@ class _Walk:
             self.habits.idle_jumps += 1
 
     def _result(self, instructions: int, size: int, complete: bool) -> Habits:
-        """Add the counts that are known only at the end of the walk, and return the habits."""
         habits = self.habits
         habits.instructions = instructions
         habits.size = size

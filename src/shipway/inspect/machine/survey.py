@@ -120,15 +120,12 @@ class Survey:
         return runs
 
     def _glance(self, index: int) -> Looks:
-        """Classify the function at an index cheaply, from its first instructions, without recording the result."""
         return glance(self._first_bytes_of(index), self.processor)
 
     def _first_bytes_of(self, index: int) -> bytes:
-        """Return the machine code of the function at an index, cut off at MAX_BYTES."""
         return self._code_at(int(self.functions.starts[index]), min(int(self.functions.sizes[index]), MAX_BYTES))
 
     def _code_at(self, address: int, size: int) -> bytes:
-        """Return up to `size` bytes of machine code at a virtual address."""
         section = self._sections[bisect_right(self._addresses, address) - 1]
         return section.content.peek(address - section.address, size)
 
@@ -211,11 +208,9 @@ class Survey:
         return members, estimated
 
     def habits_of(self, index: int) -> Habits:
-        """Decode the function at an index, and return the counts of its uses of registers and the stack."""
         return observe(self._first_bytes_of(index), self.processor, thresholds.SECOND_LOOK)
 
     def size_of(self, run: FunctionRun) -> int:
-        """Return the size in bytes of all functions from a run's first to its last."""
         return int(self.functions.sizes[run.first : run.last + 1].sum())
 
     def code_of(self, run: FunctionRun) -> bytes:

@@ -44,7 +44,6 @@ def recorded_level(record: str) -> str | None:
 
 
 def means_unoptimized(level: str | None) -> bool:
-    """Return whether a recorded optimization level is -O0, or the absence of any -O flag."""
     return level in ("-O0", "no -O")
 
 

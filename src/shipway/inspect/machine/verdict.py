@@ -176,7 +176,6 @@ def _origins_of(survey: Survey, run: FunctionRun, origins: dict[int, Origin]) ->
 
 
 def _share_of_code(survey: Survey, runs: list[FunctionRun]) -> float:
-    """Return the fraction of the binary's function bytes that the runs cover."""
     return sum(map(survey.size_of, runs)) / max(int(survey.functions.sizes.sum()), 1)
 
 

@@ -82,8 +82,6 @@ def register_set(names: str) -> int:
 
 
 class _Operand(NamedTuple):
-    """One parsed operand of an x86 instruction: a register, a memory reference or a constant."""
-
     text: str
     register: int = 0
     """The register's bit, if the operand is one that has a bit."""
@@ -115,7 +113,6 @@ class _Effect(NamedTuple):
 
 @lru_cache(maxsize=1 << 15)
 def _operand(text: str) -> _Operand:
-    """Parse the text of one x86 operand into its register, or into the parts of its memory reference."""
     if not (memory := _MEMORY.match(text)):
         return _Operand(text, _BITS.get(text, 0))
     size, base, index, offset = memory.groups()
@@ -158,7 +155,6 @@ def describe(mnemonic: str, text: str, size: int, bitness: int) -> MachineStep:
 
 
 def _operands(name: str, text: str) -> list[_Operand]:
-    """Parse an x86 instruction's operand text into operands, ignoring AVX-512's decorations in braces."""
     if "{" in text:
         text = _DECORATION.sub("", text)
     operands = [_operand(part) for part in text.split(", ") if part]
@@ -228,7 +224,6 @@ def _string_step(operands: list[_Operand], prefix: str, reads: int, writes: int)
 
 
 def _push_or_pop(name: str, operand: _Operand, writes: int, bitness: int) -> MachineStep:
-    """Return the step for a push or a pop, which moves the stack pointer by one word."""
     if name == "pop":
         return MachineStep(steps.ADJUST, 0, writes, bitness // 8)
     from_frame = operand.base in (*_STACK, *_FRAME)
@@ -236,7 +231,6 @@ def _push_or_pop(name: str, operand: _Operand, writes: int, bitness: int) -> Mac
 
 
 def _stack_pointer_step(name: str, first: _Operand, second: _Operand, writes: int) -> MachineStep:
-    """Return the step for an instruction that has the stack pointer as an operand, such as sub rsp, n."""
     if name == "cmp" and second.is_memory:
         # Only Go compares the stack pointer with a limit in memory.
         return MachineStep(steps.RUNTIME)

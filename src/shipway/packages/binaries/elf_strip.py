@@ -55,7 +55,6 @@ def strip(file: Path) -> None:
 
 
 def _debug_sections(data: bytes, sections: list[list[int]], names_index: int) -> set[int]:
-    """Return the indexes of the ELF sections to remove: debug info, the symbol table and its string table."""
     names_at = sections[names_index][_OFFSET]
     dropped = set()
     for index, entry in enumerate(sections):

@@ -16,7 +16,6 @@ _PACKAGING = ("_rels/", "package/services/", "[Content_Types].xml", ".signature.
 
 
 def render(template: str, **values: Any) -> bytes:
-    """Render one of the Jinja templates for NuGet packages, and return it as UTF-8."""
     loader = jinja2.PackageLoader("shipway.packages.nuget")
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     return templates.get_template(template).render(values).encode()
@@ -45,7 +44,6 @@ class NuGetArchive:
         return cls(next(root.iter("metadata")), namespace, members)
 
     def text(self, name: str) -> str:
-        """Return the text of an element of the nuspec's metadata, such as "id", or "" if there is none."""
         return self.metadata.findtext(name, "")
 
     def rename(self, package_id: str) -> None:

@@ -25,7 +25,6 @@ _ASKED = ("PackageId", "PackageVersion", "Configurations", "NuspecFile", "Restor
 
 
 def _settings(release: Release) -> tuple[Dotnet, ManagedProject]:
-    """Return the pipeline's `dotnet` section, and the .NET wrapper project under the id that it is packed as."""
     if release.settings.dotnet is None or release.dotnet is None:
         raise BuildError('the pipeline has no "dotnet" section')
     dotnet = release.settings.dotnet
@@ -235,7 +234,6 @@ def _forward_build_files(package: NuGetArchive, former_id: str) -> None:
 
 
 def _sign_assemblies(job: Job, package: NuGetArchive, signed: list[bytes]) -> None:
-    """Run the pipeline's signing command, if it has one, on the package's binaries that are not `signed` yet."""
     if job.release.settings.sign is None:
         return
     written = {}

@@ -29,7 +29,6 @@ _FRAMEWORK_PLATFORMS = {"win-x64": "x64", "win-x86": "x86", "win-arm64": "ARM64"
 
 
 def pack_native(job: Job) -> list[Path]:
-    """Write the NuGet package that holds a variant's native libraries and depends on the .NET wrapper."""
     job.log.step("packing the native libraries")
     managed = next(file for cell, file in job.inputs if cell.id == WRAPPER)
     parts = [cell.name for cell, _ in job.inputs if cell.id != WRAPPER and not cell.compiles]
@@ -62,7 +61,6 @@ def add_libraries(job: Job, package: NuGetArchive, wrapper: Path) -> list[str]:
 
 
 def _subfolder(job: Job) -> str | None:
-    """Return the variant's `nuget.folder` setting: the subfolder of runtimes/RID/native for its libraries, if any."""
     return job.release.settings.variants[str(job.cell.variant)].nuget.folder
 
 
@@ -72,7 +70,6 @@ def _loaders_folder(job: Job) -> str:
 
 
 def _folder_for(job: Job, runtime_id: str) -> str:
-    """Return the folder in the package that holds the variant's native libraries for a runtime id."""
     return "/".join(filter(None, ["runtimes", runtime_id, "native", _subfolder(job)]))
 
 
@@ -97,7 +94,6 @@ def _built_files(job: Job, wrapper: Path) -> Iterator[tuple[str, bytes]]:
 
 
 def _prebuilt_files(job: Job) -> Iterator[tuple[str, bytes]]:
-    """Yield the path in the package and the bytes of each file under `dotnet.prebuilt`, and of its data files."""
     built = {cell.target.runtime_id for cell, _ in job.inputs if cell.compiles}
     for runtime_id, patterns in prebuilt_files(job.cell, job.release).items():
         found = prebuilt.files_for(job, runtime_id, patterns)
@@ -203,5 +199,4 @@ def _build_files(job: Job, runtime_ids: list[str]) -> Mapping[str, bytes]:
 
 
 def _identifier(text: str) -> str:
-    """Return `text` with an underscore for each non-word character, for use as an MSBuild name."""
     return re.sub(r"\W", "_", text)

@@ -23,7 +23,6 @@ def review_wheel(job: Job) -> Iterator[str]:
 
 
 def _unused_by_cmake(log: Path) -> Iterator[str]:
-    """Yield the names of the variables that CMake reported as unused in a build log."""
     with log.open(encoding="utf-8") as lines:
         for line in lines:
             if "Manually-specified variables were not used by the project:" in line:

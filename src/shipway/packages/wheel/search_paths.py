@@ -28,7 +28,6 @@ def remove_build_machine_paths(tree: WheelTree, job: Job) -> None:
     folders += [Path(sys.prefix)] if sys.prefix != sys.base_prefix else []
 
     def is_build_path(path: str) -> bool:
-        """Return whether a search path lies in a folder that only the build machine or its container has."""
         if job.spec.in_container:
             return _IN_A_CONTAINER.fullmatch(path) is not None
         return any(PurePosixPath(path).is_relative_to(f.as_posix()) for f in folders if f.parent != f)

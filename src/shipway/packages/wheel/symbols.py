@@ -60,7 +60,6 @@ def pack_symbols(job: Job, stem: str) -> list[Path]:
 
 
 def find_pdbs(folder: Path) -> dict[Path, str]:
-    """Return each PDB file under `folder`, mapped to its build id."""
     found = {}
     for file in sorted(filter(Path.is_file, folder.rglob("*.pdb"))):
         with file.open("rb") as stream, suppress(MalformedError):

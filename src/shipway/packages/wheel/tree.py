@@ -49,7 +49,6 @@ class WheelTree:
         return ((file, image) for file in files_in(self.folder).values() for image in images_in(file)[:1])
 
     def set_platform(self, platforms: list[str]) -> None:
-        """Set the wheel's platform tags, in its file name and its WHEEL file."""
         self.name_parts[-1] = ".".join(platforms)
         self._write_tags()
 
@@ -60,7 +59,6 @@ class WheelTree:
             self._write_tags()
 
     def _write_tags(self) -> None:
-        """Rewrite the Tag lines of the WHEEL file to match the wheel's file name."""
         pythons, abis, platforms = (part.split(".") for part in self.name_parts[-3:])
         tags = "".join(f"Tag: {python}-{abi}-{name}\n" for python in pythons for abi in abis for name in platforms)
         file = self.dist_info / "WHEEL"
@@ -82,6 +80,5 @@ class WheelTree:
 
 
 def _record_hash(file: Path) -> str:
-    """Return a file's SHA-256 in the form that a wheel's RECORD uses."""
     with file.open("rb") as stream:
         return "sha256=" + base64.urlsafe_b64encode(hashlib.file_digest(stream, "sha256").digest()).decode().rstrip("=")

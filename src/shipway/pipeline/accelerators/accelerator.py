@@ -55,13 +55,11 @@ class Accelerator:
         return re.match(self.drivers, library, re.IGNORECASE) is not None
 
     def owns(self, library: str) -> bool:
-        """Return whether a library's file name belongs to this accelerator's runtime or driver."""
         # A name is followed by a version, a part's name or a repair tool's hash, never by more letters.
         own = rf"(lib)?({'|'.join(self.libraries) or '(?!)'})([\d_.-].*)?\.(so(\..*)?|dll|dylib)"
         return re.fullmatch(f"{own}|{self.other_libraries}", library, re.IGNORECASE) is not None
 
     def why_not_on(self, platform: Platform) -> str | None:
-        """Return why this accelerator cannot be used on a platform, or None if it can."""
         if platform.name in self.platforms:
             return None
         if platform.name in self.on_request:
@@ -80,11 +78,9 @@ class Accelerator:
         return tuple(typed)
 
     def recipe(self, cell: Cell, configuration: Configuration, on_windows: bool) -> Recipe:
-        """Return the flags and variables that carry a cell's configuration to the device compiler."""
         return Recipe()
 
     def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
-        """Return the device compiler's flags from a recipe, by the compiler's name, for a plan to show."""
         return {}
 
     def runtime_from_wheels(self, library: str, requirements: Iterable[str]) -> list[str]:

@@ -36,7 +36,6 @@ class Cuda(Accelerator):
         return tuple(dict.fromkeys(names))
 
     def recipe(self, cell: Cell, configuration: Configuration, on_windows: bool) -> Recipe:
-        """Return nvcc's flags for the configuration, and the GPU architectures."""
         optimized = ["-O3", "-lineinfo"] if configuration.symbols else ["-O3"]
         variables = {"CUDAARCHS": ";".join(cell.architectures)} if cell.architectures else {}
         if on_windows and "CMAKE_GENERATOR" not in cell.environment:
@@ -47,7 +46,6 @@ class Cuda(Accelerator):
         return Recipe({}, variables, flags)
 
     def shown_flags(self, recipe: Recipe) -> dict[str, list[str]]:
-        """Return nvcc's flags from a recipe, for a plan to show."""
         return {"nvcc": recipe.flags["NVCC_APPEND_FLAGS"]}
 
     def runtime_from_wheels(self, library: str, requirements: Iterable[str]) -> list[str]:

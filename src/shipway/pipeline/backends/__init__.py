@@ -21,5 +21,4 @@ BACKENDS: dict[str, Backend] = {
 
 
 def backend_named(name: str) -> Backend:
-    """Return the backend of this name, or a generic one if shipway does not know it."""
     return BACKENDS.get(name) or Backend()

@@ -63,7 +63,6 @@ class Cargo(_Carrier):
     compiles_rust = True
 
     def for_the_tool(self, spec: BuildSpec) -> Recipe:
-        """Return the variables that set cargo's profile, build folder and target."""
         configuration = spec.configuration
         variables = configuration.cargo_environment | {"CARGO_TARGET_DIR": spec.build_folder}
         # Where the runner has another processor, cargo would otherwise build for that.
@@ -84,6 +83,5 @@ class OwnCommand(_Carrier):
     reads_only_cc = True
 
     def for_the_tool(self, spec: BuildSpec) -> Recipe:
-        """Return the variables that tell the command its runtime id, its configuration and cargo's profile."""
         own = {"SHIPWAY_RUNTIME_ID": spec.cell.target.runtime_id, "SHIPWAY_CONFIGURATION": spec.configuration.name}
         return Recipe({}, spec.configuration.cargo_environment | own)

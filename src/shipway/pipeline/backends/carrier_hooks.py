@@ -34,12 +34,10 @@ def build_wheel(wheel_directory: str, config_settings: object = None, metadata_d
 
 
 def _settings() -> Any:
-    """Read settings.json, which shipway writes beside this backend."""
     return json.loads(Path("settings.json").read_bytes())
 
 
 def _run(command: Sequence[Any], folder: str = ".") -> None:
-    """Run a command in `folder`, and exit this process if it fails."""
     try:
         status = subprocess.call(command, cwd=folder)
     except OSError as error:
@@ -95,7 +93,6 @@ def _from_command(settings: Any) -> dict[str, Path]:
     project = Path(settings["source"]).resolve()
 
     def times() -> dict[Path, int]:
-        """Return the modification time of every file in the project."""
         return {file: file.stat().st_mtime_ns for file in project.rglob("*") if file.is_file()}
 
     before = times()

@@ -21,7 +21,6 @@ class Maturin(Backend):
         return "abi3" if "abi3" in str(features) else "cpython"
 
     def recipe(self, spec: BuildSpec) -> Recipe:
-        """Return the variables and arguments that set cargo's profile and build folder, and keep any symbols."""
         configuration = spec.configuration
         variables = configuration.cargo_environment | {"CARGO_TARGET_DIR": spec.build_folder}
         if configuration.symbols:

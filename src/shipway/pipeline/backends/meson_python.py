@@ -16,7 +16,6 @@ class MesonPython(Backend):
     packs_only_commits = True
 
     def abi(self, files: ProjectFiles) -> str:
-        """Return "abi3" if the project sets `limited-api`, or else "cpython"."""
         return "abi3" if lookup(files.pyproject, "tool", "meson-python", "limited-api") else "cpython"
 
     def recipe(self, spec: BuildSpec) -> Recipe:

@@ -25,7 +25,6 @@ class ScikitBuildCore(Backend):
         return "none" if api.startswith("py") else "cpython"
 
     def recipe(self, spec: BuildSpec) -> Recipe:
-        """Return the settings that give scikit-build-core its build type, build folder and CMake variables."""
         # As variables, these outrank both the project's table and its config-settings.
         variables = {"SKBUILD_CMAKE_BUILD_TYPE": spec.configuration.name, "SKBUILD_BUILD_DIR": spec.build_folder}
         if spec.configuration.symbols or spec.toolchain.cross_files:

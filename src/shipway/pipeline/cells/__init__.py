@@ -37,12 +37,10 @@ class Cell:
 
     @property
     def traits(self) -> Kind:
-        """Return the facts that hold for every cell of this kind."""
         return kind_named(self.kind)
 
     @property
     def compiles(self) -> bool:
-        """Return whether a builder compiles this cell's code for a platform."""
         return self.traits.builds_code and self.platform is not None
 
     @property

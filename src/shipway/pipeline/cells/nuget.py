@@ -130,7 +130,6 @@ def _by_runtime_id(sources: Sequence[Cell], variant: str | None) -> dict[str, Ce
 
 
 def _of_variant(cell: Cell, release: Release, variant: str) -> Cell:
-    """Return a cell with a variant's name, accelerator and GPU architectures filled in."""
     settings = release.settings.variants[variant]
     accelerator = settings.accelerator if settings.is_accelerated else None
     architectures = release.architectures(variant, cell.platform)

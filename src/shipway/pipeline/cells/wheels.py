@@ -74,7 +74,6 @@ def with_siblings(cell: Cell, siblings: Iterable[Sibling], earlier: Sequence[Cel
 
 
 def _wheel_fits(wheel: Cell, cell: Cell) -> bool:
-    """Return whether `wheel` can be installed on the platform and Python of `cell`."""
     if cell.python is None:
         return wheel.traits.is_installed_by_pip
     python = str(wheel.python)

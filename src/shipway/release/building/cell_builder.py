@@ -97,7 +97,6 @@ class CellBuilder:
             return PACKAGE_KINDS[job.cell.kind].make(job), None
 
     def kept_project(self, job: Job, error: Exception) -> Path | None:
-        """Return the project's folder in the tree that a failed job left, if failures are kept."""
         spec = job.spec.steps if isinstance(error, StepError) and job.spec.steps else job.spec
         project = spec.staged_root / spec.subfolder
         return project if self.keeps_failures and project.is_dir() else None

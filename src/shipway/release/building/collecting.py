@@ -82,7 +82,6 @@ def read_builds(paths: Sequence[Path], reference: Manifest, reference_name: str)
 
 
 def wheels_in(paths: Sequence[Path]) -> tuple[Path, ...]:
-    """Return the path of every wheel that the manifests of these output folders record."""
     return tuple(
         (folder / f.name).resolve()
         for folder in find_builds(paths)
@@ -123,7 +122,6 @@ def collect(
 
 
 def _with_smoke_results(cells: Mapping[str, Built], folder: Path) -> dict[str, Built]:
-    """Return the cells with the smoke test and trial results from another folder's manifest merged in."""
     result = dict(cells)
     other = read_manifest(folder)
     for cell in other.cells:

@@ -32,8 +32,6 @@ from shipway.wording import some
 
 @dataclass(frozen=True)
 class Foreign:
-    """Packages that were built elsewhere, in the form in which a build leaves its own."""
-
     planned: Manifest
     cells: list[Built]
     pipeline: Pipeline | None
@@ -125,7 +123,6 @@ def _implied_release(packages: Sequence[Installable]) -> Release:
 
 
 def _implied_plan(release: Release, packages: Sequence[Installable]) -> Plan:
-    """Return a plan that has a cell for each package, whose id is the file's name."""
     cells = tuple(
         Cell(p.file.name, p.kind, p.metadata.name, release.configuration.name, platform=p.target and p.target.platform)
         for p in packages

@@ -79,7 +79,6 @@ def _changed(spec: BuildSpec, flags: Callable[[BuildSpec], Recipe], digest: str)
 
 
 def _section_sizes(job: Job, wheel: Path) -> Counter[str]:
-    """Return the bytes of code under each section name, over all binaries of a wheel."""
     sizes = Counter[str]()
     for _, image in WheelTree(wheel, job.folder("measured")).images():
         sizes.update({section.name: section.content.size for section in image.code})

@@ -64,7 +64,6 @@ class Proof:
 
 
 def prove(packages: Packages, proof: Proof) -> Packages:
-    """Run the trials of the newly built packages in parallel, and save and return the results."""
     cells = {cell.id: cell for cell in packages.manifest.new_cells() if cell.traits.is_uploaded}
     # Nothing else may run beside a benchmark.
     jobs = 1 if SPEED in proof.names and packages.manifest.pipeline.settings.benchmarks else proof.jobs

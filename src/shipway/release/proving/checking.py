@@ -51,7 +51,6 @@ def gate_for(
 
 
 def waivers_in(*files: Path | None) -> list[Waiver]:
-    """Load and return the waivers of those files that are given."""
     if not any(files):
         return []
     from shipway.pipeline.loading import load_waivers

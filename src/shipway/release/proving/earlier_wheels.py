@@ -21,8 +21,6 @@ def given_in(paths: Sequence[Path]) -> Previous:
 
 
 def published_at(source: Callable[[], PackageSource]) -> Previous:
-    """Return the previous release that an index or a destination holds."""
-
     def fetch(wheel: Installable, python: str, folder: Path) -> Sequence[Path]:
         current = known_by_name(wheel.file.name, wheel.metadata.name, wheel.metadata.version)
         return fetch_previous(source(), [current], folder, lambda _: None, python)[0]

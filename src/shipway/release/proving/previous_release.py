@@ -53,7 +53,6 @@ def fetch_previous(
 
 
 def previous_of(checked: Mapping[PackageSource, Sequence[Artifact]]) -> list[Artifact]:
-    """Return the facts about the previous release of some packages, each as the source that lists it has it."""
     facts = []
     with tempfile.TemporaryDirectory(prefix="shipway-previous-", ignore_cleanup_errors=True) as folder:
         for source, own in checked.items():
@@ -64,7 +63,6 @@ def previous_of(checked: Mapping[PackageSource, Sequence[Artifact]]) -> list[Art
 
 
 def previous_on_the_users_indexes(checked: Sequence[Artifact]) -> list[Artifact]:
-    """Return the facts about the previous release of the checked wheels, for `check --compare`."""
     if not (wheels := [artifact for artifact in checked if artifact.kind == "wheel" and artifact.metadata]):
         say("warning: --compare fetches only wheels. For other files, name the previous release with --previous")
     return previous_of({UserIndexes(): wheels})
@@ -85,7 +83,6 @@ def _previous_files(source: PackageSource, kind: str, name: str, version: str) -
 
 
 def _offers(artifact: Artifact) -> list[Offer]:
-    """Return an Offer for each platform on which a wheel can be installed."""
     return list(offers_of(Package(artifact, Loader(artifact))))
 
 

@@ -59,7 +59,6 @@ def check_freshness(packages: Packages) -> None:
 
 
 def is_uncommitted(source: Source) -> bool:
-    """Return whether a checkout has changes to tracked files, or code that git does not track."""
     return bool(source.dirty) or any(name.endswith(CODE_SUFFIXES) for name in source.untracked)
 
 
@@ -199,7 +198,6 @@ def previous_at(
 
 
 def _twine_objections(uploads: list[Upload]) -> Iterator[str]:
-    """Yield a message if twine cannot read one of these Python packages, or if `twine check` fails on them."""
     try:
         for upload in uploads:
             twine.check(upload.file)

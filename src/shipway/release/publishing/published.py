@@ -29,7 +29,6 @@ class PublishedPackage:
 
 
 def version_of(checkout: Checkout, variant: str | None = None) -> str:
-    """Return the version of a variant's project, or else of the pipeline's first."""
     release = checkout.pipeline.release
     return project_version(release.of_variant(variant), checkout.sources.at(release.folder_of(variant)), Log())
 

@@ -40,7 +40,6 @@ def is_asset_url(url: str, tag: str, name: str) -> bool:
 
 
 def lacks_github_release(release: Release, tag: str, version: str) -> bool:
-    """Return whether the pipeline asks for a GitHub release, and the repository shows that this version has none."""
     if not stated_destinations(release)[0].github_release:
         return False
     tag = tag_for(release, version, tag)
@@ -84,7 +83,6 @@ class ReleasePage:
         self._assets[self._name_prefix + CHECKSUMS] = scratch / CHECKSUMS
 
     def objections(self) -> list[str]:
-        """Return the reasons for which the GitHub release cannot be completed."""
         found = self._github.conflicts(self._assets)
         if lacking := self._github.assets_it_cannot_get([upload.file.name for upload in self._linked]):
             found.append(
@@ -141,7 +139,6 @@ class ReleasePage:
         return self._packages.judge(GateOptions(previous=read_previous([folder])), known=gate)
 
     def _previous_tag(self) -> str | None:
-        """Return the tag of the GitHub release whose version comes before this one, or None."""
         tags = {
             tag.removeprefix(self._prefix): tag for tag in self._github.earlier_tags() if tag.startswith(self._prefix)
         }

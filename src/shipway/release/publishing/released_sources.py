@@ -22,7 +22,6 @@ from shipway.wording import some
 
 
 def tag_of_version(checkout: Checkout, version: str) -> str | None:
-    """Return the repository's release tag for a version, or None if it has none."""
     tags = history.tags_of(checkout.sources.root) if checkout.sources.source.revision else ()
     return next((tag for tag in tags if tag_agrees(tag, checkout.pipeline.release.settings.ci.tags, version)), None)
 

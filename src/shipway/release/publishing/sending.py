@@ -168,7 +168,6 @@ class Publishing:
             publication.send(due[Part.GITHUB_RELEASE], 0)
 
     def _attest(self, receipt: Receipt, uploads: list[Upload]) -> None:
-        """Create PEP 740 attestations for the uploads that go to an index through trusted publishing."""
         try:
             attest([upload for upload in uploads if receipt.routes[upload].wants_attestations()])
         except PublishError:

@@ -35,8 +35,6 @@ class YankState(StrEnum):
 
 @dataclass(frozen=True)
 class Row:
-    """What became of one package, or of the GitHub release, at one destination."""
-
     package: str
     destination: str
     state: YankState
@@ -121,7 +119,6 @@ class Yank:
 
 
 def exit_status(rows: Sequence[Row]) -> int:
-    """Return 1 if a destination failed, 4 if something is left to do by hand, and otherwise 0."""
     states = {row.state for row in rows}
     return 1 if YankState.FAILED in states else 4 if YankState.BY_HAND in states else 0
 

@@ -44,7 +44,6 @@ class CudaToolkit(Toolkit):
         return f"CUDA {cell.cuda} is missing: install it, or unset SHIPWAY_NO_DOWNLOAD"
 
     def cross_obstacle(self, cell: Cell, build_files: bytes) -> str | None:
-        """Return why the cell cannot be cross-built, if its build files have nvcc compile host code."""
         cause = "the cross builder only compiles C and C++, and this project compiles host code with nvcc"
         return cause if _HOST_CODE.search(build_files) else None
 
@@ -84,12 +83,10 @@ class CudaToolkit(Toolkit):
         return f'{releases.why_unavailable(cell.cuda)}. Use cuda: "{releases.nearest(cell.cuda).name}", or {own}'
 
     def ci_faults(self, cell: Cell, job: CiJob) -> Iterator[str]:
-        """Yield why the CUDA version that a CI job gets cannot compile for the cell's GPUs."""
         if _is_fetched(cell, job):
             yield from releases.faults(self.ci_version(cell), cell.architectures)
 
     def hidden_from(self, environment: Mapping[str, str]) -> dict[str, str]:
-        """Return a copy of `environment` without the variables and search path entries that lead to CUDA."""
         kept = {
             name: value for name, value in environment.items() if not re.fullmatch(r"CUDA_(PATH\w*|HOME|ROOT)", name)
         }
@@ -113,20 +110,17 @@ def _has_own_image(cell: Cell, own_settings: str) -> bool:
 
 
 def _pipeline_names_compiler(cell: Cell) -> bool:
-    """Return whether the pipeline chooses the CUDA compiler itself, with CUDACXX or CMAKE_CUDA_COMPILER."""
     return "CUDACXX" in cell.environment or any(
         name.startswith("CMAKE_CUDA_COMPILER") and "_LAUNCHER" not in name for name in cell.cmake
     )
 
 
 def _libraries_named_in(sources: Sources) -> set[str]:
-    """Return the CUDA libraries, such as cublas or cufft, that the source and build files mention."""
     files = (sources.root / name for name in sources.hashes if _BUILD_FILE.fullmatch(name))
     return {name.decode().lower() for file in files if file.is_file() for name in _LIBRARIES.findall(file.read_bytes())}
 
 
 def _find_or_fetch(cell: Cell, sources: Sources, log: Log) -> str:
-    """Return the path of the cell's nvcc, and fetch the toolkit from conda-forge if its version is not installed."""
     if cell.cuda is None:
         return str(tools.nvcc(tool_variables(cell)))
     if nvcc := installations.installed(cell.cuda, tool_variables(cell)):
@@ -136,7 +130,6 @@ def _find_or_fetch(cell: Cell, sources: Sources, log: Log) -> str:
 
 
 def _recipe_for_nvcc(nvcc: str, cell: Cell) -> Recipe:
-    """Return the variables and flags that make a build use this nvcc, and a host compiler that it accepts."""
     # CMake would take backslashes for escapes.
     variables = {"CUDACXX": Path(nvcc).as_posix()}
     if cell.cuda is None:

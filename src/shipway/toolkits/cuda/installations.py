@@ -27,7 +27,6 @@ def _packages(version: str, with_libraries: bool) -> list[str]:
 
 
 def release_of(nvcc: str) -> str | None:
-    """Return the major and minor CUDA version that an nvcc reports, or None if it reports none."""
     found = re.search(r"release (\d+\.\d+)", tools.version_of(nvcc))
     return found[1] if found else None
 
@@ -45,7 +44,6 @@ def installed(version: str, environment: Mapping[str, str]) -> str | None:
 
 
 def can_fetch(version: str) -> bool:
-    """Return whether this CUDA version is already in the cache, or can be fetched from conda-forge."""
     is_available = any(conda_forge.is_available(_packages(version, whole)) for whole in (True, False))
     return is_available and find_release(version) is not None
 
@@ -65,7 +63,6 @@ def fetch(version: str, log: Log, subdir: str | None = None, with_libraries: boo
 
 
 def variables_for(home: Path, version: str) -> dict[str, str]:
-    """Return the environment variables that make a build on this machine use the CUDA toolkit in `home`."""
     variables = {"CUDACXX": str(tools.which(str(home / "bin" / "nvcc"))), "CUDA_PATH": str(home)}
     toolkit = find_release(version)
     if toolkit and (older := _older_gcc(toolkit.newest_gcc)):

@@ -47,7 +47,6 @@ _LAST_GPU_OF_EVERY_TOOLKIT = 90
 
 
 def version_of(text: str) -> Version:
-    """Parse a version such as "12.9.1" into its major and minor numbers."""
     major, minor = text.split(".")[:2]
     return int(major), int(minor)
 
@@ -65,7 +64,6 @@ def find_release(text: str) -> CudaRelease | None:
 
 
 def why_unavailable(version: str) -> str:
-    """Return the message that explains why shipway cannot fetch this CUDA version."""
     cause = f"neither an image nor conda-forge has CUDA {version}"
     if version_of(version) < RELEASES[0].version:
         cause += " (before 12.0, conda-forge has only its libraries and a wrapper, and not the compiler nvcc itself)"

@@ -26,7 +26,6 @@ _NOT_RESTORED = re.compile(r"error (NU1100|NU1202|NU1301): ([^\[\n]*)")
 
 
 def _assemblies(*packages: Installable) -> list[str]:
-    """Return the names of the managed assemblies under lib/, without ".dll"."""
     names = (name for package in packages for name in package.members)
     return sorted({PurePosixPath(name).stem for name in names if re.fullmatch(r"(?i)lib/[^/]+/[^/]+\.dll", name)})
 

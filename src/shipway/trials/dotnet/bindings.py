@@ -67,7 +67,6 @@ class Judge:
 
     @cached_property
     def _libraries(self) -> list[Path]:
-        """Return the native libraries in the consumer's output folder."""
         return list(filter(_is_library, self.restored.rglob("*")))
 
     def problems(self, bindings: Sequence[Binding]) -> Iterator[Observation]:
@@ -174,7 +173,6 @@ class Judge:
                 return not folders
 
     def _ships_any_library(self) -> bool:
-        """Return whether the packages have any native library under runtimes/*/native."""
         return not set(self._libraries).isdisjoint(self.restored.glob("runtimes/*/native/**/*"))
 
     def _is_on_users_machines(self, module: str) -> bool:
@@ -182,19 +180,16 @@ class Judge:
         return is_system_import(module) or self._is_installed_by_users(module)
 
     def _is_installed_by_users(self, module: str) -> bool:
-        """Return whether a library belongs to an accelerator, or is listed under `external` in the pipeline."""
         spellings = (module, f"{module}.dll", f"{module}.so", f"lib{module}.so", f"lib{module}.dylib")
         return is_accelerators_import(module) or any(is_external(name, self.subject.external) for name in spellings)
 
     def _is_waived(self, problem: Observation) -> bool:
-        """Return whether a waiver in the pipeline covers the problem's symbol."""
         waivers = self.subject.release.settings.waivers if self.subject.release else ()
         patterns = (symbol for waiver in waivers if waiver.rule == "native-exports" for symbol in waiver.symbol or ())
         return any(fnmatchcase(problem.symbol or "", pattern) for pattern in patterns)
 
 
 def _is_library(file: Path) -> bool:
-    """Return whether a file is a native library, and not a .NET assembly or anything else."""
     # The assemblies lie at the top, and one can have its library's name.
     is_an_assembly = file.suffix == ".dll" and file.is_file() and b"BSJB" in file.read_bytes()
     return bool(re.search(r"\.(dll|dylib|a|so(\.\d+)*)$", file.name, re.IGNORECASE)) and not is_an_assembly

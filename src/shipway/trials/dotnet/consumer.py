@@ -64,7 +64,6 @@ def wrappers_folder(subject: Subject) -> Path:
 
 
 def runtime_ids(*packages: Installable) -> list[str]:
-    """Return the runtime ids, such as linux-x64, for which the packages have native files."""
     names = (name for package in packages for name in package.members)
     return sorted({found[1] for name in names if (found := re.match(r"runtimes/([^/]+)/native/.", name))})
 

@@ -40,7 +40,6 @@ class ImportStep:
         return [".".join(parts[:end]) for end in range(1, len(parts) + 1)]
 
     def lies_in(self, package: str) -> bool:
-        """Return whether this step's module is `package` itself or one of its submodules."""
         return f"{self.module}.".startswith(f"{package}.")
 
 
@@ -93,7 +92,6 @@ class Contents:
         return not step.is_top, *first, step.script or "", step.module.split(".")
 
     def _is_namesake(self, module: str) -> bool:
-        """Return whether a module has the same name as the distribution, ignoring case and punctuation."""
         return _comparable_name(module) == _comparable_name(self.wheel.metadata.name)
 
     @cached_property
@@ -155,7 +153,6 @@ class Contents:
 
     @cached_property
     def _top_folders(self) -> set[str]:
-        """Return the names of the folders and files that the wheel puts directly into site-packages."""
         return {path.partition("/")[0] for path in self.files}
 
     def is_in_an_extra(self, module: str) -> bool:
@@ -171,6 +168,5 @@ class Contents:
         return any(ImportStep(point.value.partition(":")[0].strip()).lies_in(step.module) for point in points)
 
     def source_of(self, module: str) -> str:
-        """Return the source text of one of the wheel's modules, or "" if it has no .py file."""
         path = self.modules.get(module, "")
         return (self.site / path).read_text("utf-8", "replace") if path.endswith(".py") else ""

@@ -67,12 +67,10 @@ def excused(cause: Cause, excuse: str) -> Cause:
 
 
 def lacks_a_gpu_driver(output: str) -> bool:
-    """Return whether a program's output has the loader's complaint that a GPU's driver is missing."""
     return any(is_gpu_driver(Path("".join(names)).name) for names in _LACKING_LIBRARY.findall(output))
 
 
 def fix_for_death(ending: Ending) -> str:
-    """Return the advice for a process that crashed, hung or exited, chosen by how it ended."""
     if re.search(r"SIGILL|illegal instruction", ending.how):
         return FIXES["an illegal instruction"]
     return FIXES["a side effect" if ending.stopped or 0 <= ending.status < 256 else "another fault"]
@@ -113,7 +111,6 @@ class Diagnosis:
         return not step.is_top and step.module not in self.imported_at_once
 
     def _cause_of_death(self, attempt: Attempt, ending: Ending) -> Cause:
-        """Return the cause of an import during which Python crashed, hung or exited."""
         places = re.findall(r'File "(.+)", line (\d+)', attempt.output.rpartition("most recent call first")[2])
         own = [f"{path}:{line}" for file, line in places if (path := self.contents.member_at(file))]
         how = ending.how + ", as it kept reading standard input" * bool(attempt.read_input and ending.stopped)

@@ -40,7 +40,6 @@ class Guards:
         return self._guards.get(module, [])
 
     def is_only_in(self, module: str, blocks: Collection[str]) -> bool:
-        """Return whether the wheel imports a module, and does so only in such blocks."""
         return bool(self.of(module)) and self._blocks[module].issubset(blocks)
 
     def platform_test(self, guard: Guard) -> str:

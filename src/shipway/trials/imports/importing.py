@@ -221,7 +221,6 @@ class _Importer:
             causes |= {step: excused(causes[step], MIXES_MACHINES) for step in crashed if step in causes}
 
     def _working_packages(self) -> list[ImportStep]:
-        """Return the wheel's main packages that have been imported without a failure so far."""
         found = self._found
         return [step for step in self.contents.main_packages if step in found.attempts and step not in found.causes]
 

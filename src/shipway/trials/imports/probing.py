@@ -40,8 +40,6 @@ USUAL = Conditions()
 
 
 class Frame(NamedTuple):
-    """One frame of a traceback from the probe."""
-
     file: str
     line: int
     module: str | None

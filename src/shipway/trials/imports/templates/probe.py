@@ -23,7 +23,6 @@ deadline = float("inf")
 
 
 def record(**event):
-    """Append an event to the journal as one line of JSON."""
     # A child that the package forked comes through here too.
     if os.getpid() == OWN_PROCESS:
         # The file is not kept open, as a package may close every descriptor.
@@ -45,7 +44,6 @@ class ImportWitness:
 
     @staticmethod
     def find_spec(name, path=None, target=None):
-        """Record in the journal that a module's import has begun, and leave finding it to the other finders."""
         record_progress("importing", name)
 
 
@@ -53,18 +51,15 @@ class EmptyInput(io.FileIO):
     """A standard input that is always empty, and records each attempt to read it."""
 
     def readinto(self, buffer):
-        """Record that standard input was read, and report the end of the file."""
         record_progress("read_input", True)
         return 0
 
     def readall(self):
-        """Record that standard input was read, and return no bytes."""
         record_progress("read_input", True)
         return b""
 
 
 def is_refused(library):
-    """Return whether the job lists this library among those that must fail to load."""
     return os.path.basename(str(library)).partition(".so")[0] in JOB["refused"]
 
 
@@ -88,7 +83,6 @@ def note_loaded_extensions():
     execute = ExtensionFileLoader.exec_module
 
     def exec_module(loader, module):
-        """Execute an extension module as usual, and remember its path."""
         execute(loader, module)
         loaded_extensions.add(os.path.realpath(loader.path))
 
