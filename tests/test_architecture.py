@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 
 import pytest
 
-from shipway.builders.registry import BUILDERS
+from shipway.builders.selection import BUILDERS
 from shipway.packages.registry import PACKAGE_KINDS
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.backends import BACKENDS

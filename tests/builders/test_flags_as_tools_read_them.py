@@ -14,7 +14,7 @@ from scikit_build_core.settings.skbuild_read_settings import SettingsReader
 from setuptools._distutils.util import split_quoted
 
 import shipway
-from shipway.builders import native_toolchain
+from shipway.builders import local
 from shipway.host import msvc
 from shipway.pipeline import flags
 from shipway.pipeline.configurations import CONFIGURATIONS
@@ -94,7 +94,7 @@ def test_a_generator_that_the_pipeline_names_is_kept(tmp_path):
 def test_the_host_builder_on_macos_builds_the_cells_platform(tmp_path, monkeypatch, platform, arch, floor):
     plan = shipway.plan(pipeline(tmp_path, f"platforms: {platform}"))
     spec = specify(plan.release, plan.cells[0])
-    variables = spec.recipe.applied_to({"ARCHFLAGS": "-arch arm64 -arch x86_64"} | native_toolchain.for_macos(spec))
+    variables = spec.recipe.applied_to({"ARCHFLAGS": "-arch arm64 -arch x86_64"} | local.for_macos(spec))
     monkeypatch.setattr("sys.platform", "darwin")
     monkeypatch.setattr("platform.mac_ver", lambda: ("15.5", (), arch))
     assert get_archs(variables) == [arch]

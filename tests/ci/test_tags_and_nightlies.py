@@ -10,7 +10,7 @@ import yaml
 
 from github_runner import Run, expand, parse
 from servers import index_server
-from shipway.publish.throwaway_index import web_server
+from shipway.release.publishing.rehearsal import web_server
 from shipway.release.publishing.release_page import is_asset_url
 from support import cli, cli_json, commit, from_conda_forge, need, need_linux, pipeline, pure_project, run, write
 

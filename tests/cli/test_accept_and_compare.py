@@ -2,7 +2,7 @@
 
 import pytest
 
-from shipway.publish.throwaway_index import web_server
+from shipway.release.publishing.rehearsal import web_server
 from shipway.rules.acceptance import waivers_for
 from shipway.rules.rule import Finding
 from support import cli, cli_json, library, wheel, write

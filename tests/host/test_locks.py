@@ -3,7 +3,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import pytest
 
-from shipway.host.locks import holding
+from shipway.host.cache import holding
 from shipway.host.processes import Log, stopping
 
 pytestmark = pytest.mark.quick

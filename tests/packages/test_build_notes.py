@@ -11,20 +11,14 @@ def notes(file, cell, env=None):
     return [note for record in result["cells"] for note in record["notes"]]
 
 
-def test_an_sdist_that_lacks_a_header_or_an_untracked_file(tmp_path):
+def test_an_sdist_that_lacks_an_untracked_file(tmp_path):
     project = setuptools_project(tmp_path / "project")
-    sources = {"demo.c": f'#include "inc/a.h"\n#include "generated.h"\n{EXTENSION}', "inc/a.h": "", "inc/unused.h": ""}
-    file = pipeline(write(project, sources | {"MANIFEST.in": "include .env\n"}))
+    file = pipeline(write(project, {"MANIFEST.in": "include .env\n"}))
     write(commit(project), {".env": "KEY=1"})
-    assert notes(file, ["--cell", "sdist"]) == [
-        "the sdist leaves out .env, which git does not track",
-        "the sdist's sources include inc/a.h, which it lacks, so it may not build",
-    ]
+    assert notes(file, ["--cell", "sdist"]) == ["the sdist leaves out .env, which git does not track"]
     with tarfile.open(tmp_path / "out" / "demo-1.0.tar.gz") as sdist:
         assert {"demo-1.0/demo.c", "demo-1.0/.env"} & set(sdist.getnames()) == {"demo-1.0/demo.c"}
     commit(project)
-    assert len(notes(file, ["--cell", "sdist"])) == 1
-    write(project, {"MANIFEST.in": "include inc/a.h\n"})
     assert notes(file, ["--cell", "sdist"]) == []
 
 

@@ -11,7 +11,7 @@ from shipway.errors import PipelineError
 from shipway.pipeline.msbuild import PlainProject
 from shipway.pipeline.rule_ids import RULE_IDS
 from shipway.release.manifest import StoredPlan
-from shipway.rules.dotnet_advice import for_dotnet
+from shipway.rules.rule import for_dotnet
 from support import cli, write
 
 pytestmark = pytest.mark.quick

@@ -26,8 +26,8 @@ from shipway.publish import listings
 from shipway.publish.destination import Address, LeftToTheUserError, Upload
 from shipway.publish.receipt import Receipt
 from shipway.publish.routing import destination_at
-from shipway.publish.throwaway_index import web_server
 from shipway.publish.uploading import Publication
+from shipway.release.publishing.rehearsal import web_server
 from support import dotnet, members, nupkg, run, wheel, write
 
 

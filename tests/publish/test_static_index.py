@@ -15,8 +15,8 @@ from shipway.publish.destination import Address, LeftToTheUserError, Upload
 from shipway.publish.receipt import Receipt
 from shipway.publish.routing import Overrides, find_destinations
 from shipway.publish.static_index import StaticIndex, locked
-from shipway.publish.throwaway_index import web_server
 from shipway.publish.uploading import Publication
+from shipway.release.publishing.rehearsal import web_server
 from shipway.sources.staging import read_sources
 from support import cli, cli_json, pipeline, pure_project, run, wheel, write
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from clients import pip_download
-from shipway.publish.throwaway_index import web_server
+from shipway.release.publishing.rehearsal import web_server
 from support import THIS_PYTHON, cli, cli_json, commit, path_with_pythons, pipeline, pure_project, write
 
 SETTINGS = "abi: pure\ntrials: []\npublish: {{pypi: {{repository: ./site}}}}\nvariants: {{{}}}\n{}"

@@ -7,7 +7,7 @@ import pytest
 
 from clients import dotnet_restore, pip_download
 from dotnet_projects import CMAKE, PYPROJECT, project
-from shipway.publish.throwaway_index import web_server
+from shipway.release.publishing.rehearsal import web_server
 from support import cli, cli_json, command, commit, path_with_pythons, pipeline, run, write
 
 SETTINGS = """

@@ -12,7 +12,7 @@ import shipway
 from shipway.errors import PipelineError
 from shipway.pipeline import labels, wheel_variants
 from shipway.pipeline.wheel_variants import MachineNeeds, document_for
-from shipway.publish.throwaway_index import web_server
+from shipway.release.publishing.rehearsal import web_server
 from support import (
     ROOT,
     SOURCES,

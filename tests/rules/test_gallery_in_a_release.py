@@ -3,7 +3,7 @@
 import json
 
 from dotnet_projects import csproj, project
-from shipway.publish.throwaway_index import web_server
+from shipway.release.publishing.rehearsal import web_server
 from support import cli, write
 
 SETTINGS = "platforms: linux-x86_64\ndotnet: {project: cs/Tally/Tally.csproj}\n"

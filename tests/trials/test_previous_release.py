@@ -4,7 +4,7 @@ import pytest
 
 from pypi_server import PyPI
 from shipway.machines.installable import read_installable
-from shipway.publish.throwaway_index import web_server
+from shipway.release.publishing.rehearsal import web_server
 from shipway.trials.previous import _is_earlier, earlier_wheel
 from support import cli, cli_json, pipeline, setuptools_project, write
 from tried import by_module, found, only_from, pure, tried

@@ -8,8 +8,8 @@ import pytest
 from shipway.report import html, markdown
 from shipway.rules.gate import judge_trials
 from shipway.rules.trial_results import Obstacle, Status, Timing, TrialResult
-from shipway.trials import ratios
-from shipway.trials.stopwatch import _cases_in
+from shipway.trials import timing
+from shipway.trials.timing import _cases_in
 from support import cli, cli_json, pipeline, pure_project, wheel, write
 
 REPORTING = """
@@ -24,7 +24,7 @@ def verdict_on(slowdown, chance):
     while len(pairs) < 40:
         # Noise only ever adds time.
         pairs.append([seconds * (1 + chance.expovariate(12)) for seconds in (slowdown, 1)])
-        if (found := ratios.estimate(pairs, 1)) and (
+        if (found := timing.estimate(pairs, 1)) and (
             verdict := Timing("", None, *found, 0, 0.05, "").verdict
         ) != "unknown":
             return verdict
@@ -43,9 +43,9 @@ def test_noise_neither_raises_an_alarm_nor_hides_a_slowdown():
 @pytest.mark.quick
 def test_few_runs_or_many_cases_give_no_interval():
     pairs = [(2, 1)] * 9
-    assert ratios.estimate(pairs, 1) == pytest.approx((2, 2, 2))
-    assert ratios.estimate(pairs[:7], 1) is None
-    assert ratios.estimate(pairs, 100) is None
+    assert timing.estimate(pairs, 1) == pytest.approx((2, 2, 2))
+    assert timing.estimate(pairs[:7], 1) is None
+    assert timing.estimate(pairs, 100) is None
 
 
 @pytest.mark.quick

@@ -6,7 +6,7 @@ import pytest
 from packaging.tags import parse_tag
 
 from shipway.machines.installable import tag_admits
-from shipway.publish.throwaway_index import web_server
+from shipway.release.publishing.rehearsal import web_server
 from support import EXTENSION, cli, cli_json, need, need_compiler, setuptools_project, write
 from tried import found, only_from, pure, statuses, tried
 

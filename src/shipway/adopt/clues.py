@@ -10,8 +10,7 @@ from shipway.adopt.cuda_switch import Switch, find_switch, find_switch_in_setup
 from shipway.adopt.dotnet_clues import DotnetClues
 from shipway.pipeline import pytorch
 from shipway.pipeline.backends import backend_named
-from shipway.pipeline.project import NO_PYTHON, PROJECT_FILES, has_python_package, supported_pythons
-from shipway.pipeline.project_files import lookup, read_toml
+from shipway.pipeline.project import NO_PYTHON, PROJECT_FILES, has_python_package, lookup, read_toml, supported_pythons
 from shipway.sources.history import tags_of, top_folder
 from shipway.sources.listing import source_files
 

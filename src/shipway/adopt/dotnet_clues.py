@@ -1,31 +1,37 @@
 """What a repository says about its .NET wrapper, and about where that gets its native libraries."""
 
 import re
+import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 
-from shipway.adopt.dotnet_projects import evaluate_all, is_packable, packed_files
+from shipway.builders import msbuild
 from shipway.builders.msbuild import Evaluation
+from shipway.child_environment import Role, child_environment
+from shipway.errors import BuildError
+from shipway.host import dotnet_sdk
+from shipway.host.processes import Log
 from shipway.packages.nuget.libraries import stem
 from shipway.pipeline.accelerators import is_accelerators_import
 from shipway.pipeline.dotnet import PROJECT_SUFFIXES, package_id, stated_version
 from shipway.pipeline.fields import RUNTIME_ID
 from shipway.pipeline.msbuild import PlainProject
-from shipway.pipeline.project_files import lookup, read_toml
-from shipway.pipeline.runtime_ids import platforms_for
+from shipway.pipeline.platforms import platforms_for
+from shipway.pipeline.project import lookup, read_toml
 from shipway.rules.system_libraries import is_system_import
 
 _IMPORT = re.compile(rb"""(?:DllImport|LibraryImport)\s*\(\s*(?:dllName:\s*)?(?:@?"([^"]+)"|(?:\w+\.)*(\w+))""")
 _CONSTANT = re.compile(rb"""\bstring\s+(\w+)\s*=\s*@?"([^"]+)\"""")
 _LOADS = re.compile(rb"\b(dlopen|LoadLibrary\w*|NativeLibrary\.(Try)?Load)\s*\(")
 _SHARED_LIBRARY = re.compile(r".+\.(dll|dylib|so(\.\d+)*)")
+_PROPERTIES = ("PackageId", "PackageVersion", "IsPackable", "IsTestProject", "OutputType", "NuspecFile")
+_ITEMS = ("Compile", "ProjectReference", "PackageReference", "None", "Content")
 
 
 class DotnetClues:
-    """What MSBuild and the source files say about a repository's .NET wrapper and its native libraries."""
-
     def __init__(self, folder: Path, files: list[str], tests: list[str]) -> None:
         """Take the names of the product's own `files`, and of its `tests`, examples and the like."""
         self._folder = folder
@@ -186,3 +192,39 @@ class DotnetClues:
         files = compiled or [self._folder / name for name in self._files if name.endswith(".cs")]
         own = (file for file in files if compiled or file.is_relative_to(project_file.parent))
         return b"\n".join(file.read_bytes() for file in own if file.is_file())
+
+
+@cache
+def evaluate_all(folder: Path, names: tuple[str, ...]) -> dict[str, msbuild.Evaluation]:
+    """Return MSBuild's answer for each of these project files that it can evaluate. Nothing is restored or built."""
+    if not dotnet_sdk.can_get_dotnet():
+        return {}
+    program = dotnet_sdk.dotnet(Log())
+    environment = dotnet_sdk.dotnet_environment(program, child_environment(Role.BUILD))
+
+    def evaluate(name: str) -> msbuild.Evaluation | None:
+        command = [program, "msbuild", str(folder / name), "-p:Configuration=Release"]
+        try:
+            # Outside the repository no global.json applies, and any SDK can answer these questions.
+            outside = Path(tempfile.gettempdir())
+            return msbuild.evaluate(lambda words: Log().run(command + words, outside, environment), _PROPERTIES, _ITEMS)
+        except BuildError:
+            return None
+
+    with ThreadPoolExecutor(4) as pool:
+        return {name: answer for name, answer in zip(names, pool.map(evaluate, names), strict=True) if answer}
+
+
+def is_packable(project: msbuild.Evaluation) -> bool:
+    """Return whether a project makes a package that others refer to, as opposed to a program or a test."""
+    is_a_program = project.properties["OutputType"].lower().endswith("exe")
+    return project.properties["IsPackable"].lower() == "true" and not (is_a_program or project.is_test)
+
+
+def packed_files(project: msbuild.Evaluation) -> dict[Path, str]:
+    """Map each further file that a project packs, whether or not it exists yet, to its place in the package."""
+    by_default = {"None": "false", "Content": "true"}
+    packed = (
+        i for kind, usual in by_default.items() for i in project.items[kind] if i.get("Pack", usual).lower() == "true"
+    )
+    return {Path(item["FullPath"]).resolve(): item.get("PackagePath", "").replace("\\", "/") for item in packed}

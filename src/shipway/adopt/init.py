@@ -18,6 +18,7 @@ from shipway.errors import UsageError
 from shipway.host.processes import Log
 from shipway.pipeline import pytorch
 from shipway.pipeline.backends import backend_named
+from shipway.pipeline.document import quoted
 from shipway.pipeline.dotnet import project_without_python
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.model.dotnet import Dotnet
@@ -26,7 +27,6 @@ from shipway.pipeline.platforms import PLATFORMS, host_platform
 from shipway.pipeline.project import NO_PYTHON, Project, has_python_package
 from shipway.pipeline.project_reading import UnnamedProjectError, read_project
 from shipway.pipeline.release import Release
-from shipway.pipeline.yaml_text import quoted
 from shipway.sources.listing import repository_of
 from shipway.sources.staging import read_sources
 from shipway.terminal import printable, say
@@ -58,7 +58,6 @@ def write_pipeline(
 
 
 def _render(root: Path, platforms: Sequence[str], install: str | None, use_index: bool) -> tuple[str, list[str]]:
-    """Return the YAML text of a first pipeline, and the messages about what it does not carry over."""
     folder = root if has_python_package(root) else ProjectClues(root, NO_PYTHON).python_folder()
     stated_name = None
     try:

@@ -1,6 +1,6 @@
 """The tools that a pipeline can need, for `shipway doctor`."""
 
-from shipway.builders.registry import BUILDERS
+from shipway.builders.selection import BUILDERS
 from shipway.errors import MissingToolError, ToolError
 from shipway.host.conda_forge import why_no_download
 from shipway.host.containers import running_engine

@@ -3,7 +3,7 @@
 import sys
 from dataclasses import replace
 
-from shipway.builders import local, native_toolchain
+from shipway.builders import local
 from shipway.builders.builder import Builder
 from shipway.builders.job import BuildRequest
 from shipway.host import tools
@@ -31,10 +31,9 @@ class HostBuilder(Builder):
         return local.missing_tool(cell)
 
     def toolchain(self, spec: BuildSpec, request: BuildRequest) -> Toolchain:
-        """Return this machine's compilers, with the cell's Python and the version of the repair tool."""
         from importlib.metadata import version as installed_version
 
-        native = native_toolchain.whole(spec, request)
+        native = local.whole(spec, request)
         repair = _REPAIR_TOOLS[spec.cell.target.os]
         return replace(
             native,

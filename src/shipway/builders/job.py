@@ -18,8 +18,6 @@ Inputs = Sequence[tuple[Cell, Path]]
 
 @dataclass(frozen=True)
 class BuildRequest:
-    """A cell to resolve on this machine."""
-
     cell: Cell
     release: Release
     sources: Sources

@@ -1,19 +1,23 @@
-"""What the toolchains on this machine have in common: the programs, the accelerator's toolkit and repeatable paths."""
+"""The toolchains on this machine: its own compilers, its Pythons, the accelerator's toolkit and repeatable paths."""
 
+import sys
 from collections.abc import Mapping
+from dataclasses import replace
 
+from shipway.builders import local
 from shipway.builders.job import BuildRequest
-from shipway.child_environment import search_path
+from shipway.child_environment import Role, child_environment, search_path
 from shipway.errors import MissingToolError
-from shipway.host import cache, interpreters, tools
-from shipway.host.tool_variables import tool_variables
+from shipway.host import cache, interpreters, msvc, tools
+from shipway.host.tools import tool_variables
 from shipway.pipeline.backends import backend_named
 from shipway.pipeline.cells import Cell
-from shipway.pipeline.project_files import lookup, read_toml
+from shipway.pipeline.project import lookup, read_toml
 from shipway.pipeline.pythons import Interpreter
 from shipway.pipeline.recipe import Recipe, compiler_flags
-from shipway.pipeline.spec import BuildSpec
+from shipway.pipeline.spec import BuildSpec, Toolchain
 from shipway.toolkits.registry import toolkit_for
+from shipway.toolkits.toolkit import LocalToolkit
 
 
 def missing_tool(cell: Cell) -> str | None:
@@ -69,3 +73,65 @@ def notes_on_cibuildwheel(spec: BuildSpec, request: BuildRequest) -> Recipe:
         if lookup(own, key) or lookup(own, spec.cell.target.os, key)
     )
     return Recipe(notes=tuple(notes))
+
+
+def shared_with_cibuildwheel(spec: BuildSpec, request: BuildRequest) -> Toolchain:
+    """Return the part of the toolchain that cibuildwheel does not set up by itself."""
+    toolkit = toolkit_for(spec.cell.accelerator).on_this_machine(request.cell, request.sources, request.log)
+    with_msvc = spec.cell.target.os == "windows" and msvc.is_chosen(spec.variables)
+    return Toolchain(
+        variables=_developer_prompt(spec, request, toolkit) if with_msvc else {},
+        recipe=toolkit.recipe,
+        programs=local.programs_for(request, _compilers(request) | toolkit.programs),
+        versions=msvc.versions(),
+        msvc=with_msvc,
+    )
+
+
+def whole(spec: BuildSpec, request: BuildRequest) -> Toolchain:
+    """Return the complete toolchain for a native build on this machine, for use outside cibuildwheel."""
+    toolchain = shared_with_cibuildwheel(spec, request)
+    system = spec.cell.target.os
+    if system == "macos":
+        toolchain = replace(toolchain, variables=for_macos(spec))
+    if toolchain.msvc:
+        return toolchain
+    return replace(toolchain, recipe=toolchain.recipe.then(local.repeatable_paths(spec, system == "windows")))
+
+
+def _compilers(request: BuildRequest) -> dict[str, str | None]:
+    variables = tool_variables(request.cell)
+    compilers = {"cc": tools.compiler("CC", variables), "c++": tools.compiler("CXX", variables)}
+    if "FC" in variables or any(name.lower().endswith((".f", ".f90", ".f95")) for name in request.sources.hashes):
+        compilers["fortran"] = tools.compiler("FC", variables)
+    return compilers | {"ld": tools.which("ld", path=search_path(variables))}
+
+
+def _developer_prompt(spec: BuildSpec, request: BuildRequest, toolkit: LocalToolkit) -> dict[str, str]:
+    """Return the variables that Visual Studio's developer prompt sets, or none if the build finds MSVC by itself.
+
+    setuptools, cargo and CMake's Visual Studio generator find it. Ninja, nvcc and Meson do not.
+    """
+    wants_ninja = "Ninja" in spec.variables.get("CMAKE_GENERATOR", "")
+    if sys.platform != "win32" or not (toolkit.with_msvc or wants_ninja or not backend_named(spec.backend).finds_msvc):
+        return {}
+    takes_any = "allow-unsupported-compiler" in str([spec.variables, spec.cell.cmake])
+    before = child_environment(Role.BUILD) | spec.variables
+    after = msvc.activated(before, spec.cell.target, None if takes_any else toolkit.newest_msvc, request.log)
+    if "VSCMD_ARG_TGT_ARCH" in after:
+        # Runners also have MinGW on PATH, and setuptools would look for the newest toolset again.
+        after = {"CC": "cl", "CXX": "cl", "DISTUTILS_USE_SDK": "1"} | after
+        after = toolkit.with_msvc.applied_to(after) if toolkit.with_msvc else after
+    return {name: value for name, value in after.items() if before.get(name) != value}
+
+
+def for_macos(spec: BuildSpec) -> dict[str, str]:
+    """Return ARCHFLAGS and _PYTHON_HOST_PLATFORM for the cell's processors, unless the pipeline sets ARCHFLAGS.
+
+    A universal2 Python would otherwise build for both processors.
+    """
+    if "ARCHFLAGS" in spec.cell.environment:
+        return {}
+    arch = spec.cell.target.python_platform.rpartition("-")[2]
+    arches = "-arch arm64 -arch x86_64" if arch == "universal2" else f"-arch {arch}"
+    return {"ARCHFLAGS": arches, "_PYTHON_HOST_PLATFORM": f"macosx-{spec.deployment_target}-{arch}"}

@@ -6,19 +6,21 @@ from email.parser import HeaderParser
 
 from shipway.builders import msbuild
 from shipway.builders.frontend import Frontend
-from shipway.builders.interpreter import for_metadata
 from shipway.builders.job import BuildRequest, Job
 from shipway.builders.resolution import resolve
 from shipway.errors import UsageError
-from shipway.host import cache
+from shipway.host import cache, conda_forge, interpreters
 from shipway.host.processes import Log
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.cells.sdists import pip_settings
+from shipway.pipeline.project import supported_pythons
 from shipway.pipeline.release import Release
 from shipway.pipeline.spec import Toolchain
 from shipway.pipeline.versions import NUGET_SNAPSHOT, NUGET_VERSION, as_nuget_writes, nuget_order
 from shipway.sources import history
 from shipway.sources.staging import Sources
+
+_NEWEST_MINOR = 15
 
 
 def project_version(release: Release, sources: Sources, log: Log) -> str:
@@ -87,3 +89,20 @@ def _answer(request: BuildRequest, builder: str, toolchain: Toolchain, ask: Call
             job.sources.stage(job.spec.staged_root, job.log)
             answers[job.spec.key] = ask(job)
     return answers[job.spec.key]
+
+
+def for_metadata(request: BuildRequest) -> Toolchain:
+    """Return the Python on which to ask the backend for metadata or an sdist.
+
+    That is shipway's own, unless the project's requires-python excludes it, in which case meson-python would refuse it
+    too. Then a supported Python is found or fetched, if possible.
+    """
+    own = interpreters.this_python()
+    supported = supported_pythons(request.sources.project_folder)
+    if own.full_version in supported:
+        return Toolchain(python=own)
+    wanted = [f"3.{minor}" for minor in range(8, _NEWEST_MINOR + 1) if f"3.{minor}.99" in supported]
+    python = next(filter(None, map(interpreters.find_python, wanted)), None)
+    if python is None and wanted and not conda_forge.why_no_download():
+        python = interpreters.from_conda_forge(wanted[0], request.log)
+    return Toolchain(python=python or own)

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 from shipway.builders.job import BuildRequest, Job
 from shipway.host import dotnet_sdk
-from shipway.host.nuget_settings import feed_credentials
+from shipway.host.dotnet_sdk import feed_credentials
 from shipway.host.processes import Log
 from shipway.pipeline.msbuild import parse
 from shipway.pipeline.spec import Toolchain
@@ -21,8 +21,6 @@ Group = tuple[str, Sequence[tuple[str, Mapping[str, str], str | None]]]
 
 
 class Evaluation(NamedTuple):
-    """MSBuild's own answer about a project."""
-
     properties: dict[str, str]
     items: dict[str, list[dict[str, str]]]
     """The metadata of each item, by the kind of item."""

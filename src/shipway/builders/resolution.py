@@ -12,7 +12,7 @@ from shipway import files
 from shipway.builders import build_environment, named_files
 from shipway.builders.against import with_dependencies
 from shipway.builders.job import BuildRequest
-from shipway.builders.registry import BUILDERS
+from shipway.builders.selection import BUILDERS
 from shipway.child_environment import for_cache_keys
 from shipway.host import cache, tools
 from shipway.host.interpreters import python_for, this_python

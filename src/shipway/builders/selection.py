@@ -1,14 +1,19 @@
-"""Which builder a cell gets on this machine, or what stands in its way."""
+"""The builders, and which of them a cell gets on this machine. `builder: auto` takes the first that can build it."""
 
 from dataclasses import dataclass
 
-from shipway.builders.registry import BUILDERS
+from shipway.builders.builder import Builder
+from shipway.builders.cibuildwheel.builder import CibuildwheelBuilder
+from shipway.builders.cross.builder import CrossBuilder
+from shipway.builders.host import HostBuilder
 from shipway.host import dotnet_sdk
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.cells.building import as_built
 from shipway.pipeline.cells.nuget import packs_a_project
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.platforms import host_platform
+
+BUILDERS: dict[str, Builder] = {"cibuildwheel": CibuildwheelBuilder(), "host": HostBuilder(), "cross": CrossBuilder()}
 
 
 @dataclass(frozen=True)

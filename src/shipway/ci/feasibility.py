@@ -11,7 +11,7 @@ from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import OS_TITLES
-from shipway.pipeline.project_files import lookup, read_toml
+from shipway.pipeline.project import lookup, read_toml
 from shipway.pipeline.pythons import release_of
 from shipway.pipeline.runners import HostedRunner
 from shipway.pipeline.smoke_cases import needs_a_gpu

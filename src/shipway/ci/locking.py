@@ -18,8 +18,7 @@ from shipway.pipeline.addresses import is_pypi
 from shipway.pipeline.indexes import every_python_index
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.pins import ATTESTATIONS
-from shipway.pipeline.project import requirement_name
-from shipway.pipeline.project_files import lookup, read_toml
+from shipway.pipeline.project import lookup, read_toml, requirement_name
 from shipway.pipeline.release import Release
 from shipway.secrets import hide_in_addresses
 
@@ -133,17 +132,8 @@ def _compile(
         if earlier and earlier.exists():
             files.copy(earlier, result)
         Uv(root, log).run(
-            *(
-                "pip",
-                "compile",
-                wanted,
-                "--output-file",
-                result,
-                "--python",
-                sys.executable,
-                "--python-version",
-                OWN_PYTHON,
-            ),
+            *("pip", "compile", wanted, "--output-file", result),
+            *("--python", sys.executable, "--python-version", OWN_PYTHON),
             *("--generate-hashes", "--no-header", "--no-annotate", "--no-config", "--no-sources", "--quiet"),
             *(["--excludes", str(excluded)] if left_out else []),
             *options,

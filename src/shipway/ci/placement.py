@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from shipway.builders.builder import Builder
-from shipway.builders.registry import BUILDERS
+from shipway.builders.selection import BUILDERS
 from shipway.ci.registry import CI_PROVIDERS
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.planning import Plan

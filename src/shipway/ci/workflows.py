@@ -6,29 +6,32 @@ Text from the pipeline enters a workflow only as a quoted YAML value, and reache
 import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import jinja2
 import yaml
 
-from shipway.ci import dotnet_jobs, locking
+from shipway.ci import locking
 from shipway.ci.azure import pool_of
 from shipway.ci.delivery import delivery_of, unconfirmed_indexes
 from shipway.ci.github import IS_TRUSTED
 from shipway.ci.install import require_install
 from shipway.ci.matrix import stages
-from shipway.ci.placement import OWN_PYTHON, place
+from shipway.ci.placement import OWN_PYTHON, place, usual_runner
 from shipway.ci.registry import CI_PROVIDERS
 from shipway.errors import UsageError
+from shipway.host import dotnet_sdk
 from shipway.pipeline.backends import backend_named
-from shipway.pipeline.cells.building import backend_of
+from shipway.pipeline.cells.building import backend_of, runs_steps
+from shipway.pipeline.cells.nuget import dotnet_test_targets
+from shipway.pipeline.document import quoted
 from shipway.pipeline.loading import Pipeline, load
 from shipway.pipeline.placeholders import SECRET
 from shipway.pipeline.planning import Plan
+from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.runners import default_runner
 from shipway.pipeline.smoke_cases import needs_a_gpu
 from shipway.pipeline.typed_secrets import typed_secrets
-from shipway.pipeline.yaml_text import quoted
 from shipway.secrets import hide_in_addresses
 from shipway.toolkits.registry import toolkit_for
 
@@ -46,6 +49,7 @@ _INSTALL_EMULATORS = (
     "if ! dpkg -s qemu-user-static libc6-arm64-cross musl g++ > /dev/null; then "
     "sudo apt-get update && sudo apt-get install -y qemu-user-static libc6-arm64-cross musl g++; fi"
 )
+_WHERE_OWN_LIBRARIES_ARE_TRIED = ("windows-x86_64", "macos-arm64")
 
 
 def repository_root(pipeline: Pipeline) -> Path:
@@ -183,9 +187,9 @@ def generate(pipeline: Pipeline, provider: str) -> str:
         awaited=[name for name, job in extra_jobs.items() if job.required and job.needs != "publish"],
         has_gpu_job=has_gpu_job(pipeline),
         dotnet=settings.dotnet is not None,
-        global_json=dotnet_jobs.global_json(pipeline, root),
-        dotnet_runners=dotnet_jobs.native_runners(plan, provider),
-        packing_steps=dotnet_jobs.packing_steps(plan),
+        global_json=global_json(pipeline, root),
+        dotnet_runners=native_runners(plan, provider),
+        packing_steps=packing_steps(plan),
         cuda=any(toolkit_for(cell.accelerator).ci_version(cell) for cell in plan.cells),
         rust=any(backend_named(backend_of(cell, release)).compiles_rust for cell in plan.cells),
         lfs=_uses_lfs(pipeline),
@@ -196,3 +200,31 @@ def generate(pipeline: Pipeline, provider: str) -> str:
         compiler_cache=settings.compiler_cache not in (None, "none"),
         delivery=delivery_of(pipeline, provider),
     )
+
+
+def global_json(pipeline: Pipeline, root: Path) -> PurePosixPath | None:
+    """Return the path of the global.json that chooses the .NET project's SDK, relative to the repository, or None."""
+    dotnet = pipeline.release.settings.dotnet
+    file = dotnet_sdk.global_json((pipeline.project_folder / dotnet.project).parent) if dotnet else None
+    return PurePosixPath(file.relative_to(root).as_posix()) if file and file.is_relative_to(root) else None
+
+
+def native_runners(plan: Plan, provider: str) -> list[str]:
+    """Return the labels of the Windows and macOS runners that can load the NuGet packages' native libraries.
+
+    The Linux libraries are tested in the job that packs them.
+    """
+    dotnet = plan.release.settings.dotnet
+    names = [target.platform for cell in plan.cells for target in dotnet_test_targets(cell, plan.release, plan.cells)]
+    # Only the built package shows which runtime ids a project packs by itself.
+    usual = _WHERE_OWN_LIBRARIES_ARE_TRIED if dotnet and dotnet.layout == "single" and None in names else ()
+    platforms = (PLATFORMS[name] for name in (*names, *usual) if name and PLATFORMS[name].os != "linux")
+    runners = ((platform, usual_runner(provider, platform)) for platform in platforms)
+    return list(dict.fromkeys(runner.labels[0] for platform, runner in runners if runner.arch in platform.arches()))
+
+
+def packing_steps(plan: Plan) -> list[int]:
+    """Return the numbers of the steps under `ci.before` that also run before packing, to fetch finished libraries."""
+    takes_files = any(cell.traits.is_restored_by_dotnet and runs_steps(cell, plan.release) for cell in plan.cells)
+    steps = enumerate(plan.release.settings.ci.before, 1)
+    return [number for number, step in steps if takes_files and step.applies_to(None, None)]

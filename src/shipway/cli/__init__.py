@@ -10,7 +10,6 @@ from shipway.errors import ShipwayError, UsageError
 
 
 def main() -> None:
-    """Run the command line, and turn any error into a message and an exit status."""
     # Most of a short command's time goes to imports, whose objects all stay. Collecting them is in vain.
     gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):

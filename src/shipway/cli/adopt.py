@@ -4,11 +4,20 @@ from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
 
+from shipway.adopt.init import write_pipeline
+from shipway.adopt.inventory import take_inventory, where_it_runs
+from shipway.ci.install import own_source
 from shipway.cli.messages import load_pipeline, print_json
 from shipway.cli.options import FORMAT
 from shipway.cli.parsing import command, flag, one_of, option, repeated, switch
+from shipway.cli.plan_text import MOST_CELLS_IN_DETAIL
 from shipway.errors import UsageError
+from shipway.host import cache as folder
+from shipway.pipeline.loading import load
 from shipway.pipeline.platforms import PLATFORMS
+from shipway.pipeline.project import has_python_package
+from shipway.pipeline.project_reading import discovers_top_level_packages
+from shipway.release.proving.forecast import choose_all
 from shipway.terminal import printable_lines, table
 from shipway.wording import format_size
 
@@ -29,11 +38,6 @@ def init(given: Namespace) -> None:
 
     Example: shipway init --platform linux-x86_64 --platform windows-x86_64
     """
-    from shipway.adopt.init import write_pipeline
-    from shipway.ci.install import own_source
-    from shipway.pipeline.project import has_python_package
-    from shipway.pipeline.project_reading import discovers_top_level_packages
-
     file, left = write_pipeline(given.folder, given.platform, own_source(), given.index)
     print(printable_lines(f"wrote {file}\n{_next_step(file)}"))
     if left:
@@ -62,15 +66,11 @@ def doctor(given: Namespace) -> None:
 
     Example: shipway doctor pipelines/release.yml
     """
-    from shipway import api
-    from shipway.adopt.inventory import take_inventory, where_it_runs
-    from shipway.release.building.choices import choose_all
-
     loaded = load_pipeline(given.pipeline or _USUAL_PIPELINE) if given.pipeline or _USUAL_PIPELINE.is_file() else None
     inventory = take_inventory(loaded)
     cells = []
     if loaded:
-        planned = api.plan(loaded)
+        planned = loaded.plan
         choices = choose_all(loaded, planned)
         for cell in planned.cells:
             choice = choices[cell.id]
@@ -117,8 +117,6 @@ def cache(given: Namespace) -> None:
 
     Example: shipway cache clean --all
     """
-    from shipway.host import cache as folder
-
     if given.action == "clean":
         folder.clean(tools=given.everything)
     print(
@@ -128,9 +126,6 @@ def cache(given: Namespace) -> None:
 
 def _next_step(file: Path) -> str:
     """Return the command to run after `init`. A large matrix, as taken over from cibuildwheel, gets a warning first."""
-    from shipway.cli.plan_text import MOST_CELLS_IN_DETAIL
-    from shipway.pipeline.loading import load
-
     rehearsal = f"Next: shipway release {file} --dry-run"
     # A pipeline whose questions are still open may not load.
     with suppress(UsageError):

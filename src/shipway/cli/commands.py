@@ -61,7 +61,6 @@ def _summary(name: str) -> str:
 
 
 def run(words: list[str]) -> int:
-    """Run the command that the program's arguments name, and return its exit status."""
     if not words or words[0] in ("--help", "-h"):
         lines = "\n".join(f"  {name:<12}{_summary(name)}" for name in COMMANDS)
         print(_HELP.format(lines), file=sys.stdout if words else sys.stderr)

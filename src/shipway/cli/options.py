@@ -10,7 +10,7 @@ from shipway.pipeline.rule_ids import TRIALS
 
 def _builder(word: str) -> str | None:
     """Return the builder that --builder names. An empty value, as from an unset variable, names none."""
-    from shipway.builders.registry import BUILDERS
+    from shipway.builders.selection import BUILDERS
 
     return one_of("builder", ("auto", *BUILDERS))(word) if word else None
 

@@ -66,8 +66,6 @@ def one_of(what: str, choices: Collection[str]) -> Callable[[str], str]:
 
 
 def at_least(least: int, number: type[int] | type[float]) -> Callable[[str], float]:
-    """Return a converter that accepts numbers from `least` on."""
-
     def convert(word: str) -> float:
         try:
             if number(word) >= least:

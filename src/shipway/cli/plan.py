@@ -78,8 +78,7 @@ def plan(given: Namespace) -> int:
 
 def _document(pipeline: Pipeline, plan: Plan, cell_ids: list[str]) -> dict[str, Any]:
     """Return the plan as a JSON document, with the builder that each cell gets here. Any `cell_ids` limit its cells."""
-    from shipway.release.building.choices import choose_all
-    from shipway.release.proving.forecast import obstacles_to_testing
+    from shipway.release.proving.forecast import choose_all, obstacles_to_testing
 
     document = plan.to_json()
     choices = choose_all(pipeline, plan)
@@ -100,8 +99,7 @@ def _document(pipeline: Pipeline, plan: Plan, cell_ids: list[str]) -> dict[str, 
 def _lines(pipeline: Pipeline, plan: Plan, chosen: Sequence[Cell], verbose: bool) -> Iterator[str]:
     """Yield the plan as text. If any cells are `chosen`, only those are shown."""
     from shipway.cli import plan_text
-    from shipway.release.building.choices import choose_all
-    from shipway.release.proving.forecast import obstacles_to_testing
+    from shipway.release.proving.forecast import choose_all, obstacles_to_testing
 
     release = pipeline.release
     choices = choose_all(pipeline, plan)

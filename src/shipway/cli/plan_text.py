@@ -8,7 +8,7 @@ from shipway.builders.selection import Choice
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
-from shipway.pipeline.project_files import lookup, read_toml
+from shipway.pipeline.project import lookup, read_toml
 from shipway.pipeline.specifying import shown_flags, specify
 from shipway.terminal import table
 from shipway.wording import plural, some
@@ -17,7 +17,6 @@ MOST_CELLS_IN_DETAIL = 12
 
 
 def details(pipeline: Pipeline, plan: Plan, cells: Sequence[Cell], choices: Mapping[str, Choice]) -> Iterator[str]:
-    """Yield the lines that show each cell's builder, flags, environment, steps and inputs."""
     for cell in cells:
         spec = specify(plan.release, cell)
         yield ""

@@ -13,7 +13,7 @@ from shipway.cli.progress import TaskProgress
 from shipway.cli.summary import print_findings
 from shipway.errors import UsageError
 from shipway.pipeline.kinds import MANIFEST
-from shipway.publish.parts import Part
+from shipway.publish.destination import Part
 from shipway.publish.routing import Overrides
 from shipway.release.building.foreign import Foreign, read_foreign
 from shipway.release.checkout import Checkout

@@ -1,4 +1,4 @@
-"""The cache folder: finished cells, and the tools and environments that builds share."""
+"""The cache folder, with finished cells and shared tools, and the locks that keep other runs out of a folder."""
 
 import json
 import os
@@ -15,8 +15,7 @@ from platformdirs import user_cache_path
 import shipway
 from shipway import files
 from shipway.errors import BuildError, UsageError
-from shipway.host.locks import holding
-from shipway.host.processes import Log
+from shipway.host.processes import Log, check_stopping
 from shipway.host.virtual_environments import contents_digest, python_in
 
 _READY_MARKER = ".shipway-ready"
@@ -158,3 +157,29 @@ def clean(tools: bool) -> None:
         files.remove_tree(root() / "tools")
     for environment in (*(root() / "tools").glob("build-*/"), *(root() / "tools").glob("against-*/")):
         files.remove_tree(environment)
+
+
+@contextmanager
+def holding(file: Path, what: str, log: Log) -> Iterator[None]:
+    """Hold a file lock for the block, and wait for it if needed. The lock's file is removed afterwards.
+
+    `what` completes the message "waiting for ...". The system releases the lock of a run that dies.
+    """
+    # `plan` takes no lock, and filelock is slow to import.
+    from filelock import FileLock, Timeout
+
+    file.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(file)
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        log.step(f"waiting for {what}")
+        # It ends the wait by raising, and not by returning True.
+        lock.acquire(cancel_check=check_stopping)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        # filelock starts again if the file that it has locked is gone. On Windows it removes the file itself.
+        with suppress(OSError):
+            file.unlink()
+        lock.release()

@@ -1,8 +1,9 @@
-"""Find this machine's .NET SDK, or fetch one from conda-forge."""
+"""Find or fetch the .NET SDK, and give it its environment, with the credentials that a restore needs."""
 
 import os
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ from shipway.host.processes import Log, output_of
 from shipway.host.tools import EXE, which
 
 NO_DOTNET = "the .NET SDK is missing: put dotnet on PATH, or unset SHIPWAY_NO_DOWNLOAD"
+_FOR_FEEDS = ("NuGetPackageSourceCredentials_*", "VSS_NUGET_*", "ARTIFACTS_CREDENTIALPROVIDER_*", "NUGET_PASSWORD")
 
 
 @cache
@@ -87,3 +89,19 @@ def dotnet_environment(program: str, base: Mapping[str, str]) -> dict[str, str]:
     home = {"DOTNET_ROOT": str(Path(program).resolve().parent)}
     # A user who has started a compiler server can ask for it.
     return {"UseSharedCompilation": "false", **base, **dict.fromkeys(on, "1"), **dict.fromkeys(off, "false"), **home}
+
+
+def config_files(start: Path) -> Iterator[Path]:
+    """Yield each nuget.config from a folder outwards, and last the user's own."""
+    personal = (
+        Path(os.environ.get("APPDATA", ""), "NuGet") if sys.platform == "win32" else Path.home() / ".nuget" / "NuGet"
+    )
+    for folder in (start, *start.parents, personal):
+        yield from folder.glob("[Nn]u[Gg]et.[Cc]onfig")
+
+
+def feed_credentials(start: Path) -> dict[str, str]:
+    """Return the withheld variables that NuGet itself reads, or that a nuget.config for this folder has as %NAME%."""
+    texts = (file.read_text(encoding="utf-8", errors="replace") for file in config_files(start))
+    named = [name for text in texts for name in re.findall(r"%(\w+)%", text)]
+    return dict(child_environment(passed=[*_FOR_FEEDS, *named]).items() - child_environment().items())

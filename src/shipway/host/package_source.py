@@ -11,8 +11,6 @@ from shipway.errors import PublishError
 
 @dataclass(frozen=True)
 class Listed:
-    """A package file that an index or a feed lists."""
-
     name: str
     version: str
     url: str

@@ -33,7 +33,6 @@ class ToolOutput:
         self._from_first_error = ""
 
     def read(self, stream: BufferedReader, show: Callable[[str], None]) -> None:
-        """Read a stream to its end, record it, and pass blocks of whole lines to `show` with secrets hidden."""
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         pending = ""
         while data := stream.read1(_BLOCK_SIZE):

@@ -12,10 +12,17 @@ from pathlib import Path
 from shipway.child_environment import search_path
 from shipway.errors import MissingToolError, ToolError
 from shipway.host.processes import output_of
+from shipway.pipeline.cells import Cell
 
 EXE = ".exe" if sys.platform == "win32" else ""
 _USUAL_COMPILERS = {"CC": ("cc", "gcc", "clang"), "CXX": ("c++", "g++", "clang++"), "FC": ("gfortran", "flang")}
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache")
+_CMAKE_COMPILERS = {
+    "CC": "CMAKE_C_COMPILER",
+    "CXX": "CMAKE_CXX_COMPILER",
+    "FC": "CMAKE_Fortran_COMPILER",
+    "CUDACXX": "CMAKE_CUDA_COMPILER",
+}
 
 
 def which(*names: str, path: str | None = None) -> str | None:
@@ -70,7 +77,6 @@ def compiler(variable: str = "CC", environment: Mapping[str, str] = os.environ) 
 
 
 def gnu_cxx() -> str:
-    """Return the path of g++, which the trial `neighbours` needs, or raise MissingToolError."""
     if found := which("g++"):
         return found
     raise MissingToolError("a wheel that exports a C++ runtime is tried beside another library: apt install g++")
@@ -93,3 +99,13 @@ def version_of(program: str) -> str:
         # Not every program has the option. A broken one fails the build, with its own message.
         text = ""
     return next((line.strip() for line in text.splitlines() if re.search(r"\d+\.\d+", line)), "unknown")
+
+
+def tool_variables(cell: Cell) -> dict[str, str]:
+    """Return the environment in which to look for a cell's compilers: the user's variables, then the cell's.
+
+    CMake settings such as CMAKE_C_COMPILER replace CC and the like, as they do in CMake.
+    """
+    defined = {name.partition(":")[0]: value for name, value in cell.cmake.items()}
+    by_cmake = {variable: defined[name] for variable, name in _CMAKE_COMPILERS.items() if name in defined}
+    return {**os.environ, **cell.environment, **by_cmake}

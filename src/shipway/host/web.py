@@ -156,8 +156,6 @@ class WebClient:
         return with_retries(get, f"reading {shown_address(url)}")
 
     def download(self, url: str, file: Path | None, headers: Mapping[str, str] | None = None) -> bool:
-        """Save a URL's content as `file`, and return False if nothing is there."""
-
         def get() -> bool:
             # Some servers would call an sdist's own compression an encoding, which the client then undoes.
             with self._get(url, {"Accept-Encoding": "identity", **(headers or {})}, stream=True) as response:

@@ -21,6 +21,8 @@ _BINARY_NAME = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd|exe|fatbin|cubin)$", re.
 # A file that is named like a library may rightly be a linker script, a static library, or a symbolic link's text.
 _STAND_IN = re.compile(rb"\s*(/\*|INPUT\b|GROUP\b|OUTPUT_FORMAT\b|!<arch>)")
 _LINK_TEXT = re.compile(rb"[\w./+-]+\.(so[.\d]*|dylib|pyd|dll)\Z")
+LARGEST_POINTER = 1024
+_POINTER = re.compile(rb"version \S+/spec/v\d+\r?\n(ext-.*\n)*oid sha256:[0-9a-f]{64}\r?\nsize \d+\s*")
 
 
 def recognise(head: bytes, name: str) -> str | None:
@@ -134,3 +136,7 @@ def _all_facts(image: Image, blob: Blob, path: str) -> Binary:
         float_mode=float_mode.changed_at_load(image),
         instrumentation=tuple(instrumentation.found_in(image)),
     )
+
+
+def is_pointer(content: bytes) -> bool:
+    return _POINTER.fullmatch(content) is not None

@@ -116,8 +116,6 @@ class Region(NamedTuple):
 
 
 class NativeCode(NamedTuple):
-    """The verdict on whether a binary's machine code is optimized, with its evidence."""
-
     verdict: Verdict
     evidence: str
     size: int = 0
@@ -140,8 +138,6 @@ class PInvoke(NamedTuple):
 
 
 class ManagedCode(NamedTuple):
-    """The verdict on whether a .NET assembly lets the JIT optimize, and what the assembly calls."""
-
     verdict: Verdict
     evidence: str
     runs_code: bool
@@ -232,8 +228,6 @@ class Problem(NamedTuple):
 
 @dataclass(frozen=True)
 class Metadata:
-    """A package's name, version, dependencies and other metadata."""
-
     name: str
     version: str
     tags: tuple[str, ...] = ()
@@ -274,8 +268,6 @@ class Leak(NamedTuple):
 
 @dataclass(frozen=True)
 class Artifact:
-    """All facts about one inspected file, which is a package or a bare binary."""
-
     file: Path
     kind: str
     """The kind of file, as pipeline/kinds.py names it."""

@@ -13,7 +13,7 @@ from itertools import chain
 from typing import IO, Any, NamedTuple
 from zipfile import ZipInfo
 
-from shipway.inspect import leaks, lfs, record, symbol_files
+from shipway.inspect import binaries, leaks, record, symbol_files
 from shipway.inspect.archives import MAX_NESTING, Archive, open_archive
 from shipway.inspect.binaries import HEAD_SIZE, inspect_binary, recognise
 from shipway.inspect.blob import Blob, MalformedError
@@ -82,7 +82,7 @@ class MemberReader:
             if size is not None or self.secrets:
                 # Read to the end all the same: that is what verifies the checksum.
                 pour(chain([head], chunks), size, hasher)
-            return [LfsPointer(path)] if lfs.is_pointer(head) else []
+            return [LfsPointer(path)] if binaries.is_pointer(head) else []
         except MalformedError as error:
             return [Problem(path, str(error))]
 

@@ -12,7 +12,7 @@ from zipfile import ZipInfo
 
 from packaging.utils import InvalidWheelFilename
 
-from shipway.inspect import irregularities, leaks, lfs
+from shipway.inspect import binaries, irregularities, leaks
 from shipway.inspect.archives import MAX_MEMBERS, MAX_RATIO, MAX_UNPACKED, RATIO_APPLIES_FROM, Archive
 from shipway.inspect.blob import MalformedError
 from shipway.inspect.facts import Artifact, Leak, Metadata
@@ -116,7 +116,6 @@ def _start_of(archive: Archive, member: ZipInfo) -> bytes:
 
 
 def of_nuget(archive: Archive) -> Metadata | None:
-    """Return the metadata in a NuGet package's nuspec, or None if it has no nuspec."""
     if (nuspec := _read_matching_member(archive, _NUSPEC)) is None:
         return None
     root = nuspec_metadata(nuspec)
@@ -170,8 +169,8 @@ def read_sdist(file: Path, sought: Mapping[bytes, str] | None = None) -> Artifac
                     metadata = _python_metadata(start := content.read(16 << 20))
                 else:
                     is_code = not member.issparse() and irregularities.is_scanned(member.name, member.size)
-                    start = content.read() if is_code or member.size <= lfs.LARGEST_POINTER else b""
-                    pointers += [member.name] if lfs.is_pointer(start) else []
+                    start = content.read() if is_code or member.size <= binaries.LARGEST_POINTER else b""
+                    pointers += [member.name] if binaries.is_pointer(start) else []
                     encrypted += [member.name] if is_code and irregularities.is_encrypted(start) else []
                 if sought:
                     chunks = chain([start], iter(partial(content.read, 1 << 20), b""))

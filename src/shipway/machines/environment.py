@@ -1,6 +1,8 @@
 """Install a wheel into an empty environment with uv, on any machine, and run commands there."""
 
-from collections.abc import Collection, Iterator, Sequence
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,10 +11,9 @@ from packaging.utils import canonicalize_name
 
 from shipway import files
 from shipway.errors import BuildError, MissingToolError
-from shipway.host import interpreters
+from shipway.host import interpreters, tools
 from shipway.host.processes import Command, Ending, Log
 from shipway.host.virtual_environments import python_in, scripts_folder, versions_in
-from shipway.machines import programs
 from shipway.machines.installable import Installable, readable, supports
 from shipway.machines.machine import Emulator, Machine
 from shipway.machines.surroundings import Surroundings
@@ -21,11 +22,11 @@ from shipway.pipeline.pins import Pin
 from shipway.pipeline.pythons import Interpreter
 from shipway.pipeline.wheel_variants import label_of, split_label
 
+_PYTHON = re.compile(r"(pythonw?|pypy|graalpy|py)[\d.]*t?", re.I)
+
 
 @dataclass(frozen=True)
 class Order:
-    """What to install, and from where."""
-
     wheel: Installable
     siblings: tuple[Path, ...] = ()
     """The release's other wheels, which this one may depend on."""
@@ -50,7 +51,6 @@ class Installation:
     """What `install` was given."""
 
     def __init__(self, python: Interpreter, machine: Machine, folder: Path, log: Log) -> None:
-        """Create an empty environment for `python` in `folder`."""
         self.python = python
         self.machine = machine
         self.folder = folder
@@ -129,8 +129,8 @@ class Installation:
             command = self._emulated(words)
             variables = {"PYTHONPATH": self.machine.path(self.folder / "startup"), "PYTHONNOUSERSITE": "1"}
         elif self.machine.is_this_one:
-            command = [programs.find_program(words[0], scripts), *words[1:]]
-            variables["PATH"] = programs.search_path(scripts, surroundings.inherited)
+            command = [find_program(words[0], scripts), *words[1:]]
+            variables["PATH"] = search_path(scripts, surroundings.inherited)
         return self.machine.run(command, surroundings.adding(variables), watchdog, self._log)
 
     def _emulated(self, words: Sequence[str]) -> Command:
@@ -160,3 +160,41 @@ class Installation:
             if name not in taken and not label_of(other.file.name) and other.admits(self.python.version) and runs:
                 taken.add(name)
                 yield f"{name} @ {self._uv.address_of(other.file)}"
+
+
+def search_path(scripts: Path, inherited: Mapping[str, str]) -> str:
+    """Return a test's PATH: `scripts`, and then the inherited PATH without the folders of Python environments."""
+    folders = filter(None, inherited.get("PATH", os.defpath).split(os.pathsep))
+    return os.pathsep.join([str(scripts), *(folder for folder in folders if not _is_of_an_environment(Path(folder)))])
+
+
+def _is_of_an_environment(folder: Path) -> bool:
+    homes = (folder, folder.parent)
+    marked = any(os.path.lexists(home / sign) for home in homes for sign in ("pyvenv.cfg", "conda-meta"))
+    return marked or folder.name == "shims"
+
+
+def find_program(name: str, scripts: Path) -> str:
+    """Return the path of the program that a test names, looking in `scripts` first and then on the system.
+
+    Raise BuildError if it is missing or runs another Python, which would import its own packages and not the wheel.
+    """
+    found = tools.which(name, path=search_path(scripts, os.environ))
+    if found is None and Path(name).name != name:
+        return name
+    if found is None or (Path(found).parent != scripts and _runs_another_python(Path(found))):
+        raise BuildError(
+            f"{name} is not in the test's own environment, which holds only the wheel and its dependencies. "
+            'Name the package that brings it under "requires"'
+        )
+    return found
+
+
+def _runs_another_python(program: Path) -> bool:
+    """Return whether a program is a Python interpreter, or a script that is tied to a particular one."""
+    if _PYTHON.fullmatch(program.name.removesuffix(tools.EXE)) or program.parent.name == "Scripts":
+        return True
+    with program.open("rb") as stream:
+        head = stream.read(512)
+    # pip starts a script through /bin/sh where its interpreter's path is long. `env python` finds the test's own.
+    return re.match(rb"#!(/bin/sh\n'''exec' )?(?!\S*/env\s)[^\n]*python", head) is not None

@@ -32,8 +32,6 @@ def has_glibc_for(target: Target) -> bool:
 
 @dataclass(frozen=True)
 class Machine:
-    """A place where code can run."""
-
     title: str = "this machine"
     platform: Platform | None = field(default_factory=host_platform)
 

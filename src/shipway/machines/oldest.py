@@ -46,7 +46,6 @@ def has_oldest_machine(target: Target) -> bool:
 
 
 def emulator_for(arch: str) -> str:
-    """Return the qemu that emulates an old machine, or raise MissingToolError."""
     if sys.platform != "linux":
         raise MissingToolError("an old Linux machine can be emulated only on Linux")
     if (qemu := program_for(arch)) is None:

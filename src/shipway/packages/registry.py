@@ -5,15 +5,26 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from shipway.builders.interpreter import for_metadata
+from shipway.builders import msbuild
 from shipway.builders.job import BuildRequest, Job
-from shipway.builders.metadata import project_version
+from shipway.builders.metadata import for_metadata, project_version
 from shipway.builders.resolution import resolve
-from shipway.packages.nuget.making import make_nuget, nuget_toolchain
+from shipway.packages.nuget.managed_package import pack_managed, pack_twin
+from shipway.packages.nuget.native_package import pack_native
 from shipway.packages.sdist import make_sdist
 from shipway.packages.wheel.making import make_libraries, make_wheel
-from shipway.pipeline.cells.nuget import packed_from
+from shipway.pipeline.cells.nuget import packed_from, packs_a_project
 from shipway.pipeline.spec import BuildSpec, Toolchain
+
+_PACKERS = {"project": pack_managed, "libraries": pack_native, "original": pack_twin}
+
+
+def nuget_toolchain(request: BuildRequest) -> Toolchain:
+    return msbuild.toolchain(request) if packs_a_project(request.cell) else Toolchain()
+
+
+def make_nuget(job: Job) -> list[Path]:
+    return _PACKERS[str(packed_from(job.cell))](job)
 
 
 @dataclass(frozen=True)

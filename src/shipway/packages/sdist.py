@@ -2,11 +2,10 @@
 
 import gzip
 import os
-import re
 import tarfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from shipway import files
 from shipway.builders.frontend import Frontend
@@ -17,13 +16,8 @@ from shipway.sources import history
 from shipway.terminal import printable
 from shipway.wording import some
 
-_INCLUDING = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".pyx", ".pxd", ".pxi")
-_SEARCHED = 1 << 20
-_INCLUDE = re.compile(rb'^[ \t]*(?:#[ \t]*include|include|cdef extern from)[ \t]*"([^"\n]+)"', re.MULTILINE)
-
 
 def make_sdist(job: Job) -> list[Path]:
-    """Build the sdist from the files that git tracks, and note those that it may wrongly lack."""
     sources = job.sources
     epoch = job.spec.variables["SOURCE_DATE_EPOCH"]
     _remove_untracked(job)
@@ -36,7 +30,7 @@ def make_sdist(job: Job) -> list[Path]:
     except BuildError as error:
         raise BuildError("\n".join([str(error), *left_out])) from error
     make_repeatable(sdist, int(epoch or 0))
-    job.notes.extend([*left_out, *_review(job, sdist)])
+    job.notes.extend(left_out)
     return [sdist]
 
 
@@ -64,27 +58,5 @@ def make_repeatable(sdist: Path, epoch: int) -> None:
             new.addfile(member, old.extractfile(member) if member.isfile() else None)
 
 
-def _review(job: Job, sdist: Path) -> Iterator[str]:
-    """Yield a note if the sdist lacks files that its sources include."""
-    packed, included = _read_sdist(sdist)
-    own = _within(job.sources.project, job.sources.hashes)
-    # Include paths are not known here, so a file counts as present if the sdist has its name anywhere.
-    absent = included - {PurePosixPath(name).name for name in packed}
-    if lacking := [name for name in own if PurePosixPath(name).name in absent]:
-        yield f"the sdist's sources include {some(sorted(lacking))}, which it lacks, so it may not build"
-
-
 def _within(folder: Path, names: Collection[str]) -> set[str]:
     return {path.relative_to(folder).as_posix() for path in map(Path, names) if path.is_relative_to(folder)}
-
-
-def _read_sdist(sdist: Path) -> tuple[set[str], set[str]]:
-    """Return the paths of an sdist's files, and the base names of the files that its C and Cython sources include."""
-    packed, included = set(), set()
-    with tarfile.open(sdist) as archive:
-        for member in archive:
-            packed.add(member.name.partition("/")[2])
-            if member.isfile() and member.name.endswith(_INCLUDING) and (stream := archive.extractfile(member)):
-                paths = _INCLUDE.findall(stream.read(_SEARCHED))
-                included |= {PurePosixPath(path.decode(errors="replace")).name for path in paths}
-    return packed, included

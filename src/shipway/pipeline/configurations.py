@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Configuration:
-    """A build configuration, such as Release, with its settings for GCC, MSVC, Meson, cargo and .NET."""
-
     name: str
     optimized: bool
     symbols: bool

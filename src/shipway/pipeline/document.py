@@ -6,6 +6,7 @@ Every scalar stays text, so `3.10` is not 3.1 and `ON` is not True. The model co
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,8 +26,6 @@ _LOOKS_LIKE_SYNTAX = re.compile("(?m)^([ -]*(?:[A-Za-z][\\w-]*:? ?)?)(?:\u00a0|\
 
 @dataclass(frozen=True)
 class Place:
-    """A position in a YAML file, for error messages."""
-
     file: Path
     line: int = 1
     column: int = 1
@@ -202,3 +201,11 @@ class _Converter:
             else:
                 own[key.value] = child
         return inherited | own
+
+
+def quoted(text: str) -> str:
+    """Return text as a double-quoted YAML scalar on one line.
+
+    JSON quoting will not do: it spells an emoji as a surrogate pair, which YAML readers refuse.
+    """
+    return yaml.safe_dump(text, default_style='"', width=sys.maxsize).rstrip("\n")

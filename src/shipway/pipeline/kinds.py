@@ -18,8 +18,6 @@ FOLDER_LOCK = ".shipway.lock"
 
 
 class Kind(NamedTuple):
-    """A kind of file, such as a wheel or a symbol archive, and how it is stored, checked and uploaded."""
-
     name: str
     suffix: str | None = None
     ecosystem: str | None = None

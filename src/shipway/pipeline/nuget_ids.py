@@ -7,8 +7,7 @@ from posixpath import normpath
 from typing import TYPE_CHECKING
 
 from shipway.errors import UsageError, unknown_word
-from shipway.pipeline.platforms import PLATFORMS
-from shipway.pipeline.runtime_ids import platform_name, prebuilt_patterns
+from shipway.pipeline.platforms import PLATFORMS, platform_name
 
 if TYPE_CHECKING:
     from shipway.pipeline.document import Node
@@ -106,3 +105,12 @@ def _check_twins(release: Release, root: Node) -> None:
                 raise place.error(unknown_word("variant with libraries", variant, release.native_variants))
             if name not in twins(release):
                 raise place.error("only a project that is packed, and that builds on the wrapper, can have a twin")
+
+
+def prebuilt_patterns(release: Release, variant: str | None) -> dict[str, list[str]]:
+    patterns: dict[str, list[str]] = {}
+    for entry in release.settings.dotnet.prebuilt if release.settings.dotnet and variant else ():
+        for runtime_id in entry.runtime:
+            if entry.applies_to(variant, platform_name(runtime_id)):
+                patterns.setdefault(runtime_id, []).append(entry.pattern_for(runtime_id))
+    return patterns

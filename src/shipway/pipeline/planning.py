@@ -20,8 +20,6 @@ PLANNERS: dict[str, Callable[[Release, Sequence[Cell]], Iterable[Cell | Skipped]
 
 @dataclass(frozen=True)
 class Plan:
-    """The cells that a release expands to, and the combinations that were skipped."""
-
     release: Release
     cells: tuple[Cell, ...]
     skipped: tuple[Skipped, ...]
@@ -62,7 +60,6 @@ def _plain(cell: Cell) -> dict[str, Any]:
 
 
 def expand(release: Release) -> Plan:
-    """Return a release's plan: its wheel, sdist, library and NuGet cells, and what was skipped."""
     cells: list[Cell] = []
     skipped: list[Skipped] = []
     for planner in PLANNERS.values():

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Platform:
-    """A target system and processor, with the names that .NET, zig, Python and cibuildwheel have for it."""
-
     name: str
     os: str
     arch: str
@@ -123,3 +121,15 @@ def host_platform() -> Platform | None:
     machine = platform.machine().lower()
     musl = "musl" in (sysconfig.get_config_var("HOST_GNU_TYPE") or "")
     return find_platform(os, ARCH_ALIASES.get(machine, machine), musl)
+
+
+def platforms_for(runtime_id: str) -> list[Platform]:
+    """Return the platforms on which .NET takes this runtime id's files. Phones and browsers have none."""
+    names = (runtime_id, f"{runtime_id}-x64", f"{runtime_id}-arm64")
+    return [
+        platform for platform in PLATFORMS.values() if platform.runtime_id in names and platform.arch != "universal2"
+    ]
+
+
+def platform_name(runtime_id: str) -> str | None:
+    return next((platform.name for platform in PLATFORMS.values() if platform.runtime_id == runtime_id), None)

@@ -11,8 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from shipway.errors import UsageError
 from shipway.pipeline.backends import BACKENDS, backend_named
-from shipway.pipeline.project import Project
-from shipway.pipeline.project_files import ProjectFiles, lookup, read_toml
+from shipway.pipeline.project import Project, ProjectFiles, lookup, read_toml
 
 
 class UnnamedProjectError(UsageError):

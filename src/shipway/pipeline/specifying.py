@@ -83,7 +83,6 @@ def _narrowed(release: Release, cell: Cell) -> Release:
 
 
 def with_toolchain(spec: BuildSpec, toolchain: Toolchain) -> BuildSpec:
-    """Return the specification with this toolchain, and with the whole recipe that follows from it."""
     spec = replace(spec, toolchain=toolchain)
     cell = spec.cell
     backend = backend_named(spec.backend)

@@ -22,8 +22,6 @@ _USUAL_ADVICE = "Set it in the environment in which shipway runs"
 
 @dataclass(frozen=True)
 class TypedSecret:
-    """A secret that is written out in a pipeline file."""
-
     steps: Steps
     """The keys and indexes that lead to the setting that holds it."""
     values: tuple[str, ...]
@@ -78,7 +76,6 @@ def _secrets_in_text(text: str, steps: Steps) -> Iterator[TypedSecret]:
 
 
 def without_secrets(settings: Settings) -> Settings:
-    """Return the settings with every secret that was typed into them replaced by ***."""
     if not (found := typed_secrets(settings)):
         return settings
     data = settings.model_dump(mode="json")

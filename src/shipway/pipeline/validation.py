@@ -41,7 +41,6 @@ def validate(model: type[S], document: Node) -> S:
 
 
 def _describe(model: type[Section], document: Node, detail: ErrorDetails) -> str:
-    """Return the message for one pydantic error, starting with its file, line and column."""
     steps = detail["loc"]
     kind = detail["type"]
     node = document.find(*steps)

@@ -5,13 +5,18 @@ A released file is never replaced or hidden, and a file counts as present only i
 
 import os
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import Enum, StrEnum
 from pathlib import Path
 from typing import ClassVar, Protocol
 
 from shipway.errors import PublishError
 from shipway.host.package_source import Listed, PackageSource
-from shipway.publish.parts import Part
+
+
+class Part(StrEnum):
+    UPLOADS = "uploads"
+    STATIC_INDEXES = "static-indexes"
+    GITHUB_RELEASE = "github-release"
 
 
 class DoubtfulReplyError(PublishError):
@@ -36,8 +41,6 @@ class Presence(Enum):
 
 @dataclass(frozen=True)
 class Upload:
-    """A file to publish, with the name and version from its metadata."""
-
     file: Path
     kind: str
     cell: str

@@ -35,8 +35,6 @@ def api_url() -> str:
 
 
 class GitHubRelease:
-    """A client of GitHub's API for the release of one tag."""
-
     def __init__(self, tag: str) -> None:
         """Set up the API client from the environment, without contacting GitHub.
 

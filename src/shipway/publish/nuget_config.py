@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from shipway.errors import UsageError, unknown_word
-from shipway.host.nuget_settings import config_files
+from shipway.host.dotnet_sdk import config_files
 from shipway.pipeline.addresses import check_address, is_folder
 
 

@@ -110,7 +110,6 @@ class Receipt:
         return untouched
 
     def to_json(self) -> list[dict[str, Any]]:
-        """Return a row for each file, with its name, cell, hash, destination and state."""
         return self.others + [
             {
                 "file": upload.file.name,

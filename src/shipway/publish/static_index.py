@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 
 from shipway import files
 from shipway.errors import PublishError
-from shipway.host import locks
+from shipway.host import cache
 from shipway.host.package_source import Listed
 from shipway.host.processes import Log
 from shipway.host.simple_index import Listing, as_listed, distributions_of, parse_page, project_and_version
@@ -30,12 +30,12 @@ from shipway.publish.destination import (
     Destination,
     DuplicateError,
     LeftToTheUserError,
+    Part,
     Presence,
     Upload,
     require_writable,
 )
 from shipway.publish.listings import why_not_served
-from shipway.publish.parts import Part
 from shipway.publish.static_pages import PAGE
 from shipway.terminal import say
 
@@ -51,7 +51,7 @@ def locked(folder: Path) -> AbstractContextManager[None]:
 
     The lock file is in the folder, so that other machines see it too.
     """
-    return locks.holding(folder / FOLDER_LOCK, f"another run in {folder}", Log())
+    return cache.holding(folder / FOLDER_LOCK, f"another run in {folder}", Log())
 
 
 class StaticIndex(Destination):

@@ -12,8 +12,6 @@ from shipway.rules.trial_results import SMOKE, Status, TrialResult
 
 @dataclass(frozen=True)
 class Built:
-    """A cell's result: its record, its files' records, and the path of each file by name."""
-
     record: CellRecord
     files: list[FileRecord] = field(default_factory=list)
     paths: dict[str, Path] = field(default_factory=dict)

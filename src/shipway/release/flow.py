@@ -1,5 +1,6 @@
 """The commands `build`, `collect`, `smoke` and `release`, each as a row of stages."""
 
+import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -19,14 +20,12 @@ from shipway.publish.routing import find_destinations
 from shipway.publish.uploading import refuse
 from shipway.release import output
 from shipway.release.building import build_run, collecting
-from shipway.release.building.build_run import Options
+from shipway.release.building.build_run import Options, renewed
 from shipway.release.building.foreign import Foreign
-from shipway.release.building.renewing import renewed
 from shipway.release.checkout import Checkout, checkout_of
 from shipway.release.manifest import read_manifest
 from shipway.release.output import Packages
 from shipway.release.proving.cell_trials import EVERY_TRIAL, Proof, prove
-from shipway.release.proving.gain import with_gain
 from shipway.release.publishing import nightly
 from shipway.release.publishing.additions import Addition, find_addition
 from shipway.release.publishing.rehearsal import compared, rehearse
@@ -40,7 +39,6 @@ from shipway.terminal import say
 
 
 def build(pipeline: Pipeline, folder: Path, options: Options, progress: Progress, smoke: bool, trials: bool) -> Result:
-    """Build the selected cells, run the gate, and run the smoke tests and the trials as asked."""
     checkout = Checkout(pipeline, folder)
     # A wrong selection or a wrong folder is refused before anything is written.
     build_run.select(checkout.plan, options)
@@ -126,8 +124,6 @@ def take_in(foreign: Foreign, folder: Path, proof: Proof, gate: GateOptions) -> 
 
 
 def smoke(pipeline: Pipeline, folder: Path, only_gpu: bool, progress: Progress, only_dotnet: bool) -> Result:
-    """Run the smoke tests of an output folder's packages, and record the results."""
-
     def selects(cell: Cell, result: TrialResult) -> bool:
         return (result.gpu or not only_gpu) and (cell.traits.is_restored_by_dotnet or not only_dotnet)
 
@@ -256,3 +252,13 @@ def _upload_has_begun(checkout: Checkout, is_prebuilt: bool) -> bool:
         return earlier is not None
     same_pipeline = earlier.pipeline.without_secrets() == checkout.pipeline.release.without_secrets()
     return same_pipeline and earlier.source == checkout.sources.source
+
+
+def with_gain(packages: Packages, checkout: Checkout, options: build_run.Options, proof: Proof) -> Packages:
+    """Build the same cells plainly, and return the packages with the timings of the benchmarks against those."""
+    release = checkout.pipeline.release
+    plain = replace(release, settings=release.settings.model_copy(update={"pgo": (), "lto": False}))
+    with tempfile.TemporaryDirectory(prefix="shipway-plain-", ignore_cleanup_errors=True) as folder:
+        other = Checkout(replace(checkout.pipeline, release=plain), Path(folder))
+        build_run.build(other, replace(options, previous=(), sign=False), proof.progress)
+        return prove(packages, replace(proof, names=[SPEED], previous=[other.folder], is_for_the_gain=True))

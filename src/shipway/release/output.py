@@ -9,7 +9,7 @@ from typing import Any
 
 from shipway import files
 from shipway.errors import UsageError
-from shipway.host import locks
+from shipway.host import cache
 from shipway.host.processes import Log
 from shipway.inspect.artifacts import inspect_files
 from shipway.inspect.facts import Artifact
@@ -88,7 +88,7 @@ def locked(folder: Path) -> AbstractContextManager[None]:
         raise UsageError(f"{folder} is not a folder")
     if folder.exists() and not os.access(folder, os.W_OK):
         return nullcontext()
-    return locks.holding(folder / "logs" / ".lock", f"another run in {folder}", Log())
+    return cache.holding(folder / "logs" / ".lock", f"another run in {folder}", Log())
 
 
 def earlier_manifest(folder: Path) -> Manifest | None:
@@ -177,7 +177,6 @@ def _has_the_releases_version(artifact: Artifact, release: Release) -> bool:
 
 
 def run_gate(packages: Packages, options: GateOptions, whole: bool = False) -> Packages:
-    """Run the gate on the folder's files, and save the manifest and the report."""
     folder = packages.folder
     manifest = packages.manifest
     outcome = packages.judge(options, whole, known=packages.gate)

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from shipway import files
 from shipway.pipeline.kinds import kind_named
-from shipway.release.manifest import PUBLISHED, CellRecord, Manifest
-from shipway.release.own_files import report_file
+from shipway.release.manifest import PUBLISHED, CellRecord, Manifest, report_file
 from shipway.report import html
 from shipway.report.trials import verdict_of
 from shipway.rules.gate import Outcome, most_severe_first
@@ -107,7 +106,6 @@ def _logs(folder: Path, manifest: Manifest) -> dict[tuple[str, str], str]:
 
 
 def _findings(manifest: Manifest, required: Collection[str]) -> Iterator[Finding]:
-    """Yield a finding for each cell that failed, or that was not built."""
     cells = {cell.id: cell for cell in manifest.expanded().cells}
     for record in manifest.cells:
         cell = cells[record.id]

@@ -82,7 +82,6 @@ def _template() -> jinja2.Template:
 
 
 def render(outcome: Outcome, run: Run | None = None) -> str:
-    """Return the outcome as a self-contained HTML page, with the details of the build if `run` is given."""
     findings = most_severe_first([*outcome.findings, *(run.findings if run else ())])
     files = {
         id(package): _File(number, package, [f for f in findings if f.artifact == package.artifact.name])

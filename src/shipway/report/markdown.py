@@ -19,7 +19,6 @@ _TEXT = 600
 
 
 def render(outcome: Outcome) -> str:
-    """Return the outcome as Markdown for a CI job's summary, with long lists cut short."""
     lines = [f"## shipway: {headline(outcome)}", "", summary(outcome), ""]
     lines += changes(outcome)
     groups = by_cause(outcome.findings)

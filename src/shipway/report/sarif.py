@@ -12,7 +12,6 @@ from shipway.rules.rule import Finding
 
 
 def render(outcome: Outcome) -> str:
-    """Return the outcome as a SARIF log, with every rule's description and a result for each finding."""
     rules = [
         {
             "id": rule_id,

@@ -13,7 +13,6 @@ _GPU_REQUIREMENT = re.compile(rf"({'|'.join(known.packages for known in ACCELERA
 
 
 def check(context: Context) -> Iterator[Finding]:
-    """Yield a finding wherever a CPU variant holds GPU code, or needs a GPU library or a GPU package."""
     for whole, package in ((each, build) for each in context.packages for build in each.builds):
         if package.settings is None or package.settings.is_accelerated:
             continue

@@ -41,7 +41,6 @@ _SYMBOLS = {
 
 
 def check(context: Context) -> Iterator[Finding]:
-    """Yield a finding for each binary that needs a debug or sanitizer runtime, or that is instrumented."""
     for package in () if context.debug_build else context.packages:
         yield from _assertions(package)
     for package, binary in context.binaries():

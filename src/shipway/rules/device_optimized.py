@@ -9,7 +9,6 @@ FIXES = {
 
 
 def check(context: Context) -> Iterator[Finding]:
-    """Yield a finding for each binary whose GPU device code is unoptimized, or cannot be judged."""
     for package, binary in context.binaries():
         if not (code := binary.device) or code.verdict == "optimized":
             continue

@@ -43,8 +43,6 @@ class VerdictRow(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    """The result of running the gate or the trials: the packages, and what was found in them."""
-
     packages: tuple[Package, ...]
     findings: tuple[Finding, ...]
     comparison: Comparison | None = None
@@ -96,8 +94,6 @@ def _is_marked_facade(row: VerdictRow) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class GateOptions:
-    """What the gate is told about a set of packages, and how strictly it judges them."""
-
     release: Release | None = None
     whole: Plan | None = None
     """The plan of which the packages are meant to be the complete result."""
@@ -118,7 +114,6 @@ class GateOptions:
 
 
 def judge(artifacts: Sequence[Artifact], options: GateOptions) -> Outcome:
-    """Run the gate's rules on the artifacts, and return the findings with the waivers applied."""
     release = options.release
     indexes = index_limits(release) if release and options.indexes is None else options.indexes or {}
     sees_symbols = options.sees_symbols or any(artifact.kind == "symbols" for artifact in artifacts)

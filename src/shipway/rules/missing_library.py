@@ -49,7 +49,6 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _comes_with_the_system(package: Package, link: Link, name: str) -> bool:
-    """Return whether the needed library comes with the user's operating system or Python."""
     target = package.target(link.binary)
     kind = package.artifact.kind
     if is_visual_cpp_runtime(name):

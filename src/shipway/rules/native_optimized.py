@@ -96,7 +96,6 @@ def _describe(region: Region) -> str:
 
 
 def _fix(package: Package, binary: Binary, code: NativeCode) -> str:
-    """Return advice on turning optimization on, for the toolchain or build backend that made the binary."""
     if code.toolchain == "rustc" and code.verdict == "unoptimized":
         return FIXES["cargo"]
     if code.toolchain == "go" and not code.regions:

@@ -15,7 +15,6 @@ FIXED_RANGE = rf"{_BOUND}|\[\s*{NUGET_VERSION}\s*\]|[\[(]{_BOUND},{_BOUND}[\])]"
 
 
 def faults(artifact: Artifact) -> Iterator[Fault]:
-    """Yield the faults in a NuGet package's layout, nuspec, MSBuild files and runtime ids."""
     nuspecs = [name for name in artifact.members if re.fullmatch(r"(?i)[^/]+\.nuspec", name)]
     if len(nuspecs) != 1:
         yield Fault("layout", "A NuGet package needs exactly one nuspec.", f"It has {', '.join(nuspecs) or 'none'}.")

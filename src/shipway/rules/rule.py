@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from shipway.inspect.facts import Artifact, Binary
 from shipway.inspect.loaders import Loader
 from shipway.pipeline.versions import restored_nuget_version
-from shipway.rules.dotnet_advice import for_dotnet
 from shipway.rules.targets import Target, target_of
 from shipway.secrets import hide_in_addresses
 
@@ -22,12 +21,25 @@ if TYPE_CHECKING:
     from shipway.rules.trial_results import TrialResult
 
 Severity = Literal["error", "warning", "note"]
+_IN_PLACE_OF = {
+    "bundle it with auditwheel, delocate or delvewheel": "pack it under runtimes/RID/native",
+    "bundle it with delvewheel or beside the library": "pack it under runtimes/RID/native",
+    "bundle it with delvewheel": "pack it under runtimes/RID/native",
+    "require the wheels that have it, if only under an extra,": "depend on a NuGet package that has it,",
+    ": put its redist folder first on delvewheel's --add-path": ", from its redist folder",
+    ", or let delvewheel bundle the runtime under a new name": ", or link the runtime statically (/MT)",
+    "the default flags of setuptools and autoconf": "autoconf's default flags",
+    "A CFLAGS variable replaces Python's own flags, and Meson": "Meson",
+    ". A CFLAGS variable replaces Python's own flags, and -DNDEBUG with them": "",
+    " setuptools passes CFLAGS to it too.": "",
+    " A current delocate does so": "",
+    ", beside Python's": "",
+    ", or tag the wheel for one processor": ", or pack it under the runtime id of one processor",
+}
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One error, warning or note that a rule reports about a package, or about a file in it."""
-
     severity: Severity
     artifact: str
     path: str | None
@@ -175,3 +187,9 @@ class Rule(NamedTuple):
     fixes: dict[str, str]
     """The advice that findings quote, keyed by toolchain or by case."""
     check: Callable[[Context], Iterable[Finding]]
+
+
+def for_dotnet(fix: str) -> str:
+    for usual, own in _IN_PLACE_OF.items():
+        fix = fix.replace(usual, own)
+    return fix.rstrip(".")

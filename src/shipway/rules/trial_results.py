@@ -30,8 +30,6 @@ class Obstacle(StrEnum):
 
 @dataclass(frozen=True)
 class Observation:
-    """One thing that a trial has found."""
-
     severity: Literal["error", "warning", "note"]
     message: str
     fix: str
@@ -75,8 +73,6 @@ class Timing:
 
 @dataclass(frozen=True, kw_only=True)
 class TrialResult:
-    """The result of one trial of one package on one machine."""
-
     artifact: str = ""
     trial: str = SMOKE
     machine: str = THIS_MACHINE

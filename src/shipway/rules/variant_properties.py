@@ -16,7 +16,6 @@ FIXES = {
 
 
 def check(context: Context) -> Iterator[Finding]:
-    """Yield an error for each property of a variant wheel that its bytes contradict."""
     for package in context.packages:
         metadata = package.artifact.metadata
         if metadata and (label := label_of(package.artifact.file.name)):

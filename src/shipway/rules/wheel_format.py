@@ -32,7 +32,6 @@ class Fault(NamedTuple):
 
 
 def faults(artifact: Artifact) -> Iterator[Fault]:
-    """Yield the faults in a wheel's paths, layout, file name, metadata, RECORD and contents."""
     folders = sorted({found[0] for path in artifact.members if (found := _DIST_INFO.match(path))})
     yield from _path_faults(artifact)
     if len(folders) != 1:

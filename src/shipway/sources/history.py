@@ -32,7 +32,6 @@ def git(folder: Path, *arguments: str, given: bytes = b"", answers: Collection[i
 
 
 def top_folder(folder: Path) -> Path | None:
-    """Return the top folder of the git repository that holds `folder`, or None if it is in none."""
     if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
         return None
     try:

@@ -17,7 +17,7 @@ from shipway.pipeline.indexes import static_folders
 from shipway.pipeline.kinds import CHECKSUMS, FOLDER_LOCK, REPORT
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.nuget_ids import other_projects
-from shipway.pipeline.project_files import lookup, read_toml
+from shipway.pipeline.project import lookup, read_toml
 from shipway.pipeline.project_reading import discovers_top_level_packages
 from shipway.sources import history
 from shipway.sources.history import entries, git

@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from packaging.tags import platform_tags
+from pydantic import TypeAdapter
 
+from shipway import files
 from shipway.errors import BuildError, MissingToolError, ShipwayError, ToolError
+from shipway.host import cache
 from shipway.host.processes import Log
 from shipway.machines import machine_for
 from shipway.machines.environment import Installation, Order
@@ -20,6 +23,7 @@ from shipway.rules.trial_results import Observation, Timing
 from shipway.trials.subject import Subject
 
 T = TypeVar("T")
+_ENTRY = TypeAdapter(tuple[list[Observation], list[str]])
 
 
 class NothingToTryError(ShipwayError):
@@ -149,3 +153,38 @@ def installer_output(error: BuildError) -> str:
 def is_refusal(error: BuildError) -> bool:
     """Return whether the installer has refused what it was given, as opposed to failing to fetch or build another."""
     return not re.search(r"(?m)^\W*(error|cause): (Failed to (fetch|download|build)|Request failed)", str(error))
+
+
+def remembered(bench: Bench, key: object, attempt: Callable[[], Iterable[Observation]]) -> list[Observation]:
+    """Return what `attempt` finds, or what it found when it last passed on the same files and with the same key."""
+    subject = bench.subject
+    hashes = bench.once(
+        subject.package.file, lambda: list(map(files.sha256, (subject.package.file, *subject.siblings)))
+    )
+    settings = [
+        subject.external,
+        subject.asked.timeout,
+        sorted(file.name for file in subject.relatives),
+        cache.own_code(),
+    ]
+    file = cache.root() / "trials" / files.digest([key, hashes[0], sorted(hashes), settings])
+
+    def stays_true(found: list[Observation]) -> bool:
+        """Return whether no error is among these, nor a failure whose weight depends on the previous release."""
+        return not any(seen.severity == "error" or (seen.modules and subject.previous) for seen in found)
+
+    if subject.asked.use_cache and file.is_file():
+        found, pythons = _ENTRY.validate_json(file.read_bytes())
+        if stays_true(found):
+            bench.pythons = pythons
+            return found
+    file.unlink(missing_ok=True)
+    found = list(attempt())
+    if stays_true(found):
+        files.write_text(file, _ENTRY.dump_json((found, bench.pythons)).decode())
+    return found
+
+
+def state_of(environment: Installation) -> object:
+    """Return what decides a trial in this environment, for a key: the machine, the Python and the versions."""
+    return [environment.machine, environment.python, environment.versions()]

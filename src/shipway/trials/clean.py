@@ -14,8 +14,7 @@ from shipway.rules.trial import FIXES
 from shipway.rules.trial_results import Observation
 from shipway.rules.wheel_format import holds_nothing
 from shipway.secrets import hide_in_command
-from shipway.trials.bench import Bench, NothingToTryError, Trial, TrialFailedError
-from shipway.trials.cache import remembered, state_of
+from shipway.trials.bench import Bench, NothingToTryError, Trial, TrialFailedError, remembered, state_of
 from shipway.trials.dotnet import binding_program
 from shipway.trials.imports.contents import ImportStep
 from shipway.trials.imports.diagnosis import fix_for_death

@@ -6,8 +6,7 @@ from dataclasses import replace
 from shipway.pipeline.pythons import is_free_threaded
 from shipway.rules.trial_results import Observation
 from shipway.trials import clean, native_code
-from shipway.trials.bench import Bench, NothingToTryError, Trial
-from shipway.trials.cache import remembered, state_of
+from shipway.trials.bench import Bench, NothingToTryError, Trial, remembered, state_of
 from shipway.trials.imports.importing import contents_of, import_all
 from shipway.trials.imports.probing import Conditions
 from shipway.trials.subject import Subject

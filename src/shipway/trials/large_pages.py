@@ -8,8 +8,7 @@ from shipway.machines.surroundings import Surroundings
 from shipway.machines.watchdog import Watchdog
 from shipway.rules.trial_results import Observation
 from shipway.trials import native_code
-from shipway.trials.bench import Bench, Trial
-from shipway.trials.cache import remembered, state_of
+from shipway.trials.bench import Bench, Trial, remembered, state_of
 from shipway.trials.imports.importing import import_all
 from shipway.trials.subject import Subject
 

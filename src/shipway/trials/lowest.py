@@ -10,8 +10,7 @@ from packaging.utils import canonicalize_name
 from shipway.rules.trial import FIXES
 from shipway.rules.trial_results import Observation
 from shipway.trials import clean
-from shipway.trials.bench import Bench, NothingToTryError, Trial
-from shipway.trials.cache import remembered, state_of
+from shipway.trials.bench import Bench, NothingToTryError, Trial, remembered, state_of
 from shipway.trials.imports.importing import import_all
 from shipway.trials.imports.probing import Conditions, Raised
 from shipway.wording import some

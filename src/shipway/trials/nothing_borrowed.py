@@ -11,8 +11,7 @@ from shipway.rules.system_libraries import is_system_library
 from shipway.rules.trial import FIXES
 from shipway.rules.trial_results import Observation
 from shipway.trials import clean
-from shipway.trials.bench import Bench, NothingToTryError, Trial
-from shipway.trials.cache import remembered, state_of
+from shipway.trials.bench import Bench, NothingToTryError, Trial, remembered, state_of
 from shipway.trials.imports.contents import Contents, ImportStep
 from shipway.trials.imports.diagnosis import Diagnosis
 from shipway.trials.imports.importing import Imports, contents_of

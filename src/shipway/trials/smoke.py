@@ -21,13 +21,12 @@ from shipway.machines.watchdog import Watchdog
 from shipway.pipeline.dotnet import PROJECT_SUFFIXES
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.model.dotnet import Dotnet
-from shipway.pipeline.project_files import read_toml
+from shipway.pipeline.project import read_toml
 from shipway.pipeline.pythons import Interpreter
 from shipway.pipeline.smoke_cases import Case
 from shipway.rules.trial_results import Observation
 from shipway.sources.staging import Sources
-from shipway.trials.bench import Bench, Trial, TrialFailedError
-from shipway.trials.cache import remembered
+from shipway.trials.bench import Bench, Trial, TrialFailedError, remembered
 from shipway.trials.dotnet import consumer
 from shipway.trials.dotnet.binding_program import restored_together
 from shipway.trials.imports.diagnosis import lacks_a_gpu_driver
@@ -87,7 +86,6 @@ def _oldest_and_newest(bench: Bench) -> list[Interpreter]:
 
 
 def _failures(bench: Bench, case: Case, pythons: list[Interpreter]) -> Iterator[Observation]:
-    """Run a case on each Python, or a .NET case once, and yield an error for each run that fails."""
     machine = bench.machine
     for python in pythons or (None,):
         where = f"on Python {python.version}: " if python else ""

@@ -13,13 +13,12 @@ from shipway.pipeline.pythons import Interpreter
 from shipway.pipeline.smoke_cases import Case
 from shipway.rules.speed import FIXES
 from shipway.rules.trial_results import Observation, Timing
-from shipway.trials import ratios
 from shipway.trials.bench import Bench, NothingToTryError, Trial, TrialFailedError
 from shipway.trials.dotnet import binding_program, consumer
 from shipway.trials.previous import previous_bench
 from shipway.trials.smoke import Prepared, prepared
-from shipway.trials.stopwatch import Times, timed
 from shipway.trials.subject import Subject
+from shipway.trials.timing import Times, estimate, timed
 from shipway.wording import some
 
 # A comparison ends without an answer once it has had this much time, and this many runs on each release.
@@ -105,7 +104,7 @@ def _compared(bench: Bench, new: Prepared, old: Prepared, previous: str) -> list
             raise MissingToolError(f"the benchmark does not report the same cases with {previous}, or in every run")
         for name, own in pairs.items():
             own.append((now[name], before[name]))
-        estimates = {name: ratios.estimate(own, len(pairs)) for name, own in pairs.items()}
+        estimates = {name: estimate(own, len(pairs)) for name, own in pairs.items()}
         timings = [Timing(case.label, name, *e, runs, case.tolerance, previous) for name, e in estimates.items() if e]
         verdicts = {timing.verdict for timing in timings}
         is_over = runs >= _RUNS and time.monotonic() - started > _SECONDS

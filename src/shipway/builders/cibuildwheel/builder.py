@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from shipway.builders import native_toolchain
+from shipway.builders import local
 from shipway.builders.builder import Builder
 from shipway.builders.cibuildwheel.identifiers import why_not_built
 from shipway.builders.job import BuildRequest, Job
@@ -71,8 +71,8 @@ class CibuildwheelBuilder(Builder):
             # The steps run before cibuildwheel has installed its Python.
             wanted = spec.cell.python
             python = wanted and (interpreters.find_python(wanted) or interpreters.from_conda_forge(wanted, request.log))
-            return replace(native_toolchain.whole(spec, request), python=python or None)
-        native = native_toolchain.shared_with_cibuildwheel(spec, request)
+            return replace(local.whole(spec, request), python=python or None)
+        native = local.shared_with_cibuildwheel(spec, request)
         return replace(native, versions=versions | native.versions, settings=own)
 
     def build(self, job: Job) -> Path:

@@ -28,8 +28,6 @@ _COMPILER_CHOICES = ("CC", "CXX", "MACOSX_DEPLOYMENT_TARGET")
 
 @dataclass(frozen=True)
 class Launch:
-    """What one start of cibuildwheel adds to a specification."""
-
     indexes: Mapping[str, str] = field(default_factory=dict)
     """The variables that lead pip and uv to the user's indexes. The project's own settings win over them."""
     engine: str = "docker"

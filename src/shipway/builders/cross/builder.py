@@ -14,7 +14,7 @@ from shipway.pipeline.backends import BACKENDS, backend_named
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.cells.building import backend_of
 from shipway.pipeline.loading import Pipeline
-from shipway.pipeline.project_files import lookup, read_toml
+from shipway.pipeline.project import lookup, read_toml
 from shipway.pipeline.spec import BuildSpec, Toolchain
 from shipway.toolkits.registry import toolkit_for
 

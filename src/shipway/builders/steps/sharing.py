@@ -20,7 +20,7 @@ from shipway import files
 from shipway.builders.job import Job
 from shipway.builders.steps import runner
 from shipway.errors import BuildError, StepError
-from shipway.host import cache, locks, tools
+from shipway.host import cache, tools
 from shipway.host.uv import Uv
 from shipway.host.virtual_environments import python_in
 from shipway.pipeline.pythons import Interpreter
@@ -56,7 +56,7 @@ class Home:
                 self._share()
             else:
                 for reader in self._readers.glob("*.lock"):
-                    with locks.holding(reader, f"{reader.stem}, which uses what the steps made earlier", self._job.log):
+                    with cache.holding(reader, f"{reader.stem}, which uses what the steps made earlier", self._job.log):
                         pass
                 files.remove_tree(self.folder)
                 self.folder.mkdir(parents=True)
@@ -76,7 +76,7 @@ class Home:
         """Mark the steps' results as ready, and exchange the exclusive lock for a reader's lock."""
         self.is_ready = True
         self._reading.enter_context(
-            locks.holding(self._readers / f"{self._job.work.name}.lock", "another run", self._job.log)
+            cache.holding(self._readers / f"{self._job.work.name}.lock", "another run", self._job.log)
         )
         self._deciding.close()
 

@@ -52,8 +52,6 @@ def refuse_nvcc(event, arguments):
 
 
 class Finder:
-    """An import hook that changes modules as soon as they have been imported."""
-
     def __init__(self, changes):
         self.changes = changes
 

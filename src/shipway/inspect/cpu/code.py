@@ -32,8 +32,6 @@ class Pieces(NamedTuple):
 
 
 class Code(NamedTuple):
-    """A binary's machine code, with its functions and the reader for its instruction set."""
-
     image: Image
     functions: Functions
     instructions: InstructionSet

@@ -61,8 +61,6 @@ def streams(metadata: Blob) -> dict[str, Blob]:
 
 
 class Tables:
-    """The metadata tables of a .NET assembly, with its string and blob heaps."""
-
     def __init__(self, metadata: Blob) -> None:
         found = streams(metadata)
         if not (stream := found.get("#~") or found.get("#-")) or "#Strings" not in found:

@@ -84,7 +84,6 @@ class _ElfReader:
         return next((segment for segment in self.segments if segment.p_type == kind and segment.p_filesz), None)
 
     def image(self) -> Image:
-        """Return the ELF file as an Image, with as much of its code, linkage and debug info as its kind has."""
         machine = self.elf.machine
         arch = _MACHINES.get(machine, f"machine-{machine}")
         arch += {("ppc64", "<"): "le", ("aarch64", ">"): "_be"}.get((arch, self.order), "")

@@ -45,8 +45,6 @@ class SectionHeader(NamedTuple):
 
 
 class Headers:
-    """An ELF file's file header, program headers and section headers."""
-
     def __init__(self, blob: Blob) -> None:
         width, order = blob.read(4, 2)
         if width not in (1, 2) or order not in (1, 2):

@@ -97,7 +97,6 @@ class _MachOReader:
         return command.text(command.unpack(self.order + "I", 8)[0], 4096)
 
     def image(self) -> Image:
-        """Return the Mach-O slice as an Image, with its sections, linkage, symbols and function starts."""
         processor, _, file_type = self.blob.unpack(self.order + "III", 4)
         arch = _PROCESSORS.get(processor, f"machine-{processor:#x}")
         builds = self._fields([BUILD_VERSION], "II")

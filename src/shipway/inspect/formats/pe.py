@@ -78,7 +78,6 @@ class _PeReader:
         return directories[index] if index < len(directories) and directories[index].VirtualAddress else None
 
     def image(self) -> Image:
-        """Return the PE file as an Image, with its sections, linkage, functions and any .NET metadata."""
         machine = self.pe.FILE_HEADER.Machine
         candidates = ((_MACHINES[machine ^ key], os) for key, os in _SYSTEMS.items() if machine ^ key in _MACHINES)
         arch, os = next(candidates, (f"machine-{machine:#x}", "windows"))
@@ -162,7 +161,6 @@ class _PeReader:
         return names
 
     def _with_linkage(self, image: Image) -> Image:
-        """Return a copy of the image with its needed DLLs, imports, exports and loaded view filled in."""
         needs = [Need(name) for name in self._library_names(_IMPORTS, 20, 12)]
         needs += [Need(name, optional=True) for name in self._library_names(_DELAYED_IMPORTS, 32, 4)]
         table = b""

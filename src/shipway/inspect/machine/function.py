@@ -52,7 +52,6 @@ def judge(code: bytes, processor: Processor) -> Looks:
 
 
 def classify(habits: Habits, processor: Processor) -> Looks:
-    """Decide from a function's counted habits whether it looks optimized, unoptimized or neither."""
     if habits.giveaway is not None:
         return Looks.UNOPTIMIZED if habits.giveaway == FILL else Looks.RUNTIME
     if habits.breaks_convention:
@@ -125,7 +124,6 @@ def _keeps_values(habits: Habits) -> bool:
 
 
 def _leaves_no_doubt(habits: Habits, processor: Processor) -> bool:
-    """Return whether a function that looks wasteful is certainly unoptimized."""
     if _carries_values(habits) or _keeps_values(habits):
         return False
     if habits.idle_jumps and (habits.idle_jumps > 1 or not habits.direct):

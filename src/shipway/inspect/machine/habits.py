@@ -40,8 +40,6 @@ _WITHOUT_A_FRAME = {LOAD: FETCH, ADDRESS: COMPUTE}
 
 @dataclass(slots=True)
 class Habits:
-    """Counts of what one function does with its registers and its stack frame."""
-
     instructions: int = 0
     loads: int = 0
     """Reads of a stack slot."""

@@ -48,8 +48,6 @@ class FunctionRun(NamedTuple):
 
 
 class Survey:
-    """The judged functions of one binary, and the runs of unoptimized ones among them."""
-
     def __init__(self, image: Image, processor: Processor, functions: Functions) -> None:
         """Judge a sample of the functions and exports, and the suspects, and gather the unoptimized runs."""
         self.processor = processor

@@ -12,9 +12,9 @@ from shipway.errors import BuildError
 from shipway.inspect.blob import Blob
 from shipway.inspect.facts import Binary
 from shipway.inspect.formats import macho
+from shipway.inspect.formats.macho_signature import code_directories
 from shipway.inspect.image import Image
 from shipway.inspect.loaders import base_name
-from shipway.packages.binaries.macho_signature import sign_again
 
 
 def flatten(data: bytes, binary: Binary, neighbours: Mapping[str, str]) -> bytes:
@@ -117,3 +117,20 @@ def _rewrite_macho(data: bytes, path: str, new_path: Callable[[str, bool], str |
         if signature and result[start : start + size] != data[start : start + size]:
             sign_again(result, start, start + signature, path)
     return bytes(result)
+
+
+def sign_again(data: bytearray, start: int, signature: int, name: str) -> None:
+    """Recompute the ad hoc code signature of a Mach-O slice in `data`, in place.
+
+    An ad hoc signature is only a hash of each page, so it needs no key. Any other signature raises BuildError. `start`
+    and `signature` are the offsets of the slice and of its signature, and `name` is for the error message.
+    """
+    whole = Blob.of(bytes(data))
+    for directory in code_directories(whole.part(signature, whole.size - signature)):
+        if not directory.ad_hoc:
+            raise BuildError(
+                f"{name} is signed, so its search paths cannot be changed. Link it with @rpath and @loader_path"
+            )
+        hashes = directory.hashes_of(whole.part(start, directory.limit))
+        at = signature + directory.hashes_at
+        data[at : at + len(hashes)] = hashes

@@ -15,7 +15,7 @@ import pefile
 
 from shipway.inspect.blob import Blob
 from shipway.inspect.formats import macho
-from shipway.packages.binaries.macho_signature import sign_again
+from shipway.packages.binaries.relocate import sign_again
 
 _DEBUG_DIRECTORY = 6
 _OBJECT_FILE = 0x66

@@ -53,7 +53,6 @@ class NuGetArchive:
         return list(self.metadata.iter("dependency"))
 
     def write(self, folder: Path) -> Path:
-        """Write the package into `folder` as ID.VERSION.nupkg, and return that file."""
         root = ElementTree.Element("package", xmlns=self.namespace)
         root.append(self.metadata)
         ElementTree.indent(root)

@@ -11,9 +11,8 @@ from shipway.builders.job import Job
 from shipway.errors import BuildError
 from shipway.packages.ignored_files import refuse_to_drop_ignored
 from shipway.packages.nuget.archive import NuGetArchive, render
-from shipway.packages.nuget.native_package import add_to_the_wrapper
-from shipway.packages.nuget.notices import add_notices
-from shipway.packages.nuget.placing import place_libraries
+from shipway.packages.nuget.libraries import place_libraries
+from shipway.packages.nuget.native_package import add_notices, add_to_the_wrapper
 from shipway.packages.signing import sign_binaries
 from shipway.pipeline import nuget_ids
 from shipway.pipeline.dotnet import ManagedProject
@@ -32,7 +31,6 @@ def _settings(release: Release) -> tuple[Dotnet, ManagedProject]:
 
 
 def pack_managed(job: Job) -> list[Path]:
-    """Build and pack the cell's .NET project, and return the .nupkg and any .snupkg of symbols."""
     release = job.release
     dotnet, wrapper = _settings(job.release)
     version = str(job.spec.version)

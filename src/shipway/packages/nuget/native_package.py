@@ -15,17 +15,17 @@ from shipway.inspect.facts import Artifact
 from shipway.packages.nuget import prebuilt
 from shipway.packages.nuget.archive import NuGetArchive, render
 from shipway.packages.nuget.libraries import libraries_of, matches
-from shipway.packages.nuget.notices import NOTICE
 from shipway.pipeline import nuget_ids
 from shipway.pipeline.accelerators import ACCELERATORS
 from shipway.pipeline.cells.nuget import WRAPPER, prebuilt_files
 from shipway.pipeline.model.dotnet import Dotnet
-from shipway.pipeline.runtime_ids import platform_name
+from shipway.pipeline.platforms import platform_name
 from shipway.rules.gallery_nuspec import LONGEST, length_of
 from shipway.rules.targets import runtime_id_of
 
 _ABOUT_ASSEMBLIES = ("dependencies", "frameworkAssemblies", "frameworkReferences", "references", "contentFiles")
 _FRAMEWORK_PLATFORMS = {"win-x64": "x64", "win-x86": "x86", "win-arm64": "ARM64"}
+NOTICE = re.compile(r"(LICEN[CS]E|NOTICE|COPYING|THIRD.?PARTY.?(NOTICE|LICEN[CS]E))S?([-_]\w+)*(\.(txt|md|rtf))?", re.I)
 
 
 def pack_native(job: Job) -> list[Path]:
@@ -200,3 +200,13 @@ def _build_files(job: Job, runtime_ids: list[str]) -> Mapping[str, bytes]:
 
 def _identifier(text: str) -> str:
     return re.sub(r"\W", "_", text)
+
+
+def add_notices(package: NuGetArchive, job: Job) -> None:
+    """Add the licence and notice files at the top of the project, or else of the repository, to a package."""
+    present = {name.lower() for name in package.members}
+    for folder in (job.sources.project, Path()):
+        for path in (path for path in map(Path, job.sources.hashes) if path.parent == folder):
+            if NOTICE.fullmatch(path.name) and path.name.lower() not in present and (job.sources.root / path).is_file():
+                package.members[path.name] = (job.sources.root / path).read_bytes()
+                present.add(path.name.lower())

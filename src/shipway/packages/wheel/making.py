@@ -1,5 +1,8 @@
 """Build a cell's wheel, and take it through the edits that make it ready to publish."""
 
+import re
+from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -8,7 +11,7 @@ from shipway import files
 from shipway.builders.against import verify_versions
 from shipway.builders.frontend import Frontend
 from shipway.builders.job import Job
-from shipway.builders.registry import BUILDERS
+from shipway.builders.selection import BUILDERS
 from shipway.errors import BuildError
 from shipway.packages.ignored_files import refuse_to_drop_ignored
 from shipway.packages.signing import sign_binaries
@@ -16,18 +19,18 @@ from shipway.packages.wheel import search_paths, variants
 from shipway.packages.wheel.merging import merge_parts, pack_part
 from shipway.packages.wheel.repair import bundle_from_prefix, repair
 from shipway.packages.wheel.retargeting import retarget
-from shipway.packages.wheel.review import review_wheel
 from shipway.packages.wheel.symbols import pack_symbols, place_symbols
 from shipway.packages.wheel.tree import WheelTree
 from shipway.pipeline.kinds import REVISION
 from shipway.pipeline.labels import needs_of
 from shipway.pipeline.wheel_variants import MEMBER, document_for
 from shipway.toolkits.registry import toolkit_for
+from shipway.wording import some
+
+_NATIVE_CPU = re.compile(r"-m(?:arch|cpu)=native|target-cpu=native|-xHost")
 
 
 def make_wheel(job: Job) -> list[Path]:
-    """Build and finish the cell's wheel, and return it with any archive of its symbols."""
-
     def build() -> Path:
         return BUILDERS[job.spec.builder].build(job) if job.cell.compiles else Frontend(job).build()
 
@@ -101,3 +104,21 @@ def _unpack(job: Job, built: Path) -> WheelTree:
     if canonicalize_name(tree.name_parts[0]) not in map(canonicalize_name, (project, job.cell.name)):
         raise BuildError(f'the backend built {built.name}, not "{project}". Set "name" in the pipeline')
     return tree
+
+
+def review_wheel(job: Job) -> Iterator[str]:
+    """Yield notes on a build's settings: flags such as -march=native, and variables that CMake did not use."""
+    for name, value in job.environment().items():
+        if name.endswith(("FLAGS", "_ARGS")) and (flag := _NATIVE_CPU.search(value)):
+            yield f"{name} has {flag[0]}, so the code can crash on a processor other than the builder's"
+    unused = set(_unused_by_cmake(job.log.file)) if job.cell.cmake and job.log.file else set()
+    # CMake's own variables are often set for languages or systems that this cell lacks.
+    if ours := [name for name in job.cell.cmake if name in unused and not name.startswith("CMAKE_")]:
+        yield f'CMake did not use {some(sorted(ours))}. Check the spelling under "cmake" in the pipeline'
+
+
+def _unused_by_cmake(log: Path) -> Iterator[str]:
+    with log.open(encoding="utf-8") as lines:
+        for line in lines:
+            if "Manually-specified variables were not used by the project:" in line:
+                yield from takewhile(str.isidentifier, filter(None, map(str.strip, lines)))

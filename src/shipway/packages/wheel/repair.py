@@ -47,7 +47,6 @@ def _link_extensions_to_libc(tree: WheelTree, job: Job) -> None:
 
 
 def patchelf() -> str:
-    """Return the path of patchelf, or raise MissingToolError."""
     if (program := tools.which("patchelf")) is None:
         raise MissingToolError("patchelf is missing: install it, or build this cell on Linux")
     return program

@@ -26,8 +26,6 @@ _FOLDERS |= dict.fromkeys(("nppc", "nppig", "npps"), "npp")
 
 
 class Cuda(Accelerator):
-    """NVIDIA's CUDA, with its architectures, nvcc's flags and its runtime wheels."""
-
     def architectures(self, typed: Iterable[str]) -> tuple[str, ...]:
         """Return CUDA architectures without "sm_" and without repeats. Raise ValueError for a malformed one."""
         names = tuple(name.removeprefix("sm_") for name in typed)

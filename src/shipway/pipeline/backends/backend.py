@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from shipway.pipeline.project_files import ProjectFiles, limited_api
+from shipway.pipeline.project import ProjectFiles, limited_api
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.spec import BuildSpec
 

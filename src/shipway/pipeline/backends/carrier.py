@@ -23,7 +23,6 @@ class _Carrier(Backend):
         raise NotImplementedError
 
     def recipe(self, spec: BuildSpec) -> Recipe:
-        """Return the tool's variables, and the files of the backend that runs it."""
         dotnet = spec.release.settings.dotnet
         settings = {
             "tool": dotnet and dotnet.libraries_tool,
@@ -76,8 +75,6 @@ class Cargo(_Carrier):
 
 
 class OwnCommand(_Carrier):
-    """The backend that runs the pipeline's `dotnet.command`."""
-
     cross_compiles = True
     finds_msvc = False
     reads_only_cc = True

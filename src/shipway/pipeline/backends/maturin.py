@@ -1,7 +1,7 @@
 """The maturin backend, for Rust extensions."""
 
 from shipway.pipeline.backends.backend import Backend
-from shipway.pipeline.project_files import ProjectFiles, lookup, read_toml
+from shipway.pipeline.project import ProjectFiles, lookup, read_toml
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.spec import BuildSpec
 

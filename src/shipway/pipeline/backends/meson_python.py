@@ -1,7 +1,7 @@
 """The meson-python backend."""
 
 from shipway.pipeline.backends.backend import Backend
-from shipway.pipeline.project_files import ProjectFiles, lookup
+from shipway.pipeline.project import ProjectFiles, lookup
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.spec import BuildSpec
 
@@ -19,7 +19,6 @@ class MesonPython(Backend):
         return "abi3" if lookup(files.pyproject, "tool", "meson-python", "limited-api") else "cpython"
 
     def recipe(self, spec: BuildSpec) -> Recipe:
-        """Return the config settings with Meson's build type, build folder, and MSVC or cross options."""
         arguments = list(spec.configuration.meson_arguments)
         if own := spec.cell.config_settings.get("setup-args"):
             arguments.insert(0, own)

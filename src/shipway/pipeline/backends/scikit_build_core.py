@@ -3,7 +3,7 @@
 import re
 
 from shipway.pipeline.backends.backend import Backend
-from shipway.pipeline.project_files import ProjectFiles, lookup
+from shipway.pipeline.project import ProjectFiles, lookup
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.spec import BuildSpec
 

@@ -13,7 +13,6 @@ class Setuptools(Backend):
     reads_only_cc = True
 
     def recipe(self, spec: BuildSpec) -> Recipe:
-        """Return what setuptools needs beyond CFLAGS: MSVC's flags, -fwrapv, and cargo's profile."""
         configuration = spec.configuration
         flags = {}
         if spec.on_windows:

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from shipway.pipeline import nuget_ids
 from shipway.pipeline.cells import Cell
+from shipway.pipeline.nuget_ids import prebuilt_patterns
+from shipway.pipeline.platforms import platform_name, platforms_for
 from shipway.pipeline.release import Release
-from shipway.pipeline.runtime_ids import platform_name, platforms_for, prebuilt_patterns
 
 WRAPPER = "nuget-managed"
 

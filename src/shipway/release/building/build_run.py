@@ -22,22 +22,22 @@ from shipway.pipeline.release import Release
 from shipway.pipeline.sharing import sharing_groups, takes_turns
 from shipway.pipeline.versions import nuget_version
 from shipway.release import output
+from shipway.release.building import build_run
 from shipway.release.building.cell_builder import CellBuilder, without_signing
 from shipway.release.building.collecting import read_builds, why_not_same_release
 from shipway.release.cell_result import Built, with_earlier_failures
 from shipway.release.checkout import Checkout
-from shipway.release.manifest import PUBLISHED, CellRecord, Manifest, StoredPlan
+from shipway.release.manifest import PUBLISHED, CellRecord, Manifest, SpecRecord, StoredPlan
+from shipway.release.output import Packages
 from shipway.release.scheduler import run_tasks
-from shipway.release.spec_record import SpecRecord
 from shipway.rules.gate import GateOptions
 from shipway.sources.staging import Sources
 from shipway.terminal import say, show_if_asked
+from shipway.wording import some
 
 
 @dataclass(frozen=True)
 class Options:
-    """The command line's choices of which cells to build, and how."""
-
     variants: Sequence[str] = ()
     platforms: Sequence[str] = ()
     cells: Sequence[str] = ()
@@ -76,7 +76,6 @@ def select(plan: Plan, options: Options, published: Collection[str] = ()) -> lis
 
 
 def empty_manifest(checkout: Checkout) -> Manifest:
-    """Return a manifest that describes the plan and the sources, and has no cell results or files yet."""
     plan = checkout.plan
     sources = checkout.sources
     return Manifest(
@@ -184,8 +183,6 @@ def in_plan_order(plan: Plan, results: Mapping[str, Built]) -> list[Built]:
 
 @dataclass(frozen=True)
 class _BuildRun:
-    """The state that all cells of one build share."""
-
     checkout: Checkout
     builder: CellBuilder
     options: Options
@@ -194,7 +191,6 @@ class _BuildRun:
     given: dict[str, Built]
 
     def cell(self, cell_id: str, needed: Mapping[str, Built]) -> Built:
-        """Build one cell, report the outcome to its log and the progress display, and return its result."""
         started = time.monotonic()
         cell = next(cell for cell in self.checkout.plan.cells if cell.id == cell_id)
         log = task_log(self.checkout.folder / "logs" / f"{cell.id}.log", self.progress, cell.id)
@@ -241,3 +237,24 @@ class _BuildRun:
             return Built(
                 record.with_outcome("failed", describe_os_error(error) if isinstance(error, OSError) else str(error))
             )
+
+
+def renewed(packages: Packages, checkout: Checkout | None, progress: Progress) -> Packages:
+    """Return the packages with each stale cell built anew, together with those that are made from it.
+
+    They stay as they are unless this machine has the same sources and the same builders. Preflight then refuses them.
+    """
+    manifest = packages.manifest
+    stale = set(packages.stale_cells)
+    if not (stale and checkout and checkout.sources.source == manifest.source) or manifest.published_files():
+        return packages
+    for cell in checkout.plan.cells:
+        stale |= {cell.id} if stale.intersection(cell.needs) else set()
+    builders = {record.id: record.builder for record in manifest.cells if record.builder}
+    options = build_run.Options(cells=sorted(stale), use_cache=False, builders=builders)
+    for cell in build_run.select(checkout.plan, options):
+        own = checkout.pipeline.of_variant(cell.variant)
+        if choose_builder(cell, own, builders.get(cell.id)).builder is None:
+            return packages
+    say(f"building {some(sorted(stale))} anew, since nothing from a cache is published")
+    return build_run.build(checkout, options, progress)

@@ -1,11 +1,15 @@
 """Resolve one cell, and find its package in the cache or build it."""
 
+import posixpath
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
+from shipway import files
 from shipway.builders.compiler_cache import with_compiler_cache
 from shipway.builders.job import BuildRequest, Inputs, Job
 from shipway.builders.steps.sharing import staged
@@ -17,18 +21,20 @@ from shipway.packages.signing import sign_packages
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.cells.building import is_staged
 from shipway.pipeline.cells.nuget import packs_a_project
+from shipway.pipeline.kinds import kind_by_suffix, kind_named
 from shipway.pipeline.release import Release
-from shipway.release.building.cell_cache import find_cached, is_cached, keep_built
 from shipway.release.building.profiling import make_with_profile
 from shipway.release.building.training_runs import training_runs
 from shipway.release.cell_result import Built
+from shipway.release.manifest import CellRecord, FileRecord
 from shipway.sources.staging import Sources
+
+_RECORD = ".shipway-product"
+_ENTRY = TypeAdapter(tuple[CellRecord, list[FileRecord]])
 
 
 @dataclass(frozen=True)
 class CellBuilder:
-    """A resolver and builder of single cells, which takes their packages from the cache where it can."""
-
     release: Release
     sources: Sources
     scratch: Path | None = None
@@ -68,7 +74,6 @@ class CellBuilder:
             return remembered
 
     def build(self, job: Job) -> Built:
-        """Build and sign the job's packages unless the cache has them."""
         key = job.spec.key
         with cache.workspace(job.work, job.log):
             if self.scratch is None and (cached := find_cached(key)):
@@ -104,3 +109,47 @@ class CellBuilder:
 
 def without_signing(release: Release) -> Release:
     return replace(release, settings=release.settings.model_copy(update={"sign": None}))
+
+
+def is_cached(key: str) -> bool:
+    return (cache.root() / "cells" / key / _RECORD).is_file()
+
+
+def find_cached(key: str) -> Built | None:
+    """Return a cell's result by its cache key, or None if its files are absent or have been altered."""
+    folder = cache.root() / "cells" / key
+    try:
+        record, own = _ENTRY.validate_json((folder / _RECORD).read_bytes())
+        is_intact = all(files.sha256(folder / file.name) == file.sha256 for file in own)
+    except (OSError, ValueError):
+        return None
+    record.cached = True
+    return Built(record, own, {file.name: folder / file.name for file in own}) if is_intact else None
+
+
+def keep_built(folder: Path, job: Job, made: list[Path], signatures: list[Path], profile: str | None) -> Built:
+    files.remove_tree(folder)
+    record = CellRecord(
+        id=job.cell.id, status="built", builder=job.spec.builder, reused=sorted(job.reused), notes=job.notes
+    )
+    record.profile = profile
+    own = []
+    for file in (*made, *signatures):
+        kind = kind_by_suffix(file.name) or kind_named("signature")
+        if kind.name == "signature" and file not in signatures:
+            raise BuildError(f"the build made {file.name}, which is no kind of package that shipway knows")
+        name = posixpath.join(kind.folder or "", file.name)
+        files.copy(file, folder / name)
+        own.append(
+            FileRecord(
+                name=name,
+                kind=kind.name,
+                sha256=files.sha256(file),
+                size=file.stat().st_size,
+                cell=job.cell.id,
+                builder=job.spec.builder,
+                tools=job.spec.tools | job.tools,
+            )
+        )
+    files.write_text(folder / _RECORD, _ENTRY.dump_json((record, own)).decode())
+    return Built(record, own, {file.name: folder / file.name for file in own})

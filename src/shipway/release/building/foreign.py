@@ -146,7 +146,6 @@ def _by_cell(plan: Plan, packages: Sequence[Installable]) -> Iterator[tuple[Cell
 
 
 def _built(plan: Plan, cell: Cell, packages: Sequence[Path], given: dict[str, Path]) -> Built:
-    """Return a cell's result: its packages, with their symbols, signatures and attestations."""
     names = [package.name for package in packages]
     stems = [name.removesuffix(str(cell.traits.suffix)) for name in names]
     names += [stem + suffix for stem in stems for suffix in (".snupkg", ".symbols.zip") if stem + suffix in given]

@@ -1,6 +1,6 @@
 """Which training runs a cell gets, or why it is built without a profile."""
 
-from shipway.builders.registry import BUILDERS
+from shipway.builders.selection import BUILDERS
 from shipway.errors import MissingToolError
 from shipway.machines import machine_for
 from shipway.machines.gpu import why_no_gpu

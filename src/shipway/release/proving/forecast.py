@@ -1,20 +1,46 @@
-"""Say before anything is built which smoke tests and trials this machine will not be able to run."""
+"""Say before anything is built what would build each cell here, and which of its tests and trials cannot run."""
 
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
-from shipway.builders.registry import BUILDERS
-from shipway.builders.selection import Choice
+from shipway.builders.selection import BUILDERS, Choice, choose_builder
 from shipway.errors import MissingToolError
 from shipway.host import tools
+from shipway.host.containers import running_engine
+from shipway.host.interpreters import python_for
 from shipway.machines import machine_for, oldest, qemu
 from shipway.machines.gpu import why_no_gpu
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.cells.nuget import dotnet_test_targets
+from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import Platform, host_platform
 from shipway.pipeline.smoke_cases import cases_for, needs_a_gpu
 from shipway.release.building.training_runs import training_runs
 from shipway.rules.targets import Target
+
+
+def choose_all(pipeline: Pipeline, plan: Plan) -> dict[str, Choice]:
+    """Return, by cell id, the builder that each cell would get on this machine, or why it cannot be built here."""
+    # The search for an absent Python starts every other Python, and Docker answers slowly, so these run in parallel.
+    with ThreadPoolExecutor() as pool:
+        if any(cell.compiles and cell.target.os == "linux" for cell in plan.cells):
+            pool.submit(running_engine)
+        for python, abi in {(cell.python, cell.abi) for cell in plan.cells if cell.python}:
+            pool.submit(python_for, python, abi)
+    choices: dict[str, Choice] = {}
+    by_demands: dict[str, Choice] = {}
+    for cell in plan.cells:
+        if blocked := [needed for needed in cell.needs if choices[needed].builder is None]:
+            choices[cell.id] = Choice(None, f"it is made from {', '.join(blocked)}")
+            continue
+        # A large matrix repeats the same demands under many names.
+        demands = repr(replace(cell, id="", name="", variant=pipeline.release.folder_of(cell.variant)))
+        if demands not in by_demands:
+            by_demands[demands] = choose_builder(cell, pipeline.of_variant(cell.variant), None)
+        choices[cell.id] = by_demands[demands]
+    return choices
 
 
 def obstacles_to_testing(plan: Plan, choices: Mapping[str, Choice]) -> dict[str, list[str]]:

@@ -33,7 +33,6 @@ class TryOptions:
 
 
 def try_packages(options: TryOptions, progress: Progress) -> Outcome:
-    """Find or download the requested packages, run their trials in parallel, and return the findings."""
     release = options.pipeline.release if options.pipeline else None
     tasks: dict[str, list[Subject]] = {}
 

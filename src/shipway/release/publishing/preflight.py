@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from packaging.requirements import Requirement
 
-from shipway.builders.registry import BUILDERS
+from shipway.builders.selection import BUILDERS
 from shipway.errors import NothingToDoError, PublishError, UsageError
 from shipway.host.package_source import PackageSource
 from shipway.inspect.facts import Artifact
@@ -52,7 +52,6 @@ def check_record(packages: Packages, rehearsal: bool) -> None:
 
 
 def check_freshness(packages: Packages) -> None:
-    """Raise PublishError if a package came from an earlier run's cache."""
     if stale := packages.stale_cells:
         advice = "Run `shipway build` again with --no-cache, or name the unchanged pipeline file with --pipeline"
         refuse([f"{some(stale)} came from an earlier run's cache, and cannot be built anew from here. {advice}"])

@@ -7,7 +7,7 @@ from shipway import secrets
 from shipway.host.progress import Progress
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.versions import check_tag
-from shipway.publish.parts import Part
+from shipway.publish.destination import Part
 from shipway.publish.receipt import Receipt
 from shipway.publish.routing import find_destinations
 from shipway.release import output
@@ -22,7 +22,6 @@ from shipway.wording import some
 
 
 def publish_folder(folder: Path, asked: PublishOptions, pipeline: Pipeline | None, progress: Progress) -> Receipt:
-    """Publish an output folder, once its packages are freshly built and tried, and return the receipt."""
     read_manifest(folder)
     with output.locked(folder):
         packages = Packages(folder, manifest := read_manifest(folder))
@@ -41,7 +40,7 @@ def publish_folder(folder: Path, asked: PublishOptions, pipeline: Pipeline | Non
 
 def _finished(packages: Packages, pipeline: Pipeline | None, asked: PublishOptions, progress: Progress) -> Packages:
     """Return the packages with nothing stale among them, and with a result for every trial that can run here."""
-    from shipway.release.building.renewing import renewed
+    from shipway.release.building.build_run import renewed
     from shipway.release.proving.cell_trials import Proof, prove
 
     manifest = packages.manifest

@@ -1,7 +1,12 @@
 """Publish to stand-ins on this machine, then install from them by name and run the trials."""
 
 import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from shipway import files
@@ -12,7 +17,6 @@ from shipway.publish.nuget_folder import NuGetFolder
 from shipway.publish.receipt import Receipt
 from shipway.publish.routing import Destinations, Overrides, find_destinations
 from shipway.publish.static_index import StaticIndex
-from shipway.publish.throwaway_index import web_server
 from shipway.publish.uploading import Publication
 from shipway.release.output import Packages, run_gate
 from shipway.release.proving.cell_trials import Proof, prove
@@ -20,6 +24,8 @@ from shipway.release.proving.choosing import choices
 from shipway.release.publishing import preflight
 from shipway.rules.gate import GateOptions
 from shipway.terminal import say
+
+_LOOPBACK = "127.0.0.1"
 
 
 def compared(packages: Packages, overrides: Overrides, strict: bool) -> Packages:
@@ -61,3 +67,19 @@ def rehearse(packages: Packages, proof: Proof, limits: dict[str, IndexLimits]) -
         urls = {variant: f"{url}{name}/" for variant, name in names.items()}
         chosen = choices(packages, gate, urls, Path(scratch))
         return replace(prove(packages, replace(proof, indexes=urls, feed=feed)), receipt=receipt, choices=chosen)
+
+
+class _QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, format: str, *arguments: object) -> None:
+        pass
+
+
+@contextmanager
+def web_server(folder: Path) -> Iterator[str]:
+    """Serve a folder's files on loopback, as a static index's host does, and yield the server's URL."""
+    with ThreadingHTTPServer((_LOOPBACK, 0), partial(_QuietHandler, directory=str(folder))) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield f"http://{_LOOPBACK}:{server.server_port}/"
+        finally:
+            server.shutdown()

@@ -9,17 +9,16 @@ from shipway.errors import PublishError
 from shipway.host.web import is_loopback
 from shipway.pipeline.indexes import stated_destinations
 from shipway.publish.attestations import attest
-from shipway.publish.destination import Destination, Upload
+from shipway.publish.destination import Destination, Part, Upload
 from shipway.publish.github_release import MissingCredentialsError, api_url
 from shipway.publish.listings import why_not_served
-from shipway.publish.parts import Part
 from shipway.publish.receipt import DONE, Receipt, State, read_receipt
 from shipway.publish.routing import Destinations, Overrides
 from shipway.publish.uploading import Publication, refuse
 from shipway.release.output import Packages
 from shipway.release.publishing import preflight
+from shipway.release.publishing.published import unchanged_uploads
 from shipway.release.publishing.release_page import ReleasePage, is_asset_url, tag_for
-from shipway.release.publishing.unchanged_projects import unchanged_uploads
 from shipway.release.reporting import write_report
 from shipway.rules.gate import Outcome
 from shipway.terminal import say
@@ -41,8 +40,6 @@ class PublishOptions:
 
 @dataclass(frozen=True)
 class Publishing:
-    """One run of `shipway publish` on an output folder."""
-
     packages: Packages
     destinations: Destinations
     asked: PublishOptions

@@ -43,8 +43,6 @@ class Row:
 
 @dataclass(frozen=True)
 class Yank:
-    """The withdrawal of one version, or its undoing."""
-
     plan: Plan
     version: str
     reason: str | None

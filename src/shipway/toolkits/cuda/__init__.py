@@ -8,13 +8,14 @@ from pathlib import Path
 from shipway.errors import MissingToolError
 from shipway.host import tools
 from shipway.host.processes import Log
-from shipway.host.tool_variables import tool_variables
+from shipway.host.tools import tool_variables
+from shipway.pipeline.accelerators.cuda import CUDA
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.runners import Version
 from shipway.pipeline.spec import Container, Toolchain
 from shipway.sources.staging import Sources
-from shipway.toolkits.cuda import containers, installations, releases
+from shipway.toolkits.cuda import installations, releases
 from shipway.toolkits.toolkit import CiJob, LocalToolkit, Toolkit
 
 _LIBRARIES = re.compile(
@@ -61,7 +62,7 @@ class CudaToolkit(Toolkit):
     def in_container(self, cell: Cell, usual_image: str, sources: Sources, log: Log) -> tuple[Container, Recipe]:
         if _has_own_image(cell, usual_image):
             return Container(usual_image), Recipe()
-        return containers.with_toolkit(cell, usual_image, _libraries_named_in(sources), log)
+        return installations.with_toolkit(cell, usual_image, _libraries_named_in(sources), log)
 
     def version_for(self, cell: Cell, toolchain: Toolchain) -> str | None:
         """Return a build's CUDA version, as told by its nvcc, or else the pipeline, or else the image's name."""
@@ -77,6 +78,8 @@ class CudaToolkit(Toolkit):
         return cell.cuda or releases.DEFAULT_VERSION
 
     def ci_lack(self, cell: Cell, job: CiJob) -> str | None:
+        if cell.platform in CUDA.on_request:
+            return f'shipway fetches no CUDA for {cell.platform}. Install it in a step under "ci.before"'
         if not (cell.cuda and _is_fetched(cell, job)) or releases.find_release(cell.cuda):
             return None
         own = 'name an "image" that has it' if job.in_container else 'install it in a step under "ci.before"'

@@ -14,8 +14,6 @@ from shipway.pipeline.runners import Version
 
 @dataclass(frozen=True)
 class CudaRelease:
-    """One version of CUDA, with the host compilers and GPU architectures that it supports."""
-
     version: Version
     newest_gcc: int
     newest_msvc: Version

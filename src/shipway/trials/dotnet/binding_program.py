@@ -11,8 +11,7 @@ from shipway.machines.installable import Installable, readable
 from shipway.machines.surroundings import Surroundings
 from shipway.machines.watchdog import Watchdog
 from shipway.pipeline.model.dotnet import Dotnet
-from shipway.pipeline.platforms import PLATFORMS, host_platform
-from shipway.pipeline.runtime_ids import platforms_for
+from shipway.pipeline.platforms import PLATFORMS, host_platform, platforms_for
 from shipway.pipeline.versions import restored_nuget_version
 from shipway.rules.trial_results import Observation
 from shipway.trials.bench import Bench, TrialFailedError

@@ -14,8 +14,7 @@ from shipway.machines.surroundings import is_external
 from shipway.packages.nuget.libraries import stem
 from shipway.pipeline.accelerators import is_accelerators_import
 from shipway.pipeline.model.section import matches
-from shipway.pipeline.platforms import Platform
-from shipway.pipeline.runtime_ids import platforms_for
+from shipway.pipeline.platforms import Platform, platforms_for
 from shipway.rules.system_libraries import is_system_import
 from shipway.rules.trial_results import Observation
 from shipway.trials.subject import Subject

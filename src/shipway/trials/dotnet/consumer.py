@@ -30,8 +30,6 @@ _NOT_FROM_SOURCE = """<Project Sdk="Microsoft.NET.Sdk" InitialTargets="Stop"><Ta
 
 @dataclass(frozen=True)
 class Consumer:
-    """A built .NET program or test project that uses the packages under test."""
-
     dotnet: str
     assembly: Path
     is_test_project: bool = False
@@ -91,8 +89,6 @@ def stand_ins(subject: Subject, release: Release) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class ConsumerBuilder:
-    """A builder of .NET programs and test projects that use some packages from a local feed."""
-
     bench: Bench
     dotnet: str
     packages: Sequence[Installable]

@@ -35,8 +35,6 @@ LASTING_EXCUSES = (MIXES_MACHINES, FOR_ANOTHER_PLATFORM, _NEEDS_MORE_THAN_WINE, 
 
 @dataclass(frozen=True)
 class Cause:
-    """The diagnosis of one failed import: how serious it is, what was said, and how to fix it."""
-
     severity: Literal["error", "warning", "note"]
     words: str
     """The error message of Python or the loader."""
@@ -78,8 +76,6 @@ def fix_for_death(ending: Ending) -> str:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """The rules that decide why an import of one wheel failed, and whether the wheel is at fault."""
-
     contents: Contents
     machine: Machine
     external: Sequence[str]
@@ -92,7 +88,6 @@ class Diagnosis:
     has_variants: bool = False
 
     def of(self, attempt: Attempt) -> Cause:
-        """Return the cause of a failed import, with its severity and its fix."""
         cause = self._cause_of_death(attempt, attempt.death) if attempt.death else self._cause_of_exception(attempt)
         if self.worked_before and cause.excuse not in LASTING_EXCUSES:
             # A dependency that has moved to an extra is a loss, but most likely one that is meant.

@@ -58,8 +58,6 @@ class Raised(NamedTuple):
 
 @dataclass
 class Attempt:
-    """The outcome of one step in the probe: what it imported and loaded, and how it failed if it did."""
-
     step: ImportStep
     raised: list[Raised] = field(default_factory=list)
     """The exception, followed by those that led to it."""
@@ -76,7 +74,6 @@ class Attempt:
 
     @property
     def failed(self) -> bool:
-        """Return whether the step raised an exception, or the process ended during it."""
         return bool(self.raised or self.death)
 
 
