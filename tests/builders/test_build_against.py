@@ -9,7 +9,8 @@ import pytest
 
 import shipway
 from fakes import binary, wheel_facts
-from shipway.errors import BuildError
+from shipway.ci.feasibility import refuse_what_must_fail
+from shipway.errors import BuildError, UsageError
 from shipway.inspect.facts import Wanted
 from shipway.inspect.names import NameTable
 from shipway.pipeline import pytorch
@@ -241,6 +242,14 @@ def test_a_cpu_variant_announces_the_torch_that_it_may_get(tmp_path, torch, size
 def test_cuda_on_windows_for_arm_is_built_on_request(tmp_path, own, cells):
     file = pipeline(tmp_path, f"sdist: false\nplatforms: windows-arm64\nvariants: {{gpu: {{accelerator: cuda{own}}}}}")
     assert len(shipway.plan(file).cells) == cells
+
+
+@pytest.mark.quick
+def test_ci_takes_cuda_on_windows_for_arm_from_a_step(tmp_path):
+    text = "sdist: false\npython: '3.12'\nvariants: {gpu: {accelerator: cuda, platforms: windows-arm64}}\n"
+    with pytest.raises(UsageError, match="shipway fetches no CUDA for windows-arm64"):
+        refuse_what_must_fail(shipway.load(pipeline(tmp_path, text)), "github")
+    assert refuse_what_must_fail(shipway.load(pipeline(tmp_path, text + "ci: {before: [{run: get-cuda}]}")), "github")
 
 
 @pytest.mark.parametrize(("gpus", "seen"), [("8.0 9.0", "True 2 (8, 0)"), ("none", "False 0 None")])

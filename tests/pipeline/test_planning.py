@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -39,8 +41,9 @@ def test_the_samples_plan():
     ]
 
 
-def test_the_samples_pipelines_differ_only_in_their_configuration():
+def test_the_samples_pipelines_differ_only_in_their_configuration_and_profile():
     release, other = ((ROOT / "pipelines" / name).read_text("utf-8") for name in ("release.yml", "relwithdebinfo.yml"))
+    release = re.sub(r"(?m)^(pgo|benchmarks): .*\n", "", release)
     assert release.replace("configuration: Release", "configuration: RelWithDebInfo") == other != release
 
 

@@ -76,6 +76,8 @@ REBUILD = {
     "name": "demo",
     "build-from": "generated",
     "version-file": "VERSION",
+    "pgo": "train",
+    "lto": "true",
 }
 REBUILD_NOTHING = {
     "schema": "1",
@@ -85,6 +87,7 @@ REBUILD_NOTHING = {
     "sdist": "false",
     "prove-sdist": "false",
     "smoke": "{run: pytest}",
+    "benchmarks": "bench",
     "trials": "[clean]",
     "exports": "{library: a, symbols: b}",
     "waivers": "{rule: symbols, reason: a}",

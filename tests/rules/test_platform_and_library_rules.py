@@ -148,6 +148,7 @@ def importing(folder, name):
         ("VCRUNTIME140_1D.dll", True),
         ("MSVCP140D.dll", True),
         ("python312_d.dll", True),
+        ("pgort140.dll", True),
         ("ucrtbase.dll", False),
         ("msvcp140-d4c2.dll", False),
         ("python3.dll", False),

@@ -95,7 +95,7 @@ def test_a_wheel_gets_its_sibling_from_the_same_folder_and_a_failure_can_be_waiv
         (["empty/notes.txt"], 2, "only wheels (.whl), sdists (.tar.gz) and NuGet packages"),
         (["empty", "--only", "oldest"], 2, 'Did you mean "oldest-machine"?'),
         (["empty", "--python", "three"], 2, "--python: "),
-        (["empty", "--run", "a && b"], 2, "--run once for each command"),
+        (["empty", "--run", "a && b"], 2, "the option once for each command"),
     ],
 )
 def test_bad_input_gets_a_message(tmp_path, arguments, status, words):

@@ -23,6 +23,8 @@ def found_in(image: Image) -> Iterator[str]:
     if (
         any(section.name in _LLVM_COUNTERS for section in image.data)
         or "__gcov_init" in imports
+        # MSVC's /GENPROFILE links this runtime, which users do not have.
+        or any(need.name.lower().startswith("pgort") for need in image.linkage.needs)
         or (has_text(image, _GCOV_SETTING) and _mentions_gcda_files(image))
     ):
         yield COVERAGE

@@ -22,7 +22,6 @@ from shipway.pipeline.release import Release
 from shipway.pipeline.sharing import sharing_groups, takes_turns
 from shipway.pipeline.versions import nuget_version
 from shipway.release import output
-from shipway.release.building import build_run
 from shipway.release.building.cell_builder import CellBuilder, without_signing
 from shipway.release.building.collecting import read_builds, why_not_same_release
 from shipway.release.cell_result import Built, with_earlier_failures
@@ -251,10 +250,10 @@ def renewed(packages: Packages, checkout: Checkout | None, progress: Progress) -
     for cell in checkout.plan.cells:
         stale |= {cell.id} if stale.intersection(cell.needs) else set()
     builders = {record.id: record.builder for record in manifest.cells if record.builder}
-    options = build_run.Options(cells=sorted(stale), use_cache=False, builders=builders)
-    for cell in build_run.select(checkout.plan, options):
+    options = Options(cells=sorted(stale), use_cache=False, builders=builders)
+    for cell in select(checkout.plan, options):
         own = checkout.pipeline.of_variant(cell.variant)
         if choose_builder(cell, own, builders.get(cell.id)).builder is None:
             return packages
     say(f"building {some(sorted(stale))} anew, since nothing from a cache is published")
-    return build_run.build(checkout, options, progress)
+    return build(checkout, options, progress)
