@@ -13,17 +13,17 @@ import zipfile
 from collections import Counter
 from pathlib import Path
 
-# The loop walks through memory, so that it competes with the other core for the cache.
+# Each step waits for the one before, so the compiler cannot shorten the loop.
 SOURCE = """
 long work(void) {
-    static long table[1 << 19];
+    static long table[1 << 12];
     long sum = 0;
-    for (long i = 0; i < ROUNDS; i++) sum += table[(sum + i * 7919) & ((1 << 19) - 1)] += i % 7;
+    for (long i = 0; i < ROUNDS; i++) sum += table[(sum + i * 7919) & ((1 << 12) - 1)] += i % 7;
     return sum;
 }
 """
 LOAD = "import random\nwhile True: sorted(random.random() for _ in range(random.randrange(2_000_000)))"
-ROUNDS = 20_000_000
+ROUNDS = 60_000_000
 
 
 def wheel(folder: Path, rounds: int) -> Path:

@@ -5,7 +5,7 @@ import pytest
 import shipway
 from shipway.pipeline.spec import Toolchain
 from shipway.pipeline.specifying import specify, with_toolchain
-from support import EXTENSION, cli, cli_json, members, need_linux, pipeline, setuptools_project, write
+from support import EXTENSION, cli, cli_json, copy_sample, members, need_linux, pipeline, setuptools_project, write
 
 PLAIN = "sdist: false\ntrials: []\n"
 TRAINING = 'pgo: python -c "import demo; demo.total(100000)"\nlto: true\n'
@@ -60,6 +60,13 @@ def test_meson_applies_the_profile(tmp_path):
     meson += "py.extension_module('demo', 'demo.c', install: true)"
     write(tmp_path, {"pyproject.toml": pyproject, "meson.build": meson, "demo.c": EXTENSION})
     assert built(tmp_path, TRAINING) == {"demo": True}
+
+
+@pytest.mark.exhaustive
+def test_the_sample_is_trained_under_scikit_build_core(sample_toolchains, tmp_path):
+    file = copy_sample(tmp_path, trained=True)
+    result = cli_json("build", file, "--cell", "cpu-linux-x86_64-cp311", "--no-smoke", "-o", tmp_path / "dist")
+    assert [bool(cell["profile"]) for cell in result["cells"] if cell["status"] == "built"] == [True]
 
 
 @pytest.mark.exhaustive
