@@ -4,7 +4,6 @@ import sys
 from collections.abc import Mapping
 from dataclasses import replace
 
-from shipway.builders import local
 from shipway.builders.job import BuildRequest
 from shipway.child_environment import Role, child_environment, search_path
 from shipway.errors import MissingToolError
@@ -82,7 +81,7 @@ def shared_with_cibuildwheel(spec: BuildSpec, request: BuildRequest) -> Toolchai
     return Toolchain(
         variables=_developer_prompt(spec, request, toolkit) if with_msvc else {},
         recipe=toolkit.recipe,
-        programs=local.programs_for(request, _compilers(request) | toolkit.programs),
+        programs=programs_for(request, _compilers(request) | toolkit.programs),
         versions=msvc.versions(),
         msvc=with_msvc,
     )
@@ -96,7 +95,7 @@ def whole(spec: BuildSpec, request: BuildRequest) -> Toolchain:
         toolchain = replace(toolchain, variables=for_macos(spec))
     if toolchain.msvc:
         return toolchain
-    return replace(toolchain, recipe=toolchain.recipe.then(local.repeatable_paths(spec, system == "windows")))
+    return replace(toolchain, recipe=toolchain.recipe.then(repeatable_paths(spec, system == "windows")))
 
 
 def _compilers(request: BuildRequest) -> dict[str, str | None]:

@@ -13,8 +13,9 @@ from shipway.pipeline.cells.building import needs_staging
 from shipway.pipeline.flags import join
 from shipway.pipeline.kinds import MANIFEST
 from shipway.pipeline.smoke_cases import unused_tests
-from shipway.release.manifest import Manifest, report_file
+from shipway.release.manifest import Manifest
 from shipway.release.output import unrecorded_packages
+from shipway.release.own_files import report_file
 from shipway.release.reporting import cell_table
 from shipway.release.result import PASSED, Result
 from shipway.report import text

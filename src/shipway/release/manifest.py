@@ -3,7 +3,6 @@
 Users keep these files. A later release has to read every earlier schema, so new fields need defaults.
 """
 
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -22,10 +21,11 @@ from pydantic import (
 from shipway import files
 from shipway.errors import UsageError
 from shipway.pipeline.cells import Cell, Skipped
-from shipway.pipeline.kinds import CHECKSUMS, KINDS, MANIFEST, REPORT, kind_by_suffix
+from shipway.pipeline.kinds import KINDS, MANIFEST, kind_by_suffix
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.release import Release
 from shipway.pipeline.spec import BuildSpec
+from shipway.release.own_files import write_checksums
 from shipway.rules.change import Comparison
 from shipway.rules.gate import Outcome, judge_trials
 from shipway.rules.rule import Finding
@@ -40,8 +40,6 @@ ELSEWHERE = "another tool"
 _JSON_NAMES = ConfigDict(serialize_by_alias=True, alias_generator=lambda name: name.rstrip("_"))
 Redacted = Annotated[str, AfterValidator(redact)]
 """Free text from which secrets are removed, since it can quote what a program printed."""
-_PREFIX = "shipway-"
-_REPORT_MARK = b"<title>shipway: "
 
 
 class SpecRecord(BaseModel):
@@ -267,34 +265,3 @@ def read_manifest(folder: Path) -> Manifest:
             raise UsageError(f"{file} was written by a later shipway. Upgrade to read it") from None
         where = ".".join(map(str, first["loc"]))
         raise UsageError(f"{file} is damaged, or is not a shipway manifest: {where}: {first['msg']}") from None
-
-
-def report_file(folder: Path) -> Path:
-    """Return the path for shipway's HTML report. Its name gets a prefix if a user's file has the usual one."""
-    usual = folder / REPORT
-    if not usual.exists():
-        return usual
-    with usual.open("rb") as stream:
-        return usual if _REPORT_MARK in stream.read(1024) else folder / f"{_PREFIX}{REPORT}"
-
-
-def write_checksums(folder: Path, hashes: Iterable[tuple[str, str]]) -> None:
-    """Write the checksum file from pairs of hash and file name.
-
-    Its name gets a prefix if a user's file has the usual one. Call this before the manifest is replaced, since the old
-    manifest shows whether an existing file is shipway's.
-    """
-    usual = folder / CHECKSUMS
-    listing = _listing(hashes)
-    is_ours = not usual.exists() or usual.read_bytes().decode(errors="replace") in (listing, _earlier_listing(folder))
-    files.write_text(usual if is_ours else folder / f"{_PREFIX}{CHECKSUMS}", listing)
-
-
-def _listing(hashes: Iterable[tuple[str, str]]) -> str:
-    return "".join(f"{value}  {name}\n" for value, name in hashes)
-
-
-def _earlier_listing(folder: Path) -> str | None:
-    if not (folder / MANIFEST).exists():
-        return None
-    return _listing((row["sha256"], row["name"]) for row in json.loads((folder / MANIFEST).read_bytes())["files"])

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from shipway import files
 from shipway.pipeline.kinds import kind_named
-from shipway.release.manifest import PUBLISHED, CellRecord, Manifest, report_file
+from shipway.release.manifest import PUBLISHED, CellRecord, Manifest
+from shipway.release.own_files import report_file
 from shipway.report import html
 from shipway.report.trials import verdict_of
 from shipway.rules.gate import Outcome, most_severe_first

@@ -17,8 +17,8 @@ from shipway.pipeline.release import Release
 from shipway.pipeline.versions import previous_nuget_version, previous_python_version
 from shipway.publish.destination import Destination, Upload
 from shipway.publish.github_release import GitHubRelease, MissingCredentialsError
-from shipway.release.manifest import report_file
 from shipway.release.output import Packages
+from shipway.release.own_files import report_file
 from shipway.release.publishing.install_lines import install_lines
 from shipway.report import markdown
 from shipway.rules.gate import GateOptions, Outcome

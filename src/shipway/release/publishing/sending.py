@@ -17,8 +17,8 @@ from shipway.publish.routing import Destinations, Overrides
 from shipway.publish.uploading import Publication, refuse
 from shipway.release.output import Packages
 from shipway.release.publishing import preflight
-from shipway.release.publishing.published import unchanged_uploads
 from shipway.release.publishing.release_page import ReleasePage, is_asset_url, tag_for
+from shipway.release.publishing.unchanged_projects import unchanged_uploads
 from shipway.release.reporting import write_report
 from shipway.rules.gate import Outcome
 from shipway.terminal import say

@@ -13,7 +13,6 @@ from shipway.pipeline.cells import Cell
 from shipway.pipeline.platforms import host_platform
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.spec import Container
-from shipway.toolkits.cuda import installations
 from shipway.toolkits.cuda.releases import DEFAULT_VERSION, CudaRelease, find_release, version_of, why_unavailable
 
 _OLDEST_GCC = 9
@@ -132,7 +131,7 @@ def _with_mounted_toolkit(
 ) -> tuple[Container, Recipe]:
     """Fetch a CUDA toolkit from conda-forge, and return a container that mounts it, with the settings for using it."""
     subdir, target = _CONDA_PLATFORMS[cell.target.arch]
-    home = installations.fetch(release.name, log, None if cell.target == host_platform() else subdir, with_libraries)
+    home = fetch(release.name, log, None if cell.target == host_platform() else subdir, with_libraries)
     files = f"{_HOME}/targets/{target}"
     gcc = release.newest_gcc
     variables = {"CUDACXX": f"{_HOME}/bin/nvcc", "CUDA_HOME": _HOME, "CUDA_PATH": _HOME}
