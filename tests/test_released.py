@@ -87,6 +87,15 @@ def test_its_plans_keep_their_keys_and_its_folders_are_collected_and_published(a
         assert "already there" in cli("publish", tmp_path / "dist", *arguments, env=credentials).stdout
 
 
+@each_release
+def test_its_folder_still_belongs_to_the_pipeline_that_built_it(as_released, tmp_path):
+    file = pipeline(pure_project(tmp_path), "abi: pure\nsdist: false\nsmoke: {run: python -c 'import demo'}")
+    cli("build", file, "--no-smoke", cwd=tmp_path, env=as_released)
+    assert "1 passed" in cli("smoke", "dist", "--pipeline", file, cwd=tmp_path).stdout
+    pipeline(tmp_path, "abi: pure\nsdist: false")
+    assert "as it is now" in cli("smoke", "dist", "--pipeline", file, cwd=tmp_path, status=2).stderr
+
+
 @pytest.mark.parametrize("name", PROJECTS)
 def test_a_project_that_a_release_built_still_gives_the_same_packages(sample_toolchains, tmp_path, name):
     cli("build", PROJECTS[name](tmp_path / "project"), "--strict", "--output", tmp_path / "dist")

@@ -84,6 +84,14 @@ class Release:
     def without_secrets(self) -> "Release":
         return replace(self, settings=without_secrets(self.settings))
 
+    def is_same_as(self, stored: "Release") -> bool:
+        """Return whether a manifest stores this release. The workflow's defaults, and what else is read from the
+        project, differ between versions of shipway.
+        """
+        settings = without_secrets(self.settings).model_copy(update={"ci": stored.settings.ci})
+        own = (settings, self.project.name, self.project.version, self.nightly)
+        return own == (without_secrets(stored.settings), stored.project.name, stored.project.version, stored.nightly)
+
     def distribution_name(self, variant: str) -> str:
         settings = self.settings.variants[variant]
         is_plain = not settings.is_accelerated or variant in self.projects or settings.local or settings.label

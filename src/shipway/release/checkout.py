@@ -40,7 +40,7 @@ class Checkout:
 def checkout_of(manifest: Manifest, folder: Path, pipeline: Pipeline) -> Checkout:
     """Return the checkout from which an output folder was built. Raise UsageError if that is not this pipeline's."""
     as_built = replace(pipeline, release=as_nightly(pipeline.release, manifest.pipeline.nightly))
-    if as_built.release.without_secrets() != manifest.pipeline.without_secrets():
+    if not as_built.release.is_same_as(manifest.pipeline):
         raise UsageError(f"{folder} was not built from {pipeline.file} as it is now")
     return Checkout(as_built, folder)
 

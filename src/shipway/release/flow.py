@@ -250,8 +250,7 @@ def _upload_has_begun(checkout: Checkout, is_prebuilt: bool) -> bool:
     earlier = output.earlier_manifest(checkout.folder) if read_receipt(checkout.folder).files else None
     if earlier is None or is_prebuilt:
         return earlier is not None
-    same_pipeline = earlier.pipeline.without_secrets() == checkout.pipeline.release.without_secrets()
-    return same_pipeline and earlier.source == checkout.sources.source
+    return checkout.pipeline.release.is_same_as(earlier.pipeline) and earlier.source == checkout.sources.source
 
 
 def with_gain(packages: Packages, checkout: Checkout, options: build_run.Options, proof: Proof) -> Packages:
