@@ -32,7 +32,9 @@ def _set_up(folder):
     wanted = ["-r", ROOT / "pyproject.toml", "cmake", "ninja"]
     run(need("uv"), "pip", "install", "--quiet", "--python", sys.executable, *target, "--target", site, *wanted)
     target = ["--platform=win_amd64", "--python-version=3.11", "--only-binary=:all:"]
-    run(sys.executable, "-m", "pip", "download", "--quiet", *target, "--dest", folder / "wheels", "scikit-build-core")
+    # scikit-build-core asks for CMake and Ninja whenever wine does not start the installed ones in time.
+    wanted = ["scikit-build-core", "cmake", "ninja"]
+    run(sys.executable, "-m", "pip", "download", "--quiet", *target, "--dest", folder / "wheels", *wanted)
     metadata = distribution("shipway").read_text("METADATA").encode()
     write(site, {"shipway.pth": windows_path(ROOT / "src"), "shipway-0.dist-info/METADATA": metadata})
     source = write(folder, {"random.c": RANDOM_BYTES}) / "random.c"
