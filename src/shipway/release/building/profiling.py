@@ -66,7 +66,8 @@ def make_with_profile(job: Job, cases: list[Case]) -> tuple[list[Path], str]:
     elif not (grown[tuning.HOT] or (has_llvm and grown[tuning.COLD])):
         raise BuildError(
             "the compiler did not apply the profile: it has sorted no function by its use. Both builds have to compile "
-            "the same sources with the flags in CFLAGS and LDFLAGS, and in folders that have no random names"
+            "the same sources with the flags in CFLAGS and LDFLAGS. GCC finds a profile by the object file's path, "
+            "so use Clang if the build's folder has a random name, as under pdm-backend"
         )
     return made, digest
 
