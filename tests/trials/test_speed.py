@@ -91,6 +91,17 @@ def test_a_case_that_became_slower_stops_the_release_and_both_get_one_dependency
     assert [(finding["rule"], finding["symbol"]) for finding in report["findings"]] == [("speed", "b")]
 
 
+def test_a_new_label_is_timed_against_the_plain_wheel_and_an_untimed_package_is_reported(tmp_path):
+    write(tmp_path, {"bench.py": REPORTING})
+    wheel(tmp_path / "old", {"demo.py": "TIMES = {'a': 1}"}, "any", version="0.9", python="py3-none")
+    wheel(tmp_path / "other", {"demo.py": ""}, "win_amd64", version="0.9", python="py3-none")
+    new = wheel(tmp_path / "new", {"demo.py": "TIMES = {'a': 2}"}, "linux_x86_64", python="py3-none")
+    new.rename(new.with_name(f"{new.stem}-v3.whl"))
+    command = ["try", "new", "--benchmark", "python bench.py", "--only", "speed", "--strict", "--previous"]
+    assert "a takes 2.00" in cli(*command, "old", cwd=tmp_path, status=1).stdout
+    assert "no package that installs" in cli(*command, "other", cwd=tmp_path, status=1).stdout
+
+
 def test_a_rehearsal_times_against_the_destination_and_a_waiver_accepts_it(tmp_path):
     text = "abi: pure\nsdist: false\ntrials: []\nbenchmarks: python {project}/bench.py\n"
     text += "publish: {pypi: {repository: ../site}}\n"

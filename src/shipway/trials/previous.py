@@ -67,10 +67,11 @@ def earlier_wheel(wheel: Installable, files: Sequence[Path], python: str) -> Ins
     fitting = {}
     for other in readable(files):
         fits = not other.target or (wheel.target and other.target.platform == wheel.target.platform)
-        if fits and other.variant == wheel.variant and other.admits(python):
+        # Before a label was first published, its machines got the plain wheel.
+        if fits and other.variant in (wheel.variant, (*wheel.variant[:2], None)) and other.admits(python):
             version = _public_version(other)
-            is_older = version < _public_version(wheel)
-            fitting[is_older, _is_earlier(other, wheel), version, other.tags == wheel.tags, bool(other.target)] = other
+            likeness = other.variant == wheel.variant, other.tags == wheel.tags, bool(other.target)
+            fitting[version < _public_version(wheel), _is_earlier(other, wheel), version, likeness] = other
     return fitting[max(fitting)] if fitting else None
 
 

@@ -55,7 +55,9 @@ def _run(bench: Bench) -> list[Observation]:
     except ShipwayError as error:
         raise MissingToolError(f"the previous release could not be fetched: {error}") from error
     if earlier is None:
-        raise NothingToTryError("no earlier package fits")
+        # A pipeline's new platform has nothing to be timed against, but a typed --benchmark is owed an answer.
+        kind = MissingToolError if case in bench.subject.asked.benchmarks else NothingToTryError
+        raise kind("the previous release has no package that installs in this one's place")
     new = prepared(bench, case, python)
     bench.timings = _compared(bench, new, _alike(earlier, case, python, new), earlier.subject.package.file.name)
     slower = [timing for timing in bench.timings if timing.verdict == "slower"]
