@@ -51,6 +51,7 @@ def test_a_nightly_goes_to_its_own_place_once_for_each_revision(tmp_path, monkey
     monkeypatch.setenv("GIT_COMMITTER_DATE", "2026-01-02T03:04:05Z")
     text = """
     abi: pure
+    benchmarks: python -c pass
     variants: {cpu: {}, extra: {name: demo-extra, dependencies: "demo=={version}"}}
     publish: {pypi: {repository: ./site/releases}}
     ci: {nightly: {pypi: {repository: ./site/nightly}}}
@@ -58,7 +59,7 @@ def test_a_nightly_goes_to_its_own_place_once_for_each_revision(tmp_path, monkey
     file = pipeline(pure_project(tmp_path), text)
     commit(tmp_path, "v1.0")
     elsewhere = {"TWINE_REPOSITORY_URL": "./site/releases"}
-    result = cli_json("release", file, "--nightly", cwd=tmp_path, env=elsewhere)
+    result = cli_json("release", file, "--nightly", "--strict", cwd=tmp_path, env=elsewhere)
     assert [(row["file"].split("-")[1], row["destination"]) for row in result["published"]] == [
         (f"1.0.1.dev{STAMP}", "site/nightly")
     ] * 2

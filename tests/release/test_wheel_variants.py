@@ -175,16 +175,16 @@ def test_the_sample_goes_out_both_ways_and_each_machine_gets_its_wheel(sample_to
 
 def test_a_variant_is_added_to_a_release_and_withdrawn_with_it(tmp_path):
     text = (
-        PLAIN + "publish: {pypi: {repository: ../site}}\nvariants:\n  cpu: {}\n  v3: {label: v3, baseline: x86-64-v3}\n"
+        PLAIN + "publish: {pypi: {repository: ./site}}\nvariants:\n  cpu: {}\n  v3: {label: v3, baseline: x86-64-v3}\n"
     )
     folder = setuptools_project(tmp_path / "project")
     file = pipeline(folder, text)
     cli("release", file, cwd=folder)
     file = pipeline(folder, text + "  v4: {label: v4, baseline: x86-64-v4}\n")
     cli("release", file, "--only-missing", cwd=folder)
-    assert list(json.loads((tmp_path / "site/demo/demo-1.0-variants.json").read_bytes())["variants"]) == ["v3", "v4"]
+    assert list(json.loads((folder / "site/demo/demo-1.0-variants.json").read_bytes())["variants"]) == ["v3", "v4"]
     cli("yank", file, "1.0", "--reason", "test", "--yes", cwd=folder)
-    page = (tmp_path / "site/demo/index.html").read_text(encoding="utf-8")
+    page = (folder / "site/demo/index.html").read_text(encoding="utf-8")
     assert (page.count("data-yanked"), page.count(">demo-1.0-variants.json<")) == (3, 1)
 
     twin = pipeline(folder, text + "  twin: {label: twin, copy-of: v3}\n")

@@ -14,6 +14,7 @@ Properties = dict[str, dict[str, list[str]]]
 
 LABEL = r"(?!null$)[0-9a-z_.]{1,16}"
 MEMBER = "variant.json"
+INDEX_FILE_SUFFIX = "-variants.json"
 UV_OPTION = "--preview-features wheel-variants"
 _SCHEMA = "https://variants-schema.wheelnext.dev/peps/850/v0.2.0.json"
 # A wheel for a GPU is preferred to one for a processor. Without "plugin-api", uv silently ignores the GPU.
@@ -81,7 +82,7 @@ def needs_in(document: bytes, label: str) -> MachineNeeds:
 def index_file_of(wheel: str) -> str:
     """Return the name of the file on an index that describes all variants of this wheel's version."""
     name, version, *_ = parse_wheel_name(wheel)
-    return f"{name.replace('-', '_')}-{version}-variants.json"
+    return f"{name.replace('-', '_')}-{version}{INDEX_FILE_SUFFIX}"
 
 
 def merged(documents: Iterable[bytes]) -> bytes:

@@ -19,6 +19,7 @@ from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.nuget_ids import other_projects
 from shipway.pipeline.project import lookup, read_toml
 from shipway.pipeline.project_reading import discovers_top_level_packages
+from shipway.pipeline.wheel_variants import INDEX_FILE_SUFFIX
 from shipway.sources import history
 from shipway.sources.history import entries, git
 from shipway.sources.listing import files_in_folder, files_in_repository, ignored_in_packages, repository_of
@@ -27,7 +28,7 @@ from shipway.terminal import printable
 
 CODE_SUFFIXES = (".py", ".pyx", ".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".rs", ".cs", ".fs", ".f90")
 _ABOUT_THE_FOLDER = re.compile(rf"\..*|README.*|{CHECKSUMS}|{re.escape(REPORT)}")
-_IN_AN_INDEX = re.compile(rf"index\.html|.*\.(whl|tar\.gz|metadata)|{re.escape(FOLDER_LOCK)}")
+_IN_AN_INDEX = re.compile(rf"index\.html|.*\.(whl|tar\.gz|metadata)|.*{INDEX_FILE_SUFFIX}|{re.escape(FOLDER_LOCK)}")
 _UNTRACKED_RECORDED = 20
 
 

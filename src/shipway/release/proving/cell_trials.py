@@ -120,7 +120,7 @@ def _subject(packages: Packages, proof: Proof, cell: Cell) -> Subject:
     checkout = proof.checkout
     # The manifest's pipeline has its secrets hidden, and a test needs them.
     plan = replace(manifest.expanded(), release=checkout.pipeline.release if checkout else manifest.pipeline)
-    release = plan.release
+    release, is_release = plan.release, manifest.pipeline.nightly is None
     file = Built.of(manifest, cell.id, packages.folder).package
     package = read_installable(file)
     wheel, build = (
@@ -160,7 +160,8 @@ def _subject(packages: Packages, proof: Proof, cell: Cell) -> Subject:
         index_url=proof.indexes.get(cell.variant, proof.indexes.get(None)),
         feed=proof.feed,
         cases=tuple(cases_for(plan, cell)),
-        benchmarks=tuple(cases_for(plan, cell, release.settings.benchmarks)),
+        # A nightly is compared with no release, so it has nothing to be timed against.
+        benchmarks=tuple(cases_for(plan, cell, release.settings.benchmarks if proof.previous or is_release else ())),
         build=build,
     )
 
