@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from dotnet_projects import CMAKE, project, wrapper
 from shipway.report import html, markdown
 from shipway.rules.gate import judge_trials
 from shipway.rules.trial_results import Obstacle, Status, Timing, TrialResult
@@ -113,3 +114,18 @@ def test_a_rehearsal_times_against_the_destination_and_a_waiver_accepts_it(tmp_p
     assert not list(tmp_path.glob("site/**/demo-1.1*"))
     pipeline(folder, text + "waivers: {rule: speed, symbol: a, version: '1.1', reason: Safer}")
     cli("release", "release.yml", "--dry-run", cwd=folder)
+
+
+@pytest.mark.exhaustive
+def test_a_csharp_program_times_a_nuget_package(sample_toolchains, tmp_path):
+    text = "dotnet: {project: cs/Tally/Tally.csproj}\nplatforms: linux-x86_64\n"
+    for version, body in (("1.2.0", "tally(n)"), ("1.3.0", "2 * tally(n)")):
+        files = {"CMakeLists.txt": CMAKE.replace("1.2.0", version), "cs/Tally/Tally.cs": wrapper(body)}
+        cli("build", project(tmp_path / version, text, files), cwd=tmp_path / version)
+    report = json.dumps(json.dumps({"benchmarks": [{"fullname": "a", "stats": {"min": 0}}]}))
+    write(
+        tmp_path, {"Bench.cs": f'System.IO.File.WriteAllText("out.json", {report}.Replace("0", $"{{Tally.Of(1)}}"));'}
+    )
+    options = ["--previous", "1.2.0/dist", "--benchmark", "Bench.cs", "--only", "speed"]
+    rows = cli_json("try", "1.3.0/dist", *options, cwd=tmp_path, status=1)["benchmarks"]
+    assert {round(row["ratio"], 2) for row in rows} == {2}
