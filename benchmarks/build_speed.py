@@ -28,7 +28,7 @@ def main(folder: Path) -> None:
     project = shutil.copytree(ROOT / "packaging" / "sample", folder / "packaging" / "sample")
     pipelines = shutil.copytree(ROOT / "pipelines", folder / "pipelines")
     (pipelines / "own.yml").write_text(
-        "extends: release.yml\nplatforms: linux-x86_64\ndotnet:\nsmoke: []\n", encoding="utf-8"
+        "extends: release.yml\nplatforms: linux-x86_64\ndotnet:\nsmoke: []\npgo:\n", encoding="utf-8"
     )
     environment = {
         "SHIPWAY_CACHE_DIR": str(folder / "cache"),
