@@ -84,6 +84,9 @@ class Release:
     def without_secrets(self) -> "Release":
         return replace(self, settings=without_secrets(self.settings))
 
+    def without_signing(self) -> "Release":
+        return replace(self, settings=self.settings.model_copy(update={"sign": None}))
+
     def is_same_as(self, stored: "Release") -> bool:
         """Return whether a manifest stores this release. The workflow's defaults, and what else is read from the
         project, differ between versions of shipway.

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from shipway.pipeline.rule_ids import TRIALS
 from shipway.report.grouping import by_cause, change_rows, change_title, headline, label, place, summary
@@ -33,13 +34,11 @@ def render(outcome: Outcome) -> str:
         lines += [f"{len(groups) - _GROUPS} more causes are in the full report.", ""]
     if any(result.trial in TRIALS for result in outcome.trials):
         heading, *rows = trial_table(outcome)
-        lines += [f"| {' | '.join(heading)} |", "|---" * len(heading) + "|"]
-        lines += [*(f"| {' | '.join(map(escape, row))} |" for row in rows[:_FILES]), ""]
+        lines += _table(heading, (map(escape, row) for row in rows[:_FILES]))
     if timings := timing_table(outcome):
-        lines += [f"| {' | '.join(timings[0])} |", "|---" * len(timings[0]) + "|"]
         # The bar needs letters of one width.
         cells = ([*map(escape, row[:4]), f"`{row[4]}`", row[5]] for row in timings[1:_FILES])
-        lines += [*(f"| {' | '.join(row)} |" for row in cells), ""]
+        lines += _table(timings[0], cells)
     if outcome.only_trials:
         return "\n".join(lines)
     verdicts: dict[int, Counter[str]] = {}
@@ -50,6 +49,12 @@ def render(outcome: Outcome) -> str:
         counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.get(id(package), Counter()).items())
         lines.append(f"| {escape(package.artifact.name)} | {format_size(package.artifact.size)} | {counts} |")
     return "\n".join(lines) + "\n"
+
+
+def _table(heading: Sequence[str], rows: Iterable[Iterable[str]]) -> list[str]:
+    """Return the lines of a table whose cells are Markdown already."""
+    first, *others = (f"| {' | '.join(row)} |" for row in (heading, *rows))
+    return [first, "|---" * len(heading) + "|", *others, ""]
 
 
 def _detail(finding: Finding) -> str:

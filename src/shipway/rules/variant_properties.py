@@ -17,21 +17,24 @@ FIXES = {
 
 def check(context: Context) -> Iterator[Finding]:
     for package in context.packages:
-        metadata = package.artifact.metadata
-        if metadata and (label := label_of(package.artifact.file.name)):
-            try:
-                needs = needs_in(metadata.files[MEMBER], label)
-            except ValueError as error:
-                yield package.finding("error", None, f"Installers refuse this: {error}.", FIXES["the description"])
-                continue
-            for lack in lacks(package, needs):
-                message = "Installers would give this variant to machines that cannot run it."
-                yield package.finding("error", None, message, FIXES["the properties"], f"It {lack}.")
+        try:
+            needs = declared_needs(package.artifact.file.name, package.artifact.metadata)
+        except ValueError as error:
+            yield package.finding("error", None, f"Installers refuse this: {error}.", FIXES["the description"])
+            continue
+        for lack in () if needs is None else lacks(package, needs):
+            message = "Installers would give this variant to machines that cannot run it."
+            yield package.finding("error", None, message, FIXES["the properties"], f"It {lack}.")
+
+
+def declared_needs(file_name: str, metadata: Metadata | None) -> MachineNeeds | None:
+    """Return what a labelled wheel declares, or None for any other file. Raise ValueError if installers refuse it."""
+    return needs_in(metadata.files[MEMBER], label) if metadata and (label := label_of(file_name)) else None
 
 
 def declared_levels(file_name: str, metadata: Metadata | None) -> tuple[str, ...]:
     try:
-        needs = needs_in(metadata.files[MEMBER], label) if metadata and (label := label_of(file_name)) else None
+        needs = declared_needs(file_name, metadata)
     except ValueError:
         return ()
     return (needs.level,) if needs and needs.level else ()

@@ -228,7 +228,8 @@ smoke:
 {% if wrapper %}
 #   nuget: {source: ./feed}
 {% endif %}
-{% set tags = clues.tags() if clues.tags() != "v*" %}
+{% set newest = clues.tags() %}
+{% set tags = newest if newest != "v*" %}
 {% if install or tags %}
 ci:
 {% endif %}

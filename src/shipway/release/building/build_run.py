@@ -22,7 +22,7 @@ from shipway.pipeline.release import Release
 from shipway.pipeline.sharing import sharing_groups, takes_turns
 from shipway.pipeline.versions import nuget_version
 from shipway.release import output
-from shipway.release.building.cell_builder import CellBuilder, without_signing
+from shipway.release.building.cell_builder import CellBuilder
 from shipway.release.building.collecting import read_builds, why_not_same_release
 from shipway.release.cell_result import Built, with_earlier_failures
 from shipway.release.checkout import Checkout
@@ -114,7 +114,7 @@ def build(
     if needed := disk_needed(release, selected):
         say(needed)
     if unsigned := release.settings.sign is not None and not options.sign:
-        release = without_signing(release)
+        release = release.without_signing()
     groups = sharing_groups(release, selected)
     with tempfile.TemporaryDirectory(prefix="shipway-build-", ignore_cleanup_errors=True) as scratch:
         stores = {cell.id: Path(scratch, str(number)) for number, group in enumerate(groups) for cell in group}

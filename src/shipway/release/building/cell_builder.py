@@ -107,10 +107,6 @@ class CellBuilder:
         return project if self.keeps_failures and project.is_dir() else None
 
 
-def without_signing(release: Release) -> Release:
-    return replace(release, settings=release.settings.model_copy(update={"sign": None}))
-
-
 def is_cached(key: str) -> bool:
     return (cache.root() / "cells" / key / _RECORD).is_file()
 

@@ -39,7 +39,7 @@ def make_with_profile(job: Job, cases: list[Case]) -> tuple[list[Path], str]:
 
     job.log.step("building it with instrumentation")
     first = _changed(spec, lambda each: tuning.instrumenting(each, seen), "none yet")
-    unsigned = replace(spec.release, settings=spec.release.settings.model_copy(update={"sign": None}))
+    unsigned = spec.release.without_signing()
     # The project's own tests and audits are meant for the wheel that is shipped.
     untested = spec.variables | {f"CIBW_{name}_COMMAND_{spec.cell.target.os.upper()}": "" for name in ("TEST", "AUDIT")}
     instrumented = replace(job, spec=replace(first, release=unsigned, variables=untested), notes=[])

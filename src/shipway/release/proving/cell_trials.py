@@ -21,7 +21,7 @@ from shipway.pipeline.rule_ids import TRIALS
 from shipway.pipeline.smoke_cases import cases_for, pythons_of
 from shipway.pipeline.specifying import specify
 from shipway.publish.routing import Overrides, find_destinations
-from shipway.release.building.cell_builder import CellBuilder, without_signing
+from shipway.release.building.cell_builder import CellBuilder
 from shipway.release.cell_result import Built
 from shipway.release.checkout import Checkout
 from shipway.release.manifest import ELSEWHERE, CellRecord, Manifest
@@ -239,7 +239,7 @@ def build_from_sdist(
         if builder is None or checkout is None:
             raise MissingToolError("the release has no CPU wheel that can be built here")
         inputs = [(other, package(other.id)) for other in manifest.built_cells() if other.id in wheel.needs]
-        cells = CellBuilder(without_signing(checkout.pipeline.release), checkout.sources, None if use_cache else work)
+        cells = CellBuilder(checkout.pipeline.release.without_signing(), checkout.sources, None if use_cache else work)
         built = cells.build(cells.job_for(wheel, builder, log, inputs, package(sdist.id)))
         return built.package, package(wheel.id)
 

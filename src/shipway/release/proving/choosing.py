@@ -18,7 +18,7 @@ from shipway.release.output import Packages
 from shipway.rules.gate import Outcome
 from shipway.rules.release_complete import fills
 from shipway.rules.rule import Package
-from shipway.rules.variant_properties import lacks
+from shipway.rules.variant_properties import declared_needs, lacks
 from shipway.terminal import say, table
 
 Row = tuple[str, ...]
@@ -69,10 +69,7 @@ def _label(wheel: Package) -> str:
 
 
 def _needs(wheel: Package) -> MachineNeeds:
-    metadata = wheel.artifact.metadata
-    return (
-        wheel_variants.needs_in(metadata.files[MEMBER], _label(wheel)) if metadata and _label(wheel) else MachineNeeds()
-    )
+    return declared_needs(wheel.artifact.file.name, wheel.artifact.metadata) or MachineNeeds()
 
 
 def _machines(wheels: Sequence[Package], oldest: str) -> Iterator[MachineNeeds]:
