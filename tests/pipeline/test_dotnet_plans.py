@@ -11,7 +11,7 @@ from shipway.errors import PipelineError
 from shipway.pipeline.msbuild import PlainProject
 from shipway.pipeline.rule_ids import RULE_IDS
 from shipway.release.manifest import StoredPlan
-from shipway.rules.rule import for_dotnet
+from shipway.rules.rule import FOR_NUGET
 from support import cli, write
 
 pytestmark = pytest.mark.quick
@@ -164,5 +164,5 @@ def test_one_tag_releases_two_packagings_but_never_one_package_twice(tmp_path):
 @pytest.mark.parametrize("rule", [name for name in RULE_IDS if name not in FOR_PYTHON_ALONE])
 def test_advice_for_a_nuget_package_names_no_tool_of_python(rule):
     fixes = import_module(f"shipway.rules.{rule.replace('-', '_')}").RULE.fixes
-    own = [for_dotnet(fix) for case, fix in fixes.items() if case != "setuptools"]
+    own = [fixes.get(case + FOR_NUGET, fix) for case, fix in fixes.items() if case != "setuptools"]
     assert not re.search("auditwheel|delocate|delvewheel|setuptools|Python's", str(own))

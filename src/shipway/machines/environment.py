@@ -130,7 +130,7 @@ class Installation:
             variables = {"PYTHONPATH": self.machine.path(self.folder / "startup"), "PYTHONNOUSERSITE": "1"}
         elif self.machine.is_this_one:
             command = [find_program(words[0], scripts), *words[1:]]
-            variables["PATH"] = search_path(scripts, surroundings.inherited)
+            variables["PATH"] = _path_of_a_test(scripts, surroundings.inherited)
         return self.machine.run(command, surroundings.adding(variables), watchdog, self._log)
 
     def _emulated(self, words: Sequence[str]) -> Command:
@@ -162,7 +162,7 @@ class Installation:
                 yield f"{name} @ {self._uv.address_of(other.file)}"
 
 
-def search_path(scripts: Path, inherited: Mapping[str, str]) -> str:
+def _path_of_a_test(scripts: Path, inherited: Mapping[str, str]) -> str:
     """Return a test's PATH: `scripts`, and then the inherited PATH without the folders of Python environments."""
     folders = filter(None, inherited.get("PATH", os.defpath).split(os.pathsep))
     return os.pathsep.join([str(scripts), *(folder for folder in folders if not _is_of_an_environment(Path(folder)))])
@@ -179,7 +179,7 @@ def find_program(name: str, scripts: Path) -> str:
 
     Raise BuildError if it is missing or runs another Python, which would import its own packages and not the wheel.
     """
-    found = tools.which(name, path=search_path(scripts, os.environ))
+    found = tools.which(name, path=_path_of_a_test(scripts, os.environ))
     if found is None and Path(name).name != name:
         return name
     if found is None or (Path(found).parent != scripts and _runs_another_python(Path(found))):

@@ -15,7 +15,7 @@ FIXES = {
     "-fprofile-instr-generate or -Cinstrument-coverage",
     "profiling": "remove -pg or -finstrument-functions",
     "Cython's tracing": "remove CYTHON_TRACE from the macros, and linetrace and profile from Cython's directives",
-    "assertions": "define NDEBUG. A CFLAGS variable replaces Python's own flags, and Meson needs b_ndebug=if-release",
+    "assertions": "define NDEBUG. A CFLAGS variable replaces the default flags, and Meson needs b_ndebug=if-release",
 }
 _MANY_ASSERTIONS = 500
 _CODE_FOR_EACH_ASSERTION = 4096

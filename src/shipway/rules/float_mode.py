@@ -4,7 +4,7 @@ from shipway.rules.rule import Context, Finding, Rule
 
 FIXES = {
     "GCC and Clang": "remove -Ofast, -ffast-math, -funsafe-math-optimizations, -mdaz-ftz, -mpc32 and -mpc64 from the "
-    "command that links. setuptools passes CFLAGS to it too. Compiling with them is harmless",
+    "command that links. Many builds pass CFLAGS to it too. Compiling with them is harmless",
     "its own code": "set the mode inside the functions that need it, and restore it before they return",
 }
 

@@ -2,19 +2,23 @@ import re
 from collections.abc import Iterator
 
 from shipway.inspect.facts import Binary
-from shipway.rules.rule import Context, Finding, Package, Rule
+from shipway.rules.rule import FOR_NUGET, Context, Finding, Package, Rule
 from shipway.rules.system_libraries import is_visual_cpp_runtime
 
 FIXES = {
     "signature": "run `codesign --force --sign - FILE` after the last edit by install_name_tool, strip or lipo. "
     "A current delocate does so",
+    "signature" + FOR_NUGET: "run `codesign --force --sign - FILE` after the last edit to the library",
     "executable stack": "link with -Wl,-z,noexecstack, and give each assembly file a .note.GNU-stack section. "
     "For a prebuilt library, run `patchelf --clear-execstack`",
     "pages": "link with -Wl,-z,max-page-size=65536, and repair with a current patchelf",
     "Android's pages": "build with NDK r28 or later, or link with -Wl,-z,max-page-size=16384",
     "msvcp140": "bundle the msvcp140.dll of the Visual Studio that built the package: put its redist folder first on "
     "delvewheel's --add-path. Or link the runtime statically",
+    "msvcp140" + FOR_NUGET: "pack the msvcp140.dll from the redist folder of the Visual Studio that built the package, "
+    "or link the runtime statically",
     "std::mutex": "define _DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR, or let delvewheel bundle the runtime under a new name",
+    "std::mutex" + FOR_NUGET: "define _DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR, or link the runtime statically (/MT)",
 }
 _ANDROID_PAGE = 1 << 14
 
@@ -23,7 +27,7 @@ def check(context: Context) -> Iterator[Finding]:
     for package, binary in context.binaries():
         if binary.loadable:
             for case, message in _refusals(package, binary):
-                yield package.finding("error", binary, message, FIXES[case], symbol=case)
+                yield package.finding("error", binary, message, package.advice(FIXES, case), symbol=case)
             yield from _risks(package, binary)
 
 
@@ -48,7 +52,9 @@ def _risks(package: Package, binary: Binary) -> Iterator[Finding]:
             and (layout.toolset or ()) >= (14, 40)
         ):
             message = "This crashes in std::mutex if an msvcp140.dll older than 14.40 is installed or already loaded."
-            yield package.finding("warning", binary, message, FIXES["std::mutex"], symbol="std::mutex", merges=True)
+            yield package.finding(
+                "warning", binary, message, package.advice(FIXES, "std::mutex"), symbol="std::mutex", merges=True
+            )
     if re.fullmatch(r"msvcp140(-\w+)?\.dll", binary.name, re.IGNORECASE) and layout.toolset:
         # Linkers other than Microsoft's report version 14.0 or less, which says nothing about the runtime.
         users = [(user.layout.toolset or (0, 0), user.name) for user in package.loader.dependents(binary)]
@@ -58,7 +64,9 @@ def _risks(package: Package, binary: Binary) -> Iterator[Finding]:
             detail = (
                 f"It is {layout.toolset[0]}.{layout.toolset[1]}, and {user} was built with {newest[0]}.{newest[1]}."
             )
-            yield package.finding("warning", binary, message, FIXES["msvcp140"], detail, symbol="msvcp140")
+            yield package.finding(
+                "warning", binary, message, package.advice(FIXES, "msvcp140"), detail, symbol="msvcp140"
+            )
 
 
 def _refusals(package: Package, binary: Binary) -> Iterator[tuple[str, str]]:

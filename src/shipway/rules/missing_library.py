@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from shipway.inspect.loaders import Link, Loader, base_name
 from shipway.pipeline.accelerators import ACCELERATORS, accelerator_of, is_gpu_driver
 from shipway.rules.python_tags import python_tags
-from shipway.rules.rule import Context, Finding, Package, Rule, Severity
+from shipway.rules.rule import FOR_NUGET, Context, Finding, Package, Rule, Severity
 from shipway.rules.suppliers import is_supplied, known_owner, required_projects
 from shipway.rules.system_libraries import (
     is_absent_from_slim_images,
@@ -18,13 +18,18 @@ from shipway.rules.system_libraries import (
 FIXES = {
     "not in the package": "bundle it with auditwheel, delocate or delvewheel, link it statically, "
     'or list it under "external" in the pipeline',
+    "not in the package" + FOR_NUGET: "pack it under runtimes/RID/native, link it statically, or list it under "
+    '"external" in the pipeline',
     "not reachable": "give the binary a search path relative to itself: $ORIGIN on Linux and @loader_path on macOS "
     "(CMake's INSTALL_RPATH). On Windows, put the two side by side",
     "slim images": 'link it statically, or tell your users to install it and list it under "external"',
     "MinGW's runtime": "link with -static, or with -static-libgcc and -static-libstdc++, or bundle it with delvewheel",
+    "MinGW's runtime" + FOR_NUGET: "link with -static, or pack it under runtimes/RID/native",
     "a link's text": "pack the library itself under this name. Packages hold no symbolic links",
     "a GPU's runtime": "require the wheels that have it, if only under an extra, or tell your users to install it",
     "Visual C++": "link the runtime statically (/MT), bundle it with delvewheel or beside the library, or tell your "
+    "users to install Microsoft's redistributable",
+    "Visual C++" + FOR_NUGET: "link the runtime statically (/MT), pack it under runtimes/RID/native, or tell your "
     "users to install Microsoft's redistributable",
 }
 _SYSTEM_FOLDER = r"(/usr(/local)?)?/lib(32|64)?(/[\w-]+-linux-\w+|/swift)?/?|/System/.*"
@@ -74,7 +79,7 @@ def _finding(context: Context, package: Package, link: Link, name: str, other_me
     """
     severity: Severity = "error" if context.release and not is_visual_cpp_runtime(name) else "warning"
     subject = link.need.name
-    fix = FIXES["not in the package"]
+    fix = package.advice(FIXES, "not in the package")
     detail = None
     cause = "is neither in the package nor part of the system"
     if link.binary.format != "pe" and link.need.name.startswith("/"):
@@ -84,7 +89,7 @@ def _finding(context: Context, package: Package, link: Link, name: str, other_me
         cause, fix = "is in the package but not where the loader looks", FIXES["not reachable"]
         detail = f"It lies at {link.elsewhere}."
     elif is_mingw_runtime(name):
-        severity, cause, fix = "error", "is part of MinGW and not of Windows", FIXES["MinGW's runtime"]
+        severity, cause, fix = "error", "is part of MinGW and not of Windows", package.advice(FIXES, "MinGW's runtime")
     elif name in other_members:
         severity, cause, fix = "error", "is in the package only as the text of a link", FIXES["a link's text"]
     elif family := _library_family(package, name):
@@ -114,7 +119,7 @@ def _library_family(package: Package, name: str) -> tuple[str, str] | None:
     The libraries of such a set come together, and nobody bundles them one by one.
     """
     if is_visual_cpp_runtime(name):
-        return "the Visual C++ runtime", FIXES["Visual C++"]
+        return "the Visual C++ runtime", package.advice(FIXES, "Visual C++")
     if package.artifact.kind != "wheel":
         return None
     if owner := known_owner(name):

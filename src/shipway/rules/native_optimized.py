@@ -19,8 +19,8 @@ FIXES = {
     "nvcc": "pass -O3 to nvcc, which does not optimize host code by default",
     "a pipeline": "shipway's flags win over the environment's, so look for a flag in the project's own build files",
     "no code": "find out from the build's log why nothing was compiled. Waive a wheel that is meant to be so",
-    "any other": "compile with -O2 or -O3. A CFLAGS that is set replaces the default flags of setuptools and "
-    "autoconf, and CMake passes none without CMAKE_BUILD_TYPE=Release",
+    "any other": "compile with -O2 or -O3. A CFLAGS that is set replaces the build's default flags, "
+    "and CMake passes none without CMAKE_BUILD_TYPE=Release",
 }
 _GENERATORS = {"setuptools": "setuptools", "bdist_wheel": "setuptools", "scikit-build": "CMake", "skbuild": "CMake"}
 _GENERATORS |= {"meson": "Meson"}

@@ -10,7 +10,7 @@ from shipway.rules.targets import FORMATS, Target
 FIXES = {
     "wrong processor or format": "build this file for the package's platform. A cross build often picks up the "
     "build machine's compiler or a prebuilt library: check CC, ARCHFLAGS and CMAKE_OSX_ARCHITECTURES",
-    "missing slice": 'build with ARCHFLAGS="-arch x86_64 -arch arm64", or tag the wheel for one processor',
+    "missing slice": 'build with ARCHFLAGS="-arch x86_64 -arch arm64", or declare only one processor',
     "pure tag": "give the wheel a platform tag, by declaring the extension module to the build backend",
 }
 _TITLES = {"elf": "ELF", "pe": "PE", "macho": "Mach-O"}

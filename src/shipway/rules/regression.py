@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 FIXES = {
     "something is gone": "find out from the build's log why. If it is meant, say so in the release notes, and waive it",
     "an ability is gone": "look in the build's log for a library, an assembler or a compiler flag that was not found",
-    "assertions": "define NDEBUG again. A CFLAGS variable replaces Python's own flags, and -DNDEBUG with them",
+    "assertions": "define NDEBUG again. A CFLAGS variable replaces the default flags, and -DNDEBUG with them",
     "a floor rose": "build in the older image, or for the older system or processor. If it is meant, waive it",
     "fewer Pythons": "say so in the release notes, or lower requires-python again",
     "the size doubled": "look for debug info, test data or a library that is newly bundled. If it is meant, waive it",

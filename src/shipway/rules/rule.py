@@ -21,21 +21,8 @@ if TYPE_CHECKING:
     from shipway.rules.trial_results import TrialResult
 
 Severity = Literal["error", "warning", "note"]
-_IN_PLACE_OF = {
-    "bundle it with auditwheel, delocate or delvewheel": "pack it under runtimes/RID/native",
-    "bundle it with delvewheel or beside the library": "pack it under runtimes/RID/native",
-    "bundle it with delvewheel": "pack it under runtimes/RID/native",
-    "require the wheels that have it, if only under an extra,": "depend on a NuGet package that has it,",
-    ": put its redist folder first on delvewheel's --add-path": ", from its redist folder",
-    ", or let delvewheel bundle the runtime under a new name": ", or link the runtime statically (/MT)",
-    "the default flags of setuptools and autoconf": "autoconf's default flags",
-    "A CFLAGS variable replaces Python's own flags, and Meson": "Meson",
-    ". A CFLAGS variable replaces Python's own flags, and -DNDEBUG with them": "",
-    " setuptools passes CFLAGS to it too.": "",
-    " A current delocate does so": "",
-    ", beside Python's": "",
-    ", or tag the wheel for one processor": ", or pack it under the runtime id of one processor",
-}
+FOR_NUGET = ", in a NuGet package"
+"""What ends the name of a case whose advice takes the place of the advice for a wheel."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +100,10 @@ class Package:
             target = Target("", binary.os, (binary.arch,))
         return target.platform if target else None
 
+    def advice(self, fixes: Mapping[str, str], case: str) -> str:
+        """Return a rule's advice for a case, in the words for this kind of package."""
+        return fixes.get(case + FOR_NUGET, fixes[case]) if self.artifact.kind in ("nuget", "libraries") else fixes[case]
+
     def finding(
         self,
         severity: Severity,
@@ -129,7 +120,6 @@ class Package:
         # A package can quote a URL that has a password in it.
         message = hide_in_addresses(message)
         detail = detail and hide_in_addresses(detail)
-        fix = for_dotnet(fix) if self.artifact.kind in ("nuget", "libraries") else fix
         return Finding(severity, self.artifact.name, message=message, fix=fix, detail=detail, **further)
 
 
@@ -187,9 +177,3 @@ class Rule(NamedTuple):
     fixes: dict[str, str]
     """The advice that findings quote, keyed by toolchain or by case."""
     check: Callable[[Context], Iterable[Finding]]
-
-
-def for_dotnet(fix: str) -> str:
-    for usual, own in _IN_PLACE_OF.items():
-        fix = fix.replace(usual, own)
-    return fix.rstrip(".")

@@ -12,7 +12,7 @@ from shipway.rules.system_symbols import first_manylinux_with, is_in_librt, is_p
 
 FIXES = {
     "not linked": "add the source file or the library that defines it. Link C++ with the C++ compiler. "
-    "On Linux, -Wl,--no-undefined shows every such symbol, beside Python's",
+    "On Linux, -Wl,--no-undefined shows every such symbol, beside those that the program supplies",
     "one slice": "build every library that it links for both processors. Apple's linker passes over one of the wrong "
     "kind, and -undefined dynamic_lookup hides the loss",
     "another version": "bundle the very library that it was linked with. Two builds of one name often meet in a repair",
