@@ -1,8 +1,11 @@
 """What a cell is resolved from, and what its build works with."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from shipway.child_environment import Role, child_environment
 from shipway.host.processes import Log
@@ -10,7 +13,9 @@ from shipway.pipeline.backends import backend_named
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.release import Release
 from shipway.pipeline.spec import BuildSpec
-from shipway.sources.staging import Sources
+
+if TYPE_CHECKING:
+    from shipway.sources.staging import Sources
 
 Inputs = Sequence[tuple[Cell, Path]]
 """The earlier cells that a cell needs, each with the path of its package."""

@@ -76,7 +76,7 @@ def notes_on_cibuildwheel(spec: BuildSpec, request: BuildRequest) -> Recipe:
 
 def shared_with_cibuildwheel(spec: BuildSpec, request: BuildRequest) -> Toolchain:
     """Return the part of the toolchain that cibuildwheel does not set up by itself."""
-    toolkit = toolkit_for(spec.cell.accelerator).on_this_machine(request.cell, request.sources, request.log)
+    toolkit = toolkit_for(spec.cell.accelerator).on_this_machine(request.cell, request.sources.files, request.log)
     with_msvc = spec.cell.target.os == "windows" and msvc.is_chosen(spec.variables)
     return Toolchain(
         variables=_developer_prompt(spec, request, toolkit) if with_msvc else {},

@@ -1,6 +1,6 @@
 """The builders, and which of them a cell gets on this machine. `builder: auto` takes the first that can build it."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from shipway.builders.builder import Builder
 from shipway.builders.cibuildwheel.builder import CibuildwheelBuilder
@@ -16,8 +16,7 @@ from shipway.pipeline.platforms import host_platform
 BUILDERS: dict[str, Builder] = {"cibuildwheel": CibuildwheelBuilder(), "host": HostBuilder(), "cross": CrossBuilder()}
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     builder: str | None
     obstacle: str | None = None
 

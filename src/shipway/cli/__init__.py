@@ -11,7 +11,7 @@ from shipway.errors import ShipwayError, UsageError
 
 def main() -> None:
     # Most of a short command's time goes to imports, whose objects all stay. Collecting them is in vain.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -3,34 +3,33 @@
 import os
 import sys
 from importlib import import_module
-from pathlib import Path
 
 import shipway
 from shipway.cli.parsing import Command, CommandParser
 from shipway.errors import UsageError, unknown_word
 
-# These are the module and the name of each command's function, in the order of the help.
+# Each command has its function and the first line of its help, so that --help need not import them all.
 COMMANDS = {
-    "init": "adopt.init",
-    "doctor": "adopt.doctor",
-    "plan": "plan.plan",
-    "build": "build.build",
-    "shell": "build.shell",
-    "check": "check.check",
-    "try": "trying.try_",
-    "accept": "accepting.accept",
-    "smoke": "build.smoke",
-    "collect": "build.collect",
-    "publish": "publish.publish",
-    "release": "build.release",
-    "yank": "yank.yank",
-    "ci": "ci.ci",
-    "lock": "ci.lock",
-    "fetch": "publish.fetch",
-    "setup-cuda": "ci.setup_cuda",
-    "explain": "check.explain",
-    "schema": "plan.schema",
-    "cache": "adopt.cache",
+    "init": ("adopt.init", "Write a release pipeline for an existing project."),
+    "doctor": ("adopt.doctor", "Show what this machine can build, and what to install."),
+    "plan": ("plan.plan", "Show what a pipeline would build, without building it."),
+    "build": ("build.build", "Build and check the wheels, sdists and NuGet packages."),
+    "shell": ("build.shell", "Open a shell in a build's environment, to debug it."),
+    "check": ("check.check", "Check that packages are optimized and fit to ship."),
+    "try": ("trying.try_", "Install and import packages as a new user would."),
+    "accept": ("accepting.accept", "Accept that one version loses something that the release before it had."),
+    "smoke": ("build.smoke", "Run the smoke tests on packages that are already built."),
+    "collect": ("build.collect", "Merge the packages that several CI jobs or machines built."),
+    "publish": ("publish.publish", "Check, try and upload built packages to PyPI, NuGet or another index."),
+    "release": ("build.release", "Build, check, test and upload a release in one command."),
+    "yank": ("yank.yank", "Withdraw a published version, without deleting anything."),
+    "ci": ("ci.ci", "Write the workflow for GitHub Actions or Azure Pipelines."),
+    "lock": ("ci.lock", "Write the lock files that pin shipway's dependencies in CI."),
+    "fetch": ("publish.fetch", "Download the published packages of this version."),
+    "setup-cuda": ("ci.setup_cuda", "Install a CUDA toolkit in a CI job."),
+    "explain": ("check.explain", "Explain a rule of `shipway check`, and how to satisfy it."),
+    "schema": ("plan.schema", "Print the JSON Schema of a pipeline file or of a report."),
+    "cache": ("adopt.cache", "Show the size of the build cache, or clean it."),
 }
 _HELP = """usage: shipway COMMAND [OPTIONS]
 
@@ -48,21 +47,14 @@ options:
 def command_named(name: str) -> Command:
     if name not in COMMANDS:
         raise UsageError(unknown_word("command", name, [*COMMANDS, "--help", "--version"]))
-    module, _, function = COMMANDS[name].partition(".")
+    module, _, function = COMMANDS[name][0].partition(".")
     found: Command = getattr(import_module(f"shipway.cli.{module}"), function)
     return found
 
 
-def _summary(name: str) -> str:
-    """Return the first line of a command's help. It is read from the source, as importing every command is slow."""
-    module, _, function = COMMANDS[name].partition(".")
-    source = Path(__file__).with_name(f"{module}.py").read_text(encoding="utf-8")
-    return source.partition(f"\ndef {function}(")[2].split("\n")[1].strip(' "')
-
-
 def run(words: list[str]) -> int:
     if not words or words[0] in ("--help", "-h"):
-        lines = "\n".join(f"  {name:<12}{_summary(name)}" for name in COMMANDS)
+        lines = "\n".join(f"  {name:<12}{summary}" for name, (_, summary) in COMMANDS.items())
         print(_HELP.format(lines), file=sys.stdout if words else sys.stderr)
         return 0 if words else UsageError.exit_status
     if words[0] == "--version":

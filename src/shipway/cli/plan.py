@@ -12,12 +12,13 @@ from shipway.cli.messages import load_pipeline, print_json
 from shipway.cli.options import FORMAT, NIGHTLY, PIPELINE, TAG
 from shipway.cli.parsing import command, flag, option, repeated
 from shipway.errors import UsageError, unknown_word
-from shipway.internals.needless_imports import skip_pydantic_plugins
+from shipway.internals.needless_imports import skip_for_planning
 from shipway.terminal import printable_lines, table
 from shipway.wording import plural
 
 if TYPE_CHECKING:
     from shipway.adopt.plan_comparison import PlanChange
+    from shipway.builders.selection import Choice
     from shipway.pipeline.cells import Cell
     from shipway.pipeline.loading import Pipeline
     from shipway.pipeline.planning import Plan
@@ -43,7 +44,7 @@ def plan(given: Namespace) -> int:
 
     Example: shipway plan pipelines/release.yml --verbose
     """
-    skip_pydantic_plugins()
+    skip_for_planning()
     from shipway.pipeline.versions import check_tag
 
     loaded = load_pipeline(given.pipeline, given.nightly)
@@ -76,13 +77,20 @@ def plan(given: Namespace) -> int:
     return 0 if planned.cells else 3
 
 
+def _forecast(pipeline: Pipeline, plan: Plan) -> tuple[dict[str, Choice], dict[str, list[str]]]:
+    from shipway.host.survey import surveying
+
+    # Importing the builders takes about as long as the machine takes to answer.
+    with surveying(plan.cells):
+        from shipway.release.proving.forecast import choose_all, obstacles_to_testing
+    choices = choose_all(pipeline, plan)
+    return choices, obstacles_to_testing(plan, choices)
+
+
 def _document(pipeline: Pipeline, plan: Plan, cell_ids: list[str]) -> dict[str, Any]:
     """Return the plan as a JSON document, with the builder that each cell gets here. Any `cell_ids` limit its cells."""
-    from shipway.release.proving.forecast import choose_all, obstacles_to_testing
-
     document = plan.to_json()
-    choices = choose_all(pipeline, plan)
-    untested = obstacles_to_testing(plan, choices)
+    choices, untested = _forecast(pipeline, plan)
     document["cells"] = [
         row
         | {
@@ -98,18 +106,16 @@ def _document(pipeline: Pipeline, plan: Plan, cell_ids: list[str]) -> dict[str, 
 
 def _lines(pipeline: Pipeline, plan: Plan, chosen: Sequence[Cell], verbose: bool) -> Iterator[str]:
     """Yield the plan as text. If any cells are `chosen`, only those are shown."""
+    choices, untested = _forecast(pipeline, plan)
     from shipway.cli import plan_text
-    from shipway.release.proving.forecast import choose_all, obstacles_to_testing
 
     release = pipeline.release
-    choices = choose_all(pipeline, plan)
     shown = chosen or plan.cells
     yield f"{release.project.name} ({release.project.backend}), {release.configuration.name}: {len(plan.cells)} cells"
     if chosen or verbose or len(plan.cells) <= plan_text.MOST_CELLS_IN_DETAIL:
         yield from plan_text.details(pipeline, plan, shown, choices)
     else:
         yield from plan_text.grid(plan, choices)
-    untested = obstacles_to_testing(plan, choices)
     yield from plan_text.untested({cell.id: untested[cell.id] for cell in shown})
     if not chosen:
         yield from plan_text.skipped(plan)

@@ -1,4 +1,4 @@
-"""Skip what capstone, numpy and pydantic import, and a command never uses. Only the command line may do this."""
+"""Skip what other libraries import, and a command never uses. Only the command line may do this."""
 
 import importlib
 import sys
@@ -30,8 +30,10 @@ def skip_for_inspection() -> None:
         sys.modules.setdefault(name, _StandIn(name))
 
 
-def skip_pydantic_plugins() -> None:
-    """Keep pydantic from reading every installed package's metadata in search of plug-ins."""
-    loader = _StandIn("pydantic.plugin._loader")
+def skip_for_planning() -> None:
+    """Keep pydantic from searching the installed packages for plug-ins, and python-discovery for its own version."""
+    loader, about = _StandIn("pydantic.plugin._loader"), ModuleType("python_discovery._about")
     vars(loader)["get_plugins"] = tuple
+    vars(about)["__version__"] = "unknown"
     sys.modules.setdefault(loader.__name__, loader)
+    sys.modules.setdefault(about.__name__, about)

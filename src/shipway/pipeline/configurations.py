@@ -1,10 +1,9 @@
 """What each configuration, such as Release or Debug, means to each toolchain."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Configuration:
+class Configuration(NamedTuple):
     name: str
     optimized: bool
     symbols: bool

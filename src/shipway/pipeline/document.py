@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -24,8 +24,7 @@ MAX_EXTENDS = 32
 _LOOKS_LIKE_SYNTAX = re.compile("(?m)^([ -]*(?:[A-Za-z][\\w-]*:? ?)?)(?:\u00a0|\u3000|\uff1a)".encode())
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     file: Path
     line: int = 1
     column: int = 1

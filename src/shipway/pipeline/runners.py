@@ -7,13 +7,12 @@ Sources, read in December 2026:
 The Pythons that cibuildwheel builds for are asked of the installed cibuildwheel.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 Version = tuple[int, int]
 
 
-@dataclass(frozen=True)
-class HostedRunner:
+class HostedRunner(NamedTuple):
     labels: tuple[str, ...]
     os: str
     arch: str

@@ -114,8 +114,8 @@ def unused_tests(plan: Plan) -> list[SmokeTest]:
 
 def needs_a_gpu(plan: Plan, cell: Cell) -> set[str | None]:
     """Return the accelerators whose GPUs the cell's smoke tests and benchmarks need."""
-    tests = (*plan.release.settings.smoke, *plan.release.settings.benchmarks)
-    return {case.accelerator for case in cases_for(plan, cell, tests) if case.gpu}
+    tests = [test for test in (*plan.release.settings.smoke, *plan.release.settings.benchmarks) if test.gpu]
+    return {case.accelerator for case in cases_for(plan, cell, tests)}
 
 
 def _applies(test: SmokeTest, wheel: Cell) -> bool:

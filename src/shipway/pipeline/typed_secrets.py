@@ -1,8 +1,7 @@
 """Secrets that were typed into a pipeline. A build uses them, and nothing that is shown or stored has them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from shipway import secrets
 from shipway.pipeline.model.settings import Settings
@@ -20,8 +19,7 @@ _ADVICE = {
 _USUAL_ADVICE = "Set it in the environment in which shipway runs"
 
 
-@dataclass(frozen=True)
-class TypedSecret:
+class TypedSecret(NamedTuple):
     steps: Steps
     """The keys and indexes that lead to the setting that holds it."""
     values: tuple[str, ...]

@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from shipway import files
@@ -59,6 +60,10 @@ class Sources:
     """The project's files that git does not track, leaving out the pipeline and prebuilt libraries."""
     answers: dict[str, str] = field(default_factory=dict, compare=False)
     """What this run has learned of these sources, as from a backend or MSBuild, by the key of the question."""
+
+    @cached_property
+    def files(self) -> list[Path]:
+        return [self.root / name for name in self.hashes]
 
     @property
     def project_folder(self) -> Path:

@@ -1,9 +1,11 @@
 """ROCm, which shipway uses where it is installed, and does not fetch."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from shipway.host import tools
 from shipway.host.processes import Log
 from shipway.pipeline.cells import Cell
-from shipway.sources.staging import Sources
 from shipway.toolkits.toolkit import CiJob, LocalToolkit, Toolkit
 
 
@@ -13,7 +15,7 @@ class RocmToolkit(Toolkit):
     def obstacle(self, cell: Cell) -> str | None:
         return None if tools.which("hipcc", "hipconfig") else "hipcc is missing: install ROCm"
 
-    def on_this_machine(self, cell: Cell, sources: Sources, log: Log) -> LocalToolkit:
+    def on_this_machine(self, cell: Cell, sources: Sequence[Path], log: Log) -> LocalToolkit:
         hipcc = tools.which("hipcc", "hipconfig")
         return LocalToolkit({"hipcc": hipcc} if hipcc else {})
 

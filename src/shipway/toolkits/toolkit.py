@@ -1,14 +1,15 @@
 """What shipway has to know about an accelerator's toolkit. The defaults are for one that needs nothing installed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 from shipway.host.processes import Log
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.recipe import Recipe
 from shipway.pipeline.runners import Version
 from shipway.pipeline.spec import Container, Toolchain
-from shipway.sources.staging import Sources
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,7 @@ class LocalToolkit:
     newest_msvc: Version | None = None
 
 
-@dataclass(frozen=True)
-class CiJob:
+class CiJob(NamedTuple):
     """The facts about a CI job that decide whether a toolkit can work in it."""
 
     hosted_label: str | None
@@ -46,11 +46,11 @@ class Toolkit:
         """Return why the cross builder cannot build a cell, or None. `build_files` is its main build files' text."""
         return f"the cross builder has no SDK for {cell.accelerator}" if cell.accelerator else None
 
-    def on_this_machine(self, cell: Cell, sources: Sources, log: Log) -> LocalToolkit:
+    def on_this_machine(self, cell: Cell, sources: Sequence[Path], log: Log) -> LocalToolkit:
         """Find or fetch the toolkit for a cell, and return its programs and the settings that point a build at it."""
         return LocalToolkit()
 
-    def in_container(self, cell: Cell, usual_image: str, sources: Sources, log: Log) -> tuple[Container, Recipe]:
+    def in_container(self, cell: Cell, usual_image: str, sources: Sequence[Path], log: Log) -> tuple[Container, Recipe]:
         """Return a container that has the toolkit, and the settings that point a build at it there."""
         return Container(usual_image), Recipe()
 

@@ -64,7 +64,7 @@ class CibuildwheelBuilder(Builder):
         versions = {"cibuildwheel": installed_version("cibuildwheel")}
         if spec.in_container:
             toolkit = toolkit_for(spec.cell.accelerator)
-            container, recipe = toolkit.in_container(spec.cell, own["image"], request.sources, request.log)
+            container, recipe = toolkit.in_container(spec.cell, own["image"], request.sources.files, request.log)
             versions["image"] = container.image
             return Toolchain(recipe=recipe, versions=versions, container=container, settings=own)
         if not spec.cell.traits.fills_a_cell:

@@ -66,7 +66,7 @@ def zig_toolchain(spec: BuildSpec, request: BuildRequest) -> Toolchain:
     files = _cmake_files(folder, platform, commands, target, spec.prefix) | {
         "meson.ini": _meson_file(platform, commands)
     }
-    toolkit = toolkit_for(spec.cell.accelerator).on_this_machine(request.cell, request.sources, log)
+    toolkit = toolkit_for(spec.cell.accelerator).on_this_machine(request.cell, request.sources.files, log)
     recipe = Recipe(files={f"{_FOLDER}/{name}": text for name, text in files.items()}).then(toolkit.recipe)
     recipe = recipe.then(local.repeatable_paths(spec, on_windows=False)).then(
         local.notes_on_cibuildwheel(spec, request)

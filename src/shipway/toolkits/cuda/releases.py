@@ -7,13 +7,12 @@ Sources, read in December 2026:
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from shipway.pipeline.runners import Version
 
 
-@dataclass(frozen=True)
-class CudaRelease:
+class CudaRelease(NamedTuple):
     version: Version
     newest_gcc: int
     newest_msvc: Version
@@ -57,7 +56,7 @@ def find_release(text: str) -> CudaRelease | None:
     version = version_of(text)
     last = RELEASES[-1]
     if version[0] == last.version[0] and version > last.version:
-        return replace(last, version=version, image=False)
+        return last._replace(version=version, image=False)
     return next((release for release in RELEASES if release.version == version), None)
 
 
