@@ -1,5 +1,6 @@
 """Steps before the backend, and the compiler cache, under each builder."""
 
+import re
 import time
 
 from extension_builds import counting_ccache
@@ -86,7 +87,10 @@ def test_the_compiler_cache_serves_a_second_build(tmp_path):
     need_linux("gcc")
     file = pipeline(setuptools_project(tmp_path / "p"), "compiler-cache: ccache\nsdist: false")
     environment, hits = counting_ccache(tmp_path)
+    # With this setting ccache would rewrite the paths that go into the binary.
+    environment |= {"CCACHE_BASEDIR": "/", "CCACHE_LOGFILE": str(tmp_path / "ccache.log")}
     for _ in range(2):
         write(file.parent, {"README": str(time.time_ns())})
         cli("build", file, "-o", tmp_path / "dist", env=environment)
     assert hits() == [False, True]
+    assert set(re.findall(r"base_dir = (.*)", (tmp_path / "ccache.log").read_text())) == {""}

@@ -155,3 +155,12 @@ def test_a_plan_shows_the_oldest_macos_that_cibuildwheel_will_take(tmp_path):
     intel, arm = (line for line in cli("plan", file).stdout.splitlines() if line.startswith("  macOS"))
     assert intel.endswith("tells cibuildwheel (10.14), and 10.15 under other builders")
     assert arm.endswith("11.0 or later")
+
+
+def test_a_plan_gives_each_python_the_oldest_macos_of_its_own_override(tmp_path):
+    own = '[[tool.cibuildwheel.overrides]]\nselect = "cp313-*"\nenvironment = {MACOSX_DEPLOYMENT_TARGET = "14.0"}'
+    write(tmp_path, {"pyproject.toml": f"{SCIKIT_BUILD}{own}"})
+    file = pipeline(tmp_path, "python: [3.12, 3.13]\nabi: cpython\nplatforms: macos-arm64")
+    older, newer = (line for line in cli("plan", file).stdout.splitlines() if line.startswith("  macOS"))
+    assert older.endswith("11.0 or later")
+    assert newer.endswith("tells cibuildwheel (14.0), and 11.0 under other builders")

@@ -122,7 +122,9 @@ def floor_of(cell: Cell, folder: Path) -> tuple[int, ...]:
     if cell.target.os == "linux":
         return cibuildwheel.glibc_of(cell.image or options.image(identifier(cell)))
     target = cell.environment.get(_DEPLOYMENT_TARGET) or options.variable(_DEPLOYMENT_TARGET, identifier(cell))
-    return tuple(map(int, re.findall(r"\d+", target or cell.target.oldest_macos or "")[:2]))
+    floor = tuple(map(int, re.findall(r"\d+", target or cell.target.oldest_macos or "")[:2]))
+    # cibuildwheel raises a target that is older than the first Mac with an Arm processor.
+    return max(floor, (11, 0)) if cell.platform == "macos-arm64" else floor
 
 
 def _is_among(platform: Platform, arches: set[str], runner: str) -> bool:

@@ -1,6 +1,6 @@
 """The tools that a pipeline can need, for `shipway doctor`."""
 
-from shipway.builders.selection import BUILDERS
+from shipway.builders.selection import foreseen_image
 from shipway.errors import MissingToolError, ToolError
 from shipway.host.conda_forge import why_no_download
 from shipway.host.containers import running_engine
@@ -21,8 +21,7 @@ def where_it_runs(cell: Cell, builder: str | None) -> tuple[str | None, str | No
     if not cell.traits.is_installed_by_pip:
         return None, None
     try:
-        image = "its own" if builder and cell.compiles and BUILDERS[builder].uses_container(cell) else None
-        return machine_for(cell.target if cell.platform else None, image).name, None
+        return machine_for(cell.target if cell.platform else None, foreseen_image(cell, builder)).name, None
     except MissingToolError as error:
         return None, str(error)
 
@@ -41,7 +40,7 @@ def take_inventory(pipeline: Pipeline | None = None) -> dict[str, tuple[str | No
         ),
         "dsymutil": (dsymutil(), "install LLVM, for macOS symbols"),
         "wine": (which("wine", "wine64"), "install wine, to run Windows wheels on Linux"),
-        "qemu": (which("qemu-aarch64-static", "qemu-aarch64"), "install qemu-user-static, to run aarch64 wheels"),
+        "qemu": (qemu_for("aarch64"), "install qemu-user-static, to run aarch64 wheels"),
         "qemu for the oldest machine": (
             qemu_for(host.arch) if host else None,
             "on Linux, install qemu-user-static, to try wheels on the baseline processor",

@@ -115,6 +115,8 @@ def _ccache_settings(job: Job, store: str, persists: bool) -> dict[str, str]:
     environment = job.environment()
     settings = {
         "CCACHE_DIR": store,
+        # Rewriting paths would change the bytes.
+        "CCACHE_BASEDIR": "",
         "CCACHE_NAMESPACE": digest([environment.get(name) for name in _HIDDEN_FLAGS])[:16],
         **({"CCACHE_UMASK": "000"} if job.spec.in_container else {}),
     }
@@ -122,12 +124,7 @@ def _ccache_settings(job: Job, store: str, persists: bool) -> dict[str, str]:
         # A compiler's time stamp differs on every runner.
         return settings | {"CCACHE_COMPILERCHECK": "content"}
     # Nothing may come from an earlier run, whatever the machine's own configuration says.
-    return settings | {
-        "CCACHE_REMOTE_STORAGE": "",
-        "CCACHE_BASEDIR": "",
-        "CCACHE_SLOPPINESS": "",
-        "CCACHE_MAXSIZE": "0",
-    }
+    return settings | {"CCACHE_REMOTE_STORAGE": "", "CCACHE_SLOPPINESS": "", "CCACHE_MAXSIZE": "0"}
 
 
 def _links_named_like_compilers(job: Job, program: str) -> Path:

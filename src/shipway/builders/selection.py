@@ -21,6 +21,11 @@ class Choice(NamedTuple):
     obstacle: str | None = None
 
 
+def foreseen_image(cell: Cell, builder: str | None) -> str | None:
+    """Return words that stand for the image of a cell that is not built yet, or None if it will have no container."""
+    return "its own" if builder and cell.compiles and BUILDERS[builder].uses_container(cell) else None
+
+
 def choose_builder(cell: Cell, pipeline: Pipeline, builder: str | None = None) -> Choice:
     """Return the builder that a cell gets on this machine, or the obstacle. `builder` overrides the pipeline's."""
     if packs_a_project(cell):

@@ -4,12 +4,10 @@ Text from the pipeline enters a workflow only as a quoted YAML value, and reache
 """
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 import jinja2
-import yaml
 
 from shipway.ci import locking
 from shipway.ci.azure import pool_of
@@ -25,7 +23,7 @@ from shipway.pipeline.backends import backend_named
 from shipway.pipeline.cells.building import backend_of, runs_steps
 from shipway.pipeline.cells.nuget import dotnet_test_targets
 from shipway.pipeline.document import quoted
-from shipway.pipeline.loading import Pipeline, load
+from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.placeholders import SECRET
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.platforms import PLATFORMS
@@ -60,45 +58,6 @@ def repository_root(pipeline: Pipeline) -> Path:
     file = pipeline.file.resolve()
     repository = next((folder for folder in file.parents if (folder / ".git").exists()), None)
     return repository or Path(os.path.commonpath([file.parent, pipeline.project_folder]))
-
-
-def default_file(pipeline: Pipeline, provider: str) -> Path:
-    return repository_root(pipeline) / CI_PROVIDERS[provider].workflow_file(pipeline.file.stem)
-
-
-def other_owner(workflow: str, pipeline: Pipeline) -> Path | None:
-    """Return the pipeline file for which a workflow's text was generated, if that is another one that still exists."""
-    found = re.search(r'^  SHIPWAY_PIPELINE: ("(?:[^"\\]|\\["xuU])*")$', workflow, re.MULTILINE)
-    owner = repository_root(pipeline) / yaml.safe_load(found[1]) if found else None
-    return owner if owner and owner.is_file() and not owner.samefile(pipeline.file) else None
-
-
-def rival(pipeline: Pipeline, file: Path) -> Path | None:
-    """Return another pipeline file whose workflow lies beside `file` and would publish on the same tags, or None.
-
-    Another packaging of the same project is no rival.
-    """
-    ours = pipeline.release.settings.ci.tags.removesuffix("*")
-    for other in sorted(set(file.parent.glob("*.yml")) - {file}):
-        text = other.read_text(encoding="utf-8-sig", errors="replace")
-        tags = re.search(r'^ +(?:# )?(?:tags|include): \["([\w./-]*)\*"\]$', text, re.MULTILINE)
-        overlaps = tags and (tags[1].startswith(ours) or ours.startswith(tags[1]))
-        if (
-            MARK in text
-            and overlaps
-            and (owner := other_owner(text, pipeline))
-            and not _are_packagings(pipeline, load(owner))
-        ):
-            return owner
-    return None
-
-
-def _are_packagings(one: Pipeline, other: Pipeline) -> bool:
-    """Return whether two pipelines release one project under other names, and at most one writes to the repository."""
-    names = [{cell.name.lower() for cell in each.plan.cells if cell.traits.is_uploaded} for each in (one, other)]
-    settings = (one.release.settings, other.release.settings)
-    both_write = all(each.publish.github_release or each.ci.site for each in settings)
-    return one.project_folder == other.project_folder and names[0].isdisjoint(names[1]) and not both_write
 
 
 def warnings_about(pipeline: Pipeline) -> Iterator[str]:

@@ -53,7 +53,7 @@ def check(given: Namespace) -> int:
         judge = gate_for(given.paths, release, given.strict, given.previous, progress.checking, given.compare)
     outcome = judge(waivers)
     if given.accept and outcome.exit_status != 3:
-        from shipway.cli.accepting import add_waivers
+        from shipway.pipeline.adding_waivers import add_waivers
         from shipway.rules.acceptance import waivers_for
 
         add_waivers(list(waivers_for(outcome.findings)), given.accept)

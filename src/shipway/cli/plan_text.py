@@ -1,10 +1,11 @@
 """A plan as text: each cell's specification, or one grid for a large matrix."""
 
-import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from shipway.builders.selection import Choice
+from shipway.errors import UsageError
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.loading import Pipeline
 from shipway.pipeline.planning import Plan
@@ -34,13 +35,15 @@ def details(pipeline: Pipeline, plan: Plan, cells: Sequence[Cell], choices: Mapp
 
 def _oldest_macos(pipeline: Pipeline, cell: Cell, usual: str) -> str:
     """Return a cell's deployment target in words, with any that the project's cibuildwheel settings state."""
-    pyproject = read_toml(pipeline.of_variant(cell.variant).project_folder / "pyproject.toml")
-    own = re.findall(r"MACOSX_DEPLOYMENT_TARGET\W+([\d.]+)", str(lookup(pyproject, "tool", "cibuildwheel")))
-    # cibuildwheel raises a target that is older than the first Mac with an Arm processor.
-    own = [version for version in own if not (cell.target.arch == "aarch64" and version.startswith("10."))]
-    if not own or "MACOSX_DEPLOYMENT_TARGET" in cell.environment:
-        return f"{usual} or later"
-    return f"as the project tells cibuildwheel ({', '.join(dict.fromkeys(own))}), and {usual} under other builders"
+    folder = pipeline.of_variant(cell.variant).project_folder
+    # cibuildwheel is slow to import, and it alone can say which of the project's overrides apply.
+    if "MACOSX_DEPLOYMENT_TARGET" in str(lookup(read_toml(folder / "pyproject.toml"), "tool", "cibuildwheel")):
+        from shipway.adopt.cibuildwheel_settings import floor_of
+
+        with suppress(UsageError):
+            if (own := ".".join(map(str, floor_of(cell, folder)))) != usual:
+                return f"as the project tells cibuildwheel ({own}), and {usual} under other builders"
+    return f"{usual} or later"
 
 
 def grid(plan: Plan, choices: Mapping[str, Choice]) -> Iterator[str]:

@@ -20,7 +20,7 @@ from shipway.release.checkout import Checkout
 from shipway.release.proving.checking import waivers_in
 from shipway.release.publishing.publish_command import publish_folder
 from shipway.release.publishing.sending import PublishOptions
-from shipway.release.result import Result
+from shipway.release.result import UNCONFIRMED, Result
 from shipway.terminal import printable, table
 from shipway.wording import plural
 
@@ -92,7 +92,7 @@ def publish(given: Namespace) -> int:
             receipt = publish_foreign(foreign, asked, progress, _show_findings)
         else:
             receipt = publish_folder(paths[0], asked, given.pipeline and load_pipeline(given.pipeline), progress)
-    status = 4 if receipt.is_unconfirmed and not given.dry_run else 0
+    status = UNCONFIRMED if receipt.is_unconfirmed and not given.dry_run else 0
     if given.format == "json":
         outcome = {"schema": 1, "ok": status == 0, "dry_run": given.dry_run, "complete": receipt.complete}
         print_json(outcome | {"files": receipt.to_json()})
@@ -103,7 +103,6 @@ def publish(given: Namespace) -> int:
 
 
 def _show_findings(result: Result) -> None:
-
     # Standard output is kept for the receipt.
     with redirect_stdout(sys.stderr):
         print_findings(result, result.packages.folder)

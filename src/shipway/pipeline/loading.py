@@ -12,11 +12,7 @@ from packaging.version import Version
 from shipway import secrets
 from shipway.pipeline import commands, document, labels, nuget_ids, variants
 from shipway.pipeline.document import Node
-from shipway.pipeline.dotnet import (
-    keeps_its_own_layout,
-    project_without_python,
-    read_dotnet,
-)
+from shipway.pipeline.dotnet import keeps_its_own_layout, project_without_python, read_dotnet
 from shipway.pipeline.matrices import expand_matrices
 from shipway.pipeline.model.checks import Waiver, WaiverFile
 from shipway.pipeline.model.settings import Settings

@@ -1,4 +1,4 @@
-"""Make a cell's BuildSpec from the pipeline. This is the one place that assembles a build's flags."""
+"""Make a cell's BuildSpec from the pipeline. It joins the flags of the configuration, the backend and the accelerator."""
 
 from dataclasses import replace
 

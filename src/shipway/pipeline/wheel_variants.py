@@ -1,4 +1,4 @@
-"""The format of wheel variants (PEP 825 and 850), as uv reads it. It is a draft, and only this file knows it."""
+"""The format of wheel variants (PEP 825 and 850), as uv reads it. It is a draft, so it is kept in this file."""
 
 import json
 import re
@@ -97,6 +97,11 @@ def merged(documents: Iterable[bytes]) -> bytes:
         namespaces |= dict.fromkeys(document["default-priorities"]["namespace"])
         whole = document | whole | {"default-priorities": {"namespace": list(namespaces)}}
     return json.dumps(whole, indent=1).encode()
+
+
+def uv_options_for(target: str) -> list[str]:
+    """Return the options with which uv chooses for the machine that a `target_file` describes."""
+    return [*UV_OPTION.split(), f"--variants-target={target}"]
 
 
 def target_file(level: str, driver: str | None, gpu: int | None, bounds: Sequence[str]) -> str:

@@ -14,15 +14,7 @@ from requests_toolbelt import MultipartEncoder
 from shipway import secrets
 from shipway.errors import PublishError
 from shipway.host.package_source import Listed
-from shipway.host.web import (
-    TIMEOUT,
-    WebClient,
-    describe_response,
-    is_loopback,
-    same_server,
-    session_for,
-    with_retries,
-)
+from shipway.host.web import TIMEOUT, WebClient, describe_response, is_loopback, same_server, session_for, with_retries
 from shipway.pipeline.addresses import is_web
 from shipway.pipeline.versions import nuget_feed_path
 from shipway.publish.contents import compare_nuget

@@ -19,14 +19,7 @@ from shipway import secrets
 from shipway.errors import PublishError
 from shipway.host.package_source import Listed
 from shipway.host.simple_index import ACCEPT, Listing, distributions_of, parse_listing
-from shipway.host.web import (
-    TIMEOUT,
-    WebClient,
-    describe_response,
-    is_loopback,
-    same_server,
-    session_for,
-)
+from shipway.host.web import TIMEOUT, WebClient, describe_response, is_loopback, same_server, session_for
 from shipway.internals.twine import Uploader
 from shipway.pipeline.addresses import is_pypi, known_index, usual_index
 from shipway.publish.destination import Address, Destination, DuplicateError, LeftToTheUserError, Presence, Upload

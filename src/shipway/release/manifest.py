@@ -9,14 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 
 from shipway import files
 from shipway.errors import UsageError
@@ -118,6 +111,10 @@ class FindingRecord(BaseModel):
     artifact: str
 
 
+def _kind_of(file_name: str) -> str:
+    return kind.name if (kind := kind_by_suffix(file_name)) else "signature"
+
+
 class FileRecord(BaseModel):
     name: str
     """The file's path, relative to the manifest."""
@@ -130,6 +127,12 @@ class FileRecord(BaseModel):
     verdicts: list[dict[str, Any]] = []
     """The JSON report's rows for the binaries in the file."""
 
+    @classmethod
+    def of(cls, file: Path, name: str, cell: str, builder: str, tools: dict[str, str] | None = None) -> Self:
+        """Describe a file that will have this `name` in the output folder."""
+        kind, sha256, size = _kind_of(name), files.sha256(file), file.stat().st_size
+        return cls(name=name, kind=kind, sha256=sha256, size=size, cell=cell, builder=builder, tools=tools or {})
+
     @field_validator("name")
     @classmethod
     def _stays_in_the_folder(cls, name: str) -> str:
@@ -140,8 +143,7 @@ class FileRecord(BaseModel):
     @model_validator(mode="after")
     def _is_what_its_name_says(self) -> Self:
         # Otherwise a package could pass for a signature, which the gate does not read.
-        by_name = kind_by_suffix(self.name)
-        if self.kind != (by_name.name if by_name else "signature"):
+        if self.kind != _kind_of(self.name):
             raise ValueError(f'{self.name} is not a file of the kind "{self.kind}"')
         return self
 

@@ -136,16 +136,6 @@ def keep_built(folder: Path, job: Job, made: list[Path], signatures: list[Path],
             raise BuildError(f"the build made {file.name}, which is no kind of package that shipway knows")
         name = posixpath.join(kind.folder or "", file.name)
         files.copy(file, folder / name)
-        own.append(
-            FileRecord(
-                name=name,
-                kind=kind.name,
-                sha256=files.sha256(file),
-                size=file.stat().st_size,
-                cell=job.cell.id,
-                builder=job.spec.builder,
-                tools=job.spec.tools | job.tools,
-            )
-        )
+        own.append(FileRecord.of(file, name, job.cell.id, job.spec.builder, job.spec.tools | job.tools))
     files.write_text(folder / _RECORD, _ENTRY.dump_json((record, own)).decode())
     return Built(record, own, {file.name: folder / file.name for file in own})

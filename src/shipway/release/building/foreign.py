@@ -150,16 +150,6 @@ def _built(plan: Plan, cell: Cell, packages: Sequence[Path], given: dict[str, Pa
     stems = [name.removesuffix(str(cell.traits.suffix)) for name in names]
     names += [stem + suffix for stem in stems for suffix in (".snupkg", ".symbols.zip") if stem + suffix in given]
     names += [n for n in given if n.endswith((".asc", ".attestation")) and n.startswith(tuple(f"{p}." for p in names))]
-    records = [
-        FileRecord(
-            name=name,
-            kind=kind.name if (kind := kind_by_suffix(name)) else "signature",
-            sha256=files.sha256(given[name]),
-            size=given[name].stat().st_size,
-            cell=cell.id,
-            builder=ELSEWHERE,
-        )
-        for name in names
-    ]
+    records = [FileRecord.of(given[name], name, cell.id, ELSEWHERE) for name in names]
     record = CellRecord(id=cell.id, status="built", builder=ELSEWHERE, unsigned=bool(plan.release.settings.sign))
     return Built(record, records, {name: given[name] for name in names})

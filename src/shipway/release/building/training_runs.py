@@ -1,6 +1,6 @@
 """Which training runs a cell gets, or why it is built without a profile."""
 
-from shipway.builders.selection import BUILDERS
+from shipway.builders.selection import BUILDERS, foreseen_image
 from shipway.errors import MissingToolError
 from shipway.machines import machine_for
 from shipway.machines.gpu import why_no_gpu
@@ -19,7 +19,7 @@ def training_runs(release: Release, cell: Cell, builder: str) -> list[Case]:
         return []
     if BUILDERS[builder].cross_compiles:
         raise MissingToolError("a cross build is not trained")
-    machine = machine_for(cell.target, "its own" if BUILDERS[builder].uses_container(cell) else None)
+    machine = machine_for(cell.target, foreseen_image(cell, builder))
     if isinstance(machine, Emulator):
         raise MissingToolError(f"nothing is trained on {machine.title}")
     if no_gpu := next(filter(None, (why_no_gpu(case.accelerator, machine) for case in cases if case.gpu)), None):

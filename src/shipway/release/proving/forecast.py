@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 
-from shipway.builders.selection import BUILDERS, Choice, choose_builder
+from shipway.builders.selection import Choice, choose_builder, foreseen_image
 from shipway.errors import MissingToolError
 from shipway.host import tools
 from shipway.machines import machine_for, oldest, qemu
@@ -58,8 +58,7 @@ def _obstacles(plan: Plan, cell: Cell, tested: Cell, builder: str, look_for: Cal
     except MissingToolError as error:
         yield f"it is built without a profile, as {error}"
     platform = tested.target if tested.platform else None
-    in_container = cell.compiles and BUILDERS[builder].uses_container(cell)
-    if isinstance(machine := look_for(machine_for, platform, "its own" if in_container else None), Machine):
+    if isinstance(machine := look_for(machine_for, platform, foreseen_image(cell, builder)), Machine):
         if cell.traits.is_restored_by_dotnet and not machine.runs_dotnet:
             yield f"shipway does not run .NET on {machine.title}"
         yield from filter(None, (why_no_gpu(accelerator, machine) for accelerator in needs_a_gpu(plan, cell)))

@@ -24,12 +24,7 @@ from shipway.release.cell_result import Built
 from shipway.release.checkout import Checkout
 from shipway.release.manifest import PUBLISHED, CellRecord, FileRecord, Manifest
 from shipway.release.publishing import released_sources
-from shipway.release.publishing.published import (
-    PublishedPackage,
-    find_published,
-    missing_cells,
-    version_of,
-)
+from shipway.release.publishing.published import PublishedPackage, find_published, missing_cells, version_of
 from shipway.release.publishing.release_page import lacks_github_release
 from shipway.sources import history
 from shipway.terminal import say
@@ -89,11 +84,10 @@ class Addition:
         if not file.is_file() or files.sha256(file) != package.listed.digests.get("sha256"):
             say(f"downloading {package.listed.name}")
             file = package.fetch(scratch)
-        size, sha256 = file.stat().st_size, files.sha256(file)
-        own = FileRecord(name=file.name, kind=cell.kind, sha256=sha256, size=size, cell=cell.id, builder=PUBLISHED)
+        own = FileRecord.of(file, file.name, cell.id, PUBLISHED)
         # The folder of the first release may hold the only copy of a package's symbols.
         known = [each for each in earlier.files if each.cell == cell.id] if earlier else []
-        is_same_build = any(each.sha256 == sha256 for each in known)
+        is_same_build = any(each.sha256 == own.sha256 for each in known)
         symbols = [
             each for each in known if is_same_build and each.kind == "symbols" and (folder / each.name).is_file()
         ]

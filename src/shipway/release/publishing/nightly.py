@@ -16,12 +16,7 @@ from shipway.pipeline.versions import NUGET_SNAPSHOT
 from shipway.publish.routing import Overrides, find_destinations
 from shipway.release.checkout import Checkout
 from shipway.release.publishing.preflight import UNCOMMITTED_NIGHTLY, is_uncommitted
-from shipway.release.publishing.published import (
-    PublishedPackage,
-    find_published,
-    missing_cells,
-    version_of,
-)
+from shipway.release.publishing.published import PublishedPackage, find_published, missing_cells, version_of
 from shipway.sources import history
 from shipway.terminal import say
 

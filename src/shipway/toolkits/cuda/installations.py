@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from shipway.errors import MissingToolError
+from shipway.errors import MissingToolError, UsageError
 from shipway.host import cache, conda_forge, tools
 from shipway.host.processes import Log, output_of
 from shipway.pipeline.cells import Cell
@@ -68,6 +68,14 @@ def fetch(version: str, log: Log, subdir: str | None = None, with_libraries: boo
         if any(home.glob("bin/nvcc*")):
             return home
     raise MissingToolError(f"conda-forge's CUDA {version} has no nvcc")
+
+
+def set_up_for_ci(version: str, log: Log) -> dict[str, str]:
+    """Find or fetch a toolkit, and return the variables with which a CI job's later steps use it."""
+    nvcc = installed(version, os.environ)
+    if not (nvcc or find_release(version)):
+        raise UsageError(f'{why_unavailable(version)}, and no step under "ci.before" has installed it')
+    return variables_for(Path(nvcc).resolve().parent.parent if nvcc else fetch(version, log), version)
 
 
 def variables_for(home: Path, version: str) -> dict[str, str]:
