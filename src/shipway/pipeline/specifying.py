@@ -1,4 +1,4 @@
-"""Make a cell's BuildSpec from the pipeline. It joins the flags of the configuration, the backend and the accelerator."""
+"""Make a cell's BuildSpec from the pipeline, with the flags of its configuration, backend and accelerator."""
 
 from dataclasses import replace
 
