@@ -40,6 +40,18 @@ def test_a_newer_instruction_fails_unless_the_pipeline_states_that_baseline(tmp_
     assert report["trials"][0]["machine"] == "glibc 2.17, no AVX-512"
 
 
+def test_a_wheel_for_a_later_processor_than_this_one_is_not_run(tmp_path):
+    need_linux()
+    file = package(tmp_path, start="import os, signal; os.kill(os.getpid(), signal.SIGILL)")
+    # numpy reads its variable as it is imported, and one for Python gets this run a process that starts anew.
+    older = {"NPY_DISABLE_CPU_FEATURES": "X86_V4", "PYTHONHASHSEED": "0"}
+    for level, status, outcome in (("v4", 3, "not run"), ("v3", 1, "failed")):
+        files = {"pyproject.toml": '[project]\nname = "demo"'}
+        write(tmp_path, files | {"release.yml": f"configuration: Release\nbaseline: x86-64-{level}"})
+        report = tried(file, "--only", "clean", "--pipeline", tmp_path / "release.yml", env=older, status=status)
+        assert statuses(report) == {"clean": outcome}
+
+
 def test_a_newer_runtime_than_the_tag_promises_fails_in_the_loaders_words(tmp_path, qemu):
     of_glibc = "#include <sys/random.h>\nint f(void *p) { return getrandom(p, 1, 0); }"
     of_libstdcxx = 'void later(void) __asm__("_ZNSt10filesystem12current_pathEv"); void f(void) { later(); }'

@@ -34,10 +34,7 @@ def take_inventory(pipeline: Pipeline | None = None) -> dict[str, tuple[str | No
         "zig": (zig(), 'install shipway\'s extra "cross"'),
         "nvcc": (nvcc(), 'install the CUDA toolkit, or shipway\'s extra "cuda"'),
         "cargo": (which("cargo"), "install Rust, for maturin and cargo projects"),
-        "container engine": (
-            _engine(),
-            "start Docker or Podman, for cibuildwheel's Linux wheels",
-        ),
+        "container engine": (_engine(), "start Docker or Podman, for cibuildwheel's Linux wheels"),
         "dsymutil": (dsymutil(), "install LLVM, for macOS symbols"),
         "wine": (which("wine", "wine64"), "install wine, to run Windows wheels on Linux"),
         "qemu": (qemu_for("aarch64"), "install qemu-user-static, to run aarch64 wheels"),

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, ClassVar
 from shipway.errors import MissingToolError
 from shipway.host import conda_forge, interpreters
 from shipway.host.processes import Command, Ending, Log
+from shipway.pipeline import baselines
 from shipway.pipeline.platforms import Platform, host_platform
 from shipway.pipeline.pythons import Interpreter
 
@@ -24,6 +25,16 @@ if TYPE_CHECKING:
 def own_glibc() -> tuple[int, ...]:
     name, version = libc_ver()
     return tuple(map(int, version.split(".")[:2])) if name == "glibc" else ()
+
+
+def lacks_instructions_of(baseline: str) -> bool:
+    """Return whether this processor is known to lack AVX2 or AVX-512, and the baseline asks for them."""
+    from numpy import show_config
+
+    # numpy has named these by level since its version 2.4.
+    names = {"avx2": {"AVX2", "X86_V3"}, "avx512f": {"AVX512F", "X86_V4"}}
+    absent = show_config("dicts")["SIMD Extensions"].get("not found", ())
+    return any(names.get(feature, set()).intersection(absent) for feature in baselines.features(baseline))
 
 
 def has_glibc_for(target: Target) -> bool:

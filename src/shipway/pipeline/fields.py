@@ -121,12 +121,7 @@ InnerPath = Annotated[
 Address = Annotated[str, AfterValidator(without_credentials)]
 Dependency = Annotated[str, AfterValidator(_requirement)]
 DependencyOrFile = Annotated[str, AfterValidator(lambda text: text if text.startswith("-r ") else _requirement(text))]
-Command = Annotated[
-    tuple[Scalar, ...],
-    BeforeValidator(_words),
-    AfterValidator(_not_empty_command),
-    _OrLoneValue(),
-]
+Command = Annotated[tuple[Scalar, ...], BeforeValidator(_words), AfterValidator(_not_empty_command), _OrLoneValue()]
 ConfigurationName = Annotated[str, _Word("configuration", CONFIGURATIONS)]
 PlatformName = Annotated[str, _Word("platform", PLATFORMS)]
 AcceleratorName = Annotated[str, _Word("accelerator", ("none", *ACCELERATORS))]

@@ -16,7 +16,8 @@ from shipway.host import cache
 from shipway.host.processes import Log
 from shipway.machines import machine_for
 from shipway.machines.environment import Installation, Order
-from shipway.machines.machine import Emulator, Machine, has_glibc_for
+from shipway.machines.machine import Emulator, Machine, has_glibc_for, lacks_instructions_of
+from shipway.pipeline import baselines
 from shipway.pipeline.platforms import PLATFORMS
 from shipway.pipeline.pythons import Interpreter
 from shipway.rules.trial_results import Observation, Timing
@@ -79,6 +80,9 @@ class Bench:
         machine = machine_for(PLATFORMS[str(target.platform)] if target else None, self.subject.image)
         if target and machine.is_this_one and not has_glibc_for(target):
             raise MissingToolError(f"this machine's glibc is older than {target.label} needs")
+        level = baselines.chosen(self.subject.baselines, "x86_64", None)
+        if target and target.arches == ("x86_64",) and baselines.features(level) and lacks_instructions_of(level):
+            raise MissingToolError(f"this machine's processor is older than {level}")
         return machine
 
     def python(self, machine: Machine, versions: Sequence[str] | None = None) -> Interpreter:

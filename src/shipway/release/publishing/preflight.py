@@ -146,11 +146,7 @@ def _refuse_what_blocks(gate: Outcome, rehearsal: bool) -> None:
 
 
 def check_at_the_destinations(
-    packages: Packages,
-    gate: Outcome,
-    routes: Mapping[Upload, Destination],
-    destinations: Destinations,
-    strict: bool,
+    packages: Packages, gate: Outcome, routes: Mapping[Upload, Destination], destinations: Destinations, strict: bool
 ) -> Outcome:
     """Judge the packages with what only their destinations can tell: the previous release, and who is the gallery.
 

@@ -102,10 +102,7 @@ class Probe:
         files.copy(Path(__file__).with_name("templates") / "probe.py", self._script)
 
     def run(
-        self,
-        steps: Sequence[ImportStep],
-        refused: Collection[str] = (),
-        libraries: Sequence[str] = (),
+        self, steps: Sequence[ImportStep], refused: Collection[str] = (), libraries: Sequence[str] = ()
     ) -> ProbeRun:
         """Import the steps' modules and then load `libraries`, all in one new process, and return what happened.
 
