@@ -123,6 +123,12 @@ def library(output, source=THREE, flags=("-O2",), compiler=None, suffix=".c"):
     target = {".dll": WINDOWS, ".pyd": WINDOWS, ".dylib": MACOS}.get(output.suffix, LINUX)
     file = write(output.parent, {output.name + suffix: source}) / (output.name + suffix)
     compiler = compiler or zig(target)
+    if MACOS in compiler or "x86_64-macos" in compiler:
+        # zig would compile its runtime library anew for each level of optimization that it links with.
+        run(*compiler, "-c", "-fPIC", "-s", file, *(flag for flag in flags if isinstance(flag, str)), "-o", f"{file}.o")
+        inputs = [f"{file}.o", *(flag for flag in flags if not str(flag).startswith(("-O", "-mcpu", "-march")))]
+        run(*compiler, "-shared", "-s", "-O2", *inputs, "-o", output, cwd=output.parent)
+        return output
     if WINDOWS not in compiler:
         run(*compiler, "-shared", "-fPIC", "-s", file, *flags, "-o", output, cwd=output.parent)
         return output
