@@ -53,16 +53,12 @@ def test_a_project_with_no_python_goes_from_init_to_a_rehearsed_release(tmp_path
     more = "extends: release.yml\nconfiguration: RelWithDebInfo\nsmoke: {dotnet: tests/Check/Check.csproj}"
     write(folder, {"pipelines/more.yml": more})
     result = cli_json("release", "pipelines/more.yml", "--dry-run", "--strict", cwd=folder, env={"CFLAGS": "-O0"})
-    assert sorted(row["file"] for row in result["published"]) == [
-        "Tally.1.2.0.nupkg",
-        "Tally.Managed.1.2.0.nupkg",
-        "Tally.Managed.1.2.0.snupkg",
-    ]
-    assert smoke_results(result) == {"cpu-nuget": [("passed", "native"), ("passed", "wine"), ("not run", None)]}
+    assert sorted(row["file"] for row in result["published"]) == ["Tally.1.2.0.nupkg", "Tally.1.2.0.snupkg"]
+    assert smoke_results(result) == {"nuget-managed": [("passed", "native"), ("passed", "wine"), ("not run", None)]}
     assert (result["version"], sum(file["kind"] == "symbols" for file in result["files"])) == ("1.2.0", 3)
     assert Consumer(tmp_path / "app", folder / "dist", ["Tally"]).run() == "41"
     _, *rows = cell_table(read_manifest(folder / "dist"), {})
-    assert [row[-1] for row in rows] == ["-", "-", "-", "no", "no"]
+    assert [row[-1] for row in rows] == ["-", "-", "-", "no"]
 
 
 def test_cibuildwheel_builds_the_libraries_in_its_container(tmp_path, engine):

@@ -36,8 +36,9 @@ def details(pipeline: Pipeline, plan: Plan, cells: Sequence[Cell], choices: Mapp
 def _oldest_macos(pipeline: Pipeline, cell: Cell, usual: str) -> str:
     """Return a cell's deployment target in words, with any that the project's cibuildwheel settings state."""
     folder = pipeline.of_variant(cell.variant).project_folder
+    stated = str(lookup(read_toml(folder / "pyproject.toml"), "tool", "cibuildwheel"))
     # cibuildwheel is slow to import, and it alone can say which of the project's overrides apply.
-    if "MACOSX_DEPLOYMENT_TARGET" in str(lookup(read_toml(folder / "pyproject.toml"), "tool", "cibuildwheel")):
+    if "MACOSX_DEPLOYMENT_TARGET" in stated and "MACOSX_DEPLOYMENT_TARGET" not in cell.environment:
         from shipway.adopt.cibuildwheel_settings import floor_of
 
         with suppress(UsageError):

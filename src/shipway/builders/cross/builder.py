@@ -39,8 +39,10 @@ class CrossBuilder(Builder):
             )
         if beyond := _beyond_zig(build_files):
             return f"the cross builder only compiles C and C++, and this project {beyond}. {elsewhere}"
-        if cell.target.arch == "universal2" or not pythons.is_cpython(cell.python or "3"):
-            return f"the cross builder builds for one processor, and for CPython. {elsewhere}"
+        if cell.target.arch == "universal2":
+            return f"the cross builder builds for one processor at a time. {elsewhere}"
+        if not pythons.is_cpython(cell.python or "3"):
+            return f"the cross builder builds only for CPython. {elsewhere}"
         if cause := toolkit_for(cell.accelerator).cross_obstacle(cell, build_files):
             return f"{cause}. {elsewhere}"
         if sys.platform == "win32" and not backend.cross_compiles_on_windows:
