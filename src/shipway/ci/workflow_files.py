@@ -20,9 +20,10 @@ def drift_of(file: Path, wanted: str) -> str | None:
     """Return how a file differs from the `wanted` workflow, as words to follow its name, or None if it does not."""
     if not file.exists():
         return "does not exist"
-    present, generated = _text_of(file).split("\n"), wanted.split("\n")
-    lines = list(difflib.unified_diff(present, generated, "present", "generated", lineterm=""))[:40]
-    return "\n".join(["has drifted from its pipeline:", *lines]) if lines else None
+    if (present := _text_of(file)) == wanted:
+        return None
+    difference = difflib.unified_diff(present.splitlines(), wanted.splitlines(), "present", "generated", lineterm="")
+    return "\n".join(["has drifted from its pipeline:", *list(difference)[:40]])
 
 
 def refuse_if_taken(file: Path, pipeline: Pipeline) -> None:
