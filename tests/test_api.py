@@ -56,6 +56,10 @@ def test_a_plain_check_loads_only_what_it_uses(tmp_path):
     assert not loaded & {"email.parser", "shipway.rules.trial_results", "shipway.rules.change"}
 
 
+def test_check_can_tune_its_process_before_numpy_is_loaded():
+    assert "numpy" not in run(sys.executable, "-c", "import shipway.cli.check, sys; print(*sys.modules)").split()
+
+
 def test_plan_loads_nothing_that_reads_or_sends_packages(tmp_path):
     write(tmp_path, {"pyproject.toml": '[project]\nname = "demo"\nversion = "1"\n', "p.yml": "configuration: Release"})
     loaded = loaded_by("plan", tmp_path / "p.yml")

@@ -1,15 +1,20 @@
 """Write the reports that --format, --output and --report ask for."""
 
+from __future__ import annotations
+
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from shipway import report
 from shipway.errors import UsageError
 from shipway.files import with_path_in_errors
 from shipway.inspect.discovery import find_files
-from shipway.rules.gate import Outcome
+
+if TYPE_CHECKING:
+    from shipway.rules.gate import Outcome
 
 
 def _report_files(given: Namespace) -> list[tuple[str, Path]]:
