@@ -7,11 +7,7 @@ from shipway.errors import unknown_word
 
 # Each level has the extensions of those before it. The names are GCC's and Clang's.
 _ADDED_BY_LEVEL = {
-    "x86_64": {
-        "x86-64-v2": "",
-        "x86-64-v3": "avx avx2 bmi bmi2 f16c fma movbe",
-        "x86-64-v4": "avx512f",
-    },
+    "x86_64": {"x86-64-v2": "", "x86-64-v3": "avx avx2 bmi bmi2 f16c fma movbe", "x86-64-v4": "avx512f"},
     "aarch64": {
         "armv8-a": "",
         "armv8.1-a": "crc lse rdma",

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import jinja2
 
+from shipway.inspect.metadata import nuspec_metadata
 from shipway.packages.zips import write_zip
 from shipway.pipeline.versions import as_nuget_writes
 
@@ -36,12 +37,10 @@ class NuGetArchive:
         with zipfile.ZipFile(file) as archive:
             names = [name for name in archive.namelist() if not name.startswith(_PACKAGING)]
             nuspec = next(name for name in names if name.endswith(".nuspec") and "/" not in name)
-            root = ElementTree.fromstring(archive.read(nuspec))
+            source = archive.read(nuspec)
             members: dict[str, Path | bytes] = {unquote(name): archive.read(name) for name in names if name != nuspec}
-        namespace = root.tag.removesuffix("package").strip("{}")
-        for element in root.iter():
-            element.tag = element.tag.rpartition("}")[2]
-        return cls(next(root.iter("metadata")), namespace, members)
+        namespace = ElementTree.fromstring(source).tag.removesuffix("package").strip("{}")
+        return cls(nuspec_metadata(source), namespace, members)
 
     def text(self, name: str) -> str:
         return self.metadata.findtext(name, "")
