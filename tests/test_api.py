@@ -54,6 +54,7 @@ def test_a_plain_check_loads_only_what_it_uses(tmp_path):
     assert not loaded & {"pydantic", "yaml", "tomllib", "pefile", "elftools", "packaging.requirements", "numpy.ma"}
     assert not loaded & {"capstone.arm_const", "shipway.builders", "shipway.ci", "shipway.rules.index_ready"}
     assert not loaded & {"email.parser", "shipway.rules.trial_results", "shipway.rules.change"}
+    assert "numpy._typing._dtype_like" not in loaded
 
 
 def test_check_can_tune_its_process_before_numpy_is_loaded():

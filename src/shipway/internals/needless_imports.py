@@ -23,17 +23,23 @@ class _StandIn(ModuleType):
         return getattr(importlib.import_module(self.__name__), name)
 
 
+def _replace(name: str, **known: object) -> None:
+    """Put a stand-in with these attributes in the place of a module that has not been imported yet."""
+    stand_in = _StandIn(name)
+    vars(stand_in).update(known)
+    sys.modules.setdefault(name, stand_in)
+
+
 def skip_for_inspection() -> None:
-    """Give up capstone's detailed mode, and the help text of numpy's functions, in this process."""
+    """Give up capstone's detailed mode, and numpy's help texts and type hints, in this process."""
     processors = [f"capstone.{processor}" for processor in _PROCESSORS.split()]
     for name in (*processors, "numpy._core._add_newdocs", "numpy._core._add_newdocs_scalars"):
-        sys.modules.setdefault(name, _StandIn(name))
+        _replace(name)
+    for name in ("numpy._typing", "numpy.typing"):
+        _replace(name, NDArray=list, DTypeLike=object)
 
 
 def skip_for_planning() -> None:
     """Keep pydantic from searching the installed packages for plug-ins, and python-discovery for its own version."""
-    loader, about = _StandIn("pydantic.plugin._loader"), ModuleType("python_discovery._about")
-    vars(loader)["get_plugins"] = tuple
-    vars(about)["__version__"] = "unknown"
-    sys.modules.setdefault(loader.__name__, loader)
-    sys.modules.setdefault(about.__name__, about)
+    _replace("pydantic.plugin._loader", get_plugins=tuple)
+    _replace("python_discovery._about", __version__="unknown")
