@@ -186,5 +186,4 @@ def test_a_32_bit_wheel_is_tested_and_tried_in_the_container_that_built_it(tmp_p
         ("failed", "container"),
     ]
     assert "SIGABRT" in cell["smoke"][1]["reason"]
-    passed = {trial["trial"] for trial in cell["trials"] if trial["status"] == "passed"}
-    assert passed & {"clean", "lowest", "oldest-machine", "nothing-borrowed"} == {"clean", "lowest"}
+    assert [trial["trial"] for trial in cell["trials"] if trial["status"] == "passed"] == ["clean", "lowest"]

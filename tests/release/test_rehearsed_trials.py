@@ -34,4 +34,4 @@ def test_a_smoke_test_can_also_run_on_the_oldest_machine(tmp_path):
     assert [(result["where"], result["status"]) for result in wheel["smoke"]][1] == ("oldest", "failed")
     assert "SIGILL (Illegal instruction)" in wheel["smoke"][1]["reason"]
     passed = [trial["trial"] for trial in (*wheel["trials"], *sdist["trials"]) if trial["status"] == "passed"]
-    assert set(passed) >= {"clean", "oldest-machine", "nothing-borrowed", "sdist"}
+    assert passed == ["clean", "oldest-machine", "nothing-borrowed", "sdist"]

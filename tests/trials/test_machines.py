@@ -25,8 +25,9 @@ def package(folder, tag="manylinux_2_17_x86_64", start="from demo import _c", **
 def test_a_sound_extension_passes_everywhere_and_may_start_this_machines_programs(tmp_path, qemu):
     file = package(tmp_path, start="import subprocess; subprocess.run(['ls'], check=True)")
     report = tried(file, "--run", "python -c 'from demo import _c; assert _c.answer() == 42'")
-    expected = dict.fromkeys(("clean", "oldest-machine", "nothing-borrowed"), "passed")
-    assert statuses(report).items() >= (expected | {"lowest": "not run", "neighbours": "not run"}).items()
+    assert statuses(report) == {"clean": "passed", "lowest": "not run", "neighbours": "not run"} | dict.fromkeys(
+        ("oldest-machine", "nothing-borrowed"), "passed"
+    )
     assert (report["trials"][2]["machine"], report["findings"]) == ("glibc 2.17, no AVX", [])
 
 
