@@ -96,5 +96,9 @@ def kind_by_suffix(file_name: str) -> Kind | None:
     return next((kind for kind in KINDS.values() if kind.suffix and file_name.lower().endswith(kind.suffix)), None)
 
 
+def kind_in_an_output_folder(file_name: str) -> Kind:
+    return kind_by_suffix(file_name) or KINDS["signature"]
+
+
 def kinds_of(ecosystem: str) -> list[str]:
     return [kind.name for kind in KINDS.values() if kind.ecosystem == ecosystem]

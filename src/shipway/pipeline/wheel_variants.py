@@ -16,6 +16,7 @@ LABEL = r"(?!null$)[0-9a-z_.]{1,16}"
 MEMBER = "variant.json"
 INDEX_FILE_SUFFIX = "-variants.json"
 UV_OPTION = "--preview-features wheel-variants"
+UV_TARGET_OPTION = "--variants-target"
 _SCHEMA = "https://variants-schema.wheelnext.dev/peps/850/v0.2.0.json"
 # A wheel for a GPU is preferred to one for a processor. Without "plugin-api", uv silently ignores the GPU.
 _PROVIDERS = {
@@ -97,11 +98,6 @@ def merged(documents: Iterable[bytes]) -> bytes:
         namespaces |= dict.fromkeys(document["default-priorities"]["namespace"])
         whole = document | whole | {"default-priorities": {"namespace": list(namespaces)}}
     return json.dumps(whole, indent=1).encode()
-
-
-def uv_options_for(target: str) -> list[str]:
-    """Return the options with which uv chooses for the machine that a `target_file` describes."""
-    return [*UV_OPTION.split(), f"--variants-target={target}"]
 
 
 def target_file(level: str, driver: str | None, gpu: int | None, bounds: Sequence[str]) -> str:

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, fie
 from shipway import files
 from shipway.errors import UsageError
 from shipway.pipeline.cells import Cell, Skipped
-from shipway.pipeline.kinds import KINDS, MANIFEST, kind_by_suffix
+from shipway.pipeline.kinds import KINDS, MANIFEST, kind_in_an_output_folder
 from shipway.pipeline.planning import Plan
 from shipway.pipeline.release import Release
 from shipway.pipeline.spec import BuildSpec
@@ -111,10 +111,6 @@ class FindingRecord(BaseModel):
     artifact: str
 
 
-def _kind_of(file_name: str) -> str:
-    return kind.name if (kind := kind_by_suffix(file_name)) else "signature"
-
-
 class FileRecord(BaseModel):
     name: str
     """The file's path, relative to the manifest."""
@@ -130,7 +126,7 @@ class FileRecord(BaseModel):
     @classmethod
     def of(cls, file: Path, name: str, cell: str, builder: str, tools: dict[str, str] | None = None) -> Self:
         """Describe a file that will have this `name` in the output folder."""
-        kind, sha256, size = _kind_of(name), files.sha256(file), file.stat().st_size
+        kind, sha256, size = kind_in_an_output_folder(name).name, files.sha256(file), file.stat().st_size
         return cls(name=name, kind=kind, sha256=sha256, size=size, cell=cell, builder=builder, tools=tools or {})
 
     @field_validator("name")
@@ -143,7 +139,7 @@ class FileRecord(BaseModel):
     @model_validator(mode="after")
     def _is_what_its_name_says(self) -> Self:
         # Otherwise a package could pass for a signature, which the gate does not read.
-        if self.kind != _kind_of(self.name):
+        if self.kind != kind_in_an_output_folder(self.name).name:
             raise ValueError(f'{self.name} is not a file of the kind "{self.kind}"')
         return self
 

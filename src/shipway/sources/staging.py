@@ -6,7 +6,6 @@ import re
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 
 from shipway import files
@@ -61,9 +60,9 @@ class Sources:
     answers: dict[str, str] = field(default_factory=dict, compare=False)
     """What this run has learned of these sources, as from a backend or MSBuild, by the key of the question."""
 
-    @cached_property
-    def files(self) -> list[Path]:
-        return [self.root / name for name in self.hashes]
+    @property
+    def files(self) -> Iterable[Path]:
+        return (self.root / name for name in self.hashes)
 
     @property
     def project_folder(self) -> Path:

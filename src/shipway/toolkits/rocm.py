@@ -1,6 +1,6 @@
 """ROCm, which shipway uses where it is installed, and does not fetch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from shipway.host import tools
@@ -15,7 +15,7 @@ class RocmToolkit(Toolkit):
     def obstacle(self, cell: Cell) -> str | None:
         return None if tools.which("hipcc", "hipconfig") else "hipcc is missing: install ROCm"
 
-    def on_this_machine(self, cell: Cell, sources: Sequence[Path], log: Log) -> LocalToolkit:
+    def on_this_machine(self, cell: Cell, sources: Iterable[Path], log: Log) -> LocalToolkit:
         hipcc = tools.which("hipcc", "hipconfig")
         return LocalToolkit({"hipcc": hipcc} if hipcc else {})
 

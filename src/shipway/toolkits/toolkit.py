@@ -1,6 +1,6 @@
 """What shipway has to know about an accelerator's toolkit. The defaults are for one that needs nothing installed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -46,11 +46,11 @@ class Toolkit:
         """Return why the cross builder cannot build a cell, or None. `build_files` is its main build files' text."""
         return f"the cross builder has no SDK for {cell.accelerator}" if cell.accelerator else None
 
-    def on_this_machine(self, cell: Cell, sources: Sequence[Path], log: Log) -> LocalToolkit:
+    def on_this_machine(self, cell: Cell, sources: Iterable[Path], log: Log) -> LocalToolkit:
         """Find or fetch the toolkit for a cell, and return its programs and the settings that point a build at it."""
         return LocalToolkit()
 
-    def in_container(self, cell: Cell, usual_image: str, sources: Sequence[Path], log: Log) -> tuple[Container, Recipe]:
+    def in_container(self, cell: Cell, usual_image: str, sources: Iterable[Path], log: Log) -> tuple[Container, Recipe]:
         """Return a container that has the toolkit, and the settings that point a build at it there."""
         return Container(usual_image), Recipe()
 

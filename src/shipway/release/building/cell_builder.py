@@ -21,7 +21,7 @@ from shipway.packages.signing import sign_packages
 from shipway.pipeline.cells import Cell
 from shipway.pipeline.cells.building import is_staged
 from shipway.pipeline.cells.nuget import packs_a_project
-from shipway.pipeline.kinds import kind_by_suffix, kind_named
+from shipway.pipeline.kinds import kind_in_an_output_folder
 from shipway.pipeline.release import Release
 from shipway.release.building.profiling import make_with_profile
 from shipway.release.building.training_runs import training_runs
@@ -131,7 +131,7 @@ def keep_built(folder: Path, job: Job, made: list[Path], signatures: list[Path],
     record.profile = profile
     own = []
     for file in (*made, *signatures):
-        kind = kind_by_suffix(file.name) or kind_named("signature")
+        kind = kind_in_an_output_folder(file.name)
         if kind.name == "signature" and file not in signatures:
             raise BuildError(f"the build made {file.name}, which is no kind of package that shipway knows")
         name = posixpath.join(kind.folder or "", file.name)

@@ -90,7 +90,8 @@ def _installed(cell: Cell, machine: MachineNeeds, rivals: Sequence[Package], url
     files.write_text(folder / "machine.toml", wheel_variants.target_file(str(machine.level), machine.cuda, gpu, bounds))
     target = cell.target
     platform = f"{target.arch}-manylinux_2_40" if target.os == "linux" and not target.musl else target.rust_target
-    options = [*wheel_variants.uv_options_for("machine.toml"), f"--python-platform={platform}"]
+    options = [*wheel_variants.UV_OPTION.split(), f"{wheel_variants.UV_TARGET_OPTION}=machine.toml"]
+    options += [f"--python-platform={platform}"]
     options += [f"--python-version={cell.python}", f"--python={interpreters.this_python().executable}", "--target=site"]
     options += ["--no-config", "--no-deps", "--only-binary=:all:", "--prerelease=allow", f"--index-url={url}"]
     variables = {"UV_CACHE_DIR": str(scratch / "uv"), "UV_LINK_MODE": "hardlink", "MACOSX_DEPLOYMENT_TARGET": "26.0"}

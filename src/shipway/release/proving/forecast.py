@@ -18,6 +18,9 @@ from shipway.pipeline.smoke_cases import cases_for, needs_a_gpu
 from shipway.release.building.training_runs import training_runs
 from shipway.rules.targets import Target
 
+_Means = tuple[Machine | str, dict[str, str]]
+"""The machine that runs a platform's code here or why none does, and why each trial that lacks a tool cannot run."""
+
 
 def choose_all(pipeline: Pipeline, plan: Plan) -> dict[str, Choice]:
     """Return, by cell id, the builder that each cell would get on this machine, or why it cannot be built here."""
@@ -40,52 +43,56 @@ def obstacles_to_testing(plan: Plan, choices: Mapping[str, Choice]) -> dict[str,
     """Return, by cell id, why some of the tests and trials of a cell that can be built here will not run here."""
     by_demands: dict[object, list[str]] = {}
     found = {}
-    look_for = cache(_found_or_error)
+    means_for = cache(_means_for)
     for cell in plan.cells:
         builder = choices[cell.id].builder
         demands = (cell.name, cell.variant, cell.platform, builder)
         if cell.traits.is_installed_by_pip and builder and demands not in by_demands:
-            by_demands[demands] = list(_obstacles(plan, cell, cell, builder, look_for))
+            by_demands[demands] = list(_obstacles(plan, cell, cell, builder, means_for))
         for target in dotnet_test_targets(cell, plan.release, plan.cells) if builder else ():
-            by_demands.setdefault(demands, []).extend(_obstacles(plan, cell, target, str(builder), look_for))
+            by_demands.setdefault(demands, []).extend(_obstacles(plan, cell, target, str(builder), means_for))
         found[cell.id] = list(dict.fromkeys(by_demands.get(demands, ()))) if cell.traits.is_uploaded else []
     return found
 
 
-def _obstacles(plan: Plan, cell: Cell, tested: Cell, builder: str, look_for: Callable[..., object]) -> Iterator[str]:
+def _obstacles(plan: Plan, cell: Cell, tested: Cell, builder: str, means_for: Callable[..., _Means]) -> Iterator[str]:
     try:
         training_runs(plan.release, cell, builder)
     except MissingToolError as error:
         yield f"it is built without a profile, as {error}"
-    platform = tested.target if tested.platform else None
-    if isinstance(machine := look_for(machine_for, platform, foreseen_image(cell, builder)), Machine):
+    machine, missing = means_for(tested.target if tested.platform else None, foreseen_image(cell, builder))
+    if isinstance(machine, Machine):
         if cell.traits.is_restored_by_dotnet and not machine.runs_dotnet:
             yield f"shipway does not run .NET on {machine.title}"
         yield from filter(None, (why_no_gpu(accelerator, machine) for accelerator in needs_a_gpu(plan, cell)))
         if not machine.is_this_one and cases_for(plan, cell, plan.release.settings.benchmarks):
             yield f"nothing is timed on {machine.title}"
     else:
-        yield str(machine)
-    if platform and cell.compiles and cell.traits.is_installed_by_pip:
-        for trial, search in _tools_for(platform).items():
-            if trial in plan.release.settings.chosen_trials and isinstance(tool := look_for(*search), MissingToolError):
-                yield str(tool)
+        yield machine
+    if cell.compiles and cell.traits.is_installed_by_pip:
+        yield from (why for trial, why in missing.items() if trial in plan.release.settings.chosen_trials)
 
 
-def _found_or_error(find: Callable[..., object], *arguments: object) -> object:
+def _means_for(platform: Platform | None, image: str | None) -> _Means:
+    missing = {}
+    for trial, find_tool in _tools_for(platform).items() if platform else ():
+        try:
+            find_tool()
+        except MissingToolError as error:
+            missing[trial] = str(error)
     try:
-        return find(*arguments)
+        return machine_for(platform, image), missing
     except MissingToolError as error:
-        return error
+        return str(error), missing
 
 
-def _tools_for(platform: Platform) -> dict[str, tuple[object, ...]]:
-    """Return, for each trial that needs a tool for a platform's wheels, the function that finds it, with arguments."""
-    found: dict[str, tuple[object, ...]] = {}
+def _tools_for(platform: Platform) -> dict[str, Callable[[], object]]:
+    """Return, for each trial that needs a tool for a platform's wheels, a function that raises if it is missing."""
+    found: dict[str, Callable[[], object]] = {}
     if oldest.has_oldest_machine(Target("", platform.os, platform.arches(), musl=platform.musl)):
-        found["oldest-machine"] = (oldest.emulator_for, platform.arches()[0])
+        found["oldest-machine"] = lambda: oldest.emulator_for(platform.arches()[0])
         if platform == host_platform():
-            found["neighbours"] = (tools.gnu_cxx,)
+            found["neighbours"] = tools.gnu_cxx
     if platform.name == "linux-aarch64":
-        found["large-pages"] = (qemu.with_large_pages,)
+        found["large-pages"] = qemu.with_large_pages
     return found

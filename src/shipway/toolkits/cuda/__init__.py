@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from shipway.errors import MissingToolError
@@ -47,7 +47,7 @@ class CudaToolkit(Toolkit):
         cause = "the cross builder only compiles C and C++, and this project compiles host code with nvcc"
         return cause if _HOST_CODE.search(build_files) else None
 
-    def on_this_machine(self, cell: Cell, sources: Sequence[Path], log: Log) -> LocalToolkit:
+    def on_this_machine(self, cell: Cell, sources: Iterable[Path], log: Log) -> LocalToolkit:
         if cause := self.obstacle(cell):
             raise MissingToolError(cause)
         nvcc = _find_or_fetch(cell, sources, log)
@@ -58,7 +58,7 @@ class CudaToolkit(Toolkit):
         newest_msvc = self.newest_msvc(version) if (version := installations.release_of(nvcc)) else None
         return LocalToolkit({"nvcc": nvcc}, _recipe_for_nvcc(nvcc, cell), with_msvc, newest_msvc)
 
-    def in_container(self, cell: Cell, usual_image: str, sources: Sequence[Path], log: Log) -> tuple[Container, Recipe]:
+    def in_container(self, cell: Cell, usual_image: str, sources: Iterable[Path], log: Log) -> tuple[Container, Recipe]:
         if _has_own_image(cell, usual_image):
             return Container(usual_image), Recipe()
         return installations.with_toolkit(cell, usual_image, _libraries_named_in(sources), log)
@@ -117,12 +117,12 @@ def _pipeline_names_compiler(cell: Cell) -> bool:
     )
 
 
-def _libraries_named_in(sources: Sequence[Path]) -> set[str]:
+def _libraries_named_in(sources: Iterable[Path]) -> set[str]:
     files = (file for file in sources if _BUILD_FILE.fullmatch(file.name))
     return {name.decode().lower() for file in files if file.is_file() for name in _LIBRARIES.findall(file.read_bytes())}
 
 
-def _find_or_fetch(cell: Cell, sources: Sequence[Path], log: Log) -> str:
+def _find_or_fetch(cell: Cell, sources: Iterable[Path], log: Log) -> str:
     if cell.cuda is None:
         return str(tools.nvcc(tool_variables(cell)))
     if nvcc := installations.installed(cell.cuda, tool_variables(cell)):
